@@ -1,0 +1,53 @@
+# Each target installs what it needs into ~/.cache/rayprism, or $RAYPRISM_CACHE.
+
+RUST := scripts/with rust
+TOOLS := scripts/with rust python deploy
+# Always the whole workspace and one profile, so that wasmtime is built only once.
+CARGO_TEST := $(RUST) cargo test --release --workspace --locked
+PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/cluster/redis_cleanup.py host/cli/templates/python/app.py
+SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
+
+.PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-e2e generate
+.NOTPARALLEL:
+
+build:
+	$(RUST) cargo build --release --workspace --locked
+
+dist: build
+	tar -czhf target/rayprism-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz --transform 's|^target/release/||; s|^|rayprism/|' \
+		target/release/rayprism LICENSE README.md crds deploy docs samples
+
+demo: build
+	tests/lab/lab run scripts/demo
+
+test: lint test-generated test-unit test-guests test-sim test-e2e
+
+lint:
+	$(RUST) cargo fmt --all --check
+	$(RUST) cargo clippy --workspace --all-targets --test e2e --locked -- -D warnings
+	$(TOOLS) ruff check
+	$(TOOLS) ruff format --check $(PYTHON_SOURCES)
+	$(TOOLS) componentize-py --quiet -d wit -w mode bindings "$$(rm -rf target/bindings; echo target/bindings)"
+	$(TOOLS) mypy $(PYTHON_SOURCES)
+	$(TOOLS) shellcheck -x $(SHELL_SOURCES)
+
+generate: build
+	$(TOOLS) scripts/generate .
+
+test-generated: build
+	$(TOOLS) scripts/generate --check
+
+test-unit:
+	$(CARGO_TEST) --lib --bins --test 'host_*'
+	$(CARGO_TEST) --doc
+
+test-guests:
+	$(CARGO_TEST) --test cases
+
+# SEEDS=100000 runs more of them, and SEED=7 replays one.
+test-sim:
+	$(CARGO_TEST) --test sim -- --nocapture
+
+# ONLY=sidecar runs the tests whose names hold that.
+test-e2e: build
+	$(TOOLS) scripts/e2e $(ONLY)
