@@ -1,0 +1,150 @@
+use serde_json::{Value, json};
+
+use crate::export::rayprism::mode::types as wit;
+use crate::{Event, JobStatus, ObjectPolicy, Phase, Request, Retry, Status, Timestamp};
+
+/// What should be so. It is desired state: returning the same plan again does nothing more.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// Where the attempt stands.
+    pub status: Status,
+    /// Whether to create the cluster.
+    pub cluster: ClusterPlan,
+    /// A template for each Pod that will run beside the cluster, so that a gang scheduler can count it.
+    pub later_pods: Vec<Value>,
+    /// Objects to create, keep or delete. One that is left out of a later plan stays.
+    pub objects: Vec<(ObjectPolicy, Value)>,
+    /// What the host submits to Ray. It does so at most once in an attempt.
+    pub submit: Option<Request>,
+    /// Recorded on the RayJob when a plan first holds them.
+    pub events: Vec<Event>,
+    /// At most 1 KiB, for the next snapshot.
+    pub state: String,
+    /// When to be called again even if nothing else has changed.
+    pub wake_at: Option<Timestamp>,
+    /// While the attempt is ending: keep the cluster, for at most the mode's grace period.
+    pub hold_teardown: bool,
+}
+
+/// Whether to create the attempt's cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClusterPlan {
+    /// Not yet. One that exists stays.
+    Hold,
+    /// Create it, after these JSON Patch operations on its spec, labels and annotations.
+    Create(Vec<Value>),
+}
+
+impl Plan {
+    /// Creates the cluster as the job describes it, and nothing else.
+    pub fn new(status: Status) -> Self {
+        Self {
+            status,
+            cluster: ClusterPlan::Create(Vec::new()),
+            later_pods: Vec::new(),
+            objects: Vec::new(),
+            submit: None,
+            events: Vec::new(),
+            state: String::new(),
+            wake_at: None,
+            hold_teardown: false,
+        }
+    }
+
+    /// Creates nothing yet.
+    pub fn hold(status: Status) -> Self {
+        Self { cluster: ClusterPlan::Hold, ..Self::new(status) }
+    }
+
+    /// Creates an object at most once in this attempt. The host sets its namespace and its owner.
+    pub fn create_once(&mut self, object: Value) {
+        self.objects.push((ObjectPolicy::CreateOnce, object));
+    }
+
+    /// Keeps an object in this form.
+    pub fn apply(&mut self, object: Value) {
+        self.objects.push((ObjectPolicy::Apply, object));
+    }
+
+    /// Removes one of this job's objects.
+    pub fn delete(&mut self, api_version: &str, kind: &str, name: &str) {
+        let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+        self.objects.push((ObjectPolicy::Delete, object));
+    }
+
+    /// Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to an array.
+    /// The desired cluster always has `/metadata/labels` and `/metadata/annotations`.
+    pub fn patch_cluster(&mut self, pointer: &str, value: Value) {
+        if let ClusterPlan::Create(patch) = &mut self.cluster {
+            patch.push(json!({"op": "add", "path": pointer, "value": value}));
+        }
+    }
+
+    /// Sets an annotation on the cluster that will be created.
+    pub fn annotate_cluster(&mut self, key: &str, value: &str) {
+        let key = key.replace('~', "~0").replace('/', "~1");
+        self.patch_cluster(&format!("/metadata/annotations/{key}"), json!(value));
+    }
+
+    /// Records a warning on the RayJob. `reason` is one word in UpperCamelCase.
+    pub fn warn(&mut self, reason: &str, message: impl Into<String>) {
+        self.events.push(Event { warning: true, reason: reason.to_owned(), message: message.into() });
+    }
+}
+
+/// Why an attempt failed. Other tools switch on these, so a mode cannot add its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    /// The job ran, or may have run.
+    AppFailed,
+    /// Ray never had the job.
+    SubmissionFailed,
+}
+
+impl Status {
+    /// In that phase, with the host's own message.
+    pub fn new(phase: Phase) -> Self {
+        Self { phase, reason: None, message: None, job_status: None, retry: Retry::Never }
+    }
+
+    /// Failed, and retried on a new cluster while `backoffLimit` allows.
+    pub fn failed(reason: Reason) -> Self {
+        Self { reason: Some(format!("{reason:?}")), retry: Retry::NewCluster, ..Self::new(Phase::Failed) }
+    }
+
+    /// With this as `status.message`.
+    pub fn saying(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    /// With this as `status.jobStatus`, in place of Ray's.
+    pub fn with_job_status(self, job_status: JobStatus) -> Self {
+        Self { job_status: Some(job_status), ..self }
+    }
+
+    /// With another way to retry.
+    pub fn with_retry(self, retry: Retry) -> Self {
+        Self { retry, ..self }
+    }
+}
+
+impl From<Plan> for wit::Plan {
+    fn from(plan: Plan) -> Self {
+        let planned = |(policy, object): (_, Value)| wit::PlannedObject { policy, object: object.to_string() };
+        Self {
+            cluster: match plan.cluster {
+                ClusterPlan::Hold => wit::ClusterPlan::Hold,
+                ClusterPlan::Create(patch) => wit::ClusterPlan::Create(Value::Array(patch).to_string()),
+            },
+            later_pods: plan.later_pods.iter().map(Value::to_string).collect(),
+            objects: plan.objects.into_iter().map(planned).collect(),
+            submit: plan.submit.map(|request| request.0.to_string()),
+            status: plan.status,
+            events: plan.events,
+            state: plan.state,
+            wake_at: plan.wake_at,
+            hold_teardown: plan.hold_teardown,
+            extensions: "{}".to_owned(),
+        }
+    }
+}
