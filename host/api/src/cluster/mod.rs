@@ -1,0 +1,13 @@
+//! The RayCluster resource.
+
+mod options;
+mod patch;
+mod spec;
+mod status;
+
+pub use options::*;
+pub use patch::patched;
+pub use spec::*;
+pub use status::*;
+
+pub type RayCluster = crate::object::Resource<RayClusterStatus>;

@@ -1,0 +1,196 @@
+//! The optional features of a RayCluster.
+
+use k8s_openapi::api::core::v1::{
+    EnvFromSource, EnvVar, EnvVarSource, ResourceRequirements, SecurityContext, VolumeMount,
+};
+use k8s_openapi::api::networking::v1::{IngressTLS, NetworkPolicyEgressRule, NetworkPolicyIngressRule};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AutoscalerOptions {
+    /// Which of Ray's two autoscalers runs. Unset, Ray chooses.
+    pub version: Option<AutoscalerVersion>,
+    /// How long an idle worker is kept.
+    pub idle_timeout_seconds: Option<i32>,
+    /// `Conservative` limits the number of workers that start at once.
+    #[schemars(extend("enum" = ["Default", "Aggressive", "Conservative"]))]
+    pub upscaling_mode: Option<String>,
+    /// Replaces the image, which is otherwise the head's.
+    pub image: Option<String>,
+    /// Replaces the pull policy.
+    pub image_pull_policy: Option<String>,
+    /// Replaces the command.
+    pub command: Vec<String>,
+    /// Replaces the arguments.
+    pub args: Vec<String>,
+    /// Replaces the requests and limits.
+    pub resources: Option<ResourceRequirements>,
+    /// The container's security context.
+    pub security_context: Option<SecurityContext>,
+    /// More environment variables.
+    pub env: Vec<EnvVar>,
+    /// More sources of environment variables.
+    pub env_from: Vec<EnvFromSource>,
+    /// More mounts, of the head Pod's volumes.
+    pub volume_mounts: Vec<VolumeMount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AutoscalerVersion {
+    V1,
+    V2,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AuthOptions {
+    /// With `token`, every request to Ray needs the cluster's token.
+    pub mode: Option<AuthMode>,
+    /// A Secret that holds the token under `auth_token`. Without one, the operator generates it.
+    pub secret_name: Option<String>,
+    /// Has Ray accept Kubernetes service account tokens instead.
+    pub enable_k8s_token_auth: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AuthMode {
+    Disabled,
+    Token,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GcsFaultToleranceOptions {
+    /// Where the state is kept. Only `redis`, the default, is supported.
+    pub backend: Option<GcsBackend>,
+    /// Redis, as `host:port` or a URL.
+    pub redis_address: String,
+    /// The user name for Redis.
+    pub redis_username: Option<RedisCredential>,
+    /// The password for Redis.
+    pub redis_password: Option<RedisCredential>,
+    /// The prefix of this cluster's keys in Redis. The default is the cluster's UID.
+    pub external_storage_namespace: String,
+    /// Not supported: the volume of the `rocksdb` backend.
+    pub storage: Option<GcsStorage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum GcsBackend {
+    Redis,
+    Rocksdb,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RedisCredential {
+    /// The value itself.
+    pub value: Option<String>,
+    /// Where to read it, such as a Secret.
+    pub value_from: Option<EnvVarSource>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UpgradeStrategy {
+    /// `Recreate` replaces every Pod when the spec changes. `None`, the default, affects only later Pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub r#type: Option<UpgradeType>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum UpgradeType {
+    Recreate,
+    None,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IngressOptions {
+    /// The host name to serve.
+    pub host: Option<String>,
+    /// The path to serve. The default is `/`.
+    pub path: Option<String>,
+    /// How that path is matched. The default is `Prefix`.
+    #[schemars(extend("enum" = ["Exact", "Prefix", "ImplementationSpecific"]))]
+    pub path_type: Option<String>,
+    /// The Ingress's certificates.
+    pub tls: Vec<IngressTLS>,
+}
+
+// The types below exist so that the API server keeps these fields, and validation can refuse them by name.
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GcsStorage {
+    access_modes: Vec<String>,
+    claim_name: String,
+    #[schemars(extend("enum" = ["DeleteWithCluster", "Retain"]))]
+    deletion_policy: Option<String>,
+    size: Option<Quantity>,
+    storage_class_name: Option<String>,
+    sub_path: String,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkPolicyOptions {
+    #[schemars(extend("default" = "DenyAll", "enum" = ["DenyAll", "DenyAllIngress", "DenyAllEgress"]))]
+    mode: Option<String>,
+    head: Option<NetworkRules>,
+    worker: Option<NetworkRules>,
+    worker_groups: Vec<GroupNetworkRules>,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct NetworkRules {
+    ingress_rules: Vec<NetworkPolicyIngressRule>,
+    egress_rules: Vec<NetworkPolicyEgressRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct GroupNetworkRules {
+    group_name: String,
+    #[serde(flatten)]
+    rules: NetworkRules,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TlsOptions {
+    #[serde(default, skip_serializing_if = "is_default")]
+    enabled: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryServerOptions {
+    #[serde(default, skip_serializing_if = "is_default")]
+    collector_options: Option<CollectorOptions>,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CollectorOptions {
+    env: Vec<EnvVar>,
+    image: Option<String>,
+    image_pull_policy: Option<String>,
+    resources: Option<ResourceRequirements>,
+}

@@ -1,0 +1,82 @@
+//! A RayCluster's status.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::Conditions;
+use crate::is_default;
+use crate::object::StringMap;
+
+pub const READY: &str = "ready";
+pub const SUSPENDED: &str = "suspended";
+
+/// What the operator last saw of a cluster.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RayClusterStatus {
+    /// `ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it.
+    pub state: String,
+    /// What keeps the cluster from starting, if anything does.
+    pub reason: String,
+    /// When each state was last entered.
+    pub state_transition_times: BTreeMap<String, Time>,
+    /// The head's readiness, provisioning, suspension, and failures to create or delete Pods.
+    pub conditions: Conditions,
+    /// The head Pod and its Service.
+    pub head: HeadInfo,
+    /// The head Service's ports, by name.
+    pub endpoints: StringMap,
+    /// Worker Pods that are ready.
+    pub ready_worker_replicas: i32,
+    /// Worker Pods that are running.
+    pub available_worker_replicas: i32,
+    /// Worker Pods that the spec asks for.
+    pub desired_worker_replicas: i32,
+    /// The fewest worker Pods that the spec allows.
+    pub min_worker_replicas: i32,
+    /// The most worker Pods that the spec allows.
+    pub max_worker_replicas: i32,
+    /// CPUs that the Pods ask for.
+    #[serde(rename = "desiredCPU")]
+    pub desired_cpu: Option<Quantity>,
+    /// Memory that the Pods ask for.
+    pub desired_memory: Option<Quantity>,
+    /// GPUs that the Pods ask for.
+    #[serde(rename = "desiredGPU")]
+    pub desired_gpu: Option<Quantity>,
+    /// TPUs that the Pods ask for.
+    #[serde(rename = "desiredTPU")]
+    pub desired_tpu: Option<Quantity>,
+    /// The generation of the spec that this describes.
+    pub observed_generation: i64,
+    /// When this status was written.
+    #[schemars(extend("nullable" = true))]
+    pub last_update_time: Option<Time>,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HeadInfo {
+    /// The head Pod's name.
+    pub pod_name: String,
+    /// The head Pod's address.
+    #[serde(rename = "podIP")]
+    pub pod_ip: String,
+    /// The head Service's name.
+    pub service_name: String,
+    /// The head Service's address, or the Pod's if the Service is headless.
+    #[serde(rename = "serviceIP")]
+    pub service_ip: String,
+}
+
+impl RayClusterStatus {
+    pub fn is_ready(&self) -> bool {
+        self.state == READY
+    }
+}

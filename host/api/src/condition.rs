@@ -1,0 +1,101 @@
+//! Status conditions, and the names of those that we set.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+// RayJob
+pub const COMPLETE: &str = "Complete";
+pub const FAILED: &str = "Failed";
+pub const SUSPENDED: &str = "Suspended";
+pub const MODE_HEALTHY: &str = "ModeHealthy";
+
+// RayCluster
+pub const HEAD_POD_READY: &str = "HeadPodReady";
+pub const HEAD_POD_LOST: &str = "HeadPodLost";
+pub const PROVISIONED: &str = "RayClusterProvisioned";
+pub const REPLICA_FAILURE: &str = "ReplicaFailure";
+pub const CLUSTER_SUSPENDING: &str = "RayClusterSuspending";
+pub const CLUSTER_SUSPENDED: &str = "RayClusterSuspended";
+
+// SubmissionMode
+pub const READY: &str = "Ready";
+pub const SERVING: &str = "Serving";
+
+/// A name with an optional domain before it, as in a label's key.
+pub(crate) const QUALIFIED_NAME: &str =
+    r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$";
+
+/// One aspect of a resource's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// Which aspect this is.
+    #[schemars(
+        length(max = 316),
+        regex(
+            pattern = QUALIFIED_NAME
+        )
+    )]
+    pub r#type: String,
+    /// Whether it holds.
+    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
+    pub status: String,
+    /// Why, in one word for programs.
+    #[schemars(length(min = 1, max = 1024), regex(pattern = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"))]
+    pub reason: String,
+    /// Why, for people.
+    #[schemars(length(max = 32768))]
+    pub message: String,
+    /// When `status` last changed.
+    pub last_transition_time: Time,
+    /// The generation of the spec that this describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub observed_generation: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Conditions(pub Vec<Condition>);
+
+impl Conditions {
+    pub fn get(&self, name: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.r#type == name)
+    }
+
+    pub fn is_true(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|condition| condition.status == "True")
+    }
+
+    pub fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str, now: Timestamp) {
+        self.set_status(name, if holds { "True" } else { "False" }, reason, message, now);
+    }
+
+    /// The transition time moves only when the status does.
+    pub fn set_status(&mut self, name: &str, status: &str, reason: &str, message: &str, now: Timestamp) {
+        let unchanged = self.get(name).filter(|old| old.status == status);
+        let condition = Condition {
+            r#type: name.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            last_transition_time: unchanged.map_or_else(|| whole_seconds(now), |old| old.last_transition_time.clone()),
+            observed_generation: None,
+        };
+        match self.0.iter_mut().find(|old| old.r#type == name) {
+            Some(old) => *old = condition,
+            None => self.0.push(condition),
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|condition| condition.r#type != name);
+    }
+}
+
+/// A time as the API server stores it, so that it compares equal once read back.
+pub fn whole_seconds(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}

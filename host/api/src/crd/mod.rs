@@ -1,0 +1,119 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+mod markers;
+mod schema;
+
+use schemars::JsonSchema;
+use serde_json::{Value, json};
+
+use crate::cluster::{RayClusterSpec, RayClusterStatus};
+use crate::job::{RayJobSpec, RayJobStatus};
+use crate::mode::{SubmissionModeSpec, SubmissionModeStatus};
+use crate::object::Kind;
+
+/// Each CRD, in the order in which to install them.
+pub fn all() -> [Value; 3] {
+    [ray_cluster(), ray_job(), submission_mode()]
+}
+
+fn ray_job() -> Value {
+    let columns = [
+        column("job status", "string", ".status.jobStatus"),
+        column("deployment status", "string", ".status.jobDeploymentStatus"),
+        column("ray cluster name", "string", ".status.rayClusterName"),
+        column("start time", "string", ".status.startTime"),
+        column("end time", "string", ".status.endTime"),
+        age(),
+    ];
+    define::<RayJobSpec, RayJobStatus>(&Kind::RAY_JOB, &columns)
+}
+
+fn ray_cluster() -> Value {
+    let columns = [
+        column("desired workers", "integer", ".status.desiredWorkerReplicas"),
+        column("available workers", "integer", ".status.availableWorkerReplicas"),
+        column("cpus", "string", ".status.desiredCPU"),
+        column("memory", "string", ".status.desiredMemory"),
+        column("gpus", "string", ".status.desiredGPU"),
+        wide(column("tpus", "string", ".status.desiredTPU")),
+        column("status", "string", ".status.state"),
+        age(),
+        wide(column("head pod IP", "string", ".status.head.podIP")),
+        wide(column("head service IP", "string", ".status.head.serviceIP")),
+    ];
+    define::<RayClusterSpec, RayClusterStatus>(&Kind::RAY_CLUSTER, &columns)
+}
+
+fn submission_mode() -> Value {
+    let columns = [
+        column("mode", "string", ".spec.mode"),
+        column("version", "string", ".status.version"),
+        column("revision", "string", ".status.revision"),
+        wide(column("canary", "string", ".status.canaryRevision")),
+        column("ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+        column("reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
+        column("jobs", "integer", ".status.jobs"),
+        age(),
+        wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
+    ];
+    let mut crd = define::<SubmissionModeSpec, SubmissionModeStatus>(&Kind::SUBMISSION_MODE, &columns);
+    crd["spec"]["scope"] = json!("Cluster");
+    crd["spec"]["names"]["categories"] = json!(["rayprism"]);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
+    crd
+}
+
+fn define<Spec: JsonSchema, Status: JsonSchema>(kind: &Kind, columns: &[Value]) -> Value {
+    let (group, version) = kind.api_version.split_once('/').unwrap_or_default();
+    let singular = kind.kind.to_lowercase();
+    let plural = format!("{singular}s");
+    let spec = schema::structural::<Spec>();
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {
+                "kind": kind.kind,
+                "listKind": format!("{}List", kind.kind),
+                "singular": singular,
+                "plural": plural,
+                "categories": ["all"],
+            },
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "description": spec["description"],
+                    "properties": {
+                        "apiVersion": {"type": "string"},
+                        "kind": {"type": "string"},
+                        "metadata": {"type": "object"},
+                        "spec": spec,
+                        "status": schema::structural::<Status>(),
+                    },
+                }},
+            }],
+        },
+    })
+}
+
+fn column(name: &str, r#type: &str, path: &str) -> Value {
+    json!({"name": name, "type": r#type, "jsonPath": path})
+}
+
+fn age() -> Value {
+    column("age", "date", ".metadata.creationTimestamp")
+}
+
+/// Shown only with `-o wide`.
+fn wide(mut column: Value) -> Value {
+    column["priority"] = json!(1);
+    column
+}

@@ -1,0 +1,339 @@
+//! What the host and a guest say to each other. `wit/mode.wit` documents each field.
+//!
+//! These types outlive any one version of that package. Their serialized form is the format of case files, which
+//! users keep: add only optional fields.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+use crate::job::{JobStatus, Reason};
+use crate::json::Json;
+use crate::object::Kind;
+use crate::validate::Violation;
+
+/// A loaded revision of a mode. The plans that it returns have passed the plan check.
+pub trait Guest {
+    /// The name under which attempts are pinned to it.
+    fn revision(&self) -> &str;
+    fn descriptor(&self) -> &Descriptor;
+    fn config(&self) -> &Json;
+    /// The kinds that it both declares and is allowed.
+    fn kinds(&self) -> Vec<Kind>;
+    /// How long it may hold up a teardown.
+    fn grace_period(&self) -> jiff::SignedDuration;
+    fn validate(&self, job: &Json) -> Result<Vec<Violation>, Fault>;
+    fn reconcile(&self, snapshot: &Snapshot) -> Result<Plan, Fault>;
+}
+
+/// Why a call gave no usable answer.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Fault {
+    #[error("the guest reported an error: {0}")]
+    Reported(String),
+    #[error("the guest was stopped: {0}")]
+    OverLimit(String),
+    #[error("the guest crashed: {0}")]
+    Crashed(String),
+    #[error("the guest's plan was refused: {0}")]
+    Refused(String),
+    #[error("the guest is unavailable: {0}")]
+    Unavailable(String),
+}
+
+impl Fault {
+    /// One word for a condition's reason or a metric's label.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Reported(_) => "GuestError",
+            Self::OverLimit(_) => "GuestOverLimit",
+            Self::Crashed(_) => "GuestCrashed",
+            Self::Refused(_) => "PlanRefused",
+            Self::Unavailable(_) => "GuestUnavailable",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Descriptor {
+    pub name: String,
+    pub version: String,
+    pub kinds: Vec<Kind>,
+    pub job_id: JobIdSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum JobIdSource {
+    Host,
+    User,
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Snapshot {
+    pub now: Timestamp,
+    #[serde(skip_serializing_if = "Json::is_empty")]
+    pub config: Json,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: String,
+    pub job: Json,
+    pub request: Json,
+    pub attempt: Attempt,
+    pub cluster: Cluster,
+    pub access: Access,
+    #[serde(skip_serializing_if = "is_default")]
+    pub objects: Vec<ObservedObject>,
+    pub ray: Ray,
+    #[serde(skip_serializing_if = "Json::is_empty")]
+    pub extensions: Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Initializing,
+    Waiting,
+    Running,
+    Complete,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed)
+    }
+}
+
+#[serde_with::apply(Option => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attempt {
+    pub number: u32,
+    pub job_id: Option<String>,
+    pub cluster_name: String,
+    pub started_at: Timestamp,
+    pub phase: Phase,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub struct Ending {
+    pub cause: EndingCause,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum EndingCause {
+    Deadline,
+    Suspend,
+    Deletion,
+    Finished,
+    Retry,
+}
+
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cluster {
+    pub desired: Option<Json>,
+    pub live: Option<Json>,
+    pub ready: bool,
+    pub desired_workers: u32,
+    pub min_workers: u32,
+    pub head_pod: Option<Json>,
+}
+
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Access {
+    pub address: Option<String>,
+    pub port: u16,
+    pub env: Vec<Json>,
+    pub env_from: Vec<Json>,
+    pub volumes: Vec<Json>,
+    pub volume_mounts: Vec<Json>,
+    pub shell: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub struct ObservedObject {
+    pub kind: Kind,
+    pub name: String,
+    pub state: ObjectState,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ObjectState {
+    Pending,
+    Live {
+        object: Json,
+        #[serde(default, skip_serializing_if = "is_default")]
+        pods: Vec<Json>,
+    },
+    Gone,
+    Refused(String),
+}
+
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ray {
+    pub job: JobView,
+    pub session: Option<String>,
+    pub seen_at: Option<Timestamp>,
+    pub submit: SubmitOutcome,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum JobView {
+    #[default]
+    NotAsked,
+    Unreachable(Timestamp),
+    NotFound,
+    Lost,
+    Found(JobRecord),
+}
+
+impl JobView {
+    pub fn record(&self) -> Option<&JobRecord> {
+        match self {
+            Self::Found(record) => Some(record),
+            _ => None,
+        }
+    }
+
+    /// Ray's record, if the job has ended.
+    pub fn result(&self) -> Option<&JobRecord> {
+        self.record().filter(|record| record.status.is_final())
+    }
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRecord {
+    #[serde_with(skip_apply)]
+    pub status: JobStatus,
+    pub message: String,
+    pub error_type: Option<String>,
+    pub exit_code: Option<i32>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl From<JobStatus> for JobRecord {
+    fn from(status: JobStatus) -> Self {
+        Self { status, message: String::new(), error_type: None, exit_code: None, started_at: None, ended_at: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SubmitOutcome {
+    #[default]
+    None,
+    Pending,
+    Accepted,
+    Rejected(String),
+}
+
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Plan {
+    #[serde_with(skip_apply)]
+    pub cluster: ClusterPlan,
+    pub later_pods: Vec<Json>,
+    pub objects: Vec<PlannedObject>,
+    pub submit: Option<Json>,
+    #[serde_with(skip_apply)]
+    pub status: Status,
+    pub events: Vec<Event>,
+    pub state: String,
+    pub wake_at: Option<Timestamp>,
+    pub hold_teardown: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ClusterPlan {
+    #[default]
+    Hold,
+    /// With this JSON Patch.
+    Create(Json),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlannedObject {
+    pub policy: ObjectPolicy,
+    pub object: Json,
+}
+
+/// The fields by which a planned object is known.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: crate::object::Meta,
+}
+
+impl Identity {
+    pub fn kind(&self) -> Kind {
+        Kind::new(&self.api_version, &self.kind)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ObjectPolicy {
+    CreateOnce,
+    Apply,
+    Delete,
+}
+
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde_with(skip_apply)]
+    pub phase: Phase,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    pub job_status: Option<JobStatus>,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Retry {
+    #[default]
+    Never,
+    NewCluster,
+    SameCluster,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Event {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Event {
+    pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { warning: false, reason: reason.into(), message: message.into() }
+    }
+
+    pub fn warning(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { warning: true, ..Self::normal(reason, message) }
+    }
+}

@@ -1,0 +1,187 @@
+//! A RayJob's spec. The doc comments of fields are the CRD's descriptions.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::JobStatus;
+use crate::cluster::RayClusterSpec;
+use crate::object::StringMap;
+use crate::validate::Violation;
+use crate::{is_default, keys, yaml};
+
+/// A Ray job, and the cluster to run it on.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RayJobSpec {
+    /// The command that Ray runs, with `sh -c`. It reaches Ray unchanged.
+    pub entrypoint: String,
+    /// Ray's runtime environment, as a YAML mapping.
+    #[serde(rename = "runtimeEnvYAML")]
+    pub runtime_env_yaml: String,
+    /// Metadata that Ray stores with the job.
+    pub metadata: StringMap,
+    /// CPUs to reserve for the driver.
+    pub entrypoint_num_cpus: f64,
+    /// GPUs to reserve for the driver.
+    pub entrypoint_num_gpus: f64,
+    /// Other resources to reserve for the driver, as a JSON object of numbers.
+    pub entrypoint_resources: String,
+    /// The job's submission id in Ray. Most modes generate one if it is unset.
+    pub job_id: String,
+    /// How the job is submitted and followed: a built-in mode, or the `spec.mode` of a SubmissionMode.
+    #[serde_with(skip_apply)]
+    #[serde(default = "default_mode")]
+    pub submission_mode: String,
+    /// The cluster to create for each attempt.
+    pub ray_cluster_spec: Option<RayClusterSpec>,
+    /// Runs the job on the existing cluster named under the key `ray.io/cluster`.
+    pub cluster_selector: StringMap,
+    /// Replaces the submitter's Pod, in modes that have one.
+    pub submitter_pod_template: Option<PodTemplateSpec>,
+    /// Settings for the submitter's Job, in modes that have one.
+    pub submitter_config: Option<SubmitterConfig>,
+    /// How many times a failed attempt is repeated.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    pub backoff_limit: i32,
+    /// Fails the job this long after its attempt started.
+    pub active_deadline_seconds: Option<i32>,
+    /// Fails the job if it is not yet running this long after its attempt started.
+    #[schemars(range(min = 1))]
+    pub pre_running_deadline_seconds: Option<i32>,
+    /// Ends the attempt and removes its cluster. Clearing it starts a new attempt.
+    pub suspend: bool,
+    /// Deletes the cluster once the job is over.
+    pub shutdown_after_job_finishes: bool,
+    /// How long after the job's end that happens.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    pub ttl_seconds_after_finished: i32,
+    /// What to delete once the job is over, by its result.
+    pub deletion_strategy: Option<DeletionStrategy>,
+    /// Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+    pub managed_by: Option<String>,
+}
+
+/// The CRD's default for `submissionMode`.
+fn default_mode() -> String {
+    "K8sJobMode".to_owned()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubmitterConfig {
+    /// How many times a failed submitter Pod is replaced. The default is 2.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backoff_limit: Option<i32>,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeletionStrategy {
+    /// What to delete when Ray says SUCCEEDED. It needs `onFailure` too.
+    pub on_success: Option<DeletionChoice>,
+    /// What to delete when Ray says FAILED. It needs `onSuccess` too.
+    pub on_failure: Option<DeletionChoice>,
+    /// Stages of clean-up, each with its own delay. Of those that are due, the one that deletes most applies.
+    #[schemars(length(min = 1))]
+    pub deletion_rules: Vec<DeletionRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DeletionChoice {
+    /// What to delete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Option<DeletionPolicy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DeletionRule {
+    /// What to delete.
+    pub policy: DeletionPolicy,
+    /// When to delete it.
+    pub condition: DeletionCondition,
+}
+
+// In order of strength.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    DeleteNone,
+    DeleteWorkers,
+    DeleteCluster,
+    DeleteSelf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeletionCondition {
+    /// Applies when Ray's job ended this way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("enum" = ["SUCCEEDED", "FAILED"]), with = "Option<String>")]
+    pub job_status: Option<JobStatus>,
+    /// Applies when the RayJob ended this way, whatever Ray says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("enum" = ["Failed"]), with = "Option<String>")]
+    pub job_deployment_status: Option<super::Phase>,
+    /// How long after the job's end.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    pub ttl_seconds: i32,
+}
+
+impl RayJobSpec {
+    /// The existing cluster that the job runs on, if it selects one.
+    pub fn selected_cluster(&self) -> Option<&str> {
+        self.cluster_selector.get(keys::CLUSTER).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// The body for Ray's `POST /api/jobs/`, without an id.
+    pub fn request(&self) -> Result<Value, Violation> {
+        let mut request = Map::from_iter([("entrypoint".to_owned(), json!(self.entrypoint))]);
+        let mut put = |key: &str, wanted: bool, value| _ = wanted.then(|| request.insert(key.to_owned(), value));
+        let (runtime_env, resources) = (self.runtime_env()?, self.driver_resources()?);
+        put("runtime_env", !runtime_env.is_empty(), Value::Object(runtime_env));
+        put("metadata", !self.metadata.is_empty(), json!(self.metadata));
+        put("entrypoint_num_cpus", self.entrypoint_num_cpus > 0.0, json!(self.entrypoint_num_cpus));
+        put("entrypoint_num_gpus", self.entrypoint_num_gpus > 0.0, json!(self.entrypoint_num_gpus));
+        put("entrypoint_resources", !resources.is_empty(), json!(resources));
+        Ok(Value::Object(request))
+    }
+
+    fn runtime_env(&self) -> Result<Map<String, Value>, Violation> {
+        let invalid = |cause: String| Violation::new("spec.runtimeEnvYAML", cause);
+        let mut documents = yaml::documents(&self.runtime_env_yaml).map_err(|error| invalid(error.to_string()))?;
+        let runtime_env = match documents.pop() {
+            None => Map::new(),
+            Some(Value::Object(mapping)) if documents.is_empty() => mapping,
+            Some(_) => return Err(invalid("must be one YAML mapping, such as `pip: [requests]`".into())),
+        };
+        match runtime_env.get("env_vars") {
+            None | Some(Value::Null) => {}
+            Some(Value::Object(variables)) => {
+                if let Some((name, value)) = variables.iter().find(|(_, value)| !value.is_string()) {
+                    return Err(invalid(format!(
+                        "env_vars.{name} is {value}, and Ray takes only strings: put it in quotes"
+                    )));
+                }
+            }
+            Some(_) => return Err(invalid("env_vars must be a mapping of names to strings".into())),
+        }
+        Ok(runtime_env)
+    }
+
+    fn driver_resources(&self) -> Result<BTreeMap<String, f64>, Violation> {
+        if self.entrypoint_resources.trim().is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        serde_json::from_str(&self.entrypoint_resources).map_err(|error| {
+            Violation::new("spec.entrypointResources", format!("must be a JSON object of numbers: {error}"))
+        })
+    }
+}

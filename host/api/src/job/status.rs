@@ -1,0 +1,147 @@
+//! A RayJob's status. Other tools switch on the phases and reasons, so none may be added.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::cluster::RayClusterStatus;
+use crate::condition::Conditions;
+use crate::is_default;
+
+/// Where a job stands.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RayJobStatus {
+    /// The phase: Initializing, Waiting, Running, Complete, Failed, Retrying, Suspending, Suspended or ValidationFailed.
+    #[serde(rename = "jobDeploymentStatus")]
+    #[schemars(with = "String")]
+    pub phase: Phase,
+    /// What Ray says: PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED.
+    #[serde(deserialize_with = "known_status")]
+    #[schemars(with = "Option<String>")]
+    pub job_status: Option<JobStatus>,
+    /// Why the job failed, in one word for programs.
+    pub reason: String,
+    /// What the job waits for, or how it ended.
+    pub message: String,
+    /// This attempt's submission id in Ray.
+    pub job_id: String,
+    /// This attempt's cluster.
+    pub ray_cluster_name: String,
+    /// A copy of that cluster's status.
+    pub ray_cluster_status: RayClusterStatus,
+    /// The dashboard's `host:port` inside Kubernetes.
+    #[serde(rename = "dashboardURL")]
+    pub dashboard_url: String,
+    /// When this attempt started.
+    pub start_time: Option<Time>,
+    /// When the job became Complete or Failed.
+    pub end_time: Option<Time>,
+    /// The job's times, as Ray has them.
+    pub ray_job_info: RayJobInfo,
+    /// Since when Ray has not answered.
+    pub job_status_check_failure_start_time: Option<Time>,
+    /// How many attempts failed.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    pub failed: i32,
+    /// 1 once the job has succeeded.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    pub succeeded: i32,
+    /// The generation of the spec that this describes.
+    pub observed_generation: i64,
+    /// Complete, Failed, Suspended and ModeHealthy.
+    pub conditions: Conditions,
+}
+
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RayJobInfo {
+    /// When Ray received the job.
+    pub start_time: Option<Time>,
+    /// When the job ended in Ray.
+    pub end_time: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    #[serde(rename = "")]
+    New,
+    Initializing,
+    Waiting,
+    Running,
+    Complete,
+    Failed,
+    Retrying,
+    Suspending,
+    Suspended,
+    ValidationFailed,
+}
+
+impl Phase {
+    /// Whether an attempt is under way.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Initializing | Self::Waiting | Self::Running)
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum JobStatus {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Stopped,
+}
+
+impl JobStatus {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+impl fmt::Display for JobStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Go clients write the empty string for "no status".
+fn known_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<JobStatus>, D::Error> {
+    Ok(JobStatus::deserialize(serde_json::Value::deserialize(deserializer)?).ok())
+}
+
+/// The values of `status.reason`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    AppFailed,
+    SubmissionFailed,
+    DeadlineExceeded,
+    PreRunningDeadlineExceeded,
+    JobStatusCheckTimeoutExceeded,
+    JobDeploymentStatusTransitionGracePeriodExceeded,
+    ValidationFailed,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,42 @@
+//! Labels, annotations and finalizers. Those under `ray.io` are read by other tools, so they match KubeRay's.
+
+pub const CLUSTER: &str = "ray.io/cluster";
+pub const NODE_TYPE: &str = "ray.io/node-type";
+pub const GROUP: &str = "ray.io/group";
+pub const IDENTIFIER: &str = "ray.io/identifier";
+pub const ORIGIN_NAME: &str = "ray.io/originated-from-cr-name";
+pub const ORIGIN_KIND: &str = "ray.io/originated-from-crd";
+pub const SUBMISSION_MODE: &str = "ray.io/job-submission-mode";
+pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
+pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
+pub const HOST_INDEX: &str = "ray.io/replica-host-index";
+pub const APP_NAME: &str = "app.kubernetes.io/name";
+pub const CREATED_BY: &str = "app.kubernetes.io/created-by";
+
+pub const FT_ENABLED: &str = "ray.io/ft-enabled";
+pub const STORAGE_NAMESPACE: &str = "ray.io/external-storage-namespace";
+pub const FT_DELETION_TIMEOUT: &str = "ray.io/gcs-ft-deletion-timeout";
+pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
+pub const SERVE_SERVICE: &str = "ray.io/enable-serve-service";
+pub const SPEC_HASH: &str = "ray.io/upgrade-strategy-recreate-hash";
+pub const OPERATOR_VERSION: &str = "ray.io/kuberay-version";
+pub const NO_PROVISIONED_HEAD_RESTART: &str = "ray.io/disable-provisioned-head-restart";
+
+/// On a RayJob: the attempt record.
+pub const ATTEMPT: &str = "rayprism.dev/attempt";
+/// On a RayCluster: a head that may have started is not replaced.
+pub const HEAD_RUNS_ONCE: &str = "rayprism.dev/head-runs-once";
+/// On a guest's object: a hash of the form in which it was last applied.
+pub const APPLIED: &str = "rayprism.dev/applied";
+/// The prefix of the annotations that only the host may set.
+pub const HOST_PREFIX: &str = "rayprism.dev/";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub const JOB_FINALIZER: &str = "ray.io/rayjob-finalizer";
+pub const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
+
+/// The value of `spec.managedBy` that means this operator.
+pub const OUR_MANAGER: &str = "ray.io/kuberay-operator";
+pub const APP_NAME_VALUE: &str = "kuberay";
+pub const CREATED_BY_VALUE: &str = "kuberay-operator";
+pub const HEAD_GROUP: &str = "headgroup";

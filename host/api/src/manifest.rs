@@ -1,0 +1,102 @@
+//! Manifests, as `kubectl apply` would take them.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cluster::{RayCluster, RayClusterSpec};
+use crate::job::{RayJob, RayJobSpec};
+use crate::json::{Json, parse_strict, to_value};
+use crate::object::{Kind, Meta, Resource};
+use crate::validate::Violation;
+use crate::yaml::{self, YamlError};
+
+#[derive(Debug)]
+pub enum Manifest {
+    Job(Box<RayJob>),
+    Cluster(Box<RayCluster>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
+    #[error("{subject}: {violation}")]
+    Invalid { subject: String, violation: Violation },
+}
+
+/// The RayJobs and RayClusters in `text`, with their defaults filled in. Other kinds are passed over.
+pub fn read(text: &str) -> Result<Vec<Manifest>, ManifestError> {
+    let mut manifests = Vec::new();
+    for (index, document) in yaml::documents(text)?.into_iter().enumerate() {
+        collect(document, index + 1, &mut manifests)?;
+    }
+    Ok(manifests)
+}
+
+fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) -> Result<(), ManifestError> {
+    drop_nulls(&mut document);
+    let kind = document["kind"].as_str().unwrap_or_default().to_owned();
+    let subject = match document["metadata"]["name"].as_str() {
+        Some(name) => format!("{kind} {name}"),
+        None => format!("document {number}"),
+    };
+    let invalid = |violation| ManifestError::Invalid { subject, violation };
+    match kind.as_str() {
+        "" => return Err(invalid(Violation::new("kind", "is missing, so this is not a Kubernetes object"))),
+        "RayJob" => manifests.push(Manifest::Job(resource::<RayJobSpec, _>(document, Kind::RAY_JOB).map_err(invalid)?)),
+        "RayCluster" => {
+            let cluster = resource::<RayClusterSpec, _>(document, Kind::RAY_CLUSTER).map_err(invalid)?;
+            manifests.push(Manifest::Cluster(cluster));
+        }
+        list if list.ends_with("List") => {
+            if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
+                items.into_iter().try_for_each(|item| collect(item, number, manifests))?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<Spec> {
+    api_version: String,
+    #[serde(rename = "kind")]
+    _kind: String,
+    metadata: ObjectMeta,
+    spec: Spec,
+}
+
+fn resource<Spec, Status>(mut document: Value, kind: Kind) -> Result<Box<Resource<Status>>, Violation>
+where
+    Spec: serde::de::DeserializeOwned + serde::Serialize,
+    Status: Default + PartialEq,
+{
+    // The API server ignores the status of an applied object, too.
+    document.as_object_mut().map(|fields| fields.remove("status"));
+    let Document::<Spec> { api_version, metadata, spec, .. } = parse_strict(document, "")?;
+    if api_version != kind.api_version {
+        return Err(Violation::new("apiVersion", format!("must be {}, not {api_version:?}", kind.api_version)));
+    }
+    let generated = metadata.generate_name.as_ref().map(|prefix| format!("{prefix}xxxxx"));
+    let mut metadata = Meta::deserialize(to_value(&metadata)).map_err(|error| Violation::new("metadata", error))?;
+    if metadata.name.is_empty() {
+        metadata.name = generated.ok_or_else(|| Violation::new("metadata.name", "is missing"))?;
+    }
+    let Kind { api_version, kind } = kind;
+    Ok(Box::new(Resource { api_version, kind, metadata, spec: Json::of(&spec), status: Status::default() }))
+}
+
+/// The API server treats `field: null` as no field.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,198 @@
+//! What all Kubernetes objects share.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::json::Json;
+use crate::{is_default, keys};
+
+pub type StringMap = BTreeMap<String, String>;
+
+/// A Kubernetes kind, with its API version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kind {
+    /// The group and version, such as `batch/v1`.
+    pub api_version: Cow<'static, str>,
+    /// The kind's name, such as `Job`.
+    pub kind: Cow<'static, str>,
+}
+
+impl Kind {
+    pub const RAY_JOB: Self = Self::known("ray.io/v1", "RayJob");
+    pub const RAY_CLUSTER: Self = Self::known("ray.io/v1", "RayCluster");
+    pub const SUBMISSION_MODE: Self = Self::known("rayprism.dev/v1alpha1", "SubmissionMode");
+    pub const POD: Self = Self::known("v1", "Pod");
+    pub const SERVICE: Self = Self::known("v1", "Service");
+    pub const SECRET: Self = Self::known("v1", "Secret");
+    pub const CONFIG_MAP: Self = Self::known("v1", "ConfigMap");
+    pub const NAMESPACE: Self = Self::known("v1", "Namespace");
+    pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount");
+    pub const EVENT: Self = Self::known("events.k8s.io/v1", "Event");
+    pub const JOB: Self = Self::known("batch/v1", "Job");
+    pub const LEASE: Self = Self::known("coordination.k8s.io/v1", "Lease");
+    pub const ROLE: Self = Self::known("rbac.authorization.k8s.io/v1", "Role");
+    pub const ROLE_BINDING: Self = Self::known("rbac.authorization.k8s.io/v1", "RoleBinding");
+    pub const INGRESS: Self = Self::known("networking.k8s.io/v1", "Ingress");
+    pub const ROUTE: Self = Self::known("route.openshift.io/v1", "Route");
+    pub const VOLCANO_GROUP: Self = Self::known("scheduling.volcano.sh/v1beta1", "PodGroup");
+    pub const COSCHEDULING_GROUP: Self = Self::known("scheduling.x-k8s.io/v1alpha1", "PodGroup");
+
+    pub const fn known(api_version: &'static str, kind: &'static str) -> Self {
+        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind) }
+    }
+
+    pub fn new(api_version: impl Into<String>, kind: impl Into<String>) -> Self {
+        Self { api_version: api_version.into().into(), kind: kind.into().into() }
+    }
+
+    /// The object of this kind with that name. A cluster-scoped one has the empty namespace.
+    pub fn named(&self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef { kind: self.clone(), namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version, self.kind)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectRef {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.kind, self.name)
+    }
+}
+
+/// An object's metadata, less the managed fields and kubectl's copy of the manifest, which are most of its bulk.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Time>,
+    pub deletion_timestamp: Option<Time>,
+    pub labels: StringMap,
+    #[serde(deserialize_with = "without_last_applied")]
+    pub annotations: StringMap,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<StringMap, D::Error> {
+    let mut annotations = StringMap::deserialize(deserializer)?;
+    annotations.remove(keys::LAST_APPLIED);
+    Ok(annotations)
+}
+
+impl Meta {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    /// Whether the annotation is `true`, in any case.
+    pub fn flag(&self, key: &str) -> bool {
+        self.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn is_controlled_by(&self, owner: &Meta) -> bool {
+        self.controller().is_some_and(|controller| controller.uid == owner.uid)
+    }
+
+    /// The reference that makes this object, of that kind, the controller of another.
+    pub fn as_controller(&self, kind: &Kind) -> OwnerReference {
+        OwnerReference {
+            api_version: kind.api_version.to_string(),
+            kind: kind.kind.to_string(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+}
+
+/// A custom resource. Its spec stays text, so a cache of them is small and a malformed one still lists.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Resource<Status: Default + PartialEq> {
+    pub api_version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
+    pub metadata: Meta,
+    pub spec: Json,
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
+}
+
+/// An object of any kind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub kind: Kind,
+    pub metadata: Meta,
+    /// Every top-level field but the type and the metadata.
+    pub body: BTreeMap<String, Json>,
+}
+
+impl Object {
+    /// The items of a list do not name their kind, so the caller does.
+    pub fn parse(kind: Kind, text: &str) -> serde_json::Result<Self> {
+        let mut body: BTreeMap<String, Json> = serde_json::from_str(text)?;
+        body.remove("apiVersion");
+        body.remove("kind");
+        let metadata = serde_json::from_str(body.remove("metadata").unwrap_or_default().text())?;
+        Ok(Self { kind, metadata, body })
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        self.kind.named(&self.metadata.namespace, &self.metadata.name)
+    }
+
+    /// A top-level field, such as `spec`. One that is absent, or not of that type, reads as the default.
+    pub fn field<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> T {
+        self.body.get(name).and_then(|json| serde_json::from_str(json.text()).ok()).unwrap_or_default()
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("apiVersion", &self.kind.api_version)?;
+        map.serialize_entry("kind", &self.kind.kind)?;
+        map.serialize_entry("metadata", &self.metadata)?;
+        self.body.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
+        map.end()
+    }
+}

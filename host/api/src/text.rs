@@ -1,0 +1,77 @@
+//! Cutting text to size, and Kubernetes' rules for names.
+
+/// The most that a status message holds, in bytes.
+pub const MESSAGE_BYTES: usize = 4096;
+const ELLIPSIS: &str = "…";
+
+/// At most `max` bytes of `text`, from its end, where a traceback has its cause.
+pub fn keep_end(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    let start = text.ceil_char_boundary(text.len() - max.saturating_sub(ELLIPSIS.len()));
+    format!("{ELLIPSIS}{}", &text[start..])
+}
+
+/// At most `max` bytes of `text`, from its start.
+pub fn keep_start(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    format!("{}{ELLIPSIS}", &text[..text.floor_char_boundary(max.saturating_sub(ELLIPSIS.len()))])
+}
+
+fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
+    let bytes = text.as_bytes();
+    bytes.first().is_some_and(edge)
+        && bytes.last().is_some_and(edge)
+        && bytes.iter().all(|byte| edge(byte) || inner.contains(byte))
+}
+
+fn is_lower_alphanumeric(byte: &u8) -> bool {
+    byte.is_ascii_lowercase() || byte.is_ascii_digit()
+}
+
+/// A name that a Service may have.
+pub fn is_dns_1035_label(name: &str) -> bool {
+    name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_lowercase()) && is_word(name, is_lower_alphanumeric, b"-")
+}
+
+/// A name that most objects may have.
+pub fn is_dns_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(|part| is_word(part, is_lower_alphanumeric, b"-"))
+}
+
+pub fn is_label_value(value: &str) -> bool {
+    value.is_empty() || (value.len() <= 63 && is_word(value, u8::is_ascii_alphanumeric, b"-_."))
+}
+
+pub fn is_label_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn cut_text_fits_and_keeps_its_side(text in "\\PC{0,40}", max in 3usize..60) {
+            let (end, start) = (keep_end(&text, max), keep_start(&text, max));
+            prop_assert!(end.len() <= max && start.len() <= max);
+            prop_assert!(text.ends_with(end.strip_prefix(ELLIPSIS).unwrap_or(&end)));
+            prop_assert!(text.starts_with(start.strip_suffix(ELLIPSIS).unwrap_or(&start)));
+        }
+    }
+
+    #[test]
+    fn names_follow_the_kubernetes_rules() {
+        assert!(is_dns_1035_label("a-1") && !is_dns_1035_label("1a") && !is_dns_1035_label("a.b"));
+        assert!(is_dns_subdomain("1.a-b") && !is_dns_subdomain("a..b") && !is_dns_subdomain("a/b"));
+        assert!(is_label_key("ray.io/A_b") && !is_label_key("ray.io/") && !is_label_key("a/b/c"));
+        assert!(is_label_value("") && !is_label_value("-a") && !is_label_value(&"a".repeat(64)));
+    }
+}

@@ -1,0 +1,71 @@
+//! The rules that a RayJob and a RayCluster must meet before anything is created for them.
+
+mod cluster;
+mod job;
+
+use std::fmt;
+
+pub use cluster::{MAX_WORKERS, cluster};
+pub use job::{job, job_id};
+use serde::{Deserialize, Serialize};
+
+/// One broken rule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub struct Violation {
+    pub field: String,
+    pub message: String,
+}
+
+impl Violation {
+    pub fn new(field: impl fmt::Display, message: impl fmt::Display) -> Self {
+        Self { field: field.to_string(), message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.message),
+            field => write!(f, "{field}: {}", self.message),
+        }
+    }
+}
+
+const UNSUPPORTED: &str = "is not supported by Rayprism";
+
+/// All of them, as one message.
+pub fn describe(violations: &[Violation]) -> String {
+    let text = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join("; ");
+    crate::text::keep_start(&text, crate::text::MESSAGE_BYTES)
+}
+
+/// Collects the violations below one field.
+struct Rules<'a> {
+    path: String,
+    found: &'a mut Vec<Violation>,
+}
+
+impl<'a> Rules<'a> {
+    fn new(path: &str, found: &'a mut Vec<Violation>) -> Self {
+        Self { path: path.to_owned(), found }
+    }
+
+    fn below(&mut self, field: impl fmt::Display) -> Rules<'_> {
+        Rules { path: format!("{}.{field}", self.path), found: self.found }
+    }
+
+    fn refuse_if(&mut self, broken: bool, field: impl fmt::Display, message: impl fmt::Display) {
+        if broken {
+            self.found.push(Violation::new(format_args!("{}.{field}", self.path), message));
+        }
+    }
+
+    fn check_name(&mut self, name: &str, max: usize) {
+        self.refuse_if(name.len() > max, "name", format_args!("has {} characters, and may have {max}", name.len()));
+        self.refuse_if(
+            name.len() <= max && !crate::text::is_dns_1035_label(name),
+            "name",
+            "must be lower-case letters, digits and dashes, begin with a letter, and not end with a dash",
+        );
+    }
+}

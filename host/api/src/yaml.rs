@@ -1,0 +1,84 @@
+//! YAML in and out, read the way kubectl reads it.
+
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Debug, thiserror::Error)]
+#[error("invalid YAML: {0}")]
+pub struct YamlError(String);
+
+/// Every non-empty document in `text`, which may be JSON too. Runaway aliases and nesting are refused.
+pub fn documents(text: &str) -> Result<Vec<Value>, YamlError> {
+    let text = text.trim_start_matches('\u{feff}');
+    if text.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    // JSON allows tabs and escapes that YAML does not, and tools print several objects one after another.
+    if text.trim_start().starts_with('{')
+        && let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect()
+    {
+        return Ok(documents);
+    }
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        legacy_octal_numbers: true,
+        // Aliases may repeat a text a few times over, but not multiply it without bound.
+        budget: serde_saphyr::budget! {
+            max_total_scalar_bytes: 4 * text.len() + (1 << 20),
+            max_nodes: 4 * text.len() + 100_000,
+            max_events: 8 * text.len() + 200_000,
+            max_documents: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let documents: Vec<Value> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| YamlError(error.to_string()))?;
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+pub fn to_string(value: &impl Serialize) -> Result<String, YamlError> {
+    // Through a tree, because `Json` serializes only to JSON.
+    let unfolded = serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(&crate::json::to_value(value), unfolded)
+        .map_err(|error| YamlError(error.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn files_are_read_as_people_save_them() {
+        let expected = [json!({"a": {"x": 1}, "b": {"x": 1, "z": "2"}}), json!({"mode": 493})];
+        let yaml = "\u{feff}---\r\na: &base\r\n  x: 1\r\nb:\r\n  <<: *base\r\n  z: \"2\"\r\n---\r\n# none\r\n---\r\nmode: 0755\r\n";
+        assert_eq!(documents(yaml).unwrap(), expected);
+        assert_eq!(documents(&format!("{}\n\t{}", expected[0], expected[1])).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_alias_bomb_is_refused() {
+        let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
+        for level in 1..12 {
+            bomb += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
+        }
+        assert!(documents(&bomb).is_err());
+    }
+
+    #[test]
+    fn a_long_string_behind_many_aliases_is_refused() {
+        let bomb = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), vec!["*a"; 90].join(","));
+        assert!(documents(&bomb).is_err());
+    }
+
+    proptest! {
+        #[test]
+        fn printed_text_reads_back_the_same(text in "(?s)(yes|no|on|1e3|0755|null|~|.{0,30})") {
+            let document = json!({"text": text});
+            prop_assert_eq!(documents(&to_string(&document).unwrap()).unwrap(), [document]);
+        }
+    }
+}
