@@ -1,0 +1,98 @@
+//! The wasmtime engine that all guests share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use wasmtime::component::Linker;
+use wasmtime::{Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+
+use crate::sandbox::Sandbox;
+use crate::{LoadError, wit_1_0};
+
+/// Further calls wait their turn, since the instance pool has room for no more.
+const MAX_CONCURRENT_CALLS: u32 = 16;
+/// The precision of a call's time limit.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+
+// What one call may instantiate. A Python guest, the largest that we know, needs about half of each.
+pub(crate) const CORE_INSTANCES: u32 = 64;
+pub(crate) const MEMORIES: u32 = 2;
+pub(crate) const TABLES: u32 = 8;
+pub(crate) const TABLE_ELEMENTS: usize = 50_000;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub engine: Engine,
+    pub linker: Linker<Sandbox>,
+    calls: Mutex<u32>,
+    call_ended: Condvar,
+}
+
+impl Runtime {
+    pub fn new() -> Result<Self, LoadError> {
+        let mut pooled = config();
+        pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
+        // The pool halves the cost of a call, but reserves more address space than some sandboxes allow.
+        let engine = Engine::new(&pooled).or_else(|_| Engine::new(&config())).map_err(LoadError::internal)?;
+        let mut linker = Linker::new(&engine);
+        wit_1_0::link(&mut linker).map_err(LoadError::internal)?;
+
+        // A plain thread, so that no busy executor can delay a deadline. It ends with the engine.
+        let ticking = engine.weak();
+        let tick = move || {
+            while let Some(engine) = ticking.upgrade() {
+                engine.increment_epoch();
+                drop(engine);
+                std::thread::sleep(TICK);
+            }
+        };
+        std::thread::Builder::new().name("guest-clock".into()).spawn(tick).map_err(LoadError::internal)?;
+        Ok(Self(Arc::new(Shared { engine, linker, calls: Mutex::new(0), call_ended: Condvar::new() })))
+    }
+
+    /// Blocks until the pool has room for one more call.
+    pub(crate) fn slot(&self) -> Slot<'_> {
+        let mut calls = self.0.calls.lock();
+        self.0.call_ended.wait_while(&mut calls, |calls| *calls >= MAX_CONCURRENT_CALLS);
+        *calls += 1;
+        Slot(&self.0)
+    }
+}
+
+pub(crate) struct Slot<'a>(&'a Shared);
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        *self.0.calls.lock() -= 1;
+        self.0.call_ended.notify_one();
+    }
+}
+
+/// The settings that compiled code depends on.
+pub(crate) fn config() -> Config {
+    let mut config = Config::new();
+    config.consume_fuel(true).epoch_interruption(true);
+    // The same snapshot must give the same plan on every machine.
+    config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+    config.wasm_backtrace_max_frames(None).generate_address_map(false);
+    config
+}
+
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(MAX_CONCURRENT_CALLS)
+        .total_core_instances(MAX_CONCURRENT_CALLS * CORE_INSTANCES)
+        .total_memories(MAX_CONCURRENT_CALLS * MEMORIES)
+        .total_tables(MAX_CONCURRENT_CALLS * TABLES)
+        .max_core_instances_per_component(CORE_INSTANCES)
+        .max_memories_per_component(MEMORIES)
+        .max_tables_per_component(TABLES)
+        .max_memories_per_module(MEMORIES)
+        .max_tables_per_module(TABLES)
+        .table_elements(TABLE_ELEMENTS);
+    pool
+}

@@ -1,0 +1,129 @@
+//! One call's store: the limits on it, and what it used.
+
+use std::time::{Duration, Instant};
+
+use rayprism_api::guest::Fault;
+use rayprism_api::text::keep_start;
+use wasmtime::{ResourceLimiter, Store, Trap};
+
+use crate::engine::{CORE_INSTANCES, MEMORIES, TABLE_ELEMENTS, TABLES, TICK};
+use crate::{Limits, Runtime};
+
+const LOG_LINES: usize = 32;
+const LOG_LINE_BYTES: usize = 2048;
+/// A guest that logs this often is not just talkative.
+const LOG_FLOOD: usize = 1000;
+
+/// A call's outcome, with what it cost.
+#[derive(Debug)]
+pub struct Call<T> {
+    pub result: Result<T, Fault>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    pub fuel: u64,
+    pub peak_memory_bytes: usize,
+    pub elapsed: Duration,
+    /// The first lines that the guest logged.
+    pub log: Vec<(tracing::Level, String)>,
+}
+
+pub(crate) struct Sandbox {
+    memory_limit: usize,
+    usage: Usage,
+    lines_logged: usize,
+    last_error: Option<String>,
+}
+
+impl Sandbox {
+    pub fn log(&mut self, level: tracing::Level, message: &str) -> wasmtime::Result<()> {
+        self.lines_logged += 1;
+        if self.lines_logged > LOG_FLOOD {
+            return Err(Fault::OverLimit(format!("it logged more than {LOG_FLOOD} lines in one call")).into());
+        }
+        let line = keep_start(message, LOG_LINE_BYTES);
+        if level == tracing::Level::ERROR {
+            self.last_error = Some(line.clone());
+        }
+        if self.usage.log.len() < LOG_LINES {
+            self.usage.log.push((level, line));
+        }
+        Ok(())
+    }
+}
+
+/// Runs `call` in a fresh store, under `limits`.
+pub(crate) fn run<T>(
+    runtime: &Runtime,
+    limits: &Limits,
+    call: impl FnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
+) -> Call<T> {
+    let _slot = runtime.slot();
+    let started = Instant::now();
+    let sandbox =
+        Sandbox { memory_limit: limits.memory_bytes, usage: Usage::default(), lines_logged: 0, last_error: None };
+    let mut store = Store::new(&runtime.0.engine, sandbox);
+    store.limiter(|sandbox| sandbox);
+    // The next tick may be due at once, hence one more.
+    store.set_epoch_deadline(limits.timeout.div_duration_f64(TICK).ceil() as u64 + 1);
+    // Bounds what is copied out of the guest. The plan check measures the plan exactly.
+    store.set_hostcall_fuel(limits.plan_bytes.saturating_add(1 << 20));
+
+    let result = store.set_fuel(limits.fuel).and_then(|()| call(&mut store));
+    let fuel = limits.fuel - store.get_fuel().unwrap_or(0);
+    let Sandbox { usage, last_error, .. } = store.into_data();
+    Call {
+        result: result.map_err(|error| explain(&error, limits, last_error)),
+        usage: Usage { fuel, elapsed: started.elapsed(), ..usage },
+    }
+}
+
+fn explain(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>) -> Fault {
+    if let Some(fault) = error.downcast_ref::<Fault>() {
+        return fault.clone();
+    }
+    let cause = error.root_cause().to_string();
+    match error.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) => Fault::OverLimit(format!("it used all its fuel (limits.fuel is {})", limits.fuel)),
+        Some(Trap::Interrupt) => {
+            let millis = limits.timeout.as_millis();
+            Fault::OverLimit(format!("it ran out of time (limits.timeoutMilliseconds is {millis})"))
+        }
+        Some(Trap::StackOverflow) => Fault::OverLimit("it overflowed its stack".to_owned()),
+        // wasmtime gives this error no public type.
+        None if cause.contains("hostcall") => crate::check::too_large(limits),
+        _ => Fault::Crashed(last_error.unwrap_or_else(|| keep_start(&cause, LOG_LINE_BYTES))),
+    }
+}
+
+impl ResourceLimiter for Sandbox {
+    /// The limit is on all memories together.
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let total = self.usage.peak_memory_bytes.saturating_add(desired.saturating_sub(current));
+        if total > self.memory_limit {
+            return Err(
+                Fault::OverLimit(format!("it ran out of memory (limits.memory is {})", self.memory_limit)).into()
+            );
+        }
+        self.usage.peak_memory_bytes = total;
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(desired <= TABLE_ELEMENTS)
+    }
+
+    fn instances(&self) -> usize {
+        CORE_INSTANCES as usize
+    }
+
+    fn tables(&self) -> usize {
+        TABLES as usize
+    }
+
+    fn memories(&self) -> usize {
+        MEMORIES as usize
+    }
+}
