@@ -1,0 +1,177 @@
+//! How a cluster is reached: its Services, and the dashboard's Ingress or Route.
+
+use k8s_openapi::api::core::v1::{Service, ServicePort};
+use rayprism_api::keys;
+use rayprism_api::object::{Kind, StringMap};
+use serde_json::json;
+
+use super::Blueprint;
+use crate::Draft;
+use crate::names::{short_label, short_name, string_map};
+
+const DEFAULT_PORTS: [(&str, i32); 5] =
+    [("client", 10001), ("dashboard", 8265), ("gcs-server", 6379), ("metrics", 8080), ("serve", 8000)];
+const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
+
+impl Blueprint<'_> {
+    /// The head container's declared ports, or else Ray's usual ones; by name.
+    fn head_ports(&self) -> Vec<ServicePort> {
+        let declared = self.spec.head_container().into_iter().flat_map(|head| head.ports.iter().flatten());
+        let mut ports: std::collections::BTreeMap<_, _> = declared
+            .map(|port| {
+                let name = port.name.clone().filter(|name| !name.is_empty());
+                (name.unwrap_or_else(|| format!("{}-port", port.container_port)), port.container_port)
+            })
+            .collect();
+        if ports.is_empty() {
+            ports.extend(DEFAULT_PORTS.map(|(name, number)| (name.to_owned(), number)));
+        }
+        if !ports.values().any(|number| *number == 8080) {
+            ports.entry("metrics".to_owned()).or_insert(8080);
+        }
+        let service_port = |(name, port)| ServicePort {
+            name: Some(name),
+            port,
+            app_protocol: Some("tcp".into()),
+            ..Default::default()
+        };
+        ports.into_iter().map(service_port).collect()
+    }
+
+    /// The labels that select the head. Those that a template may override are read from where the Pod gets them.
+    pub fn head_selector(&self) -> StringMap {
+        let mut labels = self.pod_labels(&self.head_node());
+        let selecting = [keys::CLUSTER, keys::NODE_TYPE, keys::IDENTIFIER, keys::APP_NAME, keys::CREATED_BY];
+        labels.retain(|key, _| selecting.contains(&key.as_str()));
+        labels
+    }
+
+    pub fn head_service_body(&self) -> Service {
+        let head = &self.spec.head_group_spec;
+        let mut service = head.head_service.as_deref().cloned().unwrap_or_default();
+        service.status = None;
+        service.metadata.labels.get_or_insert_default().extend(self.head_selector());
+        if !self.spec.head_service_annotations.is_empty() {
+            service.metadata.annotations.get_or_insert_default().extend(self.spec.head_service_annotations.clone());
+        }
+        let spec = service.spec.get_or_insert_default();
+        spec.selector = Some(self.head_selector());
+        let ports = spec.ports.get_or_insert_default();
+        for port in self.head_ports() {
+            if !ports.iter().any(|given| given.name == port.name || given.port == port.port) {
+                ports.push(port);
+            }
+        }
+        spec.type_ = spec.type_.take().or(Some(head.service_type.clone())).filter(|chosen| !chosen.is_empty());
+        let is_internal = matches!(spec.type_.as_deref(), None | Some("ClusterIP"));
+        if is_internal && head.head_service.is_none() && !self.config.head_service_cluster_ip {
+            spec.cluster_ip = Some("None".to_owned());
+            // Workers must find the head before it is ready.
+            spec.publish_not_ready_addresses = Some(true);
+        }
+        service
+    }
+
+    pub fn head_service(&self) -> Draft {
+        self.child(&Kind::SERVICE, &self.head_service_name(), json!(self.head_service_body()))
+    }
+
+    /// The head Service's port for the dashboard.
+    pub fn dashboard_service_port(&self) -> i32 {
+        let mut ports = self.head_service_body().spec.and_then(|spec| spec.ports).into_iter().flatten();
+        ports
+            .find(|port| port.name.as_deref() == Some("dashboard"))
+            .map_or(self.dashboard_port().into(), |port| port.port)
+    }
+
+    pub fn dashboard_address(&self) -> String {
+        format!("{}:{}", self.head_host(), self.dashboard_service_port())
+    }
+
+    /// Gives the hosts of a multi-host replica names to find each other by.
+    pub fn worker_service(&self) -> Option<Draft> {
+        self.spec.worker_group_specs.iter().any(|group| group.hosts() > 1).then(|| {
+            let body = json!({
+                "metadata": {"labels": {"ray.io/headless-worker-svc": self.name()}},
+                "spec": {
+                    "type": "ClusterIP",
+                    "clusterIP": "None",
+                    "publishNotReadyAddresses": true,
+                    "selector": {keys::CLUSTER: self.name(), keys::NODE_TYPE: "worker"},
+                },
+            });
+            self.child(&Kind::SERVICE, &format!("{}-headless", self.name()), body)
+        })
+    }
+
+    /// An error if the cluster asks for one, and declares no port for it.
+    pub fn serve_service(&self) -> Result<Option<Draft>, String> {
+        if self.metadata.annotation(keys::SERVE_SERVICE) != Some("true") {
+            return Ok(None);
+        }
+        let is_serve = |name: &str| name == "serve" || name.starts_with("serve-");
+        let ports = self.head_ports().into_iter().filter(|port| port.name.as_deref().is_some_and(is_serve));
+        let ports: Vec<_> = ports.map(|port| json!({"name": port.name, "port": port.port})).collect();
+        if ports.is_empty() {
+            return Err(format!("{} needs a port named serve on the head's Ray container", keys::SERVE_SERVICE));
+        }
+        let serve = short_label(&format!("{}-serve", self.name()));
+        let labels =
+            string_map([(keys::ORIGIN_NAME, self.name()), (keys::ORIGIN_KIND, "RayCluster"), ("ray.io/serve", &serve)]);
+        let mut body =
+            json!({"metadata": {"labels": labels}, "spec": {"selector": {keys::CLUSTER: self.name()}, "ports": ports}});
+        if !self.spec.head_group_spec.service_type.is_empty() {
+            body["spec"]["type"] = json!(self.spec.head_group_spec.service_type);
+        }
+        Ok(Some(self.child(&Kind::SERVICE, &format!("{}-serve-svc", self.name()), body)))
+    }
+
+    pub fn dashboard_entrance(&self) -> Option<Draft> {
+        let enabled = self.spec.head_group_spec.enable_ingress == Some(true);
+        enabled.then(|| if self.config.use_routes { self.route() } else { self.ingress() })
+    }
+
+    fn entrance_labels(&self) -> StringMap {
+        let mut labels = self.labels();
+        labels.insert(keys::IDENTIFIER.to_owned(), short_label(&format!("{}-head", self.name())));
+        labels
+    }
+
+    fn ingress(&self) -> Draft {
+        let options = self.spec.head_group_spec.ingress_options.clone().unwrap_or_default();
+        let backend =
+            json!({"service": {"name": self.head_service_name(), "port": {"number": self.dashboard_service_port()}}});
+        let mut spec = json!({"rules": [{"http": {"paths": [{
+            "path": options.path.filter(|path| !path.is_empty()).as_deref().unwrap_or("/"),
+            "pathType": options.path_type.as_deref().unwrap_or("Prefix"),
+            "backend": backend,
+        }]}}]});
+        let mut annotations = self.metadata.annotations.clone();
+        annotations.remove(INGRESS_CLASS).into_iter().for_each(|class| spec["ingressClassName"] = json!(class));
+        options
+            .host
+            .into_iter()
+            .filter(|host| !host.is_empty())
+            .for_each(|host| spec["rules"][0]["host"] = json!(host));
+        if !options.tls.is_empty() {
+            spec["tls"] = json!(options.tls);
+        }
+        let body = json!({"metadata": {"labels": self.entrance_labels(), "annotations": annotations}, "spec": spec});
+        self.child(&Kind::INGRESS, &short_name(&format!("{}-head-ingress", self.name())), body)
+    }
+
+    fn route(&self) -> Draft {
+        // OpenShift makes a host name of the Route's name and its namespace.
+        let mut name = format!("{}-head-route", self.name());
+        name.truncate(51usize.saturating_sub(self.metadata.namespace.len()).max(1));
+        let body = json!({
+            "metadata": {"labels": self.entrance_labels(), "annotations": self.metadata.annotations},
+            "spec": {
+                "to": {"kind": "Service", "name": self.head_service_name(), "weight": 100},
+                "port": {"targetPort": self.dashboard_service_port()},
+                "wildcardPolicy": "None",
+            },
+        });
+        self.child(&Kind::ROUTE, &short_name(name.trim_end_matches('-')), body)
+    }
+}

@@ -1,0 +1,88 @@
+//! The operator's settings, as far as they change a decision.
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::{Container, EnvVar};
+use rayprism_api::object::StringMap;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub cluster_domain: String,
+    pub gates: Gates,
+    pub batch_scheduler: Option<BatchScheduler>,
+    /// Publish dashboards through OpenShift Routes, not Ingresses.
+    pub use_routes: bool,
+
+    pub inject_init_container: bool,
+    pub inject_probes: bool,
+    pub login_shell: bool,
+    pub deterministic_head_name: bool,
+    pub head_service_cluster_ip: bool,
+    pub head_sidecars: Vec<Container>,
+    pub worker_sidecars: Vec<Container>,
+    pub default_env: Vec<EnvVar>,
+    pub default_pod_labels: StringMap,
+    pub default_pod_annotations: StringMap,
+
+    /// Remove surplus workers even where the autoscaler would choose which.
+    pub random_pod_delete: bool,
+    pub redis_cleanup: bool,
+    /// How often a cluster is looked at when nothing has changed.
+    pub cluster_resync: SignedDuration,
+
+    /// `shutdownAfterJobFinishes` deletes the RayJob, and not just its cluster.
+    pub delete_job_after_finish: bool,
+    /// How long a submitter may outlast Ray's job.
+    pub transition_grace: SignedDuration,
+    /// How long Ray may be silent about a running job.
+    pub status_check_timeout: SignedDuration,
+}
+
+/// KubeRay's feature gates that are on by default.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gates {
+    pub status_conditions: bool,
+    pub deletion_policy: bool,
+    pub multi_host_indexing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BatchScheduler {
+    Volcano,
+    YuniKorn,
+    Kai,
+    SchedulerPlugins,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            cluster_domain: "cluster.local".to_owned(),
+            gates: Gates { status_conditions: true, deletion_policy: true, multi_host_indexing: true },
+            batch_scheduler: None,
+            use_routes: false,
+            inject_init_container: true,
+            inject_probes: true,
+            login_shell: false,
+            deterministic_head_name: false,
+            head_service_cluster_ip: false,
+            head_sidecars: Vec::new(),
+            worker_sidecars: Vec::new(),
+            default_env: Vec::new(),
+            default_pod_labels: StringMap::new(),
+            default_pod_annotations: StringMap::new(),
+            random_pod_delete: false,
+            redis_cleanup: true,
+            cluster_resync: SignedDuration::from_secs(300),
+            delete_job_after_finish: false,
+            transition_grace: SignedDuration::from_secs(300),
+            status_check_timeout: SignedDuration::from_secs(300),
+        }
+    }
+}
+
+impl Config {
+    /// The `command` that runs one argument as a script.
+    pub fn shell(&self) -> Vec<String> {
+        ["/bin/bash", if self.login_shell { "-cl" } else { "-c" }, "--"].map(String::from).into()
+    }
+}

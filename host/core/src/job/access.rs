@@ -1,0 +1,80 @@
+//! How a submitter, and the operator itself, get into a cluster's dashboard.
+
+use k8s_openapi::api::core::v1::{EnvVar, Volume, VolumeMount};
+use rayprism_api::guest::Access;
+use rayprism_api::json::Json;
+
+use crate::cluster::Blueprint;
+
+const TOKEN: &str = "RAY_AUTH_TOKEN";
+const TOKEN_PATH: &str = "RAY_AUTH_TOKEN_PATH";
+
+/// A place that may hold the cluster's token, in the cluster's namespace.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TokenSource {
+    Literal(String),
+    Secret { name: String, key: String },
+}
+
+impl Blueprint<'_> {
+    pub(super) fn access(&self) -> Access {
+        let (volumes, mounts): (Vec<_>, Vec<_>) =
+            self.k8s_token_volume().into_iter().chain(self.token_file_volume()).unzip();
+        // The head's `envFrom` may be where its auth settings are, unless the spec has them.
+        let sources =
+            self.spec.head_container().filter(|_| !self.spec.uses_token_auth()).and_then(|head| head.env_from.as_ref());
+        Access {
+            address: Some(self.dashboard_address()),
+            port: self.dashboard_port(),
+            env: self.effective_auth_env().iter().map(Json::of).collect(),
+            env_from: sources.into_iter().flatten().map(Json::of).collect(),
+            volumes: volumes.iter().map(Json::of).collect(),
+            volume_mounts: mounts.iter().map(Json::of).collect(),
+            shell: self.config.shell(),
+        }
+    }
+
+    /// The head's own auth variables, and ours where it has none.
+    fn effective_auth_env(&self) -> Vec<EnvVar> {
+        let own = self.spec.head_container().into_iter().flat_map(|head| head.env.iter().flatten());
+        let own = own.filter(|variable| variable.name.starts_with("RAY_AUTH_")).cloned();
+        own.chain(self.auth_env().into_iter().filter(|ours| self.spec.head_env(&ours.name).is_none())).collect()
+    }
+
+    /// The head's volume that holds the file named by `RAY_AUTH_TOKEN_PATH`.
+    fn token_file_volume(&self) -> Option<(Volume, VolumeMount)> {
+        let path = std::path::Path::new(self.spec.head_env(TOKEN_PATH)?.value.as_ref()?);
+        let mounts = self.spec.head_container()?.volume_mounts.iter().flatten();
+        let mount =
+            mounts.filter(|mount| path.starts_with(&mount.mount_path)).max_by_key(|mount| mount.mount_path.len())?;
+        let mut volumes = self.spec.head_group_spec.template.spec.as_ref()?.volumes.iter().flatten();
+        Some((volumes.find(|volume| volume.name == mount.name)?.clone(), mount.clone()))
+    }
+
+    /// In the order in which Ray's own container would find them.
+    pub(super) fn token_sources(&self) -> Vec<TokenSource> {
+        let variable = self.effective_auth_env().into_iter().rfind(|variable| variable.name == TOKEN);
+        let direct = variable.and_then(|variable| match variable.value_from.and_then(|source| source.secret_key_ref) {
+            Some(secret) => Some(TokenSource::Secret { name: secret.name, key: secret.key }),
+            None => variable.value.map(TokenSource::Literal),
+        });
+        let imported = self.spec.head_container().into_iter().flat_map(|head| head.env_from.iter().flatten().rev());
+        let imported = imported.filter_map(|source| {
+            let key = TOKEN.strip_prefix(source.prefix.as_deref().unwrap_or_default())?.to_owned();
+            Some(TokenSource::Secret { name: source.secret_ref.as_ref()?.name.clone(), key })
+        });
+        direct.into_iter().chain(imported).chain(self.token_file_source()).collect()
+    }
+
+    fn token_file_source(&self) -> Option<TokenSource> {
+        let (volume, mount) = self.token_file_volume()?;
+        let path = self.spec.head_env(TOKEN_PATH)?.value.as_deref()?;
+        let file = mount.sub_path.as_deref().or(path.strip_prefix(&mount.mount_path))?.trim_start_matches('/');
+        let secret = volume.secret?;
+        let renamed = secret.items.into_iter().flatten().find(|item| item.path == file);
+        Some(TokenSource::Secret {
+            name: secret.secret_name?,
+            key: renamed.map_or_else(|| file.to_owned(), |item| item.key),
+        })
+    }
+}

@@ -1,0 +1,31 @@
+use std::sync::Arc;
+
+use rayprism_api::guest::Guest;
+use rayprism_api::job::{AttemptRecord, RayJob};
+
+/// Finds the guest for a job.
+pub trait Modes {
+    /// The revision that a new attempt gets.
+    fn current(&self, job: &RayJob, mode: &str) -> Resolution;
+
+    /// The revision that an attempt is pinned to. The job's author can write a pin, so it counts only if it is what
+    /// the job would get anyway, or its seal shows that the job once did.
+    fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution;
+}
+
+#[derive(Clone)]
+pub enum Resolution {
+    Ready {
+        guest: Arc<dyn Guest>,
+        seal: String,
+    },
+    /// The job is woken when that is done.
+    Loading,
+    Unknown {
+        known: Vec<String>,
+    },
+    /// The mode is forbidden here, and this says by what.
+    Disabled(String),
+    /// The mode exists, and this is why it has no guest.
+    Broken(String),
+}

@@ -1,0 +1,57 @@
+//! The names of children. They match KubeRay's, so that either operator finds what the other made.
+
+use rayprism_api::object::StringMap;
+use sha2::{Digest, Sha256};
+
+/// Five characters that look random, and are the same for the same `seed`.
+///
+/// A name that is derived, not drawn, makes a repeated create fail as a duplicate where it would have made one.
+pub fn suffix(seed: &[&str]) -> String {
+    // No vowels, so that no word is spelled by chance.
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    Sha256::digest(seed.join("\n"))
+        .iter()
+        .take(5)
+        .map(|byte| ALPHABET[usize::from(*byte) % ALPHABET.len()] as char)
+        .collect()
+}
+
+pub fn content_hash(value: &serde_json::Value) -> String {
+    data_encoding::BASE32HEX.encode(&Sha256::digest(value.to_string())[..20])
+}
+
+pub fn pod_prefix(base: &str, role: &str) -> String {
+    format!("{}-{role}-", base[..base.floor_char_boundary(50)].to_lowercase())
+}
+
+/// A name of at most 50 characters that begins with a letter.
+pub fn short_name(name: &str) -> String {
+    tail(name, 50, |first| first.is_ascii_alphabetic())
+}
+
+/// A label value of at most 63 characters.
+pub fn short_label(value: &str) -> String {
+    tail(value, 63, |first| first.is_ascii_alphanumeric())
+}
+
+fn tail(text: &str, max: usize, may_begin: fn(char) -> bool) -> String {
+    let mut kept = text[text.ceil_char_boundary(text.len().saturating_sub(max))..].chars();
+    kept.next().map(|first| if may_begin(first) { first } else { 'r' }).into_iter().chain(kept).collect()
+}
+
+pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> StringMap {
+    entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_keep_their_end_and_a_valid_start() {
+        let long = format!("abc-1{}", "x".repeat(49));
+        assert_eq!(short_name(&long), format!("r{}", "x".repeat(49)));
+        assert_eq!(short_label(&format!("a-{}", "x".repeat(62))), format!("r{}", "x".repeat(62)));
+        assert_eq!(pod_prefix(&"A".repeat(60), "head"), format!("{}-head-", "a".repeat(50)));
+    }
+}
