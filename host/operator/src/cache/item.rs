@@ -1,0 +1,93 @@
+use std::sync::Arc;
+
+use rayprism_api::cluster::RayCluster;
+use rayprism_api::job::RayJob;
+use rayprism_api::json::Json;
+use rayprism_api::object::{Kind, Meta, Object, Resource};
+use rayprism_api::pod::Pod;
+use serde::de::DeserializeOwned;
+
+/// A cached object, in the smallest form that decisions need.
+#[derive(Clone, Debug)]
+pub enum Item {
+    Job(Arc<RayJob>),
+    Cluster(Arc<RayCluster>),
+    Pod(Arc<Pod>),
+    Other(Arc<Object>),
+}
+
+impl Item {
+    /// `None` for an object that we cannot read, which then harms nothing but itself.
+    pub fn parse(kind: &Kind, json: &Json) -> Option<Self> {
+        let parsed = match kind {
+            _ if *kind == Kind::RAY_JOB => resource(kind, json).map(Self::Job),
+            _ if *kind == Kind::RAY_CLUSTER => resource(kind, json).map(Self::Cluster),
+            _ if *kind == Kind::POD => serde_json::from_str(json.text()).map(Self::Pod),
+            _ => Object::parse(kind.clone(), json.text()).map(|mut object| {
+                if *kind == Kind::SECRET {
+                    object.body.remove("data");
+                }
+                Self::Other(Arc::new(object))
+            }),
+        };
+        let name = || json.value()["metadata"]["name"].to_string();
+        parsed.inspect_err(|error| tracing::warn!(%kind, name = name(), %error, "ignoring a malformed object")).ok()
+    }
+
+    pub fn metadata(&self) -> &Meta {
+        match self {
+            Self::Job(job) => &job.metadata,
+            Self::Cluster(cluster) => &cluster.metadata,
+            Self::Pod(pod) => &pod.metadata,
+            Self::Other(object) => &object.metadata,
+        }
+    }
+
+    pub(super) fn metadata_mut(&mut self) -> &mut Meta {
+        match self {
+            Self::Job(job) => &mut Arc::make_mut(job).metadata,
+            Self::Cluster(cluster) => &mut Arc::make_mut(cluster).metadata,
+            Self::Pod(pod) => &mut Arc::make_mut(pod).metadata,
+            Self::Other(object) => &mut Arc::make_mut(object).metadata,
+        }
+    }
+
+    /// Within one kind, a later version is a larger number.
+    pub(super) fn version(&self) -> u64 {
+        self.metadata().resource_version.parse().unwrap_or(0)
+    }
+
+    /// Some kinds can only be watched whole, and most of their objects are none of our business.
+    pub(super) fn is_relevant(&self) -> bool {
+        match self {
+            Self::Other(object) if !object.metadata.namespace.is_empty() => {
+                object.metadata.owner_references.iter().any(|owner| owner.api_version.starts_with("ray.io/"))
+            }
+            _ => true,
+        }
+    }
+
+    pub fn into_job(self) -> Option<Arc<RayJob>> {
+        if let Self::Job(job) = self { Some(job) } else { None }
+    }
+
+    pub fn into_cluster(self) -> Option<Arc<RayCluster>> {
+        if let Self::Cluster(cluster) = self { Some(cluster) } else { None }
+    }
+
+    pub fn into_pod(self) -> Option<Arc<Pod>> {
+        if let Self::Pod(pod) = self { Some(pod) } else { None }
+    }
+
+    pub fn into_object(self) -> Option<Arc<Object>> {
+        if let Self::Other(object) = self { Some(object) } else { None }
+    }
+}
+
+fn resource<Status: DeserializeOwned + Default + PartialEq>(
+    kind: &Kind,
+    json: &Json,
+) -> serde_json::Result<Arc<Resource<Status>>> {
+    let Kind { api_version, kind } = kind.clone();
+    Ok(Arc::new(Resource { api_version, kind, ..serde_json::from_str(json.text())? }))
+}

@@ -1,0 +1,84 @@
+//! What the operator knows of Kubernetes: watches, plus the answers to its own writes.
+//!
+//! Because of the latter, a pass never repeats what the one before it did, however far a watch lags.
+
+mod item;
+mod table;
+mod view;
+mod watches;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use item::Item;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rayprism_api::job::RayJob;
+use rayprism_api::json::Json;
+use rayprism_api::object::{Kind, ObjectRef};
+use table::Table;
+pub use view::View;
+pub use watches::Watches;
+
+/// An object before and after: one of the two is there.
+pub struct Change {
+    pub old: Option<Item>,
+    pub new: Option<Item>,
+    /// A deleted object as the server last had it.
+    pub last: Option<Item>,
+}
+
+type Listener = Box<dyn Fn(&Change) + Send + Sync>;
+
+pub struct Cache {
+    tables: Mutex<HashMap<Kind, Table>>,
+    listener: Listener,
+}
+
+impl Cache {
+    /// `listener` is called after each change, outside the cache's lock.
+    pub fn new(listener: impl Fn(&Change) + Send + Sync + 'static) -> Self {
+        Self { tables: Mutex::default(), listener: Box::new(listener) }
+    }
+
+    fn table<T>(&self, kind: &Kind, with: impl FnOnce(&mut Table) -> T) -> T {
+        let mut tables = self.tables.lock();
+        match tables.get_mut(kind) {
+            Some(table) => with(table),
+            None => with(tables.entry(kind.clone()).or_default()),
+        }
+    }
+
+    /// Returns whether anything changed.
+    fn edit<C: IntoIterator<Item = Change>>(&self, kind: &Kind, edit: impl FnOnce(&mut Table) -> C) -> bool {
+        self.table(kind, edit).into_iter().inspect(|change| (self.listener)(change)).count() > 0
+    }
+
+    pub fn get(&self, target: &ObjectRef) -> Option<Item> {
+        self.table(&target.kind, |table| table.get(&target.namespace, &target.name).cloned())
+    }
+
+    pub fn all(&self, kind: &Kind) -> Vec<Item> {
+        self.table(kind, |table| table.items().cloned().collect())
+    }
+
+    pub fn jobs(&self) -> Vec<Arc<RayJob>> {
+        self.all(&Kind::RAY_JOB).into_iter().filter_map(Item::into_job).collect()
+    }
+
+    /// Takes in what a write or a live read returned. Returns the object, and whether it was news.
+    pub(crate) fn learn(&self, kind: &Kind, json: &Json) -> Option<(Item, bool)> {
+        let item = Item::parse(kind, json)?;
+        Some((item.clone(), self.edit(kind, |table| table.learn(item))))
+    }
+
+    /// Notes that a deletion was accepted.
+    pub(crate) fn mark_deleting(&self, target: &ObjectRef, uid: &str, now: Timestamp) {
+        self.edit(&target.kind, |table| table.mark_deleting(target, uid, now));
+    }
+
+    /// Notes that the server does not have the object.
+    pub(crate) fn forget(&self, target: &ObjectRef, uid: &str) {
+        self.edit(&target.kind, |table| table.remove(&target.namespace, &target.name, uid));
+    }
+}

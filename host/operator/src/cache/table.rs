@@ -1,0 +1,185 @@
+//! The objects of one kind, and the rules by which an answer and a watch event overtake each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use rayprism_api::condition::whole_seconds;
+use rayprism_api::object::{Meta, ObjectRef};
+
+use super::{Change, Item};
+use crate::api::Scope;
+
+#[derive(Default)]
+pub(super) struct Table {
+    /// By namespace, then by name.
+    objects: BTreeMap<String, BTreeMap<String, Entry>>,
+    /// An owner's UID, and the name of something that it owns.
+    owned: BTreeSet<(Box<str>, Box<str>)>,
+    feeds: Vec<Feed>,
+    /// Counts the lists that have started.
+    round: u64,
+}
+
+struct Entry {
+    item: Item,
+    /// The round in which it was last heard of.
+    round: u64,
+}
+
+/// One watch.
+struct Feed {
+    scope: Scope,
+    /// The watch has told us of everything up to this version.
+    caught_up_to: u64,
+    /// While it lists: the round of that list, and the latest version in it.
+    listing: Option<(u64, u64)>,
+}
+
+impl Table {
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Item> {
+        Some(&self.objects.get(namespace)?.get(name)?.item)
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.objects.values().flat_map(BTreeMap::values).map(|entry| &entry.item)
+    }
+
+    pub fn owned_by<'a>(&'a self, owner: &'a Meta) -> impl Iterator<Item = &'a Item> {
+        let from_first = self.owned.range((owner.uid.as_str().into(), Box::default())..);
+        from_first.take_while(|(uid, _)| **uid == owner.uid).filter_map(|(_, name)| self.get(&owner.namespace, name))
+    }
+
+    pub fn add_feed(&mut self, scope: Scope) -> usize {
+        self.feeds.push(Feed { scope, caught_up_to: 0, listing: None });
+        self.feeds.len() - 1
+    }
+
+    pub fn start_list(&mut self, feed: usize) {
+        self.round += 1;
+        self.feeds[feed].listing = Some((self.round, 0));
+    }
+
+    /// Drops what the list did not hold, unless we have heard of it since the list began.
+    pub fn end_list(&mut self, feed: usize) -> Vec<Change> {
+        let feed = &mut self.feeds[feed];
+        let Some((round, latest)) = feed.listing.take() else { return Vec::new() };
+        feed.caught_up_to = feed.caught_up_to.max(latest);
+        let entries = self.objects.values().flat_map(BTreeMap::values);
+        let unlisted = entries.filter(|entry| entry.round < round && feed.scope.contains(entry.item.metadata()));
+        let unlisted: Vec<Item> = unlisted.map(|entry| entry.item.clone()).collect();
+        unlisted.iter().map(Item::metadata).filter_map(|it| self.remove(&it.namespace, &it.name, &it.uid)).collect()
+    }
+
+    pub fn watched(&mut self, feed: usize, item: Item) -> Option<Change> {
+        self.advance(feed, &item);
+        self.put(item)
+    }
+
+    pub fn watched_deletion(&mut self, feed: usize, item: Item) -> Option<Change> {
+        self.advance(feed, &item);
+        let Meta { namespace, name, uid, .. } = item.metadata();
+        Some(Change { last: Some(item.clone()), ..self.remove(namespace, name, uid)? })
+    }
+
+    fn advance(&mut self, feed: usize, item: &Item) {
+        let Feed { caught_up_to, listing, .. } = &mut self.feeds[feed];
+        let latest = listing.as_mut().map_or(caught_up_to, |(_, latest)| latest);
+        *latest = item.version().max(*latest);
+    }
+
+    /// An answer can arrive after the watch has shown the object, and even its deletion. Then it must not return.
+    pub fn learn(&mut self, item: Item) -> Option<Change> {
+        let is_passed = |feed: &Feed| feed.scope.contains(item.metadata()) && feed.caught_up_to >= item.version();
+        if self.feeds.iter().any(is_passed) { None } else { self.put(item) }
+    }
+
+    fn put(&mut self, item: Item) -> Option<Change> {
+        let Meta { namespace, name, uid, .. } = item.metadata();
+        if let Some(entry) = self.objects.get_mut(namespace).and_then(|names| names.get_mut(name))
+            && entry.item.version() >= item.version()
+        {
+            entry.round = self.round;
+            return None;
+        }
+        if !item.is_relevant() {
+            return self.remove(namespace, name, uid);
+        }
+        let entry = Entry { item: item.clone(), round: self.round };
+        let old = self.objects.entry(namespace.clone()).or_default().insert(name.clone(), entry).map(|old| old.item);
+        if old.as_ref().is_none_or(|old| old.metadata().owner_references != item.metadata().owner_references) {
+            old.iter().flat_map(owner_keys).for_each(|key| _ = self.owned.remove(&key));
+            self.owned.extend(owner_keys(&item));
+        }
+        Some(Change { old, new: Some(item), last: None })
+    }
+
+    pub fn remove(&mut self, namespace: &str, name: &str, uid: &str) -> Option<Change> {
+        self.get(namespace, name).filter(|item| item.metadata().uid == uid)?;
+        let names = self.objects.get_mut(namespace)?;
+        let old = names.remove(name)?.item;
+        if names.is_empty() {
+            self.objects.remove(namespace);
+        }
+        owner_keys(&old).for_each(|key| _ = self.owned.remove(&key));
+        Some(Change { old: Some(old), new: None, last: None })
+    }
+
+    pub fn mark_deleting(&mut self, target: &ObjectRef, uid: &str, now: Timestamp) -> Option<Change> {
+        let item = &mut self.objects.get_mut(&target.namespace)?.get_mut(&target.name)?.item;
+        let old = Some(item.clone()).filter(|old| old.metadata().uid == uid && !old.metadata().is_deleting())?;
+        item.metadata_mut().deletion_timestamp = Some(whole_seconds(now));
+        Some(Change { old: Some(old), new: Some(item.clone()), last: None })
+    }
+}
+
+fn owner_keys(item: &Item) -> impl Iterator<Item = (Box<str>, Box<str>)> {
+    let metadata = item.metadata();
+    metadata.owner_references.iter().map(|owner| (owner.uid.as_str().into(), metadata.name.as_str().into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use rayprism_api::json::Json;
+    use rayprism_api::object::Kind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::Filter;
+
+    fn pod(uid: &str, version: u64) -> Item {
+        let metadata = json!({"namespace": "n", "name": "p", "uid": uid, "resourceVersion": version.to_string()});
+        Item::parse(&Kind::POD, &Json::of(&json!({"metadata": metadata}))).unwrap()
+    }
+
+    fn watched_table() -> Table {
+        let mut table = Table::default();
+        table.add_feed(Scope { kind: Kind::POD, namespace: None, filter: Filter::All });
+        table
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_a_deleted_object_back() {
+        let mut table = watched_table();
+        table.watched(0, pod("a", 5));
+        table.watched_deletion(0, pod("a", 6));
+        assert!(table.learn(pod("a", 5)).is_none() && table.get("n", "p").is_none());
+    }
+
+    #[test]
+    fn a_late_watch_does_not_undo_our_own_write() {
+        let mut table = watched_table();
+        table.learn(pod("new", 9));
+        assert!(table.watched(0, pod("old", 5)).is_none() && table.watched_deletion(0, pod("old", 6)).is_none());
+        assert_eq!(table.get("n", "p").unwrap().version(), 9);
+    }
+
+    #[test]
+    fn a_list_drops_what_it_lacks_unless_that_was_written_meanwhile() {
+        let mut table = watched_table();
+        table.start_list(0);
+        table.learn(pod("a", 5));
+        assert!(table.end_list(0).is_empty());
+        table.start_list(0);
+        assert_eq!(table.end_list(0).len(), 1);
+    }
+}

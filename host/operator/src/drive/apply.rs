@@ -1,0 +1,165 @@
+//! Carrying out a decision.
+
+use futures::future::join_all;
+use rayprism_api::object::{Kind, Meta, ObjectRef};
+use rayprism_core::{Effect, Refusals};
+use serde::Serialize;
+
+use crate::api::{ApiError, Patch};
+use crate::cache::Item;
+use crate::operator::Context;
+
+/// Pods are written side by side, in batches that double up to this size, so that a quota costs one failed request.
+const LARGEST_BATCH: usize = 16;
+
+/// Writes on behalf of one resource.
+pub(super) struct Writer<'a> {
+    pub context: &'a Context,
+    pub kind: &'a Kind,
+    pub subject: &'a Meta,
+    pub refusals: &'a mut Refusals,
+    /// Objects whose last write may or may not have happened.
+    pub in_doubt: &'a mut Vec<ObjectRef>,
+}
+
+/// Why the rest of a decision no longer holds.
+enum Setback {
+    /// The cache has learnt something that the decision did not know.
+    News,
+    Refused {
+        message: String,
+        held_by: Option<String>,
+    },
+    Failed(ApiError),
+}
+
+/// Reads whatever is in doubt, so that the next decision does not do it twice.
+pub(super) async fn settle_doubts(context: &Context, in_doubt: &mut Vec<ObjectRef>) -> Result<(), ApiError> {
+    while let Some(target) = in_doubt.last() {
+        match context.api.find(target).await {
+            Err(error) if !error.is_refusal() => return Err(error),
+            found => _ = found.ok().flatten().map(|json| context.cache.learn(&target.kind, &json)),
+        }
+        in_doubt.pop();
+    }
+    Ok(())
+}
+
+impl Writer<'_> {
+    /// Returns the subject's version after the effects, or `None` if the decision must be made again.
+    pub async fn apply(&mut self, effects: &[Effect]) -> Result<Option<String>, ApiError> {
+        let mut version = self.subject.resource_version.clone();
+        let (mut rest, mut batch_size) = (effects, 1);
+        while !rest.is_empty() {
+            let is_pod = |effect: &&Effect| effect.written().is_some_and(|target| target.kind == Kind::POD);
+            let batch;
+            (batch, rest) = rest.split_at(rest.iter().take(batch_size).take_while(is_pod).count().max(1));
+            batch_size =
+                if batch.iter().all(|effect| is_pod(&effect)) { (batch_size * 2).min(LARGEST_BATCH) } else { 1 };
+
+            let mut verdict = Ok(true);
+            for (effect, outcome) in batch.iter().zip(join_all(batch.iter().map(|effect| self.perform(effect))).await) {
+                match outcome {
+                    Ok(written) => {
+                        if verdict.as_ref().is_ok_and(|going_well| *going_well) {
+                            self.refusals.accept(effect);
+                        }
+                        let own = written.filter(|item| item.metadata().uid == self.subject.uid);
+                        own.into_iter().for_each(|own| version.clone_from(&own.metadata().resource_version));
+                    }
+                    Err(setback) => verdict = verdict.and(self.note(effect, setback).map(|()| false)),
+                }
+            }
+            if !verdict? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(version))
+    }
+
+    fn note(&mut self, effect: &Effect, setback: Setback) -> Result<(), ApiError> {
+        match setback {
+            Setback::News => {}
+            Setback::Refused { message, held_by } => self.refusals.refuse(effect, message, held_by, self.context.now()),
+            Setback::Failed(error) => {
+                self.in_doubt.extend(effect.written().cloned());
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn perform(&self, effect: &Effect) -> Result<Option<Item>, Setback> {
+        let Context { api, cache, .. } = self.context;
+        let (target, written) = match effect {
+            Effect::Event(event) => {
+                self.context.report(self.kind, self.subject, event.clone());
+                return Ok(None);
+            }
+            Effect::ConfirmAbsent(target) => {
+                let found = api.find(target).await.map_err(Setback::Failed)?;
+                let is_news =
+                    found.and_then(|json| cache.learn(&target.kind, &json)).is_some_and(|(_, is_news)| is_news);
+                return if is_news { Err(Setback::News) } else { Ok(None) };
+            }
+            Effect::Delete { target, uid, foreground } => {
+                match api.delete(target, uid, *foreground).await {
+                    Ok(()) => cache.mark_deleting(target, uid, self.context.now()),
+                    Err(error) if error.code == 404 => cache.forget(target, uid),
+                    Err(error) => return Err(self.classify(target, error)),
+                }
+                return Ok(None);
+            }
+            Effect::Create(draft) => match api.create(&draft.target, &draft.body).await {
+                Err(error) if error.code == 409 => return Err(self.explain_clash(&draft.target, error).await),
+                created => (&draft.target, created),
+            },
+            Effect::Apply(draft) => (&draft.target, api.patch(&draft.target, Patch::Apply, &draft.body).await),
+            Effect::Patch(draft) => (&draft.target, api.patch(&draft.target, Patch::Merge, &draft.body).await),
+        };
+        let written = written.map_err(|error| self.classify(target, error))?;
+        Ok(cache.learn(&target.kind, &written).map(|(item, _)| item))
+    }
+
+    fn classify(&self, target: &ObjectRef, error: ApiError) -> Setback {
+        // Nothing may follow a failed write to the subject itself, so there is nothing to work around.
+        let is_own = target.kind == *self.kind && target.name == self.subject.name;
+        match error.is_refusal() && !is_own {
+            true => Setback::Refused { message: format!("Cannot write {target}: {error}"), held_by: None },
+            false => Setback::Failed(error),
+        }
+    }
+
+    /// The name is taken: by an earlier write of ours, or by someone else.
+    async fn explain_clash(&self, target: &ObjectRef, error: ApiError) -> Setback {
+        let found = match self.context.api.find(target).await {
+            Ok(found) => found.and_then(|json| self.context.cache.learn(&target.kind, &json)),
+            Err(error) => return Setback::Failed(error),
+        };
+        let Some((holder, is_news)) = found else { return Setback::Failed(error) };
+        let holder = holder.metadata();
+        let controller = holder.controller();
+        if holder.owner_references.iter().any(|owner| owner.uid == self.subject.uid) {
+            let hidden = format!("{target} exists, but has lost the labels by which the operator finds it");
+            return if is_news || self.context.cache.get(target).is_some() {
+                Setback::News
+            } else {
+                Setback::Refused { message: hidden, held_by: None }
+            };
+        }
+        let whose = controller.map_or("someone else".to_owned(), |owner| format!("{} {}", owner.kind, owner.name));
+        let held_by = Some(controller.map(|owner| owner.kind.clone()).unwrap_or_default());
+        Setback::Refused { message: format!("{target} already exists, and belongs to {whose}"), held_by }
+    }
+
+    pub async fn set_status(
+        &mut self,
+        version: &str,
+        status: &(impl Serialize + Sync),
+    ) -> Result<Option<Item>, ApiError> {
+        let target = self.kind.named(&self.subject.namespace, &self.subject.name);
+        let written = self.context.api.set_status(&target, version, status).await;
+        let written = written.inspect_err(|error| self.in_doubt.extend((error.code != 409).then_some(target)))?;
+        Ok(self.context.cache.learn(self.kind, &written).map(|(item, _)| item))
+    }
+}

@@ -1,0 +1,91 @@
+//! KubeRay's metrics for each resource, for the dashboards that were built on them.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use rayprism_api::condition::PROVISIONED;
+use rayprism_api::job::{AttemptRecord, Phase, RayJob};
+use rayprism_api::keys;
+use rayprism_api::object::{Kind, Meta};
+
+use super::{Labels, labels};
+use crate::cache::{Cache, Change, Item};
+
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+
+/// The one thing that the resources do not hold: how long the attempts took that were retried. By the job's UID.
+#[derive(Default)]
+pub(super) struct History(Mutex<HashMap<String, Vec<(i32, f64)>>>);
+
+impl History {
+    pub fn observe(&self, change: &Change) {
+        match (&change.old, &change.new) {
+            (Some(Item::Job(old)), Some(Item::Job(new)))
+                if old.status.phase.is_active() && new.status.phase == Phase::Retrying =>
+            {
+                let took = AttemptRecord::stored(new).and_then(|record| running_time(new, record.ended?));
+                self.0
+                    .lock()
+                    .entry(new.metadata.uid.clone())
+                    .or_default()
+                    .extend(took.map(|took| (old.status.failed, took)));
+            }
+            (Some(Item::Job(old)), None) => _ = self.0.lock().remove(&old.metadata.uid),
+            _ => {}
+        }
+    }
+
+    pub fn register(&self, registry: &mut Registry, cache: &Cache) {
+        let mut gauges = |name: &str, help: &str| {
+            let family = Gauges::default();
+            registry.register(name, help, family.clone());
+            move |of: &Meta, extra: Labels, value: f64| {
+                let identity = labels([("name", &of.name), ("namespace", &of.namespace), ("uid", &of.uid)]);
+                family.get_or_create(&[identity, extra].concat()).set(value);
+            }
+        };
+        let info = gauges("cluster_info", "A RayCluster exists");
+        let provisioned = gauges("cluster_condition_provisioned", "Whether all of a cluster's Pods have been ready");
+        let provisioning = gauges("cluster_provisioned_duration_seconds", "Time until they first were");
+        for cluster in cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::into_cluster) {
+            let of = &cluster.metadata;
+            let done = cluster.status.conditions.get(PROVISIONED).filter(|condition| condition.status == "True");
+            info(of, labels([("owner_kind", of.label(keys::ORIGIN_KIND).unwrap_or("None"))]), 1.0);
+            provisioned(of, labels([("condition", &done.is_some().to_string())]), 1.0);
+            if let Some((done, created)) = done.zip(of.creation_timestamp.as_ref()) {
+                provisioning(of, Vec::new(), done.last_transition_time.0.duration_since(created.0).as_secs_f64());
+            }
+        }
+
+        let info = gauges("job_info", "A RayJob exists");
+        let phase = gauges("job_deployment_status", "A RayJob's phase");
+        let execution = gauges("job_execution_duration_seconds", "Time of an attempt that has ended");
+        let retried = self.0.lock();
+        for job in cache.jobs() {
+            let (of, status) = (&job.metadata, &job.status);
+            info(of, Vec::new(), 1.0);
+            phase(of, labels([("deployment_status", &status.phase.to_string())]), 1.0);
+            let earlier =
+                retried.get(&of.uid).into_iter().flatten().map(|(retries, took)| (Phase::Retrying, *retries, *took));
+            let retries = status.failed - i32::from(status.phase == Phase::Failed);
+            let last =
+                status.end_time.as_ref().and_then(|end| Some((status.phase, retries, running_time(&job, end.0)?)));
+            for (phase, retries, took) in earlier.chain(last) {
+                execution(
+                    of,
+                    labels([("job_deployment_status", &phase.to_string()), ("retry_count", &retries.to_string())]),
+                    took,
+                );
+            }
+        }
+    }
+}
+
+fn running_time(job: &RayJob, end: Timestamp) -> Option<f64> {
+    Some(end.duration_since(job.status.start_time.as_ref()?.0).as_secs_f64())
+}

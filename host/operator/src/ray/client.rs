@@ -1,0 +1,156 @@
+//! The four calls that the operator makes, and what Ray's answers to them mean.
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use rayprism_api::guest::{JobRecord, SubmitOutcome};
+use rayprism_api::job::JobStatus;
+use rayprism_api::json::Json;
+use rayprism_api::object::Kind;
+use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
+use rayprism_core::job::{Dashboard, TokenSource};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Reply, Request};
+use crate::api::segment;
+use crate::operator::Context;
+
+const READ_DEADLINE: Duration = Duration::from_secs(5);
+/// A new head holds the first submission for up to 10 s.
+const WRITE_DEADLINE: Duration = Duration::from_secs(20);
+
+/// An error is the cause of there being no usable answer.
+pub(super) struct RayClient<'a> {
+    pub context: &'a Context,
+    pub dashboard: Dashboard,
+    /// Read only once Ray asks for it, since a cluster without auth refuses a request that has one.
+    pub token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    session_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct JobDetails {
+    status: JobStatus,
+    message: Option<String>,
+    error_type: Option<String>,
+    driver_exit_code: Option<i32>,
+    start_time: Option<i64>,
+    end_time: Option<i64>,
+}
+
+impl RayClient<'_> {
+    pub async fn session(&mut self) -> Result<String, String> {
+        let version: Version = parse(&self.call(Method::GET, "/api/version", "").await?)?;
+        // Early versions of Ray do not name their session. There, only a new head Pod shows a restart.
+        Ok(keep_start(version.session_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("unnamed"), 128))
+    }
+
+    pub async fn job(&mut self, id: &str) -> Result<Option<JobRecord>, String> {
+        let reply = self.call(Method::GET, &format!("/api/jobs/{}", segment(id)), "").await?;
+        // Any other 404 is from a wrong route, and says nothing about the job.
+        if reply.status == 404 && String::from_utf8_lossy(&reply.body).contains("does not exist") {
+            return Ok(None);
+        }
+        let details: JobDetails = parse(&reply)?;
+        // Times end up in status, where one beyond the year 9999 would be refused.
+        let time = |millis: Option<i64>| {
+            millis.filter(|millis| *millis > 0).and_then(|it| Timestamp::from_millisecond(it).ok())
+        };
+        Ok(Some(JobRecord {
+            status: details.status,
+            message: keep_end(&details.message.unwrap_or_default(), MESSAGE_BYTES),
+            error_type: details.error_type.map(|name| keep_start(&name, 128)),
+            exit_code: details.driver_exit_code,
+            started_at: time(details.start_time),
+            ended_at: time(details.end_time),
+        }))
+    }
+
+    /// After an error the job may or may not have been taken. Posting again is safe: Ray refuses a duplicate id.
+    pub async fn submit(&mut self, id: &str, request: &Json) -> Result<SubmitOutcome, String> {
+        let mut body = request.value();
+        body["submission_id"] = id.into();
+        let reply = self.call(Method::POST, "/api/jobs/", &body.to_string()).await?;
+        let cause = last_line(&reply);
+        match reply.status {
+            200 => Ok(SubmitOutcome::Accepted),
+            500 if cause.contains("already exists") => Ok(SubmitOutcome::Accepted),
+            // Ray answers some bad requests with a 500 and a traceback.
+            400 | 413 | 500 if reply.status != 500 || cause.starts_with("ValueError") => {
+                Ok(SubmitOutcome::Rejected(cause))
+            }
+            _ => Err(failure(&reply)),
+        }
+    }
+
+    pub async fn stop(&mut self, id: &str) -> Result<(), String> {
+        parse::<serde::de::IgnoredAny>(&self.call(Method::POST, &format!("/api/jobs/{}/stop", segment(id)), "").await?)
+            .map(drop)
+    }
+
+    async fn call(&mut self, method: Method, path: &str, body: &str) -> Result<Reply, String> {
+        let reply = self.send(method.clone(), path, body).await?;
+        if !matches!(reply.status, 401 | 403) {
+            return Ok(reply);
+        }
+        let token = self.read_token().await?;
+        if token == self.token {
+            return Err(token
+                .map_or("it wants a token, and the cluster's spec names none", |_| "it refuses the cluster's token")
+                .into());
+        }
+        self.token = token;
+        self.send(method, path, body).await
+    }
+
+    async fn send(&self, method: Method, path: &str, body: &str) -> Result<Reply, String> {
+        let deadline = if body.is_empty() { READ_DEADLINE } else { WRITE_DEADLINE };
+        let sent = self.context.ray.send(&self.dashboard, Request { method, path, token: self.token.as_deref(), body });
+        tokio::time::timeout(deadline, sent).await.map_err(|_| format!("no answer within {} s", deadline.as_secs()))?
+    }
+
+    async fn read_token(&self) -> Result<Option<String>, String> {
+        for source in &self.dashboard.tokens {
+            let token = match source {
+                TokenSource::Literal(token) => Some(token.clone()),
+                TokenSource::Secret { name, key } => {
+                    let secret = self.context.api.find(&Kind::SECRET.named(&self.dashboard.namespace, name)).await;
+                    let secret =
+                        secret.map_err(|error| format!("cannot read the token from Secret {name}: {error}"))?;
+                    let value = secret.and_then(|secret| secret.parse::<Secret>("").ok()?.data?.remove(key));
+                    value.map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned())
+                }
+            };
+            if let Some(token) = token {
+                return Ok(Some(token.trim().to_owned()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, String> {
+    if reply.status != 200 {
+        return Err(failure(reply));
+    }
+    let text = String::from_utf8_lossy(&reply.body);
+    // Python writes a lone surrogate for a byte that is not UTF-8, which JSON parsers refuse.
+    let parsed = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&text.replace("\\udc", "\\u00")));
+    parsed.map_err(|_| "its answer is not the JSON that Ray gives".to_owned())
+}
+
+fn failure(reply: &Reply) -> String {
+    format!("HTTP {}: {}", reply.status, last_line(reply))
+}
+
+/// Ray's errors are tracebacks, with the reason at the end.
+fn last_line(reply: &Reply) -> String {
+    keep_start(String::from_utf8_lossy(&reply.body).trim_end().lines().next_back().unwrap_or_default(), 500)
+}
