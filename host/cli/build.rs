@@ -1,0 +1,34 @@
+//! Embeds the SDK, the WIT and the built-in modes' sources and cases, for `rayprism mode new`.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+
+fn main() -> Result<()> {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
+    let mut files = Vec::new();
+    for folder in ["wit", "guests"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(folder).display());
+        collect(&workspace.join(folder), &mut files)?;
+    }
+    files.sort();
+    let mut table = String::new();
+    for file in files {
+        writeln!(table, "({:?}, include_str!({file:?})),", file.strip_prefix(&workspace)?)?;
+    }
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("sources.rs"), format!("&[{table}]"))?)
+}
+
+fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let (path, wanted) = (entry?.path(), ["rs", "py", "wit", "yaml"]);
+        if path.is_dir() && !path.is_symlink() && !path.ends_with("examples") {
+            collect(&path, files)?;
+        } else if path.extension().is_some_and(|extension| wanted.iter().any(|wanted| extension == *wanted)) {
+            files.push(path);
+        }
+    }
+    Ok(())
+}

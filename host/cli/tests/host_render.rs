@@ -1,0 +1,312 @@
+//! `rayprism render`, and through it validation and the making of Pods.
+#![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+fn render_bytes(manifest: &[u8], flags: &[&str]) -> Result<Vec<Value>, String> {
+    let mut file = tempfile::Builder::new().suffix("-manifest.yaml").tempfile().unwrap();
+    file.write_all(manifest).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_rayprism"))
+        .args(["render", "-o", "json"])
+        .arg(file.path())
+        .args(flags)
+        .output()
+        .unwrap();
+    match output.status.code() {
+        Some(0) => {
+            Ok(serde_json::from_value(serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"].take())
+                .unwrap())
+        }
+        Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("{output:?}"),
+    }
+}
+
+fn render(manifest: &Value, flags: &[&str]) -> Vec<Value> {
+    render_bytes(manifest.to_string().as_bytes(), flags).unwrap()
+}
+
+/// A job with a head and two workers, with values set at dotted paths. `C`, `H` and `W` stand for the cluster, the
+/// head and the worker group.
+fn job(changes: Value) -> Value {
+    let template = json!({"spec": {"containers": [{"name": "ray", "image": "ray", "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}}]}});
+    let workers = json!([{"groupName": "g", "replicas": 2, "template": template}]);
+    let cluster = json!({"rayVersion": "2.55.0", "headGroupSpec": {"template": template}, "workerGroupSpecs": workers});
+    let mut job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "j"}, "spec": {"rayClusterSpec": cluster}});
+    for (path, value) in changes.as_object().unwrap() {
+        let path = path.replacen("H.", "C.headGroupSpec.", 1).replacen("W.", "C.workerGroupSpecs.0.", 1).replacen(
+            "C.",
+            "spec.rayClusterSpec.",
+            1,
+        );
+        let field = path.split('.').fold(&mut job, |at, step| {
+            if let Ok(index) = step.parse::<usize>() { &mut at[index] } else { &mut at[step] }
+        });
+        *field = value.clone();
+    }
+    job
+}
+
+fn kinds(objects: &[Value]) -> Vec<&str> {
+    objects.iter().map(|object| object["kind"].as_str().unwrap()).collect()
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, node_type: Option<&str>) -> &'a Value {
+    let is_of_type =
+        |object: &Value| node_type.is_none_or(|wanted| object["metadata"]["labels"]["ray.io/node-type"] == wanted);
+    objects.iter().find(|object| object["kind"] == kind && is_of_type(object)).unwrap()
+}
+
+fn worker_start(changes: Value) -> String {
+    find(&render(&job(changes), &[]), "Pod", Some("worker"))["spec"]["containers"][0]["args"][0]
+        .as_str()
+        .unwrap()
+        .to_owned()
+}
+
+#[test]
+fn each_mode_leads_to_its_own_objects() {
+    let cluster = ["RayCluster", "Service", "Pod", "Pod", "Pod"];
+    for (mode, more) in [
+        ("K8sJobMode", &["Job", "Service"][..]),
+        ("HTTPMode", &["Service"]),
+        ("InteractiveMode", &[]),
+        ("SidecarMode", &[]),
+    ] {
+        assert_eq!(
+            kinds(&render(&job(json!({"spec.submissionMode": mode})), &[])),
+            [&cluster, more].concat(),
+            "{mode}"
+        );
+    }
+    let selecting = job(json!({"spec.rayClusterSpec": null, "spec.clusterSelector": {"ray.io/cluster": "shared"}}));
+    assert_eq!(kinds(&render(&selecting, &[])), ["Job"]);
+}
+
+#[test]
+fn a_manifest_renders_the_same_however_it_was_saved() {
+    let plain = std::fs::read_to_string("../../samples/sidecar.yaml").unwrap().replace("cpu: 200m", "cpu: \"1\"");
+    let as_json = rayprism_api::yaml::documents(&plain).unwrap().remove(0);
+    let other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: x}\n";
+    let utf_16: Vec<u8> = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let anchored =
+        plain.replacen("image: ", "image: &image ", 1).replace("  image: rayproject/ray:2.55.0", "  image: *image");
+    let variants = [
+        format!("\u{feff}{}", plain.replace('\n', "\r\n")),
+        format!("---\n{other}---\n{plain}---\n"),
+        json!({"apiVersion": "v1", "kind": "List", "items": [as_json]}).to_string(),
+        plain.replace("cpu: \"1\"", "cpu: 1"),
+        anchored,
+    ];
+    let expected = render_bytes(plain.as_bytes(), &[]).unwrap();
+    for variant in variants.iter().map(String::as_bytes).chain([&utf_16[..]]) {
+        assert_eq!(render_bytes(variant, &[]).as_ref(), Ok(&expected), "{}", String::from_utf8_lossy(variant));
+    }
+}
+
+#[test]
+fn bad_input_names_the_file_the_field_and_the_cause() {
+    let rule = |policy, ttl| json!({"policy": policy, "condition": {"jobStatus": "FAILED", "ttlSeconds": ttl}});
+    let selector = json!({"ray.io/cluster": "c"});
+    let pair = |policy| json!({"onSuccess": {"policy": policy}, "onFailure": {"policy": policy}});
+    for (changes, expected) in [
+        (json!({"apiVersion": "ray.io/v2"}), "apiVersion: must be ray.io/v1"),
+        (json!({"metadata.name": "x".repeat(48)}), "metadata.name: has 48 characters, and may have 47"),
+        (json!({"metadata.name": "1st"}), "metadata.name: must be lower-case"),
+        (json!({"spec.entrypiont": "x"}), "spec.entrypiont: unknown field"),
+        (json!({"W.replicas": "two"}), "workerGroupSpecs[0].replicas: invalid type"),
+        (json!({"W.replicas": 2_000_000_000}), "asks for 2000000000 worker Pods"),
+        (json!({"W.minReplicas": 3, "W.maxReplicas": 2}), "minReplicas: is above maxReplicas"),
+        (
+            json!({"W.template.spec.containers.0.resources.limits.memory": "1GB"}),
+            "limits.memory: \"1GB\" is not a quantity",
+        ),
+        (
+            json!({"W.resources": {"CPU": "1"}, "W.rayStartParams": {"num-cpus": "1"}}),
+            "rayStartParams.num-cpus: cannot be used",
+        ),
+        (json!({"W.idleTimeoutSeconds": 5}), "idleTimeoutSeconds: needs autoscaler v2"),
+        (json!({"H.template.spec.containers": []}), "containers: needs a container"),
+        (json!({"C.tlsOptions": {"enabled": false}}), "tlsOptions: is not supported"),
+        (json!({"C.gcsFaultToleranceOptions": {"backend": "rocksdb"}}), "backend: is not supported"),
+        (json!({"C.rayVersion": "2.51.0", "C.authOptions": {"mode": "token"}}), "token needs rayVersion 2.52"),
+        (json!({"C.authOptions": {"mode": "token", "enableK8sTokenAuth": true}}), "cannot be used in a RayJob"),
+        (json!({"spec.rayClusterSpec": null}), "spec.rayClusterSpec: is needed"),
+        (json!({"spec.clusterSelector": {"name": "c"}}), "clusterSelector: needs a cluster's name"),
+        (json!({"spec.submissionMode": "Nope"}), "there is no mode Nope; the modes are HTTPMode,"),
+        (
+            json!({"spec.submissionMode": "SidecarMode", "spec.clusterSelector": selector}),
+            "spec.clusterSelector: cannot be used",
+        ),
+        (json!({"spec.jobId": "a%20b"}), "spec.jobId: holds '%'"),
+        (json!({"spec.jobId": "x".repeat(201)}), "spec.jobId: has 201 bytes"),
+        (json!({"spec.runtimeEnvYAML": "env_vars:\r\n  PORT: 80\r\n"}), "spec.runtimeEnvYAML: env_vars.PORT is 80"),
+        (json!({"spec.runtimeEnvYAML": "env_vars: {DEBUG: yes}"}), "env_vars.DEBUG is true"),
+        (json!({"spec.runtimeEnvYAML": "just text"}), "must be one YAML mapping"),
+        (json!({"spec.entrypointResources": "{TPU: 1}"}), "spec.entrypointResources: must be a JSON object"),
+        (json!({"spec.activeDeadlineSeconds": 0}), "activeDeadlineSeconds: must be positive"),
+        (json!({"spec.backoffLimit": -1}), "backoffLimit: must not be negative"),
+        (json!({"spec.suspend": true}), "suspend: needs shutdownAfterJobFinishes"),
+        (json!({"spec.ttlSecondsAfterFinished": 1}), "ttlSecondsAfterFinished: needs shutdownAfterJobFinishes"),
+        (json!({"spec.deletionStrategy": {"onSuccess": {"policy": "DeleteSelf"}}}), "onFailure: needs a policy"),
+        (
+            json!({"spec.deletionStrategy": pair("DeleteCluster"), "spec.clusterSelector": selector}),
+            "cannot be used with clusterSelector",
+        ),
+        (
+            json!({"spec.deletionStrategy": pair("DeleteWorkers"), "C.enableInTreeAutoscaling": true}),
+            "cannot be used with autoscaling",
+        ),
+        (
+            json!({"spec.deletionStrategy.deletionRules": [rule("DeleteSelf", 1), rule("DeleteSelf", 2)]}),
+            "appears twice",
+        ),
+        (
+            json!({"spec.deletionStrategy.deletionRules": [rule("DeleteSelf", 1), rule("DeleteCluster", 2)]}),
+            "must not fall",
+        ),
+    ] {
+        let error = render_bytes(job(changes).to_string().as_bytes(), &[]).expect_err(expected);
+        assert!(
+            error.contains("-manifest.yaml: RayJob ") && error.contains(expected),
+            "expected {expected:?} in: {error}"
+        );
+    }
+    assert!(render_bytes(b"a: [", &[]).unwrap_err().contains("invalid YAML"));
+}
+
+#[test]
+fn ray_start_gets_the_nodes_resources() {
+    let limits = |limits| json!({"W.template.spec.containers.0.resources.limits": limits});
+    for (changes, expected) in [
+        (json!({}), " --memory=1073741824  --metrics-export-port=8080  --num-cpus=1 "),
+        (limits(json!({"nvidia.com/mig-1g.5gb": 2})), " --num-gpus=2 "),
+        (limits(json!({"google.com/tpu": 4})), r#" --resources='{"TPU":4}' "#),
+        (json!({"W.resources": {"CPU": "1500m", "it's": "0.5"}}), r#" --num-cpus=2  --resources='{"it'\''s":0.5}' "#),
+        (json!({"W.labels": {"b": "2", "a": "1"}}), " --labels=a=1,b=2 "),
+        (json!({"W.rayStartParams": {"log-color": "false", "verbose": "True"}}), " --log-color=false "),
+        (json!({"W.template.spec.containers.0.command": ["source", "env"]}), " source  env  && ulimit -n "),
+        (
+            json!({"W.rayStartParams.resources": r#""{\"a\": 1}""#, "W.template.spec.containers.0.resources.limits": {"google.com/tpu": 4}}),
+            r#" --resources='{"TPU":4,"a":1}' "#,
+        ),
+    ] {
+        let start = worker_start(changes);
+        assert!(start.contains(expected), "expected {expected:?} in {start:?}");
+    }
+    assert_eq!(worker_start(json!({"W.template.spec.containers.0.args": ["ray start --block"]})), "ray start --block");
+}
+
+#[test]
+fn ray_2_61_gets_a_token_unless_the_spec_or_the_head_has_decided() {
+    let auth = |mut changes: Value| {
+        changes["C.rayVersion"] = json!("2.61.0");
+        let objects = render(&job(changes), &[]);
+        let submitter = find(&objects, "Job", None)["spec"]["template"]["spec"]["containers"][0].clone();
+        let mode = submitter["env"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == "RAY_AUTH_MODE")
+            .map(|it| it["value"].clone());
+        (kinds(&objects).contains(&"Secret"), mode.unwrap_or_default(), submitter["envFrom"].clone())
+    };
+    let (sources, null) = (json!([{"secretRef": {"name": "auth"}}]), Value::Null);
+    assert_eq!(auth(json!({})), (true, json!("token"), null.clone()));
+    assert_eq!(auth(json!({"C.authOptions.mode": "disabled"})), (false, json!("disabled"), null.clone()));
+    assert_eq!(
+        auth(json!({"H.template.spec.containers.0.env": [{"name": "RAY_AUTH_MODE", "value": "own"}]})),
+        (false, json!("own"), null.clone())
+    );
+    assert_eq!(auth(json!({"H.template.spec.containers.0.envFrom": sources})), (false, null, sources));
+}
+
+#[test]
+fn volcano_gets_one_group_that_counts_the_submitters_resources_but_not_the_submitter() {
+    let objects =
+        render(&job(json!({"metadata.labels": {"volcano.sh/queue-name": "q"}})), &["--batch-scheduler=volcano"]);
+    let group = find(&objects, "PodGroup", None);
+    assert_eq!(group["spec"], json!({"minMember": 3, "minResources": {"cpu": "2", "memory": "3272Mi"}, "queue": "q"}));
+    assert_eq!(kinds(&objects)[..2], ["PodGroup", "RayCluster"]);
+    for pod in [find(&objects, "Pod", Some("worker")), &find(&objects, "Job", None)["spec"]["template"]] {
+        assert_eq!(pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"], group["metadata"]["name"]);
+        assert_eq!(
+            (&pod["spec"]["schedulerName"], &pod["metadata"]["labels"]["volcano.sh/queue-name"]),
+            (&json!("volcano"), &json!("q"))
+        );
+    }
+}
+
+#[test]
+fn the_other_schedulers_get_their_labels_or_refuse_the_job() {
+    let ganged = job(
+        json!({"metadata.labels": {"ray.io/gang-scheduling-enabled": "", "kai.scheduler/queue": "q"}, "W.minReplicas": 1}),
+    );
+    let objects = render(&ganged, &["--batch-scheduler=yunikorn"]);
+    let groups = find(&objects, "Pod", Some("head"))["metadata"]["annotations"]["yunikorn.apache.org/task-groups"]
+        .as_str()
+        .unwrap();
+    let members: Vec<_> = serde_json::from_str::<Vec<Value>>(groups)
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["name"], it["minMember"]]))
+        .collect();
+    assert_eq!(json!(members), json!([["headgroup", 1], ["g", 1], ["submittergroup", 1]]));
+
+    let refusal = |flag| render_bytes(ganged.to_string().as_bytes(), &[flag]).unwrap_err();
+    assert!(
+        refusal("--batch-scheduler=kai-scheduler").contains("KAI")
+            && refusal("--batch-scheduler=scheduler-plugins").contains("RayJobs")
+    );
+    let cluster = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": ganged["metadata"], "spec": ganged["spec"]["rayClusterSpec"]});
+    assert_eq!(
+        find(&render(&cluster, &["--batch-scheduler=kai-scheduler"]), "Pod", None)["metadata"]["labels"]["kai.scheduler/queue"],
+        "q"
+    );
+    assert_eq!(
+        find(&render(&cluster, &["--batch-scheduler=scheduler-plugins"]), "PodGroup", None)["spec"]["minMember"],
+        3
+    );
+}
+
+#[test]
+fn kuberays_config_file_and_gates_have_their_effect() {
+    let mut config = tempfile::NamedTempFile::new().unwrap();
+    let settings = "defaultPodLabels: {team: a}\nworkerSidecarContainers: [{name: shipper}]";
+    write!(config, "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}").unwrap();
+    let flags =
+        ["--config", config.path().to_str().unwrap(), "--feature-gates=RayMultiHostIndexing=false,RayCronJob=false"];
+    let objects = render(&job(json!({})), &flags);
+    let (labels, pod) =
+        (&find(&objects, "Pod", Some("worker"))["metadata"]["labels"], &find(&objects, "Pod", Some("worker"))["spec"]);
+    assert!(
+        labels["team"] == "a"
+            && labels["ray.io/worker-group-replica-index"].is_null()
+            && pod["containers"][1]["name"] == "shipper"
+    );
+    assert!(
+        render_bytes(b"", &["--feature-gates=RayClusterMTLS=true"])
+            .unwrap_err()
+            .contains("RayClusterMTLS is not supported")
+    );
+}
+
+#[test]
+fn each_of_kuberays_samples_renders_or_is_refused_for_an_unsupported_field() {
+    let folder = Path::new("../../../shared/kuberay-v1.7.0/samples");
+    let Ok(files) = std::fs::read_dir(folder) else {
+        // Not `eprintln!`, which the test harness would swallow.
+        _ = writeln!(std::io::stderr(), "NOT RENDERED: {} is absent", folder.display());
+        return;
+    };
+    for path in files.map(|file| file.unwrap().path()) {
+        match render_bytes(&std::fs::read(&path).unwrap(), &[]) {
+            Ok(objects) => assert!(!objects.is_empty(), "{}", path.display()),
+            Err(error) => assert!(error.contains("is not supported by Rayprism"), "{}: {error}", path.display()),
+        }
+    }
+}

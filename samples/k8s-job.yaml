@@ -1,0 +1,37 @@
+# A batch Job submits, and prints the job's log: kubectl logs job/k8s-job
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: k8s-job
+spec:
+  submissionMode: K8sJobMode
+  entrypoint: |
+    python -c '
+    import ray, socket
+    print("The task ran on", ray.get(ray.remote(lambda: socket.gethostname()).remote()))
+    '
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: 2.55.0
+    headGroupSpec:
+      rayStartParams:
+        num-cpus: "0" # Tasks run on the workers.
+      template:
+        spec:
+          containers:
+            - name: ray-head
+              image: rayproject/ray:2.55.0
+              resources:
+                requests: {cpu: 200m, memory: 1Gi}
+                limits: {memory: 3Gi}
+    workerGroupSpecs:
+      - groupName: small
+        replicas: 1
+        template:
+          spec:
+            containers:
+              - name: ray-worker
+                image: rayproject/ray:2.55.0
+                resources:
+                  requests: {cpu: 100m, memory: 512Mi}
+                  limits: {memory: 2Gi}
