@@ -1,0 +1,116 @@
+//! What a mode's author does, outside this repository.
+
+use std::fs;
+
+use rayprism_api::object::Kind;
+use serde_json::json;
+
+use crate::lab::{Lab, assert_contains, stdout, workspace};
+use crate::manifests::*;
+
+/// A compiler would starve other tests' Ray Pods until those time out.
+fn compiling_lab(name: &str) -> Lab {
+    let mut lab = Lab::alone(name);
+    lab.start_operator(&[]);
+    lab
+}
+
+/// Runs shell text in the test's folder. Its `mode install` concerns only the test's own namespace and operator.
+fn run(lab: &Lab, script: &str) -> String {
+    let confined = r#"rayprism() {
+      if [[ $1 == mode && $2 == install ]]; then set -- "$@" --only-namespace "$NS"; fi
+      if [[ $1 == mode && $2 =~ install|capture|diff ]]; then set -- "$@" --operator-namespace "$NS"; fi
+      command rayprism "$@"
+    }"#;
+    let mut bash = lab.command("bash");
+    bash.args(["-euo", "pipefail", "-c", &format!("{confined}\n{script}")]).env("NS", &lab.namespace);
+    // The scaffolds share their dependencies' builds.
+    stdout(bash.env("CARGO_TARGET_DIR", workspace().join("target/scaffolds")).output().unwrap())
+}
+
+#[test]
+fn the_tutorial_works_as_written() {
+    let lab = compiling_lab("tutorial");
+    let page = fs::read_to_string(workspace().join("docs/writing-a-mode.md")).unwrap();
+    let steps: Vec<_> = page.split("```sh\n").skip(1).map(|block| block.split("\n```").next().unwrap()).collect();
+    let output = run(&lab, &steps.join("\n"));
+    assert_contains(output, "serves GreetingMode 0.1.0");
+    assert_contains(lab.ray_log(&lab.job_succeeds("greeted")), "Hello, world");
+}
+
+#[test]
+fn a_fresh_python_mode_runs_a_job() {
+    let lab = compiling_lab("python");
+    run(
+        &lab,
+        "rayprism mode new PyMode --lang python; cd PyMode; rayprism mode test; rayprism mode install dist/mode.wasm; kubectl apply -f job.yaml",
+    );
+    lab.job_succeeds("hello");
+}
+
+#[test]
+fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
+    let lab = compiling_lab("rust");
+    run(&lab, "rayprism mode new Fork --from K8sJobMode; cd Fork; rayprism mode test");
+    run(
+        &lab,
+        "rayprism mode new Plain; cd Plain; cargo test; rayprism mode install dist/mode.wasm; kubectl apply -f job.yaml",
+    );
+    lab.job_succeeds("hello");
+}
+
+#[test]
+fn the_team_policy_example_replaces_k8s_job_mode_in_one_namespace() {
+    let lab = Lab::new("team");
+    let mut neighbour = lab.neighbour("neighbour");
+    neighbour.start_operator(&[]);
+    lab.shared_cluster(head_only());
+    lab.apply(&job_on_shared("before", "K8sJobMode", &format!("{UNTIL_RELEASED}; echo team=$TEAM.")));
+    lab.job_running("before");
+    let config = json!({"team": "vision", "maxGpus": 1});
+    let status = lab.apply_mode("K8sJobMode", json!({"source": {"file": component("team-policy")}, "config": config}));
+
+    let mut greedy = unschedulable(with_workers(2));
+    greedy["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] =
+        json!(1);
+    let greedy = job("greedy", "K8sJobMode", "true", greedy);
+    lab.apply(&list([job_on_shared("after", "K8sJobMode", "echo team=$TEAM."), greedy.clone()]));
+    neighbour.apply(&greedy);
+    assert_contains(&lab.job_in("greedy", "ValidationFailed")["status"]["message"], "may grow to 2 GPUs; the cap is 1");
+    assert_ne!(crate::lab::record(&neighbour.job_in("greedy", "Initializing"))["revision"], status["revision"]);
+
+    lab.release();
+    assert_contains(lab.ray_log(&lab.job_succeeds("after")), "team=vision.");
+    assert_contains(lab.ray_log(&lab.job_succeeds("before")), "team=.");
+}
+
+#[test]
+fn the_archive_example_saves_the_log_however_the_attempt_ends() {
+    let lab = Lab::new("archive");
+    let archive = tempfile::tempdir().unwrap();
+    fs::set_permissions(&archive, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    let config = json!({"volume": {"hostPath": {"path": archive.path()}}});
+    lab.apply_mode(
+        "ArchiveMode",
+        json!({"source": {"file": component("archive")}, "config": config, "gracePeriodSeconds": 120}),
+    );
+
+    for (name, ending, phase) in [
+        ("finished", None, "Complete"),
+        ("deadline", Some(json!({"activeDeadlineSeconds": 1})), "Failed"),
+        ("suspended", Some(json!({"suspend": true})), "Suspended"),
+    ] {
+        lab.apply(
+            &job(name, "ArchiveMode", UNTIL_RELEASED, head_only())
+                .with(json!({"jobId": name, "shutdownAfterJobFinishes": true})),
+        );
+        lab.job_running(name);
+        match ending {
+            Some(change) => lab.patch("rayjob", name, json!({"spec": change})),
+            None => lab.release(),
+        }
+        lab.job_in(name, phase);
+        lab.until_true("the cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty() && lab.pods("head").is_empty());
+        assert_contains(fs::read_to_string(archive.path().join(format!("{name}.log"))).unwrap(), "started\n");
+    }
+}

@@ -1,0 +1,159 @@
+//! The operator as the chart installs it: in a Pod, under its own rights.
+
+use std::fs;
+
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, assert_contains, binary, name_of, stdout, workspace};
+use crate::manifests::*;
+
+const IMAGE_NAME: &str = "lab.local/rayprism";
+/// The API server names the account when it lacks a right.
+const DENIED: &str = "system:serviceaccount:";
+
+/// The release lives in `home`, which enforces the strictest Pod Security level.
+struct Release<'a> {
+    home: &'a Lab,
+}
+
+impl<'a> Release<'a> {
+    fn install(home: &'a Lab, values: &[&str]) -> Self {
+        let image = format!("{IMAGE_NAME}:{}", home.namespace);
+        stdout(home.command(workspace().join("tests/lab/lab")).args(["image", &image]).arg(binary()).output().unwrap());
+        home.kubectl(&["label", "namespace", &home.namespace, "pod-security.kubernetes.io/enforce=restricted"]);
+        let release = Self { home };
+        release.helm("install", values);
+        release
+    }
+
+    fn helm(&self, verb: &str, values: &[&str]) {
+        let image =
+            format!("image.repository={IMAGE_NAME},image.tag={},resources.requests.cpu=10m", self.home.namespace);
+        let mut helm = self.home.command("helm");
+        helm.args([verb, "rayprism"]).arg(workspace().join("deploy/chart")).args(["--wait", "--set", &image]);
+        stdout(helm.args(values.iter().flat_map(|value| ["--set", value])).output().unwrap());
+    }
+
+    fn leader(&self) -> Value {
+        self.home.find(&Kind::LEASE, "ray-operator-leader").unwrap()["spec"]["holderIdentity"].take()
+    }
+
+    fn logs(&self) -> String {
+        self.home.kubectl(&["logs", "--tail=-1", "-l", "app.kubernetes.io/name=rayprism"])
+    }
+}
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.logs());
+        }
+        _ = self.home.command("helm").args(["uninstall", "rayprism", "--wait"]).output();
+    }
+}
+
+#[test]
+fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
+    let home = Lab::alone("chart");
+    let (lab, release) = (home.neighbour("chart-jobs"), Release::install(&home, &[]));
+    lab.rayprism(&[
+        "mode",
+        "install",
+        component("rogue").to_str().unwrap(),
+        "--only-namespace",
+        &lab.namespace,
+        "--operator-namespace",
+        &home.namespace,
+    ]);
+
+    let mut cluster = head_only();
+    (cluster["authOptions"], cluster["enableInTreeAutoscaling"]) = (json!({"mode": "token"}), json!(true));
+    cluster["autoscalerOptions"] = json!({"resources": {"requests": {"cpu": "10m"}}});
+    lab.shared_cluster(cluster);
+    let jobs =
+        [("k8s-job", "K8sJobMode"), ("http", "HTTPMode"), ("interactive", "InteractiveMode"), ("custom", "RogueMode")];
+    lab.apply(&list(jobs.map(|(name, mode)| job_on_shared(name, mode, UNTIL_RELEASED))));
+    lab.submit_by_hand("interactive", UNTIL_RELEASED);
+    jobs.iter().for_each(|(name, _)| _ = lab.job_running(name));
+    assert!(!release.logs().contains(DENIED), "{}", release.logs());
+
+    let (pods, leader) = (|| lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(), release.leader());
+    let before = pods();
+    release.helm("upgrade", &["podAnnotations.edition=second"]);
+    home.until_true("a new leader", || ![&leader, &json!("")].contains(&&release.leader()));
+    lab.release();
+    jobs.iter().for_each(|(name, _)| assert_eq!(lab.job_succeeds(name)["status"]["failed"], 0));
+    assert_eq!(pods(), before);
+    lab.apply(&job("sidecar", "SidecarMode", "true", head_only()));
+    lab.job_succeeds("sidecar");
+
+    let may = |verb, kind| {
+        lab.command("kubectl").args(["auth", "can-i", verb, kind, "--as=someone"]).output().unwrap().status.success()
+    };
+    lab.kubectl(&["create", "clusterrolebinding", &lab.namespace, "--clusterrole=admin", "--user=someone"]);
+    assert!(may("create", "rayjobs") && !may("create", "submissionmodes"));
+    drop(release);
+    assert_eq!(lab.list(&Kind::RAY_JOB).len(), 5, "removing the release must leave the CRDs and the jobs");
+    // With no operator, nobody else would drop the finalizers.
+    lab.list(&Kind::RAY_JOB)
+        .iter()
+        .for_each(|job| lab.patch("rayjob", &name_of(job), json!({"metadata": {"finalizers": null}})));
+}
+
+#[test]
+fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
+    let home = Lab::without_operator("chart-scoped");
+    let (served, other) = (home.neighbour("served"), home.neighbour("not-served"));
+    let release =
+        Release::install(&home, &[&format!("watchNamespaces={{{}}}", served.namespace), "useKubernetesProxy=true"]);
+    [&served, &other].iter().for_each(|lab| lab.apply(&job("j", "HTTPMode", "true", head_only())));
+    served.job_succeeds("j");
+    assert!(other.job("j")["status"].is_null() && !release.logs().contains(DENIED), "{}", release.logs());
+
+    let account = format!("--as=system:serviceaccount:{}:rayprism", home.namespace);
+    assert!(
+        !other
+            .command("kubectl")
+            .args(["auth", "can-i", "list", "secrets", &account])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    served.kubectl(&["delete", "rayjob", "j"]);
+}
+
+#[test]
+fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
+    let lab = Lab::new("metrics");
+    lab.apply_mode("HTTPMode", json!({"source": {"builtin": "HTTPMode"}}));
+    lab.apply(&job("j", "HTTPMode", "true", head_only()));
+    lab.job_succeeds("j");
+    let answer = lab.scrape("/metrics").unwrap();
+    let (metrics, files) = (answer.split_once("\r\n\r\n").unwrap().1, workspace().join("deploy/chart/files"));
+    fs::write(lab.folder.path().join("metrics"), metrics).unwrap();
+    stdout(
+        lab.command("promtool")
+            .args(["check", "metrics"])
+            .stdin(fs::File::open(lab.folder.path().join("metrics")).unwrap())
+            .output()
+            .unwrap(),
+    );
+    stdout(lab.command("promtool").args(["check", "rules"]).arg(files.join("alerts.yaml")).output().unwrap());
+
+    let queries = ["alerts.yaml", "dashboard.json"].map(|file| fs::read_to_string(files.join(file)).unwrap()).concat();
+    let words = queries.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    for name in words.filter(|word| word.starts_with("rayprism_")) {
+        assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "there is no metric {name}");
+    }
+
+    let check = fs::read_to_string(workspace().join("deploy/argocd/rayjob-health.lua")).unwrap();
+    let unhealthy = "jobDeploymentStatus = 'Running', conditions = {{type = 'ModeHealthy', status = 'False'}}";
+    for (status, health) in
+        [("", "Progressing"), ("jobDeploymentStatus = 'Complete'", "Healthy"), (unhealthy, "Degraded")]
+    {
+        let script = format!("obj = {{status = {{{status}}}}}; print((function()\n{check}\nend)().status)");
+        assert_contains(stdout(lab.command("lua").args(["-e", &script]).output().unwrap()), health);
+    }
+}

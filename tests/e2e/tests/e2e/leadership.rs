@@ -1,0 +1,70 @@
+//! One operator at a time, whether the other is Rayprism or KubeRay.
+
+use std::fs::{self, File};
+use std::time::{Duration, Instant};
+
+use rayprism_api::object::Kind;
+use serde_json::json;
+
+use crate::lab::{Lab, Process, binary, stdout};
+use crate::manifests::*;
+
+const LEASE: &str = "ray-operator-leader";
+
+struct Replica {
+    process: Process,
+    log: std::path::PathBuf,
+}
+
+impl Replica {
+    fn start(lab: &Lab, name: &str, flags: &[&str]) -> Self {
+        let (log, mut command) = (lab.folder.path().join(name), lab.command(binary()));
+        command.args(["operator", "--metrics-addr=0", "--health-probe-bind-address=0"]).args(flags);
+        Self { process: Process(command.stdout(File::create(&log).unwrap()).spawn().unwrap()), log }
+    }
+
+    fn has_said(&self, text: &str) -> bool {
+        fs::read_to_string(&self.log).unwrap().contains(text)
+    }
+
+    fn leads(&self) -> bool {
+        self.has_said(r#""message":"leading""#)
+    }
+}
+
+#[test]
+fn sigterm_hands_over_at_once_and_a_leader_that_loses_the_lease_exits() {
+    let lab = Lab::without_operator("leaders");
+    let flags = ["--watch-namespace", &lab.namespace];
+    let first = Replica::start(&lab, "first", &flags);
+    lab.until_true("a leader", || first.leads());
+    let mut second = Replica::start(&lab, "second", &flags);
+    lab.until_true("a standby", || second.has_said("which holds the lease"));
+
+    stdout(lab.command("kill").arg(first.process.0.id().to_string()).output().unwrap());
+    let signalled = Instant::now();
+    lab.until_true("the handover", || second.leads());
+    assert!(signalled.elapsed() < Duration::from_secs(2), "{:?}", signalled.elapsed());
+
+    lab.patch("lease", LEASE, json!({"spec": {"holderIdentity": "usurper"}}));
+    assert!(!lab.until("it to exit", || second.process.0.try_wait().unwrap()).success());
+}
+
+#[test]
+fn an_operator_for_all_namespaces_waits_for_a_kuberay_in_any() {
+    let lab = Lab::alone("patient");
+    let elsewhere = lab.neighbour("kuberay");
+    let held = json!({"holderIdentity": "kuberay-operator-0", "renewTime": "2100-01-01T00:00:00.000000Z"});
+    elsewhere.apply(
+        &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}, "spec": held}),
+    );
+    lab.apply(&cluster("c", unschedulable(head_only())));
+
+    let operator = Replica::start(&lab, "operator", &[]);
+    lab.until_true("its reason", || {
+        operator.has_said(&format!("KubeRay, which runs in the namespace {}", elsewhere.namespace))
+    });
+    lab.for_a_while(4, "it writes nothing", || lab.list(&Kind::POD).is_empty());
+    elsewhere.patch("lease", LEASE, json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
+    lab.head();
+}

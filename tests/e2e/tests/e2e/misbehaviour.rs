@@ -1,0 +1,81 @@
+//! A guest that misbehaves harms only its own job, and does not trap even that.
+
+use std::time::{Duration, Instant};
+
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, assert_contains, name_of, record};
+use crate::manifests::*;
+
+fn rogue_job(name: &str, deed: &str) -> Value {
+    job(name, "RogueMode", "true", unschedulable(head_only()))
+        .with(json!({"shutdownAfterJobFinishes": true}))
+        .annotated("rogue/do", deed)
+}
+
+fn object(api_version: &str, kind: &str, metadata: Value) -> String {
+    format!("object {}", json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))
+}
+
+#[test]
+fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied() {
+    let lab = Lab::new("rogue");
+    lab.install(&component("rogue"), &[]);
+    lab.kubectl(&["create", "configmap", "precious", "--from-literal=owner=someone"]);
+    lab.shared_cluster(head_only());
+    lab.apply(&job_on_shared("warm-up", "HTTPMode", "true"));
+    lab.job_succeeds("warm-up");
+    let objects = || [Kind::CONFIG_MAP, Kind::SECRET, Kind::ROLE_BINDING].map(|kind| lab.list(&kind));
+    let before = objects();
+
+    let misdeeds = [
+        ("loop", "loop".to_owned(), "the guest was stopped"),
+        ("memory", "allocate".to_owned(), "limits.memory"),
+        ("stack", "recurse".to_owned(), "overflowed its stack"),
+        ("panic", "panic out of cheese".to_owned(), "out of cheese"),
+        ("huge", "bytes 9000000".to_owned(), "limits.planSize"),
+        ("flood", "log".to_owned(), "logged more than"),
+        ("json", "object {".to_owned(), "not valid JSON"),
+        ("elsewhere", object("v1", "ConfigMap", json!({"name": "x", "namespace": "default"})), "not the job's"),
+        ("secret", object("v1", "Secret", json!({"name": "x"})), "allowedKinds"),
+        ("binding", object("rbac.authorization.k8s.io/v1", "RoleBinding", json!({"name": "x"})), "allowedKinds"),
+        ("theft", object("v1", "ConfigMap", json!({"name": "precious"})), "belongs to someone else"),
+    ];
+    lab.apply(&list(misdeeds.iter().map(|(name, deed, _)| rogue_job(name, deed))));
+    let started = Instant::now();
+    lab.apply(&job_on_shared("bystander", "HTTPMode", "true"));
+    lab.job_in("bystander", "Running");
+    assert!(started.elapsed() < Duration::from_secs(3), "{:?}", started.elapsed());
+    lab.job_succeeds("bystander");
+
+    for (name, _, cause) in &misdeeds {
+        assert_eq!(condition(&lab.job_saying(name, cause)["status"], "ModeHealthy")["status"], "False");
+    }
+    assert_eq!(objects(), before);
+    assert_eq!(lab.list(&Kind::RAY_CLUSTER).iter().map(name_of).collect::<Vec<_>>(), [SHARED]);
+    assert_contains(lab.rayprism(&["explain", "panic"]), "rayprism mode capture panic");
+
+    lab.patch("rayjob", "loop", json!({"spec": {"suspend": true}}));
+    lab.patch("rayjob", "panic", json!({"spec": {"activeDeadlineSeconds": 1}}));
+    lab.job_in("loop", "Suspended");
+    lab.job_fails("panic", "DeadlineExceeded");
+    lab.kubectl(&["delete", "rayjobs", "--all", "--timeout=30s"]);
+}
+
+#[test]
+fn a_pin_that_the_job_was_not_given_does_not_count() {
+    let lab = Lab::new("forged");
+    lab.apply(&job_on_shared("early", "HTTPMode", "true"));
+    let early = record(&lab.job_in("early", "Initializing"));
+    lab.install(&component("rogue"), &["--as", "HTTPMode"]);
+    lab.apply(&job_on_shared("late", "HTTPMode", "true"));
+    let mut forged = record(&lab.job_saying("late", "rogue-version-1"));
+    (forged["revision"], forged["seal"]) = (early["revision"].clone(), early["seal"].clone());
+    lab.kubectl(&["annotate", "--overwrite", "rayjob", "late", &format!("rayprism.dev/attempt={forged}")]);
+
+    lab.job_saying("late", "which the operator did not give it");
+    assert_eq!(condition(&lab.job("early")["status"], "ModeHealthy")["status"], "True");
+    lab.rayprism(&["mode", "repin", "late"]);
+    lab.job_saying("late", "rogue-version-1");
+}

@@ -1,0 +1,154 @@
+//! The main job, in each mode.
+
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, assert_contains, name_of};
+use crate::manifests::*;
+
+#[track_caller]
+fn assert_ran_on_worker(log: &str, job: &Value) {
+    assert_contains(
+        log,
+        &format!("The task ran on {}-small-worker-", job["status"]["rayClusterName"].as_str().unwrap()),
+    );
+}
+
+fn container_state(pod: &Value, name: &str) -> Value {
+    let mut statuses = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
+    statuses.find(|status| status["name"] == name).map_or(Value::Null, |status| status["state"].clone())
+}
+
+#[test]
+fn the_k8s_job_sample_succeeds_and_keeps_its_log_after_the_cluster_has_gone() {
+    let lab = Lab::new("k8s-job");
+    lab.apply(&sample("k8s-job"));
+    lab.kubectl(&["wait", "--for=condition=Complete", "rayjob/k8s-job", "--timeout=300s"]);
+    let job = lab.job_succeeds("k8s-job");
+    lab.until_true("the cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());
+    assert_ran_on_worker(&lab.kubectl(&["logs", "job/k8s-job"]), &job);
+    assert_contains(lab.scrape("/metrics").unwrap(), r#"kuberay_job_deployment_status{name="k8s-job""#);
+}
+
+#[test]
+fn the_http_sample_succeeds_and_is_then_left_alone() {
+    let lab = Lab::new("http");
+    lab.apply(&sample("http"));
+    let job = lab.job_succeeds("http");
+    assert_ran_on_worker(&lab.ray_log(&job), &job);
+    assert_eq!(job["metadata"]["generation"], 1, "the operator wrote the spec");
+    assert_eq!(
+        lab.find(&Kind::SERVICE, "http-head-svc").unwrap()["spec"]["selector"]["ray.io/cluster"],
+        job["status"]["rayClusterName"]
+    );
+
+    let activity = || (lab.metric("rayprism_ray_polls_total"), lab.job("http")["metadata"]["resourceVersion"].clone());
+    let at_the_end = activity();
+    assert!(at_the_end.0 > 0.0);
+    lab.for_a_while(7, "Ray is not polled and the job is not written", || activity() == at_the_end);
+}
+
+#[test]
+fn the_interactive_sample_follows_the_job_that_the_user_names() {
+    let lab = Lab::new("interactive");
+    lab.apply(&sample("interactive"));
+    lab.submit_by_hand("interactive", sample("http")["spec"]["entrypoint"].as_str().unwrap());
+    let job = lab.job_succeeds("interactive");
+    assert_ran_on_worker(&lab.ray_log(&job), &job);
+}
+
+#[test]
+fn the_sidecar_sample_leaves_its_submitter_completed_with_the_log() {
+    let lab = Lab::new("sidecar");
+    lab.apply(&sample("sidecar"));
+    let job = lab.job_succeeds("sidecar");
+    assert_eq!(container_state(&lab.pods("head")[0], "ray-job-submitter")["terminated"]["reason"], "Completed");
+    assert_ran_on_worker(&lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]), &job);
+}
+
+#[test]
+fn the_staged_sample_runs_under_a_guest_given_on_the_command_line() {
+    let mut lab = Lab::without_operator("staged");
+    lab.start_operator(&["--mode", &format!("StagedMode={}", component("staged").display())]);
+    lab.apply(&sample("staged"));
+    let job = lab.job_succeeds("staged");
+    let log = lab.ray_log(&job);
+    assert_ran_on_worker(&log, &job);
+    assert_contains(log, "The data is at /data/batch-7");
+    let staged_at = lab.find(&Kind::JOB, "staged-stage").unwrap()["status"]["completionTime"].take();
+    assert!(lab.list(&Kind::RAY_CLUSTER)[0]["metadata"]["creationTimestamp"].as_str() >= staged_at.as_str());
+}
+
+const FAILING: &str = "python -c 'raise ValueError(\"no luck\")'";
+
+#[test]
+fn a_failing_script_fails_the_job_with_its_error() {
+    let lab = Lab::new("failing");
+    lab.shared_cluster(head_only());
+    let names = ["k8s-job", "http", "interactive"];
+    lab.apply(&list(names.iter().zip(MODES).map(|(name, mode)| job_on_shared(name, mode, FAILING))));
+    lab.submit_by_hand("interactive", FAILING);
+    for name in names {
+        let status = lab.job_fails(name, "AppFailed")["status"].take();
+        assert_contains(&status["message"], "ValueError: no luck");
+        assert_eq!((&status["jobStatus"], &status["failed"]), (&json!("FAILED"), &json!(1)));
+    }
+}
+
+#[test]
+fn a_failing_sidecar_job_is_retried_on_a_new_cluster_each_time() {
+    let lab = Lab::new("retries");
+    lab.apply(&job("retried", "SidecarMode", FAILING, head_only()).with(json!({"backoffLimit": 3})));
+    let mut ran_on = std::collections::BTreeSet::new();
+    lab.until_true("the last attempt", || {
+        let status = lab.job("retried")["status"].take();
+        ran_on.extend(status["jobStatus"].is_string().then(|| status["rayClusterName"].to_string()));
+        status["endTime"].is_string()
+    });
+    let status = lab.job_fails("retried", "AppFailed")["status"].take();
+    assert_contains(&status["message"], "ValueError: no luck");
+    assert_eq!((&status["failed"], lab.events("CreatedRayCluster").len()), (&json!(4), 4));
+    assert_eq!(ran_on.len(), 4, "Ray had the job on {ran_on:?}");
+    assert_contains(lab.rayprism(&["explain", "retried"]), "Earlier attempts");
+}
+
+#[test]
+fn the_sidecar_waits_for_workers_and_is_not_failed_by_its_neighbour() {
+    let lab = Lab::new("gated");
+    let mut cluster = with_workers(1);
+    cluster["workerGroupSpecs"][0]["template"]["spec"]["schedulingGates"] = json!([{"name": "test/hold"}]);
+    let shipper = json!({"name": "log-shipper", "image": IMAGE, "command": ["false"]});
+    let never_starts = json!({"name": "unpullable", "image": "localhost:1/missing:1"});
+    head_pod(&mut cluster)["containers"].as_array_mut().unwrap().extend([shipper, never_starts]);
+    lab.apply(&job("gated", "SidecarMode", "echo done", cluster).with(json!({"shutdownAfterJobFinishes": true})));
+
+    let head = lab.head();
+    lab.until_true("the sidecar", || container_state(&lab.pods("head")[0], "ray-job-submitter")["running"].is_object());
+    lab.until_true("its wait", || {
+        lab.kubectl(&["logs", &head, "-c", "ray-job-submitter"]).contains("worker(s) to join")
+    });
+    lab.for_a_while(6, "Ray has no job", || lab.ask_ray("/api/jobs/") == json!([]));
+    assert_eq!(container_state(&lab.pods("head")[0], "log-shipper")["terminated"]["exitCode"], 1);
+
+    lab.patch("pod", &name_of(&lab.pods("worker")[0]), json!({"spec": {"schedulingGates": null}}));
+    lab.job_succeeds("gated");
+    lab.until_true("the Pods to go", || lab.list(&Kind::POD).is_empty());
+}
+
+#[test]
+fn deleting_a_job_stops_it_and_removes_its_submitter_but_not_a_selected_cluster() {
+    let mut lab = Lab::without_operator("selector");
+    lab.start_operator(&["--use-kubernetes-proxy"]);
+    lab.shared_cluster(head_only());
+    lab.apply(&job_on_shared("guest", "K8sJobMode", UNTIL_RELEASED).with(json!({"jobId": "guest"})));
+    lab.job_running("guest");
+    let head = lab.head();
+    // However long ago the deletion was, Ray is still asked to stop the job.
+    lab.kill_operator();
+    lab.kubectl(&["delete", "rayjob", "guest", "--wait=false"]);
+    lab.for_a_while(16, "the job waits for an operator", || lab.find(&Kind::RAY_JOB, "guest").is_some());
+    lab.start_operator(&["--use-kubernetes-proxy"]);
+    lab.until_true("the submitter to go", || lab.list(&Kind::JOB).is_empty());
+    lab.until_true("Ray to stop the job", || lab.ask_ray("/api/jobs/guest")["status"] == "STOPPED");
+    assert_eq!((lab.list(&Kind::RAY_CLUSTER).len(), lab.head()), (1, head));
+}

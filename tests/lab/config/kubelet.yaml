@@ -1,0 +1,19 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix://@STATE@/containerd.sock
+# Only the lab's network namespace can reach this kubelet.
+authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
+clusterDNS: [@NODE_IP@]
+clusterDomain: cluster.local
+resolvConf: ""
+cgroupDriver: cgroupfs
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+failSwapOn: false
+podLogsDir: @LAB@/kubelet/logs
+# An image that was collected could not be pulled again.
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 100Mi}
+# Ray takes four times as long to start under the half-core limits that small manifests have.
+cpuCFSQuota: false
