@@ -1,0 +1,197 @@
+//! One operator process's connection to the world, and all that can go wrong with it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use rayprism_api::json::Json;
+use rayprism_api::object::{Kind, Meta, ObjectRef};
+use rayprism_core::job::Dashboard;
+use rayprism_operator::api::{Api, ApiError, Patch, Result, Scope, WatchEvent};
+use rayprism_operator::ray::{Reply, Request, Transport};
+use serde_json::Value;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::world::{Shared, World};
+
+const LATENCY: Duration = Duration::from_millis(40);
+
+pub struct Watcher {
+    scope: Scope,
+    events: mpsc::UnboundedSender<(Instant, WatchEvent)>,
+}
+
+fn is_in(scope: &Scope, object: &Value) -> bool {
+    scope.contains(&serde_json::from_value::<Meta>(object["metadata"].clone()).unwrap())
+}
+
+impl World {
+    pub fn broadcast(&mut self, kind: &Kind, object: &Value, is_gone: bool) {
+        let due = Instant::now() + self.up_to(self.lag.get(kind).copied().unwrap_or(LATENCY));
+        let event = if is_gone { WatchEvent::Deleted } else { WatchEvent::Present };
+        self.watchers.retain(|Watcher { scope, events }| {
+            scope.kind != *kind || !is_in(scope, object) || events.send((due, event(Json::of(object)))).is_ok()
+        });
+    }
+
+    fn list_and_watch(
+        &mut self,
+        scope: &Scope,
+    ) -> (VecDeque<WatchEvent>, mpsc::UnboundedReceiver<(Instant, WatchEvent)>) {
+        let (events, receiver) = mpsc::unbounded_channel();
+        self.watchers.push(Watcher { scope: scope.clone(), events });
+        let listed = self.all(&scope.kind).into_iter().filter(|(_, object)| is_in(scope, object));
+        let listed = listed.map(|(_, object)| WatchEvent::Present(Json::of(&object)));
+        ([WatchEvent::ListStart].into_iter().chain(listed).chain([WatchEvent::ListEnd]).collect(), receiver)
+    }
+}
+
+pub struct Connection {
+    pub world: Shared,
+    pub is_dead: AtomicBool,
+    pub crashed: Notify,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    CrashBefore,
+    CrashAfter,
+    ReplyLost,
+    ReplyLate,
+    Error(u16),
+}
+
+impl Connection {
+    pub fn new(world: &Shared) -> Arc<Self> {
+        Arc::new(Self { world: world.clone(), is_dead: AtomicBool::new(false), crashed: Notify::new() })
+    }
+
+    async fn crash<T>(&self) -> T {
+        self.is_dead.store(true, Ordering::Relaxed);
+        self.crashed.notify_one();
+        std::future::pending().await
+    }
+
+    async fn travel(&self) {
+        let delay = self.world.lock().up_to(LATENCY);
+        sleep(delay).await;
+        if self.is_dead.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
+    }
+
+    /// `what` is for the trace, which has every write, and every request that meets a fault.
+    async fn request<T>(&self, what: String, is_write: bool, serve: impl FnOnce(&mut World) -> Result<T>) -> Result<T> {
+        use Fault::*;
+        self.travel().await;
+        let (fault, served) = {
+            let world = &mut *self.world.lock();
+            let faults = [CrashBefore, CrashAfter, ReplyLost, ReplyLost, ReplyLate, Error(429), Error(500), Error(409)];
+            let fault = world.chance(world.fault_rate).then(|| world.random.choice(faults).unwrap());
+            let served = match fault {
+                Some(Error(code)) => Err(ApiError { code, message: "injected".to_owned() }),
+                Some(CrashBefore) => Err(ApiError::no_answer("never sent")),
+                _ => serve(world),
+            };
+            world.operator_writes += u64::from(is_write);
+            if is_write || fault.is_some() {
+                let code = served.as_ref().err().map(|error| format!(" -> {}", error.code)).unwrap_or_default();
+                world.note(format_args!(
+                    "operator: {what}{code}{}",
+                    fault.map(|it| format!("  [{it:?}]")).unwrap_or_default()
+                ));
+            }
+            (fault, served)
+        };
+        match fault {
+            Some(CrashBefore | CrashAfter) => return self.crash().await,
+            Some(ReplyLost) => return Err(ApiError::no_answer("injected")),
+            Some(ReplyLate) => sleep(Duration::from_secs(2)).await,
+            _ => self.travel().await,
+        }
+        served
+    }
+}
+
+#[async_trait]
+impl Api for Connection {
+    async fn get(&self, target: &ObjectRef) -> Result<Json> {
+        self.request(format!("get {target}"), false, |world| world.get(target).map(|object| Json::of(&object))).await
+    }
+
+    async fn create(&self, target: &ObjectRef, object: &Value) -> Result<Json> {
+        if target.kind == Kind::EVENT {
+            self.world.lock().operator_writes += 1;
+            return Ok(Json::default());
+        }
+        self.request(format!("create {target}"), true, |world| {
+            world.create(target, object.clone()).map(|it| Json::of(&it))
+        })
+        .await
+    }
+
+    async fn patch(&self, target: &ObjectRef, how: Patch, patch: &Value) -> Result<Json> {
+        let status = &patch[1]["value"];
+        let shown =
+            ["jobDeploymentStatus", "jobStatus", "state", "reason", "message"].map(|field| status[field].as_str());
+        let what = match how {
+            Patch::Status => {
+                format!("status of {target}: {}", shown.into_iter().flatten().collect::<Vec<_>>().join(" "))
+            }
+            _ => format!("patch {target}"),
+        };
+        self.request(what, true, |world| {
+            world.check_operator_may_write(target, how == Patch::Status);
+            world.patch(target, how, patch).map(|object| Json::of(&object))
+        })
+        .await
+    }
+
+    async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()> {
+        self.request(format!("delete {target}"), true, |world| {
+            let victim = world.get(target)?;
+            world.delete(target, uid, foreground).inspect(|()| world.check_operator_deleted(target, &victim))
+        })
+        .await
+    }
+
+    fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {
+        let first = self.world.lock().list_and_watch(scope);
+        let stream = futures::stream::unfold(
+            (self.world.clone(), scope.clone(), first),
+            |(world, scope, (mut listed, mut events))| async {
+                while listed.is_empty() {
+                    let (due, event) = events.recv().await?;
+                    sleep_until(due).await;
+                    let mut world = world.lock();
+                    // A watch that breaks is listed again, and never tells of what happened in between.
+                    let rate = world.fault_rate;
+                    if world.chance(rate) {
+                        (listed, events) = world.list_and_watch(&scope);
+                    } else {
+                        listed.push_back(event);
+                    }
+                }
+                Some((Ok(listed.pop_front()?), (world, scope, (listed, events))))
+            },
+        );
+        stream.boxed()
+    }
+}
+
+#[async_trait]
+impl Transport for Connection {
+    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, String> {
+        let (what, is_write) = (format!("{} {} on {}", request.method, request.path, to.pod), request.method == "POST");
+        match self.request(what, is_write, |world| Ok(world.serve_dashboard(to, &request))).await {
+            Ok(Some(reply)) => reply,
+            Ok(None) => std::future::pending().await,
+            Err(error) => Err(error.message),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Runs the real operator and the real compiled guests against a model of the API server, the kubelet and Ray, on a
+//! virtual clock, while things go wrong as a seed dictates.
+//!
+//! `SEEDS=100000` runs more of them, and `SEED=7` replays one and prints its trace.
+#![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
+
+mod connection;
+mod invariants;
+mod kubelet;
+mod ray;
+mod run;
+mod scenario;
+mod server;
+mod world;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap())
+}
+
+#[test]
+fn no_seed_breaks_a_promise() {
+    if let Some(seed) = number("SEED") {
+        let outcome = run::seed(seed);
+        println!("{}", outcome.trace.join("\n"));
+        return assert_eq!(outcome.violation, None);
+    }
+    let (next, end) = (AtomicU64::new(0), number("SEEDS").unwrap_or(2000));
+    let work = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end);
+        for (seed, outcome) in seeds.map(|seed| (seed, run::seed(seed))) {
+            if let Some(violation) = outcome.violation {
+                next.store(end, Ordering::Relaxed);
+                panic!("{}\nSEED={seed}: {violation}", outcome.trace.join("\n"));
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+    });
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        assert_eq!(run::seed(seed).trace, run::seed(seed).trace);
+    }
+}

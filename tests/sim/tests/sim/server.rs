@@ -1,0 +1,110 @@
+//! The API server and its garbage collector: versions, preconditions, finalizers and owners.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rayprism_api::object::{Kind, ObjectRef};
+use rayprism_operator::api::{ApiError, Patch, Result};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::world::{World, is_deleting, owner_uid, uid};
+
+const FOREGROUND: &str = "foregroundDeletion";
+
+fn refusal<T>(code: u16, message: &str) -> Result<T> {
+    Err(ApiError { code, message: message.to_owned() })
+}
+
+fn has_finalizers(object: &Value) -> bool {
+    object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty())
+}
+
+impl World {
+    pub fn get(&self, target: &ObjectRef) -> Result<Arc<Value>> {
+        self.objects.get(target).cloned().map_or_else(|| refusal(404, "not found"), Ok)
+    }
+
+    pub fn create(&mut self, target: &ObjectRef, mut object: Value) -> Result<Arc<Value>> {
+        if self.objects.contains_key(target) {
+            return refusal(409, "already exists");
+        }
+        let (uid, created) = (format!("uid-{}", self.version), self.timestamp());
+        let given = json!({"name": target.name, "namespace": target.namespace, "uid": uid, "generation": 1, "creationTimestamp": created});
+        json_patch::merge(&mut object["metadata"], &given);
+        Ok(self.store(target, object))
+    }
+
+    pub fn patch(&mut self, target: &ObjectRef, how: Patch, patch: &Value) -> Result<Arc<Value>> {
+        let old = self.get(target)?;
+        let mut new = Value::clone(&old);
+        match how {
+            Patch::Status => {
+                json_patch::patch(&mut new, &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap())
+                    .unwrap()
+            }
+            Patch::Merge | Patch::Apply => json_patch::merge(&mut new, patch),
+        }
+        if ["resourceVersion", "uid"].iter().any(|field| new["metadata"][field] != old["metadata"][field]) {
+            return refusal(409, "the object has been modified");
+        }
+        // As KubeRay's own CRD does.
+        if self.has_stock_crds && target.kind == Kind::RAY_JOB {
+            new.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("conditions"));
+        }
+        if new.get("spec") != old.get("spec") {
+            new["metadata"]["generation"] = json!(old["metadata"]["generation"].as_u64().unwrap() + 1);
+        }
+        Ok(if new == *old { old } else { self.store(target, new) })
+    }
+
+    pub fn edit(&mut self, target: &ObjectRef, patch: Value) {
+        _ = self.patch(target, Patch::Merge, &patch);
+    }
+
+    pub fn delete(&mut self, target: &ObjectRef, expected_uid: &str, foreground: bool) -> Result<()> {
+        let mut object = Value::clone(&*self.get(target)?);
+        if !expected_uid.is_empty() && expected_uid != uid(&object) {
+            return refusal(409, "the UID differs");
+        } else if !is_deleting(&object) {
+            object["metadata"]["deletionTimestamp"] = self.timestamp();
+            if foreground {
+                object["metadata"]["finalizers"] = json!([FOREGROUND]);
+            }
+            self.store(target, object);
+        }
+        Ok(())
+    }
+
+    /// A Pod that is being deleted stays until the kubelet removes it.
+    fn store(&mut self, target: &ObjectRef, object: Value) -> Arc<Value> {
+        let is_gone = is_deleting(&object) && !has_finalizers(&object) && target.kind != Kind::POD;
+        self.commit(target, object, is_gone)
+    }
+
+    pub fn commit(&mut self, target: &ObjectRef, mut object: Value, is_gone: bool) -> Arc<Value> {
+        (self.version, self.last_change) = (self.version + 1, Instant::now());
+        object["metadata"]["resourceVersion"] = json!(self.version.to_string());
+        let object = Arc::new(object);
+        let old =
+            if is_gone { self.objects.remove(target) } else { self.objects.insert(target.clone(), object.clone()) };
+        self.check_change(target, old.as_deref(), &object);
+        self.broadcast(&target.kind, &object, is_gone);
+        object
+    }
+
+    pub fn collect_garbage(&mut self) {
+        let is_waiting = |object: &Value| object["metadata"]["finalizers"][0] == FOREGROUND;
+        let objects = self.objects.clone();
+        let owners: BTreeSet<_> =
+            objects.values().filter(|object| !is_waiting(object)).map(|object| uid(object)).collect();
+        for (target, object) in &objects {
+            if owner_uid(object).is_some_and(|owner| !owners.contains(owner)) {
+                _ = self.delete(target, "", false);
+            }
+            if is_waiting(object) && objects.values().all(|other| owner_uid(other) != Some(uid(object))) {
+                self.edit(target, json!({"metadata": {"finalizers": null}}));
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! All that exists outside the operator.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rayprism_api::condition::whole_seconds;
+use rayprism_api::object::{Kind, ObjectRef};
+use rayprism_operator::Clock;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::connection::Watcher;
+use crate::kubelet::Progress;
+use crate::ray::Head;
+
+pub const NAMESPACE: &str = "jobs";
+pub const ORIGIN: Timestamp = Timestamp::constant(1_767_225_600, 0);
+
+pub type Shared = Arc<parking_lot::Mutex<World>>;
+
+pub struct World {
+    pub random: fastrand::Rng,
+    pub started: Instant,
+    /// The chance that a request meets a fault.
+    pub fault_rate: f64,
+    /// How far the watch of each kind may lag.
+    pub lag: BTreeMap<Kind, Duration>,
+
+    pub has_stock_crds: bool,
+    pub objects: BTreeMap<ObjectRef, Arc<Value>>,
+    pub version: u64,
+    pub watchers: Vec<Watcher>,
+    /// By the Pod's UID.
+    pub progress: BTreeMap<String, Progress>,
+    pub heads: Vec<Head>,
+    /// Each job that Ray has started: its cluster, and its id.
+    pub runs: Vec<(String, String)>,
+
+    pub last_change: Instant,
+    pub operator_writes: u64,
+    pub trace: Vec<String>,
+    pub violation: Option<String>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            started: Instant::now(),
+            fault_rate: 0.0,
+            lag: BTreeMap::new(),
+            has_stock_crds: false,
+            objects: BTreeMap::new(),
+            version: 1000,
+            watchers: Vec::new(),
+            progress: BTreeMap::new(),
+            heads: Vec::new(),
+            runs: Vec::new(),
+            last_change: Instant::now(),
+            operator_writes: 0,
+            trace: Vec::new(),
+            violation: None,
+        }
+    }
+
+    pub fn clock(&self) -> Clock {
+        Clock::Virtual(ORIGIN, self.started)
+    }
+
+    pub fn timestamp(&self) -> Value {
+        json!(whole_seconds(self.clock().now()))
+    }
+
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.random.f64() < probability
+    }
+
+    pub fn up_to(&mut self, longest: Duration) -> Duration {
+        longest.mul_f64(self.random.f64())
+    }
+
+    /// A moment within that many seconds.
+    pub fn soon(&mut self, seconds: u64) -> Instant {
+        Instant::now() + self.up_to(Duration::from_secs(seconds))
+    }
+
+    pub fn note(&mut self, what: impl Display) {
+        self.trace.push(format!("{:8.3}  {what}", self.started.elapsed().as_secs_f64()));
+    }
+
+    pub fn require(&mut self, holds: bool, promise: impl Display) {
+        if !holds && self.violation.is_none() {
+            self.note(format_args!("BROKEN: {promise}"));
+            self.violation = Some(promise.to_string());
+        }
+    }
+
+    pub fn all(&self, kind: &Kind) -> Vec<(ObjectRef, Arc<Value>)> {
+        let of_kind = self.objects.range(kind.named("", "")..).take_while(|(target, _)| target.kind == *kind);
+        of_kind.map(|(target, object)| (target.clone(), object.clone())).collect()
+    }
+
+    pub fn owned_by(&self, kind: &Kind, owner: &Value) -> Vec<(ObjectRef, Arc<Value>)> {
+        self.all(kind).into_iter().filter(|(_, object)| owner_uid(object) == Some(uid(owner))).collect()
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
+}
+
+pub fn owner_uid(object: &Value) -> Option<&str> {
+    object["metadata"]["ownerReferences"][0]["uid"].as_str()
+}
+
+pub fn label<'a>(object: &'a Value, key: &str) -> &'a str {
+    text(&object["metadata"]["labels"][key])
+}
+
+pub fn phase(job: &Value) -> &str {
+    text(&job["status"]["jobDeploymentStatus"])
+}
+
+pub fn is_final(job: &Value) -> bool {
+    matches!(phase(job), "Complete" | "Failed")
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
