@@ -25,6 +25,7 @@ impl Blueprint<'_> {
             .collect();
         if ports.is_empty() {
             ports.extend(DEFAULT_PORTS.map(|(name, number)| (name.to_owned(), number)));
+            ports.insert("dashboard".to_owned(), self.dashboard_port().into());
         }
         if !ports.values().any(|number| *number == 8080) {
             ports.entry("metrics".to_owned()).or_insert(8080);

@@ -104,7 +104,10 @@ impl Pass<'_> {
 
     fn create_replicas(&mut self, group: &WorkerGroupSpec, indices: impl Iterator<Item = u32>, hosts: usize) {
         let (blueprint, mut created) = (self.blueprint, 0);
-        for pod in blueprint.worker_pods(group, indices, hosts) {
+        let names =
+            self.pods.iter().flat_map(|pod| [Some(&*pod.metadata.name), pod.metadata.label(keys::REPLICA_NAME)]);
+        let taken = names.flatten().map(String::from).collect();
+        for pod in blueprint.worker_pods(group, indices, hosts, taken) {
             if let Err(refusal) = self.memory.refusals.attempt(Effect::Create(pod), &mut self.decision, self.now) {
                 return self.fail(Some("FailedCreateWorkerPod"), "FailedToCreateWorkerPod", refusal.message);
             }

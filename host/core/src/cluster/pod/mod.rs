@@ -5,6 +5,8 @@ pub(crate) mod env;
 mod probes;
 mod start;
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::{
     Container, ContainerPort, EmptyDirVolumeSource, PodSpec, PodTemplateSpec, ProjectedVolumeSource,
     ResourceRequirements, ServiceAccountTokenProjection, Volume, VolumeMount, VolumeProjection,
@@ -56,28 +58,38 @@ impl Blueprint<'_> {
         self.child(&Kind::POD, &name, self.pod_body(&self.head_node(), &prefix))
     }
 
-    /// The Pods of the replicas with these indices.
+    /// The Pods of the replicas with these indices. `taken` has the names of the cluster's Pods and replicas.
     pub fn worker_pods(
         &self,
         group: &WorkerGroupSpec,
         indices: impl Iterator<Item = u32>,
         hosts: usize,
+        mut taken: BTreeSet<String>,
     ) -> impl Iterator<Item = Draft> {
         let prefix = names::pod_prefix(&format!("{}-{}", self.name(), group.group_name), "worker");
         let body = self.pod_body(&group.into(), &prefix);
-        indices.flat_map(move |index| (0..hosts).map(move |host| (index, host))).map(move |(index, host)| {
-            let mut body = body.clone();
-            let labels = &mut body["metadata"]["labels"];
-            if self.config.gates.multi_host_indexing {
-                labels[keys::REPLICA_INDEX] = json!(index.to_string());
-            }
-            if hosts > 1 {
-                let replica = format!("{}-{}", group.group_name, self.suffix(&group.group_name, &index.to_string()));
-                labels[keys::REPLICA_NAME] = json!(short_label(&replica));
-                labels[keys::HOST_INDEX] = json!(host.to_string());
-            }
-            let suffix = self.suffix(&group.group_name, &format!("{index}.{host}"));
-            self.child(&Kind::POD, &format!("{prefix}{suffix}"), body)
+        // Among 2,000 suffixes, two are the same one time in eight.
+        let mut free_name = move |prefix: &str, place: String| {
+            let candidate = |tries| {
+                short_label(&format!("{prefix}{}", self.suffix(&group.group_name, &format!("{place}.{tries}"))))
+            };
+            (0u32..).map(candidate).find(|name| taken.insert(name.clone())).unwrap_or_default()
+        };
+        indices.flat_map(move |index| {
+            let replica = (hosts > 1).then(|| free_name(&format!("{}-", group.group_name), index.to_string()));
+            let pod = |host: usize| {
+                let mut body = body.clone();
+                let labels = &mut body["metadata"]["labels"];
+                if self.config.gates.multi_host_indexing {
+                    labels[keys::REPLICA_INDEX] = json!(index.to_string());
+                }
+                if let Some(replica) = &replica {
+                    labels[keys::REPLICA_NAME] = json!(replica);
+                    labels[keys::HOST_INDEX] = json!(host.to_string());
+                }
+                self.child(&Kind::POD, &free_name(&prefix, format!("{index}.{host}")), body)
+            };
+            Vec::from_iter((0..hosts).map(pod))
         })
     }
 
