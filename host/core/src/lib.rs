@@ -16,4 +16,4 @@ mod world;
 pub use config::{BatchScheduler, Config, Gates};
 pub use effect::{Decision, Draft, Effect};
 pub use memory::{Backoff, Refusal, Refusals};
-pub use world::World;
+pub use world::{World, batch_job_has_ended};

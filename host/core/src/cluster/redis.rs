@@ -1,15 +1,15 @@
 //! Removing a fault-tolerant cluster's keys from Redis once the cluster is deleted.
 
-use k8s_openapi::api::batch::v1::JobStatus;
 use rayprism_api::cluster::first_container;
 use rayprism_api::keys;
-use rayprism_api::object::{Kind, Object};
+use rayprism_api::object::Kind;
 use serde_json::json;
 
 use super::pod::{env, fixed_resources};
 use super::{Blueprint, Pass};
 use crate::effect::{Draft, Effect, seconds_after};
 use crate::names::short_label;
+use crate::world::batch_job_has_ended;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 300;
 const PROGRAM: &str = include_str!("redis_cleanup.py");
@@ -46,7 +46,7 @@ impl Pass<'_> {
         let live = self.world.find_owned(&job.target, metadata);
         let timeout = metadata.annotation(keys::FT_DELETION_TIMEOUT).and_then(|seconds| seconds.parse().ok());
         let timeout: u32 = timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        if live.as_deref().is_some_and(has_ended) {
+        if live.as_deref().is_some_and(batch_job_has_ended) {
             self.release();
         } else if self.decision.is_due(seconds_after(deleted.0, timeout), self.now) {
             self.warn(
@@ -68,11 +68,6 @@ impl Pass<'_> {
         let others: Vec<_> = metadata.finalizers.iter().filter(|held| *held != keys::REDIS_FINALIZER).collect();
         self.decision.push(Effect::patch(&Kind::RAY_CLUSTER, metadata, json!({"metadata": {"finalizers": others}})));
     }
-}
-
-fn has_ended(job: &Object) -> bool {
-    let mut conditions = job.field::<JobStatus>("status").conditions.into_iter().flatten();
-    conditions.any(|it| it.status == "True" && ["Complete", "Failed", "FailureTarget"].contains(&it.type_.as_str()))
 }
 
 impl Blueprint<'_> {

@@ -1,7 +1,7 @@
 //! After Complete or Failed: stopping what still runs, and deleting what the job asks to have deleted.
 
 use jiff::Timestamp;
-use k8s_openapi::api::batch::v1::JobStatus as BatchStatus;
+
 use rayprism_api::guest::EndingCause;
 use rayprism_api::job::{DeletionPolicy, JobStatus, Phase, Reason};
 use rayprism_api::keys;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Answer, Pass};
 use crate::effect::{Effect, after, seconds_after};
+use crate::world::batch_job_has_ended;
 
 /// Time for a submitter to print the end of the log.
 const SUBMITTER_GRACE_SECONDS: u32 = 30;
@@ -59,9 +60,9 @@ impl Pass<'_> {
         let submits_from_head =
             self.cluster.as_ref().is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
         let sidecar_runs = self.head.as_ref().is_some_and(|head| {
-            let last = head.spec.containers.iter().skip(1).map(|container| &container.name);
-            let mut others = last.filter_map(|name| head.status.container_statuses.iter().find(|it| it.name == *name));
-            others.all(|container| container.state.terminated.is_none())
+            let status = |name: &str| head.status.container_statuses.iter().find(|it| it.name == name);
+            let mut others = head.spec.containers.iter().skip(1);
+            others.any(|container| status(&container.name).is_none_or(|it| it.state.terminated.is_none()))
         });
         let submitter_is_spent = self.status.reason == Reason::SubmissionFailed.to_string();
         (submits_from_head && sidecar_runs)
@@ -73,10 +74,9 @@ impl Pass<'_> {
     fn suspend_running_jobs(&mut self, ended: Timestamp) {
         let grace = self.guest().ok().flatten().map(|guest| guest.grace_period()).unwrap_or_default();
         for job in self.live_objects(None).iter().filter(|object| object.kind == Kind::JOB) {
-            let mut conditions = job.field::<BatchStatus>("status").conditions.into_iter().flatten();
-            let is_over =
-                conditions.any(|it| it.status == "True" && ["Complete", "Failed"].contains(&it.type_.as_str()));
-            let runs = !is_over && !job.metadata.is_deleting() && job.field::<Value>("spec")["suspend"] != true;
+            let runs = !batch_job_has_ended(job)
+                && !job.metadata.is_deleting()
+                && job.field::<Value>("spec")["suspend"] != true;
             if runs && self.decision.is_due(seconds_after(after(ended, grace), SUBMITTER_GRACE_SECONDS), self.seen.now)
             {
                 self.update(
