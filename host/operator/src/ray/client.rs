@@ -38,11 +38,33 @@ struct Version {
 #[derive(Deserialize)]
 struct JobDetails {
     status: JobStatus,
-    message: Option<String>,
+    message: Option<Printed>,
     error_type: Option<String>,
     driver_exit_code: Option<i32>,
     start_time: Option<i64>,
     end_time: Option<i64>,
+}
+
+/// Text that a job printed. Python writes a byte that is not UTF-8 as a lone surrogate, which a `String` refuses.
+#[derive(Default)]
+struct Printed(String);
+
+impl<'de> Deserialize<'de> for Printed {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Lossy;
+        impl serde::de::Visitor<'_> for Lossy {
+            type Value = Printed;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.write_str("a string")
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Printed, E> {
+                Ok(Printed(String::from_utf8_lossy(bytes).into_owned()))
+            }
+        }
+        deserializer.deserialize_bytes(Lossy)
+    }
 }
 
 impl RayClient<'_> {
@@ -65,7 +87,7 @@ impl RayClient<'_> {
         };
         Ok(Some(JobRecord {
             status: details.status,
-            message: keep_end(&details.message.unwrap_or_default(), MESSAGE_BYTES),
+            message: abridge(&details.message.unwrap_or_default().0),
             error_type: details.error_type.map(|name| keep_start(&name, 128)),
             exit_code: details.driver_exit_code,
             started_at: time(details.start_time),
@@ -140,10 +162,18 @@ fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, String> {
     if reply.status != 200 {
         return Err(failure(reply));
     }
-    let text = String::from_utf8_lossy(&reply.body);
-    // Python writes a lone surrogate for a byte that is not UTF-8, which JSON parsers refuse.
-    let parsed = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&text.replace("\\udc", "\\u00")));
-    parsed.map_err(|_| "its answer is not the JSON that Ray gives".to_owned())
+    serde_json::from_slice(&reply.body).map_err(|_| "its answer is not the JSON that Ray gives".to_owned())
+}
+
+/// The first line says what failed, and the last ones why.
+fn abridge(message: &str) -> String {
+    match message.split_once('\n').filter(|_| message.len() > MESSAGE_BYTES) {
+        Some((first, rest)) => {
+            let first = keep_start(first, 200);
+            format!("{first}\n{}", keep_end(rest, MESSAGE_BYTES - first.len() - 1))
+        }
+        None => keep_end(message, MESSAGE_BYTES),
+    }
 }
 
 fn failure(reply: &Reply) -> String {
@@ -153,4 +183,40 @@ fn failure(reply: &Reply) -> String {
 /// Ray's errors are tracebacks, with the reason at the end.
 fn last_line(reply: &Reply) -> String {
     keep_start(String::from_utf8_lossy(&reply.body).trim_end().lines().next_back().unwrap_or_default(), 500)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// As Python writes a string: each UTF-16 unit as an escape.
+    fn escaped(text: &str) -> String {
+        text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
+    }
+
+    proptest! {
+        #[test]
+        fn a_stray_byte_costs_only_itself(before in "(👍|\\PC){0,9}", byte in 0x80u8.., after in "(👍|\\PC){0,9}") {
+            let text = format!("\"{}\\udc{byte:02x}{}\"", escaped(&before), escaped(&after));
+            let body = format!(r#"{{"entrypoint": {text}, "status": "FAILED", "message": {text}}}"#);
+            let details: JobDetails = parse(&Reply { status: 200, body: body.into() }).unwrap();
+            let message = details.message.unwrap().0;
+            let between = message.strip_prefix(&before).and_then(|rest| rest.strip_suffix(&after)).unwrap();
+            prop_assert!(!between.is_empty() && between.chars().all(|c| c == char::REPLACEMENT_CHARACTER));
+        }
+
+        #[test]
+        fn a_long_message_keeps_its_first_line_and_its_end(first in "\\PC{0,40}", line in "\\PC{0,9}\n", lines in 0..3000usize) {
+            let abridged = abridge(&format!("{first}\n{}the cause", line.repeat(lines)));
+            prop_assert!(abridged.len() <= MESSAGE_BYTES && abridged.starts_with(&first) && abridged.ends_with("the cause"));
+        }
+
+        #[test]
+        fn any_other_answer_gives_a_short_cause(status: u16, body in prop::collection::vec(any::<u8>(), 0..2000)) {
+            let cause = parse::<JobDetails>(&Reply { status, body: body.into() }).err().unwrap();
+            prop_assert!(cause.len() < 520 && !cause.contains('\n'));
+        }
+    }
 }
