@@ -9,7 +9,7 @@ image:
 # One works, and the others stand by.
 replicas: 2
 
-# The namespaces to serve, with rights in those alone. Empty means all.
+# The namespaces to serve. The operator gets rights over jobs, Pods and Secrets in those alone. Empty means all.
 watchNamespaces: []
 
 # More flags and variables for `rayprism operator`, such as --enable-metrics.

@@ -41,7 +41,7 @@
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 {{- if not .Values.watchNamespaces }}
 # To notice a KubeRay that runs in another namespace.
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list]}
 {{ include "rayprism.jobRules" . }}
 {{- end }}
 {{- end }}

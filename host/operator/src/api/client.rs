@@ -23,9 +23,8 @@ use rayprism_api::text::keep_start;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Filter, Patch, Result, Scope, Throttle, WatchEvent};
+use super::{Api, ApiError, DEADLINE, Filter, Patch, Result, Scope, Throttle, WatchEvent};
 
-const DEADLINE: Duration = Duration::from_secs(30);
 /// Several times what etcd stores in one object.
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// A page is held in memory twice while it is parsed.
@@ -92,7 +91,8 @@ impl Client {
     }
 
     async fn call(&self, method: Method, path: String, content_type: &str, body: Option<&Value>) -> Result<Json> {
-        if let Some(throttle) = &self.throttle {
+        // A leader whose renewal queued behind its own work would lose its Lease.
+        if let Some(throttle) = self.throttle.as_ref().filter(|_| !path.starts_with(&group_path(&Kind::LEASE))) {
             throttle.acquire().await;
         }
         let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
@@ -274,5 +274,22 @@ impl kube::Resource for Unparsed {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn any_text_stays_one_segment_of_a_path(text in "(?s)([/?#%& ]|.){1,20}") {
+            let uri: http::Uri = format!("/a/{}/b", segment(&text)).parse().unwrap();
+            let segments: Vec<_> = uri.path().split('/').collect();
+            prop_assert_eq!((segments.len(), uri.query()), (4, None));
+            prop_assert_eq!(percent_encoding::percent_decode_str(segments[2]).decode_utf8().unwrap(), text);
+        }
     }
 }

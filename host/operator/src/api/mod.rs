@@ -14,6 +14,8 @@ use rayprism_api::object::{Kind, Meta, ObjectRef};
 use serde_json::Value;
 pub use throttle::Throttle;
 
+const DEADLINE: std::time::Duration = std::time::Duration::from_secs(30);
+
 pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 /// Every call has a deadline, and none is retried.
@@ -37,7 +39,10 @@ impl dyn Api + '_ {
 
     pub async fn list(&self, scope: &Scope) -> Result<Vec<Json>> {
         let (mut events, mut items) = (self.watch(scope), Vec::new());
-        while let Some(event) = events.next().await.transpose()? {
+        // The deadline is in effect each page's.
+        while let Some(event) =
+            tokio::time::timeout(DEADLINE, events.next()).await.map_err(ApiError::no_answer)?.transpose()?
+        {
             match event {
                 WatchEvent::Present(item) => items.push(item),
                 WatchEvent::ListEnd => break,

@@ -128,7 +128,8 @@ pub(crate) fn render(context: &Context) -> String {
     }
     ours.register("jobs", "RayJobs in each phase", jobs);
     ours.register("mode_ready", "Whether a SubmissionMode's spec has loaded", modes);
-    if context.options.kuberay_metrics {
+    // As in KubeRay, where a standby has no caches: a sum over the replicas must count each job once.
+    if context.options.kuberay_metrics && metrics.leader.get() == 1 {
         metrics.history.register(registry.sub_registry_with_prefix("kuberay"), &context.cache);
     }
     let mut text = String::new();

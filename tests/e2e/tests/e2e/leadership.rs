@@ -35,7 +35,8 @@ impl Replica {
 #[test]
 fn sigterm_hands_over_at_once_and_a_leader_that_loses_the_lease_exits() {
     let lab = Lab::without_operator("leaders");
-    let flags = ["--watch-namespace", &lab.namespace];
+    // A rate limit that other requests use up must not hold the Lease back.
+    let flags = ["--watch-namespace", &lab.namespace, "--qps=1", "--burst=1"];
     let first = Replica::start(&lab, "first", &flags);
     lab.until_true("a leader", || first.leads());
     let mut second = Replica::start(&lab, "second", &flags);
