@@ -110,10 +110,19 @@ impl Writer<'_> {
                 }
                 return Ok(None);
             }
-            Effect::Create(draft) => match api.create(&draft.target, &draft.body).await {
-                Err(error) if error.code == 409 => return Err(self.explain_clash(&draft.target, error).await),
-                created => (&draft.target, created),
-            },
+            Effect::Create(draft) => {
+                // A name may stay taken for good, as when a user provides the Secret. A read can tell that.
+                let was_taken = self.refusals.of(effect).is_some_and(|refusal| refusal.held_by.is_some());
+                if was_taken && let Some(clash) = self.clash(&draft.target).await {
+                    return Err(clash);
+                }
+                match api.create(&draft.target, &draft.body).await {
+                    Err(error) if error.code == 409 => {
+                        return Err(self.clash(&draft.target).await.unwrap_or(Setback::Failed(error)));
+                    }
+                    created => (&draft.target, created),
+                }
+            }
             Effect::Apply(draft) => (&draft.target, api.patch(&draft.target, Patch::Apply, &draft.body).await),
             Effect::Patch(draft) => (&draft.target, api.patch(&draft.target, Patch::Merge, &draft.body).await),
         };
@@ -130,26 +139,22 @@ impl Writer<'_> {
         }
     }
 
-    /// The name is taken: by an earlier write of ours, or by someone else.
-    async fn explain_clash(&self, target: &ObjectRef, error: ApiError) -> Setback {
-        let found = match self.context.api.find(target).await {
-            Ok(found) => found.and_then(|json| self.context.cache.learn(&target.kind, &json)),
-            Err(error) => return Setback::Failed(error),
+    /// `None` unless the name is taken: by an earlier write of ours, or by someone else.
+    async fn clash(&self, target: &ObjectRef) -> Option<Setback> {
+        let (holder, is_news) = match self.context.api.find(target).await {
+            Ok(found) => self.context.cache.learn(&target.kind, &found?)?,
+            Err(error) => return Some(Setback::Failed(error)),
         };
-        let Some((holder, is_news)) = found else { return Setback::Failed(error) };
         let holder = holder.metadata();
         let controller = holder.controller();
         if holder.owner_references.iter().any(|owner| owner.uid == self.subject.uid) {
             let hidden = format!("{target} exists, but has lost the labels by which the operator finds it");
-            return if is_news || self.context.cache.get(target).is_some() {
-                Setback::News
-            } else {
-                Setback::Refused { message: hidden, held_by: None }
-            };
+            let is_seen = is_news || self.context.cache.get(target).is_some();
+            return Some(if is_seen { Setback::News } else { Setback::Refused { message: hidden, held_by: None } });
         }
         let whose = controller.map_or("someone else".to_owned(), |owner| format!("{} {}", owner.kind, owner.name));
         let held_by = Some(controller.map(|owner| owner.kind.clone()).unwrap_or_default());
-        Setback::Refused { message: format!("{target} already exists, and belongs to {whose}"), held_by }
+        Some(Setback::Refused { message: format!("{target} already exists, and belongs to {whose}"), held_by })
     }
 
     pub async fn set_status(

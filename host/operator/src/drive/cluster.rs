@@ -7,7 +7,7 @@ use rayprism_api::object::{Kind, ObjectRef};
 use rayprism_core::cluster::{self, Memory, Observation};
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::apply::{Writer, settle_doubts};
 use super::{Driver, Next, Stopwatch, Turns};
@@ -27,6 +27,10 @@ impl Driver for ClusterDriver {
         Self::default()
     }
 
+    fn span(_context: &Context, target: &ObjectRef) -> Span {
+        tracing::info_span!("cluster", namespace = target.namespace, cluster = target.name)
+    }
+
     async fn pass(&mut self, context: &Arc<Context>, target: &ObjectRef, turns: &Turns) -> Result<Next, ApiError> {
         let woken = Instant::now();
         let _turn = turns.all.acquire().await;
@@ -36,8 +40,8 @@ impl Driver for ClusterDriver {
         if cluster.metadata.uid != self.uid {
             *self = Self { uid: cluster.metadata.uid.clone(), ..Self::default() };
         }
-        let span = tracing::info_span!("cluster", namespace = target.namespace, cluster = target.name);
-        let outcome = self.reconcile(context, &cluster).instrument(span).await;
+
+        let outcome = self.reconcile(context, &cluster).instrument(Self::span(context, target)).await;
         stopwatch.record(context, &target.kind, &outcome);
         outcome
     }

@@ -7,7 +7,7 @@ use rayprism_api::object::{Kind, ObjectRef};
 use rayprism_core::job::{self, JobDecision, Memory, Observation};
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::apply::{Writer, settle_doubts};
 use super::{Driver, Next, Stopwatch, Turns};
@@ -35,6 +35,12 @@ impl Driver for JobDriver {
         }
     }
 
+    fn span(context: &Context, target: &ObjectRef) -> Span {
+        let job = context.cache.get(target).and_then(Item::into_job);
+        let AttemptRecord { number, revision, .. } = job.as_deref().and_then(AttemptRecord::stored).unwrap_or_default();
+        tracing::info_span!(parent: None, "job", namespace = target.namespace, job = target.name, attempt = number, revision)
+    }
+
     async fn pass(&mut self, context: &Arc<Context>, target: &ObjectRef, turns: &Turns) -> Result<Next, ApiError> {
         let current = || context.cache.get(target).and_then(Item::into_job);
         let Some(record) = current().map(|job| AttemptRecord::stored(&job).unwrap_or_default()) else {
@@ -49,8 +55,7 @@ impl Driver for JobDriver {
         if job.metadata.uid != self.uid {
             *self = Self { uid: job.metadata.uid.clone(), ..Self::new(self.wake.clone()) };
         }
-        let (namespace, attempt, revision) = (&target.namespace, record.number, &record.revision);
-        let span = tracing::info_span!("job", namespace, job = target.name, attempt, revision);
+
         let pass = async {
             let decision = self.decide(context, &job).await?;
             drop(lane);
@@ -59,7 +64,7 @@ impl Driver for JobDriver {
                 None => Ok(Next::Again),
             }
         };
-        let outcome = pass.instrument(span).await;
+        let outcome = pass.instrument(Self::span(context, target)).await;
         stopwatch.record(context, &target.kind, &outcome);
         outcome
     }
@@ -101,7 +106,9 @@ impl JobDriver {
         };
         let written = writer.set_status(&version, status).await?.and_then(Item::into_job);
         if let Some(written) = written.filter(|_| status.phase != job.status.phase) {
-            tracing::info!(phase = %status.phase, reason = status.reason, "the job has a new phase");
+            // This pass may have begun another attempt than its own span names.
+            let span = Self::span(context, &Kind::RAY_JOB.named(&job.metadata.namespace, &job.metadata.name));
+            span.in_scope(|| tracing::info!(phase = %status.phase, reason = status.reason, "the job has a new phase"));
             if status.phase.is_final() || status.phase == Phase::Retrying {
                 context.metrics.attempt_ended(&written);
             }

@@ -14,6 +14,7 @@ use rayprism_api::object::{Kind, ObjectRef};
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
+use tracing::Span;
 
 use crate::api::{ApiError, Throttle};
 use crate::modes::ModeDriver;
@@ -36,6 +37,11 @@ pub(crate) enum Next {
 pub(crate) trait Driver: Send + 'static {
     /// `wake` starts another pass.
     fn new(wake: Arc<Notify>) -> Self;
+
+    /// What each line that is logged about the resource says of it.
+    fn span(_context: &Context, target: &ObjectRef) -> Span {
+        tracing::info_span!("resource", kind = &*target.kind.kind, name = target.name)
+    }
 
     /// The pass takes a permit from `turns` before it looks at anything.
     fn pass(
@@ -127,7 +133,7 @@ async fn drive<D: Driver>(context: Arc<Context>, target: ObjectRef, wake: Arc<No
             // Our view was stale, and the watch is about to say how.
             Err(error) if error.code == 409 => _ = tokio::time::timeout(backoff(failures), wake.notified()).await,
             Err(error) => {
-                tracing::warn!(kind = &*target.kind.kind, namespace = target.namespace, name = target.name, %error, "a pass failed");
+                D::span(&context, &target).in_scope(|| tracing::warn!(%error, "a pass failed"));
                 sleep(backoff(failures)).await;
             }
         }

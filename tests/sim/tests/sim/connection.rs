@@ -125,10 +125,12 @@ impl Api for Connection {
     }
 
     async fn create(&self, target: &ObjectRef, object: &Value) -> Result<Json> {
+        let cursed = self.world.lock().cursed;
         if target.kind == Kind::EVENT {
             self.world.lock().operator_writes += 1;
             return Ok(Json::default());
         }
+        assert!(!cursed.is_some_and(|prefix| target.name.starts_with(prefix)), "an injected panic");
         self.request(format!("create {target}"), true, |world| {
             world.create(target, object.clone()).map(|it| Json::of(&it))
         })

@@ -14,7 +14,7 @@ const SUBMITTER: &str = "ray-job-submitter";
 const SUBMITTER_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Progress {
-    next_step: Instant,
+    pub next_step: Instant,
     /// When its submitter last saw its job in Ray.
     saw_job: Option<Instant>,
 }

@@ -11,6 +11,7 @@ mod ray;
 mod run;
 mod scenario;
 mod server;
+mod stories;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -51,11 +51,20 @@ pub struct Outcome {
     pub violation: Option<String>,
 }
 
-pub fn seed(seed: u64) -> Outcome {
+/// Runs `story` in a world that has nothing yet but an operator.
+pub fn tell(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Outcome {
     let saved_modes = SAVED_MODES.clone();
     let world = in_virtual_time(seed, async |world| {
         world.lock().objects = saved_modes;
         world.lock().version += 1000;
+        story(world).await;
+    });
+    let world = &mut *world.lock();
+    Outcome { trace: std::mem::take(&mut world.trace), violation: world.violation.take() }
+}
+
+pub fn seed(seed: u64) -> Outcome {
+    tell(seed, async |world| {
         world.lock().set_up();
         let mishap_rate = world.lock().random.choice([0.0, 0.02, 0.06]).unwrap();
         pass_time(world, FAULTY_SECONDS, |world| {
@@ -79,9 +88,7 @@ pub fn seed(seed: u64) -> Outcome {
         world.lock().delete_everything();
         pass_time(world, 60, |_| false).await;
         world.lock().check_nothing_is_left();
-    });
-    let world = &mut *world.lock();
-    Outcome { trace: std::mem::take(&mut world.trace), violation: world.violation.take() }
+    })
 }
 
 fn in_virtual_time(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Shared {
@@ -97,7 +104,7 @@ fn in_virtual_time(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Shared {
 }
 
 /// Runs the rest of Kubernetes for that long, or until `each_step` says to stop, or a promise is broken.
-async fn pass_time(world: &Shared, seconds: u64, mut each_step: impl FnMut(&mut World) -> bool) {
+pub async fn pass_time(world: &Shared, seconds: u64, mut each_step: impl FnMut(&mut World) -> bool) {
     let end = Instant::now() + Duration::from_secs(seconds);
     while Instant::now() < end {
         let pause = {

@@ -34,7 +34,7 @@ impl World {
         self.create_missing_jobs();
     }
 
-    fn cluster_spec(&mut self) -> Value {
+    pub fn cluster_spec(&mut self) -> Value {
         let template = json!({"spec": {"containers": [{"name": "ray", "image": "ray"}]}});
         let workers = json!({"groupName": "g", "replicas": self.random.u8(0..3), "template": template});
         json!({"headGroupSpec": {"template": template}, "workerGroupSpecs": [workers]})

@@ -26,6 +26,8 @@ pub struct World {
     pub started: Instant,
     /// The chance that a request meets a fault.
     pub fault_rate: f64,
+    /// The operator panics whenever it creates an object whose name begins with this.
+    pub cursed: Option<&'static str>,
     /// How far the watch of each kind may lag.
     pub lag: BTreeMap<Kind, Duration>,
 
@@ -51,6 +53,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             started: Instant::now(),
             fault_rate: 0.0,
+            cursed: None,
             lag: BTreeMap::new(),
             has_stock_crds: false,
             objects: BTreeMap::new(),

@@ -1,0 +1,126 @@
+//! Cases that are too rare, or take too long, for a seed to come upon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rayprism_api::keys;
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::run::{pass_time, tell};
+use crate::world::{NAMESPACE, Shared, World, is_final, label, phase, text, uid};
+
+fn story(story: impl AsyncFnOnce(&Shared)) {
+    let outcome = tell(0, story);
+    assert_eq!(outcome.violation, None, "{}", outcome.trace.join("\n"));
+}
+
+async fn wait(world: &Shared, seconds: u64) {
+    pass_time(world, seconds, |_| false).await;
+}
+
+impl World {
+    /// A job that succeeds in a second, with `changes` merged in.
+    fn add_job(&mut self, name: &str, changes: Value) {
+        let spec = json!({"entrypoint": "succeed 1", "backoffLimit": 0, "rayClusterSpec": self.cluster_spec()});
+        let mut job = json!({"metadata": {}, "spec": spec});
+        json_patch::merge(&mut job, &changes);
+        self.create(&Kind::RAY_JOB.named(NAMESPACE, name), job).unwrap();
+    }
+
+    fn job(&self, name: &str) -> Arc<Value> {
+        self.get(&Kind::RAY_JOB.named(NAMESPACE, name)).unwrap()
+    }
+}
+
+#[test]
+fn a_panic_harms_only_its_own_job_and_only_while_it_recurs() {
+    story(async |world| {
+        world.lock().cursed = Some("cursed");
+        // More of them than there are workers, none of which may stay occupied.
+        (0..5).for_each(|index| world.lock().add_job(&format!("cursed{index}"), json!({})));
+        world.lock().add_job("bystander", json!({}));
+        wait(world, 40).await;
+        assert_eq!(phase(&world.lock().job("bystander")), "Complete");
+        assert_eq!(phase(&world.lock().job("cursed0")), "Initializing");
+
+        world.lock().cursed = None;
+        wait(world, 90).await;
+        assert_eq!(phase(&world.lock().job("cursed0")), "Complete");
+    });
+}
+
+#[test]
+fn a_malformed_object_harms_only_itself() {
+    story(async |world| {
+        world.lock().add_job("bad-status", json!({"status": {"startTime": "yesterday"}}));
+        world.lock().add_job("bad-spec", json!({"spec": {"rayClusterSpec": {"workerGroupSpecs": 7}}}));
+        world.lock().add_job("bad-record", json!({"metadata": {"annotations": {keys::ATTEMPT: "{\"number\": -"}}}));
+        world.lock().add_job("bystander", json!({}));
+        wait(world, 40).await;
+
+        let world = world.lock();
+        let phases = ["bad-status", "bad-spec", "bad-record", "bystander"].map(|name| world.job(name));
+        assert_eq!(phases.each_ref().map(|job| phase(job)), ["", "ValidationFailed", "Complete", "Complete"]);
+        assert!(text(&phases[1]["status"]["message"]).starts_with("spec.rayClusterSpec.workerGroupSpecs: "));
+    });
+}
+
+#[test]
+fn a_job_whose_mode_stays_broken_is_given_up_after_ten_minutes() {
+    story(async |world| {
+        let mode = json!({"spec": {"mode": "Broken", "source": {"configMap": {"name": "missing"}}}});
+        world.lock().create(&Kind::SUBMISSION_MODE.named("", "broken"), mode).unwrap();
+        world.lock().add_job("a", json!({"spec": {"submissionMode": "Broken"}}));
+        wait(world, 590).await;
+        assert!(!is_final(&world.lock().job("a")));
+        wait(world, 30).await;
+        assert_eq!(world.lock().job("a")["status"]["reason"], "SubmissionFailed");
+    });
+}
+
+#[test]
+fn a_sidecar_that_submits_long_after_the_deadline_is_stopped_though_its_neighbour_has_exited() {
+    story(async |world| {
+        let containers = json!([{"name": "ray", "image": "ray"}, {"name": "neighbour", "image": "ray"}]);
+        let spec = json!({
+            "submissionMode": "SidecarMode",
+            "entrypoint": "succeed 100000",
+            "activeDeadlineSeconds": 30,
+            "rayClusterSpec": {"headGroupSpec": {"template": {"spec": {"containers": containers}}}},
+        });
+        world.lock().add_job("a", json!({"spec": spec}));
+        pass_time(world, 30, |world| !world.heads.is_empty()).await;
+        {
+            let world = &mut *world.lock();
+            let mut pods = world.all(&Kind::POD).into_iter();
+            let (target, head) = pods.find(|(_, pod)| label(pod, keys::NODE_TYPE) == "head").unwrap();
+            let mut statuses = head["status"]["containerStatuses"].clone();
+            statuses[1]["state"] = json!({"terminated": {"exitCode": 0}});
+            world.edit(&target, json!({"status": {"containerStatuses": statuses}}));
+            world.progress.get_mut(uid(&head)).unwrap().next_step = Instant::now() + Duration::from_secs(200);
+        }
+        wait(world, 260).await;
+        let results: Vec<_> = world.lock().heads[0].jobs.values().map(|run| run.result).collect();
+        assert_eq!(results, ["STOPPED"]);
+    });
+}
+
+#[test]
+fn a_secret_that_the_user_provides_causes_no_writes_and_is_replaced_once_it_goes() {
+    story(async |world| {
+        let (secret, mut spec) = (Kind::SECRET.named(NAMESPACE, "c"), world.lock().cluster_spec());
+        json_patch::merge(&mut spec, &json!({"rayVersion": "2.55.0", "authOptions": {"mode": "token"}}));
+        world.lock().create(&secret, json!({})).unwrap();
+        world.lock().create(&Kind::RAY_CLUSTER.named(NAMESPACE, "c"), json!({"spec": spec})).unwrap();
+        wait(world, 60).await;
+        let writes = world.lock().operator_writes;
+        wait(world, 600).await;
+        assert_eq!(world.lock().operator_writes, writes);
+
+        world.lock().delete(&secret, "", false).unwrap();
+        wait(world, 90).await;
+        assert!(world.lock().get(&secret).is_ok());
+    });
+}
