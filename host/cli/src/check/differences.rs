@@ -1,14 +1,11 @@
 //! Which of the deliberate differences from KubeRay a manifest meets. `docs/migrating.md` lists them all.
 
 use rayprism_api::cluster::RayClusterSpec;
-use rayprism_api::job::{AttemptRecord, DeletionPolicy, Phase, RayJob, RayJobSpec};
+use rayprism_api::job::{DeletionPolicy, RayJobSpec};
+use rayprism_api::keys;
 use rayprism_core::render::Rendering;
-use rayprism_operator::modes::store;
-use rayprism_runtime::builtin;
 
-use crate::live;
-
-fn those(candidates: impl IntoIterator<Item = (bool, &'static str)>) -> Vec<String> {
+pub(super) fn those(candidates: impl IntoIterator<Item = (bool, &'static str)>) -> Vec<String> {
     candidates.into_iter().filter(|(applies, _)| *applies).map(|(_, finding)| finding.to_owned()).collect()
 }
 
@@ -17,6 +14,9 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
     let has_shell_syntax = spec.entrypoint.trim_end().contains(['&', ';', '#', '|', '<', '>', '\n', '*'])
         || text.into_iter().any(|it| it.contains(['$', '`']));
     let has_submitter_job = rendering.objects.iter().any(|object| object["kind"] == "Job");
+    let has_sidecar =
+        rendering.objects.iter().any(|object| object["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true");
+    let waits_for_user = !has_submitter_job && !has_sidecar && rendering.submission.is_none();
     let head = spec.ray_cluster_spec.as_ref().and_then(|cluster| cluster.head_group_spec.template.spec.as_ref());
     let head_has_rights = head.is_some_and(|pod| {
         pod.image_pull_secrets.is_some()
@@ -35,7 +35,7 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
 
     let mut findings = those([
         (
-            has_shell_syntax && rendering.submission.is_none(),
+            has_shell_syntax && (has_submitter_job || has_sidecar),
             "its shell syntax reaches Ray unchanged, where KubeRay's submitter acts on it",
         ),
         (
@@ -46,6 +46,11 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
             has_submitter_job && head_has_rights,
             "its submitter inherits the head's pull secrets, pull policy and security context",
         ),
+        (has_sidecar, "its sidecar waits for the workers, and exits 0 however the job ends"),
+        (
+            waits_for_user && (spec.suspend || spec.active_deadline_seconds.is_some()),
+            "suspend and activeDeadlineSeconds take effect while it is Waiting",
+        ),
         (selects && deletes_self, "DeleteSelf is carried out, although the job selects its cluster"),
     ]);
     findings.extend(spec.ray_cluster_spec.as_ref().and_then(of_cluster));
@@ -53,40 +58,10 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
     findings
 }
 
-fn has_implied_token(spec: &RayClusterSpec) -> bool {
+pub(super) fn has_implied_token(spec: &RayClusterSpec) -> bool {
     spec.uses_token_auth() && spec.auth_options.as_ref().is_none_or(|auth| auth.mode.is_none())
 }
 
 pub fn of_cluster(spec: &RayClusterSpec) -> Option<String> {
     has_implied_token(spec).then(|| "it has Ray 2.61 or later and no auth settings, so it gets token auth".to_owned())
-}
-
-pub fn stranded_job(job: &RayJob) -> Vec<String> {
-    if job.status.phase.is_final() {
-        return Vec::new();
-    }
-    let (spec, record) = (live::spec_of(&job.spec), AttemptRecord::stored(job).unwrap_or_default());
-    let is_custom = builtin::component(&live::mode_of(job)).is_none();
-    let mut findings = those([
-        (is_custom, "KubeRay does not have its submission mode"),
-        (
-            !is_custom && !store::owner(&record.seal).is_empty(),
-            "a SubmissionMode serves it, and KubeRay would run its own mode of that name",
-        ),
-        (
-            spec.selected_cluster().is_some() && spec.backoff_limit > 0,
-            "KubeRay refuses backoffLimit with clusterSelector",
-        ),
-        (
-            job.status.phase == Phase::Retrying && record.keep_cluster,
-            "it is about to reuse its cluster, which KubeRay would delete",
-        ),
-    ]);
-    findings.extend(spec.ray_cluster_spec.as_ref().and_then(stranded_cluster));
-    findings
-}
-
-pub fn stranded_cluster(spec: &RayClusterSpec) -> Option<String> {
-    has_implied_token(spec)
-        .then(|| "KubeRay would not know that it has a token; set authOptions.mode: token".to_owned())
 }

@@ -1,6 +1,7 @@
 //! `rayprism check`
 
 mod differences;
+mod rollback;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use rayprism_operator::cache::Item;
 
 use crate::live::{self, Connection, Live};
 use crate::local::{Host, LocalModes};
-use crate::operator::Behaviour;
+use crate::operator::{Behaviour, uses_routes};
 use crate::output::print;
 
 /// Say what taking a cluster over from KubeRay, or handing it back, would do. Changes nothing
@@ -72,8 +73,9 @@ impl Findings {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let (client, host, mut config) = (args.connection.client().await?, Host::new()?, args.behaviour.config()?);
-    config.use_routes = client.is_openshift().await;
+    let (client, host, mut config) =
+        (args.connection.client().await?, Host::new()?, args.behaviour.config_of_what_is_served()?);
+    config.use_routes = uses_routes(&client).await;
     let (live, modes, mut findings) =
         (Live::open(client, args.namespace.as_deref()).await?, LocalModes::new(&host), Findings::default());
     let jobs = live.cache.jobs();
@@ -81,19 +83,25 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     for job in jobs.iter().filter(|job| is_ours(live::spec_of(&job.spec).managed_by.as_deref())) {
         match args.rollback {
-            true => findings.add(Section::Stranded, "RayJob", &job.metadata, differences::stranded_job(job)),
+            true => {
+                let stranded = live.with_world(|world| rollback::of_job(job, world, &config, &modes)).await?;
+                findings.add(Section::Stranded, "RayJob", &job.metadata, stranded);
+            }
             false => check_job(&live, job, &config, &modes, &mut findings).await?,
         }
     }
     for cluster in &clusters {
         let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();
         if args.rollback {
-            findings.add(Section::Stranded, "RayCluster", &cluster.metadata, differences::stranded_cluster(&spec));
+            findings.add(Section::Stranded, "RayCluster", &cluster.metadata, rollback::of_cluster(cluster, &spec));
         } else if is_ours(spec.managed_by.as_deref()) {
             check_cluster(&live, cluster, &spec, &config, &mut findings).await?;
         }
     }
     if !args.rollback {
+        for setting in args.behaviour.unserved()? {
+            findings.0.entry(Section::Unserved).or_default().push(setting);
+        }
         check_unserved(&live, args.namespace.as_deref(), &mut findings).await?;
     }
 

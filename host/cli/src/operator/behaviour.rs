@@ -1,5 +1,6 @@
 //! The settings that change what the operator makes: from flags, KubeRay's config file and the environment.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +11,7 @@ use rayprism_api::json::parse_strict;
 use rayprism_api::object::StringMap;
 use rayprism_api::yaml;
 use rayprism_core::{BatchScheduler, Config, Gates};
+use rayprism_operator::api::Client;
 use serde::Deserialize;
 
 /// KubeRay's gates for what Rayprism does not have. They may be named, but not turned on.
@@ -83,11 +85,22 @@ impl Behaviour {
     }
 
     pub fn config(&self) -> Result<Config> {
+        let (config, unserved) = (self.config_of_what_is_served()?, self.unserved()?);
+        ensure!(unserved.is_empty(), "{}", unserved.join("; "));
+        Ok(config)
+    }
+
+    /// The settings that ask for what only KubeRay has.
+    pub fn unserved(&self) -> Result<Vec<String>> {
+        let mut gates = gate_settings(self.feature_gates.as_deref().unwrap_or_default())?;
+        gates.retain(|name, is_on| *is_on && UNSUPPORTED_GATES.contains(name));
+        let gates = gates.keys().map(|name| format!("--feature-gates: {name} is not supported by Rayprism"));
+        let webhooks = "ENABLE_WEBHOOKS: Rayprism serves no webhooks; remove them, and unset this";
+        Ok(gates.chain(switch("ENABLE_WEBHOOKS", false).then(|| webhooks.to_owned())).collect())
+    }
+
+    pub fn config_of_what_is_served(&self) -> Result<Config> {
         let (file, default) = (self.file()?, Config::default());
-        ensure!(
-            !switch("ENABLE_WEBHOOKS", false),
-            "ENABLE_WEBHOOKS: Rayprism serves no webhooks; remove them, and unset this"
-        );
         let scheduler = file.batch_scheduler.or_else(|| self.batch_scheduler.clone()).unwrap_or_default();
         Ok(Config {
             cluster_domain: variable("CLUSTER_DOMAIN").unwrap_or(default.cluster_domain),
@@ -121,12 +134,16 @@ impl Behaviour {
     }
 }
 
+pub async fn uses_routes(client: &Client) -> bool {
+    !switch("USE_INGRESS_ON_OPENSHIFT", false) && client.is_openshift().await
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Only the opposite word, in any case, changes the default.
-pub fn switch(name: &str, default: bool) -> bool {
+fn switch(name: &str, default: bool) -> bool {
     default != variable(name).is_some_and(|value| value.eq_ignore_ascii_case(&(!default).to_string()))
 }
 
@@ -149,24 +166,52 @@ fn batch_scheduler(name: &str, older_flag: bool) -> Result<Option<BatchScheduler
     })
 }
 
+fn gate_settings(list: &str) -> Result<BTreeMap<&str, bool>> {
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    entries
+        .map(|entry| {
+            let parsed = entry
+                .split_once('=')
+                .and_then(|(name, value)| Some((name.trim(), value.trim().to_lowercase().parse().ok()?)));
+            parsed.with_context(|| format!("--feature-gates: {entry:?} is not NAME=true or NAME=false"))
+        })
+        .collect()
+}
+
 fn gates(list: &str, mut gates: Gates) -> Result<Gates> {
-    for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-        let parsed = entry
-            .split_once('=')
-            .and_then(|(name, value)| Some((name.trim(), value.trim().to_lowercase().parse().ok()?)));
-        let (name, is_on): (_, bool) =
-            parsed.with_context(|| format!("--feature-gates: {entry:?} is not NAME=true or NAME=false"))?;
+    for (name, is_on) in gate_settings(list)? {
         match name {
             "RayClusterStatusConditions" => gates.status_conditions = is_on,
             "RayJobDeletionPolicy" => gates.deletion_policy = is_on,
             "RayMultiHostIndexing" => gates.multi_host_indexing = is_on,
             // KubeRay's chart turns it on, and it concerns only RayService.
             "RayServiceIncrementalUpgrade" => {}
-            _ if UNSUPPORTED_GATES.contains(&name) => {
-                ensure!(!is_on, "--feature-gates: {name} is not supported by Rayprism")
-            }
+            _ if UNSUPPORTED_GATES.contains(&name) => {}
             _ => bail!("--feature-gates: there is no gate {name}"),
         }
     }
     Ok(gates)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_last_word_on_a_gate_counts(values in prop::collection::vec(" ?(true|True|false|FALSE) ?", 1..4), tail in "[, ]{0,2}") {
+            let list: Vec<_> = values.iter().map(|value| format!("RayJobDeletionPolicy={value}")).collect();
+            let defaults = Config::default().gates;
+            let deletion_policy = values.last().unwrap().to_lowercase().contains("true");
+            prop_assert_eq!(gates(&(list.join(",") + &tail), defaults).unwrap(), Gates { deletion_policy, ..defaults });
+        }
+
+        #[test]
+        fn anything_else_is_refused_by_name(name in "[a-z]{1,9}", value in "(=true|=|=1|)") {
+            let error = gates(&format!("{name}{value}"), Config::default().gates).unwrap_err();
+            prop_assert!(error.to_string().contains(&name));
+        }
+    }
 }

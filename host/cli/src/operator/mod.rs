@@ -7,7 +7,7 @@ mod logging;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-pub use behaviour::Behaviour;
+pub use behaviour::{Behaviour, uses_routes};
 pub use flags::Flags;
 use rayprism_operator::api::{Client, Throttle};
 use rayprism_operator::modes::{Compiling, DefaultMode};
@@ -28,7 +28,7 @@ pub async fn run(flags: Flags) -> Result<()> {
 
     let throttle = flags.qps.filter(|qps| *qps > 0.0).map(|qps| Throttle::new(qps, flags.burst));
     let client = Client::connect(flags.kubeconfig.as_deref(), throttle).await?;
-    config.use_routes = !behaviour::switch("USE_INGRESS_ON_OPENSHIFT", false) && client.is_openshift().await;
+    config.use_routes = uses_routes(&client).await;
     let own_namespace = client.namespace().to_owned();
     let lease_namespace = flags.leader_election_namespace.clone().filter(|namespace| !namespace.is_empty());
     let machine = std::env::var("HOSTNAME").unwrap_or_default();

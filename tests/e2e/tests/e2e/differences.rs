@@ -46,6 +46,9 @@ fn ray_decides_when_the_submitter_is_killed_and_the_operator_is_away() {
     lab.job_fails("strict", "SubmissionFailed");
     lab.for_a_while(3, "the job runs on", || lab.job("patient")["status"]["jobDeploymentStatus"] == "Running");
 
+    let rollback = lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]).stdout;
+    assert_contains(String::from_utf8_lossy(&rollback), "patient: its submitter has ended before its Ray job");
+
     lab.kill_operator();
     lab.release();
     lab.for_a_while(60, "nothing moves", || lab.job("patient")["status"]["jobStatus"] == "RUNNING");
@@ -166,11 +169,15 @@ fn check_reports_without_writing() {
     let lab = Lab::without_operator("check");
     let mut with_tls = unschedulable(head_only());
     with_tls["tlsOptions"] = json!({"enabled": true});
+    let mut with_token = unschedulable(head_only());
+    head_pod(&mut with_token)["containers"][0]["env"] = json!([{"name": "RAY_AUTH_TOKEN", "value": "t"}]);
     lab.apply(&list([
         cluster("plain", unschedulable(head_only())),
         cluster("secured", with_tls),
         job("piped", "K8sJobMode", "echo a | wc", head_only()),
         job_on_shared("custom", "StagedMode", "true"),
+        job_on_shared("retried", "HTTPMode", "true").with(json!({"backoffLimit": 1})),
+        cluster("own-token", with_token),
     ]));
     let before = (lab.list(&Kind::RAY_JOB), lab.list(&Kind::RAY_CLUSTER));
     let report = |flags: &[&str]| {
@@ -178,15 +185,24 @@ fn check_reports_without_writing() {
         assert_eq!(output.status.code(), Some(2), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    let forward = report(&[]);
+    let forward = report(&["--feature-gates=RayCronJob=true"]);
     for finding in [
+        "RayCronJob is not supported",
         "secured: spec.tlsOptions: is not supported",
         "plain: create Service plain-head-svc",
         "piped: its shell syntax",
     ] {
         assert_contains(&forward, finding);
     }
-    assert_contains(report(&["--rollback"]), "custom: KubeRay does not have its submission mode");
+    let back = report(&["--rollback"]);
+    for finding in [
+        "custom: KubeRay does not have its submission mode",
+        "retried: KubeRay refuses backoffLimit",
+        "own-token: KubeRay would not know",
+    ] {
+        assert_contains(&back, finding);
+    }
+    assert!(!back.contains("plain") && !back.contains("piped"), "{back}");
     assert_eq!((lab.list(&Kind::RAY_JOB), lab.list(&Kind::RAY_CLUSTER)), before);
     assert!(lab.list(&Kind::POD).is_empty());
 }

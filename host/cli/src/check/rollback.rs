@@ -1,0 +1,93 @@
+//! What KubeRay would fail, run again or leave hanging, were it to take over now.
+
+use rayprism_api::cluster::{RayCluster, RayClusterSpec};
+use rayprism_api::condition::PROVISIONED;
+use rayprism_api::job::{AttemptRecord, JobStatus, Phase, RayJob};
+use rayprism_api::keys;
+use rayprism_api::object::Kind;
+use rayprism_core::job::{self, Modes, Resolution};
+use rayprism_core::{Config, World, batch_job_has_ended};
+use rayprism_operator::modes::store;
+use rayprism_runtime::builtin;
+
+use super::differences::{has_implied_token, those};
+use crate::live;
+
+const SUBMITTER: &str = "ray-job-submitter";
+
+pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
+    let (spec, _, violations) = job::check(job, config);
+    let (record, mode, phase) = (AttemptRecord::stored(job).unwrap_or_default(), live::mode_of(job), job.status.phase);
+    let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
+    let has_sidecar = cluster.as_ref().is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
+
+    // KubeRay validates a job before it looks at its phase, so these cost even a finished one its result.
+    let mut findings = those([
+        (
+            spec.selected_cluster().is_some() && spec.backoff_limit > 0,
+            "KubeRay refuses backoffLimit with clusterSelector, even once the job is over; remove it",
+        ),
+        (
+            has_sidecar && spec.submitter_config.is_some(),
+            "KubeRay refuses submitterConfig with a sidecar, even once the job is over; remove it",
+        ),
+    ]);
+    if phase.is_final() || phase == Phase::ValidationFailed {
+        return findings;
+    }
+
+    let is_custom = builtin::component(&mode).is_none();
+    let needs_batch_job =
+        matches!(modes.current(job, &mode), Resolution::Ready { guest, .. } if guest.kinds().contains(&Kind::JOB));
+    let batch_job = world.find_owned(&Kind::JOB.named(&job.metadata.namespace, &job.metadata.name), &job.metadata);
+    let pods = cluster.iter().filter(|_| has_sidecar).flat_map(|cluster| world.pods(&cluster.metadata));
+    let mut containers = pods.flat_map(|pod| pod.status.container_statuses.clone());
+    let submitter_has_ended = batch_job.as_deref().is_some_and(batch_job_has_ended)
+        || containers.any(|container| container.name == SUBMITTER && container.state.terminated.is_some());
+    let runs_in_ray = phase == Phase::Running && !job.status.job_status.is_some_and(JobStatus::is_final);
+    findings.extend(those([
+        (is_custom, "KubeRay does not have its submission mode"),
+        (
+            !is_custom && !store::owner(&record.seal).is_empty(),
+            "a SubmissionMode serves it, and KubeRay would run its own mode of that name",
+        ),
+        (
+            phase == Phase::Retrying && record.keep_cluster,
+            "it is about to reuse its cluster, which KubeRay would delete",
+        ),
+        (
+            runs_in_ray && submitter_has_ended,
+            "its submitter has ended before its Ray job, for which KubeRay would fail it",
+        ),
+        (
+            phase == Phase::Running && needs_batch_job && batch_job.is_none(),
+            "it has no submitter Job, for which KubeRay would wait for ever",
+        ),
+        (!violations.is_empty(), "its spec is no longer valid, so KubeRay would refuse it and keep its cluster"),
+    ]));
+    // Once the cluster exists, it is reported itself.
+    findings.extend(spec.ray_cluster_spec.iter().filter(|_| cluster.is_none()).flat_map(of_spec));
+    findings
+}
+
+pub fn of_cluster(cluster: &RayCluster, spec: &RayClusterSpec) -> Vec<String> {
+    let may_rerun = cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && !cluster.status.conditions.is_true(PROVISIONED);
+    let rerun = "it has never been ready, so KubeRay would replace a lost head, whose sidecar would submit again";
+    [of_spec(spec), those([(may_rerun, rerun)])].concat()
+}
+
+fn of_spec(spec: &RayClusterSpec) -> Vec<String> {
+    let has_own_token = !spec.uses_token_auth()
+        && ["RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"].into_iter().any(|name| spec.head_env(name).is_some());
+    let ports = spec.head_container().and_then(|head| head.ports.as_deref()).unwrap_or_default();
+    those([
+        (
+            has_implied_token(spec) || has_own_token,
+            "KubeRay would not know that it has a token; set authOptions.mode: token",
+        ),
+        (
+            !ports.is_empty() && ports.iter().all(|port| port.name.as_deref() != Some("dashboard")),
+            "none of its head's ports is named dashboard, so KubeRay could start no job on it",
+        ),
+    ])
+}
