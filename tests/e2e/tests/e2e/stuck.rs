@@ -72,4 +72,18 @@ fn a_submission_that_fails_is_explained() {
     assert!(lab.job_fails("submitter", "SubmissionFailed")["status"]["jobStatus"].is_null());
     assert_explained(&lab, "submitter", "/no/such/folder", "job/submitter");
     assert_explained(&lab, "env", "runtime_env setup failed", "runtimeEnvYAML");
+
+    // A job's status shows neither of these: the first is the Job controller's trouble, and then Ray's message stands.
+    let advice = |job| {
+        serde_json::from_str::<Value>(&lab.rayprism(&["explain", job, "-o", "json"])).unwrap()["advice"].to_string()
+    };
+    lab.kubectl(&["create", "quota", "full", "--hard=pods=1"]);
+    lab.apply(&list([
+        job_on_shared("podless", "K8sJobMode", "true"),
+        job_on_shared("short", "HTTPMode", UNTIL_RELEASED),
+    ]));
+    lab.until_true("advice on the Job", || advice("podless").contains("most often for a quota"));
+    lab.job_running("short");
+    lab.apply(&cluster(SHARED, with_workers(1)));
+    lab.until_true("advice on the worker", || advice("short").contains("kubectl describe quota"));
 }

@@ -1,20 +1,25 @@
 //! `rayprism explain`
 
+mod advice;
+
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rayprism_api::condition::{MODE_HEALTHY, PROVISIONED};
 use rayprism_api::job::{AttemptRecord, Failure, Phase, RayJob};
 use rayprism_api::object::Kind;
 use rayprism_api::pod::Pod;
-use rayprism_core::World;
 use rayprism_core::cluster::obstacle;
+use rayprism_core::{World, batch_job_has_ended};
 use serde::Serialize;
 
 use crate::live::{self, Connection, Live};
 use crate::output::{print, print_table};
+
+/// The Job controller makes a Pod at once, unless it is refused.
+const POD_PATIENCE: SignedDuration = SignedDuration::from_secs(3);
 
 /// Say why a job is where it is, what it waits for, and what to do about it
 #[derive(clap::Args)]
@@ -65,48 +70,6 @@ struct Part {
     state: String,
 }
 
-/// A phrase in a job's situation, and what to do about it. The first that fits counts.
-const ADVICE: [(&str, &str); 14] = [
-    ("pinned to revision", "Move the job to the mode's current revision: rayprism mode repin {job} -n {namespace}"),
-    (
-        "the guest",
-        "The mode's guest is at fault. See `rayprism mode list`, and reproduce it with: rayprism mode capture {job} -n {namespace}",
-    ),
-    (
-        "cannot pull the image",
-        "Check the image's name and tag, and imagePullSecrets. The job must be created again to change them.",
-    ),
-    (
-        "cannot be scheduled",
-        "No node fits the Pod. Add nodes, or lower its requests; check its nodeSelector and tolerations.",
-    ),
-    (
-        "exceeded quota",
-        "Free some of the namespace's quota or raise it, and the job goes on: kubectl describe quota -n {namespace}",
-    ),
-    ("The submitter failed", "Read the submitter's log: kubectl logs -n {namespace} {submitter}"),
-    ("A Pod of Job", "Read that Pod's log: kubectl logs -n {namespace} {submitter}"),
-    (
-        "has a failing container",
-        "Read the container's log: kubectl logs -n {namespace} -l ray.io/cluster={cluster} --all-containers --prefix",
-    ),
-    (
-        "runtime_env setup failed",
-        "Ray could not build the environment in spec.runtimeEnvYAML. The end of the message has the cause.",
-    ),
-    ("already exists, and belongs", "Delete or rename that object, and the job goes on."),
-    (
-        "Ray does not answer",
-        "The operator must reach the head Pod's dashboard port. Check NetworkPolicies, or run it with --use-kubernetes-proxy.",
-    ),
-    (
-        "The job was lost",
-        "Find out why the head ended: kubectl get events -n {namespace}. Set backoffLimit to run such a job again.",
-    ),
-    ("entrypoint command failed", "The job's own code failed. The message ends with its last lines of output."),
-    ("spec.", "Correct the spec. A job that never started then goes on."),
-];
-
 pub async fn run(args: Args) -> Result<()> {
     let client = args.connection.client().await?;
     let namespace = args.namespace.unwrap_or_else(|| client.namespace().to_owned());
@@ -133,38 +96,49 @@ fn explain(job: &RayJob, world: &dyn World) -> Explanation {
         state: state.to_owned(),
     };
     let pod_part = |pod: &std::sync::Arc<Pod>| part("Pod", &pod.metadata.name, &pod_state(pod));
-    let mut objects = Vec::new();
+    let (mut objects, mut hindrance) = (Vec::new(), None);
     if let Some(cluster) = world.cluster(&metadata.namespace, &status.ray_cluster_name) {
         let workers = format!(
             "{} of {} workers ready",
             cluster.status.ready_worker_replicas, cluster.status.desired_worker_replicas
         );
         objects.push(part("RayCluster", &cluster.metadata.name, &workers));
-        objects.extend(world.pods(&cluster.metadata).iter().map(pod_part));
+        let pods = world.pods(&cluster.metadata);
+        objects.extend(pods.iter().map(pod_part));
+        let refusal = Some(cluster.status.reason.clone()).filter(|reason| !reason.is_empty());
+        hindrance = refusal.or_else(|| pods.iter().find_map(|pod| obstacle(pod)));
     }
     let mut submitter = format!("-l ray.io/cluster={},ray.io/node-type=head --all-containers", status.ray_cluster_name);
     let kinds: std::collections::BTreeSet<_> =
         record.objects.iter().map(|it| it.kind.clone()).chain([Kind::JOB, Kind::SERVICE]).collect();
     for object in kinds.iter().flat_map(|kind| world.owned(kind, metadata)) {
         objects.push(part(&object.kind.kind, &object.metadata.name, ""));
-        objects.extend(world.pods(&object.metadata).iter().map(pod_part));
+        let pods = world.pods(&object.metadata);
+        objects.extend(pods.iter().map(pod_part));
         if object.kind == Kind::JOB {
             submitter = format!("job/{}", object.metadata.name);
+            let is_overdue = |created: &Time| Timestamp::now().duration_since(created.0) > POD_PATIENCE;
+            if pods.is_empty()
+                && !batch_job_has_ended(&object)
+                && object.metadata.creation_timestamp.as_ref().is_some_and(is_overdue)
+            {
+                hindrance = Some(format!("{} has no Pod.", object.reference()));
+            }
         }
     }
-    let situation = situation(job);
-    let advice =
-        ADVICE.iter().find(|(phrase, _)| situation.contains(phrase)).filter(|_| status.phase != Phase::Complete).map(
-            |(_, advice)| {
-                let names = [
-                    ("{job}", &metadata.name),
-                    ("{namespace}", &metadata.namespace),
-                    ("{cluster}", &status.ray_cluster_name),
-                    ("{submitter}", &submitter),
-                ];
-                names.iter().fold((*advice).to_owned(), |advice, (gap, name)| advice.replace(gap, name))
-            },
-        );
+    let mut situation = situation(job);
+    // While an attempt runs, its message is Ray's, and says nothing of the Pods.
+    if let Some(hindrance) = hindrance.filter(|it| status.phase.is_active() && !situation.contains(it)) {
+        situation = format!("{situation}\n{hindrance}");
+    }
+    let names = [
+        ("{job}", &metadata.name),
+        ("{namespace}", &metadata.namespace),
+        ("{cluster}", &status.ray_cluster_name),
+        ("{submitter}", &submitter),
+    ];
+    let fill_in = |advice: &str| names.iter().fold(advice.to_owned(), |advice, (gap, name)| advice.replace(gap, name));
+    let advice = advice::on(status, &situation).map(fill_in);
     Explanation {
         job: format!("{}/{}", metadata.namespace, metadata.name),
         phase: status.phase,
