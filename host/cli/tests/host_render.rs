@@ -144,8 +144,11 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
         ),
         (json!({"spec.jobId": "a%20b"}), "spec.jobId: holds '%'"),
         (json!({"spec.jobId": "x".repeat(201)}), "spec.jobId: has 201 bytes"),
-        (json!({"spec.runtimeEnvYAML": "env_vars:\r\n  PORT: 80\r\n"}), "spec.runtimeEnvYAML: env_vars.PORT is 80"),
-        (json!({"spec.runtimeEnvYAML": "env_vars: {DEBUG: yes}"}), "env_vars.DEBUG is true"),
+        (
+            json!({"spec.runtimeEnvYAML": "env_vars:\r\n  PORT: 80\r\n"}),
+            "spec.runtimeEnvYAML: env_vars.PORT is a number, and",
+        ),
+        (json!({"spec.runtimeEnvYAML": "env_vars: {DEBUG: yes}"}), "env_vars.DEBUG is a boolean, and"),
         (json!({"spec.runtimeEnvYAML": "just text"}), "must be one YAML mapping"),
         (json!({"spec.entrypointResources": "{TPU: 1}"}), "spec.entrypointResources: must be a JSON object"),
         (json!({"spec.activeDeadlineSeconds": 0}), "activeDeadlineSeconds: must be positive"),
@@ -177,6 +180,26 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
         );
     }
     assert!(render_bytes(b"a: [", &[]).unwrap_err().contains("invalid YAML"));
+}
+
+#[test]
+fn every_pod_and_replica_of_a_wide_cluster_has_a_name_of_its_own() {
+    let distinct = |objects: &[Value], pointer: &str| {
+        let pods = objects.iter().filter(|object| object["kind"] == "Pod");
+        std::collections::BTreeSet::from_iter(pods.filter_map(|pod| pod.pointer(pointer)?.as_str())).len()
+    };
+    let wide = render(&job(json!({"W.replicas": 5000, "W.numOfHosts": 2})), &[]);
+    assert_eq!(distinct(&wide, "/metadata/name"), 10_001);
+    assert_eq!(distinct(&wide, "/metadata/labels/ray.io~1worker-group-replica-name"), 5000);
+    // Without the gate no Pod has an index, so each pass counts from 0 again.
+    let unindexed = render(&job(json!({"W.replicas": 600})), &["--feature-gates=RayMultiHostIndexing=false"]);
+    assert_eq!(distinct(&unindexed, "/metadata/name"), 601);
+}
+
+#[test]
+fn a_submitter_is_sent_to_the_port_that_the_dashboard_was_moved_to() {
+    let objects = render(&job(json!({"H.rayStartParams": {"dashboard-port": "9000"}})), &[]);
+    assert!(find(&objects, "Job", None).to_string().contains("-head-svc.default.svc.cluster.local:9000"));
 }
 
 #[test]

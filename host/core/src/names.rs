@@ -45,7 +45,18 @@ pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> StringMap {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use rayprism_api::text::{is_dns_1035_label, is_label_value};
+
     use super::*;
+
+    proptest! {
+        #[test]
+        fn a_shortened_name_is_valid_wherever_the_cut_falls(name in "[a-z][-a-z0-9]{0,90}[a-z0-9]") {
+            prop_assert!(is_dns_1035_label(&short_name(&name)) && is_label_value(&short_label(&name)));
+            prop_assert!(is_dns_1035_label(&(pod_prefix(&name, "worker") + &suffix(&[&name]))));
+        }
+    }
 
     #[test]
     fn long_names_keep_their_end_and_a_valid_start() {

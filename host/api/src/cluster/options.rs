@@ -56,7 +56,7 @@ pub struct AuthOptions {
     pub mode: Option<AuthMode>,
     /// A Secret that holds the token under `auth_token`. Without one, the operator generates it.
     pub secret_name: Option<String>,
-    /// Has Ray accept Kubernetes service account tokens instead.
+    /// Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
     pub enable_k8s_token_auth: Option<bool>,
 }
 

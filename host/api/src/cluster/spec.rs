@@ -26,7 +26,7 @@ pub struct RayClusterSpec {
     pub managed_by: Option<String>,
     /// Runs Ray's autoscaler beside the head.
     pub enable_in_tree_autoscaling: Option<bool>,
-    /// Settings for that autoscaler and its container.
+    /// Settings for Ray's autoscaler and its container.
     pub autoscaler_options: Option<AutoscalerOptions>,
     /// Annotations for the head Service.
     pub head_service_annotations: StringMap,
@@ -63,7 +63,7 @@ pub struct HeadGroupSpec {
     pub head_service: Option<Box<Service>>,
     /// Publishes the dashboard through an Ingress, or a Route on OpenShift.
     pub enable_ingress: Option<bool>,
-    /// Settings for that Ingress.
+    /// Settings for the dashboard's Ingress.
     pub ingress_options: Option<IngressOptions>,
 }
 

@@ -58,7 +58,7 @@ pub struct RayJobSpec {
     pub suspend: bool,
     /// Deletes the cluster once the job is over.
     pub shutdown_after_job_finishes: bool,
-    /// How long after the job's end that happens.
+    /// How long after the job's end `shutdownAfterJobFinishes`, `onSuccess` or `onFailure` takes effect.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub ttl_seconds_after_finished: i32,
@@ -166,8 +166,15 @@ impl RayJobSpec {
             None | Some(Value::Null) => {}
             Some(Value::Object(variables)) => {
                 if let Some((name, value)) = variables.iter().find(|(_, value)| !value.is_string()) {
+                    // Not the value itself: it may be a secret, and this ends up in logs and events.
+                    let found = match value {
+                        Value::Number(_) => "a number",
+                        Value::Bool(_) => "a boolean",
+                        Value::Null => "empty",
+                        _ => "a list or a mapping",
+                    };
                     return Err(invalid(format!(
-                        "env_vars.{name} is {value}, and Ray takes only strings: put it in quotes"
+                        "env_vars.{name} is {found}, and Ray takes only strings: put it in quotes"
                     )));
                 }
             }

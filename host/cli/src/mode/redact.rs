@@ -42,3 +42,24 @@ fn redact_yaml(text: &str) -> Option<String> {
     redact(&mut document);
     yaml::to_string(&document).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_secret_is_gone_at_any_depth(path in prop::collection::vec("[a-d]{0,3}", 0..5), rest in "\\PC{0,9}") {
+            let secret = format!("hunter2{rest}");
+            let runtime_env = yaml::to_string(&json!({"env_vars": {"KEPT": secret}})).unwrap();
+            let holder = json!({"env": [{"name": "KEPT", "value": secret}], "runtimeEnvYAML": runtime_env});
+            let mut tree = path.iter().fold(holder, |inner, key| if key.is_empty() { json!([inner]) } else { json!({key: inner}) });
+            redact(&mut tree);
+            let text = tree.to_string();
+            prop_assert_eq!((text.contains("hunter2"), text.matches("KEPT").count()), (false, 2));
+        }
+    }
+}

@@ -108,3 +108,30 @@ pub(super) fn command(is_head: bool, params: &StringMap) -> String {
     });
     format!("ray start {}{}", if is_head { "--head " } else { "" }, flags.collect::<String>())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(64))]
+        #[test]
+        fn a_shell_hands_ray_the_resources_unchanged(
+            resources in prop::collection::btree_map(r#"(['"$`\\ ;]|\PC){1,9}"#, (0u32..4000).prop_map(|n| f64::from(n) / 4.0), 1..4),
+        ) {
+            let script = format!("printf %s {}", quoted(&resources));
+            let printed = std::process::Command::new("bash").args(["-c", &script]).output().unwrap().stdout;
+            prop_assert_eq!(serde_json::from_slice::<BTreeMap<String, f64>>(&printed).unwrap(), resources);
+        }
+
+        #[test]
+        fn resources_are_read_in_each_usual_quoting(resources in prop::collection::btree_map("[A-Za-z_]{1,9}", (0u8..).prop_map(f64::from), 0..4)) {
+            let plain = json!(resources).to_string();
+            for text in [quoted(&resources), json!(plain).to_string(), plain] {
+                prop_assert_eq!(parse_resources(&text), Some(resources.clone()));
+            }
+        }
+    }
+}
