@@ -7,7 +7,7 @@ CARGO_TEST := $(RUST) cargo test --release --workspace --locked
 PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/cluster/redis_cleanup.py host/cli/templates/python/app.py
 SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 
-.PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-e2e generate
+.PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-scale test-e2e test-install bench generate
 .NOTPARALLEL:
 
 build:
@@ -20,7 +20,7 @@ dist: build
 demo: build
 	tests/lab/lab run scripts/demo
 
-test: lint test-generated test-unit test-guests test-sim test-e2e
+test: lint test-generated test-unit test-guests test-sim test-scale test-e2e
 
 lint:
 	$(RUST) cargo fmt --all --check
@@ -49,5 +49,18 @@ test-sim:
 	$(CARGO_TEST) --test sim -- --nocapture
 
 # ONLY=sidecar runs the tests whose names hold that.
-test-e2e: build
-	$(TOOLS) scripts/e2e $(ONLY)
+test-e2e: dist
+	scripts/as-root "the end-to-end tests" $(TOOLS) scripts/e2e $(ONLY)
+
+# Not part of `test`: it builds the last commit from scratch.
+test-install:
+	installed=$$(mktemp -d) && trap 'rm -rf "$$installed"' EXIT && \
+		(cd / && $(CURDIR)/$(RUST) cargo install --locked --root "$$installed" --git file://$(CURDIR) rayprism) && \
+		INSTALLED=$$installed/bin $(TOOLS) scripts/e2e packaged
+
+test-scale: build
+	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json size chaos
+
+# PEER=path takes turns with that KubeRay. ONLY="burst idle" picks trials, and RUNS=1 is quicker.
+bench: build
+	target/release/rayprism-bench $(if $(PEER),--peer "$(PEER)") $(if $(RUNS),--runs $(RUNS)) $(ONLY)

@@ -1,13 +1,21 @@
 # shellcheck shell=bash
 # Stops the lab. Only processes in the lab's own network namespace, and its containers, are ended.
 
+kill_program() {
+  local id
+  for id in $(ip netns pids "$NETNS"); do
+    [[ $(cat "/proc/$id/comm" 2>/dev/null) == "$1" ]] || continue
+    kill -9 "$id"
+    # Its ports are free only once it has gone.
+    while [[ -e /proc/$id/fd/0 ]]; do sleep 0.1; done
+  done
+}
+
 remove_containers() {
   [[ -S $STATE/containerd.sock ]] && lab_ctr version &>/dev/null || return 0
   local id
   # The kubelet goes first, or it would start the containers again.
-  for id in $(ip netns pids "$NETNS"); do
-    [[ $(cat "/proc/$id/comm" 2>/dev/null) != kubelet ]] || kill -9 "$id"
-  done
+  kill_program kubelet
   for id in $(lab_ctr tasks ls -q); do lab_ctr tasks rm -f "$id" &>/dev/null || true; done
   for id in $(lab_ctr containers ls -q); do lab_ctr containers rm "$id" &>/dev/null || true; done
 }

@@ -22,14 +22,19 @@ await() {
 }
 
 write_configs() {
-  local token template
+  local token template user
   token=$(openssl rand -hex 16)
-  echo "$token,admin,admin,system:masters" >"$STATE/tokens.csv"
   openssl genrsa -out "$STATE/sa.key" 2048 2>/dev/null
   for template in "$HERE"/config/*; do
     sed -e "s|@STATE@|$STATE|g; s|@LAB@|$LAB|g; s|@NODE_IP@|$NODE_IP|g" \
       -e "s|@TOKEN@|$token|g; s|@PAUSE_IMAGE@|$PAUSE_IMAGE|g" "$template" >"$STATE/${template##*/}"
   done
+  # The audit log tells these apart.
+  for user in admin counted recorded; do
+    echo "$user-$token,$user,$user,system:masters" >>"$STATE/tokens.csv"
+    sed "s|@USER@|$user|" "$STATE/kubeconfig" >"$STATE/$user.kubeconfig"
+  done
+  mv "$STATE/admin.kubeconfig" "$KUBECONFIG"
   mkdir "$STATE/cni"
   mv "$STATE/cni.conflist" "$STATE/cni/"
 }
@@ -46,14 +51,24 @@ start_network() {
   inside sysctl -qw net.ipv4.ip_forward=1
 }
 
-start_control_plane() {
-  start etcd --data-dir "$STATE/etcd" --unsafe-no-fsync
+start_api_server() {
   start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir="$STATE/certs" \
     --advertise-address="$NODE_IP" --service-cluster-ip-range=10.96.0.0/16 --authorization-mode=RBAC \
     --token-auth-file="$STATE/tokens.csv" --service-account-issuer=https://kubernetes.default.svc \
     --service-account-key-file="$STATE/sa.key" --service-account-signing-key-file="$STATE/sa.key" \
-    --kubelet-preferred-address-types=InternalIP --allow-privileged
+    --kubelet-preferred-address-types=InternalIP --allow-privileged \
+    --audit-policy-file="$STATE/audit.yaml" --audit-log-path="$STATE/audit.jsonl" --audit-log-maxsize=10000
   await "the API server" inside kubectl get --raw /readyz
+}
+
+lab_restart_api() {
+  kill_program kube-apiserver
+  start_api_server
+}
+
+start_control_plane() {
+  start etcd --data-dir "$STATE/etcd" --unsafe-no-fsync
+  start_api_server
   start kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
     --service-account-private-key-file="$STATE/sa.key" --root-ca-file="$STATE/certs/apiserver.crt" \
     --kube-api-qps=500 --kube-api-burst=1000
@@ -83,6 +98,12 @@ start_node() {
   await "the node" inside kubectl wait --for=condition=Ready node/lab --timeout=1s
 }
 
+# Every Pod's address and every Service's name then lead to whatever stands in for them, on this machine.
+start_stand_in_network() {
+  ip -n "$NETNS" route add local 10.88.0.0/16 dev lo
+  start coredns -conf "$STATE/Corefile.api-only"
+}
+
 lab_up() {
   lab_install
   lab_down
@@ -91,5 +112,5 @@ lab_up() {
   write_configs
   start_network
   start_control_plane
-  [[ ${1:-} == --api-only ]] || start_node
+  if [[ ${1:-} == --api-only ]]; then start_stand_in_network; else start_node; fi
 }

@@ -12,5 +12,6 @@ mod leadership;
 mod manifests;
 mod misbehaviour;
 mod modes;
+mod packages;
 mod rollout;
 mod stuck;

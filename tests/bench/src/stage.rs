@@ -1,0 +1,171 @@
+//! What a trial works with: a fresh cluster, and a view of the jobs in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use rayprism_api::cluster::RayCluster;
+use rayprism_api::job::{JobStatus, Phase, RayJob, RayJobStatus};
+use rayprism_api::json::Json;
+use rayprism_api::object::Kind;
+use rayprism_operator::api::{Api, Client, Filter, Scope, WatchEvent};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use crate::contender::{Contender, Process};
+use crate::lab;
+
+pub const NAMESPACE: &str = "default";
+/// Requests at once, from a user with many jobs.
+pub const CLIENTS: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(1200);
+
+pub struct Stage {
+    pub api: Client,
+    pub seen: Arc<Mutex<Seen>>,
+    contender: Contender,
+    folder: tempfile::TempDir,
+}
+
+#[derive(Default)]
+pub struct Seen {
+    pub jobs: BTreeMap<String, Job>,
+    /// Those that exist, and whether each is ready.
+    pub clusters: BTreeMap<String, bool>,
+    pub clusters_ever: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Job {
+    pub uid: String,
+    pub status: RayJobStatus,
+    /// When its status first showed Ray's result.
+    pub noticed: Option<Instant>,
+}
+
+impl Seen {
+    pub fn count(&self, test: impl Fn(&RayJobStatus) -> bool) -> usize {
+        self.jobs.values().filter(|job| test(&job.status)).count()
+    }
+
+    pub fn complete(&self) -> usize {
+        self.count(|status| status.phase == Phase::Complete)
+    }
+
+    pub fn running(&self) -> usize {
+        self.count(|status| status.job_status == Some(JobStatus::Running))
+    }
+
+    fn note_job(&mut self, json: &Json, exists: bool) -> Option<()> {
+        let RayJob { metadata, status, .. } = json.parse("").ok()?;
+        if !exists {
+            return self.jobs.remove(&metadata.name).map(drop);
+        }
+        let job = self.jobs.entry(metadata.name).or_default();
+        job.noticed = job.noticed.or(status.job_status.is_some_and(JobStatus::is_final).then(Instant::now));
+        (job.uid, job.status) = (metadata.uid, status);
+        Some(())
+    }
+
+    fn note_cluster(&mut self, json: &Json, exists: bool) -> Option<()> {
+        let RayCluster { metadata, status, .. } = json.parse("").ok()?;
+        self.clusters_ever.insert(metadata.name.clone());
+        if exists {
+            self.clusters.insert(metadata.name, status.is_ready())
+        } else {
+            self.clusters.remove(&metadata.name)
+        }
+        .map(drop)
+    }
+}
+
+impl Stage {
+    pub async fn new(contender: Contender, crds: &Path) -> Result<Self> {
+        let modes = lab::workspace().join("crds/submissionmodes.yaml");
+        for path in [crds, &modes] {
+            lab::run("kubectl", &["apply", "--server-side", "-f", &path.to_string_lossy()])?;
+        }
+        let api = Client::connect(None, None).await?;
+        let stage = Self { api, seen: Arc::default(), contender, folder: tempfile::tempdir()? };
+        stage
+            .until("the CRDs", |_| lab::run("kubectl", &["get", "rayjobs,rayclusters,submissionmodes"]).is_ok())
+            .await?;
+        stage.follow(Kind::RAY_JOB, Seen::note_job);
+        stage.follow(Kind::RAY_CLUSTER, Seen::note_cluster);
+        Ok(stage)
+    }
+
+    fn follow(&self, kind: Kind, note: fn(&mut Seen, &Json, bool) -> Option<()>) {
+        let (seen, mut events) = (self.seen.clone(), self.api.watch(&everything(kind)));
+        tokio::spawn(async move {
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(WatchEvent::Present(json)) => note(&mut seen.lock(), &json, true),
+                    Ok(WatchEvent::Deleted(json)) => note(&mut seen.lock(), &json, false),
+                    _ => None,
+                };
+            }
+        });
+    }
+
+    pub fn start_replica(&self, host: &str) -> Result<Process> {
+        self.contender.start("counted", self.folder.path(), Some(host))
+    }
+
+    pub async fn start_operator(&self) -> Result<Process> {
+        self.start_operator_as("counted").await
+    }
+
+    pub async fn start_operator_as(&self, user: &str) -> Result<Process> {
+        let mut operator = self.contender.start(user, self.folder.path(), None)?;
+        self.until("the operator", |_| operator.is_ready() || operator.has_exited()).await?;
+        if operator.has_exited() { bail!("the operator has exited: {}", self.end_of_log()) } else { Ok(operator) }
+    }
+
+    fn end_of_log(&self) -> String {
+        let log = std::fs::read_to_string(self.folder.path().join("operator.log")).unwrap_or_default();
+        rayprism_api::text::keep_end(&log, 3000)
+    }
+
+    pub async fn create(&self, objects: &[Value]) -> Result<()> {
+        let create = |object| async move {
+            let text = |pointer| Value::pointer(object, pointer).and_then(Value::as_str).context("a bad manifest");
+            let target = Kind::new(text("/apiVersion")?, text("/kind")?).named(NAMESPACE, text("/metadata/name")?);
+            self.api.create(&target, object).await.map(drop).with_context(|| format!("cannot create {target}"))
+        };
+        stream::iter(objects).map(Ok).try_for_each_concurrent(CLIENTS, create).await
+    }
+
+    /// Returns once they have gone.
+    pub async fn delete_jobs(&self) -> Result<()> {
+        let jobs: Vec<_> = self.seen.lock().jobs.iter().map(|(name, job)| (name.clone(), job.uid.clone())).collect();
+        let delete = async |(name, uid): (String, String)| {
+            self.api.delete(&Kind::RAY_JOB.named(NAMESPACE, &name), &uid, false).await
+        };
+        stream::iter(jobs).map(Ok).try_for_each_concurrent(CLIENTS, &delete).await?;
+        self.until("the jobs to go", |seen| seen.jobs.is_empty()).await
+    }
+
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Json>> {
+        Ok((&self.api as &dyn Api).list(&everything(kind)).await?)
+    }
+
+    pub async fn until(&self, what: &str, mut holds: impl FnMut(&Seen) -> bool) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while !holds(&self.seen.lock()) {
+            if Instant::now() > deadline {
+                bail!("gave up waiting for {what}; the operator's log ends:\n{}", self.end_of_log());
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
+    }
+}
+
+fn everything(kind: Kind) -> Scope {
+    Scope { kind, namespace: Some(NAMESPACE.to_owned()), filter: Filter::All }
+}
