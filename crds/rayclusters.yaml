@@ -66,7 +66,7 @@ spec:
                 description: How clients authenticate to Ray.
                 properties:
                   enableK8sTokenAuth:
-                    description: Has Ray accept Kubernetes service account tokens instead.
+                    description: Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
                     type: boolean
                   mode:
                     description: With `token`, every request to Ray needs the cluster's token.
@@ -79,7 +79,7 @@ spec:
                     type: string
                 type: object
               autoscalerOptions:
-                description: Settings for that autoscaler and its container.
+                description: Settings for Ray's autoscaler and its container.
                 properties:
                   args:
                     description: Replaces the arguments.
@@ -778,7 +778,7 @@ spec:
                         type: object
                     type: object
                   ingressOptions:
-                    description: Settings for that Ingress.
+                    description: Settings for the dashboard's Ingress.
                     properties:
                       host:
                         description: The host name to serve.

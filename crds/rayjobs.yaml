@@ -179,7 +179,7 @@ spec:
                     description: How clients authenticate to Ray.
                     properties:
                       enableK8sTokenAuth:
-                        description: Has Ray accept Kubernetes service account tokens instead.
+                        description: Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
                         type: boolean
                       mode:
                         description: With `token`, every request to Ray needs the cluster's token.
@@ -192,7 +192,7 @@ spec:
                         type: string
                     type: object
                   autoscalerOptions:
-                    description: Settings for that autoscaler and its container.
+                    description: Settings for Ray's autoscaler and its container.
                     properties:
                       args:
                         description: Replaces the arguments.
@@ -891,7 +891,7 @@ spec:
                             type: object
                         type: object
                       ingressOptions:
-                        description: Settings for that Ingress.
+                        description: Settings for the dashboard's Ingress.
                         properties:
                           host:
                             description: The host name to serve.
@@ -13241,7 +13241,7 @@ spec:
                 type: boolean
               ttlSecondsAfterFinished:
                 default: 0
-                description: How long after the job's end that happens.
+                description: How long after the job's end `shutdownAfterJobFinishes`, `onSuccess` or `onFailure` takes effect.
                 format: int32
                 type: integer
             type: object

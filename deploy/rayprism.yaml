@@ -40,7 +40,7 @@ rules:
   - {apiGroups: [rayprism.dev], resources: [submissionmodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   # To notice a KubeRay that runs in another namespace.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list]}
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status], verbs: [patch]}
