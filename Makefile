@@ -14,7 +14,7 @@ build:
 	$(RUST) cargo build --release --workspace --locked
 
 dist: build
-	tar -czhf target/rayprism-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz --transform 's|^target/release/||; s|^|rayprism/|' \
+	tar -czhf target/rayprism-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz --transform 's|^target/release/||;s|^|rayprism/|' \
 		target/release/rayprism LICENSE README.md crds deploy docs samples
 
 demo: build
