@@ -37,7 +37,7 @@ impl Contender {
     /// takes part in the election.
     pub fn start(&self, user: &str, folder: &Path, host: Option<&str>) -> Result<Process> {
         let (program, own_flags): (_, &[&str]) = match self {
-            Self::Rayprism => (std::env::current_exe()?.with_file_name("rayprism"), &["operator"]),
+            Self::Rayprism => (rayprism()?, &["operator"]),
             Self::KubeRay(program) => (program.clone(), &[]),
             Self::TunedKubeRay(program) => {
                 (program.clone(), &["--reconcile-concurrency=16", "--qps=1000", "--burst=2000"])
@@ -65,6 +65,10 @@ impl Contender {
         });
         Ok(Process { child, probe_port, peak_kib })
     }
+}
+
+pub fn rayprism() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("rayprism"))
 }
 
 /// Dropping it sends SIGKILL.

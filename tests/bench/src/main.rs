@@ -4,6 +4,7 @@ mod audit;
 mod contender;
 mod lab;
 mod manifests;
+mod replay;
 mod report;
 mod stage;
 mod stand_in;
@@ -24,7 +25,7 @@ const ASSIGNMENT: &str = "RAYPRISM_BENCH_ASSIGNMENT";
 #[derive(Parser)]
 #[command(about)]
 struct Arguments {
-    #[arg(default_values = ["burst", "memory", "notice", "real", "idle", "growth"])]
+    #[arg(default_values = ["burst", "memory", "notice", "real", "floor", "guest", "idle", "growth"])]
     trials: Vec<Trial>,
     /// How often each operator runs each trial; the median counts
     #[arg(long, default_value = "3")]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use rayprism_api::cluster::RayCluster;
@@ -23,6 +23,7 @@ pub const NAMESPACE: &str = "default";
 /// Requests at once, from a user with many jobs.
 pub const CLIENTS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(1200);
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Stage {
     pub api: Client,
@@ -152,6 +153,16 @@ impl Stage {
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Json>> {
         Ok((&self.api as &dyn Api).list(&everything(kind)).await?)
+    }
+
+    pub async fn until_none(&self, kind: Kind) -> Result<()> {
+        let started = Instant::now();
+        // Kubernetes has a Service of its own in this namespace.
+        while self.list(kind.clone()).await?.iter().any(|it| it.value()["metadata"]["name"] != "kubernetes") {
+            ensure!(started.elapsed() < CLEAN_UP_PATIENCE, "a {kind} was left behind");
+            sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
     }
 
     pub async fn until(&self, what: &str, mut holds: impl FnMut(&Seen) -> bool) -> Result<()> {

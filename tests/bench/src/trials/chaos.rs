@@ -22,7 +22,6 @@ const WAVE: usize = 8;
 /// The jobs that a lone operator gets. A killed leader's Lease lasts 15 s, so only without one can kills be frequent.
 const FOR_LONE_OPERATOR: usize = 160;
 const MODES: [&str; 3] = ["K8sJobMode", "HTTPMode", "SidecarMode"];
-const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(180);
 
 pub async fn run(stage: &Stage) -> Result<Figures> {
     let ray = stand_in::start(&stage.api).await?;
@@ -49,10 +48,10 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
     stage.until("the jobs to end", |seen| seen.count(|status| status.phase.is_final()) == JOBS).await?;
     check_results(stage, &ray)?;
 
-    until_none(stage, Kind::RAY_CLUSTER).await?;
+    stage.until_none(Kind::RAY_CLUSTER).await?;
     stage.delete_jobs().await?;
     for kind in [Kind::JOB, Kind::SERVICE, Kind::POD] {
-        until_none(stage, kind).await?;
+        stage.until_none(kind).await?;
     }
     Ok(figures([("chaos_seconds", started.elapsed().as_secs_f64())]))
 }
@@ -82,16 +81,6 @@ fn check_results(stage: &Stage, ray: &Ray) -> Result<()> {
         ensure!(ray.starts.get(name) == Some(&1), "{name} was started {:?} times", ray.starts.get(name));
     }
     ensure!(seen.clusters_ever.len() == JOBS, "{JOBS} jobs had {} clusters", seen.clusters_ever.len());
-    Ok(())
-}
-
-async fn until_none(stage: &Stage, kind: Kind) -> Result<()> {
-    let started = Instant::now();
-    // Kubernetes has a Service of its own in this namespace.
-    while stage.list(kind.clone()).await?.iter().any(|it| it.value()["metadata"]["name"] != "kubernetes") {
-        ensure!(started.elapsed() < CLEAN_UP_PATIENCE, "a {kind} was left behind");
-        sleep(Duration::from_secs(1)).await;
-    }
     Ok(())
 }
 

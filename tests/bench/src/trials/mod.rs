@@ -2,6 +2,7 @@
 
 mod burst;
 mod chaos;
+mod guest;
 mod real;
 mod running;
 mod size;
@@ -28,6 +29,10 @@ pub enum Trial {
     Notice,
     /// One job in each mode, on real Pods and real Ray
     Real,
+    /// The burst, against the time that the API server needs for its writes alone
+    Floor,
+    /// One call on a guest, against one on a guest that does nothing
+    Guest,
     /// Start-up, and what an operator with nothing to do uses
     Idle,
     /// 250 jobs and then 2,500, which must cost in proportion
@@ -53,6 +58,8 @@ impl Trial {
             Self::Memory => running::memory(stage).await,
             Self::Notice => running::notice(stage).await,
             Self::Real => real::run(stage).await,
+            Self::Floor => burst::floor(stage).await,
+            Self::Guest => guest::run(stage).await,
             Self::Idle => running::idle(stage).await,
             Self::Growth => burst::growth(stage).await,
             Self::Size => size::run(stage).await,

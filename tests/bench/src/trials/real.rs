@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rayprism_api::object::Kind;
-use tokio::time::{Duration, Instant, sleep};
+use tokio::time::Instant;
 
 use super::Figures;
 use crate::stage::Stage;
@@ -32,8 +32,6 @@ async fn time_job(stage: &Stage, mode: &str) -> Result<f64> {
     ensure!(stage.seen.lock().complete() == 1, "the job in {mode} failed");
 
     stage.delete_jobs().await?;
-    while !stage.list(Kind::POD).await?.is_empty() {
-        sleep(Duration::from_millis(500)).await;
-    }
+    stage.until_none(Kind::POD).await?;
     Ok(seconds)
 }
