@@ -17,3 +17,5 @@ imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 # Ray takes four times as long to start under the half-core limits that small manifests have.
 cpuCFSQuota: false
+# With no cgroup for each Pod, a resize crashes the kubelet, and it attempts one now and then when a Pod is force-deleted.
+featureGates: {InPlacePodVerticalScaling: false}
