@@ -94,6 +94,8 @@ async fn follow(
             Answer::Given { job: Some(record), .. } => record.started_at,
             _ => None,
         };
+        // Whoever else submits the job shows itself in Kubernetes, by running and by ending.
+        let awaits_others = matches!(view.answer, Answer::Given { job: None, .. }) && task.submit.is_none();
         if !is_blip && old.as_ref() != Some(&view) {
             *shared.lock() = Some(view);
             wake.notify_one();
@@ -103,7 +105,8 @@ async fn follow(
         }
         // A short job is noticed soon, and a long one costs little.
         let age = started.map_or(last_event.elapsed(), |time| context.now().duration_since(time).unsigned_abs());
-        match tokio::time::timeout((age / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE), tasks.changed()).await {
+        let pause = if awaits_others { LONGEST_PAUSE } else { (age / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE) };
+        match tokio::time::timeout(pause, tasks.changed()).await {
             Ok(Ok(())) => last_event = Instant::now(),
             Ok(Err(_)) => return,
             Err(_) => {}
