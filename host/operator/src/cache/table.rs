@@ -89,6 +89,18 @@ impl Table {
 
     /// An answer can arrive after the watch has shown the object, and even its deletion. Then it must not return.
     pub fn learn(&mut self, item: Item) -> Option<Change> {
+        // The write that drops the last finalizer deletes the object, so its answer has no version of its own.
+        let Meta { namespace, name, finalizers, .. } = item.metadata();
+        if let Some(entry) = self.objects.get_mut(namespace).and_then(|names| names.get_mut(name))
+            && entry.item.version() == item.version()
+            && entry.item.metadata().finalizers != *finalizers
+        {
+            return Some(Change {
+                old: Some(std::mem::replace(&mut entry.item, item.clone())),
+                new: Some(item),
+                last: None,
+            });
+        }
         let is_passed = |feed: &Feed| feed.scope.contains(item.metadata()) && feed.caught_up_to >= item.version();
         if self.feeds.iter().any(is_passed) { None } else { self.put(item) }
     }
@@ -171,6 +183,15 @@ mod tests {
         table.learn(pod("new", 9));
         assert!(table.watched(0, pod("old", 5)).is_none() && table.watched_deletion(0, pod("old", 6)).is_none());
         assert_eq!(table.get("n", "p").unwrap().version(), 9);
+    }
+
+    #[test]
+    fn dropping_the_last_finalizer_is_news_without_a_new_version() {
+        let (mut table, mut held) = (watched_table(), pod("a", 5));
+        held.metadata_mut().finalizers.push("example.com/hold".to_owned());
+        table.watched(0, held);
+        assert!(table.learn(pod("a", 5)).is_some());
+        assert!(table.get("n", "p").unwrap().metadata().finalizers.is_empty());
     }
 
     #[test]
