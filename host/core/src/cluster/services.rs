@@ -39,6 +39,18 @@ impl Blueprint<'_> {
         ports.into_iter().map(service_port).collect()
     }
 
+    /// Those of a custom head Service, and then the head's own that it lacks.
+    fn head_service_ports(&self) -> Vec<ServicePort> {
+        let custom = self.spec.head_group_spec.head_service.as_ref();
+        let mut ports = custom.and_then(|service| service.spec.as_ref()?.ports.clone()).unwrap_or_default();
+        for port in self.head_ports() {
+            if !ports.iter().any(|given| given.name == port.name || given.port == port.port) {
+                ports.push(port);
+            }
+        }
+        ports
+    }
+
     /// The labels that select the head. Those that a template may override are read from where the Pod gets them.
     pub fn head_selector(&self) -> StringMap {
         let mut labels = self.pod_labels(&self.head_node());
@@ -57,12 +69,7 @@ impl Blueprint<'_> {
         }
         let spec = service.spec.get_or_insert_default();
         spec.selector = Some(self.head_selector());
-        let ports = spec.ports.get_or_insert_default();
-        for port in self.head_ports() {
-            if !ports.iter().any(|given| given.name == port.name || given.port == port.port) {
-                ports.push(port);
-            }
-        }
+        spec.ports = Some(self.head_service_ports());
         spec.type_ = spec.type_.take().or(Some(head.service_type.clone())).filter(|chosen| !chosen.is_empty());
         let is_internal = matches!(spec.type_.as_deref(), None | Some("ClusterIP"));
         if is_internal && head.head_service.is_none() && !self.config.head_service_cluster_ip {
@@ -79,10 +86,8 @@ impl Blueprint<'_> {
 
     /// The head Service's port for the dashboard.
     pub fn dashboard_service_port(&self) -> i32 {
-        let mut ports = self.head_service_body().spec.and_then(|spec| spec.ports).into_iter().flatten();
-        ports
-            .find(|port| port.name.as_deref() == Some("dashboard"))
-            .map_or(self.dashboard_port().into(), |port| port.port)
+        let named = self.head_service_ports().into_iter().find(|port| port.name.as_deref() == Some("dashboard"));
+        named.map_or(self.dashboard_port().into(), |port| port.port)
     }
 
     pub fn dashboard_address(&self) -> String {

@@ -1,7 +1,7 @@
 //! What the host itself makes for a job: its RayCluster, its Service, and its place in a gang scheduler.
 
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ServiceSpec};
-use rayprism_api::cluster::{self, RayClusterSpec};
+use rayprism_api::cluster;
 use rayprism_api::guest::{ClusterPlan, Guest, Plan};
 use rayprism_api::job::Phase;
 use rayprism_api::json::Json;
@@ -115,7 +115,7 @@ impl Pass<'_> {
         let live =
             self.seen.world.find_owned(&Kind::VOLCANO_GROUP.named(&job.namespace, &gang::volcano_name(job)), job)?;
         let remaining = self.own_cluster().filter(|cluster| !cluster.metadata.is_deleting());
-        let spec = remaining.and_then(|cluster| cluster.spec.parse("spec").ok());
+        let spec = remaining.and(self.cluster_spec.clone());
         let size =
             spec.map_or(json!({"minMember": 0}), |spec| Gang { parent: job, cluster: &spec, later_pods: &[] }.size());
         let resize = gang::resize(&live, &size)?;
@@ -137,7 +137,7 @@ impl Pass<'_> {
     pub(super) fn ensure_service(&mut self) -> Option<String> {
         let cluster =
             self.cluster.clone().filter(|cluster| cluster.status.is_ready() || self.status.phase == Phase::Running)?;
-        let spec: RayClusterSpec = cluster.spec.parse("spec").ok()?;
+        let spec = self.cluster_spec.clone()?;
         let blueprint = Blueprint { config: self.seen.config, metadata: &cluster.metadata, spec: &spec };
         self.status.dashboard_url = blueprint.dashboard_address();
         let (target, job) = (self.service_ref(), &self.seen.job.metadata);

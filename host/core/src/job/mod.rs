@@ -18,13 +18,14 @@ mod start;
 mod teardown;
 mod verdict;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use access::TokenSource;
 use jiff::Timestamp;
 pub use modes::{Modes, Resolution};
 pub use ray::{Answer, Dashboard, RayTask, RayView, Subject};
-use rayprism_api::cluster::{RayCluster, RayClusterStatus, is_ours};
+use rayprism_api::cluster::{RayCluster, RayClusterSpec, RayClusterStatus, is_ours};
 use rayprism_api::condition::{self, Conditions};
 use rayprism_api::guest::{Event, Fault, Guest};
 use rayprism_api::job::{AttemptRecord, JobStatus, Phase, RayJob, RayJobSpec, RayJobStatus};
@@ -90,6 +91,8 @@ struct Pass<'a> {
     holds_finalizer: bool,
     /// The attempt's cluster: the job's own, or the one that it selects.
     cluster: Option<Arc<RayCluster>>,
+    /// Its spec, if that can be read.
+    cluster_spec: Option<Rc<RayClusterSpec>>,
     head: Option<Arc<Pod>>,
     decision: Decision<RayJobStatus>,
     task: Option<RayTask>,
@@ -139,6 +142,7 @@ impl<'a> Pass<'a> {
             record: AttemptRecord::stored(seen.job).unwrap_or_default(),
             holds_finalizer: seen.job.metadata.has_finalizer(keys::JOB_FINALIZER),
             cluster: None,
+            cluster_spec: None,
             head: None,
             decision: Decision::default(),
             task: None,
@@ -172,6 +176,7 @@ impl<'a> Pass<'a> {
         let selected = self.is_selected();
         let cluster = world.cluster(&job.metadata.namespace, &self.status.ray_cluster_name);
         self.cluster = cluster.filter(|cluster| selected || cluster.metadata.is_controlled_by(&job.metadata));
+        self.cluster_spec = self.cluster.as_ref().and_then(|cluster| cluster.spec.parse("spec").ok());
         let pods = self.cluster.iter().flat_map(|cluster| world.pods(&cluster.metadata));
         self.head = pods.filter(|pod| pod.is_head()).min_by_key(|pod| pod.metadata.is_deleting());
     }

@@ -178,7 +178,7 @@ impl Pass<'_> {
     fn enrol(&self, template: &mut Value) -> Option<()> {
         let (scheduler, cluster) = (self.seen.config.batch_scheduler?, self.own_cluster()?);
         object_at(&mut template["metadata"], "annotations");
-        let gang = Gang { parent: &cluster.metadata, cluster: &cluster.spec.parse("spec").ok()?, later_pods: &[] };
+        let gang = Gang { parent: &cluster.metadata, cluster: self.cluster_spec.as_ref()?, later_pods: &[] };
         gang.enrol(scheduler, template, SUBMITTER_GROUP);
         Some(())
     }

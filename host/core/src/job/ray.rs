@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use rayprism_api::cluster::RayClusterSpec;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::guest::{JobRecord, JobView, ObservedObject, Ray, SubmitOutcome};
 use rayprism_api::job::Phase;
@@ -101,7 +100,7 @@ impl<'a> Pass<'a> {
         if !runs_ray || head.is_dead() || rayprism_api::validate::job_id(&self.status.job_id).is_err() {
             return;
         }
-        let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();
+        let spec = self.cluster_spec.clone().unwrap_or_default();
         let blueprint = Blueprint { config: self.seen.config, metadata: &cluster.metadata, spec: &spec };
         let (namespace, pod) = (head.metadata.namespace.clone(), head.metadata.name.clone());
         self.task = Some(RayTask {
@@ -193,8 +192,7 @@ impl<'a> Pass<'a> {
         if !may_have_job || self.head.as_ref().is_some_and(|head| is_the_same(&head.metadata.uid) && !head.is_dead()) {
             return false;
         }
-        let fault_tolerant =
-            cluster.spec.parse::<RayClusterSpec>("").is_ok_and(|spec| spec.is_fault_tolerant(&cluster.metadata));
+        let fault_tolerant = self.cluster_spec.as_ref().is_some_and(|spec| spec.is_fault_tolerant(&cluster.metadata));
         let last_head = &cluster.status.head.pod_name;
         if !fault_tolerant && self.head.is_none() && !last_head.is_empty() {
             self.decision.push(Effect::ConfirmAbsent(Kind::POD.named(&cluster.metadata.namespace, last_head)));
