@@ -79,6 +79,6 @@ impl Cache {
 
     /// Notes that the server does not have the object.
     pub(crate) fn forget(&self, target: &ObjectRef, uid: &str) {
-        self.edit(&target.kind, |table| table.remove(&target.namespace, &target.name, uid));
+        self.edit(&target.kind, |table| table.bury(target, uid));
     }
 }

@@ -24,6 +24,14 @@ struct Entry {
     item: Item,
     /// The round in which it was last heard of.
     round: u64,
+    /// The server has said that it is gone. It stays, unseen, or a watch that lags would bring it back.
+    is_buried: bool,
+}
+
+impl Entry {
+    fn visible(&self) -> Option<&Item> {
+        Some(&self.item).filter(|_| !self.is_buried)
+    }
 }
 
 /// One watch.
@@ -37,11 +45,11 @@ struct Feed {
 
 impl Table {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Item> {
-        Some(&self.objects.get(namespace)?.get(name)?.item)
+        self.objects.get(namespace)?.get(name)?.visible()
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
-        self.objects.values().flat_map(BTreeMap::values).map(|entry| &entry.item)
+        self.objects.values().flat_map(BTreeMap::values).filter_map(Entry::visible)
     }
 
     pub fn owned_by<'a>(&'a self, owner: &'a Meta) -> impl Iterator<Item = &'a Item> {
@@ -108,7 +116,7 @@ impl Table {
     fn put(&mut self, item: Item) -> Option<Change> {
         let Meta { namespace, name, uid, .. } = item.metadata();
         if let Some(entry) = self.objects.get_mut(namespace).and_then(|names| names.get_mut(name))
-            && entry.item.version() >= item.version()
+            && (entry.item.version() >= item.version() || (entry.is_buried && entry.item.metadata().uid == *uid))
         {
             entry.round = self.round;
             return None;
@@ -116,7 +124,7 @@ impl Table {
         if !item.is_relevant() {
             return self.remove(namespace, name, uid);
         }
-        let entry = Entry { item: item.clone(), round: self.round };
+        let entry = Entry { item: item.clone(), round: self.round, is_buried: false };
         let old = self.objects.entry(namespace.clone()).or_default().insert(name.clone(), entry).map(|old| old.item);
         if old.as_ref().is_none_or(|old| old.metadata().owner_references != item.metadata().owner_references) {
             old.iter().flat_map(owner_keys).for_each(|key| _ = self.owned.remove(&key));
@@ -125,14 +133,21 @@ impl Table {
         Some(Change { old, new: Some(item), last: None })
     }
 
-    pub fn remove(&mut self, namespace: &str, name: &str, uid: &str) -> Option<Change> {
-        self.get(namespace, name).filter(|item| item.metadata().uid == uid)?;
+    fn remove(&mut self, namespace: &str, name: &str, uid: &str) -> Option<Change> {
         let names = self.objects.get_mut(namespace)?;
+        names.get(name).filter(|entry| entry.item.metadata().uid == uid)?;
         let old = names.remove(name)?.item;
         if names.is_empty() {
             self.objects.remove(namespace);
         }
         owner_keys(&old).for_each(|key| _ = self.owned.remove(&key));
+        Some(Change { old: Some(old), new: None, last: None })
+    }
+
+    pub fn bury(&mut self, target: &ObjectRef, uid: &str) -> Option<Change> {
+        let entry = self.objects.get_mut(&target.namespace)?.get_mut(&target.name)?;
+        let old = entry.visible().filter(|item| item.metadata().uid == uid)?.clone();
+        entry.is_buried = true;
         Some(Change { old: Some(old), new: None, last: None })
     }
 
@@ -175,6 +190,16 @@ mod tests {
         table.watched(0, pod("a", 5));
         table.watched_deletion(0, pod("a", 6));
         assert!(table.learn(pod("a", 5)).is_none() && table.get("n", "p").is_none());
+    }
+
+    #[test]
+    fn a_late_watch_does_not_bring_back_what_the_server_has_denied() {
+        let mut table = watched_table();
+        table.watched(0, pod("a", 5));
+        table.bury(&Kind::POD.named("n", "p"), "a");
+        assert!(table.watched(0, pod("a", 6)).is_none() && table.items().next().is_none());
+        table.watched_deletion(0, pod("a", 7));
+        assert!(table.objects.is_empty());
     }
 
     #[test]
