@@ -16,6 +16,9 @@ mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// A long run goes on past a failure, since the next may have another cause.
+const MOST_FAILURES: u64 = 10;
+
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().unwrap())
 }
@@ -28,18 +31,21 @@ fn no_seed_breaks_a_promise() {
         return assert_eq!(outcome.violation, None);
     }
     let (next, end) = (AtomicU64::new(0), number("SEEDS").unwrap_or(2000));
+    let failures = AtomicU64::new(0);
     let work = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end);
-        for (seed, outcome) in seeds.map(|seed| (seed, run::seed(seed))) {
-            if let Some(violation) = outcome.violation {
-                next.store(end, Ordering::Relaxed);
-                panic!("{}\nSEED={seed}: {violation}", outcome.trace.join("\n"));
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in seeds.take_while(|seed| *seed < end && failures.load(Ordering::Relaxed) < MOST_FAILURES) {
+            let run::Outcome { trace, violation: Some(violation) } = run::seed(seed) else { continue };
+            if failures.fetch_add(1, Ordering::Relaxed) == 0 {
+                println!("{}", trace.join("\n"));
             }
+            println!("SEED={seed}: {violation}");
         }
     };
     std::thread::scope(|scope| {
         (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
     });
+    assert_eq!(failures.into_inner(), 0, "seeds broke a promise; SEED=N replays one");
 }
 
 #[test]

@@ -94,6 +94,9 @@ impl World {
     }
 
     pub fn collect_garbage(&mut self) {
+        if std::mem::replace(&mut self.collected_at, self.version) == self.version {
+            return;
+        }
         let is_waiting = |object: &Value| object["metadata"]["finalizers"][0] == FOREGROUND;
         let objects = self.objects.clone();
         let owners: BTreeSet<_> =

@@ -34,6 +34,8 @@ pub struct World {
     pub has_stock_crds: bool,
     pub objects: BTreeMap<ObjectRef, Arc<Value>>,
     pub version: u64,
+    /// The version at which the garbage collector last looked.
+    pub collected_at: u64,
     pub watchers: Vec<Watcher>,
     /// By the Pod's UID.
     pub progress: BTreeMap<String, Progress>,
@@ -58,6 +60,7 @@ impl World {
             has_stock_crds: false,
             objects: BTreeMap::new(),
             version: 1000,
+            collected_at: 0,
             watchers: Vec::new(),
             progress: BTreeMap::new(),
             heads: Vec::new(),
