@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::run::{pass_time, tell};
-use crate::world::{NAMESPACE, Shared, World, is_final, label, phase, text, uid};
+use crate::world::{NAMESPACE, Shared, World, is_deleting, is_final, label, phase, text, uid};
 
 fn story(story: impl AsyncFnOnce(&Shared)) {
     let outcome = tell(0, story);
@@ -122,5 +122,53 @@ fn a_secret_that_the_user_provides_causes_no_writes_and_is_replaced_once_it_goes
         world.lock().delete(&secret, "", false).unwrap();
         wait(world, 90).await;
         assert!(world.lock().get(&secret).is_ok());
+    });
+}
+
+#[test]
+fn a_dashboard_that_denies_a_job_for_a_moment_does_not_fail_it() {
+    story(async |world| {
+        world.lock().add_job("a", json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": "succeed 30"}}));
+        pass_time(world, 30, |world| world.job("a")["status"]["jobStatus"] == "RUNNING").await;
+        world.lock().heads[0].lies_until = Instant::now() + Duration::from_secs(4);
+        wait(world, 60).await;
+        assert_eq!(phase(&world.lock().job("a")), "Complete");
+    });
+}
+
+#[test]
+fn a_submitter_that_comes_and_goes_between_two_polls_is_judged_by_a_new_answer() {
+    story(async |world| {
+        world.lock().add_job("a", json!({}));
+        pass_time(world, 30, |world| phase(&world.job("a")) == "Running").await;
+        {
+            let world = &mut *world.lock();
+            let status = &world.job("a")["status"];
+            world.submit(text(&status["rayClusterName"]), text(&status["jobId"]), "succeed 0");
+            let conditions = json!([{"type": "Complete", "status": "True"}]);
+            world.edit(&Kind::JOB.named(NAMESPACE, "a"), json!({"status": {"conditions": conditions}}));
+        }
+        wait(world, 10).await;
+        assert_eq!(phase(&world.lock().job("a")), "Complete");
+    });
+}
+
+#[test]
+fn a_deletion_that_falls_due_spares_a_namesake_that_the_watch_has_yet_to_show() {
+    story(async |world| {
+        let rule = json!({"policy": "DeleteSelf", "condition": {"jobStatus": "SUCCEEDED", "ttlSeconds": 10}});
+        world.lock().add_job("a", json!({"spec": {"deletionStrategy": {"deletionRules": [rule]}}}));
+        pass_time(world, 60, |world| is_final(&world.job("a"))).await;
+        {
+            let (world, target) = (&mut *world.lock(), Kind::RAY_JOB.named(NAMESPACE, "a"));
+            world.lag.insert(Kind::RAY_JOB, Duration::from_secs(1_000_000));
+            world.edit(&target, json!({"metadata": {"finalizers": null}}));
+            world.delete(&target, "", false).unwrap();
+            world.add_job("a", json!({}));
+        }
+        wait(world, 30).await;
+        let world = world.lock();
+        assert!(world.trace.iter().any(|line| line.ends_with("delete RayJob a -> 409")));
+        assert!(!is_deleting(&world.job("a")));
     });
 }
