@@ -49,6 +49,14 @@ fill_debian() {
   rm -rf "$1"/var/cache/apt/archives/*.deb
 }
 
+# Redis's official image takes connections without a password, and Debian's build does not.
+fill_redis() {
+  install -D -m 755 /dev/stdin "$1/usr/local/bin/redis-server" <<'SHELL'
+#!/bin/sh
+exec /usr/bin/redis-server "$@" --protected-mode no
+SHELL
+}
+
 fill_ray() {
   python_tools
   "$RAYPRISM_CACHE/python/bin/python" -m pip install -q --root-user-action=ignore --only-binary :all: \
@@ -69,11 +77,13 @@ lab_install() {
 
   build_layer pause fill_pause
   build_layer debian fill_debian
+  build_layer redis fill_redis
   [[ -f $IMAGES/pause.tar ]] ||
     pack_image "$IMAGES/pause.tar" $PAUSE_IMAGE '{"Entrypoint":["/busybox","sleep","2147483647"]}' "$LAB/pause.layer"
   [[ -f $IMAGES/redis.tar ]] ||
     pack_image "$IMAGES/redis.tar" docker.io/library/redis:7.4 \
-      '{"WorkingDir":"/data","Cmd":["redis-server"],"Env":["PATH=/usr/bin:/bin"]}' "$LAB/debian.layer"
+      '{"WorkingDir":"/data","Cmd":["redis-server"],"Env":["PATH=/usr/local/bin:/usr/bin:/bin"]}' \
+      "$LAB/debian.layer" "$LAB/redis.layer"
   local version
   for version in "${RAY_VERSIONS[@]}"; do
     [[ ! -f $IMAGES/ray-$version.tar ]] || continue
