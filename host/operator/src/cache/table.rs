@@ -80,6 +80,12 @@ impl Table {
 
     pub fn watched(&mut self, feed: usize, item: Item) -> Option<Change> {
         self.advance(feed, &item);
+        // A list that began after the burial proves that the denial was false.
+        let (Meta { namespace, name, uid, .. }, listing) = (item.metadata(), self.feeds[feed].listing);
+        let known = self.objects.get(namespace).and_then(|names| names.get(name));
+        if known.zip(listing).is_some_and(|(entry, (round, _))| entry.is_buried && entry.round < round) {
+            self.remove(namespace, name, uid);
+        }
         self.put(item)
     }
 
@@ -147,7 +153,7 @@ impl Table {
     pub fn bury(&mut self, target: &ObjectRef, uid: &str) -> Option<Change> {
         let entry = self.objects.get_mut(&target.namespace)?.get_mut(&target.name)?;
         let old = entry.visible().filter(|item| item.metadata().uid == uid)?.clone();
-        entry.is_buried = true;
+        (entry.is_buried, entry.round) = (true, self.round);
         Some(Change { old: Some(old), new: None, last: None })
     }
 
@@ -200,6 +206,17 @@ mod tests {
         assert!(table.watched(0, pod("a", 6)).is_none() && table.items().next().is_none());
         table.watched_deletion(0, pod("a", 7));
         assert!(table.objects.is_empty());
+    }
+
+    #[test]
+    fn only_a_list_that_began_later_overrules_a_denial() {
+        let mut table = watched_table();
+        table.watched(0, pod("a", 5));
+        table.start_list(0);
+        table.bury(&Kind::POD.named("n", "p"), "a");
+        assert!(table.watched(0, pod("a", 5)).is_none());
+        table.start_list(0);
+        assert!(table.watched(0, pod("a", 5)).is_some() && table.get("n", "p").is_some());
     }
 
     #[test]

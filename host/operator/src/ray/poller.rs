@@ -94,7 +94,7 @@ async fn follow(
             Answer::Given { job: Some(record), .. } => record.started_at,
             _ => None,
         };
-        // Whoever else submits the job shows itself in Kubernetes, by running and by ending.
+        // Someone else's submission may be minutes away, and a submitter's end prompts a poll of its own.
         let awaits_others = matches!(view.answer, Answer::Given { job: None, .. }) && task.submit.is_none();
         if !is_blip && old.as_ref() != Some(&view) {
             *shared.lock() = Some(view);
