@@ -72,6 +72,7 @@ impl Connection {
     }
 
     async fn crash<T>(&self) -> T {
+        self.world.lock().note_crash();
         self.is_dead.store(true, Ordering::Relaxed);
         self.crashed.notify_one();
         std::future::pending().await

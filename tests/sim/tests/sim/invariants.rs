@@ -80,6 +80,24 @@ impl World {
         self.require(!has_succeeded || has_run, format_args!("{target} succeeded without running"));
     }
 
+    pub fn note_crash(&mut self) {
+        self.pods_at_crash = self.all(&Kind::POD).iter().map(|(_, pod)| uid(pod).to_owned()).collect();
+    }
+
+    /// The limit in `docs/reliability.md`: a head with a sidecar that a crash kept out of its cluster's status leaves
+    /// no trace when it goes, so its successor submits again.
+    pub fn note_unrecorded_head(&mut self, target: &ObjectRef, pod: &Value) {
+        let name = label(pod, keys::CLUSTER);
+        let is_unrecorded = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, name)).is_ok_and(|cluster| {
+            cluster["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true"
+                && cluster["status"]["head"]["podName"] != target.name
+        });
+        if is_unrecorded && label(pod, keys::NODE_TYPE) == "head" && self.pods_at_crash.iter().any(|it| it == uid(pod))
+        {
+            self.excused.push(name.to_owned());
+        }
+    }
+
     pub fn check_operator_may_write(&mut self, target: &ObjectRef, is_status: bool) {
         let is_foreign = self.get(target).is_ok_and(|object| label(&object, DECOY) == "true")
             || (target.name == SHARED && !is_status);

@@ -54,6 +54,7 @@ impl World {
     }
 
     pub fn remove_pod(&mut self, target: &ObjectRef, pod: &Value) {
+        self.note_unrecorded_head(target, pod);
         self.heads.retain(|head| head.pod_uid != uid(pod));
         self.commit(target, pod.clone(), true);
     }

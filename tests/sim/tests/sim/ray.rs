@@ -48,7 +48,8 @@ impl World {
         head.jobs.insert(id.to_owned(), Run { ends, result: if verb == "succeed" { "SUCCEEDED" } else { "FAILED" } });
         self.note(format_args!("ray: {cluster} runs {id}: {entrypoint}"));
         let run = (cluster.to_owned(), id.to_owned());
-        self.require(!self.runs.contains(&run), format_args!("{id} ran twice on {cluster}"));
+        let may_run = !self.runs.contains(&run) || self.excused.contains(&run.0);
+        self.require(may_run, format_args!("{id} ran twice on {cluster}"));
         self.runs.push(run);
         true
     }

@@ -42,6 +42,10 @@ pub struct World {
     pub heads: Vec<Head>,
     /// Each job that Ray has started: its cluster, and its id.
     pub runs: Vec<(String, String)>,
+    /// The clusters that have met the one case in which a job may run again. See `note_unrecorded_head`.
+    pub excused: Vec<String>,
+    /// The UIDs of the Pods that existed when the operator last crashed.
+    pub pods_at_crash: Vec<String>,
 
     pub last_change: Instant,
     pub operator_writes: u64,
@@ -65,6 +69,8 @@ impl World {
             progress: BTreeMap::new(),
             heads: Vec::new(),
             runs: Vec::new(),
+            excused: Vec::new(),
+            pods_at_crash: Vec::new(),
             last_change: Instant::now(),
             operator_writes: 0,
             trace: Vec::new(),
