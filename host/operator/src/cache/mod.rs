@@ -72,6 +72,14 @@ impl Cache {
         Some((item.clone(), self.edit(kind, |table| table.learn(item))))
     }
 
+    /// Runs `request`, and says whether a list of that kind ran meanwhile. If so, the answer may hold an object that
+    /// has gone, and whose deletion no watch will ever show.
+    pub(crate) async fn beside_lists<T>(&self, kind: &Kind, request: impl Future<Output = T>) -> (T, bool) {
+        let lists = || self.table(kind, |table| table.lists());
+        let ((started, unfinished), answer) = (lists(), request.await);
+        (answer, unfinished > 0 || lists().0 != started)
+    }
+
     /// Notes that a deletion was accepted.
     pub(crate) fn mark_deleting(&self, target: &ObjectRef, uid: &str, now: Timestamp) {
         self.edit(&target.kind, |table| table.mark_deleting(target, uid, now));

@@ -62,6 +62,11 @@ impl Table {
         self.feeds.len() - 1
     }
 
+    /// How many lists have started, and how many of them have yet to end.
+    pub fn lists(&self) -> (u64, usize) {
+        (self.round, self.feeds.iter().filter(|feed| feed.listing.is_some()).count())
+    }
+
     pub fn start_list(&mut self, feed: usize) {
         self.round += 1;
         self.feeds[feed].listing = Some((self.round, 0));

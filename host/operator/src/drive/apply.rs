@@ -18,7 +18,7 @@ pub(super) struct Writer<'a> {
     pub kind: &'a Kind,
     pub subject: &'a Meta,
     pub refusals: &'a mut Refusals,
-    /// Objects whose last write may or may not have happened.
+    /// Objects whose last write may or may not have happened, or whose last answer may be out of date.
     pub in_doubt: &'a mut Vec<ObjectRef>,
 }
 
@@ -36,9 +36,12 @@ enum Setback {
 /// Reads whatever is in doubt, so that the next decision does not do it twice.
 pub(super) async fn settle_doubts(context: &Context, in_doubt: &mut Vec<ObjectRef>) -> Result<(), ApiError> {
     while let Some(target) = in_doubt.last() {
+        let cached = context.cache.get(target);
         match context.api.find(target).await {
-            Err(error) if !error.is_refusal() => return Err(error),
-            found => _ = found.ok().flatten().map(|json| context.cache.learn(&target.kind, &json)),
+            Ok(Some(json)) => _ = context.cache.learn(&target.kind, &json),
+            Ok(None) => cached.iter().for_each(|ghost| context.cache.forget(target, &ghost.metadata().uid)),
+            Err(error) if error.is_refusal() => {}
+            Err(error) => return Err(error),
         }
         in_doubt.pop();
     }
@@ -58,7 +61,9 @@ impl Writer<'_> {
                 if batch.iter().all(|effect| is_pod(&effect)) { (batch_size * 2).min(LARGEST_BATCH) } else { 1 };
 
             let mut verdict = Ok(true);
-            for (effect, outcome) in batch.iter().zip(join_all(batch.iter().map(|effect| self.perform(effect))).await) {
+            let outcomes = join_all(batch.iter().map(|effect| self.perform_beside_lists(effect))).await;
+            for (effect, (outcome, doubt)) in batch.iter().zip(outcomes) {
+                self.in_doubt.extend(doubt.cloned());
                 match outcome {
                     Ok(written) => {
                         if verdict.as_ref().is_ok_and(|going_well| *going_well) {
@@ -87,6 +92,17 @@ impl Writer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Also returns the effect's object, if a list has made the answer doubtful.
+    async fn perform_beside_lists<'e>(
+        &self,
+        effect: &'e Effect,
+    ) -> (Result<Option<Item>, Setback>, Option<&'e ObjectRef>) {
+        let target = if let Effect::ConfirmAbsent(target) = effect { Some(target) } else { effect.written() };
+        let Some(target) = target else { return (self.perform(effect).await, None) };
+        let (outcome, met_list) = self.context.cache.beside_lists(&target.kind, self.perform(effect)).await;
+        (outcome, met_list.then_some(target))
     }
 
     async fn perform(&self, effect: &Effect) -> Result<Option<Item>, Setback> {
@@ -163,8 +179,11 @@ impl Writer<'_> {
         status: &(impl Serialize + Sync),
     ) -> Result<Option<Item>, ApiError> {
         let target = self.kind.named(&self.subject.namespace, &self.subject.name);
-        let written = self.context.api.set_status(&target, version, status).await;
-        let written = written.inspect_err(|error| self.in_doubt.extend((error.code != 409).then_some(target)))?;
-        Ok(self.context.cache.learn(self.kind, &written).map(|(item, _)| item))
+        let Context { api, cache, .. } = self.context;
+        let (written, met_list) = cache.beside_lists(self.kind, api.set_status(&target, version, status)).await;
+        if met_list || written.as_ref().is_err_and(|error| error.code != 409) {
+            self.in_doubt.push(target);
+        }
+        Ok(cache.learn(self.kind, &written?).map(|(item, _)| item))
     }
 }

@@ -1,7 +1,7 @@
 //! Runs the real operator and the real compiled guests against a model of the API server, the kubelet and Ray, on a
 //! virtual clock, while things go wrong as a seed dictates.
 //!
-//! `SEEDS=100000` runs more of them, and `SEED=7` replays one and prints its trace.
+//! `SEEDS=100000` runs more of them, `FIRST_SEED` resumes such a run, and `SEED=7` replays one and prints its trace.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod connection;
@@ -30,7 +30,7 @@ fn no_seed_breaks_a_promise() {
         println!("{}", outcome.trace.join("\n"));
         return assert_eq!(outcome.violation, None);
     }
-    let (next, end) = (AtomicU64::new(0), number("SEEDS").unwrap_or(2000));
+    let (next, end) = (AtomicU64::new(number("FIRST_SEED").unwrap_or(0)), number("SEEDS").unwrap_or(2000));
     let failures = AtomicU64::new(0);
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -46,6 +46,14 @@ fn no_seed_breaks_a_promise() {
         (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
     });
     assert_eq!(failures.into_inner(), 0, "seeds broke a promise; SEED=N replays one");
+}
+
+/// Each once met a fault that the first 2,000 do not. A change to the operator's timing may take a seed past its fault.
+#[test]
+fn rare_seeds_break_no_promise() {
+    for seed in [4531, 21941, 35862] {
+        assert_eq!(run::seed(seed).violation, None, "SEED={seed}");
+    }
 }
 
 #[test]
