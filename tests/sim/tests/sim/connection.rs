@@ -94,6 +94,7 @@ impl Connection {
             let world = &mut *self.world.lock();
             let faults = [CrashBefore, CrashAfter, ReplyLost, ReplyLost, ReplyLate, Error(429), Error(500), Error(409)];
             let fault = world.chance(world.fault_rate).then(|| world.random.choice(faults).unwrap());
+            let fault = fault.or(world.is_congested.then_some(ReplyLate));
             let served = match fault {
                 Some(Error(code)) => Err(ApiError { code, message: "injected".to_owned() }),
                 Some(CrashBefore) => Err(ApiError::no_answer("never sent")),
@@ -174,7 +175,7 @@ impl Api for Connection {
                     let mut world = world.lock();
                     // A watch that breaks is listed again, and never tells of what happened in between.
                     let rate = world.fault_rate;
-                    if world.chance(rate) {
+                    if world.chance(rate) || world.is_congested {
                         (listed, events) = world.list_and_watch(&scope);
                     } else {
                         listed.push_back(event);

@@ -48,14 +48,6 @@ fn no_seed_breaks_a_promise() {
     assert_eq!(failures.into_inner(), 0, "seeds broke a promise; SEED=N replays one");
 }
 
-/// Each once met a fault that the first 2,000 do not. A change to the operator's timing may take a seed past its fault.
-#[test]
-fn rare_seeds_break_no_promise() {
-    for seed in [4531, 21941, 35862] {
-        assert_eq!(run::seed(seed).violation, None, "SEED={seed}");
-    }
-}
-
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..10 {

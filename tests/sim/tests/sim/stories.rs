@@ -172,3 +172,22 @@ fn a_deletion_that_falls_due_spares_a_namesake_that_the_watch_has_yet_to_show() 
         assert!(!is_deleting(&world.job("a")));
     });
 }
+
+#[test]
+fn a_cluster_that_goes_while_an_answer_about_it_is_on_its_way_is_not_kept_alive() {
+    story(async |world| {
+        let (cluster, spec) = (Kind::RAY_CLUSTER.named(NAMESPACE, "c"), world.lock().cluster_spec());
+        world.lock().create(&cluster, json!({"spec": spec})).unwrap();
+        pass_time(world, 9, |world| !world.all(&Kind::POD).is_empty()).await;
+        world.lock().is_congested = true;
+        // Sooner than the watch can show the status, so that the new list has no trace of the cluster.
+        while world.lock().get(&cluster).unwrap()["status"].is_null() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        world.lock().delete(&cluster, "", false).unwrap();
+        wait(world, 60).await;
+        let writes = world.lock().operator_writes;
+        wait(world, 60).await;
+        assert_eq!(world.lock().operator_writes, writes);
+    });
+}

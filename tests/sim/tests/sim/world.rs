@@ -28,6 +28,8 @@ pub struct World {
     pub fault_rate: f64,
     /// The operator panics whenever it creates an object whose name begins with this.
     pub cursed: Option<&'static str>,
+    /// While it is set, every reply is late, and every watch breaks at its next event.
+    pub is_congested: bool,
     /// How far the watch of each kind may lag.
     pub lag: BTreeMap<Kind, Duration>,
 
@@ -60,6 +62,7 @@ impl World {
             started: Instant::now(),
             fault_rate: 0.0,
             cursed: None,
+            is_congested: false,
             lag: BTreeMap::new(),
             has_stock_crds: false,
             objects: BTreeMap::new(),
