@@ -6,8 +6,6 @@ kill_program() {
   for id in $(ip netns pids "$NETNS"); do
     [[ $(cat "/proc/$id/comm" 2>/dev/null) == "$1" ]] || continue
     kill -9 "$id"
-    # Its ports are free only once it has gone.
-    while [[ -e /proc/$id/fd/0 ]]; do sleep 0.1; done
   done
 }
 

@@ -61,8 +61,12 @@ start_api_server() {
   await "the API server" inside kubectl get --raw /readyz
 }
 
+api_port_is_free() { [[ -z $(inside ss -Hltn 'sport = :6443') ]]; }
+
 lab_restart_api() {
   kill_program kube-apiserver
+  # A killed program holds its port until its last thread has gone.
+  await "the API server's port" api_port_is_free
   start_api_server
 }
 
