@@ -80,7 +80,10 @@ fn check_results(stage: &Stage, ray: &Ray) -> Result<()> {
         ensure!(found == expected, "{name} ended with {status:?}");
         ensure!(ray.starts.get(name) == Some(&1), "{name} was started {:?} times", ray.starts.get(name));
     }
-    ensure!(seen.clusters_ever.len() == JOBS, "{JOBS} jobs had {} clusters", seen.clusters_ever.len());
+    // By name and not by count: our own watch can miss a cluster's whole life while the API server restarts.
+    for cluster in &seen.clusters_ever {
+        ensure!(seen.jobs.values().any(|job| job.status.ray_cluster_name == *cluster), "{cluster} was one too many");
+    }
     Ok(())
 }
 
