@@ -1,8 +1,7 @@
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::fmt;
 
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 /// A JSON document from the host, such as a RayJob. Only the parts that are asked for get parsed.
 #[derive(Clone, Debug)]
@@ -22,8 +21,11 @@ impl Document {
     /// assert!(job.at("/spec/missing/0").is_null());
     /// ```
     pub fn at(&self, pointer: &str) -> Value {
-        let text = pointer.split('/').skip(1).try_fold(self.0.as_str(), child);
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        let mut found = Value::Null;
+        let search = Search { steps: pointer.split('/').skip(1), found: &mut found };
+        // It stops reading at the value, and the parser takes that for an error.
+        _ = search.deserialize(&mut serde_json::Deserializer::from_str(&self.0));
+        found
     }
 
     /// The string at a JSON Pointer.
@@ -50,14 +52,50 @@ impl Document {
     }
 }
 
-fn child<'a>(text: &'a str, step: &str) -> Option<&'a str> {
-    let found: &RawValue = if text.starts_with('[') {
-        serde_json::from_str::<Vec<_>>(text).ok()?.into_iter().nth(step.parse().ok()?)?
-    } else {
-        let key = step.replace("~1", "/").replace("~0", "~");
-        serde_json::from_str::<BTreeMap<Cow<str>, _>>(text).ok()?.remove(key.as_str())?
-    };
-    Some(found.get())
+/// Follows a pointer through a document, in one reading.
+struct Search<'a, Steps> {
+    steps: Steps,
+    found: &'a mut Value,
+}
+
+impl<'de, 'p, Steps: Iterator<Item = &'p str> + Clone> DeserializeSeed<'de> for Search<'_, Steps> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        if self.steps.clone().next().is_some() {
+            return deserializer.deserialize_any(self);
+        }
+        Value::deserialize(deserializer).map(|value| *self.found = value)
+    }
+}
+
+impl<'de, 'p, Steps: Iterator<Item = &'p str> + Clone> Visitor<'de> for Search<'_, Steps> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
+        let wanted = self.steps.next().unwrap_or_default().replace("~1", "/").replace("~0", "~");
+        while let Some(key) = fields.next_key::<String>()? {
+            if key == wanted {
+                return fields.next_value_seed(self);
+            }
+            fields.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        let Some(index) = self.steps.next().and_then(|step| step.parse::<usize>().ok()) else { return Ok(()) };
+        for _ in 0..index {
+            if items.next_element::<IgnoredAny>()?.is_none() {
+                return Ok(());
+            }
+        }
+        items.next_element_seed(self).map(drop)
+    }
 }
 
 /// The items of an array. Anything else has none.

@@ -113,7 +113,7 @@ pub enum ObjectState {
     Pending,
     /// It exists.
     Live {
-        /// The object.
+        /// The object. A batch Job comes without `spec.template`, and a Secret without `data`.
         object: Document,
         /// The Pods that it controls, oldest first.
         pods: Vec<Document>,

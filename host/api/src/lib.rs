@@ -14,6 +14,7 @@ pub mod mode;
 pub mod object;
 pub mod pod;
 pub mod quantity;
+pub mod tags;
 pub mod text;
 pub mod validate;
 pub mod yaml;

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::json::Json;
+use crate::tags::Tags;
 use crate::{is_default, keys};
 
 pub type StringMap = BTreeMap<String, String>;
@@ -88,26 +89,26 @@ pub struct Meta {
     pub generation: i64,
     pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<Time>,
-    pub labels: StringMap,
+    pub labels: Tags,
     #[serde(deserialize_with = "without_last_applied")]
-    pub annotations: StringMap,
+    pub annotations: Tags,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerReference>,
 }
 
-fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<StringMap, D::Error> {
+fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tags, D::Error> {
     let mut annotations = StringMap::deserialize(deserializer)?;
     annotations.remove(keys::LAST_APPLIED);
-    Ok(annotations)
+    Ok(annotations.into())
 }
 
 impl Meta {
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        self.labels.get(key)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(String::as_str)
+        self.annotations.get(key)
     }
 
     /// Whether the annotation is `true`, in any case.
@@ -168,11 +169,19 @@ pub struct Object {
 impl Object {
     /// The items of a list do not name their kind, so the caller does.
     pub fn parse(kind: Kind, text: &str) -> serde_json::Result<Self> {
-        let mut body: BTreeMap<String, Json> = serde_json::from_str(text)?;
-        body.remove("apiVersion");
-        body.remove("kind");
-        let metadata = serde_json::from_str(body.remove("metadata").unwrap_or_default().text())?;
-        Ok(Self { kind, metadata, body })
+        Ok(Self { kind, ..serde_json::from_str(text)? })
+    }
+
+    /// Drops what no decision may or need read: a Secret's data, and a Job's Pod template, which is most of it.
+    pub fn abridged(mut self) -> Self {
+        if self.kind == Kind::SECRET {
+            self.body.remove("data");
+        } else if self.kind == Kind::JOB {
+            let mut spec: BTreeMap<String, Json> = self.field("spec");
+            spec.remove("template");
+            self.body.insert("spec".to_owned(), Json::of(&spec));
+        }
+        self
     }
 
     pub fn reference(&self) -> ObjectRef {
@@ -181,7 +190,40 @@ impl Object {
 
     /// A top-level field, such as `spec`. One that is absent, or not of that type, reads as the default.
     pub fn field<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> T {
-        self.body.get(name).and_then(|json| serde_json::from_str(json.text()).ok()).unwrap_or_default()
+        self.try_field(name).unwrap_or_default()
+    }
+
+    /// As [`Self::field`], but one of another type is an error.
+    pub fn try_field<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> serde_json::Result<T> {
+        self.body.get(name).map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json.text()))
+    }
+}
+
+/// By hand, since `flatten` would parse the whole body, and cannot keep it as text.
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields;
+        impl<'de> serde::de::Visitor<'de> for Fields {
+            type Value = Object;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("a Kubernetes object")
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut fields: A) -> Result<Object, A::Error> {
+                let mut object = Object { kind: Kind::known("", ""), metadata: Meta::default(), body: BTreeMap::new() };
+                while let Some(name) = fields.next_key::<String>()? {
+                    match name.as_str() {
+                        "apiVersion" => object.kind.api_version = fields.next_value()?,
+                        "kind" => object.kind.kind = fields.next_value()?,
+                        "metadata" => object.metadata = fields.next_value()?,
+                        _ => _ = object.body.insert(name, fields.next_value()?),
+                    }
+                }
+                Ok(object)
+            }
+        }
+        deserializer.deserialize_map(Fields)
     }
 }
 

@@ -98,6 +98,13 @@ impl Pod {
         self.ray_container()?.state.terminated.as_ref()
     }
 
+    /// Whether the Pod, or any of its containers, has ended.
+    pub fn is_partly_over(&self) -> bool {
+        let has_ended =
+            |container: &ContainerStatus| container.state.terminated.is_some() || container.restart_count > 0;
+        self.is_dead() || self.status.container_statuses.iter().any(has_ended)
+    }
+
     /// Whether Ray has stopped in this Pod, and the kubelet will not start it again.
     pub fn is_dead(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")

@@ -38,8 +38,8 @@ pub async fn list(
     namespace: Option<&str>,
     filter: Filter,
 ) -> rayprism_operator::api::Result<Vec<Object>> {
-    let items = api.list(&Scope { kind: kind.clone(), namespace: namespace.map(String::from), filter }).await?;
-    Ok(items.iter().filter_map(|item| Object::parse(kind.clone(), item.text()).ok()).collect())
+    let objects = api.list(&Scope { kind: kind.clone(), namespace: namespace.map(String::from), filter }).await?;
+    Ok(objects.into_iter().map(Object::abridged).collect())
 }
 
 /// A read-only copy of what the operator would know.

@@ -109,7 +109,7 @@ impl Gang<'_> {
                     let tier = tier.and_then(|tier| tier.parse::<i32>().ok());
                     tier.into_iter().for_each(|tier| spec["networkTopology"]["highestTierAllowed"] = json!(tier));
                 }
-                let mut annotations = self.parent.annotations.clone();
+                let mut annotations = self.parent.annotations.to_map();
                 annotations.remove(keys::ATTEMPT);
                 let body = json!({"metadata": {"annotations": annotations}, "spec": spec});
                 Some(Draft::child(&Kind::VOLCANO_GROUP, &volcano_name(self.parent), owner, body))

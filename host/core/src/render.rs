@@ -160,7 +160,7 @@ impl Stage {
             Effect::Create(draft) => return self.create(draft, config),
             Effect::Patch(Draft { body, .. }) => {
                 let patch: Meta = serde_json::from_value(body["metadata"].clone()).unwrap_or_default();
-                subject.annotations.extend(patch.annotations);
+                subject.annotations.edit(|all| all.extend(patch.annotations.to_map()));
                 subject.finalizers.extend(patch.finalizers);
             }
             Effect::Event(event) if event.warning => self.rendering.borrow_mut().warnings.push(event),
@@ -182,7 +182,7 @@ impl Stage {
         } else {
             self.objects
                 .borrow_mut()
-                .push(Arc::new(Object::parse(target.kind.clone(), &body.to_string()).map_err(malformed)?));
+                .push(Arc::new(Object::parse(target.kind.clone(), &body.to_string()).map_err(malformed)?.abridged()));
         }
         Ok(())
     }

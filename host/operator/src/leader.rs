@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use rayprism_api::json::Json;
 use rayprism_api::object::{Kind, ObjectRef};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -100,7 +101,7 @@ impl<'a> Election<'a> {
                 self.context.now().duration_since(time.0).as_secs() < duration_seconds(lease).into()
             })
         };
-        let mut leases = leases.iter().filter_map(|lease| lease.parse::<Lease>("").ok());
+        let mut leases = leases.iter().filter_map(|lease| Json::of(lease).parse::<Lease>("").ok());
         let kuberay = leases
             .find(|lease| holder(lease).is_some_and(|holder| !holder.starts_with(IDENTITY_PREFIX)) && is_live(lease));
         Ok(kuberay.and_then(|lease| lease.metadata.namespace))

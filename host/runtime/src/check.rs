@@ -79,9 +79,8 @@ fn check_object(planned: &PlannedObject, id: &Identity, job: &RayJob, guest: &De
     refuse_if(!text::is_dns_subdomain(&metadata.name), "metadata.name is not a valid name")?;
     let elsewhere = !metadata.namespace.is_empty() && metadata.namespace != job.metadata.namespace;
     refuse_if(elsewhere, format_args!("it is in the namespace {}, not the job's", metadata.namespace))?;
-    if let Some(key) =
-        metadata.labels.keys().chain(metadata.annotations.keys()).find(|key| key.starts_with(keys::HOST_PREFIX))
-    {
+    let mut tags = metadata.labels.iter().chain(metadata.annotations.iter());
+    if let Some((key, _)) = tags.find(|(key, _)| key.starts_with(keys::HOST_PREFIX)) {
         return Err(format!("{key} is the host's to set"));
     }
     let object = planned.object.value();

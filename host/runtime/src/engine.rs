@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use wasmtime::component::Linker;
-use wasmtime::{Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use crate::sandbox::Sandbox;
 use crate::{LoadError, wit_1_0};
 
 /// Further calls wait their turn, since the instance pool has room for no more.
 const MAX_CONCURRENT_CALLS: u32 = 16;
+/// More than a built-in guest writes in a call.
+const RESIDENT_BYTES: usize = 256 << 10;
 /// The precision of a call's time limit.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 
@@ -94,5 +96,11 @@ fn pool() -> PoolingAllocationConfig {
         .max_memories_per_module(MEMORIES)
         .max_tables_per_module(TABLES)
         .table_elements(TABLE_ELEMENTS);
+    // Where the kernel can say which pages a call wrote, wiping those is cheaper than faulting them in again.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Auto)
+            .linear_memory_keep_resident(RESIDENT_BYTES)
+            .table_keep_resident(RESIDENT_BYTES);
+    }
     pool
 }

@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -56,14 +56,14 @@ impl Contender {
             .stderr(log)
             .spawn()
             .with_context(|| format!("cannot run {}", program.display()))?;
-        let (id, peak_kib) = (child.id(), Arc::new(AtomicU64::new(0)));
-        let peak = Arc::downgrade(&peak_kib);
+        let (id, samples) = (child.id(), Arc::<Samples>::default());
+        let shared = Arc::downgrade(&samples);
         std::thread::spawn(move || {
-            while peak.upgrade().map(|peak| peak.fetch_max(family_kib(id), Ordering::Relaxed)).is_some() {
+            while shared.upgrade().map(|samples| samples.take(id)).is_some() {
                 std::thread::sleep(SAMPLE_EVERY);
             }
         });
-        Ok(Process { child, probe_port, peak_kib })
+        Ok(Process { child, probe_port, samples })
     }
 }
 
@@ -75,7 +75,25 @@ pub fn rayprism() -> Result<PathBuf> {
 pub struct Process {
     child: Child,
     probe_port: u16,
-    peak_kib: Arc<AtomicU64>,
+    pub samples: Arc<Samples>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    peak_kib: AtomicU64,
+    has_exited: AtomicBool,
+}
+
+impl Samples {
+    fn take(&self, id: u32) {
+        let kib = family_kib(id);
+        self.peak_kib.fetch_max(kib, Ordering::Relaxed);
+        self.has_exited.store(kib == 0, Ordering::Relaxed);
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.has_exited.load(Ordering::Relaxed)
+    }
 }
 
 impl Process {
@@ -110,7 +128,7 @@ impl Process {
 
     /// Since it started: the largest sample, or the kernel's own mark if that caught more.
     pub fn peak_mib(&self) -> f64 {
-        self.peak_kib.load(Ordering::Relaxed).max(status_kib(self.id(), "VmHWM:")) as f64 / 1024.0
+        self.samples.peak_kib.load(Ordering::Relaxed).max(status_kib(self.id(), "VmHWM:")) as f64 / 1024.0
     }
 }
 

@@ -2,34 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use rayprism_api::cluster::RayCluster;
-use rayprism_api::job::{JobStatus, Phase, RayJob, RayJobStatus};
-use rayprism_api::json::Json;
-use rayprism_api::object::Kind;
+use rayprism_api::cluster::RayClusterStatus;
+use rayprism_api::job::{JobStatus, Phase, RayJobStatus};
+use rayprism_api::object::{Kind, Object};
 use rayprism_operator::api::{Api, Client, Filter, Scope, WatchEvent};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::contender::{Contender, Process};
+use crate::contender::{Contender, Process, Samples};
 use crate::lab;
 
 pub const NAMESPACE: &str = "default";
 /// Requests at once, from a user with many jobs.
 pub const CLIENTS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(1200);
-const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(180);
+const SHORT_PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Stage {
     pub api: Client,
     pub seen: Arc<Mutex<Seen>>,
     contender: Contender,
     folder: tempfile::TempDir,
+    /// Of the operator that must keep running.
+    operator: Mutex<Weak<Samples>>,
 }
 
 #[derive(Default)]
@@ -61,8 +62,8 @@ impl Seen {
         self.count(|status| status.job_status == Some(JobStatus::Running))
     }
 
-    fn note_job(&mut self, json: &Json, exists: bool) -> Option<()> {
-        let RayJob { metadata, status, .. } = json.parse("").ok()?;
+    fn note_job(&mut self, job: Object, exists: bool) -> Option<()> {
+        let (status, metadata): (RayJobStatus, _) = (job.field("status"), job.metadata);
         if !exists {
             return self.jobs.remove(&metadata.name).map(drop);
         }
@@ -72,8 +73,8 @@ impl Seen {
         Some(())
     }
 
-    fn note_cluster(&mut self, json: &Json, exists: bool) -> Option<()> {
-        let RayCluster { metadata, status, .. } = json.parse("").ok()?;
+    fn note_cluster(&mut self, cluster: Object, exists: bool) -> Option<()> {
+        let (status, metadata): (RayClusterStatus, _) = (cluster.field("status"), cluster.metadata);
         self.clusters_ever.insert(metadata.name.clone());
         if exists {
             self.clusters.insert(metadata.name, status.is_ready())
@@ -86,27 +87,38 @@ impl Seen {
 
 impl Stage {
     pub async fn new(contender: Contender, crds: &Path) -> Result<Self> {
-        let modes = lab::workspace().join("crds/submissionmodes.yaml");
-        for path in [crds, &modes] {
+        let others = ["crds/submissionmodes.yaml", "tests/bench/rayservices.yaml"].map(|it| lab::workspace().join(it));
+        for path in [&others[0], &others[1], crds] {
             lab::run("kubectl", &["apply", "--server-side", "-f", &path.to_string_lossy()])?;
         }
         let api = Client::connect(None, None).await?;
-        let stage = Self { api, seen: Arc::default(), contender, folder: tempfile::tempdir()? };
-        stage
-            .until("the CRDs", |_| lab::run("kubectl", &["get", "rayjobs,rayclusters,submissionmodes"]).is_ok())
-            .await?;
+        let stage =
+            Self { api, seen: Arc::default(), contender, folder: tempfile::tempdir()?, operator: Mutex::default() };
+        stage.until_served().await?;
         stage.follow(Kind::RAY_JOB, Seen::note_job);
         stage.follow(Kind::RAY_CLUSTER, Seen::note_cluster);
         Ok(stage)
     }
 
-    fn follow(&self, kind: Kind, note: fn(&mut Seen, &Json, bool) -> Option<()>) {
+    async fn until_served(&self) -> Result<()> {
+        let started = Instant::now();
+        for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::SUBMISSION_MODE] {
+            let scope = Scope { kind, namespace: None, filter: Filter::All };
+            while let Err(error) = (&self.api as &dyn Api).list(&scope).await {
+                ensure!(started.elapsed() < SHORT_PATIENCE, error);
+                sleep(Duration::from_millis(200)).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&self, kind: Kind, note: fn(&mut Seen, Object, bool) -> Option<()>) {
         let (seen, mut events) = (self.seen.clone(), self.api.watch(&everything(kind)));
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(WatchEvent::Present(json)) => note(&mut seen.lock(), &json, true),
-                    Ok(WatchEvent::Deleted(json)) => note(&mut seen.lock(), &json, false),
+                    Ok(WatchEvent::Present(object)) => note(&mut seen.lock(), object, true),
+                    Ok(WatchEvent::Deleted(object)) => note(&mut seen.lock(), object, false),
                     _ => None,
                 };
             }
@@ -122,9 +134,9 @@ impl Stage {
     }
 
     pub async fn start_operator_as(&self, user: &str) -> Result<Process> {
-        let mut operator = self.contender.start(user, self.folder.path(), None)?;
-        self.until("the operator", |_| operator.is_ready() || operator.has_exited()).await?;
-        if operator.has_exited() { bail!("the operator has exited: {}", self.end_of_log()) } else { Ok(operator) }
+        let operator = self.contender.start(user, self.folder.path(), None)?;
+        *self.operator.lock() = Arc::downgrade(&operator.samples);
+        self.until("the operator", |_| operator.is_ready()).await.map(|()| operator)
     }
 
     fn end_of_log(&self) -> String {
@@ -151,15 +163,15 @@ impl Stage {
         self.until("the jobs to go", |seen| seen.jobs.is_empty()).await
     }
 
-    pub async fn list(&self, kind: Kind) -> Result<Vec<Json>> {
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Object>> {
         Ok((&self.api as &dyn Api).list(&everything(kind)).await?)
     }
 
     pub async fn until_none(&self, kind: Kind) -> Result<()> {
         let started = Instant::now();
         // Kubernetes has a Service of its own in this namespace.
-        while self.list(kind.clone()).await?.iter().any(|it| it.value()["metadata"]["name"] != "kubernetes") {
-            ensure!(started.elapsed() < CLEAN_UP_PATIENCE, "a {kind} was left behind");
+        while self.list(kind.clone()).await?.iter().any(|it| it.metadata.name != "kubernetes") {
+            ensure!(started.elapsed() < SHORT_PATIENCE, "a {kind} was left behind");
             sleep(Duration::from_secs(1)).await;
         }
         Ok(())
@@ -168,7 +180,7 @@ impl Stage {
     pub async fn until(&self, what: &str, mut holds: impl FnMut(&Seen) -> bool) -> Result<()> {
         let deadline = Instant::now() + PATIENCE;
         while !holds(&self.seen.lock()) {
-            if Instant::now() > deadline {
+            if Instant::now() > deadline || self.operator.lock().upgrade().is_some_and(|it| it.has_exited()) {
                 bail!("gave up waiting for {what}; the operator's log ends:\n{}", self.end_of_log());
             }
             sleep(Duration::from_millis(20)).await;

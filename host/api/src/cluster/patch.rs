@@ -31,15 +31,14 @@ pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, String> {
         return Err(format!("{key:?} is not a valid label"));
     }
     let is_hosts = |key: &str| [keys::ORIGIN_NAME, keys::ORIGIN_KIND, keys::SUBMISSION_MODE].contains(&key);
-    if let Some(key) =
-        cluster.metadata.labels.keys().find(|k| is_hosts(k) && labels.get(*k) != cluster.metadata.labels.get(*k))
-    {
+    let is_kept = |key: &str, value: &str| labels.get(key).is_some_and(|patched| patched == value);
+    if let Some((key, _)) = cluster.metadata.labels.iter().find(|(key, value)| is_hosts(key) && !is_kept(key, value)) {
         return Err(format!("the label {key} is the host's to set"));
     }
     if annotations.contains_key(keys::ATTEMPT) {
         return Err(format!("the annotation {} is the host's to set", keys::ATTEMPT));
     }
-    (cluster.metadata.labels, cluster.metadata.annotations) = (labels, annotations);
+    (cluster.metadata.labels, cluster.metadata.annotations) = (labels.into(), annotations.into());
 
     let spec: RayClusterSpec = parse_strict(document["spec"].take(), "spec").map_err(|error| error.to_string())?;
     let violations = validate::cluster(&cluster.metadata, &spec);

@@ -135,7 +135,7 @@ async fn check_job(
     );
     if !job.status.phase.is_final() && job.status.phase != Phase::ValidationFailed {
         let mut unstarted = RayJob { status: Default::default(), ..job.clone() };
-        unstarted.metadata.annotations.remove(keys::ATTEMPT);
+        unstarted.metadata.annotations.edit(|all| all.remove(keys::ATTEMPT));
         match render::job(&unstarted, config, modes) {
             Ok(rendering) => add(Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering)),
             Err(cause) => add(Section::Refused, vec![cause]),

@@ -62,9 +62,7 @@ impl OperatorLocation {
             .list(&scope)
             .await
             .context("cannot find the operator; name its namespace with --operator-namespace")?;
-        let namespaces =
-            saved.iter().filter_map(|item| Some(Object::parse(Kind::CONFIG_MAP, item.text()).ok()?.metadata.namespace));
-        let mut namespaces: std::collections::BTreeSet<_> = namespaces.collect();
+        let mut namespaces: std::collections::BTreeSet<_> = saved.into_iter().map(|it| it.metadata.namespace).collect();
         ensure!(
             namespaces.len() <= 1,
             "operators have run in several namespaces ({namespaces:?}); choose with --operator-namespace"

@@ -152,7 +152,7 @@ impl Blueprint<'_> {
             "pathType": options.path_type.as_deref().unwrap_or("Prefix"),
             "backend": backend,
         }]}}]});
-        let mut annotations = self.metadata.annotations.clone();
+        let mut annotations = self.metadata.annotations.to_map();
         annotations.remove(INGRESS_CLASS).into_iter().for_each(|class| spec["ingressClassName"] = json!(class));
         options
             .host

@@ -48,7 +48,7 @@ impl Pass<'_> {
 
     pub(super) fn cluster_metadata(&self) -> Meta {
         let job = &self.seen.job.metadata;
-        let (mut labels, mut annotations) = (job.labels.clone(), job.annotations.clone());
+        let (mut labels, mut annotations) = (job.labels.to_map(), job.annotations.to_map());
         annotations.remove(keys::ATTEMPT);
         labels.extend(string_map([
             (keys::ORIGIN_NAME, &job.name),
@@ -58,8 +58,8 @@ impl Pass<'_> {
         Meta {
             name: self.status.ray_cluster_name.clone(),
             namespace: job.namespace.clone(),
-            labels,
-            annotations,
+            labels: labels.into(),
+            annotations: annotations.into(),
             ..Meta::default()
         }
     }
@@ -90,7 +90,7 @@ impl Pass<'_> {
             let (spec, later_pods) = (cluster.spec.parse("spec").ok()?, later_pods(plan));
             let gang = Gang { parent: &self.seen.job.metadata, cluster: &spec, later_pods: &later_pods };
             if let Some(groups) = gang.task_groups().filter(|_| scheduler == BatchScheduler::YuniKorn) {
-                cluster.metadata.annotations.insert(gang::TASK_GROUPS.to_owned(), groups);
+                cluster.metadata.annotations.edit(|all| all.insert(gang::TASK_GROUPS.to_owned(), groups));
             }
             if let Some(refusal) =
                 gang.pod_group(scheduler, &Kind::RAY_JOB).and_then(|group| self.ensure_pod_group(group))
@@ -115,7 +115,7 @@ impl Pass<'_> {
         let live =
             self.seen.world.find_owned(&Kind::VOLCANO_GROUP.named(&job.namespace, &gang::volcano_name(job)), job)?;
         let remaining = self.own_cluster().filter(|cluster| !cluster.metadata.is_deleting());
-        let spec = remaining.and(self.cluster_spec.clone());
+        let spec = remaining.and_then(|_| self.cluster_spec());
         let size =
             spec.map_or(json!({"minMember": 0}), |spec| Gang { parent: job, cluster: &spec, later_pods: &[] }.size());
         let resize = gang::resize(&live, &size)?;
@@ -137,7 +137,7 @@ impl Pass<'_> {
     pub(super) fn ensure_service(&mut self) -> Option<String> {
         let cluster =
             self.cluster.clone().filter(|cluster| cluster.status.is_ready() || self.status.phase == Phase::Running)?;
-        let spec = self.cluster_spec.clone()?;
+        let spec = self.cluster_spec()?;
         let blueprint = Blueprint { config: self.seen.config, metadata: &cluster.metadata, spec: &spec };
         self.status.dashboard_url = blueprint.dashboard_address();
         let (target, job) = (self.service_ref(), &self.seen.job.metadata);

@@ -18,6 +18,7 @@ mod start;
 mod teardown;
 mod verdict;
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -88,11 +89,12 @@ struct Pass<'a> {
     violations: Vec<Violation>,
     status: RayJobStatus,
     record: AttemptRecord,
+    stored_record: AttemptRecord,
     holds_finalizer: bool,
     /// The attempt's cluster: the job's own, or the one that it selects.
     cluster: Option<Arc<RayCluster>>,
-    /// Its spec, if that can be read.
-    cluster_spec: Option<Rc<RayClusterSpec>>,
+    /// Parsed when it is first needed.
+    cluster_spec: OnceCell<Option<Rc<RayClusterSpec>>>,
     head: Option<Arc<Pod>>,
     decision: Decision<RayJobStatus>,
     task: Option<RayTask>,
@@ -132,6 +134,7 @@ impl<'a> Pass<'a> {
     /// `None` if the job is someone else's to manage.
     fn new(seen: Observation<'a>, memory: &'a mut Memory) -> Option<Self> {
         let (spec, request, violations) = check(seen.job, seen.config);
+        let stored_record = AttemptRecord::stored(seen.job).unwrap_or_default();
         is_ours(spec.managed_by.as_deref()).then(|| Self {
             seen,
             memory,
@@ -139,10 +142,11 @@ impl<'a> Pass<'a> {
             request,
             violations,
             status: seen.job.status.clone(),
-            record: AttemptRecord::stored(seen.job).unwrap_or_default(),
+            record: stored_record.clone(),
+            stored_record,
             holds_finalizer: seen.job.metadata.has_finalizer(keys::JOB_FINALIZER),
             cluster: None,
-            cluster_spec: None,
+            cluster_spec: OnceCell::new(),
             head: None,
             decision: Decision::default(),
             task: None,
@@ -176,9 +180,15 @@ impl<'a> Pass<'a> {
         let selected = self.is_selected();
         let cluster = world.cluster(&job.metadata.namespace, &self.status.ray_cluster_name);
         self.cluster = cluster.filter(|cluster| selected || cluster.metadata.is_controlled_by(&job.metadata));
-        self.cluster_spec = self.cluster.as_ref().and_then(|cluster| cluster.spec.parse("spec").ok());
+        self.cluster_spec.take();
         let pods = self.cluster.iter().flat_map(|cluster| world.pods(&cluster.metadata));
         self.head = pods.filter(|pod| pod.is_head()).min_by_key(|pod| pod.metadata.is_deleting());
+    }
+
+    /// The cluster's spec, if that can be read.
+    fn cluster_spec(&self) -> Option<Rc<RayClusterSpec>> {
+        let cluster = self.cluster.as_ref()?;
+        self.cluster_spec.get_or_init(|| cluster.spec.parse("spec").ok()).clone()
     }
 
     fn is_selected(&self) -> bool {
@@ -233,7 +243,7 @@ impl<'a> Pass<'a> {
     fn save_metadata(&mut self) {
         let (job, mut changes) = (self.seen.job, Map::new());
         let is_leaving = job.metadata.is_deleting() && !self.holds_finalizer;
-        if !is_leaving && self.record != AttemptRecord::stored(job).unwrap_or_default() {
+        if !is_leaving && self.record != self.stored_record {
             changes.insert("annotations".into(), json!({keys::ATTEMPT: Json::of(&self.record).text()}));
         }
         if self.holds_finalizer != job.metadata.has_finalizer(keys::JOB_FINALIZER) {

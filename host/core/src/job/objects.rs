@@ -15,7 +15,9 @@ use super::Pass;
 use crate::cluster::obstacle;
 use crate::effect::{Draft, Effect};
 use crate::gang::{Gang, SUBMITTER_GROUP};
+use crate::memory::fingerprint;
 use crate::names;
+use crate::world::batch_job_has_ended;
 
 /// Over a whole attempt. The record names each, and must stay small.
 const MAX_OBJECTS: usize = 256;
@@ -61,6 +63,26 @@ impl Pass<'_> {
         let gone = states.iter().filter(|(_, state)| **state == ObjectState::Gone);
         self.decision.effects.extend(gone.map(|(target, _)| Effect::ConfirmAbsent(target.clone())));
         states.into_iter().map(|(ObjectRef { kind, name, .. }, state)| ObservedObject { kind, name, state }).collect()
+    }
+
+    /// What there is in `observed` that a verdict could rest on. Of a Job that is only what has ended: its progress
+    /// is many changes, and no reason to ask Ray again.
+    pub(super) fn outcomes(&self, observed: &[ObservedObject]) -> Vec<u64> {
+        let others = observed.iter().filter(|object| match object.state {
+            ObjectState::Pending => false,
+            ObjectState::Live { .. } => object.kind != Kind::JOB,
+            ObjectState::Gone | ObjectState::Refused(_) => true,
+        });
+        let mut outcomes: Vec<_> = others.map(fingerprint).collect();
+        for job in self.live_objects(None).iter().filter(|object| object.kind == Kind::JOB) {
+            let pods = self.pods_of(job);
+            let ending = pods.iter().filter(|pod| pod.metadata.is_deleting() || pod.is_partly_over());
+            outcomes.extend(ending.map(|pod| fingerprint(&Json::of(&pod.status))));
+            if job.metadata.is_deleting() || batch_job_has_ended(job) {
+                outcomes.push(fingerprint(&job.metadata.resource_version));
+            }
+        }
+        outcomes
     }
 
     fn pods_of(&self, object: &Object) -> Vec<Arc<Pod>> {
@@ -178,7 +200,7 @@ impl Pass<'_> {
     fn enrol(&self, template: &mut Value) -> Option<()> {
         let (scheduler, cluster) = (self.seen.config.batch_scheduler?, self.own_cluster()?);
         object_at(&mut template["metadata"], "annotations");
-        let gang = Gang { parent: &cluster.metadata, cluster: self.cluster_spec.as_ref()?, later_pods: &[] };
+        let gang = Gang { parent: &cluster.metadata, cluster: &*self.cluster_spec()?, later_pods: &[] };
         gang.enrol(scheduler, template, SUBMITTER_GROUP);
         Some(())
     }

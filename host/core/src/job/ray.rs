@@ -1,10 +1,11 @@
 //! What a job asks of Ray, and what the answers mean.
 
+use std::hash::Hash;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
-use rayprism_api::guest::{JobRecord, JobView, ObservedObject, Ray, SubmitOutcome};
+use rayprism_api::guest::{JobRecord, JobView, Ray, SubmitOutcome};
 use rayprism_api::job::Phase;
 use rayprism_api::json::Json;
 use rayprism_api::object::Kind;
@@ -92,7 +93,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Asks Ray about the job, if there is a head to ask. A change in `events` makes earlier answers stale.
-    pub(super) fn ask_ray(&mut self, events: &impl std::hash::Hash, stop: bool) {
+    pub(super) fn ask_ray(&mut self, events: &impl Hash, stop: bool) {
         let (Some(cluster), Some(head)) = (&self.cluster, &self.head) else { return };
         let Ok(ip) = head.status.pod_ip.parse() else { return };
         // A Pod stays Pending while any of its containers has yet to start.
@@ -100,7 +101,7 @@ impl<'a> Pass<'a> {
         if !runs_ray || head.is_dead() || rayprism_api::validate::job_id(&self.status.job_id).is_err() {
             return;
         }
-        let spec = self.cluster_spec.clone().unwrap_or_default();
+        let spec = self.cluster_spec().unwrap_or_default();
         let blueprint = Blueprint { config: self.seen.config, metadata: &cluster.metadata, spec: &spec };
         let (namespace, pod) = (head.metadata.namespace.clone(), head.metadata.name.clone());
         self.task = Some(RayTask {
@@ -153,8 +154,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Where the job stands in Ray, or `None` until Ray has answered since `objects` or `verdict_due` last changed.
-    pub(super) fn follow_ray(&mut self, objects: &[ObservedObject], verdict_due: bool) -> Option<JobView> {
+    /// Where the job stands in Ray, or `None` until Ray has answered since `events` last changed.
+    pub(super) fn follow_ray(&mut self, events: &impl Hash) -> Option<JobView> {
         if let Some(result) = self.known_result() {
             return Some(JobView::Found(result));
         } else if self.is_session_gone() {
@@ -162,7 +163,7 @@ impl<'a> Pass<'a> {
         } else if self.status.job_id.is_empty() {
             return Some(JobView::NotAsked);
         }
-        self.ask_ray(&(objects, verdict_due), false);
+        self.ask_ray(events, false);
         if self.task.is_none() {
             let since = self.status.job_status_check_failure_start_time.as_ref().map_or(self.seen.now, |time| time.0);
             return Some(if self.status.phase == Phase::Running {
@@ -192,7 +193,7 @@ impl<'a> Pass<'a> {
         if !may_have_job || self.head.as_ref().is_some_and(|head| is_the_same(&head.metadata.uid) && !head.is_dead()) {
             return false;
         }
-        let fault_tolerant = self.cluster_spec.as_ref().is_some_and(|spec| spec.is_fault_tolerant(&cluster.metadata));
+        let fault_tolerant = self.cluster_spec().is_some_and(|spec| spec.is_fault_tolerant(&cluster.metadata));
         let last_head = &cluster.status.head.pod_name;
         if !fault_tolerant && self.head.is_none() && !last_head.is_empty() {
             self.decision.push(Effect::ConfirmAbsent(Kind::POD.named(&cluster.metadata.namespace, last_head)));

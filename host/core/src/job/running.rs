@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rayprism_api::condition::{MODE_HEALTHY, whole_seconds};
 use rayprism_api::guest::{self, Fault, Guest, JobIdSource, JobView, ObservedObject, Plan, Ray, SubmitOutcome};
-use rayprism_api::job::{AttemptRecord, Phase, Reason};
+use rayprism_api::job::{Phase, Reason};
 use rayprism_api::object::Kind;
 use rayprism_api::validate;
 
@@ -39,10 +39,10 @@ impl Pass<'_> {
         let started = self.status.start_time.get_or_insert_with(|| whole_seconds(self.seen.now)).0;
         let deadline = self.missed_deadline(started);
         let suspends = self.spec.suspend && !self.violations.iter().any(|violation| violation.field == "spec.suspend");
-        let Some(job) = self.follow_ray(&objects, deadline.is_some() || suspends) else {
+        let Some(job) = self.follow_ray(&(self.outcomes(&objects), deadline.is_some() || suspends)) else {
             // The answer wakes the job, and whatever has changed can be saved together with it.
             self.status = self.seen.job.status.clone();
-            self.record = AttemptRecord::stored(self.seen.job).unwrap_or_default();
+            self.record = self.stored_record.clone();
             return;
         };
         self.mirror_ray(&job);

@@ -19,7 +19,8 @@ impl Pass<'_> {
         ending: Option<Ending>,
     ) -> Snapshot {
         let desired = self.cluster_metadata();
-        let blueprint = match (&self.cluster, &self.cluster_spec, self.desired_spec()) {
+        let live_spec = self.cluster_spec();
+        let blueprint = match (&self.cluster, &live_spec, self.desired_spec()) {
             (Some(live), Some(spec), _) => Some(Blueprint { config: self.seen.config, metadata: &live.metadata, spec }),
             (_, _, spec) => spec.map(|spec| Blueprint { config: self.seen.config, metadata: &desired, spec }),
         };

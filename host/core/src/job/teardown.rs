@@ -68,7 +68,7 @@ impl Pass<'_> {
             conditions: old.conditions,
             ..RayJobStatus::default()
         };
-        (self.cluster, self.cluster_spec, self.head) = (None, None, None);
+        (self.cluster, self.head) = (None, None);
         (self.task, self.memory.stopping_since) = (None, None);
         if !suspended {
             self.start();

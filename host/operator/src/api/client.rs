@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rayprism_api::json::Json;
 use rayprism_api::keys;
-use rayprism_api::object::{Kind, ObjectRef};
+use rayprism_api::object::{Kind, Object, ObjectRef};
 use rayprism_api::text::keep_start;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -96,8 +96,9 @@ impl Client {
             throttle.acquire().await;
         }
         let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let request =
-            request.body(body.map(Value::to_string).unwrap_or_default().into_bytes()).map_err(ApiError::no_answer)?;
+        let request = request
+            .body(body.and_then(|body| serde_json::to_vec(body).ok()).unwrap_or_default())
+            .map_err(ApiError::no_answer)?;
         let (status, reply) = tokio::time::timeout(DEADLINE, self.send(request, MAX_REPLY_BYTES))
             .await
             .map_err(ApiError::no_answer)??;
@@ -156,11 +157,13 @@ impl Client {
             Filter::HasLabel(key) => config.labels(key),
             Filter::OfJob => config.labels(&format!("{},!{}", keys::ORIGIN_KIND, keys::CLUSTER)),
         };
-        let events = watcher(api, config).default_backoff().map_err(watch_error).map_ok(|event| match event {
+        // The items of a list do not name their kind.
+        let of_kind = move |Unparsed { object, .. }| Object { kind: scope.kind.clone(), ..object };
+        let events = watcher(api, config).default_backoff().map_err(watch_error).map_ok(move |event| match event {
             watcher::Event::Init => WatchEvent::ListStart,
             watcher::Event::InitDone => WatchEvent::ListEnd,
-            watcher::Event::InitApply(object) | watcher::Event::Apply(object) => WatchEvent::Present(object.json),
-            watcher::Event::Delete(object) => WatchEvent::Deleted(object.json),
+            watcher::Event::InitApply(object) | watcher::Event::Apply(object) => WatchEvent::Present(of_kind(object)),
+            watcher::Event::Delete(object) => WatchEvent::Deleted(of_kind(object)),
         });
         Ok(events.boxed())
     }
@@ -223,28 +226,19 @@ impl Api for Client {
     }
 }
 
-/// An object of any kind, parsed only as far as kube's watcher needs. One that is malformed cannot break a list.
-#[derive(Clone, Debug)]
+/// An object in the form that kube's watcher needs. Only its metadata is parsed, which the server has checked, so
+/// one that is malformed cannot break a list.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Object")]
 struct Unparsed {
     metadata: ObjectMeta,
-    json: Json,
+    object: Object,
 }
 
-impl<'de> Deserialize<'de> for Unparsed {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            metadata: Version,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            resource_version: Option<String>,
-        }
-        let json = Json::deserialize(deserializer)?;
-        let Envelope { metadata: Version { resource_version } } =
-            serde_json::from_str(json.text()).map_err(serde::de::Error::custom)?;
-        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, json })
+impl From<Object> for Unparsed {
+    fn from(object: Object) -> Self {
+        let resource_version = Some(object.metadata.resource_version.clone());
+        Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, object }
     }
 }
 

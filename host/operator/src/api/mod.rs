@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use rayprism_api::json::Json;
 use rayprism_api::keys;
-use rayprism_api::object::{Kind, Meta, ObjectRef};
+use rayprism_api::object::{Kind, Meta, Object, ObjectRef};
 use serde_json::Value;
 pub use throttle::Throttle;
 
@@ -37,7 +37,7 @@ impl dyn Api + '_ {
         }
     }
 
-    pub async fn list(&self, scope: &Scope) -> Result<Vec<Json>> {
+    pub async fn list(&self, scope: &Scope) -> Result<Vec<Object>> {
         let (mut events, mut items) = (self.watch(scope), Vec::new());
         // The deadline is in effect each page's.
         while let Some(event) =
@@ -99,8 +99,8 @@ pub enum WatchEvent {
     /// Every object that exists follows, up to `ListEnd`.
     ListStart,
     ListEnd,
-    Present(Json),
-    Deleted(Json),
+    Present(Object),
+    Deleted(Object),
 }
 
 /// Which objects to watch.
@@ -127,7 +127,7 @@ impl Scope {
             && match &self.filter {
                 Filter::All => true,
                 Filter::Named(name) => *name == object.name,
-                Filter::HasLabel(key) => object.labels.contains_key(*key),
+                Filter::HasLabel(key) => object.labels.contains_key(key),
                 Filter::OfJob => {
                     object.labels.contains_key(keys::ORIGIN_KIND) && !object.labels.contains_key(keys::CLUSTER)
                 }

@@ -2,9 +2,8 @@ use std::sync::Arc;
 
 use rayprism_api::cluster::RayCluster;
 use rayprism_api::job::RayJob;
-use rayprism_api::json::Json;
 use rayprism_api::object::{Kind, Meta, Object, Resource};
-use rayprism_api::pod::Pod;
+use rayprism_api::pod::{Pod, PodStatus};
 use serde::de::DeserializeOwned;
 
 /// A cached object, in the smallest form that decisions need.
@@ -18,20 +17,19 @@ pub enum Item {
 
 impl Item {
     /// `None` for an object that we cannot read, which then harms nothing but itself.
-    pub fn parse(kind: &Kind, json: &Json) -> Option<Self> {
-        let parsed = match kind {
-            _ if *kind == Kind::RAY_JOB => resource(kind, json).map(Self::Job),
-            _ if *kind == Kind::RAY_CLUSTER => resource(kind, json).map(Self::Cluster),
-            _ if *kind == Kind::POD => serde_json::from_str(json.text()).map(Self::Pod),
-            _ => Object::parse(kind.clone(), json.text()).map(|mut object| {
-                if *kind == Kind::SECRET {
-                    object.body.remove("data");
-                }
-                Self::Other(Arc::new(object))
-            }),
+    pub fn new(mut object: Object) -> Option<Self> {
+        // A parsed list has room for at least four items, and most have one.
+        object.metadata.owner_references.shrink_to_fit();
+        let parsed = match &object.kind {
+            kind if *kind == Kind::RAY_JOB => resource(&mut object).map(Self::Job),
+            kind if *kind == Kind::RAY_CLUSTER => resource(&mut object).map(Self::Cluster),
+            kind if *kind == Kind::POD => pod(&mut object).map(Self::Pod),
+            _ => return Some(Self::Other(Arc::new(object.abridged()))),
         };
-        let name = || json.value()["metadata"]["name"].to_string();
-        parsed.inspect_err(|error| tracing::warn!(%kind, name = name(), %error, "ignoring a malformed object")).ok()
+        let Object { kind, metadata, .. } = object;
+        parsed
+            .inspect_err(|error| tracing::warn!(%kind, name = metadata.name, %error, "ignoring a malformed object"))
+            .ok()
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -84,10 +82,20 @@ impl Item {
     }
 }
 
+// Each of these takes the object's metadata, unless it fails.
+
 fn resource<Status: DeserializeOwned + Default + PartialEq>(
-    kind: &Kind,
-    json: &Json,
+    object: &mut Object,
 ) -> serde_json::Result<Arc<Resource<Status>>> {
-    let Kind { api_version, kind } = kind.clone();
-    Ok(Arc::new(Resource { api_version, kind, ..serde_json::from_str(json.text())? }))
+    let (Kind { api_version, kind }, status) = (object.kind.clone(), object.try_field("status")?);
+    let (metadata, spec) = (std::mem::take(&mut object.metadata), object.body.remove("spec").unwrap_or_default());
+    Ok(Arc::new(Resource { api_version, kind, metadata, spec, status }))
+}
+
+fn pod(object: &mut Object) -> serde_json::Result<Arc<Pod>> {
+    let (spec, mut status): (_, PodStatus) = (object.try_field("spec")?, object.try_field("status")?);
+    status.conditions.shrink_to_fit();
+    status.init_container_statuses.shrink_to_fit();
+    status.container_statuses.shrink_to_fit();
+    Ok(Arc::new(Pod { metadata: std::mem::take(&mut object.metadata), spec, status }))
 }

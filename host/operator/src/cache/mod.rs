@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use rayprism_api::job::RayJob;
 use rayprism_api::json::Json;
-use rayprism_api::object::{Kind, ObjectRef};
+use rayprism_api::object::{Kind, Object, ObjectRef};
 use table::Table;
 pub use view::View;
 pub use watches::Watches;
@@ -68,7 +68,7 @@ impl Cache {
 
     /// Takes in what a write or a live read returned. Returns the object, and whether it was news.
     pub(crate) fn learn(&self, kind: &Kind, json: &Json) -> Option<(Item, bool)> {
-        let item = Item::parse(kind, json)?;
+        let item = Item::new(Object::parse(kind.clone(), json.text()).ok()?)?;
         Some((item.clone(), self.edit(kind, |table| table.learn(item))))
     }
 

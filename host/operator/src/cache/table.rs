@@ -48,6 +48,14 @@ impl Table {
         self.objects.get(namespace)?.get(name)?.visible()
     }
 
+    pub fn at_version(&self, wanted: &Meta) -> Option<&Item> {
+        self.get(&wanted.namespace, &wanted.name).filter(|it| it.metadata().resource_version == wanted.resource_version)
+    }
+
+    fn entry(&mut self, namespace: &str, name: &str) -> Option<&mut Entry> {
+        self.objects.get_mut(namespace)?.get_mut(name)
+    }
+
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.objects.values().flat_map(BTreeMap::values).filter_map(Entry::visible)
     }
@@ -87,8 +95,11 @@ impl Table {
         self.advance(feed, &item);
         // A list that began after the burial proves that the denial was false.
         let (Meta { namespace, name, uid, .. }, listing) = (item.metadata(), self.feeds[feed].listing);
-        let known = self.objects.get(namespace).and_then(|names| names.get(name));
-        if known.zip(listing).is_some_and(|(entry, (round, _))| entry.is_buried && entry.round < round) {
+        if self
+            .entry(namespace, name)
+            .zip(listing)
+            .is_some_and(|(entry, (round, _))| entry.is_buried && entry.round < round)
+        {
             self.remove(namespace, name, uid);
         }
         self.put(item)
@@ -110,7 +121,7 @@ impl Table {
     pub fn learn(&mut self, item: Item) -> Option<Change> {
         // The write that drops the last finalizer deletes the object, so its answer has no version of its own.
         let Meta { namespace, name, finalizers, .. } = item.metadata();
-        if let Some(entry) = self.objects.get_mut(namespace).and_then(|names| names.get_mut(name))
+        if let Some(entry) = self.entry(namespace, name)
             && entry.item.version() == item.version()
             && entry.item.metadata().finalizers != *finalizers
         {
@@ -125,17 +136,17 @@ impl Table {
     }
 
     fn put(&mut self, item: Item) -> Option<Change> {
-        let Meta { namespace, name, uid, .. } = item.metadata();
-        if let Some(entry) = self.objects.get_mut(namespace).and_then(|names| names.get_mut(name))
+        let (Meta { namespace, name, uid, .. }, round) = (item.metadata(), self.round);
+        if let Some(entry) = self.entry(namespace, name)
             && (entry.item.version() >= item.version() || (entry.is_buried && entry.item.metadata().uid == *uid))
         {
-            entry.round = self.round;
+            entry.round = round;
             return None;
         }
         if !item.is_relevant() {
             return self.remove(namespace, name, uid);
         }
-        let entry = Entry { item: item.clone(), round: self.round, is_buried: false };
+        let entry = Entry { item: item.clone(), round, is_buried: false };
         let old = self.objects.entry(namespace.clone()).or_default().insert(name.clone(), entry).map(|old| old.item);
         if old.as_ref().is_none_or(|old| old.metadata().owner_references != item.metadata().owner_references) {
             old.iter().flat_map(owner_keys).for_each(|key| _ = self.owned.remove(&key));
@@ -156,14 +167,14 @@ impl Table {
     }
 
     pub fn bury(&mut self, target: &ObjectRef, uid: &str) -> Option<Change> {
-        let entry = self.objects.get_mut(&target.namespace)?.get_mut(&target.name)?;
+        let (round, entry) = (self.round, self.entry(&target.namespace, &target.name)?);
         let old = entry.visible().filter(|item| item.metadata().uid == uid)?.clone();
-        (entry.is_buried, entry.round) = (true, self.round);
+        (entry.is_buried, entry.round) = (true, round);
         Some(Change { old: Some(old), new: None, last: None })
     }
 
     pub fn mark_deleting(&mut self, target: &ObjectRef, uid: &str, now: Timestamp) -> Option<Change> {
-        let item = &mut self.objects.get_mut(&target.namespace)?.get_mut(&target.name)?.item;
+        let item = &mut self.entry(&target.namespace, &target.name)?.item;
         let old = Some(item.clone()).filter(|old| old.metadata().uid == uid && !old.metadata().is_deleting())?;
         item.metadata_mut().deletion_timestamp = Some(whole_seconds(now));
         Some(Change { old: Some(old), new: Some(item.clone()), last: None })
@@ -177,8 +188,7 @@ fn owner_keys(item: &Item) -> impl Iterator<Item = (Box<str>, Box<str>)> {
 
 #[cfg(test)]
 mod tests {
-    use rayprism_api::json::Json;
-    use rayprism_api::object::Kind;
+    use rayprism_api::object::{Kind, Object};
     use serde_json::json;
 
     use super::*;
@@ -186,7 +196,7 @@ mod tests {
 
     fn pod(uid: &str, version: u64) -> Item {
         let metadata = json!({"namespace": "n", "name": "p", "uid": uid, "resourceVersion": version.to_string()});
-        Item::parse(&Kind::POD, &Json::of(&json!({"metadata": metadata}))).unwrap()
+        Item::new(Object::parse(Kind::POD, &json!({"metadata": metadata}).to_string()).unwrap()).unwrap()
     }
 
     fn watched_table() -> Table {

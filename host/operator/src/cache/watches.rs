@@ -109,11 +109,13 @@ fn ingest(cache: &Cache, kind: &Kind, feed: usize, event: WatchEvent) {
     match event {
         WatchEvent::ListStart => cache.table(kind, |table| table.start_list(feed)),
         WatchEvent::ListEnd => _ = cache.edit(kind, |table| table.end_list(feed)),
-        WatchEvent::Present(json) => {
-            _ = Item::parse(kind, &json).map(|item| cache.edit(kind, |table| table.watched(feed, item)))
+        WatchEvent::Present(object) => {
+            // The echo of one of our own writes need not be parsed again.
+            let known = cache.table(kind, |table| table.at_version(&object.metadata).cloned());
+            known.or_else(|| Item::new(object)).map(|item| cache.edit(kind, |table| table.watched(feed, item)));
         }
-        WatchEvent::Deleted(json) => {
-            Item::parse(kind, &json).map(|item| cache.edit(kind, |table| table.watched_deletion(feed, item)));
+        WatchEvent::Deleted(object) => {
+            Item::new(object).map(|item| cache.edit(kind, |table| table.watched_deletion(feed, item)));
         }
     }
 }

@@ -35,15 +35,19 @@ enum Setback {
 
 /// Reads whatever is in doubt, so that the next decision does not do it twice.
 pub(super) async fn settle_doubts(context: &Context, in_doubt: &mut Vec<ObjectRef>) -> Result<(), ApiError> {
-    while let Some(target) = in_doubt.last() {
+    for index in (0..in_doubt.len()).rev() {
+        let target = &in_doubt[index];
         let cached = context.cache.get(target);
-        match context.api.find(target).await {
+        let (found, met_list) = context.cache.beside_lists(&target.kind, context.api.find(target)).await;
+        match found {
             Ok(Some(json)) => _ = context.cache.learn(&target.kind, &json),
             Ok(None) => cached.iter().for_each(|ghost| context.cache.forget(target, &ghost.metadata().uid)),
             Err(error) if error.is_refusal() => {}
             Err(error) => return Err(error),
         }
-        in_doubt.pop();
+        if !met_list {
+            in_doubt.swap_remove(index);
+        }
     }
     Ok(())
 }

@@ -82,7 +82,7 @@ pub fn serving_mode<'a>(
 
 fn is_in_canary(canary: &Canary, job: &Meta) -> bool {
     let draw = || u32::from_str_radix(&Digest::of(job.uid.as_bytes()).hex()[..8], 16).unwrap_or(0) % 100;
-    canary.selector.as_ref().is_none_or(|selector| selects(selector, &job.labels))
+    canary.selector.as_ref().is_none_or(|selector| selects(selector, &job.labels.to_map()))
         && canary.percent.is_none_or(|percent| i64::from(draw()) < percent.into())
 }
 
@@ -101,7 +101,7 @@ impl Context {
     /// `None` until they are known. A namespace can be newer than the watch's last word on namespaces.
     fn namespace_labels(&self, name: &str) -> Option<StringMap> {
         match self.cache.get(&Kind::NAMESPACE.named("", name)) {
-            Some(namespace) => Some(namespace.metadata().labels.clone()),
+            Some(namespace) => Some(namespace.metadata().labels.to_map()),
             None => self
                 .watches
                 .is_refused(&Kind::NAMESPACE)

@@ -68,7 +68,11 @@ impl Saved {
             Err(error) if error.code == 409 => api.get(&target).await,
             created => created,
         };
-        parse(&stored?).ok_or_else(|| ApiError { code: 422, message: format!("{target} is not a saved revision") })
+        let stored = Object::parse(Kind::CONFIG_MAP, stored?.text()).ok();
+        stored
+            .as_ref()
+            .and_then(parse)
+            .ok_or_else(|| ApiError { code: 422, message: format!("{target} is not a saved revision") })
     }
 
     pub(super) fn parts(&self, namespace: &str, component: &[u8]) -> Vec<(ObjectRef, serde_json::Value)> {
@@ -101,7 +105,7 @@ pub async fn list(api: &dyn Api, namespace: &str) -> Result<Vec<Saved>, ApiError
     Ok(api.list(&scope).await?.iter().filter_map(parse).collect())
 }
 
-fn parse(config_map: &Json) -> Option<Saved> {
-    let data: StringMap = Object::parse(Kind::CONFIG_MAP, config_map.text()).ok()?.field("data");
+fn parse(config_map: &Object) -> Option<Saved> {
+    let data: StringMap = config_map.field("data");
     serde_json::from_str(data.get(KEY)?).ok()
 }

@@ -95,7 +95,8 @@ async fn follow(
             _ => None,
         };
         // Someone else's submission may be minutes away, and a submitter's end prompts a poll of its own.
-        let awaits_others = matches!(view.answer, Answer::Given { job: None, .. }) && task.submit.is_none();
+        let awaits_others =
+            matches!(view.answer, Answer::Given { job: None, .. }) && task.submit.is_none() && !task.stop;
         if !is_blip && old.as_ref() != Some(&view) {
             *shared.lock() = Some(view);
             wake.notify_one();

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::keys;
-use rayprism_api::object::{Kind, Meta};
+use rayprism_api::object::{Kind, Meta, Object};
 use rayprism_operator::api::{Api, Client, Filter, Patch, Scope, WatchEvent};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,13 +21,18 @@ use super::Ray;
 const SUBMITTER: &str = "ray-job-submitter";
 static WRITERS: Semaphore = Semaphore::const_new(16);
 
-#[derive(Deserialize)]
 struct Pod {
     metadata: Meta,
     spec: Spec,
 }
 
-#[derive(Deserialize)]
+impl From<Object> for Pod {
+    fn from(pod: Object) -> Self {
+        Self { spec: pod.field("spec"), metadata: pod.metadata }
+    }
+}
+
+#[derive(Default, Deserialize)]
 struct Spec {
     containers: Vec<Container>,
 }
@@ -50,13 +55,11 @@ pub async fn run(api: Client, ray: Arc<Ray>) {
     let mut started = HashSet::new();
     while let Some(event) = events.next().await {
         match event {
-            Ok(WatchEvent::Present(json)) => {
-                if let Some(pod) = json.parse::<Pod>("").ok().filter(|pod| started.insert(pod.metadata.uid.clone())) {
-                    tokio::spawn(run_pod(api.clone(), ray.clone(), pod));
-                }
+            Ok(WatchEvent::Present(pod)) if started.insert(pod.metadata.uid.clone()) => {
+                tokio::spawn(run_pod(api.clone(), ray.clone(), pod.into()));
             }
-            Ok(WatchEvent::Deleted(json)) => {
-                json.parse::<Pod>("").ok().and_then(|pod| ray.lock().heads.remove(pod.headed_cluster()?));
+            Ok(WatchEvent::Deleted(pod)) => {
+                Pod::from(pod).headed_cluster().map(|cluster| ray.lock().heads.remove(cluster));
             }
             _ => {}
         }

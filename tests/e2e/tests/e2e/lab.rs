@@ -203,7 +203,7 @@ impl Lab {
             .block_on((&self.client as &dyn Api).list(&scope))
             .unwrap()
             .iter()
-            .map(|json| json.value())
+            .map(|object| json!(object))
             .collect()
     }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use rayprism_api::json::Json;
-use rayprism_api::object::{Kind, Meta, ObjectRef};
+use rayprism_api::object::{Kind, Meta, Object, ObjectRef};
 use rayprism_core::job::Dashboard;
 use rayprism_operator::api::{Api, ApiError, Patch, Result, Scope, WatchEvent};
 use rayprism_operator::ray::{Reply, Request, Transport};
@@ -26,6 +26,10 @@ pub struct Watcher {
     events: mpsc::UnboundedSender<(Instant, WatchEvent)>,
 }
 
+fn as_watched(kind: &Kind, object: &Value) -> Object {
+    Object::parse(kind.clone(), Json::of(object).text()).unwrap()
+}
+
 fn is_in(scope: &Scope, object: &Value) -> bool {
     scope.contains(&serde_json::from_value::<Meta>(object["metadata"].clone()).unwrap())
 }
@@ -35,7 +39,7 @@ impl World {
         let due = Instant::now() + self.up_to(self.lag.get(kind).copied().unwrap_or(LATENCY));
         let event = if is_gone { WatchEvent::Deleted } else { WatchEvent::Present };
         self.watchers.retain(|Watcher { scope, events }| {
-            scope.kind != *kind || !is_in(scope, object) || events.send((due, event(Json::of(object)))).is_ok()
+            scope.kind != *kind || !is_in(scope, object) || events.send((due, event(as_watched(kind, object)))).is_ok()
         });
     }
 
@@ -46,7 +50,7 @@ impl World {
         let (events, receiver) = mpsc::unbounded_channel();
         self.watchers.push(Watcher { scope: scope.clone(), events });
         let listed = self.all(&scope.kind).into_iter().filter(|(_, object)| is_in(scope, object));
-        let listed = listed.map(|(_, object)| WatchEvent::Present(Json::of(&object)));
+        let listed = listed.map(|(_, object)| WatchEvent::Present(as_watched(&scope.kind, &object)));
         ([WatchEvent::ListStart].into_iter().chain(listed).chain([WatchEvent::ListEnd]).collect(), receiver)
     }
 }
