@@ -1,7 +1,7 @@
 //! K8sJobMode: a batch Job, named after the RayJob, submits and prints the job's log.
 
-use crate::{Descriptor, Document, JobView, ObjectState, Phase, Plan, Request, Result, Snapshot, Status};
-use crate::{Value, Violation, follow, json, settings, submitter};
+use crate::{Completion, Descriptor, Document, JobView, Object, ObjectState, Phase, Plan, Request, Result, Snapshot};
+use crate::{Status, Value, Violation, follow, json, settings, submitter};
 
 const DEFAULT_BACKOFF_LIMIT: i64 = 2;
 
@@ -20,9 +20,8 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     let name = snapshot.job.name();
     let job = snapshot.object("Job", &name);
     if let Some(job) = job.filter(|job| matches!(job.state, ObjectState::Live { .. } | ObjectState::Gone)) {
-        return Ok(
-            follow::with_submitter(snapshot, &job.completion()).unwrap_or(Plan::new(Status::new(Phase::Running)))
-        );
+        let plan = follow::with_submitter(snapshot, &completion(job, snapshot));
+        return Ok(plan.unwrap_or(Plan::new(Status::new(Phase::Running))));
     }
     if let Some(status) = follow::by_ray(snapshot) {
         return Ok(Plan::new(status));
@@ -53,6 +52,17 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
         plan.status = Status::new(Phase::Running);
     }
     Ok(plan)
+}
+
+/// Once Ray has a result, only the log is awaited, and the Pod says that it is whole a second before the Job does.
+fn completion(job: &Object, snapshot: &Snapshot) -> Completion {
+    let has_succeeded = |pod: &Document| pod.at("/status/phase") == "Succeeded";
+    match &job.state {
+        ObjectState::Live { pods, .. } if snapshot.ray.result().is_some() && pods.iter().any(has_succeeded) => {
+            Completion::Succeeded(String::new())
+        }
+        _ => job.completion(),
+    }
 }
 
 fn is_ready_for_submission(snapshot: &Snapshot) -> bool {
