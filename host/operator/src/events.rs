@@ -1,8 +1,9 @@
 //! Kubernetes events. They are posted in the background and may be lost: nothing depends on them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use rayprism_api::guest::Event;
@@ -10,12 +11,16 @@ use rayprism_api::object::{Kind, Meta, ObjectRef};
 use rayprism_api::text::keep_start;
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
 
 use crate::operator::Context;
 
 const QUEUE: usize = 10_000;
-/// Few, so that in a burst the writes that move jobs along come first.
-const CONCURRENT_POSTS: usize = 2;
+/// More than the events of a dozen jobs that start together.
+const BACKLOG: usize = 100;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// The API server's limit.
+const NOTE_BYTES: usize = 1024;
 
 pub(crate) struct Report {
     about: ObjectRef,
@@ -46,9 +51,57 @@ impl Context {
     }
 }
 
-pub(crate) async fn post_all(context: Arc<Context>, mut reports: mpsc::Receiver<Report>) {
-    let reports = futures::stream::poll_fn(|waker| reports.poll_recv(waker));
-    reports.for_each_concurrent(CONCURRENT_POSTS, |report| post(&context, report)).await;
+pub(crate) async fn post_all(context: Arc<Context>, reports: mpsc::Receiver<Report>) {
+    pace(reports, |report| post(&context, report)).await;
+}
+
+/// Posts one at a time. If they pile up, the API server is busy with writes that matter more.
+async fn pace<Posted: Future<Output = ()>>(mut reports: mpsc::Receiver<Report>, post: impl Fn(Report) -> Posted) {
+    let mut waiting = Vec::new();
+    while reports.recv_many(&mut waiting, QUEUE).await > 0 {
+        if waiting.len() >= BACKLOG {
+            waiting = condense(sit_out_rush(waiting, &mut reports, &post).await);
+        }
+        for report in std::mem::take(&mut waiting) {
+            post(report).await;
+        }
+    }
+}
+
+/// Posts only warnings, until a second passes with no new event. Returns the others.
+async fn sit_out_rush<Posted: Future<Output = ()>>(
+    mut waiting: Vec<Report>,
+    reports: &mut mpsc::Receiver<Report>,
+    post: impl Fn(Report) -> Posted,
+) -> Vec<Report> {
+    let started = Instant::now();
+    loop {
+        for warning in Vec::from_iter(waiting.extract_if(.., |report| report.event.warning)) {
+            post(warning).await;
+        }
+        sleep(Duration::from_secs(1)).await;
+        if reports.is_empty() || waiting.len() >= QUEUE || started.elapsed() >= LONGEST_WAIT {
+            return waiting;
+        }
+        reports.recv_many(&mut waiting, QUEUE).await;
+    }
+}
+
+/// Makes one event of those about one resource. It has the last one's reason, and every note.
+fn condense(waiting: Vec<Report>) -> Vec<Report> {
+    let (mut reports, mut places) = (Vec::new(), HashMap::new());
+    for report in waiting {
+        let earlier = places.get(&report.uid).and_then(|place| reports.get_mut(*place));
+        let joined = earlier.map(|it: &mut Report| (format!("{}; {}", it.event.message, report.event.message), it));
+        match joined.filter(|(message, _)| message.len() <= NOTE_BYTES) {
+            Some((message, earlier)) => *earlier = Report { event: Event { message, ..report.event }, ..report },
+            None => {
+                places.insert(report.uid.clone(), reports.len());
+                reports.push(report);
+            }
+        }
+    }
+    reports
 }
 
 async fn post(context: &Context, Report { about, uid, event, time }: Report) {
@@ -69,7 +122,7 @@ async fn post(context: &Context, Report { about, uid, event, time }: Report) {
         "type": if event.warning { "Warning" } else { "Normal" },
         "action": action.unwrap_or(if event.reason.starts_with("Invalid") { "Validate" } else { "Reconcile" }),
         "reason": keep_start(&event.reason, 128),
-        "note": keep_start(&event.message, 1024),
+        "note": keep_start(&event.message, NOTE_BYTES),
         "eventTime": MicroTime(time),
         "reportingController": format!("{}-controller", about.kind.kind.to_lowercase()),
         "reportingInstance": context.options.identity,
@@ -77,5 +130,54 @@ async fn post(context: &Context, Report { about, uid, event, time }: Report) {
     if let Err(error) = context.api.create(&Kind::EVENT.named(&about.namespace, &name), &body).await {
         context.metrics.dropped_events.inc();
         tracing::debug!(%error, "cannot record an event");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    /// Reports each list of events about the jobs with those numbers, a second apart. Returns when each was posted.
+    async fn posts(seconds: Vec<Vec<(usize, Event)>>) -> Vec<(u64, Event)> {
+        let ((sender, reports), started, posted) = (channel(), Instant::now(), RefCell::new(Vec::new()));
+        let report = async move {
+            for events in seconds {
+                for (job, event) in events {
+                    let (about, time) = (Kind::RAY_JOB.named("n", "job"), Timestamp::UNIX_EPOCH);
+                    sender.try_send(Report { about, uid: job.to_string(), event, time }).ok().unwrap();
+                }
+                sleep(Duration::from_secs(1)).await;
+            }
+        };
+        let post = async |report: Report| posted.borrow_mut().push((started.elapsed().as_secs(), report.event));
+        tokio::join!(biased; report, pace(reports, &post));
+        posted.take()
+    }
+
+    fn step(jobs: usize, reason: &str, note: &str) -> Vec<(usize, Event)> {
+        (0..jobs).map(|job| (job, Event::normal(reason, note))).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn without_a_backlog_each_event_goes_at_once_with_its_own_reason() {
+        let posted = posts(vec![[step(1, "First", "a"), step(1, "Second", "b")].concat()]).await;
+        assert_eq!(posted, [(0, Event::normal("First", "a")), (0, Event::normal("Second", "b"))]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn in_a_rush_warnings_go_first_and_then_one_event_for_each_resource() {
+        let warning = Event::warning("Trouble", "");
+        let second = [step(BACKLOG, "Second", "b"), vec![(0, warning.clone())]].concat();
+        let posted = posts(vec![step(BACKLOG, "First", "a"), second]).await;
+        assert_eq!(posted, [vec![(1, warning)], vec![(2, Event::normal("Second", "a; b")); BACKLOG]].concat());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_rush_delays_no_event_for_ever_and_cuts_no_note() {
+        let note = "x".repeat(NOTE_BYTES / 2);
+        let posted = posts(vec![step(BACKLOG, "Step", &note); 40]).await;
+        assert_eq!((posted[0].0, posted.len()), (LONGEST_WAIT.as_secs(), 40 * BACKLOG));
     }
 }
