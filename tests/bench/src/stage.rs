@@ -125,6 +125,10 @@ impl Stage {
         });
     }
 
+    pub fn is_for_peer(&self) -> bool {
+        !matches!(self.contender, Contender::Rayprism)
+    }
+
     pub fn start_replica(&self, host: &str) -> Result<Process> {
         self.contender.start("counted", self.folder.path(), Some(host))
     }
