@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::apply::{Writer, settle_doubts};
-use super::{Driver, Next, Stopwatch, Turns};
+use super::{Driver, Next, Stopwatch, Ticket};
 use crate::api::ApiError;
 use crate::cache::{Item, View};
 use crate::operator::Context;
@@ -31,9 +31,14 @@ impl Driver for ClusterDriver {
         tracing::info_span!("cluster", namespace = target.namespace, cluster = target.name)
     }
 
-    async fn pass(&mut self, context: &Arc<Context>, target: &ObjectRef, turns: &Turns) -> Result<Next, ApiError> {
+    async fn pass(
+        &mut self,
+        context: &Arc<Context>,
+        target: &ObjectRef,
+        ticket: &mut Ticket,
+    ) -> Result<Next, ApiError> {
         let woken = Instant::now();
-        let _turn = turns.all.acquire().await;
+        let _turn = ticket.turn().await;
         let stopwatch = Stopwatch::after_waiting_since(woken);
         settle_doubts(context, &mut self.in_doubt).await?;
         let Some(cluster) = context.cache.get(target).and_then(Item::into_cluster) else { return Ok(Next::Gone) };

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::apply::{Writer, settle_doubts};
-use super::{Driver, Next, Stopwatch, Turns};
+use super::{Driver, Next, Stopwatch, Ticket};
 use crate::api::ApiError;
 use crate::cache::{Item, View};
 use crate::operator::Context;
@@ -41,14 +41,19 @@ impl Driver for JobDriver {
         tracing::info_span!(parent: None, "job", namespace = target.namespace, job = target.name, attempt = number, revision)
     }
 
-    async fn pass(&mut self, context: &Arc<Context>, target: &ObjectRef, turns: &Turns) -> Result<Next, ApiError> {
+    async fn pass(
+        &mut self,
+        context: &Arc<Context>,
+        target: &ObjectRef,
+        ticket: &mut Ticket,
+    ) -> Result<Next, ApiError> {
         let current = || context.cache.get(target).and_then(Item::into_job);
         let Some(record) = current().map(|job| AttemptRecord::stored(&job).unwrap_or_default()) else {
             return Ok(Next::Gone);
         };
         let woken = Instant::now();
-        let lane = turns.lane(&record.mode).acquire_owned().await;
-        let _turn = turns.all.acquire().await;
+        let lane = ticket.lane(&record.mode).await;
+        let _turn = ticket.turn().await;
         let stopwatch = Stopwatch::after_waiting_since(woken);
         settle_doubts(context, &mut self.in_doubt).await?;
         let Some(job) = current() else { return Ok(Next::Gone) };

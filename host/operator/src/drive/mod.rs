@@ -3,6 +3,7 @@
 mod apply;
 mod cluster;
 mod job;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,11 +12,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use jiff::Timestamp;
 use rayprism_api::object::{Kind, ObjectRef};
-use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tracing::Span;
 
+pub(crate) use self::turns::Ticket;
+use self::turns::Turns;
 use crate::api::{ApiError, Throttle};
 use crate::modes::ModeDriver;
 use crate::operator::Context;
@@ -43,34 +46,13 @@ pub(crate) trait Driver: Send + 'static {
         tracing::info_span!("resource", kind = &*target.kind.kind, name = target.name)
     }
 
-    /// The pass takes a permit from `turns` before it looks at anything.
+    /// The pass waits for its turn before it looks at anything.
     fn pass(
         &mut self,
         context: &Arc<Context>,
         target: &ObjectRef,
-        turns: &Turns,
+        ticket: &mut Ticket,
     ) -> impl Future<Output = Result<Next, ApiError>> + Send;
-}
-
-/// Bounds the passes that run at once.
-pub(crate) struct Turns {
-    all: Semaphore,
-    /// By mode. A slow guest can fill its own lane, and no other.
-    lanes: parking_lot::Mutex<BTreeMap<String, Arc<Semaphore>>>,
-}
-
-impl Turns {
-    const LANE_WIDTH: usize = 2;
-
-    fn new(width: usize) -> Arc<Self> {
-        Arc::new(Self { all: Semaphore::new(width.clamp(1, 1024)), lanes: parking_lot::Mutex::default() })
-    }
-
-    fn lane(&self, mode: &str) -> Arc<Semaphore> {
-        let mut lanes = self.lanes.lock();
-        lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-        lanes.entry(mode.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(Self::LANE_WIDTH))).clone()
-    }
 }
 
 /// Runs until it is dropped, which ends every task.
@@ -97,18 +79,23 @@ pub(crate) async fn all(context: &Arc<Context>, mut woken: mpsc::UnboundedReceiv
             let wake = wakers.entry(target.clone()).or_default().clone();
             match &target.kind {
                 kind if *kind == Kind::RAY_JOB => {
-                    tasks.spawn(drive::<job::JobDriver>(context.clone(), target, wake, job_turns.clone()))
+                    tasks.spawn(drive::<job::JobDriver>(context.clone(), target, wake, job_turns.ticket()))
                 }
                 kind if *kind == Kind::RAY_CLUSTER => {
-                    tasks.spawn(drive::<cluster::ClusterDriver>(context.clone(), target, wake, cluster_turns.clone()))
+                    tasks.spawn(drive::<cluster::ClusterDriver>(context.clone(), target, wake, cluster_turns.ticket()))
                 }
-                _ => tasks.spawn(drive::<ModeDriver>(context.clone(), target, wake, mode_turns.clone())),
+                _ => tasks.spawn(drive::<ModeDriver>(context.clone(), target, wake, mode_turns.ticket())),
             };
         }
     }
 }
 
-async fn drive<D: Driver>(context: Arc<Context>, target: ObjectRef, wake: Arc<Notify>, turns: Arc<Turns>) -> ObjectRef {
+async fn drive<D: Driver>(
+    context: Arc<Context>,
+    target: ObjectRef,
+    wake: Arc<Notify>,
+    mut ticket: Ticket,
+) -> ObjectRef {
     let (mut driver, mut failures) = (D::new(wake.clone()), 0u32);
     let pace = Throttle::new(WRITES_PER_SECOND, WRITE_BURST);
     loop {
@@ -116,7 +103,7 @@ async fn drive<D: Driver>(context: Arc<Context>, target: ObjectRef, wake: Arc<No
         wake.notified().now_or_never();
         // Boxed, since a pass's future is large and most tasks are asleep.
         let outcome =
-            std::panic::AssertUnwindSafe(Box::pin(driver.pass(&context, &target, &turns))).catch_unwind().await;
+            std::panic::AssertUnwindSafe(Box::pin(driver.pass(&context, &target, &mut ticket))).catch_unwind().await;
         let outcome = outcome.unwrap_or_else(|_| {
             driver = D::new(wake.clone());
             Err(ApiError { code: 0, message: "the pass panicked".to_owned() })

@@ -19,7 +19,7 @@ use super::registry::{Earlier, Serving};
 use super::source;
 use crate::api::{ApiError, Filter, Scope, WatchEvent};
 use crate::cache::Item;
-use crate::drive::{Driver, Next, Turns};
+use crate::drive::{Driver, Next, Ticket};
 use crate::operator::Context;
 
 const FILE_POLL: Duration = Duration::from_secs(1);
@@ -58,7 +58,12 @@ impl Driver for ModeDriver {
         }
     }
 
-    async fn pass(&mut self, context: &Arc<Context>, target: &ObjectRef, _turns: &Turns) -> Result<Next, ApiError> {
+    async fn pass(
+        &mut self,
+        context: &Arc<Context>,
+        target: &ObjectRef,
+        _ticket: &mut Ticket,
+    ) -> Result<Next, ApiError> {
         let current = || context.cache.get(target).and_then(Item::into_object);
         let Some(object) = current() else {
             context.modes.state.lock().serving.remove(&target.name);
