@@ -74,7 +74,11 @@ impl Pass<'_> {
     fn suspend_running_jobs(&mut self, ended: Timestamp) {
         let grace = self.guest().ok().flatten().map(|guest| guest.grace_period()).unwrap_or_default();
         for job in self.live_objects(None).iter().filter(|object| object.kind == Kind::JOB) {
+            // A busy Job controller can take minutes to report what the Pods already show.
+            let pods = self.seen.world.pods(&job.metadata);
+            let has_succeeded = !pods.is_empty() && pods.iter().all(|pod| pod.status.phase == "Succeeded");
             let runs = !batch_job_has_ended(job)
+                && !has_succeeded
                 && !job.metadata.is_deleting()
                 && job.field::<Value>("spec")["suspend"] != true;
             if runs && self.decision.is_due(seconds_after(after(ended, grace), SUBMITTER_GRACE_SECONDS), self.seen.now)

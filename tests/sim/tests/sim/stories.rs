@@ -191,3 +191,27 @@ fn a_cluster_that_goes_while_an_answer_about_it_is_on_its_way_is_not_kept_alive(
         assert_eq!(world.lock().operator_writes, writes);
     });
 }
+
+#[test]
+fn a_submitter_that_has_succeeded_is_not_suspended_while_its_controller_lags() {
+    story(async |world| {
+        let submitter = |name| Kind::JOB.named(NAMESPACE, name);
+        for (name, keeps_its_pod) in [("finished", true), ("unstarted", false)] {
+            world.lock().add_job(name, json!({"spec": {"activeDeadlineSeconds": 60}}));
+            pass_time(world, 40, |world| world.get(&submitter(name)).is_ok()).await;
+            let world = &mut *world.lock();
+            // The model's controller passes over a Job that has conditions.
+            world.edit(&submitter(name), json!({"status": {"conditions": []}}));
+            if !keeps_its_pod {
+                let pods = world.owned_by(&Kind::POD, &world.get(&submitter(name)).unwrap());
+                world.delete(&pods[0].0, "", false).unwrap();
+            }
+        }
+        wait(world, 180).await;
+
+        let world = world.lock();
+        let is_suspended = |name| world.get(&submitter(name)).unwrap()["spec"]["suspend"] == true;
+        assert_eq!((phase(&world.job("finished")), is_suspended("finished")), ("Complete", false));
+        assert_eq!((phase(&world.job("unstarted")), is_suspended("unstarted")), ("Failed", true));
+    });
+}
