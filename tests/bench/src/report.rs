@@ -23,6 +23,10 @@ impl Row {
     fn best_peer(&self) -> Option<f64> {
         [median(&self.default_peer), median(&self.tuned_peer)].into_iter().flatten().reduce(f64::min)
     }
+
+    fn ratio(&self) -> Option<f64> {
+        Some(median(&self.ours)? / self.best_peer().filter(|peer| *peer > 0.0)?)
+    }
 }
 
 impl Report {
@@ -46,8 +50,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{:22}{:>10}{:>10}{:>10}{:>10}", "", "Rayprism", "KubeRay", "tuned", "ratio")?;
         for (key, row) in &self.0 {
-            let ratio = median(&row.ours).zip(row.best_peer()).map(|(ours, peer)| ours / peer);
-            let cells = [median(&row.ours), median(&row.default_peer), median(&row.tuned_peer), ratio];
+            let cells = [median(&row.ours), median(&row.default_peer), median(&row.tuned_peer), row.ratio()];
             writeln!(
                 f,
                 "{key:22}{}",
@@ -62,4 +65,24 @@ fn median(figures: &[f64]) -> Option<f64> {
     let mut sorted = figures.to_vec();
     sorted.sort_by(f64::total_cmp);
     Some((sorted.get(sorted.len().checked_sub(1)? / 2)? + sorted.get(sorted.len() / 2)?) / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ratio(ours: &[f64], default_peer: &[f64], tuned_peer: &[f64]) -> Option<f64> {
+        Row { ours: ours.into(), default_peer: default_peer.into(), tuned_peer: tuned_peer.into() }.ratio()
+    }
+
+    #[test]
+    fn the_ratio_is_of_medians_and_to_the_better_peer() {
+        assert_eq!(ratio(&[9.0, 1.0, 2.0], &[1.0, 8.0, 8.0], &[3.0, 5.0]), Some(0.5));
+        assert_eq!(ratio(&[1.0], &[4.0], &[8.0]), Some(0.25));
+    }
+
+    #[test]
+    fn there_is_no_ratio_to_no_peer_or_to_zero() {
+        assert_eq!([ratio(&[1.0], &[], &[]), ratio(&[0.0], &[0.0], &[0.0])], [None, None]);
+    }
 }
