@@ -1,0 +1,14 @@
+# Nobody would submit to a second cluster.
+snapshot:
+  now: "2026-01-01T00:10:00Z"
+  job: {metadata: {name: train, namespace: default}, spec: {backoffLimit: 1}}
+  request: {entrypoint: "python train.py"}
+  attempt: {number: 1, jobId: train-b4n9q, phase: Initializing}
+  cluster:
+    desired:
+      metadata: {name: train-x7k2p, labels: {}, annotations: {}}
+      spec: {headGroupSpec: {template: {spec: {containers: [{name: ray, image: "rayproject/ray:2.55.0"}]}}}}
+expect:
+  violations:
+  - field: spec.backoffLimit
+    message: "must be 0: nobody would submit the job to a new cluster"
