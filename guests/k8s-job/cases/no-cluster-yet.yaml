@@ -18,6 +18,7 @@ expect:
       create: []
     laterPods:
     - spec:
+        automountServiceAccountToken: false
         containers:
         - image: rayproject/ray:2.55.0
           name: ray-job-submitter

@@ -34,6 +34,7 @@ expect:
           backoffLimit: 2
           template:
             spec:
+              automountServiceAccountToken: false
               containers:
               - args:
                 - type -P python >/dev/null && exec python -c "$RAYPRISM_PROGRAM"; exec python3 -c "$RAYPRISM_PROGRAM"
@@ -60,7 +61,7 @@ expect:
                 - name: RAYPRISM_REQUEST_0
                   value: "{\"entrypoint\":\"echo \\u0024(date) && echo \\u0024\\u0024\"}"
                 - name: RAYPRISM_PROGRAM
-                  value: <6382 bytes, sha256:4fe5a1c8057ca258>
+                  value: <12574 bytes, sha256:0eae667a3258000a>
                 image: rayproject/ray:2.55.0
                 name: ray-job-submitter
                 resources:

@@ -14,12 +14,6 @@ impl Document {
     }
 
     /// The value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
-    ///
-    /// ```
-    /// let job = rayprism_sdk::Document::new(r#"{"spec": {"ports": [{"a/b": 80}]}}"#);
-    /// assert_eq!(job.at("/spec/ports/0/a~1b"), 80);
-    /// assert!(job.at("/spec/missing/0").is_null());
-    /// ```
     pub fn at(&self, pointer: &str) -> Value {
         let mut found = Value::Null;
         let search = Search { steps: pointer.split('/').skip(1), found: &mut found };
@@ -46,7 +40,7 @@ impl Document {
         self.string("/metadata/name").unwrap_or_default()
     }
 
-    /// One of an object's annotations. They are how a RayJob passes parameters to its mode.
+    /// One of an object's annotations. They are how a RayJob passes parameters to a guest.
     pub fn annotation(&self, key: &str) -> Option<String> {
         self.at("/metadata/annotations")[key].as_str().map(str::to_owned)
     }
@@ -101,4 +95,11 @@ impl<'de, 'p, Steps: Iterator<Item = &'p str> + Clone> Visitor<'de> for Search<'
 /// The items of an array. Anything else has none.
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[test]
+fn a_pointer_leads_through_objects_and_arrays() {
+    let job = Document::new(r#"{"spec": {"ports": [{"a/b": 80}]}}"#);
+    assert_eq!(job.at("/spec/ports/0/a~1b"), 80);
+    assert!(job.at("/spec/missing/0").is_null());
 }

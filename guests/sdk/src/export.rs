@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 
 use self::rayprism::mode::log;
-use crate::{Document, Mode, Phase};
+use crate::{Document, Mode, Phase, PlanExtensions};
 
 wit_bindgen::generate!({
     path: "wit",
@@ -43,12 +43,14 @@ impl<M: Mode> Guest for Adapter<M> {
     fn reconcile(snapshot: Snapshot) -> Result<Plan, String> {
         report_panics();
         let phase = snapshot.attempt.phase;
-        let mut plan = M::reconcile(&snapshot.into()).map_err(|error| error.to_string())?;
+        let (snapshot, mut extensions) = (snapshot.into(), PlanExtensions::default());
+        let mut plan = M::reconcile(&snapshot).map_err(|error| error.to_string())?;
+        M::extend_plan(&snapshot, &mut extensions);
         // The host refuses a move out of these two, and a mode should not have to remember that.
         if matches!(phase, Phase::Complete | Phase::Failed) {
             plan.status.phase = phase;
         }
-        Ok(plan.into())
+        Ok(Plan { extensions: extensions.to_json(), ..plan.into() })
     }
 }
 

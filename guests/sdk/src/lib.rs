@@ -27,10 +27,15 @@
 //! [`follow`], which judges an attempt by what Ray says, and [`submitter`], the container that submits.
 #![deny(missing_docs)]
 
+// The built-in modes are also compiled as crates of their own, so they name this one as any mode does.
+extern crate self as rayprism_sdk;
+
 pub mod builtin;
+pub mod config;
 mod document;
 #[doc(hidden)]
 pub mod export;
+mod extensions;
 pub mod follow;
 pub mod limits;
 mod plan;
@@ -45,6 +50,7 @@ pub use export::rayprism::mode::types::{
     Attempt, Descriptor, Ending, EndingCause, Event, JobIdSource, JobRecord, JobStatus, JobView, Kind, ObjectPolicy,
     Phase, Ray, Retry, Status, SubmitOutcome, Timestamp, Violation,
 };
+pub use extensions::{PlanExtensions, Submitter};
 pub use plan::{ClusterPlan, Plan, Reason};
 pub use request::Request;
 pub use serde_json::{self, Value, json};
@@ -65,6 +71,9 @@ pub trait Mode {
 
     /// What should exist now, and where the attempt stands.
     fn reconcile(snapshot: &Snapshot) -> Result<Plan>;
+
+    /// Adds to the plan for this snapshot what only newer hosts know.
+    fn extend_plan(_snapshot: &Snapshot, _extensions: &mut PlanExtensions) {}
 }
 
 impl Descriptor {
@@ -87,8 +96,16 @@ impl Descriptor {
 }
 
 impl Violation {
-    /// `field` is a path into the RayJob, such as `spec.backoffLimit`.
+    /// `field` is a path into the RayJob, such as `spec.backoffLimit`, or into the [`config`], such as `config.team`.
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
         Self { field: field.into(), message: message.into() }
     }
 }
+
+impl std::fmt::Display for Violation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{}: {}", self.field, self.message)
+    }
+}
+
+impl std::error::Error for Violation {}

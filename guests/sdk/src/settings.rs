@@ -1,7 +1,7 @@
 //! The settings of the built-in modes: keys of the mode's config, which the annotation `rayprism.dev/<key>`
 //! overrides for one job.
 
-use crate::{Document, Snapshot, Violation};
+use crate::{Document, Snapshot, Value, Violation};
 
 /// A key with two values.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,7 @@ pub const FAIL_WITH_SUBMITTER: Switch = Switch { key: "onSubmitterExit", default
 pub const EXPAND_IN_SUBMITTER: Switch = Switch { key: "entrypointShell", default: "Ray", other: "Submitter" };
 /// `retryOn: SameCluster` repeats a failed driver on the cluster that it ran on.
 pub const RETRY_ON_SAME_CLUSTER: Switch = Switch { key: "retryOn", default: "NewCluster", other: "SameCluster" };
+const ALL: [Switch; 3] = [FAIL_WITH_SUBMITTER, EXPAND_IN_SUBMITTER, RETRY_ON_SAME_CLUSTER];
 
 impl Switch {
     /// Whether it has the value that is not the default, for this job.
@@ -28,22 +29,26 @@ impl Switch {
     fn annotation(self) -> String {
         format!("rayprism.dev/{}", self.key)
     }
+
+    fn check(self, field: String, value: &Value) -> Option<Violation> {
+        let Self { default, other, .. } = self;
+        let is_wrong = !value.is_null() && value != default && value != other;
+        is_wrong.then(|| Violation::new(field, format!("must be {default} or {other}, not {value}")))
+    }
 }
 
-/// A violation for each setting that has an unknown value.
+/// A violation for each setting that has an unknown value, in the job or in the config.
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
-    let (annotations, config) = (job.at("/metadata/annotations"), config.value());
-    let mut violations = Vec::new();
-    for switch @ Switch { key, default, other } in [FAIL_WITH_SUBMITTER, EXPAND_IN_SUBMITTER, RETRY_ON_SAME_CLUSTER] {
+    let annotations = job.at("/metadata/annotations");
+    let in_job = ALL.into_iter().filter_map(|switch| {
         let annotation = switch.annotation();
-        for (field, value) in [
-            (format!("metadata.annotations.{annotation}"), &annotations[&annotation]),
-            (format!("the mode's config.{key}"), &config[key]),
-        ] {
-            if !value.is_null() && value != default && value != other {
-                violations.push(Violation::new(field, format!("must be {default} or {other}, not {value}")));
-            }
-        }
-    }
-    violations
+        switch.check(format!("metadata.annotations.{annotation}"), &annotations[&annotation])
+    });
+    in_job.chain(validate_config(config)).collect()
+}
+
+/// A violation for each setting that has an unknown value in the config. Other keys are left to the mode.
+pub fn validate_config(config: &Document) -> Vec<Violation> {
+    let config = config.value();
+    ALL.into_iter().filter_map(|switch| switch.check(format!("config.{}", switch.key), &config[switch.key])).collect()
 }

@@ -14,6 +14,9 @@ pub const PROGRAM: &str = include_str!("submitter.py");
 const LAUNCH: &str =
     r#"type -P python >/dev/null && exec python -c "$RAYPRISM_PROGRAM"; exec python3 -c "$RAYPRISM_PROGRAM""#;
 
+const AUTH_VARIABLES: [&str; 4] =
+    ["RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_ENABLE_K8S_TOKEN_AUTH"];
+
 /// Linux refuses to start a process with a variable of more than 128 KiB.
 const CHUNK_BYTES: usize = 100_000;
 
@@ -32,6 +35,24 @@ pub fn inherit_container(container: &mut Value, head_spec: &Value) {
     inherit(container, &head_spec["containers"][0], &["image", "imagePullPolicy", "securityContext"]);
 }
 
+/// Lets a Pod run wherever the head can: gives its spec the head's pull secrets, security context and service account,
+/// where it has none of its own.
+///
+/// Admission, as on OpenShift, judges a security context by the account. The account's token is not needed for that,
+/// so it is mounted only if the spec asks for it.
+pub fn inherit_pod(pod_spec: &mut Value, head_spec: &Value) {
+    inherit(pod_spec, head_spec, &["imagePullSecrets", "securityContext"]);
+    if let (None, Some(account)) = (service_account(pod_spec), service_account(head_spec)) {
+        let inherited = json!({"serviceAccountName": account, "automountServiceAccountToken": false});
+        inherit(pod_spec, &inherited, &["serviceAccountName", "automountServiceAccountToken"]);
+    }
+}
+
+fn service_account(pod_spec: &Value) -> Option<String> {
+    let named = |field| pod_spec[field].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
+    named("serviceAccountName").or_else(|| named("serviceAccount"))
+}
+
 /// Copies the fields that `target` leaves unset.
 pub fn inherit(target: &mut Value, source: &Value, fields: &[&str]) {
     for field in fields {
@@ -45,17 +66,10 @@ pub fn inherit(target: &mut Value, source: &Value, fields: &[&str]) {
 ///
 /// One that has a `command` of its own keeps it, and gets only the address, the id and the credentials.
 pub fn configure(container: &mut Value, snapshot: &Snapshot, address: &str, request: &Request) {
-    set_env(container, "PYTHONUNBUFFERED", "1");
-    set_env(container, "RAY_DASHBOARD_ADDRESS", address);
-    set_env(container, "RAY_JOB_SUBMISSION_ID", snapshot.attempt.job_id.as_deref().unwrap_or_default());
-    merge(container, "env", &snapshot.access.env.value(), "name");
-    merge(container, "volumeMounts", &snapshot.access.volume_mounts.value(), "mountPath");
-    items(&snapshot.access.env_from.value()).iter().for_each(|source| push(container, "envFrom", source.clone()));
+    connect(container, snapshot, address);
     if !items(&container["command"]).is_empty() {
         return;
     }
-    container["command"] = json!(snapshot.access.shell);
-    container["args"] = json!([LAUNCH]);
     if let Some(session) = &snapshot.ray.session {
         set_env(container, "RAYPRISM_SESSION", session);
     }
@@ -73,6 +87,55 @@ pub fn configure(container: &mut Value, snapshot: &Snapshot, address: &str, requ
             break;
         }
     }
+    run_program(container, snapshot);
+}
+
+/// Makes `container`, which has no `command`, write the job's log as it stands to the file at `path`, and end.
+pub fn save_log(container: &mut Value, snapshot: &Snapshot, address: &str, path: &str) {
+    connect(container, snapshot, address);
+    set_env(container, "RAYPRISM_SAVE_LOG", path);
+    run_program(container, snapshot);
+}
+
+fn connect(container: &mut Value, snapshot: &Snapshot, address: &str) {
+    set_env(container, "PYTHONUNBUFFERED", "1");
+    set_env(container, "RAY_DASHBOARD_ADDRESS", address);
+    set_env(container, "RAY_JOB_SUBMISSION_ID", snapshot.attempt.job_id.as_deref().unwrap_or_default());
+    merge(container, "env", &snapshot.access.env.value(), "name");
+    merge(container, "volumeMounts", &snapshot.access.volume_mounts.value(), "mountPath");
+    import_auth_variables(container, &snapshot.access.env_from.value());
+}
+
+/// Takes Ray's auth variables from the head's `envFrom`, and nothing else that those Secrets and ConfigMaps hold.
+///
+/// Any source may have any of them, and the last that does counts. A Pod says that by repeating the name, but a
+/// RayCluster may not. So our program, which also runs in the head Pod, gets the earlier sources under aliases.
+fn import_auth_variables(container: &mut Value, sources: &Value) {
+    let runs_our_program = items(&container["command"]).is_empty();
+    for name in AUTH_VARIABLES {
+        if items(&container["env"]).iter().any(|variable| variable["name"] == name) {
+            continue;
+        }
+        let references: Vec<_> = items(sources).iter().filter_map(|source| key_reference(source, name)).collect();
+        for (index, reference) in references.iter().enumerate() {
+            let needs_alias = runs_our_program && index + 1 < references.len();
+            let name = if needs_alias { format!("RAYPRISM_AUTH_{index:03}_{name}") } else { name.to_owned() };
+            push(container, "env", json!({"name": name, "valueFrom": reference}));
+        }
+    }
+}
+
+/// Refers to the key of an `envFrom` source that would become this variable.
+fn key_reference(source: &Value, variable: &str) -> Option<Value> {
+    let key = variable.strip_prefix(source["prefix"].as_str().unwrap_or_default()).filter(|key| !key.is_empty())?;
+    [("secretRef", "secretKeyRef"), ("configMapRef", "configMapKeyRef")].into_iter().find_map(|(whole, one_key)| {
+        Some(json!({one_key: {"name": source[whole]["name"].as_str()?, "key": key, "optional": true}}))
+    })
+}
+
+fn run_program(container: &mut Value, snapshot: &Snapshot) {
+    container["command"] = json!(snapshot.access.shell);
+    container["args"] = json!([LAUNCH]);
     set_env(container, "RAYPRISM_PROGRAM", PROGRAM);
 }
 

@@ -50,7 +50,7 @@ expect:
           - name: RAYPRISM_REQUEST_0
             value: "{\"entrypoint\":\"python train.py\"}"
           - name: RAYPRISM_PROGRAM
-            value: <6382 bytes, sha256:4fe5a1c8057ca258>
+            value: <12574 bytes, sha256:0eae667a3258000a>
           image: rayproject/ray:2.55.0
           name: ray-job-submitter
           resources:

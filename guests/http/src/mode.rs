@@ -1,0 +1,47 @@
+//! HTTPMode: the operator posts the job to Ray, and no Pod is needed for it.
+
+use rayprism_sdk::{
+    Descriptor, Document, Mode, Phase, Plan, Reason, Request, Result, Snapshot, Status, SubmitOutcome, Violation,
+};
+use rayprism_sdk::{follow, settings};
+
+/// The mode itself. Another can build on the functions below.
+pub struct Http;
+
+impl Mode for Http {
+    fn describe() -> Descriptor {
+        describe("HTTPMode", env!("CARGO_PKG_VERSION")).submits_by(&[])
+    }
+
+    fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
+        Ok(validate(job, config))
+    }
+
+    fn reconcile(snapshot: &Snapshot) -> Result<Plan> {
+        plan(snapshot, snapshot.request())
+    }
+}
+
+/// A mode of this kind, under any name.
+pub fn describe(name: &str, version: &str) -> Descriptor {
+    Descriptor::new(name, version)
+}
+
+/// The mode's rules for a RayJob.
+pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
+    settings::validate(job, config)
+}
+
+/// Submits `request` once the cluster is ready, and ends when Ray's job does.
+pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
+    if let Some(status) = follow::by_ray(snapshot) {
+        return Ok(Plan::new(status));
+    }
+    Ok(match &snapshot.ray.submit {
+        SubmitOutcome::Rejected(why) => {
+            Plan::new(Status::failed(Reason::SubmissionFailed).saying(format!("Ray rejected the job: {why}")))
+        }
+        _ if snapshot.cluster.ready => Plan { submit: Some(request), ..Plan::new(Status::new(Phase::Running)) },
+        _ => Plan::new(Status::new(Phase::Initializing)),
+    })
+}
