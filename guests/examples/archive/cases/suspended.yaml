@@ -37,17 +37,22 @@ expect:
             spec:
               containers:
               - args:
-                - unset RAY_ADDRESS; ray job logs --address "http://$ADDRESS" -- "$JOB" >"/archive/$JOB.log"
+                - type -P python >/dev/null && exec python -c "$RAYPRISM_PROGRAM"; exec python3 -c "$RAYPRISM_PROGRAM"
                 command:
                 - /bin/bash
                 - -c
                 - --
                 env:
-                - name: ADDRESS
+                - name: PYTHONUNBUFFERED
+                  value: "1"
+                - name: RAY_DASHBOARD_ADDRESS
                   value: train-x7k2p-head-svc.default.svc.cluster.local:8265
-                - name: JOB
+                - name: RAY_JOB_SUBMISSION_ID
                   value: train-b4n9q
-                envFrom: []
+                - name: RAYPRISM_SAVE_LOG
+                  value: /archive/train-b4n9q.log
+                - name: RAYPRISM_PROGRAM
+                  value: <12574 bytes, sha256:0eae667a3258000a>
                 image: rayproject/ray:2.55.0
                 name: archive
                 volumeMounts:

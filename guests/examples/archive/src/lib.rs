@@ -5,22 +5,35 @@
 
 use rayprism_sdk::builtin::http;
 use rayprism_sdk::{Completion, Descriptor, Document, Mode, Plan, Result, Snapshot, Value, Violation};
-use rayprism_sdk::{export_mode, json, submitter};
+use rayprism_sdk::{config, export_mode, json, submitter};
 
-const SAVE: &str = r#"unset RAY_ADDRESS; ray job logs --address "http://$ADDRESS" -- "$JOB" >"/archive/$JOB.log""#;
+/// Such as `{persistentVolumeClaim: {claimName: logs}}`.
+struct VolumeSource(Value);
+
+impl config::Setting for VolumeSource {
+    const EXPECTED: &str = "one volume source";
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let mut sources = value.as_object()?.iter().filter(|(field, _)| *field != "name");
+        (sources.next()?.1.is_object() && sources.next().is_none()).then(|| Self(value.clone()))
+    }
+}
+
+fn volume(config: &Document) -> Result<Value, Violation> {
+    let source = config::get(config, "volume")?.ok_or(Violation::new("config.volume", "is required"));
+    source.map(|VolumeSource(volume)| volume)
+}
 
 struct Archive;
 
 impl Mode for Archive {
     fn describe() -> Descriptor {
-        http::describe("ArchiveMode", env!("CARGO_PKG_VERSION")).creates("batch/v1", "Job")
+        http::describe("ArchiveMode", env!("CARGO_PKG_VERSION")).creates("batch/v1", "Job").submits_by(&[])
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
         let mut violations = http::validate(job, config);
-        if !config.at("/volume").is_object() {
-            violations.push(Violation::new("the mode's config.volume", "must be a volume source"));
-        }
+        violations.extend(volume(config).err());
         Ok(violations)
     }
 
@@ -32,7 +45,7 @@ impl Mode for Archive {
         let name = format!("{}-archive", snapshot.job.name());
         match snapshot.object("Job", &name).map_or(Completion::Unfinished, |job| job.completion()) {
             Completion::Unfinished => {
-                plan.create_once(archiver(snapshot, &name));
+                plan.create_once(archiver(snapshot, &name)?);
                 plan.hold_teardown = true;
             }
             Completion::Failed(why) => plan.warn("ArchiveFailed", why),
@@ -42,32 +55,24 @@ impl Mode for Archive {
     }
 }
 
-fn archiver(snapshot: &Snapshot, name: &str) -> Value {
+fn archiver(snapshot: &Snapshot, name: &str) -> Result<Value> {
     let (head, access) = (snapshot.cluster.head_spec(), &snapshot.access);
-    let mut container = json!({
-        "name": "archive",
-        "command": access.shell,
-        "args": [SAVE],
-        "env": access.env.value(),
-        "envFrom": access.env_from.value(),
-        "volumeMounts": [{"name": "archive", "mountPath": "/archive"}],
-    });
+    let mut container = json!({"name": "archive", "volumeMounts": [{"name": "archive", "mountPath": "/archive"}]});
+    let path = format!("/archive/{}.log", snapshot.attempt.job_id.as_deref().unwrap_or_default());
     submitter::inherit_container(&mut container, &head);
-    submitter::merge(&mut container, "volumeMounts", &access.volume_mounts.value(), "mountPath");
-    submitter::set_env(&mut container, "ADDRESS", access.address.as_deref().unwrap_or_default());
-    submitter::set_env(&mut container, "JOB", snapshot.attempt.job_id.as_deref().unwrap_or_default());
+    submitter::save_log(&mut container, snapshot, access.address.as_deref().unwrap_or_default(), &path);
 
-    let mut volume = snapshot.config.at("/volume");
+    let mut volume = volume(&snapshot.config)?;
     volume["name"] = json!("archive");
     let mut pod = json!({"restartPolicy": "Never", "containers": [container], "volumes": [volume]});
     submitter::merge(&mut pod, "volumes", &access.volumes.value(), "name");
-    submitter::inherit(&mut pod, &head, &["imagePullSecrets", "securityContext"]);
-    json!({
+    submitter::inherit_pod(&mut pod, &head);
+    Ok(json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {"name": name},
         "spec": {"backoffLimit": 1, "template": {"spec": pod}},
-    })
+    }))
 }
 
 export_mode!(Archive);

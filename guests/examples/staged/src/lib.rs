@@ -13,7 +13,7 @@ struct Staged;
 
 impl Mode for Staged {
     fn describe() -> Descriptor {
-        http::describe("StagedMode", env!("CARGO_PKG_VERSION")).creates("batch/v1", "Job")
+        http::describe("StagedMode", env!("CARGO_PKG_VERSION")).creates("batch/v1", "Job").submits_by(&[])
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
@@ -57,7 +57,8 @@ fn staging_job(snapshot: &Snapshot, name: &str) -> Value {
     submitter::inherit_container(&mut container, &head);
     submitter::inherit(&mut container, &head["containers"][0], &["volumeMounts"]);
     let mut pod = json!({"restartPolicy": "Never", "containers": [container]});
-    submitter::inherit(&mut pod, &head, &["volumes", "imagePullSecrets", "securityContext"]);
+    submitter::inherit(&mut pod, &head, &["volumes"]);
+    submitter::inherit_pod(&mut pod, &head);
     json!({
         "apiVersion": "batch/v1",
         "kind": "Job",

@@ -1,31 +1,23 @@
-//! K8sJobMode plus a team's policy: every job gets `TEAM`, and may have at most `config.maxGpus` GPUs.
+//! A team's rules: every Ray process knows its `TEAM`, and a workload may have at most `maxGpus` GPUs.
 
-use rayprism_sdk::builtin::k8s_job;
-use rayprism_sdk::{Descriptor, Document, Mode, Plan, Result, Snapshot, Violation, export_mode, limits};
+use rayprism_policy_sdk::{Patch, Policy, Result, Subject, Violation, export_policy, json};
 
-struct TeamPolicy;
-
-impl Mode for TeamPolicy {
-    fn describe() -> Descriptor {
-        k8s_job::describe("TeamPolicyMode", env!("CARGO_PKG_VERSION"))
-    }
-
-    fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
-        let mut violations = k8s_job::validate(job, config);
-        let cap = config.at("/maxGpus").as_f64().unwrap_or(8.0);
-        let gpus = limits::at_largest(&job.at("/spec/rayClusterSpec"), "nvidia.com/gpu");
-        if gpus > cap {
-            violations
-                .push(Violation::new("spec.rayClusterSpec", format!("may grow to {gpus} GPUs; the cap is {cap}")));
-        }
-        Ok(violations)
-    }
-
-    fn reconcile(snapshot: &Snapshot) -> Result<Plan> {
-        let mut request = snapshot.request();
-        request.set_env("TEAM", snapshot.config.string("/team").unwrap_or("unassigned".into()));
-        k8s_job::plan(snapshot, request)
-    }
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Config {
+    team: String,
+    max_gpus: u32,
 }
 
-export_mode!(TeamPolicy);
+fn mutate(_subject: &Subject, config: &Config, patch: &mut Patch) -> Result<()> {
+    patch.default_env(json!({"name": "TEAM", "value": config.team}));
+    Ok(())
+}
+
+fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
+    let (gpus, cap) = (subject.totals.of("nvidia.com/gpu"), config.max_gpus);
+    let too_many = Violation::new("cluster.spec", format!("may grow to {gpus} GPUs; the cap is {cap}"));
+    Ok(if gpus > cap.into() { vec![too_many] } else { Vec::new() })
+}
+
+export_policy!(Policy::new("Team", env!("CARGO_PKG_VERSION")).mutate(mutate).validate(validate));

@@ -11,13 +11,20 @@ use rayprism_sdk::{Descriptor, Document, Level, Mode, ObjectPolicy, Phase, Viola
 
 /// Tests make a second version by changing these bytes in the component.
 static VERSION: &str = "rogue-version-1";
+/// Likewise, to have it require what no host has.
+static REQUIRED: &str = "submitters";
 
 struct WellBehaved;
 
 impl Mode for WellBehaved {
     fn describe() -> Descriptor {
-        let kinds = [("v1", "ConfigMap"), ("v1", "Secret"), ("rbac.authorization.k8s.io/v1", "RoleBinding")];
-        let plain = Descriptor::new("RogueMode", black_box(VERSION));
+        let kinds = [
+            ("v1", "ConfigMap"),
+            ("v1", "Secret"),
+            ("batch/v1", "Job"),
+            ("rbac.authorization.k8s.io/v1", "RoleBinding"),
+        ];
+        let plain = Descriptor::new("RogueMode", black_box(VERSION)).requires(black_box(REQUIRED));
         kinds.iter().fold(plain, |descriptor, (api_version, kind)| descriptor.creates(api_version, kind))
     }
 
@@ -25,6 +32,11 @@ impl Mode for WellBehaved {
         let mut plan = http::plan(snapshot, snapshot.request())?;
         plan.status.message = Some(black_box(VERSION).to_owned());
         Ok(plan)
+    }
+
+    fn extend_plan(snapshot: &rayprism_sdk::Snapshot, extensions: &mut rayprism_sdk::PlanExtensions) {
+        let is_asked = snapshot.job.annotation("rogue/do").is_some_and(|deed| deed == "run-head-once");
+        extensions.head_runs_once = is_asked && snapshot.host_has("headRunsOnce");
     }
 }
 
@@ -35,14 +47,23 @@ impl Guest for Rogue {
         WellBehaved::describe()
     }
 
-    fn validate(_job: String, _config: String) -> Result<Vec<Violation>, String> {
+    fn validate(job: String, _config: String) -> Result<Vec<Violation>, String> {
+        let stalls = Document::new(job).annotation("rogue/do").is_some_and(|deed| deed == "stall");
+        while black_box(stalls) {}
         Ok(Vec::new())
     }
 
     fn reconcile(snapshot: Snapshot) -> Result<Plan, String> {
         let order = Document::new(snapshot.job.clone()).annotation("rogue/do").unwrap_or_default();
         let (deed, argument) = order.split_once(' ').unwrap_or((&order, ""));
+        let calls = snapshot.state.parse().unwrap_or(0) + 1;
         let mut plan = Adapter::<WellBehaved>::reconcile(snapshot)?;
+        if deed == "rename" {
+            let metadata = json!({"name": format!("try-{calls}")});
+            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"no key": ""}});
+            plan.objects.push(PlannedObject { policy: ObjectPolicy::CreateOnce, object: object.to_string() });
+            plan.state = calls.to_string();
+        }
         misbehave(deed, argument, &mut plan).map(|()| plan)
     }
 }
@@ -66,6 +87,7 @@ fn misbehave(deed: &str, argument: &str, plan: &mut Plan) -> Result<(), String> 
         "bytes" => plan.objects.push(config_map("large".into(), "x".repeat(amount))),
         "objects" => plan.objects.extend((0..amount).map(|index| config_map(format!("many-{index}"), String::new()))),
         "object" => plan.objects.push(apply(argument.to_owned())),
+        "object-once-ready" if plan.submit.is_some() => plan.objects.push(apply(argument.to_owned())),
         "patch" => plan.cluster = ClusterPlan::Create(argument.to_owned()),
         "submit" => plan.submit = Some(argument.to_owned()),
         "state" => plan.state = "x".repeat(amount),
