@@ -48,6 +48,10 @@ spec:
       name: head service IP
       priority: 1
       type: string
+    - jsonPath: .status.reason
+      name: reason
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -9418,7 +9422,7 @@ spec:
                 description: What keeps the cluster from starting, if anything does.
                 type: string
               state:
-                description: "`ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it."
+                description: "`ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it. In a pool it is `pooled` instead."
                 type: string
               stateTransitionTimes:
                 additionalProperties:

@@ -33,6 +33,21 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: age
       type: date
+    - jsonPath: .status.conditions[?(@.status=="False")].reason
+      name: problem
+      type: string
+    - jsonPath: .spec.submissionMode
+      name: mode
+      priority: 1
+      type: string
+    - jsonPath: .status.reason
+      name: reason
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: message
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -13249,7 +13264,7 @@ spec:
             description: Where a job stands.
             properties:
               conditions:
-                description: Complete, Failed, Suspended and ModeHealthy.
+                description: Complete, Failed, Suspended, ModeHealthy and RayReachable.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -13462,7 +13477,7 @@ spec:
                     description: What keeps the cluster from starting, if anything does.
                     type: string
                   state:
-                    description: "`ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it."
+                    description: "`ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it. In a pool it is `pooled` instead."
                     type: string
                   stateTransitionTimes:
                     additionalProperties:

@@ -76,7 +76,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               canary:
-                description: A second version, for some of the jobs.
+                description: A second version, for some of the jobs. It stops itself if its guest faults, or its attempts fail clearly more often.
                 properties:
                   config:
                     description: Its settings. The default is the mode's.
@@ -121,13 +121,13 @@ spec:
                     minProperties: 1
                     properties:
                       builtin:
-                        description: The name of a mode that is built into the operator.
+                        description: The name of a guest that is built into the operator.
                         type: string
                       configMap:
                         description: A ConfigMap that holds the component, plain or gzipped.
                         properties:
                           key:
-                            description: The key in its `binaryData`. The default is `mode.wasm`.
+                            description: The key in its `binaryData`. The default is `mode.wasm`, or for a policy `policy.wasm`.
                             type: string
                           name:
                             description: The ConfigMap's name, in the operator's namespace.
@@ -142,7 +142,7 @@ spec:
                         description: An artifact in an OCI registry.
                         properties:
                           digest:
-                            description: The digest that the component must have, as `rayprism mode inspect` prints it.
+                            description: The digest that the component must have, as `inspect` prints it.
                             pattern: ^sha256:[0-9a-f]{64}$
                             type: string
                           insecure:
@@ -206,7 +206,7 @@ spec:
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   planObjects:
-                    description: The objects in one plan. The default is 64.
+                    description: The objects in one plan, or the violations from a policy that are kept. The default is 64.
                     format: int32
                     minimum: 0
                     type: integer
@@ -214,7 +214,7 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The size of one plan. The default is 4Mi.
+                    description: The size of one answer, such as a plan. The default is 4Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   timeoutMilliseconds:
@@ -269,13 +269,13 @@ spec:
                 minProperties: 1
                 properties:
                   builtin:
-                    description: The name of a mode that is built into the operator.
+                    description: The name of a guest that is built into the operator.
                     type: string
                   configMap:
                     description: A ConfigMap that holds the component, plain or gzipped.
                     properties:
                       key:
-                        description: The key in its `binaryData`. The default is `mode.wasm`.
+                        description: The key in its `binaryData`. The default is `mode.wasm`, or for a policy `policy.wasm`.
                         type: string
                       name:
                         description: The ConfigMap's name, in the operator's namespace.
@@ -290,7 +290,7 @@ spec:
                     description: An artifact in an OCI registry.
                     properties:
                       digest:
-                        description: The digest that the component must have, as `rayprism mode inspect` prints it.
+                        description: The digest that the component must have, as `inspect` prints it.
                         pattern: ^sha256:[0-9a-f]{64}$
                         type: string
                       insecure:
@@ -319,7 +319,7 @@ spec:
                 description: The revision that the canary's share gets.
                 type: string
               conditions:
-                description: "`Ready`: the spec as it stands has loaded. `Serving`: some revision takes new jobs."
+                description: "`Ready`: the spec as it stands has loaded. `Serving`: some revision takes new jobs. `CanaryStopped`: the canary takes none."
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -374,6 +374,9 @@ spec:
                 description: The generation of the spec that this describes.
                 format: int64
                 type: integer
+              previousRevision:
+                description: The revision that served before `revision`. It is kept for `rayprism mode rollback`.
+                type: string
               revision:
                 description: The revision that new attempts get.
                 type: string
@@ -383,6 +386,9 @@ spec:
                   properties:
                     digest:
                       description: The component's digest.
+                      type: string
+                    guest:
+                      description: The name that its guest reports.
                       type: string
                     jobs:
                       default: 0
@@ -398,6 +404,9 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              stoppedCanary:
+                description: A hash of the canary that has stopped itself. Any other takes jobs again.
+                type: string
               version:
                 description: The version that its guest reports.
                 type: string

@@ -10,6 +10,8 @@ pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";
 pub const SUSPENDED: &str = "Suspended";
 pub const MODE_HEALTHY: &str = "ModeHealthy";
+pub const RAY_REACHABLE: &str = "RayReachable";
+pub const POLICIES_MET: &str = "PoliciesMet";
 
 // RayCluster
 pub const HEAD_POD_READY: &str = "HeadPodReady";
@@ -19,9 +21,11 @@ pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 pub const CLUSTER_SUSPENDING: &str = "RayClusterSuspending";
 pub const CLUSTER_SUSPENDED: &str = "RayClusterSuspended";
 
-// SubmissionMode
+// SubmissionMode and RayPolicy
 pub const READY: &str = "Ready";
 pub const SERVING: &str = "Serving";
+pub const CANARY_STOPPED: &str = "CanaryStopped";
+pub const HEALTHY: &str = "Healthy";
 
 /// A name with an optional domain before it, as in a label's key.
 pub(crate) const QUALIFIED_NAME: &str =
@@ -32,12 +36,7 @@ pub(crate) const QUALIFIED_NAME: &str =
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// Which aspect this is.
-    #[schemars(
-        length(max = 316),
-        regex(
-            pattern = QUALIFIED_NAME
-        )
-    )]
+    #[schemars(length(max = 316), regex(pattern = QUALIFIED_NAME))]
     pub r#type: String,
     /// Whether it holds.
     #[schemars(extend("enum" = ["True", "False", "Unknown"]))]

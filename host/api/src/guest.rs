@@ -6,7 +6,6 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
 use crate::job::{JobStatus, Reason};
 use crate::json::Json;
 use crate::object::Kind;
@@ -37,6 +36,8 @@ pub enum Fault {
     Crashed(String),
     #[error("the guest's plan was refused: {0}")]
     Refused(String),
+    #[error("the guest's patch was refused: {0}")]
+    BadPatch(String),
     #[error("the guest is unavailable: {0}")]
     Unavailable(String),
 }
@@ -49,22 +50,34 @@ impl Fault {
             Self::OverLimit(_) => "GuestOverLimit",
             Self::Crashed(_) => "GuestCrashed",
             Self::Refused(_) => "PlanRefused",
+            Self::BadPatch(_) => "PatchRefused",
             Self::Unavailable(_) => "GuestUnavailable",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// What this host can do beyond WIT 1.0.0. A descriptor may require any of these, and a snapshot lists them.
+pub const CAPABILITIES: [&str; 2] = ["headRunsOnce", "submitters"];
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Descriptor {
     pub name: String,
     pub version: String,
     pub kinds: Vec<Kind>,
     pub job_id: JobIdSource,
+    pub submitters: Vec<Submitter>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// What may submit the job, besides the host. The host stops it before it concludes that Ray will never have the job.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum Submitter {
+    /// The batch Jobs of the plan.
+    Job,
+    /// A container that the plan adds to a head that runs once.
+    Sidecar,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JobIdSource {
     Host,
     User,
@@ -77,14 +90,14 @@ pub struct Snapshot {
     pub now: Timestamp,
     #[serde(skip_serializing_if = "Json::is_empty")]
     pub config: Json,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "crate::is_default")]
     pub state: String,
     pub job: Json,
     pub request: Json,
     pub attempt: Attempt,
     pub cluster: Cluster,
     pub access: Access,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "crate::is_default")]
     pub objects: Vec<ObservedObject>,
     pub ray: Ray,
     #[serde(skip_serializing_if = "Json::is_empty")]
@@ -107,7 +120,7 @@ impl Phase {
     }
 }
 
-#[serde_with::apply(Option => #[serde(skip_serializing_if = "is_default")])]
+#[serde_with::apply(Option => #[serde(skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Attempt {
@@ -135,9 +148,8 @@ pub enum EndingCause {
     Retry,
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
+#[derive(Hash)]
 pub struct Cluster {
     pub desired: Option<Json>,
     pub live: Option<Json>,
@@ -147,9 +159,8 @@ pub struct Cluster {
     pub head_pod: Option<Json>,
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
+#[derive(Hash)]
 pub struct Access {
     pub address: Option<String>,
     pub port: u16,
@@ -173,16 +184,15 @@ pub enum ObjectState {
     Pending,
     Live {
         object: Json,
-        #[serde(default, skip_serializing_if = "is_default")]
+        #[serde(default, skip_serializing_if = "crate::is_default")]
         pods: Vec<Json>,
     },
     Gone,
     Refused(String),
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
+#[derive(Hash)]
 pub struct Ray {
     pub job: JobView,
     pub session: Option<String>,
@@ -215,7 +225,7 @@ impl JobView {
     }
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobRecord {
@@ -244,9 +254,7 @@ pub enum SubmitOutcome {
     Rejected(String),
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct Plan {
     #[serde_with(skip_apply)]
     pub cluster: ClusterPlan,
@@ -259,6 +267,14 @@ pub struct Plan {
     pub state: String,
     pub wake_at: Option<Timestamp>,
     pub hold_teardown: bool,
+    pub extensions: PlanExtensions,
+}
+
+#[apply(crate::sparse!)]
+#[serde(deny_unknown_fields)]
+pub struct PlanExtensions {
+    /// A head that may have started is not replaced.
+    pub head_runs_once: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -299,9 +315,7 @@ pub enum ObjectPolicy {
     Delete,
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct Status {
     #[serde_with(skip_apply)]
     pub phase: Phase,
@@ -322,7 +336,7 @@ pub enum Retry {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Event {
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub warning: bool,
     pub reason: String,
     pub message: String,

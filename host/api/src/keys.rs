@@ -10,6 +10,7 @@ pub const SUBMISSION_MODE: &str = "ray.io/job-submission-mode";
 pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
 pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
 pub const HOST_INDEX: &str = "ray.io/replica-host-index";
+pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 pub const APP_NAME: &str = "app.kubernetes.io/name";
 pub const CREATED_BY: &str = "app.kubernetes.io/created-by";
 
@@ -26,8 +27,25 @@ pub const NO_PROVISIONED_HEAD_RESTART: &str = "ray.io/disable-provisioned-head-r
 pub const ATTEMPT: &str = "rayprism.dev/attempt";
 /// On a RayCluster: a head that may have started is not replaced.
 pub const HEAD_RUNS_ONCE: &str = "rayprism.dev/head-runs-once";
-/// On a guest's object: a hash of the form in which it was last applied.
+/// In the metadata of a job in Ray: the UID of the RayJob that it was submitted for.
+pub const RAYJOB_UID: &str = "rayprism.dev/rayjob-uid";
+/// On a guest's object or a Service: a hash of the form in which it was last applied.
 pub const APPLIED: &str = "rayprism.dev/applied";
+/// On a guest's object: what its Pods can hold, since the cache does not keep its template.
+pub const RESOURCES: &str = "rayprism.dev/resources";
+/// On the head of a RayCluster that a user wrote: what policies have changed in its Pods.
+pub const MUTATIONS: &str = "rayprism.dev/mutations";
+/// On a RayCluster: the policies that have refused it.
+pub const REFUSED_BY: &str = "rayprism.dev/refused-by";
+/// As a label: the pool that a cluster is in, or that a Pod was made for. As a RayJob's annotation: the only pool that
+/// it may take from, or `none`.
+pub const POOL: &str = "rayprism.dev/pool";
+/// On a pool's cluster: a hash of what the pool asked for.
+pub const POOL_HASH: &str = "rayprism.dev/pool-hash";
+/// On a pool's cluster: the life of its head in which Ray ran the warm-up job.
+pub const WARMED_HEAD: &str = "rayprism.dev/warmed-head";
+/// On a job's cluster that came from a pool: what its Pods still need.
+pub const TAKEN: &str = "rayprism.dev/taken";
 /// The prefix of the annotations that only the host may set.
 pub const HOST_PREFIX: &str = "rayprism.dev/";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -8,6 +8,8 @@ use crate::cluster::{RayCluster, RayClusterSpec};
 use crate::job::{RayJob, RayJobSpec};
 use crate::json::{Json, parse_strict, to_value};
 use crate::object::{Kind, Meta, Resource};
+use crate::policy::{RayPolicy, RayPolicySpec};
+use crate::pool::{RayClusterPool, RayClusterPoolSpec};
 use crate::validate::Violation;
 use crate::yaml::{self, YamlError};
 
@@ -15,6 +17,9 @@ use crate::yaml::{self, YamlError};
 pub enum Manifest {
     Job(Box<RayJob>),
     Cluster(Box<RayCluster>),
+    Pool(Box<RayClusterPool>),
+    Policy(Box<RayPolicy>),
+    Namespace(Box<Meta>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -23,12 +28,22 @@ pub enum ManifestError {
     Yaml(#[from] YamlError),
     #[error("{subject}: {violation}")]
     Invalid { subject: String, violation: Violation },
+    #[error("it is empty")]
+    Empty,
 }
 
-/// The RayJobs and RayClusters in `text`, with their defaults filled in. Other kinds are passed over.
+/// Every kind in Ray's API group and in ours.
+const KINDS: [&str; 7] =
+    ["RayJob", "RayCluster", "RayService", "RayCronJob", "RayClusterPool", "SubmissionMode", "RayPolicy"];
+
+/// The RayJobs, RayClusters, RayClusterPools, RayPolicies and Namespaces in `text`, with their defaults filled in.
+/// Other kinds are passed over.
 pub fn read(text: &str) -> Result<Vec<Manifest>, ManifestError> {
-    let mut manifests = Vec::new();
-    for (index, document) in yaml::documents(text)?.into_iter().enumerate() {
+    let (documents, mut manifests) = (yaml::documents(text)?, Vec::new());
+    if documents.is_empty() {
+        return Err(ManifestError::Empty);
+    }
+    for (index, document) in documents.into_iter().enumerate() {
         collect(document, index + 1, &mut manifests)?;
     }
     Ok(manifests)
@@ -42,6 +57,8 @@ fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) ->
         None => format!("document {number}"),
     };
     let invalid = |violation| ManifestError::Invalid { subject, violation };
+    let group = document["apiVersion"].as_str().and_then(|version| version.split('/').next());
+    let is_misspelt = matches!(group, Some("ray.io" | "rayprism.dev")) && !KINDS.contains(&kind.as_str());
     match kind.as_str() {
         "" => return Err(invalid(Violation::new("kind", "is missing, so this is not a Kubernetes object"))),
         "RayJob" => manifests.push(Manifest::Job(resource::<RayJobSpec, _>(document, Kind::RAY_JOB).map_err(invalid)?)),
@@ -49,10 +66,22 @@ fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) ->
             let cluster = resource::<RayClusterSpec, _>(document, Kind::RAY_CLUSTER).map_err(invalid)?;
             manifests.push(Manifest::Cluster(cluster));
         }
+        "RayClusterPool" => {
+            let pool = resource::<RayClusterPoolSpec, _>(document, Kind::RAY_CLUSTER_POOL).map_err(invalid)?;
+            manifests.push(Manifest::Pool(pool));
+        }
+        "RayPolicy" => {
+            manifests
+                .push(Manifest::Policy(resource::<RayPolicySpec, _>(document, Kind::RAY_POLICY).map_err(invalid)?));
+        }
+        "Namespace" => manifests.extend(Box::deserialize(&document["metadata"]).ok().map(Manifest::Namespace)),
         list if list.ends_with("List") => {
             if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
                 items.into_iter().try_for_each(|item| collect(item, number, manifests))?;
             }
+        }
+        _ if is_misspelt => {
+            return Err(invalid(Violation::new("kind", format!("must be one of {}, not {kind:?}", KINDS.join(", ")))));
         }
         _ => {}
     }

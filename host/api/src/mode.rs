@@ -7,15 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::condition::Conditions;
-use crate::is_default;
 use crate::object::{Kind, Resource, StringMap};
 
 pub type SubmissionMode = Resource<SubmissionModeStatus>;
 
 /// A way to submit and follow Ray jobs, as a WebAssembly component.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct SubmissionModeSpec {
     /// The value of a RayJob's `spec.submissionMode` that this serves. A built-in mode's name replaces that mode.
     #[serde_with(skip_apply)]
@@ -39,17 +36,15 @@ pub struct SubmissionModeSpec {
     pub priority: i32,
     /// Forbids new attempts in this mode, in those namespaces.
     pub disabled: bool,
-    /// A second version, for some of the jobs.
+    /// A second version, for some of the jobs. It stops itself if its guest faults, or its attempts fail clearly more often.
     pub canary: Option<Canary>,
 }
 
 /// Exactly one of the fields.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 pub struct Source {
-    /// The name of a mode that is built into the operator.
+    /// The name of a guest that is built into the operator.
     pub builtin: Option<String>,
     /// A ConfigMap that holds the component, plain or gzipped.
     pub config_map: Option<ConfigMapSource>,
@@ -59,23 +54,21 @@ pub struct Source {
     pub oci: Option<OciSource>,
 }
 
-#[serde_with::apply(Option => #[serde(default, skip_serializing_if = "is_default")])]
+#[serde_with::apply(Option => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigMapSource {
     /// The ConfigMap's name, in the operator's namespace.
     pub name: String,
-    /// The key in its `binaryData`. The default is `mode.wasm`.
+    /// The key in its `binaryData`. The default is `mode.wasm`, or for a policy `policy.wasm`.
     pub key: Option<String>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct OciSource {
     /// Such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec changes.
     #[serde_with(skip_apply)]
     pub reference: String,
-    /// The digest that the component must have, as `rayprism mode inspect` prints it.
+    /// The digest that the component must have, as `inspect` prints it.
     #[schemars(regex(pattern = r"^sha256:[0-9a-f]{64}$"))]
     pub digest: Option<String>,
     /// A Secret of type `kubernetes.io/dockerconfigjson`, in the operator's namespace.
@@ -84,9 +77,7 @@ pub struct OciSource {
     pub insecure: bool,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct LimitsSpec {
     /// The guest's memory. The default is 64Mi.
     pub memory: Option<Quantity>,
@@ -96,9 +87,9 @@ pub struct LimitsSpec {
     /// The time of one call. The default is 2000.
     #[schemars(range(min = 1, max = 60_000))]
     pub timeout_milliseconds: Option<i32>,
-    /// The size of one plan. The default is 4Mi.
+    /// The size of one answer, such as a plan. The default is 4Mi.
     pub plan_size: Option<Quantity>,
-    /// The objects in one plan. The default is 64.
+    /// The objects in one plan, or the violations from a policy that are kept. The default is 64.
     #[schemars(range(min = 0))]
     pub plan_objects: Option<i32>,
     /// The size of the component. The default is 64Mi.
@@ -108,7 +99,7 @@ pub struct LimitsSpec {
     pub compile_seconds: Option<i32>,
 }
 
-#[serde_with::apply(Option => #[serde(default, skip_serializing_if = "is_default")])]
+#[serde_with::apply(Option => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Canary {
     /// Where the second component comes from.
@@ -124,11 +115,9 @@ pub struct Canary {
 }
 
 /// What a mode serves now, and what it keeps for running jobs.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct SubmissionModeStatus {
-    /// `Ready`: the spec as it stands has loaded. `Serving`: some revision takes new jobs.
+    /// `Ready`: the spec as it stands has loaded. `Serving`: some revision takes new jobs. `CanaryStopped`: the canary takes none.
     pub conditions: Conditions,
     /// The generation of the spec that this describes.
     pub observed_generation: i64,
@@ -138,6 +127,10 @@ pub struct SubmissionModeStatus {
     pub version: String,
     /// The revision that the canary's share gets.
     pub canary_revision: String,
+    /// A hash of the canary that has stopped itself. Any other takes jobs again.
+    pub stopped_canary: String,
+    /// The revision that served before `revision`. It is kept for `rayprism mode rollback`.
+    pub previous_revision: String,
     /// Unfinished jobs, over all revisions.
     #[serde_with(skip_apply)]
     #[serde(default)]
@@ -146,11 +139,12 @@ pub struct SubmissionModeStatus {
     pub revisions: Vec<RevisionStatus>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[apply(crate::schema!)]
 pub struct RevisionStatus {
     /// The revision's name, derived from its component and its config.
     pub name: String,
+    /// The name that its guest reports.
+    pub guest: String,
     /// The version that its guest reports.
     pub version: String,
     /// The component's digest.

@@ -9,10 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::json::Json;
+use crate::keys;
+pub use crate::tags::StringMap;
 use crate::tags::Tags;
-use crate::{is_default, keys};
-
-pub type StringMap = BTreeMap<String, String>;
 
 /// A Kubernetes kind, with its API version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +27,8 @@ impl Kind {
     pub const RAY_JOB: Self = Self::known("ray.io/v1", "RayJob");
     pub const RAY_CLUSTER: Self = Self::known("ray.io/v1", "RayCluster");
     pub const SUBMISSION_MODE: Self = Self::known("rayprism.dev/v1alpha1", "SubmissionMode");
+    pub const RAY_POLICY: Self = Self::known("rayprism.dev/v1alpha1", "RayPolicy");
+    pub const RAY_CLUSTER_POOL: Self = Self::known("rayprism.dev/v1alpha1", "RayClusterPool");
     pub const POD: Self = Self::known("v1", "Pod");
     pub const SERVICE: Self = Self::known("v1", "Service");
     pub const SECRET: Self = Self::known("v1", "Secret");
@@ -35,11 +36,15 @@ impl Kind {
     pub const NAMESPACE: Self = Self::known("v1", "Namespace");
     pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount");
     pub const EVENT: Self = Self::known("events.k8s.io/v1", "Event");
+    /// The same events, in the older API, which alone can select them by their object.
+    pub const CORE_EVENT: Self = Self::known("v1", "Event");
     pub const JOB: Self = Self::known("batch/v1", "Job");
     pub const LEASE: Self = Self::known("coordination.k8s.io/v1", "Lease");
     pub const ROLE: Self = Self::known("rbac.authorization.k8s.io/v1", "Role");
     pub const ROLE_BINDING: Self = Self::known("rbac.authorization.k8s.io/v1", "RoleBinding");
     pub const INGRESS: Self = Self::known("networking.k8s.io/v1", "Ingress");
+    pub const WEBHOOK_CONFIGURATION: Self =
+        Self::known("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
     pub const ROUTE: Self = Self::known("route.openshift.io/v1", "Route");
     pub const VOLCANO_GROUP: Self = Self::known("scheduling.volcano.sh/v1beta1", "PodGroup");
     pub const COSCHEDULING_GROUP: Self = Self::known("scheduling.x-k8s.io/v1alpha1", "PodGroup");
@@ -78,9 +83,7 @@ impl fmt::Display for ObjectRef {
 }
 
 /// An object's metadata, less the managed fields and kubectl's copy of the manifest, which are most of its bulk.
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct Meta {
     pub name: String,
     pub namespace: String,
@@ -124,6 +127,12 @@ impl Meta {
         self.finalizers.iter().any(|held| held == finalizer)
     }
 
+    /// The finalizers with that one added or removed, unless that would change nothing.
+    pub fn finalizers_with<'a>(&'a self, finalizer: &'a str, wanted: bool) -> Option<Vec<&'a str>> {
+        let others = self.finalizers.iter().map(String::as_str).filter(|held| *held != finalizer);
+        (self.has_finalizer(finalizer) != wanted).then(|| others.chain(wanted.then_some(finalizer)).collect())
+    }
+
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))
     }
@@ -153,16 +162,18 @@ pub struct Resource<Status: Default + PartialEq> {
     pub kind: Cow<'static, str>,
     pub metadata: Meta,
     pub spec: Json,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "crate::is_default")]
     pub status: Status,
 }
 
 /// An object of any kind.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Object {
+    #[serde(flatten)]
     pub kind: Kind,
     pub metadata: Meta,
     /// Every top-level field but the type and the metadata.
+    #[serde(flatten)]
     pub body: BTreeMap<String, Json>,
 }
 
@@ -224,17 +235,5 @@ impl<'de> Deserialize<'de> for Object {
             }
         }
         deserializer.deserialize_map(Fields)
-    }
-}
-
-impl Serialize for Object {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use serde::ser::SerializeMap;
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("apiVersion", &self.kind.api_version)?;
-        map.serialize_entry("kind", &self.kind.kind)?;
-        map.serialize_entry("metadata", &self.metadata)?;
-        self.body.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
-        map.end()
     }
 }

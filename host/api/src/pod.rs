@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
+use crate::keys;
 use crate::object::Meta;
-use crate::{is_default, keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,9 +29,7 @@ pub struct Named {
     pub name: String,
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct PodStatus {
     pub phase: String,
     pub reason: String,
@@ -43,9 +41,7 @@ pub struct PodStatus {
     pub container_statuses: Vec<ContainerStatus>,
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct PodCondition {
     pub r#type: String,
     pub status: String,
@@ -54,9 +50,7 @@ pub struct PodCondition {
     pub last_transition_time: Option<Time>,
 }
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct ContainerStatus {
     pub name: String,
     pub image: String,

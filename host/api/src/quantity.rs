@@ -23,6 +23,9 @@ pub struct Amount {
 pub struct InvalidQuantity(String);
 
 impl Amount {
+    /// More than anything can be given.
+    pub const HUGE: Self = Self { nanos: NANO * 9_000_000_000_000_000_000, binary: false };
+
     /// What does not parse counts as nothing: validation has reported it.
     pub fn of(quantity: &Quantity) -> Self {
         quantity.0.parse().unwrap_or_default()
@@ -52,6 +55,14 @@ impl Amount {
     pub fn plus(self, other: Self) -> Self {
         let binary = if self.is_zero() { other.binary } else { self.binary };
         Self { nanos: self.nanos.saturating_add(other.nanos), binary }
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        if other.nanos > self.nanos { other } else { self }
+    }
+
+    pub fn exceeds(self, other: Self) -> bool {
+        self.nanos > other.nanos
     }
 
     pub fn quantity(self) -> Quantity {
@@ -123,6 +134,14 @@ impl Resources {
         for (name, amount) in &other.0 {
             let total = self.0.entry(name.clone()).or_default();
             *total = total.plus(amount.times(count));
+        }
+    }
+
+    /// Raises each amount to at least the other's.
+    pub fn raise_to(&mut self, other: &Self) {
+        for (name, amount) in &other.0 {
+            let own = self.0.entry(name.clone()).or_default();
+            *own = own.max(*amount);
         }
     }
 

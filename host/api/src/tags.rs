@@ -1,8 +1,10 @@
 //! An object's labels or annotations.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::object::StringMap;
+pub type StringMap = BTreeMap<String, String>;
 
 /// A map of strings, packed into one. Each cached object has two, and as trees they are three times the size.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

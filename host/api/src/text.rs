@@ -42,13 +42,18 @@ pub fn is_dns_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(|part| is_word(part, is_lower_alphanumeric, b"-"))
 }
 
+/// How the names of a group's Pods begin. `base` is the cluster's name, with the group's after it for workers.
+pub fn pod_prefix(base: &str, role: &str) -> String {
+    format!("{}-{role}-", base[..base.floor_char_boundary(50)].to_lowercase())
+}
+
 pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= 63 && is_word(value, u8::is_ascii_alphanumeric, b"-_."))
 }
 
-pub fn is_label_key(key: &str) -> bool {
+pub fn is_label(key: &str, value: &str) -> bool {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name) && is_label_value(value)
 }
 
 #[cfg(test)]
@@ -71,7 +76,7 @@ mod tests {
     fn names_follow_the_kubernetes_rules() {
         assert!(is_dns_1035_label("a-1") && !is_dns_1035_label("1a") && !is_dns_1035_label("a.b"));
         assert!(is_dns_subdomain("1.a-b") && !is_dns_subdomain("a..b") && !is_dns_subdomain("a/b"));
-        assert!(is_label_key("ray.io/A_b") && !is_label_key("ray.io/") && !is_label_key("a/b/c"));
+        assert!(is_label("ray.io/A_b", "") && !is_label("ray.io/", "") && !is_label("a/b/c", ""));
         assert!(is_label_value("") && !is_label_value("-a") && !is_label_value(&"a".repeat(64)));
     }
 }

@@ -4,36 +4,54 @@ use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
-#[error("invalid YAML: {0}")]
-pub struct YamlError(String);
+pub enum YamlError {
+    #[error("invalid YAML: {0}")]
+    Invalid(String),
+    #[error(
+        "the YAML nests too deeply or, with its aliases expanded, has more than {max_nodes} keys and values or \
+         {max_bytes} bytes"
+    )]
+    TooLarge { max_nodes: usize, max_bytes: usize },
+}
 
 /// Every non-empty document in `text`, which may be JSON too. Runaway aliases and nesting are refused.
 pub fn documents(text: &str) -> Result<Vec<Value>, YamlError> {
+    // Aliases may repeat a text a few times over, but not multiply it without bound.
+    documents_within(text, 4 * text.len() + 100_000)
+}
+
+/// As [`documents`], if they have at most `max_nodes` keys and values once their aliases are expanded. A node costs
+/// up to 250 bytes of memory, however few it has in the text.
+pub fn documents_within(text: &str, max_nodes: usize) -> Result<Vec<Value>, YamlError> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
     // JSON allows tabs and escapes that YAML does not, and tools print several objects one after another.
     if text.trim_start().starts_with('{')
+        && text.matches([',', ':', '[', '{']).count() < max_nodes
         && let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect()
     {
         return Ok(documents);
     }
+    let max_bytes = 4 * text.len() + (1 << 20);
     let options = serde_saphyr::options! {
         with_snippet: false,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         legacy_octal_numbers: true,
-        // Aliases may repeat a text a few times over, but not multiply it without bound.
         budget: serde_saphyr::budget! {
-            max_total_scalar_bytes: 4 * text.len() + (1 << 20),
-            max_nodes: 4 * text.len() + 100_000,
-            max_events: 8 * text.len() + 200_000,
+            max_total_scalar_bytes: max_bytes,
+            max_nodes: max_nodes,
+            max_events: 4 * max_nodes,
             max_documents: usize::MAX,
             enforce_alias_anchor_ratio: false,
         },
     };
     let documents: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| YamlError(error.to_string()))?;
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| match error.to_string() {
+            cause if cause.contains("budget") => YamlError::TooLarge { max_nodes, max_bytes },
+            cause => YamlError::Invalid(cause),
+        })?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
@@ -41,7 +59,7 @@ pub fn to_string(value: &impl Serialize) -> Result<String, YamlError> {
     // Through a tree, because `Json` serializes only to JSON.
     let unfolded = serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
     serde_saphyr::to_string_with_options(&crate::json::to_value(value), unfolded)
-        .map_err(|error| YamlError(error.to_string()))
+        .map_err(|error| YamlError::Invalid(error.to_string()))
 }
 
 #[cfg(test)]

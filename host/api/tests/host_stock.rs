@@ -1,21 +1,44 @@
 //! Our CRDs against KubeRay's, which are read from `../shared/kuberay-v1.7.0` beside the repository.
+//! Without that folder, the comparisons count as ignored.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
+use libtest_mimic::{Arguments, Trial};
 use rayprism_api::{crd, yaml};
 use serde_json::Value;
 
-fn documents_in(folder: &str) -> Vec<Value> {
-    let folder: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/kuberay-v1.7.0").join(folder);
-    let Ok(files) = std::fs::read_dir(&folder) else {
-        // Not `eprintln!`, which the test harness would swallow.
-        _ = writeln!(std::io::stderr(), "NOT COMPARED with KubeRay: {} is absent", folder.display());
-        return Vec::new();
+fn main() -> ExitCode {
+    let trial = |name, test: fn()| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
     };
-    files.flat_map(|file| yaml::documents(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap()).collect()
+    let comparison = |name, test| trial(name, test).with_ignored_flag(!stock_folder().is_dir());
+    let trials = vec![
+        comparison(
+            "our_schemas_are_the_stock_ones_plus_a_jobs_conditions",
+            our_schemas_are_the_stock_ones_plus_a_jobs_conditions,
+        ),
+        comparison("no_field_of_kuberays_samples_is_pruned", no_field_of_kuberays_samples_is_pruned),
+        trial("each_crd_fits_in_the_annotation_of_kubectl_apply", each_crd_fits_in_the_annotation_of_kubectl_apply),
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn stock_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/kuberay-v1.7.0")
+}
+
+fn documents_in(folder: &str) -> Vec<Value> {
+    let files = std::fs::read_dir(stock_folder().join(folder)).unwrap();
+    let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    let documents: Vec<_> = texts.flat_map(|text| yaml::documents(&text).unwrap()).collect();
+    assert!(!documents.is_empty(), "there is nothing to compare with in {folder}");
+    documents
 }
 
 fn ours(kind: &Value) -> Option<Value> {
@@ -65,18 +88,23 @@ fn compare(path: &str, stock: &Value, ours: &Value, differences: &mut BTreeSet<S
     }
 }
 
-#[test]
 fn our_schemas_are_the_stock_ones_plus_a_jobs_conditions() {
+    let mut compared = BTreeSet::new();
     for stock in documents_in("crds") {
         let kind = &stock["spec"]["names"]["kind"];
         let Some(ours) = ours(kind) else { continue };
         assert_eq!(ours["spec"]["names"], stock["spec"]["names"]);
         let (stock, ours, mut differences) = (v1(&stock), v1(&ours), BTreeSet::new());
-        assert_eq!(ours["additionalPrinterColumns"], stock["additionalPrinterColumns"]);
+        let [our_columns, stock_columns] = [&ours, &stock].map(|it| it["additionalPrinterColumns"].as_array().unwrap());
+        let added: Vec<_> =
+            our_columns.strip_prefix(&stock_columns[..]).unwrap().iter().map(|it| &it["name"]).collect();
+        assert_eq!(added, if kind == "RayJob" { &["problem", "mode", "reason", "message"][..] } else { &["reason"] });
         compare("", &stock["schema"]["openAPIV3Schema"], &ours["schema"]["openAPIV3Schema"], &mut differences);
         assert_eq!(differences.remove(".status.conditions is ours alone"), kind == "RayJob");
         assert!(differences.is_empty(), "{kind}: {differences:#?}");
+        compared.insert(kind.as_str().unwrap().to_owned());
     }
+    assert_eq!(Vec::from_iter(compared), ["RayCluster", "RayJob"]);
 }
 
 fn assert_nothing_pruned(path: &str, value: &Value, schema: &Value) {
@@ -91,7 +119,6 @@ fn assert_nothing_pruned(path: &str, value: &Value, schema: &Value) {
     value.as_array().into_iter().flatten().for_each(|item| assert_nothing_pruned(path, item, &schema["items"]));
 }
 
-#[test]
 fn no_field_of_kuberays_samples_is_pruned() {
     for sample in documents_in("samples") {
         let schema = v1(&ours(&sample["kind"]).unwrap())["schema"]["openAPIV3Schema"]["properties"]["spec"].clone();
@@ -99,7 +126,6 @@ fn no_field_of_kuberays_samples_is_pruned() {
     }
 }
 
-#[test]
 fn each_crd_fits_in_the_annotation_of_kubectl_apply() {
     crd::all().iter().for_each(|crd| assert!(crd.to_string().len() < 262_144 - 1024, "{}", crd["metadata"]));
 }

@@ -8,11 +8,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
-
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct AutoscalerOptions {
     /// Which of Ray's two autoscalers runs. Unset, Ray chooses.
     pub version: Option<AutoscalerVersion>,
@@ -48,9 +44,7 @@ pub enum AutoscalerVersion {
     V2,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct AuthOptions {
     /// With `token`, every request to Ray needs the cluster's token.
     pub mode: Option<AuthMode>,
@@ -67,9 +61,7 @@ pub enum AuthMode {
     Token,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct GcsFaultToleranceOptions {
     /// Where the state is kept. Only `redis`, the default, is supported.
     pub backend: Option<GcsBackend>,
@@ -92,9 +84,7 @@ pub enum GcsBackend {
     Rocksdb,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct RedisCredential {
     /// The value itself.
     pub value: Option<String>,
@@ -102,10 +92,9 @@ pub struct RedisCredential {
     pub value_from: Option<EnvVarSource>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[apply(crate::schema!)]
 pub struct UpgradeStrategy {
     /// `Recreate` replaces every Pod when the spec changes. `None`, the default, affects only later Pods.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub r#type: Option<UpgradeType>,
 }
 
@@ -115,9 +104,7 @@ pub enum UpgradeType {
     None,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct IngressOptions {
     /// The host name to serve.
     pub host: Option<String>,
@@ -132,9 +119,7 @@ pub struct IngressOptions {
 
 // The types below exist so that the API server keeps these fields, and validation can refuse them by name.
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct GcsStorage {
     access_modes: Vec<String>,
     claim_name: String,
@@ -145,9 +130,7 @@ pub struct GcsStorage {
     sub_path: String,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct NetworkPolicyOptions {
     #[schemars(extend("default" = "DenyAll", "enum" = ["DenyAll", "DenyAllIngress", "DenyAllEgress"]))]
     mode: Option<String>,
@@ -156,9 +139,7 @@ pub struct NetworkPolicyOptions {
     worker_groups: Vec<GroupNetworkRules>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 struct NetworkRules {
     ingress_rules: Vec<NetworkPolicyIngressRule>,
     egress_rules: Vec<NetworkPolicyEgressRule>,
@@ -172,22 +153,17 @@ struct GroupNetworkRules {
     rules: NetworkRules,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[apply(crate::schema!)]
 pub struct TlsOptions {
-    #[serde(default, skip_serializing_if = "is_default")]
     enabled: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct HistoryServerOptions {
-    #[serde(default, skip_serializing_if = "is_default")]
     collector_options: Option<CollectorOptions>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 struct CollectorOptions {
     env: Vec<EnvVar>,
     image: Option<String>,

@@ -1,68 +1,79 @@
 //! A guest's changes to the cluster that its job asks for.
 
 use json_patch::{Patch, PatchOperation};
+use serde_json::Value;
 
 use super::{RayCluster, RayClusterSpec};
 use crate::json::{Json, parse_strict, to_value};
 use crate::object::StringMap;
-use crate::{keys, text, validate};
+use crate::validate::{self, Violation};
+use crate::{keys, text};
 
 /// Each `copy` can double the document.
 const MAX_COPIES: usize = 4;
 
 /// `desired` after `patch`, if the patch stays within bounds and the result is a valid cluster.
-pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, String> {
-    let mut cluster: RayCluster = desired.parse("").map_err(|error| error.to_string())?;
-    let patch: Patch = patch.parse("").map_err(|error| format!("it is not a JSON Patch: {error}"))?;
+pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
+    let cluster: RayCluster = desired.parse("")?;
+    let roots = ["/spec", "/metadata/labels", "/metadata/annotations"];
+    let patch = bounded_patch(patch, &roots, "the spec, the labels and the annotations")?;
     if patch.is_empty() {
         return Ok(cluster);
     }
-    check_reach(&patch)?;
     let mut document = desired.value();
-    json_patch::patch(&mut document, &patch).map_err(|error| error.to_string())?;
+    json_patch::patch(&mut document, &patch).map_err(invalid)?;
+    changed_to(cluster, document)
+}
 
-    let metadata = |field: &str| -> Result<StringMap, String> {
+/// `cluster` with the spec, the labels and the annotations of `document`, if that makes a valid cluster.
+pub fn changed_to(mut cluster: RayCluster, mut document: Value) -> Result<RayCluster, Violation> {
+    let metadata = |field: &str| {
         let entries = document["metadata"].get(field).cloned().unwrap_or_else(|| to_value(&StringMap::new()));
-        parse_strict(entries, &format!("metadata.{field}")).map_err(|error| error.to_string())
+        parse_strict::<StringMap>(entries, &format!("metadata.{field}"))
     };
     let (labels, annotations) = (metadata("labels")?, metadata("annotations")?);
-    if let Some((key, _)) = labels.iter().find(|(key, value)| !text::is_label_key(key) || !text::is_label_value(value))
-    {
-        return Err(format!("{key:?} is not a valid label"));
+    if let Some((key, _)) = labels.iter().find(|(key, value)| !text::is_label(key, value)) {
+        return Err(invalid(format!("{key:?} is not a valid label")));
     }
     let is_hosts = |key: &str| [keys::ORIGIN_NAME, keys::ORIGIN_KIND, keys::SUBMISSION_MODE].contains(&key);
     let is_kept = |key: &str, value: &str| labels.get(key).is_some_and(|patched| patched == value);
     if let Some((key, _)) = cluster.metadata.labels.iter().find(|(key, value)| is_hosts(key) && !is_kept(key, value)) {
-        return Err(format!("the label {key} is the host's to set"));
+        return Err(invalid(format!("the label {key} is the host's to set")));
     }
     if annotations.contains_key(keys::ATTEMPT) {
-        return Err(format!("the annotation {} is the host's to set", keys::ATTEMPT));
+        return Err(invalid(format!("the annotation {} is the host's to set", keys::ATTEMPT)));
     }
     (cluster.metadata.labels, cluster.metadata.annotations) = (labels.into(), annotations.into());
 
-    let spec: RayClusterSpec = parse_strict(document["spec"].take(), "spec").map_err(|error| error.to_string())?;
+    let spec: RayClusterSpec = parse_strict(document["spec"].take(), "spec")?;
     let violations = validate::cluster(&cluster.metadata, &spec);
     if !violations.is_empty() {
-        return Err(validate::describe(&violations));
+        return Err(invalid(validate::describe(&violations)));
     }
     Ok(RayCluster { spec: Json::of(&spec), ..cluster })
 }
 
-fn check_reach(patch: &Patch) -> Result<(), String> {
+/// Parses a JSON Patch that changes nothing outside `roots`, which `reach` puts in words.
+pub fn bounded_patch(patch: &Json, roots: &[impl AsRef<str>], reach: &str) -> Result<Patch, Violation> {
+    let patch: Patch = patch.parse("").map_err(|error| invalid(format!("it is not a JSON Patch: {error}")))?;
     if patch.iter().filter(|operation| matches!(operation, PatchOperation::Copy(_))).count() > MAX_COPIES {
-        return Err(format!("it has more than {MAX_COPIES} copy operations"));
+        return Err(invalid(format!("it has more than {MAX_COPIES} copy operations")));
     }
-    let moved_from = patch.iter().filter_map(|operation| match operation {
-        PatchOperation::Move(moved) => Some(moved.from.as_str()),
-        _ => None,
-    });
-    let is_open = |path: &str| {
-        ["/spec", "/metadata/labels", "/metadata/annotations"]
-            .iter()
-            .any(|root| path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
-    };
-    match patch.iter().map(|operation| operation.path().as_str()).chain(moved_from).find(|path| !is_open(path)) {
-        Some(path) => Err(format!("it reaches {path:?}, outside the spec, the labels and the annotations")),
-        None => Ok(()),
+    match patch.iter().find_map(|operation| path_outside(operation, roots)) {
+        Some(path) => Err(invalid(format!("it reaches {path:?}, outside {reach}"))),
+        None => Ok(patch),
     }
+}
+
+/// A path that the operation changes, and that is neither one of `roots` nor below one.
+pub fn path_outside<'a>(operation: &'a PatchOperation, roots: &[impl AsRef<str>]) -> Option<&'a str> {
+    let moved_from = if let PatchOperation::Move(moved) = operation { Some(moved.from.as_str()) } else { None };
+    let is_below =
+        |path: &str, root: &str| path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let mut paths = [operation.path().as_str()].into_iter().chain(moved_from);
+    paths.find(|path| !roots.iter().any(|root| is_below(path, root.as_ref())))
+}
+
+fn invalid(cause: impl std::fmt::Display) -> Violation {
+    Violation::new("", cause)
 }

@@ -5,13 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::options::*;
+use crate::keys;
 use crate::object::{Meta, StringMap};
-use crate::{is_default, keys};
 
 /// A Ray cluster: one head, and groups of workers.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct RayClusterSpec {
     /// The head Pod and its Service.
     #[serde_with(skip_apply)]
@@ -44,9 +42,7 @@ pub struct RayClusterSpec {
     pub history_server_options: Option<HistoryServerOptions>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct HeadGroupSpec {
     /// The Pod. Ray runs in its first container.
     #[serde_with(skip_apply)]
@@ -68,8 +64,8 @@ pub struct HeadGroupSpec {
 }
 
 #[serde_with::apply(
-    Option => #[serde(default, skip_serializing_if = "is_default")],
-    StringMap => #[serde(default, skip_serializing_if = "is_default")],
+    Option => #[serde(default, skip_serializing_if = "crate::is_default")],
+    StringMap => #[serde(default, skip_serializing_if = "crate::is_default")],
 )]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -116,11 +112,9 @@ fn one() -> i32 {
     1
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct ScaleStrategy {
     /// Names of this group's Pods to delete.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub workers_to_delete: Vec<String>,
 }
 
@@ -154,6 +148,13 @@ impl RayClusterSpec {
 
     pub fn is_fault_tolerant(&self, cluster: &Meta) -> bool {
         self.gcs_fault_tolerance_options.is_some() || cluster.flag(keys::FT_ENABLED)
+    }
+
+    /// Whether the prefix of its keys in Redis is the user's choice, and not the cluster's UID.
+    pub fn has_fixed_storage_namespace(&self, cluster: &Meta) -> bool {
+        self.gcs_fault_tolerance_options.as_ref().is_some_and(|it| !it.external_storage_namespace.is_empty())
+            || cluster.annotation(keys::STORAGE_NAMESPACE).is_some_and(|name| !name.is_empty())
+            || self.head_env("RAY_external_storage_namespace").is_some()
     }
 
     pub fn autoscaler_version(&self) -> Option<AutoscalerVersion> {

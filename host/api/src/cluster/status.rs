@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::condition::Conditions;
-use crate::is_default;
 use crate::object::StringMap;
 
 pub const READY: &str = "ready";
 pub const SUSPENDED: &str = "suspended";
+/// In the place of `ready` while a cluster is in a pool, so that nothing runs on it before its Pods are its job's.
+pub const POOLED: &str = "pooled";
 
 /// What the operator last saw of a cluster.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct RayClusterStatus {
-    /// `ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it.
+    /// `ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it. In a pool it is `pooled` instead.
     pub state: String,
     /// What keeps the cluster from starting, if anything does.
     pub reason: String,
@@ -59,9 +56,7 @@ pub struct RayClusterStatus {
     pub last_update_time: Option<Time>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct HeadInfo {
     /// The head Pod's name.
     pub pod_name: String,

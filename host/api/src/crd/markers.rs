@@ -8,11 +8,8 @@ use crate::condition::QUALIFIED_NAME;
 type Schema = Map<String, Value>;
 
 pub(super) fn mark_type(name: &str, schema: &mut Schema) {
-    let atomic = name.ends_with("LocalObjectReference")
-        || name.ends_with("Selector")
-        || matches!(name, "NodeSelectorTerm" | "ConfigMapVolumeSource" | "ConfigMapProjection" | "SecretProjection")
-        || matches!(name, "ConfigMapEnvSource" | "SecretEnvSource");
-    if atomic {
+    let atomic = name.ends_with("LocalObjectReference") || name.ends_with("Selector") || name == "NodeSelectorTerm";
+    if atomic || names_local_object(name) {
         schema.insert("x-kubernetes-map-type".into(), json!("atomic"));
     }
     // k8s-openapi requires two fields that Kubernetes does not.
@@ -24,11 +21,8 @@ pub(super) fn mark_type(name: &str, schema: &mut Schema) {
     match name {
         "DeletionStrategy" => {
             let (pair, rules) = ("has(self.onSuccess) || has(self.onFailure)", "has(self.deletionRules)");
-            require(
-                schema,
-                &format!("!(({pair}) && {rules})"),
-                "use deletionRules, or onSuccess and onFailure, not both",
-            );
+            let both = "use deletionRules, or onSuccess and onFailure, not both";
+            require(schema, &format!("!(({pair}) && {rules})"), both);
             let either = format!("((has(self.onSuccess) && has(self.onFailure)) || {rules})");
             require(schema, &either, "set deletionRules, or both onSuccess and onFailure");
         }
@@ -104,14 +98,15 @@ fn mark_list(owner: &str, field: &str, schema: &mut Schema) {
     }
 }
 
+fn names_local_object(r#type: &str) -> bool {
+    let form = r#type.strip_prefix("ConfigMap").or(r#type.strip_prefix("Secret"));
+    matches!(r#type, "LocalObjectReference" | "ConfigMapVolumeSource")
+        || matches!(form, Some("KeySelector" | "EnvSource" | "Projection"))
+}
+
 fn default(owner: &str, field: &str) -> Option<Value> {
-    let names_local_object =
-        matches!(
-            owner,
-            "LocalObjectReference" | "ConfigMapKeySelector" | "SecretKeySelector" | "ConfigMapVolumeSource"
-        ) || matches!(owner, "ConfigMapEnvSource" | "SecretEnvSource" | "ConfigMapProjection" | "SecretProjection");
     Some(match (owner, field) {
-        (_, "name") if names_local_object => json!(""),
+        (_, "name") if names_local_object(owner) => json!(""),
         ("GRPCAction", "service") => json!(""),
         ("ContainerPort" | "ServicePort", "protocol") => json!("TCP"),
         ("FileKeySelector", "optional") | ("AzureDiskVolumeSource", "readOnly") => json!(false),

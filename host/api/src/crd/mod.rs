@@ -10,10 +10,12 @@ use crate::cluster::{RayClusterSpec, RayClusterStatus};
 use crate::job::{RayJobSpec, RayJobStatus};
 use crate::mode::{SubmissionModeSpec, SubmissionModeStatus};
 use crate::object::Kind;
+use crate::policy::{RayPolicySpec, RayPolicyStatus};
+use crate::pool::{RayClusterPoolSpec, RayClusterPoolStatus};
 
 /// Each CRD, in the order in which to install them.
-pub fn all() -> [Value; 3] {
-    [ray_cluster(), ray_job(), submission_mode()]
+pub fn all() -> [Value; 5] {
+    [ray_cluster(), ray_job(), ray_cluster_pool(), submission_mode(), ray_policy()]
 }
 
 fn ray_job() -> Value {
@@ -24,6 +26,10 @@ fn ray_job() -> Value {
         column("start time", "string", ".status.startTime"),
         column("end time", "string", ".status.endTime"),
         age(),
+        column("problem", "string", r#".status.conditions[?(@.status=="False")].reason"#),
+        wide(column("mode", "string", ".spec.submissionMode")),
+        wide(column("reason", "string", ".status.reason")),
+        wide(column("message", "string", ".status.message")),
     ];
     define::<RayJobSpec, RayJobStatus>(&Kind::RAY_JOB, &columns)
 }
@@ -40,8 +46,30 @@ fn ray_cluster() -> Value {
         age(),
         wide(column("head pod IP", "string", ".status.head.podIP")),
         wide(column("head service IP", "string", ".status.head.serviceIP")),
+        wide(column("reason", "string", ".status.reason")),
     ];
     define::<RayClusterSpec, RayClusterStatus>(&Kind::RAY_CLUSTER, &columns)
+}
+
+fn ray_cluster_pool() -> Value {
+    let columns = [
+        column("desired", "integer", ".spec.replicas"),
+        column("ready", "integer", ".status.readyReplicas"),
+        column("status", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
+        age(),
+        wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
+    ];
+    let mut crd = define::<RayClusterPoolSpec, RayClusterPoolStatus>(&Kind::RAY_CLUSTER_POOL, &columns);
+    // `kubectl get all` must not fail for those who have rights only in ray.io.
+    crd["spec"]["names"]["categories"] = json!(["rayprism"]);
+    let version = &mut crd["spec"]["versions"][0];
+    version["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
+    version["subresources"]["scale"] = json!({
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    });
+    crd
 }
 
 fn submission_mode() -> Value {
@@ -56,7 +84,25 @@ fn submission_mode() -> Value {
         age(),
         wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
     ];
-    let mut crd = define::<SubmissionModeSpec, SubmissionModeStatus>(&Kind::SUBMISSION_MODE, &columns);
+    cluster_scoped(define::<SubmissionModeSpec, SubmissionModeStatus>(&Kind::SUBMISSION_MODE, &columns))
+}
+
+fn ray_policy() -> Value {
+    let columns = [
+        column("guest", "string", ".status.guest"),
+        column("action", "string", ".spec.action"),
+        column("ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+        column("violations", "integer", ".status.violations"),
+        column("problem", "string", r#".status.conditions[?(@.status=="False")].reason"#),
+        age(),
+        wide(column("order", "integer", ".spec.order")),
+        wide(column("revision", "string", ".status.revision")),
+        wide(column("message", "string", r#".status.conditions[?(@.status=="False")].message"#)),
+    ];
+    cluster_scoped(define::<RayPolicySpec, RayPolicyStatus>(&Kind::RAY_POLICY, &columns))
+}
+
+fn cluster_scoped(mut crd: Value) -> Value {
     crd["spec"]["scope"] = json!("Cluster");
     crd["spec"]["names"]["categories"] = json!(["rayprism"]);
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
@@ -66,7 +112,7 @@ fn submission_mode() -> Value {
 fn define<Spec: JsonSchema, Status: JsonSchema>(kind: &Kind, columns: &[Value]) -> Value {
     let (group, version) = kind.api_version.split_once('/').unwrap_or_default();
     let singular = kind.kind.to_lowercase();
-    let plural = format!("{singular}s");
+    let plural = singular.strip_suffix('y').map_or(format!("{singular}s"), |stem| format!("{stem}ies"));
     let spec = schema::structural::<Spec>();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",

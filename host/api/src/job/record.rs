@@ -6,16 +6,16 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::RayJob;
+use super::{Phase, RayJob, RayJobSpec};
+use crate::keys;
 use crate::object::Kind;
-use crate::{is_default, keys};
+use crate::policy::{Admitted, Lifecycle, PolicyRefusal};
+use crate::pool::ColdStart;
 
 /// How many earlier failures a record remembers.
 pub const REMEMBERED_FAILURES: usize = 3;
 
-#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[apply(crate::sparse!)]
 pub struct AttemptRecord {
     /// The RayJob's. A copy of the manifest has another, and starts afresh.
     pub uid: String,
@@ -43,6 +43,17 @@ pub struct AttemptRecord {
     pub keep_cluster: bool,
     /// Why earlier attempts failed, oldest first.
     pub failures: Vec<Failure>,
+    /// The SubmissionMode that refused the job, if one did.
+    pub refused_by: String,
+    /// A hash of the spec, labels and annotations that it refused.
+    pub refused_hash: String,
+    /// Set if the attempt started under an enforced policy.
+    pub admitted: Option<Admitted>,
+    pub policy_refusal: PolicyRefusal,
+    /// The pool that the cluster came from, if it did.
+    pub pool: String,
+    /// Set if it did not, in a namespace that has pools.
+    pub cold_start: Option<ColdStart>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,9 +77,39 @@ impl AttemptRecord {
         (record.uid == job.metadata.uid).then_some(record)
     }
 
+    /// The name of the SubmissionMode that gave the attempt its revision. It is empty for a default mode.
+    pub fn submission_mode(&self) -> &str {
+        seal_owner(&self.seal)
+    }
+
+    /// The attempt's deadlines and clean-up: those of the job's spec, as its policies have admitted them.
+    pub fn lifecycle(&self, spec: &RayJobSpec) -> Lifecycle {
+        let present = Lifecycle::of(spec);
+        self.admitted.as_ref().map_or(present, |admitted| admitted.lifecycle(present))
+    }
+
     /// Whether this describes the attempt that the job's status does.
     pub fn is_current(&self, job: &RayJob) -> bool {
         // An id that the user supplies arrives after the record was written.
         self.cluster == job.status.ray_cluster_name && (self.job_id.is_empty() || self.job_id == job.status.job_id)
     }
+}
+
+/// The name of the SubmissionMode in a seal. It is empty for a default mode.
+pub fn seal_owner(seal: &str) -> &str {
+    seal.split(':').next().unwrap_or_default()
+}
+
+/// The mode of the job's attempt, or of its next one.
+pub fn mode_of(job: &RayJob) -> String {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        #[serde(default = "super::spec::default_mode")]
+        submission_mode: String,
+    }
+    let is_between_attempts = matches!(job.status.phase, Phase::New | Phase::Suspended | Phase::ValidationFailed);
+    let recorded = AttemptRecord::stored(job).filter(|it| it.number > 0 && it.is_current(job) && !is_between_attempts);
+    let chosen = || job.spec.parse("spec").map(|spec: Spec| spec.submission_mode).unwrap_or_default();
+    recorded.map_or_else(chosen, |record| record.mode)
 }

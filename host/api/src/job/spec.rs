@@ -11,12 +11,13 @@ use super::JobStatus;
 use crate::cluster::RayClusterSpec;
 use crate::object::StringMap;
 use crate::validate::Violation;
-use crate::{is_default, keys, yaml};
+use crate::{keys, yaml};
+
+/// Room for 25,000 variables, which is more than a process can be started with.
+const MAX_RUNTIME_ENV_NODES: usize = 50_000;
 
 /// A Ray job, and the cluster to run it on.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct RayJobSpec {
     /// The command that Ray runs, with `sh -c`. It reaches Ray unchanged.
     pub entrypoint: String,
@@ -69,21 +70,17 @@ pub struct RayJobSpec {
 }
 
 /// The CRD's default for `submissionMode`.
-fn default_mode() -> String {
+pub(super) fn default_mode() -> String {
     "K8sJobMode".to_owned()
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct SubmitterConfig {
     /// How many times a failed submitter Pod is replaced. The default is 2.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub backoff_limit: Option<i32>,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct DeletionStrategy {
     /// What to delete when Ray says SUCCEEDED. It needs `onFailure` too.
     pub on_success: Option<DeletionChoice>,
@@ -94,10 +91,9 @@ pub struct DeletionStrategy {
     pub deletion_rules: Vec<DeletionRule>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[apply(crate::schema!)]
 pub struct DeletionChoice {
     /// What to delete.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Option<DeletionPolicy>,
 }
 
@@ -122,11 +118,11 @@ pub enum DeletionPolicy {
 #[serde(rename_all = "camelCase")]
 pub struct DeletionCondition {
     /// Applies when Ray's job ended this way.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("enum" = ["SUCCEEDED", "FAILED"]), with = "Option<String>")]
     pub job_status: Option<JobStatus>,
     /// Applies when the RayJob ended this way, whatever Ray says.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("enum" = ["Failed"]), with = "Option<String>")]
     pub job_deployment_status: Option<super::Phase>,
     /// How long after the job's end.
@@ -156,7 +152,8 @@ impl RayJobSpec {
 
     fn runtime_env(&self) -> Result<Map<String, Value>, Violation> {
         let invalid = |cause: String| Violation::new("spec.runtimeEnvYAML", cause);
-        let mut documents = yaml::documents(&self.runtime_env_yaml).map_err(|error| invalid(error.to_string()))?;
+        let documents = yaml::documents_within(&self.runtime_env_yaml, MAX_RUNTIME_ENV_NODES);
+        let mut documents = documents.map_err(|error| invalid(error.to_string()))?;
         let runtime_env = match documents.pop() {
             None => Map::new(),
             Some(Value::Object(mapping)) if documents.is_empty() => mapping,
@@ -173,9 +170,8 @@ impl RayJobSpec {
                         Value::Null => "empty",
                         _ => "a list or a mapping",
                     };
-                    return Err(invalid(format!(
-                        "env_vars.{name} is {found}, and Ray takes only strings: put it in quotes"
-                    )));
+                    let remedy = "and Ray takes only strings: put it in quotes";
+                    return Err(invalid(format!("env_vars.{name} is {found}, {remedy}")));
                 }
             }
             Some(_) => return Err(invalid("env_vars must be a mapping of names to strings".into())),

@@ -1,19 +1,14 @@
 //! A RayJob's status. Other tools switch on the phases and reasons, so none may be added.
 
-use std::fmt;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+use strum_macros::Display;
 
 use crate::cluster::RayClusterStatus;
 use crate::condition::Conditions;
-use crate::is_default;
 
 /// Where a job stands.
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct RayJobStatus {
     /// The phase: Initializing, Waiting, Running, Complete, Failed, Retrying, Suspending, Suspended or ValidationFailed.
     #[serde(rename = "jobDeploymentStatus")]
@@ -54,13 +49,11 @@ pub struct RayJobStatus {
     pub succeeded: i32,
     /// The generation of the spec that this describes.
     pub observed_generation: i64,
-    /// Complete, Failed, Suspended and ModeHealthy.
+    /// Complete, Failed, Suspended, ModeHealthy and RayReachable.
     pub conditions: Conditions,
 }
 
-#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[apply(crate::schema!)]
 pub struct RayJobInfo {
     /// When Ray received the job.
     pub start_time: Option<Time>,
@@ -68,10 +61,11 @@ pub struct RayJobInfo {
     pub end_time: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 pub enum Phase {
     #[default]
     #[serde(rename = "")]
+    #[strum(to_string = "")]
     New,
     Initializing,
     Waiting,
@@ -95,14 +89,9 @@ impl Phase {
     }
 }
 
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum JobStatus {
     Pending,
     Running,
@@ -117,19 +106,13 @@ impl JobStatus {
     }
 }
 
-impl fmt::Display for JobStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Go clients write the empty string for "no status".
 fn known_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<JobStatus>, D::Error> {
     Ok(JobStatus::deserialize(serde_json::Value::deserialize(deserializer)?).ok())
 }
 
 /// The values of `status.reason`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum Reason {
     AppFailed,
     SubmissionFailed,
@@ -138,10 +121,4 @@ pub enum Reason {
     JobStatusCheckTimeoutExceeded,
     JobDeploymentStatusTransitionGracePeriodExceeded,
     ValidationFailed,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }

@@ -20,14 +20,15 @@ pub fn cluster(metadata: &Meta, spec: &RayClusterSpec) -> Vec<Violation> {
     let mut found = Vec::new();
     Rules::new("metadata", &mut found).check_name(&metadata.name, MAX_NAME);
     let mut rules = Rules::new("spec", &mut found);
-    check_spec(&mut rules, metadata, spec);
+    check_spec(&mut rules, &metadata.name, metadata, spec);
     let upgrades = spec.upgrade_strategy.as_ref().is_some_and(|strategy| strategy.r#type.is_some());
     let has_parent = matches!(metadata.label(keys::ORIGIN_KIND), Some("RayJob" | "RayService"));
     rules.refuse_if(upgrades && has_parent, "upgradeStrategy", "cannot be used in a RayJob's or RayService's cluster");
     found
 }
 
-pub(super) fn check_spec(rules: &mut Rules, metadata: &Meta, spec: &RayClusterSpec) {
+/// `name` is the cluster's, or one as long.
+pub(super) fn check_spec(rules: &mut Rules, name: &str, metadata: &Meta, spec: &RayClusterSpec) {
     rules.refuse_if(spec.network_policy.is_some(), "networkPolicy", UNSUPPORTED);
     rules.refuse_if(spec.tls_options.is_some(), "tlsOptions", UNSUPPORTED);
     rules.refuse_if(spec.history_server_options.is_some(), "historyServerOptions", UNSUPPORTED);
@@ -44,6 +45,7 @@ pub(super) fn check_spec(rules: &mut Rules, metadata: &Meta, spec: &RayClusterSp
         check_node(&mut rules, spec, &group.template, &group.ray_start_params);
         check_node_extras(&mut rules, &group.ray_start_params, &group.resources, &group.labels);
         check_group(&mut rules, spec, group);
+        check_pod_names(&mut rules, name, group);
     }
     let workers = spec.desired_workers();
     let too_many = format_args!("asks for {workers} worker Pods, and one cluster may have {MAX_WORKERS}");
@@ -71,28 +73,20 @@ fn check_node(rules: &mut Rules, spec: &RayClusterSpec, template: &PodTemplateSp
         }
     }
     let restarts = template.spec.as_ref().and_then(|pod| pod.restart_policy.as_deref());
-    rules.refuse_if(
-        spec.is_autoscaling()
-            && spec.autoscaler_version() == Some(AutoscalerVersion::V2)
-            && !matches!(restarts, None | Some("" | "Never")),
-        "template.spec.restartPolicy",
-        "must be Never, or unset, with autoscaler v2",
-    );
+    let has_v2 = spec.is_autoscaling() && spec.autoscaler_version() == Some(AutoscalerVersion::V2);
+    let restarts = has_v2 && !matches!(restarts, None | Some("" | "Never"));
+    rules.refuse_if(restarts, "template.spec.restartPolicy", "must be Never, or unset, with autoscaler v2");
     rules.refuse_if(params.contains_key("labels"), "rayStartParams.labels", "belongs in the group's own labels field");
 }
 
 fn check_node_extras(rules: &mut Rules, params: &StringMap, resources: &StringMap, labels: &StringMap) {
     for param in ["num-cpus", "num-gpus", "memory", "resources"] {
         let twice = !resources.is_empty() && params.get(param).is_some_and(|value| !value.is_empty());
-        rules.refuse_if(
-            twice,
-            format_args!("rayStartParams.{param}"),
-            "cannot be used with the group's resources field",
-        );
+        let field = format_args!("rayStartParams.{param}");
+        rules.refuse_if(twice, field, "cannot be used with the group's resources field");
     }
     for (key, value) in labels {
-        let valid = text::is_label_key(key) && text::is_label_value(value);
-        rules.refuse_if(!valid, format_args!("labels.{key}"), "is not a valid Kubernetes label");
+        rules.refuse_if(!text::is_label(key, value), format_args!("labels.{key}"), "is not a valid Kubernetes label");
     }
 }
 
@@ -109,11 +103,18 @@ fn check_group(rules: &mut Rules, spec: &RayClusterSpec, group: &WorkerGroupSpec
         rules.refuse_if(seconds < 0, "idleTimeoutSeconds", "must not be negative");
         rules.refuse_if(!v2, "idleTimeoutSeconds", "needs autoscaler v2");
     }
-    let has_priorities = v2 && spec.is_at_least((2, 56));
+    let is_unsupported = group.priority != 0 && !(v2 && spec.is_at_least((2, 56)));
+    rules.refuse_if(is_unsupported, "priority", "needs autoscaler v2 and rayVersion 2.56 or later");
+}
+
+/// A group that has no Pods harms nothing, whatever its name.
+fn check_pod_names(rules: &mut Rules, cluster: &str, group: &WorkerGroupSpec) {
+    let pod = text::pod_prefix(&format!("{cluster}-{}", group.group_name), "worker") + "x";
+    let is_at_fault = text::is_dns_subdomain(cluster) && text::is_label_value(&group.group_name);
     rules.refuse_if(
-        group.priority != 0 && !has_priorities,
-        "priority",
-        "needs autoscaler v2 and rayVersion 2.56 or later",
+        is_at_fault && group.desired_replicas() > 0 && !text::is_dns_subdomain(&pod),
+        "groupName",
+        "becomes part of its Pods' names, so it may have only letters, digits, dashes, and dots between letters or digits",
     );
 }
 

@@ -6,7 +6,7 @@ use crate::object::Meta;
 use crate::{cluster, keys, text};
 
 /// Leaves room for the cluster's suffix and then `-serve-svc`, within a Service name's 63.
-const MAX_NAME: usize = 47;
+pub(super) const MAX_NAME: usize = 47;
 /// Ray makes file names of the id.
 const MAX_JOB_ID: usize = 200;
 
@@ -68,15 +68,21 @@ fn check_cluster(rules: &mut Rules, metadata: &Meta, spec: &RayJobSpec) {
         rules.refuse_if(!named, "clusterSelector", format_args!("needs a cluster's name under {}", keys::CLUSTER));
         rules.refuse_if(spec.suspend, "suspend", "cannot be used with clusterSelector");
     }
-    if let Some(cluster) = &spec.ray_cluster_spec {
-        let mut rules = rules.below("rayClusterSpec");
-        super::cluster::check_spec(&mut rules, metadata, cluster);
-        let uses_k8s_tokens =
-            cluster.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true));
-        rules.refuse_if(uses_k8s_tokens, "authOptions.enableK8sTokenAuth", "cannot be used in a RayJob");
-        let upgrades = cluster.upgrade_strategy.as_ref().is_some_and(|strategy| strategy.r#type.is_some());
-        rules.refuse_if(upgrades, "upgradeStrategy", "cannot be used in a RayJob, whose cluster is never updated");
-    }
+    spec.ray_cluster_spec.iter().for_each(|cluster| check_own_cluster(rules, metadata, cluster, "RayJob"));
+}
+
+/// The `rayClusterSpec` of a resource of that kind.
+pub(super) fn check_own_cluster(rules: &mut Rules, owner: &Meta, cluster: &cluster::RayClusterSpec, kind: &str) {
+    let mut rules = rules.below("rayClusterSpec");
+    super::cluster::check_spec(&mut rules, &format!("{}-xxxxx", owner.name), owner, cluster);
+    let uses_k8s_tokens = cluster.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true));
+    rules.refuse_if(uses_k8s_tokens, "authOptions.enableK8sTokenAuth", format_args!("cannot be used in a {kind}"));
+    let upgrades = cluster.upgrade_strategy.as_ref().is_some_and(|strategy| strategy.r#type.is_some());
+    rules.refuse_if(
+        upgrades,
+        "upgradeStrategy",
+        format_args!("cannot be used in a {kind}, whose cluster is never updated"),
+    );
 }
 
 fn check_deletion(rules: &mut Rules, spec: &RayJobSpec, strategy: &DeletionStrategy) {

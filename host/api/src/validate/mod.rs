@@ -1,12 +1,14 @@
-//! The rules that a RayJob and a RayCluster must meet before anything is created for them.
+//! The rules that a RayJob, a RayCluster and a RayClusterPool must meet before anything is created for them.
 
 mod cluster;
 mod job;
+mod pool;
 
 use std::fmt;
 
 pub use cluster::{MAX_WORKERS, cluster};
 pub use job::{job, job_id};
+pub use pool::pool;
 use serde::{Deserialize, Serialize};
 
 /// One broken rule.
@@ -62,10 +64,7 @@ impl<'a> Rules<'a> {
 
     fn check_name(&mut self, name: &str, max: usize) {
         self.refuse_if(name.len() > max, "name", format_args!("has {} characters, and may have {max}", name.len()));
-        self.refuse_if(
-            name.len() <= max && !crate::text::is_dns_1035_label(name),
-            "name",
-            "must be lower-case letters, digits and dashes, begin with a letter, and not end with a dash",
-        );
+        let form = "must be lower-case letters, digits and dashes, begin with a letter, and not end with a dash";
+        self.refuse_if(name.len() <= max && !crate::text::is_dns_1035_label(name), "name", form);
     }
 }

@@ -1,0 +1,106 @@
+//! The RayClusterPool resource, and what is kept of a job's dealings with one.
+//!
+//! The doc comments of the spec's and the status's fields are the CRD's descriptions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::RayClusterSpec;
+use crate::condition::Conditions;
+use crate::keys;
+use crate::object::{Meta, Resource};
+use crate::policy::PolicyRefusal;
+
+pub type RayClusterPool = Resource<RayClusterPoolStatus>;
+
+/// Ray clusters that are started ahead of time. A RayJob that asks for such a cluster takes one, and keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RayClusterPoolSpec {
+    /// How many unused clusters to keep, up to 1,000.
+    #[serde(default = "one")]
+    #[schemars(range(min = 0))]
+    pub replicas: i32,
+    /// An unused cluster is replaced at this age, which is at least 600.
+    #[serde(default = "one_day")]
+    pub max_age_seconds: i32,
+    /// Each cluster, as in a RayJob.
+    pub ray_cluster_spec: RayClusterSpec,
+}
+
+fn one() -> i32 {
+    1
+}
+
+fn one_day() -> i32 {
+    86_400
+}
+
+/// How many clusters a pool has, and what keeps it from having more.
+#[apply(crate::schema!)]
+pub struct RayClusterPoolStatus {
+    /// Its unused clusters, those that are starting included.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    pub replicas: i32,
+    /// Those that a job can take.
+    #[serde_with(skip_apply)]
+    #[serde(default)]
+    pub ready_replicas: i32,
+    /// Selects those clusters, and their Pods.
+    pub selector: String,
+    /// `Ready`: the spec is accepted, and every cluster that it asks for can be taken.
+    pub conditions: Conditions,
+    /// The generation of the spec that this describes.
+    pub observed_generation: i64,
+    /// The policies that have refused it.
+    pub policy_refusal: PolicyRefusal,
+}
+
+/// On a cluster that a job has taken. This is stored data: add only optional fields.
+#[apply(crate::sparse!)]
+pub struct Taken {
+    pub pool: String,
+    /// A hash of the job and of its mode's revision, as they were then.
+    pub hash: String,
+    /// The worker groups whose Pods are as the job would have made them.
+    pub kept_groups: Vec<String>,
+    /// The keys of the labels that the pool's templates had.
+    pub pool_labels: Vec<String>,
+    /// The same for annotations.
+    pub pool_annotations: Vec<String>,
+}
+
+impl Taken {
+    pub fn of(cluster: &Meta) -> Option<Self> {
+        serde_json::from_str(cluster.annotation(keys::TAKEN)?).ok()
+    }
+}
+
+/// Why an attempt has no cluster from any of its namespace's pools. It is part of the attempt record.
+#[apply(crate::sparse!)]
+pub struct ColdStart {
+    /// A [`ColdCause`], or one that a later release has added.
+    pub cause: String,
+    /// The pool that came closest, if the cause lies in one.
+    pub pool: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum_macros::Display)]
+pub enum ColdCause {
+    OptedOut,
+    /// Kueue or a gang scheduler decides when its Pods may exist.
+    Queued,
+    FixedStorageNamespace,
+    /// Its mode changes the head, or does not ask for the cluster at once.
+    Mode,
+    NoMatch,
+    NoneReady,
+}
+
+impl ColdCause {
+    pub fn because(self, message: impl Into<String>) -> ColdStart {
+        ColdStart { cause: self.to_string(), pool: String::new(), message: message.into() }
+    }
+}
