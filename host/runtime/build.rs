@@ -6,6 +6,9 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+#[path = "src/reproducible.rs"]
+mod reproducible;
+
 const TARGET: &str = "wasm32-unknown-unknown";
 
 fn main() -> Result<()> {
@@ -14,24 +17,23 @@ fn main() -> Result<()> {
     require_target()?;
 
     let guests = guest_folders(&workspace)?;
-    for path in guests.iter().chain([&workspace.join("guests/sdk")]) {
+    for path in guests.iter().chain(&["guests/sdk", "guests/policy-sdk"].map(|sdk| workspace.join(sdk))) {
         println!("cargo::rerun-if-changed={}", path.join("src").display());
     }
-    println!("cargo::rerun-if-changed={}", workspace.join("wit").display());
+    for path in ["wit", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(path).display());
+    }
 
     // A folder of its own, since the outer cargo holds the lock on the usual one; shared by every profile.
     let target_dir = out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("guests");
-    let packages: Vec<String> =
-        guests.iter().filter_map(|path| Some(format!("{}-mode", path.file_name()?.to_str()?))).collect();
+    let packages = guests.iter().map(|folder| package_name(folder)).collect::<Result<Vec<_>>>()?;
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .current_dir(&workspace)
         .args(["build", "--profile", "guest", "--target", TARGET, "--target-dir"])
         .arg(&target_dir);
     cargo.args(packages.iter().flat_map(|package| ["--package", package]));
-    for inherited in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
-        cargo.env_remove(inherited);
-    }
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", reproducible::rustflags()?.join("\x1f"));
     ensure!(cargo.status()?.success(), "the guests failed to build");
 
     let components = target_dir.join("components");
@@ -49,9 +51,19 @@ fn main() -> Result<()> {
 /// The examples and the tests' guest are not embedded, but building them here keeps them in step with the SDK.
 fn guest_folders(workspace: &Path) -> Result<Vec<PathBuf>> {
     let list = |folder| fs::read_dir(workspace.join(folder));
-    let entries = list("guests")?.chain(list("guests/examples")?).chain(list("tests/guests")?);
+    let entries =
+        list("guests")?.chain(list("guests/policies")?).chain(list("guests/examples")?).chain(list("tests/guests")?);
     let paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    Ok(paths.into_iter().filter(|path| path.join("Cargo.toml").exists() && !path.ends_with("sdk")).collect())
+    Ok(paths
+        .into_iter()
+        .filter(|path| path.join("Cargo.toml").exists() && !path.to_string_lossy().ends_with("sdk"))
+        .collect())
+}
+
+fn package_name(folder: &Path) -> Result<String> {
+    let manifest = fs::read_to_string(folder.join("Cargo.toml"))?;
+    let name = manifest.lines().find_map(|line| line.strip_prefix("name = "));
+    Ok(name.with_context(|| format!("{} names no package", folder.display()))?.trim_matches('"').to_owned())
 }
 
 fn require_target() -> Result<()> {

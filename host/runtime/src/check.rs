@@ -2,41 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use rayprism_api::guest::{
-    ClusterPlan, Descriptor, Event, Fault, Identity, JobIdSource, Phase, Plan, PlannedObject, Snapshot,
-};
-use rayprism_api::job::{RayJob, Reason};
-use rayprism_api::json::Json;
+use rayprism_api::guest::{ClusterPlan, Descriptor, Event, Fault, Identity, JobIdSource, Phase, Plan, Snapshot};
 use rayprism_api::text::{self, keep_end, keep_start};
-use rayprism_api::{cluster, keys};
+use rayprism_api::{Json, RayJob, Reason, Violation, cluster, keys};
+use serde_json::json;
 
-use crate::{Limits, Policy};
+use crate::{Limits, Permissions};
 
 const STATE_BYTES: usize = 1024;
+const HOSTS: &str = "is the host's to set";
 const EVENTS: usize = 16;
 /// The API server's limit on an event's note.
 const EVENT_MESSAGE_BYTES: usize = 1024;
 
-type Verdict = Result<(), String>;
+/// The error says what is wrong with the plan.
+type Verdict = Result<(), Violation>;
 
 pub(crate) fn too_large(limits: &Limits) -> Fault {
     Fault::OverLimit(format!("its answer is too large (limits.planSize is {})", limits.plan_bytes))
 }
 
-pub(crate) fn plan(mut plan: Plan, snapshot: &Snapshot, guest: &Descriptor, policy: &Policy) -> Result<Plan, Fault> {
+pub(crate) fn plan(mut plan: Plan, snapshot: &Snapshot, guest: &Descriptor, may: &Permissions) -> Result<Plan, Fault> {
     check_status(&plan, snapshot, guest)
-        .and_then(|()| check_objects(&plan, snapshot, guest, policy))
+        .and_then(|()| check_objects(&plan, snapshot, guest, may))
         .and_then(|()| check_cluster(&plan.cluster, snapshot))
         .and_then(|()| plan.submit.as_ref().map_or(Ok(()), |request| check_request(request, guest)))
         .and_then(|()| check_events(&plan.events))
-        .map_err(|cause| Fault::Refused(keep_start(&cause, EVENT_MESSAGE_BYTES)))?;
+        .map_err(|cause| Fault::Refused(keep_start(&cause.to_string(), EVENT_MESSAGE_BYTES)))?;
     plan.status.message = plan.status.message.map(|message| keep_end(&message, text::MESSAGE_BYTES));
     plan.events.iter_mut().for_each(|event| event.message = keep_start(&event.message, EVENT_MESSAGE_BYTES));
     Ok(plan)
 }
 
 fn refuse_if(broken: bool, cause: impl std::fmt::Display) -> Verdict {
-    if broken { Err(cause.to_string()) } else { Ok(()) }
+    if broken { Err(Violation::new("", cause)) } else { Ok(()) }
 }
 
 fn check_status(plan: &Plan, snapshot: &Snapshot, guest: &Descriptor) -> Verdict {
@@ -49,58 +48,52 @@ fn check_status(plan: &Plan, snapshot: &Snapshot, guest: &Descriptor) -> Verdict
     refuse_if(bytes > STATE_BYTES, format_args!("its state has {bytes} bytes, and may have {STATE_BYTES}"))
 }
 
-fn check_objects(plan: &Plan, snapshot: &Snapshot, guest: &Descriptor, policy: &Policy) -> Verdict {
-    let (count, most) = (plan.objects.len().max(plan.later_pods.len()), policy.limits.plan_objects);
+fn check_objects(plan: &Plan, snapshot: &Snapshot, guest: &Descriptor, may: &Permissions) -> Verdict {
+    let (count, most) = (plan.objects.len().max(plan.later_pods.len()), may.limits.plan_objects);
     refuse_if(count > most, format_args!("it has {count} objects, and limits.planObjects is {most}"))?;
     for template in &plan.later_pods {
-        template
-            .parse::<k8s_openapi::api::core::v1::PodTemplateSpec>("later-pods")
-            .map_err(|error| error.to_string())?;
+        template.parse::<k8s_openapi::api::core::v1::PodTemplateSpec>("later-pods")?;
     }
     if plan.objects.is_empty() {
         return Ok(());
     }
-    let job: RayJob = snapshot.job.parse("job").map_err(|error| error.to_string())?;
+    let job: RayJob = snapshot.job.parse("job")?;
     let mut seen = BTreeSet::new();
     for (index, planned) in plan.objects.iter().enumerate() {
         let identity: Identity = serde_json::from_str(planned.object.text())
-            .map_err(|error| format!("object {index} is not a Kubernetes object: {error}"))?;
+            .map_err(|error| Violation::new(format!("object {index} is not a Kubernetes object"), error))?;
         let target = identity.kind().named("", &identity.metadata.name);
-        check_object(planned, &identity, &job, guest, policy).map_err(|cause| format!("{target}: {cause}"))?;
+        check_object(&planned.object, &identity, &job, guest, may).map_err(|cause| Violation::new(&target, cause))?;
         refuse_if(!seen.insert(target.clone()), format_args!("{target} appears twice"))?;
     }
     Ok(())
 }
 
-fn check_object(planned: &PlannedObject, id: &Identity, job: &RayJob, guest: &Descriptor, policy: &Policy) -> Verdict {
+fn check_object(object: &Json, id: &Identity, job: &RayJob, guest: &Descriptor, may: &Permissions) -> Verdict {
     let (kind, metadata) = (id.kind(), &id.metadata);
-    refuse_if(!policy.allowed_kinds.contains(&kind), format_args!("{kind} is not among the mode's allowedKinds"))?;
+    refuse_if(!may.allowed_kinds.contains(&kind), format_args!("{kind} is not among the mode's allowedKinds"))?;
     refuse_if(!guest.kinds.contains(&kind), format_args!("{kind} is not among the kinds that `describe` names"))?;
     refuse_if(!text::is_dns_subdomain(&metadata.name), "metadata.name is not a valid name")?;
     let elsewhere = !metadata.namespace.is_empty() && metadata.namespace != job.metadata.namespace;
     refuse_if(elsewhere, format_args!("it is in the namespace {}, not the job's", metadata.namespace))?;
     let mut tags = metadata.labels.iter().chain(metadata.annotations.iter());
-    if let Some((key, _)) = tags.find(|(key, _)| key.starts_with(keys::HOST_PREFIX)) {
-        return Err(format!("{key} is the host's to set"));
-    }
-    let object = planned.object.value();
-    let fields = object["metadata"].as_object().ok_or("it is not an object, or nests too deeply")?;
-    match fields.keys().find(|field| !matches!(field.as_str(), "name" | "namespace" | "labels" | "annotations")) {
-        Some(field) => Err(format!("metadata.{field} is the host's to set")),
-        None => Ok(()),
-    }
+    tags.try_for_each(|(key, _)| refuse_if(key.starts_with(keys::HOST_PREFIX), format_args!("{key} {HOSTS}")))?;
+    let object = object.value();
+    refuse_if(!object["metadata"].is_object(), "it is not an object, or nests too deeply")?;
+    let mut fields = object["metadata"].as_object().into_iter().flat_map(|fields| fields.keys());
+    let is_open = |field: &str| matches!(field, "name" | "namespace" | "labels" | "annotations");
+    fields.try_for_each(|field| refuse_if(!is_open(field), format_args!("metadata.{field} {HOSTS}")))
 }
 
 fn check_cluster(plan: &ClusterPlan, snapshot: &Snapshot) -> Verdict {
     match (plan, &snapshot.cluster.desired) {
         (ClusterPlan::Hold, _) => Ok(()),
         (ClusterPlan::Create(patch), _) if patch.text() == "[]" => Ok(()),
-        (ClusterPlan::Create(patch), None) => refuse_if(
-            patch.value() != serde_json::json!([]),
-            "it patches a selected cluster, which is not the job's own",
-        ),
+        (ClusterPlan::Create(patch), None) => {
+            refuse_if(patch.value() != json!([]), "it patches a selected cluster, which is not the job's own")
+        }
         (ClusterPlan::Create(patch), Some(desired)) => {
-            cluster::patched(desired, patch).map(drop).map_err(|cause| format!("its cluster patch fails: {cause}"))
+            cluster::patched(desired, patch).map(drop).map_err(|cause| Violation::new("its cluster patch fails", cause))
         }
     }
 }

@@ -3,15 +3,19 @@
 //! The compiler can take hundreds of megabytes, and a hostile module can make it take far more, so the operator runs
 //! it in a child process that it can cap and kill.
 
+mod memory;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use rustix::process::{Resource, Rlimit};
+pub use memory::Memory;
+use rustix::process::{Resource, Rlimit, Signal};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -19,8 +23,6 @@ use crate::{Digest, LoadError};
 
 /// The argument with which a [`Compiler::Child`] program must call [`child_main`].
 pub const CHILD_ARGUMENT: &str = "compile-guest";
-/// A Python guest peaks at a third of a GiB.
-const CHILD_MEMORY: u64 = 2 << 30;
 const CACHED_MODULES: usize = 32;
 
 #[derive(Clone, Debug)]
@@ -93,10 +95,13 @@ fn run_child(program: &Path, bytes: &[u8], timeout: Duration) -> Result<fs::File
         Ok((command.stderr(Stdio::from(errors.try_clone()?)).spawn()?, code, errors))
     };
     let (mut child, code, mut errors) = start().map_err(LoadError::internal)?;
-    let deadline = Instant::now() + timeout;
+    let (deadline, memory) = (Instant::now() + timeout, Memory::of_this_process());
     let status = loop {
         match child.try_wait().map_err(LoadError::internal)? {
             Some(status) => break status,
+            None if memory::used_by(child.id()) > memory.per_compiler() => {
+                break child.kill().and_then(|()| child.wait()).map_err(LoadError::internal)?;
+            }
             None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
             None => {
                 child.kill().and_then(|()| child.wait()).map_err(LoadError::internal)?;
@@ -109,23 +114,26 @@ fn run_child(program: &Path, bytes: &[u8], timeout: Duration) -> Result<fs::File
     }
     let mut message = String::new();
     errors.rewind().and_then(|()| errors.take(2048).read_to_string(&mut message)).map_err(LoadError::internal)?;
-    Err(LoadError::Invalid(match status.code() {
-        Some(_) => message.trim().to_owned(),
-        None => format!("the compiler died ({status}); it may use {} MiB", CHILD_MEMORY >> 20),
-    }))
+    // Rust aborts when an allocation fails, wasmtime may return an error, and we or the kernel kill.
+    let is_out_of_memory = ["memory allocation of", "out of memory"].iter().any(|words| message.contains(words))
+        || status.signal() == Some(Signal::KILL.as_raw());
+    Err(match status.code() {
+        _ if is_out_of_memory => LoadError::Internal(memory.exhausted()),
+        Some(_) => LoadError::Invalid(message.trim().to_owned()),
+        None => LoadError::Invalid(format!("the compiler died ({status})")),
+    })
 }
 
 /// The child's side: a component on standard input, its machine code on standard output.
-pub fn child_main() -> Result<(), String> {
-    let compile = || -> wasmtime::Result<()> {
-        let cap = Some(CHILD_MEMORY);
-        rustix::process::setrlimit(Resource::Data, Rlimit { current: cap, maximum: cap })?;
-        // Where memory is short, the kernel should end this process and not the operator.
-        _ = fs::write("/proc/self/oom_score_adj", "1000");
-        let mut bytes = Vec::new();
-        io::stdin().read_to_end(&mut bytes)?;
-        let code = Engine::new(&crate::engine::config())?.precompile_component(&bytes)?;
-        Ok(io::stdout().write_all(&code)?)
-    };
-    compile().map_err(|error| format!("{error:#}"))
+pub fn child_main() -> wasmtime::Result<()> {
+    // This counts address space, of which the allocator reserves far more than it uses, so it cannot follow a small
+    // limit. The parent sees to that.
+    let cap = Some(memory::MAX_PER_COMPILER);
+    rustix::process::setrlimit(Resource::Data, Rlimit { current: cap, maximum: cap })?;
+    // Where memory is short, the kernel should end this process and not the operator.
+    _ = fs::write("/proc/self/oom_score_adj", "1000");
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    let code = Engine::new(&crate::engine::config())?.precompile_component(&bytes)?;
+    Ok(io::stdout().write_all(&code)?)
 }

@@ -1,27 +1,18 @@
 //! The wasmtime engine that all guests share.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use wasmtime::component::Linker;
-use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
-use crate::sandbox::Sandbox;
-use crate::{LoadError, wit_1_0};
+use crate::sandbox::{self, CORE_INSTANCES, MEMORIES, Sandbox, TABLE_ELEMENTS, TABLES, TICK};
+use crate::{Call, Limits, LoadError, policy_wit_1_0, wit_1_0};
 
-/// Further calls wait their turn, since the instance pool has room for no more.
+/// Further calls wait, since the instance pool has room for no more.
 const MAX_CONCURRENT_CALLS: u32 = 16;
 /// More than a built-in guest writes in a call.
 const RESIDENT_BYTES: usize = 256 << 10;
-/// The precision of a call's time limit.
-pub(crate) const TICK: Duration = Duration::from_millis(100);
-
-// What one call may instantiate. A Python guest, the largest that we know, needs about half of each.
-pub(crate) const CORE_INSTANCES: u32 = 64;
-pub(crate) const MEMORIES: u32 = 2;
-pub(crate) const TABLES: u32 = 8;
-pub(crate) const TABLE_ELEMENTS: usize = 50_000;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -41,7 +32,7 @@ impl Runtime {
         // The pool halves the cost of a call, but reserves more address space than some sandboxes allow.
         let engine = Engine::new(&pooled).or_else(|_| Engine::new(&config())).map_err(LoadError::internal)?;
         let mut linker = Linker::new(&engine);
-        wit_1_0::link(&mut linker).map_err(LoadError::internal)?;
+        wit_1_0::link(&mut linker).and_then(|()| policy_wit_1_0::link(&mut linker)).map_err(LoadError::internal)?;
 
         // A plain thread, so that no busy executor can delay a deadline. It ends with the engine.
         let ticking = engine.weak();
@@ -56,8 +47,18 @@ impl Runtime {
         Ok(Self(Arc::new(Shared { engine, linker, calls: Mutex::new(0), call_ended: Condvar::new() })))
     }
 
+    /// Runs `call` in a fresh store, under `limits`.
+    pub(crate) fn call<T>(
+        &self,
+        limits: &Limits,
+        call: impl FnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
+    ) -> Call<T> {
+        let _slot = self.slot();
+        sandbox::run(&self.0.engine, limits, call)
+    }
+
     /// Blocks until the pool has room for one more call.
-    pub(crate) fn slot(&self) -> Slot<'_> {
+    fn slot(&self) -> Slot<'_> {
         let mut calls = self.0.calls.lock();
         self.0.call_ended.wait_while(&mut calls, |calls| *calls >= MAX_CONCURRENT_CALLS);
         *calls += 1;
@@ -65,7 +66,7 @@ impl Runtime {
     }
 }
 
-pub(crate) struct Slot<'a>(&'a Shared);
+struct Slot<'a>(&'a Shared);
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {

@@ -1,9 +1,12 @@
 //! A component that has been compiled, and found to be a submission mode.
 
-use rayprism_api::guest::{Descriptor, Fault};
-use rayprism_api::text;
+use rayprism_api::guest::Descriptor;
+use rayprism_api::text::keep_start;
+use wasmtime::component::Component;
+use wasmtime::component::types::ComponentItem;
 
-use crate::{Compiler, Digest, Limits, Runtime, sandbox, wit_1_0};
+use crate::descriptor::{check_identity, refused};
+use crate::{Compiler, Digest, Limits, LoadError, Role, Runtime, wit_1_0};
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
@@ -15,40 +18,26 @@ pub struct Module {
     pub descriptor: Descriptor,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("the module is larger than limits.moduleSize ({0} bytes)")]
-    TooLarge(usize),
-    #[error("the file is not WebAssembly")]
-    NotWasm,
-    #[error("this is a core module, not a component; build it with `rayprism mode build`")]
-    CoreModule,
-    #[error("the component is invalid: {0}")]
-    Invalid(String),
-    #[error("the component took longer to compile than limits.compileSeconds ({0})")]
-    TooSlow(u64),
-    #[error(
-        "the component imports {0}, but a mode gets no clock, files or network; build it for \
-         wasm32-unknown-unknown, or with componentize-py's --stub-wasi"
-    )]
-    Import(String),
-    #[error("the component does not implement the world rayprism:mode/mode@1.0.0: {0}")]
-    WrongWorld(String),
-    #[error("describe failed: {0}")]
-    Describe(Fault),
-    #[error("cannot run the compiler: {0}")]
-    Internal(String),
-}
-
-impl LoadError {
-    pub(crate) fn internal(error: impl std::fmt::Display) -> Self {
-        Self::Internal(format!("{error:#}"))
-    }
-}
-
 impl Runtime {
     /// Blocks for as long as the compiler takes.
     pub fn load(&self, bytes: &[u8], limits: &Limits, compiler: &Compiler) -> Result<Module, LoadError> {
+        let exports = wit_1_0::Exports::of(&self.compile(Role::Mode, bytes, limits, compiler)?, &self.0.linker)?;
+        let descriptor = self.call(limits, |store| exports.describe(store)).result.map_err(LoadError::Describe)?;
+        check_identity(&descriptor.name, &descriptor.version)?;
+        if descriptor.kinds.len() > 64 || descriptor.kinds.iter().any(|kind| kind.to_string().len() > 320) {
+            return Err(refused("it names too many kinds, or one that is too long"));
+        }
+        Ok(Module { runtime: self.clone(), exports, digest: Digest::of(bytes), size: bytes.len(), descriptor })
+    }
+
+    /// The component, if it imports only what its role offers.
+    pub(crate) fn compile(
+        &self,
+        role: Role,
+        bytes: &[u8],
+        limits: &Limits,
+        compiler: &Compiler,
+    ) -> Result<Component, LoadError> {
         if bytes.len() > limits.module_bytes {
             return Err(LoadError::TooLarge(limits.module_bytes));
         } else if bytes.starts_with(CORE_MODULE_HEADER) {
@@ -57,23 +46,19 @@ impl Runtime {
             return Err(LoadError::NotWasm);
         }
         let component = compiler.compile(&self.0.engine, bytes, limits.compile_timeout)?;
-        let exports = wit_1_0::Exports::of(&component, &self.0.linker)?;
-        let descriptor =
-            sandbox::run(self, limits, |store| exports.describe(store)).result.map_err(LoadError::Describe)?;
-        check_descriptor(&descriptor).map_err(|cause| LoadError::Describe(Fault::Refused(cause.to_owned())))?;
-        Ok(Module { runtime: self.clone(), exports, digest: Digest::of(bytes), size: bytes.len(), descriptor })
-    }
-}
-
-fn check_descriptor(descriptor: &Descriptor) -> Result<(), &'static str> {
-    if descriptor.name.is_empty() || !text::is_label_value(&descriptor.name) {
-        Err("the mode's name must be 1 to 63 letters, digits, dashes, dots and underscores")
-    } else if descriptor.version.len() > 64 || descriptor.version.contains(char::is_control) {
-        Err("the version must be one line of at most 64 bytes")
-    } else if descriptor.kinds.len() > 64 || descriptor.kinds.iter().any(|kind| kind.to_string().len() > 320) {
-        Err("it names too many kinds, or one that is too long")
-    } else {
-        Ok(())
+        let (signature, offered) =
+            (component.component_type(), ["log", "types"].map(|it| format!("rayprism:{role}/{it}@1.0.0")));
+        let is_foreign = |name: &str, item: &ComponentItem| {
+            !offered.iter().any(|it| it == name) && !matches!(item, ComponentItem::Type(_))
+        };
+        let foreign = signature.imports(&self.0.engine).find(|(name, item)| is_foreign(name, &item.ty));
+        match foreign.map(|(name, _)| keep_start(name, 200)) {
+            Some(name) if name.starts_with("rayprism:") => {
+                Err(LoadError::WrongWorld(role, format!("it was built for {name}")))
+            }
+            Some(name) => Err(LoadError::Import(name)),
+            None => Ok(component),
+        }
     }
 }
 

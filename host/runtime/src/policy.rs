@@ -1,81 +1,81 @@
-//! What a mode's guests may do.
+//! A component that is a policy, and that with its config.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use jiff::SignedDuration;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use rayprism_api::mode::{LimitsSpec, SubmissionModeSpec};
-use rayprism_api::object::Kind;
-use rayprism_api::quantity::Amount;
+use rayprism_api::guest::Fault;
+use rayprism_api::policy::{PolicyDescriptor, PolicyGuest, Subject};
+use rayprism_api::{Json, Violation};
+use serde_json::json;
+use wasmtime::Store;
 
-const MIB: usize = 1 << 20;
+use crate::descriptor::check_identity;
+use crate::policy_wit_1_0::Exports;
+use crate::sandbox::{Observer, Sandbox};
+use crate::{Compiler, Digest, Limits, LoadError, Revision, Role, Runtime};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Policy {
+pub struct PolicyModule {
+    runtime: Runtime,
+    exports: Exports,
+    pub digest: Digest,
+    pub size: usize,
+    pub descriptor: PolicyDescriptor,
+}
+
+impl Runtime {
+    /// Blocks for as long as the compiler takes.
+    pub fn load_policy(&self, bytes: &[u8], limits: &Limits, compiler: &Compiler) -> Result<PolicyModule, LoadError> {
+        let exports = Exports::of(&self.compile(Role::Policy, bytes, limits, compiler)?, &self.0.linker)?;
+        let descriptor = self.call(limits, |store| exports.describe(store)).result.map_err(LoadError::Describe)?;
+        check_identity(&descriptor.name, &descriptor.version)?;
+        Ok(PolicyModule { runtime: self.clone(), exports, digest: Digest::of(bytes), size: bytes.len(), descriptor })
+    }
+}
+
+#[derive(Clone)]
+pub struct PolicyRevision {
+    pub name: String,
+    pub config: Json,
+    pub module: Arc<PolicyModule>,
     pub limits: Limits,
-    pub allowed_kinds: Vec<Kind>,
-    pub grace_period: SignedDuration,
+    pub observer: Option<Arc<Observer>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limits {
-    pub memory_bytes: usize,
-    /// Fuel stops a guest at a repeatable point, so tests agree with production.
-    pub fuel: u64,
-    /// A backstop, for work that burns little fuel, such as copying memory.
-    pub timeout: Duration,
-    pub plan_bytes: usize,
-    pub plan_objects: usize,
-    pub module_bytes: usize,
-    pub compile_timeout: Duration,
-}
+impl PolicyRevision {
+    /// Its name depends on the RayPolicy's too, so that a saved revision is of one policy.
+    pub fn new(policy: &str, module: Arc<PolicyModule>, config: &Json, limits: Limits) -> Self {
+        let name = Revision::name_for(&module.digest, &Json::of(&json!([policy, config])));
+        Self { name, config: config.clone(), module, limits, observer: None }
+    }
 
-impl Default for Policy {
-    fn default() -> Self {
-        let allowed_kinds = vec![Kind::JOB, Kind::CONFIG_MAP, Kind::SERVICE];
-        Self { limits: Limits::default(), allowed_kinds, grace_period: SignedDuration::ZERO }
+    /// What the guest says of its config, or else what is wrong with the patch that the config leads to.
+    pub fn config_violations(&self) -> Result<Vec<Violation>, Fault> {
+        let violations = self.call(|exports, store| exports.check_config(store, &self.config))?;
+        Ok(if violations.is_empty() { Vec::from_iter(rayprism_core::policy::try_out(self)) } else { violations })
+    }
+
+    fn call<T>(&self, call: impl FnOnce(&Exports, &mut Store<Sandbox>) -> wasmtime::Result<T>) -> Result<T, Fault> {
+        let PolicyModule { runtime, exports, .. } = &*self.module;
+        runtime.call(&self.limits, |store| call(exports, store)).observed(&self.name, self.observer.as_deref())
     }
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            memory_bytes: 64 * MIB,
-            fuel: 1_000_000_000,
-            timeout: Duration::from_secs(2),
-            plan_bytes: 4 * MIB,
-            plan_objects: 64,
-            module_bytes: 64 * MIB,
-            compile_timeout: Duration::from_secs(120),
-        }
+impl PolicyGuest for PolicyRevision {
+    fn revision(&self) -> &str {
+        &self.name
     }
-}
 
-impl From<&SubmissionModeSpec> for Policy {
-    fn from(spec: &SubmissionModeSpec) -> Self {
-        Self {
-            limits: Limits::from(&spec.limits),
-            allowed_kinds: spec.allowed_kinds.clone().unwrap_or_else(|| Self::default().allowed_kinds),
-            grace_period: SignedDuration::from_secs(spec.grace_period_seconds.into()),
-        }
+    fn descriptor(&self) -> &PolicyDescriptor {
+        &self.module.descriptor
     }
-}
 
-impl From<&LimitsSpec> for Limits {
-    fn from(spec: &LimitsSpec) -> Self {
-        let default = Self::default();
-        let bytes = |size: &Option<Quantity>, default| {
-            size.as_ref().map_or(default, |size| usize::try_from(Amount::of(size).ceil()).unwrap_or(0))
-        };
-        let count = |number: i32| u64::from(number.unsigned_abs());
-        Self {
-            memory_bytes: bytes(&spec.memory, default.memory_bytes),
-            fuel: spec.fuel.map_or(default.fuel, i64::unsigned_abs),
-            timeout: spec.timeout_milliseconds.map(count).map_or(default.timeout, Duration::from_millis),
-            plan_bytes: bytes(&spec.plan_size, default.plan_bytes),
-            plan_objects: spec.plan_objects.map_or(default.plan_objects, |objects| objects.unsigned_abs() as usize),
-            module_bytes: bytes(&spec.module_size, default.module_bytes),
-            compile_timeout: spec.compile_seconds.map(count).map_or(default.compile_timeout, Duration::from_secs),
-        }
+    fn mutate(&self, subject: &Subject) -> Result<Json, Fault> {
+        self.call(|exports, store| exports.mutate(store, subject, &self.config, &self.limits))
+    }
+
+    fn validate(&self, subject: &Subject) -> Result<Vec<Violation>, Fault> {
+        let mut violations = self.call(|exports, store| exports.validate(store, subject, &self.config))?;
+        // No limit may turn a refusal into a pass.
+        violations.truncate(self.limits.plan_objects.max(1));
+        Ok(violations)
     }
 }

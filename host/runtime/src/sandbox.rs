@@ -3,11 +3,19 @@
 use std::time::{Duration, Instant};
 
 use rayprism_api::guest::Fault;
-use rayprism_api::text::keep_start;
-use wasmtime::{ResourceLimiter, Store, Trap};
+use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
+use wasmtime::{Engine, ResourceLimiter, Store, Trap};
 
-use crate::engine::{CORE_INSTANCES, MEMORIES, TABLE_ELEMENTS, TABLES, TICK};
-use crate::{Limits, Runtime};
+use crate::Limits;
+
+/// The precision of a call's time limit.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+
+// What one call may instantiate. A Python guest, the largest that we know, needs about half of each.
+pub(crate) const CORE_INSTANCES: u32 = 64;
+pub(crate) const MEMORIES: u32 = 2;
+pub(crate) const TABLES: u32 = 8;
+pub(crate) const TABLE_ELEMENTS: usize = 50_000;
 
 const LOG_LINES: usize = 32;
 const LOG_LINE_BYTES: usize = 2048;
@@ -19,6 +27,16 @@ const LOG_FLOOD: usize = 1000;
 pub struct Call<T> {
     pub result: Result<T, Fault>,
     pub usage: Usage,
+}
+
+/// Told of each call to a revision, by its name, and of the fault if there is one.
+pub type Observer = dyn Fn(&str, Option<&Fault>, &Usage) + Send + Sync;
+
+impl<T> Call<T> {
+    pub(crate) fn observed(self, revision: &str, observer: Option<&Observer>) -> Result<T, Fault> {
+        observer.inspect(|tell| tell(revision, self.result.as_ref().err(), &self.usage));
+        self.result
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -54,17 +72,15 @@ impl Sandbox {
     }
 }
 
-/// Runs `call` in a fresh store, under `limits`.
 pub(crate) fn run<T>(
-    runtime: &Runtime,
+    engine: &Engine,
     limits: &Limits,
     call: impl FnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
 ) -> Call<T> {
-    let _slot = runtime.slot();
     let started = Instant::now();
     let sandbox =
         Sandbox { memory_limit: limits.memory_bytes, usage: Usage::default(), lines_logged: 0, last_error: None };
-    let mut store = Store::new(&runtime.0.engine, sandbox);
+    let mut store = Store::new(engine, sandbox);
     store.limiter(|sandbox| sandbox);
     // The next tick may be due at once, hence one more.
     store.set_epoch_deadline(limits.timeout.div_duration_f64(TICK).ceil() as u64 + 1);
@@ -74,10 +90,13 @@ pub(crate) fn run<T>(
     let result = store.set_fuel(limits.fuel).and_then(|()| call(&mut store));
     let fuel = limits.fuel - store.get_fuel().unwrap_or(0);
     let Sandbox { usage, last_error, .. } = store.into_data();
-    Call {
-        result: result.map_err(|error| explain(&error, limits, last_error)),
-        usage: Usage { fuel, elapsed: started.elapsed(), ..usage },
-    }
+    let usage = Usage { fuel, elapsed: started.elapsed(), ..usage };
+    Call { result: result.map_err(|error| explain(&error, limits, last_error)), usage }
+}
+
+/// For an error that a guest has returned.
+pub(crate) fn reported(message: String) -> Fault {
+    Fault::Reported(keep_end(&message, MESSAGE_BYTES / 2))
 }
 
 fn explain(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>) -> Fault {
@@ -103,9 +122,8 @@ impl ResourceLimiter for Sandbox {
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
         let total = self.usage.peak_memory_bytes.saturating_add(desired.saturating_sub(current));
         if total > self.memory_limit {
-            return Err(
-                Fault::OverLimit(format!("it ran out of memory (limits.memory is {})", self.memory_limit)).into()
-            );
+            let limit = self.memory_limit;
+            return Err(Fault::OverLimit(format!("it ran out of memory (limits.memory is {limit})")).into());
         }
         self.usage.peak_memory_bytes = total;
         Ok(true)

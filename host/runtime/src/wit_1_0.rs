@@ -2,24 +2,27 @@
 
 use jiff::Timestamp;
 use rayprism_api::guest::{self as api, Fault};
-use rayprism_api::job::JobStatus;
-use rayprism_api::json::Json;
-use rayprism_api::object::Kind;
-use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
-use rayprism_api::validate::Violation;
+use rayprism_api::text::keep_start;
+use rayprism_api::{JobStatus, Json, Kind, Violation};
 use wasmtime::Store;
-use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::bindings::rayprism::mode::{log, types as wit};
-use crate::sandbox::Sandbox;
-use crate::{Limits, LoadError};
+use crate::descriptor::read_extensions;
+use crate::sandbox::{Sandbox, reported};
+use crate::{Limits, LoadError, Role};
 
 mod bindings {
     wasmtime::component::bindgen!({ path: "../../wit", world: "mode", imports: { default: trappable } });
 }
 
-const IMPORTS: [&str; 2] = ["rayprism:mode/log@1.0.0", "rayprism:mode/types@1.0.0"];
+/// Converts between two enums that have the same plain variants.
+macro_rules! convert {
+    ($value:expr, $from:path => $to:path, $($variant:ident)|+) => {{
+        use {$from as From, $to as To};
+        match $value { $(From::$variant => To::$variant),+ }
+    }};
+}
 
 pub(crate) fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     bindings::Mode::add_to_linker::<_, HasSelf<_>>(linker, |sandbox| sandbox)
@@ -44,33 +47,21 @@ pub(crate) struct Exports(bindings::ModePre<Sandbox>);
 
 impl Exports {
     pub fn of(component: &Component, linker: &Linker<Sandbox>) -> Result<Self, LoadError> {
-        let signature = component.component_type();
-        let mut imports = signature.imports(component.engine());
-        let foreign =
-            imports.find(|(name, item)| !IMPORTS.contains(name) && !matches!(item.ty, ComponentItem::Type(_)));
-        match foreign.map(|(name, _)| keep_start(name, 200)) {
-            Some(name) if name.starts_with("rayprism:") => {
-                Err(LoadError::WrongWorld(format!("it was built for {name}")))
-            }
-            Some(name) => Err(LoadError::Import(name)),
-            None => {
-                let exports = linker.instantiate_pre(component).and_then(bindings::ModePre::new);
-                exports.map(Self).map_err(|error| LoadError::WrongWorld(keep_start(&format!("{error:#}"), 500)))
-            }
-        }
+        let exports = linker.instantiate_pre(component).and_then(bindings::ModePre::new);
+        exports.map(Self).map_err(|error| LoadError::wrong_world(Role::Mode, error))
     }
 
     pub fn describe(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<api::Descriptor> {
         let descriptor = self.0.instantiate(&mut *store)?.call_describe(store)?;
+        let extensions = read_extensions(&descriptor.extensions, &api::CAPABILITIES)?;
+        // A guest that does not say may use either.
+        let inferred = vec![api::Submitter::Job, api::Submitter::Sidecar];
         Ok(api::Descriptor {
+            submitters: serde_json::from_value(extensions["submitters"].clone()).unwrap_or(inferred),
             name: descriptor.name,
             version: descriptor.version,
             kinds: descriptor.kinds.into_iter().map(|kind| Kind::new(kind.api_version, kind.kind)).collect(),
-            job_id: match descriptor.job_id {
-                wit::JobIdSource::Host => api::JobIdSource::Host,
-                wit::JobIdSource::User => api::JobIdSource::User,
-                wit::JobIdSource::None => api::JobIdSource::None,
-            },
+            job_id: convert!(descriptor.job_id, wit::JobIdSource => api::JobIdSource, Host | User | None),
         })
     }
 
@@ -88,14 +79,10 @@ impl Exports {
     ) -> wasmtime::Result<Result<api::Plan, Fault>> {
         Ok(match self.0.instantiate(&mut *store)?.call_reconcile(store, &lower_snapshot(snapshot))? {
             Ok(plan) if size(&plan) > limits.plan_bytes => Err(crate::check::too_large(limits)),
-            Ok(plan) => lift_plan(plan).map_err(Fault::Refused),
+            Ok(plan) => lift_plan(plan),
             Err(message) => Err(reported(message)),
         })
     }
-}
-
-fn reported(message: String) -> Fault {
-    Fault::Reported(keep_end(&message, MESSAGE_BYTES / 2))
 }
 
 fn text(json: &Json) -> String {
@@ -104,14 +91,6 @@ fn text(json: &Json) -> String {
 
 fn array(items: &[Json]) -> String {
     format!("[{}]", items.iter().map(Json::text).collect::<Vec<_>>().join(","))
-}
-
-/// Converts between two enums that have the same plain variants.
-macro_rules! convert {
-    ($value:expr, $from:path => $to:path, $($variant:ident)|+) => {{
-        use {$from as From, $to as To};
-        match $value { $(From::$variant => To::$variant),+ }
-    }};
 }
 
 fn lower_snapshot(snapshot: &api::Snapshot) -> wit::Snapshot {
@@ -210,12 +189,10 @@ fn size(plan: &wit::Plan) -> usize {
     texts.chain([&plan.state, &plan.extensions]).map(String::len).sum()
 }
 
-fn lift_plan(plan: wit::Plan) -> Result<api::Plan, String> {
-    let json =
-        |what: &str, text| Json::from_text(text).map_err(|error| format!("its {what} is not valid JSON: {error}"));
-    if json("extensions", plan.extensions)?.value() != serde_json::json!({}) {
-        return Err("it has extensions that this version of Rayprism does not know".to_owned());
-    }
+fn lift_plan(plan: wit::Plan) -> Result<api::Plan, Fault> {
+    let refused = |problem: String| Fault::Refused(keep_start(&problem, 500));
+    let json = |what, text| Json::from_text(text).map_err(|it| refused(format!("its {what} is not valid JSON: {it}")));
+    let unknown = |error| refused(format!("it has extensions that this version of Rayprism does not know: {error}"));
     let lift_object = |planned: wit::PlannedObject| {
         let policy = convert!(planned.policy, wit::ObjectPolicy => api::ObjectPolicy, CreateOnce | Apply | Delete);
         json("object", planned.object).map(|object| api::PlannedObject { policy, object })
@@ -235,13 +212,14 @@ fn lift_plan(plan: wit::Plan) -> Result<api::Plan, String> {
         // A time beyond the calendar is never.
         wake_at: plan.wake_at.and_then(|millis| Timestamp::from_millisecond(millis.max(0)).ok()),
         hold_teardown: plan.hold_teardown,
+        extensions: json("extensions", plan.extensions)?.parse("").map_err(unknown)?,
     })
 }
 
-fn lift_status(status: wit::Status) -> Result<api::Status, String> {
+fn lift_status(status: wit::Status) -> Result<api::Status, Fault> {
     let lift_reason = |reason: String| {
         let unknown = format!("{:?} is not a reason that a RayJob may have", keep_start(&reason, 100));
-        serde_json::from_value(reason.into()).map_err(|_| unknown)
+        serde_json::from_value(reason.into()).map_err(|_| Fault::Refused(unknown))
     };
     let lift_job_status =
         |status| convert!(status, wit::JobStatus => JobStatus, Pending | Running | Succeeded | Failed | Stopped);

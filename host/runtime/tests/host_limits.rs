@@ -4,10 +4,10 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use rayprism_api::guest::{Fault, Guest, Phase, Plan, Snapshot};
+use rayprism_api::guest::{Fault, Guest, Phase, Plan, Snapshot, Submitter};
 use rayprism_api::json::Json;
 use rayprism_api::object::Kind;
-use rayprism_runtime::{Compiler, Digest, Limits, LoadError, Module, Policy, Revision, Runtime, harness};
+use rayprism_runtime::{Compiler, Digest, Limits, LoadError, Module, Permissions, Revision, Runtime, harness};
 use serde_json::{Value, json};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -28,15 +28,15 @@ fn snapshot(deed: &str) -> Snapshot {
     snapshot
 }
 
-fn call(snapshot: &Snapshot, policy: Policy) -> Result<Plan, Fault> {
-    Revision::new(ROGUE.clone(), &Json::default(), policy).reconcile(snapshot)
+fn call(snapshot: &Snapshot, permissions: Permissions) -> Result<Plan, Fault> {
+    Revision::new(ROGUE.clone(), &Json::default(), permissions).reconcile(snapshot)
 }
 
 #[track_caller]
 fn assert_edge_under(limits: Limits, allowed: &str, refused: &str, cause: &str) {
-    let policy = Policy { limits, ..Policy::default() };
-    call(&snapshot(allowed), policy.clone()).unwrap();
-    let fault = call(&snapshot(refused), policy).unwrap_err().to_string();
+    let permissions = Permissions { limits, ..Permissions::default() };
+    call(&snapshot(allowed), permissions.clone()).unwrap();
+    let fault = call(&snapshot(refused), permissions).unwrap_err().to_string();
     assert!(fault.contains(cause), "{fault}");
 }
 
@@ -55,7 +55,7 @@ fn patch(path: &str, value: Value) -> String {
 
 #[test]
 fn fuel_stops_a_loop_at_the_same_point_each_time() {
-    let used = Revision::new(ROGUE.clone(), &Json::default(), Policy::default())
+    let used = Revision::new(ROGUE.clone(), &Json::default(), Permissions::default())
         .call_reconcile(&snapshot("loop 1000"))
         .usage
         .fuel;
@@ -86,9 +86,9 @@ fn a_plan_is_bounded() {
 #[test]
 fn a_panic_and_an_error_keep_their_message() {
     assert!(
-        matches!(call(&snapshot("panic no cheese"), Policy::default()), Err(Fault::Crashed(why)) if why.contains("no cheese"))
+        matches!(call(&snapshot("panic no cheese"), Permissions::default()), Err(Fault::Crashed(why)) if why.contains("no cheese"))
     );
-    assert_eq!(call(&snapshot("fail no cheese"), Policy::default()), Err(Fault::Reported("no cheese".into())));
+    assert_eq!(call(&snapshot("fail no cheese"), Permissions::default()), Err(Fault::Reported("no cheese".into())));
 }
 
 #[test]
@@ -114,9 +114,9 @@ fn objects_stay_in_the_jobs_namespace_and_leave_the_hosts_fields_alone() {
 fn a_kind_must_be_both_allowed_and_declared() {
     let of_kind =
         |kind| snapshot(&format!("object {}", json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}})));
-    assert!(call(&of_kind("Secret"), Policy::default()).unwrap_err().to_string().contains("allowedKinds"));
-    call(&of_kind("Secret"), Policy { allowed_kinds: vec![Kind::SECRET], ..Policy::default() }).unwrap();
-    assert!(call(&of_kind("Service"), Policy::default()).unwrap_err().to_string().contains("`describe`"));
+    assert!(call(&of_kind("Secret"), Permissions::default()).unwrap_err().to_string().contains("allowedKinds"));
+    call(&of_kind("Secret"), Permissions { allowed_kinds: vec![Kind::SECRET], ..Permissions::default() }).unwrap();
+    assert!(call(&of_kind("Service"), Permissions::default()).unwrap_err().to_string().contains("`describe`"));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_cluster_patch_must_stay_in_bounds_and_leave_a_valid_cluster() {
     assert_edge(&fine, &patch("/spec/rayVersoin", json!("2")), "spec.rayVersoin: unknown field");
     let mut selected = snapshot(&fine);
     selected.cluster.desired = None;
-    assert!(call(&selected, Policy::default()).unwrap_err().to_string().contains("selected cluster"));
+    assert!(call(&selected, Permissions::default()).unwrap_err().to_string().contains("selected cluster"));
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn the_status_and_the_request_follow_the_contract() {
     assert_edge(r#"submit {"entrypoint": ""}"#, r#"submit {"entrypoint": "", "submission_id": "x"}"#, "has an id");
     let mut over = snapshot("run");
     over.attempt.phase = Phase::Complete;
-    assert!(call(&over, Policy::default()).unwrap_err().to_string().contains("from Complete to Running"));
+    assert!(call(&over, Permissions::default()).unwrap_err().to_string().contains("from Complete to Running"));
 }
 
 #[test]
@@ -149,8 +149,11 @@ fn what_is_not_a_mode_is_refused_with_its_cause() {
     assert!(matches!(refusal(b"hello"), LoadError::NotWasm));
     assert!(matches!(refusal(&COMPONENT[..COMPONENT.len() / 2]), LoadError::Invalid(_)));
     assert!(matches!(text("(module)"), LoadError::CoreModule));
-    assert!(matches!(text("(component)"), LoadError::WrongWorld(_)));
-    assert!(matches!(text(r#"(component (import "rayprism:mode/log@2.0.0" (instance)))"#), LoadError::WrongWorld(_)));
+    assert!(matches!(text("(component)"), LoadError::WrongWorld(_, _)));
+    assert!(matches!(
+        text(r#"(component (import "rayprism:mode/log@2.0.0" (instance)))"#),
+        LoadError::WrongWorld(_, _)
+    ));
     let wasi = text(r#"(component (import "wasi:clocks/wall-clock@0.2.0" (instance)))"#).to_string();
     assert!(wasi.contains("wasi:clocks/wall-clock") && wasi.contains("--stub-wasi"), "{wasi}");
 
@@ -163,4 +166,25 @@ fn what_is_not_a_mode_is_refused_with_its_cause() {
 fn a_revisions_name_never_changes() {
     let name = |config: &str| Revision::name_for(&Digest::of(b""), &Json::from_text(config.into()).unwrap());
     assert_eq!([name(r#"{"b": 1, "a": 2}"#), name(r#"{"a":2,"b":1}"#)], ["4d5c333dca6dfa30"; 2]);
+}
+
+#[test]
+fn a_guest_that_requires_an_unknown_capability_does_not_load_and_one_that_names_no_submitter_may_use_either() {
+    assert_eq!(ROGUE.descriptor.submitters, [Submitter::Job, Submitter::Sidecar]);
+    let mut later = COMPONENT.clone();
+    while let Some(place) = later.windows(10).position(|bytes| bytes == b"submitters") {
+        later[place..][..10].copy_from_slice(b"timeTravel");
+    }
+    let error = Runtime::new().unwrap().load(&later, &Limits::default(), &Compiler::InProcess).err().unwrap();
+    assert!(error.to_string().contains(r#"it requires "timeTravel", and so a later Rayprism"#), "{error}");
+}
+
+#[test]
+fn a_plan_may_have_the_extensions_that_its_snapshot_lists() {
+    let runs_once = |extensions: &str| {
+        let extensions = Json::from_text(extensions.to_owned()).unwrap();
+        let plan = call(&Snapshot { extensions, ..snapshot("run-head-once") }, Permissions::default());
+        plan.unwrap().extensions.head_runs_once
+    };
+    assert_eq!([r#"{"capabilities": ["headRunsOnce"]}"#, "{}"].map(runs_once), [true, false]);
 }

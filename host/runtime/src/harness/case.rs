@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rayprism_api::guest::Snapshot;
 use rayprism_api::json::{parse_strict, to_value};
-use rayprism_api::validate::Violation;
-use rayprism_api::yaml;
+use rayprism_api::{Violation, yaml};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -40,7 +40,7 @@ pub struct CaseError {
     cause: String,
 }
 
-fn at<E: ToString>(path: &Path) -> impl Fn(E) -> CaseError {
+pub(super) fn at<E: ToString>(path: &Path) -> impl Fn(E) -> CaseError {
     move |cause| CaseError { path: path.to_owned(), cause: cause.to_string() }
 }
 
@@ -53,35 +53,36 @@ pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>, CaseError> {
     if paths.is_empty() { Err(at(folder)("holds no case files (*.yaml)")) } else { Ok(paths) }
 }
 
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, CaseError> {
+    let documents = yaml::documents(&fs::read_to_string(path).map_err(at(path))?).map_err(at(path))?;
+    let [document] = <[Value; 1]>::try_from(documents).map_err(|_| at(path)("must hold one YAML document"))?;
+    parse_strict(document, "").map_err(at(path))
+}
+
+/// Replaces only the file's `expect`, so the author's comments and layout survive.
+pub(super) fn bless(path: &Path, outcome: &impl Serialize) -> Result<(), CaseError> {
+    let (text, mut in_expect) = (fs::read_to_string(path).map_err(at(path))?, false);
+    let kept = text.lines().filter(|line| {
+        let starts_section = line.starts_with(|c: char| !c.is_whitespace());
+        in_expect = if starts_section { line.starts_with(EXPECT_KEY) } else { in_expect };
+        !in_expect
+    });
+    let expectation = yaml::to_string(&json!({"expect": outcome})).map_err(at(path))?;
+    let edited = kept.map(|line| format!("{line}\n")).collect::<String>() + &expectation;
+    let mut whole: Value = read(path)?;
+    whole["expect"] = to_value(outcome);
+    let reads_back = yaml::documents(&edited).is_ok_and(|read| read == [whole.clone()]);
+    fs::write(path, if reads_back { edited } else { yaml::to_string(&whole).map_err(at(path))? }).map_err(at(path))
+}
+
 impl Case {
     pub fn read(path: &Path) -> Result<Self, CaseError> {
-        let documents = yaml::documents(&fs::read_to_string(path).map_err(at(path))?).map_err(at(path))?;
-        let [document] = <[Value; 1]>::try_from(documents).map_err(|_| at(path)("must hold one YAML document"))?;
-        parse_strict(document, "").map_err(at(path))
+        read(path)
     }
 
     pub fn to_yaml(&self) -> Result<String, yaml::YamlError> {
-        Ok(yaml::to_string(&json!({"snapshot": self.snapshot}))? + &self.expectation()?)
-    }
-
-    fn expectation(&self) -> Result<String, yaml::YamlError> {
-        self.expect.as_ref().map_or(Ok(String::new()), |expect| yaml::to_string(&json!({"expect": expect})))
-    }
-
-    /// Replaces only the file's `expect`, so the author's comments and layout survive.
-    pub(super) fn write(&self, path: &Path) -> Result<(), CaseError> {
-        let text = fs::read_to_string(path).map_err(at(path))?;
-        let mut in_expect = false;
-        let kept = text.lines().filter(|line| {
-            let starts_section = line.starts_with(|c: char| !c.is_whitespace());
-            in_expect = if starts_section { line.starts_with(EXPECT_KEY) } else { in_expect };
-            !in_expect
-        });
-        let edited =
-            kept.map(|line| format!("{line}\n")).collect::<String>() + &self.expectation().map_err(at(path))?;
-        let reads_back =
-            yaml::documents(&edited).is_ok_and(|read| read.len() == 1 && read[0]["expect"] == to_value(&self.expect));
-        fs::write(path, if reads_back { edited } else { self.to_yaml().map_err(at(path))? }).map_err(at(path))
+        let expectation = self.expect.as_ref().map(|expect| yaml::to_string(&json!({"expect": expect}))).transpose()?;
+        Ok(yaml::to_string(&json!({"snapshot": self.snapshot}))? + &expectation.unwrap_or_default())
     }
 }
 
@@ -113,11 +114,11 @@ fn abridge(value: Value) -> Value {
 }
 
 /// A unified diff of the two as YAML, or `None` if they are the same.
-pub fn diff(expected: Option<&Outcome>, actual: &Outcome) -> Option<String> {
+pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T) -> Option<String> {
     if expected == Some(actual) {
         return None;
     }
-    let show = |outcome: &Outcome| yaml::to_string(outcome).unwrap_or_else(|error| error.to_string());
+    let show = |outcome: &T| yaml::to_string(outcome).unwrap_or_else(|error| error.to_string());
     let (expected, actual) = (expected.map(show).unwrap_or_default(), show(actual));
     Some(similar::TextDiff::from_lines(&expected, &actual).unified_diff().header("expected", "actual").to_string())
 }

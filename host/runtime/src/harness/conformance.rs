@@ -1,12 +1,15 @@
 //! What any mode must do, checked on variations of its own cases' snapshots.
 
+use jiff::SignedDuration;
 use rayprism_api::guest::{Ending, EndingCause, JobView, ObjectState, Phase, Snapshot, SubmitOutcome};
-use rayprism_api::job::JobStatus;
-use rayprism_api::json::Json;
+use rayprism_api::{JobStatus, Json};
 use serde_json::json;
 
-use super::{Finding, Outcome, diff};
+use super::Finding;
 use crate::{Revision, Usage};
+
+/// A guest may take a few steps of its own while nothing else changes.
+const CALLS_TO_SETTLE: usize = 16;
 
 /// Variations of a snapshot, each with what sets it apart.
 type Variations = fn(&Snapshot) -> Vec<(String, Snapshot)>;
@@ -19,10 +22,7 @@ const RULES: [(&str, Variations); 4] = [
 ];
 
 pub(super) fn run(guest: &Revision, snapshots: &[Snapshot]) -> Vec<Finding> {
-    let repeatable = rule("gives the same plan twice", snapshots, |snapshot| {
-        let ((first, _), (second, usage)) = (Outcome::of(guest, snapshot), Outcome::of(guest, snapshot));
-        vec![(diff(Some(&first), &second), usage)]
-    });
+    let settles = rule("settles on a state", snapshots, |snapshot| vec![settle(guest, snapshot.clone())]);
     let others = RULES.map(|(name, vary)| {
         rule(name, snapshots, |snapshot| {
             let try_one = |(what, varied): (String, Snapshot)| {
@@ -32,7 +32,25 @@ pub(super) fn run(guest: &Revision, snapshots: &[Snapshot]) -> Vec<Finding> {
             vary(snapshot).into_iter().map(try_one).collect()
         })
     });
-    [repeatable].into_iter().chain(others).collect()
+    [settles].into_iter().chain(others).collect()
+}
+
+/// Saving a new state wakes the job, so a guest that always has one makes the operator write without end.
+fn settle(guest: &Revision, mut snapshot: Snapshot) -> (Option<String>, Usage) {
+    for _ in 0..CALLS_TO_SETTLE {
+        let call = guest.call_reconcile(&snapshot);
+        match call.result {
+            Err(fault) => return (Some(format!("with its own state {:?}: {fault}", snapshot.state)), call.usage),
+            Ok(plan) if plan.state == snapshot.state || plan.status.phase.is_final() => return (None, call.usage),
+            Ok(plan) => snapshot.state = plan.state,
+        }
+        snapshot.now = snapshot.now.checked_add(SignedDuration::from_millis(1)).unwrap_or(snapshot.now);
+    }
+    let failure = format!(
+        "its state changed in each of {CALLS_TO_SETTLE} calls, last to {:?}; each change is a write, and another call",
+        snapshot.state
+    );
+    (Some(failure), Usage::default())
 }
 
 fn rule(name: &str, snapshots: &[Snapshot], check: impl Fn(&Snapshot) -> Vec<(Option<String>, Usage)>) -> Finding {

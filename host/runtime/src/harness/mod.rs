@@ -1,18 +1,21 @@
-//! Tests a compiled guest: against its case files, and against what every mode must do.
+//! Tests a compiled guest: against its case files, and against what every mode or policy must do.
 //!
 //! It loads, calls and checks through the same code as the operator.
 
 mod case;
 mod conformance;
+mod policy;
 
+use std::error::Error;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use case::{Case, CaseError, Outcome, diff};
-use rayprism_api::json::Json;
+pub use policy::run_policy;
+use rayprism_api::Json;
 
-use crate::{Compiler, Policy, Revision, Runtime, Usage};
+use crate::{Compiler, Limits, Permissions, Revision, Runtime, Usage};
 
 /// One case, or one conformance rule.
 #[derive(Debug)]
@@ -31,6 +34,28 @@ impl Report {
     pub fn failures(&self) -> usize {
         self.0.iter().filter(|finding| finding.failure.is_some()).count()
     }
+
+    fn add_case<T>(
+        &mut self,
+        path: &Path,
+        (expected, actual): (Option<&T>, &T),
+        usage: Usage,
+        bless: bool,
+    ) -> Result<(), CaseError>
+    where
+        T: PartialEq + serde::Serialize,
+    {
+        let mut failure = diff(expected, actual);
+        if bless && failure.take().is_some() {
+            case::bless(path, actual)?;
+        }
+        self.0.push(Finding {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            failure,
+            usage,
+        });
+        Ok(())
+    }
 }
 
 /// Runs every `*.yaml` in `folder`, then the conformance suite. With `bless`, a case that differs is rewritten to
@@ -39,18 +64,10 @@ pub fn run(guest: &Revision, folder: &Path, bless: bool) -> Result<Report, CaseE
     let mut report = Report::default();
     let mut snapshots = Vec::new();
     for path in case::files(folder)? {
-        let mut case = Case::read(&path)?;
+        let case = Case::read(&path)?;
         let (actual, usage) = Outcome::of(guest, &case.snapshot);
-        let mut failure = diff(case.expect.as_ref(), &actual);
-        if matches!(actual, Outcome::Plan(_)) {
-            snapshots.push(case.snapshot.clone());
-        }
-        if bless && failure.take().is_some() {
-            case.expect = Some(actual);
-            case.write(&path)?;
-        }
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        report.0.push(Finding { name, failure, usage });
+        report.add_case(&path, (case.expect.as_ref(), &actual), usage, bless)?;
+        snapshots.extend(matches!(actual, Outcome::Plan(_)).then_some(case.snapshot));
     }
     report.0.extend(conformance::run(guest, &snapshots));
     Ok(report)
@@ -61,15 +78,25 @@ pub fn workspace_component(package: &str) -> PathBuf {
     Path::new(env!("RAYPRISM_COMPONENTS")).join(format!("{package}.wasm"))
 }
 
-/// For a `#[test]`: panics with the report unless the component passes. `RAYPRISM_BLESS=1` blesses.
+/// For a `#[test]`: panics with the report unless the mode passes. `RAYPRISM_BLESS=1` blesses.
 pub fn assert_passes(component: &Path, cases: &Path) {
-    let test = || -> Result<Report, Box<dyn std::error::Error>> {
-        let policy = Policy::default();
-        let module = Runtime::new()?.load(&std::fs::read(component)?, &policy.limits, &Compiler::InProcess)?;
-        let guest = Revision::new(Arc::new(module), &Json::default(), policy);
-        Ok(run(&guest, cases, std::env::var_os("RAYPRISM_BLESS").is_some())?)
-    };
-    match test() {
+    assert_report(component, |runtime, bytes, bless| {
+        let module = runtime.load(bytes, &Limits::default(), &Compiler::InProcess)?;
+        Ok(run(&Revision::new(Arc::new(module), &Json::default(), Permissions::default()), cases, bless)?)
+    });
+}
+
+/// The same for a policy.
+pub fn assert_policy_passes(component: &Path, cases: &Path) {
+    assert_report(component, |runtime, bytes, bless| {
+        let module = runtime.load_policy(bytes, &Limits::default(), &Compiler::InProcess)?;
+        Ok(run_policy(&Arc::new(module), Limits::default(), cases, bless)?)
+    });
+}
+
+fn assert_report(component: &Path, test: impl FnOnce(Runtime, &[u8], bool) -> Result<Report, Box<dyn Error>>) {
+    let bless = std::env::var_os("RAYPRISM_BLESS").is_some();
+    match (|| test(Runtime::new()?, &std::fs::read(component)?, bless))() {
         Ok(report) => assert!(report.failures() == 0, "\n{report}"),
         Err(error) => panic!("cannot test {}: {error}", component.display()),
     }
