@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Container, EnvVar};
-use rayprism_api::object::StringMap;
+use rayprism_api::{Kind, StringMap};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -51,6 +51,16 @@ pub enum BatchScheduler {
     YuniKorn,
     Kai,
     SchedulerPlugins,
+}
+
+impl BatchScheduler {
+    pub(crate) fn pod_group_kind(self) -> Option<Kind> {
+        match self {
+            Self::Volcano => Some(Kind::VOLCANO_GROUP),
+            Self::SchedulerPlugins => Some(Kind::COSCHEDULING_GROUP),
+            Self::YuniKorn | Self::Kai => None,
+        }
+    }
 }
 
 impl Default for Config {

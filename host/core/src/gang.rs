@@ -1,14 +1,13 @@
 //! What each batch scheduler needs on Pods, and beside them.
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use rayprism_api::cluster::{RayClusterSpec, WorkerGroupSpec};
-use rayprism_api::keys;
-use rayprism_api::object::{Kind, Meta, Object};
+use rayprism_api::cluster::WorkerGroupSpec;
 use rayprism_api::quantity::Resources;
+use rayprism_api::{Kind, Meta, Object, RayClusterSpec, keys};
 use serde_json::{Value, json};
 
-use crate::BatchScheduler;
-use crate::effect::{Draft, Effect};
+use crate::config::BatchScheduler;
+use crate::decision::{Draft, Effect};
 
 const GANG_LABEL: &str = "ray.io/gang-scheduling-enabled";
 const VOLCANO_QUEUE: &str = "volcano.sh/queue-name";
@@ -76,10 +75,7 @@ impl Gang<'_> {
             return Some(given.to_owned());
         }
         let head = (keys::HEAD_GROUP, 1, &self.cluster.head_group_spec.template);
-        let workers = self
-            .cluster
-            .active_groups()
-            .map(|group| (&*group.group_name, group.pods(group.min_replicas), &group.template));
+        let workers = self.cluster.active_groups().map(|it| (&*it.group_name, it.pods(it.min_replicas), &it.template));
         let later = self.later_pods.first().map(|pod| (SUBMITTER_GROUP, self.later_pods.len() as u64, pod));
         let describe = |(name, members, template): (&str, u64, &PodTemplateSpec)| {
             let mut group =
@@ -140,11 +136,8 @@ pub fn resize(live: &Object, spec: &Value) -> Option<Effect> {
     let current: Value = live.field("spec");
     let amounts = |spec: &Value| -> serde_json::Map<String, Value> {
         let entries = spec["minResources"].as_object().into_iter().flatten();
-        entries
-            .map(|(name, amount)| {
-                (name.clone(), amount.as_str().map_or_else(|| amount.to_string(), String::from).into())
-            })
-            .collect()
+        let text = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), String::from);
+        entries.map(|(name, amount)| (name.clone(), text(amount).into())).collect()
     };
     let members = |spec: &Value| spec["minMember"].as_u64().unwrap_or(0);
     if members(&current) == members(spec) && amounts(&current) == amounts(spec) {
@@ -152,11 +145,8 @@ pub fn resize(live: &Object, spec: &Value) -> Option<Effect> {
     }
     let dropped = amounts(&current).into_iter().map(|(name, _)| (name, Value::Null));
     let resources: serde_json::Map<_, _> = dropped.chain(amounts(spec)).collect();
-    Some(Effect::patch(
-        &live.kind,
-        &live.metadata,
-        json!({"spec": {"minMember": members(spec), "minResources": resources}}),
-    ))
+    let patch = json!({"spec": {"minMember": members(spec), "minResources": resources}});
+    Some(Effect::patch(&live.kind, &live.metadata, patch))
 }
 
 /// A job's cluster joins the job's group.

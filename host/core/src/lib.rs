@@ -1,19 +1,31 @@
-//! What to do next, for a RayJob and for a RayCluster.
+//! What to do next, for a RayJob, a RayCluster and a RayClusterPool.
 //!
-//! Each decision is a function from an observation to a list of [`Effect`]s and a status: no async, no clock, no I/O.
-//! The operator, `rayprism render` and the simulator all run this same code.
+//! Each kind has `observe`, which reads all that matters into one value, and `decide`, a function from that value to
+//! [`Effect`]s and a status: no async, no clock, no I/O. The operator, `rayprism render` and the simulator all run them.
 
+mod actions;
+pub mod admission;
 pub mod cluster;
 mod config;
-mod effect;
+mod decision;
+pub mod diagnosis;
+mod dry_run;
 mod gang;
 pub mod job;
-mod memory;
 mod names;
+pub mod policy;
+pub mod pool;
+mod refusals;
 pub mod render;
+mod template;
+#[cfg(test)]
+mod testing;
 mod world;
 
+pub use actions::Pacing;
 pub use config::{BatchScheduler, Config, Gates};
-pub use effect::{Decision, Draft, Effect};
-pub use memory::{Backoff, Refusal, Refusals};
+pub use decision::{Decision, Draft, Effect};
+pub use dry_run::DryRun;
+pub use refusals::{Backoff, Refusal, RefusalCause, Refusals};
+pub use template::{Dashboard, TokenSource};
 pub use world::{World, batch_job_has_ended};

@@ -1,6 +1,9 @@
 //! The names of children. They match KubeRay's, so that either operator finds what the other made.
 
-use rayprism_api::object::StringMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use rayprism_api::StringMap;
+pub use rayprism_api::text::pod_prefix;
 use sha2::{Digest, Sha256};
 
 /// Five characters that look random, and are the same for the same `seed`.
@@ -9,19 +12,17 @@ use sha2::{Digest, Sha256};
 pub fn suffix(seed: &[&str]) -> String {
     // No vowels, so that no word is spelled by chance.
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    Sha256::digest(seed.join("\n"))
-        .iter()
-        .take(5)
-        .map(|byte| ALPHABET[usize::from(*byte) % ALPHABET.len()] as char)
-        .collect()
+    let digest = Sha256::digest(seed.join("\n"));
+    digest[..5].iter().map(|byte| ALPHABET[usize::from(*byte) % ALPHABET.len()] as char).collect()
 }
 
 pub fn content_hash(value: &serde_json::Value) -> String {
     data_encoding::BASE32HEX.encode(&Sha256::digest(value.to_string())[..20])
 }
 
-pub fn pod_prefix(base: &str, role: &str) -> String {
-    format!("{}-{role}-", base[..base.floor_char_boundary(50)].to_lowercase())
+/// Stable only within one run of the program.
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// A name of at most 50 characters that begins with a letter.

@@ -1,13 +1,19 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::JobStatus;
-use rayprism_api::cluster::RayCluster;
-use rayprism_api::object::{Kind, Meta, Object, ObjectRef};
-use rayprism_api::pod::Pod;
+use rayprism_api::{Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayJob};
 
 /// What is known of Kubernetes. It reflects our own writes, but may lag behind anyone else's.
 pub trait World {
+    fn job(&self, namespace: &str, name: &str) -> Option<Arc<RayJob>>;
+
     fn cluster(&self, namespace: &str, name: &str) -> Option<Arc<RayCluster>>;
+
+    /// The RayClusters that `owner` controls, by name.
+    fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>>;
+
+    /// By name. There are none while their CRD is absent.
+    fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>>;
 
     /// The objects of that kind that `owner` owns, by name.
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>>;
@@ -24,4 +30,12 @@ pub trait World {
 pub fn batch_job_has_ended(job: &Object) -> bool {
     let mut conditions = job.field::<JobStatus>("status").conditions.into_iter().flatten();
     conditions.any(|it| it.status == "True" && ["Complete", "Failed", "FailureTarget"].contains(&it.type_.as_str()))
+}
+
+/// Whether the Job's controller has tried to start it, and has no Pod to show for that.
+pub(crate) fn batch_job_lacks_pod(job: &Object) -> bool {
+    let status: JobStatus = job.field("status");
+    let has_pods = [status.active, status.succeeded, status.failed].into_iter().flatten().any(|count| count > 0);
+    let is_suspended = job.field::<serde_json::Value>("spec")["suspend"] == true;
+    status.start_time.is_some() && !has_pods && !is_suspended && !batch_job_has_ended(job)
 }

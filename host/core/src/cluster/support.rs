@@ -1,67 +1,65 @@
-//! Everything that a cluster has besides its Pods.
+//! Creating what a cluster needs besides its Pods, and keeping it current.
 
-use rayprism_api::keys;
-use rayprism_api::object::{Kind, Object};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
+use rayprism_api::{Kind, Object};
 use serde_json::{Map, Value, json};
 
-use super::blueprint::TOKEN_KEY;
-use super::{Blueprint, Pass};
-use crate::effect::{Draft, Effect};
-use crate::gang::{self, Gang};
-use crate::names::short_name;
+use super::{Observed, Outcome};
+use crate::{Draft, Effect, RefusalCause, gang};
 
-impl Pass<'_> {
-    /// Whether Pods may be created: nothing that they need is missing.
-    pub(super) fn ensure_support(&mut self, new_token: &dyn Fn() -> String) -> bool {
-        let blueprint = self.blueprint;
-        let serve_service = blueprint.serve_service().unwrap_or_else(|cause| {
-            self.fail(None, "FailedToCreateService", cause);
-            None
-        });
-        let services = [Some(blueprint.head_service()), blueprint.worker_service(), serve_service];
-        let others = [blueprint.dashboard_entrance(), blueprint.generated_secret(new_token), blueprint.pod_group()];
-        for draft in blueprint.autoscaler_access().into_iter().chain(others.into_iter().chain(services).flatten()) {
-            match self.world.find_owned(&draft.target, &self.cluster.metadata) {
-                Some(live) => self.keep_current(&live, &draft),
-                None => self.create(draft),
-            }
-        }
-        self.failure.is_none()
+/// Whether Pods may be created: nothing that they need is missing.
+pub(super) fn ensure_support(seen: &Observed, out: &mut Outcome, support: &[(Draft, Option<Arc<Object>>)]) -> bool {
+    if let Err(cause) = seen.blueprint().serve_service() {
+        out.fail(None, "FailedToCreateService", cause.to_string());
     }
-
-    fn create(&mut self, draft: Draft) {
-        let target = draft.target.clone();
-        let noun = &target.kind.kind;
-        match self.memory.refusals.attempt(Effect::Create(draft), &mut self.decision, self.now) {
-            Ok(()) => self.decision.report(&format!("Created{noun}"), format!("Created {target}")),
-            Err(refusal) => {
-                // A user may provide these under the expected name. Another cluster's could vanish at any moment.
-                let provided = [Kind::SECRET, Kind::SERVICE_ACCOUNT, Kind::ROLE, Kind::ROLE_BINDING]
-                    .contains(&target.kind)
-                    && refusal.held_by.as_ref().is_some_and(|holder| holder != "RayCluster");
-                let warning = format!("FailedToCreate{noun}");
-                if [Kind::INGRESS, Kind::ROUTE].contains(&target.kind) {
-                    self.warn(&warning, refusal.message);
-                } else if !provided {
-                    self.fail(None, &warning, refusal.message);
-                }
-            }
+    warn_of_exposed_ports(seen, out);
+    for (draft, live) in support {
+        match live {
+            Some(live) => _ = update(seen, live, draft).map(|update| out.actions.update(update, &live.kind.kind)),
+            None => create(out, draft),
         }
     }
+    out.failure.is_none()
+}
 
-    /// Only the Ingress and Volcano's PodGroup follow the spec. The rest stay as they were made.
-    fn keep_current(&mut self, live: &Object, draft: &Draft) {
-        let update = match &live.kind {
-            kind if *kind == Kind::INGRESS => ingress_update(live, &draft.body),
-            kind if *kind == Kind::VOLCANO_GROUP => gang::resize(live, &draft.body["spec"]),
-            _ => None,
-        };
-        let noun = &live.kind.kind;
-        match update.map(|update| self.memory.refusals.attempt(update, &mut self.decision, self.now)) {
-            Some(Ok(())) => self.decision.report(&format!("Updated{noun}"), format!("Updated {}", draft.target)),
-            Some(Err(refusal)) => self.warn(&format!("FailedToUpdate{noun}"), refusal.message),
-            None => {}
-        }
+/// Whoever declares only some of the head's ports may mean to keep the others private.
+fn warn_of_exposed_ports(seen: &Observed, out: &mut Outcome) {
+    let Some((Draft { target, body }, live)) = seen.head_service() else { return };
+    let Some(kind @ ("NodePort" | "LoadBalancer")) = body["spec"]["type"].as_str() else { return };
+    let present = live.as_ref().map(|live| live.field::<ServiceSpec>("spec").ports.unwrap_or_default());
+    let is_open = |port: &ServicePort| present.as_ref().is_none_or(|all| all.iter().any(|it| it.port == port.port));
+    for ServicePort { port, .. } in seen.blueprint().undeclared_ports().into_iter().filter(is_open) {
+        let remedy = "To expose only Serve, use a ClusterIP here and a Service of your own";
+        out.actions
+            .warn("PortExposed", format!("Ray needs port {port}, so {target} has it too, as a {kind}. {remedy}"));
+    }
+}
+
+fn create(out: &mut Outcome, draft: &Draft) {
+    let (target, noun) = (&draft.target, &draft.target.kind.kind);
+    let Err(refusal) = out.actions.attempt(Effect::Create(draft.clone())) else {
+        return out.actions.report(&format!("Created{noun}"), format!("Created {target}"));
+    };
+    // A user may provide these under the expected name. Another cluster's could vanish at any moment.
+    let provided = [Kind::SECRET, Kind::SERVICE_ACCOUNT, Kind::ROLE, Kind::ROLE_BINDING].contains(&target.kind)
+        && matches!(&refusal.cause, RefusalCause::NameTaken(holder) if holder != "RayCluster");
+    let warning = format!("FailedToCreate{noun}");
+    if [Kind::INGRESS, Kind::ROUTE].contains(&target.kind) {
+        out.actions.warn(&warning, refusal.message);
+    } else if !provided {
+        out.fail(None, &warning, refusal.message);
+    }
+}
+
+/// Only Services, the Ingress and Volcano's PodGroup follow the spec. The rest stay as they were made.
+fn update(seen: &Observed, live: &Object, draft: &Draft) -> Option<Effect> {
+    match &live.kind {
+        kind if *kind == Kind::SERVICE => seen.blueprint().service_update(live, draft),
+        kind if *kind == Kind::INGRESS => ingress_update(live, &draft.body),
+        kind if *kind == Kind::VOLCANO_GROUP => gang::resize(live, &draft.body["spec"]),
+        _ => None,
     }
 }
 
@@ -79,47 +77,4 @@ fn ingress_update(live: &Object, desired: &Value) -> Option<Effect> {
         covers("labels") && covers("annotations") && spec.iter().all(|(field, value)| current["spec"][field] == *value);
     let metadata = json!({"labels": desired["metadata"]["labels"], "annotations": desired["metadata"]["annotations"]});
     (!is_current).then(|| Effect::patch(&live.kind, &live.metadata, json!({"metadata": metadata, "spec": spec})))
-}
-
-impl Blueprint<'_> {
-    /// The account, role and binding with which the autoscaler edits its own cluster.
-    fn autoscaler_access(&self) -> Vec<Draft> {
-        if !self.spec.is_autoscaling() {
-            return Vec::new();
-        }
-        let (name, metadata) = (short_name(self.name()), json!({"labels": self.labels()}));
-        let role = json!({"metadata": metadata, "rules": [
-            {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch", "patch"]},
-            {"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]},
-            {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["get", "patch"]},
-        ]});
-        let binding = json!({
-            "metadata": metadata,
-            "subjects": [{"kind": "ServiceAccount", "name": self.service_account(), "namespace": self.metadata.namespace}],
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
-        });
-        let account =
-            self.given_service_account().is_none().then(|| (Kind::SERVICE_ACCOUNT, json!({"metadata": metadata})));
-        let objects = account.into_iter().chain([(Kind::ROLE, role), (Kind::ROLE_BINDING, binding)]);
-        objects.map(|(kind, body)| self.child(&kind, &name, body)).collect()
-    }
-
-    fn generated_secret(&self, new_token: &dyn Fn() -> String) -> Option<Draft> {
-        let needed = self.spec.uses_token_auth() && !self.uses_k8s_tokens() && self.given_token_secret().is_none();
-        needed.then(|| {
-            let body =
-                json!({"metadata": {"labels": {keys::CLUSTER: self.name()}}, "stringData": {TOKEN_KEY: new_token()}});
-            self.child(&Kind::SECRET, &self.token_secret(), body)
-        })
-    }
-
-    pub(super) fn gang(&self) -> Gang<'_> {
-        Gang { parent: self.metadata, cluster: self.spec, later_pods: &[] }
-    }
-
-    /// A job's cluster has none: its job does.
-    fn pod_group(&self) -> Option<Draft> {
-        let scheduler = self.config.batch_scheduler.filter(|_| self.origin() != "RayJob")?;
-        self.gang().pod_group(scheduler, &Kind::RAY_CLUSTER)
-    }
 }

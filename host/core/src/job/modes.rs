@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use rayprism_api::guest::Guest;
-use rayprism_api::job::{AttemptRecord, RayJob};
+use rayprism_api::{AttemptRecord, RayJob};
 
 /// Finds the guest for a job.
 pub trait Modes {
@@ -19,13 +19,19 @@ pub enum Resolution {
         guest: Arc<dyn Guest>,
         seal: String,
     },
-    /// The job is woken when that is done.
-    Loading,
+    /// With what the job waits for. It is woken when that is done.
+    Loading(String),
     Unknown {
         known: Vec<String>,
     },
-    /// The mode is forbidden here, and this says by what.
-    Disabled(String),
+    /// The SubmissionMode of this name forbids the mode here.
+    Disabled {
+        by: String,
+    },
     /// The mode exists, and this is why it has no guest.
     Broken(String),
+}
+
+pub(super) fn disabled(by: &str, mode: &str) -> String {
+    format!("SubmissionMode {by} disables {mode} in this namespace")
 }

@@ -1,0 +1,40 @@
+//! Making the Pods of a cluster that came from a pool its job's.
+//!
+//! A Pod that was made for the pool has its label until then, and the cluster is not ready while any has.
+
+use rayprism_api::pool::Taken;
+use rayprism_api::{Kind, Pod, keys};
+use serde_json::json;
+
+use super::workers::{DELETION, PODS_PER_RECONCILE};
+use super::{Observed, Outcome};
+use crate::decision::replacing;
+use crate::template::Node;
+use crate::{Draft, Effect, RefusalCause};
+
+pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
+    let (Some(taken), blueprint) = (&seen.taken, seen.blueprint()) else { return };
+    for pod in seen.pods_of_pool().filter(|pod| !pod.metadata.is_deleting()).take(PODS_PER_RECONCILE) {
+        let mut kept = seen.spec.worker_group_specs.iter().filter(|it| taken.kept_groups.contains(&it.group_name));
+        match kept.find(|group| pod.metadata.label(keys::GROUP) == Some(&group.group_name)) {
+            _ if out.actions.writes(&Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name)) => {}
+            _ if pod.is_head() => relabel(seen, out, taken, pod, &blueprint.head_node()),
+            Some(group) => relabel(seen, out, taken, pod, &group.into()),
+            None => out.delete_pods([pod], DELETION, "the job that took the cluster asks for other workers"),
+        }
+    }
+}
+
+fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &Node) {
+    let (blueprint, target) = (seen.blueprint(), Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name));
+    let labels =
+        replacing(taken.pool_labels.iter().map(String::as_str).chain([keys::POOL]), &blueprint.pod_labels(node));
+    let annotations = replacing(taken.pool_annotations.iter().map(String::as_str), &blueprint.pod_annotations(node));
+    let body = json!({"metadata": {"uid": pod.metadata.uid, "labels": labels, "annotations": annotations}});
+    match out.actions.attempt(Effect::Patch(Draft { target, body })) {
+        Ok(()) => {}
+        // Some annotations can be given only to a new Pod.
+        Err(refusal) if refusal.cause == RefusalCause::Invalid => out.delete_pods([pod], DELETION, &refusal.message),
+        Err(refusal) => out.fail(None, "FailedToUpdatePod", refusal.message),
+    }
+}

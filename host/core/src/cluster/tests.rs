@@ -1,0 +1,109 @@
+//! For each state, a table of what is observed and the whole decision that follows.
+
+use rayprism_api::{Kind, RayCluster, keys};
+use serde_json::{Value, json};
+
+use super::{Memory, Sources, decide, observe};
+use crate::policy::NoPolicies;
+use crate::testing::{NOW, Objects, ago, assert_rows, lines, object, ready_pod, template, with};
+use crate::{Config, Effect};
+
+/// The decision about a cluster with one worker, after `patch`, once its Service is there.
+fn decided(patch: Value, pods: &[Value]) -> Vec<String> {
+    let workers =
+        json!([{"groupName": "small", "replicas": 1, "minReplicas": 0, "maxReplicas": 5, "template": template()}]);
+    let spec = json!({"headGroupSpec": {"template": template()}, "workerGroupSpecs": workers});
+    let cluster = with(with(object(&Kind::RAY_CLUSTER, "ray", "job"), json!({"spec": spec})), patch);
+    let cluster: RayCluster = serde_json::from_str(&cluster.to_string()).unwrap();
+    let decide_in = |world: &Objects| {
+        let sources =
+            Sources { now: NOW, config: &Config::default(), world, policies: &NoPolicies, new_token: &String::new };
+        decide(&observe(&cluster, &Memory::default(), &sources)).0
+    };
+    let mut world = Objects(pods.to_vec());
+    for effect in decide_in(&world).effects {
+        world.0.extend(match effect {
+            Effect::Create(draft) if draft.target.kind == Kind::SERVICE => Some(draft.body),
+            _ => None,
+        });
+    }
+    lines(&decide_in(&world), |status| {
+        let holding = status.conditions.0.iter().filter(|it| it.status == "True").map(|it| it.r#type.as_str());
+        format!("{} {}", Vec::from_iter(holding).join(" "), status.state)
+    })
+}
+
+fn head(name: &str) -> Value {
+    ready_pod(name, "ray", "head", keys::HEAD_GROUP)
+}
+
+fn worker(name: &str, group: &str) -> Value {
+    ready_pod(name, "ray", "worker", group)
+}
+
+#[test]
+fn active() {
+    let with_head = |pods: &[Value]| decided(json!({}), &[&[head("h")], pods].concat());
+    let dead = with(worker("w", "small"), json!({"status": {"phase": "Failed"}}));
+    let unready = with(worker("unready", "small"), json!({"status": {"conditions": []}}));
+    let suspending = json!([{"type": "RayClusterSuspending", "status": "True", "reason": "", "message": "", "lastTransitionTime": ago(1)}]);
+    let ran_once =
+        json!({"metadata": {"annotations": {keys::HEAD_RUNS_ONCE: "true"}}, "status": {"head": {"podName": "h"}}});
+    assert_rows([
+        (
+            "the head and the workers start together",
+            decided(json!({}), &[]),
+            &[
+                "create Pod in headgroup",
+                "event CreatedHeadPod",
+                "create Pod in small",
+                "event CreatedWorkerPod",
+                "wake in 300 s",
+            ][..],
+        ),
+        (
+            "all is there",
+            with_head(&[worker("w", "small")]),
+            &["status HeadPodReady RayClusterProvisioned ready", "wake in 300 s"],
+        ),
+        (
+            "a dead worker goes before its replacement comes",
+            with_head(&[dead]),
+            &["delete Pod w", "event DeletedWorkerPod", "wake in 300 s"],
+        ),
+        (
+            "of one too many, the unready one goes",
+            with_head(&[unready, worker("w", "small")]),
+            &["delete Pod unready", "event DeletedWorkerPod", "wake in 300 s"],
+        ),
+        (
+            "a group that the spec no longer has",
+            with_head(&[worker("old", "large"), worker("w", "small")]),
+            &["delete Pod old", "event DeletedWorkerPod", "wake in 300 s"],
+        ),
+        (
+            "a suspension that has begun finishes, whatever the spec says",
+            decided(json!({"status": {"conditions": suspending}}), &[head("h"), worker("w", "small")]),
+            &["delete Pod h", "delete Pod w", "event DeletedPod", "wake in 300 s"],
+        ),
+        (
+            "a head that runs once is not replaced",
+            decided(ran_once, &[]),
+            &["confirm absent Pod h", "status HeadPodLost", "wake in 300 s"],
+        ),
+    ]);
+}
+
+#[test]
+fn foreign_deleting_and_refused() {
+    let headless = json!({"spec": {"headGroupSpec": {"template": {"spec": {"containers": []}}}}});
+    assert_rows([
+        ("another controller's", decided(json!({"spec": {"managedBy": "kueue.x-k8s.io/multikueue"}}), &[]), &[][..]),
+        ("one that is going gets no Pods", decided(json!({"metadata": {"deletionTimestamp": ago(1)}}), &[]), &[]),
+        (
+            "nor does an invalid one, whose status follows in a moment",
+            decided(headless, &[]),
+            &["warning InvalidRayClusterSpec", "wake in 2 s"],
+        ),
+    ]);
+}

@@ -1,0 +1,39 @@
+//! From what was observed of a RayJob to what is to be done.
+
+use rayprism_api::RayJobStatus;
+use rayprism_api::guest::EndingCause;
+
+use super::state::State;
+use super::{Memory, Observed, Outcome, RayTask, active, ending, finished, pending, pools, record};
+use crate::Decision;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobDecision {
+    pub kubernetes: Decision<RayJobStatus>,
+    /// What to ask of Ray from now on. It takes effect after the effects, and before the status.
+    pub ray: Option<RayTask>,
+}
+
+/// Also returns what the next observation needs to know of this decision.
+pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
+    let mut out = Outcome::new(seen);
+    match seen.state {
+        State::Pending | State::Refused | State::Suspended => pending::start(seen, &mut out),
+        State::Active => active::run(seen, &mut out),
+        State::Ending(EndingCause::Deletion) => ending::finalize_deletion(seen, &mut out),
+        State::Ending(cause) => ending::tear_down(seen, &mut out, cause),
+        State::Finished => finished::clean_up(seen, &mut out),
+        State::Closed | State::Foreign => {}
+    }
+    let has_status = seen.state != State::Foreign && !seen.job.metadata.is_deleting();
+    has_status.then(|| pools::delete_unnamed_clusters(seen, &mut out));
+    record::save(seen, &mut out);
+    out.memory.reviews.admitted.clone_from(&out.record.admitted);
+    out.memory.reviews.wake_at(&seen.policies, seen.now).into_iter().for_each(|time| out.actions.wake_by(time));
+    let status = has_status.then(|| out.status.finish(seen.job));
+    let (kubernetes, pacing) = out.actions.finish(status);
+    let is_idle = kubernetes.effects.is_empty() && kubernetes.status.is_none() && kubernetes.wake_at.is_none();
+    let is_settled = is_idle && seen.state == State::Finished && finished::has_nothing_left(seen, &out.record);
+    let settled_at = is_settled.then(|| seen.job.metadata.resource_version.clone());
+    (JobDecision { kubernetes, ray: out.task }, Memory { pacing, settled_at, ..out.memory })
+}

@@ -1,0 +1,72 @@
+//! Taking an attempt down, for a retry, a suspension or the job's deletion.
+
+use rayprism_api::Kind;
+use rayprism_api::condition::whole_seconds;
+use rayprism_api::guest::{Ending, EndingCause, Submitter};
+
+use super::steps::{self, Progress, Step};
+use super::{Observed, Outcome, blockers, children, pending};
+use crate::decision::seconds_after;
+
+/// Objects usually go sooner, and until then the message says why the attempt ended.
+const QUIET_REMOVAL_SECONDS: u32 = 5;
+
+pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) {
+    // The memory stands in for a record that cannot be saved.
+    let first_seen = *out.memory.ending_since.get_or_insert(whole_seconds(seen.now).0);
+    let since = *out.record.ended.get_or_insert(first_seen);
+    let (spec, own) = (seen.spec(), seen.cluster.owned());
+    let goes_on = cause == EndingCause::Retry && !spec.suspend && seen.checked.violations.is_empty();
+    let keeps_cluster = out.record.keep_cluster
+        && goes_on
+        && spec.submission_mode == out.record.mode
+        && own.is_some_and(|own| own.is_staying());
+
+    let mut steps = vec![Step::TeardownHook, Step::DeleteObjects(seen.objects.iter().collect())];
+    if own.is_some() && !keeps_cluster {
+        steps.push(Step::DeleteCluster);
+    } else if seen.cluster.live().is_some() {
+        steps.push(Step::StopRayJob { has_submitters: !seen.objects.is_empty(), is_enough: |_| false });
+    }
+    match steps::run(seen, out, Ending { cause, since }, steps) {
+        Progress::HeldByGuest => {}
+        Progress::Waiting => {
+            let is_slow = out.actions.elapsed_or_requeue(seconds_after(since, QUIET_REMOVAL_SECONDS));
+            blockers::of_removal(seen, !keeps_cluster).filter(|_| is_slow).inspect(|cause| out.status.say(cause));
+        }
+        Progress::Done => {
+            close_attempt(seen, out, keeps_cluster);
+            if cause == EndingCause::Retry {
+                pending::start(seen, out);
+            }
+        }
+    }
+}
+
+fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
+    if seen.cluster.live().is_none() && !out.status.ray_cluster_name.is_empty() {
+        out.actions.confirm_absent(Kind::RAY_CLUSTER.named(&seen.job.metadata.namespace, &out.status.ray_cluster_name));
+    }
+    out.memory.planned.drain(..).for_each(|target| out.actions.confirm_absent(target));
+    children::shrink_pod_group(seen, out);
+    out.status.reset();
+    if !keeps_cluster {
+        out.status.forget_cluster();
+    }
+    (out.task, out.memory.stopping_since, out.memory.mode) = (None, None, None);
+}
+
+/// The job's children go with it, but a selected cluster would run it on.
+pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
+    let since = seen.job.metadata.deletion_timestamp.as_ref().map_or(seen.now, |time| time.0);
+    let could_submit = out.status.phase.is_active() && seen.cluster.is_selected() && seen.may_submit_by(Submitter::Job);
+    let submitters: Vec<_> = seen.batch_jobs().filter(|_| could_submit).collect();
+    let stop = Step::StopRayJob { has_submitters: !submitters.is_empty(), is_enough: steps::is_stop_delivered };
+    let ending = Ending { cause: EndingCause::Deletion, since };
+    // The wait for the submitters is part of the wait for Ray, and has its deadline.
+    let is_held = steps::run(seen, out, ending, vec![Step::TeardownHook, Step::DeleteObjects(submitters)])
+        == Progress::HeldByGuest;
+    if !is_held && steps::run(seen, out, ending, vec![stop]) == Progress::Done {
+        (out.holds_finalizer, out.task) = (false, None);
+    }
+}

@@ -1,0 +1,85 @@
+use jiff::Timestamp;
+use rayprism_api::guest::Fault;
+use rayprism_api::policy::{Admitted, Mutation};
+use rayprism_api::{Meta, ObjectRef, Violation};
+
+use crate::policy::{Finding, Memo, Selection};
+use crate::{Backoff, Pacing};
+
+/// What one decision tells the next. A restart loses it, so it may pace and explain, but nothing's safety rests on it.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub pacing: Pacing,
+    pub(super) fault: Option<OngoingFault>,
+    /// The objects of the last plan.
+    pub(super) planned: Vec<ObjectRef>,
+    /// How many plans in a row have put a new object in the place of one that was refused.
+    pub(super) replaced_objects: u32,
+    /// The attempt's mode, which its record cannot be trusted to keep.
+    pub(super) mode: Option<String>,
+    /// A fingerprint of the revision and the job that were last validated, and the objections.
+    pub(super) validated: Option<(u64, Vec<Violation>)>,
+    pub(super) reviews: Reviews,
+    /// A version of a finished job that can need nothing more, whatever becomes of its objects.
+    pub(super) settled_at: Option<String>,
+    // When each wait began.
+    pub(super) asking_since: Option<Timestamp>,
+    pub(super) ending_since: Option<Timestamp>,
+    pub(super) stopping_since: Option<Timestamp>,
+    pub(super) loading_since: Option<Timestamp>,
+}
+
+impl Memory {
+    /// Whether a decision would do nothing.
+    pub fn is_settled(&self, job: &Meta) -> bool {
+        self.settled_at.as_ref() == Some(&job.resource_version)
+    }
+
+    /// What the job's policies have found.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        let (of_job, of_plan) = (self.reviews.job.findings(), self.reviews.plan.findings());
+        of_job.iter().chain(of_plan.iter().filter(move |finding| of_job.iter().all(|it| it.policy != finding.policy)))
+    }
+
+    /// For [`crate::policy::Policies::approval`].
+    pub fn approval(&self) -> Option<u64> {
+        self.reviews.approval
+    }
+
+    /// What they would change in a new attempt.
+    pub fn mutations(&self) -> &[Mutation] {
+        self.reviews.job.review().map_or(&[], |review| &review.mutations)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Reviews {
+    /// Of the job as a new attempt would run it.
+    pub job: Memo,
+    /// A fingerprint of the cluster that `job` was given.
+    pub cluster: u64,
+    /// Of what the mode is about to create or submit.
+    pub plan: Memo,
+    /// Of an edit to the job's deadlines or clean-up.
+    pub edit: Memo,
+    /// Of the cluster that the attempt has created.
+    pub approval: Option<u64>,
+    /// The attempt's, which its record cannot be trusted to keep.
+    pub admitted: Option<Admitted>,
+}
+
+impl Reviews {
+    /// When a review could next come out differently with no change to wake the job.
+    pub fn wake_at(&self, policies: &Selection, now: Timestamp) -> Option<Timestamp> {
+        let retries = [&self.job, &self.plan, &self.edit].into_iter().filter_map(Memo::retry_at);
+        retries.chain(policies.expires()).filter(|time| *time > now).min()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct OngoingFault {
+    pub fault: Fault,
+    pub revision: String,
+    pub since: Timestamp,
+    pub backoff: Backoff,
+}

@@ -1,0 +1,137 @@
+//! Which policies cover a workload.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rayprism_api::mode::selects;
+use rayprism_api::policy::{Action, FailurePolicy, PolicyGuest};
+use rayprism_api::{Json, Meta, RayClusterSpec, RayJob, RayPolicySpec};
+use serde_json::json;
+
+use crate::admission::authored_tags;
+use crate::names::fingerprint;
+
+pub trait Policies {
+    /// For a RayJob, a RayClusterPool, or a RayCluster that neither owns.
+    fn select(&self, workload: &Meta) -> Selection;
+
+    /// Whether there is a RayPolicy of that name, whatever it covers.
+    fn exists(&self, name: &str) -> bool;
+
+    /// The [`Selection::approval`] that this process has given the cluster that a job is creating, if it knows of one.
+    fn approval(&self, _job: &Meta) -> Option<u64> {
+        None
+    }
+}
+
+pub struct NoPolicies;
+
+impl Policies for NoPolicies {
+    fn select(&self, _workload: &Meta) -> Selection {
+        Selection::default()
+    }
+
+    fn exists(&self, _name: &str) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Selection {
+    /// In the order in which they run.
+    pub policies: Vec<Policy>,
+    /// What a subject shows of the workload's namespace.
+    pub namespace: Option<Json>,
+    /// Why it cannot be known which policies cover the workload.
+    pub unknown: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    pub name: String,
+    pub generation: i64,
+    pub spec: Arc<RayPolicySpec>,
+    pub state: PolicyState,
+    /// Set once it has been deleted. Until then it stays in force, in case it is being replaced.
+    pub expires: Option<Timestamp>,
+}
+
+#[derive(Clone)]
+pub enum PolicyState {
+    Ready(Arc<dyn PolicyGuest>),
+    Loading,
+    /// With why it has no guest.
+    Broken(String),
+}
+
+pub fn namespace_document(Meta { name, labels, annotations, .. }: &Meta) -> Json {
+    Json::of(&json!({"name": name, "labels": labels, "annotations": annotations}))
+}
+
+impl Selection {
+    /// Those of `all` that cover `workload`, which is in `namespace`.
+    pub fn of<'a>(all: impl IntoIterator<Item = &'a Policy>, workload: &Meta, namespace: &Meta) -> Self {
+        let covers = |policy: &&Policy| {
+            let selectors = [(&policy.spec.namespace_selector, namespace), (&policy.spec.object_selector, workload)];
+            selectors.iter().all(|(selector, of)| selector.as_ref().is_none_or(|it| selects(it, &of.labels.to_map())))
+        };
+        let mut policies: Vec<_> = all.into_iter().filter(covers).cloned().collect();
+        policies.sort_by(|one, other| (one.spec.order, &one.name).cmp(&(other.spec.order, &other.name)));
+        Self { namespace: (!policies.is_empty()).then(|| namespace_document(namespace)), policies, unknown: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.policies.is_empty() && self.unknown.is_none()
+    }
+
+    pub(crate) fn enforces(&self) -> bool {
+        self.policies.iter().any(Policy::is_enforced)
+    }
+
+    /// What must be over before any workload can be reviewed.
+    pub(crate) fn loading(&self) -> Option<String> {
+        let mut enforced = self.policies.iter().filter(|policy| policy.is_enforced());
+        let loading = enforced.find(|policy| matches!(policy.state, PolicyState::Loading));
+        self.unknown.clone().or_else(|| Some(format!("RayPolicy {} is loading", loading?.name)))
+    }
+
+    /// When a deleted policy next drops out.
+    pub(crate) fn expires(&self) -> Option<Timestamp> {
+        self.policies.iter().filter_map(|policy| policy.expires).min()
+    }
+
+    /// Stands for a review of a job, with this as its cluster, that found nothing. The cluster then needs none of its
+    /// own, until anything that went into that one changes.
+    pub(crate) fn approval(&self, job: &RayJob, cluster: &Meta, spec: &RayClusterSpec) -> u64 {
+        let of_job = (&job.metadata.uid, &job.spec, authored_tags(&job.metadata));
+        fingerprint(&(self.fingerprint(), of_job, &cluster.name, authored_tags(cluster), Json::of(spec)))
+    }
+
+    /// Changes with anything that could change a review.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let each = self.policies.iter().map(|Policy { name, generation, state, expires, spec }| {
+            let state = match state {
+                PolicyState::Ready(guest) => guest.revision(),
+                PolicyState::Loading => "",
+                PolicyState::Broken(cause) => cause,
+            };
+            (name, generation, state, expires, spec.action, spec.failure_policy)
+        });
+        fingerprint(&(Vec::from_iter(each), &self.namespace, &self.unknown))
+    }
+}
+
+impl Policy {
+    pub fn new(name: &str, spec: RayPolicySpec, state: PolicyState) -> Self {
+        Self { name: name.to_owned(), generation: 0, spec: Arc::new(spec), state, expires: None }
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.spec.action == Action::Enforce
+    }
+
+    /// Whether new work waits while its guest is broken.
+    pub(super) fn fails_closed(&self) -> bool {
+        self.is_enforced() && self.spec.failure_policy == FailurePolicy::Fail
+    }
+}

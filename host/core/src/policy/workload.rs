@@ -1,0 +1,190 @@
+//! What a review looks at, and how its paths read to the workload's author.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rayprism_api::quantity::{Amount, Resources};
+use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayJob, RayJobSpec, StringMap, Violation, keys};
+use serde_json::{Value, json};
+
+use crate::admission::authored_tags;
+use crate::batch_job_has_ended;
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    /// As a subject shows it.
+    pub owner: Json,
+    pub cluster: Option<RayCluster>,
+    pub templates: Vec<Template>,
+    pub request: Option<Json>,
+    /// What the Pods of a job's earlier objects can still hold.
+    pub(crate) reserved: Resources,
+    /// Whether Kueue has counted the requests as they are.
+    pub(crate) has_quota: bool,
+    /// What messages call the cluster's spec.
+    pub(crate) cluster_field: &'static str,
+    pub(crate) reach: Reach,
+}
+
+/// The Pods of an object beside the cluster.
+#[derive(Clone, Debug)]
+pub struct Template {
+    /// What messages call it.
+    pub name: String,
+    pub template: Json,
+    pub count: u64,
+}
+
+/// What mutations can still change. They can always change the templates, which have yet to be created.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Reach {
+    pub lifecycle: bool,
+    pub request: bool,
+    pub cluster: bool,
+    pub cluster_templates: bool,
+}
+
+/// What the Pods of a job's objects can still hold, by the annotation that each got when it was reviewed.
+pub(crate) fn held_by(objects: impl Iterator<Item = Arc<Object>>) -> Resources {
+    let read = |it: Arc<Object>| serde_json::from_str::<StringMap>(it.metadata.annotation(keys::RESOURCES)?).ok();
+    let mut sum = Resources::default();
+    for held in objects.filter(|it| !batch_job_has_ended(it)).filter_map(read) {
+        let amount = |text: String| text.parse().unwrap_or(Amount::HUGE).max(Amount::default());
+        sum.add(&Resources(held.into_iter().map(|(name, text)| (name, amount(text))).collect()), 1);
+    }
+    sum
+}
+
+/// Leaves out what the operator writes, so that only its author can change it.
+fn owner_document(kind: &Kind, metadata: &Meta, spec: Option<&RayJobSpec>) -> Json {
+    let (Meta { name, namespace, .. }, [labels, annotations]) =
+        (metadata, authored_tags(metadata).map(BTreeMap::from_iter));
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
+    let mut owner = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata});
+    if let Some(spec) = spec {
+        owner["spec"] = json!(RayJobSpec { ray_cluster_spec: None, ..spec.clone() });
+    }
+    Json::of(&owner)
+}
+
+impl Workload {
+    /// Just the job's own fields, none of which a mutation can change.
+    pub(crate) fn of_owner(job: &Meta, spec: &RayJobSpec) -> Self {
+        Self {
+            owner: owner_document(&Kind::RAY_JOB, job, Some(spec)),
+            cluster: None,
+            templates: Vec::new(),
+            request: None,
+            reserved: Resources::default(),
+            has_quota: job.labels.contains_key(keys::KUEUE_QUEUE),
+            cluster_field: "spec.rayClusterSpec",
+            reach: Reach::default(),
+        }
+    }
+
+    /// A job that has yet to start, as its manifest alone describes it.
+    pub fn of_job(job: &RayJob, templates: Vec<Template>) -> Result<Self, Violation> {
+        let spec: RayJobSpec = job.spec.parse("spec")?;
+        let own = spec.ray_cluster_spec.as_ref().filter(|_| spec.selected_cluster().is_none());
+        let cluster =
+            own.map(|spec| RayCluster { metadata: job.metadata.clone(), spec: Json::of(spec), ..Default::default() });
+        let request = Some(Json::of(&spec.request()?));
+        Ok(Self { cluster, templates, request, reach: Reach::ALL, ..Self::of_owner(&job.metadata, &spec) })
+    }
+
+    /// A cluster that a user wrote.
+    pub fn of_cluster(cluster: &RayCluster) -> Self {
+        Self {
+            owner: owner_document(&Kind::RAY_CLUSTER, &cluster.metadata, None),
+            cluster: Some(without_status(cluster)),
+            cluster_field: "spec",
+            reach: Reach { cluster_templates: true, ..Reach::default() },
+            ..Self::of_owner(&cluster.metadata, &RayJobSpec::default())
+        }
+    }
+
+    /// A pool, with a cluster that it is about to create.
+    pub(crate) fn of_pool(pool: &Meta, cluster: RayCluster) -> Self {
+        Self {
+            owner: owner_document(&Kind::RAY_CLUSTER_POOL, pool, None),
+            cluster: Some(cluster),
+            reach: Reach { cluster: true, cluster_templates: true, ..Reach::default() },
+            ..Self::of_owner(pool, &RayJobSpec::default())
+        }
+    }
+
+    /// The same cluster, as one of that pool's.
+    pub(crate) fn in_pool(self, pool: &Meta) -> Self {
+        Self { owner: owner_document(&Kind::RAY_CLUSTER_POOL, pool, None), ..self }
+    }
+
+    /// With a cluster that exists.
+    pub(crate) fn with_live(self, cluster: &RayCluster) -> Self {
+        Self { cluster: Some(without_status(cluster)), ..self }
+    }
+
+    /// Of what a patch applies to, the parts that are wanted.
+    pub(super) fn document(&self, is_wanted: impl Fn(&str) -> bool) -> Value {
+        let parts: [(_, &dyn Fn() -> Option<Value>); 4] = [
+            ("owner", &|| Some(self.owner.value())),
+            ("cluster", &|| self.cluster.as_ref().map(|it| cluster_document(it).value())),
+            ("templates", &|| Some(self.templates.iter().map(|it| it.template.value()).collect())),
+            ("request", &|| self.request.as_ref().map(Json::value)),
+        ];
+        parts.into_iter().filter(|(name, _)| is_wanted(name)).filter_map(|(name, part)| Some((name, part()?))).collect()
+    }
+
+    /// Whether a mutation could change anything.
+    pub(super) fn is_mutable(&self) -> bool {
+        self.reach != Reach::default() || !self.templates.is_empty()
+    }
+
+    /// A path into the subject as the author knows it, and whether it leads outside the owner's own fields.
+    pub(super) fn spell(&self, field: &str) -> (String, bool) {
+        let field = &field.strip_prefix('/').map_or(field.to_owned(), path_of_pointer);
+        let below =
+            |root: &str| field.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        let template = below("templates").and_then(|rest| {
+            let (index, rest) = rest.strip_prefix('[')?.split_once(']')?;
+            Some(format!("{}{rest}", self.templates.get(index.parse::<usize>().ok()?)?.name))
+        });
+        match below("cluster.spec").map(|rest| format!("{}{rest}", self.cluster_field)).or(template) {
+            Some(spelt) => (spelt, true),
+            None if ["cluster", "templates", "request"].into_iter().any(|root| below(root).is_some()) => {
+                (field.to_owned(), true)
+            }
+            None => (below("owner").unwrap_or(field).trim_start_matches('.').to_owned(), false),
+        }
+    }
+}
+
+impl Reach {
+    pub const ALL: Self = Self { lifecycle: true, request: true, cluster: true, cluster_templates: true };
+}
+
+fn path_of_pointer(pointer: &str) -> String {
+    let spell = |step: &str| match step.parse::<usize>() {
+        Ok(index) => format!("[{index}]"),
+        Err(_) => format!(".{}", step.replace("~1", "/").replace("~0", "~")),
+    };
+    pointer.split('/').map(spell).collect::<String>().trim_start_matches('.').to_owned()
+}
+
+fn without_status(RayCluster { metadata, spec, .. }: &RayCluster) -> RayCluster {
+    RayCluster { metadata: metadata.clone(), spec: spec.clone(), ..RayCluster::default() }
+}
+
+pub(super) fn cluster_document(
+    RayCluster { metadata: Meta { name, namespace, labels, annotations, .. }, spec, .. }: &RayCluster,
+) -> Json {
+    #[derive(serde::Serialize)]
+    struct Document<'a> {
+        #[serde(flatten)]
+        kind: Kind,
+        metadata: Value,
+        spec: &'a Json,
+    }
+    // The two maps are there even when empty, so that a patch can add to them.
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
+    Json::of(&Document { kind: Kind::RAY_CLUSTER, metadata, spec })
+}

@@ -1,0 +1,93 @@
+//! The cluster that a pool asks for, after its policies.
+
+use std::convert::Infallible;
+
+use rayprism_api::{Json, Kind, Meta, RayCluster, RayClusterPoolSpec, keys, validate};
+use serde_json::{Value, json};
+
+use super::fit::STARTING_FLAGS;
+use super::observe::authored_hash;
+use super::{Memory, Observed};
+use crate::Draft;
+use crate::actions::Actions;
+use crate::names::{self, content_hash, fingerprint};
+use crate::policy::{self, Ruling, Workload, review};
+
+pub(super) const INVALID: &str = "InvalidSpec";
+
+pub(super) struct Desired {
+    /// Without a name.
+    body: Value,
+    pub hash: String,
+}
+
+/// Why the pool may create nothing.
+pub(super) struct Objection {
+    pub reason: &'static str,
+    pub message: String,
+    /// `None` if the policies have not been asked.
+    pub ruling: Option<Ruling>,
+}
+
+pub(super) fn desired(seen: &Observed, actions: &mut Actions, memory: &mut Memory) -> Result<Desired, Objection> {
+    let earlier = std::mem::take(&mut memory.review);
+    let Some(spec) = seen.spec.as_ref().filter(|_| seen.violations.is_empty()) else {
+        let message = validate::describe(&seen.violations);
+        actions.warn(INVALID, &message);
+        return Err(Objection { reason: INVALID, message, ruling: None });
+    };
+    let mut cluster = as_authored(&seen.pool.metadata, spec);
+    let ruling = match seen.policies.loading() {
+        Some(cause) => Ruling::loading(&cause),
+        None if seen.policies.is_empty() => Ruling::Admitted,
+        None => {
+            memory.review = earlier;
+            let workload = || Workload::of_pool(&seen.pool.metadata, cluster.clone());
+            let run = || Ok::<_, Infallible>(review(workload(), &seen.policies, seen.config, true));
+            let key = fingerprint(&(seen.policies.fingerprint(), authored_hash(seen.pool)));
+            let Ok(review) = memory.review.get_or_run(key, seen.now, run);
+            memory.review.retry_at().into_iter().chain(seen.policies.expires()).for_each(|time| actions.wake_by(time));
+            review.warn(actions);
+            cluster = review.workload.cluster.clone().unwrap_or(cluster);
+            review.ruling(|_| true)
+        }
+    };
+    let ruling = ruling.upholding(&seen.deleted_refusers);
+    let Some(message) = ruling.objection(actions) else { return Ok(Desired::of(&seen.pool.metadata, cluster)) };
+    let reason = if matches!(ruling, Ruling::Refused { .. }) { policy::REFUSED } else { policy::UNAVAILABLE };
+    Err(Objection { reason, message, ruling: Some(ruling) })
+}
+
+fn as_authored(Meta { name, namespace, labels, annotations, .. }: &Meta, spec: &RayClusterPoolSpec) -> RayCluster {
+    let (namespace, labels, mut annotations) = (namespace.clone(), labels.clone(), annotations.clone());
+    annotations.edit(|all| all.retain(|key, _| !key.starts_with(keys::HOST_PREFIX)));
+    let metadata = Meta { name: format!("{name}-xxxxx"), namespace, labels, annotations, ..Meta::default() };
+    RayCluster { metadata, spec: Json::of(&spec.ray_cluster_spec), ..RayCluster::default() }
+}
+
+impl Desired {
+    fn of(pool: &Meta, RayCluster { metadata, spec, .. }: RayCluster) -> Self {
+        let mut spec = spec.value();
+        // Ray's autoscaler crashes on a cluster that lacks the field.
+        if spec["workerGroupSpecs"].is_null() {
+            spec["workerGroupSpecs"] = json!([]);
+        }
+        // Other tags do not reach a job, and tools change them at every deployment.
+        let hash = content_hash(&json!([spec, STARTING_FLAGS.map(|key| metadata.flag(key))]));
+        let mut body =
+            json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
+        body["metadata"]["labels"][keys::POOL] = json!(pool.name);
+        body["metadata"]["annotations"][keys::POOL_HASH] = json!(hash);
+        Self { body, hash }
+    }
+
+    /// A cluster outlives its time in the pool, so a name must never come round again.
+    pub fn draft(&self, Observed { pool, now, .. }: &Observed, index: usize) -> Draft {
+        let (pool, prefix) = (&pool.metadata, format!("{}-", pool.metadata.name));
+        let name = prefix.clone() + &names::suffix(&[&pool.uid, &now.to_string(), &index.to_string()]);
+        let mut body = self.body.clone();
+        // Refusals of all of them then count as one.
+        body["metadata"]["generateName"] = json!(prefix);
+        Draft::child(&Kind::RAY_CLUSTER, &name, (&Kind::RAY_CLUSTER_POOL, pool), body)
+    }
+}

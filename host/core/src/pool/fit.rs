@@ -1,0 +1,82 @@
+//! Whether a pool's cluster is the one that a job asks for.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use rayprism_api::cluster::WorkerGroupSpec;
+use rayprism_api::quantity::Amount;
+use rayprism_api::{Meta, RayClusterSpec, StringMap, keys};
+use serde_json::{Value, json};
+
+/// A cluster's annotations that change how Ray is started.
+pub(super) const STARTING_FLAGS: [&str; 2] = [keys::FT_ENABLED, keys::OVERWRITE_COMMAND];
+
+/// The first field of the head or of the cluster-wide options in which two clusters differ, as a RayJob spells it.
+pub(crate) fn first_difference(one: (&Meta, &RayClusterSpec), other: (&Meta, &RayClusterSpec)) -> Option<String> {
+    let without_workers = |spec: &RayClusterSpec| {
+        let suspend = spec.suspend.filter(|suspends| *suspends);
+        let mut spec = RayClusterSpec { worker_group_specs: Vec::new(), suspend, ..spec.clone() };
+        keep_only_baked_in_tags(&mut spec.head_group_spec.template);
+        json!(spec)
+    };
+    let flag = STARTING_FLAGS.into_iter().find(|key| one.0.flag(key) != other.0.flag(key));
+    flag.map(|key| format!("metadata.annotations.{key}"))
+        .or_else(|| difference("spec.rayClusterSpec", &without_workers(one.1), &without_workers(other.1)))
+}
+
+/// The worker groups that both have, and that are equal but for their counts.
+pub(crate) fn kept_groups(one: &RayClusterSpec, other: &RayClusterSpec) -> Vec<String> {
+    let pods_of = |group: &WorkerGroupSpec| {
+        let mut template = group.template.clone();
+        keep_only_baked_in_tags(&mut template);
+        let WorkerGroupSpec { group_name, ray_start_params, resources, labels, .. } = group;
+        json!([group_name, template, group.hosts(), ray_start_params, resources, labels])
+    };
+    let others: Vec<_> = other.worker_group_specs.iter().map(pods_of).collect();
+    let is_kept = |group: &&WorkerGroupSpec| {
+        let pods = pods_of(group);
+        others.iter().any(|other| difference("", &pods, other).is_none())
+    };
+    one.worker_group_specs.iter().filter(is_kept).map(|group| group.group_name.clone()).collect()
+}
+
+/// Labels and annotations can be set on a running Pod, but a container reads its variables only once.
+fn keep_only_baked_in_tags(template: &mut PodTemplateSpec) {
+    let containers =
+        template.spec.iter().flat_map(|pod| pod.containers.iter().chain(pod.init_containers.iter().flatten()));
+    let sources = containers.flat_map(|container| container.env.iter().flatten()).flat_map(|it| &it.value_from);
+    let read: BTreeSet<_> = sources.flat_map(|source| &source.field_ref).map(|it| it.field_path.as_str()).collect();
+    let baked_in = |tags: Option<StringMap>, field: &str| {
+        let is_read =
+            |key: &str| key == keys::OVERWRITE_COMMAND || read.contains(&*format!("metadata.{field}['{key}']"));
+        Some(tags.into_iter().flatten().filter(|(key, _)| is_read(key)).collect())
+    };
+    let ObjectMeta { labels, annotations, finalizers, .. } = template.metadata.take().unwrap_or_default();
+    let (labels, annotations) = (baked_in(labels, "labels"), baked_in(annotations, "annotations"));
+    template.metadata = Some(ObjectMeta { labels, annotations, finalizers, ..ObjectMeta::default() });
+}
+
+/// The path of the first difference that would make a Pod differ.
+fn difference(path: &str, one: &Value, other: &Value) -> Option<String> {
+    // A cluster that has been stored has the CRD's defaults, and Go clients write empty structs.
+    let is_default = |value: &Value| {
+        value.is_null()
+            || *value == json!([])
+            || (path.ends_with(".protocol") && value == "TCP")
+            || (path.ends_with(".resources") && *value == json!({}))
+    };
+    let amount = |value: &Value| value.as_str()?.parse::<Amount>().ok();
+    let is_quantity = path.contains(".resources.requests.") || path.contains(".resources.limits.");
+    let is_same_amount = || amount(one).zip(amount(other)).is_some_and(|(a, b)| !a.exceeds(b) && !b.exceeds(a));
+    match (one, other) {
+        _ if one == other || (is_default(one) && is_default(other)) || (is_quantity && is_same_amount()) => None,
+        (Value::Object(fields), Value::Object(others)) => {
+            let names: BTreeSet<_> = fields.keys().chain(others.keys()).collect();
+            names.into_iter().find_map(|name| difference(&format!("{path}.{name}"), &one[name], &other[name]))
+        }
+        (Value::Array(items), Value::Array(others)) => (0..items.len().max(others.len()))
+            .find_map(|index| difference(&format!("{path}[{index}]"), &one[index], &other[index])),
+        _ => Some(path.to_owned()),
+    }
+}

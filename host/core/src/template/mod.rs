@@ -1,0 +1,20 @@
+//! The objects that a cluster's spec leads to. Each file adds its part to [`Blueprint`].
+
+mod access;
+mod autoscaler;
+mod blueprint;
+mod env;
+mod node;
+mod pod;
+mod probes;
+mod redis;
+mod service_update;
+mod services;
+mod start;
+mod support;
+
+pub use access::{Dashboard, TokenSource};
+pub(crate) use blueprint::Blueprint;
+pub(crate) use node::Node;
+pub(crate) use pod::{HASH_VERSION, spec_hash};
+pub(crate) use service_update::with_hash;
