@@ -1,23 +1,21 @@
 //! Rayprism's controllers: everything around the decisions in `rayprism-core` that does I/O.
 //!
 //! ```text
-//! api ─► cache ─► router ─► drive (one task for each resource) ─► core ─► effects ─► api
-//!                              ▲                      │
-//!                            ray ◄────────────────────┘          modes: SubmissionModes ─► loaded guests
+//! kube (watches, cache) ─► engine (wake-ups, queue) ─► controllers ─► core ─► engine (apply) ─► kube
+//!                                                        ▲      ▲
+//!                                     ray (job pollers) ─┘      └─ guests (catalog, store)
 //! ```
 
-pub mod api;
-pub mod cache;
-mod drive;
-mod events;
-mod leader;
+mod app;
+mod clock;
+mod controllers;
+mod engine;
+pub mod guests;
+pub mod kube;
 mod metrics;
-pub mod modes;
-mod operator;
 pub mod ray;
-mod router;
 mod server;
 
-pub use leader::{LEASE_NAME, LeadershipLost};
-pub use operator::{Clock, Operator, Options, Surroundings};
-pub use server::serve;
+pub use self::kube::lease::{LEASE_NAME, LeadershipLost};
+pub use app::{Dependencies, Operator, Options};
+pub use clock::Clock;

@@ -9,12 +9,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use rayprism_api::condition::PROVISIONED;
-use rayprism_api::job::{AttemptRecord, Phase, RayJob};
-use rayprism_api::keys;
-use rayprism_api::object::{Kind, Meta};
+use rayprism_api::{AttemptRecord, Kind, Meta, Phase, RayJob, keys};
 
-use super::{Labels, labels};
-use crate::cache::{Cache, Change, Item};
+use super::{Labels, add, labels};
+use crate::kube::cache::{Cache, Change, Item};
 
 type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 
@@ -25,25 +23,23 @@ pub(super) struct History(Mutex<HashMap<String, Vec<(i32, f64)>>>);
 impl History {
     pub fn observe(&self, change: &Change) {
         match (&change.old, &change.new) {
+            (Some(Item::Job(old)), new) if new.as_ref().is_none_or(|new| new.metadata().uid != old.metadata.uid) => {
+                self.0.lock().remove(&old.metadata.uid);
+            }
             (Some(Item::Job(old)), Some(Item::Job(new)))
                 if old.status.phase.is_active() && new.status.phase == Phase::Retrying =>
             {
                 let took = AttemptRecord::stored(new).and_then(|record| running_time(new, record.ended?));
-                self.0
-                    .lock()
-                    .entry(new.metadata.uid.clone())
-                    .or_default()
-                    .extend(took.map(|took| (old.status.failed, took)));
+                let mut history = self.0.lock();
+                history.entry(new.metadata.uid.clone()).or_default().extend(took.map(|took| (old.status.failed, took)));
             }
-            (Some(Item::Job(old)), None) => _ = self.0.lock().remove(&old.metadata.uid),
             _ => {}
         }
     }
 
     pub fn register(&self, registry: &mut Registry, cache: &Cache) {
         let mut gauges = |name: &str, help: &str| {
-            let family = Gauges::default();
-            registry.register(name, help, family.clone());
+            let family: Gauges = add(registry, name, help);
             move |of: &Meta, extra: Labels, value: f64| {
                 let identity = labels([("name", &of.name), ("namespace", &of.namespace), ("uid", &of.uid)]);
                 family.get_or_create(&[identity, extra].concat()).set(value);
@@ -52,7 +48,7 @@ impl History {
         let info = gauges("cluster_info", "A RayCluster exists");
         let provisioned = gauges("cluster_condition_provisioned", "Whether all of a cluster's Pods have been ready");
         let provisioning = gauges("cluster_provisioned_duration_seconds", "Time until they first were");
-        for cluster in cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::into_cluster) {
+        for cluster in cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster) {
             let of = &cluster.metadata;
             let done = cluster.status.conditions.get(PROVISIONED).filter(|condition| condition.status == "True");
             info(of, labels([("owner_kind", of.label(keys::ORIGIN_KIND).unwrap_or("None"))]), 1.0);
@@ -76,11 +72,8 @@ impl History {
             let last =
                 status.end_time.as_ref().and_then(|end| Some((status.phase, retries, running_time(&job, end.0)?)));
             for (phase, retries, took) in earlier.chain(last) {
-                execution(
-                    of,
-                    labels([("job_deployment_status", &phase.to_string()), ("retry_count", &retries.to_string())]),
-                    took,
-                );
+                let (phase, retries) = (phase.to_string(), retries.to_string());
+                execution(of, labels([("job_deployment_status", &phase), ("retry_count", &retries)]), took);
             }
         }
     }

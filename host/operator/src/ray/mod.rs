@@ -1,8 +1,13 @@
-//! Talking to Ray's Jobs API. One task for each job does it, so a dashboard that hangs delays no other job.
+//! Talking to Ray's Jobs API. One task for each job or idle cluster does it, so a dashboard that hangs delays no other job.
 
+mod budget;
 mod client;
+mod inspector;
 mod poller;
 mod transport;
 
+pub use budget::Reply;
+pub(crate) use client::Dashboards;
+pub(crate) use inspector::Inspector;
 pub(crate) use poller::Poller;
-pub use transport::{Direct, Proxied, Reply, Request, Transport};
+pub use transport::{Direct, Proxied, Request, Transport};

@@ -4,32 +4,37 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rayprism_api::guest::SubmitOutcome;
+use rayprism_api::guest::{JobRecord, SubmitOutcome};
 use rayprism_core::job::{Answer, RayTask, RayView};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::client::RayClient;
-use crate::operator::Context;
+use super::client::{Dashboards, Found, RayClient};
+use crate::kube::Unusable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// While the submitter has no Pod. A Pod that waits for a node can take minutes.
+const IDLE_PAUSE: Duration = Duration::from_secs(15);
 /// How long Ray must deny a job that it has shown before that is believed.
 const DENIAL_PATIENCE: Duration = Duration::from_secs(5);
 /// How long submissions may fail before the dashboard counts as silent.
 const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
+/// A dashboard that fails for less than this is not worth two status writes.
+const SILENCE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A job's handle on its task. Dropping it ends the task.
 pub(crate) struct Poller {
+    dashboards: Arc<Dashboards>,
     view: Arc<Mutex<Option<RayView>>>,
     wake: Arc<Notify>,
     running: Option<(watch::Sender<RayTask>, JoinSet<()>)>,
 }
 
 impl Poller {
-    pub fn new(wake: Arc<Notify>) -> Self {
-        Self { view: Arc::default(), wake, running: None }
+    pub fn new(dashboards: Arc<Dashboards>, wake: Arc<Notify>) -> Self {
+        Self { dashboards, view: Arc::default(), wake, running: None }
     }
 
     /// The latest answer. It outlasts the task.
@@ -37,13 +42,15 @@ impl Poller {
         self.view.lock().clone()
     }
 
-    pub fn set(&mut self, context: &Arc<Context>, task: Option<RayTask>) {
+    pub fn set(&mut self, task: Option<RayTask>) {
         let is_same = |old: &RayTask, new: &RayTask| old.subject == new.subject && old.dashboard == new.dashboard;
         match (&self.running, task) {
             (_, None) => self.running = None,
             (Some((sender, _)), Some(task)) if is_same(&sender.borrow(), &task) => {
                 sender.send_if_modified(|old| {
-                    let is_urgent = old.epoch != task.epoch || (task.submit.is_some() && old.submit != task.submit);
+                    let is_urgent = old.epoch != task.epoch
+                        || (old.awaits_pod && !task.awaits_pod)
+                        || (task.submit.is_some() && old.submit != task.submit);
                     *old = task;
                     is_urgent
                 });
@@ -51,7 +58,7 @@ impl Poller {
             (_, Some(task)) => {
                 self.view.lock().take_if(|view| view.subject != task.subject);
                 let ((sender, receiver), mut handle) = (watch::channel(task), JoinSet::new());
-                handle.spawn(follow(context.clone(), receiver, self.view.clone(), self.wake.clone()));
+                handle.spawn(follow(self.dashboards.clone(), receiver, self.view.clone(), self.wake.clone()));
                 self.running = Some((sender, handle));
             }
         }
@@ -59,36 +66,38 @@ impl Poller {
 }
 
 async fn follow(
-    context: Arc<Context>,
+    dashboards: Arc<Dashboards>,
     mut tasks: watch::Receiver<RayTask>,
     shared: Arc<Mutex<Option<RayView>>>,
     wake: Arc<Notify>,
 ) {
-    let client = RayClient { context: &context, dashboard: tasks.borrow().dashboard.clone(), token: None };
+    let client = RayClient { dashboards: &dashboards, dashboard: tasks.borrow().dashboard.clone(), token: None };
     let (submit, stop_sent) =
         shared.lock().as_ref().map(|view| (view.submit.clone(), view.stop_sent)).unwrap_or_default();
-    let mut follower = Follower { client, session: None, submit, stop_sent, failing_since: None };
-    let (mut last_event, mut was_silent) = (Instant::now(), false);
+    let mut follower = Follower { client, session: None, submit, stop_sent, failing: None, is_id_taken: false };
+    let (mut last_event, mut last_answer) = (Instant::now(), Instant::now());
     loop {
         let task = tasks.borrow_and_update().clone();
         let answer = Box::pin(follower.step(&task)).await;
         let is_silent = matches!(answer, Answer::Silent(_));
-        context.metrics.ray_poll(if is_silent { "silent" } else { "answered" });
+        dashboards.metrics.ray_poll(if is_silent { "silent" } else { "answered" });
 
         let old = shared.lock().clone();
-        let since = old.as_ref().filter(|old| old.answer == answer).map_or_else(|| context.now(), |old| old.since);
-        let Follower { submit, stop_sent, .. } = &follower;
+        let since =
+            old.as_ref().filter(|old| old.answer == answer).map_or_else(|| dashboards.clock.now(), |old| old.since);
         let view = RayView {
-            subject: task.subject,
-            epoch: task.epoch,
-            answer,
-            since,
-            submit: submit.clone(),
-            stop_sent: *stop_sent,
+            submit: follower.submit.clone(),
+            submit_error: follower.failing.clone().map(|(_, cause)| cause),
+            stop_sent: follower.stop_sent,
+            is_id_taken: follower.is_id_taken,
+            ..RayView::new(&task, answer, since)
         };
-        // One lost poll is not worth two status writes.
-        let is_blip = is_silent && !was_silent && old.as_ref().is_some_and(|old| old.epoch == view.epoch);
-        was_silent = is_silent;
+        if !is_silent {
+            last_answer = Instant::now();
+        }
+        let is_brief = is_silent
+            && last_answer.elapsed() < SILENCE_PATIENCE
+            && old.as_ref().is_some_and(|old| old.epoch == view.epoch);
         let is_over = view.result().is_some();
         let started = match &view.answer {
             Answer::Given { job: Some(record), .. } => record.started_at,
@@ -97,7 +106,7 @@ async fn follow(
         // Someone else's submission may be minutes away, and a submitter's end prompts a poll of its own.
         let awaits_others =
             matches!(view.answer, Answer::Given { job: None, .. }) && task.submit.is_none() && !task.stop;
-        if !is_blip && old.as_ref() != Some(&view) {
+        if !is_brief && old.as_ref() != Some(&view) {
             *shared.lock() = Some(view);
             wake.notify_one();
         }
@@ -105,8 +114,13 @@ async fn follow(
             return;
         }
         // A short job is noticed soon, and a long one costs little.
-        let age = started.map_or(last_event.elapsed(), |time| context.now().duration_since(time).unsigned_abs());
-        let pause = if awaits_others { LONGEST_PAUSE } else { (age / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE) };
+        let age =
+            started.map_or(last_event.elapsed(), |time| dashboards.clock.now().duration_since(time).unsigned_abs());
+        let pause = match awaits_others {
+            true if tasks.borrow().awaits_pod => IDLE_PAUSE,
+            true => LONGEST_PAUSE,
+            false => (age / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+        };
         match tokio::time::timeout(pause, tasks.changed()).await {
             Ok(Ok(())) => last_event = Instant::now(),
             Ok(Err(_)) => return,
@@ -121,47 +135,63 @@ struct Follower<'a> {
     session: Option<String>,
     submit: SubmitOutcome,
     stop_sent: bool,
-    failing_since: Option<Instant>,
+    /// Since when posts have failed, and why the last one did.
+    failing: Option<(Instant, String)>,
+    is_id_taken: bool,
 }
 
 impl Follower<'_> {
     async fn step(&mut self, task: &RayTask) -> Answer {
         self.try_step(task).await.unwrap_or_else(|cause| {
             self.session = None;
-            Answer::Silent(cause)
+            Answer::Silent(cause.0)
         })
     }
 
-    async fn try_step(&mut self, task: &RayTask) -> Result<Answer, String> {
-        let id = &task.subject.job_id;
-        let mut job = self.client.job(id).await?;
+    async fn try_step(&mut self, task: &RayTask) -> Result<Answer, Unusable> {
+        let mut job = self.own_job(task).await?;
         let session = match self.session.take().filter(|_| job.is_some()) {
             Some(session) => session,
             None => self.client.session().await?,
         };
-        let was_posted = matches!(self.submit, SubmitOutcome::Accepted | SubmitOutcome::Rejected(_));
+        let may_post = !self.is_id_taken && matches!(self.submit, SubmitOutcome::None | SubmitOutcome::Pending);
         if let Some((request, _)) =
-            task.submit.as_ref().filter(|(_, only)| *only == session && job.is_none() && !was_posted)
+            task.submit.as_ref().filter(|(_, only)| *only == session && job.is_none() && may_post)
         {
             self.submit = SubmitOutcome::Pending;
-            match self.client.submit(id, request).await {
-                Ok(outcome) => self.submit = outcome,
-                Err(cause) if self.failing_since.get_or_insert_with(Instant::now).elapsed() > SUBMIT_PATIENCE => {
-                    return Err(cause);
+            match self.client.submit(&task.subject, request).await {
+                Ok(outcome) => (self.submit, self.failing) = (outcome, None),
+                Err(cause) => {
+                    let since = self.failing.take().map_or_else(Instant::now, |(since, _)| since);
+                    self.failing = Some((since, cause.to_string()));
+                    if since.elapsed() > SUBMIT_PATIENCE {
+                        return Err(cause);
+                    }
                 }
-                Err(_) => {}
             }
-            job = self.client.job(id).await?;
+            job = self.own_job(task).await?;
         }
-        if job.is_none() && (task.expects_job || self.submit == SubmitOutcome::Accepted) {
+        if job.is_none() && !self.is_id_taken && (task.expects_job || self.submit == SubmitOutcome::Accepted) {
             sleep(DENIAL_PATIENCE).await;
-            job = self.client.job(id).await?;
+            job = self.own_job(task).await?;
         }
         if task.stop && job.as_ref().is_some_and(|record| !record.status.is_final()) {
-            self.client.stop(id).await?;
+            self.client.stop(&task.subject.job_id).await?;
             self.stop_sent = true;
         }
         self.session = Some(session.clone());
         Ok(Answer::Given { session, job })
+    }
+
+    /// Ray's job of that id, unless it is someone else's. One from KubeRay or from a person does not say whose it is.
+    async fn own_job(&mut self, task: &RayTask) -> Result<Option<JobRecord>, Unusable> {
+        let found = self.client.job(&task.subject.job_id).await?;
+        self.is_id_taken = found.as_ref().is_some_and(|Found { record, owner }| match owner {
+            Some(owner) => *owner != task.subject.owner,
+            // Our own posts have the mark.
+            None if self.submit != SubmitOutcome::None => true,
+            None => record.started_at.zip(task.not_before).is_some_and(|(started, earliest)| started < earliest),
+        });
+        Ok(found.filter(|_| !self.is_id_taken).map(|found| found.record))
     }
 }

@@ -1,17 +1,22 @@
 //! Getting a request to a dashboard.
 
+use std::net::SocketAddr;
+
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{Method, header};
-use http_body_util::{BodyExt, Full, Limited};
+use http::{HeaderValue, Method, header};
+use http_body_util::Full;
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use rayprism_core::job::Dashboard;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use rayprism_api::text::keep_start;
+use rayprism_core::Dashboard;
 use tokio::net::TcpStream;
 
-use crate::api::{Client, segment};
+use super::budget::{Reply, ReplyBudget, UNBUDGETED_BYTES};
+use crate::kube::Unusable;
+use crate::kube::{Client, segment};
 
-/// A job's record repeats its request, which can be as large as a RayJob.
-const MAX_REPLY_BYTES: usize = 8 << 20;
 /// Unlike `Authorization`, this one passes through the API server's proxy.
 const TOKEN_HEADER: &str = "X-Ray-Authorization";
 
@@ -22,51 +27,55 @@ pub struct Request<'a> {
     pub body: &'a str,
 }
 
-pub struct Reply {
-    pub status: u16,
-    pub body: Bytes,
-}
-
 /// The caller sets the deadline. An error is a cause, in words that stay the same while it lasts.
 #[async_trait]
 pub trait Transport: Send + Sync {
-    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, String>;
+    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable>;
 }
 
 impl Request<'_> {
-    fn build(&self, prefix: &str) -> Result<http::Request<Vec<u8>>, String> {
+    fn build(&self, prefix: &str) -> Result<http::Request<Vec<u8>>, Unusable> {
         let mut request = http::Request::builder().method(&self.method).uri(format!("{prefix}{}", self.path));
         if let Some(token) = self.token {
             request = request.header(TOKEN_HEADER, format!("Bearer {token}"));
         }
         let request = request.header(header::CONTENT_TYPE, "application/json").body(self.body.into());
-        request.map_err(|_| "the cluster's token has characters that a header cannot carry".to_owned())
+        request.map_err(|_| "the cluster's token has characters that a header cannot carry".into())
     }
 }
 
-/// Straight to the head Pod. Each request has its own connection: keeping a thousand open would cost more memory
-/// than opening them costs time.
-pub struct Direct;
+/// Straight to the head. Each request has its own connection: keeping a thousand open would cost more memory than
+/// opening them costs time.
+pub struct Direct {
+    by_service: bool,
+    budget: ReplyBudget,
+}
+
+impl Direct {
+    pub fn to_pod() -> Self {
+        Self { by_service: false, budget: ReplyBudget::default() }
+    }
+
+    /// By the head Service's name, which a service mesh needs in order to route the request.
+    pub fn to_service() -> Self {
+        Self { by_service: true, ..Self::to_pod() }
+    }
+}
 
 #[async_trait]
 impl Transport for Direct {
-    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, String> {
-        let address = std::net::SocketAddr::new(to.ip, to.port);
+    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
+        let address = if self.by_service { to.service.clone() } else { SocketAddr::new(to.ip, to.port).to_string() };
         let mut request = request.build("")?.map(Full::<Bytes>::from);
-        request
-            .headers_mut()
-            .extend(header::HeaderValue::try_from(address.to_string()).map(|host| (header::HOST, host)));
-        let stream = TcpStream::connect(address).await.map_err(|error| error.kind().to_string())?;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(|e| e.to_string())?;
+        let headers = request.headers_mut();
+        headers.extend(HeaderValue::try_from(&address).map(|host| (header::HOST, host)));
+        // Older versions of Ray answer 500 to a post that has none.
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("rayprism/", env!("CARGO_PKG_VERSION"))));
+        let stream = TokioIo::new(TcpStream::connect(&address).await.map_err(|error| error.kind().to_string())?);
+        let handshake = http1::Builder::new().max_buf_size(UNBUDGETED_BYTES).handshake(stream).await;
+        let (mut sender, connection) = handshake.map_err(|error| error.to_string())?;
         let exchange = async move {
-            let response = sender.send_request(request).await.map_err(|error| error.to_string())?;
-            let status = response.status().as_u16();
-            let body = Limited::new(response.into_body(), MAX_REPLY_BYTES)
-                .collect()
-                .await
-                .map_err(|error| error.to_string())?;
-            Ok(Reply { status, body: body.to_bytes() })
+            self.budget.read(sender.send_request(request).await.map_err(|error| error.to_string())?).await
         };
         // The connection ends when the exchange drops its sender.
         tokio::join!(exchange, connection).0
@@ -74,21 +83,60 @@ impl Transport for Direct {
 }
 
 /// Through the API server, for an operator that cannot reach Pods.
-pub struct Proxied(pub Client);
+pub struct Proxied {
+    client: Client,
+    budget: ReplyBudget,
+}
+
+impl Proxied {
+    pub fn new(client: Client) -> Self {
+        Self { client, budget: ReplyBudget::default() }
+    }
+}
 
 #[async_trait]
 impl Transport for Proxied {
-    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, String> {
+    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
         let prefix =
             format!("/api/v1/namespaces/{}/pods/{}:{}/proxy", segment(&to.namespace), segment(&to.pod), to.port);
-        let (status, body) =
-            self.0.send(request.build(&prefix)?, MAX_REPLY_BYTES).await.map_err(|error| error.message)?;
+        let response = self.client.open(request.build(&prefix)?).await.map_err(|error| error.message)?;
+        let reply = self.budget.read(response).await?;
         // The proxy's own errors must not be taken for Ray's.
-        match serde_json::from_slice::<k8s_openapi::apimachinery::pkg::apis::meta::v1::Status>(&body) {
-            Ok(error) if !status.is_success() => {
-                Err(format!("the API server's proxy: {}", error.message.unwrap_or_default()))
+        match (reply.status != 200).then(|| serde_json::from_slice::<Status>(&reply.body)) {
+            Some(Ok(Status { message, .. })) => {
+                Err(format!("the API server's proxy: {}", keep_start(&message.unwrap_or_default(), 500)).into())
             }
-            _ => Ok(Reply { status: status.as_u16(), body }),
+            _ => Ok(reply),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_says_who_sends_it_and_to_which_name() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let (ip, port, service) = (address.ip(), address.port(), format!("localhost:{}", address.port()));
+        let to = Dashboard { namespace: String::new(), pod: String::new(), ip, port, service, tokens: Vec::new() };
+        for (transport, host) in [(Direct::to_pod(), "127.0.0.1"), (Direct::to_service(), "localhost")] {
+            let serve = async {
+                let ((mut stream, _), mut head) = (listener.accept().await.unwrap(), Vec::new());
+                while !head.ends_with(b"\r\n\r\n") {
+                    head.push(stream.read_u8().await.unwrap());
+                }
+                stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await.unwrap();
+                String::from_utf8(head).unwrap()
+            };
+            let request = Request { method: Method::POST, path: "/api/jobs/", token: None, body: "" };
+            let (head, reply) = tokio::join!(serve, transport.send(&to, request));
+            assert_eq!(reply.unwrap().body, "{}");
+            assert!(head.contains("user-agent: rayprism/") && head.contains(&format!("host: {host}:{port}")), "{head}");
         }
     }
 }

@@ -1,0 +1,27 @@
+//! The little that is read of a registry's manifests.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+/// An image manifest, which has layers, or an index, which has manifests.
+#[derive(Default, Deserialize)]
+pub(super) struct Manifest {
+    pub layers: Option<Vec<Descriptor>>,
+    pub manifests: Option<Vec<Descriptor>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Descriptor {
+    pub media_type: String,
+    pub digest: String,
+    pub platform: Option<Platform>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Platform {
+    pub architecture: String,
+}

@@ -1,0 +1,88 @@
+use std::sync::Arc;
+
+use rayprism_api::object::Resource;
+use rayprism_api::pod::PodStatus;
+use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayJob};
+use serde::de::DeserializeOwned;
+
+/// A cached object, in the smallest form that decisions need.
+#[derive(Clone, Debug, strum_macros::EnumTryAs)]
+pub enum Item {
+    Job(Arc<RayJob>),
+    Cluster(Arc<RayCluster>),
+    Pool(Arc<RayClusterPool>),
+    Pod(Arc<Pod>),
+    Other(Arc<Object>),
+}
+
+impl Item {
+    /// `None` for an object that we cannot read, which then harms nothing but itself.
+    pub fn new(mut object: Object) -> Option<Self> {
+        // A parsed list has room for at least four items, and most have one.
+        object.metadata.owner_references.shrink_to_fit();
+        let parsed = match &object.kind {
+            kind if *kind == Kind::RAY_JOB => resource(&mut object).map(Self::Job),
+            kind if *kind == Kind::RAY_CLUSTER => resource(&mut object).map(Self::Cluster),
+            kind if *kind == Kind::RAY_CLUSTER_POOL => resource(&mut object).map(Self::Pool),
+            kind if *kind == Kind::POD => pod(&mut object).map(Self::Pod),
+            _ => return Some(Self::Other(Arc::new(object.abridged()))),
+        };
+        let Object { kind, metadata, .. } = object;
+        parsed
+            .inspect_err(|error| tracing::warn!(%kind, name = metadata.name, %error, "ignoring a malformed object"))
+            .ok()
+    }
+
+    pub fn metadata(&self) -> &Meta {
+        match self {
+            Self::Job(job) => &job.metadata,
+            Self::Cluster(cluster) => &cluster.metadata,
+            Self::Pool(pool) => &pool.metadata,
+            Self::Pod(pod) => &pod.metadata,
+            Self::Other(object) => &object.metadata,
+        }
+    }
+
+    pub(super) fn metadata_mut(&mut self) -> &mut Meta {
+        match self {
+            Self::Job(job) => &mut Arc::make_mut(job).metadata,
+            Self::Cluster(cluster) => &mut Arc::make_mut(cluster).metadata,
+            Self::Pool(pool) => &mut Arc::make_mut(pool).metadata,
+            Self::Pod(pod) => &mut Arc::make_mut(pod).metadata,
+            Self::Other(object) => &mut Arc::make_mut(object).metadata,
+        }
+    }
+
+    /// Within one kind, a later version is a larger number.
+    pub(super) fn version(&self) -> u64 {
+        self.metadata().resource_version.parse().unwrap_or(0)
+    }
+
+    /// Some kinds can only be watched whole, and most of their objects are none of our business.
+    pub(super) fn is_relevant(&self) -> bool {
+        match self {
+            Self::Other(object) if !object.metadata.namespace.is_empty() => {
+                object.metadata.owner_references.iter().any(|owner| owner.api_version.starts_with("ray.io/"))
+            }
+            _ => true,
+        }
+    }
+}
+
+// Each of these takes the object's metadata, unless it fails.
+
+fn resource<Status: DeserializeOwned + Default + PartialEq>(
+    object: &mut Object,
+) -> serde_json::Result<Arc<Resource<Status>>> {
+    let (Kind { api_version, kind }, status) = (object.kind.clone(), object.try_field("status")?);
+    let (metadata, spec) = (std::mem::take(&mut object.metadata), object.body.remove("spec").unwrap_or_default());
+    Ok(Arc::new(Resource { api_version, kind, metadata, spec, status }))
+}
+
+fn pod(object: &mut Object) -> serde_json::Result<Arc<Pod>> {
+    let (spec, mut status): (_, PodStatus) = (object.try_field("spec")?, object.try_field("status")?);
+    status.conditions.shrink_to_fit();
+    status.init_container_statuses.shrink_to_fit();
+    status.container_statuses.shrink_to_fit();
+    Ok(Arc::new(Pod { metadata: std::mem::take(&mut object.metadata), spec, status }))
+}

@@ -1,0 +1,176 @@
+//! The client against a scripted server, on a paused clock.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use http::{Request, Response};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
+use parking_lot::Mutex;
+use rayprism_api::Kind;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::connection::Connection;
+use super::{Api, Client, Filter, Scope, WatchEvent};
+
+type Reply = Response<BoxStream<'static, String>>;
+/// Each request's URL but discovery's, and the second at which it came.
+type Requests = Arc<Mutex<Vec<(String, u64)>>>;
+
+const PODS: Scope = Scope { kind: Kind::POD, namespace: None, filter: Filter::All };
+
+fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) {
+    let (requests, start) = (Requests::default(), Instant::now());
+    let seen = requests.clone();
+    let service = tower::service_fn(move |request: Request<kube::client::Body>| {
+        let resource =
+            |name, kind| json!({"name": name, "kind": kind, "namespaced": true, "singularName": "", "verbs": []});
+        let url = request.uri().to_string();
+        let reply = if url.ends_with("/v1") {
+            ok(json!({"groupVersion": "v1", "resources": [resource("pods", "Pod"), resource("leases", "Lease")]}))
+        } else {
+            seen.lock().push((url.clone(), start.elapsed().as_secs()));
+            answer(&url)
+        };
+        let frames = |text| Ok::<_, Infallible>(Frame::data(Bytes::from(text)));
+        std::future::ready(Ok::<_, Infallible>(reply.map(|body| StreamBody::new(body.map(frames)))))
+    });
+    (Client::new(Connection::over(kube::Client::new(service, "default")), None), requests)
+}
+
+fn ok(body: Value) -> Reply {
+    Response::new(stream::iter([format!("{body}\n")]).boxed())
+}
+
+fn failure(code: u16, retry_after: &str) -> Reply {
+    Response::builder().status(code).header("retry-after", retry_after).body(stream::empty().boxed()).unwrap()
+}
+
+fn pod(version: usize) -> Value {
+    json!({"metadata": {"name": format!("pod-{version}"), "resourceVersion": version.to_string()}})
+}
+
+fn empty_list() -> Reply {
+    ok(json!({"metadata": {"resourceVersion": "1"}, "items": []}))
+}
+
+fn parameter(url: &str, name: &str) -> Option<usize> {
+    url.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+}
+
+fn lists(requests: &Requests) -> usize {
+    requests.lock().iter().filter(|(url, _)| !url.contains("watch=true")).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_holds_back_later_requests_for_a_bounded_time_but_never_the_lease() {
+    for (code, header, wait) in [(429, "3", 3), (503, "86400", 10), (429, "soon", 0), (404, "3", 0)] {
+        let (client, requests) =
+            serve(move |url| if url.ends_with("busy") { failure(code, header) } else { ok(pod(1)) });
+        assert_eq!(client.get(&Kind::POD.named("a", "busy")).await.unwrap_err().code, code);
+        client.get(&Kind::LEASE.named("a", "leader")).await.unwrap();
+        client.get(&Kind::POD.named("a", "next")).await.unwrap();
+        assert_eq!(requests.lock().iter().map(|(_, second)| *second).collect::<Vec<_>>(), [0, 0, wait]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_from_a_pod_or_for_a_list_holds_back_nothing_else() {
+    let (client, requests) = serve(|url| if url.ends_with("next") { failure(404, "") } else { failure(429, "7") });
+    client.open(Request::get("/proxy").body(Vec::new()).unwrap()).await.unwrap();
+    let mut errors = client.watch(&PODS).filter(|event| std::future::ready(event.is_err()));
+    errors.next().await;
+    client.get(&Kind::POD.named("a", "next")).await.unwrap_err();
+    assert!(requests.lock().iter().all(|(_, second)| *second == 0));
+    let before = Instant::now();
+    errors.next().await;
+    assert_eq!(before.elapsed().as_secs(), 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_watch_is_resumed_within_a_minute() {
+    let (client, requests) = serve(|url| match parameter(url, "resourceVersion") {
+        None => empty_list(),
+        Some(1) => ok(json!({"type": "ADDED", "object": pod(2)})).map(|body| body.chain(stream::pending()).boxed()),
+        Some(_) => ok(json!({"type": "DELETED", "object": pod(3)})),
+    });
+    let events: Vec<_> = client.watch(&PODS).skip(2).take(3).collect().await;
+    assert!(matches!(events[..], [Ok(WatchEvent::Present(_)), Err(_), Ok(WatchEvent::Deleted(_))]), "{events:?}");
+    let (url, second) = requests.lock().pop().unwrap();
+    assert_eq!((parameter(&url, "resourceVersion"), second < 60, lists(&requests)), (Some(2), true, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_watch_goes_on_from_its_bookmarks_without_an_error_or_a_list() {
+    let (client, requests) = serve(|url| {
+        let (Some(version), Some(seconds)) = (parameter(url, "resourceVersion"), parameter(url, "timeoutSeconds"))
+        else {
+            return empty_list();
+        };
+        let bookmark = format!("{}\n", json!({"type": "BOOKMARK", "object": pod(version + 1)}));
+        Response::new(stream::once(sleep(Duration::from_secs(seconds as u64))).map(move |()| bookmark.clone()).boxed())
+    });
+    let events: Vec<_> = client.watch(&PODS).take_until(sleep(Duration::from_secs(460))).collect().await;
+    assert!(matches!(events[..], [Ok(WatchEvent::ListStart), Ok(WatchEvent::ListEnd)]), "{events:?}");
+    let (url, _) = requests.lock().pop().unwrap();
+    assert_eq!((parameter(&url, "resourceVersion"), lists(&requests)), (Some(11), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_cannot_be_resumed_says_why_and_lists_again() {
+    let expired = || ok(json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}));
+    let endless = || Response::new(stream::repeat(" ".repeat(1 << 20)).boxed());
+    let cases: [(fn() -> Reply, _); 3] =
+        [(expired, "too old"), (|| failure(410, ""), "410"), (endless, "limit of 16 MiB")];
+    for (reply, words) in cases {
+        let (client, _) = serve(move |url| if url.contains("watch=true") { reply() } else { empty_list() });
+        let events: Vec<_> = client.watch(&PODS).skip(2).take(2).collect().await;
+        assert!(
+            matches!(&events[..], [Err(error), Ok(WatchEvent::ListStart)] if error.message.contains(words)),
+            "{events:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_are_whole_however_the_reply_is_cut() {
+    let text = [2, 3].map(|version| format!("{}\n", json!({"type": "MODIFIED", "object": pod(version)}))).concat();
+    for cut in 0..text.len() {
+        let parts = [text[..cut].to_owned(), text[cut..].to_owned()];
+        let (client, _) = serve(move |url| match url.contains("watch=true") {
+            true => Response::new(stream::iter(parts.clone()).boxed()),
+            false => empty_list(),
+        });
+        let events: Vec<_> = client.watch(&PODS).skip(3).take(1).collect().await;
+        assert!(matches!(&events[..], [Ok(WatchEvent::Present(pod))] if pod.metadata.name == "pod-3"), "{events:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_that_is_too_large_is_asked_for_in_smaller_ones() {
+    for (megabytes, outcome) in [(1, Ok(30)), (17, Err("the reply is larger than the limit of 16 MiB"))] {
+        let (client, _) = serve(move |url| {
+            let first = parameter(url, "continue").unwrap_or(0);
+            let end = (first + parameter(url, "limit").unwrap()).min(30);
+            let metadata = json!({"resourceVersion": "1", "continue": (end < 30).then(|| end.to_string())});
+            let page = json!({"metadata": metadata, "items": (first..end).map(pod).collect::<Vec<_>>()});
+            let bulk = stream::repeat(" ".repeat(1 << 20)).take(megabytes * (end - first));
+            ok(page).map(|page| page.chain(bulk).boxed())
+        });
+        let listed = (&client as &dyn Api).list(&PODS).await.map(|pods| pods.len()).map_err(|error| error.message);
+        assert_eq!(listed, outcome.map_err(|cause| format!("no answer from the API server: {cause}")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_not_found_means_that_the_cluster_is_not_openshift() {
+    for (code, outcome) in [(404, Ok(false)), (503, Err(503)), (403, Err(403))] {
+        assert_eq!(serve(move |_| failure(code, "")).0.is_openshift().await.map_err(|error| error.code), outcome);
+    }
+    assert!(serve(|_| ok(json!({}))).0.is_openshift().await.unwrap());
+}

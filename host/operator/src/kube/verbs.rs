@@ -1,0 +1,47 @@
+//! [`Api`] for a real API server.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use http::Method;
+use rayprism_api::{Json, ObjectRef};
+use serde_json::{Value, json};
+
+use super::{Api, Client, Patch, Result, Scope, WatchEvent, watch};
+
+const MANAGER: &str = "rayprism";
+
+#[async_trait]
+impl Api for Client {
+    async fn get(&self, target: &ObjectRef) -> Result<Json> {
+        self.call(Method::GET, self.path(target).await?, "", None).await
+    }
+
+    async fn create(&self, target: &ObjectRef, object: &Value) -> Result<Json> {
+        let path = format!("{}?fieldManager={MANAGER}", self.collection_path(target).await?);
+        self.call(Method::POST, path, "application/json", Some(object)).await
+    }
+
+    async fn patch(&self, target: &ObjectRef, how: Patch, patch: &Value) -> Result<Json> {
+        let (suffix, content_type) = match how {
+            Patch::Merge => ("?", "application/merge-patch+json"),
+            Patch::Apply => ("?force=true&", "application/apply-patch+yaml"),
+            Patch::Status => ("/status?", "application/json-patch+json"),
+        };
+        let path = format!("{}{suffix}fieldManager={MANAGER}", self.path(target).await?);
+        self.call(Method::PATCH, path, content_type, Some(patch)).await
+    }
+
+    async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()> {
+        let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": if foreground { "Foreground" } else { "Background" }});
+        self.call(Method::DELETE, self.path(target).await?, "application/json", Some(&options)).await.map(drop)
+    }
+
+    async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()> {
+        let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
+        self.call(Method::DELETE, self.path(target).await?, "application/json", Some(&options)).await.map(drop)
+    }
+
+    fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {
+        watch::start(self.clone(), scope.clone())
+    }
+}
