@@ -1,4 +1,4 @@
-//! Embeds the SDK, the WIT and the built-in modes' sources and cases, for `rayprism mode new`.
+//! Embeds the templates, the SDKs, the WIT and the built-in guests' sources and cases, for `mode new` and `policy new`.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use anyhow::Result;
 fn main() -> Result<()> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
     let mut files = Vec::new();
-    for folder in ["wit", "guests"] {
+    for folder in ["wit", "guests", "host/cli/templates"] {
         println!("cargo::rerun-if-changed={}", workspace.join(folder).display());
         collect(&workspace.join(folder), &mut files)?;
     }
@@ -23,7 +23,7 @@ fn main() -> Result<()> {
 
 fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     for entry in fs::read_dir(folder)? {
-        let (path, wanted) = (entry?.path(), ["rs", "py", "wit", "yaml"]);
+        let (path, wanted) = (entry?.path(), ["rs", "py", "wit", "yaml", "md", "in"]);
         if path.is_dir() && !path.is_symlink() && !path.ends_with("examples") {
             collect(&path, files)?;
         } else if path.extension().is_some_and(|extension| wanted.iter().any(|wanted| extension == *wanted)) {

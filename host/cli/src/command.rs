@@ -5,12 +5,12 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use rayprism_runtime::compile;
 
 use crate::output::Format;
-use crate::{check, explain, mode, operator, reference, render};
+use crate::{check, explain, mode, operator, policy, pool, reference, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,9 +18,11 @@ Examples:
   rayprism operator                      run against the current kubeconfig
   rayprism render job.yaml               see what a manifest leads to
   rayprism explain my-job                see why a job is where it is
-  rayprism mode new MyMode               start a submission mode of your own";
+  rayprism pool new job.yaml             keep clusters warm for that job
+  rayprism mode new MyMode               start a submission mode of your own
+  rayprism policy audit                  see which workloads break a policy";
 
-/// A Kubernetes operator for Ray jobs, with submission modes in WebAssembly
+/// A Kubernetes operator for Ray jobs, with submission modes and policies in WebAssembly
 #[derive(Parser)]
 #[command(name = "rayprism", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
@@ -36,13 +38,19 @@ enum Command {
     Explain(explain::Args),
     /// Print the CustomResourceDefinitions
     Crds {
-        /// Only this one
-        #[arg(value_parser = ["rayjobs", "rayclusters", "submissionmodes"])]
-        name: Option<String>,
+        /// Only these
+        #[arg(value_parser = ["rayjobs", "rayclusters", "rayclusterpools", "submissionmodes", "raypolicies"])]
+        names: Vec<String>,
     },
     /// Write, test and roll out submission modes
     #[command(subcommand)]
     Mode(mode::Command),
+    /// Write, test and roll out policies
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Keep clusters warm, so that jobs start in seconds
+    #[command(subcommand)]
+    Pool(pool::Command),
     /// Print a script that completes commands in your shell
     #[command(after_help = "Example:\n  source <(rayprism completions bash)")]
     Completions {
@@ -61,15 +69,18 @@ enum Command {
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let done = match Cli::parse_from(as_kuberay_takes_them(arguments)).command {
         Command::Operator(flags) => block_on(operator::run(*flags)),
-        Command::Render(args) => render::run(&args),
+        Command::Render(args) => block_on(render::run(&args)),
         Command::Check(args) => return block_on(check::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
-        Command::Crds { name } => {
-            let is_wanted =
-                |crd: &serde_json::Value| name.as_ref().is_none_or(|name| crd["spec"]["names"]["plural"] == **name);
+        Command::Crds { names } => {
+            let is_wanted = |crd: &serde_json::Value| {
+                names.is_empty() || names.iter().any(|name| crd["spec"]["names"]["plural"] == **name)
+            };
             Format::Yaml.print_objects(rayprism_api::crd::all().into_iter().filter(is_wanted).collect())
         }
         Command::Mode(command) => return block_on(mode::run(command)),
+        Command::Policy(command) => return block_on(policy::run(command)),
+        Command::Pool(command) => pool::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rayprism", &mut script);
@@ -77,20 +88,17 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         }
         Command::Reference { resources: true } => reference::resources(),
         Command::Reference { resources: false } => reference::commands(Cli::command()),
-        Command::CompileGuest => match compile::child_main() {
-            Ok(()) => Ok(()),
-            Err(cause) => {
-                eprintln!("{cause}");
-                return Ok(ExitCode::FAILURE);
-            }
-        },
+        Command::CompileGuest => {
+            let compiled = compile::child_main().inspect_err(|cause| eprintln!("{cause:#}"));
+            return Ok(ExitCode::from(u8::from(compiled.is_err())));
+        }
     };
     done.map(|()| ExitCode::SUCCESS)
 }
 
 /// One thread does all I/O. Guests and the compiler run beside it.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| anyhow!(error))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

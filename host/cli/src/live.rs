@@ -4,17 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use rayprism_api::cluster::{RayCluster, RayClusterStatus};
-use rayprism_api::guest::{JobRecord, SubmitOutcome};
-use rayprism_api::job::{AttemptRecord, RayJob};
-use rayprism_api::json::Json;
-use rayprism_api::object::{Kind, Object};
+use rayprism_api::guest::JobRecord;
+use rayprism_api::{AttemptRecord, Json, Kind, Object, RayCluster, RayClusterPool, RayClusterStatus, RayJob};
 use rayprism_core::job::{Answer, JobDecision, Modes, RayView};
+use rayprism_core::policy::Policies;
 use rayprism_core::{Config, Decision, World, cluster, job};
-use rayprism_operator::api::{Api, Client, Filter, Scope};
-use rayprism_operator::cache::{Cache, Item, View, Watches};
+use rayprism_operator::guests::saved;
+use rayprism_operator::kube::cache::{Cache, CachedClient, Item};
+use rayprism_operator::kube::{self, Api, Client, Filter, Scope};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -23,30 +22,38 @@ pub struct Connection {
     /// [default: $KUBECONFIG, then ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
 }
 
 impl Connection {
-    pub async fn client(&self) -> Result<Client> {
-        Ok(Client::connect(self.kubeconfig.as_deref(), None).await?)
+    pub fn client(&self) -> Result<Client> {
+        Ok(Client::connect(self.kubeconfig.as_deref(), self.context.as_deref(), None)?)
     }
 }
 
 /// Every object of a kind, in one namespace or in all.
-pub async fn list(
-    api: &dyn Api,
-    kind: &Kind,
-    namespace: Option<&str>,
-    filter: Filter,
-) -> rayprism_operator::api::Result<Vec<Object>> {
+pub async fn list(api: &dyn Api, kind: &Kind, namespace: Option<&str>, filter: Filter) -> kube::Result<Vec<Object>> {
     let objects = api.list(&Scope { kind: kind.clone(), namespace: namespace.map(String::from), filter }).await?;
     Ok(objects.into_iter().map(Object::abridged).collect())
+}
+
+/// A saved revision's component and config. Any operator's copy will do, since its name comes from its content.
+pub async fn saved_component(api: &dyn Api, revision: &str) -> Result<(Vec<u8>, Json)> {
+    let descriptions = list(api, &Kind::CONFIG_MAP, None, Filter::HasLabel(saved::LABEL)).await?;
+    let holder = descriptions.into_iter().map(|it| it.metadata).find(|it| it.label(saved::LABEL) == Some(revision));
+    let namespace = holder.with_context(|| format!("revision {revision} is not saved"))?.namespace;
+    let saved = saved::list(api, &namespace).await?.into_iter().find(|saved| saved.revision == revision);
+    let saved = saved.with_context(|| format!("revision {revision} cannot be read"))?;
+    Ok((saved.component(api, &namespace).await?, saved.config))
 }
 
 /// A read-only copy of what the operator would know.
 pub struct Live {
     pub api: Arc<dyn Api>,
     pub cache: Arc<Cache>,
-    watches: Watches,
+    client: CachedClient,
 }
 
 impl Live {
@@ -56,61 +63,79 @@ impl Live {
         let probe =
             Scope { kind: Kind::RAY_JOB, namespace: namespace.map(String::from), filter: Filter::Named("-".into()) };
         api.list(&probe).await.context("cannot read RayJobs")?;
-        let watches = Watches::new(api.clone(), cache.clone(), namespace.map(String::from).into_iter().collect());
-        let live = Self { api, cache, watches };
+        let client = CachedClient::new(api.clone(), cache.clone(), namespace.map(String::from).into_iter().collect());
+        let live = Self { api, cache, client };
         for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::POD] {
             live.load(&kind).await?.with_context(|| format!("cannot read {}s", kind.kind))?;
         }
         Ok(live)
     }
 
-    async fn load(&self, kind: &Kind) -> Result<rayprism_operator::api::Result<()>> {
-        tokio::time::timeout(DEADLINE, self.watches.ensure(kind))
-            .await
-            .map_err(|_| anyhow!("the API server did not list {kind}"))
+    async fn load(&self, kind: &Kind) -> Result<kube::Result<()>> {
+        let listed = tokio::time::timeout(DEADLINE, self.client.watches.ensure(kind)).await;
+        listed.ok().with_context(|| format!("the API server did not list {kind}"))
     }
 
     pub fn job(&self, namespace: &str, name: &str) -> Result<Arc<RayJob>> {
-        let job = self.cache.get(&Kind::RAY_JOB.named(namespace, name)).and_then(Item::into_job);
+        let job = self.cache.get(&Kind::RAY_JOB.named(namespace, name)).and_then(Item::try_as_job);
         job.with_context(|| format!("there is no RayJob {name} in the namespace {namespace}"))
+    }
+
+    pub fn cluster(&self, namespace: &str, name: &str) -> Result<Arc<RayCluster>> {
+        let cluster = self.cache.get(&Kind::RAY_CLUSTER.named(namespace, name)).and_then(Item::try_as_cluster);
+        cluster.with_context(|| format!("there is no RayCluster {name} in the namespace {namespace}"))
+    }
+
+    /// Decisions see no pools until this has been called. Without their CRD there are none.
+    pub async fn pools(&self) -> Result<Vec<Arc<RayClusterPool>>> {
+        if let Some(error) = self.load(&Kind::RAY_CLUSTER_POOL).await?.err().filter(|error| error.code != 404) {
+            crate::output::warning(format_args!("going on without RayClusterPools: {error}"));
+        }
+        Ok(self.cache.all(&Kind::RAY_CLUSTER_POOL).into_iter().filter_map(Item::try_as_pool).collect())
     }
 
     /// Runs `look` until it has had every kind that it asks for.
     pub async fn with_world<T>(&self, mut look: impl FnMut(&dyn World) -> T) -> Result<T> {
         loop {
-            let world = View::new(&self.cache, &self.watches);
-            let seen = look(&world);
-            let Some(kind) = world.missed().pop() else { return Ok(seen) };
+            let kind = match self.client.read(&mut look) {
+                Ok(seen) => return Ok(seen),
+                Err(unwatched) => unwatched,
+            };
             if let Err(error) = self.load(&kind).await? {
                 crate::output::warning(format_args!("going on without {}s: {error}", kind.kind));
             }
         }
     }
 
-    /// The next pass over a job, if Ray still says what the job's status does.
-    pub async fn decide_job(&self, job: &RayJob, config: &Config, modes: &dyn Modes) -> Result<JobDecision> {
+    /// The next decision about a job, if Ray still says what the job's status does.
+    pub async fn decide_job(
+        &self,
+        job: &RayJob,
+        config: &Config,
+        modes: &dyn Modes,
+        policies: &dyn Policies,
+    ) -> Result<JobDecision> {
         self.with_world(|world| {
-            let observation = job::Observation { now: Timestamp::now(), config, job, world, modes, ray: None };
-            let first = job::reconcile(&observation, &mut job::Memory::default());
-            let Some(task) = &first.ray else { return first };
-            let view = RayView {
-                subject: task.subject.clone(),
-                epoch: task.epoch,
-                answer: answer_in_status(job),
-                since: observation.now,
-                submit: SubmitOutcome::None,
-                stop_sent: false,
+            let (now, memory) = (Timestamp::now(), job::Memory::default());
+            let decide = |ray| {
+                job::decide(&job::observe(job, &memory, job::Sources { now, config, world, modes, policies, ray })).0
             };
-            job::reconcile(&job::Observation { ray: Some(&view), ..observation }, &mut job::Memory::default())
+            let first = decide(None);
+            let view = first.ray.as_ref().map(|task| RayView::new(task, answer_in_status(job), now));
+            view.as_ref().map_or(first, |view| decide(Some(view)))
         })
         .await
     }
 
-    pub async fn decide_cluster(&self, cluster: &RayCluster, config: &Config) -> Result<Decision<RayClusterStatus>> {
+    pub async fn decide_cluster(
+        &self,
+        cluster: &RayCluster,
+        config: &Config,
+        policies: &dyn Policies,
+    ) -> Result<Decision<RayClusterStatus>> {
         self.with_world(|world| {
-            let observation =
-                cluster::Observation { now: Timestamp::now(), config, cluster, world, new_token: &String::new };
-            cluster::reconcile(&observation, &mut cluster::Memory::default())
+            let sources = cluster::Sources { now: Timestamp::now(), config, world, policies, new_token: &String::new };
+            cluster::decide(&cluster::observe(cluster, &cluster::Memory::default(), &sources)).0
         })
         .await
     }
@@ -124,18 +149,8 @@ fn answer_in_status(job: &RayJob) -> Answer {
         return Answer::Silent(status.message.clone());
     }
     let started_at = status.ray_job_info.start_time.as_ref().map(|time| time.0);
-    let job = status.job_status.map(|job_status| JobRecord {
-        message: status.message.clone(),
-        started_at,
-        ..job_status.into()
-    });
+    let job = status.job_status.map(|it| JobRecord { message: status.message.clone(), started_at, ..it.into() });
     Answer::Given { session: if record.session.is_empty() { "<session>".to_owned() } else { record.session }, job }
-}
-
-/// The mode of the job's attempt, or of its next one.
-pub fn mode_of(job: &RayJob) -> String {
-    let recorded = AttemptRecord::stored(job).filter(|record| record.number > 0 && record.is_current(job));
-    recorded.map_or_else(|| spec_of(&job.spec).submission_mode, |record| record.mode)
 }
 
 pub fn spec_of(spec: &Json) -> rayprism_api::job::RayJobSpec {

@@ -1,17 +1,17 @@
-//! Guests that are loaded in this process, from the binary or from files.
+//! Guests that are loaded in this process, from the binary or from files, and manifests from files.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use rayprism_api::job::{AttemptRecord, RayJob};
-use rayprism_api::json::{Json, parse_strict};
-use rayprism_api::mode::SubmissionModeSpec;
-use rayprism_api::yaml;
+use rayprism_api::json::parse_strict;
+use rayprism_api::manifest::{self, Manifest};
+use rayprism_api::{AttemptRecord, Json, RayJob, SubmissionModeSpec, yaml};
 use rayprism_core::job::{Modes, Resolution};
-use rayprism_runtime::{Compiler, Limits, Module, Policy, Revision, Runtime, builtin};
+use rayprism_runtime::{Compiler, Limits, Module, Permissions, PolicyModule, Revision, Role, Runtime};
 
 use crate::output;
 
@@ -36,25 +36,44 @@ impl Host {
     }
 
     pub fn load(&self, component: &[u8], limits: &Limits) -> Result<Arc<Module>> {
-        if component.len() > QUICK_BYTES {
-            output::progress(format_args!(
-                "Loading a component of {} MB, which is slow the first time",
-                component.len() / 1_000_000
-            ));
-        }
+        announce(component);
         Ok(Arc::new(self.runtime.load(component, limits, &self.compiler)?))
     }
 
-    /// The guest in a file, under a SubmissionMode's config and policy, with the file's bytes.
+    pub fn load_policy(&self, component: &[u8], limits: &Limits) -> Result<Arc<PolicyModule>> {
+        announce(component);
+        Ok(Arc::new(self.runtime.load_policy(component, limits, &self.compiler)?))
+    }
+
+    /// The name and the version of a guest that loads in that role.
+    pub fn identify(&self, role: Role, component: &[u8]) -> Result<(String, String)> {
+        let limits = &Limits::default();
+        match role {
+            Role::Mode => {
+                self.load(component, limits).map(|it| (it.descriptor.name.clone(), it.descriptor.version.clone()))
+            }
+            Role::Policy => self
+                .load_policy(component, limits)
+                .map(|it| (it.descriptor.name.clone(), it.descriptor.version.clone())),
+        }
+    }
+
+    /// The guest in a file, under a SubmissionMode's config and permissions, with the file's bytes.
     pub fn load_file(&self, path: &Path, spec: &SubmissionModeSpec) -> Result<(Revision, Vec<u8>)> {
-        let (component, policy) =
-            (std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?, Policy::from(spec));
-        let module = self.load(&component, &policy.limits).with_context(|| path.display().to_string())?;
-        Ok((Revision::new(module, &Json::of(&spec.config), policy), component))
+        let (component, permissions) = (crate::guest::read(path)?, Permissions::from(spec));
+        let module = self.load(&component, &permissions.limits).with_context(|| path.display().to_string())?;
+        Ok((Revision::new(module, &Json::of(&spec.config), permissions), component))
     }
 
     pub fn builtin(&self, component: &[u8]) -> Result<Revision> {
-        Ok(Revision::new(self.load(component, &Limits::default())?, &Json::default(), Policy::default()))
+        Ok(Revision::new(self.load(component, &Limits::default())?, &Json::default(), Permissions::default()))
+    }
+}
+
+fn announce(component: &[u8]) {
+    if component.len() > QUICK_BYTES {
+        let megabytes = component.len() / 1_000_000;
+        output::progress(format_args!("Loading a component of {megabytes} MB, which is slow the first time"));
     }
 }
 
@@ -70,11 +89,8 @@ impl Under {
     pub fn spec(&self) -> Result<Option<SubmissionModeSpec>> {
         let read = |path: &PathBuf| -> Result<SubmissionModeSpec> {
             let documents = yaml::documents(&std::fs::read_to_string(path)?)?;
-            let mut mode = documents
-                .into_iter()
-                .find(|it| it["kind"] == "SubmissionMode")
-                .context("it holds no SubmissionMode")?;
-            Ok(parse_strict(mode["spec"].take(), "spec")?)
+            let mode = documents.into_iter().find(|it| it["kind"] == "SubmissionMode");
+            Ok(parse_strict(mode.context("it holds no SubmissionMode")?["spec"].take(), "spec")?)
         };
         self.under.as_ref().map(|path| read(path).with_context(|| path.display().to_string())).transpose()
     }
@@ -102,12 +118,13 @@ impl Modes for LocalModes<'_> {
         if let Some(guest) = self.loaded.borrow().get(mode) {
             return ready(guest);
         }
-        match builtin::component(mode).map(|component| self.host.builtin(component)) {
+        match Role::Mode.builtin(mode).map(|component| self.host.builtin(component)) {
             Some(Ok(revision)) => ready(self.loaded.borrow_mut().entry(mode.to_owned()).or_insert(Arc::new(revision))),
             Some(Err(error)) => Resolution::Broken(error.to_string()),
             None => {
                 let added = self.loaded.borrow().keys().cloned().collect::<Vec<_>>();
-                let known: std::collections::BTreeSet<_> = builtin::names().map(String::from).chain(added).collect();
+                let known: std::collections::BTreeSet<_> =
+                    Role::Mode.builtin_names().into_iter().map(String::from).chain(added).collect();
                 Resolution::Unknown { known: known.into_iter().collect() }
             }
         }
@@ -133,4 +150,26 @@ impl std::str::FromStr for ModuleArg {
             text.split_once('=').filter(|(name, _)| !name.is_empty() && rayprism_api::text::is_label_value(name));
         Ok(Self { name: named.map(|(name, _)| name.to_owned()), path: named.map_or(text, |(_, path)| path).into() })
     }
+}
+
+/// `-` is standard input.
+pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
+    read_text(path).and_then(|text| Ok(manifest::read(&text)?)).with_context(|| path.display().to_string())
+}
+
+/// UTF-8, or the UTF-16 that PowerShell's `>` writes. kubectl reads both.
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    if path == "-" {
+        std::io::stdin().read_to_end(&mut bytes)?;
+    } else {
+        bytes = std::fs::read(path)?;
+    }
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes).context("it is not UTF-8 text"),
+    };
+    String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        .context("it is not UTF-16 text")
 }

@@ -3,11 +3,16 @@
 mod check;
 mod command;
 mod explain;
+mod guest;
+mod installed;
 mod live;
 mod local;
 mod mode;
 mod operator;
 mod output;
+mod policies;
+mod policy;
+mod pool;
 mod reference;
 mod render;
 

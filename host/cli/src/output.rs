@@ -34,15 +34,20 @@ pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
-/// Rows in columns of equal width.
 pub fn print_table(rows: &[Vec<String>]) -> Result<()> {
+    Ok(write!(stdout(), "{}", table(rows))?)
+}
+
+/// Rows in columns of equal width.
+pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max().unwrap_or(0)
     };
-    rows.iter().try_for_each(|row| {
+    let line = |row: &Vec<String>| {
         let cells: Vec<_> = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
-        print(cells.join("  ").trim_end())
-    })
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 pub fn progress(message: impl Display) {

@@ -1,23 +1,24 @@
 //! `rayprism render`
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
-use rayprism_api::manifest::{self, Manifest};
+use anyhow::{Context, Result};
+use rayprism_api::manifest::Manifest;
 use rayprism_core::{Config, render};
+use serde_json::Value;
 
-use crate::local::{Host, LocalModes, ModuleArg, Under};
+use crate::local::{Host, LocalModes, ModuleArg, Under, read_manifests};
 use crate::operator::Behaviour;
 use crate::output::{self, Format};
+use crate::policies::{LocalPolicies, PolicyFiles};
 
 /// With no cluster, validate a manifest and print every object that it leads to
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  rayprism render job.yaml -o json\n  rayprism render job.yaml --module dist/mode.wasm"
+    after_help = "The exit code is 1 if anything is refused.\n\nExamples:\n  rayprism render job.yaml -o json\n  rayprism render job.yaml --module dist/mode.wasm\n  rayprism render jobs/*.yaml --policy policies.yaml >/dev/null"
 )]
 pub struct Args {
-    /// RayJobs and RayClusters, as YAML or JSON; - for standard input. Other kinds are passed over
+    /// RayJobs, RayClusters and RayClusterPools, as YAML or JSON; - for standard input. RayPolicies among them apply, and other kinds are passed over
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// YAML documents, or one JSON List
@@ -28,11 +29,13 @@ pub struct Args {
     module: Vec<ModuleArg>,
     #[command(flatten)]
     under: Under,
+    #[command(flatten)]
+    policies: PolicyFiles,
     #[command(flatten, next_help_heading = "As the operator is run")]
     behaviour: Behaviour,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub async fn run(args: &Args) -> Result<()> {
     let (config, host) = (args.behaviour.config()?, Host::new()?);
     let (modes, spec) = (LocalModes::new(&host), args.under.spec()?);
     for ModuleArg { name, path } in &args.module {
@@ -40,46 +43,63 @@ pub fn run(args: &Args) -> Result<()> {
         let own_name = guest.module.descriptor.name.clone();
         modes.add(name.as_ref().or(spec.as_ref().map(|spec| &spec.mode)).unwrap_or(&own_name), guest);
     }
-    let mut objects = Vec::new();
+    let (mut workloads, mut others) = (Vec::new(), Vec::new());
     for path in &args.files {
-        objects.extend(render_file(path, &config, &modes).with_context(|| path.display().to_string())?);
+        let manifests = read_manifests(path)?;
+        if manifests.iter().all(|manifest| matches!(manifest, Manifest::Namespace(_))) {
+            output::warning(format_args!("{} holds no RayJob and no RayCluster", path.display()));
+        }
+        for manifest in manifests {
+            if matches!(manifest, Manifest::Job(_) | Manifest::Cluster(_) | Manifest::Pool(_)) {
+                workloads.push((path, manifest))
+            } else {
+                others.push(manifest)
+            }
+        }
+    }
+    let mut policies = LocalPolicies::default();
+    policies.add(&host, &args.policies, others).await?;
+    let (mut objects, mut pools) = (Vec::new(), Vec::new());
+    workloads.sort_by_key(|(_, manifest)| !matches!(manifest, Manifest::Pool(_)));
+    for (path, manifest) in &workloads {
+        let rendered = render_one(manifest, &config, &modes, &policies, &mut pools);
+        objects.extend(rendered.with_context(|| path.display().to_string())?);
     }
     args.output.print_objects(objects)
 }
 
-fn render_file(path: &Path, config: &Config, modes: &LocalModes) -> Result<Vec<serde_json::Value>> {
-    let manifests = manifest::read(&read_text(path)?)?;
-    if manifests.is_empty() {
-        output::warning(format_args!("{} holds no RayJob and no RayCluster", path.display()));
-    }
-    let mut objects = Vec::new();
-    for manifest in manifests {
-        let (subject, rendering) = match &manifest {
-            Manifest::Job(job) => (format!("RayJob {}", job.metadata.name), render::job(job, config, modes)),
-            Manifest::Cluster(cluster) => {
-                (format!("RayCluster {}", cluster.metadata.name), render::cluster(cluster, config))
-            }
-        };
-        let rendering = rendering.map_err(|cause| anyhow!("{subject}: {cause}"))?;
-        rendering.warnings.iter().for_each(|warning| output::warning(format_args!("{subject}: {}", warning.message)));
-        objects.extend(rendering.objects);
-    }
-    Ok(objects)
-}
-
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes. kubectl reads both.
-fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    if path == "-" {
-        std::io::stdin().read_to_end(&mut bytes)?;
-    } else {
-        bytes = std::fs::read(path)?;
-    }
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).context("it is not UTF-8 text"),
+fn render_one(
+    manifest: &Manifest,
+    config: &Config,
+    modes: &LocalModes,
+    policies: &LocalPolicies,
+    pools: &mut Vec<render::RenderedPool>,
+) -> Result<Vec<Value>> {
+    let (kind, metadata, rendering) = match manifest {
+        Manifest::Job(job) => ("RayJob", &job.metadata, render::job(job, config, modes, policies, pools)),
+        Manifest::Pool(pool) => {
+            let rendered = render::pool(pool, config, policies).inspect(|(_, pool)| pools.push(pool.clone()));
+            ("RayClusterPool", &pool.metadata, rendered.map(|(rendering, _)| rendering))
+        }
+        Manifest::Cluster(cluster) => ("RayCluster", &cluster.metadata, render::cluster(cluster, config, policies)),
+        Manifest::Policy(_) | Manifest::Namespace(_) => return Ok(Vec::new()),
     };
-    String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-        .context("it is not UTF-16 text")
+    let (subject, stored) = (format!("{kind} {}", metadata.name), render::stored(metadata));
+    for policy in policies.skipped_for_unknown_labels(&stored) {
+        let remedy = "Add that Namespace to the input if it has labels";
+        output::warning(format_args!(
+            "{subject}: RayPolicy {policy} does not select the namespace {}. {remedy}",
+            stored.namespace
+        ));
+    }
+    let rendering = rendering.context(subject.clone())?;
+    rendering.mutations.iter().for_each(|mutation| output::progress(format_args!("{subject}: {mutation}")));
+    rendering.audited.iter().for_each(|finding| output::progress(format_args!("{subject}: not enforced: {finding}")));
+    rendering.warnings.iter().for_each(|warning| output::warning(format_args!("{subject}: {}", warning.message)));
+    match rendering.pool {
+        Some(Ok(pool)) => output::progress(format_args!("{subject}: it takes a cluster from RayClusterPool {pool}")),
+        Some(Err(cold_start)) => output::warning(format_args!("{subject}: it starts cold. {}", cold_start.message)),
+        None => {}
+    }
+    Ok(rendering.objects)
 }

@@ -3,7 +3,7 @@ kind: RayJob
 metadata:
   name: hello
 spec:
-  submissionMode: "@NAME@"
+  submissionMode: "@MODE@"
   entrypoint: python -c "import ray; ray.init(); print(ray.cluster_resources())"
   shutdownAfterJobFinishes: true
   rayClusterSpec:

@@ -9,7 +9,7 @@ use rayprism_runtime::{Compiler, Limits, LoadError, Module, Runtime, builtin};
 
 fn load(program: &str, cache: Option<&Path>, compile_timeout: Duration) -> Result<Module, LoadError> {
     let compiler = Compiler::Child { program: program.into(), cache: cache.map(Path::to_owned) };
-    Runtime::new().unwrap().load(builtin::ALL[0].1, &Limits { compile_timeout, ..Limits::default() }, &compiler)
+    Runtime::new().unwrap().load(builtin::MODES[0].1, &Limits { compile_timeout, ..Limits::default() }, &compiler)
 }
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_rayprism");
@@ -18,7 +18,7 @@ const AMPLE: Duration = Duration::from_secs(120);
 #[test]
 fn a_compiler_that_takes_too_long_is_ended() {
     assert!(matches!(load(PROGRAM, None, Duration::from_millis(1)), Err(LoadError::TooSlow(_))));
-    assert_eq!(load(PROGRAM, None, AMPLE).unwrap().descriptor.name, builtin::ALL[0].0);
+    assert_eq!(load(PROGRAM, None, AMPLE).unwrap().descriptor.name, builtin::MODES[0].0);
 }
 
 #[test]

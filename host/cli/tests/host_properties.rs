@@ -13,15 +13,17 @@ use rayprism_api::manifest::{self, Manifest};
 use rayprism_api::{keys, text, yaml};
 use rayprism_core::Config;
 use rayprism_core::job::{Modes, Resolution};
+use rayprism_core::policy::NoPolicies;
 use rayprism_core::render::{self, Rendering};
-use rayprism_runtime::{Compiler, Digest, Limits, Policy, Revision, Runtime, builtin};
+use rayprism_runtime::{Compiler, Digest, Limits, Permissions, Revision, Runtime, builtin};
 use serde_json::{Value, json};
 
-const SAMPLES: [&str; 4] = [
+const SAMPLES: [&str; 5] = [
     include_str!("../../../samples/k8s-job.yaml"),
     include_str!("../../../samples/http.yaml"),
     include_str!("../../../samples/sidecar.yaml"),
     include_str!("../../../samples/interactive.yaml"),
+    include_str!("../../../samples/pool.yaml"),
 ];
 /// Any text, rich in what shells, Kubernetes and JSON treat specially.
 const AWKWARD: &str = r#"(?s)(\$\(A\)|\$\$|[$'"`\\\n ;]|.){0,20}"#;
@@ -31,8 +33,8 @@ struct Builtins(BTreeMap<&'static str, Arc<Revision>>);
 static MODES: LazyLock<Builtins> = LazyLock::new(|| {
     let runtime = Runtime::new().unwrap();
     let load = |component| runtime.load(component, &Limits::default(), &Compiler::InProcess).unwrap();
-    let revision = |component| Revision::new(load(component).into(), &Json::default(), Policy::default());
-    Builtins(builtin::ALL.iter().map(|(name, component)| (*name, revision(component).into())).collect())
+    let revision = |component| Revision::new(load(component).into(), &Json::default(), Permissions::default());
+    Builtins(builtin::MODES.iter().map(|(name, component)| (*name, revision(component).into())).collect())
 });
 
 impl Modes for Builtins {
@@ -52,7 +54,12 @@ fn sample(text: &str) -> Value {
 
 fn render(text: &str) -> Result<Rendering, String> {
     match manifest::read(text).map_err(|error| error.to_string())?.pop() {
-        Some(Manifest::Job(job)) => render::job(&job, &Config::default(), &*MODES),
+        Some(Manifest::Job(job)) => {
+            render::job(&job, &Config::default(), &*MODES, &NoPolicies, &[]).map_err(|refused| refused.0)
+        }
+        Some(Manifest::Pool(pool)) => {
+            render::pool(&pool, &Config::default(), &NoPolicies).map(|(it, _)| it).map_err(|refused| refused.0)
+        }
         _ => Ok(Rendering::default()),
     }
 }

@@ -3,19 +3,27 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 
-fn render_bytes(manifest: &[u8], flags: &[&str]) -> Result<Vec<Value>, String> {
+fn run_render(manifest: &[u8], flags: &[&str]) -> Output {
     let mut file = tempfile::Builder::new().suffix("-manifest.yaml").tempfile().unwrap();
     file.write_all(manifest).unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_rayprism"))
+    Command::new(env!("CARGO_BIN_EXE_rayprism"))
         .args(["render", "-o", "json"])
         .arg(file.path())
         .args(flags)
         .output()
-        .unwrap();
+        .unwrap()
+}
+
+fn warnings(manifest: &Value) -> String {
+    String::from_utf8(run_render(manifest.to_string().as_bytes(), &[]).stderr).unwrap()
+}
+
+fn render_bytes(manifest: &[u8], flags: &[&str]) -> Result<Vec<Value>, String> {
+    let output = run_render(manifest, flags);
     match output.status.code() {
         Some(0) => {
             Ok(serde_json::from_value(serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"].take())
@@ -28,6 +36,17 @@ fn render_bytes(manifest: &[u8], flags: &[&str]) -> Result<Vec<Value>, String> {
 
 fn render(manifest: &Value, flags: &[&str]) -> Vec<Value> {
     render_bytes(manifest.to_string().as_bytes(), flags).unwrap()
+}
+
+#[test]
+fn a_plan_can_ask_for_a_head_that_runs_once() {
+    let rogue = rayprism_runtime::harness::workspace_component("rogue-mode");
+    let runs_once = |deed: &str| {
+        let job = job(json!({"spec.submissionMode": "RogueMode", "metadata.annotations": {"rogue/do": deed}}));
+        let cluster = render(&job, &["--module", rogue.to_str().unwrap()]).remove(0);
+        cluster["metadata"]["annotations"]["rayprism.dev/head-runs-once"].clone()
+    };
+    assert_eq!(["run-head-once", "nothing"].map(runs_once), [json!("true"), Value::Null]);
 }
 
 /// A job with a head and two workers, with values set at dotted paths. `C`, `H` and `W` stand for the cluster, the
@@ -113,10 +132,17 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
     let rule = |policy, ttl| json!({"policy": policy, "condition": {"jobStatus": "FAILED", "ttlSeconds": ttl}});
     let selector = json!({"ray.io/cluster": "c"});
     let pair = |policy| json!({"onSuccess": {"policy": policy}, "onFailure": {"policy": policy}});
+    let aliases = format!("a: &a [{}]\nb: [{}]\n#{}", "{k: v},".repeat(1000), "*a,".repeat(150), "x".repeat(100_000));
     for (changes, expected) in [
         (json!({"apiVersion": "ray.io/v2"}), "apiVersion: must be ray.io/v1"),
         (json!({"metadata.name": "x".repeat(48)}), "metadata.name: has 48 characters, and may have 47"),
         (json!({"metadata.name": "1st"}), "metadata.name: must be lower-case"),
+        (json!({"W.groupName": "GPU_Group.1"}), "groupName: becomes part of its Pods' names"),
+        (json!({"spec.runtimeEnvYAML": aliases}), "more than 50000 keys and values"),
+        (
+            json!({"spec.runtimeEnvYAML": json!({"a": vec![json!({"b": 1}); 20_000]}).to_string()}),
+            "more than 50000 keys",
+        ),
         (json!({"spec.entrypiont": "x"}), "spec.entrypiont: unknown field"),
         (json!({"W.replicas": "two"}), "workerGroupSpecs[0].replicas: invalid type"),
         (json!({"W.replicas": 2_000_000_000}), "asks for 2000000000 worker Pods"),
@@ -180,6 +206,10 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
         );
     }
     assert!(render_bytes(b"a: [", &[]).unwrap_err().contains("invalid YAML"));
+    assert!(render_bytes(b"# nothing\n---\n", &[]).unwrap_err().contains("-manifest.yaml: it is empty"));
+    let misspelt = render_bytes(job(json!({"kind": "Rayjob"})).to_string().as_bytes(), &[]).unwrap_err();
+    assert!(misspelt.contains("kind: must be one of RayJob, RayCluster"), "{misspelt}");
+    render(&job(json!({"W.groupName": "GPU.1"})), &[]);
 }
 
 #[test]
@@ -230,13 +260,9 @@ fn ray_2_61_gets_a_token_unless_the_spec_or_the_head_has_decided() {
         changes["C.rayVersion"] = json!("2.61.0");
         let objects = render(&job(changes), &[]);
         let submitter = find(&objects, "Job", None)["spec"]["template"]["spec"]["containers"][0].clone();
-        let mode = submitter["env"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["name"] == "RAY_AUTH_MODE")
-            .map(|it| it["value"].clone());
-        (kinds(&objects).contains(&"Secret"), mode.unwrap_or_default(), submitter["envFrom"].clone())
+        assert_eq!(submitter["envFrom"], Value::Null);
+        let mode = submitter["env"].as_array().unwrap().iter().find(|it| it["name"] == "RAY_AUTH_MODE").unwrap();
+        (kinds(&objects).contains(&"Secret"), mode["value"].clone(), mode["valueFrom"].clone())
     };
     let (sources, null) = (json!([{"secretRef": {"name": "auth"}}]), Value::Null);
     assert_eq!(auth(json!({})), (true, json!("token"), null.clone()));
@@ -245,7 +271,88 @@ fn ray_2_61_gets_a_token_unless_the_spec_or_the_head_has_decided() {
         auth(json!({"H.template.spec.containers.0.env": [{"name": "RAY_AUTH_MODE", "value": "own"}]})),
         (false, json!("own"), null.clone())
     );
-    assert_eq!(auth(json!({"H.template.spec.containers.0.envFrom": sources})), (false, null, sources));
+    let one_key = json!({"secretKeyRef": {"name": "auth", "key": "RAY_AUTH_MODE", "optional": true}});
+    assert_eq!(auth(json!({"H.template.spec.containers.0.envFrom": sources})), (false, null, one_key));
+}
+
+#[test]
+fn the_operators_own_auth_setting_wins_over_an_implied_token() {
+    let mut config = tempfile::NamedTempFile::new().unwrap();
+    let settings = "defaultContainerEnvs: [{name: RAY_AUTH_MODE, value: disabled}]";
+    write!(config, "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}").unwrap();
+    for (changes, mode) in [(json!({}), "disabled"), (json!({"mode": "token"}), "token")] {
+        let job = job(json!({"C.rayVersion": "2.61.0", "C.authOptions": changes}));
+        let objects = render(&job, &["--config", config.path().to_str().unwrap()]);
+        for pod in [find(&objects, "Pod", Some("head")), &find(&objects, "Job", None)["spec"]["template"]] {
+            let variables = pod["spec"]["containers"][0]["env"].as_array().unwrap();
+            assert_eq!(variables.iter().find(|it| it["name"] == "RAY_AUTH_MODE").unwrap()["value"], mode);
+        }
+        assert_eq!(kinds(&objects).contains(&"Secret"), mode == "token");
+    }
+}
+
+/// Runs a container's script in bash, after `preamble`, which stands in for the programs that it calls.
+fn run_script(container: &Value, preamble: &str) -> String {
+    let variables = container["env"].as_array().unwrap().iter();
+    let variables = variables.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str()?)));
+    let script = format!("{preamble}\n{}", container["args"][0].as_str().unwrap());
+    String::from_utf8(Command::new("bash").args(["-c", &script]).envs(variables).output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn json_in_a_start_parameter_reaches_ray_as_one_word_however_it_is_quoted_and_launched() {
+    let resources = json!({"a disk": 1, "licence": 4});
+    let plain = r#"{"a disk": 1, "licence": 4}"#;
+    for value in [plain.to_owned(), format!("'{plain}'"), json!(plain).to_string()] {
+        for script in [None, Some("true; $KUBERAY_GEN_RAY_START_CMD"), Some(r#"eval "$KUBERAY_GEN_RAY_START_CMD""#)] {
+            let mut changes = json!({"W.rayStartParams.resources": value});
+            if let Some(script) = script {
+                changes["W.template.metadata.annotations"] = json!({"ray.io/overwrite-container-cmd": "true"});
+                changes["W.template.spec.containers.0.args"] = json!([script]);
+            }
+            let (job, preamble) = (job(changes), r#"ray() { printf '%s\n' "$@"; }"#);
+            let words = run_script(&find(&render(&job, &[]), "Pod", Some("worker"))["spec"]["containers"][0], preamble);
+            let given =
+                words.lines().find_map(|word| serde_json::from_str::<Value>(word.strip_prefix("--resources=")?).ok());
+            assert_eq!((given, warnings(&job)), (Some(resources.clone()), String::new()), "{value} by {script:?}");
+        }
+    }
+}
+
+#[test]
+fn another_start_parameter_that_would_be_split_is_named_in_a_warning() {
+    let spaced = warnings(&job(json!({"W.rayStartParams.temp-dir": "/my files"})));
+    assert!(spaced.contains("rayStartParams.temp-dir of group g has spaces and no quotes"), "{spaced}");
+    assert_eq!(warnings(&job(json!({"W.rayStartParams.temp-dir": "'/my files'"}))), "");
+    let bare = warnings(&job(json!({
+        "metadata.annotations": {"ray.io/overwrite-container-cmd": "true"},
+        "W.rayStartParams.temp-dir": "'/my files'",
+        "W.template.spec.containers.0.args": ["$KUBERAY_GEN_RAY_START_CMD"],
+    })));
+    assert!(bare.contains("rayStartParams.temp-dir of group g") && bare.contains("need eval"), "{bare}");
+}
+
+#[test]
+fn a_worker_tries_the_head_less_often_the_longer_it_waits() {
+    let objects = render(&job(json!({})), &[]);
+    let stand_ins = r#"timeout() { ((SECONDS >= 100)); }; sleep() { echo "$1"; SECONDS=$((SECONDS + 10)); }"#;
+    let printed = run_script(&find(&objects, "Pod", Some("worker"))["spec"]["initContainers"][0], stand_ins);
+    let pauses: Vec<f64> = printed.lines().filter_map(|line| line.parse().ok()).collect();
+    assert_eq!(pauses, [0.25, 1.25, 2.25, 3.25, 4.25, 5.25, 5.25, 5.25, 5.25, 5.25]);
+}
+
+#[test]
+fn the_head_service_has_the_ports_that_workers_and_the_submitter_are_sent_to() {
+    let only_serve = json!([{"name": "serve", "containerPort": 8000}]);
+    let changes = json!({"H.template.spec.containers.0.ports": only_serve, "H.rayStartParams.port": "6380"});
+    let mut job = job(changes);
+    for service in render(&job, &[]).iter().filter(|object| object["kind"] == "Service") {
+        let ports: Vec<_> = service["spec"]["ports"].as_array().unwrap().iter().map(|port| &port["port"]).collect();
+        assert_eq!(ports, [8080, 8000, 8265, 6380]);
+    }
+    assert_eq!(warnings(&job), "");
+    job["spec"]["rayClusterSpec"]["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
+    assert!(warnings(&job).contains("Ray needs port 8265"));
 }
 
 #[test]

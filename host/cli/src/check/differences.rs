@@ -1,8 +1,7 @@
 //! Which of the deliberate differences from KubeRay a manifest meets. `docs/migrating.md` lists them all.
 
-use rayprism_api::cluster::RayClusterSpec;
-use rayprism_api::job::{DeletionPolicy, RayJobSpec};
-use rayprism_api::keys;
+use rayprism_api::job::DeletionPolicy;
+use rayprism_api::{RayClusterSpec, RayJobSpec, keys};
 use rayprism_core::render::Rendering;
 
 pub(super) fn those(candidates: impl IntoIterator<Item = (bool, &'static str)>) -> Vec<String> {
@@ -19,12 +18,9 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
     let waits_for_user = !has_submitter_job && !has_sidecar && rendering.submission.is_none();
     let head = spec.ray_cluster_spec.as_ref().and_then(|cluster| cluster.head_group_spec.template.spec.as_ref());
     let head_has_rights = head.is_some_and(|pod| {
-        pod.image_pull_secrets.is_some()
-            || pod.security_context.is_some()
-            || pod
-                .containers
-                .first()
-                .is_some_and(|ray| ray.security_context.is_some() || ray.image_pull_policy.is_some())
+        let on_ray =
+            pod.containers.first().is_some_and(|it| it.security_context.is_some() || it.image_pull_policy.is_some());
+        pod.image_pull_secrets.is_some() || pod.security_context.is_some() || on_ray
     });
     let strategy = spec.deletion_strategy.clone().unwrap_or_default();
     let choices = [strategy.on_success, strategy.on_failure].into_iter().filter_map(|choice| choice?.policy);

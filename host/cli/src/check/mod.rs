@@ -1,25 +1,27 @@
 //! `rayprism check`
 
 mod differences;
+mod modes;
 mod rollback;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use rayprism_api::cluster::{RayCluster, RayClusterSpec, is_ours};
-use rayprism_api::job::{Phase, RayJob};
-use rayprism_api::object::{Kind, Meta};
-use rayprism_api::{keys, validate};
-use rayprism_core::job::{Modes, Resolution};
-use rayprism_core::{Config, Effect, cluster, render};
-use rayprism_operator::api::Filter;
-use rayprism_operator::cache::Item;
+use rayprism_api::cluster::is_ours;
+use rayprism_api::job::mode_of;
+use rayprism_api::{Kind, Meta, Object, Phase, RayCluster, RayClusterSpec, RayJob, keys};
+use rayprism_core::{Config, DryRun, Effect, World, render};
+use rayprism_operator::kube::Filter;
+use rayprism_operator::kube::cache::Item;
 
+pub use self::modes::ClusterModes;
+use crate::installed::ServedBy;
 use crate::live::{self, Connection, Live};
-use crate::local::{Host, LocalModes};
+use crate::local::Host;
 use crate::operator::{Behaviour, uses_routes};
 use crate::output::print;
+use crate::policies::LocalPolicies;
 
 /// Say what taking a cluster over from KubeRay, or handing it back, would do. Changes nothing
 #[derive(clap::Args)]
@@ -46,6 +48,8 @@ enum Section {
     Stranded,
     Changed,
     Different,
+    Unchecked,
+    BeforeCrds,
 }
 
 impl Section {
@@ -54,11 +58,16 @@ impl Section {
             Self::Refused => "Rayprism would refuse",
             Self::Unserved => "Rayprism does not serve",
             Self::Stranded => "KubeRay could not take back",
-            Self::Changed => "Rayprism's first pass would change",
+            Self::Changed => "Rayprism's first reconcile would change",
             Self::Different => "Rayprism treats differently, on purpose",
+            Self::Unchecked => "Could not be checked",
+            Self::BeforeCrds => "Before Rayprism's CRDs, which are optional, can replace KubeRay's",
         }
     }
 }
+
+/// About one resource.
+type Found = Vec<(Section, Vec<String>)>;
 
 #[derive(Default)]
 struct Findings(BTreeMap<Section, Vec<String>>);
@@ -74,35 +83,46 @@ impl Findings {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (client, host, mut config) =
-        (args.connection.client().await?, Host::new()?, args.behaviour.config_of_what_is_served()?);
-    config.use_routes = uses_routes(&client).await;
-    let (live, modes, mut findings) =
-        (Live::open(client, args.namespace.as_deref()).await?, LocalModes::new(&host), Findings::default());
+        (args.connection.client()?, Host::new()?, args.behaviour.config_of_what_is_served()?);
+    config.use_routes = uses_routes(&client).await?;
+    let (live, mut findings) = (Live::open(client, args.namespace.as_deref()).await?, Findings::default());
+    let modes = ClusterModes::read(&*live.api, &host).await?;
+    let policies = LocalPolicies::of_cluster(&*live.api, &host).await.unwrap_or_else(|error| {
+        findings.0.entry(Section::Unchecked).or_default().push(format!("{error:#}"));
+        LocalPolicies::default()
+    });
     let jobs = live.cache.jobs();
-    let clusters: Vec<_> = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::into_cluster).collect();
+    let clusters: Vec<_> = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster).collect();
 
     for job in jobs.iter().filter(|job| is_ours(live::spec_of(&job.spec).managed_by.as_deref())) {
-        match args.rollback {
-            true => {
-                let stranded = live.with_world(|world| rollback::of_job(job, world, &config, &modes)).await?;
-                findings.add(Section::Stranded, "RayJob", &job.metadata, stranded);
-            }
-            false => check_job(&live, job, &config, &modes, &mut findings).await?,
-        }
+        let stranded = |world: &dyn World| vec![(Section::Stranded, rollback::of_job(job, world, &config, &modes))];
+        let found = match args.rollback {
+            true => live.with_world(stranded).await?,
+            false => check_job(&live, job, &config, &modes, &policies).await?,
+        };
+        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayJob", &job.metadata, lines));
     }
+    let dry_run = DryRun { now: jiff::Timestamp::now(), config: &config, modes: &modes, policies: &policies };
     for cluster in &clusters {
         let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();
-        if args.rollback {
-            findings.add(Section::Stranded, "RayCluster", &cluster.metadata, rollback::of_cluster(cluster, &spec));
-        } else if is_ours(spec.managed_by.as_deref()) {
-            check_cluster(&live, cluster, &spec, &config, &mut findings).await?;
-        }
+        let found = match args.rollback {
+            true => vec![(Section::Stranded, rollback::of_cluster(cluster, &spec))],
+            false if is_ours(spec.managed_by.as_deref()) => check_cluster(&live, cluster, &spec, &dry_run).await?,
+            false => continue,
+        };
+        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayCluster", &cluster.metadata, lines));
     }
-    if !args.rollback {
+    if args.rollback {
+        for pool in live.pools().await? {
+            let finding = "KubeRay would keep its clusters running, and give them to no job; delete it";
+            findings.add(Section::Stranded, "RayClusterPool", &pool.metadata, [finding.to_owned()]);
+        }
+    } else {
         for setting in args.behaviour.unserved()? {
             findings.0.entry(Section::Unserved).or_default().push(setting);
         }
         check_unserved(&live, args.namespace.as_deref(), &mut findings).await?;
+        check_stored_versions(&live, &mut findings).await?;
     }
 
     for (section, lines) in &findings.0 {
@@ -118,48 +138,45 @@ async fn check_job(
     live: &Live,
     job: &RayJob,
     config: &Config,
-    modes: &LocalModes<'_>,
-    findings: &mut Findings,
-) -> Result<()> {
-    let mut add = |section, lines: Vec<String>| findings.add(section, "RayJob", &job.metadata, lines);
-    let mode = live::mode_of(job);
-    if matches!(modes.current(job, &mode), Resolution::Unknown { .. }) && !job.status.phase.is_final() {
-        add(Section::Different, vec![format!("{mode} is not built in, so a SubmissionMode must serve it")]);
-        return Ok(());
+    modes: &ClusterModes<'_>,
+    policies: &LocalPolicies,
+) -> Result<Found> {
+    if let ServedBy::SubmissionMode(owner) = modes.installed.served_by(job, &mode_of(job))
+        && let Some(Err(error)) = modes.guests.get(&owner.name).filter(|_| !job.status.phase.is_final())
+    {
+        return Ok(vec![(Section::Unchecked, vec![format!("SubmissionMode {} serves it, and {error:#}", owner.name)])]);
     }
-    let decision = live.decide_job(job, config, modes).await?.kubernetes;
-    let phase = decision.status.map(|status| status.phase).filter(|phase| *phase != job.status.phase);
-    add(
-        Section::Changed,
-        describe(&decision.effects).chain(phase.map(|phase| format!("set the phase to {phase}"))).collect(),
-    );
-    if !job.status.phase.is_final() && job.status.phase != Phase::ValidationFailed {
+    let decision = live.decide_job(job, config, modes, policies).await?.kubernetes;
+    let status = decision.status.as_ref().unwrap_or(&job.status);
+    let phase = Some(status.phase).filter(|phase| *phase != job.status.phase);
+    let changes = describe(&decision.effects).chain(phase.map(|phase| format!("set the phase to {phase}")));
+    let mut found = vec![(Section::Changed, changes.collect())];
+    if phase == Some(Phase::ValidationFailed) {
+        found.push((Section::Refused, vec![status.message.clone()]));
+    } else if !job.status.phase.is_final() && status.phase != Phase::ValidationFailed {
         let mut unstarted = RayJob { status: Default::default(), ..job.clone() };
         unstarted.metadata.annotations.edit(|all| all.remove(keys::ATTEMPT));
-        match render::job(&unstarted, config, modes) {
-            Ok(rendering) => add(Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering)),
-            Err(cause) => add(Section::Refused, vec![cause]),
-        }
+        found.push(match render::job(&unstarted, config, modes, policies, &[]) {
+            Ok(rendering) => (Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering)),
+            Err(cause) => (Section::Refused, vec![cause.0]),
+        });
     }
-    Ok(())
+    Ok(found)
 }
 
 async fn check_cluster(
     live: &Live,
     cluster: &RayCluster,
     spec: &RayClusterSpec,
-    config: &Config,
-    findings: &mut Findings,
-) -> Result<()> {
-    let violations = cluster::violations(cluster, spec, config);
-    let mut add = |section, lines: Vec<String>| findings.add(section, "RayCluster", &cluster.metadata, lines);
-    if !violations.is_empty() {
-        add(Section::Refused, vec![validate::describe(&violations)]);
-        return Ok(());
+    dry_run: &DryRun<'_>,
+) -> Result<Found> {
+    let (DryRun { config, policies, .. }, metadata) = (*dry_run, &cluster.metadata);
+    let job = metadata.controller().and_then(|owner| live.job(&metadata.namespace, &owner.name).ok());
+    if let Some(refusal) = dry_run.cluster(cluster, job).refusal {
+        return Ok(vec![(Section::Refused, vec![refusal])]);
     }
-    add(Section::Changed, describe(&live.decide_cluster(cluster, config).await?.effects).collect());
-    add(Section::Different, differences::of_cluster(spec).into_iter().collect());
-    Ok(())
+    let changes = describe(&live.decide_cluster(cluster, config, policies).await?.effects).collect();
+    Ok(vec![(Section::Changed, changes), (Section::Different, Vec::from_iter(differences::of_cluster(spec)))])
 }
 
 fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {
@@ -167,9 +184,29 @@ fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {
         Effect::Create(draft) => Some(format!("create {}", draft.target)),
         Effect::Patch(draft) if draft.body.get("spec").is_none() => Some(format!("annotate {}", draft.target)),
         Effect::Apply(draft) | Effect::Patch(draft) => Some(format!("update {}", draft.target)),
-        Effect::Delete { target, .. } => Some(format!("delete {target}")),
-        Effect::ConfirmAbsent(_) | Effect::Event(_) => None,
+        Effect::Delete { target, .. } | Effect::DeleteUnchanged { target, .. } => Some(format!("delete {target}")),
+        Effect::ConfirmAbsent(_) | Effect::ReadPodRefusal { .. } | Effect::Event(_) => None,
     })
+}
+
+/// The API server refuses a CRD that lacks a version in which objects may still be stored.
+async fn check_stored_versions(live: &Live, findings: &mut Findings) -> Result<()> {
+    let kind = Kind::known("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    for name in ["rayjobs.ray.io", "rayclusters.ray.io"] {
+        let crd = match live.api.get(&kind.named("", name)).await {
+            Err(error) if error.is_refusal() => continue,
+            found => Object::parse(kind.clone(), found?.text())?,
+        };
+        let versions = crd.field::<serde_json::Value>("status")["storedVersions"].take();
+        let steps = format!(
+            "status.storedVersions is {versions}. Store each object again, and then drop the old version:\n    \
+             kubectl get {name} -A -o json | kubectl replace -f -\n    \
+             kubectl patch crd {name} --subresource=status --type=merge -p '{{\"status\":{{\"storedVersions\":[\"v1\"]}}}}'"
+        );
+        let has_others = versions.as_array().into_iter().flatten().any(|version| version != "v1");
+        findings.add(Section::BeforeCrds, "CRD", &crd.metadata, has_others.then_some(steps));
+    }
+    Ok(())
 }
 
 async fn check_unserved(live: &Live, namespace: Option<&str>, findings: &mut Findings) -> Result<()> {
@@ -196,12 +233,8 @@ async fn check_unserved(live: &Live, namespace: Option<&str>, findings: &mut Fin
                     && service["name"].as_str().is_some_and(|name| !name.contains("kueue"))
             };
             let advice = "it calls KubeRay, and would block every write once that has stopped; delete it";
-            findings.add(
-                Section::Unserved,
-                kind,
-                &object.metadata,
-                webhooks.iter().any(calls_kuberay).then(|| advice.to_owned()),
-            );
+            let advice = webhooks.iter().any(calls_kuberay).then(|| advice.to_owned());
+            findings.add(Section::Unserved, kind, &object.metadata, advice);
         }
     }
     Ok(())

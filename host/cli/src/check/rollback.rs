@@ -1,23 +1,20 @@
 //! What KubeRay would fail, run again or leave hanging, were it to take over now.
 
-use rayprism_api::cluster::{RayCluster, RayClusterSpec};
 use rayprism_api::condition::PROVISIONED;
-use rayprism_api::job::{AttemptRecord, JobStatus, Phase, RayJob};
-use rayprism_api::keys;
-use rayprism_api::object::Kind;
-use rayprism_core::job::{self, Modes, Resolution};
+use rayprism_api::job::mode_of;
+use rayprism_api::{AttemptRecord, JobStatus, Kind, Phase, RayCluster, RayClusterSpec, RayJob, keys};
+use rayprism_core::admission::{Checked, check_job};
+use rayprism_core::job::{Modes, Resolution};
 use rayprism_core::{Config, World, batch_job_has_ended};
-use rayprism_operator::modes::store;
-use rayprism_runtime::builtin;
+use rayprism_runtime::Role;
 
 use super::differences::{has_implied_token, those};
-use crate::live;
 
 const SUBMITTER: &str = "ray-job-submitter";
 
 pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
-    let (spec, _, violations) = job::check(job, config);
-    let (record, mode, phase) = (AttemptRecord::stored(job).unwrap_or_default(), live::mode_of(job), job.status.phase);
+    let Checked { spec, violations, .. } = check_job(job, config);
+    let (record, mode, phase) = (AttemptRecord::stored(job).unwrap_or_default(), mode_of(job), job.status.phase);
     let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
     let has_sidecar = cluster.as_ref().is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
 
@@ -36,7 +33,7 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
         return findings;
     }
 
-    let is_custom = builtin::component(&mode).is_none();
+    let is_custom = Role::Mode.builtin(&mode).is_none();
     let needs_batch_job =
         matches!(modes.current(job, &mode), Resolution::Ready { guest, .. } if guest.kinds().contains(&Kind::JOB));
     let batch_job = world.find_owned(&Kind::JOB.named(&job.metadata.namespace, &job.metadata.name), &job.metadata);
@@ -48,7 +45,7 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
     findings.extend(those([
         (is_custom, "KubeRay does not have its submission mode"),
         (
-            !is_custom && !store::owner(&record.seal).is_empty(),
+            !is_custom && !record.submission_mode().is_empty(),
             "a SubmissionMode serves it, and KubeRay would run its own mode of that name",
         ),
         (

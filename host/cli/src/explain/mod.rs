@@ -1,32 +1,31 @@
 //! `rayprism explain`
 
 mod advice;
+mod cluster;
+mod job;
+mod pool;
 
+use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use rayprism_api::condition::{MODE_HEALTHY, PROVISIONED};
-use rayprism_api::job::{AttemptRecord, Failure, Phase, RayJob};
-use rayprism_api::object::Kind;
-use rayprism_api::pod::Pod;
-use rayprism_core::cluster::obstacle;
-use rayprism_core::{World, batch_job_has_ended};
+use anyhow::{Context, Result, bail};
+use rayprism_api::policy::Mutation;
+use rayprism_api::{Kind, Meta, Pod};
+use rayprism_core::diagnosis::obstacle;
 use serde::Serialize;
 
-use crate::live::{self, Connection, Live};
-use crate::output::{print, print_table};
+use crate::live::{Connection, Live};
+use crate::output::{print, table};
 
-/// The Job controller makes a Pod at once, unless it is refused.
-const POD_PATIENCE: SignedDuration = SignedDuration::from_secs(3);
-
-/// Say why a job is where it is, what it waits for, and what to do about it
+/// Say why a job, a cluster or a pool is where it is, what it waits for, and what to do about it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  rayprism explain my-job -n team-a --watch")]
+#[command(
+    after_help = "Examples:\n  rayprism explain my-job -n team-a --watch\n  rayprism explain raycluster/shared --context staging"
+)]
 pub struct Args {
-    /// The RayJob's name
-    job: String,
+    /// A RayJob's name; or, as kubectl takes them, rayjob/NAME, raycluster/NAME or rayclusterpool NAME
+    #[arg(value_name = "[KIND/]NAME", required = true, num_args = 1..=2)]
+    subject: Vec<String>,
     /// [default: the kubeconfig's]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -40,189 +39,116 @@ pub struct Args {
     connection: Connection,
 }
 
-#[derive(PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Explanation {
-    job: String,
-    phase: Phase,
-    reason: String,
-    mode: String,
-    revision: String,
-    attempt: u32,
-    earlier_failures: Vec<Failure>,
-    timeline: Vec<Moment>,
+pub async fn run(args: Args) -> Result<()> {
+    let subject = args.subject.join("/");
+    let (kind, name) = parse_subject(&subject)?;
+    let client = args.connection.client()?;
+    let namespace = args.namespace.clone().unwrap_or_else(|| client.namespace().to_owned());
+    let (live, mut last) = (Live::open(client, Some(&namespace)).await?, String::new());
+    let is_cluster = live.job(&namespace, name).is_err() && live.cluster(&namespace, name).is_ok();
+    let kind = kind.unwrap_or(if is_cluster { Kind::RAY_CLUSTER } else { Kind::RAY_JOB });
+    loop {
+        let (text, is_over) = if kind == Kind::RAY_CLUSTER_POOL {
+            let pool = live.pools().await?.into_iter().find(|pool| pool.metadata.name == name);
+            let pool =
+                pool.with_context(|| format!("there is no RayClusterPool {name} in the namespace {namespace}"))?;
+            (args.format(&live.with_world(|world| pool::explain(&pool, world)).await?)?, false)
+        } else if kind == Kind::RAY_CLUSTER {
+            let cluster = live.cluster(&namespace, name)?;
+            (args.format(&live.with_world(|world| cluster::explain(&cluster, world)).await?)?, false)
+        } else {
+            let job = live.job(&namespace, name)?;
+            (args.format(&live.with_world(|world| job::explain(&job, world)).await?)?, job.status.phase.is_final())
+        };
+        if text != last {
+            print(&text)?;
+        }
+        if !args.watch || is_over {
+            return Ok(());
+        }
+        last = text;
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+fn parse_subject(subject: &str) -> Result<(Option<Kind>, &str)> {
+    let Some((kind, name)) = subject.split_once('/') else { return Ok((None, subject)) };
+    match kind.to_lowercase().trim_end_matches(".rayprism.dev").trim_end_matches(".ray.io").trim_end_matches(".v1") {
+        "rayjob" | "rayjobs" => Ok((Some(Kind::RAY_JOB), name)),
+        "raycluster" | "rayclusters" => Ok((Some(Kind::RAY_CLUSTER), name)),
+        "rayclusterpool" | "rayclusterpools" => Ok((Some(Kind::RAY_CLUSTER_POOL), name)),
+        _ => bail!("{kind} is neither rayjob nor raycluster nor rayclusterpool; a namespace goes after -n"),
+    }
+}
+
+impl Args {
+    fn format(&self, explanation: &(impl Serialize + Display)) -> Result<String> {
+        Ok(if self.output == "json" { serde_json::to_string(explanation)? } else { explanation.to_string() })
+    }
+}
+
+/// What the explanations of all kinds end with.
+#[derive(Serialize)]
+struct Diagnosis {
     objects: Vec<Part>,
+    /// What policies have changed.
+    mutations: Vec<Mutation>,
+    /// Why its policies would refuse it, if it runs all the same.
+    violation: Option<String>,
     /// What it waits for, or how it ended.
     situation: String,
     advice: Option<String>,
 }
 
-#[derive(PartialEq, Serialize)]
-struct Moment {
-    time: Timestamp,
-    what: String,
-}
-
-#[derive(PartialEq, Serialize)]
+#[derive(Serialize)]
 struct Part {
     kind: String,
     name: String,
     state: String,
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let client = args.connection.client().await?;
-    let namespace = args.namespace.unwrap_or_else(|| client.namespace().to_owned());
-    let (live, mut last) = (Live::open(client, Some(&namespace)).await?, None);
-    loop {
-        let job = live.job(&namespace, &args.job)?;
-        let explanation = live.with_world(|world| explain(&job, world)).await?;
-        if last.as_ref() != Some(&explanation) {
-            if args.output == "json" { print(serde_json::to_string(&explanation)?) } else { print_text(&explanation) }?;
-        }
-        if !args.watch || job.status.phase.is_final() {
-            return Ok(());
-        }
-        last = Some(explanation);
-        tokio::time::sleep(Duration::from_millis(250)).await;
+impl Part {
+    fn new(kind: &Kind, object: &Meta, state: String) -> Self {
+        Self { kind: kind.kind.to_string(), name: object.name.clone(), state }
+    }
+
+    fn of_pod(pod: &Pod) -> Self {
+        let state = match obstacle(pod) {
+            _ if pod.metadata.is_deleting() => "Terminating".to_owned(),
+            Some(obstacle) => obstacle,
+            None if pod.is_ready() => "Ready".to_owned(),
+            None => pod.status.phase.clone(),
+        };
+        Self::new(&Kind::POD, &pod.metadata, state)
     }
 }
 
-fn explain(job: &RayJob, world: &dyn World) -> Explanation {
-    let (metadata, status, record) = (&job.metadata, &job.status, AttemptRecord::stored(job).unwrap_or_default());
-    let part = |kind: &str, name: &str, state: &str| Part {
-        kind: kind.to_owned(),
-        name: name.to_owned(),
-        state: state.to_owned(),
-    };
-    let pod_part = |pod: &std::sync::Arc<Pod>| part("Pod", &pod.metadata.name, &pod_state(pod));
-    let (mut objects, mut hindrance) = (Vec::new(), None);
-    if let Some(cluster) = world.cluster(&metadata.namespace, &status.ray_cluster_name) {
-        let workers = format!(
-            "{} of {} workers ready",
-            cluster.status.ready_worker_replicas, cluster.status.desired_worker_replicas
-        );
-        objects.push(part("RayCluster", &cluster.metadata.name, &workers));
-        let pods = world.pods(&cluster.metadata);
-        objects.extend(pods.iter().map(pod_part));
-        let refusal = Some(cluster.status.reason.clone()).filter(|reason| !reason.is_empty());
-        hindrance = refusal.or_else(|| pods.iter().find_map(|pod| obstacle(pod)));
-    }
-    let mut submitter = format!("-l ray.io/cluster={},ray.io/node-type=head --all-containers", status.ray_cluster_name);
-    let kinds: std::collections::BTreeSet<_> =
-        record.objects.iter().map(|it| it.kind.clone()).chain([Kind::JOB, Kind::SERVICE]).collect();
-    for object in kinds.iter().flat_map(|kind| world.owned(kind, metadata)) {
-        objects.push(part(&object.kind.kind, &object.metadata.name, ""));
-        let pods = world.pods(&object.metadata);
-        objects.extend(pods.iter().map(pod_part));
-        if object.kind == Kind::JOB {
-            submitter = format!("job/{}", object.metadata.name);
-            let is_overdue = |created: &Time| Timestamp::now().duration_since(created.0) > POD_PATIENCE;
-            if pods.is_empty()
-                && !batch_job_has_ended(&object)
-                && object.metadata.creation_timestamp.as_ref().is_some_and(is_overdue)
-            {
-                hindrance = Some(format!("{} has no Pod.", object.reference()));
-            }
-        }
-    }
-    let mut situation = situation(job);
-    // While an attempt runs, its message is Ray's, and says nothing of the Pods.
-    if let Some(hindrance) = hindrance.filter(|it| status.phase.is_active() && !situation.contains(it)) {
-        situation = format!("{situation}\n{hindrance}");
-    }
-    let names = [
-        ("{job}", &metadata.name),
-        ("{namespace}", &metadata.namespace),
-        ("{cluster}", &status.ray_cluster_name),
-        ("{submitter}", &submitter),
-    ];
-    let fill_in = |advice: &str| names.iter().fold(advice.to_owned(), |advice, (gap, name)| advice.replace(gap, name));
-    let advice = advice::on(status, &situation).map(fill_in);
-    Explanation {
-        job: format!("{}/{}", metadata.namespace, metadata.name),
-        phase: status.phase,
-        reason: status.reason.clone(),
-        mode: live::mode_of(job),
-        revision: record.revision,
-        attempt: record.number,
-        earlier_failures: record.failures,
-        timeline: timeline(job),
-        objects,
-        situation,
-        advice,
+fn being_deleted(object: &Meta) -> String {
+    format!("It is being deleted, and has the finalizers {}", object.finalizers.join(", "))
+}
+
+fn fill_in(advice: &str, names: [&String; 4]) -> String {
+    let gaps = ["{job}", "{namespace}", "{cluster}", "{submitter}"].into_iter().zip(names);
+    gaps.fold(advice.to_owned(), |advice, (gap, name)| advice.replace(gap, name))
+}
+
+fn section<const N: usize>(f: &mut Formatter, title: &str, rows: impl Iterator<Item = [String; N]>) -> fmt::Result {
+    let indented = |row: [String; N]| [String::new()].into_iter().chain(row.map(|it| it.replace('\n', " "))).collect();
+    match Vec::from_iter(rows.map(indented)) {
+        rows if rows.is_empty() => Ok(()),
+        rows => write!(f, "\n{title}\n{}", table(&rows)),
     }
 }
 
-fn pod_state(pod: &Pod) -> String {
-    match obstacle(pod) {
-        _ if pod.metadata.is_deleting() => "Terminating".to_owned(),
-        Some(obstacle) => obstacle,
-        None if pod.is_ready() => "Ready".to_owned(),
-        None => pod.status.phase.clone(),
+impl Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        section(f, "Objects", self.objects.iter().map(|it| [it.kind.clone(), it.name.clone(), it.state.clone()]))?;
+        section(
+            f,
+            "Policies",
+            self.mutations.iter().map(Mutation::to_string).chain(self.violation.clone()).map(|line| [line]),
+        )?;
+        writeln!(f, "\nNow\n  {}", self.situation.replace('\n', "\n  "))?;
+        self.advice.iter().try_for_each(|advice| writeln!(f, "\nWhat to do\n  {advice}"))
     }
-}
-
-fn situation(job: &RayJob) -> String {
-    let status = &job.status;
-    let usual = match status.phase {
-        _ if job.metadata.is_deleting() => "It is being deleted, and waits for Ray to stop the job.",
-        Phase::New => "No operator has started it. Is one running, and does it watch this namespace?",
-        Phase::Initializing if status.ray_cluster_status.is_ready() => {
-            "Its cluster is ready, and it is being submitted."
-        }
-        Phase::Initializing => "It waits for its cluster's Pods to become ready.",
-        Phase::Waiting => "It waits for spec.jobId.",
-        Phase::Running if status.job_status.is_none() => "It waits for the job to reach Ray.",
-        Phase::Running => "Ray has the job.",
-        Phase::Retrying | Phase::Suspending => "It waits for the attempt's cluster and objects to go.",
-        Phase::Suspended => "It waits for spec.suspend to be cleared, by you or by a queue.",
-        Phase::Complete | Phase::Failed | Phase::ValidationFailed => "It is over.",
-    };
-    let fault = status.conditions.get(MODE_HEALTHY).filter(|healthy| healthy.status == "False").map(|it| &it.message);
-    Some(fault.unwrap_or(&status.message).trim()).filter(|message| !message.is_empty()).unwrap_or(usual).to_owned()
-}
-
-fn timeline(job: &RayJob) -> Vec<Moment> {
-    let status = &job.status;
-    let provisioned = status.ray_cluster_status.conditions.get(PROVISIONED).filter(|it| it.status == "True");
-    let ended_in_ray = format!("ended in Ray as {}", status.job_status.map(|it| it.to_string()).unwrap_or_default());
-    let moments: [(Option<&Time>, &str); 7] = [
-        (job.metadata.creation_timestamp.as_ref(), "created"),
-        (status.start_time.as_ref(), "the attempt started"),
-        (provisioned.map(|condition| &condition.last_transition_time), "the cluster was ready"),
-        (status.ray_job_info.start_time.as_ref(), "Ray received the job"),
-        (status.job_status_check_failure_start_time.as_ref(), "Ray stopped answering"),
-        (status.ray_job_info.end_time.as_ref(), &ended_in_ray),
-        (status.end_time.as_ref(), &status.phase.to_string()),
-    ];
-    let mut moments: Vec<_> =
-        moments.into_iter().filter_map(|(time, what)| Some(Moment { time: time?.0, what: what.to_owned() })).collect();
-    moments.sort_by_key(|moment| moment.time);
-    moments
-}
-
-fn print_text(it: &Explanation) -> Result<()> {
-    let phase = if it.phase == Phase::New { "new".to_owned() } else { it.phase.to_string() };
-    let reason = if it.reason.is_empty() { String::new() } else { format!(" ({})", it.reason) };
-    print(format_args!("RayJob {} is {phase}{reason}.", it.job))?;
-    if it.attempt > 0 {
-        print(format_args!("Attempt {}, in {} at revision {}.", it.attempt, it.mode, it.revision))?;
-    }
-    let section = |title: &str, rows: Vec<Vec<String>>| match rows.is_empty() {
-        true => Ok(()),
-        false => print(format_args!("\n{title}")).and_then(|()| print_table(&rows)),
-    };
-    let row = |cells: &[&dyn ToString]| {
-        [String::new()].into_iter().chain(cells.iter().map(|cell| cell.to_string().replace('\n', " "))).collect()
-    };
-    section(
-        "Earlier attempts",
-        it.earlier_failures.iter().map(|it| row(&[&it.attempt, &it.reason, &it.message])).collect(),
-    )?;
-    section("Timeline", it.timeline.iter().map(|it| row(&[&it.time, &it.what])).collect())?;
-    section("Objects", it.objects.iter().map(|it| row(&[&it.kind, &it.name, &it.state])).collect())?;
-    print(format_args!("\nNow\n  {}", it.situation.replace('\n', "\n  ")))?;
-    it.advice.iter().try_for_each(|advice| print(format_args!("\nWhat to do\n  {advice}")))?;
-    print("")
 }

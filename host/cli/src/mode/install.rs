@@ -1,19 +1,19 @@
 //! `rayprism mode install`
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rayprism_api::condition::READY;
-use rayprism_api::mode::{SubmissionModeSpec, SubmissionModeStatus};
-use rayprism_api::object::{Kind, Object, ObjectRef};
-use rayprism_operator::api::{Api, Client, Filter, Patch, Scope};
-use rayprism_operator::modes::{blob, store};
+use rayprism_api::condition::CANARY_STOPPED;
+use rayprism_api::{Kind, SubmissionModeSpec, SubmissionModeStatus};
+use rayprism_operator::guests::signature;
+use rayprism_operator::kube::{Api, Filter};
+use rayprism_runtime::builtin;
 use serde_json::{Value, json};
 
-use crate::live::Connection;
+use crate::guest::rollout::{OperatorLocation, Rollout, only_namespace, read_config, replacement, resource_name};
+use crate::live;
 use crate::local::Host;
-use crate::output::{print, progress};
+use crate::output::print;
 
 /// Create or update the SubmissionMode for a component, and wait until it serves
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ use crate::output::{print, progress};
     after_help = "Settings that the SubmissionMode already has are kept.\n\nExamples:\n  rayprism mode install dist/mode.wasm\n  rayprism mode install dist/mode.wasm --canary 20\n  rayprism mode install dist/mode.wasm --as K8sJobMode --only-namespace team-a"
 )]
 pub struct Args {
-    /// The component
+    /// The component. A signature beside it, in FILE.sig, goes along
     #[arg(value_name = "FILE")]
     component: PathBuf,
     /// The mode to serve [default: the component's own name]
@@ -33,6 +33,9 @@ pub struct Args {
     /// Give it to this share of new jobs, and keep the present source for the rest
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(0..=100))]
     canary: Option<u8>,
+    /// A YAML mapping that replaces the guest's config, or the canary's
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// How long the guest may hold up a teardown
     #[arg(long, value_name = "SECONDS")]
     grace_period: Option<u16>,
@@ -43,112 +46,60 @@ pub struct Args {
     operator: OperatorLocation,
 }
 
-#[derive(clap::Args)]
-pub struct OperatorLocation {
-    /// The operator's own namespace [default: found by its saved revisions]
-    #[arg(long, value_name = "NAMESPACE")]
-    operator_namespace: Option<String>,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-impl OperatorLocation {
-    pub async fn namespace(&self, client: &Client) -> Result<String> {
-        if let Some(namespace) = &self.operator_namespace {
-            return Ok(namespace.clone());
-        }
-        let scope = Scope { kind: Kind::CONFIG_MAP, namespace: None, filter: Filter::HasLabel(store::LABEL) };
-        let saved = (client as &dyn Api)
-            .list(&scope)
-            .await
-            .context("cannot find the operator; name its namespace with --operator-namespace")?;
-        let mut namespaces: std::collections::BTreeSet<_> = saved.into_iter().map(|it| it.metadata.namespace).collect();
-        ensure!(
-            namespaces.len() <= 1,
-            "operators have run in several namespaces ({namespaces:?}); choose with --operator-namespace"
-        );
-        Ok(namespaces.pop_first().unwrap_or_else(|| client.namespace().to_owned()))
-    }
-}
-
 pub async fn run(args: &Args) -> Result<()> {
     let (guest, component) = Host::new()?.load_file(&args.component, &SubmissionModeSpec::default())?;
+    let config = args.config.as_deref().map(read_config).transpose()?;
     let mode = args.mode.as_ref().unwrap_or(&guest.module.descriptor.name);
-    let name = [mode].into_iter().chain(&args.only_namespace).map(|part| part.to_lowercase().replace(['_', '.'], "-"));
-    let target = Kind::SUBMISSION_MODE.named("", &name.collect::<Vec<_>>().join("."));
-    let client = args.operator.connection.client().await?;
+    let target = Kind::SUBMISSION_MODE.named("", &resource_name(mode, args.only_namespace.as_deref()));
+    let client = args.operator.connection.client()?;
     let api: &dyn Api = &client;
 
-    let upload = Kind::CONFIG_MAP.named(
-        &args.operator.namespace(&client).await?,
-        &format!("mode-{}-{}", target.name, &guest.module.digest.hex()[..12]),
-    );
-    let existing = api.find(&target).await?.map(|json| Object::parse(target.kind.clone(), json.text())).transpose()?;
-    ensure!(existing.is_some() || args.canary.is_none(), "there is no {target} yet to run a canary beside");
-    progress(format_args!("Uploading to {upload} in the namespace {}", upload.namespace));
-    let parts = blob::split(&upload, &component);
-    blob::write(api, &parts).await?;
-
-    let spec = args.spec(mode, &upload);
-    let written = match existing {
-        Some(_) => api.patch(&target, Patch::Merge, &json!({"spec": spec})).await,
-        None => {
-            let Kind { api_version, kind } = &target.kind;
-            api.create(
-                &target,
-                &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": target.name}, "spec": spec}),
-            )
-            .await
-        }
-    };
-    let written =
-        Object::parse(target.kind.clone(), written.with_context(|| format!("cannot write {target}"))?.text())?;
-    // The uploads stay for a rollback, and go when the mode does.
-    let owner = json!({"metadata": {"ownerReferences": [written.metadata.as_controller(&target.kind)]}});
-    for (part, _) in &parts {
-        api.patch(part, Patch::Merge, &owner).await?;
+    let modes = live::list(api, &target.kind, None, Filter::All).await.context("cannot list SubmissionModes")?;
+    let specs: Vec<(_, SubmissionModeSpec)> = modes.iter().map(|it| (&it.metadata.name, it.field("spec"))).collect();
+    let known: Vec<_> = specs.iter().map(|(_, spec)| spec.mode.as_str()).chain(builtin::MODES.map(|it| it.0)).collect();
+    let is_new = !known.contains(&mode.as_str());
+    if let Some(meant) = known.iter().find(|it| is_new && it.eq_ignore_ascii_case(mode)) {
+        bail!("{mode} differs from the mode {meant} only in case, and no job of that mode would get it");
     }
+    let existing = specs.iter().find(|(name, _)| **name == target.name).map(|(_, spec)| spec);
+    ensure!(existing.is_some() || args.canary.is_none(), "there is no {target} yet to run a canary beside");
 
-    progress("Waiting for the operator to load it");
-    let loading = tokio::time::timeout(
-        Duration::from_secs(args.timeout),
-        await_status(api, &target, written.metadata.generation),
-    );
-    let status = loading
-        .await
-        .ok()
-        .with_context(|| format!("no operator loaded {target} in {} s; is one running?", args.timeout))??;
-    let revision = if args.canary.is_some() { status.canary_revision } else { status.revision };
-    print(format_args!("{target} serves {mode} {} as revision {revision}.", guest.module.descriptor.version))
+    let signature = signature::beside(&args.component).into_iter().next();
+    let rollout = Rollout::new(&target, &args.operator.namespace(&client).await?, &component, signature.as_ref());
+    let mut spec = args.spec(mode, rollout.source.clone(), config, existing);
+    if let Some(namespace) = &args.only_namespace {
+        (spec["namespaceSelector"], spec["priority"]) = (only_namespace(api, &target, namespace).await, json!(1));
+    }
+    let status: SubmissionModeStatus = rollout.run(api, spec, existing.is_some(), args.timeout).await?.field("status");
+    if let Some(stopped) = status.conditions.get(CANARY_STOPPED) {
+        bail!("this very canary has stopped itself. {}", stopped.message);
+    }
+    let revision = if args.canary.is_some() { &status.canary_revision } else { &status.revision };
+    print(format_args!("{target} serves {mode} {} as revision {revision}.", guest.module.descriptor.version))?;
+    match args.canary {
+        Some(share) => {
+            print(format_args!("It is a canary, for {share}% of new jobs. The rest get {}.", status.revision))
+        }
+        None if existing.is_some_and(|old| old.canary.is_some()) => print("Its canary has been removed."),
+        None if is_new => print(format_args!("It is a new mode: a job chooses it with submissionMode: {mode}")),
+        None => Ok(()),
+    }
 }
 
 impl Args {
-    /// A merge patch, whose nulls remove an earlier source of another kind, and the canary.
-    fn spec(&self, mode: &str, upload: &ObjectRef) -> Value {
-        let source =
-            json!({"configMap": {"name": upload.name, "key": null}, "builtin": null, "file": null, "oci": null});
+    /// A merge patch, whose nulls remove what is replaced.
+    fn spec(&self, mode: &str, source: Value, config: Option<Value>, old: Option<&SubmissionModeSpec>) -> Value {
         let mut spec = match self.canary {
             Some(percent) => json!({"mode": mode, "canary": {"source": source, "percent": percent}}),
             None => json!({"mode": mode, "source": source, "canary": null}),
         };
-        if let Some(namespace) = &self.only_namespace {
-            spec["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
-            spec["priority"] = json!(1);
+        if let Some(config) = config {
+            let old = json!(old);
+            let (old, new) =
+                if self.canary.is_some() { (&old["canary"], &mut spec["canary"]) } else { (&old, &mut spec) };
+            new["config"] = replacement(&old["config"], config);
         }
         self.grace_period.into_iter().for_each(|seconds| spec["gracePeriodSeconds"] = json!(seconds));
         spec
-    }
-}
-
-async fn await_status(api: &dyn Api, target: &ObjectRef, generation: i64) -> Result<SubmissionModeStatus> {
-    loop {
-        let status: SubmissionModeStatus =
-            Object::parse(target.kind.clone(), api.get(target).await?.text())?.field("status");
-        match status.conditions.get(READY).filter(|_| status.observed_generation >= generation) {
-            Some(ready) if ready.reason == "Disabled" => bail!("{target} is disabled, so it serves nothing"),
-            Some(ready) if ready.status == "True" => return Ok(status),
-            Some(ready) => bail!("the operator cannot load it: {}", ready.message),
-            None => tokio::time::sleep(Duration::from_millis(100)).await,
-        }
     }
 }

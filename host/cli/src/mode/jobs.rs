@@ -1,4 +1,4 @@
-//! The `mode` commands that work on live jobs: `capture`, `diff` and `repin`.
+//! The `mode` commands that work on live jobs: `capture` and `diff`.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,23 +7,19 @@ use std::process::ExitCode;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rayprism_api::guest::{Descriptor, Fault, Guest, Plan, Snapshot};
-use rayprism_api::job::{AttemptRecord, Phase, RayJob};
-use rayprism_api::json::Json;
-use rayprism_api::keys;
-use rayprism_api::mode::SubmissionModeSpec;
-use rayprism_api::object::Kind;
-use rayprism_api::validate::Violation;
+use rayprism_api::job::mode_of;
+use rayprism_api::{AttemptRecord, Json, Kind, Object, RayJob, SubmissionModeSpec, Violation};
 use rayprism_core::job::{Modes, Resolution};
-use rayprism_operator::api::Patch;
-use rayprism_operator::modes::store::{self, Saved};
+use rayprism_core::policy::NoPolicies;
+use rayprism_operator::guests::saved::{self, Saved};
+use rayprism_operator::kube::Client;
 use rayprism_runtime::harness::{Case, Outcome, diff};
-use rayprism_runtime::{Policy, Revision};
-use serde_json::json;
+use rayprism_runtime::{Permissions, Revision};
 
-use super::install::OperatorLocation;
-use crate::live::{self, Connection, Live};
+use crate::guest::rollout::OperatorLocation;
+use crate::live::Live;
 use crate::local::{Host, Under};
 use crate::output::{print, warning};
 
@@ -64,32 +60,13 @@ pub struct Diff {
     operator: OperatorLocation,
 }
 
-/// Move running jobs to the revision that their mode serves now
-#[derive(clap::Args)]
-#[command(
-    after_help = "The new guest gets the state that the old one saved.\n\nExamples:\n  rayprism mode repin my-job -n team-a\n  rayprism mode repin --from 3f2a9c0d1b7e4a55"
-)]
-pub struct Repin {
-    /// RayJobs, by name
-    #[arg(required_unless_present = "from")]
-    jobs: Vec<String>,
-    /// Every unfinished job that is pinned to this revision
-    #[arg(long, value_name = "REVISION", conflicts_with = "jobs")]
-    from: Option<String>,
-    /// [default: the kubeconfig's; with --from, all]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    #[command(flatten)]
-    connection: Connection,
-}
-
 impl Capture {
     pub async fn run(&self) -> Result<()> {
-        let client = self.operator.connection.client().await?;
+        let client = self.operator.connection.client()?;
         let namespace = self.namespace.clone().unwrap_or_else(|| client.namespace().to_owned());
-        let mut camera = Camera::new(&self.operator, client, Some(&namespace)).await?;
-        let job = camera.live.job(&namespace, &self.job)?;
-        let (guest, snapshot) = camera.snapshot(&job).await?;
+        let mut snapshotter = Snapshotter::new(&self.operator, client, Some(&namespace)).await?;
+        let job = snapshotter.live.job(&namespace, &self.job)?;
+        let (guest, snapshot) = snapshotter.snapshot(&job).await?;
         let snapshot = super::redact::snapshot(&snapshot)?;
         let text = Case { expect: Some(Outcome::of(&guest, &snapshot).0), snapshot }.to_yaml()?;
 
@@ -107,17 +84,17 @@ impl Capture {
 impl Diff {
     pub async fn run(&self) -> Result<ExitCode> {
         let spec = self.under.spec()?;
-        let mut camera =
-            Camera::new(&self.operator, self.operator.connection.client().await?, self.namespace.as_deref()).await?;
-        let (candidate, _) = camera.host.load_file(&self.component, &spec.clone().unwrap_or_default())?;
+        let mut snapshotter =
+            Snapshotter::new(&self.operator, self.operator.connection.client()?, self.namespace.as_deref()).await?;
+        let (candidate, _) = snapshotter.host.load_file(&self.component, &spec.clone().unwrap_or_default())?;
         let mode =
             self.mode.as_ref().or(spec.as_ref().map(|spec| &spec.mode)).unwrap_or(&candidate.module.descriptor.name);
         let (mut tried, mut changed) = (0, 0);
         for job in
-            camera.live.cache.jobs().iter().filter(|job| job.status.phase.is_active() && live::mode_of(job) == *mode)
+            snapshotter.live.cache.jobs().iter().filter(|job| job.status.phase.is_active() && mode_of(job) == *mode)
         {
             let name = format!("{}/{}", job.metadata.namespace, job.metadata.name);
-            let (pinned, mut snapshot) = match camera.snapshot(job).await {
+            let (pinned, mut snapshot) = match snapshotter.snapshot(job).await {
                 Ok(found) => found,
                 Err(error) => {
                     warning(format_args!("passing over {name}: {error:#}"));
@@ -127,15 +104,13 @@ impl Diff {
             let (before, mut candidate) = (Outcome::of(&pinned, &snapshot).0, candidate.clone());
             match spec {
                 Some(_) => snapshot.config = candidate.config().clone(),
-                None => candidate.policy = pinned.policy.clone(),
+                None => candidate.permissions = pinned.permissions.clone(),
             }
             tried += 1;
             if let Some(difference) = diff(Some(&before), &Outcome::of(&candidate, &snapshot).0) {
                 changed += 1;
-                print(format_args!(
-                    "RayJob {name}\n{}",
-                    difference.replacen("--- expected\n+++ actual", "--- running\n+++ candidate", 1)
-                ))?;
+                let difference = difference.replacen("--- expected\n+++ actual", "--- running\n+++ candidate", 1);
+                print(format_args!("RayJob {name}\n{difference}"))?;
             }
         }
         print(format_args!("{changed} of {tried} running {mode} job(s) would get another plan."))?;
@@ -143,49 +118,8 @@ impl Diff {
     }
 }
 
-impl Repin {
-    pub async fn run(&self) -> Result<()> {
-        let client = self.connection.client().await?;
-        let namespace = self.namespace.clone().or_else(|| self.from.is_none().then(|| client.namespace().to_owned()));
-        let live = Live::open(client, namespace.as_deref()).await?;
-        let is_pinned = |job: &Arc<RayJob>| {
-            AttemptRecord::stored(job).map(|record| record.revision) == self.from && has_attempt(job)
-        };
-        let jobs = match &namespace {
-            Some(namespace) if self.from.is_none() => {
-                self.jobs.iter().map(|name| live.job(namespace, name)).collect::<Result<_>>()?
-            }
-            _ => live.cache.jobs().into_iter().filter(is_pinned).collect::<Vec<_>>(),
-        };
-        for job in &jobs {
-            unpin(&live, job).await.with_context(|| format!("RayJob {}", job.metadata.name))?;
-        }
-        print(format_args!("Repinned {} job(s).", jobs.len()))
-    }
-}
-
-fn has_attempt(job: &RayJob) -> bool {
-    job.status.phase.is_active() || matches!(job.status.phase, Phase::Retrying | Phase::Suspending)
-}
-
-/// The operator pins an attempt that has no revision to the current one.
-async fn unpin(live: &Live, job: &RayJob) -> Result<()> {
-    let target = Kind::RAY_JOB.named(&job.metadata.namespace, &job.metadata.name);
-    loop {
-        let job: RayJob = live.api.get(&target).await?.parse("")?;
-        let record =
-            AttemptRecord::stored(&job).filter(|_| has_attempt(&job)).context("it has no attempt under way")?;
-        let record = Json::of(&AttemptRecord { revision: String::new(), seal: String::new(), ..record });
-        let patch = json!({"metadata": {"resourceVersion": job.metadata.resource_version, "annotations": {keys::ATTEMPT: record.text()}}});
-        match live.api.patch(&target, Patch::Merge, &patch).await {
-            Err(error) if error.code == 409 => {}
-            patched => return Ok(patched.map(drop)?),
-        }
-    }
-}
-
-/// Takes snapshots by running the operator's own pass, with the job's own guest.
-struct Camera {
+/// Takes snapshots by running the operator's own decision, with the job's own guest.
+struct Snapshotter {
     live: Live,
     host: Host,
     operator_namespace: String,
@@ -193,22 +127,13 @@ struct Camera {
     guests: BTreeMap<String, Revision>,
 }
 
-impl Camera {
-    async fn new(
-        operator: &OperatorLocation,
-        client: rayprism_operator::api::Client,
-        namespace: Option<&str>,
-    ) -> Result<Self> {
+impl Snapshotter {
+    async fn new(operator: &OperatorLocation, client: Client, namespace: Option<&str>) -> Result<Self> {
         let operator_namespace = operator.namespace(&client).await?;
         let saved =
-            store::list(&client, &operator_namespace).await.context("cannot read the operator's saved revisions")?;
-        Ok(Self {
-            live: Live::open(client, namespace).await?,
-            host: Host::new()?,
-            operator_namespace,
-            saved,
-            guests: BTreeMap::new(),
-        })
+            saved::list(&client, &operator_namespace).await.context("cannot read the operator's saved revisions")?;
+        let (live, host) = (Live::open(client, namespace).await?, Host::new()?);
+        Ok(Self { live, host, operator_namespace, saved, guests: BTreeMap::new() })
     }
 
     async fn snapshot(&mut self, job: &RayJob) -> Result<(Revision, Snapshot)> {
@@ -216,7 +141,7 @@ impl Camera {
             .filter(|_| job.status.phase.is_active())
             .context("the job has no attempt under way")?;
         let recorder = Recorder { guest: self.guest(&record).await?, seen: Rc::default() };
-        self.live.decide_job(job, &rayprism_core::Config::default(), &recorder).await?;
+        self.live.decide_job(job, &rayprism_core::Config::default(), &recorder, &NoPolicies).await?;
         let snapshot = recorder.seen.take().context("the attempt is about to end, so its guest is not called")?;
         Ok((recorder.guest, snapshot))
     }
@@ -228,15 +153,12 @@ impl Camera {
         let saved = self.saved.iter().find(|saved| saved.revision == record.revision);
         let saved = saved
             .with_context(|| format!("revision {} is not saved in {}", record.revision, self.operator_namespace))?;
-        let component =
-            saved.component(&*self.live.api, &self.operator_namespace).await.map_err(|cause| anyhow!(cause))?;
-        let owner =
-            self.live.api.find(&Kind::SUBMISSION_MODE.named("", store::owner(&record.seal))).await.ok().flatten();
-        let spec = owner.and_then(|mode| {
-            mode.parse::<rayprism_api::mode::SubmissionMode>("").ok()?.spec.parse::<SubmissionModeSpec>("").ok()
-        });
-        let policy = Policy::from(spec.as_ref().unwrap_or(&saved.spec));
-        let guest = Revision::new(self.host.load(&component, &policy.limits)?, &saved.config, policy);
+        let component = saved.component(&*self.live.api, &self.operator_namespace).await?;
+        let owner = self.live.api.find(&Kind::SUBMISSION_MODE.named("", record.submission_mode())).await.ok().flatten();
+        let spec =
+            owner.and_then(|mode| mode.parse::<Object>("").ok()).map(|it| it.field::<SubmissionModeSpec>("spec"));
+        let permissions = Permissions::from(spec.as_ref().unwrap_or(&saved.spec));
+        let guest = Revision::new(self.host.load(&component, &permissions.limits)?, &saved.config, permissions);
         Ok(self.guests.entry(record.revision.clone()).or_insert(guest).clone())
     }
 }

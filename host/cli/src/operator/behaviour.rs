@@ -8,10 +8,9 @@ use clap::ArgAction::Set;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Container, EnvVar};
 use rayprism_api::json::parse_strict;
-use rayprism_api::object::StringMap;
-use rayprism_api::yaml;
+use rayprism_api::{StringMap, yaml};
 use rayprism_core::{BatchScheduler, Config, Gates};
-use rayprism_operator::api::Client;
+use rayprism_operator::kube::Client;
 use serde::Deserialize;
 
 /// KubeRay's gates for what Rayprism does not have. They may be named, but not turned on.
@@ -95,20 +94,19 @@ impl Behaviour {
         let mut gates = gate_settings(self.feature_gates.as_deref().unwrap_or_default())?;
         gates.retain(|name, is_on| *is_on && UNSUPPORTED_GATES.contains(name));
         let gates = gates.keys().map(|name| format!("--feature-gates: {name} is not supported by Rayprism"));
-        let webhooks = "ENABLE_WEBHOOKS: Rayprism serves no webhooks; remove them, and unset this";
+        let webhooks = "ENABLE_WEBHOOKS: Rayprism does not serve KubeRay's webhooks; remove them, and unset this";
         Ok(gates.chain(switch("ENABLE_WEBHOOKS", false).then(|| webhooks.to_owned())).collect())
     }
 
     pub fn config_of_what_is_served(&self) -> Result<Config> {
         let (file, default) = (self.file()?, Config::default());
         let scheduler = file.batch_scheduler.or_else(|| self.batch_scheduler.clone()).unwrap_or_default();
+        let older_flag = file.enable_batch_scheduler.unwrap_or(self.enable_batch_scheduler);
+        let grace = "RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS";
         Ok(Config {
             cluster_domain: variable("CLUSTER_DOMAIN").unwrap_or(default.cluster_domain),
             gates: gates(self.feature_gates.as_deref().unwrap_or_default(), default.gates)?,
-            batch_scheduler: batch_scheduler(
-                &scheduler,
-                file.enable_batch_scheduler.unwrap_or(self.enable_batch_scheduler),
-            )?,
+            batch_scheduler: batch_scheduler(&scheduler, older_flag)?,
             use_routes: false,
             inject_init_container: switch("ENABLE_INIT_CONTAINER_INJECTION", true),
             inject_probes: switch("ENABLE_PROBES_INJECTION", true),
@@ -125,17 +123,15 @@ impl Behaviour {
             cluster_resync: seconds("RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV", default.cluster_resync)?,
             delete_job_after_finish: file.delete_ray_job_after_job_finishes
                 || switch("DELETE_RAYJOB_CR_AFTER_JOB_FINISHES", false),
-            transition_grace: seconds(
-                "RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS",
-                default.transition_grace,
-            )?,
+            transition_grace: seconds(grace, default.transition_grace)?,
             status_check_timeout: seconds("RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", default.status_check_timeout)?,
         })
     }
 }
 
-pub async fn uses_routes(client: &Client) -> bool {
-    !switch("USE_INGRESS_ON_OPENSHIFT", false) && client.is_openshift().await
+pub async fn uses_routes(client: &Client) -> Result<bool> {
+    Ok(!switch("USE_INGRESS_ON_OPENSHIFT", false)
+        && client.is_openshift().await.context("cannot tell whether this cluster is OpenShift")?)
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -168,14 +164,12 @@ fn batch_scheduler(name: &str, older_flag: bool) -> Result<Option<BatchScheduler
 
 fn gate_settings(list: &str) -> Result<BTreeMap<&str, bool>> {
     let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-    entries
-        .map(|entry| {
-            let parsed = entry
-                .split_once('=')
-                .and_then(|(name, value)| Some((name.trim(), value.trim().to_lowercase().parse().ok()?)));
-            parsed.with_context(|| format!("--feature-gates: {entry:?} is not NAME=true or NAME=false"))
-        })
-        .collect()
+    let parse = |entry| {
+        let (name, value) = str::split_once(entry, '=')?;
+        Some((name.trim(), value.trim().to_lowercase().parse().ok()?))
+    };
+    let malformed = |entry| format!("--feature-gates: {entry:?} is not NAME=true or NAME=false");
+    entries.map(|entry| parse(entry).with_context(|| malformed(entry))).collect()
 }
 
 fn gates(list: &str, mut gates: Gates) -> Result<Gates> {

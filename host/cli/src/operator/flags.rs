@@ -1,4 +1,4 @@
-//! The operator's flags, which are KubeRay's.
+//! The operator's flags, most of which are KubeRay's.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use clap::ArgAction::Set;
 use rayprism_api::text::is_dns_subdomain;
 use rayprism_core::Config;
 
-use super::behaviour::{Behaviour, ConfigFile};
+use super::behaviour::Behaviour;
 use super::logging::Logging;
 use crate::local::ModuleArg;
 
@@ -22,6 +22,21 @@ pub struct Flags {
     /// Serve this guest as that mode, wherever no SubmissionMode does
     #[arg(long, value_name = "NAME=FILE")]
     pub mode: Vec<ModuleArg>,
+    /// Read SubmissionModes; false serves only the built-in modes and those of --mode, and needs no cluster-wide rights
+    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
+    pub submission_modes: bool,
+    /// Read RayPolicies, which needs cluster-wide rights [default: as --submission-modes]
+    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_missing_value = "true")]
+    pub policies: Option<bool>,
+    /// Load only the modules that one of these cosign public keys has signed, besides those that are built in
+    #[arg(long, value_name = "FILE")]
+    pub trusted_keys: Option<PathBuf>,
+    /// Serve the ValidatingWebhookConfiguration of this name, and keep its certificate in the Secret NAME-tls
+    #[arg(long, value_name = "NAME")]
+    pub webhook: Option<String>,
+    /// Where the webhook is served
+    #[arg(long, value_name = "ADDRESS", default_value = ":9443", requires = "webhook")]
+    pub webhook_addr: String,
     /// [default: $KUBECONFIG, then ~/.kube/config, then the Pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -31,13 +46,16 @@ pub struct Flags {
     /// Reach Ray through the API server, where Pods cannot be reached directly
     #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
     pub use_kubernetes_proxy: bool,
+    /// Reach Ray at the head Pod's IP, or by the head Service's name, as a strict service mesh needs
+    #[arg(long, value_name = "WHERE", default_value = "pod")]
+    pub ray_address: RayAddress,
     /// Work only while holding the Lease ray-operator-leader
     #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
     pub enable_leader_election: bool,
     /// Where that Lease is [default: the operator's own namespace]
     #[arg(long, value_name = "NAMESPACE")]
     pub leader_election_namespace: Option<String>,
-    /// Passes at once, for each kind of resource
+    /// Reconciles at once, for each kind of resource
     #[arg(long, value_name = "N", default_value = "16")]
     pub reconcile_concurrency: usize,
     /// Requests a second to the API server [default: no limit]
@@ -64,39 +82,33 @@ pub struct Flags {
     forced_cluster_upgrade: Option<Option<String>>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum RayAddress {
+    Pod,
+    Service,
+}
+
 impl Flags {
     /// With what the config file says in place of what the flags do.
     pub fn resolve(mut self) -> Result<(Self, Config)> {
-        let config = self.behaviour.config()?;
-        let ConfigFile {
-            metrics_addr,
-            probe_addr,
-            enable_leader_election,
-            leader_election_namespace,
-            reconcile_concurrency,
-            watch_namespace,
-            log_file,
-            log_file_encoder,
-            log_stdout_encoder,
-            use_kubernetes_proxy,
-            enable_metrics,
-            qps,
-            burst,
-            ..
-        } = self.behaviour.file()?;
-        self.metrics_addr = metrics_addr.unwrap_or(self.metrics_addr);
-        self.health_probe_bind_address = probe_addr.unwrap_or(self.health_probe_bind_address);
-        self.enable_leader_election = enable_leader_election.unwrap_or(self.enable_leader_election);
-        self.leader_election_namespace = leader_election_namespace.or(self.leader_election_namespace);
-        self.reconcile_concurrency = reconcile_concurrency.unwrap_or(self.reconcile_concurrency);
-        self.watch_namespace = watch_namespace.or(self.watch_namespace);
-        self.logging.log_file_path = log_file.or(self.logging.log_file_path);
-        self.logging.log_file_encoder = self.logging.log_file_encoder.or(log_file_encoder);
-        self.logging.log_stdout_encoder = self.logging.log_stdout_encoder.or(log_stdout_encoder);
-        self.use_kubernetes_proxy = use_kubernetes_proxy.unwrap_or(self.use_kubernetes_proxy);
-        self.enable_metrics = enable_metrics.unwrap_or(self.enable_metrics);
-        (self.qps, self.burst) = (qps.or(self.qps), burst.unwrap_or(self.burst));
+        let (config, file) = (self.behaviour.config()?, self.behaviour.file()?);
+        self.metrics_addr = file.metrics_addr.unwrap_or(self.metrics_addr);
+        self.health_probe_bind_address = file.probe_addr.unwrap_or(self.health_probe_bind_address);
+        self.enable_leader_election = file.enable_leader_election.unwrap_or(self.enable_leader_election);
+        self.leader_election_namespace = file.leader_election_namespace.or(self.leader_election_namespace);
+        self.reconcile_concurrency = file.reconcile_concurrency.unwrap_or(self.reconcile_concurrency);
+        self.watch_namespace = file.watch_namespace.or(self.watch_namespace);
+        self.logging.log_file_path = file.log_file.or(self.logging.log_file_path);
+        self.logging.log_file_encoder = self.logging.log_file_encoder.or(file.log_file_encoder);
+        self.logging.log_stdout_encoder = self.logging.log_stdout_encoder.or(file.log_stdout_encoder);
+        self.use_kubernetes_proxy = file.use_kubernetes_proxy.unwrap_or(self.use_kubernetes_proxy);
+        self.enable_metrics = file.enable_metrics.unwrap_or(self.enable_metrics);
+        (self.qps, self.burst) = (file.qps.or(self.qps), file.burst.unwrap_or(self.burst));
         ensure!(self.reconcile_concurrency > 0, "--reconcile-concurrency must be at least 1");
+        ensure!(
+            !self.use_kubernetes_proxy || self.ray_address == RayAddress::Pod,
+            "--ray-address=service cannot be used with --use-kubernetes-proxy"
+        );
         Ok((self, config))
     }
 

@@ -1,16 +1,19 @@
 //! The operator's log.
 
-use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, Layer, Registry};
 
-const FILE_BYTES: u64 = 500_000_000;
-const OLD_FILES: u32 = 10;
+const FILE_SIZE: ContentLimit = ContentLimit::BytesSurpassed(500_000_000);
+const OLD_FILES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Logging {
@@ -50,49 +53,20 @@ pub fn start(settings: &Logging) -> Result<()> {
     let encoder = settings.log_stdout_encoder.unwrap_or(if is_terminal { Encoder::Console } else { Encoder::Json });
     let mut layers = vec![layer(encoder, io::stdout, is_terminal)];
     if let Some(path) = settings.log_file_path.as_ref().filter(|path| !path.is_empty()) {
-        let file = Rotating::open(path).with_context(|| format!("cannot open {path}"))?;
+        // The rotating file drops its lines in silence if it cannot be opened.
+        File::options().create(true).append(true).open(path).with_context(|| format!("cannot open {path}"))?;
+        let file = FileRotate::new(path, AppendCount::new(OLD_FILES), FILE_SIZE, Compression::None, None);
         layers.push(layer(settings.log_file_encoder.unwrap_or(Encoder::Json), Mutex::new(file), false));
     }
     Ok(tracing_subscriber::registry().with(layers).with(filter).try_init()?)
 }
 
-fn layer<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(
-    encoder: Encoder,
-    to: W,
-    colour: bool,
-) -> Box<dyn Layer<Registry> + Send + Sync> {
+type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
+
+fn layer<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(encoder: Encoder, to: W, colour: bool) -> BoxedLayer {
     let layer = tracing_subscriber::fmt::layer().with_writer(to).with_ansi(colour).with_target(false);
     match encoder {
         Encoder::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
         Encoder::Console => layer.boxed(),
-    }
-}
-
-struct Rotating {
-    path: String,
-    file: File,
-    bytes: u64,
-}
-
-impl Rotating {
-    fn open(path: &str) -> io::Result<Self> {
-        let file = File::options().create(true).append(true).open(path)?;
-        Ok(Self { path: path.to_owned(), bytes: file.metadata()?.len(), file })
-    }
-}
-
-impl Write for Rotating {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.bytes > FILE_BYTES {
-            let older = |age| format!("{}.{age}", self.path);
-            (1..OLD_FILES).rev().for_each(|age| _ = fs::rename(older(age), older(age + 1)));
-            fs::rename(&self.path, older(1))?;
-            *self = Self::open(&self.path)?;
-        }
-        self.file.write(line).inspect(|written| self.bytes += *written as u64)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
     }
 }

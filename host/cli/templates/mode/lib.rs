@@ -1,7 +1,13 @@
 //! @NAME@: has the operator submit the job, with the variables in the mode's `config.env` added to it.
 
+use std::collections::BTreeMap;
+
 use rayprism_sdk::builtin::http;
-use rayprism_sdk::{Descriptor, Document, Mode, Plan, Result, Snapshot, Violation, export_mode};
+use rayprism_sdk::{Descriptor, Document, Mode, Plan, Result, Snapshot, Violation, config, export_mode};
+
+fn variables(config: &Document) -> Result<BTreeMap<String, String>, Violation> {
+    Ok(config::get(config, "env")?.unwrap_or_default())
+}
 
 struct ThisMode;
 
@@ -11,13 +17,15 @@ impl Mode for ThisMode {
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
-        Ok(http::validate(job, config))
+        let mut violations = http::validate(job, config);
+        violations.extend(variables(config).err());
+        Ok(violations)
     }
 
     fn reconcile(snapshot: &Snapshot) -> Result<Plan> {
         let mut request = snapshot.request();
-        for (name, value) in snapshot.config.at("/env").as_object().into_iter().flatten() {
-            request.set_env(name, value.as_str().ok_or(format!("config.env.{name} must be a string"))?);
+        for (name, value) in variables(&snapshot.config)? {
+            request.set_env(&name, value);
         }
         http::plan(snapshot, request)
     }

@@ -5,6 +5,7 @@ A guest has no clock, files or console, so import everything at the top, and pri
 """
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import wit_world
@@ -13,6 +14,21 @@ from wit_world.imports import types as t
 
 SETTINGS = {"retryOn": ("NewCluster", "SameCluster")}
 LOST = "The job was lost: its head or its cluster is gone, or Ray no longer knows it."
+
+
+def violations(job: Any, config: Any) -> Iterator[t.Violation]:
+    """One whose field begins with `config.` keeps the SubmissionMode from being Ready."""
+    annotations = job.get("metadata", {}).get("annotations", {})
+    for key, (a, b) in SETTINGS.items():
+        for field, value in [
+            (f"metadata.annotations.rayprism.dev/{key}", annotations.get(f"rayprism.dev/{key}")),
+            (f"config.{key}", config.get(key)),
+        ]:
+            if value not in (None, a, b):
+                yield t.Violation(field, f"must be {a} or {b}, not {json.dumps(value)}")
+    env = config.get("env")
+    if env is not None and not (isinstance(env, dict) and all(isinstance(value, str) for value in env.values())):
+        yield t.Violation("config.env", f"must be a map of strings, not {json.dumps(env)}")
 
 
 def decide(snapshot: t.Snapshot) -> t.Plan:
@@ -28,7 +44,7 @@ def decide(snapshot: t.Snapshot) -> t.Plan:
         return plan(status(t.Phase.INITIALIZING))
 
     request = json.loads(snapshot.request)
-    for name, value in json.loads(snapshot.config).get("env", {}).items():
+    for name, value in (json.loads(snapshot.config).get("env") or {}).items():
         request.setdefault("runtime_env", {}).setdefault("env_vars", {})[name] = value
     return plan(status(t.Phase.RUNNING), submit=request)
 
@@ -73,11 +89,7 @@ class WitWorld(wit_world.WitWorld):
 
     def validate(self, job: str, config: str) -> list[t.Violation]:
         try:
-            return [
-                t.Violation(f"metadata.annotations.rayprism.dev/{key}", f"must be {a} or {b}, not {json.dumps(value)}")
-                for key, (a, b) in SETTINGS.items()
-                if (value := setting(key, job, config)) not in (a, b)
-            ]
+            return list(violations(json.loads(job), json.loads(config)))
         except Exception as error:
             # To the host, an uncaught exception would be a trap with no message.
             raise Err(repr(error)) from error

@@ -1,4 +1,4 @@
-//! `rayprism mode build`
+//! Building a guest from its source.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -6,33 +6,27 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use rayprism_runtime::{Limits, componentize};
+use rayprism_runtime::{Role, componentize, reproducible};
 use serde_json::Value;
 
 use crate::local::Host;
 use crate::output::progress;
 
-const OUTPUT: &str = "dist/mode.wasm";
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// Returns the component's path. One that does not load never replaces one that did.
-pub fn run(host: &Host) -> Result<PathBuf> {
+pub fn run(host: &Host, role: Role) -> Result<PathBuf> {
     let component = match (Path::new("Cargo.toml").exists(), Path::new("app.py").exists()) {
         (true, _) => rust()?,
-        (_, true) => python()?,
-        _ => bail!("this folder has no Cargo.toml and no app.py; start a mode with `rayprism mode new NAME`"),
+        (_, true) => python(role)?,
+        _ => bail!("this folder has no Cargo.toml and no app.py; start a {role} with `rayprism {role} new NAME`"),
     };
-    let module = host.load(&component, &Limits::default())?;
+    let ((name, version), output) = (host.identify(role, &component)?, Path::new("dist").join(role.file_name()));
     fs::create_dir_all("dist")
-        .and_then(|()| fs::write(OUTPUT, &component))
-        .with_context(|| format!("cannot write {OUTPUT}"))?;
-    progress(format_args!(
-        "Built {} {} ({} KB)",
-        module.descriptor.name,
-        module.descriptor.version,
-        module.size / 1000
-    ));
-    Ok(OUTPUT.into())
+        .and_then(|()| fs::write(&output, &component))
+        .with_context(|| format!("cannot write {}", output.display()))?;
+    progress(format_args!("Built {name} {version} ({} KB)", component.len() / 1000));
+    Ok(output)
 }
 
 /// Returns the standard output. Errors and progress go to ours.
@@ -55,7 +49,10 @@ fn rust() -> Result<Vec<u8>> {
          `micromamba create -n rust -c conda-forge rust rust-std-{TARGET}`"
     );
     let arguments = ["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"];
-    let messages = output_of(Command::new("cargo").args(arguments), get_rust)?;
+    // Registries' folders must exist before they can be remapped.
+    output_of(Command::new("cargo").args(["tree", "--quiet", "--edges", "normal", "--target", TARGET]), get_rust)?;
+    let messages =
+        output_of(add_rustflags(Command::new("cargo").args(arguments), reproducible::rustflags()?), get_rust)?;
     let mut artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let module = artifacts
         .find_map(|artifact| artifact["filenames"][0].as_str().filter(|it| it.ends_with(".wasm")).map(String::from));
@@ -63,13 +60,36 @@ fn rust() -> Result<Vec<u8>> {
     Ok(componentize(&fs::read(module)?)?)
 }
 
-fn python() -> Result<Vec<u8>> {
-    progress("Packing Python and the mode into a component");
+/// Cargo takes flags from the first place that has any, so ours go where the user's are.
+fn add_rustflags(cargo: &mut Command, flags: Vec<String>) -> &mut Command {
+    let users =
+        env::var("CARGO_ENCODED_RUSTFLAGS").or_else(|_| env::var("RUSTFLAGS").map(|it| it.replace(' ', "\x1f")));
+    match users {
+        Ok(users) => {
+            let all = users.split('\x1f').filter(|flag| !flag.is_empty()).map(String::from).chain(flags);
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", all.collect::<Vec<_>>().join("\x1f"))
+        }
+        Err(_) => cargo.arg("--config").arg(format!("build.rustflags={}", Value::from(flags))),
+    }
+}
+
+fn python(role: Role) -> Result<Vec<u8>> {
+    progress(format_args!("Packing Python and the {role} into a component"));
     let partial = env::current_dir()?.join("dist/unchecked.wasm");
     fs::create_dir_all("dist")?;
     let mut command = Command::new("componentize-py");
     command
-        .args(["--quiet", "--wit-path", "wit", "--world", "mode", "componentize", "--stub-wasi", "app", "--output"])
+        .args([
+            "--quiet",
+            "--wit-path",
+            "wit",
+            "--world",
+            &role.to_string(),
+            "componentize",
+            "--stub-wasi",
+            "app",
+            "--output",
+        ])
         .arg(&partial);
     output_of(&mut command, "get it with `pip install componentize-py==0.25.1`")?;
     let component = fs::read(&partial)?;

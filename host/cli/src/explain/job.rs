@@ -1,0 +1,154 @@
+//! Explaining a RayJob.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use rayprism_api::cluster::READY;
+use rayprism_api::condition::{MODE_HEALTHY, POLICIES_MET};
+use rayprism_api::job::{Failure, mode_of};
+use rayprism_api::pool::ColdStart;
+use rayprism_api::{AttemptRecord, Kind, Phase, RayJob, keys};
+use rayprism_core::{World, batch_job_has_ended};
+use serde::Serialize;
+
+use super::{Diagnosis, Part, advice, being_deleted, cluster, fill_in, section};
+
+/// The Job controller makes a Pod at once, unless it is refused.
+const POD_PATIENCE: SignedDuration = SignedDuration::from_secs(3);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    job: String,
+    phase: Phase,
+    reason: String,
+    mode: String,
+    revision: String,
+    attempt: u32,
+    /// The one that its cluster came from.
+    pool: Option<String>,
+    cold_start: Option<ColdStart>,
+    earlier_failures: Vec<Failure>,
+    timeline: Vec<Moment>,
+    #[serde(flatten)]
+    diagnosis: Diagnosis,
+}
+
+#[derive(Serialize)]
+struct Moment {
+    time: Timestamp,
+    what: String,
+}
+
+pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
+    let (metadata, status, record) = (&job.metadata, &job.status, AttemptRecord::stored(job).unwrap_or_default());
+    let cluster = world.cluster(&metadata.namespace, &status.ray_cluster_name);
+    let (mut objects, mut obstacle) = cluster.map(|cluster| cluster::survey(&cluster, world)).unwrap_or_default();
+    let mut submitter = format!("-l ray.io/cluster={},ray.io/node-type=head --all-containers", status.ray_cluster_name);
+    let kinds: BTreeSet<_> =
+        record.objects.iter().map(|it| it.kind.clone()).chain([Kind::JOB, Kind::SERVICE]).collect();
+    for object in kinds.iter().flat_map(|kind| world.owned(kind, metadata)) {
+        objects.push(Part::new(&object.kind, &object.metadata, String::new()));
+        let pods = world.pods(&object.metadata);
+        objects.extend(pods.iter().map(|pod| Part::of_pod(pod)));
+        if object.kind == Kind::JOB {
+            submitter = format!("job/{}", object.metadata.name);
+            let is_overdue = |created: &Time| Timestamp::now().duration_since(created.0) > POD_PATIENCE;
+            let created = object.metadata.creation_timestamp.as_ref();
+            if pods.is_empty() && !batch_job_has_ended(&object) && created.is_some_and(is_overdue) {
+                obstacle = Some(format!("{} has no Pod", object.reference()));
+            }
+        }
+    }
+    let mut situation = situation(job);
+    // While an attempt runs, its message is Ray's, and says nothing of the Pods.
+    if let Some(obstacle) = obstacle.filter(|it| status.phase.is_active() && !situation.contains(it)) {
+        situation = format!("{situation}\n{obstacle}");
+    }
+    let violation =
+        status.conditions.get(POLICIES_MET).map(|it| it.message.clone()).filter(|it| !situation.contains(it));
+    let names = [&metadata.name, &metadata.namespace, &status.ray_cluster_name, &submitter];
+    let advice = advice::on(status, &situation).map(|advice| fill_in(advice, names));
+    Explanation {
+        job: format!("{}/{}", metadata.namespace, metadata.name),
+        phase: status.phase,
+        reason: status.reason.clone(),
+        mode: mode_of(job),
+        revision: record.revision,
+        attempt: record.number,
+        pool: Some(record.pool).filter(|pool| !pool.is_empty()),
+        cold_start: record.cold_start,
+        earlier_failures: record.failures,
+        timeline: timeline(job),
+        diagnosis: Diagnosis {
+            objects,
+            mutations: record.admitted.unwrap_or_default().mutations(),
+            violation,
+            situation,
+            advice,
+        },
+    }
+}
+
+fn situation(job: &RayJob) -> String {
+    let status = &job.status;
+    let usual = match status.phase {
+        _ if job.metadata.is_deleting() && !job.metadata.has_finalizer(keys::JOB_FINALIZER) => {
+            return being_deleted(&job.metadata);
+        }
+        _ if job.metadata.is_deleting() => "It is being deleted, and waits for Ray to stop the job.",
+        Phase::New => "No operator has started it. Is one running, and does it watch this namespace?",
+        Phase::Initializing if status.ray_cluster_status.is_ready() => {
+            "Its cluster is ready, and it is being submitted."
+        }
+        Phase::Initializing => "It waits for its cluster's Pods to become ready.",
+        Phase::Waiting => "It waits for spec.jobId.",
+        Phase::Running if status.job_status.is_none() => "It waits for the job to reach Ray.",
+        Phase::Running => "Ray has the job.",
+        Phase::Retrying | Phase::Suspending => "It waits for the attempt's cluster and objects to go.",
+        Phase::Suspended => "It waits for spec.suspend to be cleared, by you or by a queue.",
+        Phase::Complete | Phase::Failed | Phase::ValidationFailed => "It is over.",
+    };
+    if job.metadata.is_deleting() {
+        return usual.to_owned();
+    }
+    let fault = status.conditions.get(MODE_HEALTHY).filter(|healthy| healthy.status == "False").map(|it| &it.message);
+    Some(fault.unwrap_or(&status.message).trim()).filter(|message| !message.is_empty()).unwrap_or(usual).to_owned()
+}
+
+fn timeline(job: &RayJob) -> Vec<Moment> {
+    let status = &job.status;
+    let ended_in_ray = format!("ended in Ray as {}", status.job_status.map(|it| it.to_string()).unwrap_or_default());
+    let moments: [(Option<&Time>, &str); 7] = [
+        (job.metadata.creation_timestamp.as_ref(), "created"),
+        (status.start_time.as_ref(), "the attempt started"),
+        (status.ray_cluster_status.state_transition_times.get(READY), "the cluster was ready"),
+        (status.ray_job_info.start_time.as_ref(), "Ray received the job"),
+        (status.job_status_check_failure_start_time.as_ref(), "Ray stopped answering"),
+        (status.ray_job_info.end_time.as_ref(), &ended_in_ray),
+        (status.end_time.as_ref(), &status.phase.to_string()),
+    ];
+    let mut moments: Vec<_> =
+        moments.into_iter().filter_map(|(time, what)| Some(Moment { time: time?.0, what: what.to_owned() })).collect();
+    moments.sort_by_key(|moment| moment.time);
+    moments
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let phase = if self.phase == Phase::New { "new".to_owned() } else { self.phase.to_string() };
+        let reason = if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) };
+        writeln!(f, "RayJob {} is {phase}{reason}.", self.job)?;
+        if self.attempt > 0 {
+            writeln!(f, "Attempt {}, in {} at revision {}.", self.attempt, self.mode, self.revision)?;
+        }
+        self.pool.iter().try_for_each(|pool| writeln!(f, "Its cluster came from RayClusterPool {pool}."))?;
+        self.cold_start.iter().try_for_each(|cold_start| writeln!(f, "It started cold. {}", cold_start.message))?;
+        let row = |it: &Failure| [it.attempt.to_string(), it.reason.clone(), it.message.clone()];
+        section(f, "Earlier attempts", self.earlier_failures.iter().map(row))?;
+        section(f, "Timeline", self.timeline.iter().map(|it| [it.time.to_string(), it.what.clone()]))?;
+        self.diagnosis.fmt(f)
+    }
+}

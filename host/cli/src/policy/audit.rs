@@ -1,0 +1,141 @@
+//! `rayprism policy audit`
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use rayprism_api::{Kind, Meta, Phase};
+use rayprism_core::DryRun;
+use rayprism_core::policy::{Finding, Policies, Problem};
+use rayprism_operator::kube::cache::Item;
+use serde::Serialize;
+
+use crate::check::ClusterModes;
+use crate::live::{Connection, Live};
+use crate::local::Host;
+use crate::operator::Behaviour;
+use crate::output::{print, print_table, warning};
+use crate::policies::{LocalPolicies, PolicyFiles};
+
+/// Name the unfinished workloads that break a policy. Changes nothing
+#[derive(clap::Args)]
+#[command(
+    after_help = "The exit code is 2 if any does.\n\nExamples:\n  rayprism policy audit\n  rayprism policy audit gpu-cap -n team-a\n  rayprism policy audit --policy stricter.yaml"
+)]
+pub struct Args {
+    /// Only the violations of these RayPolicies [default: all]
+    names: Vec<String>,
+    /// Only this namespace [default: all]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// A table, or one line of JSON for each violation
+    #[arg(short, long, value_parser = ["text", "json"], default_value = "text")]
+    output: String,
+    #[command(flatten)]
+    files: PolicyFiles,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten, next_help_heading = "As the operator is run")]
+    behaviour: Behaviour,
+}
+
+#[derive(Serialize)]
+struct Row {
+    kind: String,
+    namespace: String,
+    name: String,
+    state: String,
+    policy: String,
+    action: String,
+    field: String,
+    message: String,
+}
+
+pub async fn run(args: &Args) -> Result<ExitCode> {
+    let (host, config) = (Host::new()?, args.behaviour.config()?);
+    let live = Live::open(args.connection.client()?, args.namespace.as_deref()).await?;
+    let (modes, mut policies) =
+        (ClusterModes::read(&*live.api, &host).await?, LocalPolicies::of_cluster(&*live.api, &host).await?);
+    policies.add(&host, &args.files, Vec::new()).await?;
+    for name in &args.names {
+        ensure!(policies.exists(name), "there is no RayPolicy {name}; see `rayprism policy list`");
+    }
+    let dry_run = DryRun { now: Timestamp::now(), config: &config, modes: &modes, policies: &policies };
+    let is_asked = |finding: &Finding| args.names.is_empty() || args.names.contains(&finding.policy);
+    let (mut rows, mut checked, mut listed) = (Vec::new(), 0, BTreeSet::new());
+
+    for job in live.cache.jobs().iter().filter(|job| !job.status.phase.is_final() && !job.metadata.is_deleting()) {
+        let (Meta { namespace, name, .. }, admission) = (&job.metadata, dry_run.job(job));
+        if let Some(cause) = admission
+            .refusal
+            .or(admission.waits)
+            .filter(|_| admission.findings.is_empty() && !policies.select(&job.metadata).is_empty())
+        {
+            warning(format_args!("RayJob {namespace}/{name} could not be checked: {cause}"));
+        }
+        let state = if job.status.phase == Phase::New { "new".to_owned() } else { job.status.phase.to_string() };
+        listed.extend(admission.findings.iter().map(|finding| (job.metadata.uid.clone(), finding.policy.clone())));
+        rows.extend(
+            admission
+                .findings
+                .into_iter()
+                .filter(is_asked)
+                .map(|it| Row::new(&Kind::RAY_JOB, &job.metadata, &state, it)),
+        );
+        checked += 1;
+    }
+    for pool in live.pools().await? {
+        let findings = dry_run.pool(&pool).findings;
+        rows.extend(
+            findings.into_iter().filter(is_asked).map(|it| Row::new(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", it)),
+        );
+        checked += 1;
+    }
+    // A pool's clusters are as the pool is, or about to be replaced.
+    let is_pooled =
+        |cluster: &Meta| cluster.controller().is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind);
+    let clusters = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster);
+    for cluster in clusters.filter(|cluster| !cluster.metadata.is_deleting() && !is_pooled(&cluster.metadata)) {
+        let owner = cluster.metadata.controller();
+        let job = owner.and_then(|owner| live.job(&cluster.metadata.namespace, &owner.name).ok());
+        // A job's cluster is listed only for what the job is not, which takes an edit.
+        let is_new = |finding: &Finding| {
+            owner.is_none_or(|owner| !listed.contains(&(owner.uid.clone(), finding.policy.clone())))
+        };
+        let findings = dry_run.cluster(&cluster, job).findings.into_iter().filter(is_asked).filter(is_new);
+        rows.extend(findings.map(|it| Row::new(&Kind::RAY_CLUSTER, &cluster.metadata, &cluster.status.state, it)));
+        checked += 1;
+    }
+
+    if args.output == "json" {
+        rows.iter().try_for_each(|row| print(serde_json::to_string(row)?))?;
+    } else {
+        let headings = ["WORKLOAD", "STATE", "POLICY", "ACTION", "VIOLATION"].map(String::from).to_vec();
+        print_table(&Vec::from_iter(rows.first().map(|_| headings).into_iter().chain(rows.iter().map(Row::cells))))?;
+        print(format_args!("Checked {checked} workload(s): {} violation(s).", rows.len()))?;
+    }
+    Ok(ExitCode::from(if rows.is_empty() { 0 } else { 2 }))
+}
+
+impl Row {
+    fn new(
+        kind: &Kind,
+        Meta { namespace, name, .. }: &Meta,
+        state: &str,
+        Finding { policy, action, problem, .. }: Finding,
+    ) -> Self {
+        let (field, message) = match problem {
+            Problem::Violation { violation, .. } => (violation.field, violation.message),
+            Problem::Fault(fault) => (String::new(), fault.to_string()),
+        };
+        let (kind, namespace, name) = (kind.kind.to_string(), namespace.clone(), name.clone());
+        Self { kind, namespace, name, state: state.to_owned(), policy, action: action.to_string(), field, message }
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let Self { kind, namespace, name, state, policy, action, field, message } = self;
+        let violation = rayprism_api::Violation::new(field, message.replace('\n', " ")).to_string();
+        vec![format!("{kind} {namespace}/{name}"), state.clone(), policy.clone(), action.clone(), violation]
+    }
+}

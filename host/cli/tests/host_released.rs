@@ -1,0 +1,177 @@
+//! What earlier releases made still works. `tests/released/README.md` describes the fixtures.
+#![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
+
+#[path = "../../../tests/released/mod.rs"]
+mod released;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use k8s_openapi::ByteString;
+use rayprism_api::job::AttemptRecord;
+use rayprism_api::json::to_value;
+use rayprism_operator::guests::saved::Saved;
+use rayprism_runtime::{Digest, harness};
+use released::{Release, attempt_record, folders_in, text};
+use serde_json::Value;
+
+fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+fn rayprism(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rayprism"));
+    command.current_dir(folder).args(arguments.split(' ')).env_remove("RUSTFLAGS");
+    // The end-to-end tests build there too, so the SDK's dependencies are built once.
+    command.env("CARGO_TARGET_DIR", workspace().join("target/scaffolds")).env("CARGO_NET_OFFLINE", "true");
+    command
+}
+
+#[track_caller]
+fn stdout(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let (out, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{command:?}\n{out}\n{errors}");
+    out.into_owned()
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn released_guests_pass_their_released_cases() {
+    for guest in released::all().iter().flat_map(|release| folders_in(&release.0.join("guests"))) {
+        stdout(&mut rayprism(&guest, "mode test mode.wasm"));
+    }
+}
+
+/// Builds a released scaffold in a new folder, with today's SDK in place of its own copy.
+fn build_with_todays_sdk(release: &Release, variables: &[(&str, &str)]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let project = folder.path().join("RustMode");
+    stdout(&mut rayprism(folder.path(), "mode new Today"));
+    stdout(Command::new("cp").arg("-R").arg(release.0.join("scaffolds/RustMode")).arg(&project));
+    fs::rename(folder.path().join("Today/sdk"), project.join("sdk")).unwrap();
+    stdout(rayprism(&project, "mode test").envs(variables.iter().copied()));
+    fs::read(project.join("dist/mode.wasm")).unwrap()
+}
+
+#[test]
+fn a_released_scaffold_passes_its_cases_with_todays_sdk_and_builds_the_same_in_any_folder() {
+    for release in released::all() {
+        let here = build_with_todays_sdk(&release, &[]);
+        assert_names_no_builder("the scaffold's component", &here);
+        // Cargo drops the flags of its configuration when this is set, even to nothing.
+        let there = build_with_todays_sdk(&release, &[("RUSTFLAGS", "")]);
+        assert_eq!(Digest::of(&here), Digest::of(&there));
+    }
+}
+
+#[track_caller]
+fn assert_names_no_builder(what: &str, bytes: &[u8]) {
+    let content = String::from_utf8_lossy(bytes);
+    let own = [env::home_dir().unwrap(), workspace()].map(|folder| format!("{}/.", folder.display()));
+    let sources = ["guests", "target"].map(|folder| workspace().join(folder).display().to_string());
+    // Cargo names the folders in `registry/src` after each registry's host.
+    for part in own.iter().chain(&sources).map(String::as_str).chain(["registry/src", ".cargo/", "/tmp/.tmp"]) {
+        assert!(!content.contains(part), "{what} holds {part}");
+    }
+}
+
+#[test]
+fn no_guest_and_no_fixture_names_its_builders_folders() {
+    let todays = files_in(harness::workspace_component("http-mode").parent().unwrap());
+    for path in todays.into_iter().chain(released::all().iter().flat_map(|release| files_in(&release.0))) {
+        assert_names_no_builder(&path.display().to_string(), &fs::read(path).unwrap());
+    }
+}
+
+#[test]
+fn a_released_wit_package_is_not_edited() {
+    let todays: Vec<_> = files_in(&workspace().join("wit")).iter().map(|path| fs::read(path).unwrap()).collect();
+    for path in released::all().iter().flat_map(|release| files_in(&release.0.join("scaffolds/PythonMode/wit"))) {
+        assert!(todays.contains(&fs::read(&path).unwrap()), "wit/ has no copy of {}", path.display());
+    }
+}
+
+#[test]
+fn released_attempt_records_of_every_phase_are_read_whole_and_their_seals_hold() {
+    for release in released::all() {
+        let mut phases = BTreeSet::new();
+        for job in release.objects("rayjobs") {
+            let Some(record) = attempt_record(&job) else { continue };
+            phases.insert(text(&job["status"]["jobDeploymentStatus"]).to_owned());
+            let read: AttemptRecord = serde_json::from_value(record.clone()).unwrap();
+            assert_keeps(&record, &to_value(&read));
+            if record["revision"].is_string() {
+                let saved = release.saved_revision(&record["revision"]);
+                assert_eq!(record["seal"], released::seal(&record, &saved));
+                assert_only_its_own_seal_holds(&serde_json::from_str(&saved.to_string()).unwrap(), read);
+            }
+        }
+        let all = "Complete Failed Initializing Retrying Running Suspended Suspending ValidationFailed Waiting";
+        assert_eq!(Vec::from_iter(phases).join(" "), all);
+    }
+}
+
+/// In the released form, and in today's.
+#[track_caller]
+fn assert_only_its_own_seal_holds(saved: &Saved, released: AttemptRecord) {
+    let seal = saved.seal(released.submission_mode(), &released.uid, &released.mode);
+    assert_ne!(seal, released.seal);
+    for record in [AttemptRecord { seal, ..released.clone() }, released] {
+        let (uid, seal) = (&record.uid, &record.seal);
+        assert!(saved.has_sealed(uid, &record) && !saved.has_sealed("another", &record));
+        assert!(!saved.has_sealed(uid, &AttemptRecord { mode: "Another".to_owned(), ..record.clone() }));
+        for seal in [format!("another{seal}"), seal[..seal.len() - 2].to_owned(), format!("{seal}00"), String::new()] {
+            assert!(!saved.has_sealed(uid, &AttemptRecord { seal, ..record.clone() }));
+        }
+    }
+}
+
+/// Today's form may have more fields.
+#[track_caller]
+fn assert_keeps(stored: &Value, rewritten: &Value) {
+    match stored.as_object() {
+        Some(fields) => fields.iter().for_each(|(name, field)| assert_keeps(field, &rewritten[name])),
+        None => assert_eq!(stored, rewritten),
+    }
+}
+
+#[test]
+fn released_saved_revisions_are_read_whole_and_load() {
+    for release in released::all() {
+        let (config_maps, revisions) = (release.objects("configmaps"), release.saved_revisions());
+        assert!(revisions.len() > 4, "the built-in modes and a custom one");
+        for saved in revisions {
+            assert_keeps(&saved, &to_value(&serde_json::from_str::<Saved>(&saved.to_string()).unwrap()));
+            assert_eq!(saved["revision"], released::revision_name(&saved));
+
+            let name = format!("rayprism-revision-{}-{}-wasm", text(&saved["revision"]), text(&saved["keeper"]));
+            let config_map = config_maps.iter().find(|map| map["metadata"]["name"] == name).unwrap();
+            let packed: ByteString = serde_json::from_value(config_map["binaryData"]["mode.wasm"].clone()).unwrap();
+            let folder = tempfile::tempdir().unwrap();
+            fs::write(folder.path().join("mode.wasm.gz"), packed.0).unwrap();
+            stdout(Command::new("gzip").args(["-d", "mode.wasm.gz"]).current_dir(&folder));
+            assert_names_no_builder(&name, &fs::read(folder.path().join("mode.wasm")).unwrap());
+            let description = stdout(&mut rayprism(folder.path(), "mode inspect mode.wasm"));
+            assert!(description.contains(text(&saved["digest"])), "{description}");
+        }
+    }
+}
+
+#[test]
+fn every_released_command_and_flag_is_accepted() {
+    // Arguments are parsed in order, so `--help` ends the command after the others are checked and before it acts.
+    let parse = |line: &str| rayprism(&workspace(), &format!("{line} --help"));
+    for wrong in ["mode no-such-command", "operator --no-such-flag", "render --output no-such-format"] {
+        assert!(!parse(wrong).output().unwrap().status.success(), "{wrong}");
+    }
+    for release in released::all() {
+        release.read("commands.txt").lines().for_each(|line| _ = stdout(&mut parse(line)));
+    }
+}

@@ -1,0 +1,46 @@
+//! Running `rayprism render` on documents.
+
+use std::io::Write;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+pub struct Rendered {
+    pub code: Option<i32>,
+    pub objects: Vec<Value>,
+    pub said: String,
+}
+
+pub fn render_bytes(input: &[u8], flags: &[&str]) -> Rendered {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(input).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_rayprism"))
+        .args(["render", "-o", "json"])
+        .arg(file.path())
+        .args(flags)
+        .output()
+        .unwrap();
+    let objects = serde_json::from_slice::<Value>(&output.stdout).map(|list| list["items"].as_array().unwrap().clone());
+    Rendered {
+        code: output.status.code(),
+        objects: objects.unwrap_or_default(),
+        said: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+pub fn render(documents: &[Value]) -> Rendered {
+    render_bytes(json!({"kind": "List", "items": documents}).to_string().as_bytes(), &[])
+}
+
+impl Rendered {
+    #[track_caller]
+    pub fn expect(self, code: i32, part: &str) -> Self {
+        assert!(
+            self.code == Some(code) && self.said.contains(part),
+            "expected {code} and {part:?}, not {:?}:\n{}",
+            self.code,
+            self.said
+        );
+        self
+    }
+}
