@@ -24,7 +24,7 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: rayprism
+  name: "rayprism"
   namespace: rayprism
   labels:
     app.kubernetes.io/name: rayprism
@@ -36,18 +36,24 @@ kind: ClusterRole
 metadata:
   name: rayprism.rayprism
 rules:
-  - {apiGroups: [rayprism.dev], resources: [submissionmodes], verbs: [get, list, watch]}
-  - {apiGroups: [rayprism.dev], resources: [submissionmodes/status], verbs: [patch]}
+  - {apiGroups: [rayprism.dev], resources: [submissionmodes, raypolicies], verbs: [get, list, watch]}
+  - {apiGroups: [rayprism.dev], resources: [submissionmodes/status, raypolicies/status], verbs: [patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [rayprism.rayprism], verbs: [get, list, watch, patch]}
   # To notice a KubeRay that runs in another namespace.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list]}
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status], verbs: [patch]}
   - {apiGroups: [ray.io], resources: [rayjobs/finalizers, rayclusters/finalizers], verbs: [update]}
+  - {apiGroups: [rayprism.dev], resources: [rayclusterpools], verbs: [get, list, watch]}
+  - {apiGroups: [rayprism.dev], resources: [rayclusterpools/status], verbs: [patch]}
+  - {apiGroups: [rayprism.dev], resources: [rayclusterpools/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [pods, services, configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  # Only an event says why a submitter's Pod was refused.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   # Token auth.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
   # The autoscaler's account. The operator can grant only what it has itself.
@@ -67,6 +73,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [ray.io], resources: [rayjobs, rayclusters], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [rayprism.dev], resources: [rayclusterpools, rayclusterpools/scale], verbs: [create, update, patch, delete, deletecollection]}
 ---
 # Source: rayprism/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -77,6 +84,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [ray.io], resources: [rayjobs, rayclusters], verbs: [get, list, watch]}
+  - {apiGroups: [rayprism.dev], resources: [rayclusterpools, rayclusterpools/scale], verbs: [get, list, watch]}
 
 ---
 # Source: rayprism/templates/rbac.yaml
@@ -86,7 +94,7 @@ metadata:
   name: rayprism.rayprism
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rayprism.rayprism}
 subjects:
-  - {kind: ServiceAccount, name: rayprism, namespace: rayprism}
+  - {kind: ServiceAccount, name: "rayprism", namespace: rayprism}
 ---
 # Source: rayprism/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -99,6 +107,9 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  # The webhook's certificate.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [rayprism.rayprism-tls], verbs: [list, watch, patch]}
 ---
 # Source: rayprism/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -108,7 +119,7 @@ metadata:
   namespace: rayprism
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rayprism}
 subjects:
-  - {kind: ServiceAccount, name: rayprism, namespace: rayprism}
+  - {kind: ServiceAccount, name: "rayprism", namespace: rayprism}
 ---
 # Source: rayprism/templates/operator.yaml
 apiVersion: v1
@@ -120,11 +131,27 @@ metadata:
     app.kubernetes.io/name: rayprism
     app.kubernetes.io/instance: rayprism
 spec:
+  type: ClusterIP
   selector:
     app.kubernetes.io/name: rayprism
     app.kubernetes.io/instance: rayprism
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: rayprism/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: rayprism-webhook
+  namespace: rayprism
+  labels:
+    app.kubernetes.io/component: webhook
+spec:
+  selector:
+    app.kubernetes.io/name: rayprism
+    app.kubernetes.io/instance: rayprism
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
 ---
 # Source: rayprism/templates/operator.yaml
 apiVersion: apps/v1
@@ -137,6 +164,7 @@ metadata:
     app.kubernetes.io/instance: rayprism
 spec:
   replicas: 2
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}}
   selector:
     matchLabels:
       app.kubernetes.io/name: rayprism
@@ -147,10 +175,11 @@ spec:
         app.kubernetes.io/name: rayprism
         app.kubernetes.io/instance: rayprism
     spec:
-      serviceAccountName: rayprism
+      serviceAccountName: "rayprism"
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -165,11 +194,13 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - operator
+            - "--webhook=rayprism.rayprism"
           env:
             - {name: RAYPRISM_CACHE, value: /tmp/cache}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8082}
+            - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 1
@@ -184,9 +215,38 @@ spec:
           resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"50m","memory":"64Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: tmp, emptyDir: {}}
+---
+# Source: rayprism/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: rayprism.rayprism
+  labels:
+    app.kubernetes.io/name: rayprism
+    app.kubernetes.io/instance: rayprism
+webhooks:
+  # The operator adds caBundle.
+  - name: workloads.rayprism.dev
+    clientConfig:
+      service: {name: rayprism-webhook, namespace: rayprism, path: /validate}
+    rules:
+      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters], operations: [CREATE, UPDATE]}
+      - {apiGroups: [rayprism.dev], apiVersions: [v1alpha1], resources: [rayclusterpools], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: not-the-operator
+        expression: request.userInfo.username != 'system:serviceaccount:rayprism:rayprism'
+      - name: not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp)"
+    # The reconciler enforces the same rules.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: None
+    admissionReviewVersions: [v1]

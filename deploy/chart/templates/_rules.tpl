@@ -4,9 +4,14 @@
 - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status], verbs: [patch]}
 - {apiGroups: [ray.io], resources: [rayjobs/finalizers, rayclusters/finalizers], verbs: [update]}
+- {apiGroups: [rayprism.dev], resources: [rayclusterpools], verbs: [get, list, watch]}
+- {apiGroups: [rayprism.dev], resources: [rayclusterpools/status], verbs: [patch]}
+- {apiGroups: [rayprism.dev], resources: [rayclusterpools/finalizers], verbs: [update]}
 - {apiGroups: [""], resources: [pods, services, configmaps], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+# Only an event says why a submitter's Pod was refused.
+- {apiGroups: [""], resources: [events], verbs: [list]}
 # Token auth.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
 # The autoscaler's account. The operator can grant only what it has itself.
@@ -19,7 +24,7 @@
 {{- if .Values.useKubernetesProxy }}
 - {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}
 {{- end }}
-{{- with get (dict "volcano" "scheduling.volcano.sh" "scheduler-plugins" "scheduling.x-k8s.io") .Values.batchScheduler }}
+{{- with get (dict "volcano" "scheduling.volcano.sh" "scheduler-plugins" "scheduling.x-k8s.io") (include "rayprism.batchScheduler" .) }}
 - {apiGroups: [{{ . }}], resources: [podgroups], verbs: [get, list, watch, create, patch]}
 {{- end }}
 {{- with .Values.extraRules }}
@@ -27,19 +32,33 @@
 {{- end }}
 {{- end }}
 
-{{/* In the operator's own namespace: the lease, saved revisions, and the sources of modes. */}}
-{{- define "rayprism.ownRules" -}}
+{{- define "rayprism.leaseRules" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [get, patch]}
+{{- end }}
+
+{{/* In the operator's own namespace: saved revisions, the sources of guests, and as a rule the Lease. */}}
+{{- define "rayprism.ownRules" -}}
+{{- if eq (include "rayprism.leaseNamespace" .) .Release.Namespace -}}
+{{ include "rayprism.leaseRules" . }}
+{{ end -}}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- with include "rayprism.webhook" . }}
+# The webhook's certificate.
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ . }}-tls], verbs: [list, watch, patch]}
+{{- end }}
 {{- end }}
 
 {{- define "rayprism.globalRules" -}}
-- {apiGroups: [rayprism.dev], resources: [submissionmodes], verbs: [get, list, watch]}
-- {apiGroups: [rayprism.dev], resources: [submissionmodes/status], verbs: [patch]}
+- {apiGroups: [rayprism.dev], resources: [submissionmodes, raypolicies], verbs: [get, list, watch]}
+- {apiGroups: [rayprism.dev], resources: [submissionmodes/status, raypolicies/status], verbs: [patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
-{{- if not .Values.watchNamespaces }}
+{{- with include "rayprism.webhook" . }}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ . }}], verbs: [get, list, watch, patch]}
+{{- end }}
+{{- if not (include "rayprism.namespaces" .) }}
 # To notice a KubeRay that runs in another namespace.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list]}
 {{ include "rayprism.jobRules" . }}

@@ -1,13 +1,30 @@
-{{- $name := include "rayprism.globalName" . -}}
+{{- $values := .Values.AsMap }}
+{{- $name := include "rayprism.globalName" . }}
+{{- if dig "serviceAccount" "create" true $values -}}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "rayprism.metadata" . | nindent 2 }}
+metadata:
+  name: {{ include "rayprism.serviceAccount" . | quote }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "rayprism.labels" . | nindent 4 }}
+{{- end }}
+
+{{- if dig "rbacEnable" true $values }}
+{{- if not .Values.singleNamespaceInstall }}
 {{- include "rayprism.grant" (dict "root" . "name" $name "rules" (include "rayprism.globalRules" .)) }}
+{{- end }}
 {{- include "rayprism.grant" (dict "root" . "name" .Release.Name "namespace" .Release.Namespace "rules" (include "rayprism.ownRules" .)) }}
-{{- range .Values.watchNamespaces }}
+{{- $lease := include "rayprism.leaseNamespace" . }}
+{{- if and $lease (ne $lease .Release.Namespace) }}
+{{- include "rayprism.grant" (dict "root" . "name" (print $name ".lease") "namespace" $lease "rules" (include "rayprism.leaseRules" .)) }}
+{{- end }}
+{{- if dig "crNamespacedRbacEnable" true $values }}
+{{- range include "rayprism.namespaces" . | splitList "," | compact }}
 {{- include "rayprism.grant" (dict "root" $ "name" $name "namespace" . "rules" (include "rayprism.jobRules" $)) }}
 {{- end }}
-{{- if .Values.aggregateRoles }}
+{{- end }}
+
+{{- if and .Values.aggregateRoles (not .Values.singleNamespaceInstall) }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "create, update, patch, delete, deletecollection" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -16,7 +33,10 @@ metadata:
   name: {{ $name }}.{{ $role }}
   labels:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+    {{- with $.Values.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 rules:
   - {apiGroups: [ray.io], resources: [rayjobs, rayclusters], verbs: [{{ $verbs }}]}
+  - {apiGroups: [rayprism.dev], resources: [rayclusterpools, rayclusterpools/scale], verbs: [{{ $verbs }}]}
+{{- end }}
 {{- end }}
 {{- end }}
