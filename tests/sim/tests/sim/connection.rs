@@ -9,9 +9,10 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use rayprism_api::json::Json;
+use rayprism_api::keys;
 use rayprism_api::object::{Kind, Meta, Object, ObjectRef};
-use rayprism_core::job::Dashboard;
-use rayprism_operator::api::{Api, ApiError, Patch, Result, Scope, WatchEvent};
+use rayprism_core::Dashboard;
+use rayprism_operator::kube::{Api, ApiError, Patch, Result, Scope, Unusable, WatchEvent};
 use rayprism_operator::ray::{Reply, Request, Transport};
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
@@ -35,11 +36,17 @@ fn is_in(scope: &Scope, object: &Value) -> bool {
 }
 
 impl World {
-    pub fn broadcast(&mut self, kind: &Kind, object: &Value, is_gone: bool) {
+    /// To a watch, an object that leaves its selector is deleted.
+    pub fn broadcast(&mut self, kind: &Kind, old: Option<&Value>, object: &Value, is_gone: bool) {
         let due = Instant::now() + self.up_to(self.lag.get(kind).copied().unwrap_or(LATENCY));
-        let event = if is_gone { WatchEvent::Deleted } else { WatchEvent::Present };
+        let relabelled = old.filter(|old| old["metadata"]["labels"] != object["metadata"]["labels"]);
         self.watchers.retain(|Watcher { scope, events }| {
-            scope.kind != *kind || !is_in(scope, object) || events.send((due, event(as_watched(kind, object)))).is_ok()
+            let event = match scope.kind == *kind {
+                true if is_in(scope, object) && !is_gone => WatchEvent::Present,
+                true if is_in(scope, relabelled.unwrap_or(object)) => WatchEvent::Deleted,
+                _ => return true,
+            };
+            events.send((due, event(as_watched(kind, object)))).is_ok()
         });
     }
 
@@ -55,10 +62,13 @@ impl World {
     }
 }
 
+#[derive(Clone)]
 pub struct Connection {
     pub world: Shared,
-    pub is_dead: AtomicBool,
-    pub crashed: Notify,
+    identity: String,
+    pub is_dead: Arc<AtomicBool>,
+    /// Rung by a crash, and by SIGTERM.
+    pub stop: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,14 +81,15 @@ enum Fault {
 }
 
 impl Connection {
-    pub fn new(world: &Shared) -> Arc<Self> {
-        Arc::new(Self { world: world.clone(), is_dead: AtomicBool::new(false), crashed: Notify::new() })
+    pub fn new(world: &Shared, identity: &str) -> Arc<Self> {
+        let (identity, stop) = (identity.to_owned(), Arc::new(Notify::new()));
+        world.lock().stop_signals.insert(identity.clone(), stop.clone());
+        Arc::new(Self { world: world.clone(), identity, is_dead: Arc::default(), stop })
     }
 
     async fn crash<T>(&self) -> T {
-        self.world.lock().note_crash();
         self.is_dead.store(true, Ordering::Relaxed);
-        self.crashed.notify_one();
+        self.stop.notify_one();
         std::future::pending().await
     }
 
@@ -87,6 +98,20 @@ impl Connection {
         sleep(delay).await;
         if self.is_dead.load(Ordering::Relaxed) {
             std::future::pending().await
+        }
+    }
+
+    /// Replicas ask for the Lease all the time, so these requests meet a tenth of the faults, and stay out of the trace.
+    async fn lease_request(&self, serve: impl FnOnce(&mut World) -> Result<Arc<Value>>) -> Result<Json> {
+        self.travel().await;
+        let world = &mut *self.world.lock();
+        let (leader, served) = (world.leader(), serve(world));
+        if world.leader() != leader {
+            world.note(format!("the leader is {:?}", world.leader()));
+        }
+        match world.chance(world.fault_rate / 10.0) {
+            true => Err(ApiError::no_answer("injected")),
+            false => served.map(|lease| Json::of(&lease)),
         }
     }
 
@@ -105,6 +130,8 @@ impl Connection {
                 _ => serve(world),
             };
             world.operator_writes += u64::from(is_write);
+            let may_write = !world.has_standby || world.leader().as_ref() == Some(&self.identity);
+            world.require(!is_write || may_write, format_args!("{} wrote without the Lease", self.identity));
             if is_write || fault.is_some() {
                 let code = served.as_ref().err().map(|error| format!(" -> {}", error.code)).unwrap_or_default();
                 world.note(format_args!(
@@ -127,23 +154,36 @@ impl Connection {
 #[async_trait]
 impl Api for Connection {
     async fn get(&self, target: &ObjectRef) -> Result<Json> {
-        self.request(format!("get {target}"), false, |world| world.get(target).map(|object| Json::of(&object))).await
+        if target.kind == Kind::LEASE {
+            return self.lease_request(|world| world.get(target)).await;
+        }
+        let serve = |world: &mut World| world.admit("get", target).and_then(|()| world.get(target));
+        self.request(format!("get {target}"), false, serve).await.map(|object| Json::of(&object))
     }
 
     async fn create(&self, target: &ObjectRef, object: &Value) -> Result<Json> {
         let cursed = self.world.lock().cursed;
         if target.kind == Kind::EVENT {
-            self.world.lock().operator_writes += 1;
+            let world = &mut *self.world.lock();
+            world.operator_writes += 1;
+            world.note(format_args!("event: {} {}: {}", object["regarding"]["name"], object["reason"], object["note"]));
+            world.events.push(object.clone());
             return Ok(Json::default());
+        } else if target.kind == Kind::LEASE {
+            return self.lease_request(|world| world.create(target, object.clone())).await;
         }
         assert!(!cursed.is_some_and(|prefix| target.name.starts_with(prefix)), "an injected panic");
         self.request(format!("create {target}"), true, |world| {
+            world.admit("create", target)?;
             world.create(target, object.clone()).map(|it| Json::of(&it))
         })
         .await
     }
 
     async fn patch(&self, target: &ObjectRef, how: Patch, patch: &Value) -> Result<Json> {
+        if target.kind == Kind::LEASE {
+            return self.lease_request(|world| world.patch(target, how, patch)).await;
+        }
         let status = &patch[1]["value"];
         let shown =
             ["jobDeploymentStatus", "jobStatus", "state", "reason", "message"].map(|field| status[field].as_str());
@@ -154,7 +194,11 @@ impl Api for Connection {
             _ => format!("patch {target}"),
         };
         self.request(what, true, |world| {
-            world.check_operator_may_write(target, how == Patch::Status);
+            // A refusal is remembered in an annotation.
+            let is_refusal =
+                patch["metadata"]["annotations"].get(keys::REFUSED_BY).is_some() && patch.get("spec").is_none();
+            world.check_operator_may_write(target, how == Patch::Status || is_refusal);
+            world.admit(if how == Patch::Status { "status" } else { "patch" }, target)?;
             world.patch(target, how, patch).map(|object| Json::of(&object))
         })
         .await
@@ -163,12 +207,31 @@ impl Api for Connection {
     async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()> {
         self.request(format!("delete {target}"), true, |world| {
             let victim = world.get(target)?;
+            world.admit("delete", target)?;
             world.delete(target, uid, foreground).inspect(|()| world.check_operator_deleted(target, &victim))
         })
         .await
     }
 
+    async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()> {
+        self.request(format!("delete {target} if unchanged"), true, |world| {
+            let victim = world.get(target)?;
+            world.admit("delete", target)?;
+            if victim["metadata"]["resourceVersion"] != version {
+                return Err(ApiError { code: 409, message: "the object has been modified".to_owned() });
+            }
+            world.delete(target, "", false).inspect(|()| world.check_operator_deleted(target, &victim))
+        })
+        .await
+    }
+
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {
+        let admitted = self.world.lock().admit("list", &scope.kind.named("", ""));
+        if let Err(error) = admitted {
+            let (again, scope) = (self.clone(), scope.clone());
+            let later = futures::stream::once(sleep(Duration::from_secs(5))).flat_map(move |()| again.watch(&scope));
+            return futures::stream::once(async { Err(error) }).chain(later).boxed();
+        }
         let first = self.world.lock().list_and_watch(scope);
         let stream = futures::stream::unfold(
             (self.world.clone(), scope.clone(), first),
@@ -194,12 +257,15 @@ impl Api for Connection {
 
 #[async_trait]
 impl Transport for Connection {
-    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, String> {
+    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
         let (what, is_write) = (format!("{} {} on {}", request.method, request.path, to.pod), request.method == "POST");
         match self.request(what, is_write, |world| Ok(world.serve_dashboard(to, &request))).await {
-            Ok(Some(reply)) => reply,
+            Ok(Some(reply)) => Ok(reply?),
             Ok(None) => std::future::pending().await,
-            Err(error) => Err(error.message),
+            Err(error) => {
+                self.world.lock().unanswered.insert(to.pod.clone(), Instant::now());
+                Err(error.message.into())
+            }
         }
     }
 }

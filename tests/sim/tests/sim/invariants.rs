@@ -1,5 +1,6 @@
-//! The promises. That no job runs twice is checked where Ray starts one.
+//! The promises. `docs/reliability.md` states each, with its limits.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rayprism_api::keys;
@@ -7,8 +8,10 @@ use rayprism_api::object::{Kind, ObjectRef};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::scenario::{DECOY, SHARED};
-use crate::world::{NAMESPACE, World, is_deleting, is_final, label, owner_uid, phase, text, uid};
+use crate::mishaps::INVALID_ENTRYPOINT;
+use crate::pools::{MOST_REPLICAS, NOBODY, is_pooled};
+use crate::scenario::{DECOY, SHARED, size_of_group};
+use crate::world::{NAMESPACE, World, is_active, is_deleting, is_final, label, owner_uid, phase, text, uid};
 
 /// A verdict may have been on its way for this long, through a late reply or two.
 const IN_FLIGHT: Duration = Duration::from_secs(8);
@@ -19,24 +22,25 @@ impl World {
         let siblings = |world: &Self| {
             world.all(&target.kind).into_iter().filter(|(_, it)| owner_uid(it) == owner_uid(new)).collect::<Vec<_>>()
         };
+        if self.has_policies && old.is_none() && target.kind == Kind::POD {
+            self.check_pod_keeps_the_rules(target, new);
+        }
         match old {
             Some(old) if target.kind == Kind::RAY_JOB => self.check_status(target, old, new),
-            None if target.kind == Kind::RAY_CLUSTER && owner_uid(new).is_some() => {
+            None if target.kind == Kind::RAY_CLUSTER && is_pooled(new) => {
+                self.require(
+                    siblings(self).len() <= MOST_REPLICAS,
+                    format_args!("{target} is one too many in its pool"),
+                );
+            }
+            _ if target.kind == Kind::RAY_CLUSTER && owner_uid(new) != old.and_then(owner_uid) => {
+                self.require(old.is_none_or(is_pooled), format_args!("{target} has gone from one job to another"));
                 self.require(siblings(self).len() == 1, format_args!("{target} is its job's second cluster"));
             }
             None if target.kind == Kind::POD && owner_uid(new).is_some() && !label(new, keys::NODE_TYPE).is_empty() => {
-                let Ok(cluster) = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, label(new, keys::CLUSTER))) else {
-                    return;
-                };
-                let role = label(new, keys::NODE_TYPE);
-                let wanted = if role == "head" {
-                    1
-                } else {
-                    cluster["spec"]["workerGroupSpecs"][0]["replicas"].as_u64().unwrap()
-                };
-                let present =
-                    siblings(self).iter().filter(|(_, pod)| label(pod, keys::NODE_TYPE) == role).count() as u64;
-                self.require(present <= wanted, format_args!("{target} is one {role} too many"));
+                let group = label(new, keys::GROUP);
+                let present = siblings(self).iter().filter(|(_, pod)| label(pod, keys::GROUP) == group).count();
+                self.require(present <= size_of_group(group), format_args!("{target} is one too many in {group}"));
             }
             _ => {}
         }
@@ -59,32 +63,51 @@ impl World {
         let (cluster, id) = (text(&new["status"]["rayClusterName"]), text(&new["status"]["jobId"]));
         let long_ago = |time: Instant| time + IN_FLIGHT < Instant::now();
         let readable = self.head_of(cluster).filter(|head| long_ago(head.hangs_until) && long_ago(head.lies_until));
-        let success_was_readable = readable
-            .and_then(|head| head.jobs.get(id))
-            .is_some_and(|run| run.result == "SUCCEEDED" && long_ago(run.ends));
-        // A deadline does not wait for a dashboard that fails to answer, and injected faults look like one.
-        let may_be_unread = self.fault_rate > 0.0
-            && new["status"]["jobStatusCheckFailureStartTime"].is_null()
-            && new["status"]["reason"] == "DeadlineExceeded";
+        let run = readable.and_then(|head| head.jobs.get(id)).filter(|run| run.owner == uid(new));
+        let success_was_readable = run.is_some_and(|run| run.result == "SUCCEEDED" && long_ago(run.ends));
+        // The limit in `docs/reliability.md`: a deadline asks Ray once.
+        let went_unanswered =
+            readable.and_then(|head| self.unanswered.get(&head.pod_name)).is_some_and(|at| !long_ago(*at));
+        let is_excused = went_unanswered && new["status"]["reason"] == "DeadlineExceeded";
         self.require(
-            !(has_failed && success_was_readable) || may_be_unread,
+            !(has_failed && success_was_readable) || is_excused,
             format_args!("{target} failed, although Ray shows its success"),
         );
-        let has_run = self.runs.contains(&(cluster.to_owned(), id.to_owned()));
-        let is_spent_sidecar =
-            has_failed && new["status"]["message"].as_str().is_some_and(|it| it.contains("ended well"));
+        let has_run = self.has_run(cluster, id, uid(new));
+        // With no status from Ray, and the job not lost either, only a submitter that ended well is left to blame.
+        let blames_submitter =
+            has_failed && new["status"]["reason"] == "AppFailed" && new["status"]["jobStatus"].is_null();
         self.require(
-            !is_spent_sidecar || has_run,
+            !blames_submitter || has_run,
             format_args!("{target} used up an attempt on an earlier one's submitter"),
         );
-        self.require(!has_succeeded || has_run, format_args!("{target} succeeded without running"));
+        let has_result = has_succeeded || (phase(new) == "Complete" && phase(old) != "Complete");
+        self.require(!has_result || has_run, format_args!("{target} is Complete without having run"));
     }
 
-    pub fn note_crash(&mut self) {
-        self.pods_at_crash = self.all(&Kind::POD).iter().map(|(_, pod)| uid(pod).to_owned()).collect();
+    /// When Ray starts a job.
+    pub fn check_run(&mut self, cluster: &str, id: &str, owner: &str, entrypoint: &str) {
+        let may_run = !self.has_run(cluster, id, owner) || self.excused.iter().any(|excused| excused == cluster);
+        // A pool warms up each session of a cluster that it has yet to offer.
+        self.require(may_run || owner == NOBODY, format_args!("{id} ran twice on {cluster}"));
+        self.check_cluster_is_the_jobs_own(cluster, owner);
+        self.require(entrypoint != INVALID_ENTRYPOINT, format_args!("{id} ran as its mode would not have accepted it"));
     }
 
-    /// The limit in `docs/reliability.md`: a head with a sidecar that a crash kept out of its cluster's status leaves
+    /// When the operator stops a job in Ray.
+    pub fn check_stop(&mut self, cluster: &str, id: &str, owner: &str) {
+        let is_wanted = self.all(&Kind::RAY_JOB).iter().any(|(_, job)| {
+            let is_its_attempt = job["status"]["jobId"] == id && job["status"]["rayClusterName"] == cluster;
+            uid(job) == owner && is_its_attempt && is_active(job) && !is_deleting(job)
+        });
+        self.require(!is_wanted, format_args!("{id} was stopped under its running RayJob"));
+    }
+
+    pub fn note_stop(&mut self) {
+        self.pods_at_stop = self.all(&Kind::POD).iter().map(|(_, pod)| uid(pod).to_owned()).collect();
+    }
+
+    /// The limit in `docs/reliability.md`: a head with a sidecar that an operator's stop kept out of its cluster's status leaves
     /// no trace when it goes, so its successor submits again.
     pub fn note_unrecorded_head(&mut self, target: &ObjectRef, pod: &Value) {
         let name = label(pod, keys::CLUSTER);
@@ -92,8 +115,7 @@ impl World {
             cluster["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true"
                 && cluster["status"]["head"]["podName"] != target.name
         });
-        if is_unrecorded && label(pod, keys::NODE_TYPE) == "head" && self.pods_at_crash.iter().any(|it| it == uid(pod))
-        {
+        if is_unrecorded && label(pod, keys::NODE_TYPE) == "head" && self.pods_at_stop.iter().any(|it| it == uid(pod)) {
             self.excused.push(name.to_owned());
         }
     }
@@ -110,9 +132,7 @@ impl World {
             || (target.kind == Kind::RAY_JOB && !is_final(victim));
         self.require(!is_foreign, format_args!("the operator deleted {target}, which was not its to delete"));
         let owner = self.all(&Kind::RAY_JOB).into_iter().find(|(_, job)| Some(uid(job)) == owner_uid(victim));
-        let is_in_use = owner.is_some_and(|(_, job)| {
-            matches!(phase(&job), "Initializing" | "Waiting" | "Running") && !is_deleting(&job)
-        });
+        let is_in_use = owner.is_some_and(|(_, job)| is_active(&job) && !is_deleting(&job));
         self.require(!is_in_use, format_args!("the operator deleted {target} under a running attempt"));
     }
 
@@ -124,9 +144,45 @@ impl World {
             let asks_for_none = job["spec"]["shutdownAfterJobFinishes"] == true;
             self.require(!(keeps_cluster && asks_for_none), format_args!("{target} has leaked its cluster"));
             let head = self.head_of(text(&job["status"]["rayClusterName"]));
-            let runs_on =
-                head.and_then(|head| head.jobs.get(text(&job["status"]["jobId"]))).is_some_and(|run| !run.is_over());
+            let run = head.and_then(|head| head.jobs.get(text(&job["status"]["jobId"])));
+            let runs_on = run.is_some_and(|run| run.owner == uid(&job) && !run.is_over());
             self.require(!runs_on, format_args!("{target} is over, and Ray still runs it"));
+        }
+        if let Ok(shared) = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED)) {
+            self.check_follows_spec(&shared);
+        }
+        self.check_each_cluster_is_accounted_for();
+    }
+
+    fn check_follows_spec(&mut self, cluster: &Value) {
+        let (group, pods) =
+            (text(&cluster["spec"]["workerGroupSpecs"][0]["groupName"]), self.owned_by(&Kind::POD, cluster));
+        let (heads, workers): (Vec<_>, Vec<_>) =
+            pods.iter().map(|(_, pod)| pod).partition(|pod| label(pod, keys::NODE_TYPE) == "head");
+        let are_as_asked =
+            workers.len() == size_of_group(group) && workers.iter().all(|pod| label(pod, keys::GROUP) == group);
+        self.require(heads.len() == 1 && are_as_asked, "the shared cluster's Pods are not those of its spec");
+        let service = self.get(&Kind::SERVICE.named(NAMESPACE, &format!("{SHARED}-head-svc"))).unwrap();
+        let mut selector = service["spec"]["selector"].as_object().unwrap().iter();
+        let finds_head = selector.all(|(key, value)| heads.iter().all(|head| value == label(head, key)));
+        self.require(finds_head, "the shared cluster's Service does not select its head");
+    }
+
+    /// Some time after all faults but the refusals and the stuck Pods have stopped. `before` has the jobs at that moment.
+    pub fn check_blocked_jobs_say_why(&mut self, before: &[(ObjectRef, Arc<Value>)]) {
+        let place = |job: &Value| (uid(job).to_owned(), phase(job).to_owned(), job["status"]["startTime"].clone());
+        for (target, earlier) in before {
+            let Some(job) = self.get(target).ok().filter(|job| place(job) == place(earlier) && !is_deleting(job))
+            else {
+                continue;
+            };
+            let message = text(&job["status"]["message"]);
+            let says_why = match phase(&job) {
+                "Retrying" | "Suspending" => message.starts_with("Waiting") || message.starts_with("Cannot write"),
+                "" | "Initializing" | "Running" if job["status"]["jobStatus"].is_null() => !message.is_empty(),
+                _ => true,
+            };
+            self.require(says_why, format_args!("{target} is blocked, and does not say why: {}", job["status"]));
         }
     }
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::ray::Head;
 use crate::world::{World, is_deleting, label, text, uid};
 
-const SUBMITTER: &str = "ray-job-submitter";
+pub const SUBMITTER: &str = "ray-job-submitter";
 const SUBMITTER_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Progress {
@@ -34,6 +34,9 @@ impl World {
     fn step_pod(&mut self, target: &ObjectRef, pod: &Value) {
         let ready = |status| json!([{"type": "Ready", "status": status}]);
         match text(&pod["status"]["phase"]) {
+            _ if is_deleting(pod) && self.stuck_pods.iter().any(|stuck| stuck == uid(pod)) => {
+                self.heads.retain(|head| head.pod_uid != uid(pod));
+            }
             _ if is_deleting(pod) => self.remove_pod(target, pod),
             "" => {
                 let running = |container: &Value| json!({"name": container["name"], "state": {"running": {}}});
@@ -68,6 +71,7 @@ impl World {
     pub fn start_ray(&mut self, pod: &Value) {
         self.heads.retain(|head| head.pod_uid != uid(pod));
         self.heads.push(Head {
+            pod_name: text(&pod["metadata"]["name"]).to_owned(),
             pod_uid: uid(pod).to_owned(),
             cluster: label(pod, keys::CLUSTER).to_owned(),
             ip: text(&pod["status"]["podIP"]).to_owned(),
@@ -75,12 +79,19 @@ impl World {
             jobs: Default::default(),
             hangs_until: self.started,
             lies_until: self.started,
+            agent_exception: None,
         });
     }
 
     fn run_submitter(&mut self, target: &ObjectRef, pod: &Value) {
         let containers = pod["spec"]["containers"].as_array().unwrap();
-        let Some(index) = containers.iter().position(|container| container["name"] == SUBMITTER) else { return };
+        let Some(index) = containers.iter().position(|container| container["name"] == SUBMITTER) else {
+            // What another guest's Job runs is done at once.
+            if pod["metadata"]["ownerReferences"][0]["kind"] == "Job" {
+                self.edit(target, json!({"status": {"phase": "Succeeded"}}));
+            }
+            return;
+        };
         let mut statuses = pod["status"]["containerStatuses"].clone();
         if statuses[index]["state"]["running"].is_object()
             && let Some(code) = self.submitter_exit(pod, &containers[index])
@@ -102,16 +113,17 @@ impl World {
         let Some(head) = self.head_of(cluster) else {
             return saw_job.filter(|when| when.elapsed() > SUBMITTER_PATIENCE).map(|_| 1);
         };
+        let request: Value = serde_json::from_str(env("RAYPRISM_REQUEST_0")?).unwrap();
+        let mark = &request["metadata"][keys::RAYJOB_UID];
+        let session = (!self.has_old_ray).then_some(head.session.as_str());
         match head.jobs.get(id) {
+            Some(run) if run.mark() != mark => return Some(1),
             Some(run) if run.is_over() => return Some(0),
             Some(_) => {}
-            None if saw_job.is_some() || env("RAYPRISM_SESSION").is_some_and(|only| only != head.session) => {
+            None if saw_job.is_some() || env("RAYPRISM_SESSION").is_some_and(|only| Some(only) != session) => {
                 return Some(1);
             }
-            None => {
-                let request: Value = serde_json::from_str(env("RAYPRISM_REQUEST_0")?).unwrap();
-                self.submit(cluster, id, text(&request["entrypoint"]));
-            }
+            None => _ = self.submit(cluster, id, &request, text(mark)),
         }
         self.progress.get_mut(uid(pod))?.saw_job = Some(Instant::now());
         None
@@ -132,12 +144,29 @@ impl World {
             } else if count("Failed") > job["spec"]["backoffLimit"].as_u64().unwrap() {
                 self.edit(&target, end("Failed"));
             } else if count("Failed") == pods.len() as u64 {
-                let mut pod = job["spec"]["template"].clone();
-                let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": target.name, "uid": uid(&job), "controller": true});
-                pod["metadata"]["ownerReferences"] = json!([owner]);
-                self.create(&Kind::POD.named(&target.namespace, &format!("{}-{}", target.name, self.version)), pod)
-                    .unwrap();
+                self.start_pod(&target, &job, count("Failed"));
             }
         }
+    }
+
+    fn start_pod(&mut self, target: &ObjectRef, job: &Value, failed: u64) {
+        let mut pod = job["spec"]["template"].clone();
+        let owner =
+            json!({"apiVersion": "batch/v1", "kind": "Job", "name": target.name, "uid": uid(job), "controller": true});
+        pod["metadata"]["ownerReferences"] = json!([owner]);
+        let name = Kind::POD.named(&target.namespace, &format!("{}-{}", target.name, self.version));
+        let created = self.admit("create", &name).and_then(|()| self.create(&name, pod));
+        if let Err(error) = &created {
+            let message = format!("Error creating: pods {:?} is forbidden: {error}", name.name);
+            let event = json!({"metadata": {"ownerReferences": [owner]}, "reason": "FailedCreate", "message": message});
+            _ = self
+                .create(&Kind::CORE_EVENT.named(&target.namespace, &format!("{}.{}", target.name, uid(job))), event);
+        }
+        let started =
+            Some(&job["status"]["startTime"]).filter(|time| !time.is_null()).map_or(self.timestamp(), Value::clone);
+        self.edit(
+            target,
+            json!({"status": {"startTime": started, "active": u8::from(created.is_ok()), "failed": failed}}),
+        );
     }
 }

@@ -2,12 +2,20 @@
 //! virtual clock, while things go wrong as a seed dictates.
 //!
 //! `SEEDS=100000` runs more of them, `FIRST_SEED` resumes such a run, and `SEED=7` replays one and prints its trace.
+//! `TRACES=folder` saves each seed's trace there, to compare before and after a change that should alter nothing.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+mod blocked;
 mod connection;
 mod invariants;
 mod kubelet;
+mod mishaps;
+mod policies;
+mod policy_stories;
+mod pool_stories;
+mod pools;
 mod ray;
+mod rules;
 mod run;
 mod scenario;
 mod server;
@@ -15,6 +23,9 @@ mod stories;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A long run goes on past a failure, since the next may have another cause.
 const MOST_FAILURES: u64 = 10;
@@ -31,11 +42,17 @@ fn no_seed_breaks_a_promise() {
         return assert_eq!(outcome.violation, None);
     }
     let (next, end) = (AtomicU64::new(number("FIRST_SEED").unwrap_or(0)), number("SEEDS").unwrap_or(2000));
+    let traces = std::env::var_os("TRACES").map(std::path::PathBuf::from);
+    traces.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
     let failures = AtomicU64::new(0);
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < end && failures.load(Ordering::Relaxed) < MOST_FAILURES) {
-            let run::Outcome { trace, violation: Some(violation) } = run::seed(seed) else { continue };
+            let run::Outcome { trace, violation } = run::seed(seed);
+            if let Some(folder) = &traces {
+                std::fs::write(folder.join(seed.to_string()), trace.join("\n")).unwrap();
+            }
+            let Some(violation) = violation else { continue };
             if failures.fetch_add(1, Ordering::Relaxed) == 0 {
                 println!("{}", trace.join("\n"));
             }

@@ -1,9 +1,11 @@
-//! Ray's Jobs API. An entrypoint is `succeed N` or `fail N`, with the seconds that the job takes.
+//! Ray's Jobs API. An entrypoint is `succeed N` or `fail N`, with the seconds that the job takes, or `true`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rayprism_core::job::Dashboard;
+use jiff::Timestamp;
+use rayprism_api::keys;
+use rayprism_core::Dashboard;
 use rayprism_operator::ray::{Reply, Request};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -11,6 +13,7 @@ use tokio::time::Instant;
 use crate::world::{World, text};
 
 pub struct Head {
+    pub pod_name: String,
     pub pod_uid: String,
     pub cluster: String,
     pub ip: String,
@@ -19,9 +22,15 @@ pub struct Head {
     pub hangs_until: Instant,
     /// Until then it denies having any job.
     pub lies_until: Instant,
+    /// What its job agent raises at each submission.
+    pub agent_exception: Option<&'static str>,
 }
 
 pub struct Run {
+    /// The UID of the RayJob that it runs for.
+    pub owner: String,
+    metadata: Value,
+    started: Timestamp,
     pub ends: Instant,
     pub result: &'static str,
 }
@@ -30,6 +39,22 @@ impl Run {
     pub fn is_over(&self) -> bool {
         Instant::now() >= self.ends
     }
+
+    fn details(&self, id: &str) -> Value {
+        let (status, started) = (if self.is_over() { self.result } else { "RUNNING" }, self.started.as_millisecond());
+        json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata})
+    }
+
+    /// Whose it says it is.
+    pub fn mark(&self) -> &Value {
+        &self.metadata[keys::RAYJOB_UID]
+    }
+}
+
+/// How the head passes on an exception in its job agent.
+fn agent_error(exception: &str) -> (u16, String) {
+    let traceback = "Traceback (most recent call last):\n  File \"job_head.py\", line 1, in submit_job";
+    (500, format!("{traceback}\nRuntimeError: Request failed with status code 500: {traceback}\n{exception}\n.\n"))
 }
 
 impl World {
@@ -37,20 +62,24 @@ impl World {
         self.heads.iter().find(|head| head.cluster == cluster)
     }
 
+    pub fn has_run(&self, cluster: &str, id: &str, owner: &str) -> bool {
+        self.runs.iter().any(|run| *run == [cluster, id, owner])
+    }
+
     /// Returns whether Ray took the job, which it does unless it has that id.
-    pub fn submit(&mut self, cluster: &str, id: &str, entrypoint: &str) -> bool {
+    pub fn submit(&mut self, cluster: &str, id: &str, request: &Value, owner: &str) -> bool {
+        let (started, entrypoint) = (self.clock().now(), text(&request["entrypoint"]));
         let head = self.heads.iter_mut().find(|head| head.cluster == cluster).unwrap();
         if head.jobs.contains_key(id) {
             return false;
         }
-        let (verb, seconds) = entrypoint.split_once(' ').unwrap();
+        let (verb, seconds) = if entrypoint == "true" { ("succeed", "1") } else { entrypoint.split_once(' ').unwrap() };
         let ends = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
-        head.jobs.insert(id.to_owned(), Run { ends, result: if verb == "succeed" { "SUCCEEDED" } else { "FAILED" } });
+        let (metadata, result) = (request["metadata"].clone(), if verb == "succeed" { "SUCCEEDED" } else { "FAILED" });
+        head.jobs.insert(id.to_owned(), Run { owner: owner.to_owned(), metadata, started, ends, result });
         self.note(format_args!("ray: {cluster} runs {id}: {entrypoint}"));
-        let run = (cluster.to_owned(), id.to_owned());
-        let may_run = !self.runs.contains(&run) || self.excused.contains(&run.0);
-        self.require(may_run, format_args!("{id} ran twice on {cluster}"));
-        self.runs.push(run);
+        self.check_run(cluster, id, owner, entrypoint);
+        self.runs.push([cluster, id, owner].map(String::from));
         true
     }
 
@@ -65,21 +94,31 @@ impl World {
         }
         let id = request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop");
         let (status, body) = match (request.path, head.jobs.get_mut(id).filter(|_| now >= head.lies_until)) {
-            ("/api/version", _) => (200, json!({"session_name": head.session}).to_string()),
+            ("/api/version", _) if self.has_old_ray => (200, json!({"ray_version": "2.9.0"}).to_string()),
+            ("/api/version", _) => (200, json!({"ray_version": "2.55.0", "session_name": head.session}).to_string()),
+            ("/api/jobs/", _) if request.method == "GET" => {
+                let shown = head.jobs.iter().filter(|_| now >= head.lies_until);
+                (200, shown.map(|(id, run)| run.details(id)).collect::<Value>().to_string())
+            }
+            ("/api/jobs/", _) if let Some(exception) = head.agent_exception => agent_error(exception),
             ("/api/jobs/", _) => {
                 let body: Value = serde_json::from_str(request.body).unwrap();
-                match self.submit(&cluster, text(&body["submission_id"]), text(&body["entrypoint"])) {
-                    true => (200, "{}".to_owned()),
-                    false => (500, "ValueError: that job already exists".to_owned()),
+                let id = text(&body["submission_id"]);
+                match self.submit(&cluster, id, &body, text(&body["metadata"][keys::RAYJOB_UID])) {
+                    true => (200, json!({"job_id": id, "submission_id": id}).to_string()),
+                    false => agent_error(&format!("ValueError: Job with submission_id {id} already exists.")),
                 }
             }
             (_, None) => (404, format!("Job {id} does not exist")),
-            (path, Some(run)) => {
-                if path.ends_with("/stop") && !run.is_over() {
-                    *run = Run { ends: now, result: "STOPPED" };
+            (path, Some(run)) if path.ends_with("/stop") => {
+                let (stopped, owner) = (!run.is_over(), run.owner.clone());
+                if stopped {
+                    (run.ends, run.result) = (now, "STOPPED");
+                    self.check_stop(&cluster, id, &owner);
                 }
-                (200, json!({"status": if run.is_over() { run.result } else { "RUNNING" }}).to_string())
+                (200, json!({"stopped": stopped}).to_string())
             }
+            (_, Some(run)) => (200, run.details(id).to_string()),
         };
         Some(Ok(Reply { status, body: body.into() }))
     }

@@ -1,4 +1,4 @@
-//! What users do, and what befalls their Pods.
+//! What each seed starts with, and what its users do.
 
 use std::time::Duration;
 
@@ -6,13 +6,20 @@ use rayprism_api::keys;
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
-use crate::world::{NAMESPACE, World, is_deleting, label, phase, text, uid};
+use crate::mishaps::{INVALID_ENTRYPOINT, INVALID_SETTING};
+use crate::run::{SAVED_POLICIES, STANDBY, THIRD_PARTY_MODES, UPLOADS};
+use crate::world::{NAMESPACE, World, label, phase, text, uid};
 
 pub const SHARED: &str = "shared";
 /// The label of objects that are someone else's.
 pub const DECOY: &str = "decoy";
 const NAMES: [&str; 2] = ["a", "b"];
-const MODES: [&str; 4] = ["K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode"];
+pub const MODES: [&str; 4] = ["K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode"];
+
+/// A group's name says how many Pods it has, so that those of a renamed one can still be counted.
+pub fn size_of_group(name: &str) -> usize {
+    name.strip_prefix("of-").map_or(1, |rest| rest[..1].parse().unwrap())
+}
 
 impl World {
     pub fn set_up(&mut self) {
@@ -22,7 +29,23 @@ impl World {
             let seconds = self.random.choice([0, 0, 1, 5]).unwrap();
             self.lag.insert(kind, Duration::from_secs(seconds));
         }
-        self.note(format!("fault rate {}, stock CRDs: {}", self.fault_rate, self.has_stock_crds));
+        self.has_standby = self.chance(0.15);
+        let Self { fault_rate, has_stock_crds, has_standby, .. } = *self;
+        self.note(format!("fault rate {fault_rate}, stock CRDs: {has_stock_crds}, a standby: {has_standby}"));
+        if self.chance(0.15) {
+            let mode = self.random.choice(THIRD_PARTY_MODES).unwrap();
+            self.objects.extend(UPLOADS[mode].clone());
+            self.install(mode);
+        }
+        if self.chance(0.25) {
+            self.note("policies are in force");
+            self.objects.extend(SAVED_POLICIES.clone());
+            self.install_policies();
+        }
+        if self.chance(0.25) {
+            self.has_pool = true;
+            self.apply_pool();
+        }
         if self.chance(0.3) {
             let cluster = json!({"spec": self.cluster_spec()});
             self.create(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED), cluster).unwrap();
@@ -31,12 +54,24 @@ impl World {
         for target in [Kind::JOB.named(NAMESPACE, "a"), Kind::SERVICE.named(NAMESPACE, "a-head-svc")] {
             self.chance(0.1).then(|| self.create(&target, decoy.clone()));
         }
-        self.create_missing_jobs();
+    }
+
+    /// One of the modes whose component is in a ConfigMap.
+    pub fn install(&mut self, mode: &str) {
+        let spec = json!({
+            "mode": mode,
+            "source": {"configMap": {"name": mode.to_lowercase()}},
+            "config": {"volume": {"emptyDir": {}}},
+            "gracePeriodSeconds": 20,
+        });
+        self.create(&Kind::SUBMISSION_MODE.named("", &mode.to_lowercase()), json!({"spec": spec})).unwrap();
     }
 
     pub fn cluster_spec(&mut self) -> Value {
+        let size = self.random.u8(0..3);
         let template = json!({"spec": {"containers": [{"name": "ray", "image": "ray"}]}});
-        let workers = json!({"groupName": "g", "replicas": self.random.u8(0..3), "template": template});
+        let workers =
+            json!({"groupName": format!("of-{size}-{}", self.version), "replicas": size, "template": template});
         json!({"headGroupSpec": {"template": template}, "workerGroupSpecs": [workers]})
     }
 
@@ -48,12 +83,18 @@ impl World {
                 let shown: Value = shown.map(|(field, value)| (field.clone(), value.clone())).collect();
                 self.note(format_args!("user: creates {target}: {shown} {}", job["metadata"]));
                 self.create(&target, job).unwrap();
+                if self.has_policies && self.chance(0.3) {
+                    let way = self.random.u8(1..4);
+                    self.set_template(&target, way);
+                }
             }
         }
     }
 
     fn new_job(&mut self) -> Value {
-        let mode = self.random.choice(MODES).unwrap();
+        let is_installed = |mode: &&str| self.get(&Kind::SUBMISSION_MODE.named("", &mode.to_lowercase())).is_ok();
+        let third_party = THIRD_PARTY_MODES.into_iter().find(is_installed);
+        let mode = third_party.filter(|_| self.chance(0.7)).unwrap_or(self.random.choice(MODES).unwrap());
         let entrypoint = format!("{} {}", if self.chance(0.7) { "succeed" } else { "fail" }, self.random.u8(0..20));
         let retries = if mode == "InteractiveMode" { 0 } else { self.random.u8(0..3) };
         let mut job = json!({"metadata": {}, "spec": {"submissionMode": mode, "entrypoint": entrypoint, "backoffLimit": retries}});
@@ -61,11 +102,11 @@ impl World {
         if can_select && self.chance(0.6) {
             job["spec"]["clusterSelector"] = json!({keys::CLUSTER: SHARED});
         } else {
-            job["spec"]["rayClusterSpec"] = self.cluster_spec();
+            job["spec"]["rayClusterSpec"] = if self.has_pool { self.poolable_spec() } else { self.cluster_spec() };
             job["spec"]["shutdownAfterJobFinishes"] = json!(self.chance(0.6));
-            if mode != "InteractiveMode" && self.chance(0.3) {
-                job["spec"]["jobId"] = json!("fixed");
-            }
+        }
+        if mode != "InteractiveMode" && self.chance(0.4) {
+            job["spec"]["jobId"] = json!("fixed");
         }
         if job["spec"]["shutdownAfterJobFinishes"] != true && self.chance(0.3) {
             let rule = json!({"policy": "DeleteSelf", "condition": {"jobStatus": "SUCCEEDED", "ttlSeconds": self.random.u8(0..5)}});
@@ -78,21 +119,30 @@ impl World {
         if self.chance(0.3) {
             job["metadata"]["annotations"] = json!({"rayprism.dev/retryOn": "SameCluster"});
         }
+        if mode == "StagedMode" {
+            job["metadata"]["annotations"]["staged.example/command"] = json!("true");
+        }
         job
     }
 
-    /// An InteractiveMode user submits once to each cluster. One whose job then does not show up gives up on it.
+    /// An InteractiveMode user submits once to each cluster, and may mistype the id at first. One whose job then does
+    /// not show up gives up on it.
     pub fn act_as_interactive_users(&mut self) {
         for (target, job) in self.all(&Kind::RAY_JOB) {
             if job["spec"]["submissionMode"] != "InteractiveMode" || !matches!(phase(&job), "Waiting" | "Running") {
                 continue;
             }
             let (cluster, id) = (text(&job["status"]["rayClusterName"]), uid(&job));
-            let has_submitted = self.runs.contains(&(cluster.to_owned(), id.to_owned()));
             match self.head_of(cluster).map(|head| head.jobs.contains_key(id)) {
-                Some(false) if has_submitted => self.edit(&target, json!({"spec": {"activeDeadlineSeconds": 120}})),
+                Some(false) if self.has_run(cluster, id, id) => {
+                    self.edit(&target, json!({"spec": {"activeDeadlineSeconds": 120}}));
+                }
                 Some(false) => {
-                    self.submit(cluster, id, text(&job["spec"]["entrypoint"]));
+                    self.submit(cluster, id, &json!({"entrypoint": job["spec"]["entrypoint"]}), id);
+                    let typed = if self.chance(0.2) { "typo" } else { id };
+                    self.edit(&target, json!({"spec": {"jobId": typed}}));
+                }
+                Some(true) if job["spec"]["jobId"] != id && (self.is_calm || self.chance(0.05)) => {
                     self.edit(&target, json!({"spec": {"jobId": id}}));
                 }
                 _ => {}
@@ -100,72 +150,21 @@ impl World {
         }
     }
 
-    pub fn cause_mishap(&mut self) -> Option<()> {
-        let (jobs, pods) = (self.all(&Kind::RAY_JOB), self.all(&Kind::POD));
-        let (job, pod) = (self.random.choice(jobs), self.random.choice(pods));
-        let head = (!self.heads.is_empty()).then(|| self.random.usize(..self.heads.len()));
-        let what = match self.random.u8(0..11) {
-            0 | 1 => {
-                let (target, job) = job.filter(|(_, job)| job["spec"]["shutdownAfterJobFinishes"] == true)?;
-                let suspend = job["spec"]["suspend"] != true;
-                self.edit(&target, json!({"spec": {"suspend": suspend}}));
-                format!("suspend of {target} is {suspend}")
-            }
-            2 => {
-                let (target, _) = job?;
-                self.delete(&target, "", false).ok()?;
-                format!("{target} is deleted")
-            }
-            3 => {
-                // As a script does that will not wait: the name is free again at once.
-                let (target, _) = job?;
-                self.edit(&target, json!({"metadata": {"finalizers": null}}));
-                self.delete(&target, "", false).ok();
-                format!("{target} is deleted by force")
-            }
-            4 => pod.map(|(target, _)| (self.delete(&target, "", false), format!("{target} is deleted")))?.1,
-            5 => pod.map(|(target, pod)| (self.remove_pod(&target, &pod), format!("{target} vanishes")))?.1,
-            6 => pod.map(|(target, pod)| (self.fail_pod(&target, &pod), format!("{target} is evicted")))?.1,
-            7 => {
-                let restarts = |pod: &Value| pod["spec"]["restartPolicy"] != "Never" && !is_deleting(pod);
-                let (target, pod) =
-                    pod.filter(|(_, pod)| self.heads.iter().any(|head| head.pod_uid == uid(pod)) && restarts(pod))?;
-                self.start_ray(&pod);
-                format!("Ray restarts in {target}")
-            }
-            8 => {
-                self.heads[head?].hangs_until = self.soon(20);
-                format!("the dashboard of {} hangs", self.heads[head?].cluster)
-            }
-            9 => {
-                self.heads[head?].lies_until = self.soon(2);
-                format!("the dashboard of {} lies", self.heads[head?].cluster)
-            }
-            _ => self.swap_guest(),
-        };
-        self.note(format_args!("mishap: {what}"));
-        self.create_missing_jobs();
-        Some(())
-    }
-
-    /// Each config makes another revision.
-    fn swap_guest(&mut self) -> String {
-        let mode = self.random.choice(MODES).unwrap();
-        let target = Kind::SUBMISSION_MODE.named("", &mode.to_lowercase());
-        let object =
-            json!({"spec": {"mode": mode, "source": {"builtin": mode}, "config": {"edition": self.random.u8(0..3)}}});
-        if self.create(&target, object.clone()).is_err() {
-            self.edit(&target, object);
-        }
-        format!("{mode} gets a new revision")
-    }
-
     /// From here on, nothing stands in any job's way.
     pub fn calm_down(&mut self) {
-        self.note("the faults stop");
-        self.fault_rate = 0.0;
-        for (target, _) in self.all(&Kind::RAY_JOB) {
+        self.note("nothing blocks the jobs any more");
+        (self.is_calm, self.refusals, self.stuck_pods) = (true, Vec::new(), Vec::new());
+        self.correct_violations();
+        self.stop_signals.get(STANDBY).inspect(|signal| signal.notify_one());
+        for (target, job) in self.all(&Kind::RAY_JOB) {
             self.edit(&target, json!({"spec": {"suspend": null}}));
+            if job["spec"]["entrypoint"] == INVALID_ENTRYPOINT {
+                let annotations = json!({INVALID_SETTING: null});
+                self.edit(
+                    &target,
+                    json!({"metadata": {"annotations": annotations}, "spec": {"entrypoint": "succeed 1"}}),
+                );
+            }
         }
         for (target, _) in self.all(&Kind::JOB).iter().filter(|(_, job)| !label(job, DECOY).is_empty()) {
             _ = self.delete(target, "", false);
@@ -176,5 +175,6 @@ impl World {
         self.note("user: deletes everything");
         self.all(&Kind::RAY_JOB).iter().for_each(|(target, _)| _ = self.delete(target, "", false));
         _ = self.delete(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED), "", false);
+        _ = self.delete(&crate::pools::the_pool(), "", false);
     }
 }

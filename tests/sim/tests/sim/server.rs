@@ -4,13 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rayprism_api::object::{Kind, ObjectRef};
-use rayprism_operator::api::{ApiError, Patch, Result};
+use rayprism_operator::kube::{ApiError, Patch, Result};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::world::{World, is_deleting, owner_uid, uid};
 
 const FOREGROUND: &str = "foregroundDeletion";
+
+/// What authorization, validation, a quota or a webhook does to one verb on one kind, in the jobs' namespace.
+pub struct Refusal {
+    pub verb: &'static str,
+    pub kind: Kind,
+    pub code: u16,
+    pub words: &'static str,
+    pub until: Instant,
+}
 
 fn refusal<T>(code: u16, message: &str) -> Result<T> {
     Err(ApiError { code, message: message.to_owned() })
@@ -23,6 +32,11 @@ fn has_finalizers(object: &Value) -> bool {
 impl World {
     pub fn get(&self, target: &ObjectRef) -> Result<Arc<Value>> {
         self.objects.get(target).cloned().map_or_else(|| refusal(404, "not found"), Ok)
+    }
+
+    pub fn admit(&self, verb: &str, target: &ObjectRef) -> Result<()> {
+        let applies = |it: &&Refusal| it.verb == verb && it.kind == target.kind && Instant::now() < it.until;
+        self.refusals.iter().find(applies).map_or(Ok(()), |it| refusal(it.code, it.words))
     }
 
     pub fn create(&mut self, target: &ObjectRef, mut object: Value) -> Result<Arc<Value>> {
@@ -83,13 +97,16 @@ impl World {
     }
 
     pub fn commit(&mut self, target: &ObjectRef, mut object: Value, is_gone: bool) -> Arc<Value> {
-        (self.version, self.last_change) = (self.version + 1, Instant::now());
+        self.version += 1;
+        if target.kind != Kind::LEASE {
+            self.last_change = Instant::now();
+        }
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let object = Arc::new(object);
         let old =
             if is_gone { self.objects.remove(target) } else { self.objects.insert(target.clone(), object.clone()) };
         self.check_change(target, old.as_deref(), &object);
-        self.broadcast(&target.kind, &object, is_gone);
+        self.broadcast(&target.kind, old.as_deref(), &object, is_gone);
         object
     }
 

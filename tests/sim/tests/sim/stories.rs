@@ -4,32 +4,70 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rayprism_api::keys;
-use rayprism_api::object::Kind;
+use rayprism_api::object::{Kind, ObjectRef};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::run::{pass_time, tell};
 use crate::world::{NAMESPACE, Shared, World, is_deleting, is_final, label, phase, text, uid};
 
-fn story(story: impl AsyncFnOnce(&Shared)) {
+pub fn story(story: impl AsyncFnOnce(&Shared)) {
     let outcome = tell(0, story);
     assert_eq!(outcome.violation, None, "{}", outcome.trace.join("\n"));
 }
 
-async fn wait(world: &Shared, seconds: u64) {
+pub async fn wait(world: &Shared, seconds: u64) {
     pass_time(world, seconds, |_| false).await;
 }
 
+/// Fails unless the job's message has `part` within that many seconds.
+pub async fn expect_message(world: &Shared, seconds: u64, job: &str, part: &str) {
+    let says = |world: &World| text(&world.job(job)["status"]["message"]).contains(part);
+    pass_time(world, seconds, |world| says(world)).await;
+    let world = world.lock();
+    assert!(says(&world), "expected {part:?} in {}\n{}", world.job(job)["status"], world.trace.join("\n"));
+}
+
+/// Fails unless the job is in that phase within that many seconds.
+pub async fn expect_phase(world: &Shared, seconds: u64, job: &str, wanted: &str) {
+    pass_time(world, seconds, |world| phase(&world.job(job)) == wanted).await;
+    let world = world.lock();
+    assert_eq!(phase(&world.job(job)), wanted, "{}", world.trace.join("\n"));
+}
+
+pub async fn until_running(world: &Shared, job: &str) {
+    pass_time(world, 60, |world| world.job(job)["status"]["jobStatus"] == "RUNNING").await;
+    assert_eq!(world.lock().job(job)["status"]["jobStatus"], "RUNNING");
+}
+
+pub async fn restart_operator(world: &Shared) {
+    world.lock().stop_signals["first"].notify_one();
+    wait(world, 25).await;
+}
+
 impl World {
+    pub fn edit_named(&mut self, job: &str, patch: Value) {
+        self.edit(&Kind::RAY_JOB.named(NAMESPACE, job), patch);
+    }
+
+    pub fn head_pod(&self) -> (ObjectRef, Arc<Value>) {
+        self.all(&Kind::POD).into_iter().find(|(_, pod)| label(pod, keys::NODE_TYPE) == "head").unwrap()
+    }
+
+    /// The notes of the events with that reason.
+    pub fn notes(&self, reason: &str) -> Vec<&str> {
+        self.events.iter().filter(|event| event["reason"] == reason).map(|event| text(&event["note"])).collect()
+    }
+
     /// A job that succeeds in a second, with `changes` merged in.
-    fn add_job(&mut self, name: &str, changes: Value) {
+    pub fn add_job(&mut self, name: &str, changes: Value) {
         let spec = json!({"entrypoint": "succeed 1", "backoffLimit": 0, "rayClusterSpec": self.cluster_spec()});
         let mut job = json!({"metadata": {}, "spec": spec});
         json_patch::merge(&mut job, &changes);
         self.create(&Kind::RAY_JOB.named(NAMESPACE, name), job).unwrap();
     }
 
-    fn job(&self, name: &str) -> Arc<Value> {
+    pub fn job(&self, name: &str) -> Arc<Value> {
         self.get(&Kind::RAY_JOB.named(NAMESPACE, name)).unwrap()
     }
 }
@@ -94,8 +132,7 @@ fn a_sidecar_that_submits_long_after_the_deadline_is_stopped_though_its_neighbou
         pass_time(world, 30, |world| !world.heads.is_empty()).await;
         {
             let world = &mut *world.lock();
-            let mut pods = world.all(&Kind::POD).into_iter();
-            let (target, head) = pods.find(|(_, pod)| label(pod, keys::NODE_TYPE) == "head").unwrap();
+            let (target, head) = world.head_pod();
             let mut statuses = head["status"]["containerStatuses"].clone();
             statuses[1]["state"] = json!({"terminated": {"exitCode": 0}});
             world.edit(&target, json!({"status": {"containerStatuses": statuses}}));
@@ -143,8 +180,9 @@ fn a_submitter_that_comes_and_goes_between_two_polls_is_judged_by_a_new_answer()
         pass_time(world, 30, |world| phase(&world.job("a")) == "Running").await;
         {
             let world = &mut *world.lock();
-            let status = &world.job("a")["status"];
-            world.submit(text(&status["rayClusterName"]), text(&status["jobId"]), "succeed 0");
+            let job = world.job("a");
+            let (cluster, id) = (text(&job["status"]["rayClusterName"]), text(&job["status"]["jobId"]));
+            world.submit(cluster, id, &json!({"entrypoint": "succeed 0"}), uid(&job));
             let conditions = json!([{"type": "Complete", "status": "True"}]);
             world.edit(&Kind::JOB.named(NAMESPACE, "a"), json!({"status": {"conditions": conditions}}));
         }
@@ -188,7 +226,8 @@ fn a_cluster_that_goes_while_an_answer_about_it_is_on_its_way_is_not_kept_alive(
         wait(world, 60).await;
         let writes = world.lock().operator_writes;
         wait(world, 60).await;
-        assert_eq!(world.lock().operator_writes, writes);
+        let is_quiet = world.lock().operator_writes == writes;
+        world.lock().require(is_quiet, "the operator still writes");
     });
 }
 

@@ -10,11 +10,13 @@ use rayprism_api::condition::whole_seconds;
 use rayprism_api::object::{Kind, ObjectRef};
 use rayprism_operator::Clock;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::connection::Watcher;
 use crate::kubelet::Progress;
 use crate::ray::Head;
+use crate::server::Refusal;
 
 pub const NAMESPACE: &str = "jobs";
 pub const ORIGIN: Timestamp = Timestamp::constant(1_767_225_600, 0);
@@ -33,7 +35,28 @@ pub struct World {
     /// How far the watch of each kind may lag.
     pub lag: BTreeMap<Kind, Duration>,
 
+    /// The writes that the API server turns down for now.
+    pub refusals: Vec<Refusal>,
+    /// The UIDs of Pods that stay in Terminating once they are deleted.
+    pub stuck_pods: Vec<String>,
+    /// Whether two replicas run, and elect a leader.
+    pub has_standby: bool,
+    /// By its identity: what asks each replica to stop.
+    pub stop_signals: BTreeMap<String, Arc<Notify>>,
+    /// Set once nothing stands in any job's way.
+    pub is_calm: bool,
+
+    /// Whether the rules of `policies.rs` are in force.
+    pub has_policies: bool,
+    /// Those that have been deleted, and when each is created again.
+    pub replaced_policies: Vec<(&'static str, Instant)>,
+
+    /// Whether the namespace has the pool of `pools.rs`.
+    pub has_pool: bool,
+
     pub has_stock_crds: bool,
+    /// Ray 2.31 and older do not name their session.
+    pub has_old_ray: bool,
     pub objects: BTreeMap<ObjectRef, Arc<Value>>,
     pub version: u64,
     /// The version at which the garbage collector last looked.
@@ -42,12 +65,15 @@ pub struct World {
     /// By the Pod's UID.
     pub progress: BTreeMap<String, Progress>,
     pub heads: Vec<Head>,
-    /// Each job that Ray has started: its cluster, and its id.
-    pub runs: Vec<(String, String)>,
+    /// Each job that Ray has started: its cluster, its id, and the UID of its RayJob.
+    pub runs: Vec<[String; 3]>,
+    /// By head Pod: when a request to its dashboard last met a fault.
+    pub unanswered: BTreeMap<String, Instant>,
+    pub events: Vec<Value>,
     /// The clusters that have met the one case in which a job may run again. See `note_unrecorded_head`.
     pub excused: Vec<String>,
-    /// The UIDs of the Pods that existed when the operator last crashed.
-    pub pods_at_crash: Vec<String>,
+    /// The UIDs of the Pods that existed when an operator last stopped.
+    pub pods_at_stop: Vec<String>,
 
     pub last_change: Instant,
     pub operator_writes: u64,
@@ -64,7 +90,16 @@ impl World {
             cursed: None,
             is_congested: false,
             lag: BTreeMap::new(),
+            refusals: Vec::new(),
+            stuck_pods: Vec::new(),
+            has_standby: false,
+            stop_signals: BTreeMap::new(),
+            is_calm: false,
+            has_policies: false,
+            replaced_policies: Vec::new(),
+            has_pool: false,
             has_stock_crds: false,
+            has_old_ray: false,
             objects: BTreeMap::new(),
             version: 1000,
             collected_at: 0,
@@ -72,8 +107,10 @@ impl World {
             progress: BTreeMap::new(),
             heads: Vec::new(),
             runs: Vec::new(),
+            unanswered: BTreeMap::new(),
+            events: Vec::new(),
             excused: Vec::new(),
-            pods_at_crash: Vec::new(),
+            pods_at_stop: Vec::new(),
             last_change: Instant::now(),
             operator_writes: 0,
             trace: Vec::new(),
@@ -149,4 +186,8 @@ pub fn is_final(job: &Value) -> bool {
 
 pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn is_active(job: &Value) -> bool {
+    matches!(phase(job), "Initializing" | "Waiting" | "Running")
 }
