@@ -4,7 +4,10 @@ RUST := scripts/with rust
 TOOLS := scripts/with rust python deploy
 # Always the whole workspace and one profile, so that wasmtime is built only once.
 CARGO_TEST := $(RUST) cargo test --release --workspace --locked
-PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/cluster/redis_cleanup.py host/cli/templates/python/app.py
+PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/template/redis_cleanup.py host/cli/templates/mode/app.py \
+	tests/released/capture.py
+# It has the name of the other template, and other bindings, so it is checked on its own.
+PYTHON_POLICY := host/cli/templates/policy/app.py
 SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 
 .PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-scale test-e2e test-install bench generate
@@ -24,11 +27,14 @@ test: lint test-generated test-unit test-guests test-sim test-scale test-e2e
 
 lint:
 	$(RUST) cargo fmt --all --check
-	$(RUST) cargo clippy --workspace --all-targets --test e2e --locked -- -D warnings
+	$(RUST) cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(RUST) cargo clippy --workspace --test e2e --locked -- -D warnings
 	$(TOOLS) ruff check
-	$(TOOLS) ruff format --check $(PYTHON_SOURCES)
+	$(TOOLS) ruff format --check $(PYTHON_SOURCES) $(PYTHON_POLICY)
 	$(TOOLS) componentize-py --quiet -d wit -w mode bindings "$$(rm -rf target/bindings; echo target/bindings)"
 	$(TOOLS) mypy $(PYTHON_SOURCES)
+	$(TOOLS) componentize-py --quiet -d wit/policy -w policy bindings "$$(rm -rf target/bindings; echo target/bindings)"
+	$(TOOLS) mypy $(PYTHON_POLICY)
 	$(TOOLS) shellcheck -x $(SHELL_SOURCES)
 
 generate: build
@@ -59,8 +65,9 @@ test-install:
 		INSTALLED=$$installed/bin $(TOOLS) scripts/e2e packaged
 
 test-scale: build
-	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json size chaos
+	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json size chaos race
 
 # PEER=path takes turns with that KubeRay. ONLY="burst idle" picks trials, and RUNS=1 is quicker.
+# ONLY=logs, which prints gigabytes, runs only when it is named.
 bench: build
 	target/release/rayprism-bench $(if $(PEER),--peer "$(PEER)") $(if $(RUNS),--runs $(RUNS)) $(ONLY)

@@ -27,7 +27,7 @@ pack_image() {
 
 # build_layer NAME FILLER ARG...: leaves $LAB/NAME.layer, holding what FILLER puts in an empty folder.
 build_layer() {
-  local layer=$LAB/$1.layer filler=$2 root=$LAB/rootfs
+  local layer=$LAB/$1.layer filler=$2 root=$LAB/$1.root
   shift 2
   [[ ! -f $layer ]] || return 0
   say "building $(basename "$layer")"
@@ -57,12 +57,19 @@ exec /usr/bin/redis-server "$@" --protected-mode no
 SHELL
 }
 
+# Ray's own 2.9 images have Python 3.8, the oldest that the submitter runs on. The others get Debian's 3.11.
 fill_ray() {
-  python_tools
-  "$RAYPRISM_CACHE/python/bin/python" -m pip install -q --root-user-action=ignore --only-binary :all: \
-    --target "$1/usr/local/lib/python3.11/dist-packages" "ray[default]==$2"
+  local install=(-m pip install -q --root-user-action=ignore --only-binary :all: "ray[default]==$2")
+  if [[ $2 == 2.9.* ]]; then
+    conda_packages "$1/usr/local" python=3.8 pip
+    # gpustat has no wheel, and under protobuf 5 the dashboard sees no nodes.
+    "$1/usr/local/bin/python" "${install[@]}" 'protobuf<5' --no-warn-script-location --no-binary gpustat
+  else
+    python_tools
+    "$RAYPRISM_CACHE/python/bin/python" "${install[@]}" --target "$1/usr/local/lib/python3.11/dist-packages"
+  fi
   install -D -m 755 /dev/stdin "$1/usr/local/bin/ray" <<'PYTHON'
-#!/usr/bin/python3
+#!/usr/bin/env python3
 import sys
 from ray.scripts.scripts import main
 sys.exit(main())

@@ -88,8 +88,22 @@ import_images() {
   done
 }
 
+# By default all Pods together get as much of a busy machine as one thread of a compiler does, and a head that starts
+# on that little gives up on its own agents. This gives them four threads' worth, under cgroup v1 or v2.
+weigh_pods() {
+  if [[ -d /sys/fs/cgroup/cpu ]]; then
+    mkdir -p /sys/fs/cgroup/cpu/k8s.io
+    echo 4096 >/sys/fs/cgroup/cpu/k8s.io/cpu.shares
+  else
+    mkdir -p /sys/fs/cgroup/k8s.io
+    echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+    echo 400 >/sys/fs/cgroup/k8s.io/cpu.weight
+  fi
+}
+
 start_node() {
   mkdir -p "$LAB/kubelet"
+  weigh_pods
   start containerd --config "$STATE/containerd.toml"
   await containerd lab_ctr version
   import_images

@@ -19,3 +19,5 @@ evictionHard: {memory.available: 100Mi}
 cpuCFSQuota: false
 # With no cgroup for each Pod, a resize crashes the kubelet, and it attempts one now and then when a Pod is force-deleted.
 featureGates: {InPlacePodVerticalScaling: false}
+# `kubectl logs` shows only the newest file, and tests compare whole logs.
+containerLogMaxSize: 4Gi

@@ -1,4 +1,4 @@
-//! What a mode's author does, outside this repository.
+//! What the author of a mode or a policy does, outside this repository.
 
 use std::fs;
 
@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::lab::{Lab, assert_contains, stdout, workspace};
 use crate::manifests::*;
+use crate::upgrade::released;
 
 /// A compiler would starve other tests' Ray Pods until those time out.
 fn compiling_lab(name: &str) -> Lab {
@@ -15,11 +16,11 @@ fn compiling_lab(name: &str) -> Lab {
     lab
 }
 
-/// Runs shell text in the test's folder. Its `mode install` concerns only the test's own namespace and operator.
+/// Runs shell text in the test's folder. Its `install` concerns only the test's own namespace and operator.
 fn run(lab: &Lab, script: &str) -> String {
     let confined = r#"rayprism() {
-      if [[ $1 == mode && $2 == install ]]; then set -- "$@" --only-namespace "$NS"; fi
-      if [[ $1 == mode && $2 =~ install|capture|diff ]]; then set -- "$@" --operator-namespace "$NS"; fi
+      if [[ $1 =~ mode|policy && $2 == install ]]; then set -- "$@" --only-namespace "$NS"; fi
+      if [[ $1 =~ mode|policy && $2 =~ install|capture|diff ]]; then set -- "$@" --operator-namespace "$NS"; fi
       command rayprism "$@"
     }"#;
     let mut bash = lab.command("bash");
@@ -28,13 +29,40 @@ fn run(lab: &Lab, script: &str) -> String {
     stdout(bash.env("CARGO_TARGET_DIR", workspace().join("target/scaffolds")).output().unwrap())
 }
 
+fn follow_tutorial(lab: &Lab, page: &str) -> String {
+    let page = fs::read_to_string(workspace().join("docs").join(page)).unwrap();
+    let steps: Vec<_> = page.split("```sh\n").skip(1).map(|block| block.split("\n```").next().unwrap()).collect();
+    run(lab, &steps.join("\n"))
+}
+
+#[test]
+fn the_policy_tutorial_works_as_written() {
+    let lab = compiling_lab("policy-tutorial");
+    let output = follow_tutorial(&lab, "writing-a-policy.md");
+    for part in ["/etc is not allowed", "\nrefused\n", "0 violation(s)", "runs NoHostPaths 0.1.0"] {
+        assert_contains(&output, part);
+    }
+    assert_contains(
+        &lab.job_in("snoop", "ValidationFailed")["status"]["message"],
+        "volumes[0].hostPath.path: /etc is not allowed",
+    );
+}
+
+#[test]
+fn fresh_policies_pass_their_cases() {
+    let lab = compiling_lab("fresh-policies");
+    run(&lab, "rayprism policy new Plain; cd Plain; cargo test; rayprism render job.yaml --policy policy.yaml");
+    run(
+        &lab,
+        "rayprism policy new Fork --from Defaults; cd Fork; rayprism policy test; rayprism policy inspect dist/policy.wasm | grep Fork",
+    );
+    run(&lab, "rayprism policy new Python --lang python; cd Python; rayprism policy test");
+}
+
 #[test]
 fn the_tutorial_works_as_written() {
     let lab = compiling_lab("tutorial");
-    let page = fs::read_to_string(workspace().join("docs/writing-a-mode.md")).unwrap();
-    let steps: Vec<_> = page.split("```sh\n").skip(1).map(|block| block.split("\n```").next().unwrap()).collect();
-    let output = run(&lab, &steps.join("\n"));
-    assert_contains(output, "serves GreetingMode 0.1.0");
+    assert_contains(follow_tutorial(&lab, "writing-a-mode.md"), "serves GreetingMode 0.1.0");
     assert_contains(lab.ray_log(&lab.job_succeeds("greeted")), "Hello, world");
 }
 
@@ -49,6 +77,28 @@ fn a_fresh_python_mode_runs_a_job() {
 }
 
 #[test]
+fn a_released_python_scaffold_builds_and_passes_its_cases() {
+    let lab = Lab::alone("old-python");
+    for release in released::all() {
+        stdout(lab.command("cp").arg("-R").arg(release.0.join("scaffolds/PythonMode")).arg(".").output().unwrap());
+        run(&lab, "(cd PythonMode; rayprism mode test); rm -r PythonMode");
+    }
+}
+
+#[test]
+fn a_mode_whose_state_never_settles_fails_conformance() {
+    let lab = Lab::alone("restless");
+    lab.rayprism(&["mode", "new", "Restless"]);
+    let source = lab.folder.path().join("Restless/src/lib.rs");
+    let saves_the_time = "Ok(Plan { state: snapshot.now.to_string(), ..http::plan(snapshot, request)? })";
+    fs::write(&source, fs::read_to_string(&source).unwrap().replace("http::plan(snapshot, request)", saves_the_time))
+        .unwrap();
+    let report = run(&lab, "cd Restless; ! rayprism mode test --bless");
+    assert_contains(&report, "FAIL conformance: settles on a state");
+    assert_contains(&report, " 1 failed");
+}
+
+#[test]
 fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
     let lab = compiling_lab("rust");
     run(&lab, "rayprism mode new Fork --from K8sJobMode; cd Fork; rayprism mode test");
@@ -60,15 +110,16 @@ fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
 }
 
 #[test]
-fn the_team_policy_example_replaces_k8s_job_mode_in_one_namespace() {
+fn a_released_guest_replaces_k8s_job_mode_in_one_namespace() {
     let lab = Lab::new("team");
     let mut neighbour = lab.neighbour("neighbour");
     neighbour.start_operator(&[]);
     lab.shared_cluster(head_only());
     lab.apply(&job_on_shared("before", "K8sJobMode", &format!("{UNTIL_RELEASED}; echo team=$TEAM.")));
     lab.job_running("before");
-    let config = json!({"team": "vision", "maxGpus": 1});
-    let status = lab.apply_mode("K8sJobMode", json!({"source": {"file": component("team-policy")}, "config": config}));
+    let (config, guest) =
+        (json!({"team": "vision", "maxGpus": 1}), released::all()[0].0.join("guests/team-policy/mode.wasm"));
+    let status = lab.apply_mode("K8sJobMode", json!({"source": {"file": guest}, "config": config}));
 
     let mut greedy = unschedulable(with_workers(2));
     greedy["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] =

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, binary, name_of, stdout, workspace};
 use crate::manifests::*;
+use crate::policies::{EVIL, evil, images};
+use crate::webhook::refusal;
 
 const IMAGE_NAME: &str = "lab.local/rayprism";
 /// The API server names the account when it lacks a right.
@@ -76,6 +78,10 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
     lab.apply(&list(jobs.map(|(name, mode)| job_on_shared(name, mode, UNTIL_RELEASED))));
     lab.submit_by_hand("interactive", UNTIL_RELEASED);
     jobs.iter().for_each(|(name, _)| _ = lab.job_running(name));
+
+    lab.apply_policy("images", images());
+    let said = lab.until("the webhook", || refusal(&lab, &job("bad", "HTTPMode", "true", evil())));
+    assert_contains(said, EVIL);
     assert!(!release.logs().contains(DENIED), "{}", release.logs());
 
     let (pods, leader) = (|| lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(), release.leader());
@@ -92,7 +98,7 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
         lab.command("kubectl").args(["auth", "can-i", verb, kind, "--as=someone"]).output().unwrap().status.success()
     };
     lab.kubectl(&["create", "clusterrolebinding", &lab.namespace, "--clusterrole=admin", "--user=someone"]);
-    assert!(may("create", "rayjobs") && !may("create", "submissionmodes"));
+    assert!(may("create", "rayjobs") && !may("create", "submissionmodes") && !may("delete", "raypolicies"));
     drop(release);
     assert_eq!(lab.list(&Kind::RAY_JOB).len(), 5, "removing the release must leave the CRDs and the jobs");
     // With no operator, nobody else would drop the finalizers.
@@ -125,13 +131,64 @@ fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
 }
 
 #[test]
+fn the_chart_compiles_a_python_guest_within_its_default_memory_limit() {
+    let home = Lab::alone("chart-python");
+    let _release = Release::install(&home, &["replicas=1", &format!("watchNamespaces={{{}}}", home.namespace)]);
+    home.rayprism(&["mode", "new", "PyMode", "--lang", "python"]);
+    let folder = home.folder.path().join("PyMode");
+    stdout(home.command(binary()).args(["mode", "build"]).current_dir(&folder).output().unwrap());
+    home.install(&folder.join("dist/mode.wasm"), &[]);
+    let modes = ["get", "submissionmodes", "-o", "jsonpath={.items[?(@.spec.mode=='PyMode')].status}"];
+    let status: Value = serde_json::from_str(&home.kubectl(&modes)).unwrap();
+    assert_eq!(condition(&status, "Ready")["status"], "True", "{status:#}");
+    let container = &home.list(&Kind::POD)[0]["status"]["containerStatuses"][0];
+    assert_eq!(container["restartCount"], 0, "{container:#}");
+}
+
+#[test]
+fn the_chart_takes_kuberays_values_for_a_single_namespace() {
+    let home = Lab::without_operator("chart-single");
+    let leases = home.neighbour("chart-lease");
+    home.kubectl(&["create", "serviceaccount", "mine"]);
+    let release = Release::install(
+        &home,
+        &[
+            "singleNamespaceInstall=true,serviceAccount.create=false,serviceAccount.name=mine",
+            &format!("leaderElectionNamespace={},replicas=1", leases.namespace),
+            "configuration.enabled=true,configuration.defaultPodLabels.team=vision",
+            "featureGates[0].name=RayCronJob,featureGates[0].enabled=false",
+            "logging.baseDir=/logs,logging.fileName=operator.log,logging.stdoutEncoder=console,logging.fileEncoder=json",
+            "metrics.enabled=true,reconcileConcurrency=1,kubeClient.qps=100,kubeClient.burst=200",
+        ],
+    );
+    // The namespace's Pod Security level would refuse a head.
+    home.kubectl(&["label", "namespace", &home.namespace, "pod-security.kubernetes.io/enforce-"]);
+    home.apply(&job("j", "HTTPMode", "true", unschedulable(head_only())));
+    assert_eq!(home.until("a head", || home.pods("head").pop())["metadata"]["labels"]["team"], "vision");
+    assert!(leases.find(&Kind::LEASE, "ray-operator-leader").is_some());
+    assert!(!release.logs().contains(DENIED), "{}", release.logs());
+
+    release.helm("upgrade", &["singleNamespaceInstall=true,leaderElectionEnabled=false,replicas=1"]);
+    home.kubectl(&["delete", "rayjob", "j", "--timeout=5m"]);
+}
+
+#[test]
 fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
     let lab = Lab::new("metrics");
     lab.apply_mode("HTTPMode", json!({"source": {"builtin": "HTTPMode"}}));
+    lab.apply_policy("images", images());
+    lab.apply(&pool("warm", 1, head_only()));
+    lab.until_true("the pool's cluster", || lab.list(&Kind::RAY_CLUSTER).len() == 1);
+    lab.apply(&job("blocked", "HTTPMode", "true", unschedulable(head_only())));
+    lab.until_true("the pool", || lab.metric("rayprism_pool_ready_clusters{") == 1.0);
     lab.apply(&job("j", "HTTPMode", "true", head_only()));
+    lab.job_when("j", |status| status["rayClusterName"].is_string());
+    lab.patch("rayclusterpool", "warm", json!({"spec": {"replicas": 0}}));
     lab.job_succeeds("j");
+    lab.until_true("a blocked job's series", || lab.metric("rayprism_job_blocked_seconds{") > 0.0);
     let answer = lab.scrape("/metrics").unwrap();
     let (metrics, files) = (answer.split_once("\r\n\r\n").unwrap().1, workspace().join("deploy/chart/files"));
+    assert_contains(metrics, r#"cause="NotStarted""#);
     fs::write(lab.folder.path().join("metrics"), metrics).unwrap();
     stdout(
         lab.command("promtool")

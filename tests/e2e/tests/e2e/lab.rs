@@ -9,7 +9,7 @@ use std::sync::{Once, RwLock};
 use std::time::{Duration, Instant};
 
 use rayprism_api::object::Kind;
-use rayprism_operator::api::{Api, Client, Filter, Scope};
+use rayprism_operator::kube::{Api, Client, Filter, Scope};
 use serde_json::{Value, json};
 
 /// Tests share two cores, so a cluster can take a minute to start.
@@ -89,14 +89,19 @@ impl Lab {
         let kubeconfig = folder.path().join("kubeconfig");
         fs::copy(Path::new(&state).join("kubeconfig"), &kubeconfig).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let client = runtime.block_on(Client::connect(Some(&kubeconfig), None)).unwrap();
+        let client = runtime.block_on(async { Client::connect(Some(&kubeconfig), None, None) }).unwrap();
         let lab = Self { namespace, folder, runtime, client, operator: None, metrics_port: 0, _claim: claim };
 
         static CRDS: Once = Once::new();
         CRDS.call_once(|| {
             lab.kubectl(&["apply", "-f", workspace().join("crds").to_str().unwrap()]);
             // Not `kubectl wait`, which fails on a CRD that has no conditions yet.
-            let list = || lab.command("kubectl").args(["get", "rayjobs,rayclusters,submissionmodes"]).output().unwrap();
+            let list = || {
+                lab.command("kubectl")
+                    .args(["get", "rayjobs,rayclusters,rayclusterpools,submissionmodes,raypolicies"])
+                    .output()
+                    .unwrap()
+            };
             lab.until_true("the CRDs", || list().status.success());
         });
         lab.kubectl(&["create", "namespace", &lab.namespace]);
@@ -135,8 +140,14 @@ impl Lab {
         stdout(self.mode_command(&[&fixed, arguments].concat()));
     }
 
-    /// Kills the one that runs, if any, with no warning.
+    /// Returns once it is ready.
     pub fn start_operator(&mut self, flags: &[&str]) {
+        self.spawn_operator(flags);
+        self.until("the operator", || self.scrape("/readyz").filter(|answer| answer.starts_with("HTTP/1.0 200")));
+    }
+
+    /// Kills the one that runs, if any, with no warning.
+    pub fn spawn_operator(&mut self, flags: &[&str]) {
         self.kill_operator();
         self.metrics_port = free_port();
         let log = File::options().create(true).append(true).open(self.folder.path().join("operator.log")).unwrap();
@@ -145,7 +156,6 @@ impl Lab {
         command.args(["--metrics-addr", &format!("127.0.0.1:{}", self.metrics_port), "--health-probe-bind-address=0"]);
         command.args(["--log-stdout-encoder=console", "--enable-metrics"]).args(flags);
         self.operator = Some(Process(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()));
-        self.until("the operator", || self.scrape("/readyz").filter(|answer| answer.starts_with("HTTP/1.0 200")));
     }
 
     pub fn kill_operator(&mut self) {
@@ -173,16 +183,21 @@ impl Lab {
     }
 
     pub fn apply(&self, object: &Value) {
+        stdout(self.try_apply(object, &[]));
+    }
+
+    pub fn try_apply(&self, object: &Value, flags: &[&str]) -> Output {
         let mut kubectl = self.command("kubectl");
         let mut kubectl = kubectl
             .args(["apply", "-f", "-"])
+            .args(flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
         kubectl.stdin.take().unwrap().write_all(object.to_string().as_bytes()).unwrap();
-        stdout(kubectl.wait_with_output().unwrap());
+        kubectl.wait_with_output().unwrap()
     }
 
     pub fn patch(&self, kind: &str, name: &str, patch: Value) {
@@ -190,7 +205,11 @@ impl Lab {
     }
 
     pub fn find(&self, kind: &Kind, name: &str) -> Option<Value> {
-        let namespace = if *kind == Kind::SUBMISSION_MODE { "" } else { &self.namespace };
+        let namespace = if [Kind::SUBMISSION_MODE, Kind::RAY_POLICY, Kind::WEBHOOK_CONFIGURATION].contains(kind) {
+            ""
+        } else {
+            &self.namespace
+        };
         self.runtime
             .block_on((&self.client as &dyn Api).find(&kind.named(namespace, name)))
             .unwrap()
@@ -336,20 +355,17 @@ impl Drop for Lab {
         let kubectl = |arguments: &str| self.command("kubectl").args(arguments.split(' ')).output().unwrap().stdout;
         if std::thread::panicking() {
             let state = [
-                kubectl("get rayjobs,rayclusters,jobs,pods -o wide"),
+                kubectl("get rayjobs,rayclusters,rayclusterpools,jobs,pods -o wide"),
                 kubectl("get events"),
                 kubectl("logs -l ray.io/originated-from-crd --all-containers"),
             ];
             eprintln!("{}\n{}", String::from_utf8_lossy(&state.concat()), self.operator_log());
         }
         // The next test needs the node, so the Pods get no time to stop.
-        kubectl("delete rayjobs,rayclusters --all --wait=false");
+        kubectl("delete rayclusterpools,rayjobs,rayclusters --all --wait=false");
         kubectl("delete pods --all --force --wait=false");
-        let modes = String::from_utf8(kubectl("get submissionmodes -o name")).unwrap();
-        modes
-            .lines()
-            .filter(|mode| mode.ends_with(&self.namespace))
-            .for_each(|mode| _ = kubectl(&format!("delete {mode}")));
+        let guests = String::from_utf8(kubectl("get submissionmodes,raypolicies -o name")).unwrap();
+        guests.lines().filter(|it| it.ends_with(&self.namespace)).for_each(|it| _ = kubectl(&format!("delete {it}")));
         kubectl(&format!("delete namespace {} --wait=false", self.namespace));
     }
 }

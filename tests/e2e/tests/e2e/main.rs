@@ -2,16 +2,28 @@
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod authoring;
+mod chart;
 mod cleanup;
 mod clusters;
+mod connections;
 mod differences;
+mod edits;
 mod heads;
 mod install;
 mod lab;
 mod leadership;
+mod logs;
 mod manifests;
 mod misbehaviour;
 mod modes;
+mod on_call;
 mod packages;
+mod policies;
+mod pools;
 mod rollout;
+mod rules;
+mod signatures;
 mod stuck;
+mod upgrade;
+mod versions;
+mod webhook;

@@ -55,6 +55,11 @@ pub fn cluster(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": name}, "spec": spec})
 }
 
+pub fn pool(name: &str, replicas: u32, cluster_spec: Value) -> Value {
+    let spec = json!({"replicas": replicas, "rayClusterSpec": cluster_spec});
+    json!({"apiVersion": "rayprism.dev/v1alpha1", "kind": "RayClusterPool", "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn job(name: &str, mode: &str, entrypoint: &str, cluster_spec: Value) -> Value {
     let spec = json!({"submissionMode": mode, "entrypoint": entrypoint, "rayClusterSpec": cluster_spec});
     json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": name}, "spec": spec})
@@ -79,6 +84,14 @@ pub fn component(guest: &str) -> PathBuf {
     rayprism_runtime::harness::workspace_component(&format!("{guest}-mode"))
 }
 
+pub fn policy_component(guest: &str) -> PathBuf {
+    rayprism_runtime::harness::workspace_component(&format!("{guest}-policy"))
+}
+
+pub fn builtin(guest: &str, config: Value) -> Value {
+    json!({"source": {"builtin": guest}, "config": config})
+}
+
 pub trait Adjust {
     /// With these fields of the spec set.
     fn with(self, fields: Value) -> Self;
@@ -98,7 +111,7 @@ impl Adjust for Value {
 }
 
 impl Lab {
-    /// The name that `mode install` gives a SubmissionMode for this namespace.
+    /// The name that `mode install` gives a SubmissionMode for this namespace, and `policy install` a RayPolicy.
     pub fn mode_name(&self, mode: &str) -> String {
         format!("{}.{}", mode.to_lowercase(), self.namespace)
     }
@@ -125,11 +138,25 @@ impl Lab {
             .take()
     }
 
+    /// Applies a RayPolicy for this namespace alone, and returns its status once the operator has tried to load it.
+    pub fn apply_policy(&self, name: &str, spec: Value) -> Value {
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
+        let metadata = json!({"name": self.mode_name(name)});
+        let policy = json!({"apiVersion": "rayprism.dev/v1alpha1", "kind": "RayPolicy", "metadata": metadata, "spec": {"namespaceSelector": selector}});
+        self.apply(&policy.with(spec));
+        let is_tried = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+        self.until("the policy", || Some(self.policy(name)).filter(is_tried))["status"].take()
+    }
+
+    pub fn policy(&self, name: &str) -> Value {
+        self.find(&rayprism_api::object::Kind::RAY_POLICY, &self.mode_name(name)).unwrap()
+    }
+
     /// What an InteractiveMode user does.
     pub fn submit_by_hand(&self, job: &str, entrypoint: &str) {
-        self.job_in(job, "Waiting");
+        let head = self.job_in(job, "Waiting")["status"]["rayClusterStatus"]["head"]["podName"].take();
         let submit = ["ray", "job", "submit", "--address=http://127.0.0.1:8265", "--no-wait", "--submission-id", job];
-        self.kubectl(&[&["exec", &self.head(), "--"], &submit[..], &["--", "sh", "-c", entrypoint]].concat());
+        self.kubectl(&[&["exec", head.as_str().unwrap(), "--"], &submit[..], &["--", "sh", "-c", entrypoint]].concat());
         self.patch("rayjob", job, json!({"spec": {"jobId": job}}));
     }
 }

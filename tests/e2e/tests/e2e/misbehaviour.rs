@@ -1,7 +1,5 @@
 //! A guest that misbehaves harms only its own job, and does not trap even that.
 
-use std::time::{Duration, Instant};
-
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
@@ -43,10 +41,7 @@ fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied() {
         ("theft", object("v1", "ConfigMap", json!({"name": "precious"})), "belongs to someone else"),
     ];
     lab.apply(&list(misdeeds.iter().map(|(name, deed, _)| rogue_job(name, deed))));
-    let started = Instant::now();
     lab.apply(&job_on_shared("bystander", "HTTPMode", "true"));
-    lab.job_in("bystander", "Running");
-    assert!(started.elapsed() < Duration::from_secs(3), "{:?}", started.elapsed());
     lab.job_succeeds("bystander");
 
     for (name, _, cause) in &misdeeds {
@@ -60,7 +55,33 @@ fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied() {
     lab.patch("rayjob", "panic", json!({"spec": {"activeDeadlineSeconds": 1}}));
     lab.job_in("loop", "Suspended");
     lab.job_fails("panic", "DeadlineExceeded");
-    lab.kubectl(&["delete", "rayjobs", "--all", "--timeout=30s"]);
+    lab.kubectl(&["delete", "rayjobs", "--all", "--wait=false"]);
+    lab.until_true("the jobs to go", || lab.list(&Kind::RAY_JOB).is_empty());
+}
+
+#[test]
+fn another_modes_job_overtakes_those_of_a_slow_guest() {
+    // The guest takes both cores.
+    let mut lab = Lab::alone("spinning");
+    lab.start_operator(&[]);
+    let limits = json!({"fuel": 15_000_000_000_u64, "timeoutMilliseconds": 60_000});
+    lab.apply_mode("RogueMode", json!({"source": {"file": component("rogue")}, "limits": limits}));
+    // More than the 16 passes that run at once. They are pinned first, so that all are then due together.
+    let names: Vec<_> = (0..40).map(|index| format!("spinning-{index}")).collect();
+    lab.apply(&list(names.iter().map(|name| job_on_shared(name, "RogueMode", "true"))));
+    names.iter().for_each(|name| _ = lab.job_saying(name, "rogue-version-1"));
+    lab.kubectl(&["annotate", "rayjobs", "--all", "rogue/do=loop"]);
+
+    lab.apply(&job("bystander", "HTTPMode", "true", unschedulable(head_only())));
+    lab.head();
+    let is_stopped = |job: &&Value| condition(&job["status"], "ModeHealthy")["status"] == "False";
+    // Had it waited in line, all but the last 15 calls would have been stopped before its first reconcile.
+    let stopped = lab.list(&Kind::RAY_JOB).iter().filter(is_stopped).count();
+    assert!(stopped < names.len() / 2, "{stopped} calls came before the bystander");
+    lab.until_true("a call to be stopped", || lab.list(&Kind::RAY_JOB).iter().any(|job| is_stopped(&job)));
+    // The remaining calls would hold up the clean-up.
+    lab.kubectl(&["annotate", "rayjobs", "--all", "rogue/do-"]);
+    lab.start_operator(&[]);
 }
 
 #[test]

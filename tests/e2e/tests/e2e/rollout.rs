@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use rayprism_api::object::Kind;
 use rayprism_runtime::Digest;
@@ -13,7 +12,7 @@ use crate::lab::{Lab, Process, assert_contains, free_port, name_of, record, stdo
 use crate::manifests::*;
 
 /// The tests' guest, which puts `rogue-version-<version>` in its jobs' messages.
-fn guest_version(lab: &Lab, version: u8) -> PathBuf {
+pub fn guest_version(lab: &Lab, version: u8) -> PathBuf {
     let (mut bytes, marker) = (fs::read(component("rogue")).unwrap(), b"rogue-version-1");
     let at = bytes.windows(marker.len()).position(|window| window == marker).unwrap();
     bytes[at + marker.len() - 1] = b'0' + version;
@@ -50,10 +49,13 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     fs::write(&source, "overwritten").unwrap();
     lab.start_operator(&[]);
     lab.install(&guest_version(&lab, 2), &[]);
-    let ready = Instant::now();
+    // Once the command has returned there is nothing left to wait for: the very next job gets the new version.
+    let installed = mode_status(&lab);
+    assert_eq!(installed["version"], "rogue-version-2");
     lab.apply(&job_on_shared("new", "RogueMode", UNTIL_RELEASED));
+    let pinned = lab.until("its pin", || Some(record(&lab.job("new"))).filter(|it| it["revision"].is_string()));
+    assert_eq!(pinned["revision"], installed["revision"]);
     lab.job_saying("new", "rogue-version-2");
-    assert!(ready.elapsed() < Duration::from_secs(2), "{:?}", ready.elapsed());
     lab.until_true("the counts", || mode_status(&lab)["jobs"] == 3);
     assert_contains(lab.rayprism(&["mode", "list"]), "kept for its jobs");
 
@@ -65,6 +67,9 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     }
     let is_saved = || lab.list(&Kind::CONFIG_MAP).iter().any(|map| name_of(map).contains(first.as_str().unwrap()));
     assert!(is_saved());
+    // The revision before the present one is kept for a rollback, so it takes a third to make the first unused.
+    assert_eq!(mode_status(&lab)["previousRevision"], first);
+    lab.install(&guest_version(&lab, 3), &[]);
     lab.until_true("the unused revision to be collected", || !is_saved());
 }
 
@@ -100,6 +105,26 @@ fn a_canary_takes_its_share() {
         lab.list(&Kind::RAY_JOB).iter().filter(|job| record(job)["revision"] == status["canaryRevision"]).count();
     // Four standard deviations either way, since the UIDs are random.
     assert!((18..=62).contains(&on_canary), "{on_canary} of 200");
+}
+
+#[test]
+fn a_canary_whose_guest_faults_stops_itself() {
+    let mut lab = Lab::new("canary-fault");
+    lab.install(&guest_version(&lab, 1), &[]);
+    lab.install(&guest_version(&lab, 2), &["--canary", "100"]);
+    lab.apply(&job_on_shared("faulty", "RogueMode", "true").annotated("rogue/do", "panic in the canary"));
+    let status = lab
+        .until("the stop", || Some(mode_status(&lab)).filter(|it| condition(it, "CanaryStopped")["status"] == "True"));
+    assert_contains(&condition(&status, "CanaryStopped")["message"], "in the canary");
+    assert_contains(lab.rayprism(&["mode", "list"]), "stopped canary");
+    lab.kubectl(&["delete", "rayjob", "faulty"]);
+
+    lab.start_operator(&[]);
+    lab.apply(&job_on_shared("next", "RogueMode", "true"));
+    lab.job_saying("next", "rogue-version-1");
+    lab.install(&guest_version(&lab, 3), &["--canary", "100"]);
+    lab.apply(&job_on_shared("fixed", "RogueMode", "true"));
+    lab.job_saying("fixed", "rogue-version-3");
 }
 
 #[test]
@@ -147,7 +172,7 @@ fn a_bad_module_shows_its_cause_while_the_last_good_one_serves() {
     assert_contains(&lab.job_in("forbidden", "ValidationFailed")["status"]["message"], "disables SidecarMode");
 }
 
-fn start_registry(lab: &Lab, auth: Value) -> (Process, String) {
+pub fn start_registry(lab: &Lab, auth: Value) -> (Process, String) {
     let address = format!("127.0.0.1:{}", free_port());
     let config = lab.folder.path().join("registry.yml");
     let settings = json!({"version": 0.1, "storage": {"inmemory": {}}, "http": {"addr": address}, "auth": auth});

@@ -60,6 +60,36 @@ fn a_quota_shows_in_the_job_which_goes_on_once_it_is_lifted() {
 }
 
 #[test]
+fn a_webhook_that_is_down_and_a_job_with_no_room_for_its_record_show_in_the_servers_words() {
+    let lab = Lab::new("webhook");
+    let full = job("full", "HTTPMode", "true", head_only()).annotated("filler", &"x".repeat(262_000));
+    std::fs::write(lab.folder.path().join("full.json"), full.to_string()).unwrap();
+    lab.kubectl(&["create", "-f", "full.json"]);
+    lab.job_in("full", "ValidationFailed");
+    assert_explained(&lab, "full", "Too long", "Make room");
+
+    lab.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": lab.namespace},
+        "webhooks": [{
+            "name": "down.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"service": {"namespace": lab.namespace, "name": "missing"}},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+        }],
+    }));
+    let probe = || lab.command("kubectl").args(["run", "probe", "--image=none", "--dry-run=server"]).output().unwrap();
+    lab.until_true("the webhook to count", || !probe().status.success());
+    lab.apply(&job("guarded", "HTTPMode", "true", unschedulable(head_only())));
+    assert_explained(&lab, "guarded", "failed calling webhook", "webhook");
+    lab.kubectl(&["delete", "validatingwebhookconfiguration", &lab.namespace]);
+    lab.job_saying("guarded", "cannot be scheduled");
+}
+
+#[test]
 fn a_submission_that_fails_is_explained() {
     let lab = Lab::new("submission");
     lab.shared_cluster(head_only());
@@ -73,7 +103,6 @@ fn a_submission_that_fails_is_explained() {
     assert_explained(&lab, "submitter", "/no/such/folder", "job/submitter");
     assert_explained(&lab, "env", "runtime_env setup failed", "runtimeEnvYAML");
 
-    // A job's status shows neither of these: the first is the Job controller's trouble, and then Ray's message stands.
     let advice = |job| {
         serde_json::from_str::<Value>(&lab.rayprism(&["explain", job, "-o", "json"])).unwrap()["advice"].to_string()
     };
@@ -82,7 +111,8 @@ fn a_submission_that_fails_is_explained() {
         job_on_shared("podless", "K8sJobMode", "true"),
         job_on_shared("short", "HTTPMode", UNTIL_RELEASED),
     ]));
-    lab.until_true("advice on the Job", || advice("podless").contains("most often for a quota"));
+    assert_explained(&lab, "podless", "Job podless has no Pod: exceeded quota: full", "kubectl describe quota");
+    // The status does not show this, since Ray's message stands there.
     lab.job_running("short");
     lab.apply(&cluster(SHARED, with_workers(1)));
     lab.until_true("advice on the worker", || advice("short").contains("kubectl describe quota"));

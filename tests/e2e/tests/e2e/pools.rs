@@ -1,0 +1,168 @@
+//! Jobs on a pool's clusters.
+
+use std::collections::BTreeSet;
+
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, assert_contains, name_of, record};
+use crate::manifests::*;
+
+/// Prints the name of the Pod that a task runs in. No head here has a CPU for it.
+const ON_A_WORKER: &str =
+    "python -c 'import ray, socket; print(ray.get(ray.remote(lambda: socket.gethostname()).remote()))'";
+
+impl Lab {
+    /// The pool's only cluster, once it can be taken.
+    fn warm_cluster(&self, pool: &str) -> Value {
+        let is_warm = |cluster: &Value| {
+            cluster["metadata"]["labels"]["rayprism.dev/pool"] == pool
+                && cluster["metadata"]["annotations"]["rayprism.dev/warmed-head"].is_string()
+        };
+        let cluster = self.until("a warm cluster", || self.list(&Kind::RAY_CLUSTER).into_iter().find(is_warm));
+        self.until_true("the pool's status", || self.pool_status(pool)["readyReplicas"] == 1);
+        cluster
+    }
+
+    fn pool_status(&self, pool: &str) -> Value {
+        self.find(&Kind::RAY_CLUSTER_POOL, pool).unwrap()["status"].take()
+    }
+
+    fn pods_of(&self, cluster: &Value) -> Vec<Value> {
+        let mut pods = self.list(&Kind::POD);
+        pods.retain(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == cluster["metadata"]["uid"]);
+        pods
+    }
+
+    /// Applies the job, and returns once it has taken that cluster.
+    fn take(&self, job: &Value, cluster: &Value) {
+        self.apply(job);
+        let started = self.job_when(&name_of(job), |status| status["rayClusterName"].is_string());
+        assert_eq!(started["status"]["rayClusterName"], name_of(cluster), "{}", record(&started));
+    }
+}
+
+fn uids(pods: &[Value]) -> Vec<&Value> {
+    pods.iter().map(|pod| &pod["metadata"]["uid"]).collect()
+}
+
+#[test]
+fn an_unchanged_job_takes_a_cluster_in_each_mode_and_no_two_share_a_token() {
+    let lab = Lab::new("pool-modes");
+    lab.install(&component("rogue"), &[]);
+    let with_token = |mut spec: Value| {
+        spec["authOptions"] = json!({"mode": "token"});
+        spec
+    };
+    let with_worker = job("httpmode", "HTTPMode", ON_A_WORKER, with_token(with_workers(1)));
+    std::fs::write(lab.folder.path().join("job.yaml"), with_worker.to_string()).unwrap();
+    std::fs::write(
+        lab.folder.path().join("pool.yaml"),
+        lab.rayprism(&["pool", "new", "job.yaml", "--head-only", "--name=heads"]),
+    )
+    .unwrap();
+    lab.kubectl(&["apply", "-f", "pool.yaml"]);
+
+    let others = ["K8sJobMode", "InteractiveMode", "RogueMode"]
+        .map(|mode| job(&mode.to_lowercase(), mode, "true", with_token(head_only())));
+    let mut tokens = BTreeSet::new();
+    for job in others.into_iter().chain([with_worker]) {
+        let (name, cluster) = (name_of(&job), lab.warm_cluster("heads"));
+        let head = name_of(&lab.pods_of(&cluster)[0]);
+        tokens.insert(lab.kubectl(&["exec", &head, "--", "printenv", "RAY_AUTH_TOKEN"]));
+        lab.take(&job.with(json!({"shutdownAfterJobFinishes": true})), &cluster);
+        match name.as_str() {
+            "interactivemode" => lab.submit_by_hand(&name, "true"),
+            "httpmode" => _ = lab.kubectl(&["scale", "rayclusterpool", "heads", "--replicas=0"]),
+            _ => {}
+        }
+        assert_eq!(lab.job_succeeds(&name)["status"]["rayClusterStatus"]["head"]["podName"], head);
+        assert_contains(lab.rayprism(&["explain", &name]), "Its cluster came from RayClusterPool heads.");
+    }
+    assert_eq!((tokens.len(), lab.metric("rayprism_pool_taken_total{")), (4, 4.0));
+    lab.until_true("every cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());
+}
+
+#[test]
+fn the_autoscaler_of_a_pools_head_gives_the_job_its_workers() {
+    let lab = Lab::new("pool-autoscaler");
+    let autoscaled = |mut spec: Value| {
+        spec["enableInTreeAutoscaling"] = json!(true);
+        spec["autoscalerOptions"] = json!({"resources": {"requests": {"cpu": "50m"}}});
+        spec
+    };
+    lab.apply(&pool("heads", 1, autoscaled(head_only())));
+    let (cluster, mut spec) = (lab.warm_cluster("heads"), autoscaled(with_workers(0)));
+    spec["workerGroupSpecs"][0]["rayStartParams"]["num-cpus"] = json!("1");
+    lab.take(&job("j", "HTTPMode", ON_A_WORKER, spec), &cluster);
+    lab.kubectl(&["delete", "rayclusterpool", "heads"]);
+    let job = lab.job_succeeds("j");
+    lab.until_true("the pool's next head to go", || lab.pods("head").len() == 1);
+    assert_contains(lab.ray_log(&job), &format!("{}-small-worker-", name_of(&cluster)));
+    let containers = lab.pods("head")[0]["status"]["containerStatuses"].take();
+    assert_eq!(Vec::from_iter(containers.as_array().unwrap().iter().map(|it| &it["restartCount"])), [0, 0]);
+}
+
+#[test]
+fn warm_pods_become_the_jobs_and_no_change_to_the_pool_disturbs_it() {
+    let lab = Lab::new("pool-edits");
+    let labelled = |labels: Value| {
+        let mut spec = with_workers(1);
+        spec["headGroupSpec"]["template"]["metadata"] = json!({"labels": labels});
+        spec["workerGroupSpecs"][0]["template"]["metadata"] = json!({"labels": labels});
+        spec
+    };
+    lab.apply(&pool("whole", 1, labelled(json!({"idle": "yes"}))));
+    let cluster = lab.warm_cluster("whole");
+    let warm = lab.pods_of(&cluster);
+    assert_contains(lab.rayprism(&["explain", "rayclusterpool/whole"]), "It is full.");
+    assert_contains(
+        String::from_utf8_lossy(&lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]).stdout),
+        "/whole: KubeRay would keep",
+    );
+
+    lab.apply(&job("other", "HTTPMode", "true", unschedulable(head_only())));
+    lab.job_in("other", "Initializing");
+    let difference = "RayClusterPool whole differs in spec.rayClusterSpec.headGroupSpec.template.spec.nodeSelector.";
+    assert_contains(lab.rayprism(&["explain", "other"]), difference);
+    assert_contains(lab.until("the event", || lab.events("ColdStart").pop()), difference);
+    lab.kubectl(&["delete", "rayjob", "other"]);
+
+    lab.take(&job("j", "HTTPMode", UNTIL_RELEASED, labelled(json!({"team": "vision"}))), &cluster);
+    lab.apply(&pool("whole", 1, unschedulable(head_only())));
+    lab.job_running("j");
+    let (pods, taken) = (lab.pods_of(&cluster), lab.find(&Kind::RAY_CLUSTER, &name_of(&cluster)).unwrap());
+    assert_eq!(uids(&pods), uids(&warm));
+    for labels in pods.iter().map(|pod| &pod["metadata"]["labels"]) {
+        assert_eq!(
+            [&labels["team"], &labels["idle"], &labels["rayprism.dev/pool"]],
+            [&json!("vision"), &Value::Null, &Value::Null]
+        );
+    }
+    assert_eq!(taken["metadata"]["labels"]["ray.io/originated-from-cr-name"], "j");
+    assert_eq!(taken["metadata"]["ownerReferences"][0]["name"], "j");
+
+    let says =
+        |part: &str| lab.until_true(part, || lab.pool_status("whole")["conditions"][0].to_string().contains(part));
+    says("cannot be scheduled");
+    lab.patch("rayclusterpool", "whole", json!({"spec": {"replicas": 3, "maxAgeSeconds": 1}}));
+    says("spec.maxAgeSeconds: must be at least 600");
+    assert_eq!(lab.list(&Kind::RAY_CLUSTER).len(), 2);
+    lab.kubectl(&["delete", "rayclusterpool", "whole", "--cascade=foreground"]);
+    lab.until_true("the pool's Pods to go", || lab.list(&Kind::POD).len() == 2);
+    lab.release();
+    lab.job_succeeds("j");
+    assert_eq!(uids(&lab.list(&Kind::POD)), uids(&warm));
+}
+
+#[test]
+fn a_cluster_on_which_someone_has_started_a_driver_is_replaced() {
+    let lab = Lab::new("pool-used");
+    lab.apply(&pool("heads", 1, head_only()));
+    let used = name_of(&lab.warm_cluster("heads"));
+    // The cluster may be gone before the driver has ended.
+    _ = lab.command("kubectl").args(["exec", &lab.head(), "--", "python", "-c", "import ray; ray.init()"]).output();
+    let deleted = lab.until("the cluster to go", || lab.events("DeletedRayCluster").pop());
+    assert_contains(&deleted["note"], &format!("{used}: someone has run the job 0"));
+    lab.until_true("another", || matches!(&lab.list(&Kind::RAY_CLUSTER)[..], [only] if name_of(only) != used));
+}
