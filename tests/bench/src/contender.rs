@@ -35,7 +35,7 @@ impl Contender {
 
     /// `user` is one of the lab's. `folder` takes the log, and whatever the operator caches. With a host name, it
     /// takes part in the election.
-    pub fn start(&self, user: &str, folder: &Path, host: Option<&str>) -> Result<Process> {
+    pub fn start(&self, user: &str, folder: &Path, host: Option<&str>, flags: &[&str]) -> Result<Process> {
         let (program, own_flags): (_, &[&str]) = match self {
             Self::Rayprism => (rayprism()?, &["operator"]),
             Self::KubeRay(program) => (program.clone(), &[]),
@@ -47,6 +47,7 @@ impl Contender {
         let log = File::options().create(true).append(true).open(folder.join("operator.log"))?;
         let child = Command::new(&program)
             .args(own_flags)
+            .args(flags)
             .args(["--metrics-addr=0", &format!("--health-probe-bind-address=127.0.0.1:{probe_port}")])
             .arg(format!("--enable-leader-election={}", host.is_some()))
             .envs(host.map(|host| ("HOSTNAME", host)))
@@ -138,7 +139,7 @@ impl Drop for Process {
     }
 }
 
-fn status_kib(id: u32, field: &str) -> u64 {
+pub fn status_kib(id: u32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
     status.lines().find_map(|line| line.strip_prefix(field)?.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0)
 }

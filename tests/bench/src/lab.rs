@@ -22,6 +22,11 @@ pub fn command(arguments: &[&str]) -> Result<Vec<u8>> {
     run(workspace().join("tests/lab/lab"), arguments)
 }
 
+pub fn command_for(ray_version: &str, arguments: &[&str]) -> Result<Vec<u8>> {
+    let (setting, lab) = (format!("RAYPRISM_LAB_RAY={ray_version}"), workspace().join("tests/lab/lab"));
+    run("env", &[&[&setting, &*lab.to_string_lossy()], arguments].concat())
+}
+
 /// One of the running lab's files.
 pub fn file(name: &str) -> Result<PathBuf> {
     Ok(Path::new(&std::env::var("RAYPRISM_LAB").context("a trial runs only inside the local cluster")?).join(name))

@@ -25,7 +25,7 @@ const ASSIGNMENT: &str = "RAYPRISM_BENCH_ASSIGNMENT";
 #[derive(Parser)]
 #[command(about)]
 struct Arguments {
-    #[arg(default_values = ["burst", "memory", "notice", "real", "floor", "guest", "idle", "growth"])]
+    #[arg(default_values = ["burst", "memory", "notice", "real", "real-newest", "floor", "guest", "policies", "idle", "growth"])]
     trials: Vec<Trial>,
     /// How often each operator runs each trial; the median counts
     #[arg(long, default_value = "3")]
@@ -36,7 +36,7 @@ struct Arguments {
     /// KubeRay's CRDs, which both operators then run on
     #[arg(long, value_name = "FOLDER", default_value = "../shared/kuberay-v1.7.0/crds")]
     peer_crds: PathBuf,
-    /// Where to write the figures
+    /// Where to write the figures. Rows that are there already stay, unless they are measured again
     #[arg(long, value_name = "FILE", default_value = "target/bench.json")]
     output: PathBuf,
 }
@@ -59,7 +59,8 @@ fn organise(Arguments { trials, runs, peer, peer_crds, output }: Arguments) -> R
     let find = |path: PathBuf| path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
     let peer = peer.map(find).transpose()?;
     let crds = find(if peer.is_some() { peer_crds } else { lab::workspace().join("crds") })?;
-    let mut report = Report::default();
+    let earlier = std::fs::read(&output).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let (mut report, mut rows): (_, serde_json::Map<_, _>) = (Report::default(), earlier.unwrap_or_default());
     for trial in trials {
         let peers = peer.iter().filter(|_| trial.has_peer());
         let peers = peers.flat_map(|peer| [Contender::KubeRay(peer.clone()), Contender::TunedKubeRay(peer.clone())]);
@@ -69,7 +70,8 @@ fn organise(Arguments { trials, runs, peer, peer_crds, output }: Arguments) -> R
             let figures = in_new_cluster(&Assignment { trial, contender: contender.clone(), crds: crds.clone() })?;
             eprintln!("    {figures:.3?}");
             report.add(contender, figures);
-            std::fs::write(&output, format!("{:#}\n", report.json()))?;
+            rows.extend(report.json());
+            std::fs::write(&output, serde_json::to_string_pretty(&rows)? + "\n")?;
         }
     }
     print!("{report}");
@@ -80,7 +82,8 @@ fn in_new_cluster(assignment: &Assignment) -> Result<Figures> {
     let setting = format!("{ASSIGNMENT}={}", serde_json::to_string(assignment)?);
     let program = std::env::current_exe()?;
     let up: &[&str] = if assignment.trial.needs_node() { &["up"] } else { &["up", "--api-only"] };
-    let printed = lab::command(up).and_then(|_| lab::command(&["exec", "env", &setting, &program.to_string_lossy()]));
+    let printed = lab::command_for(assignment.trial.ray_version(), up)
+        .and_then(|_| lab::command(&["exec", "env", &setting, &program.to_string_lossy()]));
     lab::command(&["down"])?;
     Ok(serde_json::from_slice(&printed?)?)
 }

@@ -2,15 +2,17 @@
 
 use serde_json::{Value, json};
 
+pub const RAY_VERSION: &str = "2.55.0";
+pub const NEWEST_RAY_VERSION: &str = "2.61.0";
 pub const WORKERS: u32 = 2;
 
 pub fn cluster_spec(workers: u32) -> Value {
     let resources = json!({"requests": {"cpu": "300m", "memory": "1Gi"}, "limits": {"cpu": "1", "memory": "3Gi"}});
-    let container = json!({"name": "ray", "image": "rayproject/ray:2.55.0", "resources": resources});
+    let container = json!({"name": "ray", "image": format!("rayproject/ray:{RAY_VERSION}"), "resources": resources});
     let template = json!({"spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}});
     let params = json!({"object-store-memory": "100000000"});
     json!({
-        "rayVersion": "2.55.0",
+        "rayVersion": RAY_VERSION,
         "headGroupSpec": {"rayStartParams": params, "template": template},
         "workerGroupSpecs": [{
             "groupName": "small",
@@ -25,6 +27,11 @@ pub fn cluster_spec(workers: u32) -> Value {
 
 pub fn cluster(name: &str, workers: u32) -> Value {
     json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": name}, "spec": cluster_spec(workers)})
+}
+
+pub fn pool(replicas: i32, cluster_spec: &Value) -> Value {
+    let spec = json!({"replicas": replicas, "rayClusterSpec": cluster_spec});
+    json!({"apiVersion": "rayprism.dev/v1alpha1", "kind": "RayClusterPool", "metadata": {"name": "pool"}, "spec": spec})
 }
 
 pub fn job(name: &str, mode: &str, workers: u32) -> Value {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use rayprism_api::object::{Kind, ObjectRef};
-use rayprism_operator::api::{Api, Patch};
+use rayprism_operator::kube::{Api, Patch};
 use serde_json::{Value, json};
 
 use crate::audit::Write;

@@ -41,19 +41,19 @@ impl Report {
         }
     }
 
-    pub fn json(&self) -> Value {
-        self.0.iter().map(|(key, row)| (key, json!({"ours": median(&row.ours), "peer": row.best_peer()}))).collect()
+    pub fn json(&self) -> impl Iterator<Item = (String, Value)> {
+        self.0.iter().map(|(key, row)| (key.clone(), json!({"ours": median(&row.ours), "peer": row.best_peer()})))
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:22}{:>10}{:>10}{:>10}{:>10}", "", "Rayprism", "KubeRay", "tuned", "ratio")?;
+        writeln!(f, "{:26}{:>10}{:>10}{:>10}{:>10}", "", "Rayprism", "KubeRay", "tuned", "ratio")?;
         for (key, row) in &self.0 {
             let cells = [median(&row.ours), median(&row.default_peer), median(&row.tuned_peer), row.ratio()];
             writeln!(
                 f,
-                "{key:22}{}",
+                "{key:26}{}",
                 String::from_iter(cells.into_iter().flatten().map(|cell| format!("{cell:10.3}")))
             )?;
         }

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use rayprism_api::cluster::RayClusterStatus;
 use rayprism_api::job::{JobStatus, Phase, RayJobStatus};
 use rayprism_api::object::{Kind, Object};
-use rayprism_operator::api::{Api, Client, Filter, Scope, WatchEvent};
+use rayprism_api::pool::RayClusterPoolStatus;
+use rayprism_operator::kube::{Api, Client, Filter, Scope, WatchEvent};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -87,11 +88,17 @@ impl Seen {
 
 impl Stage {
     pub async fn new(contender: Contender, crds: &Path) -> Result<Self> {
-        let others = ["crds/submissionmodes.yaml", "tests/bench/rayservices.yaml"].map(|it| lab::workspace().join(it));
-        for path in [&others[0], &others[1], crds] {
+        let others = [
+            "crds/rayclusterpools.yaml",
+            "crds/submissionmodes.yaml",
+            "crds/raypolicies.yaml",
+            "tests/bench/rayservices.yaml",
+        ]
+        .map(|it| lab::workspace().join(it));
+        for path in others.iter().map(|path| &**path).chain([crds]) {
             lab::run("kubectl", &["apply", "--server-side", "-f", &path.to_string_lossy()])?;
         }
-        let api = Client::connect(None, None).await?;
+        let api = Client::connect(None, None, None)?;
         let stage =
             Self { api, seen: Arc::default(), contender, folder: tempfile::tempdir()?, operator: Mutex::default() };
         stage.until_served().await?;
@@ -102,7 +109,8 @@ impl Stage {
 
     async fn until_served(&self) -> Result<()> {
         let started = Instant::now();
-        for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::SUBMISSION_MODE] {
+        for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_CLUSTER_POOL, Kind::SUBMISSION_MODE, Kind::RAY_POLICY]
+        {
             let scope = Scope { kind, namespace: None, filter: Filter::All };
             while let Err(error) = (&self.api as &dyn Api).list(&scope).await {
                 ensure!(started.elapsed() < SHORT_PATIENCE, error);
@@ -130,15 +138,19 @@ impl Stage {
     }
 
     pub fn start_replica(&self, host: &str) -> Result<Process> {
-        self.contender.start("counted", self.folder.path(), Some(host))
+        self.contender.start("counted", self.folder.path(), Some(host), &[])
     }
 
     pub async fn start_operator(&self) -> Result<Process> {
-        self.start_operator_as("counted").await
+        self.start_operator_with(&[]).await
     }
 
-    pub async fn start_operator_as(&self, user: &str) -> Result<Process> {
-        let operator = self.contender.start(user, self.folder.path(), None)?;
+    pub async fn start_operator_with(&self, flags: &[&str]) -> Result<Process> {
+        self.start_operator_as("counted", flags).await
+    }
+
+    pub async fn start_operator_as(&self, user: &str, flags: &[&str]) -> Result<Process> {
+        let operator = self.contender.start(user, self.folder.path(), None, flags)?;
         *self.operator.lock() = Arc::downgrade(&operator.samples);
         self.until("the operator", |_| operator.is_ready()).await.map(|()| operator)
     }
@@ -151,7 +163,11 @@ impl Stage {
     pub async fn create(&self, objects: &[Value]) -> Result<()> {
         let create = |object| async move {
             let text = |pointer| Value::pointer(object, pointer).and_then(Value::as_str).context("a bad manifest");
-            let target = Kind::new(text("/apiVersion")?, text("/kind")?).named(NAMESPACE, text("/metadata/name")?);
+            let kind = Kind::new(text("/apiVersion")?, text("/kind")?);
+            let target = kind.named(
+                if kind.api_version.starts_with("ray.io/") || kind == Kind::RAY_CLUSTER_POOL { NAMESPACE } else { "" },
+                text("/metadata/name")?,
+            );
             self.api.create(&target, object).await.map(drop).with_context(|| format!("cannot create {target}"))
         };
         stream::iter(objects).map(Ok).try_for_each_concurrent(CLIENTS, create).await
@@ -169,6 +185,28 @@ impl Stage {
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Object>> {
         Ok((&self.api as &dyn Api).list(&everything(kind)).await?)
+    }
+
+    /// Returns once that many clusters can be taken from the only pool.
+    pub async fn until_pool_has(&self, ready: i32) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let status: Option<RayClusterPoolStatus> =
+                self.list(Kind::RAY_CLUSTER_POOL).await?.pop().map(|it| it.field("status"));
+            if status.as_ref().is_some_and(|status| (status.replicas, status.ready_replicas) == (ready, ready)) {
+                return Ok(());
+            }
+            ensure!(started.elapsed() < SHORT_PATIENCE, "the pool did not fill: {status:?}");
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    /// Returns once its Pods, and all others, have gone.
+    pub async fn delete_all(&self, kind: Kind) -> Result<()> {
+        for object in self.list(kind).await? {
+            self.api.delete(&object.reference(), &object.metadata.uid, false).await?;
+        }
+        self.until_none(Kind::POD).await
     }
 
     pub async fn until_none(&self, kind: Kind) -> Result<()> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use ray::{FAILING, Ray, State};
-use rayprism_operator::api::Client;
+use rayprism_operator::kube::Client;
 
 /// They run for as long as the process does.
 pub async fn start(api: &Client) -> Result<Arc<Ray>> {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::keys;
 use rayprism_api::object::{Kind, Meta, Object};
-use rayprism_operator::api::{Api, Client, Filter, Patch, Scope, WatchEvent};
+use rayprism_operator::kube::{Api, Client, Filter, Patch, Scope, WatchEvent};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -75,8 +75,14 @@ async fn run_pod(api: Client, ray: Arc<Ray>, pod: Pod) -> Option<()> {
     let env = |name: &str| submitter.env.iter().find(|variable| variable.name == name)?.value.as_deref();
     let cluster =
         pod.headed_cluster().map(String::from).or_else(|| ray.lock().cluster_at(env("RAY_DASHBOARD_ADDRESS")?))?;
-    let run = ray.lock().submit(&cluster, env("RAY_JOB_SUBMISSION_ID")?)?;
-    sleep_until(run.ends).await;
+    // KubeRay's submitter has no such variables.
+    let request: String = (0..).map_while(|index| env(&format!("RAYPRISM_REQUEST_{index}"))).collect();
+    let request = serde_json::from_str(&request).unwrap_or_default();
+    let id = env("RAY_JOB_SUBMISSION_ID")?;
+    // A Job gets a second Pod if the answer to its first create is lost. That one follows the job that Ray has.
+    let submitted = ray.lock().submit(&cluster, id, request);
+    let ends = submitted.or_else(|| Some(ray.lock().heads.get(&cluster)?.runs.get(id)?.ends))?;
+    sleep_until(ends).await;
     pod.report(&api, &address, true).await;
     Some(())
 }

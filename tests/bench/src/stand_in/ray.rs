@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
 use tokio::time::Instant;
 
 /// A RayJob whose name ends in this fails in Ray.
@@ -36,8 +37,9 @@ pub struct Head {
     pub hangs: bool,
 }
 
-#[derive(Clone, Copy)]
 pub struct Run {
+    /// The body of the submission.
+    pub request: Value,
     pub started: Timestamp,
     pub ends: Instant,
     pub result: &'static str,
@@ -68,15 +70,15 @@ impl State {
         by_service.or_else(|| self.clusters_by_address.get(host).cloned())
     }
 
-    /// `None` unless it started the job, which it does unless the head has that id.
-    pub fn submit(&mut self, cluster: &str, id: &str) -> Option<Run> {
+    /// Starts the job, unless the head has that id, and returns when it will end.
+    pub fn submit(&mut self, cluster: &str, id: &str, request: Value) -> Option<Instant> {
         let head = self.heads.get_mut(cluster).filter(|head| !head.runs.contains_key(id))?;
         let job = Self::job_of(cluster);
         let result = if job.ends_with(FAILING) { "FAILED" } else { "SUCCEEDED" };
-        let run = Run { started: Timestamp::now() - self.age, ends: Instant::now() + self.duration, result };
-        head.runs.insert(id.to_owned(), run);
+        let ends = Instant::now() + self.duration;
+        head.runs.insert(id.to_owned(), Run { request, started: Timestamp::now() - self.age, ends, result });
         *self.starts.entry(job.to_owned()).or_default() += 1;
-        Some(run)
+        Some(ends)
     }
 
     /// Both operators name a cluster after its job, with a suffix.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rayprism_api::job::{JobStatus, Phase};
 use rayprism_api::object::Kind;
 use rayprism_operator::LEASE_NAME;
-use rayprism_operator::api::Api;
+use rayprism_operator::kube::Api;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

@@ -8,7 +8,7 @@ use rayprism_api::guest::Snapshot;
 use rayprism_api::json::Json;
 use rayprism_api::yaml;
 use rayprism_runtime::harness::{Case, workspace_component};
-use rayprism_runtime::{Call, Compiler, Policy, Revision, Runtime};
+use rayprism_runtime::{Call, Compiler, Permissions, Revision, Runtime};
 
 use super::{Figures, figures};
 use crate::contender::rayprism;
@@ -20,9 +20,9 @@ const CALLS: usize = 5000;
 pub async fn run(stage: &Stage) -> Result<Figures> {
     let (snapshot, runtime, nothing) = (capture_sample(stage).await?, Runtime::new()?, Json::default());
     let load = |package| {
-        let (component, policy) = (std::fs::read(workspace_component(package))?, Policy::default());
-        let module = runtime.load(&component, &policy.limits, &Compiler::InProcess)?;
-        anyhow::Ok(Revision::new(Arc::new(module), &nothing, policy))
+        let (component, permissions) = (std::fs::read(workspace_component(package))?, Permissions::default());
+        let module = runtime.load(&component, &permissions.limits, &Compiler::InProcess)?;
+        anyhow::Ok(Revision::new(Arc::new(module), &nothing, permissions))
     };
     let (real, empty) = (load("k8s-job-mode")?, load("empty-mode")?);
     // In turns, so that both meet the same noise.

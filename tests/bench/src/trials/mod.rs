@@ -3,6 +3,9 @@
 mod burst;
 mod chaos;
 mod guest;
+mod logs;
+mod policies;
+mod race;
 mod real;
 mod running;
 mod size;
@@ -11,6 +14,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use crate::manifests::{NEWEST_RAY_VERSION, RAY_VERSION};
 use crate::stage::Stage;
 
 pub type Figures = BTreeMap<String, f64>;
@@ -27,12 +31,16 @@ pub enum Trial {
     Memory,
     /// 500 running jobs, and dashboards that hang: the delay until an end is noticed
     Notice,
-    /// One job in each mode, on real Pods and real Ray
+    /// One job in each mode, on real Pods and real Ray: cold, from a pool, and on a shared cluster
     Real,
+    /// The same on the newest Ray
+    RealNewest,
     /// The burst, against the time that the API server needs for its writes alone
     Floor,
     /// One call on a guest, against one on a guest that does nothing
     Guest,
+    /// The burst with five policies and without, and the time that the webhook takes
+    Policies,
     /// Start-up, and what an operator with nothing to do uses
     Idle,
     /// 250 jobs and then 2,500, which must cost in proportion
@@ -41,15 +49,24 @@ pub enum Trial {
     Size,
     /// 200 jobs, while operators are killed and the API server restarts
     Chaos,
+    /// 20 jobs for the 3 clusters of a pool, while the operator is killed
+    Race,
+    /// Drivers that print 1 MB and 1 GB, on real Ray: the submitter's and the head's peak memory
+    Logs,
 }
 
 impl Trial {
     pub fn has_peer(self) -> bool {
-        matches!(self, Self::Burst | Self::Memory | Self::Notice | Self::Real)
+        matches!(self, Self::Burst | Self::Memory | Self::Notice | Self::Real | Self::RealNewest)
     }
 
     pub fn needs_node(self) -> bool {
-        self == Self::Real
+        matches!(self, Self::Real | Self::RealNewest | Self::Logs)
+    }
+
+    /// The Ray whose image it needs.
+    pub fn ray_version(self) -> &'static str {
+        if self == Self::RealNewest { NEWEST_RAY_VERSION } else { RAY_VERSION }
     }
 
     pub async fn run(self, stage: &Stage) -> Result<Figures> {
@@ -57,13 +74,17 @@ impl Trial {
             Self::Burst => burst::run(stage).await,
             Self::Memory => running::memory(stage).await,
             Self::Notice => running::notice(stage).await,
-            Self::Real => real::run(stage).await,
+            Self::Real => real::run(stage, RAY_VERSION, "").await,
+            Self::RealNewest => real::run(stage, NEWEST_RAY_VERSION, "_newest").await,
+            Self::Race => race::run(stage).await,
             Self::Floor => burst::floor(stage).await,
             Self::Guest => guest::run(stage).await,
+            Self::Policies => policies::run(stage).await,
             Self::Idle => running::idle(stage).await,
             Self::Growth => burst::growth(stage).await,
             Self::Size => size::run(stage).await,
             Self::Chaos => chaos::run(stage).await,
+            Self::Logs => logs::run(stage).await,
         }
     }
 }

@@ -1,0 +1,118 @@
+//! What five policies cost: in the operator's CPU for a job, and in the time that its webhook takes to answer.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Secret;
+use rayprism_api::object::Kind;
+use rayprism_api::{RayPolicyStatus, condition};
+use rayprism_operator::kube::{Api, Filter, Scope};
+use rayprism_runtime::harness::workspace_component;
+use serde_json::{Value, json};
+
+use super::burst::{JOBS, MODE, burst};
+use super::{Figures, figures};
+use crate::stage::{NAMESPACE, Stage};
+use crate::{lab, manifests, stand_in};
+
+const WEBHOOK: &str = "bench";
+const ADDRESS: &str = "127.0.0.1:9443";
+const REQUESTS: usize = 5000;
+
+/// The four that are built in, and the example, which both mutates and validates. Every job passes them.
+fn policies() -> Vec<Value> {
+    let defaults = json!({
+        "env": [{"name": "RAY_USAGE_STATS_ENABLED", "value": "0"}],
+        "labels": {"cost-center": "research"},
+        "tolerations": [{"key": "dedicated", "value": "ray", "effect": "NoSchedule"}],
+        "activeDeadlineSeconds": 3600,
+    });
+    let limits =
+        json!({"maxResources": {"nvidia.com/gpu": 16, "cpu": 64}, "maxWorkers": 50, "maxActiveDeadlineSeconds": 3600});
+    let all = [
+        ("limits", json!({"builtin": "Limits"}), limits),
+        (
+            "images",
+            json!({"builtin": "Images"}),
+            json!({"allowedPrefixes": ["rayproject/"], "forbiddenTags": ["latest"]}),
+        ),
+        ("defaults", json!({"builtin": "Defaults"}), defaults),
+        ("require", json!({"builtin": "Require"}), json!({"modes": [MODE], "shutdownAfterJobFinishes": true})),
+        ("team", json!({"file": workspace_component("team-policy")}), json!({"team": "vision", "maxGpus": 8})),
+    ];
+    let Kind { api_version, kind } = Kind::RAY_POLICY;
+    let policy = |(name, source, config)| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"source": source, "config": config}});
+    all.map(policy).into()
+}
+
+/// In the order without, with, with, without, so that a cluster that slows down over time favours neither.
+pub async fn run(stage: &Stage) -> Result<Figures> {
+    let (ray, mut cpu) = (stand_in::start(&stage.api).await?, [0.0; 2]);
+    stage.create(&policies()).await?;
+    let (p50, p99) = time_webhook(stage).await?;
+    for with_policies in [false, true, true, false] {
+        let (cost, _) = burst(stage, &ray, JOBS, &[&format!("--policies={with_policies}")]).await?;
+        cpu[usize::from(with_policies)] += cost.cpu_seconds / (2 * JOBS) as f64;
+        stage.until_none(Kind::POD).await?;
+    }
+    let [without, with] = cpu;
+    Ok(figures([
+        ("cpu_without_policies", without),
+        ("cpu_with_policies", with),
+        ("cpu_with_over_without", with / without),
+        ("webhook_p50_ms", p50),
+        ("webhook_p99_ms", p99),
+    ]))
+}
+
+/// As the API server asks: over TLS, on a connection that stays open. Every tenth job breaks a rule.
+async fn time_webhook(stage: &Stage) -> Result<(f64, f64)> {
+    let (Kind { api_version, kind }, url) = (Kind::WEBHOOK_CONFIGURATION, format!("https://{ADDRESS}/validate"));
+    // It has no rules, so the API server itself sends nothing.
+    let webhook = json!({"name": "bench.rayprism.dev", "clientConfig": {"url": url}, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+    stage
+        .create(&[
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": WEBHOOK}, "webhooks": [webhook]}),
+        ])
+        .await?;
+    let _operator = stage.start_operator_with(&["--webhook", WEBHOOK, "--webhook-addr", ADDRESS]).await?;
+    until_loaded(&stage.api).await?;
+    let secret: Secret = stage.api.get(&Kind::SECRET.named(NAMESPACE, &format!("{WEBHOOK}-tls"))).await?.parse("")?;
+    let certificate =
+        secret.data.and_then(|mut data| data.remove("tls.crt")).context("the webhook has no certificate")?;
+    let client = rayprism_operator::kube::web::client()
+        .tls_certs_only([reqwest::Certificate::from_pem(&certificate.0)?])
+        .build()?;
+
+    let mut times = Vec::new();
+    for index in 0..REQUESTS {
+        let is_allowed = index % 10 != 0;
+        let mut job =
+            manifests::job(&manifests::job_name(index), MODE, if is_allowed { manifests::WORKERS } else { 51 });
+        (job["metadata"]["namespace"], job["metadata"]["uid"]) = (json!(NAMESPACE), json!(index.to_string()));
+        let (body, started) = (json!({"request": {"uid": "1", "object": job}}).to_string(), Instant::now());
+        let answer = client.post(&url).body(body).send().await?.bytes().await?;
+        times.push(started.elapsed());
+        let answer = serde_json::from_slice::<Value>(&answer)?["response"].take();
+        ensure!(answer["allowed"] == is_allowed && answer["warnings"] == json!([]), "the webhook answered {answer}");
+    }
+    times.sort();
+    let millis = |percent: usize| times[REQUESTS * percent / 100].as_secs_f64() * 1e3;
+    Ok((millis(50), millis(99)))
+}
+
+async fn until_loaded(api: &dyn Api) -> Result<()> {
+    let scope = Scope { kind: Kind::RAY_POLICY, namespace: None, filter: Filter::All };
+    for _ in 0..300 {
+        let statuses: Vec<RayPolicyStatus> =
+            api.list(&scope).await?.iter().map(|policy| policy.field("status")).collect();
+        if statuses.iter().all(|status| status.conditions.is_true(condition::READY)) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    anyhow::bail!(
+        "the policies did not load: {}",
+        String::from_utf8_lossy(&lab::run("kubectl", &["get", "raypolicies", "-o", "wide"])?)
+    )
+}
