@@ -51,12 +51,13 @@ fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(
     } else if seen.policies.is_empty() {
         return Ok((Ruling::Admitted, None));
     }
-    let key = fingerprint(&(
-        seen.policies.fingerprint(),
-        guest.revision(),
-        &seen.job.spec,
-        authored_tags(&seen.job.metadata),
-    ));
+    // A mode may build its Pods from a selected cluster, as the submitter has the head's image.
+    let selected = seen.cluster.live().filter(|_| seen.cluster.is_selected()).map(|live| {
+        let head = seen.cluster.head().map(|head| &head.metadata.uid);
+        (&live.resource.spec, authored_tags(&live.resource.metadata), head)
+    });
+    let of_job = (&seen.job.spec, authored_tags(&seen.job.metadata));
+    let key = fingerprint(&(seen.policies.fingerprint(), guest.revision(), of_job, selected));
     let (mut memo, mut cluster) = (out.memory.reviews.job.clone(), out.memory.reviews.cluster);
     let reviewed = memo.get_or_run(key, seen.now, || {
         let workload = first_workload(seen, out, &guest.reconcile(&snapshot::first(seen, out, guest))?)?;

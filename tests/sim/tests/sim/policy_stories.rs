@@ -132,6 +132,24 @@ fn a_corrected_policy_lets_a_refused_job_go_on() {
 }
 
 #[test]
+fn a_corrected_cluster_lets_a_job_that_selects_it_go_on() {
+    story(async |world| {
+        let cluster = Kind::RAY_CLUSTER.named(NAMESPACE, "bare");
+        world.lock().create(&cluster, json!({"spec": {"headGroupSpec": {"template": template(1)}}})).unwrap();
+        wait(world, 20).await;
+        world.lock().add_policy("images", "Images", json!({"forbiddenTags": ["bad"]}));
+        wait(world, 5).await;
+        let spec = json!({"clusterSelector": {keys::CLUSTER: "bare"}, "rayClusterSpec": null});
+        world.lock().add_job("a", json!({"spec": spec}));
+        expect_message(world, 10, "a", "has the forbidden tag bad").await;
+        // The next review then sees the cluster as it is, and its verdict must not outlast that.
+        restart_operator(world).await;
+        world.lock().set_template(&cluster, 0);
+        expect_phase(world, 60, "a", "Complete").await;
+    });
+}
+
+#[test]
 fn the_last_good_revision_stays_in_force_through_a_wrong_config_and_a_restart() {
     story(async |world| {
         with_policies(world).await;
