@@ -10,7 +10,7 @@ PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/template/redis_clean
 PYTHON_POLICY := host/cli/templates/policy/app.py
 SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 
-.PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-scale test-e2e test-install bench generate
+.PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-scale test-e2e test-long test-install bench generate
 .NOTPARALLEL:
 
 build:
@@ -54,9 +54,14 @@ test-guests:
 test-sim:
 	$(CARGO_TEST) --test sim -- --nocapture
 
-# ONLY=sidecar runs the tests whose names hold that.
+# ONLY=sidecar runs the tests whose names hold that, long ones too.
 test-e2e: dist
-	scripts/as-root "the end-to-end tests" $(TOOLS) scripts/e2e $(ONLY)
+	scripts/as-root "the end-to-end tests" $(TOOLS) scripts/e2e $(if $(ONLY),--include-ignored $(ONLY))
+
+# Not part of `test`, which would then take over 70 minutes on a bare machine with two cores.
+test-long: dist
+	scripts/as-root "the tests of size" target/release/rayprism-bench --runs 1 --output target/scale.json size
+	scripts/as-root "the long end-to-end tests" $(TOOLS) scripts/e2e --ignored
 
 # Not part of `test`: it builds the last commit from scratch.
 test-install:
@@ -65,7 +70,7 @@ test-install:
 		INSTALLED=$$installed/bin $(TOOLS) scripts/e2e packaged
 
 test-scale: build
-	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json size chaos race
+	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json chaos race
 
 # PEER=path takes turns with that KubeRay. ONLY="burst idle" picks trials, and RUNS=1 is quicker.
 # ONLY=logs, which prints gigabytes, runs only when it is named.

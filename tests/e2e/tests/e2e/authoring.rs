@@ -49,6 +49,7 @@ fn the_policy_tutorial_works_as_written() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn fresh_policies_pass_their_cases() {
     let lab = compiling_lab("fresh-policies");
     run(&lab, "rayprism policy new Plain; cd Plain; cargo test; rayprism render job.yaml --policy policy.yaml");
@@ -67,6 +68,7 @@ fn the_tutorial_works_as_written() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn a_fresh_python_mode_runs_a_job() {
     let lab = compiling_lab("python");
     run(
@@ -99,6 +101,7 @@ fn a_mode_whose_state_never_settles_fails_conformance() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
     let lab = compiling_lab("rust");
     run(&lab, "rayprism mode new Fork --from K8sJobMode; cd Fork; rayprism mode test");
@@ -136,6 +139,7 @@ fn a_released_guest_replaces_k8s_job_mode_in_one_namespace() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn the_archive_example_saves_the_log_however_the_attempt_ends() {
     let lab = Lab::new("archive");
     let archive = tempfile::tempdir().unwrap();

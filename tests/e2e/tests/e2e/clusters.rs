@@ -26,6 +26,7 @@ fn autoscales(version: &str) {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn autoscaler_v1_adds_a_worker_and_removes_it() {
     autoscales("v1");
 }

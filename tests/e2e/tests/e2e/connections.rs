@@ -151,6 +151,7 @@ fn commands_choose_and_use_a_proxy_as_kubectl_does() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn a_watch_whose_connection_dies_in_silence_is_resumed() {
     let mut lab = Lab::without_operator("dead-watch");
     let (proxy, kubeconfig) = (Proxy::start(&lab), lab.folder.path().join("proxied"));

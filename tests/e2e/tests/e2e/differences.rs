@@ -32,6 +32,7 @@ fn the_request_reaches_ray_byte_for_byte() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn ray_decides_when_the_submitter_is_killed_and_the_operator_is_away() {
     let mut lab = Lab::new("ray-decides");
     lab.shared_cluster(head_only());

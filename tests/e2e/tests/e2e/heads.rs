@@ -35,6 +35,7 @@ fn a_k8s_job_fails_with_its_head_and_is_not_run_again_on_the_next() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn with_fault_tolerance_ray_judges_a_job_that_outlives_its_head() {
     let lab = Lab::new("redis");
     let container =

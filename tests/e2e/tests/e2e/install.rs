@@ -108,6 +108,7 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
     let home = Lab::without_operator("chart-scoped");
     let (served, other) = (home.neighbour("served"), home.neighbour("not-served"));
@@ -131,6 +132,7 @@ fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn the_chart_compiles_a_python_guest_within_its_default_memory_limit() {
     let home = Lab::alone("chart-python");
     let _release = Release::install(&home, &["replicas=1", &format!("watchNamespaces={{{}}}", home.namespace)]);
@@ -146,6 +148,7 @@ fn the_chart_compiles_a_python_guest_within_its_default_memory_limit() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn the_chart_takes_kuberays_values_for_a_single_namespace() {
     let home = Lab::without_operator("chart-single");
     let leases = home.neighbour("chart-lease");

@@ -60,6 +60,7 @@ fn sigterm_hands_over_at_once_and_a_leader_that_loses_the_lease_exits() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn an_operator_for_all_namespaces_waits_for_a_kuberay_in_any() {
     let lab = Lab::alone("patient");
     let elsewhere = lab.neighbour("kuberay");

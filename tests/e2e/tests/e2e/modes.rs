@@ -96,6 +96,7 @@ fn a_failing_script_fails_the_job_with_its_error() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn a_failing_sidecar_job_is_retried_on_a_new_cluster_each_time() {
     let lab = Lab::new("retries");
     lab.apply(&job("retried", "SidecarMode", FAILING, head_only()).with(json!({"backoffLimit": 3})));

@@ -84,6 +84,7 @@ fn an_unchanged_job_takes_a_cluster_in_each_mode_and_no_two_share_a_token() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn the_autoscaler_of_a_pools_head_gives_the_job_its_workers() {
     let lab = Lab::new("pool-autoscaler");
     let autoscaled = |mut spec: Value| {

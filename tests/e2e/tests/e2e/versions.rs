@@ -15,11 +15,13 @@ fn every_mode_runs_and_logs_are_whole_on_ray_2_9_with_python_3_8() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn every_mode_runs_and_logs_are_whole_on_ray_2_55() {
     run_on("2.55.0", "3.11");
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn every_mode_runs_and_logs_are_whole_on_ray_2_61() {
     run_on("2.61.0", "3.11");
 }
