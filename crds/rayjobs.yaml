@@ -9433,7 +9433,7 @@ spec:
                     type: integer
                 type: object
               submitterPodTemplate:
-                description: Replaces the submitter's Pod, in modes that have one.
+                description: Replaces the submitter's Pod, in modes that have one. SidecarMode takes its first container.
                 properties:
                   metadata:
                     properties:
@@ -13252,7 +13252,7 @@ spec:
                     type: object
                 type: object
               suspend:
-                description: Ends the attempt and removes its cluster. Clearing it starts a new attempt.
+                description: Ends the attempt, and removes its cluster unless that is a selected one. Clearing it starts a new attempt.
                 type: boolean
               ttlSecondsAfterFinished:
                 default: 0

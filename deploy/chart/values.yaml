@@ -48,6 +48,13 @@ batchScheduler:
 useKubernetesProxy: false
 # Such as {name: RayMultiHostIndexing, enabled: false}.
 featureGates: []
+jobLogs:
+  # Keep the end of a job's log in a ConfigMap when its cluster is deleted.
+  configMaps: true
+  # An s3://, gs://, az:// or file:// URL for whole logs. Its credentials go in env, or on the service account.
+  store: ""
+  # How long saving a log may hold its cluster. The default is 60.
+  timeoutSeconds:
 # What the operator adds to every Ray Pod.
 configuration:
   enabled: false

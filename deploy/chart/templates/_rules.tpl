@@ -10,7 +10,7 @@
 - {apiGroups: [""], resources: [pods, services, configmaps], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
-# Only an event says why a submitter's Pod was refused.
+# Only an event says why a submitter's Pod was refused, or a volume cannot be mounted.
 - {apiGroups: [""], resources: [events], verbs: [list]}
 # Token auth.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}

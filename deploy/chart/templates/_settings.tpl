@@ -63,6 +63,9 @@ kind: Configuration
   "enable-leader-election" (and (not (include "rayprism.leaseNamespace" .)) "false")
   "leader-election-namespace" .Values.leaderElectionNamespace
   "use-kubernetes-proxy" .Values.useKubernetesProxy
+  "save-logs" (and (eq (toString (.Values.jobLogs).configMaps) "false") "false")
+  "log-store" (.Values.jobLogs).store
+  "save-logs-timeout" (int (.Values.jobLogs).timeoutSeconds)
   "enable-metrics" (.Values.metrics).enabled
   "reconcile-concurrency" (int .Values.reconcileConcurrency)
   "qps" (.Values.kubeClient).qps

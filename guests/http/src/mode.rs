@@ -32,7 +32,7 @@ pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
     settings::validate(job, config)
 }
 
-/// Submits `request` once the cluster is ready, and ends when Ray's job does.
+/// Submits `request` once the job may start, and ends when Ray's job does.
 pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     if let Some(status) = follow::by_ray(snapshot) {
         return Ok(Plan::new(status));
@@ -41,7 +41,7 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
         SubmitOutcome::Rejected(why) => {
             Plan::new(Status::failed(Reason::SubmissionFailed).saying(format!("Ray rejected the job: {why}")))
         }
-        _ if snapshot.cluster.ready => Plan { submit: Some(request), ..Plan::new(Status::new(Phase::Running)) },
+        _ if follow::may_start(snapshot) => Plan { submit: Some(request), ..Plan::new(Status::new(Phase::Running)) },
         _ => Plan::new(Status::new(Phase::Initializing)),
     })
 }

@@ -1,7 +1,7 @@
 //! InteractiveMode: the user submits the job, and names it in `spec.jobId`.
 
 use rayprism_sdk::{
-    Descriptor, Document, JobIdSource, Mode, Phase, Plan, Request, Result, Snapshot, Status, Violation,
+    Descriptor, Document, JobIdSource, Mode, Phase, Plan, Reason, Request, Result, Retry, Snapshot, Status, Violation,
 };
 use rayprism_sdk::{follow, settings};
 
@@ -29,20 +29,39 @@ pub fn describe(name: &str, version: &str) -> Descriptor {
 
 /// The mode's rules for a RayJob.
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
-    let retries = job.at("/spec/backoffLimit").as_i64().is_some_and(|limit| limit > 0);
-    let violation = Violation::new("spec.backoffLimit", "must be 0: nobody would submit the job to a new cluster");
-    retries.then_some(violation).into_iter().chain(settings::validate_config(config)).collect()
+    let is_of_submitter = |field: &str| ["/onSubmitterExit", "/entrypointShell"].iter().any(|key| field.ends_with(key));
+    settings::validate(job, config).into_iter().filter(|violation| !is_of_submitter(&violation.field)).collect()
 }
 
 /// Waits for the user's job id, and ends when that job does. The request is not used.
 pub fn plan(snapshot: &Snapshot, _request: Request) -> Result<Plan> {
-    // The id may be set before Ray has the job, so "not found" is no failure.
-    let before_ray_has_it = || match (snapshot.cluster.ready, &snapshot.attempt.job_id) {
-        (false, _) => Status::new(Phase::Initializing),
-        (true, None) => {
-            Status::new(Phase::Waiting).saying("Submit a job to the cluster, and set spec.jobId to its id.")
+    Ok(match (follow::by_ray(snapshot), &snapshot.attempt.job_id) {
+        (Some(status), _) => Plan::new(status),
+        _ if !follow::may_start(snapshot) => Plan::new(Status::new(Phase::Initializing)),
+        // The id may be set before Ray has the job, so "not found" is no failure.
+        (None, Some(_)) => Plan::new(Status::new(Phase::Running)),
+        (None, None) => wait_for_id(snapshot),
+    })
+}
+
+/// The state holds the time at which the wait began, if it has a limit.
+fn wait_for_id(snapshot: &Snapshot) -> Plan {
+    // The host passes on no id that an earlier attempt has had.
+    let is_spent = snapshot.attempt.number > 1 && snapshot.job.string("/spec/jobId").is_some_and(|id| !id.is_empty());
+    let waiting = Status::new(Phase::Waiting).saying(match is_spent {
+        true => {
+            "Submit a job to the cluster under a new id, and set spec.jobId to that. It names an earlier attempt's."
         }
-        (true, Some(_)) => Status::new(Phase::Running),
+        false => "Submit a job to the cluster, and set spec.jobId to its id.",
+    });
+    let Some(seconds) = settings::wait_for_job_id_seconds(snapshot) else { return Plan::new(waiting) };
+    let since: i64 = snapshot.state.parse().unwrap_or(snapshot.now);
+    let deadline = since.saturating_add(i64::from(seconds) * 1000);
+    let message = format!("Nobody set spec.jobId within waitForJobIdSeconds ({seconds}).");
+    let plan = match snapshot.now < deadline {
+        true => Plan { wake_at: Some(deadline), ..Plan::new(waiting) },
+        // Another cluster would only wait in vain as well.
+        false => Plan::new(Status::failed(Reason::SubmissionFailed).with_retry(Retry::Never).saying(message)),
     };
-    Ok(Plan::new(follow::by_ray(snapshot).unwrap_or_else(before_ray_has_it)))
+    Plan { state: since.to_string(), ..plan }
 }

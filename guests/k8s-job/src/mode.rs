@@ -75,7 +75,7 @@ fn is_dns_label(name: &str) -> bool {
     (1..=63).contains(&name.len()) && name.chars().all(is_allowed) && name.trim_matches('-') == name
 }
 
-/// Starts the submitter once the cluster is ready, and ends when both it and Ray's job have.
+/// Starts the submitter once the job may start, and ends when both it and Ray's job have.
 pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     let name = snapshot.job.name();
     let job = snapshot.object("Job", &name);
@@ -126,7 +126,7 @@ fn completion(job: &Object, snapshot: &Snapshot) -> Completion {
 }
 
 fn is_ready_for_submission(snapshot: &Snapshot) -> bool {
-    snapshot.cluster.ready && snapshot.ray.job == JobView::NotFound
+    snapshot.ray.job == JobView::NotFound && follow::may_start(snapshot)
 }
 
 /// The user's template or the default one, with what it leaves unset taken from the head.

@@ -1,6 +1,6 @@
 //! Judging an attempt. Ray has the last word: whoever submitted matters only while Ray has not seen the job.
 
-use crate::settings::{FAIL_WITH_SUBMITTER, RETRY_ON_SAME_CLUSTER};
+use crate::settings::{FAIL_WITH_SUBMITTER, RETRY_ON_SAME_CLUSTER, StartWhen, start_when};
 use crate::{Completion, JobRecord, JobStatus, JobView, Phase, Plan, Reason, Retry, Snapshot, Status};
 
 /// How long Ray may go on running a job after its submitter has ended well, under `onSubmitterExit: Fail`.
@@ -72,10 +72,26 @@ fn fail_with(snapshot: &Snapshot, submitter: &Completion) -> Plan {
     Plan::new(Status::failed(Reason::AppFailed).with_job_status(JobStatus::Failed).saying(message))
 }
 
+/// Whether the cluster has as much as the job's `startWhen` asks for.
+pub fn may_start(snapshot: &Snapshot) -> bool {
+    if snapshot.cluster.ready {
+        return true;
+    }
+    // As a cluster stays ready, whatever becomes of its Pods.
+    let has_started =
+        snapshot.cluster.live.is_some() && matches!(snapshot.attempt.phase, Phase::Waiting | Phase::Running);
+    let progress = snapshot.extensions.at("/clusterProgress");
+    match start_when(snapshot) {
+        StartWhen::AllWorkers => false,
+        StartWhen::MinWorkers => has_started || progress["hasMinWorkers"] == true,
+        StartWhen::Head => has_started || progress.is_object(),
+    }
+}
+
 /// The status of an attempt that has not been submitted yet.
 ///
 /// A ready cluster whose dashboard does not answer counts as Running, since only there does the host time it out.
 pub fn before_submission(snapshot: &Snapshot) -> Status {
-    let silent = snapshot.cluster.ready && matches!(snapshot.ray.job, JobView::Unreachable(_));
+    let silent = matches!(snapshot.ray.job, JobView::Unreachable(_)) && may_start(snapshot);
     Status::new(if silent { Phase::Running } else { Phase::Initializing })
 }

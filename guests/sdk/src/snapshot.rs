@@ -36,6 +36,19 @@ impl Snapshot {
         Request(self.request.value())
     }
 
+    /// The job's name, a dash and `role`, as the name of a batch Job. A long job's name is cut to fit, and gets a hash.
+    pub fn child_name(&self, role: &str) -> String {
+        let job = self.job.name();
+        let room = 62usize.saturating_sub(role.len());
+        if job.len() <= room {
+            return format!("{job}-{role}");
+        }
+        // FNV-1a, since the name must be the same whichever compiler has built the guest.
+        let hash = job.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let kept = &job[..job.floor_char_boundary(room.saturating_sub(9))];
+        format!("{}-{hash:08x}-{role}", kept.trim_end_matches(['.', '-']))
+    }
+
     /// The object of that kind and name, if this attempt has planned or owns one.
     pub fn object(&self, kind: &str, name: &str) -> Option<&Object> {
         self.objects.iter().find(|object| object.kind.kind == kind && object.name == name)

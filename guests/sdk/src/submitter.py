@@ -26,6 +26,7 @@ OWNER = "rayprism.dev/rayjob-uid"
 DOLLAR = chr(36)  # Kubernetes would expand the sign itself in this text.
 PATIENCE = 300  # Seconds, as long as the operator waits for a silent dashboard.
 BLOCK = 1 << 16  # Bytes, as many as Ray reads of a log at a time.
+SURELY_KEPT = 1 << 20  # Bytes of a log. The kubelet drops the start of one that grows past 10 MiB.
 NO_ANSWER = (OSError, HTTPException)
 HEADERS: dict[str, str] = {}
 
@@ -286,6 +287,11 @@ def follow(request: dict[str, Any]) -> None:
         log.finish(job)
     except NO_ANSWER as error:
         ending = f"Ray cannot return the rest of the log: {error}\n{ending}"
+    else:
+        if log.copied <= SURELY_KEPT:
+            # The operator then saves no copy of its own.
+            with suppress(OSError), open("/dev/termination-log", "w") as report:
+                report.write("rayprism.dev/log-printed")
     say(ending if log.ends_line else "\n" + ending)
 
 

@@ -50,7 +50,7 @@ expect:
           - name: RAYPRISM_REQUEST_0
             value: "{\"entrypoint\":\"python train.py\"}"
           - name: RAYPRISM_PROGRAM
-            value: <12574 bytes, sha256:0eae667a3258000a>
+            value: <12918 bytes, sha256:51c343ceeadcf520>
           image: rayproject/ray:2.55.0
           name: ray-job-submitter
           resources:

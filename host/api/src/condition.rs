@@ -16,6 +16,7 @@ pub const POLICIES_MET: &str = "PoliciesMet";
 // RayCluster
 pub const HEAD_POD_READY: &str = "HeadPodReady";
 pub const HEAD_POD_LOST: &str = "HeadPodLost";
+pub const CANNOT_START: &str = "PodCannotStart";
 pub const PROVISIONED: &str = "RayClusterProvisioned";
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 pub const CLUSTER_SUSPENDING: &str = "RayClusterSuspending";

@@ -57,7 +57,7 @@ impl Fault {
 }
 
 /// What this host can do beyond WIT 1.0.0. A descriptor may require any of these, and a snapshot lists them.
-pub const CAPABILITIES: [&str; 2] = ["headRunsOnce", "submitters"];
+pub const CAPABILITIES: [&str; 3] = ["headRunsOnce", "submitters", "clusterProgress"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Descriptor {

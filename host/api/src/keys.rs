@@ -46,6 +46,14 @@ pub const POOL_HASH: &str = "rayprism.dev/pool-hash";
 pub const WARMED_HEAD: &str = "rayprism.dev/warmed-head";
 /// On a job's cluster that came from a pool: what its Pods still need.
 pub const TAKEN: &str = "rayprism.dev/taken";
+/// On a RayJob: `false` keeps the operator from saving its log anywhere.
+pub const SAVE_LOGS: &str = "rayprism.dev/saveLogs";
+/// On a RayJob: how long its cluster may be unable to start.
+pub const FAIL_FAST_SECONDS: &str = "rayprism.dev/failFastSeconds";
+/// A submitter's termination message, if its own log has all of the driver's.
+pub const LOG_PRINTED: &str = "rayprism.dev/log-printed";
+/// The scheduling gate of a head that runs once. It stays until the head is on record.
+pub const UNRECORDED_HEAD: &str = "rayprism.dev/unrecorded-head";
 /// The prefix of the annotations that only the host may set.
 pub const HOST_PREFIX: &str = "rayprism.dev/";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -21,6 +21,7 @@ pub struct Pod {
 pub struct PodSpec {
     pub restart_policy: String,
     pub containers: Vec<Named>,
+    pub scheduling_gates: Vec<Named>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -79,6 +80,17 @@ impl Pod {
 
     pub fn is_ready(&self) -> bool {
         self.is_running() && self.condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+
+    /// Whether this is a head that may not start until it is on record.
+    pub fn is_unrecorded_head(&self) -> bool {
+        self.spec.scheduling_gates.iter().any(|gate| gate.name == keys::UNRECORDED_HEAD)
+    }
+
+    /// Whether this is a submitter that says that its own log has all of the driver's.
+    pub fn has_printed_log(&self) -> bool {
+        let mut exits = self.status.container_statuses.iter().filter_map(|it| it.state.terminated.as_ref());
+        exits.any(|exit| exit.message.as_deref().map(str::trim) == Some(keys::LOG_PRINTED))
     }
 
     /// Ray runs in the first container of the spec. Statuses are sorted by name instead.

@@ -47,6 +47,13 @@ pub fn pod_prefix(base: &str, role: &str) -> String {
     format!("{}-{role}-", base[..base.floor_char_boundary(50)].to_lowercase())
 }
 
+/// A name that a Service may have, of at most `max` characters, and like `name`. One that is so already stays as it is.
+pub fn as_dns_1035_label(name: &str, max: usize) -> String {
+    let initial = if name.starts_with(|c: char| c.is_ascii_lowercase()) { "" } else { "r" };
+    let label = format!("{initial}{}", name.replace('.', "-"));
+    label[..label.floor_char_boundary(max)].trim_end_matches('-').to_owned()
+}
+
 pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= 63 && is_word(value, u8::is_ascii_alphanumeric, b"-_."))
 }
@@ -63,6 +70,13 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn any_name_gives_a_label_and_a_label_gives_itself(name in "[a-z0-9]([-.]?[a-z0-9]){0,31}", max in 1usize..63) {
+            let label = as_dns_1035_label(&name, max);
+            prop_assert!(is_dns_1035_label(&label) && label.len() <= max);
+            prop_assert_eq!(label == name, is_dns_1035_label(&name) && name.len() <= max);
+        }
+
         #[test]
         fn cut_text_fits_and_keeps_its_side(text in "\\PC{0,40}", max in 3usize..60) {
             let (end, start) = (keep_end(&text, max), keep_start(&text, max));

@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rayprism_runtime::compile;
 
 use crate::output::Format;
-use crate::{check, explain, mode, operator, policy, pool, reference, render};
+use crate::{check, explain, logs, mode, operator, policy, pool, reference, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,6 +18,7 @@ Examples:
   rayprism operator                      run against the current kubeconfig
   rayprism render job.yaml               see what a manifest leads to
   rayprism explain my-job                see why a job is where it is
+  rayprism logs my-job                   read its log, even once its cluster is gone
   rayprism pool new job.yaml             keep clusters warm for that job
   rayprism mode new MyMode               start a submission mode of your own
   rayprism policy audit                  see which workloads break a policy";
@@ -36,6 +37,7 @@ enum Command {
     Render(render::Args),
     Check(check::Args),
     Explain(explain::Args),
+    Logs(logs::Args),
     /// Print the CustomResourceDefinitions
     Crds {
         /// Only these
@@ -72,6 +74,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         Command::Render(args) => block_on(render::run(&args)),
         Command::Check(args) => return block_on(check::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
+        Command::Logs(args) => block_on(logs::run(args)),
         Command::Crds { names } => {
             let is_wanted = |crd: &serde_json::Value| {
                 names.is_empty() || names.iter().any(|name| crd["spec"]["names"]["plural"] == **name)

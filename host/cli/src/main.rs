@@ -7,6 +7,7 @@ mod guest;
 mod installed;
 mod live;
 mod local;
+mod logs;
 mod mode;
 mod operator;
 mod output;

@@ -135,8 +135,18 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
     let aliases = format!("a: &a [{}]\nb: [{}]\n#{}", "{k: v},".repeat(1000), "*a,".repeat(150), "x".repeat(100_000));
     for (changes, expected) in [
         (json!({"apiVersion": "ray.io/v2"}), "apiVersion: must be ray.io/v1"),
-        (json!({"metadata.name": "x".repeat(48)}), "metadata.name: has 48 characters, and may have 47"),
-        (json!({"metadata.name": "1st"}), "metadata.name: must be lower-case"),
+        (json!({"metadata.name": "x".repeat(64)}), "metadata.name: has 64 characters, and may have 63"),
+        (json!({"metadata.name": "First"}), "metadata.name: must be lower-case"),
+        (json!({"metadata.annotations": {"rayprism.dev/saveLogs": "no"}}), "saveLogs: must be true or false"),
+        (
+            json!({"metadata.annotations": {"rayprism.dev/failFastSeconds": "5m"}}),
+            "failFastSeconds: must be a positive",
+        ),
+        (json!({"metadata.annotations": {"rayprism.dev/startWhen": "head"}}), "must be AllWorkers, MinWorkers or Head"),
+        (
+            json!({"metadata.annotations": {"rayprism.dev/waitForJobIdSeconds": "0"}}),
+            "waitForJobIdSeconds: must be a positive",
+        ),
         (json!({"W.groupName": "GPU_Group.1"}), "groupName: becomes part of its Pods' names"),
         (json!({"spec.runtimeEnvYAML": aliases}), "more than 50000 keys and values"),
         (

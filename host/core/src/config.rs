@@ -35,6 +35,16 @@ pub struct Config {
     pub transition_grace: SignedDuration,
     /// How long Ray may be silent about a running job.
     pub status_check_timeout: SignedDuration,
+    pub logs: LogSaving,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LogSaving {
+    /// Whether the end of a log goes to a ConfigMap.
+    pub keeps_tails: bool,
+    pub has_store: bool,
+    /// How long that may hold a cluster.
+    pub timeout: SignedDuration,
 }
 
 /// KubeRay's feature gates that are on by default.
@@ -86,6 +96,7 @@ impl Default for Config {
             delete_job_after_finish: false,
             transition_grace: SignedDuration::from_secs(300),
             status_check_timeout: SignedDuration::from_secs(300),
+            logs: LogSaving { keeps_tails: true, has_store: false, timeout: SignedDuration::from_secs(60) },
         }
     }
 }

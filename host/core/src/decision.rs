@@ -25,6 +25,11 @@ pub enum Effect {
         job: ObjectRef,
         uid: String,
     },
+    /// A Pod waits for its volumes. Read why from its events, as a refusal that is `Invalid` if a volume's source is missing.
+    ReadMountFailure {
+        pod: ObjectRef,
+        uid: String,
+    },
     Create(Draft),
     /// Server-side apply. The draft holds the UID of the object that it is meant for.
     Apply(Draft),
@@ -88,7 +93,9 @@ impl Effect {
         match self {
             Self::Create(draft) | Self::Apply(draft) | Self::Patch(draft) => Some(&draft.target),
             Self::Delete { target, .. } | Self::DeleteUnchanged { target, .. } => Some(target),
-            Self::ConfirmAbsent(_) | Self::ReadPodRefusal { .. } | Self::Event(_) => None,
+            Self::ConfirmAbsent(_) | Self::ReadPodRefusal { .. } | Self::ReadMountFailure { .. } | Self::Event(_) => {
+                None
+            }
         }
     }
 }

@@ -23,7 +23,7 @@ mod testing;
 mod world;
 
 pub use actions::Pacing;
-pub use config::{BatchScheduler, Config, Gates};
+pub use config::{BatchScheduler, Config, Gates, LogSaving};
 pub use decision::{Decision, Draft, Effect};
 pub use dry_run::DryRun;
 pub use refusals::{Backoff, Refusal, RefusalCause, Refusals};

@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use rayprism_api::StringMap;
 pub use rayprism_api::text::pod_prefix;
+use rayprism_api::text::{as_dns_1035_label, is_dns_1035_label};
 use sha2::{Digest, Sha256};
 
 /// Five characters that look random, and are the same for the same `seed`.
@@ -23,6 +24,16 @@ pub fn content_hash(value: &serde_json::Value) -> String {
 /// Stable only within one run of the program.
 pub fn fingerprint(value: &impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// `owner` and then `ending`. Where no Service may have that name, a part of `owner` and a hash of all of it stand in.
+pub fn service_name(owner: &str, ending: &str) -> String {
+    let plain = format!("{owner}{ending}");
+    if is_dns_1035_label(&plain) {
+        return plain;
+    }
+    let ending = format!("-{}{ending}", suffix(&[owner]));
+    as_dns_1035_label(owner, 63 - ending.len()) + &ending
 }
 
 /// A name of at most 50 characters that begins with a letter.
@@ -47,7 +58,7 @@ pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> StringMap {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use rayprism_api::text::{is_dns_1035_label, is_label_value};
+    use rayprism_api::text::is_label_value;
 
     use super::*;
 
@@ -57,6 +68,15 @@ mod tests {
             prop_assert!(is_dns_1035_label(&short_name(&name)) && is_label_value(&short_label(&name)));
             prop_assert!(is_dns_1035_label(&(pod_prefix(&name, "worker") + &suffix(&[&name]))));
         }
+    }
+
+    #[test]
+    fn jobs_whose_names_differ_only_where_a_service_cannot_show_it_get_services_of_their_own() {
+        let long = "x".repeat(62);
+        let jobs = ["a-b", "a.b", "1a", "r1a", &format!("{long}1"), &format!("{long}2")];
+        let services = std::collections::BTreeSet::from(jobs.map(|job| service_name(job, "-head-svc")));
+        assert!(services.len() == jobs.len() && services.iter().all(|name| is_dns_1035_label(name)), "{services:?}");
+        assert!(services.contains("a-b-head-svc"));
     }
 
     #[test]

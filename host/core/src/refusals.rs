@@ -68,6 +68,8 @@ impl Refusals {
     fn subject(effect: &Effect) -> Option<(Verb, ObjectRef)> {
         if let Effect::ReadPodRefusal { job, .. } = effect {
             return Some((Verb::Write, Kind::POD.named(&job.namespace, &format!("{}-", job.name))));
+        } else if let Effect::ReadMountFailure { pod, .. } = effect {
+            return Some((Verb::Write, pod.clone()));
         }
         let target = effect.written()?;
         let (verb, prefix) = match effect {

@@ -61,8 +61,7 @@ pub fn job(
     let stand_in = StandIn { pools, ..StandIn::new(config, policies) };
     let mut spec = check_job(&job, config).spec;
     // Show what the job leads to once it is admitted, and to whoever manages it.
-    if spec.suspend && spec.shutdown_after_job_finishes && spec.cluster_selector.is_empty() || spec.managed_by.is_some()
-    {
+    if (spec.suspend && spec.can_be_suspended()) || spec.managed_by.is_some() {
         (spec.suspend, spec.managed_by) = (false, None);
         job.spec = Json::of(&spec);
     }
@@ -245,6 +244,7 @@ impl<'a> StandIn<'a> {
         if target.kind == Kind::RAY_CLUSTER {
             return self.run_cluster(serde_json::from_value(body).map_err(malformed)?, self.policies).map(drop);
         } else if target.kind == Kind::POD {
+            body["spec"]["schedulingGates"] = json!([]);
             body["status"] =
                 json!({"phase": "Running", "podIP": "192.0.2.1", "conditions": [{"type": "Ready", "status": "True"}]});
             self.pods.borrow_mut().push(Arc::new(serde_json::from_value(body).map_err(malformed)?));

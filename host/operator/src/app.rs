@@ -19,6 +19,7 @@ use crate::guests::{self, Catalog, DefaultMode, Loader, Namespaces, PolicyCatalo
 use crate::kube::cache::{Cache, CachedClient};
 use crate::kube::lease::{Election, IDENTITY_PREFIX, LeadershipLost};
 use crate::kube::{Api, events};
+use crate::logs::LogStore;
 use crate::metrics::{Metered, Metrics};
 use crate::ray::{Dashboards, Transport};
 use crate::server::{Certificate, Endpoints, Webhook};
@@ -44,6 +45,7 @@ pub struct Options {
     pub policies: bool,
     pub trusted_keys: Option<TrustedKeys>,
     pub kuberay_metrics: bool,
+    pub log_store: Option<Arc<LogStore>>,
 }
 
 /// What the simulator replaces.
@@ -69,7 +71,8 @@ pub struct Operator {
 
 impl Operator {
     pub fn new(options: Options, Dependencies { api, ray, loader, clock }: Dependencies) -> Self {
-        let Options { config, namespaces, kuberay_metrics, trusted_keys, .. } = options;
+        let Options { mut config, namespaces, kuberay_metrics, trusted_keys, .. } = options;
+        config.logs.has_store = options.log_store.is_some();
         let (identity, metrics) = (format!("{IDENTITY_PREFIX}{}", options.identity), Arc::new(Metrics::default()));
         let api: Arc<dyn Api> = Arc::new(Metered { api, metrics: metrics.clone() });
         let (recorder, post_events) =
@@ -115,7 +118,14 @@ impl Operator {
             .with(PolicyController { store: store.clone() })
             .with(ClusterController::new(config.clone(), policies.clone()))
             .with(PoolController { config: config.clone(), policies: policies.clone(), dashboards: dashboards.clone() })
-            .with(JobController::new(config.clone(), cache, catalog.clone(), policies.clone(), dashboards));
+            .with(JobController::new(
+                config.clone(),
+                cache,
+                catalog.clone(),
+                policies.clone(),
+                dashboards,
+                options.log_store,
+            ));
         let (required_kinds, is_synced) = (engine.required_kinds.clone(), AtomicBool::new(false));
         let endpoints = Arc::new(Endpoints {
             client,

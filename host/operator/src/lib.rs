@@ -12,6 +12,7 @@ mod controllers;
 mod engine;
 pub mod guests;
 pub mod kube;
+pub mod logs;
 mod metrics;
 pub mod ray;
 mod server;

@@ -52,7 +52,7 @@ expect:
                 - name: RAYPRISM_SAVE_LOG
                   value: /archive/train-b4n9q.log
                 - name: RAYPRISM_PROGRAM
-                  value: <12574 bytes, sha256:0eae667a3258000a>
+                  value: <12918 bytes, sha256:51c343ceeadcf520>
                 image: rayproject/ray:2.55.0
                 name: archive
                 volumeMounts:

@@ -42,7 +42,7 @@ impl Mode for Archive {
         if snapshot.attempt.ending.is_none() || !snapshot.ray.has_seen_job() {
             return Ok(plan);
         }
-        let name = format!("{}-archive", snapshot.job.name());
+        let name = snapshot.child_name("archive");
         match snapshot.object("Job", &name).map_or(Completion::Unfinished, |job| job.completion()) {
             Completion::Unfinished => {
                 plan.create_once(archiver(snapshot, &name)?);

@@ -28,7 +28,7 @@ impl Mode for Staged {
         if snapshot.ray.has_seen_job() {
             return http::plan(snapshot, snapshot.request());
         }
-        let name = format!("{}-stage", snapshot.job.name());
+        let name = snapshot.child_name("stage");
         match snapshot.object("Job", &name).map_or(Completion::Unfinished, |job| job.completion()) {
             Completion::Succeeded(data) => {
                 let mut request = snapshot.request();

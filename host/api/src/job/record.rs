@@ -43,6 +43,8 @@ pub struct AttemptRecord {
     pub keep_cluster: bool,
     /// Why earlier attempts failed, oldest first.
     pub failures: Vec<Failure>,
+    /// The ids that the user gave to earlier attempts, and that no later one follows.
+    pub spent_job_ids: Vec<String>,
     /// The SubmissionMode that refused the job, if one did.
     pub refused_by: String,
     /// A hash of the spec, labels and annotations that it refused.
@@ -90,8 +92,10 @@ impl AttemptRecord {
 
     /// Whether this describes the attempt that the job's status does.
     pub fn is_current(&self, job: &RayJob) -> bool {
-        // An id that the user supplies arrives after the record was written.
-        self.cluster == job.status.ray_cluster_name && (self.job_id.is_empty() || self.job_id == job.status.job_id)
+        // An id that the user supplies arrives after the record was written, and is spent as the attempt ends.
+        let is_earlier_id = self.ended.is_none() && self.spent_job_ids.contains(&job.status.job_id);
+        let is_same_id = if self.job_id.is_empty() { !is_earlier_id } else { self.job_id == job.status.job_id };
+        self.cluster == job.status.ray_cluster_name && is_same_id
     }
 }
 

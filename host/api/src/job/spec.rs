@@ -42,7 +42,7 @@ pub struct RayJobSpec {
     pub ray_cluster_spec: Option<RayClusterSpec>,
     /// Runs the job on the existing cluster named under the key `ray.io/cluster`.
     pub cluster_selector: StringMap,
-    /// Replaces the submitter's Pod, in modes that have one.
+    /// Replaces the submitter's Pod, in modes that have one. SidecarMode takes its first container.
     pub submitter_pod_template: Option<PodTemplateSpec>,
     /// Settings for the submitter's Job, in modes that have one.
     pub submitter_config: Option<SubmitterConfig>,
@@ -55,7 +55,7 @@ pub struct RayJobSpec {
     /// Fails the job if it is not yet running this long after its attempt started.
     #[schemars(range(min = 1))]
     pub pre_running_deadline_seconds: Option<i32>,
-    /// Ends the attempt and removes its cluster. Clearing it starts a new attempt.
+    /// Ends the attempt, and removes its cluster unless that is a selected one. Clearing it starts a new attempt.
     pub suspend: bool,
     /// Deletes the cluster once the job is over.
     pub shutdown_after_job_finishes: bool,
@@ -135,6 +135,11 @@ impl RayJobSpec {
     /// The existing cluster that the job runs on, if it selects one.
     pub fn selected_cluster(&self) -> Option<&str> {
         self.cluster_selector.get(keys::CLUSTER).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// A suspension deletes the job's own cluster, which the job must have agreed to lose.
+    pub fn can_be_suspended(&self) -> bool {
+        self.shutdown_after_job_finishes || !self.cluster_selector.is_empty()
     }
 
     /// The body for Ray's `POST /api/jobs/`, without an id.

@@ -1,19 +1,24 @@
 //! The rules for a RayJob that hold in every mode. A guest adds its own.
 
+use std::num::NonZeroU32;
+
 use super::{Rules, Violation};
 use crate::job::{DeletionPolicy, DeletionRule, DeletionStrategy, JobStatus, Phase, RayJobSpec};
 use crate::object::Meta;
 use crate::{cluster, keys, text};
 
-/// Leaves room for the cluster's suffix and then `-serve-svc`, within a Service name's 63.
-pub(super) const MAX_NAME: usize = 47;
+/// Of the part of a cluster's name that is its owner's. That leaves room for a suffix and then `-serve-svc`, within a
+/// Service name's 63.
+pub const MAX_CLUSTER_PREFIX: usize = 47;
+/// A job's name is a label's value on all of its objects.
+const MAX_NAME: usize = 63;
 /// Ray makes file names of the id.
 const MAX_JOB_ID: usize = 200;
 
 /// Checks everything but the request, which [`RayJobSpec::request`] checks as it builds it.
 pub fn job(metadata: &Meta, spec: &RayJobSpec) -> Vec<Violation> {
     let mut found = Vec::new();
-    Rules::new("metadata", &mut found).check_name(&metadata.name, MAX_NAME);
+    check_metadata(&mut Rules::new("metadata", &mut found), metadata);
     found.extend(job_id(&spec.job_id).err());
     let mut rules = Rules::new("spec", &mut found);
 
@@ -38,7 +43,7 @@ pub fn job(metadata: &Meta, spec: &RayJobSpec) -> Vec<Violation> {
         rules.refuse_if(cluster::first_container(template).is_none(), "submitterPodTemplate", "needs a container");
     }
     let needs_shutdown = "needs shutdownAfterJobFinishes: true";
-    rules.refuse_if(spec.suspend && !spec.shutdown_after_job_finishes, "suspend", needs_shutdown);
+    rules.refuse_if(spec.suspend && !spec.can_be_suspended(), "suspend", needs_shutdown);
     let has_ttl = spec.ttl_seconds_after_finished > 0;
     rules.refuse_if(has_ttl && !spec.shutdown_after_job_finishes, "ttlSecondsAfterFinished", needs_shutdown);
 
@@ -47,6 +52,23 @@ pub fn job(metadata: &Meta, spec: &RayJobSpec) -> Vec<Violation> {
         check_deletion(&mut rules.below("deletionStrategy"), spec, strategy);
     }
     found
+}
+
+fn check_metadata(rules: &mut Rules, metadata @ Meta { name, .. }: &Meta) {
+    let too_long = format_args!("has {} characters, and may have {MAX_NAME}", name.len());
+    rules.refuse_if(name.len() > MAX_NAME, "name", too_long);
+    let form = "must be lower-case letters and digits, with dashes or single dots between them";
+    rules.refuse_if(name.len() <= MAX_NAME && !text::is_dns_subdomain(name), "name", form);
+
+    let mut rules = rules.below("annotations");
+    let is_wrong = |key, is_right: fn(&str) -> bool| metadata.annotation(key).is_some_and(|value| !is_right(value));
+    rules.refuse_if(
+        is_wrong(keys::SAVE_LOGS, |it| it.parse::<bool>().is_ok()),
+        keys::SAVE_LOGS,
+        "must be true or false",
+    );
+    let has_wrong_seconds = is_wrong(keys::FAIL_FAST_SECONDS, |it| it.parse::<NonZeroU32>().is_ok());
+    rules.refuse_if(has_wrong_seconds, keys::FAIL_FAST_SECONDS, "must be a positive number of seconds");
 }
 
 /// Ray does not check ids, and cannot find a job again whose id needs escaping in a URL or a file name.
@@ -66,7 +88,6 @@ fn check_cluster(rules: &mut Rules, metadata: &Meta, spec: &RayJobSpec) {
     } else {
         let named = spec.selected_cluster().is_some_and(text::is_dns_subdomain);
         rules.refuse_if(!named, "clusterSelector", format_args!("needs a cluster's name under {}", keys::CLUSTER));
-        rules.refuse_if(spec.suspend, "suspend", "cannot be used with clusterSelector");
     }
     spec.ray_cluster_spec.iter().for_each(|cluster| check_own_cluster(rules, metadata, cluster, "RayJob"));
 }
@@ -74,7 +95,8 @@ fn check_cluster(rules: &mut Rules, metadata: &Meta, spec: &RayJobSpec) {
 /// The `rayClusterSpec` of a resource of that kind.
 pub(super) fn check_own_cluster(rules: &mut Rules, owner: &Meta, cluster: &cluster::RayClusterSpec, kind: &str) {
     let mut rules = rules.below("rayClusterSpec");
-    super::cluster::check_spec(&mut rules, &format!("{}-xxxxx", owner.name), owner, cluster);
+    let name = format!("{}-xxxxx", text::as_dns_1035_label(&owner.name, MAX_CLUSTER_PREFIX));
+    super::cluster::check_spec(&mut rules, &name, owner, cluster);
     let uses_k8s_tokens = cluster.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true));
     rules.refuse_if(uses_k8s_tokens, "authOptions.enableK8sTokenAuth", format_args!("cannot be used in a {kind}"));
     let upgrades = cluster.upgrade_strategy.as_ref().is_some_and(|strategy| strategy.r#type.is_some());

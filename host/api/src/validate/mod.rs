@@ -7,7 +7,7 @@ mod pool;
 use std::fmt;
 
 pub use cluster::{MAX_WORKERS, cluster};
-pub use job::{job, job_id};
+pub use job::{MAX_CLUSTER_PREFIX, job, job_id};
 pub use pool::pool;
 use serde::{Deserialize, Serialize};
 

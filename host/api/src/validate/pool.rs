@@ -1,6 +1,6 @@
 //! The rules for a RayClusterPool.
 
-use super::job::{MAX_NAME, check_own_cluster};
+use super::job::{MAX_CLUSTER_PREFIX, check_own_cluster};
 use super::{Rules, Violation};
 use crate::keys;
 use crate::object::Meta;
@@ -14,7 +14,7 @@ const MIN_AGE_SECONDS: i32 = 600;
 pub fn pool(metadata: &Meta, spec: &RayClusterPoolSpec) -> Vec<Violation> {
     let (mut found, cluster) = (Vec::new(), &spec.ray_cluster_spec);
     let mut rules = Rules::new("metadata", &mut found);
-    rules.check_name(&metadata.name, MAX_NAME);
+    rules.check_name(&metadata.name, MAX_CLUSTER_PREFIX);
     let queue = format_args!("labels.{}", keys::KUEUE_QUEUE);
     rules.refuse_if(
         metadata.labels.contains_key(keys::KUEUE_QUEUE),

@@ -106,7 +106,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     for cluster in &clusters {
         let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();
         let found = match args.rollback {
-            true => vec![(Section::Stranded, rollback::of_cluster(cluster, &spec))],
+            true => {
+                vec![(Section::Stranded, live.with_world(|world| rollback::of_cluster(cluster, &spec, world)).await?)]
+            }
             false if is_ours(spec.managed_by.as_deref()) => check_cluster(&live, cluster, &spec, &dry_run).await?,
             false => continue,
         };
@@ -185,7 +187,10 @@ fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {
         Effect::Patch(draft) if draft.body.get("spec").is_none() => Some(format!("annotate {}", draft.target)),
         Effect::Apply(draft) | Effect::Patch(draft) => Some(format!("update {}", draft.target)),
         Effect::Delete { target, .. } | Effect::DeleteUnchanged { target, .. } => Some(format!("delete {target}")),
-        Effect::ConfirmAbsent(_) | Effect::ReadPodRefusal { .. } | Effect::Event(_) => None,
+        Effect::ConfirmAbsent(_)
+        | Effect::ReadPodRefusal { .. }
+        | Effect::ReadMountFailure { .. }
+        | Effect::Event(_) => None,
     })
 }
 

@@ -2,6 +2,8 @@
 
 use rayprism_api::condition::PROVISIONED;
 use rayprism_api::job::mode_of;
+use rayprism_api::text::as_dns_1035_label;
+use rayprism_api::validate::MAX_CLUSTER_PREFIX;
 use rayprism_api::{AttemptRecord, JobStatus, Kind, Phase, RayCluster, RayClusterSpec, RayJob, keys};
 use rayprism_core::admission::{Checked, check_job};
 use rayprism_core::job::{Modes, Resolution};
@@ -15,6 +17,7 @@ const SUBMITTER: &str = "ray-job-submitter";
 pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
     let Checked { spec, violations, .. } = check_job(job, config);
     let (record, mode, phase) = (AttemptRecord::stored(job).unwrap_or_default(), mode_of(job), job.status.phase);
+    let name = &job.metadata.name;
     let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
     let has_sidecar = cluster.as_ref().is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
 
@@ -27,6 +30,22 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
         (
             has_sidecar && spec.submitter_config.is_some(),
             "KubeRay refuses submitterConfig with a sidecar, even once the job is over; remove it",
+        ),
+        (
+            spec.submission_mode == "SidecarMode" && spec.submitter_pod_template.is_some(),
+            "KubeRay refuses submitterPodTemplate with a sidecar, even once the job is over; remove it",
+        ),
+        (
+            spec.submission_mode == "InteractiveMode" && spec.backoff_limit > 0,
+            "KubeRay refuses backoffLimit in InteractiveMode, even once the job is over; remove it",
+        ),
+        (
+            spec.selected_cluster().is_some() && spec.suspend,
+            "KubeRay refuses suspend with clusterSelector, even once the job is over; resume it or delete it",
+        ),
+        (
+            as_dns_1035_label(name, MAX_CLUSTER_PREFIX) != *name,
+            "KubeRay refuses a name that has over 47 characters, a dot or a leading digit, even once the job is over",
         ),
     ]);
     if phase.is_final() || phase == Phase::ValidationFailed {
@@ -42,7 +61,25 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
     let submitter_has_ended = batch_job.as_deref().is_some_and(batch_job_has_ended)
         || containers.any(|container| container.name == SUBMITTER && container.state.terminated.is_some());
     let runs_in_ray = phase == Phase::Running && !job.status.job_status.is_some_and(JobStatus::is_final);
+    let setting = |key: &str| job.metadata.annotation(&format!("{}{key}", keys::HOST_PREFIX));
+    let may_yet_start = phase != Phase::Running || job.status.failed < spec.backoff_limit;
     findings.extend(those([
+        (
+            may_yet_start && setting("startWhen").is_some_and(|when| when != "AllWorkers"),
+            "KubeRay knows no startWhen, and would wait for every worker",
+        ),
+        (
+            may_yet_start && setting("failFastSeconds").is_some(),
+            "KubeRay knows no failFastSeconds, and would wait for ever",
+        ),
+        (
+            may_yet_start && setting("waitForJobIdSeconds").is_some(),
+            "KubeRay knows no waitForJobIdSeconds, and would wait for ever",
+        ),
+        (
+            record.spent_job_ids.contains(&spec.job_id),
+            "its spec.jobId is an earlier attempt's, which KubeRay would follow",
+        ),
         (is_custom, "KubeRay does not have its submission mode"),
         (
             !is_custom && !record.submission_mode().is_empty(),
@@ -67,10 +104,12 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
     findings
 }
 
-pub fn of_cluster(cluster: &RayCluster, spec: &RayClusterSpec) -> Vec<String> {
+pub fn of_cluster(cluster: &RayCluster, spec: &RayClusterSpec, world: &dyn World) -> Vec<String> {
     let may_rerun = cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && !cluster.status.conditions.is_true(PROVISIONED);
     let rerun = "it has never been ready, so KubeRay would replace a lost head, whose sidecar would submit again";
-    [of_spec(spec), those([(may_rerun, rerun)])].concat()
+    let is_gated = world.pods(&cluster.metadata).iter().any(|pod| pod.is_unrecorded_head());
+    let gated = "its head has a scheduling gate that only Rayprism removes; let it run for a moment more";
+    [of_spec(spec), those([(may_rerun, rerun), (is_gated, gated)])].concat()
 }
 
 fn of_spec(spec: &RayClusterSpec) -> Vec<String> {

@@ -26,6 +26,8 @@ const BY_PHRASE: &[(&str, &str)] = &[
                            the deletion only once it has surely stopped."),
     ("has the finalizers", "Find out why the controller of those finalizers has not removed them: kubectl get events -n {namespace}"),
     ("cannot pull the image", "Check the image's name and tag, and imagePullSecrets. A job must be created again to change them."),
+    ("cannot mount a volume", "Create that Secret or ConfigMap, or correct the template, and create the job again."),
+    ("within waitForJobIdSeconds", "Create the job again when someone is there to submit to it, or give them longer."),
     ("cannot be scheduled", "No node fits the Pod. Add nodes, or lower its requests; check its nodeSelector and tolerations."),
     ("exceeded quota", "Free some of the namespace's quota or raise it, and the Pod follows: kubectl describe quota -n {namespace}"),
     ("failed quota", "The namespace's quota wants requests and limits on every container: kubectl describe quota -n {namespace}"),
@@ -53,7 +55,7 @@ const BY_PHRASE: &[(&str, &str)] = &[
     ("Ray does not answer", "The operator must reach the head Pod's dashboard port. Check the head's load and NetworkPolicies, \
                              or run it with --use-kubernetes-proxy."),
     ("The job was lost", "Find out why the head ended: kubectl get events -n {namespace}. Set backoffLimit to run such a job again."),
-    ("entrypoint command failed", "The job's own code failed. The message ends with its last lines of output."),
+    ("entrypoint command failed", "The job's own code failed. For all of its output: rayprism logs {job} -n {namespace}"),
 ];
 
 pub fn by_phrase(situation: &str) -> Option<&'static str> {
@@ -98,7 +100,7 @@ fn by_phase(status: &RayJobStatus) -> &'static str {
             "Ray never had the job. Correct what the message names, and create the job again."
         }
         (Phase::Failed, _) => {
-            "Read the job's output: kubectl logs -n {namespace} {submitter}. Set backoffLimit to run such a job again."
+            "Read the job's output: rayprism logs {job} -n {namespace}. Set backoffLimit to run such a job again."
         }
         _ => "Nothing is wrong so far. To follow it: rayprism explain {job} -n {namespace} --watch",
     }
@@ -126,7 +128,7 @@ mod tests {
         for (phase, reason, situation, step) in [
             ("Suspended", "", "It waits for spec.suspend to be cleared, by you or by a queue.", "resume it"),
             ("Waiting", "", "Submit a job to the cluster, and set spec.jobId to its id.", "and then name it"),
-            ("Failed", "AppFailed", "Job supervisor actor died", "kubectl logs"),
+            ("Failed", "AppFailed", "Job supervisor actor died", "rayprism logs"),
             ("Failed", "DeadlineExceeded", "The job did not finish within activeDeadlineSeconds (5).", "Raise them"),
             ("Initializing", "", "error looking up service account n/x: serviceaccount not found", "ServiceAccount"),
             ("Initializing", "", "The selected RayCluster c does not exist.", "Create that cluster"),

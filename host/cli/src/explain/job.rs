@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -9,14 +10,22 @@ use rayprism_api::cluster::READY;
 use rayprism_api::condition::{MODE_HEALTHY, POLICIES_MET};
 use rayprism_api::job::{Failure, mode_of};
 use rayprism_api::pool::ColdStart;
+use rayprism_api::text::keep_end;
 use rayprism_api::{AttemptRecord, Kind, Phase, RayJob, keys};
 use rayprism_core::{World, batch_job_has_ended};
+use rayprism_operator::kube::Client;
 use serde::Serialize;
 
 use super::{Diagnosis, Part, advice, being_deleted, cluster, fill_in, section};
+use crate::live::Live;
+use crate::logs;
 
 /// The Job controller makes a Pod at once, unless it is refused.
 const POD_PATIENCE: SignedDuration = SignedDuration::from_secs(3);
+const LOG_LINES: usize = 20;
+const LOG_LINE_BYTES: usize = 500;
+/// The rest of the explanation is of use without the log.
+const LOG_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +43,8 @@ pub struct Explanation {
     timeline: Vec<Moment>,
     #[serde(flatten)]
     diagnosis: Diagnosis,
+    /// The last lines of a failed job's log.
+    log: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -89,6 +100,18 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
             situation,
             advice,
         },
+        log: Vec::new(),
+    }
+}
+
+impl Explanation {
+    pub async fn with_log(self, live: &Live, client: &Client, job: &RayJob) -> Self {
+        if job.status.phase != Phase::Failed {
+            return self;
+        }
+        let end = tokio::time::timeout(LOG_PATIENCE, logs::last_lines(live, client, job, LOG_LINES)).await;
+        let end = end.ok().flatten().unwrap_or_default();
+        Self { log: String::from_utf8_lossy(&end).lines().map(|line| keep_end(line, LOG_LINE_BYTES)).collect(), ..self }
     }
 }
 
@@ -149,6 +172,7 @@ impl fmt::Display for Explanation {
         let row = |it: &Failure| [it.attempt.to_string(), it.reason.clone(), it.message.clone()];
         section(f, "Earlier attempts", self.earlier_failures.iter().map(row))?;
         section(f, "Timeline", self.timeline.iter().map(|it| [it.time.to_string(), it.what.clone()]))?;
-        self.diagnosis.fmt(f)
+        self.diagnosis.fmt(f)?;
+        section(f, "The end of its log", self.log.iter().map(|line| [line.clone()]))
     }
 }

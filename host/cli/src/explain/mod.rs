@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (kind, name) = parse_subject(&subject)?;
     let client = args.connection.client()?;
     let namespace = args.namespace.clone().unwrap_or_else(|| client.namespace().to_owned());
-    let (live, mut last) = (Live::open(client, Some(&namespace)).await?, String::new());
+    let (live, mut last) = (Live::open(client.clone(), Some(&namespace)).await?, String::new());
     let is_cluster = live.job(&namespace, name).is_err() && live.cluster(&namespace, name).is_ok();
     let kind = kind.unwrap_or(if is_cluster { Kind::RAY_CLUSTER } else { Kind::RAY_JOB });
     loop {
@@ -58,7 +58,8 @@ pub async fn run(args: Args) -> Result<()> {
             (args.format(&live.with_world(|world| cluster::explain(&cluster, world)).await?)?, false)
         } else {
             let job = live.job(&namespace, name)?;
-            (args.format(&live.with_world(|world| job::explain(&job, world)).await?)?, job.status.phase.is_final())
+            let explanation = live.with_world(|world| job::explain(&job, world)).await?;
+            (args.format(&explanation.with_log(&live, &client, &job).await)?, job.status.phase.is_final())
         };
         if text != last {
             print(&text)?;

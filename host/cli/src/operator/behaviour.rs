@@ -125,6 +125,7 @@ impl Behaviour {
                 || switch("DELETE_RAYJOB_CR_AFTER_JOB_FINISHES", false),
             transition_grace: seconds(grace, default.transition_grace)?,
             status_check_timeout: seconds("RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", default.status_check_timeout)?,
+            logs: default.logs,
         })
     }
 }

@@ -1,10 +1,12 @@
 //! The operator's flags, most of which are KubeRay's.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ArgAction::Set;
+use jiff::SignedDuration;
 use rayprism_api::text::is_dns_subdomain;
 use rayprism_core::Config;
 
@@ -37,6 +39,15 @@ pub struct Flags {
     /// Where the webhook is served
     #[arg(long, value_name = "ADDRESS", default_value = ":9443", requires = "webhook")]
     pub webhook_addr: String,
+    /// Keep the end of a job's log in a ConfigMap when its cluster is deleted
+    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
+    save_logs: bool,
+    /// Keep each job's whole log at this s3://, gs://, az:// or file:// URL
+    #[arg(long, value_name = "URL")]
+    pub log_store: Option<String>,
+    /// How long saving a log may hold its cluster
+    #[arg(long, value_name = "SECONDS", default_value = "60")]
+    save_logs_timeout: NonZeroU32,
     /// [default: $KUBECONFIG, then ~/.kube/config, then the Pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -91,7 +102,9 @@ pub enum RayAddress {
 impl Flags {
     /// With what the config file says in place of what the flags do.
     pub fn resolve(mut self) -> Result<(Self, Config)> {
-        let (config, file) = (self.behaviour.config()?, self.behaviour.file()?);
+        let (mut config, file) = (self.behaviour.config()?, self.behaviour.file()?);
+        config.logs.keeps_tails = self.save_logs;
+        config.logs.timeout = SignedDuration::from_secs(self.save_logs_timeout.get().into());
         self.metrics_addr = file.metrics_addr.unwrap_or(self.metrics_addr);
         self.health_probe_bind_address = file.probe_addr.unwrap_or(self.health_probe_bind_address);
         self.enable_leader_election = file.enable_leader_election.unwrap_or(self.enable_leader_election);

@@ -17,6 +17,7 @@ use flags::RayAddress;
 use rayprism_operator::guests::signature::{self, TrustedKeys};
 use rayprism_operator::guests::{Compiling, Component, DefaultMode};
 use rayprism_operator::kube::{Client, RETRIES, Throttle};
+use rayprism_operator::logs::LogStore;
 use rayprism_operator::ray::{Direct, Proxied, Transport};
 use rayprism_operator::{Clock, Dependencies, Operator, Options};
 use rayprism_runtime::{Limits, builtin};
@@ -36,6 +37,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let host = Host::new()?;
     let trusted_keys = flags.trusted_keys.as_deref().map(read_keys).transpose()?;
     let default_modes = default_modes(&host, &flags.mode, trusted_keys.as_ref())?;
+    let log_store = flags.log_store.as_deref().map(LogStore::open).transpose().context("--log-store")?;
 
     let throttle = flags.qps.filter(|qps| *qps > 0.0).map(|qps| Throttle::new(qps, flags.burst));
     let client = Client::connect(flags.kubeconfig.as_deref(), None, throttle)?;
@@ -62,6 +64,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         policies: flags.policies.unwrap_or(flags.submission_modes),
         trusted_keys,
         kuberay_metrics: flags.enable_metrics,
+        log_store: log_store.map(Arc::new),
     };
     let ray: Arc<dyn Transport> = match flags.ray_address {
         RayAddress::Pod if flags.use_kubernetes_proxy => Arc::new(Proxied::new(client.clone())),

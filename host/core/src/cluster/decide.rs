@@ -68,6 +68,9 @@ fn converge(seen: &Observed, out: &mut Outcome, support: &[(Draft, Option<Arc<Ob
     let supported = !is_accepted || support::ensure_support(seen, out, support);
     let suspending = seen.cluster.status.conditions.is_true(CLUSTER_SUSPENDING);
     let wants_suspension = seen.spec.suspend == Some(true);
+    if suspending || wants_suspension {
+        head::note_suspension(seen, out);
+    }
     // With conditions, the intent is saved first, so that a suspension finishes once it has begun.
     if suspending || (wants_suspension && !seen.config.gates.status_conditions) {
         out.delete_pods(seen.pods.iter().map(Arc::as_ref), ALL_PODS, "the cluster is suspended");

@@ -7,7 +7,7 @@ use rayprism_api::{Kind, condition, keys};
 use serde_json::json;
 
 use super::outcome::{ALL_PODS, DeletionReasons};
-use super::{Observed, Outcome};
+use super::{Observed, Outcome, runs_once};
 use crate::Effect;
 use crate::template::{HASH_VERSION, spec_hash};
 
@@ -46,6 +46,9 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
             if head.is_dead() && (is_recorded || !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE)) {
                 out.note_crashes(keys::HEAD_GROUP, [head]);
                 out.delete_pods([head], DELETION, "Ray has stopped in it");
+            } else if head.is_unrecorded_head() {
+                // Workers that were scheduled first could leave no room for it.
+                return is_recorded && runs_once::release(seen, out, head);
             }
             true
         }
@@ -55,6 +58,13 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
             out.fail(None, "FailedToCreateHeadPod", cause);
             false
         }
+    }
+}
+
+/// A head that runs once and goes with a suspension does not come back either.
+pub(super) fn note_suspension(seen: &Observed, out: &mut Outcome) {
+    if seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && seen.heads().is_empty() {
+        out.is_head_lost = Some(is_head_irreplaceable(seen));
     }
 }
 
@@ -86,6 +96,10 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
         annotations[keys::SPEC_HASH] = json!(spec_hash(&seen.spec));
         annotations[keys::MUTATIONS] = json!(json!(out.clearance.mutations).to_string());
     }
+    let is_held = seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE);
+    if is_held {
+        runs_once::hold(&mut head.body["spec"]);
+    }
     let name = head.target.name.clone();
     match out.actions.attempt(Effect::Create(head)) {
         Ok(()) => out.actions.report("CreatedHeadPod", format!("Created {name}")),
@@ -95,5 +109,5 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
             out.fail(Some("FailedCreateHeadPod"), warning, refusal.message);
         }
     }
-    out.failure.is_none()
+    out.failure.is_none() && !is_held
 }

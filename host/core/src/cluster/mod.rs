@@ -6,6 +6,7 @@ mod observe;
 mod outcome;
 mod policies;
 mod redis;
+mod runs_once;
 mod status;
 mod support;
 mod taken;

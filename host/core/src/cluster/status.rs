@@ -3,7 +3,9 @@
 use k8s_openapi::api::core::v1::ServiceSpec;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use rayprism_api::cluster::{self, HeadInfo};
-use rayprism_api::condition::{self, CLUSTER_SUSPENDED, CLUSTER_SUSPENDING, Conditions, HEAD_POD_READY, PROVISIONED};
+use rayprism_api::condition::{
+    self, CANNOT_START, CLUSTER_SUSPENDED, CLUSTER_SUSPENDING, Conditions, HEAD_POD_READY, PROVISIONED,
+};
 use rayprism_api::quantity::{Resources, is_gpu};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{Pod, RayCluster, RayClusterStatus, keys};
@@ -39,6 +41,10 @@ pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
         status.state.clear();
     }
     status.reason = keep_start(&obstacle(seen, out, status.is_ready()).unwrap_or_default(), MESSAGE_BYTES);
+    match lasting_obstacle(seen, out).filter(|_| !status.is_ready() && seen.spec.suspend != Some(true)) {
+        Some(cause) => status.conditions.set(CANNOT_START, true, CANNOT_START, &cause, seen.now),
+        None => status.conditions.remove(CANNOT_START),
+    }
     let lost = "The head is gone, and this cluster does not replace it.";
     match out.is_head_lost {
         Some(true) => status.conditions.set(condition::HEAD_POD_LOST, true, "HeadPodNotFound", lost, seen.now),
@@ -73,6 +79,17 @@ fn obstacle(seen: &Observed, out: &Outcome, is_ready: bool) -> Option<String> {
         .or_else(|| needed().find_map(|pod| diagnosis::obstacle(pod)))
         .or_else(|| crashed().filter(|_| !is_ready))
         .or_else(|| diagnosis::terminating(needed()))
+}
+
+fn lasting_obstacle(seen: &Observed, out: &Outcome) -> Option<String> {
+    let has_recovered = |group: &str| {
+        let mut pods = nodes(seen).filter(|pod| pod.metadata.label(keys::GROUP) == Some(group)).peekable();
+        pods.peek().is_some() && pods.all(Pod::is_ready)
+    };
+    // Pods that do not restart their containers are replaced, so their loop shows only in the memory.
+    let mut loops = out.crashes.iter().filter(|(_, it)| it.backoff.failures >= diagnosis::LOOPING_AFTER.unsigned_abs());
+    let replaced = || loops.find(|(group, _)| !has_recovered(group)).map(|(_, crashes)| crashes.cause.clone());
+    nodes(seen).find_map(diagnosis::lasting_obstacle).or_else(replaced)
 }
 
 fn count_workers(seen: &Observed, status: &mut RayClusterStatus) {
@@ -154,7 +171,9 @@ fn set_lifecycle_conditions(seen: &Observed, out: &Outcome, conditions: &mut Con
     };
     if suspended {
         conditions.set(PROVISIONED, false, "RayClusterPodsProvisioning", "The cluster is suspended.", now);
-        conditions.remove(condition::HEAD_POD_LOST);
+        if !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) {
+            conditions.remove(condition::HEAD_POD_LOST);
+        }
     } else if all_ready {
         conditions.set(PROVISIONED, true, "AllPodRunningAndReadyFirstTime", "Every Pod has been ready.", now);
     } else if !conditions.is_true(PROVISIONED) {
@@ -187,7 +206,7 @@ pub(super) fn change(cluster: &RayCluster, new: &RayClusterStatus) -> Change {
         || [PROVISIONED, CLUSTER_SUSPENDING, CLUSTER_SUSPENDED, condition::HEAD_POD_LOST].into_iter().any(turned)
     {
         Change::Major
-    } else if old.state.is_empty() && old.reason == new.reason {
+    } else if old.state.is_empty() && old.reason == new.reason && !turned(CANNOT_START) {
         Change::Progress
     } else {
         Change::Minor

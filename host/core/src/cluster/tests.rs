@@ -88,8 +88,29 @@ fn active() {
         ),
         (
             "a head that runs once is not replaced",
-            decided(ran_once, &[]),
+            decided(ran_once.clone(), &[]),
             &["confirm absent Pod h", "status HeadPodLost", "wake in 300 s"],
+        ),
+        (
+            "nor once a suspension has taken it",
+            decided(
+                with(ran_once.clone(), json!({"spec": {"suspend": true}, "status": {"conditions": suspending}})),
+                &[],
+            ),
+            &["status HeadPodLost RayClusterSuspended suspended", "wake in 300 s"],
+        ),
+        (
+            "it comes before its workers",
+            decided(with(ran_once.clone(), json!({"status": null})), &[]),
+            &["create Pod in headgroup", "event CreatedHeadPod", "wake in 300 s"],
+        ),
+        (
+            "which follow once it is on record",
+            decided(
+                ran_once,
+                &[with(head("h"), json!({"spec": {"schedulingGates": [{"name": keys::UNRECORDED_HEAD}]}}))],
+            ),
+            &["patch Pod h: spec", "create Pod in small", "event CreatedWorkerPod", "wake in 300 s"],
         ),
     ]);
 }

@@ -6,7 +6,7 @@ use rayprism_api::{Kind, Phase, Reason, validate};
 use super::pin::Pinned;
 use super::planned::Planned;
 use super::status::Status;
-use super::{Observed, Outcome, Verdict, blockers, children, follow, guest, limits, objects, policies};
+use super::{Observed, Outcome, Verdict, blockers, children, fail_fast, follow, guest, limits, objects, policies};
 
 pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     out.holds_finalizer = true;
@@ -41,25 +41,25 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     let verdict = match job.result().filter(|_| must_end) {
         Some(result) => Some(Verdict::of_result(result)),
         None if suspends => return out.suspend(seen),
-        None => deadline.or(conflict).or_else(|| limits::silence(seen, out)),
+        None => deadline.or(conflict).or_else(|| limits::silence(seen, out)).or_else(|| fail_fast::verdict(seen, out)),
     };
     if let Some(verdict) = verdict.or_else(|| follow_guest(seen, out, objects, job)) {
         out.conclude(seen, verdict);
     }
 }
 
-/// The user may correct the id until Ray has shown a job under it.
+/// The user may correct the id until Ray has shown a job under it. That of an earlier attempt counts as none.
 fn take_users_job_id(seen: &Observed, out: &mut Outcome) {
     let id = &seen.spec().job_id;
     let is_open = out.status.phase != Phase::Running || (out.status.job_status.is_none() && !id.is_empty());
-    if is_open && validate::job_id(id).is_ok() {
+    if is_open && validate::job_id(id).is_ok() && !out.record.spent_job_ids.contains(id) {
         out.status.set_job_id(id);
     }
 }
 
 fn mirror_cluster(seen: &Observed, out: &mut Outcome) {
     match seen.cluster.live() {
-        Some(live) => out.status.mirror_cluster(&live.resource.status),
+        Some(live) => out.status.mirror_cluster(&live.resource),
         None if out.status.ray_cluster_status != Default::default() || out.status.phase == Phase::Running => {
             out.actions
                 .confirm_absent(Kind::RAY_CLUSTER.named(&seen.job.metadata.namespace, &out.status.ray_cluster_name));

@@ -68,3 +68,8 @@ pub(super) fn of_removal(seen: &Observed, with_cluster: bool) -> Option<String> 
     let cause = refused.map(|refusal| refusal.message.clone()).or_else(|| terminating(pods)).or(held)?;
     Some(format!("Waiting for {target} to go: {cause}"))
 }
+
+pub(super) fn of_ending_in_ray(out: &Outcome) -> Option<String> {
+    let saving = out.log.as_ref().map(|_| "Waiting for its log to be saved.".to_owned());
+    saving.or_else(|| out.task.as_ref().map(|_| "Waiting for Ray to stop the job.".to_owned()))
+}

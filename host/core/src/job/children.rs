@@ -81,7 +81,8 @@ pub(super) fn shrink_pod_group(seen: &Observed, out: &mut Outcome) -> Option<Str
 /// Publishes the dashboard, once the cluster is of use. Returns why the job's Service cannot be had, if so.
 pub(super) fn ensure_service(seen: &Observed, out: &mut Outcome) -> Option<String> {
     let is_running = out.status.phase == Phase::Running;
-    let live = seen.cluster.live().filter(|live| live.resource.status.is_ready() || is_running)?;
+    let is_in_use = is_running || out.status.phase == Phase::Waiting;
+    let live = seen.cluster.live().filter(|live| live.resource.status.is_ready() || is_in_use)?;
     let (blueprint, target, job) = (live.blueprint(seen.config)?, service_of(seen.job), &seen.job.metadata);
     out.status.set_dashboard(blueprint.dashboard_address());
     if seen.cluster.is_selected() || !is_running || blueprint.head_service_name() == target.name {

@@ -10,6 +10,8 @@ use crate::decision::seconds_after;
 
 /// Objects usually go sooner, and until then the message says why the attempt ended.
 const QUIET_REMOVAL_SECONDS: u32 = 5;
+/// The record travels with every write of the job.
+const REMEMBERED_JOB_IDS: usize = 10;
 
 pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) {
     // The memory stands in for a record that cannot be saved.
@@ -22,17 +24,25 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
         && spec.submission_mode == out.record.mode
         && own.is_some_and(|own| own.is_staying());
 
+    // After a suspension the id may be used again, unless the cluster that has its job stays.
+    if cause == EndingCause::Retry || seen.cluster.is_selected() {
+        spend_users_job_id(out);
+    }
+
     let mut steps = vec![Step::TeardownHook, Step::DeleteObjects(seen.objects.iter().collect())];
+    // The submitter goes, and so does all that says which of a cluster's jobs was this attempt's.
+    let save_log = Step::SaveLog { due: since, keeps_tail: true };
     if own.is_some() && !keeps_cluster {
-        steps.push(Step::DeleteCluster);
+        steps.extend([save_log, Step::DeleteCluster]);
     } else if seen.cluster.live().is_some() {
-        steps.push(Step::StopRayJob { has_submitters: !seen.objects.is_empty(), is_enough: |_| false });
+        steps.extend([Step::StopRayJob { has_submitters: !seen.objects.is_empty(), is_enough: |_| false }, save_log]);
     }
     match steps::run(seen, out, Ending { cause, since }, steps) {
         Progress::HeldByGuest => {}
         Progress::Waiting => {
             let is_slow = out.actions.elapsed_or_requeue(seconds_after(since, QUIET_REMOVAL_SECONDS));
-            blockers::of_removal(seen, !keeps_cluster).filter(|_| is_slow).inspect(|cause| out.status.say(cause));
+            let cause = blockers::of_removal(seen, !keeps_cluster).or_else(|| blockers::of_ending_in_ray(out));
+            cause.filter(|_| is_slow).inspect(|cause| out.status.say(cause));
         }
         Progress::Done => {
             close_attempt(seen, out, keeps_cluster);
@@ -40,6 +50,14 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
                 pending::start(seen, out);
             }
         }
+    }
+}
+
+fn spend_users_job_id(Outcome { record, status, .. }: &mut Outcome) {
+    let spent = &mut record.spent_job_ids;
+    if record.job_id.is_empty() && !status.job_id.is_empty() && !spent.contains(&status.job_id) {
+        spent.push(status.job_id.clone());
+        spent.drain(..spent.len().saturating_sub(REMEMBERED_JOB_IDS));
     }
 }
 

@@ -1,5 +1,6 @@
 //! After Complete or Failed: stopping what still runs, and deleting what the job asks to have deleted.
 
+use jiff::Timestamp;
 use rayprism_api::guest::{Ending, EndingCause};
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::policy::Lifecycle;
@@ -7,7 +8,11 @@ use rayprism_api::{AttemptRecord, JobStatus, Phase, Reason};
 
 use super::observe::Child;
 use super::steps::{self, Step};
-use super::{Observed, Outcome, policies};
+use super::{Observed, Outcome, logs, policies};
+use crate::decision::seconds_after;
+
+/// Where nothing is deleted: for how long after its end an operator that starts looks for a job's log in the store.
+const LATE_SAVING_SECONDS: u32 = 3600;
 
 pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     let (metadata, status) = (&seen.job.metadata, &seen.job.status);
@@ -16,14 +21,29 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     let cause = if timed_out.contains(&status.reason) { EndingCause::Deadline } else { EndingCause::Finished };
 
     policies::review_edit(seen, out);
-    let mut steps = Vec::new();
+    let (mut steps, rules) = (Vec::new(), deletion_rules(seen, out));
     // A job that ended under KubeRay has no guest, and gets only the clean-up that it asked for.
     if seen.guest.is_some() {
         steps.extend((status.phase == Phase::Failed).then_some(Step::StopStrayJob));
         steps.extend([Step::TeardownHook, Step::SuspendBatchJobs]);
+        steps.extend(save_log(seen, since, &rules));
     }
-    steps.extend([Step::ShrinkPodGroup, Step::ApplyDeletionRules(deletion_rules(seen, out))]);
+    steps.extend([Step::ShrinkPodGroup, Step::ApplyDeletionRules(rules)]);
     steps::run(seen, out, Ending { cause, since }, steps);
+}
+
+/// The log is saved at once, and not when a rule is due: the head may not last that long.
+fn save_log(seen: &Observed, ended: Timestamp, rules: &[(DeletionPolicy, i32)]) -> Option<Step<'static>> {
+    let deletions = || rules.iter().filter(|(policy, _)| *policy != DeletionPolicy::DeleteNone);
+    let due = match deletions().map(|(_, ttl)| seconds_after(ended, *ttl)).min() {
+        Some(due) => due,
+        None => Some(seconds_after(ended, LATE_SAVING_SECONDS))
+            .filter(|last| seen.now < *last || seen.memory.saving_since.is_some())?,
+    };
+    // A ConfigMap would go with the job.
+    let outlasts_cluster =
+        seen.cluster.owned().is_some() && deletions().any(|(it, _)| *it != DeletionPolicy::DeleteSelf);
+    Some(Step::SaveLog { due, keeps_tail: outlasts_cluster && !logs::is_kept_by_submitter(seen) })
 }
 
 /// Whether there is nothing that could run on, and no edit that a policy holds back.

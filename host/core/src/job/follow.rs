@@ -3,12 +3,14 @@
 use std::hash::Hash;
 
 use rayprism_api::guest::{JobRecord, JobView, Ray, SubmitOutcome, Submitter};
-use rayprism_api::{Json, Kind, Phase, validate};
+use rayprism_api::{Json, Kind, Phase, RayJob, RayJobStatus, validate};
 
+use super::binding::ClusterBinding;
 use super::{Answer, Observed, Outcome, RayTask, RayView, Subject, UNNAMED_SESSION};
 use crate::decision::seconds_after;
 use crate::names::fingerprint;
 use crate::template::Blueprint;
+use crate::{Config, Dashboard};
 
 /// How long to wait for a fresh answer: a request's deadline, and time for one that was already under way.
 const ANSWER_WAIT_SECONDS: u32 = 8;
@@ -27,11 +29,7 @@ pub(super) fn fresh_view<'a>(seen: &Observed<'a>, out: &Outcome) -> Option<&'a R
 /// What to ask Ray about the job, if there is a head to ask. A change in `events` makes earlier answers stale.
 pub(super) fn task(seen: &Observed, out: &Outcome, events: &impl Hash, stop: bool) -> Option<RayTask> {
     let (live, head, status, record) = (seen.cluster.live()?, seen.cluster.head()?, &out.status, &out.record);
-    validate::job_id(&status.job_id).ok()?;
-    let (cluster, unreadable) = (&live.resource, Default::default());
-    let blueprint =
-        Blueprint { config: seen.config, metadata: &cluster.metadata, spec: live.spec().unwrap_or(&unreadable) };
-    let dashboard = blueprint.dashboard(head)?;
+    let (dashboard, subject) = locate(seen.job, status, &seen.cluster, seen.config)?;
     let head_state =
         (&head.metadata.uid, head.metadata.is_deleting(), head.is_ready(), Json::of(&head.status.container_statuses));
     // The host chose the id for a cluster that others use too, and nothing has been done to submit it.
@@ -39,18 +37,28 @@ pub(super) fn task(seen: &Observed, out: &Outcome, events: &impl Hash, stop: boo
     let is_unsubmitted = record.selected && !record.job_id.is_empty() && !has_begun;
     Some(RayTask {
         dashboard,
-        subject: Subject {
-            cluster: cluster.metadata.name.clone(),
-            job_id: status.job_id.clone(),
-            owner: seen.job.metadata.uid.clone(),
-        },
-        epoch: fingerprint(&(events, stop, head_state, cluster.status.is_ready())),
+        subject,
+        epoch: fingerprint(&(events, stop, head_state, live.resource.status.is_ready())),
         not_before: status.start_time.as_ref().map(|time| time.0).filter(|_| is_unsubmitted),
         expects_job: status.job_status.is_some_and(|status| !status.is_final()),
         awaits_pod: awaits_pod(seen),
         submit: None,
         stop,
     })
+}
+
+/// Whom to ask, and about which job.
+pub(super) fn locate(
+    job: &RayJob,
+    status: &RayJobStatus,
+    cluster: &ClusterBinding,
+    config: &Config,
+) -> Option<(Dashboard, Subject)> {
+    validate::job_id(&status.job_id).ok().filter(|()| !status.job_id.is_empty())?;
+    let (live, unreadable) = (cluster.live()?, Default::default());
+    let blueprint = Blueprint { config, metadata: &live.resource.metadata, spec: live.spec().unwrap_or(&unreadable) };
+    let (job_id, owner) = (status.job_id.clone(), job.metadata.uid.clone());
+    Some((blueprint.dashboard(cluster.head()?)?, Subject { cluster: blueprint.name().to_owned(), job_id, owner }))
 }
 
 fn awaits_pod(seen: &Observed) -> bool {

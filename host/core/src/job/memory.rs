@@ -3,6 +3,7 @@ use rayprism_api::guest::Fault;
 use rayprism_api::policy::{Admitted, Mutation};
 use rayprism_api::{Meta, ObjectRef, Violation};
 
+use super::{LogOutcome, LogRequest};
 use crate::policy::{Finding, Memo, Selection};
 use crate::{Backoff, Pacing};
 
@@ -10,6 +11,8 @@ use crate::{Backoff, Pacing};
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub pacing: Pacing,
+    /// What came of the latest [`super::LogTask`].
+    pub saved_log: Option<LogOutcome>,
     pub(super) fault: Option<OngoingFault>,
     /// The objects of the last plan.
     pub(super) planned: Vec<ObjectRef>,
@@ -27,6 +30,7 @@ pub struct Memory {
     pub(super) ending_since: Option<Timestamp>,
     pub(super) stopping_since: Option<Timestamp>,
     pub(super) loading_since: Option<Timestamp>,
+    pub(super) saving_since: Option<(LogRequest, Timestamp)>,
 }
 
 impl Memory {

@@ -167,7 +167,7 @@ pub(super) fn authored_hash(job: &RayJob) -> String {
 
 /// A name for the dashboard that stays the same from one attempt to the next.
 pub(super) fn service_of(job: &RayJob) -> ObjectRef {
-    Kind::SERVICE.named(&job.metadata.namespace, &format!("{}-head-svc", job.metadata.name))
+    Kind::SERVICE.named(&job.metadata.namespace, &crate::names::service_name(&job.metadata.name, "-head-svc"))
 }
 
 impl Observed<'_> {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rayprism_api::guest::{Fault, Guest, JobIdSource};
 use rayprism_api::job::seal_owner;
-use rayprism_api::text::keep_start;
+use rayprism_api::text::{as_dns_1035_label, keep_start};
 use rayprism_api::{AttemptRecord, Phase, RayJob, Violation, validate};
 
 use super::guest::Admission;
@@ -163,13 +163,15 @@ fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> 
     // A record that has not ended was written by a reconcile that stopped before its status.
     let follows_another = last.ended.is_some() || last.number == 0;
     let number = last.number.saturating_add(follows_another.into()).max(status.failed.unsigned_abs().saturating_add(1));
-    let generated = |what| format!("{}-{}", job.name, names::suffix(&[&job.uid, &job.resource_version, what]));
+    let generated =
+        |prefix: &str, what| format!("{prefix}-{}", names::suffix(&[&job.uid, &job.resource_version, what]));
+    let new_cluster = || generated(&as_dns_1035_label(&job.name, validate::MAX_CLUSTER_PREFIX), "cluster");
 
     let kept = Some(status.ray_cluster_name.as_str()).filter(|name| !name.is_empty());
     let existing = spec.selected_cluster().or(kept).map(String::from);
     let job_id = match (guest.descriptor().job_id, spec.job_id.as_str()) {
         (JobIdSource::User | JobIdSource::None, _) => String::new(),
-        (JobIdSource::Host, "") => generated("job"),
+        (JobIdSource::Host, "") => generated(&job.name, "job"),
         // Ray still has the earlier attempt under the plain id.
         (JobIdSource::Host, given) if existing.is_some() && number > 1 => format!("{given}-{number}"),
         (JobIdSource::Host, given) => given.to_owned(),
@@ -178,12 +180,13 @@ fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> 
         uid: job.uid.clone(),
         number,
         job_id,
-        cluster: existing.unwrap_or_else(|| generated("cluster")),
+        cluster: existing.unwrap_or_else(new_cluster),
         selected: spec.selected_cluster().is_some(),
         mode: spec.submission_mode.clone(),
         revision: guest.revision().to_owned(),
         seal: seal.to_owned(),
         failures: last.failures.clone(),
+        spent_job_ids: last.spent_job_ids.clone(),
         ..AttemptRecord::default()
     }
 }

@@ -32,11 +32,14 @@ pub(super) struct KnownMode<'a> {
 /// A record for an attempt that has none: KubeRay started it, a tool wiped the annotation, or `stored`
 /// is that of a retry which did not get as far as its status.
 pub(super) fn adopt(job: &RayJob, mode: &KnownMode, stored: &AttemptRecord) -> AttemptRecord {
+    let by_failures = job.status.failed.unsigned_abs().saturating_add((job.status.phase != Phase::Retrying).into());
     AttemptRecord {
         uid: job.metadata.uid.clone(),
-        number: job.status.failed.unsigned_abs().saturating_add((job.status.phase != Phase::Retrying).into()),
+        // Only the record counts the attempts that were suspended, and each number has a log of its own.
+        number: by_failures.max(stored.number.saturating_sub(1)),
         cluster: job.status.ray_cluster_name.clone(),
         failures: stored.failures.clone(),
+        spent_job_ids: stored.spent_job_ids.clone(),
         mode: mode.name.to_owned(),
         ..AttemptRecord::default()
     }

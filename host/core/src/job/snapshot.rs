@@ -1,7 +1,7 @@
 //! What a guest is shown.
 
 use rayprism_api::guest::{self, Attempt, Cluster, Guest, Snapshot};
-use rayprism_api::{Json, Kind, Meta, Phase, RayClusterSpec, cluster, keys};
+use rayprism_api::{Json, Kind, Meta, Phase, Pod, RayClusterSpec, cluster, keys};
 use serde_json::json;
 
 use super::binding::ClusterBinding;
@@ -47,9 +47,36 @@ pub(super) fn bare(seen: &Observed, out: &Outcome, cluster: &ClusterBinding, gue
             head_pod: cluster.head().map(Json::of),
         },
         access: blueprint.map(|blueprint| blueprint.access()).unwrap_or_default(),
-        extensions: Json::of(&json!({"capabilities": guest::CAPABILITIES})),
+        extensions: Json::of(&Extensions { capabilities: &guest::CAPABILITIES, progress: progress(cluster) }),
         ..Snapshot::default()
     }
+}
+
+#[derive(serde::Serialize)]
+struct Extensions {
+    capabilities: &'static [&'static str],
+    #[serde(rename = "clusterProgress", skip_serializing_if = "Option::is_none")]
+    progress: Option<Progress>,
+}
+
+/// Of a cluster that is not yet ready, once its head is.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    has_min_workers: bool,
+}
+
+fn progress(cluster: &ClusterBinding) -> Option<Progress> {
+    // A Pod that still has its pool's label is not yet the job's.
+    let is_usable =
+        |pod: &Pod| pod.is_ready() && !pod.metadata.is_deleting() && !pod.metadata.labels.contains_key(keys::POOL);
+    let live =
+        cluster.live().filter(|live| !live.resource.status.is_ready() && cluster.head().is_some_and(is_usable))?;
+    let has_min_workers = live.spec()?.active_groups().all(|group| {
+        let in_group = live.pods.iter().filter(|pod| pod.metadata.label(keys::GROUP) == Some(&group.group_name));
+        in_group.filter(|pod| pod.is_worker() && is_usable(pod)).count() as u64 >= group.pods(group.min_replicas)
+    });
+    Some(Progress { has_min_workers })
 }
 
 /// As the attempt's first call would be, were there no policies.

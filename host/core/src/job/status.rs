@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rayprism_api::condition::{self, Conditions, MODE_HEALTHY, POLICIES_MET, whole_seconds};
 use rayprism_api::guest::{self, Event, Fault, JobView, Retry};
 use rayprism_api::text::{MESSAGE_BYTES, keep_end};
-use rayprism_api::{AttemptRecord, JobStatus, Phase, RayClusterStatus, RayJob, RayJobStatus, Reason};
+use rayprism_api::{AttemptRecord, JobStatus, Phase, RayCluster, RayClusterStatus, RayJob, RayJobStatus, Reason, keys};
 
 use super::Verdict;
 use crate::actions::Change;
@@ -20,6 +20,8 @@ const EVENT_MESSAGE_BYTES: usize = 800;
 pub(super) struct Status {
     status: RayJobStatus,
     now: Timestamp,
+    /// Whether a head waits for this to be written.
+    is_awaited: bool,
 }
 
 impl Deref for Status {
@@ -32,7 +34,7 @@ impl Deref for Status {
 
 impl Status {
     pub fn stored(job: &RayJob, now: Timestamp) -> Self {
-        Self { status: job.status.clone(), now }
+        Self { status: job.status.clone(), now, is_awaited: false }
     }
 
     pub fn say(&mut self, message: impl Into<String>) {
@@ -93,8 +95,10 @@ impl Status {
         self.status.conditions.set(POLICIES_MET, false, reason, message, self.now);
     }
 
-    pub fn mirror_cluster(&mut self, cluster: &RayClusterStatus) {
-        self.status.ray_cluster_status = cluster.clone();
+    pub fn mirror_cluster(&mut self, RayCluster { metadata, status, .. }: &RayCluster) {
+        let has_new_head = status.head.pod_name != self.ray_cluster_status.head.pod_name;
+        self.is_awaited = has_new_head && metadata.flag(keys::HEAD_RUNS_ONCE);
+        self.status.ray_cluster_status = status.clone();
     }
 
     pub fn mirror_ray(&mut self, job: &JobView) {
@@ -156,7 +160,7 @@ impl Status {
 
     /// The status to write, with the conditions that follow from it, and how it differs from the job's.
     pub fn finish(self, job: &RayJob) -> (RayJobStatus, Change) {
-        let Self { mut status, now } = self;
+        let Self { mut status, now, is_awaited } = self;
         status.message = keep_end(&status.message, MESSAGE_BYTES);
         let reason = if status.reason.is_empty() { status.phase.to_string() } else { status.reason.clone() };
         for (name, holds) in [
@@ -180,7 +184,7 @@ impl Status {
         if !job.status.phase.is_final() || job.status.observed_generation != 0 {
             status.observed_generation = job.metadata.generation;
         }
-        let change = change(&job.status, &status);
+        let change = if is_awaited { Change::Major } else { change(&job.status, &status) };
         (status, change)
     }
 }

@@ -1,21 +1,22 @@
 //! The steps by which an attempt ends. A retry, a suspension, a deletion and the clean-up each choose theirs.
 
-use jiff::Timestamp;
-use rayprism_api::guest::{Ending, JobView, Submitter};
+use jiff::{SignedDuration, Timestamp};
+use rayprism_api::guest::{Ending, EndingCause, JobView, Submitter};
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::{Kind, Reason, keys};
 use serde_json::{Value, json};
 
 use super::observe::Child;
 use super::pin::Pinned;
-use super::{Answer, Observed, Outcome, RayView, children, follow, guest, objects};
+use super::state::State;
+use super::{Answer, Observed, Outcome, RayView, children, follow, guest, logs, objects};
 use crate::Effect;
 use crate::decision::{after, seconds_after};
 
 /// How long to wait for a guest that may want to hold the teardown. A Python guest compiles in a third of that.
 const LOAD_WAIT_SECONDS: u32 = 60;
-/// How long a deletion, or the next attempt on the same cluster, waits for Ray to stop the job.
-const STOP_WAIT_SECONDS: u32 = 15;
+/// How long a deletion, or a retry on the same cluster, waits for Ray to stop the job.
+const STOP_WAIT: SignedDuration = SignedDuration::from_secs(15);
 /// Time for a submitter to print the end of the log.
 const SUBMITTER_GRACE_SECONDS: u32 = 30;
 /// That, and the time that a suspended Job's Pod takes to stop.
@@ -36,6 +37,12 @@ pub(super) enum Step<'a> {
     },
     /// For a RayJob that failed while Ray runs the job, or before a submitter got to submit it. Nothing waits for it.
     StopStrayJob,
+    /// Done once it is saved, or the time for that is up. Until then no later step deletes anything.
+    SaveLog {
+        /// When the cluster would go otherwise, but for the guest's grace period.
+        due: Timestamp,
+        keeps_tail: bool,
+    },
     ShrinkPodGroup,
     /// Done once it is gone. Only the job's own is touched.
     DeleteCluster,
@@ -50,9 +57,9 @@ pub(super) enum Progress {
     Done,
 }
 
-/// Runs the steps in order. One that waits does not hold up the next.
+/// Runs the steps in order. One that waits does not hold up the next, unless it says so.
 pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec<Step>) -> Progress {
-    let mut is_done = true;
+    let (mut is_done, mut is_saving) = (true, false);
     for step in steps {
         match step {
             Step::TeardownHook if run_teardown_hook(seen, out, ending) => return Progress::HeldByGuest,
@@ -66,6 +73,8 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
                 is_done &= stop_ray_job(seen, out, has_submitters, is_enough)
             }
             Step::StopStrayJob => stop_stray_job(seen, out, ending.since),
+            Step::SaveLog { due, keeps_tail } => is_saving = !save_log(seen, out, due, keeps_tail),
+            Step::DeleteCluster | Step::ApplyDeletionRules(_) if is_saving => {}
             Step::ShrinkPodGroup => _ = children::shrink_pod_group(seen, out),
             Step::DeleteCluster => {
                 children::delete_cluster(seen, out);
@@ -74,7 +83,7 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
             Step::ApplyDeletionRules(rules) => apply_deletion_rules(seen, out, ending.since, rules),
         }
     }
-    if is_done { Progress::Done } else { Progress::Waiting }
+    if is_done && !is_saving { Progress::Done } else { Progress::Waiting }
 }
 
 /// Returns whether the guest asks to keep the cluster.
@@ -123,9 +132,33 @@ fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, is_eno
     ask_to_stop(seen, out, has_submitters);
     // From when this process first asked, or one that was down for a while would never ask at all.
     let since = *out.memory.stopping_since.get_or_insert(seen.now);
-    out.task.is_none()
-        || (!has_submitters && follow::fresh_view(seen, out).is_some_and(|view| view.is_absent() || is_enough(view)))
-        || out.actions.elapsed_or_requeue(seconds_after(since, STOP_WAIT_SECONDS))
+    let is_stopped = follow::fresh_view(seen, out).is_some_and(|view| view.is_absent() || is_enough(view));
+    if out.task.is_none() || (is_stopped && !has_submitters) {
+        return true;
+    }
+    // Unlike a failed attempt's, a suspended one's driver surely still runs, and nothing would stop it later.
+    let is_suspension = seen.state == State::Ending(EndingCause::Suspend);
+    let patience = if is_suspension { seen.config.status_check_timeout } else { STOP_WAIT };
+    let is_over = out.actions.elapsed_or_requeue(after(since, patience));
+    if is_over && is_suspension && !has_submitters {
+        let (id, seconds) = (&out.status.job_id, patience.as_secs());
+        out.actions
+            .warn("FailedToStopRayJob", format!("Ray has not stopped the job {id} in {seconds} s, so it may run on"));
+    }
+    is_over
+}
+
+fn save_log(seen: &Observed, out: &mut Outcome, due: Timestamp, keeps_tail: bool) -> bool {
+    let is_saved = logs::save(seen, out, due..after(due, grace_period(seen)), keeps_tail);
+    // The log is whole only once the driver has ended.
+    if !is_saved && out.task.is_none() && !out.status.phase.is_final() {
+        ask_to_stop(seen, out, false);
+    }
+    is_saved
+}
+
+fn grace_period(seen: &Observed) -> SignedDuration {
+    seen.ready_guest().map(|guest| guest.grace_period()).unwrap_or_default()
 }
 
 /// For `is_enough`: Ray has taken the request, or cannot be reached.
@@ -151,7 +184,7 @@ fn stop_stray_job(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
 }
 
 fn suspend_batch_jobs(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
-    let grace = seen.ready_guest().map(|guest| guest.grace_period()).unwrap_or_default();
+    let grace = grace_period(seen);
     for Child { object: job, .. } in seen.batch_jobs().filter(|child| !child.has_ended()) {
         let is_stopping = job.metadata.is_deleting() || job.field::<Value>("spec")["suspend"] == true;
         if !is_stopping && out.actions.elapsed_or_requeue(seconds_after(after(ended, grace), SUBMITTER_GRACE_SECONDS)) {

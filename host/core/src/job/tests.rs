@@ -7,7 +7,7 @@ use rayprism_api::guest::{Descriptor, Fault, Guest, JobIdSource, JobRecord, Plan
 use rayprism_api::{AttemptRecord, JobStatus, Json, Kind, RayJob, Violation, keys};
 use serde_json::{Value, json};
 
-use super::{Answer, Memory, Modes, RayView, Resolution, Sources, decide, observe};
+use super::{Answer, LogOutcome, LogRequest, Memory, Modes, RayView, Resolution, Sources, decide, observe};
 use crate::Config;
 use crate::policy::NoPolicies;
 use crate::testing::{NOW, Objects, ago, assert_rows, lines, object, pool, ready_pod, template, warm_cluster, with};
@@ -70,6 +70,7 @@ struct Given {
     objects: Vec<Value>,
     guest: Scripted,
     answer: Option<Answer>,
+    is_log_saved: bool,
 }
 
 /// A valid job that was created 10 s ago.
@@ -90,6 +91,7 @@ fn new_job() -> Given {
         objects: Vec::new(),
         guest,
         answer: None,
+        is_log_saved: true,
     }
 }
 
@@ -162,12 +164,18 @@ impl Given {
         Self { answer: Some(Answer::Given { session: "s1".to_owned(), job: status.map(JobRecord::from) }), ..self }
     }
 
+    fn with_log_unsaved(self) -> Self {
+        Self { is_log_saved: false, ..self }
+    }
+
     fn decide(mut self) -> Vec<String> {
         if !self.record.is_null() {
             self.job["metadata"]["annotations"] = json!({keys::ATTEMPT: self.record.to_string()});
         }
         let job: RayJob = serde_json::from_str(&self.job.to_string()).unwrap();
         let (config, world, memory) = (Config::default(), Objects(self.objects), Memory::default());
+        let saved = LogOutcome { request: LogRequest { attempt: 1, keeps_tail: true }, failures: Vec::new() };
+        let memory = Memory { saved_log: self.is_log_saved.then_some(saved), ..memory };
         let sources =
             Sources { now: NOW, config: &config, world: &world, modes: &self.guest, policies: &NoPolicies, ray: None };
         let asked = decide(&observe(&job, &memory, sources)).0.ray;
@@ -180,6 +188,7 @@ impl Given {
             (_, Some((_, session))) => format!("submit to {session}"),
             _ => "poll Ray".to_owned(),
         }));
+        lines.extend(decision.log.map(|_| "save the log".to_owned()));
         lines
     }
 }
@@ -328,6 +337,11 @@ fn ending() {
             ],
         ),
         (
+            "but the cluster waits for the driver to stop and its log to be saved",
+            ended("Suspending").own_cluster().with_log_unsaved(),
+            &["wake in 4 s", "stop in Ray", "save the log"],
+        ),
+        (
             "the guest holds them",
             ended("Retrying").own_cluster().plan(json!({"holdTeardown": true})),
             &["wake in 19 s"],
@@ -379,6 +393,17 @@ fn finished() {
             complete().own_cluster().spec(after(30)),
             &["delete RayCluster ray", "event DeletedRayCluster"],
         ),
+        (
+            "its log is saved at once",
+            complete().own_cluster().spec(after(40)).with_log_unsaved(),
+            &["wake in 70 s", "save the log"],
+        ),
+        (
+            "in the time that is left",
+            complete().own_cluster().spec(after(0)).with_log_unsaved(),
+            &["wake in 50 s", "save the log"],
+        ),
+        ("unless the cluster stays", complete().own_cluster().with_log_unsaved(), &[]),
         ("a selected one never does", complete().selected_cluster().spec(after(30)), &[]),
         ("nor one that only the status names", complete().cluster_of("someone-else").spec(after(30)), &[]),
         (

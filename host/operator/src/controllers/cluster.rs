@@ -36,9 +36,11 @@ impl Controller for ClusterController {
                 (!is_only_status(change)).then(|| wakeups.wake_one(&Self::KIND, &cluster.metadata));
                 self.track_cluster(change);
             }
-            // A cluster from a pool waits for its job to name it, and policies see a cluster's job and its namespace too.
+            // A cluster from a pool waits for its job to name it, and so does a head that runs once. Policies see a
+            // cluster's job and its namespace too.
             (Some(Item::Job(job)), Some(Item::Job(old)))
                 if old.status.ray_cluster_name != job.status.ray_cluster_name
+                    || self.has_recorded_head(old, job)
                     || (is_edited(old, job) && !self.policies.is_empty()) =>
             {
                 wakeups.wake(Self::KIND.named(&job.metadata.namespace, &job.status.ray_cluster_name));
@@ -111,13 +113,21 @@ impl ClusterController {
         }
     }
 
+    /// Whether the job has come to name a head, or has ended, while some cluster's head runs once.
+    fn has_recorded_head(&self, old: &RayJob, new: &RayJob) -> bool {
+        let place = |job: &RayJob| (job.status.ray_cluster_status.head.pod_name.clone(), job.status.phase.is_active());
+        !self.unstarted_heads.lock().is_empty() && place(old) != place(new)
+    }
+
     fn note_unstarted_head(&self, change: &Change) {
-        if let Some(Item::Pod(pod)) = &change.last
-            && let Some(cluster) = pod.metadata.controller().filter(|_| pod.is_head() && pod.status.phase == "Pending")
-            && pod.condition("PodScheduled").is_some_and(|scheduled| scheduled.status == "False")
+        if let Some(Item::Pod(pod)) = change.last.as_ref().or(change.new.as_ref())
+            && let Some(cluster) = pod.metadata.controller().filter(|_| pod.is_head())
             && let Some(head) = self.unstarted_heads.lock().get_mut(&cluster.uid)
         {
-            *head = Some(pod.metadata.name.clone());
+            let has_no_node = pod.condition("PodScheduled").is_some_and(|scheduled| scheduled.status == "False");
+            // A new head may have the name of the last, so it wipes what is known of that one.
+            *head = (change.last.is_some() && pod.status.phase == "Pending" && has_no_node)
+                .then(|| pod.metadata.name.clone());
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::engine::{Controller, Limit, Next, Wakeups, Writer};
 use crate::guests::{Catalog, PolicyCatalog};
 use crate::kube::Result;
 use crate::kube::cache::{Cache, Change, Item};
+use crate::logs::{Destinations, LogStore, Saver};
 use crate::metrics::Metrics;
 use crate::ray::{Dashboards, Poller};
 
@@ -24,6 +25,7 @@ pub(crate) struct JobController {
     catalog: Arc<Catalog>,
     policies: Arc<PolicyCatalog>,
     dashboards: Arc<Dashboards>,
+    logs: Arc<Destinations>,
     metrics: Arc<Metrics>,
     /// A namespace, a cluster, and a job whose status names that cluster.
     jobs_by_cluster: Mutex<BTreeSet<(String, String, String)>>,
@@ -31,7 +33,7 @@ pub(crate) struct JobController {
 
 impl Controller for JobController {
     const KIND: Kind = Kind::RAY_JOB;
-    type State = (Memory, Poller);
+    type State = (Memory, Poller, Saver);
 
     fn required_kinds(&self) -> Vec<Kind> {
         vec![Self::KIND, Kind::RAY_CLUSTER, Kind::POD, Kind::SERVICE, Kind::JOB]
@@ -56,10 +58,10 @@ impl Controller for JobController {
     }
 
     fn new_state(&self, wake: Arc<Notify>) -> Self::State {
-        (Memory::default(), Poller::new(self.dashboards.clone(), wake))
+        (Memory::default(), Poller::new(self.dashboards.clone(), wake.clone()), Saver::new(self.logs.clone(), wake))
     }
 
-    fn is_settled(&self, (memory, _): &Self::State, job: &Meta) -> bool {
+    fn is_settled(&self, (memory, ..): &Self::State, job: &Meta) -> bool {
         memory.is_settled(job)
     }
 
@@ -86,15 +88,26 @@ impl Controller for JobController {
         tracing::info_span!(parent: None, "job", namespace = target.namespace, job = target.name, attempt = number, revision)
     }
 
-    async fn reconcile(self: &Arc<Self>, (memory, poller): &mut Self::State, mut writer: Writer<'_>) -> Result<Next> {
+    async fn reconcile(
+        self: &Arc<Self>,
+        (memory, poller, saver): &mut Self::State,
+        mut writer: Writer<'_>,
+    ) -> Result<Next> {
         let Item::Job(job) = writer.resource.clone() else { return Ok(Next::Never) };
+        saver.outcome().into_iter().for_each(|outcome| memory.saved_log = Some(outcome));
         let (this, seen, ray, earlier) = (self.clone(), job.clone(), poller.view(), memory.clone());
         let decided = writer.decide(true, move |world, now| {
             let (modes, policies) = (&*this.catalog, &*this.policies);
             let sources = Sources { now, config: &this.config, world, modes, policies, ray: ray.as_ref() };
             job::decide(&job::observe(&seen, &earlier, sources))
         });
-        let Some((JobDecision { kubernetes: decision, ray }, later)) = decided.await? else { return Ok(Next::Now) };
+        let Some((JobDecision { kubernetes: decision, ray, log }, later)) = decided.await? else {
+            return Ok(Next::Now);
+        };
+        if let Some(outcome) = later.saved_log.as_ref().filter(|_| saver.is_running() && log.is_none()) {
+            self.metrics.log_saved(&job.metadata.namespace, outcome.failures.is_empty());
+        }
+        saver.set(&job.metadata, log);
         *memory = later;
         self.policies.report(writer.target, "", memory.findings().cloned().collect());
         self.policies.set_approval(writer.target, memory.approval());
@@ -122,9 +135,10 @@ impl JobController {
         catalog: Arc<Catalog>,
         policies: Arc<PolicyCatalog>,
         dashboards: Arc<Dashboards>,
+        log_store: Option<Arc<LogStore>>,
     ) -> Self {
-        let metrics = dashboards.metrics.clone();
-        Self { config, cache, catalog, policies, dashboards, metrics, jobs_by_cluster: Mutex::default() }
+        let (metrics, logs) = (dashboards.metrics.clone(), Arc::new(Destinations::new(dashboards.clone(), log_store)));
+        Self { config, cache, catalog, policies, dashboards, logs, metrics, jobs_by_cluster: Mutex::default() }
     }
 
     fn job(&self, target: &ObjectRef) -> Option<Arc<RayJob>> {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rayprism_api::text::keep_start;
 use rayprism_api::{Kind, ObjectRef, keys};
 use rayprism_core::{Effect, Refusal, RefusalCause, Refusals, World};
 use serde::Serialize;
 use serde_json::json;
 
+use super::evidence;
 use super::queue::Permit;
 use crate::clock::Clock;
 use crate::kube::cache::{CachedClient, Item};
 use crate::kube::events::Recorder;
-use crate::kube::{ApiError, Filter, Patch, Result, Scope};
+use crate::kube::{ApiError, Patch, Result};
 use crate::metrics::Metrics;
 
 /// Pods are written side by side, in batches that double up to this size, so that a quota costs one failed request.
@@ -179,7 +179,15 @@ impl Writer<'_> {
                 };
             }
             Effect::ReadPodRefusal { job, uid } => {
-                return Err(EffectError::Refused(RefusalCause::Forbidden, self.pod_refusal(job, uid).await));
+                return Err(EffectError::Refused(
+                    RefusalCause::Forbidden,
+                    evidence::pod_refusal(&**api, job, uid).await,
+                ));
+            }
+            Effect::ReadMountFailure { pod, uid } => {
+                let missing = evidence::missing_volume(&**api, pod, uid).await;
+                let cause = if missing.is_some() { RefusalCause::Invalid } else { RefusalCause::Unavailable };
+                return Err(EffectError::Refused(cause, missing.unwrap_or_default()));
             }
             Effect::Delete { target, uid, foreground } => {
                 return self.note_deletion(target, uid, api.delete(target, uid, *foreground).await);
@@ -244,21 +252,6 @@ impl Writer<'_> {
             self.applier.client.api.patch(target, Patch::Merge, &patch).await.map_err(EffectError::Failed)?;
         self.applier.client.cache.learn(&target.kind, &restored);
         Err(EffectError::Stale)
-    }
-
-    /// The Job controller tells why it cannot create a Pod only in an event.
-    async fn pod_refusal(&self, job: &ObjectRef, uid: &str) -> String {
-        let filter = Filter::Regarding { name: job.name.clone(), uid: uid.to_owned() };
-        let scope = Scope { kind: Kind::CORE_EVENT, namespace: Some(job.namespace.clone()), filter };
-        let events = self.applier.client.api.list(&scope).await.unwrap_or_default();
-        let failures = events.iter().filter(|event| event.field::<String>("reason") == "FailedCreate");
-        let Some(latest) = failures.max_by_key(|event| event.field::<Option<String>>("lastTimestamp")) else {
-            return format!("{job} has no Pod, and no event that the operator can read says why");
-        };
-        // Each try has another Pod's name, which must not make it read as a new cause.
-        let message: String = latest.field("message");
-        let cause = ["is forbidden: ", "is invalid: "].iter().find_map(|lead| Some(message.split_once(lead)?.1));
-        format!("{job} has no Pod: {}", keep_start(cause.unwrap_or(&message), 1000))
     }
 
     /// `None` unless the name is taken: by an earlier write of ours, or by someone else.

@@ -2,6 +2,7 @@
 
 mod apply;
 mod controller;
+mod evidence;
 mod queue;
 mod registry;
 mod wakeups;

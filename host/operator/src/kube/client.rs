@@ -18,6 +18,8 @@ use super::{ApiError, DEADLINE, Result, Throttle, kubeconfig, segment, web};
 
 /// Several times what etcd stores in one object.
 pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Several times what a kubelet keeps.
+const MAX_LOG_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
 pub struct Client {
@@ -51,6 +53,15 @@ impl Client {
             Err(error) if error.code == 404 => Ok(false),
             answer => answer.map(|_| true),
         }
+    }
+
+    /// What the kubelet still has of a container's log.
+    pub async fn container_log(&self, pod: &ObjectRef, container: &str) -> Result<bytes::Bytes> {
+        let path = format!("{}/log?container={}", self.path(pod).await?, segment(container));
+        let request = Request::get(path).body(Vec::new()).map_err(ApiError::no_answer)?;
+        let exchange =
+            async { Ok(web::read(successful(self.open(request).await?, &self.pause).await?, MAX_LOG_BYTES).await?) };
+        tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?
     }
 
     /// Any request, with any answer, whose body is yet to be read. The caller sets the deadline.

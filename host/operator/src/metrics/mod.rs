@@ -48,6 +48,7 @@ pub(crate) struct Metrics {
     namespace_attempts: Counters,
     taken_clusters: Counters,
     cold_starts: Counters,
+    log_saves: Counters,
     pub dropped_events: Counter,
     pub leader: Gauge,
     history: kuberay::History,
@@ -74,6 +75,7 @@ impl Default for Metrics {
             namespace_attempts: add(all, "namespace_attempts", "Attempts that have ended, by namespace"),
             taken_clusters: add(all, "pool_taken", "Attempts that have taken a cluster from a pool"),
             cold_starts: add(all, "pool_cold_starts", "Attempts that have not, in a namespace that has pools"),
+            log_saves: add(all, "log_saves", "Attempts whose log was to be saved"),
             dropped_events: add(all, "dropped_events", "Kubernetes events that could not be recorded"),
             leader: add(all, "leader", "Whether this replica leads"),
             history: kuberay::History::default(),
@@ -164,6 +166,12 @@ impl Metrics {
         } else if !record.pool.is_empty() {
             self.taken_clusters.get_or_create(&labels([("namespace", namespace)])).inc();
         }
+    }
+
+    pub fn log_saved(&self, namespace: &str, is_ok: bool) {
+        self.log_saves
+            .get_or_create(&labels([("namespace", namespace), ("result", if is_ok { "ok" } else { "failed" })]))
+            .inc();
     }
 
     pub fn observe(&self, change: &Change) {

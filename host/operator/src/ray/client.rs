@@ -14,10 +14,9 @@ use rayprism_core::{Dashboard, TokenSource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Reply, Request, Transport};
+use super::{Proxied, Reply, Request, Transport};
 use crate::clock::Clock;
-use crate::kube::Unusable;
-use crate::kube::{Api, segment};
+use crate::kube::{Api, Client, Unusable, segment};
 use crate::metrics::Metrics;
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
@@ -25,12 +24,20 @@ const READ_DEADLINE: Duration = Duration::from_secs(5);
 const WRITE_DEADLINE: Duration = Duration::from_secs(20);
 
 /// What it takes to reach any dashboard.
-pub(crate) struct Dashboards {
-    pub transport: Arc<dyn Transport>,
+pub struct Dashboards {
+    pub(crate) transport: Arc<dyn Transport>,
     /// For the Secrets that hold tokens.
-    pub api: Arc<dyn Api>,
-    pub clock: Clock,
-    pub metrics: Arc<Metrics>,
+    pub(crate) api: Arc<dyn Api>,
+    pub(crate) clock: Clock,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Dashboards {
+    /// For a command, which runs outside the cluster.
+    pub fn through_api_server(client: Client) -> Self {
+        let transport = Arc::new(Proxied::new(client.clone()));
+        Self { transport, api: Arc::new(client), clock: Clock::System, metrics: Arc::default() }
+    }
 }
 
 pub(super) struct RayClient<'a> {
@@ -43,6 +50,7 @@ pub(super) struct RayClient<'a> {
 #[derive(Deserialize)]
 struct Version {
     session_name: Option<String>,
+    ray_version: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +63,7 @@ struct JobDetails {
     message: Option<serde_bytes::ByteBuf>,
     error_type: Option<String>,
     driver_exit_code: Option<i32>,
+    driver_node_id: Option<String>,
     start_time: Option<i64>,
     end_time: Option<i64>,
     metadata: Option<Metadata>,
@@ -71,6 +80,8 @@ pub(super) struct Found {
     pub record: JobRecord,
     /// The UID of the RayJob that it was submitted for, if it says.
     pub owner: Option<String>,
+    /// Where its driver runs, once it does.
+    pub node: Option<String>,
 }
 
 impl From<JobDetails> for JobRecord {
@@ -96,6 +107,13 @@ impl RayClient<'_> {
         Ok(keep_start(version.session_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(UNNAMED_SESSION), 128))
     }
 
+    /// Ray's major and minor version.
+    pub async fn version(&mut self) -> Result<(u32, u32), Unusable> {
+        let version: Version = parse(&self.call(Method::GET, "/api/version", "").await?)?;
+        let mut numbers = version.ray_version.iter().flat_map(|text| text.split('.')).map_while(|it| it.parse().ok());
+        numbers.next().zip(numbers.next()).ok_or_else(|| "it does not say which version it is".into())
+    }
+
     pub async fn job(&mut self, id: &str) -> Result<Option<Found>, Unusable> {
         let reply = self.call(Method::GET, &format!("/api/jobs/{}", segment(id)), "").await?;
         // Any other 404 is from a wrong route, and says nothing about the job.
@@ -103,7 +121,9 @@ impl RayClient<'_> {
             return Ok(None);
         }
         let mut details: JobDetails = parse(&reply)?;
-        Ok(Some(Found { owner: details.metadata.take().and_then(|metadata| metadata.owner), record: details.into() }))
+        let (owner, node) =
+            (details.metadata.take().and_then(|metadata| metadata.owner), details.driver_node_id.take());
+        Ok(Some(Found { owner, node, record: details.into() }))
     }
 
     /// Every job and driver that Ray knows, with its id.
@@ -206,7 +226,7 @@ fn abridge(message: &str) -> String {
     }
 }
 
-fn failure(reply: &Reply) -> Unusable {
+pub(super) fn failure(reply: &Reply) -> Unusable {
     Unusable(format!("HTTP {}: {}", reply.status, cause(reply)))
 }
 

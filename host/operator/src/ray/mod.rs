@@ -2,12 +2,14 @@
 
 mod budget;
 mod client;
+mod driver_log;
 mod inspector;
 mod poller;
 mod transport;
 
 pub use budget::Reply;
-pub(crate) use client::Dashboards;
+pub use client::Dashboards;
+pub use driver_log::{Driver, DriverLog};
 pub(crate) use inspector::Inspector;
 pub(crate) use poller::Poller;
-pub use transport::{Direct, Proxied, Request, Transport};
+pub use transport::{Chunks, Direct, Proxied, Request, Transport};

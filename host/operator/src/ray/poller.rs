@@ -186,11 +186,15 @@ impl Follower<'_> {
     /// Ray's job of that id, unless it is someone else's. One from KubeRay or from a person does not say whose it is.
     async fn own_job(&mut self, task: &RayTask) -> Result<Option<JobRecord>, Unusable> {
         let found = self.client.job(&task.subject.job_id).await?;
-        self.is_id_taken = found.as_ref().is_some_and(|Found { record, owner }| match owner {
-            Some(owner) => *owner != task.subject.owner,
-            // Our own posts have the mark.
-            None if self.submit != SubmitOutcome::None => true,
-            None => record.started_at.zip(task.not_before).is_some_and(|(started, earliest)| started < earliest),
+        self.is_id_taken = found.as_ref().is_some_and(|Found { record, owner, .. }| {
+            let is_earlier =
+                record.started_at.zip(task.not_before).is_some_and(|(started, earliest)| started < earliest);
+            match owner {
+                // An earlier attempt may have had the id, if a tool has wiped the record that counts them.
+                Some(owner) => *owner != task.subject.owner || is_earlier,
+                // Our own posts have the mark.
+                None => self.submit != SubmitOutcome::None || is_earlier,
+            }
         });
         Ok(found.filter(|_| !self.is_id_taken).map(|found| found.record))
     }

@@ -4,8 +4,12 @@ use std::net::SocketAddr;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use http::{HeaderValue, Method, header};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
@@ -14,8 +18,7 @@ use rayprism_core::Dashboard;
 use tokio::net::TcpStream;
 
 use super::budget::{Reply, ReplyBudget, UNBUDGETED_BYTES};
-use crate::kube::Unusable;
-use crate::kube::{Client, segment};
+use crate::kube::{Client, Unusable, segment, web};
 
 /// Unlike `Authorization`, this one passes through the API server's proxy.
 const TOKEN_HEADER: &str = "X-Ray-Authorization";
@@ -31,6 +34,20 @@ pub struct Request<'a> {
 #[async_trait]
 pub trait Transport: Send + Sync {
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable>;
+
+    /// For a reply of any size. Returns its status, and its body as it comes.
+    async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable>;
+}
+
+/// A body that is cut short ends with an error.
+pub type Chunks = BoxStream<'static, Result<Bytes, Unusable>>;
+
+fn chunks<B>(response: http::Response<B>) -> (u16, Chunks)
+where
+    B: Body<Data = Bytes, Error: std::error::Error + 'static> + Send + 'static,
+{
+    let (status, body) = (response.status().as_u16(), response.into_body().into_data_stream());
+    (status, body.map_err(|error| web::explain(&error).into()).boxed())
 }
 
 impl Request<'_> {
@@ -60,25 +77,37 @@ impl Direct {
     pub fn to_service() -> Self {
         Self { by_service: true, ..Self::to_pod() }
     }
-}
 
-#[async_trait]
-impl Transport for Direct {
-    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
+    /// Returns the reply to come, and the connection, which must be run meanwhile. It ends when the reply is dropped.
+    async fn connect(&self, to: &Dashboard, request: Request<'_>) -> Result<(Exchange, Connection), Unusable> {
         let address = if self.by_service { to.service.clone() } else { SocketAddr::new(to.ip, to.port).to_string() };
         let mut request = request.build("")?.map(Full::<Bytes>::from);
         let headers = request.headers_mut();
         headers.extend(HeaderValue::try_from(&address).map(|host| (header::HOST, host)));
         // Older versions of Ray answer 500 to a post that has none.
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("rayprism/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
         let stream = TokioIo::new(TcpStream::connect(&address).await.map_err(|error| error.kind().to_string())?);
         let handshake = http1::Builder::new().max_buf_size(UNBUDGETED_BYTES).handshake(stream).await;
         let (mut sender, connection) = handshake.map_err(|error| error.to_string())?;
-        let exchange = async move {
-            self.budget.read(sender.send_request(request).await.map_err(|error| error.to_string())?).await
-        };
-        // The connection ends when the exchange drops its sender.
-        tokio::join!(exchange, connection).0
+        let exchange = async move { sender.send_request(request).await.map_err(|error| error.to_string().into()) };
+        Ok((Box::pin(exchange), connection))
+    }
+}
+
+type Exchange = BoxFuture<'static, Result<http::Response<Incoming>, Unusable>>;
+type Connection = http1::Connection<TokioIo<TcpStream>, Full<Bytes>>;
+
+#[async_trait]
+impl Transport for Direct {
+    async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
+        let (exchange, connection) = self.connect(to, request).await?;
+        tokio::join!(async { self.budget.read(exchange.await?).await }, connection).0
+    }
+
+    async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
+        let (exchange, connection) = self.connect(to, request).await?;
+        tokio::spawn(connection);
+        exchange.await.map(chunks)
     }
 }
 
@@ -92,15 +121,22 @@ impl Proxied {
     pub fn new(client: Client) -> Self {
         Self { client, budget: ReplyBudget::default() }
     }
+
+    async fn open(&self, to: &Dashboard, request: Request<'_>) -> Result<http::Response<kube::client::Body>, Unusable> {
+        let prefix =
+            format!("/api/v1/namespaces/{}/pods/{}:{}/proxy", segment(&to.namespace), segment(&to.pod), to.port);
+        Ok(self.client.open(request.build(&prefix)?).await.map_err(|error| error.message)?)
+    }
 }
 
 #[async_trait]
 impl Transport for Proxied {
+    async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
+        self.open(to, request).await.map(chunks)
+    }
+
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
-        let prefix =
-            format!("/api/v1/namespaces/{}/pods/{}:{}/proxy", segment(&to.namespace), segment(&to.pod), to.port);
-        let response = self.client.open(request.build(&prefix)?).await.map_err(|error| error.message)?;
-        let reply = self.budget.read(response).await?;
+        let reply = self.budget.read(self.open(to, request).await?).await?;
         // The proxy's own errors must not be taken for Ray's.
         match (reply.status != 200).then(|| serde_json::from_slice::<Status>(&reply.body)) {
             Some(Ok(Status { message, .. })) => {

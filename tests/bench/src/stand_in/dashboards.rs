@@ -70,6 +70,8 @@ fn answer(ray: &mut State, address: &str, request: &Parts, body: &[u8]) -> Optio
         ("GET", ["api", "jobs", ""]) => Ok(head.runs.iter().map(|(id, run)| record(id, run)).collect()),
         ("GET", ["api", "jobs", id]) => head.runs.get(*id).map(|run| record(id, run)).ok_or_else(|| unknown(id)),
         ("POST", ["api", "jobs", id, "stop"]) => head.runs.get_mut(*id).map(stop).ok_or_else(|| unknown(id)),
+        // The scripts print nothing.
+        ("GET", ["api", "v0", "logs", "file"]) => return Some((StatusCode::OK, String::new())),
         _ => Err((StatusCode::NOT_FOUND, "404: Not Found".to_owned())),
     };
     Some(found.map_or_else(|error| error, |found| (StatusCode::OK, found.to_string())))

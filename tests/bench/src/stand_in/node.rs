@@ -33,8 +33,10 @@ impl From<Object> for Pod {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
     containers: Vec<Container>,
+    scheduling_gates: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -55,8 +57,12 @@ pub async fn run(api: Client, ray: Arc<Ray>) {
     let mut started = HashSet::new();
     while let Some(event) = events.next().await {
         match event {
-            Ok(WatchEvent::Present(pod)) if started.insert(pod.metadata.uid.clone()) => {
-                tokio::spawn(run_pod(api.clone(), ray.clone(), pod.into()));
+            Ok(WatchEvent::Present(pod)) if !started.contains(&pod.metadata.uid) => {
+                let pod = Pod::from(pod);
+                if pod.spec.scheduling_gates.is_empty() {
+                    started.insert(pod.metadata.uid.clone());
+                    tokio::spawn(run_pod(api.clone(), ray.clone(), pod));
+                }
             }
             Ok(WatchEvent::Deleted(pod)) => {
                 Pod::from(pod).headed_cluster().map(|cluster| ray.lock().heads.remove(cluster));
@@ -94,10 +100,13 @@ impl Pod {
 
     fn status(&self, address: &str, submitter_has_ended: bool) -> Value {
         let now = whole_seconds(Timestamp::now());
-        let container = |Container { name, .. }: &Container| {
+        let container = |Container { name, env }: &Container| {
+            let message = env.iter().any(|variable| variable.name == "RAYPRISM_PROGRAM").then_some(keys::LOG_PRINTED);
             let has_ended = submitter_has_ended && name == SUBMITTER;
             let state = match has_ended {
-                true => json!({"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}),
+                true => {
+                    json!({"terminated": {"exitCode": 0, "reason": "Completed", "message": message, "finishedAt": now}})
+                }
                 false => json!({"running": {"startedAt": now}}),
             };
             json!({"name": name, "ready": !has_ended, "restartCount": 0, "image": "", "imageID": "", "state": state})

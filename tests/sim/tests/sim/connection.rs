@@ -13,7 +13,7 @@ use rayprism_api::keys;
 use rayprism_api::object::{Kind, Meta, Object, ObjectRef};
 use rayprism_core::Dashboard;
 use rayprism_operator::kube::{Api, ApiError, Patch, Result, Scope, Unusable, WatchEvent};
-use rayprism_operator::ray::{Reply, Request, Transport};
+use rayprism_operator::ray::{Chunks, Reply, Request, Transport};
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -257,6 +257,11 @@ impl Api for Connection {
 
 #[async_trait]
 impl Transport for Connection {
+    async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
+        let Reply { status, body } = self.send(to, request).await?;
+        Ok((status, futures::stream::iter([Ok(body)]).boxed()))
+    }
+
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
         let (what, is_write) = (format!("{} {} on {}", request.method, request.path, to.pod), request.method == "POST");
         match self.request(what, is_write, |world| Ok(world.serve_dashboard(to, &request))).await {

@@ -87,7 +87,7 @@ impl World {
 
     /// When Ray starts a job.
     pub fn check_run(&mut self, cluster: &str, id: &str, owner: &str, entrypoint: &str) {
-        let may_run = !self.has_run(cluster, id, owner) || self.excused.iter().any(|excused| excused == cluster);
+        let may_run = !self.has_run(cluster, id, owner);
         // A pool warms up each session of a cluster that it has yet to offer.
         self.require(may_run || owner == NOBODY, format_args!("{id} ran twice on {cluster}"));
         self.check_cluster_is_the_jobs_own(cluster, owner);
@@ -101,23 +101,6 @@ impl World {
             uid(job) == owner && is_its_attempt && is_active(job) && !is_deleting(job)
         });
         self.require(!is_wanted, format_args!("{id} was stopped under its running RayJob"));
-    }
-
-    pub fn note_stop(&mut self) {
-        self.pods_at_stop = self.all(&Kind::POD).iter().map(|(_, pod)| uid(pod).to_owned()).collect();
-    }
-
-    /// The limit in `docs/reliability.md`: a head with a sidecar that an operator's stop kept out of its cluster's status leaves
-    /// no trace when it goes, so its successor submits again.
-    pub fn note_unrecorded_head(&mut self, target: &ObjectRef, pod: &Value) {
-        let name = label(pod, keys::CLUSTER);
-        let is_unrecorded = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, name)).is_ok_and(|cluster| {
-            cluster["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true"
-                && cluster["status"]["head"]["podName"] != target.name
-        });
-        if is_unrecorded && label(pod, keys::NODE_TYPE) == "head" && self.pods_at_stop.iter().any(|it| it == uid(pod)) {
-            self.excused.push(name.to_owned());
-        }
     }
 
     pub fn check_operator_may_write(&mut self, target: &ObjectRef, is_status: bool) {

@@ -38,7 +38,8 @@ impl World {
                 self.heads.retain(|head| head.pod_uid != uid(pod));
             }
             _ if is_deleting(pod) => self.remove_pod(target, pod),
-            "" => {
+            "Pending" if pod["spec"]["schedulingGates"][0].is_object() => {}
+            "" | "Pending" => {
                 let running = |container: &Value| json!({"name": container["name"], "state": {"running": {}}});
                 let containers: Value = pod["spec"]["containers"].as_array().unwrap().iter().map(running).collect();
                 let ip = format!("10.0.{}.{}", self.version / 256 % 256, self.version % 256);
@@ -57,7 +58,6 @@ impl World {
     }
 
     pub fn remove_pod(&mut self, target: &ObjectRef, pod: &Value) {
-        self.note_unrecorded_head(target, pod);
         self.heads.retain(|head| head.pod_uid != uid(pod));
         self.commit(target, pod.clone(), true);
     }
@@ -96,7 +96,8 @@ impl World {
         if statuses[index]["state"]["running"].is_object()
             && let Some(code) = self.submitter_exit(pod, &containers[index])
         {
-            statuses[index]["state"] = json!({"terminated": {"exitCode": code}});
+            statuses[index]["state"] =
+                json!({"terminated": {"exitCode": code, "message": ([keys::LOG_PRINTED, ""][code])}});
             let phase = if index > 0 { "Running" } else { ["Succeeded", "Failed"][code] };
             self.edit(target, json!({"status": {"phase": phase, "containerStatuses": statuses}}));
         }

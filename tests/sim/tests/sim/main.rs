@@ -7,6 +7,7 @@
 
 mod blocked;
 mod connection;
+mod endings;
 mod invariants;
 mod kubelet;
 mod mishaps;

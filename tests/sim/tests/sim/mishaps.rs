@@ -31,7 +31,9 @@ impl World {
             _ if self.has_policies && self.chance(0.5) => self.cause_policy_mishap()?,
             _ if self.has_pool && self.chance(0.3) => self.cause_pool_mishap()?,
             0 | 1 => {
-                let (target, job) = job.filter(|(_, job)| job["spec"]["shutdownAfterJobFinishes"] == true)?;
+                let may_suspend =
+                    |spec: &Value| spec["shutdownAfterJobFinishes"] == true || spec["clusterSelector"].is_object();
+                let (target, job) = job.filter(|(_, job)| may_suspend(&job["spec"]))?;
                 let suspend = job["spec"]["suspend"] != true;
                 self.edit(&target, json!({"spec": {"suspend": suspend}}));
                 format!("suspend of {target} is {suspend}")
@@ -120,7 +122,7 @@ impl World {
     }
 
     fn edit_job(&mut self, target: &ObjectRef, job: &Value) -> Option<String> {
-        // That mode has no settings, and its user does not submit what the spec says.
+        // That mode has no such setting, and its user does not submit what the spec says.
         (job["spec"]["submissionMode"] != "InteractiveMode").then_some(())?;
         let (entrypoint, setting) = match self.random.bool() {
             true => (INVALID_ENTRYPOINT.to_owned(), json!("Sometimes")),

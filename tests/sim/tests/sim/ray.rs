@@ -42,7 +42,14 @@ impl Run {
 
     fn details(&self, id: &str) -> Value {
         let (status, started) = (if self.is_over() { self.result } else { "RUNNING" }, self.started.as_millisecond());
-        json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata})
+        json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata, "driver_node_id": "0"})
+    }
+
+    fn log(&self, id: &str) -> String {
+        format!(
+            "{id} has started\n{}",
+            if self.is_over() { format!("{id} has {}\n", self.result) } else { String::new() }
+        )
     }
 
     /// Whose it says it is.
@@ -92,7 +99,9 @@ impl World {
         if now < head.hangs_until {
             return None;
         }
-        let id = request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop");
+        let log_of =
+            request.path.split_once("filename=job-driver-").and_then(|(_, rest)| Some(rest.split_once(".log&")?.0));
+        let id = log_of.unwrap_or(request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop"));
         let (status, body) = match (request.path, head.jobs.get_mut(id).filter(|_| now >= head.lies_until)) {
             ("/api/version", _) if self.has_old_ray => (200, json!({"ray_version": "2.9.0"}).to_string()),
             ("/api/version", _) => (200, json!({"ray_version": "2.55.0", "session_name": head.session}).to_string()),
@@ -109,6 +118,10 @@ impl World {
                     false => agent_error(&format!("ValueError: Job with submission_id {id} already exists.")),
                 }
             }
+            (_, Some(run)) if log_of.is_some() => {
+                (200, format!("{}{}", if self.has_old_ray { "1" } else { "" }, run.log(id)))
+            }
+            (_, None) if log_of.is_some() => (500, "A file is not found".to_owned()),
             (_, None) => (404, format!("Job {id} does not exist")),
             (path, Some(run)) if path.ends_with("/stop") => {
                 let (stopped, owner) = (!run.is_over(), run.owner.clone());

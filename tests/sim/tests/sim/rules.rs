@@ -13,7 +13,7 @@ use crate::stories::{expect_message, expect_phase, restart_operator, story, unti
 use crate::world::{NAMESPACE, World, phase, text};
 
 impl World {
-    fn add_job_on_shared(&mut self, name: &str, mut spec: Value) {
+    pub fn add_job_on_shared(&mut self, name: &str, mut spec: Value) {
         let cluster = json!({"spec": self.cluster_spec()});
         _ = self.create(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED), cluster);
         json_patch::merge(&mut spec, &json!({"clusterSelector": {keys::CLUSTER: SHARED}}));

@@ -226,6 +226,7 @@ async fn keep_operator_running(world: Shared, replica: &str) {
             policies: true,
             trusted_keys: None,
             kuberay_metrics: false,
+            log_store: None,
         };
         let dependencies =
             Dependencies { api: connection.clone(), ray: connection.clone(), loader: Arc::new(Precompiled), clock };
@@ -234,7 +235,6 @@ async fn keep_operator_running(world: Shared, replica: &str) {
         let downtime = {
             let world = &mut *world.lock();
             world.note(format_args!("{replica} has stopped: {ended:?}"));
-            world.note_stop();
             let longest = world.random.choice([1, 1, 1, 20]).unwrap();
             world.up_to(Duration::from_secs(longest))
         };

@@ -96,7 +96,7 @@ impl World {
         let third_party = THIRD_PARTY_MODES.into_iter().find(is_installed);
         let mode = third_party.filter(|_| self.chance(0.7)).unwrap_or(self.random.choice(MODES).unwrap());
         let entrypoint = format!("{} {}", if self.chance(0.7) { "succeed" } else { "fail" }, self.random.u8(0..20));
-        let retries = if mode == "InteractiveMode" { 0 } else { self.random.u8(0..3) };
+        let retries = self.random.u8(0..3);
         let mut job = json!({"metadata": {}, "spec": {"submissionMode": mode, "entrypoint": entrypoint, "backoffLimit": retries}});
         let can_select = mode != "SidecarMode" && self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED)).is_ok();
         if can_select && self.chance(0.6) {
@@ -119,26 +119,32 @@ impl World {
         if self.chance(0.3) {
             job["metadata"]["annotations"] = json!({"rayprism.dev/retryOn": "SameCluster"});
         }
+        if self.chance(0.2) {
+            job["metadata"]["annotations"]["rayprism.dev/startWhen"] =
+                json!(self.random.choice(["MinWorkers", "Head"]));
+        }
         if mode == "StagedMode" {
             job["metadata"]["annotations"]["staged.example/command"] = json!("true");
         }
         job
     }
 
-    /// An InteractiveMode user submits once to each cluster, and may mistype the id at first. One whose job then does
+    /// An InteractiveMode user submits once for each attempt, and may mistype the id at first. One whose job then does
     /// not show up gives up on it.
     pub fn act_as_interactive_users(&mut self) {
         for (target, job) in self.all(&Kind::RAY_JOB) {
             if job["spec"]["submissionMode"] != "InteractiveMode" || !matches!(phase(&job), "Waiting" | "Running") {
                 continue;
             }
-            let (cluster, id) = (text(&job["status"]["rayClusterName"]), uid(&job));
+            let record: Value = serde_json::from_str(text(&job["metadata"]["annotations"][keys::ATTEMPT])).unwrap();
+            let (cluster, owner) = (text(&job["status"]["rayClusterName"]), uid(&job));
+            let id = &*format!("{owner}-{}", record["number"]);
             match self.head_of(cluster).map(|head| head.jobs.contains_key(id)) {
-                Some(false) if self.has_run(cluster, id, id) => {
+                Some(false) if self.has_run(cluster, id, owner) => {
                     self.edit(&target, json!({"spec": {"activeDeadlineSeconds": 120}}));
                 }
                 Some(false) => {
-                    self.submit(cluster, id, &json!({"entrypoint": job["spec"]["entrypoint"]}), id);
+                    self.submit(cluster, id, &json!({"entrypoint": job["spec"]["entrypoint"]}), owner);
                     let typed = if self.chance(0.2) { "typo" } else { id };
                     self.edit(&target, json!({"spec": {"jobId": typed}}));
                 }

@@ -46,6 +46,10 @@ impl World {
         let (uid, created) = (format!("uid-{}", self.version), self.timestamp());
         let given = json!({"name": target.name, "namespace": target.namespace, "uid": uid, "generation": 1, "creationTimestamp": created});
         json_patch::merge(&mut object["metadata"], &given);
+        if target.kind == Kind::POD && object["spec"]["schedulingGates"][0].is_object() {
+            let gated = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"});
+            object["status"] = json!({"phase": "Pending", "conditions": [gated]});
+        }
         Ok(self.store(target, object))
     }
 

@@ -70,10 +70,6 @@ pub struct World {
     /// By head Pod: when a request to its dashboard last met a fault.
     pub unanswered: BTreeMap<String, Instant>,
     pub events: Vec<Value>,
-    /// The clusters that have met the one case in which a job may run again. See `note_unrecorded_head`.
-    pub excused: Vec<String>,
-    /// The UIDs of the Pods that existed when an operator last stopped.
-    pub pods_at_stop: Vec<String>,
 
     pub last_change: Instant,
     pub operator_writes: u64,
@@ -109,8 +105,6 @@ impl World {
             runs: Vec::new(),
             unanswered: BTreeMap::new(),
             events: Vec::new(),
-            excused: Vec::new(),
-            pods_at_stop: Vec::new(),
             last_change: Instant::now(),
             operator_writes: 0,
             trace: Vec::new(),

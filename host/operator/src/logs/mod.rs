@@ -1,0 +1,25 @@
+//! Logs that outlast their cluster: the end of each in a ConfigMap, and all of it in an object store.
+
+mod saver;
+mod store;
+mod tail;
+
+use rayprism_api::Meta;
+pub(crate) use saver::{Destinations, Saver};
+pub use store::{LogStore, StoredLog};
+pub use tail::Tail;
+
+/// One attempt of one RayJob.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogId {
+    pub namespace: String,
+    pub job: String,
+    pub uid: String,
+    pub attempt: u32,
+}
+
+impl LogId {
+    pub fn new(Meta { namespace, name, uid, .. }: &Meta, attempt: u32) -> Self {
+        Self { namespace: namespace.clone(), job: name.clone(), uid: uid.clone(), attempt }
+    }
+}
