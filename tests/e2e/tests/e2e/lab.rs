@@ -56,6 +56,8 @@ static CLUSTER: RwLock<()> = RwLock::new(());
 pub struct Lab {
     pub namespace: String,
     pub folder: tempfile::TempDir,
+    /// For each command that starts from now on.
+    pub variables: Vec<(&'static str, String)>,
     runtime: tokio::runtime::Runtime,
     client: Client,
     operator: Option<Process>,
@@ -90,7 +92,16 @@ impl Lab {
         fs::copy(Path::new(&state).join("kubeconfig"), &kubeconfig).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let client = runtime.block_on(async { Client::connect(Some(&kubeconfig), None, None) }).unwrap();
-        let lab = Self { namespace, folder, runtime, client, operator: None, metrics_port: 0, _claim: claim };
+        let lab = Self {
+            namespace,
+            folder,
+            variables: Vec::new(),
+            runtime,
+            client,
+            operator: None,
+            metrics_port: 0,
+            _claim: claim,
+        };
 
         static CRDS: Once = Once::new();
         CRDS.call_once(|| {
@@ -115,6 +126,7 @@ impl Lab {
         let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env("KUBECONFIG", self.folder.path().join("kubeconfig")).env("PATH", path);
+        command.envs(self.variables.clone());
         command
     }
 
@@ -160,6 +172,19 @@ impl Lab {
 
     pub fn kill_operator(&mut self) {
         self.operator = None;
+    }
+
+    /// A figure from the operator's `/proc/PID/status`, such as `VmRSS`.
+    pub fn operator_mib(&self, figure: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.operator.as_ref().unwrap().0.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(figure)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    }
+
+    pub fn until_no_cluster(&self) {
+        self.until_true("the cluster to go", || {
+            self.list(&Kind::RAY_CLUSTER).is_empty() && self.pods("head").is_empty()
+        });
     }
 
     pub fn operator_log(&self) -> String {

@@ -74,6 +74,7 @@ fn assert_whole(lab: &Lab, name: &str, mebibytes: usize, result: &str) {
     assert_eq!(shell(r#"kubectl logs "job/$1" >printed; tail -n 1 printed"#), format!("Job {name} ended: {result}\n"));
     let written = shell(r#"kubectl exec "$2" -c ray -- sh -c 'cksum <"$0"' "$3""#);
     assert_eq!(shell("tail -n +2 printed | head -n -1 | cksum"), written);
+    assert!(mebibytes > 1 || shell(r#"rayprism logs "$1" | cksum"#) == written);
     assert!(written.split_whitespace().last().unwrap().parse::<usize>().unwrap() > mebibytes << 20);
 }
 

@@ -154,10 +154,14 @@ impl Lab {
 
     /// What an InteractiveMode user does.
     pub fn submit_by_hand(&self, job: &str, entrypoint: &str) {
+        self.submit_as(job, job, entrypoint);
+    }
+
+    pub fn submit_as(&self, job: &str, id: &str, entrypoint: &str) {
         let head = self.job_in(job, "Waiting")["status"]["rayClusterStatus"]["head"]["podName"].take();
-        let submit = ["ray", "job", "submit", "--address=http://127.0.0.1:8265", "--no-wait", "--submission-id", job];
+        let submit = ["ray", "job", "submit", "--address=http://127.0.0.1:8265", "--no-wait", "--submission-id", id];
         self.kubectl(&[&["exec", head.as_str().unwrap(), "--"], &submit[..], &["--", "sh", "-c", entrypoint]].concat());
-        self.patch("rayjob", job, json!({"spec": {"jobId": job}}));
+        self.patch("rayjob", job, json!({"spec": {"jobId": id}}));
     }
 }
 

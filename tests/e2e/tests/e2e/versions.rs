@@ -49,7 +49,9 @@ fn run_on(ray: &str, python: &str) {
     lab.submit_by_hand("interactive", SAY_VERSIONS);
     for name in names {
         let file = logs::driver_log(lab.job_succeeds(name)["status"]["jobId"].as_str().unwrap());
-        assert_contains(lab.kubectl(&["exec", &lab.head(), "-c", "ray", "--", "cat", &file]), &said);
+        let written = lab.kubectl(&["exec", &lab.head(), "-c", "ray", "--", "cat", &file]);
+        assert_contains(&written, &said);
+        assert_eq!(lab.rayprism(&["logs", name]), written);
     }
     assert_contains(lab.kubectl(&["logs", "job/k8s-job"]), &said);
 
@@ -62,6 +64,12 @@ fn run_on(ray: &str, python: &str) {
     lab.release();
     lab.job_succeeds("sidecar");
     assert_eq!(sidecar_log().matches(&said).count(), 1);
+
+    let whole = lab.rayprism(&["logs", "sidecar"]);
+    lab.patch("rayjob", "sidecar", json!({"spec": {"shutdownAfterJobFinishes": true}}));
+    lab.until_no_cluster();
+    assert!(whole.ends_with("started\nreleased\n") && lab.rayprism(&["logs", "sidecar"]) == whole, "{whole}");
+    assert!(lab.rayprism(&["logs", "k8s-job"]).ends_with(&said));
 }
 
 /// The token, which only Ray 2.61 asks for, is in the middle one of three sources, and overrides the first one's.

@@ -1,0 +1,116 @@
+//! `rayprism logs` prints an attempt's log however that has ended, once its cluster is gone.
+
+use std::process::Stdio;
+
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, assert_contains, record, stdout};
+use crate::manifests::*;
+
+/// Its last line names its head, and comes only as it ends, or is stopped.
+const DRIVER: &str = r#"trap 'echo "last on $HOSTNAME"' EXIT; trap 'exit 9' TERM; echo started
+until [ -s /tmp/exit ]; do sleep 0.2; done; exit "$(cat /tmp/exit)""#;
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn each_attempts_log_outlasts_its_cluster_in_k8s_job_mode() {
+    end_in_every_way("K8sJobMode");
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn each_attempts_log_outlasts_its_cluster_in_http_mode() {
+    end_in_every_way("HTTPMode");
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn each_attempts_log_outlasts_its_cluster_in_interactive_mode() {
+    end_in_every_way("InteractiveMode");
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn each_attempts_log_outlasts_its_cluster_in_sidecar_mode() {
+    end_in_every_way("SidecarMode");
+}
+
+fn end_in_every_way(mode: &str) {
+    let lab = Lab::new(&format!("saved-{}", mode.to_lowercase()));
+    let create = |name: &str, retries: u32| {
+        lab.apply(
+            &job(name, mode, DRIVER, head_only())
+                .with(json!({"shutdownAfterJobFinishes": true, "backoffLimit": retries})),
+        );
+    };
+    // Returns the attempt's head, once the driver has begun.
+    let start = |name: &str, attempt: u32| {
+        lab.until_true("the attempt", || record(&lab.job(name))["number"] == attempt);
+        lab.job_when(name, |status| status["jobDeploymentStatus"] != "Retrying");
+        if mode == "InteractiveMode" {
+            lab.submit_as(name, &format!("id-{attempt}"), DRIVER);
+        }
+        let head = lab.job_running(name)["status"]["rayClusterStatus"]["head"]["podName"].take();
+        lab.until_true("its first line", || lab.try_rayprism(&["logs", name]).stdout.ends_with(b"started\n"));
+        head.as_str().unwrap().to_owned()
+    };
+    let exit = |head: &str, code: &str| {
+        lab.kubectl(&["exec", head, "-c", "ray", "--", "sh", "-c", "echo $0 >/tmp/exit", code])
+    };
+    let assert_last_line = |name: &str, attempt: &str, head: &str| {
+        assert_eq!(lab.rayprism(&["logs", name, "--attempt", attempt, "--tail", "1"]), format!("last on {head}\n"));
+    };
+
+    create("thrice", 1);
+    let retried = start("thrice", 1);
+    exit(&retried, "3");
+    let suspended = start("thrice", 2);
+    lab.patch("rayjob", "thrice", json!({"spec": {"suspend": true}}));
+    lab.job_in("thrice", "Suspended");
+    assert!(lab.rayprism(&["logs", "thrice"]).ends_with(&format!("last on {suspended}\n")));
+    let resumed =
+        if mode == "InteractiveMode" { json!({"suspend": false, "jobId": null}) } else { json!({"suspend": false}) };
+    lab.patch("rayjob", "thrice", json!({"spec": resumed}));
+    let succeeded = start("thrice", 3);
+    exit(&succeeded, "0");
+    lab.job_succeeds("thrice");
+    lab.until_no_cluster();
+    for (attempt, head) in [("1", retried), ("2", suspended), ("3", succeeded)] {
+        assert_last_line("thrice", attempt, &head);
+    }
+    assert_eq!(saved(&lab, "thrice").len(), if mode == "K8sJobMode" { 2 } else { 3 });
+
+    create("failing", 0);
+    let follower =
+        lab.command("rayprism").args(["logs", "failing", "-f"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let failed = start("failing", 1);
+    exit(&failed, "3");
+    lab.job_fails("failing", "AppFailed");
+    lab.until_no_cluster();
+    assert_last_line("failing", "1", &failed);
+    assert_eq!(stdout(follower.unwrap().wait_with_output().unwrap()), lab.rayprism(&["logs", "failing"]));
+    assert!(lab.rayprism(&["explain", "failing"]).trim_end().ends_with(&format!("  started\n  last on {failed}")));
+
+    create("late", 0);
+    let stopped = start("late", 1);
+    lab.patch("rayjob", "late", json!({"spec": {"activeDeadlineSeconds": 1}}));
+    lab.job_fails("late", "DeadlineExceeded");
+    lab.until_no_cluster();
+    assert_last_line("late", "1", &stopped);
+    assert_eq!(lab.events("FailedToSaveLog"), [Value::Null; 0]);
+
+    assert_contains(
+        String::from_utf8_lossy(&lab.try_rayprism(&["logs", "late", "--attempt", "2"]).stderr),
+        "no attempt after number 1",
+    );
+    lab.kubectl(&["delete", "rayjob", "thrice"]);
+    lab.until_true("its logs to go with it", || saved(&lab, "thrice").is_empty());
+}
+
+fn saved(lab: &Lab, job: &str) -> Vec<Value> {
+    lab.list(&Kind::CONFIG_MAP)
+        .into_iter()
+        .filter(|it| it["metadata"]["labels"]["rayprism.dev/log-of"] == job)
+        .collect()
+}
