@@ -54,7 +54,8 @@ pub fn parse_strict<T: DeserializeOwned>(value: Value, field: &str) -> Result<T,
         _ => format!("{field}.{path}"),
     };
     let mut unknown = None;
-    let mut note = |path: serde_ignored::Path| _ = unknown.get_or_insert_with(|| spell(&path));
+    // A closure's own type would differ for each `T`, and all of a Pod's fields would be compiled again for each.
+    let mut note: &mut dyn FnMut(serde_ignored::Path) = &mut |path| _ = unknown.get_or_insert_with(|| spell(&path));
     let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note))
         .map_err(|error| Violation::new(below(error.path().to_string()), error.inner()))?;
     match unknown {
