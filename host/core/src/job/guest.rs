@@ -1,8 +1,10 @@
 //! Calling a guest: validation of the job as it stands now, its plan, and backing off when it fails.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use rayprism_api::condition::MODE_HEALTHY;
-use rayprism_api::guest::{Ending, Fault, Guest, ObservedObject, Ray, Snapshot};
+use rayprism_api::guest::{Ending, Fault, Guest, ObservedObject, Plan, Ray, Snapshot};
 use rayprism_api::text::keep_start;
 use rayprism_api::{Json, Reason, Violation, validate};
 
@@ -60,6 +62,21 @@ fn validate_once(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Resul
     Ok(out.memory.validated.insert((subject, violations)).1.clone())
 }
 
+/// The guest is called again only when its snapshot has changed, or at the time that it has asked for.
+fn reconcile_once(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Plan, Fault> {
+    let now = std::mem::take(&mut snapshot.now);
+    let subject = fingerprint(&(guest.revision(), &*snapshot));
+    snapshot.now = now;
+    let stands = |(known, plan): &(u64, Arc<Plan>)| *known == subject && plan.wake_at.is_none_or(|time| now < time);
+    let plan = match out.memory.plan.take().filter(stands) {
+        Some((_, plan)) => plan,
+        None => Arc::new(guest.reconcile(snapshot)?),
+    };
+    // Objects can be large, and creating them changes the snapshot anyway.
+    out.memory.plan = (plan.objects.is_empty() && plan.submit.is_none()).then(|| (subject, plan.clone()));
+    Ok(Arc::unwrap_or_clone(plan))
+}
+
 /// Every objection to a new attempt: the host's, or else its mode's, or else its policies'. `out` has its record.
 pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Admission, Fault> {
     with_backoff(seen, out, guest, |out| match validate_once(seen, out, guest)? {
@@ -82,7 +99,7 @@ pub(super) fn plan(
         }
         let mut snapshot = Snapshot { objects, ray, ..snapshot::bare(seen, out, &seen.cluster, guest) };
         snapshot.attempt.ending = ending;
-        let plan = guest.reconcile(&snapshot)?;
+        let plan = reconcile_once(out, guest, &mut snapshot)?;
         objects::check(seen, out, &plan)?;
         let mut planned = Planned { objects: objects::to_be_written(seen, out, &plan), plan, cluster: None, objection };
         if planned.objection.is_none() {

@@ -1,5 +1,7 @@
+use std::sync::Arc;
+
 use jiff::Timestamp;
-use rayprism_api::guest::Fault;
+use rayprism_api::guest::{Fault, Plan};
 use rayprism_api::policy::{Admitted, Mutation};
 use rayprism_api::{Meta, ObjectRef, Violation};
 
@@ -22,6 +24,8 @@ pub struct Memory {
     pub(super) mode: Option<String>,
     /// A fingerprint of the revision and the job that were last validated, and the objections.
     pub(super) validated: Option<(u64, Vec<Violation>)>,
+    /// The same for the last snapshot, but for its time, and the plan.
+    pub(super) plan: Option<(u64, Arc<Plan>)>,
     pub(super) reviews: Reviews,
     /// A version of a finished job that can need nothing more, whatever becomes of its objects.
     pub(super) settled_at: Option<String>,

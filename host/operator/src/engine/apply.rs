@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use rayprism_api::{Kind, ObjectRef, keys};
 use rayprism_core::{Effect, Refusal, RefusalCause, Refusals, World};
 use serde::Serialize;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::evidence;
 use super::queue::Permit;
@@ -21,6 +23,9 @@ use crate::metrics::Metrics;
 
 /// Pods are written side by side, in batches that double up to this size, so that a quota costs one failed request.
 const LARGEST_BATCH: usize = 16;
+const LONGEST_GATHERING: Duration = Duration::from_millis(500);
+/// An older write says nothing of how busy the server is.
+const LATENCY_MEMORY: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Applier {
@@ -37,6 +42,22 @@ pub(crate) struct Writes {
     uncertain: Vec<ObjectRef>,
     /// Objects that exist although a decision took them for absent, each with the version that was found.
     found: Mutex<BTreeMap<ObjectRef, String>>,
+    /// When the last write began, and how long it took.
+    last: Option<(Instant, Duration)>,
+}
+
+impl Writes {
+    /// Waits for as long as the last write took. One change is usually the first of several, and the busier the API
+    /// server is, the more it gains if they all get one answer.
+    pub async fn let_changes_gather(&self) {
+        if let Some((_, latency)) = self.last.filter(|(began, _)| began.elapsed() < LATENCY_MEMORY) {
+            tokio::time::sleep(latency.min(LONGEST_GATHERING)).await;
+        }
+    }
+
+    fn note_latency(&mut self, began: Instant) {
+        self.last = Some((began, began.elapsed()));
+    }
 }
 
 /// Decides and writes for one reconcile of one resource.
@@ -111,8 +132,9 @@ impl Writer<'_> {
             batch_size =
                 if batch.iter().all(|effect| is_pod(&effect)) { (batch_size * 2).min(LARGEST_BATCH) } else { 1 };
 
-            let mut verdict = Ok(true);
+            let (mut verdict, began) = (Ok(true), Instant::now());
             let outcomes = join_all(batch.iter().map(|effect| self.perform_and_check_lists(effect, refusals))).await;
+            batch.iter().any(|effect| effect.written().is_some()).then(|| self.writes.note_latency(began));
             for (effect, (outcome, is_uncertain)) in batch.iter().zip(outcomes) {
                 self.writes.uncertain.extend(touched(effect).filter(|_| is_uncertain).cloned());
                 match outcome {
@@ -278,7 +300,9 @@ impl Writer<'_> {
 
     pub async fn set_status(&mut self, version: &str, status: &(impl Serialize + Sync)) -> Result<Option<Item>> {
         let (CachedClient { api, cache, .. }, kind) = (&self.applier.client, &self.target.kind);
+        let began = Instant::now();
         let (written, overlapped) = cache.overlapping_lists(kind, api.set_status(self.target, version, status)).await;
+        self.writes.note_latency(began);
         if overlapped || written.as_ref().is_err_and(|error| error.code != 409) {
             self.writes.uncertain.push(self.target.clone());
         }

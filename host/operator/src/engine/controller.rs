@@ -100,10 +100,11 @@ impl<C: Controller> Task<C> {
             match outcome {
                 Ok(Next::Never) => return self.target,
                 Ok(Next::Now) => pace.acquire().await,
-                Ok(Next::OnChange(None)) => wake.notified().await,
+                Ok(Next::OnChange(None)) => wake.notified().then(|()| writes.let_changes_gather()).await,
                 Ok(Next::OnChange(Some(time))) => {
                     let pause = Duration::try_from(time.duration_since(self.applier.clock.now())).unwrap_or_default();
-                    _ = timeout(pause + Duration::from_millis(1), wake.notified()).await;
+                    let woken = wake.notified().then(|()| writes.let_changes_gather());
+                    _ = timeout(pause + Duration::from_millis(1), woken).await;
                 }
                 // Our view was stale, and the watch is about to say how.
                 Err(error) if error.code == 409 => _ = timeout(backoff(failures), wake.notified()).await,
