@@ -67,11 +67,13 @@ struct Progress {
 }
 
 fn progress(cluster: &ClusterBinding) -> Option<Progress> {
-    // A Pod that still has its pool's label is not yet the job's.
-    let is_usable =
-        |pod: &Pod| pod.is_ready() && !pod.metadata.is_deleting() && !pod.metadata.labels.contains_key(keys::POOL);
+    let is_usable = |pod: &Pod| pod.is_ready() && !pod.metadata.is_deleting();
     let live =
         cluster.live().filter(|live| !live.resource.status.is_ready() && cluster.head().is_some_and(is_usable))?;
+    // A Pod that still has its pool's label is not as the job asks, and Ray would give it work.
+    if live.pods.iter().any(|pod| pod.metadata.labels.contains_key(keys::POOL)) {
+        return None;
+    }
     let has_min_workers = live.spec()?.active_groups().all(|group| {
         let in_group = live.pods.iter().filter(|pod| pod.metadata.label(keys::GROUP) == Some(&group.group_name));
         in_group.filter(|pod| pod.is_worker() && is_usable(pod)).count() as u64 >= group.pods(group.min_replicas)

@@ -163,12 +163,14 @@ impl JobController {
         }
     }
 
-    /// A head concerns every job on its cluster, and a submitter's Pod or a job's Service the job that its label names.
+    /// A head concerns every job on its cluster, as does a Pod from a pool. A submitter's Pod or a job's Service
+    /// concerns the job that its label names.
     fn route_descendant(&self, item: &Item, wakeups: &Wakeups) {
-        let (object, is_head) = (item.metadata(), matches!(item, Item::Pod(pod) if pod.is_head()));
+        let object = item.metadata();
+        let is_awaited = matches!(item, Item::Pod(pod) if pod.is_head() || object.labels.contains_key(keys::POOL));
         for owner in &object.owner_references {
             match (owner.kind.as_str(), object.label(keys::ORIGIN_NAME)) {
-                ("RayCluster", _) if is_head => self.wake_jobs_on(&object.namespace, &owner.name, wakeups),
+                ("RayCluster", _) if is_awaited => self.wake_jobs_on(&object.namespace, &owner.name, wakeups),
                 ("RayCluster", _) if matches!(item, Item::Pod(_)) => {}
                 ("RayJob", _) | (_, None) => {}
                 (_, Some(job)) => wakeups.wake(Self::KIND.named(&object.namespace, job)),

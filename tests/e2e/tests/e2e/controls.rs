@@ -17,9 +17,7 @@ fn jobs_start_and_stop_as_their_settings_say_on_a_cluster_that_is_never_ready() 
     let owner = format!("1st.{}", "x".repeat(59));
     lab.apply(&sidecar_job_with_mounts(&lab, &owner).annotated(START_WHEN, "MinWorkers"));
     let cluster = lab.job_running(&owner)["status"]["rayClusterName"].take();
-    lab.until_true("the mounted code to run", || {
-        lab.try_rayprism(&["logs", &owner]).stdout.ends_with(b"mounted\nstarted\n")
-    });
+    lab.until_logged(&owner, "mounted");
     let in_sidecar = ["exec", &lab.head(), "-c", "ray-job-submitter", "--", "sh", "-c", "echo $OWN; cat /own/run.sh"];
     assert_eq!(lab.kubectl(&in_sidecar), "variable\necho mounted");
     assert_eq!(lab.pods("head")[0]["spec"]["containers"][1]["resources"], json!({"requests": {"cpu": "120m"}}));
@@ -92,7 +90,7 @@ fn suspend_and_keep_the_cluster(lab: &Lab, on_cluster: OnCluster) {
     let (head, status_in_ray) = (lab.head(), |id: &str| lab.ask_ray(&format!("/api/jobs/{id}"))["status"].take());
     lab.apply(&on_cluster("paused", "HTTPMode", UNTIL_RELEASED).with(json!({"jobId": "paused"})));
     lab.job_running("paused");
-    lab.until_true("its first line", || lab.try_rayprism(&["logs", "paused"]).stdout.ends_with(b"started\n"));
+    lab.until_logged("paused", "started");
     lab.patch("rayjob", "paused", json!({"spec": {"suspend": true}}));
     lab.job_in("paused", "Suspended");
     assert_eq!((status_in_ray("paused"), lab.head()), (json!("STOPPED"), head));
@@ -100,7 +98,7 @@ fn suspend_and_keep_the_cluster(lab: &Lab, on_cluster: OnCluster) {
     let resumed = lab.job_running("paused");
     assert_eq!((&record(&resumed)["number"], &resumed["status"]["failed"]), (&json!(2), &json!(0)));
     assert_eq!(status_in_ray("paused-2"), "RUNNING");
-    assert_contains(lab.rayprism(&["logs", "paused", "--attempt=1"]), "started\n");
+    assert_contains(lab.rayprism(&["logs", "paused", "--attempt=1"]), "\nstarted\n");
 }
 
 fn retry_under_a_new_id(lab: &Lab, on_cluster: OnCluster) {

@@ -181,6 +181,12 @@ impl Lab {
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
     }
 
+    /// Not by the log's end: Ray writes a line of its own at about the time of the driver's first.
+    pub fn until_logged(&self, job: &str, line: &str) {
+        let log = || String::from_utf8_lossy(&self.try_rayprism(&["logs", job]).stdout).into_owned();
+        self.until_true(&format!("the line {line:?}"), || log().lines().any(|logged| logged == line));
+    }
+
     pub fn until_no_cluster(&self) {
         self.until_true("the cluster to go", || {
             self.list(&Kind::RAY_CLUSTER).is_empty() && self.pods("head").is_empty()

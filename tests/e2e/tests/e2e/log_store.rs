@@ -66,7 +66,7 @@ fn a_gigabyte_arrives_byte_for_byte_in_little_memory_while_other_jobs_go_on() {
     assert_eq!(lab.events("FailedToSaveLog"), [Value::Null; 0]);
 
     lab.kubectl(&["delete", "rayjob", "before"]);
-    assert_eq!(lab.rayprism(&["logs", "before", "--tail=1", STORE]), "short\n");
+    assert_contains(lab.rayprism(&["logs", "before", STORE]), "\nshort\n");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::manifests::*;
 
 /// Its last line names its head, and comes only as it ends, or is stopped.
 const DRIVER: &str = r#"trap 'echo "last on $HOSTNAME"' EXIT; trap 'exit 9' TERM; echo started
-until [ -s /tmp/exit ]; do sleep 0.2; done; exit "$(cat /tmp/exit)""#;
+until [ -s /tmp/exit ]; do sleep 0.2; done; . /tmp/exit"#;
 
 #[test]
 #[ignore = "long: make test-long runs it"]
@@ -52,11 +52,11 @@ fn end_in_every_way(mode: &str) {
             lab.submit_as(name, &format!("id-{attempt}"), DRIVER);
         }
         let head = lab.job_running(name)["status"]["rayClusterStatus"]["head"]["podName"].take();
-        lab.until_true("its first line", || lab.try_rayprism(&["logs", name]).stdout.ends_with(b"started\n"));
+        lab.until_logged(name, "started");
         head.as_str().unwrap().to_owned()
     };
     let exit = |head: &str, code: &str| {
-        lab.kubectl(&["exec", head, "-c", "ray", "--", "sh", "-c", "echo $0 >/tmp/exit", code])
+        lab.kubectl(&["exec", head, "-c", "ray", "--", "sh", "-c", "echo exit $0 >/tmp/exit", code])
     };
     let assert_last_line = |name: &str, attempt: &str, head: &str| {
         assert_eq!(lab.rayprism(&["logs", name, "--attempt", attempt, "--tail", "1"]), format!("last on {head}\n"));
@@ -90,7 +90,7 @@ fn end_in_every_way(mode: &str) {
     lab.until_no_cluster();
     assert_last_line("failing", "1", &failed);
     assert_eq!(stdout(follower.unwrap().wait_with_output().unwrap()), lab.rayprism(&["logs", "failing"]));
-    assert!(lab.rayprism(&["explain", "failing"]).trim_end().ends_with(&format!("  started\n  last on {failed}")));
+    assert!(lab.rayprism(&["explain", "failing"]).trim_end().ends_with(&format!("\n  last on {failed}")));
 
     create("late", 0);
     let stopped = start("late", 1);

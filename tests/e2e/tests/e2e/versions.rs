@@ -68,8 +68,8 @@ fn run_on(ray: &str, python: &str) {
     let whole = lab.rayprism(&["logs", "sidecar"]);
     lab.patch("rayjob", "sidecar", json!({"spec": {"shutdownAfterJobFinishes": true}}));
     lab.until_no_cluster();
-    assert!(whole.ends_with("started\nreleased\n") && lab.rayprism(&["logs", "sidecar"]) == whole, "{whole}");
-    assert!(lab.rayprism(&["logs", "k8s-job"]).ends_with(&said));
+    assert!(whole.ends_with("\nreleased\n") && lab.rayprism(&["logs", "sidecar"]) == whole, "{whole}");
+    assert_contains(lab.rayprism(&["logs", "k8s-job"]), &said);
 }
 
 /// The token, which only Ray 2.61 asks for, is in the middle one of three sources, and overrides the first one's.

@@ -107,19 +107,19 @@ fn a_log_that_cannot_be_saved_costs_a_warning_and_a_few_seconds() {
 #[test]
 fn restarts_add_nothing_to_the_time_that_saving_may_take() {
     story(async |world| {
-        world.lock().add_job("a", short_lived("HTTPMode", "succeed 5"));
+        world.lock().add_job("a", short_lived("HTTPMode", "succeed 1000"));
         until_running(world, "a").await;
-        // So that the dashboard can be made to hang before the log has been read.
-        world.lock().refuse("get", Kind::CONFIG_MAP, FORBIDDEN, 8);
-        expect_phase(world, 60, "a", "Complete").await;
+        world.lock().heads[0].hangs_until = Instant::now() + Duration::from_secs(1000);
+        world.lock().edit_named("a", json!({"spec": {"suspend": true}}));
+        expect_phase(world, 20, "a", "Suspending").await;
         let ended = Instant::now();
-        world.lock().heads[0].hangs_until = ended + Duration::from_secs(1000);
+        // Sooner than its three tries would be over.
         while !world.lock().all(&Kind::RAY_CLUSTER).is_empty() && ended.elapsed().as_secs() < 300 {
             world.lock().stop_signals["first"].notify_one();
             pass_time(world, 15, |world| world.all(&Kind::RAY_CLUSTER).is_empty()).await;
         }
         // The last operator may be away for 20 s, and then has 5 s of its own.
-        assert!((30..=85).contains(&ended.elapsed().as_secs()), "{:?}", ended.elapsed());
+        assert!((58..=85).contains(&ended.elapsed().as_secs()), "{:?}", ended.elapsed());
     });
 }
 

@@ -39,6 +39,7 @@ impl World {
             }
             _ if is_deleting(pod) => self.remove_pod(target, pod),
             "Pending" if pod["spec"]["schedulingGates"][0].is_object() => {}
+            "Pending" if pod["status"]["conditions"][0]["reason"] == "Unschedulable" => {}
             "" | "Pending" => {
                 let running = |container: &Value| json!({"name": container["name"], "state": {"running": {}}});
                 let containers: Value = pod["spec"]["containers"].as_array().unwrap().iter().map(running).collect();
