@@ -7,6 +7,15 @@ use rayprism_api::{AttemptRecord, Phase, RayJob, RayJobSpec, keys};
 /// How the message of a job that cannot take a record begins. Having none, it is known by this.
 pub(super) const NO_ROOM: &str = "metadata: the operator cannot add its annotation rayprism.dev/attempt";
 
+/// The words of the rules that release ddb3db2 had, and that are gone.
+const LIFTED_RULES: [&str; 5] = [
+    "characters, and may have 47",
+    "metadata.name: must be lower-case letters, digits and dashes",
+    "spec.suspend: cannot be used with clusterSelector",
+    "spec.backoffLimit: must be 0: nobody would submit",
+    "spec.submitterPodTemplate: cannot be used: the submitter runs in the head Pod",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum State {
     /// Its next attempt has yet to start.
@@ -37,6 +46,7 @@ impl State {
             Phase::ValidationFailed if record.uid.is_empty() && !job.status.message.starts_with(NO_ROOM) => {
                 Self::Closed
             }
+            Phase::ValidationFailed if has_lifted_refusal(job, record) => Self::Closed,
             Phase::ValidationFailed => Self::Refused,
             Phase::Suspended => Self::Suspended,
             Phase::Initializing | Phase::Waiting | Phase::Running => Self::Active,
@@ -50,4 +60,10 @@ impl State {
     pub fn may_start(self) -> bool {
         matches!(self, Self::Pending | Self::Refused | Self::Suspended | Self::Ending(EndingCause::Retry))
     }
+}
+
+/// An upgrade must not start jobs that their authors gave up on long ago, so these wait for an edit to their spec.
+fn has_lifted_refusal(RayJob { metadata, status, .. }: &RayJob, record: &AttemptRecord) -> bool {
+    let is_unchanged = status.observed_generation == metadata.generation && record.refused_by.is_empty();
+    is_unchanged && LIFTED_RULES.iter().any(|words| status.message.contains(words))
 }

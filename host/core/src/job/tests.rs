@@ -239,9 +239,17 @@ fn pending() {
 fn refused_and_suspended() {
     let job = |phase: &str| new_job().job(json!({"status": {"jobDeploymentStatus": phase}}));
     let started = &["patch RayJob job: annotations, finalizers", "status Initializing"];
+    let refused_for_its_name = |generation: i64| {
+        let status = json!({"message": "metadata.name: has 48 characters, and may have 47", "observedGeneration": 1});
+        job("ValidationFailed")
+            .record(json!({"uid": "job"}))
+            .job(json!({"metadata": {"generation": generation}, "status": status}))
+    };
     check([
         ("corrected, it starts", job("ValidationFailed").record(json!({"uid": "job"})), started),
         ("KubeRay refused it, and it may have run", job("ValidationFailed"), &[]),
+        ("an earlier release refused it, by a rule that is gone", refused_for_its_name(1), &[]),
+        ("and it has been edited since", refused_for_its_name(2), started),
         ("resumed, it starts", job("Suspended"), started),
         (
             "a cluster that was kept for it goes first",
