@@ -169,24 +169,7 @@ fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_is_only_sl
 #[ignore = "long: make test-long runs it"]
 fn a_sidecar_runs_only_in_a_head_that_is_on_record() {
     let mut lab = Lab::new("on-record");
-    lab.apply(&json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": lab.namespace},
-        "webhooks": [{
-            "name": "down.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": {"service": {"namespace": lab.namespace, "name": "missing"}},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}},
-            "rules": [
-                {"operations": ["UPDATE"], "apiGroups": ["ray.io"], "apiVersions": ["v1"], "resources": ["rayclusters/status"]},
-                {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["resourcequotas"]},
-            ],
-        }],
-    }));
-    let probe = || lab.command("kubectl").args(["create", "quota", "probe", "--dry-run=server"]).output().unwrap();
-    lab.until_true("the webhook to count", || !probe().status.success());
+    lab.call_absent_webhook("UPDATE", "ray.io", "rayclusters/status");
     let mut spec = head_only();
     head_pod(&mut spec)["nodeName"] = json!(lab.kubectl(&["get", "nodes", "-o=jsonpath={.items[0].metadata.name}"]));
     lab.apply(&job("once", "SidecarMode", "true", spec));

@@ -152,6 +152,26 @@ impl Lab {
         self.find(&rayprism_api::object::Kind::RAY_POLICY, &self.mode_name(name)).unwrap()
     }
 
+    /// Has the API server refuse that write, until the webhook configuration with the namespace's name is deleted.
+    pub fn call_absent_webhook(&self, operation: &str, group: &str, resource: &str) {
+        let rule = |operation, group, resource| json!({"operations": [operation], "apiGroups": [group], "apiVersions": ["v1"], "resources": [resource]});
+        self.apply(&json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": self.namespace},
+            "webhooks": [{
+                "name": "down.example.com",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "clientConfig": {"service": {"namespace": self.namespace, "name": "missing"}},
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}},
+                "rules": [rule(operation, group, resource), rule("CREATE", "", "resourcequotas")],
+            }],
+        }));
+        let probe = || self.command("kubectl").args(["create", "quota", "probe", "--dry-run=server"]).output().unwrap();
+        self.until_true("the webhook to count", || !probe().status.success());
+    }
+
     /// What an InteractiveMode user does.
     pub fn submit_by_hand(&self, job: &str, entrypoint: &str) {
         self.submit_as(job, job, entrypoint);

@@ -68,21 +68,7 @@ fn a_webhook_that_is_down_and_a_job_with_no_room_for_its_record_show_in_the_serv
     lab.job_in("full", "ValidationFailed");
     assert_explained(&lab, "full", "Too long", "Make room");
 
-    lab.apply(&json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": lab.namespace},
-        "webhooks": [{
-            "name": "down.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": {"service": {"namespace": lab.namespace, "name": "missing"}},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}},
-            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
-        }],
-    }));
-    let probe = || lab.command("kubectl").args(["run", "probe", "--image=none", "--dry-run=server"]).output().unwrap();
-    lab.until_true("the webhook to count", || !probe().status.success());
+    lab.call_absent_webhook("CREATE", "", "pods");
     lab.apply(&job("guarded", "HTTPMode", "true", unschedulable(head_only())));
     assert_explained(&lab, "guarded", "failed calling webhook", "webhook");
     lab.kubectl(&["delete", "validatingwebhookconfiguration", &lab.namespace]);
