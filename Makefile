@@ -4,10 +4,6 @@ RUST := scripts/with rust
 TOOLS := scripts/with rust python deploy
 # Always the whole workspace and one profile, so that wasmtime is built only once.
 CARGO_TEST := $(RUST) cargo test --release --workspace --locked
-PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/template/redis_cleanup.py host/cli/templates/mode/app.py \
-	tests/released/capture.py
-# It has the name of the other template, and other bindings, so it is checked on its own.
-PYTHON_POLICY := host/cli/templates/policy/app.py
 SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 
 .PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-scale test-e2e test-long test-install bench generate
@@ -16,6 +12,8 @@ SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 build:
 	$(RUST) cargo build --release --workspace --locked
 
+include guests/languages.mk
+
 dist: build
 	tar -czhf target/rayprism-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz --transform 's|^target/release/||;s|^|rayprism/|' \
 		target/release/rayprism LICENSE README.md crds deploy docs samples
@@ -23,18 +21,12 @@ dist: build
 demo: build
 	tests/lab/lab run scripts/demo
 
-test: lint test-generated test-unit test-guests test-sim test-scale test-e2e
+test: lint test-generated test-unit test-guests test-languages test-sim test-scale test-e2e
 
-lint:
+lint: lint-languages
 	$(RUST) cargo fmt --all --check
 	$(RUST) cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(RUST) cargo clippy --workspace --test e2e --locked -- -D warnings
-	$(TOOLS) ruff check
-	$(TOOLS) ruff format --check $(PYTHON_SOURCES) $(PYTHON_POLICY)
-	$(TOOLS) componentize-py --quiet -d wit -w mode bindings "$$(rm -rf target/bindings; echo target/bindings)"
-	$(TOOLS) mypy $(PYTHON_SOURCES)
-	$(TOOLS) componentize-py --quiet -d wit/policy -w policy bindings "$$(rm -rf target/bindings; echo target/bindings)"
-	$(TOOLS) mypy $(PYTHON_POLICY)
 	$(TOOLS) shellcheck -x $(SHELL_SOURCES)
 
 generate: build
