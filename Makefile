@@ -6,7 +6,8 @@ TOOLS := scripts/with rust python deploy
 CARGO_TEST := $(RUST) cargo test --release --workspace --locked
 SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 
-.PHONY: build dist demo test lint test-generated test-unit test-guests test-sim test-scale test-e2e test-long test-install bench generate
+.PHONY: build dist image chart demo test forget-left-out lint test-generated test-unit test-guests test-sim
+.PHONY: test-scale test-e2e test-long test-install bench generate
 .NOTPARALLEL:
 
 build:
@@ -15,19 +16,35 @@ build:
 include guests/languages.mk
 
 dist: build
-	tar -czhf target/rayprism-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz --transform 's|^target/release/||;s|^|rayprism/|' \
-		target/release/rayprism LICENSE README.md crds deploy docs samples
+	scripts/dist
 
-demo: build
-	tests/lab/lab run scripts/demo
+image: build
+	scripts/image
 
-test: lint test-generated test-unit test-guests test-languages test-sim test-scale test-e2e
+# REPOSITORY=registry.example.com/rayprism becomes the chart's default image.
+chart:
+	scripts/with deploy scripts/chart "$$REPOSITORY"
+
+# Only from the command line: a CONTEXT that happens to be in the environment must not choose a cluster.
+option = $(if $(filter command,$(origin $1)),--$2="$$$1")
+
+# ON=kind uses Docker, and CONTEXT=name a cluster of yours, with IMAGE=tag or BINARY=file in place of a build.
+demo:
+	@scripts/demo $(call option,ON,on) $(call option,CONTEXT,context) $(call option,IMAGE,image) $(call option,BINARY,binary)
+
+test: export RAYPRISM_LEFT_OUT = $(CURDIR)/target/left-out
+test: forget-left-out lint test-generated test-unit test-guests test-languages test-sim test-scale test-e2e
+	@scripts/test-summary
+
+forget-left-out:
+	@mkdir -p target && rm -f "$$RAYPRISM_LEFT_OUT"
 
 lint: lint-languages
 	$(RUST) cargo fmt --all --check
 	$(RUST) cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(RUST) cargo clippy --workspace --test e2e --locked -- -D warnings
 	$(TOOLS) shellcheck -x $(SHELL_SOURCES)
+	$(TOOLS) scripts/lint-workflows
 
 generate: build
 	$(TOOLS) scripts/generate .
@@ -48,7 +65,7 @@ test-sim:
 
 # ONLY=sidecar runs the tests whose names hold that, long ones too.
 test-e2e: dist
-	scripts/as-root "the end-to-end tests" $(TOOLS) scripts/e2e $(if $(ONLY),--include-ignored $(ONLY))
+	$(TOOLS) scripts/e2e $(if $(ONLY),--include-ignored $(ONLY))
 
 # Not part of `test`, which would then take over 70 minutes on a bare machine with two cores.
 test-long: dist

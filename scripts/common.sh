@@ -10,6 +10,46 @@ die() {
   exit 1
 }
 
+# need PROGRAM...: for what the scripts cannot install.
+need() {
+  local program
+  for program; do
+    command -v "$program" >/dev/null || die "$program is missing; install it, and put it on PATH"
+  done
+}
+
+# The version in Cargo.toml, from the repository's root.
+version() { sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)"$/\1/p' Cargo.toml; }
+
+# need_static PROGRAM: it is about to go where there may be another C library, or none.
+need_static() {
+  [[ -x $1 ]] || die "there is no $1; run: make build"
+  need readelf
+  [[ $(readelf --program-headers "$1") != *INTERP* ]] ||
+    die "$1 is not static. That takes glibc 2.34 or later with its libc.a, and no RUSTC_WRAPPER; then: touch host/cli/src/main.rs"
+}
+
+need_repository() {
+  [[ $1 =~ ^[a-z0-9][a-z0-9.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)+$ ]] ||
+    die "'$1' is not a repository of images; give one in lower case and with no tag, such as registry.example.com/rayprism"
+}
+
+# Prints why this machine cannot have the local cluster, or nothing if it can.
+lab_obstacle() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "the local cluster needs Debian 12"
+  elif ((EUID != 0)); then
+    echo "the local cluster needs root"
+  fi
+}
+
+# leave_out TESTS REASON: says so now, and notes it for the end of `make test`.
+leave_out() {
+  [[ -z ${CI:-} ]] || die "CI may not leave out $1, but $2"
+  printf '\n!!! LEFT OUT: %s, since %s !!!\n\n' "$1" "$2" >&2
+  [[ -z ${RAYPRISM_LEFT_OUT:-} ]] || printf '  - %s, since %s\n' "$1" "$2" >>"$RAYPRISM_LEFT_OUT"
+}
+
 # debian_packages PACKAGE...: installs those that are missing.
 debian_packages() {
   command -v dpkg-query >/dev/null || die "this step needs Debian 12, for the packages: $*"
@@ -27,11 +67,16 @@ debian_packages() {
 # debian_programs PACKAGE PROGRAM: puts PROGRAM in $RAYPRISM_CACHE/bin. Installing the package would start its server.
 debian_programs() {
   [[ ! -x $RAYPRISM_CACHE/bin/$2 ]] || return 0
-  local dir
+  local dir apt=(apt-get -qq -o APT::Sandbox::User=root)
   dir=$(mktemp -d)
   say "fetching $2"
-  apt-get update -qq >&2
-  (cd "$dir" && apt-get -qq -o APT::Sandbox::User=root download "$1" && dpkg-deb -x ./*.deb .) >&2
+  if ((EUID != 0)); then
+    # Only root may update the machine's own lists.
+    mkdir -p "$dir/lists/partial"
+    apt+=(-o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir")
+  fi
+  "${apt[@]}" update >&2
+  (cd "$dir" && "${apt[@]}" download "$1" && dpkg-deb -x ./*.deb .) >&2
   install -D "$dir/usr/bin/$2" "$RAYPRISM_CACHE/bin/$2"
   rm -rf "$dir"
 }

@@ -104,15 +104,3 @@ lab_install() {
     rm "$LAB/ray-$version.layer"
   done
 }
-
-# lab_image TAG FILE: Debian and that one program, run by a user that is not root.
-lab_image() {
-  local dir name
-  dir=$(mktemp -d) name=$(basename "$2")
-  install -D "$2" "$dir/root/usr/local/bin/$name"
-  tar -C "$dir/root" -cf "$dir/program.layer" .
-  pack_image "$dir/image.tar" "$1" "{\"User\":\"65532:65532\",\"Entrypoint\":[\"/usr/local/bin/$name\"]}" \
-    "$LAB/debian.layer" "$dir/program.layer"
-  lab_ctr images import "$dir/image.tar" >/dev/null
-  rm -rf "$dir"
-}
