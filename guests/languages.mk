@@ -1,16 +1,27 @@
 # The targets for what is not Rust. The root Makefile includes this.
 
-PYTHON_SOURCES := guests/sdk/src/submitter.py host/core/src/template/redis_cleanup.py host/cli/templates/mode/app.py \
-	tests/released/capture.py
-# It has the name of the other template, and other bindings, so it is checked on its own.
-PYTHON_POLICY := host/cli/templates/policy/app.py
+PYTHON_SCRIPTS := guests/sdk/src/submitter.py host/core/src/template/redis_cleanup.py tests/released/capture.py
+PYTHON_SDK := guests/python/rayprism_sdk
+# The binary carries what is under guests/, and a new file there would have it built again.
+PYTEST := PYTHONDONTWRITEBYTECODE=1 RAYPRISM=$(CURDIR)/target/release/rayprism scripts/with python node pytest -q -n 2
 
-.PHONY: lint-languages test-languages
+.PHONY: lint-languages test-languages test-languages-long
 
+# The two worlds' bindings have the same name, as have the two templates, so each role is checked on its own.
+# TypeScript is checked in `test-languages`, as each project is built.
 lint-languages:
 	$(TOOLS) ruff check
-	$(TOOLS) ruff format --check $(PYTHON_SOURCES) $(PYTHON_POLICY)
+	$(TOOLS) ruff format --check $(PYTHON_SCRIPTS) guests/python guests/tests host/cli/templates/*/app.py
 	$(TOOLS) componentize-py --quiet -d wit -w mode bindings "$$(rm -rf target/bindings; echo target/bindings)"
-	$(TOOLS) mypy $(PYTHON_SOURCES)
+	$(TOOLS) mypy --exclude _component/policy.py $(PYTHON_SCRIPTS) $(PYTHON_SDK) guests/python/examples \
+		host/cli/templates/mode/app.py
 	$(TOOLS) componentize-py --quiet -d wit/policy -w policy bindings "$$(rm -rf target/bindings; echo target/bindings)"
-	$(TOOLS) mypy $(PYTHON_POLICY)
+	$(TOOLS) mypy $(PYTHON_SDK)/_component/policy.py host/cli/templates/policy/app.py
+
+test-languages: build
+	$(PYTEST) -m 'not long'
+
+test-long: test-languages-long
+
+test-languages-long: build
+	$(PYTEST) -m long

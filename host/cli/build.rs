@@ -23,9 +23,14 @@ fn main() -> Result<()> {
 
 fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     for entry in fs::read_dir(folder)? {
-        let (path, wanted) = (entry?.path(), ["rs", "py", "wit", "yaml", "md", "in"]);
-        if path.is_dir() && !path.is_symlink() && !path.ends_with("examples") {
-            collect(&path, files)?;
+        let (entry, wanted) = (entry?, ["rs", "py", "typed", "ts", "mjs", "json", "wit", "yaml", "md", "in"]);
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            // No project gets the first two, and the rest are what tools leave behind.
+            let is_unwanted = ["examples", "tests", "dist", "node_modules"].iter().any(|name| path.ends_with(name));
+            if !is_unwanted && !entry.file_name().to_string_lossy().starts_with('.') {
+                collect(&path, files)?;
+            }
         } else if path.extension().is_some_and(|extension| wanted.iter().any(|wanted| extension == *wanted)) {
             files.push(path);
         }

@@ -1,6 +1,6 @@
 //! Building a guest from its source.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, stderr};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -13,13 +13,15 @@ use crate::local::Host;
 use crate::output::progress;
 
 const TARGET: &str = "wasm32-unknown-unknown";
+const PYTHON_SDK: &str = "rayprism_sdk";
 
 /// Returns the component's path. One that does not load never replaces one that did.
 pub fn run(host: &Host, role: Role) -> Result<PathBuf> {
-    let component = match (Path::new("Cargo.toml").exists(), Path::new("app.py").exists()) {
-        (true, _) => rust()?,
-        (_, true) => python(role)?,
-        _ => bail!("this folder has no Cargo.toml and no app.py; start a {role} with `rayprism {role} new NAME`"),
+    let component = match ["Cargo.toml", "app.py", "app.ts"].map(|file| Path::new(file).exists()) {
+        [true, _, _] => rust()?,
+        [_, true, _] => python(role)?,
+        [_, _, true] => typescript(role)?,
+        _ => bail!("this folder has no Cargo.toml, app.py or app.ts; start a {role} with `rayprism {role} new NAME`"),
     };
     let ((name, version), output) = (host.identify(role, &component)?, Path::new("dist").join(role.file_name()));
     fs::create_dir_all("dist")
@@ -74,25 +76,38 @@ fn add_rustflags(cargo: &mut Command, flags: Vec<String>) -> &mut Command {
 }
 
 fn python(role: Role) -> Result<Vec<u8>> {
+    // A project that was written on the bindings alone is its own entry point.
+    let source = fs::read("app.py").context("cannot read app.py")?;
+    let uses_sdk = Path::new(PYTHON_SDK).is_dir() || String::from_utf8_lossy(&source).contains(PYTHON_SDK);
+    let entry = if uses_sdk { format!("{PYTHON_SDK}._component.{role}") } else { "app".to_owned() };
     progress(format_args!("Packing Python and the {role} into a component"));
-    let partial = env::current_dir()?.join("dist/unchecked.wasm");
-    fs::create_dir_all("dist")?;
     let mut command = Command::new("componentize-py");
-    command
-        .args([
-            "--quiet",
-            "--wit-path",
-            "wit",
-            "--world",
-            &role.to_string(),
-            "componentize",
-            "--stub-wasi",
-            "app",
-            "--output",
-        ])
-        .arg(&partial);
-    output_of(&mut command, "get it with `pip install componentize-py==0.25.1`")?;
-    let component = fs::read(&partial)?;
+    command.args(["--quiet", "--wit-path", "wit", "--world", &role.to_string()]);
+    command.args(["componentize", "--stub-wasi", &entry, "--output"]);
+    written_by(&mut command, "get it with `pip install componentize-py==0.25.1`")
+}
+
+fn typescript(role: Role) -> Result<Vec<u8>> {
+    let get_tools = "get Node.js 20 or later, and run `npm ci` in this folder";
+    let tool = |name: &str| {
+        let of_project = Path::new("node_modules/.bin").join(name);
+        Command::new(if of_project.exists() { of_project } else { name.into() })
+    };
+    // The bundler drops the types unchecked. The compiler's complaints are on its standard output.
+    output_of(tool("tsc").arg("--noEmit").stdout(stderr()), get_tools)?;
+    progress(format_args!("Packing a JavaScript engine and the {role} into a component"));
+    let mut command = tool("jco");
+    command.args(["componentize", &format!("sdk/component/{role}.ts"), "--wit", "wit"]);
+    command.args(["--bundle-config", "sdk/component/bundle.mjs"]);
+    written_by(command.args(["--disable", "all", "--out"]), get_tools)
+}
+
+/// The component that `command` writes to the file which its next argument names.
+fn written_by(command: &mut Command, how_to_get: &str) -> Result<Vec<u8>> {
+    let partial = env::current_dir()?.join("dist/unchecked.wasm");
+    fs::create_dir_all("dist").context("cannot create the folder dist")?;
+    output_of(command.arg(&partial), how_to_get)?;
+    let component = crate::guest::read(&partial)?;
     fs::remove_file(partial)?;
     Ok(component)
 }

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use rayprism_api::Kind;
-use rayprism_runtime::{Limits, Role, harness};
+use rayprism_runtime::{Limits, Permissions, Role, harness};
 
 use crate::guest::rollout::OperatorLocation;
 use crate::guest::{self, build, push};
@@ -35,6 +35,15 @@ pub enum Command {
         #[arg(long, value_name = "FOLDER", default_value = "cases")]
         cases: PathBuf,
         /// Rewrite each case to expect what the mode gives
+        #[arg(long)]
+        bless: bool,
+        #[command(flatten)]
+        under: Under,
+    },
+    /// Run one case on the mode that answers on standard input, as the SDKs do for pytest and Node
+    #[command(hide = true)]
+    Drive {
+        case: PathBuf,
         #[arg(long)]
         bless: bool,
         #[command(flatten)]
@@ -70,6 +79,9 @@ pub async fn run(command: Command) -> Result<ExitCode> {
                 harness::run(&host.load_file(&component, &under.spec()?.unwrap_or_default())?.0, &cases, bless)?;
             print(&report)?;
             return Ok(ExitCode::from(u8::from(report.failures() > 0)));
+        }
+        Command::Drive { case, bless, under } => {
+            harness::drive(&case, &Permissions::from(&under.spec()?.unwrap_or_default()), bless)?;
         }
         Command::Inspect { component } => inspect(&component)?,
         Command::Install(args) => install::run(&args).await?,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use rayprism_runtime::Role;
 
-use crate::guest::project::{self, Files, Language, SOURCES, copies, template};
+use crate::guest::project::{self, Files, Language, SOURCES, copies};
 
 /// The templates plan as this guest does, so they pass its cases.
 const PLAIN_GUEST: &str = "http";
@@ -11,7 +11,7 @@ const PLAIN_GUEST: &str = "http";
 /// Start a mode in a new folder, with passing cases
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  rayprism mode new MyMode\n  rayprism mode new TeamMode --from K8sJobMode\n  rayprism mode new PyMode --lang python"
+    after_help = "Examples:\n  rayprism mode new MyMode\n  rayprism mode new TeamMode --from K8sJobMode\n  rayprism mode new PyMode --lang python\n  rayprism mode new TsMode --lang typescript"
 )]
 pub struct Args {
     /// The mode's name, and the folder's
@@ -25,25 +25,30 @@ pub struct Args {
 }
 
 pub fn run(Args { name, from, lang }: &Args) -> Result<()> {
-    let (source, guest) = match (lang, from) {
-        (Language::Rust, None) => (template("mode/lib.rs", "src/lib.rs"), PLAIN_GUEST),
-        (Language::Rust, Some(mode)) => fork(mode, name)?,
-        (Language::Python, None) => (template("mode/app.py", "app.py"), PLAIN_GUEST),
-        (Language::Python, Some(_)) => {
-            bail!("the built-in modes are in Rust, so --from cannot be used with --lang python")
-        }
+    let (source, guest) = match from {
+        None => (lang.source(Role::Mode), PLAIN_GUEST),
+        Some(mode) => fork(mode, name, *lang)?,
     };
     let cases = copies(&format!("guests/{guest}/cases/"), "cases/");
-    project::create(Role::Mode, name, [project::frame(Role::Mode, *lang), source, cases].concat())
+    project::create(Role::Mode, *lang, name, [source, cases].concat())
 }
 
 /// A built-in mode's source as the project's own. Returns the folder of its guest too.
-fn fork(mode: &str, name: &str) -> Result<(Files, &'static str)> {
+fn fork(mode: &str, name: &str, language: Language) -> Result<(Files, &'static str)> {
     let quoted = format!("{mode:?}");
     let mut sources = SOURCES.iter().filter(|(_, text)| text.contains(&format!("describe({quoted}")));
     let guest = sources.find_map(|(path, _)| path.strip_prefix("guests/")?.strip_suffix("/src/mode.rs"));
     let known = || Role::Mode.builtin_names().join(", ");
     let guest = guest.with_context(|| format!("there is no built-in mode {mode}; they are {}", known()))?;
+    let source = match language {
+        Language::Rust => copies(&format!("guests/{guest}/src/"), "src/"),
+        Language::Python => {
+            copies(&format!("guests/python/rayprism_sdk/builtin/{}.py", guest.replace('-', "_")), "app.py")
+        }
+        Language::TypeScript => {
+            bail!("the built-in modes are in Rust and Python, so --from cannot be used with --lang typescript")
+        }
+    };
     let renamed = |(path, text): (String, String)| (path, text.replace(&quoted, &format!("{name:?}")));
-    Ok((copies(&format!("guests/{guest}/src/"), "src/").into_iter().map(renamed).collect(), guest))
+    Ok((source.into_iter().map(renamed).collect(), guest))
 }

@@ -33,6 +33,13 @@ pub enum Command {
         #[arg(long)]
         bless: bool,
     },
+    /// Run one case on the policy that answers on standard input, as the SDKs do for pytest and Node
+    #[command(hide = true)]
+    Drive {
+        case: PathBuf,
+        #[arg(long)]
+        bless: bool,
+    },
     /// Say what a component is
     Inspect {
         /// A component, or the name of a built-in policy
@@ -59,6 +66,7 @@ pub async fn run(command: Command) -> Result<ExitCode> {
             print(&report)?;
             return Ok(ExitCode::from(u8::from(report.failures() > 0)));
         }
+        Command::Drive { case, bless } => harness::drive_policy(&case, bless)?,
         Command::Inspect { component } => inspect(&component)?,
         Command::Install(args) => install::run(&args).await?,
         Command::Push(args) => push::run(Role::Policy, &args).await?,

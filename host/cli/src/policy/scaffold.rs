@@ -11,7 +11,7 @@ use crate::guest::rollout::resource_name;
 /// Start a policy in a new folder, with passing cases
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  rayprism policy new MyRule\n  rayprism policy new TeamLimits --from Limits\n  rayprism policy new PyRule --lang python"
+    after_help = "Examples:\n  rayprism policy new MyRule\n  rayprism policy new TeamLimits --from Limits\n  rayprism policy new PyRule --lang python\n  rayprism policy new TsRule --lang typescript"
 )]
 pub struct Args {
     /// The policy's name, and the folder's
@@ -25,16 +25,12 @@ pub struct Args {
 }
 
 pub fn run(Args { name, from, lang }: &Args) -> Result<()> {
-    let cases = template("policy/cases/", "cases/");
     let own = match (lang, from) {
-        (Language::Rust, None) => [template("policy/lib.rs", "src/lib.rs"), cases].concat(),
+        (_, None) => [lang.source(Role::Policy), template("policy/cases/", "cases/")].concat(),
         (Language::Rust, Some(policy)) => fork(policy, name)?,
-        (Language::Python, None) => [template("policy/app.py", "app.py"), cases].concat(),
-        (Language::Python, Some(_)) => {
-            bail!("the built-in policies are in Rust, so --from cannot be used with --lang python")
-        }
+        (_, Some(_)) => bail!("the built-in policies are in Rust, so --from cannot be used with another --lang"),
     };
-    project::create(Role::Policy, name, [project::frame(Role::Policy, *lang), manifests(name, &own)?, own].concat())
+    project::create(Role::Policy, *lang, name, [manifests(name, &own)?, own].concat())
 }
 
 fn fork(policy: &str, name: &str) -> Result<Files> {
@@ -46,7 +42,7 @@ fn fork(policy: &str, name: &str) -> Result<Files> {
     let folder = format!("guests/policies/{}/", policy.to_lowercase());
     let renamed =
         |(path, text): (String, String)| (path, text.replace(&format!("new({policy:?}"), &format!("new({name:?}")));
-    Ok(copies(&folder, "").into_iter().filter(|(path, _)| !path.starts_with("tests/")).map(renamed).collect())
+    Ok(copies(&folder, "").into_iter().map(renamed).collect())
 }
 
 /// The config of the first case, on its own and in a RayPolicy.

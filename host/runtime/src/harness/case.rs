@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Callee;
 use crate::{Digest, Revision, Usage};
 
 /// Longer strings in a plan, such as a program's source, are expected by their digest.
@@ -89,6 +90,10 @@ impl Case {
 impl Outcome {
     /// What the host would get from `guest`.
     pub fn of(guest: &Revision, snapshot: &Snapshot) -> (Self, Usage) {
+        Self::of_callee(guest, snapshot)
+    }
+
+    pub(super) fn of_callee(guest: &dyn Callee, snapshot: &Snapshot) -> (Self, Usage) {
         let validation = guest.call_validate(&snapshot.job, &snapshot.config);
         match validation.result {
             Err(fault) => (Self::Error(fault.to_string()), validation.usage),

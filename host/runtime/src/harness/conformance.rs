@@ -5,8 +5,8 @@ use rayprism_api::guest::{Ending, EndingCause, JobView, ObjectState, Phase, Snap
 use rayprism_api::{JobStatus, Json};
 use serde_json::json;
 
-use super::Finding;
-use crate::{Revision, Usage};
+use super::{Callee, Finding};
+use crate::Usage;
 
 /// A guest may take a few steps of its own while nothing else changes.
 const CALLS_TO_SETTLE: usize = 16;
@@ -21,7 +21,7 @@ const RULES: [(&str, Variations); 4] = [
     ("copes with each state of its objects", with_each_object_state),
 ];
 
-pub(super) fn run(guest: &Revision, snapshots: &[Snapshot]) -> Vec<Finding> {
+pub(super) fn run(guest: &dyn Callee, snapshots: &[Snapshot]) -> Vec<Finding> {
     let settles = rule("settles on a state", snapshots, |snapshot| vec![settle(guest, snapshot.clone())]);
     let others = RULES.map(|(name, vary)| {
         rule(name, snapshots, |snapshot| {
@@ -36,7 +36,7 @@ pub(super) fn run(guest: &Revision, snapshots: &[Snapshot]) -> Vec<Finding> {
 }
 
 /// Saving a new state wakes the job, so a guest that always has one makes the operator write without end.
-fn settle(guest: &Revision, mut snapshot: Snapshot) -> (Option<String>, Usage) {
+fn settle(guest: &dyn Callee, mut snapshot: Snapshot) -> (Option<String>, Usage) {
     for _ in 0..CALLS_TO_SETTLE {
         let call = guest.call_reconcile(&snapshot);
         match call.result {

@@ -4,6 +4,7 @@
 
 mod case;
 mod conformance;
+mod driven;
 mod policy;
 
 use std::error::Error;
@@ -12,10 +13,28 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use case::{Case, CaseError, Outcome, diff};
+pub use driven::{drive, drive_policy};
 pub use policy::run_policy;
-use rayprism_api::Json;
+use rayprism_api::guest::{Plan, Snapshot};
+use rayprism_api::{Json, Violation};
 
-use crate::{Compiler, Limits, Permissions, Revision, Runtime, Usage};
+use crate::{Call, Compiler, Limits, Permissions, Revision, Runtime, Usage};
+
+/// A mode under test. Its plans have passed the plan check.
+trait Callee {
+    fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>>;
+    fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan>;
+}
+
+impl Callee for Revision {
+    fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>> {
+        Revision::call_validate(self, job, config)
+    }
+
+    fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
+        Revision::call_reconcile(self, snapshot)
+    }
+}
 
 /// One case, or one conformance rule.
 #[derive(Debug)]
@@ -61,16 +80,25 @@ impl Report {
 /// Runs every `*.yaml` in `folder`, then the conformance suite. With `bless`, a case that differs is rewritten to
 /// expect what the guest gave.
 pub fn run(guest: &Revision, folder: &Path, bless: bool) -> Result<Report, CaseError> {
-    let mut report = Report::default();
-    let mut snapshots = Vec::new();
-    for path in case::files(folder)? {
-        let case = Case::read(&path)?;
-        let (actual, usage) = Outcome::of(guest, &case.snapshot);
-        report.add_case(&path, (case.expect.as_ref(), &actual), usage, bless)?;
-        snapshots.extend(matches!(actual, Outcome::Plan(_)).then_some(case.snapshot));
-    }
+    let (mut report, snapshots) = run_cases(guest, &case::files(folder)?, &|| bless)?;
     report.0.extend(conformance::run(guest, &snapshots));
     Ok(report)
+}
+
+/// With the snapshots that lead to a plan. `bless` is asked once the guest has answered.
+fn run_cases(
+    guest: &dyn Callee,
+    paths: &[PathBuf],
+    bless: &dyn Fn() -> bool,
+) -> Result<(Report, Vec<Snapshot>), CaseError> {
+    let (mut report, mut snapshots) = (Report::default(), Vec::new());
+    for path in paths {
+        let case = Case::read(path)?;
+        let (actual, usage) = Outcome::of_callee(guest, &case.snapshot);
+        report.add_case(path, (case.expect.as_ref(), &actual), usage, bless())?;
+        snapshots.extend(matches!(actual, Outcome::Plan(_)).then_some(case.snapshot));
+    }
+    Ok((report, snapshots))
 }
 
 /// Where the build left the component of one of this workspace's guest packages.

@@ -3,11 +3,13 @@
 //! Users keep these files: add only optional fields.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rayprism_api::guest::Fault;
 use rayprism_api::manifest::{self, Manifest};
+use rayprism_api::policy::PolicyGuest;
 use rayprism_api::{Json, Meta, Violation};
 use rayprism_core::Config;
 use rayprism_core::policy::{self, Policy, PolicyState, Problem, Review, Selection, Template, Workload};
@@ -45,12 +47,22 @@ struct Outcome {
     error: Option<String>,
 }
 
-/// One case's guest, which keeps the usage of its costliest call.
-struct Tester {
-    guest: Arc<PolicyRevision>,
-    selection: Selection,
-    usage: Arc<Mutex<Usage>>,
+/// A guest with one case's config.
+pub(super) struct Configured {
+    pub guest: Arc<dyn PolicyGuest>,
+    pub config_violations: Result<Vec<Violation>, Fault>,
+    /// Of its costliest call.
+    pub usage: Arc<Mutex<Usage>>,
 }
+
+/// That guest, in the case's namespace.
+pub(super) struct Tester {
+    configured: Configured,
+    selection: Selection,
+}
+
+/// The cases that came to a review, each with its mutated workload.
+type Reviewed = Vec<(Tester, Workload)>;
 
 /// What it says is wrong with a policy, given a workload that it has mutated.
 type Rule = fn(&Tester, &Workload) -> Option<String>;
@@ -63,22 +75,37 @@ const RULES: [(&str, Rule); 3] = [
 
 /// Runs every `*.yaml` in `folder`, then the conformance suite. With `bless`, a case that differs is rewritten.
 pub fn run_policy(module: &Arc<PolicyModule>, limits: Limits, folder: &Path, bless: bool) -> Result<Report, CaseError> {
+    let configure = |config: &Json| Configured::of(PolicyRevision::new("test", module.clone(), config, limits));
+    let (mut report, reviewed) = run_cases(&configure, &case::files(folder)?, &|| bless)?;
+    report.0.extend(conformance(&reviewed));
+    Ok(report)
+}
+
+/// `bless` is asked once the guest has answered.
+pub(super) fn run_cases(
+    configure: &dyn Fn(&Json) -> Configured,
+    paths: &[PathBuf],
+    bless: &dyn Fn() -> bool,
+) -> Result<(Report, Reviewed), CaseError> {
     let (mut report, mut reviewed) = (Report::default(), Vec::new());
-    for path in case::files(folder)? {
-        let case: Case = case::read(&path)?;
-        let tester = Tester::new(PolicyRevision::new("test", module.clone(), &case.config, limits), &case.namespace);
-        let (actual, result) = tester.outcome(&case.workload().map_err(at(&path))?);
-        report.add_case(&path, (case.expect.as_ref(), &actual), tester.take_usage(), bless)?;
+    for path in paths {
+        let case: Case = case::read(path)?;
+        let tester = Tester::new(configure(&case.config), &case.namespace);
+        let (actual, result) = tester.outcome(&case.workload().map_err(at(path))?);
+        report.add_case(path, (case.expect.as_ref(), &actual), tester.take_usage(), bless())?;
         reviewed.extend(result.map(|workload| (tester, workload)));
     }
-    for (name, rule) in RULES {
+    Ok((report, reviewed))
+}
+
+pub(super) fn conformance(reviewed: &[(Tester, Workload)]) -> [Finding; RULES.len()] {
+    RULES.map(|(name, rule)| {
         let tried = reviewed.iter().map(|(tester, workload)| (rule(tester, workload), tester.take_usage()));
         let worst = tried.max_by_key(|(failure, usage)| (failure.is_some(), usage.fuel));
         let (failure, usage) =
             worst.unwrap_or((Some("no case has a valid config and no error".to_owned()), Usage::default()));
-        report.0.push(Finding { name: format!("conformance: {name}"), failure, usage });
-    }
-    Ok(report)
+        Finding { name: format!("conformance: {name}"), failure, usage }
+    })
 }
 
 impl Case {
@@ -95,21 +122,26 @@ impl Case {
     }
 }
 
-impl Tester {
-    fn new(mut guest: PolicyRevision, namespace: &Meta) -> Self {
+impl Configured {
+    fn of(mut guest: PolicyRevision) -> Self {
         let usage = Arc::<Mutex<Usage>>::default();
         let costliest = usage.clone();
         guest.observer = Some(Arc::new(move |_, fault, call| {
             let mut costliest = costliest.lock();
             (fault.is_some() || call.fuel > costliest.fuel).then(|| costliest.clone_from(call));
         }));
-        let guest = Arc::new(guest);
-        let policy = Policy::new("test", Default::default(), PolicyState::Ready(guest.clone()));
-        Self { guest, selection: Selection::of([&policy], &Meta::default(), namespace), usage }
+        Self { config_violations: guest.config_violations(), guest: Arc::new(guest), usage }
+    }
+}
+
+impl Tester {
+    fn new(configured: Configured, namespace: &Meta) -> Self {
+        let policy = Policy::new("test", Default::default(), PolicyState::Ready(configured.guest.clone()));
+        Self { configured, selection: Selection::of([&policy], &Meta::default(), namespace) }
     }
 
     fn take_usage(&self) -> Usage {
-        std::mem::take(&mut self.usage.lock())
+        std::mem::take(&mut self.configured.usage.lock())
     }
 
     fn review(&self, workload: &Workload) -> Result<Review, String> {
@@ -122,7 +154,7 @@ impl Tester {
 
     /// With the mutated workload, if it came to that.
     fn outcome(&self, workload: &Workload) -> (Outcome, Option<Workload>) {
-        let reviewed = match self.guest.config_violations() {
+        let reviewed = match self.configured.config_violations.clone() {
             Ok(violations) if !violations.is_empty() => return (Outcome { violations, ..Outcome::default() }, None),
             checked => checked.map_err(|fault| fault.to_string()).and_then(|_| self.review(workload)),
         };

@@ -79,6 +79,16 @@ fn a_fresh_python_mode_runs_a_job() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
+fn the_python_tutorial_works_as_written() {
+    let lab = compiling_lab("python-tutorial");
+    let output = follow_tutorial(&lab, "python.md");
+    for part in ["2 failed", "serves GreetingMode 0.1.0", "\nHello, world\n"] {
+        assert_contains(&output, part);
+    }
+}
+
+#[test]
 fn a_released_python_scaffold_builds_and_passes_its_cases() {
     let lab = Lab::alone("old-python");
     for release in released::all() {

@@ -1,0 +1,46 @@
+"""The world of `rayprism:policy@1.0.0`. Its generated types go no further than this module."""
+
+import json
+from typing import Any
+
+from wit_world.imports import types as wit
+
+from .. import Document, Policy, Subject, Violation
+from .._document import document, to_json
+from .calls import guarded, load, text
+
+_policy: Policy[Any] = load("policy", Policy)
+# While building, where an exception can still be shown.
+_descriptor = wit.Descriptor(
+    name=text(_policy.name, "a policy's name"),
+    version=text(_policy.version, "a policy's version"),
+    mutates=_policy.mutates,
+    validates=_policy.validates,
+    extensions="{}",
+)
+
+
+class WitWorld:
+    def describe(self) -> wit.Descriptor:
+        return _descriptor
+
+    def check_config(self, config: str) -> list[wit.Violation]:
+        return guarded(lambda: _violations(_policy.check_config(_config(config))))
+
+    def mutate(self, subject: wit.Subject, config: str) -> str:
+        return guarded(lambda: text(to_json(_policy.mutate(_subject(subject), _config(config)).operations), "JSON"))
+
+    def validate(self, subject: wit.Subject, config: str) -> list[wit.Violation]:
+        return guarded(lambda: _violations(_policy.validate(_subject(subject), _config(config))))
+
+
+def _config(config: str) -> Document:
+    return document(json.loads(config))
+
+
+def _subject(subject: wit.Subject) -> Subject:
+    return Subject._of({name: None if part is None else json.loads(part) for name, part in vars(subject).items()})
+
+
+def _violations(violations: list[Violation]) -> list[wit.Violation]:
+    return [wit.Violation(text(it.field, "a field"), text(it.message, "a message")) for it in violations]

@@ -1,0 +1,81 @@
+"""JSON, as it comes from the host and goes back to it."""
+
+import json
+from typing import Any
+
+from ._quantity import Quantity
+
+
+class Document(dict[str, Any]):
+    """A JSON object, such as a RayJob: a `dict` with ways to reach into it that allow for what is absent."""
+
+    def at(self, pointer: str, default: Any = None) -> Any:
+        """A copy of the value at a JSON Pointer, such as `/spec/backoffLimit`, or `default` if there is none."""
+        found = find(self, pointer)
+        return default if found is None else clone(found)
+
+    @property
+    def name(self) -> str:
+        """An object's name."""
+        return self._string("/metadata/name") or ""
+
+    def annotation(self, key: str) -> str | None:
+        """One of an object's annotations. They are how a RayJob passes parameters to a guest."""
+        return self._string(f"/metadata/annotations/{escape(key)}")
+
+    def label(self, key: str) -> str | None:
+        """One of an object's labels."""
+        return self._string(f"/metadata/labels/{escape(key)}")
+
+    def _string(self, pointer: str) -> str | None:
+        found = find(self, pointer)
+        return found if isinstance(found, str) else None
+
+
+def escape(key: str) -> str:
+    """A key, such as a label's, as one step of a JSON Pointer."""
+    return key.replace("~", "~0").replace("/", "~1")
+
+
+def unescape(step: str) -> str:
+    return step.replace("~1", "/").replace("~0", "~")
+
+
+def find(value: Any, pointer: str) -> Any:
+    if pointer and not pointer.startswith("/"):
+        raise ValueError(f"{pointer!r} is not a JSON Pointer: it must begin with a slash, as in /spec/entrypoint")
+    for step in pointer.split("/")[1:]:
+        if isinstance(value, dict):
+            value = value.get(unescape(step))
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def clone(value: Any) -> Any:
+    """Knows only JSON, and so takes less fuel than `copy.deepcopy`."""
+    if isinstance(value, dict):
+        return {key: clone(item) for key, item in value.items()}
+    return [clone(item) for item in value] if isinstance(value, (list, tuple)) else value
+
+
+def document(value: Any) -> Document:
+    """`null` reads as an object with nothing in it."""
+    return Document(value or {})
+
+
+def optional_document(value: Any) -> Document | None:
+    return None if value is None else Document(value)
+
+
+def to_json(value: Any) -> str:
+    """Compact and sorted, as in the Rust SDK, so that both give the same plans and messages."""
+    return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False, default=_spell)
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, Quantity):
+        return value.text
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}")

@@ -1,0 +1,114 @@
+"""A submission mode, and what the host asks of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from enum import StrEnum
+from typing import Any, Self
+
+from ._config import parse_config, parser_for
+from ._document import Document
+from ._plan import Plan, Status
+from ._snapshot import Kind, Phase, Snapshot
+from ._violation import Found, Violation, collect
+
+
+class JobIdSource(StrEnum):
+    """Who names the job in Ray."""
+
+    HOST = "host"
+    """`spec.jobId`, or else a generated id."""
+    USER = "user"
+    """The user, in `spec.jobId`, at any time. Only such a mode may be `WAITING`."""
+    NONE = "none"
+    """Nobody: there is no Ray job to follow."""
+
+
+class Submitter(StrEnum):
+    """What may submit the job, besides the host."""
+
+    JOB = "Job"
+    """The batch Jobs of the plan."""
+    SIDECAR = "Sidecar"
+    """A container that the plan adds to a head that runs once."""
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A mode's name, its version, and what it needs from the host."""
+
+    name: str
+    version: str
+    _: KW_ONLY
+    kinds: Sequence[Kind] = ()
+    job_id: JobIdSource = JobIdSource.HOST
+    submitters: Sequence[Submitter] | None = None
+    capabilities: Sequence[str] = ()
+
+    def creates(self, api_version: str, kind: str) -> Self:
+        """Declares a kind that its plans may hold."""
+        return replace(self, kinds=(*self.kinds, Kind(api_version, kind)))
+
+    def submits_by(self, *submitters: Submitter) -> Self:
+        """Says what submits the job: nothing, if the host or the user does. By default, it may be either kind.
+
+        The host stops a submitter before it concludes that Ray will never have the job.
+        """
+        return replace(self, submitters=submitters)
+
+    def requires(self, capability: str) -> Self:
+        """Names a capability, such as `headRunsOnce`. A host that lacks it does not load the mode, and says why."""
+        return replace(self, capabilities=(*self.capabilities, capability))
+
+    def _extensions(self) -> dict[str, Any]:
+        said = {"submitters": self.submitters, "requires": self.capabilities or None}
+        return {key: list(value) for key, value in said.items() if value is not None}
+
+
+class Mode:
+    """A submission mode. An exception in either function applies nothing: the host shows it, and calls again later.
+
+    `reconcile` says what should exist now, and where the attempt stands. `validate` takes the RayJob and the config,
+    and a job that it finds fault with gets no cluster. `config` is a dataclass that the config must fit, as
+    `parse_config` reads it; other keys are allowed, since the built-in modes' settings lie beside a mode's own.
+    """
+
+    def __init__(
+        self,
+        descriptor: Descriptor,
+        *,
+        reconcile: Callable[[Snapshot], Plan],
+        validate: Callable[[Document, Document], Found] = lambda _job, _config: (),
+        config: type = Document,
+    ) -> None:
+        self.descriptor = descriptor
+        self._reconcile, self._validate, self._config = reconcile, validate, config
+        # Now, so that a type that cannot be read fails the build, and no call pays for looking into it.
+        parser_for(config)
+
+    def validate(self, job: Document, config: Document) -> list[Violation]:
+        """The violations that the host gets."""
+        of_config = []
+        try:
+            parse_config(self._config, config)
+        except Violation as wrong:
+            of_config.append(wrong)
+        try:
+            own = collect(lambda: self._validate(job, config))
+        except Exception:
+            # It may count on a config that fits, and the violation says more than the traceback would.
+            if of_config:
+                return of_config
+            raise
+        return own + [wrong for wrong in of_config if wrong not in own]
+
+    def reconcile(self, snapshot: Snapshot) -> Plan:
+        """The plan that the host gets."""
+        plan = self._reconcile(snapshot)
+        if not isinstance(plan, Plan):
+            raise TypeError(f"reconcile must return a Plan, not {plan!r}")
+        if not isinstance(plan.status, Status):
+            raise TypeError(f"a plan's status must be a Status, such as Status(Phase.RUNNING), not {plan.status!r}")
+        # The host refuses a move out of these two, and a mode should not have to remember that.
+        if snapshot.attempt.phase in (Phase.COMPLETE, Phase.FAILED):
+            return replace(plan, status=replace(plan.status, phase=snapshot.attempt.phase))
+        return plan

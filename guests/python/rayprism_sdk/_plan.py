@@ -1,0 +1,146 @@
+"""What a mode answers. Each enum's values are spelt as in a case file."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Self
+
+from ._document import escape
+from ._request import Request
+from ._snapshot import JobStatus, Phase
+
+
+class Reason(StrEnum):
+    """Why an attempt failed. Other tools switch on these, so a mode cannot add its own."""
+
+    APP_FAILED = "AppFailed"
+    """The job ran, or may have run."""
+    SUBMISSION_FAILED = "SubmissionFailed"
+    """Ray never had the job."""
+
+
+class Retry(StrEnum):
+    """How a failed attempt may be repeated, while `backoffLimit` allows."""
+
+    NEVER = "never"
+    NEW_CLUSTER = "newCluster"
+    SAME_CLUSTER = "sameCluster"
+
+
+@dataclass
+class Status:
+    """Where the attempt stands."""
+
+    phase: Phase
+    message: str | None = None
+    """Without one, the host reports Ray's message, or what holds the cluster up."""
+    _: KW_ONLY
+    reason: Reason | None = None
+    job_status: JobStatus | None = None
+    """In place of Ray's."""
+    retry: Retry = Retry.NEVER
+
+    @classmethod
+    def failed(
+        cls,
+        reason: Reason,
+        message: str | None = None,
+        *,
+        retry: Retry = Retry.NEW_CLUSTER,
+        job_status: JobStatus | None = None,
+    ) -> Self:
+        """Failed, and by default retried on a new cluster while `backoffLimit` allows."""
+        return cls(Phase.FAILED, message, reason=reason, retry=retry, job_status=job_status)
+
+
+class ObjectPolicy(StrEnum):
+    CREATE_ONCE = "createOnce"
+    APPLY = "apply"
+    DELETE = "delete"
+
+
+@dataclass
+class PlannedObject:
+    """The host sets its namespace, its owner and its own labels."""
+
+    policy: ObjectPolicy
+    object: dict[str, Any]
+
+
+@dataclass
+class Event:
+    """Recorded on the RayJob when a plan first holds it."""
+
+    reason: str
+    """One word in UpperCamelCase."""
+    message: str
+    _: KW_ONLY
+    warning: bool = False
+
+
+@dataclass
+class Plan:
+    """What should be so. It is desired state: returning the same plan again does nothing more.
+
+    `Plan(status)` creates the cluster as the job describes it, and nothing else.
+    """
+
+    status: Status
+    _: KW_ONLY
+    hold_cluster: bool = False
+    """Do not create the cluster yet. One that exists stays."""
+    cluster_patch: list[dict[str, Any]] = field(default_factory=list)
+    """A JSON Patch to the spec, labels and annotations of the cluster that will be created."""
+    later_pods: list[dict[str, Any]] = field(default_factory=list)
+    """A template for each Pod that will run beside the cluster, so that a gang scheduler can count it."""
+    objects: list[PlannedObject] = field(default_factory=list)
+    """One that is left out of a later plan stays."""
+    submit: Request | None = None
+    """What the host submits to Ray. It does so at most once in an attempt."""
+    events: list[Event] = field(default_factory=list)
+    state: str = ""
+    """At most 1 KiB, for the next snapshot."""
+    wake_at: datetime | None = None
+    """When to be called again even if nothing else has changed."""
+    hold_teardown: bool = False
+    """While the attempt is ending: keep the cluster, for at most the mode's grace period."""
+    extensions: dict[str, Any] = field(default_factory=dict)
+    """What only newer hosts know, such as `headRunsOnce`. Name each in `Descriptor.requires`, or ask `host_has`."""
+
+    @classmethod
+    def hold(cls, status: Status) -> Self:
+        """Creates nothing yet."""
+        return cls(status, hold_cluster=True)
+
+    def create_once(self, manifest: dict[str, Any]) -> Self:
+        """Creates an object at most once in this attempt."""
+        self.objects.append(PlannedObject(ObjectPolicy.CREATE_ONCE, manifest))
+        return self
+
+    def apply(self, manifest: dict[str, Any]) -> Self:
+        """Keeps an object in this form."""
+        self.objects.append(PlannedObject(ObjectPolicy.APPLY, manifest))
+        return self
+
+    def delete(self, api_version: str, kind: str, name: str) -> Self:
+        """Removes one of this job's objects."""
+        manifest = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}
+        self.objects.append(PlannedObject(ObjectPolicy.DELETE, manifest))
+        return self
+
+    def patch_cluster(self, pointer: str, value: Any) -> Self:
+        """Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to a list.
+
+        The desired cluster always has `/metadata/labels` and `/metadata/annotations`.
+        """
+        self.cluster_patch.append({"op": "add", "path": pointer, "value": value})
+        return self
+
+    def annotate_cluster(self, key: str, value: str) -> Self:
+        """Sets an annotation on the cluster that will be created."""
+        return self.patch_cluster(f"/metadata/annotations/{escape(key)}", value)
+
+    def warn(self, reason: str, message: str) -> Self:
+        """Records a warning on the RayJob. `reason` is one word in UpperCamelCase."""
+        self.events.append(Event(reason, message, warning=True))
+        return self

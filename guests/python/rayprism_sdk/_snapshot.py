@@ -1,0 +1,300 @@
+"""What a mode is shown. Each enum's values are spelt as in a case file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+from ._document import Document
+from ._request import Request
+
+_LONGEST_NAME = 63
+
+
+class Kind(NamedTuple):
+    """A Kubernetes kind, such as `batch/v1` `Job`."""
+
+    api_version: str
+    kind: str
+
+
+class Phase(StrEnum):
+    """The part of `status.jobDeploymentStatus` that a mode decides."""
+
+    INITIALIZING = "Initializing"
+    WAITING = "Waiting"
+    RUNNING = "Running"
+    COMPLETE = "Complete"
+    FAILED = "Failed"
+
+
+class EndingCause(StrEnum):
+    """After `DEADLINE` and `FINISHED` the attempt's objects stay. After the others they are removed."""
+
+    DEADLINE = "deadline"
+    SUSPEND = "suspend"
+    DELETION = "deletion"
+    FINISHED = "finished"
+    RETRY = "retry"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """The attempt is over, and the host is about to take it down. Only a mode with a grace period sees this."""
+
+    cause: EndingCause
+    since: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One run of a RayJob. A retry, or resuming, starts another."""
+
+    number: int
+    """Counts from 1."""
+    job_id: str | None
+    """The job's submission id in Ray, once it has one."""
+    cluster_name: str
+    started_at: datetime
+    phase: Phase
+    ending: Ending | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """The attempt's RayCluster."""
+
+    desired: Document | None
+    """What the job asks for, before the plan's patch. `None` when it selects an existing cluster."""
+    live: Document | None
+    """The RayCluster as it is now."""
+    ready: bool
+    desired_workers: int
+    """Worker Pods, over all groups that are not suspended."""
+    min_workers: int
+    head_pod: Document | None
+    """Its metadata, its phase, its conditions and its containers' states."""
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether the job runs on someone else's cluster, through `clusterSelector`."""
+        return self.desired is None
+
+    def at(self, pointer: str, default: Any = None) -> Any:
+        """As `Document.at`, in the live cluster, or else in the desired one."""
+        cluster = self.desired if self.live is None else self.live
+        return default if cluster is None else cluster.at(pointer, default)
+
+    def head_spec(self) -> Document:
+        """The head's Pod spec, as its template has it. It is empty while a selected cluster does not exist."""
+        return Document(self.at("/spec/headGroupSpec/template/spec", {}))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """What a container needs in order to talk to the cluster. Secrets appear only as references."""
+
+    address: str | None
+    """The dashboard's `host:port` inside Kubernetes, with no scheme."""
+    port: int
+    """The dashboard's port on the head Pod itself."""
+    env: Sequence[dict[str, Any]]
+    env_from: Sequence[dict[str, Any]]
+    volumes: Sequence[dict[str, Any]]
+    volume_mounts: Sequence[dict[str, Any]]
+    shell: Sequence[str]
+    """The `command` that runs one argument as a script in the cluster's image."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    """How far a batch Job, or a container, has come. `Completion()` has yet to start or to end."""
+
+    succeeded: bool = False
+    failed: bool = False
+    message: str = ""
+    """The termination message of one that succeeded, or why it failed."""
+
+    @property
+    def ended(self) -> bool:
+        return self.succeeded or self.failed
+
+    @classmethod
+    def of_container(cls, pod: Document, name: str) -> Self:
+        """Of the container with that name in a Pod."""
+        statuses = pod.at("/status/containerStatuses", [])
+        return next((cls._of_status(status) for status in statuses if status.get("name") == name), cls())
+
+    @classmethod
+    def _of_status(cls, status: dict[str, Any]) -> Self:
+        end = Document(status).at("/state/terminated", {})
+        code, message = end.get("exitCode"), end.get("message") or ""
+        if code is None:
+            return cls()
+        if code == 0:
+            return cls(succeeded=True, message=message)
+        cause = f": {message.strip()}" if message.strip() else f" ({end.get('reason', 'Error')})"
+        return cls(failed=True, message=f"exit code {code}{cause}")
+
+
+class ObjectState(StrEnum):
+    """What became of a planned object."""
+
+    PENDING = "pending"
+    """Not yet created."""
+    LIVE = "live"
+    GONE = "gone"
+    """It existed during this attempt, and does no longer."""
+    REFUSED = "refused"
+    """It could not be written."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Object:
+    """An object that this attempt planned or owns."""
+
+    kind: Kind
+    name: str
+    state: ObjectState
+    live: Document | None = None
+    """While `LIVE`. A batch Job comes without `spec.template`, and a Secret without `data`."""
+    pods: Sequence[Document] = ()
+    """The Pods that it controls, oldest first."""
+    refusal: str | None = None
+    """While `REFUSED`: a quota, an invalid field, a name that someone else holds."""
+
+    def completion(self) -> Completion:
+        """How far this batch Job has come. The message is that of its last Pod to end that way."""
+        if self.state == ObjectState.GONE:
+            return Completion(failed=True, message=f"Job {self.name} was deleted")
+        if self.live is None:
+            return Completion()
+        held = {it.get("type"): it for it in self.live.at("/status/conditions", []) if it.get("status") == "True"}
+        statuses = (status for pod in reversed(self.pods) for status in pod.at("/status/containerStatuses", []))
+        ends = map(Completion._of_status, statuses)
+        if "Complete" in held:
+            return next((end for end in ends if end.succeeded and end.message), Completion(succeeded=True))
+        if "Failed" in held:
+            cause = held["Failed"].get("message") or held["Failed"].get("reason") or "no reason given"
+            return next((end for end in ends if end.failed), Completion(failed=True, message=cause))
+        return Completion()
+
+
+class JobStatus(StrEnum):
+    """A job's status in Ray."""
+
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRecord:
+    """Ray's record of a job."""
+
+    status: JobStatus
+    message: str = ""
+    error_type: str | None = None
+    exit_code: int | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class JobView(StrEnum):
+    """What is known of the job in Ray."""
+
+    NOT_ASKED = "notAsked"
+    """There is nobody to ask yet, or no id to ask for."""
+    UNREACHABLE = "unreachable"
+    """The dashboard does not answer."""
+    NOT_FOUND = "notFound"
+    """Ray answers, and has never shown the job."""
+    LOST = "lost"
+    """The job is beyond recovery: Ray had it and has it no longer, or the session changed."""
+    FOUND = "found"
+
+
+class SubmitOutcome(StrEnum):
+    """What became of the plan's `submit`."""
+
+    NONE = "none"
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ray:
+    """What Ray says."""
+
+    job: JobView
+    record: JobRecord | None = None
+    """While the job is `FOUND`."""
+    unreachable_since: datetime | None = None
+    session: str | None = None
+    """The Ray session of this attempt. A head that restarts without its state has a new one."""
+    seen_at: datetime | None = None
+    """When this view was first seen."""
+    submit: SubmitOutcome = SubmitOutcome.NONE
+    rejection: str | None = None
+    """Why Ray has `REJECTED` the job."""
+
+    @property
+    def result(self) -> JobRecord | None:
+        """Ray's record of the job, if it has ended."""
+        is_active = self.record is None or self.record.status in (JobStatus.PENDING, JobStatus.RUNNING)
+        return None if is_active else self.record
+
+    @property
+    def has_seen_job(self) -> bool:
+        """Whether Ray has the job, or had it."""
+        return self.job in (JobView.FOUND, JobView.LOST)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """Everything that a mode may know about one RayJob, at one moment."""
+
+    now: datetime
+    """A guest has no other clock."""
+    config: Document
+    """The SubmissionMode's `config`."""
+    state: str
+    """What the last plan saved. It may be empty in any phase, and the job's author can edit it."""
+    job: Document
+    """The RayJob."""
+    attempt: Attempt
+    cluster: Cluster
+    access: Access
+    objects: Sequence[Object]
+    """Each object that this attempt planned or owns."""
+    ray: Ray
+    extensions: Document
+    """Whatever newer hosts add."""
+    _request: Document = field(repr=False)
+
+    def request(self) -> Request:
+        """The submission that the RayJob describes, ready to be edited."""
+        return Request(self._request.at(""))
+
+    def object(self, kind: str, name: str) -> Object | None:
+        """The object of that kind and name, if this attempt has planned or owns one."""
+        return next((it for it in self.objects if (it.kind.kind, it.name) == (kind, name)), None)
+
+    def child_name(self, role: str) -> str:
+        """The job's name, a dash and `role`, as the name of a batch Job. A long name is cut to fit, and gets a hash."""
+        job, room = self.job.name, _LONGEST_NAME - 1 - len(role)
+        if len(job) <= room:
+            return f"{job}-{role}"
+        # FNV-1a, as in the other SDKs, so that a mode can be ported under running jobs.
+        digest = 0x811C9DC5
+        for byte in job.encode():
+            digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF
+        return f"{job[: max(room - 9, 0)].rstrip('.-')}-{digest:08x}-{role}"
+
+    def host_has(self, capability: str) -> bool:
+        """Whether the host has a capability, for a mode that can do without it."""
+        return capability in self.extensions.at("/capabilities", [])

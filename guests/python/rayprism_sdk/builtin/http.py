@@ -1,0 +1,41 @@
+"""HTTPMode: the operator posts the job to Ray, and no Pod is needed for it."""
+
+from rayprism_sdk import (
+    Descriptor,
+    Document,
+    Mode,
+    Phase,
+    Plan,
+    Reason,
+    Request,
+    Snapshot,
+    Status,
+    SubmitOutcome,
+    Violation,
+    follow,
+    settings,
+)
+
+
+def describe(name: str, version: str) -> Descriptor:
+    """A mode of this kind, under any name."""
+    return Descriptor(name, version)
+
+
+def validate(job: Document, config: Document) -> list[Violation]:
+    """The mode's rules for a RayJob."""
+    return settings.validate(job, config)
+
+
+def plan(snapshot: Snapshot, request: Request | None = None) -> Plan:
+    """Submits `request`, or else the job's own, once the job may start, and ends when Ray's job does."""
+    if status := follow.by_ray(snapshot):
+        return Plan(status)
+    if snapshot.ray.submit == SubmitOutcome.REJECTED:
+        return Plan(Status.failed(Reason.SUBMISSION_FAILED, f"Ray rejected the job: {snapshot.ray.rejection}"))
+    if follow.may_start(snapshot):
+        return Plan(Status(Phase.RUNNING), submit=snapshot.request() if request is None else request)
+    return Plan(Status(Phase.INITIALIZING))
+
+
+mode = Mode(describe("HTTPMode", "0.1.0").submits_by(), reconcile=plan, validate=validate)

@@ -1,0 +1,20 @@
+/** The Defaults example, which also says what it is shown of a workload that has the label `probe`. */
+
+import example from "./example.js";
+import { Policy, type Subject, Violation } from "./sdk/index.js";
+
+function* validate(subject: Subject) {
+  if (subject.label("probe") === "raise") {
+    console.log("about to", "fail");
+    throw new RangeError("no cheese");
+  }
+  if (subject.label("probe") !== "every-field") return;
+  for (const pods of subject.pods) {
+    const images = [...pods.containers, ...pods.imageVolumes].map((it) => it.image).join("+");
+    yield new Violation(pods.field, `${pods.role} x${pods.maxCount}: ${images}, ${pods.resources.memory}`);
+  }
+  const total = subject.totals.resources.memory?.value;
+  throw new Violation("/cluster/spec", `${subject.totals.workers} and ${total} in ${subject.namespace.name}`);
+}
+
+export default new Policy({ ...example.options, validate });

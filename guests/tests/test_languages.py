@@ -1,0 +1,165 @@
+"""One mode and one policy, written in each language, against the case files of the ones in Rust."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+GUESTS = Path(__file__).parents[1]
+PROBES = Path(__file__).with_name("probes")
+RAYPRISM = os.environ.get("RAYPRISM", "rayprism")
+SUFFIX = {"python": "py", "typescript": "ts"}
+EXAMPLE = {"mode": "staged", "policy": "defaults"}
+CASES = {"mode": GUESTS / "examples/staged/cases", "policy": GUESTS / "policies/defaults/cases"}
+IN_RUST = {"mode": GUESTS.parent / "target/guests/components/staged-mode.wasm", "policy": "Defaults"}
+OWN_TESTS = {"python": [sys.executable, "-m", "pytest", "-v"], "typescript": ["npm", "test"]}
+
+# What `mode test` and `policy test` print when a probe misbehaves.
+FAULTS = {
+    "python": {
+        "raise": ["Traceback (most recent call last)", 'File "app.py", line', "ValueError: no cheese"],
+        "wrong-type": ["a plan's state must be a str, not 5"],
+        "clock": ["a guest has no clock"],
+        "file": ["a guest has no files"],
+        "import": ["wave is not in the component"],
+    },
+    "typescript": {
+        "raise": ["RangeError: no cheese", "  at "],
+        "wrong-type": ["a plan's state must be a string, not 5"],
+    },
+}
+
+each_role = pytest.mark.parametrize("role", EXAMPLE)
+each_language = pytest.mark.parametrize("language", SUFFIX)
+
+
+def run(folder, *command, status=0, env=None):
+    done = subprocess.run(command, cwd=folder, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def scaffold(folder, role, language, *flags):
+    run(folder, RAYPRISM, role, "new", "Fresh", "--lang", language, *flags)
+    if language == "typescript":
+        # In place of `npm ci`, which `scripts/with node` has run on the same lock file.
+        (folder / "Fresh/node_modules").symlink_to(Path(shutil.which("jco")).parents[1])
+    return folder / "Fresh"
+
+
+def ported(folder, role, language):
+    project, suffix = scaffold(folder, role, language), SUFFIX[language]
+    shutil.copy(GUESTS / language / f"examples/{EXAMPLE[role]}.{suffix}", project / f"example.{suffix}")
+    shutil.copy(PROBES / role / f"app.{suffix}", project)
+    shutil.rmtree(project / "cases")
+    shutil.copytree(CASES[role], project / "cases")
+    shutil.copy(PROBES / role / "every-field.yaml", project / "cases")
+    return project
+
+
+def assert_each_case_ran(project, output):
+    cases = list((project / "cases").iterdir())
+    assert cases
+    assert [case.stem for case in cases if case.stem not in output] == []
+
+
+def faulty_case(role, probe):
+    if role == "mode":
+        return {"snapshot": {"job": {"metadata": {"annotations": {"staged.example/command": "true", "probe": probe}}}}}
+    metadata, spec = {"name": "a", "labels": {"probe": probe}}, {"clusterSelector": {"ray.io/cluster": "a"}}
+    return {"resource": {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}}
+
+
+@each_role
+@each_language
+def test_the_component_passes_the_cases_and_says_what_goes_wrong(tmp_path, role, language):
+    project = ported(tmp_path, role, language)
+    assert_each_case_ran(project, run(project, RAYPRISM, role, "test"))
+
+    faults = FAULTS[language] if role == "mode" else {"raise": FAULTS[language]["raise"]}
+    (project / "faults").mkdir()
+    for probe in faults:
+        (project / f"faults/{probe}.yaml").write_text(json.dumps(faulty_case(role, probe)))
+    report = run(project, RAYPRISM, role, "test", f"dist/{role}.wasm", "--cases", "faults", status=1)
+    expected = [part for parts in faults.values() for part in parts] + ["guest INFO: about to fail"]
+    assert [part for part in expected if part not in report] == [], report
+
+
+@each_role
+def test_the_component_in_rust_passes_the_cases(role):
+    assert " 0 failed" in run(GUESTS, RAYPRISM, role, "test", IN_RUST[role], "--cases", CASES[role])
+
+
+@each_role
+@each_language
+def test_the_cases_pass_with_no_build(tmp_path, role, language):
+    project = ported(tmp_path, role, language)
+    assert_each_case_ran(project, run(project, *OWN_TESTS[language]))
+
+
+@each_role
+@each_language
+def test_a_fresh_project_is_short_and_passes_its_own_tests(tmp_path, role, language):
+    project = scaffold(tmp_path, role, language)
+    assert len((project / f"app.{SUFFIX[language]}").read_text().splitlines()) < 30
+    assert_each_case_ran(project, run(project, *OWN_TESTS[language]))
+
+
+@pytest.mark.long
+@each_role
+@each_language
+def test_a_fresh_project_builds_and_passes_its_cases(tmp_path, role, language):
+    project = scaffold(tmp_path, role, language)
+    assert_each_case_ran(project, run(project, RAYPRISM, role, "test"))
+
+
+@pytest.mark.parametrize("mode", ["HTTPMode", "InteractiveMode", "K8sJobMode", "SidecarMode"])
+def test_a_python_project_starts_from_a_built_in_mode(tmp_path, mode):
+    project = scaffold(tmp_path, "mode", "python", "--from", mode)
+    assert 'describe("Fresh"' in (project / "app.py").read_text()
+    assert_each_case_ran(project, run(project, *OWN_TESTS["python"]))
+
+
+@pytest.mark.long
+def test_a_python_policy_on_the_bindings_alone_still_builds(tmp_path):
+    project = scaffold(tmp_path, "policy", "python")
+    shutil.rmtree(project / "rayprism_sdk")
+    shutil.copy(PROBES / "policy/on_bindings.py", project / "app.py")
+    assert_each_case_ran(project, run(project, RAYPRISM, "policy", "test"))
+
+
+def test_the_typescript_sdk_passes_its_own_tests(tmp_path):
+    project = scaffold(tmp_path, "policy", "typescript")
+    shutil.copy(GUESTS / "typescript/tests/sdk.test.ts", project)
+    assert "each change sees those before it" in run(project, "npm", "test")
+
+
+def test_a_case_that_differs_fails_under_node(tmp_path):
+    project = scaffold(tmp_path, "policy", "typescript")
+    (project / "app.ts").write_text((project / "app.ts").read_text().replace("Rename it", "Change it"))
+    assert "+  message: has a forbidden name. Change it" in run(project, "npm", "test", status=1)
+
+
+def test_a_type_error_stops_a_typescript_build(tmp_path):
+    project = scaffold(tmp_path, "mode", "typescript")
+    (project / "app.ts").write_text((project / "app.ts").read_text().replace("setEnv(name, value)", "setEnv(name, 1)"))
+    output = run(project, RAYPRISM, "mode", "build", status=1)
+    assert "app.ts" in output and "error TS2345" in output
+    assert not (project / "dist/mode.wasm").exists()
+
+
+@pytest.mark.parametrize(("language", "remedy"), [("python", "pip install componentize-py"), ("typescript", "npm ci")])
+def test_a_missing_tool_is_named_with_how_to_get_it(tmp_path, language, remedy):
+    run(tmp_path, RAYPRISM, "mode", "new", "Bare", "--lang", language)
+    output = run(tmp_path / "Bare", shutil.which(RAYPRISM), "mode", "build", status=1, env={"PATH": str(tmp_path)})
+    assert "is not installed" in output and remedy in output
+
+
+def test_the_lock_file_names_no_registry():
+    packages = json.loads((GUESTS / "typescript/package-lock.json").read_text())["packages"]
+    assert len(packages) > 1
+    assert [name for name, package in packages.items() if "resolved" in package] == []

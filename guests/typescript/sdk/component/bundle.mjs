@@ -1,0 +1,2 @@
+// The host provides these, and the bundler would warn that it cannot find them.
+export default { external: [/^rayprism:/] };

@@ -1,0 +1,7 @@
+declare module "rayprism:mode/log@1.0.0" {
+  export function write(level: "debug" | "info" | "warn" | "error", message: string): void;
+}
+
+declare module "rayprism:policy/log@1.0.0" {
+  export function write(level: "debug" | "info" | "warn" | "error", message: string): void;
+}

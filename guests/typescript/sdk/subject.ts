@@ -1,0 +1,102 @@
+/** What a policy is shown. */
+
+import { type Document, at, clone, escape } from "./document.js";
+import { Quantity } from "./quantity.js";
+
+export interface Container {
+  name: string;
+  image: string;
+  init: boolean;
+  /** Its path, for a violation. */
+  field: string;
+  /** Its JSON Pointer, for a `Patch`. One that the operator adds, such as the autoscaler, has none. */
+  pointer?: string;
+}
+
+/** The Pods that one template leads to. */
+export interface PodSet {
+  role: "head" | "worker" | "other";
+  /** The group's name, or the object's. */
+  name: string;
+  /** Its path, for a violation. */
+  field: string;
+  /** Its template's JSON Pointer, for `Subject.at` and a `Patch`. */
+  pointer: string;
+  /** How many Pods it can grow to. */
+  maxCount: number;
+  /** What one Pod holds: the larger of each request and limit. */
+  resources: Record<string, Quantity>;
+  /** Init containers and those that the operator adds, too. */
+  containers: Container[];
+  /** The volumes that are images. */
+  imageVolumes: { image: string; field: string }[];
+}
+
+/** Sums over a workload at its largest. */
+export interface Totals {
+  /** Worker Pods. */
+  workers: number;
+  resources: Record<string, Quantity>;
+  /** How much of a resource, such as `nvidia.com/gpu`, the workload can hold. */
+  of(resource: string): number;
+}
+
+/** A Ray workload, as it would run. `policy.wit` says when a policy sees which parts. */
+export class Subject {
+  /** The RayJob, RayCluster or RayClusterPool that a user wrote, without the cluster's spec. */
+  readonly owner: Document;
+  /** The namespace's `name`, `labels` and `annotations`. */
+  readonly namespace: Document;
+  /** The RayCluster, unless the job selects an existing one. */
+  readonly cluster?: Document;
+  /** The Pod templates beside the cluster, such as the submitter's. */
+  readonly templates: Document[];
+  /** The body for Ray's `POST /api/jobs/`. */
+  readonly request?: Document;
+  /** The head, each worker group and each of `templates`. */
+  readonly pods: PodSet[];
+  readonly totals: Totals;
+  /** What later hosts add. */
+  readonly extensions: Document;
+
+  constructor(parts: Document) {
+    this.owner = parts.owner;
+    this.namespace = parts.namespace;
+    this.cluster = parts.cluster ?? undefined;
+    this.templates = parts.templates;
+    this.request = parts.request ?? undefined;
+    this.pods = parts.pods.map((pods: Document) => ({
+      ...withQuantities(pods),
+      containers: pods.containers.map((it: Document) => ({ ...it, pointer: it.pointer ?? undefined })),
+    }));
+    const totals = withQuantities(parts.totals);
+    this.totals = { ...totals, of: (resource) => totals.resources[resource]?.value ?? 0 };
+    this.extensions = parts.extensions;
+  }
+
+  /** A copy of the value at a JSON Pointer that begins with a part, such as `/cluster/spec/rayVersion`. */
+  at(pointer: string): any {
+    const { owner, namespace, cluster, templates, request } = this;
+    return clone(at({ owner, namespace, cluster, templates, request }, pointer));
+  }
+
+  /** Whether the owner is a RayJob. */
+  get isJob(): boolean {
+    return this.owner.kind === "RayJob";
+  }
+
+  /** One of the owner's labels. */
+  label(key: string): string | undefined {
+    return at(this.owner, `/metadata/labels/${escape(key)}`);
+  }
+
+  /** Those of all Pods. */
+  containers(): Container[] {
+    return this.pods.flatMap((pods) => pods.containers);
+  }
+}
+
+function withQuantities(holder: Document): any {
+  const amounts = Object.entries<string>(holder.resources);
+  return { ...holder, resources: Object.fromEntries(amounts.map(([name, amount]) => [name, new Quantity(amount)])) };
+}

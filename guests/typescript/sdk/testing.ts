@@ -1,0 +1,96 @@
+/**
+ * Runs a guest's case files under Node, with no build.
+ *
+ * `rayprism`, from PATH or as `RAYPRISM` names it, reads each case and judges the answers, as `mode test` and
+ * `policy test` do. Only those two commands apply the limits on fuel and memory, and take Node's own modules away.
+ */
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+
+import { type Document, toJson } from "./document.js";
+import { guarded } from "./fault.js";
+import { Mode } from "./mode.js";
+import type { Policy } from "./policy.js";
+import { Snapshot } from "./snapshot.js";
+import { Subject } from "./subject.js";
+
+/** The case files in a folder. Throws if there is none. */
+export function cases(folder: string): string[] {
+  const names = readdirSync(folder).filter((name) => /\.ya?ml$/.test(name));
+  if (!names.length) throw new Error(`${folder} holds no case files (*.yaml)`);
+  return names.sort().map((name) => join(folder, name));
+}
+
+/**
+ * Checks that the guest gives what the case expects, and passes the conformance suite on variations of it.
+ * With `RAYPRISM_BLESS=1`, a case that differs is rewritten to expect what the guest gives. `under` is a
+ * SubmissionMode's manifest, for a mode that creates kinds which are not allowed by default.
+ */
+export async function assertPasses(guest: Mode | Policy<any>, file: string, { under = "" } = {}): Promise<void> {
+  const program = process.env.RAYPRISM ?? "rayprism";
+  const flags = process.env.RAYPRISM_BLESS === undefined ? [] : ["--bless"];
+  if (under) flags.push(`--under=${under}`);
+  const host = spawn(program, [guest instanceof Mode ? "mode" : "policy", "drive", ...flags, "--", file]);
+  await once(host, "spawn").catch((cause) => {
+    throw new Error(`cannot run ${program}; put it on PATH, or name it in RAYPRISM`, { cause });
+  });
+  const complaint = text(host.stderr);
+  // The complaint then says why it has gone.
+  host.stdin.on("error", () => {});
+  for await (const line of lines(host.stdout)) {
+    const message = JSON.parse(line);
+    if (message.call) {
+      host.stdin.write(`${reply(guest, message)}\n`);
+      continue;
+    }
+    const failures: Document[] = message.findings.filter((it: Document) => it.failure !== null);
+    if (!failures.length) return;
+    throw new Error(failures.map(({ name, failure }) => `${name}:\n${failure}`).join("\n"));
+  }
+  throw new Error((await complaint).trim() || `${program} ended before the case did`);
+}
+
+/** Not `readline`, which in later versions of Node also ends a line at U+2028, inside a string. */
+async function* lines(output: Readable): AsyncGenerator<string> {
+  let unfinished = "";
+  for await (const chunk of output.setEncoding("utf8")) {
+    const parts = (unfinished + chunk).split("\n");
+    unfinished = parts.pop() ?? "";
+    yield* parts;
+  }
+}
+
+function reply(guest: Mode | Policy<any>, message: Document): string {
+  try {
+    const ok = guarded(() => (guest instanceof Mode ? ofMode(guest, message) : ofPolicy(guest, message)));
+    return guarded(() => toJson({ ok }));
+  } catch (error) {
+    return JSON.stringify({ error });
+  }
+}
+
+function ofMode(mode: Mode, { call, job, config, snapshot }: Document): unknown {
+  if (call === "describe") {
+    const { name, version, kinds = [], jobId = "host", submitters, requires } = mode.options;
+    return { name, version, kinds, jobId, extensions: { submitters, requires } };
+  }
+  if (call === "validate") return mode.validate(job, config ?? {});
+  const { holdCluster, clusterPatch, submit, wakeAt, ...rest } = mode.reconcile(new Snapshot(snapshot));
+  const cluster = holdCluster ? "hold" : { create: clusterPatch };
+  return { ...rest, cluster, submit: submit?.body, wakeAt: wakeAt === undefined ? undefined : new Date(wakeAt) };
+}
+
+function ofPolicy(policy: Policy<any>, { call, subject, config }: Document): unknown {
+  if (call === "describe") {
+    const { name, version, mutate, validate } = policy.options;
+    return { name, version, mutates: Boolean(mutate), validates: Boolean(validate) };
+  }
+  if (call === "checkConfig") return policy.checkConfig(config ?? {});
+  if (call === "mutate") return policy.mutate(new Subject(subject), config ?? {}).operations;
+  return policy.validate(new Subject(subject), config ?? {});
+}
