@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rayprism_runtime::compile;
 
 use crate::output::Format;
-use crate::{check, explain, logs, mode, operator, policy, pool, reference, render};
+use crate::{check, explain, logs, mode, operator, plugin, policy, pool, reference, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +41,7 @@ enum Command {
     /// Print the CustomResourceDefinitions
     Crds {
         /// Only these
-        #[arg(value_parser = ["rayjobs", "rayclusters", "rayclusterpools", "submissionmodes", "raypolicies"])]
+        #[arg(value_parser = ["rayjobs", "rayclusters", "rayservices", "raycronjobs", "rayclusterpools", "submissionmodes", "raypolicies"])]
         names: Vec<String>,
     },
     /// Write, test and roll out submission modes
@@ -69,7 +69,7 @@ enum Command {
 }
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let done = match Cli::parse_from(as_kuberay_takes_them(arguments)).command {
+    let done = match plugin::parse::<Cli>(as_kuberay_takes_them(arguments)).command {
         Command::Operator(flags) => block_on(operator::run(*flags)),
         Command::Render(args) => block_on(render::run(&args)),
         Command::Check(args) => return block_on(check::run(args)),

@@ -11,6 +11,7 @@ mod logs;
 mod mode;
 mod operator;
 mod output;
+mod plugin;
 mod policies;
 mod policy;
 mod pool;
@@ -23,7 +24,23 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A static glibc would load the machine's own modules for names and users, and can crash in those of another version.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[allow(unsafe_code, reason = "only glibc's own function can set this")]
+fn use_built_in_lookups() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: both are C strings that last, and no other thread has started.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
+}
+
 fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    use_built_in_lookups();
     match command::run(std::env::args_os().collect()) {
         Ok(code) => code,
         Err(error) if output::is_broken_pipe(&error) => ExitCode::SUCCESS,

@@ -1,6 +1,8 @@
 //! The operator as the chart installs it: in a Pod, under its own rights.
 
 use std::fs;
+use std::path::PathBuf;
+use std::sync::Once;
 
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
@@ -10,9 +12,20 @@ use crate::manifests::*;
 use crate::policies::{EVIL, evil, images};
 use crate::webhook::refusal;
 
-const IMAGE_NAME: &str = "lab.local/rayprism";
+/// The chart's default, which is the name that `make image` gives.
+const OPERATOR_IMAGE: &str = concat!("rayprism:", env!("CARGO_PKG_VERSION"));
 /// The API server names the account when it lacks a right.
 const DENIED: &str = "system:serviceaccount:";
+
+fn image_archive() -> PathBuf {
+    workspace().join(format!("target/rayprism-image-{}.tar", std::env::consts::ARCH))
+}
+
+fn load_image(lab: &Lab) {
+    static LOADED: Once = Once::new();
+    let mut load = lab.command(workspace().join("tests/lab/lab"));
+    LOADED.call_once(|| _ = stdout(load.arg("load").arg(image_archive()).output().unwrap()));
+}
 
 /// The release lives in `home`, which enforces the strictest Pod Security level.
 struct Release<'a> {
@@ -21,8 +34,7 @@ struct Release<'a> {
 
 impl<'a> Release<'a> {
     fn install(home: &'a Lab, values: &[&str]) -> Self {
-        let image = format!("{IMAGE_NAME}:{}", home.namespace);
-        stdout(home.command(workspace().join("tests/lab/lab")).args(["image", &image]).arg(binary()).output().unwrap());
+        load_image(home);
         home.kubectl(&["label", "namespace", &home.namespace, "pod-security.kubernetes.io/enforce=restricted"]);
         let release = Self { home };
         release.helm("install", values);
@@ -30,10 +42,9 @@ impl<'a> Release<'a> {
     }
 
     fn helm(&self, verb: &str, values: &[&str]) {
-        let image =
-            format!("image.repository={IMAGE_NAME},image.tag={},resources.requests.cpu=10m", self.home.namespace);
         let mut helm = self.home.command("helm");
-        helm.args([verb, "rayprism"]).arg(workspace().join("deploy/chart")).args(["--wait", "--set", &image]);
+        helm.args([verb, "rayprism"]).arg(workspace().join("deploy/chart")).arg("--wait");
+        helm.args(["--set", "resources.requests.cpu=10m"]);
         stdout(helm.args(values.iter().flat_map(|value| ["--set", value])).output().unwrap());
     }
 
@@ -53,6 +64,65 @@ impl Drop for Release<'_> {
         }
         _ = self.home.command("helm").args(["uninstall", "rayprism", "--wait"]).output();
     }
+}
+
+/// The chart brings a temporary folder of its own, and no test can reach a server with a public certificate.
+#[test]
+fn the_image_has_certificates_and_compiles_a_guest_without_the_chart() {
+    let lab = Lab::without_operator("image");
+    let tar = |arguments: &[&str]| stdout(lab.command("tar").args(arguments).output().unwrap());
+    tar(&["-xf", image_archive().to_str().unwrap()]);
+    let manifest: Value = serde_json::from_slice(&fs::read(lab.folder.path().join("manifest.json")).unwrap()).unwrap();
+    let bundle = tar(&["-xOf", manifest[0]["Layers"][0].as_str().unwrap(), "etc/ssl/certs/ca-certificates.crt"]);
+    assert!(bundle.lines().filter(|line| *line == "-----BEGIN CERTIFICATE-----").count() > 100);
+
+    load_image(&lab);
+    let sample = workspace().join("samples/k8s-job.yaml");
+    lab.kubectl(&["create", "configmap", "job", "--from-file", sample.to_str().unwrap()]);
+    let container = json!({
+        "name": "render", "image": OPERATOR_IMAGE, "args": ["render", "/job/k8s-job.yaml"],
+        "securityContext": {"runAsNonRoot": true}, "volumeMounts": [{"name": "job", "mountPath": "/job"}],
+    });
+    let volumes = json!([{"name": "job", "configMap": {"name": "job"}}]);
+    let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": volumes});
+    lab.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "render"}, "spec": spec}));
+    let phase = || lab.find(&Kind::POD, "render").unwrap()["status"]["phase"].take();
+    lab.until_true("the Pod's end", || matches!(phase().as_str(), Some("Succeeded" | "Failed")));
+    assert_contains(lab.kubectl(&["logs", "render"]), "kind: Job");
+    assert_eq!(phase(), "Succeeded");
+}
+
+fn demo(lab: &Lab, settings: &[&str]) -> std::process::Output {
+    lab.command("make").arg("-C").arg(workspace()).arg("demo").args(settings).output().unwrap()
+}
+
+#[test]
+fn the_demo_never_falls_back_on_the_current_context() {
+    let lab = Lab::without_operator("demo-unasked");
+    let image = format!("IMAGE={OPERATOR_IMAGE}");
+    for (settings, cause) in [
+        (&["CONTEXT=", &image][..], "cannot use --context="),
+        (&["CONTEXT=other", &image], "has no context 'other'"),
+        (&[&image], "do not go together"),
+    ] {
+        let output = demo(&lab, settings);
+        assert!(!output.status.success());
+        assert_contains(String::from_utf8_lossy(&output.stderr), cause);
+    }
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn the_demo_runs_on_a_named_context_and_leaves_nothing() {
+    let lab = Lab::without_operator("demo");
+    load_image(&lab);
+    let kubeconfig = || fs::read(lab.folder.path().join("kubeconfig")).unwrap();
+    let before = kubeconfig();
+    for operator in [format!("IMAGE={OPERATOR_IMAGE}"), format!("BINARY={}", binary().display())] {
+        assert_contains(stdout(demo(&lab, &["CONTEXT=lab", &operator])), "The task ran on k8s-job-");
+        assert!(!lab.kubectl(&["get", "namespaces", "-o", "name"]).contains("rayprism-demo-"));
+    }
+    assert_eq!(kubeconfig(), before);
 }
 
 #[test]

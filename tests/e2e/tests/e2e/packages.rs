@@ -6,7 +6,12 @@ use crate::lab::{Lab, assert_contains, stdout, workspace};
 const SCRIPT: &str = r#"
     mkdir -p builds "$CHECKOUT/target/scaffolds"
     mount --bind "$CHECKOUT/target/scaffolds" builds
-    if [[ -z ${INSTALLED:-} ]]; then tar -xzf "$CHECKOUT"/target/rayprism-*.tar.gz; else cp -r "$INSTALLED" rayprism; fi
+    if [[ -z ${INSTALLED:-} ]]; then
+      tar -xzf "$CHECKOUT"/target/rayprism-*.tar.gz
+    else
+      cp -r "$INSTALLED" rayprism
+      ln -s rayprism rayprism/kubectl-rayprism
+    fi
     mount -t tmpfs hidden "$CHECKOUT"
     export PATH=$PWD/rayprism:$PATH CARGO_TARGET_DIR=$PWD/builds
 
@@ -18,6 +23,8 @@ const SCRIPT: &str = r#"
     trap 'kill $!' EXIT
     kubectl apply -f job.yaml
     kubectl wait --for=condition=Complete --timeout=300s rayjob/hello
+    kubectl rayprism --kubeconfig "$KUBECONFIG" --context lab -n "$NS" explain hello
+    kubectl rayprism --help
 "#;
 
 /// It takes the archive from `make dist`, or else the folder that `INSTALLED` names.
@@ -27,6 +34,8 @@ fn the_packaged_binary_scaffolds_a_mode_and_runs_a_job() {
     let mut bash = lab.command("unshare");
     bash.args(["--mount", "bash", "-euo", "pipefail", "-c", SCRIPT]);
     let output = stdout(bash.env("CHECKOUT", workspace()).env("NS", &lab.namespace).output().unwrap());
-    assert_contains(output, "rayjob.ray.io/hello condition met");
+    assert_contains(&output, "rayjob.ray.io/hello condition met");
+    assert_contains(&output, &format!("RayJob {}/hello", lab.namespace));
+    assert_contains(&output, "Usage: kubectl rayprism");
     lab.job_succeeds("hello");
 }
