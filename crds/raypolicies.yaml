@@ -308,7 +308,7 @@ spec:
                       description: The field of its first violation.
                       type: string
                     kind:
-                      description: RayJob, RayCluster or RayClusterPool.
+                      description: RayJob, RayCluster, RayService or RayClusterPool.
                       type: string
                     message:
                       description: What is wrong with that field.

@@ -42,10 +42,12 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [rayprism.rayprism], verbs: [get, list, watch, patch]}
   # To notice a KubeRay that runs in another namespace.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [list]}
-  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status], verbs: [patch]}
-  - {apiGroups: [ray.io], resources: [rayjobs/finalizers, rayclusters/finalizers], verbs: [update]}
+  - {apiGroups: [ray.io], resources: [rayservices], verbs: [get, list, watch, patch]}
+  - {apiGroups: [ray.io], resources: [raycronjobs], verbs: [get, list, watch]}
+  - {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status, rayservices/status, raycronjobs/status], verbs: [patch]}
+  - {apiGroups: [ray.io], resources: [rayjobs/finalizers, rayclusters/finalizers, rayservices/finalizers, raycronjobs/finalizers], verbs: [update]}
   - {apiGroups: [rayprism.dev], resources: [rayclusterpools], verbs: [get, list, watch]}
   - {apiGroups: [rayprism.dev], resources: [rayclusterpools/status], verbs: [patch]}
   - {apiGroups: [rayprism.dev], resources: [rayclusterpools/finalizers], verbs: [update]}
@@ -54,6 +56,9 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # Only an event says why a submitter's Pod was refused, or a volume cannot be mounted.
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  # A RayService's endpoints, and its incremental upgrades.
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: [get, list, watch, create, patch, delete]}
   # Token auth.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
   # The autoscaler's account. The operator can grant only what it has itself.
@@ -72,7 +77,7 @@ metadata:
   labels:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [ray.io], resources: [rayjobs, rayclusters], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [ray.io], resources: [rayjobs, rayclusters, rayservices, raycronjobs], verbs: [create, update, patch, delete, deletecollection]}
   - {apiGroups: [rayprism.dev], resources: [rayclusterpools, rayclusterpools/scale], verbs: [create, update, patch, delete, deletecollection]}
 ---
 # Source: rayprism/templates/rbac.yaml
@@ -83,7 +88,7 @@ metadata:
   labels:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [ray.io], resources: [rayjobs, rayclusters], verbs: [get, list, watch]}
+  - {apiGroups: [ray.io], resources: [rayjobs, rayclusters, rayservices, raycronjobs], verbs: [get, list, watch]}
   - {apiGroups: [rayprism.dev], resources: [rayclusterpools, rayclusterpools/scale], verbs: [get, list, watch]}
 
 ---
@@ -238,7 +243,7 @@ webhooks:
     clientConfig:
       service: {name: rayprism-webhook, namespace: rayprism, path: /validate}
     rules:
-      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters], operations: [CREATE, UPDATE]}
+      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters, rayservices, raycronjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [rayprism.dev], apiVersions: [v1alpha1], resources: [rayclusterpools], operations: [CREATE, UPDATE]}
     matchConditions:
       - name: not-the-operator

@@ -58,8 +58,15 @@ SHELL
 }
 
 # Ray's own 2.9 images have Python 3.8, the oldest that the submitter runs on. The others get Debian's 3.11.
+# A version that ends in -serve has Ray Serve too, and no wget, which slim images lack.
 fill_ray() {
-  local install=(-m pip install -q --root-user-action=ignore --only-binary :all: "ray[default]==$2")
+  local packages=("ray[default]==$2")
+  if [[ $2 == *-serve ]]; then
+    # Serve 2.55 reads a field that protobuf 7 has removed.
+    packages=("ray[serve]==${2%-serve}" 'protobuf<7')
+    install -D /dev/null "$1/usr/bin/.wh.wget"
+  fi
+  local install=(-m pip install -q --root-user-action=ignore --only-binary :all: "${packages[@]}")
   if [[ $2 == 2.9.* ]]; then
     conda_packages "$1/usr/local" python=3.8 pip
     # gpustat has no wheel, and under protobuf 5 the dashboard sees no nodes.

@@ -1,9 +1,11 @@
 {{/* Wherever jobs run. */}}
 {{- define "rayprism.jobRules" -}}
-- {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status], verbs: [patch]}
-- {apiGroups: [ray.io], resources: [rayjobs/finalizers, rayclusters/finalizers], verbs: [update]}
+- {apiGroups: [ray.io], resources: [rayservices], verbs: [get, list, watch, patch]}
+- {apiGroups: [ray.io], resources: [raycronjobs], verbs: [get, list, watch]}
+- {apiGroups: [ray.io], resources: [rayjobs/status, rayclusters/status, rayservices/status, raycronjobs/status], verbs: [patch]}
+- {apiGroups: [ray.io], resources: [rayjobs/finalizers, rayclusters/finalizers, rayservices/finalizers, raycronjobs/finalizers], verbs: [update]}
 - {apiGroups: [rayprism.dev], resources: [rayclusterpools], verbs: [get, list, watch]}
 - {apiGroups: [rayprism.dev], resources: [rayclusterpools/status], verbs: [patch]}
 - {apiGroups: [rayprism.dev], resources: [rayclusterpools/finalizers], verbs: [update]}
@@ -12,6 +14,9 @@
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 # Only an event says why a submitter's Pod was refused, or a volume cannot be mounted.
 - {apiGroups: [""], resources: [events], verbs: [list]}
+# A RayService's endpoints, and its incremental upgrades.
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: [get, list, watch, create, patch, delete]}
 # Token auth.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
 # The autoscaler's account. The operator can grant only what it has itself.
@@ -22,7 +27,7 @@
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [route.openshift.io], resources: [routes], verbs: [get, list, watch, create]}
 {{- if .Values.useKubernetesProxy }}
-- {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}
+- {apiGroups: [""], resources: [pods/proxy], verbs: [get, create, update]}
 {{- end }}
 {{- with get (dict "volcano" "scheduling.volcano.sh" "scheduler-plugins" "scheduling.x-k8s.io") (include "rayprism.batchScheduler" .) }}
 - {apiGroups: [{{ . }}], resources: [podgroups], verbs: [get, list, watch, create, patch]}

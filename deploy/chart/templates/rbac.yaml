@@ -35,7 +35,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
     {{- with $.Values.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 rules:
-  - {apiGroups: [ray.io], resources: [rayjobs, rayclusters], verbs: [{{ $verbs }}]}
+  - {apiGroups: [ray.io], resources: [rayjobs, rayclusters, rayservices, raycronjobs], verbs: [{{ $verbs }}]}
   - {apiGroups: [rayprism.dev], resources: [rayclusterpools, rayclusterpools/scale], verbs: [{{ $verbs }}]}
 {{- end }}
 {{- end }}

@@ -19,8 +19,8 @@ labels: the chart selects its Pods by {{ $label }}; remove that label
 {{- end }}
 {{- end }}
 
-{{- $gates := list "RayClusterStatusConditions" "RayJobDeletionPolicy" "RayMultiHostIndexing" "RayServiceIncrementalUpgrade" }}
-{{- $unsupported := list "RayCronJob" "SidecarSubmitterRestart" "RayClusterNetworkPolicy" "GCSFaultToleranceEmbeddedStorage" "RayClusterMTLS" "RayClusterHistoryServer" "KubernetesWAS" }}
+{{- $gates := list "RayClusterStatusConditions" "RayJobDeletionPolicy" "RayMultiHostIndexing" "RayServiceIncrementalUpgrade" "RayCronJob" }}
+{{- $unsupported := list "SidecarSubmitterRestart" "RayClusterNetworkPolicy" "GCSFaultToleranceEmbeddedStorage" "RayClusterMTLS" "RayClusterHistoryServer" "KubernetesWAS" }}
 {{- range .Values.featureGates }}
 {{- if not (has .name (concat $gates $unsupported)) }}
 featureGates: there is no gate {{ .name }}

@@ -24,7 +24,7 @@ webhooks:
     clientConfig:
       service: {name: {{ include "rayprism.webhookService" $ }}, namespace: {{ $.Release.Namespace }}, path: /validate}
     rules:
-      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters], operations: [CREATE, UPDATE]}
+      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters, rayservices, raycronjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [rayprism.dev], apiVersions: [v1alpha1], resources: [rayclusterpools], operations: [CREATE, UPDATE]}
     {{- with include "rayprism.namespaces" $ }}
     namespaceSelector:

@@ -22,6 +22,11 @@ pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 pub const CLUSTER_SUSPENDING: &str = "RayClusterSuspending";
 pub const CLUSTER_SUSPENDED: &str = "RayClusterSuspended";
 
+// RayService, which has `Ready` and `Suspended` too
+pub const UPGRADE_IN_PROGRESS: &str = "UpgradeInProgress";
+pub const ROLLBACK_IN_PROGRESS: &str = "RollbackInProgress";
+pub const SUSPENDING: &str = "Suspending";
+
 // SubmissionMode and RayPolicy
 pub const READY: &str = "Ready";
 pub const SERVING: &str = "Serving";

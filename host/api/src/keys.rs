@@ -10,6 +10,9 @@ pub const SUBMISSION_MODE: &str = "ray.io/job-submission-mode";
 pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
 pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
 pub const HOST_INDEX: &str = "ray.io/replica-host-index";
+/// On a RayService's Pod: whether requests may go to it. On the Service that sends them there: a name.
+pub const SERVE: &str = "ray.io/serve";
+pub const CRON_JOB: &str = "ray.io/cronjob-name";
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 pub const APP_NAME: &str = "app.kubernetes.io/name";
 pub const CREATED_BY: &str = "app.kubernetes.io/created-by";
@@ -22,6 +25,10 @@ pub const SERVE_SERVICE: &str = "ray.io/enable-serve-service";
 pub const SPEC_HASH: &str = "ray.io/upgrade-strategy-recreate-hash";
 pub const OPERATOR_VERSION: &str = "ray.io/kuberay-version";
 pub const NO_PROVISIONED_HEAD_RESTART: &str = "ray.io/disable-provisioned-head-restart";
+pub const SERVICE_CLUSTER_HASH: &str = "ray.io/hash-without-replicas-and-workers-to-delete";
+pub const WORKER_GROUP_COUNT: &str = "ray.io/num-worker-groups";
+pub const INITIALIZING_TIMEOUT: &str = "ray.io/initializing-timeout";
+pub const SCHEDULED_AT: &str = "ray.io/cronjob-scheduled-timestamp";
 
 /// On a RayJob: the attempt record.
 pub const ATTEMPT: &str = "rayprism.dev/attempt";
@@ -35,7 +42,7 @@ pub const APPLIED: &str = "rayprism.dev/applied";
 pub const RESOURCES: &str = "rayprism.dev/resources";
 /// On the head of a RayCluster that a user wrote: what policies have changed in its Pods.
 pub const MUTATIONS: &str = "rayprism.dev/mutations";
-/// On a RayCluster: the policies that have refused it.
+/// On a RayCluster or a RayService: the policies that have refused it.
 pub const REFUSED_BY: &str = "rayprism.dev/refused-by";
 /// As a label: the pool that a cluster is in, or that a Pod was made for. As a RayJob's annotation: the only pool that
 /// it may take from, or `none`.
@@ -54,11 +61,22 @@ pub const FAIL_FAST_SECONDS: &str = "rayprism.dev/failFastSeconds";
 pub const LOG_PRINTED: &str = "rayprism.dev/log-printed";
 /// The scheduling gate of a head that runs once. It stays until the head is on record.
 pub const UNRECORDED_HEAD: &str = "rayprism.dev/unrecorded-head";
+/// On a RayService's cluster: the Serve config that Ray there last accepted.
+pub const SERVE_CONFIG: &str = "rayprism.dev/serve-config";
+/// On a RayService's cluster: the sizes that the service last asked for.
+pub const SIZES: &str = "rayprism.dev/sizes";
+/// On a RayService's cluster: Serve runs no proxy on its workers.
+pub const NO_WORKER_PROXIES: &str = "rayprism.dev/no-worker-proxies";
+/// On a cluster that its RayService no longer uses: when it is to be deleted.
+pub const DELETE_AT: &str = "rayprism.dev/delete-at";
+/// On a RayService's Services, Gateway and route: the form in which each was last written.
+pub const APPLIED_FORM: &str = "rayprism.dev/applied-form";
 /// The prefix of the annotations that only the host may set.
 pub const HOST_PREFIX: &str = "rayprism.dev/";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub const JOB_FINALIZER: &str = "ray.io/rayjob-finalizer";
+pub const SERVICE_FINALIZER: &str = "ray.io/rayservice-finalizer";
 pub const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 
 /// The value of `spec.managedBy` that means this operator.

@@ -21,6 +21,7 @@ macro_rules_attribute::attribute_alias! {
 pub mod cluster;
 pub mod condition;
 pub mod crd;
+pub mod cron;
 pub mod guest;
 pub mod job;
 pub mod json;
@@ -32,12 +33,14 @@ pub mod pod;
 pub mod policy;
 pub mod pool;
 pub mod quantity;
+pub mod service;
 pub mod tags;
 pub mod text;
 pub mod validate;
 pub mod yaml;
 
 pub use cluster::{RayCluster, RayClusterSpec, RayClusterStatus};
+pub use cron::{RayCronJob, RayCronJobSpec, RayCronJobStatus};
 pub use job::{AttemptRecord, JobStatus, Phase, RayJob, RayJobSpec, RayJobStatus, Reason};
 pub use json::Json;
 pub use mode::{SubmissionModeSpec, SubmissionModeStatus};
@@ -45,6 +48,7 @@ pub use object::{Kind, Meta, Object, ObjectRef, StringMap};
 pub use pod::Pod;
 pub use policy::{RayPolicySpec, RayPolicyStatus};
 pub use pool::{RayClusterPool, RayClusterPoolSpec, RayClusterPoolStatus};
+pub use service::{RayService, RayServiceSpec, RayServiceStatus};
 pub use validate::Violation;
 
 /// Kubernetes leaves empty fields out of an object, and so do we.

@@ -5,11 +5,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::{RayCluster, RayClusterSpec};
+use crate::cron::{RayCronJob, RayCronJobSpec};
 use crate::job::{RayJob, RayJobSpec};
 use crate::json::{Json, parse_strict, to_value};
 use crate::object::{Kind, Meta, Resource};
 use crate::policy::{RayPolicy, RayPolicySpec};
 use crate::pool::{RayClusterPool, RayClusterPoolSpec};
+use crate::service::{RayService, RayServiceSpec};
 use crate::validate::Violation;
 use crate::yaml::{self, YamlError};
 
@@ -17,9 +19,17 @@ use crate::yaml::{self, YamlError};
 pub enum Manifest {
     Job(Box<RayJob>),
     Cluster(Box<RayCluster>),
+    Service(Box<RayService>),
+    CronJob(Box<RayCronJob>),
     Pool(Box<RayClusterPool>),
     Policy(Box<RayPolicy>),
     Namespace(Box<Meta>),
+}
+
+impl Manifest {
+    pub fn is_workload(&self) -> bool {
+        !matches!(self, Self::Policy(_) | Self::Namespace(_))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +46,7 @@ pub enum ManifestError {
 const KINDS: [&str; 7] =
     ["RayJob", "RayCluster", "RayService", "RayCronJob", "RayClusterPool", "SubmissionMode", "RayPolicy"];
 
-/// The RayJobs, RayClusters, RayClusterPools, RayPolicies and Namespaces in `text`, with their defaults filled in.
+/// The workloads, RayPolicies and Namespaces in `text`, with their defaults filled in.
 /// Other kinds are passed over.
 pub fn read(text: &str) -> Result<Vec<Manifest>, ManifestError> {
     let (documents, mut manifests) = (yaml::documents(text)?, Vec::new());
@@ -65,6 +75,14 @@ fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) ->
         "RayCluster" => {
             let cluster = resource::<RayClusterSpec, _>(document, Kind::RAY_CLUSTER).map_err(invalid)?;
             manifests.push(Manifest::Cluster(cluster));
+        }
+        "RayService" => {
+            let service = resource::<RayServiceSpec, _>(document, Kind::RAY_SERVICE).map_err(invalid)?;
+            manifests.push(Manifest::Service(service));
+        }
+        "RayCronJob" => {
+            let cron_job = resource::<RayCronJobSpec, _>(document, Kind::RAY_CRON_JOB).map_err(invalid)?;
+            manifests.push(Manifest::CronJob(cron_job));
         }
         "RayClusterPool" => {
             let pool = resource::<RayClusterPoolSpec, _>(document, Kind::RAY_CLUSTER_POOL).map_err(invalid)?;

@@ -26,6 +26,8 @@ pub struct Kind {
 impl Kind {
     pub const RAY_JOB: Self = Self::known("ray.io/v1", "RayJob");
     pub const RAY_CLUSTER: Self = Self::known("ray.io/v1", "RayCluster");
+    pub const RAY_SERVICE: Self = Self::known("ray.io/v1", "RayService");
+    pub const RAY_CRON_JOB: Self = Self::known("ray.io/v1", "RayCronJob");
     pub const SUBMISSION_MODE: Self = Self::known("rayprism.dev/v1alpha1", "SubmissionMode");
     pub const RAY_POLICY: Self = Self::known("rayprism.dev/v1alpha1", "RayPolicy");
     pub const RAY_CLUSTER_POOL: Self = Self::known("rayprism.dev/v1alpha1", "RayClusterPool");
@@ -43,6 +45,9 @@ impl Kind {
     pub const ROLE: Self = Self::known("rbac.authorization.k8s.io/v1", "Role");
     pub const ROLE_BINDING: Self = Self::known("rbac.authorization.k8s.io/v1", "RoleBinding");
     pub const INGRESS: Self = Self::known("networking.k8s.io/v1", "Ingress");
+    pub const ENDPOINT_SLICE: Self = Self::known("discovery.k8s.io/v1", "EndpointSlice");
+    pub const GATEWAY: Self = Self::known("gateway.networking.k8s.io/v1", "Gateway");
+    pub const HTTP_ROUTE: Self = Self::known("gateway.networking.k8s.io/v1", "HTTPRoute");
     pub const WEBHOOK_CONFIGURATION: Self =
         Self::known("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
     pub const ROUTE: Self = Self::known("route.openshift.io/v1", "Route");

@@ -98,13 +98,19 @@ fn our_schemas_are_the_stock_ones_plus_a_jobs_conditions() {
         let [our_columns, stock_columns] = [&ours, &stock].map(|it| it["additionalPrinterColumns"].as_array().unwrap());
         let added: Vec<_> =
             our_columns.strip_prefix(&stock_columns[..]).unwrap().iter().map(|it| &it["name"]).collect();
-        assert_eq!(added, if kind == "RayJob" { &["problem", "mode", "reason", "message"][..] } else { &["reason"] });
+        let expected: &[&str] = match kind.as_str().unwrap() {
+            "RayJob" => &["problem", "mode", "reason", "message"],
+            "RayCluster" => &["reason"],
+            "RayService" => &["upgrading", "age", "message"],
+            _ => &[],
+        };
+        assert_eq!(added, expected);
         compare("", &stock["schema"]["openAPIV3Schema"], &ours["schema"]["openAPIV3Schema"], &mut differences);
         assert_eq!(differences.remove(".status.conditions is ours alone"), kind == "RayJob");
         assert!(differences.is_empty(), "{kind}: {differences:#?}");
         compared.insert(kind.as_str().unwrap().to_owned());
     }
-    assert_eq!(Vec::from_iter(compared), ["RayCluster", "RayJob"]);
+    assert!(compared.contains("RayCluster") && compared.contains("RayJob"), "{compared:?}");
 }
 
 fn assert_nothing_pruned(path: &str, value: &Value, schema: &Value) {

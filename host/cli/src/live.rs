@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rayprism_api::guest::JobRecord;
-use rayprism_api::{AttemptRecord, Json, Kind, Object, RayCluster, RayClusterPool, RayClusterStatus, RayJob};
+use rayprism_api::{
+    AttemptRecord, Json, Kind, Object, RayCluster, RayClusterPool, RayClusterStatus, RayCronJob, RayJob, RayService,
+};
 use rayprism_core::job::{Answer, JobDecision, Modes, RayView};
 use rayprism_core::policy::Policies;
 use rayprism_core::{Config, Decision, World, cluster, job};
@@ -86,12 +88,24 @@ impl Live {
         cluster.with_context(|| format!("there is no RayCluster {name} in the namespace {namespace}"))
     }
 
-    /// Decisions see no pools until this has been called. Without their CRD there are none.
     pub async fn pools(&self) -> Result<Vec<Arc<RayClusterPool>>> {
-        if let Some(error) = self.load(&Kind::RAY_CLUSTER_POOL).await?.err().filter(|error| error.code != 404) {
-            crate::output::warning(format_args!("going on without RayClusterPools: {error}"));
+        Ok(self.optional(&Kind::RAY_CLUSTER_POOL).await?.filter_map(Item::try_as_pool).collect())
+    }
+
+    pub async fn services(&self) -> Result<Vec<Arc<RayService>>> {
+        Ok(self.optional(&Kind::RAY_SERVICE).await?.filter_map(Item::try_as_service).collect())
+    }
+
+    pub async fn cron_jobs(&self) -> Result<Vec<Arc<RayCronJob>>> {
+        Ok(self.optional(&Kind::RAY_CRON_JOB).await?.filter_map(Item::try_as_cron_job).collect())
+    }
+
+    /// Decisions see none of the kind until this has been called. Without its CRD there are none.
+    async fn optional(&self, kind: &Kind) -> Result<std::vec::IntoIter<Item>> {
+        if let Some(error) = self.load(kind).await?.err().filter(|error| error.code != 404) {
+            crate::output::warning(format_args!("going on without {}s: {error}", kind.kind));
         }
-        Ok(self.cache.all(&Kind::RAY_CLUSTER_POOL).into_iter().filter_map(Item::try_as_pool).collect())
+        Ok(self.cache.all(kind).into_iter())
     }
 
     /// Runs `look` until it has had every kind that it asks for.

@@ -92,7 +92,7 @@ impl LocalPolicies {
                     self.policies.insert(name.clone(), loaded);
                 }
                 Manifest::Namespace(namespace) => _ = self.namespaces.insert(namespace.name.clone(), *namespace),
-                Manifest::Job(_) | Manifest::Cluster(_) | Manifest::Pool(_) => {}
+                _workload => {}
             }
         }
         for ModuleArg { name, path } in &files.policy_module {

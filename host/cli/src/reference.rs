@@ -38,8 +38,13 @@ fn print_fields(parent: &str, schema: &Value) -> Result<()> {
         let default = field.get("default").map(|default| format!(" The default is `{default}`.")).unwrap_or_default();
         print(format_args!("| `{parent}{name}` | {type} | {}{default} |", meaning.replace('\n', " ")))?;
         match (name.as_str(), field.get("items")) {
-            // A RayCluster's own section has the former, and the latter are the same everywhere.
-            ("rayClusterSpec" | "rayClusterStatus" | "conditions", _) => {}
+            // Another section has these, or the same fields under another name.
+            (
+                "rayClusterSpec" | "rayClusterConfig" | "rayClusterStatus" | "jobTemplate" | "pendingServiceStatus",
+                _,
+            ) => {}
+            // They are the same everywhere.
+            ("conditions", _) => {}
             (_, Some(item)) => print_fields(&format!("{parent}{name}[]."), item)?,
             (_, None) => print_fields(&format!("{parent}{name}."), field)?,
         }

@@ -18,7 +18,7 @@ use crate::policies::{LocalPolicies, PolicyFiles};
     after_help = "The exit code is 1 if anything is refused.\n\nExamples:\n  rayprism render job.yaml -o json\n  rayprism render job.yaml --module dist/mode.wasm\n  rayprism render jobs/*.yaml --policy policies.yaml >/dev/null"
 )]
 pub struct Args {
-    /// RayJobs, RayClusters and RayClusterPools, as YAML or JSON; - for standard input. RayPolicies among them apply, and other kinds are passed over
+    /// RayJobs, RayClusters, RayServices, RayCronJobs and RayClusterPools, as YAML or JSON; - for standard input. RayPolicies among them apply, and other kinds are passed over
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// YAML documents, or one JSON List
@@ -50,11 +50,7 @@ pub async fn run(args: &Args) -> Result<()> {
             output::warning(format_args!("{} holds no RayJob and no RayCluster", path.display()));
         }
         for manifest in manifests {
-            if matches!(manifest, Manifest::Job(_) | Manifest::Cluster(_) | Manifest::Pool(_)) {
-                workloads.push((path, manifest))
-            } else {
-                others.push(manifest)
-            }
+            if manifest.is_workload() { workloads.push((path, manifest)) } else { others.push(manifest) }
         }
     }
     let mut policies = LocalPolicies::default();
@@ -82,6 +78,11 @@ fn render_one(
             ("RayClusterPool", &pool.metadata, rendered.map(|(rendering, _)| rendering))
         }
         Manifest::Cluster(cluster) => ("RayCluster", &cluster.metadata, render::cluster(cluster, config, policies)),
+        Manifest::Service(service) => ("RayService", &service.metadata, render::service(service, config, policies)),
+        Manifest::CronJob(cron_job) => {
+            let rendered = render::cron_job(cron_job, config, modes, policies, pools);
+            ("RayCronJob", &cron_job.metadata, rendered)
+        }
         Manifest::Policy(_) | Manifest::Namespace(_) => return Ok(Vec::new()),
     };
     let (subject, stored) = (format!("{kind} {}", metadata.name), render::stored(metadata));

@@ -18,12 +18,14 @@ use rayprism_core::render::{self, Rendering};
 use rayprism_runtime::{Compiler, Digest, Limits, Permissions, Revision, Runtime, builtin};
 use serde_json::{Value, json};
 
-const SAMPLES: [&str; 5] = [
+const SAMPLES: [&str; 7] = [
     include_str!("../../../samples/k8s-job.yaml"),
     include_str!("../../../samples/http.yaml"),
     include_str!("../../../samples/sidecar.yaml"),
     include_str!("../../../samples/interactive.yaml"),
     include_str!("../../../samples/pool.yaml"),
+    include_str!("../../../samples/service.yaml"),
+    include_str!("../../../samples/cron-job.yaml"),
 ];
 /// Any text, rich in what shells, Kubernetes and JSON treat specially.
 const AWKWARD: &str = r#"(?s)(\$\(A\)|\$\$|[$'"`\\\n ;]|.){0,20}"#;
@@ -49,7 +51,7 @@ impl Modes for Builtins {
 }
 
 fn sample(text: &str) -> Value {
-    yaml::documents(text).unwrap().remove(0)
+    yaml::documents(text).unwrap().pop().unwrap()
 }
 
 fn render(text: &str) -> Result<Rendering, String> {
@@ -59,6 +61,12 @@ fn render(text: &str) -> Result<Rendering, String> {
         }
         Some(Manifest::Pool(pool)) => {
             render::pool(&pool, &Config::default(), &NoPolicies).map(|(it, _)| it).map_err(|refused| refused.0)
+        }
+        Some(Manifest::Service(service)) => {
+            render::service(&service, &Config::default(), &NoPolicies).map_err(|refused| refused.0)
+        }
+        Some(Manifest::CronJob(cron_job)) => {
+            render::cron_job(&cron_job, &Config::default(), &*MODES, &NoPolicies, &[]).map_err(|refused| refused.0)
         }
         _ => Ok(Rendering::default()),
     }

@@ -1,9 +1,12 @@
 //! The host's own rules for each kind of workload, which come before those of modes and policies.
 
-use rayprism_api::{Json, Meta, RayClusterPoolSpec, RayClusterSpec, RayJob, RayJobSpec, Violation, keys, validate};
+use rayprism_api::{
+    Json, Meta, RayClusterPoolSpec, RayClusterSpec, RayJob, RayJobSpec, RayServiceSpec, Violation, keys, validate,
+};
 use serde_json::json;
 
 use crate::config::Config;
+use crate::template::Blueprint;
 
 /// A job's spec, and what the host's own rules make of it in any mode.
 pub struct Checked {
@@ -50,8 +53,21 @@ pub fn check_pool(metadata: &Meta, spec: &RayClusterPoolSpec, config: &Config) -
     violations
 }
 
+pub fn check_service(metadata: &Meta, spec: &RayServiceSpec, config: &Config) -> Vec<Violation> {
+    let mut violations = validate::service(metadata, spec);
+    if config.gates.incremental_upgrade {
+        violations.extend(validate::incremental_upgrade(spec));
+    }
+    let has_port = !Blueprint { config, metadata, spec: &spec.ray_cluster_config }.serve_ports().is_empty();
+    if !has_port && spec.serve_service.is_none() {
+        let field = "spec.rayClusterConfig.headGroupSpec.template.spec.containers[0].ports";
+        violations.push(Violation::new(field, "needs a port named serve, since it declares others"));
+    }
+    violations
+}
+
 /// The labels and annotations that a resource's author writes.
 pub(crate) fn authored_tags(Meta { labels, annotations, .. }: &Meta) -> [Vec<(&str, &str)>; 2] {
-    let is_ours = |key: &str| [keys::ATTEMPT, keys::REFUSED_BY].contains(&key);
-    [labels.iter().collect(), annotations.iter().filter(|(key, _)| !is_ours(key)).collect()]
+    let ours = [keys::ATTEMPT, keys::REFUSED_BY, keys::SERVE_CONFIG, keys::SIZES, keys::DELETE_AT];
+    [labels.iter().collect(), annotations.iter().filter(|(key, _)| !ours.contains(key)).collect()]
 }

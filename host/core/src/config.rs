@@ -36,6 +36,11 @@ pub struct Config {
     /// How long Ray may be silent about a running job.
     pub status_check_timeout: SignedDuration,
     pub logs: LogSaving,
+
+    /// Whether a RayService that names no upgrade strategy gets a new cluster when its spec changes.
+    pub upgrade_services: bool,
+    /// For a RayCronJob that names none.
+    pub time_zone: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,12 +52,14 @@ pub struct LogSaving {
     pub timeout: SignedDuration,
 }
 
-/// KubeRay's feature gates that are on by default.
+/// KubeRay's feature gates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gates {
     pub status_conditions: bool,
     pub deletion_policy: bool,
     pub multi_host_indexing: bool,
+    pub incremental_upgrade: bool,
+    pub cron_jobs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,7 +84,13 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             cluster_domain: "cluster.local".to_owned(),
-            gates: Gates { status_conditions: true, deletion_policy: true, multi_host_indexing: true },
+            gates: Gates {
+                status_conditions: true,
+                deletion_policy: true,
+                multi_host_indexing: true,
+                incremental_upgrade: true,
+                cron_jobs: false,
+            },
             batch_scheduler: None,
             use_routes: false,
             inject_init_container: true,
@@ -97,6 +110,8 @@ impl Default for Config {
             transition_grace: SignedDuration::from_secs(300),
             status_check_timeout: SignedDuration::from_secs(300),
             logs: LogSaving { keeps_tails: true, has_store: false, timeout: SignedDuration::from_secs(60) },
+            upgrade_services: true,
+            time_zone: "UTC".to_owned(),
         }
     }
 }

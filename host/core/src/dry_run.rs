@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rayprism_api::{Kind, Meta, Object, Phase, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayJob, keys};
+use rayprism_api::object::Resource;
+use rayprism_api::{
+    Kind, Meta, Object, Phase, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayCronJob, RayJob, RayService, keys,
+    validate,
+};
 
 use crate::admission::authored_tags;
 use crate::job::{self, Modes};
 use crate::policy::{Admission, Policies};
-use crate::{Config, World, cluster, pool};
+use crate::{Config, World, cluster, cron, pool, service};
 
 #[derive(Clone, Copy)]
 pub struct DryRun<'a> {
@@ -21,11 +25,7 @@ pub struct DryRun<'a> {
 impl DryRun<'_> {
     /// For a job that is being created, or changed from `old`.
     pub fn job_write(&self, old: Option<&RayJob>, new: &RayJob) -> Admission {
-        let is_suspended = |job: &RayJob| job.spec.value()["suspend"] == true;
-        let is_harmless = old.is_some_and(|old| {
-            (old.spec == new.spec && authored_tags(&old.metadata) == authored_tags(&new.metadata))
-                || (is_suspended(new) && !is_suspended(old))
-        });
+        let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
         judge_write(&new.metadata, is_harmless, || self.job(new), old.map(|old| || self.job(old)))
     }
 
@@ -43,6 +43,36 @@ impl DryRun<'_> {
     pub fn pool_write(&self, old: Option<&RayClusterPool>, new: &RayClusterPool) -> Admission {
         let is_harmless = old.is_some_and(|old| old.spec == new.spec && old.metadata.labels == new.metadata.labels);
         judge_write(&new.metadata, is_harmless, || self.pool(new), old.map(|old| || self.pool(old)))
+    }
+
+    pub fn service_write(&self, old: Option<&RayService>, new: &RayService) -> Admission {
+        let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
+        judge_write(&new.metadata, is_harmless, || self.service(new), old.map(|old| || self.service(old)))
+    }
+
+    pub fn cron_job_write(&self, old: Option<&RayCronJob>, new: &RayCronJob) -> Admission {
+        let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
+        judge_write(&new.metadata, is_harmless, || self.cron_job(new), old.map(|old| || self.cron_job(old)))
+    }
+
+    pub fn service(&self, service: &RayService) -> Admission {
+        let Self { now, config, policies, .. } = *self;
+        let service = RayService { metadata: as_new(&service.metadata), status: Default::default(), ..service.clone() };
+        let sources = service::Sources { now, config, world: &OnlyJob(None), policies, reports: &Default::default() };
+        service::admit(&service::observe(&service, &service::Memory::default(), &sources))
+    }
+
+    /// What would be said of its next job.
+    pub fn cron_job(&self, cron_job: &RayCronJob) -> Admission {
+        let admission = match cron::next_job(cron_job, self.config, self.now) {
+            Ok(job) => self.job(&job),
+            Err(violations) => {
+                return Admission { refusal: Some(validate::describe(&violations)), ..Default::default() };
+            }
+        };
+        let is_off = "The operator's feature gate RayCronJob is off, so this creates no job";
+        let waits = (!self.config.gates.cron_jobs).then(|| is_off.to_owned()).or(admission.waits);
+        Admission { refusal: admission.refusal.as_deref().map(cron::in_template), waits, ..admission }
     }
 
     pub fn pool(&self, pool: &RayClusterPool) -> Admission {
@@ -71,6 +101,14 @@ impl DryRun<'_> {
         let sources = cluster::Sources { now, config, world: &OnlyJob(owner), policies, new_token: &String::new };
         cluster::admit(&cluster::observe(&cluster, &cluster::Memory::default(), &sources))
     }
+}
+
+fn is_unedited<Status: Default + PartialEq>(old: &Resource<Status>, new: &Resource<Status>) -> bool {
+    old.spec == new.spec && authored_tags(&old.metadata) == authored_tags(&new.metadata)
+}
+
+fn is_suspension<Status: Default + PartialEq>(old: &Resource<Status>, new: &Resource<Status>) -> bool {
+    new.spec.value()["suspend"] == true && old.spec.value()["suspend"] != true
 }
 
 /// Nothing may stand in the way of a deletion, a suspension, or what the operator and the autoscaler write.

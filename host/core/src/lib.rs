@@ -1,4 +1,4 @@
-//! What to do next, for a RayJob, a RayCluster and a RayClusterPool.
+//! What to do next, for each kind of workload.
 //!
 //! Each kind has `observe`, which reads all that matters into one value, and `decide`, a function from that value to
 //! [`Effect`]s and a status: no async, no clock, no I/O. The operator, `rayprism render` and the simulator all run them.
@@ -7,6 +7,7 @@ mod actions;
 pub mod admission;
 pub mod cluster;
 mod config;
+pub mod cron;
 mod decision;
 pub mod diagnosis;
 mod dry_run;
@@ -17,6 +18,7 @@ pub mod policy;
 pub mod pool;
 mod refusals;
 pub mod render;
+pub mod service;
 mod template;
 #[cfg(test)]
 mod testing;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::JobStatus;
-use rayprism_api::{Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayJob};
+use rayprism_api::{Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
 
 /// What is known of Kubernetes. It reflects our own writes, but may lag behind anyone else's.
 pub trait World {
@@ -14,6 +14,21 @@ pub trait World {
 
     /// By name. There are none while their CRD is absent.
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>>;
+
+    // The next three have defaults, since most stand-ins hold neither kind.
+
+    fn service(&self, _namespace: &str, _name: &str) -> Option<Arc<RayService>> {
+        None
+    }
+
+    fn cron_job(&self, _namespace: &str, _name: &str) -> Option<Arc<RayCronJob>> {
+        None
+    }
+
+    /// The RayJobs that `owner` owns, by name.
+    fn jobs(&self, _owner: &Meta) -> Vec<Arc<RayJob>> {
+        Vec::new()
+    }
 
     /// The objects of that kind that `owner` owns, by name.
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>>;

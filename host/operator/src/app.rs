@@ -12,7 +12,10 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::clock::Clock;
-use crate::controllers::{ClusterController, JobController, ModeController, PolicyController, PoolController};
+use crate::controllers::{
+    ClusterController, CronJobController, JobController, ModeController, PolicyController, PoolController,
+    ServiceController,
+};
 use crate::engine::{Applier, Engine, Wakeups};
 use crate::guests::signature::TrustedKeys;
 use crate::guests::{self, Catalog, DefaultMode, Loader, Namespaces, PolicyCatalog, Sources, Store};
@@ -63,7 +66,7 @@ pub struct Operator {
     endpoints: Arc<Endpoints>,
     election: Option<Election>,
     post_events: BoxFuture<'static, ()>,
-    /// Those of our own kinds that count. Their CRDs may be absent.
+    /// The kinds that count, and whose CRDs may be absent.
     optional_kinds: Vec<Kind>,
     config: Config,
     webhook: Option<BoxFuture<'static, ()>>,
@@ -118,6 +121,13 @@ impl Operator {
             .with(PolicyController { store: store.clone() })
             .with(ClusterController::new(config.clone(), policies.clone()))
             .with(PoolController { config: config.clone(), policies: policies.clone(), dashboards: dashboards.clone() })
+            .with(ServiceController {
+                config: config.clone(),
+                cache: cache.clone(),
+                policies: policies.clone(),
+                dashboards: dashboards.clone(),
+            })
+            .with(CronJobController { config: config.clone() })
             .with(JobController::new(
                 config.clone(),
                 cache,
@@ -143,6 +153,8 @@ impl Operator {
             (options.submission_modes, Kind::SUBMISSION_MODE),
             (options.policies, Kind::RAY_POLICY),
             (true, Kind::RAY_CLUSTER_POOL),
+            (true, Kind::RAY_SERVICE),
+            (config.gates.cron_jobs, Kind::RAY_CRON_JOB),
         ];
         let optional_kinds = optional_kinds.into_iter().filter_map(|(counts, kind)| counts.then_some(kind)).collect();
         Self {

@@ -92,7 +92,7 @@ impl Stage {
             "crds/rayclusterpools.yaml",
             "crds/submissionmodes.yaml",
             "crds/raypolicies.yaml",
-            "tests/bench/rayservices.yaml",
+            "crds/rayservices.yaml",
         ]
         .map(|it| lab::workspace().join(it));
         for path in others.iter().map(|path| &**path).chain([crds]) {

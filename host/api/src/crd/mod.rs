@@ -7,15 +7,17 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use crate::cluster::{RayClusterSpec, RayClusterStatus};
+use crate::cron::{RayCronJobSpec, RayCronJobStatus};
 use crate::job::{RayJobSpec, RayJobStatus};
 use crate::mode::{SubmissionModeSpec, SubmissionModeStatus};
 use crate::object::Kind;
 use crate::policy::{RayPolicySpec, RayPolicyStatus};
 use crate::pool::{RayClusterPoolSpec, RayClusterPoolStatus};
+use crate::service::{RayServiceSpec, RayServiceStatus};
 
 /// Each CRD, in the order in which to install them.
-pub fn all() -> [Value; 5] {
-    [ray_cluster(), ray_job(), ray_cluster_pool(), submission_mode(), ray_policy()]
+pub fn all() -> [Value; 7] {
+    [ray_cluster(), ray_job(), ray_service(), ray_cron_job(), ray_cluster_pool(), submission_mode(), ray_policy()]
 }
 
 fn ray_job() -> Value {
@@ -49,6 +51,28 @@ fn ray_cluster() -> Value {
         wide(column("reason", "string", ".status.reason")),
     ];
     define::<RayClusterSpec, RayClusterStatus>(&Kind::RAY_CLUSTER, &columns)
+}
+
+fn ray_service() -> Value {
+    let columns = [
+        column("service status", "string", ".status.serviceStatus"),
+        column("num serve endpoints", "string", ".status.numServeEndpoints"),
+        column("upgrading", "string", r#".status.conditions[?(@.type=="UpgradeInProgress")].status"#),
+        age(),
+        wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
+    ];
+    define::<RayServiceSpec, RayServiceStatus>(&Kind::RAY_SERVICE, &columns)
+}
+
+fn ray_cron_job() -> Value {
+    let columns = [
+        column("schedule", "string", ".spec.schedule"),
+        column("timezone", "string", ".spec.timeZone"),
+        column("last schedule", "date", ".status.lastScheduleTime"),
+        age(),
+        column("suspend", "boolean", ".spec.suspend"),
+    ];
+    define::<RayCronJobSpec, RayCronJobStatus>(&Kind::RAY_CRON_JOB, &columns)
 }
 
 fn ray_cluster_pool() -> Value {

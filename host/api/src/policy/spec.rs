@@ -78,7 +78,7 @@ pub struct RayPolicyStatus {
 
 #[apply(crate::schema!)]
 pub struct Violator {
-    /// RayJob, RayCluster or RayClusterPool.
+    /// RayJob, RayCluster, RayService or RayClusterPool.
     pub kind: String,
     /// The workload's namespace.
     pub namespace: String,

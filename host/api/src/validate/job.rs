@@ -89,22 +89,20 @@ fn check_cluster(rules: &mut Rules, metadata: &Meta, spec: &RayJobSpec) {
         let named = spec.selected_cluster().is_some_and(text::is_dns_subdomain);
         rules.refuse_if(!named, "clusterSelector", format_args!("needs a cluster's name under {}", keys::CLUSTER));
     }
-    spec.ray_cluster_spec.iter().for_each(|cluster| check_own_cluster(rules, metadata, cluster, "RayJob"));
+    if let Some(cluster) = &spec.ray_cluster_spec {
+        check_own_cluster(&mut rules.below("rayClusterSpec"), metadata, cluster, "RayJob");
+    }
 }
 
-/// The `rayClusterSpec` of a resource of that kind.
+/// The cluster in the spec of a resource of that kind.
 pub(super) fn check_own_cluster(rules: &mut Rules, owner: &Meta, cluster: &cluster::RayClusterSpec, kind: &str) {
-    let mut rules = rules.below("rayClusterSpec");
     let name = format!("{}-xxxxx", text::as_dns_1035_label(&owner.name, MAX_CLUSTER_PREFIX));
-    super::cluster::check_spec(&mut rules, &name, owner, cluster);
+    super::cluster::check_spec(rules, &name, owner, cluster);
     let uses_k8s_tokens = cluster.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true));
     rules.refuse_if(uses_k8s_tokens, "authOptions.enableK8sTokenAuth", format_args!("cannot be used in a {kind}"));
     let upgrades = cluster.upgrade_strategy.as_ref().is_some_and(|strategy| strategy.r#type.is_some());
-    rules.refuse_if(
-        upgrades,
-        "upgradeStrategy",
-        format_args!("cannot be used in a {kind}, whose cluster is never updated"),
-    );
+    let never_updated = format_args!("cannot be used in a {kind}, whose cluster is never updated");
+    rules.refuse_if(upgrades, "upgradeStrategy", never_updated);
 }
 
 fn check_deletion(rules: &mut Rules, spec: &RayJobSpec, strategy: &DeletionStrategy) {

@@ -1,8 +1,9 @@
-//! The rules that a RayJob, a RayCluster and a RayClusterPool must meet before anything is created for them.
+//! The rules that each kind of workload must meet before anything is created for it.
 
 mod cluster;
 mod job;
 mod pool;
+mod service;
 
 use std::fmt;
 
@@ -10,6 +11,7 @@ pub use cluster::{MAX_WORKERS, cluster};
 pub use job::{MAX_CLUSTER_PREFIX, job, job_id};
 pub use pool::pool;
 use serde::{Deserialize, Serialize};
+pub use service::{incremental_upgrade, service};
 
 /// One broken rule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -34,6 +36,13 @@ impl fmt::Display for Violation {
 }
 
 const UNSUPPORTED: &str = "is not supported by Rayprism";
+
+/// A RayCronJob's jobs are named after it and their minute, and KubeRay takes no job's name of over 47 characters.
+pub fn cron_job_name(name: &str) -> Vec<Violation> {
+    let mut found = Vec::new();
+    Rules::new("metadata", &mut found).check_name(name, 36);
+    found
+}
 
 /// All of them, as one message.
 pub fn describe(violations: &[Violation]) -> String {

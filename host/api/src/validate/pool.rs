@@ -33,9 +33,9 @@ pub fn pool(metadata: &Meta, spec: &RayClusterPoolSpec) -> Vec<Violation> {
         "maxAgeSeconds",
         format_args!("must be at least {MIN_AGE_SECONDS}"),
     );
-    check_own_cluster(&mut rules, metadata, cluster, "RayClusterPool");
 
     let mut rules = rules.below("rayClusterSpec");
+    check_own_cluster(&mut rules, metadata, cluster, "RayClusterPool");
     rules.refuse_if(cluster.suspend == Some(true), "suspend", "cannot be used in a pool. Set replicas to 0");
     rules.refuse_if(
         !crate::cluster::is_ours(cluster.managed_by.as_deref()),

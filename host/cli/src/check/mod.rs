@@ -1,8 +1,10 @@
 //! `rayprism check`
 
+mod cron;
 mod differences;
 mod modes;
 mod rollback;
+mod serve;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -91,7 +93,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         findings.0.entry(Section::Unchecked).or_default().push(format!("{error:#}"));
         LocalPolicies::default()
     });
-    let jobs = live.cache.jobs();
+    let (jobs, services, cron_jobs) = (live.cache.jobs(), live.services().await?, live.cron_jobs().await?);
     let clusters: Vec<_> = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster).collect();
 
     for job in jobs.iter().filter(|job| is_ours(live::spec_of(&job.spec).managed_by.as_deref())) {
@@ -114,6 +116,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         };
         found.into_iter().for_each(|(section, lines)| findings.add(section, "RayCluster", &cluster.metadata, lines));
     }
+    for service in services.iter().filter(|service| is_ours(service.spec.value()["managedBy"].as_str())) {
+        let found = match args.rollback {
+            true => vec![(Section::Stranded, live.with_world(|world| serve::stranded(service, world)).await?)],
+            false => serve::check_service(&live, service, &dry_run).await?,
+        };
+        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayService", &service.metadata, lines));
+    }
+    for cron_job in &cron_jobs {
+        let found = match args.rollback {
+            true => vec![(
+                Section::Stranded,
+                live.with_world(|world| cron::stranded(cron_job, world, &config, &modes)).await?,
+            )],
+            false => cron::check_cron_job(&live, cron_job, &dry_run).await?,
+        };
+        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayCronJob", &cron_job.metadata, lines));
+    }
     if args.rollback {
         for pool in live.pools().await? {
             let finding = "KubeRay would keep its clusters running, and give them to no job; delete it";
@@ -123,7 +142,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         for setting in args.behaviour.unserved()? {
             findings.0.entry(Section::Unserved).or_default().push(setting);
         }
-        check_unserved(&live, args.namespace.as_deref(), &mut findings).await?;
+        check_webhooks(&live, &mut findings).await?;
         check_stored_versions(&live, &mut findings).await?;
     }
 
@@ -132,7 +151,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
     let is_blocked = findings.0.keys().any(|section| *section < Section::Changed);
     let verdict = if is_blocked { "something stands in the way" } else { "nothing stands in the way" };
-    print(format_args!("Checked {} RayJob(s) and {} RayCluster(s): {verdict}.", jobs.len(), clusters.len()))?;
+    let others = [(services.len(), "RayService"), (cron_jobs.len(), "RayCronJob")].into_iter();
+    let others: String =
+        others.filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}(s), ")).collect();
+    print(format_args!("Checked {others}{} RayJob(s) and {} RayCluster(s): {verdict}.", jobs.len(), clusters.len()))?;
     Ok(ExitCode::from(if is_blocked { 2 } else { 0 }))
 }
 
@@ -184,6 +206,9 @@ async fn check_cluster(
 fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {
     effects.iter().filter_map(|effect| match effect {
         Effect::Create(draft) => Some(format!("create {}", draft.target)),
+        Effect::Patch(draft) if draft.target.kind == Kind::POD && draft.body["metadata"]["labels"].is_object() => {
+            Some(format!("label {}", draft.target))
+        }
         Effect::Patch(draft) if draft.body.get("spec").is_none() => Some(format!("annotate {}", draft.target)),
         Effect::Apply(draft) | Effect::Patch(draft) => Some(format!("update {}", draft.target)),
         Effect::Delete { target, .. } | Effect::DeleteUnchanged { target, .. } => Some(format!("delete {target}")),
@@ -197,7 +222,7 @@ fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {
 /// The API server refuses a CRD that lacks a version in which objects may still be stored.
 async fn check_stored_versions(live: &Live, findings: &mut Findings) -> Result<()> {
     let kind = Kind::known("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    for name in ["rayjobs.ray.io", "rayclusters.ray.io"] {
+    for name in ["rayjobs.ray.io", "rayclusters.ray.io", "rayservices.ray.io"] {
         let crd = match live.api.get(&kind.named("", name)).await {
             Err(error) if error.is_refusal() => continue,
             found => Object::parse(kind.clone(), found?.text())?,
@@ -214,8 +239,8 @@ async fn check_stored_versions(live: &Live, findings: &mut Findings) -> Result<(
     Ok(())
 }
 
-async fn check_unserved(live: &Live, namespace: Option<&str>, findings: &mut Findings) -> Result<()> {
-    let list = async |kind: &Kind, namespace| match live::list(&*live.api, kind, namespace, Filter::All).await {
+async fn check_webhooks(live: &Live, findings: &mut Findings) -> Result<()> {
+    let list = async |kind: &Kind| match live::list(&*live.api, kind, None, Filter::All).await {
         Err(error) if error.code == 404 => Ok(Vec::new()),
         Err(error) if error.code == 403 => {
             crate::output::warning(format_args!("could not look for {}s: {error}", kind.kind));
@@ -223,13 +248,8 @@ async fn check_unserved(live: &Live, namespace: Option<&str>, findings: &mut Fin
         }
         listed => listed,
     };
-    for kind in ["RayService", "RayCronJob"] {
-        for object in list(&Kind::known("ray.io/v1", kind), namespace).await? {
-            findings.add(Section::Unserved, kind, &object.metadata, ["keep KubeRay for this namespace".to_owned()]);
-        }
-    }
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
-        for object in list(&Kind::known("admissionregistration.k8s.io/v1", kind), None).await? {
+        for object in list(&Kind::known("admissionregistration.k8s.io/v1", kind)).await? {
             let webhooks: Vec<serde_json::Value> = object.field("webhooks");
             // Kueue's webhooks have the same paths, so only the Service that they call tells KubeRay's apart.
             let calls_kuberay = |hook: &serde_json::Value| {

@@ -112,7 +112,7 @@ pub fn of_cluster(cluster: &RayCluster, spec: &RayClusterSpec, world: &dyn World
     [of_spec(spec), those([(may_rerun, rerun), (is_gated, gated)])].concat()
 }
 
-fn of_spec(spec: &RayClusterSpec) -> Vec<String> {
+pub fn of_spec(spec: &RayClusterSpec) -> Vec<String> {
     let has_own_token = !spec.uses_token_auth()
         && ["RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"].into_iter().any(|name| spec.head_env(name).is_some());
     let ports = spec.head_container().and_then(|head| head.ports.as_deref()).unwrap_or_default();

@@ -57,7 +57,7 @@ pub fn explain(cluster: &RayCluster, world: &dyn World) -> Explanation {
 }
 
 /// A job's cluster was mutated whole when it was created. Any other's Pods are, one by one, and its head says how.
-fn mutations(RayCluster { metadata, .. }: &RayCluster, world: &dyn World) -> Vec<Mutation> {
+pub fn mutations(RayCluster { metadata, .. }: &RayCluster, world: &dyn World) -> Vec<Mutation> {
     let of_job = || AttemptRecord::stored(&*world.job(&metadata.namespace, &metadata.controller()?.name)?)?.admitted;
     let of_head = || {
         world.pods(metadata).iter().find_map(|pod| serde_json::from_str(pod.metadata.annotation(keys::MUTATIONS)?).ok())

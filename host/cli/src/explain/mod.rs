@@ -2,8 +2,10 @@
 
 mod advice;
 mod cluster;
+mod cron_job;
 mod job;
 mod pool;
+mod service;
 
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
@@ -17,13 +19,13 @@ use serde::Serialize;
 use crate::live::{Connection, Live};
 use crate::output::{print, table};
 
-/// Say why a job, a cluster or a pool is where it is, what it waits for, and what to do about it
+/// Say why a workload is where it is, what it waits for, and what to do about it
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  rayprism explain my-job -n team-a --watch\n  rayprism explain raycluster/shared --context staging"
 )]
 pub struct Args {
-    /// A RayJob's name; or, as kubectl takes them, rayjob/NAME, raycluster/NAME or rayclusterpool NAME
+    /// A RayJob's name; or, as kubectl takes them, rayjob/NAME, raycluster/NAME, rayservice/NAME, raycronjob/NAME or rayclusterpool NAME
     #[arg(value_name = "[KIND/]NAME", required = true, num_args = 1..=2)]
     subject: Vec<String>,
     /// [default: the kubeconfig's]
@@ -47,12 +49,19 @@ pub async fn run(args: Args) -> Result<()> {
     let (live, mut last) = (Live::open(client.clone(), Some(&namespace)).await?, String::new());
     let is_cluster = live.job(&namespace, name).is_err() && live.cluster(&namespace, name).is_ok();
     let kind = kind.unwrap_or(if is_cluster { Kind::RAY_CLUSTER } else { Kind::RAY_JOB });
+    let absent = || format!("there is no {} {name} in the namespace {namespace}", kind.kind);
     loop {
         let (text, is_over) = if kind == Kind::RAY_CLUSTER_POOL {
-            let pool = live.pools().await?.into_iter().find(|pool| pool.metadata.name == name);
-            let pool =
-                pool.with_context(|| format!("there is no RayClusterPool {name} in the namespace {namespace}"))?;
+            let pool = live.pools().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
             (args.format(&live.with_world(|world| pool::explain(&pool, world)).await?)?, false)
+        } else if kind == Kind::RAY_SERVICE {
+            let service =
+                live.services().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
+            (args.format(&live.with_world(|world| service::explain(&service, world)).await?)?, false)
+        } else if kind == Kind::RAY_CRON_JOB {
+            let cron_job =
+                live.cron_jobs().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
+            (args.format(&live.with_world(|world| cron_job::explain(&cron_job, world)).await?)?, false)
         } else if kind == Kind::RAY_CLUSTER {
             let cluster = live.cluster(&namespace, name)?;
             (args.format(&live.with_world(|world| cluster::explain(&cluster, world)).await?)?, false)
@@ -77,8 +86,12 @@ fn parse_subject(subject: &str) -> Result<(Option<Kind>, &str)> {
     match kind.to_lowercase().trim_end_matches(".rayprism.dev").trim_end_matches(".ray.io").trim_end_matches(".v1") {
         "rayjob" | "rayjobs" => Ok((Some(Kind::RAY_JOB), name)),
         "raycluster" | "rayclusters" => Ok((Some(Kind::RAY_CLUSTER), name)),
+        "rayservice" | "rayservices" => Ok((Some(Kind::RAY_SERVICE), name)),
+        "raycronjob" | "raycronjobs" => Ok((Some(Kind::RAY_CRON_JOB), name)),
         "rayclusterpool" | "rayclusterpools" => Ok((Some(Kind::RAY_CLUSTER_POOL), name)),
-        _ => bail!("{kind} is neither rayjob nor raycluster nor rayclusterpool; a namespace goes after -n"),
+        _ => bail!(
+            "{kind} is neither rayjob nor raycluster, rayservice, raycronjob or rayclusterpool; a namespace goes after -n"
+        ),
     }
 }
 

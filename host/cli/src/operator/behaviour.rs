@@ -14,8 +14,7 @@ use rayprism_operator::kube::Client;
 use serde::Deserialize;
 
 /// KubeRay's gates for what Rayprism does not have. They may be named, but not turned on.
-const UNSUPPORTED_GATES: [&str; 7] = [
-    "RayCronJob",
+const UNSUPPORTED_GATES: [&str; 6] = [
     "SidecarSubmitterRestart",
     "RayClusterNetworkPolicy",
     "GCSFaultToleranceEmbeddedStorage",
@@ -126,6 +125,8 @@ impl Behaviour {
             transition_grace: seconds(grace, default.transition_grace)?,
             status_check_timeout: seconds("RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", default.status_check_timeout)?,
             logs: default.logs,
+            upgrade_services: switch("ENABLE_ZERO_DOWNTIME", true),
+            time_zone: variable("TZ").map_or(default.time_zone, |zone| zone.trim_start_matches(':').to_owned()),
         })
     }
 }
@@ -179,8 +180,8 @@ fn gates(list: &str, mut gates: Gates) -> Result<Gates> {
             "RayClusterStatusConditions" => gates.status_conditions = is_on,
             "RayJobDeletionPolicy" => gates.deletion_policy = is_on,
             "RayMultiHostIndexing" => gates.multi_host_indexing = is_on,
-            // KubeRay's chart turns it on, and it concerns only RayService.
-            "RayServiceIncrementalUpgrade" => {}
+            "RayServiceIncrementalUpgrade" => gates.incremental_upgrade = is_on,
+            "RayCronJob" => gates.cron_jobs = is_on,
             _ if UNSUPPORTED_GATES.contains(&name) => {}
             _ => bail!("--feature-gates: there is no gate {name}"),
         }

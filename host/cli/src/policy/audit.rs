@@ -92,6 +92,19 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         );
         checked += 1;
     }
+    for service in live.services().await?.iter().filter(|service| !service.metadata.is_deleting()) {
+        let (findings, state) = (dry_run.service(service).findings, &service.status.service_status);
+        listed.extend(findings.iter().map(|finding| (service.metadata.uid.clone(), finding.policy.clone())));
+        rows.extend(
+            findings.into_iter().filter(is_asked).map(|it| Row::new(&Kind::RAY_SERVICE, &service.metadata, state, it)),
+        );
+        checked += 1;
+    }
+    for cron_job in live.cron_jobs().await? {
+        let findings = dry_run.cron_job(&cron_job).findings.into_iter().filter(is_asked);
+        rows.extend(findings.map(|it| Row::new(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", it)));
+        checked += 1;
+    }
     // A pool's clusters are as the pool is, or about to be replaced.
     let is_pooled =
         |cluster: &Meta| cluster.controller().is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind);
@@ -99,7 +112,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     for cluster in clusters.filter(|cluster| !cluster.metadata.is_deleting() && !is_pooled(&cluster.metadata)) {
         let owner = cluster.metadata.controller();
         let job = owner.and_then(|owner| live.job(&cluster.metadata.namespace, &owner.name).ok());
-        // A job's cluster is listed only for what the job is not, which takes an edit.
+        // A job's or a service's cluster is listed only for what its owner is not, which takes an edit.
         let is_new = |finding: &Finding| {
             owner.is_none_or(|owner| !listed.contains(&(owner.uid.clone(), finding.policy.clone())))
         };

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayprism_api::cluster::is_ours;
-use rayprism_api::policy::{Mutation, PolicyRefusal};
+use rayprism_api::policy::Mutation;
 use rayprism_api::pool::Taken;
 use rayprism_api::quantity::Resources;
 use rayprism_api::tags::Tags;
 use rayprism_api::{
-    Json, Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayJob, Violation, keys,
+    Json, Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayJob, RayService, Violation, keys,
 };
 use serde_json::json;
 
 use crate::admission::{authored_tags, check_cluster};
 use crate::names::content_hash;
-use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, held_by};
+use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, held_by, stored_refusal};
 use crate::template::Blueprint;
 use crate::{Backoff, Config, Draft, Pacing, World};
 
@@ -46,7 +46,7 @@ pub struct Memory {
 #[derive(Clone, Debug)]
 pub(super) struct Accepted {
     pub spec: Json,
-    /// Those of its job or pool, or else its own.
+    /// Those of its owner, or else its own.
     pub labels: Tags,
 }
 
@@ -83,6 +83,8 @@ pub struct Observed<'a> {
     pub(super) job: Option<Arc<RayJob>>,
     /// The pool that it is in.
     pub(super) pool: Option<Arc<RayClusterPool>>,
+    /// The RayService that it belongs to.
+    pub(super) service: Option<Arc<RayService>>,
     /// Set once a job has taken it from one.
     pub(super) taken: Option<Taken>,
     /// What its job's other Pods can hold. It is read only once the cluster has been edited.
@@ -135,8 +137,11 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     };
     let pools = if metadata.labels.contains_key(keys::POOL) { world.pools(&metadata.namespace) } else { Vec::new() };
     let pool = pools.into_iter().find(|pool| metadata.is_controlled_by(&pool.metadata));
-    let deleted_refusers = deleted_refusers(&stored_refusal(cluster), policies, || authored_hash(cluster, &spec));
-    let authored = job.as_ref().map(|job| &job.metadata).or(pool.as_ref().map(|pool| &pool.metadata));
+    let service = metadata.controller().filter(|owner| owner.kind == Kind::RAY_SERVICE.kind);
+    let service = service.and_then(|owner| world.service(&metadata.namespace, &owner.name));
+    let service = service.filter(|service| metadata.is_controlled_by(&service.metadata));
+    let deleted_refusers = deleted_refusers(&stored_refusal(metadata), policies, || authored_hash(cluster, &spec));
+    let authored = owner_metadata(&job, &pool, &service);
     let approval = job.as_deref().and_then(|job| Some((job, policies.approval(&job.metadata)?)));
     let policies = policies.select(authored.unwrap_or(metadata));
     let is_approved = approval.is_some_and(|(job, given)| given == policies.approval(job, metadata, &spec));
@@ -152,6 +157,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         pods,
         job,
         pool,
+        service,
         taken,
         reserved,
         is_approved,
@@ -160,8 +166,13 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     }
 }
 
-pub(super) fn stored_refusal(cluster: &RayCluster) -> PolicyRefusal {
-    cluster.metadata.annotation(keys::REFUSED_BY).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+fn owner_metadata<'a>(
+    job: &'a Option<Arc<RayJob>>,
+    pool: &'a Option<Arc<RayClusterPool>>,
+    service: &'a Option<Arc<RayService>>,
+) -> Option<&'a Meta> {
+    let of_others = pool.as_ref().map(|pool| &pool.metadata).or(service.as_ref().map(|service| &service.metadata));
+    job.as_ref().map(|job| &job.metadata).or(of_others)
 }
 
 /// The spec without what autoscalers and queues change.
@@ -194,10 +205,14 @@ impl Observed<'_> {
         Blueprint { spec: mutated.as_ref().unwrap_or(&self.spec), ..self.blueprint() }
     }
 
+    /// Its job, its pool or its service.
+    pub(super) fn owner(&self) -> Option<&Meta> {
+        owner_metadata(&self.job, &self.pool, &self.service)
+    }
+
     /// The resource that a user wrote.
     pub(super) fn authored(&self) -> &Meta {
-        let owner = self.job.as_ref().map(|job| &job.metadata).or(self.pool.as_ref().map(|pool| &pool.metadata));
-        owner.unwrap_or(&self.cluster.metadata)
+        self.owner().unwrap_or(&self.cluster.metadata)
     }
 
     pub(super) fn heads(&self) -> Vec<&Pod> {

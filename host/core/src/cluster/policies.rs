@@ -4,23 +4,20 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use rayprism_api::guest::Fault;
-use rayprism_api::policy::PolicyRefusal;
-use rayprism_api::{AttemptRecord, Json, Kind, RayJob, RayJobSpec, keys};
-use serde_json::{Value, json};
+use rayprism_api::{AttemptRecord, Json, Kind, RayJob, RayJobSpec};
 
-use super::observe::{Accepted, authored_hash, shape, stored_refusal};
+use super::observe::{Accepted, authored_hash, shape};
 use super::outcome::Clearance;
 use super::{Observed, Outcome};
-use crate::Effect;
 use crate::admission::authored_tags;
 use crate::names::fingerprint;
-use crate::policy::{Finding, Memo, Problem, Review, Ruling, Workload, review};
+use crate::policy::{Finding, Memo, Problem, Review, Ruling, Workload, review, save_refusal, stored_refusal};
 
 /// On the head, for `rayprism explain`.
 const RECORDED_MUTATIONS: usize = 16;
 
 pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
-    let (cluster, earlier) = (seen.cluster, stored_refusal(seen.cluster));
+    let (cluster, earlier) = (seen.cluster, stored_refusal(&seen.cluster.metadata));
     let present = || Accepted { spec: cluster.spec.clone(), labels: seen.authored().labels.clone() };
     // What is first seen has not been edited, as far as anyone can tell.
     if earlier.policies.is_empty() {
@@ -30,7 +27,9 @@ pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
     let is_established = || {
         let is_same = |Accepted { spec, labels }: &Accepted| {
             let is_same_shape = || spec.parse("spec").is_ok_and(|it| shape(&it) == shape(&seen.spec));
-            *labels == seen.authored().labels && (spec.text() == cluster.spec.text() || is_same_shape())
+            // A service holds a refused edit back itself, and its cluster must go on serving.
+            let has_same_labels = seen.service.is_some() || *labels == seen.authored().labels;
+            has_same_labels && (spec.text() == cluster.spec.text() || is_same_shape())
         };
         (!seen.pods.is_empty() || !cluster.status.head.pod_name.is_empty())
             && out.accepted.as_ref().is_some_and(is_same)
@@ -51,7 +50,8 @@ pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
     }
     // Deleting a new policy does release a cluster that was running before it came.
     if !is_established || ruling == Ruling::Admitted {
-        save(seen, out, &earlier, &ruling.refusal(&earlier, || authored_hash(cluster, &seen.spec)));
+        let refusal = ruling.refusal(&earlier, || authored_hash(cluster, &seen.spec));
+        save_refusal(&mut out.actions, &Kind::RAY_CLUSTER, &cluster.metadata, &refusal);
     }
 
     let mutated = reviewed.filter(|review| !review.mutations.is_empty());
@@ -91,12 +91,11 @@ fn review_once(seen: &Observed, out: &mut Outcome) -> Option<Arc<Review>> {
     }
     let job = seen.job.as_deref();
     let lifecycle = job.and_then(AttemptRecord::stored).and_then(|record| record.admitted).map(|it| Json::of(&it));
-    let owners = job.iter().map(|job| &job.metadata).chain(seen.pool.as_ref().map(|pool| &pool.metadata));
-    let tags = owners.chain([&seen.cluster.metadata]).map(authored_tags);
+    let tags = seen.owner().into_iter().chain([&seen.cluster.metadata]).map(authored_tags);
     let key = (
         seen.policies.fingerprint(),
         &seen.cluster.spec,
-        job.map(|job| &job.spec),
+        job.map(|job| &job.spec).or(seen.service.as_ref().map(|service| &service.spec)),
         Vec::from_iter(tags),
         lifecycle,
         Json::of(&seen.reserved.quantities()),
@@ -104,8 +103,8 @@ fn review_once(seen: &Observed, out: &mut Outcome) -> Option<Arc<Review>> {
     let run = || Ok::<_, Infallible>(review(workload(seen, job), &seen.policies, seen.config, job.is_none()));
     let Ok(review) = out.review.get_or_run(fingerprint(&key), seen.now, run);
     out.review.retry_at().into_iter().chain(seen.policies.expires()).for_each(|time| out.actions.wake_by(time));
-    // A job or a pool has its own warnings, and its cluster those of an edit.
-    if (job.is_none() && seen.pool.is_none()) || seen.cluster.metadata.generation > 1 {
+    // An owner has its own warnings, and its cluster those of an edit.
+    if seen.owner().is_none() || seen.cluster.metadata.generation > 1 {
         review.warn(&mut out.actions);
     }
     Some(review)
@@ -114,18 +113,14 @@ fn review_once(seen: &Observed, out: &mut Outcome) -> Option<Arc<Review>> {
 /// A job's cluster was mutated when it was created, and keeps that.
 fn workload(seen: &Observed, job: Option<&RayJob>) -> Workload {
     let Some(job) = job else {
-        return seen.pool.iter().map(|pool| &pool.metadata).fold(Workload::of_cluster(seen.cluster), Workload::in_pool);
+        return match (Workload::of_cluster(seen.cluster), &seen.pool, &seen.service) {
+            (cluster, Some(pool), _) => cluster.in_pool(&pool.metadata),
+            (cluster, _, Some(service)) => cluster.in_service(service),
+            (cluster, None, None) => cluster,
+        };
     };
     let spec: RayJobSpec = job.spec.parse("spec").unwrap_or_default();
     let lifecycle = AttemptRecord::stored(job).unwrap_or_default().lifecycle(&spec);
     let of_job = Workload::of_owner(&job.metadata, &lifecycle.applied_to(&spec));
     Workload { cluster_field: "spec", reserved: seen.reserved.clone(), ..of_job.with_live(seen.cluster) }
-}
-
-fn save(seen: &Observed, out: &mut Outcome, earlier: &PolicyRefusal, refusal: &PolicyRefusal) {
-    if refusal != earlier && !seen.cluster.metadata.is_deleting() {
-        let text = if refusal.policies.is_empty() { Value::Null } else { json!(Json::of(refusal).text()) };
-        let patch = json!({"metadata": {"annotations": {keys::REFUSED_BY: text}}});
-        _ = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, &seen.cluster.metadata, patch));
-    }
 }

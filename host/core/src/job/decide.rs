@@ -25,9 +25,9 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
         State::Ending(EndingCause::Deletion) => ending::finalize_deletion(seen, &mut out),
         State::Ending(cause) => ending::tear_down(seen, &mut out, cause),
         State::Finished => finished::clean_up(seen, &mut out),
-        State::Closed | State::Foreign => {}
+        State::Unscheduled | State::Closed | State::Foreign => {}
     }
-    let has_status = seen.state != State::Foreign && !seen.job.metadata.is_deleting();
+    let has_status = !matches!(seen.state, State::Unscheduled | State::Foreign) && !seen.job.metadata.is_deleting();
     has_status.then(|| pools::delete_unnamed_clusters(seen, &mut out));
     record::save(seen, &mut out);
     out.memory.reviews.admitted.clone_from(&out.record.admitted);

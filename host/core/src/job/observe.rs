@@ -14,6 +14,7 @@ use super::pin::{self, KnownMode, Pinned};
 use super::state::State;
 use super::{Memory, Modes, RayView, Resolution};
 use crate::admission::{Checked, authored_tags, check_job};
+use crate::cron::is_tick_unsaved;
 use crate::policy::{Policies, Selection, deleted_refusers};
 use crate::pool::{Member, members};
 use crate::{Config, World, batch_job_has_ended};
@@ -83,7 +84,10 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
     let Sources { now, config, world, modes, policies, ray } = sources;
     let checked = check_job(job, config);
     let stored_record = AttemptRecord::stored(job).unwrap_or_default();
-    let state = State::of(job, &checked.spec, &stored_record);
+    let state = match State::of(job, &checked.spec, &stored_record) {
+        State::Pending if is_tick_unsaved(&job.metadata, world) => State::Unscheduled,
+        state => state,
+    };
     let is_recorded = stored_record.number > 0 && stored_record.is_current(job);
     // Once we have started the attempt, editing the selector does not move it.
     let is_selected = checked.spec.selected_cluster() == Some(&job.status.ray_cluster_name)
@@ -94,7 +98,9 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         State::Ending(EndingCause::Deletion) => is_recorded && job.status.phase.is_active(),
         State::Finished => is_recorded,
         State::Active | State::Ending(_) => true,
-        State::Pending | State::Refused | State::Suspended | State::Closed | State::Foreign => false,
+        State::Unscheduled | State::Pending | State::Refused | State::Suspended | State::Closed | State::Foreign => {
+            false
+        }
     };
     let mode = known_mode(memory, &cluster, &checked.spec);
     let mut record =

@@ -18,6 +18,8 @@ const LIFTED_RULES: [&str; 5] = [
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum State {
+    /// Its RayCronJob has yet to save the tick that it was created for.
+    Unscheduled,
     /// Its next attempt has yet to start.
     Pending,
     /// We refused it, and validate it again whenever it or its mode changes.

@@ -17,7 +17,7 @@ pub(crate) use memo::Memo;
 pub use mutation::changes;
 pub(crate) use pods::templates_in;
 pub use review::{Finding, Problem, Review, review, try_out};
-pub(crate) use ruling::{REFUSED, Ruling, UNAVAILABLE, deleted_refusers};
+pub(crate) use ruling::{REFUSED, Ruling, UNAVAILABLE, deleted_refusers, save_refusal, stored_refusal};
 pub use selection::{NoPolicies, Policies, Policy, PolicyState, Selection, namespace_document};
 pub(crate) use workload::{Reach, held_by};
 pub use workload::{Template, Workload};

@@ -2,8 +2,11 @@
 
 use rayprism_api::policy::{Action, PolicyRefusal};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
+use rayprism_api::{Json, Kind, Meta, keys};
+use serde_json::json;
 
 use super::{Finding, Policies, Review};
+use crate::Effect;
 use crate::actions::Actions;
 
 /// The reasons of the warnings that go with each ruling.
@@ -32,6 +35,22 @@ pub(crate) fn deleted_refusers(
 ) -> Vec<String> {
     let deleted: Vec<_> = refusal.policies.iter().filter(|name| !policies.exists(name)).cloned().collect();
     if !deleted.is_empty() && refusal.hash == hash() { deleted } else { Vec::new() }
+}
+
+/// For the kinds whose status, on KubeRay's CRDs, has no place for it.
+pub(crate) fn stored_refusal(workload: &Meta) -> PolicyRefusal {
+    workload.annotation(keys::REFUSED_BY).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+pub(crate) fn save_refusal(actions: &mut Actions, kind: &Kind, workload: &Meta, refusal: &PolicyRefusal) {
+    if *refusal != stored_refusal(workload) && !workload.is_deleting() {
+        let text = (!refusal.policies.is_empty()).then(|| Json::of(refusal).text().to_owned());
+        _ = actions.attempt(Effect::patch(
+            kind,
+            workload,
+            json!({"metadata": {"annotations": {keys::REFUSED_BY: text}}}),
+        ));
+    }
 }
 
 fn describe<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {

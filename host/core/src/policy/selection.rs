@@ -12,7 +12,7 @@ use crate::admission::authored_tags;
 use crate::names::fingerprint;
 
 pub trait Policies {
-    /// For a RayJob, a RayClusterPool, or a RayCluster that neither owns.
+    /// For a RayJob, a RayService, a RayClusterPool, or a RayCluster that none of them owns.
     fn select(&self, workload: &Meta) -> Selection;
 
     /// Whether there is a RayPolicy of that name, whatever it covers.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayprism_api::quantity::{Amount, Resources};
-use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayJob, RayJobSpec, StringMap, Violation, keys};
+use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayJob, RayJobSpec, RayService, StringMap, Violation, keys};
 use serde_json::{Value, json};
 
 use crate::admission::authored_tags;
@@ -56,13 +56,13 @@ pub(crate) fn held_by(objects: impl Iterator<Item = Arc<Object>>) -> Resources {
 }
 
 /// Leaves out what the operator writes, so that only its author can change it.
-fn owner_document(kind: &Kind, metadata: &Meta, spec: Option<&RayJobSpec>) -> Json {
+fn owner_document(kind: &Kind, metadata: &Meta, spec: Option<Value>) -> Json {
     let (Meta { name, namespace, .. }, [labels, annotations]) =
         (metadata, authored_tags(metadata).map(BTreeMap::from_iter));
     let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
     let mut owner = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata});
     if let Some(spec) = spec {
-        owner["spec"] = json!(RayJobSpec { ray_cluster_spec: None, ..spec.clone() });
+        owner["spec"] = spec;
     }
     Json::of(&owner)
 }
@@ -71,7 +71,11 @@ impl Workload {
     /// Just the job's own fields, none of which a mutation can change.
     pub(crate) fn of_owner(job: &Meta, spec: &RayJobSpec) -> Self {
         Self {
-            owner: owner_document(&Kind::RAY_JOB, job, Some(spec)),
+            owner: owner_document(
+                &Kind::RAY_JOB,
+                job,
+                Some(json!(RayJobSpec { ray_cluster_spec: None, ..spec.clone() })),
+            ),
             cluster: None,
             templates: Vec::new(),
             request: None,
@@ -116,6 +120,13 @@ impl Workload {
     /// The same cluster, as one of that pool's.
     pub(crate) fn in_pool(self, pool: &Meta) -> Self {
         Self { owner: owner_document(&Kind::RAY_CLUSTER_POOL, pool, None), ..self }
+    }
+
+    /// The same cluster, as one of that service's.
+    pub(crate) fn in_service(self, service: &RayService) -> Self {
+        let mut spec = service.spec.value();
+        spec.as_object_mut().map(|fields| fields.remove("rayClusterConfig"));
+        Self { owner: owner_document(&Kind::RAY_SERVICE, &service.metadata, Some(spec)), ..self }
     }
 
     /// With a cluster that exists.

@@ -46,6 +46,12 @@ impl Blueprint<'_> {
         })
     }
 
+    /// Serve's proxy in the same Pod, which needs no token.
+    pub fn serve_proxy(&self, head: &Dashboard) -> Dashboard {
+        let port = self.serve_port();
+        Dashboard { service: format!("{}:{port}", self.head_host()), port, tokens: Vec::new(), ..head.clone() }
+    }
+
     pub fn access(&self) -> Access {
         let (volumes, mounts): (Vec<_>, Vec<_>) =
             self.k8s_token_volume().into_iter().chain(self.token_file_volume()).unzip();

@@ -16,5 +16,5 @@ mod support;
 pub use access::{Dashboard, TokenSource};
 pub(crate) use blueprint::Blueprint;
 pub(crate) use node::Node;
-pub(crate) use pod::{HASH_VERSION, spec_hash};
+pub(crate) use pod::{HASH_VERSION, spec_hash, without_live_fields};
 pub(crate) use service_update::with_hash;

@@ -26,18 +26,24 @@ done"#;
 /// Says how a head's spec hash was made. A head with any other value gets a new hash, and is not recreated for it.
 pub(crate) const HASH_VERSION: &str = "rayprism-1";
 
-/// Leaves out what autoscalers and queues change on a running cluster.
 pub(crate) fn spec_hash(spec: &RayClusterSpec) -> String {
+    let mut spec = without_live_fields(spec);
+    spec.worker_group_specs.iter_mut().for_each(|group| group.suspend = None);
+    names::content_hash(&json!(spec))
+}
+
+/// Leaves out what autoscalers and queues change on a running cluster.
+pub(crate) fn without_live_fields(spec: &RayClusterSpec) -> RayClusterSpec {
     let mut spec = RayClusterSpec { upgrade_strategy: None, suspend: None, ..spec.clone() };
     for group in &mut spec.worker_group_specs {
         (group.replicas, group.min_replicas, group.max_replicas) = (0, 0, 0);
-        (group.scale_strategy, group.suspend) = (None, None);
+        group.scale_strategy = None;
     }
     let workers = spec.worker_group_specs.iter_mut().map(|group| &mut group.template);
     for pod in workers.chain([&mut spec.head_group_spec.template]).flat_map(|template| &mut template.spec) {
         (pod.tolerations, pod.scheduling_gates) = (None, None);
     }
-    names::content_hash(&json!(spec))
+    spec
 }
 
 impl Blueprint<'_> {
@@ -138,9 +144,14 @@ impl Blueprint<'_> {
         labels.remove(keys::POOL);
         labels.extend(self.pool().map(|pool| (keys::POOL.to_owned(), pool.to_owned())));
         if self.origin() == "RayService" {
-            labels.insert("ray.io/serve".to_owned(), (!node.is_head).to_string());
+            labels.insert(keys::SERVE.to_owned(), self.has_serving_proxy(node).to_string());
         }
         labels
+    }
+
+    /// Whether this is a RayService's worker that takes requests once it is ready.
+    pub(super) fn has_serving_proxy(&self, node: &Node) -> bool {
+        self.origin() == "RayService" && !node.is_head && !self.metadata.flag(keys::NO_WORKER_PROXIES)
     }
 
     pub fn pod_annotations(&self, node: &Node) -> StringMap {

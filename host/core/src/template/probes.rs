@@ -6,6 +6,7 @@ use rayprism_api::StringMap;
 
 use super::blueprint::{Blueprint, DEFAULT_DASHBOARD_PORT};
 use super::node::Node;
+use super::services::serve_port;
 
 const LIVENESS_DELAY: i32 = 30;
 const LIVENESS_FAILURES: i32 = 120;
@@ -15,9 +16,9 @@ impl Blueprint<'_> {
     pub(super) fn add_probes(&self, node: &Node, ray: &mut Container, params: &StringMap) {
         let port = |name: &str, default: u16| params.get(name).and_then(|port| port.parse().ok()).unwrap_or(default);
         let agent_port = port("dashboard-agent-listen-port", 52365);
-        let mut checks = vec![wget(agent_port, "api/local_raylet_healthz", 2)];
+        let mut checks = vec![says_success(agent_port, "api/local_raylet_healthz")];
         if node.is_head {
-            checks.push(wget(port("dashboard-port", DEFAULT_DASHBOARD_PORT), "api/gcs_healthz", 10));
+            checks.push(says_success(port("dashboard-port", DEFAULT_DASHBOARD_PORT), "api/gcs_healthz"));
         }
         let base = Probe {
             timeout_seconds: Some(if node.is_head { 5 } else { 2 }),
@@ -40,10 +41,8 @@ impl Blueprint<'_> {
             let failure_threshold = Some(LIVENESS_DELAY + LIVENESS_FAILURES * PERIOD);
             ray.startup_probe.get_or_insert(Probe { period_seconds: Some(1), failure_threshold, ..health.clone() });
         }
-        let readiness = if self.origin() == "RayService" && !node.is_head {
-            let serve = ray.ports.iter().flatten().find(|port| port.name.as_deref() == Some("serve"));
-            let port = serve.and_then(|port| port.container_port.try_into().ok());
-            checks.push(wget(port.unwrap_or(8000), "-/healthz", 10));
+        let readiness = if self.has_serving_proxy(node) {
+            checks.push(says_success(serve_port(ray), "-/healthz"));
             Probe { exec: Some(all_of(&checks)), failure_threshold: Some(1), ..base }
         } else {
             Probe { failure_threshold: Some(10), ..health.clone() }
@@ -54,8 +53,9 @@ impl Blueprint<'_> {
     }
 }
 
-fn wget(port: u16, path: &str, timeout: u32) -> String {
-    format!("wget -q -t 1 -T {timeout} -O - http://localhost:{port}/{path} | grep -q success")
+/// With bash's own sockets, since an image may have neither wget nor curl. The probe's timeout bounds it.
+fn says_success(port: u16, path: &str) -> String {
+    format!(r"{{ printf 'GET /{path} HTTP/1.0\r\n\r\n' >&0 && grep -q success; }} <>/dev/tcp/localhost/{port}")
 }
 
 fn all_of(checks: &[String]) -> ExecAction {

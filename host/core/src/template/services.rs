@@ -1,6 +1,6 @@
 //! How a cluster is reached: its Services, and the dashboard's Ingress or Route.
 
-use k8s_openapi::api::core::v1::{Service, ServicePort};
+use k8s_openapi::api::core::v1::{Container, Service, ServicePort};
 use rayprism_api::{Kind, Pod, StringMap, Violation, keys};
 use serde_json::json;
 
@@ -8,7 +8,8 @@ use super::blueprint::Blueprint;
 use crate::Draft;
 use crate::names::{short_label, short_name, string_map};
 
-const DEFAULT_PORTS: [(&str, i32); 3] = [("client", 10001), ("metrics", 8080), ("serve", 8000)];
+const DEFAULT_SERVE_PORT: u16 = 8000;
+const DEFAULT_PORTS: [(&str, i32); 3] = [("client", 10001), ("metrics", 8080), ("serve", DEFAULT_SERVE_PORT as i32)];
 const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
 
 impl Blueprint<'_> {
@@ -122,21 +123,31 @@ impl Blueprint<'_> {
         })
     }
 
+    /// The head's ports that a serve Service has.
+    pub fn serve_ports(&self) -> Vec<ServicePort> {
+        let is_serve = |name: &str| name == "serve" || name.starts_with("serve-");
+        let ports = self.head_ports().into_iter().filter(|port| port.name.as_deref().is_some_and(is_serve));
+        ports.map(|port| ServicePort { app_protocol: None, ..port }).collect()
+    }
+
+    /// Where Serve's HTTP proxy listens on the head.
+    pub fn serve_port(&self) -> u16 {
+        self.spec.head_container().map_or(DEFAULT_SERVE_PORT, serve_port)
+    }
+
     /// An error if the cluster asks for one, and declares no port for it.
     pub fn serve_service(&self) -> Result<Option<Draft>, Violation> {
         if self.metadata.annotation(keys::SERVE_SERVICE) != Some("true") {
             return Ok(None);
         }
-        let is_serve = |name: &str| name == "serve" || name.starts_with("serve-");
-        let ports = self.head_ports().into_iter().filter(|port| port.name.as_deref().is_some_and(is_serve));
-        let ports: Vec<_> = ports.map(|port| json!({"name": port.name, "port": port.port})).collect();
+        let ports = self.serve_ports();
         if ports.is_empty() {
             let cause = format!("{} needs a port named serve on the head's Ray container", keys::SERVE_SERVICE);
             return Err(Violation::new("", cause));
         }
         let serve = short_label(&format!("{}-serve", self.name()));
         let labels =
-            string_map([(keys::ORIGIN_NAME, self.name()), (keys::ORIGIN_KIND, "RayCluster"), ("ray.io/serve", &serve)]);
+            string_map([(keys::ORIGIN_NAME, self.name()), (keys::ORIGIN_KIND, "RayCluster"), (keys::SERVE, &serve)]);
         let mut body =
             json!({"metadata": {"labels": labels}, "spec": {"selector": {keys::CLUSTER: self.name()}, "ports": ports}});
         if !self.spec.head_group_spec.service_type.is_empty() {
@@ -156,6 +167,13 @@ impl Blueprint<'_> {
         labels
     }
 
+    /// A Serve config may hold secrets.
+    fn ingress_annotations(&self) -> StringMap {
+        let mut annotations = self.metadata.annotations.to_map();
+        annotations.remove(keys::SERVE_CONFIG);
+        annotations
+    }
+
     fn ingress(&self) -> Draft {
         let options = self.spec.head_group_spec.ingress_options.clone().unwrap_or_default();
         let backend =
@@ -165,7 +183,7 @@ impl Blueprint<'_> {
             "pathType": options.path_type.as_deref().unwrap_or("Prefix"),
             "backend": backend,
         }]}}]});
-        let mut annotations = self.metadata.annotations.to_map();
+        let mut annotations = self.ingress_annotations();
         annotations.remove(INGRESS_CLASS).into_iter().for_each(|class| spec["ingressClassName"] = json!(class));
         options.host.filter(|host| !host.is_empty()).inspect(|host| spec["rules"][0]["host"] = json!(host));
         if !options.tls.is_empty() {
@@ -180,7 +198,7 @@ impl Blueprint<'_> {
         let mut name = format!("{}-head-route", self.name());
         name.truncate(51usize.saturating_sub(self.metadata.namespace.len()).max(1));
         let body = json!({
-            "metadata": {"labels": self.ingress_labels(), "annotations": self.metadata.annotations},
+            "metadata": {"labels": self.ingress_labels(), "annotations": self.ingress_annotations()},
             "spec": {
                 "to": {"kind": "Service", "name": self.head_service_name(), "weight": 100},
                 "port": {"targetPort": self.dashboard_service_port()},
@@ -189,6 +207,11 @@ impl Blueprint<'_> {
         });
         self.child(&Kind::ROUTE, &short_name(name.trim_end_matches('-')), body)
     }
+}
+
+pub(super) fn serve_port(ray: &Container) -> u16 {
+    let declared = ray.ports.iter().flatten().find(|port| port.name.as_deref() == Some("serve"));
+    declared.and_then(|port| port.container_port.try_into().ok()).unwrap_or(DEFAULT_SERVE_PORT)
 }
 
 fn service_port(name: String, port: i32) -> ServicePort {

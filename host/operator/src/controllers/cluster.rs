@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rayprism_api::{Kind, ObjectRef, RayJob, keys};
+use rayprism_api::{Kind, Meta, ObjectRef, RayJob, keys};
 use rayprism_core::cluster::{self, Memory, Sources};
 use rayprism_core::{Config, World};
 use tokio::sync::Notify;
@@ -41,9 +41,17 @@ impl Controller for ClusterController {
             (Some(Item::Job(job)), Some(Item::Job(old)))
                 if old.status.ray_cluster_name != job.status.ray_cluster_name
                     || self.has_recorded_head(old, job)
-                    || (is_edited(old, job) && !self.policies.is_empty()) =>
+                    || (is_edited(&old.metadata, &job.metadata) && !self.policies.is_empty()) =>
             {
                 wakeups.wake(Self::KIND.named(&job.metadata.namespace, &job.status.ray_cluster_name));
+            }
+            (Some(Item::Service(service)), old)
+                if !self.policies.is_empty()
+                    && old.as_ref().is_none_or(|old| is_edited(old.metadata(), &service.metadata)) =>
+            {
+                for status in [&service.status.active_service_status, &service.status.pending_service_status] {
+                    wakeups.wake(Self::KIND.named(&service.metadata.namespace, &status.ray_cluster_name));
+                }
             }
             (Some(Item::Other(it)), _) if it.kind == Kind::NAMESPACE => wakeups.wake_in(&Self::KIND, &it.metadata.name),
             _ => self.note_unstarted_head(change),
@@ -87,13 +95,7 @@ impl Controller for ClusterController {
         let Some((decision, later)) = decided.flatten() else { return Ok(Next::Now) };
         *memory = later;
         self.policies.report(writer.target, &owner, memory.findings().to_vec());
-        let Some(version) = writer.apply(&decision.effects, &mut memory.pacing.refusals).await? else {
-            return Ok(Next::Now);
-        };
-        if let Some(status) = &decision.status {
-            writer.set_status(&version, status).await?;
-        }
-        Ok(Next::after(&decision))
+        writer.carry_out(&decision, &mut memory.pacing.refusals).await
     }
 }
 
@@ -132,9 +134,8 @@ impl ClusterController {
     }
 }
 
-fn is_edited(old: &RayJob, new: &RayJob) -> bool {
+fn is_edited(old: &Meta, new: &Meta) -> bool {
     let is_authored = |(key, _): &(&str, &str)| *key != keys::ATTEMPT;
-    let (old, new) = (&old.metadata, &new.metadata);
     (old.generation, &old.labels) != (new.generation, &new.labels)
         || old.annotations.iter().filter(is_authored).ne(new.annotations.iter().filter(is_authored))
 }

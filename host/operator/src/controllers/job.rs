@@ -52,6 +52,12 @@ impl Controller for JobController {
                 let taker = metadata.controller().filter(|_| metadata.annotations.contains_key(keys::TAKEN));
                 taker.inspect(|job| wakeups.wake(Self::KIND.named(namespace, &job.name)));
             }
+            // Its job waits for the tick to be saved.
+            Some(Item::CronJob(cron_job)) => {
+                wakeups.wake_jobs(|job| {
+                    job.status.phase == Phase::New && job.metadata.is_controlled_by(&cron_job.metadata)
+                });
+            }
             Some(Item::Other(it)) if it.kind == Kind::NAMESPACE => wakeups.wake_in(&Self::KIND, &it.metadata.name),
             _ => change.owned_versions().for_each(|item| self.route_descendant(item, wakeups)),
         }

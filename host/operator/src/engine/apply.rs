@@ -8,13 +8,13 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rayprism_api::{Kind, ObjectRef, keys};
-use rayprism_core::{Effect, Refusal, RefusalCause, Refusals, World};
+use rayprism_core::{Decision, Effect, Refusal, RefusalCause, Refusals, World};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::evidence;
 use super::queue::Permit;
+use super::{Next, evidence};
 use crate::clock::Clock;
 use crate::kube::cache::{CachedClient, Item};
 use crate::kube::events::Recorder;
@@ -119,6 +119,19 @@ impl Writer<'_> {
             _ = self.applier.client.watches.ensure(unwatched).await;
         }
         Ok(decided.ok())
+    }
+
+    /// The effects, and then the status.
+    pub async fn carry_out(
+        &mut self,
+        decision: &Decision<impl Serialize + Sync>,
+        refusals: &mut Refusals,
+    ) -> Result<Next> {
+        let Some(version) = self.apply(&decision.effects, refusals).await? else { return Ok(Next::Now) };
+        if let Some(status) = &decision.status {
+            self.set_status(&version, status).await?;
+        }
+        Ok(Next::after(decision))
     }
 
     /// Returns the resource's version after the effects, or `None` if the decision must be made again.

@@ -149,7 +149,8 @@ impl PolicyCatalog {
     }
 
     pub(super) fn wake_workloads(&self) {
-        [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_CLUSTER_POOL].iter().for_each(|kind| self.wakeups.wake_all(kind));
+        let kinds = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL];
+        kinds.iter().for_each(|kind| self.wakeups.wake_all(kind));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -190,7 +191,8 @@ impl PolicyCatalog {
             |workload: &ObjectRef| state.findings.get(workload)?.1.iter().find(|finding| finding.policy == policy);
         for (workload @ ObjectRef { kind, namespace, name }, (owner, _)) in &state.findings {
             // A cluster counts for itself only if its owner does not.
-            let owners = [Kind::RAY_JOB, Kind::RAY_CLUSTER_POOL].map(|kind| kind.named(namespace, owner));
+            let owners =
+                [Kind::RAY_JOB, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL].map(|kind| kind.named(namespace, owner));
             match first(workload).filter(|_| owners.iter().all(|owner| first(owner).is_none())).map(|it| &it.problem) {
                 Some(Problem::Violation { violation, .. }) => tally.violators.push(Violator {
                     kind: kind.kind.to_string(),

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use rayprism_api::condition::PROVISIONED;
+use rayprism_api::condition::{PROVISIONED, READY, UPGRADE_IN_PROGRESS};
 use rayprism_api::{AttemptRecord, Kind, Meta, Phase, RayJob, keys};
 
 use super::{Labels, add, labels};
@@ -56,6 +56,16 @@ impl History {
             if let Some((done, created)) = done.zip(of.creation_timestamp.as_ref()) {
                 provisioning(of, Vec::new(), done.last_transition_time.0.duration_since(created.0).as_secs_f64());
             }
+        }
+
+        let info = gauges("service_info", "A RayService exists");
+        let ready = gauges("service_condition_ready", "Whether a RayService takes requests");
+        let upgrading = gauges("service_condition_upgrade_in_progress", "Whether a new cluster is to take it over");
+        for service in cache.all(&Kind::RAY_SERVICE).into_iter().filter_map(Item::try_as_service) {
+            let holds = |name| labels([("condition", &service.status.conditions.is_true(name).to_string())]);
+            info(&service.metadata, Vec::new(), 1.0);
+            ready(&service.metadata, holds(READY), 1.0);
+            upgrading(&service.metadata, holds(UPGRADE_IN_PROGRESS), 1.0);
         }
 
         let info = gauges("job_info", "A RayJob exists");

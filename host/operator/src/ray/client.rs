@@ -154,7 +154,7 @@ impl RayClient<'_> {
             .map(drop)
     }
 
-    async fn call(&mut self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
+    pub async fn call(&mut self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
         match self.send(method.clone(), path, body).await? {
             Reply { status: 401 | 403, .. } => {}
             reply => return Ok(reply),
@@ -208,7 +208,7 @@ fn submit_outcome(reply: &Reply) -> Result<SubmitOutcome, Unusable> {
     }
 }
 
-fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, Unusable> {
+pub(super) fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, Unusable> {
     if reply.status != 200 {
         return Err(failure(reply));
     }

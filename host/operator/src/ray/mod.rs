@@ -1,10 +1,11 @@
-//! Talking to Ray's Jobs API. One task for each job or idle cluster does it, so a dashboard that hangs delays no other job.
+//! Talking to Ray's Jobs and Serve APIs. Each job and each head has its own task, so a dashboard that hangs delays no other.
 
 mod budget;
 mod client;
 mod driver_log;
 mod inspector;
 mod poller;
+mod serve;
 mod transport;
 
 pub use budget::Reply;
@@ -12,4 +13,5 @@ pub use client::Dashboards;
 pub use driver_log::{Driver, DriverLog};
 pub(crate) use inspector::Inspector;
 pub(crate) use poller::Poller;
+pub(crate) use serve::ServeFollower;
 pub use transport::{Chunks, Direct, Proxied, Request, Transport};

@@ -132,6 +132,12 @@ impl Webhook {
                 let owner = owner.and_then(|job| catalog.namespaces.client.cache.get(&job)?.try_as_job());
                 dry_run.cluster_write(old.and_then(Item::try_as_cluster).as_deref(), &cluster, owner)
             }
+            (Some(Item::Service(new)), old) => {
+                dry_run.service_write(old.and_then(Item::try_as_service).as_deref(), &new)
+            }
+            (Some(Item::CronJob(new)), old) => {
+                dry_run.cron_job_write(old.and_then(Item::try_as_cron_job).as_deref(), &new)
+            }
             (Some(Item::Pool(pool)), old) => dry_run.pool_write(old.and_then(Item::try_as_pool).as_deref(), &pool),
             _ => Admission::default(),
         }

@@ -106,10 +106,10 @@ fn what_only_kuberay_has_is_refused_all_at_once() {
         fullnameOverride: a
         componentOverride: a
         batchScheduler: {enabled: false, name: ''}
-        featureGates: [{name: RayCronJob, enabled: true}]
+        featureGates: [{name: RayClusterMTLS, enabled: true}]
         env: [{name: ENABLE_WEBHOOKS, value: 'true'}]";
     let names = ["operatorCommand:", "\nnameOverride:", "fullnameOverride:", "componentOverride:"];
-    assert_refused(values, &[&names[..], &["image.repository:", "RayCronJob", "ENABLE_WEBHOOKS"]].concat());
+    assert_refused(values, &[&names[..], &["image.repository:", "RayClusterMTLS", "ENABLE_WEBHOOKS"]].concat());
 }
 
 #[test]

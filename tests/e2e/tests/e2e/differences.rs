@@ -186,9 +186,9 @@ fn check_reports_without_writing() {
         assert_eq!(output.status.code(), Some(2), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    let forward = report(&["--feature-gates=RayCronJob=true"]);
+    let forward = report(&["--feature-gates=RayClusterMTLS=true"]);
     for finding in [
-        "RayCronJob is not supported",
+        "RayClusterMTLS is not supported",
         "secured: spec.tlsOptions: is not supported",
         "plain: create Service plain-head-svc",
         "piped: its shell syntax",

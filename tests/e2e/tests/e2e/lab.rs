@@ -109,7 +109,10 @@ impl Lab {
             // Not `kubectl wait`, which fails on a CRD that has no conditions yet.
             let list = || {
                 lab.command("kubectl")
-                    .args(["get", "rayjobs,rayclusters,rayclusterpools,submissionmodes,raypolicies"])
+                    .args([
+                        "get",
+                        "rayjobs,rayclusters,rayservices,raycronjobs,rayclusterpools,submissionmodes,raypolicies",
+                    ])
                     .output()
                     .unwrap()
             };
@@ -386,14 +389,14 @@ impl Drop for Lab {
         let kubectl = |arguments: &str| self.command("kubectl").args(arguments.split(' ')).output().unwrap().stdout;
         if std::thread::panicking() {
             let state = [
-                kubectl("get rayjobs,rayclusters,rayclusterpools,jobs,pods -o wide"),
+                kubectl("get rayjobs,rayclusters,rayservices,rayclusterpools,jobs,pods -o wide"),
                 kubectl("get events"),
                 kubectl("logs -l ray.io/originated-from-crd --all-containers"),
             ];
             eprintln!("{}\n{}", String::from_utf8_lossy(&state.concat()), self.operator_log());
         }
         // The next test needs the node, so the Pods get no time to stop.
-        kubectl("delete rayclusterpools,rayjobs,rayclusters --all --wait=false");
+        kubectl("delete rayclusterpools,raycronjobs,rayservices,rayjobs,rayclusters --all --wait=false");
         kubectl("delete pods --all --force --wait=false");
         let guests = String::from_utf8(kubectl("get submissionmodes,raypolicies -o name")).unwrap();
         guests.lines().filter(|it| it.ends_with(&self.namespace)).for_each(|it| _ = kubectl(&format!("delete {it}")));

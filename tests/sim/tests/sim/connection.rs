@@ -18,6 +18,7 @@ use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::serve::PROXY_PATH;
 use crate::world::{Shared, World};
 
 const LATENCY: Duration = Duration::from_millis(40);
@@ -263,7 +264,13 @@ impl Transport for Connection {
     }
 
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
-        let (what, is_write) = (format!("{} {} on {}", request.method, request.path, to.pod), request.method == "POST");
+        let (what, is_write) = (format!("{} {} on {}", request.method, request.path, to.pod), request.method != "GET");
+        // A proxy that the operator cannot reach is rightly taken for one that users cannot, so only a mishap does that.
+        if request.path == PROXY_PATH {
+            self.travel().await;
+            let reply = self.world.lock().serve_dashboard(to, &request);
+            return Ok(reply.unwrap_or(Err("no answer".to_owned()))?);
+        }
         match self.request(what, is_write, |world| Ok(world.serve_dashboard(to, &request))).await {
             Ok(Some(reply)) => Ok(reply?),
             Ok(None) => std::future::pending().await,

@@ -27,6 +27,8 @@ impl World {
         }
         match old {
             Some(old) if target.kind == Kind::RAY_JOB => self.check_status(target, old, new),
+            Some(old) if target.kind == Kind::RAY_SERVICE => self.check_service_status(old, new),
+            None if target.kind == Kind::RAY_CLUSTER && label(new, keys::ORIGIN_KIND) == "RayService" => {}
             None if target.kind == Kind::RAY_CLUSTER && is_pooled(new) => {
                 self.require(
                     siblings(self).len() <= MOST_REPLICAS,
@@ -91,6 +93,7 @@ impl World {
         // A pool warms up each session of a cluster that it has yet to offer.
         self.require(may_run || owner == NOBODY, format_args!("{id} ran twice on {cluster}"));
         self.check_cluster_is_the_jobs_own(cluster, owner);
+        self.check_tick_runs_once(owner);
         self.require(entrypoint != INVALID_ENTRYPOINT, format_args!("{id} ran as its mode would not have accepted it"));
     }
 
@@ -117,6 +120,7 @@ impl World {
         let owner = self.all(&Kind::RAY_JOB).into_iter().find(|(_, job)| Some(uid(job)) == owner_uid(victim));
         let is_in_use = owner.is_some_and(|(_, job)| is_active(&job) && !is_deleting(&job));
         self.require(!is_in_use, format_args!("the operator deleted {target} under a running attempt"));
+        self.check_service_can_spare(target, victim);
     }
 
     /// Once the faults have stopped, and everything has had its time.

@@ -81,6 +81,7 @@ impl World {
             hangs_until: self.started,
             lies_until: self.started,
             agent_exception: None,
+            serve: None,
         });
     }
 

@@ -7,6 +7,7 @@
 
 mod blocked;
 mod connection;
+mod cron;
 mod endings;
 mod invariants;
 mod kubelet;
@@ -19,7 +20,10 @@ mod ray;
 mod rules;
 mod run;
 mod scenario;
+mod serve;
 mod server;
+mod service_stories;
+mod services;
 mod stories;
 mod world;
 
@@ -42,7 +46,7 @@ fn no_seed_breaks_a_promise() {
         println!("{}", outcome.trace.join("\n"));
         return assert_eq!(outcome.violation, None);
     }
-    let (next, end) = (AtomicU64::new(number("FIRST_SEED").unwrap_or(0)), number("SEEDS").unwrap_or(2000));
+    let (next, end) = (AtomicU64::new(number("FIRST_SEED").unwrap_or(0)), number("SEEDS").unwrap_or(2300));
     let traces = std::env::var_os("TRACES").map(std::path::PathBuf::from);
     traces.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
     let failures = AtomicU64::new(0);

@@ -38,7 +38,7 @@ impl World {
         self.remove_pod(&target, &pod);
     }
 
-    fn pod_uids(&self) -> Vec<String> {
+    pub fn pod_uids(&self) -> Vec<String> {
         self.all(&Kind::POD).iter().map(|(_, pod)| uid(pod).to_owned()).collect()
     }
 

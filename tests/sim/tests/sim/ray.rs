@@ -10,6 +10,7 @@ use rayprism_operator::ray::{Reply, Request};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::serve::Serve;
 use crate::world::{World, text};
 
 pub struct Head {
@@ -24,6 +25,7 @@ pub struct Head {
     pub lies_until: Instant,
     /// What its job agent raises at each submission.
     pub agent_exception: Option<&'static str>,
+    pub serve: Option<Serve>,
 }
 
 pub struct Run {
@@ -92,13 +94,16 @@ impl World {
 
     /// `None` if it hangs.
     pub fn serve_dashboard(&mut self, to: &Dashboard, request: &Request) -> Option<Result<Reply, String>> {
-        let Some(head) = self.heads.iter_mut().find(|head| head.ip == to.ip.to_string()) else {
+        let Some(index) = self.heads.iter().position(|head| head.ip == to.ip.to_string()) else {
             return Some(Err("connection refused".to_owned()));
         };
-        let (now, cluster) = (Instant::now(), head.cluster.clone());
-        if now < head.hangs_until {
+        let (now, cluster) = (Instant::now(), self.heads[index].cluster.clone());
+        if now < self.heads[index].hangs_until {
             return None;
+        } else if let Some((status, body)) = self.answer_as_serve(index, request) {
+            return Some(Ok(Reply { status, body: body.into() }));
         }
+        let head = &mut self.heads[index];
         let log_of =
             request.path.split_once("filename=job-driver-").and_then(|(_, rest)| Some(rest.split_once(".log&")?.0));
         let id = log_of.unwrap_or(request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop"));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use rayprism_api::object::{Kind, ObjectRef};
+use rayprism_core::{Config, Gates};
 use rayprism_operator::guests::{Component, DefaultMode, Loader, blob};
 use rayprism_operator::{Dependencies, Operator, Options};
 use rayprism_runtime::harness::workspace_component;
@@ -129,7 +130,11 @@ pub fn tell(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Outcome {
     Outcome { trace: std::mem::take(&mut world.trace), violation: world.violation.take() }
 }
 
+/// One seed in eight has a RayService and a RayCronJob, and the others have jobs.
 pub fn seed(seed: u64) -> Outcome {
+    if seed % 8 == 7 {
+        return tell(seed, crate::services::run);
+    }
     tell(seed, async |world| {
         world.lock().set_up();
         if world.lock().has_standby {
@@ -195,6 +200,7 @@ pub async fn pass_time(world: &Shared, seconds: u64, mut each_step: impl FnMut(&
             world.collect_garbage();
             world.run_jobs();
             world.run_pods();
+            world.run_network();
             world.act_as_interactive_users();
             world.finish_replacing_policies();
             if each_step(world) || world.violation.is_some() {
@@ -215,7 +221,7 @@ async fn keep_operator_running(world: Shared, replica: &str) {
         let connection = Connection::new(&world, replica);
         let clock = world.lock().clock();
         let options = Options {
-            config: Default::default(),
+            config: Config { gates: Gates { cron_jobs: true, ..Config::default().gates }, ..Config::default() },
             namespaces: Vec::new(),
             own_namespace: OPERATOR_NAMESPACE.to_owned(),
             lease_namespace: world.lock().has_standby.then(|| OPERATOR_NAMESPACE.to_owned()),

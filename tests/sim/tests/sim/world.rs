@@ -1,6 +1,6 @@
 //! All that exists outside the operator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,6 +67,8 @@ pub struct World {
     pub heads: Vec<Head>,
     /// Each job that Ray has started: its cluster, its id, and the UID of its RayJob.
     pub runs: Vec<[String; 3]>,
+    /// The jobs of a RayCronJob that Ray has started.
+    pub ticks_run: BTreeSet<String>,
     /// By head Pod: when a request to its dashboard last met a fault.
     pub unanswered: BTreeMap<String, Instant>,
     pub events: Vec<Value>,
@@ -103,6 +105,7 @@ impl World {
             progress: BTreeMap::new(),
             heads: Vec::new(),
             runs: Vec::new(),
+            ticks_run: BTreeSet::new(),
             unanswered: BTreeMap::new(),
             events: Vec::new(),
             last_change: Instant::now(),

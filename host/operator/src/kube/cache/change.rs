@@ -14,7 +14,7 @@ impl Change {
         self.new.as_ref().or(self.old.as_ref())
     }
 
-    /// Unless it is a RayJob, a RayCluster or a pool: the object, after its old version if that had other owners, whom it
+    /// Unless it is a workload: the object, after its old version if that had other owners, whom it
     /// still concerns.
     pub(crate) fn owned_versions(&self) -> impl Iterator<Item = &Item> {
         let item = self.item().filter(|item| matches!(item, Item::Pod(_) | Item::Other(_)));

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayJob};
+use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
 use rayprism_core::World;
 
 use super::table::Table;
@@ -67,6 +67,18 @@ impl World for View<'_> {
         let of_table =
             |table: &mut Table| table.in_namespace(namespace).cloned().filter_map(Item::try_as_pool).collect();
         self.client.cache.table(&Kind::RAY_CLUSTER_POOL, of_table)
+    }
+
+    fn service(&self, namespace: &str, name: &str) -> Option<Arc<RayService>> {
+        self.client.cache.get(&Kind::RAY_SERVICE.named(namespace, name))?.try_as_service()
+    }
+
+    fn cron_job(&self, namespace: &str, name: &str) -> Option<Arc<RayCronJob>> {
+        self.client.cache.get(&Kind::RAY_CRON_JOB.named(namespace, name))?.try_as_cron_job()
+    }
+
+    fn jobs(&self, owner: &Meta) -> Vec<Arc<RayJob>> {
+        self.owned_items(&Kind::RAY_JOB, owner).into_iter().filter_map(Item::try_as_job).collect()
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rayprism_api::object::Resource;
 use rayprism_api::pod::PodStatus;
-use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayJob};
+use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
 use serde::de::DeserializeOwned;
 
 /// A cached object, in the smallest form that decisions need.
@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 pub enum Item {
     Job(Arc<RayJob>),
     Cluster(Arc<RayCluster>),
+    Service(Arc<RayService>),
+    CronJob(Arc<RayCronJob>),
     Pool(Arc<RayClusterPool>),
     Pod(Arc<Pod>),
     Other(Arc<Object>),
@@ -23,6 +25,8 @@ impl Item {
         let parsed = match &object.kind {
             kind if *kind == Kind::RAY_JOB => resource(&mut object).map(Self::Job),
             kind if *kind == Kind::RAY_CLUSTER => resource(&mut object).map(Self::Cluster),
+            kind if *kind == Kind::RAY_SERVICE => resource(&mut object).map(Self::Service),
+            kind if *kind == Kind::RAY_CRON_JOB => resource(&mut object).map(Self::CronJob),
             kind if *kind == Kind::RAY_CLUSTER_POOL => resource(&mut object).map(Self::Pool),
             kind if *kind == Kind::POD => pod(&mut object).map(Self::Pod),
             _ => return Some(Self::Other(Arc::new(object.abridged()))),
@@ -37,6 +41,8 @@ impl Item {
         match self {
             Self::Job(job) => &job.metadata,
             Self::Cluster(cluster) => &cluster.metadata,
+            Self::Service(service) => &service.metadata,
+            Self::CronJob(cron_job) => &cron_job.metadata,
             Self::Pool(pool) => &pool.metadata,
             Self::Pod(pod) => &pod.metadata,
             Self::Other(object) => &object.metadata,
@@ -47,6 +53,8 @@ impl Item {
         match self {
             Self::Job(job) => &mut Arc::make_mut(job).metadata,
             Self::Cluster(cluster) => &mut Arc::make_mut(cluster).metadata,
+            Self::Service(service) => &mut Arc::make_mut(service).metadata,
+            Self::CronJob(cron_job) => &mut Arc::make_mut(cron_job).metadata,
             Self::Pool(pool) => &mut Arc::make_mut(pool).metadata,
             Self::Pod(pod) => &mut Arc::make_mut(pod).metadata,
             Self::Other(object) => &mut Arc::make_mut(object).metadata,
@@ -61,7 +69,7 @@ impl Item {
     /// Some kinds can only be watched whole, and most of their objects are none of our business.
     pub(super) fn is_relevant(&self) -> bool {
         match self {
-            Self::Other(object) if !object.metadata.namespace.is_empty() => {
+            Self::Other(object) if !object.metadata.namespace.is_empty() && object.kind != Kind::ENDPOINT_SLICE => {
                 object.metadata.owner_references.iter().any(|owner| owner.api_version.starts_with("ray.io/"))
             }
             _ => true,

@@ -63,17 +63,24 @@ impl Watches {
 
     fn scopes(&self, kind: &Kind) -> Vec<Scope> {
         let is_global = [Kind::SUBMISSION_MODE, Kind::RAY_POLICY, Kind::NAMESPACE].contains(kind);
-        // KubeRay's Services and PodGroups have no label in common.
+        // KubeRay's Services, Gateways and PodGroups have no label in common.
         let whole = [
             Kind::RAY_JOB,
             Kind::RAY_CLUSTER,
+            Kind::RAY_SERVICE,
+            Kind::RAY_CRON_JOB,
             Kind::RAY_CLUSTER_POOL,
             Kind::SERVICE,
+            Kind::GATEWAY,
+            Kind::HTTP_ROUTE,
             Kind::VOLCANO_GROUP,
             Kind::COSCHEDULING_GROUP,
         ];
-        let is_whole = is_global || whole.contains(kind);
-        let filters = if is_whole { vec![Filter::All] } else { vec![Filter::HasLabel(keys::CLUSTER), Filter::OfJob] };
+        let filters = match kind {
+            _ if is_global || whole.contains(kind) => vec![Filter::All],
+            _ if *kind == Kind::ENDPOINT_SLICE => vec![Filter::HasLabel(keys::SERVE)],
+            _ => vec![Filter::HasLabel(keys::CLUSTER), Filter::OfJob],
+        };
         let named = self.namespaces.iter().cloned().map(Some);
         let namespaces = if is_global || self.namespaces.is_empty() { vec![None] } else { named.collect() };
         let scope = |namespace, filter| Scope { kind: kind.clone(), namespace, filter };

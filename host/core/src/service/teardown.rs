@@ -1,0 +1,60 @@
+//! Suspending a service, and deleting it.
+
+use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS};
+use rayprism_api::{Kind, Meta, RayServiceStatus};
+
+use super::observe::State;
+use super::{Observed, Outcome};
+use crate::Effect;
+
+/// Returns whether they are gone.
+pub(super) fn delete_clusters(seen: &Observed, out: &mut Outcome) -> bool {
+    seen.clusters.iter().for_each(|cluster| delete(out, &Kind::RAY_CLUSTER, &cluster.metadata));
+    seen.clusters.is_empty()
+}
+
+pub(super) fn delete_network(seen: &Observed, out: &mut Outcome) {
+    seen.network.iter().for_each(|object| delete(out, &object.kind, &object.metadata));
+}
+
+fn delete(out: &mut Outcome, kind: &Kind, object: &Meta) {
+    let refusal = (!object.is_deleting()).then(|| out.actions.delete(Effect::delete(kind, object), &kind.kind));
+    out.note_obstacle(refusal.flatten());
+}
+
+/// The intent is saved before anything is deleted, so that a suspension finishes once it has begun.
+pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
+    if seen.state != State::SuspensionDue {
+        delete_network(seen, out);
+        delete_clusters(seen, out);
+    }
+    let mut conditions = std::mem::take(&mut out.status.conditions);
+    let mut set = |name, holds, reason, message: &str| conditions.set(name, holds, reason, message, seen.now);
+    let left = seen.clusters.iter().map(|it| &it.metadata).chain(seen.network.iter().map(|it| &it.metadata)).next();
+    match seen.state {
+        State::Suspended if seen.spec.suspend => {}
+        State::Suspended => {
+            set(SUSPENDED, false, "RayServiceResumed", "The service starts afresh.");
+            // The time that it may take to become ready counts from now.
+            [READY, ROLLBACK_IN_PROGRESS].into_iter().for_each(|name| conditions.remove(name));
+        }
+        State::Suspending if left.is_none() => {
+            for name in [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS, SUSPENDING, SUSPENDED] {
+                set(name, name == SUSPENDED, "SuspendComplete", "The service is suspended.");
+            }
+        }
+        state => {
+            let waiting = left.map(|left| format!("Waiting for {} to go.", left.name));
+            let message = out.obstacle.take().or(waiting).unwrap_or_default();
+            let reason = if state == State::SuspensionDue { "SuspendRequested" } else { "SuspendInProgress" };
+            set(SUSPENDING, true, reason, &message);
+            for name in [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS] {
+                set(name, false, "SuspendInProgress", &message);
+            }
+        }
+    }
+    out.status = RayServiceStatus { conditions, ..RayServiceStatus::default() };
+    // By this the next observation knows to look for them, whatever the strategy is by then.
+    let has_gateway = seen.network.iter().any(|object| object.kind != Kind::SERVICE);
+    out.status.active_service_status.traffic_routed_percent = has_gateway.then_some(0);
+}
