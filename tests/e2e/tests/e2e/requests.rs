@@ -19,8 +19,11 @@ pub fn get(address: &str) -> Result<String, String> {
     };
     let answer = exchange().map_err(|error| error.to_string())?;
     match answer.split_once("\r\n\r\n") {
-        Some((head, body)) if head.split(' ').nth(1) == Some("200") => Ok(body.to_owned()),
-        _ => Err(answer),
+        Some((head, _)) if head.split(' ').nth(1) != Some("200") => Err(answer),
+        // Serve sends chunks even to a client of HTTP/1.0. Every other line is a length.
+        Some((head, body)) if head.contains("chunked") => Ok(body.lines().skip(1).step_by(2).collect()),
+        Some((_, body)) => Ok(body.to_owned()),
+        None => Err(answer),
     }
 }
 
