@@ -1,7 +1,7 @@
 //! After Complete or Failed: stopping what still runs, and deleting what the job asks to have deleted.
 
 use jiff::Timestamp;
-use rayprism_api::guest::{Ending, EndingCause};
+use rayprism_api::guest::{Ending, EndingCause, JobIdSource};
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::policy::Lifecycle;
 use rayprism_api::{AttemptRecord, JobStatus, Phase, Reason};
@@ -13,6 +13,8 @@ use crate::decision::seconds_after;
 
 /// Where nothing is deleted: for how long after its end an operator that starts looks for a job's log in the store.
 const LATE_SAVING_SECONDS: u32 = 3600;
+/// A user's `ray job submit` looks at the log and the status once a second, and fails if the head goes before it is done.
+const USERS_CLIENT_SECONDS: i32 = 5;
 
 pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     let (metadata, status) = (&seen.job.metadata, &seen.job.status);
@@ -21,7 +23,10 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     let cause = if timed_out.contains(&status.reason) { EndingCause::Deadline } else { EndingCause::Finished };
 
     policies::review_edit(seen, out);
-    let (mut steps, rules) = (Vec::new(), deletion_rules(seen, out));
+    let (mut steps, mut rules) = (Vec::new(), deletion_rules(seen, out));
+    if seen.ready_guest().is_some_and(|guest| guest.descriptor().job_id == JobIdSource::User) {
+        rules.iter_mut().for_each(|(_, ttl)| *ttl = USERS_CLIENT_SECONDS.max(*ttl));
+    }
     // A job that ended under KubeRay has no guest, and gets only the clean-up that it asked for.
     if seen.guest.is_some() {
         steps.extend((status.phase == Phase::Failed).then_some(Step::StopStrayJob));

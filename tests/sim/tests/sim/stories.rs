@@ -254,3 +254,16 @@ fn a_submitter_that_has_succeeded_is_not_suspended_while_its_controller_lags() {
         assert_eq!((phase(&world.job("unstarted")), is_suspended("unstarted")), ("Failed", true));
     });
 }
+
+#[test]
+fn the_head_of_an_interactive_job_stays_for_its_users_client_to_finish() {
+    story(async |world| {
+        let spec = json!({"submissionMode": "InteractiveMode", "shutdownAfterJobFinishes": true});
+        world.lock().add_job("a", json!({"spec": spec}));
+        expect_phase(world, 90, "a", "Complete").await;
+        wait(world, 3).await;
+        assert!(world.lock().notes("DeletedRayCluster").is_empty());
+        wait(world, 20).await;
+        assert!(world.lock().all(&Kind::RAY_CLUSTER).is_empty());
+    });
+}
