@@ -280,9 +280,16 @@ fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
 
     let check = fs::read_to_string(workspace().join("deploy/argocd/rayjob-health.lua")).unwrap();
     let unhealthy = "jobDeploymentStatus = 'Running', conditions = {{type = 'ModeHealthy', status = 'False'}}";
-    for (status, health) in
-        [("", "Progressing"), ("jobDeploymentStatus = 'Complete'", "Healthy"), (unhealthy, "Degraded")]
-    {
+    let phases = [
+        (&["Initializing", "Waiting", "Running", "Retrying", "Suspending"][..], "Progressing"),
+        (&["Suspended"], "Suspended"),
+        (&["Complete"], "Healthy"),
+        (&["Failed", "ValidationFailed"], "Degraded"),
+    ];
+    let by_phase = phases.into_iter().flat_map(|(phases, health)| {
+        phases.iter().map(move |phase| (format!("jobDeploymentStatus = '{phase}'"), health))
+    });
+    for (status, health) in by_phase.chain([(String::new(), "Progressing"), (unhealthy.to_owned(), "Degraded")]) {
         let script = format!("obj = {{status = {{{status}}}}}; print((function()\n{check}\nend)().status)");
         assert_contains(stdout(lab.command("lua").args(["-e", &script]).output().unwrap()), health);
     }

@@ -205,9 +205,12 @@ fn requests_move_in_steps_through_a_real_gateway() {
     let mut lab = Lab::alone("serve-gateway");
     let crds = std::env::var("GATEWAY_API_CRDS").unwrap();
     lab.kubectl(&["apply", "--server-side", "-f", &crds]);
-    let class =
-        json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "GatewayClass", "metadata": {"name": "traefik"}});
-    let class = class.with(json!({"controllerName": "traefik.io/gateway-controller"}));
+    let class = json!({
+        "apiVersion": "gateway.networking.k8s.io/v1",
+        "kind": "GatewayClass",
+        "metadata": {"name": "traefik"},
+        "spec": {"controllerName": "traefik.io/gateway-controller"},
+    });
     lab.until_true("the Gateway API", || lab.try_apply(&class, &[]).status.success());
     let flags =
         ["--entrypoints.web.address=127.0.0.1:80", "--providers.kubernetesgateway", "--global.checknewversion=false"];
