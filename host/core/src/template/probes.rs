@@ -55,7 +55,9 @@ impl Blueprint<'_> {
 
 /// With bash's own sockets, since an image may have neither wget nor curl. The probe's timeout bounds it.
 fn says_success(port: u16, path: &str) -> String {
-    format!(r"{{ printf 'GET /{path} HTTP/1.0\r\n\r\n' >&0 && grep -q success; }} <>/dev/tcp/localhost/{port}")
+    // Ray 2.9's dashboard fails on a request that has no User-Agent.
+    let request = format!(r"GET /{path} HTTP/1.0\r\nHost: localhost\r\nUser-Agent: probe\r\n\r\n");
+    format!("{{ printf '{request}' >&0 && grep -q success; }} <>/dev/tcp/localhost/{port}")
 }
 
 fn all_of(checks: &[String]) -> ExecAction {
