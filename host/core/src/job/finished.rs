@@ -13,8 +13,8 @@ use crate::decision::seconds_after;
 
 /// Where nothing is deleted: for how long after its end an operator that starts looks for a job's log in the store.
 const LATE_SAVING_SECONDS: u32 = 3600;
-/// A user's `ray job submit` looks at the log and the status once a second, and fails if the head goes before it is done.
-const USERS_CLIENT_SECONDS: i32 = 5;
+/// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
+const USERS_CLIENT_SECONDS: i32 = 10;
 
 pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     let (metadata, status) = (&seen.job.metadata, &seen.job.status);

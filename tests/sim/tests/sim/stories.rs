@@ -261,7 +261,7 @@ fn the_head_of_an_interactive_job_stays_for_its_users_client_to_finish() {
         let spec = json!({"submissionMode": "InteractiveMode", "shutdownAfterJobFinishes": true});
         world.lock().add_job("a", json!({"spec": spec}));
         expect_phase(world, 90, "a", "Complete").await;
-        wait(world, 3).await;
+        wait(world, 7).await;
         assert!(world.lock().notes("DeletedRayCluster").is_empty());
         wait(world, 20).await;
         assert!(world.lock().all(&Kind::RAY_CLUSTER).is_empty());
