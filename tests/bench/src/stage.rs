@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use rayprism_api::cluster::RayClusterStatus;
 use rayprism_api::job::{JobStatus, Phase, RayJobStatus};
-use rayprism_api::object::{Kind, Object};
+use rayprism_api::object::{Kind, Object, ObjectRef};
 use rayprism_api::pool::RayClusterPoolStatus;
 use rayprism_operator::kube::{Api, Client, Filter, Scope, WatchEvent};
 use serde_json::Value;
@@ -36,6 +36,7 @@ pub struct Stage {
 
 #[derive(Default)]
 pub struct Seen {
+    /// By name, which no two share even across namespaces.
     pub jobs: BTreeMap<String, Job>,
     /// Those that exist, and whether each is ready.
     pub clusters: BTreeMap<String, bool>,
@@ -44,6 +45,7 @@ pub struct Seen {
 
 #[derive(Default)]
 pub struct Job {
+    pub namespace: String,
     pub uid: String,
     pub status: RayJobStatus,
     /// When its status first showed Ray's result.
@@ -70,7 +72,7 @@ impl Seen {
         }
         let job = self.jobs.entry(metadata.name).or_default();
         job.noticed = job.noticed.or(status.job_status.is_some_and(JobStatus::is_final).then(Instant::now));
-        (job.uid, job.status) = (metadata.uid, status);
+        (job.namespace, job.uid, job.status) = (metadata.namespace, metadata.uid, status);
         Some(())
     }
 
@@ -121,7 +123,8 @@ impl Stage {
     }
 
     fn follow(&self, kind: Kind, note: fn(&mut Seen, Object, bool) -> Option<()>) {
-        let (seen, mut events) = (self.seen.clone(), self.api.watch(&everything(kind)));
+        let (seen, mut events) =
+            (self.seen.clone(), self.api.watch(&Scope { kind, namespace: None, filter: Filter::All }));
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 match event {
@@ -164,10 +167,9 @@ impl Stage {
         let create = |object| async move {
             let text = |pointer| Value::pointer(object, pointer).and_then(Value::as_str).context("a bad manifest");
             let kind = Kind::new(text("/apiVersion")?, text("/kind")?);
-            let target = kind.named(
-                if kind.api_version.starts_with("ray.io/") || kind == Kind::RAY_CLUSTER_POOL { NAMESPACE } else { "" },
-                text("/metadata/name")?,
-            );
+            let is_namespaced = kind.api_version.starts_with("ray.io/") || kind == Kind::RAY_CLUSTER_POOL;
+            let namespace = text("/metadata/namespace").unwrap_or(if is_namespaced { NAMESPACE } else { "" });
+            let target = kind.named(namespace, text("/metadata/name")?);
             self.api.create(&target, object).await.map(drop).with_context(|| format!("cannot create {target}"))
         };
         stream::iter(objects).map(Ok).try_for_each_concurrent(CLIENTS, create).await
@@ -175,16 +177,20 @@ impl Stage {
 
     /// Returns once they have gone.
     pub async fn delete_jobs(&self) -> Result<()> {
-        let jobs: Vec<_> = self.seen.lock().jobs.iter().map(|(name, job)| (name.clone(), job.uid.clone())).collect();
-        let delete = async |(name, uid): (String, String)| {
-            self.api.delete(&Kind::RAY_JOB.named(NAMESPACE, &name), &uid, false).await
-        };
+        let identify = |(name, job): (&String, &Job)| (Kind::RAY_JOB.named(&job.namespace, name), job.uid.clone());
+        let jobs: Vec<_> = self.seen.lock().jobs.iter().map(identify).collect();
+        let delete = async |(job, uid): (ObjectRef, String)| self.api.delete(&job, &uid, false).await;
         stream::iter(jobs).map(Ok).try_for_each_concurrent(CLIENTS, &delete).await?;
         self.until("the jobs to go", |seen| seen.jobs.is_empty()).await
     }
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Object>> {
-        Ok((&self.api as &dyn Api).list(&everything(kind)).await?)
+        self.list_in(NAMESPACE, kind).await
+    }
+
+    pub async fn list_in(&self, namespace: &str, kind: Kind) -> Result<Vec<Object>> {
+        let scope = Scope { kind, namespace: Some(namespace.to_owned()), filter: Filter::All };
+        Ok((&self.api as &dyn Api).list(&scope).await?)
     }
 
     /// Returns once that many clusters can be taken from the only pool.
@@ -210,9 +216,13 @@ impl Stage {
     }
 
     pub async fn until_none(&self, kind: Kind) -> Result<()> {
+        self.until_none_in(NAMESPACE, kind).await
+    }
+
+    pub async fn until_none_in(&self, namespace: &str, kind: Kind) -> Result<()> {
         let started = Instant::now();
-        // Kubernetes has a Service of its own in this namespace.
-        while self.list(kind.clone()).await?.iter().any(|it| it.metadata.name != "kubernetes") {
+        // Kubernetes has a Service of its own in the default namespace.
+        while self.list_in(namespace, kind.clone()).await?.iter().any(|it| it.metadata.name != "kubernetes") {
             ensure!(started.elapsed() < SHORT_PATIENCE, "a {kind} was left behind");
             sleep(Duration::from_secs(1)).await;
         }
@@ -229,8 +239,4 @@ impl Stage {
         }
         Ok(())
     }
-}
-
-fn everything(kind: Kind) -> Scope {
-    Scope { kind, namespace: Some(NAMESPACE.to_owned()), filter: Filter::All }
 }

@@ -18,7 +18,7 @@ pub const MODE: &str = "K8sJobMode";
 
 pub async fn run(stage: &Stage) -> Result<Figures> {
     let ray = stand_in::start(&stage.api).await?;
-    let (cost, writes) = burst(stage, &ray, JOBS, &[]).await?;
+    let (cost, writes) = burst(stage, &ray, JOBS).await?;
     Ok(figures([
         ("burst", cost.seconds),
         ("cpu_per_job", cost.cpu_seconds / JOBS as f64),
@@ -29,7 +29,7 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
 /// Recording slows the API server, so the burst that is timed is not the one that is recorded.
 pub async fn floor(stage: &Stage) -> Result<Figures> {
     let (ray, jobs) = (stand_in::start(&stage.api).await?, manifests::jobs(JOBS, MODE));
-    let (timed, _) = burst(stage, &ray, JOBS, &[]).await?;
+    let (timed, _) = burst(stage, &ray, JOBS).await?;
     stage.until_none(Kind::POD).await?;
 
     let operator = stage.start_operator_as("recorded", &[]).await?;
@@ -52,17 +52,17 @@ pub async fn floor(stage: &Stage) -> Result<Figures> {
 
 pub async fn growth(stage: &Stage) -> Result<Figures> {
     let ray = stand_in::start(&stage.api).await?;
-    let (usual, _) = burst(stage, &ray, JOBS, &[]).await?;
-    let (tenfold, _) = burst(stage, &ray, 10 * JOBS, &[]).await?;
+    let (usual, _) = burst(stage, &ray, JOBS).await?;
+    let (tenfold, _) = burst(stage, &ray, 10 * JOBS).await?;
     tenfold.require_in_proportion(usual)?;
     Ok(usual.figures("jobs_250").chain(tenfold.figures("jobs_2500")).collect())
 }
 
 /// The seconds are those until the last job is Complete. The rest, and the number of writes, include the clean-up.
-pub(super) async fn burst(stage: &Stage, ray: &Ray, count: usize, flags: &[&str]) -> Result<(Cost, usize)> {
+async fn burst(stage: &Stage, ray: &Ray, count: usize) -> Result<(Cost, usize)> {
     ray.lock().duration = Duration::from_secs(1);
     ray.lock().starts.clear();
-    let (operator, jobs) = (stage.start_operator_with(flags).await?, manifests::jobs(count, MODE));
+    let (operator, jobs) = (stage.start_operator().await?, manifests::jobs(count, MODE));
     let writes_before = audit::settled_count().await?;
     let (cpu_before, started) = (operator.cpu_seconds()?, Instant::now());
 

@@ -5,19 +5,22 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
 use rayprism_api::object::Kind;
-use rayprism_api::{RayPolicyStatus, condition};
+use rayprism_api::{RayPolicyStatus, condition, keys};
 use rayprism_operator::kube::{Api, Filter, Scope};
 use rayprism_runtime::harness::workspace_component;
 use serde_json::{Value, json};
 
-use super::burst::{JOBS, MODE, burst};
+use super::burst::{JOBS, MODE};
 use super::{Figures, figures};
 use crate::stage::{NAMESPACE, Stage};
-use crate::{lab, manifests, stand_in};
+use crate::{audit, lab, manifests, stand_in};
 
 const WEBHOOK: &str = "bench";
 const ADDRESS: &str = "127.0.0.1:9443";
 const REQUESTS: usize = 5000;
+const BURSTS: usize = 4;
+/// Each operator's namespace, and whether it has the policies.
+const SIDES: [(&str, bool); 2] = [("team-a", false), ("team-b", true)];
 
 /// The four that are built in, and the example, which both mutates and validates. Every job passes them.
 fn policies() -> Vec<Value> {
@@ -45,17 +48,11 @@ fn policies() -> Vec<Value> {
     all.map(policy).into()
 }
 
-/// In the order without, with, with, without, so that a cluster that slows down over time favours neither.
 pub async fn run(stage: &Stage) -> Result<Figures> {
-    let (ray, mut cpu) = (stand_in::start(&stage.api).await?, [0.0; 2]);
+    stand_in::start(&stage.api).await?.lock().duration = Duration::from_secs(1);
     stage.create(&policies()).await?;
     let (p50, p99) = time_webhook(stage).await?;
-    for with_policies in [false, true, true, false] {
-        let (cost, _) = burst(stage, &ray, JOBS, &[&format!("--policies={with_policies}")]).await?;
-        cpu[usize::from(with_policies)] += cost.cpu_seconds / (2 * JOBS) as f64;
-        stage.until_none(Kind::POD).await?;
-    }
-    let [without, with] = cpu;
+    let [without, with] = cpu_per_job(stage).await?;
     Ok(figures([
         ("cpu_without_policies", without),
         ("cpu_with_policies", with),
@@ -63,6 +60,48 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
         ("webhook_p50_ms", p50),
         ("webhook_p99_ms", p99),
     ]))
+}
+
+/// Without policies, and with them. One burst can cost a fifth more than the next, so two operators share each burst,
+/// with a namespace and every second job each.
+async fn cpu_per_job(stage: &Stage) -> Result<[f64; 2]> {
+    let mut operators = Vec::new();
+    for (namespace, has_policies) in SIDES {
+        stage.create(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})]).await?;
+        let flags = ["--watch-namespace", namespace, &format!("--policies={has_policies}")];
+        operators.push(stage.start_operator_with(&flags).await?);
+    }
+    let settled_cpu = async || {
+        audit::settled_count().await?;
+        anyhow::Ok([operators[0].cpu_seconds()?, operators[1].cpu_seconds()?])
+    };
+    let before = settled_cpu().await?;
+    for _ in 0..BURSTS {
+        shared_burst(stage).await?;
+    }
+    let after = settled_cpu().await?;
+    Ok([0, 1].map(|side| (after[side] - before[side]) / (BURSTS * JOBS / 2) as f64))
+}
+
+async fn shared_burst(stage: &Stage) -> Result<()> {
+    let mut jobs = manifests::jobs(JOBS, MODE);
+    for (job, (namespace, _)) in jobs.iter_mut().zip(SIDES.iter().cycle()) {
+        job["metadata"]["namespace"] = json!(namespace);
+    }
+    stage.create(&jobs).await?;
+    stage.until("the jobs to be Complete", |seen| seen.complete() == JOBS).await?;
+    stage.until("the clusters to go", |seen| seen.clusters.is_empty()).await?;
+    for (namespace, has_policies) in SIDES {
+        let submitters = stage.list_in(namespace, Kind::POD).await?;
+        let mutated = submitters.iter().filter(|pod| pod.metadata.label("cost-center").is_some());
+        let mutated = mutated.filter(|pod| pod.metadata.label(keys::CLUSTER).is_none()).count();
+        ensure!(mutated == if has_policies { JOBS / 2 } else { 0 }, "{namespace} has {mutated} mutated submitters");
+    }
+    stage.delete_jobs().await?;
+    for (namespace, _) in SIDES {
+        stage.until_none_in(namespace, Kind::POD).await?;
+    }
+    Ok(())
 }
 
 /// As the API server asks: over TLS, on a connection that stays open. Every tenth job breaks a rule.
