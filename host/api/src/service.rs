@@ -172,6 +172,11 @@ impl RayServiceSpec {
     }
 }
 
+/// Whether that body for Ray gives each worker a proxy.
+pub fn workers_have_proxies(serve_config: &Json) -> bool {
+    !matches!(serve_config.value()["proxy_location"].as_str(), Some("HeadOnly" | "Disabled"))
+}
+
 /// How long the service may take to become ready for the first time.
 pub fn initializing_timeout(service: &Meta) -> Result<Option<SignedDuration>, Violation> {
     let Some(text) = service.annotation(keys::INITIALIZING_TIMEOUT).filter(|text| !text.is_empty()) else {

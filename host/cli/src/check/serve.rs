@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use rayprism_api::condition::UPGRADE_IN_PROGRESS;
+use rayprism_api::service::workers_have_proxies;
 use rayprism_api::{RayService, RayServiceSpec, keys};
-use rayprism_core::service::{self, Memory, Sources};
+use rayprism_core::service::{self, HELD_BACK, Memory, Sources};
 use rayprism_core::{DryRun, World};
 
 use super::differences::{self, those};
@@ -26,9 +27,8 @@ pub async fn check_service(live: &Live, service: &RayService, dry_run: &DryRun<'
         rollout.map(|name| if name.is_empty() { "give up its pending cluster" } else { "start a new cluster" });
 
     let spec: RayServiceSpec = service.spec.parse("spec").unwrap_or_default();
-    let location = spec.serve_config().ok().flatten().unwrap_or_default().value()["proxy_location"].clone();
     let mut different = those([(
-        location == "HeadOnly" || location == "Disabled",
+        spec.serve_config().ok().flatten().is_some_and(|config| !workers_have_proxies(&config)),
         "its workers have no proxy, so new ones get the plain readiness probe, and no requests",
     )]);
     different.extend(differences::of_cluster(&spec.ray_cluster_config));
@@ -39,7 +39,7 @@ pub async fn check_service(live: &Live, service: &RayService, dry_run: &DryRun<'
 pub fn stranded(service: &RayService, world: &dyn World) -> Vec<String> {
     let (status, clusters) = (&service.status, world.clusters(&service.metadata));
     let spec: RayServiceSpec = service.spec.parse("spec").unwrap_or_default();
-    let is_refused = status.conditions.0.iter().any(|condition| condition.message.contains("is not acted on"));
+    let is_refused = status.conditions.0.iter().any(|condition| condition.message.contains(HELD_BACK));
     let mut findings = those([
         (
             status.conditions.is_true(UPGRADE_IN_PROGRESS),

@@ -6,6 +6,7 @@ use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS};
 use rayprism_api::service::ClusterServeStatus;
 use rayprism_api::{RayService, keys};
 use rayprism_core::World;
+use rayprism_core::service::HELD_BACK;
 use serde::Serialize;
 
 use super::{Diagnosis, Part, advice, being_deleted, cluster, fill_in};
@@ -47,9 +48,7 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             let is_upgrading = !active.ray_cluster_name.is_empty() && !pending.ray_cluster_name.is_empty();
             let upgrade = rollback.map(|it| &*it.message).or(is_upgrading.then_some("A new cluster is to take over."));
             let is_wrong = ready.reason == "ValidationFailed"
-                || ["is not acted on", "refuses the Serve config", "DEPLOY_FAILED"]
-                    .iter()
-                    .any(|it| ready.message.contains(it));
+                || [HELD_BACK, "refuses the Serve config", "DEPLOY_FAILED"].iter().any(|it| ready.message.contains(it));
             let situation = Vec::from_iter([&*ready.message].into_iter().chain(upgrade)).join("\n");
             (situation, is_wrong.then_some("Correct the spec. Whatever serves goes on meanwhile."))
         }

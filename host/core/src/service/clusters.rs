@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
-use rayprism_api::service::ServiceUpgradeType;
+use rayprism_api::service::{ServiceUpgradeType, workers_have_proxies};
 use rayprism_api::{Json, Kind, Meta, RayClusterSpec, StringMap, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -90,8 +90,8 @@ fn stamp(spec: &RayClusterSpec) -> StringMap {
 
 /// Serve keeps the place of its proxies for as long as it runs, so this is set once.
 fn proxy_annotation(seen: &Observed) -> Option<(String, String)> {
-    let location = seen.serve_config.as_ref().ok()?.as_ref()?.value()["proxy_location"].take();
-    (location == "HeadOnly" || location == "Disabled").then(|| (keys::NO_WORKER_PROXIES.to_owned(), true.to_string()))
+    let config = seen.serve_config.as_ref().ok()?.as_ref()?;
+    (!workers_have_proxies(config)).then(|| (keys::NO_WORKER_PROXIES.to_owned(), true.to_string()))
 }
 
 pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {

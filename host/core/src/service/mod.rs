@@ -25,3 +25,4 @@ use observe::authored_hash;
 pub use observe::{Memory, Observed, Sources, observe};
 use outcome::Outcome;
 pub use serve::{ServeReport, ServeReports, ServeState, ServeTask};
+pub use status::HELD_BACK;

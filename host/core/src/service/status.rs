@@ -11,6 +11,8 @@ use super::{Member, Observed, Outcome, serve, traffic};
 use crate::actions::Change;
 use crate::decision::after;
 
+/// What a condition's message has in it while the spec is refused, or waits for a policy.
+pub const HELD_BACK: &str = "The spec is not acted on";
 pub(super) const VALIDATION_FAILED: &str = "ValidationFailed";
 pub(super) const TIMED_OUT: &str = "InitializingTimeout";
 const INITIALIZING: &str = "Initializing";
@@ -81,7 +83,7 @@ fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
 fn cause(seen: &Observed, out: &Outcome, plan: Plan, is_serving: bool) -> Option<String> {
     let objection = out.objection.as_ref().and_then(|objection| match objection {
         Objection::Invalid(message) => Some(message.clone()),
-        Objection::Refused(message) | Objection::Waits(message) => Some(format!("The spec is not acted on: {message}")),
+        Objection::Refused(message) | Objection::Waits(message) => Some(format!("{HELD_BACK}: {message}")),
         Objection::PolicyLoading => None,
     });
     let of_cluster = |member: &Member| {
