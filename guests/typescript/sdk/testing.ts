@@ -33,7 +33,7 @@ export function cases(folder: string): string[] {
  */
 export async function assertPasses(guest: Mode | Policy<any>, file: string, { under = "" } = {}): Promise<void> {
   const program = process.env.RAYPRISM ?? "rayprism";
-  const flags = process.env.RAYPRISM_BLESS === undefined ? [] : ["--bless"];
+  const flags = (process.env.RAYPRISM_BLESS ?? "0") === "0" ? [] : ["--bless"];
   if (under) flags.push(`--under=${under}`);
   const host = spawn(program, [guest instanceof Mode ? "mode" : "policy", "drive", ...flags, "--", file]);
   await once(host, "spawn").catch((cause) => {

@@ -36,7 +36,7 @@ def assert_passes(guest: Mode | Policy[Any], case: _Path, *, under: _Path | None
     SubmissionMode's manifest, for a mode that creates kinds which are not allowed by default.
     """
     __tracebackhide__ = True
-    flags = ["--bless"] if "RAYPRISM_BLESS" in os.environ else []
+    flags = ["--bless"] if os.environ.get("RAYPRISM_BLESS", "0") != "0" else []
     findings, raised = _findings(guest, case, flags + ([f"--under={os.fspath(under)}"] if under else []))
     if failures := [f"{it['name']}:\n{it['failure']}" for it in findings if it["failure"] is not None]:
         raise AssertionError("\n".join(failures)) from raised

@@ -123,7 +123,7 @@ pub fn assert_policy_passes(component: &Path, cases: &Path) {
 }
 
 fn assert_report(component: &Path, test: impl FnOnce(Runtime, &[u8], bool) -> Result<Report, Box<dyn Error>>) {
-    let bless = std::env::var_os("RAYPRISM_BLESS").is_some();
+    let bless = std::env::var_os("RAYPRISM_BLESS").is_some_and(|value| value != "0");
     match (|| test(Runtime::new()?, &std::fs::read(component)?, bless))() {
         Ok(report) => assert!(report.failures() == 0, "\n{report}"),
         Err(error) => panic!("cannot test {}: {error}", component.display()),
