@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 
 use self::rayprism::policy::log;
-use crate::{Patch, Policy};
+use crate::{Patch, Policy, reads};
 
 wit_bindgen::generate!({
     path: "wit",
@@ -72,13 +72,16 @@ impl<D: Declaration> Guest for Adapter<D> {
             if let Some(mutate) = D::policy().mutate {
                 mutate(&subject, &serde_json::from_str(&config)?, &mut patch)?;
             }
+            reads::declare();
             Ok(patch.into_json())
         })
     }
 
     fn validate(subject: Subject, config: Json) -> Result<Vec<Violation>, String> {
         guarded(|| match D::policy().validate {
-            Some(validate) => validate(&subject.try_into()?, &serde_json::from_str(&config)?),
+            Some(validate) => {
+                validate(&subject.try_into()?, &serde_json::from_str(&config)?).inspect(|_| reads::declare())
+            }
             None => Ok(Vec::new()),
         })
     }

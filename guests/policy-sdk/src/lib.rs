@@ -20,14 +20,20 @@
 //! ```
 //!
 //! A config that does not fit its type, or has a field that the type lacks, shows in the RayPolicy's status.
+//!
+//! The SDK tells the host which parts of the subject a call has read, so that it can reuse the answer. It also sets the
+//! global allocator, so a policy cannot have its own.
 #![deny(missing_docs)]
 
-#[allow(dead_code, reason = "the modes' SDK shares this file")]
+#[cfg(any(target_family = "wasm", test))]
+mod arena;
 mod document;
 #[doc(hidden)]
 pub mod export;
+mod json;
 mod patch;
 mod quantity;
+mod reads;
 mod subject;
 
 pub use document::Document;
@@ -36,7 +42,7 @@ pub use export::rayprism::policy::types::Violation;
 pub use patch::{Patch, escape};
 pub use quantity::Quantity;
 pub use serde_json::{self, Value, json};
-pub use subject::{Container, ImageVolume, PodSet, Subject, Totals};
+pub use subject::{Container, ImageVolume, PodSet, PodSets, Subject, Totals};
 
 /// Any error will do. It counts as a fault of the policy, and its `failurePolicy` says what becomes of the workload.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;

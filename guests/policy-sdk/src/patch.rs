@@ -1,15 +1,30 @@
-use serde_json::{Map, Value, json};
+use std::borrow::Cow;
 
-use crate::Subject;
-use crate::document::items;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::json::items;
+use crate::{Document, Subject, reads};
 
 /// Changes to a [`Subject`], each at a JSON Pointer such as `/cluster/spec/rayVersion`. A [`PodSet`](crate::PodSet)
-/// and a [`Container`](crate::Container) have theirs at hand. Each change sees those before it.
+/// and a [`Container`](crate::Container) have theirs at hand. Each change sees those before it. A change to a
+/// cluster that exists already is left out.
 pub struct Patch<'a> {
     subject: &'a Subject,
+    /// The JSON Pointers of what exists already. The host would skip a change to that.
+    fixed: Value,
     /// The parts that have been looked at, as they are by now.
     document: Value,
-    operations: Vec<Value>,
+    /// Each as JSON.
+    operations: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Operation<'a> {
+    op: &'static str,
+    path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<&'a Value>,
 }
 
 /// A key, such as a label's, as one step of a JSON Pointer.
@@ -17,50 +32,77 @@ pub fn escape(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
+fn unescape(step: &str) -> Cow<'_, str> {
+    if step.bytes().any(|byte| byte == b'~') { step.replace("~1", "/").replace("~0", "~").into() } else { step.into() }
+}
+
+/// A pointer's first step, and the pointer that leads on from there.
+fn split_first(pointer: &str) -> Option<(Cow<'_, str>, &str)> {
+    let steps = pointer.strip_prefix('/')?;
+    let (step, rest) = steps.split_at(steps.bytes().position(|byte| byte == b'/').unwrap_or(steps.len()));
+    Some((unescape(step), rest))
+}
+
+/// The last value on the way to `pointer`, and the part of the pointer that leads to nothing.
+fn descend<'v, 'p>(value: &'v mut Value, pointer: &'p str) -> (&'v mut Value, &'p str) {
+    let Some((step, rest)) = split_first(pointer) else { return (value, pointer) };
+    match step.parse::<usize>() {
+        Ok(index) if !value[index].is_null() => descend(&mut value[index], rest),
+        _ if !value[&*step].is_null() => descend(&mut value[&*step], rest),
+        _ => (value, pointer),
+    }
+}
+
+/// `value`, in the objects that `pointer` leads through.
+fn nested(pointer: &str, value: Value) -> Value {
+    let Some((step, rest)) = split_first(pointer) else { return value };
+    let mut object = Map::new();
+    object.insert(step.into_owned(), nested(rest, value));
+    object.into()
+}
+
 impl<'a> Patch<'a> {
     pub(crate) fn new(subject: &'a Subject) -> Self {
-        Self { subject, document: Value::Object(Map::new()), operations: Vec::new() }
+        Self { subject, fixed: subject.extensions.at("/fixed"), document: Map::new().into(), operations: Vec::new() }
     }
 
     /// The value there, or `null` if there is none.
     pub fn get(&mut self, pointer: &str) -> &Value {
-        let part = pointer.split('/').nth(1).unwrap_or_default();
-        if self.document.get(part).is_none() {
-            self.document[part] = self.subject.at(&format!("/{part}"));
+        reads::note(pointer);
+        match self.descend(pointer) {
+            (value, "") => value,
+            _ => &Value::Null,
         }
-        self.document.pointer(pointer).unwrap_or(&Value::Null)
     }
 
     /// Sets the value there, and adds the objects that lead to it.
     pub fn set(&mut self, pointer: &str, value: impl Into<Value>) {
-        let (value, (parent, step)) = (value.into(), pointer.rsplit_once('/').unwrap_or_default());
-        let key = step.replace("~1", "/").replace("~0", "~");
-        let is_new = self.get(pointer).is_null();
-        if !parent.is_empty() && self.get(parent).is_null() {
-            return self.set(parent, json!({key: value}));
-        }
-        self.operations.push(json!({"op": if is_new { "add" } else { "replace" }, "path": pointer, "value": value}));
-        match self.document.pointer_mut(if is_new { parent } else { pointer }) {
-            Some(old) if !is_new => *old = value,
-            Some(Value::Object(fields)) => _ = fields.insert(key, value),
-            Some(Value::Array(items)) => items.push(value),
-            _ => {}
+        if !self.is_fixed(pointer) {
+            reads::note(pointer);
+            self.write(pointer, value.into());
         }
     }
 
     /// Sets the value there, unless there is one.
     pub fn set_default(&mut self, pointer: &str, value: impl Into<Value>) {
-        if self.get(pointer).is_null() {
-            self.set(pointer, value);
+        if !self.is_fixed(pointer) && self.get(pointer).is_null() {
+            self.write(pointer, value.into());
         }
     }
 
     /// Appends `item` to the array there, unless an item has the same values for `keys`.
     pub fn push_default(&mut self, pointer: &str, keys: &[&str], item: Value) {
-        match self.get(pointer) {
-            Value::Null => self.set(pointer, json!([item])),
-            present if items(present).iter().any(|other| keys.iter().all(|key| other[key] == item[key])) => {}
-            _ => self.set(&format!("{pointer}/-"), item),
+        if self.is_fixed(pointer) {
+            return;
+        }
+        // Not all of each item, since a variable's value may differ from job to job where its name does not.
+        keys.iter().for_each(|key| reads::note(&[pointer, "/*/", &escape(key)].concat()));
+        keys.is_empty().then(|| reads::note(pointer));
+        let is_same = |other: &Value| keys.iter().all(|key| other[key] == item[key]);
+        match self.descend(pointer) {
+            (present, "") if items(present).iter().any(is_same) => {}
+            (_, "") => self.write(&[pointer, "/-"].concat(), item),
+            _ => self.write(pointer, vec![item].into()),
         }
     }
 
@@ -81,24 +123,63 @@ impl<'a> Patch<'a> {
     /// Removes the value there, if there is one.
     pub fn remove(&mut self, pointer: &str) {
         let (parent, step) = pointer.rsplit_once('/').unwrap_or_default();
-        if self.get(pointer).is_null() {
+        if self.is_fixed(pointer) || self.get(pointer).is_null() {
             return;
         }
-        self.operations.push(json!({"op": "remove", "path": pointer}));
-        match (self.document.pointer_mut(parent), step.parse()) {
-            (Some(Value::Object(fields)), _) => _ = fields.remove(&step.replace("~1", "/").replace("~0", "~")),
-            (Some(Value::Array(items)), Ok(index)) => _ = items.remove(index),
+        self.operations.push(Operation { op: "remove", path: pointer, value: None }.to_json());
+        match (self.descend(parent).0, step.parse()) {
+            (Value::Object(fields), _) => _ = fields.remove(&*unescape(step)),
+            (Value::Array(items), Ok(index)) => _ = items.remove(index),
             _ => {}
         }
     }
 
+    fn write(&mut self, pointer: &str, value: Value) {
+        let (last, missing) = self.descend(pointer);
+        let Some((step, below)) = split_first(missing) else {
+            let operation = Operation { op: "replace", path: pointer, value: Some(&value) }.to_json();
+            *last = value;
+            return self.operations.push(operation);
+        };
+        let (path, value) = (&pointer[..pointer.len() - below.len()], nested(below, value));
+        let operation = Operation { op: "add", path, value: Some(&value) }.to_json();
+        match last {
+            Value::Object(fields) => _ = fields.insert(step.into_owned(), value),
+            Value::Array(items) => items.push(value),
+            _ => {}
+        }
+        self.operations.push(operation);
+    }
+
+    /// The caller must note what it reads.
+    fn descend<'p>(&mut self, pointer: &'p str) -> (&mut Value, &'p str) {
+        if let Some((part, _)) = split_first(pointer).filter(|(part, _)| self.document.get(&**part).is_none()) {
+            self.document[&*part] = self.subject.part(&part).map(Document::parse_unnoted).unwrap_or_default();
+        }
+        descend(&mut self.document, pointer)
+    }
+
+    fn is_fixed(&self, pointer: &str) -> bool {
+        let mut below = items(&self.fixed).iter().filter_map(|root| pointer.strip_prefix(root.as_str()?));
+        below.any(|rest| rest.starts_with('/'))
+    }
+
     pub(crate) fn into_json(self) -> String {
-        Value::from(self.operations).to_string()
+        // The instance ends with this call, and to free a document costs half as much as to parse it.
+        std::mem::forget(self.document);
+        ["[", &self.operations.join(","), "]"].concat()
+    }
+}
+
+impl Operation<'_> {
+    fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
     }
 }
 
 #[test]
 fn each_change_sees_those_before_it() {
+    use serde_json::json;
     let subject = crate::export::Subject {
         owner: "{}".into(),
         namespace: "{}".into(),
@@ -121,7 +202,7 @@ fn each_change_sees_those_before_it() {
     }
     assert_eq!(*patch.get("/cluster/spec"), json!({"list": [3], "old": true, "named": [{"name": "x"}, {"name": "y"}]}));
     assert_eq!(
-        Value::from(patch.operations),
+        patch.into_json().parse::<Value>().unwrap(),
         json!([
             {"op": "add", "path": "/cluster/metadata", "value": {"labels": {"a/b": "first"}}},
             {"op": "replace", "path": "/cluster/spec/list/1", "value": 3},

@@ -1,8 +1,11 @@
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
 
 use serde::Deserialize;
 
-use crate::{Document, Quantity, Value, export};
+use crate::{Document, Quantity, Value, escape, export, reads};
 
 /// A Ray workload, as it would run. `policy.wit` says when a policy sees which parts.
 #[derive(Clone, Debug)]
@@ -19,11 +22,45 @@ pub struct Subject {
     /// The body for Ray's `POST /api/jobs/`.
     pub request: Option<Document>,
     /// The head, each worker group and each of `templates`.
-    pub pods: Vec<PodSet>,
+    pub pods: PodSets,
     /// The workload at its largest.
     pub totals: Totals,
-    /// What later hosts add.
+    /// What `policy.wit` lists, and whatever later hosts add.
     pub extensions: Document,
+}
+
+/// A slice of [`PodSet`]s, which is parsed when it is first looked at.
+#[derive(Clone)]
+pub struct PodSets {
+    text: String,
+    parsed: OnceCell<Vec<PodSet>>,
+}
+
+impl Deref for PodSets {
+    type Target = [PodSet];
+
+    fn deref(&self) -> &[PodSet] {
+        self.parsed.get_or_init(|| {
+            reads::note("/pods");
+            // A panic is a fault of the policy. To show it no Pods would let any pass.
+            serde_json::from_str(&self.text).expect("the host's summary of the Pods")
+        })
+    }
+}
+
+impl fmt::Debug for PodSets {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self[..].fmt(formatter)
+    }
+}
+
+impl<'a> IntoIterator for &'a PodSets {
+    type Item = &'a PodSet;
+    type IntoIter = std::slice::Iter<'a, PodSet>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
 }
 
 /// The Pods that one template leads to.
@@ -33,7 +70,7 @@ pub struct Subject {
 pub struct PodSet {
     /// `head`, `worker` or `other`.
     pub role: String,
-    /// The group's name, or the object's.
+    /// The group's name, or the object's kind. It is `submitter` for a Pod that its mode has yet to plan.
     pub name: String,
     /// Its path, for a violation.
     pub field: String,
@@ -88,18 +125,20 @@ pub struct Totals {
 impl Subject {
     /// The value at a JSON Pointer that begins with a part, such as `/cluster/spec/rayVersion`, or `null` if there is none.
     pub fn at(&self, pointer: &str) -> Value {
-        let Self { owner, namespace, cluster, templates, request, .. } = self;
-        let parts = [
-            ("/owner", Some(owner)),
-            ("/namespace", Some(namespace)),
-            ("/cluster", cluster.as_ref()),
-            ("/templates", Some(templates)),
-            ("/request", request.as_ref()),
-        ];
-        let below = |(root, part): (&str, Option<&Document>)| {
-            Some(part?.at(pointer.strip_prefix(root).filter(|it| it.is_empty() || it.starts_with('/'))?))
-        };
-        parts.into_iter().find_map(below).unwrap_or_default()
+        let steps = pointer.strip_prefix('/').unwrap_or_default();
+        let (part, below) = steps.split_at(steps.find('/').unwrap_or(steps.len()));
+        self.part(part).map(|part| part.at(below)).unwrap_or_default()
+    }
+
+    pub(crate) fn part(&self, name: &str) -> Option<&Document> {
+        match name {
+            "owner" => Some(&self.owner),
+            "namespace" => Some(&self.namespace),
+            "cluster" => self.cluster.as_ref(),
+            "templates" => Some(&self.templates),
+            "request" => self.request.as_ref(),
+            _ => None,
+        }
     }
 
     /// Whether the owner is a RayJob.
@@ -109,7 +148,7 @@ impl Subject {
 
     /// One of the owner's labels.
     pub fn label(&self, key: &str) -> Option<String> {
-        self.owner.at("/metadata/labels")[key].as_str().map(str::to_owned)
+        self.owner.string(&format!("/metadata/labels/{}", escape(key)))
     }
 
     /// Those of all Pods.
@@ -129,15 +168,16 @@ impl TryFrom<export::Subject> for Subject {
     type Error = serde_json::Error;
 
     fn try_from(subject: export::Subject) -> Result<Self, Self::Error> {
+        reads::note("/totals");
         Ok(Self {
-            owner: Document::new(subject.owner),
-            namespace: Document::new(subject.namespace),
-            cluster: subject.cluster.map(Document::new),
-            templates: Document::new(subject.templates),
-            request: subject.request.map(Document::new),
-            pods: serde_json::from_str(&subject.pods)?,
+            owner: Document::part("/owner", subject.owner),
+            namespace: Document::part("/namespace", subject.namespace),
+            cluster: subject.cluster.map(|text| Document::part("/cluster", text)),
+            templates: Document::part("/templates", subject.templates),
+            request: subject.request.map(|text| Document::part("/request", text)),
+            pods: PodSets { text: subject.pods, parsed: OnceCell::new() },
             totals: serde_json::from_str(&subject.totals)?,
-            extensions: Document::new(subject.extensions),
+            extensions: Document::part("/extensions", subject.extensions),
         })
     }
 }

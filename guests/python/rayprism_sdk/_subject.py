@@ -37,7 +37,7 @@ class PodSet:
     role: str
     """`head`, `worker` or `other`."""
     name: str
-    """The group's name, or the object's."""
+    """The group's name, or the object's kind. It is `submitter` for a Pod that its mode has yet to plan."""
     field: str
     """Its path, for a violation."""
     pointer: str

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::document::items;
+use crate::json::items;
 use crate::{Descriptor, Snapshot};
 
 /// What may submit the job, besides the host.

@@ -37,6 +37,7 @@ mod document;
 pub mod export;
 mod extensions;
 pub mod follow;
+mod json;
 pub mod limits;
 mod plan;
 mod request;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::document::items;
+use crate::json::items;
 
 /// How much of a countable resource, such as `nvidia.com/gpu`, the cluster's containers have as limits when every
 /// group is as large as it can get: `maxReplicas` under autoscaling, otherwise `replicas`.

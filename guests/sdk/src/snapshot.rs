@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use crate::document::items;
 use crate::export::rayprism::mode::types as wit;
+use crate::json::items;
 use crate::{Attempt, Document, JobRecord, JobStatus, JobView, Kind, Ray, Request, Timestamp};
 
 /// Everything that a mode may know about one RayJob, at one moment.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::document::items;
+use crate::json::items;
 use crate::settings::EXPAND_IN_SUBMITTER;
 use crate::{Plan, Request, Snapshot};
 

@@ -16,7 +16,7 @@ export interface Container {
 /** The Pods that one template leads to. */
 export interface PodSet {
   role: "head" | "worker" | "other";
-  /** The group's name, or the object's. */
+  /** The group's name, or the object's kind. It is `submitter` for a Pod that its mode has yet to plan. */
   name: string;
   /** Its path, for a violation. */
   field: string;

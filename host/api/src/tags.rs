@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 pub type StringMap = BTreeMap<String, String>;
 
 /// A map of strings, packed into one. Each cached object has two, and as trees they are three times the size.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(from = "StringMap")]
 pub struct Tags {
     text: Box<str>,

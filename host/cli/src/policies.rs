@@ -29,7 +29,7 @@ pub struct PolicyFiles {
 
 #[derive(Default)]
 pub struct LocalPolicies {
-    policies: BTreeMap<String, Policy>,
+    policies: BTreeMap<String, Arc<Policy>>,
     namespaces: BTreeMap<String, Meta>,
 }
 
@@ -60,7 +60,7 @@ impl LocalPolicies {
                 load(host, name, &spec, &component, &config)
             };
             let state = loading.await.unwrap_or_else(|error| PolicyState::Broken(format!("{error:#}")));
-            all.policies.insert(name.clone(), Policy::new(name, spec, state));
+            all.policies.insert(name.clone(), Policy::new(name, spec, state).into());
         }
         match live::list(api, &Kind::NAMESPACE, None, Filter::All).await {
             Err(_) if all.policies.is_empty() => {}
@@ -89,7 +89,7 @@ impl LocalPolicies {
                     let loaded = load_manifest(host, &policy, &files.policy_module)
                         .await
                         .with_context(|| format!("RayPolicy {name}"))?;
-                    self.policies.insert(name.clone(), loaded);
+                    self.policies.insert(name.clone(), loaded.into());
                 }
                 Manifest::Namespace(namespace) => _ = self.namespaces.insert(namespace.name.clone(), *namespace),
                 _workload => {}
@@ -108,7 +108,7 @@ impl LocalPolicies {
     /// Those that pass the workload over only because nothing says what labels its namespace has.
     pub fn skipped_for_unknown_labels(&self, workload: &Meta) -> Vec<&str> {
         let selected = self.select(workload).policies;
-        let is_skipped = |policy: &&Policy| {
+        let is_skipped = |policy: &&Arc<Policy>| {
             policy.spec.namespace_selector.is_some() && selected.iter().all(|it| it.name != policy.name)
         };
         let unknown = self.policies.values().filter(|_| !self.namespaces.contains_key(&workload.namespace));

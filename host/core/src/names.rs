@@ -1,6 +1,7 @@
 //! The names of children. They match KubeRay's, so that either operator finds what the other made.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::LazyLock;
 
 use rayprism_api::StringMap;
 pub use rayprism_api::text::pod_prefix;
@@ -21,9 +22,17 @@ pub fn content_hash(value: &serde_json::Value) -> String {
     data_encoding::BASE32HEX.encode(&Sha256::digest(value.to_string())[..20])
 }
 
+/// Drawn in each run of the program, so that nobody can write a manifest that passes for one that was admitted.
+static FINGERPRINT_KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
 /// Stable only within one run of the program.
 pub fn fingerprint(value: &impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    FINGERPRINT_KEY.hash_one(value)
+}
+
+/// For a [`fingerprint`] that is taken piece by piece.
+pub(crate) fn fingerprinter() -> impl Hasher {
+    FINGERPRINT_KEY.build_hasher()
 }
 
 /// `owner` and then `ending`. Where no Service may have that name, a part of `owner` and a hash of all of it stand in.

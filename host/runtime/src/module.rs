@@ -46,8 +46,11 @@ impl Runtime {
             return Err(LoadError::NotWasm);
         }
         let component = compiler.compile(&self.0.engine, bytes, limits.compile_timeout)?;
-        let (signature, offered) =
-            (component.component_type(), ["log", "types"].map(|it| format!("rayprism:{role}/{it}@1.0.0")));
+        let interfaces: &[&str] = if role == Role::Policy { &["log", "reads", "types"] } else { &["log", "types"] };
+        let (signature, offered) = (
+            component.component_type(),
+            Vec::from_iter(interfaces.iter().map(|it| format!("rayprism:{role}/{it}@1.0.0"))),
+        );
         let is_foreign = |name: &str, item: &ComponentItem| {
             !offered.iter().any(|it| it == name) && !matches!(item, ComponentItem::Type(_))
         };

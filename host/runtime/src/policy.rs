@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rayprism_api::guest::Fault;
-use rayprism_api::policy::{PolicyDescriptor, PolicyGuest, Subject};
+use rayprism_api::policy::{Answer, PolicyDescriptor, PolicyGuest, Subject};
 use rayprism_api::{Json, Violation};
 use serde_json::json;
 use wasmtime::Store;
@@ -68,14 +68,19 @@ impl PolicyGuest for PolicyRevision {
         &self.module.descriptor
     }
 
-    fn mutate(&self, subject: &Subject) -> Result<Json, Fault> {
-        self.call(|exports, store| exports.mutate(store, subject, &self.config, &self.limits))
+    fn mutate(&self, subject: &Subject) -> Result<Answer<Json>, Fault> {
+        self.call(|exports, store| {
+            let patch = exports.mutate(store, subject, &self.config, &self.limits)?;
+            Ok(store.data_mut().answer(patch))
+        })
     }
 
-    fn validate(&self, subject: &Subject) -> Result<Vec<Violation>, Fault> {
-        let mut violations = self.call(|exports, store| exports.validate(store, subject, &self.config))?;
-        // No limit may turn a refusal into a pass.
-        violations.truncate(self.limits.plan_objects.max(1));
-        Ok(violations)
+    fn validate(&self, subject: &Subject) -> Result<Answer<Vec<Violation>>, Fault> {
+        self.call(|exports, store| {
+            let mut violations = exports.validate(store, subject, &self.config)?;
+            // No limit may turn a refusal into a pass.
+            violations.truncate(self.limits.plan_objects.max(1));
+            Ok(store.data_mut().answer(violations))
+        })
     }
 }

@@ -6,13 +6,18 @@ use rayprism_api::{Json, Violation};
 use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Linker};
 
-use self::bindings::rayprism::policy::{log, types as wit};
+use self::bindings::rayprism::policy::{log, reads, types as wit};
 use crate::descriptor::read_extensions;
 use crate::sandbox::{Sandbox, reported};
 use crate::{Limits, LoadError, Role};
 
 mod bindings {
-    wasmtime::component::bindgen!({ path: "../../wit/policy", world: "policy", imports: { default: trappable } });
+    wasmtime::component::bindgen!({
+        path: "../../wit/policy",
+        world: "policy",
+        imports: { default: trappable },
+        ownership: Borrowing { duplicate_if_necessary: true },
+    });
 }
 
 pub(crate) fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
@@ -25,6 +30,14 @@ impl log::Host for Sandbox {
     fn write(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
         use tracing::Level;
         self.log([Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR][level as usize], &message)
+    }
+}
+
+impl reads::Host for Sandbox {
+    fn declare(&mut self, pointers: Vec<String>) -> wasmtime::Result<()> {
+        // A guest that declares twice is taken to have read everything.
+        self.reads = Some(if self.reads.is_none() { pointers } else { vec![String::new()] });
+        Ok(())
     }
 }
 
@@ -45,7 +58,7 @@ impl Exports {
     }
 
     pub fn check_config(&self, store: &mut Store<Sandbox>, config: &Json) -> wasmtime::Result<Vec<Violation>> {
-        lift(self.0.instantiate(&mut *store)?.call_check_config(store, &text(config))?)
+        lift(self.0.instantiate(&mut *store)?.call_check_config(store, config.text())?)
     }
 
     pub fn mutate(
@@ -56,7 +69,7 @@ impl Exports {
         limits: &Limits,
     ) -> wasmtime::Result<Json> {
         let patch =
-            self.0.instantiate(&mut *store)?.call_mutate(store, &lower(subject), &text(config))?.map_err(reported)?;
+            self.0.instantiate(&mut *store)?.call_mutate(store, lower(subject), config.text())?.map_err(reported)?;
         if patch.len() > limits.plan_bytes {
             return Err(crate::check::too_large(limits).into());
         }
@@ -69,24 +82,20 @@ impl Exports {
         subject: &Subject,
         config: &Json,
     ) -> wasmtime::Result<Vec<Violation>> {
-        lift(self.0.instantiate(&mut *store)?.call_validate(store, &lower(subject), &text(config))?)
+        lift(self.0.instantiate(&mut *store)?.call_validate(store, lower(subject), config.text())?)
     }
 }
 
-fn text(json: &Json) -> String {
-    json.text().to_owned()
-}
-
-fn lower(subject: &Subject) -> wit::Subject {
+fn lower(subject: &Subject) -> wit::Subject<'_> {
     wit::Subject {
-        owner: text(&subject.owner),
-        namespace: text(&subject.namespace),
-        cluster: subject.cluster.as_ref().map(text),
-        templates: text(&subject.templates),
-        request: subject.request.as_ref().map(text),
-        pods: text(&subject.pods),
-        totals: text(&subject.totals),
-        extensions: text(&subject.extensions),
+        owner: &subject.owner,
+        namespace: &subject.namespace,
+        cluster: subject.cluster.as_deref(),
+        templates: &subject.templates,
+        request: subject.request.as_deref(),
+        pods: &subject.pods,
+        totals: &subject.totals,
+        extensions: &subject.extensions,
     }
 }
 

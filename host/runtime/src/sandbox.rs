@@ -1,8 +1,10 @@
 //! One call's store: the limits on it, and what it used.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rayprism_api::guest::Fault;
+use rayprism_api::policy::Answer;
 use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap};
 
@@ -16,6 +18,9 @@ pub(crate) const CORE_INSTANCES: u32 = 64;
 pub(crate) const MEMORIES: u32 = 2;
 pub(crate) const TABLES: u32 = 8;
 pub(crate) const TABLE_ELEMENTS: usize = 50_000;
+
+/// Room for a label's or an annotation's key.
+const POINTER_BYTES: usize = 512;
 
 const LOG_LINES: usize = 32;
 const LOG_LINE_BYTES: usize = 2048;
@@ -53,9 +58,18 @@ pub(crate) struct Sandbox {
     usage: Usage,
     lines_logged: usize,
     last_error: Option<String>,
+    /// What a policy has declared.
+    pub reads: Option<Vec<String>>,
 }
 
 impl Sandbox {
+    /// The answer of a guest that has logged stands for no other call's, whose lines would be missing.
+    pub fn answer<T>(&mut self, value: T) -> Answer<T> {
+        let is_bounded = |reads: &Vec<String>| reads.iter().all(|pointer| pointer.len() <= POINTER_BYTES);
+        let reads = self.reads.take().filter(|reads| self.lines_logged == 0 && is_bounded(reads));
+        Answer { value, reads: reads.map(BTreeSet::from_iter) }
+    }
+
     pub fn log(&mut self, level: tracing::Level, message: &str) -> wasmtime::Result<()> {
         self.lines_logged += 1;
         if self.lines_logged > LOG_FLOOD {
@@ -78,8 +92,13 @@ pub(crate) fn run<T>(
     call: impl FnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
 ) -> Call<T> {
     let started = Instant::now();
-    let sandbox =
-        Sandbox { memory_limit: limits.memory_bytes, usage: Usage::default(), lines_logged: 0, last_error: None };
+    let sandbox = Sandbox {
+        memory_limit: limits.memory_bytes,
+        usage: Usage::default(),
+        lines_logged: 0,
+        last_error: None,
+        reads: None,
+    };
     let mut store = Store::new(engine, sandbox);
     store.limiter(|sandbox| sandbox);
     // The next tick may be due at once, hence one more.

@@ -14,7 +14,7 @@ const MAX_COPIES: usize = 4;
 
 /// `desired` after `patch`, if the patch stays within bounds and the result is a valid cluster.
 pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
-    let cluster: RayCluster = desired.parse("")?;
+    let mut cluster: RayCluster = desired.parse("")?;
     let roots = ["/spec", "/metadata/labels", "/metadata/annotations"];
     let patch = bounded_patch(patch, &roots, "the spec, the labels and the annotations")?;
     if patch.is_empty() {
@@ -22,11 +22,11 @@ pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
     }
     let mut document = desired.value();
     json_patch::patch(&mut document, &patch).map_err(invalid)?;
-    changed_to(cluster, document)
+    change_to(&mut cluster, document).map(|_| cluster)
 }
 
-/// `cluster` with the spec, the labels and the annotations of `document`, if that makes a valid cluster.
-pub fn changed_to(mut cluster: RayCluster, mut document: Value) -> Result<RayCluster, Violation> {
+/// Gives `cluster` the spec, the labels and the annotations of `document`. Returns that spec, if the result is valid.
+pub fn change_to(cluster: &mut RayCluster, mut document: Value) -> Result<RayClusterSpec, Violation> {
     let metadata = |field: &str| {
         let entries = document["metadata"].get(field).cloned().unwrap_or_else(|| to_value(&StringMap::new()));
         parse_strict::<StringMap>(entries, &format!("metadata.{field}"))
@@ -50,7 +50,8 @@ pub fn changed_to(mut cluster: RayCluster, mut document: Value) -> Result<RayClu
     if !violations.is_empty() {
         return Err(invalid(validate::describe(&violations)));
     }
-    Ok(RayCluster { spec: Json::of(&spec), ..cluster })
+    cluster.spec = Json::of(&spec);
+    Ok(spec)
 }
 
 /// Parses a JSON Patch that changes nothing outside `roots`, which `reach` puts in words.

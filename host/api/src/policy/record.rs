@@ -14,9 +14,8 @@ pub struct Admitted {
     pub effective: Lifecycle,
     /// A JSON Patch to the job's request.
     pub request_patch: Option<Json>,
-    /// The first few, for people.
-    /// As text, since the record is read at each reconcile, and these only by people.
-    pub mutations: Option<Json>,
+    /// The first few mutations, for people. See [`Mutation::abridge`].
+    pub changes: String,
 }
 
 /// The fields of a RayJob's spec that a policy may change.
@@ -49,7 +48,15 @@ pub struct PolicyRefusal {
 
 impl Admitted {
     pub fn mutations(&self) -> Vec<Mutation> {
-        self.mutations.as_ref().and_then(|list| list.parse("").ok()).unwrap_or_default()
+        let mut last = String::new();
+        let read = |entry: &str| {
+            let (shared, rest) = entry.split_once(' ')?;
+            last = format!("{}{rest}", last.get(..shared.parse().ok()?)?);
+            let (policies, field) = last.split_once(' ')?;
+            let (policy, wins_over) = policies.split_once('/').unwrap_or((policies, ""));
+            Some(Mutation { policy: policy.to_owned(), field: field.to_owned(), wins_over: wins_over.to_owned() })
+        };
+        self.changes.split(';').take(Mutation::RECORDED).map_while(read).collect()
     }
 
     /// What holds for a job whose spec now says `present`. Until an edit has been admitted, it can only tighten.
@@ -94,12 +101,71 @@ impl Lifecycle {
     }
 }
 
+impl Mutation {
+    /// How many a workload remembers.
+    pub const RECORDED: usize = 16;
+
+    /// The record travels with every write of a job and is read at each reconcile, so it must be small, and fields have
+    /// long beginnings in common. Each is `policy field` or `policy/loser field`, with a count in place of the bytes that
+    /// it shares with the one before. Semicolons stand between them, and conflicts come first.
+    pub fn abridge(all: &[Self]) -> String {
+        let (conflicts, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| !it.wins_over.is_empty());
+        let mut last = String::new();
+        let abridge = |Self { policy, field, wins_over }: &Self| {
+            let slash = if wins_over.is_empty() { "" } else { "/" };
+            let entry = format!("{policy}{slash}{wins_over} {}", field.replace(';', " "));
+            let shared = entry.chars().zip(last.chars()).take_while(|(new, old)| new == old);
+            let shared: usize = shared.map(|(it, _)| it.len_utf8()).sum();
+            last = entry;
+            format!("{shared} {}", &last[shared..])
+        };
+        Vec::from_iter(conflicts.into_iter().chain(others).take(Self::RECORDED).map(abridge)).join(";")
+    }
+}
+
 impl fmt::Display for Mutation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "RayPolicy {} changed {}", self.policy, self.field)?;
         match self.wins_over.as_str() {
             "" => Ok(()),
             other => write!(f, ", where it conflicts with RayPolicy {other} and wins by their order"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(changes: &str) -> Vec<Mutation> {
+        Admitted { changes: changes.to_owned(), ..Admitted::default() }.mutations()
+    }
+
+    fn mutation(policy: &str, field: &str, wins_over: &str) -> Mutation {
+        Mutation { policy: policy.to_owned(), field: field.to_owned(), wins_over: wins_over.to_owned() }
+    }
+
+    #[test]
+    fn a_conflict_comes_first_and_a_field_leaves_out_what_it_shares() {
+        let [one, two, conflict] = [("a", "spec.one", ""), ("a", "spec.two", ""), ("b", "spec.x", "a")]
+            .map(|(policy, field, wins_over)| mutation(policy, field, wins_over));
+        let stored = "0 b/a spec.x;0 a spec.one;7 two";
+        assert_eq!(Mutation::abridge(&[one.clone(), two.clone(), conflict.clone()]), stored);
+        assert_eq!(read(stored), [conflict, one, two]);
+    }
+
+    proptest! {
+        #[test]
+        fn the_first_few_are_read_as_they_were(all in prop::collection::vec(("[ab]{1,2}", "[ /1éè]{0,6}"), 0..20)) {
+            let all = Vec::from_iter(all.iter().map(|(policy, field)| mutation(policy, field, "")));
+            prop_assert_eq!(read(&Mutation::abridge(&all)), &all[..all.len().min(Mutation::RECORDED)]);
+        }
+
+        #[test]
+        fn what_an_author_writes_there_is_read_in_part_at_worst(changes in "[0-9 /é;]{0,99}") {
+            prop_assert!(read(&changes).len() <= changes.split(';').count());
         }
     }
 }

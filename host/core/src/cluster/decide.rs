@@ -31,7 +31,8 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
     });
     let review = if matches!(seen.state, State::Active(_)) { out.review } else { Memo::default() };
     let (decision, pacing) = out.actions.finish(status);
-    (decision, Memory { pacing, crashes: out.crashes, unstarted_head: None, review, accepted: out.accepted })
+    let spec = seen.spec_fingerprint.map(|fingerprint| (seen.cluster.metadata.generation, fingerprint));
+    (decision, Memory { pacing, crashes: out.crashes, unstarted_head: None, review, accepted: out.accepted, spec })
 }
 
 /// Only the part of a decision that says whether the cluster may have Pods.

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::admission::{authored_tags, check_cluster};
 use crate::names::content_hash;
-use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, held_by, stored_refusal};
+use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, held_by, spec_fingerprint, stored_refusal};
 use crate::template::Blueprint;
 use crate::{Backoff, Config, Draft, Pacing, World};
 
@@ -40,6 +40,8 @@ pub struct Memory {
     pub(super) crashes: BTreeMap<String, Crashes>,
     pub(super) review: Memo,
     pub(super) accepted: Option<Accepted>,
+    /// A generation, and the fingerprint of its spec.
+    pub(super) spec: Option<(i64, u64)>,
 }
 
 /// A cluster as it was first seen, or as its policies last accepted it.
@@ -58,7 +60,7 @@ impl Memory {
 
     /// What they change in its Pods.
     pub fn mutations(&self) -> &[Mutation] {
-        self.review.review().map_or(&[], |review| &review.mutations)
+        self.review.mutations()
     }
 }
 
@@ -91,6 +93,8 @@ pub struct Observed<'a> {
     pub(super) reserved: Resources,
     /// Whether its job's review covers it as it stands.
     pub(super) is_approved: bool,
+    /// Taken only if its job has given an approval.
+    pub(super) spec_fingerprint: Option<u64>,
     pub(super) policies: Selection,
     /// The policies that refused the cluster as it stands, and have been deleted since.
     pub(super) deleted_refusers: Vec<String>,
@@ -144,7 +148,11 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     let authored = owner_metadata(&job, &pool, &service);
     let approval = job.as_deref().and_then(|job| Some((job, policies.approval(&job.metadata)?)));
     let policies = policies.select(authored.unwrap_or(metadata));
-    let is_approved = approval.is_some_and(|(job, given)| given == policies.approval(job, metadata, &spec));
+    let known = memory.spec.filter(|(generation, _)| *generation == metadata.generation).map(|(_, known)| known);
+    let spec_fingerprint = approval.map(|_| known.unwrap_or_else(|| spec_fingerprint(&spec)));
+    let is_approved = approval
+        .zip(spec_fingerprint)
+        .is_some_and(|((job, given), spec)| given == policies.approval(job, metadata, spec));
     let beside = job.iter().filter(|_| metadata.generation > 1 && !policies.is_empty());
     let reserved = held_by(beside.flat_map(|job| world.owned(&Kind::JOB, &job.metadata)));
     Observed {
@@ -161,6 +169,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         taken,
         reserved,
         is_approved,
+        spec_fingerprint,
         policies,
         deleted_refusers,
     }

@@ -34,6 +34,7 @@ pub(super) struct Clearance {
     pub is_established: bool,
     /// What to build Pods from, if a mutation has changed that.
     pub spec: Option<RayClusterSpec>,
+    /// For the head to carry, and `rayprism explain` to show.
     pub mutations: Vec<Mutation>,
 }
 

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use rayprism_api::guest::Fault;
+use rayprism_api::policy::Mutation;
 use rayprism_api::{AttemptRecord, Json, Kind, RayJob, RayJobSpec};
 
 use super::observe::{Accepted, authored_hash, shape};
@@ -12,9 +13,6 @@ use super::{Observed, Outcome};
 use crate::admission::authored_tags;
 use crate::names::fingerprint;
 use crate::policy::{Finding, Memo, Problem, Review, Ruling, Workload, review, save_refusal, stored_refusal};
-
-/// On the head, for `rayprism explain`.
-const RECORDED_MUTATIONS: usize = 16;
 
 pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
     let (cluster, earlier) = (seen.cluster, stored_refusal(&seen.cluster.metadata));
@@ -64,7 +62,7 @@ pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
         is_refused,
         is_established,
         spec: mutated.as_ref().and_then(|review| review.workload.cluster.as_ref()?.spec.parse("spec").ok()),
-        mutations: mutated.iter().flat_map(|review| &review.mutations).take(RECORDED_MUTATIONS).cloned().collect(),
+        mutations: mutated.iter().flat_map(|review| &review.mutations).take(Mutation::RECORDED).cloned().collect(),
     };
 }
 
@@ -121,6 +119,6 @@ fn workload(seen: &Observed, job: Option<&RayJob>) -> Workload {
     };
     let spec: RayJobSpec = job.spec.parse("spec").unwrap_or_default();
     let lifecycle = AttemptRecord::stored(job).unwrap_or_default().lifecycle(&spec);
-    let of_job = Workload::of_owner(&job.metadata, &lifecycle.applied_to(&spec));
+    let of_job = Workload::of_owner(&job.metadata, lifecycle.applied_to(&spec));
     Workload { cluster_field: "spec", reserved: seen.reserved.clone(), ..of_job.with_live(seen.cluster) }
 }

@@ -12,7 +12,6 @@ use super::memory::OngoingFault;
 use super::planned::{Planned, WITHHELD};
 use super::{Observed, Outcome, Verdict, objects, policies, snapshot};
 use crate::Backoff;
-use crate::admission::authored_tags;
 use crate::decision::{after, seconds_after};
 use crate::names::fingerprint;
 use crate::policy::Ruling;
@@ -52,7 +51,7 @@ fn with_backoff<T>(
 
 /// The guest is asked again only when the job or the revision has changed.
 fn validate_once(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Vec<Violation>, Fault> {
-    let subject = fingerprint(&(guest.revision(), &seen.job.spec, authored_tags(&seen.job.metadata)));
+    let subject = fingerprint(&(guest.revision(), seen.authored_fingerprint()));
     let known = out.memory.validated.take().filter(|(known, _)| *known == subject);
     let violations = match known {
         Some((_, violations)) => violations,

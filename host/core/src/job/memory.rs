@@ -56,7 +56,7 @@ impl Memory {
 
     /// What they would change in a new attempt.
     pub fn mutations(&self) -> &[Mutation] {
-        self.reviews.job.review().map_or(&[], |review| &review.mutations)
+        self.reviews.job.mutations()
     }
 }
 

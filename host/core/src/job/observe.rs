@@ -1,5 +1,6 @@
 //! All that a decision about a RayJob rests on.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use super::state::State;
 use super::{Memory, Modes, RayView, Resolution};
 use crate::admission::{Checked, authored_tags, check_job};
 use crate::cron::is_tick_unsaved;
+use crate::names::{content_hash, fingerprint, service_name};
 use crate::policy::{Policies, Selection, deleted_refusers};
 use crate::pool::{Member, members};
 use crate::{Config, World, batch_job_has_ended};
@@ -58,6 +60,7 @@ pub struct Observed<'a> {
     pub(super) objects: Vec<Child>,
     pub(super) service: Option<Arc<Object>>,
     pub(super) pod_groups: Vec<Arc<Object>>,
+    authored_fingerprint: OnceCell<u64>,
 }
 
 pub(super) struct Pool {
@@ -130,6 +133,7 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
             [&own.resource.metadata, &job.metadata].into_iter().find_map(|it| world.find_owned(&service_of(job), it))
         }),
         pod_groups: group_kind.map(|kind| world.owned(&kind, &job.metadata)).unwrap_or_default(),
+        authored_fingerprint: OnceCell::new(),
         now,
         config,
         job,
@@ -168,17 +172,22 @@ fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, wor
 
 /// A hash of all that a job's author writes, which is the same in every process.
 pub(super) fn authored_hash(job: &RayJob) -> String {
-    crate::names::content_hash(&serde_json::json!([job.spec, authored_tags(&job.metadata)]))
+    content_hash(&serde_json::json!([job.spec, authored_tags(&job.metadata)]))
 }
 
 /// A name for the dashboard that stays the same from one attempt to the next.
 pub(super) fn service_of(job: &RayJob) -> ObjectRef {
-    Kind::SERVICE.named(&job.metadata.namespace, &crate::names::service_name(&job.metadata.name, "-head-svc"))
+    Kind::SERVICE.named(&job.metadata.namespace, &service_name(&job.metadata.name, "-head-svc"))
 }
 
 impl Observed<'_> {
     pub(super) fn spec(&self) -> &RayJobSpec {
         &self.checked.spec
+    }
+
+    /// Changes with anything that the job's author writes.
+    pub(super) fn authored_fingerprint(&self) -> u64 {
+        *self.authored_fingerprint.get_or_init(|| fingerprint(&(&self.job.spec, authored_tags(&self.job.metadata))))
     }
 
     pub(super) fn ready_guest(&self) -> Option<&dyn Guest> {

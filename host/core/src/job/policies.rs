@@ -1,10 +1,11 @@
 //! A job under its policies: a review before each attempt, and another before its mode creates or submits anything.
 
 use std::convert::Infallible;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use rayprism_api::guest::{ClusterPlan, Fault, Guest, JobView, Plan, Ray, SubmitOutcome};
-use rayprism_api::policy::{Admitted, Lifecycle};
+use rayprism_api::policy::{Admitted, Lifecycle, Mutation};
 use rayprism_api::quantity::Resources;
 use rayprism_api::{Json, RayCluster, cluster, keys};
 use serde_json::{Value, json};
@@ -16,10 +17,9 @@ use super::{Observed, Outcome, objects, snapshot};
 use crate::Draft;
 use crate::admission::authored_tags;
 use crate::names::fingerprint;
-use crate::policy::{Finding, Memo, Problem, Reach, Review, Ruling, Template, Workload, held_by, review, templates_in};
-
-/// The record travels with every write of the job.
-const RECORDED_MUTATIONS: usize = 16;
+use crate::policy::{
+    Finding, Memo, Problem, Reach, Review, Ruling, Template, Workload, held_by, review, spec_fingerprint, templates_in,
+};
 
 /// Whether the job may start, and if so what its attempt keeps. `out` has that attempt's record.
 pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Ruling, Fault> {
@@ -27,15 +27,14 @@ pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Re
     let ruling = ruling.upholding(&seen.deleted_refusers);
     out.record.admitted = review.filter(|_| seen.policies.enforces()).map(|review| {
         let requests = seen.checked.request.as_ref().zip(review.workload.request.as_ref());
-        let request_patch = requests.map(|(before, after)| json_patch::diff(&before.value(), &after.value()));
-        let mut mutations = review.mutations.clone();
-        mutations.sort_by_key(|mutation| mutation.wins_over.is_empty());
-        mutations.truncate(RECORDED_MUTATIONS);
+        let request_patch = requests
+            .filter(|(before, after)| before != after)
+            .map(|(before, after)| json_patch::diff(&before.value(), &after.value()));
         Admitted {
             authored: Lifecycle::of(seen.spec()),
             effective: lifecycle_after(&review),
-            request_patch: request_patch.filter(|patch| !patch.is_empty()).map(|patch| Json::of(&patch)),
-            mutations: (!mutations.is_empty()).then(|| Json::of(&mutations)),
+            request_patch: request_patch.map(|patch| Json::of(&patch)),
+            changes: Mutation::abridge(&review.mutations),
         }
     });
     Ok(ruling)
@@ -56,18 +55,24 @@ fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(
         let head = seen.cluster.head().map(|head| &head.metadata.uid);
         (&live.resource.spec, authored_tags(&live.resource.metadata), head)
     });
-    let of_job = (&seen.job.spec, authored_tags(&seen.job.metadata));
-    let key = fingerprint(&(seen.policies.fingerprint(), guest.revision(), of_job, selected));
+    let key = fingerprint(&(seen.policies.fingerprint(), guest.revision(), seen.authored_fingerprint(), selected));
     let (mut memo, mut cluster) = (out.memory.reviews.job.clone(), out.memory.reviews.cluster);
     let reviewed = memo.get_or_run(key, seen.now, || {
         let workload = first_workload(seen, out, &guest.reconcile(&snapshot::first(seen, out, guest))?)?;
-        cluster = fingerprint(&workload.cluster.as_ref().map(Json::of));
-        Ok(review(workload, &seen.policies, seen.config, true))
+        cluster = fingerprint(&workload.cluster.as_ref().map(authored_parts));
+        let mut review = review(workload, &seen.policies, seen.config, true);
+        // It is kept for as long as the job runs, and these are reviewed again before they are created.
+        review.workload.templates.clear();
+        Ok(review)
     });
     let review = reviewed?;
     (out.memory.reviews.job, out.memory.reviews.cluster) = (memo, cluster);
     review.warn(&mut out.actions);
     Ok((review.ruling(|_| true), Some(review)))
+}
+
+fn authored_parts(RayCluster { metadata, spec, .. }: &RayCluster) -> impl Hash {
+    (&metadata.name, &metadata.labels, &metadata.annotations, spec)
 }
 
 /// What the mode's first plan shows of a new attempt.
@@ -77,7 +82,7 @@ fn first_workload(seen: &Observed, out: &Outcome, plan: &Plan) -> Result<Workloa
         templates: templates(plan, &objects::drafts(seen, plan)),
         request: seen.checked.request.clone(),
         reach: Reach::ALL,
-        ..Workload::of_owner(&seen.job.metadata, seen.spec())
+        ..Workload::of_owner(&seen.job.metadata, seen.spec().clone())
     })
 }
 
@@ -99,13 +104,16 @@ fn templates(plan: &Plan, objects: &[Draft]) -> Vec<Template> {
     let of_object = |Draft { target, body }: &Draft| {
         let template = |(pointer, count): (String, u64)| Template {
             name: format!("{}/{}{}", target.kind.kind, target.name, pointer.replace('/', ".")),
-            template: Json::of(&body.pointer(&pointer)),
+            template: body.pointer(&pointer).cloned().unwrap_or_default().into(),
             count,
         };
         Vec::from_iter(templates_in(body).into_iter().map(template))
     };
-    let later =
-        plan.later_pods.iter().map(|it| Template { name: "submitter".to_owned(), template: it.clone(), count: 1 });
+    let later = plan.later_pods.iter().map(|it| Template {
+        name: "submitter".to_owned(),
+        template: it.value().into(),
+        count: 1,
+    });
     objects.iter().flat_map(of_object).chain(later).collect()
 }
 
@@ -141,7 +149,7 @@ pub(super) fn enforce(
     let request = request.or_else(|| snapshot::request(seen, out));
     let is_as_reviewed = |review: &Arc<Review>| {
         let is_same_cluster =
-            !wants_cluster || out.memory.reviews.cluster == fingerprint(&cluster.as_ref().map(Json::of));
+            !wants_cluster || out.memory.reviews.cluster == fingerprint(&cluster.as_ref().map(authored_parts));
         !has_pods && is_same_cluster && review.workload.request == request
     };
     let ruling = match (ruling, seen.policies.loading()) {
@@ -153,8 +161,10 @@ pub(super) fn enforce(
             if let Some(RayCluster { metadata, spec, .. }) =
                 planned.cluster.as_ref().filter(|_| review.findings.is_empty())
             {
-                out.memory.reviews.approval =
-                    spec.parse("spec").ok().map(|spec| seen.policies.approval(seen.job, metadata, &spec));
+                out.memory.reviews.approval = spec
+                    .parse("spec")
+                    .ok()
+                    .map(|spec| seen.policies.approval(seen.job, metadata, spec_fingerprint(&spec)));
             }
             if seen.policies.enforces() {
                 put_back(&review, &mut planned.objects);
@@ -187,16 +197,13 @@ fn review_plan(
         templates: templates(&planned.plan, &planned.objects),
         request,
         reserved: reserved(seen, &planned.objects),
-        ..Workload::of_owner(&seen.job.metadata, &out.record.lifecycle(seen.spec()).applied_to(seen.spec()))
+        ..Workload::of_owner(&seen.job.metadata, out.record.lifecycle(seen.spec()).applied_to(seen.spec()))
     };
     if let Some(own) = seen.cluster.owned() {
         workload = workload.with_live(&own.resource);
     }
     let templates = Vec::from_iter(workload.templates.iter().map(|it| (&it.name, &it.template, it.count)));
-    let cluster = workload
-        .cluster
-        .as_ref()
-        .map(|it| (&it.spec, Json::of(&it.metadata.labels), Json::of(&it.metadata.annotations)));
+    let cluster = workload.cluster.as_ref().map(authored_parts);
     let reserved = Json::of(&workload.reserved.quantities());
     let key =
         fingerprint(&(seen.policies.fingerprint(), &workload.owner, cluster, templates, &workload.request, reserved));
@@ -217,7 +224,7 @@ fn put_back(review: &Review, objects: &mut [Draft]) {
     for Draft { body, .. } in objects {
         let (places, mut held) = (templates_in(body), Resources::default());
         for ((pointer, _), (Template { template, .. }, resources)) in places.iter().zip(&mut reviewed) {
-            body.pointer_mut(pointer).into_iter().for_each(|place: &mut Value| *place = template.value());
+            body.pointer_mut(pointer).into_iter().for_each(|place: &mut Value| *place = Value::clone(template));
             held.add(resources, 1);
         }
         if !places.is_empty() {
@@ -237,7 +244,7 @@ pub(super) fn review_edit(seen: &Observed, out: &mut Outcome) {
     let planned = || planned_cluster(seen, out, &Plan::default()).ok().flatten();
     let cluster = seen.cluster.owned().map(|own| RayCluster::clone(&own.resource)).or_else(planned);
     let reach = Reach { lifecycle: true, ..Reach::default() };
-    let workload = Workload { reach, ..Workload::of_owner(&seen.job.metadata, seen.spec()) };
+    let workload = Workload { reach, ..Workload::of_owner(&seen.job.metadata, seen.spec().clone()) };
     let workload = cluster.iter().fold(workload, Workload::with_live);
     let key = fingerprint(&(seen.policies.fingerprint(), &workload.owner));
     let run = || Ok::<_, Infallible>(review(workload, &seen.policies, seen.config, false));

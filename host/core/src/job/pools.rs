@@ -17,7 +17,7 @@ use super::observe::{Pool, authored_hash};
 use super::{Observed, Outcome, Resolution, policies, snapshot};
 use crate::Effect;
 use crate::decision::replacing;
-use crate::names::{content_hash, fingerprint};
+use crate::names::{content_hash, suffix};
 use crate::pool::{Member, first_difference, kept_groups};
 
 /// The cluster that an attempt would create.
@@ -152,7 +152,7 @@ fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<(&'a Meta, &'a Memb
     };
     // The most warm workers first. Among equals each job has an order of its own, so that few jobs race for one cluster.
     let rank = |(_, member): &&(&Meta, &Member)| {
-        (kept_groups(&wanted.spec, &member.spec).len(), fingerprint(&(&seen.job.metadata.uid, &member.metadata().uid)))
+        (kept_groups(&wanted.spec, &member.spec).len(), suffix(&[&seen.job.metadata.uid, &member.metadata().uid]))
     };
     let ready = matching.iter().filter(|(_, member)| member.is_ready() && refusal(member).is_none());
     if let Some(best) = ready.max_by_key(rank) {

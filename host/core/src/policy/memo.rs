@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rayprism_api::policy::Mutation;
 
 use super::{Finding, Problem, Review};
 use crate::Backoff;
@@ -43,6 +44,10 @@ impl Memo {
 
     pub fn review(&self) -> Option<&Review> {
         self.last.as_ref().map(|(_, review)| &**review)
+    }
+
+    pub fn mutations(&self) -> &[Mutation] {
+        self.review().map_or(&[], |review| &review.mutations)
     }
 
     pub fn findings(&self) -> &[Finding] {

@@ -1,75 +1,69 @@
-//! Applying a policy's patch, and telling what it changed.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Applying a policy's patch, within its bounds.
 
 use json_patch::PatchOperation;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
-use rayprism_api::cluster::{bounded_patch, changed_to, path_outside};
+use rayprism_api::cluster::{bounded_patch, change_to, path_outside};
 use rayprism_api::json::parse_strict;
 use rayprism_api::policy::Lifecycle;
 use rayprism_api::{Json, Meta, RayJobSpec, Violation, keys, validate};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::edit::{self, Edit};
 use super::pods::Summary;
-use super::{Reach, Workload};
+use super::stage::{PATCHED_PARTS, Stage, Unchecked};
+use super::{Reach, Template};
+use crate::Config;
 
-/// One value that a patch has set or removed.
-pub(super) struct Edit {
-    /// A path into the subject. The items of a list go by their names, if they have any.
-    pub field: String,
-    pub value: Value,
-    pub replaces: bool,
-}
-
-/// `workload` after `patch`, or `None` if that changes nothing within its reach. The error says what is wrong with it.
-pub(super) fn apply(
-    workload: &Workload,
-    summary: &Summary,
-    patch: &Json,
-) -> Result<Option<(Workload, Vec<Edit>)>, Violation> {
-    let Some((before, after)) = patched(workload, summary, patch)? else { return Ok(None) };
-    let edits = edits_between(&before, &after);
-    Ok(Some((changed(workload.clone(), &before, after)?, edits)))
+/// The cluster and the templates are then yet to be [`check`]ed. After an error from either, `stage` is of no use.
+pub(super) fn apply(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> {
+    let edits = patch_trees(stage, patch)?;
+    let is_edited = |part: &str| edits.iter().any(|edit| edit.field.starts_with(part));
+    if is_edited("owner") {
+        let mut owner = stage.take_tree("owner");
+        let mut before = std::mem::replace(&mut stage.workload.owner, Json::of(&owner)).value();
+        check_lifecycle(before["spec"].take(), owner["spec"].take())?;
+    }
+    if is_edited("request") {
+        let request = stage.take_tree("request");
+        let before = stage.workload.request.replace(Json::of(&request));
+        check_request(&before.unwrap_or_default().value(), &request)?;
+    }
+    let templates = (0..stage.workload.templates.len()).filter(|index| is_edited(&format!("templates[{index}]")));
+    stage
+        .unchecked
+        .extend(templates.map(Unchecked::Template).chain(is_edited("cluster").then_some(Unchecked::Cluster)));
+    Ok(edits)
 }
 
 /// What `patch` would change, whether or not the result is valid.
-pub(super) fn edits_of(workload: &Workload, summary: &Summary, patch: &Json) -> Vec<Edit> {
-    patched(workload, summary, patch)
-        .ok()
-        .flatten()
-        .map(|(before, after)| edits_between(&before, &after))
-        .unwrap_or_default()
+pub(super) fn edits_of(mut stage: Stage, patch: &Json) -> Vec<Edit> {
+    patch_trees(&mut stage, patch).unwrap_or_default()
 }
 
-/// The parts of the workload that `patch` names, before and after it, if they differ.
-fn patched(workload: &Workload, summary: &Summary, patch: &Json) -> Result<Option<(Value, Value)>, Violation> {
+/// It skips the operations that are out of the workload's reach.
+fn patch_trees(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> {
     if patch.text() == "[]" {
-        return Ok(None);
+        return Ok(Vec::new());
     }
-    let mut patch = bounded_patch(patch, &roots(summary, &Reach::ALL), "what a policy may change")?;
-    let open = roots(summary, &workload.reach);
-    patch.0.retain(|operation| path_outside(operation, &open).is_none());
-    let is_named = |part: &str| {
+    let mut patch = bounded_patch(patch, &roots(&stage.summary, &Reach::ALL), "what a policy may change")?;
+    let reach = stage.workload.reach;
+    let reach = Reach { request: reach.request && stage.workload.request.is_some(), ..reach };
+    if reach != Reach::ALL {
+        let open = roots(&stage.summary, &reach);
+        patch.0.retain(|operation| path_outside(operation, &open).is_none());
+    }
+    let is_named = |part: &&str| {
         patch.iter().any(|operation| {
             matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_))
-                || operation.path().as_str().split('/').nth(1) == Some(part)
+                || operation.path().first().is_some_and(|first| first.encoded() == *part)
         })
     };
-    let before = workload.document(is_named);
-    let mut after = before.clone();
-    json_patch::patch_unsafe(&mut after, &patch).map_err(|error| Violation::new("", error))?;
-    Ok((before != after).then_some((before, after)))
-}
-
-fn edits_between(before: &Value, after: &Value) -> Vec<Edit> {
-    let mut edits = Vec::new();
-    diff("", before, after, &mut edits);
-    edits
+    let trees = stage.trees_mut(PATCHED_PARTS.into_iter().filter(is_named));
+    edit::apply(trees, &patch).map_err(|error| Violation::new("", error))
 }
 
 fn roots(summary: &Summary, reach: &Reach) -> Vec<String> {
     let is_open = |role: &str| role == "other" || reach.cluster_templates;
-    let templates = summary.pods.iter().filter(|pods| is_open(pods.role));
+    let templates = summary.pods().filter(|pods| is_open(pods.role));
     let templates = templates.flat_map(|pods| ["metadata", "spec"].map(|part| format!("{}/{part}", pods.pointer)));
     let cluster = ["spec", "metadata/labels", "metadata/annotations"].map(|part| format!("/cluster/{part}"));
     let lifecycle = Lifecycle::FIELDS.map(|field| format!("/owner/spec/{field}"));
@@ -80,99 +74,44 @@ fn roots(summary: &Summary, reach: &Reach) -> Vec<String> {
         .collect()
 }
 
-/// Each part that differs must still be valid.
-fn changed(mut workload: Workload, before: &Value, mut after: Value) -> Result<Workload, Violation> {
-    let mut take =
-        |pointer: &str| after.pointer_mut(pointer).map(Value::take).filter(|it| Some(it) != before.pointer(pointer));
-    if let Some(owner) = take("/owner") {
-        check_lifecycle(&before["owner"]["spec"], &owner["spec"])?;
-        workload.owner = Json::of(&owner);
+/// Takes what has been edited into the workload and its summary, if it is still valid.
+pub(super) fn check(stage: &mut Stage, config: &Config) -> Result<(), Violation> {
+    if stage.unchecked.is_empty() {
+        return Ok(());
     }
-    if let Some(document) = take("/cluster") {
-        workload.cluster = workload.cluster.map(|cluster| changed_to(cluster, document)).transpose()?;
-    }
-    for (index, other) in workload.templates.iter_mut().enumerate() {
-        let Some(template) = take(&format!("/templates/{index}")) else { continue };
-        other.template = Json::of(&template);
-        // A mode's template may have fields that we do not know, and those are not the policy's fault.
-        let strictly = |template| parse_strict::<PodTemplateSpec>(template, &other.name).map(drop);
-        strictly(template)
-            .or_else(|wrong| strictly(before["templates"][index].clone()).map_or(Ok(()), |()| Err(wrong)))?;
-    }
-    if before.get("request").is_some()
-        && let Some(request) = take("/request")
-    {
-        let is_hosts = |field: &str| request.pointer(field) == before["request"].pointer(field);
-        let uid = format!("/metadata/{}", keys::RAYJOB_UID.replace('/', "~1"));
-        if !request["entrypoint"].is_string() || !["/submission_id", "/job_id", &uid].into_iter().all(is_hosts) {
-            return Err(Violation::new("request", "must keep an entrypoint, and its ids are the host's to set"));
+    let mut templates = None;
+    for part in std::mem::take(&mut stage.unchecked) {
+        if let Unchecked::Template(index) = part {
+            let template = templates.get_or_insert_with(|| stage.take_tree("templates"))[index].take().into();
+            let before = &mut stage.workload.templates[index];
+            let after = Template { template, ..before.clone() };
+            // A mode's template may have fields that we do not know, and those are not the policy's fault.
+            let parsed = after
+                .parse_strict()
+                .or_else(|wrong| before.parse_strict().map_or_else(|_| after.parse(), |_| Err(wrong)))?;
+            stage.summary.set_template(index, &after, &parsed);
+            *before = after;
+        } else if let (document, Some(cluster)) = (stage.take_tree("cluster"), &mut stage.workload.cluster) {
+            let spec = change_to(cluster, document)?;
+            stage.summary.set_cluster(&cluster.metadata, &spec, config);
         }
-        workload.request = Some(Json::of(&request));
     }
-    Ok(workload)
+    stage.describe();
+    Ok(())
 }
 
-fn check_lifecycle(before: &Value, after: &Value) -> Result<(), Violation> {
-    let violations =
-        |spec: &Value| Ok(validate::job(&Meta::default(), &parse_strict::<RayJobSpec>(spec.clone(), "spec")?));
+fn check_lifecycle(before: Value, after: Value) -> Result<(), Violation> {
+    let violations = |spec| Ok(validate::job(&Meta::default(), &parse_strict::<RayJobSpec>(spec, "spec")?));
     // The owner is shown without its cluster, so some rules were broken before.
     let known: Vec<_> = violations(before)?;
     violations(after)?.into_iter().find(|violation| !known.contains(violation)).map_or(Ok(()), Err)
 }
 
-fn diff(field: &str, before: &Value, after: &Value, edits: &mut Vec<Edit>) {
-    let (no_fields, no_items) = (Map::new(), Vec::new());
-    let edit = |field| Edit { field, value: after.clone(), replaces: !before.is_null() };
-    match (before, after) {
-        _ if before == after => {}
-        (Value::Object(_) | Value::Null, Value::Object(new)) if !new.is_empty() || !before.is_null() => {
-            let removed = before.as_object().unwrap_or(&no_fields).keys().filter(|key| !new.contains_key(*key));
-            for key in new.keys().chain(removed) {
-                diff(format!("{field}.{key}").trim_start_matches('.'), &before[key], &after[key], edits);
-            }
-        }
-        (Value::Array(_) | Value::Null, Value::Array(new)) if !new.is_empty() => {
-            let old = before.as_array().unwrap_or(&no_items);
-            let (old_keys, new_keys) = (item_keys(old), item_keys(new));
-            let at = |key: &String| format!("{field}[{key}]");
-            for (key, item) in new_keys.iter().zip(new) {
-                match old_keys.iter().position(|other| other == key) {
-                    Some(index) => diff(&at(key), &old[index], item, edits),
-                    None => edits.push(Edit { field: at(key), value: item.clone(), replaces: false }),
-                }
-            }
-            let removed = old_keys.iter().filter(|key| !new_keys.contains(key));
-            edits.extend(removed.map(|key| Edit { field: at(key), value: Value::Null, replaces: true }));
-            // The same items in another order.
-            if old_keys != new_keys && old.len() == new.len() && old_keys.iter().all(|key| new_keys.contains(key)) {
-                edits.push(edit(field.to_owned()));
-            }
-        }
-        _ => edits.push(edit(field.to_owned())),
+fn check_request(before: &Value, after: &Value) -> Result<(), Violation> {
+    let is_kept = |field: &str| after.pointer(field) == before.pointer(field);
+    let uid = format!("/metadata/{}", keys::RAYJOB_UID.replace('/', "~1"));
+    match after["entrypoint"].is_string() && ["/submission_id", "/job_id", &uid].into_iter().all(is_kept) {
+        true => Ok(()),
+        false => Err(Violation::new("request", "must keep an entrypoint, and its ids are the host's to set")),
     }
-}
-
-/// Each item's name, or its index if it has none or an earlier item has the same.
-fn item_keys(items: &[Value]) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    let key = |(index, item): (usize, &Value)| {
-        item["name"].as_str().map(String::from).filter(|name| seen.insert(name.clone())).unwrap_or(index.to_string())
-    };
-    items.iter().enumerate().map(key).collect()
-}
-
-impl Edit {
-    /// Whether one of the two fields is the other, or lies within it.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let holds = |outer: &str, inner: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        holds(&self.field, &other.field) || holds(&other.field, &self.field)
-    }
-}
-
-/// Each value that differs between the two, by its field.
-pub fn changes(before: &Workload, after: &Workload) -> BTreeMap<String, Value> {
-    let edits = edits_between(&before.document(|_| true), &after.document(|_| true));
-    edits.into_iter().map(|edit| (before.spell(&edit.field).0, edit.value)).collect()
 }

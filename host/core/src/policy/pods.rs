@@ -1,25 +1,33 @@
 //! Summing up a workload's Pods, so that no policy has to know where a container can hide.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec, ResourceRequirements};
 use rayprism_api::cluster::WorkerGroupSpec;
-use rayprism_api::policy::Subject;
 use rayprism_api::quantity::{Amount, Resources};
-use rayprism_api::{Json, Meta, RayClusterSpec, Violation, keys};
+use rayprism_api::{Meta, RayClusterSpec, Violation, keys};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::workload::{Workload, cluster_document};
+use super::{Template, Workload};
 use crate::Config;
 use crate::template::Blueprint;
 
-#[derive(Default)]
+/// A mutation replaces only the sets whose templates it has changed.
+#[derive(Clone, Default)]
 pub(super) struct Summary {
-    pub pods: Vec<PodSet>,
-    /// These two are of the workload at its largest.
-    pub workers: u64,
-    pub resources: Resources,
-    /// What it asks for now, which is what Kueue counts.
-    pub requests: Resources,
+    /// The head, and then each worker group.
+    cluster: Arc<[PodSet]>,
+    /// One for each of the workload's templates.
+    others: Vec<Arc<PodSet>>,
+}
+
+/// Of the workload at its largest.
+#[derive(Serialize)]
+pub(super) struct Totals {
+    workers: u64,
+    #[serde(serialize_with = "as_quantities")]
+    resources: Resources,
 }
 
 #[derive(Serialize)]
@@ -29,11 +37,16 @@ pub(super) struct PodSet {
     name: String,
     field: String,
     pub pointer: String,
-    pub max_count: u64,
+    max_count: u64,
     #[serde(serialize_with = "as_quantities")]
-    pub resources: Resources,
+    resources: Resources,
     containers: Vec<ContainerSummary>,
     image_volumes: Vec<ImageVolume>,
+    /// How many Pods it has now, and what each asks for.
+    #[serde(skip)]
+    count: u64,
+    #[serde(skip)]
+    requests: Resources,
 }
 
 #[derive(Serialize)]
@@ -52,7 +65,7 @@ struct ImageVolume {
 }
 
 fn as_quantities<S: Serializer>(resources: &Resources, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(resources.quantities())
+    serializer.collect_map(resources.0.iter().map(|(name, amount)| (name, amount.to_string())))
 }
 
 /// One template, and where it stands in the subject.
@@ -69,81 +82,90 @@ struct Source<'a> {
     max_count: u64,
 }
 
-impl Workload {
-    pub(super) fn subject(&self, namespace: &Json, config: &Config) -> Result<(Subject, Summary), Violation> {
-        let summary = Summary::of(self, config)?;
-        let subject = Subject {
-            owner: self.owner.clone(),
-            namespace: namespace.clone(),
-            cluster: self.cluster.as_ref().map(cluster_document),
-            templates: Json::of(&Vec::from_iter(self.templates.iter().map(|it| &it.template))),
-            request: self.request.clone(),
-            pods: Json::of(&summary.pods),
-            totals: Json::of(&json!({"workers": summary.workers, "resources": summary.resources.quantities()})),
-            extensions: Json::default(),
-        };
-        Ok((subject, summary))
-    }
-}
-
 impl Summary {
-    fn of(workload: &Workload, config: &Config) -> Result<Self, Violation> {
-        let mut summary = Self { resources: workload.reserved.clone(), ..Self::default() };
+    pub fn of(workload: &Workload, config: &Config) -> Result<Self, Violation> {
+        let mut summary = Self::default();
         if let Some(cluster) = &workload.cluster {
-            summary.add_cluster(&cluster.metadata, &cluster.spec.parse(workload.cluster_field)?, config);
+            summary.set_cluster(&cluster.metadata, &cluster.spec.parse(workload.cluster_field)?, config);
         }
         for (index, other) in workload.templates.iter().enumerate() {
-            let (name, field, count) = (&*other.name, format!("templates[{index}]"), other.count);
-            let template = &other.template.parse(name)?;
-            summary.add(Source {
-                role: "other",
-                name,
-                field,
-                below: "",
-                template,
-                added: Vec::new(),
-                count,
-                max_count: count,
-            });
+            summary.others.push(PodSet::other(index, other, &other.parse()?).into());
         }
         Ok(summary)
     }
 
-    fn add_cluster(&mut self, metadata: &Meta, spec: &RayClusterSpec, config: &Config) {
-        fn sidecars<'a>(setting: &str, all: &'a [Container]) -> Vec<(String, &'a Container)> {
-            all.iter().enumerate().map(|(index, it)| (format!("cluster.{setting}[{index}]"), it)).collect()
-        }
-        let blueprint = Blueprint { config, metadata, spec };
+    pub fn set_cluster(&mut self, metadata: &Meta, spec: &RayClusterSpec, config: &Config) {
+        let workers = spec.worker_group_specs.iter().enumerate();
+        let workers = workers.map(|(index, group)| PodSet::workers(index, group, spec.is_autoscaling(), config));
+        self.cluster = [PodSet::head(Blueprint { config, metadata, spec })].into_iter().chain(workers).collect();
+    }
+
+    pub fn set_template(&mut self, index: usize, other: &Template, parsed: &PodTemplateSpec) {
+        self.others[index] = PodSet::other(index, other, parsed).into();
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &PodSet> {
+        self.cluster.iter().chain(self.others.iter().map(Arc::as_ref))
+    }
+
+    pub fn totals(&self, reserved: &Resources) -> Totals {
+        let workers = self.pods().filter(|pods| pods.role == "worker").map(|pods| pods.max_count);
+        let mut resources = reserved.clone();
+        self.pods().for_each(|pods| resources.add(&pods.resources, pods.max_count));
+        Totals { workers: workers.fold(0, u64::saturating_add), resources }
+    }
+
+    /// What the workload asks for now, which is what Kueue counts.
+    pub fn requests(&self) -> Resources {
+        let mut sum = Resources::default();
+        self.pods().for_each(|pods| sum.add(&pods.requests, pods.count));
+        sum
+    }
+
+    /// What the Pods of each of the workload's templates can hold.
+    pub fn template_resources(&self) -> Vec<Resources> {
+        let of_set = |pods: &Arc<PodSet>| {
+            let mut all = Resources::default();
+            all.add(&pods.resources, pods.max_count);
+            all
+        };
+        self.others.iter().map(of_set).collect()
+    }
+}
+
+fn sidecars<'a>(setting: &str, all: &'a [Container]) -> Vec<(String, &'a Container)> {
+    all.iter().enumerate().map(|(index, it)| (format!("cluster.{setting}[{index}]"), it)).collect()
+}
+
+impl PodSet {
+    fn head(blueprint @ Blueprint { config, spec, .. }: Blueprint) -> Self {
         let autoscaler =
             spec.head_container().filter(|_| spec.is_autoscaling()).map(|ray| blueprint.autoscaler_container(ray));
         let mut added = sidecars("headSidecarContainers", &config.head_sidecars);
         added.extend(autoscaler.iter().map(|it| ("cluster.spec.autoscalerOptions".to_owned(), it)));
-        let (field, below, template) =
-            ("cluster.spec.headGroupSpec".to_owned(), ".template", &spec.head_group_spec.template);
-        self.add(Source {
-            role: "head",
-            name: keys::HEAD_GROUP,
-            field,
-            below,
-            template,
-            added,
-            count: 1,
-            max_count: 1,
-        });
-
-        for (index, group) in spec.worker_group_specs.iter().enumerate() {
-            // A suspended group counts, since one edit brings it back.
-            let WorkerGroupSpec { group_name: name, template, replicas, min_replicas, max_replicas, .. } = group;
-            let count = group.pods(*replicas.min(max_replicas).max(min_replicas));
-            let max_count = if spec.is_autoscaling() { group.pods(*max_replicas) } else { count };
-            let field = format!("cluster.spec.workerGroupSpecs[{index}]");
-            let added = sidecars("workerSidecarContainers", &config.worker_sidecars);
-            self.workers = self.workers.saturating_add(max_count);
-            self.add(Source { role: "worker", name, field, below, template, added, count, max_count });
-        }
+        let (name, field) = (keys::HEAD_GROUP, "cluster.spec.headGroupSpec".to_owned());
+        let template = &spec.head_group_spec.template;
+        Self::of(Source { role: "head", name, field, below: ".template", template, added, count: 1, max_count: 1 })
     }
 
-    fn add(&mut self, Source { role, name, field, below, template, added, count, max_count }: Source) {
+    /// A suspended group counts, since one edit brings it back.
+    fn workers(index: usize, group: &WorkerGroupSpec, is_autoscaling: bool, config: &Config) -> Self {
+        let WorkerGroupSpec { group_name: name, template, replicas, min_replicas, max_replicas, .. } = group;
+        let count = group.pods(*replicas.min(max_replicas).max(min_replicas));
+        let max_count = if is_autoscaling { group.pods(*max_replicas) } else { count };
+        let field = format!("cluster.spec.workerGroupSpecs[{index}]");
+        let added = sidecars("workerSidecarContainers", &config.worker_sidecars);
+        Self::of(Source { role: "worker", name, field, below: ".template", template, added, count, max_count })
+    }
+
+    fn other(index: usize, &Template { ref name, count, .. }: &Template, template: &PodTemplateSpec) -> Self {
+        // Without the object's name, which would make each job's summary differ from the last.
+        let name = name.split('/').next().unwrap_or_default();
+        let (field, added) = (format!("templates[{index}]"), Vec::new());
+        Self::of(Source { role: "other", name, field, below: "", template, added, count, max_count: count })
+    }
+
+    fn of(Source { role, name, field, below, template, added, count, max_count }: Source) -> Self {
         let empty = PodSpec::default();
         let (pod, path) = (template.spec.as_ref().unwrap_or(&empty), format!("{field}{below}"));
         let describe = |field: String, container: &Container, init, is_written: bool| ContainerSummary {
@@ -169,11 +191,9 @@ impl Summary {
         });
 
         let added = Vec::from_iter(added.iter().map(|(_, container)| *container));
-        let resources = of_pod(pod, &added, Amount::max);
-        self.resources.add(&resources, max_count);
-        self.requests.add(&of_pod(pod, &added, |_limit, request| request), count);
+        let (resources, requests) = (of_pod(pod, &added, Amount::max), of_pod(pod, &added, |_limit, request| request));
         let (name, pointer, image_volumes) = (name.to_owned(), pointer_of(&path), image_volumes.collect());
-        self.pods.push(PodSet { role, name, field, pointer, max_count, resources, containers, image_volumes });
+        Self { role, name, field, pointer, max_count, resources, containers, image_volumes, count, requests }
     }
 }
 

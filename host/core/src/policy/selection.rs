@@ -1,13 +1,16 @@
 //! Which policies cover a workload.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayprism_api::mode::selects;
 use rayprism_api::policy::{Action, FailurePolicy, PolicyGuest};
+use rayprism_api::tags::Tags;
 use rayprism_api::{Json, Meta, RayClusterSpec, RayJob, RayPolicySpec};
-use serde_json::json;
+use serde::Serialize;
 
+use super::answers::Answers;
 use crate::admission::authored_tags;
 use crate::names::fingerprint;
 
@@ -36,14 +39,17 @@ impl Policies for NoPolicies {
     }
 }
 
+/// Cheap to clone.
 #[derive(Clone, Default)]
 pub struct Selection {
     /// In the order in which they run.
-    pub policies: Vec<Policy>,
-    /// What a subject shows of the workload's namespace.
-    pub namespace: Option<Json>,
+    pub policies: Arc<[Arc<Policy>]>,
+    /// The workload's.
+    pub(super) namespace: Arc<Namespace>,
     /// Why it cannot be known which policies cover the workload.
-    pub unknown: Option<String>,
+    unknown: Option<String>,
+    /// Changes with anything that could change a review.
+    fingerprint: u64,
 }
 
 #[derive(Clone)]
@@ -54,6 +60,7 @@ pub struct Policy {
     pub state: PolicyState,
     /// Set once it has been deleted. Until then it stays in force, in case it is being replaced.
     pub expires: Option<Timestamp>,
+    pub(super) answers: Arc<Answers>,
 }
 
 #[derive(Clone)]
@@ -64,20 +71,32 @@ pub enum PolicyState {
     Broken(String),
 }
 
-pub fn namespace_document(Meta { name, labels, annotations, .. }: &Meta) -> Json {
-    Json::of(&json!({"name": name, "labels": labels, "annotations": annotations}))
+/// What a subject shows of one.
+#[derive(Default, Hash, Serialize)]
+pub(super) struct Namespace {
+    pub name: String,
+    pub labels: Tags,
+    pub annotations: Tags,
 }
 
 impl Selection {
     /// Those of `all` that cover `workload`, which is in `namespace`.
-    pub fn of<'a>(all: impl IntoIterator<Item = &'a Policy>, workload: &Meta, namespace: &Meta) -> Self {
-        let covers = |policy: &&Policy| {
+    pub fn of<'a>(all: impl IntoIterator<Item = &'a Arc<Policy>>, workload: &Meta, namespace: &Meta) -> Self {
+        let covers = |policy: &&Arc<Policy>| {
             let selectors = [(&policy.spec.namespace_selector, namespace), (&policy.spec.object_selector, workload)];
             selectors.iter().all(|(selector, of)| selector.as_ref().is_none_or(|it| selects(it, &of.labels.to_map())))
         };
         let mut policies: Vec<_> = all.into_iter().filter(covers).cloned().collect();
         policies.sort_by(|one, other| (one.spec.order, &one.name).cmp(&(other.spec.order, &other.name)));
-        Self { namespace: (!policies.is_empty()).then(|| namespace_document(namespace)), policies, unknown: None }
+        let Meta { name, labels, annotations, .. } = namespace;
+        let namespace = Namespace { name: name.clone(), labels: labels.clone(), annotations: annotations.clone() };
+        let fingerprint = fingerprint(&(&policies, &namespace));
+        Self { policies: policies.into(), namespace: namespace.into(), unknown: None, fingerprint }
+    }
+
+    /// With why it cannot be known.
+    pub fn unknown(cause: String) -> Self {
+        Self { fingerprint: fingerprint(&cause), unknown: Some(cause), ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,7 +104,7 @@ impl Selection {
     }
 
     pub(crate) fn enforces(&self) -> bool {
-        self.policies.iter().any(Policy::is_enforced)
+        self.policies.iter().any(|policy| policy.is_enforced())
     }
 
     /// What must be over before any workload can be reviewed.
@@ -101,29 +120,44 @@ impl Selection {
     }
 
     /// Stands for a review of a job, with this as its cluster, that found nothing. The cluster then needs none of its
-    /// own, until anything that went into that one changes.
-    pub(crate) fn approval(&self, job: &RayJob, cluster: &Meta, spec: &RayClusterSpec) -> u64 {
+    /// own, until anything that went into that one changes. `spec` is its [`spec_fingerprint`].
+    pub(crate) fn approval(&self, job: &RayJob, cluster: &Meta, spec: u64) -> u64 {
         let of_job = (&job.metadata.uid, &job.spec, authored_tags(&job.metadata));
-        fingerprint(&(self.fingerprint(), of_job, &cluster.name, authored_tags(cluster), Json::of(spec)))
+        fingerprint(&(self.fingerprint(), of_job, &cluster.name, authored_tags(cluster), spec))
     }
 
-    /// Changes with anything that could change a review.
     pub(crate) fn fingerprint(&self) -> u64 {
-        let each = self.policies.iter().map(|Policy { name, generation, state, expires, spec }| {
-            let state = match state {
-                PolicyState::Ready(guest) => guest.revision(),
-                PolicyState::Loading => "",
-                PolicyState::Broken(cause) => cause,
-            };
-            (name, generation, state, expires, spec.action, spec.failure_policy)
-        });
-        fingerprint(&(Vec::from_iter(each), &self.namespace, &self.unknown))
+        self.fingerprint
+    }
+}
+
+/// The same before and after the API server has filled in defaults and sorted the keys.
+pub(crate) fn spec_fingerprint(spec: &RayClusterSpec) -> u64 {
+    fingerprint(&Json::of(spec))
+}
+
+impl Hash for Policy {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self { name, generation, state, expires, spec, answers: _ } = self;
+        let state = match state {
+            PolicyState::Ready(guest) => guest.revision(),
+            PolicyState::Loading => "",
+            PolicyState::Broken(cause) => cause,
+        };
+        (name, generation, state, expires, spec.action, spec.failure_policy).hash(hasher);
     }
 }
 
 impl Policy {
     pub fn new(name: &str, spec: RayPolicySpec, state: PolicyState) -> Self {
-        Self { name: name.to_owned(), generation: 0, spec: Arc::new(spec), state, expires: None }
+        Self {
+            name: name.to_owned(),
+            generation: 0,
+            spec: Arc::new(spec),
+            state,
+            expires: None,
+            answers: Arc::default(),
+        }
     }
 
     pub fn is_enforced(&self) -> bool {

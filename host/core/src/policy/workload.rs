@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use rayprism_api::json::parse_strict;
 use rayprism_api::quantity::{Amount, Resources};
 use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayJob, RayJobSpec, RayService, StringMap, Violation, keys};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::admission::authored_tags;
@@ -29,9 +32,9 @@ pub struct Workload {
 /// The Pods of an object beside the cluster.
 #[derive(Clone, Debug)]
 pub struct Template {
-    /// What messages call it.
+    /// What messages call it: a word, or else an object's kind, a slash, and more.
     pub name: String,
-    pub template: Json,
+    pub template: Arc<Value>,
     pub count: u64,
 }
 
@@ -55,27 +58,42 @@ pub(crate) fn held_by(objects: impl Iterator<Item = Arc<Object>>) -> Resources {
     sum
 }
 
+#[derive(Serialize)]
+struct Document<'a, Tags, Spec> {
+    #[serde(flatten)]
+    kind: Kind,
+    metadata: Metadata<'a, Tags>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spec: Option<Spec>,
+}
+
+/// The two maps are there even when empty, so that a patch can add to them.
+#[derive(Serialize)]
+struct Metadata<'a, Tags> {
+    name: &'a str,
+    namespace: &'a str,
+    labels: Tags,
+    annotations: Tags,
+}
+
 /// Leaves out what the operator writes, so that only its author can change it.
-fn owner_document(kind: &Kind, metadata: &Meta, spec: Option<Value>) -> Json {
+fn owner_document(kind: Kind, metadata: &Meta, spec: Option<Json>) -> Json {
     let (Meta { name, namespace, .. }, [labels, annotations]) =
         (metadata, authored_tags(metadata).map(BTreeMap::from_iter));
-    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
-    let mut owner = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata});
-    if let Some(spec) = spec {
-        owner["spec"] = spec;
-    }
-    Json::of(&owner)
+    Json::of(&Document { kind, metadata: Metadata { name, namespace, labels, annotations }, spec })
+}
+
+pub(super) fn cluster_document(RayCluster { metadata, spec, .. }: &RayCluster) -> impl Serialize {
+    let Meta { name, namespace, labels, annotations, .. } = metadata;
+    let metadata = Metadata { name, namespace, labels, annotations };
+    Document { kind: Kind::RAY_CLUSTER, metadata, spec: Some(spec) }
 }
 
 impl Workload {
     /// Just the job's own fields, none of which a mutation can change.
-    pub(crate) fn of_owner(job: &Meta, spec: &RayJobSpec) -> Self {
+    pub(crate) fn of_owner(job: &Meta, spec: RayJobSpec) -> Self {
         Self {
-            owner: owner_document(
-                &Kind::RAY_JOB,
-                job,
-                Some(json!(RayJobSpec { ray_cluster_spec: None, ..spec.clone() })),
-            ),
+            owner: owner_document(Kind::RAY_JOB, job, Some(Json::of(&RayJobSpec { ray_cluster_spec: None, ..spec }))),
             cluster: None,
             templates: Vec::new(),
             request: None,
@@ -93,40 +111,40 @@ impl Workload {
         let cluster =
             own.map(|spec| RayCluster { metadata: job.metadata.clone(), spec: Json::of(spec), ..Default::default() });
         let request = Some(Json::of(&spec.request()?));
-        Ok(Self { cluster, templates, request, reach: Reach::ALL, ..Self::of_owner(&job.metadata, &spec) })
+        Ok(Self { cluster, templates, request, reach: Reach::ALL, ..Self::of_owner(&job.metadata, spec) })
     }
 
     /// A cluster that a user wrote.
     pub fn of_cluster(cluster: &RayCluster) -> Self {
         Self {
-            owner: owner_document(&Kind::RAY_CLUSTER, &cluster.metadata, None),
+            owner: owner_document(Kind::RAY_CLUSTER, &cluster.metadata, None),
             cluster: Some(without_status(cluster)),
             cluster_field: "spec",
             reach: Reach { cluster_templates: true, ..Reach::default() },
-            ..Self::of_owner(&cluster.metadata, &RayJobSpec::default())
+            ..Self::of_owner(&cluster.metadata, RayJobSpec::default())
         }
     }
 
     /// A pool, with a cluster that it is about to create.
     pub(crate) fn of_pool(pool: &Meta, cluster: RayCluster) -> Self {
         Self {
-            owner: owner_document(&Kind::RAY_CLUSTER_POOL, pool, None),
+            owner: owner_document(Kind::RAY_CLUSTER_POOL, pool, None),
             cluster: Some(cluster),
             reach: Reach { cluster: true, cluster_templates: true, ..Reach::default() },
-            ..Self::of_owner(pool, &RayJobSpec::default())
+            ..Self::of_owner(pool, RayJobSpec::default())
         }
     }
 
     /// The same cluster, as one of that pool's.
     pub(crate) fn in_pool(self, pool: &Meta) -> Self {
-        Self { owner: owner_document(&Kind::RAY_CLUSTER_POOL, pool, None), ..self }
+        Self { owner: owner_document(Kind::RAY_CLUSTER_POOL, pool, None), ..self }
     }
 
     /// The same cluster, as one of that service's.
     pub(crate) fn in_service(self, service: &RayService) -> Self {
         let mut spec = service.spec.value();
         spec.as_object_mut().map(|fields| fields.remove("rayClusterConfig"));
-        Self { owner: owner_document(&Kind::RAY_SERVICE, &service.metadata, Some(spec)), ..self }
+        Self { owner: owner_document(Kind::RAY_SERVICE, &service.metadata, Some(Json::of(&spec))), ..self }
     }
 
     /// With a cluster that exists.
@@ -134,15 +152,11 @@ impl Workload {
         Self { cluster: Some(without_status(cluster)), ..self }
     }
 
-    /// Of what a patch applies to, the parts that are wanted.
-    pub(super) fn document(&self, is_wanted: impl Fn(&str) -> bool) -> Value {
-        let parts: [(_, &dyn Fn() -> Option<Value>); 4] = [
-            ("owner", &|| Some(self.owner.value())),
-            ("cluster", &|| self.cluster.as_ref().map(|it| cluster_document(it).value())),
-            ("templates", &|| Some(self.templates.iter().map(|it| it.template.value()).collect())),
-            ("request", &|| self.request.as_ref().map(Json::value)),
-        ];
-        parts.into_iter().filter(|(name, _)| is_wanted(name)).filter_map(|(name, part)| Some((name, part()?))).collect()
+    /// What a patch applies to.
+    pub(super) fn document(&self) -> Value {
+        let (cluster, templates) =
+            (self.cluster.as_ref().map(cluster_document), Vec::from_iter(self.templates.iter().map(|it| &it.template)));
+        json!({"owner": self.owner, "cluster": cluster, "templates": templates, "request": self.request})
     }
 
     /// Whether a mutation could change anything.
@@ -169,6 +183,18 @@ impl Workload {
     }
 }
 
+impl Template {
+    /// It ignores fields that a Pod template does not have.
+    pub(super) fn parse(&self) -> Result<PodTemplateSpec, Violation> {
+        // The strict way is the quicker one from a tree.
+        self.parse_strict().or_else(|_| Json::of(&self.template).parse(&self.name))
+    }
+
+    pub(super) fn parse_strict(&self) -> Result<PodTemplateSpec, Violation> {
+        parse_strict(Value::clone(&self.template), &self.name)
+    }
+}
+
 impl Reach {
     pub const ALL: Self = Self { lifecycle: true, request: true, cluster: true, cluster_templates: true };
 }
@@ -183,19 +209,4 @@ fn path_of_pointer(pointer: &str) -> String {
 
 fn without_status(RayCluster { metadata, spec, .. }: &RayCluster) -> RayCluster {
     RayCluster { metadata: metadata.clone(), spec: spec.clone(), ..RayCluster::default() }
-}
-
-pub(super) fn cluster_document(
-    RayCluster { metadata: Meta { name, namespace, labels, annotations, .. }, spec, .. }: &RayCluster,
-) -> Json {
-    #[derive(serde::Serialize)]
-    struct Document<'a> {
-        #[serde(flatten)]
-        kind: Kind,
-        metadata: Value,
-        spec: &'a Json,
-    }
-    // The two maps are there even when empty, so that a patch can add to them.
-    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
-    Json::of(&Document { kind: Kind::RAY_CLUSTER, metadata, spec })
 }

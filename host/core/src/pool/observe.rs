@@ -42,7 +42,7 @@ impl Memory {
 
     /// What they change in its clusters.
     pub fn mutations(&self) -> &[Mutation] {
-        self.review.review().map_or(&[], |review| &review.mutations)
+        self.review.mutations()
     }
 }
 

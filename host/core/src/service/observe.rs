@@ -44,7 +44,7 @@ impl Memory {
 
     /// What they change in its Pods.
     pub fn mutations(&self) -> &[Mutation] {
-        self.review.review().map_or(&[], |review| &review.mutations)
+        self.review.mutations()
     }
 }
 

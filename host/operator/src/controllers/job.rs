@@ -114,9 +114,11 @@ impl Controller for JobController {
             self.metrics.log_saved(&job.metadata.namespace, outcome.failures.is_empty());
         }
         saver.set(&job.metadata, log);
+        if later.approval() != memory.approval() {
+            self.policies.set_approval(writer.target, later.approval());
+        }
         *memory = later;
         self.policies.report(writer.target, "", memory.findings().cloned().collect());
-        self.policies.set_approval(writer.target, memory.approval());
         let Some(version) = writer.apply(&decision.effects, &mut memory.pacing.refusals).await? else {
             return Ok(Next::Now);
         };

@@ -1,11 +1,13 @@
 //! The namespaces that modes and policies select.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use rayprism_api::mode::selects;
-use rayprism_api::{Kind, Meta, StringMap};
+use rayprism_api::{Kind, Meta, Object, StringMap};
 
 use crate::kube::ApiError;
-use crate::kube::cache::CachedClient;
+use crate::kube::cache::{CachedClient, Item};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -18,20 +20,18 @@ pub(crate) struct Namespaces {
 
 impl Namespaces {
     /// `None` until it is known. A namespace can be newer than the watch's last word on namespaces.
-    pub(super) fn metadata(&self, name: &str) -> Option<Meta> {
-        let labels = StringMap::from([(NAME_LABEL.into(), name.into())]).into();
+    pub(super) fn get(&self, name: &str) -> Option<Arc<Object>> {
         let by_name_alone = || {
-            self.client.watches.refusal(&Kind::NAMESPACE).map(|_| Meta {
-                name: name.to_owned(),
-                labels,
-                ..Meta::default()
-            })
+            self.client.watches.refusal(&Kind::NAMESPACE)?;
+            let labels = StringMap::from([(NAME_LABEL.into(), name.into())]).into();
+            let metadata = Meta { name: name.to_owned(), labels, ..Meta::default() };
+            Some(Arc::new(Object { kind: Kind::NAMESPACE, metadata, body: Default::default() }))
         };
-        self.client.cache.get(&Kind::NAMESPACE.named("", name)).map(|it| it.metadata().clone()).or_else(by_name_alone)
+        self.client.cache.get(&Kind::NAMESPACE.named("", name)).and_then(Item::try_as_other).or_else(by_name_alone)
     }
 
     pub(super) fn labels(&self, name: &str) -> Option<StringMap> {
-        Some(self.metadata(name)?.labels.to_map())
+        Some(self.get(name)?.metadata.labels.to_map())
     }
 
     /// Why it cannot be known what these select.

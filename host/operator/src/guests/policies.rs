@@ -1,10 +1,10 @@
 //! Which policies are in force, and what they have found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rayprism_api::policy::{Action, Violator};
 use rayprism_api::{Kind, Meta, Object, ObjectRef, RayPolicySpec};
 use rayprism_core::policy::{Finding, Policies, Policy, PolicyState, Problem, Selection};
@@ -17,6 +17,9 @@ use crate::metrics::{Metrics, PolicyHealth};
 
 /// How long a deleted policy stays in force. Helm, Argo CD and `kubectl replace --force` need a few seconds.
 const REPLACEMENT_TIME: SignedDuration = SignedDuration::from_secs(30);
+
+/// Nothing says when a namespace has had its last workload.
+const MAX_SELECTIONS: usize = 256;
 
 /// It does no I/O: the cache's changes and the store fill it.
 pub(crate) struct PolicyCatalog {
@@ -33,15 +36,17 @@ pub(crate) struct State {
     /// Whether it is known which policies were deleted just before this process started.
     is_open: bool,
     entries: BTreeMap<String, Entry>,
+    /// By namespace, with the version of it that each is for. Every reconcile needs one, and they seldom change.
+    selections: HashMap<String, (Arc<Object>, Selection)>,
     /// By workload, with the name of the job or pool that owns it, if any. One with no findings is left out.
     findings: BTreeMap<ObjectRef, (String, Vec<Finding>)>,
     /// By job.
-    approvals: BTreeMap<ObjectRef, u64>,
+    approvals: HashMap<ObjectRef, u64>,
 }
 
 struct Entry {
     uid: String,
-    policy: Policy,
+    policy: Arc<Policy>,
     loaded: LoadedPolicy,
 }
 
@@ -67,7 +72,7 @@ impl Entry {
     /// A rule that has been tightened holds from then on, so work waits for the new spec to load.
     fn update_state(&mut self) {
         let LoadedPolicy { generation, revision, error } = &self.loaded;
-        self.policy.state = match (revision, error) {
+        Arc::make_mut(&mut self.policy).state = match (revision, error) {
             _ if *generation < self.policy.generation => PolicyState::Loading,
             (Some(revision), _) => PolicyState::Ready(Arc::new(revision.clone())),
             (None, Some(error)) => PolicyState::Broken(format!("it has not loaded: {error}")),
@@ -84,14 +89,16 @@ impl PolicyCatalog {
         if known.is_some_and(|entry| entry.policy.generation == *generation) {
             return;
         }
-        let policy =
-            Policy { generation: *generation, ..Policy::new(name, object.field("spec"), PolicyState::Loading) };
-        let mut entry =
-            Entry { uid: uid.clone(), policy, loaded: known.map(|it| it.loaded.clone()).unwrap_or_default() };
+        let mut policy = Policy::new(name, object.field("spec"), PolicyState::Loading);
+        policy.generation = *generation;
+        let mut entry = Entry {
+            uid: uid.clone(),
+            policy: policy.into(),
+            loaded: known.map(|it| it.loaded.clone()).unwrap_or_default(),
+        };
         entry.update_state();
         state.entries.insert(name.clone(), entry);
-        drop(state);
-        self.wake_workloads();
+        self.take_effect(state);
     }
 
     pub fn note_deletion(&self, name: &str) {
@@ -103,9 +110,8 @@ impl PolicyCatalog {
         state
             .entries
             .entry(name.to_owned())
-            .and_modify(|entry| entry.policy.expires = now.checked_add(REPLACEMENT_TIME).ok());
-        drop(state);
-        self.wake_workloads();
+            .and_modify(|entry| Arc::make_mut(&mut entry.policy).expires = now.checked_add(REPLACEMENT_TIME).ok());
+        self.take_effect(state);
     }
 
     /// `saved` names the policies that have a saved revision. One that no longer exists was deleted so recently that
@@ -114,16 +120,16 @@ impl PolicyCatalog {
         let (mut state, expires) = (self.state.lock(), self.clock.now().checked_add(REPLACEMENT_TIME).ok());
         for name in saved.into_iter().filter(|_| self.is_enabled) {
             let gone = PolicyState::Broken("it was deleted just before the operator started".to_owned());
-            let policy = Policy { expires, ..Policy::new(name, RayPolicySpec::default(), gone) };
+            let mut policy = Policy::new(name, RayPolicySpec::default(), gone);
+            policy.expires = expires;
             state.entries.entry(name.to_owned()).or_insert(Entry {
                 uid: String::new(),
-                policy,
+                policy: policy.into(),
                 loaded: LoadedPolicy::default(),
             });
         }
         state.is_open = true;
-        drop(state);
-        self.wake_workloads();
+        self.take_effect(state);
     }
 
     pub fn publish(&self, policy: &Meta, mut loaded: LoadedPolicy) {
@@ -131,10 +137,18 @@ impl PolicyCatalog {
         if let Some(revision) = &mut loaded.revision {
             revision.observer = Some(Arc::new(move |_, fault, usage| metrics.policy_call(&name, fault, usage)));
         }
-        if let Some(entry) = self.state.lock().entries.get_mut(&policy.name).filter(|entry| entry.uid == policy.uid) {
+        let mut state = self.state.lock();
+        if let Some(entry) = state.entries.get_mut(&policy.name).filter(|entry| entry.uid == policy.uid) {
             entry.loaded = loaded;
             entry.update_state();
         }
+        self.take_effect(state);
+    }
+
+    /// For each change to the entries.
+    fn take_effect(&self, mut state: MutexGuard<State>) {
+        state.selections.clear();
+        drop(state);
         self.wake_workloads();
     }
 
@@ -228,31 +242,43 @@ impl PolicyCatalog {
 
 impl Policies for PolicyCatalog {
     fn select(&self, workload: &Meta) -> Selection {
-        let unknown = |cause: String| Selection { unknown: Some(cause), ..Selection::default() };
         if let Some(cause) = self.unreadable() {
-            return unknown(cause);
+            return Selection::unknown(cause);
         }
-        let (state, now) = (self.state.lock(), self.clock.now());
+        let (mut state, now) = (self.state.lock(), self.clock.now());
+        let State { is_open, entries, selections, .. } = &mut *state;
         let in_force =
-            || state.entries.values().map(|entry| &entry.policy).filter(|it| it.expires.is_none_or(|time| time > now));
-        if self.is_enabled && !state.is_open {
-            return unknown("the policies are loading".to_owned());
+            || entries.values().map(|entry| &entry.policy).filter(|it| it.expires.is_none_or(|time| time > now));
+        if self.is_enabled && !*is_open {
+            return Selection::unknown("the policies are loading".to_owned());
         } else if in_force().next().is_none() {
             return Selection::default();
         }
         let selectors =
             in_force().filter(|policy| policy.is_enforced()).flat_map(|policy| &policy.spec.namespace_selector);
         if let Some(error) = self.namespaces.unreadable_for(selectors) {
-            return unknown(format!("the operator cannot list the namespaces that policies select: {error}"));
+            return Selection::unknown(format!(
+                "the operator cannot list the namespaces that policies select: {error}"
+            ));
         }
-        match self.namespaces.metadata(&workload.namespace) {
-            Some(namespace) => Selection::of(in_force(), workload, &namespace),
+        let Some(namespace) = self.namespaces.get(&workload.namespace) else {
             // Namespaces are watched only once a policy exists.
-            None if in_force().all(|policy| policy.expires.is_some()) => {
-                Selection::of(in_force(), workload, &Meta::default())
-            }
-            None => unknown(format!("the operator has yet to see the namespace {}", workload.namespace)),
+            return match in_force().all(|policy| policy.expires.is_some()) {
+                true => Selection::of(in_force(), workload, &Meta::default()),
+                false => {
+                    Selection::unknown(format!("the operator has yet to see the namespace {}", workload.namespace))
+                }
+            };
+        };
+        if let Some((_, known)) = selections.get(&workload.namespace).filter(|(of, _)| Arc::ptr_eq(of, &namespace)) {
+            return known.clone();
         }
+        let selection = Selection::of(in_force(), workload, &namespace.metadata);
+        if in_force().all(|policy| policy.expires.is_none() && policy.spec.object_selector.is_none()) {
+            (selections.len() >= MAX_SELECTIONS).then(|| selections.clear());
+            selections.insert(workload.namespace.clone(), (namespace, selection.clone()));
+        }
+        selection
     }
 
     fn approval(&self, job: &Meta) -> Option<u64> {

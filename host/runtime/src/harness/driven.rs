@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayprism_api::guest::{CAPABILITIES, Descriptor, Fault, JobIdSource, Plan, Snapshot};
-use rayprism_api::policy::{PolicyDescriptor, PolicyGuest, Subject};
+use rayprism_api::policy::{Answer, PolicyDescriptor, PolicyGuest, Subject};
 use rayprism_api::{Json, Kind, Violation};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +30,7 @@ struct Peer {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Answer<T> {
+enum Reply<T> {
     Ok(T),
     Error(String),
 }
@@ -56,8 +56,8 @@ impl Peer {
             return Err(Fault::Crashed("it did not answer on standard input".to_owned()));
         }
         match serde_json::from_str(&line) {
-            Ok(Answer::Ok(value)) => Ok(value),
-            Ok(Answer::Error(message)) => Err(reported(message)),
+            Ok(Reply::Ok(value)) => Ok(value),
+            Ok(Reply::Error(message)) => Err(reported(message)),
             Err(error) => Err(Fault::Refused(format!("its answer is malformed: {error}"))),
         }
     }
@@ -127,11 +127,8 @@ struct DrivenPolicy {
 
 impl DrivenPolicy {
     fn call<T: DeserializeOwned>(&self, call: &str, subject: &Subject) -> Result<T, Fault> {
-        let Subject { owner, namespace, cluster, templates, request, pods, totals, extensions } = subject;
-        let subject = json!({
-            "owner": owner, "namespace": namespace, "cluster": cluster, "templates": templates,
-            "request": request, "pods": pods, "totals": totals, "extensions": extensions,
-        });
+        let parse = |text: Option<&str>| text.and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let subject = Value::from_iter(subject.parts().map(|(name, text)| (name, parse(text))));
         self.peer.call(json!({"call": call, "subject": subject, "config": self.config}))
     }
 
@@ -150,14 +147,14 @@ impl PolicyGuest for DrivenPolicy {
         &self.descriptor
     }
 
-    fn mutate(&self, subject: &Subject) -> Result<Json, Fault> {
-        self.call("mutate", subject)
+    fn mutate(&self, subject: &Subject) -> Result<Answer<Json>, Fault> {
+        Ok(Answer { value: self.call("mutate", subject)?, reads: None })
     }
 
-    fn validate(&self, subject: &Subject) -> Result<Vec<Violation>, Fault> {
+    fn validate(&self, subject: &Subject) -> Result<Answer<Vec<Violation>>, Fault> {
         let mut violations: Vec<_> = self.call("validate", subject)?;
         violations.truncate(Limits::default().plan_objects);
-        Ok(violations)
+        Ok(Answer { value: violations, reads: None })
     }
 }
 

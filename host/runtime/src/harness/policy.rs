@@ -58,7 +58,7 @@ pub(super) struct Configured {
 /// That guest, in the case's namespace.
 pub(super) struct Tester {
     configured: Configured,
-    selection: Selection,
+    namespace: Meta,
 }
 
 /// The cases that came to a review, each with its mutated workload.
@@ -111,7 +111,7 @@ pub(super) fn conformance(reviewed: &[(Tester, Workload)]) -> [Finding; RULES.le
 impl Case {
     fn workload(&self) -> Result<Workload, Box<dyn std::error::Error>> {
         let template =
-            |template: &Json| Template { name: "submitter".to_owned(), template: template.clone(), count: 1 };
+            |template: &Json| Template { name: "submitter".to_owned(), template: template.value().into(), count: 1 };
         match manifest::read(&self.resource.to_string())?.pop() {
             Some(Manifest::Job(job)) => Ok(Workload::of_job(&job, self.templates.iter().map(template).collect())?),
             Some(Manifest::Cluster(cluster)) if self.templates.is_empty() => Ok(Workload::of_cluster(&cluster)),
@@ -136,8 +136,7 @@ impl Configured {
 
 impl Tester {
     fn new(configured: Configured, namespace: &Meta) -> Self {
-        let policy = Policy::new("test", Default::default(), PolicyState::Ready(configured.guest.clone()));
-        Self { configured, selection: Selection::of([&policy], &Meta::default(), namespace) }
+        Self { configured, namespace: namespace.clone() }
     }
 
     fn take_usage(&self) -> Usage {
@@ -145,7 +144,10 @@ impl Tester {
     }
 
     fn review(&self, workload: &Workload) -> Result<Review, String> {
-        let review = policy::review(workload.clone(), &self.selection, &Config::default(), false);
+        // A new one each time, which knows no earlier answer.
+        let policy = Policy::new("test", Default::default(), PolicyState::Ready(self.configured.guest.clone()));
+        let selection = Selection::of([&policy.into()], &Meta::default(), &self.namespace);
+        let review = policy::review(workload.clone(), &selection, &Config::default(), false);
         match review.findings.first().map(|finding| &finding.problem) {
             Some(Problem::Fault(fault)) => Err(fault.to_string()),
             _ => Ok(review),
