@@ -39,7 +39,7 @@ pub enum Trial {
     Floor,
     /// One call on a guest, against one on a guest that does nothing
     Guest,
-    /// The burst with five policies and without, and the time that the webhook takes
+    /// Bursts with five policies and without, and the time that the webhook takes
     Policies,
     /// Start-up, and what an operator with nothing to do uses
     Idle,

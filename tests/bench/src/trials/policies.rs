@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::burst::{JOBS, MODE};
 use super::{Figures, figures};
+use crate::contender::Process;
 use crate::stage::{NAMESPACE, Stage};
 use crate::{audit, lab, manifests, stand_in};
 
@@ -52,39 +53,58 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
     stand_in::start(&stage.api).await?.lock().duration = Duration::from_secs(1);
     stage.create(&policies()).await?;
     let (p50, p99) = time_webhook(stage).await?;
-    let [without, with] = cpu_per_job(stage).await?;
+    let operators = start_operators(stage).await?;
+    let [without, with] = cpu_per_job(stage, &operators, job_of_a_sweep).await?;
+    let [unlike_without, unlike_with] = cpu_per_job(stage, &operators, job_like_no_other).await?;
     Ok(figures([
         ("cpu_without_policies", without),
         ("cpu_with_policies", with),
         ("cpu_with_over_without", with / without),
+        ("cpu_with_over_without_unlike", unlike_with / unlike_without),
         ("webhook_p50_ms", p50),
         ("webhook_p99_ms", p99),
     ]))
 }
 
-/// Without policies, and with them. One burst can cost a fifth more than the next, so two operators share each burst,
-/// with a namespace and every second job each.
-async fn cpu_per_job(stage: &Stage) -> Result<[f64; 2]> {
-    let mut operators = Vec::new();
-    for (namespace, has_policies) in SIDES {
+/// The burst's, with an entrypoint of its own.
+fn job_of_a_sweep(index: usize) -> Value {
+    let mut job = manifests::job(&manifests::job_name(index), MODE, manifests::WORKERS);
+    job["spec"]["entrypoint"] = json!(format!("python train.py --seed {index}"));
+    job
+}
+
+/// It asks for other amounts than any job before it, which every policy is shown, so no answer for another job is reused.
+fn job_like_no_other(index: usize) -> Value {
+    let mut job = job_of_a_sweep(index);
+    let ray = &mut job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"][0];
+    ray["resources"]["limits"]["memory"] = json!(format!("{}Mi", 3072 + index));
+    job
+}
+
+/// One burst can cost a fifth more than the next, so two operators share each, with a namespace and every second job each.
+async fn start_operators(stage: &Stage) -> Result<[Process; 2]> {
+    let start = async |(namespace, has_policies): (&str, bool)| {
         stage.create(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})]).await?;
-        let flags = ["--watch-namespace", namespace, &format!("--policies={has_policies}")];
-        operators.push(stage.start_operator_with(&flags).await?);
-    }
+        stage.start_operator_with(&["--watch-namespace", namespace, &format!("--policies={has_policies}")]).await
+    };
+    Ok([start(SIDES[0]).await?, start(SIDES[1]).await?])
+}
+
+/// Without policies, and with them.
+async fn cpu_per_job(stage: &Stage, [without, with]: &[Process; 2], job: fn(usize) -> Value) -> Result<[f64; 2]> {
     let settled_cpu = async || {
         audit::settled_count().await?;
-        anyhow::Ok([operators[0].cpu_seconds()?, operators[1].cpu_seconds()?])
+        anyhow::Ok([without.cpu_seconds()?, with.cpu_seconds()?])
     };
     let before = settled_cpu().await?;
-    for _ in 0..BURSTS {
-        shared_burst(stage).await?;
+    for burst in 0..BURSTS {
+        shared_burst(stage, (burst * JOBS..).take(JOBS).map(job).collect()).await?;
     }
     let after = settled_cpu().await?;
     Ok([0, 1].map(|side| (after[side] - before[side]) / (BURSTS * JOBS / 2) as f64))
 }
 
-async fn shared_burst(stage: &Stage) -> Result<()> {
-    let mut jobs = manifests::jobs(JOBS, MODE);
+async fn shared_burst(stage: &Stage, mut jobs: Vec<Value>) -> Result<()> {
     for (job, (namespace, _)) in jobs.iter_mut().zip(SIDES.iter().cycle()) {
         job["metadata"]["namespace"] = json!(namespace);
     }
@@ -104,7 +124,7 @@ async fn shared_burst(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-/// As the API server asks: over TLS, on a connection that stays open. Every tenth job breaks a rule.
+/// As the API server asks: over TLS, on a connection that stays open. Every tenth job has too many workers.
 async fn time_webhook(stage: &Stage) -> Result<(f64, f64)> {
     let (Kind { api_version, kind }, url) = (Kind::WEBHOOK_CONFIGURATION, format!("https://{ADDRESS}/validate"));
     // It has no rules, so the API server itself sends nothing.
@@ -126,8 +146,10 @@ async fn time_webhook(stage: &Stage) -> Result<(f64, f64)> {
     let mut times = Vec::new();
     for index in 0..REQUESTS {
         let is_allowed = index % 10 != 0;
-        let mut job =
-            manifests::job(&manifests::job_name(index), MODE, if is_allowed { manifests::WORKERS } else { 51 });
+        let mut job = job_like_no_other(index);
+        if !is_allowed {
+            job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["numOfHosts"] = json!(26);
+        }
         (job["metadata"]["namespace"], job["metadata"]["uid"]) = (json!(NAMESPACE), json!(index.to_string()));
         let (body, started) = (json!({"request": {"uid": "1", "object": job}}).to_string(), Instant::now());
         let answer = client.post(&url).body(body).send().await?.bytes().await?;
