@@ -1,6 +1,7 @@
 //! What a workload remembers of its policies. This is stored data: add only optional fields.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::job::RayJobSpec;
 use crate::json::Json;
@@ -15,7 +16,7 @@ pub struct Admitted {
     /// A JSON Patch to the job's request.
     pub request_patch: Option<Json>,
     /// The first few mutations, for people. See [`Mutation::abridge`].
-    pub changes: String,
+    pub changes: Arc<str>,
 }
 
 /// The fields of a RayJob's spec that a policy may change.
@@ -140,7 +141,7 @@ mod tests {
     use super::*;
 
     fn read(changes: &str) -> Vec<Mutation> {
-        Admitted { changes: changes.to_owned(), ..Admitted::default() }.mutations()
+        Admitted { changes: changes.into(), ..Admitted::default() }.mutations()
     }
 
     fn mutation(policy: &str, field: &str, wins_over: &str) -> Mutation {

@@ -64,7 +64,7 @@ impl Memory {
 pub(super) struct Reviews {
     /// Of the job as a new attempt would run it.
     pub job: Memo,
-    /// A fingerprint of the cluster that `job` was given.
+    /// A fingerprint of what the cluster that `job` was given came from.
     pub cluster: u64,
     /// Of what the mode is about to create or submit.
     pub plan: Memo,

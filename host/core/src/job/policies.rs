@@ -1,7 +1,6 @@
 //! A job under its policies: a review before each attempt, and another before its mode creates or submits anything.
 
 use std::convert::Infallible;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use rayprism_api::guest::{ClusterPlan, Fault, Guest, JobView, Plan, Ray, SubmitOutcome};
@@ -34,7 +33,7 @@ pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Re
             authored: Lifecycle::of(seen.spec()),
             effective: lifecycle_after(&review),
             request_patch: request_patch.map(|patch| Json::of(&patch)),
-            changes: Mutation::abridge(&review.mutations),
+            changes: Mutation::abridge(&review.mutations).into(),
         }
     });
     Ok(ruling)
@@ -58,9 +57,9 @@ fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(
     let key = fingerprint(&(seen.policies.fingerprint(), guest.revision(), seen.authored_fingerprint(), selected));
     let (mut memo, mut cluster) = (out.memory.reviews.job.clone(), out.memory.reviews.cluster);
     let reviewed = memo.get_or_run(key, seen.now, || {
-        let workload = first_workload(seen, out, &guest.reconcile(&snapshot::first(seen, out, guest))?)?;
-        cluster = fingerprint(&workload.cluster.as_ref().map(authored_parts));
-        let mut review = review(workload, &seen.policies, seen.config, true);
+        let plan = guest.reconcile(&snapshot::first(seen, out, guest))?;
+        cluster = cluster_fingerprint(out, &plan);
+        let mut review = review(first_workload(seen, out, &plan)?, &seen.policies, seen.config, true);
         // It is kept for as long as the job runs, and these are reviewed again before they are created.
         review.workload.templates.clear();
         Ok(review)
@@ -71,8 +70,10 @@ fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(
     Ok((review.ruling(|_| true), Some(review)))
 }
 
-fn authored_parts(RayCluster { metadata, spec, .. }: &RayCluster) -> impl Hash {
-    (&metadata.name, &metadata.labels, &metadata.annotations, spec)
+/// Of all that goes into [`planned_cluster`], but for the job.
+fn cluster_fingerprint(out: &Outcome, plan: &Plan) -> u64 {
+    let patch = if let ClusterPlan::Create(patch) = &plan.cluster { patch.text() } else { "[]" };
+    fingerprint(&(&out.status.ray_cluster_name, &out.record.mode, out.record.selected, patch))
 }
 
 /// What the mode's first plan shows of a new attempt.
@@ -145,17 +146,13 @@ pub(super) fn enforce(
         return Ok(());
     }
 
-    let cluster = if wants_cluster { planned_cluster(seen, out, plan)? } else { None };
     let request = request.or_else(|| snapshot::request(seen, out));
-    let is_as_reviewed = |review: &Arc<Review>| {
-        let is_same_cluster =
-            !wants_cluster || out.memory.reviews.cluster == fingerprint(&cluster.as_ref().map(authored_parts));
-        !has_pods && is_same_cluster && review.workload.request == request
-    };
+    let is_same_cluster = !wants_cluster || out.memory.reviews.cluster == cluster_fingerprint(out, plan);
+    let known = of_job.filter(|review| !has_pods && is_same_cluster && review.workload.request == request);
+    let cluster = if wants_cluster && known.is_none() { planned_cluster(seen, out, plan)? } else { None };
     let ruling = match (ruling, seen.policies.loading()) {
         (Ruling::Admitted, Some(cause)) => Ruling::loading(&cause),
         (Ruling::Admitted, None) if !seen.policies.is_empty() => {
-            let known = of_job.filter(is_as_reviewed);
             let review = known.unwrap_or_else(|| review_plan(seen, out, planned, cluster, request));
             planned.cluster = review.workload.cluster.clone().filter(|_| wants_cluster);
             if let Some(RayCluster { metadata, spec, .. }) =
@@ -203,7 +200,7 @@ fn review_plan(
         workload = workload.with_live(&own.resource);
     }
     let templates = Vec::from_iter(workload.templates.iter().map(|it| (&it.name, &it.template, it.count)));
-    let cluster = workload.cluster.as_ref().map(authored_parts);
+    let cluster = workload.cluster.as_ref().map(|it| (&it.spec, &it.metadata.labels, &it.metadata.annotations));
     let reserved = Json::of(&workload.reserved.quantities());
     let key =
         fingerprint(&(seen.policies.fingerprint(), &workload.owner, cluster, templates, &workload.request, reserved));

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::stage::{PATCHED_PARTS, Stage};
 use crate::names::fingerprinter;
 
-// Together they hold each of a policy's two functions to 1 MiB.
+// Together they hold each list of answers to 1 MiB.
 const MAX_ANSWERS: usize = 128;
 const MAX_ANSWER_BYTES: usize = 8 << 10;
 /// Past this, to look an answer up costs about as much as a call.
@@ -26,6 +26,8 @@ const MAX_READS: usize = 64;
 #[derive(Default)]
 pub(super) struct Answers {
     patches: Mutex<Known<Json>>,
+    /// Once a job's cluster exists, a guest reads much less to make its patch.
+    later_patches: Mutex<Known<Json>>,
     violations: Mutex<Known<Vec<Violation>>>,
 }
 
@@ -40,7 +42,8 @@ struct Known<T> {
 impl Answers {
     pub fn mutate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Json, Fault> {
         let bytes = |patch: &Json| patch.text().len();
-        recall_or_ask(&self.patches, guest, stage, || guest.mutate(stage.subject()), bytes)
+        let known = if stage.workload.is_cluster_fixed() { &self.later_patches } else { &self.patches };
+        recall_or_ask(known, guest, stage, || guest.mutate(stage.subject()), bytes)
     }
 
     pub fn validate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Vec<Violation>, Fault> {

@@ -41,14 +41,13 @@ fn places<'p>(document: &Value, patch: &'p [PatchOperation]) -> Vec<&'p Pointer>
         let moved_from = if let PatchOperation::Move(moved) = operation { Some(&*moved.from) } else { None };
         moved_from.into_iter().chain([operation.path()])
     });
-    let list_of = |path: &'p Pointer| path.parent().filter(|parent| value_at(document, parent).is_array());
+    let list_of = |path: &'p Pointer| {
+        let (parent, last) = path.split_back()?;
+        (last.to_index().is_ok() && parent.resolve(document).is_ok_and(Value::is_array)).then_some(parent)
+    };
     let all = BTreeSet::from_iter(paths.map(|path| list_of(path).unwrap_or(path)));
     let is_within_another = |place: &Pointer| successors(place.parent(), |it| it.parent()).any(|it| all.contains(it));
     all.iter().copied().filter(|place| !is_within_another(place)).collect()
-}
-
-fn value_at<'d>(document: &'d Value, place: &Pointer) -> &'d Value {
-    place.resolve(document).unwrap_or(&Value::Null)
 }
 
 fn field_at(document: &Value, place: &Pointer) -> String {

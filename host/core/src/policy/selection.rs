@@ -122,7 +122,7 @@ impl Selection {
     /// Stands for a review of a job, with this as its cluster, that found nothing. The cluster then needs none of its
     /// own, until anything that went into that one changes. `spec` is its [`spec_fingerprint`].
     pub(crate) fn approval(&self, job: &RayJob, cluster: &Meta, spec: u64) -> u64 {
-        let of_job = (&job.metadata.uid, &job.spec, authored_tags(&job.metadata));
+        let of_job = (&job.metadata.uid, job.metadata.generation, authored_tags(&job.metadata));
         fingerprint(&(self.fingerprint(), of_job, &cluster.name, authored_tags(cluster), spec))
     }
 

@@ -42,8 +42,7 @@ pub(super) enum Unchecked {
 impl Stage {
     pub fn of(workload: &Workload, namespace: &Namespace, config: &Config) -> Result<Self, Violation> {
         let (workload, summary) = (workload.clone(), Summary::of(workload, config)?);
-        let is_cluster_fixed = workload.cluster.is_some() && !workload.reach.cluster_templates;
-        let extensions = if is_cluster_fixed { r#"{"fixed":["/cluster"]}"# } else { "{}" };
+        let extensions = if workload.is_cluster_fixed() { r#"{"fixed":["/cluster"]}"# } else { "{}" };
         let description = Subject { namespace: text(namespace), extensions: extensions.into(), ..Subject::default() };
         let (unchecked, trees, subject) = (BTreeSet::new(), RefCell::new(Map::new().into()), OnceCell::new());
         let mut stage = Self { workload, summary, unchecked, trees, description, subject };

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use rayprism_api::json::parse_strict;
 use rayprism_api::quantity::{Amount, Resources};
 use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayJob, RayJobSpec, RayService, StringMap, Violation, keys};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::admission::authored_tags;
@@ -159,6 +159,11 @@ impl Workload {
         json!({"owner": self.owner, "cluster": cluster, "templates": templates, "request": self.request})
     }
 
+    /// Whether it has a cluster that no mutation can change.
+    pub(super) fn is_cluster_fixed(&self) -> bool {
+        self.cluster.is_some() && !self.reach.cluster_templates
+    }
+
     /// Whether a mutation could change anything.
     pub(super) fn is_mutable(&self) -> bool {
         self.reach != Reach::default() || !self.templates.is_empty()
@@ -186,8 +191,8 @@ impl Workload {
 impl Template {
     /// It ignores fields that a Pod template does not have.
     pub(super) fn parse(&self) -> Result<PodTemplateSpec, Violation> {
-        // The strict way is the quicker one from a tree.
-        self.parse_strict().or_else(|_| Json::of(&self.template).parse(&self.name))
+        // Only the strict way names the field at fault.
+        PodTemplateSpec::deserialize(&*self.template).or_else(|_| self.parse_strict())
     }
 
     pub(super) fn parse_strict(&self) -> Result<PodTemplateSpec, Violation> {
