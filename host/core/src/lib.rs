@@ -16,6 +16,7 @@ pub mod job;
 mod names;
 pub mod policy;
 pub mod pool;
+mod recent;
 mod refusals;
 pub mod render;
 pub mod service;

@@ -6,7 +6,7 @@ mod spec;
 mod status;
 
 pub use options::*;
-pub use patch::{bounded_patch, change_to, patched, path_outside};
+pub use patch::{bounded_patch, change_to, check_bounds, parse_patch, patched, path_outside};
 pub use spec::*;
 pub use status::*;
 

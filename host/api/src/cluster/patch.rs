@@ -1,5 +1,7 @@
 //! A guest's changes to the cluster that its job asks for.
 
+use std::sync::Arc;
+
 use json_patch::{Patch, PatchOperation};
 use serde_json::Value;
 
@@ -22,11 +24,15 @@ pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
     }
     let mut document = desired.value();
     json_patch::patch(&mut document, &patch).map_err(invalid)?;
-    change_to(&mut cluster, document).map(|_| cluster)
+    change_to(&mut cluster, document, |spec| parse_strict(spec, "spec").map(Arc::new)).map(|_| cluster)
 }
 
 /// Gives `cluster` the spec, the labels and the annotations of `document`. Returns that spec, if the result is valid.
-pub fn change_to(cluster: &mut RayCluster, mut document: Value) -> Result<RayClusterSpec, Violation> {
+pub fn change_to(
+    cluster: &mut RayCluster,
+    mut document: Value,
+    parse_spec: impl FnOnce(Value) -> Result<Arc<RayClusterSpec>, Violation>,
+) -> Result<Arc<RayClusterSpec>, Violation> {
     let metadata = |field: &str| {
         let entries = document["metadata"].get(field).cloned().unwrap_or_else(|| to_value(&StringMap::new()));
         parse_strict::<StringMap>(entries, &format!("metadata.{field}"))
@@ -45,7 +51,7 @@ pub fn change_to(cluster: &mut RayCluster, mut document: Value) -> Result<RayClu
     }
     (cluster.metadata.labels, cluster.metadata.annotations) = (labels.into(), annotations.into());
 
-    let spec: RayClusterSpec = parse_strict(document["spec"].take(), "spec")?;
+    let spec = parse_spec(document["spec"].take())?;
     let violations = validate::cluster(&cluster.metadata, &spec);
     if !violations.is_empty() {
         return Err(invalid(validate::describe(&violations)));
@@ -56,13 +62,23 @@ pub fn change_to(cluster: &mut RayCluster, mut document: Value) -> Result<RayClu
 
 /// Parses a JSON Patch that changes nothing outside `roots`, which `reach` puts in words.
 pub fn bounded_patch(patch: &Json, roots: &[impl AsRef<str>], reach: &str) -> Result<Patch, Violation> {
+    let patch = parse_patch(patch)?;
+    check_bounds(&patch, roots, reach).map(|()| patch)
+}
+
+pub fn parse_patch(patch: &Json) -> Result<Patch, Violation> {
     let patch: Patch = patch.parse("").map_err(|error| invalid(format!("it is not a JSON Patch: {error}")))?;
     if patch.iter().filter(|operation| matches!(operation, PatchOperation::Copy(_))).count() > MAX_COPIES {
         return Err(invalid(format!("it has more than {MAX_COPIES} copy operations")));
     }
+    Ok(patch)
+}
+
+/// As for [`bounded_patch`].
+pub fn check_bounds(patch: &Patch, roots: &[impl AsRef<str>], reach: &str) -> Result<(), Violation> {
     match patch.iter().find_map(|operation| path_outside(operation, roots)) {
         Some(path) => Err(invalid(format!("it reaches {path:?}, outside {reach}"))),
-        None => Ok(patch),
+        None => Ok(()),
     }
 }
 

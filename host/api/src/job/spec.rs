@@ -1,6 +1,7 @@
 //! A RayJob's spec. The doc comments of fields are the CRD's descriptions.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use schemars::JsonSchema;
@@ -39,7 +40,7 @@ pub struct RayJobSpec {
     #[serde(default = "default_mode")]
     pub submission_mode: String,
     /// The cluster to create for each attempt.
-    pub ray_cluster_spec: Option<RayClusterSpec>,
+    pub ray_cluster_spec: Option<Arc<RayClusterSpec>>,
     /// Runs the job on the existing cluster named under the key `ray.io/cluster`.
     pub cluster_selector: StringMap,
     /// Replaces the submitter's Pod, in modes that have one. SidecarMode takes its first container.

@@ -16,7 +16,7 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
     let has_sidecar =
         rendering.objects.iter().any(|object| object["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true");
     let waits_for_user = !has_submitter_job && !has_sidecar && rendering.submission.is_none();
-    let head = spec.ray_cluster_spec.as_ref().and_then(|cluster| cluster.head_group_spec.template.spec.as_ref());
+    let head = spec.ray_cluster_spec.as_deref().and_then(|cluster| cluster.head_group_spec.template.spec.as_ref());
     let head_has_rights = head.is_some_and(|pod| {
         let on_ray =
             pod.containers.first().is_some_and(|it| it.security_context.is_some() || it.image_pull_policy.is_some());
@@ -49,7 +49,7 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
         ),
         (selects && deletes_self, "DeleteSelf is carried out, although the job selects its cluster"),
     ]);
-    findings.extend(spec.ray_cluster_spec.as_ref().and_then(of_cluster));
+    findings.extend(spec.ray_cluster_spec.as_deref().and_then(of_cluster));
     findings.extend(rendering.warnings.iter().map(|warning| warning.message.clone()));
     findings
 }

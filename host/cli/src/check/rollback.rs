@@ -100,7 +100,7 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
         (!violations.is_empty(), "its spec is no longer valid, so KubeRay would refuse it and keep its cluster"),
     ]));
     // Once the cluster exists, it is reported itself.
-    findings.extend(spec.ray_cluster_spec.iter().filter(|_| cluster.is_none()).flat_map(of_spec));
+    findings.extend(spec.ray_cluster_spec.as_deref().filter(|_| cluster.is_none()).into_iter().flat_map(of_spec));
     findings
 }
 

@@ -18,7 +18,7 @@ use crate::admission::{authored_tags, check_cluster};
 use crate::names::content_hash;
 use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, held_by, spec_fingerprint, stored_refusal};
 use crate::template::Blueprint;
-use crate::{Backoff, Config, Draft, Pacing, World};
+use crate::{Backoff, Config, Draft, Pacing, World, recent};
 
 /// Where an observation comes from.
 pub struct Sources<'a> {
@@ -78,7 +78,7 @@ pub struct Observed<'a> {
     pub(super) cluster: &'a RayCluster,
     pub(super) memory: &'a Memory,
     /// The default, if the cluster's own cannot be read.
-    pub(super) spec: RayClusterSpec,
+    pub(super) spec: Arc<RayClusterSpec>,
     pub(super) state: State,
     pub(super) pods: Vec<Arc<Pod>>,
     /// The job whose own cluster this is.
@@ -114,9 +114,9 @@ pub(super) enum State {
 
 pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Sources<'a>) -> Observed<'a> {
     let (&Sources { now, config, world, policies, new_token }, metadata) = (sources, &cluster.metadata);
-    let (spec, violations) = match cluster.spec.parse("spec") {
+    let (spec, violations) = match recent::cluster_spec(&cluster.spec, "spec") {
         Ok(spec) => (spec, None),
-        Err(violation) => (RayClusterSpec::default(), Some(vec![violation])),
+        Err(violation) => (Arc::default(), Some(vec![violation])),
     };
     let (pods, taken) = (world.pods(metadata), Taken::of(metadata));
     let owner = metadata.controller().and_then(|owner| world.job(&metadata.namespace, &owner.name));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayprism_api::{Pod, RayCluster, RayClusterSpec, RayJob};
 
 use crate::template::Blueprint;
-use crate::{Config, World};
+use crate::{Config, World, recent};
 
 /// Each holds the cluster, if it exists.
 pub(super) enum ClusterBinding {
@@ -20,7 +20,7 @@ pub(super) struct LiveCluster {
     pub resource: Arc<RayCluster>,
     pub pods: Vec<Arc<Pod>>,
     /// Parsed when it is first needed, which for most finished jobs is never.
-    spec: OnceCell<Option<RayClusterSpec>>,
+    spec: OnceCell<Option<Arc<RayClusterSpec>>>,
 }
 
 impl ClusterBinding {
@@ -60,7 +60,7 @@ impl ClusterBinding {
 impl LiveCluster {
     /// `None` if it cannot be read.
     pub fn spec(&self) -> Option<&RayClusterSpec> {
-        self.spec.get_or_init(|| self.resource.spec.parse("spec").ok()).as_ref()
+        self.spec.get_or_init(|| recent::cluster_spec(&self.resource.spec, "spec").ok()).as_deref()
     }
 
     pub fn blueprint<'a>(&'a self, config: &'a Config) -> Option<Blueprint<'a>> {

@@ -29,7 +29,7 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
         ClusterBinding::Owned(None) if objection.is_some() => return objection.clone(),
         ClusterBinding::Owned(None) => {}
     }
-    let spec = seen.spec().ray_cluster_spec.as_ref()?;
+    let spec = seen.spec().ray_cluster_spec.as_deref()?;
     let patched = || cluster::patched(&desired_cluster(&cluster_metadata(seen, out), spec), patch);
     let mut cluster = match planned.cluster.clone().map_or_else(patched, Ok) {
         Ok(cluster) => cluster,

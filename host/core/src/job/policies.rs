@@ -16,9 +16,7 @@ use super::{Observed, Outcome, objects, snapshot};
 use crate::Draft;
 use crate::admission::authored_tags;
 use crate::names::fingerprint;
-use crate::policy::{
-    Finding, Memo, Problem, Reach, Review, Ruling, Template, Workload, held_by, review, spec_fingerprint, templates_in,
-};
+use crate::policy::{Finding, Memo, Problem, Reach, Review, Ruling, Template, Workload, held_by, review, templates_in};
 
 /// Whether the job may start, and if so what its attempt keeps. `out` has that attempt's record.
 pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Ruling, Fault> {
@@ -94,7 +92,7 @@ pub(super) fn mutated_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Op
 }
 
 pub(super) fn planned_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Result<Option<RayCluster>, Fault> {
-    let Some(spec) = seen.spec().ray_cluster_spec.as_ref().filter(|_| !out.record.selected) else { return Ok(None) };
+    let Some(spec) = seen.spec().ray_cluster_spec.as_deref().filter(|_| !out.record.selected) else { return Ok(None) };
     let desired = snapshot::desired_cluster(&snapshot::cluster_metadata(seen, out), spec);
     let patch = if let ClusterPlan::Create(patch) = &plan.cluster { patch.clone() } else { Json::of(&json!([])) };
     cluster::patched(&desired, &patch).map(Some).map_err(|cause| Fault::Refused(cause.to_string()))
@@ -158,10 +156,8 @@ pub(super) fn enforce(
             if let Some(RayCluster { metadata, spec, .. }) =
                 planned.cluster.as_ref().filter(|_| review.findings.is_empty())
             {
-                out.memory.reviews.approval = spec
-                    .parse("spec")
-                    .ok()
-                    .map(|spec| seen.policies.approval(seen.job, metadata, spec_fingerprint(&spec)));
+                // Its text comes from a parsed spec, so this is its `spec_fingerprint`.
+                out.memory.reviews.approval = Some(seen.policies.approval(seen.job, metadata, fingerprint(spec)));
             }
             if seen.policies.enforces() {
                 put_back(&review, &mut planned.objects);

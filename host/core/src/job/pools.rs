@@ -119,7 +119,7 @@ fn wanted_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Result<W
         parsed.ok_or_else(|| of_mode("asks for a cluster that is not allowed"))
     };
     let patched = read(policies::planned_cluster(seen, out, &plan).ok().flatten())?;
-    let authored = seen.spec().ray_cluster_spec.as_ref().unwrap_or(&patched.spec);
+    let authored = seen.spec().ray_cluster_spec.as_deref().unwrap_or(&patched.spec);
     if let Some(field) = first_difference((&seen.job.metadata, authored), (&patched.metadata, &patched.spec)) {
         return Err(of_mode(&format!("changes {}", keep_start(&field, 250))));
     }

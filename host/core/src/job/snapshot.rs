@@ -12,7 +12,7 @@ use crate::template::Blueprint;
 /// Of an attempt on `cluster` that has no objects, and of which Ray has not been asked.
 pub(super) fn bare(seen: &Observed, out: &Outcome, cluster: &ClusterBinding, guest: &dyn Guest) -> Snapshot {
     let (metadata, status, live) = (cluster_metadata(seen, out), &out.status, cluster.live());
-    let spec = seen.spec().ray_cluster_spec.as_ref().filter(|_| !cluster.is_selected());
+    let spec = seen.spec().ray_cluster_spec.as_deref().filter(|_| !cluster.is_selected());
     let desired = spec.map(|spec| Blueprint { config: seen.config, metadata: &metadata, spec });
     let blueprint = live.and_then(|live| live.blueprint(seen.config)).or(desired);
     let workers =

@@ -1,7 +1,7 @@
 //! A guest gives the same answer whenever what it reads is the same. Most read neither a job's name nor its
 //! entrypoint, so the jobs of one pipeline need few calls, and so does a job's second review.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::stage::{PATCHED_PARTS, Stage};
 use crate::names::fingerprinter;
+use crate::recent::Recent;
 
 // Together they hold each list of answers to 1 MiB.
 const MAX_ANSWERS: usize = 128;
@@ -25,18 +26,18 @@ const MAX_READS: usize = 64;
 /// One policy's.
 #[derive(Default)]
 pub(super) struct Answers {
-    patches: Mutex<Known<Json>>,
+    patches: Known<Json>,
     /// Once a job's cluster exists, a guest reads much less to make its patch.
-    later_patches: Mutex<Known<Json>>,
-    violations: Mutex<Known<Vec<Violation>>>,
+    later_patches: Known<Json>,
+    violations: Known<Vec<Violation>>,
 }
 
 #[derive(Default)]
 struct Known<T> {
     /// All that any call has read.
-    reads: Arc<BTreeSet<String>>,
+    reads: Mutex<Arc<BTreeSet<String>>>,
     /// By a fingerprint of the revision, of those pointers, and of what stood at each.
-    answers: HashMap<u64, T>,
+    answers: Recent<T, MAX_ANSWERS>,
 }
 
 impl Answers {
@@ -53,7 +54,7 @@ impl Answers {
 }
 
 fn recall_or_ask<T: Clone>(
-    known: &Mutex<Known<T>>,
+    known: &Known<T>,
     guest: &dyn PolicyGuest,
     stage: &Stage,
     ask: impl FnOnce() -> Result<Answer<T>, Fault>,
@@ -65,10 +66,10 @@ fn recall_or_ask<T: Clone>(
         reads.iter().for_each(|pointer| hash_at(stage, pointer, &mut hasher));
         hasher.finish()
     };
-    let reads = known.lock().reads.clone();
+    let reads = known.reads.lock().clone();
     let mut key = key_by(&reads);
-    if let Some(answer) = known.lock().answers.get(&key) {
-        return Ok(answer.clone());
+    if let Some(answer) = known.answers.get(key) {
+        return Ok(answer);
     }
     let Answer { value, reads: read_now } = ask()?;
     let Some(read_now) = read_now.filter(|_| bytes(&value) <= MAX_ANSWER_BYTES) else { return Ok(value) };
@@ -78,13 +79,9 @@ fn recall_or_ask<T: Clone>(
             return Ok(value);
         }
         key = key_by(&all);
-        known.lock().reads = all.into();
+        *known.reads.lock() = all.into();
     }
-    let answers = &mut known.lock().answers;
-    if answers.len() >= MAX_ANSWERS {
-        answers.clear();
-    }
-    answers.insert(key, value.clone());
+    known.answers.insert(key, value.clone());
     Ok(value)
 }
 

@@ -1,10 +1,12 @@
 //! Applying a policy's patch, within its bounds.
 
-use json_patch::PatchOperation;
-use rayprism_api::cluster::{bounded_patch, change_to, path_outside};
+use std::sync::Arc;
+
+use json_patch::{Patch, PatchOperation};
+use rayprism_api::cluster::{change_to, check_bounds, parse_patch, path_outside};
 use rayprism_api::json::parse_strict;
 use rayprism_api::policy::Lifecycle;
-use rayprism_api::{Json, Meta, RayJobSpec, Violation, keys, validate};
+use rayprism_api::{Json, Meta, RayClusterSpec, RayJobSpec, Violation, keys, validate};
 use serde_json::Value;
 
 use super::edit::{self, Edit};
@@ -12,6 +14,11 @@ use super::pods::Summary;
 use super::stage::{PATCHED_PARTS, Stage, Unchecked};
 use super::{Reach, Template};
 use crate::Config;
+use crate::recent::Parsed;
+
+// The jobs of one pipeline get the same patches, which lead to the same cluster.
+static PATCHES: Parsed<Patch> = Parsed::new();
+static CHECKED_SPECS: Parsed<RayClusterSpec> = Parsed::new();
 
 /// The cluster and the templates are then yet to be [`check`]ed. After an error from either, `stage` is of no use.
 pub(super) fn apply(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> {
@@ -44,12 +51,16 @@ fn patch_trees(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> 
     if patch.text() == "[]" {
         return Ok(Vec::new());
     }
-    let mut patch = bounded_patch(patch, &roots(&stage.summary, &Reach::ALL), "what a policy may change")?;
+    let mut patch = PATCHES.get_or_parse(patch.text(), || parse_patch(patch))?;
+    check_bounds(&patch, &roots(&stage.summary, &Reach::ALL), "what a policy may change")?;
     let reach = stage.workload.reach;
     let reach = Reach { request: reach.request && stage.workload.request.is_some(), ..reach };
     if reach != Reach::ALL {
         let open = roots(&stage.summary, &reach);
-        patch.0.retain(|operation| path_outside(operation, &open).is_none());
+        let is_open = |operation: &PatchOperation| path_outside(operation, &open).is_none();
+        if !patch.iter().all(is_open) {
+            Arc::make_mut(&mut patch).0.retain(is_open);
+        }
     }
     let is_named = |part: &&str| {
         patch.iter().any(|operation| {
@@ -92,7 +103,8 @@ pub(super) fn check(stage: &mut Stage, config: &Config) -> Result<(), Violation>
             stage.summary.set_template(index, &after, &parsed);
             *before = after;
         } else if let (document, Some(cluster)) = (stage.take_tree("cluster"), &mut stage.workload.cluster) {
-            let spec = change_to(cluster, document)?;
+            let parse = |spec: Value| CHECKED_SPECS.get_or_parse(Json::of(&spec).text(), || parse_strict(spec, "spec"));
+            let spec = change_to(cluster, document, parse)?;
             stage.summary.set_cluster(&cluster.metadata, &spec, config);
         }
     }

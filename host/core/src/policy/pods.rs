@@ -10,8 +10,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Template, Workload};
-use crate::Config;
 use crate::template::Blueprint;
+use crate::{Config, recent};
 
 /// A mutation replaces only the sets whose templates it has changed.
 #[derive(Clone, Default)]
@@ -86,7 +86,11 @@ impl Summary {
     pub fn of(workload: &Workload, config: &Config) -> Result<Self, Violation> {
         let mut summary = Self::default();
         if let Some(cluster) = &workload.cluster {
-            summary.set_cluster(&cluster.metadata, &cluster.spec.parse(workload.cluster_field)?, config);
+            summary.set_cluster(
+                &cluster.metadata,
+                &*recent::cluster_spec(&cluster.spec, workload.cluster_field)?,
+                config,
+            );
         }
         for (index, other) in workload.templates.iter().enumerate() {
             summary.others.push(PodSet::other(index, other, &other.parse()?).into());
