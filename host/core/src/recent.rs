@@ -8,9 +8,9 @@ use rayprism_api::{Json, RayClusterSpec, Violation};
 
 use crate::names::fingerprint;
 
-// A parsed document is several times the size of its text, so together they hold each list to a few MiB.
-const MAX_TEXTS: usize = 32;
-const MAX_TEXT_BYTES: usize = 16 << 10;
+// They are low because a parsed spec is far larger than its text: each container takes over 1 KiB, however empty.
+const MAX_TEXTS: usize = 16;
+const MAX_TEXT_BYTES: usize = 8 << 10;
 
 /// What has been made of recent texts.
 pub(crate) type Parsed<T> = Recent<Arc<T>, MAX_TEXTS>;
