@@ -87,8 +87,8 @@ mod tests {
     #[test]
     fn each_spec_is_read_as_itself_whatever_was_read_before() {
         for version in ["2.1", "2.2", "2.1"] {
-            let spec = cluster_spec(&Json::of(&json!({"rayVersion": version})), "spec").unwrap();
-            assert_eq!(spec.ray_version, version);
+            let spec = RayClusterSpec { ray_version: version.to_owned(), ..RayClusterSpec::default() };
+            assert_eq!(*cluster_spec(&Json::of(&spec), "spec").unwrap(), spec);
         }
         for field in ["spec", "spec.rayClusterSpec"] {
             let violation = cluster_spec(&Json::of(&json!({"rayVersion": 2})), field).unwrap_err();

@@ -86,11 +86,8 @@ impl Summary {
     pub fn of(workload: &Workload, config: &Config) -> Result<Self, Violation> {
         let mut summary = Self::default();
         if let Some(cluster) = &workload.cluster {
-            summary.set_cluster(
-                &cluster.metadata,
-                &*recent::cluster_spec(&cluster.spec, workload.cluster_field)?,
-                config,
-            );
+            let spec = recent::cluster_spec(&cluster.spec, workload.cluster_field)?;
+            summary.set_cluster(&cluster.metadata, &spec, config);
         }
         for (index, other) in workload.templates.iter().enumerate() {
             summary.others.push(PodSet::other(index, other, &other.parse()?).into());
