@@ -84,8 +84,7 @@ fn a_worker_is_asked_about_its_proxy_only_where_serve_runs_one() {
 fn a_cron_job_leads_to_a_job_that_has_its_settings() {
     let annotations = json!({"rayprism.dev/retryOn": "SameCluster", "other": "x"});
     let rendered = render(&[sample("cron-job", json!({"metadata": {"annotations": annotations}}))]).expect(0, "");
-    let expected =
-        json!({"rayprism.dev/retryOn": "SameCluster", "ray.io/cronjob-scheduled-timestamp": "1970-01-01T02:30:00Z"});
+    let expected = json!({"rayprism.dev/retryOn": "SameCluster", "ray.io/cronjob-scheduled-timestamp": "1970-01-01T02:30:00Z", "rayprism.dev/deletable": "true"});
     assert_eq!(rendered.named("nightly-150")["metadata"]["annotations"], expected);
     assert_eq!(rendered.only("RayCluster")["metadata"]["ownerReferences"][0]["name"], "nightly-150");
 }

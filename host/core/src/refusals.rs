@@ -95,6 +95,11 @@ impl Refusals {
         }
     }
 
+    /// Forgets the refusals of objects that will not be written again.
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(&ObjectRef) -> bool) {
+        self.0.retain(|(_, target), _| is_wanted(target));
+    }
+
     pub fn of(&self, effect: &Effect) -> Option<&Refusal> {
         if self.0.is_empty() { None } else { self.0.get(&Self::subject(effect)?) }
     }

@@ -1,10 +1,12 @@
 //! The RayCronJob resource. The doc comments of the spec's and the status's fields are the CRD's descriptions.
 
 mod schedule;
+mod settings;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 pub use schedule::{Schedule, time_zone};
+pub use settings::{ConcurrencyPolicy, DELETABLE, SETTINGS, Settings};
 
 use crate::job::RayJobSpec;
 use crate::keys;
@@ -37,9 +39,14 @@ pub struct RayCronJobStatus {
 }
 
 impl RayCronJobSpec {
+    /// The zone that the spec names. `Local` is Go's word for the operator's own, and so names none.
+    pub fn named_zone(&self) -> Option<&str> {
+        self.time_zone.as_deref().filter(|zone| *zone != "Local")
+    }
+
     /// `default_zone` is for a spec that names none.
     pub fn parse_schedule(&self, default_zone: &str) -> Result<Schedule, Violation> {
-        let zone = time_zone(self.time_zone.as_deref().unwrap_or(default_zone));
+        let zone = time_zone(self.named_zone().unwrap_or(default_zone));
         let zone = zone.map_err(|cause| Violation::new("spec.timeZone", cause))?;
         Schedule::parse(&self.schedule, zone).map_err(|cause| Violation::new("spec.schedule", cause))
     }

@@ -140,7 +140,8 @@ impl Field {
         };
         let item = |item: &str| {
             let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
-            let is_all = matches!(range, "*" | "?");
+            // KubeRay's parser ignores the end of a range that starts with a wildcard.
+            let is_all = matches!(range.split('-').next(), Some("*" | "?"));
             let (first, last) = match range.split_once('-') {
                 _ if is_all => (min, max),
                 Some((first, last)) => (value(first)?, value(last)?),
@@ -150,7 +151,12 @@ impl Field {
             let values = (first..=last).step_by(step).fold(0, |values, value| values | 1 << value);
             Some(Self { values, is_unrestricted: is_all && step == 1 })
         };
-        text.split(',').try_fold(Self::default(), |all, text| {
+        // KubeRay's parser skips empty items, as in `9,17,`.
+        let items: Vec<_> = text.split(',').filter(|item| !item.is_empty()).collect();
+        if items.is_empty() {
+            return Err(format!("the {noun} {:?} has no value", keep_start(text, 32)));
+        }
+        items.into_iter().try_fold(Self::default(), |all, text| {
             let allowed = format_args!("a value, a range or a step within {min}-{max}");
             let one = item(text).ok_or_else(|| format!("the {noun} {:?} is not {allowed}", keep_start(text, 32)))?;
             Ok(Self { values: all.values | one.values, is_unrestricted: all.is_unrestricted || one.is_unrestricted })
@@ -174,6 +180,8 @@ mod tests {
         let rows = [
             ("*/20 * * * *", "UTC", "01-01T00:00", ["01-01T00:20", "01-01T00:40", "01-01T01:00"]),
             ("50/5 1,3 ? * *", "UTC", "01-01T00:00", ["01-01T01:50", "01-01T01:55", "01-01T03:50"]),
+            ("0 9,17, * * *", "UTC", "01-01T00:00", ["01-01T09:00", "01-01T17:00", "01-02T09:00"]),
+            (",0,,30 *-5 * * *", "UTC", "01-01T07:00", ["01-01T07:30", "01-01T08:00", "01-01T08:30"]),
             ("0 9 * * MON-tue", "UTC", "01-01T00:00", ["01-04T09:00", "01-05T09:00", "01-11T09:00"]),
             ("0 0 31 feb-Aug/2 *", "UTC", "01-01T00:00", ["08-31T00:00", "08-31T00:00", "08-31T00:00"]),
             ("0 0 5 * 0", "UTC", "01-01T00:00", ["01-03T00:00", "01-05T00:00", "01-10T00:00"]),
@@ -200,7 +208,7 @@ mod tests {
             ("60 * * * *", "the minute \"60\""),
             ("* 5-2 * * *", "the hour \"5-2\""),
             ("* * */0 * *", "the day \"*/0\""),
-            ("* * * 1,,2 *", "the month \"\""),
+            ("* * * , *", "the month \",\" has no value"),
             ("* * * * 7", "the weekday \"7\" is not a value, a range or a step within 0-6"),
             ("CRON_TZ=UTC * * * * *", "use spec.timeZone"),
             ("0 0 30 2 *", "never fires"),

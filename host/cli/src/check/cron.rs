@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use rayprism_api::cron::SETTINGS;
 use rayprism_api::{RayCronJob, RayCronJobSpec};
 use rayprism_core::cron::{self, Sources};
 use rayprism_core::job::Modes;
@@ -31,6 +32,9 @@ pub fn stranded(cron_job: &RayCronJob, world: &dyn World, config: &Config, modes
     let ticks = spec.parse_schedule(&config.time_zone).ok().zip(cron::last_tick(cron_job));
     if ticks.is_some_and(|(schedule, last)| schedule.ticks_after(last).nth(1).is_some_and(|second| second <= now)) {
         findings.push("it has missed several ticks, and KubeRay would start a job for each".to_owned());
+    }
+    for key in SETTINGS.iter().filter(|key| cron_job.metadata.annotations.contains_key(key)) {
+        findings.push(format!("KubeRay ignores its annotation {key}"));
     }
     findings
 }

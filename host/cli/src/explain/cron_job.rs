@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use rayprism_api::cron::tick_of;
-use rayprism_api::{Kind, RayCronJob, validate};
+use rayprism_api::{Kind, RayCronJob, RayCronJobSpec, validate};
 use rayprism_core::{Config, World, cron};
 use serde::Serialize;
 
@@ -24,17 +24,28 @@ pub struct Explanation {
 }
 
 pub fn explain(cron_job @ RayCronJob { metadata, spec, status, .. }: &RayCronJob, world: &dyn World) -> Explanation {
-    let (jobs, now, spec) = (world.jobs(metadata), Timestamp::now(), spec.value());
+    let jobs = world.jobs(metadata);
+    let now = Timestamp::now();
+    let spec: RayCronJobSpec = spec.parse("spec").unwrap_or_default();
     let latest = jobs.iter().skip(jobs.len().saturating_sub(JOBS_SHOWN));
     let objects = latest.map(|job| Part::new(&Kind::RAY_JOB, &job.metadata, job.status.phase.to_string())).collect();
     let next = cron::next_job(cron_job, &Config::default(), cron::last_tick(cron_job).unwrap_or(now));
-    let assumption = if spec["timeZone"].is_null() { ", if the operator's time zone is UTC" } else { "" };
+    let assumption = if spec.named_zone().is_none() { ", if the operator's time zone is UTC" } else { "" };
     let (situation, advice) = match next.map(|job| tick_of(&job.metadata).unwrap_or(now)) {
         _ if metadata.is_deleting() => (being_deleted(metadata), None),
         Err(violations) => {
             (validate::describe(&violations), Some("Correct the spec, and the schedule goes on.".to_owned()))
         }
-        Ok(_) if spec["suspend"] == true => ("It has suspend: true.".to_owned(), None),
+        Ok(_) if spec.suspend => ("It has suspend: true.".to_owned(), None),
+        Ok(tick)
+            if tick <= now
+                && let Some(earlier) = cron::awaited_job(cron_job, world, now) =>
+        {
+            let situation =
+                format!("A job was due at {tick}{assumption}. Its concurrencyPolicy has it wait for RayJob {earlier}.");
+            let advice = format!("Wait, or delete that job: kubectl delete -n {} rayjob {earlier}", metadata.namespace);
+            (situation, Some(advice))
+        }
         Ok(tick) if now.duration_since(tick).as_secs() > OVERDUE_SECONDS => {
             let events = format!("kubectl describe -n {} raycronjob {}", metadata.namespace, metadata.name);
             let advice = format!("Check that an operator runs with --feature-gates=RayCronJob=true, and see: {events}");

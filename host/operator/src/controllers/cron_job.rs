@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rayprism_api::cron::DELETABLE;
 use rayprism_api::{Kind, ObjectRef};
 use rayprism_core::cron::{self, Sources};
 use rayprism_core::{Config, Pacing};
@@ -26,12 +27,12 @@ impl Controller for CronJobController {
     }
 
     fn route(&self, change: &Change, wakeups: &Wakeups) {
-        match (&change.old, change.item()) {
-            (_, Some(Item::CronJob(cron_job))) => wakeups.wake_one(&Self::KIND, &cron_job.metadata),
-            // The answer to its creation may have been lost.
-            (None, Some(Item::Job(job))) => {
-                let owner = job.metadata.controller().filter(|owner| owner.kind == Self::KIND.kind);
-                owner.inspect(|owner| wakeups.wake(Self::KIND.named(&job.metadata.namespace, &owner.name)));
+        match change.item() {
+            Some(Item::CronJob(cron_job)) => wakeups.wake_one(&Self::KIND, &cron_job.metadata),
+            Some(Item::Job(job)) if concerns_schedule(change) => {
+                if let Some(owner) = job.metadata.controller().filter(|owner| owner.kind == Self::KIND.kind) {
+                    wakeups.wake(Self::KIND.named(&job.metadata.namespace, &owner.name));
+                }
             }
             _ => {}
         }
@@ -55,4 +56,11 @@ impl Controller for CronJobController {
         *pacing = later;
         writer.carry_out(&decision, &mut pacing.refusals).await
     }
+}
+
+/// Whether a job has come, gone, changed its phase or become deletable. A new one counts because the answer to its
+/// creation may have been lost.
+fn concerns_schedule(change: &Change) -> bool {
+    let (Some(Item::Job(old)), Some(Item::Job(new))) = (&change.old, &change.new) else { return true };
+    old.status.phase != new.status.phase || old.metadata.flag(DELETABLE) != new.metadata.flag(DELETABLE)
 }

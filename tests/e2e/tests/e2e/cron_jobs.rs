@@ -40,3 +40,29 @@ fn after_a_bad_schedule_and_downtime_only_the_latest_tick_gets_a_job() {
     let next = tick + SignedDuration::from_hours(24);
     assert_contains(lab.rayprism(&["explain", "raycronjob/nightly"]), &format!("Its next job is due at {next}."));
 }
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn a_tick_replaces_one_that_a_quota_held_and_the_history_is_trimmed() {
+    let mut lab = Lab::without_operator("cron-history");
+    lab.kubectl(&["create", "quota", "none", "--hard=pods=0"]);
+    lab.start_operator(&["--feature-gates=RayCronJob=true"]);
+    let template = job("", "HTTPMode", "true", head_only())["spec"].take();
+    let mut cron_job = sample("cron-job").with(json!({"schedule": "* * * * *,", "timeZone": "Local"}));
+    cron_job["spec"]["jobTemplate"] = template;
+    cron_job["metadata"]["labels"] = json!({"team": "vision", "app.kubernetes.io/instance": "ml"});
+    cron_job["metadata"]["annotations"] = json!({"rayprism.dev/successfulJobsHistoryLimit": "0"});
+    lab.apply(&cron_job);
+
+    let held = lab.until("the first job", || lab.list(&Kind::RAY_JOB).pop());
+    assert_eq!(held["metadata"]["labels"], json!({"team": "vision", "ray.io/cronjob-name": "nightly"}));
+    let warning = lab.until("its replacement", || lab.events("MissedSchedule").pop());
+    assert_contains(&warning["note"], &format!("RayJob {} never started", name_of(&held)));
+    lab.until_true("the first job to go", || lab.find(&Kind::RAY_JOB, &name_of(&held)).is_none());
+
+    lab.patch("raycronjob", "nightly", json!({"spec": {"suspend": true}}));
+    assert_eq!(lab.list(&Kind::RAY_JOB).len(), 1);
+    lab.kubectl(&["delete", "quota", "none"]);
+    lab.until("the second to succeed, and be deleted", || lab.events("DeletedRayJob").pop());
+    lab.until_no_cluster();
+}

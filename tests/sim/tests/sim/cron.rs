@@ -2,11 +2,11 @@
 
 use rayprism_api::keys;
 use rayprism_api::object::{Kind, ObjectRef};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::mishaps::WEBHOOK_DOWN;
 use crate::policies::template;
-use crate::world::{NAMESPACE, ORIGIN, World, label, uid};
+use crate::world::{NAMESPACE, ORIGIN, World, label, owner_uid, uid};
 
 pub fn the_cron_job() -> ObjectRef {
     Kind::RAY_CRON_JOB.named(NAMESPACE, "tick")
@@ -45,6 +45,13 @@ impl World {
             let is_first = self.ticks_run.insert(target.name.clone());
             self.require(is_first, format_args!("the tick of {target} ran twice"));
         }
+    }
+
+    /// Whether a later tick may delete this unfinished job: one that Ray never started, or any under `Replace`.
+    pub fn may_replace(&self, target: &ObjectRef, job: &Value) -> bool {
+        let Ok(cron_job) = self.get(&the_cron_job()) else { return !label(job, keys::CRON_JOB).is_empty() };
+        let replaces_any = cron_job["metadata"]["annotations"]["rayprism.dev/concurrencyPolicy"] == "Replace";
+        owner_uid(job) == Some(uid(&cron_job)) && (replaces_any || !self.ticks_run.contains(&target.name))
     }
 
     /// Of a schedule that fires each minute, some time after the faults have stopped.

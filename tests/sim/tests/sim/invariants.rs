@@ -115,7 +115,7 @@ impl World {
     pub fn check_operator_deleted(&mut self, target: &ObjectRef, victim: &Value) {
         let is_foreign = label(victim, DECOY) == "true"
             || target.name == SHARED
-            || (target.kind == Kind::RAY_JOB && !is_final(victim));
+            || (target.kind == Kind::RAY_JOB && !is_final(victim) && !self.may_replace(target, victim));
         self.require(!is_foreign, format_args!("the operator deleted {target}, which was not its to delete"));
         let owner = self.all(&Kind::RAY_JOB).into_iter().find(|(_, job)| Some(uid(job)) == owner_uid(victim));
         let is_in_use = owner.is_some_and(|(_, job)| is_active(&job) && !is_deleting(&job));
