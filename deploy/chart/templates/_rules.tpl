@@ -14,6 +14,8 @@
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 # Only an event says why a submitter's Pod was refused, or a volume cannot be mounted.
 - {apiGroups: [""], resources: [events], verbs: [list]}
+# Saved logs leave room under a quota on ConfigMaps.
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
 # A RayService's endpoints, and its incremental upgrades.
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: [get, list, watch, create, patch, delete]}

@@ -50,6 +50,10 @@ pub struct LogSaving {
     pub has_store: bool,
     /// How long that may hold a cluster.
     pub timeout: SignedDuration,
+    /// What the ConfigMaps may hold in one namespace.
+    pub namespace_budget_bytes: u64,
+    /// What they may hold in all namespaces together.
+    pub total_budget_bytes: u64,
 }
 
 /// KubeRay's feature gates.
@@ -109,7 +113,13 @@ impl Default for Config {
             delete_job_after_finish: false,
             transition_grace: SignedDuration::from_secs(300),
             status_check_timeout: SignedDuration::from_secs(300),
-            logs: LogSaving { keeps_tails: true, has_store: false, timeout: SignedDuration::from_secs(60) },
+            logs: LogSaving {
+                keeps_tails: true,
+                has_store: false,
+                timeout: SignedDuration::from_secs(60),
+                namespace_budget_bytes: 32 << 20,
+                total_budget_bytes: 256 << 20,
+            },
             upgrade_services: true,
             time_zone: "UTC".to_owned(),
         }

@@ -22,7 +22,7 @@ use crate::guests::{self, Catalog, DefaultMode, Loader, Namespaces, PolicyCatalo
 use crate::kube::cache::{Cache, CachedClient};
 use crate::kube::lease::{Election, IDENTITY_PREFIX, LeadershipLost};
 use crate::kube::{Api, events};
-use crate::logs::LogStore;
+use crate::logs::{Budget, LogStore};
 use crate::metrics::{Metered, Metrics};
 use crate::ray::{Dashboards, Transport};
 use crate::server::{Certificate, Endpoints, Webhook};
@@ -63,6 +63,7 @@ pub struct Dependencies {
 pub struct Operator {
     engine: Arc<Engine>,
     store: Arc<Store>,
+    log_budget: Budget,
     endpoints: Arc<Endpoints>,
     election: Option<Election>,
     post_events: BoxFuture<'static, ()>,
@@ -114,6 +115,8 @@ impl Operator {
             lock: Default::default(),
         });
         let applier = Applier { client: client.clone(), recorder, clock, metrics: metrics.clone() };
+        let log_budget =
+            Budget { applier: applier.clone(), settings: config.logs, namespaces: catalog.namespaces.watched.clone() };
         let dashboards = Arc::new(Dashboards { transport: ray, api, clock, metrics: metrics.clone() });
 
         let engine = Engine::new(applier, wakeups, options.concurrency)
@@ -160,6 +163,7 @@ impl Operator {
         Self {
             engine,
             store,
+            log_budget,
             endpoints,
             election,
             post_events: post_events.boxed(),
@@ -183,7 +187,8 @@ impl Operator {
 
     /// Runs until `shutdown` completes or the lease is lost. Either way, no write starts after it returns.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), LeadershipLost> {
-        let Self { engine, store, endpoints, mut election, post_events, optional_kinds, webhook, .. } = self;
+        let Self { engine, store, log_budget, endpoints, mut election, post_events, optional_kinds, webhook, .. } =
+            self;
         let has_webhook = webhook.is_some();
         let _webhook = JoinSet::from_iter(webhook);
         let work = async {
@@ -218,7 +223,7 @@ impl Operator {
                     endpoints.client.watches.restart();
                     sync(&endpoints, &optional_kinds).await;
                 }
-                tokio::join!(biased; engine.run(), keep_revisions, post_events);
+                tokio::join!(biased; engine.run(), keep_revisions, log_budget.enforce(), post_events);
                 std::future::pending().await
             };
             tokio::select! { biased; lost = hold => lost, never = lead => never }

@@ -48,6 +48,12 @@ pub struct Flags {
     /// How long saving a log may hold its cluster
     #[arg(long, value_name = "SECONDS", default_value = "60")]
     save_logs_timeout: NonZeroU32,
+    /// What the logs in ConfigMaps may take in one namespace; beyond it, old ones are deleted
+    #[arg(long, value_name = "MIB", default_value = "32")]
+    namespace_log_budget: NonZeroU32,
+    /// What they may take in all namespaces together
+    #[arg(long, value_name = "MIB", default_value = "256")]
+    log_budget: NonZeroU32,
     /// [default: $KUBECONFIG, then ~/.kube/config, then the Pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -105,6 +111,8 @@ impl Flags {
         let (mut config, file) = (self.behaviour.config()?, self.behaviour.file()?);
         config.logs.keeps_tails = self.save_logs;
         config.logs.timeout = SignedDuration::from_secs(self.save_logs_timeout.get().into());
+        config.logs.namespace_budget_bytes = u64::from(self.namespace_log_budget.get()) << 20;
+        config.logs.total_budget_bytes = u64::from(self.log_budget.get()) << 20;
         self.metrics_addr = file.metrics_addr.unwrap_or(self.metrics_addr);
         self.health_probe_bind_address = file.probe_addr.unwrap_or(self.health_probe_bind_address);
         self.enable_leader_election = file.enable_leader_election.unwrap_or(self.enable_leader_election);

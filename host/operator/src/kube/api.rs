@@ -107,6 +107,10 @@ pub enum Filter {
     All,
     Named(String),
     HasLabel(&'static str),
+    /// Only the metadata of each object, or of each that has the label.
+    Metadata {
+        label: Option<&'static str>,
+    },
     /// Made for a job, and not part of a cluster.
     OfJob,
     /// The events about one object.
@@ -123,6 +127,7 @@ impl Scope {
                 Filter::All => true,
                 Filter::Named(name) => *name == object.name,
                 Filter::HasLabel(key) => object.labels.contains_key(key),
+                Filter::Metadata { label } => label.is_none_or(|key| object.labels.contains_key(key)),
                 Filter::Regarding { name, .. } => object.name.rsplit_once('.').is_some_and(|(it, _)| it == name),
                 Filter::OfJob => {
                     object.labels.contains_key(keys::ORIGIN_KIND) && !object.labels.contains_key(keys::CLUSTER)

@@ -115,10 +115,17 @@ impl Watch {
             Filter::Named(name) => Some(("fieldSelector", format!("metadata.name={name}"))),
             Filter::Regarding { uid, .. } => Some(("fieldSelector", format!("involvedObject.uid={uid}"))),
             Filter::HasLabel(key) => Some(("labelSelector", (*key).to_owned())),
+            Filter::Metadata { label } => label.map(|key| ("labelSelector", key.to_owned())),
             Filter::OfJob => Some(("labelSelector", format!("{},!{}", keys::ORIGIN_KIND, keys::CLUSTER))),
         };
         let query = Serializer::new(String::new()).extend_pairs(parameters).extend_pairs(selector).finish();
-        let request = Request::get(format!("{path}?{query}")).body(Vec::new()).map_err(ApiError::no_answer)?;
+        let mut request = Request::get(format!("{path}?{query}"));
+        if matches!(filter, Filter::Metadata { .. }) {
+            let list = if parameters.contains(&("watch", "true")) { "" } else { "List" };
+            let form = format!("application/json;as=PartialObjectMetadata{list};g=meta.k8s.io;v=v1,application/json");
+            request = request.header(http::header::ACCEPT, form);
+        }
+        let request = request.body(Vec::new()).map_err(ApiError::no_answer)?;
         self.client.pause.wait().await;
         self.pause.wait().await;
         let exchange = async { successful(self.client.open(request).await?, &self.pause).await };

@@ -1,9 +1,12 @@
 //! Logs that outlast their cluster: the end of each in a ConfigMap, and all of it in an object store.
 
+mod budget;
+mod packing;
 mod saver;
 mod store;
 mod tail;
 
+pub(crate) use budget::Budget;
 use rayprism_api::Meta;
 pub(crate) use saver::{Destinations, Saver};
 pub use store::{LogStore, StoredLog};

@@ -1,25 +1,29 @@
 //! The end of a log, and the ConfigMap that keeps it. That is stored data.
 
 use futures::TryStreamExt;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use rayprism_api::{Kind, Meta, ObjectRef};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::LogId;
+pub(super) use super::packing::MAX_BYTES;
+use super::packing::{self, GZIP_KEY, PLAIN_KEY};
 use crate::kube::{Api, Result, Unusable};
 use crate::ray::{Chunks, Driver, DriverLog};
 
-pub(super) const MAX_BYTES: usize = 256 << 10;
 /// Ray finds a log's end only by lines. The first count fills a ConfigMap with usual lines, and the second with any.
 const LINE_COUNTS: [usize; 2] = [4096, MAX_BYTES + 1];
 /// A job that is retried for ever must not fill etcd.
 const KEPT_ATTEMPTS: u32 = 10;
 
-const KEY: &str = "driver.log";
 /// The label that has the job's name. The ConfigMap has none of those by which the operator watches, and so caches.
 const JOB: &str = "rayprism.dev/log-of";
+/// The label that has the bytes of its data, and so puts it under the budget. The logs of earlier releases lack it.
+pub(super) const SIZE: &str = "rayprism.dev/log-size";
+/// Whether the plain text begins where the log does.
 const HAS_START: &str = "rayprism.dev/has-start";
+/// The same for the compressed text.
+const GZIP_HAS_START: &str = "rayprism.dev/gzip-has-start";
 const HAS_END: &str = "rayprism.dev/has-end";
 const STORE: &str = "rayprism.dev/log-store";
 
@@ -65,46 +69,62 @@ impl Tail {
                 bytes.drain(..bytes.len() - MAX_BYTES - 1);
             }
         }
-        let excess = bytes.len().saturating_sub(MAX_BYTES);
-        if excess > 0 {
-            // From the start of a line, unless the last one alone is too long.
-            let to_line = bytes[excess - 1..bytes.len() - 1].iter().position(|byte| *byte == b'\n');
-            bytes.drain(..excess + to_line.unwrap_or(0));
-        }
-        Ok((Self { bytes, has_start: excess == 0, ..Self::default() }, lines))
+        let has_start = bytes.len() <= MAX_BYTES;
+        let bytes = packing::last_lines(&bytes, MAX_BYTES).to_vec();
+        Ok((Self { bytes, has_start, ..Self::default() }, lines))
     }
 
     pub async fn find(api: &dyn Api, id: &LogId) -> Result<Option<Self>> {
         let found = api.find(&id.config_map()).await?.and_then(|json| json.parse::<ConfigMap>("").ok());
-        Ok(found.and_then(|ConfigMap { metadata, binary_data, .. }| {
-            metadata.owner_references?.iter().find(|owner| owner.uid == id.uid)?;
-            let mut annotations = metadata.annotations.unwrap_or_default();
-            let [has_start, has_end] =
-                [HAS_START, HAS_END].map(|key| annotations.get(key).is_some_and(|it| it == "true"));
-            Some(Self { bytes: binary_data?.remove(KEY)?.0, has_start, has_end, store: annotations.remove(STORE) })
-        }))
+        let is_own = |found: &ConfigMap| found.metadata.owner_references.iter().flatten().any(|it| it.uid == id.uid);
+        Ok(found.filter(is_own).and_then(Self::from_config_map))
+    }
+
+    fn from_config_map(ConfigMap { metadata, binary_data, .. }: ConfigMap) -> Option<Self> {
+        let mut data = binary_data?;
+        let annotations = metadata.annotations.unwrap_or_default();
+        let is_set = |key| annotations.get(key).is_some_and(|value| value == "true");
+        let (bytes, has_start) = match packing::unpack(&data) {
+            Some(bytes) => (bytes, is_set(GZIP_HAS_START)),
+            None => (data.remove(PLAIN_KEY)?.0, is_set(HAS_START)),
+        };
+        Some(Self { bytes, has_start, has_end: is_set(HAS_END), store: annotations.get(STORE).cloned() })
     }
 
     pub(super) async fn save(self, api: &dyn Api, id: &LogId) -> Result<()> {
-        let (target, job) = (id.config_map(), Meta { name: id.job.clone(), uid: id.uid.clone(), ..Meta::default() });
-        let mut config_map = json!({
+        api.create(&id.config_map(), &self.to_config_map(id)).await?;
+        // If this fails, the old one still goes with the job.
+        _ = delete_oldest(api, id).await;
+        Ok(())
+    }
+
+    fn to_config_map(&self, id: &LogId) -> Value {
+        let target = id.config_map();
+        let job = Meta { name: id.job.clone(), uid: id.uid.clone(), ..Meta::default() };
+        let data = packing::pack(&self.bytes);
+        let size: usize = data.values().map(|bytes| bytes.0.len()).sum();
+        let is_compressed = data.contains_key(GZIP_KEY);
+        let mut annotations = json!({
+            HAS_START: (self.has_start && !is_compressed).to_string(),
+            GZIP_HAS_START: (self.has_start && is_compressed).to_string(),
+            HAS_END: self.has_end.to_string(),
+        });
+        if let Some(url) = &self.store {
+            annotations[STORE] = json!(url);
+        }
+        json!({
             "apiVersion": Kind::CONFIG_MAP.api_version,
             "kind": Kind::CONFIG_MAP.kind,
             "metadata": {
                 "name": target.name,
                 "namespace": target.namespace,
-                "labels": {JOB: id.job},
-                "annotations": {HAS_START: self.has_start.to_string(), HAS_END: self.has_end.to_string()},
+                "labels": {JOB: id.job, SIZE: size.to_string()},
+                "annotations": annotations,
                 "ownerReferences": [job.as_controller(&Kind::RAY_JOB)],
             },
             "immutable": true,
-            "binaryData": {KEY: ByteString(self.bytes)},
-        });
-        self.store.into_iter().for_each(|url| config_map["metadata"]["annotations"][STORE] = json!(url));
-        api.create(&target, &config_map).await?;
-        // If this fails, the old one still goes with the job.
-        _ = delete_oldest(api, id).await;
-        Ok(())
+            "binaryData": data,
+        })
     }
 }
 
@@ -147,5 +167,34 @@ mod tests {
     fn a_last_line_that_is_too_long_keeps_its_end() {
         let log = [&b"first\n"[..], &vec![b'x'; 3 * MAX_BYTES], b"end\n"].concat();
         assert!(tail_of(&log).bytes == log[log.len() - MAX_BYTES..]);
+    }
+
+    fn read_back(config_map: Value) -> Tail {
+        Tail::from_config_map(serde_json::from_value(config_map).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_tail_reads_back_as_it_was_saved() {
+        let id = LogId { namespace: "n".to_owned(), job: "job".to_owned(), uid: "uid".to_owned(), attempt: 1 };
+        for (lines, has_start) in [(0, true), (10, false), (30_000, true), (30_000, false)] {
+            let tail =
+                Tail { bytes: b"line \xff\n".repeat(lines), has_start, has_end: true, store: Some("s3://b".into()) };
+            let mut config_map = tail.to_config_map(&id);
+            assert!(read_back(config_map.clone()) == tail);
+
+            // This is all that an earlier release reads, and it must not take the last lines for the whole log.
+            config_map["binaryData"].as_object_mut().unwrap().remove(GZIP_KEY);
+            let plain = read_back(config_map);
+            assert_eq!(plain.has_start, has_start && plain.bytes == tail.bytes);
+        }
+    }
+
+    #[test]
+    fn a_log_that_an_earlier_release_saved_opens_whole() {
+        let bytes = b"line\n".repeat(50_000);
+        let annotations = json!({"rayprism.dev/has-start": "true", "rayprism.dev/has-end": "true"});
+        let data = json!({"driver.log": k8s_openapi::ByteString(bytes.clone())});
+        let tail = read_back(json!({"metadata": {"annotations": annotations}, "binaryData": data}));
+        assert!(tail == Tail { bytes, has_start: true, has_end: true, store: None });
     }
 }

@@ -49,6 +49,7 @@ pub(crate) struct Metrics {
     taken_clusters: Counters,
     cold_starts: Counters,
     log_saves: Counters,
+    dropped_logs: Counters,
     pub dropped_events: Counter,
     pub leader: Gauge,
     history: kuberay::History,
@@ -76,6 +77,7 @@ impl Default for Metrics {
             taken_clusters: add(all, "pool_taken", "Attempts that have taken a cluster from a pool"),
             cold_starts: add(all, "pool_cold_starts", "Attempts that have not, in a namespace that has pools"),
             log_saves: add(all, "log_saves", "Attempts whose log was to be saved"),
+            dropped_logs: add(all, "dropped_logs", "Saved logs that were deleted to keep within a limit"),
             dropped_events: add(all, "dropped_events", "Kubernetes events that could not be recorded"),
             leader: add(all, "leader", "Whether this replica leads"),
             history: kuberay::History::default(),
@@ -172,6 +174,10 @@ impl Metrics {
         self.log_saves
             .get_or_create(&labels([("namespace", namespace), ("result", if is_ok { "ok" } else { "failed" })]))
             .inc();
+    }
+
+    pub fn log_dropped(&self, namespace: &str, limit: &str) {
+        self.dropped_logs.get_or_create(&labels([("namespace", namespace), ("limit", limit)])).inc();
     }
 
     pub fn observe(&self, change: &Change) {

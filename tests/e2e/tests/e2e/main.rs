@@ -14,6 +14,7 @@ mod heads;
 mod install;
 mod lab;
 mod leadership;
+mod log_budget;
 mod log_store;
 mod logs;
 mod manifests;

@@ -9,6 +9,7 @@ mod blocked;
 mod connection;
 mod cron;
 mod endings;
+mod history;
 mod invariants;
 mod kubelet;
 mod mishaps;
