@@ -33,7 +33,9 @@ struct Report {
 
 #[derive(Clone)]
 pub(crate) struct Recorder {
-    reports: mpsc::Sender<Report>,
+    /// Warnings have a queue of their own, so that normal events neither delay them nor crowd them out.
+    warnings: mpsc::Sender<Report>,
+    normal: mpsc::Sender<Report>,
     clock: Clock,
     dropped: Counter,
 }
@@ -45,31 +47,58 @@ pub(crate) fn recorder(
     clock: Clock,
     dropped: Counter,
 ) -> (Recorder, impl Future<Output = ()> + Send) {
-    let (sender, reports) = mpsc::channel(QUEUE);
-    let recorder = Recorder { reports: sender, clock, dropped: dropped.clone() };
-    (recorder, async move { pace(reports, |report| post(&*api, &instance, &dropped, report)).await })
+    let (recorder, queues) = Recorder::new(clock, dropped.clone());
+    (recorder, async move { queues.post_all(|report| post(&*api, &instance, &dropped, report)).await })
 }
 
 impl Recorder {
+    fn new(clock: Clock, dropped: Counter) -> (Self, Queues) {
+        let (warnings, queued_warnings) = mpsc::channel(QUEUE);
+        let (normal, queued_normal) = mpsc::channel(QUEUE);
+        (Self { warnings, normal, clock, dropped }, Queues { warnings: queued_warnings, normal: queued_normal })
+    }
+
     pub fn record(&self, kind: &Kind, about: &Meta, event: Event) {
-        match event.warning {
-            true => tracing::warn!(reason = event.reason, "{}", event.message),
-            false => tracing::info!(reason = event.reason, "{}", event.message),
-        }
-        let (uid, time) = (about.uid.clone(), self.clock.now());
-        if self.reports.try_send(Report { about: kind.named(&about.namespace, &about.name), uid, event, time }).is_err()
-        {
+        let queue = if event.warning {
+            tracing::warn!(reason = event.reason, "{}", event.message);
+            &self.warnings
+        } else {
+            tracing::info!(reason = event.reason, "{}", event.message);
+            &self.normal
+        };
+        let uid = about.uid.clone();
+        let report = Report { about: kind.named(&about.namespace, &about.name), uid, event, time: self.clock.now() };
+        if queue.try_send(report).is_err() {
             self.dropped.inc();
         }
     }
 }
 
-/// Posts one at a time. If they pile up, the API server is busy with writes that matter more.
+struct Queues {
+    warnings: mpsc::Receiver<Report>,
+    normal: mpsc::Receiver<Report>,
+}
+
+impl Queues {
+    /// Posts one event of each queue at a time, until every recorder is gone.
+    async fn post_all<Posted: Future<Output = ()>>(self, post: impl Fn(Report) -> Posted) {
+        let Self { mut warnings, normal } = self;
+        let post_warnings = async {
+            while let Some(warning) = warnings.recv().await {
+                post(warning).await;
+            }
+        };
+        tokio::join!(biased; post_warnings, pace(normal, &post));
+    }
+}
+
+/// Posts normal events. If they pile up, the API server is busy with writes that matter more, and they wait.
 async fn pace<Posted: Future<Output = ()>>(mut reports: mpsc::Receiver<Report>, post: impl Fn(Report) -> Posted) {
     let mut waiting = Vec::new();
     while reports.recv_many(&mut waiting, QUEUE).await > 0 {
         if waiting.len() >= BACKLOG {
-            waiting = condense(wait_out_burst(waiting, &mut reports, &post).await);
+            wait_out_burst(&mut waiting, &mut reports).await;
+            waiting = condense(waiting);
         }
         for report in std::mem::take(&mut waiting) {
             post(report).await;
@@ -77,38 +106,34 @@ async fn pace<Posted: Future<Output = ()>>(mut reports: mpsc::Receiver<Report>, 
     }
 }
 
-/// Posts only warnings, until a second passes with no new event. Returns the others.
-async fn wait_out_burst<Posted: Future<Output = ()>>(
-    mut waiting: Vec<Report>,
-    reports: &mut mpsc::Receiver<Report>,
-    post: impl Fn(Report) -> Posted,
-) -> Vec<Report> {
+/// Adds to `waiting` until a second passes with no new event.
+async fn wait_out_burst(waiting: &mut Vec<Report>, reports: &mut mpsc::Receiver<Report>) {
     let started = Instant::now();
     loop {
-        for warning in Vec::from_iter(waiting.extract_if(.., |report| report.event.warning)) {
-            post(warning).await;
-        }
         sleep(Duration::from_secs(1)).await;
         if reports.is_empty() || waiting.len() >= QUEUE || started.elapsed() >= LONGEST_WAIT {
-            return waiting;
+            return;
         }
-        reports.recv_many(&mut waiting, QUEUE).await;
+        reports.recv_many(waiting, QUEUE).await;
     }
 }
 
-/// Makes one event of those about one resource. It has the last one's reason, and every note.
+/// Joins the notes of events that have the same resource and the same reason, as far as they fit into one.
 fn condense(waiting: Vec<Report>) -> Vec<Report> {
-    let (mut reports, mut places) = (Vec::new(), HashMap::new());
+    let mut reports: Vec<Report> = Vec::new();
+    let mut places = HashMap::new();
     for report in waiting {
-        let earlier = places.get(&report.uid).and_then(|place| reports.get_mut(*place));
-        let joined = earlier.map(|it: &mut Report| (format!("{}; {}", it.event.message, report.event.message), it));
-        match joined.filter(|(message, _)| message.len() <= NOTE_BYTES) {
-            Some((message, earlier)) => *earlier = Report { event: Event { message, ..report.event }, ..report },
-            None => {
-                places.insert(report.uid.clone(), reports.len());
-                reports.push(report);
+        let key = (report.uid.clone(), report.event.reason.clone());
+        if let Some(&place) = places.get(&key) {
+            let earlier: &mut Report = &mut reports[place];
+            let joined = format!("{}; {}", earlier.event.message, report.event.message);
+            if joined.len() <= NOTE_BYTES {
+                earlier.event.message = joined;
+                continue;
             }
         }
+        places.insert(key, reports.len());
+        reports.push(report);
     }
     reports
 }
@@ -148,21 +173,28 @@ mod tests {
 
     use super::*;
 
-    /// Reports each list of events about the jobs with those numbers, a second apart. Returns when each was posted.
-    async fn posts(seconds: Vec<Vec<(usize, Event)>>) -> Vec<(u64, Event)> {
-        let ((sender, reports), started, posted) = (mpsc::channel(QUEUE), Instant::now(), RefCell::new(Vec::new()));
+    /// Reports each list of events about the jobs with those numbers, a second apart. Returns when each was posted,
+    /// and how many were dropped.
+    async fn outcome(seconds: Vec<Vec<(usize, Event)>>) -> (Vec<(u64, Event)>, u64) {
+        let dropped = Counter::default();
+        let (recorder, queues) = Recorder::new(Clock::System, dropped.clone());
         let report = async move {
             for events in seconds {
                 for (job, event) in events {
-                    let (about, time) = (Kind::RAY_JOB.named("n", "job"), Timestamp::UNIX_EPOCH);
-                    sender.try_send(Report { about, uid: job.to_string(), event, time }).ok().unwrap();
+                    recorder.record(&Kind::RAY_JOB, &Meta { uid: job.to_string(), ..Meta::default() }, event);
                 }
                 sleep(Duration::from_secs(1)).await;
             }
         };
+        let started = Instant::now();
+        let posted = RefCell::new(Vec::new());
         let post = async |report: Report| posted.borrow_mut().push((started.elapsed().as_secs(), report.event));
-        tokio::join!(biased; report, pace(reports, &post));
-        posted.take()
+        tokio::join!(biased; report, queues.post_all(&post));
+        (posted.take(), dropped.get())
+    }
+
+    async fn posts(seconds: Vec<Vec<(usize, Event)>>) -> Vec<(u64, Event)> {
+        outcome(seconds).await.0
     }
 
     fn step(jobs: usize, reason: &str, note: &str) -> Vec<(usize, Event)> {
@@ -176,11 +208,20 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn in_a_burst_warnings_go_first_and_then_one_event_for_each_resource() {
+    async fn in_a_burst_warnings_go_first_and_each_event_keeps_its_reason() {
         let warning = Event::warning("Trouble", "");
-        let second = [step(BACKLOG, "Second", "b"), vec![(0, warning.clone())]].concat();
+        let second = [step(BACKLOG, "Second", "b"), step(BACKLOG, "Second", "c"), vec![(0, warning.clone())]].concat();
         let posted = posts(vec![step(BACKLOG, "First", "a"), second]).await;
-        assert_eq!(posted, [vec![(1, warning)], vec![(2, Event::normal("Second", "a; b")); BACKLOG]].concat());
+        let each = |reason, note| vec![(2, Event::normal(reason, note)); BACKLOG];
+        assert_eq!(posted, [vec![(1, warning)], each("First", "a"), each("Second", "b; c")].concat());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_normal_events_is_counted_as_dropped_and_costs_no_warning() {
+        let warning = Event::warning("Trouble", "");
+        let (posted, dropped) = outcome(vec![[step(QUEUE + 7, "Step", ""), vec![(0, warning.clone())]].concat()]).await;
+        assert_eq!(posted[0], (0, warning));
+        assert_eq!((posted.len(), dropped), (QUEUE + 1, 7));
     }
 
     #[tokio::test(start_paused = true)]
