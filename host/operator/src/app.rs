@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
@@ -81,8 +80,10 @@ impl Operator {
         let api: Arc<dyn Api> = Arc::new(Metered { api, metrics: metrics.clone() });
         let (recorder, post_events) =
             events::recorder(api.clone(), identity.clone(), clock, metrics.dropped_events.clone());
-        let election =
-            options.lease_namespace.map(|it| Election::new(api.clone(), clock, identity, &it, namespaces.is_empty()));
+        let election = options
+            .lease_namespace
+            .as_ref()
+            .map(|it| Election::new(api.clone(), clock, identity, it, namespaces.is_empty()));
 
         // The cache tells the engine of each change, and the engine's controllers read the cache.
         let listener = Arc::new(OnceLock::<Weak<Engine>>::new());
@@ -112,6 +113,7 @@ impl Operator {
             loader,
             clock,
             defaults: options.default_modes,
+            lease_namespace: options.lease_namespace,
             lock: Default::default(),
         });
         let applier = Applier { client: client.clone(), recorder, clock, metrics: metrics.clone() };
@@ -239,11 +241,7 @@ impl Operator {
 /// Returns once the required kinds have been listed, and the replica is ready.
 async fn sync(Endpoints { client, required_kinds, is_synced, .. }: &Endpoints, optional_kinds: &[Kind]) {
     let optional = join_all(optional_kinds.iter().map(|kind| client.watches.ensure(kind)));
-    let required = join_all(required_kinds.iter().map(|kind| async move {
-        while client.watches.ensure(kind).await.is_err() {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
-    }));
+    let required = client.watches.require(required_kinds);
     tokio::join!(biased; optional, required);
     is_synced.store(true, Ordering::Relaxed);
     tracing::info!("caches are synced");

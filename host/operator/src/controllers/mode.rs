@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tracing::Span;
 
 use crate::engine::{Controller, Limit, Next, Wakeups, Writer};
+use crate::guests::blob::FetchError;
 use crate::guests::{Catalog, Reload, Serving, Store};
 use crate::kube::Result;
 use crate::kube::cache::{CachedClient, Change, Item};
@@ -109,13 +110,8 @@ impl ModeController {
     /// After a restart, the last good revisions serve until the spec has loaded again.
     async fn restore(&self, state: &mut State, object: &Object, spec: &Spec) {
         let (metadata, stored) = (&object.metadata, object.field::<Status>("status"));
-        let saved = async |name: &str| {
-            let mut revision = self.store.load_saved(name).await.ok()?;
-            revision.permissions = Permissions::from(spec);
-            Some(revision)
-        };
-        let (main, canary) =
-            (saved(&stored.revision).await, saved(&stored.canary_revision).await.zip(spec.canary.clone()));
+        let main = state.reload.note_last_good(&stored.revision, self.load_saved(&stored.revision, spec).await);
+        let canary = self.load_saved(&stored.canary_revision, spec).await.ok().zip(spec.canary.clone());
         // A restart must not move a mode to whatever its tag has come to mean.
         let is_whole = main.is_some() && canary.is_some() == spec.canary.is_some();
         let is_current = stored.observed_generation == metadata.generation && stored.conditions.is_true(READY);
@@ -129,8 +125,19 @@ impl ModeController {
         self.publish(state, &metadata.name, spec);
     }
 
+    async fn load_saved(&self, name: &str, spec: &Spec) -> Result<Revision, FetchError> {
+        let mut revision = self.store.load_saved(name).await?;
+        revision.permissions = Permissions::from(spec);
+        Ok(revision)
+    }
+
     async fn load(&self, state: &mut State, name: &str, spec: &Spec) {
         let mut loaded = self.store.load(spec).await;
+        if loaded.is_err()
+            && let Some(awaited) = state.reload.awaited_revision.clone()
+        {
+            state.serving.main = state.reload.note_last_good(&awaited, self.load_saved(&awaited, spec).await);
+        }
         state.reason = state.reload.note(loaded.as_ref().err(), self.store.clock.now());
         match &mut loaded {
             Ok(loaded) => {
@@ -182,7 +189,8 @@ impl ModeController {
         let mut status = Status {
             conditions: stored.conditions.clone(),
             observed_generation: state.reload.generation,
-            revision: name_of(main.as_ref()),
+            // A revision that the status does not name is not looked for after the next restart.
+            revision: state.reload.awaited_revision.clone().unwrap_or_else(|| name_of(main.as_ref())),
             version: main.as_ref().map(|main| main.descriptor().version.clone()).unwrap_or_default(),
             previous_revision: stored.previous_revision.clone(),
             canary_revision: name_of(canary.as_ref().map(|(revision, _)| revision)),

@@ -108,7 +108,8 @@ impl PolicyController {
     /// After a restart, the last good revision is in force until the spec has loaded again.
     async fn restore(&self, state: &mut State, object: &Object, spec: &Spec) {
         let (metadata, stored, now) = (&object.metadata, object.field::<Status>("status"), self.store.clock.now());
-        let mut revision = self.store.load_saved_policy(&stored.revision).await.ok();
+        let saved = self.store.load_saved_policy(&stored.revision).await;
+        let mut revision = state.reload.note_last_good(&stored.revision, saved);
         let is_current = stored.observed_generation == metadata.generation && stored.conditions.is_true(READY);
         if let Some(revision) = revision.as_mut().filter(|_| is_current) {
             revision.limits = (&spec.limits).into();
@@ -124,8 +125,13 @@ impl PolicyController {
 
     async fn load(&self, state: &mut State, metadata: &Meta, spec: &Spec) {
         let (outcome, policy) = (self.store.load_policy(&metadata.name, spec).await, &metadata.name);
-        state.reason = state.reload.note(outcome.as_ref().err(), self.store.clock.now());
         let loaded = state.loaded.get_or_insert_default();
+        if outcome.is_err()
+            && let Some(awaited) = state.reload.awaited_revision.clone()
+        {
+            loaded.revision = state.reload.note_last_good(&awaited, self.store.load_saved_policy(&awaited).await);
+        }
+        state.reason = state.reload.note(outcome.as_ref().err(), self.store.clock.now());
         (loaded.generation, loaded.error) = (metadata.generation, outcome.as_ref().err().map(ToString::to_string));
         match &outcome {
             Ok((revision, _)) => {
@@ -152,6 +158,10 @@ impl PolicyController {
         };
         (status.revision, status.guest, status.version, status.digest) =
             revision.as_ref().map(describe).unwrap_or_default();
+        // A revision that the status does not name is collected.
+        if let Some(awaited) = &state.reload.awaited_revision {
+            status.revision.clone_from(awaited);
+        }
         status.conditions.set(
             READY,
             error.is_none(),

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::queue::Permit;
+use super::queue::Permits;
 use super::{Next, evidence};
 use crate::clock::Clock;
 use crate::kube::cache::{CachedClient, Item};
@@ -55,6 +55,10 @@ impl Writes {
         }
     }
 
+    pub fn has_uncertain(&self) -> bool {
+        !self.uncertain.is_empty()
+    }
+
     fn note_latency(&mut self, began: Instant) {
         self.last = Some((began, began.elapsed()));
     }
@@ -66,8 +70,7 @@ pub(crate) struct Writer<'a> {
     pub target: &'a ObjectRef,
     pub resource: Item,
     pub(super) writes: &'a mut Writes,
-    /// Held until the decision has been made.
-    pub(super) mode_permit: Option<Permit>,
+    pub(super) permits: Permits<'a>,
 }
 
 /// The object as it has been written, if it has.
@@ -111,11 +114,13 @@ impl Writer<'_> {
         T: Send + 'static,
         F: FnOnce(&dyn World, Timestamp) -> T + Send + 'static,
     {
-        let (client, clock, _permit) = (self.applier.client.clone(), self.applier.clock, self.mode_permit.take());
+        let client = self.applier.client.clone();
+        let clock = self.applier.clock;
         let read = move || client.read(|world| decide(world, clock.now()));
-        let decided = if calls_guest { clock.offload(read).await } else { Some(read()) };
+        let decided = if calls_guest { self.permits.await_guests(clock.offload(read)).await } else { Some(read()) };
         let decided = decided.ok_or_else(|| ApiError { code: 0, message: "the decision panicked".to_owned() })?;
         if let Err(unwatched) = &decided {
+            self.permits.end_decision();
             _ = self.applier.client.watches.ensure(unwatched).await;
         }
         Ok(decided.ok())
@@ -136,6 +141,7 @@ impl Writer<'_> {
 
     /// Returns the resource's version after the effects, or `None` if the decision must be made again.
     pub async fn apply(&mut self, effects: &[Effect], refusals: &mut Refusals) -> Result<Option<String>> {
+        self.permits.end_decision();
         let mut version = self.resource.metadata().resource_version.clone();
         let (mut rest, mut batch_size) = (effects, 1);
         while !rest.is_empty() {

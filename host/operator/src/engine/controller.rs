@@ -25,7 +25,7 @@ pub(crate) trait Controller: Send + Sync + 'static {
     /// What one resource keeps from one reconcile to the next.
     type State: Send;
 
-    /// The kinds that must be listed before any reconcile runs. Others are watched once a reconcile reads them.
+    /// The kinds that must be listed in a namespace for any reconcile to run there. Others are watched once a reconcile reads them.
     fn required_kinds(&self) -> Vec<Kind>;
 
     /// Wakes the resources that a change concerns. A standby calls it too, and drops the wake-ups. The engine itself
@@ -48,7 +48,7 @@ pub(crate) trait Controller: Send + Sync + 'static {
         Limit::Kind
     }
 
-    /// The resource no longer exists.
+    /// The resource no longer exists, or its namespace is no longer served.
     fn forget(&self, _target: &ObjectRef) {}
 
     /// Observes, decides and applies. `state` is new if the resource is, even under an old name.
@@ -123,16 +123,27 @@ impl<C: Controller> Task<C> {
         if known.is_some_and(|((_, state), resource)| controller.is_settled(state, resource.metadata())) {
             return Ok(Next::OnChange(None));
         }
-        let ((mode_permit, _permit), started) = (position.acquire(controller.limit(target)).await, Instant::now());
-        applier.reread_uncertain_writes(writes).await?;
+        if writes.has_uncertain() {
+            let _permit = position.acquire_for_requests().await;
+            applier.reread_uncertain_writes(writes).await?;
+        }
+        let permits = position.acquire(controller.limit(target)).await;
+        let started = Instant::now();
         let Some(resource) = applier.client.cache.get(target) else {
             controller.forget(target);
             return Ok(Next::Never);
         };
+        if !target.namespace.is_empty() && !applier.client.watches.access.serves(&target.namespace) {
+            // The cache may be out of date in any way. Dropping the state also stops the requests to Ray, whose
+            // address may go to another Pod. The engine wakes the resource when the rights return.
+            *state = None;
+            controller.forget(target);
+            return Ok(Next::OnChange(None));
+        }
         state.take_if(|(uid, _)| *uid != resource.metadata().uid).inspect(|_| *writes = Writes::default());
         let (_, state) =
             state.get_or_insert_with(|| (resource.metadata().uid.clone(), controller.new_state(wake.clone())));
-        let writer = Writer { applier, target, resource, writes, mode_permit };
+        let writer = Writer { applier, target, resource, writes, permits };
         let outcome = controller.reconcile(state, writer).instrument(controller.span(target)).await;
         applier.metrics.reconciled(&C::KIND, outcome.as_ref().err(), woken, started);
         outcome

@@ -1,40 +1,70 @@
 //! Which reconciles run, when more are due than may run at once.
 //!
-//! A resource keeps its position from one reconcile to the next. If it went to the back each time, a burst of jobs would
-//! advance in step: all would hold a cluster before the first gave one up.
+//! Namespaces get equal shares. Within one, a resource keeps its position from one reconcile to the next. If it went to
+//! the back each time, a burst of jobs would advance in step: all would hold a cluster before the first gave one up.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
-const PER_MODE_LIMIT: usize = 2;
+use crate::kube::fair::{FairSemaphore, Permit};
+
+/// A namespace makes this many decisions at once for the jobs of one mode, and for the resources of any other kind.
+const DECISIONS_PER_MODE: usize = 2;
+/// Two slow modes leave room for a third. With its other kinds and the webhook, one namespace still cannot take all 16
+/// of the runtime's slots for calls.
+const DECISIONS_PER_NAMESPACE: usize = 5;
+/// A decision that takes this long is waiting for a slow guest. Most take a millisecond.
+const SLOW_DECISION: Duration = Duration::from_millis(100);
+/// Each slow decision has a thread.
+const MOST_SLOW_DECISIONS: usize = 64;
 /// Twice what a usual job needs. A resource that never settles then goes to the back, and so starves no other.
 const RECONCILES_PER_POSITION: u32 = 50;
 
 /// Each kind of resource has one.
 pub(super) struct Queue {
-    all: Arc<OrderedSemaphore>,
-    by_mode: Mutex<BTreeMap<String, Arc<OrderedSemaphore>>>,
+    /// Its users are namespaces.
+    reconciles: Arc<FairSemaphore>,
+    /// Each namespace has a semaphore, whose users are modes.
+    decisions: Mutex<BTreeMap<String, Arc<FairSemaphore>>>,
+    slow_decisions: Semaphore,
     next_index: AtomicU64,
 }
 
 impl Queue {
     pub fn new(permits: usize) -> Arc<Self> {
-        let all = OrderedSemaphore::new(permits.clamp(1, 1024));
-        Arc::new(Self { all, by_mode: Mutex::default(), next_index: AtomicU64::new(0) })
+        let permits = permits.clamp(1, 1024);
+        Arc::new(Self {
+            reconciles: FairSemaphore::new(permits, permits),
+            decisions: Mutex::default(),
+            slow_decisions: Semaphore::new(MOST_SLOW_DECISIONS),
+            next_index: AtomicU64::new(0),
+        })
     }
 
-    pub fn join(self: &Arc<Self>) -> Position {
-        Position { queue: self.clone(), index: self.next_index.fetch_add(1, Ordering::Relaxed), reconciles: 0 }
+    pub fn join(self: &Arc<Self>, namespace: &str) -> Position {
+        let index = self.next_index.fetch_add(1, Ordering::Relaxed);
+        Position { queue: self.clone(), namespace: namespace.to_owned(), index, reconciles: 0 }
+    }
+
+    fn decisions_of(&self, namespace: &str) -> Arc<FairSemaphore> {
+        let mut decisions = self.decisions.lock();
+        decisions.retain(|_, semaphore| Arc::strong_count(semaphore) > 1);
+        let new = || FairSemaphore::new(DECISIONS_PER_NAMESPACE, DECISIONS_PER_MODE);
+        decisions.entry(namespace.to_owned()).or_insert_with(new).clone()
     }
 }
 
 /// One resource's position in its queue.
 pub(crate) struct Position {
     queue: Arc<Queue>,
+    namespace: String,
     index: u64,
     reconciles: u32,
 }
@@ -43,81 +73,65 @@ pub(crate) struct Position {
 pub(crate) enum Limit {
     /// For one that mostly waits itself, and has few like it.
     None,
+    /// It waits for the other resources of its kind. A slow policy holds up only those in its own namespace.
     Kind,
-    /// Also until that mode's guest may be called. A slow guest holds up the jobs of its own mode, and no others.
+    /// The same for a job, where a slow guest holds up only that mode's jobs in that namespace.
     Mode(String),
 }
 
 impl Position {
-    /// Waits until a reconcile may run. Returns the mode's permit, and the kind's.
-    pub async fn acquire(&mut self, limit: Limit) -> (Option<Permit>, Option<Permit>) {
-        let of_mode = match limit {
-            Limit::None => return (None, None),
-            Limit::Kind => None,
-            Limit::Mode(mode) => Some(self.semaphore_of(mode).acquire(self.index).await),
+    /// Waits until a reconcile may run.
+    pub async fn acquire(&mut self, limit: Limit) -> Permits<'_> {
+        let mode = match limit {
+            Limit::None => return Permits { position: self, to_decide: None, to_reconcile: None },
+            Limit::Kind => String::new(),
+            Limit::Mode(mode) => mode,
         };
-        let of_kind = self.queue.all.clone().acquire(self.index).await;
+        let to_decide = self.queue.decisions_of(&self.namespace).acquire(&mode, self.index).await;
+        let to_reconcile = self.acquire_for_requests().await;
         self.reconciles += 1;
         if self.reconciles == RECONCILES_PER_POSITION {
-            *self = self.queue.join();
+            *self = self.queue.join(&self.namespace);
         }
-        (of_mode, Some(of_kind))
+        Permits { position: self, to_decide: Some(to_decide), to_reconcile: Some(to_reconcile) }
     }
 
-    fn semaphore_of(&self, mode: String) -> Arc<OrderedSemaphore> {
-        let mut by_mode = self.queue.by_mode.lock();
-        by_mode.retain(|_, limit| Arc::strong_count(limit) > 1);
-        by_mode.entry(mode).or_insert_with(|| OrderedSemaphore::new(PER_MODE_LIMIT)).clone()
-    }
-}
-
-/// A semaphore that serves the lowest index first.
-struct OrderedSemaphore(Mutex<Waiters>);
-
-struct Waiters {
-    free: usize,
-    waiting: BTreeMap<u64, oneshot::Sender<Permit>>,
-}
-
-impl OrderedSemaphore {
-    fn new(permits: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Waiters { free: permits, waiting: BTreeMap::new() })))
-    }
-
-    async fn acquire(self: Arc<Self>, index: u64) -> Permit {
-        let handed_over = {
-            let mut waiters = self.0.lock();
-            if waiters.free > 0 {
-                waiters.free -= 1;
-                return Permit(Some(self.clone()));
-            }
-            let (sender, receiver) = oneshot::channel();
-            waiters.waiting.insert(index, sender);
-            receiver
-        };
-        handed_over.await.expect("a position waits once at a time, so nothing replaces its sender")
+    /// Waits until the resource may make requests to the API server.
+    pub async fn acquire_for_requests(&self) -> Permit {
+        self.queue.reconciles.acquire(&self.namespace, self.index).await
     }
 }
 
-/// Dropping it lets the next one through.
-pub(crate) struct Permit(Option<Arc<OrderedSemaphore>>);
+/// What one reconcile holds while it runs.
+pub(crate) struct Permits<'a> {
+    position: &'a Position,
+    to_decide: Option<Permit>,
+    to_reconcile: Option<Permit>,
+}
 
-impl Drop for Permit {
-    fn drop(&mut self) {
-        let Some(semaphore) = self.0.take() else { return };
-        loop {
-            let mut waiters = semaphore.0.lock();
-            let Some((_, next)) = waiters.waiting.pop_first() else {
-                waiters.free += 1;
-                return;
-            };
-            drop(waiters);
-            match next.send(Self(Some(semaphore.clone()))) {
-                Ok(()) => return,
-                // Its waiter has gone. Emptied, or a long run of those would overflow the stack.
-                Err(mut unwanted) => unwanted.0 = None,
-            }
+impl Permits<'_> {
+    /// Waits for a decision that calls guests. While a slow one runs, another reconcile takes this one's place.
+    pub async fn await_guests<T>(&mut self, decision: impl Future<Output = T>) -> T {
+        let mut decision = pin!(decision);
+        if let Ok(decided) = timeout(SLOW_DECISION, &mut decision).await {
+            self.end_decision();
+            return decided;
         }
+        let position = self.position;
+        let slow = position.queue.slow_decisions.try_acquire().ok();
+        let has_stepped_aside = slow.is_some() && self.to_reconcile.take().is_some();
+        let decided = decision.await;
+        drop(slow);
+        self.end_decision();
+        if has_stepped_aside {
+            self.to_reconcile = Some(position.acquire_for_requests().await);
+        }
+        decided
+    }
+
+    /// Lets the namespace's next decision begin. It must not wait for this reconcile's requests.
+    pub fn end_decision(&mut self) {
+        self.to_decide = None;
     }
 }
 
@@ -127,16 +141,18 @@ mod tests {
 
     use futures::FutureExt;
     use futures::future::join_all;
+    use tokio::time::{Instant, sleep};
 
     use super::*;
 
-    /// Resources that each need that many reconciles, one at a time. Requeue whose each was.
+    /// Runs resources that each need that many reconciles, one at a time. Returns whose each reconcile was.
     async fn order(needs: &[u32]) -> Vec<usize> {
         let (queue, order) = (Queue::new(1), RefCell::new(Vec::new()));
         let drive = async |(resource, reconciles): (usize, &u32)| {
-            let mut position = queue.join();
+            let mut position = queue.join("team");
             for _ in 0..*reconciles {
-                let _permit = position.acquire(Limit::Kind).await;
+                let mut permits = position.acquire(Limit::Kind).await;
+                permits.end_decision();
                 order.borrow_mut().push(resource);
                 tokio::task::yield_now().await;
             }
@@ -147,36 +163,46 @@ mod tests {
 
     #[tokio::test]
     async fn work_in_progress_goes_before_new_work() {
-        assert_eq!(order(&[3, 3, 3, 3]).await, [0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3]);
+        let order = order(&[3; 8]).await;
+        let first_to_finish = order.iter().rposition(|resource| *resource == 0).unwrap();
+        let last_to_start = order.iter().position(|resource| *resource == 7).unwrap();
+        assert!(first_to_finish < 9 && last_to_start >= 15, "{order:?}");
     }
 
     #[tokio::test]
     async fn resources_that_never_settle_starve_no_other() {
-        let ahead = order(&[1000, 1000, 1]).await.into_iter().take_while(|resource| *resource != 2).count();
-        assert!(ahead <= 2 * RECONCILES_PER_POSITION as usize, "{ahead} reconciles went first");
+        let ahead = order(&[1000, 1000, 1000, 1000, 1]).await.into_iter().take_while(|resource| *resource != 4).count();
+        assert!(ahead <= 4 * RECONCILES_PER_POSITION as usize, "{ahead} reconciles went first");
     }
 
     #[test]
-    fn a_mode_at_its_limit_holds_up_no_other() {
+    fn a_mode_at_its_limit_holds_up_no_other_mode_and_no_other_namespace() {
         let queue = Queue::new(16);
-        let enter = |mode: &str| queue.join().acquire(Limit::Mode(mode.to_owned())).now_or_never();
-        let slow = [(); PER_MODE_LIMIT].map(|()| enter("Slow").unwrap());
-        assert!(enter("Slow").is_none() && enter("Quick").is_some());
-        drop(slow);
-        assert!(enter("Slow").is_some());
+        let mode = |name: &str| Limit::Mode(name.to_owned());
+        let may_enter = |namespace, name| queue.join(namespace).acquire(mode(name)).now_or_never().is_some();
+        let mut positions = [(); DECISIONS_PER_MODE].map(|()| queue.join("a"));
+        let mut slow = positions.each_mut().map(|position| position.acquire(mode("Slow")).now_or_never().unwrap());
+        assert!(!may_enter("a", "Slow"));
+        assert!(may_enter("a", "Quick"));
+        assert!(may_enter("b", "Slow"));
+        slow[0].end_decision();
+        assert!(may_enter("a", "Slow"));
     }
 
-    #[test]
-    fn waiters_that_give_up_lose_no_permit() {
-        let queue = Queue::new(1);
-        let try_acquire = || queue.join().acquire(Limit::Kind).now_or_never();
-        let (held, mut position) = (try_acquire().unwrap(), queue.join());
-        let mut served_too_late = Box::pin(position.acquire(Limit::Kind));
-        assert!((&mut served_too_late).now_or_never().is_none());
-        assert!((0..100_000).all(|_| try_acquire().is_none()));
-        drop(held);
-        assert!(try_acquire().is_none());
-        drop(served_too_late);
-        assert!(matches!([try_acquire(), try_acquire()], [Some(_), None]));
+    #[tokio::test(start_paused = true)]
+    async fn slow_guests_in_other_namespaces_do_not_delay_a_reconcile() {
+        for (concurrency, slow_namespaces, longest_wait) in [(16, 1, 0), (16, 8, 1), (1, 1, 2)] {
+            let queue = Queue::new(concurrency);
+            for resource in 0..100 {
+                let mut position = queue.join(&format!("slow-{}", resource % slow_namespaces));
+                tokio::spawn(async move {
+                    position.acquire(Limit::Kind).await.await_guests(sleep(Duration::from_secs(2))).await;
+                });
+            }
+            sleep(Duration::from_millis(1)).await;
+            let started = Instant::now();
+            queue.join("quick").acquire(Limit::Kind).await;
+            assert!(started.elapsed() <= SLOW_DECISION * longest_wait, "{concurrency}: {:?}", started.elapsed());
+        }
     }
 }

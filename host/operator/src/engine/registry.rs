@@ -46,9 +46,10 @@ impl Engine {
         let (controller, queue, applier) = (Arc::new(controller), Queue::new(self.concurrency), self.applier.clone());
         let router = controller.clone();
         let route = Box::new(move |change: &Change, wakeups: &Wakeups| router.route(change, wakeups));
-        let start = Box::new(move |target, wake| {
+        let start = Box::new(move |target: ObjectRef, wake| {
             let (controller, applier) = (controller.clone(), applier.clone());
-            Task { controller, applier, target, wake, position: queue.join() }.run().boxed()
+            let position = queue.join(&target.namespace);
+            Task { controller, applier, target, wake, position }.run().boxed()
         });
         self.controllers.push(Registered { kind: C::KIND, route, start });
         self
@@ -76,8 +77,14 @@ impl Engine {
                     wakers.remove(&ended);
                     ended
                 }
+                () = self.applier.client.watches.access.changed() => {
+                    // Any resource may be waiting for a right, or have to stop for the lack of one.
+                    for controller in &self.controllers {
+                        self.wakeups.wake_all(&controller.kind);
+                    }
+                    continue;
+                }
                 Some(target) = woken.recv() => target,
-                else => return,
             };
             if let Some(waker) = wakers.get(&target) {
                 waker.notify_one();

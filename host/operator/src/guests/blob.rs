@@ -40,6 +40,13 @@ pub enum FetchError {
     Unusable(String),
 }
 
+impl FetchError {
+    /// Says whether the component was read, and a busy machine may be why it did not load.
+    pub(crate) fn may_be_overload(&self) -> bool {
+        matches!(self, Self::Load(error) if super::loader::may_be_overload(error))
+    }
+}
+
 fn part(first: &ObjectRef, index: usize) -> ObjectRef {
     if index == 0 { first.clone() } else { ObjectRef { name: format!("{}-{index}", first.name), ..first.clone() } }
 }

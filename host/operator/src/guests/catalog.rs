@@ -165,7 +165,9 @@ impl Catalog {
     }
 
     fn ready(&self, state: &State, revision: &Revision, owner: &str, job: &RayJob, mode: &str) -> Resolution {
-        let saved = state.saved.iter().find(|saved| saved.revision == revision.revision() && saved.scope == self.scope);
+        // A revision that was restored after a change of namespaces has only the earlier operator's copy.
+        let copies = state.saved.iter().filter(|saved| saved.revision == revision.revision());
+        let saved = copies.min_by_key(|saved| saved.scope != self.scope);
         let seal = saved.map_or_else(|| format!("{owner}:"), |saved| saved.seal(owner, &job.metadata.uid, mode));
         Resolution::Ready { guest: self.metered(revision.clone(), owner, mode), seal }
     }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use rayprism_api::guest::Fault;
 use rayprism_runtime::compile::Memory;
 use rayprism_runtime::{Compiler, Digest, Limits, LoadError, Module, PolicyModule, Runtime};
 use tokio::sync::Semaphore;
@@ -12,6 +13,11 @@ use tokio::sync::Semaphore;
 pub trait Loader: Send + Sync {
     async fn load(&self, component: Bytes, limits: Limits) -> Result<Arc<Module>, LoadError>;
     async fn load_policy(&self, component: Bytes, limits: Limits) -> Result<Arc<PolicyModule>, LoadError>;
+}
+
+/// Says whether a busy machine could be the cause, so that the same component may load later.
+pub(super) fn may_be_overload(error: &LoadError) -> bool {
+    matches!(error, LoadError::TooSlow(_) | LoadError::Internal(_) | LoadError::Describe(Fault::OverLimit(_)))
 }
 
 /// Compiles each component once for as long as it is in use.

@@ -7,6 +7,7 @@ pub mod blob;
 mod canary;
 mod catalog;
 mod collector;
+mod inheritance;
 mod loader;
 mod mirror;
 mod namespaces;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use rayprism_api::policy::{Action, Violator};
 use rayprism_api::{Kind, Meta, Object, ObjectRef, RayPolicySpec};
@@ -35,6 +35,8 @@ pub(crate) struct PolicyCatalog {
 pub(crate) struct State {
     /// Whether it is known which policies were deleted just before this process started.
     is_open: bool,
+    /// These policies have a saved revision, and have yet to be looked for in a list.
+    saved: Vec<String>,
     entries: BTreeMap<String, Entry>,
     /// By namespace, with the version of it that each is for. Every reconcile needs one, and they seldom change.
     selections: HashMap<String, (Arc<Object>, Selection)>,
@@ -81,6 +83,21 @@ impl Entry {
     }
 }
 
+impl State {
+    /// Takes in that the policies have been listed. One that has a saved revision but no longer exists was deleted so
+    /// recently that it may be about to be replaced, and what it covered is no longer known.
+    fn hold_missing(&mut self, now: Timestamp) {
+        for name in std::mem::take(&mut self.saved) {
+            let gone = PolicyState::Broken("it was deleted just before the operator started".to_owned());
+            let mut policy = Policy::new(&name, RayPolicySpec::default(), gone);
+            policy.expires = now.checked_add(REPLACEMENT_TIME).ok();
+            let entry = Entry { uid: String::new(), policy: policy.into(), loaded: LoadedPolicy::default() };
+            self.entries.entry(name).or_insert(entry);
+            self.selections.clear();
+        }
+    }
+}
+
 impl PolicyCatalog {
     /// Takes in a RayPolicy that has been created or changed.
     pub fn note(&self, object: &Object) {
@@ -114,19 +131,15 @@ impl PolicyCatalog {
         self.take_effect(state);
     }
 
-    /// `saved` names the policies that have a saved revision. One that no longer exists was deleted so recently that
-    /// its revision has not been collected, and what it covered is no longer known.
+    /// `saved` names the policies that have a saved revision.
     pub(super) fn open<'a>(&self, saved: impl IntoIterator<Item = &'a str>) {
-        let (mut state, expires) = (self.state.lock(), self.clock.now().checked_add(REPLACEMENT_TIME).ok());
-        for name in saved.into_iter().filter(|_| self.is_enabled) {
-            let gone = PolicyState::Broken("it was deleted just before the operator started".to_owned());
-            let mut policy = Policy::new(name, RayPolicySpec::default(), gone);
-            policy.expires = expires;
-            state.entries.entry(name.to_owned()).or_insert(Entry {
-                uid: String::new(),
-                policy: policy.into(),
-                loaded: LoadedPolicy::default(),
-            });
+        let is_readable = self.unreadable().is_none();
+        let mut state = self.state.lock();
+        if self.is_enabled {
+            state.saved = saved.into_iter().map(String::from).collect();
+        }
+        if is_readable {
+            state.hold_missing(self.clock.now());
         }
         state.is_open = true;
         self.take_effect(state);
@@ -162,7 +175,7 @@ impl PolicyCatalog {
         live.filter_map(|entry| Some(entry.loaded.revision.as_ref()?.name.clone())).collect()
     }
 
-    pub(super) fn wake_workloads(&self) {
+    fn wake_workloads(&self) {
         let kinds = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL];
         kinds.iter().for_each(|kind| self.wakeups.wake_all(kind));
     }
@@ -246,6 +259,8 @@ impl Policies for PolicyCatalog {
             return Selection::unknown(cause);
         }
         let (mut state, now) = (self.state.lock(), self.clock.now());
+        // The right to list may have come only now.
+        state.hold_missing(now);
         let State { is_open, entries, selections, .. } = &mut *state;
         let in_force =
             || entries.values().map(|entry| &entry.policy).filter(|it| it.expires.is_none_or(|time| time > now));

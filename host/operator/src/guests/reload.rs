@@ -4,17 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rayprism_api::mode::Source;
 use rayprism_core::Backoff;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::Store;
+use super::blob::FetchError;
 use super::store::SpecError;
+
+/// A compilation can take a core for minutes, so after this many failures it is tried only seldom.
+const PROMPT_COMPILATIONS: u32 = 8;
+const SELDOM: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Default)]
 pub(crate) struct Reload {
+    /// This names the last good revision while a busy machine keeps it from loading. It is tried along with the spec.
+    pub awaited_revision: Option<String>,
     wake: Arc<Notify>,
     /// Of the spec that was last tried.
     pub generation: i64,
@@ -55,11 +62,26 @@ impl Reload {
             || self.retry_at().is_some_and(|time| time <= store.clock.now())
     }
 
+    /// Takes in the outcome of loading the last good revision, which has that name.
+    pub fn note_last_good<R>(&mut self, name: &str, outcome: Result<R, FetchError>) -> Option<R> {
+        let may_pass = outcome.as_ref().is_err_and(FetchError::may_be_overload);
+        self.awaited_revision = may_pass.then(|| name.to_owned());
+        outcome.ok()
+    }
+
     /// Returns the reason for the condition `Ready`.
     pub fn note(&mut self, error: Option<&SpecError>, now: Timestamp) -> &'static str {
         let mut retry = self.retry.unwrap_or_default();
         retry.fail(now);
-        self.retry = error.is_some_and(SpecError::is_transient).then_some(retry);
+        if error.is_none() {
+            self.awaited_revision = None;
+        }
+        let compiles = self.awaited_revision.is_some() || matches!(error, Some(SpecError::InvalidModule(_)));
+        if compiles && retry.failures > PROMPT_COMPILATIONS {
+            retry.retry_at = now.saturating_add(SELDOM).unwrap_or(now);
+        }
+        let may_pass = self.awaited_revision.is_some() || error.is_some_and(SpecError::is_transient);
+        self.retry = may_pass.then_some(retry);
         error.map_or("Loaded", Into::into)
     }
 

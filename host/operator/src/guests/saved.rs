@@ -41,8 +41,21 @@ pub struct Saved {
     /// Which operator collects it: several may share a namespace, each seeing only its own jobs.
     #[serde(rename = "keeper")]
     pub scope: String,
+    /// Earlier releases did not record this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saver: Option<Saver>,
     /// What seals are made with. Those who write RayJobs cannot read the operator's namespace.
     pub key: String,
+}
+
+/// The settings of the operator that saved a revision, by which a later one can tell that it has taken its place.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Saver {
+    /// These are the namespaces that it watched. The list is empty for all.
+    pub namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease_namespace: Option<String>,
 }
 
 impl Saved {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use backon::Retryable;
 use bytes::Bytes;
-use rayprism_api::guest::Guest;
+use rayprism_api::guest::{Fault, Guest};
 use rayprism_api::mode::Source;
 use rayprism_api::{AttemptRecord, Json, Kind, RayPolicySpec, SubmissionModeSpec, Violation, validate};
 use rayprism_runtime::{Limits, LoadError, Module, Permissions, PolicyRevision, Revision, Role};
@@ -14,9 +14,9 @@ use tokio::time::sleep;
 
 use super::blob::FetchError;
 use super::catalog::{Catalog, Earlier};
-use super::loader::Loader;
+use super::loader::{self, Loader};
 use super::policies::PolicyCatalog;
-use super::saved::{self, Saved, random_key};
+use super::saved::{self, Saved, Saver, random_key};
 use super::signature::Untrusted;
 use super::source::{Component, Sources};
 use crate::clock::Clock;
@@ -44,6 +44,8 @@ pub(crate) struct Store {
     pub loader: Arc<dyn Loader>,
     pub clock: Clock,
     pub defaults: Vec<DefaultMode>,
+    /// This is `None` if the operator runs without an election.
+    pub lease_namespace: Option<String>,
     /// Held while a revision is saved and put to use, or collected, so that neither undoes the other.
     pub lock: Mutex<()>,
 }
@@ -70,6 +72,9 @@ pub(crate) enum SpecError {
     InvalidModule(#[from] LoadError),
     #[error("{}", validate::describe(.0))]
     InvalidConfig(Vec<Violation>),
+    #[error("config: cannot be checked: {0}")]
+    #[strum(serialize = "InvalidConfig")]
+    ConfigNotChecked(Fault),
     #[error("cannot save the revision: {0}")]
     RevisionNotSaved(#[from] ApiError),
 }
@@ -85,9 +90,15 @@ impl From<FetchError> for SpecError {
 }
 
 impl SpecError {
-    /// A module is often signed just after it has been pushed.
+    /// Says whether the same spec may load later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::SourceUnavailable(_) | Self::UntrustedModule(_) | Self::RevisionNotSaved(_))
+        match self {
+            // A module is often signed just after it has been pushed.
+            Self::SourceUnavailable(_) | Self::UntrustedModule(_) | Self::RevisionNotSaved(_) => true,
+            Self::InvalidModule(error) => loader::may_be_overload(error),
+            Self::ConfigNotChecked(fault) => matches!(fault, Fault::OverLimit(_)),
+            Self::InvalidConfig(_) => false,
+        }
     }
 }
 
@@ -105,6 +116,20 @@ impl Store {
             tracing::warn!(%error, "cannot save the default modes' revisions; will keep trying");
         }
         self.serve_defaults();
+    }
+
+    pub(super) fn saver(&self) -> Saver {
+        Saver { namespaces: self.catalog.namespaces.watched.clone(), lease_namespace: self.lease_namespace.clone() }
+    }
+
+    /// Reads again what operators for other namespaces have saved.
+    pub(super) async fn refresh_foreign(&self) -> Result<(), ApiError> {
+        let listed = saved::list(&*self.sources.api, &self.sources.namespace).await?;
+        let scope = &self.catalog.scope;
+        let mut state = self.catalog.state.lock();
+        state.saved.retain(|saved| saved.scope == *scope);
+        state.saved.extend(listed.into_iter().filter(|saved| saved.scope != *scope));
+        Ok(())
     }
 
     pub(super) fn serve_defaults(&self) {
@@ -163,8 +188,7 @@ impl Store {
         let revision = PolicyRevision::new(name, module.clone(), &Json::of(&spec.config), limits);
         let checked = revision.clone();
         let violations = self.clock.offload(move || checked.config_violations()).await.unwrap_or(Ok(Vec::new()));
-        let violations =
-            violations.unwrap_or_else(|fault| vec![Violation::new("config", format!("cannot be checked: {fault}"))]);
+        let violations = violations.map_err(SpecError::ConfigNotChecked)?;
         if !violations.is_empty() {
             return Err(SpecError::InvalidConfig(violations));
         }
@@ -204,7 +228,7 @@ impl Store {
     async fn save(&self, described: Saved, Component { bytes, signature }: &Component) -> Result<(), ApiError> {
         let (api, namespace) = (&*self.sources.api, &self.sources.namespace);
         let builtin = described.role().builtin_name(bytes).unwrap_or_default().to_owned();
-        let mut saved = Saved { scope: self.catalog.scope.clone(), builtin, ..described };
+        let mut saved = Saved { scope: self.catalog.scope.clone(), saver: Some(self.saver()), builtin, ..described };
         if let Some(signature) = signature {
             saved.save_signature(api, namespace, signature).await?;
         }
@@ -222,11 +246,7 @@ impl Store {
 
     pub async fn load_saved(&self, name: &str) -> Result<Revision, FetchError> {
         let (saved, component, limits) = self.read_saved(name).await?;
-        let module = self
-            .loader
-            .load(component, limits)
-            .await
-            .map_err(|error| FetchError::Unusable(format!("revision {name}: {error}")))?;
+        let module = self.loader.load(component, limits).await?;
         let mut revision = Revision::new(module, &saved.config, Permissions::from(&saved.spec));
         revision.name = saved.revision;
         Ok(revision)
@@ -290,7 +310,11 @@ impl Store {
             if is_done || failures >= 3 {
                 match self.catalog.state.lock().earlier.get_mut(&name) {
                     Some(earlier) => {
-                        *earlier = loaded.map_or_else(|it| Earlier::Failed(it.to_string()), Earlier::Loaded)
+                        *earlier = match loaded {
+                            Ok(revision) => Earlier::Loaded(revision),
+                            Err(FetchError::Load(error)) => Earlier::Failed(format!("revision {name}: {error}")),
+                            Err(error) => Earlier::Failed(error.to_string()),
+                        }
                     }
                     None => return,
                 }
@@ -308,7 +332,9 @@ impl Store {
         {
             let mut state = self.catalog.state.lock();
             state.saved.retain(|other| (&other.revision, &other.scope) != (&saved.revision, &saved.scope));
-            state.earlier.remove(&saved.revision);
+            if state.saved.iter().all(|other| other.revision != saved.revision) {
+                state.earlier.remove(&saved.revision);
+            }
         }
         match saved.delete(&*self.sources.api, &self.sources.namespace).await {
             Ok(()) => tracing::info!(revision = saved.revision, "collected a revision that no job needs"),

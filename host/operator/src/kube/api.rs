@@ -20,7 +20,7 @@ pub trait Api: Send + Sync {
     async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()>;
     /// Fails with a conflict unless the object is at that version.
     async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()>;
-    /// Never ends. After an error it backs off, and resumes or lists again.
+    /// Never ends. After an error it backs off, and resumes or lists again. After a refusal it always lists again.
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>>;
 }
 

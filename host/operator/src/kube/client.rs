@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use http::{Method, Request, Response, header};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, Status};
@@ -11,8 +12,11 @@ use parking_lot::Mutex;
 use rayprism_api::text::keep_start;
 use rayprism_api::{Json, Kind, ObjectRef};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::connection::Connection;
+use super::fair::{FairSemaphore, Permit};
+use super::lease::Renewals;
 use super::throttle::Pause;
 use super::{ApiError, DEADLINE, Result, Throttle, kubeconfig, segment, web};
 
@@ -20,12 +24,21 @@ use super::{ApiError, DEADLINE, Result, Throttle, kubeconfig, segment, web};
 pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
 /// Several times what a kubelet keeps.
 const MAX_LOG_BYTES: usize = 256 << 20;
+/// A renewal of the Lease waits behind the requests that are in flight, and has 7 s. A server that is down to ten
+/// requests a second still answers this many in time.
+const MOST_IN_FLIGHT: usize = 64;
+/// A namespace whose admission webhook hangs leaves room for the others.
+const MOST_IN_FLIGHT_PER_NAMESPACE: usize = 48;
 
 #[derive(Clone)]
 pub struct Client {
     connection: Arc<Connection>,
     pub(super) pause: Arc<Pause>,
     throttle: Option<Arc<Throttle>>,
+    in_flight: Arc<FairSemaphore>,
+    /// This counts the requests, which gives each its place in the wait for `in_flight`.
+    requests: Arc<AtomicU64>,
+    renewals: Arc<Renewals>,
     plurals: Arc<Mutex<HashMap<Kind, String>>>,
 }
 
@@ -39,8 +52,15 @@ impl Client {
     }
 
     pub(super) fn new(connection: Connection, throttle: Option<Throttle>) -> Self {
-        let (connection, throttle) = (Arc::new(connection), throttle.map(Arc::new));
-        Self { connection, pause: Arc::default(), throttle, plurals: Arc::default() }
+        Self {
+            connection: Arc::new(connection),
+            pause: Arc::default(),
+            throttle: throttle.map(Arc::new),
+            in_flight: FairSemaphore::new(MOST_IN_FLIGHT, MOST_IN_FLIGHT_PER_NAMESPACE),
+            requests: Arc::default(),
+            renewals: Arc::default(),
+            plurals: Arc::default(),
+        }
     }
 
     /// The Pod's namespace, or the kubeconfig context's.
@@ -79,12 +99,10 @@ impl Client {
         body: Option<&Value>,
     ) -> Result<Json> {
         // A leader whose renewal queued behind its own work would lose its Lease.
-        if !path.starts_with(&group_path(&Kind::LEASE)) {
-            if let Some(throttle) = &self.throttle {
-                throttle.acquire().await;
-            }
-            self.pause.wait().await;
-        }
+        let is_for_lease = path.starts_with(&group_path(&Kind::LEASE));
+        let is_renewal = is_for_lease && matches!(method, Method::POST | Method::PATCH);
+        let _in_flight = if is_for_lease { None } else { Some(self.await_turn(&path).await) };
+        let started = Instant::now();
         let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
         let request = request
             .body(body.and_then(|body| serde_json::to_vec(body).ok()).unwrap_or_default())
@@ -93,7 +111,23 @@ impl Client {
             let body = successful(self.open(request).await?, &self.pause).await?;
             serde_json::from_slice(&web::read(body, MAX_REPLY_BYTES).await?).map_err(ApiError::no_answer)
         };
-        tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?
+        let answer: Result<Json> = tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?;
+        if is_renewal && answer.is_ok() {
+            self.renewals.note(started);
+        }
+        answer
+    }
+
+    /// Waits until a request for that path may be sent.
+    async fn await_turn(&self, path: &str) -> Permit {
+        if let Some(throttle) = &self.throttle {
+            throttle.acquire().await;
+        }
+        let namespace = path.split('/').skip_while(|part| *part != "namespaces").nth(1).unwrap_or_default();
+        let permit = self.in_flight.acquire(namespace, self.requests.fetch_add(1, Ordering::Relaxed)).await;
+        self.pause.wait().await;
+        self.renewals.wait_while_overdue().await;
+        permit
     }
 
     /// A kind's name in URLs, which only discovery knows.

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use parking_lot::Mutex;
 use rayprism_api::{Json, Kind, ObjectRef};
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{Api, ApiError, Filter, Patch, Scope};
 use crate::clock::Clock;
@@ -23,12 +25,41 @@ const DURATION_SECONDS: i32 = 15;
 /// A leader that has not renewed for this long stops, well before another may take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
+/// A server that takes half a second over a renewal is busy.
+const RENEWAL_OVERDUE: Duration = Duration::from_millis(3500);
 const POLL_EVERY: Duration = Duration::from_millis(500);
 const POLL_FOR_KUBERAY_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 #[error("lost the lease {LEASE_NAME}: {0}")]
 pub struct LeadershipLost(String);
+
+/// Tells a client's other requests when to leave the API server to the Lease.
+#[derive(Default)]
+pub(super) struct Renewals {
+    /// This is when the last renewal that succeeded was sent. It is `None` unless this process has led.
+    last: Mutex<Option<Instant>>,
+    renewed: Notify,
+}
+
+impl Renewals {
+    pub fn note(&self, sent: Instant) {
+        *self.last.lock() = Some(sent);
+        self.renewed.notify_waiters();
+    }
+
+    /// Returns once the Lease is fresh, or lost.
+    pub async fn wait_while_overdue(&self) {
+        loop {
+            let renewed = self.renewed.notified();
+            let Some(last) = *self.last.lock() else { return };
+            if !(RENEWAL_OVERDUE..RENEW_DEADLINE).contains(&last.elapsed()) {
+                return;
+            }
+            _ = timeout_at(last + RENEW_DEADLINE, renewed).await;
+        }
+    }
+}
 
 pub(crate) struct Election {
     api: Arc<dyn Api>,
@@ -39,12 +70,23 @@ pub(crate) struct Election {
     /// By namespace: a lease's last version, and when we first saw that. Expiry goes by our own clock, not the holder's.
     seen: BTreeMap<String, (String, Instant)>,
     waiting_for: String,
+    /// The lease as our last write left it. With this a renewal takes one request, not two.
+    written: Mutex<Option<Lease>>,
 }
 
 impl Election {
     pub fn new(api: Arc<dyn Api>, clock: Clock, identity: String, namespace: &str, is_cluster_wide: bool) -> Self {
         let target = Kind::LEASE.named(namespace, LEASE_NAME);
-        Self { api, clock, identity, is_cluster_wide, target, seen: BTreeMap::new(), waiting_for: String::new() }
+        Self {
+            api,
+            clock,
+            identity,
+            is_cluster_wide,
+            target,
+            seen: BTreeMap::new(),
+            waiting_for: String::new(),
+            written: Mutex::default(),
+        }
     }
 
     /// Returns when we lead, with the time from which that counts.
@@ -117,17 +159,20 @@ impl Election {
 
     /// Renews until that fails.
     pub async fn hold(&self, mut renewed: Instant) -> LeadershipLost {
-        let mut pause = RENEW_EVERY;
+        let mut next = renewed + RENEW_EVERY;
         loop {
             let attempt = async {
-                sleep(pause).await;
+                sleep_until(next).await;
                 let started = Instant::now();
                 self.pass_to(&self.identity).await.map(|still_ours| still_ours.then_some(started))
             };
             match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
-                Ok(Ok(Some(started))) => (renewed, pause) = (started, RENEW_EVERY),
+                Ok(Ok(Some(started))) => {
+                    renewed = started;
+                    next = started + RENEW_EVERY;
+                }
                 Ok(Ok(None)) => return LeadershipLost("another operator holds it".to_owned()),
-                Ok(Err(_)) => pause = POLL_EVERY,
+                Ok(Err(_)) => next = Instant::now() + POLL_EVERY,
                 Err(_) => return LeadershipLost(format!("it could not be renewed for {} s", RENEW_DEADLINE.as_secs())),
             }
         }
@@ -142,6 +187,14 @@ impl Election {
 
     /// Returns whether the lease was ours to pass on.
     async fn pass_to(&self, next: &str) -> Result<bool, ApiError> {
+        let written = self.written.lock().take();
+        if let Some(lease) = written {
+            match self.write(Some(&lease), next).await {
+                // Someone has changed or deleted it since, and only a read shows whose it is now.
+                Err(error) if matches!(error.code, 404 | 409) => {}
+                outcome => return outcome.map(|()| true),
+            }
+        }
         match self.read().await?.filter(|lease| holder(lease) == Some(&self.identity)) {
             Some(lease) => self.write(Some(&lease), next).await.map(|()| true),
             None => Ok(false),
@@ -162,10 +215,12 @@ impl Election {
         }
         lease["metadata"] =
             json!({"name": LEASE_NAME, "resourceVersion": read.map(|lease| &lease.metadata.resource_version)});
-        match read {
-            Some(_) => self.api.patch(&self.target, Patch::Merge, &lease).await.map(drop),
-            None => self.api.create(&self.target, &lease).await.map(drop),
-        }
+        let written = match read {
+            Some(_) => self.api.patch(&self.target, Patch::Merge, &lease).await?,
+            None => self.api.create(&self.target, &lease).await?,
+        };
+        *self.written.lock() = written.parse("").ok();
+        Ok(())
     }
 }
 

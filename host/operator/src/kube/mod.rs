@@ -5,6 +5,7 @@ pub mod cache;
 mod client;
 mod connection;
 pub(crate) mod events;
+pub(crate) mod fair;
 mod kubeconfig;
 pub(crate) mod lease;
 mod oidc;

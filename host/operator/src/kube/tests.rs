@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,10 +14,13 @@ use hyper::body::Frame;
 use parking_lot::Mutex;
 use rayprism_api::Kind;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::cache::{Cache, CachedClient};
 use super::connection::Connection;
+use super::lease::Election;
 use super::{Api, Client, Filter, Scope, WatchEvent};
+use crate::Clock;
 
 type Reply = Response<BoxStream<'static, String>>;
 /// Each request's URL but discovery's, and the second at which it came.
@@ -173,4 +177,65 @@ async fn only_not_found_means_that_the_cluster_is_not_openshift() {
         assert_eq!(serve(move |_| failure(code, "")).0.is_openshift().await.map_err(|error| error.code), outcome);
     }
     assert!(serve(|_| ok(json!({}))).0.is_openshift().await.unwrap());
+}
+
+fn cached(client: Client, namespaces: &[&str]) -> CachedClient {
+    let namespaces = namespaces.iter().map(|name| (*name).to_owned()).collect();
+    CachedClient::new(Arc::new(client), Arc::new(Cache::new(|_| {})), namespaces)
+}
+
+/// Answers a list at once, and ends a watch after 45 s with no event.
+fn quiet_reply(url: &str) -> Reply {
+    if !url.contains("watch=true") {
+        return empty_list();
+    }
+    Response::new(stream::pending().take_until(sleep(Duration::from_secs(45))).boxed())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_right_that_is_lost_after_the_first_list_counts_as_refused_until_it_returns() {
+    let is_allowed = Arc::new(AtomicBool::new(true));
+    let right = is_allowed.clone();
+    let (client, _) = serve(move |url| if right.load(Ordering::Relaxed) { quiet_reply(url) } else { failure(403, "") });
+    let watches = cached(client, &[]).watches;
+    watches.ensure(&Kind::POD).await.unwrap();
+    for (allowed, code) in [(false, Some(403)), (true, None)] {
+        is_allowed.store(allowed, Ordering::Relaxed);
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(watches.refusal(&Kind::POD).map(|error| error.code), code);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_that_cannot_be_listed_casts_no_doubt_on_writes_to_the_others() {
+    let (client, _) = serve(|url| if url.contains("/gone/") { failure(403, "") } else { quiet_reply(url) });
+    let client = cached(client, &["gone", "present"]);
+    client.watches.ensure(&Kind::POD).await.unwrap_err();
+    let ((), has_overlapped) = client.cache.overlapping_lists(&Kind::POD, async {}).await;
+    assert!(!has_overlapped);
+}
+
+#[tokio::test(start_paused = true)]
+async fn our_own_requests_to_a_slow_server_do_not_cost_us_the_lease() {
+    // The server answers ten requests a second, in the order in which they came.
+    let busy_until = Mutex::new(Instant::now());
+    let (client, requests) = serve(move |_| {
+        let mut busy_until = busy_until.lock();
+        *busy_until = Instant::now().max(*busy_until) + Duration::from_millis(100);
+        let lease = json!({"metadata": {"resourceVersion": "1"}, "spec": {"holderIdentity": "us"}});
+        Response::new(stream::once(sleep_until(*busy_until)).map(move |()| lease.to_string()).boxed())
+    });
+    let mut election = Election::new(Arc::new(client.clone()), Clock::System, "us".to_owned(), "ops", false);
+    let since = election.acquire().await;
+    for writer in 0..300 {
+        let client = client.clone();
+        tokio::spawn(async move {
+            let pod = Kind::POD.named(&format!("team-{}", writer % 3), "pod");
+            while client.create(&pod, &json!({})).await.is_ok() {}
+        });
+    }
+    let lost = timeout(Duration::from_secs(300), election.hold(since)).await;
+    assert!(lost.is_err(), "{lost:?}");
+    let writes = requests.lock().iter().filter(|(url, _)| url.contains("/pods")).count();
+    assert!(writes > 2500, "the server had time for 3,000 requests, and got {writes} writes");
 }

@@ -64,7 +64,11 @@ impl Watch {
                 Ok(state) => self.state = state,
                 Err(error) => {
                     // The server has forgotten that version, or has not reached it, as after etcd is restored.
-                    self.version.take_if(|_| matches!(error.code, 410 | 504));
+                    let is_version_unknown = matches!(error.code, 410 | 504);
+                    // Only the end of a list tells the reader that a refusal is over, and that it has caught up.
+                    if is_version_unknown || error.is_refusal() {
+                        self.version = None;
+                    }
                     self.failures = self.failures.saturating_add(1);
                     // From 0.8 s. A CRD that is missing is often about to be installed, so that stops at 3.2 s.
                     let steps = self.failures.min(if error.code == 404 { 3 } else { 10 });

@@ -192,6 +192,8 @@ pub(crate) struct Scrape<'a> {
     pub is_ready: bool,
     /// Each SubmissionMode's name, and whether it is ready.
     pub modes: Vec<(String, bool)>,
+    /// Each namespace of `--watch-namespace`, and whether it is served.
+    pub namespaces: Vec<(String, bool)>,
     pub policies: Vec<PolicyHealth>,
     pub with_kuberay: bool,
 }
@@ -204,6 +206,10 @@ pub(crate) fn render(metrics: &Metrics, scrape: Scrape) -> String {
     jobs::register(ours, &scrape.cache.jobs(), (metrics.leader.get() == 1).then_some(scrape.now));
     policies::register(ours, &scrape.policies);
     pools::register(ours, scrape.cache);
+    let served: Family<Labels, Gauge> = add(ours, "namespace_served", "Whether a watched namespace can be listed");
+    for (namespace, is_served) in scrape.namespaces {
+        served.get_or_create(&labels([("namespace", &namespace)])).set(is_served.into());
+    }
     for (name, is_ready) in scrape.modes {
         modes.get_or_create(&labels([("name", &name)])).set(is_ready.into());
     }

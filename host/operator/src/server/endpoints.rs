@@ -51,28 +51,40 @@ impl Endpoints {
         match path {
             "/metrics" => response(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", self.scrape()),
             "/readyz" if let Some(cause) = self.unreadiness() => plain(StatusCode::SERVICE_UNAVAILABLE, &cause),
-            "/readyz" | "/healthz" => plain(StatusCode::OK, "ok"),
+            "/readyz" => plain(StatusCode::OK, &self.readiness()),
+            "/healthz" => plain(StatusCode::OK, "ok"),
             _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
         }
     }
 
     /// Why this replica is not ready.
     fn unreadiness(&self) -> Option<String> {
-        let refused = |kind: &Kind| Some(format!("cannot list {}s: {}", kind.kind, self.client.watches.refusal(kind)?));
-        let unsynced =
-            || self.required_kinds.iter().find_map(refused).unwrap_or("the caches are not synced".to_owned());
+        let unsynced = || (!self.is_synced.load(Ordering::Relaxed)).then(|| "the caches are not synced".to_owned());
         self.catalog
             .unreadable_modes()
             .or_else(|| self.policies.unreadable())
-            .or_else(|| (!self.is_synced.load(Ordering::Relaxed)).then(unsynced))
+            .or_else(|| self.client.watches.outage())
+            .or_else(unsynced)
+    }
+
+    /// Names the namespaces that are not served. They leave the replica ready, since the others need its webhook.
+    fn readiness(&self) -> String {
+        let mut lines = vec!["ok".to_owned()];
+        for (namespace, cause) in self.client.watches.access.unserved() {
+            lines.push(format!("the namespace {} is not served: {cause}", namespace.unwrap_or_default()));
+        }
+        lines.join("\n")
     }
 
     fn scrape(&self) -> String {
         let (now, is_ready, modes) = (self.clock.now(), self.unreadiness().is_none(), self.catalog.readiness());
         let (cache, with_kuberay) = (&*self.client.cache, self.kuberay_metrics);
+        let access = &self.client.watches.access;
+        let namespaces =
+            self.catalog.namespaces.watched.iter().map(|name| (name.clone(), access.serves(name))).collect();
         metrics::render(
             &self.metrics,
-            Scrape { now, cache, is_ready, modes, policies: self.policies.health(), with_kuberay },
+            Scrape { now, cache, is_ready, modes, namespaces, policies: self.policies.health(), with_kuberay },
         )
     }
 }

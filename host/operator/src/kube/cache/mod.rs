@@ -2,6 +2,7 @@
 //!
 //! Because of the latter, a reconcile never repeats what the one before it did, however far a watch lags.
 
+mod access;
 mod change;
 mod client;
 mod item;

@@ -87,6 +87,11 @@ impl Table {
         self.watches[watch].listing = Some((self.round, 0));
     }
 
+    /// Notes that the list has failed. Another will start from the beginning.
+    pub fn abandon_list(&mut self, watch: usize) {
+        self.watches[watch].listing = None;
+    }
+
     /// Drops what the list did not hold, unless we have heard of it since the list began.
     pub fn end_list(&mut self, watch: usize) -> Vec<Change> {
         let watch = &mut self.watches[watch];

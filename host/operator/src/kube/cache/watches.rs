@@ -2,18 +2,20 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use parking_lot::Mutex;
 use rayprism_api::{Kind, keys};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::access::Access;
 use super::{Cache, Item};
 use crate::kube::{Api, ApiError, Filter, Scope, WatchEvent};
 
-/// `None` until the first list has ended or been refused.
-type State = Option<Result<(), ApiError>>;
+const RECHECK_EVERY: Duration = Duration::from_millis(200);
 
 /// Dropping it ends them.
 pub struct Watches {
@@ -21,7 +23,9 @@ pub struct Watches {
     cache: Arc<Cache>,
     /// Empty for all.
     namespaces: Vec<String>,
-    states: Mutex<HashMap<Kind, Vec<watch::Receiver<State>>>>,
+    pub access: Arc<Access>,
+    /// For each watch, this says whether its first list has ended or been refused.
+    settled: Mutex<HashMap<Kind, Vec<watch::Receiver<bool>>>>,
     tasks: Mutex<JoinSet<()>>,
     /// Those who wait for a kind take turns. A channel wakes them in a random order, which a simulation cannot repeat.
     waiters: Mutex<HashMap<Kind, Arc<tokio::sync::Mutex<()>>>>,
@@ -29,36 +33,60 @@ pub struct Watches {
 
 impl Watches {
     pub fn new(api: Arc<dyn Api>, cache: Arc<Cache>, namespaces: Vec<String>) -> Self {
-        Self { api, cache, namespaces, states: Mutex::default(), tasks: Mutex::default(), waiters: Mutex::default() }
+        Self {
+            api,
+            cache,
+            namespaces,
+            access: Arc::default(),
+            settled: Mutex::default(),
+            tasks: Mutex::default(),
+            waiters: Mutex::default(),
+        }
     }
 
     /// Whether the kind has been listed, or cannot be. In the latter case writes to it fail too, and say why.
     pub fn is_settled(&self, kind: &Kind) -> bool {
-        self.states.lock().get(kind).is_some_and(|states| states.iter().all(|state| state.borrow().is_some()))
+        self.settled.lock().get(kind).is_some_and(|watches| watches.iter().all(|is_settled| *is_settled.borrow()))
     }
 
-    /// Why the kind has never been listed, if the server refuses that.
+    /// Says why the kind cannot be listed at present, if the server refuses that. What the cache has of it may be old.
     pub fn refusal(&self, kind: &Kind) -> Option<ApiError> {
-        self.states.lock().get(kind)?.iter().find_map(|state| state.borrow().clone()?.err())
+        self.access.refusal(kind)
+    }
+
+    /// Says why no namespace at all is served, if that is so.
+    pub fn outage(&self) -> Option<String> {
+        let unserved = self.access.unserved();
+        let is_total = unserved.len() >= self.namespaces.len();
+        unserved.into_values().next().filter(|_| is_total)
     }
 
     /// Ends every watch. Each kind is listed again when it is next asked for.
     pub fn restart(&self) {
         *self.tasks.lock() = JoinSet::new();
-        self.states.lock().clear();
+        self.settled.lock().clear();
+        self.access.forget_refusals();
+    }
+
+    /// Watches the kinds without which a namespace is not served, and returns once at least one namespace is.
+    pub async fn require(&self, kinds: &[Kind]) {
+        self.access.require(kinds);
+        join_all(kinds.iter().map(|kind| self.ensure(kind))).await;
+        while self.outage().is_some() {
+            tokio::time::sleep(RECHECK_EVERY).await;
+        }
     }
 
     /// Watches the kind from now on, and returns once it is settled.
     pub async fn ensure(&self, kind: &Kind) -> Result<(), ApiError> {
         let start = || self.scopes(kind).into_iter().map(|scope| self.start(scope)).collect();
-        let states: Vec<_> = self.states.lock().entry(kind.clone()).or_insert_with(start).clone();
+        let watches: Vec<_> = self.settled.lock().entry(kind.clone()).or_insert_with(start).clone();
         let waiters = self.waiters.lock().entry(kind.clone()).or_default().clone();
-        let (_turn, mut outcome) = (waiters.lock().await, Ok(()));
-        for mut state in states {
-            let settled = state.wait_for(Option::is_some).await.map(|settled| settled.clone());
-            outcome = outcome.and(settled.ok().flatten().unwrap_or(Ok(())));
+        let _turn = waiters.lock().await;
+        for mut watch in watches {
+            _ = watch.wait_for(|is_settled| *is_settled).await;
         }
-        outcome
+        self.refusal(kind).map_or(Ok(()), Err)
     }
 
     fn scopes(&self, kind: &Kind) -> Vec<Scope> {
@@ -89,28 +117,35 @@ impl Watches {
         scopes.collect()
     }
 
-    fn start(&self, scope: Scope) -> watch::Receiver<State> {
-        let (state, receiver) = watch::channel(None);
-        let (cache, mut events, kind) = (self.cache.clone(), self.api.watch(&scope), scope.kind.clone());
-        let index = cache.table(&kind, |table| table.add_watch(scope));
+    fn start(&self, scope: Scope) -> watch::Receiver<bool> {
+        let (settled, receiver) = watch::channel(false);
+        let cache = self.cache.clone();
+        let access = self.access.clone();
+        let mut events = self.api.watch(&scope);
+        let index = cache.table(&scope.kind, |table| table.add_watch(scope.clone()));
         self.tasks.lock().spawn(async move {
+            let Scope { kind, namespace, .. } = &scope;
             let mut complained = false;
             while let Some(event) = events.next().await {
                 match event {
                     Ok(event) => {
                         let is_listed = matches!(event, WatchEvent::ListEnd);
                         complained &= matches!(event, WatchEvent::ListStart);
-                        ingest(&cache, &kind, index, event);
-                        if is_listed && matches!(state.send_replace(Some(Ok(()))), Some(Err(_))) {
-                            tracing::info!(%kind, "can watch now");
+                        ingest(&cache, kind, index, event);
+                        if is_listed {
+                            access.note_listed(&scope, index);
+                            settled.send_replace(true);
                         }
                     }
                     Err(error) => {
                         if !std::mem::replace(&mut complained, true) {
-                            tracing::warn!(%kind, %error, "cannot watch; will keep trying");
+                            tracing::warn!(%kind, namespace, %error, "cannot watch; will keep trying");
                         }
-                        if error.is_refusal() && !matches!(*state.borrow(), Some(Ok(()))) {
-                            state.send_replace(Some(Err(error)));
+                        // While a list counts as running, every write to its kind is read back, in any namespace.
+                        cache.table(kind, |table| table.abandon_list(index));
+                        if error.is_refusal() {
+                            access.note_refusal(&scope, index, error);
+                            settled.send_replace(true);
                         }
                     }
                 }
