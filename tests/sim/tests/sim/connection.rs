@@ -51,6 +51,19 @@ impl World {
         });
     }
 
+    /// A real watch would run out first, but the operator loses no event by that, and so cannot tell the difference.
+    pub fn end_forbidden_watches(&mut self) {
+        let mut watchers = std::mem::take(&mut self.watchers);
+        watchers.retain(|watcher| self.authorize_watch(&watcher.scope).is_ok());
+        self.watchers = watchers;
+    }
+
+    /// Decides whether one of the operator's requests may go ahead.
+    fn allow(&self, verb: &str, target: &ObjectRef) -> Result<()> {
+        self.authorize(verb, target)?;
+        self.admit(verb, target)
+    }
+
     fn list_and_watch(
         &mut self,
         scope: &Scope,
@@ -158,7 +171,7 @@ impl Api for Connection {
         if target.kind == Kind::LEASE {
             return self.lease_request(|world| world.get(target)).await;
         }
-        let serve = |world: &mut World| world.admit("get", target).and_then(|()| world.get(target));
+        let serve = |world: &mut World| world.allow("get", target).and_then(|()| world.get(target));
         self.request(format!("get {target}"), false, serve).await.map(|object| Json::of(&object))
     }
 
@@ -175,7 +188,7 @@ impl Api for Connection {
         }
         assert!(!cursed.is_some_and(|prefix| target.name.starts_with(prefix)), "an injected panic");
         self.request(format!("create {target}"), true, |world| {
-            world.admit("create", target)?;
+            world.allow("create", target)?;
             world.create(target, object.clone()).map(|it| Json::of(&it))
         })
         .await
@@ -199,7 +212,7 @@ impl Api for Connection {
             let is_refusal =
                 patch["metadata"]["annotations"].get(keys::REFUSED_BY).is_some() && patch.get("spec").is_none();
             world.check_operator_may_write(target, how == Patch::Status || is_refusal);
-            world.admit(if how == Patch::Status { "status" } else { "patch" }, target)?;
+            world.allow(if how == Patch::Status { "status" } else { "patch" }, target)?;
             world.patch(target, how, patch).map(|object| Json::of(&object))
         })
         .await
@@ -208,7 +221,7 @@ impl Api for Connection {
     async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()> {
         self.request(format!("delete {target}"), true, |world| {
             let victim = world.get(target)?;
-            world.admit("delete", target)?;
+            world.allow("delete", target)?;
             world.delete(target, uid, foreground).inspect(|()| world.check_operator_deleted(target, &victim))
         })
         .await
@@ -217,7 +230,7 @@ impl Api for Connection {
     async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()> {
         self.request(format!("delete {target} if unchanged"), true, |world| {
             let victim = world.get(target)?;
-            world.admit("delete", target)?;
+            world.allow("delete", target)?;
             if victim["metadata"]["resourceVersion"] != version {
                 return Err(ApiError { code: 409, message: "the object has been modified".to_owned() });
             }
@@ -227,11 +240,17 @@ impl Api for Connection {
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {
-        let admitted = self.world.lock().admit("list", &scope.kind.named("", ""));
+        let watch_again = {
+            let connection = self.clone();
+            let scope = scope.clone();
+            move |()| connection.watch(&scope)
+        };
+        let authorized = self.world.lock().authorize_watch(scope);
+        let admitted = authorized.and_then(|()| self.world.lock().admit("list", &scope.kind.named("", "")));
         if let Err(error) = admitted {
-            let (again, scope) = (self.clone(), scope.clone());
-            let later = futures::stream::once(sleep(Duration::from_secs(5))).flat_map(move |()| again.watch(&scope));
-            return futures::stream::once(async { Err(error) }).chain(later).boxed();
+            // This is how long the real client waits after its first few failures.
+            let later = futures::stream::once(sleep(Duration::from_secs(5))).flat_map(watch_again);
+            return futures::stream::iter([Ok(WatchEvent::ListStart), Err(error)]).chain(later).boxed();
         }
         let first = self.world.lock().list_and_watch(scope);
         let stream = futures::stream::unfold(
@@ -244,6 +263,7 @@ impl Api for Connection {
                     // A watch that breaks is listed again, and never tells of what happened in between.
                     let rate = world.fault_rate;
                     if world.chance(rate) || world.is_congested {
+                        world.authorize_watch(&scope).ok()?;
                         (listed, events) = world.list_and_watch(&scope);
                     } else {
                         listed.push_back(event);
@@ -252,7 +272,8 @@ impl Api for Connection {
                 Some((Ok(listed.pop_front()?), (world, scope, (listed, events))))
             },
         );
-        stream.boxed()
+        // It ends only when the right to watch is lost.
+        stream.chain(futures::stream::iter([()]).flat_map(watch_again)).boxed()
     }
 }
 

@@ -22,6 +22,7 @@ impl World {
         let siblings = |world: &Self| {
             world.all(&target.kind).into_iter().filter(|(_, it)| owner_uid(it) == owner_uid(new)).collect::<Vec<_>>()
         };
+        self.check_lost_rights_fail_closed(target, old, new);
         if self.has_policies && old.is_none() && target.kind == Kind::POD {
             self.check_pod_keeps_the_rules(target, new);
         }

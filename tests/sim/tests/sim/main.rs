@@ -26,6 +26,8 @@ mod server;
 mod service_stories;
 mod services;
 mod stories;
+mod tenant_stories;
+mod tenants;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -28,6 +28,7 @@ impl World {
         let (job, pod) = (self.random.choice(jobs), self.random.choice(pods));
         let head = (!self.heads.is_empty()).then(|| self.random.usize(..self.heads.len()));
         let what = match self.random.u8(0..18) {
+            _ if self.chance(0.1) => self.cause_tenant_mishap()?,
             _ if self.has_policies && self.chance(0.5) => self.cause_policy_mishap()?,
             _ if self.has_pool && self.chance(0.3) => self.cause_pool_mishap()?,
             0 | 1 => {

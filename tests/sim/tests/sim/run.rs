@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 use crate::connection::Connection;
 use crate::world::{NAMESPACE, Shared, World, is_final};
 
-const FAULTY_SECONDS: u64 = 60;
+pub const FAULTY_SECONDS: u64 = 60;
 /// Enough for three attempts that each wait out a timeout.
 const LONGEST_RECOVERY_SECONDS: u64 = 1200;
 /// Enough to give up on a cluster that stays unready, and to start another.
@@ -55,7 +55,10 @@ pub static POLICIES: LazyLock<Vec<(Vec<u8>, Arc<PolicyModule>)>> = LazyLock::new
 });
 
 /// The default modes as an operator saves them, which takes longer than the rest of a seed.
-static SAVED_MODES: LazyLock<ConfigMaps> = LazyLock::new(|| config_maps_after(|_| {}));
+pub static SAVED_MODES: LazyLock<ConfigMaps> = LazyLock::new(|| config_maps_after(|_| {}));
+
+/// The same for an operator that watches two namespaces.
+pub static SAVED_SCOPED_MODES: LazyLock<ConfigMaps> = LazyLock::new(|| config_maps_after(World::watch_two_namespaces));
 
 /// The same for each of the other modes, with its upload.
 pub static UPLOADS: LazyLock<BTreeMap<&str, ConfigMaps>> = LazyLock::new(|| {
@@ -86,12 +89,22 @@ fn config_maps_after(set_up: impl FnOnce(&mut World)) -> ConfigMaps {
     world.lock().all(&Kind::CONFIG_MAP).into_iter().collect()
 }
 
-struct Precompiled;
+struct Precompiled(Shared);
+
+impl Precompiled {
+    async fn take_time(&self, limits: Limits) -> Result<(), LoadError> {
+        sleep(Duration::from_millis(500)).await;
+        if self.0.lock().is_compiler_starved {
+            return Err(LoadError::TooSlow(limits.compile_timeout.as_secs()));
+        }
+        Ok(())
+    }
+}
 
 #[async_trait]
 impl Loader for Precompiled {
-    async fn load(&self, component: Bytes, _limits: Limits) -> Result<Arc<Module>, LoadError> {
-        sleep(Duration::from_millis(500)).await;
+    async fn load(&self, component: Bytes, limits: Limits) -> Result<Arc<Module>, LoadError> {
+        self.take_time(limits).await?;
         MODES
             .iter()
             .find(|mode| mode.component.bytes == component)
@@ -99,8 +112,8 @@ impl Loader for Precompiled {
             .ok_or(LoadError::NotWasm)
     }
 
-    async fn load_policy(&self, component: Bytes, _limits: Limits) -> Result<Arc<PolicyModule>, LoadError> {
-        sleep(Duration::from_millis(500)).await;
+    async fn load_policy(&self, component: Bytes, limits: Limits) -> Result<Arc<PolicyModule>, LoadError> {
+        self.take_time(limits).await?;
         POLICIES
             .iter()
             .find(|(known, _)| *known == component)
@@ -120,6 +133,7 @@ pub fn tell(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Outcome {
     // Each needs a runtime of its own, which cannot start inside the story's.
     LazyLock::force(&UPLOADS);
     LazyLock::force(&SAVED_POLICIES);
+    LazyLock::force(&SAVED_SCOPED_MODES);
     let world = in_virtual_time(seed, async |world| {
         world.lock().objects = saved_modes;
         world.lock().version += 1000;
@@ -149,6 +163,9 @@ pub fn seed(seed: u64) -> Outcome {
             world.chance(mishap_rate).then(|| world.cause_mishap()).is_some_and(|_| false)
         })
         .await;
+        if world.lock().chance(0.08) {
+            return crate::tenants::delete_the_jobs_namespace(world).await;
+        }
 
         world.lock().fault_rate = 0.0;
         world.lock().note("the faults stop");
@@ -197,6 +214,7 @@ pub async fn pass_time(world: &Shared, seconds: u64, mut each_step: impl FnMut(&
     while Instant::now() < end {
         let pause = {
             let world = &mut *world.lock();
+            world.empty_deleted_namespaces();
             world.collect_garbage();
             world.run_jobs();
             world.run_pods();
@@ -220,9 +238,10 @@ async fn keep_operator_running(world: Shared, replica: &str) {
     for start in (0..).take_while(|_| replica != STANDBY || !world.lock().is_calm) {
         let connection = Connection::new(&world, replica);
         let clock = world.lock().clock();
+        let namespaces = world.lock().watched.clone();
         let options = Options {
             config: Config { gates: Gates { cron_jobs: true, ..Config::default().gates }, ..Config::default() },
-            namespaces: Vec::new(),
+            namespaces,
             own_namespace: OPERATOR_NAMESPACE.to_owned(),
             lease_namespace: world.lock().has_standby.then(|| OPERATOR_NAMESPACE.to_owned()),
             identity: format!("{replica}.{start}"),
@@ -234,8 +253,8 @@ async fn keep_operator_running(world: Shared, replica: &str) {
             kuberay_metrics: false,
             log_store: None,
         };
-        let dependencies =
-            Dependencies { api: connection.clone(), ray: connection.clone(), loader: Arc::new(Precompiled), clock };
+        let loader = Arc::new(Precompiled(world.clone()));
+        let dependencies = Dependencies { api: connection.clone(), ray: connection.clone(), loader, clock };
         let ended = Operator::new(options, dependencies).run(connection.stop.notified()).await;
         connection.is_dead.store(true, Ordering::Relaxed);
         let downtime = {

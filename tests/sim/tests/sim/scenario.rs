@@ -33,6 +33,9 @@ impl World {
         let Self { fault_rate, has_stock_crds, has_standby, .. } = *self;
         self.note(format!("fault rate {fault_rate}, stock CRDs: {has_stock_crds}, a standby: {has_standby}"));
         if self.chance(0.15) {
+            self.set_up_two_namespaces();
+        }
+        if self.chance(0.15) {
             let mode = self.random.choice(THIRD_PARTY_MODES).unwrap();
             self.objects.extend(UPLOADS[mode].clone());
             self.install(mode);

@@ -17,6 +17,7 @@ use crate::connection::Watcher;
 use crate::kubelet::Progress;
 use crate::ray::Head;
 use crate::server::Refusal;
+use crate::tenants::LostRight;
 
 pub const NAMESPACE: &str = "jobs";
 pub const ORIGIN: Timestamp = Timestamp::constant(1_767_225_600, 0);
@@ -45,6 +46,15 @@ pub struct World {
     pub stop_signals: BTreeMap<String, Arc<Notify>>,
     /// Set once nothing stands in any job's way.
     pub is_calm: bool,
+
+    /// The operator watches these namespaces from its next start on. The list is empty for all.
+    pub watched: Vec<String>,
+    /// The operator has no rights in these namespaces.
+    pub unbound_namespaces: BTreeSet<String>,
+    pub terminating_namespaces: BTreeSet<String>,
+    pub lost_rights: Vec<LostRight>,
+    /// While this is set, every compilation times out.
+    pub is_compiler_starved: bool,
 
     /// Whether the rules of `policies.rs` are in force.
     pub has_policies: bool,
@@ -93,6 +103,11 @@ impl World {
             has_standby: false,
             stop_signals: BTreeMap::new(),
             is_calm: false,
+            watched: Vec::new(),
+            unbound_namespaces: BTreeSet::new(),
+            terminating_namespaces: BTreeSet::new(),
+            lost_rights: Vec::new(),
+            is_compiler_starved: false,
             has_policies: false,
             replaced_policies: Vec::new(),
             has_pool: false,
