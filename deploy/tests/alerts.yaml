@@ -41,6 +41,23 @@ tests:
               summary: &no-leader No Rayprism replica leads, so no RayJob starts or ends. Drivers that already run carry on.
               description: "The replicas say what they wait for: kubectl logs -n ops -l app.kubernetes.io/name=rayprism --tail=20"
 
+  - name: one watched namespace is not served
+    interval: 1m
+    input_series:
+      - {series: 'rayprism_namespace_served{namespace="ops", exported_namespace="a"}', values: 0x6}
+      - {series: 'rayprism_namespace_served{namespace="ops", exported_namespace="b"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: RayprismNamespaceIsNotServed, eval_time: 4m, exp_alerts: []}
+      - alertname: RayprismNamespaceIsNotServed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations:
+              summary: Rayprism cannot list the namespace a, so no RayJob there starts or ends.
+              description: >-
+                Restore the operator's RoleBinding there, or remove a deleted namespace from watchNamespaces:
+                kubectl get rolebindings -n a
+
   - name: no replica runs
     interval: 1m
     input_series:

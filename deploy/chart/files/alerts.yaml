@@ -25,6 +25,17 @@ groups:
           description: >-
             Its log has the cause:
             kubectl logs -n {{ $labels.namespace }} -l app.kubernetes.io/name=rayprism --tail=20
+      - alert: RayprismNamespaceIsNotServed
+        # Without honorLabels, Prometheus has renamed the label of the namespace that is watched.
+        expr: >-
+          max by (namespace) (label_replace(rayprism_namespace_served, "namespace", "$1", "exported_namespace", "(.+)")) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Rayprism cannot list the namespace {{ $labels.namespace }}, so no RayJob there starts or ends.
+          description: >-
+            Restore the operator's RoleBinding there, or remove a deleted namespace from watchNamespaces:
+            kubectl get rolebindings -n {{ $labels.namespace }}
       - alert: RayprismGuestFails
         expr: sum by (mode, revision, result) (rate(rayprism_guest_calls_total{result!="ok"}[5m])) > 0
         for: 3m
