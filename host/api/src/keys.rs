@@ -49,6 +49,8 @@ pub const REFUSED_BY: &str = "rayprism.dev/refused-by";
 pub const POOL: &str = "rayprism.dev/pool";
 /// On a pool's cluster: a hash of what the pool asked for.
 pub const POOL_HASH: &str = "rayprism.dev/pool-hash";
+/// On a pool's cluster: the versions of the Secrets and ConfigMaps that its Pods have read.
+pub const POOL_INPUTS: &str = "rayprism.dev/pool-inputs";
 /// On a pool's cluster: the life of its head in which Ray ran the warm-up job.
 pub const WARMED_HEAD: &str = "rayprism.dev/warmed-head";
 /// On a job's cluster that came from a pool: what its Pods still need.

@@ -2,6 +2,7 @@
 //!
 //! The doc comments of the spec's and the status's fields are the CRD's descriptions.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +70,19 @@ pub struct Taken {
     pub pool_labels: Vec<String>,
     /// The same for annotations.
     pub pool_annotations: Vec<String>,
+    /// The groups whose warm workers the autoscaler may not remove yet.
+    pub held_workers: Vec<HeldWorkers>,
+}
+
+/// A worker group whose `minReplicas` is above the job's for a while. This is stored data too.
+#[apply(crate::sparse!)]
+pub struct HeldWorkers {
+    pub group: String,
+    /// Its `minReplicas` meanwhile.
+    pub replicas: i32,
+    /// The job's own value, which it gets back.
+    pub min_replicas: i32,
+    pub until: Timestamp,
 }
 
 impl Taken {

@@ -52,11 +52,21 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
     let (container, job) = (format!("{HEAD}/spec/containers/0"), sample("http"));
     let reads_label =
         json!({"env": [{"name": "TEAM", "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['team']"}}}]});
-    let labelled =
-        with(job.clone(), HEAD, json!({"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}}));
+    let labelled = with(
+        job.clone(),
+        HEAD,
+        json!({"metadata": {"labels": {"team": "a"}, "annotations": {"prometheus.io/port": "1"}}}),
+    );
+    let tagged = |tags: &str, key: &str| with(job.clone(), HEAD, json!({"metadata": {tags: {key: "x"}}}));
     let annotated = |key: &str, value: &str| with(job.clone(), "/metadata", json!({"annotations": {key: value}}));
     for (job, said) in [
         (labelled.clone(), TAKES),
+        (tagged("labels", "app.kubernetes.io/part-of"), TAKES),
+        (tagged("annotations", "karpenter.sh/do-not-disrupt"), TAKES),
+        (tagged("annotations", "k8s.v1.cni.cncf.io/networks"), "metadata.annotations.k8s.v1.cni.cncf.io/networks."),
+        (tagged("annotations", "note"), "template.metadata.annotations.note."),
+        (tagged("labels", "azure.workload.identity/use"), "metadata.labels.azure.workload.identity/use."),
+        (tagged("labels", "aadpodidbinding"), "metadata.labels.aadpodidbinding."),
         (
             with(
                 job.clone(),
@@ -86,8 +96,20 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
     ] {
         render(&[job, sample("pool")]).expect(0, said);
     }
-    let both_read_it = [labelled, sample("pool")].map(|it| with(it, &container, reads_label.clone()));
-    render(&both_read_it).expect(0, "differs in spec.rayClusterSpec.headGroupSpec.template.metadata.labels.team");
+    let all_labels = json!({"items": [{"path": "labels", "fieldRef": {"fieldPath": "metadata.labels"}}]});
+    let spread =
+        json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "matchLabelKeys": ["team"]});
+    let pod = format!("{HEAD}/spec");
+    for (pointer, reader) in [
+        (&container, reads_label),
+        (&pod, json!({"volumes": [{"name": "info", "downwardAPI": all_labels}]})),
+        (&pod, json!({"topologySpreadConstraints": [spread]})),
+    ] {
+        let both_read_it = [labelled.clone(), sample("pool")].map(|it| with(it, pointer, reader.clone()));
+        render(&both_read_it).expect(0, "differs in spec.rayClusterSpec.headGroupSpec.template.metadata.labels.team");
+    }
+    let on_network = json!({"metadata": {"annotations": {"k8s.v1.cni.cncf.io/networks": "rdma"}}});
+    render(&[job.clone(), sample("pool")].map(|it| with(it, HEAD, on_network.clone()))).expect(0, TAKES);
     let elsewhere = with(sample("pool"), "/metadata", json!({"namespace": "other"}));
     assert_eq!(render(&[job, elsewhere]).said, "");
 }

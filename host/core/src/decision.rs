@@ -20,6 +20,12 @@ pub struct Decision<Status> {
 pub enum Effect {
     /// What follows rests on this object's absence, and a cache may lag: read it live, and start over if it is there.
     ConfirmAbsent(ObjectRef),
+    /// What follows rests on the Secrets and ConfigMaps that a pool's cluster has read: read their versions live. Any
+    /// other version counts as a refusal to write that cluster.
+    ConfirmInputs {
+        cluster: ObjectRef,
+        versions: std::collections::BTreeMap<ObjectRef, String>,
+    },
     /// A Job's controller has failed to create its Pod. Read why from the Job's events, as a refusal of that Pod.
     ReadPodRefusal {
         job: ObjectRef,
@@ -93,6 +99,7 @@ impl Effect {
         match self {
             Self::Create(draft) | Self::Apply(draft) | Self::Patch(draft) => Some(&draft.target),
             Self::Delete { target, .. } | Self::DeleteUnchanged { target, .. } => Some(target),
+            Self::ConfirmInputs { .. } => None,
             Self::ConfirmAbsent(_) | Self::ReadPodRefusal { .. } | Self::ReadMountFailure { .. } | Self::Event(_) => {
                 None
             }

@@ -70,6 +70,8 @@ impl Refusals {
             return Some((Verb::Write, Kind::POD.named(&job.namespace, &format!("{}-", job.name))));
         } else if let Effect::ReadMountFailure { pod, .. } = effect {
             return Some((Verb::Write, pod.clone()));
+        } else if let Effect::ConfirmInputs { cluster, .. } = effect {
+            return Some((Verb::Write, cluster.clone()));
         }
         let target = effect.written()?;
         let (verb, prefix) = match effect {

@@ -30,6 +30,28 @@ pub trait World {
         Vec::new()
     }
 
+    // Only a pool reads the next four, to leave room for others.
+
+    /// The namespace's RayJobs that have an attempt under way, by name.
+    fn active_jobs(&self, _namespace: &str) -> Vec<Arc<RayJob>> {
+        Vec::new()
+    }
+
+    /// By name.
+    fn clusters_in(&self, _namespace: &str) -> Vec<Arc<RayCluster>> {
+        Vec::new()
+    }
+
+    /// The batch Jobs that were made for Ray's resources, by name.
+    fn batch_jobs_in(&self, _namespace: &str) -> Vec<Arc<Object>> {
+        Vec::new()
+    }
+
+    /// The Pods of clusters and jobs, in every namespace, that have yet to start.
+    fn pending_pods(&self) -> Vec<Arc<Pod>> {
+        Vec::new()
+    }
+
     /// The objects of that kind that `owner` owns, by name.
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>>;
 

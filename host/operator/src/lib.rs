@@ -14,6 +14,7 @@ pub mod guests;
 pub mod kube;
 pub mod logs;
 mod metrics;
+mod pool_inputs;
 pub mod ray;
 mod server;
 

@@ -213,6 +213,7 @@ fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {
         Effect::Apply(draft) | Effect::Patch(draft) => Some(format!("update {}", draft.target)),
         Effect::Delete { target, .. } | Effect::DeleteUnchanged { target, .. } => Some(format!("delete {target}")),
         Effect::ConfirmAbsent(_)
+        | Effect::ConfirmInputs { .. }
         | Effect::ReadPodRefusal { .. }
         | Effect::ReadMountFailure { .. }
         | Effect::Event(_) => None,

@@ -35,6 +35,9 @@ pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: 
             ),
             Some((READY, _)) => ("It is full.".to_owned(), None),
             Some(("Starting", message)) => (message, None),
+            Some(("MakingRoom", message)) => {
+                (message, Some("It refills by itself. To keep it full, add quota or nodes, or lower its replicas."))
+            }
             Some(("InvalidSpec", message)) => (message, Some("Correct the spec, and the pool goes on.")),
             Some((_, message)) => {
                 (message, Some("See the events: kubectl describe -n {namespace} rayclusterpool {job}"))

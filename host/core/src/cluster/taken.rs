@@ -3,7 +3,7 @@
 //! A Pod that was made for the pool has its label until then, and the cluster is not ready while any has.
 
 use rayprism_api::pool::Taken;
-use rayprism_api::{Kind, Pod, keys};
+use rayprism_api::{Json, Kind, Pod, keys};
 use serde_json::json;
 
 use super::workers::{DELETION, PODS_PER_RECONCILE};
@@ -22,6 +22,31 @@ pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
             Some(group) => relabel(seen, out, taken, pod, &group.into()),
             None => out.delete_pods([pod], DELETION, "the job that took the cluster asks for other workers"),
         }
+    }
+    release_held_workers(seen, out, taken);
+}
+
+/// Gives each group the job's own `minReplicas`, once its warm workers have had the idle time that new ones get.
+fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
+    let metadata = &seen.cluster.metadata;
+    let (due, held_workers): (Vec<_>, Vec<_>) =
+        taken.held_workers.iter().cloned().partition(|held| out.actions.elapsed_or_requeue(held.until));
+    if due.is_empty() || out.actions.writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name)) {
+        return;
+    }
+    // The stored text is edited, so that every other field stays as it was written.
+    let mut groups = seen.cluster.spec.value()["workerGroupSpecs"].take();
+    for group in groups.as_array_mut().into_iter().flatten() {
+        // A value that someone has changed since is theirs.
+        let held = due.iter().find(|held| group["groupName"] == held.group && group["minReplicas"] == held.replicas);
+        if let Some(held) = held {
+            group["minReplicas"] = json!(held.min_replicas);
+        }
+    }
+    let taken = Json::of(&Taken { held_workers, ..taken.clone() });
+    let patch = json!({"metadata": {"annotations": {keys::TAKEN: taken.text()}}, "spec": {"workerGroupSpecs": groups}});
+    if let Err(refusal) = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)) {
+        out.actions.warn("FailedToUpdateRayCluster", refusal.message);
     }
 }
 

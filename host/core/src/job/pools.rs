@@ -3,6 +3,7 @@
 //! The cluster becomes the job's in one write, and only then does status name it. So a job may own a cluster that its
 //! status does not name: it goes on with that one if it can, and otherwise deletes it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -15,15 +16,24 @@ use serde_json::json;
 
 use super::observe::{Pool, authored_hash};
 use super::{Observed, Outcome, Resolution, policies, snapshot};
-use crate::Effect;
 use crate::decision::replacing;
 use crate::names::{content_hash, suffix};
-use crate::pool::{Member, first_difference, kept_groups};
+use crate::pool::{Member, Versions, first_difference, groups_after_taking, kept_groups, versions_to_confirm};
+use crate::template::Blueprint;
+use crate::{Effect, RefusalCause};
 
 /// The cluster that an attempt would create.
 struct Wanted {
     metadata: Meta,
     spec: RayClusterSpec,
+}
+
+/// The cluster that an attempt is about to take.
+struct Choice<'a> {
+    pool: &'a Meta,
+    member: &'a Member,
+    /// Those of the Secrets and ConfigMaps that its Pods have read.
+    versions: Versions,
 }
 
 fn hash_of_attempt(seen: &Observed, guest: &dyn Guest) -> String {
@@ -87,12 +97,16 @@ fn try_take(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(),
     } else if job.labels.contains_key(keys::KUEUE_QUEUE) || seen.config.batch_scheduler.is_some() {
         return Err(ColdCause::Queued.because("A job under Kueue or a batch scheduler takes no cluster from a pool."));
     }
-    let (pool, member) = choose(seen, &wanted_cluster(seen, out, guest)?)?;
+    let Choice { pool, member, versions } = choose(seen, &wanted_cluster(seen, out, guest)?)?;
     // A mode or a policy may put the cluster's name in it.
     name_cluster(out, &member.metadata().name);
     let wanted = wanted_cluster(seen, out, guest)?;
     difference(&wanted, member).map_or(Ok(()), |field| Err(no_match(pool, &field)))?;
 
+    if !versions.is_empty() {
+        let cluster = Kind::RAY_CLUSTER.named(&job.namespace, &member.metadata().name);
+        out.actions.effects.push(Effect::ConfirmInputs { cluster, versions });
+    }
     let taking = taking(
         seen,
         member,
@@ -142,7 +156,7 @@ fn no_match(pool: &Meta, field: &str) -> ColdStart {
     ColdStart { pool: pool.name.clone(), ..ColdCause::NoMatch.because(message) }
 }
 
-fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<(&'a Meta, &'a Member), ColdStart> {
+fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<Choice<'a>, ColdStart> {
     let only = seen.job.metadata.annotation(keys::POOL);
     let pools = || seen.pools.iter().filter(|pool| only.is_none_or(|name| name == pool.resource.metadata.name));
     let all = || pools().flat_map(|Pool { resource, members }| members.iter().map(|it| (&resource.metadata, it)));
@@ -151,12 +165,26 @@ fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<(&'a Meta, &'a Memb
         seen.memory.pacing.refusals.get(&Kind::RAY_CLUSTER.named(&member.metadata().namespace, &member.metadata().name))
     };
     // The most warm workers first. Among equals each job has an order of its own, so that few jobs race for one cluster.
-    let rank = |(_, member): &&(&Meta, &Member)| {
+    let rank = |member: &Member| {
         (kept_groups(&wanted.spec, &member.spec).len(), suffix(&[&seen.job.metadata.uid, &member.metadata().uid]))
     };
-    let ready = matching.iter().filter(|(_, member)| member.is_ready() && refusal(member).is_none());
-    if let Some(best) = ready.max_by_key(rank) {
-        return Ok(*best);
+    // Clusters that have read the same inputs are outdated together, so one refusal stands for all of them.
+    let outdated_inputs: Vec<_> = matching
+        .iter()
+        .filter(|(_, member)| refusal(member).is_some_and(|refusal| refusal.cause != RefusalCause::Unavailable))
+        .filter_map(|(_, member)| member.metadata().annotation(keys::POOL_INPUTS))
+        .collect();
+    let is_outdated = |member: &Member| {
+        member.metadata().annotation(keys::POOL_INPUTS).is_some_and(|it| outdated_inputs.contains(&it))
+    };
+    let mut ready = matching.clone();
+    ready.retain(|(_, member)| member.is_ready() && refusal(member).is_none() && !is_outdated(member));
+    ready.sort_by_cached_key(|(_, member)| Reverse(rank(member)));
+    for (pool, member) in ready {
+        let blueprint = Blueprint { config: seen.config, metadata: member.metadata(), spec: &member.spec };
+        if let Some(versions) = versions_to_confirm(blueprint) {
+            return Ok(Choice { pool, member, versions });
+        }
     }
     let of_pool = |pool: &Meta, cause: ColdCause, what: &str| ColdStart {
         pool: pool.name.clone(),
@@ -192,8 +220,11 @@ fn taking(seen: &Observed, member: &Member, Wanted { metadata, spec }: Wanted, t
         pool_labels.extend(labels);
         pool_annotations.extend(annotations);
     }
+    let kept_groups = kept_groups(&spec, &member.spec);
+    let (groups, held_workers) = groups_after_taking(&spec, &member.spec, &kept_groups, seen.now);
     let taken = Taken {
-        kept_groups: kept_groups(&spec, &member.spec),
+        kept_groups,
+        held_workers,
         pool_labels: pool_labels.into_keys().collect(),
         pool_annotations: pool_annotations.into_keys().collect(),
         ..taken
@@ -212,7 +243,7 @@ fn taking(seen: &Observed, member: &Member, Wanted { metadata, spec }: Wanted, t
                 "labels": replacing(taken.pool_labels.iter().map(String::as_str), &head_labels),
                 "annotations": replacing(taken.pool_annotations.iter().map(String::as_str), &head_annotations),
             }}},
-            "workerGroupSpecs": spec.worker_group_specs,
+            "workerGroupSpecs": groups,
         },
     });
     Effect::patch(&Kind::RAY_CLUSTER, old, patch)

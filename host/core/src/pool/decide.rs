@@ -10,7 +10,9 @@ use rayprism_api::{Kind, RayClusterPoolStatus, keys};
 use serde_json::json;
 
 use super::desired::{Desired, Objection, desired};
+use super::inputs::{self, Freshness};
 use super::observe::authored_hash;
+use super::room::{self, Room};
 use super::{Inspection, InspectionTask, Member, Memory, Observed};
 use crate::actions::{Actions, Change};
 use crate::decision::seconds_after;
@@ -20,6 +22,7 @@ use crate::{Decision, Effect};
 
 /// In the place of a life of its head, on a cluster that no job may have, and that cannot be deleted yet.
 const UNFIT: &str = "none";
+const MAKING_ROOM: &str = "MakingRoom";
 const UNREADY_SECONDS: u32 = 300;
 /// Far less than that, since a job may take the cluster meanwhile.
 const SILENT_SECONDS: u32 = 30;
@@ -48,13 +51,27 @@ pub fn decide(seen: &Observed) -> (PoolDecision, Memory) {
     // The garbage collector deletes the clusters that are still the pool's.
     if !seen.pool.metadata.is_deleting() {
         let desired = desired(seen, &mut out.actions, &mut out.memory);
-        let kept = remove_unwanted(seen, &mut out, desired.as_ref().ok());
-        kept.iter().for_each(|member| mark_if_warm(seen, &mut out, member));
-        desired.iter().for_each(|desired| refill(seen, &mut out, desired, &kept));
+        if let Ok(desired) = &desired {
+            out.memory.inputs.follow(&desired.inputs, &mut out.actions, seen.now);
+        }
+        let room = room::decide(seen, &mut out.actions, &mut out.memory.room);
+        let mut kept = remove_unwanted(seen, &mut out, desired.as_ref().ok());
+        give_up_clusters(&mut out, &room, &mut kept);
+        for member in &kept {
+            mark_if_warm(seen, &mut out, member);
+        }
+        if let Ok(desired) = &desired {
+            for member in &kept {
+                record_inputs(&mut out, member);
+            }
+            refill(seen, &mut out, desired, &room, &kept);
+        }
         inspections = kept.iter().filter_map(|member| inspection_task(seen, member)).collect();
-        // Another reconcile follows any write at once, and will have more to tell.
-        let is_settled = out.actions.effects.iter().all(|effect| effect.written().is_none());
-        status = is_settled.then(|| derive_status(seen, &out, desired.err()));
+        // Another reconcile follows any write or first reading at once, and will have more to tell.
+        let has_written = out.actions.effects.iter().any(|effect| effect.written().is_some());
+        if !has_written && !out.memory.inputs.are_unread() {
+            status = Some(derive_status(seen, &out, &room, desired.err()));
+        }
     }
     let (kubernetes, pacing) = out.actions.finish(status);
     (PoolDecision { kubernetes, inspections }, Memory { pacing, ..out.memory })
@@ -83,7 +100,11 @@ impl Outcome {
 
     /// A job takes the cluster only while its head is in that life.
     fn set_warmed_head(&mut self, member: &Member, life: Option<String>) {
-        let patch = json!({"metadata": {"annotations": {keys::WARMED_HEAD: life}}});
+        self.annotate(member, keys::WARMED_HEAD, life);
+    }
+
+    fn annotate(&mut self, member: &Member, key: &str, value: Option<String>) {
+        let patch = json!({"metadata": {"annotations": {key: value}}});
         let refusal = self.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, member.metadata(), patch)).err();
         self.refusal = self.refusal.take().or(refusal.map(|it| it.message));
     }
@@ -96,6 +117,8 @@ fn remove_unwanted<'a>(seen: &'a Observed, out: &mut Outcome, desired: Option<&D
         if desired.is_some_and(|desired| member.metadata().annotation(keys::POOL_HASH) != Some(&desired.hash)) {
             out.memory.failing = None;
             out.delete(member, "the pool or its policies have changed");
+        } else if let Some(change) = changed_input(out, member).filter(|_| member.warmed_head().is_some()) {
+            out.delete(member, &change);
         } else if let Some(cause) = failure(seen, out, member) {
             if !out.delete(member, &cause) && member.warmed_head() != Some(UNFIT) {
                 out.set_warmed_head(member, Some(UNFIT.to_owned()));
@@ -130,6 +153,35 @@ fn remove_unwanted<'a>(seen: &'a Observed, out: &mut Outcome, desired: Option<&D
     kept
 }
 
+fn changed_input(out: &Outcome, member: &Member) -> Option<String> {
+    match out.memory.inputs.freshness(member.metadata()) {
+        Freshness::Changed(input) => Some(format!("{input} has changed")),
+        Freshness::Current | Freshness::Unrecorded(_) => None,
+    }
+}
+
+/// No job takes a cluster that lacks the versions of its inputs, as one that an earlier release made does.
+fn record_inputs(out: &mut Outcome, member: &Member) {
+    let target = Kind::RAY_CLUSTER.named(&member.metadata().namespace, &member.metadata().name);
+    if let Freshness::Unrecorded(versions) = out.memory.inputs.freshness(member.metadata())
+        && !out.actions.writes(&target)
+    {
+        out.annotate(member, keys::POOL_INPUTS, Some(inputs::annotation(&versions)));
+    }
+}
+
+/// The clusters that are not ready go first, and then the oldest.
+fn give_up_clusters(out: &mut Outcome, room: &Room, kept: &mut Vec<&Member>) {
+    let (Some(cause), Some(count)) = (&room.cause, room.give_up) else { return };
+    let (mut ready, unready): (Vec<&Member>, Vec<&Member>) = kept.iter().copied().partition(|it| it.is_ready());
+    *kept = ready.split_off(count.min(ready.len()));
+    for member in unready.into_iter().chain(ready) {
+        if !out.delete(member, cause) {
+            kept.push(member);
+        }
+    }
+}
+
 fn created(member: &Member) -> Timestamp {
     member.metadata().creation_timestamp.as_ref().map_or(Timestamp::MAX, |time| time.0)
 }
@@ -143,6 +195,8 @@ fn failure(seen: &Observed, out: &mut Outcome, member: &Member) -> Option<String
     let (uid, was_warm) = (&member.metadata().uid, member.warmed_head().is_some());
     match inspection(seen, member) {
         _ if member.warmed_head() == Some(UNFIT) => Some("it was found unfit for use".to_owned()),
+        // As a failure, so that an input which changes all the time does not have clusters started without pause.
+        _ if let Some(change) = changed_input(out, member) => Some(format!("{change} while it started")),
         _ if member.is_edited() => Some("someone has edited it".to_owned()),
         _ if was_warm && member.warmed_head() != member.head_life().as_deref() => {
             Some("its head has restarted".to_owned())
@@ -187,9 +241,17 @@ fn mark_if_warm(seen: &Observed, out: &mut Outcome, member: &Member) {
     }
 }
 
-fn refill(seen: &Observed, out: &mut Outcome, desired: &Desired, kept: &[&Member]) {
+fn refill(seen: &Observed, out: &mut Outcome, desired: &Desired, room: &Room, kept: &[&Member]) {
+    let Some(versions) = out.memory.inputs.versions() else {
+        out.refusal = out.refusal.take().or(out.memory.inputs.failure.clone());
+        return;
+    };
+    if room.cause.is_some() {
+        return;
+    }
     // A cluster holds its place until its deletion has been accepted.
-    let missing = seen.spec.as_ref().map_or(0, |spec| spec.replicas as usize).saturating_sub(seen.members.len());
+    let occupied = seen.members.len() + room.reserved;
+    let missing = seen.spec.as_ref().map_or(0, |spec| spec.replicas as usize).saturating_sub(occupied);
     let ready = kept.iter().filter(|member| member.is_ready()).count();
     let may_be_starting = match &out.memory.failing {
         // One failure may be chance.
@@ -197,7 +259,7 @@ fn refill(seen: &Observed, out: &mut Outcome, desired: &Desired, kept: &[&Member
         _ => ready.max(FIRST_BATCH),
     };
     for index in 0..missing.min(may_be_starting.saturating_sub(kept.len() - ready)) {
-        if let Some(refusal) = out.actions.create(desired.draft(seen, index), "RayCluster") {
+        if let Some(refusal) = out.actions.create(desired.draft(seen, &versions, index), "RayCluster") {
             return out.refusal = Some(refusal);
         }
     }
@@ -211,7 +273,12 @@ fn inspection_task(seen: &Observed, member: &Member) -> Option<(String, Inspecti
     Some((member.head_life()?, InspectionTask { dashboard: blueprint.dashboard(head)?, job_id, warms_up }))
 }
 
-fn derive_status(seen: &Observed, out: &Outcome, objection: Option<Objection>) -> (RayClusterPoolStatus, Change) {
+fn derive_status(
+    seen: &Observed,
+    out: &Outcome,
+    room: &Room,
+    objection: Option<Objection>,
+) -> (RayClusterPoolStatus, Change) {
     let (old, count) = (&seen.pool.status, |count: usize| i32::try_from(count).unwrap_or(i32::MAX));
     let (ready, starting): (Vec<_>, Vec<_>) = seen.members.iter().partition(|member| member.is_ready());
     let blocked =
@@ -225,8 +292,14 @@ fn derive_status(seen: &Observed, out: &Outcome, objection: Option<Objection>) -
         }
         (Some(Objection { reason, message, .. }), ..) => (*reason, message.clone()),
         (None, None, _) if is_full => (READY, String::new()),
+        (None, ..) if let Some(cause) = room.cause.as_ref().filter(|_| out.refusal.is_none()) => {
+            (MAKING_ROOM, format!("{cause}, or did within the last minute, so the pool leaves room."))
+        }
         (None, Some(cause), _) => ("Blocked", cause),
         (None, None, Some((_, cause))) => ("ClustersFail", cause.clone()),
+        (None, None, None) if starting.is_empty() && room.reserved > 0 => {
+            ("Starting", "It refills once the jobs that took its clusters have started.".to_owned())
+        }
         (None, None, None) => ("Starting", format!("{} cluster(s) are starting.", starting.len())),
     };
     let mut status = RayClusterPoolStatus {

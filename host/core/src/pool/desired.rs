@@ -1,17 +1,19 @@
 //! The cluster that a pool asks for, after its policies.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 
-use rayprism_api::{Json, Kind, Meta, RayCluster, RayClusterPoolSpec, keys, validate};
+use rayprism_api::{Json, Kind, Meta, ObjectRef, RayCluster, RayClusterPoolSpec, keys, validate};
 use serde_json::{Value, json};
 
 use super::fit::STARTING_FLAGS;
 use super::observe::authored_hash;
-use super::{Memory, Observed};
-use crate::Draft;
+use super::{Memory, Observed, Versions, inputs};
 use crate::actions::Actions;
 use crate::names::{self, content_hash, fingerprint};
 use crate::policy::{self, Ruling, Workload, review};
+use crate::template::Blueprint;
+use crate::{Draft, recent};
 
 pub(super) const INVALID: &str = "InvalidSpec";
 
@@ -19,6 +21,8 @@ pub(super) struct Desired {
     /// Without a name.
     body: Value,
     pub hash: String,
+    /// The Secrets and ConfigMaps that its Pods read.
+    pub inputs: BTreeSet<ObjectRef>,
 }
 
 /// Why the pool may create nothing.
@@ -53,7 +57,7 @@ pub(super) fn desired(seen: &Observed, actions: &mut Actions, memory: &mut Memor
         }
     };
     let ruling = ruling.upholding(&seen.deleted_refusers);
-    let Some(message) = ruling.objection(actions) else { return Ok(Desired::of(&seen.pool.metadata, cluster)) };
+    let Some(message) = ruling.objection(actions) else { return Ok(Desired::of(seen, cluster)) };
     let reason = if matches!(ruling, Ruling::Refused { .. }) { policy::REFUSED } else { policy::UNAVAILABLE };
     Err(Objection { reason, message, ruling: Some(ruling) })
 }
@@ -66,7 +70,10 @@ fn as_authored(Meta { name, namespace, labels, annotations, .. }: &Meta, spec: &
 }
 
 impl Desired {
-    fn of(pool: &Meta, RayCluster { metadata, spec, .. }: RayCluster) -> Self {
+    fn of(seen: &Observed, RayCluster { metadata, spec, .. }: RayCluster) -> Self {
+        let pool = &seen.pool.metadata;
+        let parsed = recent::cluster_spec(&spec, "spec").unwrap_or_default();
+        let inputs = inputs::of(Blueprint { config: seen.config, metadata: &metadata, spec: &parsed });
         let mut spec = spec.value();
         // Ray's autoscaler crashes on a cluster that lacks the field.
         if spec["workerGroupSpecs"].is_null() {
@@ -78,14 +85,17 @@ impl Desired {
             json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
         body["metadata"]["labels"][keys::POOL] = json!(pool.name);
         body["metadata"]["annotations"][keys::POOL_HASH] = json!(hash);
-        Self { body, hash }
+        Self { body, hash, inputs }
     }
 
     /// A cluster outlives its time in the pool, so a name must never come round again.
-    pub fn draft(&self, Observed { pool, now, .. }: &Observed, index: usize) -> Draft {
+    pub fn draft(&self, Observed { pool, now, .. }: &Observed, versions: &Versions, index: usize) -> Draft {
         let (pool, prefix) = (&pool.metadata, format!("{}-", pool.metadata.name));
         let name = prefix.clone() + &names::suffix(&[&pool.uid, &now.to_string(), &index.to_string()]);
         let mut body = self.body.clone();
+        if !versions.is_empty() {
+            body["metadata"]["annotations"][keys::POOL_INPUTS] = json!(inputs::annotation(versions));
+        }
         // Refusals of all of them then count as one.
         body["metadata"]["generateName"] = json!(prefix);
         Draft::child(&Kind::RAY_CLUSTER, &name, (&Kind::RAY_CLUSTER_POOL, pool), body)

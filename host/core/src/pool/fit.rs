@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::PodTemplateSpec;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use rayprism_api::cluster::WorkerGroupSpec;
 use rayprism_api::quantity::Amount;
-use rayprism_api::{Meta, RayClusterSpec, StringMap, keys};
+use rayprism_api::{Meta, RayClusterSpec, keys};
 use serde_json::{Value, json};
+
+use super::tags::keep_only_tags_that_act_at_creation;
 
 /// A cluster's annotations that change how Ray is started.
 pub(super) const STARTING_FLAGS: [&str; 2] = [keys::FT_ENABLED, keys::OVERWRITE_COMMAND];
@@ -17,7 +17,7 @@ pub(crate) fn first_difference(one: (&Meta, &RayClusterSpec), other: (&Meta, &Ra
     let without_workers = |spec: &RayClusterSpec| {
         let suspend = spec.suspend.filter(|suspends| *suspends);
         let mut spec = RayClusterSpec { worker_group_specs: Vec::new(), suspend, ..spec.clone() };
-        keep_only_baked_in_tags(&mut spec.head_group_spec.template);
+        keep_only_tags_that_act_at_creation(&mut spec.head_group_spec.template);
         json!(spec)
     };
     let flag = STARTING_FLAGS.into_iter().find(|key| one.0.flag(key) != other.0.flag(key));
@@ -29,7 +29,7 @@ pub(crate) fn first_difference(one: (&Meta, &RayClusterSpec), other: (&Meta, &Ra
 pub(crate) fn kept_groups(one: &RayClusterSpec, other: &RayClusterSpec) -> Vec<String> {
     let pods_of = |group: &WorkerGroupSpec| {
         let mut template = group.template.clone();
-        keep_only_baked_in_tags(&mut template);
+        keep_only_tags_that_act_at_creation(&mut template);
         let WorkerGroupSpec { group_name, ray_start_params, resources, labels, .. } = group;
         json!([group_name, template, group.hosts(), ray_start_params, resources, labels])
     };
@@ -39,22 +39,6 @@ pub(crate) fn kept_groups(one: &RayClusterSpec, other: &RayClusterSpec) -> Vec<S
         others.iter().any(|other| difference("", &pods, other).is_none())
     };
     one.worker_group_specs.iter().filter(is_kept).map(|group| group.group_name.clone()).collect()
-}
-
-/// Labels and annotations can be set on a running Pod, but a container reads its variables only once.
-fn keep_only_baked_in_tags(template: &mut PodTemplateSpec) {
-    let containers =
-        template.spec.iter().flat_map(|pod| pod.containers.iter().chain(pod.init_containers.iter().flatten()));
-    let sources = containers.flat_map(|container| container.env.iter().flatten()).flat_map(|it| &it.value_from);
-    let read: BTreeSet<_> = sources.flat_map(|source| &source.field_ref).map(|it| it.field_path.as_str()).collect();
-    let baked_in = |tags: Option<StringMap>, field: &str| {
-        let is_read =
-            |key: &str| key == keys::OVERWRITE_COMMAND || read.contains(&*format!("metadata.{field}['{key}']"));
-        Some(tags.into_iter().flatten().filter(|(key, _)| is_read(key)).collect())
-    };
-    let ObjectMeta { labels, annotations, finalizers, .. } = template.metadata.take().unwrap_or_default();
-    let (labels, annotations) = (baked_in(labels, "labels"), baked_in(annotations, "annotations"));
-    template.metadata = Some(ObjectMeta { labels, annotations, finalizers, ..ObjectMeta::default() });
 }
 
 /// The path of the first difference that would make a Pod differ.

@@ -4,15 +4,25 @@
 mod decide;
 mod desired;
 mod fit;
+mod groups;
+mod inputs;
 mod inspection;
 mod member;
+mod need;
 mod observe;
+mod room;
+mod tags;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use decide::admit;
 pub use decide::{PoolDecision, decide};
 pub(crate) use fit::{first_difference, kept_groups};
+pub(crate) use groups::groups_after_taking;
+pub(crate) use inputs::versions_to_confirm;
+pub use inputs::{Inputs, Reading, Versions};
 pub use inspection::{Inspection, InspectionTask, Inspections};
 pub(crate) use member::{Member, members};
+pub use need::Need;
 pub use observe::{Memory, Observed, Sources, observe};
+pub use room::is_starting;

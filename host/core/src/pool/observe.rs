@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rayprism_api::policy::Mutation;
-use rayprism_api::{RayClusterPool, RayClusterPoolSpec, Violation};
+use rayprism_api::{ObjectRef, RayClusterPool, RayClusterPoolSpec, Violation};
 use serde_json::json;
 
-use super::{Inspections, Member, members};
+use super::{Inputs, Inspections, Member, Need, members, need, room};
 use crate::admission::{authored_tags, check_pool};
 use crate::names::content_hash;
 use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers};
@@ -27,6 +27,8 @@ pub struct Sources<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub pacing: Pacing,
+    pub inputs: Inputs,
+    pub(super) room: room::Memory,
     pub(super) review: Memo,
     /// By UID, for the clusters that have been ready.
     pub(super) unready_since: BTreeMap<String, Timestamp>,
@@ -35,6 +37,11 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// For a decision that has no API server to ask.
+    pub(crate) fn offline() -> Self {
+        Self { inputs: Inputs { is_offline: true, ..Inputs::default() }, ..Self::default() }
+    }
+
     /// What the pool's policies have found.
     pub fn findings(&self) -> &[Finding] {
         self.review.findings()
@@ -56,6 +63,10 @@ pub struct Observed<'a> {
     pub(super) spec: Option<RayClusterPoolSpec>,
     pub(super) violations: Vec<Violation>,
     pub(super) members: Vec<Member>,
+    /// Who waits for room.
+    pub(super) needs: Vec<Need>,
+    /// The clusters that were the pool's, and whose jobs are starting.
+    pub(super) newly_taken: Vec<ObjectRef>,
     pub(super) policies: Selection,
     /// The policies that refused the pool as it stands, and have been deleted since.
     pub(super) deleted_refusers: Vec<String>,
@@ -68,8 +79,20 @@ pub fn observe<'a>(pool: &'a RayClusterPool, memory: &'a Memory, sources: &Sourc
         Err(violation) => (vec![violation], None),
     };
     let deleted_refusers = deleted_refusers(&pool.status.policy_refusal, policies, || authored_hash(pool));
-    let (members, policies) = (members(metadata, world), policies.select(metadata));
-    Observed { now, config, pool, memory, inspections, spec, violations, members, policies, deleted_refusers }
+    Observed {
+        now,
+        config,
+        pool,
+        memory,
+        inspections,
+        spec,
+        violations,
+        members: members(metadata, world),
+        needs: need::needs(&metadata.namespace, world),
+        newly_taken: room::newly_taken(metadata, world),
+        policies: policies.select(metadata),
+        deleted_refusers,
+    }
 }
 
 /// A hash of what policies see of a pool, which is the same in every process. Scaling does not change it.

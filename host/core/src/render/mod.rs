@@ -122,7 +122,8 @@ pub fn pool(
     spec["replicas"].as_i64().filter(|replicas| *replicas == 0).inspect(|_| spec["replicas"] = json!(1));
     pool.spec = Json::of(&spec);
     let sources = crate::pool::Sources { now, config, world: &stand_in, policies, inspections: &Default::default() };
-    let (decision, memory) = crate::pool::decide(&crate::pool::observe(&pool, &Default::default(), &sources));
+    let (decision, memory) =
+        crate::pool::decide(&crate::pool::observe(&pool, &crate::pool::Memory::offline(), &sources));
     let (mut effects, pool) = (decision.kubernetes.effects, Arc::new(pool));
     effects
         .truncate(effects.iter().position(|effect| effect.written().is_some()).map_or(usize::MAX, |first| first + 1));

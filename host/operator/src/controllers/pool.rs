@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayprism_api::{Kind, ObjectRef, keys};
 use rayprism_core::Config;
-use rayprism_core::pool::{self, Memory, PoolDecision, Sources};
+use rayprism_core::pool::{self, Memory, Need, PoolDecision, Sources};
 use tokio::sync::Notify;
 use tracing::Span;
 
@@ -12,6 +12,7 @@ use crate::engine::{Controller, Next, Wakeups, Writer};
 use crate::guests::PolicyCatalog;
 use crate::kube::Result;
 use crate::kube::cache::{Change, Item};
+use crate::pool_inputs;
 use crate::ray::{Dashboards, Inspector};
 
 pub(crate) struct PoolController {
@@ -30,6 +31,7 @@ impl Controller for PoolController {
     }
 
     fn route(&self, change: &Change, wakeups: &Wakeups) {
+        route_need_of_room(change, wakeups);
         // The old version too, since a cluster that is taken no longer names its pool.
         for item in change.old.iter().chain(&change.new) {
             let metadata = item.metadata();
@@ -62,6 +64,10 @@ impl Controller for PoolController {
         mut writer: Writer<'_>,
     ) -> Result<Next> {
         let (this, Item::Pool(pool)) = (self.clone(), writer.resource.clone()) else { return Ok(Next::Never) };
+        let clock = writer.applier.clock;
+        if memory.inputs.are_due(clock.now()) {
+            pool_inputs::refresh(&*writer.applier.client.api, clock, &mut memory.inputs).await;
+        }
         let (earlier, inspections) = (memory.clone(), inspector.answers());
         let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
             let sources =
@@ -81,5 +87,27 @@ impl Controller for PoolController {
             writer.set_status(&version, status).await?;
         }
         Ok(Next::after(&decision))
+    }
+}
+
+/// Wakes the pools that must leave room for a workload, or need do so no longer.
+fn route_need_of_room(change: &Change, wakeups: &Wakeups) {
+    let need = |item: &Option<Item>| match item.as_ref()? {
+        Item::Job(job) => Need::of_job(job),
+        Item::Cluster(cluster) => Need::of_cluster(cluster),
+        Item::Pod(pod) => Need::of_pod(pod),
+        Item::Other(object) if object.kind == Kind::JOB => Need::of_batch_job(object),
+        _ => None,
+    };
+    let is_starting = |item: &Option<Item>| matches!(item, Some(Item::Job(job)) if pool::is_starting(job));
+    let has_started = is_starting(&change.old) && !is_starting(&change.new);
+    if !has_started && need(&change.old) == need(&change.new) {
+        return;
+    }
+    match change.item() {
+        // Namespaces share the nodes.
+        Some(Item::Pod(_)) => wakeups.wake_all(&Kind::RAY_CLUSTER_POOL),
+        Some(item) => wakeups.wake_in(&Kind::RAY_CLUSTER_POOL, &item.metadata().namespace),
+        None => {}
     }
 }

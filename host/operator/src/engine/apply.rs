@@ -219,6 +219,10 @@ impl Writer<'_> {
                     None => Ok(None),
                 };
             }
+            Effect::ConfirmInputs { versions, .. } => {
+                let confirmed = crate::pool_inputs::confirm(&**api, versions).await;
+                return confirmed.map(|()| None).map_err(|(cause, message)| EffectError::Refused(cause, message));
+            }
             Effect::ReadPodRefusal { job, uid } => {
                 return Err(EffectError::Refused(
                     RefusalCause::Forbidden,

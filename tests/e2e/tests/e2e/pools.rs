@@ -167,3 +167,69 @@ fn a_cluster_on_which_someone_has_started_a_driver_is_replaced() {
     assert_contains(&deleted["note"], &format!("{used}: someone has run the job 0"));
     lab.until_true("another", || matches!(&lab.list(&Kind::RAY_CLUSTER)[..], [only] if name_of(only) != used));
 }
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn a_job_gets_the_present_value_of_a_secret_and_the_quota_that_an_idle_head_holds() {
+    let lab = Lab::new("pool-secret");
+    let set_password = |value: &str| {
+        lab.apply(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"PW": value}}),
+        );
+    };
+    set_password("old");
+    let quota = json!({"hard": {"pods": "2"}});
+    lab.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": quota}));
+    let mut spec = head_only();
+    head_pod(&mut spec)["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}]);
+    lab.apply(&pool("heads", 1, spec.clone()));
+
+    // Its submitter needs the place that the pool would refill.
+    let cluster = lab.warm_cluster("heads");
+    lab.take(&job("first", "K8sJobMode", "echo PW=$PW", spec.clone()), &cluster);
+    lab.job_succeeds("first");
+    assert_contains(lab.rayprism(&["logs", "first"]), "PW=old");
+    lab.kubectl(&["delete", "rayjob", "first"]);
+
+    // This one starts cold, so the pool's new head is in its submitter's way.
+    lab.warm_cluster("heads");
+    set_password("new");
+    lab.apply(&job("second", "K8sJobMode", "echo PW=$PW", spec));
+    assert_contains(record(&lab.job_succeeds("second")), "NoneReady");
+    assert_contains(lab.rayprism(&["logs", "second"]), "PW=new");
+    assert_contains(json!(lab.events("DeletedRayCluster")), "waits for quota");
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn the_autoscaler_outlives_a_renamed_group_and_leaves_the_job_its_warm_worker() {
+    let lab = Lab::new("pool-groups");
+    let autoscaled = |min_replicas: u32, other_group: &str| {
+        let mut spec = with_workers(1);
+        spec["enableInTreeAutoscaling"] = json!(true);
+        spec["autoscalerOptions"] =
+            json!({"version": "v2", "idleTimeoutSeconds": 30, "resources": {"requests": {"cpu": "50m"}}});
+        let mut kept = spec["workerGroupSpecs"][0].take();
+        kept["rayStartParams"]["num-cpus"] = json!("1");
+        kept["minReplicas"] = json!(min_replicas);
+        let mut other = kept.clone();
+        other["groupName"] = json!(other_group);
+        other["replicas"] = json!(min_replicas);
+        spec["workerGroupSpecs"] = json!([kept, other]);
+        spec
+    };
+    lab.apply(&pool("whole", 1, autoscaled(1, "old")));
+    let cluster = lab.warm_cluster("whole");
+    let is_kept = |pod: &Value| pod["metadata"]["labels"]["ray.io/group"] == "small";
+    let warm = name_of(&lab.pods_of(&cluster).into_iter().find(is_kept).unwrap());
+    lab.for_a_while(35, "the worker to be idle for longer than its timeout", || lab.find(&Kind::POD, &warm).is_some());
+
+    let entrypoint = format!("sleep 8; {ON_A_WORKER}");
+    lab.take(&job("j", "HTTPMode", &entrypoint, autoscaled(0, "new")), &cluster);
+    lab.kubectl(&["delete", "rayclusterpool", "whole"]);
+    let head = lab.job_succeeds("j")["status"]["rayClusterStatus"]["head"]["podName"].take();
+    assert_contains(lab.rayprism(&["logs", "j"]), &warm);
+    lab.until_true("the autoscaler to remove the idle worker", || lab.find(&Kind::POD, &warm).is_none());
+    let log = lab.kubectl(&["logs", head.as_str().unwrap(), "-c", "autoscaler"]);
+    assert!(!log.contains("KeyError"), "{log}");
+}

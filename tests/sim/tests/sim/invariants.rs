@@ -170,6 +170,8 @@ impl World {
                 "" | "Initializing" | "Running" if job["status"]["jobStatus"].is_null() => !message.is_empty(),
                 _ => true,
             };
+            // A job for which a pool has just made room is on its way again, and has nothing to say.
+            let says_why = says_why || self.room.has_been_short;
             self.require(says_why, format_args!("{target} is blocked, and does not say why: {}", job["status"]));
         }
     }

@@ -7,6 +7,7 @@ use rayprism_api::object::{Kind, ObjectRef};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::pool_room::NODES_ARE_FULL;
 use crate::ray::Head;
 use crate::world::{World, is_deleting, label, text, uid};
 
@@ -17,13 +18,16 @@ pub struct Progress {
     pub next_step: Instant,
     /// When its submitter last saw its job in Ray.
     saw_job: Option<Instant>,
+    /// The world's version when its containers read their variables and files.
+    pub started_at_version: Option<u64>,
 }
 
 impl World {
     pub fn run_pods(&mut self) {
         for (target, pod) in self.all(&Kind::POD) {
             let next_step = self.soon(3);
-            let progress = self.progress.entry(uid(&pod).to_owned()).or_insert(Progress { next_step, saw_job: None });
+            let first = Progress { next_step, saw_job: None, started_at_version: None };
+            let progress = self.progress.entry(uid(&pod).to_owned()).or_insert(first);
             if Instant::now() >= progress.next_step {
                 progress.next_step = next_step;
                 self.step_pod(&target, &pod);
@@ -33,14 +37,17 @@ impl World {
 
     fn step_pod(&mut self, target: &ObjectRef, pod: &Value) {
         let ready = |status| json!([{"type": "Ready", "status": status}]);
+        let condition = &pod["status"]["conditions"][0];
         match text(&pod["status"]["phase"]) {
             _ if is_deleting(pod) && self.stuck_pods.iter().any(|stuck| stuck == uid(pod)) => {
                 self.heads.retain(|head| head.pod_uid != uid(pod));
             }
             _ if is_deleting(pod) => self.remove_pod(target, pod),
             "Pending" if pod["spec"]["schedulingGates"][0].is_object() => {}
-            "Pending" if pod["status"]["conditions"][0]["reason"] == "Unschedulable" => {}
+            "Pending" if condition["reason"] == "Unschedulable" && condition["message"] != NODES_ARE_FULL => {}
+            "" | "Pending" if !self.schedule(target, pod) => {}
             "" | "Pending" => {
+                self.progress.get_mut(uid(pod)).unwrap().started_at_version = Some(self.version);
                 let running = |container: &Value| json!({"name": container["name"], "state": {"running": {}}});
                 let containers: Value = pod["spec"]["containers"].as_array().unwrap().iter().map(running).collect();
                 let ip = format!("10.0.{}.{}", self.version / 256 % 256, self.version % 256);
@@ -162,8 +169,13 @@ impl World {
         if let Err(error) = &created {
             let message = format!("Error creating: pods {:?} is forbidden: {error}", name.name);
             let event = json!({"metadata": {"ownerReferences": [owner]}, "reason": "FailedCreate", "message": message});
-            _ = self
-                .create(&Kind::CORE_EVENT.named(&target.namespace, &format!("{}.{}", target.name, uid(job))), event);
+            let name = Kind::CORE_EVENT.named(&target.namespace, &format!("{}.{}", target.name, uid(job)));
+            // The cause may be another than at the last try.
+            if !self.get(&name).is_ok_and(|last| text(&last["message"]).ends_with(&error.message))
+                && self.create(&name, event.clone()).is_err()
+            {
+                self.edit(&name, event);
+            }
         }
         let started =
             Some(&job["status"]["startTime"]).filter(|time| !time.is_null()).map_or(self.timestamp(), Value::clone);

@@ -12,31 +12,31 @@ use crate::run::pass_time;
 use crate::stories::{expect_phase, restart_operator, story, until_running, wait};
 use crate::world::{Shared, World, label, text, uid};
 
-fn spec(workers: Value) -> Value {
+pub fn spec(workers: Value) -> Value {
     json!({"headGroupSpec": {"template": template("ray")}, "workerGroupSpecs": workers})
 }
 
-fn template(image: &str) -> Value {
+pub fn template(image: &str) -> Value {
     json!({"spec": {"containers": [{"name": "ray", "image": image}]}})
 }
 
 impl World {
-    fn pooled(&self) -> Vec<String> {
+    pub fn pooled(&self) -> Vec<String> {
         self.all(&Kind::RAY_CLUSTER).into_iter().filter(|(_, it)| is_pooled(it)).map(|(it, _)| it.name).collect()
     }
 
-    fn pool_says(&self) -> String {
+    pub fn pool_says(&self) -> String {
         let ready = &self.get(&the_pool()).unwrap()["status"]["conditions"][0];
         format!("{}: {}", text(&ready["reason"]), text(&ready["message"]))
     }
 
-    fn cluster_of(&self, job: &str) -> String {
+    pub fn cluster_of(&self, job: &str) -> String {
         text(&self.job(job)["status"]["rayClusterName"]).to_owned()
     }
 }
 
 /// Returns its clusters once they are ready.
-async fn fill_pool(world: &Shared, pool: Value) -> Vec<String> {
+pub async fn fill_pool(world: &Shared, pool: Value) -> Vec<String> {
     world.lock().create(&the_pool(), json!({"spec": pool})).unwrap();
     pass_time(world, 60, |world| world.is_pool_full()).await;
     assert_eq!(world.lock().pool_says(), "Ready: ");

@@ -5,6 +5,7 @@ use rayprism_api::object::{Kind, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::mishaps::{FORBIDDEN, INVALID, WEBHOOK_DOWN};
+use crate::pool_inputs::{read_input, the_config_map, the_secret};
 use crate::scenario::SHARED;
 use crate::world::{NAMESPACE, World, label, owner_uid, text, uid};
 
@@ -26,6 +27,14 @@ fn flavour(pod: &Value) -> &Value {
 }
 
 impl World {
+    pub fn set_up_pool(&mut self) {
+        self.has_pool = true;
+        self.draw_room();
+        self.change_input(&the_secret());
+        self.change_input(&the_config_map());
+        self.apply_pool();
+    }
+
     /// One of a few, so that a job and a pool often have the same head, and sometimes the same workers.
     pub fn poolable_spec(&mut self) -> Value {
         let mut template = |odd_one_out| {
@@ -33,7 +42,11 @@ impl World {
             let ray = json!({"name": "ray", "image": "ray", "env": [{"name": "FLAVOUR", "value": flavour}]});
             json!({"metadata": {"labels": {"team": team}}, "spec": {"containers": [ray]}})
         };
-        let (head, worker, size) = (template(0.1), template(0.4), self.random.u8(0..3));
+        let mut head = template(0.1);
+        let mut worker = template(0.4);
+        read_input(&mut head, &the_secret());
+        read_input(&mut worker, &the_config_map());
+        let size = self.random.u8(0..3);
         let group = json!({"groupName": format!("of-{size}"), "replicas": size, "template": worker});
         json!({"headGroupSpec": {"template": head}, "workerGroupSpecs": Vec::from_iter((size > 0).then_some(group))})
     }
@@ -99,6 +112,7 @@ impl World {
             self.runs.iter().any(|[on, _, owner]| on == name && ![job, NOBODY].contains(&&**owner));
         self.require(owner_uid(&cluster) == Some(job) && !has_served_another, format_args!("{name} serves two jobs"));
         for (target, pod) in self.owned_by(&Kind::POD, &cluster) {
+            self.check_pod_has_current_inputs(&target, &pod, job);
             let group =
                 if label(&pod, keys::NODE_TYPE) == "head" { "/spec/headGroupSpec" } else { "/spec/workerGroupSpecs/0" };
             let template = &cluster.pointer(group).unwrap_or(&Value::Null)["template"];

@@ -46,8 +46,7 @@ impl World {
             self.install_policies();
         }
         if self.chance(0.25) {
-            self.has_pool = true;
-            self.apply_pool();
+            self.set_up_pool();
         }
         if self.chance(0.3) {
             let cluster = json!({"spec": self.cluster_spec()});
@@ -81,6 +80,7 @@ impl World {
     pub fn create_missing_jobs(&mut self) {
         for target in NAMES.map(|name| Kind::RAY_JOB.named(NAMESPACE, name)) {
             if self.get(&target).is_err() {
+                self.perhaps_change_an_input();
                 let job = self.new_job();
                 let shown = job["spec"].as_object().unwrap().iter().filter(|(field, _)| *field != "rayClusterSpec");
                 let shown: Value = shown.map(|(field, value)| (field.clone(), value.clone())).collect();

@@ -43,6 +43,7 @@ impl World {
         if self.objects.contains_key(target) {
             return refusal(409, "already exists");
         }
+        self.check_quota(target, &object)?;
         let (uid, created) = (format!("uid-{}", self.version), self.timestamp());
         let given = json!({"name": target.name, "namespace": target.namespace, "uid": uid, "generation": 1, "creationTimestamp": created});
         json_patch::merge(&mut object["metadata"], &given);

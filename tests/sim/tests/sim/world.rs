@@ -63,6 +63,9 @@ pub struct World {
 
     /// Whether the namespace has the pool of `pools.rs`.
     pub has_pool: bool,
+    pub room: crate::pool_room::Room,
+    /// Each change to a Secret or a ConfigMap that Pods read, with its version.
+    pub input_changes: Vec<(ObjectRef, u64)>,
 
     pub has_stock_crds: bool,
     /// Ray 2.31 and older do not name their session.
@@ -111,6 +114,8 @@ impl World {
             has_policies: false,
             replaced_policies: Vec::new(),
             has_pool: false,
+            room: Default::default(),
+            input_changes: Vec::new(),
             has_stock_crds: false,
             has_old_ray: false,
             objects: BTreeMap::new(),

@@ -81,6 +81,32 @@ impl World for View<'_> {
         self.owned_items(&Kind::RAY_JOB, owner).into_iter().filter_map(Item::try_as_job).collect()
     }
 
+    fn active_jobs(&self, namespace: &str) -> Vec<Arc<RayJob>> {
+        let is_active = |item: &&Item| matches!(item, Item::Job(job) if job.status.phase.is_active());
+        self.client.cache.table(&Kind::RAY_JOB, |table| {
+            table.in_namespace(namespace).filter(is_active).cloned().filter_map(Item::try_as_job).collect()
+        })
+    }
+
+    fn clusters_in(&self, namespace: &str) -> Vec<Arc<RayCluster>> {
+        self.client.cache.table(&Kind::RAY_CLUSTER, |table| {
+            table.in_namespace(namespace).cloned().filter_map(Item::try_as_cluster).collect()
+        })
+    }
+
+    fn batch_jobs_in(&self, namespace: &str) -> Vec<Arc<Object>> {
+        self.client
+            .cache
+            .table(&Kind::JOB, |table| table.in_namespace(namespace).cloned().filter_map(Item::try_as_other).collect())
+    }
+
+    fn pending_pods(&self) -> Vec<Arc<Pod>> {
+        let is_pending = |item: &&Item| matches!(item, Item::Pod(pod) if pod.status.phase == "Pending");
+        self.client
+            .cache
+            .table(&Kind::POD, |table| table.items().filter(is_pending).cloned().filter_map(Item::try_as_pod).collect())
+    }
+
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
         self.owned_items(kind, owner).into_iter().filter_map(Item::try_as_other).collect()
     }

@@ -1,0 +1,149 @@
+//! Leaving room for jobs: when a pool holds its refill back, and when it gives up idle clusters.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use rayprism_api::pool::Taken;
+use rayprism_api::quantity::Resources;
+use rayprism_api::{Kind, Meta, ObjectRef, Phase, RayCluster, RayJob};
+
+use super::Observed;
+use super::need::{Need, Shortage};
+use crate::World;
+use crate::actions::Actions;
+use crate::decision::seconds_after;
+
+/// How long the place of a cluster that was taken stays empty, at most, while its job starts.
+const RESERVED_SECONDS: u32 = 60;
+/// The time between two rounds of giving up clusters, in which Pods can end and a refused one can be tried again.
+const ROUND_SECONDS: u32 = 20;
+/// How long nothing must have waited before the pool refills. A job that has just got its head needs more room soon.
+const CALM_SECONDS: u32 = 60;
+/// Longer than a Job's controller waits before it replaces a Pod that has failed once or twice.
+const AFTER_FAILURE_SECONDS: u32 = 30;
+const AFTER_FAILURE: Shortage = Shortage::Unexplained { after_failure: true };
+/// The ages between which a Pod of another namespace counts. Before, a node may be on its way. After, the pool has long
+/// been empty in vain, and one tenant's impossible Pod must not keep it so.
+const FOREIGN_SECONDS: [u32; 2] = [180, 780];
+
+/// What one decision tells the next. After a restart the waits begin again.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Memory {
+    /// Since when each cluster has been taken, or each batch Job has had no Pod.
+    first_seen: BTreeMap<ObjectRef, Timestamp>,
+    shortage: Option<OngoingShortage>,
+}
+
+#[derive(Clone, Debug)]
+struct OngoingShortage {
+    cause: String,
+    next_round: Timestamp,
+    /// How many ready clusters the next round gives up. It doubles, so that a large pool empties in a few rounds.
+    batch: usize,
+    calm_since: Option<Timestamp>,
+}
+
+/// What the pool must leave to others.
+#[derive(Default)]
+pub(super) struct Room {
+    /// Who waits for room, or did a moment ago. While this is set, the pool creates nothing.
+    pub cause: Option<String>,
+    /// If set, the pool gives up every cluster that is not ready, and this many that are.
+    pub give_up: Option<usize>,
+    /// How many places stay empty for the jobs that took their clusters.
+    pub reserved: usize,
+}
+
+/// Whether the job may still need Pods before it can run.
+pub fn is_starting(job: &RayJob) -> bool {
+    let may_start = matches!(job.status.phase, Phase::New | Phase::Retrying | Phase::Suspended);
+    let is_unsubmitted = matches!(job.status.phase, Phase::Initializing | Phase::Running);
+    may_start || (is_unsubmitted && job.status.job_status.is_none())
+}
+
+/// The clusters that jobs have taken from the pool, while those jobs are starting.
+pub(super) fn newly_taken(pool: &Meta, world: &dyn World) -> Vec<ObjectRef> {
+    let has_starting_job = |cluster: &Meta| {
+        let job = cluster.controller().and_then(|owner| world.job(&cluster.namespace, &owner.name));
+        job.is_some_and(|job| cluster.is_controlled_by(&job.metadata) && is_starting(&job))
+    };
+    let is_newly_taken = |RayCluster { metadata, .. }: &RayCluster| {
+        !metadata.is_deleting()
+            && has_starting_job(metadata)
+            && Taken::of(metadata).is_some_and(|it| it.pool == pool.name)
+    };
+    let clusters = world.clusters_in(&pool.namespace);
+    let taken = clusters.iter().filter(|cluster| is_newly_taken(cluster));
+    taken.map(|cluster| Kind::RAY_CLUSTER.named(&pool.namespace, &cluster.metadata.name)).collect()
+}
+
+pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory) -> Room {
+    let after_failure = seen.needs.iter().filter(|need| need.shortage == AFTER_FAILURE).map(|need| &need.subject);
+    let with_time = |subject: &ObjectRef| (subject.clone(), *memory.first_seen.get(subject).unwrap_or(&seen.now));
+    memory.first_seen = after_failure.chain(&seen.newly_taken).map(with_time).collect();
+
+    let is_reserved = |cluster: &&ObjectRef| {
+        !actions.elapsed_or_requeue(seconds_after(memory.first_seen[*cluster], RESERVED_SECONDS))
+    };
+    let reserved = seen.newly_taken.iter().filter(is_reserved).count();
+    let give_up = match pressing_need(seen, actions, memory) {
+        Some(need) => Some(next_round(seen, actions, memory, need)),
+        None => {
+            memory.shortage.take_if(|shortage| {
+                let calm_since = *shortage.calm_since.get_or_insert(seen.now);
+                actions.elapsed_or_requeue(seconds_after(calm_since, CALM_SECONDS))
+            });
+            None
+        }
+    };
+    Room { cause: memory.shortage.as_ref().map(|shortage| shortage.cause.clone()), give_up, reserved }
+}
+
+/// The first need that the pool must make room for now.
+fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &Memory) -> Option<&'a Need> {
+    let requested = requested_resources(seen);
+    seen.needs.iter().filter(|need| need.competes_with(&requested)).find(|need| {
+        if need.subject.namespace != seen.pool.metadata.namespace {
+            let [from, until] = FOREIGN_SECONDS.map(|age| seconds_after(need.created_at.unwrap_or(seen.now), age));
+            actions.elapsed_or_requeue(from) && !actions.elapsed_or_requeue(until)
+        } else if need.shortage == AFTER_FAILURE {
+            actions.elapsed_or_requeue(seconds_after(memory.first_seen[&need.subject], AFTER_FAILURE_SECONDS))
+        } else {
+            true
+        }
+    })
+}
+
+/// The names of the resources that the pool's Pods ask for. A cluster's own spec has what policies have added.
+fn requested_resources(seen: &Observed) -> BTreeSet<String> {
+    let authored = seen.spec.as_ref().map(|spec| &spec.ray_cluster_spec);
+    let mut names = BTreeSet::new();
+    for spec in authored.into_iter().chain(seen.members.first().map(|member| &member.spec)) {
+        let workers = spec.worker_group_specs.iter().filter(|group| group.desired_replicas() > 0);
+        for template in workers.map(|group| &group.template).chain([&spec.head_group_spec.template]) {
+            let amounts = Resources::of_pod(template).0.into_iter();
+            names.extend(amounts.filter(|(_, amount)| !amount.is_zero()).map(|(name, _)| name));
+        }
+    }
+    names
+}
+
+/// Returns how many ready clusters to give up now.
+fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut Memory, need: &Need) -> usize {
+    let first = OngoingShortage { cause: String::new(), next_round: seen.now, batch: 1, calm_since: None };
+    memory.shortage.take_if(|earlier| earlier.calm_since.is_some());
+    let shortage = memory.shortage.get_or_insert(first);
+    shortage.cause = need.describe(&seen.pool.metadata.namespace);
+    if seen.members.is_empty() || !actions.elapsed_or_requeue(shortage.next_round) {
+        return 0;
+    }
+    shortage.next_round = seconds_after(seen.now, ROUND_SECONDS);
+    actions.wake_by(shortage.next_round);
+    // The clusters that are not ready go first, and may be enough.
+    if seen.members.iter().any(|member| !member.is_ready() && member.head.is_some()) {
+        return 0;
+    }
+    let batch = shortage.batch;
+    shortage.batch = batch.saturating_mul(2);
+    batch
+}
