@@ -44,6 +44,8 @@ env: []
 
 # volcano, yunikorn, kai-scheduler or scheduler-plugins. {name: volcano} works too.
 batchScheduler:
+# token, the default, or disabled: whether a new cluster with no auth settings asks for a token.
+defaultAuth:
 # Reach Ray through the API server.
 useKubernetesProxy: false
 # Such as {name: RayMultiHostIndexing, enabled: false}.

@@ -21,6 +21,8 @@
 - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: [get, list, watch, create, patch, delete]}
 # Token auth.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
+# A pool's idle clusters, where Ray cannot check a token.
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create]}
 # The autoscaler's account. The operator can grant only what it has itself.
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list, watch, create]}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch, create]}

@@ -62,6 +62,7 @@ kind: Configuration
   "webhook" (include "rayprism.webhook" .)
   "enable-leader-election" (and (not (include "rayprism.leaseNamespace" .)) "false")
   "leader-election-namespace" .Values.leaderElectionNamespace
+  "default-auth" .Values.defaultAuth
   "use-kubernetes-proxy" .Values.useKubernetesProxy
   "save-logs" (and (eq (toString (.Values.jobLogs).configMaps) "false") "false")
   "log-store" (.Values.jobLogs).store

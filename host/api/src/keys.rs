@@ -34,6 +34,8 @@ pub const SCHEDULED_AT: &str = "ray.io/cronjob-scheduled-timestamp";
 pub const ATTEMPT: &str = "rayprism.dev/attempt";
 /// On a RayCluster: a head that may have started is not replaced.
 pub const HEAD_RUNS_ONCE: &str = "rayprism.dev/head-runs-once";
+/// On a RayCluster, its Pods and its Secret: whether it asks for a token, where its spec does not say.
+pub const AUTH: &str = "rayprism.dev/auth";
 /// In the metadata of a job in Ray: the UID of the RayJob that it was submitted for.
 pub const RAYJOB_UID: &str = "rayprism.dev/rayjob-uid";
 /// On a guest's object or a Service: a hash of the form in which it was last applied.

@@ -45,6 +45,7 @@ impl Kind {
     pub const ROLE: Self = Self::known("rbac.authorization.k8s.io/v1", "Role");
     pub const ROLE_BINDING: Self = Self::known("rbac.authorization.k8s.io/v1", "RoleBinding");
     pub const INGRESS: Self = Self::known("networking.k8s.io/v1", "Ingress");
+    pub const NETWORK_POLICY: Self = Self::known("networking.k8s.io/v1", "NetworkPolicy");
     pub const ENDPOINT_SLICE: Self = Self::known("discovery.k8s.io/v1", "EndpointSlice");
     pub const GATEWAY: Self = Self::known("gateway.networking.k8s.io/v1", "Gateway");
     pub const HTTP_ROUTE: Self = Self::known("gateway.networking.k8s.io/v1", "HTTPRoute");

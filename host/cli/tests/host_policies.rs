@@ -192,12 +192,12 @@ fn a_ray_cluster_is_mutated_only_in_its_pods_and_keeps_its_spec_hash() {
     let mutated = mutated.expect(0, "RayCluster c: RayPolicy team changed spec.workerGroupSpecs[0].template");
     assert_eq!(mutated.values_of("TEAM"), ["vision"; 2]);
     let hash = |rendered: &Rendered| {
-        rendered.objects[1]["metadata"]["annotations"]["ray.io/upgrade-strategy-recreate-hash"]
+        rendered.objects[2]["metadata"]["annotations"]["ray.io/upgrade-strategy-recreate-hash"]
             .as_str()
             .unwrap()
             .to_owned()
     };
-    assert_eq!((&mutated.objects[0], hash(&mutated)), (&plain.objects[0], hash(&plain)));
+    assert_eq!((&mutated.objects[1], hash(&mutated)), (&plain.objects[1], hash(&plain)));
 }
 
 #[test]

@@ -43,7 +43,10 @@ fn the_sample_serves_the_sample_jobs_and_renders_as_one_cluster() {
         render(&[sample(job), sample("pool")]).expect(0, TAKES);
     }
     let rendered = render(&[sample("pool")]).expect(0, "");
-    assert_eq!(Vec::from_iter(rendered.objects.iter().map(|it| &it["kind"])), ["RayCluster", "Service", "Pod"]);
+    assert_eq!(
+        Vec::from_iter(rendered.objects.iter().map(|it| &it["kind"])),
+        ["RayCluster", "Secret", "Service", "Pod"]
+    );
     assert_eq!(rendered.objects[0]["spec"]["workerGroupSpecs"], json!([]), "Ray's autoscaler needs the field");
 }
 

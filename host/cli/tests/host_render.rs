@@ -89,7 +89,7 @@ fn worker_start(changes: Value) -> String {
 
 #[test]
 fn each_mode_leads_to_its_own_objects() {
-    let cluster = ["RayCluster", "Service", "Pod", "Pod", "Pod"];
+    let cluster = ["RayCluster", "Secret", "Service", "Pod", "Pod", "Pod"];
     for (mode, more) in [
         ("K8sJobMode", &["Job", "Service"][..]),
         ("HTTPMode", &["Service"]),
@@ -282,7 +282,7 @@ fn ray_2_61_gets_a_token_unless_the_spec_or_the_head_has_decided() {
         (false, json!("own"), null.clone())
     );
     let one_key = json!({"secretKeyRef": {"name": "auth", "key": "RAY_AUTH_MODE", "optional": true}});
-    assert_eq!(auth(json!({"H.template.spec.containers.0.envFrom": sources})), (false, null, one_key));
+    assert_eq!(auth(json!({"H.template.spec.containers.0.envFrom": sources})), (true, null, one_key));
 }
 
 #[test]

@@ -68,6 +68,6 @@ pub fn check_service(metadata: &Meta, spec: &RayServiceSpec, config: &Config) ->
 
 /// The labels and annotations that a resource's author writes.
 pub(crate) fn authored_tags(Meta { labels, annotations, .. }: &Meta) -> [Vec<(&str, &str)>; 2] {
-    let ours = [keys::ATTEMPT, keys::REFUSED_BY, keys::SERVE_CONFIG, keys::SIZES, keys::DELETE_AT];
+    let ours = [keys::ATTEMPT, keys::AUTH, keys::REFUSED_BY, keys::SERVE_CONFIG, keys::SIZES, keys::DELETE_AT];
     [labels.iter().collect(), annotations.iter().filter(|(key, _)| !ours.contains(key)).collect()]
 }

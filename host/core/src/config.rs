@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Container, EnvVar};
+use rayprism_api::cluster::AuthMode;
 use rayprism_api::{Kind, StringMap};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +12,10 @@ pub struct Config {
     pub batch_scheduler: Option<BatchScheduler>,
     /// Publish dashboards through OpenShift Routes, not Ingresses.
     pub use_routes: bool,
+    /// What a new cluster gets if its spec has no auth settings.
+    pub default_auth: AuthMode,
+    /// Where the operator's calls to Ray come from. `None` if they go through the API server.
+    pub operator_namespace: Option<String>,
 
     pub inject_init_container: bool,
     pub inject_probes: bool,
@@ -97,6 +102,8 @@ impl Default for Config {
             },
             batch_scheduler: None,
             use_routes: false,
+            default_auth: AuthMode::Token,
+            operator_namespace: Some("rayprism".to_owned()),
             inject_init_container: true,
             inject_probes: true,
             login_shell: false,

@@ -5,6 +5,7 @@
 
 mod actions;
 pub mod admission;
+mod auth;
 pub mod cluster;
 mod config;
 pub mod cron;
@@ -26,9 +27,10 @@ mod testing;
 mod world;
 
 pub use actions::Pacing;
+pub use auth::AuthChoice;
 pub use config::{BatchScheduler, Config, Gates, LogSaving};
 pub use decision::{Decision, Draft, Effect};
 pub use dry_run::DryRun;
 pub use refusals::{Backoff, Refusal, RefusalCause, Refusals};
-pub use template::{Dashboard, TokenSource};
+pub use template::{Dashboard, TokenSource, dashboard_of_head};
 pub use world::{World, batch_job_has_ended};

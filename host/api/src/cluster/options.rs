@@ -46,7 +46,7 @@ pub enum AutoscalerVersion {
 
 #[apply(crate::schema!)]
 pub struct AuthOptions {
-    /// With `token`, every request to Ray needs the cluster's token.
+    /// With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray 2.52 or later.
     pub mode: Option<AuthMode>,
     /// A Secret that holds the token under `auth_token`. Without one, the operator generates it.
     pub secret_name: Option<String>,

@@ -3,12 +3,13 @@
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::{RayClusterSpec, RayJobSpec, keys};
 use rayprism_core::render::Rendering;
+use rayprism_core::{AuthChoice, Config};
 
 pub(super) fn those(candidates: impl IntoIterator<Item = (bool, &'static str)>) -> Vec<String> {
     candidates.into_iter().filter(|(applies, _)| *applies).map(|(_, finding)| finding.to_owned()).collect()
 }
 
-pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
+pub fn of_job(spec: &RayJobSpec, rendering: &Rendering, config: &Config) -> Vec<String> {
     let text = [&spec.entrypoint, &spec.runtime_env_yaml].into_iter().chain(spec.metadata.values());
     let has_shell_syntax = spec.entrypoint.trim_end().contains(['&', ';', '#', '|', '<', '>', '\n', '*'])
         || text.into_iter().any(|it| it.contains(['$', '`']));
@@ -49,15 +50,14 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering) -> Vec<String> {
         ),
         (selects && deletes_self, "DeleteSelf is carried out, although the job selects its cluster"),
     ]);
-    findings.extend(spec.ray_cluster_spec.as_deref().and_then(of_cluster));
+    findings.extend(spec.ray_cluster_spec.as_deref().and_then(|cluster| of_cluster(cluster, config)));
     findings.extend(rendering.warnings.iter().map(|warning| warning.message.clone()));
     findings
 }
 
-pub(super) fn has_implied_token(spec: &RayClusterSpec) -> bool {
-    spec.uses_token_auth() && spec.auth_options.as_ref().is_none_or(|auth| auth.mode.is_none())
-}
-
-pub fn of_cluster(spec: &RayClusterSpec) -> Option<String> {
-    has_implied_token(spec).then(|| "it has Ray 2.61 or later and no auth settings, so it gets token auth".to_owned())
+pub fn of_cluster(spec: &RayClusterSpec, config: &Config) -> Option<String> {
+    let gets_token = AuthChoice::for_new_cluster(config, spec).is_some_and(AuthChoice::has_token);
+    let finding = "it has no auth settings, so each new cluster asks for a token, while one that runs stays as it is. \
+                   Reach it with `rayprism connect`, or opt out with authOptions.mode: disabled or --default-auth=disabled";
+    gets_token.then(|| finding.to_owned())
 }

@@ -181,7 +181,7 @@ async fn check_job(
         let mut unstarted = RayJob { status: Default::default(), ..job.clone() };
         unstarted.metadata.annotations.edit(|all| all.remove(keys::ATTEMPT));
         found.push(match render::job(&unstarted, config, modes, policies, &[]) {
-            Ok(rendering) => (Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering)),
+            Ok(rendering) => (Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering, config)),
             Err(cause) => (Section::Refused, vec![cause.0]),
         });
     }
@@ -200,7 +200,7 @@ async fn check_cluster(
         return Ok(vec![(Section::Refused, vec![refusal])]);
     }
     let changes = describe(&live.decide_cluster(cluster, config, policies).await?.effects).collect();
-    Ok(vec![(Section::Changed, changes), (Section::Different, Vec::from_iter(differences::of_cluster(spec)))])
+    Ok(vec![(Section::Changed, changes), (Section::Different, Vec::from_iter(differences::of_cluster(spec, config)))])
 }
 
 fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {

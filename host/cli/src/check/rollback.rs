@@ -7,12 +7,13 @@ use rayprism_api::validate::MAX_CLUSTER_PREFIX;
 use rayprism_api::{AttemptRecord, JobStatus, Kind, Phase, RayCluster, RayClusterSpec, RayJob, keys};
 use rayprism_core::admission::{Checked, check_job};
 use rayprism_core::job::{Modes, Resolution};
-use rayprism_core::{Config, World, batch_job_has_ended};
+use rayprism_core::{AuthChoice, Config, World, batch_job_has_ended};
 use rayprism_runtime::Role;
 
-use super::differences::{has_implied_token, those};
+use super::differences::those;
 
 const SUBMITTER: &str = "ray-job-submitter";
+const UNKNOWN_TOKEN: &str = "KubeRay would not know that it has a token; set authOptions.mode: token";
 
 pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
     let Checked { spec, violations, .. } = check_job(job, config);
@@ -109,21 +110,33 @@ pub fn of_cluster(cluster: &RayCluster, spec: &RayClusterSpec, world: &dyn World
     let rerun = "it has never been ready, so KubeRay would replace a lost head, whose sidecar would submit again";
     let is_gated = world.pods(&cluster.metadata).iter().any(|pod| pod.is_unrecorded_head());
     let gated = "its head has a scheduling gate that only Rayprism removes; let it run for a moment more";
-    [of_spec(spec), those([(may_rerun, rerun), (is_gated, gated)])].concat()
+    let has_unknown_token = match AuthChoice::in_effect(&cluster.metadata, spec) {
+        Some(choice) => choice.has_token(),
+        None => has_token_without_mode(spec),
+    };
+    let has_other_secret = AuthChoice::of(&cluster.metadata) == Some(AuthChoice::TokenInOtherSecret)
+        && spec.auth_options.as_ref().is_none_or(|auth| auth.secret_name.is_none());
+    let other_secret =
+        "its token is not in the Secret of its own name; set authOptions.secretName to the one that it owns";
+    let of_auth = those([(has_unknown_token, UNKNOWN_TOKEN), (has_other_secret, other_secret)]);
+    [of_auth, of_ports(spec), those([(may_rerun, rerun), (is_gated, gated)])].concat()
 }
 
+/// For a cluster that does not exist yet.
 pub fn of_spec(spec: &RayClusterSpec) -> Vec<String> {
-    let has_own_token = !spec.uses_token_auth()
-        && ["RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"].into_iter().any(|name| spec.head_env(name).is_some());
+    [those([(has_token_without_mode(spec), UNKNOWN_TOKEN)]), of_ports(spec)].concat()
+}
+
+/// Whether Ray's version or the head's own variables give it a token that `authOptions` do not mention.
+fn has_token_without_mode(spec: &RayClusterSpec) -> bool {
+    if spec.uses_token_auth() {
+        return spec.auth_options.as_ref().is_none_or(|auth| auth.mode.is_none());
+    }
+    ["RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"].into_iter().any(|name| spec.head_env(name).is_some())
+}
+
+fn of_ports(spec: &RayClusterSpec) -> Vec<String> {
     let ports = spec.head_container().and_then(|head| head.ports.as_deref()).unwrap_or_default();
-    those([
-        (
-            has_implied_token(spec) || has_own_token,
-            "KubeRay would not know that it has a token; set authOptions.mode: token",
-        ),
-        (
-            !ports.is_empty() && ports.iter().all(|port| port.name.as_deref() != Some("dashboard")),
-            "none of its head's ports is named dashboard, so KubeRay could start no job on it",
-        ),
-    ])
+    let lacks_dashboard = !ports.is_empty() && ports.iter().all(|port| port.name.as_deref() != Some("dashboard"));
+    those([(lacks_dashboard, "none of its head's ports is named dashboard, so KubeRay could start no job on it")])
 }

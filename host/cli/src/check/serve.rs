@@ -31,7 +31,7 @@ pub async fn check_service(live: &Live, service: &RayService, dry_run: &DryRun<'
         spec.serve_config().ok().flatten().is_some_and(|config| !workers_have_proxies(&config)),
         "its workers have no proxy, so new ones get the plain readiness probe, and no requests",
     )]);
-    different.extend(differences::of_cluster(&spec.ray_cluster_config));
+    different.extend(differences::of_cluster(&spec.ray_cluster_config, config));
     let changes = describe(&decision.effects).chain(rollout.map(String::from));
     Ok(vec![(Section::Changed, changes.collect()), (Section::Different, different)])
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ArgAction::Set;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Container, EnvVar};
+use rayprism_api::cluster::AuthMode;
 use rayprism_api::json::parse_strict;
 use rayprism_api::{StringMap, yaml};
 use rayprism_core::{BatchScheduler, Config, Gates};
@@ -37,6 +38,9 @@ pub struct Behaviour {
     /// KubeRay's gates, such as RayMultiHostIndexing=false
     #[arg(long, value_name = "NAME=BOOL,...")]
     feature_gates: Option<String>,
+    /// Whether a new cluster with no auth settings asks for a token
+    #[arg(long, value_name = "MODE", value_parser = ["token", "disabled"], default_value = "token")]
+    default_auth: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,6 +111,8 @@ impl Behaviour {
             gates: gates(self.feature_gates.as_deref().unwrap_or_default(), default.gates)?,
             batch_scheduler: batch_scheduler(&scheduler, older_flag)?,
             use_routes: false,
+            default_auth: if self.default_auth == "disabled" { AuthMode::Disabled } else { AuthMode::Token },
+            operator_namespace: default.operator_namespace,
             inject_init_container: switch("ENABLE_INIT_CONTAINER_INJECTION", true),
             inject_probes: switch("ENABLE_PROBES_INJECTION", true),
             login_shell: switch("ENABLE_LOGIN_SHELL", false),

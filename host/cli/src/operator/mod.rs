@@ -50,6 +50,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         () = &mut shutdown => return Ok(()),
     };
     let own_namespace = client.namespace().to_owned();
+    config.operator_namespace = (!flags.use_kubernetes_proxy).then(|| own_namespace.clone());
     let lease_namespace = flags.leader_election_namespace.clone().filter(|namespace| !namespace.is_empty());
     let machine = std::env::var("HOSTNAME").unwrap_or_default();
     let options = Options {

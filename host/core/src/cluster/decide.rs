@@ -7,7 +7,7 @@ use rayprism_api::{Object, RayClusterStatus, Violation, validate};
 
 use super::observe::State;
 use super::outcome::ALL_PODS;
-use super::{Memory, Observed, Outcome, head, policies, redis, status, support, taken, workers};
+use super::{Memory, Observed, Outcome, auth, head, policies, redis, status, support, taken, workers};
 use crate::decision::after;
 use crate::policy::{Admission, Memo};
 use crate::{Decision, Draft};
@@ -66,7 +66,9 @@ fn converge(seen: &Observed, out: &mut Outcome, support: &[(Draft, Option<Arc<Ob
     for warning in seen.blueprint().start_param_warnings() {
         out.actions.warn("InvalidRayStartParams", warning);
     }
-    let supported = !is_accepted || support::ensure_support(seen, out, support);
+    let has_support = !is_accepted || (auth::record_choice(seen, out) && support::ensure_support(seen, out, support));
+    // Pods are named after the cluster's version, which recording the choice changes.
+    let supported = has_support && (!is_accepted || seen.unrecorded_auth.is_none());
     let suspending = seen.cluster.status.conditions.is_true(CLUSTER_SUSPENDING);
     let wants_suspension = seen.spec.suspend == Some(true);
     if suspending || wants_suspension {

@@ -1,5 +1,6 @@
 //! The RayCluster controller: [`observe`], and then [`decide`].
 
+mod auth;
 mod decide;
 mod head;
 mod observe;

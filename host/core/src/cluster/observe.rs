@@ -14,7 +14,9 @@ use rayprism_api::{
 };
 use serde_json::json;
 
+use super::auth::unrecorded_choice;
 use crate::admission::{authored_tags, check_cluster};
+use crate::auth::{AuthChoice, with_choice};
 use crate::names::content_hash;
 use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, held_by, spec_fingerprint, stored_refusal};
 use crate::template::Blueprint;
@@ -81,6 +83,8 @@ pub struct Observed<'a> {
     pub(super) spec: Arc<RayClusterSpec>,
     pub(super) state: State,
     pub(super) pods: Vec<Arc<Pod>>,
+    /// What its annotation has yet to say. It gets no Pod until then.
+    pub(super) unrecorded_auth: Option<AuthChoice>,
     /// The job whose own cluster this is.
     pub(super) job: Option<Arc<RayJob>>,
     /// The pool that it is in.
@@ -123,6 +127,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     let owner = owner.filter(|job| metadata.is_controlled_by(&job.metadata));
     // Anyone can write an owner reference, so the job must name the cluster too.
     let job = owner.clone().filter(|job| job.status.ray_cluster_name == metadata.name);
+    let unrecorded_auth = unrecorded_choice(cluster, &spec, &pods, memory, config, world);
     let state = match violations.unwrap_or_else(|| check_cluster(metadata, &spec, config)) {
         _ if !is_ours(spec.managed_by.as_deref()) => State::Foreign,
         // Before validation, so that an invalid cluster can still go.
@@ -131,7 +136,9 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         violations if !violations.is_empty() => State::Refused(violations),
         _ => {
             let head = pods.iter().rfind(|pod| pod.is_head()).map(Arc::as_ref);
-            let desired = Blueprint { config, metadata, spec: &spec }.support(head, new_token).into_iter();
+            let once_recorded = unrecorded_auth.map(|choice| with_choice(metadata, Some(choice)));
+            let blueprint = Blueprint { config, metadata: once_recorded.as_ref().unwrap_or(metadata), spec: &spec };
+            let desired = blueprint.support(head, new_token).into_iter();
             let with_live = |draft: Draft| {
                 let live = world.find_owned(&draft.target, metadata);
                 (draft, live)
@@ -163,6 +170,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         spec,
         state,
         pods,
+        unrecorded_auth,
         job,
         pool,
         service,

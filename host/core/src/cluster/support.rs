@@ -15,6 +15,10 @@ pub(super) fn ensure_support(seen: &Observed, out: &mut Outcome, support: &[(Dra
         out.fail(None, "FailedToCreateService", cause.to_string());
     }
     warn_of_exposed_ports(seen, out);
+    if seen.config.operator_namespace.is_none() && seen.blueprint().needs_isolation() {
+        let cause = "a NetworkPolicy would also shut out the operator, which calls Ray through the API server";
+        out.actions.warn("DashboardOpen", format!("Any Pod may be able to use this idle cluster: {cause}"));
+    }
     for (draft, live) in support {
         match live {
             Some(live) => _ = update(seen, live, draft).map(|update| out.actions.update(update, &live.kind.kind)),
@@ -46,7 +50,7 @@ fn create(out: &mut Outcome, draft: &Draft) {
     let provided = [Kind::SECRET, Kind::SERVICE_ACCOUNT, Kind::ROLE, Kind::ROLE_BINDING].contains(&target.kind)
         && matches!(&refusal.cause, RefusalCause::NameTaken(holder) if holder != "RayCluster");
     let warning = format!("FailedToCreate{noun}");
-    if [Kind::INGRESS, Kind::ROUTE].contains(&target.kind) {
+    if [Kind::INGRESS, Kind::ROUTE, Kind::NETWORK_POLICY].contains(&target.kind) {
         out.actions.warn(&warning, refusal.message);
     } else if !provided {
         out.fail(None, &warning, refusal.message);

@@ -12,7 +12,7 @@ use crate::{Config, Effect};
 fn decided(patch: Value, pods: &[Value]) -> Vec<String> {
     let workers =
         json!([{"groupName": "small", "replicas": 1, "minReplicas": 0, "maxReplicas": 5, "template": template()}]);
-    let spec = json!({"headGroupSpec": {"template": template()}, "workerGroupSpecs": workers});
+    let spec = json!({"rayVersion": "2.9.0", "headGroupSpec": {"template": template()}, "workerGroupSpecs": workers});
     let cluster = with(with(object(&Kind::RAY_CLUSTER, "ray", "job"), json!({"spec": spec})), patch);
     let cluster: RayCluster = serde_json::from_str(&cluster.to_string()).unwrap();
     let decide_in = |world: &Objects| {

@@ -2,17 +2,18 @@
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use rayprism_api::guest::ClusterPlan;
-use rayprism_api::{Kind, Phase, cluster, keys};
+use rayprism_api::{Json, Kind, Phase, RayCluster, RayClusterSpec, cluster, keys};
 use serde_json::json;
 
 use super::binding::ClusterBinding;
 use super::observe::service_of;
 use super::planned::Planned;
-use super::snapshot::{cluster_metadata, desired_cluster};
+use super::snapshot::{auth_choice, cluster_metadata, desired_cluster};
 use super::{Observed, Outcome};
+use crate::auth::with_choice;
 use crate::gang::{self, Gang};
 use crate::names::{short_label, string_map};
-use crate::template::with_hash;
+use crate::template::{Blueprint, with_hash};
 use crate::{BatchScheduler, Draft, Effect};
 
 /// Returns why the cluster cannot be had, if so.
@@ -35,6 +36,7 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
         Ok(cluster) => cluster,
         Err(cause) => return Some(cause.to_string()),
     };
+    add_auth_choice(seen, spec, &mut cluster);
     if plan.extensions.head_runs_once {
         cluster.metadata.annotations.edit(|all| all.insert(keys::HEAD_RUNS_ONCE.to_owned(), true.to_string()));
     }
@@ -52,6 +54,18 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
     }
     let owner = (&Kind::RAY_JOB, &seen.job.metadata);
     out.actions.create(Draft::child(&Kind::RAY_CLUSTER, &cluster.metadata.name, owner, json!(cluster)), "RayCluster")
+}
+
+fn add_auth_choice(seen: &Observed, authored: &RayClusterSpec, cluster: &mut RayCluster) {
+    cluster.metadata = with_choice(&cluster.metadata, auth_choice(seen));
+    if authored.head_may_set_auth()
+        && let Ok(spec) = cluster.spec.parse("spec")
+    {
+        let blueprint = Blueprint { config: seen.config, metadata: &cluster.metadata, spec: &spec };
+        if let Some(spec) = blueprint.without_repeated_auth_variables() {
+            cluster.spec = Json::of(&spec);
+        }
+    }
 }
 
 /// Does nothing to a cluster that is not the job's own, or is already going. Returns why it was refused, if so.

@@ -231,6 +231,8 @@ fn taking(seen: &Observed, member: &Member, Wanted { metadata, spec }: Wanted, t
     };
     let (old, mut annotations) = (member.metadata(), metadata.annotations.to_map());
     annotations.insert(keys::TAKEN.to_owned(), Json::of(&taken).text().to_owned());
+    // The Pods that run were made under the pool's choice, and those that follow must fit them.
+    annotations.extend(old.annotation(keys::AUTH).map(|choice| (keys::AUTH.to_owned(), choice.to_owned())));
     let [head_labels, head_annotations] = tags(&spec.head_group_spec.template);
     let patch = json!({
         "metadata": {

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::binding::ClusterBinding;
 use super::{Observed, Outcome};
+use crate::auth::{AuthChoice, with_choice};
 use crate::names::string_map;
 use crate::template::Blueprint;
 
@@ -13,7 +14,8 @@ use crate::template::Blueprint;
 pub(super) fn bare(seen: &Observed, out: &Outcome, cluster: &ClusterBinding, guest: &dyn Guest) -> Snapshot {
     let (metadata, status, live) = (cluster_metadata(seen, out), &out.status, cluster.live());
     let spec = seen.spec().ray_cluster_spec.as_deref().filter(|_| !cluster.is_selected());
-    let desired = spec.map(|spec| Blueprint { config: seen.config, metadata: &metadata, spec });
+    let as_created = with_choice(&metadata, auth_choice(seen));
+    let desired = spec.map(|spec| Blueprint { config: seen.config, metadata: &as_created, spec });
     let blueprint = live.and_then(|live| live.blueprint(seen.config)).or(desired);
     let workers =
         |count: fn(&RayClusterSpec) -> u64| blueprint.map_or(0, |it| count(it.spec)).try_into().unwrap_or(u32::MAX);
@@ -101,10 +103,15 @@ pub(super) fn request(seen: &Observed, out: &Outcome) -> Option<Json> {
     mutated().or_else(|| seen.checked.request.clone())
 }
 
+/// A mode builds its sidecar before the cluster exists, so the job makes this choice for its cluster.
+pub(super) fn auth_choice(seen: &Observed) -> Option<AuthChoice> {
+    AuthChoice::for_new_cluster(seen.config, seen.spec().ray_cluster_spec.as_deref()?)
+}
+
 pub(super) fn cluster_metadata(seen: &Observed, out: &Outcome) -> Meta {
     let job = &seen.job.metadata;
     let (mut labels, mut annotations) = (job.labels.to_map(), job.annotations.to_map());
-    annotations.retain(|key, _| ![keys::ATTEMPT, keys::TAKEN].contains(&key.as_str()));
+    annotations.retain(|key, _| ![keys::ATTEMPT, keys::AUTH, keys::TAKEN].contains(&key.as_str()));
     labels.extend(string_map([
         (keys::ORIGIN_NAME, &job.name),
         (keys::ORIGIN_KIND, "RayJob"),

@@ -2,13 +2,15 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{EnvVar, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, PodSpec, Volume, VolumeMount};
 use rayprism_api::guest::Access;
-use rayprism_api::{Json, Pod};
+use rayprism_api::{Json, Meta, Pod, RayClusterSpec};
 
+use super::auth::TOKEN;
 use super::blueprint::Blueprint;
+use crate::Config;
+use crate::auth::is_auth_variable;
 
-const TOKEN: &str = "RAY_AUTH_TOKEN";
 const TOKEN_PATH: &str = "RAY_AUTH_TOKEN_PATH";
 
 /// A place that may hold the cluster's token, in the cluster's namespace.
@@ -29,6 +31,16 @@ pub struct Dashboard {
     pub port: u16,
     /// Where its token may be, should it ask for one. The first that has one counts.
     pub tokens: Vec<TokenSource>,
+}
+
+/// Returns the dashboard of a head, for a caller that does not know the operator's settings. `None` unless Ray runs there.
+///
+/// `pod_spec` is the Pod's whole spec, which has every variable that the operator or a policy has added.
+pub fn dashboard_of_head(cluster: &RayClusterSpec, head: &Pod, pod_spec: PodSpec) -> Option<Dashboard> {
+    let mut spec = RayClusterSpec::default();
+    spec.head_group_spec.ray_start_params.clone_from(&cluster.head_group_spec.ray_start_params);
+    spec.head_group_spec.template.spec = Some(pod_spec);
+    Blueprint { config: &Config::default(), metadata: &Meta::default(), spec: &spec }.dashboard(head)
 }
 
 impl Blueprint<'_> {
@@ -55,24 +67,30 @@ impl Blueprint<'_> {
     pub fn access(&self) -> Access {
         let (volumes, mounts): (Vec<_>, Vec<_>) =
             self.k8s_token_volume().into_iter().chain(self.token_file_volume()).unzip();
-        // The head's `envFrom` may be where its auth settings are, unless the spec has them.
-        let sources =
-            self.spec.head_container().filter(|_| !self.uses_token_auth()).and_then(|head| head.env_from.as_ref());
+        // The head's `envFrom` may be where its auth settings are, unless our variables override them.
+        let is_overridden = self.uses_token_auth() && self.auth_env_source().is_none();
+        let sources = if is_overridden { Vec::new() } else { self.head_env_sources() };
         Access {
             address: Some(self.dashboard_address()),
             port: self.dashboard_port(),
             env: self.effective_auth_env().iter().map(Json::of).collect(),
-            env_from: sources.into_iter().flatten().map(Json::of).collect(),
+            env_from: sources.iter().map(Json::of).collect(),
             volumes: volumes.iter().map(Json::of).collect(),
             volume_mounts: mounts.iter().map(Json::of).collect(),
             shell: self.config.shell(),
         }
     }
 
+    /// The `envFrom` of Ray's container in the head Pod.
+    fn head_env_sources(&self) -> Vec<EnvFromSource> {
+        let own = self.spec.head_container().into_iter().flat_map(|head| head.env_from.iter().flatten());
+        self.auth_env_source().into_iter().chain(own.cloned()).collect()
+    }
+
     /// The head's own auth variables, and ours where it has none.
     fn effective_auth_env(&self) -> Vec<EnvVar> {
         let own = self.spec.head_container().into_iter().flat_map(|head| head.env.iter().flatten());
-        let own = own.filter(|variable| variable.name.starts_with("RAY_AUTH_")).cloned();
+        let own = own.filter(|variable| is_auth_variable(&variable.name)).cloned();
         own.chain(self.auth_env().into_iter().filter(|ours| self.spec.head_env(&ours.name).is_none())).collect()
     }
 
@@ -93,8 +111,7 @@ impl Blueprint<'_> {
             Some(secret) => Some(TokenSource::Secret { name: secret.name, key: secret.key }),
             None => variable.value.map(TokenSource::Literal),
         });
-        let imported = self.spec.head_container().into_iter().flat_map(|head| head.env_from.iter().flatten().rev());
-        let imported = imported.filter_map(|source| {
+        let imported = self.head_env_sources().into_iter().rev().filter_map(|source| {
             let key = TOKEN.strip_prefix(source.prefix.as_deref().unwrap_or_default())?.to_owned();
             Some(TokenSource::Secret { name: source.secret_ref.as_ref()?.name.clone(), key })
         });

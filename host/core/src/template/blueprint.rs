@@ -7,7 +7,6 @@ use crate::names::{short_name, string_map};
 use crate::{Config, Draft};
 
 pub(crate) const DEFAULT_DASHBOARD_PORT: u16 = 8265;
-pub(crate) const TOKEN_KEY: &str = "auth_token";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Blueprint<'a> {
@@ -68,19 +67,6 @@ impl Blueprint<'_> {
         let mut declared = self.spec.head_container().into_iter().flat_map(|head| head.ports.iter().flatten());
         let declared = declared.find(|port| port.name.as_deref() == Some("dashboard"));
         started_on.or_else(|| declared?.container_port.try_into().ok()).unwrap_or(DEFAULT_DASHBOARD_PORT)
-    }
-
-    /// Whether Ray takes Kubernetes' own tokens, in place of one from a Secret.
-    pub fn uses_k8s_tokens(&self) -> bool {
-        self.spec.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true))
-    }
-
-    pub fn given_token_secret(&self) -> Option<String> {
-        self.spec.auth_options.as_ref()?.secret_name.clone().filter(|name| !name.is_empty())
-    }
-
-    pub fn token_secret(&self) -> String {
-        self.given_token_secret().unwrap_or_else(|| short_name(self.name()))
     }
 
     pub fn given_service_account(&self) -> Option<String> {

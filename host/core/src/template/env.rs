@@ -1,17 +1,17 @@
 //! The environment of Ray's containers.
 
-use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector, SecretKeySelector};
-use rayprism_api::cluster::{AuthMode, RedisCredential};
+use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector};
+use rayprism_api::cluster::RedisCredential;
 use rayprism_api::keys;
 
-use super::blueprint::{Blueprint, TOKEN_KEY};
+use super::blueprint::Blueprint;
 use super::node::Node;
 
 pub(crate) fn value(name: &str, value: impl Into<String>) -> EnvVar {
     EnvVar { name: name.to_owned(), value: Some(value.into()), value_from: None }
 }
 
-fn sourced(name: &str, source: EnvVarSource) -> EnvVar {
+pub(super) fn sourced(name: &str, source: EnvVarSource) -> EnvVar {
     EnvVar { name: name.to_owned(), value: None, value_from: Some(source) }
 }
 
@@ -67,33 +67,6 @@ impl Blueprint<'_> {
             default("RAY_USAGE_STATS_EXTRA_TAGS", &format!("kuberay_version=rayprism;kuberay_crd={}", self.origin()));
         }
         default("RAY_DASHBOARD_ENABLE_K8S_DISK_USAGE", "1");
-    }
-
-    /// The auth variables in `defaultContainerEnvs`. They count unless the spec has chosen a mode.
-    fn default_auth_env(&self) -> impl Iterator<Item = &EnvVar> {
-        let has_chosen = self.spec.auth_options.as_ref().is_some_and(|auth| auth.mode.is_some());
-        self.config.default_env.iter().filter(move |variable| !has_chosen && variable.name.starts_with("RAY_AUTH_"))
-    }
-
-    /// Whether the operator sets up token auth.
-    pub fn uses_token_auth(&self) -> bool {
-        self.spec.uses_token_auth() && self.default_auth_env().next().is_none()
-    }
-
-    /// What `authOptions`, or their default, give every container that talks to Ray.
-    pub fn auth_env(&self) -> Vec<EnvVar> {
-        if !self.uses_token_auth() {
-            // Where Ray wants a token by default, `disabled` has to be said.
-            let declined = self.spec.auth_options.as_ref().is_some_and(|auth| auth.mode == Some(AuthMode::Disabled));
-            let disabled = (declined && self.spec.is_at_least((2, 61))).then(|| value("RAY_AUTH_MODE", "disabled"));
-            return self.default_auth_env().cloned().chain(disabled).collect();
-        }
-        let key = SecretKeySelector { name: self.token_secret(), key: TOKEN_KEY.to_owned(), optional: None };
-        let credential = match self.uses_k8s_tokens() {
-            true => value("RAY_ENABLE_K8S_TOKEN_AUTH", "true"),
-            false => sourced("RAY_AUTH_TOKEN", EnvVarSource { secret_key_ref: Some(key), ..Default::default() }),
-        };
-        vec![value("RAY_AUTH_MODE", "token"), credential]
     }
 
     /// The prefix of this cluster's keys in Redis.

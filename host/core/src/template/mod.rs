@@ -1,9 +1,11 @@
 //! The objects that a cluster's spec leads to. Each file adds its part to [`Blueprint`].
 
 mod access;
+mod auth;
 mod autoscaler;
 mod blueprint;
 mod env;
+mod isolation;
 mod node;
 mod pod;
 mod probes;
@@ -13,7 +15,7 @@ mod services;
 mod start;
 mod support;
 
-pub use access::{Dashboard, TokenSource};
+pub use access::{Dashboard, TokenSource, dashboard_of_head};
 pub(crate) use blueprint::Blueprint;
 pub(crate) use node::Node;
 pub(crate) use pod::{HASH_VERSION, spec_hash, without_live_fields};

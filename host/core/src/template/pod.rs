@@ -158,6 +158,9 @@ impl Blueprint<'_> {
         let mut annotations = self.config.default_pod_annotations.clone();
         annotations.extend(node.template.metadata.iter().flat_map(|metadata| metadata.annotations.clone()).flatten());
         let mut set = |key: &str, value: String| annotations.insert(key.to_owned(), value);
+        if let Some(choice) = self.metadata.annotation(keys::AUTH) {
+            set(keys::AUTH, choice.to_owned());
+        }
         if self.metadata.flag(keys::OVERWRITE_COMMAND) {
             set(keys::OVERWRITE_COMMAND, true.to_string());
         }
@@ -223,6 +226,9 @@ impl Blueprint<'_> {
 
     pub(super) fn add_auth(&self, pod: &mut PodSpec, container: &mut Container) {
         self.auth_env().into_iter().for_each(|variable| env::add_if_absent(container, variable));
+        if let Some(source) = self.auth_env_source() {
+            container.env_from.get_or_insert_default().insert(0, source);
+        }
         if let Some((volume, mount)) = self.k8s_token_volume() {
             add_mount(pod, container, mount, volume);
         }

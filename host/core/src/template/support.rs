@@ -1,9 +1,9 @@
 //! Everything that a cluster has besides its Pods.
 
-use rayprism_api::{Kind, Pod, keys};
+use rayprism_api::{Kind, Pod};
 use serde_json::json;
 
-use super::blueprint::{Blueprint, TOKEN_KEY};
+use super::blueprint::Blueprint;
 use super::service_update::with_hash;
 use crate::Draft;
 use crate::gang::Gang;
@@ -12,7 +12,8 @@ use crate::names::short_name;
 impl Blueprint<'_> {
     /// In the order in which to create them.
     pub fn support(&self, head: Option<&Pod>, new_token: &dyn Fn() -> String) -> Vec<Draft> {
-        let others = [self.ingress_or_route(), self.generated_secret(new_token), self.pod_group()];
+        let others =
+            [self.ingress_or_route(), self.generated_secret(new_token), self.network_policy(), self.pod_group()];
         let services = [Some(self.head_service(head)), self.worker_service(), self.serve_service().unwrap_or(None)];
         let services = services.into_iter().flatten().map(with_hash);
         self.autoscaler_access().into_iter().chain(others.into_iter().flatten()).chain(services).collect()
@@ -38,15 +39,6 @@ impl Blueprint<'_> {
             self.given_service_account().is_none().then(|| (Kind::SERVICE_ACCOUNT, json!({"metadata": metadata})));
         let objects = account.into_iter().chain([(Kind::ROLE, role), (Kind::ROLE_BINDING, binding)]);
         objects.map(|(kind, body)| self.child(&kind, &name, body)).collect()
-    }
-
-    fn generated_secret(&self, new_token: &dyn Fn() -> String) -> Option<Draft> {
-        let needed = self.uses_token_auth() && !self.uses_k8s_tokens() && self.given_token_secret().is_none();
-        needed.then(|| {
-            let body =
-                json!({"metadata": {"labels": {keys::CLUSTER: self.name()}}, "stringData": {TOKEN_KEY: new_token()}});
-            self.child(&Kind::SECRET, &self.token_secret(), body)
-        })
     }
 
     pub(super) fn gang(&self) -> Gang<'_> {

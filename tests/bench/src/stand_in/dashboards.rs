@@ -59,6 +59,10 @@ fn answer(ray: &mut State, address: &str, request: &Parts, body: &[u8]) -> Optio
     if !request.headers.contains_key(header::USER_AGENT) {
         return Some((StatusCode::INTERNAL_SERVER_ERROR, UNCAUGHT.to_owned()));
     }
+    // Any token will do, since what costs the operator something is to read it.
+    if head.wants_token && !request.headers.contains_key("x-ray-authorization") {
+        return Some((StatusCode::UNAUTHORIZED, "A token is missing".to_owned()));
+    }
     let steps: Vec<_> = request.uri.path().split('/').skip(1).collect();
     let unknown = |id| (StatusCode::NOT_FOUND, format!("Job {id} does not exist"));
     let found = match (request.method.as_str(), &steps[..]) {

@@ -74,7 +74,7 @@ pub async fn run(api: Client, ray: Arc<Ray>) {
 
 async fn run_pod(api: Client, ray: Arc<Ray>, pod: Pod) -> Option<()> {
     let address = ray.lock().new_address();
-    pod.headed_cluster().inspect(|cluster| ray.lock().start_head(cluster, &address));
+    pod.headed_cluster().inspect(|cluster| ray.lock().start_head(cluster, &address, pod.wants_token()));
     pod.report(&api, &address, false).await;
 
     let submitter = pod.spec.containers.iter().find(|container| container.name == SUBMITTER)?;
@@ -96,6 +96,11 @@ async fn run_pod(api: Client, ray: Arc<Ray>, pod: Pod) -> Option<()> {
 impl Pod {
     fn headed_cluster(&self) -> Option<&str> {
         self.metadata.label(keys::CLUSTER).filter(|_| self.metadata.label(keys::NODE_TYPE) == Some("head"))
+    }
+
+    fn wants_token(&self) -> bool {
+        let mut variables = self.spec.containers.iter().take(1).flat_map(|ray| &ray.env);
+        variables.any(|variable| variable.name == "RAY_AUTH_MODE" && variable.value.as_deref() == Some("token"))
     }
 
     fn status(&self, address: &str, submitter_has_ended: bool) -> Value {

@@ -35,6 +35,7 @@ pub struct Head {
     pub session: String,
     pub runs: HashMap<String, Run>,
     pub hangs: bool,
+    pub wants_token: bool,
 }
 
 pub struct Run {
@@ -57,9 +58,9 @@ impl State {
         Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses).to_string()
     }
 
-    pub fn start_head(&mut self, cluster: &str, address: &str) {
+    pub fn start_head(&mut self, cluster: &str, address: &str, wants_token: bool) {
         self.clusters_by_address.insert(address.to_owned(), cluster.to_owned());
-        let head = Head { session: format!("session_{address}"), runs: HashMap::new(), hangs: false };
+        let head = Head { session: format!("session_{address}"), runs: HashMap::new(), hangs: false, wants_token };
         self.heads.insert(cluster.to_owned(), head);
     }
 

@@ -192,6 +192,7 @@ fn check_reports_without_writing() {
         "secured: spec.tlsOptions: is not supported",
         "plain: create Service plain-head-svc",
         "piped: its shell syntax",
+        "piped: it has no auth settings, so each new cluster asks for a token",
     ] {
         assert_contains(&forward, finding);
     }

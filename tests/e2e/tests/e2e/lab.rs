@@ -275,7 +275,8 @@ impl Lab {
     /// Ray's own answer to a GET.
     pub fn ask_ray(&self, path: &str) -> Value {
         let url = format!("http://127.0.0.1:8265{path}");
-        serde_json::from_str(&self.kubectl(&["exec", &self.head(), "--", "curl", "-sS", &url])).unwrap()
+        let curl = r#"curl -sS -H "Authorization: Bearer ${RAY_AUTH_TOKEN-}" "$0""#;
+        serde_json::from_str(&self.kubectl(&["exec", &self.head(), "--", "sh", "-c", curl, &url])).unwrap()
     }
 
     pub fn ray_log(&self, job: &Value) -> String {

@@ -72,7 +72,7 @@ fn run_on(ray: &str, python: &str) {
     assert_contains(lab.rayprism(&["logs", "k8s-job"]), &said);
 }
 
-/// The token, which only Ray 2.61 asks for, is in the middle one of three sources, and overrides the first one's.
+/// The token is in the middle one of three sources, and overrides both the first one's and the generated one.
 fn use_own_account_and_secrets(lab: &Lab, spec: &mut Value, ray: &str) {
     lab.kubectl(&["create", "serviceaccount", "ray"]);
     let secrets = [("stale", "RAY_AUTH_TOKEN=stale"), ("auth", "RAY_AUTH_TOKEN=current"), ("cloud", "CLOUD_KEY=k")];

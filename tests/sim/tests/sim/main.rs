@@ -5,6 +5,7 @@
 //! `TRACES=folder` saves each seed's trace there, to compare before and after a change that should alter nothing.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+mod auth;
 mod blocked;
 mod connection;
 mod cron;
