@@ -1,4 +1,5 @@
 # You submit, once the job is Waiting, and then name your job:
+#   rayprism connect interactive -- ray job submit --no-wait --submission-id ID -- python -c "print(1)"
 #   kubectl patch rayjob interactive --type merge -p '{"spec": {"jobId": "ID"}}'
 apiVersion: ray.io/v1
 kind: RayJob

@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rayprism_runtime::compile;
 
 use crate::output::Format;
-use crate::{check, explain, logs, mode, operator, plugin, policy, pool, reference, render};
+use crate::{check, connect, explain, logs, mode, operator, plugin, policy, pool, reference, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,6 +19,7 @@ Examples:
   rayprism render job.yaml               see what a manifest leads to
   rayprism explain my-job                see why a job is where it is
   rayprism logs my-job                   read its log, even once its cluster is gone
+  rayprism connect my-job                open its dashboard
   rayprism pool new job.yaml             keep clusters warm for that job
   rayprism mode new MyMode               start a submission mode of your own
   rayprism policy audit                  see which workloads break a policy";
@@ -38,6 +39,7 @@ enum Command {
     Check(check::Args),
     Explain(explain::Args),
     Logs(logs::Args),
+    Connect(connect::Args),
     /// Print the CustomResourceDefinitions
     Crds {
         /// Only these
@@ -75,6 +77,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         Command::Check(args) => return block_on(check::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Logs(args) => block_on(logs::run(args)),
+        Command::Connect(args) => return block_on(connect::run(args)),
         Command::Crds { names } => {
             let is_wanted = |crd: &serde_json::Value| {
                 names.is_empty() || names.iter().any(|name| crd["spec"]["names"]["plural"] == **name)

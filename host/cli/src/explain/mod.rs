@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
-fn parse_subject(subject: &str) -> Result<(Option<Kind>, &str)> {
+pub fn parse_subject(subject: &str) -> Result<(Option<Kind>, &str)> {
     let Some((kind, name)) = subject.split_once('/') else { return Ok((None, subject)) };
     match kind.to_lowercase().trim_end_matches(".rayprism.dev").trim_end_matches(".ray.io").trim_end_matches(".v1") {
         "rayjob" | "rayjobs" => Ok((Some(Kind::RAY_JOB), name)),

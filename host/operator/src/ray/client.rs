@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
 use rayprism_api::guest::{JobRecord, SubmitOutcome};
 use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
-use rayprism_api::{JobStatus, Json, Kind, keys};
+use rayprism_api::{JobStatus, Json, keys};
+use rayprism_core::Dashboard;
 use rayprism_core::job::{Subject, UNNAMED_SESSION};
-use rayprism_core::{Dashboard, TokenSource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Proxied, Reply, Request, Transport};
+use super::{Proxied, Reply, Request, Transport, read_token};
 use crate::clock::Clock;
 use crate::kube::{Api, Client, Unusable, segment};
 use crate::metrics::Metrics;
@@ -159,7 +158,7 @@ impl RayClient<'_> {
             Reply { status: 401 | 403, .. } => {}
             reply => return Ok(reply),
         }
-        let token = self.read_token().await?;
+        let token = read_token(&*self.dashboards.api, &self.dashboard).await?;
         if token == self.token {
             let none = "it wants a token, and the cluster's spec names none";
             return Err(token.map_or(none, |_| "it refuses the cluster's token").into());
@@ -173,25 +172,6 @@ impl RayClient<'_> {
         let request = Request { method, path, token: self.token.as_deref(), body };
         let sent = self.dashboards.transport.send(&self.dashboard, request);
         tokio::time::timeout(deadline, sent).await.map_err(|_| format!("no answer within {} s", deadline.as_secs()))?
-    }
-
-    async fn read_token(&self) -> Result<Option<String>, Unusable> {
-        for source in &self.dashboard.tokens {
-            let token = match source {
-                TokenSource::Literal(token) => Some(token.clone()),
-                TokenSource::Secret { name, key } => {
-                    let secret = self.dashboards.api.find(&Kind::SECRET.named(&self.dashboard.namespace, name)).await;
-                    let secret =
-                        secret.map_err(|error| format!("cannot read the token from Secret {name}: {error}"))?;
-                    let value = secret.and_then(|secret| secret.parse::<Secret>("").ok()?.data?.remove(key));
-                    value.map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned())
-                }
-            };
-            if let Some(token) = token {
-                return Ok(Some(token.trim().to_owned()));
-            }
-        }
-        Ok(None)
     }
 }
 

@@ -3,10 +3,13 @@
 mod budget;
 mod client;
 mod driver_log;
+mod frames;
 mod inspector;
 mod poller;
 mod serve;
+mod token;
 mod transport;
+mod tunnel;
 
 pub use budget::Reply;
 pub use client::Dashboards;
@@ -14,4 +17,6 @@ pub use driver_log::{Driver, DriverLog};
 pub(crate) use inspector::Inspector;
 pub(crate) use poller::Poller;
 pub(crate) use serve::ServeFollower;
+pub use token::read_token;
 pub use transport::{Chunks, Direct, Proxied, Request, Transport};
+pub use tunnel::Tunnel;

@@ -44,14 +44,12 @@ fn assert_wants_token(lab: &Lab) {
 #[test]
 fn token_auth_works_for_the_modes_that_submit_from_outside() {
     let lab = Lab::new("token");
-    let mut spec = head_only();
-    spec["authOptions"] = json!({"mode": "token"});
-    lab.shared_cluster(spec);
+    lab.shared_cluster(head_only());
     let names = ["k8s-job", "http", "interactive"];
     lab.apply(&list(names.iter().zip(MODES).map(|(name, mode)| job_on_shared(name, mode, "echo in"))));
     lab.submit_by_hand("interactive", "echo in");
     names.iter().for_each(|name| _ = lab.job_succeeds(name));
-    assert_wants_token(&lab);
+    crate::dashboards::assert_closed(&lab, SHARED);
 
     let encoded = lab.find(&Kind::SECRET, SHARED).unwrap()["data"]["auth_token"].take();
     let token = String::from_utf8(data_encoding::BASE64.decode(encoded.as_str().unwrap().as_bytes()).unwrap()).unwrap();

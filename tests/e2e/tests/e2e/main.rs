@@ -8,6 +8,7 @@ mod clusters;
 mod connections;
 mod controls;
 mod cron_jobs;
+mod dashboards;
 mod differences;
 mod edits;
 mod heads;

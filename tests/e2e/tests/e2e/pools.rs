@@ -161,6 +161,7 @@ fn a_cluster_on_which_someone_has_started_a_driver_is_replaced() {
     let lab = Lab::new("pool-used");
     lab.apply(&pool("heads", 1, head_only()));
     let used = name_of(&lab.warm_cluster("heads"));
+    crate::dashboards::assert_closed(&lab, &used);
     // The cluster may be gone before the driver has ended.
     _ = lab.command("kubectl").args(["exec", &lab.head(), "--", "python", "-c", "import ray; ray.init()"]).output();
     let deleted = lab.until("the cluster to go", || lab.events("DeletedRayCluster").pop());

@@ -87,6 +87,7 @@ fn no_request_fails_through_an_edit_in_place_and_an_upgrade() {
     lab.apply(&lab.sample_service(head_only()));
     let (requests, first) = (Requests::to(lab.until_serving()), lab.cluster_names());
     lab.until_true("the first answers", || requests.all_say("One"));
+    crate::dashboards::assert_closed(&lab, "hello");
     assert_eq!(lab.metric("kuberay_service_condition_ready{"), 1.0);
 
     lab.edit_service(json!({"serveConfigV2": "applications: [{name: hello, import_path: 'no colon'}]"}));

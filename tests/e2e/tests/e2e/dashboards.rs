@@ -1,0 +1,77 @@
+//! Dashboards are closed by default, and `rayprism connect` gets into them.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use rayprism_api::object::Kind;
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, Process, assert_contains};
+use crate::manifests::*;
+
+/// Prints the status of a request that has the token from the environment.
+const ASK: &str =
+    r#"curl -sS -o/dev/null -w '%{http_code}' -H "Authorization: Bearer $RAY_AUTH_TOKEN" "$RAY_ADDRESS/api/jobs/""#;
+
+fn pod_named(name: &str, command: &[&str]) -> Value {
+    let container = json!({"name": name, "image": IMAGE, "command": command});
+    let spec = json!({"containers": [container], "restartPolicy": "Never", "terminationGracePeriodSeconds": 0});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+}
+
+/// Checks that a Pod in another namespace gets 401 from the only head, and that `connect` gets in by that name.
+pub fn assert_closed(lab: &Lab, subject: &str) {
+    let [head] = &lab.pods("head")[..] else { panic!("there must be one head") };
+    let url = format!("http://{}:8265/api/jobs/", head["status"]["podIP"].as_str().unwrap());
+    let other = lab.neighbour(&format!("beside-{}", lab.namespace));
+    other.apply(&pod_named("visitor", &["curl", "-sS", "-o/dev/null", "-w%{http_code}", &url]));
+    other.until_true("the request", || {
+        let phase = other.find(&Kind::POD, "visitor").unwrap()["status"]["phase"].take();
+        phase == "Succeeded" || phase == "Failed"
+    });
+    assert_eq!(other.kubectl(&["logs", "visitor"]), "401");
+    assert_eq!(lab.rayprism(&["connect", subject, "--", "sh", "-c", ASK]), "200");
+}
+
+fn error_of(lab: &Lab, arguments: &[&str]) -> String {
+    let output = lab.try_rayprism(&[&["connect"], arguments].concat());
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn a_jobs_dashboard_is_closed_and_connect_submits_through_it() {
+    let lab = Lab::new("connect");
+    // This Pod has Ray's own command, and shares the loopback address with the test.
+    lab.apply(&pod_named("laptop", &["sleep", "infinity"]).with(json!({"hostNetwork": true})));
+    lab.apply(&job("j", "InteractiveMode", "", head_only()));
+    lab.apply(
+        &job("held", "HTTPMode", "true", head_only()).with(json!({"suspend": true, "shutdownAfterJobFinishes": true})),
+    );
+    lab.job_in("j", "Waiting");
+    assert_closed(&lab, "j");
+
+    // The upload takes many frames, and the log comes through a websocket of Ray's own.
+    let submit = "mkdir /tmp/code; head -c 3000000 /dev/urandom >/tmp/code/data; \
+                  ray job submit --working-dir /tmp/code -- wc -c data";
+    let on_laptop = r#"kubectl exec laptop -- env $(env | grep ^RAY_) sh -c "$0""#;
+    assert_contains(lab.rayprism(&["connect", "rayjob/j", "--", "sh", "-c", on_laptop, submit]), "\n3000000 data\n");
+    assert_eq!(lab.try_rayprism(&["connect", "j", "--", "sh", "-c", "exit 7"]).status.code(), Some(7));
+
+    assert_contains(error_of(&lab, &["nobody"]), "there is no RayJob, RayCluster or RayService nobody");
+    assert_contains(error_of(&lab, &["held"]), "RayJob held has no cluster");
+    assert_contains(error_of(&lab, &["j", "--", "no-such-program"]), "cannot run no-such-program");
+
+    let mut connect = Process(lab.command("rayprism").args(["connect", "j"]).stdout(Stdio::piped()).spawn().unwrap());
+    let lines = BufReader::new(connect.0.stdout.take().unwrap()).lines();
+    let exports: String = lines.take(4).map(|line| line.unwrap() + "\n").collect();
+    let ask = || lab.command("sh").args(["-c", &format!("{exports}{ASK}")]).output().unwrap().stdout;
+    assert_eq!(ask(), b"200");
+    let port = exports.split([':', '\'']).nth(3).unwrap();
+    assert_contains(error_of(&lab, &["j", "--port", port]), &format!("cannot listen on 127.0.0.1:{port}"));
+
+    lab.kubectl(&["delete", "rayjob", "j"]);
+    lab.until_no_cluster();
+    ask();
+    assert_eq!(lab.until("connect to end", || connect.0.try_wait().unwrap()).code(), Some(1));
+}
