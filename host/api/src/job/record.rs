@@ -33,6 +33,8 @@ pub struct AttemptRecord {
     pub session: String,
     /// The UID of the head Pod that held that session.
     pub head: String,
+    /// How often Ray had restarted in that Pod by then. It is kept only where Ray does not name its session.
+    pub head_restarts: Option<i32>,
     /// What the guest saved.
     pub state: String,
     /// The guest's objects that have been seen to exist.

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use rayprism_api::guest::{JobRecord, JobView, Ray, SubmitOutcome, Submitter};
-use rayprism_api::{Json, Kind, Phase, RayJob, RayJobStatus, validate};
+use rayprism_api::{Json, Kind, Phase, Pod, RayJob, RayJobStatus, validate};
 
 use super::binding::ClusterBinding;
 use super::{Answer, Observed, Outcome, RayTask, RayView, Subject, UNNAMED_SESSION};
@@ -136,9 +136,12 @@ fn is_session_gone(seen: &Observed, Outcome { record, status, .. }: &Outcome) ->
     let Some(live) = seen.cluster.live() else {
         return may_have_job || (status.phase == Phase::Running && !status.job_id.is_empty());
     };
-    let is_the_same = |uid: &str| record.head.is_empty() || record.head == uid;
+    let is_the_same = |head: &Pod| {
+        let has_restarted = record.head_restarts.is_some_and(|earlier| restarts(head) > earlier);
+        (record.head.is_empty() || record.head == head.metadata.uid) && !has_restarted
+    };
     may_have_job
-        && !seen.cluster.head().is_some_and(|head| is_the_same(&head.metadata.uid) && !head.is_dead())
+        && !seen.cluster.head().is_some_and(|head| is_the_same(head) && !head.is_dead())
         && !live.spec().is_some_and(|spec| spec.is_fault_tolerant(&live.resource.metadata))
 }
 
@@ -147,5 +150,10 @@ pub(super) fn pin_session(seen: &Observed, out: &mut Outcome) {
     let session = fresh_view(seen, out).filter(|view| !view.is_id_taken).and_then(RayView::session);
     if let Some((session, head)) = session.zip(seen.cluster.head()).filter(|_| out.record.session.is_empty()) {
         (out.record.session, out.record.head) = (session.clone(), head.metadata.uid.clone());
+        out.record.head_restarts = (session == UNNAMED_SESSION).then(|| restarts(head));
     }
+}
+
+fn restarts(head: &Pod) -> i32 {
+    head.ray_container().map_or(0, |ray| ray.restart_count)
 }

@@ -6,7 +6,7 @@ use rayprism_api::guest::{JobRecord, SubmitOutcome};
 
 use crate::Dashboard;
 
-/// Stands for the session of Ray 2.31 and older, which does not name it. There, only a new head Pod shows a restart.
+/// Stands for the session of Ray 2.31 and older, which does not name it. There, only the head Pod shows a restart.
 pub const UNNAMED_SESSION: &str = "unnamed";
 
 /// Desired state for the task that talks to Ray on one job's behalf.
