@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::pools::the_pool;
 use crate::run::pass_time;
 use crate::stories::{expect_phase, restart_operator, story, until_running, wait};
-use crate::world::{NAMESPACE, Shared, World, label, text, uid};
+use crate::world::{NAMESPACE, Shared, World, label, owner_uid, text, uid};
 
 const WORKERS: &str = "of-3-workers";
 
@@ -23,12 +23,26 @@ fn spec(workers: u32) -> Value {
 
 /// The Secret that a Pod's or a template's first container takes its token from, or the empty string.
 fn token_secret(pod: &Value) -> String {
-    let variables = pod["spec"]["containers"][0]["env"].as_array().unwrap();
-    let token = variables.iter().find(|variable| variable["name"] == "RAY_AUTH_TOKEN");
+    let mut variables = pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+    let token = variables.find(|variable| variable["name"] == "RAY_AUTH_TOKEN");
     token.map_or("", |token| text(&token["valueFrom"]["secretKeyRef"]["name"])).to_owned()
 }
 
+/// Whether a patch sets the annotation with the choice, and nothing else.
+pub fn only_records_choice(patch: &Value) -> bool {
+    let annotations = json!({keys::AUTH: "token"});
+    *patch == json!({"metadata": {"annotations": annotations, "resourceVersion": patch["metadata"]["resourceVersion"]}})
+}
+
 impl World {
+    /// When a head or a worker is created.
+    pub fn check_token_fits_its_cluster(&mut self, target: &ObjectRef, pod: &Value) {
+        let pods = self.all(&Kind::POD);
+        let mut others = pods.iter().filter(|(_, other)| owner_uid(other) == owner_uid(pod));
+        let fits = others.all(|(_, other)| token_secret(other) == token_secret(pod));
+        self.require(fits, format_args!("{target} has another token than the rest of its cluster"));
+    }
+
     fn nodes_of(&self, cluster: &str) -> Vec<(ObjectRef, Value)> {
         let pods = self.all(&Kind::POD).into_iter().filter(|(_, pod)| label(pod, keys::CLUSTER) == cluster);
         pods.map(|(target, pod)| (target, Value::clone(&pod))).collect()

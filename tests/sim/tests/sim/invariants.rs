@@ -44,6 +44,7 @@ impl World {
                 let group = label(new, keys::GROUP);
                 let present = siblings(self).iter().filter(|(_, pod)| label(pod, keys::GROUP) == group).count();
                 self.require(present <= size_of_group(group), format_args!("{target} is one too many in {group}"));
+                self.check_token_fits_its_cluster(target, new);
             }
             _ => {}
         }
