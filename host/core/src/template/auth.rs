@@ -40,11 +40,11 @@ impl Blueprint<'_> {
         self.spec.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true))
     }
 
-    fn given_token_secret(&self) -> Option<String> {
+    pub fn given_token_secret(&self) -> Option<String> {
         self.spec.auth_options.as_ref()?.secret_name.clone().filter(|name| !name.is_empty())
     }
 
-    fn token_secret(&self) -> String {
+    pub fn token_secret(&self) -> String {
         self.given_token_secret().unwrap_or_else(|| match AuthChoice::of(self.metadata) {
             Some(AuthChoice::TokenInOtherSecret) => format!("{}-token-{}", self.name(), suffix(&[self.name()])),
             _ => short_name(self.name()),
