@@ -10,8 +10,8 @@ image:
 # KubeRay's name for image.pullSecrets.
 imagePullSecrets: []
 
-# One works, and the others stand by.
-replicas: 2
+# One works, and the others stand by. The default is 2, or 1 without the Lease.
+replicas:
 # Without the Lease there can be only one replica.
 leaderElectionEnabled: true
 # Where the Lease is. The default is the release's namespace.
@@ -100,8 +100,9 @@ webhook: {}
 #  enabled: true
 
 # The compiler of guests may use the memory limit less 256 MiB. A Python guest needs about 400 MiB for a moment.
+# On a busy node it gets only the CPU that is requested. A Python guest takes 15 s of CPU: at 250m, half of the 120 s allowed.
 resources:
-  requests: {cpu: 50m, memory: 64Mi}
+  requests: {cpu: 250m, memory: 64Mi}
   limits: {memory: 1Gi}
 
 # For modes and policies whose source is a file.

@@ -11,6 +11,32 @@
 {{- if dig "leaderElectionEnabled" true .Values.AsMap }}{{ .Values.leaderElectionNamespace | default .Release.Namespace }}{{ end }}
 {{- end }}
 
+{{/* Without the Lease, a second replica would work on each job too. */}}
+{{- define "rayprism.replicas" -}}
+{{- if not (kindIs "invalid" .Values.replicas) }}{{ .Values.replicas }}{{ else if include "rayprism.leaseNamespace" . }}2{{ else }}1{{ end }}
+{{- end }}
+
+{{/* Empty if the namespaces that are served get no roles. As in KubeRay, that takes singleNamespaceInstall too. */}}
+{{- define "rayprism.hasNamespacedRoles" -}}
+{{- if or (dig "crNamespacedRbacEnable" true .Values.AsMap) (not .Values.singleNamespaceInstall) }}true{{ end }}
+{{- end }}
+
+{{/* Takes a quantity of CPU, such as 100m or 0.5. */}}
+{{- define "rayprism.millicores" -}}
+{{- if hasSuffix "m" (toString .) }}{{ trimSuffix "m" . }}{{ else }}{{ mulf . 1000 }}{{ end }}
+{{- end }}
+
+{{/* Helm merges a user's CPU limit with our request, and Kubernetes refuses a request that exceeds its limit. */}}
+{{- define "rayprism.resources" -}}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- $request := ($resources.requests).cpu }}
+{{- $limit := ($resources.limits).cpu }}
+{{- if and $request $limit (gt (include "rayprism.millicores" $request | float64) (include "rayprism.millicores" $limit | float64)) }}
+{{- $_ := set $resources.requests "cpu" $limit }}
+{{- end }}
+{{- toJson $resources }}
+{{- end }}
+
 {{- define "rayprism.serviceAccount" -}}
 {{ (.Values.serviceAccount).name | default .Release.Name }}
 {{- end }}
@@ -73,7 +99,7 @@ kind: Configuration
   "burst" (and (not (kindIs "invalid" (.Values.kubeClient).burst)) (int .Values.kubeClient.burst | toString))
   "log-stdout-encoder" $logging.stdoutEncoder
   "log-file-encoder" $logging.fileEncoder
-  "log-file-path" (and $logging.baseDir (printf "%s/%s" $logging.baseDir $logging.fileName))
+  "log-file-path" (and $logging.baseDir $logging.fileName (printf "%s/%s" $logging.baseDir $logging.fileName))
 }}
 {{- if $value }}
 {{- $flags = append $flags (printf "--%s=%v" $flag $value) }}

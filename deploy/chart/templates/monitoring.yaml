@@ -5,7 +5,7 @@
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {{- merge (dict "namespace" ($monitor.namespace | default .Release.Namespace) "labels" (deepCopy ($monitor.additionalLabels | default dict))) $metadata | toYaml | nindent 2 }}
+metadata: {{- merge (dict "namespace" ($monitor.namespace | default .Release.Namespace) "labels" (merge dict ($monitor.additionalLabels | default dict) ($monitor.selector | default dict))) $metadata | toYaml | nindent 2 }}
 spec:
   namespaceSelector:
     matchNames: [{{ quote .Release.Namespace }}]

@@ -10,7 +10,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "rayprism.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ include "rayprism.replicas" . }}
   {{- if include "rayprism.leaseNamespace" . }}
   {{- /* Spelt out, since server-side apply cannot drop a default when a later upgrade needs Recreate. */}}
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}}
@@ -72,7 +72,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             {{- include "rayprism.override" (list (dict "periodSeconds" 3 "timeoutSeconds" 3) .Values.readinessProbe) | nindent 12 }}
-          resources: {{ toJson .Values.resources }}
+          resources: {{ include "rayprism.resources" . }}
           {{- $security = dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
           securityContext: {{- include "rayprism.override" (list $security .Values.securityContext) | nindent 12 }}
           volumeMounts:

@@ -18,7 +18,7 @@ metadata:
 {{- if and $lease (ne $lease .Release.Namespace) }}
 {{- include "rayprism.grant" (dict "root" . "name" (print $name ".lease") "namespace" $lease "rules" (include "rayprism.leaseRules" .)) }}
 {{- end }}
-{{- if dig "crNamespacedRbacEnable" true $values }}
+{{- if include "rayprism.hasNamespacedRoles" . }}
 {{- range include "rayprism.namespaces" . | splitList "," | compact }}
 {{- include "rayprism.grant" (dict "root" $ "name" $name "namespace" . "rules" (include "rayprism.jobRules" $)) }}
 {{- end }}

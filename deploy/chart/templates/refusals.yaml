@@ -5,11 +5,14 @@
 {{- if and (contains "kuberay" .Values.image.repository) (not (contains "rayprism" .Values.image.repository)) }}
 image.repository: {{ .Values.image.repository }} is KubeRay's image; set this and image.tag to Rayprism's
 {{- end }}
-{{- if .Values.operatorCommand }}
-operatorCommand: the chart runs the image's entrypoint; remove this
+{{- /* KubeRay's defaults are taken, since a values file often begins as a copy of them. KubeRay 1.3 has the second spelling. */}}
+{{- range list "operatorCommand" "operatorComand" }}
+{{- if and (get $values .) (ne (toString (get $values .)) "/manager") }}
+{{ . }}: the chart runs the image's entrypoint; remove this
+{{- end }}
 {{- end }}
 {{- range list "nameOverride" "fullnameOverride" "componentOverride" }}
-{{- if get $values . }}
+{{- if and (get $values .) (not (has (get $values .) (list "kuberay-operator" $.Release.Name))) }}
 {{ . }}: objects are named after the release; remove this, and use labels for more labels
 {{- end }}
 {{- end }}
@@ -36,18 +39,6 @@ env: ENABLE_WEBHOOKS is for KubeRay's webhooks; remove it, and see webhook.enabl
 {{- if and (kindIs "map" .Values.batchScheduler) .Values.batchScheduler.enabled .Values.batchScheduler.name }}
 batchScheduler.enabled: it means volcano, and batchScheduler.name is set too; keep only the name
 {{- end }}
-{{- if not (.Values.configuration).enabled }}
-{{- range $name, $value := .Values.configuration }}
-{{- if $value }}
-configuration.{{ $name }}: it has no effect unless configuration.enabled is true
-{{- end }}
-{{- end }}
-{{- end }}
-{{- with .Values.logging }}
-{{- if and (or .baseDir .fileName .sizeLimit) (not (and .baseDir .fileName)) }}
-logging: a log file needs both logging.baseDir and logging.fileName
-{{- end }}
-{{- end }}
 
 {{- if and .Values.watchNamespace .Values.watchNamespaces }}
 watchNamespace: watchNamespaces is set too; keep one of them
@@ -61,10 +52,7 @@ policies: RayPolicies are cluster-scoped, which singleNamespaceInstall rules out
 {{- if and .Values.trustedKeys (not (contains "-----BEGIN PUBLIC KEY-----" .Values.trustedKeys)) }}
 trustedKeys: it must be the text of public keys; give it with --set-file trustedKeys=cosign.pub
 {{- end }}
-{{- if not (or (dig "crNamespacedRbacEnable" true $values) .Values.singleNamespaceInstall) }}
-crNamespacedRbacEnable: false has no effect without singleNamespaceInstall; rbacEnable turns off all roles
-{{- end }}
-{{- if and .Values.extraRules (not (and (dig "rbacEnable" true $values) (dig "crNamespacedRbacEnable" true $values))) }}
+{{- if and .Values.extraRules (not (and (dig "rbacEnable" true $values) (include "rayprism.hasNamespacedRoles" .))) }}
 extraRules: the role that would hold them is turned off by rbacEnable or crNamespacedRbacEnable; add them to your own
 {{- end }}
 {{- if not (or (dig "serviceAccount" "create" true $values) .Values.serviceAccount.name) }}

@@ -101,7 +101,7 @@ fn a_misspelt_value_is_refused_by_name_at_any_depth() {
 fn what_only_kuberay_has_is_refused_all_at_once() {
     let values = "
         image: {repository: mirror.example.com/kuberay/operator, tag: v1.7.0}
-        operatorCommand: /manager
+        operatorCommand: /wrapper
         nameOverride: a
         fullnameOverride: a
         componentOverride: a
@@ -113,18 +113,51 @@ fn what_only_kuberay_has_is_refused_all_at_once() {
 }
 
 #[test]
+fn kuberays_values_that_are_empty_or_have_no_effect_change_nothing() {
+    let usual = template("");
+    for values in [
+        "metrics: {serviceMonitor: {selector: {}}}",
+        "crNamespacedRbacEnable: false",
+        "{nameOverride: kuberay-operator, fullnameOverride: r, componentOverride: ''}",
+        "{operatorCommand: /manager, operatorComand: /manager}",
+        "configuration: {defaultPodLabels: {a: b}}",
+        "logging: {fileName: a.log, sizeLimit: 1Gi}",
+        "batchScheduler: {enabled: null, name: null}",
+        "{tolerations: {}, affinity: [], nodeSelector: [], imagePullSecrets: {}, env: {}, annotations: null}",
+    ] {
+        assert_eq!(template(values), usual, "{values}");
+    }
+    assert_eq!(flags(&template("logging: {baseDir: /logs}")), [""; 0]);
+    let objects = template("metrics: {serviceMonitor: {enabled: true, selector: {release: p}}}");
+    assert_eq!(the("ServiceMonitor", &objects)["metadata"]["labels"]["release"], "p");
+}
+
+#[test]
+fn the_cpu_request_is_enough_to_compile_and_never_exceeds_the_limit() {
+    for (values, request) in [
+        ("", json!("250m")),
+        ("resources: {limits: {cpu: 100m, memory: 512Mi}}", json!("100m")),
+        ("resources: {limits: {cpu: 0.2}}", json!(0.2)),
+        ("resources: {limits: {cpu: '2'}}", json!("250m")),
+    ] {
+        assert_eq!(
+            pod(&template(values))["spec"]["containers"][0]["resources"]["requests"]["cpu"],
+            request,
+            "{values}"
+        );
+    }
+}
+
+#[test]
 fn a_value_that_another_would_cancel_is_refused() {
     for (values, name) in [
         ("{watchNamespace: [a], watchNamespaces: [b]}", "watchNamespace:"),
         ("{singleNamespaceInstall: true, modes: {m: {mode: M}}}", "modes:"),
-        ("crNamespacedRbacEnable: false", "crNamespacedRbacEnable:"),
         ("{rbacEnable: false, extraRules: [{verbs: [get]}]}", "extraRules:"),
         ("serviceAccount: {create: false}", "serviceAccount.name:"),
-        ("leaderElectionEnabled: false", "leaderElectionEnabled:"),
+        ("{leaderElectionEnabled: false, replicas: 2}", "leaderElectionEnabled:"),
         ("{leaderElectionEnabled: false, replicas: 1, leaderElectionNamespace: a}", "leaderElectionNamespace:"),
         ("batchScheduler: {enabled: true, name: yunikorn}", "batchScheduler.enabled:"),
-        ("configuration: {defaultPodLabels: {a: b}}", "configuration.defaultPodLabels:"),
-        ("logging: {fileName: a.log}", "logging.baseDir"),
         ("labels: {app.kubernetes.io/name: a}", "labels:"),
     ] {
         assert_refused(values, &[name]);
@@ -137,6 +170,7 @@ fn rights_follow_the_namespaces_and_always_cover_the_modes_in_use() {
         ("", &[][..], &["*"][..], &["*"][..]),
         ("watchNamespaces: [a, b]", &["--watch-namespace=a,b"], &["a", "b"], &["*"]),
         ("watchNamespace: [a, b, a]", &["--watch-namespace=a,b"], &["a", "b"], &["*"]),
+        ("{watchNamespace: [a], crNamespacedRbacEnable: false}", &["--watch-namespace=a"], &["a"], &["*"]),
         ("watchNamespace: a,b", &["--watch-namespace=a,b"], &["a", "b"], &["*"]),
         ("singleNamespaceInstall: true", &["--submission-modes=false", "--watch-namespace=ops"], &["ops"], &[]),
         (
@@ -168,12 +202,13 @@ fn the_lease_has_rights_where_it_is() {
     for (values, expected_flags, namespaces) in [
         ("", &[][..], &["ops"][..]),
         ("leaderElectionNamespace: ray", &["--leader-election-namespace=ray"], &["ray"]),
-        ("{leaderElectionEnabled: false, replicas: 1}", &["--enable-leader-election=false"], &[]),
+        ("leaderElectionEnabled: false", &["--enable-leader-election=false"], &[]),
     ] {
         let objects = template(values);
         assert_eq!(flags(&objects), expected_flags);
         assert_eq!(allowed_in(&objects, "patch", "leases"), namespaces);
         assert_eq!(the("Deployment", &objects)["spec"]["strategy"]["type"] == "Recreate", namespaces.is_empty());
+        assert_eq!(the("Deployment", &objects)["spec"]["replicas"], if namespaces.is_empty() { 1 } else { 2 });
     }
 }
 
@@ -319,7 +354,7 @@ fn the_values_of_the_first_release_are_enough() {
     for name in parse(&read("deploy/chart/values.yaml")).as_object().unwrap().keys() {
         values.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
     }
-    assert_eq!(template(&values.to_string()), template(""));
+    assert_eq!(template(&values.to_string()), template("resources: {requests: {cpu: 50m}}"));
 }
 
 #[test]
