@@ -128,7 +128,8 @@ fn run_child(program: &Path, bytes: &[u8], timeout: Duration) -> Result<fs::File
 pub fn child_main() -> wasmtime::Result<()> {
     // This counts address space, of which the allocator reserves far more than it uses, so it cannot follow a small
     // limit. The parent sees to that.
-    let cap = Some(memory::MAX_PER_COMPILER);
+    let inherited = rustix::process::getrlimit(Resource::Data).current.unwrap_or(u64::MAX);
+    let cap = Some(memory::MAX_PER_COMPILER.min(inherited));
     rustix::process::setrlimit(Resource::Data, Rlimit { current: cap, maximum: cap })?;
     // Where memory is short, the kernel should end this process and not the operator.
     _ = fs::write("/proc/self/oom_score_adj", "1000");

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
+use rustix::process::{Resource, getrlimit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
@@ -13,6 +14,10 @@ use crate::{Call, Limits, LoadError, policy_wit_1_0, wit_1_0};
 const MAX_CONCURRENT_CALLS: u32 = 16;
 /// More than a built-in guest writes in a call.
 const RESIDENT_BYTES: usize = 256 << 10;
+
+/// Where address space is limited: the room that a guest's memory has to grow in before it is moved.
+const GROWTH_BYTES: u64 = 16 << 20;
+const GUARD_BYTES: u64 = 64 << 10;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -27,10 +32,7 @@ pub(crate) struct Shared {
 
 impl Runtime {
     pub fn new() -> Result<Self, LoadError> {
-        let mut pooled = config();
-        pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
-        // The pool halves the cost of a call, but reserves more address space than some sandboxes allow.
-        let engine = Engine::new(&pooled).or_else(|_| Engine::new(&config())).map_err(LoadError::internal)?;
+        let engine = new_engine().map_err(LoadError::internal)?;
         let mut linker = Linker::new(&engine);
         wit_1_0::link(&mut linker).and_then(|()| policy_wit_1_0::link(&mut linker)).map_err(LoadError::internal)?;
 
@@ -75,6 +77,21 @@ impl Drop for Slot<'_> {
     }
 }
 
+fn new_engine() -> wasmtime::Result<Engine> {
+    if is_address_space_limited() {
+        return Engine::new(&config());
+    }
+    let mut pooled = config();
+    pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
+    // The pool halves the cost of a call, but reserves more address space than some sandboxes allow.
+    Engine::new(&pooled).or_else(|_| Engine::new(&config()))
+}
+
+/// As under `ulimit -v`. The compiler's process inherits the limit, and so comes to the same settings.
+fn is_address_space_limited() -> bool {
+    getrlimit(Resource::As).current.is_some()
+}
+
 /// The settings that compiled code depends on.
 pub(crate) fn config() -> Config {
     let mut config = Config::new();
@@ -82,6 +99,10 @@ pub(crate) fn config() -> Config {
     // The same snapshot must give the same plan on every machine.
     config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
     config.wasm_backtrace_max_frames(None).generate_address_map(false);
+    if is_address_space_limited() {
+        // Otherwise each memory reserves over 4 GiB, which spares the compiled code its bounds checks.
+        config.memory_reservation(0).memory_reservation_for_growth(GROWTH_BYTES).memory_guard_size(GUARD_BYTES);
+    }
     config
 }
 
