@@ -160,3 +160,23 @@ async fn each_reply_of_a_registry_has_a_limit() {
     let registry = Server::start(move |_| reply(401, &[&realm], ""));
     assert_refused(pull(&registry, ":1", usize::MAX).await, "token is larger than the limit of 1 MiB");
 }
+
+#[tokio::test]
+async fn each_login_that_a_pull_secret_has_for_the_reference_is_tried() {
+    let registry = with_tokens(|request| match request.line.ends_with("/1") {
+        true => reply(200, &[], manifest("application/wasm")),
+        false => reply(200, &[], COMPONENT),
+    });
+    let address = &registry.address;
+    let auths = json!({
+        format!("{address}/team"): {"username": "me", "password": "outdated"},
+        address.replacen("127", "*", 1): {"username": "me", "password": "secret"},
+    });
+    let config = oci::DockerConfig::parse(json!({"auths": auths}).to_string().as_bytes()).unwrap();
+    let reference = format!("{address}/team/mode:1");
+    let source = serde_json::from_value(json!({"reference": reference, "insecure": true})).unwrap();
+    let logins = config.pull_logins(&reference).unwrap();
+    let pulled = oci::with_each_login(logins, |login| oci::pull(&source, login, usize::MAX, false)).await;
+    assert!(pulled.unwrap().0 == COMPONENT);
+    assert_eq!(registry.requests("GET /token").len(), 2);
+}

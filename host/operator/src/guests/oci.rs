@@ -3,6 +3,7 @@
 mod error;
 mod login;
 mod manifest;
+mod pull_secret;
 mod repository;
 mod signatures;
 
@@ -15,6 +16,7 @@ use manifest::Manifest;
 use oci_client::Reference;
 use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use oci_wasm::{WASM_LAYER_MEDIA_TYPE as LAYER, WASM_MANIFEST_CONFIG_MEDIA_TYPE as CONFIG, WasmConfig};
+pub use pull_secret::with_each_login;
 use rayprism_api::mode::OciSource;
 use rayprism_runtime::{Digest, LoadError};
 use repository::Repository;

@@ -1,5 +1,7 @@
 //! Checking a component against cosign's signatures, with keys alone: no certificate, no log and no network.
 
+mod schemes;
+
 use data_encoding::BASE64;
 use k8s_openapi::ByteString;
 use rayprism_runtime::Digest;
@@ -8,7 +10,6 @@ use rustls::pki_types::pem::{self, PemObject};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use webpki::RawPublicKeyEntity;
-use webpki::ring::{ECDSA_P256_SHA256, ECDSA_P384_SHA256, ECDSA_P384_SHA384, ED25519, RSA_PKCS1_2048_8192_SHA256};
 
 /// What follows a component's own name in that of its detached signature.
 pub const SUFFIXES: [&str; 2] = [".sig", ".sigstore.json"];
@@ -36,6 +37,11 @@ pub enum Untrusted {
     Unsigned,
     #[error("no trusted key has signed this module: its signature is another key's, or another module's")]
     OtherKey,
+    #[error(
+        "no trusted key has signed this module in a way that can be verified: unless it is another key's or another \
+         module's, its signature is {0}, which is not supported; sign with a key from `cosign generate-key-pair`"
+    )]
+    UnsupportedScheme(&'static str),
     #[error("a trusted key has signed something else, and not this module; has its tag been moved?")]
     OtherModule,
 }
@@ -81,9 +87,7 @@ impl Signature {
         let envelope =
             self.payload_type.as_ref().map(|kind| format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()));
         let message = [envelope.unwrap_or_default().as_bytes(), payload].concat();
-        let algorithms = [ECDSA_P256_SHA256, ECDSA_P384_SHA256, ECDSA_P384_SHA384, RSA_PKCS1_2048_8192_SHA256, ED25519];
-        RawPublicKeyEntity::try_from(key)
-            .is_ok_and(|key| algorithms.iter().any(|it| key.verify_signature(*it, &message, &self.value.0).is_ok()))
+        schemes::verifies(key, &message, &self.value.0)
     }
 
     /// A registry's signature is of a manifest, which names the component by its digest.
@@ -127,7 +131,12 @@ impl TrustedKeys {
 
     /// The first of `signatures` that one of the keys has made, and for this component.
     pub fn verify(&self, component: &[u8], signatures: Vec<Signature>) -> Result<Signature, Untrusted> {
-        let mut failure = if signatures.is_empty() { Untrusted::Unsigned } else { Untrusted::OtherKey };
+        let unsupported = |it: &Signature| self.0.iter().find_map(|key| schemes::unsupported(key, &it.value.0));
+        let mut failure = match signatures.iter().find_map(unsupported) {
+            Some(scheme) => Untrusted::UnsupportedScheme(scheme),
+            None if signatures.is_empty() => Untrusted::Unsigned,
+            None => Untrusted::OtherKey,
+        };
         for signature in signatures.into_iter().filter(|it| self.0.iter().any(|key| it.is_by(key, component))) {
             if signature.covers(component) {
                 return Ok(signature);

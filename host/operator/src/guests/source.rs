@@ -66,21 +66,27 @@ impl Sources {
             Source { file: Some(path), .. } => {
                 Ok((read_file(path, max_bytes).await?, signature::beside(path.as_ref())))
             }
-            Source { oci: Some(it), .. } => Ok(oci::pull(it, self.credentials(it).await?, max_bytes, is_signed).await?),
+            Source { oci: Some(it), .. } => {
+                let logins = self.logins(it).await?;
+                Ok(oci::with_each_login(logins, |login| oci::pull(it, login, max_bytes, is_signed)).await?)
+            }
             _ => Err(Unusable("the source is empty".to_owned())),
         }
     }
 
-    async fn credentials(&self, source: &OciSource) -> Result<oci::Credentials, FetchError> {
-        let Some(name) = &source.pull_secret else { return Ok(oci::Credentials::Anonymous) };
+    async fn logins(&self, source: &OciSource) -> Result<Vec<oci::Credentials>, FetchError> {
+        let Some(name) = &source.pull_secret else { return Ok(Vec::new()) };
         let target = Kind::SECRET.named(&self.namespace, name);
         let secret = self.api.get(&target).await.map_err(|error| FetchError::Api(target.clone(), error))?;
         let config = secret.parse::<Secret>("").ok().and_then(|secret| secret.data?.remove(".dockerconfigjson"));
         let config = config.ok_or_else(|| Unusable(format!("{target} has no key .dockerconfigjson")))?;
         let config = oci::DockerConfig::parse(&config.0).map_err(|error| Unusable(format!("{target}: {error}")))?;
         // A helper that the Secret names is a program, and is never run.
-        let login = config.credentials(&oci::login_server(&source.reference)?);
-        login.ok_or_else(|| Unusable(format!("{target} has no login for {}", source.reference)))
+        let logins = config.pull_logins(&source.reference)?;
+        if logins.is_empty() {
+            return Err(Unusable(format!("{target} has no login for {}", source.reference)));
+        }
+        Ok(logins)
     }
 
     /// An item for each change, if the source can change while its spec does not.

@@ -67,16 +67,26 @@ impl DockerConfig {
 
     /// The login that is in the file itself.
     pub fn credentials(&self, server: &str) -> Option<Credentials> {
-        let login = entry(&self.auths, server)?;
+        entry(&self.auths, server)?.credentials()
+    }
+
+    /// Every login that is in the file itself, with its key.
+    pub(super) fn logins(&self) -> impl Iterator<Item = (&str, Credentials)> {
+        self.auths.iter().filter_map(|(key, login)| Some((key.as_str(), login.credentials()?)))
+    }
+}
+
+impl Login {
+    fn credentials(&self) -> Option<Credentials> {
         let given = |field: &Option<String>| field.clone().filter(|it| !it.is_empty());
         let encoded = || {
-            let pair = String::from_utf8(data_encoding::BASE64.decode(given(&login.auth)?.as_bytes()).ok()?).ok()?;
+            let pair = String::from_utf8(data_encoding::BASE64.decode(given(&self.auth)?.as_bytes()).ok()?).ok()?;
             pair.split_once(':').map(|(user, password)| (user.to_owned(), password.to_owned()))
         };
-        let password = given(&login.username).zip(given(&login.password)).or_else(encoded);
-        given(&login.registrytoken)
+        let password = given(&self.username).zip(given(&self.password)).or_else(encoded);
+        given(&self.registrytoken)
             .map(Credentials::RegistryToken)
-            .or_else(|| given(&login.identitytoken).map(Credentials::IdentityToken))
+            .or_else(|| given(&self.identitytoken).map(Credentials::IdentityToken))
             .or_else(|| password.map(|(user, password)| Credentials::Password { user, password }))
     }
 }
