@@ -1,13 +1,15 @@
 //! The object store for whole logs. Their paths are stored data: `<namespace>/<job>/<uid>/<attempt>.log`.
 
+mod aws;
+mod google;
+mod renewal;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::buffered::BufWriter;
-use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
@@ -41,7 +43,7 @@ pub struct StoredLog {
 }
 
 impl LogStore {
-    /// The credentials come from the environment. Nothing is sent yet.
+    /// The credentials come from the environment, and from the files of the clouds' own tools. Nothing is sent yet.
     pub fn open(url: &str) -> Result<Self, Unusable> {
         let form = "must be s3://BUCKET/PATH, gs://BUCKET/PATH, az://CONTAINER/PATH or file:///FOLDER";
         // It is shown in events and ConfigMaps.
@@ -51,16 +53,10 @@ impl LogStore {
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
         _ = web::crypto().install_default();
         let objects: Arc<dyn ObjectStore> = match (url.scheme(), url.has_host()) {
-            ("s3", true) => {
-                Arc::new(AmazonS3Builder::from_env().with_url(url.clone()).with_retry(retry).build().map_err(explain)?)
+            ("s3", true) => Arc::new(aws::builder()?.with_url(url.clone()).with_retry(retry).build().map_err(explain)?),
+            ("gs", true) => {
+                Arc::new(google::builder()?.with_url(url.clone()).with_retry(retry).build().map_err(explain)?)
             }
-            ("gs", true) => Arc::new(
-                GoogleCloudStorageBuilder::from_env()
-                    .with_url(url.clone())
-                    .with_retry(retry)
-                    .build()
-                    .map_err(explain)?,
-            ),
             ("az", true) => Arc::new(
                 MicrosoftAzureBuilder::from_env().with_url(url.clone()).with_retry(retry).build().map_err(explain)?,
             ),
@@ -133,6 +129,11 @@ impl LogStore {
         };
         futures::stream::iter((0..size).step_by(PART_BYTES)).then(read_part).boxed()
     }
+}
+
+/// An environment variable, unless it is empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn explain(error: impl std::error::Error + 'static) -> Unusable {
