@@ -21,6 +21,27 @@ pub fn keep_start(text: &str, max: usize) -> String {
     format!("{}{ELLIPSIS}", &text[..text.floor_char_boundary(max.saturating_sub(ELLIPSIS.len()))])
 }
 
+/// `text` without the escape sequences by which a program colours a terminal, moves its cursor or makes a link.
+pub fn without_escapes(text: &str) -> String {
+    let mut parts = text.split('\x1b');
+    let start = parts.next().unwrap_or_default();
+    std::iter::once(start).chain(parts.map(after_sequence)).collect()
+}
+
+/// `part` follows an escape character, and has no other. The forms are those of ECMA-48.
+fn after_sequence(part: &str) -> &str {
+    let is_final = |character: char| ('0'..='~').contains(&character);
+    let rest = if let Some(parameters) = part.strip_prefix('[') {
+        parameters.trim_start_matches(|character| (' '..='?').contains(&character))
+    } else if part.starts_with(']') {
+        // This one ends with a bell, or with another sequence. One that was cut short takes no more than its line.
+        return part.find(['\x07', '\n']).map_or("", |end| part[end..].trim_start_matches('\x07'));
+    } else {
+        part.trim_start_matches(|character| (' '..='/').contains(&character))
+    };
+    rest.strip_prefix(is_final).unwrap_or(rest)
+}
+
 fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.first().is_some_and(edge)
@@ -83,6 +104,19 @@ mod tests {
             prop_assert!(end.len() <= max && start.len() <= max);
             prop_assert!(text.ends_with(end.strip_prefix(ELLIPSIS).unwrap_or(&end)));
             prop_assert!(text.starts_with(start.strip_suffix(ELLIPSIS).unwrap_or(&start)));
+        }
+    }
+
+    #[test]
+    fn escape_sequences_go_and_the_text_between_them_stays() {
+        for (text, expected) in [
+            ("\x1b[36mray::train()\x1b[39m (pid=7)\n\tü[0m", "ray::train() (pid=7)\n\tü[0m"),
+            ("\x1b[1;38;5;196mred\x1b(B\x1b[m\x1b[?25l\x1b[2K1", "red1"),
+            ("\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07after", "link after"),
+            ("cut\x1b]0;short\nnext\x1b[3", "cut\nnext"),
+            ("\x1bü\x1b", "ü"),
+        ] {
+            assert_eq!(without_escapes(text), expected);
         }
     }
 

@@ -11,6 +11,7 @@ mod local;
 mod logs;
 mod mode;
 mod operator;
+mod outcome;
 mod output;
 mod plugin;
 mod policies;

@@ -2,6 +2,10 @@
 
 use rayprism_api::{JobStatus, Phase, RayJobStatus};
 
+const LOCAL_PATH: &str = "That path in spec.runtimeEnvYAML is read in the submitter's container, and not on the machine \
+    that applied the manifest. Put the code in the image or on a volume, or give the URL of a .zip file, and create the \
+    job again. The submitter's log: kubectl logs -n {namespace} {submitter}";
+
 /// A phrase of ours or of Kubernetes', and what to do about it. The first that fits counts.
 #[rustfmt::skip]
 const BY_PHRASE: &[(&str, &str)] = &[
@@ -37,6 +41,10 @@ const BY_PHRASE: &[(&str, &str)] = &[
                    kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"),
     ("has no Pod", "Kubernetes refuses it, most often for a quota. The events say why: kubectl describe -n {namespace} {submitter}"),
     ("Cannot write", "The operator keeps trying, and goes on once the API server's objection is met."),
+    ("must be an existing directory", LOCAL_PATH),
+    ("py_modules entry must be", LOCAL_PATH),
+    ("is not a valid URI", "Ray takes a local path in spec.runtimeEnvYAML only from a submitter that uploads it. Give the URL \
+                            of a .zip file, or choose a mode that has a submitter, and create the job again."),
     ("The submitter failed", "Read the submitter's log: kubectl logs -n {namespace} {submitter}"),
     ("A Pod of Job", "Read that Pod's log: kubectl logs -n {namespace} {submitter}"),
     ("has a failing container", "Read the container's log: \
@@ -131,6 +139,12 @@ mod tests {
             ("Failed", "AppFailed", "Job supervisor actor died", "rayprism logs"),
             ("Failed", "DeadlineExceeded", "The job did not finish within activeDeadlineSeconds (5).", "Raise them"),
             ("Initializing", "", "error looking up service account n/x: serviceaccount not found", "ServiceAccount"),
+            (
+                "Failed",
+                "SubmissionFailed",
+                "The submitter failed: directory a must be an existing directory",
+                "container",
+            ),
             ("Initializing", "", "The selected RayCluster c does not exist.", "Create that cluster"),
             ("ValidationFailed", "ValidationFailed", "spec.backoffLimit: must not be negative", "Correct the spec"),
             ("ValidationFailed", "ValidationFailed", "spec.submissionMode: there is no mode X", "install the mode"),

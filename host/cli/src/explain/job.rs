@@ -10,7 +10,7 @@ use rayprism_api::cluster::READY;
 use rayprism_api::condition::{MODE_HEALTHY, POLICIES_MET};
 use rayprism_api::job::{Failure, mode_of};
 use rayprism_api::pool::ColdStart;
-use rayprism_api::text::keep_end;
+use rayprism_api::text::{keep_end, without_escapes};
 use rayprism_api::{AttemptRecord, Kind, Phase, RayJob, keys};
 use rayprism_core::{World, batch_job_has_ended};
 use rayprism_operator::kube::Client;
@@ -105,13 +105,26 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
 }
 
 impl Explanation {
-    pub async fn with_log(self, live: &Live, client: &Client, job: &RayJob) -> Self {
+    pub async fn with_log(mut self, live: &Live, client: &Client, job: &RayJob) -> Self {
         if job.status.phase != Phase::Failed {
             return self;
         }
         let end = tokio::time::timeout(LOG_PATIENCE, logs::last_lines(live, client, job, LOG_LINES)).await;
         let end = end.ok().flatten().unwrap_or_default();
-        Self { log: String::from_utf8_lossy(&end).lines().map(|line| keep_end(line, LOG_LINE_BYTES)).collect(), ..self }
+        let end = without_escapes(&String::from_utf8_lossy(&end));
+        self.diagnosis.situation = without_quoted_log(&self.diagnosis.situation, &end);
+        self.log = end.lines().map(|line| keep_end(line, LOG_LINE_BYTES)).collect();
+        self
+    }
+}
+
+/// Ray's message about a failed driver quotes the end of its log. That is left out where `log` shows it anyway.
+fn without_quoted_log(message: &str, log: &str) -> String {
+    let last_line = log.trim_end().lines().next_back().unwrap_or_default();
+    let is_repeated = !last_line.is_empty() && message.trim_end().ends_with(last_line);
+    match message.split_once(", last available logs") {
+        Some((cause, _)) if is_repeated => format!("{cause}."),
+        _ => message.to_owned(),
     }
 }
 
@@ -138,7 +151,9 @@ fn situation(job: &RayJob) -> String {
         return usual.to_owned();
     }
     let fault = status.conditions.get(MODE_HEALTHY).filter(|healthy| healthy.status == "False").map(|it| &it.message);
-    Some(fault.unwrap_or(&status.message).trim()).filter(|message| !message.is_empty()).unwrap_or(usual).to_owned()
+    let message = fault.unwrap_or(&status.message).trim();
+    // KubeRay leaves Ray's colour codes in the status.
+    if message.is_empty() { usual.to_owned() } else { without_escapes(message) }
 }
 
 fn timeline(job: &RayJob) -> Vec<Moment> {
@@ -174,5 +189,19 @@ impl fmt::Display for Explanation {
         section(f, "Timeline", self.timeline.iter().map(|it| [it.time.to_string(), it.what.clone()]))?;
         self.diagnosis.fmt(f)?;
         section(f, "The end of its log", self.log.iter().map(|line| [line.clone()]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rays_quote_of_the_log_stays_unless_the_log_shows_it() {
+        let cause = "Job entrypoint command failed with exit code 1";
+        let message = format!("{cause}, last available logs (truncated to 20,000 chars):\nTraceback\nValueError: bad");
+        assert_eq!(without_quoted_log(&message, "start\nTraceback\nValueError: bad\n"), format!("{cause}."));
+        assert_eq!(without_quoted_log(&message, "start\n"), message);
+        assert_eq!(without_quoted_log(&message, ""), message);
     }
 }

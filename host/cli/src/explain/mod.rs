@@ -10,19 +10,20 @@ mod service;
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rayprism_api::policy::Mutation;
 use rayprism_api::{Kind, Meta, Pod};
 use rayprism_core::diagnosis::obstacle;
 use serde::Serialize;
 
 use crate::live::{Connection, Live};
+use crate::outcome;
 use crate::output::{print, table};
 
 /// Say why a workload is where it is, what it waits for, and what to do about it
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  rayprism explain my-job -n team-a --watch\n  rayprism explain raycluster/shared --context staging"
+    after_help = "Examples:\n  rayprism explain my-job -n team-a --watch --exit-status\n  rayprism explain raycluster/shared --context staging"
 )]
 pub struct Args {
     /// A RayJob's name; or, as kubectl takes them, rayjob/NAME, raycluster/NAME, rayservice/NAME, raycronjob/NAME or rayclusterpool NAME
@@ -34,6 +35,9 @@ pub struct Args {
     /// Explain again after each change, until the job is over
     #[arg(short, long)]
     watch: bool,
+    /// Exit with 1 unless the job succeeds. A job that is refused counts as over
+    #[arg(long, requires = "watch")]
+    exit_status: bool,
     /// One line of JSON for each explanation
     #[arg(short, long, value_parser = ["text", "json"], default_value = "text")]
     output: String,
@@ -42,6 +46,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    let result = explain(&args).await;
+    if args.exit_status { result.map_err(outcome::fail_on_broken_pipe) } else { result }
+}
+
+async fn explain(args: &Args) -> Result<()> {
     let subject = args.subject.join("/");
     let (kind, name) = parse_subject(&subject)?;
     let client = args.connection.client()?;
@@ -49,34 +58,41 @@ pub async fn run(args: Args) -> Result<()> {
     let (live, mut last) = (Live::open(client.clone(), Some(&namespace)).await?, String::new());
     let is_cluster = live.job(&namespace, name).is_err() && live.cluster(&namespace, name).is_ok();
     let kind = kind.unwrap_or(if is_cluster { Kind::RAY_CLUSTER } else { Kind::RAY_JOB });
+    ensure!(!args.exit_status || kind == Kind::RAY_JOB, "--exit-status is for a RayJob; a {} never ends", kind.kind);
     let absent = || format!("there is no {} {name} in the namespace {namespace}", kind.kind);
     loop {
-        let (text, is_over) = if kind == Kind::RAY_CLUSTER_POOL {
+        let mut ended_job = None;
+        let text = if kind == Kind::RAY_CLUSTER_POOL {
             let pool = live.pools().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
-            (args.format(&live.with_world(|world| pool::explain(&pool, world)).await?)?, false)
+            args.format(&live.with_world(|world| pool::explain(&pool, world)).await?)?
         } else if kind == Kind::RAY_SERVICE {
             let service =
                 live.services().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
-            (args.format(&live.with_world(|world| service::explain(&service, world)).await?)?, false)
+            args.format(&live.with_world(|world| service::explain(&service, world)).await?)?
         } else if kind == Kind::RAY_CRON_JOB {
             let cron_job =
                 live.cron_jobs().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
-            (args.format(&live.with_world(|world| cron_job::explain(&cron_job, world)).await?)?, false)
+            args.format(&live.with_world(|world| cron_job::explain(&cron_job, world)).await?)?
         } else if kind == Kind::RAY_CLUSTER {
             let cluster = live.cluster(&namespace, name)?;
-            (args.format(&live.with_world(|world| cluster::explain(&cluster, world)).await?)?, false)
+            args.format(&live.with_world(|world| cluster::explain(&cluster, world)).await?)?
         } else {
             let job = live.job(&namespace, name)?;
             let explanation = live.with_world(|world| job::explain(&job, world)).await?;
-            (args.format(&explanation.with_log(&live, &client, &job).await)?, job.status.phase.is_final())
+            // A person can correct a job that is refused, but a script would wait for ever.
+            if job.status.phase.is_final() || (args.exit_status && outcome::is_over(&job)) {
+                ended_job = Some(job.clone());
+            }
+            args.format(&explanation.with_log(&live, &client, &job).await)?
         };
         if text != last {
             print(&text)?;
         }
-        if !args.watch || is_over {
-            return Ok(());
+        match ended_job {
+            Some(job) if args.exit_status => return outcome::require_success(&job),
+            None if args.watch => last = text,
+            _ => return Ok(()),
         }
-        last = text;
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rayprism_api::{Kind, Phase, Pod, RayJob};
+use rayprism_api::{JobStatus, Kind, Phase, Pod, RayJob};
 use rayprism_core::World;
 use rayprism_core::job::log_in_ray;
 use rayprism_operator::kube::Client;
 use rayprism_operator::logs::{LogId, LogStore, StoredLog, Tail};
 use rayprism_operator::ray::{Dashboards, DriverLog};
 
-use super::latest_attempt;
+use super::attempts::latest_attempt;
 use super::printer::{Printer, start_of_last};
 use crate::live::Live;
-use crate::output;
+use crate::{outcome, output};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const SIDECAR: &str = "ray-job-submitter";
@@ -42,7 +42,7 @@ impl<'a, W: Write> Search<'a, W> {
         Self { live, client, id, printer, failures: Vec::new() }
     }
 
-    pub async fn print(mut self, follows: bool, store: Option<LogStore>) -> Result<()> {
+    pub async fn print(mut self, follows: bool, store: Option<&LogStore>) -> Result<()> {
         let is_printed = if follows { self.follow().await? } else { self.print_from_ray(true).await? != InRay::Absent };
         if is_printed || self.print_from_submitter(true).await? {
             return Ok(());
@@ -53,10 +53,11 @@ impl<'a, W: Write> Search<'a, W> {
             Some(tail) if self.printer.is_enough(&tail.bytes) => return Ok(self.printer.print_tail(&tail.bytes)?),
             _ => {}
         }
-        let named = || tail.as_ref()?.store.as_deref().map(LogStore::open);
-        let store = store.map(Ok).or_else(named).transpose().context("the log store that the job's ConfigMap names");
-        if let Some(store) = self.note(store)?.flatten() {
-            let printed = self.print_from_store(&store).await.with_context(|| store.url().to_owned());
+        let named_url = tail.as_ref().and_then(|tail| tail.store.as_deref()).filter(|_| store.is_none());
+        let named = named_url.map(LogStore::open).transpose().context("the log store that the job's ConfigMap names");
+        let named = self.note(named)?.flatten();
+        if let Some(store) = store.or(named.as_ref()) {
+            let printed = self.print_from_store(store).await.with_context(|| store.url().to_owned());
             if self.note(printed)?.is_some() {
                 return Ok(());
             }
@@ -81,9 +82,11 @@ impl<'a, W: Write> Search<'a, W> {
         } else if self.printer.has_begun() || self.print_from_submitter(false).await? {
             return Ok(());
         }
+        if let Some(job) = self.job().filter(|job| self.is_yet_to_start(job)) {
+            bail!(not_started(&job));
+        }
         let LogId { job, attempt, .. } = &self.id;
         let usual = match self.job().filter(|job| job.status.job_status.is_none()) {
-            Some(_) if self.may_yet_run() => "Its driver has yet to start, and -f waits for that",
             Some(job) if job.status.phase.is_final() => "Ray never ran it",
             _ => "Ray does not have it, and no ConfigMap does. If the operator has a --log-store, give that here too",
         };
@@ -108,11 +111,18 @@ impl<'a, W: Write> Search<'a, W> {
         job.filter(|job| job.metadata.uid == self.id.uid && latest_attempt(job) == self.id.attempt)
     }
 
+    fn is_yet_to_start(&self, job: &RayJob) -> bool {
+        let is_refused = job.status.phase == Phase::ValidationFailed && job.status.failed == 0;
+        let has_no_driver = matches!(job.status.job_status, None | Some(JobStatus::Pending));
+        has_no_driver && (is_refused || self.may_yet_run())
+    }
+
     fn may_yet_run(&self) -> bool {
         let has_started =
             |job: &RayJob| rayprism_api::AttemptRecord::stored(job).is_some_and(|record| record.number > 0);
         self.job().is_some_and(|job| match job.status.phase {
             Phase::Suspended => !has_started(&job),
+            Phase::ValidationFailed => !outcome::is_over(&job),
             phase => phase == Phase::New || phase.is_active(),
         })
     }
@@ -190,6 +200,26 @@ impl<'a, W: Write> Search<'a, W> {
         let log = best_of(&logs, &self.id).context("it does not have the log")?;
         self.printer.print_stream(store.read(log)).await
     }
+}
+
+/// Why a job has no log yet, and what to do.
+fn not_started(job: &RayJob) -> String {
+    let name = &job.metadata.name;
+    let status = &job.status;
+    let state = match status.phase {
+        Phase::ValidationFailed => {
+            return format!("RayJob {name} has no log, since it was refused: {}", status.message);
+        }
+        Phase::New => "it is new".to_owned(),
+        Phase::Running if status.job_status.is_some() => "it is PENDING in Ray".to_owned(),
+        Phase::Running => "it is being submitted".to_owned(),
+        phase => format!("it is {phase}"),
+    };
+    format!(
+        "RayJob {name} has not started yet: {state}. Add -f to wait for its log, or see what it waits for: rayprism \
+         explain {name} -n {}",
+        job.metadata.namespace
+    )
 }
 
 pub fn best_of<'a>(logs: &'a [StoredLog], id: &LogId) -> Option<&'a StoredLog> {
