@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rayprism_api::ObjectRef;
 use rayprism_api::guest::Event;
+use rayprism_api::text::without_escapes;
 
 use crate::decision::{Decision, Draft, Effect, after};
 use crate::names::fingerprint;
@@ -21,6 +22,18 @@ pub struct Pacing {
     reported: Vec<u64>,
     /// Since when a minor change of status has been held back.
     held_since: Option<Timestamp>,
+}
+
+impl Pacing {
+    /// These effects were decided, but not carried out. Any event among them may therefore be reported again.
+    pub fn abandon(&mut self, effects: &[Effect]) {
+        for effect in effects {
+            if let Effect::Event(event) = effect {
+                let lost = fingerprint(event);
+                self.reported.retain(|reported| *reported != lost);
+            }
+        }
+    }
 }
 
 /// How a new status differs from the stored one.
@@ -62,6 +75,13 @@ impl Actions {
         self.effects.iter().any(|effect| effect.written() == Some(target))
     }
 
+    /// Takes back the effects so far that are not to be kept.
+    pub fn retain(&mut self, keep: impl FnMut(&Effect) -> bool) {
+        let (kept, dropped): (Vec<_>, Vec<_>) = std::mem::take(&mut self.effects).into_iter().partition(keep);
+        self.effects = kept;
+        self.pacing.abandon(&dropped);
+    }
+
     pub fn confirm_absent(&mut self, target: ObjectRef) {
         self.effects.push(Effect::ConfirmAbsent(target));
     }
@@ -71,7 +91,8 @@ impl Actions {
     }
 
     /// For an event about a lasting state, which is recorded when that begins and not on every reconcile.
-    pub fn report_once(&mut self, event: Event) {
+    pub fn report_once(&mut self, mut event: Event) {
+        event.message = without_escapes(&event.message);
         let (fingerprint, reported) = (fingerprint(&event), &mut self.pacing.reported);
         if !reported.contains(&fingerprint) {
             reported.insert(0, fingerprint);

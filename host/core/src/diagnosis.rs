@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ContainerStateTerminated;
 use rayprism_api::pod::ContainerStatus;
-use rayprism_api::text::{keep_end, keep_start};
+use rayprism_api::text::{keep_end, keep_start, without_escapes};
 use rayprism_api::{Pod, keys};
 
 const DETAIL_BYTES: usize = 600;
@@ -85,7 +85,8 @@ fn container_obstacle(container: &ContainerStatus) -> Option<String> {
 
 fn failure(ContainerStatus { name, .. }: &ContainerStatus, exit: &ContainerStateTerminated) -> String {
     let reason = exit.reason.as_deref().unwrap_or("Error");
-    let said = exit.message.as_deref().map(|message| format!(": {}", keep_end(message.trim(), DETAIL_BYTES)));
+    let said = exit.message.as_deref().map(without_escapes);
+    let said = said.map(|message| format!(": {}", keep_end(message.trim(), DETAIL_BYTES)));
     let (code, said) = (exit.exit_code, said.unwrap_or_default());
     format!("has a failing container: {name} exited with code {code} ({reason}){said}")
 }

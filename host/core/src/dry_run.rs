@@ -26,7 +26,9 @@ impl DryRun<'_> {
     /// For a job that is being created, or changed from `old`.
     pub fn job_write(&self, old: Option<&RayJob>, new: &RayJob) -> Admission {
         let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
-        judge_write(&new.metadata, is_harmless, || self.job(new), old.map(|old| || self.job(old)))
+        let mut admission = judge_write(&new.metadata, is_harmless, || self.job(new), old.map(|old| || self.job(old)));
+        admission.warnings.extend(old.and_then(|old| job::ignored_edit(old, &new.spec, self.modes)));
+        admission
     }
 
     pub fn cluster_write(&self, old: Option<&RayCluster>, new: &RayCluster, owner: Option<Arc<RayJob>>) -> Admission {

@@ -4,7 +4,7 @@ use rayprism_api::RayJobStatus;
 use rayprism_api::guest::EndingCause;
 
 use super::state::State;
-use super::{LogTask, Memory, Observed, Outcome, RayTask, active, ending, finished, pending, pools, record};
+use super::{LogTask, Memory, Observed, Outcome, RayTask, active, edits, ending, finished, pending, pools, record};
 use crate::Decision;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     }
     let has_status = !matches!(seen.state, State::Unscheduled | State::Foreign) && !seen.job.metadata.is_deleting();
     has_status.then(|| pools::delete_unnamed_clusters(seen, &mut out));
+    edits::report_ignored(seen, &mut out);
     record::save(seen, &mut out);
     out.memory.reviews.admitted.clone_from(&out.record.admitted);
     out.memory.reviews.wake_at(&seen.policies, seen.now).into_iter().for_each(|time| out.actions.wake_by(time));

@@ -5,6 +5,7 @@ use rayprism_api::guest::{Fault, Plan};
 use rayprism_api::policy::{Admitted, Mutation};
 use rayprism_api::{Meta, ObjectRef, Violation};
 
+use super::edits::EditMemory;
 use super::{LogOutcome, LogRequest};
 use crate::policy::{Finding, Memo, Selection};
 use crate::{Backoff, Pacing};
@@ -27,6 +28,7 @@ pub struct Memory {
     /// The same for the last snapshot, but for its time, and the plan.
     pub(super) plan: Option<(u64, Arc<Plan>)>,
     pub(super) reviews: Reviews,
+    pub(super) edits: EditMemory,
     /// A version of a finished job that can need nothing more, whatever becomes of its objects.
     pub(super) settled_at: Option<String>,
     // When each wait began.

@@ -10,7 +10,7 @@ use super::guest::Admission;
 use super::modes::disabled;
 use super::observe::authored_hash;
 use super::state::State;
-use super::{Observed, Outcome, Resolution, children, guest, limits, pools, snapshot};
+use super::{Observed, Outcome, Resolution, children, guest, limits, local_paths, pools, snapshot};
 use crate::decision::seconds_after;
 use crate::policy::Ruling;
 use crate::{BatchScheduler, names};
@@ -84,6 +84,9 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
     out.status.begin(&out.record);
     let admission = guest::admit(seen, out, guest);
     let is_admitted = matches!(admission, Ok(Admission::Valid(Ruling::Admitted)));
+    if is_admitted {
+        local_paths::report(seen, out, guest.descriptor());
+    }
     let unschedulable = (is_admitted && !seen.spec().suspend).then(|| scheduler_violation(seen, out, guest));
     if matches!(unschedulable, Some(None)) {
         (out.holds_finalizer, out.memory.mode, out.memory.replaced_objects) = (true, None, 0);

@@ -41,7 +41,7 @@ fn go_without_record(seen: &Observed, out: &mut Outcome, refusal: &Refusal) {
     let is_ending = !is_transient && !out.status.phase.is_active() && out.record.number > 0;
     out.task.iter_mut().for_each(|task| task.submit = None);
     let may_go_ahead = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_) | Effect::Delete { .. });
-    out.actions.effects.retain(|effect| is_ending && may_go_ahead(effect));
+    out.actions.retain(|effect| is_ending && may_go_ahead(effect));
     if is_ending {
         return;
     }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use jiff::Timestamp;
 use rayprism_api::condition::{self, Conditions, MODE_HEALTHY, POLICIES_MET, whole_seconds};
 use rayprism_api::guest::{self, Event, Fault, JobView, Retry};
-use rayprism_api::text::{MESSAGE_BYTES, keep_end};
+use rayprism_api::text::{MESSAGE_BYTES, keep_end, without_escapes};
 use rayprism_api::{AttemptRecord, JobStatus, Phase, RayCluster, RayClusterStatus, RayJob, RayJobStatus, Reason, keys};
 
 use super::Verdict;
@@ -38,7 +38,7 @@ impl Status {
     }
 
     pub fn say(&mut self, message: impl Into<String>) {
-        self.status.message = message.into();
+        self.status.message = without_escapes(&message.into());
     }
 
     pub fn wait(&mut self, is_suspended: bool, message: String) {
@@ -112,7 +112,7 @@ impl Status {
         let is_silent = matches!(job, JobView::Unreachable(_)) && status.phase == Phase::Running;
         let silent_since = status.job_status_check_failure_start_time.take().unwrap_or_else(|| whole_seconds(now));
         status.job_status_check_failure_start_time = is_silent.then_some(silent_since);
-        status.message = job.record().map(|record| record.message.clone()).unwrap_or_default();
+        status.message = job.record().map(|record| without_escapes(&record.message)).unwrap_or_default();
     }
 
     /// An attempt that has run does not go back to waiting.
@@ -132,7 +132,7 @@ impl Status {
     pub fn conclude(&mut self, verdict: Verdict, backoff_limit: i32) {
         let status = &mut self.status;
         status.reason = verdict.reason.map(|reason| reason.to_string()).unwrap_or_default();
-        status.message = verdict.message;
+        status.message = without_escapes(&verdict.message);
         status.job_status = verdict.job_status.or(status.job_status);
         status.job_status_check_failure_start_time = None;
         status.failed = status.failed.saturating_add(verdict.failed.into());

@@ -95,7 +95,7 @@ impl Controller for ClusterController {
         let Some((decision, later)) = decided.flatten() else { return Ok(Next::Now) };
         *memory = later;
         self.policies.report(writer.target, &owner, memory.findings().to_vec());
-        writer.carry_out(&decision, &mut memory.pacing.refusals).await
+        writer.carry_out(&decision, &mut memory.pacing).await
     }
 }
 

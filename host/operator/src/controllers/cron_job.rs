@@ -54,7 +54,7 @@ impl Controller for CronJobController {
         });
         let Some((decision, later)) = decided.await? else { return Ok(Next::Now) };
         *pacing = later;
-        writer.carry_out(&decision, &mut pacing.refusals).await
+        writer.carry_out(&decision, pacing).await
     }
 }
 

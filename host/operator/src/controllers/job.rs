@@ -119,7 +119,7 @@ impl Controller for JobController {
         }
         *memory = later;
         self.policies.report(writer.target, "", memory.findings().cloned().collect());
-        let Some(version) = writer.apply(&decision.effects, &mut memory.pacing.refusals).await? else {
+        let Some(version) = writer.apply(&decision.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };
         poller.set(ray);

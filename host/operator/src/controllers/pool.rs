@@ -79,7 +79,7 @@ impl Controller for PoolController {
         };
         *memory = later;
         self.policies.report(writer.target, "", memory.findings().to_vec());
-        let Some(version) = writer.apply(&decision.effects, &mut memory.pacing.refusals).await? else {
+        let Some(version) = writer.apply(&decision.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };
         inspector.set(inspections);

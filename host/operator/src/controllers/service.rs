@@ -73,7 +73,7 @@ impl Controller for ServiceController {
         self.policies.report(writer.target, "", memory.findings().to_vec());
         // Before the effects, so that an API server that fails keeps no application from being deployed again.
         follower.set(tasks);
-        writer.carry_out(&decision, &mut memory.pacing.refusals).await
+        writer.carry_out(&decision, &mut memory.pacing).await
     }
 }
 

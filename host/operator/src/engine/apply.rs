@@ -8,7 +8,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rayprism_api::{Kind, ObjectRef, keys};
-use rayprism_core::{Decision, Effect, Refusal, RefusalCause, Refusals, World};
+use rayprism_core::{Decision, Effect, Pacing, Refusal, RefusalCause, Refusals, World};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
@@ -127,12 +127,8 @@ impl Writer<'_> {
     }
 
     /// The effects, and then the status.
-    pub async fn carry_out(
-        &mut self,
-        decision: &Decision<impl Serialize + Sync>,
-        refusals: &mut Refusals,
-    ) -> Result<Next> {
-        let Some(version) = self.apply(&decision.effects, refusals).await? else { return Ok(Next::Now) };
+    pub async fn carry_out(&mut self, decision: &Decision<impl Serialize + Sync>, pacing: &mut Pacing) -> Result<Next> {
+        let Some(version) = self.apply(&decision.effects, pacing).await? else { return Ok(Next::Now) };
         if let Some(status) = &decision.status {
             self.set_status(&version, status).await?;
         }
@@ -140,8 +136,9 @@ impl Writer<'_> {
     }
 
     /// Returns the resource's version after the effects, or `None` if the decision must be made again.
-    pub async fn apply(&mut self, effects: &[Effect], refusals: &mut Refusals) -> Result<Option<String>> {
+    pub async fn apply(&mut self, effects: &[Effect], pacing: &mut Pacing) -> Result<Option<String>> {
         self.permits.end_decision();
+        let refusals = &mut pacing.refusals;
         let mut version = self.resource.metadata().resource_version.clone();
         let (mut rest, mut batch_size) = (effects, 1);
         while !rest.is_empty() {
@@ -167,8 +164,9 @@ impl Writer<'_> {
                     Err(error) => verdict = verdict.and(self.note(effect, error, refusals).map(|()| false)),
                 }
             }
-            if !verdict? {
-                return Ok(None);
+            if !matches!(verdict, Ok(true)) {
+                pacing.abandon(rest);
+                return verdict.map(|_| None);
             }
         }
         Ok(Some(version))

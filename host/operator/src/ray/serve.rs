@@ -9,7 +9,7 @@ use http::Method;
 use parking_lot::Mutex;
 use rayprism_api::Json;
 use rayprism_api::service::{ApplicationStatus, DeploymentStatus};
-use rayprism_api::text::{keep_end, keep_start};
+use rayprism_api::text::{keep_end, keep_start, without_escapes};
 use rayprism_core::service::{ServeReport, ServeReports, ServeState, ServeTask};
 use rayprism_core::{Backoff, Dashboard};
 use serde::Deserialize;
@@ -214,7 +214,7 @@ struct Deployment {
 
 /// A message is bytes, since Python writes one that is not UTF-8 as a lone surrogate.
 fn abridged(status: &str, message: &[u8]) -> (String, String) {
-    (keep_start(status, 64), keep_end(&String::from_utf8_lossy(message), MESSAGE_BYTES))
+    (keep_start(status, 64), keep_end(&without_escapes(&String::from_utf8_lossy(message)), MESSAGE_BYTES))
 }
 
 async fn read(client: &mut RayClient<'_>) -> Result<ServeState, Unusable> {

@@ -1,19 +1,57 @@
 //! The submitter prints the driver's log whole and once, however large it is and however the network behaves.
-//! [`crate::versions`] checks this on each version of Ray.
+//! [`crate::versions`] checks this on each version of Ray. `rayprism logs -f` follows a job to its result.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, name_of, stdout};
-use crate::manifests::Adjust;
+use crate::manifests::{Adjust, SHARED, cluster, head_only, job_on_shared};
 
 /// Where Pods reach the test's own process.
 const NODE: &str = "10.88.0.1";
 const MEMORY_LIMIT_MIB: usize = 128;
 const HEADER: (&str, &str) = ("X-Team", "vision");
+
+#[test]
+fn a_script_can_follow_a_job_through_its_retry_and_learn_its_result() {
+    let lab = Lab::new("follow");
+    let fails_in_colour = r#"echo >>/tmp/runs; printf 'run %s \033[31mwent wrong\033[0m\n' $(wc -l </tmp/runs); false"#;
+    let failing = job_on_shared("failing", "HTTPMode", fails_in_colour).with(json!({"backoffLimit": 1}));
+    lab.apply(&failing);
+    lab.apply(&job_on_shared("good", "HTTPMode", "echo well"));
+    let errors = |output: &std::process::Output| String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_contains(errors(&lab.try_rayprism(&["logs", "failing"])), "has not started yet");
+
+    let spawn = |arguments: [&str; 3]| {
+        let mut command = lab.command("rayprism");
+        command.args(arguments).arg("--exit-status").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    let follower = spawn(["logs", "failing", "-f"]);
+    let watcher = spawn(["explain", "failing", "--watch"]);
+    lab.apply(&cluster(SHARED, head_only()));
+    let message = lab.job_fails("failing", "AppFailed")["status"]["message"].take();
+    assert_contains(message, "run 2 went wrong");
+
+    let followed = follower.wait_with_output().unwrap();
+    let log = String::from_utf8_lossy(&followed.stdout);
+    let runs: Vec<_> = log.lines().filter(|line| line.starts_with("run ")).map(|line| &line[..5]).collect();
+    assert_eq!(runs, ["run 1", "run 2"], "{}", errors(&followed));
+    assert_contains(errors(&followed), "Attempt 1 has failed (AppFailed)");
+    assert_contains(errors(&followed), "Following attempt 2");
+    assert_eq!(followed.status.code(), Some(1));
+    assert_eq!(watcher.wait_with_output().unwrap().status.code(), Some(1));
+    assert_eq!(lab.rayprism(&["explain", "failing", "--watch"]).matches("run 2 went wrong").count(), 1);
+    assert_contains(lab.rayprism(&["logs", "good", "-f", "--exit-status"]), "well\n");
+    lab.rayprism(&["explain", "good", "--watch", "--exit-status"]);
+
+    lab.apply(&failing.with(json!({"entrypoint": "true"})));
+    let warning = lab.until("the warning", || lab.events("EditHasNoEffect").pop());
+    assert_contains(&warning["note"], "spec.entrypoint has no effect, since the job is Failed");
+}
 
 pub fn driver_log(id: &str) -> String {
     format!("/tmp/ray/session_latest/logs/job-driver-{id}.log")

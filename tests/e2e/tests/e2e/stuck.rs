@@ -87,6 +87,7 @@ fn a_submission_that_fails_is_explained() {
     ]));
     assert!(lab.job_fails("submitter", "SubmissionFailed")["status"]["jobStatus"].is_null());
     assert_explained(&lab, "submitter", "/no/such/folder", "job/submitter");
+    assert_explained(&lab, "submitter", "/no/such/folder", "read in the submitter's container");
     assert_explained(&lab, "env", "runtime_env setup failed", "runtimeEnvYAML");
 
     let advice = |job| {

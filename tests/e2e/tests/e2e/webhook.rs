@@ -119,6 +119,8 @@ fn a_bad_job_is_refused_on_either_replica_through_a_renewal_and_nothing_is_when_
     let relabelled = lab.try_apply(&good.clone().annotated("note", "unrelated"), &[]);
     assert_contains(String::from_utf8_lossy(&relabelled.stderr), "Warning: RayPolicy team");
     stdout(relabelled);
+    let too_late = lab.try_apply(&good.clone().with(json!({"jobId": "another"})), &["--dry-run=server"]);
+    assert_contains(String::from_utf8_lossy(&too_late.stderr), "Warning: The edit to spec.jobId has no effect");
     lab.kubectl(&["label", "rayjob", "good", "owner=one-of-the-two"]);
     lab.apply(&good.with(json!({"suspend": true, "rayClusterSpec": evil()})));
     lab.until_true("its cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());

@@ -14,6 +14,7 @@ mod history;
 mod invariants;
 mod kubelet;
 mod mishaps;
+mod notices;
 mod old_ray;
 mod policies;
 mod policy_stories;

@@ -1,0 +1,253 @@
+//! Telling a job's author that an edit to its spec came too late to have any effect.
+
+use std::collections::BTreeSet;
+
+use rayprism_api::guest::{Descriptor, Guest, JobIdSource, Submitter};
+use rayprism_api::quantity::Amount;
+use rayprism_api::{AttemptRecord, Json, Phase, RayJob, RayJobSpec};
+use serde_json::{Value, json};
+
+use super::state::State;
+use super::{Modes, Observed, Outcome, Resolution};
+
+/// These count for as long as the job exists.
+const CLEAN_UP_FIELDS: [&str; 3] = ["shutdownAfterJobFinishes", "ttlSecondsAfterFinished", "deletionStrategy"];
+/// These are read when the job is submitted.
+const SUBMISSION_FIELDS: [&str; 8] = [
+    "entrypoint",
+    "runtimeEnvYAML",
+    "metadata",
+    "entrypointNumCpus",
+    "entrypointNumGpus",
+    "entrypointResources",
+    "submitterPodTemplate",
+    "submitterConfig",
+];
+const REPLACE: &str = "delete it and create it again, as `kubectl replace --force -f FILE` does";
+
+/// What one decision tells the next about the job's spec.
+#[derive(Clone, Debug, Default)]
+pub(super) struct EditMemory {
+    /// It shares its text with the cache.
+    spec: Option<Json>,
+    /// The warning about the latest edit. It is kept, since the decision that first gives it may not be carried out.
+    warning: Option<String>,
+}
+
+/// How far a job has got, which decides the fields that it will not read again.
+struct Progress<'a> {
+    job: &'a RayJob,
+    record: &'a AttemptRecord,
+    /// `None` while the attempt's guest is not at hand.
+    mode: Option<&'a Descriptor>,
+    has_cluster: bool,
+}
+
+/// Gives the job a warning if its spec has changed in vain since the last decision.
+pub(super) fn report_ignored(seen: &Observed, out: &mut Outcome) {
+    let memory = &mut out.memory.edits;
+    let earlier = memory.spec.replace(seen.job.spec.clone());
+    if !matches!(seen.state, State::Active | State::Finished) {
+        memory.warning = None;
+    } else if let Some(earlier) = earlier.filter(|earlier| *earlier != seen.job.spec) {
+        let progress = Progress {
+            job: seen.job,
+            record: &seen.record,
+            mode: seen.ready_guest().map(Guest::descriptor),
+            has_cluster: seen.cluster.live().is_some(),
+        };
+        // The generation tells a second edit of one field from the first, so that each gets its event.
+        let generation = seen.job.metadata.generation;
+        let warning = progress.warning(&earlier, &seen.job.spec);
+        memory.warning = warning.map(|warning| format!("Generation {generation}: {warning}"));
+    }
+    if let Some(warning) = &memory.warning {
+        out.actions.warn("EditHasNoEffect", warning);
+    }
+}
+
+/// The same warning for a write that is not yet stored. It rests on the stored job alone.
+pub(crate) fn ignored_edit(stored: &RayJob, new_spec: &Json, modes: &dyn Modes) -> Option<String> {
+    let is_ours = || rayprism_api::cluster::is_ours(new_spec.value()["managedBy"].as_str());
+    if stored.spec == *new_spec || stored.metadata.is_deleting() || !is_ours() {
+        return None;
+    }
+    let status = &stored.status;
+    let record = AttemptRecord::stored(stored).unwrap_or_default();
+    let guest = match status.phase.is_active().then(|| modes.pinned(stored, &record)) {
+        Some(Resolution::Ready { guest, .. }) => Some(guest),
+        _ => None,
+    };
+    let progress = Progress {
+        job: stored,
+        record: &record,
+        mode: guest.as_ref().map(|guest| guest.descriptor()),
+        has_cluster: status.ray_cluster_status != Default::default(),
+    };
+    progress.warning(&stored.spec, new_spec)
+}
+
+impl Progress<'_> {
+    fn warning(&self, old: &Json, new: &Json) -> Option<String> {
+        let old: RayJobSpec = old.parse("spec").ok()?;
+        let new: RayJobSpec = new.parse("spec").ok()?;
+        let phase = self.job.status.phase;
+        // A suspension ends the attempt, and the next one reads the whole spec.
+        if !phase.is_final() && (!phase.is_active() || new.suspend) {
+            return None;
+        }
+        let changed = changed_fields(&json!(old), &json!(new));
+        let ignored: Vec<_> =
+            changed.iter().filter(|field| self.ignores(field)).map(|field| format!("spec.{field}")).collect();
+        if ignored.is_empty() {
+            return None;
+        }
+        let edit = format!("The edit to {} has no effect", ignored.join(", "));
+        Some(if phase.is_final() {
+            format!("{edit}, since the job is {phase}. To run the job again, {REPLACE}.")
+        } else {
+            format!("{edit} on the attempt that is under way, only on a later one. To start over now, {REPLACE}.")
+        })
+    }
+
+    fn ignores(&self, field: &str) -> bool {
+        let status = &self.job.status;
+        match field {
+            _ if status.phase.is_final() => !CLEAN_UP_FIELDS.contains(&field),
+            "submissionMode" | "clusterSelector" => true,
+            "rayClusterSpec" => self.has_cluster,
+            "preRunningDeadlineSeconds" => status.phase == Phase::Running,
+            // An id that the user supplies can be corrected until Ray has shown a job under it.
+            "jobId" => !self.record.job_id.is_empty() || status.job_status.is_some(),
+            _ => SUBMISSION_FIELDS.contains(&field) && self.is_submission_fixed(),
+        }
+    }
+
+    fn is_submission_fixed(&self) -> bool {
+        let status = &self.job.status;
+        match self.mode {
+            // With no job in Ray, only the guest knows when it reads these fields.
+            Some(mode) if mode.job_id == JobIdSource::None => false,
+            // A sidecar gets them as part of the cluster.
+            Some(mode) if mode.submitters == [Submitter::Sidecar] => self.has_cluster,
+            _ => status.job_status.is_some() || (status.phase == Phase::Running && !self.record.session.is_empty()),
+        }
+    }
+}
+
+fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
+    let is_changed = |field: &&String| !is_equivalent(&old[*field], &new[*field], false);
+    field_names(old, new).into_iter().filter(is_changed).cloned().collect()
+}
+
+fn field_names<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a String> {
+    [one, other].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys()).collect()
+}
+
+/// A Go client that updates a job adds and drops empty fields, and respells quantities. That is no edit.
+fn is_equivalent(one: &Value, other: &Value, holds_quantities: bool) -> bool {
+    let length = |list: &Value| list.as_array().map_or(0, Vec::len);
+    let is_blank = |value: &Value| value.is_null() || value == "";
+    let amount = |value: &Value| value.as_str()?.parse::<Amount>().ok();
+    if one.is_object() || other.is_object() {
+        let is_same = |name: &String| is_equivalent(&one[name], &other[name], holds_quantities || name == "resources");
+        field_names(one, other).into_iter().all(is_same)
+    } else if one.is_array() || other.is_array() {
+        let is_same = |index| is_equivalent(&one[index], &other[index], holds_quantities);
+        length(one) == length(other) && (0..length(one)).all(is_same)
+    } else if holds_quantities && let (Some(one), Some(other)) = (amount(one), amount(other)) {
+        !one.exceeds(other) && !other.exceeds(one)
+    } else {
+        one == other || (is_blank(one) && is_blank(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::with;
+
+    struct Given {
+        status: Value,
+        record: Value,
+        job_id: JobIdSource,
+        submitter: Submitter,
+        has_cluster: bool,
+    }
+
+    fn starting() -> Given {
+        Given {
+            status: json!({"jobDeploymentStatus": "Initializing"}),
+            record: json!({"jobId": "id"}),
+            job_id: JobIdSource::Host,
+            submitter: Submitter::Job,
+            has_cluster: true,
+        }
+    }
+
+    fn submitted(phase: &str) -> Given {
+        Given { status: json!({"jobDeploymentStatus": phase, "jobStatus": "RUNNING"}), ..starting() }
+    }
+
+    fn cluster(cpu: &str) -> Value {
+        let container = json!({"name": "ray", "resources": {"limits": {"cpu": cpu}}});
+        json!({"rayClusterSpec": {"headGroupSpec": {"template": {"spec": {"containers": [container]}}}}})
+    }
+
+    fn warning(given: Given, edit: Value) -> Option<String> {
+        let spec = with(cluster("0.5"), json!({"entrypoint": "old"}));
+        let job = json!({"metadata": {"name": "job"}, "spec": spec, "status": given.status});
+        let job: RayJob = serde_json::from_str(&job.to_string()).unwrap();
+        let mode = Descriptor {
+            name: "mode".into(),
+            version: "1".into(),
+            kinds: Vec::new(),
+            job_id: given.job_id,
+            submitters: vec![given.submitter],
+        };
+        let record = serde_json::from_value(given.record).unwrap();
+        let progress = Progress { job: &job, record: &record, mode: Some(&mode), has_cluster: given.has_cluster };
+        progress.warning(&job.spec, &Json::of(&with(spec, edit)))
+    }
+
+    #[test]
+    fn an_edit_that_comes_too_late_is_named() {
+        let entrypoint = || json!({"entrypoint": "new"});
+        let with_sidecar = Given { submitter: Submitter::Sidecar, ..starting() };
+        for (given, edit, words) in [
+            (submitted("Failed"), entrypoint(), "spec.entrypoint has no effect, since the job is Failed"),
+            (submitted("Failed"), json!({"backoffLimit": 3}), "spec.backoffLimit has no effect"),
+            (submitted("Complete"), json!({"suspend": true}), "spec.suspend has no effect"),
+            (submitted("Running"), json!({"entrypoint": "new", "backoffLimit": 3}), "to spec.entrypoint has no effect"),
+            (starting(), cluster("2"), "spec.rayClusterSpec has no effect on the attempt"),
+            (starting(), json!({"jobId": "new", "submissionMode": "New"}), "spec.jobId, spec.submissionMode has"),
+            (with_sidecar, entrypoint(), "spec.entrypoint has no effect"),
+        ] {
+            let warning = warning(given, edit).unwrap_or_default();
+            assert!(warning.contains(words) && warning.contains("kubectl replace --force"), "{words}: {warning}");
+        }
+    }
+
+    #[test]
+    fn an_edit_that_has_an_effect_or_changes_nothing_gets_no_warning() {
+        let entrypoint = || json!({"entrypoint": "new"});
+        let clean_up = json!({"shutdownAfterJobFinishes": true, "ttlSecondsAfterFinished": 5});
+        let interactive = Given { job_id: JobIdSource::User, record: json!({}), ..starting() };
+        let empty_fields = json!({"headGroupSpec": {"rayStartParams": {}, "template": {"metadata": {}}}});
+        for (given, edit) in [
+            (submitted("Failed"), clean_up.clone()),
+            (submitted("Running"), clean_up),
+            (submitted("Running"), json!({"activeDeadlineSeconds": 5, "backoffLimit": 3})),
+            (submitted("Running"), json!({"entrypoint": "new", "suspend": true})),
+            (submitted("Running"), with(cluster("500m"), json!({"rayClusterSpec": empty_fields}))),
+            (submitted("Retrying"), entrypoint()),
+            (submitted("Suspended"), cluster("2")),
+            (submitted("ValidationFailed"), entrypoint()),
+            (starting(), entrypoint()),
+            (Given { has_cluster: false, ..starting() }, cluster("2")),
+            (interactive, json!({"jobId": "mine"})),
+        ] {
+            assert_eq!(warning(given, edit.clone()), None, "{edit}");
+        }
+    }
+}
