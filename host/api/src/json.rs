@@ -79,6 +79,42 @@ pub fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
 
+/// Gives `written` the empty fields that `authored` lost on its way through our types, from which it came out as
+/// `parsed`. A field that a mode or a policy has removed is still in `parsed`, and so stays removed.
+pub fn restore_empty_fields(written: &mut Value, authored: &Value, parsed: &Value) {
+    match (written, authored) {
+        (Value::Object(written), Value::Object(authored)) => {
+            for (name, value) in authored {
+                match (written.get_mut(name), parsed.get(name)) {
+                    (Some(written), Some(parsed)) => restore_empty_fields(written, value, parsed),
+                    (None, None) if is_empty(value) => {
+                        written.insert(name.clone(), value.clone());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        (Value::Array(written), Value::Array(authored)) => {
+            for (index, (written, authored)) in written.iter_mut().zip(authored).enumerate() {
+                restore_empty_fields(written, authored, &parsed[index]);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Whether this is the zero value of its type.
+pub fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_i64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+    }
+}
+
 impl Default for Json {
     fn default() -> Self {
         Self::of(&serde_json::Map::new())

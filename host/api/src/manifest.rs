@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::cluster::{RayCluster, RayClusterSpec};
 use crate::cron::{RayCronJob, RayCronJobSpec};
 use crate::job::{RayJob, RayJobSpec};
-use crate::json::{Json, parse_strict, to_value};
+use crate::json::{Json, parse_strict, restore_empty_fields, to_value};
 use crate::object::{Kind, Meta, Resource};
 use crate::policy::{RayPolicy, RayPolicySpec};
 use crate::pool::{RayClusterPool, RayClusterPoolSpec};
@@ -123,6 +123,7 @@ where
 {
     // The API server ignores the status of an applied object, too.
     document.as_object_mut().map(|fields| fields.remove("status"));
+    let authored = document["spec"].clone();
     let Document::<Spec> { api_version, metadata, spec, .. } = parse_strict(document, "")?;
     if api_version != kind.api_version {
         return Err(Violation::new("apiVersion", format!("must be {}, not {api_version:?}", kind.api_version)));
@@ -132,6 +133,10 @@ where
     if metadata.name.is_empty() {
         metadata.name = generated.ok_or_else(|| Violation::new("metadata.name", "is missing"))?;
     }
+    // The API server keeps an empty field, and Ray's autoscaler tells it from an absent one.
+    let parsed = to_value(&spec);
+    let mut spec = parsed.clone();
+    restore_empty_fields(&mut spec, &authored, &parsed);
     let Kind { api_version, kind } = kind;
     Ok(Box::new(Resource { api_version, kind, metadata, spec: Json::of(&spec), status: Status::default() }))
 }

@@ -98,6 +98,7 @@ pub struct Meta {
     pub generation: i64,
     pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<Time>,
+    pub deletion_grace_period_seconds: Option<i64>,
     pub labels: Tags,
     #[serde(deserialize_with = "without_last_applied")]
     pub annotations: Tags,
@@ -127,6 +128,12 @@ impl Meta {
 
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    /// When the grace period of its deletion is over. The cache marks what we delete before the API server has said
+    /// how long that period is, and until then the time is unknown.
+    pub fn grace_period_end(&self) -> Option<jiff::Timestamp> {
+        self.deletion_grace_period_seconds.and(self.deletion_timestamp.as_ref()).map(|time| time.0)
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {

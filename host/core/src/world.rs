@@ -12,6 +12,11 @@ pub trait World {
     /// The RayClusters that `owner` controls, by name.
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>>;
 
+    /// The RayClusters of every namespace. Most stand-ins hold only one, and need not list it.
+    fn all_clusters(&self) -> Vec<Arc<RayCluster>> {
+        Vec::new()
+    }
+
     /// By name. There are none while their CRD is absent.
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>>;
 

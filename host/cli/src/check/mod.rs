@@ -1,9 +1,11 @@
 //! `rayprism check`
 
+mod as_written;
 mod cron;
 mod differences;
 mod modes;
 mod rollback;
+mod schemas;
 mod serve;
 
 use std::collections::BTreeMap;
@@ -12,12 +14,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rayprism_api::cluster::is_ours;
 use rayprism_api::job::mode_of;
+use rayprism_api::object::Resource;
 use rayprism_api::{Kind, Meta, Object, Phase, RayCluster, RayClusterSpec, RayJob, keys};
 use rayprism_core::{Config, DryRun, Effect, World, render};
 use rayprism_operator::kube::Filter;
 use rayprism_operator::kube::cache::Item;
 
 pub use self::modes::ClusterModes;
+use self::schemas::Schemas;
 use crate::installed::ServedBy;
 use crate::live::{self, Connection, Live};
 use crate::local::Host;
@@ -28,7 +32,7 @@ use crate::policies::LocalPolicies;
 /// Say what taking a cluster over from KubeRay, or handing it back, would do. Changes nothing
 #[derive(clap::Args)]
 #[command(
-    after_help = "The exit code is 2 if something would be refused or left unserved.\n\nExamples:\n  rayprism check\n  rayprism check --rollback -n team-a"
+    after_help = "The exit code is 2 if something would be refused, left unserved, or not run as written.\n\nExamples:\n  rayprism check\n  rayprism check --rollback -n team-a"
 )]
 pub struct Args {
     /// List what KubeRay could not take back
@@ -47,10 +51,12 @@ pub struct Args {
 enum Section {
     Refused,
     Unserved,
+    Broken,
     Stranded,
     Changed,
     Different,
     Unchecked,
+    OldCrds,
     BeforeCrds,
 }
 
@@ -59,6 +65,8 @@ impl Section {
         match self {
             Self::Refused => "Rayprism would refuse",
             Self::Unserved => "Rayprism does not serve",
+            Self::Broken => "Would not run as written",
+            Self::OldCrds => "The installed CRDs are older than Rayprism's",
             Self::Stranded => "KubeRay could not take back",
             Self::Changed => "Rayprism's first reconcile would change",
             Self::Different => "Rayprism treats differently, on purpose",
@@ -93,6 +101,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         findings.0.entry(Section::Unchecked).or_default().push(format!("{error:#}"));
         LocalPolicies::default()
     });
+    let schemas = if args.rollback { Schemas::default() } else { Schemas::read(&*live.api).await? };
     let (jobs, services, cron_jobs) = (live.cache.jobs(), live.services().await?, live.cron_jobs().await?);
     let clusters: Vec<_> = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster).collect();
 
@@ -100,7 +109,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let stranded = |world: &dyn World| vec![(Section::Stranded, rollback::of_job(job, world, &config, &modes))];
         let found = match args.rollback {
             true => live.with_world(stranded).await?,
-            false => check_job(&live, job, &config, &modes, &policies).await?,
+            false => check_job(&live, job, &config, &modes, &policies, &schemas).await?,
         };
         found.into_iter().for_each(|(section, lines)| findings.add(section, "RayJob", &job.metadata, lines));
     }
@@ -122,6 +131,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             false => serve::check_service(&live, service, &dry_run).await?,
         };
         found.into_iter().for_each(|(section, lines)| findings.add(section, "RayService", &service.metadata, lines));
+        if !args.rollback
+            && let Ok(mut rendering) = render::service(&unstarted(service), &config, &policies)
+        {
+            let broken = as_written::of_children(&mut rendering, &schemas);
+            findings.add(Section::Broken, "RayService", &service.metadata, broken);
+        }
     }
     for cron_job in &cron_jobs {
         let found = match args.rollback {
@@ -132,6 +147,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             false => cron::check_cron_job(&live, cron_job, &dry_run).await?,
         };
         found.into_iter().for_each(|(section, lines)| findings.add(section, "RayCronJob", &cron_job.metadata, lines));
+        if !args.rollback
+            && let Ok(mut rendering) = render::cron_job(cron_job, &config, &modes, &policies, &[])
+        {
+            let broken = as_written::of_children(&mut rendering, &schemas);
+            findings.add(Section::Broken, "RayCronJob", &cron_job.metadata, broken);
+        }
     }
     if args.rollback {
         for pool in live.pools().await? {
@@ -141,6 +162,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     } else {
         for setting in args.behaviour.unserved()? {
             findings.0.entry(Section::Unserved).or_default().push(setting);
+        }
+        for pool in live.pools().await? {
+            if let Ok((mut rendering, _)) = render::pool(&unstarted(&pool), &config, &policies) {
+                let broken = as_written::of_children(&mut rendering, &schemas);
+                findings.add(Section::Broken, "RayClusterPool", &pool.metadata, broken);
+            }
+        }
+        for (section, lines) in
+            [(Section::OldCrds, schemas.missing_status_fields()), (Section::Unchecked, schemas.errors)]
+        {
+            for line in lines {
+                findings.0.entry(section).or_default().push(line);
+            }
         }
         check_webhooks(&live, &mut findings).await?;
         check_stored_versions(&live, &mut findings).await?;
@@ -164,6 +198,7 @@ async fn check_job(
     config: &Config,
     modes: &ClusterModes<'_>,
     policies: &LocalPolicies,
+    schemas: &Schemas,
 ) -> Result<Found> {
     if let ServedBy::SubmissionMode(owner) = modes.installed.served_by(job, &mode_of(job))
         && let Some(Err(error)) = modes.guests.get(&owner.name).filter(|_| !job.status.phase.is_final())
@@ -178,14 +213,24 @@ async fn check_job(
     if phase == Some(Phase::ValidationFailed) {
         found.push((Section::Refused, vec![status.message.clone()]));
     } else if !job.status.phase.is_final() && status.phase != Phase::ValidationFailed {
-        let mut unstarted = RayJob { status: Default::default(), ..job.clone() };
+        let mut unstarted = unstarted(job);
         unstarted.metadata.annotations.edit(|all| all.remove(keys::ATTEMPT));
-        found.push(match render::job(&unstarted, config, modes, policies, &[]) {
-            Ok(rendering) => (Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering, config)),
-            Err(cause) => (Section::Refused, vec![cause.0]),
-        });
+        match render::job(&unstarted, config, modes, policies, &[]) {
+            Ok(mut rendering) => {
+                let mut broken = as_written::of_children(&mut rendering, schemas);
+                broken.extend(as_written::of_job(&job.spec));
+                found.push((Section::Broken, broken));
+                found.push((Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering, config)));
+            }
+            Err(cause) => found.push((Section::Refused, vec![cause.0])),
+        }
     }
     Ok(found)
+}
+
+/// The resource as it was before any operator saw it, which is how it must be rendered.
+fn unstarted<Status: Clone + Default + PartialEq>(resource: &Resource<Status>) -> Resource<Status> {
+    Resource { status: Status::default(), ..resource.clone() }
 }
 
 async fn check_cluster(
@@ -200,7 +245,11 @@ async fn check_cluster(
         return Ok(vec![(Section::Refused, vec![refusal])]);
     }
     let changes = describe(&live.decide_cluster(cluster, config, policies).await?.effects).collect();
-    Ok(vec![(Section::Changed, changes), (Section::Different, Vec::from_iter(differences::of_cluster(spec, config)))])
+    Ok(vec![
+        (Section::Broken, as_written::of_cluster(cluster, spec)),
+        (Section::Changed, changes),
+        (Section::Different, Vec::from_iter(differences::of_cluster(spec, config))),
+    ])
 }
 
 fn describe(effects: &[Effect]) -> impl Iterator<Item = String> {

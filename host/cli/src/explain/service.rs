@@ -4,7 +4,7 @@ use std::fmt;
 
 use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS};
 use rayprism_api::service::ClusterServeStatus;
-use rayprism_api::{RayService, keys};
+use rayprism_api::{RayService, RayServiceStatus, keys};
 use rayprism_core::World;
 use rayprism_core::service::HELD_BACK;
 use serde::Serialize;
@@ -23,8 +23,9 @@ pub struct Explanation {
 pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn World) -> Explanation {
     let (active, pending) = (&status.active_service_status, &status.pending_service_status);
     let (mut objects, mut mutations) = (Vec::new(), Vec::new());
+    let mut obstacle = None;
     for cluster in world.clusters(metadata) {
-        let (mut parts, _) = cluster::survey(&cluster, world);
+        let (mut parts, cause) = cluster::survey(&cluster, world);
         let mut roles = [("active", active), ("pending", pending)].into_iter();
         let role = roles.find(|(_, status)| status.ray_cluster_name == cluster.metadata.name);
         let use_of_it = match (role, cluster.metadata.annotation(keys::DELETE_AT)) {
@@ -32,6 +33,9 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             (None, Some(time)) => format!("out of use, and deleted at {time}"),
             (None, None) => "out of use".to_owned(),
         };
+        if role.is_some() {
+            obstacle = obstacle.or(cause.map(|cause| format!("RayCluster {}: {cause}", cluster.metadata.name)));
+        }
         parts[0].state = format!("{use_of_it}; {}", parts[0].state);
         objects.extend(parts.into_iter().chain(role.into_iter().flat_map(|(_, status)| applications(status))));
         if cluster.metadata.name == active.ray_cluster_name {
@@ -40,6 +44,7 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
     }
     let (situation, usual_advice) = match status.conditions.get(READY) {
         _ if metadata.is_deleting() => (being_deleted(metadata), None),
+        None if status.last_update_time.is_some() => (situation_without_conditions(status, obstacle), None),
         None => {
             ("No operator has started it.".to_owned(), Some("Check that one runs, leads, and may list RayServices."))
         }
@@ -61,6 +66,32 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
         serve_endpoints: status.num_serve_endpoints,
         diagnosis: Diagnosis { objects, mutations, violation: None, situation, advice },
     }
+}
+
+/// KubeRay 1.2's CRD has no conditions, so the rest of the status must tell.
+fn situation_without_conditions(status: &RayServiceStatus, obstacle: Option<String>) -> String {
+    let clusters = [&status.active_service_status, &status.pending_service_status];
+    let (has_active, has_pending) =
+        (!clusters[0].ray_cluster_name.is_empty(), !clusters[1].ray_cluster_name.is_empty());
+    let state = if status.num_serve_endpoints > 0 {
+        "Requests are served."
+    } else if has_active {
+        "No Pod takes requests."
+    } else if has_pending {
+        "Waiting for a cluster whose applications run."
+    } else {
+        "It has no cluster, and its events say why."
+    };
+    let mut lines = vec![state.to_owned()];
+    if has_active && has_pending {
+        lines.push("A new cluster is to take over.".to_owned());
+    }
+    lines.extend(obstacle);
+    let mut applications = clusters.iter().flat_map(|cluster| &cluster.application_statuses);
+    if let Some((name, troubled)) = applications.find(|(_, it)| !it.is_running() && !it.message.is_empty()) {
+        lines.push(format!("The application {name} is {}: {}", troubled.status, troubled.message.trim()));
+    }
+    lines.join("\n")
 }
 
 fn share(status: &ClusterServeStatus) -> String {

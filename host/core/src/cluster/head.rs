@@ -7,7 +7,7 @@ use rayprism_api::{Kind, condition, keys};
 use serde_json::json;
 
 use super::outcome::{ALL_PODS, DeletionReasons};
-use super::{Observed, Outcome, runs_once};
+use super::{AUTOSCALER_WILL_FAIL, Observed, Outcome, autoscaler_failures, redis, runs_once};
 use crate::Effect;
 use crate::template::{HASH_VERSION, spec_hash};
 
@@ -86,8 +86,14 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
         return false;
     } else if !out.replacement_due_or_requeue(keys::HEAD_GROUP) {
         return true;
-    } else if !out.is_cleared_or_fail("FailedCreateHeadPod") {
+    } else if !out.is_cleared_or_fail("FailedCreateHeadPod") || redis::waits_for_cleanup(seen, out) {
         return false;
+    }
+    redis::warn_of_shared_keys(seen, out);
+    if seen.spec.is_autoscaling() {
+        for failure in autoscaler_failures(&seen.spec, &seen.cluster.spec.value()) {
+            out.actions.warn(AUTOSCALER_WILL_FAIL, failure);
+        }
     }
     let mut head = seen.pod_blueprint(&out.clearance.spec).head_pod();
     if out.clearance.spec.is_some() {

@@ -1,12 +1,14 @@
 //! The RayCluster controller: [`observe`], and then [`decide`].
 
 mod auth;
+mod autoscaler;
 mod decide;
 mod head;
 mod observe;
 mod outcome;
 mod policies;
 mod redis;
+mod redis_keys;
 mod runs_once;
 mod status;
 mod support;
@@ -14,9 +16,12 @@ mod taken;
 #[cfg(test)]
 mod tests;
 mod workers;
+pub(crate) mod written;
 
+pub use autoscaler::{AUTOSCALER_WILL_FAIL, autoscaler_failures};
 pub(crate) use decide::admit;
 pub use decide::decide;
 pub(crate) use observe::authored_hash;
 pub use observe::{Memory, Observed, Sources, observe};
 use outcome::Outcome;
+pub(crate) use redis_keys::separate_redis_keys;

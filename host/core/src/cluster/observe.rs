@@ -85,6 +85,8 @@ pub struct Observed<'a> {
     pub(super) pods: Vec<Arc<Pod>>,
     /// What its annotation has yet to say. It gets no Pod until then.
     pub(super) unrecorded_auth: Option<AuthChoice>,
+    /// The other clusters that have its keys in Redis. They are looked for only while it has no head.
+    pub(super) redis_sharers: Vec<Arc<RayCluster>>,
     /// The job whose own cluster this is.
     pub(super) job: Option<Arc<RayJob>>,
     /// The pool that it is in.
@@ -162,6 +164,8 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         .is_some_and(|((job, given), spec)| given == policies.approval(job, metadata, spec));
     let beside = job.iter().filter(|_| metadata.generation > 1 && !policies.is_empty());
     let reserved = held_by(beside.flat_map(|job| world.owned(&Kind::JOB, &job.metadata)));
+    let has_head = pods.iter().any(|pod| pod.is_head());
+    let redis_sharers = if has_head { Vec::new() } else { super::redis_keys::sharers(metadata, &spec, world) };
     Observed {
         now,
         config,
@@ -171,6 +175,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         state,
         pods,
         unrecorded_auth,
+        redis_sharers,
         job,
         pool,
         service,

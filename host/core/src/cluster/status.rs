@@ -10,6 +10,7 @@ use rayprism_api::quantity::{Resources, is_gpu};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{Pod, RayCluster, RayClusterStatus, keys};
 
+use super::workers::is_stuck;
 use super::{Observed, Outcome};
 use crate::actions::Change;
 use crate::diagnosis;
@@ -19,12 +20,20 @@ pub(super) fn is_complete(seen: &Observed, out: &Outcome) -> bool {
     are_all_ready(seen) && out.failure.is_none() && nodes(seen).count() as u64 == seen.spec.desired_workers() + 1
 }
 
+/// The head and the workers, but for those that are stuck in Terminating, whose places others take.
 fn nodes<'a>(seen: &'a Observed) -> impl Iterator<Item = &'a Pod> {
-    seen.pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_head() || pod.is_worker())
+    seen.pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_head() || (pod.is_worker() && !is_stuck(seen, pod)))
+}
+
+/// A Pod that is being deleted keeps its last status, for good if its node is lost.
+fn is_ready_and_staying(pod: &Pod) -> bool {
+    pod.is_ready() && !pod.metadata.is_deleting()
 }
 
 fn are_all_ready(seen: &Observed) -> bool {
-    nodes(seen).any(Pod::is_head) && nodes(seen).all(Pod::is_ready) && seen.pods_of_pool().next().is_none()
+    nodes(seen).any(Pod::is_head)
+        && nodes(seen).all(is_ready_and_staying)
+        && seen.pods_of_pool().all(|pod| is_stuck(seen, pod))
 }
 
 pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
@@ -33,14 +42,14 @@ pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
     count_workers(seen, &mut status);
     sum_resources(seen, &mut status);
     locate_head(seen, &mut status, head);
-    if seen.spec.suspend == Some(true) && nodes(seen).next().is_none() {
+    if seen.spec.suspend == Some(true) && !seen.pods.iter().any(|pod| pod.is_head() || pod.is_worker()) {
         enter(seen, &mut status, cluster::SUSPENDED);
     } else if is_complete(seen, out) {
         enter(seen, &mut status, if is_pooled { cluster::POOLED } else { cluster::READY });
     } else if status.state == cluster::POOLED {
         status.state.clear();
     }
-    status.reason = keep_start(&obstacle(seen, out, status.is_ready()).unwrap_or_default(), MESSAGE_BYTES);
+    status.reason = keep_start(&obstacle(seen, out, &status).unwrap_or_default(), MESSAGE_BYTES);
     match lasting_obstacle(seen, out).filter(|_| !status.is_ready() && seen.spec.suspend != Some(true)) {
         Some(cause) => status.conditions.set(CANNOT_START, true, CANNOT_START, &cause, seen.now),
         None => status.conditions.remove(CANNOT_START),
@@ -65,7 +74,8 @@ fn enter(seen: &Observed, status: &mut RayClusterStatus, state: &str) {
     }
 }
 
-fn obstacle(seen: &Observed, out: &Outcome, is_ready: bool) -> Option<String> {
+fn obstacle(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option<String> {
+    let is_ready = status.is_ready();
     let refusal = out.clearance.objection.clone().filter(|_| out.clearance.is_refused);
     let refused = refusal.or(out.failure.as_ref().map(|(_, cause)| cause.clone()));
     if seen.spec.suspend == Some(true) {
@@ -73,12 +83,14 @@ fn obstacle(seen: &Observed, out: &Outcome, is_ready: bool) -> Option<String> {
     }
     // Once a cluster has been ready, workers come and go, but nothing runs without the head.
     let (heads, others) = seen.pods.iter().partition::<Vec<_>, _>(|pod| pod.is_head());
-    let needed = || heads.iter().chain(others.iter().filter(|_| !is_ready)).copied();
+    let needed = || heads.iter().chain(others.iter().filter(|pod| !is_ready && !is_stuck(seen, pod))).copied();
+    let lacks_workers = status.ready_worker_replicas < status.desired_worker_replicas;
     let crashed = || out.crashes.values().map(|crashes| crashes.cause.clone()).next();
     refused
         .or_else(|| needed().find_map(|pod| diagnosis::obstacle(pod)))
         .or_else(|| crashed().filter(|_| !is_ready))
         .or_else(|| diagnosis::terminating(needed()))
+        .or_else(|| diagnosis::terminating(others.iter().copied()).filter(|_| lacks_workers))
 }
 
 fn lasting_obstacle(seen: &Observed, out: &Outcome) -> Option<String> {
@@ -97,8 +109,8 @@ fn count_workers(seen: &Observed, status: &mut RayClusterStatus) {
     let saturate = |count: u64| i32::try_from(count).unwrap_or(i32::MAX);
     let workers =
         |test: fn(&Pod) -> bool| saturate(seen.pods.iter().filter(|pod| pod.is_worker() && test(pod)).count() as u64);
-    status.ready_worker_replicas = workers(Pod::is_ready);
-    status.available_worker_replicas = workers(Pod::is_running);
+    status.ready_worker_replicas = workers(is_ready_and_staying);
+    status.available_worker_replicas = workers(|pod| pod.is_running() && !pod.metadata.is_deleting());
     status.desired_worker_replicas = saturate(spec.desired_workers());
     status.min_worker_replicas = saturate(spec.min_workers());
     status.max_worker_replicas = saturate(spec.count_workers(|group| group.max_replicas));

@@ -4,16 +4,23 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rayprism_api::cluster::WorkerGroupSpec;
 use rayprism_api::{Pod, keys};
 
 use super::outcome::DeletionReasons;
 use super::{Observed, Outcome};
-use crate::Effect;
+use crate::decision::seconds_after;
+use crate::{Effect, diagnosis};
 
 pub(super) const DELETION: DeletionReasons = ["DeletedWorkerPod", "FailedDeleteWorkerPod", "FailedToDeleteWorkerPod"];
 /// Bounds a reconcile's time and memory. The next follows at once.
 pub(super) const PODS_PER_RECONCILE: usize = 250;
+/// A group's stuck replicas are replaced up to this number, or up to its size if that is larger. Otherwise a finalizer
+/// that nobody removes would let its Pods pile up.
+const STUCK_REPLICAS: usize = 10;
+/// The kubelet kills a Pod as its grace period ends, and needs a moment to remove it.
+const REMOVAL_SECONDS: i64 = 5;
 
 struct Replica<'a>(Vec<&'a Pod>);
 
@@ -27,7 +34,31 @@ impl Replica<'_> {
     }
 }
 
+/// Whether this worker should have gone by now, as when its node is lost or a finalizer holds it.
+pub(super) fn is_stuck(seen: &Observed, pod: &Pod) -> bool {
+    pod.is_worker() && removal_deadline(pod).is_some_and(|deadline| deadline <= seen.now)
+}
+
+fn removal_deadline(pod: &Pod) -> Option<Timestamp> {
+    pod.metadata.grace_period_end().map(|end| seconds_after(end, REMOVAL_SECONDS))
+}
+
+/// No event marks the end of a grace period, so this also asks for a reconcile then.
+fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
+    let workers = seen.pods.iter().filter(|pod| pod.is_worker());
+    for deadline in workers.filter_map(|pod| removal_deadline(pod)).filter(|deadline| seen.now < *deadline) {
+        out.actions.wake_by(deadline);
+    }
+    let stuck: Vec<_> = seen.pods.iter().filter(|pod| is_stuck(seen, pod)).collect();
+    let latest = stuck.iter().copied().max_by_key(|pod| removal_deadline(pod));
+    if let Some(cause) = diagnosis::terminating(latest) {
+        let message = format!("{cause}, although its grace period is over. {} worker(s) are stuck so", stuck.len());
+        out.actions.warn("WorkerPodStuck", message);
+    }
+}
+
 pub(super) fn ensure_workers(seen: &Observed, out: &mut Outcome) {
+    warn_of_stuck_workers(seen, out);
     let mut by_group = BTreeMap::<_, Vec<_>>::new();
     for pod in seen.pods.iter().map(Arc::as_ref).filter(|pod| pod.is_worker()) {
         by_group.entry(pod.metadata.label(keys::GROUP)).or_default().push(pod);
@@ -65,13 +96,16 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
     delete_replicas(out, &broken, "Ray has stopped in the replica, or one of its hosts is missing");
     delete_replicas(out, &listed, "named in workersToDelete");
 
-    // A broken replica holds its place until it is gone, so there are never more Pods than were asked for.
-    let missing = desired.saturating_sub(sound.len() + broken.len());
+    // A broken replica holds its place until it is gone or stuck, so no more Pods run than were asked for.
+    let (stuck, leaving): (Vec<_>, Vec<_>) =
+        broken.iter().partition(|replica| replica.0.iter().all(|pod| is_stuck(seen, pod)));
+    let unreplaced = stuck.len().saturating_sub(desired.max(STUCK_REPLICAS));
+    let missing = desired.saturating_sub(sound.len() + leaving.len() + unreplaced);
     if missing > 0
         && out.replacement_due_or_requeue(&group.group_name)
         && out.is_cleared_or_fail("FailedCreateWorkerPod")
     {
-        let taken: BTreeSet<_> = sound.iter().chain(&broken).filter_map(Replica::index).collect();
+        let taken: BTreeSet<_> = sound.iter().chain(leaving).filter_map(Replica::index).collect();
         let room = PODS_PER_RECONCILE.saturating_sub(out.actions.effects.len()).div_ceil(hosts);
         let indices = (0..).filter(|index| !taken.contains(index)).take(missing.min(room));
         create_replicas(seen, out, group, indices.collect(), hosts);

@@ -71,7 +71,7 @@ fn run(seen: &Observed, actions: &mut Actions, policy: ConcurrencyPolicy, due: &
     }
     report_missed_ticks(actions, due);
     match existing {
-        None => actions.create(draft(owner, job), "RayJob").is_none(),
+        None => actions.create(draft(seen.cron_job, job), "RayJob").is_none(),
         Some(existing) if existing.is_controlled_by(owner) => true,
         Some(existing) => {
             let message = format!("The tick at {tick} gets no job: the name {} is taken", existing.name);

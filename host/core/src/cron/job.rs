@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use rayprism_api::cron::{DELETABLE, SETTINGS};
-use rayprism_api::{Json, Kind, Meta, RayCronJobSpec, RayJob, keys};
+use rayprism_api::{Json, Kind, Meta, RayCronJob, RayCronJobSpec, RayJob, keys};
 use serde_json::json;
 
 use crate::Draft;
+use crate::cluster::written;
 
 /// The labels by which deployment tools claim an object. A tool deletes what it claims and has no manifest for. An entry
 /// that ends in a slash stands for every label with that prefix.
@@ -61,9 +62,10 @@ pub(super) fn job_at(cron_job: &Meta, spec: &RayCronJobSpec, tick: Timestamp) ->
     RayJob { api_version, kind, metadata, spec: Json::of(&spec.job_template), ..RayJob::default() }
 }
 
-pub(crate) fn draft(cron_job: &Meta, job: &RayJob) -> Draft {
-    let body = json!({"metadata": job.metadata, "spec": job.spec.value()});
-    Draft::child(&Kind::RAY_JOB, &job.metadata.name, (&Kind::RAY_CRON_JOB, cron_job), body)
+pub(crate) fn draft(cron_job: &RayCronJob, job: &RayJob) -> Draft {
+    let mut body = json!({"metadata": job.metadata, "spec": job.spec.value()});
+    written::complete_job(&mut body["spec"], &cron_job.spec.value()["jobTemplate"]);
+    Draft::child(&Kind::RAY_JOB, &job.metadata.name, (&Kind::RAY_CRON_JOB, &cron_job.metadata), body)
 }
 
 fn is_claiming(label: &str) -> bool {

@@ -11,6 +11,7 @@ use super::planned::Planned;
 use super::snapshot::{auth_choice, cluster_metadata, desired_cluster};
 use super::{Observed, Outcome};
 use crate::auth::with_choice;
+use crate::cluster::{separate_redis_keys, written};
 use crate::gang::{self, Gang};
 use crate::names::{short_label, string_map};
 use crate::template::{Blueprint, with_hash};
@@ -52,8 +53,17 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
             return Some(refusal);
         }
     }
+    // The jobs of one schedule have the same spec, and their clusters may run side by side.
+    if seen.job.metadata.controller().is_some_and(|owner| owner.kind == Kind::RAY_CRON_JOB.kind) {
+        let mut spec = cluster.spec.parse("spec").ok()?;
+        if separate_redis_keys(&mut cluster.metadata, &mut spec) {
+            cluster.spec = Json::of(&spec);
+        }
+    }
+    let mut body = json!(cluster);
+    written::complete_cluster(&mut body["spec"], &seen.job.spec.value()["rayClusterSpec"]);
     let owner = (&Kind::RAY_JOB, &seen.job.metadata);
-    out.actions.create(Draft::child(&Kind::RAY_CLUSTER, &cluster.metadata.name, owner, json!(cluster)), "RayCluster")
+    out.actions.create(Draft::child(&Kind::RAY_CLUSTER, &cluster.metadata.name, owner, body), "RayCluster")
 }
 
 fn add_auth_choice(seen: &Observed, authored: &RayClusterSpec, cluster: &mut RayCluster) {

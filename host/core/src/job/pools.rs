@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::observe::{Pool, authored_hash};
 use super::{Observed, Outcome, Resolution, policies, snapshot};
+use crate::cluster::written;
 use crate::decision::replacing;
 use crate::names::{content_hash, suffix};
 use crate::pool::{Member, Versions, first_difference, groups_after_taking, kept_groups, versions_to_confirm};
@@ -245,7 +246,7 @@ fn taking(seen: &Observed, member: &Member, Wanted { metadata, spec }: Wanted, t
                 "labels": replacing(taken.pool_labels.iter().map(String::as_str), &head_labels),
                 "annotations": replacing(taken.pool_annotations.iter().map(String::as_str), &head_annotations),
             }}},
-            "workerGroupSpecs": groups,
+            "workerGroupSpecs": written::worker_groups(&groups, &seen.job.spec.value()["rayClusterSpec"]),
         },
     });
     Effect::patch(&Kind::RAY_CLUSTER, old, patch)

@@ -10,6 +10,7 @@ use super::fit::STARTING_FLAGS;
 use super::observe::authored_hash;
 use super::{Memory, Observed, Versions, inputs};
 use crate::actions::Actions;
+use crate::cluster::written;
 use crate::names::{self, content_hash, fingerprint};
 use crate::policy::{self, Ruling, Workload, review};
 use crate::template::Blueprint;
@@ -90,9 +91,11 @@ impl Desired {
 
     /// A cluster outlives its time in the pool, so a name must never come round again.
     pub fn draft(&self, Observed { pool, now, .. }: &Observed, versions: &Versions, index: usize) -> Draft {
+        let authored = pool.spec.value();
         let (pool, prefix) = (&pool.metadata, format!("{}-", pool.metadata.name));
         let name = prefix.clone() + &names::suffix(&[&pool.uid, &now.to_string(), &index.to_string()]);
         let mut body = self.body.clone();
+        written::complete_cluster(&mut body["spec"], &authored["rayClusterSpec"]);
         if !versions.is_empty() {
             body["metadata"]["annotations"][keys::POOL_INPUTS] = json!(inputs::annotation(versions));
         }

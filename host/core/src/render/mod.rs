@@ -61,11 +61,12 @@ pub fn job(
 ) -> Result<Rendering, Refused> {
     let mut job = RayJob { metadata: stored(&job.metadata), ..job.clone() };
     let stand_in = StandIn { pools, ..StandIn::new(config, policies) };
-    let mut spec = check_job(&job, config).spec;
+    let spec = check_job(&job, config).spec;
     // Show what the job leads to once it is admitted, and to whoever manages it.
     if (spec.suspend && spec.can_be_suspended()) || spec.managed_by.is_some() {
-        (spec.suspend, spec.managed_by) = (false, None);
-        job.spec = Json::of(&spec);
+        let mut admitted = job.spec.value();
+        json_patch::merge(&mut admitted, &json!({"suspend": null, "managedBy": null}));
+        job.spec = Json::of(&admitted);
     }
     if let Resolution::Unknown { known } = modes.current(&job, &spec.submission_mode) {
         let (mode, known) = (&spec.submission_mode, known.join(", "));
@@ -150,7 +151,7 @@ pub fn cron_job(
         .map_err(|all| Refused(validate::describe(&all)))?;
     let rendered = job(&next, config, modes, policies, pools);
     let mut rendering = rendered.map_err(|Refused(cause)| Refused(crate::cron::in_template(&cause)))?;
-    rendering.objects.insert(0, crate::cron::draft(&cron_job.metadata, &next).body);
+    rendering.objects.insert(0, crate::cron::draft(&cron_job, &next).body);
     Ok(rendering)
 }
 

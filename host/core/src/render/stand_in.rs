@@ -60,13 +60,14 @@ impl<'a> StandIn<'a> {
         policies: &dyn Policies,
     ) -> Result<crate::cluster::Memory, Refused> {
         let config = self.config;
-        let mut spec: RayClusterSpec = cluster.spec.parse("spec").map_err(|error| Refused(error.to_string()))?;
+        let spec: RayClusterSpec = cluster.spec.parse("spec").map_err(|error| Refused(error.to_string()))?;
         let violations = check_cluster(&cluster.metadata, &spec, config);
         if !violations.is_empty() {
             return Err(Refused(validate::describe(&violations)));
         }
-        (spec.suspend, spec.managed_by) = (None, None);
-        cluster.spec = Json::of(&spec);
+        let mut running = cluster.spec.value();
+        json_patch::merge(&mut running, &json!({"suspend": null, "managedBy": null}));
+        cluster.spec = Json::of(&running);
         let (mut memory, new_token) = (crate::cluster::Memory::default(), &|| PLACEHOLDER_TOKEN.to_owned());
         for _ in 0..MAX_RECONCILES {
             let sources =

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::member::{Origin, stamp_of};
 use super::{Fit, Member, Observed, Outcome, network, serve};
+use crate::cluster::{separate_redis_keys, written};
 use crate::decision::seconds_after;
 use crate::names::string_map;
 use crate::template::HASH_VERSION;
@@ -102,9 +103,11 @@ pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
         // The autoscaler adds workers as the cluster's capacity grows.
         spec.worker_group_specs.iter_mut().for_each(|group| group.replicas = 0);
     }
+    if !seen.clusters.is_empty() {
+        separate_redis_keys(&mut metadata, &mut spec);
+    }
     let mut body = json!({"metadata": metadata, "spec": spec});
-    // Ray's autoscaler crashes on a cluster that lacks the field.
-    body["spec"]["workerGroupSpecs"] = json!(spec.worker_group_specs);
+    written::complete_cluster(&mut body["spec"], &seen.service.spec.value()["rayClusterConfig"]);
     let draft = Draft::child(&Kind::RAY_CLUSTER, name, (&Kind::RAY_SERVICE, service), body);
     let refusal = out.actions.create(draft, "RayCluster");
     out.note_obstacle(refusal);
@@ -141,7 +144,8 @@ pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_tar
     } else if spec == member.spec {
         out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)).err().map(|refusal| refusal.message)
     } else {
-        patch["spec"] = json!({"suspend": spec.suspend, "workerGroupSpecs": spec.worker_group_specs});
+        let groups = written::worker_groups(&spec.worker_group_specs, &seen.service.spec.value()["rayClusterConfig"]);
+        patch["spec"] = json!({"suspend": spec.suspend, "workerGroupSpecs": groups});
         out.actions.update(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch), "RayCluster")
     };
     let is_stamped = refusal.is_none() || matches!(member.origin, Origin::Stamped);

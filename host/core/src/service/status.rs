@@ -31,8 +31,13 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
 
     let cause = cause(seen, out, plan, endpoints > 0).map(|cause| keep_start(&cause, MESSAGE_BYTES));
     let earlier = seen.service.status.conditions.get(READY).map(|ready| (ready.status == "True", &*ready.reason));
-    let has_served = matches!(earlier, Some((true, _) | (_, NO_ENDPOINTS)))
-        || (has_active && earlier == Some((false, VALIDATION_FAILED)));
+    let has_served = match earlier {
+        Some((true, _) | (_, NO_ENDPOINTS)) => true,
+        Some((false, VALIDATION_FAILED)) => has_active,
+        Some(_) => false,
+        // KubeRay 1.2's CRD keeps no conditions, and a cluster that has served must not be timed out after a restart.
+        None => !seen.service.status.active_service_status.ray_cluster_name.is_empty(),
+    };
     let (reason, usual) = match &out.objection {
         Some(Objection::Invalid(_)) => (VALIDATION_FAILED, ""),
         _ if endpoints > 0 => ("NonZeroServeEndpoints", "Requests are served."),

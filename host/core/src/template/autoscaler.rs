@@ -1,6 +1,6 @@
 //! Ray's autoscaler, as a container beside the head's.
 
-use k8s_openapi::api::core::v1::{Container, PodSpec, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{Capabilities, Container, PodSpec, SecurityContext, Volume, VolumeMount};
 use rayprism_api::cluster::AutoscalerVersion;
 
 use super::blueprint::Blueprint;
@@ -56,13 +56,29 @@ impl Blueprint<'_> {
             command: unless_empty(options.command).or(Some(self.config.shell())),
             args: unless_empty(options.args).or(Some(vec![START.to_owned()])),
             resources: options.resources.or(Some(fixed_resources("500m", "512Mi"))),
-            security_context: options.security_context,
+            security_context: options.security_context.or_else(|| restrictions(ray.security_context.as_ref()?)),
             env: Some(env::cluster_identity().into_iter().chain(own).chain(options.env).collect()),
             env_from: unless_empty(options.env_from),
             volume_mounts: unless_empty(options.volume_mounts),
             ..Container::default()
         }
     }
+}
+
+/// The part of the head's security context that Pod Security's `restricted` asks of every container. The autoscaler
+/// gets none of the head's privileges, nor a read-only root, since it lacks the mounts that make up for one.
+fn restrictions(head: &SecurityContext) -> Option<SecurityContext> {
+    let dropped = head.capabilities.as_ref().and_then(|capabilities| capabilities.drop.clone());
+    let context = SecurityContext {
+        allow_privilege_escalation: head.allow_privilege_escalation.filter(|allows| !allows),
+        capabilities: dropped.map(|dropped| Capabilities { drop: Some(dropped), add: None }),
+        run_as_non_root: head.run_as_non_root.filter(|is_required| *is_required),
+        run_as_user: head.run_as_user.filter(|user| *user != 0),
+        run_as_group: head.run_as_group.filter(|group| *group != 0),
+        seccomp_profile: head.seccomp_profile.clone().filter(|profile| profile.type_ != "Unconfined"),
+        ..SecurityContext::default()
+    };
+    (context != SecurityContext::default()).then_some(context)
 }
 
 fn unless_empty<T>(items: Vec<T>) -> Option<Vec<T>> {

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::pruned::PrunedStatus;
 use super::queue::Permits;
 use super::{Next, evidence};
 use crate::clock::Clock;
@@ -44,6 +45,8 @@ pub(crate) struct Writes {
     found: Mutex<BTreeMap<ObjectRef, String>>,
     /// When the last write began, and how long it took.
     last: Option<(Instant, Duration)>,
+    /// Set if the API server did not keep all of the last status.
+    pub(super) pruned: Option<PrunedStatus>,
 }
 
 impl Writes {
@@ -327,7 +330,9 @@ impl Writer<'_> {
         if overlapped || written.as_ref().is_err_and(|error| error.code != 409) {
             self.writes.uncertain.push(self.target.clone());
         }
-        Ok(cache.learn(kind, &written?).map(|(item, _)| item))
+        let answer = cache.learn(kind, &written?).map(|(item, _)| item);
+        self.writes.pruned = answer.as_ref().and_then(|answer| PrunedStatus::between(status, answer));
+        Ok(answer)
     }
 }
 

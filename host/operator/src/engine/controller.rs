@@ -129,7 +129,7 @@ impl<C: Controller> Task<C> {
         }
         let permits = position.acquire(controller.limit(target)).await;
         let started = Instant::now();
-        let Some(resource) = applier.client.cache.get(target) else {
+        let Some(mut resource) = applier.client.cache.get(target) else {
             controller.forget(target);
             return Ok(Next::Never);
         };
@@ -143,6 +143,9 @@ impl<C: Controller> Task<C> {
         state.take_if(|(uid, _)| *uid != resource.metadata().uid).inspect(|_| *writes = Writes::default());
         let (_, state) =
             state.get_or_insert_with(|| (resource.metadata().uid.clone(), controller.new_state(wake.clone())));
+        if let Some(pruned) = &writes.pruned {
+            pruned.restore(&mut resource);
+        }
         let writer = Writer { applier, target, resource, writes, permits };
         let outcome = controller.reconcile(state, writer).instrument(controller.span(target)).await;
         applier.metrics.reconciled(&C::KIND, outcome.as_ref().err(), woken, started);

@@ -3,6 +3,7 @@
 mod apply;
 mod controller;
 mod evidence;
+mod pruned;
 mod queue;
 mod registry;
 mod wakeups;

@@ -26,6 +26,11 @@ impl World {
         if self.has_policies && old.is_none() && target.kind == Kind::POD {
             self.check_pod_keeps_the_rules(target, new);
         }
+        // The operator creates each cluster that has an owner, and rewrites the groups of one that it takes.
+        if target.kind == Kind::RAY_CLUSTER && owner_uid(new) != old.and_then(owner_uid) && label(new, DECOY).is_empty()
+        {
+            self.check_cluster_is_complete(target, new);
+        }
         match old {
             Some(old) if target.kind == Kind::RAY_JOB => self.check_status(target, old, new),
             Some(old) if target.kind == Kind::RAY_SERVICE => self.check_service_status(old, new),
@@ -42,7 +47,11 @@ impl World {
             }
             None if target.kind == Kind::POD && owner_uid(new).is_some() && !label(new, keys::NODE_TYPE).is_empty() => {
                 let group = label(new, keys::GROUP);
-                let present = siblings(self).iter().filter(|(_, pod)| label(pod, keys::GROUP) == group).count();
+                let pods = siblings(self);
+                let present = pods
+                    .iter()
+                    .filter(|(_, pod)| label(pod, keys::GROUP) == group && !self.is_stuck_worker(pod))
+                    .count();
                 self.require(present <= size_of_group(group), format_args!("{target} is one too many in {group}"));
                 self.check_token_fits_its_cluster(target, new);
             }

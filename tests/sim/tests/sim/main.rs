@@ -7,6 +7,7 @@
 
 mod auth;
 mod blocked;
+mod cluster_stories;
 mod connection;
 mod cron;
 mod endings;

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::world::{World, is_deleting, owner_uid, uid};
 
 const FOREGROUND: &str = "foregroundDeletion";
+const GRACE_SECONDS: i64 = 30;
 
 /// What authorization, validation, a quota or a webhook does to one verb on one kind, in the jobs' namespace.
 pub struct Refusal {
@@ -71,6 +72,9 @@ impl World {
         if self.has_stock_crds && target.kind == Kind::RAY_JOB {
             new.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("conditions"));
         }
+        if let Some(status) = new.get_mut("status").and_then(Value::as_object_mut) {
+            status.retain(|field, _| !self.pruned.iter().any(|(kind, name)| *kind == target.kind && name == field));
+        }
         if new.get("spec") != old.get("spec") {
             new["metadata"]["generation"] = json!(old["metadata"]["generation"].as_u64().unwrap() + 1);
         }
@@ -87,6 +91,11 @@ impl World {
             return refusal(409, "the UID differs");
         } else if !is_deleting(&object) {
             object["metadata"]["deletionTimestamp"] = self.timestamp();
+            if target.kind == Kind::POD {
+                let end = self.clock().now() + jiff::SignedDuration::from_secs(GRACE_SECONDS);
+                object["metadata"]["deletionTimestamp"] = json!(rayprism_api::condition::whole_seconds(end));
+                object["metadata"]["deletionGracePeriodSeconds"] = json!(GRACE_SECONDS);
+            }
             if foreground {
                 object["metadata"]["finalizers"] = json!([FOREGROUND]);
             }

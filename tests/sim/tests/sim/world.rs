@@ -68,6 +68,8 @@ pub struct World {
     pub input_changes: Vec<(ObjectRef, u64)>,
 
     pub has_stock_crds: bool,
+    /// The fields of each kind's status that its CRD lacks.
+    pub pruned: Vec<(Kind, &'static str)>,
     /// Ray 2.31 and older do not name their session.
     pub has_old_ray: bool,
     pub objects: BTreeMap<ObjectRef, Arc<Value>>,
@@ -117,6 +119,7 @@ impl World {
             room: Default::default(),
             input_changes: Vec::new(),
             has_stock_crds: false,
+            pruned: Vec::new(),
             has_old_ray: false,
             objects: BTreeMap::new(),
             version: 1000,

@@ -63,6 +63,10 @@ impl World for View<'_> {
         clusters.filter(|cluster| cluster.metadata.is_controlled_by(owner)).collect()
     }
 
+    fn all_clusters(&self) -> Vec<Arc<RayCluster>> {
+        self.client.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster).collect()
+    }
+
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>> {
         let of_table =
             |table: &mut Table| table.in_namespace(namespace).cloned().filter_map(Item::try_as_pool).collect();
