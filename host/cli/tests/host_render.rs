@@ -362,7 +362,18 @@ fn the_head_service_has_the_ports_that_workers_and_the_submitter_are_sent_to() {
     }
     assert_eq!(warnings(&job), "");
     job["spec"]["rayClusterSpec"]["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
-    assert!(warnings(&job).contains("Ray needs port 8265"));
+    let objects = render(&job, &[]);
+    for service in objects.iter().filter(|object| object["kind"] == "Service") {
+        let ports: Vec<_> = service["spec"]["ports"].as_array().unwrap().iter().map(|port| &port["port"]).collect();
+        if service["spec"]["type"] == "LoadBalancer" {
+            assert_eq!(ports, [8080, 8000]);
+        } else {
+            assert_eq!(ports, [8080, 8000, 8265, 6380]);
+        }
+    }
+    let host = "-priv-svc.default.svc.cluster.local";
+    assert!(find(&objects, "Pod", Some("worker")).to_string().contains(&format!("{host}:6380")));
+    assert!(find(&objects, "Job", None).to_string().contains(&format!("{host}:8265")));
 }
 
 #[test]

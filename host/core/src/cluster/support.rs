@@ -33,11 +33,10 @@ fn warn_of_exposed_ports(seen: &Observed, out: &mut Outcome) {
     let Some((Draft { target, body }, live)) = seen.head_service() else { return };
     let Some(kind @ ("NodePort" | "LoadBalancer")) = body["spec"]["type"].as_str() else { return };
     let present = live.as_ref().map(|live| live.field::<ServiceSpec>("spec").ports.unwrap_or_default());
-    let is_open = |port: &ServicePort| present.as_ref().is_none_or(|all| all.iter().any(|it| it.port == port.port));
+    let is_open = |port: &ServicePort| present.as_ref().is_some_and(|all| all.iter().any(|it| it.port == port.port));
     for ServicePort { port, .. } in seen.blueprint().undeclared_ports().into_iter().filter(is_open) {
-        let remedy = "To expose only Serve, use a ClusterIP here and a Service of your own";
-        out.actions
-            .warn("PortExposed", format!("Ray needs port {port}, so {target} has it too, as a {kind}. {remedy}"));
+        let remedy = "Remove the port, and then replace the workers that were sent there";
+        out.actions.warn("PortExposed", format!("{target} is a {kind} with the undeclared port {port}. {remedy}"));
     }
 }
 

@@ -149,9 +149,11 @@ pub fn cron_job(
     let cron_job = RayCronJob { metadata: stored(&cron_job.metadata), ..cron_job.clone() };
     let next = crate::cron::next_job(&cron_job, config, Timestamp::UNIX_EPOCH)
         .map_err(|all| Refused(validate::describe(&all)))?;
+    let draft = crate::cron::draft(&cron_job, &next);
+    let next = RayJob { spec: Json::of(&draft.body["spec"]), ..next };
     let rendered = job(&next, config, modes, policies, pools);
     let mut rendering = rendered.map_err(|Refused(cause)| Refused(crate::cron::in_template(&cause)))?;
-    rendering.objects.insert(0, crate::cron::draft(&cron_job, &next).body);
+    rendering.objects.insert(0, draft.body);
     Ok(rendering)
 }
 

@@ -50,7 +50,7 @@ impl Blueprint<'_> {
     }
 
     pub fn head_host(&self) -> String {
-        format!("{}.{}.svc.{}", self.head_service_name(), self.metadata.namespace, self.config.cluster_domain)
+        format!("{}.{}.svc.{}", self.internal_service_name(), self.metadata.namespace, self.config.cluster_domain)
     }
 
     pub fn head_param(&self, name: &str) -> Option<&str> {

@@ -37,7 +37,7 @@ pub(super) fn add_if_absent(container: &mut Container, variable: EnvVar) {
 
 impl Blueprint<'_> {
     pub(super) fn head_address_env(&self) -> [EnvVar; 2] {
-        [value("FQ_RAY_IP", self.head_host()), value("RAY_IP", self.head_service_name())]
+        [value("FQ_RAY_IP", self.head_host()), value("RAY_IP", self.internal_service_name())]
     }
 
     pub(super) fn add_ray_env(&self, node: &Node, ray: &mut Container, start: &str) {

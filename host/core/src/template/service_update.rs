@@ -3,11 +3,12 @@
 //! A Service carries a hash of the form in which it was last written, and is written again only when that form
 //! changes. So what people and load balancers do to it in between stays.
 
-use k8s_openapi::api::core::v1::ServiceSpec;
+use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use rayprism_api::{Kind, Object, keys};
 use serde_json::{Value, json};
 
 use super::blueprint::Blueprint;
+use super::services::is_external;
 use crate::names::content_hash;
 use crate::{Draft, Effect};
 
@@ -41,6 +42,18 @@ impl Blueprint<'_> {
         // A headless Service cannot change its type, so it is made again.
         if spec.cluster_ip.as_deref() == Some("None") && patch["spec"]["type"] != "ClusterIP" {
             return Some(Effect::delete(&Kind::SERVICE, &live.metadata));
+        }
+        // Running workers may have been sent to a port that is open already, so only a person closes it.
+        if self.has_private_ports() && is_external(spec.type_.as_deref()) {
+            let private = self.undeclared_ports();
+            let is_private =
+                |port: &&ServicePort| private.iter().any(|it| (&it.name, it.port) == (&port.name, port.port));
+            let ports = patch["spec"]["ports"].as_array_mut()?;
+            for open in spec.ports.iter().flatten().filter(is_private) {
+                if ports.iter().all(|port| port["port"] != open.port) {
+                    ports.push(json!(open));
+                }
+            }
         }
         for key in spec.selector.iter().flat_map(|selector| selector.keys()) {
             patch["spec"]["selector"].as_object_mut()?.entry(key).or_insert(Value::Null);

@@ -48,6 +48,36 @@ impl Blueprint<'_> {
         missing.map(named).collect()
     }
 
+    /// The head Service's type, if the spec chooses one.
+    fn head_service_type(&self) -> Option<&str> {
+        let head = &self.spec.head_group_spec;
+        let custom = head.head_service.as_ref().and_then(|service| service.spec.as_ref()?.type_.as_deref());
+        Some(custom.unwrap_or(&head.service_type)).filter(|chosen| !chosen.is_empty())
+    }
+
+    /// Whether the head Service is open to the outside, and its author has left out a port that Ray needs. Such a port
+    /// runs any command for whoever reaches it, so it goes into a second Service, which is not open.
+    pub fn has_private_ports(&self) -> bool {
+        is_external(self.head_service_type()) && !self.undeclared_ports().is_empty()
+    }
+
+    /// The Service through which workers, submitters and the operator reach the head.
+    pub fn internal_service_name(&self) -> String {
+        if self.has_private_ports() { format!("{}-priv-svc", self.name()) } else { self.head_service_name() }
+    }
+
+    /// It lacks the head Service's labels, since tools expect these to find exactly one Service.
+    pub fn private_service(&self, head: Option<&Pod>) -> Option<Draft> {
+        if !self.has_private_ports() {
+            return None;
+        }
+        let ports = self.declared_ports().into_iter().chain(self.undeclared_ports());
+        let ports: Vec<_> = ports.map(|port| ServicePort { node_port: None, ..port }).collect();
+        let spec = json!({"selector": self.head_selector(head), "ports": ports, "publishNotReadyAddresses": true});
+        let body = json!({"metadata": {"labels": self.labels()}, "spec": spec});
+        Some(self.child(&Kind::SERVICE, &self.internal_service_name(), body))
+    }
+
     /// Those of a custom head Service, and then the head's own that it lacks.
     fn declared_ports(&self) -> Vec<ServicePort> {
         let custom = self.spec.head_group_spec.head_service.as_ref();
@@ -80,8 +110,9 @@ impl Blueprint<'_> {
         }
         let spec = service.spec.get_or_insert_default();
         spec.selector = Some(selector);
-        spec.ports = Some([self.declared_ports(), self.undeclared_ports()].concat());
-        spec.type_ = spec.type_.take().or(Some(head.service_type.clone())).filter(|chosen| !chosen.is_empty());
+        let added = if self.has_private_ports() { Vec::new() } else { self.undeclared_ports() };
+        spec.ports = Some([self.declared_ports(), added].concat());
+        spec.type_ = self.head_service_type().map(String::from);
         let is_internal = matches!(spec.type_.as_deref(), None | Some("ClusterIP"));
         if is_internal && head.head_service.is_none() && !self.config.head_service_cluster_ip {
             spec.cluster_ip = Some("None".to_owned());
@@ -176,8 +207,7 @@ impl Blueprint<'_> {
 
     fn ingress(&self) -> Draft {
         let options = self.spec.head_group_spec.ingress_options.clone().unwrap_or_default();
-        let backend =
-            json!({"service": {"name": self.head_service_name(), "port": {"number": self.dashboard_service_port()}}});
+        let backend = json!({"service": {"name": self.internal_service_name(), "port": {"number": self.dashboard_service_port()}}});
         let mut spec = json!({"rules": [{"http": {"paths": [{
             "path": options.path.filter(|path| !path.is_empty()).as_deref().unwrap_or("/"),
             "pathType": options.path_type.as_deref().unwrap_or("Prefix"),
@@ -200,13 +230,18 @@ impl Blueprint<'_> {
         let body = json!({
             "metadata": {"labels": self.ingress_labels(), "annotations": self.ingress_annotations()},
             "spec": {
-                "to": {"kind": "Service", "name": self.head_service_name(), "weight": 100},
+                "to": {"kind": "Service", "name": self.internal_service_name(), "weight": 100},
                 "port": {"targetPort": self.dashboard_service_port()},
                 "wildcardPolicy": "None",
             },
         });
         self.child(&Kind::ROUTE, &short_name(name.trim_end_matches('-')), body)
     }
+}
+
+/// Whether a Service of this type can be reached from outside Kubernetes.
+pub(super) fn is_external(service_type: Option<&str>) -> bool {
+    matches!(service_type, Some("NodePort" | "LoadBalancer"))
 }
 
 pub(super) fn serve_port(ray: &Container) -> u16 {

@@ -14,7 +14,12 @@ impl Blueprint<'_> {
     pub fn support(&self, head: Option<&Pod>, new_token: &dyn Fn() -> String) -> Vec<Draft> {
         let others =
             [self.ingress_or_route(), self.generated_secret(new_token), self.network_policy(), self.pod_group()];
-        let services = [Some(self.head_service(head)), self.worker_service(), self.serve_service().unwrap_or(None)];
+        let services = [
+            Some(self.head_service(head)),
+            self.private_service(head),
+            self.worker_service(),
+            self.serve_service().unwrap_or(None),
+        ];
         let services = services.into_iter().flatten().map(with_hash);
         self.autoscaler_access().into_iter().chain(others.into_iter().flatten()).chain(services).collect()
     }

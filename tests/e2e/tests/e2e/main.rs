@@ -21,6 +21,7 @@ mod logs;
 mod manifests;
 mod misbehaviour;
 mod modes;
+mod old_crds;
 mod on_call;
 mod packages;
 mod policies;

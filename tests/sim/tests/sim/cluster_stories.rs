@@ -247,3 +247,24 @@ fn a_cluster_does_not_wait_for_a_cleanup_that_cannot_start() {
         expect(world, 310, "it goes at its timeout", |world| world.get(&with_lost_head).is_err()).await;
     });
 }
+
+#[test]
+fn an_undeclared_port_is_never_opened_to_the_outside_and_one_that_is_open_is_left_to_a_person() {
+    story(async |world| {
+        let (target, service) = (cluster("c"), Kind::SERVICE.named(NAMESPACE, "c-head-svc"));
+        let mut spec = two_workers();
+        spec["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
+        spec["headGroupSpec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": 8080}]);
+        start_cluster(world, &target, spec).await;
+        let ports = || world.lock().get(&service).unwrap()["spec"]["ports"].as_array().unwrap().clone();
+        assert_eq!(ports().len(), 1);
+        assert!(world.lock().notes("PortExposed").is_empty());
+
+        let open = [ports(), vec![json!({"name": "gcs-server", "port": 6379})]].concat();
+        let metadata = json!({"annotations": {keys::APPLIED: "of an earlier release"}});
+        world.lock().edit(&service, json!({"metadata": metadata, "spec": {"ports": open}}));
+        expect_no_writes(world).await;
+        assert_eq!(ports(), open);
+        assert_eq!(world.lock().notes("PortExposed").len(), 1);
+    });
+}
