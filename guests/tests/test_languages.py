@@ -1,5 +1,6 @@
 """One mode and one policy, written in each language, against the case files of the ones in Rust."""
 
+import gzip
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 GUESTS = Path(__file__).parents[1]
+RELEASES = GUESTS.parent / "tests/released"
 PROBES = Path(__file__).with_name("probes")
 RAYPRISM = os.environ.get("RAYPRISM", "rayprism")
 SUFFIX = {"python": "py", "typescript": "ts"}
@@ -115,6 +117,35 @@ def test_a_fresh_project_is_short_and_passes_its_own_tests(tmp_path, role, langu
 def test_a_fresh_project_builds_and_passes_its_cases(tmp_path, role, language):
     project = scaffold(tmp_path, role, language)
     assert_each_case_ran(project, run(project, RAYPRISM, role, "test"))
+
+
+def released(pattern):
+    paths = sorted(RELEASES.glob(pattern))
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(RELEASES)))
+
+
+def role_of(name):
+    return "policy" if name.endswith("Policy") else "mode"
+
+
+@released("*/interpreted/*.wasm.gz")
+def test_a_released_component_passes_its_released_cases(tmp_path, path):
+    name = path.name.removesuffix(".wasm.gz")
+    project = path.parents[1] / "scaffolds" / name
+    (tmp_path / "guest.wasm").write_bytes(gzip.decompress(path.read_bytes()))
+    report = run(tmp_path, RAYPRISM, role_of(name), "test", "guest.wasm", "--cases", project / "cases")
+    assert_each_case_ran(project, report)
+
+
+@released("*/scaffolds/*/*cases*.*")
+def test_a_released_scaffold_passes_its_own_tests_with_todays_sdk(tmp_path, path):
+    language = "python" if path.suffix == ".py" else "typescript"
+    today = scaffold(tmp_path, role_of(path.parent.name), language)
+    project = shutil.copytree(path.parent, tmp_path / "Released")
+    for name in ["rayprism_sdk"] if language == "python" else ["sdk", "node_modules"]:
+        (today / name).rename(project / name)
+    assert_each_case_ran(project, run(project, *OWN_TESTS[language]))
 
 
 @pytest.mark.parametrize("mode", ["HTTPMode", "InteractiveMode", "K8sJobMode", "SidecarMode"])

@@ -6,15 +6,26 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use data_encoding::HEXLOWER;
+use hmac::{Hmac, KeyInit, Mac};
 use rayprism_runtime::Digest;
 use serde_json::{Value, json};
+use sha2::Sha256;
 
 pub const ATTEMPT: &str = "rayprism.dev/attempt";
 
 pub struct Release(pub PathBuf);
 
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released")
+}
+
 pub fn all() -> Vec<Release> {
-    folders_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released")).into_iter().map(Release).collect()
+    folders_in(&root()).into_iter().filter(|folder| !folder.ends_with("capture")).map(Release).collect()
+}
+
+pub fn named(commit: &str) -> Release {
+    Release(root().join(commit))
 }
 
 /// At least one, so that a loop over them tests something.
@@ -27,6 +38,11 @@ pub fn folders_in(parent: &Path) -> Vec<PathBuf> {
     folders
 }
 
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
 impl Release {
     pub fn read(&self, path: &str) -> String {
         let text = fs::read_to_string(self.0.join(path)).unwrap();
@@ -34,9 +50,28 @@ impl Release {
         text
     }
 
-    /// One of the lists in `cluster/`.
+    /// Returns the jobs in each phase, with their children.
+    pub fn jobs(&self) -> Scene {
+        Scene(self.0.join("cluster"))
+    }
+
+    /// Returns the policy, the pool, the service, the cron job and the saved logs, if the release had such things.
+    pub fn workloads(&self) -> Option<Scene> {
+        let folder = self.0.join("workloads");
+        folder.exists().then_some(Scene(folder))
+    }
+
+    pub fn scenes(&self) -> Vec<Scene> {
+        [Some(self.jobs()), self.workloads()].into_iter().flatten().collect()
+    }
+}
+
+/// The objects of one namespace, in a list for each kind.
+pub struct Scene(PathBuf);
+
+impl Scene {
     pub fn objects(&self, plural: &str) -> Vec<Value> {
-        serde_json::from_str(&self.read(&format!("cluster/{plural}.json"))).unwrap()
+        serde_json::from_str(&fs::read_to_string(self.0.join(format!("{plural}.json"))).unwrap()).unwrap()
     }
 
     pub fn saved_revisions(&self) -> Vec<Value> {
@@ -64,15 +99,26 @@ fn hash(text: &str, digits: usize) -> String {
     Digest::of(text.as_bytes()).hex()[..digits].to_owned()
 }
 
-/// The seal that this record should have, under the SubmissionMode that its present seal names.
+/// The seal that this record should have, under the SubmissionMode and in the format of its present seal.
 pub fn seal(record: &Value, saved: &Value) -> String {
-    let (owner, _) = text(&record["seal"]).split_once(':').unwrap();
-    let signed = [text(&saved["key"]), owner, text(&record["uid"]), text(&record["mode"]), text(&saved["revision"])];
-    format!("{owner}:{}", hash(&signed.join("\n"), 24))
+    let (owner, present) = text(&record["seal"]).split_once(':').unwrap();
+    let key = text(&saved["key"]);
+    let signed = [owner, text(&record["uid"]), text(&record["mode"]), text(&saved["revision"])];
+    let is_version_1 = present.len() == 24;
+    if is_version_1 {
+        return format!("{owner}:{}", hash(&format!("{key}\n{}", signed.join("\n")), 24));
+    }
+    let mut mac = Hmac::<Sha256>::new_from_slice(key.as_bytes()).unwrap();
+    mac.update(signed.join("\n").as_bytes());
+    format!("{owner}:{}", HEXLOWER.encode(&mac.finalize().into_bytes()[..16]))
 }
 
 pub fn revision_name(saved: &Value) -> String {
-    hash(&format!("{}\n{}", text(&saved["digest"]), saved["config"]), 16)
+    let named = match saved.get("policy") {
+        Some(policy) => json!([policy, saved["config"]]),
+        None => saved["config"].clone(),
+    };
+    hash(&format!("{}\n{named}", text(&saved["digest"])), 16)
 }
 
 /// What marks the saved revisions of an operator that watches one namespace.

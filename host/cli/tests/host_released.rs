@@ -14,7 +14,7 @@ use rayprism_api::job::AttemptRecord;
 use rayprism_api::json::to_value;
 use rayprism_operator::guests::saved::Saved;
 use rayprism_runtime::{Digest, harness};
-use released::{Release, attempt_record, folders_in, text};
+use released::{Release, attempt_record, files_in, folders_in, text};
 use serde_json::Value;
 
 fn workspace() -> PathBuf {
@@ -37,11 +37,6 @@ fn stdout(command: &mut Command) -> String {
     out.into_owned()
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
-}
-
 #[test]
 fn released_guests_pass_their_released_cases() {
     for guest in released::all().iter().flat_map(|release| folders_in(&release.0.join("guests"))) {
@@ -49,24 +44,45 @@ fn released_guests_pass_their_released_cases() {
     }
 }
 
+#[test]
+fn released_policies_pass_their_released_cases() {
+    let folders = released::all().into_iter().map(|release| release.0.join("policies"));
+    let policies: Vec<_> = folders.filter(|folder| folder.exists()).flat_map(|folder| folders_in(&folder)).collect();
+    assert!(!policies.is_empty());
+    for policy in policies {
+        stdout(&mut rayprism(&policy, "policy test policy.wasm"));
+    }
+}
+
 /// Builds a released scaffold in a new folder, with today's SDK in place of its own copy.
-fn build_with_todays_sdk(release: &Release, variables: &[(&str, &str)]) -> Vec<u8> {
+fn build_with_todays_sdk(role: &str, scaffold: &Path, variables: &[(&str, &str)]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    let project = folder.path().join("RustMode");
-    stdout(&mut rayprism(folder.path(), "mode new Today"));
-    stdout(Command::new("cp").arg("-R").arg(release.0.join("scaffolds/RustMode")).arg(&project));
+    let project = folder.path().join("Released");
+    stdout(&mut rayprism(folder.path(), &format!("{role} new Today")));
+    stdout(Command::new("cp").arg("-R").arg(scaffold).arg(&project));
     fs::rename(folder.path().join("Today/sdk"), project.join("sdk")).unwrap();
-    stdout(rayprism(&project, "mode test").envs(variables.iter().copied()));
-    fs::read(project.join("dist/mode.wasm")).unwrap()
+    stdout(rayprism(&project, &format!("{role} test")).envs(variables.iter().copied()));
+    fs::read(project.join(format!("dist/{role}.wasm"))).unwrap()
+}
+
+#[test]
+fn a_released_policy_scaffold_passes_its_cases_with_todays_sdk() {
+    let scaffolds = released::all().into_iter().map(|release| release.0.join("scaffolds/RustPolicy"));
+    let scaffolds: Vec<_> = scaffolds.filter(|scaffold| scaffold.exists()).collect();
+    assert!(!scaffolds.is_empty());
+    for scaffold in scaffolds {
+        assert_names_no_builder("the scaffold's component", &build_with_todays_sdk("policy", &scaffold, &[]));
+    }
 }
 
 #[test]
 fn a_released_scaffold_passes_its_cases_with_todays_sdk_and_builds_the_same_in_any_folder() {
     for release in released::all() {
-        let here = build_with_todays_sdk(&release, &[]);
+        let scaffold = release.0.join("scaffolds/RustMode");
+        let here = build_with_todays_sdk("mode", &scaffold, &[]);
         assert_names_no_builder("the scaffold's component", &here);
         // Cargo drops the flags of its configuration when this is set, even to nothing.
-        let there = build_with_todays_sdk(&release, &[("RUSTFLAGS", "")]);
+        let there = build_with_todays_sdk("mode", &scaffold, &[("RUSTFLAGS", "")]);
         assert_eq!(Digest::of(&here), Digest::of(&there));
     }
 }
@@ -86,14 +102,18 @@ fn assert_names_no_builder(what: &str, bytes: &[u8]) {
 fn no_guest_and_no_fixture_names_its_builders_folders() {
     let todays = files_in(harness::workspace_component("http-mode").parent().unwrap());
     for path in todays.into_iter().chain(released::all().iter().flat_map(|release| files_in(&release.0))) {
-        assert_names_no_builder(&path.display().to_string(), &fs::read(path).unwrap());
+        // With -f, gzip passes on a file that is not compressed.
+        let content = Command::new("gzip").arg("-dcf").arg(&path).output().unwrap();
+        assert!(content.status.success(), "{}", path.display());
+        assert_names_no_builder(&path.display().to_string(), &content.stdout);
     }
 }
 
 #[test]
 fn a_released_wit_package_is_not_edited() {
     let todays: Vec<_> = files_in(&workspace().join("wit")).iter().map(|path| fs::read(path).unwrap()).collect();
-    for path in released::all().iter().flat_map(|release| files_in(&release.0.join("scaffolds/PythonMode/wit"))) {
+    let scaffolds = released::all().into_iter().flat_map(|release| files_in(&release.0.join("scaffolds")));
+    for path in scaffolds.filter(|path| path.extension().is_some_and(|extension| extension == "wit")) {
         assert!(todays.contains(&fs::read(&path).unwrap()), "wit/ has no copy of {}", path.display());
     }
 }
@@ -102,15 +122,17 @@ fn a_released_wit_package_is_not_edited() {
 fn released_attempt_records_of_every_phase_are_read_whole_and_their_seals_hold() {
     for release in released::all() {
         let mut phases = BTreeSet::new();
-        for job in release.objects("rayjobs") {
-            let Some(record) = attempt_record(&job) else { continue };
-            phases.insert(text(&job["status"]["jobDeploymentStatus"]).to_owned());
-            let read: AttemptRecord = serde_json::from_value(record.clone()).unwrap();
-            assert_keeps(&record, &to_value(&read));
-            if record["revision"].is_string() {
-                let saved = release.saved_revision(&record["revision"]);
-                assert_eq!(record["seal"], released::seal(&record, &saved));
-                assert_only_its_own_seal_holds(&serde_json::from_str(&saved.to_string()).unwrap(), read);
+        for scene in release.scenes() {
+            for job in scene.objects("rayjobs") {
+                let Some(record) = attempt_record(&job) else { continue };
+                phases.insert(text(&job["status"]["jobDeploymentStatus"]).to_owned());
+                let read: AttemptRecord = serde_json::from_value(record.clone()).unwrap();
+                assert_keeps(&record, &to_value(&read));
+                if record["revision"].is_string() {
+                    let saved = scene.saved_revision(&record["revision"]);
+                    assert_eq!(record["seal"], released::seal(&record, &saved));
+                    assert_only_its_own_seal_holds(&serde_json::from_str(&saved.to_string()).unwrap(), read);
+                }
             }
         }
         let all = "Complete Failed Initializing Retrying Running Suspended Suspending ValidationFailed Waiting";
@@ -122,7 +144,8 @@ fn released_attempt_records_of_every_phase_are_read_whole_and_their_seals_hold()
 #[track_caller]
 fn assert_only_its_own_seal_holds(saved: &Saved, released: AttemptRecord) {
     let seal = saved.seal(released.submission_mode(), &released.uid, &released.mode);
-    assert_ne!(seal, released.seal);
+    // Only format version 1 has a seal of another length and formula.
+    assert_eq!(seal == released.seal, seal.len() == released.seal.len());
     for record in [AttemptRecord { seal, ..released.clone() }, released] {
         let (uid, seal) = (&record.uid, &record.seal);
         assert!(saved.has_sealed(uid, &record) && !saved.has_sealed("another", &record));
@@ -145,9 +168,11 @@ fn assert_keeps(stored: &Value, rewritten: &Value) {
 #[test]
 fn released_saved_revisions_are_read_whole_and_load() {
     for release in released::all() {
-        let (config_maps, revisions) = (release.objects("configmaps"), release.saved_revisions());
-        assert!(revisions.len() > 4, "the built-in modes and a custom one");
-        for saved in revisions {
+        assert!(release.jobs().saved_revisions().len() > 4, "the built-in modes and a custom one");
+    }
+    for scene in released::all().iter().flat_map(Release::scenes) {
+        let config_maps = scene.objects("configmaps");
+        for saved in scene.saved_revisions() {
             assert_keeps(&saved, &to_value(&serde_json::from_str::<Saved>(&saved.to_string()).unwrap()));
             assert_eq!(saved["revision"], released::revision_name(&saved));
 
@@ -158,7 +183,8 @@ fn released_saved_revisions_are_read_whole_and_load() {
             fs::write(folder.path().join("mode.wasm.gz"), packed.0).unwrap();
             stdout(Command::new("gzip").args(["-d", "mode.wasm.gz"]).current_dir(&folder));
             assert_names_no_builder(&name, &fs::read(folder.path().join("mode.wasm")).unwrap());
-            let description = stdout(&mut rayprism(folder.path(), "mode inspect mode.wasm"));
+            let role = if saved["policy"].is_string() { "policy" } else { "mode" };
+            let description = stdout(&mut rayprism(folder.path(), &format!("{role} inspect mode.wasm")));
             assert!(description.contains(text(&saved["digest"])), "{description}");
         }
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::lab::{Lab, assert_contains, stdout, workspace};
 use crate::manifests::*;
-use crate::upgrade::released;
+use crate::restoration::released;
 
 /// A compiler would starve other tests' Ray Pods until those time out.
 fn compiling_lab(name: &str) -> Lab {
@@ -91,10 +91,10 @@ fn the_python_tutorial_works_as_written() {
 #[test]
 fn a_released_python_scaffold_builds_and_passes_its_cases() {
     let lab = Lab::alone("old-python");
-    for release in released::all() {
-        stdout(lab.command("cp").arg("-R").arg(release.0.join("scaffolds/PythonMode")).arg(".").output().unwrap());
-        run(&lab, "(cd PythonMode; rayprism mode test); rm -r PythonMode");
-    }
+    // This one is written on the bindings alone. `guests/tests` has those that use the SDK.
+    let scaffold = released::named("ddb3db2").0.join("scaffolds/PythonMode");
+    stdout(lab.command("cp").arg("-R").arg(scaffold).arg(".").output().unwrap());
+    run(&lab, "cd PythonMode; rayprism mode test");
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_released_guest_replaces_k8s_job_mode_in_one_namespace() {
     lab.apply(&job_on_shared("before", "K8sJobMode", &format!("{UNTIL_RELEASED}; echo team=$TEAM.")));
     lab.job_running("before");
     let (config, guest) =
-        (json!({"team": "vision", "maxGpus": 1}), released::all()[0].0.join("guests/team-policy/mode.wasm"));
+        (json!({"team": "vision", "maxGpus": 1}), released::named("ddb3db2").0.join("guests/team-policy/mode.wasm"));
     let status = lab.apply_mode("K8sJobMode", json!({"source": {"file": guest}, "config": config}));
 
     let mut greedy = unschedulable(with_workers(2));

@@ -1,130 +1,39 @@
 //! Taking over from a release with jobs in flight, by what that release left in its cluster.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::process::Output;
 
 use rayprism_api::object::Kind;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::lab::{Lab, assert_contains, name_of, record, stdout};
+use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
-
-#[path = "../../../released/mod.rs"]
-pub mod released;
-use released::{ATTEMPT, Release, attempt_record, text};
+use crate::restoration::Restoration;
+use crate::restoration::released::{self, Release, Scene, attempt_record};
 
 const RUNNING: [&str; 5] = ["sidecar", "http", "k8s-job", "interactive", "custom"];
 const OVER: [&str; 3] = ["complete", "failed", "validation-failed"];
 
-/// Puts a release's objects into the test's namespace, while no operator runs.
-struct Restoration<'a> {
-    lab: &'a Lab,
-    release: &'a Release,
-    /// What cannot be as it was (the namespace, UIDs, Ray's session), with what takes its place.
-    replacements: Vec<(String, String)>,
-}
+fn restore(lab: &Lab, scene: &Scene) {
+    let mut restoration = Restoration::new(lab, scene);
+    for plural in ["submissionmodes", "rayjobs", "rayclusters", "configmaps", "services", "pods"] {
+        restoration.create_all(plural);
+    }
+    lab.until_true("the released sidecar to submit", || runs(lab) == ["sidecar"]);
+    let jobs = scene.objects("rayjobs");
+    let in_session = jobs.iter().find(|job| attempt_record(job).is_some_and(|it| it["session"].is_string())).unwrap();
+    restoration.replace_session(in_session, &head(lab));
 
-impl Restoration<'_> {
-    fn run(lab: &Lab, release: &Release) {
-        let jobs = release.objects("rayjobs");
-        let namespace = text(&jobs[0]["metadata"]["namespace"]);
-        let replacements = vec![
-            (namespace.to_owned(), lab.namespace.clone()),
-            (released::keeper(namespace), released::keeper(&lab.namespace)),
-        ];
-        let mut restoration = Restoration { lab, release, replacements };
-        // Owners first, since their children name their UIDs.
-        for plural in ["submissionmodes", "rayjobs", "rayclusters", "configmaps", "services", "pods"] {
-            restoration.create(plural);
+    restoration.create_all("jobs");
+    for job in &jobs {
+        if ["http", "interactive", "retrying"].contains(&name_of(job).as_str()) {
+            restoration.submit(job, &head(lab));
         }
-        lab.until_true("the released sidecar to submit", || runs(lab) == ["sidecar"]);
-        let session = jobs.iter().filter_map(attempt_record).find(|it| it["session"].is_string()).unwrap();
-        let version = stdout(on_head(lab, &["curl", "-fsS", "http://127.0.0.1:8265/api/version"]));
-        restoration.replace(&session["session"], &serde_json::from_str::<Value>(&version).unwrap()["session_name"]);
-
-        restoration.create("jobs");
-        for job in &jobs {
-            if ["http", "interactive", "retrying"].contains(&name_of(job).as_str()) {
-                restoration.submit(&job["status"]["jobId"]);
-            }
-            restoration.restore_record(job);
-        }
-        ["submissionmodes", "rayjobs", "rayclusters"].iter().for_each(|plural| restoration.restore_status(plural));
-        lab.until_true("Ray to run what it ran then", || runs(lab).len() == RUNNING.len() + 1);
+        restoration.restore_record(job);
     }
-
-    fn replace(&mut self, old: &Value, new: &Value) {
-        self.replacements.push((text(old).to_owned(), text(new).to_owned()));
+    for plural in ["submissionmodes", "rayjobs", "rayclusters"] {
+        restoration.restore_status(plural);
     }
-
-    fn translate(&self, object: &Value) -> Value {
-        let translated = self.replacements.iter().fold(object.to_string(), |json, (old, new)| json.replace(old, new));
-        serde_json::from_str(&translated).unwrap()
-    }
-
-    fn create(&mut self, plural: &str) {
-        for original in self.release.objects(plural) {
-            let path = self.lab.folder.path().join("object.json");
-            fs::write(&path, without_servers_fields(self.translate(&original)).to_string()).unwrap();
-            let uid = self.lab.kubectl(&["create", "-f", "object.json", "-o", "jsonpath={.metadata.uid}"]);
-            self.replace(&original["metadata"]["uid"], &json!(uid));
-        }
-    }
-
-    /// Gives Ray the job as it had it then, with nothing that a later operator would add.
-    fn submit(&self, id: &Value) {
-        let submissions = self.release.objects("ray-submissions");
-        let body = submissions.iter().find(|it| it["submission_id"] == *id).unwrap().to_string();
-        stdout(on_head(self.lab, &["curl", "-fsS", "-d", &body, "http://127.0.0.1:8265/api/jobs/"]));
-    }
-
-    fn restore_record(&self, job: &Value) {
-        let Some(original) = attempt_record(job) else { return };
-        let mut record = self.translate(&original);
-        if original["seal"].is_string() {
-            let saved = self.release.saved_revision(&original["revision"]);
-            assert_eq!(original["seal"], released::seal(&original, &saved), "the formula is not the release's");
-            record["seal"] = json!(released::seal(&record, &saved));
-        }
-        self.lab.patch("rayjob", &name_of(job), json!({"metadata": {"annotations": {ATTEMPT: record.to_string()}}}));
-    }
-
-    fn restore_status(&self, plural: &str) {
-        for original in self.release.objects(plural).iter().filter(|object| object["status"].is_object()) {
-            let mut object = self.translate(original);
-            // Generations have started again.
-            object["status"]["observedGeneration"] = json!(1);
-            let patch = json!({"status": object["status"]}).to_string();
-            self.lab.kubectl(&[
-                "patch",
-                plural,
-                &name_of(&object),
-                "--subresource=status",
-                "--type=merge",
-                "-p",
-                &patch,
-            ]);
-        }
-    }
-}
-
-fn without_servers_fields(mut object: Value) -> Value {
-    let job_uid = ["controller-uid", "batch.kubernetes.io/controller-uid"];
-    let fields: [(&str, &[&str]); 6] = [
-        ("", &["status"]),
-        ("/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]),
-        ("/metadata/labels", &job_uid),
-        ("/spec/template/metadata/labels", &job_uid),
-        ("/spec", if object["kind"] == "Job" { &["selector"] } else { &[] }),
-        ("/spec", if object["spec"]["clusterIP"] == "None" { &[] } else { &["clusterIP", "clusterIPs"] }),
-    ];
-    for (pointer, names) in fields {
-        if let Some(parent) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-            parent.retain(|name, _| !names.contains(&name.as_str()));
-        }
-    }
-    object
+    lab.until_true("Ray to run what it ran then", || runs(lab).len() == RUNNING.len() + 1);
 }
 
 /// All jobs run on the cluster of the one in SidecarMode. The suspending job has a head too, which never started.
@@ -132,13 +41,9 @@ fn head(lab: &Lab) -> String {
     lab.pods("head").iter().map(name_of).find(|name| name.starts_with("sidecar-")).unwrap()
 }
 
-fn on_head(lab: &Lab, command: &[&str]) -> Output {
-    lab.command("kubectl").args(["exec", &head(lab), "--"]).args(command).output().unwrap()
-}
-
 /// A job's name for each time that its driver has started, sorted.
 fn runs(lab: &Lab) -> Vec<String> {
-    let sorted = on_head(lab, &["sort", "/tmp/runs"]);
+    let sorted = lab.run_in(&head(lab), &["sort", "/tmp/runs"]);
     String::from_utf8_lossy(&sorted.stdout).lines().map(String::from).collect()
 }
 
@@ -161,7 +66,7 @@ fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
     for (index, release) in released::all().iter().enumerate() {
         // A dozen drivers would starve another test's Ray.
         let mut lab = Lab::alone(&format!("takeover-{index}"));
-        Restoration::run(&lab, release);
+        restore(&lab, &release.jobs());
         let before = lab.list(&Kind::RAY_JOB);
         let was = |name: &str| before.iter().find(|job| name_of(job) == name).unwrap();
         let pods = |lab: &Lab| -> BTreeSet<_> {

@@ -1,0 +1,22 @@
+# Unless the config says that it does.
+snapshot:
+  now: "2026-01-01T00:10:00Z"
+  job: {metadata: {name: train, namespace: default}, spec: {}}
+  request: {entrypoint: "python train.py"}
+  attempt: {number: 1, jobId: train-b4n9q, phase: Running}
+  cluster: {desired: {spec: {}}, live: {}, ready: true}
+  objects:
+    - kind: {apiVersion: batch/v1, kind: Job}
+      name: train
+      state: {live: {object: {status: {conditions: [{type: Failed, status: "True"}]}}}}
+  config: {onSubmitterExit: Fail}
+  ray: {job: {found: {status: RUNNING}}, session: session_1}
+expect:
+  plan:
+    cluster:
+      create: []
+    status:
+      message: "The submitter failed: no reason given"
+      phase: Failed
+      reason: SubmissionFailed
+      retry: newCluster

@@ -1,0 +1,21 @@
+# A submitter that ended well gives Ray 30 s more.
+snapshot:
+  now: "2026-01-01T00:10:00Z"
+  job: {metadata: {name: train, namespace: default}, spec: {}}
+  request: {entrypoint: "python train.py"}
+  attempt: {number: 1, jobId: train-b4n9q, phase: Running}
+  cluster: {desired: {spec: {}}, live: {}, ready: true}
+  objects:
+    - kind: {apiVersion: batch/v1, kind: Job}
+      name: train
+      state: {live: {object: {status: {conditions: [{type: Complete, status: "True"}]}}}}
+  config: {onSubmitterExit: Fail}
+  ray: {job: {found: {status: RUNNING}}, session: session_1}
+expect:
+  plan:
+    cluster:
+      create: []
+    state: "1767226200000"
+    status:
+      phase: Running
+    wakeAt: "2026-01-01T00:10:30Z"

@@ -1,0 +1,17 @@
+# Running lets the host time the silence out.
+snapshot:
+  now: "2026-01-01T00:10:00Z"
+  job: {metadata: {name: train, namespace: default}, spec: {}}
+  request: {entrypoint: "python train.py"}
+  attempt: {number: 1, jobId: train-b4n9q, phase: Initializing}
+  cluster:
+    desired: {spec: {}}
+    live: {}
+    headPod: {status: {containerStatuses: [{name: ray-job-submitter, state: {terminated: {exitCode: 1}}}]}}
+  ray: {job: {unreachable: "2026-01-01T00:10:00Z"}}
+expect:
+  plan:
+    cluster:
+      create: []
+    status:
+      phase: Running

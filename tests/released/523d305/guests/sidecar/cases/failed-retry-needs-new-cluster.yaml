@@ -1,0 +1,20 @@
+# A sidecar cannot run again, whatever retryOn says.
+snapshot:
+  now: "2026-01-01T00:10:00Z"
+  job: {metadata: {name: train, namespace: default}, spec: {}}
+  request: {entrypoint: "python train.py"}
+  attempt: {number: 1, jobId: train-b4n9q, phase: Running}
+  cluster:
+    desired: {spec: {}}
+    live: {}
+    headPod: {status: {containerStatuses: [{name: ray-job-submitter, state: {terminated: {exitCode: 0}}}]}}
+  config: {retryOn: SameCluster}
+  ray: {job: {found: {status: FAILED}}, session: session_1}
+expect:
+  plan:
+    cluster:
+      create: []
+    status:
+      phase: Failed
+      reason: AppFailed
+      retry: newCluster

@@ -1,0 +1,10 @@
+apiVersion: rayprism.dev/v1alpha1
+kind: RayPolicy
+metadata:
+  name: rustpolicy
+spec:
+  config:
+    forbiddenNames:
+    - debug
+  source:
+    file: dist/policy.wasm

@@ -1,0 +1,7 @@
+/// Builds the component, and runs `cases/` and the conformance suite on it under wasmtime.
+#[test]
+fn the_component_passes_its_cases() {
+    let program = std::env::var("RAYPRISM").unwrap_or("rayprism".to_owned());
+    let status = std::process::Command::new(program).args(["policy", "test"]).status();
+    assert!(status.expect("put rayprism on PATH, or name it in RAYPRISM").success());
+}

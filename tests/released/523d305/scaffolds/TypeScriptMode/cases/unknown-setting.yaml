@@ -1,0 +1,14 @@
+# A misspelled setting is refused.
+snapshot:
+  now: "2026-01-01T00:10:00Z"
+  job: {metadata: {name: train, namespace: default, annotations: {rayprism.dev/retryOn: Same}}, spec: {}}
+  request: {entrypoint: "python train.py"}
+  attempt: {number: 1, jobId: train-b4n9q, phase: Initializing}
+  cluster:
+    desired:
+      metadata: {name: train-x7k2p, labels: {}, annotations: {}}
+      spec: {headGroupSpec: {template: {spec: {containers: [{name: ray, image: "rayproject/ray:2.55.0"}]}}}}
+expect:
+  violations:
+  - field: metadata.annotations.rayprism.dev/retryOn
+    message: must be NewCluster or SameCluster, not "Same"

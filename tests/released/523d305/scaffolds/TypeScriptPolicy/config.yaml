@@ -1,0 +1,2 @@
+forbiddenNames:
+- debug
