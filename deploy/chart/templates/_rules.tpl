@@ -12,6 +12,8 @@
 - {apiGroups: [""], resources: [pods, services, configmaps], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+# A submitter has the only copy of a job's log once the head is lost.
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
 # Only an event says why a submitter's Pod was refused, or a volume cannot be mounted.
 - {apiGroups: [""], resources: [events], verbs: [list]}
 # Saved logs leave room under a quota on ConfigMaps.

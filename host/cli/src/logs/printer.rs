@@ -65,6 +65,11 @@ impl<W: Write> Printer<W> {
         self.write(&tail[self.place_in(tail).unwrap_or(0)..])
     }
 
+    /// Prints what the end of a log has after what has come. It prints nothing if the two do not overlap.
+    pub fn print_rest(&mut self, tail: &[u8]) -> io::Result<()> {
+        self.write(&tail[self.place_in(tail).unwrap_or(tail.len())..])
+    }
+
     /// Where what has come ends. If a log repeats itself, it is better to print a part twice than to lose one.
     fn place_in(&self, tail: &[u8]) -> Option<usize> {
         let end = Some(&self.end).filter(|end| !end.is_empty())?;
@@ -129,6 +134,9 @@ mod tests {
         let (log, mut printer) = (log.as_bytes(), Printer::new(Vec::new(), None));
         stream(&mut printer, &log[..15_000]);
         assert!(printer.is_enough(&log[9000..]) && !printer.is_enough(&log[16_000..]));
+        printer.print_rest(&log[16_000..]).unwrap();
+        printer.print_rest(&log[9000..17_000]).unwrap();
+        assert!(printer.output == log[..17_000]);
         printer.print_tail(&log[9000..]).unwrap();
         assert!(printer.output == log);
     }

@@ -10,11 +10,11 @@ use rayprism_api::{JobStatus, Kind, Phase, Pod, RayJob};
 use rayprism_core::World;
 use rayprism_core::job::log_in_ray;
 use rayprism_operator::kube::Client;
-use rayprism_operator::logs::{LogId, LogStore, StoredLog, Tail};
+use rayprism_operator::logs::{LogId, LogStore, StoredLog, Tail, without_own_lines};
 use rayprism_operator::ray::{Dashboards, DriverLog};
 
 use super::attempts::latest_attempt;
-use super::printer::{Printer, start_of_last};
+use super::printer::Printer;
 use crate::live::Live;
 use crate::{outcome, output};
 
@@ -57,7 +57,7 @@ impl<'a, W: Write> Search<'a, W> {
         let named = named_url.map(LogStore::open).transpose().context("the log store that the job's ConfigMap names");
         let named = self.note(named)?.flatten();
         if let Some(store) = store.or(named.as_ref()) {
-            let printed = self.print_from_store(store).await.with_context(|| store.url().to_owned());
+            let printed = self.print_from_store(store, tail.as_ref()).await.with_context(|| store.url().to_owned());
             if self.note(printed)?.is_some() {
                 return Ok(());
             }
@@ -186,8 +186,10 @@ impl<'a, W: Write> Search<'a, W> {
             .await
             .with_context(|| format!("cannot read the log of {target}"));
         let Some(printed) = self.note(printed)? else { return Ok(false) };
-        self.printer.print_tail(without_own_lines(&printed, &job.status.job_id))?;
-        Ok(true)
+        let log = without_own_lines(&printed, &job.status.job_id);
+        self.printer.print_tail(log)?;
+        // It prints nothing for a job that failed before its driver started, whose log the operator saves.
+        Ok(!log.is_empty() || job.status.job_status != Some(JobStatus::Failed))
     }
 
     async fn saved_tail(&mut self) -> Option<Tail> {
@@ -195,10 +197,15 @@ impl<'a, W: Write> Search<'a, W> {
         self.note(found).ok()??
     }
 
-    async fn print_from_store(&mut self, store: &LogStore) -> Result<()> {
+    async fn print_from_store(&mut self, store: &LogStore, tail: Option<&Tail>) -> Result<()> {
         let logs = store.list(&self.id.namespace, &self.id.job).await?;
         let log = best_of(&logs, &self.id).context("it does not have the log")?;
-        self.printer.print_stream(store.read(log)).await
+        self.printer.print_stream(store.read(log)).await?;
+        // The end of a log whose head was being deleted is read for longer than the rest of it.
+        if let Some(tail) = tail.filter(|_| !log.is_whole) {
+            self.printer.print_rest(&tail.bytes)?;
+        }
+        Ok(())
     }
 }
 
@@ -224,7 +231,9 @@ fn not_started(job: &RayJob) -> String {
 
 pub fn best_of<'a>(logs: &'a [StoredLog], id: &LogId) -> Option<&'a StoredLog> {
     let best = logs.iter().filter(|log| log.id == *id).max_by_key(|log| log.is_whole)?;
-    (!best.is_whole).then(|| output::warning("the driver still ran when this was saved, so its end may be missing"));
+    if !best.is_whole {
+        output::warning("this is only a part of the log: its driver still ran, or the rest could not be read");
+    }
     Some(best)
 }
 
@@ -241,24 +250,4 @@ fn submitters(job: &RayJob, world: &dyn World) -> Vec<(Arc<Pod>, String)> {
         cluster.iter().filter(|it| it.metadata.is_controlled_by(&job.metadata)).flat_map(|it| world.pods(&it.metadata));
     let heads = nodes.filter(|pod| pod.spec.containers.iter().any(|container| container.name == SIDECAR));
     of_jobs.filter_map(with_first).chain(heads.map(|head| (head, SIDECAR.to_owned()))).collect()
-}
-
-/// Our submitter says what it waits for before the log, and how the job has ended after it.
-fn without_own_lines<'a>(printed: &'a [u8], job_id: &str) -> &'a [u8] {
-    let is_own = |line: &&[u8]| {
-        line.starts_with(b"Waiting for Ray at ")
-            || line.starts_with(b"Still waiting: ")
-            || line.ends_with(b" worker(s) to join\n")
-    };
-    let log = &printed[printed.split_inclusive(|byte| *byte == b'\n').take_while(is_own).map(<[u8]>::len).sum()..];
-    let (before, last) = log.split_at(start_of_last(log, 1));
-    if last.starts_with(format!("Job {job_id} ended: ").as_bytes()) { before } else { log }
-}
-
-#[test]
-fn only_the_submitters_own_lines_are_left_out() {
-    let printed =
-        b"Waiting for Ray at http://x\nWaiting for 2 worker(s) to join\nWaiting for data\n\xff\nJob a ended: FAILED\n";
-    assert_eq!(without_own_lines(printed, "a"), b"Waiting for data\n\xff\n");
-    assert_eq!(without_own_lines(b"Job b ended: FAILED\n", "a"), b"Job b ended: FAILED\n");
 }

@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use rayprism_api::cluster::UpgradeType;
-use rayprism_api::{Kind, condition, keys};
+use rayprism_api::{Kind, Pod, condition, keys};
 use serde_json::json;
 
 use super::outcome::{ALL_PODS, DeletionReasons};
 use super::{AUTOSCALER_WILL_FAIL, Observed, Outcome, autoscaler_failures, redis, runs_once};
 use crate::Effect;
+use crate::decision::seconds_after;
+use crate::job::SUBMITTER_CONTAINER;
 use crate::template::{HASH_VERSION, spec_hash};
 
 const DELETION: DeletionReasons = ["DeletedHeadPod", "FailedDeleteHeadPod", "FailedToDeleteHeadPod"];
+/// How long a job that has ended has to read the sidecar of its dead head. That takes one request.
+const SIDECAR_LOG_SECONDS: u32 = 15;
 
 /// Whether the Pods are being replaced, under `upgradeStrategy: Recreate`.
 pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
@@ -43,7 +47,9 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
         [head] => {
             // The status must name a head before it goes, or nothing would show that it ever ran.
             let is_recorded = seen.cluster.status.head.pod_name == head.metadata.name;
-            if head.is_dead() && (is_recorded || !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE)) {
+            if head.is_dead() && has_unsaved_log(seen, out, head) {
+                return true;
+            } else if head.is_dead() && (is_recorded || !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE)) {
                 out.note_crashes(keys::HEAD_GROUP, [head]);
                 out.delete_pods([head], DELETION, "Ray has stopped in it");
             } else if head.is_unrecorded_head() {
@@ -59,6 +65,21 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
             false
         }
     }
+}
+
+/// Whether a dead head's sidecar may have the only copy of its job's log, which the job is about to save.
+fn has_unsaved_log(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
+    let Some(job) = seen.job.as_ref().filter(|job| job.status.job_status.is_some()) else { return false };
+    let has_sidecar = head.spec.containers.iter().any(|container| container.name == SUBMITTER_CONTAINER);
+    // Under fault tolerance the job does not end with its head, so it would wait for as long as we did.
+    let ends_job =
+        seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && !seen.spec.is_fault_tolerant(&seen.cluster.metadata);
+    if !has_sidecar || !ends_job {
+        return false;
+    }
+    // An attempt that is not the job's last deletes the whole cluster, once its log is saved.
+    let Some(ended) = &job.status.end_time else { return true };
+    !out.actions.elapsed_or_requeue(seconds_after(ended.0, SIDECAR_LOG_SECONDS))
 }
 
 /// A head that runs once and goes with a suspension does not come back either.

@@ -6,7 +6,9 @@ use rayprism_api::{Kind, Phase, Reason, validate};
 use super::pin::Pinned;
 use super::planned::Planned;
 use super::status::Status;
-use super::{Observed, Outcome, Verdict, blockers, children, fail_fast, follow, guest, limits, objects, policies};
+use super::{
+    Observed, Outcome, Verdict, blockers, children, fail_fast, follow, guest, limits, logs, objects, policies,
+};
 
 pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     out.holds_finalizer = true;
@@ -18,6 +20,7 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     }
     mirror_cluster(seen, out);
     let objects = objects::track(seen, out);
+    logs::keep_up(seen, out);
 
     let started = out.status.ensure_started();
     policies::review_edit(seen, out);

@@ -4,7 +4,9 @@ use rayprism_api::RayJobStatus;
 use rayprism_api::guest::EndingCause;
 
 use super::state::State;
-use super::{LogTask, Memory, Observed, Outcome, RayTask, active, edits, ending, finished, pending, pools, record};
+use super::{
+    LogTask, Memory, Observed, Outcome, RayTask, RunningLog, active, edits, ending, finished, pending, pools, record,
+};
 use crate::Decision;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +14,8 @@ pub struct JobDecision {
     pub kubernetes: Decision<RayJobStatus>,
     /// What to ask of Ray from now on. It takes effect after the effects, and before the status.
     pub ray: Option<RayTask>,
+    /// The log whose end is kept up with.
+    pub running_log: Option<RunningLog>,
     /// The log that is being saved.
     pub log: Option<LogTask>,
 }
@@ -38,5 +42,6 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     let is_idle = kubernetes.effects.is_empty() && kubernetes.status.is_none() && kubernetes.wake_at.is_none();
     let is_settled = is_idle && seen.state == State::Finished && finished::has_nothing_left(seen, &out.record);
     let settled_at = is_settled.then(|| seen.job.metadata.resource_version.clone());
-    (JobDecision { kubernetes, ray: out.task, log: out.log }, Memory { pacing, settled_at, ..out.memory })
+    let decision = JobDecision { kubernetes, ray: out.task, running_log: out.running_log, log: out.log };
+    (decision, Memory { pacing, settled_at, ..out.memory })
 }

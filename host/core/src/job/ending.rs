@@ -29,13 +29,17 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
         spend_users_job_id(out);
     }
 
-    let mut steps = vec![Step::TeardownHook, Step::DeleteObjects(seen.objects.iter().collect())];
-    // The submitter goes, and so does all that says which of a cluster's jobs was this attempt's.
-    let save_log = Step::SaveLog { due: since, keeps_tail: true };
-    if own.is_some() && !keeps_cluster {
-        steps.extend([save_log, Step::DeleteCluster]);
-    } else if seen.cluster.live().is_some() {
-        steps.extend([Step::StopRayJob { has_submitters: !seen.objects.is_empty(), is_enough: |_| false }, save_log]);
+    let deletes_cluster = own.is_some() && !keeps_cluster;
+    let mut steps = vec![Step::TeardownHook];
+    if !deletes_cluster && seen.cluster.live().is_some() {
+        steps.push(Step::StopRayJob { has_submitters: !seen.objects.is_empty(), is_enough: |_| false });
+    }
+    // Even a cluster that stays does not say which of its jobs was this attempt's. The log is saved before the objects
+    // go, since a submitter has the only copy if the head is lost.
+    steps.push(Step::SaveLog { due: since, keeps_tail: true });
+    steps.push(Step::DeleteObjects(seen.objects.iter().collect()));
+    if deletes_cluster {
+        steps.push(Step::DeleteCluster);
     }
     match steps::run(seen, out, Ending { cause, since }, steps) {
         Progress::HeldByGuest => {}
@@ -74,17 +78,26 @@ fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
     (out.task, out.memory.stopping_since, out.memory.mode) = (None, None, None);
 }
 
-/// The job's children go with it, but a selected cluster would run it on.
+/// The job's children go with it, but a selected cluster would run it on, and the store is to have its log.
 pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
     let since = seen.job.metadata.deletion_timestamp.as_ref().map_or(seen.now, |time| time.0);
     let could_submit = out.status.phase.is_active() && seen.cluster.is_selected() && seen.may_submit_by(Submitter::Job);
     let submitters: Vec<_> = seen.batch_jobs().filter(|_| could_submit).collect();
     let stop = Step::StopRayJob { has_submitters: !submitters.is_empty(), is_enough: steps::is_stop_delivered };
     let ending = Ending { cause: EndingCause::Deletion, since };
+    if steps::run(seen, out, ending, vec![Step::TeardownHook]) == Progress::HeldByGuest {
+        return;
+    }
+    let is_stopped = steps::run(seen, out, ending, vec![stop]) == Progress::Done;
+    // A ConfigMap would go with the job. A job that ended under KubeRay has no attempt to name its log after.
+    let save_log = vec![Step::SaveLog { due: since, keeps_tail: false }];
+    if out.record.number > 0 && steps::run(seen, out, ending, save_log) != Progress::Done {
+        return;
+    }
     // The wait for the submitters is part of the wait for Ray, and has its deadline.
-    let is_held = steps::run(seen, out, ending, vec![Step::TeardownHook, Step::DeleteObjects(submitters)])
-        == Progress::HeldByGuest;
-    if !is_held && steps::run(seen, out, ending, vec![stop]) == Progress::Done {
-        (out.holds_finalizer, out.task) = (false, None);
+    steps::run(seen, out, ending, vec![Step::DeleteObjects(submitters)]);
+    if is_stopped {
+        out.holds_finalizer = false;
+        out.task = None;
     }
 }

@@ -11,8 +11,6 @@ use super::steps::{self, Step};
 use super::{Observed, Outcome, logs, policies};
 use crate::decision::seconds_after;
 
-/// Where nothing is deleted: for how long after its end an operator that starts looks for a job's log in the store.
-const LATE_SAVING_SECONDS: u32 = 3600;
 /// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
 const USERS_CLIENT_SECONDS: i32 = 10;
 
@@ -30,25 +28,36 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     // A job that ended under KubeRay has no guest, and gets only the clean-up that it asked for.
     if seen.guest.is_some() {
         steps.extend((status.phase == Phase::Failed).then_some(Step::StopStrayJob));
-        steps.extend([Step::TeardownHook, Step::SuspendBatchJobs]);
-        steps.extend(save_log(seen, since, &rules));
+        steps.push(Step::TeardownHook);
+        steps.extend(save_log(seen, out, since, &rules));
+        steps.push(Step::SuspendBatchJobs);
     }
     steps.extend([Step::ShrinkPodGroup, Step::ApplyDeletionRules(rules)]);
     steps::run(seen, out, Ending { cause, since }, steps);
 }
 
 /// The log is saved at once, and not when a rule is due: the head may not last that long.
-fn save_log(seen: &Observed, ended: Timestamp, rules: &[(DeletionPolicy, i32)]) -> Option<Step<'static>> {
+fn save_log(
+    seen: &Observed,
+    out: &Outcome,
+    ended: Timestamp,
+    rules: &[(DeletionPolicy, i32)],
+) -> Option<Step<'static>> {
     let deletions = || rules.iter().filter(|(policy, _)| *policy != DeletionPolicy::DeleteNone);
     let due = match deletions().map(|(_, ttl)| seconds_after(ended, *ttl)).min() {
         Some(due) => due,
-        None => Some(seconds_after(ended, LATE_SAVING_SECONDS))
+        None => Some(seconds_after(ended, logs::LATE_SAVING_SECONDS))
             .filter(|last| seen.now < *last || seen.memory.saving_since.is_some())?,
     };
     // A ConfigMap would go with the job.
     let outlasts_cluster =
         seen.cluster.owned().is_some() && deletions().any(|(it, _)| *it != DeletionPolicy::DeleteSelf);
-    Some(Step::SaveLog { due, keeps_tail: outlasts_cluster && !logs::is_kept_by_submitter(seen) })
+    let would_be_lost = outlasts_cluster && !logs::is_kept_by_submitter(seen);
+    // A head or a submitter's Pod that stays can still go with its node. That risk is taken only for a short job that
+    // has succeeded, so that a burst of those costs no writes.
+    let is_valuable = out.status.phase == Phase::Failed || logs::is_long(seen, out);
+    let goes_at_once = rules.contains(&(DeletionPolicy::DeleteSelf, 0));
+    Some(Step::SaveLog { due, keeps_tail: would_be_lost || (is_valuable && !goes_at_once) })
 }
 
 /// Whether there is nothing that could run on, and no edit that a policy holds back.

@@ -131,7 +131,7 @@ pub(super) fn poll(seen: &Observed, out: &mut Outcome, events: &impl Hash) -> Op
 }
 
 /// Whether the head that had the job, or was about to get it, has gone and taken its state along.
-fn is_session_gone(seen: &Observed, Outcome { record, status, .. }: &Outcome) -> bool {
+pub(super) fn is_session_gone(seen: &Observed, Outcome { record, status, .. }: &Outcome) -> bool {
     let may_have_job = !record.session.is_empty() || status.job_status.is_some();
     let Some(live) = seen.cluster.live() else {
         return may_have_job || (status.phase == Phase::Running && !status.job_id.is_empty());

@@ -16,6 +16,8 @@ pub struct Memory {
     pub pacing: Pacing,
     /// What came of the latest [`super::LogTask`].
     pub saved_log: Option<LogOutcome>,
+    /// Whether this process has seen an attempt run whose log it has yet to save, or to give up on.
+    pub has_unsaved_log: bool,
     pub(super) fault: Option<OngoingFault>,
     /// The objects of the last plan.
     pub(super) planned: Vec<ObjectRef>,

@@ -21,6 +21,7 @@ mod follow;
 mod guest;
 mod limits;
 mod local_paths;
+mod log_sources;
 mod logs;
 mod memory;
 mod modes;
@@ -44,7 +45,9 @@ mod verdict;
 
 pub use decide::{JobDecision, decide};
 pub(crate) use edits::ignored_edit;
-pub use logs::{LogOutcome, LogRequest, LogTask, log_in_ray};
+pub(crate) use log_sources::SUBMITTER_CONTAINER;
+pub use log_sources::{LogSources, SubmitterLog};
+pub use logs::{LONG_RUN, LogOutcome, LogRequest, LogTask, RunningLog, log_in_ray};
 pub use memory::Memory;
 pub use modes::{Modes, Resolution};
 pub use observe::{Observed, Sources, observe};

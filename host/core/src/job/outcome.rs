@@ -8,7 +8,7 @@ use rayprism_api::{AttemptRecord, Phase, keys};
 
 use super::state::State;
 use super::status::Status;
-use super::{LogTask, Memory, Observed, RayTask, Verdict};
+use super::{LogTask, Memory, Observed, RayTask, RunningLog, Verdict};
 use crate::actions::Actions;
 
 /// The record travels with every write of the job, so it keeps only the end of each message.
@@ -22,6 +22,7 @@ pub(super) struct Outcome {
     pub actions: Actions,
     /// What to ask of Ray from now on.
     pub task: Option<RayTask>,
+    pub running_log: Option<RunningLog>,
     pub log: Option<LogTask>,
     pub memory: Memory,
 }
@@ -47,6 +48,7 @@ impl Outcome {
             holds_finalizer: seen.job.metadata.has_finalizer(keys::JOB_FINALIZER),
             actions: Actions::new(seen.now, std::mem::take(&mut memory.pacing)),
             task: None,
+            running_log: None,
             log: None,
             memory,
         }

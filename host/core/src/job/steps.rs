@@ -37,7 +37,7 @@ pub(super) enum Step<'a> {
     },
     /// For a RayJob that failed while Ray runs the job, or before a submitter got to submit it. Nothing waits for it.
     StopStrayJob,
-    /// Done once it is saved, or the time for that is up. Until then no later step deletes anything.
+    /// Done once it is saved, or the time for that is up. Until then no later step deletes or suspends anything.
     SaveLog {
         /// When the cluster would go otherwise, but for the guest's grace period.
         due: Timestamp,
@@ -64,6 +64,8 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
         match step {
             Step::TeardownHook if run_teardown_hook(seen, out, ending) => return Progress::HeldByGuest,
             Step::TeardownHook => {}
+            Step::DeleteObjects(_) | Step::SuspendBatchJobs | Step::DeleteCluster | Step::ApplyDeletionRules(_)
+                if is_saving => {}
             Step::DeleteObjects(children) => {
                 children.iter().for_each(|child| objects::delete(seen, out, &child.object));
                 is_done &= children.is_empty();
@@ -74,7 +76,6 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
             }
             Step::StopStrayJob => stop_stray_job(seen, out, ending.since),
             Step::SaveLog { due, keeps_tail } => is_saving = !save_log(seen, out, due, keeps_tail),
-            Step::DeleteCluster | Step::ApplyDeletionRules(_) if is_saving => {}
             Step::ShrinkPodGroup => _ = children::shrink_pod_group(seen, out),
             Step::DeleteCluster => {
                 children::delete_cluster(seen, out);

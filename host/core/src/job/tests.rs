@@ -174,7 +174,8 @@ impl Given {
         }
         let job: RayJob = serde_json::from_str(&self.job.to_string()).unwrap();
         let (config, world, memory) = (Config::default(), Objects(self.objects), Memory::default());
-        let saved = LogOutcome { request: LogRequest { attempt: 1, keeps_tail: true }, failures: Vec::new() };
+        let saved =
+            LogOutcome { request: LogRequest { attempt: 1, keeps_tail: true }, failures: Vec::new(), shortfall: None };
         let memory = Memory { saved_log: self.is_log_saved.then_some(saved), ..memory };
         let sources =
             Sources { now: NOW, config: &config, world: &world, modes: &self.guest, policies: &NoPolicies, ray: None };
@@ -350,6 +351,11 @@ fn ending() {
             &["wake in 4 s", "stop in Ray", "save the log"],
         ),
         (
+            "so does a submitter, which has the only copy once the cluster is lost",
+            ended("Retrying").beside(object(&Kind::JOB, "submitter", "job")).with_log_unsaved(),
+            &["patch RayJob job: annotations", "wake in 4 s", "save the log"],
+        ),
+        (
             "the guest holds them",
             ended("Retrying").own_cluster().plan(json!({"holdTeardown": true})),
             &["wake in 19 s"],
@@ -412,6 +418,11 @@ fn finished() {
             &["wake in 50 s", "save the log"],
         ),
         ("unless the cluster stays", complete().own_cluster().with_log_unsaved(), &[]),
+        (
+            "and even then if the job ran for a minute",
+            complete().own_cluster().job(json!({"status": {"rayJobInfo": {"startTime": ago(90)}}})).with_log_unsaved(),
+            &["wake in 3630 s", "save the log"],
+        ),
         ("a selected one never does", complete().selected_cluster().spec(after(30)), &[]),
         ("nor one that only the status names", complete().cluster_of("someone-else").spec(after(30)), &[]),
         (

@@ -107,13 +107,17 @@ impl Controller for JobController {
             let sources = Sources { now, config: &this.config, world, modes, policies, ray: ray.as_ref() };
             job::decide(&job::observe(&seen, &earlier, sources))
         });
-        let Some((JobDecision { kubernetes: decision, ray, log }, later)) = decided.await? else {
+        let Some((JobDecision { kubernetes: decision, ray, running_log, log }, later)) = decided.await? else {
             return Ok(Next::Now);
         };
-        if let Some(outcome) = later.saved_log.as_ref().filter(|_| saver.is_running() && log.is_none()) {
+        if let Some(outcome) = later.saved_log.as_ref().filter(|_| saver.is_saving() && log.is_none()) {
             self.metrics.log_saved(&job.metadata.namespace, outcome.failures.is_empty());
         }
-        saver.set(&job.metadata, log);
+        saver.keep_up(&job.metadata, running_log);
+        saver.save(&job.metadata, log);
+        if !later.has_unsaved_log {
+            saver.forget_log();
+        }
         if later.approval() != memory.approval() {
             self.policies.set_approval(writer.target, later.approval());
         }

@@ -1,6 +1,7 @@
 //! The little that the operator needs of the Kubernetes API, as a trait that a simulator can stand in for.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use rayprism_api::{Json, Kind, Meta, Object, ObjectRef, keys};
@@ -20,6 +21,8 @@ pub trait Api: Send + Sync {
     async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()>;
     /// Fails with a conflict unless the object is at that version.
     async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()>;
+    /// What the kubelet still has of a container's log. The caller sets the deadline.
+    async fn stream_log(&self, pod: &ObjectRef, container: &str) -> Result<BoxStream<'static, Result<Bytes>>>;
     /// Never ends. After an error it backs off, and resumes or lists again. After a refusal it always lists again.
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>>;
 }

@@ -77,11 +77,14 @@ impl Client {
 
     /// What the kubelet still has of a container's log.
     pub async fn container_log(&self, pod: &ObjectRef, container: &str) -> Result<bytes::Bytes> {
+        let exchange = async { Ok(web::read(self.open_log(pod, container).await?, MAX_LOG_BYTES).await?) };
+        tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?
+    }
+
+    pub(super) async fn open_log(&self, pod: &ObjectRef, container: &str) -> Result<Body> {
         let path = format!("{}/log?container={}", self.path(pod).await?, segment(container));
         let request = Request::get(path).body(Vec::new()).map_err(ApiError::no_answer)?;
-        let exchange =
-            async { Ok(web::read(successful(self.open(request).await?, &self.pause).await?, MAX_LOG_BYTES).await?) };
-        tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?
+        successful(self.open(request).await?, &self.pause).await
     }
 
     /// Any request, with any answer, whose body is yet to be read. The caller sets the deadline.

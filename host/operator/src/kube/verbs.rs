@@ -1,12 +1,15 @@
 //! [`Api`] for a real API server.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use http::Method;
+use http_body_util::BodyExt;
 use rayprism_api::{Json, ObjectRef};
 use serde_json::{Value, json};
 
-use super::{Api, Client, Patch, Result, Scope, WatchEvent, watch};
+use super::{Api, ApiError, Client, Patch, Result, Scope, WatchEvent, watch};
 
 const MANAGER: &str = "rayprism";
 
@@ -39,6 +42,11 @@ impl Api for Client {
     async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()> {
         let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
         self.call(Method::DELETE, self.path(target).await?, "application/json", Some(&options)).await.map(drop)
+    }
+
+    async fn stream_log(&self, pod: &ObjectRef, container: &str) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let body = self.open_log(pod, container).await?;
+        Ok(body.into_data_stream().map_err(ApiError::no_answer).boxed())
     }
 
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {

@@ -1,40 +1,25 @@
-//! Saving one job's log. The job's decisions keep the time, and end the task when it is up.
+//! One job's tasks that keep up with its log and save it. The job's decisions keep the time, and end the tasks.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
 use parking_lot::Mutex;
 use rayprism_api::Meta;
-use rayprism_core::job::{LogOutcome, LogRequest, LogTask};
-use tokio::sync::{Notify, Semaphore};
+use rayprism_core::job::{LogOutcome, LogRequest, LogTask, RunningLog};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
 
-use super::{LogId, LogStore, Tail};
-use crate::kube::Unusable;
-use crate::ray::{Dashboards, Driver, DriverLog};
+use super::LogId;
+use super::keeper::{Keeper, Kept};
+use super::saving::{Destinations, Saving};
 
-/// After 1 s and 2 s. A store that is down should not cost every cluster all of the time allowed.
-const RETRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(2);
-/// Ray kills a driver 3 s after it has asked it to stop.
-const STOP_WAIT: Duration = Duration::from_secs(4);
-const STOP_POLL: Duration = Duration::from_millis(250);
-/// At once. On its way to the API server, each is in memory several times.
-const TAILS: usize = 16;
-
-/// What all jobs' savers share.
-pub(crate) struct Destinations {
-    dashboards: Arc<Dashboards>,
-    store: Option<Arc<LogStore>>,
-    tails: Semaphore,
-}
-
-/// A job's handle on its task. Dropping it ends the task.
+/// A job's handle on its tasks. Dropping it ends them.
 pub(crate) struct Saver {
     destinations: Arc<Destinations>,
     wake: Arc<Notify>,
-    running: Option<Box<Running>>,
+    /// An attempt's number, and the end of its log. It outlasts the task that read it.
+    kept: Option<(u32, Arc<Kept>)>,
+    keeping: Option<Box<(Arc<RunningLog>, JoinSet<()>)>>,
+    saving: Option<Box<Running>>,
 }
 
 struct Running {
@@ -45,83 +30,72 @@ struct Running {
 
 impl Saver {
     pub fn new(destinations: Arc<Destinations>, wake: Arc<Notify>) -> Self {
-        Self { destinations, wake, running: None }
+        Self { destinations, wake, kept: None, keeping: None, saving: None }
     }
 
-    pub fn is_running(&self) -> bool {
-        self.running.is_some()
+    pub fn is_saving(&self) -> bool {
+        self.saving.is_some()
     }
 
     pub fn outcome(&self) -> Option<LogOutcome> {
-        self.running.as_ref()?.outcome.lock().clone()
+        self.saving.as_ref()?.outcome.lock().clone()
     }
 
-    pub fn set(&mut self, job: &Meta, task: Option<LogTask>) {
-        self.running.take_if(|running| task.as_ref().is_none_or(|task| task.request != running.request));
-        let Some(task) = task.filter(|_| self.running.is_none()) else { return };
-        let (request, outcome) = (task.request, Arc::new(Mutex::new(None)));
-        let (destinations, wake, shared) = (self.destinations.clone(), self.wake.clone(), outcome.clone());
+    pub fn keep_up(&mut self, job: &Meta, task: Option<RunningLog>) {
+        let Some(task) = task else {
+            self.keeping = None;
+            return;
+        };
+        if self.keeping.as_ref().is_some_and(|keeping| reads_the_same(&keeping.0, &task)) {
+            return;
+        }
+        let task = Arc::new(task);
+        let id = LogId::new(job, task.attempt);
+        let kept = self.kept_of(task.attempt);
+        let destinations = self.destinations.clone();
+        let shared = task.clone();
+        let keep = async move { Keeper::new(&destinations, &id, &shared, &kept).run().await };
+        self.keeping = Some(Box::new((task, JoinSet::from_iter([keep]))));
+    }
+
+    pub fn save(&mut self, job: &Meta, task: Option<LogTask>) {
+        let Some(task) = task else {
+            self.saving = None;
+            return;
+        };
+        let request = task.request;
+        if self.saving.as_ref().is_some_and(|running| running.request == request) {
+            return;
+        }
         let id = LogId::new(job, request.attempt);
+        let kept = self.kept_of(request.attempt);
+        let destinations = self.destinations.clone();
+        let wake = self.wake.clone();
+        let outcome = Arc::new(Mutex::new(None));
+        let shared = outcome.clone();
         let save = async move {
-            let failures = destinations.save(&id, &task).await;
-            *shared.lock() = Some(LogOutcome { request, failures });
+            let outcome = Saving::run(&destinations, &id, &task, &kept).await;
+            *shared.lock() = Some(outcome);
             wake.notify_one();
         };
-        self.running = Some(Box::new(Running { request, outcome, _task: JoinSet::from_iter([save]) }));
+        self.saving = Some(Box::new(Running { request, outcome, _task: JoinSet::from_iter([save]) }));
+    }
+
+    /// Frees the end of a log that has been saved, or given up on.
+    pub fn forget_log(&mut self) {
+        self.kept = None;
+    }
+
+    fn kept_of(&mut self, attempt: u32) -> Arc<Kept> {
+        self.kept.take_if(|(earlier, _)| *earlier != attempt);
+        self.kept.get_or_insert_with(|| (attempt, Arc::default())).1.clone()
     }
 }
 
-impl Destinations {
-    pub fn new(dashboards: Arc<Dashboards>, store: Option<Arc<LogStore>>) -> Self {
-        Self { dashboards, store, tails: Semaphore::new(TAILS) }
-    }
-
-    /// Returns what has failed. The ConfigMap goes first, so that a store that hangs cannot cost it.
-    async fn save(&self, id: &LogId, task: &LogTask) -> Vec<String> {
-        let mut failures = Vec::new();
-        if task.request.keeps_tail {
-            failures.extend((|| self.save_tail(id, task)).retry(RETRIES).await.err());
-        }
-        if let Some(store) = &self.store {
-            failures.extend((|| self.save_whole(store, id, task)).retry(RETRIES).await.err());
-        }
-        failures.dedup();
-        failures.into_iter().map(|failure| failure.0).collect()
-    }
-
-    async fn save_tail(&self, id: &LogId, task: &LogTask) -> Result<(), Unusable> {
-        let (api, refused) = (&*self.dashboards.api, |error| format!("cannot write its ConfigMap: {error}"));
-        if Tail::find(api, id).await.map_err(refused)?.is_some() {
-            return Ok(());
-        }
-        let Some((mut log, driver)) = self.ended_driver(task).await.map_err(of_ray)? else { return Ok(()) };
-        let _permit = self.tails.acquire().await;
-        let tail = Tail::read(&mut log, &driver).await.map_err(of_ray)?;
-        let store = self.store.as_ref().map(|store| store.url().to_owned());
-        Ok(Tail { store, ..tail }.save(api, id).await.map_err(refused)?)
-    }
-
-    async fn save_whole(&self, store: &LogStore, id: &LogId, task: &LogTask) -> Result<(), Unusable> {
-        if store.has_whole(id).await {
-            return Ok(());
-        }
-        let Some((mut log, driver)) = self.ended_driver(task).await.map_err(of_ray)? else { return Ok(()) };
-        store.upload(id, driver.has_ended, log.read(&driver, None).await.map_err(of_ray)?).await
-    }
-
-    /// Gives the driver a moment to end. `None` if Ray has no log of it.
-    async fn ended_driver(&self, task: &LogTask) -> Result<Option<(DriverLog<'_>, Driver)>, Unusable> {
-        let mut log = DriverLog::new(&self.dashboards, task.dashboard.clone(), task.subject.clone());
-        let started = Instant::now();
-        loop {
-            match log.driver().await? {
-                Some(driver) if !driver.has_ended && started.elapsed() < STOP_WAIT => sleep(STOP_POLL).await,
-                found => return Ok(found.filter(Driver::has_log).map(|driver| (log, driver))),
-            }
-        }
-    }
-}
-
-pub(super) fn of_ray(cause: Unusable) -> Unusable {
-    format!("cannot read it from Ray: {cause}").into()
+/// Workers come and go, and must not start the task's pauses afresh.
+fn reads_the_same(old: &RunningLog, new: &RunningLog) -> bool {
+    old.attempt == new.attempt
+        && old.sources.subject == new.sources.subject
+        && old.sources.dashboard == new.sources.dashboard
+        && old.sources.is_head_going == new.sources.is_head_going
 }

@@ -14,10 +14,9 @@ use object_store::local::LocalFileSystem;
 use object_store::path::{Path, PathPart};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::Semaphore;
 use url::Url;
 
-use super::{LogId, tail};
+use super::LogId;
 use crate::kube::{Unusable, web};
 use crate::ray::Chunks;
 
@@ -25,19 +24,16 @@ use crate::ray::Chunks;
 const PART_BYTES: usize = 5 << 20;
 /// Of one upload, in memory: one is sent while the next is read.
 const PARTS: usize = 2;
-/// At once. A log that fits in a ConfigMap waits for none of them.
-const LARGE_UPLOADS: usize = 3;
 
 pub struct LogStore {
     url: Url,
     objects: Arc<dyn ObjectStore>,
     prefix: Path,
-    large_uploads: Semaphore,
 }
 
 pub struct StoredLog {
     pub id: LogId,
-    /// False if its driver still ran when it was saved.
+    /// False if its driver still ran when it was saved, or it is from a copy that may lack a part.
     pub is_whole: bool,
     object: ObjectMeta,
 }
@@ -64,7 +60,7 @@ impl LogStore {
             _ => return Err(form.into()),
         };
         let prefix = Path::from_url_path(url.path()).map_err(explain)?;
-        Ok(Self { url, objects, prefix, large_uploads: Semaphore::new(LARGE_UPLOADS) })
+        Ok(Self { url, objects, prefix })
     }
 
     pub fn url(&self) -> &str {
@@ -79,23 +75,18 @@ impl LogStore {
         self.below([namespace, job, uid, &format!("{attempt}.{}", if is_whole { "log" } else { "partial.log" })])
     }
 
-    /// An account that may only write is refused whether or not the log is there, so a failure counts as no.
-    pub(super) async fn has_whole(&self, id: &LogId) -> bool {
-        self.objects.head(&self.path(id, true)).await.is_ok()
+    /// An account that may only write is refused whether or not the log is there, so a failure counts as none.
+    pub(super) async fn size_of(&self, id: &LogId, is_whole: bool) -> Option<u64> {
+        self.objects.head(&self.path(id, is_whole)).await.ok().map(|object| object.size)
     }
 
     /// The object appears only once all of `chunks` is in it.
     pub(super) async fn upload(&self, id: &LogId, is_whole: bool, mut chunks: Chunks) -> Result<(), Unusable> {
         let writer = BufWriter::with_capacity(self.objects.clone(), self.path(id, is_whole), PART_BYTES);
         let mut upload = Upload(Some(writer.with_max_concurrency(PARTS)));
-        let (mut length, mut permit) = (0, None);
         let of_store = |error| format!("cannot write to {}: {}", self.url, explain(error));
-        while let Some((chunk, writer)) = chunks.try_next().await.map_err(super::saver::of_ray)?.zip(upload.0.as_mut())
+        while let Some((chunk, writer)) = chunks.try_next().await.map_err(super::saving::of_ray)?.zip(upload.0.as_mut())
         {
-            length += chunk.len();
-            if length > tail::MAX_BYTES && permit.is_none() {
-                permit = self.large_uploads.acquire().await.ok();
-            }
             writer.write_all(&chunk).await.map_err(of_store)?;
         }
         if let Some(mut writer) = upload.0.take() {
@@ -175,7 +166,10 @@ mod tests {
             Vec::from_iter(found.iter().map(|it| (it.id.clone(), it.is_whole))),
             [(id(2), false), (id(3), true)]
         );
-        assert_eq!([store.has_whole(&id(2)).await, store.has_whole(&id(3)).await], [false, true]);
+        assert_eq!(
+            [store.size_of(&id(2), true).await, store.size_of(&id(3), true).await],
+            [None, Some(log.len() as u64)]
+        );
         assert!(store.read(&found[1]).map_ok(Vec::from).try_concat().await.unwrap() == log);
         assert!(folder.path().join("n/job/uid/3.log").exists());
     }

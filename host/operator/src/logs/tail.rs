@@ -1,18 +1,13 @@
 //! The end of a log, and the ConfigMap that keeps it. That is stored data.
 
-use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use rayprism_api::{Kind, Meta, ObjectRef};
 use serde_json::{Value, json};
 
 use super::LogId;
-pub(super) use super::packing::MAX_BYTES;
 use super::packing::{self, GZIP_KEY, PLAIN_KEY};
-use crate::kube::{Api, Result, Unusable};
-use crate::ray::{Chunks, Driver, DriverLog};
+use crate::kube::{Api, Patch, Result};
 
-/// Ray finds a log's end only by lines. The first count fills a ConfigMap with usual lines, and the second with any.
-const LINE_COUNTS: [usize; 2] = [4096, MAX_BYTES + 1];
 /// A job that is retried for ever must not fill etcd.
 const KEPT_ATTEMPTS: u32 = 10;
 
@@ -31,7 +26,7 @@ const STORE: &str = "rayprism.dev/log-store";
 pub struct Tail {
     pub bytes: Vec<u8>,
     pub has_start: bool,
-    /// False if the driver still ran.
+    /// False if the driver still ran, or its head was lost.
     pub has_end: bool,
     /// The URL of the operator's store, if it had one.
     pub store: Option<String>,
@@ -47,37 +42,8 @@ impl LogId {
 }
 
 impl Tail {
-    pub(super) async fn read(log: &mut DriverLog<'_>, driver: &Driver) -> Result<Self, Unusable> {
-        let mut tail = Self::default();
-        for asked in LINE_COUNTS {
-            let lines;
-            (tail, lines) = Self::of(log.read(driver, Some(asked)).await?).await?;
-            if !tail.has_start || lines < asked {
-                break;
-            }
-        }
-        Ok(Self { has_end: driver.has_ended, ..tail })
-    }
-
-    /// Also returns how many lines there were at most.
-    async fn of(mut chunks: Chunks) -> Result<(Self, usize), Unusable> {
-        let (mut bytes, mut lines) = (Vec::new(), 1);
-        while let Some(chunk) = chunks.try_next().await? {
-            lines += chunk.iter().filter(|byte| **byte == b'\n').count();
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > 2 * MAX_BYTES {
-                bytes.drain(..bytes.len() - MAX_BYTES - 1);
-            }
-        }
-        let has_start = bytes.len() <= MAX_BYTES;
-        let bytes = packing::last_lines(&bytes, MAX_BYTES).to_vec();
-        Ok((Self { bytes, has_start, ..Self::default() }, lines))
-    }
-
     pub async fn find(api: &dyn Api, id: &LogId) -> Result<Option<Self>> {
-        let found = api.find(&id.config_map()).await?.and_then(|json| json.parse::<ConfigMap>("").ok());
-        let is_own = |found: &ConfigMap| found.metadata.owner_references.iter().flatten().any(|it| it.uid == id.uid);
-        Ok(found.filter(is_own).and_then(Self::from_config_map))
+        Ok(find_own(api, id).await?.and_then(Self::from_config_map))
     }
 
     fn from_config_map(ConfigMap { metadata, binary_data, .. }: ConfigMap) -> Option<Self> {
@@ -91,11 +57,22 @@ impl Tail {
         Some(Self { bytes, has_start, has_end: is_set(HAS_END), store: annotations.get(STORE).cloned() })
     }
 
+    /// A tail that lacks the log's end is replaced by the next one that is saved. One that has it is final.
     pub(super) async fn save(self, api: &dyn Api, id: &LogId) -> Result<()> {
-        api.create(&id.config_map(), &self.to_config_map(id)).await?;
-        // If this fails, the old one still goes with the job.
-        _ = delete_oldest(api, id).await;
-        Ok(())
+        let config_map = self.to_config_map(id);
+        match api.create(&id.config_map(), &config_map).await {
+            Ok(_) => {
+                // If this fails, the old one still goes with the job.
+                _ = delete_oldest(api, id).await;
+                Ok(())
+            }
+            // A quota that is full refuses a name before it is found to be taken.
+            Err(error) if matches!(error.code, 403 | 409) => {
+                let earlier = find_own(api, id).await?.ok_or(error)?;
+                replace(api, id, &earlier, config_map).await
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn to_config_map(&self, id: &LogId) -> Value {
@@ -122,10 +99,28 @@ impl Tail {
                 "annotations": annotations,
                 "ownerReferences": [job.as_controller(&Kind::RAY_JOB)],
             },
-            "immutable": true,
+            "immutable": self.has_end,
             "binaryData": data,
         })
     }
+}
+
+/// `None` also if the name is someone else's.
+async fn find_own(api: &dyn Api, id: &LogId) -> Result<Option<ConfigMap>> {
+    let found = api.find(&id.config_map()).await?.and_then(|json| json.parse::<ConfigMap>("").ok());
+    Ok(found.filter(|found| found.metadata.owner_references.iter().flatten().any(|owner| owner.uid == id.uid)))
+}
+
+async fn replace(api: &dyn Api, id: &LogId, earlier: &ConfigMap, mut patch: Value) -> Result<()> {
+    if earlier.immutable == Some(true) {
+        return Ok(());
+    }
+    patch["metadata"]["resourceVersion"] = json!(earlier.metadata.resource_version);
+    // A merge patch removes only the keys that it sets to null.
+    if patch["binaryData"].get(GZIP_KEY).is_none() {
+        patch["binaryData"][GZIP_KEY] = Value::Null;
+    }
+    api.patch(&id.config_map(), Patch::Merge, &patch).await.map(drop)
 }
 
 async fn delete_oldest(api: &dyn Api, newest: &LogId) -> Option<()> {
@@ -138,36 +133,7 @@ async fn delete_oldest(api: &dyn Api, newest: &LogId) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
-    use futures::{FutureExt, StreamExt};
-
     use super::*;
-
-    fn tail_of(log: &[u8]) -> Tail {
-        let chunks: Vec<_> = log.chunks(50_000).map(|chunk| Ok(chunk.to_vec().into())).collect();
-        Tail::of(futures::stream::iter(chunks).boxed()).now_or_never().unwrap().unwrap().0
-    }
-
-    #[test]
-    fn a_log_has_start_up_to_the_limit_and_past_it_starts_with_a_line() {
-        let log = b"seven \xff\n".repeat(MAX_BYTES);
-        assert!(
-            tail_of(&log[..MAX_BYTES]) == Tail { bytes: log[..MAX_BYTES].to_vec(), has_start: true, ..Tail::default() }
-        );
-        for (length, kept) in
-            [(MAX_BYTES + 1, MAX_BYTES - 7), (MAX_BYTES + 8, MAX_BYTES), (log.len() - 3, MAX_BYTES - 3)]
-        {
-            let Tail { bytes, has_start, .. } = tail_of(&log[..length]);
-            assert!(
-                !has_start && bytes.len() == kept && bytes.starts_with(b"seven") && log[..length].ends_with(&bytes)
-            );
-        }
-    }
-
-    #[test]
-    fn a_last_line_that_is_too_long_keeps_its_end() {
-        let log = [&b"first\n"[..], &vec![b'x'; 3 * MAX_BYTES], b"end\n"].concat();
-        assert!(tail_of(&log).bytes == log[log.len() - MAX_BYTES..]);
-    }
 
     fn read_back(config_map: Value) -> Tail {
         Tail::from_config_map(serde_json::from_value(config_map).unwrap()).unwrap()

@@ -262,6 +262,10 @@ impl Api for Metered {
         self.measure("delete", target, self.api.delete_unchanged(target, version)).await
     }
 
+    async fn stream_log(&self, pod: &ObjectRef, container: &str) -> Result<BoxStream<'static, Result<bytes::Bytes>>> {
+        self.measure("log", pod, self.api.stream_log(pod, container)).await
+    }
+
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {
         self.api.watch(scope)
     }

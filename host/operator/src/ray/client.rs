@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::Method;
 use jiff::Timestamp;
 use rayprism_api::guest::{JobRecord, SubmitOutcome};
@@ -63,6 +64,7 @@ struct JobDetails {
     error_type: Option<String>,
     driver_exit_code: Option<i32>,
     driver_node_id: Option<String>,
+    driver_agent_http_address: Option<String>,
     start_time: Option<i64>,
     end_time: Option<i64>,
     metadata: Option<Metadata>,
@@ -81,6 +83,10 @@ pub(super) struct Found {
     pub owner: Option<String>,
     /// Where its driver runs, once it does.
     pub node: Option<String>,
+    /// The URL of that node's agent.
+    pub agent: Option<String>,
+    /// Ray's whole message, if the job failed before its driver had a node.
+    pub start_failure: Option<Bytes>,
 }
 
 impl From<JobDetails> for JobRecord {
@@ -122,7 +128,10 @@ impl RayClient<'_> {
         let mut details: JobDetails = parse(&reply)?;
         let (owner, node) =
             (details.metadata.take().and_then(|metadata| metadata.owner), details.driver_node_id.take());
-        Ok(Some(Found { owner, node, record: details.into() }))
+        let agent = details.driver_agent_http_address.take();
+        let failed_to_start = details.status == JobStatus::Failed && node.is_none();
+        let start_failure = details.message.as_ref().filter(|_| failed_to_start).map(|it| Bytes::copy_from_slice(it));
+        Ok(Some(Found { owner, node, agent, start_failure, record: details.into() }))
     }
 
     /// Every job and driver that Ray knows, with its id.
@@ -169,7 +178,7 @@ impl RayClient<'_> {
 
     async fn send(&self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
         let deadline = if body.is_empty() { READ_DEADLINE } else { WRITE_DEADLINE };
-        let request = Request { method, path, token: self.token.as_deref(), body };
+        let request = Request { method, path, token: self.token.as_deref(), body, from_byte: None };
         let sent = self.dashboards.transport.send(&self.dashboard, request);
         tokio::time::timeout(deadline, sent).await.map_err(|_| format!("no answer within {} s", deadline.as_secs()))?
     }

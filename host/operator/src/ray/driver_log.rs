@@ -2,132 +2,130 @@
 //!
 //! The Jobs API will not do: it holds the whole log in the head's memory, and fails on a byte that is not UTF-8.
 
-use std::time::Duration;
+use std::net::{IpAddr, SocketAddr};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
 use rayprism_core::Dashboard;
 use rayprism_core::job::Subject;
-use tokio::time::timeout;
 
-use super::client::{RayClient, failure};
-use super::{Chunks, Dashboards, Reply, Request};
+use super::client::RayClient;
+use super::download::Download;
+use super::{Chunks, Dashboards};
 use crate::kube::{Unusable, segment};
 
-/// How long Ray may send nothing.
-const LONGEST_LULL: Duration = Duration::from_secs(15);
-/// Before this version, Ray puts `1` before each block of a file, and `0` before an error.
+/// Before this version, Ray marks each block of a file.
 const UNMARKED_SINCE: (u32, u32) = (2, 45);
-/// Only the last block is shorter.
-const BLOCK_BYTES: usize = 64 << 10;
 
 pub struct DriverLog<'a> {
     client: RayClient<'a>,
     subject: Subject,
+    /// The name and address of each Pod whose agent may be asked.
+    pods: Vec<(String, IpAddr)>,
+    version: Option<(u32, u32)>,
 }
 
 pub struct Driver {
     pub has_ended: bool,
-    /// `None` until it has started, and so has a log.
-    node: Option<String>,
+    /// `None` while it has no log.
+    file: Option<LogFile>,
+}
+
+enum LogFile {
+    OnNode {
+        id: String,
+        /// The URL of that node's agent.
+        agent: Option<String>,
+    },
+    /// The job failed before its driver had a node, as when `pip install` fails. The head writes why to the log, and
+    /// to the job's message. For some failures it writes only the message.
+    OnHead { message: Bytes },
 }
 
 impl Driver {
     pub fn has_log(&self) -> bool {
-        self.node.is_some()
+        self.file.is_some()
     }
 }
 
 impl<'a> DriverLog<'a> {
     pub fn new(dashboards: &'a Dashboards, dashboard: Dashboard, subject: Subject) -> Self {
-        Self { client: RayClient { dashboards, dashboard, token: None }, subject }
+        let pods = vec![(dashboard.pod.clone(), dashboard.ip)];
+        Self { client: RayClient { dashboards, dashboard, token: None }, subject, pods, version: None }
+    }
+
+    /// Names the cluster's Pods, so that the download of a log that is on a worker can be resumed too.
+    pub fn with_pods(self, pods: Vec<(String, IpAddr)>) -> Self {
+        Self { pods, ..self }
     }
 
     /// `None` if Ray has no job of that id, or another RayJob's.
     pub async fn driver(&mut self) -> Result<Option<Driver>, Unusable> {
         let found = self.client.job(&self.subject.job_id).await?;
-        let own = found.filter(|job| job.owner.as_ref().is_none_or(|owner| *owner == self.subject.owner));
-        Ok(own.map(|job| Driver { has_ended: job.record.status.is_final(), node: job.node }))
+        let Some(job) = found.filter(|job| job.owner.as_ref().is_none_or(|owner| *owner == self.subject.owner)) else {
+            return Ok(None);
+        };
+        let file = match job.node {
+            Some(id) => Some(LogFile::OnNode { id, agent: job.agent }),
+            None => job.start_failure.map(|message| LogFile::OnHead { message }),
+        };
+        Ok(Some(Driver { has_ended: job.record.status.is_final(), file }))
     }
 
     /// The log as it stands, or that many lines from its end.
     pub async fn read(&mut self, driver: &Driver, last_lines: Option<usize>) -> Result<Chunks, Unusable> {
-        let Some(node) = driver.node.as_ref().filter(|_| last_lines != Some(0)) else {
+        let Some(file) = driver.file.as_ref().filter(|_| last_lines != Some(0)) else {
             return Ok(stream::empty().boxed());
         };
-        let is_marked = self.client.version().await? < UNMARKED_SINCE;
-        let (node, id) = (segment(node).to_string(), segment(&self.subject.job_id).to_string());
-        let lines = last_lines.and_then(|lines| i32::try_from(lines).ok()).unwrap_or(-1);
-        // Ray's own timeout is for the whole reply.
-        let path = format!("/api/v0/logs/file?node_id={node}&filename=job-driver-{id}.log&lines={lines}&timeout=86400");
-        let request = Request { method: Method::GET, path: &path, token: self.client.token.as_deref(), body: "" };
-        let opened = self.client.dashboards.transport.stream(&self.client.dashboard, request);
-        let (status, chunks) = timeout(LONGEST_LULL, opened).await.map_err(|_| stalled())??;
-        let mut chunks = without_lulls(chunks);
-        if status != 200 {
-            return Err(failure(&Reply { status, body: chunks.try_next().await?.unwrap_or_default() }));
+        let download = self.download(file).await?;
+        let opened = match last_lines {
+            Some(_) => download.last_lines(last_lines).await,
+            None => download.whole().await,
+        };
+        match file {
+            LogFile::OnNode { .. } => opened,
+            LogFile::OnHead { message } => Ok(or_message(opened, message.clone()).await),
         }
-        Ok(if is_marked { unmarked(chunks) } else { chunks })
     }
-}
 
-fn stalled() -> Unusable {
-    format!("it sent nothing for {} s", LONGEST_LULL.as_secs()).into()
-}
-
-fn without_lulls(chunks: Chunks) -> Chunks {
-    let next = async |mut chunks: Chunks| {
-        let chunk = timeout(LONGEST_LULL, chunks.try_next()).await.map_err(|_| stalled())??;
-        Ok(chunk.map(|chunk| (chunk, chunks)))
-    };
-    stream::try_unfold(chunks, next).boxed()
-}
-
-fn unmarked(chunks: Chunks) -> Chunks {
-    let mut left_in_block = 0;
-    let unmark = move |chunk: Result<Bytes, Unusable>| {
-        let (mut chunk, mut data) = (chunk?, Vec::new());
-        while !chunk.is_empty() {
-            if left_in_block == 0 {
-                if chunk.get_u8() != b'1' {
-                    return Err(failure(&Reply { status: 200, body: chunk }));
-                }
-                left_in_block = BLOCK_BYTES;
+    async fn download(&mut self, file: &LogFile) -> Result<Download, Unusable> {
+        let version = match self.version {
+            Some(version) => version,
+            None => self.client.version().await?,
+        };
+        self.version = Some(version);
+        let dashboard = self.client.dashboard.clone();
+        let (node, agent) = match file {
+            LogFile::OnNode { id, agent } => {
+                (format!("node_id={}", segment(id)), agent.as_deref().and_then(|url| self.agent_at(url)))
             }
-            let part = chunk.split_to(left_in_block.min(chunk.len()));
-            left_in_block -= part.len();
-            data.extend_from_slice(&part);
-        }
-        Ok(data.into())
-    };
-    chunks.map(unmark).boxed()
+            LogFile::OnHead { .. } => (format!("node_ip={}", segment(&dashboard.ip.to_string())), None),
+        };
+        Ok(Download {
+            transport: self.client.dashboards.transport.clone(),
+            dashboard,
+            agent,
+            token: self.client.token.clone(),
+            node,
+            file: format!("job-driver-{}.log", segment(&self.subject.job_id)),
+            is_marked: version < UNMARKED_SINCE,
+        })
+    }
+
+    /// The job's author controls what Ray says, so the operator follows it only to a Pod of the job's cluster.
+    fn agent_at(&self, url: &str) -> Option<Dashboard> {
+        let address: SocketAddr = url.strip_prefix("http://")?.parse().ok()?;
+        let (pod, ip) = self.pods.iter().find(|(_, ip)| *ip == address.ip())?.clone();
+        Some(Dashboard { pod, ip, port: address.port(), service: address.to_string(), ..self.client.dashboard.clone() })
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn unmark(reply: &[u8], chunk_size: usize) -> Result<Vec<u8>, Unusable> {
-        let chunks: Vec<_> = reply.chunks(chunk_size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
-        unmarked(stream::iter(chunks).boxed()).map_ok(Vec::from).try_concat().now_or_never().unwrap()
+/// An old Ray answers 200 for a file that it lacks, so only the first chunk tells.
+async fn or_message(opened: Result<Chunks, Unusable>, message: Bytes) -> Chunks {
+    if let Ok(mut chunks) = opened
+        && let Ok(Some(first)) = chunks.try_next().await
+    {
+        return stream::iter([Ok(first)]).chain(chunks).boxed();
     }
-
-    proptest! {
-        #[test]
-        fn an_old_rays_marks_go_wherever_the_network_cuts_its_reply(blocks in 0..3usize, rest in 0..9usize, chunk_size in 1000..BLOCK_BYTES + 3) {
-            let log = Vec::from_iter(b"01\xff".iter().copied().cycle().take(blocks * BLOCK_BYTES + rest));
-            let reply = Vec::from_iter(log.chunks(BLOCK_BYTES).flat_map(|block| [b"1", block].concat()));
-            prop_assert!(unmark(&reply, chunk_size) == Ok(log));
-        }
-    }
-
-    #[test]
-    fn an_error_between_two_blocks_is_not_taken_for_the_log() {
-        let reply = [&b"1"[..], &[b'x'; BLOCK_BYTES], b"0Closing HTTP stream due to internal server error."].concat();
-        assert!(unmark(&reply, reply.len()).unwrap_err().0.contains("internal server error"));
-    }
+    stream::iter([Ok(message)]).boxed()
 }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod client;
+mod download;
 mod driver_log;
 mod frames;
 mod inspector;
@@ -13,6 +14,7 @@ mod tunnel;
 
 pub use budget::Reply;
 pub use client::Dashboards;
+pub(crate) use download::without_lulls;
 pub use driver_log::{Driver, DriverLog};
 pub(crate) use inspector::Inspector;
 pub(crate) use poller::Poller;

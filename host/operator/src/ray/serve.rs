@@ -127,7 +127,7 @@ impl Head {
 
     /// `None` if it does not answer.
     async fn probe(&self, proxy: &Dashboard) -> Option<bool> {
-        let request = Request { method: Method::GET, path: "/-/healthz", token: None, body: "" };
+        let request = Request { method: Method::GET, path: "/-/healthz", token: None, body: "", from_byte: None };
         Some(timeout(PROXY_DEADLINE, self.dashboards.transport.send(proxy, request)).await.ok()?.ok()?.status == 200)
     }
 }

@@ -28,6 +28,8 @@ pub struct Request<'a> {
     pub path: &'a str,
     pub token: Option<&'a str>,
     pub body: &'a str,
+    /// Asks for a file from this byte on.
+    pub from_byte: Option<u64>,
 }
 
 /// The caller sets the deadline. An error is a cause, in words that stay the same while it lasts.
@@ -55,6 +57,9 @@ impl Request<'_> {
         let mut request = http::Request::builder().method(&self.method).uri(format!("{prefix}{}", self.path));
         if let Some(token) = self.token {
             request = request.header(TOKEN_HEADER, format!("Bearer {token}"));
+        }
+        if let Some(offset) = self.from_byte {
+            request = request.header(header::RANGE, format!("bytes={offset}-"));
         }
         let request = request.header(header::CONTENT_TYPE, "application/json").body(self.body.into());
         request.map_err(|_| "the cluster's token has characters that a header cannot carry".into())
@@ -169,7 +174,7 @@ mod tests {
                 stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await.unwrap();
                 String::from_utf8(head).unwrap()
             };
-            let request = Request { method: Method::POST, path: "/api/jobs/", token: None, body: "" };
+            let request = Request { method: Method::POST, path: "/api/jobs/", token: None, body: "", from_byte: None };
             let (head, reply) = tokio::join!(serve, transport.send(&to, request));
             assert_eq!(reply.unwrap().body, "{}");
             assert!(head.contains("user-agent: rayprism/") && head.contains(&format!("host: {host}:{port}")), "{head}");

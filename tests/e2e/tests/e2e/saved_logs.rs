@@ -114,3 +114,78 @@ fn saved(lab: &Lab, job: &str) -> Vec<Value> {
         .filter(|it| it["metadata"]["labels"]["rayprism.dev/log-of"] == job)
         .collect()
 }
+
+/// Prints a numbered line five times a second.
+const COUNTER: &str = "i=0; while sleep 0.2; do i=$((i+1)); echo step $i; done";
+
+/// Returns the flag that names the store, too.
+fn lab_with_store(name: &str) -> (Lab, String) {
+    let mut lab = Lab::without_operator(name);
+    let store = format!("--log-store=file://{}", lab.folder.path().join("store").display());
+    lab.start_operator(&[&store]);
+    (lab, store)
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn a_log_outlasts_its_lost_head_in_k8s_job_mode() {
+    lose_head("K8sJobMode");
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn a_log_outlasts_its_lost_head_in_http_mode() {
+    lose_head("HTTPMode");
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn a_log_outlasts_its_lost_head_in_sidecar_mode() {
+    lose_head("SidecarMode");
+}
+
+fn lose_head(mode: &str) {
+    let (lab, _) = lab_with_store(&format!("lost-{}", mode.to_lowercase()));
+    lab.apply(&job("lost", mode, COUNTER, head_only()).with(json!({"shutdownAfterJobFinishes": true})));
+    lab.job_running("lost");
+    lab.until_logged("lost", "step 150");
+    lab.kubectl(&["delete", "pod", &lab.head(), "--force", "--grace-period=0"]);
+    lab.job_fails("lost", "AppFailed");
+    lab.until_no_cluster();
+    lab.until_true("the warning", || !lab.events("SavedPartOfLog").is_empty());
+    assert_eq!(saved(&lab, "lost").len(), 1);
+
+    let printed = lab.try_rayprism(&["logs", "lost"]);
+    assert_contains(String::from_utf8_lossy(&printed.stderr), "only a part of the log");
+    let log = stdout(printed);
+    assert_contains(&log, "\nstep 20\n");
+    assert!(log.lines().last().unwrap().starts_with("step "), "{log}");
+    let uid = lab.job("lost")["metadata"]["uid"].take();
+    let stored = format!("store/{}/lost/{}/1.partial.log", lab.namespace, uid.as_str().unwrap());
+    assert_eq!(std::fs::read_to_string(lab.folder.path().join(stored)).unwrap(), log);
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
+fn a_log_is_saved_of_a_failed_install_and_of_a_deleted_job() {
+    let (lab, store) = lab_with_store("unusual-ends");
+    lab.shared_cluster(head_only());
+    let runtime_env = "pip: [./no-such-package.whl]";
+    lab.apply(&job_on_shared("install", "K8sJobMode", "true").with(json!({"runtimeEnvYAML": runtime_env})));
+    lab.apply(&job_on_shared("cancelled", "HTTPMode", DRIVER));
+    lab.job_running("cancelled");
+    lab.until_logged("cancelled", "started");
+    lab.kubectl(&["delete", "rayjob", "cancelled"]);
+    let printed = lab.try_rayprism(&["logs", "cancelled", &store]);
+    assert_eq!(String::from_utf8_lossy(&printed.stderr), "");
+    assert!(stdout(printed).ends_with(&format!("last on {}\n", lab.head())));
+
+    lab.job_fails("install", "AppFailed");
+    lab.until_true("its ConfigMap", || saved(&lab, "install").len() == 1);
+    lab.kubectl(&["delete", "raycluster", SHARED]);
+    lab.until_no_cluster();
+    let log = lab.rayprism(&["logs", "install"]);
+    // Only the file on the head has the first. The second is in the job's message too.
+    assert_contains(&log, "Runtime env is setting up");
+    assert_contains(&log, "runtime_env setup failed");
+}

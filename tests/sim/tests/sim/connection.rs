@@ -240,6 +240,11 @@ impl Api for Connection {
         .await
     }
 
+    async fn stream_log(&self, pod: &ObjectRef, _container: &str) -> Result<BoxStream<'static, Result<bytes::Bytes>>> {
+        let printed = self.request(format!("log of {pod}"), false, |world| world.container_log(pod)).await?;
+        Ok(futures::stream::iter([Ok(printed)]).boxed())
+    }
+
     fn watch(&self, scope: &Scope) -> BoxStream<'static, Result<WatchEvent>> {
         let watch_again = {
             let connection = self.clone();
@@ -282,7 +287,7 @@ impl Api for Connection {
 impl Transport for Connection {
     async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
         let Reply { status, body } = self.send(to, request).await?;
-        Ok((status, futures::stream::iter([Ok(body)]).boxed()))
+        Ok((status, self.world.lock().logs.deliver(to, body)))
     }
 
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {

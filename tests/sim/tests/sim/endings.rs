@@ -118,8 +118,8 @@ fn restarts_add_nothing_to_the_time_that_saving_may_take() {
             world.lock().stop_signals["first"].notify_one();
             pass_time(world, 15, |world| world.all(&Kind::RAY_CLUSTER).is_empty()).await;
         }
-        // The last operator may be away for 20 s, and then has 5 s of its own.
-        assert!((58..=85).contains(&ended.elapsed().as_secs()), "{:?}", ended.elapsed());
+        // The last 10 s are for a copy, not for Ray. The last operator may be away for 20 s, and then has 5 s of its own.
+        assert!((48..=85).contains(&ended.elapsed().as_secs()), "{:?}", ended.elapsed());
     });
 }
 

@@ -120,6 +120,7 @@ impl World {
         let cluster =
             env("RAY_DASHBOARD_ADDRESS")?.split_once("-head-svc").map_or(label(pod, keys::CLUSTER), |(name, _)| name);
         let (id, saw_job) = (env("RAY_JOB_SUBMISSION_ID")?, self.progress[uid(pod)].saw_job);
+        self.print_log(pod, cluster, id);
         let Some(head) = self.head_of(cluster) else {
             return saw_job.filter(|when| when.elapsed() > SUBMITTER_PATIENCE).map(|_| 1);
         };

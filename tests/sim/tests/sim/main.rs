@@ -14,6 +14,8 @@ mod endings;
 mod history;
 mod invariants;
 mod kubelet;
+mod logs;
+mod lost_logs;
 mod mishaps;
 mod notices;
 mod old_ray;

@@ -1,4 +1,6 @@
 //! Ray's Jobs API. An entrypoint is `succeed N` or `fail N`, with the seconds that the job takes, or `true`.
+//!
+//! `count N` prints a line each second, `flood N` prints a megabyte, and `misinstall N` fails before it has a driver.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,6 +12,7 @@ use rayprism_operator::ray::{Reply, Request};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::logs::{AGENT_PORT, is_for_log};
 use crate::serve::Serve;
 use crate::world::{World, text};
 
@@ -32,6 +35,10 @@ pub struct Run {
     /// The UID of the RayJob that it runs for.
     pub owner: String,
     metadata: Value,
+    verb: String,
+    /// The address of the agent that has its log.
+    agent: String,
+    began: Instant,
     started: Timestamp,
     pub ends: Instant,
     pub result: &'static str,
@@ -44,14 +51,33 @@ impl Run {
 
     fn details(&self, id: &str) -> Value {
         let (status, started) = (if self.is_over() { self.result } else { "RUNNING" }, self.started.as_millisecond());
-        json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata, "driver_node_id": "0"})
+        let mut details =
+            json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata});
+        if self.has_driver() {
+            details["driver_node_id"] = json!("0");
+            details["driver_agent_http_address"] = json!(self.agent);
+        } else {
+            details["message"] = json!("runtime_env setup failed");
+        }
+        details
     }
 
-    fn log(&self, id: &str) -> String {
-        format!(
-            "{id} has started\n{}",
-            if self.is_over() { format!("{id} has {}\n", self.result) } else { String::new() }
-        )
+    pub fn has_driver(&self) -> bool {
+        self.verb != "misinstall"
+    }
+
+    pub fn log(&self, id: &str) -> String {
+        let steps = match self.verb.as_str() {
+            "count" => Instant::now().min(self.ends).duration_since(self.began).as_secs(),
+            "flood" => 100_000,
+            _ => 0,
+        };
+        let mut log = format!("{id} has started\n");
+        log.extend((1..=steps).map(|step| format!("step {step}\n")));
+        if self.is_over() {
+            log += &format!("{id} has {}\n", self.result);
+        }
+        log
     }
 
     /// Whose it says it is.
@@ -84,8 +110,17 @@ impl World {
         }
         let (verb, seconds) = if entrypoint == "true" { ("succeed", "1") } else { entrypoint.split_once(' ').unwrap() };
         let ends = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
-        let (metadata, result) = (request["metadata"].clone(), if verb == "succeed" { "SUCCEEDED" } else { "FAILED" });
-        head.jobs.insert(id.to_owned(), Run { owner: owner.to_owned(), metadata, started, ends, result });
+        let run = Run {
+            owner: owner.to_owned(),
+            metadata: request["metadata"].clone(),
+            verb: verb.to_owned(),
+            agent: format!("http://{}:{AGENT_PORT}", self.logs.claimed_agent.unwrap_or(&head.ip)),
+            began: Instant::now(),
+            started,
+            ends,
+            result: if matches!(verb, "succeed" | "count" | "flood") { "SUCCEEDED" } else { "FAILED" },
+        };
+        head.jobs.insert(id.to_owned(), run);
         self.note(format_args!("ray: {cluster} runs {id}: {entrypoint}"));
         self.check_run(cluster, id, owner, entrypoint);
         self.runs.push([cluster, id, owner].map(String::from));
@@ -94,19 +129,22 @@ impl World {
 
     /// `None` if it hangs.
     pub fn serve_dashboard(&mut self, to: &Dashboard, request: &Request) -> Option<Result<Reply, String>> {
+        if is_for_log(request) {
+            self.logs.requests.push((to.ip, request.from_byte));
+        }
         let Some(index) = self.heads.iter().position(|head| head.ip == to.ip.to_string()) else {
             return Some(Err("connection refused".to_owned()));
         };
         let (now, cluster) = (Instant::now(), self.heads[index].cluster.clone());
         if now < self.heads[index].hangs_until {
             return None;
+        } else if is_for_log(request) {
+            return self.serve_log(index, to, request).map(Ok);
         } else if let Some((status, body)) = self.answer_as_serve(index, request) {
             return Some(Ok(Reply { status, body: body.into() }));
         }
         let head = &mut self.heads[index];
-        let log_of =
-            request.path.split_once("filename=job-driver-").and_then(|(_, rest)| Some(rest.split_once(".log&")?.0));
-        let id = log_of.unwrap_or(request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop"));
+        let id = request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop");
         let (status, body) = match (request.path, head.jobs.get_mut(id).filter(|_| now >= head.lies_until)) {
             ("/api/version", _) if self.has_old_ray => (200, json!({"ray_version": "2.9.0"}).to_string()),
             ("/api/version", _) => (200, json!({"ray_version": "2.55.0", "session_name": head.session}).to_string()),
@@ -123,10 +161,6 @@ impl World {
                     false => agent_error(&format!("ValueError: Job with submission_id {id} already exists.")),
                 }
             }
-            (_, Some(run)) if log_of.is_some() => {
-                (200, format!("{}{}", if self.has_old_ray { "1" } else { "" }, run.log(id)))
-            }
-            (_, None) if log_of.is_some() => (500, "A file is not found".to_owned()),
             (_, None) => (404, format!("Job {id} does not exist")),
             (path, Some(run)) if path.ends_with("/stop") => {
                 let (stopped, owner) = (!run.is_over(), run.owner.clone());

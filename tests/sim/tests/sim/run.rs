@@ -239,6 +239,7 @@ async fn keep_operator_running(world: Shared, replica: &str) {
         let connection = Connection::new(&world, replica);
         let clock = world.lock().clock();
         let namespaces = world.lock().watched.clone();
+        let log_store = world.lock().logs.store.clone();
         let options = Options {
             config: Config { gates: Gates { cron_jobs: true, ..Config::default().gates }, ..Config::default() },
             namespaces,
@@ -251,7 +252,7 @@ async fn keep_operator_running(world: Shared, replica: &str) {
             policies: true,
             trusted_keys: None,
             kuberay_metrics: false,
-            log_store: None,
+            log_store,
         };
         let loader = Arc::new(Precompiled(world.clone()));
         let dependencies = Dependencies { api: connection.clone(), ray: connection.clone(), loader, clock };

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use crate::connection::Watcher;
 use crate::kubelet::Progress;
+use crate::logs::Logs;
 use crate::ray::Head;
 use crate::server::Refusal;
 use crate::tenants::LostRight;
@@ -87,6 +88,7 @@ pub struct World {
     /// By head Pod: when a request to its dashboard last met a fault.
     pub unanswered: BTreeMap<String, Instant>,
     pub events: Vec<Value>,
+    pub logs: Logs,
 
     pub last_change: Instant,
     pub operator_writes: u64,
@@ -131,6 +133,7 @@ impl World {
             ticks_run: BTreeSet::new(),
             unanswered: BTreeMap::new(),
             events: Vec::new(),
+            logs: Logs::default(),
             last_change: Instant::now(),
             operator_writes: 0,
             trace: Vec::new(),
