@@ -353,7 +353,7 @@ fn ending() {
         (
             "so does a submitter, which has the only copy once the cluster is lost",
             ended("Retrying").beside(object(&Kind::JOB, "submitter", "job")).with_log_unsaved(),
-            &["patch RayJob job: annotations", "wake in 4 s", "save the log"],
+            &["wake in 4 s", "save the log"],
         ),
         (
             "the guest holds them",
