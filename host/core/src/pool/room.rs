@@ -21,7 +21,8 @@ const ROUND_SECONDS: u32 = 20;
 const CALM_SECONDS: u32 = 60;
 /// Longer than a Job's controller waits before it replaces a Pod that has failed once or twice.
 const AFTER_FAILURE_SECONDS: u32 = 30;
-const AFTER_FAILURE: Shortage = Shortage::Unexplained { after_failure: true };
+/// A batch Job that still has no Pod after this long is not waiting for anything that the pool held.
+const UNEXPLAINED_SECONDS: u32 = 600;
 /// The ages between which a Pod of another namespace counts. Before, a node may be on its way. After, the pool has long
 /// been empty in vain, and one tenant's impossible Pod must not keep it so.
 const FOREIGN_SECONDS: [u32; 2] = [180, 780];
@@ -78,9 +79,10 @@ pub(super) fn newly_taken(pool: &Meta, world: &dyn World) -> Vec<ObjectRef> {
 }
 
 pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory) -> Room {
-    let after_failure = seen.needs.iter().filter(|need| need.shortage == AFTER_FAILURE).map(|need| &need.subject);
+    let is_unexplained = |need: &&Need| matches!(need.shortage, Shortage::Unexplained { .. });
+    let unexplained = seen.needs.iter().filter(is_unexplained).map(|need| &need.subject);
     let with_time = |subject: &ObjectRef| (subject.clone(), *memory.first_seen.get(subject).unwrap_or(&seen.now));
-    memory.first_seen = after_failure.chain(&seen.newly_taken).map(with_time).collect();
+    memory.first_seen = unexplained.chain(&seen.newly_taken).map(with_time).collect();
 
     let is_reserved = |cluster: &&ObjectRef| {
         !actions.elapsed_or_requeue(seconds_after(memory.first_seen[*cluster], RESERVED_SECONDS))
@@ -103,14 +105,16 @@ pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory
 fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &Memory) -> Option<&'a Need> {
     let requested = requested_resources(seen);
     seen.needs.iter().filter(|need| need.competes_with(&requested)).find(|need| {
-        if need.subject.namespace != seen.pool.metadata.namespace {
-            let [from, until] = FOREIGN_SECONDS.map(|age| seconds_after(need.created_at.unwrap_or(seen.now), age));
-            actions.elapsed_or_requeue(from) && !actions.elapsed_or_requeue(until)
-        } else if need.shortage == AFTER_FAILURE {
-            actions.elapsed_or_requeue(seconds_after(memory.first_seen[&need.subject], AFTER_FAILURE_SECONDS))
-        } else {
-            true
-        }
+        let (since, [from, until]) = match need.shortage {
+            Shortage::Unexplained { after_failure } => {
+                let patience = if after_failure { AFTER_FAILURE_SECONDS } else { 0 };
+                (memory.first_seen[&need.subject], [patience, UNEXPLAINED_SECONDS])
+            }
+            _ if need.subject.namespace == seen.pool.metadata.namespace => return true,
+            _ => (need.created_at.unwrap_or(seen.now), FOREIGN_SECONDS),
+        };
+        actions.elapsed_or_requeue(seconds_after(since, from))
+            && !actions.elapsed_or_requeue(seconds_after(since, until))
     })
 }
 

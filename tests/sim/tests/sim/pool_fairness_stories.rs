@@ -169,6 +169,28 @@ fn a_pool_makes_room_for_a_replica_of_several_hosts() {
 }
 
 #[test]
+fn a_pool_makes_room_for_a_submitter_that_replaces_one_that_failed() {
+    story(async |world| {
+        world.lock().limit_pods(Limit::Quota, 3);
+        fill_heads(world, 1).await;
+        let cluster = json!({"headGroupSpec": {"template": template("other")}, "workerGroupSpecs": []});
+        world.lock().add_job_with("a", "K8sJobMode", cluster);
+        let submitter = |world: &World| {
+            world.all(&Kind::POD).into_iter().find(|(_, pod)| pod["metadata"]["ownerReferences"][0]["kind"] == "Job")
+        };
+        pass_time(world, 60, |world| submitter(world).is_some()).await;
+        {
+            let world = &mut *world.lock();
+            let (target, pod) = submitter(world).unwrap();
+            world.fail_pod(&target, &pod);
+            world.limit_pods(Limit::Quota, 2);
+        }
+        expect_phase(world, 120, "a", "Complete").await;
+        assert!(world.lock().notes("DeletedRayCluster").iter().any(|note| note.ends_with("Job a waits for its Pod")));
+    });
+}
+
+#[test]
 fn a_pod_of_another_namespace_gets_room_once_no_node_has_come_and_not_for_ever() {
     story(async |world| {
         let pooled = fill_heads(world, 1).await;
