@@ -34,6 +34,7 @@ mod saved_logs;
 mod services;
 mod signatures;
 mod stuck;
+mod tenants;
 mod upgrade;
 mod upgrade_workloads;
 mod versions;
