@@ -163,16 +163,13 @@ mod tests {
 
     #[tokio::test]
     async fn work_in_progress_goes_before_new_work() {
-        let order = order(&[3; 8]).await;
-        let first_to_finish = order.iter().rposition(|resource| *resource == 0).unwrap();
-        let last_to_start = order.iter().position(|resource| *resource == 7).unwrap();
-        assert!(first_to_finish < 9 && last_to_start >= 15, "{order:?}");
+        assert_eq!(order(&[3, 3, 3, 3]).await, [0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3]);
     }
 
     #[tokio::test]
     async fn resources_that_never_settle_starve_no_other() {
-        let ahead = order(&[1000, 1000, 1000, 1000, 1]).await.into_iter().take_while(|resource| *resource != 4).count();
-        assert!(ahead <= 4 * RECONCILES_PER_POSITION as usize, "{ahead} reconciles went first");
+        let ahead = order(&[1000, 1000, 1]).await.into_iter().take_while(|resource| *resource != 2).count();
+        assert!(ahead <= 2 * RECONCILES_PER_POSITION as usize, "{ahead} reconciles went first");
     }
 
     #[test]

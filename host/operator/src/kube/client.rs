@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use http::{Method, Request, Response, header};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, Status};
@@ -36,8 +35,6 @@ pub struct Client {
     pub(super) pause: Arc<Pause>,
     throttle: Option<Arc<Throttle>>,
     in_flight: Arc<FairSemaphore>,
-    /// This counts the requests, which gives each its place in the wait for `in_flight`.
-    requests: Arc<AtomicU64>,
     renewals: Arc<Renewals>,
     plurals: Arc<Mutex<HashMap<Kind, String>>>,
 }
@@ -57,7 +54,6 @@ impl Client {
             pause: Arc::default(),
             throttle: throttle.map(Arc::new),
             in_flight: FairSemaphore::new(MOST_IN_FLIGHT, MOST_IN_FLIGHT_PER_NAMESPACE),
-            requests: Arc::default(),
             renewals: Arc::default(),
             plurals: Arc::default(),
         }
@@ -127,7 +123,7 @@ impl Client {
             throttle.acquire().await;
         }
         let namespace = path.split('/').skip_while(|part| *part != "namespaces").nth(1).unwrap_or_default();
-        let permit = self.in_flight.acquire(namespace, self.requests.fetch_add(1, Ordering::Relaxed)).await;
+        let permit = self.in_flight.acquire_in_order(namespace).await;
         self.pause.wait().await;
         self.renewals.wait_while_overdue().await;
         permit

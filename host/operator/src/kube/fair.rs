@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -11,6 +12,7 @@ pub(crate) struct FairSemaphore {
     /// No user holds more permits than this.
     share: usize,
     state: Mutex<State>,
+    arrivals: AtomicU64,
 }
 
 struct State {
@@ -27,7 +29,13 @@ struct User {
 
 impl FairSemaphore {
     pub fn new(permits: usize, share: usize) -> Arc<Self> {
-        Arc::new(Self { share, state: Mutex::new(State { free: permits, users: BTreeMap::new() }) })
+        let state = Mutex::new(State { free: permits, users: BTreeMap::new() });
+        Arc::new(Self { share, state, arrivals: AtomicU64::new(0) })
+    }
+
+    /// Uses the order of arrival as the index. All waiters of a semaphore must do so, or none.
+    pub async fn acquire_in_order(self: &Arc<Self>, name: &str) -> Permit {
+        self.acquire(name, self.arrivals.fetch_add(1, Ordering::Relaxed)).await
     }
 
     /// No two of a user's waiters may have the same index.

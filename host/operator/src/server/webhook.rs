@@ -18,12 +18,12 @@ use rayprism_core::{Config, DryRun};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::{Certificate, accept, response};
 use crate::guests::Store;
 use crate::kube::cache::Item;
+use crate::kube::fair::FairSemaphore;
 use crate::kube::web;
 
 /// An object and its earlier version, each as large as the API server takes.
@@ -34,12 +34,14 @@ const DEADLINE: Duration = Duration::from_millis(2500);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// A quarter of the runtime's slots, so that requests cannot starve the reconciles.
 const CONCURRENT_REVIEWS: usize = 4;
+/// A namespace whose policy is slow leaves room for the others.
+const REVIEWS_PER_NAMESPACE: usize = 2;
 
 pub(crate) struct Webhook {
     config: Config,
     store: Arc<Store>,
     certificate: Certificate,
-    permits: Arc<Semaphore>,
+    permits: Arc<FairSemaphore>,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +59,8 @@ struct AdmissionRequest {
 
 impl Webhook {
     pub fn new(config: Config, store: Arc<Store>, certificate: Certificate) -> Arc<Self> {
-        Arc::new(Self { config, store, certificate, permits: Arc::new(Semaphore::new(CONCURRENT_REVIEWS)) })
+        let permits = FairSemaphore::new(CONCURRENT_REVIEWS, REVIEWS_PER_NAMESPACE);
+        Arc::new(Self { config, store, certificate, permits })
     }
 
     /// Runs until it is dropped.
@@ -94,7 +97,8 @@ impl Webhook {
         let (uid, metrics) = (request.uid.clone(), self.store.policies.metrics.clone());
         let reviewing = async {
             // The review runs on even if this gives up on it.
-            let permit = self.permits.clone().acquire_owned().await;
+            let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
+            let permit = self.permits.acquire_in_order(namespace).await;
             self.store.clock.offload(move || (self.review(request), drop(permit)).0).await
         };
         let (result, Admission { refusal, warnings, .. }) = match timeout(DEADLINE, reviewing).await.ok().flatten() {
