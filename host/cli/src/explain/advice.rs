@@ -5,6 +5,8 @@ use rayprism_api::{JobStatus, Phase, RayJobStatus};
 const LOCAL_PATH: &str = "That path in spec.runtimeEnvYAML is read in the submitter's container, and not on the machine \
     that applied the manifest. Put the code in the image or on a volume, or give the URL of a .zip file, and create the \
     job again. The submitter's log: kubectl logs -n {namespace} {submitter}";
+const NOT_UPLOADED: &str = "Ray takes a local path in spec.runtimeEnvYAML only from a submitter, which uploads it from its \
+    own container. Give the URL of a .zip file, or choose a mode that has a submitter, and create the job again.";
 
 /// A phrase of ours or of Kubernetes', and what to do about it. The first that fits counts.
 #[rustfmt::skip]
@@ -43,8 +45,8 @@ const BY_PHRASE: &[(&str, &str)] = &[
     ("Cannot write", "The operator keeps trying, and goes on once the API server's objection is met."),
     ("must be an existing directory", LOCAL_PATH),
     ("py_modules entry must be", LOCAL_PATH),
-    ("is not a valid URI", "Ray takes a local path in spec.runtimeEnvYAML only from a submitter that uploads it. Give the URL \
-                            of a .zip file, or choose a mode that has a submitter, and create the job again."),
+    ("is not a valid URI", NOT_UPLOADED),
+    ("is not a valid path", NOT_UPLOADED),
     ("The submitter failed", "Read the submitter's log: kubectl logs -n {namespace} {submitter}"),
     ("A Pod of Job", "Read that Pod's log: kubectl logs -n {namespace} {submitter}"),
     ("has a failing container", "Read the container's log: \
@@ -144,6 +146,12 @@ mod tests {
                 "SubmissionFailed",
                 "The submitter failed: directory a must be an existing directory",
                 "container",
+            ),
+            (
+                "Failed",
+                "AppFailed",
+                "Failed to start supervisor actor a: 'b is not a valid path.'",
+                "the URL of a .zip",
             ),
             ("Initializing", "", "The selected RayCluster c does not exist.", "Create that cluster"),
             ("ValidationFailed", "ValidationFailed", "spec.backoffLimit: must not be negative", "Correct the spec"),

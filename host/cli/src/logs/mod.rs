@@ -7,7 +7,7 @@ mod search;
 use std::io::stdout;
 
 use anyhow::{Context, Result, bail, ensure};
-use rayprism_api::RayJob;
+use rayprism_api::{Phase, RayJob};
 use rayprism_operator::kube::Client;
 use rayprism_operator::logs::{LogId, LogStore};
 
@@ -92,7 +92,11 @@ async fn follow_job(args: &Args, live: &Live, client: &Client, store: Option<&Lo
         if !args.exit_status && !matches!(sequel, Sequel::NextAttempt) {
             return printed;
         }
-        if let Err(error) = printed {
+        // A refusal is reported below, and is the reason that there is no log.
+        let is_refused = matches!(&sequel, Sequel::End(job) if job.status.phase == Phase::ValidationFailed);
+        if let Err(error) = printed
+            && !is_refused
+        {
             output::warning(format_args!("{error:#}"));
         }
         match sequel {
