@@ -3,10 +3,12 @@
 //! The end is read often and held in memory. For a long job it also goes to the attempt's ConfigMap now and then, as a
 //! checkpoint, in case the operator is lost together with the head.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rayprism_core::job::{LONG_RUN, RunningLog};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::copy::LogCopy;
@@ -39,7 +41,7 @@ pub(super) type Kept = Mutex<Vec<u8>>;
 pub(super) struct Keeper<'a> {
     destinations: &'a Destinations,
     id: &'a LogId,
-    task: &'a RunningLog,
+    task: Arc<RunningLog>,
     kept: &'a Kept,
     /// Remembered until a reading fails, so that the usual reading is one request.
     driver: Option<(DriverLog<'a>, Driver)>,
@@ -47,23 +49,28 @@ pub(super) struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    pub fn new(destinations: &'a Destinations, id: &'a LogId, task: &'a RunningLog, kept: &'a Kept) -> Self {
+    pub fn new(destinations: &'a Destinations, id: &'a LogId, task: Arc<RunningLog>, kept: &'a Kept) -> Self {
         Self { destinations, id, task, kept, driver: None, lines: FIRST_LINES }
     }
 
-    /// Runs until it is dropped.
-    pub async fn run(mut self) {
-        if self.task.sources.is_head_going {
-            let whole_log = Saving::rescue(self.destinations, self.id, &self.task.sources, self.kept);
-            Box::pin(async { tokio::join!(self.rescue_end(), whole_log) }).await;
-        }
+    /// Runs until it is dropped. `updates` says when the head begins to go. Ray may then have only a moment left, in
+    /// which a task that already knows the driver and the token has the best chance.
+    pub async fn run(mut self, mut updates: watch::Receiver<Arc<RunningLog>>) {
+        self.rescue_if_going().await;
         let mut checkpoint_pause = LONG_RUN.unsigned_abs();
         let mut checkpoint_at = Instant::now() + checkpoint_pause;
         let mut has_news = false;
         // Jobs that an operator finds as it starts must not all be read in the same instant.
         let mut pause = PAUSE.mul_f64(1.0 + fastrand::f64() / 2.0);
         loop {
-            sleep(pause).await;
+            if let Ok(updated) = timeout(pause, updates.changed()).await {
+                if updated.is_err() {
+                    return;
+                }
+                self.task = updates.borrow_and_update().clone();
+                self.rescue_if_going().await;
+                continue;
+            }
             let started = Instant::now();
             // A failure leaves what was kept. The job's poller reports a Ray that does not answer.
             if let Ok(end) = Box::pin(self.read_end(KEPT_BYTES)).await {
@@ -78,9 +85,17 @@ impl<'a> Keeper<'a> {
         }
     }
 
+    async fn rescue_if_going(&mut self) {
+        let task = self.task.clone();
+        if task.sources.is_head_going {
+            let whole_log = Saving::rescue(self.destinations, self.id, &task.sources, self.kept);
+            Box::pin(async { tokio::join!(self.rescue_end(), whole_log) }).await;
+        }
+    }
+
     /// Takes what the head still has, for as long as it has it. A sidecar goes with the head, so it is read too.
     async fn rescue_end(&mut self) {
-        let Self { destinations, id, task, .. } = *self;
+        let Self { destinations, id, .. } = *self;
         let started = Instant::now();
         let mut has_checkpoint = false;
         self.lines = MOST_LINES;
@@ -93,7 +108,9 @@ impl<'a> Keeper<'a> {
         }
         let api = &*destinations.dashboards.api;
         let mut place = destinations.tails.claim(&id.namespace);
-        if let Ok(mut copy) = LogCopy::of_submitters(api, &id.namespace, &task.sources, MAX_BYTES, &mut place).await {
+        if let Ok(mut copy) =
+            LogCopy::of_submitters(api, &id.namespace, &self.task.sources, MAX_BYTES, &mut place).await
+        {
             copy.extend(&self.kept.lock());
             if self.keep(last_lines(&copy.bytes, MAX_BYTES).to_vec()) {
                 self.write_checkpoint().await;
@@ -112,12 +129,12 @@ impl<'a> Keeper<'a> {
     }
 
     async fn read_end(&mut self, max_bytes: usize) -> Result<Vec<u8>, Unusable> {
-        let Self { destinations, id, task, .. } = *self;
+        let Self { destinations, id, .. } = *self;
         let read = async {
             let (mut log, driver) = match self.driver.take() {
                 Some(known) => known,
                 None => {
-                    let mut log = destinations.driver_log(&task.sources).ok_or("there is no head")?;
+                    let mut log = destinations.driver_log(&self.task.sources).ok_or("there is no head")?;
                     let driver = log.driver().await?.filter(Driver::has_log).ok_or("there is no driver")?;
                     (log, driver)
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rayprism_api::Meta;
 use rayprism_core::job::{LogOutcome, LogRequest, LogTask, RunningLog};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::LogId;
@@ -18,8 +18,13 @@ pub(crate) struct Saver {
     wake: Arc<Notify>,
     /// An attempt's number, and the end of its log. It outlasts the task that read it.
     kept: Option<(u32, Arc<Kept>)>,
-    keeping: Option<Box<(Arc<RunningLog>, JoinSet<()>)>>,
+    keeping: Option<Box<Keeping>>,
     saving: Option<Box<Running>>,
+}
+
+struct Keeping {
+    updates: watch::Sender<Arc<RunningLog>>,
+    _task: JoinSet<()>,
 }
 
 struct Running {
@@ -46,16 +51,22 @@ impl Saver {
             self.keeping = None;
             return;
         };
-        if self.keeping.as_ref().is_some_and(|keeping| reads_the_same(&keeping.0, &task)) {
-            return;
-        }
         let task = Arc::new(task);
+        if let Some(keeping) = &self.keeping {
+            let old = keeping.updates.borrow().clone();
+            if reads_the_same(&old, &task) {
+                if old.sources.is_head_going != task.sources.is_head_going {
+                    keeping.updates.send_replace(task);
+                }
+                return;
+            }
+        }
         let id = LogId::new(job, task.attempt);
         let kept = self.kept_of(task.attempt);
         let destinations = self.destinations.clone();
-        let shared = task.clone();
-        let keep = async move { Keeper::new(&destinations, &id, &shared, &kept).run().await };
-        self.keeping = Some(Box::new((task, JoinSet::from_iter([keep]))));
+        let (updates, receiver) = watch::channel(task.clone());
+        let keep = async move { Keeper::new(&destinations, &id, task, &kept).run(receiver).await };
+        self.keeping = Some(Box::new(Keeping { updates, _task: JoinSet::from_iter([keep]) }));
     }
 
     pub fn save(&mut self, job: &Meta, task: Option<LogTask>) {
@@ -97,5 +108,4 @@ fn reads_the_same(old: &RunningLog, new: &RunningLog) -> bool {
     old.attempt == new.attempt
         && old.sources.subject == new.sources.subject
         && old.sources.dashboard == new.sources.dashboard
-        && old.sources.is_head_going == new.sources.is_head_going
 }

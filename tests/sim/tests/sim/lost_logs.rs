@@ -150,19 +150,22 @@ fn a_dead_head_stays_until_its_sidecars_copy_is_saved() {
 
 #[test]
 fn a_head_that_is_being_deleted_is_read_while_it_lasts() {
-    story(async |world| {
-        let store = Store::new(world);
-        let job = count_for(world, 3, "HTTPMode", 0).await;
-        let head = world.lock().head_pod().0;
-        world.lock().delete(&head, "", false).unwrap();
-        // The model's kubelet does nothing meanwhile.
-        tokio::time::sleep(std::time::Duration::from_secs(4)).await;
-        let reached = world.lock().lose_head();
-        expect_phase(world, 30, "a", "Failed").await;
-        wait(world, 10).await;
-        assert!(last_step(&tail(world, &job).await.unwrap().bytes) + 2 >= reached);
-        assert!(last_step(store.read(&job, "1.partial.log").unwrap().as_bytes()) + 2 >= reached);
-    });
+    // Before the operator's first reading, and between two.
+    for seconds in [3, 17] {
+        story(async |world| {
+            let store = Store::new(world);
+            let job = count_for(world, seconds, "HTTPMode", 0).await;
+            let head = world.lock().head_pod().0;
+            world.lock().delete(&head, "", false).unwrap();
+            // The model's kubelet does nothing meanwhile.
+            tokio::time::sleep(std::time::Duration::from_secs(4)).await;
+            let reached = world.lock().lose_head();
+            expect_phase(world, 30, "a", "Failed").await;
+            wait(world, 10).await;
+            assert!(last_step(&tail(world, &job).await.unwrap().bytes) + 2 >= reached);
+            assert!(last_step(store.read(&job, "1.partial.log").unwrap().as_bytes()) + 2 >= reached);
+        });
+    }
 }
 
 #[test]
