@@ -112,6 +112,10 @@ impl World {
             self.runs.iter().any(|[on, _, owner]| on == name && ![job, NOBODY].contains(&&**owner));
         self.require(owner_uid(&cluster) == Some(job) && !has_served_another, format_args!("{name} serves two jobs"));
         for (target, pod) in self.owned_by(&Kind::POD, &cluster) {
+            // No job waits for a worker whose grace period is over.
+            if self.is_stuck_worker(&pod) {
+                continue;
+            }
             self.check_pod_has_current_inputs(&target, &pod, job);
             let group =
                 if label(&pod, keys::NODE_TYPE) == "head" { "/spec/headGroupSpec" } else { "/spec/workerGroupSpecs/0" };
