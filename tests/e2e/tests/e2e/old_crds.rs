@@ -43,7 +43,7 @@ fn like_kuberay_1_2() -> [Value; 3] {
         spec.pointer_mut(group).unwrap().as_array_mut().unwrap().push(json!("rayStartParams"));
     }
     let remove = |properties: &mut Value, field: &str| properties.as_object_mut().unwrap().remove(field).unwrap();
-    remove(spec, "upgradeStrategy");
+    remove(&mut spec["headGroupSpec"]["properties"], "labels");
     remove(&mut job["status"]["properties"], "conditions");
     remove(&mut job["status"]["properties"], "rayJobInfo");
     remove(&mut service["status"]["properties"], "conditions");
@@ -51,6 +51,7 @@ fn like_kuberay_1_2() -> [Value; 3] {
 }
 
 /// The real ones, from each folder `../shared/kuberay-*/crds` that lies beside the repository.
+/// `RAYPRISM_KUBERAY_COPIES` names another folder in the place of `../shared`.
 fn stock() -> Vec<[Value; 3]> {
     let shared = std::env::var_os("RAYPRISM_KUBERAY_COPIES").map_or(workspace().join("../shared"), PathBuf::from);
     let mut folders: Vec<_> = std::fs::read_dir(shared).into_iter().flatten().map(|it| it.unwrap().path()).collect();
@@ -76,18 +77,19 @@ fn every_kind_gets_its_cluster_and_then_rests_on_each_kuberays_crds() {
     let service =
         json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "s"}, "spec": service_spec});
     let mut pooled = spec.clone();
-    pooled["upgradeStrategy"] = json!({"type": "None"});
+    pooled["headGroupSpec"]["labels"] = json!({"zone": "a"});
 
     for release in [like_kuberay_1_2()].into_iter().chain(stock()) {
-        release.iter().for_each(|crd| crds.install(crd));
+        // The probe below asks about the first, which therefore goes last.
+        release.iter().rev().for_each(|crd| crds.install(crd));
         let schema = |crd: &Value| {
             let v1 = crd["spec"]["versions"].as_array().unwrap().iter().find(|it| it["name"] == "v1").unwrap();
             v1["schema"]["openAPIV3Schema"]["properties"].clone()
         };
-        let drops_strategy = schema(&release[0])["spec"]["properties"]["upgradeStrategy"].is_null();
+        let drops_labels = schema(&release[0])["spec"]["properties"]["headGroupSpec"]["properties"]["labels"].is_null();
         let drops_conditions = schema(&release[2])["status"]["properties"]["conditions"].is_null();
         lab.until_true("the API server to use them", || {
-            lab.try_apply(&cluster("probe", pooled.clone()), &["--dry-run=server"]).status.success() != drops_strategy
+            lab.try_apply(&cluster("probe", pooled.clone()), &["--dry-run=server"]).status.success() != drops_labels
         });
 
         lab.apply(&list([job("j", "HTTPMode", "true", spec.clone()), service.clone(), pool("p", 1, pooled.clone())]));
@@ -101,8 +103,8 @@ fn every_kind_gets_its_cluster_and_then_rests_on_each_kuberays_crds() {
         assert_contains(lab.rayprism(&["explain", "rayservice/s"]), "Waiting for a cluster whose applications run");
         let report = String::from_utf8(lab.try_rayprism(&["check", "-n", &lab.namespace]).stdout).unwrap();
         assert_eq!(
-            report.contains("/p: the installed CRD would drop spec.upgradeStrategy"),
-            drops_strategy,
+            report.contains("/p: the installed CRD would drop spec.headGroupSpec.labels"),
+            drops_labels,
             "{report}"
         );
         assert_eq!(report.contains("RayService has no status.conditions"), drops_conditions, "{report}");
