@@ -4,7 +4,6 @@ mod budget;
 mod client;
 mod download;
 mod driver_log;
-mod frames;
 mod inspector;
 mod poller;
 mod serve;

@@ -6,16 +6,19 @@
 use std::io;
 use std::time::Duration;
 
+use futures::{Sink, SinkExt, Stream, StreamExt};
 use http::{Request, StatusCode, header};
 use http_body_util::Empty;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use rayprism_core::Dashboard;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::error::ProtocolError;
+use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_tungstenite::tungstenite::{Error, Message};
 
-use super::frames::{self, Opcode};
 use crate::kube::{ApiError, Client, segment, web};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -80,48 +83,54 @@ async fn error_in(response: http::Response<kube::client::Body>) -> ApiError {
     ApiError { code: status.as_u16(), message: message.unwrap_or_else(|| format!("the API server answered {status}")) }
 }
 
-async fn relay(socket: impl AsyncRead + AsyncWrite, local: impl AsyncRead + AsyncWrite) -> io::Result<()> {
-    let (from_pod, to_pod) = tokio::io::split(socket);
+async fn relay(socket: impl AsyncRead + AsyncWrite + Unpin, local: impl AsyncRead + AsyncWrite) -> io::Result<()> {
+    let (to_pod, from_pod) = WebSocketStream::from_raw_socket(socket, Role::Client, None).await.split();
     let (from_local, to_local) = tokio::io::split(local);
-    let to_pod = Mutex::new(to_pod);
     tokio::select! {
-        sent = send(from_local, &to_pod) => sent,
-        received = receive(BufReader::new(from_pod), to_local, &to_pod) => received,
+        sent = send(from_local, to_pod) => sent,
+        received = receive(from_pod, to_local) => received,
     }
 }
 
-async fn send(mut local: impl AsyncRead + Unpin, pod: &Mutex<impl AsyncWrite + Unpin>) -> io::Result<()> {
+async fn send(mut local: impl AsyncRead + Unpin, mut pod: impl Sink<Message, Error = Error> + Unpin) -> io::Result<()> {
     let mut message = vec![DATA_CHANNEL; 1 + CHUNK_BYTES];
     loop {
         let length = local.read(&mut message[1..]).await?;
-        let mut pod = pod.lock().await;
         if length == 0 {
-            return frames::write(&mut *pod, Opcode::Close, &[]).await;
+            return pod.close().await.map_err(into_io_error);
         }
-        frames::write(&mut *pod, Opcode::Data, &message[..=length]).await?;
+        pod.send(Message::binary(message[..=length].to_vec())).await.map_err(into_io_error)?;
     }
 }
 
 async fn receive(
-    pod: impl AsyncRead + Unpin,
+    mut pod: impl Stream<Item = Result<Message, Error>> + Unpin,
     mut local: impl AsyncWrite + Unpin,
-    to_pod: &Mutex<impl AsyncWrite + Unpin>,
 ) -> io::Result<()> {
-    let mut messages = frames::Reader::new(pod);
     // The first message on each channel only repeats the port.
     let mut opened_channels = Vec::new();
-    loop {
-        let (opcode, message) = messages.next().await?;
-        match (opcode, message.split_first()) {
-            (Opcode::Close, _) => return local.shutdown().await,
-            (Opcode::Ping, _) => frames::write(&mut *to_pod.lock().await, Opcode::Pong, &message).await?,
-            (Opcode::Data, Some((channel, _))) if !opened_channels.contains(channel) => opened_channels.push(*channel),
-            (Opcode::Data, Some((&DATA_CHANNEL, bytes))) => local.write_all(bytes).await?,
-            (Opcode::Data, Some((&ERROR_CHANNEL, text))) => {
-                return Err(io::Error::other(String::from_utf8_lossy(text).into_owned()));
-            }
-            (Opcode::Data | Opcode::Pong, _) => {}
+    while let Some(received) = pod.next().await {
+        let message = match received {
+            Ok(Message::Binary(message)) => message,
+            Ok(Message::Close(_)) | Err(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => break,
+            Ok(_) => continue,
+            Err(error) => return Err(into_io_error(error)),
+        };
+        match message.split_first() {
+            Some((channel, _)) if !opened_channels.contains(channel) => opened_channels.push(*channel),
+            Some((&DATA_CHANNEL, bytes)) => local.write_all(bytes).await?,
+            Some((&ERROR_CHANNEL, text)) => return Err(io::Error::other(String::from_utf8_lossy(text).into_owned())),
+            _ => {}
         }
+    }
+    local.shutdown().await
+}
+
+/// Keeps the kind of an I/O error, by which the caller tells a dropped connection.
+fn into_io_error(error: Error) -> io::Error {
+    match error {
+        Error::Io(error) => error,
+        error => io::Error::other(error),
     }
 }
 
@@ -160,6 +169,6 @@ mod tests {
     #[tokio::test]
     async fn a_message_of_any_claimed_size_is_not_allocated() {
         let (_, end) = received(b"\x82\x7f\xff\xff\xff\xff\xff\xff\xff\xff").await;
-        assert!(end.unwrap_err().to_string().contains("too large"));
+        assert!(end.unwrap_err().to_string().contains("too long"));
     }
 }
