@@ -112,10 +112,11 @@ pub(super) fn needs(namespace: &str, world: &dyn World) -> Vec<Need> {
     let mut needs: Vec<_> = jobs.iter().filter_map(|job| Need::of_job(job)).collect();
     needs.extend(world.clusters_in(namespace).iter().filter_map(|cluster| Need::of_cluster(cluster)));
     needs.extend(world.pending_pods().iter().filter_map(|pod| Need::of_pod(pod)));
-    // Until a job has reached Ray, its own status says why a batch Job has never had a Pod.
+    // A job's own status says why a batch Job has never had a Pod, unless it has something else to say.
     let is_explained = |batch: &Object| {
         let owner = jobs.iter().find(|job| batch.metadata.is_controlled_by(&job.metadata));
-        owner.is_some_and(|job| job.status.job_status.is_none()) && batch_job_lacks_pod(batch)
+        let explanation = format!("{} has no Pod", batch.reference());
+        batch_job_lacks_pod(batch) && owner.is_some_and(|job| job.status.message.contains(&explanation))
     };
     let batch_jobs = world.batch_jobs_in(namespace);
     needs.extend(batch_jobs.iter().filter_map(|batch| Need::of_batch_job(batch).filter(|_| !is_explained(batch))));

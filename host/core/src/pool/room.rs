@@ -21,6 +21,8 @@ const ROUND_SECONDS: u32 = 20;
 const CALM_SECONDS: u32 = 60;
 /// Longer than a Job's controller waits before it replaces a Pod that has failed once or twice.
 const AFTER_FAILURE_SECONDS: u32 = 30;
+/// How long a job may take to say in its status why its batch Job has no Pod.
+const EXPLANATION_SECONDS: u32 = 10;
 /// A batch Job that still has no Pod after this long is not waiting for anything that the pool held.
 const UNEXPLAINED_SECONDS: u32 = 600;
 /// The ages between which a Pod of another namespace counts. Before, a node may be on its way. After, the pool has long
@@ -107,7 +109,7 @@ fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &Memory)
     seen.needs.iter().filter(|need| need.competes_with(&requested)).find(|need| {
         let (since, [from, until]) = match need.shortage {
             Shortage::Unexplained { after_failure } => {
-                let patience = if after_failure { AFTER_FAILURE_SECONDS } else { 0 };
+                let patience = if after_failure { AFTER_FAILURE_SECONDS } else { EXPLANATION_SECONDS };
                 (memory.first_seen[&need.subject], [patience, UNEXPLAINED_SECONDS])
             }
             _ if need.subject.namespace == seen.pool.metadata.namespace => return true,
