@@ -50,18 +50,21 @@ fn like_kuberay_1_2() -> [Value; 3] {
     crds
 }
 
-/// The real ones, from each folder `../shared/kuberay-*/crds` that lies beside the repository.
+/// The real ones, from each folder `../shared/kuberay-*/crds` that lies beside the repository. Ours stand in for any that it lacks.
 /// `RAYPRISM_KUBERAY_COPIES` names another folder in the place of `../shared`.
 fn stock() -> Vec<[Value; 3]> {
     let shared = std::env::var_os("RAYPRISM_KUBERAY_COPIES").map_or(workspace().join("../shared"), PathBuf::from);
     let mut folders: Vec<_> = std::fs::read_dir(shared).into_iter().flatten().map(|it| it.unwrap().path()).collect();
     folders.retain(|folder| folder.join("crds/ray.io_rayclusters.yaml").is_file());
     folders.sort();
-    let read = |folder: &PathBuf, kind: &str| {
-        let text = std::fs::read_to_string(folder.join(format!("crds/ray.io_{kind}.yaml"))).unwrap();
-        rayprism_api::yaml::documents(&text).unwrap().remove(0)
+    let in_place_of = |own: Value, folder: &PathBuf| {
+        let path = folder.join(format!("crds/ray.io_{}.yaml", own["spec"]["names"]["plural"].as_str().unwrap()));
+        if !path.exists() {
+            return own;
+        }
+        rayprism_api::yaml::documents(&std::fs::read_to_string(path).unwrap()).unwrap().remove(0)
     };
-    folders.iter().map(|folder| KINDS.map(|kind| read(folder, kind))).collect()
+    folders.iter().map(|folder| ours().map(|own| in_place_of(own, folder))).collect()
 }
 
 #[test]
