@@ -70,7 +70,7 @@ spec:
                         description: Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
                         type: boolean
                       mode:
-                        description: With `token`, every request to Ray needs the cluster's token.
+                        description: With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray 2.52 or later.
                         enum:
                         - disabled
                         - token

@@ -54,13 +54,19 @@ rules:
   - {apiGroups: [""], resources: [pods, services, configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  # A submitter has the only copy of a job's log once the head is lost.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # Only an event says why a submitter's Pod was refused, or a volume cannot be mounted.
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  # Saved logs leave room under a quota on ConfigMaps.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # A RayService's endpoints, and its incremental upgrades.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes], verbs: [get, list, watch, create, patch, delete]}
   # Token auth.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
+  # A pool's idle clusters, where Ray cannot check a token.
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create]}
   # The autoscaler's account. The operator can grant only what it has itself.
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list, watch, create]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch, create]}
@@ -217,7 +223,7 @@ spec:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 3
             timeoutSeconds: 3
-          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"50m","memory":"64Mi"}}
+          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"250m","memory":"64Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -255,3 +261,24 @@ webhooks:
     timeoutSeconds: 3
     sideEffects: None
     admissionReviewVersions: [v1]
+
+---
+# Source: rayprism/templates/flow-schema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: rayprism.rayprism.lease
+  labels:
+    app.kubernetes.io/name: rayprism
+    app.kubernetes.io/instance: rayprism
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  # This is the precedence that Kubernetes gives to the elections of its own controllers in kube-system.
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: "rayprism", namespace: "rayprism"}
+      resourceRules:
+        - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch], namespaces: ["rayprism"]}
