@@ -22,6 +22,8 @@ pub(super) struct LogCopy {
     pub bytes: Vec<u8>,
     /// Whether `bytes` is all of the log. Otherwise its start, its end or both may be missing.
     pub is_whole: bool,
+    /// Whether `bytes` ends where the log does.
+    pub has_end: bool,
 }
 
 impl LogCopy {
@@ -34,15 +36,20 @@ impl LogCopy {
         place: &mut Place<'_>,
     ) -> Result<Self, Unusable> {
         let mut best = Self::default();
+        let mut best_length = 0;
         let mut failure = None;
         for submitter in &sources.submitters {
             match read_output(api, namespace, submitter, max_bytes, place).await {
                 Ok(output) => {
                     let log = without_own_lines(&output.bytes, &sources.subject.job_id);
                     let log = if submitter.has_raised { without_own_traceback(log) } else { log };
+                    // Long copies are all cut to one size, so what was cut off counts too.
+                    let length = log.len() + output.total_bytes - output.bytes.len();
                     // A submitter prints nothing of a driver that never started, and still says that it has all.
-                    if log.len() > best.bytes.len() {
-                        best = Self { bytes: log.to_vec(), is_whole: submitter.is_whole && output.is_whole() };
+                    if length > best_length && !log.is_empty() {
+                        let has_end = submitter.is_whole;
+                        best = Self { bytes: log.to_vec(), is_whole: has_end && output.is_whole(), has_end };
+                        best_length = length;
                     }
                 }
                 Err(cause) => {
@@ -58,7 +65,7 @@ impl LogCopy {
 
     /// Adds what `end` has that this lacks. Either may reach further, since each was last read at its own time.
     pub fn extend(&mut self, end: &[u8]) {
-        if self.is_whole || end.is_empty() || after_overlap(&self.bytes, end).is_some() {
+        if self.has_end || end.is_empty() || after_overlap(&self.bytes, end).is_some() {
             return;
         }
         if self.bytes.is_empty() {
@@ -130,7 +137,7 @@ mod tests {
             (lines(0..100), lines(0..0), lines(0..100)),
             (lines(0..100), lines(500..800), lines(0..100) + SEAM + &lines(500..800)),
         ] {
-            let mut copy = LogCopy { bytes: printed.into_bytes(), is_whole: false };
+            let mut copy = LogCopy { bytes: printed.into_bytes(), ..LogCopy::default() };
             copy.extend(last_read.as_bytes());
             assert_eq!(String::from_utf8(copy.bytes).unwrap(), expected);
         }

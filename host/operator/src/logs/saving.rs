@@ -88,6 +88,12 @@ impl Failure {
     }
 }
 
+/// How much a destination has got, of what Ray would have given it.
+enum Copied {
+    All,
+    Part,
+}
+
 pub(super) fn of_ray(cause: Unusable) -> Unusable {
     format!("cannot read it from Ray: {cause}").into()
 }
@@ -150,19 +156,27 @@ impl<'a> Saving<'a> {
             let saved = self.with_retries(|| self.save_tail()).await;
             unreadable = self.note(saved);
         }
-        let lacks_tail = unreadable.is_some();
-        let mut lacking_store = None;
+        let mut copied = None;
+        if unreadable.is_some() {
+            copied = Some(self.copy_to_config_map().await);
+        }
         if let Some(store) = self.destinations.store.as_deref()
             && store.size_of(self.id, true).await.is_none()
         {
             if unreadable.is_none() {
-                let saved = self.with_retries(|| self.save_whole(store, keeps_tail)).await;
+                let saved = self.with_retries(|| self.save_whole(store)).await;
                 unreadable = self.note(saved);
             }
-            lacking_store = Some(store);
+            let may_have_copy = !matches!(copied, Some(Err(_)));
+            if unreadable.is_some() && may_have_copy {
+                copied = self.copy_to_store(store).await;
+            }
         }
-        if let Some(cause) = unreadable {
-            self.save_copy(&cause, lacks_tail, lacking_store, has_started).await;
+        let Some(cause) = unreadable else { return };
+        match copied {
+            Some(Ok(Copied::Part)) if self.failures.is_empty() => self.shortfall = Some(cause.message()),
+            Some(Err(lack)) if has_started => self.failures.push(format!("{}, and {lack}", cause.message())),
+            _ => {}
         }
     }
 
@@ -214,8 +228,8 @@ impl<'a> Saving<'a> {
         self.destinations.write_tail(self.id, tail).await.map_err(Failure::of_config_map)
     }
 
-    /// `has_tail` says whether a ConfigMap has the log's end. If not, time is kept for giving that to the store.
-    async fn save_whole(&self, store: &LogStore, has_tail: bool) -> Result<(), Failure> {
+    /// Time is kept for giving the store the log's end, should the whole take too long.
+    async fn save_whole(&self, store: &LogStore) -> Result<(), Failure> {
         let Some((mut log, driver)) = self.in_time(self.ended_driver()).await? else { return Ok(()) };
         let small = async { read_if_small(log.read(&driver, None).await?).await };
         if let Some(bytes) = self.in_time(async { small.await.map_err(Failure::Ray) }).await? {
@@ -232,9 +246,6 @@ impl<'a> Saving<'a> {
             let uploaded = store.upload(self.id, driver.has_ended, chunks.boxed()).await;
             uploaded.map_err(|cause| broken.lock().take().map_or(Failure::Destination(cause), Failure::Ray))
         };
-        if has_tail {
-            return large.await;
-        }
         let uploaded = self.in_time(large).await;
         // Ray may still be able to give the end, which is then the best copy.
         if uploaded.as_ref().is_err_and(Failure::is_of_source) {
@@ -263,42 +274,40 @@ impl<'a> Saving<'a> {
         }
     }
 
-    /// For the destinations that lack the log, since Ray has not given it.
-    async fn save_copy(&mut self, cause: &Failure, lacks_tail: bool, store: Option<&LogStore>, has_started: bool) {
+    /// The error says why there is no copy.
+    async fn copy_to_config_map(&mut self) -> Result<Copied, Unusable> {
         let destinations = self.destinations;
-        let (places, max_bytes) = match store {
-            Some(_) => (&destinations.uploads, SUBMITTER_BYTES),
-            None => (&destinations.tails, MAX_BYTES),
-        };
-        let mut place = places.claim(&self.id.namespace);
-        let found = self.find_copy(max_bytes, &mut place).await;
-        let stored_bytes = match store {
-            Some(store) => store.size_of(self.id, false).await,
-            None => None,
-        };
-        let copy = match found {
-            Ok(copy) => copy,
-            Err(_) if !has_started || (stored_bytes.is_some() && !lacks_tail) => return,
-            Err(lack) => return self.failures.push(format!("{}, and {lack}", cause.message())),
-        };
+        let mut place = destinations.tails.claim(&self.id.namespace);
+        let copy = self.find_copy(MAX_BYTES, &mut place).await?;
+        let bytes = last_lines(&copy.bytes, MAX_BYTES);
+        let has_start = copy.is_whole && bytes.len() == copy.bytes.len();
+        let tail = Tail { bytes: bytes.to_vec(), has_start, has_end: copy.has_end, ..Tail::default() };
+        let written = self.with_retries(|| self.write_tail(tail.clone())).await;
+        self.note(written);
+        // A sidecar may be gone by the time that it is read again for the store.
+        *self.kept.lock() = tail.bytes;
+        Ok(if copy.has_end { Copied::All } else { Copied::Part })
+    }
 
-        if lacks_tail {
-            let bytes = last_lines(&copy.bytes, MAX_BYTES);
-            let has_start = copy.is_whole && bytes.len() == copy.bytes.len();
-            let tail = Tail { bytes: bytes.to_vec(), has_start, has_end: copy.is_whole, ..Tail::default() };
-            let written = self.with_retries(|| self.write_tail(tail.clone())).await;
-            self.note(written);
-        }
-        let bytes = Bytes::from(copy.bytes);
+    /// Returns `None` if there is no copy, but the store has a part from an earlier try.
+    async fn copy_to_store(&mut self, store: &LogStore) -> Option<Result<Copied, Unusable>> {
+        let destinations = self.destinations;
+        let mut place = destinations.uploads.claim(&self.id.namespace);
+        let found = self.find_copy(SUBMITTER_BYTES, &mut place).await;
+        let stored_bytes = store.size_of(self.id, false).await;
+        let LogCopy { bytes, is_whole, .. } = match found {
+            Ok(copy) => copy,
+            Err(_) if stored_bytes.is_some() => return None,
+            Err(lack) => return Some(Err(lack)),
+        };
+        let bytes = Bytes::from(bytes);
         // What was rescued from a head that was being deleted may be far more than its end.
-        let is_better = copy.is_whole || stored_bytes.is_none_or(|stored| stored < bytes.len() as u64);
-        if let Some(store) = store.filter(|_| is_better) {
-            let uploaded = self.with_retries(|| self.upload(store, copy.is_whole, bytes.clone())).await;
+        let is_better = is_whole || stored_bytes.is_none_or(|stored| stored < bytes.len() as u64);
+        if is_better {
+            let uploaded = self.with_retries(|| self.upload(store, is_whole, bytes.clone())).await;
             self.note(uploaded);
         }
-        if !copy.is_whole && self.failures.is_empty() {
-            self.shortfall = Some(cause.message());
-        }
+        Some(Ok(if is_whole { Copied::All } else { Copied::Part }))
     }
 
     /// The error says why there is none.
@@ -307,16 +316,18 @@ impl<'a> Saving<'a> {
         let mut lack = printed.as_ref().err().cloned().unwrap_or_else(|| "there is no copy of it".into());
         let mut copy = printed.unwrap_or_default();
         let end = self.kept.lock().clone();
-        if end.is_empty() {
-            // An earlier operator may have left a checkpoint, or have saved all that a ConfigMap takes.
-            let find = || Tail::find(self.api(), self.id);
-            match find.retry(RETRIES).when(|error| !error.is_refusal()).await {
-                Ok(Some(tail)) if tail.has_start && tail.has_end => {
-                    copy = LogCopy { bytes: tail.bytes, is_whole: true }
-                }
-                Ok(found) => copy.extend(&found.unwrap_or_default().bytes),
-                Err(error) => lack = format!("cannot read its ConfigMap: {error}").into(),
+        let find = || Tail::find(self.api(), self.id);
+        match find.retry(RETRIES).when(|error| !error.is_refusal()).await {
+            Ok(Some(tail)) if tail.has_start && tail.has_end => {
+                copy = LogCopy { bytes: tail.bytes, is_whole: true, has_end: true };
             }
+            // A checkpoint is older than what this operator has read, unless an earlier operator left it.
+            Ok(Some(tail)) if tail.has_end || end.is_empty() => {
+                copy.extend(&tail.bytes);
+                copy.has_end |= tail.has_end;
+            }
+            Ok(_) => {}
+            Err(error) => lack = format!("cannot read its ConfigMap: {error}").into(),
         }
         copy.extend(&end);
         if copy.bytes.is_empty() { Err(lack) } else { Ok(copy) }

@@ -286,8 +286,9 @@ impl Api for Connection {
 #[async_trait]
 impl Transport for Connection {
     async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
+        let is_whole = crate::logs::last_lines_asked(&request).is_none();
         let Reply { status, body } = self.send(to, request).await?;
-        Ok((status, self.world.lock().logs.deliver(to, body)))
+        Ok((status, self.world.lock().logs.deliver(to, is_whole, body)))
     }
 
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
@@ -26,6 +27,8 @@ pub struct Logs {
     pub hanging_namespace: Option<&'static str>,
     /// A dashboard cuts each download after so many bytes, as a real one does after 300 s.
     pub cut_after: Option<usize>,
+    /// After so many bytes, the download of a whole log slows to a byte a second.
+    pub stalls_after: Option<usize>,
     /// The address that Ray gives for a driver's agent, in place of the true one.
     pub claimed_agent: Option<&'static str>,
     /// Each request for a log: where it went, and the byte that it began with.
@@ -35,13 +38,26 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub fn deliver(&self, from: &Dashboard, body: Bytes) -> Chunks {
+    pub fn deliver(&self, from: &Dashboard, is_whole: bool, body: Bytes) -> Chunks {
+        if let Some(fast) = self.stalls_after.filter(|fast| is_whole && *fast < body.len()) {
+            let start = futures::stream::iter([Ok(body.slice(..fast))]);
+            let rest = futures::stream::iter(body.slice(fast..)).then(|byte| async move {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Ok(Bytes::from(vec![byte]))
+            });
+            return start.chain(rest).boxed();
+        }
         let chunks = match self.cut_after.filter(|cut| from.port != AGENT_PORT && *cut < body.len()) {
             Some(cut) => vec![Ok(body.slice(..cut)), Err("the connection was closed".into())],
             None => vec![Ok(body)],
         };
         futures::stream::iter(chunks).boxed()
     }
+}
+
+/// `None` if the request is for the whole log.
+pub fn last_lines_asked(request: &Request) -> Option<usize> {
+    request.path.split('&').find_map(|parameter| parameter.strip_prefix("lines=")?.parse().ok())
 }
 
 pub fn is_for_log(request: &Request) -> bool {
@@ -64,7 +80,7 @@ impl World {
         if to.port == AGENT_PORT {
             return Some(Reply { status: 206, body: Bytes::from(log).slice(request.from_byte.unwrap() as usize..) });
         }
-        let asked = request.path.split('&').find_map(|parameter| parameter.strip_prefix("lines=")?.parse().ok());
+        let asked = last_lines_asked(request);
         let lines: Vec<_> = log.split_inclusive('\n').collect();
         let end = lines[lines.len().saturating_sub(asked.unwrap_or(usize::MAX))..].concat();
         let mark = if self.has_old_ray { "1" } else { "" };

@@ -311,6 +311,21 @@ fn a_download_that_is_cut_goes_on_from_the_agent_but_only_on_a_pod_of_the_cluste
 }
 
 #[test]
+fn a_download_that_takes_too_long_leaves_the_store_the_end_that_the_config_map_has() {
+    story(async |world| {
+        let store = Store::new(world);
+        world.lock().logs.stalls_after = Some(400_000);
+        let spec = json!({"submissionMode": "HTTPMode", "entrypoint": "flood 1", "shutdownAfterJobFinishes": true});
+        world.lock().add_job("a", json!({"spec": spec}));
+        expect_phase(world, 60, "a", "Complete").await;
+        wait(world, 90).await;
+        let job = world.lock().job("a");
+        assert!(tail(world, &job).await.unwrap().has_end);
+        assert!(store.read(&job, "1.partial.log").unwrap().ends_with("has SUCCEEDED\n"));
+    });
+}
+
+#[test]
 fn the_log_of_a_job_that_failed_before_it_had_a_driver_is_saved() {
     for mode in MODES {
         story(async |world| {
