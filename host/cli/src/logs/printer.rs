@@ -7,7 +7,9 @@ use futures::TryStreamExt;
 use rayprism_operator::ray::Chunks;
 
 /// Enough to tell a place in a log by.
-const REMEMBERED_BYTES: usize = 4096;
+const PLACE_BYTES: usize = 4096;
+/// Enough to hold the end of a copy that was saved some seconds before the last that has come.
+const REMEMBERED_BYTES: usize = 1 << 20;
 
 pub struct Printer<W> {
     output: W,
@@ -61,8 +63,13 @@ impl<W: Write> Printer<W> {
         self.place_in(tail).is_some() || self.last_lines.is_some_and(|lines| start_of_last(tail, lines) > 0)
     }
 
+    /// Prints what the end of a log adds to what has come, which is all of it if the two do not overlap.
     pub fn print_tail(&mut self, tail: &[u8]) -> io::Result<()> {
-        self.write(&tail[self.place_in(tail).unwrap_or(0)..])
+        match self.place_in(tail) {
+            Some(place) => self.write(&tail[place..]),
+            None if end_of_overlap(&self.end, tail).is_some() => Ok(()),
+            None => self.write(tail),
+        }
     }
 
     /// Prints what the end of a log has after what has come. It prints nothing if the two do not overlap.
@@ -72,14 +79,16 @@ impl<W: Write> Printer<W> {
 
     /// Where what has come ends. If a log repeats itself, it is better to print a part twice than to lose one.
     fn place_in(&self, tail: &[u8]) -> Option<usize> {
-        let end = Some(&self.end).filter(|end| !end.is_empty())?;
-        Some(tail.windows(end.len()).position(|window| window == end)? + end.len())
+        end_of_overlap(tail, &self.end)
     }
 
     fn write(&mut self, new: &[u8]) -> io::Result<()> {
         self.length += new.len();
         self.end.extend_from_slice(&new[new.len().saturating_sub(REMEMBERED_BYTES)..]);
-        self.end.drain(..self.end.len().saturating_sub(REMEMBERED_BYTES));
+        // The slack keeps this from moving the whole buffer for each chunk.
+        if self.end.len() > 2 * REMEMBERED_BYTES {
+            self.end.drain(..self.end.len() - REMEMBERED_BYTES);
+        }
         let Some(lines) = self.last_lines else { return self.output.write_all(new) };
         self.held.extend_from_slice(new);
         if self.held.len() > self.trim_at {
@@ -96,6 +105,15 @@ impl<W: Write> Printer<W> {
         }
         self.output.flush()
     }
+}
+
+/// The first place in `log` at which `earlier` could end.
+fn end_of_overlap(log: &[u8], earlier: &[u8]) -> Option<usize> {
+    let place = &earlier[earlier.len().saturating_sub(PLACE_BYTES)..];
+    if place.is_empty() {
+        return None;
+    }
+    Some(log.windows(place.len()).position(|window| window == place)? + place.len())
 }
 
 /// Where the last of so many lines begin. A last line needs no newline.
@@ -137,6 +155,8 @@ mod tests {
         printer.print_rest(&log[16_000..]).unwrap();
         printer.print_rest(&log[9000..17_000]).unwrap();
         assert!(printer.output == log[..17_000]);
+        printer.print_tail(&log[2000..10_000]).unwrap();
+        assert!(printer.output == log[..17_000], "a copy that is behind was printed again");
         printer.print_tail(&log[9000..]).unwrap();
         assert!(printer.output == log);
     }

@@ -78,6 +78,11 @@ impl<'a, W: Write> Search<'a, W> {
 
     async fn print_part(&mut self, tail: Option<Tail>) -> Result<()> {
         if let Some(tail) = tail {
+            // While the job runs, its submitter has more than the last checkpoint does.
+            let may_be_stale = !tail.has_end && self.may_yet_run();
+            if may_be_stale && self.print_from_submitter(false).await? && self.printer.has_begun() {
+                return Ok(());
+            }
             return Ok(self.printer.print_tail(&tail.bytes)?);
         } else if self.printer.has_begun() || self.print_from_submitter(false).await? {
             return Ok(());
