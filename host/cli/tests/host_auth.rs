@@ -159,3 +159,31 @@ fn only_a_pools_cluster_that_may_be_open_gets_a_network_policy() {
     });
     assert_eq!(rendered.all("NetworkPolicy")[0]["spec"], expected);
 }
+
+#[test]
+fn a_sidecar_has_the_auth_settings_that_a_policy_gives_its_head() {
+    let policy = |variables: Value| {
+        let spec = json!({"source": {"builtin": "Defaults"}, "config": {"env": variables}});
+        json!({"apiVersion": "rayprism.dev/v1alpha1", "kind": "RayPolicy", "metadata": {"name": "p"}, "spec": spec})
+    };
+    let job = sidecar_job(on_version(Some("2.55.0")));
+    let disabled = policy(json!([{"name": "RAY_AUTH_MODE", "value": "disabled"}]));
+    render(&[job.clone(), disabled]).expect(0, "").assert_mode(Some("disabled"));
+
+    let shared = policy(json!([{"name": "RAY_AUTH_MODE", "value": "token"}, {"name": "RAY_AUTH_TOKEN", "value": "t"}]));
+    let rendered = render(&[job, shared]).expect(0, "");
+    assert!(rendered.all("Secret").is_empty());
+    for container in rendered.containers() {
+        assert_eq!(variable(container, "RAY_AUTH_TOKEN"), &json!({"name": "RAY_AUTH_TOKEN", "value": "t"}));
+    }
+}
+
+#[test]
+fn the_token_leaves_its_name_to_a_secret_that_the_spec_reads_for_something_else() {
+    for (key, has_clusters_name) in [("password", false), ("auth_token", true)] {
+        let read = json!({"env": [{"name": "MINE", "valueFrom": {"secretKeyRef": {"name": "w", "key": key}}}]});
+        let rendered = render(&[workload("RayCluster", cluster(json!({}), read))]).expect(0, "");
+        rendered.assert_mode(Some("token"));
+        assert_eq!(rendered.all("Secret")[0]["metadata"]["name"] == "w", has_clusters_name, "{key}");
+    }
+}

@@ -45,8 +45,16 @@ impl AuthChoice {
     }
 
     /// Returns the recorded choice, unless the spec has since been given auth settings of its own.
+    ///
+    /// A token outlasts `mode: disabled` until another choice is recorded, since a head that runs goes on asking for it.
     pub fn in_effect(cluster: &Meta, spec: &RayClusterSpec) -> Option<Self> {
-        Self::of(cluster).filter(|_| is_left_to_default(spec))
+        let choice = Self::of(cluster)?;
+        (is_left_to_default(spec) || choice.is_declined_by(spec)).then_some(choice)
+    }
+
+    /// Whether this is a token that the spec has turned off.
+    pub(crate) fn is_declined_by(self, spec: &RayClusterSpec) -> bool {
+        self.has_token() && mode_in(spec) == Some(AuthMode::Disabled)
     }
 
     pub fn has_token(self) -> bool {

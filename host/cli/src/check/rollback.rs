@@ -13,7 +13,8 @@ use rayprism_runtime::Role;
 use super::differences::those;
 
 const SUBMITTER: &str = "ray-job-submitter";
-const UNKNOWN_TOKEN: &str = "KubeRay would not know that it has a token; set authOptions.mode: token";
+const UNKNOWN_TOKEN: &str =
+    "KubeRay would not know that it has a token; set authOptions.mode: token, which needs rayVersion 2.52 or later";
 
 pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
     let Checked { spec, violations, .. } = check_job(job, config);

@@ -8,7 +8,12 @@ use serde_json::json;
 use super::{Memory, Observed, Outcome};
 use crate::auth::{self, AuthChoice};
 use crate::names::short_name;
+use crate::pool::inputs_named_in;
+use crate::template::TOKEN_KEY;
 use crate::{Config, Effect, RefusalCause, World};
+
+const TOKEN_STILL_IN_USE: &str = "authOptions.mode is disabled, but the Pods that run still ask for a token. To turn \
+    it off, suspend the cluster and resume it, or create it again.";
 
 /// Returns the choice that the cluster should carry, if its annotation does not say so yet.
 pub(super) fn unrecorded_choice(
@@ -25,12 +30,20 @@ pub(super) fn unrecorded_choice(
     let is_of_job = metadata.controller().is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind);
     let may_choose = is_new && !is_of_job;
     match AuthChoice::of(metadata) {
+        Some(choice) if choice.is_declined_by(spec) => {
+            pods.iter().all(|pod| pod.metadata.is_deleting()).then_some(AuthChoice::Disabled)
+        }
         // Where the spec alone implies a token, a Secret of the cluster's name is how a user provides it.
         Some(AuthChoice::Token) if may_choose && !spec.uses_token_auth() => {
             is_secret_name_taken(metadata, memory).then_some(AuthChoice::TokenInOtherSecret)
         }
         Some(_) => None,
-        None if may_choose => AuthChoice::for_new_cluster(config, spec),
+        None if may_choose => match AuthChoice::for_new_cluster(config, spec) {
+            Some(AuthChoice::Token) if !spec.uses_token_auth() && reads_own_namesake(metadata, spec) => {
+                Some(AuthChoice::TokenInOtherSecret)
+            }
+            choice => choice,
+        },
         None if auth::is_left_to_default(spec) && auth::may_be_at_least(spec, auth::CHECKS_TOKENS) => {
             lost_choice(cluster, pods, world)
         }
@@ -51,6 +64,14 @@ fn is_secret_name_taken(cluster: &Meta, memory: &Memory) -> bool {
     matches!(cause, Some(RefusalCause::NameTaken(holder)) if holder != "RayCluster")
 }
 
+/// Whether the spec reads a Secret with the cluster's name for something other than the token. That Secret is the
+/// user's, even if it has yet to arrive.
+fn reads_own_namesake(cluster: &Meta, spec: &RayClusterSpec) -> bool {
+    let secret = Kind::SECRET.named(&cluster.namespace, &short_name(&cluster.name));
+    let spec = json!(spec);
+    inputs_named_in(&spec, &cluster.namespace).contains(&secret) && !spec.to_string().contains(TOKEN_KEY)
+}
+
 /// `kubectl replace` drops the cluster's annotation, but its Pods and its Secret have a copy.
 fn lost_choice(cluster: &RayCluster, pods: &[Arc<Pod>], world: &dyn World) -> Option<AuthChoice> {
     if pods.is_empty() {
@@ -61,8 +82,13 @@ fn lost_choice(cluster: &RayCluster, pods: &[Arc<Pod>], world: &dyn World) -> Op
 
 /// Returns whether the choice is stored by the time that later effects run.
 pub(super) fn record_choice(seen: &Observed, out: &mut Outcome) -> bool {
-    let Some(choice) = seen.unrecorded_auth else { return true };
     let metadata = &seen.cluster.metadata;
+    let Some(choice) = seen.unrecorded_auth else {
+        if AuthChoice::of(metadata).is_some_and(|choice| choice.is_declined_by(&seen.spec)) {
+            out.actions.warn("TokenStillInUse", TOKEN_STILL_IN_USE);
+        }
+        return true;
+    };
     // A second patch for the same version would conflict, and the first one brings another reconcile.
     if out.actions.writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name)) {
         return false;

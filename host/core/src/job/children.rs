@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use rayprism_api::guest::ClusterPlan;
-use rayprism_api::{Json, Kind, Phase, RayCluster, RayClusterSpec, cluster, keys};
+use rayprism_api::{Json, Kind, Phase, RayCluster, cluster, keys};
 use serde_json::json;
 
 use super::binding::ClusterBinding;
@@ -10,7 +10,7 @@ use super::observe::service_of;
 use super::planned::Planned;
 use super::snapshot::{auth_choice, cluster_metadata, desired_cluster};
 use super::{Observed, Outcome};
-use crate::auth::with_choice;
+use crate::auth::{AuthChoice, is_left_to_default, with_choice};
 use crate::cluster::{separate_redis_keys, written};
 use crate::gang::{self, Gang};
 use crate::names::{short_label, string_map};
@@ -37,7 +37,7 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
         Ok(cluster) => cluster,
         Err(cause) => return Some(cause.to_string()),
     };
-    add_auth_choice(seen, spec, &mut cluster);
+    add_auth_choice(seen, &mut cluster);
     if plan.extensions.head_runs_once {
         cluster.metadata.annotations.edit(|all| all.insert(keys::HEAD_RUNS_ONCE.to_owned(), true.to_string()));
     }
@@ -66,15 +66,20 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
     out.actions.create(Draft::child(&Kind::RAY_CLUSTER, &cluster.metadata.name, owner, body), "RayCluster")
 }
 
-fn add_auth_choice(seen: &Observed, authored: &RayClusterSpec, cluster: &mut RayCluster) {
-    cluster.metadata = with_choice(&cluster.metadata, auth_choice(seen));
-    if authored.head_may_set_auth()
-        && let Ok(spec) = cluster.spec.parse("spec")
-    {
-        let blueprint = Blueprint { config: seen.config, metadata: &cluster.metadata, spec: &spec };
-        if let Some(spec) = blueprint.without_repeated_auth_variables() {
-            cluster.spec = Json::of(&spec);
-        }
+fn add_auth_choice(seen: &Observed, cluster: &mut RayCluster) {
+    let planned = auth_choice(seen);
+    cluster.metadata = with_choice(&cluster.metadata, planned);
+    if !planned.is_some_and(AuthChoice::has_token) {
+        return;
+    }
+    let Ok(spec) = cluster.spec.parse("spec") else { return };
+    // A policy may have given the cluster auth settings of its own.
+    if !is_left_to_default(&spec) {
+        cluster.metadata = with_choice(&cluster.metadata, None);
+    }
+    let blueprint = Blueprint { config: seen.config, metadata: &cluster.metadata, spec: &spec };
+    if let Some(spec) = blueprint.with_sidecars_like_head() {
+        cluster.spec = Json::of(&spec);
     }
 }
 

@@ -109,12 +109,19 @@ pub(super) fn of(cluster: Blueprint) -> BTreeSet<ObjectRef> {
     let workers = cluster.spec.worker_group_specs.iter().map(Node::from);
     let mut found = BTreeSet::new();
     for node in workers.chain([cluster.head_node()]) {
-        collect(&json!(cluster.pod_template(&node).spec), namespace, &mut found);
+        found.extend(inputs_named_in(&json!(cluster.pod_template(&node).spec), namespace));
     }
     // A generated token is made together with its cluster.
     if cluster.given_token_secret().is_none() {
         found.remove(&Kind::SECRET.named(namespace, &cluster.token_secret()));
     }
+    found
+}
+
+/// The Secrets and ConfigMaps that any part of a spec names.
+pub(crate) fn inputs_named_in(spec: &Value, namespace: &str) -> BTreeSet<ObjectRef> {
+    let mut found = BTreeSet::new();
+    collect(spec, namespace, &mut found);
     found
 }
 

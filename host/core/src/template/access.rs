@@ -36,7 +36,10 @@ pub struct Dashboard {
 /// Returns the dashboard of a head, for a caller that does not know the operator's settings. `None` unless Ray runs there.
 ///
 /// `pod_spec` is the Pod's whole spec, which has every variable that the operator or a policy has added.
-pub fn dashboard_of_head(cluster: &RayClusterSpec, head: &Pod, pod_spec: PodSpec) -> Option<Dashboard> {
+pub fn dashboard_of_head(cluster: &RayClusterSpec, head: &Pod, mut pod_spec: PodSpec) -> Option<Dashboard> {
+    // A service mesh may have put its proxy before Ray's container.
+    let ray = &cluster.head_container()?.name;
+    pod_spec.containers.retain(|container| container.name == *ray);
     let mut spec = RayClusterSpec::default();
     spec.head_group_spec.ray_start_params.clone_from(&cluster.head_group_spec.ray_start_params);
     spec.head_group_spec.template.spec = Some(pod_spec);
@@ -88,7 +91,7 @@ impl Blueprint<'_> {
     }
 
     /// The head's own auth variables, and ours where it has none.
-    fn effective_auth_env(&self) -> Vec<EnvVar> {
+    pub(super) fn effective_auth_env(&self) -> Vec<EnvVar> {
         let own = self.spec.head_container().into_iter().flat_map(|head| head.env.iter().flatten());
         let own = own.filter(|variable| is_auth_variable(&variable.name)).cloned();
         own.chain(self.auth_env().into_iter().filter(|ours| self.spec.head_env(&ours.name).is_none())).collect()

@@ -1,12 +1,12 @@
 //! What a cluster's containers and its Secret need for token auth.
 
-use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, EnvVarSource, SecretEnvSource, SecretKeySelector};
+use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, EnvVarSource, SecretEnvSource, SecretKeySelector};
 use rayprism_api::cluster::AuthMode;
 use rayprism_api::{Kind, RayClusterSpec, keys};
 use serde_json::json;
 
 use super::blueprint::Blueprint;
-use super::env::{sourced, value};
+use super::env::{add_if_absent, sourced, value};
 use crate::Draft;
 use crate::auth::{self, AuthChoice};
 use crate::names::{short_name, suffix};
@@ -14,7 +14,7 @@ use crate::names::{short_name, suffix};
 pub(super) const TOKEN: &str = "RAY_AUTH_TOKEN";
 const MODE: &str = "RAY_AUTH_MODE";
 /// The key under which KubeRay and its tools look for the token in a Secret.
-const TOKEN_KEY: &str = "auth_token";
+pub(crate) const TOKEN_KEY: &str = "auth_token";
 
 impl Blueprint<'_> {
     fn auth_choice(&self) -> Option<AuthChoice> {
@@ -89,22 +89,48 @@ impl Blueprint<'_> {
         self.default_auth_env().cloned().collect()
     }
 
-    /// Returns the spec without the variables that a container of the head has from the generated Secret and then repeats.
-    ///
-    /// A mode repeats a name so that the head's `envFrom` overrides our Secret, but a RayCluster may not have a name
-    /// twice. The container gets our Secret as its own `envFrom` instead, which has the same effect.
-    pub fn without_repeated_auth_variables(&self) -> Option<RayClusterSpec> {
-        let source = self.auth_env_source()?;
+    /// Takes from a container what it has from the generated Secret. Returns whether there was any.
+    pub(super) fn remove_generated_token(&self, container: &mut Container) -> bool {
         let secret = self.token_secret();
-        let is_ours = |variable: &EnvVar| {
+        let is_our_variable = |variable: &EnvVar| {
             let key = variable.value_from.as_ref().and_then(|source| source.secret_key_ref.as_ref());
-            key.is_some_and(|key| key.name == secret && key.key == variable.name)
+            auth::is_auth_variable(&variable.name) && key.is_some_and(|key| key.name == secret)
         };
+        let is_our_source = |source: &EnvFromSource| source.secret_ref.as_ref().is_some_and(|it| it.name == secret);
+        let has_any = container.env.iter().flatten().any(is_our_variable)
+            || container.env_from.iter().flatten().any(is_our_source);
+        if !has_any || self.given_token_secret().is_some() {
+            return false;
+        }
+        if let Some(variables) = &mut container.env {
+            variables.retain(|variable| !is_our_variable(variable) && *variable != value(MODE, "token"));
+        }
+        if let Some(sources) = &mut container.env_from {
+            sources.retain(|source| !is_our_source(source));
+        }
+        true
+    }
+
+    /// Returns the spec in which a sidecar that its mode has given the generated token has what the head has, or
+    /// `None` if it does already.
+    ///
+    /// A policy may have given the head auth settings after the mode has planned. And a mode repeats a variable's name
+    /// so that the head's `envFrom` overrides our Secret, but a RayCluster may not have a name twice.
+    pub fn with_sidecars_like_head(&self) -> Option<RayClusterSpec> {
+        let source = self.auth_env_source();
+        if self.auth_choice().is_some() && source.is_none() {
+            return None;
+        }
         let mut spec = self.spec.clone();
-        for container in &mut spec.head_group_spec.template.spec.as_mut()?.containers {
-            if let Some(variables) = container.env.as_mut().filter(|variables| variables.iter().any(is_ours)) {
-                variables.retain(|variable| !is_ours(variable));
-                container.env_from.get_or_insert_default().insert(0, source.clone());
+        for sidecar in spec.head_group_spec.template.spec.as_mut()?.containers.iter_mut().skip(1) {
+            if !self.remove_generated_token(sidecar) {
+                continue;
+            }
+            for variable in self.effective_auth_env() {
+                add_if_absent(sidecar, variable);
+            }
+            if let Some(source) = &source {
+                sidecar.env_from.get_or_insert_default().insert(0, source.clone());
             }
         }
         (spec != *self.spec).then_some(spec)

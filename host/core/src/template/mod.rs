@@ -16,6 +16,7 @@ mod start;
 mod support;
 
 pub use access::{Dashboard, TokenSource, dashboard_of_head};
+pub(crate) use auth::TOKEN_KEY;
 pub(crate) use blueprint::Blueprint;
 pub(crate) use node::Node;
 pub(crate) use pod::{HASH_VERSION, spec_hash, without_live_fields};

@@ -128,6 +128,23 @@ fn a_new_cluster_keeps_its_token_even_if_its_annotation_is_dropped() {
 }
 
 #[test]
+fn a_token_that_is_turned_off_lasts_as_long_as_the_pods_that_ask_for_it() {
+    story(async |world| {
+        start_cluster(world).await;
+        world.lock().edit(&the_cluster(), json!({"spec": {"authOptions": {"mode": "disabled"}}}));
+        assert_later_pods_use(world, "c").await;
+        assert!(!world.lock().notes("TokenStillInUse").is_empty());
+
+        expect_phase(world, 90, "a", "Complete").await;
+        for suspend in [true, false] {
+            world.lock().edit(&the_cluster(), json!({"spec": {"suspend": suspend}}));
+            wait(world, 60).await;
+        }
+        assert_eq!(world.lock().token_secrets("c"), [""; 3]);
+    });
+}
+
+#[test]
 fn a_cluster_from_before_the_default_keeps_its_pods_and_gets_no_token() {
     story(async |world| {
         start_cluster(world).await;
