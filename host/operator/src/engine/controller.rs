@@ -133,7 +133,7 @@ impl<C: Controller> Task<C> {
             controller.forget(target);
             return Ok(Next::Never);
         };
-        if !target.namespace.is_empty() && !applier.client.watches.access.serves(&target.namespace) {
+        if !target.namespace.is_empty() && !applier.client.watches.access.serves_kind(&C::KIND, &target.namespace) {
             // The cache may be out of date in any way. Dropping the state also stops the requests to Ray, whose
             // address may go to another Pod. The engine wakes the resource when the rights return.
             *state = None;

@@ -41,7 +41,8 @@ impl Queue {
     pub fn new(permits: usize) -> Arc<Self> {
         let permits = permits.clamp(1, 1024);
         Arc::new(Self {
-            reconciles: FairSemaphore::new(permits, permits),
+            // A namespace whose writes hang, as behind a broken admission webhook, leaves room for the others.
+            reconciles: FairSemaphore::new(permits, permits - permits / 4),
             decisions: Mutex::default(),
             slow_decisions: Semaphore::new(MOST_SLOW_DECISIONS),
             next_index: AtomicU64::new(0),
@@ -184,6 +185,21 @@ mod tests {
         assert!(may_enter("b", "Slow"));
         slow[0].end_decision();
         assert!(may_enter("a", "Slow"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn writes_that_hang_in_one_namespace_do_not_delay_another() {
+        let queue = Queue::new(16);
+        for _ in 0..100 {
+            let mut position = queue.join("hung");
+            tokio::spawn(async move {
+                let mut permits = position.acquire(Limit::Kind).await;
+                permits.end_decision();
+                sleep(Duration::from_secs(10)).await;
+            });
+        }
+        sleep(Duration::from_secs(1)).await;
+        assert!(queue.join("other").acquire(Limit::Kind).now_or_never().is_some());
     }
 
     #[tokio::test(start_paused = true)]

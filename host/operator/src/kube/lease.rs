@@ -48,14 +48,12 @@ impl Renewals {
         self.renewed.notify_waiters();
     }
 
-    /// Returns once the Lease is fresh, or lost.
+    /// Returns once the Lease has been renewed, or lost. One renewal is enough, even if it was so slow that the next
+    /// is overdue already, since a server that is always slow would otherwise get no other request.
     pub async fn wait_while_overdue(&self) {
-        loop {
-            let renewed = self.renewed.notified();
-            let Some(last) = *self.last.lock() else { return };
-            if !(RENEWAL_OVERDUE..RENEW_DEADLINE).contains(&last.elapsed()) {
-                return;
-            }
+        let renewed = self.renewed.notified();
+        let Some(last) = *self.last.lock() else { return };
+        if (RENEWAL_OVERDUE..RENEW_DEADLINE).contains(&last.elapsed()) {
             _ = timeout_at(last + RENEW_DEADLINE, renewed).await;
         }
     }

@@ -7,6 +7,7 @@ use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
 use crate::policies::{named, template};
+use crate::pools::the_pool;
 use crate::run::pass_time;
 use crate::stories::{expect_message, expect_phase, restart_operator, story, until_running, wait};
 use crate::tenants::{NEIGHBOUR, delete_the_jobs_namespace};
@@ -75,6 +76,23 @@ fn no_job_starts_after_a_right_to_list_is_lost_until_it_returns() {
             expect_phase(world, 0, "bad", "ValidationFailed").await;
         });
     }
+}
+
+#[test]
+fn a_pool_that_cannot_be_listed_makes_no_cluster_until_it_can() {
+    story(async |world| {
+        let spec = json!({"replicas": 1, "rayClusterSpec": world.lock().cluster_spec()});
+        world.lock().create(&the_pool(), json!({"spec": spec})).unwrap();
+        pass_time(world, 60, |world| world.is_pool_full()).await;
+        world.lock().lose_right_to_list(Kind::RAY_CLUSTER_POOL, 2 * MINUTE);
+        wait(world, 2).await;
+        let (cluster, _) = world.lock().all(&Kind::RAY_CLUSTER).remove(0);
+        world.lock().delete(&cluster, "", false).unwrap();
+        wait(world, 100).await;
+        assert_eq!(world.lock().all(&Kind::RAY_CLUSTER).len(), 0);
+        wait(world, 90).await;
+        assert!(world.lock().is_pool_full());
+    });
 }
 
 #[test]

@@ -30,6 +30,12 @@ struct Refusal {
     is_outdated: bool,
 }
 
+impl Refusal {
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|refused| refused == namespace)
+    }
+}
+
 impl State {
     /// Returns the refusals that keep a namespace from being served, with their kinds.
     fn blocking(&self) -> impl Iterator<Item = (&Kind, &Refusal)> {
@@ -48,8 +54,15 @@ impl Access {
 
     /// Says whether the cache is current enough to decide on the workloads of that namespace.
     pub fn serves(&self, namespace: &str) -> bool {
-        let covers = |refusal: &Refusal| refusal.namespace.as_ref().is_none_or(|refused| refused == namespace);
-        !self.state.lock().blocking().any(|(_, refusal)| covers(refusal))
+        !self.state.lock().blocking().any(|(_, refusal)| refusal.covers(namespace))
+    }
+
+    /// The same for one kind of workload, which need not be a required kind.
+    pub fn serves_kind(&self, kind: &Kind, namespace: &str) -> bool {
+        let is_refused =
+            |((refused, _), refusal): (&(Kind, usize), &Refusal)| refused == kind && refusal.covers(namespace);
+        let is_listed = !self.state.lock().refusals.iter().any(is_refused);
+        is_listed && self.serves(namespace)
     }
 
     /// Returns each namespace that is not served, with the cause. The key `None` stands for all of them.
