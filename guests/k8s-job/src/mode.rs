@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rayprism_sdk::{
     Completion, Descriptor, Document, JobView, Mode, Object, ObjectState, Phase, Plan, Request, Result, Snapshot,
 };
-use rayprism_sdk::{Status, Submitter, Value, Violation, follow, json, settings, submitter};
+use rayprism_sdk::{JobStatus, Status, Submitter, Value, Violation, follow, json, settings, submitter};
 
 const DEFAULT_BACKOFF_LIMIT: i64 = 2;
 
@@ -114,11 +114,13 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     Ok(plan)
 }
 
-/// Once Ray has a result, only the log is awaited, and the Pod says that it is whole a second before the Job does.
+/// After a success, only the log is awaited, and the Pod says that it is whole a second before the Job does.
+/// Any other result waits for the Job, since clients read its counts to tell whether the submitter was at fault.
 fn completion(job: &Object, snapshot: &Snapshot) -> Completion {
+    let ray_has_succeeded = snapshot.ray.result().is_some_and(|record| record.status == JobStatus::Succeeded);
     let has_succeeded = |pod: &Document| pod.at("/status/phase") == "Succeeded";
     match &job.state {
-        ObjectState::Live { pods, .. } if snapshot.ray.result().is_some() && pods.iter().any(has_succeeded) => {
+        ObjectState::Live { pods, .. } if ray_has_succeeded && pods.iter().any(has_succeeded) => {
             Completion::Succeeded(String::new())
         }
         _ => job.completion(),
