@@ -8,6 +8,7 @@ from rayprism_sdk import (
     Completion,
     Descriptor,
     Document,
+    JobStatus,
     JobView,
     Mode,
     Object,
@@ -97,8 +98,13 @@ def plan(snapshot: Snapshot, request: Request | None = None) -> Plan:
 
 
 def _completion(job: Object, snapshot: Snapshot) -> Completion:
-    """Once Ray has a result, only the log is awaited, and the Pod says that it is whole before the Job does."""
-    if snapshot.ray.result and any(pod.at("/status/phase") == "Succeeded" for pod in job.pods):
+    """After a success, only the log is awaited, and the Pod says that it is whole before the Job does.
+
+    Any other result waits for the Job, since clients read its counts to tell whether the submitter was at fault.
+    """
+    result = snapshot.ray.result
+    ray_has_succeeded = result is not None and result.status == JobStatus.SUCCEEDED
+    if ray_has_succeeded and any(pod.at("/status/phase") == "Succeeded" for pod in job.pods):
         return Completion(succeeded=True)
     return job.completion()
 
