@@ -21,7 +21,11 @@ fn root() -> PathBuf {
 }
 
 pub fn all() -> Vec<Release> {
-    folders_in(&root()).into_iter().filter(|folder| !folder.ends_with("capture")).map(Release).collect()
+    folders_in(&root())
+        .into_iter()
+        .filter(|folder| !folder.ends_with("capture"))
+        .map(Release)
+        .collect()
 }
 
 pub fn named(commit: &str) -> Release {
@@ -40,7 +44,9 @@ pub fn folders_in(parent: &Path) -> Vec<PathBuf> {
 
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+    paths
+        .flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] })
+        .collect()
 }
 
 impl Release {
@@ -75,11 +81,17 @@ impl Scene {
     }
 
     pub fn saved_revisions(&self) -> Vec<Value> {
-        self.objects("configmaps").iter().filter_map(|map| embedded(&map["data"]["revision.json"])).collect()
+        self.objects("configmaps")
+            .iter()
+            .filter_map(|map| embedded(&map["data"]["revision.json"]))
+            .collect()
     }
 
     pub fn saved_revision(&self, name: &Value) -> Value {
-        self.saved_revisions().into_iter().find(|saved| saved["revision"] == *name).unwrap()
+        self.saved_revisions()
+            .into_iter()
+            .find(|saved| saved["revision"] == *name)
+            .unwrap()
     }
 }
 
@@ -103,7 +115,12 @@ fn hash(text: &str, digits: usize) -> String {
 pub fn seal(record: &Value, saved: &Value) -> String {
     let (owner, present) = text(&record["seal"]).split_once(':').unwrap();
     let key = text(&saved["key"]);
-    let signed = [owner, text(&record["uid"]), text(&record["mode"]), text(&saved["revision"])];
+    let signed = [
+        owner,
+        text(&record["uid"]),
+        text(&record["mode"]),
+        text(&saved["revision"]),
+    ];
     let is_version_1 = present.len() == 24;
     if is_version_1 {
         return format!("{owner}:{}", hash(&format!("{key}\n{}", signed.join("\n")), 24));

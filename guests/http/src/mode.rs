@@ -41,7 +41,10 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
         SubmitOutcome::Rejected(why) => {
             Plan::new(Status::failed(Reason::SubmissionFailed).saying(format!("Ray rejected the job: {why}")))
         }
-        _ if follow::may_start(snapshot) => Plan { submit: Some(request), ..Plan::new(Status::new(Phase::Running)) },
+        _ if follow::may_start(snapshot) => Plan {
+            submit: Some(request),
+            ..Plan::new(Status::new(Phase::Running))
+        },
         _ => Plan::new(Status::new(Phase::Initializing)),
     })
 }

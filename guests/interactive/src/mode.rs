@@ -29,8 +29,15 @@ pub fn describe(name: &str, version: &str) -> Descriptor {
 
 /// The mode's rules for a RayJob.
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
-    let is_of_submitter = |field: &str| ["/onSubmitterExit", "/entrypointShell"].iter().any(|key| field.ends_with(key));
-    settings::validate(job, config).into_iter().filter(|violation| !is_of_submitter(&violation.field)).collect()
+    let is_of_submitter = |field: &str| {
+        ["/onSubmitterExit", "/entrypointShell"]
+            .iter()
+            .any(|key| field.ends_with(key))
+    };
+    settings::validate(job, config)
+        .into_iter()
+        .filter(|violation| !is_of_submitter(&violation.field))
+        .collect()
 }
 
 /// Waits for the user's job id, and ends when that job does. The request is not used.
@@ -54,14 +61,26 @@ fn wait_for_id(snapshot: &Snapshot) -> Plan {
         }
         false => "Submit a job to the cluster, and set spec.jobId to its id.",
     });
-    let Some(seconds) = settings::wait_for_job_id_seconds(snapshot) else { return Plan::new(waiting) };
+    let Some(seconds) = settings::wait_for_job_id_seconds(snapshot) else {
+        return Plan::new(waiting);
+    };
     let since: i64 = snapshot.state.parse().unwrap_or(snapshot.now);
     let deadline = since.saturating_add(i64::from(seconds) * 1000);
     let message = format!("Nobody set spec.jobId within waitForJobIdSeconds ({seconds}).");
     let plan = match snapshot.now < deadline {
-        true => Plan { wake_at: Some(deadline), ..Plan::new(waiting) },
+        true => Plan {
+            wake_at: Some(deadline),
+            ..Plan::new(waiting)
+        },
         // Another cluster would only wait in vain as well.
-        false => Plan::new(Status::failed(Reason::SubmissionFailed).with_retry(Retry::Never).saying(message)),
+        false => Plan::new(
+            Status::failed(Reason::SubmissionFailed)
+                .with_retry(Retry::Never)
+                .saying(message),
+        ),
     };
-    Plan { state: since.to_string(), ..plan }
+    Plan {
+        state: since.to_string(),
+        ..plan
+    }
 }

@@ -35,8 +35,15 @@ pub fn describe(name: &str, version: &str) -> Descriptor {
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
     let mut violations = settings::validate(job, config);
     violations.extend(validate_template(&job.at("/spec/submitterPodTemplate/spec")));
-    if job.at("/spec/submitterConfig/backoffLimit").as_i64().is_some_and(|limit| limit < 0) {
-        violations.push(Violation::new("spec.submitterConfig.backoffLimit", "must not be negative"));
+    if job
+        .at("/spec/submitterConfig/backoffLimit")
+        .as_i64()
+        .is_some_and(|limit| limit < 0)
+    {
+        violations.push(Violation::new(
+            "spec.submitterConfig.backoffLimit",
+            "must not be negative",
+        ));
     }
     violations
 }
@@ -52,19 +59,42 @@ fn validate_template(pod: &Value) -> Vec<Violation> {
         violations.extend((!holds).then(|| Violation::new(format!("spec.submitterPodTemplate.spec.{field}"), message)));
     };
     let ends = matches!(pod["restartPolicy"].as_str(), None | Some("" | "Never" | "OnFailure"));
-    require(ends, "restartPolicy", "must be Never or OnFailure: the submitter runs in a batch Job");
+    require(
+        ends,
+        "restartPolicy",
+        "must be Never or OnFailure: the submitter runs in a batch Job",
+    );
     let deadline = pod["activeDeadlineSeconds"].as_i64();
-    require(deadline.is_none_or(|seconds| seconds > 0), "activeDeadlineSeconds", "must be positive");
-    require(pod["ephemeralContainers"][0].is_null(), "ephemeralContainers", "cannot be in a template");
+    require(
+        deadline.is_none_or(|seconds| seconds > 0),
+        "activeDeadlineSeconds",
+        "must be positive",
+    );
+    require(
+        pod["ephemeralContainers"][0].is_null(),
+        "ephemeralContainers",
+        "cannot be in a template",
+    );
     let mut names = BTreeSet::new();
     for list in ["containers", "initContainers"] {
         for (index, container) in pod[list].as_array().into_iter().flatten().enumerate() {
-            let (name, field) = (container["name"].as_str().unwrap_or_default(), format!("{list}[{index}].name"));
-            require(is_dns_label(name), &field, "must be 1 to 63 lower-case letters, digits and inner dashes");
+            let (name, field) = (
+                container["name"].as_str().unwrap_or_default(),
+                format!("{list}[{index}].name"),
+            );
+            require(
+                is_dns_label(name),
+                &field,
+                "must be 1 to 63 lower-case letters, digits and inner dashes",
+            );
             require(names.insert(name), &field, "is the name of another container");
             let inherits_image = (list, index) == ("containers", 0);
             let has_image = container["image"].as_str().is_some_and(|image| !image.is_empty());
-            require(inherits_image || has_image, &format!("{list}[{index}].image"), "is required");
+            require(
+                inherits_image || has_image,
+                &format!("{list}[{index}].image"),
+                "is required",
+            );
         }
     }
     violations
@@ -90,18 +120,34 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     let mut plan = Plan::new(follow::before_submission(snapshot));
     let mut template = pod_template(snapshot);
     // Once Ray has answered, its session is known, and the submitter can be tied to it.
-    let Some(address) = snapshot.access.address.as_ref().filter(|_| is_ready_for_submission(snapshot)) else {
+    let Some(address) = snapshot
+        .access
+        .address
+        .as_ref()
+        .filter(|_| is_ready_for_submission(snapshot))
+    else {
         plan.later_pods.push(template);
         return Ok(plan);
     };
-    let container = template.pointer_mut("/spec/containers/0").ok_or("submitterPodTemplate has no container")?;
+    let container = template
+        .pointer_mut("/spec/containers/0")
+        .ok_or("submitterPodTemplate has no container")?;
     let runs_our_program = container["command"].is_null();
     submitter::configure(container, snapshot, address, &request);
     if runs_our_program {
         submitter::warn_of_local_variables(&mut plan, snapshot, container, &request);
     }
-    submitter::merge(&mut template["spec"], "volumes", &snapshot.access.volumes.value(), "name");
-    let backoff_limit = snapshot.job.at("/spec/submitterConfig/backoffLimit").as_i64().unwrap_or(DEFAULT_BACKOFF_LIMIT);
+    submitter::merge(
+        &mut template["spec"],
+        "volumes",
+        &snapshot.access.volumes.value(),
+        "name",
+    );
+    let backoff_limit = snapshot
+        .job
+        .at("/spec/submitterConfig/backoffLimit")
+        .as_i64()
+        .unwrap_or(DEFAULT_BACKOFF_LIMIT);
     plan.create_once(json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -117,7 +163,10 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
 /// After a success, only the log is awaited, and the Pod says that it is whole a second before the Job does.
 /// Any other result waits for the Job, since clients read its counts to tell whether the submitter was at fault.
 fn completion(job: &Object, snapshot: &Snapshot) -> Completion {
-    let ray_has_succeeded = snapshot.ray.result().is_some_and(|record| record.status == JobStatus::Succeeded);
+    let ray_has_succeeded = snapshot
+        .ray
+        .result()
+        .is_some_and(|record| record.status == JobStatus::Succeeded);
     let has_succeeded = |pod: &Document| pod.at("/status/phase") == "Succeeded";
     match &job.state {
         ObjectState::Live { pods, .. } if ray_has_succeeded && pods.iter().any(has_succeeded) => {
@@ -143,6 +192,10 @@ fn pod_template(snapshot: &Snapshot) -> Value {
         }
     }
     submitter::inherit_pod(&mut template["spec"], &head);
-    submitter::inherit(&mut template["spec"], &json!({"restartPolicy": "Never"}), &["restartPolicy"]);
+    submitter::inherit(
+        &mut template["spec"],
+        &json!({"restartPolicy": "Never"}),
+        &["restartPolicy"],
+    );
     template
 }

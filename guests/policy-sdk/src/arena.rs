@@ -26,7 +26,10 @@ unsafe impl Sync for Arena {}
 
 impl Arena {
     const fn new() -> Self {
-        Self { bytes: UnsafeCell::new([MaybeUninit::uninit(); BYTES]), used: AtomicUsize::new(0) }
+        Self {
+            bytes: UnsafeCell::new([MaybeUninit::uninit(); BYTES]),
+            used: AtomicUsize::new(0),
+        }
     }
 
     fn start(&self) -> *mut u8 {
@@ -82,7 +85,16 @@ fn blocks_are_aligned_and_keep_their_bytes_when_the_arena_has_run_out() {
     assert!(arena.holds(blocks[0].0) && !arena.holds(blocks[249].0));
     for (index, (block, layout)) in blocks.into_iter().enumerate() {
         assert_eq!(block.addr() % layout.align(), 0);
-        assert!(unsafe { std::slice::from_raw_parts(block, layout.size()) }.iter().all(|byte| *byte == index as u8));
-        unsafe { arena.dealloc(block, Layout::from_size_align_unchecked(2 * layout.size(), layout.align())) }
+        assert!(
+            unsafe { std::slice::from_raw_parts(block, layout.size()) }
+                .iter()
+                .all(|byte| *byte == index as u8)
+        );
+        unsafe {
+            arena.dealloc(
+                block,
+                Layout::from_size_align_unchecked(2 * layout.size(), layout.align()),
+            )
+        }
     }
 }

@@ -16,7 +16,10 @@ pub struct Document {
 impl Document {
     /// Wraps JSON text. Text that is not JSON reads as `null`.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { root: None, text: text.into() }
+        Self {
+            root: None,
+            text: text.into(),
+        }
     }
 
     pub(crate) fn part(root: &'static str, text: String) -> Self {
@@ -26,7 +29,8 @@ impl Document {
     /// The value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
     pub fn at(&self, pointer: &str) -> Value {
         // `value_at` ignores what comes before the first slash.
-        self.root.inspect(|root| reads::note(&[root, pointer.trim_start_matches(|it| it != '/')].concat()));
+        self.root
+            .inspect(|root| reads::note(&[root, pointer.trim_start_matches(|it| it != '/')].concat()));
         value_at(&self.text, pointer)
     }
 

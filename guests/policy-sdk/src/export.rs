@@ -47,7 +47,13 @@ pub struct Adapter<D>(PhantomData<D>);
 
 impl<D: Declaration> Guest for Adapter<D> {
     fn describe() -> Descriptor {
-        let Policy { name, version, mutate, validate, .. } = D::policy();
+        let Policy {
+            name,
+            version,
+            mutate,
+            validate,
+            ..
+        } = D::policy();
         let (mutates, validates) = (mutate.is_some(), validate.is_some());
         Descriptor {
             name: name.to_owned(),
@@ -61,7 +67,10 @@ impl<D: Declaration> Guest for Adapter<D> {
     fn check_config(config: Json) -> Result<Vec<Violation>, String> {
         guarded(|| {
             let check = D::policy().check_config.unwrap_or(|_| Vec::new());
-            Ok(parse_strictly(serde_json::from_str(&config)?).map_or_else(|wrong| vec![wrong], |config| check(&config)))
+            Ok(
+                parse_strictly(serde_json::from_str(&config)?)
+                    .map_or_else(|wrong| vec![wrong], |config| check(&config)),
+            )
         })
     }
 

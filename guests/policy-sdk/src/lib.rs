@@ -63,28 +63,46 @@ pub struct Policy<Config> {
 impl<Config> Policy<Config> {
     /// A policy that does nothing yet.
     pub fn new(name: &'static str, version: &'static str) -> Self {
-        Self { name, version, check_config: None, mutate: None, validate: None }
+        Self {
+            name,
+            version,
+            check_config: None,
+            mutate: None,
+            validate: None,
+        }
     }
 
     /// Rules for the config, beyond its type. Their fields begin with `config`.
     pub fn check_config(self, check_config: CheckConfig<Config>) -> Self {
-        Self { check_config: Some(check_config), ..self }
+        Self {
+            check_config: Some(check_config),
+            ..self
+        }
     }
 
     /// Changes what is created for a workload. Run on its own result, it must change nothing more.
     pub fn mutate(self, mutate: Mutate<Config>) -> Self {
-        Self { mutate: Some(mutate), ..self }
+        Self {
+            mutate: Some(mutate),
+            ..self
+        }
     }
 
     /// Says what is wrong with a workload, once every policy has mutated it.
     pub fn validate(self, validate: Validate<Config>) -> Self {
-        Self { validate: Some(validate), ..self }
+        Self {
+            validate: Some(validate),
+            ..self
+        }
     }
 }
 
 impl Violation {
     /// `field` is a path into the subject, such as `cluster.spec.rayVersion`, or a JSON Pointer. `message` should give the remedy too.
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { field: field.into(), message: message.into() }
+        Self {
+            field: field.into(),
+            message: message.into(),
+        }
     }
 }

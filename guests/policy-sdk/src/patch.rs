@@ -33,7 +33,11 @@ pub fn escape(key: &str) -> String {
 }
 
 fn unescape(step: &str) -> Cow<'_, str> {
-    if step.bytes().any(|byte| byte == b'~') { step.replace("~1", "/").replace("~0", "~").into() } else { step.into() }
+    if step.bytes().any(|byte| byte == b'~') {
+        step.replace("~1", "/").replace("~0", "~").into()
+    } else {
+        step.into()
+    }
 }
 
 /// A pointer's first step, and the pointer that leads on from there.
@@ -45,7 +49,9 @@ fn split_first(pointer: &str) -> Option<(Cow<'_, str>, &str)> {
 
 /// The last value on the way to `pointer`, and the part of the pointer that leads to nothing.
 fn descend<'v, 'p>(value: &'v mut Value, pointer: &'p str) -> (&'v mut Value, &'p str) {
-    let Some((step, rest)) = split_first(pointer) else { return (value, pointer) };
+    let Some((step, rest)) = split_first(pointer) else {
+        return (value, pointer);
+    };
     match step.parse::<usize>() {
         Ok(index) if !value[index].is_null() => descend(&mut value[index], rest),
         _ if !value[&*step].is_null() => descend(&mut value[&*step], rest),
@@ -55,7 +61,9 @@ fn descend<'v, 'p>(value: &'v mut Value, pointer: &'p str) -> (&'v mut Value, &'
 
 /// `value`, in the objects that `pointer` leads through.
 fn nested(pointer: &str, value: Value) -> Value {
-    let Some((step, rest)) = split_first(pointer) else { return value };
+    let Some((step, rest)) = split_first(pointer) else {
+        return value;
+    };
     let mut object = Map::new();
     object.insert(step.into_owned(), nested(rest, value));
     object.into()
@@ -63,7 +71,12 @@ fn nested(pointer: &str, value: Value) -> Value {
 
 impl<'a> Patch<'a> {
     pub(crate) fn new(subject: &'a Subject) -> Self {
-        Self { subject, fixed: subject.extensions.at("/fixed"), document: Map::new().into(), operations: Vec::new() }
+        Self {
+            subject,
+            fixed: subject.extensions.at("/fixed"),
+            document: Map::new().into(),
+            operations: Vec::new(),
+        }
     }
 
     /// The value there, or `null` if there is none.
@@ -96,7 +109,8 @@ impl<'a> Patch<'a> {
             return;
         }
         // Not all of each item, since a variable's value may differ from job to job where its name does not.
-        keys.iter().for_each(|key| reads::note(&[pointer, "/*/", &escape(key)].concat()));
+        keys.iter()
+            .for_each(|key| reads::note(&[pointer, "/*/", &escape(key)].concat()));
         keys.is_empty().then(|| reads::note(pointer));
         let is_same = |other: &Value| keys.iter().all(|key| other[key] == item[key]);
         match self.descend(pointer) {
@@ -109,13 +123,20 @@ impl<'a> Patch<'a> {
     /// Gives each container of each Pod template an `EnvVar`, unless it has one of that name. Init containers get none.
     pub fn default_env(&mut self, variable: Value) {
         let subject = self.subject;
-        for container in subject.containers().filter(|it| !it.init).filter_map(|it| it.pointer.as_ref()) {
+        for container in subject
+            .containers()
+            .filter(|it| !it.init)
+            .filter_map(|it| it.pointer.as_ref())
+        {
             self.push_default(&format!("{container}/env"), &["name"], variable.clone());
         }
         // A selected cluster has its Pods already, so only the request reaches the driver.
-        if let (None, Some(_), Some(name), Some(value)) =
-            (&subject.cluster, &subject.request, variable["name"].as_str(), variable["value"].as_str())
-        {
+        if let (None, Some(_), Some(name), Some(value)) = (
+            &subject.cluster,
+            &subject.request,
+            variable["name"].as_str(),
+            variable["value"].as_str(),
+        ) {
             self.set_default(&format!("/request/runtime_env/env_vars/{}", escape(name)), value);
         }
     }
@@ -126,7 +147,14 @@ impl<'a> Patch<'a> {
         if self.is_fixed(pointer) || self.get(pointer).is_null() {
             return;
         }
-        self.operations.push(Operation { op: "remove", path: pointer, value: None }.to_json());
+        self.operations.push(
+            Operation {
+                op: "remove",
+                path: pointer,
+                value: None,
+            }
+            .to_json(),
+        );
         match (self.descend(parent).0, step.parse()) {
             (Value::Object(fields), _) => _ = fields.remove(&*unescape(step)),
             (Value::Array(items), Ok(index)) => _ = items.remove(index),
@@ -137,12 +165,22 @@ impl<'a> Patch<'a> {
     fn write(&mut self, pointer: &str, value: Value) {
         let (last, missing) = self.descend(pointer);
         let Some((step, below)) = split_first(missing) else {
-            let operation = Operation { op: "replace", path: pointer, value: Some(&value) }.to_json();
+            let operation = Operation {
+                op: "replace",
+                path: pointer,
+                value: Some(&value),
+            }
+            .to_json();
             *last = value;
             return self.operations.push(operation);
         };
         let (path, value) = (&pointer[..pointer.len() - below.len()], nested(below, value));
-        let operation = Operation { op: "add", path, value: Some(&value) }.to_json();
+        let operation = Operation {
+            op: "add",
+            path,
+            value: Some(&value),
+        }
+        .to_json();
         match last {
             Value::Object(fields) => _ = fields.insert(step.into_owned(), value),
             Value::Array(items) => items.push(value),
@@ -154,13 +192,19 @@ impl<'a> Patch<'a> {
     /// The caller must note what it reads.
     fn descend<'p>(&mut self, pointer: &'p str) -> (&mut Value, &'p str) {
         if let Some((part, _)) = split_first(pointer).filter(|(part, _)| self.document.get(&**part).is_none()) {
-            self.document[&*part] = self.subject.part(&part).map(Document::parse_unnoted).unwrap_or_default();
+            self.document[&*part] = self
+                .subject
+                .part(&part)
+                .map(Document::parse_unnoted)
+                .unwrap_or_default();
         }
         descend(&mut self.document, pointer)
     }
 
     fn is_fixed(&self, pointer: &str) -> bool {
-        let mut below = items(&self.fixed).iter().filter_map(|root| pointer.strip_prefix(root.as_str()?));
+        let mut below = items(&self.fixed)
+            .iter()
+            .filter_map(|root| pointer.strip_prefix(root.as_str()?));
         below.any(|rest| rest.starts_with('/'))
     }
 
@@ -200,7 +244,10 @@ fn each_change_sees_those_before_it() {
     for name in ["x", "y", "x"] {
         patch.push_default("/cluster/spec/named", &["name"], json!({"name": name}));
     }
-    assert_eq!(*patch.get("/cluster/spec"), json!({"list": [3], "old": true, "named": [{"name": "x"}, {"name": "y"}]}));
+    assert_eq!(
+        *patch.get("/cluster/spec"),
+        json!({"list": [3], "old": true, "named": [{"name": "x"}, {"name": "y"}]})
+    );
     assert_eq!(
         patch.into_json().parse::<Value>().unwrap(),
         json!([

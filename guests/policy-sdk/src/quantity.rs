@@ -19,13 +19,20 @@ impl Quantity {
 }
 
 fn parse(text: &str) -> Option<f64> {
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip((-9..).step_by(3));
+    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
+        .into_iter()
+        .zip((-9..).step_by(3));
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
     // The exponent is parsed with the number, which rounds once where a product would round twice.
     let decimal = decimal.filter_map(|(suffix, power)| format!("{}e{power}", text.strip_suffix(suffix)?).parse().ok());
     let binary = binary
         .filter_map(|(suffix, power)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * 1024f64.powi(power)));
-    text.parse().into_iter().chain(decimal).chain(binary).next().filter(|value| value.is_finite() && *value >= 0.0)
+    text.parse()
+        .into_iter()
+        .chain(decimal)
+        .chain(binary)
+        .next()
+        .filter(|value| value.is_finite() && *value >= 0.0)
 }
 
 impl TryFrom<Value> for Quantity {
@@ -46,7 +53,13 @@ impl fmt::Display for Quantity {
 
 #[test]
 fn spellings_of_one_amount_are_equal() {
-    for (one, other) in [("300m", "0.3"), ("1Gi", "1024Mi"), ("1.5Ki", "1536"), ("2e3", "2k"), ("1E", "1e18")] {
+    for (one, other) in [
+        ("300m", "0.3"),
+        ("1Gi", "1024Mi"),
+        ("1.5Ki", "1536"),
+        ("2e3", "2k"),
+        ("1E", "1e18"),
+    ] {
         assert_eq!(parse(one), Some(parse(other).unwrap()), "{one}");
     }
     assert_eq!(["", "-1", "inf", "NaN", "4GB", "m", "true"].map(parse), [None; 7]);

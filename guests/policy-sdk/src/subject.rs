@@ -175,7 +175,10 @@ impl TryFrom<export::Subject> for Subject {
             cluster: subject.cluster.map(|text| Document::part("/cluster", text)),
             templates: Document::part("/templates", subject.templates),
             request: subject.request.map(|text| Document::part("/request", text)),
-            pods: PodSets { text: subject.pods, parsed: OnceCell::new() },
+            pods: PodSets {
+                text: subject.pods,
+                parsed: OnceCell::new(),
+            },
             totals: serde_json::from_str(&subject.totals)?,
             extensions: Document::part("/extensions", subject.extensions),
         })

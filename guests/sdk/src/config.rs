@@ -64,6 +64,10 @@ impl Setting for BTreeMap<String, String> {
     const EXPECTED: &str = "a map of strings";
 
     fn from_value(value: &Value) -> Option<Self> {
-        value.as_object()?.iter().map(|(key, item)| Some((key.clone(), String::from_value(item)?))).collect()
+        value
+            .as_object()?
+            .iter()
+            .map(|(key, item)| Some((key.clone(), String::from_value(item)?)))
+            .collect()
     }
 }

@@ -50,7 +50,10 @@ impl<M: Mode> Guest for Adapter<M> {
         if matches!(phase, Phase::Complete | Phase::Failed) {
             plan.status.phase = phase;
         }
-        Ok(Plan { extensions: extensions.to_json(), ..plan.into() })
+        Ok(Plan {
+            extensions: extensions.to_json(),
+            ..plan.into()
+        })
     }
 }
 

@@ -29,7 +29,12 @@ impl PlanExtensions {
     /// Leaves out what has its default, which every host honours.
     pub(crate) fn to_json(&self) -> String {
         let set = [("headRunsOnce", self.head_runs_once.then_some(json!(true)))];
-        Value::Object(set.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()).to_string()
+        Value::Object(
+            set.into_iter()
+                .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+                .collect(),
+        )
+        .to_string()
     }
 }
 
@@ -43,20 +48,27 @@ impl Descriptor {
 
     /// Names a capability of the host, such as `headRunsOnce`. A host that lacks it does not load the mode, and says why.
     pub fn requires(self, capability: &str) -> Self {
-        self.extended("requires", |earlier| items(earlier).iter().cloned().chain([json!(capability)]).collect())
+        self.extended("requires", |earlier| {
+            items(earlier).iter().cloned().chain([json!(capability)]).collect()
+        })
     }
 
     fn extended(self, key: &str, value: impl FnOnce(&Value) -> Value) -> Self {
         let mut extensions: Map<String, Value> = serde_json::from_str(&self.extensions).unwrap_or_default();
         let slot = extensions.entry(key).or_insert(Value::Null);
         *slot = value(slot);
-        Self { extensions: Value::Object(extensions).to_string(), ..self }
+        Self {
+            extensions: Value::Object(extensions).to_string(),
+            ..self
+        }
     }
 }
 
 impl Snapshot {
     /// Whether the host has a capability, for a mode that can do without it.
     pub fn host_has(&self, capability: &str) -> bool {
-        items(&self.extensions.at("/capabilities")).iter().any(|known| known == capability)
+        items(&self.extensions.at("/capabilities"))
+            .iter()
+            .any(|known| known == capability)
     }
 }

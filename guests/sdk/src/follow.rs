@@ -66,10 +66,18 @@ fn fail_with(snapshot: &Snapshot, submitter: &Completion) -> Plan {
     let since: i64 = snapshot.state.parse().unwrap_or(snapshot.now);
     let deadline = since.saturating_add(SUBMITTER_LEAD_MILLIS);
     if snapshot.now < deadline {
-        return Plan { state: since.to_string(), wake_at: Some(deadline), ..Plan::new(Status::new(Phase::Running)) };
+        return Plan {
+            state: since.to_string(),
+            wake_at: Some(deadline),
+            ..Plan::new(Status::new(Phase::Running))
+        };
     }
     let message = "The submitter ended 30 s ago and Ray still runs the job, which onSubmitterExit: Fail forbids.";
-    Plan::new(Status::failed(Reason::AppFailed).with_job_status(JobStatus::Failed).saying(message))
+    Plan::new(
+        Status::failed(Reason::AppFailed)
+            .with_job_status(JobStatus::Failed)
+            .saying(message),
+    )
 }
 
 /// Whether the cluster has as much as the job's `startWhen` asks for.

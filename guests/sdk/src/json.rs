@@ -8,7 +8,10 @@ use serde_json::Value;
 /// The value at a JSON Pointer, or `null` if there is none. Nothing else in `text` gets parsed.
 pub(crate) fn value_at(text: &str, pointer: &str) -> Value {
     let mut found = Value::Null;
-    let search = Search { steps: pointer.split('/').skip(1), found: &mut found };
+    let search = Search {
+        steps: pointer.split('/').skip(1),
+        found: &mut found,
+    };
     // It stops reading at the value, and the parser takes that for an error.
     _ = search.deserialize(&mut serde_json::Deserializer::from_str(text));
     found
@@ -39,7 +42,12 @@ impl<'de, 'p, Steps: Iterator<Item = &'p str> + Clone> Visitor<'de> for Search<'
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
-        let wanted = self.steps.next().unwrap_or_default().replace("~1", "/").replace("~0", "~");
+        let wanted = self
+            .steps
+            .next()
+            .unwrap_or_default()
+            .replace("~1", "/")
+            .replace("~0", "~");
         while let Some(key) = fields.next_key::<String>()? {
             if key == wanted {
                 return fields.next_value_seed(self);
@@ -50,7 +58,9 @@ impl<'de, 'p, Steps: Iterator<Item = &'p str> + Clone> Visitor<'de> for Search<'
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-        let Some(index) = self.steps.next().and_then(|step| step.parse::<usize>().ok()) else { return Ok(()) };
+        let Some(index) = self.steps.next().and_then(|step| step.parse::<usize>().ok()) else {
+            return Ok(());
+        };
         for _ in 0..index {
             if items.next_element::<IgnoredAny>()?.is_none() {
                 return Ok(());

@@ -81,12 +81,21 @@ impl Descriptor {
     /// A mode that creates no objects, and whose job ids come from the host.
     pub fn new(name: &str, version: &str) -> Self {
         let (name, version) = (name.to_owned(), version.to_owned());
-        Self { name, version, kinds: Vec::new(), job_id: JobIdSource::Host, extensions: "{}".to_owned() }
+        Self {
+            name,
+            version,
+            kinds: Vec::new(),
+            job_id: JobIdSource::Host,
+            extensions: "{}".to_owned(),
+        }
     }
 
     /// Declares a kind that its plans may hold.
     pub fn creates(mut self, api_version: &str, kind: &str) -> Self {
-        self.kinds.push(Kind { api_version: api_version.to_owned(), kind: kind.to_owned() });
+        self.kinds.push(Kind {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        });
         self
     }
 
@@ -99,7 +108,10 @@ impl Descriptor {
 impl Violation {
     /// `field` is a path into the RayJob, such as `spec.backoffLimit`, or into the [`config`], such as `config.team`.
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { field: field.into(), message: message.into() }
+        Self {
+            field: field.into(),
+            message: message.into(),
+        }
     }
 }
 

@@ -26,10 +26,17 @@ pub fn at_largest(cluster_spec: &Value, resource: &str) -> f64 {
     let of_group = |group: &Value| {
         let number = |field: &str, default| group[field].as_f64().unwrap_or(default);
         let (fewest, most) = (number("minReplicas", 0.0), number("maxReplicas", i32::MAX.into()));
-        let replicas =
-            if cluster_spec["enableInTreeAutoscaling"] == true { most } else { number("replicas", 0.0).min(most) };
+        let replicas = if cluster_spec["enableInTreeAutoscaling"] == true {
+            most
+        } else {
+            number("replicas", 0.0).min(most)
+        };
         let pods = replicas.max(fewest) * number("numOfHosts", 1.0).max(1.0);
         if pods > 0.0 { pods * of_pod(group) } else { 0.0 }
     };
-    of_pod(&cluster_spec["headGroupSpec"]) + items(&cluster_spec["workerGroupSpecs"]).iter().map(of_group).sum::<f64>()
+    of_pod(&cluster_spec["headGroupSpec"])
+        + items(&cluster_spec["workerGroupSpecs"])
+            .iter()
+            .map(of_group)
+            .sum::<f64>()
 }

@@ -53,7 +53,10 @@ impl Plan {
 
     /// Creates nothing yet.
     pub fn hold(status: Status) -> Self {
-        Self { cluster: ClusterPlan::Hold, ..Self::new(status) }
+        Self {
+            cluster: ClusterPlan::Hold,
+            ..Self::new(status)
+        }
     }
 
     /// Creates an object at most once in this attempt. The host sets its namespace and its owner.
@@ -88,7 +91,11 @@ impl Plan {
 
     /// Records a warning on the RayJob. `reason` is one word in UpperCamelCase.
     pub fn warn(&mut self, reason: &str, message: impl Into<String>) {
-        self.events.push(Event { warning: true, reason: reason.to_owned(), message: message.into() });
+        self.events.push(Event {
+            warning: true,
+            reason: reason.to_owned(),
+            message: message.into(),
+        });
     }
 }
 
@@ -104,22 +111,38 @@ pub enum Reason {
 impl Status {
     /// In that phase, with the host's own message.
     pub fn new(phase: Phase) -> Self {
-        Self { phase, reason: None, message: None, job_status: None, retry: Retry::Never }
+        Self {
+            phase,
+            reason: None,
+            message: None,
+            job_status: None,
+            retry: Retry::Never,
+        }
     }
 
     /// Failed, and retried on a new cluster while `backoffLimit` allows.
     pub fn failed(reason: Reason) -> Self {
-        Self { reason: Some(format!("{reason:?}")), retry: Retry::NewCluster, ..Self::new(Phase::Failed) }
+        Self {
+            reason: Some(format!("{reason:?}")),
+            retry: Retry::NewCluster,
+            ..Self::new(Phase::Failed)
+        }
     }
 
     /// With this as `status.message`.
     pub fn saying(self, message: impl Into<String>) -> Self {
-        Self { message: Some(message.into()), ..self }
+        Self {
+            message: Some(message.into()),
+            ..self
+        }
     }
 
     /// With this as `status.jobStatus`, in place of Ray's.
     pub fn with_job_status(self, job_status: JobStatus) -> Self {
-        Self { job_status: Some(job_status), ..self }
+        Self {
+            job_status: Some(job_status),
+            ..self
+        }
     }
 
     /// With another way to retry.
@@ -130,7 +153,10 @@ impl Status {
 
 impl From<Plan> for wit::Plan {
     fn from(plan: Plan) -> Self {
-        let planned = |(policy, object): (_, Value)| wit::PlannedObject { policy, object: object.to_string() };
+        let planned = |(policy, object): (_, Value)| wit::PlannedObject {
+            policy,
+            object: object.to_string(),
+        };
         Self {
             cluster: match plan.cluster {
                 ClusterPlan::Hold => wit::ClusterPlan::Hold,

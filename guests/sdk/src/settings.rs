@@ -14,14 +14,35 @@ pub struct Switch {
 }
 
 /// `onSubmitterExit: Fail` fails a job whose submitter has ended, even though Ray still runs it.
-pub const FAIL_WITH_SUBMITTER: Switch = Switch { key: "onSubmitterExit", default: "AskRay", other: "Fail" };
+pub const FAIL_WITH_SUBMITTER: Switch = Switch {
+    key: "onSubmitterExit",
+    default: "AskRay",
+    other: "Fail",
+};
 /// `entrypointShell: Submitter` has the submitter's shell expand the request before Ray gets it.
-pub const EXPAND_IN_SUBMITTER: Switch = Switch { key: "entrypointShell", default: "Ray", other: "Submitter" };
+pub const EXPAND_IN_SUBMITTER: Switch = Switch {
+    key: "entrypointShell",
+    default: "Ray",
+    other: "Submitter",
+};
 /// `retryOn: SameCluster` repeats a failed driver on the cluster that it ran on.
-pub const RETRY_ON_SAME_CLUSTER: Switch = Switch { key: "retryOn", default: "NewCluster", other: "SameCluster" };
+pub const RETRY_ON_SAME_CLUSTER: Switch = Switch {
+    key: "retryOn",
+    default: "NewCluster",
+    other: "SameCluster",
+};
 /// `sidecarMounts: None` gives the sidecar none of the head's mounts.
-pub const SIDECAR_WITHOUT_MOUNTS: Switch = Switch { key: "sidecarMounts", default: "Head", other: "None" };
-const SWITCHES: [Switch; 4] = [FAIL_WITH_SUBMITTER, EXPAND_IN_SUBMITTER, RETRY_ON_SAME_CLUSTER, SIDECAR_WITHOUT_MOUNTS];
+pub const SIDECAR_WITHOUT_MOUNTS: Switch = Switch {
+    key: "sidecarMounts",
+    default: "Head",
+    other: "None",
+};
+const SWITCHES: [Switch; 4] = [
+    FAIL_WITH_SUBMITTER,
+    EXPAND_IN_SUBMITTER,
+    RETRY_ON_SAME_CLUSTER,
+    SIDECAR_WITHOUT_MOUNTS,
+];
 
 const START_WHEN: &str = "startWhen";
 const WAIT_FOR_JOB_ID: &str = "waitForJobIdSeconds";
@@ -69,7 +90,10 @@ fn annotation(key: &str) -> String {
 }
 
 fn chosen(snapshot: &Snapshot, key: &str) -> Value {
-    snapshot.job.annotation(&annotation(key)).map_or_else(|| snapshot.config.at(&format!("/{key}")), Value::String)
+    snapshot
+        .job
+        .annotation(&annotation(key))
+        .map_or_else(|| snapshot.config.at(&format!("/{key}")), Value::String)
 }
 
 /// A violation for each setting that has an unknown value, in the job or in the config.
@@ -91,13 +115,19 @@ pub fn validate_config(config: &Document) -> Vec<Violation> {
     let config = config.value();
     let check = |key| {
         let expected = unmet(key, &config[key], |value| serde_json::from_value(value.clone()).ok())?;
-        Some(Violation::new(format!("config.{key}"), format!("must be {expected}, not {}", config[key])))
+        Some(Violation::new(
+            format!("config.{key}"),
+            format!("must be {expected}, not {}", config[key]),
+        ))
     };
     keys().chain([FAIL_FAST]).filter_map(check).collect()
 }
 
 fn keys() -> impl Iterator<Item = &'static str> {
-    SWITCHES.into_iter().map(|switch| switch.key).chain([START_WHEN, WAIT_FOR_JOB_ID])
+    SWITCHES
+        .into_iter()
+        .map(|switch| switch.key)
+        .chain([START_WHEN, WAIT_FOR_JOB_ID])
 }
 
 /// What the value should be, if it is something else. An annotation has its seconds as text, and a config as a number.

@@ -44,14 +44,18 @@ impl Snapshot {
             return format!("{job}-{role}");
         }
         // FNV-1a, since the name must be the same whichever compiler has built the guest.
-        let hash = job.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let hash = job.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
+            (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+        });
         let kept = &job[..job.floor_char_boundary(room.saturating_sub(9))];
         format!("{}-{hash:08x}-{role}", kept.trim_end_matches(['.', '-']))
     }
 
     /// The object of that kind and name, if this attempt has planned or owns one.
     pub fn object(&self, kind: &str, name: &str) -> Option<&Object> {
-        self.objects.iter().find(|object| object.kind.kind == kind && object.name == name)
+        self.objects
+            .iter()
+            .find(|object| object.kind.kind == kind && object.name == name)
     }
 }
 
@@ -80,7 +84,11 @@ impl Cluster {
 
     /// The value at a JSON Pointer into the live cluster, or else into the desired one.
     pub fn at(&self, pointer: &str) -> Value {
-        self.live.as_ref().or(self.desired.as_ref()).map(|cluster| cluster.at(pointer)).unwrap_or_default()
+        self.live
+            .as_ref()
+            .or(self.desired.as_ref())
+            .map(|cluster| cluster.at(pointer))
+            .unwrap_or_default()
     }
 
     /// The head's Pod spec, as its template has it.
@@ -152,7 +160,10 @@ impl Completion {
     /// Of the container with that name in a Pod.
     pub fn of_container(pod: &Document, name: &str) -> Self {
         let statuses = pod.at("/status/containerStatuses");
-        items(&statuses).iter().find(|status| status["name"] == name).map_or(Self::Unfinished, Self::of_status)
+        items(&statuses)
+            .iter()
+            .find(|status| status["name"] == name)
+            .map_or(Self::Unfinished, Self::of_status)
     }
 
     fn of_status(status: &Value) -> Self {
@@ -161,9 +172,10 @@ impl Completion {
         match exit["exitCode"].as_i64() {
             None => Self::Unfinished,
             Some(0) => Self::Succeeded(message.to_owned()),
-            Some(code) if message.trim().is_empty() => {
-                Self::Failed(format!("exit code {code} ({})", exit["reason"].as_str().unwrap_or("Error")))
-            }
+            Some(code) if message.trim().is_empty() => Self::Failed(format!(
+                "exit code {code} ({})",
+                exit["reason"].as_str().unwrap_or("Error")
+            )),
             Some(code) => Self::Failed(format!("exit code {code}: {}", message.trim())),
         }
     }
@@ -178,16 +190,28 @@ impl Object {
             ObjectState::Pending | ObjectState::Refused(_) => return Completion::Unfinished,
         };
         let conditions = object.at("/status/conditions");
-        let holds = |name: &str| items(&conditions).iter().find(|c| c["type"] == name && c["status"] == "True");
+        let holds = |name: &str| {
+            items(&conditions)
+                .iter()
+                .find(|c| c["type"] == name && c["status"] == "True")
+        };
         let mut exits = pods.iter().rev().flat_map(|pod| {
-            items(&pod.at("/status/containerStatuses")).iter().map(Completion::of_status).collect::<Vec<_>>()
+            items(&pod.at("/status/containerStatuses"))
+                .iter()
+                .map(Completion::of_status)
+                .collect::<Vec<_>>()
         });
         if holds("Complete").is_some() {
             let with_message = |exit: &Completion| matches!(exit, Completion::Succeeded(text) if !text.is_empty());
             exits.find(with_message).unwrap_or(Completion::Succeeded(String::new()))
         } else if let Some(failure) = holds("Failed") {
-            let cause = failure["message"].as_str().or(failure["reason"].as_str()).unwrap_or("no reason given");
-            exits.find(|exit| matches!(exit, Completion::Failed(_))).unwrap_or(Completion::Failed(cause.to_owned()))
+            let cause = failure["message"]
+                .as_str()
+                .or(failure["reason"].as_str())
+                .unwrap_or("no reason given");
+            exits
+                .find(|exit| matches!(exit, Completion::Failed(_)))
+                .unwrap_or(Completion::Failed(cause.to_owned()))
         } else {
             Completion::Unfinished
         }
@@ -254,6 +278,10 @@ impl From<wit::ObservedObject> for Object {
             wit::ObjectState::Gone => ObjectState::Gone,
             wit::ObjectState::Refused(why) => ObjectState::Refused(why),
         };
-        Self { kind: observed.kind, name: observed.name, state }
+        Self {
+            kind: observed.kind,
+            name: observed.name,
+            state,
+        }
     }
 }

@@ -14,8 +14,12 @@ pub const PROGRAM: &str = include_str!("submitter.py");
 const LAUNCH: &str =
     r#"type -P python >/dev/null && exec python -c "$RAYPRISM_PROGRAM"; exec python3 -c "$RAYPRISM_PROGRAM""#;
 
-const AUTH_VARIABLES: [&str; 4] =
-    ["RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_ENABLE_K8S_TOKEN_AUTH"];
+const AUTH_VARIABLES: [&str; 4] = [
+    "RAY_AUTH_MODE",
+    "RAY_AUTH_TOKEN",
+    "RAY_AUTH_TOKEN_PATH",
+    "RAY_ENABLE_K8S_TOKEN_AUTH",
+];
 
 /// Linux refuses to start a process with a variable of more than 128 KiB.
 const CHUNK_BYTES: usize = 100_000;
@@ -32,7 +36,11 @@ pub fn default_container(head_spec: &Value) -> Value {
 
 /// Gives a container the head's image, pull policy and security context, where it has none of its own.
 pub fn inherit_container(container: &mut Value, head_spec: &Value) {
-    inherit(container, &head_spec["containers"][0], &["image", "imagePullPolicy", "securityContext"]);
+    inherit(
+        container,
+        &head_spec["containers"][0],
+        &["image", "imagePullPolicy", "securityContext"],
+    );
 }
 
 /// Lets a Pod run wherever the head can: gives its spec the head's pull secrets, security context and service account,
@@ -44,12 +52,21 @@ pub fn inherit_pod(pod_spec: &mut Value, head_spec: &Value) {
     inherit(pod_spec, head_spec, &["imagePullSecrets", "securityContext"]);
     if let (None, Some(account)) = (service_account(pod_spec), service_account(head_spec)) {
         let inherited = json!({"serviceAccountName": account, "automountServiceAccountToken": false});
-        inherit(pod_spec, &inherited, &["serviceAccountName", "automountServiceAccountToken"]);
+        inherit(
+            pod_spec,
+            &inherited,
+            &["serviceAccountName", "automountServiceAccountToken"],
+        );
     }
 }
 
 fn service_account(pod_spec: &Value) -> Option<String> {
-    let named = |field| pod_spec[field].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
+    let named = |field| {
+        pod_spec[field]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+    };
     named("serviceAccountName").or_else(|| named("serviceAccount"))
 }
 
@@ -100,9 +117,18 @@ pub fn save_log(container: &mut Value, snapshot: &Snapshot, address: &str, path:
 fn connect(container: &mut Value, snapshot: &Snapshot, address: &str) {
     set_env(container, "PYTHONUNBUFFERED", "1");
     set_env(container, "RAY_DASHBOARD_ADDRESS", address);
-    set_env(container, "RAY_JOB_SUBMISSION_ID", snapshot.attempt.job_id.as_deref().unwrap_or_default());
+    set_env(
+        container,
+        "RAY_JOB_SUBMISSION_ID",
+        snapshot.attempt.job_id.as_deref().unwrap_or_default(),
+    );
     merge(container, "env", &snapshot.access.env.value(), "name");
-    merge(container, "volumeMounts", &snapshot.access.volume_mounts.value(), "mountPath");
+    merge(
+        container,
+        "volumeMounts",
+        &snapshot.access.volume_mounts.value(),
+        "mountPath",
+    );
     import_auth_variables(container, &snapshot.access.env_from.value());
 }
 
@@ -116,10 +142,17 @@ fn import_auth_variables(container: &mut Value, sources: &Value) {
         if items(&container["env"]).iter().any(|variable| variable["name"] == name) {
             continue;
         }
-        let references: Vec<_> = items(sources).iter().filter_map(|source| key_reference(source, name)).collect();
+        let references: Vec<_> = items(sources)
+            .iter()
+            .filter_map(|source| key_reference(source, name))
+            .collect();
         for (index, reference) in references.iter().enumerate() {
             let needs_alias = runs_our_program && index + 1 < references.len();
-            let name = if needs_alias { format!("RAYPRISM_AUTH_{index:03}_{name}") } else { name.to_owned() };
+            let name = if needs_alias {
+                format!("RAYPRISM_AUTH_{index:03}_{name}")
+            } else {
+                name.to_owned()
+            };
             push(container, "env", json!({"name": name, "valueFrom": reference}));
         }
     }
@@ -127,10 +160,14 @@ fn import_auth_variables(container: &mut Value, sources: &Value) {
 
 /// Refers to the key of an `envFrom` source that would become this variable.
 fn key_reference(source: &Value, variable: &str) -> Option<Value> {
-    let key = variable.strip_prefix(source["prefix"].as_str().unwrap_or_default()).filter(|key| !key.is_empty())?;
-    [("secretRef", "secretKeyRef"), ("configMapRef", "configMapKeyRef")].into_iter().find_map(|(whole, one_key)| {
-        Some(json!({one_key: {"name": source[whole]["name"].as_str()?, "key": key, "optional": true}}))
-    })
+    let key = variable
+        .strip_prefix(source["prefix"].as_str().unwrap_or_default())
+        .filter(|key| !key.is_empty())?;
+    [("secretRef", "secretKeyRef"), ("configMapRef", "configMapKeyRef")]
+        .into_iter()
+        .find_map(|(whole, one_key)| {
+            Some(json!({one_key: {"name": source[whole]["name"].as_str()?, "key": key, "optional": true}}))
+        })
 }
 
 fn run_program(container: &mut Value, snapshot: &Snapshot) {
@@ -144,13 +181,20 @@ pub fn set_env(container: &mut Value, name: &str, value: &str) {
     if let Some(variables) = container.get_mut("env").and_then(Value::as_array_mut) {
         variables.retain(|variable| variable["name"] != name);
     }
-    push(container, "env", json!({"name": name, "value": value.replace('$', "$$")}));
+    push(
+        container,
+        "env",
+        json!({"name": name, "value": value.replace('$', "$$")}),
+    );
 }
 
 /// Appends to the array `parent[field]` each of `additions` whose `key` it does not have yet.
 pub fn merge(parent: &mut Value, field: &str, additions: &Value, key: &str) {
     for addition in items(additions) {
-        if !items(&parent[field]).iter().any(|present| present[key] == addition[key]) {
+        if !items(&parent[field])
+            .iter()
+            .any(|present| present[key] == addition[key])
+        {
             push(parent, field, addition.clone());
         }
     }
@@ -171,14 +215,20 @@ pub fn warn_of_local_variables(plan: &mut Plan, snapshot: &Snapshot, container: 
     }
     let head = snapshot.cluster.head_spec();
     let names = |container: &Value| -> Vec<String> {
-        items(&container["env"]).iter().filter_map(|variable| Some(variable["name"].as_str()?.to_owned())).collect()
+        items(&container["env"])
+            .iter()
+            .filter_map(|variable| Some(variable["name"].as_str()?.to_owned()))
+            .collect()
     };
     let on_head = names(&head["containers"][0]);
     for name in names(container) {
         let on_cluster = on_head.contains(&name) || !request.0["runtime_env"]["env_vars"][&name].is_null();
         if !on_cluster && uses_variable(&text, &name) {
             let remedy = "Set it on the head, or annotate the job with rayprism.dev/entrypointShell: Submitter.";
-            plan.warn("SubmitterVariable", format!("The job uses ${name}, which only the submitter has. {remedy}"));
+            plan.warn(
+                "SubmitterVariable",
+                format!("The job uses ${name}, which only the submitter has. {remedy}"),
+            );
         }
     }
 }

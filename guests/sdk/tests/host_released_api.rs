@@ -11,14 +11,33 @@ struct Released;
 impl Mode for Released {
     fn describe() -> Descriptor {
         let (name, version, extensions) = ("Released".to_owned(), "1".to_owned(), "{}".to_owned());
-        Descriptor { name, version, kinds: Vec::new(), job_id: JobIdSource::Host, extensions }
+        Descriptor {
+            name,
+            version,
+            kinds: Vec::new(),
+            job_id: JobIdSource::Host,
+            extensions,
+        }
     }
 
     fn reconcile(snapshot: &Snapshot) -> Result<Plan> {
-        let Cluster { desired: _, live: _, ready: _, desired_workers: _, min_workers: _, head_pod: _ } =
-            snapshot.cluster;
-        let Access { address: _, port: _, env: _, env_from: _, volumes: _, volume_mounts: _, shell: _ } =
-            snapshot.access;
+        let Cluster {
+            desired: _,
+            live: _,
+            ready: _,
+            desired_workers: _,
+            min_workers: _,
+            head_pod: _,
+        } = snapshot.cluster;
+        let Access {
+            address: _,
+            port: _,
+            env: _,
+            env_from: _,
+            volumes: _,
+            volume_mounts: _,
+            shell: _,
+        } = snapshot.access;
         Ok(literal_plan())
     }
 }
@@ -37,7 +56,11 @@ fn literal_plan() -> Plan {
     }
 }
 
-type Functions = (fn(&str, &str) -> Descriptor, fn(&Document, &Document) -> Vec<Violation>, Planner);
+type Functions = (
+    fn(&str, &str) -> Descriptor,
+    fn(&Document, &Document) -> Vec<Violation>,
+    Planner,
+);
 type Planner = fn(&Snapshot, Request) -> Result<Plan>;
 const BUILT_IN: [Functions; 4] = [
     (http::describe, http::validate, http::plan),
@@ -50,8 +73,15 @@ const BUILT_IN: [Functions; 4] = [
 fn released_structs_are_built_from_their_fields_and_enums_matched_whole() {
     assert_eq!(Released::describe(), Descriptor::new("Released", "1"));
     assert_eq!(literal_plan(), Plan::hold(Status::new(Phase::Running)));
-    let kind = Kind { api_version: "batch/v1".to_owned(), kind: "Job".to_owned() };
-    let object = Object { kind, name: "a".to_owned(), state: ObjectState::Gone };
+    let kind = Kind {
+        api_version: "batch/v1".to_owned(),
+        kind: "Job".to_owned(),
+    };
+    let object = Object {
+        kind,
+        name: "a".to_owned(),
+        state: ObjectState::Gone,
+    };
     let (ObjectState::Pending | ObjectState::Live { object: _, pods: _ } | ObjectState::Gone | ObjectState::Refused(_)) =
         object.state;
     let (Completion::Unfinished | Completion::Succeeded(_) | Completion::Failed(_)) = object.completion();
@@ -61,7 +91,14 @@ fn released_structs_are_built_from_their_fields_and_enums_matched_whole() {
 
 #[test]
 fn a_mode_that_builds_on_a_built_in_one_declares_nothing_until_it_says_so() {
-    assert!(BUILT_IN.iter().all(|(describe, ..)| describe("Mine", "1").extensions == "{}"));
-    let declared = http::describe("Mine", "1").requires("a").submits_by(&[Submitter::Job]).requires("b");
+    assert!(
+        BUILT_IN
+            .iter()
+            .all(|(describe, ..)| describe("Mine", "1").extensions == "{}")
+    );
+    let declared = http::describe("Mine", "1")
+        .requires("a")
+        .submits_by(&[Submitter::Job])
+        .requires("b");
     assert_eq!(declared.extensions, r#"{"requires":["a","b"],"submitters":["Job"]}"#);
 }

@@ -36,23 +36,43 @@ pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
     let spec = job.at("/spec");
     for field in ["clusterSelector", "submitterConfig"] {
         if !spec[field].is_null() && spec[field] != json!({}) {
-            violations
-                .push(Violation::new(format!("spec.{field}"), "cannot be used: the submitter runs in the head Pod"));
+            violations.push(Violation::new(
+                format!("spec.{field}"),
+                "cannot be used: the submitter runs in the head Pod",
+            ));
         }
     }
     let head = &spec["rayClusterSpec"]["headGroupSpec"]["template"]["spec"];
     let field = |name| format!("spec.rayClusterSpec.headGroupSpec.template.spec.{name}");
     if !matches!(head["restartPolicy"].as_str(), None | Some("" | "Never")) {
-        violations.push(Violation::new(field("restartPolicy"), "must be Never, or the job could run twice"));
+        violations.push(Violation::new(
+            field("restartPolicy"),
+            "must be Never, or the job could run twice",
+        ));
     }
-    if head["containers"].as_array().into_iter().flatten().any(|container| container["name"] == submitter::CONTAINER) {
-        violations.push(Violation::new(field("containers"), format!("the name {} is taken", submitter::CONTAINER)));
+    if head["containers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|container| container["name"] == submitter::CONTAINER)
+    {
+        violations.push(Violation::new(
+            field("containers"),
+            format!("the name {} is taken", submitter::CONTAINER),
+        ));
     }
     let template = &spec["submitterPodTemplate"]["spec"];
     let is_queued = || job.string("/metadata/labels/kueue.x-k8s.io~1queue-name").is_some();
-    if template["containers"][0]["resources"].as_object().is_some_and(|it| !it.is_empty()) && is_queued() {
+    if template["containers"][0]["resources"]
+        .as_object()
+        .is_some_and(|it| !it.is_empty())
+        && is_queued()
+    {
         let message = "cannot be set under Kueue, which counts only the default for a sidecar";
-        violations.push(Violation::new("spec.submitterPodTemplate.spec.containers[0].resources", message));
+        violations.push(Violation::new(
+            "spec.submitterPodTemplate.spec.containers[0].resources",
+            message,
+        ));
     }
     violations.extend(validate_volumes(template, head));
     violations
@@ -62,16 +82,28 @@ pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
 fn validate_volumes(template: &Value, head: &Value) -> Vec<Violation> {
     let named = |pod: &Value, name: &Value| items(&pod["volumes"]).iter().find(|it| it["name"] == *name).cloned();
     let violation = |field, message| Violation::new(format!("spec.submitterPodTemplate.spec.{field}"), message);
-    let clashes = items(&template["volumes"]).iter().enumerate().filter_map(|(index, volume)| {
-        named(head, &volume["name"]).filter(|of_head| of_head != volume)?;
-        Some(violation(format!("volumes[{index}].name"), "is the name of another volume, which the head has"))
-    });
-    let unknown = items(&template["containers"][0]["volumeMounts"]).iter().enumerate().filter_map(|(index, mount)| {
-        let is_known = [template, head].iter().any(|pod| named(pod, &mount["name"]).is_some());
-        (!is_known).then(|| {
-            violation(format!("containers[0].volumeMounts[{index}].name"), "names no volume, here or in the head")
-        })
-    });
+    let clashes = items(&template["volumes"])
+        .iter()
+        .enumerate()
+        .filter_map(|(index, volume)| {
+            named(head, &volume["name"]).filter(|of_head| of_head != volume)?;
+            Some(violation(
+                format!("volumes[{index}].name"),
+                "is the name of another volume, which the head has",
+            ))
+        });
+    let unknown = items(&template["containers"][0]["volumeMounts"])
+        .iter()
+        .enumerate()
+        .filter_map(|(index, mount)| {
+            let is_known = [template, head].iter().any(|pod| named(pod, &mount["name"]).is_some());
+            (!is_known).then(|| {
+                violation(
+                    format!("containers[0].volumeMounts[{index}].name"),
+                    "names no volume, here or in the head",
+                )
+            })
+        });
     clashes.chain(unknown).collect()
 }
 
@@ -122,7 +154,10 @@ fn add_sidecar(plan: &mut Plan, snapshot: &Snapshot, request: &Request) {
     let template = snapshot.job.at("/spec/submitterPodTemplate/spec");
     let mut container = template["containers"].get(0).cloned().unwrap_or(json!({}));
     container["name"] = json!(submitter::CONTAINER);
-    if container["resources"].as_object().is_none_or(|resources| resources.is_empty()) {
+    if container["resources"]
+        .as_object()
+        .is_none_or(|resources| resources.is_empty())
+    {
         container["resources"] = submitter::default_container(&head)["resources"].take();
     }
     submitter::inherit_container(&mut container, &head);
@@ -138,9 +173,18 @@ fn add_sidecar(plan: &mut Plan, snapshot: &Snapshot, request: &Request) {
     };
     submitter::set_env(&mut container, "RAYPRISM_WORKERS", &workers.to_string());
     if cluster.at("/spec/enableInTreeAutoscaling") == true {
-        submitter::set_env(&mut container, "RAYPRISM_MIN_WORKERS", &cluster.min_workers.min(workers).to_string());
+        submitter::set_env(
+            &mut container,
+            "RAYPRISM_MIN_WORKERS",
+            &cluster.min_workers.min(workers).to_string(),
+        );
     }
-    submitter::configure(&mut container, snapshot, &format!("127.0.0.1:{}", snapshot.access.port), request);
+    submitter::configure(
+        &mut container,
+        snapshot,
+        &format!("127.0.0.1:{}", snapshot.access.port),
+        request,
+    );
     submitter::warn_of_local_variables(plan, snapshot, &container, request);
 
     plan.patch_cluster(&format!("{HEAD_SPEC}/containers/-"), container);
@@ -153,8 +197,12 @@ fn add_sidecar(plan: &mut Plan, snapshot: &Snapshot, request: &Request) {
 /// Gives `container` each of Ray's mounts at whose path it has none, with the variables that a `subPathExpr` uses.
 fn mount_as(container: &mut Value, ray: &Value) {
     for mount in items(&ray["volumeMounts"]) {
-        let names =
-            mount["subPathExpr"].as_str().unwrap_or_default().split("$(").skip(1).filter_map(|it| it.split(')').next());
+        let names = mount["subPathExpr"]
+            .as_str()
+            .unwrap_or_default()
+            .split("$(")
+            .skip(1)
+            .filter_map(|it| it.split(')').next());
         let variable = |name: &str| items(&ray["env"]).iter().find(|it| it["name"] == name).cloned();
         // One that comes by `envFrom` cannot be had alone, and without it the container would not start.
         if let Some(variables) = names.map(variable).collect::<Option<Value>>() {
@@ -176,7 +224,11 @@ fn share_pod(plan: &mut Plan, template: &Value, head: &Value) {
         "containers" => items(&template[field]).len() <= 1,
         _ => field == "restartPolicy" || SHARED.contains(&field),
     };
-    let fields = template.as_object().into_iter().flat_map(|fields| fields.keys()).map(String::as_str);
+    let fields = template
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys())
+        .map(String::as_str);
     let ignored = Vec::from_iter(fields.filter(|field| !is_used(field))).join(", ");
     if !ignored.is_empty() {
         let used =

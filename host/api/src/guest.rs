@@ -240,7 +240,14 @@ pub struct JobRecord {
 
 impl From<JobStatus> for JobRecord {
     fn from(status: JobStatus) -> Self {
-        Self { status, message: String::new(), error_type: None, exit_code: None, started_at: None, ended_at: None }
+        Self {
+            status,
+            message: String::new(),
+            error_type: None,
+            exit_code: None,
+            started_at: None,
+            ended_at: None,
+        }
     }
 }
 
@@ -344,10 +351,17 @@ pub struct Event {
 
 impl Event {
     pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { warning: false, reason: reason.into(), message: message.into() }
+        Self {
+            warning: false,
+            reason: reason.into(),
+            message: message.into(),
+        }
     }
 
     pub fn warning(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { warning: true, ..Self::normal(reason, message) }
+        Self {
+            warning: true,
+            ..Self::normal(reason, message)
+        }
     }
 }

@@ -43,8 +43,15 @@ pub enum ManifestError {
 }
 
 /// Every kind in Ray's API group and in ours.
-const KINDS: [&str; 7] =
-    ["RayJob", "RayCluster", "RayService", "RayCronJob", "RayClusterPool", "SubmissionMode", "RayPolicy"];
+const KINDS: [&str; 7] = [
+    "RayJob",
+    "RayCluster",
+    "RayService",
+    "RayCronJob",
+    "RayClusterPool",
+    "SubmissionMode",
+    "RayPolicy",
+];
 
 /// The workloads, RayPolicies and Namespaces in `text`, with their defaults filled in.
 /// Other kinds are passed over.
@@ -67,11 +74,20 @@ fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) ->
         None => format!("document {number}"),
     };
     let invalid = |violation| ManifestError::Invalid { subject, violation };
-    let group = document["apiVersion"].as_str().and_then(|version| version.split('/').next());
+    let group = document["apiVersion"]
+        .as_str()
+        .and_then(|version| version.split('/').next());
     let is_misspelt = matches!(group, Some("ray.io" | "rayprism.dev")) && !KINDS.contains(&kind.as_str());
     match kind.as_str() {
-        "" => return Err(invalid(Violation::new("kind", "is missing, so this is not a Kubernetes object"))),
-        "RayJob" => manifests.push(Manifest::Job(resource::<RayJobSpec, _>(document, Kind::RAY_JOB).map_err(invalid)?)),
+        "" => {
+            return Err(invalid(Violation::new(
+                "kind",
+                "is missing, so this is not a Kubernetes object",
+            )));
+        }
+        "RayJob" => manifests.push(Manifest::Job(
+            resource::<RayJobSpec, _>(document, Kind::RAY_JOB).map_err(invalid)?,
+        )),
         "RayCluster" => {
             let cluster = resource::<RayClusterSpec, _>(document, Kind::RAY_CLUSTER).map_err(invalid)?;
             manifests.push(Manifest::Cluster(cluster));
@@ -89,17 +105,23 @@ fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) ->
             manifests.push(Manifest::Pool(pool));
         }
         "RayPolicy" => {
-            manifests
-                .push(Manifest::Policy(resource::<RayPolicySpec, _>(document, Kind::RAY_POLICY).map_err(invalid)?));
+            manifests.push(Manifest::Policy(
+                resource::<RayPolicySpec, _>(document, Kind::RAY_POLICY).map_err(invalid)?,
+            ));
         }
         "Namespace" => manifests.extend(Box::deserialize(&document["metadata"]).ok().map(Manifest::Namespace)),
         list if list.ends_with("List") => {
             if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
-                items.into_iter().try_for_each(|item| collect(item, number, manifests))?;
+                items
+                    .into_iter()
+                    .try_for_each(|item| collect(item, number, manifests))?;
             }
         }
         _ if is_misspelt => {
-            return Err(invalid(Violation::new("kind", format!("must be one of {}, not {kind:?}", KINDS.join(", ")))));
+            return Err(invalid(Violation::new(
+                "kind",
+                format!("must be one of {}, not {kind:?}", KINDS.join(", ")),
+            )));
         }
         _ => {}
     }
@@ -124,9 +146,17 @@ where
     // The API server ignores the status of an applied object, too.
     document.as_object_mut().map(|fields| fields.remove("status"));
     let authored = document["spec"].clone();
-    let Document::<Spec> { api_version, metadata, spec, .. } = parse_strict(document, "")?;
+    let Document::<Spec> {
+        api_version,
+        metadata,
+        spec,
+        ..
+    } = parse_strict(document, "")?;
     if api_version != kind.api_version {
-        return Err(Violation::new("apiVersion", format!("must be {}, not {api_version:?}", kind.api_version)));
+        return Err(Violation::new(
+            "apiVersion",
+            format!("must be {}, not {api_version:?}", kind.api_version),
+        ));
     }
     let generated = metadata.generate_name.as_ref().map(|prefix| format!("{prefix}xxxxx"));
     let mut metadata = Meta::deserialize(to_value(&metadata)).map_err(|error| Violation::new("metadata", error))?;
@@ -138,7 +168,13 @@ where
     let mut spec = parsed.clone();
     restore_empty_fields(&mut spec, &authored, &parsed);
     let Kind { api_version, kind } = kind;
-    Ok(Box::new(Resource { api_version, kind, metadata, spec: Json::of(&spec), status: Status::default() }))
+    Ok(Box::new(Resource {
+        api_version,
+        kind,
+        metadata,
+        spec: Json::of(&spec),
+        status: Status::default(),
+    }))
 }
 
 /// The API server treats `field: null` as no field.

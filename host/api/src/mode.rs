@@ -158,7 +158,11 @@ pub struct RevisionStatus {
 /// Whether `labels` satisfy `selector`.
 pub fn selects(selector: &LabelSelector, labels: &StringMap) -> bool {
     let mut expressions = selector.match_expressions.iter().flatten();
-    selector.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
+    selector
+        .match_labels
+        .iter()
+        .flatten()
+        .all(|(key, value)| labels.get(key) == Some(value))
         && expressions.all(|expression| {
             let value = labels.get(&expression.key);
             let listed = expression.values.iter().flatten().any(|listed| Some(listed) == value);

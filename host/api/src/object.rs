@@ -56,16 +56,26 @@ impl Kind {
     pub const COSCHEDULING_GROUP: Self = Self::known("scheduling.x-k8s.io/v1alpha1", "PodGroup");
 
     pub const fn known(api_version: &'static str, kind: &'static str) -> Self {
-        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind) }
+        Self {
+            api_version: Cow::Borrowed(api_version),
+            kind: Cow::Borrowed(kind),
+        }
     }
 
     pub fn new(api_version: impl Into<String>, kind: impl Into<String>) -> Self {
-        Self { api_version: api_version.into().into(), kind: kind.into().into() }
+        Self {
+            api_version: api_version.into().into(),
+            kind: kind.into().into(),
+        }
     }
 
     /// The object of this kind with that name. A cluster-scoped one has the empty namespace.
     pub fn named(&self, namespace: &str, name: &str) -> ObjectRef {
-        ObjectRef { kind: self.clone(), namespace: namespace.to_owned(), name: name.to_owned() }
+        ObjectRef {
+            kind: self.clone(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 }
 
@@ -123,7 +133,8 @@ impl Meta {
 
     /// Whether the annotation is `true`, in any case.
     pub fn flag(&self, key: &str) -> bool {
-        self.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.annotation(key)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -133,7 +144,9 @@ impl Meta {
     /// When the grace period of its deletion is over. The cache marks what we delete before the API server has said
     /// how long that period is, and until then the time is unknown.
     pub fn grace_period_end(&self) -> Option<jiff::Timestamp> {
-        self.deletion_grace_period_seconds.and(self.deletion_timestamp.as_ref()).map(|time| time.0)
+        self.deletion_grace_period_seconds
+            .and(self.deletion_timestamp.as_ref())
+            .map(|time| time.0)
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
@@ -142,12 +155,18 @@ impl Meta {
 
     /// The finalizers with that one added or removed, unless that would change nothing.
     pub fn finalizers_with<'a>(&'a self, finalizer: &'a str, wanted: bool) -> Option<Vec<&'a str>> {
-        let others = self.finalizers.iter().map(String::as_str).filter(|held| *held != finalizer);
+        let others = self
+            .finalizers
+            .iter()
+            .map(String::as_str)
+            .filter(|held| *held != finalizer);
         (self.has_finalizer(finalizer) != wanted).then(|| others.chain(wanted.then_some(finalizer)).collect())
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+        self.owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
     pub fn is_controlled_by(&self, owner: &Meta) -> bool {
@@ -193,7 +212,10 @@ pub struct Object {
 impl Object {
     /// The items of a list do not name their kind, so the caller does.
     pub fn parse(kind: Kind, text: &str) -> serde_json::Result<Self> {
-        Ok(Self { kind, ..serde_json::from_str(text)? })
+        Ok(Self {
+            kind,
+            ..serde_json::from_str(text)?
+        })
     }
 
     /// Drops what no decision may or need read: a Secret's data, and a Job's Pod template, which is most of it.
@@ -219,7 +241,9 @@ impl Object {
 
     /// As [`Self::field`], but one of another type is an error.
     pub fn try_field<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> serde_json::Result<T> {
-        self.body.get(name).map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json.text()))
+        self.body
+            .get(name)
+            .map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json.text()))
     }
 }
 
@@ -235,7 +259,11 @@ impl<'de> Deserialize<'de> for Object {
             }
 
             fn visit_map<A: serde::de::MapAccess<'de>>(self, mut fields: A) -> Result<Object, A::Error> {
-                let mut object = Object { kind: Kind::known("", ""), metadata: Meta::default(), body: BTreeMap::new() };
+                let mut object = Object {
+                    kind: Kind::known("", ""),
+                    metadata: Meta::default(),
+                    body: BTreeMap::new(),
+                };
                 while let Some(name) = fields.next_key::<String>()? {
                     match name.as_str() {
                         "apiVersion" => object.kind.api_version = fields.next_value()?,

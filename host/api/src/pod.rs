@@ -84,19 +84,29 @@ impl Pod {
 
     /// Whether this is a head that may not start until it is on record.
     pub fn is_unrecorded_head(&self) -> bool {
-        self.spec.scheduling_gates.iter().any(|gate| gate.name == keys::UNRECORDED_HEAD)
+        self.spec
+            .scheduling_gates
+            .iter()
+            .any(|gate| gate.name == keys::UNRECORDED_HEAD)
     }
 
     /// Whether this is a submitter that says that its own log has all of the driver's.
     pub fn has_printed_log(&self) -> bool {
-        let mut exits = self.status.container_statuses.iter().filter_map(|it| it.state.terminated.as_ref());
+        let mut exits = self
+            .status
+            .container_statuses
+            .iter()
+            .filter_map(|it| it.state.terminated.as_ref());
         exits.any(|exit| exit.message.as_deref().map(str::trim) == Some(keys::LOG_PRINTED))
     }
 
     /// Ray runs in the first container of the spec. Statuses are sorted by name instead.
     pub fn ray_container(&self) -> Option<&ContainerStatus> {
         let name = &self.spec.containers.first()?.name;
-        self.status.container_statuses.iter().find(|status| status.name == *name)
+        self.status
+            .container_statuses
+            .iter()
+            .find(|status| status.name == *name)
     }
 
     /// How Ray's container ended, if it has.

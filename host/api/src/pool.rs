@@ -115,6 +115,10 @@ pub enum ColdCause {
 
 impl ColdCause {
     pub fn because(self, message: impl Into<String>) -> ColdStart {
-        ColdStart { cause: self.to_string(), pool: String::new(), message: message.into() }
+        ColdStart {
+            cause: self.to_string(),
+            pool: String::new(),
+            message: message.into(),
+        }
     }
 }

@@ -24,7 +24,10 @@ pub struct InvalidQuantity(String);
 
 impl Amount {
     /// More than anything can be given.
-    pub const HUGE: Self = Self { nanos: NANO * 9_000_000_000_000_000_000, binary: false };
+    pub const HUGE: Self = Self {
+        nanos: NANO * 9_000_000_000_000_000_000,
+        binary: false,
+    };
 
     /// What does not parse counts as nothing: validation has reported it.
     pub fn of(quantity: &Quantity) -> Self {
@@ -49,12 +52,18 @@ impl Amount {
     }
 
     pub fn times(self, count: u64) -> Self {
-        Self { nanos: self.nanos.saturating_mul(count.into()), ..self }
+        Self {
+            nanos: self.nanos.saturating_mul(count.into()),
+            ..self
+        }
     }
 
     pub fn plus(self, other: Self) -> Self {
         let binary = if self.is_zero() { other.binary } else { self.binary };
-        Self { nanos: self.nanos.saturating_add(other.nanos), binary }
+        Self {
+            nanos: self.nanos.saturating_add(other.nanos),
+            binary,
+        }
     }
 
     pub fn max(self, other: Self) -> Self {
@@ -71,7 +80,9 @@ impl Amount {
 
     fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let digits_end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let digits_end = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(digits_end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let mut digits: i128 = format!("{whole}{fraction}").parse().ok()?;
@@ -87,8 +98,15 @@ impl Amount {
         } - i32::try_from(fraction.len()).ok()?;
 
         let scale = 10i128.checked_pow(exponent.unsigned_abs())?;
-        let nanos = if exponent >= 0 { digits.checked_mul(scale)? } else { digits.checked_add(scale - 1)? / scale };
-        Some(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, binary: binary.is_some() })
+        let nanos = if exponent >= 0 {
+            digits.checked_mul(scale)?
+        } else {
+            digits.checked_add(scale - 1)? / scale
+        };
+        Some(Self {
+            nanos: if text.starts_with('-') { -nanos } else { nanos },
+            binary: binary.is_some(),
+        })
     }
 }
 
@@ -106,9 +124,17 @@ impl fmt::Display for Amount {
         if self.is_zero() {
             return f.write_str("0");
         }
-        let binary = BINARY.iter().zip(1..).map(|(suffix, power)| (suffix, NANO << (10 * power)));
-        let decimal = DECIMAL.iter().zip(0..).map(|(suffix, power)| (suffix, 1000i128.pow(power)));
-        let fitting = decimal.chain(binary.filter(|_| self.binary)).filter(|(_, unit)| self.nanos % unit == 0);
+        let binary = BINARY
+            .iter()
+            .zip(1..)
+            .map(|(suffix, power)| (suffix, NANO << (10 * power)));
+        let decimal = DECIMAL
+            .iter()
+            .zip(0..)
+            .map(|(suffix, power)| (suffix, 1000i128.pow(power)));
+        let fitting = decimal
+            .chain(binary.filter(|_| self.binary))
+            .filter(|(_, unit)| self.nanos % unit == 0);
         let (suffix, unit) = fitting.last().unwrap_or((&"n", 1));
         write!(f, "{}{suffix}", self.nanos / unit)
     }
@@ -125,7 +151,14 @@ impl Resources {
         let containers = template.spec.iter().flat_map(|spec| &spec.containers);
         for resources in containers.filter_map(|container| container.resources.as_ref()) {
             let asked = resources.limits.iter().chain(&resources.requests).flatten();
-            sum.add(&Self(asked.map(|(name, quantity)| (name.clone(), Amount::of(quantity))).collect()), 1);
+            sum.add(
+                &Self(
+                    asked
+                        .map(|(name, quantity)| (name.clone(), Amount::of(quantity)))
+                        .collect(),
+                ),
+                1,
+            );
         }
         sum
     }
@@ -147,18 +180,26 @@ impl Resources {
 
     /// The sum over the resources whose names `select` accepts.
     pub fn total(&self, select: impl Fn(&str) -> bool) -> Amount {
-        self.0.iter().filter(|(name, _)| select(name)).fold(Amount::default(), |sum, (_, amount)| sum.plus(*amount))
+        self.0
+            .iter()
+            .filter(|(name, _)| select(name))
+            .fold(Amount::default(), |sum, (_, amount)| sum.plus(*amount))
     }
 
     pub fn quantities(&self) -> BTreeMap<String, Quantity> {
-        self.0.iter().map(|(name, amount)| (name.clone(), amount.quantity())).collect()
+        self.0
+            .iter()
+            .map(|(name, amount)| (name.clone(), amount.quantity()))
+            .collect()
     }
 }
 
 /// Whether a resource name means a GPU, or a MIG slice of one.
 pub fn is_gpu(name: &str) -> bool {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let slice = name.split_once("nvidia.com/mig-").and_then(|(_, size)| size.strip_suffix("gb")?.split_once("g."));
+    let slice = name
+        .split_once("nvidia.com/mig-")
+        .and_then(|(_, size)| size.strip_suffix("gb")?.split_once("g."));
     name.ends_with("gpu") || slice.is_some_and(|(units, memory)| is_number(units) && is_number(memory))
 }
 
@@ -170,8 +211,16 @@ mod tests {
 
     #[test]
     fn quantities_print_in_canonical_form() {
-        let cases = [("0.5", "500m"), ("1000m", "1"), ("1.5Gi", "1536Mi"), ("1e3", "1k"), ("2048", "2048")];
-        for (text, canonical) in cases.into_iter().chain([("1E", "1E"), ("0Gi", "0"), ("-.1", "-100m"), ("0.1n", "1n")])
+        let cases = [
+            ("0.5", "500m"),
+            ("1000m", "1"),
+            ("1.5Gi", "1536Mi"),
+            ("1e3", "1k"),
+            ("2048", "2048"),
+        ];
+        for (text, canonical) in cases
+            .into_iter()
+            .chain([("1E", "1E"), ("0Gi", "0"), ("-.1", "-100m"), ("0.1n", "1n")])
         {
             assert_eq!(text.parse::<Amount>().unwrap().to_string(), canonical);
         }

@@ -163,27 +163,48 @@ impl RayServiceSpec {
         let config = match &documents.map_err(|error| invalid(error.to_string()))?[..] {
             [] => return Ok(None),
             [config @ Value::Object(_)] => Json::of(config),
-            _ => return Err(invalid("must be one YAML mapping, with a list of `applications`".to_owned())),
+            _ => {
+                return Err(invalid(
+                    "must be one YAML mapping, with a list of `applications`".to_owned(),
+                ));
+            }
         };
         match config.text().len() {
             ..=MAX_CONFIG_BYTES => Ok(Some(config)),
-            bytes => Err(invalid(format!("has {bytes} bytes as JSON, and may have {MAX_CONFIG_BYTES}"))),
+            bytes => Err(invalid(format!(
+                "has {bytes} bytes as JSON, and may have {MAX_CONFIG_BYTES}"
+            ))),
         }
     }
 }
 
 /// Whether that body for Ray gives each worker a proxy.
 pub fn workers_have_proxies(serve_config: &Json) -> bool {
-    !matches!(serve_config.value()["proxy_location"].as_str(), Some("HeadOnly" | "Disabled"))
+    !matches!(
+        serve_config.value()["proxy_location"].as_str(),
+        Some("HeadOnly" | "Disabled")
+    )
 }
 
 /// How long the service may take to become ready for the first time.
 pub fn initializing_timeout(service: &Meta) -> Result<Option<SignedDuration>, Violation> {
-    let Some(text) = service.annotation(keys::INITIALIZING_TIMEOUT).filter(|text| !text.is_empty()) else {
+    let Some(text) = service
+        .annotation(keys::INITIALIZING_TIMEOUT)
+        .filter(|text| !text.is_empty())
+    else {
         return Ok(None);
     };
-    let timeout = text.parse().map(SignedDuration::from_secs).ok().or_else(|| text.parse().ok());
+    let timeout = text
+        .parse()
+        .map(SignedDuration::from_secs)
+        .ok()
+        .or_else(|| text.parse().ok());
     let field = format_args!("metadata.annotations.{}", keys::INITIALIZING_TIMEOUT);
-    let wrong = || Violation::new(field, "must be a positive duration, such as 10m, or a number of seconds");
+    let wrong = || {
+        Violation::new(
+            field,
+            "must be a positive duration, such as 10m, or a number of seconds",
+        )
+    };
     timeout.filter(SignedDuration::is_positive).map(Some).ok_or_else(wrong)
 }

@@ -17,7 +17,10 @@ pub struct Tags {
 
 impl Tags {
     pub fn get(&self, key: &str) -> Option<&str> {
-        let place = self.bounds.binary_search_by_key(&key, |bounds| self.pair(bounds).0).ok()?;
+        let place = self
+            .bounds
+            .binary_search_by_key(&key, |bounds| self.pair(bounds).0)
+            .ok()?;
         Some(self.pair(&self.bounds[place]).1)
     }
 
@@ -30,7 +33,9 @@ impl Tags {
     }
 
     pub fn to_map(&self) -> StringMap {
-        self.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        self.iter()
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
     }
 
     pub fn edit<T>(&mut self, edit: impl FnOnce(&mut StringMap) -> T) {
@@ -53,8 +58,14 @@ impl From<StringMap> for Tags {
             text.push_str(part);
             text.len() as u32
         };
-        let bounds = map.iter().map(|(key, value)| [append(""), append(key), append(value)]).collect();
-        Self { text: text.into(), bounds }
+        let bounds = map
+            .iter()
+            .map(|(key, value)| [append(""), append(key), append(value)])
+            .collect();
+        Self {
+            text: text.into(),
+            bounds,
+        }
     }
 }
 

@@ -18,7 +18,10 @@ pub fn keep_start(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();
     }
-    format!("{}{ELLIPSIS}", &text[..text.floor_char_boundary(max.saturating_sub(ELLIPSIS.len()))])
+    format!(
+        "{}{ELLIPSIS}",
+        &text[..text.floor_char_boundary(max.saturating_sub(ELLIPSIS.len()))]
+    )
 }
 
 /// `text` without the escape sequences by which a program colours a terminal, moves its cursor or makes a link.
@@ -35,7 +38,9 @@ fn after_sequence(part: &str) -> &str {
         parameters.trim_start_matches(|character| (' '..='?').contains(&character))
     } else if part.starts_with(']') {
         // This one ends with a bell, or with another sequence. One that was cut short takes no more than its line.
-        return part.find(['\x07', '\n']).map_or("", |end| part[end..].trim_start_matches('\x07'));
+        return part
+            .find(['\x07', '\n'])
+            .map_or("", |end| part[end..].trim_start_matches('\x07'));
     } else {
         part.trim_start_matches(|character| (' '..='/').contains(&character))
     };
@@ -70,7 +75,11 @@ pub fn pod_prefix(base: &str, role: &str) -> String {
 
 /// A name that a Service may have, of at most `max` characters, and like `name`. One that is so already stays as it is.
 pub fn as_dns_1035_label(name: &str, max: usize) -> String {
-    let initial = if name.starts_with(|c: char| c.is_ascii_lowercase()) { "" } else { "r" };
+    let initial = if name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        ""
+    } else {
+        "r"
+    };
     let label = format!("{initial}{}", name.replace('.', "-"));
     label[..label.floor_char_boundary(max)].trim_end_matches('-').to_owned()
 }
@@ -80,7 +89,9 @@ pub fn is_label_value(value: &str) -> bool {
 }
 
 pub fn is_label(key: &str, value: &str) -> bool {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = key
+        .split_once('/')
+        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name) && is_label_value(value)
 }
 
@@ -110,9 +121,15 @@ mod tests {
     #[test]
     fn escape_sequences_go_and_the_text_between_them_stays() {
         for (text, expected) in [
-            ("\x1b[36mray::train()\x1b[39m (pid=7)\n\tü[0m", "ray::train() (pid=7)\n\tü[0m"),
+            (
+                "\x1b[36mray::train()\x1b[39m (pid=7)\n\tü[0m",
+                "ray::train() (pid=7)\n\tü[0m",
+            ),
             ("\x1b[1;38;5;196mred\x1b(B\x1b[m\x1b[?25l\x1b[2K1", "red1"),
-            ("\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07after", "link after"),
+            (
+                "\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07after",
+                "link after",
+            ),
             ("cut\x1b]0;short\nnext\x1b[3", "cut\nnext"),
             ("\x1bü\x1b", "ü"),
         ] {

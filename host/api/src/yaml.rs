@@ -74,14 +74,20 @@ mod tests {
         let expected = [json!({"a": {"x": 1}, "b": {"x": 1, "z": "2"}}), json!({"mode": 493})];
         let yaml = "\u{feff}---\r\na: &base\r\n  x: 1\r\nb:\r\n  <<: *base\r\n  z: \"2\"\r\n---\r\n# none\r\n---\r\nmode: 0755\r\n";
         assert_eq!(documents(yaml).unwrap(), expected);
-        assert_eq!(documents(&format!("{}\n\t{}", expected[0], expected[1])).unwrap(), expected);
+        assert_eq!(
+            documents(&format!("{}\n\t{}", expected[0], expected[1])).unwrap(),
+            expected
+        );
     }
 
     #[test]
     fn an_alias_bomb_is_refused() {
         let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
         for level in 1..12 {
-            bomb += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
+            bomb += &format!(
+                "a{level}: &a{level} [{}]\n",
+                vec![format!("*a{}", level - 1); 9].join(", ")
+            );
         }
         assert!(documents(&bomb).is_err());
     }

@@ -112,8 +112,12 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// KubeRay's chart runs `/manager`, and Go takes a long flag with one dash too.
 fn as_kuberay_takes_them(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    if arguments.first().is_some_and(|program| Path::new(program).ends_with("manager"))
-        && arguments.get(1).is_none_or(|first| first.to_string_lossy().starts_with('-'))
+    if arguments
+        .first()
+        .is_some_and(|program| Path::new(program).ends_with("manager"))
+        && arguments
+            .get(1)
+            .is_none_or(|first| first.to_string_lossy().starts_with('-'))
     {
         arguments.insert(1, "operator".into());
     }

@@ -32,16 +32,28 @@ impl Installed {
             Err(error) if error.code == 404 => Vec::new(),
             listed => listed.context("cannot list SubmissionModes")?,
         };
-        let statuses = modes.iter().map(|mode| (mode.metadata.name.clone(), mode.field("status"))).collect();
+        let statuses = modes
+            .iter()
+            .map(|mode| (mode.metadata.name.clone(), mode.field("status")))
+            .collect();
         let modes: Vec<(_, SubmissionModeSpec)> =
             modes.iter().map(|it| (it.metadata.clone(), it.field("spec"))).collect();
         let mut namespaces = BTreeMap::new();
         if modes.iter().any(|(_, spec)| spec.namespace_selector.is_some()) {
-            let listed =
-                live::list(api, &Kind::NAMESPACE, None, Filter::All).await.context("cannot list namespaces")?;
-            namespaces.extend(listed.into_iter().map(|it| (it.metadata.name, it.metadata.labels.to_map())));
+            let listed = live::list(api, &Kind::NAMESPACE, None, Filter::All)
+                .await
+                .context("cannot list namespaces")?;
+            namespaces.extend(
+                listed
+                    .into_iter()
+                    .map(|it| (it.metadata.name, it.metadata.labels.to_map())),
+            );
         }
-        Ok(Self { modes, statuses, namespaces })
+        Ok(Self {
+            modes,
+            statuses,
+            namespaces,
+        })
     }
 
     pub fn status(&self, mode: &Meta) -> SubmissionModeStatus {
@@ -64,7 +76,11 @@ impl Installed {
 
     /// A mode that the operator was given with `--mode` counts as nothing, since no resource shows it.
     pub fn served_by(&self, job: &RayJob, mode: &str) -> ServedBy<'_> {
-        let labels = self.namespaces.get(&job.metadata.namespace).cloned().unwrap_or_default();
+        let labels = self
+            .namespaces
+            .get(&job.metadata.namespace)
+            .cloned()
+            .unwrap_or_default();
         match serving_mode(&self.modes, mode, &labels) {
             Some((metadata, spec)) if spec.disabled => ServedBy::Disabled(metadata),
             Some((metadata, _)) => ServedBy::SubmissionMode(metadata),
@@ -77,6 +93,12 @@ impl Installed {
     pub fn namespaces_of(&self, (metadata, spec): &(Meta, SubmissionModeSpec)) -> Option<Vec<&str>> {
         spec.namespace_selector.as_ref()?;
         let wins = |labels| serving_mode(&self.modes, &spec.mode, labels).is_some_and(|(it, _)| it.uid == metadata.uid);
-        Some(self.namespaces.iter().filter(|(_, labels)| wins(labels)).map(|(name, _)| name.as_str()).collect())
+        Some(
+            self.namespaces
+                .iter()
+                .filter(|(_, labels)| wins(labels))
+                .map(|(name, _)| name.as_str())
+                .collect(),
+        )
     }
 }

@@ -31,22 +31,40 @@ pub struct Connection {
 
 impl Connection {
     pub fn client(&self) -> Result<Client> {
-        Ok(Client::connect(self.kubeconfig.as_deref(), self.context.as_deref(), None)?)
+        Ok(Client::connect(
+            self.kubeconfig.as_deref(),
+            self.context.as_deref(),
+            None,
+        )?)
     }
 }
 
 /// Every object of a kind, in one namespace or in all.
 pub async fn list(api: &dyn Api, kind: &Kind, namespace: Option<&str>, filter: Filter) -> kube::Result<Vec<Object>> {
-    let objects = api.list(&Scope { kind: kind.clone(), namespace: namespace.map(String::from), filter }).await?;
+    let objects = api
+        .list(&Scope {
+            kind: kind.clone(),
+            namespace: namespace.map(String::from),
+            filter,
+        })
+        .await?;
     Ok(objects.into_iter().map(Object::abridged).collect())
 }
 
 /// A saved revision's component and config. Any operator's copy will do, since its name comes from its content.
 pub async fn saved_component(api: &dyn Api, revision: &str) -> Result<(Vec<u8>, Json)> {
     let descriptions = list(api, &Kind::CONFIG_MAP, None, Filter::HasLabel(saved::LABEL)).await?;
-    let holder = descriptions.into_iter().map(|it| it.metadata).find(|it| it.label(saved::LABEL) == Some(revision));
-    let namespace = holder.with_context(|| format!("revision {revision} is not saved"))?.namespace;
-    let saved = saved::list(api, &namespace).await?.into_iter().find(|saved| saved.revision == revision);
+    let holder = descriptions
+        .into_iter()
+        .map(|it| it.metadata)
+        .find(|it| it.label(saved::LABEL) == Some(revision));
+    let namespace = holder
+        .with_context(|| format!("revision {revision} is not saved"))?
+        .namespace;
+    let saved = saved::list(api, &namespace)
+        .await?
+        .into_iter()
+        .find(|saved| saved.revision == revision);
     let saved = saved.with_context(|| format!("revision {revision} cannot be read"))?;
     Ok((saved.component(api, &namespace).await?, saved.config))
 }
@@ -62,42 +80,71 @@ impl Live {
     pub async fn open(client: Client, namespace: Option<&str>) -> Result<Self> {
         let (api, cache): (Arc<dyn Api>, _) = (Arc::new(client), Arc::new(Cache::new(|_| {})));
         // A watch would keep trying, where a person wants to hear at once that nobody answers.
-        let probe =
-            Scope { kind: Kind::RAY_JOB, namespace: namespace.map(String::from), filter: Filter::Named("-".into()) };
+        let probe = Scope {
+            kind: Kind::RAY_JOB,
+            namespace: namespace.map(String::from),
+            filter: Filter::Named("-".into()),
+        };
         api.list(&probe).await.context("cannot read RayJobs")?;
-        let client = CachedClient::new(api.clone(), cache.clone(), namespace.map(String::from).into_iter().collect());
+        let client = CachedClient::new(
+            api.clone(),
+            cache.clone(),
+            namespace.map(String::from).into_iter().collect(),
+        );
         let live = Self { api, cache, client };
         for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::POD] {
-            live.load(&kind).await?.with_context(|| format!("cannot read {}s", kind.kind))?;
+            live.load(&kind)
+                .await?
+                .with_context(|| format!("cannot read {}s", kind.kind))?;
         }
         Ok(live)
     }
 
     async fn load(&self, kind: &Kind) -> Result<kube::Result<()>> {
         let listed = tokio::time::timeout(DEADLINE, self.client.watches.ensure(kind)).await;
-        listed.ok().with_context(|| format!("the API server did not list {kind}"))
+        listed
+            .ok()
+            .with_context(|| format!("the API server did not list {kind}"))
     }
 
     pub fn job(&self, namespace: &str, name: &str) -> Result<Arc<RayJob>> {
-        let job = self.cache.get(&Kind::RAY_JOB.named(namespace, name)).and_then(Item::try_as_job);
+        let job = self
+            .cache
+            .get(&Kind::RAY_JOB.named(namespace, name))
+            .and_then(Item::try_as_job);
         job.with_context(|| format!("there is no RayJob {name} in the namespace {namespace}"))
     }
 
     pub fn cluster(&self, namespace: &str, name: &str) -> Result<Arc<RayCluster>> {
-        let cluster = self.cache.get(&Kind::RAY_CLUSTER.named(namespace, name)).and_then(Item::try_as_cluster);
+        let cluster = self
+            .cache
+            .get(&Kind::RAY_CLUSTER.named(namespace, name))
+            .and_then(Item::try_as_cluster);
         cluster.with_context(|| format!("there is no RayCluster {name} in the namespace {namespace}"))
     }
 
     pub async fn pools(&self) -> Result<Vec<Arc<RayClusterPool>>> {
-        Ok(self.optional(&Kind::RAY_CLUSTER_POOL).await?.filter_map(Item::try_as_pool).collect())
+        Ok(self
+            .optional(&Kind::RAY_CLUSTER_POOL)
+            .await?
+            .filter_map(Item::try_as_pool)
+            .collect())
     }
 
     pub async fn services(&self) -> Result<Vec<Arc<RayService>>> {
-        Ok(self.optional(&Kind::RAY_SERVICE).await?.filter_map(Item::try_as_service).collect())
+        Ok(self
+            .optional(&Kind::RAY_SERVICE)
+            .await?
+            .filter_map(Item::try_as_service)
+            .collect())
     }
 
     pub async fn cron_jobs(&self) -> Result<Vec<Arc<RayCronJob>>> {
-        Ok(self.optional(&Kind::RAY_CRON_JOB).await?.filter_map(Item::try_as_cron_job).collect())
+        Ok(self
+            .optional(&Kind::RAY_CRON_JOB)
+            .await?
+            .filter_map(Item::try_as_cron_job)
+            .collect())
     }
 
     /// Decisions see none of the kind until this has been called. Without its CRD there are none.
@@ -132,10 +179,25 @@ impl Live {
         self.with_world(|world| {
             let (now, memory) = (Timestamp::now(), job::Memory::default());
             let decide = |ray| {
-                job::decide(&job::observe(job, &memory, job::Sources { now, config, world, modes, policies, ray })).0
+                job::decide(&job::observe(
+                    job,
+                    &memory,
+                    job::Sources {
+                        now,
+                        config,
+                        world,
+                        modes,
+                        policies,
+                        ray,
+                    },
+                ))
+                .0
             };
             let first = decide(None);
-            let view = first.ray.as_ref().map(|task| RayView::new(task, answer_in_status(job), now));
+            let view = first
+                .ray
+                .as_ref()
+                .map(|task| RayView::new(task, answer_in_status(job), now));
             view.as_ref().map_or(first, |view| decide(Some(view)))
         })
         .await
@@ -148,7 +210,13 @@ impl Live {
         policies: &dyn Policies,
     ) -> Result<Decision<RayClusterStatus>> {
         self.with_world(|world| {
-            let sources = cluster::Sources { now: Timestamp::now(), config, world, policies, new_token: &String::new };
+            let sources = cluster::Sources {
+                now: Timestamp::now(),
+                config,
+                world,
+                policies,
+                new_token: &String::new,
+            };
             cluster::decide(&cluster::observe(cluster, &cluster::Memory::default(), &sources)).0
         })
         .await
@@ -163,8 +231,19 @@ fn answer_in_status(job: &RayJob) -> Answer {
         return Answer::Silent(status.message.clone());
     }
     let started_at = status.ray_job_info.start_time.as_ref().map(|time| time.0);
-    let job = status.job_status.map(|it| JobRecord { message: status.message.clone(), started_at, ..it.into() });
-    Answer::Given { session: if record.session.is_empty() { "<session>".to_owned() } else { record.session }, job }
+    let job = status.job_status.map(|it| JobRecord {
+        message: status.message.clone(),
+        started_at,
+        ..it.into()
+    });
+    Answer::Given {
+        session: if record.session.is_empty() {
+            "<session>".to_owned()
+        } else {
+            record.session
+        },
+        job,
+    }
 }
 
 pub fn spec_of(spec: &Json) -> rayprism_api::job::RayJobSpec {

@@ -27,7 +27,11 @@ pub fn require_success(job: &RayJob) -> Result<()> {
 
 /// A command whose reader has gone usually ends with success, which here would pass for the job's.
 pub fn fail_on_broken_pipe(error: anyhow::Error) -> anyhow::Error {
-    if output::is_broken_pipe(&error) { anyhow!("the output was closed before the job had ended") } else { error }
+    if output::is_broken_pipe(&error) {
+        anyhow!("the output was closed before the job had ended")
+    } else {
+        error
+    }
 }
 
 #[cfg(test)]
@@ -52,7 +56,11 @@ mod tests {
                 json!({"jobDeploymentStatus": phase, "jobStatus": in_ray, "observedGeneration": observed_generation});
             let job = json!({"metadata": {"name": "job", "generation": 2}, "spec": {}, "status": status});
             let job: RayJob = serde_json::from_str(&job.to_string()).unwrap();
-            assert_eq!(is_over(&job).then(|| require_success(&job).is_ok()), expected, "{status}");
+            assert_eq!(
+                is_over(&job).then(|| require_success(&job).is_ok()),
+                expected,
+                "{status}"
+            );
         }
     }
 }

@@ -17,10 +17,13 @@ impl Format {
     /// As several YAML documents, or as one JSON `List`.
     pub fn print_objects(self, objects: Vec<Value>) -> Result<()> {
         match self {
-            Self::Yaml => {
-                objects.iter().try_for_each(|object| Ok(write!(stdout(), "---\n{}", yaml::to_string(object)?)?))
-            }
-            Self::Json => print(format_args!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects}))),
+            Self::Yaml => objects
+                .iter()
+                .try_for_each(|object| Ok(write!(stdout(), "---\n{}", yaml::to_string(object)?)?)),
+            Self::Json => print(format_args!(
+                "{:#}",
+                json!({"apiVersion": "v1", "kind": "List", "items": objects})
+            )),
         }
     }
 }
@@ -31,7 +34,9 @@ pub fn print(line: impl Display) -> Result<()> {
 }
 
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
 pub fn print_table(rows: &[Vec<String>]) -> Result<()> {
@@ -41,10 +46,18 @@ pub fn print_table(rows: &[Vec<String>]) -> Result<()> {
 /// Rows in columns of equal width.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max().unwrap_or(0)
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
+            .unwrap_or(0)
     };
     let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("{cell:0$}", width(column)))
+            .collect();
         format!("{}\n", cells.join("  ").trim_end())
     };
     rows.iter().map(line).collect()

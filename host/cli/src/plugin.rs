@@ -11,11 +11,16 @@ const KUBECTL_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfi
 /// As [`Parser::parse_from`], under whichever name the program was run.
 pub fn parse<T: Parser>(arguments: Vec<OsString>) -> T {
     let mut root = T::command();
-    if arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-rayprism")) {
+    if arguments
+        .first()
+        .is_some_and(|program| Path::new(program).ends_with("kubectl-rayprism"))
+    {
         root = rename_in_help(root).bin_name("kubectl rayprism");
     }
     let arguments = command_first(&root, arguments);
-    let mut matches = root.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+    let mut matches = root
+        .try_get_matches_from_mut(arguments)
+        .unwrap_or_else(|error| error.exit());
     T::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut root).exit())
 }
 
@@ -39,7 +44,10 @@ fn command_first(root: &Command, arguments: Vec<OsString>) -> Vec<OsString> {
     let (mut rest, mut command, mut flags) = (arguments.into_iter().peekable(), root, Vec::new());
     let mut path = Vec::from_iter(rest.next());
     while command.has_subcommands() {
-        let word = rest.peek().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
+        let word = rest
+            .peek()
+            .map(|word| word.to_string_lossy().into_owned())
+            .unwrap_or_default();
         let name = word.split('=').next().unwrap_or_default();
         if let Some(inner) = command.find_subcommand(&word) {
             command = inner;

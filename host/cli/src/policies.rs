@@ -59,13 +59,18 @@ impl LocalPolicies {
                 };
                 load(host, name, &spec, &component, &config)
             };
-            let state = loading.await.unwrap_or_else(|error| PolicyState::Broken(format!("{error:#}")));
+            let state = loading
+                .await
+                .unwrap_or_else(|error| PolicyState::Broken(format!("{error:#}")));
             all.policies.insert(name.clone(), Policy::new(name, spec, state).into());
         }
         match live::list(api, &Kind::NAMESPACE, None, Filter::All).await {
             Err(_) if all.policies.is_empty() => {}
             listed => all.namespaces.extend(
-                listed.context("cannot list namespaces")?.into_iter().map(|it| (it.metadata.name.clone(), it.metadata)),
+                listed
+                    .context("cannot list namespaces")?
+                    .into_iter()
+                    .map(|it| (it.metadata.name.clone(), it.metadata)),
             ),
         }
         Ok(all)
@@ -76,7 +81,8 @@ impl LocalPolicies {
         for path in &files.policy {
             let read = read_manifests(path)?;
             ensure!(
-                read.iter().any(|it| matches!(it, Manifest::Policy(_) | Manifest::Namespace(_))),
+                read.iter()
+                    .any(|it| matches!(it, Manifest::Policy(_) | Manifest::Namespace(_))),
                 "{} holds no RayPolicy",
                 path.display()
             );
@@ -111,7 +117,10 @@ impl LocalPolicies {
         let is_skipped = |policy: &&Arc<Policy>| {
             policy.spec.namespace_selector.is_some() && selected.iter().all(|it| it.name != policy.name)
         };
-        let unknown = self.policies.values().filter(|_| !self.namespaces.contains_key(&workload.namespace));
+        let unknown = self
+            .policies
+            .values()
+            .filter(|_| !self.namespaces.contains_key(&workload.namespace));
         unknown.filter(is_skipped).map(|policy| policy.name.as_str()).collect()
     }
 }
@@ -122,18 +131,34 @@ async fn load_manifest(host: &Host, policy: &RayPolicy, modules: &[ModuleArg]) -
     let given = modules.iter().find(|module| module.name.as_ref() == Some(name));
     let component = match (given, &spec.source) {
         (Some(module), _) => guest::read(&module.path)?,
-        (_, Source { builtin: Some(builtin), .. }) => {
+        (
+            _,
+            Source {
+                builtin: Some(builtin), ..
+            },
+        ) => {
             let unknown = || {
-                format!("there is no built-in policy {builtin}; they are {}", Role::Policy.builtin_names().join(", "))
+                format!(
+                    "there is no built-in policy {builtin}; they are {}",
+                    Role::Policy.builtin_names().join(", ")
+                )
             };
             Role::Policy.builtin(builtin).with_context(unknown)?.to_vec()
         }
         (_, Source { file: Some(path), .. }) => guest::read(path.as_ref()).with_context(remedy)?,
         (_, Source { oci: Some(source), .. }) => {
             let login = guest::push::credentials(&oci::login_server(&source.reference)?)?;
-            oci::pull(source, login, Limits::from(&spec.limits).module_bytes, false).await?.0.into()
+            oci::pull(source, login, Limits::from(&spec.limits).module_bytes, false)
+                .await?
+                .0
+                .into()
         }
-        (_, Source { config_map: Some(_), .. }) => bail!("its source is in a cluster; {}", remedy()),
+        (
+            _,
+            Source {
+                config_map: Some(_), ..
+            },
+        ) => bail!("its source is in a cluster; {}", remedy()),
         _ => bail!("spec.source: is empty"),
     };
     let state = load(host, name, &spec, &component, &Json::of(&spec.config))?;

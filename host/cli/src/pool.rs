@@ -43,29 +43,54 @@ pub fn run(Command::New(args): Command) -> Result<()> {
         .filter_map(|it| if let Manifest::Job(job) = it { Some(job) } else { None });
     let pool = match &Vec::from_iter(jobs)[..] {
         [job] => pool_for(job, &args).and_then(|pool| check(job, &pool).map(|()| pool)),
-        jobs => bail!("{} holds {} RayJobs, and a pool is made from one", args.file.display(), jobs.len()),
+        jobs => bail!(
+            "{} holds {} RayJobs, and a pool is made from one",
+            args.file.display(),
+            jobs.len()
+        ),
     };
     Format::Yaml.print_objects(vec![pool.with_context(|| args.file.display().to_string())?])
 }
 
-fn pool_for(RayJob { metadata: job, spec, .. }: &RayJob, args: &New) -> Result<Value> {
+fn pool_for(
+    RayJob {
+        metadata: job, spec, ..
+    }: &RayJob,
+    args: &New,
+) -> Result<Value> {
     let mut spec = spec.value();
     let is_selected = !spec["clusterSelector"].is_null();
     let Some(cluster) = spec["rayClusterSpec"].as_object_mut().filter(|_| !is_selected) else {
-        bail!("RayJob {} has no cluster of its own, so it would take none from a pool", job.name);
+        bail!(
+            "RayJob {} has no cluster of its own, so it would take none from a pool",
+            job.name
+        );
     };
     args.head_only.then(|| cluster.remove("workerGroupSpecs"));
     // Policies select by labels, and these annotations change how Ray starts.
     let (mut labels, mut annotations) = (job.labels.to_map(), job.annotations.to_map());
     labels.remove(keys::KUEUE_QUEUE);
     annotations.retain(|key, _| [keys::FT_ENABLED, keys::OVERWRITE_COMMAND, keys::STORAGE_NAMESPACE].contains(&&**key));
-    let name = args.name.as_deref().or(job.annotation(keys::POOL).filter(|name| *name != "none"));
+    let name = args
+        .name
+        .as_deref()
+        .or(job.annotation(keys::POOL).filter(|name| *name != "none"));
     // A job with `generateName` has been given a placeholder.
-    let name = name.unwrap_or(job.name.trim_end_matches("xxxxx").trim_end_matches('-')).to_owned();
+    let name = name
+        .unwrap_or(job.name.trim_end_matches("xxxxx").trim_end_matches('-'))
+        .to_owned();
     let (namespace, labels, annotations) = (job.namespace.clone(), labels.into(), annotations.into());
-    let metadata = rayprism_api::Meta { name, namespace, labels, annotations, ..Default::default() };
-    let (Kind { api_version, kind }, spec) =
-        (Kind::RAY_CLUSTER_POOL, json!({"replicas": args.replicas, "rayClusterSpec": cluster}));
+    let metadata = rayprism_api::Meta {
+        name,
+        namespace,
+        labels,
+        annotations,
+        ..Default::default()
+    };
+    let (Kind { api_version, kind }, spec) = (
+        Kind::RAY_CLUSTER_POOL,
+        json!({"replicas": args.replicas, "rayClusterSpec": cluster}),
+    );
     Ok(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
 }
 
@@ -81,7 +106,11 @@ fn check(job: &RayJob, pool: &Value) -> Result<()> {
         let remedy = "`rayprism render` with --module tells whether it can use the pool";
         output::warning(format_args!("{mode} is not built in. {remedy}"));
     } else if let Some(Err(cold_start)) = render::job(job, &config, &modes, &NoPolicies, &[pool])?.pool {
-        bail!("RayJob {} would take no cluster from a pool. {}", job.metadata.name, cold_start.message);
+        bail!(
+            "RayJob {} would take no cluster from a pool. {}",
+            job.metadata.name,
+            cold_start.message
+        );
     }
     Ok(())
 }

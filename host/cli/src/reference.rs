@@ -12,10 +12,16 @@ pub fn commands(root: clap::Command) -> Result<()> {
 }
 
 fn print_command(command: &mut clap::Command) -> Result<()> {
-    let (name, help) = (command.get_bin_name().unwrap_or("rayprism").to_owned(), command.render_help().to_string());
+    let (name, help) = (
+        command.get_bin_name().unwrap_or("rayprism").to_owned(),
+        command.render_help().to_string(),
+    );
     let help: Vec<_> = help.trim_end().lines().map(str::trim_end).collect();
     print(format_args!("\n## {name}\n\n```text\n{}\n```", help.join("\n")))?;
-    command.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help").try_for_each(print_command)
+    command
+        .get_subcommands_mut()
+        .filter(|it| !it.is_hide_set() && it.get_name() != "help")
+        .try_for_each(print_command)
 }
 
 pub fn resources() -> Result<()> {
@@ -30,13 +36,21 @@ pub fn resources() -> Result<()> {
 
 fn print_fields(parent: &str, schema: &Value) -> Result<()> {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let Some(meaning) = field["description"].as_str() else { continue };
+        let Some(meaning) = field["description"].as_str() else {
+            continue;
+        };
         let choices = field["enum"]
             .as_array()
             .map(|choices| choices.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "));
         let r#type = choices.as_deref().or(field["type"].as_str()).unwrap_or("quantity");
-        let default = field.get("default").map(|default| format!(" The default is `{default}`.")).unwrap_or_default();
-        print(format_args!("| `{parent}{name}` | {type} | {}{default} |", meaning.replace('\n', " ")))?;
+        let default = field
+            .get("default")
+            .map(|default| format!(" The default is `{default}`."))
+            .unwrap_or_default();
+        print(format_args!(
+            "| `{parent}{name}` | {type} | {}{default} |",
+            meaning.replace('\n', " ")
+        ))?;
         match (name.as_str(), field.get("items")) {
             // Another section has these, or the same fields under another name.
             (

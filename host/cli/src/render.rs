@@ -41,16 +41,28 @@ pub async fn run(args: &Args) -> Result<()> {
     for ModuleArg { name, path } in &args.module {
         let (guest, _) = host.load_file(path, &spec.clone().unwrap_or_default())?;
         let own_name = guest.module.descriptor.name.clone();
-        modes.add(name.as_ref().or(spec.as_ref().map(|spec| &spec.mode)).unwrap_or(&own_name), guest);
+        modes.add(
+            name.as_ref()
+                .or(spec.as_ref().map(|spec| &spec.mode))
+                .unwrap_or(&own_name),
+            guest,
+        );
     }
     let (mut workloads, mut others) = (Vec::new(), Vec::new());
     for path in &args.files {
         let manifests = read_manifests(path)?;
-        if manifests.iter().all(|manifest| matches!(manifest, Manifest::Namespace(_))) {
+        if manifests
+            .iter()
+            .all(|manifest| matches!(manifest, Manifest::Namespace(_)))
+        {
             output::warning(format_args!("{} holds no RayJob and no RayCluster", path.display()));
         }
         for manifest in manifests {
-            if manifest.is_workload() { workloads.push((path, manifest)) } else { others.push(manifest) }
+            if manifest.is_workload() {
+                workloads.push((path, manifest))
+            } else {
+                others.push(manifest)
+            }
         }
     }
     let mut policies = LocalPolicies::default();
@@ -72,13 +84,29 @@ fn render_one(
     pools: &mut Vec<render::RenderedPool>,
 ) -> Result<Vec<Value>> {
     let (kind, metadata, rendering) = match manifest {
-        Manifest::Job(job) => ("RayJob", &job.metadata, render::job(job, config, modes, policies, pools)),
+        Manifest::Job(job) => (
+            "RayJob",
+            &job.metadata,
+            render::job(job, config, modes, policies, pools),
+        ),
         Manifest::Pool(pool) => {
             let rendered = render::pool(pool, config, policies).inspect(|(_, pool)| pools.push(pool.clone()));
-            ("RayClusterPool", &pool.metadata, rendered.map(|(rendering, _)| rendering))
+            (
+                "RayClusterPool",
+                &pool.metadata,
+                rendered.map(|(rendering, _)| rendering),
+            )
         }
-        Manifest::Cluster(cluster) => ("RayCluster", &cluster.metadata, render::cluster(cluster, config, policies)),
-        Manifest::Service(service) => ("RayService", &service.metadata, render::service(service, config, policies)),
+        Manifest::Cluster(cluster) => (
+            "RayCluster",
+            &cluster.metadata,
+            render::cluster(cluster, config, policies),
+        ),
+        Manifest::Service(service) => (
+            "RayService",
+            &service.metadata,
+            render::service(service, config, policies),
+        ),
         Manifest::CronJob(cron_job) => {
             let rendered = render::cron_job(cron_job, config, modes, policies, pools);
             ("RayCronJob", &cron_job.metadata, rendered)
@@ -94,9 +122,18 @@ fn render_one(
         ));
     }
     let rendering = rendering.context(subject.clone())?;
-    rendering.mutations.iter().for_each(|mutation| output::progress(format_args!("{subject}: {mutation}")));
-    rendering.audited.iter().for_each(|finding| output::progress(format_args!("{subject}: not enforced: {finding}")));
-    rendering.warnings.iter().for_each(|warning| output::warning(format_args!("{subject}: {}", warning.message)));
+    rendering
+        .mutations
+        .iter()
+        .for_each(|mutation| output::progress(format_args!("{subject}: {mutation}")));
+    rendering
+        .audited
+        .iter()
+        .for_each(|finding| output::progress(format_args!("{subject}: not enforced: {finding}")));
+    rendering
+        .warnings
+        .iter()
+        .for_each(|warning| output::warning(format_args!("{subject}: {}", warning.message)));
     match rendering.pool {
         Some(Ok(pool)) => output::progress(format_args!("{subject}: it takes a cluster from RayClusterPool {pool}")),
         Some(Err(cold_start)) => output::warning(format_args!("{subject}: it starts cold. {}", cold_start.message)),

@@ -26,7 +26,10 @@ fn on_version(version: Option<&str>) -> Value {
 fn workload(kind: &str, cluster: Value) -> Value {
     let (api_version, spec) = match kind {
         "RayJob" => ("ray.io/v1", json!({"entrypoint": "true", "rayClusterSpec": cluster})),
-        "RayClusterPool" => ("rayprism.dev/v1alpha1", json!({"replicas": 1, "rayClusterSpec": cluster})),
+        "RayClusterPool" => (
+            "rayprism.dev/v1alpha1",
+            json!({"replicas": 1, "rayClusterSpec": cluster}),
+        ),
         "RayService" => ("ray.io/v1", json!({"rayClusterConfig": cluster})),
         _ => ("ray.io/v1", cluster),
     };
@@ -48,29 +51,52 @@ impl Rendered {
     fn containers(&self) -> Vec<&Value> {
         let submitters = self.all("Job").into_iter().map(|job| &job["spec"]["template"]);
         let pods = self.all("Pod").into_iter().chain(submitters);
-        pods.flat_map(|pod| pod["spec"]["containers"].as_array().unwrap()).collect()
+        pods.flat_map(|pod| pod["spec"]["containers"].as_array().unwrap())
+            .collect()
     }
 
     #[track_caller]
     fn assert_mode(&self, mode: Option<&str>) {
-        let secret = self.all("Secret").pop().map(|secret| secret["metadata"]["name"].clone());
+        let secret = self
+            .all("Secret")
+            .pop()
+            .map(|secret| secret["metadata"]["name"].clone());
         assert_eq!(secret.is_some(), mode == Some("token"), "{}", self.said);
         assert!(self.containers().len() >= 2, "{}", self.said);
         for container in self.containers() {
-            assert_eq!(variable(container, "RAY_AUTH_MODE")["value"], json!(mode), "{container}");
-            assert_eq!(variable(container, "RAY_AUTH_TOKEN")["valueFrom"]["secretKeyRef"]["name"], json!(secret));
+            assert_eq!(
+                variable(container, "RAY_AUTH_MODE")["value"],
+                json!(mode),
+                "{container}"
+            );
+            assert_eq!(
+                variable(container, "RAY_AUTH_TOKEN")["valueFrom"]["secretKeyRef"]["name"],
+                json!(secret)
+            );
         }
     }
 }
 
 fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {
-    container["env"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap_or(&Value::Null)
+    container["env"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 #[test]
 fn each_kind_of_workload_gets_a_token_if_its_ray_may_check_one() {
-    for (version, mode) in [(Some("2.52.0"), Some("token")), (None, Some("token")), (Some("2.51.1"), None)] {
-        let spec = cluster(json!({"rayVersion": version, "enableInTreeAutoscaling": true}), json!({}));
+    for (version, mode) in [
+        (Some("2.52.0"), Some("token")),
+        (None, Some("token")),
+        (Some("2.51.1"), None),
+    ] {
+        let spec = cluster(
+            json!({"rayVersion": version, "enableInTreeAutoscaling": true}),
+            json!({}),
+        );
         for kind in KINDS {
             render(&[workload(kind, spec.clone())]).expect(0, "").assert_mode(mode);
         }
@@ -95,14 +121,24 @@ fn the_default_changes_no_spec_and_so_no_hash() {
 fn a_spec_opts_one_cluster_out_and_the_flag_all_that_have_not_asked_for_a_token() {
     let with_flag = |manifest: Value| render_bytes(manifest.to_string().as_bytes(), &["--default-auth=disabled"]);
     // The newest Ray does not start unless it is told.
-    for (version, mode) in [(Some("2.55.0"), None), (Some("2.61.0"), Some("disabled")), (None, Some("disabled"))] {
-        let declined = cluster(json!({"rayVersion": version, "authOptions": {"mode": "disabled"}}), json!({}));
+    for (version, mode) in [
+        (Some("2.55.0"), None),
+        (Some("2.61.0"), Some("disabled")),
+        (None, Some("disabled")),
+    ] {
+        let declined = cluster(
+            json!({"rayVersion": version, "authOptions": {"mode": "disabled"}}),
+            json!({}),
+        );
         render(&[workload("RayJob", declined)]).assert_mode(mode);
         for kind in KINDS {
             with_flag(workload(kind, on_version(version))).assert_mode(mode);
         }
     }
-    let asked = cluster(json!({"rayVersion": "2.55.0", "authOptions": {"mode": "token"}}), json!({}));
+    let asked = cluster(
+        json!({"rayVersion": "2.55.0", "authOptions": {"mode": "token"}}),
+        json!({}),
+    );
     with_flag(workload("RayJob", asked)).assert_mode(Some("token"));
 }
 
@@ -115,7 +151,9 @@ fn a_head_with_env_from_gets_a_token_that_its_own_sources_can_override() {
     assert_eq!(data["RAY_AUTH_MODE"], "token");
     assert_eq!(data["RAY_AUTH_TOKEN"], data["auth_token"]);
 
-    let [head, worker, submitter] = rendered.containers()[..] else { panic!("{}", rendered.said) };
+    let [head, worker, submitter] = rendered.containers()[..] else {
+        panic!("{}", rendered.said)
+    };
     for node in [head, worker] {
         assert_eq!(node["envFrom"], json!([{"secretRef": {"name": name}}, own]));
         assert_eq!(variable(node, "RAY_AUTH_TOKEN"), &Value::Null);
@@ -127,19 +165,39 @@ fn a_head_with_env_from_gets_a_token_that_its_own_sources_can_override() {
 
 #[test]
 fn a_sidecar_with_its_own_command_gets_the_token_without_a_repeated_variable() {
-    let mut job = sidecar_job(cluster(json!({}), json!({"envFrom": [{"secretRef": {"name": "cloud"}}]})));
+    let mut job = sidecar_job(cluster(
+        json!({}),
+        json!({"envFrom": [{"secretRef": {"name": "cloud"}}]}),
+    ));
     job["spec"]["submitterPodTemplate"] = json!({"spec": {"containers": [{"name": "mine", "command": ["submit"]}]}});
     let rendered = render(&[job]).expect(0, "");
     let sidecar = &rendered.all("RayCluster")[0]["spec"]["headGroupSpec"]["template"]["spec"]["containers"][1];
-    let tokens = sidecar["env"].as_array().unwrap().iter().filter(|it| it["name"] == "RAY_AUTH_TOKEN");
-    assert_eq!(Vec::from_iter(tokens.map(|it| &it["valueFrom"]["secretKeyRef"]["name"])), ["cloud"]);
-    assert_eq!(sidecar["envFrom"], json!([{"secretRef": {"name": rendered.all("Secret")[0]["metadata"]["name"]}}]));
+    let tokens = sidecar["env"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["name"] == "RAY_AUTH_TOKEN");
+    assert_eq!(
+        Vec::from_iter(tokens.map(|it| &it["valueFrom"]["secretKeyRef"]["name"])),
+        ["cloud"]
+    );
+    assert_eq!(
+        sidecar["envFrom"],
+        json!([{"secretRef": {"name": rendered.all("Secret")[0]["metadata"]["name"]}}])
+    );
 }
 
 #[test]
 fn only_a_pools_cluster_that_may_be_open_gets_a_network_policy() {
-    let policies = |kind, version| render(&[workload(kind, on_version(version))]).all("NetworkPolicy").len();
-    assert_eq!([Some("2.9.0"), None, Some("2.52.0")].map(|version| policies("RayClusterPool", version)), [1, 1, 0]);
+    let policies = |kind, version| {
+        render(&[workload(kind, on_version(version))])
+            .all("NetworkPolicy")
+            .len()
+    };
+    assert_eq!(
+        [Some("2.9.0"), None, Some("2.52.0")].map(|version| policies("RayClusterPool", version)),
+        [1, 1, 0]
+    );
     assert_eq!(KINDS.map(|kind| policies(kind, Some("2.9.0"))), [0, 1, 0, 0]);
 
     let rendered = render(&[workload("RayClusterPool", on_version(Some("2.9.0")))]);
@@ -168,13 +226,18 @@ fn a_sidecar_has_the_auth_settings_that_a_policy_gives_its_head() {
     };
     let job = sidecar_job(on_version(Some("2.55.0")));
     let disabled = policy(json!([{"name": "RAY_AUTH_MODE", "value": "disabled"}]));
-    render(&[job.clone(), disabled]).expect(0, "").assert_mode(Some("disabled"));
+    render(&[job.clone(), disabled])
+        .expect(0, "")
+        .assert_mode(Some("disabled"));
 
     let shared = policy(json!([{"name": "RAY_AUTH_MODE", "value": "token"}, {"name": "RAY_AUTH_TOKEN", "value": "t"}]));
     let rendered = render(&[job, shared]).expect(0, "");
     assert!(rendered.all("Secret").is_empty());
     for container in rendered.containers() {
-        assert_eq!(variable(container, "RAY_AUTH_TOKEN"), &json!({"name": "RAY_AUTH_TOKEN", "value": "t"}));
+        assert_eq!(
+            variable(container, "RAY_AUTH_TOKEN"),
+            &json!({"name": "RAY_AUTH_TOKEN", "value": "t"})
+        );
     }
 }
 
@@ -184,6 +247,10 @@ fn the_token_leaves_its_name_to_a_secret_that_the_spec_reads_for_something_else(
         let read = json!({"env": [{"name": "MINE", "valueFrom": {"secretKeyRef": {"name": "w", "key": key}}}]});
         let rendered = render(&[workload("RayCluster", cluster(json!({}), read))]).expect(0, "");
         rendered.assert_mode(Some("token"));
-        assert_eq!(rendered.all("Secret")[0]["metadata"]["name"] == "w", has_clusters_name, "{key}");
+        assert_eq!(
+            rendered.all("Secret")[0]["metadata"]["name"] == "w",
+            has_clusters_name,
+            "{key}"
+        );
     }
 }

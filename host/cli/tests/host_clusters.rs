@@ -11,7 +11,11 @@ fn template() -> Value {
 }
 
 fn resource(kind: &str, spec: Value) -> Value {
-    let version = if kind == "RayClusterPool" { "rayprism.dev/v1alpha1" } else { "ray.io/v1" };
+    let version = if kind == "RayClusterPool" {
+        "rayprism.dev/v1alpha1"
+    } else {
+        "ray.io/v1"
+    };
     json!({"apiVersion": version, "kind": kind, "metadata": {"name": "r"}, "spec": spec})
 }
 
@@ -22,7 +26,10 @@ fn owners(cluster: &Value) -> [Value; 4] {
         resource("RayJob", job.clone()),
         resource("RayCronJob", json!({"schedule": "@daily", "jobTemplate": job})),
         resource("RayClusterPool", json!({"rayClusterSpec": cluster})),
-        resource("RayService", json!({"serveConfigV2": "applications: []", "rayClusterConfig": cluster})),
+        resource(
+            "RayService",
+            json!({"serveConfigV2": "applications: []", "rayClusterConfig": cluster}),
+        ),
     ]
 }
 
@@ -48,7 +55,11 @@ fn a_cron_jobs_job_has_every_field_that_its_author_wrote() {
     let cluster = json!({"headGroupSpec": {"rayStartParams": {}, "template": template()}, "workerGroupSpecs": []});
     let job =
         json!({"entrypoint": "true", "metadata": {}, "shutdownAfterJobFinishes": false, "rayClusterSpec": cluster});
-    let rendered = render(&[resource("RayCronJob", json!({"schedule": "@daily", "jobTemplate": job}))]).expect(0, "");
+    let rendered = render(&[resource(
+        "RayCronJob",
+        json!({"schedule": "@daily", "jobTemplate": job}),
+    )])
+    .expect(0, "");
     for (field, value) in job.as_object().unwrap() {
         assert_eq!(spec_of(&rendered, "RayJob")[field], *value, "{field}");
     }
@@ -61,7 +72,10 @@ fn a_cluster_has_the_fields_that_old_crds_and_autoscalers_need_even_if_its_autho
     for owner in owners(&cluster) {
         let rendered = render(&[owner]).expect(0, "");
         let spec = spec_of(&rendered, "RayCluster");
-        assert_eq!((&spec["headGroupSpec"]["rayStartParams"], &spec["workerGroupSpecs"]), (&json!({}), &json!([])));
+        assert_eq!(
+            (&spec["headGroupSpec"]["rayStartParams"], &spec["workerGroupSpecs"]),
+            (&json!({}), &json!([]))
+        );
         assert!(!rendered.said.contains("will crash"), "{}", rendered.said);
     }
 }

@@ -8,8 +8,18 @@ use std::time::Duration;
 use rayprism_runtime::{Compiler, Limits, LoadError, Module, Runtime, builtin};
 
 fn load(program: &str, cache: Option<&Path>, compile_timeout: Duration) -> Result<Module, LoadError> {
-    let compiler = Compiler::Child { program: program.into(), cache: cache.map(Path::to_owned) };
-    Runtime::new().unwrap().load(builtin::MODES[0].1, &Limits { compile_timeout, ..Limits::default() }, &compiler)
+    let compiler = Compiler::Child {
+        program: program.into(),
+        cache: cache.map(Path::to_owned),
+    };
+    Runtime::new().unwrap().load(
+        builtin::MODES[0].1,
+        &Limits {
+            compile_timeout,
+            ..Limits::default()
+        },
+        &compiler,
+    )
 }
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_rayprism");
@@ -17,7 +27,10 @@ const AMPLE: Duration = Duration::from_secs(120);
 
 #[test]
 fn a_compiler_that_takes_too_long_is_ended() {
-    assert!(matches!(load(PROGRAM, None, Duration::from_millis(1)), Err(LoadError::TooSlow(_))));
+    assert!(matches!(
+        load(PROGRAM, None, Duration::from_millis(1)),
+        Err(LoadError::TooSlow(_))
+    ));
     assert_eq!(load(PROGRAM, None, AMPLE).unwrap().descriptor.name, builtin::MODES[0].0);
 }
 
@@ -27,5 +40,8 @@ fn compiled_code_is_reused_only_from_a_folder_that_nobody_else_can_write() {
     load(PROGRAM, Some(cache.path()), AMPLE).unwrap();
     assert!(load("/no/compiler", Some(cache.path()), AMPLE).is_ok());
     std::fs::set_permissions(&cache, PermissionsExt::from_mode(0o777)).unwrap();
-    assert!(matches!(load("/no/compiler", Some(cache.path()), AMPLE), Err(LoadError::Internal(_))));
+    assert!(matches!(
+        load("/no/compiler", Some(cache.path()), AMPLE),
+        Err(LoadError::Internal(_))
+    ));
 }

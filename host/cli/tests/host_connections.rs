@@ -15,10 +15,12 @@ use tempfile::TempDir;
 
 /// A cluster with nothing installed, which takes the token `token`.
 fn api_server(token: String) -> Server {
-    Server::start(move |request| match request.header("authorization") == format!("Bearer {token}") {
-        true => reply(404, &[], ""),
-        false => reply(401, &[], ""),
-    })
+    Server::start(
+        move |request| match request.header("authorization") == format!("Bearer {token}") {
+            true => reply(404, &[], ""),
+            false => reply(401, &[], ""),
+        },
+    )
 }
 
 fn home(api: &Server, user: Value) -> TempDir {
@@ -44,7 +46,10 @@ async fn a_context_is_chosen_by_name() {
     let home = home(&api_server("t".into()), json!({}));
     let path = home.path().join(".kube/config");
     assert_eq!(Client::connect(Some(&path), None, None).unwrap().namespace(), "first");
-    assert_eq!(Client::connect(Some(&path), Some("second"), None).unwrap().namespace(), "second");
+    assert_eq!(
+        Client::connect(Some(&path), Some("second"), None).unwrap().namespace(),
+        "second"
+    );
     let error = Client::connect(Some(&path), Some("third"), None).err().unwrap();
     assert_eq!(error.message, r#"cannot use the kubeconfig: it has no context "third""#);
 }
@@ -59,22 +64,36 @@ fn an_exec_plugin_is_run_once_and_told_of_the_cluster() {
     write_script(&home.path().join("plugin"), script);
     assert_succeeds(list_modes(&home));
     let runs = fs::read_to_string(home.path().join("runs")).unwrap();
-    assert_eq!(runs.lines().map(|run| run.contains(&api.address)).collect::<Vec<_>>(), [true]);
+    assert_eq!(
+        runs.lines().map(|run| run.contains(&api.address)).collect::<Vec<_>>(),
+        [true]
+    );
 
     write_script(&home.path().join("plugin"), "echo log in first >&2; exit 1");
     assert_fails(list_modes(&home), "log in first");
 }
 
 fn id_token(expiry: u64) -> String {
-    format!("e30.{}.c2ln", data_encoding::BASE64URL_NOPAD.encode(json!({"exp": expiry}).to_string().as_bytes()))
+    format!(
+        "e30.{}.c2ln",
+        data_encoding::BASE64URL_NOPAD.encode(json!({"exp": expiry}).to_string().as_bytes())
+    )
 }
 
 #[test]
 fn an_expired_oidc_login_is_renewed_once_and_saved() {
     const FAR_OFF: u64 = 1 << 33;
-    for (secret, client_login) in [("", "&client_id=cli"), ("s", "Basic Y2xpOnM="), ("s", "&client_secret=s")] {
+    for (secret, client_login) in [
+        ("", "&client_id=cli"),
+        ("s", "Basic Y2xpOnM="),
+        ("s", "&client_secret=s"),
+    ] {
         let provider = Server::start(move |request| {
-            let sent = format!("{} {}", String::from_utf8_lossy(&request.body), request.header("authorization"));
+            let sent = format!(
+                "{} {}",
+                String::from_utf8_lossy(&request.body),
+                request.header("authorization")
+            );
             if request.line == "GET /.well-known/openid-configuration" {
                 reply(
                     200,
@@ -82,7 +101,11 @@ fn an_expired_oidc_login_is_renewed_once_and_saved() {
                     json!({"token_endpoint": format!("http://{}/token", request.header("host"))}).to_string(),
                 )
             } else if sent.contains("&refresh_token=first") && sent.contains(client_login) {
-                reply(200, &[], json!({"id_token": id_token(FAR_OFF), "refresh_token": "second"}).to_string())
+                reply(
+                    200,
+                    &[],
+                    json!({"id_token": id_token(FAR_OFF), "refresh_token": "second"}).to_string(),
+                )
             } else {
                 reply(400, &[], r#"{"error": "invalid_grant"}"#)
             }
@@ -102,9 +125,16 @@ fn an_expired_oidc_login_is_renewed_once_and_saved() {
         assert_succeeds(list_modes(&home));
         assert_succeeds(list_modes(&home));
         assert_eq!(provider.requests("GET").len(), 1);
-        assert!(fs::read_to_string(home.path().join(".kube/config")).unwrap().contains("refresh-token: second"));
+        assert!(
+            fs::read_to_string(home.path().join(".kube/config"))
+                .unwrap()
+                .contains("refresh-token: second")
+        );
         assert_fails(list_modes(&logged_in_with("revoked")), "invalid_grant");
-        assert_fails(list_modes(&logged_in_with("")), "cannot renew the OIDC login: it has no refresh-token");
+        assert_fails(
+            list_modes(&logged_in_with("")),
+            "cannot renew the OIDC login: it has no refresh-token",
+        );
     }
 }
 
@@ -113,27 +143,38 @@ const OPENSHIFT: &str = "GET /apis/route.openshift.io";
 /// Its first two answers about OpenShift are errors.
 fn starting_api_server() -> Server {
     let asked = AtomicUsize::new(0);
-    Server::start(move |request| match request.line == OPENSHIFT && asked.fetch_add(1, Ordering::Relaxed) < 2 {
-        true => reply(503, &[], "starting"),
-        false => reply(404, &[], ""),
-    })
+    Server::start(
+        move |request| match request.line == OPENSHIFT && asked.fetch_add(1, Ordering::Relaxed) < 2 {
+            true => reply(503, &[], "starting"),
+            false => reply(404, &[], ""),
+        },
+    )
 }
 
 #[test]
 fn check_reports_an_error_in_detecting_openshift() {
     let home = home(&starting_api_server(), json!({}));
     let output = command(PROGRAM, home.path()).arg("check").output().unwrap();
-    assert_fails(output, "cannot tell whether this cluster is OpenShift: 503 Service Unavailable: starting");
+    assert_fails(
+        output,
+        "cannot tell whether this cluster is OpenShift: 503 Service Unavailable: starting",
+    );
 }
 
 /// What `look` sees of an operator that has started under a soft limit of 256 open files, given its process id.
 fn once_started<T>(api: &Server, look: impl FnOnce(u32) -> T) -> T {
     let home = home(api, json!({}));
     let mut shell = command("sh", home.path());
-    shell.args(["-c", r#"ulimit -Sn 256; exec "$0" operator --metrics-addr=0 --health-probe-bind-address=0"#, PROGRAM]);
+    shell.args([
+        "-c",
+        r#"ulimit -Sn 256; exec "$0" operator --metrics-addr=0 --health-probe-bind-address=0"#,
+        PROGRAM,
+    ]);
     let mut operator = shell.stdout(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(operator.stdout.take().unwrap()).lines();
-    let seen = log.any(|line| line.unwrap().contains(r#""started""#)).then(|| look(operator.id()));
+    let seen = log
+        .any(|line| line.unwrap().contains(r#""started""#))
+        .then(|| look(operator.id()));
     operator.kill().and_then(|()| operator.wait()).unwrap();
     seen.unwrap()
 }
@@ -147,14 +188,30 @@ fn the_operator_asks_until_it_knows_whether_this_is_openshift() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_operator_may_open_as_many_files_as_its_hard_limit_allows() {
-    let limits = once_started(&starting_api_server(), |id| fs::read_to_string(format!("/proc/{id}/limits"))).unwrap();
-    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+    let limits = once_started(&starting_api_server(), |id| {
+        fs::read_to_string(format!("/proc/{id}/limits"))
+    })
+    .unwrap();
+    let line = limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max open files"))
+        .unwrap();
     let limits: Vec<_> = line.split_whitespace().collect();
     assert_eq!(limits[0], limits[1]);
 }
 
 #[test]
 fn the_operator_takes_only_one_way_to_ray() {
-    let (home, flags) = (home(&starting_api_server(), json!({})), ["--ray-address=service", "--use-kubernetes-proxy"]);
-    assert_fails(command(PROGRAM, home.path()).arg("operator").args(flags).output().unwrap(), "cannot be used with");
+    let (home, flags) = (
+        home(&starting_api_server(), json!({})),
+        ["--ray-address=service", "--use-kubernetes-proxy"],
+    );
+    assert_fails(
+        command(PROGRAM, home.path())
+            .arg("operator")
+            .args(flags)
+            .output()
+            .unwrap(),
+        "cannot be used with",
+    );
 }

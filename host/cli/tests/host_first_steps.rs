@@ -14,10 +14,18 @@ fn render_works_under_a_limit_on_data_or_on_address_space() {
         // An empty cache makes the compiler run.
         let cache = tempfile::tempdir().unwrap();
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!(r#"ulimit {limit} && exec "$0" render "$1""#), env!("CARGO_BIN_EXE_rayprism")]);
+        shell.args([
+            "-c",
+            &format!(r#"ulimit {limit} && exec "$0" render "$1""#),
+            env!("CARGO_BIN_EXE_rayprism"),
+        ]);
         shell.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/http.yaml"));
         let output = shell.env("RAYPRISM_CACHE", cache.path()).output().unwrap();
-        assert!(output.status.success(), "ulimit {limit}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "ulimit {limit}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         assert!(String::from_utf8_lossy(&output.stdout).contains("kind: RayCluster"));
     }
 }
@@ -34,7 +42,11 @@ fn a_local_path_gets_a_warning_that_says_whose_disk_is_meant() {
     let in_container = "which is read in the submitter's container, and not on the machine";
     for (mode, runtime_env, words) in [
         ("K8sJobMode", "working_dir: ./project", in_container),
-        ("SidecarMode", "py_modules: [s3://code/a.zip, library]", "py_modules has the path library"),
+        (
+            "SidecarMode",
+            "py_modules: [s3://code/a.zip, library]",
+            "py_modules has the path library",
+        ),
         ("HTTPMode", "working_dir: /code", "no submitter to upload it"),
     ] {
         assert!(!render(&[job(mode, runtime_env)]).expect(0, words).objects.is_empty());

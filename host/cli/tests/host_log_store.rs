@@ -25,9 +25,21 @@ fn answer(request: &Request) -> Vec<u8> {
         json(json!({"metadata": {"resourceVersion": "1"}, "items": []}))
     } else if line.starts_with("GET /logs?") {
         let object = "<Key>n/gone/uid/1.log</Key><Size>8</Size><LastModified>2026-01-01T00:00:00Z</LastModified>";
-        reply(200, &[], format!("<ListBucketResult><Contents>{object}</Contents></ListBucketResult>"))
+        reply(
+            200,
+            &[],
+            format!("<ListBucketResult><Contents>{object}</Contents></ListBucketResult>"),
+        )
     } else if line.starts_with("GET /logs/") {
-        reply(206, &["content-range: bytes 0-7/8", "etag: a", "last-modified: Thu, 01 Jan 2026 00:00:00 GMT"], LOG)
+        reply(
+            206,
+            &[
+                "content-range: bytes 0-7/8",
+                "etag: a",
+                "last-modified: Thu, 01 Jan 2026 00:00:00 GMT",
+            ],
+            LOG,
+        )
     } else if line == "POST /exchange" && String::from_utf8_lossy(&request.body).contains("subject_token=of-the-pod") {
         json(json!({"access_token": "federated", "expires_in": 3600}))
     } else if line == "POST /impersonate" && request.header("authorization") == "Bearer federated" {
@@ -44,7 +56,10 @@ struct Machine {
 
 impl Machine {
     fn new() -> Self {
-        let machine = Self { home: tempfile::tempdir().unwrap(), server: Server::start(answer) };
+        let machine = Self {
+            home: tempfile::tempdir().unwrap(),
+            server: Server::start(answer),
+        };
         let kubeconfig = json!({
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u", "namespace": "n"}}],
@@ -68,7 +83,8 @@ impl Machine {
     fn logs(&self, store: &str, variables: &[(&str, &str)]) -> Output {
         let mut logs = command(PROGRAM, self.home.path());
         // The machine's own `aws` must not be found.
-        logs.args(["logs", "gone", "--log-store", store]).env("PATH", self.home.path());
+        logs.args(["logs", "gone", "--log-store", store])
+            .env("PATH", self.home.path());
         logs.envs(["AWS_ENDPOINT", "AWS_METADATA_ENDPOINT", "GOOGLE_BASE_URL"].map(|name| (name, self.url(""))));
         logs.envs(["GCE_METADATA_HOST", "GCE_METADATA_IP"].map(|name| (name, &self.server.address)));
         logs.envs(["AWS_ALLOW_HTTP", "GOOGLE_ALLOW_HTTP"].map(|name| (name, "true")));
@@ -88,21 +104,41 @@ impl Machine {
 #[test]
 fn an_aws_profile_gives_keys_and_a_region_unless_the_environment_does() {
     let machine = Machine::new();
-    machine.write(".aws/config", "[profile team]\n# region = no\nregion = eu-west-1\ns3 =\n  region = nested\n");
+    machine.write(
+        ".aws/config",
+        "[profile team]\n# region = no\nregion = eu-west-1\ns3 =\n  region = nested\n",
+    );
     let keys = |id| format!("aws_access_key_id = {id}\r\naws_secret_access_key=secret\r\n");
-    machine.write(".aws/credentials", format!("[default]\n{}[team]\n{}", keys("USUAL"), keys("TEAM")));
-    let explicit = [("AWS_PROFILE", "team"), ("AWS_ACCESS_KEY_ID", "GIVEN"), ("AWS_SECRET_ACCESS_KEY", "secret")];
+    machine.write(
+        ".aws/credentials",
+        format!("[default]\n{}[team]\n{}", keys("USUAL"), keys("TEAM")),
+    );
+    let explicit = [
+        ("AWS_PROFILE", "team"),
+        ("AWS_ACCESS_KEY_ID", "GIVEN"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
+    ];
     for (variables, key, region) in [
         (&[][..], "USUAL", "us-east-1"),
         (&[("AWS_PROFILE", "team")][..], "TEAM", "eu-west-1"),
-        (&[("AWS_PROFILE", "team"), ("AWS_REGION", "eu-north-1")][..], "TEAM", "eu-north-1"),
+        (
+            &[("AWS_PROFILE", "team"), ("AWS_REGION", "eu-north-1")][..],
+            "TEAM",
+            "eu-north-1",
+        ),
         (&explicit[..], "GIVEN", "us-east-1"),
     ] {
         let request = machine.read_log("s3://logs", variables);
         let signature = request.header("authorization");
-        assert!(signature.contains(&format!("={key}/")) && signature.contains(region), "{variables:?}: {signature}");
+        assert!(
+            signature.contains(&format!("={key}/")) && signature.contains(region),
+            "{variables:?}: {signature}"
+        );
     }
-    assert_fails(machine.logs("s3://logs", &[("AWS_PROFILE", "taem")]), "there is no AWS profile taem");
+    assert_fails(
+        machine.logs("s3://logs", &[("AWS_PROFILE", "taem")]),
+        "there is no AWS profile taem",
+    );
 }
 
 #[test]
@@ -111,7 +147,10 @@ fn an_sso_profile_gets_its_credentials_from_the_aws_command() {
     let profile = [("AWS_PROFILE", "team")];
     let aws = machine.home.path().join("aws");
     machine.write(".aws/config", "[profile team]\nsso_session = company\n");
-    assert_fails(machine.logs("s3://logs", &profile), "version 2.9 or later of the AWS CLI");
+    assert_fails(
+        machine.logs("s3://logs", &profile),
+        "version 2.9 or later of the AWS CLI",
+    );
     write_script(&aws, "echo Token has expired >&2; exit 255");
     assert_fails(machine.logs("s3://logs", &profile), "Token has expired");
 
@@ -120,7 +159,10 @@ fn an_sso_profile_gets_its_credentials_from_the_aws_command() {
         "Expiration": "2999-01-01T00:00:00+00:00",
     });
     write_script(&aws, &format!(r#"echo "$*" >>runs; echo '{exported}'"#));
-    assert_eq!(machine.read_log("s3://logs", &profile).header("x-amz-security-token"), "session");
+    assert_eq!(
+        machine.read_log("s3://logs", &profile).header("x-amz-security-token"),
+        "session"
+    );
     let runs = fs::read_to_string(machine.home.path().join("runs")).unwrap();
     assert_eq!(runs, "configure export-credentials --format=process --profile=team\n");
 }
@@ -140,15 +182,24 @@ fn googles_external_account_exchanges_the_pods_token() {
     machine.write("token", "of-another-pod");
     assert_fails(machine.logs("gs://logs", &variables), "403 Forbidden: not allowed");
     machine.write("token", "of-the-pod\n");
-    assert_eq!(machine.read_log("gs://logs", &variables).header("authorization"), "Bearer federated");
+    assert_eq!(
+        machine.read_log("gs://logs", &variables).header("authorization"),
+        "Bearer federated"
+    );
 
     account["service_account_impersonation_url"] = json!(machine.url("/impersonate"));
     machine.write("account.json", &account);
-    assert_eq!(machine.read_log("gs://logs", &variables).header("authorization"), "Bearer impersonated");
+    assert_eq!(
+        machine.read_log("gs://logs", &variables).header("authorization"),
+        "Bearer impersonated"
+    );
 
     account["credential_source"] = json!({"url": machine.url("/token")});
     machine.write("account.json", &account);
     assert_fails(machine.logs("gs://logs", &variables), "GOOGLE_BEARER_TOKEN");
     let way_out = [variables[0], ("GOOGLE_BEARER_TOKEN", "given")];
-    assert_eq!(machine.read_log("gs://logs", &way_out).header("authorization"), "Bearer given");
+    assert_eq!(
+        machine.read_log("gs://logs", &way_out).header("authorization"),
+        "Bearer given"
+    );
 }

@@ -21,17 +21,28 @@ fn home() -> TempDir {
 
 fn run(home: &TempDir, program: &str, arguments: &str) -> Output {
     let program = home.path().join(program);
-    command(program.to_str().unwrap(), home.path()).args(arguments.split_whitespace()).output().unwrap()
+    command(program.to_str().unwrap(), home.path())
+        .args(arguments.split_whitespace())
+        .output()
+        .unwrap()
 }
 
 fn printed(home: &TempDir, program: &str, arguments: &str) -> String {
     let output = run(home, program, arguments);
-    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{arguments}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
 fn commands_in(help: &str) -> Vec<&str> {
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let lines = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     let names = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     names.filter(|name| !["", "help"].contains(name)).collect()
 }
@@ -46,7 +57,11 @@ fn every_help_page_names_the_program_as_it_was_run() {
         assert!(plugin.contains(&format!("Usage: kubectl rayprism{page}")), "{plugin}");
         assert!(plain.contains(&format!("Usage: rayprism{page}")), "{plain}");
         // A line may break between the words.
-        let words = plugin.split_whitespace().collect::<Vec<_>>().join(" ").replace("kubectl rayprism", "PLUGIN");
+        let words = plugin
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .replace("kubectl rayprism", "PLUGIN");
         for name in commands_in(&root) {
             assert!(!words.contains(&format!("rayprism {name}")), "{plugin}");
         }
@@ -59,7 +74,11 @@ fn every_help_page_names_the_program_as_it_was_run() {
 fn only_discovery(request: &Request) -> Vec<u8> {
     let jobs = json!({"name": "rayjobs", "singularName": "rayjob", "kind": "RayJob", "namespaced": true, "verbs": []});
     match request.line.as_str() {
-        "GET /apis/ray.io/v1" => reply(200, &[], json!({"groupVersion": "ray.io/v1", "resources": [jobs]}).to_string()),
+        "GET /apis/ray.io/v1" => reply(
+            200,
+            &[],
+            json!({"groupVersion": "ray.io/v1", "resources": [jobs]}).to_string(),
+        ),
         _ => reply(403, &[], ""),
     }
 }
@@ -96,7 +115,13 @@ fn kubectls_flags_work_before_within_and_after_the_command() {
 fn a_flag_that_a_command_would_ignore_is_refused() {
     let home = home();
     // To take it silently would install for every namespace.
-    assert_fails(run(&home, "kubectl-rayprism", "-n team mode install mode.wasm"), "unexpected argument '-n'");
-    assert_fails(run(&home, "kubectl-rayprism", "-n team explian j"), "unrecognized subcommand 'explian'");
+    assert_fails(
+        run(&home, "kubectl-rayprism", "-n team mode install mode.wasm"),
+        "unexpected argument '-n'",
+    );
+    assert_fails(
+        run(&home, "kubectl-rayprism", "-n team explian j"),
+        "unrecognized subcommand 'explian'",
+    );
     assert!(printed(&home, "kubectl-rayprism", "-n team --help").contains("Usage: kubectl rayprism"));
 }

@@ -16,9 +16,20 @@ const HEAD: &str = "/cluster/spec/headGroupSpec/template/spec";
 impl Rendered {
     /// The values of that variable, in the first container of each Pod and Job.
     fn values_of(&self, name: &str) -> Vec<&str> {
-        let pods = self.objects.iter().map(|it| if it["kind"] == "Job" { &it["spec"]["template"] } else { it });
-        let variables = pods.filter_map(|pod| pod["spec"]["containers"][0]["env"].as_array()).flatten();
-        variables.filter(|it| it["name"] == name).map(|it| it["value"].as_str().unwrap()).collect()
+        let pods = self.objects.iter().map(|it| {
+            if it["kind"] == "Job" {
+                &it["spec"]["template"]
+            } else {
+                it
+            }
+        });
+        let variables = pods
+            .filter_map(|pod| pod["spec"]["containers"][0]["env"].as_array())
+            .flatten();
+        variables
+            .filter(|it| it["name"] == name)
+            .map(|it| it["value"].as_str().unwrap())
+            .collect()
     }
 }
 
@@ -28,7 +39,9 @@ fn samples() -> PathBuf {
 
 /// A head, a worker and a submitter.
 fn job() -> Value {
-    yaml::documents(&std::fs::read_to_string(samples().join("k8s-job.yaml")).unwrap()).unwrap().remove(0)
+    yaml::documents(&std::fs::read_to_string(samples().join("k8s-job.yaml")).unwrap())
+        .unwrap()
+        .remove(0)
 }
 
 fn policy(name: &str, spec: Value) -> Value {
@@ -79,16 +92,30 @@ fn every_sample_passes_the_sample_policies() {
 #[test]
 fn only_enforce_refuses_or_changes_anything() {
     let strict = |action: &str| {
-        let rules = [builtin("few", "Limits", json!({"maxWorkers": 0})), env("team", "vision")];
-        render(&[&[job()], &rules.map(|rule| with(rule, "/spec", "action", json!(action)))[..]].concat())
+        let rules = [
+            builtin("few", "Limits", json!({"maxWorkers": 0})),
+            env("team", "vision"),
+        ];
+        render(
+            &[
+                &[job()],
+                &rules.map(|rule| with(rule, "/spec", "action", json!(action)))[..],
+            ]
+            .concat(),
+        )
     };
     let violation = "RayPolicy few: spec.rayClusterSpec.workerGroupSpecs: the cluster can grow to 1 worker Pods";
     assert!(strict("Enforce").expect(1, violation).objects.is_empty());
     assert_eq!(
-        strict("Warn").expect(0, &format!("warning: RayJob k8s-job: {violation}")).objects,
+        strict("Warn")
+            .expect(0, &format!("warning: RayJob k8s-job: {violation}"))
+            .objects,
         render(&[job()]).objects
     );
-    assert_eq!(strict("Audit").expect(0, &format!("not enforced: {violation}")).objects, render(&[job()]).objects);
+    assert_eq!(
+        strict("Audit").expect(0, &format!("not enforced: {violation}")).objects,
+        render(&[job()]).objects
+    );
 }
 
 #[test]
@@ -104,11 +131,22 @@ fn two_defaults_that_conflict_resolve_by_order_and_then_by_name() {
     let by_name = render(&[job(), env("b", "second"), env("a", "first")])
         .expect(0, "env[TEAM], where it conflicts with RayPolicy b and wins");
     assert_eq!(by_name.values_of("TEAM"), ["first"; 3]);
-    let by_order = render(&[job(), with(env("b", "second"), "/spec", "order", json!(-1)), env("a", "first")]);
-    assert_eq!(by_order.expect(0, "conflicts with RayPolicy a").values_of("TEAM"), ["second"; 3]);
+    let by_order = render(&[
+        job(),
+        with(env("b", "second"), "/spec", "order", json!(-1)),
+        env("a", "first"),
+    ]);
+    assert_eq!(
+        by_order.expect(0, "conflicts with RayPolicy a").values_of("TEAM"),
+        ["second"; 3]
+    );
 
     let toleration = |name: &str| {
-        builtin(name, "Defaults", json!({"tolerations": [{"key": name}], "env": [{"name": "SAME", "value": "1"}]}))
+        builtin(
+            name,
+            "Defaults",
+            json!({"tolerations": [{"key": name}], "env": [{"name": "SAME", "value": "1"}]}),
+        )
     };
     let agreed = render(&[job(), toleration("a"), toleration("b")]).expect(0, "RayPolicy b changed");
     assert!(!agreed.said.contains("conflicts"), "{}", agreed.said);
@@ -123,7 +161,10 @@ fn a_later_mutation_overrides_an_earlier_one_and_says_so() {
         rogue(json!({})),
     ]);
     let rendered = rendered.expect(0, "rogue changed spec.rayClusterSpec.headGroupSpec.template.spec.nodeSelector.pool, where it conflicts with RayPolicy a");
-    assert_eq!(rendered.objects[0]["spec"]["headGroupSpec"]["template"]["spec"]["nodeSelector"]["pool"], "later");
+    assert_eq!(
+        rendered.objects[0]["spec"]["headGroupSpec"]["template"]["spec"]["nodeSelector"]["pool"],
+        "later"
+    );
 }
 
 #[test]
@@ -140,19 +181,51 @@ fn a_policy_that_misbehaves_holds_the_job_unless_it_is_ignored() {
         ("patch {".to_owned(), "it is not valid JSON"),
         ("patch {}".to_owned(), "it is not a JSON Patch"),
         (format!("patch {copies}"), "more than 4 copy operations"),
-        (add("/owner/spec/submissionMode", json!("HTTPMode")), "outside what a policy may change"),
-        (add("/cluster/metadata/name", json!("other")), "outside what a policy may change"),
-        (patch(json!({"op": "remove", "path": "/templates/0"})), "outside what a policy may change"),
-        (patch(json!({"op": "remove", "path": "/cluster/spec/absent"})), "path is invalid"),
-        (add(&format!("{HEAD}/containers"), json!([])), "needs a container for Ray"),
-        (add(&format!("{HEAD}/nodeSelecter"), json!({})), "nodeSelecter: unknown field"),
-        (add("/templates/0/spec/containers", json!(7)), "submitter.spec.containers"),
-        (add("/owner/spec/activeDeadlineSeconds", json!(0)), "spec.activeDeadlineSeconds: must be positive"),
-        (add("/request/submission_id", json!("mine")), "its ids are the host's to set"),
+        (
+            add("/owner/spec/submissionMode", json!("HTTPMode")),
+            "outside what a policy may change",
+        ),
+        (
+            add("/cluster/metadata/name", json!("other")),
+            "outside what a policy may change",
+        ),
+        (
+            patch(json!({"op": "remove", "path": "/templates/0"})),
+            "outside what a policy may change",
+        ),
+        (
+            patch(json!({"op": "remove", "path": "/cluster/spec/absent"})),
+            "path is invalid",
+        ),
+        (
+            add(&format!("{HEAD}/containers"), json!([])),
+            "needs a container for Ray",
+        ),
+        (
+            add(&format!("{HEAD}/nodeSelecter"), json!({})),
+            "nodeSelecter: unknown field",
+        ),
+        (
+            add("/templates/0/spec/containers", json!(7)),
+            "submitter.spec.containers",
+        ),
+        (
+            add("/owner/spec/activeDeadlineSeconds", json!(0)),
+            "spec.activeDeadlineSeconds: must be positive",
+        ),
+        (
+            add("/request/submission_id", json!("mine")),
+            "its ids are the host's to set",
+        ),
     ] {
-        render(&[ordered(&deed), rogue(json!({}))]).expect(1, "a policy is broken. RayPolicy rogue: ").expect(1, cause);
-        let ignored = render(&[ordered(&deed), with(rogue(json!({})), "/spec", "failurePolicy", json!("Ignore"))])
-            .expect(0, cause);
+        render(&[ordered(&deed), rogue(json!({}))])
+            .expect(1, "a policy is broken. RayPolicy rogue: ")
+            .expect(1, cause);
+        let ignored = render(&[
+            ordered(&deed),
+            with(rogue(json!({})), "/spec", "failurePolicy", json!("Ignore")),
+        ])
+        .expect(0, cause);
         assert_eq!(ignored.objects.len(), render(&[job()]).objects.len());
     }
 }
@@ -161,10 +234,17 @@ fn a_policy_that_misbehaves_holds_the_job_unless_it_is_ignored() {
 fn a_kueue_jobs_requests_cannot_be_raised() {
     let requests = |cpu: &str| {
         let patch = json!([{"op": "add", "path": format!("{HEAD}/containers/0/resources/requests/cpu"), "value": cpu}]);
-        with(ordered(&format!("patch {patch}")), "/metadata", "labels", json!({"kueue.x-k8s.io/queue-name": "q"}))
+        with(
+            ordered(&format!("patch {patch}")),
+            "/metadata",
+            "labels",
+            json!({"kueue.x-k8s.io/queue-name": "q"}),
+        )
     };
-    render(&[requests("8"), rogue(json!({}))])
-        .expect(1, "RayPolicy rogue: spec.rayClusterSpec: its mutation raises the requests for cpu");
+    render(&[requests("8"), rogue(json!({}))]).expect(
+        1,
+        "RayPolicy rogue: spec.rayClusterSpec: its mutation raises the requests for cpu",
+    );
     render(&[requests("1m"), rogue(json!({}))]).expect(0, "resources.requests.cpu");
     render(&[with(requests("8"), "/metadata", "labels", json!({})), rogue(json!({}))])
         .expect(0, "resources.requests.cpu");
@@ -174,10 +254,23 @@ fn a_kueue_jobs_requests_cannot_be_raised() {
 fn a_mutated_request_reaches_each_modes_submitter() {
     let patch = json!([{"op": "add", "path": "/request/metadata/cost-center", "value": "from-a-policy"}]);
     for mode in ["K8sJobMode", "SidecarMode"] {
-        let job = with(ordered(&format!("patch {patch}")), "/spec", "submissionMode", json!(mode));
+        let job = with(
+            ordered(&format!("patch {patch}")),
+            "/spec",
+            "submissionMode",
+            json!(mode),
+        );
         let rendered = render(&[job, rogue(json!({}))]).expect(0, "changed request.metadata.cost-center");
-        let pods = rendered.objects.iter().filter(|it| it["kind"] == "Job" || it["kind"] == "Pod");
-        assert_eq!(pods.filter(|it| it["spec"].to_string().contains("from-a-policy")).count(), 1, "{mode}");
+        let pods = rendered
+            .objects
+            .iter()
+            .filter(|it| it["kind"] == "Job" || it["kind"] == "Pod");
+        assert_eq!(
+            pods.filter(|it| it["spec"].to_string().contains("from-a-policy"))
+                .count(),
+            1,
+            "{mode}"
+        );
     }
 }
 
@@ -187,9 +280,16 @@ fn a_ray_cluster_is_mutated_only_in_its_pods_and_keeps_its_spec_hash() {
     let version = json!([{"op": "add", "path": "/cluster/spec/headGroupSpec/serviceType", "value": "NodePort"}]);
     let (plain, mutated) = (
         render(std::slice::from_ref(&cluster)),
-        render(&[cluster, env("team", "vision"), rogue(json!({"do": format!("patch {version}")}))]),
+        render(&[
+            cluster,
+            env("team", "vision"),
+            rogue(json!({"do": format!("patch {version}")})),
+        ]),
     );
-    let mutated = mutated.expect(0, "RayCluster c: RayPolicy team changed spec.workerGroupSpecs[0].template");
+    let mutated = mutated.expect(
+        0,
+        "RayCluster c: RayPolicy team changed spec.workerGroupSpecs[0].template",
+    );
     assert_eq!(mutated.values_of("TEAM"), ["vision"; 2]);
     let hash = |rendered: &Rendered| {
         rendered.objects[2]["metadata"]["annotations"]["ray.io/upgrade-strategy-recreate-hash"]
@@ -203,15 +303,23 @@ fn a_ray_cluster_is_mutated_only_in_its_pods_and_keeps_its_spec_hash() {
 #[test]
 fn selectors_go_by_the_labels_in_the_input() {
     let never = |key: &str, labels: Value| {
-        with(builtin("few", "Limits", json!({"maxWorkers": 0})), "/spec", key, json!({"matchLabels": labels}))
+        with(
+            builtin("few", "Limits", json!({"maxWorkers": 0})),
+            "/spec",
+            key,
+            json!({"matchLabels": labels}),
+        )
     };
     let namespace =
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": {"tier": "free"}}});
     render(&[job(), never("namespaceSelector", json!({"tier": "free"})), namespace]).expect(1, "RayPolicy few");
     render(&[job(), never("namespaceSelector", json!({"tier": "free"}))])
         .expect(0, "does not select the namespace default");
-    render(&[job(), never("namespaceSelector", json!({"kubernetes.io/metadata.name": "default"}))])
-        .expect(1, "RayPolicy few");
+    render(&[
+        job(),
+        never("namespaceSelector", json!({"kubernetes.io/metadata.name": "default"})),
+    ])
+    .expect(1, "RayPolicy few");
     render(&[job(), never("objectSelector", json!({"size": "small"}))]).expect(0, "");
     render(&[
         with(job(), "/metadata", "labels", json!({"size": "small"})),
@@ -223,12 +331,30 @@ fn selectors_go_by_the_labels_in_the_input() {
 #[test]
 fn a_bad_policy_is_refused_with_its_field() {
     for (policy, cause) in [
-        (builtin("p", "Limits", json!({"maxWorkers": "many"})), "RayPolicy p: config.maxWorkers: invalid type"),
-        (builtin("p", "Limit", json!({})), "there is no built-in policy Limit; they are Limits, Images"),
-        (with(env("p", "x"), "/spec", "action", json!("Deny")), "spec.action: unknown variant"),
-        (with(env("p", "x"), "/spec", "namespaceSelecter", json!({})), "spec.namespaceSelecter: unknown field"),
-        (policy("p", json!({"source": {"configMap": {"name": "p"}}})), "--policy-module p=FILE"),
-        (policy("p", json!({"source": {"file": workspace_component("http-mode")}})), "it was built for rayprism:mode"),
+        (
+            builtin("p", "Limits", json!({"maxWorkers": "many"})),
+            "RayPolicy p: config.maxWorkers: invalid type",
+        ),
+        (
+            builtin("p", "Limit", json!({})),
+            "there is no built-in policy Limit; they are Limits, Images",
+        ),
+        (
+            with(env("p", "x"), "/spec", "action", json!("Deny")),
+            "spec.action: unknown variant",
+        ),
+        (
+            with(env("p", "x"), "/spec", "namespaceSelecter", json!({})),
+            "spec.namespaceSelecter: unknown field",
+        ),
+        (
+            policy("p", json!({"source": {"configMap": {"name": "p"}}})),
+            "--policy-module p=FILE",
+        ),
+        (
+            policy("p", json!({"source": {"file": workspace_component("http-mode")}})),
+            "it was built for rayprism:mode",
+        ),
     ] {
         render(&[job(), policy]).expect(1, cause);
     }
@@ -237,8 +363,10 @@ fn a_bad_policy_is_refused_with_its_field() {
 #[test]
 fn a_policy_counts_however_its_file_was_saved() {
     let job = yaml::to_string(&with(job(), RAY_CONTAINER, "image", json!("evil.test/ray:1"))).unwrap();
-    let text =
-        format!("---\n---\n{job}---\n{}", std::fs::read_to_string(samples().join("policies/images.yaml")).unwrap());
+    let text = format!(
+        "---\n---\n{job}---\n{}",
+        std::fs::read_to_string(samples().join("policies/images.yaml")).unwrap()
+    );
     render_bytes(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes(), &[])
         .expect(1, "RayPolicy known-images: ");
 }

@@ -13,7 +13,9 @@ const TAKES: &str = "it takes a cluster from RayClusterPool heads";
 const HEAD: &str = "/spec/rayClusterSpec/headGroupSpec/template";
 
 fn sample(name: &str) -> Value {
-    yaml::documents(&std::fs::read_to_string(format!("../../samples/{name}.yaml")).unwrap()).unwrap().remove(0)
+    yaml::documents(&std::fs::read_to_string(format!("../../samples/{name}.yaml")).unwrap())
+        .unwrap()
+        .remove(0)
 }
 
 /// With `patch` merged in at `pointer`.
@@ -32,7 +34,9 @@ fn pool_new(manifest: &str, flags: &[&str]) -> Result<Value, String> {
         .output()
         .unwrap();
     match output.status.success() {
-        true => Ok(yaml::documents(str::from_utf8(&output.stdout).unwrap()).unwrap().remove(0)),
+        true => Ok(yaml::documents(str::from_utf8(&output.stdout).unwrap())
+            .unwrap()
+            .remove(0)),
         false => Err(String::from_utf8(output.stderr).unwrap()),
     }
 }
@@ -47,7 +51,11 @@ fn the_sample_serves_the_sample_jobs_and_renders_as_one_cluster() {
         Vec::from_iter(rendered.objects.iter().map(|it| &it["kind"])),
         ["RayCluster", "Secret", "Service", "Pod"]
     );
-    assert_eq!(rendered.objects[0]["spec"]["workerGroupSpecs"], json!([]), "Ray's autoscaler needs the field");
+    assert_eq!(
+        rendered.objects[0]["spec"]["workerGroupSpecs"],
+        json!([]),
+        "Ray's autoscaler needs the field"
+    );
 }
 
 #[test]
@@ -66,9 +74,15 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
         (labelled.clone(), TAKES),
         (tagged("labels", "app.kubernetes.io/part-of"), TAKES),
         (tagged("annotations", "karpenter.sh/do-not-disrupt"), TAKES),
-        (tagged("annotations", "k8s.v1.cni.cncf.io/networks"), "metadata.annotations.k8s.v1.cni.cncf.io/networks."),
+        (
+            tagged("annotations", "k8s.v1.cni.cncf.io/networks"),
+            "metadata.annotations.k8s.v1.cni.cncf.io/networks.",
+        ),
         (tagged("annotations", "note"), "template.metadata.annotations.note."),
-        (tagged("labels", "azure.workload.identity/use"), "metadata.labels.azure.workload.identity/use."),
+        (
+            tagged("labels", "azure.workload.identity/use"),
+            "metadata.labels.azure.workload.identity/use.",
+        ),
         (tagged("labels", "aadpodidbinding"), "metadata.labels.aadpodidbinding."),
         (
             with(
@@ -84,18 +98,38 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
             "differs in spec.rayClusterSpec.headGroupSpec.template.spec.containers[0].image.",
         ),
         (
-            with(job.clone(), "/spec/rayClusterSpec", json!({"enableInTreeAutoscaling": true})),
+            with(
+                job.clone(),
+                "/spec/rayClusterSpec",
+                json!({"enableInTreeAutoscaling": true}),
+            ),
             "differs in spec.rayClusterSpec.enableInTreeAutoscaling.",
         ),
         (
             annotated("ray.io/overwrite-container-cmd", "true"),
             "differs in metadata.annotations.ray.io/overwrite-container-cmd.",
         ),
-        (annotated("ray.io/external-storage-namespace", "mine"), "names its own externalStorageNamespace"),
+        (
+            annotated("ray.io/external-storage-namespace", "mine"),
+            "names its own externalStorageNamespace",
+        ),
         (annotated("rayprism.dev/pool", "none"), "rayprism.dev/pool is none"),
-        (annotated("rayprism.dev/pool", "haeds"), "names \"haeds\", which is no pool"),
-        (with(job.clone(), "/metadata", json!({"labels": {"kueue.x-k8s.io/queue-name": "q"}})), "under Kueue"),
-        (sample("sidecar"), "mode changes spec.rayClusterSpec.headGroupSpec.template.spec.containers[1]"),
+        (
+            annotated("rayprism.dev/pool", "haeds"),
+            "names \"haeds\", which is no pool",
+        ),
+        (
+            with(
+                job.clone(),
+                "/metadata",
+                json!({"labels": {"kueue.x-k8s.io/queue-name": "q"}}),
+            ),
+            "under Kueue",
+        ),
+        (
+            sample("sidecar"),
+            "mode changes spec.rayClusterSpec.headGroupSpec.template.spec.containers[1]",
+        ),
     ] {
         render(&[job, sample("pool")]).expect(0, said);
     }
@@ -109,7 +143,10 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
         (&pod, json!({"topologySpreadConstraints": [spread]})),
     ] {
         let both_read_it = [labelled.clone(), sample("pool")].map(|it| with(it, pointer, reader.clone()));
-        render(&both_read_it).expect(0, "differs in spec.rayClusterSpec.headGroupSpec.template.metadata.labels.team");
+        render(&both_read_it).expect(
+            0,
+            "differs in spec.rayClusterSpec.headGroupSpec.template.metadata.labels.team",
+        );
     }
     let on_network = json!({"metadata": {"annotations": {"k8s.v1.cni.cncf.io/networks": "rdma"}}});
     render(&[job.clone(), sample("pool")].map(|it| with(it, HEAD, on_network.clone()))).expect(0, TAKES);
@@ -121,12 +158,21 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
 fn a_job_and_a_pool_are_compared_as_their_policies_leave_them() {
     let policy = sample("policies/defaults");
     render(&[sample("http"), sample("pool"), policy.clone()]).expect(0, TAKES);
-    let only_jobs = with(policy, "/spec", json!({"objectSelector": {"matchLabels": {"kind": "job"}}}));
+    let only_jobs = with(
+        policy,
+        "/spec",
+        json!({"objectSelector": {"matchLabels": {"kind": "job"}}}),
+    );
     let job = with(sample("http"), "/metadata", json!({"labels": {"kind": "job"}}));
-    render(&[job, sample("pool"), only_jobs])
-        .expect(0, "differs in spec.rayClusterSpec.headGroupSpec.template.spec.containers[0].env");
-    let forbidden =
-        with(sample("pool"), &format!("{HEAD}/spec/containers/0"), json!({"image": "rayproject/ray:latest"}));
+    render(&[job, sample("pool"), only_jobs]).expect(
+        0,
+        "differs in spec.rayClusterSpec.headGroupSpec.template.spec.containers[0].env",
+    );
+    let forbidden = with(
+        sample("pool"),
+        &format!("{HEAD}/spec/containers/0"),
+        json!({"image": "rayproject/ray:latest"}),
+    );
     render(&[forbidden, sample("policies/images")])
         .expect(1, "RayPolicy known-images: spec.rayClusterSpec.headGroupSpec");
 }
@@ -140,7 +186,10 @@ fn a_bad_pool_is_refused_by_its_field() {
         (json!({"maxAgeSeconds": 0}), "spec.maxAgeSeconds: must be at least 600"),
         (json!({"replica": 1}), "spec.replica: unknown field"),
         (json!({"rayClusterSpec": null}), "missing field `rayClusterSpec`"),
-        (cluster(json!({"suspend": true})), "spec.rayClusterSpec.suspend: cannot be used in a pool"),
+        (
+            cluster(json!({"suspend": true})),
+            "spec.rayClusterSpec.suspend: cannot be used in a pool",
+        ),
         (
             cluster(json!({"headGroupSpec": {"headService": {"metadata": {"name": "a"}}}})),
             "headService.metadata.name: cannot be set",
@@ -149,7 +198,10 @@ fn a_bad_pool_is_refused_by_its_field() {
             cluster(json!({"gcsFaultToleranceOptions": {"redisAddress": "r", "externalStorageNamespace": "a"}})),
             "externalStorageNamespace: cannot be set",
         ),
-        (cluster(json!({"headGroupSpec": {"template": {"spec": {"containers": []}}}})), "needs a container for Ray"),
+        (
+            cluster(json!({"headGroupSpec": {"template": {"spec": {"containers": []}}}})),
+            "needs a container for Ray",
+        ),
     ] {
         render(&[with(sample("pool"), "/spec", patch)]).expect(1, said);
     }
@@ -157,26 +209,54 @@ fn a_bad_pool_is_refused_by_its_field() {
 
 #[test]
 fn pool_new_prints_the_pool_that_serves_a_job_or_says_why_none_would() {
-    let job = with(sample("http"), "/metadata", json!({"namespace": "team", "labels": {"team": "a"}}));
+    let job = with(
+        sample("http"),
+        "/metadata",
+        json!({"namespace": "team", "labels": {"team": "a"}}),
+    );
     let whole = pool_new(&job.to_string(), &["--replicas", "3"]).unwrap();
-    assert_eq!(whole["metadata"], json!({"name": "http", "namespace": "team", "labels": {"team": "a"}}));
     assert_eq!(
-        (&whole["spec"]["replicas"], &whole["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["replicas"]),
+        whole["metadata"],
+        json!({"name": "http", "namespace": "team", "labels": {"team": "a"}})
+    );
+    assert_eq!(
+        (
+            &whole["spec"]["replicas"],
+            &whole["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["replicas"]
+        ),
         (&json!(3), &json!(1))
     );
-    let as_windows_saves_it = format!("\u{feff}---\r\n---\r\n{}", yaml::to_string(&job).unwrap().replace('\n', "\r\n"));
+    let as_windows_saves_it = format!(
+        "\u{feff}---\r\n---\r\n{}",
+        yaml::to_string(&job).unwrap().replace('\n', "\r\n")
+    );
     assert_eq!(pool_new(&as_windows_saves_it, &["--replicas", "3"]).unwrap(), whole);
 
     let heads = pool_new(&job.to_string(), &["--head-only", "--name", "heads"]).unwrap();
-    assert_eq!(heads["spec"]["rayClusterSpec"], sample("pool")["spec"]["rayClusterSpec"]);
+    assert_eq!(
+        heads["spec"]["rayClusterSpec"],
+        sample("pool")["spec"]["rayClusterSpec"]
+    );
     render(&[job.clone(), heads]).expect(0, TAKES);
 
-    let selecting = with(job.clone(), "/spec", json!({"clusterSelector": {"ray.io/cluster": "a"}}));
+    let selecting = with(
+        job.clone(),
+        "/spec",
+        json!({"clusterSelector": {"ray.io/cluster": "a"}}),
+    );
     for (manifest, flags, said) in [
-        (sample("sidecar").to_string(), &[][..], "would take no cluster from a pool. The job's mode changes"),
+        (
+            sample("sidecar").to_string(),
+            &[][..],
+            "would take no cluster from a pool. The job's mode changes",
+        ),
         (selecting.to_string(), &[], "has no cluster of its own"),
         (format!("{job}\n---\n{job}"), &[], "holds 2 RayJobs"),
-        (job.to_string(), &["--replicas", "5000"], "spec.replicas: must be from 0 to 1000"),
+        (
+            job.to_string(),
+            &["--replicas", "5000"],
+            "spec.replicas: must be from 0 to 1000",
+        ),
         (job.to_string(), &["--name", "Not a name"], "metadata.name: must be"),
     ] {
         let error = pool_new(&manifest, flags).unwrap_err();

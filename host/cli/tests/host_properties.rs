@@ -34,15 +34,29 @@ struct Builtins(BTreeMap<&'static str, Arc<Revision>>);
 
 static MODES: LazyLock<Builtins> = LazyLock::new(|| {
     let runtime = Runtime::new().unwrap();
-    let load = |component| runtime.load(component, &Limits::default(), &Compiler::InProcess).unwrap();
+    let load = |component| {
+        runtime
+            .load(component, &Limits::default(), &Compiler::InProcess)
+            .unwrap()
+    };
     let revision = |component| Revision::new(load(component).into(), &Json::default(), Permissions::default());
-    Builtins(builtin::MODES.iter().map(|(name, component)| (*name, revision(component).into())).collect())
+    Builtins(
+        builtin::MODES
+            .iter()
+            .map(|(name, component)| (*name, revision(component).into()))
+            .collect(),
+    )
 });
 
 impl Modes for Builtins {
     fn current(&self, _job: &RayJob, mode: &str) -> Resolution {
-        let ready = |guest: &Arc<Revision>| Resolution::Ready { guest: guest.clone(), seal: String::new() };
-        self.0.get(mode).map_or(Resolution::Unknown { known: Vec::new() }, ready)
+        let ready = |guest: &Arc<Revision>| Resolution::Ready {
+            guest: guest.clone(),
+            seal: String::new(),
+        };
+        self.0
+            .get(mode)
+            .map_or(Resolution::Unknown { known: Vec::new() }, ready)
     }
 
     fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
@@ -59,9 +73,9 @@ fn render(text: &str) -> Result<Rendering, String> {
         Some(Manifest::Job(job)) => {
             render::job(&job, &Config::default(), &*MODES, &NoPolicies, &[]).map_err(|refused| refused.0)
         }
-        Some(Manifest::Pool(pool)) => {
-            render::pool(&pool, &Config::default(), &NoPolicies).map(|(it, _)| it).map_err(|refused| refused.0)
-        }
+        Some(Manifest::Pool(pool)) => render::pool(&pool, &Config::default(), &NoPolicies)
+            .map(|(it, _)| it)
+            .map_err(|refused| refused.0),
         Some(Manifest::Service(service)) => {
             render::service(&service, &Config::default(), &NoPolicies).map_err(|refused| refused.0)
         }
@@ -91,26 +105,38 @@ fn any_json() -> impl Strategy<Value = Value> {
 /// The JSON Pointer of everything in `value`.
 fn pointers(value: &Value) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(name, field)| (name.replace('~', "~0").replace('/', "~1"), field)).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (index.to_string(), item))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name.replace('~', "~0").replace('/', "~1"), field))
+            .collect(),
         _ => Vec::new(),
     };
-    let below =
-        children.iter().flat_map(|(step, child)| pointers(child).into_iter().map(move |it| format!("/{step}{it}")));
+    let below = children
+        .iter()
+        .flat_map(|(step, child)| pointers(child).into_iter().map(move |it| format!("/{step}{it}")));
     below.chain([String::new()]).collect()
 }
 
 /// The request that a submitter finds in its environment, or else the one that the operator posts.
 fn delivered_request(rendering: &Rendering) -> Value {
-    let pods = rendering.objects.iter().map(|object| object.pointer("/spec/template").unwrap_or(object));
+    let pods = rendering
+        .objects
+        .iter()
+        .map(|object| object.pointer("/spec/template").unwrap_or(object));
     let containers = pods.filter_map(|pod| pod["spec"]["containers"].as_array()).flatten();
     let variables = containers.filter_map(|container| container["env"].as_array()).flatten();
     let chunks = variables.filter(|variable| variable["name"].as_str().unwrap().starts_with("RAYPRISM_REQUEST_"));
     let text: String = chunks.map(|chunk| chunk["value"].as_str().unwrap()).collect();
     assert!(!text.contains('$'), "Kubernetes would expand {text}");
-    rendering.submission.as_ref().map_or_else(|| serde_json::from_str(&text).unwrap(), Json::value)
+    rendering
+        .submission
+        .as_ref()
+        .map_or_else(|| serde_json::from_str(&text).unwrap(), Json::value)
 }
 
 proptest! {

@@ -32,8 +32,10 @@ fn with_tokens(answer: fn(&Request) -> Vec<u8>) -> Server {
             reply(200, &[], r#"{"access_token": "good"}"#)
         }
         _ => {
-            let realm =
-                format!(r#"www-authenticate: Bearer realm="http://{}/token",service="s""#, request.header("host"));
+            let realm = format!(
+                r#"www-authenticate: Bearer realm="http://{}/token",service="s""#,
+                request.header("host")
+            );
             reply(401, &[&realm], r#"{"errors": [{"message": "log in first"}]}"#)
         }
     })
@@ -46,7 +48,13 @@ fn push(registry: &Server, component: &[u8], config: Value, helper: &str) -> Out
     fs::write(home.path().join("config.json"), config.to_string()).unwrap();
     write_script(&home.path().join("docker-credential-test"), helper);
     let mut push = command(PROGRAM, home.path());
-    push.args(["mode", "push", "--insecure", "mode.wasm", &format!("{}/mode:1", registry.address)]);
+    push.args([
+        "mode",
+        "push",
+        "--insecure",
+        "mode.wasm",
+        &format!("{}/mode:1", registry.address),
+    ]);
     push.env("DOCKER_CONFIG", home.path()).output().unwrap()
 }
 
@@ -66,19 +74,39 @@ fn a_large_component_is_pushed_in_one_request_under_a_manifest_with_a_media_type
 #[test]
 fn a_login_comes_from_the_registrys_helper_then_the_store_then_the_file() {
     let registry = with_tokens(accept_push);
-    let (address, push) = (&registry.address, |config, helper: &str| push(&registry, COMPONENT, config, helper));
+    let (address, push) = (&registry.address, |config, helper: &str| {
+        push(&registry, COMPONENT, config, helper)
+    });
     let gives = |user, secret| {
-        format!(r#"[ "$1 $(cat)" = "get {address}" ] && echo '{}'"#, json!({"Username": user, "Secret": secret}))
+        format!(
+            r#"[ "$1 $(cat)" = "get {address}" ] && echo '{}'"#,
+            json!({"Username": user, "Secret": secret})
+        )
     };
     let has_none = "echo credentials not found in native keychain; exit 1";
-    let (stale, good) = (json!({address: {"auth": "bWU6b2xk"}}), json!({address: {"auth": "bWU6c2VjcmV0"}}));
+    let (stale, good) = (
+        json!({address: {"auth": "bWU6b2xk"}}),
+        json!({address: {"auth": "bWU6c2VjcmV0"}}),
+    );
 
-    assert_succeeds(push(json!({"credsStore": "test", "auths": stale}), &gives("me", "secret")));
-    assert_succeeds(push(json!({"credsStore": "absent", "credHelpers": {address: "test"}}), &gives("<token>", "a+b")));
+    assert_succeeds(push(
+        json!({"credsStore": "test", "auths": stale}),
+        &gives("me", "secret"),
+    ));
+    assert_succeeds(push(
+        json!({"credsStore": "absent", "credHelpers": {address: "test"}}),
+        &gives("<token>", "a+b"),
+    ));
     assert_succeeds(push(json!({"credsStore": "test", "auths": good}), has_none));
     assert_succeeds(push(json!({"auths": {address: {"identitytoken": "a+b"}}}), ""));
-    assert_fails(push(json!({"credsStore": "test"}), has_none), "401 Unauthorized: log in first");
-    assert_fails(push(json!({"credsStore": "test"}), "echo keychain is locked; exit 1"), "keychain is locked");
+    assert_fails(
+        push(json!({"credsStore": "test"}), has_none),
+        "401 Unauthorized: log in first",
+    );
+    assert_fails(
+        push(json!({"credsStore": "test"}), "echo keychain is locked; exit 1"),
+        "keychain is locked",
+    );
     assert_fails(push(json!({"credsStore": "absent"}), ""), "docker-credential-absent");
     assert_fails(push(json!({"auths": []}), ""), "config.json: not a Docker config");
 }
@@ -92,9 +120,20 @@ fn an_upload_to_another_host_goes_without_the_login() {
         _ if request.line.starts_with("POST") => reply(202, &[&location], ""),
         _ => accept_push(request),
     });
-    assert_succeeds(push(&registry, COMPONENT, json!({"auths": {&registry.address: {"auth": "bWU6c2VjcmV0"}}}), ""));
+    assert_succeeds(push(
+        &registry,
+        COMPONENT,
+        json!({"auths": {&registry.address: {"auth": "bWU6c2VjcmV0"}}}),
+        "",
+    ));
     let uploads = storage.requests("PUT /upload");
-    assert_eq!(uploads.iter().map(|upload| upload.header("authorization")).collect::<Vec<_>>(), ["", ""]);
+    assert_eq!(
+        uploads
+            .iter()
+            .map(|upload| upload.header("authorization"))
+            .collect::<Vec<_>>(),
+        ["", ""]
+    );
 }
 
 fn manifest(layer_type: &str) -> String {
@@ -108,31 +147,52 @@ fn index(manifests: &[&String]) -> String {
 
 /// It has the component and each manifest by digest, and the first under the tag `1`.
 fn holding(manifests: &[&String]) -> Server {
-    let contents: Vec<_> = manifests.iter().map(|it| it.as_bytes().to_vec()).chain([COMPONENT.to_vec()]).collect();
+    let contents: Vec<_> = manifests
+        .iter()
+        .map(|it| it.as_bytes().to_vec())
+        .chain([COMPONENT.to_vec()])
+        .collect();
     Server::start(move |request| {
         let is_wanted =
             |it: &&Vec<u8>| request.line.ends_with("/1") || request.line.ends_with(&Digest::of(it).to_string());
-        contents.iter().find(is_wanted).map_or_else(|| reply(404, &[], ""), |content| reply(200, &[], content))
+        contents
+            .iter()
+            .find(is_wanted)
+            .map_or_else(|| reply(404, &[], ""), |content| reply(200, &[], content))
     })
 }
 
 async fn pull(registry: &Server, version: &str, max_bytes: usize) -> Result<(), String> {
     let source = json!({"reference": format!("{}/mode{version}", registry.address), "insecure": true});
-    let login = Credentials::Password { user: "me".into(), password: "secret".into() };
+    let login = Credentials::Password {
+        user: "me".into(),
+        password: "secret".into(),
+    };
     let pulled = oci::pull(&serde_json::from_value(source).unwrap(), login, max_bytes, false).await;
-    pulled.map(|(component, _)| assert!(component == COMPONENT)).map_err(|error| error.to_string())
+    pulled
+        .map(|(component, _)| assert!(component == COMPONENT))
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
 fn assert_refused(pulled: Result<(), String>, words: &str) {
-    assert!(pulled.as_ref().is_err_and(|error| error.contains(words)), "expected {words:?} in {pulled:?}");
+    assert!(
+        pulled.as_ref().is_err_and(|error| error.contains(words)),
+        "expected {words:?} in {pulled:?}"
+    );
 }
 
 #[tokio::test]
 async fn the_component_is_found_through_indexes() {
-    let (wasm, image) = (manifest("application/wasm"), manifest("application/vnd.oci.image.layer.v1.tar"));
+    let (wasm, image) = (
+        manifest("application/wasm"),
+        manifest("application/vnd.oci.image.layer.v1.tar"),
+    );
     let inner = index(&[&image, &wasm]);
-    assert_eq!(pull(&holding(&[&index(&[&inner]), &inner, &image, &wasm]), ":1", usize::MAX).await, Ok(()));
+    assert_eq!(
+        pull(&holding(&[&index(&[&inner]), &inner, &image, &wasm]), ":1", usize::MAX).await,
+        Ok(())
+    );
     let without = holding(&[&index(&[&image; 100]), &image]);
     assert_refused(pull(&without, ":1", usize::MAX).await, "not a Wasm artifact");
     assert_eq!(without.requests("GET").len(), 16);
@@ -141,7 +201,10 @@ async fn the_component_is_found_through_indexes() {
 #[tokio::test]
 async fn what_a_registry_sends_is_checked_against_its_digest() {
     let registry = Server::start(|_| reply(200, &[], manifest("application/wasm")));
-    assert_refused(pull(&registry, &format!("@{}", Digest::of(b"other")), usize::MAX).await, "manifest is invalid");
+    assert_refused(
+        pull(&registry, &format!("@{}", Digest::of(b"other")), usize::MAX).await,
+        "manifest is invalid",
+    );
     assert_refused(pull(&registry, ":1", usize::MAX).await, "blob is invalid");
 }
 
@@ -150,15 +213,27 @@ async fn each_reply_of_a_registry_has_a_limit() {
     let wasm = manifest("application/wasm");
     let padded = |size: usize| holding(&[&(" ".repeat(size - wasm.len()) + &wasm)]);
     assert_eq!(pull(&padded(4 << 20), ":1", COMPONENT.len()).await, Ok(()));
-    assert_refused(pull(&padded((4 << 20) + 1), ":1", usize::MAX).await, "manifest is larger than the limit of 4 MiB");
-    assert_refused(pull(&holding(&[&wasm]), ":1", COMPONENT.len() - 1).await, "limits.moduleSize");
+    assert_refused(
+        pull(&padded((4 << 20) + 1), ":1", usize::MAX).await,
+        "manifest is larger than the limit of 4 MiB",
+    );
+    assert_refused(
+        pull(&holding(&[&wasm]), ":1", COMPONENT.len() - 1).await,
+        "limits.moduleSize",
+    );
 
     let failing = with_tokens(|_| reply(500, &[], vec![b' '; 2 << 20]));
-    assert_refused(pull(&failing, ":1", usize::MAX).await, "error is larger than the limit of 1 MiB");
+    assert_refused(
+        pull(&failing, ":1", usize::MAX).await,
+        "error is larger than the limit of 1 MiB",
+    );
     let tokens = Server::start(|_| reply(200, &[], vec![b' '; 2 << 20]));
     let realm = format!(r#"www-authenticate: Bearer realm="http://{}""#, tokens.address);
     let registry = Server::start(move |_| reply(401, &[&realm], ""));
-    assert_refused(pull(&registry, ":1", usize::MAX).await, "token is larger than the limit of 1 MiB");
+    assert_refused(
+        pull(&registry, ":1", usize::MAX).await,
+        "token is larger than the limit of 1 MiB",
+    );
 }
 
 #[tokio::test]

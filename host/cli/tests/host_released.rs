@@ -18,28 +18,42 @@ use released::{Release, attempt_record, files_in, folders_in, text};
 use serde_json::Value;
 
 fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .canonicalize()
+        .unwrap()
 }
 
 fn rayprism(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rayprism"));
-    command.current_dir(folder).args(arguments.split(' ')).env_remove("RUSTFLAGS");
+    command
+        .current_dir(folder)
+        .args(arguments.split(' '))
+        .env_remove("RUSTFLAGS");
     // The end-to-end tests build there too, so the SDK's dependencies are built once.
-    command.env("CARGO_TARGET_DIR", workspace().join("target/scaffolds")).env("CARGO_NET_OFFLINE", "true");
+    command
+        .env("CARGO_TARGET_DIR", workspace().join("target/scaffolds"))
+        .env("CARGO_NET_OFFLINE", "true");
     command
 }
 
 #[track_caller]
 fn stdout(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    let (out, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (out, errors) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
     assert!(output.status.success(), "{command:?}\n{out}\n{errors}");
     out.into_owned()
 }
 
 #[test]
 fn released_guests_pass_their_released_cases() {
-    for guest in released::all().iter().flat_map(|release| folders_in(&release.0.join("guests"))) {
+    for guest in released::all()
+        .iter()
+        .flat_map(|release| folders_in(&release.0.join("guests")))
+    {
         stdout(&mut rayprism(&guest, "mode test mode.wasm"));
     }
 }
@@ -47,7 +61,10 @@ fn released_guests_pass_their_released_cases() {
 #[test]
 fn released_policies_pass_their_released_cases() {
     let folders = released::all().into_iter().map(|release| release.0.join("policies"));
-    let policies: Vec<_> = folders.filter(|folder| folder.exists()).flat_map(|folder| folders_in(&folder)).collect();
+    let policies: Vec<_> = folders
+        .filter(|folder| folder.exists())
+        .flat_map(|folder| folders_in(&folder))
+        .collect();
     assert!(!policies.is_empty());
     for policy in policies {
         stdout(&mut rayprism(&policy, "policy test policy.wasm"));
@@ -67,11 +84,16 @@ fn build_with_todays_sdk(role: &str, scaffold: &Path, variables: &[(&str, &str)]
 
 #[test]
 fn a_released_policy_scaffold_passes_its_cases_with_todays_sdk() {
-    let scaffolds = released::all().into_iter().map(|release| release.0.join("scaffolds/RustPolicy"));
+    let scaffolds = released::all()
+        .into_iter()
+        .map(|release| release.0.join("scaffolds/RustPolicy"));
     let scaffolds: Vec<_> = scaffolds.filter(|scaffold| scaffold.exists()).collect();
     assert!(!scaffolds.is_empty());
     for scaffold in scaffolds {
-        assert_names_no_builder("the scaffold's component", &build_with_todays_sdk("policy", &scaffold, &[]));
+        assert_names_no_builder(
+            "the scaffold's component",
+            &build_with_todays_sdk("policy", &scaffold, &[]),
+        );
     }
 }
 
@@ -93,7 +115,12 @@ fn assert_names_no_builder(what: &str, bytes: &[u8]) {
     let own = [env::home_dir().unwrap(), workspace()].map(|folder| format!("{}/.", folder.display()));
     let sources = ["guests", "target"].map(|folder| workspace().join(folder).display().to_string());
     // Cargo names the folders in `registry/src` after each registry's host.
-    for part in own.iter().chain(&sources).map(String::as_str).chain(["registry/src", ".cargo/", "/tmp/.tmp"]) {
+    for part in own
+        .iter()
+        .chain(&sources)
+        .map(String::as_str)
+        .chain(["registry/src", ".cargo/", "/tmp/.tmp"])
+    {
         assert!(!content.contains(part), "{what} holds {part}");
     }
 }
@@ -101,7 +128,10 @@ fn assert_names_no_builder(what: &str, bytes: &[u8]) {
 #[test]
 fn no_guest_and_no_fixture_names_its_builders_folders() {
     let todays = files_in(harness::workspace_component("http-mode").parent().unwrap());
-    for path in todays.into_iter().chain(released::all().iter().flat_map(|release| files_in(&release.0))) {
+    for path in todays
+        .into_iter()
+        .chain(released::all().iter().flat_map(|release| files_in(&release.0)))
+    {
         // With -f, gzip passes on a file that is not compressed.
         let content = Command::new("gzip").arg("-dcf").arg(&path).output().unwrap();
         assert!(content.status.success(), "{}", path.display());
@@ -111,10 +141,19 @@ fn no_guest_and_no_fixture_names_its_builders_folders() {
 
 #[test]
 fn a_released_wit_package_is_not_edited() {
-    let todays: Vec<_> = files_in(&workspace().join("wit")).iter().map(|path| fs::read(path).unwrap()).collect();
-    let scaffolds = released::all().into_iter().flat_map(|release| files_in(&release.0.join("scaffolds")));
+    let todays: Vec<_> = files_in(&workspace().join("wit"))
+        .iter()
+        .map(|path| fs::read(path).unwrap())
+        .collect();
+    let scaffolds = released::all()
+        .into_iter()
+        .flat_map(|release| files_in(&release.0.join("scaffolds")));
     for path in scaffolds.filter(|path| path.extension().is_some_and(|extension| extension == "wit")) {
-        assert!(todays.contains(&fs::read(&path).unwrap()), "wit/ has no copy of {}", path.display());
+        assert!(
+            todays.contains(&fs::read(&path).unwrap()),
+            "wit/ has no copy of {}",
+            path.display()
+        );
     }
 }
 
@@ -146,11 +185,28 @@ fn assert_only_its_own_seal_holds(saved: &Saved, released: AttemptRecord) {
     let seal = saved.seal(released.submission_mode(), &released.uid, &released.mode);
     // Only format version 1 has a seal of another length and formula.
     assert_eq!(seal == released.seal, seal.len() == released.seal.len());
-    for record in [AttemptRecord { seal, ..released.clone() }, released] {
+    for record in [
+        AttemptRecord {
+            seal,
+            ..released.clone()
+        },
+        released,
+    ] {
         let (uid, seal) = (&record.uid, &record.seal);
         assert!(saved.has_sealed(uid, &record) && !saved.has_sealed("another", &record));
-        assert!(!saved.has_sealed(uid, &AttemptRecord { mode: "Another".to_owned(), ..record.clone() }));
-        for seal in [format!("another{seal}"), seal[..seal.len() - 2].to_owned(), format!("{seal}00"), String::new()] {
+        assert!(!saved.has_sealed(
+            uid,
+            &AttemptRecord {
+                mode: "Another".to_owned(),
+                ..record.clone()
+            }
+        ));
+        for seal in [
+            format!("another{seal}"),
+            seal[..seal.len() - 2].to_owned(),
+            format!("{seal}00"),
+            String::new(),
+        ] {
             assert!(!saved.has_sealed(uid, &AttemptRecord { seal, ..record.clone() }));
         }
     }
@@ -160,7 +216,9 @@ fn assert_only_its_own_seal_holds(saved: &Saved, released: AttemptRecord) {
 #[track_caller]
 fn assert_keeps(stored: &Value, rewritten: &Value) {
     match stored.as_object() {
-        Some(fields) => fields.iter().for_each(|(name, field)| assert_keeps(field, &rewritten[name])),
+        Some(fields) => fields
+            .iter()
+            .for_each(|(name, field)| assert_keeps(field, &rewritten[name])),
         None => assert_eq!(stored, rewritten),
     }
 }
@@ -168,15 +226,25 @@ fn assert_keeps(stored: &Value, rewritten: &Value) {
 #[test]
 fn released_saved_revisions_are_read_whole_and_load() {
     for release in released::all() {
-        assert!(release.jobs().saved_revisions().len() > 4, "the built-in modes and a custom one");
+        assert!(
+            release.jobs().saved_revisions().len() > 4,
+            "the built-in modes and a custom one"
+        );
     }
     for scene in released::all().iter().flat_map(Release::scenes) {
         let config_maps = scene.objects("configmaps");
         for saved in scene.saved_revisions() {
-            assert_keeps(&saved, &to_value(&serde_json::from_str::<Saved>(&saved.to_string()).unwrap()));
+            assert_keeps(
+                &saved,
+                &to_value(&serde_json::from_str::<Saved>(&saved.to_string()).unwrap()),
+            );
             assert_eq!(saved["revision"], released::revision_name(&saved));
 
-            let name = format!("rayprism-revision-{}-{}-wasm", text(&saved["revision"]), text(&saved["keeper"]));
+            let name = format!(
+                "rayprism-revision-{}-{}-wasm",
+                text(&saved["revision"]),
+                text(&saved["keeper"])
+            );
             let config_map = config_maps.iter().find(|map| map["metadata"]["name"] == name).unwrap();
             let packed: ByteString = serde_json::from_value(config_map["binaryData"]["mode.wasm"].clone()).unwrap();
             let folder = tempfile::tempdir().unwrap();
@@ -194,10 +262,17 @@ fn released_saved_revisions_are_read_whole_and_load() {
 fn every_released_command_and_flag_is_accepted() {
     // Arguments are parsed in order, so `--help` ends the command after the others are checked and before it acts.
     let parse = |line: &str| rayprism(&workspace(), &format!("{line} --help"));
-    for wrong in ["mode no-such-command", "operator --no-such-flag", "render --output no-such-format"] {
+    for wrong in [
+        "mode no-such-command",
+        "operator --no-such-flag",
+        "render --output no-such-format",
+    ] {
         assert!(!parse(wrong).output().unwrap().status.success(), "{wrong}");
     }
     for release in released::all() {
-        release.read("commands.txt").lines().for_each(|line| _ = stdout(&mut parse(line)));
+        release
+            .read("commands.txt")
+            .lines()
+            .for_each(|line| _ = stdout(&mut parse(line)));
     }
 }

@@ -25,10 +25,9 @@ fn warnings(manifest: &Value) -> String {
 fn render_bytes(manifest: &[u8], flags: &[&str]) -> Result<Vec<Value>, String> {
     let output = run_render(manifest, flags);
     match output.status.code() {
-        Some(0) => {
-            Ok(serde_json::from_value(serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"].take())
-                .unwrap())
-        }
+        Some(0) => Ok(
+            serde_json::from_value(serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"].take()).unwrap(),
+        ),
         Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
         _ => panic!("{output:?}"),
     }
@@ -46,7 +45,10 @@ fn a_plan_can_ask_for_a_head_that_runs_once() {
         let cluster = render(&job, &["--module", rogue.to_str().unwrap()]).remove(0);
         cluster["metadata"]["annotations"]["rayprism.dev/head-runs-once"].clone()
     };
-    assert_eq!(["run-head-once", "nothing"].map(runs_once), [json!("true"), Value::Null]);
+    assert_eq!(
+        ["run-head-once", "nothing"].map(runs_once),
+        [json!("true"), Value::Null]
+    );
 }
 
 /// A job with a head and two workers, with values set at dotted paths. `C`, `H` and `W` stand for the cluster, the
@@ -57,13 +59,16 @@ fn job(changes: Value) -> Value {
     let cluster = json!({"rayVersion": "2.55.0", "headGroupSpec": {"template": template}, "workerGroupSpecs": workers});
     let mut job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "j"}, "spec": {"rayClusterSpec": cluster}});
     for (path, value) in changes.as_object().unwrap() {
-        let path = path.replacen("H.", "C.headGroupSpec.", 1).replacen("W.", "C.workerGroupSpecs.0.", 1).replacen(
-            "C.",
-            "spec.rayClusterSpec.",
-            1,
-        );
+        let path = path
+            .replacen("H.", "C.headGroupSpec.", 1)
+            .replacen("W.", "C.workerGroupSpecs.0.", 1)
+            .replacen("C.", "spec.rayClusterSpec.", 1);
         let field = path.split('.').fold(&mut job, |at, step| {
-            if let Ok(index) = step.parse::<usize>() { &mut at[index] } else { &mut at[step] }
+            if let Ok(index) = step.parse::<usize>() {
+                &mut at[index]
+            } else {
+                &mut at[step]
+            }
         });
         *field = value.clone();
     }
@@ -77,7 +82,10 @@ fn kinds(objects: &[Value]) -> Vec<&str> {
 fn find<'a>(objects: &'a [Value], kind: &str, node_type: Option<&str>) -> &'a Value {
     let is_of_type =
         |object: &Value| node_type.is_none_or(|wanted| object["metadata"]["labels"]["ray.io/node-type"] == wanted);
-    objects.iter().find(|object| object["kind"] == kind && is_of_type(object)).unwrap()
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind && is_of_type(object))
+        .unwrap()
 }
 
 fn worker_start(changes: Value) -> String {
@@ -108,12 +116,18 @@ fn each_mode_leads_to_its_own_objects() {
 
 #[test]
 fn a_manifest_renders_the_same_however_it_was_saved() {
-    let plain = std::fs::read_to_string("../../samples/sidecar.yaml").unwrap().replace("cpu: 200m", "cpu: \"1\"");
+    let plain = std::fs::read_to_string("../../samples/sidecar.yaml")
+        .unwrap()
+        .replace("cpu: 200m", "cpu: \"1\"");
     let as_json = rayprism_api::yaml::documents(&plain).unwrap().remove(0);
     let other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: x}\n";
-    let utf_16: Vec<u8> = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let anchored =
-        plain.replacen("image: ", "image: &image ", 1).replace("  image: rayproject/ray:2.55.0", "  image: *image");
+    let utf_16: Vec<u8> = format!("\u{feff}{plain}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let anchored = plain
+        .replacen("image: ", "image: &image ", 1)
+        .replace("  image: rayproject/ray:2.55.0", "  image: *image");
     let variants = [
         format!("\u{feff}{}", plain.replace('\n', "\r\n")),
         format!("---\n{other}---\n{plain}---\n"),
@@ -123,7 +137,12 @@ fn a_manifest_renders_the_same_however_it_was_saved() {
     ];
     let expected = render_bytes(plain.as_bytes(), &[]).unwrap();
     for variant in variants.iter().map(String::as_bytes).chain([&utf_16[..]]) {
-        assert_eq!(render_bytes(variant, &[]).as_ref(), Ok(&expected), "{}", String::from_utf8_lossy(variant));
+        assert_eq!(
+            render_bytes(variant, &[]).as_ref(),
+            Ok(&expected),
+            "{}",
+            String::from_utf8_lossy(variant)
+        );
     }
 }
 
@@ -132,31 +151,57 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
     let rule = |policy, ttl| json!({"policy": policy, "condition": {"jobStatus": "FAILED", "ttlSeconds": ttl}});
     let selector = json!({"ray.io/cluster": "c"});
     let pair = |policy| json!({"onSuccess": {"policy": policy}, "onFailure": {"policy": policy}});
-    let aliases = format!("a: &a [{}]\nb: [{}]\n#{}", "{k: v},".repeat(1000), "*a,".repeat(150), "x".repeat(100_000));
+    let aliases = format!(
+        "a: &a [{}]\nb: [{}]\n#{}",
+        "{k: v},".repeat(1000),
+        "*a,".repeat(150),
+        "x".repeat(100_000)
+    );
     for (changes, expected) in [
         (json!({"apiVersion": "ray.io/v2"}), "apiVersion: must be ray.io/v1"),
-        (json!({"metadata.name": "x".repeat(64)}), "metadata.name: has 64 characters, and may have 63"),
+        (
+            json!({"metadata.name": "x".repeat(64)}),
+            "metadata.name: has 64 characters, and may have 63",
+        ),
         (json!({"metadata.name": "First"}), "metadata.name: must be lower-case"),
-        (json!({"metadata.annotations": {"rayprism.dev/saveLogs": "no"}}), "saveLogs: must be true or false"),
+        (
+            json!({"metadata.annotations": {"rayprism.dev/saveLogs": "no"}}),
+            "saveLogs: must be true or false",
+        ),
         (
             json!({"metadata.annotations": {"rayprism.dev/failFastSeconds": "5m"}}),
             "failFastSeconds: must be a positive",
         ),
-        (json!({"metadata.annotations": {"rayprism.dev/startWhen": "head"}}), "must be AllWorkers, MinWorkers or Head"),
+        (
+            json!({"metadata.annotations": {"rayprism.dev/startWhen": "head"}}),
+            "must be AllWorkers, MinWorkers or Head",
+        ),
         (
             json!({"metadata.annotations": {"rayprism.dev/waitForJobIdSeconds": "0"}}),
             "waitForJobIdSeconds: must be a positive",
         ),
-        (json!({"W.groupName": "GPU_Group.1"}), "groupName: becomes part of its Pods' names"),
-        (json!({"spec.runtimeEnvYAML": aliases}), "more than 50000 keys and values"),
+        (
+            json!({"W.groupName": "GPU_Group.1"}),
+            "groupName: becomes part of its Pods' names",
+        ),
+        (
+            json!({"spec.runtimeEnvYAML": aliases}),
+            "more than 50000 keys and values",
+        ),
         (
             json!({"spec.runtimeEnvYAML": json!({"a": vec![json!({"b": 1}); 20_000]}).to_string()}),
             "more than 50000 keys",
         ),
         (json!({"spec.entrypiont": "x"}), "spec.entrypiont: unknown field"),
-        (json!({"W.replicas": "two"}), "workerGroupSpecs[0].replicas: invalid type"),
+        (
+            json!({"W.replicas": "two"}),
+            "workerGroupSpecs[0].replicas: invalid type",
+        ),
         (json!({"W.replicas": 2_000_000_000}), "asks for 2000000000 worker Pods"),
-        (json!({"W.minReplicas": 3, "W.maxReplicas": 2}), "minReplicas: is above maxReplicas"),
+        (
+            json!({"W.minReplicas": 3, "W.maxReplicas": 2}),
+            "minReplicas: is above maxReplicas",
+        ),
         (
             json!({"W.template.spec.containers.0.resources.limits.memory": "1GB"}),
             "limits.memory: \"1GB\" is not a quantity",
@@ -165,15 +210,39 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
             json!({"W.resources": {"CPU": "1"}, "W.rayStartParams": {"num-cpus": "1"}}),
             "rayStartParams.num-cpus: cannot be used",
         ),
-        (json!({"W.idleTimeoutSeconds": 5}), "idleTimeoutSeconds: needs autoscaler v2"),
-        (json!({"H.template.spec.containers": []}), "containers: needs a container"),
-        (json!({"C.tlsOptions": {"enabled": false}}), "tlsOptions: is not supported"),
-        (json!({"C.gcsFaultToleranceOptions": {"backend": "rocksdb"}}), "backend: is not supported"),
-        (json!({"C.rayVersion": "2.51.0", "C.authOptions": {"mode": "token"}}), "token needs rayVersion 2.52"),
-        (json!({"C.authOptions": {"mode": "token", "enableK8sTokenAuth": true}}), "cannot be used in a RayJob"),
+        (
+            json!({"W.idleTimeoutSeconds": 5}),
+            "idleTimeoutSeconds: needs autoscaler v2",
+        ),
+        (
+            json!({"H.template.spec.containers": []}),
+            "containers: needs a container",
+        ),
+        (
+            json!({"C.tlsOptions": {"enabled": false}}),
+            "tlsOptions: is not supported",
+        ),
+        (
+            json!({"C.gcsFaultToleranceOptions": {"backend": "rocksdb"}}),
+            "backend: is not supported",
+        ),
+        (
+            json!({"C.rayVersion": "2.51.0", "C.authOptions": {"mode": "token"}}),
+            "token needs rayVersion 2.52",
+        ),
+        (
+            json!({"C.authOptions": {"mode": "token", "enableK8sTokenAuth": true}}),
+            "cannot be used in a RayJob",
+        ),
         (json!({"spec.rayClusterSpec": null}), "spec.rayClusterSpec: is needed"),
-        (json!({"spec.clusterSelector": {"name": "c"}}), "clusterSelector: needs a cluster's name"),
-        (json!({"spec.submissionMode": "Nope"}), "there is no mode Nope; the modes are HTTPMode,"),
+        (
+            json!({"spec.clusterSelector": {"name": "c"}}),
+            "clusterSelector: needs a cluster's name",
+        ),
+        (
+            json!({"spec.submissionMode": "Nope"}),
+            "there is no mode Nope; the modes are HTTPMode,",
+        ),
         (
             json!({"spec.submissionMode": "SidecarMode", "spec.clusterSelector": selector}),
             "spec.clusterSelector: cannot be used",
@@ -184,14 +253,29 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
             json!({"spec.runtimeEnvYAML": "env_vars:\r\n  PORT: 80\r\n"}),
             "spec.runtimeEnvYAML: env_vars.PORT is a number, and",
         ),
-        (json!({"spec.runtimeEnvYAML": "env_vars: {DEBUG: yes}"}), "env_vars.DEBUG is a boolean, and"),
+        (
+            json!({"spec.runtimeEnvYAML": "env_vars: {DEBUG: yes}"}),
+            "env_vars.DEBUG is a boolean, and",
+        ),
         (json!({"spec.runtimeEnvYAML": "just text"}), "must be one YAML mapping"),
-        (json!({"spec.entrypointResources": "{TPU: 1}"}), "spec.entrypointResources: must be a JSON object"),
-        (json!({"spec.activeDeadlineSeconds": 0}), "activeDeadlineSeconds: must be positive"),
+        (
+            json!({"spec.entrypointResources": "{TPU: 1}"}),
+            "spec.entrypointResources: must be a JSON object",
+        ),
+        (
+            json!({"spec.activeDeadlineSeconds": 0}),
+            "activeDeadlineSeconds: must be positive",
+        ),
         (json!({"spec.backoffLimit": -1}), "backoffLimit: must not be negative"),
         (json!({"spec.suspend": true}), "suspend: needs shutdownAfterJobFinishes"),
-        (json!({"spec.ttlSecondsAfterFinished": 1}), "ttlSecondsAfterFinished: needs shutdownAfterJobFinishes"),
-        (json!({"spec.deletionStrategy": {"onSuccess": {"policy": "DeleteSelf"}}}), "onFailure: needs a policy"),
+        (
+            json!({"spec.ttlSecondsAfterFinished": 1}),
+            "ttlSecondsAfterFinished: needs shutdownAfterJobFinishes",
+        ),
+        (
+            json!({"spec.deletionStrategy": {"onSuccess": {"policy": "DeleteSelf"}}}),
+            "onFailure: needs a policy",
+        ),
         (
             json!({"spec.deletionStrategy": pair("DeleteCluster"), "spec.clusterSelector": selector}),
             "cannot be used with clusterSelector",
@@ -216,9 +300,16 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
         );
     }
     assert!(render_bytes(b"a: [", &[]).unwrap_err().contains("invalid YAML"));
-    assert!(render_bytes(b"# nothing\n---\n", &[]).unwrap_err().contains("-manifest.yaml: it is empty"));
+    assert!(
+        render_bytes(b"# nothing\n---\n", &[])
+            .unwrap_err()
+            .contains("-manifest.yaml: it is empty")
+    );
     let misspelt = render_bytes(job(json!({"kind": "Rayjob"})).to_string().as_bytes(), &[]).unwrap_err();
-    assert!(misspelt.contains("kind: must be one of RayJob, RayCluster"), "{misspelt}");
+    assert!(
+        misspelt.contains("kind: must be one of RayJob, RayCluster"),
+        "{misspelt}"
+    );
     render(&job(json!({"W.groupName": "GPU.1"})), &[]);
 }
 
@@ -230,29 +321,51 @@ fn every_pod_and_replica_of_a_wide_cluster_has_a_name_of_its_own() {
     };
     let wide = render(&job(json!({"W.replicas": 5000, "W.numOfHosts": 2})), &[]);
     assert_eq!(distinct(&wide, "/metadata/name"), 10_001);
-    assert_eq!(distinct(&wide, "/metadata/labels/ray.io~1worker-group-replica-name"), 5000);
+    assert_eq!(
+        distinct(&wide, "/metadata/labels/ray.io~1worker-group-replica-name"),
+        5000
+    );
     // Without the gate no Pod has an index, so each pass counts from 0 again.
-    let unindexed = render(&job(json!({"W.replicas": 600})), &["--feature-gates=RayMultiHostIndexing=false"]);
+    let unindexed = render(
+        &job(json!({"W.replicas": 600})),
+        &["--feature-gates=RayMultiHostIndexing=false"],
+    );
     assert_eq!(distinct(&unindexed, "/metadata/name"), 601);
 }
 
 #[test]
 fn a_submitter_is_sent_to_the_port_that_the_dashboard_was_moved_to() {
     let objects = render(&job(json!({"H.rayStartParams": {"dashboard-port": "9000"}})), &[]);
-    assert!(find(&objects, "Job", None).to_string().contains("-head-svc.default.svc.cluster.local:9000"));
+    assert!(
+        find(&objects, "Job", None)
+            .to_string()
+            .contains("-head-svc.default.svc.cluster.local:9000")
+    );
 }
 
 #[test]
 fn ray_start_gets_the_nodes_resources() {
     let limits = |limits| json!({"W.template.spec.containers.0.resources.limits": limits});
     for (changes, expected) in [
-        (json!({}), " --memory=1073741824  --metrics-export-port=8080  --num-cpus=1 "),
+        (
+            json!({}),
+            " --memory=1073741824  --metrics-export-port=8080  --num-cpus=1 ",
+        ),
         (limits(json!({"nvidia.com/mig-1g.5gb": 2})), " --num-gpus=2 "),
         (limits(json!({"google.com/tpu": 4})), r#" --resources='{"TPU":4}' "#),
-        (json!({"W.resources": {"CPU": "1500m", "it's": "0.5"}}), r#" --num-cpus=2  --resources='{"it'\''s":0.5}' "#),
+        (
+            json!({"W.resources": {"CPU": "1500m", "it's": "0.5"}}),
+            r#" --num-cpus=2  --resources='{"it'\''s":0.5}' "#,
+        ),
         (json!({"W.labels": {"b": "2", "a": "1"}}), " --labels=a=1,b=2 "),
-        (json!({"W.rayStartParams": {"log-color": "false", "verbose": "True"}}), " --log-color=false "),
-        (json!({"W.template.spec.containers.0.command": ["source", "env"]}), " source  env  && ulimit -n "),
+        (
+            json!({"W.rayStartParams": {"log-color": "false", "verbose": "True"}}),
+            " --log-color=false ",
+        ),
+        (
+            json!({"W.template.spec.containers.0.command": ["source", "env"]}),
+            " source  env  && ulimit -n ",
+        ),
         (
             json!({"W.rayStartParams.resources": r#""{\"a\": 1}""#, "W.template.spec.containers.0.resources.limits": {"google.com/tpu": 4}}),
             r#" --resources='{"TPU":4,"a":1}' "#,
@@ -261,7 +374,10 @@ fn ray_start_gets_the_nodes_resources() {
         let start = worker_start(changes);
         assert!(start.contains(expected), "expected {expected:?} in {start:?}");
     }
-    assert_eq!(worker_start(json!({"W.template.spec.containers.0.args": ["ray start --block"]})), "ray start --block");
+    assert_eq!(
+        worker_start(json!({"W.template.spec.containers.0.args": ["ray start --block"]})),
+        "ray start --block"
+    );
 }
 
 #[test]
@@ -271,31 +387,56 @@ fn ray_2_61_gets_a_token_unless_the_spec_or_the_head_has_decided() {
         let objects = render(&job(changes), &[]);
         let submitter = find(&objects, "Job", None)["spec"]["template"]["spec"]["containers"][0].clone();
         assert_eq!(submitter["envFrom"], Value::Null);
-        let mode = submitter["env"].as_array().unwrap().iter().find(|it| it["name"] == "RAY_AUTH_MODE").unwrap();
-        (kinds(&objects).contains(&"Secret"), mode["value"].clone(), mode["valueFrom"].clone())
+        let mode = submitter["env"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == "RAY_AUTH_MODE")
+            .unwrap();
+        (
+            kinds(&objects).contains(&"Secret"),
+            mode["value"].clone(),
+            mode["valueFrom"].clone(),
+        )
     };
     let (sources, null) = (json!([{"secretRef": {"name": "auth"}}]), Value::Null);
     assert_eq!(auth(json!({})), (true, json!("token"), null.clone()));
-    assert_eq!(auth(json!({"C.authOptions.mode": "disabled"})), (false, json!("disabled"), null.clone()));
+    assert_eq!(
+        auth(json!({"C.authOptions.mode": "disabled"})),
+        (false, json!("disabled"), null.clone())
+    );
     assert_eq!(
         auth(json!({"H.template.spec.containers.0.env": [{"name": "RAY_AUTH_MODE", "value": "own"}]})),
         (false, json!("own"), null.clone())
     );
     let one_key = json!({"secretKeyRef": {"name": "auth", "key": "RAY_AUTH_MODE", "optional": true}});
-    assert_eq!(auth(json!({"H.template.spec.containers.0.envFrom": sources})), (true, null, one_key));
+    assert_eq!(
+        auth(json!({"H.template.spec.containers.0.envFrom": sources})),
+        (true, null, one_key)
+    );
 }
 
 #[test]
 fn the_operators_own_auth_setting_wins_over_an_implied_token() {
     let mut config = tempfile::NamedTempFile::new().unwrap();
     let settings = "defaultContainerEnvs: [{name: RAY_AUTH_MODE, value: disabled}]";
-    write!(config, "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}").unwrap();
+    write!(
+        config,
+        "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}"
+    )
+    .unwrap();
     for (changes, mode) in [(json!({}), "disabled"), (json!({"mode": "token"}), "token")] {
         let job = job(json!({"C.rayVersion": "2.61.0", "C.authOptions": changes}));
         let objects = render(&job, &["--config", config.path().to_str().unwrap()]);
-        for pod in [find(&objects, "Pod", Some("head")), &find(&objects, "Job", None)["spec"]["template"]] {
+        for pod in [
+            find(&objects, "Pod", Some("head")),
+            &find(&objects, "Job", None)["spec"]["template"],
+        ] {
             let variables = pod["spec"]["containers"][0]["env"].as_array().unwrap();
-            assert_eq!(variables.iter().find(|it| it["name"] == "RAY_AUTH_MODE").unwrap()["value"], mode);
+            assert_eq!(
+                variables.iter().find(|it| it["name"] == "RAY_AUTH_MODE").unwrap()["value"],
+                mode
+            );
         }
         assert_eq!(kinds(&objects).contains(&"Secret"), mode == "token");
     }
@@ -306,7 +447,15 @@ fn run_script(container: &Value, preamble: &str) -> String {
     let variables = container["env"].as_array().unwrap().iter();
     let variables = variables.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str()?)));
     let script = format!("{preamble}\n{}", container["args"][0].as_str().unwrap());
-    String::from_utf8(Command::new("bash").args(["-c", &script]).envs(variables).output().unwrap().stdout).unwrap()
+    String::from_utf8(
+        Command::new("bash")
+            .args(["-c", &script])
+            .envs(variables)
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap()
 }
 
 #[test]
@@ -314,17 +463,29 @@ fn json_in_a_start_parameter_reaches_ray_as_one_word_however_it_is_quoted_and_la
     let resources = json!({"a disk": 1, "licence": 4});
     let plain = r#"{"a disk": 1, "licence": 4}"#;
     for value in [plain.to_owned(), format!("'{plain}'"), json!(plain).to_string()] {
-        for script in [None, Some("true; $KUBERAY_GEN_RAY_START_CMD"), Some(r#"eval "$KUBERAY_GEN_RAY_START_CMD""#)] {
+        for script in [
+            None,
+            Some("true; $KUBERAY_GEN_RAY_START_CMD"),
+            Some(r#"eval "$KUBERAY_GEN_RAY_START_CMD""#),
+        ] {
             let mut changes = json!({"W.rayStartParams.resources": value});
             if let Some(script) = script {
                 changes["W.template.metadata.annotations"] = json!({"ray.io/overwrite-container-cmd": "true"});
                 changes["W.template.spec.containers.0.args"] = json!([script]);
             }
             let (job, preamble) = (job(changes), r#"ray() { printf '%s\n' "$@"; }"#);
-            let words = run_script(&find(&render(&job, &[]), "Pod", Some("worker"))["spec"]["containers"][0], preamble);
-            let given =
-                words.lines().find_map(|word| serde_json::from_str::<Value>(word.strip_prefix("--resources=")?).ok());
-            assert_eq!((given, warnings(&job)), (Some(resources.clone()), String::new()), "{value} by {script:?}");
+            let words = run_script(
+                &find(&render(&job, &[]), "Pod", Some("worker"))["spec"]["containers"][0],
+                preamble,
+            );
+            let given = words
+                .lines()
+                .find_map(|word| serde_json::from_str::<Value>(word.strip_prefix("--resources=")?).ok());
+            assert_eq!(
+                (given, warnings(&job)),
+                (Some(resources.clone()), String::new()),
+                "{value} by {script:?}"
+            );
         }
     }
 }
@@ -332,21 +493,30 @@ fn json_in_a_start_parameter_reaches_ray_as_one_word_however_it_is_quoted_and_la
 #[test]
 fn another_start_parameter_that_would_be_split_is_named_in_a_warning() {
     let spaced = warnings(&job(json!({"W.rayStartParams.temp-dir": "/my files"})));
-    assert!(spaced.contains("rayStartParams.temp-dir of group g has spaces and no quotes"), "{spaced}");
+    assert!(
+        spaced.contains("rayStartParams.temp-dir of group g has spaces and no quotes"),
+        "{spaced}"
+    );
     assert_eq!(warnings(&job(json!({"W.rayStartParams.temp-dir": "'/my files'"}))), "");
     let bare = warnings(&job(json!({
         "metadata.annotations": {"ray.io/overwrite-container-cmd": "true"},
         "W.rayStartParams.temp-dir": "'/my files'",
         "W.template.spec.containers.0.args": ["$KUBERAY_GEN_RAY_START_CMD"],
     })));
-    assert!(bare.contains("rayStartParams.temp-dir of group g") && bare.contains("need eval"), "{bare}");
+    assert!(
+        bare.contains("rayStartParams.temp-dir of group g") && bare.contains("need eval"),
+        "{bare}"
+    );
 }
 
 #[test]
 fn a_worker_tries_the_head_less_often_the_longer_it_waits() {
     let objects = render(&job(json!({})), &[]);
     let stand_ins = r#"timeout() { ((SECONDS >= 100)); }; sleep() { echo "$1"; SECONDS=$((SECONDS + 10)); }"#;
-    let printed = run_script(&find(&objects, "Pod", Some("worker"))["spec"]["initContainers"][0], stand_ins);
+    let printed = run_script(
+        &find(&objects, "Pod", Some("worker"))["spec"]["initContainers"][0],
+        stand_ins,
+    );
     let pauses: Vec<f64> = printed.lines().filter_map(|line| line.parse().ok()).collect();
     assert_eq!(pauses, [0.25, 1.25, 2.25, 3.25, 4.25, 5.25, 5.25, 5.25, 5.25, 5.25]);
 }
@@ -357,14 +527,24 @@ fn the_head_service_has_the_ports_that_workers_and_the_submitter_are_sent_to() {
     let changes = json!({"H.template.spec.containers.0.ports": only_serve, "H.rayStartParams.port": "6380"});
     let mut job = job(changes);
     for service in render(&job, &[]).iter().filter(|object| object["kind"] == "Service") {
-        let ports: Vec<_> = service["spec"]["ports"].as_array().unwrap().iter().map(|port| &port["port"]).collect();
+        let ports: Vec<_> = service["spec"]["ports"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|port| &port["port"])
+            .collect();
         assert_eq!(ports, [8080, 8000, 8265, 6380]);
     }
     assert_eq!(warnings(&job), "");
     job["spec"]["rayClusterSpec"]["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
     let objects = render(&job, &[]);
     for service in objects.iter().filter(|object| object["kind"] == "Service") {
-        let ports: Vec<_> = service["spec"]["ports"].as_array().unwrap().iter().map(|port| &port["port"]).collect();
+        let ports: Vec<_> = service["spec"]["ports"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|port| &port["port"])
+            .collect();
         if service["spec"]["type"] == "LoadBalancer" {
             assert_eq!(ports, [8080, 8000]);
         } else {
@@ -372,21 +552,43 @@ fn the_head_service_has_the_ports_that_workers_and_the_submitter_are_sent_to() {
         }
     }
     let host = "-priv-svc.default.svc.cluster.local";
-    assert!(find(&objects, "Pod", Some("worker")).to_string().contains(&format!("{host}:6380")));
-    assert!(find(&objects, "Job", None).to_string().contains(&format!("{host}:8265")));
+    assert!(
+        find(&objects, "Pod", Some("worker"))
+            .to_string()
+            .contains(&format!("{host}:6380"))
+    );
+    assert!(
+        find(&objects, "Job", None)
+            .to_string()
+            .contains(&format!("{host}:8265"))
+    );
 }
 
 #[test]
 fn volcano_gets_one_group_that_counts_the_submitters_resources_but_not_the_submitter() {
-    let objects =
-        render(&job(json!({"metadata.labels": {"volcano.sh/queue-name": "q"}})), &["--batch-scheduler=volcano"]);
+    let objects = render(
+        &job(json!({"metadata.labels": {"volcano.sh/queue-name": "q"}})),
+        &["--batch-scheduler=volcano"],
+    );
     let group = find(&objects, "PodGroup", None);
-    assert_eq!(group["spec"], json!({"minMember": 3, "minResources": {"cpu": "2", "memory": "3272Mi"}, "queue": "q"}));
+    assert_eq!(
+        group["spec"],
+        json!({"minMember": 3, "minResources": {"cpu": "2", "memory": "3272Mi"}, "queue": "q"})
+    );
     assert_eq!(kinds(&objects)[..2], ["PodGroup", "RayCluster"]);
-    for pod in [find(&objects, "Pod", Some("worker")), &find(&objects, "Job", None)["spec"]["template"]] {
-        assert_eq!(pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"], group["metadata"]["name"]);
+    for pod in [
+        find(&objects, "Pod", Some("worker")),
+        &find(&objects, "Job", None)["spec"]["template"],
+    ] {
         assert_eq!(
-            (&pod["spec"]["schedulerName"], &pod["metadata"]["labels"]["volcano.sh/queue-name"]),
+            pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"],
+            group["metadata"]["name"]
+        );
+        assert_eq!(
+            (
+                &pod["spec"]["schedulerName"],
+                &pod["metadata"]["labels"]["volcano.sh/queue-name"]
+            ),
             (&json!("volcano"), &json!("q"))
         );
     }
@@ -406,7 +608,10 @@ fn the_other_schedulers_get_their_labels_or_refuse_the_job() {
         .iter()
         .map(|it| json!([it["name"], it["minMember"]]))
         .collect();
-    assert_eq!(json!(members), json!([["headgroup", 1], ["g", 1], ["submittergroup", 1]]));
+    assert_eq!(
+        json!(members),
+        json!([["headgroup", 1], ["g", 1], ["submittergroup", 1]])
+    );
 
     let refusal = |flag| render_bytes(ganged.to_string().as_bytes(), &[flag]).unwrap_err();
     assert!(
@@ -419,7 +624,11 @@ fn the_other_schedulers_get_their_labels_or_refuse_the_job() {
         "q"
     );
     assert_eq!(
-        find(&render(&cluster, &["--batch-scheduler=scheduler-plugins"]), "PodGroup", None)["spec"]["minMember"],
+        find(
+            &render(&cluster, &["--batch-scheduler=scheduler-plugins"]),
+            "PodGroup",
+            None
+        )["spec"]["minMember"],
         3
     );
 }
@@ -428,12 +637,21 @@ fn the_other_schedulers_get_their_labels_or_refuse_the_job() {
 fn kuberays_config_file_and_gates_have_their_effect() {
     let mut config = tempfile::NamedTempFile::new().unwrap();
     let settings = "defaultPodLabels: {team: a}\nworkerSidecarContainers: [{name: shipper}]";
-    write!(config, "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}").unwrap();
-    let flags =
-        ["--config", config.path().to_str().unwrap(), "--feature-gates=RayMultiHostIndexing=false,RayCronJob=false"];
+    write!(
+        config,
+        "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}"
+    )
+    .unwrap();
+    let flags = [
+        "--config",
+        config.path().to_str().unwrap(),
+        "--feature-gates=RayMultiHostIndexing=false,RayCronJob=false",
+    ];
     let objects = render(&job(json!({})), &flags);
-    let (labels, pod) =
-        (&find(&objects, "Pod", Some("worker"))["metadata"]["labels"], &find(&objects, "Pod", Some("worker"))["spec"]);
+    let (labels, pod) = (
+        &find(&objects, "Pod", Some("worker"))["metadata"]["labels"],
+        &find(&objects, "Pod", Some("worker"))["spec"],
+    );
     assert!(
         labels["team"] == "a"
             && labels["ray.io/worker-group-replica-index"].is_null()
@@ -457,7 +675,11 @@ fn each_of_kuberays_samples_renders_or_is_refused_for_an_unsupported_field() {
     for path in files.map(|file| file.unwrap().path()) {
         match render_bytes(&std::fs::read(&path).unwrap(), &[]) {
             Ok(objects) => assert!(!objects.is_empty(), "{}", path.display()),
-            Err(error) => assert!(error.contains("is not supported by Rayprism"), "{}: {error}", path.display()),
+            Err(error) => assert!(
+                error.contains("is not supported by Rayprism"),
+                "{}: {error}",
+                path.display()
+            ),
         }
     }
 }

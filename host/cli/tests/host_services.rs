@@ -27,12 +27,17 @@ fn incremental(step: u8) -> Value {
 impl Rendered {
     #[track_caller]
     fn named(&self, name: &str) -> &Value {
-        self.objects.iter().find(|object| object["metadata"]["name"] == name).unwrap()
+        self.objects
+            .iter()
+            .find(|object| object["metadata"]["name"] == name)
+            .unwrap()
     }
 
     #[track_caller]
     fn only(&self, kind: &str) -> &Value {
-        let [only] = Vec::from_iter(self.objects.iter().filter(|object| object["kind"] == kind))[..] else { panic!() };
+        let [only] = Vec::from_iter(self.objects.iter().filter(|object| object["kind"] == kind))[..] else {
+            panic!()
+        };
         only
     }
 }
@@ -42,9 +47,15 @@ fn a_service_leads_to_a_cluster_and_two_services_that_select_it() {
     let rendered = render(&[service(json!({}))]).expect(0, "");
     let cluster = &rendered.only("RayCluster")["metadata"]["name"];
     let serve = &rendered.named("hello-serve-svc")["spec"];
-    assert_eq!(serve["selector"], json!({"ray.io/cluster": cluster, "ray.io/serve": "true"}));
+    assert_eq!(
+        serve["selector"],
+        json!({"ray.io/cluster": cluster, "ray.io/serve": "true"})
+    );
     assert_eq!(serve["ports"], json!([{"name": "serve", "port": 8000}]));
-    assert_eq!(rendered.named("hello-head-svc")["spec"]["selector"]["ray.io/cluster"], *cluster);
+    assert_eq!(
+        rendered.named("hello-head-svc")["spec"]["selector"]["ray.io/cluster"],
+        *cluster
+    );
 }
 
 #[test]
@@ -52,9 +63,15 @@ fn an_incremental_service_has_a_gateway_unless_its_gate_is_off() {
     let rendered = render(&[service(incremental(10))]).expect(0, "");
     let backend = &rendered.named("hello-httproute")["spec"]["rules"][0]["backendRefs"][0];
     let selector = &rendered.named(backend["name"].as_str().unwrap())["spec"]["selector"];
-    assert_eq!(selector["ray.io/cluster"], rendered.only("RayCluster")["metadata"]["name"]);
     assert_eq!(
-        (&backend["weight"], &rendered.only("Gateway")["spec"]["gatewayClassName"]),
+        selector["ray.io/cluster"],
+        rendered.only("RayCluster")["metadata"]["name"]
+    );
+    assert_eq!(
+        (
+            &backend["weight"],
+            &rendered.only("Gateway")["spec"]["gatewayClassName"]
+        ),
         (&json!(100), &json!("any"))
     );
 
@@ -71,8 +88,11 @@ fn a_worker_is_asked_about_its_proxy_only_where_serve_runs_one() {
     for (location, has_proxy) in [("EveryNode", true), ("HeadOnly", false), ("Disabled", false)] {
         let config = format!("\u{feff}---\r\nproxy_location: {location}\r\napplications: []\r\n---\r\n");
         let rendered = render(&[service(json!({"serveConfigV2": config, "rayClusterConfig": cluster}))]).expect(0, "");
-        let worker =
-            rendered.objects.iter().find(|it| it["metadata"]["labels"]["ray.io/node-type"] == "worker").unwrap();
+        let worker = rendered
+            .objects
+            .iter()
+            .find(|it| it["metadata"]["labels"]["ray.io/node-type"] == "worker")
+            .unwrap();
         let probe = worker["spec"]["containers"][0]["readinessProbe"].to_string();
         assert_eq!(probe.contains("/-/healthz"), has_proxy, "{probe}");
         assert_eq!(worker["metadata"]["labels"]["ray.io/serve"], has_proxy.to_string());
@@ -86,7 +106,10 @@ fn a_cron_job_leads_to_a_job_that_has_its_settings() {
     let rendered = render(&[sample("cron-job", json!({"metadata": {"annotations": annotations}}))]).expect(0, "");
     let expected = json!({"rayprism.dev/retryOn": "SameCluster", "ray.io/cronjob-scheduled-timestamp": "1970-01-01T02:30:00Z", "rayprism.dev/deletable": "true"});
     assert_eq!(rendered.named("nightly-150")["metadata"]["annotations"], expected);
-    assert_eq!(rendered.only("RayCluster")["metadata"]["ownerReferences"][0]["name"], "nightly-150");
+    assert_eq!(
+        rendered.only("RayCluster")["metadata"]["ownerReferences"][0]["name"],
+        "nightly-150"
+    );
 }
 
 #[test]
@@ -96,11 +119,26 @@ fn what_is_wrong_is_refused_by_its_field() {
         json!({"containers": [{"name": "ray", "image": "ray", "ports": [{"name": "gcs", "containerPort": 6379}]}]});
     let timeout = json!({"metadata": {"annotations": {"ray.io/initializing-timeout": "-5"}}});
     for (manifest, cause) in [
-        (service(json!({"serveConfigV2": "applications: ["})), "spec.serveConfigV2: invalid YAML"),
-        (service(json!({"serveConfigV2": "- name: a"})), "spec.serveConfigV2: must be one YAML mapping"),
-        (service(json!({"serveConfigV2": format!("a: {}", "x".repeat(204_800))})), "and may have 204800"),
-        (service(json!({"upgradeStrategy": {"type": "Recreate"}})), "spec.upgradeStrategy.type: must be NewCluster"),
-        (service(incremental(0)), "clusterUpgradeOptions.stepSizePercent: must be from 1"),
+        (
+            service(json!({"serveConfigV2": "applications: ["})),
+            "spec.serveConfigV2: invalid YAML",
+        ),
+        (
+            service(json!({"serveConfigV2": "- name: a"})),
+            "spec.serveConfigV2: must be one YAML mapping",
+        ),
+        (
+            service(json!({"serveConfigV2": format!("a: {}", "x".repeat(204_800))})),
+            "and may have 204800",
+        ),
+        (
+            service(json!({"upgradeStrategy": {"type": "Recreate"}})),
+            "spec.upgradeStrategy.type: must be NewCluster",
+        ),
+        (
+            service(incremental(0)),
+            "clusterUpgradeOptions.stepSizePercent: must be from 1",
+        ),
         (
             service(json!({"rayClusterConfig": {"upgradeStrategy": {"type": "Recreate"}}})),
             "spec.rayClusterConfig.upgradeStrategy",
@@ -109,11 +147,26 @@ fn what_is_wrong_is_refused_by_its_field() {
             service(json!({"rayClusterConfig": {"headGroupSpec": {"template": {"spec": ports}}}})),
             "needs a port named serve",
         ),
-        (sample("service", timeout), "ray.io/initializing-timeout: must be a positive duration"),
-        (cron_job(json!({"schedule": "0 0 30 2 *"})), "spec.schedule: never fires"),
-        (cron_job(json!({"schedule": "@every 30s"})), "spec.schedule: @every needs at least 1m"),
-        (cron_job(json!({"timeZone": "Paris"})), "spec.timeZone: \"Paris\" is not a time zone"),
-        (cron_job(json!({"jobTemplate": {"backoffLimit": -1}})), "spec.jobTemplate.backoffLimit: must not be negative"),
+        (
+            sample("service", timeout),
+            "ray.io/initializing-timeout: must be a positive duration",
+        ),
+        (
+            cron_job(json!({"schedule": "0 0 30 2 *"})),
+            "spec.schedule: never fires",
+        ),
+        (
+            cron_job(json!({"schedule": "@every 30s"})),
+            "spec.schedule: @every needs at least 1m",
+        ),
+        (
+            cron_job(json!({"timeZone": "Paris"})),
+            "spec.timeZone: \"Paris\" is not a time zone",
+        ),
+        (
+            cron_job(json!({"jobTemplate": {"backoffLimit": -1}})),
+            "spec.jobTemplate.backoffLimit: must not be negative",
+        ),
         (
             sample("cron-job", json!({"metadata": {"name": "x".repeat(37)}})),
             "metadata.name: has 37 characters, and may have 36",
@@ -129,11 +182,18 @@ fn policies_refuse_and_change_both() {
         let spec = json!({"source": {"builtin": guest}, "config": config});
         json!({"apiVersion": "rayprism.dev/v1alpha1", "kind": "RayPolicy", "metadata": {"name": "rule"}, "spec": spec})
     };
-    for (name, field) in [("service", "spec.rayClusterConfig"), ("cron-job", "spec.rayClusterSpec")] {
+    for (name, field) in [
+        ("service", "spec.rayClusterConfig"),
+        ("cron-job", "spec.rayClusterSpec"),
+    ] {
         let images = policy("Images", json!({"forbiddenTags": ["2.55.0"]}));
         render(&[images, sample(name, json!({}))]).expect(1, &format!("RayPolicy rule: {field}.headGroupSpec"));
         let defaults = policy("Defaults", json!({"env": [{"name": "TEAM", "value": "vision"}]}));
         let rendered = render(&[defaults, sample(name, json!({}))]).expect(0, "RayPolicy rule changed");
-        assert!(rendered.only("Pod")["spec"]["containers"][0]["env"].to_string().contains("vision"));
+        assert!(
+            rendered.only("Pod")["spec"]["containers"][0]["env"]
+                .to_string()
+                .contains("vision")
+        );
     }
 }

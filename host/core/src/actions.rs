@@ -55,7 +55,12 @@ pub(crate) struct Actions {
 
 impl Actions {
     pub fn new(now: Timestamp, pacing: Pacing) -> Self {
-        Self { now, pacing, effects: Vec::new(), wake_at: None }
+        Self {
+            now,
+            pacing,
+            effects: Vec::new(),
+            wake_at: None,
+        }
     }
 
     pub fn wake_by(&mut self, time: Timestamp) {
@@ -141,8 +146,15 @@ impl Actions {
     }
 
     fn write_as(&mut self, verb: &str, effect: Effect, noun: &str) -> Option<String> {
-        let message = effect.written().map(|target| format!("{verb}d {target}")).unwrap_or_default();
-        self.write(effect, [&format!("{verb}d{noun}"), &format!("FailedTo{verb}{noun}")], message)
+        let message = effect
+            .written()
+            .map(|target| format!("{verb}d {target}"))
+            .unwrap_or_default();
+        self.write(
+            effect,
+            [&format!("{verb}d{noun}"), &format!("FailedTo{verb}{noun}")],
+            message,
+        )
     }
 
     /// `status` is `None` where it may not be written at all.
@@ -157,6 +169,13 @@ impl Actions {
             self.pacing.held_since = is_held.then_some(held_since);
             (change != Change::None && !is_held).then_some(status)
         });
-        (Decision { effects: self.effects, status, wake_at: self.wake_at }, self.pacing)
+        (
+            Decision {
+                effects: self.effects,
+                status,
+                wake_at: self.wake_at,
+            },
+            self.pacing,
+        )
     }
 }

@@ -27,12 +27,17 @@ impl AuthChoice {
     /// Returns the choice that is recorded on a cluster, or on one of its Pods or its Secret.
     pub fn of(metadata: &Meta) -> Option<Self> {
         let recorded = metadata.annotation(keys::AUTH)?;
-        [Self::Token, Self::TokenInOtherSecret, Self::Disabled].into_iter().find(|choice| choice.as_str() == recorded)
+        [Self::Token, Self::TokenInOtherSecret, Self::Disabled]
+            .into_iter()
+            .find(|choice| choice.as_str() == recorded)
     }
 
     /// Returns the choice for a new cluster, or `None` if its author or its Ray leaves nothing to choose.
     pub fn for_new_cluster(config: &Config, spec: &RayClusterSpec) -> Option<Self> {
-        let is_set_by_admin = config.default_env.iter().any(|variable| is_auth_variable(&variable.name));
+        let is_set_by_admin = config
+            .default_env
+            .iter()
+            .any(|variable| is_auth_variable(&variable.name));
         if is_set_by_admin || !is_left_to_default(spec) {
             return None;
         }
@@ -86,7 +91,10 @@ pub(crate) fn is_auth_variable(name: &str) -> bool {
 
 /// Whether neither `authOptions.mode` nor a variable of the head says anything about auth.
 pub(crate) fn is_left_to_default(spec: &RayClusterSpec) -> bool {
-    let mut variables = spec.head_container().into_iter().flat_map(|head| head.env.iter().flatten());
+    let mut variables = spec
+        .head_container()
+        .into_iter()
+        .flat_map(|head| head.env.iter().flatten());
     mode_in(spec).is_none() && !variables.any(|variable| is_auth_variable(&variable.name))
 }
 

@@ -136,6 +136,8 @@ impl Default for Config {
 impl Config {
     /// The `command` that runs one argument as a script.
     pub fn shell(&self) -> Vec<String> {
-        ["/bin/bash", if self.login_shell { "-cl" } else { "-c" }, "--"].map(String::from).into()
+        ["/bin/bash", if self.login_shell { "-cl" } else { "-c" }, "--"]
+            .map(String::from)
+            .into()
     }
 }

@@ -71,16 +71,32 @@ impl Draft {
         body["metadata"]["name"] = json!(name);
         body["metadata"]["namespace"] = json!(owner.namespace);
         body["metadata"]["ownerReferences"] = json!([owner.as_controller(owner_kind)]);
-        Self { target: kind.named(&owner.namespace, name), body }
+        Self {
+            target: kind.named(&owner.namespace, name),
+            body,
+        }
     }
 }
 
 impl Effect {
     pub(crate) fn delete(kind: &Kind, object: &Meta) -> Self {
-        Self::Delete { target: kind.named(&object.namespace, &object.name), uid: object.uid.clone(), foreground: false }
+        Self::Delete {
+            target: kind.named(&object.namespace, &object.name),
+            uid: object.uid.clone(),
+            foreground: false,
+        }
     }
 
-    pub(crate) fn delete_unchanged(kind: &Kind, Meta { namespace, name, uid, resource_version, .. }: &Meta) -> Self {
+    pub(crate) fn delete_unchanged(
+        kind: &Kind,
+        Meta {
+            namespace,
+            name,
+            uid,
+            resource_version,
+            ..
+        }: &Meta,
+    ) -> Self {
         Self::DeleteUnchanged {
             target: kind.named(namespace, name),
             uid: uid.clone(),
@@ -91,7 +107,10 @@ impl Effect {
     /// A merge patch that applies only to this very version of the object.
     pub(crate) fn patch(kind: &Kind, object: &Meta, mut body: Value) -> Self {
         body["metadata"]["resourceVersion"] = json!(object.resource_version);
-        Self::Patch(Draft { target: kind.named(&object.namespace, &object.name), body })
+        Self::Patch(Draft {
+            target: kind.named(&object.namespace, &object.name),
+            body,
+        })
     }
 
     /// The object that this changes, if it changes one.
@@ -116,7 +135,9 @@ impl<Status> Decision<Status> {
 /// A merge patch that gives a map the entries of `new`, and takes from it the other keys of `old`.
 pub(crate) fn replacing<'k>(old: impl IntoIterator<Item = &'k str>, new: &StringMap) -> Value {
     let removed = old.into_iter().map(|key| (key, Value::Null));
-    removed.chain(new.iter().map(|(key, value)| (key.as_str(), json!(value)))).collect()
+    removed
+        .chain(new.iter().map(|(key, value)| (key.as_str(), json!(value))))
+        .collect()
 }
 
 /// Times come from outside, so the sum saturates.

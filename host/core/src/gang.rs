@@ -75,19 +75,35 @@ impl Gang<'_> {
             return Some(given.to_owned());
         }
         let head = (keys::HEAD_GROUP, 1, &self.cluster.head_group_spec.template);
-        let workers = self.cluster.active_groups().map(|it| (&*it.group_name, it.pods(it.min_replicas), &it.template));
-        let later = self.later_pods.first().map(|pod| (SUBMITTER_GROUP, self.later_pods.len() as u64, pod));
+        let workers = self
+            .cluster
+            .active_groups()
+            .map(|it| (&*it.group_name, it.pods(it.min_replicas), &it.template));
+        let later = self
+            .later_pods
+            .first()
+            .map(|pod| (SUBMITTER_GROUP, self.later_pods.len() as u64, pod));
         let describe = |(name, members, template): (&str, u64, &PodTemplateSpec)| {
             let mut group =
                 json!({"name": name, "minMember": members, "minResource": Resources::of_pod(template).quantities()});
             let spec = json!(template.spec);
-            for field in ["nodeSelector", "tolerations", "affinity"].into_iter().filter(|field| !spec[field].is_null())
+            for field in ["nodeSelector", "tolerations", "affinity"]
+                .into_iter()
+                .filter(|field| !spec[field].is_null())
             {
                 group[field] = spec[field].clone();
             }
             group
         };
-        Some([head].into_iter().chain(workers).chain(later).map(describe).collect::<Value>().to_string())
+        Some(
+            [head]
+                .into_iter()
+                .chain(workers)
+                .chain(later)
+                .map(describe)
+                .collect::<Value>()
+                .to_string(),
+        )
     }
 
     /// The scheduler's own object for this gang, if it has one.
@@ -97,22 +113,34 @@ impl Gang<'_> {
             BatchScheduler::Volcano => {
                 let mut spec = self.size();
                 for (label, field) in [(VOLCANO_QUEUE, "queue"), (PRIORITY_CLASS, "priorityClassName")] {
-                    self.parent.label(label).into_iter().for_each(|value| spec[field] = json!(value));
+                    self.parent
+                        .label(label)
+                        .into_iter()
+                        .for_each(|value| spec[field] = json!(value));
                 }
                 if let Some(mode) = self.parent.label("volcano.sh/network-topology-mode") {
                     spec["networkTopology"]["mode"] = json!(mode);
                     let tier = self.parent.label("volcano.sh/network-topology-highest-tier-allowed");
                     let tier = tier.and_then(|tier| tier.parse::<i32>().ok());
-                    tier.into_iter().for_each(|tier| spec["networkTopology"]["highestTierAllowed"] = json!(tier));
+                    tier.into_iter()
+                        .for_each(|tier| spec["networkTopology"]["highestTierAllowed"] = json!(tier));
                 }
                 let mut annotations = self.parent.annotations.to_map();
                 annotations.remove(keys::ATTEMPT);
                 let body = json!({"metadata": {"annotations": annotations}, "spec": spec});
-                Some(Draft::child(&Kind::VOLCANO_GROUP, &volcano_name(self.parent), owner, body))
+                Some(Draft::child(
+                    &Kind::VOLCANO_GROUP,
+                    &volcano_name(self.parent),
+                    owner,
+                    body,
+                ))
             }
-            BatchScheduler::SchedulerPlugins if self.is_ganged() => {
-                Some(Draft::child(&Kind::COSCHEDULING_GROUP, &self.parent.name, owner, json!({"spec": self.size()})))
-            }
+            BatchScheduler::SchedulerPlugins if self.is_ganged() => Some(Draft::child(
+                &Kind::COSCHEDULING_GROUP,
+                &self.parent.name,
+                owner,
+                json!({"spec": self.size()}),
+            )),
             _ => None,
         }
     }
@@ -120,13 +148,19 @@ impl Gang<'_> {
     /// Later Pods add their resources, but are no members: the gang would wait for them, and they for the gang.
     pub fn size(&self) -> Value {
         let replicas = |group: &WorkerGroupSpec| {
-            if self.cluster.is_autoscaling() { group.min_replicas } else { group.desired_replicas() }
+            if self.cluster.is_autoscaling() {
+                group.min_replicas
+            } else {
+                group.desired_replicas()
+            }
         };
         let mut resources = Resources::of_pod(&self.cluster.head_group_spec.template);
         for group in self.cluster.active_groups() {
             resources.add(&Resources::of_pod(&group.template), group.pods(replicas(group)));
         }
-        self.later_pods.iter().for_each(|pod| resources.add(&Resources::of_pod(pod), 1));
+        self.later_pods
+            .iter()
+            .for_each(|pod| resources.add(&Resources::of_pod(pod), 1));
         json!({"minMember": 1 + self.cluster.count_workers(replicas), "minResources": resources.quantities()})
     }
 }
@@ -137,7 +171,9 @@ pub fn resize(live: &Object, spec: &Value) -> Option<Effect> {
     let amounts = |spec: &Value| -> serde_json::Map<String, Value> {
         let entries = spec["minResources"].as_object().into_iter().flatten();
         let text = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), String::from);
-        entries.map(|(name, amount)| (name.clone(), text(amount).into())).collect()
+        entries
+            .map(|(name, amount)| (name.clone(), text(amount).into()))
+            .collect()
     };
     let members = |spec: &Value| spec["minMember"].as_u64().unwrap_or(0);
     if members(&current) == members(spec) && amounts(&current) == amounts(spec) {
@@ -151,6 +187,8 @@ pub fn resize(live: &Object, spec: &Value) -> Option<Effect> {
 
 /// A job's cluster joins the job's group.
 pub fn volcano_name(parent: &Meta) -> String {
-    let job = parent.label(keys::ORIGIN_NAME).filter(|_| parent.label(keys::ORIGIN_KIND) == Some("RayJob"));
+    let job = parent
+        .label(keys::ORIGIN_NAME)
+        .filter(|_| parent.label(keys::ORIGIN_KIND) == Some("RayJob"));
     format!("ray-{}-pg", job.unwrap_or(&parent.name))
 }

@@ -15,7 +15,10 @@ pub fn suffix(seed: &[&str]) -> String {
     // No vowels, so that no word is spelled by chance.
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let digest = Sha256::digest(seed.join("\n"));
-    digest[..5].iter().map(|byte| ALPHABET[usize::from(*byte) % ALPHABET.len()] as char).collect()
+    digest[..5]
+        .iter()
+        .map(|byte| ALPHABET[usize::from(*byte) % ALPHABET.len()] as char)
+        .collect()
 }
 
 pub fn content_hash(value: &serde_json::Value) -> String {
@@ -57,11 +60,18 @@ pub fn short_label(value: &str) -> String {
 
 fn tail(text: &str, max: usize, may_begin: fn(char) -> bool) -> String {
     let mut kept = text[text.ceil_char_boundary(text.len().saturating_sub(max))..].chars();
-    kept.next().map(|first| if may_begin(first) { first } else { 'r' }).into_iter().chain(kept).collect()
+    kept.next()
+        .map(|first| if may_begin(first) { first } else { 'r' })
+        .into_iter()
+        .chain(kept)
+        .collect()
 }
 
 pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> StringMap {
-    entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    entries
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -84,7 +94,10 @@ mod tests {
         let long = "x".repeat(62);
         let jobs = ["a-b", "a.b", "1a", "r1a", &format!("{long}1"), &format!("{long}2")];
         let services = std::collections::BTreeSet::from(jobs.map(|job| service_name(job, "-head-svc")));
-        assert!(services.len() == jobs.len() && services.iter().all(|name| is_dns_1035_label(name)), "{services:?}");
+        assert!(
+            services.len() == jobs.len() && services.iter().all(|name| is_dns_1035_label(name)),
+            "{services:?}"
+        );
         assert!(services.contains("a-b-head-svc"));
     }
 
@@ -92,7 +105,10 @@ mod tests {
     fn long_names_keep_their_end_and_a_valid_start() {
         let long = format!("abc-1{}", "x".repeat(49));
         assert_eq!(short_name(&long), format!("r{}", "x".repeat(49)));
-        assert_eq!(short_label(&format!("a-{}", "x".repeat(62))), format!("r{}", "x".repeat(62)));
+        assert_eq!(
+            short_label(&format!("a-{}", "x".repeat(62))),
+            format!("r{}", "x".repeat(62))
+        );
         assert_eq!(pod_prefix(&"A".repeat(60), "head"), format!("{}-head-", "a".repeat(50)));
     }
 }

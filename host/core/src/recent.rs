@@ -87,7 +87,10 @@ mod tests {
     #[test]
     fn each_spec_is_read_as_itself_whatever_was_read_before() {
         for version in ["2.1", "2.2", "2.1"] {
-            let spec = RayClusterSpec { ray_version: version.to_owned(), ..RayClusterSpec::default() };
+            let spec = RayClusterSpec {
+                ray_version: version.to_owned(),
+                ..RayClusterSpec::default()
+            };
             assert_eq!(*cluster_spec(&Json::of(&spec), "spec").unwrap(), spec);
         }
         for field in ["spec", "spec.rayClusterSpec"] {

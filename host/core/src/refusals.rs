@@ -18,8 +18,14 @@ pub struct Backoff {
 impl Backoff {
     pub fn fail(&mut self, now: Timestamp) {
         // A decision draws no random numbers, hence the seed.
-        let mut delays = ExponentialBuilder::new().with_jitter_seed(0).without_max_times().build();
-        let millis = delays.nth(self.failures.min(8) as usize).unwrap_or_default().as_millis() as i64;
+        let mut delays = ExponentialBuilder::new()
+            .with_jitter_seed(0)
+            .without_max_times()
+            .build();
+        let millis = delays
+            .nth(self.failures.min(8) as usize)
+            .unwrap_or_default()
+            .as_millis() as i64;
         // Up to a quarter more, by the clock's low digits, so that jobs which failed together spread out.
         let jitter = i64::from(now.subsec_microsecond()) % (millis / 4);
         self.retry_at = after(now, SignedDuration::from_millis(millis + jitter));
@@ -79,7 +85,10 @@ impl Refusals {
             Effect::Delete { .. } | Effect::DeleteUnchanged { .. } => (Verb::Delete, None),
             _ => (Verb::Write, None),
         };
-        Some((verb, target.kind.named(&target.namespace, prefix.unwrap_or(&target.name))))
+        Some((
+            verb,
+            target.kind.named(&target.namespace, prefix.unwrap_or(&target.name)),
+        ))
     }
 
     pub fn refuse(&mut self, effect: &Effect, message: String, cause: RefusalCause, now: Timestamp) {
@@ -87,8 +96,17 @@ impl Refusals {
         let mut backoff = self.0.get(&subject).map(|earlier| earlier.backoff).unwrap_or_default();
         backoff.fail(now);
         // The API server's message may quote a Pod's name, which must not make each retry read as a new cause.
-        let message = effect.written().map_or(message.clone(), |target| message.replace(&target.name, &subject.1.name));
-        self.0.insert(subject, Refusal { message, cause, backoff });
+        let message = effect
+            .written()
+            .map_or(message.clone(), |target| message.replace(&target.name, &subject.1.name));
+        self.0.insert(
+            subject,
+            Refusal {
+                message,
+                cause,
+                backoff,
+            },
+        );
     }
 
     pub fn accept(&mut self, effect: &Effect) {
@@ -103,12 +121,20 @@ impl Refusals {
     }
 
     pub fn of(&self, effect: &Effect) -> Option<&Refusal> {
-        if self.0.is_empty() { None } else { self.0.get(&Self::subject(effect)?) }
+        if self.0.is_empty() {
+            None
+        } else {
+            self.0.get(&Self::subject(effect)?)
+        }
     }
 
     /// Of a creation or a change.
     pub(crate) fn get(&self, target: &ObjectRef) -> Option<&Refusal> {
-        if self.0.is_empty() { None } else { self.0.get(&(Verb::Write, target.clone())) }
+        if self.0.is_empty() {
+            None
+        } else {
+            self.0.get(&(Verb::Write, target.clone()))
+        }
     }
 
     pub(crate) fn of_deletion(&self, target: ObjectRef) -> Option<&Refusal> {

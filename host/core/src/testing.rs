@@ -55,28 +55,36 @@ impl World for Objects {
     }
 
     fn cluster(&self, _namespace: &str, name: &str) -> Option<Arc<RayCluster>> {
-        let found = self.of(Kind::RAY_CLUSTER).find(|cluster| cluster["metadata"]["name"] == name)?;
+        let found = self
+            .of(Kind::RAY_CLUSTER)
+            .find(|cluster| cluster["metadata"]["name"] == name)?;
         Some(Arc::new(serde_json::from_str(&found.to_string()).unwrap()))
     }
 
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>> {
-        let all =
-            self.of(Kind::RAY_CLUSTER).map(|it| Arc::new(serde_json::from_str::<RayCluster>(&it.to_string()).unwrap()));
+        let all = self
+            .of(Kind::RAY_CLUSTER)
+            .map(|it| Arc::new(serde_json::from_str::<RayCluster>(&it.to_string()).unwrap()));
         all.filter(|cluster| cluster.metadata.is_controlled_by(owner)).collect()
     }
 
     fn pools(&self, _namespace: &str) -> Vec<Arc<RayClusterPool>> {
-        self.of(Kind::RAY_CLUSTER_POOL).map(|pool| Arc::new(serde_json::from_str(&pool.to_string()).unwrap())).collect()
+        self.of(Kind::RAY_CLUSTER_POOL)
+            .map(|pool| Arc::new(serde_json::from_str(&pool.to_string()).unwrap()))
+            .collect()
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
-        let all =
-            self.of(kind.clone()).map(|object| Arc::new(Object::parse(kind.clone(), &object.to_string()).unwrap()));
+        let all = self
+            .of(kind.clone())
+            .map(|object| Arc::new(Object::parse(kind.clone(), &object.to_string()).unwrap()));
         all.filter(|object| object.metadata.is_controlled_by(owner)).collect()
     }
 
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>> {
-        let all = self.of(Kind::POD).map(|pod| Arc::new(serde_json::from_str::<Pod>(&pod.to_string()).unwrap()));
+        let all = self
+            .of(Kind::POD)
+            .map(|pod| Arc::new(serde_json::from_str::<Pod>(&pod.to_string()).unwrap()));
         all.filter(|pod| pod.metadata.is_controlled_by(owner)).collect()
     }
 }
@@ -84,14 +92,19 @@ impl World for Objects {
 /// The pool `pool`, of `replicas` clusters with only a head.
 pub fn pool(replicas: i32) -> Value {
     let spec = json!({"replicas": replicas, "rayClusterSpec": {"headGroupSpec": {"template": template()}}});
-    with(object(&Kind::RAY_CLUSTER_POOL, "pool", ""), json!({"metadata": {"generation": 1}, "spec": spec}))
+    with(
+        object(&Kind::RAY_CLUSTER_POOL, "pool", ""),
+        json!({"metadata": {"generation": 1}, "spec": spec}),
+    )
 }
 
 /// One of its clusters that a job can take, and its head.
 pub fn warm_cluster(name: &str) -> [Value; 2] {
     let (head, spec) = (format!("{name}-head"), pool(1)["spec"]["rayClusterSpec"].take());
-    let hash =
-        crate::names::content_hash(&json!([with(spec.clone(), json!({"workerGroupSpecs": []})), [false, false]]));
+    let hash = crate::names::content_hash(&json!([
+        with(spec.clone(), json!({"workerGroupSpecs": []})),
+        [false, false]
+    ]));
     let annotations = json!({keys::POOL_HASH: hash, keys::WARMED_HEAD: format!("{head}.0")});
     let metadata = json!({"generation": 1, "creationTimestamp": ago(60), "labels": {keys::POOL: "pool"}, "annotations": annotations});
     let mut cluster = with(
@@ -99,7 +112,13 @@ pub fn warm_cluster(name: &str) -> [Value; 2] {
         json!({"metadata": metadata, "spec": spec, "status": {"state": "pooled"}}),
     );
     cluster["metadata"]["ownerReferences"][0]["kind"] = json!("RayClusterPool");
-    [cluster, with(ready_pod(&head, name, "head", "headgroup"), json!({"metadata": {"labels": {keys::POOL: "pool"}}}))]
+    [
+        cluster,
+        with(
+            ready_pod(&head, name, "head", "headgroup"),
+            json!({"metadata": {"labels": {keys::POOL: "pool"}}}),
+        ),
+    ]
 }
 
 /// A line for each effect, for the status and for the wake-up. New Pods have generated names, so they go by group.
@@ -110,7 +129,10 @@ pub fn lines<Status>(decision: &Decision<Status>, status: impl Fn(&Status) -> St
         Effect::ReadPodRefusal { job, .. } => format!("read events of {job}"),
         Effect::ReadMountFailure { pod, .. } => format!("read events of {pod}"),
         Effect::Create(draft) if draft.target.kind == Kind::POD => {
-            format!("create Pod in {}", draft.body["metadata"]["labels"]["ray.io/group"].as_str().unwrap())
+            format!(
+                "create Pod in {}",
+                draft.body["metadata"]["labels"]["ray.io/group"].as_str().unwrap()
+            )
         }
         Effect::Create(draft) if draft.body["metadata"]["generateName"].is_string() => {
             format!("create {}", draft.target.kind.kind)
@@ -119,16 +141,22 @@ pub fn lines<Status>(decision: &Decision<Status>, status: impl Fn(&Status) -> St
         Effect::Apply(draft) => format!("apply {}", draft.target),
         Effect::Patch(draft) => {
             let changed = ["/metadata/annotations", "/metadata/finalizers", "/spec"].into_iter();
-            let changed =
-                changed.filter(|path| draft.body.pointer(path).is_some()).filter_map(|it| it.rsplit('/').next());
+            let changed = changed
+                .filter(|path| draft.body.pointer(path).is_some())
+                .filter_map(|it| it.rsplit('/').next());
             format!("patch {}: {}", draft.target, Vec::from_iter(changed).join(", "))
         }
         Effect::Delete { target, .. } => format!("delete {target}"),
         Effect::DeleteUnchanged { target, .. } => format!("delete {target} if unchanged"),
         Effect::Event(event) => format!("{} {}", if event.warning { "warning" } else { "event" }, event.reason),
     });
-    let status = decision.status.as_ref().map(|new| format!("status {}", status(new).trim()));
-    let wake = decision.wake_at.map(|time| format!("wake in {} s", time.duration_since(NOW).as_secs()));
+    let status = decision
+        .status
+        .as_ref()
+        .map(|new| format!("status {}", status(new).trim()));
+    let wake = decision
+        .wake_at
+        .map(|time| format!("wake in {} s", time.duration_since(NOW).as_secs()));
     effects.chain(status).chain(wake).collect()
 }
 

@@ -64,7 +64,9 @@ pub trait World {
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>>;
 
     fn find_owned(&self, target: &ObjectRef, owner: &Meta) -> Option<Arc<Object>> {
-        self.owned(&target.kind, owner).into_iter().find(|object| object.metadata.name == target.name)
+        self.owned(&target.kind, owner)
+            .into_iter()
+            .find(|object| object.metadata.name == target.name)
     }
 }
 
@@ -77,7 +79,10 @@ pub fn batch_job_has_ended(job: &Object) -> bool {
 /// Whether the Job's controller has tried to start it, and has no Pod to show for that.
 pub(crate) fn batch_job_lacks_pod(job: &Object) -> bool {
     let status: JobStatus = job.field("status");
-    let has_pods = [status.active, status.succeeded, status.failed].into_iter().flatten().any(|count| count > 0);
+    let has_pods = [status.active, status.succeeded, status.failed]
+        .into_iter()
+        .flatten()
+        .any(|count| count > 0);
     let is_suspended = job.field::<serde_json::Value>("spec")["suspend"] == true;
     status.start_time.is_some() && !has_pods && !is_suspended && !batch_job_has_ended(job)
 }

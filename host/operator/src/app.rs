@@ -73,11 +73,31 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn new(options: Options, Dependencies { api, ray, loader, clock }: Dependencies) -> Self {
-        let Options { mut config, namespaces, kuberay_metrics, trusted_keys, .. } = options;
+    pub fn new(
+        options: Options,
+        Dependencies {
+            api,
+            ray,
+            loader,
+            clock,
+        }: Dependencies,
+    ) -> Self {
+        let Options {
+            mut config,
+            namespaces,
+            kuberay_metrics,
+            trusted_keys,
+            ..
+        } = options;
         config.logs.has_store = options.log_store.is_some();
-        let (identity, metrics) = (format!("{IDENTITY_PREFIX}{}", options.identity), Arc::new(Metrics::default()));
-        let api: Arc<dyn Api> = Arc::new(Metered { api, metrics: metrics.clone() });
+        let (identity, metrics) = (
+            format!("{IDENTITY_PREFIX}{}", options.identity),
+            Arc::new(Metrics::default()),
+        );
+        let api: Arc<dyn Api> = Arc::new(Metered {
+            api,
+            metrics: metrics.clone(),
+        });
         let (recorder, post_events) =
             events::recorder(api.clone(), identity.clone(), clock, metrics.dropped_events.clone());
         let election = options
@@ -91,12 +111,18 @@ impl Operator {
             let (metrics, engine) = (metrics.clone(), listener.clone());
             move |change| {
                 metrics.observe(change);
-                engine.get().and_then(Weak::upgrade).inspect(|engine| engine.route(change));
+                engine
+                    .get()
+                    .and_then(Weak::upgrade)
+                    .inspect(|engine| engine.route(change));
             }
         }));
         let client = CachedClient::new(api.clone(), cache.clone(), namespaces.clone());
         let wakeups = Arc::new(Wakeups::new(cache.clone()));
-        let namespaces = Namespaces { client: client.clone(), watched: namespaces };
+        let namespaces = Namespaces {
+            client: client.clone(),
+            watched: namespaces,
+        };
         let catalog = Arc::new(Catalog::new(namespaces.clone(), wakeups.clone(), metrics.clone()));
         let policies = Arc::new(PolicyCatalog {
             is_enabled: options.policies,
@@ -109,23 +135,47 @@ impl Operator {
         let store = Arc::new(Store {
             catalog: catalog.clone(),
             policies: policies.clone(),
-            sources: Sources { api: api.clone(), namespace: options.own_namespace, trusted_keys },
+            sources: Sources {
+                api: api.clone(),
+                namespace: options.own_namespace,
+                trusted_keys,
+            },
             loader,
             clock,
             defaults: options.default_modes,
             lease_namespace: options.lease_namespace,
             lock: Default::default(),
         });
-        let applier = Applier { client: client.clone(), recorder, clock, metrics: metrics.clone() };
-        let log_budget =
-            Budget { applier: applier.clone(), settings: config.logs, namespaces: catalog.namespaces.watched.clone() };
-        let dashboards = Arc::new(Dashboards { transport: ray, api, clock, metrics: metrics.clone() });
+        let applier = Applier {
+            client: client.clone(),
+            recorder,
+            clock,
+            metrics: metrics.clone(),
+        };
+        let log_budget = Budget {
+            applier: applier.clone(),
+            settings: config.logs,
+            namespaces: catalog.namespaces.watched.clone(),
+        };
+        let dashboards = Arc::new(Dashboards {
+            transport: ray,
+            api,
+            clock,
+            metrics: metrics.clone(),
+        });
 
         let engine = Engine::new(applier, wakeups, options.concurrency)
-            .with(ModeController { catalog: catalog.clone(), store: store.clone() })
+            .with(ModeController {
+                catalog: catalog.clone(),
+                store: store.clone(),
+            })
             .with(PolicyController { store: store.clone() })
             .with(ClusterController::new(config.clone(), policies.clone()))
-            .with(PoolController { config: config.clone(), policies: policies.clone(), dashboards: dashboards.clone() })
+            .with(PoolController {
+                config: config.clone(),
+                policies: policies.clone(),
+                dashboards: dashboards.clone(),
+            })
             .with(ServiceController {
                 config: config.clone(),
                 cache: cache.clone(),
@@ -161,7 +211,10 @@ impl Operator {
             (true, Kind::RAY_SERVICE),
             (config.gates.cron_jobs, Kind::RAY_CRON_JOB),
         ];
-        let optional_kinds = optional_kinds.into_iter().filter_map(|(counts, kind)| counts.then_some(kind)).collect();
+        let optional_kinds = optional_kinds
+            .into_iter()
+            .filter_map(|(counts, kind)| counts.then_some(kind))
+            .collect();
         Self {
             engine,
             store,
@@ -179,7 +232,11 @@ impl Operator {
     pub fn add_webhook(&mut self, name: &str, listener: TcpListener) {
         let Store { sources, clock, .. } = &*self.store;
         let certificate = Certificate::new(sources.api.clone(), *clock, name, &sources.namespace);
-        self.webhook = Some(Webhook::new(self.config.clone(), self.store.clone(), certificate).serve(listener).boxed());
+        self.webhook = Some(
+            Webhook::new(self.config.clone(), self.store.clone(), certificate)
+                .serve(listener)
+                .boxed(),
+        );
     }
 
     /// Serves `/metrics`, `/healthz` and `/readyz` on `listener`, in the background.
@@ -189,8 +246,17 @@ impl Operator {
 
     /// Runs until `shutdown` completes or the lease is lost. Either way, no write starts after it returns.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), LeadershipLost> {
-        let Self { engine, store, log_budget, endpoints, mut election, post_events, optional_kinds, webhook, .. } =
-            self;
+        let Self {
+            engine,
+            store,
+            log_budget,
+            endpoints,
+            mut election,
+            post_events,
+            optional_kinds,
+            webhook,
+            ..
+        } = self;
         let has_webhook = webhook.is_some();
         let _webhook = JoinSet::from_iter(webhook);
         let work = async {
@@ -239,7 +305,15 @@ impl Operator {
 }
 
 /// Returns once the required kinds have been listed, and the replica is ready.
-async fn sync(Endpoints { client, required_kinds, is_synced, .. }: &Endpoints, optional_kinds: &[Kind]) {
+async fn sync(
+    Endpoints {
+        client,
+        required_kinds,
+        is_synced,
+        ..
+    }: &Endpoints,
+    optional_kinds: &[Kind],
+) {
     let optional = join_all(optional_kinds.iter().map(|kind| client.watches.ensure(kind)));
     let required = client.watches.require(required_kinds);
     tokio::join!(biased; optional, required);

@@ -31,12 +31,17 @@ struct Write {
 }
 
 async fn read(api: &dyn Api, input: &ObjectRef) -> Result<Reading> {
-    let Some(answer) = api.find(input).await? else { return Ok(Reading::default()) };
+    let Some(answer) = api.find(input).await? else {
+        return Ok(Reading::default());
+    };
     // The parser's own message could quote the data.
     let Answer { metadata } =
         serde_json::from_str(answer.text()).map_err(|_| ApiError::no_answer("its reply is malformed"))?;
     let written_at = metadata.managed_fields.iter().filter_map(|write| write.time).max();
-    Ok(Reading { version: metadata.resource_version, written_at })
+    Ok(Reading {
+        version: metadata.resource_version,
+        written_at,
+    })
 }
 
 fn cannot_read(input: &ObjectRef, error: &ApiError) -> String {
@@ -67,7 +72,12 @@ pub(crate) async fn confirm(api: &dyn Api, versions: &Versions) -> Result<(), (R
     for (input, version) in versions {
         match read(api, input).await {
             Ok(reading) if reading.version == *version => {}
-            Ok(_) => return Err((RefusalCause::Invalid, format!("{input} has changed since its clusters started."))),
+            Ok(_) => {
+                return Err((
+                    RefusalCause::Invalid,
+                    format!("{input} has changed since its clusters started."),
+                ));
+            }
             Err(error) if error.is_refusal() => return Err((RefusalCause::Forbidden, cannot_read(input, &error))),
             Err(error) => return Err((RefusalCause::Unavailable, cannot_read(input, &error))),
         }

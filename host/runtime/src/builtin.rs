@@ -37,7 +37,10 @@ impl Role {
     }
 
     pub fn builtin(self, name: &str) -> Option<&'static [u8]> {
-        self.table().iter().find(|(known, _)| *known == name).map(|(_, component)| *component)
+        self.table()
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, component)| *component)
     }
 
     pub fn builtin_names(self) -> Vec<&'static str> {
@@ -46,7 +49,10 @@ impl Role {
 
     /// The name of the built-in guest that this is.
     pub fn builtin_name(self, component: &[u8]) -> Option<&'static str> {
-        self.table().iter().find(|(_, known)| *known == component).map(|(name, _)| *name)
+        self.table()
+            .iter()
+            .find(|(_, known)| *known == component)
+            .map(|(name, _)| *name)
     }
 
     /// What `build` calls a component, and so its usual key in a ConfigMap.

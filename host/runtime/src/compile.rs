@@ -41,9 +41,15 @@ impl Compiler {
         let cached = cache.as_deref().filter(|folder| is_private(folder)).map(|folder| {
             let mut settings = DefaultHasher::new();
             engine.precompile_compatibility_hash().hash(&mut settings);
-            (folder, folder.join(format!("{}-{:016x}", Digest::of(bytes).hex(), settings.finish())))
+            (
+                folder,
+                folder.join(format!("{}-{:016x}", Digest::of(bytes).hex(), settings.finish())),
+            )
         });
-        if let Some(component) = cached.as_ref().and_then(|(_, path)| map(engine, fs::File::open(path).ok()?).ok()) {
+        if let Some(component) = cached
+            .as_ref()
+            .and_then(|(_, path)| map(engine, fs::File::open(path).ok()?).ok())
+        {
             return Ok(component);
         }
         let mut code = run_child(program, bytes, timeout)?;
@@ -81,7 +87,10 @@ fn keep(code: &mut fs::File, folder: &Path, path: &Path) -> io::Result<()> {
 
     let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().collect();
     entries.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|it| it.modified()).ok()));
-    entries.iter().skip(CACHED_MODULES).try_for_each(|entry| fs::remove_file(entry.path()))
+    entries
+        .iter()
+        .skip(CACHED_MODULES)
+        .try_for_each(|entry| fs::remove_file(entry.path()))
 }
 
 /// Files, not pipes, so that nothing needs pumping while we watch the clock.
@@ -91,7 +100,11 @@ fn run_child(program: &Path, bytes: &[u8], timeout: Duration) -> Result<fs::File
         input.write_all(bytes)?;
         input.rewind()?;
         let mut command = Command::new(program);
-        command.arg(CHILD_ARGUMENT).env_clear().stdin(input).stdout(code.try_clone()?);
+        command
+            .arg(CHILD_ARGUMENT)
+            .env_clear()
+            .stdin(input)
+            .stdout(code.try_clone()?);
         Ok((command.stderr(Stdio::from(errors.try_clone()?)).spawn()?, code, errors))
     };
     let (mut child, code, mut errors) = start().map_err(LoadError::internal)?;
@@ -113,9 +126,14 @@ fn run_child(program: &Path, bytes: &[u8], timeout: Duration) -> Result<fs::File
         return Ok(code);
     }
     let mut message = String::new();
-    errors.rewind().and_then(|()| errors.take(2048).read_to_string(&mut message)).map_err(LoadError::internal)?;
+    errors
+        .rewind()
+        .and_then(|()| errors.take(2048).read_to_string(&mut message))
+        .map_err(LoadError::internal)?;
     // Rust aborts when an allocation fails, wasmtime may return an error, and we or the kernel kill.
-    let is_out_of_memory = ["memory allocation of", "out of memory"].iter().any(|words| message.contains(words))
+    let is_out_of_memory = ["memory allocation of", "out of memory"]
+        .iter()
+        .any(|words| message.contains(words))
         || status.signal() == Some(Signal::KILL.as_raw());
     Err(match status.code() {
         _ if is_out_of_memory => LoadError::Internal(memory.exhausted()),
@@ -130,7 +148,13 @@ pub fn child_main() -> wasmtime::Result<()> {
     // limit. The parent sees to that.
     let inherited = rustix::process::getrlimit(Resource::Data).current.unwrap_or(u64::MAX);
     let cap = Some(memory::MAX_PER_COMPILER.min(inherited));
-    rustix::process::setrlimit(Resource::Data, Rlimit { current: cap, maximum: cap })?;
+    rustix::process::setrlimit(
+        Resource::Data,
+        Rlimit {
+            current: cap,
+            maximum: cap,
+        },
+    )?;
     // Where memory is short, the kernel should end this process and not the operator.
     _ = fs::write("/proc/self/oom_score_adj", "1000");
     let mut bytes = Vec::new();

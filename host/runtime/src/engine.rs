@@ -34,7 +34,9 @@ impl Runtime {
     pub fn new() -> Result<Self, LoadError> {
         let engine = new_engine().map_err(LoadError::internal)?;
         let mut linker = Linker::new(&engine);
-        wit_1_0::link(&mut linker).and_then(|()| policy_wit_1_0::link(&mut linker)).map_err(LoadError::internal)?;
+        wit_1_0::link(&mut linker)
+            .and_then(|()| policy_wit_1_0::link(&mut linker))
+            .map_err(LoadError::internal)?;
 
         // A plain thread, so that no busy executor can delay a deadline. It ends with the engine.
         let ticking = engine.weak();
@@ -45,8 +47,16 @@ impl Runtime {
                 std::thread::sleep(TICK);
             }
         };
-        std::thread::Builder::new().name("guest-clock".into()).spawn(tick).map_err(LoadError::internal)?;
-        Ok(Self(Arc::new(Shared { engine, linker, calls: Mutex::new(0), call_ended: Condvar::new() })))
+        std::thread::Builder::new()
+            .name("guest-clock".into())
+            .spawn(tick)
+            .map_err(LoadError::internal)?;
+        Ok(Self(Arc::new(Shared {
+            engine,
+            linker,
+            calls: Mutex::new(0),
+            call_ended: Condvar::new(),
+        })))
     }
 
     /// Runs `call` in a fresh store, under `limits`.
@@ -62,7 +72,9 @@ impl Runtime {
     /// Blocks until the pool has room for one more call.
     fn slot(&self) -> Slot<'_> {
         let mut calls = self.0.calls.lock();
-        self.0.call_ended.wait_while(&mut calls, |calls| *calls >= MAX_CONCURRENT_CALLS);
+        self.0
+            .call_ended
+            .wait_while(&mut calls, |calls| *calls >= MAX_CONCURRENT_CALLS);
         *calls += 1;
         Slot(&self.0)
     }
@@ -97,11 +109,16 @@ pub(crate) fn config() -> Config {
     let mut config = Config::new();
     config.consume_fuel(true).epoch_interruption(true);
     // The same snapshot must give the same plan on every machine.
-    config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+    config
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true);
     config.wasm_backtrace_max_frames(None).generate_address_map(false);
     if is_address_space_limited() {
         // Otherwise each memory reserves over 4 GiB, which spares the compiled code its bounds checks.
-        config.memory_reservation(0).memory_reservation_for_growth(GROWTH_BYTES).memory_guard_size(GUARD_BYTES);
+        config
+            .memory_reservation(0)
+            .memory_reservation_for_growth(GROWTH_BYTES)
+            .memory_guard_size(GUARD_BYTES);
     }
     config
 }

@@ -33,7 +33,11 @@ pub struct Limits {
 impl Default for Permissions {
     fn default() -> Self {
         let allowed_kinds = vec![Kind::JOB, Kind::CONFIG_MAP, Kind::SERVICE];
-        Self { limits: Limits::default(), allowed_kinds, grace_period: SignedDuration::ZERO }
+        Self {
+            limits: Limits::default(),
+            allowed_kinds,
+            grace_period: SignedDuration::ZERO,
+        }
     }
 }
 
@@ -55,7 +59,10 @@ impl From<&SubmissionModeSpec> for Permissions {
     fn from(spec: &SubmissionModeSpec) -> Self {
         Self {
             limits: Limits::from(&spec.limits),
-            allowed_kinds: spec.allowed_kinds.clone().unwrap_or_else(|| Self::default().allowed_kinds),
+            allowed_kinds: spec
+                .allowed_kinds
+                .clone()
+                .unwrap_or_else(|| Self::default().allowed_kinds),
             grace_period: SignedDuration::from_secs(spec.grace_period_seconds.into()),
         }
     }
@@ -65,17 +72,26 @@ impl From<&LimitsSpec> for Limits {
     fn from(spec: &LimitsSpec) -> Self {
         let default = Self::default();
         let bytes = |size: &Option<Quantity>, default| {
-            size.as_ref().map_or(default, |size| usize::try_from(Amount::of(size).ceil()).unwrap_or(0))
+            size.as_ref()
+                .map_or(default, |size| usize::try_from(Amount::of(size).ceil()).unwrap_or(0))
         };
         let count = |number: i32| u64::from(number.unsigned_abs());
         Self {
             memory_bytes: bytes(&spec.memory, default.memory_bytes),
             fuel: spec.fuel.map_or(default.fuel, i64::unsigned_abs),
-            timeout: spec.timeout_milliseconds.map(count).map_or(default.timeout, Duration::from_millis),
+            timeout: spec
+                .timeout_milliseconds
+                .map(count)
+                .map_or(default.timeout, Duration::from_millis),
             plan_bytes: bytes(&spec.plan_size, default.plan_bytes),
-            plan_objects: spec.plan_objects.map_or(default.plan_objects, |objects| objects.unsigned_abs() as usize),
+            plan_objects: spec
+                .plan_objects
+                .map_or(default.plan_objects, |objects| objects.unsigned_abs() as usize),
             module_bytes: bytes(&spec.module_size, default.module_bytes),
-            compile_timeout: spec.compile_seconds.map(count).map_or(default.compile_timeout, Duration::from_secs),
+            compile_timeout: spec
+                .compile_seconds
+                .map(count)
+                .map_or(default.compile_timeout, Duration::from_secs),
         }
     }
 }

@@ -25,9 +25,18 @@ impl Runtime {
     /// Blocks for as long as the compiler takes.
     pub fn load_policy(&self, bytes: &[u8], limits: &Limits, compiler: &Compiler) -> Result<PolicyModule, LoadError> {
         let exports = Exports::of(&self.compile(Role::Policy, bytes, limits, compiler)?, &self.0.linker)?;
-        let descriptor = self.call(limits, |store| exports.describe(store)).result.map_err(LoadError::Describe)?;
+        let descriptor = self
+            .call(limits, |store| exports.describe(store))
+            .result
+            .map_err(LoadError::Describe)?;
         check_identity(&descriptor.name, &descriptor.version)?;
-        Ok(PolicyModule { runtime: self.clone(), exports, digest: Digest::of(bytes), size: bytes.len(), descriptor })
+        Ok(PolicyModule {
+            runtime: self.clone(),
+            exports,
+            digest: Digest::of(bytes),
+            size: bytes.len(),
+            descriptor,
+        })
     }
 }
 
@@ -44,18 +53,30 @@ impl PolicyRevision {
     /// Its name depends on the RayPolicy's too, so that a saved revision is of one policy.
     pub fn new(policy: &str, module: Arc<PolicyModule>, config: &Json, limits: Limits) -> Self {
         let name = Revision::name_for(&module.digest, &Json::of(&json!([policy, config])));
-        Self { name, config: config.clone(), module, limits, observer: None }
+        Self {
+            name,
+            config: config.clone(),
+            module,
+            limits,
+            observer: None,
+        }
     }
 
     /// What the guest says of its config, or else what is wrong with the patch that the config leads to.
     pub fn config_violations(&self) -> Result<Vec<Violation>, Fault> {
         let violations = self.call(|exports, store| exports.check_config(store, &self.config))?;
-        Ok(if violations.is_empty() { Vec::from_iter(rayprism_core::policy::try_out(self)) } else { violations })
+        Ok(if violations.is_empty() {
+            Vec::from_iter(rayprism_core::policy::try_out(self))
+        } else {
+            violations
+        })
     }
 
     fn call<T>(&self, call: impl FnOnce(&Exports, &mut Store<Sandbox>) -> wasmtime::Result<T>) -> Result<T, Fault> {
         let PolicyModule { runtime, exports, .. } = &*self.module;
-        runtime.call(&self.limits, |store| call(exports, store)).observed(&self.name, self.observer.as_deref())
+        runtime
+            .call(&self.limits, |store| call(exports, store))
+            .observed(&self.name, self.observer.as_deref())
     }
 }
 

@@ -29,14 +29,21 @@ impl wit::Host for Sandbox {}
 impl log::Host for Sandbox {
     fn write(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
         use tracing::Level;
-        self.log([Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR][level as usize], &message)
+        self.log(
+            [Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR][level as usize],
+            &message,
+        )
     }
 }
 
 impl reads::Host for Sandbox {
     fn declare(&mut self, pointers: Vec<String>) -> wasmtime::Result<()> {
         // A guest that declares twice is taken to have read everything.
-        self.reads = Some(if self.reads.is_none() { pointers } else { vec![String::new()] });
+        self.reads = Some(if self.reads.is_none() {
+            pointers
+        } else {
+            vec![String::new()]
+        });
         Ok(())
     }
 }
@@ -47,18 +54,34 @@ pub(crate) struct Exports(bindings::PolicyPre<Sandbox>);
 impl Exports {
     pub fn of(component: &Component, linker: &Linker<Sandbox>) -> Result<Self, LoadError> {
         let exports = linker.instantiate_pre(component).and_then(bindings::PolicyPre::new);
-        exports.map(Self).map_err(|error| LoadError::wrong_world(Role::Policy, error))
+        exports
+            .map(Self)
+            .map_err(|error| LoadError::wrong_world(Role::Policy, error))
     }
 
     pub fn describe(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<PolicyDescriptor> {
-        let wit::Descriptor { name, version, mutates, validates, extensions } =
-            self.0.instantiate(&mut *store)?.call_describe(store)?;
+        let wit::Descriptor {
+            name,
+            version,
+            mutates,
+            validates,
+            extensions,
+        } = self.0.instantiate(&mut *store)?.call_describe(store)?;
         read_extensions(&extensions, &[])?;
-        Ok(PolicyDescriptor { name, version, mutates, validates })
+        Ok(PolicyDescriptor {
+            name,
+            version,
+            mutates,
+            validates,
+        })
     }
 
     pub fn check_config(&self, store: &mut Store<Sandbox>, config: &Json) -> wasmtime::Result<Vec<Violation>> {
-        lift(self.0.instantiate(&mut *store)?.call_check_config(store, config.text())?)
+        lift(
+            self.0
+                .instantiate(&mut *store)?
+                .call_check_config(store, config.text())?,
+        )
     }
 
     pub fn mutate(
@@ -68,8 +91,11 @@ impl Exports {
         config: &Json,
         limits: &Limits,
     ) -> wasmtime::Result<Json> {
-        let patch =
-            self.0.instantiate(&mut *store)?.call_mutate(store, lower(subject), config.text())?.map_err(reported)?;
+        let patch = self
+            .0
+            .instantiate(&mut *store)?
+            .call_mutate(store, lower(subject), config.text())?
+            .map_err(reported)?;
         if patch.len() > limits.plan_bytes {
             return Err(crate::check::too_large(limits).into());
         }
@@ -82,7 +108,11 @@ impl Exports {
         subject: &Subject,
         config: &Json,
     ) -> wasmtime::Result<Vec<Violation>> {
-        lift(self.0.instantiate(&mut *store)?.call_validate(store, lower(subject), config.text())?)
+        lift(
+            self.0
+                .instantiate(&mut *store)?
+                .call_validate(store, lower(subject), config.text())?,
+        )
     }
 }
 

@@ -22,7 +22,13 @@ pub struct Revision {
 impl Revision {
     pub fn new(module: Arc<Module>, config: &Json, permissions: Permissions) -> Self {
         let (name, config) = (Self::name_for(&module.digest, config), config.clone());
-        Self { name, config, module, permissions, observer: None }
+        Self {
+            name,
+            config,
+            module,
+            permissions,
+            observer: None,
+        }
     }
 
     /// Pins hold these names, so the derivation may never change.
@@ -48,15 +54,27 @@ impl Revision {
         let is_of_config = |violation: &Violation| {
             violation.field.trim_start_matches("the mode's ").split('.').next() == Some("config")
         };
-        self.validate(&Json::of(&job)).unwrap_or_default().into_iter().filter(is_of_config).collect()
+        self.validate(&Json::of(&job))
+            .unwrap_or_default()
+            .into_iter()
+            .filter(is_of_config)
+            .collect()
     }
 
     pub fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
-        let Module { runtime, exports, descriptor, .. } = &*self.module;
+        let Module {
+            runtime,
+            exports,
+            descriptor,
+            ..
+        } = &*self.module;
         let limits = &self.permissions.limits;
         let Call { result, usage } = runtime.call(limits, |store| exports.reconcile(store, snapshot, limits));
         let check = |plan| check::plan(plan, snapshot, descriptor, &self.permissions);
-        Call { result: result.flatten().and_then(check), usage }
+        Call {
+            result: result.flatten().and_then(check),
+            usage,
+        }
     }
 }
 
@@ -74,7 +92,12 @@ impl Guest for Revision {
     }
 
     fn kinds(&self) -> Vec<Kind> {
-        self.descriptor().kinds.iter().filter(|kind| self.permissions.allowed_kinds.contains(kind)).cloned().collect()
+        self.descriptor()
+            .kinds
+            .iter()
+            .filter(|kind| self.permissions.allowed_kinds.contains(kind))
+            .cloned()
+            .collect()
     }
 
     fn grace_period(&self) -> jiff::SignedDuration {
@@ -82,10 +105,12 @@ impl Guest for Revision {
     }
 
     fn validate(&self, job: &Json) -> Result<Vec<Violation>, Fault> {
-        self.call_validate(job, &self.config).observed(&self.name, self.observer.as_deref())
+        self.call_validate(job, &self.config)
+            .observed(&self.name, self.observer.as_deref())
     }
 
     fn reconcile(&self, snapshot: &Snapshot) -> Result<Plan, Fault> {
-        self.call_reconcile(snapshot).observed(&self.name, self.observer.as_deref())
+        self.call_reconcile(snapshot)
+            .observed(&self.name, self.observer.as_deref())
     }
 }

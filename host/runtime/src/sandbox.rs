@@ -66,8 +66,14 @@ impl Sandbox {
     /// The answer of a guest that has logged stands for no other call's, whose lines would be missing.
     pub fn answer<T>(&mut self, value: T) -> Answer<T> {
         let is_bounded = |reads: &Vec<String>| reads.iter().all(|pointer| pointer.len() <= POINTER_BYTES);
-        let reads = self.reads.take().filter(|reads| self.lines_logged == 0 && is_bounded(reads));
-        Answer { value, reads: reads.map(BTreeSet::from_iter) }
+        let reads = self
+            .reads
+            .take()
+            .filter(|reads| self.lines_logged == 0 && is_bounded(reads));
+        Answer {
+            value,
+            reads: reads.map(BTreeSet::from_iter),
+        }
     }
 
     pub fn log(&mut self, level: tracing::Level, message: &str) -> wasmtime::Result<()> {
@@ -109,8 +115,15 @@ pub(crate) fn run<T>(
     let result = store.set_fuel(limits.fuel).and_then(|()| call(&mut store));
     let fuel = limits.fuel - store.get_fuel().unwrap_or(0);
     let Sandbox { usage, last_error, .. } = store.into_data();
-    let usage = Usage { fuel, elapsed: started.elapsed(), ..usage };
-    Call { result: result.map_err(|error| explain(&error, limits, last_error)), usage }
+    let usage = Usage {
+        fuel,
+        elapsed: started.elapsed(),
+        ..usage
+    };
+    Call {
+        result: result.map_err(|error| explain(&error, limits, last_error)),
+        usage,
+    }
 }
 
 /// For an error that a guest has returned.
@@ -139,7 +152,10 @@ fn explain(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>)
 impl ResourceLimiter for Sandbox {
     /// The limit is on all memories together.
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let total = self.usage.peak_memory_bytes.saturating_add(desired.saturating_sub(current));
+        let total = self
+            .usage
+            .peak_memory_bytes
+            .saturating_add(desired.saturating_sub(current));
         if total > self.memory_limit {
             let limit = self.memory_limit;
             return Err(Fault::OverLimit(format!("it ran out of memory (limits.memory is {limit})")).into());

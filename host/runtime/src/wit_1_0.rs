@@ -48,7 +48,9 @@ pub(crate) struct Exports(bindings::ModePre<Sandbox>);
 impl Exports {
     pub fn of(component: &Component, linker: &Linker<Sandbox>) -> Result<Self, LoadError> {
         let exports = linker.instantiate_pre(component).and_then(bindings::ModePre::new);
-        exports.map(Self).map_err(|error| LoadError::wrong_world(Role::Mode, error))
+        exports
+            .map(Self)
+            .map_err(|error| LoadError::wrong_world(Role::Mode, error))
     }
 
     pub fn describe(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<api::Descriptor> {
@@ -60,15 +62,25 @@ impl Exports {
             submitters: serde_json::from_value(extensions["submitters"].clone()).unwrap_or(inferred),
             name: descriptor.name,
             version: descriptor.version,
-            kinds: descriptor.kinds.into_iter().map(|kind| Kind::new(kind.api_version, kind.kind)).collect(),
+            kinds: descriptor
+                .kinds
+                .into_iter()
+                .map(|kind| Kind::new(kind.api_version, kind.kind))
+                .collect(),
             job_id: convert!(descriptor.job_id, wit::JobIdSource => api::JobIdSource, Host | User | None),
         })
     }
 
     pub fn validate(&self, store: &mut Store<Sandbox>, job: &Json, config: &Json) -> wasmtime::Result<Vec<Violation>> {
-        let violations =
-            self.0.instantiate(&mut *store)?.call_validate(store, &text(job), &text(config))?.map_err(reported)?;
-        Ok(violations.into_iter().map(|wit::Violation { field, message }| Violation { field, message }).collect())
+        let violations = self
+            .0
+            .instantiate(&mut *store)?
+            .call_validate(store, &text(job), &text(config))?
+            .map_err(reported)?;
+        Ok(violations
+            .into_iter()
+            .map(|wit::Violation { field, message }| Violation { field, message })
+            .collect())
     }
 
     pub fn reconcile(
@@ -77,11 +89,17 @@ impl Exports {
         snapshot: &api::Snapshot,
         limits: &Limits,
     ) -> wasmtime::Result<Result<api::Plan, Fault>> {
-        Ok(match self.0.instantiate(&mut *store)?.call_reconcile(store, &lower_snapshot(snapshot))? {
-            Ok(plan) if size(&plan) > limits.plan_bytes => Err(crate::check::too_large(limits)),
-            Ok(plan) => lift_plan(plan),
-            Err(message) => Err(reported(message)),
-        })
+        Ok(
+            match self
+                .0
+                .instantiate(&mut *store)?
+                .call_reconcile(store, &lower_snapshot(snapshot))?
+            {
+                Ok(plan) if size(&plan) > limits.plan_bytes => Err(crate::check::too_large(limits)),
+                Ok(plan) => lift_plan(plan),
+                Err(message) => Err(reported(message)),
+            },
+        )
     }
 }
 
@@ -94,7 +112,12 @@ fn array(items: &[Json]) -> String {
 }
 
 fn lower_snapshot(snapshot: &api::Snapshot) -> wit::Snapshot {
-    let api::Snapshot { attempt, cluster, access, .. } = snapshot;
+    let api::Snapshot {
+        attempt,
+        cluster,
+        access,
+        ..
+    } = snapshot;
     wit::Snapshot {
         now: snapshot.now.as_millisecond(),
         config: text(&snapshot.config),
@@ -137,13 +160,17 @@ fn lower_snapshot(snapshot: &api::Snapshot) -> wit::Snapshot {
 
 fn lower_object(observed: &api::ObservedObject) -> wit::ObservedObject {
     wit::ObservedObject {
-        kind: wit::Kind { api_version: observed.kind.api_version.to_string(), kind: observed.kind.kind.to_string() },
+        kind: wit::Kind {
+            api_version: observed.kind.api_version.to_string(),
+            kind: observed.kind.kind.to_string(),
+        },
         name: observed.name.clone(),
         state: match &observed.state {
             api::ObjectState::Pending => wit::ObjectState::Pending,
-            api::ObjectState::Live { object, pods } => {
-                wit::ObjectState::Live(wit::LiveObject { object: text(object), pods: pods.iter().map(text).collect() })
-            }
+            api::ObjectState::Live { object, pods } => wit::ObjectState::Live(wit::LiveObject {
+                object: text(object),
+                pods: pods.iter().map(text).collect(),
+            }),
             api::ObjectState::Gone => wit::ObjectState::Gone,
             api::ObjectState::Refused(why) => wit::ObjectState::Refused(why.clone()),
         },
@@ -184,33 +211,55 @@ fn size(plan: &wit::Plan) -> usize {
     };
     let objects = plan.objects.iter().map(|planned| &planned.object);
     let events = plan.events.iter().flat_map(|event| [&event.reason, &event.message]);
-    let texts =
-        objects.chain(events).chain(patch).chain(&plan.later_pods).chain(&plan.submit).chain(&plan.status.message);
+    let texts = objects
+        .chain(events)
+        .chain(patch)
+        .chain(&plan.later_pods)
+        .chain(&plan.submit)
+        .chain(&plan.status.message);
     texts.chain([&plan.state, &plan.extensions]).map(String::len).sum()
 }
 
 fn lift_plan(plan: wit::Plan) -> Result<api::Plan, Fault> {
     let refused = |problem: String| Fault::Refused(keep_start(&problem, 500));
     let json = |what, text| Json::from_text(text).map_err(|it| refused(format!("its {what} is not valid JSON: {it}")));
-    let unknown = |error| refused(format!("it has extensions that this version of Rayprism does not know: {error}"));
+    let unknown = |error| {
+        refused(format!(
+            "it has extensions that this version of Rayprism does not know: {error}"
+        ))
+    };
     let lift_object = |planned: wit::PlannedObject| {
         let policy = convert!(planned.policy, wit::ObjectPolicy => api::ObjectPolicy, CreateOnce | Apply | Delete);
         json("object", planned.object).map(|object| api::PlannedObject { policy, object })
     };
-    let lift_event = |wit::Event { warning, reason, message }| api::Event { warning, reason, message };
+    let lift_event = |wit::Event {
+                          warning,
+                          reason,
+                          message,
+                      }| api::Event {
+        warning,
+        reason,
+        message,
+    };
     Ok(api::Plan {
         cluster: match plan.cluster {
             wit::ClusterPlan::Hold => api::ClusterPlan::Hold,
             wit::ClusterPlan::Create(patch) => api::ClusterPlan::Create(json("cluster patch", patch)?),
         },
-        later_pods: plan.later_pods.into_iter().map(|pod| json("later Pod", pod)).collect::<Result<_, _>>()?,
+        later_pods: plan
+            .later_pods
+            .into_iter()
+            .map(|pod| json("later Pod", pod))
+            .collect::<Result<_, _>>()?,
         objects: plan.objects.into_iter().map(lift_object).collect::<Result<_, _>>()?,
         submit: plan.submit.map(|request| json("request", request)).transpose()?,
         status: lift_status(plan.status)?,
         events: plan.events.into_iter().map(lift_event).collect(),
         state: plan.state,
         // A time beyond the calendar is never.
-        wake_at: plan.wake_at.and_then(|millis| Timestamp::from_millisecond(millis.max(0)).ok()),
+        wake_at: plan
+            .wake_at
+            .and_then(|millis| Timestamp::from_millisecond(millis.max(0)).ok()),
         hold_teardown: plan.hold_teardown,
         extensions: json("extensions", plan.extensions)?.parse("").map_err(unknown)?,
     })

@@ -11,13 +11,24 @@ use rayprism_runtime::harness::workspace_component;
 use rayprism_runtime::{Compiler, Limits, PolicyModule, PolicyRevision, Runtime};
 use serde_json::{Value, json};
 
-const PACKAGES: [&str; 6] =
-    ["defaults-policy", "images-policy", "limits-policy", "require-policy", "team-policy", "rogue-policy"];
+const PACKAGES: [&str; 6] = [
+    "defaults-policy",
+    "images-policy",
+    "limits-policy",
+    "require-policy",
+    "team-policy",
+    "rogue-policy",
+];
 
 static MODULES: LazyLock<[Arc<PolicyModule>; 6]> = LazyLock::new(|| {
     let runtime = Runtime::new().unwrap();
     let read = |package| std::fs::read(workspace_component(package)).unwrap();
-    PACKAGES.map(|it| runtime.load_policy(&read(it), &Limits::default(), &Compiler::InProcess).unwrap().into())
+    PACKAGES.map(|it| {
+        runtime
+            .load_policy(&read(it), &Limits::default(), &Compiler::InProcess)
+            .unwrap()
+            .into()
+    })
 });
 
 /// Policies that keep their answers from one review to the next, as the operator's do.
@@ -32,12 +43,21 @@ impl InForce {
         let calls = Arc::<AtomicUsize>::default();
         let policies = all.map(|(name, package, config)| {
             let module = MODULES[PACKAGES.iter().position(|it| *it == package).unwrap()].clone();
-            let (mut guest, calls) =
-                (PolicyRevision::new(name, module, &Json::of(&config), Limits::default()), calls.clone());
+            let (mut guest, calls) = (
+                PolicyRevision::new(name, module, &Json::of(&config), Limits::default()),
+                calls.clone(),
+            );
             guest.observer = Some(Arc::new(move |_, _, _| _ = calls.fetch_add(1, Ordering::Relaxed)));
-            Arc::new(Policy::new(name, Default::default(), PolicyState::Ready(Arc::new(guest))))
+            Arc::new(Policy::new(
+                name,
+                Default::default(),
+                PolicyState::Ready(Arc::new(guest)),
+            ))
         });
-        Self { selection: Selection::of(&policies, &Meta::default(), &Meta::default()), calls }
+        Self {
+            selection: Selection::of(&policies, &Meta::default(), &Meta::default()),
+            calls,
+        }
     }
 
     fn usual() -> Self {
@@ -47,8 +67,16 @@ impl InForce {
         Self::new([
             ("defaults", "defaults-policy", defaults),
             ("images", "images-policy", json!({"allowedPrefixes": ["rayproject/"]})),
-            ("limits", "limits-policy", json!({"maxWorkers": 4, "maxActiveDeadlineSeconds": 60})),
-            ("require", "require-policy", json!({"labels": ["team"], "modes": ["K8sJobMode"], "tokenAuth": true})),
+            (
+                "limits",
+                "limits-policy",
+                json!({"maxWorkers": 4, "maxActiveDeadlineSeconds": 60}),
+            ),
+            (
+                "require",
+                "require-policy",
+                json!({"labels": ["team"], "modes": ["K8sJobMode"], "tokenAuth": true}),
+            ),
             ("team", "team-policy", json!({"team": "vision", "maxGpus": 2})),
         ])
     }
@@ -76,9 +104,21 @@ fn job(edit: impl FnOnce(&mut Value)) -> Workload {
         "submitter": template,
     });
     edit(&mut job);
-    let submitter = Template { name: "submitter".to_owned(), template: job["submitter"].take().into(), count: 1 };
+    let submitter = Template {
+        name: "submitter".to_owned(),
+        template: job["submitter"].take().into(),
+        count: 1,
+    };
     let metadata = serde_json::from_value(job["metadata"].take()).unwrap();
-    Workload::of_job(&RayJob { metadata, spec: Json::of(&job["spec"]), ..RayJob::default() }, vec![submitter]).unwrap()
+    Workload::of_job(
+        &RayJob {
+            metadata,
+            spec: Json::of(&job["spec"]),
+            ..RayJob::default()
+        },
+        vec![submitter],
+    )
+    .unwrap()
 }
 
 fn findings(review: &Review) -> Vec<String> {
@@ -95,7 +135,10 @@ fn a_job_that_differs_only_in_what_no_policy_reads_takes_no_call() {
         (job["metadata"]["name"], job["metadata"]["labels"]["run"]) = (json!("second"), json!("2"));
         job["spec"]["entrypoint"] = json!("python train.py --rate 2");
     }));
-    assert_eq!((findings(&second), &second.mutations, calls), (Vec::new(), &first.mutations, 0));
+    assert_eq!(
+        (findings(&second), &second.mutations, calls),
+        (Vec::new(), &first.mutations, 0)
+    );
     assert_eq!(second.workload.cluster.unwrap().metadata.name, "second");
 }
 
@@ -107,7 +150,10 @@ fn submitters_that_differ_only_in_their_names_and_their_variables_values_take_no
             job(|job| job["submitter"]["spec"]["containers"][0]["env"] = json!([{"name": "ID", "value": id}]));
         workload.templates[0].name = format!("Job/{id}.spec.template");
         let (review, calls) = policies.review(workload);
-        assert_eq!(review.workload.templates[0].template["spec"]["containers"][0]["env"][0]["value"], id);
+        assert_eq!(
+            review.workload.templates[0].template["spec"]["containers"][0]["env"][0]["value"],
+            id
+        );
         calls
     });
     assert_eq!(calls, [7, 0]);
@@ -117,7 +163,10 @@ fn submitters_that_differ_only_in_their_names_and_their_variables_values_take_no
 fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone() {
     const HEAD: &str = "/spec/rayClusterSpec/headGroupSpec/template";
     const GROUP: &str = "/spec/rayClusterSpec/workerGroupSpecs/0";
-    let (head, worker) = (format!("{HEAD}/spec/containers/0"), format!("{GROUP}/template/spec/containers/0"));
+    let (head, worker) = (
+        format!("{HEAD}/spec/containers/0"),
+        format!("{GROUP}/template/spec/containers/0"),
+    );
     let edits = [
         ("/metadata", "labels", json!({})),
         ("/spec", "submissionMode", json!("HTTPMode")),
@@ -135,11 +184,19 @@ fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone()
         (&worker, "resources", json!({"limits": {"nvidia.com/gpu": "3"}})),
         (&worker, "env", json!([{"name": "ZONE", "value": "b"}])),
         ("/submitter/spec/containers/0", "image", json!("elsewhere/ray")),
-        ("/submitter/spec/containers/0", "env", json!([{"name": "ZONE", "value": "b"}])),
+        (
+            "/submitter/spec/containers/0",
+            "env",
+            json!([{"name": "ZONE", "value": "b"}]),
+        ),
     ];
     let outcome = |policies: &InForce, workload: &Workload| {
         let (review, _) = policies.review(workload.clone());
-        (findings(&review), policy::changes(workload, &review.workload), review.mutations)
+        (
+            findings(&review),
+            policy::changes(workload, &review.workload),
+            review.mutations,
+        )
     };
     let (shared, plain) = (InForce::usual(), job(|_| {}));
     let of_plain = outcome(&InForce::usual(), &plain);
@@ -147,7 +204,11 @@ fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone()
     for (place, field, value) in edits.iter().chain(&edits) {
         let edited = job(|job| job.pointer_mut(place).unwrap()[field] = value.clone());
         assert_eq!(outcome(&shared, &plain), of_plain);
-        assert_eq!(outcome(&shared, &edited), outcome(&InForce::usual(), &edited), "{place}/{field}");
+        assert_eq!(
+            outcome(&shared, &edited),
+            outcome(&InForce::usual(), &edited),
+            "{place}/{field}"
+        );
     }
 }
 
@@ -156,7 +217,9 @@ fn a_part_that_nests_too_deeply_for_the_host_does_not_pass_for_another() {
     let policies = InForce::new([("images", "images-policy", json!({"allowedPrefixes": ["rayproject/"]}))]);
     let refusals = ["rayproject/ray", "elsewhere/ray"].map(|image| {
         let (mut workload, deep) = (job(|_| {}), (0..200).fold(json!(1), |inner, _| json!([inner])));
-        workload.request = Some(Json::of(&json!({"metadata": deep, "runtime_env": {"image_uri": image}})));
+        workload.request = Some(Json::of(
+            &json!({"metadata": deep, "runtime_env": {"image_uri": image}}),
+        ));
         policies.review(workload).0.findings.len()
     });
     assert_eq!(refusals, [0, 1]);
@@ -196,11 +259,16 @@ fn an_invalid_patch_is_put_down_to_its_own_policy_whichever_comes_first() {
             ("team", "team-policy", json!({"team": "vision", "maxGpus": 2})),
         ]);
         let (review, _) = policies.review(job(|_| {}));
-        let [finding] = &findings(&review)[..] else { panic!("{review:?}") };
+        let [finding] = &findings(&review)[..] else {
+            panic!("{review:?}")
+        };
         assert!(
             finding.starts_with(&format!("RayPolicy {bad}:")) && finding.contains("kee: unknown field"),
             "{finding}"
         );
-        assert_eq!(Vec::from_iter(review.mutations.iter().map(|it| &it.policy)), ["team"; 3]);
+        assert_eq!(
+            Vec::from_iter(review.mutations.iter().map(|it| &it.policy)),
+            ["team"; 3]
+        );
     }
 }

@@ -31,7 +31,10 @@ pub async fn settled_count() -> Result<usize> {
 
 /// The writes that the user `recorded` made with success before `end`.
 pub fn recorded_before(end: Timestamp) -> Result<Vec<Write>> {
-    let mut writes = log()?.lines().map(serde_json::from_str).collect::<Result<Vec<Write>, _>>()?;
+    let mut writes = log()?
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<Vec<Write>, _>>()?;
     writes.retain(|write| {
         let succeeded = write.response_status["code"].as_u64().is_some_and(|code| code < 300);
         succeeded && !write.request_object.is_null() && write.request_received_timestamp < end
@@ -55,8 +58,17 @@ impl Write {
     }
 
     pub fn target(&self) -> Option<ObjectRef> {
-        let kinds = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::POD, Kind::SERVICE, Kind::JOB, Kind::EVENT];
-        let kind = kinds.into_iter().find(|kind| self.object_ref["resource"] == kind.kind.to_lowercase() + "s")?;
+        let kinds = [
+            Kind::RAY_JOB,
+            Kind::RAY_CLUSTER,
+            Kind::POD,
+            Kind::SERVICE,
+            Kind::JOB,
+            Kind::EVENT,
+        ];
+        let kind = kinds
+            .into_iter()
+            .find(|kind| self.object_ref["resource"] == kind.kind.to_lowercase() + "s")?;
         Some(kind.named(NAMESPACE, self.name()))
     }
 }

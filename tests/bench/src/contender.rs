@@ -39,16 +39,23 @@ impl Contender {
         let (program, own_flags): (_, &[&str]) = match self {
             Self::Rayprism => (rayprism()?, &["operator"]),
             Self::KubeRay(program) => (program.clone(), &[]),
-            Self::TunedKubeRay(program) => {
-                (program.clone(), &["--reconcile-concurrency=16", "--qps=1000", "--burst=2000"])
-            }
+            Self::TunedKubeRay(program) => (
+                program.clone(),
+                &["--reconcile-concurrency=16", "--qps=1000", "--burst=2000"],
+            ),
         };
         let probe_port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let log = File::options().create(true).append(true).open(folder.join("operator.log"))?;
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join("operator.log"))?;
         let child = Command::new(&program)
             .args(own_flags)
             .args(flags)
-            .args(["--metrics-addr=0", &format!("--health-probe-bind-address=127.0.0.1:{probe_port}")])
+            .args([
+                "--metrics-addr=0",
+                &format!("--health-probe-bind-address=127.0.0.1:{probe_port}"),
+            ])
             .arg(format!("--enable-leader-election={}", host.is_some()))
             .envs(host.map(|host| ("HOSTNAME", host)))
             .env("KUBECONFIG", lab::file(&format!("{user}.kubeconfig"))?)
@@ -64,7 +71,11 @@ impl Contender {
                 std::thread::sleep(SAMPLE_EVERY);
             }
         });
-        Ok(Process { child, probe_port, samples })
+        Ok(Process {
+            child,
+            probe_port,
+            samples,
+        })
     }
 }
 
@@ -119,7 +130,12 @@ impl Process {
     pub fn cpu_seconds(&self) -> Result<f64> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
         let (_, fields) = stat.rsplit_once(") ").context("an unknown format in /proc")?;
-        let ticks = fields.split(' ').skip(11).take(4).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+        let ticks = fields
+            .split(' ')
+            .skip(11)
+            .take(4)
+            .map(str::parse::<f64>)
+            .sum::<Result<f64, _>>()?;
         Ok(ticks / TICKS_PER_SECOND)
     }
 
@@ -129,7 +145,11 @@ impl Process {
 
     /// Since it started: the largest sample, or the kernel's own mark if that caught more.
     pub fn peak_mib(&self) -> f64 {
-        self.samples.peak_kib.load(Ordering::Relaxed).max(status_kib(self.id(), "VmHWM:")) as f64 / 1024.0
+        self.samples
+            .peak_kib
+            .load(Ordering::Relaxed)
+            .max(status_kib(self.id(), "VmHWM:")) as f64
+            / 1024.0
     }
 }
 
@@ -141,13 +161,22 @@ impl Drop for Process {
 
 pub fn status_kib(id: u32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
-    status.lines().find_map(|line| line.strip_prefix(field)?.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0)
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.trim_end_matches("kB").trim().parse().ok())
+        .unwrap_or(0)
 }
 
 /// The resident memory of a process and its descendants.
 fn family_kib(id: u32) -> u64 {
     let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
-    let children: String =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    status_kib(id, "VmRSS:") + children.split(' ').filter_map(|child| child.parse().ok()).map(family_kib).sum::<u64>()
+    let children: String = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    status_kib(id, "VmRSS:")
+        + children
+            .split(' ')
+            .filter_map(|child| child.parse().ok())
+            .map(family_kib)
+            .sum::<u64>()
 }

@@ -14,7 +14,11 @@ pub fn workspace() -> PathBuf {
 pub fn run(program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<Vec<u8>> {
     let output = Command::new(&program).args(arguments).stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {}", program.as_ref().display()))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(output.stdout)
 }
 
@@ -23,7 +27,10 @@ pub fn command(arguments: &[&str]) -> Result<Vec<u8>> {
 }
 
 pub fn command_for(ray_version: &str, arguments: &[&str]) -> Result<Vec<u8>> {
-    let (setting, lab) = (format!("RAYPRISM_LAB_RAY={ray_version}"), workspace().join("tests/lab/lab"));
+    let (setting, lab) = (
+        format!("RAYPRISM_LAB_RAY={ray_version}"),
+        workspace().join("tests/lab/lab"),
+    );
     run("env", &[&[&setting, &*lab.to_string_lossy()], arguments].concat())
 }
 

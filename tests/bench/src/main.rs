@@ -55,11 +55,28 @@ fn main() -> Result<()> {
     }
 }
 
-fn organise(Arguments { trials, runs, peer, peer_crds, output }: Arguments) -> Result<()> {
-    let find = |path: PathBuf| path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+fn organise(
+    Arguments {
+        trials,
+        runs,
+        peer,
+        peer_crds,
+        output,
+    }: Arguments,
+) -> Result<()> {
+    let find = |path: PathBuf| {
+        path.canonicalize()
+            .with_context(|| format!("cannot find {}", path.display()))
+    };
     let peer = peer.map(find).transpose()?;
-    let crds = find(if peer.is_some() { peer_crds } else { lab::workspace().join("crds") })?;
-    let earlier = std::fs::read(&output).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let crds = find(if peer.is_some() {
+        peer_crds
+    } else {
+        lab::workspace().join("crds")
+    })?;
+    let earlier = std::fs::read(&output)
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok());
     let (mut report, mut rows): (_, serde_json::Map<_, _>) = (Report::default(), earlier.unwrap_or_default());
     for trial in trials {
         let peers = peer.iter().filter(|_| trial.has_peer());
@@ -67,7 +84,11 @@ fn organise(Arguments { trials, runs, peer, peer_crds, output }: Arguments) -> R
         let contenders: Vec<_> = [Contender::Rayprism].into_iter().chain(peers).collect();
         for contender in (0..runs.get()).flat_map(|_| &contenders) {
             eprintln!("==> {trial:?}, with {}", contender.name());
-            let figures = in_new_cluster(&Assignment { trial, contender: contender.clone(), crds: crds.clone() })?;
+            let figures = in_new_cluster(&Assignment {
+                trial,
+                contender: contender.clone(),
+                crds: crds.clone(),
+            })?;
             eprintln!("    {figures:.3?}");
             report.add(contender, figures);
             rows.extend(report.json());
@@ -81,7 +102,11 @@ fn organise(Arguments { trials, runs, peer, peer_crds, output }: Arguments) -> R
 fn in_new_cluster(assignment: &Assignment) -> Result<Figures> {
     let setting = format!("{ASSIGNMENT}={}", serde_json::to_string(assignment)?);
     let program = std::env::current_exe()?;
-    let up: &[&str] = if assignment.trial.needs_node() { &["up"] } else { &["up", "--api-only"] };
+    let up: &[&str] = if assignment.trial.needs_node() {
+        &["up"]
+    } else {
+        &["up", "--api-only"]
+    };
     let printed = lab::command_for(assignment.trial.ray_version(), up)
         .and_then(|_| lab::command(&["exec", "env", &setting, &program.to_string_lossy()]));
     lab::command(&["down"])?;

@@ -15,14 +15,25 @@ use crate::stage::{CLIENTS, NAMESPACE};
 pub async fn replay(api: &dyn Api, jobs: &[Value], writes: &[Write]) -> Result<()> {
     let replay_job = async |manifest: &Value| {
         let name = manifest["metadata"]["name"].as_str().context("a job has no name")?;
-        let mut player = Player { api, uids: HashMap::new() };
-        player.create(Kind::RAY_JOB.named(NAMESPACE, name), manifest.clone()).await?;
+        let mut player = Player {
+            api,
+            uids: HashMap::new(),
+        };
+        player
+            .create(Kind::RAY_JOB.named(NAMESPACE, name), manifest.clone())
+            .await?;
         for write in writes.iter().filter(|write| write.name().starts_with(name)) {
-            player.play(write).await.with_context(|| format!("cannot {} {} again", write.verb, write.name()))?;
+            player
+                .play(write)
+                .await
+                .with_context(|| format!("cannot {} {} again", write.verb, write.name()))?;
         }
         anyhow::Ok(())
     };
-    stream::iter(jobs).map(Ok).try_for_each_concurrent(CLIENTS, &replay_job).await
+    stream::iter(jobs)
+        .map(Ok)
+        .try_for_each_concurrent(CLIENTS, &replay_job)
+        .await
 }
 
 struct Player<'a> {
@@ -33,11 +44,16 @@ struct Player<'a> {
 
 impl Player<'_> {
     async fn play(&mut self, write: &Write) -> Result<()> {
-        let (mut target, mut body) = (write.target().context("its kind is unknown")?, write.request_object.clone());
+        let (mut target, mut body) = (
+            write.target().context("its kind is unknown")?,
+            write.request_object.clone(),
+        );
         match (write.verb.as_str(), &mut body) {
             ("delete", options) => {
                 let foreground = options["propagationPolicy"] == "Foreground";
-                self.api.delete(&target, self.uid(&target.kind.kind, &target.name)?, foreground).await?
+                self.api
+                    .delete(&target, self.uid(&target.kind.kind, &target.name)?, foreground)
+                    .await?
             }
             ("create", _) => {
                 // Events outlast what they are about.
@@ -52,7 +68,11 @@ impl Player<'_> {
                 self.api.patch(&target, Patch::Status, &body).await?;
             }
             _ => {
-                let how = if body["kind"].is_string() { Patch::Apply } else { Patch::Merge };
+                let how = if body["kind"].is_string() {
+                    Patch::Apply
+                } else {
+                    Patch::Merge
+                };
                 self.api.patch(&target, how, &self.renew(body)?).await?;
             }
         }
@@ -62,7 +82,8 @@ impl Player<'_> {
     async fn create(&mut self, target: ObjectRef, body: Value) -> Result<()> {
         let created = self.api.create(&target, &self.renew(body)?).await?.value();
         let uid = created["metadata"]["uid"].as_str().context("an object has no UID")?;
-        self.uids.insert((target.kind.kind.to_string(), target.name), uid.to_owned());
+        self.uids
+            .insert((target.kind.kind.to_string(), target.name), uid.to_owned());
         Ok(())
     }
 
@@ -70,7 +91,12 @@ impl Player<'_> {
     fn renew(&self, mut body: Value) -> Result<Value> {
         let metadata = body["metadata"].as_object_mut().context("a write has no metadata")?;
         metadata.retain(|field, _| !["uid", "resourceVersion"].contains(&field.as_str()));
-        for owner in metadata.get_mut("ownerReferences").and_then(Value::as_array_mut).into_iter().flatten() {
+        for owner in metadata
+            .get_mut("ownerReferences")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             let text = |field| owner[field].as_str().unwrap_or_default();
             owner["uid"] = json!(self.uid(text("kind"), text("name"))?);
         }
@@ -78,6 +104,8 @@ impl Player<'_> {
     }
 
     fn uid(&self, kind: &str, name: &str) -> Result<&String> {
-        self.uids.get(&(kind.to_owned(), name.to_owned())).with_context(|| format!("{kind} {name} was never made"))
+        self.uids
+            .get(&(kind.to_owned(), name.to_owned()))
+            .with_context(|| format!("{kind} {name} was never made"))
     }
 }

@@ -21,7 +21,10 @@ struct Row {
 
 impl Row {
     fn best_peer(&self) -> Option<f64> {
-        [median(&self.default_peer), median(&self.tuned_peer)].into_iter().flatten().reduce(f64::min)
+        [median(&self.default_peer), median(&self.tuned_peer)]
+            .into_iter()
+            .flatten()
+            .reduce(f64::min)
     }
 
     fn ratio(&self) -> Option<f64> {
@@ -42,15 +45,26 @@ impl Report {
     }
 
     pub fn json(&self) -> impl Iterator<Item = (String, Value)> {
-        self.0.iter().map(|(key, row)| (key.clone(), json!({"ours": median(&row.ours), "peer": row.best_peer()})))
+        self.0
+            .iter()
+            .map(|(key, row)| (key.clone(), json!({"ours": median(&row.ours), "peer": row.best_peer()})))
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:26}{:>10}{:>10}{:>10}{:>10}", "", "Rayprism", "KubeRay", "tuned", "ratio")?;
+        writeln!(
+            f,
+            "{:26}{:>10}{:>10}{:>10}{:>10}",
+            "", "Rayprism", "KubeRay", "tuned", "ratio"
+        )?;
         for (key, row) in &self.0 {
-            let cells = [median(&row.ours), median(&row.default_peer), median(&row.tuned_peer), row.ratio()];
+            let cells = [
+                median(&row.ours),
+                median(&row.default_peer),
+                median(&row.tuned_peer),
+                row.ratio(),
+            ];
             writeln!(
                 f,
                 "{key:26}{}",
@@ -72,7 +86,12 @@ mod tests {
     use super::*;
 
     fn ratio(ours: &[f64], default_peer: &[f64], tuned_peer: &[f64]) -> Option<f64> {
-        Row { ours: ours.into(), default_peer: default_peer.into(), tuned_peer: tuned_peer.into() }.ratio()
+        Row {
+            ours: ours.into(),
+            default_peer: default_peer.into(),
+            tuned_peer: tuned_peer.into(),
+        }
+        .ratio()
     }
 
     #[test]

@@ -71,7 +71,9 @@ impl Seen {
             return self.jobs.remove(&metadata.name).map(drop);
         }
         let job = self.jobs.entry(metadata.name).or_default();
-        job.noticed = job.noticed.or(status.job_status.is_some_and(JobStatus::is_final).then(Instant::now));
+        job.noticed = job
+            .noticed
+            .or(status.job_status.is_some_and(JobStatus::is_final).then(Instant::now));
         (job.namespace, job.uid, job.status) = (metadata.namespace, metadata.uid, status);
         Some(())
     }
@@ -101,8 +103,13 @@ impl Stage {
             lab::run("kubectl", &["apply", "--server-side", "-f", &path.to_string_lossy()])?;
         }
         let api = Client::connect(None, None, None)?;
-        let stage =
-            Self { api, seen: Arc::default(), contender, folder: tempfile::tempdir()?, operator: Mutex::default() };
+        let stage = Self {
+            api,
+            seen: Arc::default(),
+            contender,
+            folder: tempfile::tempdir()?,
+            operator: Mutex::default(),
+        };
         stage.until_served().await?;
         stage.follow(Kind::RAY_JOB, Seen::note_job);
         stage.follow(Kind::RAY_CLUSTER, Seen::note_cluster);
@@ -111,9 +118,18 @@ impl Stage {
 
     async fn until_served(&self) -> Result<()> {
         let started = Instant::now();
-        for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_CLUSTER_POOL, Kind::SUBMISSION_MODE, Kind::RAY_POLICY]
-        {
-            let scope = Scope { kind, namespace: None, filter: Filter::All };
+        for kind in [
+            Kind::RAY_JOB,
+            Kind::RAY_CLUSTER,
+            Kind::RAY_CLUSTER_POOL,
+            Kind::SUBMISSION_MODE,
+            Kind::RAY_POLICY,
+        ] {
+            let scope = Scope {
+                kind,
+                namespace: None,
+                filter: Filter::All,
+            };
             while let Err(error) = (&self.api as &dyn Api).list(&scope).await {
                 ensure!(started.elapsed() < SHORT_PATIENCE, error);
                 sleep(Duration::from_millis(200)).await;
@@ -123,8 +139,14 @@ impl Stage {
     }
 
     fn follow(&self, kind: Kind, note: fn(&mut Seen, Object, bool) -> Option<()>) {
-        let (seen, mut events) =
-            (self.seen.clone(), self.api.watch(&Scope { kind, namespace: None, filter: Filter::All }));
+        let (seen, mut events) = (
+            self.seen.clone(),
+            self.api.watch(&Scope {
+                kind,
+                namespace: None,
+                filter: Filter::All,
+            }),
+        );
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 match event {
@@ -155,7 +177,9 @@ impl Stage {
     pub async fn start_operator_as(&self, user: &str, flags: &[&str]) -> Result<Process> {
         let operator = self.contender.start(user, self.folder.path(), None, flags)?;
         *self.operator.lock() = Arc::downgrade(&operator.samples);
-        self.until("the operator", |_| operator.is_ready()).await.map(|()| operator)
+        self.until("the operator", |_| operator.is_ready())
+            .await
+            .map(|()| operator)
     }
 
     fn end_of_log(&self) -> String {
@@ -165,14 +189,25 @@ impl Stage {
 
     pub async fn create(&self, objects: &[Value]) -> Result<()> {
         let create = |object| async move {
-            let text = |pointer| Value::pointer(object, pointer).and_then(Value::as_str).context("a bad manifest");
+            let text = |pointer| {
+                Value::pointer(object, pointer)
+                    .and_then(Value::as_str)
+                    .context("a bad manifest")
+            };
             let kind = Kind::new(text("/apiVersion")?, text("/kind")?);
             let is_namespaced = kind.api_version.starts_with("ray.io/") || kind == Kind::RAY_CLUSTER_POOL;
             let namespace = text("/metadata/namespace").unwrap_or(if is_namespaced { NAMESPACE } else { "" });
             let target = kind.named(namespace, text("/metadata/name")?);
-            self.api.create(&target, object).await.map(drop).with_context(|| format!("cannot create {target}"))
+            self.api
+                .create(&target, object)
+                .await
+                .map(drop)
+                .with_context(|| format!("cannot create {target}"))
         };
-        stream::iter(objects).map(Ok).try_for_each_concurrent(CLIENTS, create).await
+        stream::iter(objects)
+            .map(Ok)
+            .try_for_each_concurrent(CLIENTS, create)
+            .await
     }
 
     /// Returns once they have gone.
@@ -180,7 +215,10 @@ impl Stage {
         let identify = |(name, job): (&String, &Job)| (Kind::RAY_JOB.named(&job.namespace, name), job.uid.clone());
         let jobs: Vec<_> = self.seen.lock().jobs.iter().map(identify).collect();
         let delete = async |(job, uid): (ObjectRef, String)| self.api.delete(&job, &uid, false).await;
-        stream::iter(jobs).map(Ok).try_for_each_concurrent(CLIENTS, &delete).await?;
+        stream::iter(jobs)
+            .map(Ok)
+            .try_for_each_concurrent(CLIENTS, &delete)
+            .await?;
         self.until("the jobs to go", |seen| seen.jobs.is_empty()).await
     }
 
@@ -189,7 +227,11 @@ impl Stage {
     }
 
     pub async fn list_in(&self, namespace: &str, kind: Kind) -> Result<Vec<Object>> {
-        let scope = Scope { kind, namespace: Some(namespace.to_owned()), filter: Filter::All };
+        let scope = Scope {
+            kind,
+            namespace: Some(namespace.to_owned()),
+            filter: Filter::All,
+        };
         Ok((&self.api as &dyn Api).list(&scope).await?)
     }
 
@@ -197,9 +239,15 @@ impl Stage {
     pub async fn until_pool_has(&self, ready: i32) -> Result<()> {
         let started = Instant::now();
         loop {
-            let status: Option<RayClusterPoolStatus> =
-                self.list(Kind::RAY_CLUSTER_POOL).await?.pop().map(|it| it.field("status"));
-            if status.as_ref().is_some_and(|status| (status.replicas, status.ready_replicas) == (ready, ready)) {
+            let status: Option<RayClusterPoolStatus> = self
+                .list(Kind::RAY_CLUSTER_POOL)
+                .await?
+                .pop()
+                .map(|it| it.field("status"));
+            if status
+                .as_ref()
+                .is_some_and(|status| (status.replicas, status.ready_replicas) == (ready, ready))
+            {
                 return Ok(());
             }
             ensure!(started.elapsed() < SHORT_PATIENCE, "the pool did not fill: {status:?}");
@@ -210,7 +258,9 @@ impl Stage {
     /// Returns once its Pods, and all others, have gone.
     pub async fn delete_all(&self, kind: Kind) -> Result<()> {
         for object in self.list(kind).await? {
-            self.api.delete(&object.reference(), &object.metadata.uid, false).await?;
+            self.api
+                .delete(&object.reference(), &object.metadata.uid, false)
+                .await?;
         }
         self.until_none(Kind::POD).await
     }
@@ -222,7 +272,12 @@ impl Stage {
     pub async fn until_none_in(&self, namespace: &str, kind: Kind) -> Result<()> {
         let started = Instant::now();
         // Kubernetes has a Service of its own in the default namespace.
-        while self.list_in(namespace, kind.clone()).await?.iter().any(|it| it.metadata.name != "kubernetes") {
+        while self
+            .list_in(namespace, kind.clone())
+            .await?
+            .iter()
+            .any(|it| it.metadata.name != "kubernetes")
+        {
             ensure!(started.elapsed() < SHORT_PATIENCE, "a {kind} was left behind");
             sleep(Duration::from_secs(1)).await;
         }
@@ -233,7 +288,10 @@ impl Stage {
         let deadline = Instant::now() + PATIENCE;
         while !holds(&self.seen.lock()) {
             if Instant::now() > deadline || self.operator.lock().upgrade().is_some_and(|it| it.has_exited()) {
-                bail!("gave up waiting for {what}; the operator's log ends:\n{}", self.end_of_log());
+                bail!(
+                    "gave up waiting for {what}; the operator's log ends:\n{}",
+                    self.end_of_log()
+                );
             }
             sleep(Duration::from_millis(20)).await;
         }

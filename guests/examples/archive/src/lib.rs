@@ -28,7 +28,9 @@ struct Archive;
 
 impl Mode for Archive {
     fn describe() -> Descriptor {
-        http::describe("ArchiveMode", env!("CARGO_PKG_VERSION")).creates("batch/v1", "Job").submits_by(&[])
+        http::describe("ArchiveMode", env!("CARGO_PKG_VERSION"))
+            .creates("batch/v1", "Job")
+            .submits_by(&[])
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
@@ -43,7 +45,10 @@ impl Mode for Archive {
             return Ok(plan);
         }
         let name = snapshot.child_name("archive");
-        match snapshot.object("Job", &name).map_or(Completion::Unfinished, |job| job.completion()) {
+        match snapshot
+            .object("Job", &name)
+            .map_or(Completion::Unfinished, |job| job.completion())
+        {
             Completion::Unfinished => {
                 plan.create_once(archiver(snapshot, &name)?);
                 plan.hold_teardown = true;
@@ -58,9 +63,17 @@ impl Mode for Archive {
 fn archiver(snapshot: &Snapshot, name: &str) -> Result<Value> {
     let (head, access) = (snapshot.cluster.head_spec(), &snapshot.access);
     let mut container = json!({"name": "archive", "volumeMounts": [{"name": "archive", "mountPath": "/archive"}]});
-    let path = format!("/archive/{}.log", snapshot.attempt.job_id.as_deref().unwrap_or_default());
+    let path = format!(
+        "/archive/{}.log",
+        snapshot.attempt.job_id.as_deref().unwrap_or_default()
+    );
     submitter::inherit_container(&mut container, &head);
-    submitter::save_log(&mut container, snapshot, access.address.as_deref().unwrap_or_default(), &path);
+    submitter::save_log(
+        &mut container,
+        snapshot,
+        access.address.as_deref().unwrap_or_default(),
+        &path,
+    );
 
     let mut volume = volume(&snapshot.config)?;
     volume["name"] = json!("archive");

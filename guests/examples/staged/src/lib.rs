@@ -13,13 +13,18 @@ struct Staged;
 
 impl Mode for Staged {
     fn describe() -> Descriptor {
-        http::describe("StagedMode", env!("CARGO_PKG_VERSION")).creates("batch/v1", "Job").submits_by(&[])
+        http::describe("StagedMode", env!("CARGO_PKG_VERSION"))
+            .creates("batch/v1", "Job")
+            .submits_by(&[])
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
         let mut violations = http::validate(job, config);
         if job.annotation(COMMAND).is_none() {
-            violations.push(Violation::new(format!("metadata.annotations.{COMMAND}"), "must hold the staging command"));
+            violations.push(Violation::new(
+                format!("metadata.annotations.{COMMAND}"),
+                "must hold the staging command",
+            ));
         }
         Ok(violations)
     }
@@ -29,15 +34,18 @@ impl Mode for Staged {
             return http::plan(snapshot, snapshot.request());
         }
         let name = snapshot.child_name("stage");
-        match snapshot.object("Job", &name).map_or(Completion::Unfinished, |job| job.completion()) {
+        match snapshot
+            .object("Job", &name)
+            .map_or(Completion::Unfinished, |job| job.completion())
+        {
             Completion::Succeeded(data) => {
                 let mut request = snapshot.request();
                 request.set_env("STAGED_DATA", data.trim_end());
                 http::plan(snapshot, request)
             }
-            Completion::Failed(why) => {
-                Ok(Plan::hold(Status::failed(Reason::SubmissionFailed).saying(format!("Staging failed: {why}"))))
-            }
+            Completion::Failed(why) => Ok(Plan::hold(
+                Status::failed(Reason::SubmissionFailed).saying(format!("Staging failed: {why}")),
+            )),
             Completion::Unfinished => {
                 let mut plan = Plan::hold(Status::new(Phase::Initializing).saying("Staging the job's data."));
                 // A selected cluster, whose image the Job needs, may not exist yet.
@@ -53,7 +61,11 @@ impl Mode for Staged {
 fn staging_job(snapshot: &Snapshot, name: &str) -> Value {
     let head = snapshot.cluster.head_spec();
     let mut container = json!({"name": "stage", "command": snapshot.access.shell, "args": [r#"eval "$COMMAND""#]});
-    submitter::set_env(&mut container, "COMMAND", &snapshot.job.annotation(COMMAND).unwrap_or_default());
+    submitter::set_env(
+        &mut container,
+        "COMMAND",
+        &snapshot.job.annotation(COMMAND).unwrap_or_default(),
+    );
     submitter::inherit_container(&mut container, &head);
     submitter::inherit(&mut container, &head["containers"][0], &["volumeMounts"]);
     let mut pod = json!({"restartPolicy": "Never", "containers": [container]});

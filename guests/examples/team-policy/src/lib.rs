@@ -20,4 +20,8 @@ fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
     Ok(if gpus > cap.into() { vec![too_many] } else { Vec::new() })
 }
 
-export_policy!(Policy::new("Team", env!("CARGO_PKG_VERSION")).mutate(mutate).validate(validate));
+export_policy!(
+    Policy::new("Team", env!("CARGO_PKG_VERSION"))
+        .mutate(mutate)
+        .validate(validate)
+);

@@ -25,7 +25,10 @@ struct Config {
 fn check_config(config: &Config) -> Vec<Violation> {
     let mut violations = Vec::new();
     let mut require = |list: &str, items: &[Item], key: &str, holds: &dyn Fn(&Value) -> bool, message: &str| {
-        let wrong = items.iter().enumerate().filter(|(_, item)| !holds(item.get(key).unwrap_or(&Value::Null)));
+        let wrong = items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| !holds(item.get(key).unwrap_or(&Value::Null)));
         violations.extend(wrong.map(|(index, _)| Violation::new(format!("config.{list}[{index}].{key}"), message)));
     };
     let is_name = |value: &Value| value.as_str().is_some_and(|name| !name.is_empty());
@@ -39,21 +42,47 @@ fn check_config(config: &Config) -> Vec<Violation> {
         "must be a string; put it in quotes",
     );
     require("volumes", &config.volumes, "name", &is_name, "is needed");
-    require("volumeMounts", &config.volume_mounts, "name", &is_volume, "must be the name of one of config.volumes");
-    require("volumeMounts", &config.volume_mounts, "mountPath", &is_name, "is needed");
+    require(
+        "volumeMounts",
+        &config.volume_mounts,
+        "name",
+        &is_volume,
+        "must be the name of one of config.volumes",
+    );
+    require(
+        "volumeMounts",
+        &config.volume_mounts,
+        "mountPath",
+        &is_name,
+        "is needed",
+    );
     violations
 }
 
 fn mutate(subject: &Subject, config: &Config, patch: &mut Patch) -> Result<()> {
-    config.env.iter().for_each(|variable| patch.default_env(to_value(variable)));
-    subject.pods.iter().for_each(|pods| mutate_template(pods, config, patch));
+    config
+        .env
+        .iter()
+        .for_each(|variable| patch.default_env(to_value(variable)));
+    subject
+        .pods
+        .iter()
+        .for_each(|pods| mutate_template(pods, config, patch));
     if subject.is_job() {
         mutate_job(config, patch);
     }
     Ok(())
 }
 
-fn mutate_template(PodSet { pointer: template, containers, .. }: &PodSet, config: &Config, patch: &mut Patch) {
+fn mutate_template(
+    PodSet {
+        pointer: template,
+        containers,
+        ..
+    }: &PodSet,
+    config: &Config,
+    patch: &mut Patch,
+) {
     let maps = [
         ("metadata/labels", &config.labels),
         ("metadata/annotations", &config.annotations),
@@ -65,12 +94,26 @@ fn mutate_template(PodSet { pointer: template, containers, .. }: &PodSet, config
         }
     }
     let mut extend = |list: String, keys: &[&str], items: &[Item]| {
-        items.iter().for_each(|item| patch.push_default(&list, keys, to_value(item)));
+        items
+            .iter()
+            .for_each(|item| patch.push_default(&list, keys, to_value(item)));
     };
-    extend(format!("{template}/spec/tolerations"), &["key", "effect"], &config.tolerations);
+    extend(
+        format!("{template}/spec/tolerations"),
+        &["key", "effect"],
+        &config.tolerations,
+    );
     extend(format!("{template}/spec/volumes"), &["name"], &config.volumes);
-    for container in containers.iter().filter(|it| !it.init).filter_map(|it| it.pointer.as_ref()) {
-        extend(format!("{container}/volumeMounts"), &["mountPath"], &config.volume_mounts);
+    for container in containers
+        .iter()
+        .filter(|it| !it.init)
+        .filter_map(|it| it.pointer.as_ref())
+    {
+        extend(
+            format!("{container}/volumeMounts"),
+            &["mountPath"],
+            &config.volume_mounts,
+        );
     }
 }
 
@@ -92,4 +135,8 @@ fn to_value(item: &Item) -> Value {
     item.clone().into_iter().collect()
 }
 
-export_policy!(Policy::new("Defaults", env!("CARGO_PKG_VERSION")).check_config(check_config).mutate(mutate));
+export_policy!(
+    Policy::new("Defaults", env!("CARGO_PKG_VERSION"))
+        .check_config(check_config)
+        .mutate(mutate)
+);

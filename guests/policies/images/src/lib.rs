@@ -28,10 +28,18 @@ fn check_config(config: &Config) -> Vec<Violation> {
 fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
     // The autoscaler has Ray's image unless it names another, and one remedy will do for both.
     let is_named = |image: &str| subject.containers().any(|it| it.pointer.is_some() && it.image == image);
-    let containers = subject.containers().filter(|it| it.pointer.is_some() || !is_named(&it.image));
-    let mut images: Vec<_> = containers.map(|it| (format!("{}.image", it.field), it.image.clone())).collect();
+    let containers = subject
+        .containers()
+        .filter(|it| it.pointer.is_some() || !is_named(&it.image));
+    let mut images: Vec<_> = containers
+        .map(|it| (format!("{}.image", it.field), it.image.clone()))
+        .collect();
     images.extend(
-        subject.pods.iter().flat_map(|pods| &pods.image_volumes).map(|it| (it.field.clone(), it.image.clone())),
+        subject
+            .pods
+            .iter()
+            .flat_map(|pods| &pods.image_volumes)
+            .map(|it| (it.field.clone(), it.image.clone())),
     );
     for pointer in ["/runtime_env/image_uri", "/runtime_env/container/image"] {
         let image = subject.request.as_ref().and_then(|request| request.string(pointer));
@@ -43,10 +51,19 @@ fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
         .collect())
 }
 
-fn objection(image: &str, Config { allowed_prefixes, forbidden_tags }: &Config) -> Option<String> {
+fn objection(
+    image: &str,
+    Config {
+        allowed_prefixes,
+        forbidden_tags,
+    }: &Config,
+) -> Option<String> {
     let is_allowed = |name: &String| allowed_prefixes.iter().any(|prefix| begins_with(name, prefix));
     if !allowed_prefixes.is_empty() && !spellings(image).iter().any(is_allowed) {
-        return Some(format!("{image:?} is not allowed. Use an image from {}", allowed_prefixes.join(" or ")));
+        return Some(format!(
+            "{image:?} is not allowed. Use an image from {}",
+            allowed_prefixes.join(" or ")
+        ));
     }
     let tag = tag(image).filter(|tag| forbidden_tags.iter().any(|forbidden| forbidden == tag))?;
     Some(format!("{image:?} has the forbidden tag {tag}. Name a version"))
@@ -55,11 +72,15 @@ fn objection(image: &str, Config { allowed_prefixes, forbidden_tags }: &Config) 
 /// A prefix with no slash is a whole name, or `example.com` would allow `example.com.evil.test/ray`.
 fn begins_with(image: &str, prefix: &str) -> bool {
     let is_open = prefix.contains('/') || prefix.ends_with(':');
-    image.strip_prefix(prefix).is_some_and(|rest| is_open || rest.is_empty() || rest.starts_with(['/', ':', '@']))
+    image
+        .strip_prefix(prefix)
+        .is_some_and(|rest| is_open || rest.is_empty() || rest.starts_with(['/', ':', '@']))
 }
 
 fn split_registry(image: &str) -> Option<(&str, &str)> {
-    image.split_once('/').filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
+    image
+        .split_once('/')
+        .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
 }
 
 /// An image on Docker Hub may leave out the registry, and an official one `library/` too.
@@ -68,15 +89,28 @@ fn spellings(image: &str) -> Vec<String> {
     if ![DOCKER_HUB, "index.docker.io"].contains(&registry) || split_registry(path).is_some() {
         return vec![image.to_owned()];
     }
-    let short = path.strip_prefix("library/").filter(|name| !name.contains('/')).unwrap_or(path);
-    let full = if short.contains('/') { short.to_owned() } else { format!("library/{short}") };
+    let short = path
+        .strip_prefix("library/")
+        .filter(|name| !name.contains('/'))
+        .unwrap_or(path);
+    let full = if short.contains('/') {
+        short.to_owned()
+    } else {
+        format!("library/{short}")
+    };
     vec![image.to_owned(), format!("{DOCKER_HUB}/{full}"), full, short.to_owned()]
 }
 
 /// With neither a tag nor a digest, an image has the tag `latest`.
 fn tag(image: &str) -> Option<&str> {
-    let (name, implied) = image.split_once('@').map_or((image, Some("latest")), |(name, _)| (name, None));
+    let (name, implied) = image
+        .split_once('@')
+        .map_or((image, Some("latest")), |(name, _)| (name, None));
     name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag).or(implied)
 }
 
-export_policy!(Policy::new("Images", env!("CARGO_PKG_VERSION")).check_config(check_config).validate(validate));
+export_policy!(
+    Policy::new("Images", env!("CARGO_PKG_VERSION"))
+        .check_config(check_config)
+        .validate(validate)
+);

@@ -18,30 +18,53 @@ fn check_config(config: &Config) -> Vec<Violation> {
         config.max_resources.is_empty() && config.max_workers.is_none() && config.max_active_deadline_seconds.is_none();
     match config.max_active_deadline_seconds {
         Some(0) => vec![Violation::new("config.maxActiveDeadlineSeconds", "must be positive")],
-        _ if is_empty => vec![Violation::new("config", "set maxResources, maxWorkers or maxActiveDeadlineSeconds")],
+        _ if is_empty => vec![Violation::new(
+            "config",
+            "set maxResources, maxWorkers or maxActiveDeadlineSeconds",
+        )],
         _ => Vec::new(),
     }
 }
 
 fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
-    let resources = config.max_resources.iter().filter_map(|(resource, cap)| check_resource(subject, resource, cap));
+    let resources = config
+        .max_resources
+        .iter()
+        .filter_map(|(resource, cap)| check_resource(subject, resource, cap));
     let workers = config.max_workers.and_then(|cap| check_workers(subject, cap));
-    let deadline = config.max_active_deadline_seconds.and_then(|cap| check_deadline(subject, cap));
+    let deadline = config
+        .max_active_deadline_seconds
+        .and_then(|cap| check_deadline(subject, cap));
     Ok(resources.chain(workers).chain(deadline).collect())
 }
 
 /// Blames the Pods that hold most.
 fn check_resource(subject: &Subject, resource: &str, cap: &Quantity) -> Option<Violation> {
-    let total = subject.totals.resources.get(resource).filter(|total| total.value() > cap.value())?;
+    let total = subject
+        .totals
+        .resources
+        .get(resource)
+        .filter(|total| total.value() > cap.value())?;
     let held = |pods: &PodSet| pods.resources.get(resource).map_or(0.0, Quantity::value) * pods.max_count as f64;
-    let largest = subject.pods.iter().max_by(|one, other| held(one).total_cmp(&held(other)));
-    let share = largest
-        .and_then(|pods| Some(format!(" ({} Pod(s) of {} here)", pods.max_count, pods.resources.get(resource)?)));
+    let largest = subject
+        .pods
+        .iter()
+        .max_by(|one, other| held(one).total_cmp(&held(other)));
+    let share = largest.and_then(|pods| {
+        Some(format!(
+            " ({} Pod(s) of {} here)",
+            pods.max_count,
+            pods.resources.get(resource)?
+        ))
+    });
     let message = format!(
         "the workload can grow to {total} {resource}{}, and may have {cap}. Ask for less, or for fewer Pods",
         share.unwrap_or_default()
     );
-    Some(Violation::new(largest.map_or("cluster.spec", |pods| &pods.field), message))
+    Some(Violation::new(
+        largest.map_or("cluster.spec", |pods| &pods.field),
+        message,
+    ))
 }
 
 fn check_workers(subject: &Subject, cap: u64) -> Option<Violation> {
@@ -52,10 +75,21 @@ fn check_workers(subject: &Subject, cap: u64) -> Option<Violation> {
 }
 
 fn check_deadline(subject: &Subject, cap: u32) -> Option<Violation> {
-    let is_within =
-        subject.owner.at("/spec/activeDeadlineSeconds").as_u64().is_some_and(|seconds| seconds <= cap.into());
-    (subject.is_job() && !is_within)
-        .then(|| Violation::new("owner.spec.activeDeadlineSeconds", format!("must be set, to at most {cap}")))
+    let is_within = subject
+        .owner
+        .at("/spec/activeDeadlineSeconds")
+        .as_u64()
+        .is_some_and(|seconds| seconds <= cap.into());
+    (subject.is_job() && !is_within).then(|| {
+        Violation::new(
+            "owner.spec.activeDeadlineSeconds",
+            format!("must be set, to at most {cap}"),
+        )
+    })
 }
 
-export_policy!(Policy::new("Limits", env!("CARGO_PKG_VERSION")).check_config(check_config).validate(validate));
+export_policy!(
+    Policy::new("Limits", env!("CARGO_PKG_VERSION"))
+        .check_config(check_config)
+        .validate(validate)
+);

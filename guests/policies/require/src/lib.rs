@@ -18,7 +18,10 @@ fn check_config(config: &Config) -> Vec<Violation> {
 }
 
 fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
-    let missing = config.labels.iter().filter(|key| subject.label(key).is_none_or(|value| value.is_empty()));
+    let missing = config
+        .labels
+        .iter()
+        .filter(|key| subject.label(key).is_none_or(|value| value.is_empty()));
     let mut violations: Vec<_> = missing
         .map(|key| Violation::new(format!("owner.metadata.labels.{key}"), "is required. Add that label"))
         .collect();
@@ -31,7 +34,9 @@ fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
         violations.push(Violation::new("owner.spec.submissionMode", message));
     }
     // A job on a selected cluster answers for neither that cluster's auth nor its end.
-    let Some(cluster) = &subject.cluster else { return Ok(violations) };
+    let Some(cluster) = &subject.cluster else {
+        return Ok(violations);
+    };
     if config.token_auth {
         violations.extend(check_token_auth(cluster));
     }
@@ -50,9 +55,19 @@ fn check_token_auth(cluster: &Document) -> Option<Violation> {
     }
     // The head's own variable wins over the one that the operator would give it.
     let variables = cluster.at("/spec/headGroupSpec/template/spec/containers/0/env");
-    let index = variables.as_array()?.iter().position(|it| it["name"] == "RAY_AUTH_MODE" && it["value"] != "token")?;
+    let index = variables
+        .as_array()?
+        .iter()
+        .position(|it| it["name"] == "RAY_AUTH_MODE" && it["value"] != "token")?;
     let field = format!("cluster.spec.headGroupSpec.template.spec.containers[0].env[{index}]");
-    Some(Violation::new(field, "RAY_AUTH_MODE would turn token auth off. Remove it"))
+    Some(Violation::new(
+        field,
+        "RAY_AUTH_MODE would turn token auth off. Remove it",
+    ))
 }
 
-export_policy!(Policy::new("Require", env!("CARGO_PKG_VERSION")).check_config(check_config).validate(validate));
+export_policy!(
+    Policy::new("Require", env!("CARGO_PKG_VERSION"))
+        .check_config(check_config)
+        .validate(validate)
+);

@@ -34,7 +34,10 @@ pub fn change_to(
     parse_spec: impl FnOnce(Value) -> Result<Arc<RayClusterSpec>, Violation>,
 ) -> Result<Arc<RayClusterSpec>, Violation> {
     let metadata = |field: &str| {
-        let entries = document["metadata"].get(field).cloned().unwrap_or_else(|| to_value(&StringMap::new()));
+        let entries = document["metadata"]
+            .get(field)
+            .cloned()
+            .unwrap_or_else(|| to_value(&StringMap::new()));
         parse_strict::<StringMap>(entries, &format!("metadata.{field}"))
     };
     let (labels, annotations) = (metadata("labels")?, metadata("annotations")?);
@@ -43,11 +46,19 @@ pub fn change_to(
     }
     let is_hosts = |key: &str| [keys::ORIGIN_NAME, keys::ORIGIN_KIND, keys::SUBMISSION_MODE].contains(&key);
     let is_kept = |key: &str, value: &str| labels.get(key).is_some_and(|patched| patched == value);
-    if let Some((key, _)) = cluster.metadata.labels.iter().find(|(key, value)| is_hosts(key) && !is_kept(key, value)) {
+    if let Some((key, _)) = cluster
+        .metadata
+        .labels
+        .iter()
+        .find(|(key, value)| is_hosts(key) && !is_kept(key, value))
+    {
         return Err(invalid(format!("the label {key} is the host's to set")));
     }
     if annotations.contains_key(keys::ATTEMPT) {
-        return Err(invalid(format!("the annotation {} is the host's to set", keys::ATTEMPT)));
+        return Err(invalid(format!(
+            "the annotation {} is the host's to set",
+            keys::ATTEMPT
+        )));
     }
     (cluster.metadata.labels, cluster.metadata.annotations) = (labels.into(), annotations.into());
 
@@ -67,8 +78,15 @@ pub fn bounded_patch(patch: &Json, roots: &[impl AsRef<str>], reach: &str) -> Re
 }
 
 pub fn parse_patch(patch: &Json) -> Result<Patch, Violation> {
-    let patch: Patch = patch.parse("").map_err(|error| invalid(format!("it is not a JSON Patch: {error}")))?;
-    if patch.iter().filter(|operation| matches!(operation, PatchOperation::Copy(_))).count() > MAX_COPIES {
+    let patch: Patch = patch
+        .parse("")
+        .map_err(|error| invalid(format!("it is not a JSON Patch: {error}")))?;
+    if patch
+        .iter()
+        .filter(|operation| matches!(operation, PatchOperation::Copy(_)))
+        .count()
+        > MAX_COPIES
+    {
         return Err(invalid(format!("it has more than {MAX_COPIES} copy operations")));
     }
     Ok(patch)
@@ -84,9 +102,15 @@ pub fn check_bounds(patch: &Patch, roots: &[impl AsRef<str>], reach: &str) -> Re
 
 /// A path that the operation changes, and that is neither one of `roots` nor below one.
 pub fn path_outside<'a>(operation: &'a PatchOperation, roots: &[impl AsRef<str>]) -> Option<&'a str> {
-    let moved_from = if let PatchOperation::Move(moved) = operation { Some(moved.from.as_str()) } else { None };
-    let is_below =
-        |path: &str, root: &str| path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let moved_from = if let PatchOperation::Move(moved) = operation {
+        Some(moved.from.as_str())
+    } else {
+        None
+    };
+    let is_below = |path: &str, root: &str| {
+        path.strip_prefix(root)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
     let mut paths = [operation.path().as_str()].into_iter().chain(moved_from);
     paths.find(|path| !roots.iter().any(|root| is_below(path, root.as_ref())))
 }

@@ -134,7 +134,12 @@ impl RayClusterSpec {
     pub fn version(&self) -> Option<RayVersion> {
         let mut parts = self.ray_version.trim().trim_start_matches('v').split('.');
         let major = parts.next()?.parse().ok()?;
-        let minor = parts.next()?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+        let minor = parts
+            .next()?
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()?;
         Some((major, minor))
     }
 
@@ -152,8 +157,12 @@ impl RayClusterSpec {
 
     /// Whether the prefix of its keys in Redis is the user's choice, and not the cluster's UID.
     pub fn has_fixed_storage_namespace(&self, cluster: &Meta) -> bool {
-        self.gcs_fault_tolerance_options.as_ref().is_some_and(|it| !it.external_storage_namespace.is_empty())
-            || cluster.annotation(keys::STORAGE_NAMESPACE).is_some_and(|name| !name.is_empty())
+        self.gcs_fault_tolerance_options
+            .as_ref()
+            .is_some_and(|it| !it.external_storage_namespace.is_empty())
+            || cluster
+                .annotation(keys::STORAGE_NAMESPACE)
+                .is_some_and(|name| !name.is_empty())
             || self.head_env("RAY_external_storage_namespace").is_some()
     }
 
@@ -166,7 +175,11 @@ impl RayClusterSpec {
     }
 
     pub fn head_env(&self, name: &str) -> Option<&EnvVar> {
-        self.head_container()?.env.as_ref()?.iter().rfind(|variable| variable.name == name)
+        self.head_container()?
+            .env
+            .as_ref()?
+            .iter()
+            .rfind(|variable| variable.name == name)
     }
 
     /// Whether the operator sets up token auth. From 2.61 on Ray does not start without a decision about auth,
@@ -181,7 +194,10 @@ impl RayClusterSpec {
     /// Whether the head's own environment may hold auth settings.
     pub fn head_may_set_auth(&self) -> bool {
         self.head_container().is_some_and(|head| {
-            head.env.iter().flatten().any(|variable| variable.name.starts_with("RAY_AUTH_"))
+            head.env
+                .iter()
+                .flatten()
+                .any(|variable| variable.name.starts_with("RAY_AUTH_"))
                 || head.env_from.as_ref().is_some_and(|sources| !sources.is_empty())
         })
     }
@@ -200,7 +216,9 @@ impl RayClusterSpec {
 
     /// Worker Pods over all active groups, if each had that many replicas.
     pub fn count_workers(&self, replicas: impl Fn(&WorkerGroupSpec) -> i32) -> u64 {
-        self.active_groups().map(|group| group.pods(replicas(group))).fold(0, u64::saturating_add)
+        self.active_groups()
+            .map(|group| group.pods(replicas(group)))
+            .fold(0, u64::saturating_add)
     }
 }
 
@@ -210,7 +228,11 @@ impl WorkerGroupSpec {
     }
 
     pub fn desired_replicas(&self) -> i32 {
-        if self.is_suspended() { 0 } else { self.replicas.min(self.max_replicas).max(self.min_replicas) }
+        if self.is_suspended() {
+            0
+        } else {
+            self.replicas.min(self.max_replicas).max(self.min_replicas)
+        }
     }
 
     /// Go clients that leave `numOfHosts` out send 0, and mean 1.

@@ -28,13 +28,25 @@ pub(super) fn mark_type(name: &str, schema: &mut Schema) {
         }
         "DeletionCondition" => {
             let message = "set exactly one of jobStatus and jobDeploymentStatus";
-            require(schema, "!(has(self.jobStatus) && has(self.jobDeploymentStatus))", message);
+            require(
+                schema,
+                "!(has(self.jobStatus) && has(self.jobDeploymentStatus))",
+                message,
+            );
             require(schema, "has(self.jobStatus) || has(self.jobDeploymentStatus)", message);
         }
         "SubmissionModeSpec" => {
-            require(schema, "has(self.source) || (has(self.disabled) && self.disabled)", "set source, or disabled");
+            require(
+                schema,
+                "has(self.source) || (has(self.disabled) && self.disabled)",
+                "set source, or disabled",
+            );
         }
-        "Canary" => require(schema, "has(self.percent) || has(self.selector)", "set percent, selector or both"),
+        "Canary" => require(
+            schema,
+            "has(self.percent) || has(self.selector)",
+            "set percent, selector or both",
+        ),
         _ => {}
     }
 }
@@ -50,13 +62,18 @@ pub(super) fn mark_field(owner: &str, field: &str, schema: &mut Schema) {
         ("PodSpec", "nodeSelector") | ("ServiceSpec", "selector") => {
             schema.insert("x-kubernetes-map-type".into(), json!("atomic"));
         }
-        ("PortStatus", "error") => {
-            schema.extend([("maxLength".into(), json!(316)), ("pattern".into(), json!(QUALIFIED_NAME))])
-        }
+        ("PortStatus", "error") => schema.extend([
+            ("maxLength".into(), json!(316)),
+            ("pattern".into(), json!(QUALIFIED_NAME)),
+        ]),
         (_, "managedBy") => {
             require(schema, "self == oldSelf", "managedBy cannot be changed");
             let known = "self in ['ray.io/kuberay-operator', 'kueue.x-k8s.io/multikueue']";
-            require(schema, known, "managedBy must be ray.io/kuberay-operator or kueue.x-k8s.io/multikueue");
+            require(
+                schema,
+                known,
+                "managedBy must be ray.io/kuberay-operator or kueue.x-k8s.io/multikueue",
+            );
         }
         ("GcsFaultToleranceOptions", "backend") | ("SubmissionModeSpec", "mode") => {
             require(schema, "self == oldSelf", &format!("{field} cannot be changed"));

@@ -17,7 +17,15 @@ use crate::service::{RayServiceSpec, RayServiceStatus};
 
 /// Each CRD, in the order in which to install them.
 pub fn all() -> [Value; 7] {
-    [ray_cluster(), ray_job(), ray_service(), ray_cron_job(), ray_cluster_pool(), submission_mode(), ray_policy()]
+    [
+        ray_cluster(),
+        ray_job(),
+        ray_service(),
+        ray_cron_job(),
+        ray_cluster_pool(),
+        submission_mode(),
+        ray_policy(),
+    ]
 }
 
 fn ray_job() -> Value {
@@ -28,7 +36,11 @@ fn ray_job() -> Value {
         column("start time", "string", ".status.startTime"),
         column("end time", "string", ".status.endTime"),
         age(),
-        column("problem", "string", r#".status.conditions[?(@.status=="False")].reason"#),
+        column(
+            "problem",
+            "string",
+            r#".status.conditions[?(@.status=="False")].reason"#,
+        ),
         wide(column("mode", "string", ".spec.submissionMode")),
         wide(column("reason", "string", ".status.reason")),
         wide(column("message", "string", ".status.message")),
@@ -57,9 +69,17 @@ fn ray_service() -> Value {
     let columns = [
         column("service status", "string", ".status.serviceStatus"),
         column("num serve endpoints", "string", ".status.numServeEndpoints"),
-        column("upgrading", "string", r#".status.conditions[?(@.type=="UpgradeInProgress")].status"#),
+        column(
+            "upgrading",
+            "string",
+            r#".status.conditions[?(@.type=="UpgradeInProgress")].status"#,
+        ),
         age(),
-        wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
+        wide(column(
+            "message",
+            "string",
+            r#".status.conditions[?(@.type=="Ready")].message"#,
+        )),
     ];
     define::<RayServiceSpec, RayServiceStatus>(&Kind::RAY_SERVICE, &columns)
 }
@@ -81,7 +101,11 @@ fn ray_cluster_pool() -> Value {
         column("ready", "integer", ".status.readyReplicas"),
         column("status", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
         age(),
-        wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
+        wide(column(
+            "message",
+            "string",
+            r#".status.conditions[?(@.type=="Ready")].message"#,
+        )),
     ];
     let mut crd = define::<RayClusterPoolSpec, RayClusterPoolStatus>(&Kind::RAY_CLUSTER_POOL, &columns);
     // `kubectl get all` must not fail for those who have rights only in ray.io.
@@ -106,9 +130,16 @@ fn submission_mode() -> Value {
         column("reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
         column("jobs", "integer", ".status.jobs"),
         age(),
-        wide(column("message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)),
+        wide(column(
+            "message",
+            "string",
+            r#".status.conditions[?(@.type=="Ready")].message"#,
+        )),
     ];
-    cluster_scoped(define::<SubmissionModeSpec, SubmissionModeStatus>(&Kind::SUBMISSION_MODE, &columns))
+    cluster_scoped(define::<SubmissionModeSpec, SubmissionModeStatus>(
+        &Kind::SUBMISSION_MODE,
+        &columns,
+    ))
 }
 
 fn ray_policy() -> Value {
@@ -117,11 +148,19 @@ fn ray_policy() -> Value {
         column("action", "string", ".spec.action"),
         column("ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
         column("violations", "integer", ".status.violations"),
-        column("problem", "string", r#".status.conditions[?(@.status=="False")].reason"#),
+        column(
+            "problem",
+            "string",
+            r#".status.conditions[?(@.status=="False")].reason"#,
+        ),
         age(),
         wide(column("order", "integer", ".spec.order")),
         wide(column("revision", "string", ".status.revision")),
-        wide(column("message", "string", r#".status.conditions[?(@.status=="False")].message"#)),
+        wide(column(
+            "message",
+            "string",
+            r#".status.conditions[?(@.status=="False")].message"#,
+        )),
     ];
     cluster_scoped(define::<RayPolicySpec, RayPolicyStatus>(&Kind::RAY_POLICY, &columns))
 }
@@ -136,7 +175,9 @@ fn cluster_scoped(mut crd: Value) -> Value {
 fn define<Spec: JsonSchema, Status: JsonSchema>(kind: &Kind, columns: &[Value]) -> Value {
     let (group, version) = kind.api_version.split_once('/').unwrap_or_default();
     let singular = kind.kind.to_lowercase();
-    let plural = singular.strip_suffix('y').map_or(format!("{singular}s"), |stem| format!("{stem}ies"));
+    let plural = singular
+        .strip_suffix('y')
+        .map_or(format!("{singular}s"), |stem| format!("{stem}ies"));
     let spec = schema::structural::<Spec>();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",

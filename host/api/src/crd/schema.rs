@@ -15,7 +15,11 @@ pub(super) fn structural<T: JsonSchema>() -> Value {
     // Kubernetes' conditions have the constraints that ours spell out.
     generator.subschema_for::<crate::condition::Condition>();
     let root = generator.subschema_for::<T>().to_value();
-    Inliner { definitions: generator.definitions() }.expand(&root, "").into()
+    Inliner {
+        definitions: generator.definitions(),
+    }
+    .expand(&root, "")
+    .into()
 }
 
 struct Inliner<'a> {
@@ -42,9 +46,16 @@ impl Inliner<'_> {
             schema.remove("additionalProperties");
         }
         for key in ["items", "additionalProperties"] {
-            schema.entry(key).and_modify(|child| *child = self.expand(child, owner).into());
+            schema
+                .entry(key)
+                .and_modify(|child| *child = self.expand(child, owner).into());
         }
-        for (field, child) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        for (field, child) in schema
+            .get_mut("properties")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
             let mut expanded = self.expand(child, owner);
             markers::mark_field(short_name(owner), field, &mut expanded);
             *child = expanded.into();

@@ -40,12 +40,15 @@ impl Settings {
         let successful = history_limit(cron_job, SUCCESSFUL_JOBS_LIMIT);
         let failed = history_limit(cron_job, FAILED_JOBS_LIMIT);
         match (concurrency, successful, failed) {
-            (Ok(concurrency), Ok(successful_jobs_limit), Ok(failed_jobs_limit)) => {
-                Ok(Self { concurrency, successful_jobs_limit, failed_jobs_limit })
-            }
-            (concurrency, successful, failed) => {
-                Err([concurrency.err(), successful.err(), failed.err()].into_iter().flatten().collect())
-            }
+            (Ok(concurrency), Ok(successful_jobs_limit), Ok(failed_jobs_limit)) => Ok(Self {
+                concurrency,
+                successful_jobs_limit,
+                failed_jobs_limit,
+            }),
+            (concurrency, successful, failed) => Err([concurrency.err(), successful.err(), failed.err()]
+                .into_iter()
+                .flatten()
+                .collect()),
         }
     }
 }
@@ -62,7 +65,9 @@ fn concurrency_policy(cron_job: &Meta) -> Result<ConcurrencyPolicy, Violation> {
 fn history_limit(cron_job: &Meta, key: &str) -> Result<usize, Violation> {
     match cron_job.annotation(key) {
         None => Ok(DEFAULT_LIMIT),
-        Some(text) => text.parse().map_err(|_| wrong_value(key, "a whole number, 0 or more", text)),
+        Some(text) => text
+            .parse()
+            .map_err(|_| wrong_value(key, "a whole number, 0 or more", text)),
     }
 }
 

@@ -89,14 +89,20 @@ impl AttemptRecord {
     /// The attempt's deadlines and clean-up: those of the job's spec, as its policies have admitted them.
     pub fn lifecycle(&self, spec: &RayJobSpec) -> Lifecycle {
         let present = Lifecycle::of(spec);
-        self.admitted.as_ref().map_or(present, |admitted| admitted.lifecycle(present))
+        self.admitted
+            .as_ref()
+            .map_or(present, |admitted| admitted.lifecycle(present))
     }
 
     /// Whether this describes the attempt that the job's status does.
     pub fn is_current(&self, job: &RayJob) -> bool {
         // An id that the user supplies arrives after the record was written, and is spent as the attempt ends.
         let is_earlier_id = self.ended.is_none() && self.spent_job_ids.contains(&job.status.job_id);
-        let is_same_id = if self.job_id.is_empty() { !is_earlier_id } else { self.job_id == job.status.job_id };
+        let is_same_id = if self.job_id.is_empty() {
+            !is_earlier_id
+        } else {
+            self.job_id == job.status.job_id
+        };
         self.cluster == job.status.ray_cluster_name && is_same_id
     }
 }
@@ -114,8 +120,16 @@ pub fn mode_of(job: &RayJob) -> String {
         #[serde(default = "super::spec::default_mode")]
         submission_mode: String,
     }
-    let is_between_attempts = matches!(job.status.phase, Phase::New | Phase::Suspended | Phase::ValidationFailed);
+    let is_between_attempts = matches!(
+        job.status.phase,
+        Phase::New | Phase::Suspended | Phase::ValidationFailed
+    );
     let recorded = AttemptRecord::stored(job).filter(|it| it.number > 0 && it.is_current(job) && !is_between_attempts);
-    let chosen = || job.spec.parse("spec").map(|spec: Spec| spec.submission_mode).unwrap_or_default();
+    let chosen = || {
+        job.spec
+            .parse("spec")
+            .map(|spec: Spec| spec.submission_mode)
+            .unwrap_or_default()
+    };
     recorded.map_or_else(chosen, |record| record.mode)
 }

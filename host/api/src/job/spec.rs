@@ -135,7 +135,10 @@ pub struct DeletionCondition {
 impl RayJobSpec {
     /// The existing cluster that the job runs on, if it selects one.
     pub fn selected_cluster(&self) -> Option<&str> {
-        self.cluster_selector.get(keys::CLUSTER).map(String::as_str).filter(|name| !name.is_empty())
+        self.cluster_selector
+            .get(keys::CLUSTER)
+            .map(String::as_str)
+            .filter(|name| !name.is_empty())
     }
 
     /// A suspension deletes the job's own cluster, which the job must have agreed to lose.
@@ -150,8 +153,16 @@ impl RayJobSpec {
         let (runtime_env, resources) = (self.runtime_env()?, self.driver_resources()?);
         put("runtime_env", !runtime_env.is_empty(), Value::Object(runtime_env));
         put("metadata", !self.metadata.is_empty(), json!(self.metadata));
-        put("entrypoint_num_cpus", self.entrypoint_num_cpus > 0.0, json!(self.entrypoint_num_cpus));
-        put("entrypoint_num_gpus", self.entrypoint_num_gpus > 0.0, json!(self.entrypoint_num_gpus));
+        put(
+            "entrypoint_num_cpus",
+            self.entrypoint_num_cpus > 0.0,
+            json!(self.entrypoint_num_cpus),
+        );
+        put(
+            "entrypoint_num_gpus",
+            self.entrypoint_num_gpus > 0.0,
+            json!(self.entrypoint_num_gpus),
+        );
         put("entrypoint_resources", !resources.is_empty(), json!(resources));
         Ok(Value::Object(request))
     }
@@ -190,7 +201,10 @@ impl RayJobSpec {
             return Ok(BTreeMap::new());
         }
         serde_json::from_str(&self.entrypoint_resources).map_err(|error| {
-            Violation::new("spec.entrypointResources", format!("must be a JSON object of numbers: {error}"))
+            Violation::new(
+                "spec.entrypointResources",
+                format!("must be a JSON object of numbers: {error}"),
+            )
         })
     }
 }

@@ -55,20 +55,36 @@ impl Admitted {
             last = format!("{}{rest}", last.get(..shared.parse().ok()?)?);
             let (policies, field) = last.split_once(' ')?;
             let (policy, wins_over) = policies.split_once('/').unwrap_or((policies, ""));
-            Some(Mutation { policy: policy.to_owned(), field: field.to_owned(), wins_over: wins_over.to_owned() })
+            Some(Mutation {
+                policy: policy.to_owned(),
+                field: field.to_owned(),
+                wins_over: wins_over.to_owned(),
+            })
         };
-        self.changes.split(';').take(Mutation::RECORDED).map_while(read).collect()
+        self.changes
+            .split(';')
+            .take(Mutation::RECORDED)
+            .map_while(read)
+            .collect()
     }
 
     /// What holds for a job whose spec now says `present`. Until an edit has been admitted, it can only tighten.
     pub fn lifecycle(&self, present: Lifecycle) -> Lifecycle {
-        if present == self.authored { self.effective } else { self.effective.tightened_by(present) }
+        if present == self.authored {
+            self.effective
+        } else {
+            self.effective.tightened_by(present)
+        }
     }
 }
 
 impl Lifecycle {
-    pub const FIELDS: [&str; 4] =
-        ["activeDeadlineSeconds", "preRunningDeadlineSeconds", "shutdownAfterJobFinishes", "ttlSecondsAfterFinished"];
+    pub const FIELDS: [&str; 4] = [
+        "activeDeadlineSeconds",
+        "preRunningDeadlineSeconds",
+        "shutdownAfterJobFinishes",
+        "ttlSecondsAfterFinished",
+    ];
 
     pub fn of(spec: &RayJobSpec) -> Self {
         Self {
@@ -112,7 +128,11 @@ impl Mutation {
     pub fn abridge(all: &[Self]) -> String {
         let (conflicts, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| !it.wins_over.is_empty());
         let mut last = String::new();
-        let abridge = |Self { policy, field, wins_over }: &Self| {
+        let abridge = |Self {
+                           policy,
+                           field,
+                           wins_over,
+                       }: &Self| {
             let slash = if wins_over.is_empty() { "" } else { "/" };
             let entry = format!("{policy}{slash}{wins_over} {}", field.replace(';', " "));
             let shared = entry.chars().zip(last.chars()).take_while(|(new, old)| new == old);
@@ -141,11 +161,19 @@ mod tests {
     use super::*;
 
     fn read(changes: &str) -> Vec<Mutation> {
-        Admitted { changes: changes.into(), ..Admitted::default() }.mutations()
+        Admitted {
+            changes: changes.into(),
+            ..Admitted::default()
+        }
+        .mutations()
     }
 
     fn mutation(policy: &str, field: &str, wins_over: &str) -> Mutation {
-        Mutation { policy: policy.to_owned(), field: field.to_owned(), wins_over: wins_over.to_owned() }
+        Mutation {
+            policy: policy.to_owned(),
+            field: field.to_owned(),
+            wins_over: wins_over.to_owned(),
+        }
     }
 
     #[test]

@@ -22,7 +22,10 @@ pub struct Violation {
 
 impl Violation {
     pub fn new(field: impl fmt::Display, message: impl fmt::Display) -> Self {
-        Self { field: field.to_string(), message: message.to_string() }
+        Self {
+            field: field.to_string(),
+            message: message.to_string(),
+        }
     }
 }
 
@@ -46,7 +49,11 @@ pub fn cron_job_name(name: &str) -> Vec<Violation> {
 
 /// All of them, as one message.
 pub fn describe(violations: &[Violation]) -> String {
-    let text = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join("; ");
+    let text = violations
+        .iter()
+        .map(Violation::to_string)
+        .collect::<Vec<_>>()
+        .join("; ");
     crate::text::keep_start(&text, crate::text::MESSAGE_BYTES)
 }
 
@@ -58,21 +65,32 @@ struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     fn new(path: &str, found: &'a mut Vec<Violation>) -> Self {
-        Self { path: path.to_owned(), found }
+        Self {
+            path: path.to_owned(),
+            found,
+        }
     }
 
     fn below(&mut self, field: impl fmt::Display) -> Rules<'_> {
-        Rules { path: format!("{}.{field}", self.path), found: self.found }
+        Rules {
+            path: format!("{}.{field}", self.path),
+            found: self.found,
+        }
     }
 
     fn refuse_if(&mut self, broken: bool, field: impl fmt::Display, message: impl fmt::Display) {
         if broken {
-            self.found.push(Violation::new(format_args!("{}.{field}", self.path), message));
+            self.found
+                .push(Violation::new(format_args!("{}.{field}", self.path), message));
         }
     }
 
     fn check_name(&mut self, name: &str, max: usize) {
-        self.refuse_if(name.len() > max, "name", format_args!("has {} characters, and may have {max}", name.len()));
+        self.refuse_if(
+            name.len() > max,
+            "name",
+            format_args!("has {} characters, and may have {max}", name.len()),
+        );
         let form = "must be lower-case letters, digits and dashes, begin with a letter, and not end with a dash";
         self.refuse_if(name.len() <= max && !crate::text::is_dns_1035_label(name), "name", form);
     }

@@ -36,7 +36,11 @@ pub fn pool(metadata: &Meta, spec: &RayClusterPoolSpec) -> Vec<Violation> {
 
     let mut rules = rules.below("rayClusterSpec");
     check_own_cluster(&mut rules, metadata, cluster, "RayClusterPool");
-    rules.refuse_if(cluster.suspend == Some(true), "suspend", "cannot be used in a pool. Set replicas to 0");
+    rules.refuse_if(
+        cluster.suspend == Some(true),
+        "suspend",
+        "cannot be used in a pool. Set replicas to 0",
+    );
     rules.refuse_if(
         !crate::cluster::is_ours(cluster.managed_by.as_deref()),
         "managedBy",
@@ -48,7 +52,11 @@ pub fn pool(metadata: &Meta, spec: &RayClusterPoolSpec) -> Vec<Violation> {
         "gcsFaultToleranceOptions.externalStorageNamespace",
         shared,
     );
-    let service_name = cluster.head_group_spec.head_service.as_ref().and_then(|service| service.metadata.name.as_ref());
+    let service_name = cluster
+        .head_group_spec
+        .head_service
+        .as_ref()
+        .and_then(|service| service.metadata.name.as_ref());
     rules.refuse_if(
         service_name.is_some_and(|name| !name.is_empty()),
         "headGroupSpec.headService.metadata.name",

@@ -12,15 +12,26 @@ pub fn service(metadata: &Meta, spec: &RayServiceSpec) -> Vec<Violation> {
 
     let (mut rules, cluster) = (Rules::new("spec", &mut found), &spec.ray_cluster_config);
     check_own_cluster(&mut rules.below("rayClusterConfig"), metadata, cluster, "RayService");
-    let head_service = cluster.head_group_spec.head_service.as_ref().and_then(|it| it.metadata.name.as_ref());
+    let head_service = cluster
+        .head_group_spec
+        .head_service
+        .as_ref()
+        .and_then(|it| it.metadata.name.as_ref());
     rules.refuse_if(
         head_service.is_some_and(|name| !name.is_empty()),
         "rayClusterConfig.headGroupSpec.headService.metadata.name",
         "cannot be set, since the two clusters of an upgrade would share it",
     );
     let delay = spec.ray_cluster_deletion_delay_seconds;
-    rules.refuse_if(delay.is_some_and(i32::is_negative), "rayClusterDeletionDelaySeconds", "must not be negative");
-    let has_type = spec.upgrade_strategy.as_ref().is_some_and(|strategy| strategy.r#type.is_some());
+    rules.refuse_if(
+        delay.is_some_and(i32::is_negative),
+        "rayClusterDeletionDelaySeconds",
+        "must not be negative",
+    );
+    let has_type = spec
+        .upgrade_strategy
+        .as_ref()
+        .is_some_and(|strategy| strategy.r#type.is_some());
     let types = "must be NewCluster, NewClusterWithIncrementalUpgrade or None";
     rules.refuse_if(has_type && spec.upgrade_type().is_none(), "upgradeStrategy.type", types);
     found
@@ -33,7 +44,11 @@ pub fn incremental_upgrade(spec: &RayServiceSpec) -> Vec<Violation> {
         return found;
     }
     let (mut rules, needed) = (Rules::new("spec", &mut found), "is needed for an incremental upgrade");
-    rules.refuse_if(!spec.ray_cluster_config.is_autoscaling(), "rayClusterConfig.enableInTreeAutoscaling", needed);
+    rules.refuse_if(
+        !spec.ray_cluster_config.is_autoscaling(),
+        "rayClusterConfig.enableInTreeAutoscaling",
+        needed,
+    );
     const OPTIONS: &str = "upgradeStrategy.clusterUpgradeOptions";
     rules.refuse_if(spec.incremental_options().is_none(), OPTIONS, needed);
     if let Some(options) = spec.incremental_options() {

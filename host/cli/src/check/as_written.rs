@@ -16,7 +16,9 @@ pub fn of_children(rendering: &mut Rendering, schemas: &Schemas) -> Vec<String> 
         let children = rendering.objects.iter().filter(|object| object["kind"] == *kind);
         findings.extend(children.filter_map(|child| schemas.loss(&kind, &child["spec"])));
     }
-    let crashes = rendering.warnings.extract_if(.., |warning| warning.reason == AUTOSCALER_WILL_FAIL);
+    let crashes = rendering
+        .warnings
+        .extract_if(.., |warning| warning.reason == AUTOSCALER_WILL_FAIL);
     findings.extend(crashes.map(|warning| warning.message));
     findings
 }
@@ -34,5 +36,8 @@ pub fn of_job(spec: &Json) -> Option<String> {
 /// An older CRD may keep a field that KubeRay has since removed, such as `deletionPolicy`.
 fn ignored_field<Spec: DeserializeOwned>(spec: &Json) -> Option<String> {
     let violation = parse_strict::<Spec>(spec.value(), "spec").err()?;
-    Some(format!("{} has no effect, since Rayprism has no such field", violation.field))
+    Some(format!(
+        "{} has no effect, since Rayprism has no such field",
+        violation.field
+    ))
 }

@@ -86,51 +86,99 @@ impl Findings {
     fn add(&mut self, section: Section, kind: &str, of: &Meta, findings: impl IntoIterator<Item = String>) {
         let name = [of.namespace.as_str(), &of.name].join("/");
         for finding in findings {
-            self.0.entry(section).or_default().push(format!("{kind} {}: {finding}", name.trim_start_matches('/')));
+            self.0
+                .entry(section)
+                .or_default()
+                .push(format!("{kind} {}: {finding}", name.trim_start_matches('/')));
         }
     }
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let (client, host, mut config) =
-        (args.connection.client()?, Host::new()?, args.behaviour.config_of_what_is_served()?);
+    let (client, host, mut config) = (
+        args.connection.client()?,
+        Host::new()?,
+        args.behaviour.config_of_what_is_served()?,
+    );
     config.use_routes = uses_routes(&client).await?;
-    let (live, mut findings) = (Live::open(client, args.namespace.as_deref()).await?, Findings::default());
+    let (live, mut findings) = (
+        Live::open(client, args.namespace.as_deref()).await?,
+        Findings::default(),
+    );
     let modes = ClusterModes::read(&*live.api, &host).await?;
-    let policies = LocalPolicies::of_cluster(&*live.api, &host).await.unwrap_or_else(|error| {
-        findings.0.entry(Section::Unchecked).or_default().push(format!("{error:#}"));
-        LocalPolicies::default()
-    });
-    let schemas = if args.rollback { Schemas::default() } else { Schemas::read(&*live.api).await? };
+    let policies = LocalPolicies::of_cluster(&*live.api, &host)
+        .await
+        .unwrap_or_else(|error| {
+            findings
+                .0
+                .entry(Section::Unchecked)
+                .or_default()
+                .push(format!("{error:#}"));
+            LocalPolicies::default()
+        });
+    let schemas = if args.rollback {
+        Schemas::default()
+    } else {
+        Schemas::read(&*live.api).await?
+    };
     let (jobs, services, cron_jobs) = (live.cache.jobs(), live.services().await?, live.cron_jobs().await?);
-    let clusters: Vec<_> = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster).collect();
+    let clusters: Vec<_> = live
+        .cache
+        .all(&Kind::RAY_CLUSTER)
+        .into_iter()
+        .filter_map(Item::try_as_cluster)
+        .collect();
 
-    for job in jobs.iter().filter(|job| is_ours(live::spec_of(&job.spec).managed_by.as_deref())) {
+    for job in jobs
+        .iter()
+        .filter(|job| is_ours(live::spec_of(&job.spec).managed_by.as_deref()))
+    {
         let stranded = |world: &dyn World| vec![(Section::Stranded, rollback::of_job(job, world, &config, &modes))];
         let found = match args.rollback {
             true => live.with_world(stranded).await?,
             false => check_job(&live, job, &config, &modes, &policies, &schemas).await?,
         };
-        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayJob", &job.metadata, lines));
+        found
+            .into_iter()
+            .for_each(|(section, lines)| findings.add(section, "RayJob", &job.metadata, lines));
     }
-    let dry_run = DryRun { now: jiff::Timestamp::now(), config: &config, modes: &modes, policies: &policies };
+    let dry_run = DryRun {
+        now: jiff::Timestamp::now(),
+        config: &config,
+        modes: &modes,
+        policies: &policies,
+    };
     for cluster in &clusters {
         let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();
         let found = match args.rollback {
             true => {
-                vec![(Section::Stranded, live.with_world(|world| rollback::of_cluster(cluster, &spec, world)).await?)]
+                vec![(
+                    Section::Stranded,
+                    live.with_world(|world| rollback::of_cluster(cluster, &spec, world))
+                        .await?,
+                )]
             }
             false if is_ours(spec.managed_by.as_deref()) => check_cluster(&live, cluster, &spec, &dry_run).await?,
             false => continue,
         };
-        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayCluster", &cluster.metadata, lines));
+        found
+            .into_iter()
+            .for_each(|(section, lines)| findings.add(section, "RayCluster", &cluster.metadata, lines));
     }
-    for service in services.iter().filter(|service| is_ours(service.spec.value()["managedBy"].as_str())) {
+    for service in services
+        .iter()
+        .filter(|service| is_ours(service.spec.value()["managedBy"].as_str()))
+    {
         let found = match args.rollback {
-            true => vec![(Section::Stranded, live.with_world(|world| serve::stranded(service, world)).await?)],
+            true => vec![(
+                Section::Stranded,
+                live.with_world(|world| serve::stranded(service, world)).await?,
+            )],
             false => serve::check_service(&live, service, &dry_run).await?,
         };
-        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayService", &service.metadata, lines));
+        found
+            .into_iter()
+            .for_each(|(section, lines)| findings.add(section, "RayService", &service.metadata, lines));
         if !args.rollback
             && let Ok(mut rendering) = render::service(&unstarted(service), &config, &policies)
         {
@@ -142,11 +190,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let found = match args.rollback {
             true => vec![(
                 Section::Stranded,
-                live.with_world(|world| cron::stranded(cron_job, world, &config, &modes)).await?,
+                live.with_world(|world| cron::stranded(cron_job, world, &config, &modes))
+                    .await?,
             )],
             false => cron::check_cron_job(&live, cron_job, &dry_run).await?,
         };
-        found.into_iter().for_each(|(section, lines)| findings.add(section, "RayCronJob", &cron_job.metadata, lines));
+        found
+            .into_iter()
+            .for_each(|(section, lines)| findings.add(section, "RayCronJob", &cron_job.metadata, lines));
         if !args.rollback
             && let Ok(mut rendering) = render::cron_job(cron_job, &config, &modes, &policies, &[])
         {
@@ -157,7 +208,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if args.rollback {
         for pool in live.pools().await? {
             let finding = "KubeRay would keep its clusters running, and give them to no job; delete it";
-            findings.add(Section::Stranded, "RayClusterPool", &pool.metadata, [finding.to_owned()]);
+            findings.add(
+                Section::Stranded,
+                "RayClusterPool",
+                &pool.metadata,
+                [finding.to_owned()],
+            );
         }
     } else {
         for setting in args.behaviour.unserved()? {
@@ -169,9 +225,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 findings.add(Section::Broken, "RayClusterPool", &pool.metadata, broken);
             }
         }
-        for (section, lines) in
-            [(Section::OldCrds, schemas.missing_status_fields()), (Section::Unchecked, schemas.errors)]
-        {
+        for (section, lines) in [
+            (Section::OldCrds, schemas.missing_status_fields()),
+            (Section::Unchecked, schemas.errors),
+        ] {
             for line in lines {
                 findings.0.entry(section).or_default().push(line);
             }
@@ -184,11 +241,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         print(format_args!("{}:\n  {}\n", section.title(), lines.join("\n  ")))?;
     }
     let is_blocked = findings.0.keys().any(|section| *section < Section::Changed);
-    let verdict = if is_blocked { "something stands in the way" } else { "nothing stands in the way" };
+    let verdict = if is_blocked {
+        "something stands in the way"
+    } else {
+        "nothing stands in the way"
+    };
     let others = [(services.len(), "RayService"), (cron_jobs.len(), "RayCronJob")].into_iter();
-    let others: String =
-        others.filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}(s), ")).collect();
-    print(format_args!("Checked {others}{} RayJob(s) and {} RayCluster(s): {verdict}.", jobs.len(), clusters.len()))?;
+    let others: String = others
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, kind)| format!("{count} {kind}(s), "))
+        .collect();
+    print(format_args!(
+        "Checked {others}{} RayJob(s) and {} RayCluster(s): {verdict}.",
+        jobs.len(),
+        clusters.len()
+    ))?;
     Ok(ExitCode::from(if is_blocked { 2 } else { 0 }))
 }
 
@@ -203,7 +270,10 @@ async fn check_job(
     if let ServedBy::SubmissionMode(owner) = modes.installed.served_by(job, &mode_of(job))
         && let Some(Err(error)) = modes.guests.get(&owner.name).filter(|_| !job.status.phase.is_final())
     {
-        return Ok(vec![(Section::Unchecked, vec![format!("SubmissionMode {} serves it, and {error:#}", owner.name)])]);
+        return Ok(vec![(
+            Section::Unchecked,
+            vec![format!("SubmissionMode {} serves it, and {error:#}", owner.name)],
+        )]);
     }
     let decision = live.decide_job(job, config, modes, policies).await?.kubernetes;
     let status = decision.status.as_ref().unwrap_or(&job.status);
@@ -220,7 +290,10 @@ async fn check_job(
                 let mut broken = as_written::of_children(&mut rendering, schemas);
                 broken.extend(as_written::of_job(&job.spec));
                 found.push((Section::Broken, broken));
-                found.push((Section::Different, differences::of_job(&live::spec_of(&job.spec), &rendering, config)));
+                found.push((
+                    Section::Different,
+                    differences::of_job(&live::spec_of(&job.spec), &rendering, config),
+                ));
             }
             Err(cause) => found.push((Section::Refused, vec![cause.0])),
         }
@@ -230,7 +303,10 @@ async fn check_job(
 
 /// The resource as it was before any operator saw it, which is how it must be rendered.
 fn unstarted<Status: Clone + Default + PartialEq>(resource: &Resource<Status>) -> Resource<Status> {
-    Resource { status: Status::default(), ..resource.clone() }
+    Resource {
+        status: Status::default(),
+        ..resource.clone()
+    }
 }
 
 async fn check_cluster(
@@ -240,7 +316,9 @@ async fn check_cluster(
     dry_run: &DryRun<'_>,
 ) -> Result<Found> {
     let (DryRun { config, policies, .. }, metadata) = (*dry_run, &cluster.metadata);
-    let job = metadata.controller().and_then(|owner| live.job(&metadata.namespace, &owner.name).ok());
+    let job = metadata
+        .controller()
+        .and_then(|owner| live.job(&metadata.namespace, &owner.name).ok());
     if let Some(refusal) = dry_run.cluster(cluster, job).refusal {
         return Ok(vec![(Section::Refused, vec![refusal])]);
     }
@@ -248,7 +326,10 @@ async fn check_cluster(
     Ok(vec![
         (Section::Broken, as_written::of_cluster(cluster, spec)),
         (Section::Changed, changes),
-        (Section::Different, Vec::from_iter(differences::of_cluster(spec, config))),
+        (
+            Section::Different,
+            Vec::from_iter(differences::of_cluster(spec, config)),
+        ),
     ])
 }
 

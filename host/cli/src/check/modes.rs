@@ -29,20 +29,31 @@ impl<'a> ClusterModes<'a> {
             let guest = load(api, host, spec, &installed.status(metadata).revision).await;
             guests.insert(metadata.name.clone(), guest.map(Arc::new));
         }
-        Ok(Self { installed, defaults: LocalModes::new(host), guests })
+        Ok(Self {
+            installed,
+            defaults: LocalModes::new(host),
+            guests,
+        })
     }
 }
 
 async fn load(api: &dyn Api, host: &Host, spec: &SubmissionModeSpec, revision: &str) -> Result<Revision> {
     let (component, config) = match &spec.source {
         _ if !revision.is_empty() => live::saved_component(api, revision).await?,
-        Some(Source { builtin: Some(name), .. }) => {
-            (Role::Mode.builtin(name).context("it names no built-in mode")?.to_vec(), Json::of(&spec.config))
-        }
+        Some(Source {
+            builtin: Some(name), ..
+        }) => (
+            Role::Mode.builtin(name).context("it names no built-in mode")?.to_vec(),
+            Json::of(&spec.config),
+        ),
         _ => bail!("no operator has loaded it"),
     };
     let permissions = Permissions::from(spec);
-    Ok(Revision::new(host.load(&component, &permissions.limits)?, &config, permissions))
+    Ok(Revision::new(
+        host.load(&component, &permissions.limits)?,
+        &config,
+        permissions,
+    ))
 }
 
 impl Modes for ClusterModes<'_> {
@@ -50,7 +61,10 @@ impl Modes for ClusterModes<'_> {
         match self.installed.served_by(job, mode) {
             ServedBy::Disabled(by) => Resolution::Disabled { by: by.name.clone() },
             ServedBy::SubmissionMode(owner) => match self.guests.get(&owner.name) {
-                Some(Ok(guest)) => Resolution::Ready { guest: guest.clone(), seal: format!("{}:", owner.name) },
+                Some(Ok(guest)) => Resolution::Ready {
+                    guest: guest.clone(),
+                    seal: format!("{}:", owner.name),
+                },
                 _ => Resolution::Loading(format!("SubmissionMode {} has not loaded", owner.name)),
             },
             ServedBy::BuiltIn | ServedBy::Nothing => self.defaults.current(job, mode),
@@ -60,9 +74,10 @@ impl Modes for ClusterModes<'_> {
     /// An attempt keeps a revision that its mode no longer serves. That is not loaded here, so nothing is predicted.
     fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
         match self.current(job, &record.mode) {
-            Resolution::Ready { guest, .. } if guest.revision() == record.revision => {
-                Resolution::Ready { guest, seal: record.seal.clone() }
-            }
+            Resolution::Ready { guest, .. } if guest.revision() == record.revision => Resolution::Ready {
+                guest,
+                seal: record.seal.clone(),
+            },
             _ => Resolution::Loading(String::new()),
         }
     }

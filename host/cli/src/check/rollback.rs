@@ -18,10 +18,16 @@ const UNKNOWN_TOKEN: &str =
 
 pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
     let Checked { spec, violations, .. } = check_job(job, config);
-    let (record, mode, phase) = (AttemptRecord::stored(job).unwrap_or_default(), mode_of(job), job.status.phase);
+    let (record, mode, phase) = (
+        AttemptRecord::stored(job).unwrap_or_default(),
+        mode_of(job),
+        job.status.phase,
+    );
     let name = &job.metadata.name;
     let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
-    let has_sidecar = cluster.as_ref().is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
+    let has_sidecar = cluster
+        .as_ref()
+        .is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
 
     // KubeRay validates a job before it looks at its phase, so these cost even a finished one its result.
     let mut findings = those([
@@ -57,8 +63,14 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
     let is_custom = Role::Mode.builtin(&mode).is_none();
     let needs_batch_job =
         matches!(modes.current(job, &mode), Resolution::Ready { guest, .. } if guest.kinds().contains(&Kind::JOB));
-    let batch_job = world.find_owned(&Kind::JOB.named(&job.metadata.namespace, &job.metadata.name), &job.metadata);
-    let pods = cluster.iter().filter(|_| has_sidecar).flat_map(|cluster| world.pods(&cluster.metadata));
+    let batch_job = world.find_owned(
+        &Kind::JOB.named(&job.metadata.namespace, &job.metadata.name),
+        &job.metadata,
+    );
+    let pods = cluster
+        .iter()
+        .filter(|_| has_sidecar)
+        .flat_map(|cluster| world.pods(&cluster.metadata));
     let mut containers = pods.flat_map(|pod| pod.status.container_statuses.clone());
     let submitter_has_ended = batch_job.as_deref().is_some_and(batch_job_has_ended)
         || containers.any(|container| container.name == SUBMITTER && container.state.terminated.is_some());
@@ -99,10 +111,19 @@ pub fn of_job(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Mode
             phase == Phase::Running && needs_batch_job && batch_job.is_none(),
             "it has no submitter Job, for which KubeRay would wait for ever",
         ),
-        (!violations.is_empty(), "its spec is no longer valid, so KubeRay would refuse it and keep its cluster"),
+        (
+            !violations.is_empty(),
+            "its spec is no longer valid, so KubeRay would refuse it and keep its cluster",
+        ),
     ]));
     // Once the cluster exists, it is reported itself.
-    findings.extend(spec.ray_cluster_spec.as_deref().filter(|_| cluster.is_none()).into_iter().flat_map(of_spec));
+    findings.extend(
+        spec.ray_cluster_spec
+            .as_deref()
+            .filter(|_| cluster.is_none())
+            .into_iter()
+            .flat_map(of_spec),
+    );
     findings
 }
 
@@ -133,11 +154,19 @@ fn has_token_without_mode(spec: &RayClusterSpec) -> bool {
     if spec.uses_token_auth() {
         return spec.auth_options.as_ref().is_none_or(|auth| auth.mode.is_none());
     }
-    ["RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"].into_iter().any(|name| spec.head_env(name).is_some())
+    ["RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"]
+        .into_iter()
+        .any(|name| spec.head_env(name).is_some())
 }
 
 fn of_ports(spec: &RayClusterSpec) -> Vec<String> {
-    let ports = spec.head_container().and_then(|head| head.ports.as_deref()).unwrap_or_default();
+    let ports = spec
+        .head_container()
+        .and_then(|head| head.ports.as_deref())
+        .unwrap_or_default();
     let lacks_dashboard = !ports.is_empty() && ports.iter().all(|port| port.name.as_deref() != Some("dashboard"));
-    those([(lacks_dashboard, "none of its head's ports is named dashboard, so KubeRay could start no job on it")])
+    those([(
+        lacks_dashboard,
+        "none of its head's ports is named dashboard, so KubeRay could start no job on it",
+    )])
 }

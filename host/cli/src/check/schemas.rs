@@ -11,7 +11,11 @@ use serde_json::Value;
 const CRD: Kind = Kind::known("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 /// Fields of a status that some KubeRay from 1.2 on lacks, and what is lost with each.
 const STATUS_FIELDS: [(&str, &str, &str); 3] = [
-    ("RayJob", "rayJobInfo", "a job does not show when Ray started and ended it"),
+    (
+        "RayJob",
+        "rayJobInfo",
+        "a job does not show when Ray started and ended it",
+    ),
     (
         "RayJob",
         "jobStatusCheckFailureStartTime",
@@ -40,14 +44,18 @@ impl Schemas {
             let crd = match api.get(&CRD.named("", &name)).await {
                 Err(error) if error.code == 404 => continue,
                 Err(error) if error.is_refusal() => {
-                    schemas.errors.push(format!("CRD {name}: whether it drops fields: {error}"));
+                    schemas
+                        .errors
+                        .push(format!("CRD {name}: whether it drops fields: {error}"));
                     continue;
                 }
                 found => found?.value(),
             };
             let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
             if let Some(version) = versions.find(|version| version["name"] == "v1") {
-                schemas.by_kind.insert(kind, version["schema"]["openAPIV3Schema"].clone());
+                schemas
+                    .by_kind
+                    .insert(kind, version["schema"]["openAPIV3Schema"].clone());
             }
         }
         Ok(schemas)
@@ -64,10 +72,14 @@ impl Schemas {
     /// Says what each kind's status cannot hold.
     pub fn missing_status_fields(&self) -> Vec<String> {
         let lacks = |kind: &str, field: &str| {
-            self.by_kind.get(kind).is_some_and(|schema| schema["properties"]["status"]["properties"][field].is_null())
+            self.by_kind
+                .get(kind)
+                .is_some_and(|schema| schema["properties"]["status"]["properties"][field].is_null())
         };
         let missing = STATUS_FIELDS.into_iter().filter(|(kind, field, _)| lacks(kind, field));
-        missing.map(|(kind, field, loss)| format!("{kind} has no status.{field}, so {loss}")).collect()
+        missing
+            .map(|(kind, field, loss)| format!("{kind} has no status.{field}, so {loss}"))
+            .collect()
     }
 }
 
@@ -98,11 +110,17 @@ mod tests {
 
     /// Our own schema of that kind, less some fields.
     fn without(kind: &'static str, parent: &str, fields: &[&str]) -> Schemas {
-        let mut crd = crd::all().into_iter().find(|crd| crd["spec"]["names"]["kind"] == kind).unwrap();
+        let mut crd = crd::all()
+            .into_iter()
+            .find(|crd| crd["spec"]["names"]["kind"] == kind)
+            .unwrap();
         let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
         let properties = schema["properties"][parent]["properties"].as_object_mut().unwrap();
         properties.retain(|name, _| !fields.contains(&name.as_str()));
-        Schemas { by_kind: [(kind, schema)].into(), errors: Vec::new() }
+        Schemas {
+            by_kind: [(kind, schema)].into(),
+            errors: Vec::new(),
+        }
     }
 
     #[test]
@@ -121,6 +139,9 @@ mod tests {
     fn a_status_without_conditions_is_reported() {
         assert!(without("RayService", "status", &[]).missing_status_fields().is_empty());
         let missing = without("RayService", "status", &["conditions"]).missing_status_fields();
-        assert!(missing.len() == 1 && missing[0].starts_with("RayService has no status.conditions"), "{missing:?}");
+        assert!(
+            missing.len() == 1 && missing[0].starts_with("RayService has no status.conditions"),
+            "{missing:?}"
+        );
     }
 }

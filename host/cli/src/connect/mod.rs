@@ -55,14 +55,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let listener = listen(args.port).await?;
     let address = format!("http://{}", listener.local_addr()?);
     // A newer Ray prefers the second, so one from the user's shell would lead elsewhere.
-    let mut variables = vec![("RAY_ADDRESS", address.clone()), ("RAY_API_SERVER_ADDRESS", address.clone())];
+    let mut variables = vec![
+        ("RAY_ADDRESS", address.clone()),
+        ("RAY_API_SERVER_ADDRESS", address.clone()),
+    ];
     variables.extend(auth);
 
     let Some((program, arguments)) = args.command.split_first() else {
         for (name, value) in &variables {
             output::print(format_args!("export {name}={}", shell_word(value)))?;
         }
-        output::progress(format_args!("The dashboard of {} is at {address} until you press Ctrl-C.", args.subject));
+        output::progress(format_args!(
+            "The dashboard of {} is at {address} until you press Ctrl-C.",
+            args.subject
+        ));
         return tokio::select! {
             error = forward(listener, &client, &dashboard) => Err(error),
             interrupted = tokio::signal::ctrl_c() => Ok(interrupted.map(|()| ExitCode::SUCCESS)?),
@@ -72,14 +78,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     tokio::spawn(async move { output::warning(format_args!("{:#}", forward(listener, &client, &dashboard).await)) });
     let mut command = Command::new(program);
     command.args(arguments).envs(variables);
-    run_command(command).await.with_context(|| format!("cannot run {}", program.display()))
+    run_command(command)
+        .await
+        .with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// Asks Ray whether it wants a token, since a Secret or an image may have decided that.
 async fn auth_variables(client: &Client, dashboard: &Dashboard) -> Result<Variables> {
     let Dashboard { pod, port, .. } = dashboard;
-    let tunnel =
-        Tunnel::open(client, dashboard).await.with_context(|| format!("cannot forward a port of Pod {pod}"))?;
+    let tunnel = Tunnel::open(client, dashboard)
+        .await
+        .with_context(|| format!("cannot forward a port of Pod {pod}"))?;
     let wants_token = tunnel.wants_token().await;
     if !wants_token.with_context(|| format!("the dashboard does not answer on port {port} of Pod {pod}"))? {
         return Ok(vec![("RAY_AUTH_MODE", "disabled".to_owned())]);
@@ -151,7 +160,9 @@ async fn run_command(mut command: Command) -> Result<ExitCode> {
     };
     // A shell reports a signal in the same way.
     let code = status.code().or(status.signal().map(|number| 128 + number));
-    Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(code
+        .and_then(|code| u8::try_from(code).ok())
+        .map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
 fn shell_word(text: &str) -> String {
@@ -162,5 +173,12 @@ fn shell_word(text: &str) -> String {
 fn a_shell_reads_any_token_back_as_it_was() {
     let token = r#"a'b"c $(echo d) `e` \ ;f"#;
     let script = format!("printf %s {}", shell_word(token));
-    assert_eq!(std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout, token.as_bytes());
+    assert_eq!(
+        std::process::Command::new("sh")
+            .args(["-c", &script])
+            .output()
+            .unwrap()
+            .stdout,
+        token.as_bytes()
+    );
 }

@@ -25,7 +25,12 @@ pub async fn find_dashboard(api: &dyn Api, namespace: &str, subject: &str) -> Re
         cluster_of("activeServiceStatus").or_else(|| cluster_of("pendingServiceStatus"))
     };
     let subject = format!("{}/{name}", kind.kind.to_lowercase());
-    let lacks = |what: &str| format!("{} {name} has no {what}; `rayprism explain {subject}` says why", kind.kind);
+    let lacks = |what: &str| {
+        format!(
+            "{} {name} has no {what}; `rayprism explain {subject}` says why",
+            kind.kind
+        )
+    };
 
     let cluster = find(api, &Kind::RAY_CLUSTER, namespace, cluster_name.unwrap_or_default()).await?;
     let cluster: RayCluster = serde_json::from_str(cluster.with_context(|| lacks("cluster"))?.text())?;
@@ -40,7 +45,10 @@ pub async fn find_dashboard(api: &dyn Api, namespace: &str, subject: &str) -> Re
 async fn find_workload(api: &dyn Api, namespace: &str, kind: Option<Kind>, name: &str) -> Result<(Kind, Json)> {
     let (candidates, noun) = match &kind {
         Some(kind) if KINDS.contains(kind) => (vec![kind.clone()], &*kind.kind),
-        Some(kind) => bail!("a {} has no dashboard of its own; name one of its jobs or clusters", kind.kind),
+        Some(kind) => bail!(
+            "a {} has no dashboard of its own; name one of its jobs or clusters",
+            kind.kind
+        ),
         None => (KINDS.to_vec(), "RayJob, RayCluster or RayService"),
     };
     for kind in candidates {

@@ -69,13 +69,20 @@ const BY_PHRASE: &[(&str, &str)] = &[
 ];
 
 pub fn by_phrase(situation: &str) -> Option<&'static str> {
-    BY_PHRASE.iter().find(|(phrase, _)| situation.contains(phrase)).map(|(_, advice)| *advice)
+    BY_PHRASE
+        .iter()
+        .find(|(phrase, _)| situation.contains(phrase))
+        .map(|(_, advice)| *advice)
 }
 
 pub fn on(status: &RayJobStatus, situation: &str) -> Option<&'static str> {
     let has_failed_in_ray = status.job_status == Some(JobStatus::Failed) && status.ray_job_info.end_time.is_some();
     // After its first line, Ray's message is the job's own output, which may say anything.
-    let said = if has_failed_in_ray { situation.lines().next().unwrap_or_default() } else { situation };
+    let said = if has_failed_in_ray {
+        situation.lines().next().unwrap_or_default()
+    } else {
+        situation
+    };
     (status.phase != Phase::Complete).then(|| by_phrase(said).unwrap_or_else(|| by_phase(status)))
 }
 
@@ -129,18 +136,41 @@ mod tests {
     #[test]
     fn a_jobs_own_output_is_not_taken_for_the_clusters_trouble() {
         let status = json!({"jobStatus": "FAILED", "rayJobInfo": {"endTime": "2026-01-01T00:00:00Z"}});
-        let advice = advice(status, "Job entrypoint command failed with exit code 1:\nThe actor cannot be scheduled");
+        let advice = advice(
+            status,
+            "Job entrypoint command failed with exit code 1:\nThe actor cannot be scheduled",
+        );
         assert!(advice.starts_with("The job's own code failed"), "{advice}");
     }
 
     #[test]
     fn each_situation_has_a_next_step_of_its_own() {
         for (phase, reason, situation, step) in [
-            ("Suspended", "", "It waits for spec.suspend to be cleared, by you or by a queue.", "resume it"),
-            ("Waiting", "", "Submit a job to the cluster, and set spec.jobId to its id.", "and then name it"),
+            (
+                "Suspended",
+                "",
+                "It waits for spec.suspend to be cleared, by you or by a queue.",
+                "resume it",
+            ),
+            (
+                "Waiting",
+                "",
+                "Submit a job to the cluster, and set spec.jobId to its id.",
+                "and then name it",
+            ),
             ("Failed", "AppFailed", "Job supervisor actor died", "rayprism logs"),
-            ("Failed", "DeadlineExceeded", "The job did not finish within activeDeadlineSeconds (5).", "Raise them"),
-            ("Initializing", "", "error looking up service account n/x: serviceaccount not found", "ServiceAccount"),
+            (
+                "Failed",
+                "DeadlineExceeded",
+                "The job did not finish within activeDeadlineSeconds (5).",
+                "Raise them",
+            ),
+            (
+                "Initializing",
+                "",
+                "error looking up service account n/x: serviceaccount not found",
+                "ServiceAccount",
+            ),
             (
                 "Failed",
                 "SubmissionFailed",
@@ -153,9 +183,24 @@ mod tests {
                 "Failed to start supervisor actor a: 'b is not a valid path.'",
                 "the URL of a .zip",
             ),
-            ("Initializing", "", "The selected RayCluster c does not exist.", "Create that cluster"),
-            ("ValidationFailed", "ValidationFailed", "spec.backoffLimit: must not be negative", "Correct the spec"),
-            ("ValidationFailed", "ValidationFailed", "spec.submissionMode: there is no mode X", "install the mode"),
+            (
+                "Initializing",
+                "",
+                "The selected RayCluster c does not exist.",
+                "Create that cluster",
+            ),
+            (
+                "ValidationFailed",
+                "ValidationFailed",
+                "spec.backoffLimit: must not be negative",
+                "Correct the spec",
+            ),
+            (
+                "ValidationFailed",
+                "ValidationFailed",
+                "spec.submissionMode: there is no mode X",
+                "install the mode",
+            ),
         ] {
             let advice = advice(json!({"jobDeploymentStatus": phase, "reason": reason}), situation);
             assert!(advice.contains(step), "{phase} {situation}: {advice}");

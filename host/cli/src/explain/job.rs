@@ -54,12 +54,25 @@ struct Moment {
 }
 
 pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
-    let (metadata, status, record) = (&job.metadata, &job.status, AttemptRecord::stored(job).unwrap_or_default());
+    let (metadata, status, record) = (
+        &job.metadata,
+        &job.status,
+        AttemptRecord::stored(job).unwrap_or_default(),
+    );
     let cluster = world.cluster(&metadata.namespace, &status.ray_cluster_name);
-    let (mut objects, mut obstacle) = cluster.map(|cluster| cluster::survey(&cluster, world)).unwrap_or_default();
-    let mut submitter = format!("-l ray.io/cluster={},ray.io/node-type=head --all-containers", status.ray_cluster_name);
-    let kinds: BTreeSet<_> =
-        record.objects.iter().map(|it| it.kind.clone()).chain([Kind::JOB, Kind::SERVICE]).collect();
+    let (mut objects, mut obstacle) = cluster
+        .map(|cluster| cluster::survey(&cluster, world))
+        .unwrap_or_default();
+    let mut submitter = format!(
+        "-l ray.io/cluster={},ray.io/node-type=head --all-containers",
+        status.ray_cluster_name
+    );
+    let kinds: BTreeSet<_> = record
+        .objects
+        .iter()
+        .map(|it| it.kind.clone())
+        .chain([Kind::JOB, Kind::SERVICE])
+        .collect();
     for object in kinds.iter().flat_map(|kind| world.owned(kind, metadata)) {
         objects.push(Part::new(&object.kind, &object.metadata, String::new()));
         let pods = world.pods(&object.metadata);
@@ -78,9 +91,17 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
     if let Some(obstacle) = obstacle.filter(|it| status.phase.is_active() && !situation.contains(it)) {
         situation = format!("{situation}\n{obstacle}");
     }
-    let violation =
-        status.conditions.get(POLICIES_MET).map(|it| it.message.clone()).filter(|it| !situation.contains(it));
-    let names = [&metadata.name, &metadata.namespace, &status.ray_cluster_name, &submitter];
+    let violation = status
+        .conditions
+        .get(POLICIES_MET)
+        .map(|it| it.message.clone())
+        .filter(|it| !situation.contains(it));
+    let names = [
+        &metadata.name,
+        &metadata.namespace,
+        &status.ray_cluster_name,
+        &submitter,
+    ];
     let advice = advice::on(status, &situation).map(|advice| fill_in(advice, names));
     Explanation {
         job: format!("{}/{}", metadata.namespace, metadata.name),
@@ -150,43 +171,87 @@ fn situation(job: &RayJob) -> String {
     if job.metadata.is_deleting() {
         return usual.to_owned();
     }
-    let fault = status.conditions.get(MODE_HEALTHY).filter(|healthy| healthy.status == "False").map(|it| &it.message);
+    let fault = status
+        .conditions
+        .get(MODE_HEALTHY)
+        .filter(|healthy| healthy.status == "False")
+        .map(|it| &it.message);
     let message = fault.unwrap_or(&status.message).trim();
     // KubeRay leaves Ray's colour codes in the status.
-    if message.is_empty() { usual.to_owned() } else { without_escapes(message) }
+    if message.is_empty() {
+        usual.to_owned()
+    } else {
+        without_escapes(message)
+    }
 }
 
 fn timeline(job: &RayJob) -> Vec<Moment> {
     let status = &job.status;
-    let ended_in_ray = format!("ended in Ray as {}", status.job_status.map(|it| it.to_string()).unwrap_or_default());
+    let ended_in_ray = format!(
+        "ended in Ray as {}",
+        status.job_status.map(|it| it.to_string()).unwrap_or_default()
+    );
     let moments: [(Option<&Time>, &str); 7] = [
         (job.metadata.creation_timestamp.as_ref(), "created"),
         (status.start_time.as_ref(), "the attempt started"),
-        (status.ray_cluster_status.state_transition_times.get(READY), "the cluster was ready"),
+        (
+            status.ray_cluster_status.state_transition_times.get(READY),
+            "the cluster was ready",
+        ),
         (status.ray_job_info.start_time.as_ref(), "Ray received the job"),
-        (status.job_status_check_failure_start_time.as_ref(), "Ray stopped answering"),
+        (
+            status.job_status_check_failure_start_time.as_ref(),
+            "Ray stopped answering",
+        ),
         (status.ray_job_info.end_time.as_ref(), &ended_in_ray),
         (status.end_time.as_ref(), &status.phase.to_string()),
     ];
-    let mut moments: Vec<_> =
-        moments.into_iter().filter_map(|(time, what)| Some(Moment { time: time?.0, what: what.to_owned() })).collect();
+    let mut moments: Vec<_> = moments
+        .into_iter()
+        .filter_map(|(time, what)| {
+            Some(Moment {
+                time: time?.0,
+                what: what.to_owned(),
+            })
+        })
+        .collect();
     moments.sort_by_key(|moment| moment.time);
     moments
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let phase = if self.phase == Phase::New { "new".to_owned() } else { self.phase.to_string() };
-        let reason = if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) };
+        let phase = if self.phase == Phase::New {
+            "new".to_owned()
+        } else {
+            self.phase.to_string()
+        };
+        let reason = if self.reason.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", self.reason)
+        };
         writeln!(f, "RayJob {} is {phase}{reason}.", self.job)?;
         if self.attempt > 0 {
-            writeln!(f, "Attempt {}, in {} at revision {}.", self.attempt, self.mode, self.revision)?;
+            writeln!(
+                f,
+                "Attempt {}, in {} at revision {}.",
+                self.attempt, self.mode, self.revision
+            )?;
         }
-        self.pool.iter().try_for_each(|pool| writeln!(f, "Its cluster came from RayClusterPool {pool}."))?;
-        self.cold_start.iter().try_for_each(|cold_start| writeln!(f, "It started cold. {}", cold_start.message))?;
+        self.pool
+            .iter()
+            .try_for_each(|pool| writeln!(f, "Its cluster came from RayClusterPool {pool}."))?;
+        self.cold_start
+            .iter()
+            .try_for_each(|cold_start| writeln!(f, "It started cold. {}", cold_start.message))?;
         let row = |it: &Failure| [it.attempt.to_string(), it.reason.clone(), it.message.clone()];
         section(f, "Earlier attempts", self.earlier_failures.iter().map(row))?;
-        section(f, "Timeline", self.timeline.iter().map(|it| [it.time.to_string(), it.what.clone()]))?;
+        section(
+            f,
+            "Timeline",
+            self.timeline.iter().map(|it| [it.time.to_string(), it.what.clone()]),
+        )?;
         self.diagnosis.fmt(f)?;
         section(f, "The end of its log", self.log.iter().map(|line| [line.clone()]))
     }
@@ -200,7 +265,10 @@ mod tests {
     fn rays_quote_of_the_log_stays_unless_the_log_shows_it() {
         let cause = "Job entrypoint command failed with exit code 1";
         let message = format!("{cause}, last available logs (truncated to 20,000 chars):\nTraceback\nValueError: bad");
-        assert_eq!(without_quoted_log(&message, "start\nTraceback\nValueError: bad\n"), format!("{cause}."));
+        assert_eq!(
+            without_quoted_log(&message, "start\nTraceback\nValueError: bad\n"),
+            format!("{cause}.")
+        );
         assert_eq!(without_quoted_log(&message, "start\n"), message);
         assert_eq!(without_quoted_log(&message, ""), message);
     }

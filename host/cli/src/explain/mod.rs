@@ -47,7 +47,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let result = explain(&args).await;
-    if args.exit_status { result.map_err(outcome::fail_on_broken_pipe) } else { result }
+    if args.exit_status {
+        result.map_err(outcome::fail_on_broken_pipe)
+    } else {
+        result
+    }
 }
 
 async fn explain(args: &Args) -> Result<()> {
@@ -58,20 +62,37 @@ async fn explain(args: &Args) -> Result<()> {
     let (live, mut last) = (Live::open(client.clone(), Some(&namespace)).await?, String::new());
     let is_cluster = live.job(&namespace, name).is_err() && live.cluster(&namespace, name).is_ok();
     let kind = kind.unwrap_or(if is_cluster { Kind::RAY_CLUSTER } else { Kind::RAY_JOB });
-    ensure!(!args.exit_status || kind == Kind::RAY_JOB, "--exit-status is for a RayJob; a {} never ends", kind.kind);
+    ensure!(
+        !args.exit_status || kind == Kind::RAY_JOB,
+        "--exit-status is for a RayJob; a {} never ends",
+        kind.kind
+    );
     let absent = || format!("there is no {} {name} in the namespace {namespace}", kind.kind);
     loop {
         let mut ended_job = None;
         let text = if kind == Kind::RAY_CLUSTER_POOL {
-            let pool = live.pools().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
+            let pool = live
+                .pools()
+                .await?
+                .into_iter()
+                .find(|it| it.metadata.name == name)
+                .with_context(absent)?;
             args.format(&live.with_world(|world| pool::explain(&pool, world)).await?)?
         } else if kind == Kind::RAY_SERVICE {
-            let service =
-                live.services().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
+            let service = live
+                .services()
+                .await?
+                .into_iter()
+                .find(|it| it.metadata.name == name)
+                .with_context(absent)?;
             args.format(&live.with_world(|world| service::explain(&service, world)).await?)?
         } else if kind == Kind::RAY_CRON_JOB {
-            let cron_job =
-                live.cron_jobs().await?.into_iter().find(|it| it.metadata.name == name).with_context(absent)?;
+            let cron_job = live
+                .cron_jobs()
+                .await?
+                .into_iter()
+                .find(|it| it.metadata.name == name)
+                .with_context(absent)?;
             args.format(&live.with_world(|world| cron_job::explain(&cron_job, world)).await?)?
         } else if kind == Kind::RAY_CLUSTER {
             let cluster = live.cluster(&namespace, name)?;
@@ -98,8 +119,15 @@ async fn explain(args: &Args) -> Result<()> {
 }
 
 pub fn parse_subject(subject: &str) -> Result<(Option<Kind>, &str)> {
-    let Some((kind, name)) = subject.split_once('/') else { return Ok((None, subject)) };
-    match kind.to_lowercase().trim_end_matches(".rayprism.dev").trim_end_matches(".ray.io").trim_end_matches(".v1") {
+    let Some((kind, name)) = subject.split_once('/') else {
+        return Ok((None, subject));
+    };
+    match kind
+        .to_lowercase()
+        .trim_end_matches(".rayprism.dev")
+        .trim_end_matches(".ray.io")
+        .trim_end_matches(".v1")
+    {
         "rayjob" | "rayjobs" => Ok((Some(Kind::RAY_JOB), name)),
         "raycluster" | "rayclusters" => Ok((Some(Kind::RAY_CLUSTER), name)),
         "rayservice" | "rayservices" => Ok((Some(Kind::RAY_SERVICE), name)),
@@ -113,7 +141,11 @@ pub fn parse_subject(subject: &str) -> Result<(Option<Kind>, &str)> {
 
 impl Args {
     fn format(&self, explanation: &(impl Serialize + Display)) -> Result<String> {
-        Ok(if self.output == "json" { serde_json::to_string(explanation)? } else { explanation.to_string() })
+        Ok(if self.output == "json" {
+            serde_json::to_string(explanation)?
+        } else {
+            explanation.to_string()
+        })
     }
 }
 
@@ -139,7 +171,11 @@ struct Part {
 
 impl Part {
     fn new(kind: &Kind, object: &Meta, state: String) -> Self {
-        Self { kind: kind.kind.to_string(), name: object.name.clone(), state }
+        Self {
+            kind: kind.kind.to_string(),
+            name: object.name.clone(),
+            state,
+        }
     }
 
     fn of_pod(pod: &Pod) -> Self {
@@ -154,16 +190,26 @@ impl Part {
 }
 
 fn being_deleted(object: &Meta) -> String {
-    format!("It is being deleted, and has the finalizers {}", object.finalizers.join(", "))
+    format!(
+        "It is being deleted, and has the finalizers {}",
+        object.finalizers.join(", ")
+    )
 }
 
 fn fill_in(advice: &str, names: [&String; 4]) -> String {
-    let gaps = ["{job}", "{namespace}", "{cluster}", "{submitter}"].into_iter().zip(names);
+    let gaps = ["{job}", "{namespace}", "{cluster}", "{submitter}"]
+        .into_iter()
+        .zip(names);
     gaps.fold(advice.to_owned(), |advice, (gap, name)| advice.replace(gap, name))
 }
 
 fn section<const N: usize>(f: &mut Formatter, title: &str, rows: impl Iterator<Item = [String; N]>) -> fmt::Result {
-    let indented = |row: [String; N]| [String::new()].into_iter().chain(row.map(|it| it.replace('\n', " "))).collect();
+    let indented = |row: [String; N]| {
+        [String::new()]
+            .into_iter()
+            .chain(row.map(|it| it.replace('\n', " ")))
+            .collect()
+    };
     match Vec::from_iter(rows.map(indented)) {
         rows if rows.is_empty() => Ok(()),
         rows => write!(f, "\n{title}\n{}", table(&rows)),
@@ -172,13 +218,25 @@ fn section<const N: usize>(f: &mut Formatter, title: &str, rows: impl Iterator<I
 
 impl Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        section(f, "Objects", self.objects.iter().map(|it| [it.kind.clone(), it.name.clone(), it.state.clone()]))?;
+        section(
+            f,
+            "Objects",
+            self.objects
+                .iter()
+                .map(|it| [it.kind.clone(), it.name.clone(), it.state.clone()]),
+        )?;
         section(
             f,
             "Policies",
-            self.mutations.iter().map(Mutation::to_string).chain(self.violation.clone()).map(|line| [line]),
+            self.mutations
+                .iter()
+                .map(Mutation::to_string)
+                .chain(self.violation.clone())
+                .map(|line| [line]),
         )?;
         writeln!(f, "\nNow\n  {}", self.situation.replace('\n', "\n  "))?;
-        self.advice.iter().try_for_each(|advice| writeln!(f, "\nWhat to do\n  {advice}"))
+        self.advice
+            .iter()
+            .try_for_each(|advice| writeln!(f, "\nWhat to do\n  {advice}"))
     }
 }

@@ -25,36 +25,60 @@ pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: 
         "" => if is_warm(cluster) { "Warm" } else { "Starting" }.to_owned(),
         obstacle => obstacle.to_owned(),
     };
-    let objects = clusters.iter().map(|it| Part::new(&Kind::RAY_CLUSTER, &it.metadata, state(it))).collect();
-    let (situation, usual_advice) =
-        match status.conditions.get(READY).map(|it| (it.reason.as_str(), it.message.clone())) {
-            _ if metadata.is_deleting() => (being_deleted(metadata), None),
-            None => (
-                "No operator has started it.".to_owned(),
-                Some("Check that one runs, leads, and may list RayClusterPools."),
-            ),
-            Some((READY, _)) => ("It is full.".to_owned(), None),
-            Some(("Starting", message)) => (message, None),
-            Some(("MakingRoom", message)) => {
-                (message, Some("It refills by itself. To keep it full, add quota or nodes, or lower its replicas."))
-            }
-            Some(("InvalidSpec", message)) => (message, Some("Correct the spec, and the pool goes on.")),
-            Some((_, message)) => {
-                (message, Some("See the events: kubectl describe -n {namespace} rayclusterpool {job}"))
-            }
-        };
-    let starting = clusters.iter().find(|it| !is_warm(it)).map(|it| it.metadata.name.clone()).unwrap_or_default();
+    let objects = clusters
+        .iter()
+        .map(|it| Part::new(&Kind::RAY_CLUSTER, &it.metadata, state(it)))
+        .collect();
+    let (situation, usual_advice) = match status
+        .conditions
+        .get(READY)
+        .map(|it| (it.reason.as_str(), it.message.clone()))
+    {
+        _ if metadata.is_deleting() => (being_deleted(metadata), None),
+        None => (
+            "No operator has started it.".to_owned(),
+            Some("Check that one runs, leads, and may list RayClusterPools."),
+        ),
+        Some((READY, _)) => ("It is full.".to_owned(), None),
+        Some(("Starting", message)) => (message, None),
+        Some(("MakingRoom", message)) => (
+            message,
+            Some("It refills by itself. To keep it full, add quota or nodes, or lower its replicas."),
+        ),
+        Some(("InvalidSpec", message)) => (message, Some("Correct the spec, and the pool goes on.")),
+        Some((_, message)) => (
+            message,
+            Some("See the events: kubectl describe -n {namespace} rayclusterpool {job}"),
+        ),
+    };
+    let starting = clusters
+        .iter()
+        .find(|it| !is_warm(it))
+        .map(|it| it.metadata.name.clone())
+        .unwrap_or_default();
     let names = [&metadata.name, &metadata.namespace, &starting, &String::new()];
-    let advice = advice::by_phrase(&situation).or(usual_advice).map(|advice| fill_in(advice, names));
+    let advice = advice::by_phrase(&situation)
+        .or(usual_advice)
+        .map(|advice| fill_in(advice, names));
     Explanation {
         pool: format!("{}/{}", metadata.namespace, metadata.name),
         ready_replicas: status.ready_replicas,
-        diagnosis: Diagnosis { objects, mutations: Vec::new(), violation: None, situation, advice },
+        diagnosis: Diagnosis {
+            objects,
+            mutations: Vec::new(),
+            violation: None,
+            situation,
+            advice,
+        },
     }
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "RayClusterPool {} has {} cluster(s) ready.\n{}", self.pool, self.ready_replicas, self.diagnosis)
+        write!(
+            f,
+            "RayClusterPool {} has {} cluster(s) ready.\n{}",
+            self.pool, self.ready_replicas, self.diagnosis
+        )
     }
 }

@@ -37,7 +37,11 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             obstacle = obstacle.or(cause.map(|cause| format!("RayCluster {}: {cause}", cluster.metadata.name)));
         }
         parts[0].state = format!("{use_of_it}; {}", parts[0].state);
-        objects.extend(parts.into_iter().chain(role.into_iter().flat_map(|(_, status)| applications(status))));
+        objects.extend(
+            parts
+                .into_iter()
+                .chain(role.into_iter().flat_map(|(_, status)| applications(status))),
+        );
         if cluster.metadata.name == active.ray_cluster_name {
             mutations = cluster::mutations(&cluster, world);
         }
@@ -45,34 +49,64 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
     let (situation, usual_advice) = match status.conditions.get(READY) {
         _ if metadata.is_deleting() => (being_deleted(metadata), None),
         None if status.last_update_time.is_some() => (situation_without_conditions(status, obstacle), None),
-        None => {
-            ("No operator has started it.".to_owned(), Some("Check that one runs, leads, and may list RayServices."))
-        }
+        None => (
+            "No operator has started it.".to_owned(),
+            Some("Check that one runs, leads, and may list RayServices."),
+        ),
         Some(ready) => {
-            let rollback = status.conditions.get(ROLLBACK_IN_PROGRESS).filter(|it| it.status == "True");
+            let rollback = status
+                .conditions
+                .get(ROLLBACK_IN_PROGRESS)
+                .filter(|it| it.status == "True");
             let is_upgrading = !active.ray_cluster_name.is_empty() && !pending.ray_cluster_name.is_empty();
-            let upgrade = rollback.map(|it| &*it.message).or(is_upgrading.then_some("A new cluster is to take over."));
+            let upgrade = rollback
+                .map(|it| &*it.message)
+                .or(is_upgrading.then_some("A new cluster is to take over."));
             let is_wrong = ready.reason == "ValidationFailed"
-                || [HELD_BACK, "refuses the Serve config", "DEPLOY_FAILED"].iter().any(|it| ready.message.contains(it));
+                || [HELD_BACK, "refuses the Serve config", "DEPLOY_FAILED"]
+                    .iter()
+                    .any(|it| ready.message.contains(it));
             let situation = Vec::from_iter([&*ready.message].into_iter().chain(upgrade)).join("\n");
-            (situation, is_wrong.then_some("Correct the spec. Whatever serves goes on meanwhile."))
+            (
+                situation,
+                is_wrong.then_some("Correct the spec. Whatever serves goes on meanwhile."),
+            )
         }
     };
-    let newest = if pending.ray_cluster_name.is_empty() { active } else { pending };
-    let names = [&metadata.name, &metadata.namespace, &newest.ray_cluster_name, &String::new()];
-    let advice = usual_advice.or(advice::by_phrase(&situation)).map(|advice| fill_in(advice, names));
+    let newest = if pending.ray_cluster_name.is_empty() {
+        active
+    } else {
+        pending
+    };
+    let names = [
+        &metadata.name,
+        &metadata.namespace,
+        &newest.ray_cluster_name,
+        &String::new(),
+    ];
+    let advice = usual_advice
+        .or(advice::by_phrase(&situation))
+        .map(|advice| fill_in(advice, names));
     Explanation {
         service: format!("{}/{}", metadata.namespace, metadata.name),
         serve_endpoints: status.num_serve_endpoints,
-        diagnosis: Diagnosis { objects, mutations, violation: None, situation, advice },
+        diagnosis: Diagnosis {
+            objects,
+            mutations,
+            violation: None,
+            situation,
+            advice,
+        },
     }
 }
 
 /// KubeRay 1.2's CRD has no conditions, so the rest of the status must tell.
 fn situation_without_conditions(status: &RayServiceStatus, obstacle: Option<String>) -> String {
     let clusters = [&status.active_service_status, &status.pending_service_status];
-    let (has_active, has_pending) =
-        (!clusters[0].ray_cluster_name.is_empty(), !clusters[1].ray_cluster_name.is_empty());
+    let (has_active, has_pending) = (
+        !clusters[0].ray_cluster_name.is_empty(),
+        !clusters[1].ray_cluster_name.is_empty(),
+    );
     let state = if status.num_serve_endpoints > 0 {
         "Requests are served."
     } else if has_active {
@@ -89,23 +123,36 @@ fn situation_without_conditions(status: &RayServiceStatus, obstacle: Option<Stri
     lines.extend(obstacle);
     let mut applications = clusters.iter().flat_map(|cluster| &cluster.application_statuses);
     if let Some((name, troubled)) = applications.find(|(_, it)| !it.is_running() && !it.message.is_empty()) {
-        lines.push(format!("The application {name} is {}: {}", troubled.status, troubled.message.trim()));
+        lines.push(format!(
+            "The application {name} is {}: {}",
+            troubled.status,
+            troubled.message.trim()
+        ));
     }
     lines.join("\n")
 }
 
 fn share(status: &ClusterServeStatus) -> String {
     let both = status.traffic_routed_percent.zip(status.target_capacity);
-    both.map(|(traffic, capacity)| format!(", with {traffic}% of requests at {capacity}% capacity")).unwrap_or_default()
+    both.map(|(traffic, capacity)| format!(", with {traffic}% of requests at {capacity}% capacity"))
+        .unwrap_or_default()
 }
 
 fn applications(status: &ClusterServeStatus) -> impl Iterator<Item = Part> {
     let all = status.application_statuses.iter();
-    all.map(|(name, it)| Part { kind: "Application".to_owned(), name: name.clone(), state: it.status.clone() })
+    all.map(|(name, it)| Part {
+        kind: "Application".to_owned(),
+        name: name.clone(),
+        state: it.status.clone(),
+    })
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "RayService {} sends requests to {} Pod(s).\n{}", self.service, self.serve_endpoints, self.diagnosis)
+        write!(
+            f,
+            "RayService {} sends requests to {} Pod(s).\n{}",
+            self.service, self.serve_endpoints, self.diagnosis
+        )
     }
 }

@@ -23,7 +23,10 @@ pub fn run(host: &Host, role: Role) -> Result<PathBuf> {
         [_, _, true] => typescript(role)?,
         _ => bail!("this folder has no Cargo.toml, app.py or app.ts; start a {role} with `rayprism {role} new NAME`"),
     };
-    let ((name, version), output) = (host.identify(role, &component)?, Path::new("dist").join(role.file_name()));
+    let ((name, version), output) = (
+        host.identify(role, &component)?,
+        Path::new("dist").join(role.file_name()),
+    );
     fs::create_dir_all("dist")
         .and_then(|()| fs::write(&output, &component))
         .with_context(|| format!("cannot write {}", output.display()))?;
@@ -44,20 +47,41 @@ fn output_of(command: &mut Command, how_to_get: &str) -> Result<String> {
 
 fn rust() -> Result<Vec<u8>> {
     let get_rust = "get Rust from https://rustup.rs";
-    let libraries = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]), get_rust)?;
+    let libraries = output_of(
+        Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]),
+        get_rust,
+    )?;
     ensure!(
         Path::new(libraries.trim()).is_dir(),
         "Rust's {TARGET} target is missing. Install it with `rustup target add {TARGET}`, or without rustup: \
          `micromamba create -n rust -c conda-forge rust rust-std-{TARGET}`"
     );
-    let arguments = ["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"];
+    let arguments = [
+        "build",
+        "--release",
+        "--lib",
+        "--target",
+        TARGET,
+        "--message-format=json-render-diagnostics",
+    ];
     // Registries' folders must exist before they can be remapped.
-    output_of(Command::new("cargo").args(["tree", "--quiet", "--edges", "normal", "--target", TARGET]), get_rust)?;
-    let messages =
-        output_of(add_rustflags(Command::new("cargo").args(arguments), reproducible::rustflags()?), get_rust)?;
-    let mut artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let module = artifacts
-        .find_map(|artifact| artifact["filenames"][0].as_str().filter(|it| it.ends_with(".wasm")).map(String::from));
+    output_of(
+        Command::new("cargo").args(["tree", "--quiet", "--edges", "normal", "--target", TARGET]),
+        get_rust,
+    )?;
+    let messages = output_of(
+        add_rustflags(Command::new("cargo").args(arguments), reproducible::rustflags()?),
+        get_rust,
+    )?;
+    let mut artifacts = messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let module = artifacts.find_map(|artifact| {
+        artifact["filenames"][0]
+            .as_str()
+            .filter(|it| it.ends_with(".wasm"))
+            .map(String::from)
+    });
     let module = module.context(r#"cargo made no .wasm file; Cargo.toml needs crate-type = ["cdylib"] under [lib]"#)?;
     Ok(componentize(&fs::read(module)?)?)
 }
@@ -68,10 +92,16 @@ fn add_rustflags(cargo: &mut Command, flags: Vec<String>) -> &mut Command {
         env::var("CARGO_ENCODED_RUSTFLAGS").or_else(|_| env::var("RUSTFLAGS").map(|it| it.replace(' ', "\x1f")));
     match users {
         Ok(users) => {
-            let all = users.split('\x1f').filter(|flag| !flag.is_empty()).map(String::from).chain(flags);
+            let all = users
+                .split('\x1f')
+                .filter(|flag| !flag.is_empty())
+                .map(String::from)
+                .chain(flags);
             cargo.env("CARGO_ENCODED_RUSTFLAGS", all.collect::<Vec<_>>().join("\x1f"))
         }
-        Err(_) => cargo.arg("--config").arg(format!("build.rustflags={}", Value::from(flags))),
+        Err(_) => cargo
+            .arg("--config")
+            .arg(format!("build.rustflags={}", Value::from(flags))),
     }
 }
 
@@ -79,7 +109,11 @@ fn python(role: Role) -> Result<Vec<u8>> {
     // A project that was written on the bindings alone is its own entry point.
     let source = fs::read("app.py").context("cannot read app.py")?;
     let uses_sdk = Path::new(PYTHON_SDK).is_dir() || String::from_utf8_lossy(&source).contains(PYTHON_SDK);
-    let entry = if uses_sdk { format!("{PYTHON_SDK}._component.{role}") } else { "app".to_owned() };
+    let entry = if uses_sdk {
+        format!("{PYTHON_SDK}._component.{role}")
+    } else {
+        "app".to_owned()
+    };
     progress(format_args!("Packing Python and the {role} into a component"));
     let mut command = Command::new("componentize-py");
     command.args(["--quiet", "--wit-path", "wit", "--world", &role.to_string()]);
@@ -95,7 +129,9 @@ fn typescript(role: Role) -> Result<Vec<u8>> {
     };
     // The bundler drops the types unchecked. The compiler's complaints are on its standard output.
     output_of(tool("tsc").arg("--noEmit").stdout(stderr()), get_tools)?;
-    progress(format_args!("Packing a JavaScript engine and the {role} into a component"));
+    progress(format_args!(
+        "Packing a JavaScript engine and the {role} into a component"
+    ));
     let mut command = tool("jco");
     command.args(["componentize", &format!("sdk/component/{role}.ts"), "--wit", "wit"]);
     command.args(["--bundle-config", "sdk/component/bundle.mjs"]);

@@ -36,8 +36,12 @@ pub type Files = Vec<(String, String)>;
 
 /// The workspace's files below `from`, to go below `to`. `from` may be one file, too.
 pub fn copies(from: &str, to: &str) -> Files {
-    let inside = SOURCES.iter().filter_map(|(path, text)| Some((path.strip_prefix(from)?, *text)));
-    inside.map(|(path, text)| (format!("{to}{path}"), text.to_owned())).collect()
+    let inside = SOURCES
+        .iter()
+        .filter_map(|(path, text)| Some((path.strip_prefix(from)?, *text)));
+    inside
+        .map(|(path, text)| (format!("{to}{path}"), text.to_owned()))
+        .collect()
 }
 
 /// The same for the templates.
@@ -80,11 +84,22 @@ fn frame(role: Role, language: Language) -> Files {
             package.retain(|(path, _)| *path != format!("sdk/component/{other}.ts"));
             let test = template("typescript/cases.test.ts", "cases.test.ts");
             let readme = template("typescript/README.md", "");
-            ("/node_modules\n", readme, vec![package, test, copies(wit, &format!("wit/{role}.wit"))])
+            (
+                "/node_modules\n",
+                readme,
+                vec![package, test, copies(wit, &format!("wit/{role}.wit"))],
+            )
         }
     };
-    let readme = template(&format!("{role}/README.md"), "").into_iter().chain(readme).map(|(_, text)| text).collect();
-    let notes = vec![(".gitignore".to_owned(), format!("/dist\n{ignored}")), ("README.md".to_owned(), readme)];
+    let readme = template(&format!("{role}/README.md"), "")
+        .into_iter()
+        .chain(readme)
+        .map(|(_, text)| text)
+        .collect();
+    let notes = vec![
+        (".gitignore".to_owned(), format!("/dist\n{ignored}")),
+        ("README.md".to_owned(), readme),
+    ];
     [notes, template("job.yaml", "job.yaml"), own.concat()].concat()
 }
 
@@ -95,17 +110,33 @@ pub fn create(role: Role, language: Language, name: &str, files: Files) -> Resul
         is_valid,
         "{name:?} cannot name a {role}: use at most 63 letters, digits, dashes, dots and underscores, and begin with a letter"
     );
-    let (slug, mode) =
-        (name.to_lowercase().replace(['.', '_'], "-"), if role == Role::Mode { name } else { "K8sJobMode" });
-    let gaps = [("@NAME@", name), ("@slug@", &slug), ("@MODE@", mode), ("@role@", &role.to_string())];
+    let (slug, mode) = (
+        name.to_lowercase().replace(['.', '_'], "-"),
+        if role == Role::Mode { name } else { "K8sJobMode" },
+    );
+    let gaps = [
+        ("@NAME@", name),
+        ("@slug@", &slug),
+        ("@MODE@", mode),
+        ("@role@", &role.to_string()),
+    ];
     fs::create_dir(name).with_context(|| format!("cannot create the folder {name}"))?;
     for (path, text) in [frame(role, language), files].concat() {
-        let (path, text) =
-            (Path::new(name).join(path), gaps.iter().fold(text, |text, (gap, value)| text.replace(gap, value)));
-        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+        let (path, text) = (
+            Path::new(name).join(path),
+            gaps.iter().fold(text, |text, (gap, value)| text.replace(gap, value)),
+        );
+        let written = path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(&path, text));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let config = if role == Role::Policy { " --config config.yaml" } else { "" };
+    let config = if role == Role::Policy {
+        " --config config.yaml"
+    } else {
+        ""
+    };
     let get_tools = match language {
         Language::Rust => "",
         Language::Python => "  pip install -r requirements.txt\n",

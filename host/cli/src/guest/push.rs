@@ -25,12 +25,30 @@ pub struct Args {
     insecure: bool,
 }
 
-pub async fn run(role: Role, Args { component: path, reference, insecure }: &Args) -> Result<()> {
+pub async fn run(
+    role: Role,
+    Args {
+        component: path,
+        reference,
+        insecure,
+    }: &Args,
+) -> Result<()> {
     let (credentials, component) = (credentials(&oci::login_server(reference)?)?, super::read(path)?);
-    Host::new()?.identify(role, &component).with_context(|| path.display().to_string())?;
-    let (kind, digest) =
-        (if role == Role::Mode { Kind::SUBMISSION_MODE } else { Kind::RAY_POLICY }, Digest::of(&component));
-    progress(format_args!("Pushing to {reference}; this is the source for a {}:", kind.kind));
+    Host::new()?
+        .identify(role, &component)
+        .with_context(|| path.display().to_string())?;
+    let (kind, digest) = (
+        if role == Role::Mode {
+            Kind::SUBMISSION_MODE
+        } else {
+            Kind::RAY_POLICY
+        },
+        Digest::of(&component),
+    );
+    progress(format_args!(
+        "Pushing to {reference}; this is the source for a {}:",
+        kind.kind
+    ));
     oci::push(reference, *insecure, credentials, component.into()).await?;
     print(format_args!("oci:\n  reference: {reference}\n  digest: {digest}"))
 }
@@ -50,7 +68,9 @@ pub fn credentials(server: &str) -> Result<Credentials> {
 }
 
 fn docker_config() -> Result<DockerConfig> {
-    let folder = std::env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = std::env::var_os("DOCKER_CONFIG")
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from);
     let Some(folder) = folder.or_else(|| Some(std::env::home_dir()?.join(".docker"))) else {
         return Ok(DockerConfig::default());
     };
@@ -70,7 +90,11 @@ fn ask_helper(program: &str, server: &str) -> Result<Option<Credentials>> {
         username: String,
         secret: String,
     }
-    let mut helper = Command::new(program).arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut helper = Command::new(program)
+        .arg("get")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
     // One that ends without reading says why in its output.
     _ = helper.stdin.take().map(|mut input| input.write_all(server.as_bytes()));
     let output = helper.wait_with_output()?;
@@ -84,6 +108,9 @@ fn ask_helper(program: &str, server: &str) -> Result<Option<Credentials>> {
     Ok(match username.as_str() {
         _ if secret.is_empty() => None,
         "<token>" => Some(Credentials::IdentityToken(secret)),
-        _ => Some(Credentials::Password { user: username, password: secret }),
+        _ => Some(Credentials::Password {
+            user: username,
+            password: secret,
+        }),
     })
 }

@@ -42,14 +42,21 @@ impl OperatorLocation {
 
 /// A resource's name, from its guest's and the one namespace that it is for.
 pub fn resource_name(guest: &str, namespace: Option<&str>) -> String {
-    Vec::from_iter([guest].into_iter().chain(namespace).map(|part| part.to_lowercase().replace(['_', '.'], "-")))
-        .join(".")
+    Vec::from_iter(
+        [guest]
+            .into_iter()
+            .chain(namespace)
+            .map(|part| part.to_lowercase().replace(['_', '.'], "-")),
+    )
+    .join(".")
 }
 
 /// The selector for `target` that picks just that namespace.
 pub async fn only_namespace(api: &dyn Api, target: &ObjectRef, namespace: &str) -> Value {
     if matches!(api.find(&Kind::NAMESPACE.named("", namespace)).await, Ok(None)) {
-        warning(format_args!("there is no namespace {namespace}, so {target} serves no job until there is"));
+        warning(format_args!(
+            "there is no namespace {namespace}, so {target} serves no job until there is"
+        ));
     }
     json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
 }
@@ -88,13 +95,25 @@ impl<'a> Rollout<'a> {
         component: &[u8],
         signature: Option<&Signature>,
     ) -> Self {
-        let role = if target.kind == Kind::RAY_POLICY { Role::Policy } else { Role::Mode };
+        let role = if target.kind == Kind::RAY_POLICY {
+            Role::Policy
+        } else {
+            Role::Mode
+        };
         // An upload cannot change, so one with another signature needs another name.
         let signed = signature.map(|it| format!("-{}", &Digest::of(Json::of(it).text().as_bytes()).hex()[..6]));
-        let name =
-            format!("{role}-{}-{}{}", target.name, &Digest::of(component).hex()[..12], signed.unwrap_or_default());
-        let parts =
-            blob::split(&Kind::CONFIG_MAP.named(operator_namespace, &name), &role.file_name(), component, signature);
+        let name = format!(
+            "{role}-{}-{}{}",
+            target.name,
+            &Digest::of(component).hex()[..12],
+            signed.unwrap_or_default()
+        );
+        let parts = blob::split(
+            &Kind::CONFIG_MAP.named(operator_namespace, &name),
+            &role.file_name(),
+            component,
+            signature,
+        );
         Self {
             target,
             parts,
@@ -114,14 +133,20 @@ impl<'a> Rollout<'a> {
     pub async fn run(&self, api: &dyn Api, spec: Value, exists: bool, timeout: u64) -> Result<Object> {
         let Self { target, parts, .. } = self;
         parts.last().inspect(|(upload, _)| {
-            progress(format_args!("Uploading to {upload} in the namespace {}", upload.namespace))
+            progress(format_args!(
+                "Uploading to {upload} in the namespace {}",
+                upload.namespace
+            ))
         });
         blob::write(api, parts).await?;
 
         let Kind { api_version, kind } = &target.kind;
         let body = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": target.name}, "spec": spec});
-        let written =
-            if exists { api.patch(target, Patch::Merge, &body).await } else { api.create(target, &body).await };
+        let written = if exists {
+            api.patch(target, Patch::Merge, &body).await
+        } else {
+            api.create(target, &body).await
+        };
         let written = written.with_context(|| format!("cannot write {target}"))?;
         let written = Object::parse(target.kind.clone(), written.text())?.metadata;
         // The uploads go when the resource does.
@@ -131,8 +156,14 @@ impl<'a> Rollout<'a> {
         }
 
         progress("Waiting for the operator to load it");
-        let loading = tokio::time::timeout(Duration::from_secs(timeout), await_loaded(api, target, written.generation));
-        loading.await.ok().with_context(|| format!("no operator loaded {target} in {timeout} s; is one running?"))?
+        let loading = tokio::time::timeout(
+            Duration::from_secs(timeout),
+            await_loaded(api, target, written.generation),
+        );
+        loading
+            .await
+            .ok()
+            .with_context(|| format!("no operator loaded {target} in {timeout} s; is one running?"))?
     }
 }
 
@@ -146,7 +177,11 @@ async fn await_loaded(api: &dyn Api, target: &ObjectRef, generation: i64) -> Res
     loop {
         let resource = Object::parse(target.kind.clone(), api.get(target).await?.text())?;
         let status: Status = resource.field("status");
-        match status.conditions.get(READY).filter(|_| status.observed_generation >= generation) {
+        match status
+            .conditions
+            .get(READY)
+            .filter(|_| status.observed_generation >= generation)
+        {
             Some(ready) if ready.reason == "Disabled" => bail!("{target} is disabled, so it serves nothing"),
             Some(ready) if ready.status == "True" => return Ok(resource),
             Some(ready) => bail!("the operator cannot load it: {}", ready.message),

@@ -35,7 +35,11 @@ pub async fn sequel_of(live: &Live, id: &LogId) -> Sequel {
     let attempt = id.attempt;
     let mut last_news = None;
     loop {
-        let Some(job) = live.job(&id.namespace, &id.job).ok().filter(|job| job.metadata.uid == id.uid) else {
+        let Some(job) = live
+            .job(&id.namespace, &id.job)
+            .ok()
+            .filter(|job| job.metadata.uid == id.uid)
+        else {
             return Sequel::Deletion;
         };
         let news = news_of(&job, attempt);
@@ -57,8 +61,14 @@ fn news_of(job: &RayJob, attempt: u32) -> Option<String> {
     if job.status.phase == Phase::Suspended {
         return Some("The job is suspended. Waiting for it to be resumed".to_owned());
     }
-    let failure = AttemptRecord::stored(job)?.failures.into_iter().find(|failure| failure.attempt == attempt)?;
-    Some(format!("Attempt {attempt} has failed ({}), and another follows", failure.reason))
+    let failure = AttemptRecord::stored(job)?
+        .failures
+        .into_iter()
+        .find(|failure| failure.attempt == attempt)?;
+    Some(format!(
+        "Attempt {attempt} has failed ({}), and another follows",
+        failure.reason
+    ))
 }
 
 #[cfg(test)]
@@ -76,7 +86,11 @@ mod tests {
                 json!({"jobDeploymentStatus": phase, "jobId": job_id, "rayClusterName": "shared", "failed": 1});
             let metadata = json!({"name": "job", "uid": "uid", "annotations": {keys::ATTEMPT: record}});
             let job = json!({"metadata": metadata, "spec": {}, "status": status});
-            assert_eq!(latest_attempt(&serde_json::from_str(&job.to_string()).unwrap()), expected, "{phase}");
+            assert_eq!(
+                latest_attempt(&serde_json::from_str(&job.to_string()).unwrap()),
+                expected,
+                "{phase}"
+            );
         }
     }
 }

@@ -49,13 +49,22 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let result = print_log(&args).await;
-    if args.exit_status { result.map_err(outcome::fail_on_broken_pipe) } else { result }
+    if args.exit_status {
+        result.map_err(outcome::fail_on_broken_pipe)
+    } else {
+        result
+    }
 }
 
 async fn print_log(args: &Args) -> Result<()> {
     let client = args.connection.client()?;
     let namespace = args.namespace.clone().unwrap_or_else(|| client.namespace().to_owned());
-    let store = args.log_store.as_deref().map(LogStore::open).transpose().context("--log-store")?;
+    let store = args
+        .log_store
+        .as_deref()
+        .map(LogStore::open)
+        .transpose()
+        .context("--log-store")?;
     let live = Live::open(client.clone(), Some(&namespace)).await?;
     let mut printer = Printer::new(stdout(), args.tail);
     let name = args.job.strip_prefix("rayjob/").unwrap_or(&args.job);
@@ -66,9 +75,14 @@ async fn print_log(args: &Args) -> Result<()> {
         (Ok(job), store) => {
             let latest = latest_attempt(&job);
             let attempt = args.attempt.unwrap_or(latest);
-            ensure!(attempt <= latest, "RayJob {name} has had no attempt after number {latest}");
+            ensure!(
+                attempt <= latest,
+                "RayJob {name} has had no attempt after number {latest}"
+            );
             let id = LogId::new(&job.metadata, attempt);
-            Search::new(&live, &client, id, &mut printer).print(args.follow, store).await?;
+            Search::new(&live, &client, id, &mut printer)
+                .print(args.follow, store)
+                .await?;
         }
         (Err(absent), _) if args.exit_status => bail!("{absent}, so --exit-status has no result to give"),
         (Err(_), Some(store)) => print_deleted(store, &namespace, name, args.attempt, &mut printer).await?,
@@ -82,7 +96,9 @@ async fn follow_job(args: &Args, live: &Live, client: &Client, store: Option<&Lo
     let mut id = LogId::new(&job.metadata, latest_attempt(job));
     let mut printer = Printer::new(stdout(), args.tail);
     loop {
-        let printed = Search::new(live, client, id.clone(), &mut printer).print(true, store).await;
+        let printed = Search::new(live, client, id.clone(), &mut printer)
+            .print(true, store)
+            .await;
         if printed.as_ref().is_err_and(output::is_broken_pipe) {
             return printed;
         }
@@ -126,11 +142,20 @@ async fn print_deleted(
     attempt: Option<u32>,
     printer: &mut Printer<impl std::io::Write>,
 ) -> Result<()> {
-    let (logs, url) = (store.list(namespace, job).await.with_context(|| store.url().to_owned())?, store.url());
+    let (logs, url) = (
+        store
+            .list(namespace, job)
+            .await
+            .with_context(|| store.url().to_owned())?,
+        store.url(),
+    );
     let last = logs.last().with_context(|| {
         format!("there is no RayJob {job} in the namespace {namespace}, and no log of one in {url}")
     })?;
-    let id = LogId { attempt: attempt.unwrap_or(last.id.attempt), ..last.id.clone() };
+    let id = LogId {
+        attempt: attempt.unwrap_or(last.id.attempt),
+        ..last.id.clone()
+    };
     let log = search::best_of(&logs, &id).with_context(|| format!("{url} has no log of attempt {}", id.attempt))?;
     printer.print_stream(store.read(log)).await
 }

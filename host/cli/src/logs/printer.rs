@@ -25,7 +25,14 @@ pub struct Printer<W> {
 
 impl<W: Write> Printer<W> {
     pub fn new(output: W, last_lines: Option<usize>) -> Self {
-        Self { output, last_lines, held: Vec::new(), trim_at: 0, length: 0, end: Vec::new() }
+        Self {
+            output,
+            last_lines,
+            held: Vec::new(),
+            trim_at: 0,
+            length: 0,
+            end: Vec::new(),
+        }
     }
 
     /// How many lines from the log's end would do, if not all of it is needed.
@@ -84,12 +91,15 @@ impl<W: Write> Printer<W> {
 
     fn write(&mut self, new: &[u8]) -> io::Result<()> {
         self.length += new.len();
-        self.end.extend_from_slice(&new[new.len().saturating_sub(REMEMBERED_BYTES)..]);
+        self.end
+            .extend_from_slice(&new[new.len().saturating_sub(REMEMBERED_BYTES)..]);
         // The slack keeps this from moving the whole buffer for each chunk.
         if self.end.len() > 2 * REMEMBERED_BYTES {
             self.end.drain(..self.end.len() - REMEMBERED_BYTES);
         }
-        let Some(lines) = self.last_lines else { return self.output.write_all(new) };
+        let Some(lines) = self.last_lines else {
+            return self.output.write_all(new);
+        };
         self.held.extend_from_slice(new);
         if self.held.len() > self.trim_at {
             self.held.drain(..start_of_last(&self.held, lines));
@@ -118,9 +128,14 @@ fn end_of_overlap(log: &[u8], earlier: &[u8]) -> Option<usize> {
 
 /// Where the last of so many lines begin. A last line needs no newline.
 pub fn start_of_last(log: &[u8], lines: usize) -> usize {
-    let Some(skipped) = lines.checked_sub(1) else { return log.len() };
+    let Some(skipped) = lines.checked_sub(1) else {
+        return log.len();
+    };
     let bytes = log.strip_suffix(b"\n").unwrap_or(log).iter().enumerate().rev();
-    bytes.filter(|(_, byte)| **byte == b'\n').nth(skipped).map_or(0, |(index, _)| index + 1)
+    bytes
+        .filter(|(_, byte)| **byte == b'\n')
+        .nth(skipped)
+        .map_or(0, |(index, _)| index + 1)
 }
 
 #[cfg(test)]
@@ -132,7 +147,11 @@ mod tests {
 
     fn stream(printer: &mut Printer<Vec<u8>>, log: &[u8]) {
         let chunks: Vec<_> = log.chunks(3).map(|chunk| Ok(chunk.to_vec().into())).collect();
-        printer.print_stream(futures::stream::iter(chunks).boxed()).now_or_never().unwrap().unwrap();
+        printer
+            .print_stream(futures::stream::iter(chunks).boxed())
+            .now_or_never()
+            .unwrap()
+            .unwrap();
     }
 
     proptest! {
@@ -156,7 +175,10 @@ mod tests {
         printer.print_rest(&log[9000..17_000]).unwrap();
         assert!(printer.output == log[..17_000]);
         printer.print_tail(&log[2000..10_000]).unwrap();
-        assert!(printer.output == log[..17_000], "a copy that is behind was printed again");
+        assert!(
+            printer.output == log[..17_000],
+            "a copy that is behind was printed again"
+        );
         printer.print_tail(&log[9000..]).unwrap();
         assert!(printer.output == log);
     }

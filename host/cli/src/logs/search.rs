@@ -39,11 +39,21 @@ enum InRay {
 
 impl<'a, W: Write> Search<'a, W> {
     pub fn new(live: &'a Live, client: &'a Client, id: LogId, printer: &'a mut Printer<W>) -> Self {
-        Self { live, client, id, printer, failures: Vec::new() }
+        Self {
+            live,
+            client,
+            id,
+            printer,
+            failures: Vec::new(),
+        }
     }
 
     pub async fn print(mut self, follows: bool, store: Option<&LogStore>) -> Result<()> {
-        let is_printed = if follows { self.follow().await? } else { self.print_from_ray(true).await? != InRay::Absent };
+        let is_printed = if follows {
+            self.follow().await?
+        } else {
+            self.print_from_ray(true).await? != InRay::Absent
+        };
         if is_printed || self.print_from_submitter(true).await? {
             return Ok(());
         }
@@ -53,11 +63,20 @@ impl<'a, W: Write> Search<'a, W> {
             Some(tail) if self.printer.is_enough(&tail.bytes) => return Ok(self.printer.print_tail(&tail.bytes)?),
             _ => {}
         }
-        let named_url = tail.as_ref().and_then(|tail| tail.store.as_deref()).filter(|_| store.is_none());
-        let named = named_url.map(LogStore::open).transpose().context("the log store that the job's ConfigMap names");
+        let named_url = tail
+            .as_ref()
+            .and_then(|tail| tail.store.as_deref())
+            .filter(|_| store.is_none());
+        let named = named_url
+            .map(LogStore::open)
+            .transpose()
+            .context("the log store that the job's ConfigMap names");
         let named = self.note(named)?.flatten();
         if let Some(store) = store.or(named.as_ref()) {
-            let printed = self.print_from_store(store, tail.as_ref()).await.with_context(|| store.url().to_owned());
+            let printed = self
+                .print_from_store(store, tail.as_ref())
+                .await
+                .with_context(|| store.url().to_owned());
             if self.note(printed)?.is_some() {
                 return Ok(());
             }
@@ -95,7 +114,11 @@ impl<'a, W: Write> Search<'a, W> {
             Some(job) if job.status.phase.is_final() => "Ray never ran it",
             _ => "Ray does not have it, and no ConfigMap does. If the operator has a --log-store, give that here too",
         };
-        let cause = if self.failures.is_empty() { usual.to_owned() } else { self.failures.join("; ") };
+        let cause = if self.failures.is_empty() {
+            usual.to_owned()
+        } else {
+            self.failures.join("; ")
+        };
         bail!("found no log of attempt {attempt} of RayJob {job}. {cause}")
     }
 
@@ -145,7 +168,10 @@ impl<'a, W: Write> Search<'a, W> {
                 self.printer.flush()?;
             } else if self.may_yet_run() && self.job().is_some_and(|job| job.status.job_status.is_some()) {
                 // Until Ray has the job, a dashboard that does not answer is only starting.
-                self.failures.iter().filter(|failure| told.insert(failure.to_string())).for_each(output::warning);
+                self.failures
+                    .iter()
+                    .filter(|failure| told.insert(failure.to_string()))
+                    .for_each(output::warning);
             }
             // Ray can send a file only from its start. The head spends no more than a tenth of its time on that.
             tokio::time::sleep(SHORTEST_PAUSE.max(started.elapsed() * if found == InRay::SoFar { 10 } else { 0 }))
@@ -155,14 +181,18 @@ impl<'a, W: Write> Search<'a, W> {
 
     /// `is_last` says that the log will not be read again, so its start can be left out if that is not wanted.
     async fn print_from_ray(&mut self, is_last: bool) -> Result<InRay> {
-        let Some(job) = self.job() else { return Ok(InRay::Absent) };
+        let Some(job) = self.job() else {
+            return Ok(InRay::Absent);
+        };
         let Some((dashboard, subject)) = self.live.with_world(|world| log_in_ray(&job, world)).await? else {
             return Ok(InRay::Absent);
         };
         let dashboards = Dashboards::through_api_server(self.client.clone());
         let mut log = DriverLog::new(&dashboards, dashboard, subject);
         let print = async {
-            let Some(driver) = log.driver().await?.filter(|driver| driver.has_log()) else { return Ok(InRay::Absent) };
+            let Some(driver) = log.driver().await?.filter(|driver| driver.has_log()) else {
+                return Ok(InRay::Absent);
+            };
             let last_lines = self.printer.last_lines().filter(|_| is_last);
             self.printer.print_stream(log.read(&driver, last_lines).await?).await?;
             anyhow::Ok(if driver.has_ended { InRay::Whole } else { InRay::SoFar })
@@ -179,8 +209,9 @@ impl<'a, W: Write> Search<'a, W> {
         let Some(job) = self.job() else { return Ok(false) };
         let mut submitters = self.live.with_world(|world| submitters(&job, world)).await?;
         submitters.retain(|(pod, _)| pod.status.phase != "Pending" && (pod.has_printed_log() || !must_be_whole));
-        let Some((pod, container)) =
-            submitters.into_iter().max_by_key(|(pod, _)| pod.metadata.creation_timestamp.clone())
+        let Some((pod, container)) = submitters
+            .into_iter()
+            .max_by_key(|(pod, _)| pod.metadata.creation_timestamp.clone())
         else {
             return Ok(false);
         };
@@ -190,7 +221,9 @@ impl<'a, W: Write> Search<'a, W> {
             .container_log(&target, &container)
             .await
             .with_context(|| format!("cannot read the log of {target}"));
-        let Some(printed) = self.note(printed)? else { return Ok(false) };
+        let Some(printed) = self.note(printed)? else {
+            return Ok(false);
+        };
         let log = without_own_lines(&printed, &job.status.job_id);
         self.printer.print_tail(log)?;
         // It prints nothing for a job that failed before its driver started, whose log the operator saves.
@@ -198,7 +231,9 @@ impl<'a, W: Write> Search<'a, W> {
     }
 
     async fn saved_tail(&mut self) -> Option<Tail> {
-        let found = Tail::find(self.client, &self.id).await.context("cannot read its ConfigMap");
+        let found = Tail::find(self.client, &self.id)
+            .await
+            .context("cannot read its ConfigMap");
         self.note(found).ok()??
     }
 
@@ -251,8 +286,13 @@ fn submitters(job: &RayJob, world: &dyn World) -> Vec<(Arc<Pod>, String)> {
     });
     let with_first = |pod: Arc<Pod>| Some((pod.clone(), pod.spec.containers.first()?.name.clone()));
     let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
-    let nodes =
-        cluster.iter().filter(|it| it.metadata.is_controlled_by(&job.metadata)).flat_map(|it| world.pods(&it.metadata));
+    let nodes = cluster
+        .iter()
+        .filter(|it| it.metadata.is_controlled_by(&job.metadata))
+        .flat_map(|it| world.pods(&it.metadata));
     let heads = nodes.filter(|pod| pod.spec.containers.iter().any(|container| container.name == SIDECAR));
-    of_jobs.filter_map(with_first).chain(heads.map(|head| (head, SIDECAR.to_owned()))).collect()
+    of_jobs
+        .filter_map(with_first)
+        .chain(heads.map(|head| (head, SIDECAR.to_owned())))
+        .collect()
 }

@@ -54,34 +54,64 @@ pub async fn run(args: &Args) -> Result<()> {
     let client = args.operator.connection.client()?;
     let api: &dyn Api = &client;
 
-    let modes = live::list(api, &target.kind, None, Filter::All).await.context("cannot list SubmissionModes")?;
+    let modes = live::list(api, &target.kind, None, Filter::All)
+        .await
+        .context("cannot list SubmissionModes")?;
     let specs: Vec<(_, SubmissionModeSpec)> = modes.iter().map(|it| (&it.metadata.name, it.field("spec"))).collect();
-    let known: Vec<_> = specs.iter().map(|(_, spec)| spec.mode.as_str()).chain(builtin::MODES.map(|it| it.0)).collect();
+    let known: Vec<_> = specs
+        .iter()
+        .map(|(_, spec)| spec.mode.as_str())
+        .chain(builtin::MODES.map(|it| it.0))
+        .collect();
     let is_new = !known.contains(&mode.as_str());
     if let Some(meant) = known.iter().find(|it| is_new && it.eq_ignore_ascii_case(mode)) {
         bail!("{mode} differs from the mode {meant} only in case, and no job of that mode would get it");
     }
-    let existing = specs.iter().find(|(name, _)| **name == target.name).map(|(_, spec)| spec);
-    ensure!(existing.is_some() || args.canary.is_none(), "there is no {target} yet to run a canary beside");
+    let existing = specs
+        .iter()
+        .find(|(name, _)| **name == target.name)
+        .map(|(_, spec)| spec);
+    ensure!(
+        existing.is_some() || args.canary.is_none(),
+        "there is no {target} yet to run a canary beside"
+    );
 
     let signature = signature::beside(&args.component).into_iter().next();
-    let rollout = Rollout::new(&target, &args.operator.namespace(&client).await?, &component, signature.as_ref());
+    let rollout = Rollout::new(
+        &target,
+        &args.operator.namespace(&client).await?,
+        &component,
+        signature.as_ref(),
+    );
     let mut spec = args.spec(mode, rollout.source.clone(), config, existing);
     if let Some(namespace) = &args.only_namespace {
         (spec["namespaceSelector"], spec["priority"]) = (only_namespace(api, &target, namespace).await, json!(1));
     }
-    let status: SubmissionModeStatus = rollout.run(api, spec, existing.is_some(), args.timeout).await?.field("status");
+    let status: SubmissionModeStatus = rollout
+        .run(api, spec, existing.is_some(), args.timeout)
+        .await?
+        .field("status");
     if let Some(stopped) = status.conditions.get(CANARY_STOPPED) {
         bail!("this very canary has stopped itself. {}", stopped.message);
     }
-    let revision = if args.canary.is_some() { &status.canary_revision } else { &status.revision };
-    print(format_args!("{target} serves {mode} {} as revision {revision}.", guest.module.descriptor.version))?;
+    let revision = if args.canary.is_some() {
+        &status.canary_revision
+    } else {
+        &status.revision
+    };
+    print(format_args!(
+        "{target} serves {mode} {} as revision {revision}.",
+        guest.module.descriptor.version
+    ))?;
     match args.canary {
-        Some(share) => {
-            print(format_args!("It is a canary, for {share}% of new jobs. The rest get {}.", status.revision))
-        }
+        Some(share) => print(format_args!(
+            "It is a canary, for {share}% of new jobs. The rest get {}.",
+            status.revision
+        )),
         None if existing.is_some_and(|old| old.canary.is_some()) => print("Its canary has been removed."),
-        None if is_new => print(format_args!("It is a new mode: a job chooses it with submissionMode: {mode}")),
+        None if is_new => print(format_args!(
+            "It is a new mode: a job chooses it with submissionMode: {mode}"
+        )),
         None => Ok(()),
     }
 }
@@ -95,11 +125,16 @@ impl Args {
         };
         if let Some(config) = config {
             let old = json!(old);
-            let (old, new) =
-                if self.canary.is_some() { (&old["canary"], &mut spec["canary"]) } else { (&old, &mut spec) };
+            let (old, new) = if self.canary.is_some() {
+                (&old["canary"], &mut spec["canary"])
+            } else {
+                (&old, &mut spec)
+            };
             new["config"] = replacement(&old["config"], config);
         }
-        self.grace_period.into_iter().for_each(|seconds| spec["gracePeriodSeconds"] = json!(seconds));
+        self.grace_period
+            .into_iter()
+            .for_each(|seconds| spec["gracePeriodSeconds"] = json!(seconds));
         spec
     }
 }

@@ -68,14 +68,29 @@ impl Capture {
         let job = snapshotter.live.job(&namespace, &self.job)?;
         let (guest, snapshot) = snapshotter.snapshot(&job).await?;
         let snapshot = super::redact::snapshot(&snapshot)?;
-        let text = Case { expect: Some(Outcome::of(&guest, &snapshot).0), snapshot }.to_yaml()?;
+        let text = Case {
+            expect: Some(Outcome::of(&guest, &snapshot).0),
+            snapshot,
+        }
+        .to_yaml()?;
 
-        let folder = PathBuf::from(if std::path::Path::new("cases").is_dir() { "cases" } else { "" });
-        let path = self.output.clone().unwrap_or_else(|| folder.join(format!("{}.yaml", job.metadata.name)));
+        let folder = PathBuf::from(if std::path::Path::new("cases").is_dir() {
+            "cases"
+        } else {
+            ""
+        });
+        let path = self
+            .output
+            .clone()
+            .unwrap_or_else(|| folder.join(format!("{}.yaml", job.metadata.name)));
         if path.as_os_str() == "-" {
             return print(text.trim_end());
         }
-        ensure!(self.output.is_some() || !path.exists(), "{} exists; name it with -o to overwrite it", path.display());
+        ensure!(
+            self.output.is_some() || !path.exists(),
+            "{} exists; name it with -o to overwrite it",
+            path.display()
+        );
         std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         print(path.display())
     }
@@ -84,14 +99,27 @@ impl Capture {
 impl Diff {
     pub async fn run(&self) -> Result<ExitCode> {
         let spec = self.under.spec()?;
-        let mut snapshotter =
-            Snapshotter::new(&self.operator, self.operator.connection.client()?, self.namespace.as_deref()).await?;
-        let (candidate, _) = snapshotter.host.load_file(&self.component, &spec.clone().unwrap_or_default())?;
-        let mode =
-            self.mode.as_ref().or(spec.as_ref().map(|spec| &spec.mode)).unwrap_or(&candidate.module.descriptor.name);
+        let mut snapshotter = Snapshotter::new(
+            &self.operator,
+            self.operator.connection.client()?,
+            self.namespace.as_deref(),
+        )
+        .await?;
+        let (candidate, _) = snapshotter
+            .host
+            .load_file(&self.component, &spec.clone().unwrap_or_default())?;
+        let mode = self
+            .mode
+            .as_ref()
+            .or(spec.as_ref().map(|spec| &spec.mode))
+            .unwrap_or(&candidate.module.descriptor.name);
         let (mut tried, mut changed) = (0, 0);
-        for job in
-            snapshotter.live.cache.jobs().iter().filter(|job| job.status.phase.is_active() && mode_of(job) == *mode)
+        for job in snapshotter
+            .live
+            .cache
+            .jobs()
+            .iter()
+            .filter(|job| job.status.phase.is_active() && mode_of(job) == *mode)
         {
             let name = format!("{}/{}", job.metadata.namespace, job.metadata.name);
             let (pinned, mut snapshot) = match snapshotter.snapshot(job).await {
@@ -113,7 +141,9 @@ impl Diff {
                 print(format_args!("RayJob {name}\n{difference}"))?;
             }
         }
-        print(format_args!("{changed} of {tried} running {mode} job(s) would get another plan."))?;
+        print(format_args!(
+            "{changed} of {tried} running {mode} job(s) would get another plan."
+        ))?;
         Ok(ExitCode::from(if changed > 0 { 2 } else { 0 }))
     }
 }
@@ -130,19 +160,34 @@ struct Snapshotter {
 impl Snapshotter {
     async fn new(operator: &OperatorLocation, client: Client, namespace: Option<&str>) -> Result<Self> {
         let operator_namespace = operator.namespace(&client).await?;
-        let saved =
-            saved::list(&client, &operator_namespace).await.context("cannot read the operator's saved revisions")?;
+        let saved = saved::list(&client, &operator_namespace)
+            .await
+            .context("cannot read the operator's saved revisions")?;
         let (live, host) = (Live::open(client, namespace).await?, Host::new()?);
-        Ok(Self { live, host, operator_namespace, saved, guests: BTreeMap::new() })
+        Ok(Self {
+            live,
+            host,
+            operator_namespace,
+            saved,
+            guests: BTreeMap::new(),
+        })
     }
 
     async fn snapshot(&mut self, job: &RayJob) -> Result<(Revision, Snapshot)> {
         let record = AttemptRecord::stored(job)
             .filter(|_| job.status.phase.is_active())
             .context("the job has no attempt under way")?;
-        let recorder = Recorder { guest: self.guest(&record).await?, seen: Rc::default() };
-        self.live.decide_job(job, &rayprism_core::Config::default(), &recorder, &NoPolicies).await?;
-        let snapshot = recorder.seen.take().context("the attempt is about to end, so its guest is not called")?;
+        let recorder = Recorder {
+            guest: self.guest(&record).await?,
+            seen: Rc::default(),
+        };
+        self.live
+            .decide_job(job, &rayprism_core::Config::default(), &recorder, &NoPolicies)
+            .await?;
+        let snapshot = recorder
+            .seen
+            .take()
+            .context("the attempt is about to end, so its guest is not called")?;
         Ok((recorder.guest, snapshot))
     }
 
@@ -151,14 +196,29 @@ impl Snapshotter {
             return Ok(guest.clone());
         }
         let saved = self.saved.iter().find(|saved| saved.revision == record.revision);
-        let saved = saved
-            .with_context(|| format!("revision {} is not saved in {}", record.revision, self.operator_namespace))?;
+        let saved = saved.with_context(|| {
+            format!(
+                "revision {} is not saved in {}",
+                record.revision, self.operator_namespace
+            )
+        })?;
         let component = saved.component(&*self.live.api, &self.operator_namespace).await?;
-        let owner = self.live.api.find(&Kind::SUBMISSION_MODE.named("", record.submission_mode())).await.ok().flatten();
-        let spec =
-            owner.and_then(|mode| mode.parse::<Object>("").ok()).map(|it| it.field::<SubmissionModeSpec>("spec"));
+        let owner = self
+            .live
+            .api
+            .find(&Kind::SUBMISSION_MODE.named("", record.submission_mode()))
+            .await
+            .ok()
+            .flatten();
+        let spec = owner
+            .and_then(|mode| mode.parse::<Object>("").ok())
+            .map(|it| it.field::<SubmissionModeSpec>("spec"));
         let permissions = Permissions::from(spec.as_ref().unwrap_or(&saved.spec));
-        let guest = Revision::new(self.host.load(&component, &permissions.limits)?, &saved.config, permissions);
+        let guest = Revision::new(
+            self.host.load(&component, &permissions.limits)?,
+            &saved.config,
+            permissions,
+        );
         Ok(self.guests.entry(record.revision.clone()).or_insert(guest).clone())
     }
 }
@@ -171,9 +231,15 @@ struct Recorder {
 }
 
 impl Modes for Recorder {
-    #[allow(clippy::arc_with_non_send_sync, reason = "the operator's guests cross threads, and share this type")]
+    #[allow(
+        clippy::arc_with_non_send_sync,
+        reason = "the operator's guests cross threads, and share this type"
+    )]
     fn current(&self, _job: &RayJob, _mode: &str) -> Resolution {
-        Resolution::Ready { guest: Arc::new(self.clone()), seal: String::new() }
+        Resolution::Ready {
+            guest: Arc::new(self.clone()),
+            seal: String::new(),
+        }
     }
 
     fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {

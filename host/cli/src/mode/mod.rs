@@ -72,11 +72,19 @@ pub async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::New(args) => scaffold::run(&args)?,
         Command::Build => print(build::run(&Host::new()?, Role::Mode)?.display())?,
-        Command::Test { component, cases, bless, under } => {
+        Command::Test {
+            component,
+            cases,
+            bless,
+            under,
+        } => {
             let host = Host::new()?;
             let component = component.map_or_else(|| build::run(&host, Role::Mode), Ok)?;
-            let report =
-                harness::run(&host.load_file(&component, &under.spec()?.unwrap_or_default())?.0, &cases, bless)?;
+            let report = harness::run(
+                &host.load_file(&component, &under.spec()?.unwrap_or_default())?.0,
+                &cases,
+                bless,
+            )?;
             print(&report)?;
             return Ok(ExitCode::from(u8::from(report.failures() > 0)));
         }
@@ -98,12 +106,21 @@ pub async fn run(command: Command) -> Result<ExitCode> {
 
 fn inspect(path: &std::path::Path) -> Result<()> {
     let component = guest::read_or_builtin(Role::Mode, path)?;
-    let module = Host::new()?.load(&component, &Limits::default()).with_context(|| path.display().to_string())?;
+    let module = Host::new()?
+        .load(&component, &Limits::default())
+        .with_context(|| path.display().to_string())?;
     let kinds: Vec<_> = module.descriptor.kinds.iter().map(Kind::to_string).collect();
     let rows = [
         ("Name", module.descriptor.name.clone()),
         ("Version", module.descriptor.version.clone()),
-        ("Creates", if kinds.is_empty() { "nothing".to_owned() } else { kinds.join(", ") }),
+        (
+            "Creates",
+            if kinds.is_empty() {
+                "nothing".to_owned()
+            } else {
+                kinds.join(", ")
+            },
+        ),
         ("Job id from", format!("{:?}", module.descriptor.job_id).to_lowercase()),
         ("Size", format!("{} bytes", module.size)),
         ("Digest", module.digest.to_string()),

@@ -40,7 +40,11 @@ impl Args {
         let affected = jobs.iter().filter(|job| !job.status.phase.is_final() && is_served(job));
         let row = |job: &RayJob| {
             let name = format!("{}/{}", job.metadata.namespace, job.metadata.name);
-            vec![name, job.status.phase.to_string(), fate(job, &after.served_by(job, &spec.mode))]
+            vec![
+                name,
+                job.status.phase.to_string(),
+                fate(job, &after.served_by(job, &spec.mode)),
+            ]
         };
         let rows: Vec<_> = affected.map(|job| row(job)).collect();
         print_table(&rows)?;

@@ -34,15 +34,20 @@ pub struct Args {
 impl Args {
     pub async fn run(&self) -> Result<()> {
         let client = self.connection.client()?;
-        let namespace = self.namespace.clone().or_else(|| self.from.is_none().then(|| client.namespace().to_owned()));
+        let namespace = self
+            .namespace
+            .clone()
+            .or_else(|| self.from.is_none().then(|| client.namespace().to_owned()));
         let live = Live::open(client, namespace.as_deref()).await?;
         let is_pinned = |job: &Arc<RayJob>| {
             AttemptRecord::stored(job).map(|record| record.revision) == self.from && has_attempt(job)
         };
         let jobs = match &namespace {
-            Some(namespace) if self.from.is_none() => {
-                self.jobs.iter().map(|name| live.job(namespace, name)).collect::<Result<_>>()?
-            }
+            Some(namespace) if self.from.is_none() => self
+                .jobs
+                .iter()
+                .map(|name| live.job(namespace, name))
+                .collect::<Result<_>>()?,
             _ => live.cache.jobs().into_iter().filter(is_pinned).collect::<Vec<_>>(),
         };
         let installed = Installed::read(&*live.api).await?;
@@ -50,7 +55,9 @@ impl Args {
             check_has_revision(job, &installed).with_context(|| format!("RayJob {}", job.metadata.name))?;
         }
         for job in &jobs {
-            unpin(&live, job).await.with_context(|| format!("RayJob {}", job.metadata.name))?;
+            unpin(&live, job)
+                .await
+                .with_context(|| format!("RayJob {}", job.metadata.name))?;
         }
         print(format_args!("Repinned {} job(s).", jobs.len()))
     }
@@ -80,9 +87,14 @@ async fn unpin(live: &Live, job: &RayJob) -> Result<()> {
     let target = Kind::RAY_JOB.named(&job.metadata.namespace, &job.metadata.name);
     loop {
         let job: RayJob = live.api.get(&target).await?.parse("")?;
-        let record =
-            AttemptRecord::stored(&job).filter(|_| has_attempt(&job)).context("it has no attempt under way")?;
-        let record = Json::of(&AttemptRecord { revision: String::new(), seal: String::new(), ..record });
+        let record = AttemptRecord::stored(&job)
+            .filter(|_| has_attempt(&job))
+            .context("it has no attempt under way")?;
+        let record = Json::of(&AttemptRecord {
+            revision: String::new(),
+            seal: String::new(),
+            ..record
+        });
         let patch = json!({"metadata": {"resourceVersion": job.metadata.resource_version, "annotations": {keys::ATTEMPT: record.text()}}});
         match live.api.patch(&target, Patch::Merge, &patch).await {
             Err(error) if error.code == 409 => {}

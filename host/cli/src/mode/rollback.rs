@@ -42,16 +42,30 @@ impl Args {
         let live = Live::open(client, None).await?;
         let (api, installed) = (&*live.api, Installed::read(&*live.api).await?);
         let (metadata, spec) = installed.find(&self.name)?;
-        let (target, status) = (Kind::SUBMISSION_MODE.named("", &metadata.name), installed.status(metadata));
+        let (target, status) = (
+            Kind::SUBMISSION_MODE.named("", &metadata.name),
+            installed.status(metadata),
+        );
         ensure!(!spec.disabled, "{target} is disabled, so it serves nothing");
         let stays = spec.canary.is_some() || !status.conditions.is_true(READY);
-        let revision = self.to.as_ref().unwrap_or(if stays { &status.revision } else { &status.previous_revision });
-        ensure!(!revision.is_empty(), "{target} has no earlier revision; `rayprism mode remove` deletes it");
-        let saved = saved::list(api, &namespace).await?.into_iter().find(|saved| saved.revision == *revision);
+        let revision = self.to.as_ref().unwrap_or(if stays {
+            &status.revision
+        } else {
+            &status.previous_revision
+        });
+        ensure!(
+            !revision.is_empty(),
+            "{target} has no earlier revision; `rayprism mode remove` deletes it"
+        );
+        let saved = saved::list(api, &namespace)
+            .await?
+            .into_iter()
+            .find(|saved| saved.revision == *revision);
         let saved = saved.with_context(|| format!("revision {revision} is not saved in the namespace {namespace}"))?;
 
         if !self.dry_run && spec.canary.is_some() && self.to.is_none() && status.conditions.is_true(READY) {
-            api.patch(&target, Patch::Merge, &json!({"spec": {"canary": null}})).await?;
+            api.patch(&target, Patch::Merge, &json!({"spec": {"canary": null}}))
+                .await?;
         } else if !self.dry_run {
             // From the saved copy, since a file, a ConfigMap or a tag may hold something else by now.
             let component = saved.component(api, &namespace).await?;
@@ -62,13 +76,19 @@ impl Args {
             rollout.run(api, spec, true, self.timeout).await?;
         }
         let serves = if self.dry_run { "would serve" } else { "serves" };
-        print(format_args!("{target} {serves} {} {} as revision {revision}.", spec.mode, saved.version))?;
+        print(format_args!(
+            "{target} {serves} {} {} as revision {revision}.",
+            spec.mode, saved.version
+        ))?;
 
         for job in live.cache.jobs().iter().filter(|job| has_attempt(job)) {
             let record = AttemptRecord::stored(job).unwrap_or_default();
             if record.submission_mode() == metadata.name && record.revision != *revision {
                 let (Meta { namespace, name, .. }, remedy) = (&job.metadata, "To move it: rayprism mode repin --from");
-                print(format_args!("RayJob {namespace}/{name} stays on its revision. {remedy} {}", record.revision))?;
+                print(format_args!(
+                    "RayJob {namespace}/{name} stays on its revision. {remedy} {}",
+                    record.revision
+                ))?;
             }
         }
         Ok(())

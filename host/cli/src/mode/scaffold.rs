@@ -36,15 +36,18 @@ pub fn run(Args { name, from, lang }: &Args) -> Result<()> {
 /// A built-in mode's source as the project's own. Returns the folder of its guest too.
 fn fork(mode: &str, name: &str, language: Language) -> Result<(Files, &'static str)> {
     let quoted = format!("{mode:?}");
-    let mut sources = SOURCES.iter().filter(|(_, text)| text.contains(&format!("describe({quoted}")));
+    let mut sources = SOURCES
+        .iter()
+        .filter(|(_, text)| text.contains(&format!("describe({quoted}")));
     let guest = sources.find_map(|(path, _)| path.strip_prefix("guests/")?.strip_suffix("/src/mode.rs"));
     let known = || Role::Mode.builtin_names().join(", ");
     let guest = guest.with_context(|| format!("there is no built-in mode {mode}; they are {}", known()))?;
     let source = match language {
         Language::Rust => copies(&format!("guests/{guest}/src/"), "src/"),
-        Language::Python => {
-            copies(&format!("guests/python/rayprism_sdk/builtin/{}.py", guest.replace('-', "_")), "app.py")
-        }
+        Language::Python => copies(
+            &format!("guests/python/rayprism_sdk/builtin/{}.py", guest.replace('-', "_")),
+            "app.py",
+        ),
         Language::TypeScript => {
             bail!("the built-in modes are in Rust and Python, so --from cannot be used with --lang typescript")
         }

@@ -77,10 +77,15 @@ impl Behaviour {
             return Ok(ConfigFile::default());
         };
         let read = || -> Result<ConfigFile> {
-            let document = yaml::documents(&std::fs::read_to_string(&path)?)?.pop().context("it is empty")?;
+            let document = yaml::documents(&std::fs::read_to_string(&path)?)?
+                .pop()
+                .context("it is empty")?;
             let file: ConfigFile = parse_strict(document, "")?;
             let is_configuration = (&*file.api_version, &*file.kind) == ("config.ray.io/v1alpha1", "Configuration");
-            ensure!(is_configuration, "it must have apiVersion config.ray.io/v1alpha1 and kind Configuration");
+            ensure!(
+                is_configuration,
+                "it must have apiVersion config.ray.io/v1alpha1 and kind Configuration"
+            );
             Ok(file)
         };
         read().with_context(|| path.display().to_string())
@@ -96,14 +101,21 @@ impl Behaviour {
     pub fn unserved(&self) -> Result<Vec<String>> {
         let mut gates = gate_settings(self.feature_gates.as_deref().unwrap_or_default())?;
         gates.retain(|name, is_on| *is_on && UNSUPPORTED_GATES.contains(name));
-        let gates = gates.keys().map(|name| format!("--feature-gates: {name} is not supported by Rayprism"));
+        let gates = gates
+            .keys()
+            .map(|name| format!("--feature-gates: {name} is not supported by Rayprism"));
         let webhooks = "ENABLE_WEBHOOKS: Rayprism does not serve KubeRay's webhooks; remove them, and unset this";
-        Ok(gates.chain(switch("ENABLE_WEBHOOKS", false).then(|| webhooks.to_owned())).collect())
+        Ok(gates
+            .chain(switch("ENABLE_WEBHOOKS", false).then(|| webhooks.to_owned()))
+            .collect())
     }
 
     pub fn config_of_what_is_served(&self) -> Result<Config> {
         let (file, default) = (self.file()?, Config::default());
-        let scheduler = file.batch_scheduler.or_else(|| self.batch_scheduler.clone()).unwrap_or_default();
+        let scheduler = file
+            .batch_scheduler
+            .or_else(|| self.batch_scheduler.clone())
+            .unwrap_or_default();
         let older_flag = file.enable_batch_scheduler.unwrap_or(self.enable_batch_scheduler);
         let grace = "RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS";
         Ok(Config {
@@ -111,7 +123,11 @@ impl Behaviour {
             gates: gates(self.feature_gates.as_deref().unwrap_or_default(), default.gates)?,
             batch_scheduler: batch_scheduler(&scheduler, older_flag)?,
             use_routes: false,
-            default_auth: if self.default_auth == "disabled" { AuthMode::Disabled } else { AuthMode::Token },
+            default_auth: if self.default_auth == "disabled" {
+                AuthMode::Disabled
+            } else {
+                AuthMode::Token
+            },
             operator_namespace: default.operator_namespace,
             inject_init_container: switch("ENABLE_INIT_CONTAINER_INJECTION", true),
             inject_probes: switch("ENABLE_PROBES_INJECTION", true),
@@ -139,7 +155,10 @@ impl Behaviour {
 
 pub async fn uses_routes(client: &Client) -> Result<bool> {
     Ok(!switch("USE_INGRESS_ON_OPENSHIFT", false)
-        && client.is_openshift().await.context("cannot tell whether this cluster is OpenShift")?)
+        && client
+            .is_openshift()
+            .await
+            .context("cannot tell whether this cluster is OpenShift")?)
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -153,13 +172,18 @@ fn switch(name: &str, default: bool) -> bool {
 
 fn seconds(name: &str, default: SignedDuration) -> Result<SignedDuration> {
     let Some(text) = variable(name) else { return Ok(default) };
-    let seconds: std::num::NonZeroU32 =
-        text.parse().ok().with_context(|| format!("{name} must be a positive number of seconds, not {text:?}"))?;
+    let seconds: std::num::NonZeroU32 = text
+        .parse()
+        .ok()
+        .with_context(|| format!("{name} must be a positive number of seconds, not {text:?}"))?;
     Ok(SignedDuration::from_secs(seconds.get().into()))
 }
 
 fn batch_scheduler(name: &str, older_flag: bool) -> Result<Option<BatchScheduler>> {
-    ensure!(!older_flag || name.is_empty(), "--enable-batch-scheduler cannot be used with --batch-scheduler");
+    ensure!(
+        !older_flag || name.is_empty(),
+        "--enable-batch-scheduler cannot be used with --batch-scheduler"
+    );
     Ok(match name {
         "" => older_flag.then_some(BatchScheduler::Volcano),
         "volcano" => Some(BatchScheduler::Volcano),
@@ -177,7 +201,9 @@ fn gate_settings(list: &str) -> Result<BTreeMap<&str, bool>> {
         Some((name.trim(), value.trim().to_lowercase().parse().ok()?))
     };
     let malformed = |entry| format!("--feature-gates: {entry:?} is not NAME=true or NAME=false");
-    entries.map(|entry| parse(entry).with_context(|| malformed(entry))).collect()
+    entries
+        .map(|entry| parse(entry).with_context(|| malformed(entry)))
+        .collect()
 }
 
 fn gates(list: &str, mut gates: Gates) -> Result<Gates> {

@@ -125,7 +125,10 @@ impl Flags {
         self.use_kubernetes_proxy = file.use_kubernetes_proxy.unwrap_or(self.use_kubernetes_proxy);
         self.enable_metrics = file.enable_metrics.unwrap_or(self.enable_metrics);
         (self.qps, self.burst) = (file.qps.or(self.qps), file.burst.unwrap_or(self.burst));
-        ensure!(self.reconcile_concurrency > 0, "--reconcile-concurrency must be at least 1");
+        ensure!(
+            self.reconcile_concurrency > 0,
+            "--reconcile-concurrency must be at least 1"
+        );
         ensure!(
             !self.use_kubernetes_proxy || self.ray_address == RayAddress::Pod,
             "--ray-address=service cannot be used with --use-kubernetes-proxy"
@@ -134,10 +137,17 @@ impl Flags {
     }
 
     pub fn namespaces(&self) -> Result<Vec<String>> {
-        let names = self.watch_namespace.iter().flat_map(|list| list.split(',')).map(str::trim);
+        let names = self
+            .watch_namespace
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(str::trim);
         let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).map(String::from).collect();
         for name in &names {
-            ensure!(is_dns_subdomain(name), "--watch-namespace: {name:?} is not a namespace's name");
+            ensure!(
+                is_dns_subdomain(name),
+                "--watch-namespace: {name:?} is not a namespace's name"
+            );
         }
         Ok(names.into_iter().collect())
     }

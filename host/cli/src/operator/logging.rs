@@ -43,20 +43,36 @@ pub enum Encoder {
 
 pub fn start(settings: &Logging) -> Result<()> {
     // zap takes a number for ever more detail.
-    let level = if settings.log_level.parse::<u8>().is_ok() { "debug" } else { &settings.log_level };
-    let level: tracing::Level =
-        level.parse().ok().with_context(|| format!("--log-level: there is no level {level}"))?;
+    let level = if settings.log_level.parse::<u8>().is_ok() {
+        "debug"
+    } else {
+        &settings.log_level
+    };
+    let level: tracing::Level = level
+        .parse()
+        .ok()
+        .with_context(|| format!("--log-level: there is no level {level}"))?;
     // The libraries' own debug lines can hold headers.
     let filter =
         EnvFilter::try_from_default_env().unwrap_or_else(|_| format!("off,rayprism={level},guest={level}").into());
     let is_terminal = io::stdout().is_terminal();
-    let encoder = settings.log_stdout_encoder.unwrap_or(if is_terminal { Encoder::Console } else { Encoder::Json });
+    let encoder = settings
+        .log_stdout_encoder
+        .unwrap_or(if is_terminal { Encoder::Console } else { Encoder::Json });
     let mut layers = vec![layer(encoder, io::stdout, is_terminal)];
     if let Some(path) = settings.log_file_path.as_ref().filter(|path| !path.is_empty()) {
         // The rotating file drops its lines in silence if it cannot be opened.
-        File::options().create(true).append(true).open(path).with_context(|| format!("cannot open {path}"))?;
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .with_context(|| format!("cannot open {path}"))?;
         let file = FileRotate::new(path, AppendCount::new(OLD_FILES), FILE_SIZE, Compression::None, None);
-        layers.push(layer(settings.log_file_encoder.unwrap_or(Encoder::Json), Mutex::new(file), false));
+        layers.push(layer(
+            settings.log_file_encoder.unwrap_or(Encoder::Json),
+            Mutex::new(file),
+            false,
+        ));
     }
     Ok(tracing_subscriber::registry().with(layers).with(filter).try_init()?)
 }
@@ -64,7 +80,10 @@ pub fn start(settings: &Logging) -> Result<()> {
 type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
 
 fn layer<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(encoder: Encoder, to: W, colour: bool) -> BoxedLayer {
-    let layer = tracing_subscriber::fmt::layer().with_writer(to).with_ansi(colour).with_target(false);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(to)
+        .with_ansi(colour)
+        .with_target(false);
     match encoder {
         Encoder::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
         Encoder::Console => layer.boxed(),

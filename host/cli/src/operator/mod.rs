@@ -37,9 +37,17 @@ pub async fn run(flags: Flags) -> Result<()> {
     let host = Host::new()?;
     let trusted_keys = flags.trusted_keys.as_deref().map(read_keys).transpose()?;
     let default_modes = default_modes(&host, &flags.mode, trusted_keys.as_ref())?;
-    let log_store = flags.log_store.as_deref().map(LogStore::open).transpose().context("--log-store")?;
+    let log_store = flags
+        .log_store
+        .as_deref()
+        .map(LogStore::open)
+        .transpose()
+        .context("--log-store")?;
 
-    let throttle = flags.qps.filter(|qps| *qps > 0.0).map(|qps| Throttle::new(qps, flags.burst));
+    let throttle = flags
+        .qps
+        .filter(|qps| *qps > 0.0)
+        .map(|qps| Throttle::new(qps, flags.burst));
     let client = Client::connect(flags.kubeconfig.as_deref(), None, throttle)?;
     let namespaces = flags.namespaces()?;
     // Until there is an answer, since a guess would give every cluster the wrong kind of object.
@@ -51,12 +59,17 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     let own_namespace = client.namespace().to_owned();
     config.operator_namespace = (!flags.use_kubernetes_proxy).then(|| own_namespace.clone());
-    let lease_namespace = flags.leader_election_namespace.clone().filter(|namespace| !namespace.is_empty());
+    let lease_namespace = flags
+        .leader_election_namespace
+        .clone()
+        .filter(|namespace| !namespace.is_empty());
     let machine = std::env::var("HOSTNAME").unwrap_or_default();
     let options = Options {
         config,
         namespaces,
-        lease_namespace: flags.enable_leader_election.then(|| lease_namespace.unwrap_or_else(|| own_namespace.clone())),
+        lease_namespace: flags
+            .enable_leader_election
+            .then(|| lease_namespace.unwrap_or_else(|| own_namespace.clone())),
         own_namespace,
         identity: format!("{machine:.63}_{:08x}", fastrand::u32(..)),
         concurrency: flags.reconcile_concurrency,
@@ -73,17 +86,33 @@ pub async fn run(flags: Flags) -> Result<()> {
         RayAddress::Service => Arc::new(Direct::to_service()),
     };
     let loader = Arc::new(Compiling::new(host.runtime, host.compiler));
-    let mut operator =
-        Operator::new(options, Dependencies { api: Arc::new(client), ray, loader, clock: Clock::System });
+    let mut operator = Operator::new(
+        options,
+        Dependencies {
+            api: Arc::new(client),
+            ray,
+            loader,
+            clock: Clock::System,
+        },
+    );
 
     for address in std::collections::BTreeSet::from([&flags.metrics_addr, &flags.health_probe_bind_address]) {
         if !matches!(address.as_str(), "" | "0") {
-            operator.serve(listen(address).await.with_context(|| format!("cannot listen on {address}"))?);
+            operator.serve(
+                listen(address)
+                    .await
+                    .with_context(|| format!("cannot listen on {address}"))?,
+            );
         }
     }
     if let Some(name) = &flags.webhook {
         let address = &flags.webhook_addr;
-        operator.add_webhook(name, listen(address).await.with_context(|| format!("cannot listen on {address}"))?);
+        operator.add_webhook(
+            name,
+            listen(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))?,
+        );
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     Ok(operator.run(shutdown).await?)
@@ -101,7 +130,9 @@ fn raise_open_files_limit() {
 
 /// `:8080` means every interface, of both IP versions where the machine has both.
 async fn listen(address: &str) -> std::io::Result<TcpListener> {
-    let Some(port) = address.strip_prefix(':') else { return TcpListener::bind(address).await };
+    let Some(port) = address.strip_prefix(':') else {
+        return TcpListener::bind(address).await;
+    };
     match TcpListener::bind(format!("[::]:{port}")).await {
         Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,
         bound => bound,
@@ -117,11 +148,20 @@ fn default_modes(host: &Host, given: &[ModuleArg], trusted_keys: Option<&Trusted
     let mut modes = Vec::new();
     for ModuleArg { name, path } in given {
         let (bytes, of_file) = (crate::guest::read(path)?, || path.display().to_string());
-        let signature =
-            trusted_keys.map(|keys| keys.verify(&bytes, signature::beside(path))).transpose().with_context(of_file)?;
+        let signature = trusted_keys
+            .map(|keys| keys.verify(&bytes, signature::beside(path)))
+            .transpose()
+            .with_context(of_file)?;
         let module = host.load(&bytes, &Limits::default()).with_context(of_file)?;
         let name = name.clone().unwrap_or_else(|| module.descriptor.name.clone());
-        modes.push(DefaultMode { name, module, component: Component { bytes: bytes.into(), signature } });
+        modes.push(DefaultMode {
+            name,
+            module,
+            component: Component {
+                bytes: bytes.into(),
+                signature,
+            },
+        });
     }
     for (name, component) in builtin::MODES {
         if modes.iter().all(|mode| mode.name != name) {
@@ -129,7 +169,10 @@ fn default_modes(host: &Host, given: &[ModuleArg], trusted_keys: Option<&Trusted
             modes.push(DefaultMode {
                 name: name.to_owned(),
                 module,
-                component: Component { bytes: component.into(), signature: None },
+                component: Component {
+                    bytes: component.into(),
+                    signature: None,
+                },
             });
         }
     }

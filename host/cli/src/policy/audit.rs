@@ -55,17 +55,32 @@ struct Row {
 pub async fn run(args: &Args) -> Result<ExitCode> {
     let (host, config) = (Host::new()?, args.behaviour.config()?);
     let live = Live::open(args.connection.client()?, args.namespace.as_deref()).await?;
-    let (modes, mut policies) =
-        (ClusterModes::read(&*live.api, &host).await?, LocalPolicies::of_cluster(&*live.api, &host).await?);
+    let (modes, mut policies) = (
+        ClusterModes::read(&*live.api, &host).await?,
+        LocalPolicies::of_cluster(&*live.api, &host).await?,
+    );
     policies.add(&host, &args.files, Vec::new()).await?;
     for name in &args.names {
-        ensure!(policies.exists(name), "there is no RayPolicy {name}; see `rayprism policy list`");
+        ensure!(
+            policies.exists(name),
+            "there is no RayPolicy {name}; see `rayprism policy list`"
+        );
     }
-    let dry_run = DryRun { now: Timestamp::now(), config: &config, modes: &modes, policies: &policies };
+    let dry_run = DryRun {
+        now: Timestamp::now(),
+        config: &config,
+        modes: &modes,
+        policies: &policies,
+    };
     let is_asked = |finding: &Finding| args.names.is_empty() || args.names.contains(&finding.policy);
     let (mut rows, mut checked, mut listed) = (Vec::new(), 0, BTreeSet::new());
 
-    for job in live.cache.jobs().iter().filter(|job| !job.status.phase.is_final() && !job.metadata.is_deleting()) {
+    for job in live
+        .cache
+        .jobs()
+        .iter()
+        .filter(|job| !job.status.phase.is_final() && !job.metadata.is_deleting())
+    {
         let (Meta { namespace, name, .. }, admission) = (&job.metadata, dry_run.job(job));
         if let Some(cause) = admission
             .refusal
@@ -74,8 +89,17 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         {
             warning(format_args!("RayJob {namespace}/{name} could not be checked: {cause}"));
         }
-        let state = if job.status.phase == Phase::New { "new".to_owned() } else { job.status.phase.to_string() };
-        listed.extend(admission.findings.iter().map(|finding| (job.metadata.uid.clone(), finding.policy.clone())));
+        let state = if job.status.phase == Phase::New {
+            "new".to_owned()
+        } else {
+            job.status.phase.to_string()
+        };
+        listed.extend(
+            admission
+                .findings
+                .iter()
+                .map(|finding| (job.metadata.uid.clone(), finding.policy.clone())),
+        );
         rows.extend(
             admission
                 .findings
@@ -88,15 +112,30 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     for pool in live.pools().await? {
         let findings = dry_run.pool(&pool).findings;
         rows.extend(
-            findings.into_iter().filter(is_asked).map(|it| Row::new(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", it)),
+            findings
+                .into_iter()
+                .filter(is_asked)
+                .map(|it| Row::new(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", it)),
         );
         checked += 1;
     }
-    for service in live.services().await?.iter().filter(|service| !service.metadata.is_deleting()) {
+    for service in live
+        .services()
+        .await?
+        .iter()
+        .filter(|service| !service.metadata.is_deleting())
+    {
         let (findings, state) = (dry_run.service(service).findings, &service.status.service_status);
-        listed.extend(findings.iter().map(|finding| (service.metadata.uid.clone(), finding.policy.clone())));
+        listed.extend(
+            findings
+                .iter()
+                .map(|finding| (service.metadata.uid.clone(), finding.policy.clone())),
+        );
         rows.extend(
-            findings.into_iter().filter(is_asked).map(|it| Row::new(&Kind::RAY_SERVICE, &service.metadata, state, it)),
+            findings
+                .into_iter()
+                .filter(is_asked)
+                .map(|it| Row::new(&Kind::RAY_SERVICE, &service.metadata, state, it)),
         );
         checked += 1;
     }
@@ -106,9 +145,16 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         checked += 1;
     }
     // A pool's clusters are as the pool is, or about to be replaced.
-    let is_pooled =
-        |cluster: &Meta| cluster.controller().is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind);
-    let clusters = live.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster);
+    let is_pooled = |cluster: &Meta| {
+        cluster
+            .controller()
+            .is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind)
+    };
+    let clusters = live
+        .cache
+        .all(&Kind::RAY_CLUSTER)
+        .into_iter()
+        .filter_map(Item::try_as_cluster);
     for cluster in clusters.filter(|cluster| !cluster.metadata.is_deleting() && !is_pooled(&cluster.metadata)) {
         let owner = cluster.metadata.controller();
         let job = owner.and_then(|owner| live.job(&cluster.metadata.namespace, &owner.name).ok());
@@ -116,7 +162,12 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         let is_new = |finding: &Finding| {
             owner.is_none_or(|owner| !listed.contains(&(owner.uid.clone(), finding.policy.clone())))
         };
-        let findings = dry_run.cluster(&cluster, job).findings.into_iter().filter(is_asked).filter(is_new);
+        let findings = dry_run
+            .cluster(&cluster, job)
+            .findings
+            .into_iter()
+            .filter(is_asked)
+            .filter(is_new);
         rows.extend(findings.map(|it| Row::new(&Kind::RAY_CLUSTER, &cluster.metadata, &cluster.status.state, it)));
         checked += 1;
     }
@@ -124,9 +175,19 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     if args.output == "json" {
         rows.iter().try_for_each(|row| print(serde_json::to_string(row)?))?;
     } else {
-        let headings = ["WORKLOAD", "STATE", "POLICY", "ACTION", "VIOLATION"].map(String::from).to_vec();
-        print_table(&Vec::from_iter(rows.first().map(|_| headings).into_iter().chain(rows.iter().map(Row::cells))))?;
-        print(format_args!("Checked {checked} workload(s): {} violation(s).", rows.len()))?;
+        let headings = ["WORKLOAD", "STATE", "POLICY", "ACTION", "VIOLATION"]
+            .map(String::from)
+            .to_vec();
+        print_table(&Vec::from_iter(
+            rows.first()
+                .map(|_| headings)
+                .into_iter()
+                .chain(rows.iter().map(Row::cells)),
+        ))?;
+        print(format_args!(
+            "Checked {checked} workload(s): {} violation(s).",
+            rows.len()
+        ))?;
     }
     Ok(ExitCode::from(if rows.is_empty() { 0 } else { 2 }))
 }
@@ -136,19 +197,48 @@ impl Row {
         kind: &Kind,
         Meta { namespace, name, .. }: &Meta,
         state: &str,
-        Finding { policy, action, problem, .. }: Finding,
+        Finding {
+            policy,
+            action,
+            problem,
+            ..
+        }: Finding,
     ) -> Self {
         let (field, message) = match problem {
             Problem::Violation { violation, .. } => (violation.field, violation.message),
             Problem::Fault(fault) => (String::new(), fault.to_string()),
         };
         let (kind, namespace, name) = (kind.kind.to_string(), namespace.clone(), name.clone());
-        Self { kind, namespace, name, state: state.to_owned(), policy, action: action.to_string(), field, message }
+        Self {
+            kind,
+            namespace,
+            name,
+            state: state.to_owned(),
+            policy,
+            action: action.to_string(),
+            field,
+            message,
+        }
     }
 
     fn cells(&self) -> Vec<String> {
-        let Self { kind, namespace, name, state, policy, action, field, message } = self;
+        let Self {
+            kind,
+            namespace,
+            name,
+            state,
+            policy,
+            action,
+            field,
+            message,
+        } = self;
         let violation = rayprism_api::Violation::new(field, message.replace('\n', " ")).to_string();
-        vec![format!("{kind} {namespace}/{name}"), state.clone(), policy.clone(), action.clone(), violation]
+        vec![
+            format!("{kind} {namespace}/{name}"),
+            state.clone(),
+            policy.clone(),
+            action.clone(),
+            violation,
+        ]
     }
 }

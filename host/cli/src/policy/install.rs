@@ -47,13 +47,21 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let component = guest::read_or_builtin(Role::Policy, &args.component)?;
-    let (guest, version) =
-        Host::new()?.identify(Role::Policy, &component).with_context(|| args.component.display().to_string())?;
+    let (guest, version) = Host::new()?
+        .identify(Role::Policy, &component)
+        .with_context(|| args.component.display().to_string())?;
     let config = args.config.as_deref().map(read_config).transpose()?;
-    let name = args.name.clone().unwrap_or_else(|| resource_name(&guest, args.only_namespace.as_deref()));
+    let name = args
+        .name
+        .clone()
+        .unwrap_or_else(|| resource_name(&guest, args.only_namespace.as_deref()));
     let (target, client) = (Kind::RAY_POLICY.named("", &name), args.operator.connection.client()?);
     let api: &dyn Api = &client;
-    let existing = api.find(&target).await.with_context(|| format!("cannot read {target}"))?.map(|it| it.value());
+    let existing = api
+        .find(&target)
+        .await
+        .with_context(|| format!("cannot read {target}"))?
+        .map(|it| it.value());
 
     let rollout = match Role::Policy.builtin_name(&component) {
         Some(builtin) => Rollout::of_builtin(&target, builtin),
@@ -65,7 +73,9 @@ pub async fn run(args: &Args) -> Result<()> {
         ),
     };
     let mut spec = json!({"source": rollout.source});
-    config.into_iter().for_each(|config| spec["config"] = replacement(&json!(existing)["spec"]["config"], config));
+    config
+        .into_iter()
+        .for_each(|config| spec["config"] = replacement(&json!(existing)["spec"]["config"], config));
     args.action.iter().for_each(|action| spec["action"] = json!(action));
     args.order.iter().for_each(|order| spec["order"] = json!(order));
     if let Some(namespace) = &args.only_namespace {
@@ -74,5 +84,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let policy = rollout.run(api, spec, existing.is_some(), args.timeout).await?;
     let (RayPolicySpec { action, .. }, RayPolicyStatus { revision, .. }) =
         (policy.field("spec"), policy.field("status"));
-    print(format_args!("{target} runs {guest} {version} as revision {revision}, with the action {action}."))
+    print(format_args!(
+        "{target} runs {guest} {version} as revision {revision}, with the action {action}."
+    ))
 }

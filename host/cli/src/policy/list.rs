@@ -7,14 +7,32 @@ use rayprism_operator::kube::Filter;
 use crate::live::{self, Connection};
 use crate::output::print_table;
 
-const HEADINGS: [&str; 8] = ["NAME", "GUEST", "VERSION", "ACTION", "ORDER", "COVERS", "VIOLATIONS", "STATE"];
+const HEADINGS: [&str; 8] = [
+    "NAME",
+    "GUEST",
+    "VERSION",
+    "ACTION",
+    "ORDER",
+    "COVERS",
+    "VIOLATIONS",
+    "STATE",
+];
 
 pub async fn run(connection: &Connection) -> Result<()> {
     let mut policies = live::list(&connection.client()?, &Kind::RAY_POLICY, None, Filter::All)
         .await
         .context("cannot list RayPolicies")?;
-    policies.sort_by_cached_key(|policy| (policy.field::<RayPolicySpec>("spec").order, policy.metadata.name.clone()));
-    print_table(&Vec::from_iter([HEADINGS.map(String::from).to_vec()].into_iter().chain(policies.iter().map(row))))
+    policies.sort_by_cached_key(|policy| {
+        (
+            policy.field::<RayPolicySpec>("spec").order,
+            policy.metadata.name.clone(),
+        )
+    });
+    print_table(&Vec::from_iter(
+        [HEADINGS.map(String::from).to_vec()]
+            .into_iter()
+            .chain(policies.iter().map(row)),
+    ))
 }
 
 fn row(policy: &Object) -> Vec<String> {
@@ -30,7 +48,11 @@ fn row(policy: &Object) -> Vec<String> {
         Some(problem) => format!("{}: {}", problem.reason, problem.message.replace('\n', " ")),
         None => "in force".to_owned(),
     };
-    let (action, order, violations) = (spec.action.to_string(), spec.order.to_string(), status.violations.to_string());
+    let (action, order, violations) = (
+        spec.action.to_string(),
+        spec.order.to_string(),
+        status.violations.to_string(),
+    );
     vec![
         policy.metadata.name.clone(),
         status.guest,

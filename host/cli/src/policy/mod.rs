@@ -59,7 +59,11 @@ pub async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::New(args) => scaffold::run(&args)?,
         Command::Build => print(build::run(&Host::new()?, Role::Policy)?.display())?,
-        Command::Test { component, cases, bless } => {
+        Command::Test {
+            component,
+            cases,
+            bless,
+        } => {
             let host = Host::new()?;
             let component = component.map_or_else(|| build::run(&host, Role::Policy), Ok)?;
             let report = harness::run_policy(&load(&host, &component)?, Limits::default(), &cases, bless)?;

@@ -47,11 +47,19 @@ fn fork(policy: &str, name: &str) -> Result<Files> {
 
 /// The config of the first case, on its own and in a RayPolicy.
 fn manifests(name: &str, files: &Files) -> Result<Files> {
-    let (_, case) = files.iter().find(|(path, _)| path.starts_with("cases/")).context("the policy has no cases")?;
-    let (config, Kind { api_version, kind }) =
-        (yaml::documents(case)?.pop().unwrap_or_default()["config"].take(), Kind::RAY_POLICY);
+    let (_, case) = files
+        .iter()
+        .find(|(path, _)| path.starts_with("cases/"))
+        .context("the policy has no cases")?;
+    let (config, Kind { api_version, kind }) = (
+        yaml::documents(case)?.pop().unwrap_or_default()["config"].take(),
+        Kind::RAY_POLICY,
+    );
     let spec = json!({"source": {"file": "dist/policy.wasm"}, "config": config});
     let policy =
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": resource_name(name, None)}, "spec": spec});
-    Ok(vec![("config.yaml".into(), yaml::to_string(&config)?), ("policy.yaml".into(), yaml::to_string(&policy)?)])
+    Ok(vec![
+        ("config.yaml".into(), yaml::to_string(&config)?),
+        ("policy.yaml".into(), yaml::to_string(&policy)?),
+    ])
 }

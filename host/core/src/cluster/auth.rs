@@ -27,12 +27,15 @@ pub(super) fn unrecorded_choice(
     let metadata = &cluster.metadata;
     let is_new = pods.is_empty() && !has_been_set_up(cluster);
     // A job's mode has built the job's submitter to fit the choice that the job made.
-    let is_of_job = metadata.controller().is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind);
+    let is_of_job = metadata
+        .controller()
+        .is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind);
     let may_choose = is_new && !is_of_job;
     match AuthChoice::of(metadata) {
-        Some(choice) if choice.is_declined_by(spec) => {
-            pods.iter().all(|pod| pod.metadata.is_deleting()).then_some(AuthChoice::Disabled)
-        }
+        Some(choice) if choice.is_declined_by(spec) => pods
+            .iter()
+            .all(|pod| pod.metadata.is_deleting())
+            .then_some(AuthChoice::Disabled),
         // Where the spec alone implies a token, a Secret of the cluster's name is how a user provides it.
         Some(AuthChoice::Token) if may_choose && !spec.uses_token_auth() => {
             is_secret_name_taken(metadata, memory).then_some(AuthChoice::TokenInOtherSecret)
@@ -75,7 +78,10 @@ fn reads_own_namesake(cluster: &Meta, spec: &RayClusterSpec) -> bool {
 /// `kubectl replace` drops the cluster's annotation, but its Pods and its Secret have a copy.
 fn lost_choice(cluster: &RayCluster, pods: &[Arc<Pod>], world: &dyn World) -> Option<AuthChoice> {
     if pods.is_empty() {
-        return world.owned(&Kind::SECRET, &cluster.metadata).iter().find_map(|it| AuthChoice::of(&it.metadata));
+        return world
+            .owned(&Kind::SECRET, &cluster.metadata)
+            .iter()
+            .find_map(|it| AuthChoice::of(&it.metadata));
     }
     pods.iter().find_map(|pod| AuthChoice::of(&pod.metadata))
 }
@@ -90,7 +96,10 @@ pub(super) fn record_choice(seen: &Observed, out: &mut Outcome) -> bool {
         return true;
     };
     // A second patch for the same version would conflict, and the first one brings another reconcile.
-    if out.actions.writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name)) {
+    if out
+        .actions
+        .writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name))
+    {
         return false;
     }
     let patch = json!({"metadata": {"annotations": {keys::AUTH: choice.as_str()}}});

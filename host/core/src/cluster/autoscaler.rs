@@ -29,7 +29,11 @@ pub fn autoscaler_failures(spec: &RayClusterSpec, stored: &Value) -> Vec<String>
             needs(format!("{name} has rayStartParams, which may be {{}}"));
         }
         let resources = &group["template"]["spec"]["containers"][0]["resources"];
-        let sources = [&group["rayStartParams"]["num-cpus"], &group["resources"]["CPU"], &resources["limits"]["cpu"]];
+        let sources = [
+            &group["rayStartParams"]["num-cpus"],
+            &group["resources"]["CPU"],
+            &resources["limits"]["cpu"],
+        ];
         let has_usable_request = !resources["requests"]["cpu"].is_null() && !is_before(READS_CPU_REQUESTS);
         if sources.iter().all(|source| source.is_null()) && !has_usable_request {
             needs(format!("{name} has a CPU limit, or num-cpus in its rayStartParams"));

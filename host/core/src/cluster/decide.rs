@@ -25,14 +25,40 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
         State::Active(support) => Some(converge(seen, &mut out, support)),
     };
     // Another reconcile follows any write at once, and will have more to tell.
-    let status = status.filter(|_| out.actions.effects.iter().all(|effect| effect.written().is_none())).map(|status| {
-        let (change, observed_generation) = (status::change(seen.cluster, &status), seen.cluster.metadata.generation);
-        (RayClusterStatus { observed_generation, last_update_time: Some(whole_seconds(seen.now)), ..status }, change)
-    });
-    let review = if matches!(seen.state, State::Active(_)) { out.review } else { Memo::default() };
+    let status = status
+        .filter(|_| out.actions.effects.iter().all(|effect| effect.written().is_none()))
+        .map(|status| {
+            let (change, observed_generation) =
+                (status::change(seen.cluster, &status), seen.cluster.metadata.generation);
+            (
+                RayClusterStatus {
+                    observed_generation,
+                    last_update_time: Some(whole_seconds(seen.now)),
+                    ..status
+                },
+                change,
+            )
+        });
+    let review = if matches!(seen.state, State::Active(_)) {
+        out.review
+    } else {
+        Memo::default()
+    };
     let (decision, pacing) = out.actions.finish(status);
-    let spec = seen.spec_fingerprint.map(|fingerprint| (seen.cluster.metadata.generation, fingerprint));
-    (decision, Memory { pacing, crashes: out.crashes, unstarted_head: None, review, accepted: out.accepted, spec })
+    let spec = seen
+        .spec_fingerprint
+        .map(|fingerprint| (seen.cluster.metadata.generation, fingerprint));
+    (
+        decision,
+        Memory {
+            pacing,
+            crashes: out.crashes,
+            unstarted_head: None,
+            review,
+            accepted: out.accepted,
+            spec,
+        },
+    )
 }
 
 /// Only the part of a decision that says whether the cluster may have Pods.
@@ -50,10 +76,22 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
 }
 
 fn refuse(seen: &Observed, out: &mut Outcome, violations: &[Violation]) -> RayClusterStatus {
-    let in_metadata = violations.iter().any(|violation| violation.field.starts_with("metadata"));
+    let in_metadata = violations
+        .iter()
+        .any(|violation| violation.field.starts_with("metadata"));
     let reason = validate::describe(violations);
-    out.actions.warn(if in_metadata { "InvalidRayClusterMetadata" } else { "InvalidRayClusterSpec" }, &reason);
-    RayClusterStatus { reason, ..seen.cluster.status.clone() }
+    out.actions.warn(
+        if in_metadata {
+            "InvalidRayClusterMetadata"
+        } else {
+            "InvalidRayClusterSpec"
+        },
+        &reason,
+    );
+    RayClusterStatus {
+        reason,
+        ..seen.cluster.status.clone()
+    }
 }
 
 fn converge(seen: &Observed, out: &mut Outcome, support: &[(Draft, Option<Arc<Object>>)]) -> RayClusterStatus {

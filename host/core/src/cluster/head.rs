@@ -19,9 +19,17 @@ const SIDECAR_LOG_SECONDS: u32 = 15;
 
 /// Whether the Pods are being replaced, under `upgradeStrategy: Recreate`.
 pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
-    let recreates = seen.spec.upgrade_strategy.as_ref().is_some_and(|it| it.r#type == Some(UpgradeType::Recreate));
+    let recreates = seen
+        .spec
+        .upgrade_strategy
+        .as_ref()
+        .is_some_and(|it| it.r#type == Some(UpgradeType::Recreate));
     // Pods that could not be replaced stay.
-    let Some(head) = seen.heads().pop().filter(|_| recreates && out.clearance.objection.is_none()) else {
+    let Some(head) = seen
+        .heads()
+        .pop()
+        .filter(|_| recreates && out.clearance.objection.is_none())
+    else {
         return false;
     };
     let hash = spec_hash(&seen.spec);
@@ -31,10 +39,18 @@ pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
         _ = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch));
         return false;
     }
-    let outdated = head.metadata.annotation(keys::SPEC_HASH).is_some_and(|made_from| made_from != hash);
+    let outdated = head
+        .metadata
+        .annotation(keys::SPEC_HASH)
+        .is_some_and(|made_from| made_from != hash);
     if outdated {
         // The head goes last: its hash is what says that the workers must go.
-        let pods = seen.pods.iter().map(Arc::as_ref).filter(|pod| !pod.is_head()).chain(seen.heads());
+        let pods = seen
+            .pods
+            .iter()
+            .map(Arc::as_ref)
+            .filter(|pod| !pod.is_head())
+            .chain(seen.heads());
         out.delete_pods(pods, ALL_PODS, "the spec has changed, and upgradeStrategy is Recreate");
     }
     outdated
@@ -69,8 +85,14 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
 
 /// Whether a dead head's sidecar may have the only copy of its job's log, which the job is about to save.
 fn has_unsaved_log(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
-    let Some(job) = seen.job.as_ref().filter(|job| job.status.job_status.is_some()) else { return false };
-    let has_sidecar = head.spec.containers.iter().any(|container| container.name == SUBMITTER_CONTAINER);
+    let Some(job) = seen.job.as_ref().filter(|job| job.status.job_status.is_some()) else {
+        return false;
+    };
+    let has_sidecar = head
+        .spec
+        .containers
+        .iter()
+        .any(|container| container.name == SUBMITTER_CONTAINER);
     // Under fault tolerance the job does not end with its head, so it would wait for as long as we did.
     let ends_job =
         seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && !seen.spec.is_fault_tolerant(&seen.cluster.metadata);
@@ -79,7 +101,8 @@ fn has_unsaved_log(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
     }
     // An attempt that is not the job's last deletes the whole cluster, once its log is saved.
     let Some(ended) = &job.status.end_time else { return true };
-    !out.actions.elapsed_or_requeue(seconds_after(ended.0, SIDECAR_LOG_SECONDS))
+    !out.actions
+        .elapsed_or_requeue(seconds_after(ended.0, SIDECAR_LOG_SECONDS))
 }
 
 /// A head that runs once and goes with a suspension does not come back either.
@@ -101,7 +124,8 @@ fn is_head_irreplaceable(seen: &Observed) -> bool {
 fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
     let last = &seen.cluster.status.head.pod_name;
     if !last.is_empty() {
-        out.actions.confirm_absent(Kind::POD.named(&seen.cluster.metadata.namespace, last));
+        out.actions
+            .confirm_absent(Kind::POD.named(&seen.cluster.metadata.namespace, last));
     }
     if *out.is_head_lost.insert(is_head_irreplaceable(seen)) {
         return false;
@@ -132,7 +156,11 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
         Ok(()) => out.actions.report("CreatedHeadPod", format!("Created {name}")),
         Err(refusal) => {
             let lacks_account = seen.spec.is_autoscaling() && refusal.message.contains("service account");
-            let warning = if lacks_account { "AutoscalerServiceAccountNotFound" } else { "FailedToCreateHeadPod" };
+            let warning = if lacks_account {
+                "AutoscalerServiceAccountNotFound"
+            } else {
+                "FailedToCreateHeadPod"
+            };
             out.fail(Some("FailedCreateHeadPod"), warning, refusal.message);
         }
     }

@@ -119,13 +119,24 @@ pub(super) enum State {
 }
 
 pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Sources<'a>) -> Observed<'a> {
-    let (&Sources { now, config, world, policies, new_token }, metadata) = (sources, &cluster.metadata);
+    let (
+        &Sources {
+            now,
+            config,
+            world,
+            policies,
+            new_token,
+        },
+        metadata,
+    ) = (sources, &cluster.metadata);
     let (spec, violations) = match recent::cluster_spec(&cluster.spec, "spec") {
         Ok(spec) => (spec, None),
         Err(violation) => (Arc::default(), Some(vec![violation])),
     };
     let (pods, taken) = (world.pods(metadata), Taken::of(metadata));
-    let owner = metadata.controller().and_then(|owner| world.job(&metadata.namespace, &owner.name));
+    let owner = metadata
+        .controller()
+        .and_then(|owner| world.job(&metadata.namespace, &owner.name));
     let owner = owner.filter(|job| metadata.is_controlled_by(&job.metadata));
     // Anyone can write an owner reference, so the job must name the cluster too.
     let job = owner.clone().filter(|job| job.status.ray_cluster_name == metadata.name);
@@ -139,7 +150,11 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         _ => {
             let head = pods.iter().rfind(|pod| pod.is_head()).map(Arc::as_ref);
             let once_recorded = unrecorded_auth.map(|choice| with_choice(metadata, Some(choice)));
-            let blueprint = Blueprint { config, metadata: once_recorded.as_ref().unwrap_or(metadata), spec: &spec };
+            let blueprint = Blueprint {
+                config,
+                metadata: once_recorded.as_ref().unwrap_or(metadata),
+                spec: &spec,
+            };
             let desired = blueprint.support(head, new_token).into_iter();
             let with_live = |draft: Draft| {
                 let live = world.find_owned(&draft.target, metadata);
@@ -148,16 +163,27 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
             State::Active(desired.map(with_live).collect())
         }
     };
-    let pools = if metadata.labels.contains_key(keys::POOL) { world.pools(&metadata.namespace) } else { Vec::new() };
+    let pools = if metadata.labels.contains_key(keys::POOL) {
+        world.pools(&metadata.namespace)
+    } else {
+        Vec::new()
+    };
     let pool = pools.into_iter().find(|pool| metadata.is_controlled_by(&pool.metadata));
-    let service = metadata.controller().filter(|owner| owner.kind == Kind::RAY_SERVICE.kind);
+    let service = metadata
+        .controller()
+        .filter(|owner| owner.kind == Kind::RAY_SERVICE.kind);
     let service = service.and_then(|owner| world.service(&metadata.namespace, &owner.name));
     let service = service.filter(|service| metadata.is_controlled_by(&service.metadata));
     let deleted_refusers = deleted_refusers(&stored_refusal(metadata), policies, || authored_hash(cluster, &spec));
     let authored = owner_metadata(&job, &pool, &service);
-    let approval = job.as_deref().and_then(|job| Some((job, policies.approval(&job.metadata)?)));
+    let approval = job
+        .as_deref()
+        .and_then(|job| Some((job, policies.approval(&job.metadata)?)));
     let policies = policies.select(authored.unwrap_or(metadata));
-    let known = memory.spec.filter(|(generation, _)| *generation == metadata.generation).map(|(_, known)| known);
+    let known = memory
+        .spec
+        .filter(|(generation, _)| *generation == metadata.generation)
+        .map(|(_, known)| known);
     let spec_fingerprint = approval.map(|_| known.unwrap_or_else(|| spec_fingerprint(&spec)));
     let is_approved = approval
         .zip(spec_fingerprint)
@@ -165,7 +191,11 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     let beside = job.iter().filter(|_| metadata.generation > 1 && !policies.is_empty());
     let reserved = held_by(beside.flat_map(|job| world.owned(&Kind::JOB, &job.metadata)));
     let has_head = pods.iter().any(|pod| pod.is_head());
-    let redis_sharers = if has_head { Vec::new() } else { super::redis_keys::sharers(metadata, &spec, world) };
+    let redis_sharers = if has_head {
+        Vec::new()
+    } else {
+        super::redis_keys::sharers(metadata, &spec, world)
+    };
     Observed {
         now,
         config,
@@ -193,13 +223,19 @@ fn owner_metadata<'a>(
     pool: &'a Option<Arc<RayClusterPool>>,
     service: &'a Option<Arc<RayService>>,
 ) -> Option<&'a Meta> {
-    let of_others = pool.as_ref().map(|pool| &pool.metadata).or(service.as_ref().map(|service| &service.metadata));
+    let of_others = pool
+        .as_ref()
+        .map(|pool| &pool.metadata)
+        .or(service.as_ref().map(|service| &service.metadata));
     job.as_ref().map(|job| &job.metadata).or(of_others)
 }
 
 /// The spec without what autoscalers and queues change.
 pub(super) fn shape(spec: &RayClusterSpec) -> RayClusterSpec {
-    let mut shape = RayClusterSpec { suspend: None, ..spec.clone() };
+    let mut shape = RayClusterSpec {
+        suspend: None,
+        ..spec.clone()
+    };
     for group in &mut shape.worker_group_specs {
         (group.scale_strategy, group.suspend) = (None, None);
         group.replicas = if spec.is_autoscaling() { 0 } else { group.replicas };
@@ -219,12 +255,19 @@ impl Observed<'_> {
     }
 
     pub(super) fn blueprint(&self) -> Blueprint<'_> {
-        Blueprint { config: self.config, metadata: &self.cluster.metadata, spec: &self.spec }
+        Blueprint {
+            config: self.config,
+            metadata: &self.cluster.metadata,
+            spec: &self.spec,
+        }
     }
 
     /// For its Pods, whose templates policies may have changed to those of `mutated`.
     pub(super) fn pod_blueprint<'a>(&'a self, mutated: &'a Option<RayClusterSpec>) -> Blueprint<'a> {
-        Blueprint { spec: mutated.as_ref().unwrap_or(&self.spec), ..self.blueprint() }
+        Blueprint {
+            spec: mutated.as_ref().unwrap_or(&self.spec),
+            ..self.blueprint()
+        }
     }
 
     /// Its job, its pool or its service.
@@ -249,7 +292,11 @@ impl Observed<'_> {
 
     /// With its live form, if it has one.
     pub(super) fn head_service(&self) -> Option<&(Draft, Option<Arc<Object>>)> {
-        let (State::Active(support), name) = (&self.state, self.blueprint().head_service_name()) else { return None };
-        support.iter().find(|(draft, _)| draft.target.kind == Kind::SERVICE && draft.target.name == name)
+        let (State::Active(support), name) = (&self.state, self.blueprint().head_service_name()) else {
+            return None;
+        };
+        support
+            .iter()
+            .find(|(draft, _)| draft.target.kind == Kind::SERVICE && draft.target.name == name)
     }
 }

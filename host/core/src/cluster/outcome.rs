@@ -55,12 +55,23 @@ impl Outcome {
     pub fn new(&Observed { now, memory, .. }: &Observed) -> Self {
         let (actions, crashes) = (Actions::new(now, memory.pacing.clone()), memory.crashes.clone());
         let (clearance, review, accepted) = (Clearance::default(), memory.review.clone(), memory.accepted.clone());
-        Self { now, actions, crashes, failure: None, is_head_lost: None, clearance, review, accepted }
+        Self {
+            now,
+            actions,
+            crashes,
+            failure: None,
+            is_head_lost: None,
+            clearance,
+            review,
+            accepted,
+        }
     }
 
     /// Whether the policies let a Pod be created. If not, that is a failure of this reason.
     pub fn is_cleared_or_fail(&mut self, replica_failure: &'static str) -> bool {
-        let Some(objection) = &self.clearance.objection else { return true };
+        let Some(objection) = &self.clearance.objection else {
+            return true;
+        };
         self.failure.get_or_insert((Some(replica_failure), objection.clone()));
         false
     }
@@ -79,16 +90,25 @@ impl Outcome {
             }
         }
         if !names.is_empty() {
-            self.actions.report(done, format!("Deleted {}: {why}", keep_start(&names.join(", "), 500)));
+            self.actions
+                .report(done, format!("Deleted {}: {why}", keep_start(&names.join(", "), 500)));
         }
     }
 
     pub fn note_crashes<'p>(&mut self, group: &str, pods: impl IntoIterator<Item = &'p Pod>) {
         let died_young = |pod: &&Pod| {
-            let life = pod.ray_exit().and_then(|exit| exit.started_at.as_ref().zip(exit.finished_at.as_ref()));
+            let life = pod
+                .ray_exit()
+                .and_then(|exit| exit.started_at.as_ref().zip(exit.finished_at.as_ref()));
             pod.is_dead() && life.is_none_or(|(start, end)| end.0 < seconds_after(start.0, SHORT_LIFE_SECONDS))
         };
-        let Some(pod) = pods.into_iter().filter(|pod| !pod.metadata.is_deleting()).find(died_young) else { return };
+        let Some(pod) = pods
+            .into_iter()
+            .filter(|pod| !pod.metadata.is_deleting())
+            .find(died_young)
+        else {
+            return;
+        };
         self.note_crash(group, diagnosis::obstacle(pod).unwrap_or_default());
     }
 
@@ -104,7 +124,11 @@ impl Outcome {
 
     /// The first replacement comes at once; further ones back off.
     pub fn replacement_due_or_requeue(&mut self, group: &str) -> bool {
-        let backoff = self.crashes.get(group).map(|crashes| crashes.backoff).unwrap_or_default();
+        let backoff = self
+            .crashes
+            .get(group)
+            .map(|crashes| crashes.backoff)
+            .unwrap_or_default();
         backoff.failures <= 1 || self.actions.elapsed_or_requeue(backoff.retry_at)
     }
 }

@@ -16,7 +16,10 @@ use crate::policy::{Finding, Memo, Problem, Review, Ruling, Workload, review, sa
 
 pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
     let (cluster, earlier) = (seen.cluster, stored_refusal(&seen.cluster.metadata));
-    let present = || Accepted { spec: cluster.spec.clone(), labels: seen.authored().labels.clone() };
+    let present = || Accepted {
+        spec: cluster.spec.clone(),
+        labels: seen.authored().labels.clone(),
+    };
     // What is first seen has not been edited, as far as anyone can tell.
     if earlier.policies.is_empty() {
         out.accepted.get_or_insert_with(present);
@@ -61,8 +64,15 @@ pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
         },
         is_refused,
         is_established,
-        spec: mutated.as_ref().and_then(|review| review.workload.cluster.as_ref()?.spec.parse("spec").ok()),
-        mutations: mutated.iter().flat_map(|review| &review.mutations).take(Mutation::RECORDED).cloned().collect(),
+        spec: mutated
+            .as_ref()
+            .and_then(|review| review.workload.cluster.as_ref()?.spec.parse("spec").ok()),
+        mutations: mutated
+            .iter()
+            .flat_map(|review| &review.mutations)
+            .take(Mutation::RECORDED)
+            .cloned()
+            .collect(),
     };
 }
 
@@ -74,7 +84,11 @@ fn rule_on_established(seen: &Observed, review: &Review) -> Ruling {
         // Its Pods are mutated one by one, and would lack what this guest gave the others.
         Problem::Fault(fault) => finding.is_deleted || (seen.job.is_none() && !matches!(fault, Fault::Unavailable(_))),
     };
-    match review.findings.iter().any(|finding| finding.blocks && is_of_pods(finding)) {
+    match review
+        .findings
+        .iter()
+        .any(|finding| finding.blocks && is_of_pods(finding))
+    {
         true => review.ruling(|finding| is_of_pods(finding) || finding.violation().is_none()),
         false => Ruling::Admitted,
     }
@@ -88,19 +102,31 @@ fn review_once(seen: &Observed, out: &mut Outcome) -> Option<Arc<Review>> {
         return None;
     }
     let job = seen.job.as_deref();
-    let lifecycle = job.and_then(AttemptRecord::stored).and_then(|record| record.admitted).map(|it| Json::of(&it));
-    let tags = seen.owner().into_iter().chain([&seen.cluster.metadata]).map(authored_tags);
+    let lifecycle = job
+        .and_then(AttemptRecord::stored)
+        .and_then(|record| record.admitted)
+        .map(|it| Json::of(&it));
+    let tags = seen
+        .owner()
+        .into_iter()
+        .chain([&seen.cluster.metadata])
+        .map(authored_tags);
     let key = (
         seen.policies.fingerprint(),
         &seen.cluster.spec,
-        job.map(|job| &job.spec).or(seen.service.as_ref().map(|service| &service.spec)),
+        job.map(|job| &job.spec)
+            .or(seen.service.as_ref().map(|service| &service.spec)),
         Vec::from_iter(tags),
         lifecycle,
         Json::of(&seen.reserved.quantities()),
     );
     let run = || Ok::<_, Infallible>(review(workload(seen, job), &seen.policies, seen.config, job.is_none()));
     let Ok(review) = out.review.get_or_run(fingerprint(&key), seen.now, run);
-    out.review.retry_at().into_iter().chain(seen.policies.expires()).for_each(|time| out.actions.wake_by(time));
+    out.review
+        .retry_at()
+        .into_iter()
+        .chain(seen.policies.expires())
+        .for_each(|time| out.actions.wake_by(time));
     // An owner has its own warnings, and its cluster those of an edit.
     if seen.owner().is_none() || seen.cluster.metadata.generation > 1 {
         review.warn(&mut out.actions);
@@ -120,5 +146,9 @@ fn workload(seen: &Observed, job: Option<&RayJob>) -> Workload {
     let spec: RayJobSpec = job.spec.parse("spec").unwrap_or_default();
     let lifecycle = AttemptRecord::stored(job).unwrap_or_default().lifecycle(&spec);
     let of_job = Workload::of_owner(&job.metadata, lifecycle.applied_to(&spec));
-    Workload { cluster_field: "spec", reserved: seen.reserved.clone(), ..of_job.with_live(seen.cluster) }
+    Workload {
+        cluster_field: "spec",
+        reserved: seen.reserved.clone(),
+        ..of_job.with_live(seen.cluster)
+    }
 }

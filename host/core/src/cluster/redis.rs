@@ -30,8 +30,14 @@ pub(super) fn add_finalizer(seen: &Observed, out: &mut Outcome) {
 
 fn set_finalizer(seen: &Observed, out: &mut Outcome, wanted: bool) {
     let metadata = &seen.cluster.metadata;
-    let Some(finalizers) = metadata.finalizers_with(keys::REDIS_FINALIZER, wanted) else { return };
-    let patch = Effect::patch(&Kind::RAY_CLUSTER, metadata, json!({"metadata": {"finalizers": finalizers}}));
+    let Some(finalizers) = metadata.finalizers_with(keys::REDIS_FINALIZER, wanted) else {
+        return;
+    };
+    let patch = Effect::patch(
+        &Kind::RAY_CLUSTER,
+        metadata,
+        json!({"metadata": {"finalizers": finalizers}}),
+    );
     if let Err(refusal) = out.actions.attempt(patch) {
         out.fail(None, "FailedToUpdateRayCluster", refusal.message);
     }
@@ -48,7 +54,11 @@ pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome, jobs: &[Arc<
 
 /// Returns whether there is nothing more to wait for.
 fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> bool {
-    out.delete_pods(seen.pods.iter().map(Arc::as_ref), ALL_PODS, "the cluster is being deleted");
+    out.delete_pods(
+        seen.pods.iter().map(Arc::as_ref),
+        ALL_PODS,
+        "the cluster is being deleted",
+    );
     // A head that still runs would write its keys again.
     if !seen.heads().is_empty() {
         return has_timed_out(seen, out);
@@ -85,7 +95,10 @@ fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> bool {
     if out.clearance.objection.is_some() {
         return false;
     }
-    let is_in_vain = out.actions.create(job, "RedisCleanupJob").is_some_and(|cause| cause.contains(NAMESPACE_IS_GOING));
+    let is_in_vain = out
+        .actions
+        .create(job, "RedisCleanupJob")
+        .is_some_and(|cause| cause.contains(NAMESPACE_IS_GOING));
     if is_in_vain {
         warn_of_left_keys(seen, out, "No Job can start in a namespace that is being deleted");
     }
@@ -94,14 +107,23 @@ fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> bool {
 
 fn warn_of_left_keys(seen: &Observed, out: &mut Outcome, cause: &str) {
     let prefix = seen.blueprint().storage_namespace();
-    out.actions.warn("RedisCleanupFailed", format!("{cause}, so keys with {prefix} may remain in Redis"));
+    out.actions.warn(
+        "RedisCleanupFailed",
+        format!("{cause}, so keys with {prefix} may remain in Redis"),
+    );
 }
 
 fn has_timed_out(seen: &Observed, out: &mut Outcome) -> bool {
     let metadata = &seen.cluster.metadata;
-    let timeout = metadata.annotation(keys::FT_DELETION_TIMEOUT).and_then(|seconds| seconds.parse().ok());
-    let timeout: u32 = timeout.filter(|seconds| *seconds > 0).unwrap_or(Blueprint::REDIS_CLEANUP_SECONDS);
-    let Some(deleted) = &metadata.deletion_timestamp else { return false };
+    let timeout = metadata
+        .annotation(keys::FT_DELETION_TIMEOUT)
+        .and_then(|seconds| seconds.parse().ok());
+    let timeout: u32 = timeout
+        .filter(|seconds| *seconds > 0)
+        .unwrap_or(Blueprint::REDIS_CLEANUP_SECONDS);
+    let Some(deleted) = &metadata.deletion_timestamp else {
+        return false;
+    };
     let has_timed_out = out.actions.elapsed_or_requeue(seconds_after(deleted.0, timeout));
     if has_timed_out {
         let message = format!("Gave up on cleaning Redis after {timeout} s; keys may remain");
@@ -113,11 +135,19 @@ fn has_timed_out(seen: &Observed, out: &mut Outcome) -> bool {
 /// Whether a new head must wait for a deleted cluster, whose clean-up could otherwise remove the head's keys.
 pub(super) fn waits_for_cleanup(seen: &Observed, out: &mut Outcome) -> bool {
     let is_cleaning = |other: &&Meta| {
-        let deadline = other.deletion_timestamp.as_ref().map(|time| seconds_after(time.0, LONGEST_WAIT_SECONDS));
+        let deadline = other
+            .deletion_timestamp
+            .as_ref()
+            .map(|time| seconds_after(time.0, LONGEST_WAIT_SECONDS));
         other.has_finalizer(keys::REDIS_FINALIZER) && deadline.is_some_and(|deadline| seen.now < deadline)
     };
-    let Some(other) = seen.redis_sharers.iter().map(|other| &other.metadata).find(is_cleaning) else { return false };
-    let cause = format!("The head waits for {} to go, which has the same keys in Redis", describe(seen, other));
+    let Some(other) = seen.redis_sharers.iter().map(|other| &other.metadata).find(is_cleaning) else {
+        return false;
+    };
+    let cause = format!(
+        "The head waits for {} to go, which has the same keys in Redis",
+        describe(seen, other)
+    );
     out.failure.get_or_insert((None, cause));
     // A change to another cluster does not wake this one.
     out.actions.wake_by(seconds_after(seen.now, POLL_SECONDS));
@@ -128,14 +158,20 @@ pub(super) fn waits_for_cleanup(seen: &Observed, out: &mut Outcome) -> bool {
 pub(super) fn warn_of_shared_keys(seen: &Observed, out: &mut Outcome) {
     if let Some(other) = live_sharer(seen) {
         let remedy = "Give each its own externalStorageNamespace, or leave that unset";
-        let message = format!("This cluster shares its keys in Redis with {}. {remedy}", describe(seen, other));
+        let message = format!(
+            "This cluster shares its keys in Redis with {}. {remedy}",
+            describe(seen, other)
+        );
         out.actions.warn("RedisKeysShared", message);
     }
 }
 
 /// One that is suspended counts, since it will resume from its keys.
 fn live_sharer<'a>(seen: &'a Observed) -> Option<&'a Meta> {
-    seen.redis_sharers.iter().map(|other| &other.metadata).find(|other| !other.is_deleting())
+    seen.redis_sharers
+        .iter()
+        .map(|other| &other.metadata)
+        .find(|other| !other.is_deleting())
 }
 
 /// The names in one namespace are not shown in another.

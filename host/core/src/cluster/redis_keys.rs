@@ -26,23 +26,40 @@ impl<'a> RedisKeys<'a> {
         }
         let options = spec.gcs_fault_tolerance_options.as_ref();
         let prefix = match spec.head_env(PREFIX_VARIABLE) {
-            Some(EnvVar { value_from: Some(source), .. }) if source.field_ref.is_some() => metadata.uid.clone(),
+            Some(EnvVar {
+                value_from: Some(source),
+                ..
+            }) if source.field_ref.is_some() => metadata.uid.clone(),
             // The operator does not read the value, but the same reference leads to the same one.
-            Some(EnvVar { value_from: Some(source), .. }) => format!("{}{:?}", metadata.namespace, Json::of(source)),
+            Some(EnvVar {
+                value_from: Some(source),
+                ..
+            }) => format!("{}{:?}", metadata.namespace, Json::of(source)),
             Some(EnvVar { value, .. }) => value.clone().unwrap_or_default(),
             None => {
                 let from_spec = options.map(|options| options.external_storage_namespace.as_str());
-                let mut chosen = from_spec.into_iter().chain(metadata.annotation(keys::STORAGE_NAMESPACE));
-                chosen.find(|prefix| !prefix.is_empty()).unwrap_or(&metadata.uid).to_owned()
+                let mut chosen = from_spec
+                    .into_iter()
+                    .chain(metadata.annotation(keys::STORAGE_NAMESPACE));
+                chosen
+                    .find(|prefix| !prefix.is_empty())
+                    .unwrap_or(&metadata.uid)
+                    .to_owned()
             }
         };
         let address = match options {
             Some(options) => Some(options.redis_address.as_str()),
-            None => spec.head_env("RAY_REDIS_ADDRESS").and_then(|variable| variable.value.as_deref()),
+            None => spec
+                .head_env("RAY_REDIS_ADDRESS")
+                .and_then(|variable| variable.value.as_deref()),
         };
         let address = address.filter(|address| !address.contains("$("));
         let server = address.map(|address| canonical_server(address, &metadata.namespace));
-        Some(Self { namespace: &metadata.namespace, server, prefix })
+        Some(Self {
+            namespace: &metadata.namespace,
+            server,
+            prefix,
+        })
     }
 
     fn overlaps(&self, other: &RedisKeys) -> bool {
@@ -58,7 +75,11 @@ impl<'a> RedisKeys<'a> {
 fn canonical_server(address: &str, namespace: &str) -> String {
     let first = address.split(',').next().unwrap_or_default().to_ascii_lowercase();
     let without_scheme = first.rsplit("://").next().unwrap_or_default();
-    let authority = without_scheme.rsplit('@').next().unwrap_or_default().trim_end_matches('/');
+    let authority = without_scheme
+        .rsplit('@')
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('/');
     let (host, port) = authority.rsplit_once(':').unwrap_or((authority, "6379"));
     match host.split('.').collect::<Vec<_>>()[..] {
         [service] => format!("{service}.{namespace}:{port}"),
@@ -69,15 +90,21 @@ fn canonical_server(address: &str, namespace: &str) -> String {
 
 /// Returns the other clusters, in any namespace, whose keys are also this one's.
 pub(super) fn sharers(metadata: &Meta, spec: &RayClusterSpec, world: &dyn World) -> Vec<Arc<RayCluster>> {
-    let Some(own) = RedisKeys::of(metadata, spec) else { return Vec::new() };
+    let Some(own) = RedisKeys::of(metadata, spec) else {
+        return Vec::new();
+    };
     // Searching a spec's text is much cheaper than parsing it.
     let may_share = |other: &RayCluster| {
         other.metadata.uid == own.prefix
             || other.metadata.annotation(keys::STORAGE_NAMESPACE).is_some()
-            || ["externalStorageNamespace", PREFIX_VARIABLE].iter().any(|field| other.spec.text().contains(field))
+            || ["externalStorageNamespace", PREFIX_VARIABLE]
+                .iter()
+                .any(|field| other.spec.text().contains(field))
     };
     let shares = |other: &RayCluster| {
-        let Ok(spec) = recent::cluster_spec(&other.spec, "spec") else { return false };
+        let Ok(spec) = recent::cluster_spec(&other.spec, "spec") else {
+            return false;
+        };
         RedisKeys::of(&other.metadata, &spec).is_some_and(|others| own.overlaps(&others))
     };
     let mut clusters = world.all_clusters();
@@ -97,10 +124,21 @@ pub(crate) fn separate_redis_keys(metadata: &mut Meta, spec: &mut RayClusterSpec
             prefix.push_str(&suffix);
         }
     };
-    extend(spec.gcs_fault_tolerance_options.as_mut().map(|options| &mut options.external_storage_namespace));
-    metadata.annotations.edit(|all| extend(all.get_mut(keys::STORAGE_NAMESPACE)));
+    extend(
+        spec.gcs_fault_tolerance_options
+            .as_mut()
+            .map(|options| &mut options.external_storage_namespace),
+    );
+    metadata
+        .annotations
+        .edit(|all| extend(all.get_mut(keys::STORAGE_NAMESPACE)));
 
-    let head = spec.head_group_spec.template.spec.as_mut().and_then(|pod| pod.containers.first_mut());
+    let head = spec
+        .head_group_spec
+        .template
+        .spec
+        .as_mut()
+        .and_then(|pod| pod.containers.first_mut());
     if let Some(variables) = head.and_then(|head| head.env.as_mut())
         && let Some(variable) = variables.iter_mut().rfind(|variable| variable.name == PREFIX_VARIABLE)
     {
@@ -109,7 +147,11 @@ pub(crate) fn separate_redis_keys(metadata: &mut Meta, spec: &mut RayClusterSpec
         } else {
             variable.name = BASE_VARIABLE.to_owned();
             let value = Some(format!("$({BASE_VARIABLE}){suffix}"));
-            variables.push(EnvVar { name: PREFIX_VARIABLE.to_owned(), value, value_from: None });
+            variables.push(EnvVar {
+                name: PREFIX_VARIABLE.to_owned(),
+                value,
+                value_from: None,
+            });
         }
     }
     true
@@ -124,7 +166,13 @@ mod tests {
 
     #[test]
     fn a_service_has_one_address_from_every_namespace() {
-        for address in ["redis", "redis:6379", "redis.a", "rediss://u:p@Redis.a.svc.cluster.local:6379/", "redis,b"] {
+        for address in [
+            "redis",
+            "redis:6379",
+            "redis.a",
+            "rediss://u:p@Redis.a.svc.cluster.local:6379/",
+            "redis,b",
+        ] {
             assert_eq!(canonical_server(address, "a"), "redis.a:6379", "{address}");
         }
         assert_eq!(canonical_server("redis", "b"), "redis.b:6379");
@@ -141,20 +189,32 @@ mod tests {
         let enabled = json!({keys::FT_ENABLED: "true"});
         for (annotations, spec) in [
             (json!({}), options),
-            (json!({keys::FT_ENABLED: "true", keys::STORAGE_NAMESPACE: "shop"}), json!({})),
+            (
+                json!({keys::FT_ENABLED: "true", keys::STORAGE_NAMESPACE: "shop"}),
+                json!({}),
+            ),
             (enabled.clone(), with_variable(json!({"value": "shop"}))),
-            (enabled, with_variable(json!({"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}))),
+            (
+                enabled,
+                with_variable(json!({"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}})),
+            ),
         ] {
             let spec = with(json!({"headGroupSpec": {"template": template()}}), spec);
             let [old, mut new] = ["old", "new"].map(|name| {
                 let metadata = Json::of(&json!({"name": name, "uid": name, "annotations": annotations}));
-                (metadata.parse::<Meta>("").unwrap(), Json::of(&spec).parse::<RayClusterSpec>("").unwrap())
+                (
+                    metadata.parse::<Meta>("").unwrap(),
+                    Json::of(&spec).parse::<RayClusterSpec>("").unwrap(),
+                )
             });
             let old_keys = RedisKeys::of(&old.0, &old.1).unwrap();
             assert!(old_keys.overlaps(&RedisKeys::of(&new.0, &new.1).unwrap()), "{spec}");
             assert!(separate_redis_keys(&mut new.0, &mut new.1));
             let new_keys = RedisKeys::of(&new.0, &new.1).unwrap();
-            assert!(!old_keys.overlaps(&new_keys) && new_keys.prefix.ends_with("-new"), "{spec}");
+            assert!(
+                !old_keys.overlaps(&new_keys) && new_keys.prefix.ends_with("-new"),
+                "{spec}"
+            );
         }
     }
 }

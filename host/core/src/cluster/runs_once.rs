@@ -20,22 +20,36 @@ pub(super) fn hold(spec: &mut Value) {
             *terms = json!([{}]);
         }
         for term in terms.as_array_mut().into_iter().flatten() {
-            push(&mut term["matchFields"], json!({"key": "metadata.name", "operator": "In", "values": [node]}));
+            push(
+                &mut term["matchFields"],
+                json!({"key": "metadata.name", "operator": "In", "values": [node]}),
+            );
         }
-        push(&mut spec["tolerations"], json!({"operator": "Exists", "effect": "NoSchedule"}));
+        push(
+            &mut spec["tolerations"],
+            json!({"operator": "Exists", "effect": "NoSchedule"}),
+        );
     }
 }
 
 /// For a head that its cluster's status names. Returns whether its gate is being removed.
 pub(super) fn release(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
     // A job that has not seen the head would make its cluster again, were that deleted.
-    let active_job = seen.job.as_ref().map(|job| &job.status).filter(|status| status.phase.is_active());
+    let active_job = seen
+        .job
+        .as_ref()
+        .map(|job| &job.status)
+        .filter(|status| status.phase.is_active());
     if head.metadata.is_deleting()
         || active_job.is_some_and(|it| it.ray_cluster_status.head.pod_name != head.metadata.name)
     {
         return false;
     }
-    let others = head.spec.scheduling_gates.iter().filter(|gate| gate.name != keys::UNRECORDED_HEAD);
+    let others = head
+        .spec
+        .scheduling_gates
+        .iter()
+        .filter(|gate| gate.name != keys::UNRECORDED_HEAD);
     let patch = json!({"spec": {"schedulingGates": Vec::from_iter(others.map(|gate| json!({"name": gate.name})))}});
     if let Err(refusal) = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch)) {
         out.fail(None, "FailedToUpdatePod", refusal.message);
@@ -59,7 +73,13 @@ fn a_head_that_names_its_node_can_go_to_no_other() {
         let mut spec = json!({"nodeName": "n1", "affinity": given, "schedulingGates": [{"name": "queue"}]});
         hold(&mut spec);
         expected["matchFields"] = on_node.clone();
-        assert_eq!((&spec["nodeName"], &spec["affinity"]), (&Value::Null, &affinity(expected)));
-        assert_eq!(spec["schedulingGates"], json!([{"name": "queue"}, {"name": keys::UNRECORDED_HEAD}]));
+        assert_eq!(
+            (&spec["nodeName"], &spec["affinity"]),
+            (&Value::Null, &affinity(expected))
+        );
+        assert_eq!(
+            spec["schedulingGates"],
+            json!([{"name": "queue"}, {"name": keys::UNRECORDED_HEAD}])
+        );
     }
 }

@@ -22,7 +22,10 @@ pub(super) fn is_complete(seen: &Observed, out: &Outcome) -> bool {
 
 /// The head and the workers, but for those that are stuck in Terminating, whose places others take.
 fn nodes<'a>(seen: &'a Observed) -> impl Iterator<Item = &'a Pod> {
-    seen.pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_head() || (pod.is_worker() && !is_stuck(seen, pod)))
+    seen.pods
+        .iter()
+        .map(AsRef::as_ref)
+        .filter(|pod| pod.is_head() || (pod.is_worker() && !is_stuck(seen, pod)))
 }
 
 /// A Pod that is being deleted keeps its last status, for good if its node is lost.
@@ -45,18 +48,26 @@ pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
     if seen.spec.suspend == Some(true) && !seen.pods.iter().any(|pod| pod.is_head() || pod.is_worker()) {
         enter(seen, &mut status, cluster::SUSPENDED);
     } else if is_complete(seen, out) {
-        enter(seen, &mut status, if is_pooled { cluster::POOLED } else { cluster::READY });
+        enter(
+            seen,
+            &mut status,
+            if is_pooled { cluster::POOLED } else { cluster::READY },
+        );
     } else if status.state == cluster::POOLED {
         status.state.clear();
     }
     status.reason = keep_start(&obstacle(seen, out, &status).unwrap_or_default(), MESSAGE_BYTES);
     match lasting_obstacle(seen, out).filter(|_| !status.is_ready() && seen.spec.suspend != Some(true)) {
-        Some(cause) => status.conditions.set(CANNOT_START, true, CANNOT_START, &cause, seen.now),
+        Some(cause) => status
+            .conditions
+            .set(CANNOT_START, true, CANNOT_START, &cause, seen.now),
         None => status.conditions.remove(CANNOT_START),
     }
     let lost = "The head is gone, and this cluster does not replace it.";
     match out.is_head_lost {
-        Some(true) => status.conditions.set(condition::HEAD_POD_LOST, true, "HeadPodNotFound", lost, seen.now),
+        Some(true) => status
+            .conditions
+            .set(condition::HEAD_POD_LOST, true, "HeadPodNotFound", lost, seen.now),
         Some(false) => status.conditions.remove(condition::HEAD_POD_LOST),
         None => {}
     }
@@ -70,7 +81,9 @@ pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
 fn enter(seen: &Observed, status: &mut RayClusterStatus, state: &str) {
     if status.state != state {
         status.state = state.to_owned();
-        status.state_transition_times.insert(state.to_owned(), condition::whole_seconds(seen.now));
+        status
+            .state_transition_times
+            .insert(state.to_owned(), condition::whole_seconds(seen.now));
     }
 }
 
@@ -83,7 +96,12 @@ fn obstacle(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option
     }
     // Once a cluster has been ready, workers come and go, but nothing runs without the head.
     let (heads, others) = seen.pods.iter().partition::<Vec<_>, _>(|pod| pod.is_head());
-    let needed = || heads.iter().chain(others.iter().filter(|pod| !is_ready && !is_stuck(seen, pod))).copied();
+    let needed = || {
+        heads
+            .iter()
+            .chain(others.iter().filter(|pod| !is_ready && !is_stuck(seen, pod)))
+            .copied()
+    };
     let lacks_workers = status.ready_worker_replicas < status.desired_worker_replicas;
     let crashed = || out.crashes.values().map(|crashes| crashes.cause.clone()).next();
     refused
@@ -95,12 +113,21 @@ fn obstacle(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option
 
 fn lasting_obstacle(seen: &Observed, out: &Outcome) -> Option<String> {
     let has_recovered = |group: &str| {
-        let mut pods = nodes(seen).filter(|pod| pod.metadata.label(keys::GROUP) == Some(group)).peekable();
+        let mut pods = nodes(seen)
+            .filter(|pod| pod.metadata.label(keys::GROUP) == Some(group))
+            .peekable();
         pods.peek().is_some() && pods.all(Pod::is_ready)
     };
     // Pods that do not restart their containers are replaced, so their loop shows only in the memory.
-    let mut loops = out.crashes.iter().filter(|(_, it)| it.backoff.failures >= diagnosis::LOOPING_AFTER.unsigned_abs());
-    let replaced = || loops.find(|(group, _)| !has_recovered(group)).map(|(_, crashes)| crashes.cause.clone());
+    let mut loops = out
+        .crashes
+        .iter()
+        .filter(|(_, it)| it.backoff.failures >= diagnosis::LOOPING_AFTER.unsigned_abs());
+    let replaced = || {
+        loops
+            .find(|(group, _)| !has_recovered(group))
+            .map(|(_, crashes)| crashes.cause.clone())
+    };
     nodes(seen).find_map(diagnosis::lasting_obstacle).or_else(replaced)
 }
 
@@ -119,8 +146,12 @@ fn count_workers(seen: &Observed, status: &mut RayClusterStatus) {
 fn sum_resources(seen: &Observed, status: &mut RayClusterStatus) {
     let spec = &seen.spec;
     let mut sum = Resources::of_pod(&spec.head_group_spec.template);
-    spec.active_groups()
-        .for_each(|group| sum.add(&Resources::of_pod(&group.template), group.pods(group.desired_replicas())));
+    spec.active_groups().for_each(|group| {
+        sum.add(
+            &Resources::of_pod(&group.template),
+            group.pods(group.desired_replicas()),
+        )
+    });
     status.desired_cpu = Some(sum.total(|name| name == "cpu").quantity());
     status.desired_memory = Some(sum.total(|name| name == "memory").quantity());
     status.desired_gpu = Some(sum.total(is_gpu).quantity());
@@ -134,7 +165,10 @@ fn locate_head(seen: &Observed, status: &mut RayClusterStatus, head: Option<&Pod
     status.head = HeadInfo {
         pod_name: head.map(|head| head.metadata.name.clone()).unwrap_or_default(),
         service_name: service.map(|service| service.metadata.name.clone()).unwrap_or_default(),
-        service_ip: spec.cluster_ip.map(|ip| if ip == "None" { pod_ip.clone() } else { ip }).unwrap_or_default(),
+        service_ip: spec
+            .cluster_ip
+            .map(|ip| if ip == "None" { pod_ip.clone() } else { ip })
+            .unwrap_or_default(),
         pod_ip,
     };
     for port in spec.ports.into_iter().flatten() {
@@ -149,7 +183,11 @@ fn locate_head(seen: &Observed, status: &mut RayClusterStatus, head: Option<&Pod
 
 fn set_head_condition(seen: &Observed, status: &mut RayClusterStatus, head: Option<&Pod>) {
     let (holds, reason, message) = match head.map(|head| (head, head.condition("Ready"))) {
-        None => ("False", "HeadPodNotFound".to_owned(), "There is no head Pod.".to_owned()),
+        None => (
+            "False",
+            "HeadPodNotFound".to_owned(),
+            "There is no head Pod.".to_owned(),
+        ),
         Some((head, None)) => match head.condition("PodScheduled").filter(|it| !it.reason.is_empty()) {
             Some(unscheduled) => ("False", unscheduled.reason.clone(), unscheduled.message.clone()),
             None => ("False", "Unknown".to_owned(), String::new()),
@@ -166,7 +204,13 @@ fn set_head_condition(seen: &Observed, status: &mut RayClusterStatus, head: Opti
             (ready.status.as_str(), reason, message)
         }
     };
-    status.conditions.set_status(HEAD_POD_READY, holds, &reason, &keep_start(&message, MESSAGE_BYTES), seen.now);
+    status.conditions.set_status(
+        HEAD_POD_READY,
+        holds,
+        &reason,
+        &keep_start(&message, MESSAGE_BYTES),
+        seen.now,
+    );
 }
 
 fn set_lifecycle_conditions(seen: &Observed, out: &Outcome, conditions: &mut Conditions, all_ready: bool) {
@@ -175,22 +219,39 @@ fn set_lifecycle_conditions(seen: &Observed, out: &Outcome, conditions: &mut Con
         Some((Some(reason), cause)) => conditions.set(condition::REPLICA_FAILURE, true, reason, cause, now),
         _ => conditions.remove(condition::REPLICA_FAILURE),
     }
-    let (suspending, suspended) = match (conditions.is_true(CLUSTER_SUSPENDING), conditions.is_true(CLUSTER_SUSPENDED))
-    {
+    let (suspending, suspended) = match (
+        conditions.is_true(CLUSTER_SUSPENDING),
+        conditions.is_true(CLUSTER_SUSPENDED),
+    ) {
         (true, _) => (!seen.pods.is_empty(), seen.pods.is_empty()),
         (false, true) => (false, wants_suspension),
         (false, false) => (wants_suspension, false),
     };
     if suspended {
-        conditions.set(PROVISIONED, false, "RayClusterPodsProvisioning", "The cluster is suspended.", now);
+        conditions.set(
+            PROVISIONED,
+            false,
+            "RayClusterPodsProvisioning",
+            "The cluster is suspended.",
+            now,
+        );
         if !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) {
             conditions.remove(condition::HEAD_POD_LOST);
         }
     } else if all_ready {
-        conditions.set(PROVISIONED, true, "AllPodRunningAndReadyFirstTime", "Every Pod has been ready.", now);
+        conditions.set(
+            PROVISIONED,
+            true,
+            "AllPodRunningAndReadyFirstTime",
+            "Every Pod has been ready.",
+            now,
+        );
     } else if !conditions.is_true(PROVISIONED) {
-        let message =
-            if seen.blueprint().pool().is_some() { "It waits in its pool for a job." } else { "Pods are starting." };
+        let message = if seen.blueprint().pool().is_some() {
+            "It waits in its pool for a job."
+        } else {
+            "Pods are starting."
+        };
         conditions.set(PROVISIONED, false, "RayClusterPodsProvisioning", message, now);
     }
     conditions.set(CLUSTER_SUSPENDING, suspending, CLUSTER_SUSPENDING, "", now);
@@ -202,7 +263,10 @@ fn stalled_container(pod: &Pod) -> Option<(String, String)> {
     pod.status.container_statuses.iter().find_map(|container| {
         let waiting = container.state.waiting.as_ref().map(|it| (&it.reason, &it.message));
         let (reason, message) = waiting.or(container.state.terminated.as_ref().map(|it| (&it.reason, &it.message)))?;
-        Some((reason.clone()?, format!("{}: {}", container.name, message.as_deref().unwrap_or_default())))
+        Some((
+            reason.clone()?,
+            format!("{}: {}", container.name, message.as_deref().unwrap_or_default()),
+        ))
     })
 }
 
@@ -215,7 +279,14 @@ pub(super) fn change(cluster: &RayCluster, new: &RayClusterStatus) -> Change {
         Change::None
     } else if old.state != new.state
         || (old.head.pod_name != new.head.pod_name && head_matters)
-        || [PROVISIONED, CLUSTER_SUSPENDING, CLUSTER_SUSPENDED, condition::HEAD_POD_LOST].into_iter().any(turned)
+        || [
+            PROVISIONED,
+            CLUSTER_SUSPENDING,
+            CLUSTER_SUSPENDED,
+            condition::HEAD_POD_LOST,
+        ]
+        .into_iter()
+        .any(turned)
     {
         Change::Major
     } else if old.state.is_empty() && old.reason == new.reason && !turned(CANNOT_START) {

@@ -17,7 +17,10 @@ pub(super) fn ensure_support(seen: &Observed, out: &mut Outcome, support: &[(Dra
     warn_of_exposed_ports(seen, out);
     if seen.config.operator_namespace.is_none() && seen.blueprint().needs_isolation() {
         let cause = "a NetworkPolicy would also shut out the operator, which calls Ray through the API server";
-        out.actions.warn("DashboardOpen", format!("Any Pod may be able to use this idle cluster: {cause}"));
+        out.actions.warn(
+            "DashboardOpen",
+            format!("Any Pod may be able to use this idle cluster: {cause}"),
+        );
     }
     for (draft, live) in support {
         match live {
@@ -30,20 +33,35 @@ pub(super) fn ensure_support(seen: &Observed, out: &mut Outcome, support: &[(Dra
 
 /// Whoever declares only some of the head's ports may mean to keep the others private.
 fn warn_of_exposed_ports(seen: &Observed, out: &mut Outcome) {
-    let Some((Draft { target, body }, live)) = seen.head_service() else { return };
-    let Some(kind @ ("NodePort" | "LoadBalancer")) = body["spec"]["type"].as_str() else { return };
-    let present = live.as_ref().map(|live| live.field::<ServiceSpec>("spec").ports.unwrap_or_default());
-    let is_open = |port: &ServicePort| present.as_ref().is_some_and(|all| all.iter().any(|it| it.port == port.port));
+    let Some((Draft { target, body }, live)) = seen.head_service() else {
+        return;
+    };
+    let Some(kind @ ("NodePort" | "LoadBalancer")) = body["spec"]["type"].as_str() else {
+        return;
+    };
+    let present = live
+        .as_ref()
+        .map(|live| live.field::<ServiceSpec>("spec").ports.unwrap_or_default());
+    let is_open = |port: &ServicePort| {
+        present
+            .as_ref()
+            .is_some_and(|all| all.iter().any(|it| it.port == port.port))
+    };
     for ServicePort { port, .. } in seen.blueprint().undeclared_ports().into_iter().filter(is_open) {
         let remedy = "Remove the port, and then replace the workers that were sent there";
-        out.actions.warn("PortExposed", format!("{target} is a {kind} with the undeclared port {port}. {remedy}"));
+        out.actions.warn(
+            "PortExposed",
+            format!("{target} is a {kind} with the undeclared port {port}. {remedy}"),
+        );
     }
 }
 
 fn create(out: &mut Outcome, draft: &Draft) {
     let (target, noun) = (&draft.target, &draft.target.kind.kind);
     let Err(refusal) = out.actions.attempt(Effect::Create(draft.clone())) else {
-        return out.actions.report(&format!("Created{noun}"), format!("Created {target}"));
+        return out
+            .actions
+            .report(&format!("Created{noun}"), format!("Created {target}"));
     };
     // A user may provide these under the expected name. Another cluster's could vanish at any moment.
     let provided = [Kind::SECRET, Kind::SERVICE_ACCOUNT, Kind::ROLE, Kind::ROLE_BINDING].contains(&target.kind)
@@ -71,11 +89,16 @@ fn ingress_update(live: &Object, desired: &Value) -> Option<Effect> {
     let current = json!(live);
     let covers = |field: &str| {
         let wanted = desired["metadata"][field].as_object().into_iter().flatten();
-        wanted.into_iter().all(|(key, value)| current["metadata"][field][key] == *value)
+        wanted
+            .into_iter()
+            .all(|(key, value)| current["metadata"][field][key] == *value)
     };
-    let fields =
-        ["rules", "tls"].into_iter().chain(desired["spec"].get("ingressClassName").map(|_| "ingressClassName"));
-    let spec: Map<_, _> = fields.map(|field| (field.to_owned(), desired["spec"][field].clone())).collect();
+    let fields = ["rules", "tls"]
+        .into_iter()
+        .chain(desired["spec"].get("ingressClassName").map(|_| "ingressClassName"));
+    let spec: Map<_, _> = fields
+        .map(|field| (field.to_owned(), desired["spec"][field].clone()))
+        .collect();
     let is_current =
         covers("labels") && covers("annotations") && spec.iter().all(|(field, value)| current["spec"][field] == *value);
     let metadata = json!({"labels": desired["metadata"]["labels"], "annotations": desired["metadata"]["annotations"]});

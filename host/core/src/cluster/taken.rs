@@ -13,11 +13,23 @@ use crate::template::Node;
 use crate::{Draft, Effect, RefusalCause};
 
 pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
-    let (Some(taken), blueprint) = (&seen.taken, seen.blueprint()) else { return };
-    for pod in seen.pods_of_pool().filter(|pod| !pod.metadata.is_deleting()).take(PODS_PER_RECONCILE) {
-        let mut kept = seen.spec.worker_group_specs.iter().filter(|it| taken.kept_groups.contains(&it.group_name));
+    let (Some(taken), blueprint) = (&seen.taken, seen.blueprint()) else {
+        return;
+    };
+    for pod in seen
+        .pods_of_pool()
+        .filter(|pod| !pod.metadata.is_deleting())
+        .take(PODS_PER_RECONCILE)
+    {
+        let mut kept = seen
+            .spec
+            .worker_group_specs
+            .iter()
+            .filter(|it| taken.kept_groups.contains(&it.group_name));
         match kept.find(|group| pod.metadata.label(keys::GROUP) == Some(&group.group_name)) {
-            _ if out.actions.writes(&Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name)) => {}
+            _ if out
+                .actions
+                .writes(&Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name)) => {}
             _ if pod.is_head() => relabel(seen, out, taken, pod, &blueprint.head_node()),
             Some(group) => relabel(seen, out, taken, pod, &group.into()),
             None => out.delete_pods([pod], DELETION, "the job that took the cluster asks for other workers"),
@@ -29,21 +41,33 @@ pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
 /// Gives each group the job's own `minReplicas`, once its warm workers have had the idle time that new ones get.
 fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
     let metadata = &seen.cluster.metadata;
-    let (due, held_workers): (Vec<_>, Vec<_>) =
-        taken.held_workers.iter().cloned().partition(|held| out.actions.elapsed_or_requeue(held.until));
-    if due.is_empty() || out.actions.writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name)) {
+    let (due, held_workers): (Vec<_>, Vec<_>) = taken
+        .held_workers
+        .iter()
+        .cloned()
+        .partition(|held| out.actions.elapsed_or_requeue(held.until));
+    if due.is_empty()
+        || out
+            .actions
+            .writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name))
+    {
         return;
     }
     // The stored text is edited, so that every other field stays as it was written.
     let mut groups = seen.cluster.spec.value()["workerGroupSpecs"].take();
     for group in groups.as_array_mut().into_iter().flatten() {
         // A value that someone has changed since is theirs.
-        let held = due.iter().find(|held| group["groupName"] == held.group && group["minReplicas"] == held.replicas);
+        let held = due
+            .iter()
+            .find(|held| group["groupName"] == held.group && group["minReplicas"] == held.replicas);
         if let Some(held) = held {
             group["minReplicas"] = json!(held.min_replicas);
         }
     }
-    let taken = Json::of(&Taken { held_workers, ..taken.clone() });
+    let taken = Json::of(&Taken {
+        held_workers,
+        ..taken.clone()
+    });
     let patch = json!({"metadata": {"annotations": {keys::TAKEN: taken.text()}}, "spec": {"workerGroupSpecs": groups}});
     if let Err(refusal) = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)) {
         out.actions.warn("FailedToUpdateRayCluster", refusal.message);
@@ -51,10 +75,18 @@ fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
 }
 
 fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &Node) {
-    let (blueprint, target) = (seen.blueprint(), Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name));
-    let labels =
-        replacing(taken.pool_labels.iter().map(String::as_str).chain([keys::POOL]), &blueprint.pod_labels(node));
-    let annotations = replacing(taken.pool_annotations.iter().map(String::as_str), &blueprint.pod_annotations(node));
+    let (blueprint, target) = (
+        seen.blueprint(),
+        Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name),
+    );
+    let labels = replacing(
+        taken.pool_labels.iter().map(String::as_str).chain([keys::POOL]),
+        &blueprint.pod_labels(node),
+    );
+    let annotations = replacing(
+        taken.pool_annotations.iter().map(String::as_str),
+        &blueprint.pod_annotations(node),
+    );
     let body = json!({"metadata": {"uid": pod.metadata.uid, "labels": labels, "annotations": annotations}});
     match out.actions.attempt(Effect::Patch(Draft { target, body })) {
         Ok(()) => {}

@@ -13,11 +13,19 @@ fn decided(patch: Value, pods: &[Value]) -> Vec<String> {
     let workers =
         json!([{"groupName": "small", "replicas": 1, "minReplicas": 0, "maxReplicas": 5, "template": template()}]);
     let spec = json!({"rayVersion": "2.9.0", "headGroupSpec": {"template": template()}, "workerGroupSpecs": workers});
-    let cluster = with(with(object(&Kind::RAY_CLUSTER, "ray", "job"), json!({"spec": spec})), patch);
+    let cluster = with(
+        with(object(&Kind::RAY_CLUSTER, "ray", "job"), json!({"spec": spec})),
+        patch,
+    );
     let cluster: RayCluster = serde_json::from_str(&cluster.to_string()).unwrap();
     let decide_in = |world: &Objects| {
-        let sources =
-            Sources { now: NOW, config: &Config::default(), world, policies: &NoPolicies, new_token: &String::new };
+        let sources = Sources {
+            now: NOW,
+            config: &Config::default(),
+            world,
+            policies: &NoPolicies,
+            new_token: &String::new,
+        };
         decide(&observe(&cluster, &Memory::default(), &sources)).0
     };
     let mut world = Objects(pods.to_vec());
@@ -28,7 +36,12 @@ fn decided(patch: Value, pods: &[Value]) -> Vec<String> {
         });
     }
     lines(&decide_in(&world), |status| {
-        let holding = status.conditions.0.iter().filter(|it| it.status == "True").map(|it| it.r#type.as_str());
+        let holding = status
+            .conditions
+            .0
+            .iter()
+            .filter(|it| it.status == "True")
+            .map(|it| it.r#type.as_str());
         format!("{} {}", Vec::from_iter(holding).join(" "), status.state)
     })
 }
@@ -83,7 +96,10 @@ fn active() {
         ),
         (
             "a suspension that has begun finishes, whatever the spec says",
-            decided(json!({"status": {"conditions": suspending}}), &[head("h"), worker("w", "small")]),
+            decided(
+                json!({"status": {"conditions": suspending}}),
+                &[head("h"), worker("w", "small")],
+            ),
             &["delete Pod h", "delete Pod w", "event DeletedPod", "wake in 300 s"],
         ),
         (
@@ -94,7 +110,10 @@ fn active() {
         (
             "nor once a suspension has taken it",
             decided(
-                with(ran_once.clone(), json!({"spec": {"suspend": true}, "status": {"conditions": suspending}})),
+                with(
+                    ran_once.clone(),
+                    json!({"spec": {"suspend": true}, "status": {"conditions": suspending}}),
+                ),
                 &[],
             ),
             &["status HeadPodLost RayClusterSuspended suspended", "wake in 300 s"],
@@ -108,9 +127,17 @@ fn active() {
             "which follow once it is on record",
             decided(
                 ran_once,
-                &[with(head("h"), json!({"spec": {"schedulingGates": [{"name": keys::UNRECORDED_HEAD}]}}))],
+                &[with(
+                    head("h"),
+                    json!({"spec": {"schedulingGates": [{"name": keys::UNRECORDED_HEAD}]}}),
+                )],
             ),
-            &["patch Pod h: spec", "create Pod in small", "event CreatedWorkerPod", "wake in 300 s"],
+            &[
+                "patch Pod h: spec",
+                "create Pod in small",
+                "event CreatedWorkerPod",
+                "wake in 300 s",
+            ],
         ),
     ]);
 }
@@ -119,8 +146,16 @@ fn active() {
 fn foreign_deleting_and_refused() {
     let headless = json!({"spec": {"headGroupSpec": {"template": {"spec": {"containers": []}}}}});
     assert_rows([
-        ("another controller's", decided(json!({"spec": {"managedBy": "kueue.x-k8s.io/multikueue"}}), &[]), &[][..]),
-        ("one that is going gets no Pods", decided(json!({"metadata": {"deletionTimestamp": ago(1)}}), &[]), &[]),
+        (
+            "another controller's",
+            decided(json!({"spec": {"managedBy": "kueue.x-k8s.io/multikueue"}}), &[]),
+            &[][..],
+        ),
+        (
+            "one that is going gets no Pods",
+            decided(json!({"metadata": {"deletionTimestamp": ago(1)}}), &[]),
+            &[],
+        ),
         (
             "nor does an invalid one, whose status follows in a moment",
             decided(headless, &[]),

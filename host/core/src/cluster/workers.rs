@@ -40,19 +40,27 @@ pub(super) fn is_stuck(seen: &Observed, pod: &Pod) -> bool {
 }
 
 fn removal_deadline(pod: &Pod) -> Option<Timestamp> {
-    pod.metadata.grace_period_end().map(|end| seconds_after(end, REMOVAL_SECONDS))
+    pod.metadata
+        .grace_period_end()
+        .map(|end| seconds_after(end, REMOVAL_SECONDS))
 }
 
 /// No event marks the end of a grace period, so this also asks for a reconcile then.
 fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
     let workers = seen.pods.iter().filter(|pod| pod.is_worker());
-    for deadline in workers.filter_map(|pod| removal_deadline(pod)).filter(|deadline| seen.now < *deadline) {
+    for deadline in workers
+        .filter_map(|pod| removal_deadline(pod))
+        .filter(|deadline| seen.now < *deadline)
+    {
         out.actions.wake_by(deadline);
     }
     let stuck: Vec<_> = seen.pods.iter().filter(|pod| is_stuck(seen, pod)).collect();
     let latest = stuck.iter().copied().max_by_key(|pod| removal_deadline(pod));
     if let Some(cause) = diagnosis::terminating(latest) {
-        let message = format!("{cause}, although its grace period is over. {} worker(s) are stuck so", stuck.len());
+        let message = format!(
+            "{cause}, although its grace period is over. {} worker(s) are stuck so",
+            stuck.len()
+        );
         out.actions.warn("WorkerPodStuck", message);
     }
 }
@@ -71,7 +79,11 @@ pub(super) fn ensure_workers(seen: &Observed, out: &mut Outcome) {
             ensure_group(seen, out, group, members);
         }
     }
-    out.delete_pods(by_group.into_values().flatten(), DELETION, "the spec no longer has the group");
+    out.delete_pods(
+        by_group.into_values().flatten(),
+        DELETION,
+        "the spec no longer has the group",
+    );
 }
 
 fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, members: Vec<&Pod>) {
@@ -82,7 +94,11 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
     };
     out.note_crashes(&group.group_name, members.iter().copied());
 
-    let listed: BTreeSet<_> = group.scale_strategy.iter().flat_map(|strategy| &strategy.workers_to_delete).collect();
+    let listed: BTreeSet<_> = group
+        .scale_strategy
+        .iter()
+        .flat_map(|strategy| &strategy.workers_to_delete)
+        .collect();
     let (listed, rest): (Vec<_>, Vec<_>) = replicas(members, hosts)
         .into_iter()
         .partition(|replica| replica.any(|pod| listed.contains(&pod.metadata.name)));
@@ -90,15 +106,26 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
         .into_iter()
         .partition(|replica| replica.0.len() < hosts || replica.any(|pod| pod.is_dead() || pod.metadata.is_deleting()));
     // A quota with room for only part of a replica would otherwise have it made and deleted without pause.
-    if broken.iter().any(|replica| replica.0.len() < hosts && !replica.any(|pod| pod.metadata.is_deleting())) {
-        out.note_crash(&group.group_name, format!("A replica of group {} did not get all its Pods", group.group_name));
+    if broken
+        .iter()
+        .any(|replica| replica.0.len() < hosts && !replica.any(|pod| pod.metadata.is_deleting()))
+    {
+        out.note_crash(
+            &group.group_name,
+            format!("A replica of group {} did not get all its Pods", group.group_name),
+        );
     }
-    delete_replicas(out, &broken, "Ray has stopped in the replica, or one of its hosts is missing");
+    delete_replicas(
+        out,
+        &broken,
+        "Ray has stopped in the replica, or one of its hosts is missing",
+    );
     delete_replicas(out, &listed, "named in workersToDelete");
 
     // A broken replica holds its place until it is gone or stuck, so no more Pods run than were asked for.
-    let (stuck, leaving): (Vec<_>, Vec<_>) =
-        broken.iter().partition(|replica| replica.0.iter().all(|pod| is_stuck(seen, pod)));
+    let (stuck, leaving): (Vec<_>, Vec<_>) = broken
+        .iter()
+        .partition(|replica| replica.0.iter().all(|pod| is_stuck(seen, pod)));
     let unreplaced = stuck.len().saturating_sub(desired.max(STUCK_REPLICAS));
     let missing = desired.saturating_sub(sound.len() + leaving.len() + unreplaced);
     if missing > 0
@@ -106,7 +133,9 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
         && out.is_cleared_or_fail("FailedCreateWorkerPod")
     {
         let taken: BTreeSet<_> = sound.iter().chain(leaving).filter_map(Replica::index).collect();
-        let room = PODS_PER_RECONCILE.saturating_sub(out.actions.effects.len()).div_ceil(hosts);
+        let room = PODS_PER_RECONCILE
+            .saturating_sub(out.actions.effects.len())
+            .div_ceil(hosts);
         let indices = (0..).filter(|index| !taken.contains(index)).take(missing.min(room));
         create_replicas(seen, out, group, indices.collect(), hosts);
     }
@@ -120,31 +149,55 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
 }
 
 fn delete_replicas(out: &mut Outcome, replicas: &[Replica], why: &str) {
-    out.delete_pods(replicas.iter().flat_map(|replica| replica.0.iter().copied()), DELETION, why);
+    out.delete_pods(
+        replicas.iter().flat_map(|replica| replica.0.iter().copied()),
+        DELETION,
+        why,
+    );
 }
 
 fn create_replicas(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, indices: Vec<u32>, hosts: usize) {
     let (mutated, mut created) = (out.clearance.spec.clone(), 0);
     let blueprint = seen.pod_blueprint(&mutated);
-    let group = blueprint.spec.worker_group_specs.iter().find(|it| it.group_name == group.group_name).unwrap_or(group);
-    let names = seen.pods.iter().flat_map(|pod| [Some(&*pod.metadata.name), pod.metadata.label(keys::REPLICA_NAME)]);
+    let group = blueprint
+        .spec
+        .worker_group_specs
+        .iter()
+        .find(|it| it.group_name == group.group_name)
+        .unwrap_or(group);
+    let names = seen
+        .pods
+        .iter()
+        .flat_map(|pod| [Some(&*pod.metadata.name), pod.metadata.label(keys::REPLICA_NAME)]);
     let taken = names.flatten().map(String::from).collect();
     for pod in blueprint.worker_pods(group, indices.into_iter(), hosts, taken) {
         if let Err(refusal) = out.actions.attempt(Effect::Create(pod)) {
-            return out.fail(Some("FailedCreateWorkerPod"), "FailedToCreateWorkerPod", refusal.message);
+            return out.fail(
+                Some("FailedCreateWorkerPod"),
+                "FailedToCreateWorkerPod",
+                refusal.message,
+            );
         }
         created += 1;
     }
     if created > 0 {
-        out.actions.report("CreatedWorkerPod", format!("Created {created} Pod(s) in group {}", group.group_name));
+        out.actions.report(
+            "CreatedWorkerPod",
+            format!("Created {created} Pod(s) in group {}", group.group_name),
+        );
     }
 }
 
 fn replicas(members: Vec<&Pod>, hosts: usize) -> Vec<Replica<'_>> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     for pod in members {
-        let name = if hosts > 1 { pod.metadata.label(keys::REPLICA_NAME) } else { Some(pod.metadata.name.as_str()) };
-        name.into_iter().for_each(|name| by_name.entry(name).or_default().push(pod));
+        let name = if hosts > 1 {
+            pod.metadata.label(keys::REPLICA_NAME)
+        } else {
+            Some(pod.metadata.name.as_str())
+        };
+        name.into_iter()
+            .for_each(|name| by_name.entry(name).or_default().push(pod));
     }
     by_name.into_values().map(Replica).collect()
 }

@@ -77,9 +77,18 @@ mod tests {
         let head = json!({"template": {"spec": {"containers": [], "volumes": [{"name": "v", "emptyDir": {}}]}}});
         let authored = json!({"headGroupSpec": head, "suspend": false, "unknown": "value"});
         let volumes = json!({"template": {"spec": {"volumes": [{"name": "v", "secret": {}}]}}});
-        let mutated = with(json!(parse(&authored)), json!({"headGroupSpec": volumes, "suspend": null}));
+        let mutated = with(
+            json!(parse(&authored)),
+            json!({"headGroupSpec": volumes, "suspend": null}),
+        );
         let mut written = mutated.clone();
         complete_cluster(&mut written, &authored);
-        assert_eq!(written, with(mutated, json!({"headGroupSpec": {"rayStartParams": {}}, "workerGroupSpecs": []})));
+        assert_eq!(
+            written,
+            with(
+                mutated,
+                json!({"headGroupSpec": {"rayStartParams": {}}, "workerGroupSpecs": []})
+            )
+        );
     }
 }

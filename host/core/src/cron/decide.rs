@@ -27,7 +27,10 @@ pub fn decide(seen: &Observed) -> (Decision<RayCronJobStatus>, Pacing) {
         State::Deleting => {}
         State::Refused(violations) => actions.warn("InvalidRayCronJobSpec", validate::describe(violations)),
         State::Suspended(settings) => {
-            let message = format!("Generation {} is suspended, and creates no jobs", seen.cron_job.metadata.generation);
+            let message = format!(
+                "Generation {} is suspended, and creates no jobs",
+                seen.cron_job.metadata.generation
+            );
             actions.report_once(Event::normal("SuspendedRayCronJob", message));
             trim_history(seen, &mut actions, settings);
         }
@@ -49,7 +52,9 @@ pub fn decide(seen: &Observed) -> (Decision<RayCronJobStatus>, Pacing) {
             }
         }
     }
-    let status = saved.map(|tick| RayCronJobStatus { last_schedule_time: Some(whole_seconds(tick)) });
+    let status = saved.map(|tick| RayCronJobStatus {
+        last_schedule_time: Some(whole_seconds(tick)),
+    });
     actions.finish(status.map(|status| (status, Change::Major)))
 }
 
@@ -58,13 +63,17 @@ fn current_pacing(seen: &Observed) -> Pacing {
     let is_due = |name: &str| matches!(&seen.state, State::Due(_, due) if due.job.metadata.name == name);
     let exists = |name: &str| seen.jobs.iter().any(|child| child.job.metadata.name == name);
     let mut pacing = seen.pacing.clone();
-    pacing.refusals.retain(|target| is_due(&target.name) || exists(&target.name));
+    pacing
+        .refusals
+        .retain(|target| is_due(&target.name) || exists(&target.name));
     pacing
 }
 
 /// Returns whether the tick is done with.
 fn run(seen: &Observed, actions: &mut Actions, policy: ConcurrencyPolicy, due: &Due) -> bool {
-    let Due { tick, job, existing, .. } = due;
+    let Due {
+        tick, job, existing, ..
+    } = due;
     let owner = &seen.cron_job.metadata;
     if existing.is_none() && !make_way(seen, actions, policy, *tick) {
         return false;
@@ -123,17 +132,26 @@ fn supersede(actions: &mut Actions, job: &RayJob, tick: Timestamp) -> bool {
     }
     // The job's own status goes with it.
     let cause = keep_start(&job.status.message, CAUSE_BYTES);
-    let message = format!("RayJob {} never started, and the tick at {tick} replaces it. {cause}", job.metadata.name);
+    let message = format!(
+        "RayJob {} never started, and the tick at {tick} replaces it. {cause}",
+        job.metadata.name
+    );
     actions.warn("MissedSchedule", message.trim_end());
     true
 }
 
 /// Deletes the oldest of the jobs that have ended.
 fn trim_history(seen: &Observed, actions: &mut Actions, settings: &Settings) {
-    let limits =
-        [(Progress::Succeeded, settings.successful_jobs_limit), (Progress::Failed, settings.failed_jobs_limit)];
+    let limits = [
+        (Progress::Succeeded, settings.successful_jobs_limit),
+        (Progress::Failed, settings.failed_jobs_limit),
+    ];
     for (outcome, limit) in limits {
-        let newest_first = seen.jobs.iter().rev().filter(|child| child.progress == outcome && child.is_deletable());
+        let newest_first = seen
+            .jobs
+            .iter()
+            .rev()
+            .filter(|child| child.progress == outcome && child.is_deletable());
         for child in newest_first.skip(limit) {
             let ended = child.job.status.end_time.as_ref();
             if ended.is_none_or(|ended| actions.elapsed_or_requeue(after(ended.0, seen.saving_time))) {

@@ -59,17 +59,34 @@ pub(super) fn job_at(cron_job: &Meta, spec: &RayCronJobSpec, tick: Timestamp) ->
         ..Meta::default()
     };
     let Kind { api_version, kind } = Kind::RAY_JOB;
-    RayJob { api_version, kind, metadata, spec: Json::of(&spec.job_template), ..RayJob::default() }
+    RayJob {
+        api_version,
+        kind,
+        metadata,
+        spec: Json::of(&spec.job_template),
+        ..RayJob::default()
+    }
 }
 
 pub(crate) fn draft(cron_job: &RayCronJob, job: &RayJob) -> Draft {
     let mut body = json!({"metadata": job.metadata, "spec": job.spec.value()});
     written::complete_job(&mut body["spec"], &cron_job.spec.value()["jobTemplate"]);
-    Draft::child(&Kind::RAY_JOB, &job.metadata.name, (&Kind::RAY_CRON_JOB, &cron_job.metadata), body)
+    Draft::child(
+        &Kind::RAY_JOB,
+        &job.metadata.name,
+        (&Kind::RAY_CRON_JOB, &cron_job.metadata),
+        body,
+    )
 }
 
 fn is_claiming(label: &str) -> bool {
-    CLAIMING_LABELS.iter().any(|entry| if entry.ends_with('/') { label.starts_with(entry) } else { label == *entry })
+    CLAIMING_LABELS.iter().any(|entry| {
+        if entry.ends_with('/') {
+            label.starts_with(entry)
+        } else {
+            label == *entry
+        }
+    })
 }
 
 fn is_job_setting(annotation: &str) -> bool {

@@ -69,26 +69,53 @@ pub fn observe<'a>(cron_job: &'a RayCronJob, pacing: &'a Pacing, sources: &Sourc
     };
     let jobs = Child::all(&cron_job.metadata, world, now);
     let saved = cron_job.status.last_schedule_time.as_ref().map(|time| time.0);
-    let newest = jobs.iter().filter_map(|child| tick_of(&child.job.metadata)).filter(|tick| *tick <= now).max();
+    let newest = jobs
+        .iter()
+        .filter_map(|child| tick_of(&child.job.metadata))
+        .filter(|tick| *tick <= now)
+        .max();
     let unsaved_tick = newest.filter(|tick| Some(*tick) > saved);
-    let saving_time = if config.logs.has_store { config.logs.timeout } else { SignedDuration::ZERO };
-    Observed { now, cron_job, pacing, state, jobs, unsaved_tick, saving_time }
+    let saving_time = if config.logs.has_store {
+        config.logs.timeout
+    } else {
+        SignedDuration::ZERO
+    };
+    Observed {
+        now,
+        cron_job,
+        pacing,
+        state,
+        jobs,
+        unsaved_tick,
+        saving_time,
+    }
 }
 
 fn follow_schedule(cron_job: &RayCronJob, checked: &Checked, &Sources { now, world, .. }: &Sources) -> State {
-    let Checked { spec, schedule, settings } = checked;
+    let Checked {
+        spec,
+        schedule,
+        settings,
+    } = checked;
     let metadata = &cron_job.metadata;
     let last = last_tick(cron_job).unwrap_or(now);
     let Some(tick) = schedule.latest_tick(last, now) else {
         return State::Waiting(*settings, schedule.ticks_after(last).next());
     };
-    let existing = |tick| world.job(&metadata.namespace, &job_name(metadata, tick)).map(|job| job.metadata.clone());
+    let existing = |tick| {
+        world
+            .job(&metadata.namespace, &job_name(metadata, tick))
+            .map(|job| job.metadata.clone())
+    };
     let earlier = schedule.ticks_after(last).take_while(|earlier| *earlier < tick);
     let due = Due {
         tick,
         job: job_at(metadata, spec, tick),
         existing: existing(tick),
-        missed: earlier.filter(|tick| existing(*tick).is_none()).take(MOST_COUNTED).collect(),
+        missed: earlier
+            .filter(|tick| existing(*tick).is_none())
+            .take(MOST_COUNTED)
+            .collect(),
         next_tick: schedule.ticks_after(tick).next(),
     };
     State::Due(*settings, Box::new(due))
@@ -104,38 +131,60 @@ pub fn awaited_job(cron_job: &RayCronJob, world: &dyn World, now: Timestamp) -> 
 
 /// The time that the schedule goes on from.
 pub fn last_tick(RayCronJob { metadata, status, .. }: &RayCronJob) -> Option<Timestamp> {
-    status.last_schedule_time.as_ref().or(metadata.creation_timestamp.as_ref()).map(|time| time.0)
+    status
+        .last_schedule_time
+        .as_ref()
+        .or(metadata.creation_timestamp.as_ref())
+        .map(|time| time.0)
 }
 
 /// The job of the first tick after `now`, or why there will be none.
 pub fn next_job(cron_job: &RayCronJob, config: &Config, now: Timestamp) -> Result<RayJob, Vec<Violation>> {
     let Checked { spec, schedule, .. } = check(cron_job, config)?;
     let latest = last_tick(cron_job).map_or(now, |last| schedule.latest_tick(last, now).unwrap_or(last));
-    Ok(job_at(&cron_job.metadata, &spec, schedule.ticks_after(latest).next().unwrap_or(now)))
+    Ok(job_at(
+        &cron_job.metadata,
+        &spec,
+        schedule.ticks_after(latest).next().unwrap_or(now),
+    ))
 }
 
 fn check(cron_job: &RayCronJob, config: &Config) -> Result<Checked, Vec<Violation>> {
     let spec: RayCronJobSpec = cron_job.spec.parse("spec").map_err(|violation| vec![violation])?;
     let mut violations = validate::cron_job_name(&cron_job.metadata.name);
     let of_job = check_job(&job_at(&cron_job.metadata, &spec, Timestamp::UNIX_EPOCH), config).violations;
-    let of_job = of_job.into_iter().filter(|violation| violation.field != "metadata.name");
-    violations.extend(of_job.map(|it| Violation { field: in_template(&it.field), ..it }));
-    let schedule = spec.parse_schedule(&config.time_zone).map_err(|violation| violations.push(violation));
+    let of_job = of_job
+        .into_iter()
+        .filter(|violation| violation.field != "metadata.name");
+    violations.extend(of_job.map(|it| Violation {
+        field: in_template(&it.field),
+        ..it
+    }));
+    let schedule = spec
+        .parse_schedule(&config.time_zone)
+        .map_err(|violation| violations.push(violation));
     let settings = Settings::of(&cron_job.metadata).map_err(|wrong| violations.extend(wrong));
     match (schedule, settings) {
-        (Ok(schedule), Ok(settings)) if violations.is_empty() => Ok(Checked { spec, schedule, settings }),
+        (Ok(schedule), Ok(settings)) if violations.is_empty() => Ok(Checked {
+            spec,
+            schedule,
+            settings,
+        }),
         _ => Err(violations),
     }
 }
 
 /// A job's field, or a message that begins with one, as the RayCronJob's author knows it.
 pub(crate) fn in_template(text: &str) -> String {
-    text.strip_prefix("spec.").map_or(text.to_owned(), |rest| format!("spec.jobTemplate.{rest}"))
+    text.strip_prefix("spec.")
+        .map_or(text.to_owned(), |rest| format!("spec.jobTemplate.{rest}"))
 }
 
 /// Whether this is a RayCronJob's job, and that has yet to save its tick.
 pub(crate) fn is_tick_unsaved(job: &Meta, world: &dyn World) -> bool {
-    let owner = job.controller().and_then(|owner| world.cron_job(&job.namespace, &owner.name));
+    let owner = job
+        .controller()
+        .and_then(|owner| world.cron_job(&job.namespace, &owner.name));
     let owner = owner.filter(|owner| job.is_controlled_by(&owner.metadata));
     let saved = owner.map(|owner| owner.status.last_schedule_time.as_ref().map(|time| time.0));
     saved.is_some_and(|saved| saved < tick_of(job))

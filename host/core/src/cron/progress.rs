@@ -52,7 +52,12 @@ impl Child {
         let mut jobs = world.jobs(cron_job);
         jobs.retain(|job| job.metadata.is_controlled_by(cron_job));
         jobs.sort_by_cached_key(|job| tick_of(&job.metadata));
-        jobs.into_iter().map(|job| Self { progress: progress(&job, world, now), job }).collect()
+        jobs.into_iter()
+            .map(|job| Self {
+                progress: progress(&job, world, now),
+                job,
+            })
+            .collect()
     }
 
     pub fn is_deletable(&self) -> bool {
@@ -105,7 +110,9 @@ fn is_start_held(job: &RayJob, world: &dyn World, now: Timestamp) -> bool {
     if world.owned(&Kind::JOB, &job.metadata).iter().any(is_at_work) {
         return false;
     }
-    let Some(cluster) = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name) else { return true };
+    let Some(cluster) = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name) else {
+        return true;
+    };
     if cluster.status.is_ready() {
         let ready_at = cluster.status.state_transition_times.get(READY);
         let since = ready_at.max(job.status.start_time.as_ref());

@@ -72,7 +72,13 @@ fn job(age: i64, phase: &str, patch: Value) -> Value {
     let annotations = json!({keys::SCHEDULED_AT: ago(SINCE_TICK + 60 * age), DELETABLE: "true"});
     let status = json!({"jobDeploymentStatus": phase, "rayClusterName": "cluster", "startTime": ago(100)});
     let job = object(&Kind::RAY_JOB, &format!("job{age}"), "tick");
-    with(with(job, json!({"metadata": {"annotations": annotations}, "spec": {}, "status": status})), patch)
+    with(
+        with(
+            job,
+            json!({"metadata": {"annotations": annotations}, "spec": {}, "status": status}),
+        ),
+        patch,
+    )
 }
 
 fn unmarked(job: Value) -> Value {
@@ -85,7 +91,15 @@ fn running() -> Value {
 
 fn decided(cron_job: &RayCronJob, objects: Vec<Value>, config: &Config) -> Vec<String> {
     let world = WithJobs(Objects(objects));
-    let (decision, _) = decide(&observe(cron_job, &Pacing::default(), &Sources { now: NOW, config, world: &world }));
+    let (decision, _) = decide(&observe(
+        cron_job,
+        &Pacing::default(),
+        &Sources {
+            now: NOW,
+            config,
+            world: &world,
+        },
+    ));
     lines(&decision, |_| "saved".to_owned())
 }
 
@@ -102,37 +116,94 @@ fn a_tick_replaces_only_a_job_that_is_held_and_never_ran() {
     let ready_for = |seconds| cluster(json!({"state": "ready", "stateTransitionTimes": {"ready": ago(seconds)}}));
     let pod = |owner, status| with(object(&Kind::POD, "pod", owner), json!({"status": status}));
     let pulling = || pod("cluster", json!({"phase": "Pending"}));
-    let batch_job = || with(object(&Kind::JOB, "step", "job1"), json!({"status": {"startTime": ago(50)}}));
+    let batch_job = || {
+        with(
+            object(&Kind::JOB, "step", "job1"),
+            json!({"status": {"startTime": ago(50)}}),
+        )
+    };
     let at_work = || pod("step", json!({"phase": "Running"}));
     let unschedulable = json!({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False"}]});
     let record = json!({"uid": "job1", "number": 1, "ended": ago(5)}).to_string();
-    let preempted = job(1, "Suspended", json!({"metadata": {"annotations": {keys::ATTEMPT: record}}}));
-    let remote = job(1, "Initializing", json!({"spec": {"managedBy": "kueue.x-k8s.io/multikueue"}}));
+    let preempted = job(
+        1,
+        "Suspended",
+        json!({"metadata": {"annotations": {keys::ATTEMPT: record}}}),
+    );
+    let remote = job(
+        1,
+        "Initializing",
+        json!({"spec": {"managedBy": "kueue.x-k8s.io/multikueue"}}),
+    );
     let starting = || in_phase("Initializing");
     assert_rows([
-        ("refused by a policy", after(vec![in_phase("ValidationFailed")]), SUPERSEDES),
+        (
+            "refused by a policy",
+            after(vec![in_phase("ValidationFailed")]),
+            SUPERSEDES,
+        ),
         ("in a queue", after(vec![in_phase("Suspended")]), SUPERSEDES),
         ("waiting for its mode", after(vec![in_phase("")]), SUPERSEDES),
         ("its cluster is refused", after(vec![starting()]), SUPERSEDES),
-        ("its head is refused", after(vec![starting(), cluster(json!({}))]), SUPERSEDES),
-        ("a worker is refused", after(vec![starting(), cluster(json!({"reason": "quota"})), pulling()]), SUPERSEDES),
-        ("its submitter's Job is refused", after(vec![starting(), ready_for(30)]), SUPERSEDES),
-        ("its submitter's Pod is refused", after(vec![in_phase("Running"), batch_job()]), SUPERSEDES),
+        (
+            "its head is refused",
+            after(vec![starting(), cluster(json!({}))]),
+            SUPERSEDES,
+        ),
+        (
+            "a worker is refused",
+            after(vec![starting(), cluster(json!({"reason": "quota"})), pulling()]),
+            SUPERSEDES,
+        ),
+        (
+            "its submitter's Job is refused",
+            after(vec![starting(), ready_for(30)]),
+            SUPERSEDES,
+        ),
+        (
+            "its submitter's Pod is refused",
+            after(vec![in_phase("Running"), batch_job()]),
+            SUPERSEDES,
+        ),
         (
             "its submitter has no node",
             after(vec![in_phase("Running"), batch_job(), pod("step", unschedulable)]),
             SUPERSEDES,
         ),
-        ("its image takes long", after(vec![starting(), cluster(json!({})), pulling()]), CREATES),
-        ("its cluster is just ready", after(vec![starting(), ready_for(29)]), CREATES),
-        ("its mode works before the cluster", after(vec![starting(), batch_job(), at_work()]), CREATES),
-        ("its submitter runs", after(vec![in_phase("Running"), batch_job(), at_work()]), CREATES),
+        (
+            "its image takes long",
+            after(vec![starting(), cluster(json!({})), pulling()]),
+            CREATES,
+        ),
+        (
+            "its cluster is just ready",
+            after(vec![starting(), ready_for(29)]),
+            CREATES,
+        ),
+        (
+            "its mode works before the cluster",
+            after(vec![starting(), batch_job(), at_work()]),
+            CREATES,
+        ),
+        (
+            "its submitter runs",
+            after(vec![in_phase("Running"), batch_job(), at_work()]),
+            CREATES,
+        ),
         ("the operator submits it", after(vec![in_phase("Running")]), CREATES),
         ("it runs", after(vec![running()]), CREATES),
-        ("its retry is held", after(vec![job(1, "Initializing", json!({"status": {"failed": 1}}))]), CREATES),
+        (
+            "its retry is held",
+            after(vec![job(1, "Initializing", json!({"status": {"failed": 1}}))]),
+            CREATES,
+        ),
         ("it was preempted", after(vec![preempted]), CREATES),
         ("another controller runs it", after(vec![remote]), CREATES),
-        ("an earlier release made it", after(vec![unmarked(in_phase("ValidationFailed"))]), CREATES),
+        (
+            "an earlier release made it",
+            after(vec![unmarked(in_phase("ValidationFailed"))]),
+            CREATES,
+        ),
     ]);
 }
 
@@ -143,16 +214,48 @@ fn the_concurrency_policy_says_what_a_tick_does_beside_an_unfinished_job() {
     assert_rows([
         ("Forbid, running", at_tick("Forbid", vec![running()]), WAITS),
         ("Forbid, ended", at_tick("Forbid", vec![in_phase("Failed")]), CREATES),
-        ("Forbid, refused", at_tick("Forbid", vec![in_phase("ValidationFailed")]), SUPERSEDES),
-        ("Forbid, in a queue", at_tick("Forbid", vec![in_phase("Suspended")]), WAITS),
-        ("Forbid, an old one runs", at_tick("Forbid", vec![unmarked(running())]), WAITS),
-        ("Forbid, an old one is refused", at_tick("Forbid", vec![unmarked(in_phase("ValidationFailed"))]), CREATES),
-        ("Forbid, a held one goes", at_tick("Forbid", vec![deleted(in_phase("Initializing"))]), CREATES),
+        (
+            "Forbid, refused",
+            at_tick("Forbid", vec![in_phase("ValidationFailed")]),
+            SUPERSEDES,
+        ),
+        (
+            "Forbid, in a queue",
+            at_tick("Forbid", vec![in_phase("Suspended")]),
+            WAITS,
+        ),
+        (
+            "Forbid, an old one runs",
+            at_tick("Forbid", vec![unmarked(running())]),
+            WAITS,
+        ),
+        (
+            "Forbid, an old one is refused",
+            at_tick("Forbid", vec![unmarked(in_phase("ValidationFailed"))]),
+            CREATES,
+        ),
+        (
+            "Forbid, a held one goes",
+            at_tick("Forbid", vec![deleted(in_phase("Initializing"))]),
+            CREATES,
+        ),
         ("Replace, running", at_tick("Replace", vec![running()]), STOPS),
         ("Replace, stopping", at_tick("Replace", vec![deleted(running())]), WAITS),
-        ("Replace, ended", at_tick("Replace", vec![in_phase("Complete")]), CREATES),
-        ("Replace, an old one runs", at_tick("Replace", vec![unmarked(running())]), WAITS),
-        ("a wrong word", at_tick("forbid", vec![]), &["warning InvalidRayCronJobSpec"]),
+        (
+            "Replace, ended",
+            at_tick("Replace", vec![in_phase("Complete")]),
+            CREATES,
+        ),
+        (
+            "Replace, an old one runs",
+            at_tick("Replace", vec![unmarked(running())]),
+            WAITS,
+        ),
+        (
+            "a wrong word",
+            at_tick("forbid", vec![]),
+            &["warning InvalidRayCronJobSpec"],
+        ),
     ]);
 }
 
@@ -161,11 +264,17 @@ fn the_history_keeps_the_latest_jobs_of_each_outcome() {
     let deleted = |annotations: Value, objects, config: &Config| {
         let patch = json!({"metadata": {"annotations": annotations}, "status": {"lastScheduleTime": ago(SINCE_TICK)}});
         let lines = decided(&cron_job(patch), objects, config);
-        let names = lines.iter().filter_map(|line| line.strip_prefix("delete RayJob ")?.split(' ').next());
+        let names = lines
+            .iter()
+            .filter_map(|line| line.strip_prefix("delete RayJob ")?.split(' ').next());
         names.map(String::from).collect()
     };
     let ended = |age, phase| job(age, phase, json!({"status": {"endTime": ago(60 * age)}}));
-    let alternating = |count| (0..count).map(|age| ended(age, ["Complete", "Failed"][age as usize % 2])).collect();
+    let alternating = |count| {
+        (0..count)
+            .map(|age| ended(age, ["Complete", "Failed"][age as usize % 2]))
+            .collect()
+    };
     let limits = |successful: &str, failed: &str| json!({"rayprism.dev/successfulJobsHistoryLimit": successful, "rayprism.dev/failedJobsHistoryLimit": failed});
     let old = (0..50).map(|age| unmarked(ended(age, "Complete"))).collect();
     let refused_retry = job(2, "ValidationFailed", json!({"status": {"failed": 1}}));
@@ -173,12 +282,32 @@ fn the_history_keeps_the_latest_jobs_of_each_outcome() {
     let mut with_store = Config::default();
     with_store.logs.has_store = true;
     assert_rows([
-        ("at the default limits", deleted(json!({}), alternating(40), &plain), &[] as &[&str]),
-        ("past them", deleted(json!({}), alternating(42), &plain), &["job40", "job41"]),
-        ("limits of its own", deleted(limits("1", "0"), alternating(4), &plain), &["job2", "job1", "job3"]),
+        (
+            "at the default limits",
+            deleted(json!({}), alternating(40), &plain),
+            &[] as &[&str],
+        ),
+        (
+            "past them",
+            deleted(json!({}), alternating(42), &plain),
+            &["job40", "job41"],
+        ),
+        (
+            "limits of its own",
+            deleted(limits("1", "0"), alternating(4), &plain),
+            &["job2", "job1", "job3"],
+        ),
         ("an earlier release's", deleted(limits("0", "0"), old, &plain), &[]),
-        ("unfinished", deleted(limits("0", "0"), vec![running(), refused_retry], &plain), &["job2"]),
-        ("a log on its way", deleted(limits("0", "0"), alternating(2), &with_store), &["job1"]),
+        (
+            "unfinished",
+            deleted(limits("0", "0"), vec![running(), refused_retry], &plain),
+            &["job2"],
+        ),
+        (
+            "a log on its way",
+            deleted(limits("0", "0"), alternating(2), &with_store),
+            &["job1"],
+        ),
         ("a wrong limit", deleted(limits("0", "-1"), alternating(4), &plain), &[]),
     ]);
 }
@@ -190,7 +319,11 @@ fn each_wrong_setting_is_refused_by_name() {
         "rayprism.dev/successfulJobsHistoryLimit": "-1",
         "rayprism.dev/failedJobsHistoryLimit": "",
     });
-    let violations = next_job(&cron_job(json!({"metadata": {"annotations": annotations}})), &Config::default(), NOW);
+    let violations = next_job(
+        &cron_job(json!({"metadata": {"annotations": annotations}})),
+        &Config::default(),
+        NOW,
+    );
     let messages: Vec<_> = violations.unwrap_err().iter().map(ToString::to_string).collect();
     let expected = [
         r#"metadata.annotations.rayprism.dev/concurrencyPolicy: must be Allow, Forbid or Replace, not "Never""#,
@@ -212,15 +345,24 @@ fn a_job_gets_every_label_but_those_by_which_a_tool_claims_it() {
         keys::CRON_JOB: "another",
     });
     let cron_job = cron_job(json!({"metadata": {"labels": with(passed.clone(), others)}}));
-    assert_eq!(json!(next_job(&cron_job, &Config::default(), NOW).unwrap().metadata.labels), passed);
+    assert_eq!(
+        json!(next_job(&cron_job, &Config::default(), NOW).unwrap().metadata.labels),
+        passed
+    );
 }
 
 #[test]
 fn the_zone_local_is_the_operators() {
     let cron_job = cron_job(json!({"spec": {"schedule": "0 0 * * *", "timeZone": "Local"}}));
-    let config = Config { time_zone: "Asia/Tokyo".to_owned(), ..Config::default() };
+    let config = Config {
+        time_zone: "Asia/Tokyo".to_owned(),
+        ..Config::default()
+    };
     let job = next_job(&cron_job, &config, NOW).unwrap();
-    assert_eq!(job.metadata.annotation(keys::SCHEDULED_AT), Some("1970-01-12T15:00:00Z"));
+    assert_eq!(
+        job.metadata.annotation(keys::SCHEDULED_AT),
+        Some("1970-01-12T15:00:00Z")
+    );
 }
 
 #[test]
@@ -228,11 +370,27 @@ fn the_refusal_of_a_tick_is_forgotten_at_the_next() {
     let cron_job = cron_job(json!({}));
     let world = WithJobs(Objects(Vec::new()));
     let decide_at = |now: Timestamp, pacing: &Pacing| -> (Decision<RayCronJobStatus>, Pacing) {
-        decide(&observe(&cron_job, pacing, &Sources { now, config: &Config::default(), world: &world }))
+        decide(&observe(
+            &cron_job,
+            pacing,
+            &Sources {
+                now,
+                config: &Config::default(),
+                world: &world,
+            },
+        ))
     };
     let (decision, mut pacing) = decide_at(NOW, &Pacing::default());
     let creation = &decision.effects[0];
-    pacing.refusals.refuse(creation, "quota".to_owned(), RefusalCause::Forbidden, NOW);
+    pacing
+        .refusals
+        .refuse(creation, "quota".to_owned(), RefusalCause::Forbidden, NOW);
     assert!(decide_at(NOW, &pacing).1.refusals.of(creation).is_some());
-    assert!(decide_at(NOW + SignedDuration::from_mins(1), &pacing).1.refusals.of(creation).is_none());
+    assert!(
+        decide_at(NOW + SignedDuration::from_mins(1), &pacing)
+            .1
+            .refusals
+            .of(creation)
+            .is_none()
+    );
 }

@@ -44,7 +44,10 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     let verdict = match job.result().filter(|_| must_end) {
         Some(result) => Some(Verdict::of_result(result)),
         None if suspends => return out.suspend(seen),
-        None => deadline.or(conflict).or_else(|| limits::silence(seen, out)).or_else(|| fail_fast::verdict(seen, out)),
+        None => deadline
+            .or(conflict)
+            .or_else(|| limits::silence(seen, out))
+            .or_else(|| fail_fast::verdict(seen, out)),
     };
     if let Some(verdict) = verdict.or_else(|| follow_guest(seen, out, objects, job)) {
         out.conclude(seen, verdict);
@@ -97,16 +100,27 @@ fn run_guest_plan(
     let wanted = &planned.plan.status;
     guest::report_health(out);
     let refusal = guest::apply(seen, out, planned);
-    let blocker = if wanted.phase.is_final() { None } else { refusal.or(proceed(seen, out, planned, ray)) };
+    let blocker = if wanted.phase.is_final() {
+        None
+    } else {
+        refusal.or(proceed(seen, out, planned, ray))
+    };
     let is_in_ray = out.status.phase == Phase::Running && !matches!(ray.job, JobView::NotAsked | JobView::NotFound);
     let blocker = match blocker {
-        None if !wanted.phase.is_final() && !is_in_ray => {
-            planned.objection.clone().or_else(|| blockers::of_submission(seen, out, &ray.job, id))
-        }
+        None if !wanted.phase.is_final() && !is_in_ray => planned
+            .objection
+            .clone()
+            .or_else(|| blockers::of_submission(seen, out, &ray.job, id)),
         found => found,
     };
     // Ray's last message is kept nowhere but in status.
-    let said = Vec::from_iter(wanted.message.clone().into_iter().chain(blocker.filter(|_| ray.job.result().is_none())));
+    let said = Vec::from_iter(
+        wanted
+            .message
+            .clone()
+            .into_iter()
+            .chain(blocker.filter(|_| ray.job.result().is_none())),
+    );
     if !said.is_empty() {
         out.status.say(said.join(" "));
     }
@@ -128,9 +142,16 @@ fn proceed(seen: &Observed, out: &mut Outcome, planned: &Planned, ray: &Ray) -> 
     let is_pending = ray.submit == SubmitOutcome::Pending && matches!(ray.job, JobView::Unreachable(_));
     let is_open = matches!(ray.submit, SubmitOutcome::None | SubmitOutcome::Pending);
     let may_post = is_pending || (is_open && ray.job == JobView::NotFound);
-    if let Some(request) = planned.plan.submit.as_ref().filter(|_| may_post && planned.objection.is_none()) {
+    if let Some(request) = planned
+        .plan
+        .submit
+        .as_ref()
+        .filter(|_| may_post && planned.objection.is_none())
+    {
         follow::pin_session(seen, out);
-        out.task.iter_mut().for_each(|task| task.submit = Some((request.clone(), out.record.session.clone())));
+        out.task
+            .iter_mut()
+            .for_each(|task| task.submit = Some((request.clone(), out.record.session.clone())));
     }
     // Otherwise the plan counts on a submission that has been withheld.
     if planned.objection.is_none() || ray.job.record().is_some() {

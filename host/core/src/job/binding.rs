@@ -27,9 +27,14 @@ impl ClusterBinding {
     /// Anyone who can write the job's status can name a cluster there, so it counts only if the job owns it or
     /// `is_selected`.
     pub fn find(job: &RayJob, is_selected: bool, world: &dyn World) -> Self {
-        let load =
-            |it: Arc<RayCluster>| LiveCluster { pods: world.pods(&it.metadata), resource: it, spec: OnceCell::new() };
-        let live = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name).map(load);
+        let load = |it: Arc<RayCluster>| LiveCluster {
+            pods: world.pods(&it.metadata),
+            resource: it,
+            spec: OnceCell::new(),
+        };
+        let live = world
+            .cluster(&job.metadata.namespace, &job.status.ray_cluster_name)
+            .map(load);
         match live {
             Some(live) if live.resource.metadata.is_controlled_by(&job.metadata) => Self::Owned(Some(live)),
             live if is_selected => Self::Selected(live),
@@ -53,18 +58,25 @@ impl ClusterBinding {
 
     pub fn head(&self) -> Option<&Pod> {
         let pods = self.live()?.pods.iter().map(Arc::as_ref);
-        pods.filter(|pod| pod.is_head()).min_by_key(|pod| pod.metadata.is_deleting())
+        pods.filter(|pod| pod.is_head())
+            .min_by_key(|pod| pod.metadata.is_deleting())
     }
 }
 
 impl LiveCluster {
     /// `None` if it cannot be read.
     pub fn spec(&self) -> Option<&RayClusterSpec> {
-        self.spec.get_or_init(|| recent::cluster_spec(&self.resource.spec, "spec").ok()).as_deref()
+        self.spec
+            .get_or_init(|| recent::cluster_spec(&self.resource.spec, "spec").ok())
+            .as_deref()
     }
 
     pub fn blueprint<'a>(&'a self, config: &'a Config) -> Option<Blueprint<'a>> {
-        Some(Blueprint { config, metadata: &self.resource.metadata, spec: self.spec()? })
+        Some(Blueprint {
+            config,
+            metadata: &self.resource.metadata,
+            spec: self.spec()?,
+        })
     }
 
     pub fn is_staying(&self) -> bool {

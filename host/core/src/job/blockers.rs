@@ -38,7 +38,9 @@ pub(super) fn of_cluster(seen: &Observed) -> Option<String> {
     if spec.suspend == Some(true) {
         Some(format!("RayCluster {name} has suspend: true, so it starts no Pods."))
     } else if !is_ours(spec.managed_by.as_deref()) && !status.is_ready() {
-        Some(format!("RayCluster {name} has a managedBy of its own, and that controller has not made it ready."))
+        Some(format!(
+            "RayCluster {name} has a managedBy of its own, and that controller has not made it ready."
+        ))
     } else {
         Some(status.reason.clone()).filter(|cause| !cause.is_empty())
     }
@@ -49,7 +51,10 @@ fn of_batch_job(out: &mut Outcome, Child { object, pods }: &Child) -> Option<Str
     match pods.last() {
         Some(newest) => obstacle(newest).or_else(|| terminating([newest])),
         None if batch_job_lacks_pod(object) => {
-            let read = Effect::ReadPodRefusal { job: object.reference(), uid: object.metadata.uid.clone() };
+            let read = Effect::ReadPodRefusal {
+                job: object.reference(),
+                uid: object.metadata.uid.clone(),
+            };
             out.actions.attempt(read).err().map(|refusal| refusal.message)
         }
         None => None,
@@ -58,14 +63,26 @@ fn of_batch_job(out: &mut Outcome, Child { object, pods }: &Child) -> Option<Str
 
 /// Why the guest's objects, and the job's own cluster if `with_cluster`, are still there after being deleted.
 pub(super) fn of_removal(seen: &Observed, with_cluster: bool) -> Option<String> {
-    let objects = seen.objects.iter().map(|Child { object, pods }| (object.kind.clone(), &object.metadata, pods));
+    let objects = seen
+        .objects
+        .iter()
+        .map(|Child { object, pods }| (object.kind.clone(), &object.metadata, pods));
     let cluster = seen.cluster.owned().filter(|_| with_cluster);
-    let (kind, first, pods) =
-        objects.chain(cluster.map(|it| (Kind::RAY_CLUSTER, &it.resource.metadata, &it.pods))).next()?;
+    let (kind, first, pods) = objects
+        .chain(cluster.map(|it| (Kind::RAY_CLUSTER, &it.resource.metadata, &it.pods)))
+        .next()?;
     let target = kind.named(&first.namespace, &first.name);
-    let refused = seen.memory.pacing.refusals.of_deletion(target.clone()).filter(|_| !first.is_deleting());
+    let refused = seen
+        .memory
+        .pacing
+        .refusals
+        .of_deletion(target.clone())
+        .filter(|_| !first.is_deleting());
     let held = (!first.finalizers.is_empty()).then(|| format!("it has the finalizers {}", first.finalizers.join(", ")));
-    let cause = refused.map(|refusal| refusal.message.clone()).or_else(|| terminating(pods)).or(held)?;
+    let cause = refused
+        .map(|refusal| refusal.message.clone())
+        .or_else(|| terminating(pods))
+        .or(held)?;
     Some(format!("Waiting for {target} to go: {cause}"))
 }
 

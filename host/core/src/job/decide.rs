@@ -36,12 +36,28 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     edits::report_ignored(seen, &mut out);
     record::save(seen, &mut out);
     out.memory.reviews.admitted.clone_from(&out.record.admitted);
-    out.memory.reviews.wake_at(&seen.policies, seen.now).into_iter().for_each(|time| out.actions.wake_by(time));
+    out.memory
+        .reviews
+        .wake_at(&seen.policies, seen.now)
+        .into_iter()
+        .for_each(|time| out.actions.wake_by(time));
     let status = has_status.then(|| out.status.finish(seen.job));
     let (kubernetes, pacing) = out.actions.finish(status);
     let is_idle = kubernetes.effects.is_empty() && kubernetes.status.is_none() && kubernetes.wake_at.is_none();
     let is_settled = is_idle && seen.state == State::Finished && finished::has_nothing_left(seen, &out.record);
     let settled_at = is_settled.then(|| seen.job.metadata.resource_version.clone());
-    let decision = JobDecision { kubernetes, ray: out.task, running_log: out.running_log, log: out.log };
-    (decision, Memory { pacing, settled_at, ..out.memory })
+    let decision = JobDecision {
+        kubernetes,
+        ray: out.task,
+        running_log: out.running_log,
+        log: out.log,
+    };
+    (
+        decision,
+        Memory {
+            pacing,
+            settled_at,
+            ..out.memory
+        },
+    )
 }

@@ -11,7 +11,11 @@ use super::state::State;
 use super::{Modes, Observed, Outcome, Resolution};
 
 /// These count for as long as the job exists.
-const CLEAN_UP_FIELDS: [&str; 3] = ["shutdownAfterJobFinishes", "ttlSecondsAfterFinished", "deletionStrategy"];
+const CLEAN_UP_FIELDS: [&str; 3] = [
+    "shutdownAfterJobFinishes",
+    "ttlSecondsAfterFinished",
+    "deletionStrategy",
+];
 /// These are read when the job is submitted.
 const SUBMISSION_FIELDS: [&str; 8] = [
     "entrypoint",
@@ -97,8 +101,11 @@ impl Progress<'_> {
             return None;
         }
         let changed = changed_fields(&json!(old), &json!(new));
-        let ignored: Vec<_> =
-            changed.iter().filter(|field| self.ignores(field)).map(|field| format!("spec.{field}")).collect();
+        let ignored: Vec<_> = changed
+            .iter()
+            .filter(|field| self.ignores(field))
+            .map(|field| format!("spec.{field}"))
+            .collect();
         if ignored.is_empty() {
             return None;
         }
@@ -141,7 +148,11 @@ fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
 }
 
 fn field_names<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a String> {
-    [one, other].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys()).collect()
+    [one, other]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(|fields| fields.keys())
+        .collect()
 }
 
 /// A Go client that updates a job adds and drops empty fields, and respells quantities. That is no edit.
@@ -186,7 +197,10 @@ mod tests {
     }
 
     fn submitted(phase: &str) -> Given {
-        Given { status: json!({"jobDeploymentStatus": phase, "jobStatus": "RUNNING"}), ..starting() }
+        Given {
+            status: json!({"jobDeploymentStatus": phase, "jobStatus": "RUNNING"}),
+            ..starting()
+        }
     }
 
     fn cluster(cpu: &str) -> Value {
@@ -206,25 +220,60 @@ mod tests {
             submitters: vec![given.submitter],
         };
         let record = serde_json::from_value(given.record).unwrap();
-        let progress = Progress { job: &job, record: &record, mode: Some(&mode), has_cluster: given.has_cluster };
+        let progress = Progress {
+            job: &job,
+            record: &record,
+            mode: Some(&mode),
+            has_cluster: given.has_cluster,
+        };
         progress.warning(&job.spec, &Json::of(&with(spec, edit)))
     }
 
     #[test]
     fn an_edit_that_comes_too_late_is_named() {
         let entrypoint = || json!({"entrypoint": "new"});
-        let with_sidecar = Given { submitter: Submitter::Sidecar, ..starting() };
+        let with_sidecar = Given {
+            submitter: Submitter::Sidecar,
+            ..starting()
+        };
         for (given, edit, words) in [
-            (submitted("Failed"), entrypoint(), "spec.entrypoint has no effect, since the job is Failed"),
-            (submitted("Failed"), json!({"backoffLimit": 3}), "spec.backoffLimit has no effect"),
-            (submitted("Complete"), json!({"suspend": true}), "spec.suspend has no effect"),
-            (submitted("Running"), json!({"entrypoint": "new", "backoffLimit": 3}), "to spec.entrypoint has no effect"),
-            (starting(), cluster("2"), "spec.rayClusterSpec has no effect on the attempt"),
-            (starting(), json!({"jobId": "new", "submissionMode": "New"}), "spec.jobId, spec.submissionMode has"),
+            (
+                submitted("Failed"),
+                entrypoint(),
+                "spec.entrypoint has no effect, since the job is Failed",
+            ),
+            (
+                submitted("Failed"),
+                json!({"backoffLimit": 3}),
+                "spec.backoffLimit has no effect",
+            ),
+            (
+                submitted("Complete"),
+                json!({"suspend": true}),
+                "spec.suspend has no effect",
+            ),
+            (
+                submitted("Running"),
+                json!({"entrypoint": "new", "backoffLimit": 3}),
+                "to spec.entrypoint has no effect",
+            ),
+            (
+                starting(),
+                cluster("2"),
+                "spec.rayClusterSpec has no effect on the attempt",
+            ),
+            (
+                starting(),
+                json!({"jobId": "new", "submissionMode": "New"}),
+                "spec.jobId, spec.submissionMode has",
+            ),
             (with_sidecar, entrypoint(), "spec.entrypoint has no effect"),
         ] {
             let warning = warning(given, edit).unwrap_or_default();
-            assert!(warning.contains(words) && warning.contains("kubectl replace --force"), "{words}: {warning}");
+            assert!(
+                warning.contains(words) && warning.contains("kubectl replace --force"),
+                "{words}: {warning}"
+            );
         }
     }
 
@@ -232,19 +281,35 @@ mod tests {
     fn an_edit_that_has_an_effect_or_changes_nothing_gets_no_warning() {
         let entrypoint = || json!({"entrypoint": "new"});
         let clean_up = json!({"shutdownAfterJobFinishes": true, "ttlSecondsAfterFinished": 5});
-        let interactive = Given { job_id: JobIdSource::User, record: json!({}), ..starting() };
+        let interactive = Given {
+            job_id: JobIdSource::User,
+            record: json!({}),
+            ..starting()
+        };
         let empty_fields = json!({"headGroupSpec": {"rayStartParams": {}, "template": {"metadata": {}}}});
         for (given, edit) in [
             (submitted("Failed"), clean_up.clone()),
             (submitted("Running"), clean_up),
-            (submitted("Running"), json!({"activeDeadlineSeconds": 5, "backoffLimit": 3})),
+            (
+                submitted("Running"),
+                json!({"activeDeadlineSeconds": 5, "backoffLimit": 3}),
+            ),
             (submitted("Running"), json!({"entrypoint": "new", "suspend": true})),
-            (submitted("Running"), with(cluster("500m"), json!({"rayClusterSpec": empty_fields}))),
+            (
+                submitted("Running"),
+                with(cluster("500m"), json!({"rayClusterSpec": empty_fields})),
+            ),
             (submitted("Retrying"), entrypoint()),
             (submitted("Suspended"), cluster("2")),
             (submitted("ValidationFailed"), entrypoint()),
             (starting(), entrypoint()),
-            (Given { has_cluster: false, ..starting() }, cluster("2")),
+            (
+                Given {
+                    has_cluster: false,
+                    ..starting()
+                },
+                cluster("2"),
+            ),
             (interactive, json!({"jobId": "mine"})),
         ] {
             assert_eq!(warning(given, edit.clone()), None, "{edit}");

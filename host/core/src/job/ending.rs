@@ -32,11 +32,17 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
     let deletes_cluster = own.is_some() && !keeps_cluster;
     let mut steps = vec![Step::TeardownHook];
     if !deletes_cluster && seen.cluster.live().is_some() {
-        steps.push(Step::StopRayJob { has_submitters: !seen.objects.is_empty(), is_enough: |_| false });
+        steps.push(Step::StopRayJob {
+            has_submitters: !seen.objects.is_empty(),
+            is_enough: |_| false,
+        });
     }
     // Even a cluster that stays does not say which of its jobs was this attempt's. The log is saved before the objects
     // go, since a submitter has the only copy if the head is lost.
-    steps.push(Step::SaveLog { due: since, keeps_tail: true });
+    steps.push(Step::SaveLog {
+        due: since,
+        keeps_tail: true,
+    });
     steps.push(Step::DeleteObjects(seen.objects.iter().collect()));
     if deletes_cluster {
         steps.push(Step::DeleteCluster);
@@ -44,7 +50,9 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
     match steps::run(seen, out, Ending { cause, since }, steps) {
         Progress::HeldByGuest => {}
         Progress::Waiting => {
-            let is_slow = out.actions.elapsed_or_requeue(seconds_after(since, QUIET_REMOVAL_SECONDS));
+            let is_slow = out
+                .actions
+                .elapsed_or_requeue(seconds_after(since, QUIET_REMOVAL_SECONDS));
             let cause = blockers::of_removal(seen, !keeps_cluster).or_else(|| blockers::of_ending_in_ray(out));
             cause.filter(|_| is_slow).inspect(|cause| out.status.say(cause));
         }
@@ -67,9 +75,13 @@ fn spend_users_job_id(Outcome { record, status, .. }: &mut Outcome) {
 
 fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
     if seen.cluster.live().is_none() && !out.status.ray_cluster_name.is_empty() {
-        out.actions.confirm_absent(Kind::RAY_CLUSTER.named(&seen.job.metadata.namespace, &out.status.ray_cluster_name));
+        out.actions
+            .confirm_absent(Kind::RAY_CLUSTER.named(&seen.job.metadata.namespace, &out.status.ray_cluster_name));
     }
-    out.memory.planned.drain(..).for_each(|target| out.actions.confirm_absent(target));
+    out.memory
+        .planned
+        .drain(..)
+        .for_each(|target| out.actions.confirm_absent(target));
     children::shrink_pod_group(seen, out);
     out.status.reset();
     if !keeps_cluster {
@@ -80,17 +92,31 @@ fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
 
 /// The job's children go with it, but a selected cluster would run it on, and the store is to have its log.
 pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
-    let since = seen.job.metadata.deletion_timestamp.as_ref().map_or(seen.now, |time| time.0);
+    let since = seen
+        .job
+        .metadata
+        .deletion_timestamp
+        .as_ref()
+        .map_or(seen.now, |time| time.0);
     let could_submit = out.status.phase.is_active() && seen.cluster.is_selected() && seen.may_submit_by(Submitter::Job);
     let submitters: Vec<_> = seen.batch_jobs().filter(|_| could_submit).collect();
-    let stop = Step::StopRayJob { has_submitters: !submitters.is_empty(), is_enough: steps::is_stop_delivered };
-    let ending = Ending { cause: EndingCause::Deletion, since };
+    let stop = Step::StopRayJob {
+        has_submitters: !submitters.is_empty(),
+        is_enough: steps::is_stop_delivered,
+    };
+    let ending = Ending {
+        cause: EndingCause::Deletion,
+        since,
+    };
     if steps::run(seen, out, ending, vec![Step::TeardownHook]) == Progress::HeldByGuest {
         return;
     }
     let is_stopped = steps::run(seen, out, ending, vec![stop]) == Progress::Done;
     // A ConfigMap would go with the job. A job that ended under KubeRay has no attempt to name its log after.
-    let save_log = vec![Step::SaveLog { due: since, keeps_tail: false }];
+    let save_log = vec![Step::SaveLog {
+        due: since,
+        keeps_tail: false,
+    }];
     if out.record.number > 0 && steps::run(seen, out, ending, save_log) != Progress::Done {
         return;
     }

@@ -12,14 +12,18 @@ use crate::{Effect, RefusalCause};
 
 pub(super) fn verdict(seen: &Observed, out: &mut Outcome) -> Option<Verdict> {
     let is_starting = out.status.phase == Phase::Initializing && out.status.job_status.is_none();
-    let live = seen.cluster.live().filter(|live| is_starting && !live.resource.status.is_ready())?;
+    let live = seen
+        .cluster
+        .live()
+        .filter(|live| is_starting && !live.resource.status.is_ready())?;
     let seconds = setting(seen)?.get();
     // A selected cluster may have been broken for longer than the attempt has waited for it.
     let started = out.status.ensure_started();
     let cause = match live.resource.status.conditions.get(CANNOT_START) {
         Some(held) => {
-            let is_up =
-                out.actions.elapsed_or_requeue(seconds_after(held.last_transition_time.0.max(started), seconds));
+            let is_up = out
+                .actions
+                .elapsed_or_requeue(seconds_after(held.last_transition_time.0.max(started), seconds));
             is_up.then(|| held.message.clone())?
         }
         None if out.actions.elapsed_or_requeue(seconds_after(started, seconds)) => missing_volume(out, live, seconds)?,
@@ -44,10 +48,23 @@ fn missing_volume(out: &mut Outcome, live: &LiveCluster, seconds: u32) -> Option
         scheduled.last_transition_time.as_ref().map(|time| time.0)
     };
     // The kubelet gives a Pod its address once the volumes are mounted.
-    let waiting = live.pods.iter().filter(|pod| pod.status.phase == "Pending" && pod.status.pod_ip.is_empty());
-    let (since, pod) =
-        waiting.filter_map(|pod| Some((on_node_since(pod)?, &pod.metadata))).min_by_key(|(since, _)| *since)?;
-    out.actions.elapsed_or_requeue(seconds_after(since, seconds)).then_some(())?;
-    let read = Effect::ReadMountFailure { pod: Kind::POD.named(&pod.namespace, &pod.name), uid: pod.uid.clone() };
-    out.actions.attempt(read).err().filter(|found| found.cause == RefusalCause::Invalid).map(|found| found.message)
+    let waiting = live
+        .pods
+        .iter()
+        .filter(|pod| pod.status.phase == "Pending" && pod.status.pod_ip.is_empty());
+    let (since, pod) = waiting
+        .filter_map(|pod| Some((on_node_since(pod)?, &pod.metadata)))
+        .min_by_key(|(since, _)| *since)?;
+    out.actions
+        .elapsed_or_requeue(seconds_after(since, seconds))
+        .then_some(())?;
+    let read = Effect::ReadMountFailure {
+        pod: Kind::POD.named(&pod.namespace, &pod.name),
+        uid: pod.uid.clone(),
+    };
+    out.actions
+        .attempt(read)
+        .err()
+        .filter(|found| found.cause == RefusalCause::Invalid)
+        .map(|found| found.message)
 }

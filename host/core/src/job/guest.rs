@@ -35,8 +35,14 @@ fn with_backoff<T>(
     guest: &dyn Guest,
     call: impl FnOnce(&mut Outcome) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
-    let earlier = out.memory.fault.take().filter(|earlier| earlier.revision == guest.revision());
-    if let Some(earlier) = earlier.as_ref().filter(|earlier| !out.actions.elapsed_or_requeue(earlier.backoff.retry_at))
+    let earlier = out
+        .memory
+        .fault
+        .take()
+        .filter(|earlier| earlier.revision == guest.revision());
+    if let Some(earlier) = earlier
+        .as_ref()
+        .filter(|earlier| !out.actions.elapsed_or_requeue(earlier.backoff.retry_at))
     {
         return Err(out.memory.fault.insert(earlier.clone()).fault.clone());
     }
@@ -45,7 +51,12 @@ fn with_backoff<T>(
         backoff.fail(seen.now);
         out.actions.wake_by(backoff.retry_at);
         let revision = guest.revision().to_owned();
-        out.memory.fault = Some(OngoingFault { fault: fault.clone(), revision, since, backoff });
+        out.memory.fault = Some(OngoingFault {
+            fault: fault.clone(),
+            revision,
+            since,
+            backoff,
+        });
     })
 }
 
@@ -96,11 +107,20 @@ pub(super) fn plan(
         if let Some(objection) = objection.as_ref().filter(|_| out.status.phase.is_active()) {
             out.actions.warn("InvalidRayJobSpec", objection);
         }
-        let mut snapshot = Snapshot { objects, ray, ..snapshot::bare(seen, out, &seen.cluster, guest) };
+        let mut snapshot = Snapshot {
+            objects,
+            ray,
+            ..snapshot::bare(seen, out, &seen.cluster, guest)
+        };
         snapshot.attempt.ending = ending;
         let plan = reconcile_once(out, guest, &mut snapshot)?;
         objects::check(seen, out, &plan)?;
-        let mut planned = Planned { objects: objects::to_be_written(seen, out, &plan), plan, cluster: None, objection };
+        let mut planned = Planned {
+            objects: objects::to_be_written(seen, out, &plan),
+            plan,
+            cluster: None,
+            objection,
+        };
         if planned.objection.is_none() {
             policies::enforce(seen, out, guest, &mut planned, &snapshot.ray)?;
         }
@@ -112,8 +132,12 @@ pub(super) fn plan(
 pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Option<String> {
     let plan = &planned.plan;
     out.record.state.clone_from(&plan.state);
-    plan.wake_at.into_iter().for_each(|time| out.actions.wake_by(time.max(after(seen.now, SHORTEST_SLEEP))));
-    plan.events.iter().for_each(|event| out.actions.report_once(event.clone()));
+    plan.wake_at
+        .into_iter()
+        .for_each(|time| out.actions.wake_by(time.max(after(seen.now, SHORTEST_SLEEP))));
+    plan.events
+        .iter()
+        .for_each(|event| out.actions.report_once(event.clone()));
     objects::apply(seen, out, planned)
 }
 
@@ -134,12 +158,23 @@ pub(super) fn report_fault(out: &mut Outcome, fault: &Fault, mode: &str) -> Stri
 /// not been submitted.
 pub(super) fn wait_out_fault(seen: &Observed, out: &mut Outcome, fault: &Fault, mode: &str) -> Option<Verdict> {
     let message = report_fault(out, fault, mode);
-    let first =
-        OngoingFault { fault: fault.clone(), revision: String::new(), since: seen.now, backoff: Backoff::default() };
+    let first = OngoingFault {
+        fault: fault.clone(),
+        revision: String::new(),
+        since: seen.now,
+        backoff: Backoff::default(),
+    };
     // The condition outlasts a restart, and the memory a CRD that prunes conditions.
-    let stored = out.status.conditions.get(MODE_HEALTHY).map_or(seen.now, |it| it.last_transition_time.0);
+    let stored = out
+        .status
+        .conditions
+        .get(MODE_HEALTHY)
+        .map_or(seen.now, |it| it.last_transition_time.0);
     let since = out.memory.fault.get_or_insert(first).since.min(stored);
-    let verdict = format!("Nothing was submitted in {} minutes. {message}", FAULT_TIMEOUT.as_mins());
+    let verdict = format!(
+        "Nothing was submitted in {} minutes. {message}",
+        FAULT_TIMEOUT.as_mins()
+    );
     out.status.say(message);
     let is_over = out.actions.elapsed_or_requeue(after(since, FAULT_TIMEOUT));
     is_over.then(|| Verdict::failure(Reason::SubmissionFailed, verdict).without_retry())
@@ -148,7 +183,8 @@ pub(super) fn wait_out_fault(seen: &Observed, out: &mut Outcome, fault: &Fault, 
 /// Whether guests have been loading for long enough to say so.
 pub(super) fn is_loading_slow(seen: &Observed, out: &mut Outcome) -> bool {
     let since = *out.memory.loading_since.get_or_insert(seen.now);
-    out.actions.elapsed_or_requeue(seconds_after(since, QUIET_LOADING_SECONDS))
+    out.actions
+        .elapsed_or_requeue(seconds_after(since, QUIET_LOADING_SECONDS))
 }
 
 /// What to say of a guest that is loading, once it has been for a while.

@@ -10,7 +10,9 @@ use crate::decision::{after, seconds_after};
 
 pub(super) fn deadlines(seen: &Observed, out: &mut Outcome, started: Timestamp) -> Option<Verdict> {
     let lifecycle = out.record.lifecycle(seen.spec());
-    let pre_running = lifecycle.pre_running_deadline_seconds.filter(|_| out.status.phase != Phase::Running);
+    let pre_running = lifecycle
+        .pre_running_deadline_seconds
+        .filter(|_| out.status.phase != Phase::Running);
     let mut passed = |seconds: Option<i32>| {
         seconds.filter(|seconds| *seconds > 0 && out.actions.elapsed_or_requeue(seconds_after(started, *seconds)))
     };
@@ -28,7 +30,10 @@ pub(super) fn silence(seen: &Observed, out: &mut Outcome) -> Option<Verdict> {
     let since = out.status.job_status_check_failure_start_time.as_ref()?.0;
     let cause = match last_view(seen, out).map(|view| &view.answer) {
         _ if out.task.is_none() => {
-            format!("there is no running head. {}", blockers::of_cluster(seen).unwrap_or_default())
+            format!(
+                "there is no running head. {}",
+                blockers::of_cluster(seen).unwrap_or_default()
+            )
         }
         Some(Answer::Silent(cause)) => cause.clone(),
         _ => "its answer is overdue".to_owned(),
@@ -43,10 +48,17 @@ pub(super) fn silence(seen: &Observed, out: &mut Outcome) -> Option<Verdict> {
 
 /// A guest may wait for its submitter after Ray's job has ended, but not for ever.
 pub(super) fn submitter_grace(seen: &Observed, out: &mut Outcome, result: &JobRecord) -> Option<Verdict> {
-    let (ended, grace) = (out.status.ray_job_info.end_time.as_ref()?.0, seen.config.transition_grace);
+    let (ended, grace) = (
+        out.status.ray_job_info.end_time.as_ref()?.0,
+        seen.config.transition_grace,
+    );
     out.actions.elapsed_or_requeue(after(ended, grace)).then(|| Verdict {
         reason: Some(Reason::JobDeploymentStatusTransitionGracePeriodExceeded),
-        message: format!("Ray's job ended {} s ago as {}, and its submitter has not.", grace.as_secs(), result.status),
+        message: format!(
+            "Ray's job ended {} s ago as {}, and its submitter has not.",
+            grace.as_secs(),
+            result.status
+        ),
         ..Verdict::of_result(result)
     })
 }

@@ -82,8 +82,15 @@ fn submitters(seen: &Observed) -> Vec<SubmitterLog> {
         // A template may give the container another name, but the submitter's Job is named after its RayJob.
         let is_submitters_job = object.metadata.name == seen.job.metadata.name;
         for pod in pods.iter().rev() {
-            let first = pod.spec.containers.first().filter(|_| is_submitters_job || pod.has_printed_log());
-            found.extend(started_container(pod, first.map_or(SUBMITTER_CONTAINER, |container| &container.name)));
+            let first = pod
+                .spec
+                .containers
+                .first()
+                .filter(|_| is_submitters_job || pod.has_printed_log());
+            found.extend(started_container(
+                pod,
+                first.map_or(SUBMITTER_CONTAINER, |container| &container.name),
+            ));
         }
     }
     found.truncate(MOST_SUBMITTERS);
@@ -91,7 +98,12 @@ fn submitters(seen: &Observed) -> Vec<SubmitterLog> {
 }
 
 fn started_container(pod: &Pod, name: &str) -> Option<SubmitterLog> {
-    let state = &pod.status.container_statuses.iter().find(|status| status.name == name)?.state;
+    let state = &pod
+        .status
+        .container_statuses
+        .iter()
+        .find(|status| status.name == name)?
+        .state;
     if state.running.is_none() && state.terminated.is_none() {
         return None;
     }

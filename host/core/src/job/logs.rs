@@ -65,7 +65,11 @@ pub(super) fn keep_up(seen: &Observed, out: &mut Outcome) {
     let has_checkpoints = seen.config.logs.keeps_tails;
     out.memory.has_unsaved_log = true;
     if out.status.job_status == Some(JobStatus::Running) && is_wanted(seen, has_checkpoints) {
-        out.running_log = log_sources::find(seen, out).map(|sources| RunningLog { attempt, sources, has_checkpoints });
+        out.running_log = log_sources::find(seen, out).map(|sources| RunningLog {
+            attempt,
+            sources,
+            has_checkpoints,
+        });
     }
 }
 
@@ -73,12 +77,23 @@ pub(super) fn keep_up(seen: &Observed, out: &mut Outcome) {
 /// lets them. The time allowed counts from then, so that a restart adds nothing to it.
 pub(super) fn save(seen: &Observed, out: &mut Outcome, due: Range<Timestamp>, keeps_tail: bool) -> bool {
     let attempt = out.record.number;
-    let request = LogRequest { attempt, keeps_tail: keeps_tail && seen.config.logs.keeps_tails };
+    let request = LogRequest {
+        attempt,
+        keeps_tail: keeps_tail && seen.config.logs.keeps_tails,
+    };
     // The job's deletion must not start again an upload that is under way, nor repeat one that is done.
-    let earlier = out.memory.saving_since.map(|(earlier, _)| earlier).filter(|earlier| earlier.attempt == attempt);
+    let earlier = out
+        .memory
+        .saving_since
+        .map(|(earlier, _)| earlier)
+        .filter(|earlier| earlier.attempt == attempt);
     let request = earlier.filter(|_| seen.job.metadata.is_deleting()).unwrap_or(request);
 
-    let is_done = out.memory.saved_log.as_ref().is_some_and(|outcome| outcome.request == request);
+    let is_done = out
+        .memory
+        .saved_log
+        .as_ref()
+        .is_some_and(|outcome| outcome.request == request);
     if !is_done && is_wanted(seen, request.keeps_tail) && may_be_unsaved(seen, out) {
         out.log = task(seen, out, request, due);
     }
@@ -101,7 +116,11 @@ fn may_be_unsaved(seen: &Observed, out: &Outcome) -> bool {
     // What is left is an attempt that ended before this process started. Only one that Ray never saw end is in doubt.
     let ended = out.status.end_time.as_ref().map_or(seen.now, |time| time.0);
     let is_recent = seen.now < seconds_after(ended, LATE_SAVING_SECONDS);
-    let is_known = out.memory.saved_log.as_ref().is_some_and(|outcome| outcome.request.attempt == out.record.number);
+    let is_known = out
+        .memory
+        .saved_log
+        .as_ref()
+        .is_some_and(|outcome| outcome.request.attempt == out.record.number);
     out.status.ray_job_info.end_time.is_none() && is_recent && !is_known
 }
 
@@ -114,20 +133,35 @@ fn task(seen: &Observed, out: &mut Outcome, request: LogRequest, due: Range<Time
     let deadline = after(since.clamp(due.start, due.end), timeout).max(after(since, LEAST_TIME.min(timeout)));
     if out.actions.elapsed_or_requeue(deadline) {
         let failure = format!("saving it did not finish within {} s", timeout.as_secs());
-        out.memory.saved_log = Some(LogOutcome { request, failures: vec![failure], shortfall: None });
+        out.memory.saved_log = Some(LogOutcome {
+            request,
+            failures: vec![failure],
+            shortfall: None,
+        });
         return None;
     }
     let has_started = out.status.ray_job_info.start_time.is_some();
-    Some(LogTask { request, sources, deadline, has_started })
+    Some(LogTask {
+        request,
+        sources,
+        deadline,
+        has_started,
+    })
 }
 
 fn report_outcome(out: &mut Outcome) {
     let attempt = out.record.number;
-    let Some(outcome) = out.memory.saved_log.as_ref().filter(|outcome| outcome.request.attempt == attempt) else {
+    let Some(outcome) = out
+        .memory
+        .saved_log
+        .as_ref()
+        .filter(|outcome| outcome.request.attempt == attempt)
+    else {
         return;
     };
     for failure in &outcome.failures {
-        out.actions.warn("FailedToSaveLog", format!("The log of attempt {attempt}: {failure}"));
+        out.actions
+            .warn("FailedToSaveLog", format!("The log of attempt {attempt}: {failure}"));
     }
     if let Some(cause) = &outcome.shortfall {
         let message = format!("Only a part of the log of attempt {attempt} could be saved: {cause}");
@@ -138,19 +172,31 @@ fn report_outcome(out: &mut Outcome) {
 /// Whether the driver has run for [`LONG_RUN`].
 pub(super) fn is_long(seen: &Observed, out: &Outcome) -> bool {
     let info = &out.status.ray_job_info;
-    let ended = info.end_time.as_ref().or(out.status.end_time.as_ref()).map_or(seen.now, |time| time.0);
-    info.start_time.as_ref().is_some_and(|started| after(started.0, LONG_RUN) <= ended)
+    let ended = info
+        .end_time
+        .as_ref()
+        .or(out.status.end_time.as_ref())
+        .map_or(seen.now, |time| time.0);
+    info.start_time
+        .as_ref()
+        .is_some_and(|started| after(started.0, LONG_RUN) <= ended)
 }
 
 /// Whether a Pod that outlasts the cluster has the whole log.
 pub(super) fn is_kept_by_submitter(seen: &Observed) -> bool {
     seen.batch_jobs().any(|Child { object, pods }| {
-        pods.iter().any(|pod| pod.has_printed_log() && !pod.metadata.is_deleting())
+        pods.iter()
+            .any(|pod| pod.has_printed_log() && !pod.metadata.is_deleting())
             && object.field::<Value>("spec")["ttlSecondsAfterFinished"].is_null()
     })
 }
 
 /// Where Ray has the log of the attempt that the job's status describes, for a person who wants to read it.
 pub fn log_in_ray(job: &RayJob, world: &dyn World) -> Option<(Dashboard, Subject)> {
-    follow::locate(job, &job.status, &ClusterBinding::find(job, true, world), &Config::default())
+    follow::locate(
+        job,
+        &job.status,
+        &ClusterBinding::find(job, true, world),
+        &Config::default(),
+    )
 }

@@ -50,7 +50,11 @@ impl Memory {
     /// What the job's policies have found.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         let (of_job, of_plan) = (self.reviews.job.findings(), self.reviews.plan.findings());
-        of_job.iter().chain(of_plan.iter().filter(move |finding| of_job.iter().all(|it| it.policy != finding.policy)))
+        of_job.iter().chain(
+            of_plan
+                .iter()
+                .filter(move |finding| of_job.iter().all(|it| it.policy != finding.policy)),
+        )
     }
 
     /// For [`crate::policy::Policies::approval`].
@@ -83,7 +87,9 @@ pub(super) struct Reviews {
 impl Reviews {
     /// When a review could next come out differently with no change to wake the job.
     pub fn wake_at(&self, policies: &Selection, now: Timestamp) -> Option<Timestamp> {
-        let retries = [&self.job, &self.plan, &self.edit].into_iter().filter_map(Memo::retry_at);
+        let retries = [&self.job, &self.plan, &self.edit]
+            .into_iter()
+            .filter_map(Memo::retry_at);
         retries.chain(policies.expires()).filter(|time| *time > now).min()
     }
 }

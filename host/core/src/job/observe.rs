@@ -84,7 +84,14 @@ impl Child {
 }
 
 pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) -> Observed<'a> {
-    let Sources { now, config, world, modes, policies, ray } = sources;
+    let Sources {
+        now,
+        config,
+        world,
+        modes,
+        policies,
+        ray,
+    } = sources;
     let checked = check_job(job, config);
     let stored_record = AttemptRecord::stored(job).unwrap_or_default();
     let state = match State::of(job, &checked.spec, &stored_record) {
@@ -106,23 +113,45 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         }
     };
     let mode = known_mode(memory, &cluster, &checked.spec);
-    let mut record =
-        if has_attempt && !is_recorded { pin::adopt(job, &mode, &stored_record) } else { stored_record.clone() };
+    let mut record = if has_attempt && !is_recorded {
+        pin::adopt(job, &mode, &stored_record)
+    } else {
+        stored_record.clone()
+    };
     let guest = has_attempt.then(|| pin::resolve(job, &mut record, &mode, modes));
     let may_start = state.may_start() && checked.violations.is_empty();
     // Reading a kind starts its watch, so only a state that can use an object reads it.
-    let group_kind = config.batch_scheduler.and_then(|scheduler| scheduler.pod_group_kind()).filter(|kind| {
-        state == State::Active || (matches!(state, State::Ending(_) | State::Finished) && *kind == Kind::VOLCANO_GROUP)
-    });
+    let group_kind = config
+        .batch_scheduler
+        .and_then(|scheduler| scheduler.pod_group_kind())
+        .filter(|kind| {
+            state == State::Active
+                || (matches!(state, State::Ending(_) | State::Finished) && *kind == Kind::VOLCANO_GROUP)
+        });
     let mut unnamed_clusters = world.clusters(&job.metadata);
     unnamed_clusters.retain(|it| it.metadata.name != job.status.ray_cluster_name && Taken::of(&it.metadata).is_some());
-    let pools = if may_start && !checked.spec.suspend { world.pools(&job.metadata.namespace) } else { Vec::new() };
-    let with_members = |resource: Arc<RayClusterPool>| Pool { members: members(&resource.metadata, world), resource };
+    let pools = if may_start && !checked.spec.suspend {
+        world.pools(&job.metadata.namespace)
+    } else {
+        Vec::new()
+    };
+    let with_members = |resource: Arc<RayClusterPool>| Pool {
+        members: members(&resource.metadata, world),
+        resource,
+    };
     Observed {
         unnamed_clusters,
-        pools: pools.into_iter().filter(|pool| !pool.metadata.is_deleting()).map(with_members).collect(),
+        pools: pools
+            .into_iter()
+            .filter(|pool| !pool.metadata.is_deleting())
+            .map(with_members)
+            .collect(),
         next_guest: may_start.then(|| modes.current(job, &checked.spec.submission_mode)),
-        policies: if may_start || has_attempt { policies.select(&job.metadata) } else { Selection::default() },
+        policies: if may_start || has_attempt {
+            policies.select(&job.metadata)
+        } else {
+            Selection::default()
+        },
         deleted_refusers: deleted_refusers(&record.policy_refusal, policies, || authored_hash(job)),
         objects: match has_attempt || state == State::Ending(EndingCause::Deletion) {
             true => children(job, &record, guest.as_ref().and_then(Pinned::ready), world),
@@ -130,9 +159,13 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         },
         service: cluster.owned().filter(|_| state == State::Active).and_then(|own| {
             // KubeRay and earlier releases make the job its owner.
-            [&own.resource.metadata, &job.metadata].into_iter().find_map(|it| world.find_owned(&service_of(job), it))
+            [&own.resource.metadata, &job.metadata]
+                .into_iter()
+                .find_map(|it| world.find_owned(&service_of(job), it))
         }),
-        pod_groups: group_kind.map(|kind| world.owned(&kind, &job.metadata)).unwrap_or_default(),
+        pod_groups: group_kind
+            .map(|kind| world.owned(&kind, &job.metadata))
+            .unwrap_or_default(),
         authored_fingerprint: OnceCell::new(),
         now,
         config,
@@ -150,16 +183,30 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
 
 /// What this process has seen, or else the label on the job's cluster, or else the spec.
 fn known_mode<'a>(memory: &'a Memory, cluster: &'a ClusterBinding, spec: &'a RayJobSpec) -> KnownMode<'a> {
-    let labelled = cluster.owned().and_then(|own| own.resource.metadata.label(keys::SUBMISSION_MODE));
-    let name = memory.mode.as_deref().or(labelled.filter(|mode| !mode.is_empty())).unwrap_or(&spec.submission_mode);
-    KnownMode { name, is_remembered: memory.mode.is_some() }
+    let labelled = cluster
+        .owned()
+        .and_then(|own| own.resource.metadata.label(keys::SUBMISSION_MODE));
+    let name = memory
+        .mode
+        .as_deref()
+        .or(labelled.filter(|mode| !mode.is_empty()))
+        .unwrap_or(&spec.submission_mode);
+    KnownMode {
+        name,
+        is_remembered: memory.mode.is_some(),
+    }
 }
 
 /// The record cannot add any kind, or its author could make the operator watch it.
 fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, world: &dyn World) -> Vec<Child> {
     let recorded = record.objects.iter().map(|object| object.kind.clone());
     let harmless = recorded.filter(|kind| [Kind::CONFIG_MAP, Kind::SERVICE].contains(kind));
-    let kinds: BTreeSet<_> = guest.into_iter().flat_map(Guest::kinds).chain(harmless).chain([Kind::JOB]).collect();
+    let kinds: BTreeSet<_> = guest
+        .into_iter()
+        .flat_map(Guest::kinds)
+        .chain(harmless)
+        .chain([Kind::JOB])
+        .collect();
     let owned = kinds.iter().flat_map(|kind| world.owned(kind, &job.metadata));
     let is_guests = |it: &Arc<Object>| it.metadata.is_controlled_by(&job.metadata) && it.reference() != service_of(job);
     let with_pods = |object: Arc<Object>| {
@@ -187,7 +234,9 @@ impl Observed<'_> {
 
     /// Changes with anything that the job's author writes.
     pub(super) fn authored_fingerprint(&self) -> u64 {
-        *self.authored_fingerprint.get_or_init(|| fingerprint(&(&self.job.spec, authored_tags(&self.job.metadata))))
+        *self
+            .authored_fingerprint
+            .get_or_init(|| fingerprint(&(&self.job.spec, authored_tags(&self.job.metadata))))
     }
 
     pub(super) fn ready_guest(&self) -> Option<&dyn Guest> {
@@ -196,7 +245,8 @@ impl Observed<'_> {
 
     /// A guest that is not at hand may use any.
     pub(super) fn may_submit_by(&self, submitter: Submitter) -> bool {
-        self.ready_guest().is_none_or(|guest| guest.descriptor().submitters.contains(&submitter))
+        self.ready_guest()
+            .is_none_or(|guest| guest.descriptor().submitters.contains(&submitter))
     }
 
     pub(super) fn batch_jobs(&self) -> impl Iterator<Item = &Child> {

@@ -62,7 +62,11 @@ impl Outcome {
             let (attempt, failures) = (self.record.number, &mut self.record.failures);
             failures.retain(|earlier| earlier.attempt != attempt);
             let message = keep_end(self.status.message.trim(), REMEMBERED_MESSAGE_BYTES);
-            failures.push(Failure { attempt, reason: self.status.reason.clone(), message });
+            failures.push(Failure {
+                attempt,
+                reason: self.status.reason.clone(),
+                message,
+            });
             failures.drain(..failures.len().saturating_sub(REMEMBERED_FAILURES));
             (self.record.keep_cluster, self.record.ended) = (keeps_cluster, Some(whole_seconds(seen.now).0));
         }

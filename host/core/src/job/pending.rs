@@ -24,8 +24,10 @@ pub(super) fn start(seen: &Observed, out: &mut Outcome) {
     let is_left_over = matches!(seen.state, State::Refused | State::Suspended) && seen.cluster.owned().is_some();
     if let Some(outdated) = pools::outdated_cluster(seen) {
         let cause = pools::delete(out, outdated).unwrap_or_default();
-        let message =
-            format!("Waiting for RayCluster {}, which it took earlier, to go. {cause}", outdated.metadata.name);
+        let message = format!(
+            "Waiting for RayCluster {}, which it took earlier, to go. {cause}",
+            outdated.metadata.name
+        );
         out.status.wait(seen.spec().suspend, message.trim_end().to_owned());
     } else if !is_left_over {
         try_start(seen, out);
@@ -65,7 +67,10 @@ fn try_start(seen: &Observed, out: &mut Outcome) {
         Some(Resolution::Broken(cause)) => wait_for_guest(seen, out, &Fault::Unavailable(cause.clone())),
         Some(Resolution::Unknown { known }) => {
             let message = format!("there is no mode {mode}; the modes are {}", known.join(", "));
-            match out.actions.elapsed_or_requeue(seconds_after(created(seen), MODE_WAIT_SECONDS)) {
+            match out
+                .actions
+                .elapsed_or_requeue(seconds_after(created(seen), MODE_WAIT_SECONDS))
+            {
                 true => refuse(seen, out, &of_mode(message)),
                 false => out.status.wait(suspends, format!("Waiting, because {message}.")),
             }
@@ -74,7 +79,11 @@ fn try_start(seen: &Observed, out: &mut Outcome) {
 }
 
 fn created(seen: &Observed) -> Timestamp {
-    seen.job.metadata.creation_timestamp.as_ref().map_or(seen.now, |time| time.0)
+    seen.job
+        .metadata
+        .creation_timestamp
+        .as_ref()
+        .map_or(seen.now, |time| time.0)
 }
 
 fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str) {
@@ -133,7 +142,11 @@ fn does_refusal_stand(job: &RayJob, record: &AttemptRecord) -> bool {
 /// `by` is a SubmissionMode's name, or empty for a default mode.
 fn refuse_for(seen: &Observed, out: &mut Outcome, by: &str, violations: &[Violation]) {
     out.record.refused_by = by.to_owned();
-    out.record.refused_hash = if by.is_empty() { String::new() } else { authored_hash(seen.job) };
+    out.record.refused_hash = if by.is_empty() {
+        String::new()
+    } else {
+        authored_hash(seen.job)
+    };
     refuse(seen, out, violations);
 }
 
@@ -141,8 +154,17 @@ fn refuse(seen: &Observed, out: &mut Outcome, violations: &[Violation]) {
     out.record.uid.clone_from(&seen.job.metadata.uid);
     out.status.refuse(validate::describe(violations));
     if out.status.message != seen.job.status.message {
-        let in_metadata = violations.iter().all(|violation| violation.field.starts_with("metadata"));
-        out.actions.warn(if in_metadata { "InvalidRayJobMetadata" } else { "InvalidRayJobSpec" }, &out.status.message);
+        let in_metadata = violations
+            .iter()
+            .all(|violation| violation.field.starts_with("metadata"));
+        out.actions.warn(
+            if in_metadata {
+                "InvalidRayJobMetadata"
+            } else {
+                "InvalidRayJobSpec"
+            },
+            &out.status.message,
+        );
     }
 }
 
@@ -156,7 +178,10 @@ fn wait_for_guest(seen: &Observed, out: &mut Outcome, fault: &Fault) {
         return;
     }
     let is_first_wait = out.record.number == 0 && out.status.start_time.is_none();
-    if let Some(verdict) = limits::deadlines(seen, out, created(seen)).filter(|_| is_first_wait).or(timeout) {
+    if let Some(verdict) = limits::deadlines(seen, out, created(seen))
+        .filter(|_| is_first_wait)
+        .or(timeout)
+    {
         out.conclude(seen, verdict.without_retry());
     }
 }
@@ -165,7 +190,10 @@ fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> 
     let (job, spec, last, status) = (&seen.job.metadata, seen.spec(), &out.record, &out.status);
     // A record that has not ended was written by a reconcile that stopped before its status.
     let follows_another = last.ended.is_some() || last.number == 0;
-    let number = last.number.saturating_add(follows_another.into()).max(status.failed.unsigned_abs().saturating_add(1));
+    let number = last
+        .number
+        .saturating_add(follows_another.into())
+        .max(status.failed.unsigned_abs().saturating_add(1));
     let generated =
         |prefix: &str, what| format!("{prefix}-{}", names::suffix(&[&job.uid, &job.resource_version, what]));
     let new_cluster = || generated(&as_dns_1035_label(&job.name, validate::MAX_CLUSTER_PREFIX), "cluster");
@@ -200,8 +228,15 @@ fn scheduler_violation(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Opt
         BatchScheduler::Volcano if out.record.selected => ("spec.clusterSelector", "cannot be used with Volcano"),
         BatchScheduler::SchedulerPlugins => ("", "the batch scheduler scheduler-plugins does not take RayJobs"),
         BatchScheduler::Kai => {
-            guest.reconcile(&snapshot::first(seen, out, guest)).ok()?.later_pods.first()?;
-            ("spec.submissionMode", "runs a Pod after the cluster has started, which KAI cannot gang-schedule")
+            guest
+                .reconcile(&snapshot::first(seen, out, guest))
+                .ok()?
+                .later_pods
+                .first()?;
+            (
+                "spec.submissionMode",
+                "runs a Pod after the cluster has started, which KAI cannot gang-schedule",
+            )
         }
         _ => return None,
     };

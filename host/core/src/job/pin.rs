@@ -18,7 +18,11 @@ pub(super) enum Pinned {
 
 impl Pinned {
     pub fn ready(&self) -> Option<&dyn Guest> {
-        if let Self::Ready(guest) = self { Some(&**guest) } else { None }
+        if let Self::Ready(guest) = self {
+            Some(&**guest)
+        } else {
+            None
+        }
     }
 }
 
@@ -32,7 +36,11 @@ pub(super) struct KnownMode<'a> {
 /// A record for an attempt that has none: KubeRay started it, a tool wiped the annotation, or `stored`
 /// is that of a retry which did not get as far as its status.
 pub(super) fn adopt(job: &RayJob, mode: &KnownMode, stored: &AttemptRecord) -> AttemptRecord {
-    let by_failures = job.status.failed.unsigned_abs().saturating_add((job.status.phase != Phase::Retrying).into());
+    let by_failures = job
+        .status
+        .failed
+        .unsigned_abs()
+        .saturating_add((job.status.phase != Phase::Retrying).into());
     AttemptRecord {
         uid: job.metadata.uid.clone(),
         // Only the record counts the attempts that were suspended, and each number has a log of its own.
@@ -51,14 +59,22 @@ pub(super) fn adopt(job: &RayJob, mode: &KnownMode, stored: &AttemptRecord) -> A
 /// the mode that the attempt already has.
 pub(super) fn resolve(job: &RayJob, record: &mut AttemptRecord, known: &KnownMode, modes: &dyn Modes) -> Pinned {
     let is_blank = record.revision.is_empty();
-    let cause = match if is_blank { modes.current(job, &record.mode) } else { modes.pinned(job, record) } {
+    let cause = match if is_blank {
+        modes.current(job, &record.mode)
+    } else {
+        modes.pinned(job, record)
+    } {
         Resolution::Ready { guest, seal } => {
             let is_sealed = !is_blank && seal == record.seal;
             if known.name == record.mode || (is_sealed && !known.is_remembered) {
                 (record.revision, record.seal) = (guest.revision().to_owned(), seal);
                 return Pinned::Ready(guest);
             }
-            format!("the annotation {} has been tampered with: the attempt's mode is {}", keys::ATTEMPT, known.name)
+            format!(
+                "the annotation {} has been tampered with: the attempt's mode is {}",
+                keys::ATTEMPT,
+                known.name
+            )
         }
         Resolution::Loading(cause) => return Pinned::Loading(cause),
         Resolution::Unknown { .. } => format!("there is no mode {}", keep_start(&record.mode, 63)),

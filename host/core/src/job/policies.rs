@@ -52,7 +52,12 @@ fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(
         let head = seen.cluster.head().map(|head| &head.metadata.uid);
         (&live.resource.spec, authored_tags(&live.resource.metadata), head)
     });
-    let key = fingerprint(&(seen.policies.fingerprint(), guest.revision(), seen.authored_fingerprint(), selected));
+    let key = fingerprint(&(
+        seen.policies.fingerprint(),
+        guest.revision(),
+        seen.authored_fingerprint(),
+        selected,
+    ));
     let (mut memo, mut cluster) = (out.memory.reviews.job.clone(), out.memory.reviews.cluster);
     let reviewed = memo.get_or_run(key, seen.now, || {
         let plan = guest.reconcile(&snapshot::first(seen, out, guest))?;
@@ -70,8 +75,17 @@ fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(
 
 /// Of all that goes into [`planned_cluster`], but for the job.
 fn cluster_fingerprint(out: &Outcome, plan: &Plan) -> u64 {
-    let patch = if let ClusterPlan::Create(patch) = &plan.cluster { patch.text() } else { "[]" };
-    fingerprint(&(&out.status.ray_cluster_name, &out.record.mode, out.record.selected, patch))
+    let patch = if let ClusterPlan::Create(patch) = &plan.cluster {
+        patch.text()
+    } else {
+        "[]"
+    };
+    fingerprint(&(
+        &out.status.ray_cluster_name,
+        &out.record.mode,
+        out.record.selected,
+        patch,
+    ))
 }
 
 /// What the mode's first plan shows of a new attempt.
@@ -87,15 +101,28 @@ fn first_workload(seen: &Observed, out: &Outcome, plan: &Plan) -> Result<Workloa
 
 /// The cluster of a first plan as the policies would have it, unless they object.
 pub(super) fn mutated_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Option<RayCluster> {
-    let review = review(first_workload(seen, out, plan).ok()?, &seen.policies, seen.config, false);
+    let review = review(
+        first_workload(seen, out, plan).ok()?,
+        &seen.policies,
+        seen.config,
+        false,
+    );
     (review.ruling(|_| true) == Ruling::Admitted).then_some(review.workload.cluster)?
 }
 
 pub(super) fn planned_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Result<Option<RayCluster>, Fault> {
-    let Some(spec) = seen.spec().ray_cluster_spec.as_deref().filter(|_| !out.record.selected) else { return Ok(None) };
+    let Some(spec) = seen.spec().ray_cluster_spec.as_deref().filter(|_| !out.record.selected) else {
+        return Ok(None);
+    };
     let desired = snapshot::desired_cluster(&snapshot::cluster_metadata(seen, out), spec);
-    let patch = if let ClusterPlan::Create(patch) = &plan.cluster { patch.clone() } else { Json::of(&json!([])) };
-    cluster::patched(&desired, &patch).map(Some).map_err(|cause| Fault::Refused(cause.to_string()))
+    let patch = if let ClusterPlan::Create(patch) = &plan.cluster {
+        patch.clone()
+    } else {
+        Json::of(&json!([]))
+    };
+    cluster::patched(&desired, &patch)
+        .map(Some)
+        .map_err(|cause| Fault::Refused(cause.to_string()))
 }
 
 /// Those of the objects, in their order, and then the later Pods.
@@ -125,13 +152,20 @@ pub(super) fn enforce(
     ray: &Ray,
 ) -> Result<(), Fault> {
     let is_active = out.status.phase.is_active() && !seen.job.metadata.is_deleting();
-    let (ruling, of_job) = if is_active { review_job(seen, out, guest)? } else { (Ruling::Admitted, None) };
+    let (ruling, of_job) = if is_active {
+        review_job(seen, out, guest)?
+    } else {
+        (Ruling::Admitted, None)
+    };
     if is_active {
         out.status.set_policy_health(&ruling);
     }
     let Planned { plan, objects, .. } = &*planned;
-    let wants_cluster =
-        is_active && matches!((&plan.cluster, &seen.cluster), (ClusterPlan::Create(_), ClusterBinding::Owned(None)));
+    let wants_cluster = is_active
+        && matches!(
+            (&plan.cluster, &seen.cluster),
+            (ClusterPlan::Create(_), ClusterBinding::Owned(None))
+        );
     let is_unsubmitted =
         ray.job.record().is_none() && ray.job != JobView::Lost && ray.submit != SubmitOutcome::Accepted;
     let request = plan.submit.clone().filter(|_| is_active && is_unsubmitted);
@@ -147,7 +181,11 @@ pub(super) fn enforce(
     let request = request.or_else(|| snapshot::request(seen, out));
     let is_same_cluster = !wants_cluster || out.memory.reviews.cluster == cluster_fingerprint(out, plan);
     let known = of_job.filter(|review| !has_pods && is_same_cluster && review.workload.request == request);
-    let cluster = if wants_cluster && known.is_none() { planned_cluster(seen, out, plan)? } else { None };
+    let cluster = if wants_cluster && known.is_none() {
+        planned_cluster(seen, out, plan)?
+    } else {
+        None
+    };
     let ruling = match (ruling, seen.policies.loading()) {
         (Ruling::Admitted, Some(cause)) => Ruling::loading(&cause),
         (Ruling::Admitted, None) if !seen.policies.is_empty() => {
@@ -185,21 +223,37 @@ fn review_plan(
     request: Option<Json>,
 ) -> Arc<Review> {
     let mut workload = Workload {
-        reach: Reach { cluster: new_cluster.is_some(), cluster_templates: new_cluster.is_some(), ..Reach::default() },
+        reach: Reach {
+            cluster: new_cluster.is_some(),
+            cluster_templates: new_cluster.is_some(),
+            ..Reach::default()
+        },
         cluster: new_cluster,
         templates: templates(&planned.plan, &planned.objects),
         request,
         reserved: reserved(seen, &planned.objects),
-        ..Workload::of_owner(&seen.job.metadata, out.record.lifecycle(seen.spec()).applied_to(seen.spec()))
+        ..Workload::of_owner(
+            &seen.job.metadata,
+            out.record.lifecycle(seen.spec()).applied_to(seen.spec()),
+        )
     };
     if let Some(own) = seen.cluster.owned() {
         workload = workload.with_live(&own.resource);
     }
     let templates = Vec::from_iter(workload.templates.iter().map(|it| (&it.name, &it.template, it.count)));
-    let cluster = workload.cluster.as_ref().map(|it| (&it.spec, &it.metadata.labels, &it.metadata.annotations));
+    let cluster = workload
+        .cluster
+        .as_ref()
+        .map(|it| (&it.spec, &it.metadata.labels, &it.metadata.annotations));
     let reserved = Json::of(&workload.reserved.quantities());
-    let key =
-        fingerprint(&(seen.policies.fingerprint(), &workload.owner, cluster, templates, &workload.request, reserved));
+    let key = fingerprint(&(
+        seen.policies.fingerprint(),
+        &workload.owner,
+        cluster,
+        templates,
+        &workload.request,
+        reserved,
+    ));
     let run = || Ok::<_, Infallible>(review(workload, &seen.policies, seen.config, false));
     let Ok(review) = out.memory.reviews.plan.get_or_run(key, seen.now, run);
     review
@@ -217,7 +271,9 @@ fn put_back(review: &Review, objects: &mut [Draft]) {
     for Draft { body, .. } in objects {
         let (places, mut held) = (templates_in(body), Resources::default());
         for ((pointer, _), (Template { template, .. }, resources)) in places.iter().zip(&mut reviewed) {
-            body.pointer_mut(pointer).into_iter().for_each(|place: &mut Value| *place = Value::clone(template));
+            body.pointer_mut(pointer)
+                .into_iter()
+                .for_each(|place: &mut Value| *place = Value::clone(template));
             held.add(resources, 1);
         }
         if !places.is_empty() {
@@ -229,15 +285,29 @@ fn put_back(review: &Review, objects: &mut [Draft]) {
 /// Takes in an edit to the job's deadlines or clean-up, once its policies have no objection to the job's own fields.
 pub(super) fn review_edit(seen: &Observed, out: &mut Outcome) {
     let authored = Lifecycle::of(seen.spec());
-    if out.record.admitted.as_ref().is_none_or(|admitted| admitted.authored == authored)
+    if out
+        .record
+        .admitted
+        .as_ref()
+        .is_none_or(|admitted| admitted.authored == authored)
         || seen.policies.loading().is_some()
     {
         return;
     }
     let planned = || planned_cluster(seen, out, &Plan::default()).ok().flatten();
-    let cluster = seen.cluster.owned().map(|own| RayCluster::clone(&own.resource)).or_else(planned);
-    let reach = Reach { lifecycle: true, ..Reach::default() };
-    let workload = Workload { reach, ..Workload::of_owner(&seen.job.metadata, seen.spec().clone()) };
+    let cluster = seen
+        .cluster
+        .owned()
+        .map(|own| RayCluster::clone(&own.resource))
+        .or_else(planned);
+    let reach = Reach {
+        lifecycle: true,
+        ..Reach::default()
+    };
+    let workload = Workload {
+        reach,
+        ..Workload::of_owner(&seen.job.metadata, seen.spec().clone())
+    };
     let workload = cluster.iter().fold(workload, Workload::with_live);
     let key = fingerprint(&(seen.policies.fingerprint(), &workload.owner));
     let run = || Ok::<_, Infallible>(review(workload, &seen.policies, seen.config, false));

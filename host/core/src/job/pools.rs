@@ -49,13 +49,20 @@ fn if_still_wanted(seen: &Observed, guest: &dyn Guest, cluster: &RayCluster) -> 
 
 /// A cluster that was taken for the job as it was earlier. No attempt starts until it has gone.
 pub(super) fn outdated_cluster<'a>(seen: &'a Observed) -> Option<&'a Arc<RayCluster>> {
-    let Some(Resolution::Ready { guest, .. }) = &seen.next_guest else { return None };
-    seen.unnamed_clusters.iter().find(|cluster| if_still_wanted(seen, &**guest, cluster).is_none())
+    let Some(Resolution::Ready { guest, .. }) = &seen.next_guest else {
+        return None;
+    };
+    seen.unnamed_clusters
+        .iter()
+        .find(|cluster| if_still_wanted(seen, &**guest, cluster).is_none())
 }
 
 /// Returns why that was refused, if so.
 pub(super) fn delete(out: &mut Outcome, RayCluster { metadata, .. }: &RayCluster) -> Option<String> {
-    (!metadata.is_deleting()).then(|| out.actions.delete(Effect::delete(&Kind::RAY_CLUSTER, metadata), "RayCluster"))?
+    (!metadata.is_deleting()).then(|| {
+        out.actions
+            .delete(Effect::delete(&Kind::RAY_CLUSTER, metadata), "RayCluster")
+    })?
 }
 
 /// For the end of any decision: deletes the clusters that no attempt is about to name.
@@ -71,7 +78,10 @@ pub(super) fn delete_unnamed_clusters(seen: &Observed, out: &mut Outcome) {
 
 /// For an attempt that has been admitted, and would create its own cluster.
 pub(super) fn take_cluster(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) {
-    let earlier = seen.unnamed_clusters.iter().find_map(|it| Some((it, if_still_wanted(seen, guest, it)?)));
+    let earlier = seen
+        .unnamed_clusters
+        .iter()
+        .find_map(|it| Some((it, if_still_wanted(seen, guest, it)?)));
     if let Some((cluster, Taken { pool, .. })) = earlier {
         out.record.pool = pool;
         return name_cluster(out, &cluster.metadata.name);
@@ -112,11 +122,20 @@ fn try_take(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(),
         seen,
         member,
         wanted,
-        Taken { pool: pool.name.clone(), hash: hash_of_attempt(seen, guest), ..Taken::default() },
+        Taken {
+            pool: pool.name.clone(),
+            hash: hash_of_attempt(seen, guest),
+            ..Taken::default()
+        },
     );
     out.actions.effects.push(taking);
-    out.actions
-        .report("TookRayCluster", format!("Took RayCluster {} from RayClusterPool {}", out.record.cluster, pool.name));
+    out.actions.report(
+        "TookRayCluster",
+        format!(
+            "Took RayCluster {} from RayClusterPool {}",
+            out.record.cluster, pool.name
+        ),
+    );
     out.record.pool.clone_from(&pool.name);
     Ok(())
 }
@@ -124,13 +143,23 @@ fn try_take(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(),
 fn wanted_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Result<Wanted, ColdStart> {
     let of_mode = |what: &str| ColdCause::Mode.because(format!("The job's mode {what}."));
     let mut first = snapshot::first(seen, out, guest);
-    first = Snapshot { request: snapshot::request(seen, out).unwrap_or(first.request), ..first };
+    first = Snapshot {
+        request: snapshot::request(seen, out).unwrap_or(first.request),
+        ..first
+    };
     // Naming the cluster later would change what the guest has been told.
-    let plan =
-        guest.reconcile(&first).ok().filter(|plan| plan.cluster != ClusterPlan::Hold && !plan.status.phase.is_final());
+    let plan = guest
+        .reconcile(&first)
+        .ok()
+        .filter(|plan| plan.cluster != ClusterPlan::Hold && !plan.status.phase.is_final());
     let plan = plan.ok_or_else(|| of_mode("does not ask for a cluster at once"))?;
     let read = |cluster: Option<RayCluster>| {
-        let parsed = cluster.and_then(|it| Some(Wanted { spec: it.spec.parse("spec").ok()?, metadata: it.metadata }));
+        let parsed = cluster.and_then(|it| {
+            Some(Wanted {
+                spec: it.spec.parse("spec").ok()?,
+                metadata: it.metadata,
+            })
+        });
         parsed.ok_or_else(|| of_mode("asks for a cluster that is not allowed"))
     };
     let patched = read(policies::planned_cluster(seen, out, &plan).ok().flatten())?;
@@ -138,12 +167,18 @@ fn wanted_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Result<W
     if let Some(field) = first_difference((&seen.job.metadata, authored), (&patched.metadata, &patched.spec)) {
         return Err(of_mode(&format!("changes {}", keep_start(&field, 250))));
     }
-    let mut wanted =
-        if seen.policies.enforces() { read(policies::mutated_cluster(seen, out, &plan))? } else { patched };
+    let mut wanted = if seen.policies.enforces() {
+        read(policies::mutated_cluster(seen, out, &plan))?
+    } else {
+        patched
+    };
     if wanted.spec.has_fixed_storage_namespace(&wanted.metadata) {
         return Err(ColdCause::FixedStorageNamespace.because("The job names its own externalStorageNamespace."));
     } else if plan.extensions.head_runs_once {
-        wanted.metadata.annotations.edit(|all| all.insert(keys::HEAD_RUNS_ONCE.to_owned(), true.to_string()));
+        wanted
+            .metadata
+            .annotations
+            .edit(|all| all.insert(keys::HEAD_RUNS_ONCE.to_owned(), true.to_string()));
     }
     Ok(wanted)
 }
@@ -154,20 +189,35 @@ fn difference(wanted: &Wanted, member: &Member) -> Option<String> {
 
 fn no_match(pool: &Meta, field: &str) -> ColdStart {
     let message = format!("RayClusterPool {} differs in {}.", pool.name, keep_start(field, 250));
-    ColdStart { pool: pool.name.clone(), ..ColdCause::NoMatch.because(message) }
+    ColdStart {
+        pool: pool.name.clone(),
+        ..ColdCause::NoMatch.because(message)
+    }
 }
 
 fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<Choice<'a>, ColdStart> {
     let only = seen.job.metadata.annotation(keys::POOL);
-    let pools = || seen.pools.iter().filter(|pool| only.is_none_or(|name| name == pool.resource.metadata.name));
+    let pools = || {
+        seen.pools
+            .iter()
+            .filter(|pool| only.is_none_or(|name| name == pool.resource.metadata.name))
+    };
     let all = || pools().flat_map(|Pool { resource, members }| members.iter().map(|it| (&resource.metadata, it)));
-    let matching: Vec<_> = all().filter(|(_, member)| difference(wanted, member).is_none()).collect();
+    let matching: Vec<_> = all()
+        .filter(|(_, member)| difference(wanted, member).is_none())
+        .collect();
     let refusal = |member: &Member| {
-        seen.memory.pacing.refusals.get(&Kind::RAY_CLUSTER.named(&member.metadata().namespace, &member.metadata().name))
+        seen.memory
+            .pacing
+            .refusals
+            .get(&Kind::RAY_CLUSTER.named(&member.metadata().namespace, &member.metadata().name))
     };
     // The most warm workers first. Among equals each job has an order of its own, so that few jobs race for one cluster.
     let rank = |member: &Member| {
-        (kept_groups(&wanted.spec, &member.spec).len(), suffix(&[&seen.job.metadata.uid, &member.metadata().uid]))
+        (
+            kept_groups(&wanted.spec, &member.spec).len(),
+            suffix(&[&seen.job.metadata.uid, &member.metadata().uid]),
+        )
     };
     // Clusters that have read the same inputs are outdated together, so one refusal stands for all of them.
     let outdated_inputs: Vec<_> = matching
@@ -176,13 +226,20 @@ fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<Choice<'a>, ColdSta
         .filter_map(|(_, member)| member.metadata().annotation(keys::POOL_INPUTS))
         .collect();
     let is_outdated = |member: &Member| {
-        member.metadata().annotation(keys::POOL_INPUTS).is_some_and(|it| outdated_inputs.contains(&it))
+        member
+            .metadata()
+            .annotation(keys::POOL_INPUTS)
+            .is_some_and(|it| outdated_inputs.contains(&it))
     };
     let mut ready = matching.clone();
     ready.retain(|(_, member)| member.is_ready() && refusal(member).is_none() && !is_outdated(member));
     ready.sort_by_cached_key(|(_, member)| Reverse(rank(member)));
     for (pool, member) in ready {
-        let blueprint = Blueprint { config: seen.config, metadata: member.metadata(), spec: &member.spec };
+        let blueprint = Blueprint {
+            config: seen.config,
+            metadata: member.metadata(),
+            spec: &member.spec,
+        };
         if let Some(versions) = versions_to_confirm(blueprint) {
             return Ok(Choice { pool, member, versions });
         }
@@ -191,28 +248,45 @@ fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<Choice<'a>, ColdSta
         pool: pool.name.clone(),
         ..cause.because(format!("RayClusterPool {} {what}", pool.name))
     };
-    let refused = matching.iter().find_map(|(pool, member)| Some((*pool, refusal(member)?)));
+    let refused = matching
+        .iter()
+        .find_map(|(pool, member)| Some((*pool, refusal(member)?)));
     // A longer path is a later or a deeper difference, and so most likely the pool that was meant.
-    let closest =
-        || all().filter_map(|(pool, it)| Some((pool, difference(wanted, it)?))).max_by_key(|(_, it)| it.len());
+    let closest = || {
+        all()
+            .filter_map(|(pool, it)| Some((pool, difference(wanted, it)?)))
+            .max_by_key(|(_, it)| it.len())
+    };
     Err(if let Some((pool, refusal)) = refused {
-        of_pool(pool, ColdCause::NoneReady, &format!("matches. {}", keep_start(&refusal.message, 250)))
+        of_pool(
+            pool,
+            ColdCause::NoneReady,
+            &format!("matches. {}", keep_start(&refusal.message, 250)),
+        )
     } else if let Some((pool, _)) = matching.first() {
         of_pool(pool, ColdCause::NoneReady, "matches, but has no cluster that is ready.")
     } else if let Some((pool, field)) = closest() {
         no_match(pool, &field)
     } else if let Some(empty) = pools().next() {
-        ColdCause::NoneReady.because(format!("RayClusterPool {} has no clusters.", empty.resource.metadata.name))
+        ColdCause::NoneReady.because(format!(
+            "RayClusterPool {} has no clusters.",
+            empty.resource.metadata.name
+        ))
     } else {
         let name = keep_start(only.unwrap_or_default(), 63);
-        ColdCause::NoMatch.because(format!("The job's annotation {} names {name:?}, which is no pool.", keys::POOL))
+        ColdCause::NoMatch.because(format!(
+            "The job's annotation {} names {name:?}, which is no pool.",
+            keys::POOL
+        ))
     })
 }
 
 /// The one write that makes the cluster the job's. It fails if the cluster has changed since it was chosen.
 fn taking(seen: &Observed, member: &Member, Wanted { metadata, spec }: Wanted, taken: Taken) -> Effect {
     let tags = |template: &PodTemplateSpec| {
-        let ObjectMeta { labels, annotations, .. } = template.metadata.clone().unwrap_or_default();
+        let ObjectMeta {
+            labels, annotations, ..
+        } = template.metadata.clone().unwrap_or_default();
         [labels, annotations].map(Option::unwrap_or_default)
     };
     let workers = member.spec.worker_group_specs.iter().map(|group| &group.template);
@@ -233,7 +307,10 @@ fn taking(seen: &Observed, member: &Member, Wanted { metadata, spec }: Wanted, t
     let (old, mut annotations) = (member.metadata(), metadata.annotations.to_map());
     annotations.insert(keys::TAKEN.to_owned(), Json::of(&taken).text().to_owned());
     // The Pods that run were made under the pool's choice, and those that follow must fit them.
-    annotations.extend(old.annotation(keys::AUTH).map(|choice| (keys::AUTH.to_owned(), choice.to_owned())));
+    annotations.extend(
+        old.annotation(keys::AUTH)
+            .map(|choice| (keys::AUTH.to_owned(), choice.to_owned())),
+    );
     let [head_labels, head_annotations] = tags(&spec.head_group_spec.template);
     let patch = json!({
         "metadata": {

@@ -66,11 +66,24 @@ impl RayView {
     /// The first answer to `task`.
     pub fn new(task: &RayTask, answer: Answer, since: Timestamp) -> Self {
         let (subject, epoch, submit) = (task.subject.clone(), task.epoch, SubmitOutcome::None);
-        Self { subject, epoch, answer, since, submit, submit_error: None, stop_sent: false, is_id_taken: false }
+        Self {
+            subject,
+            epoch,
+            answer,
+            since,
+            submit,
+            submit_error: None,
+            stop_sent: false,
+            is_id_taken: false,
+        }
     }
 
     pub fn session(&self) -> Option<&String> {
-        if let Answer::Given { session, .. } = &self.answer { Some(session) } else { None }
+        if let Answer::Given { session, .. } = &self.answer {
+            Some(session)
+        } else {
+            None
+        }
     }
 
     /// Whether Ray has answered that it has no such job.

@@ -16,10 +16,14 @@ pub(super) fn save(seen: &Observed, out: &mut Outcome) {
     let (job, mut changes) = (&seen.job.metadata, Map::new());
     let is_leaving = job.is_deleting() && !out.holds_finalizer;
     if !is_leaving && out.record != seen.stored_record {
-        changes.insert("annotations".into(), json!({keys::ATTEMPT: Json::of(&out.record).text()}));
+        changes.insert(
+            "annotations".into(),
+            json!({keys::ATTEMPT: Json::of(&out.record).text()}),
+        );
     }
     changes.extend(
-        job.finalizers_with(keys::JOB_FINALIZER, out.holds_finalizer).map(|all| ("finalizers".into(), json!(all))),
+        job.finalizers_with(keys::JOB_FINALIZER, out.holds_finalizer)
+            .map(|all| ("finalizers".into(), json!(all))),
     );
     let is_guard = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_));
     out.actions.effects.sort_by_key(|effect| !is_guard(effect));
@@ -27,7 +31,10 @@ pub(super) fn save(seen: &Observed, out: &mut Outcome) {
         return;
     }
     let guards = out.actions.effects.partition_point(is_guard);
-    match out.actions.attempt(Effect::patch(&Kind::RAY_JOB, job, json!({"metadata": changes}))) {
+    match out
+        .actions
+        .attempt(Effect::patch(&Kind::RAY_JOB, job, json!({"metadata": changes})))
+    {
         Ok(()) if is_leaving => {}
         Ok(()) => out.actions.effects[guards..].rotate_right(1),
         Err(refusal) => go_without_record(seen, out, &refusal),

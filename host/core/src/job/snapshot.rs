@@ -13,9 +13,17 @@ use crate::template::Blueprint;
 /// Of an attempt on `cluster` that has no objects, and of which Ray has not been asked.
 pub(super) fn bare(seen: &Observed, out: &Outcome, cluster: &ClusterBinding, guest: &dyn Guest) -> Snapshot {
     let (metadata, status, live) = (cluster_metadata(seen, out), &out.status, cluster.live());
-    let spec = seen.spec().ray_cluster_spec.as_deref().filter(|_| !cluster.is_selected());
+    let spec = seen
+        .spec()
+        .ray_cluster_spec
+        .as_deref()
+        .filter(|_| !cluster.is_selected());
     let as_created = with_choice(&metadata, auth_choice(seen));
-    let desired = spec.map(|spec| Blueprint { config: seen.config, metadata: &as_created, spec });
+    let desired = spec.map(|spec| Blueprint {
+        config: seen.config,
+        metadata: &as_created,
+        spec,
+    });
     let blueprint = live.and_then(|live| live.blueprint(seen.config)).or(desired);
     let workers =
         |count: fn(&RayClusterSpec) -> u64| blueprint.map_or(0, |it| count(it.spec)).try_into().unwrap_or(u32::MAX);
@@ -49,7 +57,10 @@ pub(super) fn bare(seen: &Observed, out: &Outcome, cluster: &ClusterBinding, gue
             head_pod: cluster.head().map(Json::of),
         },
         access: blueprint.map(|blueprint| blueprint.access()).unwrap_or_default(),
-        extensions: Json::of(&Extensions { capabilities: &guest::CAPABILITIES, progress: progress(cluster) }),
+        extensions: Json::of(&Extensions {
+            capabilities: &guest::CAPABILITIES,
+            progress: progress(cluster),
+        }),
         ..Snapshot::default()
     }
 }
@@ -70,14 +81,18 @@ struct Progress {
 
 fn progress(cluster: &ClusterBinding) -> Option<Progress> {
     let is_usable = |pod: &Pod| pod.is_ready() && !pod.metadata.is_deleting();
-    let live =
-        cluster.live().filter(|live| !live.resource.status.is_ready() && cluster.head().is_some_and(is_usable))?;
+    let live = cluster
+        .live()
+        .filter(|live| !live.resource.status.is_ready() && cluster.head().is_some_and(is_usable))?;
     // A Pod that still has its pool's label is not as the job asks, and Ray would give it work.
     if live.pods.iter().any(|pod| pod.metadata.labels.contains_key(keys::POOL)) {
         return None;
     }
     let has_min_workers = live.spec()?.active_groups().all(|group| {
-        let in_group = live.pods.iter().filter(|pod| pod.metadata.label(keys::GROUP) == Some(&group.group_name));
+        let in_group = live
+            .pods
+            .iter()
+            .filter(|pod| pod.metadata.label(keys::GROUP) == Some(&group.group_name));
         in_group.filter(|pod| pod.is_worker() && is_usable(pod)).count() as u64 >= group.pods(group.min_replicas)
     });
     Some(Progress { has_min_workers })
@@ -85,10 +100,31 @@ fn progress(cluster: &ClusterBinding) -> Option<Progress> {
 
 /// As the attempt's first call would be, were there no policies.
 pub(super) fn first(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Snapshot {
-    let cluster = if out.record.selected { ClusterBinding::Selected(None) } else { ClusterBinding::Owned(None) };
-    let bare = bare(seen, out, if seen.cluster.is_selected() { &seen.cluster } else { &cluster }, guest);
-    let attempt = Attempt { phase: guest::Phase::Initializing, ..bare.attempt };
-    Snapshot { state: String::new(), request: seen.checked.request.clone().unwrap_or(bare.request), attempt, ..bare }
+    let cluster = if out.record.selected {
+        ClusterBinding::Selected(None)
+    } else {
+        ClusterBinding::Owned(None)
+    };
+    let bare = bare(
+        seen,
+        out,
+        if seen.cluster.is_selected() {
+            &seen.cluster
+        } else {
+            &cluster
+        },
+        guest,
+    );
+    let attempt = Attempt {
+        phase: guest::Phase::Initializing,
+        ..bare.attempt
+    };
+    Snapshot {
+        state: String::new(),
+        request: seen.checked.request.clone().unwrap_or(bare.request),
+        attempt,
+        ..bare
+    }
 }
 
 /// The job's request, with the mutations that its attempt started with.
@@ -96,9 +132,13 @@ pub(super) fn request(seen: &Observed, out: &Outcome) -> Option<Json> {
     let mutated = || {
         let patch = out.record.admitted.as_ref()?.request_patch.as_ref()?;
         // The job's author can write the record, so the patch is held to the same bounds as a guest's.
-        let (patch, mut request) =
-            (cluster::bounded_patch(patch, &[""], "").ok()?, seen.checked.request.as_ref()?.value());
-        json_patch::patch_unsafe(&mut request, &patch).ok().map(|()| Json::of(&request))
+        let (patch, mut request) = (
+            cluster::bounded_patch(patch, &[""], "").ok()?,
+            seen.checked.request.as_ref()?.value(),
+        );
+        json_patch::patch_unsafe(&mut request, &patch)
+            .ok()
+            .map(|()| Json::of(&request))
     };
     mutated().or_else(|| seen.checked.request.clone())
 }
@@ -118,11 +158,26 @@ pub(super) fn cluster_metadata(seen: &Observed, out: &Outcome) -> Meta {
         (keys::SUBMISSION_MODE, &out.record.mode),
     ]));
     let (name, namespace) = (out.status.ray_cluster_name.clone(), job.namespace.clone());
-    Meta { name, namespace, labels: labels.into(), annotations: annotations.into(), ..Meta::default() }
+    Meta {
+        name,
+        namespace,
+        labels: labels.into(),
+        annotations: annotations.into(),
+        ..Meta::default()
+    }
 }
 
 /// The cluster that the job asks for, before the guest's patch.
-pub(super) fn desired_cluster(Meta { name, namespace, labels, annotations, .. }: &Meta, spec: &RayClusterSpec) -> Json {
+pub(super) fn desired_cluster(
+    Meta {
+        name,
+        namespace,
+        labels,
+        annotations,
+        ..
+    }: &Meta,
+    spec: &RayClusterSpec,
+) -> Json {
     #[derive(serde::Serialize)]
     struct Desired<'a> {
         #[serde(flatten)]
@@ -132,5 +187,9 @@ pub(super) fn desired_cluster(Meta { name, namespace, labels, annotations, .. }:
     }
     // The two maps are there even when empty, so that a patch can add to them.
     let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
-    Json::of(&Desired { kind: Kind::RAY_CLUSTER, metadata, spec })
+    Json::of(&Desired {
+        kind: Kind::RAY_CLUSTER,
+        metadata,
+        spec,
+    })
 }

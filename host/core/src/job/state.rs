@@ -60,7 +60,10 @@ impl State {
 
     /// Whether this decision may start an attempt.
     pub fn may_start(self) -> bool {
-        matches!(self, Self::Pending | Self::Refused | Self::Suspended | Self::Ending(EndingCause::Retry))
+        matches!(
+            self,
+            Self::Pending | Self::Refused | Self::Suspended | Self::Ending(EndingCause::Retry)
+        )
     }
 }
 

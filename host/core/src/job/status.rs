@@ -34,7 +34,11 @@ impl Deref for Status {
 
 impl Status {
     pub fn stored(job: &RayJob, now: Timestamp) -> Self {
-        Self { status: job.status.clone(), now, is_awaited: false }
+        Self {
+            status: job.status.clone(),
+            now,
+            is_awaited: false,
+        }
     }
 
     pub fn say(&mut self, message: impl Into<String>) {
@@ -81,7 +85,9 @@ impl Status {
     /// `None` for a guest that works.
     pub fn set_guest_health(&mut self, fault: Option<(&Fault, &str)>) {
         let (reason, message) = fault.map_or(("PlanAccepted", ""), |(fault, message)| (fault.reason(), message));
-        self.status.conditions.set(MODE_HEALTHY, fault.is_none(), reason, message, self.now);
+        self.status
+            .conditions
+            .set(MODE_HEALTHY, fault.is_none(), reason, message, self.now);
     }
 
     /// Only a job that its policies object to, or that waits for one that is broken, has the condition.
@@ -92,7 +98,9 @@ impl Status {
             Ruling::Waits { message, .. } => (policy::UNAVAILABLE, message),
             Ruling::Refused { message, .. } => (policy::REFUSED, message),
         };
-        self.status.conditions.set(POLICIES_MET, false, reason, message, self.now);
+        self.status
+            .conditions
+            .set(POLICIES_MET, false, reason, message, self.now);
     }
 
     pub fn mirror_cluster(&mut self, RayCluster { metadata, status, .. }: &RayCluster) {
@@ -106,13 +114,22 @@ impl Status {
         if let Some(record) = job.record() {
             status.job_status = Some(record.status);
             status.ray_job_info.start_time = record.started_at.map(whole_seconds);
-            let ended = record.ended_at.or(record.status.is_final().then_some(now)).map(whole_seconds);
+            let ended = record
+                .ended_at
+                .or(record.status.is_final().then_some(now))
+                .map(whole_seconds);
             status.ray_job_info.end_time = status.ray_job_info.end_time.take().or(ended);
         }
         let is_silent = matches!(job, JobView::Unreachable(_)) && status.phase == Phase::Running;
-        let silent_since = status.job_status_check_failure_start_time.take().unwrap_or_else(|| whole_seconds(now));
+        let silent_since = status
+            .job_status_check_failure_start_time
+            .take()
+            .unwrap_or_else(|| whole_seconds(now));
         status.job_status_check_failure_start_time = is_silent.then_some(silent_since);
-        status.message = job.record().map(|record| without_escapes(&record.message)).unwrap_or_default();
+        status.message = job
+            .record()
+            .map(|record| without_escapes(&record.message))
+            .unwrap_or_default();
     }
 
     /// An attempt that has run does not go back to waiting.
@@ -147,11 +164,29 @@ impl Status {
 
     /// Drops all that belongs to the attempt that has been taken down, but for the name of its cluster.
     pub fn reset(&mut self) {
-        let RayJobStatus { phase, ray_cluster_name, start_time, failed, succeeded, conditions, .. } =
-            std::mem::take(&mut self.status);
-        let phase = if phase == Phase::Suspending { Phase::Suspended } else { Phase::New };
-        self.status =
-            RayJobStatus { phase, ray_cluster_name, start_time, failed, succeeded, conditions, ..Default::default() };
+        let RayJobStatus {
+            phase,
+            ray_cluster_name,
+            start_time,
+            failed,
+            succeeded,
+            conditions,
+            ..
+        } = std::mem::take(&mut self.status);
+        let phase = if phase == Phase::Suspending {
+            Phase::Suspended
+        } else {
+            Phase::New
+        };
+        self.status = RayJobStatus {
+            phase,
+            ray_cluster_name,
+            start_time,
+            failed,
+            succeeded,
+            conditions,
+            ..Default::default()
+        };
     }
 
     pub fn forget_cluster(&mut self) {
@@ -160,56 +195,100 @@ impl Status {
 
     /// The status to write, with the conditions that follow from it, and how it differs from the job's.
     pub fn finish(self, job: &RayJob) -> (RayJobStatus, Change) {
-        let Self { mut status, now, is_awaited } = self;
+        let Self {
+            mut status,
+            now,
+            is_awaited,
+        } = self;
         status.message = keep_end(&status.message, MESSAGE_BYTES);
-        let reason = if status.reason.is_empty() { status.phase.to_string() } else { status.reason.clone() };
+        let reason = if status.reason.is_empty() {
+            status.phase.to_string()
+        } else {
+            status.reason.clone()
+        };
         for (name, holds) in [
             (condition::COMPLETE, status.phase == Phase::Complete),
-            (condition::FAILED, matches!(status.phase, Phase::Failed | Phase::ValidationFailed)),
+            (
+                condition::FAILED,
+                matches!(status.phase, Phase::Failed | Phase::ValidationFailed),
+            ),
             (condition::SUSPENDED, status.phase == Phase::Suspended),
         ] {
             if !holds {
                 status.conditions.remove(name);
             } else if !status.conditions.is_true(name) {
-                status.conditions.set(name, true, &reason, &keep_end(&status.message, 256), now);
+                status
+                    .conditions
+                    .set(name, true, &reason, &keep_end(&status.message, 256), now);
             }
         }
-        match status.job_status_check_failure_start_time.as_ref().filter(|_| status.phase == Phase::Running) {
-            Some(since) => {
-                status.conditions.set(condition::RAY_REACHABLE, false, "RayUnreachable", &status.message, since.0)
-            }
+        match status
+            .job_status_check_failure_start_time
+            .as_ref()
+            .filter(|_| status.phase == Phase::Running)
+        {
+            Some(since) => status.conditions.set(
+                condition::RAY_REACHABLE,
+                false,
+                "RayUnreachable",
+                &status.message,
+                since.0,
+            ),
             None => status.conditions.remove(condition::RAY_REACHABLE),
         }
         // A job that ended under KubeRay is left exactly as it is.
         if !job.status.phase.is_final() || job.status.observed_generation != 0 {
             status.observed_generation = job.metadata.generation;
         }
-        let change = if is_awaited { Change::Major } else { change(&job.status, &status) };
+        let change = if is_awaited {
+            Change::Major
+        } else {
+            change(&job.status, &status)
+        };
         (status, change)
     }
 }
 
 fn change(old: &RayJobStatus, new: &RayJobStatus) -> Change {
     // The stock CRD prunes conditions. If they alone were reason enough to write, it would never stop.
-    let conditions = if old.conditions.0.is_empty() { Conditions::default() } else { new.conditions.clone() };
-    let mut new = RayJobStatus { conditions, ..new.clone() };
+    let conditions = if old.conditions.0.is_empty() {
+        Conditions::default()
+    } else {
+        new.conditions.clone()
+    };
+    let mut new = RayJobStatus {
+        conditions,
+        ..new.clone()
+    };
     if new == *old {
         return Change::None;
     }
     // A cluster's progress, and Ray's PENDING, which rarely lasts, can wait a moment.
-    let progress = std::mem::replace(&mut new.ray_cluster_status, RayClusterStatus::clone(&old.ray_cluster_status));
+    let progress = std::mem::replace(
+        &mut new.ray_cluster_status,
+        RayClusterStatus::clone(&old.ray_cluster_status),
+    );
     if new.job_status == Some(JobStatus::Pending) && new.phase == Phase::Running {
         (new.job_status, new.message, new.ray_job_info) =
             (old.job_status, old.message.clone(), old.ray_job_info.clone());
     }
-    if new == *old && progress.state == old.ray_cluster_status.state { Change::Minor } else { Change::Major }
+    if new == *old && progress.state == old.ray_cluster_status.state {
+        Change::Minor
+    } else {
+        Change::Major
+    }
 }
 
 /// The event that follows from a change of status. It is recorded once that change has been written.
 pub fn event_between(old: &RayJobStatus, new: &RayJobStatus) -> Option<Event> {
     let (reason, message) = (&new.reason, keep_end(new.message.trim(), EVENT_MESSAGE_BYTES));
     let is_silent = |status: &RayJobStatus| status.job_status_check_failure_start_time.is_some();
-    let failure = |next| format!("Failure {} ({reason}), and {next} attempt follows: {message}", new.failed);
+    let failure = |next| {
+        format!(
+            "Failure {} ({reason}), and {next} attempt follows: {message}",
+            new.failed
+        )
+    };
     match new.phase {
         Phase::Retrying if old.phase != new.phase => Some(Event::warning("AttemptFailed", failure("another"))),
         Phase::Failed if old.phase != new.phase => Some(Event::warning("JobFailed", failure("no"))),

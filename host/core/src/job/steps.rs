@@ -67,13 +67,16 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
             Step::DeleteObjects(_) | Step::SuspendBatchJobs | Step::DeleteCluster | Step::ApplyDeletionRules(_)
                 if is_saving => {}
             Step::DeleteObjects(children) => {
-                children.iter().for_each(|child| objects::delete(seen, out, &child.object));
+                children
+                    .iter()
+                    .for_each(|child| objects::delete(seen, out, &child.object));
                 is_done &= children.is_empty();
             }
             Step::SuspendBatchJobs => suspend_batch_jobs(seen, out, ending.since),
-            Step::StopRayJob { has_submitters, is_enough } => {
-                is_done &= stop_ray_job(seen, out, has_submitters, is_enough)
-            }
+            Step::StopRayJob {
+                has_submitters,
+                is_enough,
+            } => is_done &= stop_ray_job(seen, out, has_submitters, is_enough),
             Step::StopStrayJob => stop_stray_job(seen, out, ending.since),
             Step::SaveLog { due, keeps_tail } => is_saving = !save_log(seen, out, due, keeps_tail),
             Step::ShrinkPodGroup => _ = children::shrink_pod_group(seen, out),
@@ -84,7 +87,11 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
             Step::ApplyDeletionRules(rules) => apply_deletion_rules(seen, out, ending.since, rules),
         }
     }
-    if is_done && !is_saving { Progress::Done } else { Progress::Waiting }
+    if is_done && !is_saving {
+        Progress::Done
+    } else {
+        Progress::Waiting
+    }
 }
 
 /// Returns whether the guest asks to keep the cluster.
@@ -98,12 +105,18 @@ fn run_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) -> bool
         Some(Pinned::Unavailable(_)) | None => return false,
     };
     // `since` is cut to the second, and can be edited into the future.
-    let is_over = ending.since > seen.now || out.actions.elapsed_or_requeue(after(ending.since, guest.grace_period()));
+    let is_over = ending.since > seen.now
+        || out
+            .actions
+            .elapsed_or_requeue(after(ending.since, guest.grace_period()));
     if is_over || !seen.cluster.live().is_some_and(|live| live.is_staying()) {
         return false;
     }
     let objects = objects::track(seen, out);
-    let last_seen = out.status.job_status.map(|status| follow::known_result(seen, out).unwrap_or(status.into()));
+    let last_seen = out
+        .status
+        .job_status
+        .map(|status| follow::known_result(seen, out).unwrap_or(status.into()));
     let ray = follow::describe(seen, out, last_seen.map_or(JobView::NotAsked, JobView::Found));
     match guest::plan(seen, out, guest, (objects, ray, Some(ending))) {
         // Once it no longer holds the teardown, its objects are being deleted, and must not come back.
@@ -139,12 +152,18 @@ fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, is_eno
     }
     // Unlike a failed attempt's, a suspended one's driver surely still runs, and nothing would stop it later.
     let is_suspension = seen.state == State::Ending(EndingCause::Suspend);
-    let patience = if is_suspension { seen.config.status_check_timeout } else { STOP_WAIT };
+    let patience = if is_suspension {
+        seen.config.status_check_timeout
+    } else {
+        STOP_WAIT
+    };
     let is_over = out.actions.elapsed_or_requeue(after(since, patience));
     if is_over && is_suspension && !has_submitters {
         let (id, seconds) = (&out.status.job_id, patience.as_secs());
-        out.actions
-            .warn("FailedToStopRayJob", format!("Ray has not stopped the job {id} in {seconds} s, so it may run on"));
+        out.actions.warn(
+            "FailedToStopRayJob",
+            format!("Ray has not stopped the job {id} in {seconds} s, so it may run on"),
+        );
     }
     is_over
 }
@@ -168,17 +187,26 @@ pub(super) fn is_stop_delivered(view: &RayView) -> bool {
 }
 
 fn stop_stray_job(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
-    let Some(live) = seen.cluster.live().filter(|live| live.is_staying()) else { return };
+    let Some(live) = seen.cluster.live().filter(|live| live.is_staying()) else {
+        return;
+    };
     ask_to_stop(seen, out, true);
     let sidecar_runs = seen.cluster.head().is_some_and(|head| {
         let status = |name: &str| head.status.container_statuses.iter().find(|it| it.name == name);
-        head.spec.containers.iter().skip(1).any(|it| status(&it.name).is_none_or(|it| it.state.terminated.is_none()))
+        head.spec
+            .containers
+            .iter()
+            .skip(1)
+            .any(|it| status(&it.name).is_none_or(|it| it.state.terminated.is_none()))
     });
     let has_sidecar = seen.may_submit_by(Submitter::Sidecar) && live.resource.metadata.flag(keys::HEAD_RUNS_ONCE);
     let has_submitter_failed = out.status.reason == Reason::SubmissionFailed.to_string();
     if follow::last_view(seen, out).is_some_and(RayView::is_absent)
         && !(has_sidecar && sidecar_runs)
-        && (has_submitter_failed || out.actions.elapsed_or_requeue(seconds_after(ended, LATE_SUBMISSION_SECONDS)))
+        && (has_submitter_failed
+            || out
+                .actions
+                .elapsed_or_requeue(seconds_after(ended, LATE_SUBMISSION_SECONDS)))
     {
         out.task = None;
     }
@@ -188,7 +216,11 @@ fn suspend_batch_jobs(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
     let grace = grace_period(seen);
     for Child { object: job, .. } in seen.batch_jobs().filter(|child| !child.has_ended()) {
         let is_stopping = job.metadata.is_deleting() || job.field::<Value>("spec")["suspend"] == true;
-        if !is_stopping && out.actions.elapsed_or_requeue(seconds_after(after(ended, grace), SUBMITTER_GRACE_SECONDS)) {
+        if !is_stopping
+            && out
+                .actions
+                .elapsed_or_requeue(seconds_after(after(ended, grace), SUBMITTER_GRACE_SECONDS))
+        {
             let suspend = Effect::patch(&Kind::JOB, &job.metadata, json!({"spec": {"suspend": true}}));
             out.actions.update(suspend, objects::noun(seen, &Kind::JOB));
         }
@@ -196,18 +228,30 @@ fn suspend_batch_jobs(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
 }
 
 fn apply_deletion_rules(seen: &Observed, out: &mut Outcome, ended: Timestamp, rules: Vec<(DeletionPolicy, i32)>) {
-    let due = rules.into_iter().filter(|(_, ttl)| out.actions.elapsed_or_requeue(seconds_after(ended, *ttl)));
-    match (due.map(|(policy, _)| policy).max(), seen.cluster.owned().filter(|own| own.is_staying())) {
+    let due = rules
+        .into_iter()
+        .filter(|(_, ttl)| out.actions.elapsed_or_requeue(seconds_after(ended, *ttl)));
+    match (
+        due.map(|(policy, _)| policy).max(),
+        seen.cluster.owned().filter(|own| own.is_staying()),
+    ) {
         (Some(DeletionPolicy::DeleteSelf), _) => {
-            out.actions.delete(Effect::delete(&Kind::RAY_JOB, &seen.job.metadata), "RayJob");
+            out.actions
+                .delete(Effect::delete(&Kind::RAY_JOB, &seen.job.metadata), "RayJob");
         }
         (Some(DeletionPolicy::DeleteCluster), _) => _ = children::delete_cluster(seen, out),
         (Some(DeletionPolicy::DeleteWorkers), Some(own)) => {
-            let mut groups = own.resource.spec.value()["workerGroupSpecs"].as_array().cloned().unwrap_or_default();
+            let mut groups = own.resource.spec.value()["workerGroupSpecs"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
             if groups.iter().any(|group| group["suspend"] != true) {
                 groups.iter_mut().for_each(|group| group["suspend"] = json!(true));
                 let patch = json!({"spec": {"workerGroupSpecs": groups}});
-                out.actions.update(Effect::patch(&Kind::RAY_CLUSTER, &own.resource.metadata, patch), "RayCluster");
+                out.actions.update(
+                    Effect::patch(&Kind::RAY_CLUSTER, &own.resource.metadata, patch),
+                    "RayCluster",
+                );
             }
         }
         _ => {}

@@ -54,8 +54,13 @@ impl Guest for Scripted {
 impl Modes for Scripted {
     fn current(&self, _job: &RayJob, mode: &str) -> Resolution {
         match mode {
-            "Mode" => Resolution::Ready { guest: Arc::new(self.clone()), seal: ":seal".to_owned() },
-            _ => Resolution::Unknown { known: vec!["Mode".to_owned()] },
+            "Mode" => Resolution::Ready {
+                guest: Arc::new(self.clone()),
+                seal: ":seal".to_owned(),
+            },
+            _ => Resolution::Unknown {
+                known: vec!["Mode".to_owned()],
+            },
         }
     }
 
@@ -84,7 +89,12 @@ fn new_job() -> Given {
         job_id: JobIdSource::Host,
         submitters: vec![rayprism_api::guest::Submitter::Job],
     };
-    let guest = Scripted { descriptor, config: Json::default(), objections: Vec::new(), plan: Ok(Plan::default()) };
+    let guest = Scripted {
+        descriptor,
+        config: Json::default(),
+        objections: Vec::new(),
+        plan: Ok(Plan::default()),
+    };
     Given {
         job: json!({"metadata": metadata, "spec": spec}),
         record: Value::Null,
@@ -101,12 +111,17 @@ fn job_in(phase: &str) -> Given {
     let pin = json!({"mode": "Mode", "revision": "r1", "seal": ":seal"});
     new_job()
         .job(json!({"metadata": {"finalizers": [keys::JOB_FINALIZER]}, "status": status}))
-        .record(with(pin, json!({"uid": "job", "number": 1, "jobId": "id", "cluster": "ray"})))
+        .record(with(
+            pin,
+            json!({"uid": "job", "number": 1, "jobId": "id", "cluster": "ray"}),
+        ))
 }
 
 /// Ray has shown it as running.
 fn submitted(phase: &str) -> Given {
-    job_in(phase).job(json!({"status": {"jobStatus": "RUNNING"}})).record(json!({"session": "s1", "head": "head"}))
+    job_in(phase)
+        .job(json!({"status": {"jobStatus": "RUNNING"}}))
+        .record(json!({"session": "s1", "head": "head"}))
 }
 
 fn cluster_spec() -> Value {
@@ -115,7 +130,10 @@ fn cluster_spec() -> Value {
 
 impl Given {
     fn job(self, patch: Value) -> Self {
-        Self { job: with(self.job, patch), ..self }
+        Self {
+            job: with(self.job, patch),
+            ..self
+        }
     }
 
     fn spec(self, patch: Value) -> Self {
@@ -123,7 +141,10 @@ impl Given {
     }
 
     fn record(self, patch: Value) -> Self {
-        Self { record: with(self.record, patch), ..self }
+        Self {
+            record: with(self.record, patch),
+            ..self
+        }
     }
 
     fn beside(mut self, object: Value) -> Self {
@@ -132,12 +153,11 @@ impl Given {
     }
 
     fn cluster_of(self, owner: &str) -> Self {
-        self.beside(with(object(&Kind::RAY_CLUSTER, "ray", owner), json!({"spec": cluster_spec()}))).beside(ready_pod(
-            "head",
-            "ray",
-            "head",
-            keys::HEAD_GROUP,
+        self.beside(with(
+            object(&Kind::RAY_CLUSTER, "ray", owner),
+            json!({"spec": cluster_spec()}),
         ))
+        .beside(ready_pod("head", "ray", "head", keys::HEAD_GROUP))
     }
 
     fn own_cluster(self) -> Self {
@@ -161,11 +181,20 @@ impl Given {
 
     /// Ray's answer to what the decision asks.
     fn ray(self, status: Option<JobStatus>) -> Self {
-        Self { answer: Some(Answer::Given { session: "s1".to_owned(), job: status.map(JobRecord::from) }), ..self }
+        Self {
+            answer: Some(Answer::Given {
+                session: "s1".to_owned(),
+                job: status.map(JobRecord::from),
+            }),
+            ..self
+        }
     }
 
     fn with_log_unsaved(self) -> Self {
-        Self { is_log_saved: false, ..self }
+        Self {
+            is_log_saved: false,
+            ..self
+        }
     }
 
     fn decide(mut self) -> Vec<String> {
@@ -174,16 +203,41 @@ impl Given {
         }
         let job: RayJob = serde_json::from_str(&self.job.to_string()).unwrap();
         let (config, world, memory) = (Config::default(), Objects(self.objects), Memory::default());
-        let saved =
-            LogOutcome { request: LogRequest { attempt: 1, keeps_tail: true }, failures: Vec::new(), shortfall: None };
-        let memory = Memory { saved_log: self.is_log_saved.then_some(saved), ..memory };
-        let sources =
-            Sources { now: NOW, config: &config, world: &world, modes: &self.guest, policies: &NoPolicies, ray: None };
+        let saved = LogOutcome {
+            request: LogRequest {
+                attempt: 1,
+                keeps_tail: true,
+            },
+            failures: Vec::new(),
+            shortfall: None,
+        };
+        let memory = Memory {
+            saved_log: self.is_log_saved.then_some(saved),
+            ..memory
+        };
+        let sources = Sources {
+            now: NOW,
+            config: &config,
+            world: &world,
+            modes: &self.guest,
+            policies: &NoPolicies,
+            ray: None,
+        };
         let asked = decide(&observe(&job, &memory, sources)).0.ray;
-        let view = asked.zip(self.answer).map(|(task, answer)| RayView::new(&task, answer, NOW));
-        let (decision, _) = decide(&observe(&job, &memory, Sources { ray: view.as_ref(), ..sources }));
-        let mut lines =
-            lines(&decision.kubernetes, |it| format!("{} {} {}", it.phase, it.reason, it.message).replace("  ", " "));
+        let view = asked
+            .zip(self.answer)
+            .map(|(task, answer)| RayView::new(&task, answer, NOW));
+        let (decision, _) = decide(&observe(
+            &job,
+            &memory,
+            Sources {
+                ray: view.as_ref(),
+                ..sources
+            },
+        ));
+        let mut lines = lines(&decision.kubernetes, |it| {
+            format!("{} {} {}", it.phase, it.reason, it.message).replace("  ", " ")
+        });
         lines.extend(decision.ray.map(|task| match (task.stop, task.submit) {
             (true, _) => "stop in Ray".to_owned(),
             (_, Some((_, session))) => format!("submit to {session}"),
@@ -208,8 +262,16 @@ fn pending() {
             new_job(),
             &["patch RayJob job: annotations, finalizers", "status Initializing"],
         ),
-        ("suspended, it takes no attempt", new_job().spec(suspended), &["status Suspended"]),
-        ("another controller's is left alone", new_job().spec(json!({"managedBy": "kueue.x-k8s.io/multikueue"})), &[]),
+        (
+            "suspended, it takes no attempt",
+            new_job().spec(suspended),
+            &["status Suspended"],
+        ),
+        (
+            "another controller's is left alone",
+            new_job().spec(json!({"managedBy": "kueue.x-k8s.io/multikueue"})),
+            &[],
+        ),
         (
             "its guest objects",
             new_job().guest(|guest| guest.objections = vec![Violation::new("spec.entrypoint", "is not allowed")]),
@@ -222,11 +284,16 @@ fn pending() {
         (
             "its mode may still be on its way",
             new_job().spec(json!({"submissionMode": "Other"})),
-            &["status Waiting, because there is no mode Other; the modes are Mode.", "wake in 50 s"],
+            &[
+                "status Waiting, because there is no mode Other; the modes are Mode.",
+                "wake in 50 s",
+            ],
         ),
         (
             "its mode never came",
-            new_job().spec(json!({"submissionMode": "Other"})).job(json!({"metadata": {"creationTimestamp": ago(60)}})),
+            new_job()
+                .spec(json!({"submissionMode": "Other"}))
+                .job(json!({"metadata": {"creationTimestamp": ago(60)}})),
             &[
                 "patch RayJob job: annotations",
                 "warning InvalidRayJobSpec",
@@ -247,23 +314,43 @@ fn refused_and_suspended() {
             .job(json!({"metadata": {"generation": generation}, "status": status}))
     };
     check([
-        ("corrected, it starts", job("ValidationFailed").record(json!({"uid": "job"})), started),
+        (
+            "corrected, it starts",
+            job("ValidationFailed").record(json!({"uid": "job"})),
+            started,
+        ),
         ("KubeRay refused it, and it may have run", job("ValidationFailed"), &[]),
-        ("an earlier release refused it, by a rule that is gone", refused_for_its_name(1), &[]),
+        (
+            "an earlier release refused it, by a rule that is gone",
+            refused_for_its_name(1),
+            &[],
+        ),
         ("and it has been edited since", refused_for_its_name(2), started),
         ("resumed, it starts", job("Suspended"), started),
         (
             "a cluster that was kept for it goes first",
             job_in("ValidationFailed").own_cluster(),
-            &["delete RayCluster ray", "event DeletedRayCluster", "status ValidationFailed"],
+            &[
+                "delete RayCluster ray",
+                "event DeletedRayCluster",
+                "status ValidationFailed",
+            ],
         ),
-        ("it stays suspended", job("Suspended").spec(json!({"suspend": true, "shutdownAfterJobFinishes": true})), &[]),
+        (
+            "it stays suspended",
+            job("Suspended").spec(json!({"suspend": true, "shutdownAfterJobFinishes": true})),
+            &[],
+        ),
     ]);
 }
 
 #[test]
 fn active() {
-    let running = || submitted("Running").selected_cluster().plan(json!({"status": {"phase": "Running"}}));
+    let running = || {
+        submitted("Running")
+            .selected_cluster()
+            .plan(json!({"status": {"phase": "Running"}}))
+    };
     let failing = json!({"status": {"phase": "Failed", "retry": "newCluster"}});
     check([
         (
@@ -271,10 +358,17 @@ fn active() {
             job_in("Initializing").plan(json!({"cluster": {"create": []}})),
             &["create RayCluster ray", "event CreatedRayCluster"],
         ),
-        ("nothing is concluded before Ray answers", running(), &["wake in 8 s", "poll Ray"]),
+        (
+            "nothing is concluded before Ray answers",
+            running(),
+            &["wake in 8 s", "poll Ray"],
+        ),
         (
             "the session is saved before the submission",
-            job_in("Initializing").own_cluster().plan(json!({"submit": {"entrypoint": "true"}})).ray(None),
+            job_in("Initializing")
+                .own_cluster()
+                .plan(json!({"submit": {"entrypoint": "true"}}))
+                .ray(None),
             &["patch RayJob job: annotations", "submit to s1"],
         ),
         (
@@ -292,7 +386,9 @@ fn active() {
         ),
         (
             "it succeeds",
-            running().plan(json!({"status": {"phase": "Complete"}})).ray(Some(JobStatus::Succeeded)),
+            running()
+                .plan(json!({"status": {"phase": "Complete"}}))
+                .ray(Some(JobStatus::Succeeded)),
             &["status Complete"],
         ),
         (
@@ -302,17 +398,24 @@ fn active() {
         ),
         (
             "it fails with a retry left",
-            running().spec(json!({"backoffLimit": 1})).plan(failing).ray(Some(JobStatus::Failed)),
+            running()
+                .spec(json!({"backoffLimit": 1}))
+                .plan(failing)
+                .ray(Some(JobStatus::Failed)),
             &["patch RayJob job: annotations", "status Retrying AppFailed"],
         ),
         (
             "the deadline allows no retry",
-            running().spec(json!({"activeDeadlineSeconds": 10, "backoffLimit": 1})).ray(Some(JobStatus::Running)),
+            running()
+                .spec(json!({"activeDeadlineSeconds": 10, "backoffLimit": 1}))
+                .ray(Some(JobStatus::Running)),
             &["status Failed DeadlineExceeded The job did not finish within activeDeadlineSeconds (10)."],
         ),
         (
             "a result that is there by the deadline stands",
-            running().spec(json!({"activeDeadlineSeconds": 10})).ray(Some(JobStatus::Succeeded)),
+            running()
+                .spec(json!({"activeDeadlineSeconds": 10}))
+                .ray(Some(JobStatus::Succeeded)),
             &["status Complete"],
         ),
         (
@@ -322,8 +425,15 @@ fn active() {
         ),
         (
             "a guest's fault does not end what Ray runs",
-            running().guest(|guest| guest.plan = Err(Fault::Crashed("a trap".into()))).ray(Some(JobStatus::Running)),
-            &["warning GuestCrashed", "status Running Mode Mode: the guest crashed: a trap", "wake in 1 s", "poll Ray"],
+            running()
+                .guest(|guest| guest.plan = Err(Fault::Crashed("a trap".into())))
+                .ray(Some(JobStatus::Running)),
+            &[
+                "warning GuestCrashed",
+                "status Running Mode Mode: the guest crashed: a trap",
+                "wake in 1 s",
+                "poll Ray",
+            ],
         ),
     ]);
 }
@@ -335,7 +445,9 @@ fn ending() {
     check([
         (
             "the guest's objects and the cluster go together",
-            ended("Retrying").own_cluster().beside(object(&Kind::JOB, "submitter", "job")),
+            ended("Retrying")
+                .own_cluster()
+                .beside(object(&Kind::JOB, "submitter", "job")),
             &[
                 "patch RayJob job: annotations",
                 "delete Job submitter",
@@ -352,7 +464,9 @@ fn ending() {
         ),
         (
             "so does a submitter, which has the only copy once the cluster is lost",
-            ended("Retrying").beside(object(&Kind::JOB, "submitter", "job")).with_log_unsaved(),
+            ended("Retrying")
+                .beside(object(&Kind::JOB, "submitter", "job"))
+                .with_log_unsaved(),
             &["wake in 4 s", "save the log"],
         ),
         (
@@ -362,7 +476,10 @@ fn ending() {
         ),
         (
             "but not past its grace period",
-            ended("Retrying").record(json!({"ended": ago(20)})).own_cluster().plan(json!({"holdTeardown": true})),
+            ended("Retrying")
+                .record(json!({"ended": ago(20)}))
+                .own_cluster()
+                .plan(json!({"holdTeardown": true})),
             &["delete RayCluster ray", "event DeletedRayCluster"],
         ),
         (
@@ -373,7 +490,12 @@ fn ending() {
         (
             "once all is gone, the next attempt starts",
             ended("Retrying"),
-            &["confirm absent RayCluster ray", "patch RayJob job: annotations", "status Initializing", "wake in 19 s"],
+            &[
+                "confirm absent RayCluster ray",
+                "patch RayJob job: annotations",
+                "status Initializing",
+                "wake in 19 s",
+            ],
         ),
         (
             "or the job is suspended",
@@ -385,7 +507,11 @@ fn ending() {
             deleted().selected_cluster().ray(Some(JobStatus::Running)),
             &["wake in 15 s", "stop in Ray"],
         ),
-        ("and with no Ray to ask, it does not", deleted(), &["patch RayJob job: finalizers", "wake in 19 s"]),
+        (
+            "and with no Ray to ask, it does not",
+            deleted(),
+            &["patch RayJob job: finalizers", "wake in 19 s"],
+        ),
     ]);
 }
 
@@ -401,7 +527,11 @@ fn finished() {
     let rule = json!({"policy": "DeleteSelf", "condition": {"jobStatus": "SUCCEEDED"}});
     check([
         ("by default the cluster stays", complete().own_cluster(), &[]),
-        ("it stays for the time to live", complete().own_cluster().spec(after(40)), &["wake in 10 s"]),
+        (
+            "it stays for the time to live",
+            complete().own_cluster().spec(after(40)),
+            &["wake in 10 s"],
+        ),
         (
             "and then goes",
             complete().own_cluster().spec(after(30)),
@@ -417,14 +547,29 @@ fn finished() {
             complete().own_cluster().spec(after(0)).with_log_unsaved(),
             &["wake in 50 s", "save the log"],
         ),
-        ("unless the cluster stays", complete().own_cluster().with_log_unsaved(), &[]),
+        (
+            "unless the cluster stays",
+            complete().own_cluster().with_log_unsaved(),
+            &[],
+        ),
         (
             "and even then if the job ran for a minute",
-            complete().own_cluster().job(json!({"status": {"rayJobInfo": {"startTime": ago(90)}}})).with_log_unsaved(),
+            complete()
+                .own_cluster()
+                .job(json!({"status": {"rayJobInfo": {"startTime": ago(90)}}}))
+                .with_log_unsaved(),
             &["wake in 3630 s", "save the log"],
         ),
-        ("a selected one never does", complete().selected_cluster().spec(after(30)), &[]),
-        ("nor one that only the status names", complete().cluster_of("someone-else").spec(after(30)), &[]),
+        (
+            "a selected one never does",
+            complete().selected_cluster().spec(after(30)),
+            &[],
+        ),
+        (
+            "nor one that only the status names",
+            complete().cluster_of("someone-else").spec(after(30)),
+            &[],
+        ),
         (
             "a rule deletes the job",
             complete().spec(json!({"deletionStrategy": {"deletionRules": [rule]}})),
@@ -437,13 +582,21 @@ fn finished() {
 fn beside_a_pool() {
     let [cluster, head] = warm_cluster("warm");
     let beside = |cluster: Value| {
-        new_job().plan(json!({"cluster": {"create": []}})).beside(pool(1)).beside(cluster).beside(head.clone())
+        new_job()
+            .plan(json!({"cluster": {"create": []}}))
+            .beside(pool(1))
+            .beside(cluster)
+            .beside(head.clone())
     };
     let taken_for = |hash: &str| {
         let taken = json!({"metadata": {"annotations": {keys::TAKEN: json!({"hash": hash}).to_string()}}});
         with(object(&Kind::RAY_CLUSTER, "warm", "job"), taken)
     };
-    const COLD: &[&str] = &["patch RayJob job: annotations, finalizers", "event ColdStart", "status Initializing"];
+    const COLD: &[&str] = &[
+        "patch RayJob job: annotations, finalizers",
+        "event ColdStart",
+        "status Initializing",
+    ];
     check([
         (
             "takes a cluster before its status names it",
@@ -455,9 +608,21 @@ fn beside_a_pool() {
                 "status Initializing",
             ],
         ),
-        ("none is ready", beside(with(cluster.clone(), json!({"status": {"state": ""}}))), COLD),
-        ("it differs", beside(cluster.clone()).spec(json!({"rayClusterSpec": {"rayVersion": "2.9"}})), COLD),
-        ("its mode holds the cluster back", beside(cluster.clone()).plan(json!({"cluster": "hold"})), COLD),
+        (
+            "none is ready",
+            beside(with(cluster.clone(), json!({"status": {"state": ""}}))),
+            COLD,
+        ),
+        (
+            "it differs",
+            beside(cluster.clone()).spec(json!({"rayClusterSpec": {"rayVersion": "2.9"}})),
+            COLD,
+        ),
+        (
+            "its mode holds the cluster back",
+            beside(cluster.clone()).plan(json!({"cluster": "hold"})),
+            COLD,
+        ),
         (
             "what it took for an earlier spec goes first",
             beside(taken_for("earlier")),

@@ -14,11 +14,20 @@ pub(super) struct Verdict {
 
 impl Verdict {
     pub fn failure(reason: Reason, message: impl Into<String>) -> Self {
-        Self { failed: true, reason: Some(reason), message: message.into(), job_status: None, retry: Retry::NewCluster }
+        Self {
+            failed: true,
+            reason: Some(reason),
+            message: message.into(),
+            job_status: None,
+            retry: Retry::NewCluster,
+        }
     }
 
     pub fn without_retry(self) -> Self {
-        Self { retry: Retry::Never, ..self }
+        Self {
+            retry: Retry::Never,
+            ..self
+        }
     }
 
     pub fn lost() -> Self {

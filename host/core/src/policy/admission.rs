@@ -17,7 +17,9 @@ impl Admission {
     /// The policy and the field of each violation that is enforced.
     pub(crate) fn broken_rules(&self) -> BTreeSet<(&str, &str)> {
         let enforced = self.findings.iter().filter(|finding| finding.blocks);
-        enforced.filter_map(|finding| Some((finding.policy.as_str(), finding.violation()?.field.as_str()))).collect()
+        enforced
+            .filter_map(|finding| Some((finding.policy.as_str(), finding.violation()?.field.as_str())))
+            .collect()
     }
 
     pub(crate) fn new<'a>(
@@ -31,6 +33,11 @@ impl Admission {
             }
             _ => None,
         });
-        Self { warnings: warnings.collect(), findings: findings.into_iter().cloned().collect(), refusal, waits: None }
+        Self {
+            warnings: warnings.collect(),
+            findings: findings.into_iter().cloned().collect(),
+            refusal,
+            waits: None,
+        }
     }
 }

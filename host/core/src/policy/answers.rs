@@ -43,13 +43,23 @@ struct Known<T> {
 impl Answers {
     pub fn mutate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Json, Fault> {
         let bytes = |patch: &Json| patch.text().len();
-        let known = if stage.workload.is_cluster_fixed() { &self.later_patches } else { &self.patches };
+        let known = if stage.workload.is_cluster_fixed() {
+            &self.later_patches
+        } else {
+            &self.patches
+        };
         recall_or_ask(known, guest, stage, || guest.mutate(stage.subject()), bytes)
     }
 
     pub fn validate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Vec<Violation>, Fault> {
         let bytes = |all: &Vec<Violation>| all.iter().map(|it| it.field.len() + it.message.len()).sum();
-        recall_or_ask(&self.violations, guest, stage, || guest.validate(stage.subject()), bytes)
+        recall_or_ask(
+            &self.violations,
+            guest,
+            stage,
+            || guest.validate(stage.subject()),
+            bytes,
+        )
     }
 }
 
@@ -62,7 +72,13 @@ fn recall_or_ask<T: Clone>(
 ) -> Result<T, Fault> {
     let key_by = |reads: &BTreeSet<String>| {
         let mut hasher = fingerprinter();
-        (guest.revision(), stage.workload.cluster.is_some(), stage.workload.request.is_some(), reads).hash(&mut hasher);
+        (
+            guest.revision(),
+            stage.workload.cluster.is_some(),
+            stage.workload.request.is_some(),
+            reads,
+        )
+            .hash(&mut hasher);
         reads.iter().for_each(|pointer| hash_at(stage, pointer, &mut hasher));
         hasher.finish()
     };
@@ -72,7 +88,9 @@ fn recall_or_ask<T: Clone>(
         return Ok(answer);
     }
     let Answer { value, reads: read_now } = ask()?;
-    let Some(read_now) = read_now.filter(|_| bytes(&value) <= MAX_ANSWER_BYTES) else { return Ok(value) };
+    let Some(read_now) = read_now.filter(|_| bytes(&value) <= MAX_ANSWER_BYTES) else {
+        return Ok(value);
+    };
     if !read_now.is_subset(&reads) {
         let all = &*reads | &read_now;
         if all.len() > MAX_READS {

@@ -29,7 +29,11 @@ pub(super) fn apply(document: &mut Value, patch: &[PatchOperation]) -> Result<Ve
         diff(&field, old, new, &mut edits);
         // What is not reported would be neither checked nor created, and `diff` overlooks a null or a repeated key.
         if edits.len() == known && before.as_ref() != after {
-            edits.push(Edit { field, value: new.clone(), replaces: !old.is_null() });
+            edits.push(Edit {
+                field,
+                value: new.clone(),
+                replaces: !old.is_null(),
+            });
         }
     }
     Ok(edits)
@@ -38,7 +42,11 @@ pub(super) fn apply(document: &mut Value, patch: &[PatchOperation]) -> Result<Ve
 /// Where `patch` writes. A list counts as a whole, since its items may shift, and no place lies within another.
 fn places<'p>(document: &Value, patch: &'p [PatchOperation]) -> Vec<&'p Pointer> {
     let paths = patch.iter().flat_map(|operation| {
-        let moved_from = if let PatchOperation::Move(moved) = operation { Some(&*moved.from) } else { None };
+        let moved_from = if let PatchOperation::Move(moved) = operation {
+            Some(&*moved.from)
+        } else {
+            None
+        };
         moved_from.into_iter().chain([operation.path()])
     });
     let list_of = |path: &'p Pointer| {
@@ -73,13 +81,26 @@ fn field_at(document: &Value, place: &Pointer) -> String {
 
 fn diff(field: &str, before: &Value, after: &Value, edits: &mut Vec<Edit>) {
     let (no_fields, no_items) = (Map::new(), Vec::new());
-    let edit = |field| Edit { field, value: after.clone(), replaces: !before.is_null() };
+    let edit = |field| Edit {
+        field,
+        value: after.clone(),
+        replaces: !before.is_null(),
+    };
     match (before, after) {
         _ if before == after => {}
         (Value::Object(_) | Value::Null, Value::Object(new)) if !new.is_empty() || !before.is_null() => {
-            let removed = before.as_object().unwrap_or(&no_fields).keys().filter(|key| !new.contains_key(*key));
+            let removed = before
+                .as_object()
+                .unwrap_or(&no_fields)
+                .keys()
+                .filter(|key| !new.contains_key(*key));
             for key in new.keys().chain(removed) {
-                diff(format!("{field}.{key}").trim_start_matches('.'), &before[key], &after[key], edits);
+                diff(
+                    format!("{field}.{key}").trim_start_matches('.'),
+                    &before[key],
+                    &after[key],
+                    edits,
+                );
             }
         }
         (Value::Array(_) | Value::Null, Value::Array(new)) if !new.is_empty() => {
@@ -89,11 +110,19 @@ fn diff(field: &str, before: &Value, after: &Value, edits: &mut Vec<Edit>) {
             for (key, item) in new_keys.iter().zip(new) {
                 match old_keys.iter().position(|other| other == key) {
                     Some(index) => diff(&at(key), &old[index], item, edits),
-                    None => edits.push(Edit { field: at(key), value: item.clone(), replaces: false }),
+                    None => edits.push(Edit {
+                        field: at(key),
+                        value: item.clone(),
+                        replaces: false,
+                    }),
                 }
             }
             let removed = old_keys.iter().filter(|key| !new_keys.contains(key));
-            edits.extend(removed.map(|key| Edit { field: at(key), value: Value::Null, replaces: true }));
+            edits.extend(removed.map(|key| Edit {
+                field: at(key),
+                value: Value::Null,
+                replaces: true,
+            }));
             // The same items in another order.
             if old_keys != new_keys && old.len() == new.len() && old_keys.iter().all(|key| new_keys.contains(key)) {
                 edits.push(edit(field.to_owned()));
@@ -107,7 +136,11 @@ fn diff(field: &str, before: &Value, after: &Value, edits: &mut Vec<Edit>) {
 fn item_keys(items: &[Value]) -> Vec<String> {
     let mut seen = BTreeSet::new();
     let key = |(index, item): (usize, &Value)| {
-        item["name"].as_str().map(String::from).filter(|name| seen.insert(name.clone())).unwrap_or(index.to_string())
+        item["name"]
+            .as_str()
+            .map(String::from)
+            .filter(|name| seen.insert(name.clone()))
+            .unwrap_or(index.to_string())
     };
     items.iter().enumerate().map(key).collect()
 }
@@ -116,7 +149,13 @@ impl Edit {
     /// False for the fields that policies change most, of which no [`Summary`](super::pods::Summary) tells.
     pub fn may_change_summary(&self) -> bool {
         let is_of_pods = self.field.starts_with("cluster") || self.field.starts_with("templates");
-        let untold = [".env[", ".metadata.", ".nodeSelector.", ".tolerations[", ".volumeMounts["];
+        let untold = [
+            ".env[",
+            ".metadata.",
+            ".nodeSelector.",
+            ".tolerations[",
+            ".volumeMounts[",
+        ];
         // A resource's name may have any of those in it.
         let is_untold = untold.iter().any(|it| self.field.contains(it)) && !self.field.contains(".resources.");
         self.field.starts_with("cluster.metadata") || (is_of_pods && !is_untold)
@@ -125,7 +164,9 @@ impl Edit {
     /// Whether one of the two fields is the other, or lies within it.
     pub fn overlaps(&self, other: &Self) -> bool {
         let holds = |outer: &str, inner: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            inner
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         holds(&self.field, &other.field) || holds(&other.field, &self.field)
     }
@@ -135,7 +176,10 @@ impl Edit {
 pub fn changes(before: &Workload, after: &Workload) -> BTreeMap<String, Value> {
     let mut edits = Vec::new();
     diff("", &before.document(), &after.document(), &mut edits);
-    edits.into_iter().map(|edit| (before.spell(&edit.field).0, edit.value)).collect()
+    edits
+        .into_iter()
+        .map(|edit| (before.spell(&edit.field).0, edit.value))
+        .collect()
 }
 
 #[cfg(test)]
@@ -147,9 +191,16 @@ mod tests {
     fn edits(patch: Value) -> Vec<String> {
         let containers = json!([{"name": "a", "env": [{"name": "X", "value": "1"}]}, {"name": "a", "args": ["-v"]}]);
         let mut document = json!({"pod": {"labels": {"a/b": "1"}, "containers": containers}});
-        let edits = apply(&mut document, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
+        let edits = apply(
+            &mut document,
+            &serde_json::from_value::<json_patch::Patch>(patch).unwrap(),
+        )
+        .unwrap();
         let verb = |edit: &Edit| if edit.replaces { "becomes" } else { "is" };
-        edits.iter().map(|edit| format!("{} {} {}", edit.field, verb(edit), edit.value)).collect()
+        edits
+            .iter()
+            .map(|edit| format!("{} {} {}", edit.field, verb(edit), edit.value))
+            .collect()
     }
 
     #[test]
@@ -160,7 +211,10 @@ mod tests {
         ]);
         assert_eq!(
             edits(patch),
-            [r#"pod.containers[a].env[X].value becomes "2""#, r#"pod.containers[1].args[1] is "-q""#]
+            [
+                r#"pod.containers[a].env[X].value becomes "2""#,
+                r#"pod.containers[1].args[1] is "-q""#
+            ]
         );
     }
 
@@ -171,7 +225,13 @@ mod tests {
             {"op": "replace", "path": "/pod/containers/0/env/1/value", "value": "2"},
         ]);
         let env = "pod.containers[a].env";
-        assert_eq!(edits(patch), [format!(r#"{env}[W] is {{"name":"W"}}"#), format!(r#"{env}[X].value becomes "2""#)]);
+        assert_eq!(
+            edits(patch),
+            [
+                format!(r#"{env}[W] is {{"name":"W"}}"#),
+                format!(r#"{env}[X].value becomes "2""#)
+            ]
+        );
     }
 
     #[test]
@@ -187,13 +247,21 @@ mod tests {
 
         let mut document = json!({"mounts": [{"name": "2"}, {"name": "host"}, {"name": "host"}]});
         let patch: json_patch::Patch = serde_json::from_value(json!([{"op": "remove", "path": "/mounts/2"}])).unwrap();
-        assert_eq!(Vec::from_iter(apply(&mut document, &patch).unwrap().into_iter().map(|it| it.field)), ["mounts"]);
+        assert_eq!(
+            Vec::from_iter(apply(&mut document, &patch).unwrap().into_iter().map(|it| it.field)),
+            ["mounts"]
+        );
     }
 
     #[test]
     fn only_an_edit_to_what_a_summary_tells_may_change_it() {
         let may_change = |field: &str| {
-            Edit { field: format!("templates[0].{field}"), value: Value::Null, replaces: false }.may_change_summary()
+            Edit {
+                field: format!("templates[0].{field}"),
+                value: Value::Null,
+                replaces: false,
+            }
+            .may_change_summary()
         };
         assert!(!may_change("metadata.labels.image") && !may_change("spec.containers[ray].env[A].value"));
         assert!(may_change("spec.containers[ray].image") && may_change("spec.initContainers[wait]"));

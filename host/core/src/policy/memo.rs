@@ -23,13 +23,20 @@ impl Memo {
         now: Timestamp,
         run: impl FnOnce() -> Result<Review, E>,
     ) -> Result<Arc<Review>, E> {
-        let known = self.last.as_ref().filter(|(known, _)| *known == key).map(|(_, review)| review.clone());
+        let known = self
+            .last
+            .as_ref()
+            .filter(|(known, _)| *known == key)
+            .map(|(_, review)| review.clone());
         let mut retry = self.retry.filter(|_| known.is_some());
         if let Some(review) = known.filter(|_| retry.is_none_or(|it| now < it.retry_at)) {
             return Ok(review);
         }
         let review = Arc::new(run()?);
-        let has_fault = review.findings.iter().any(|it| it.blocks && matches!(it.problem, Problem::Fault(_)));
+        let has_fault = review
+            .findings
+            .iter()
+            .any(|it| it.blocks && matches!(it.problem, Problem::Fault(_)));
         self.retry = has_fault.then(|| {
             let backoff = retry.get_or_insert_default();
             backoff.fail(now);

@@ -35,9 +35,11 @@ pub(super) fn apply(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violat
         check_request(&before.unwrap_or_default().value(), &request)?;
     }
     let templates = (0..stage.workload.templates.len()).filter(|index| is_edited(&format!("templates[{index}]")));
-    stage
-        .unchecked
-        .extend(templates.map(Unchecked::Template).chain(is_edited("cluster").then_some(Unchecked::Cluster)));
+    stage.unchecked.extend(
+        templates
+            .map(Unchecked::Template)
+            .chain(is_edited("cluster").then_some(Unchecked::Cluster)),
+    );
     Ok(edits)
 }
 
@@ -54,7 +56,10 @@ fn patch_trees(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> 
     let mut patch = PATCHES.get_or_parse(patch.text(), || parse_patch(patch))?;
     check_bounds(&patch, &roots(&stage.summary, &Reach::ALL), "what a policy may change")?;
     let reach = stage.workload.reach;
-    let reach = Reach { request: reach.request && stage.workload.request.is_some(), ..reach };
+    let reach = Reach {
+        request: reach.request && stage.workload.request.is_some(),
+        ..reach
+    };
     if reach != Reach::ALL {
         let open = roots(&stage.summary, &reach);
         let is_open = |operation: &PatchOperation| path_outside(operation, &open).is_none();
@@ -93,9 +98,14 @@ pub(super) fn check(stage: &mut Stage, config: &Config) -> Result<(), Violation>
     let mut templates = None;
     for part in std::mem::take(&mut stage.unchecked) {
         if let Unchecked::Template(index) = part {
-            let template = templates.get_or_insert_with(|| stage.take_tree("templates"))[index].take().into();
+            let template = templates.get_or_insert_with(|| stage.take_tree("templates"))[index]
+                .take()
+                .into();
             let before = &mut stage.workload.templates[index];
-            let after = Template { template, ..before.clone() };
+            let after = Template {
+                template,
+                ..before.clone()
+            };
             // A mode's template may have fields that we do not know, and those are not the policy's fault.
             let parsed = after
                 .parse_strict()
@@ -113,10 +123,18 @@ pub(super) fn check(stage: &mut Stage, config: &Config) -> Result<(), Violation>
 }
 
 fn check_lifecycle(before: Value, after: Value) -> Result<(), Violation> {
-    let violations = |spec| Ok(validate::job(&Meta::default(), &parse_strict::<RayJobSpec>(spec, "spec")?));
+    let violations = |spec| {
+        Ok(validate::job(
+            &Meta::default(),
+            &parse_strict::<RayJobSpec>(spec, "spec")?,
+        ))
+    };
     // The owner is shown without its cluster, so some rules were broken before.
     let known: Vec<_> = violations(before)?;
-    violations(after)?.into_iter().find(|violation| !known.contains(violation)).map_or(Ok(()), Err)
+    violations(after)?
+        .into_iter()
+        .find(|violation| !known.contains(violation))
+        .map_or(Ok(()), Err)
 }
 
 fn check_request(before: &Value, after: &Value) -> Result<(), Violation> {
@@ -124,6 +142,9 @@ fn check_request(before: &Value, after: &Value) -> Result<(), Violation> {
     let uid = format!("/metadata/{}", keys::RAYJOB_UID.replace('/', "~1"));
     match after["entrypoint"].is_string() && ["/submission_id", "/job_id", &uid].into_iter().all(is_kept) {
         true => Ok(()),
-        false => Err(Violation::new("request", "must keep an entrypoint, and its ids are the host's to set")),
+        false => Err(Violation::new(
+            "request",
+            "must keep an entrypoint, and its ids are the host's to set",
+        )),
     }
 }

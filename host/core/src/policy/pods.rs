@@ -98,7 +98,10 @@ impl Summary {
     pub fn set_cluster(&mut self, metadata: &Meta, spec: &RayClusterSpec, config: &Config) {
         let workers = spec.worker_group_specs.iter().enumerate();
         let workers = workers.map(|(index, group)| PodSet::workers(index, group, spec.is_autoscaling(), config));
-        self.cluster = [PodSet::head(Blueprint { config, metadata, spec })].into_iter().chain(workers).collect();
+        self.cluster = [PodSet::head(Blueprint { config, metadata, spec })]
+            .into_iter()
+            .chain(workers)
+            .collect();
     }
 
     pub fn set_template(&mut self, index: usize, other: &Template, parsed: &PodTemplateSpec) {
@@ -110,10 +113,17 @@ impl Summary {
     }
 
     pub fn totals(&self, reserved: &Resources) -> Totals {
-        let workers = self.pods().filter(|pods| pods.role == "worker").map(|pods| pods.max_count);
+        let workers = self
+            .pods()
+            .filter(|pods| pods.role == "worker")
+            .map(|pods| pods.max_count);
         let mut resources = reserved.clone();
-        self.pods().for_each(|pods| resources.add(&pods.resources, pods.max_count));
-        Totals { workers: workers.fold(0, u64::saturating_add), resources }
+        self.pods()
+            .for_each(|pods| resources.add(&pods.resources, pods.max_count));
+        Totals {
+            workers: workers.fold(0, u64::saturating_add),
+            resources,
+        }
     }
 
     /// What the workload asks for now, which is what Kueue counts.
@@ -135,38 +145,96 @@ impl Summary {
 }
 
 fn sidecars<'a>(setting: &str, all: &'a [Container]) -> Vec<(String, &'a Container)> {
-    all.iter().enumerate().map(|(index, it)| (format!("cluster.{setting}[{index}]"), it)).collect()
+    all.iter()
+        .enumerate()
+        .map(|(index, it)| (format!("cluster.{setting}[{index}]"), it))
+        .collect()
 }
 
 impl PodSet {
     fn head(blueprint @ Blueprint { config, spec, .. }: Blueprint) -> Self {
-        let autoscaler =
-            spec.head_container().filter(|_| spec.is_autoscaling()).map(|ray| blueprint.autoscaler_container(ray));
+        let autoscaler = spec
+            .head_container()
+            .filter(|_| spec.is_autoscaling())
+            .map(|ray| blueprint.autoscaler_container(ray));
         let mut added = sidecars("headSidecarContainers", &config.head_sidecars);
-        added.extend(autoscaler.iter().map(|it| ("cluster.spec.autoscalerOptions".to_owned(), it)));
+        added.extend(
+            autoscaler
+                .iter()
+                .map(|it| ("cluster.spec.autoscalerOptions".to_owned(), it)),
+        );
         let (name, field) = (keys::HEAD_GROUP, "cluster.spec.headGroupSpec".to_owned());
         let template = &spec.head_group_spec.template;
-        Self::of(Source { role: "head", name, field, below: ".template", template, added, count: 1, max_count: 1 })
+        Self::of(Source {
+            role: "head",
+            name,
+            field,
+            below: ".template",
+            template,
+            added,
+            count: 1,
+            max_count: 1,
+        })
     }
 
     /// A suspended group counts, since one edit brings it back.
     fn workers(index: usize, group: &WorkerGroupSpec, is_autoscaling: bool, config: &Config) -> Self {
-        let WorkerGroupSpec { group_name: name, template, replicas, min_replicas, max_replicas, .. } = group;
+        let WorkerGroupSpec {
+            group_name: name,
+            template,
+            replicas,
+            min_replicas,
+            max_replicas,
+            ..
+        } = group;
         let count = group.pods(*replicas.min(max_replicas).max(min_replicas));
-        let max_count = if is_autoscaling { group.pods(*max_replicas) } else { count };
+        let max_count = if is_autoscaling {
+            group.pods(*max_replicas)
+        } else {
+            count
+        };
         let field = format!("cluster.spec.workerGroupSpecs[{index}]");
         let added = sidecars("workerSidecarContainers", &config.worker_sidecars);
-        Self::of(Source { role: "worker", name, field, below: ".template", template, added, count, max_count })
+        Self::of(Source {
+            role: "worker",
+            name,
+            field,
+            below: ".template",
+            template,
+            added,
+            count,
+            max_count,
+        })
     }
 
     fn other(index: usize, &Template { ref name, count, .. }: &Template, template: &PodTemplateSpec) -> Self {
         // Without the object's name, which would make each job's summary differ from the last.
         let name = name.split('/').next().unwrap_or_default();
         let (field, added) = (format!("templates[{index}]"), Vec::new());
-        Self::of(Source { role: "other", name, field, below: "", template, added, count, max_count: count })
+        Self::of(Source {
+            role: "other",
+            name,
+            field,
+            below: "",
+            template,
+            added,
+            count,
+            max_count: count,
+        })
     }
 
-    fn of(Source { role, name, field, below, template, added, count, max_count }: Source) -> Self {
+    fn of(
+        Source {
+            role,
+            name,
+            field,
+            below,
+            template,
+            added,
+            count,
+            max_count,
+        }: Source,
+    ) -> Self {
         let empty = PodSpec::default();
         let (pod, path) = (template.spec.as_ref().unwrap_or(&empty), format!("{field}{below}"));
         let describe = |field: String, container: &Container, init, is_written: bool| ContainerSummary {
@@ -182,19 +250,43 @@ impl PodSet {
             ("initContainers", pod.init_containers.as_deref().unwrap_or_default()),
         ] {
             let at = |index| format!("{path}.spec.{list}[{index}]");
-            containers
-                .extend(all.iter().enumerate().map(|(index, it)| describe(at(index), it, list != "containers", true)));
+            containers.extend(
+                all.iter()
+                    .enumerate()
+                    .map(|(index, it)| describe(at(index), it, list != "containers", true)),
+            );
         }
-        containers.extend(added.iter().map(|(field, it)| describe(field.clone(), it, false, false)));
+        containers.extend(
+            added
+                .iter()
+                .map(|(field, it)| describe(field.clone(), it, false, false)),
+        );
         let image_volumes = pod.volumes.iter().flatten().enumerate().filter_map(|(index, volume)| {
             let image = volume.image.as_ref()?.reference.clone().unwrap_or_default();
-            Some(ImageVolume { image, field: format!("{path}.spec.volumes[{index}].image.reference") })
+            Some(ImageVolume {
+                image,
+                field: format!("{path}.spec.volumes[{index}].image.reference"),
+            })
         });
 
         let added = Vec::from_iter(added.iter().map(|(_, container)| *container));
-        let (resources, requests) = (of_pod(pod, &added, Amount::max), of_pod(pod, &added, |_limit, request| request));
+        let (resources, requests) = (
+            of_pod(pod, &added, Amount::max),
+            of_pod(pod, &added, |_limit, request| request),
+        );
         let (name, pointer, image_volumes) = (name.to_owned(), pointer_of(&path), image_volumes.collect());
-        Self { role, name, field, pointer, max_count, resources, containers, image_volumes, count, requests }
+        Self {
+            role,
+            name,
+            field,
+            pointer,
+            max_count,
+            resources,
+            containers,
+            image_volumes,
+            count,
+            requests,
+        }
     }
 }
 
@@ -207,10 +299,19 @@ fn pointer_of(field: &str) -> String {
 fn of_pod(pod: &PodSpec, added: &[&Container], choose: fn(Amount, Amount) -> Amount) -> Resources {
     let amounts = |resources: &Option<ResourceRequirements>| {
         let mut chosen = Resources::default();
-        for (name, quantity) in resources.iter().flat_map(|it| [&it.limits, &it.requests]).flatten().flatten() {
+        for (name, quantity) in resources
+            .iter()
+            .flat_map(|it| [&it.limits, &it.requests])
+            .flatten()
+            .flatten()
+        {
             // No spelling may pass a cap: Kubernetes reads some that we cannot, and a negative one would offset others.
             let amount = quantity.0.trim().parse().unwrap_or(Amount::HUGE).max(Amount::default());
-            chosen.0.entry(name.clone()).and_modify(|limit| *limit = choose(*limit, amount)).or_insert(amount);
+            chosen
+                .0
+                .entry(name.clone())
+                .and_modify(|limit| *limit = choose(*limit, amount))
+                .or_insert(amount);
         }
         chosen
     };
@@ -223,7 +324,10 @@ fn of_pod(pod: &PodSpec, added: &[&Container], choose: fn(Amount, Amount) -> Amo
             running = during;
         }
     }
-    pod.containers.iter().chain(added.iter().copied()).for_each(|it| running.add(&amounts(&it.resources), 1));
+    pod.containers
+        .iter()
+        .chain(added.iter().copied())
+        .for_each(|it| running.add(&amounts(&it.resources), 1));
     peak.raise_to(&running);
     peak
 }
@@ -233,12 +337,20 @@ pub(crate) fn templates_in(object: &Value) -> Vec<(String, u64)> {
     if object["spec"]["containers"].is_array() {
         return vec![(String::new(), 1)];
     }
-    let copies = ["parallelism", "replicas"].iter().find_map(|field| object[field].as_f64()).unwrap_or(1.0) as u64;
+    let copies = ["parallelism", "replicas"]
+        .iter()
+        .find_map(|field| object[field].as_f64())
+        .unwrap_or(1.0) as u64;
     let children: Vec<(String, &Value)> = match object {
-        Value::Object(fields) => {
-            fields.iter().map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it)).collect()
-        }
-        Value::Array(items) => items.iter().enumerate().map(|(index, it)| (index.to_string(), it)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (index.to_string(), it))
+            .collect(),
         _ => Vec::new(),
     };
     let below = |(step, child): (String, &Value)| {

@@ -78,16 +78,33 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config, find_c
         Err(unreadable) => {
             let refuse = |policy: &Arc<Policy>| Finding::new(policy, Problem::of(unreadable.clone(), true));
             let (findings, mutations) = (selection.policies.iter().map(refuse).collect(), Vec::new());
-            return Review { workload, mutations, findings, is_incomplete: false, template_resources: Vec::new() };
+            return Review {
+                workload,
+                mutations,
+                findings,
+                is_incomplete: false,
+                template_resources: Vec::new(),
+            };
         }
     };
     let mutate_all = |checks| {
         let (stage, original) = (original.clone(), find_conflicts.then_some(&original));
         let (edits, findings, validators) = Default::default();
-        Reviewer { config, original, stage, checks, edits, findings, validators }.mutate_all(&selection.policies)
+        Reviewer {
+            config,
+            original,
+            stage,
+            checks,
+            edits,
+            findings,
+            validators,
+        }
+        .mutate_all(&selection.policies)
     };
     match mutate_all(Checks::Together) {
-        Reviewer { checks: Checks::Failed, .. } => mutate_all(Checks::AfterEach).validate_all(),
+        Reviewer {
+            checks: Checks::Failed, ..
+        } => mutate_all(Checks::AfterEach).validate_all(),
         reviewer => reviewer.validate_all(),
     }
 }
@@ -97,18 +114,35 @@ pub fn try_out(guest: &dyn PolicyGuest) -> Option<Violation> {
     let head = json!({"template": {"spec": {"containers": [{"name": "ray", "image": "ray"}]}}});
     let spec =
         json!({"entrypoint": "true", "shutdownAfterJobFinishes": true, "rayClusterSpec": {"headGroupSpec": head}});
-    let metadata = Meta { name: "config-check".to_owned(), namespace: "default".to_owned(), ..Meta::default() };
+    let metadata = Meta {
+        name: "config-check".to_owned(),
+        namespace: "default".to_owned(),
+        ..Meta::default()
+    };
     let Kind { api_version, kind } = Kind::RAY_JOB;
-    let namespace = Namespace { name: metadata.namespace.clone(), ..Namespace::default() };
+    let namespace = Namespace {
+        name: metadata.namespace.clone(),
+        ..Namespace::default()
+    };
     let workload = Workload::of_job(
-        &RayJob { api_version, kind, metadata, spec: Json::of(&spec), ..RayJob::default() },
+        &RayJob {
+            api_version,
+            kind,
+            metadata,
+            spec: Json::of(&spec),
+            ..RayJob::default()
+        },
         Vec::new(),
     )
     .ok()?;
     let config = Config::default();
-    let mut stage = Stage::of(&workload, &namespace, &config).ok().filter(|_| guest.descriptor().mutates)?;
+    let mut stage = Stage::of(&workload, &namespace, &config)
+        .ok()
+        .filter(|_| guest.descriptor().mutates)?;
     let patch = guest.mutate(stage.subject()).ok()?.value;
-    let cause = mutation::apply(&mut stage, &patch).and_then(|_| mutation::check(&mut stage, &config)).err()?;
+    let cause = mutation::apply(&mut stage, &patch)
+        .and_then(|_| mutation::check(&mut stage, &config))
+        .err()?;
     Some(Violation::new("config", format!("it leads to a bad patch: {cause}")))
 }
 
@@ -125,7 +159,8 @@ impl<'a> Reviewer<'a> {
                 if policy.is_enforced() && guest.descriptor().mutates && self.stage.workload.is_mutable() {
                     self.mutate(policy, guest)?;
                 }
-                self.validators.extend(guest.descriptor().validates.then_some((&**policy, guest)));
+                self.validators
+                    .extend(guest.descriptor().validates.then_some((&**policy, guest)));
                 Ok(())
             });
             turn.unwrap_or_else(|fault| self.findings.push(Finding::new(policy, Problem::Fault(fault))));
@@ -175,26 +210,56 @@ impl<'a> Reviewer<'a> {
 
     /// Those that earlier policies have kept this one from making.
     fn note_lost_edits(&mut self, policy: &Policy, guest: &dyn PolicyGuest, made: &[Edit]) {
-        let Some(original) = self.original.filter(|_| !self.edits.is_empty()).cloned() else { return };
-        let Ok(patch) = policy.answers.mutate(guest, &original) else { return };
+        let Some(original) = self.original.filter(|_| !self.edits.is_empty()).cloned() else {
+            return;
+        };
+        let Ok(patch) = policy.answers.mutate(guest, &original) else {
+            return;
+        };
         let wanted = mutation::edits_of(original, &patch);
-        for lost in wanted.iter().filter(|wanted| made.iter().all(|made| made.value != wanted.value)) {
-            let winners = self.edits.iter_mut().filter(|(won, _)| won.field == lost.field && won.value != lost.value);
+        for lost in wanted
+            .iter()
+            .filter(|wanted| made.iter().all(|made| made.value != wanted.value))
+        {
+            let winners = self
+                .edits
+                .iter_mut()
+                .filter(|(won, _)| won.field == lost.field && won.value != lost.value);
             winners.for_each(|(_, mutation)| mutation.wins_over.clone_from(&policy.name));
         }
     }
 
     fn note_edit(&mut self, policy: &Policy, edit: Edit) {
-        let mut of_others = self.edits.iter().filter(|(_, earlier)| edit.replaces && earlier.policy != policy.name);
+        let mut of_others = self
+            .edits
+            .iter()
+            .filter(|(_, earlier)| edit.replaces && earlier.policy != policy.name);
         let overridden = of_others.rfind(|(earlier, _)| earlier.overlaps(&edit));
-        let wins_over = overridden.map(|(_, earlier)| earlier.policy.clone()).unwrap_or_default();
+        let wins_over = overridden
+            .map(|(_, earlier)| earlier.policy.clone())
+            .unwrap_or_default();
         let field = keep_start(&self.stage.workload.spell(&edit.field).0, FIELD_BYTES);
-        self.edits.push((edit, Mutation { policy: policy.name.clone(), field, wins_over }));
+        self.edits.push((
+            edit,
+            Mutation {
+                policy: policy.name.clone(),
+                field,
+                wins_over,
+            },
+        ));
     }
 
     fn validate_all(self) -> Review {
-        let Self { stage, edits, mut findings, validators, .. } = self;
-        let is_incomplete = findings.iter().any(|it| it.blocks && matches!(it.problem, Problem::Fault(_)));
+        let Self {
+            stage,
+            edits,
+            mut findings,
+            validators,
+            ..
+        } = self;
+        let is_incomplete = findings
+            .iter()
+            .any(|it| it.blocks && matches!(it.problem, Problem::Fault(_)));
         for (policy, guest) in validators {
             match policy.answers.validate(guest, &stage) {
                 Err(fault) => findings.push(Finding::new(policy, Problem::Fault(fault))),
@@ -206,7 +271,13 @@ impl<'a> Reviewer<'a> {
         }
         let mutations = edits.into_iter().map(|(_, mutation)| mutation).collect();
         let template_resources = stage.summary.template_resources();
-        Review { workload: stage.workload, mutations, findings, is_incomplete, template_resources }
+        Review {
+            workload: stage.workload,
+            mutations,
+            findings,
+            is_incomplete,
+            template_resources,
+        }
     }
 }
 
@@ -232,13 +303,27 @@ impl Problem {
 
 impl Finding {
     fn new(policy: &Policy, problem: Problem) -> Self {
-        let blocks = if matches!(problem, Problem::Fault(_)) { policy.fails_closed() } else { policy.is_enforced() };
+        let blocks = if matches!(problem, Problem::Fault(_)) {
+            policy.fails_closed()
+        } else {
+            policy.is_enforced()
+        };
         let (action, is_deleted) = (policy.spec.action, policy.expires.is_some());
-        Self { policy: policy.name.clone(), action, problem, blocks, is_deleted }
+        Self {
+            policy: policy.name.clone(),
+            action,
+            problem,
+            blocks,
+            is_deleted,
+        }
     }
 
     pub fn violation(&self) -> Option<&Violation> {
-        if let Problem::Violation { violation, .. } = &self.problem { Some(violation) } else { None }
+        if let Problem::Violation { violation, .. } = &self.problem {
+            Some(violation)
+        } else {
+            None
+        }
     }
 }
 

@@ -33,13 +33,25 @@ pub(crate) fn deleted_refusers(
     policies: &dyn Policies,
     hash: impl FnOnce() -> String,
 ) -> Vec<String> {
-    let deleted: Vec<_> = refusal.policies.iter().filter(|name| !policies.exists(name)).cloned().collect();
-    if !deleted.is_empty() && refusal.hash == hash() { deleted } else { Vec::new() }
+    let deleted: Vec<_> = refusal
+        .policies
+        .iter()
+        .filter(|name| !policies.exists(name))
+        .cloned()
+        .collect();
+    if !deleted.is_empty() && refusal.hash == hash() {
+        deleted
+    } else {
+        Vec::new()
+    }
 }
 
 /// For the kinds whose status, on KubeRay's CRDs, has no place for it.
 pub(crate) fn stored_refusal(workload: &Meta) -> PolicyRefusal {
-    workload.annotation(keys::REFUSED_BY).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    workload
+        .annotation(keys::REFUSED_BY)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 pub(crate) fn save_refusal(actions: &mut Actions, kind: &Kind, workload: &Meta, refusal: &PolicyRefusal) {
@@ -54,18 +66,26 @@ pub(crate) fn save_refusal(actions: &mut Actions, kind: &Kind, workload: &Meta, 
 }
 
 fn describe<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
-    keep_start(&Vec::from_iter(findings.into_iter().map(Finding::to_string)).join("; "), MESSAGE_BYTES / 2)
+    keep_start(
+        &Vec::from_iter(findings.into_iter().map(Finding::to_string)).join("; "),
+        MESSAGE_BYTES / 2,
+    )
 }
 
 impl Review {
     /// By the findings that `counts`.
     pub(crate) fn ruling(&self, counts: impl Fn(&Finding) -> bool) -> Ruling {
         let blocking = || self.findings.iter().filter(|finding| finding.blocks && counts(finding));
-        let refusing: Vec<_> = blocking().filter(|it| it.violation().is_some() && !it.is_deleted).collect();
+        let refusing: Vec<_> = blocking()
+            .filter(|it| it.violation().is_some() && !it.is_deleted)
+            .collect();
         if !refusing.is_empty() && !self.is_incomplete {
             let mut by: Vec<_> = refusing.iter().map(|finding| finding.policy.clone()).collect();
             by.dedup();
-            return Ruling::Refused { message: describe(refusing), by };
+            return Ruling::Refused {
+                message: describe(refusing),
+                by,
+            };
         }
         let Some(cause) = blocking().find(|it| it.violation().is_none() || it.is_deleted) else {
             return Ruling::Admitted;
@@ -74,20 +94,27 @@ impl Review {
             true => "Waiting, because a deleted policy stays in force for a moment, in case it is being replaced.",
             false => "Waiting, because a policy is broken.",
         };
-        Ruling::Waits { message: format!("{lead} {cause}"), is_loading: false }
+        Ruling::Waits {
+            message: format!("{lead} {cause}"),
+            is_loading: false,
+        }
     }
 
     /// Records the warnings of the policies whose action is Warn, and each conflict between mutations.
     pub(crate) fn warn(&self, actions: &mut Actions) {
-        let warnings: Vec<_> =
-            self.findings.iter().filter(|it| it.action == Action::Warn && it.violation().is_some()).collect();
+        let warnings: Vec<_> = self
+            .findings
+            .iter()
+            .filter(|it| it.action == Action::Warn && it.violation().is_some())
+            .collect();
         if !warnings.is_empty() {
             actions.warn("PolicyWarning", describe(warnings));
         }
         let mut conflicts = self.mutations.iter().filter(|mutation| !mutation.wins_over.is_empty());
         if let Some(first) = conflicts.next() {
-            let more =
-                Some(conflicts.count()).filter(|more| *more > 0).map(|more| format!(", and in {more} more field(s)"));
+            let more = Some(conflicts.count())
+                .filter(|more| *more > 0)
+                .map(|more| format!(", and in {more} more field(s)"));
             actions.warn("PolicyConflict", format!("{first}{}", more.unwrap_or_default()));
         }
     }
@@ -95,7 +122,10 @@ impl Review {
 
 impl Ruling {
     pub fn loading(cause: &str) -> Self {
-        Self::Waits { message: format!("Waiting, because {cause}."), is_loading: true }
+        Self::Waits {
+            message: format!("Waiting, because {cause}."),
+            is_loading: true,
+        }
     }
 
     /// Replacing a policy is a deletion and a creation, and what it has refused must not slip through between them.
@@ -107,10 +137,14 @@ impl Ruling {
             keep_start(first, 253)
         );
         match self {
-            Self::Refused { message, by } => {
-                Self::Refused { message: format!("{message}; {standing}"), by: [&by, deleted].concat() }
-            }
-            Self::Admitted | Self::Waits { .. } => Self::Refused { message: standing, by: deleted.to_vec() },
+            Self::Refused { message, by } => Self::Refused {
+                message: format!("{message}; {standing}"),
+                by: [&by, deleted].concat(),
+            },
+            Self::Admitted | Self::Waits { .. } => Self::Refused {
+                message: standing,
+                by: deleted.to_vec(),
+            },
         }
     }
 
@@ -118,7 +152,10 @@ impl Ruling {
     pub fn refusal(&self, earlier: &PolicyRefusal, hash: impl FnOnce() -> String) -> PolicyRefusal {
         match self {
             Self::Admitted => PolicyRefusal::default(),
-            Self::Refused { by, .. } => PolicyRefusal { policies: by.clone(), hash: hash() },
+            Self::Refused { by, .. } => PolicyRefusal {
+                policies: by.clone(),
+                hash: hash(),
+            },
             Self::Waits { .. } => earlier.clone(),
         }
     }

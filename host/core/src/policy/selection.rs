@@ -83,20 +83,43 @@ impl Selection {
     /// Those of `all` that cover `workload`, which is in `namespace`.
     pub fn of<'a>(all: impl IntoIterator<Item = &'a Arc<Policy>>, workload: &Meta, namespace: &Meta) -> Self {
         let covers = |policy: &&Arc<Policy>| {
-            let selectors = [(&policy.spec.namespace_selector, namespace), (&policy.spec.object_selector, workload)];
-            selectors.iter().all(|(selector, of)| selector.as_ref().is_none_or(|it| selects(it, &of.labels.to_map())))
+            let selectors = [
+                (&policy.spec.namespace_selector, namespace),
+                (&policy.spec.object_selector, workload),
+            ];
+            selectors
+                .iter()
+                .all(|(selector, of)| selector.as_ref().is_none_or(|it| selects(it, &of.labels.to_map())))
         };
         let mut policies: Vec<_> = all.into_iter().filter(covers).cloned().collect();
         policies.sort_by(|one, other| (one.spec.order, &one.name).cmp(&(other.spec.order, &other.name)));
-        let Meta { name, labels, annotations, .. } = namespace;
-        let namespace = Namespace { name: name.clone(), labels: labels.clone(), annotations: annotations.clone() };
+        let Meta {
+            name,
+            labels,
+            annotations,
+            ..
+        } = namespace;
+        let namespace = Namespace {
+            name: name.clone(),
+            labels: labels.clone(),
+            annotations: annotations.clone(),
+        };
         let fingerprint = fingerprint(&(&policies, &namespace));
-        Self { policies: policies.into(), namespace: namespace.into(), unknown: None, fingerprint }
+        Self {
+            policies: policies.into(),
+            namespace: namespace.into(),
+            unknown: None,
+            fingerprint,
+        }
     }
 
     /// With why it cannot be known.
     pub fn unknown(cause: String) -> Self {
-        Self { fingerprint: fingerprint(&cause), unknown: Some(cause), ..Self::default() }
+        Self {
+            fingerprint: fingerprint(&cause),
+            unknown: Some(cause),
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,7 +134,9 @@ impl Selection {
     pub(crate) fn loading(&self) -> Option<String> {
         let mut enforced = self.policies.iter().filter(|policy| policy.is_enforced());
         let loading = enforced.find(|policy| matches!(policy.state, PolicyState::Loading));
-        self.unknown.clone().or_else(|| Some(format!("RayPolicy {} is loading", loading?.name)))
+        self.unknown
+            .clone()
+            .or_else(|| Some(format!("RayPolicy {} is loading", loading?.name)))
     }
 
     /// When a deleted policy next drops out.
@@ -138,7 +163,14 @@ pub(crate) fn spec_fingerprint(spec: &RayClusterSpec) -> u64 {
 
 impl Hash for Policy {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let Self { name, generation, state, expires, spec, answers: _ } = self;
+        let Self {
+            name,
+            generation,
+            state,
+            expires,
+            spec,
+            answers: _,
+        } = self;
         let state = match state {
             PolicyState::Ready(guest) => guest.revision(),
             PolicyState::Loading => "",

@@ -42,10 +42,25 @@ pub(super) enum Unchecked {
 impl Stage {
     pub fn of(workload: &Workload, namespace: &Namespace, config: &Config) -> Result<Self, Violation> {
         let (workload, summary) = (workload.clone(), Summary::of(workload, config)?);
-        let extensions = if workload.is_cluster_fixed() { r#"{"fixed":["/cluster"]}"# } else { "{}" };
-        let description = Subject { namespace: text(namespace), extensions: extensions.into(), ..Subject::default() };
+        let extensions = if workload.is_cluster_fixed() {
+            r#"{"fixed":["/cluster"]}"#
+        } else {
+            "{}"
+        };
+        let description = Subject {
+            namespace: text(namespace),
+            extensions: extensions.into(),
+            ..Subject::default()
+        };
         let (unchecked, trees, subject) = (BTreeSet::new(), RefCell::new(Map::new().into()), OnceCell::new());
-        let mut stage = Self { workload, summary, unchecked, trees, description, subject };
+        let mut stage = Self {
+            workload,
+            summary,
+            unchecked,
+            trees,
+            description,
+            subject,
+        };
         stage.describe();
         Ok(stage)
     }
@@ -64,20 +79,39 @@ impl Stage {
 
     pub fn subject(&self) -> &Subject {
         self.subject.get_or_init(|| {
-            let Workload { owner, cluster, request, .. } = &self.workload;
-            let cluster = cluster.as_ref().map(|cluster| match self.unchecked.contains(&Unchecked::Cluster) {
-                true => text(&self.tree("cluster").as_deref()),
-                false => text(&cluster_document(cluster)),
-            });
+            let Workload {
+                owner,
+                cluster,
+                request,
+                ..
+            } = &self.workload;
+            let cluster = cluster
+                .as_ref()
+                .map(|cluster| match self.unchecked.contains(&Unchecked::Cluster) {
+                    true => text(&self.tree("cluster").as_deref()),
+                    false => text(&cluster_document(cluster)),
+                });
             let (templates, request) = (text(&self.tree("templates").as_deref()), request.as_ref().map(text));
-            Subject { owner: text(owner), cluster, templates, request, ..self.description.clone() }
+            Subject {
+                owner: text(owner),
+                cluster,
+                templates,
+                request,
+                ..self.description.clone()
+            }
         })
     }
 
     /// One of the patched parts, if the workload has it. It is `null` if it nests too deeply to be parsed.
     pub fn tree(&self, part: &str) -> Option<Ref<'_, Value>> {
         if self.trees.borrow().get(part).is_none() {
-            let Workload { owner, cluster, templates, request, .. } = &self.workload;
+            let Workload {
+                owner,
+                cluster,
+                templates,
+                request,
+                ..
+            } = &self.workload;
             self.trees.borrow_mut()[part] = match part {
                 "owner" => owner.value(),
                 "cluster" => serde_json::from_str(&text(&cluster_document(cluster.as_ref()?))).unwrap_or_default(),
@@ -98,7 +132,10 @@ impl Stage {
 
     /// The part is then again what `workload` has.
     pub fn take_tree(&mut self, part: &str) -> Value {
-        self.trees_mut([part]).as_object_mut().and_then(|trees| trees.remove(part)).unwrap_or_default()
+        self.trees_mut([part])
+            .as_object_mut()
+            .and_then(|trees| trees.remove(part))
+            .unwrap_or_default()
     }
 }
 

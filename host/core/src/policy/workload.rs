@@ -53,7 +53,10 @@ pub(crate) fn held_by(objects: impl Iterator<Item = Arc<Object>>) -> Resources {
     let mut sum = Resources::default();
     for held in objects.filter(|it| !batch_job_has_ended(it)).filter_map(read) {
         let amount = |text: String| text.parse().unwrap_or(Amount::HUGE).max(Amount::default());
-        sum.add(&Resources(held.into_iter().map(|(name, text)| (name, amount(text))).collect()), 1);
+        sum.add(
+            &Resources(held.into_iter().map(|(name, text)| (name, amount(text))).collect()),
+            1,
+        );
     }
     sum
 }
@@ -80,20 +83,51 @@ struct Metadata<'a, Tags> {
 fn owner_document(kind: Kind, metadata: &Meta, spec: Option<Json>) -> Json {
     let (Meta { name, namespace, .. }, [labels, annotations]) =
         (metadata, authored_tags(metadata).map(BTreeMap::from_iter));
-    Json::of(&Document { kind, metadata: Metadata { name, namespace, labels, annotations }, spec })
+    Json::of(&Document {
+        kind,
+        metadata: Metadata {
+            name,
+            namespace,
+            labels,
+            annotations,
+        },
+        spec,
+    })
 }
 
 pub(super) fn cluster_document(RayCluster { metadata, spec, .. }: &RayCluster) -> impl Serialize {
-    let Meta { name, namespace, labels, annotations, .. } = metadata;
-    let metadata = Metadata { name, namespace, labels, annotations };
-    Document { kind: Kind::RAY_CLUSTER, metadata, spec: Some(spec) }
+    let Meta {
+        name,
+        namespace,
+        labels,
+        annotations,
+        ..
+    } = metadata;
+    let metadata = Metadata {
+        name,
+        namespace,
+        labels,
+        annotations,
+    };
+    Document {
+        kind: Kind::RAY_CLUSTER,
+        metadata,
+        spec: Some(spec),
+    }
 }
 
 impl Workload {
     /// Just the job's own fields, none of which a mutation can change.
     pub(crate) fn of_owner(job: &Meta, spec: RayJobSpec) -> Self {
         Self {
-            owner: owner_document(Kind::RAY_JOB, job, Some(Json::of(&RayJobSpec { ray_cluster_spec: None, ..spec }))),
+            owner: owner_document(
+                Kind::RAY_JOB,
+                job,
+                Some(Json::of(&RayJobSpec {
+                    ray_cluster_spec: None,
+                    ..spec
+                })),
+            ),
             cluster: None,
             templates: Vec::new(),
             request: None,
@@ -107,11 +141,23 @@ impl Workload {
     /// A job that has yet to start, as its manifest alone describes it.
     pub fn of_job(job: &RayJob, templates: Vec<Template>) -> Result<Self, Violation> {
         let spec: RayJobSpec = job.spec.parse("spec")?;
-        let own = spec.ray_cluster_spec.as_ref().filter(|_| spec.selected_cluster().is_none());
-        let cluster =
-            own.map(|spec| RayCluster { metadata: job.metadata.clone(), spec: Json::of(spec), ..Default::default() });
+        let own = spec
+            .ray_cluster_spec
+            .as_ref()
+            .filter(|_| spec.selected_cluster().is_none());
+        let cluster = own.map(|spec| RayCluster {
+            metadata: job.metadata.clone(),
+            spec: Json::of(spec),
+            ..Default::default()
+        });
         let request = Some(Json::of(&spec.request()?));
-        Ok(Self { cluster, templates, request, reach: Reach::ALL, ..Self::of_owner(&job.metadata, spec) })
+        Ok(Self {
+            cluster,
+            templates,
+            request,
+            reach: Reach::ALL,
+            ..Self::of_owner(&job.metadata, spec)
+        })
     }
 
     /// A cluster that a user wrote.
@@ -120,7 +166,10 @@ impl Workload {
             owner: owner_document(Kind::RAY_CLUSTER, &cluster.metadata, None),
             cluster: Some(without_status(cluster)),
             cluster_field: "spec",
-            reach: Reach { cluster_templates: true, ..Reach::default() },
+            reach: Reach {
+                cluster_templates: true,
+                ..Reach::default()
+            },
             ..Self::of_owner(&cluster.metadata, RayJobSpec::default())
         }
     }
@@ -130,32 +179,47 @@ impl Workload {
         Self {
             owner: owner_document(Kind::RAY_CLUSTER_POOL, pool, None),
             cluster: Some(cluster),
-            reach: Reach { cluster: true, cluster_templates: true, ..Reach::default() },
+            reach: Reach {
+                cluster: true,
+                cluster_templates: true,
+                ..Reach::default()
+            },
             ..Self::of_owner(pool, RayJobSpec::default())
         }
     }
 
     /// The same cluster, as one of that pool's.
     pub(crate) fn in_pool(self, pool: &Meta) -> Self {
-        Self { owner: owner_document(Kind::RAY_CLUSTER_POOL, pool, None), ..self }
+        Self {
+            owner: owner_document(Kind::RAY_CLUSTER_POOL, pool, None),
+            ..self
+        }
     }
 
     /// The same cluster, as one of that service's.
     pub(crate) fn in_service(self, service: &RayService) -> Self {
         let mut spec = service.spec.value();
         spec.as_object_mut().map(|fields| fields.remove("rayClusterConfig"));
-        Self { owner: owner_document(Kind::RAY_SERVICE, &service.metadata, Some(Json::of(&spec))), ..self }
+        Self {
+            owner: owner_document(Kind::RAY_SERVICE, &service.metadata, Some(Json::of(&spec))),
+            ..self
+        }
     }
 
     /// With a cluster that exists.
     pub(crate) fn with_live(self, cluster: &RayCluster) -> Self {
-        Self { cluster: Some(without_status(cluster)), ..self }
+        Self {
+            cluster: Some(without_status(cluster)),
+            ..self
+        }
     }
 
     /// What a patch applies to.
     pub(super) fn document(&self) -> Value {
-        let (cluster, templates) =
-            (self.cluster.as_ref().map(cluster_document), Vec::from_iter(self.templates.iter().map(|it| &it.template)));
+        let (cluster, templates) = (
+            self.cluster.as_ref().map(cluster_document),
+            Vec::from_iter(self.templates.iter().map(|it| &it.template)),
+        );
         json!({"owner": self.owner, "cluster": cluster, "templates": templates, "request": self.request})
     }
 
@@ -172,18 +236,33 @@ impl Workload {
     /// A path into the subject as the author knows it, and whether it leads outside the owner's own fields.
     pub(super) fn spell(&self, field: &str) -> (String, bool) {
         let field = &field.strip_prefix('/').map_or(field.to_owned(), path_of_pointer);
-        let below =
-            |root: &str| field.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        let below = |root: &str| {
+            field
+                .strip_prefix(root)
+                .filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
         let template = below("templates").and_then(|rest| {
             let (index, rest) = rest.strip_prefix('[')?.split_once(']')?;
-            Some(format!("{}{rest}", self.templates.get(index.parse::<usize>().ok()?)?.name))
+            Some(format!(
+                "{}{rest}",
+                self.templates.get(index.parse::<usize>().ok()?)?.name
+            ))
         });
-        match below("cluster.spec").map(|rest| format!("{}{rest}", self.cluster_field)).or(template) {
+        match below("cluster.spec")
+            .map(|rest| format!("{}{rest}", self.cluster_field))
+            .or(template)
+        {
             Some(spelt) => (spelt, true),
-            None if ["cluster", "templates", "request"].into_iter().any(|root| below(root).is_some()) => {
+            None if ["cluster", "templates", "request"]
+                .into_iter()
+                .any(|root| below(root).is_some()) =>
+            {
                 (field.to_owned(), true)
             }
-            None => (below("owner").unwrap_or(field).trim_start_matches('.').to_owned(), false),
+            None => (
+                below("owner").unwrap_or(field).trim_start_matches('.').to_owned(),
+                false,
+            ),
         }
     }
 }
@@ -201,7 +280,12 @@ impl Template {
 }
 
 impl Reach {
-    pub const ALL: Self = Self { lifecycle: true, request: true, cluster: true, cluster_templates: true };
+    pub const ALL: Self = Self {
+        lifecycle: true,
+        request: true,
+        cluster: true,
+        cluster_templates: true,
+    };
 }
 
 fn path_of_pointer(pointer: &str) -> String {
@@ -209,9 +293,18 @@ fn path_of_pointer(pointer: &str) -> String {
         Ok(index) => format!("[{index}]"),
         Err(_) => format!(".{}", step.replace("~1", "/").replace("~0", "~")),
     };
-    pointer.split('/').map(spell).collect::<String>().trim_start_matches('.').to_owned()
+    pointer
+        .split('/')
+        .map(spell)
+        .collect::<String>()
+        .trim_start_matches('.')
+        .to_owned()
 }
 
 fn without_status(RayCluster { metadata, spec, .. }: &RayCluster) -> RayCluster {
-    RayCluster { metadata: metadata.clone(), spec: spec.clone(), ..RayCluster::default() }
+    RayCluster {
+        metadata: metadata.clone(),
+        spec: spec.clone(),
+        ..RayCluster::default()
+    }
 }

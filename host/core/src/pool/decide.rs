@@ -74,27 +74,48 @@ pub fn decide(seen: &Observed) -> (PoolDecision, Memory) {
         }
     }
     let (kubernetes, pacing) = out.actions.finish(status);
-    (PoolDecision { kubernetes, inspections }, Memory { pacing, ..out.memory })
+    (
+        PoolDecision {
+            kubernetes,
+            inspections,
+        },
+        Memory { pacing, ..out.memory },
+    )
 }
 
 /// Only the part of a decision that says whether the pool may have clusters.
 pub(crate) fn admit(seen: &Observed) -> Admission {
-    let Outcome { mut actions, mut memory, .. } = Outcome::new(seen);
-    let refusal = desired(seen, &mut actions, &mut memory).err().filter(|it| it.reason != policy::UNAVAILABLE);
+    let Outcome {
+        mut actions,
+        mut memory,
+        ..
+    } = Outcome::new(seen);
+    let refusal = desired(seen, &mut actions, &mut memory)
+        .err()
+        .filter(|it| it.reason != policy::UNAVAILABLE);
     Admission::new(refusal.map(|it| it.message), &actions.effects, memory.findings())
 }
 
 impl Outcome {
     fn new(seen: &Observed) -> Self {
-        let memory = Memory { unready_since: BTreeMap::new(), ..seen.memory.clone() };
-        Self { actions: Actions::new(seen.now, memory.pacing.clone()), memory, refusal: None }
+        let memory = Memory {
+            unready_since: BTreeMap::new(),
+            ..seen.memory.clone()
+        };
+        Self {
+            actions: Actions::new(seen.now, memory.pacing.clone()),
+            memory,
+            refusal: None,
+        }
     }
 
     /// A job may be taking it at this moment, so only the version that was judged is deleted. False if that is refused.
     fn delete(&mut self, member: &Member, why: &str) -> bool {
         let delete = Effect::delete_unchanged(&Kind::RAY_CLUSTER, member.metadata());
         let message = format!("Deleted RayCluster {}: {why}", member.metadata().name);
-        let refusal = self.actions.write(delete, ["DeletedRayCluster", "FailedToDeleteRayCluster"], message);
+        let refusal = self
+            .actions
+            .write(delete, ["DeletedRayCluster", "FailedToDeleteRayCluster"], message);
         refusal.map(|refusal| self.refusal.get_or_insert(refusal)).is_none()
     }
 
@@ -105,7 +126,10 @@ impl Outcome {
 
     fn annotate(&mut self, member: &Member, key: &str, value: Option<String>) {
         let patch = json!({"metadata": {"annotations": {key: value}}});
-        let refusal = self.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, member.metadata(), patch)).err();
+        let refusal = self
+            .actions
+            .attempt(Effect::patch(&Kind::RAY_CLUSTER, member.metadata(), patch))
+            .err();
         self.refusal = self.refusal.take().or(refusal.map(|it| it.message));
     }
 }
@@ -127,8 +151,10 @@ fn remove_unwanted<'a>(seen: &'a Observed, out: &mut Outcome, desired: Option<&D
             if seen.now >= backoff.retry_at {
                 backoff.fail(seen.now);
             }
-            out.memory.failing =
-                Some((backoff, format!("RayCluster {} was replaced: {cause}", member.metadata().name)));
+            out.memory.failing = Some((
+                backoff,
+                format!("RayCluster {} was replaced: {cause}", member.metadata().name),
+            ));
         } else {
             kept.push(member);
         }
@@ -142,9 +168,17 @@ fn remove_unwanted<'a>(seen: &'a Observed, out: &mut Outcome, desired: Option<&D
     } else {
         UNREADY_SECONDS.into()
     };
-    let is_too_old =
-        |oldest: &&Member| out.actions.elapsed_or_requeue(seconds_after(created(oldest), max_age + patience));
-    if kept.first().copied().filter(|_| desired.is_some()).filter(is_too_old).is_some() {
+    let is_too_old = |oldest: &&Member| {
+        out.actions
+            .elapsed_or_requeue(seconds_after(created(oldest), max_age + patience))
+    };
+    if kept
+        .first()
+        .copied()
+        .filter(|_| desired.is_some())
+        .filter(is_too_old)
+        .is_some()
+    {
         out.delete(kept.remove(0), "it is older than maxAgeSeconds");
     }
     kept.sort_by_key(|member| !member.is_ready());
@@ -172,7 +206,9 @@ fn record_inputs(out: &mut Outcome, member: &Member) {
 
 /// The clusters that are not ready go first, and then the oldest.
 fn give_up_clusters(out: &mut Outcome, room: &Room, kept: &mut Vec<&Member>) {
-    let (Some(cause), Some(count)) = (&room.cause, room.give_up) else { return };
+    let (Some(cause), Some(count)) = (&room.cause, room.give_up) else {
+        return;
+    };
     let (mut ready, unready): (Vec<&Member>, Vec<&Member>) = kept.iter().copied().partition(|it| it.is_ready());
     *kept = ready.split_off(count.min(ready.len()));
     for member in unready.into_iter().chain(ready) {
@@ -183,7 +219,11 @@ fn give_up_clusters(out: &mut Outcome, room: &Room, kept: &mut Vec<&Member>) {
 }
 
 fn created(member: &Member) -> Timestamp {
-    member.metadata().creation_timestamp.as_ref().map_or(Timestamp::MAX, |time| time.0)
+    member
+        .metadata()
+        .creation_timestamp
+        .as_ref()
+        .map_or(Timestamp::MAX, |time| time.0)
 }
 
 fn inspection<'a>(seen: &Observed<'a>, member: &Member) -> Option<&'a Inspection> {
@@ -211,13 +251,21 @@ fn failure(seen: &Observed, out: &mut Outcome, member: &Member) -> Option<String
         }
         _ if member.is_ready() => None,
         _ => {
-            let since =
-                if was_warm { *seen.memory.unready_since.get(uid).unwrap_or(&seen.now) } else { created(member) };
+            let since = if was_warm {
+                *seen.memory.unready_since.get(uid).unwrap_or(&seen.now)
+            } else {
+                created(member)
+            };
             out.memory.unready_since.extend(was_warm.then(|| (uid.clone(), since)));
             let cause = || {
-                format!("it has not been ready for {UNREADY_SECONDS} s. {}", obstacle(seen, member).unwrap_or_default())
+                format!(
+                    "it has not been ready for {UNREADY_SECONDS} s. {}",
+                    obstacle(seen, member).unwrap_or_default()
+                )
             };
-            out.actions.elapsed_or_requeue(seconds_after(since, UNREADY_SECONDS)).then(|| cause().trim_end().to_owned())
+            out.actions
+                .elapsed_or_requeue(seconds_after(since, UNREADY_SECONDS))
+                .then(|| cause().trim_end().to_owned())
         }
     }
 }
@@ -251,7 +299,11 @@ fn refill(seen: &Observed, out: &mut Outcome, desired: &Desired, room: &Room, ke
     }
     // A cluster holds its place until its deletion has been accepted.
     let occupied = seen.members.len() + room.reserved;
-    let missing = seen.spec.as_ref().map_or(0, |spec| spec.replicas as usize).saturating_sub(occupied);
+    let missing = seen
+        .spec
+        .as_ref()
+        .map_or(0, |spec| spec.replicas as usize)
+        .saturating_sub(occupied);
     let ready = kept.iter().filter(|member| member.is_ready()).count();
     let may_be_starting = match &out.memory.failing {
         // One failure may be chance.
@@ -266,11 +318,28 @@ fn refill(seen: &Observed, out: &mut Outcome, desired: &Desired, room: &Room, ke
 }
 
 fn inspection_task(seen: &Observed, member: &Member) -> Option<(String, InspectionTask)> {
-    let blueprint = Blueprint { config: seen.config, metadata: member.metadata(), spec: &member.spec };
-    let head = member.head.as_ref().filter(|head| head.is_ready() || member.warmed_head().is_some())?;
+    let blueprint = Blueprint {
+        config: seen.config,
+        metadata: member.metadata(),
+        spec: &member.spec,
+    };
+    let head = member
+        .head
+        .as_ref()
+        .filter(|head| head.is_ready() || member.warmed_head().is_some())?;
     // With the UID, no job's own id can be the same.
-    let (job_id, warms_up) = (format!("rayprism-warm-up-{}", member.metadata().uid), member.warmed_head().is_none());
-    Some((member.head_life()?, InspectionTask { dashboard: blueprint.dashboard(head)?, job_id, warms_up }))
+    let (job_id, warms_up) = (
+        format!("rayprism-warm-up-{}", member.metadata().uid),
+        member.warmed_head().is_none(),
+    );
+    Some((
+        member.head_life()?,
+        InspectionTask {
+            dashboard: blueprint.dashboard(head)?,
+            job_id,
+            warms_up,
+        },
+    ))
 }
 
 fn derive_status(
@@ -279,27 +348,39 @@ fn derive_status(
     room: &Room,
     objection: Option<Objection>,
 ) -> (RayClusterPoolStatus, Change) {
-    let (old, count) = (&seen.pool.status, |count: usize| i32::try_from(count).unwrap_or(i32::MAX));
+    let (old, count) = (&seen.pool.status, |count: usize| {
+        i32::try_from(count).unwrap_or(i32::MAX)
+    });
     let (ready, starting): (Vec<_>, Vec<_>) = seen.members.iter().partition(|member| member.is_ready());
-    let blocked =
-        starting.iter().find_map(|it| Some(format!("RayCluster {}: {}", it.metadata().name, obstacle(seen, it)?)));
-    let is_full = seen.spec.as_ref().is_some_and(|spec| count(ready.len()) == spec.replicas);
+    let blocked = starting
+        .iter()
+        .find_map(|it| Some(format!("RayCluster {}: {}", it.metadata().name, obstacle(seen, it)?)));
+    let is_full = seen
+        .spec
+        .as_ref()
+        .is_some_and(|spec| count(ready.len()) == spec.replicas);
     let (reason, message) = match (&objection, out.refusal.clone().or(blocked), &out.memory.failing) {
-        (Some(Objection { ruling: Some(Ruling::Waits { is_loading: true, .. }), .. }), ..)
-            if old.observed_generation > 0 =>
-        {
+        (
+            Some(Objection {
+                ruling: Some(Ruling::Waits { is_loading: true, .. }),
+                ..
+            }),
+            ..,
+        ) if old.observed_generation > 0 => {
             return (old.clone(), Change::None);
         }
         (Some(Objection { reason, message, .. }), ..) => (*reason, message.clone()),
         (None, None, _) if is_full => (READY, String::new()),
-        (None, ..) if let Some(cause) = room.cause.as_ref().filter(|_| out.refusal.is_none()) => {
-            (MAKING_ROOM, format!("{cause}, or did within the last minute, so the pool leaves room."))
-        }
+        (None, ..) if let Some(cause) = room.cause.as_ref().filter(|_| out.refusal.is_none()) => (
+            MAKING_ROOM,
+            format!("{cause}, or did within the last minute, so the pool leaves room."),
+        ),
         (None, Some(cause), _) => ("Blocked", cause),
         (None, None, Some((_, cause))) => ("ClustersFail", cause.clone()),
-        (None, None, None) if starting.is_empty() && room.reserved > 0 => {
-            ("Starting", "It refills once the jobs that took its clusters have started.".to_owned())
-        }
+        (None, None, None) if starting.is_empty() && room.reserved > 0 => (
+            "Starting",
+            "It refills once the jobs that took its clusters have started.".to_owned(),
+        ),
         (None, None, None) => ("Starting", format!("{} cluster(s) are starting.", starting.len())),
     };
     let mut status = RayClusterPoolStatus {
@@ -313,7 +394,13 @@ fn derive_status(
             None => PolicyRefusal::default(),
         },
     };
-    status.conditions.set(READY, reason == READY, reason, &keep_start(&message, MESSAGE_BYTES), seen.now);
+    status.conditions.set(
+        READY,
+        reason == READY,
+        reason,
+        &keep_start(&message, MESSAGE_BYTES),
+        seen.now,
+    );
     let change = if status == *old { Change::None } else { Change::Major };
     (status, change)
 }

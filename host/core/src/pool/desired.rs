@@ -39,7 +39,11 @@ pub(super) fn desired(seen: &Observed, actions: &mut Actions, memory: &mut Memor
     let Some(spec) = seen.spec.as_ref().filter(|_| seen.violations.is_empty()) else {
         let message = validate::describe(&seen.violations);
         actions.warn(INVALID, &message);
-        return Err(Objection { reason: INVALID, message, ruling: None });
+        return Err(Objection {
+            reason: INVALID,
+            message,
+            ruling: None,
+        });
     };
     let mut cluster = as_authored(&seen.pool.metadata, spec);
     let ruling = match seen.policies.loading() {
@@ -51,30 +55,68 @@ pub(super) fn desired(seen: &Observed, actions: &mut Actions, memory: &mut Memor
             let run = || Ok::<_, Infallible>(review(workload(), &seen.policies, seen.config, true));
             let key = fingerprint(&(seen.policies.fingerprint(), authored_hash(seen.pool)));
             let Ok(review) = memory.review.get_or_run(key, seen.now, run);
-            memory.review.retry_at().into_iter().chain(seen.policies.expires()).for_each(|time| actions.wake_by(time));
+            memory
+                .review
+                .retry_at()
+                .into_iter()
+                .chain(seen.policies.expires())
+                .for_each(|time| actions.wake_by(time));
             review.warn(actions);
             cluster = review.workload.cluster.clone().unwrap_or(cluster);
             review.ruling(|_| true)
         }
     };
     let ruling = ruling.upholding(&seen.deleted_refusers);
-    let Some(message) = ruling.objection(actions) else { return Ok(Desired::of(seen, cluster)) };
-    let reason = if matches!(ruling, Ruling::Refused { .. }) { policy::REFUSED } else { policy::UNAVAILABLE };
-    Err(Objection { reason, message, ruling: Some(ruling) })
+    let Some(message) = ruling.objection(actions) else {
+        return Ok(Desired::of(seen, cluster));
+    };
+    let reason = if matches!(ruling, Ruling::Refused { .. }) {
+        policy::REFUSED
+    } else {
+        policy::UNAVAILABLE
+    };
+    Err(Objection {
+        reason,
+        message,
+        ruling: Some(ruling),
+    })
 }
 
-fn as_authored(Meta { name, namespace, labels, annotations, .. }: &Meta, spec: &RayClusterPoolSpec) -> RayCluster {
+fn as_authored(
+    Meta {
+        name,
+        namespace,
+        labels,
+        annotations,
+        ..
+    }: &Meta,
+    spec: &RayClusterPoolSpec,
+) -> RayCluster {
     let (namespace, labels, mut annotations) = (namespace.clone(), labels.clone(), annotations.clone());
     annotations.edit(|all| all.retain(|key, _| !key.starts_with(keys::HOST_PREFIX)));
-    let metadata = Meta { name: format!("{name}-xxxxx"), namespace, labels, annotations, ..Meta::default() };
-    RayCluster { metadata, spec: Json::of(&spec.ray_cluster_spec), ..RayCluster::default() }
+    let metadata = Meta {
+        name: format!("{name}-xxxxx"),
+        namespace,
+        labels,
+        annotations,
+        ..Meta::default()
+    };
+    RayCluster {
+        metadata,
+        spec: Json::of(&spec.ray_cluster_spec),
+        ..RayCluster::default()
+    }
 }
 
 impl Desired {
     fn of(seen: &Observed, RayCluster { metadata, spec, .. }: RayCluster) -> Self {
         let pool = &seen.pool.metadata;
         let parsed = recent::cluster_spec(&spec, "spec").unwrap_or_default();
-        let inputs = inputs::of(Blueprint { config: seen.config, metadata: &metadata, spec: &parsed });
+        let inputs = inputs::of(Blueprint {
+            config: seen.config,
+            metadata: &metadata,
+            spec: &parsed,
+        });
         let mut spec = spec.value();
         // Ray's autoscaler crashes on a cluster that lacks the field.
         if spec["workerGroupSpecs"].is_null() {

@@ -16,13 +16,24 @@ pub(super) const STARTING_FLAGS: [&str; 2] = [keys::FT_ENABLED, keys::OVERWRITE_
 pub(crate) fn first_difference(one: (&Meta, &RayClusterSpec), other: (&Meta, &RayClusterSpec)) -> Option<String> {
     let without_workers = |spec: &RayClusterSpec| {
         let suspend = spec.suspend.filter(|suspends| *suspends);
-        let mut spec = RayClusterSpec { worker_group_specs: Vec::new(), suspend, ..spec.clone() };
+        let mut spec = RayClusterSpec {
+            worker_group_specs: Vec::new(),
+            suspend,
+            ..spec.clone()
+        };
         keep_only_tags_that_act_at_creation(&mut spec.head_group_spec.template);
         json!(spec)
     };
-    let flag = STARTING_FLAGS.into_iter().find(|key| one.0.flag(key) != other.0.flag(key));
-    flag.map(|key| format!("metadata.annotations.{key}"))
-        .or_else(|| difference("spec.rayClusterSpec", &without_workers(one.1), &without_workers(other.1)))
+    let flag = STARTING_FLAGS
+        .into_iter()
+        .find(|key| one.0.flag(key) != other.0.flag(key));
+    flag.map(|key| format!("metadata.annotations.{key}")).or_else(|| {
+        difference(
+            "spec.rayClusterSpec",
+            &without_workers(one.1),
+            &without_workers(other.1),
+        )
+    })
 }
 
 /// The worker groups that both have, and that are equal but for their counts.
@@ -30,7 +41,13 @@ pub(crate) fn kept_groups(one: &RayClusterSpec, other: &RayClusterSpec) -> Vec<S
     let pods_of = |group: &WorkerGroupSpec| {
         let mut template = group.template.clone();
         keep_only_tags_that_act_at_creation(&mut template);
-        let WorkerGroupSpec { group_name, ray_start_params, resources, labels, .. } = group;
+        let WorkerGroupSpec {
+            group_name,
+            ray_start_params,
+            resources,
+            labels,
+            ..
+        } = group;
         json!([group_name, template, group.hosts(), ray_start_params, resources, labels])
     };
     let others: Vec<_> = other.worker_group_specs.iter().map(pods_of).collect();
@@ -38,7 +55,11 @@ pub(crate) fn kept_groups(one: &RayClusterSpec, other: &RayClusterSpec) -> Vec<S
         let pods = pods_of(group);
         others.iter().any(|other| difference("", &pods, other).is_none())
     };
-    one.worker_group_specs.iter().filter(is_kept).map(|group| group.group_name.clone()).collect()
+    one.worker_group_specs
+        .iter()
+        .filter(is_kept)
+        .map(|group| group.group_name.clone())
+        .collect()
 }
 
 /// The path of the first difference that would make a Pod differ.
@@ -52,12 +73,18 @@ fn difference(path: &str, one: &Value, other: &Value) -> Option<String> {
     };
     let amount = |value: &Value| value.as_str()?.parse::<Amount>().ok();
     let is_quantity = path.contains(".resources.requests.") || path.contains(".resources.limits.");
-    let is_same_amount = || amount(one).zip(amount(other)).is_some_and(|(a, b)| !a.exceeds(b) && !b.exceeds(a));
+    let is_same_amount = || {
+        amount(one)
+            .zip(amount(other))
+            .is_some_and(|(a, b)| !a.exceeds(b) && !b.exceeds(a))
+    };
     match (one, other) {
         _ if one == other || (is_default(one) && is_default(other)) || (is_quantity && is_same_amount()) => None,
         (Value::Object(fields), Value::Object(others)) => {
             let names: BTreeSet<_> = fields.keys().chain(others.keys()).collect();
-            names.into_iter().find_map(|name| difference(&format!("{path}.{name}"), &one[name], &other[name]))
+            names
+                .into_iter()
+                .find_map(|name| difference(&format!("{path}.{name}"), &one[name], &other[name]))
         }
         (Value::Array(items), Value::Array(others)) => (0..items.len().max(others.len()))
             .find_map(|index| difference(&format!("{path}[{index}]"), &one[index], &other[index])),

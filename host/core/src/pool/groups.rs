@@ -47,8 +47,14 @@ fn hold_warm_workers(
     if warm <= group.min_replicas {
         return None;
     }
-    let of_cluster = wanted.autoscaler_options.as_ref().and_then(|options| options.idle_timeout_seconds);
-    let timeout = group.idle_timeout_seconds.or(of_cluster).unwrap_or(IDLE_TIMEOUT_SECONDS);
+    let of_cluster = wanted
+        .autoscaler_options
+        .as_ref()
+        .and_then(|options| options.idle_timeout_seconds);
+    let timeout = group
+        .idle_timeout_seconds
+        .or(of_cluster)
+        .unwrap_or(IDLE_TIMEOUT_SECONDS);
     Some(HeldWorkers {
         group: group.group_name.clone(),
         replicas: warm,

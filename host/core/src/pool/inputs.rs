@@ -14,7 +14,13 @@ use crate::decision::seconds_after;
 use crate::template::{Blueprint, Node};
 
 /// The fields of a Pod's spec that name a Secret, at any depth: in variables, in volumes and in projected sources.
-const SECRET_FIELDS: [&str; 5] = ["secretKeyRef", "secretRef", "secret", "nodePublishSecretRef", "azureFile"];
+const SECRET_FIELDS: [&str; 5] = [
+    "secretKeyRef",
+    "secretRef",
+    "secret",
+    "nodePublishSecretRef",
+    "azureFile",
+];
 const CONFIG_MAP_FIELDS: [&str; 3] = ["configMapKeyRef", "configMapRef", "configMap"];
 /// A job checks the versions itself, so this only limits how long the pool keeps clusters that no job would take.
 const POLL_SECONDS: u32 = 30;
@@ -58,7 +64,10 @@ pub(super) enum Freshness<'a> {
 impl Inputs {
     /// Whether to read them before the next decision.
     pub fn are_due(&self, now: Timestamp) -> bool {
-        !self.wanted.is_empty() && self.read_at.is_none_or(|time| now >= seconds_after(time, FRESH_SECONDS))
+        !self.wanted.is_empty()
+            && self
+                .read_at
+                .is_none_or(|time| now >= seconds_after(time, FRESH_SECONDS))
     }
 
     pub(super) fn are_unread(&self) -> bool {
@@ -71,7 +80,10 @@ impl Inputs {
             return;
         }
         if self.wanted != *wanted {
-            *self = Self { wanted: wanted.clone(), ..Self::default() };
+            *self = Self {
+                wanted: wanted.clone(),
+                ..Self::default()
+            };
         }
         if !self.wanted.is_empty() {
             actions.wake_by(self.read_at.map_or(now, |time| seconds_after(time, POLL_SECONDS)));
@@ -80,7 +92,10 @@ impl Inputs {
 
     /// `None` until every input has been read.
     pub(super) fn versions(&self) -> Option<Versions> {
-        self.wanted.iter().map(|input| Some((input.clone(), self.readings.get(input)?.version.clone()))).collect()
+        self.wanted
+            .iter()
+            .map(|input| Some((input.clone(), self.readings.get(input)?.version.clone())))
+            .collect()
     }
 
     pub(super) fn freshness(&self, cluster: &Meta) -> Freshness<'_> {
@@ -91,7 +106,11 @@ impl Inputs {
             // An earlier release made the cluster, so only the times can tell.
             None => !reading.version.is_empty() && reading.written_at.is_none_or(|time| Some(time) > created_at),
         };
-        if let Some((input, _)) = self.readings.iter().find(|(input, reading)| has_changed(input, reading)) {
+        if let Some((input, _)) = self
+            .readings
+            .iter()
+            .find(|(input, reading)| has_changed(input, reading))
+        {
             return Freshness::Changed(input);
         }
         match self.versions() {
@@ -130,7 +149,10 @@ fn collect(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectRef>) {
         collect(item, namespace, found);
     }
     for (field, inner) in value.as_object().into_iter().flatten() {
-        let name = inner["name"].as_str().or(inner["secretName"].as_str()).filter(|name| !name.is_empty());
+        let name = inner["name"]
+            .as_str()
+            .or(inner["secretName"].as_str())
+            .filter(|name| !name.is_empty());
         match name {
             Some(name) if SECRET_FIELDS.contains(&field.as_str()) => {
                 found.insert(Kind::SECRET.named(namespace, name));
@@ -147,7 +169,9 @@ fn collect(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectRef>) {
 pub(super) fn annotation(versions: &Versions) -> String {
     let entry =
         |(input, version): (&ObjectRef, &String)| (format!("{}/{}", input.kind.kind, input.name), version.clone());
-    Json::of(&versions.iter().map(entry).collect::<StringMap>()).text().to_owned()
+    Json::of(&versions.iter().map(entry).collect::<StringMap>())
+        .text()
+        .to_owned()
 }
 
 fn recorded(cluster: &Meta) -> Versions {
@@ -155,7 +179,9 @@ fn recorded(cluster: &Meta) -> Versions {
     let entries: StringMap = serde_json::from_str(text).unwrap_or_default();
     let parse = |(key, version): (String, String)| {
         let (kind, name) = key.split_once('/')?;
-        let kind = [Kind::SECRET, Kind::CONFIG_MAP].into_iter().find(|known| known.kind == kind)?;
+        let kind = [Kind::SECRET, Kind::CONFIG_MAP]
+            .into_iter()
+            .find(|known| known.kind == kind)?;
         Some((kind.named(&cluster.namespace, name), version))
     };
     entries.into_iter().filter_map(parse).collect()
@@ -204,12 +230,37 @@ mod tests {
         });
         let spec: RayClusterSpec = serde_json::from_value(spec).unwrap();
         let default_env = serde_json::from_value(json!([{"name": "C", "valueFrom": from_secret("default")}])).unwrap();
-        let config = Config { default_env, ..Config::default() };
-        let metadata = Meta { name: "cluster".to_owned(), ..Meta::default() };
+        let config = Config {
+            default_env,
+            ..Config::default()
+        };
+        let metadata = Meta {
+            name: "cluster".to_owned(),
+            ..Meta::default()
+        };
 
-        let found = of(Blueprint { config: &config, metadata: &metadata, spec: &spec });
+        let found = of(Blueprint {
+            config: &config,
+            metadata: &metadata,
+            spec: &spec,
+        });
         let names = |kind: Kind| Vec::from_iter(found.iter().filter(|it| it.kind == kind).map(|it| it.name.as_str()));
-        assert_eq!(names(Kind::SECRET), ["csi", "default", "env", "env-from", "init", "projected", "redis", "volume"]);
-        assert_eq!(names(Kind::CONFIG_MAP), ["autoscaler", "env", "env-from", "projected", "volume"]);
+        assert_eq!(
+            names(Kind::SECRET),
+            [
+                "csi",
+                "default",
+                "env",
+                "env-from",
+                "init",
+                "projected",
+                "redis",
+                "volume"
+            ]
+        );
+        assert_eq!(
+            names(Kind::CONFIG_MAP),
+            ["autoscaler", "env", "env-from", "projected", "volume"]
+        );
     }
 }

@@ -20,7 +20,10 @@ pub(crate) fn members(pool: &Meta, world: &dyn World) -> Vec<Member> {
     clusters.retain(|cluster| !cluster.metadata.is_deleting());
     clusters.sort_by_key(|cluster| cluster.metadata.creation_timestamp.clone());
     let member = |cluster: Arc<RayCluster>| Member {
-        head: world.pods(&cluster.metadata).into_iter().find(|pod| pod.is_head() && !pod.metadata.is_deleting()),
+        head: world
+            .pods(&cluster.metadata)
+            .into_iter()
+            .find(|pod| pod.is_head() && !pod.metadata.is_deleting()),
         spec: cluster.spec.parse("spec").unwrap_or_default(),
         cluster,
     };
@@ -35,7 +38,11 @@ impl Member {
     /// Changes when the head is replaced, and when Ray restarts in it.
     pub(super) fn head_life(&self) -> Option<String> {
         let head = self.head.as_ref()?;
-        Some(format!("{}.{}", head.metadata.uid, head.ray_container().map_or(0, |ray| ray.restart_count)))
+        Some(format!(
+            "{}.{}",
+            head.metadata.uid,
+            head.ray_container().map_or(0, |ray| ray.restart_count)
+        ))
     }
 
     pub(super) fn warmed_head(&self) -> Option<&str> {
@@ -44,7 +51,10 @@ impl Member {
 
     /// Whether its Pods may not be what its spec says. The autoscaler's edits change only counts.
     pub(super) fn is_edited(&self) -> bool {
-        let made_from = self.head.as_ref().and_then(|head| head.metadata.annotation(keys::SPEC_HASH));
+        let made_from = self
+            .head
+            .as_ref()
+            .and_then(|head| head.metadata.annotation(keys::SPEC_HASH));
         self.metadata().generation > 1
             && (!self.spec.is_autoscaling() || made_from.is_some_and(|hash| hash != spec_hash(&self.spec)))
     }

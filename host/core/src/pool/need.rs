@@ -15,7 +15,12 @@ const OVER_QUOTA: &str = "exceeded quota: ";
 /// A replica of several Pods is deleted when a quota has room for only some, and its cluster's status says only this.
 const PARTIAL_REPLICA: &str = "did not get all its Pods";
 /// What a quota can count, and a pool's clusters have none of.
-const NEVER_HELD: [&str; 4] = ["configmaps", "count/configmaps", "count/jobs.batch", "count/rayjobs.ray.io"];
+const NEVER_HELD: [&str; 4] = [
+    "configmaps",
+    "count/configmaps",
+    "count/jobs.batch",
+    "count/rayjobs.ray.io",
+];
 /// The scheduler's reasons, other than a resource, that another Pod on the node can be the cause of.
 const CONFLICTS: [&str; 3] = ["free ports", "anti-affinity rules", "topology spread constraints"];
 
@@ -43,7 +48,11 @@ pub(super) enum Shortage {
 impl Need {
     fn new(kind: &Kind, subject: &Meta, shortage: Shortage) -> Option<Self> {
         let created_at = subject.creation_timestamp.as_ref().map(|time| time.0);
-        let need = Self { subject: kind.named(&subject.namespace, &subject.name), created_at, shortage };
+        let need = Self {
+            subject: kind.named(&subject.namespace, &subject.name),
+            created_at,
+            shortage,
+        };
         (!subject.is_deleting()).then_some(need)
     }
 
@@ -59,14 +68,20 @@ impl Need {
 
     pub fn of_cluster(RayCluster { metadata, status, .. }: &RayCluster) -> Option<Self> {
         let is_refused = status.reason.contains(OVER_QUOTA) || status.reason.contains(PARTIAL_REPLICA);
-        if !is_refused || metadata.controller().is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind) {
+        if !is_refused
+            || metadata
+                .controller()
+                .is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind)
+        {
             return None;
         }
         Self::new(&Kind::RAY_CLUSTER, metadata, Shortage::Quota(status.reason.clone()))
     }
 
     pub fn of_pod(pod: &Pod) -> Option<Self> {
-        let unscheduled = pod.condition("PodScheduled").filter(|it| it.reason == "Unschedulable")?;
+        let unscheduled = pod
+            .condition("PodScheduled")
+            .filter(|it| it.reason == "Unschedulable")?;
         if pod.metadata.labels.contains_key(keys::POOL) {
             return None;
         }
@@ -75,7 +90,10 @@ impl Need {
 
     pub fn of_batch_job(job: &Object) -> Option<Self> {
         let status: JobStatus = job.field("status");
-        let has_pod = [status.active, status.succeeded].into_iter().flatten().any(|count| count > 0);
+        let has_pod = [status.active, status.succeeded]
+            .into_iter()
+            .flatten()
+            .any(|count| count > 0);
         if status.start_time.is_none() || has_pod || batch_job_has_ended(job) {
             return None;
         }
@@ -110,7 +128,12 @@ impl Need {
 pub(super) fn needs(namespace: &str, world: &dyn World) -> Vec<Need> {
     let jobs = world.active_jobs(namespace);
     let mut needs: Vec<_> = jobs.iter().filter_map(|job| Need::of_job(job)).collect();
-    needs.extend(world.clusters_in(namespace).iter().filter_map(|cluster| Need::of_cluster(cluster)));
+    needs.extend(
+        world
+            .clusters_in(namespace)
+            .iter()
+            .filter_map(|cluster| Need::of_cluster(cluster)),
+    );
     needs.extend(world.pending_pods().iter().filter_map(|pod| Need::of_pod(pod)));
     // A job's own status says why a batch Job has never had a Pod, unless it has something else to say.
     let is_explained = |batch: &Object| {
@@ -119,7 +142,11 @@ pub(super) fn needs(namespace: &str, world: &dyn World) -> Vec<Need> {
         batch_job_lacks_pod(batch) && owner.is_some_and(|job| job.status.message.contains(&explanation))
     };
     let batch_jobs = world.batch_jobs_in(namespace);
-    needs.extend(batch_jobs.iter().filter_map(|batch| Need::of_batch_job(batch).filter(|_| !is_explained(batch))));
+    needs.extend(
+        batch_jobs
+            .iter()
+            .filter_map(|batch| Need::of_batch_job(batch).filter(|_| !is_explained(batch))),
+    );
     needs
 }
 
@@ -128,28 +155,39 @@ fn is_held(resource: &str, requested: &BTreeSet<String>) -> bool {
     let name = resource.trim_start_matches("requests.").trim_start_matches("limits.");
     let is_special = (name.contains('/') && !name.starts_with("count/")) || name.starts_with("hugepages-");
     // A LimitRange can give a Pod the common resources without its asking.
-    if is_special { requested.contains(name) } else { !NEVER_HELD.contains(&name) }
+    if is_special {
+        requested.contains(name)
+    } else {
+        !NEVER_HELD.contains(&name)
+    }
 }
 
 /// The message ends as in `requested: cpu=2,pods=1, used: cpu=3,pods=4, limited: cpu=4,pods=4`.
 fn could_free_quota(message: &str, is_held: impl Fn(&str) -> bool) -> bool {
     let amounts = |heading: &str| {
-        let list = message.split_once(heading).and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default();
+        let list = message
+            .split_once(heading)
+            .and_then(|(_, rest)| rest.split(' ').next())
+            .unwrap_or_default();
         let entries = list.split(',').filter_map(|entry| entry.split_once('='));
         Vec::from_iter(entries.filter_map(|(name, amount)| Some((name, amount.parse::<Amount>().ok()?))))
     };
     let requested = amounts("requested: ");
     let limited = amounts("limited: ");
-    let never_fits = requested
-        .iter()
-        .any(|(name, amount)| limited.iter().any(|(limited, limit)| limited == name && amount.exceeds(*limit)));
+    let never_fits = requested.iter().any(|(name, amount)| {
+        limited
+            .iter()
+            .any(|(limited, limit)| limited == name && amount.exceeds(*limit))
+    });
     !never_fits && (requested.is_empty() || requested.iter().any(|(name, _)| is_held(name)))
 }
 
 /// The message begins as in `0/5 nodes are available: 2 Insufficient cpu, 3 node(s) had untolerated taint(s). `. A
 /// node is counted under each resource that it lacks, or else under one other reason.
 fn could_free_a_node(message: &str, is_held: impl Fn(&str) -> bool) -> bool {
-    let Some((nodes, reasons)) = message.split_once(" nodes are available: ") else { return false };
+    let Some((nodes, reasons)) = message.split_once(" nodes are available: ") else {
+        return false;
+    };
     let reasons = reasons.split(". ").next().unwrap_or_default().trim_end_matches('.');
     let mut candidates: usize = nodes.trim_start_matches("0/").parse().unwrap_or_default();
     let mut lacks_held = false;
@@ -157,7 +195,11 @@ fn could_free_a_node(message: &str, is_held: impl Fn(&str) -> bool) -> bool {
     let mut beyond_help = 0;
     for (count, reason) in reasons.split(", ").filter_map(|entry| entry.split_once(' ')) {
         let count: usize = count.parse().unwrap_or_default();
-        let resource = if reason == "Too many pods" { Some("pods") } else { reason.strip_prefix("Insufficient ") };
+        let resource = if reason == "Too many pods" {
+            Some("pods")
+        } else {
+            reason.strip_prefix("Insufficient ")
+        };
         match resource {
             Some(resource) if is_held(resource) => lacks_held = true,
             Some(_) => beyond_help = beyond_help.max(count),
@@ -173,7 +215,11 @@ mod tests {
     use super::*;
 
     fn competes(shortage: Shortage, requested: &[&str]) -> bool {
-        let need = Need { subject: Kind::POD.named("n", "p"), created_at: None, shortage };
+        let need = Need {
+            subject: Kind::POD.named("n", "p"),
+            created_at: None,
+            shortage,
+        };
         need.competes_with(&requested.iter().map(|name| (*name).to_owned()).collect())
     }
 
@@ -183,10 +229,26 @@ mod tests {
             limited: requests.nvidia.com/gpu=2";
         for (amounts, requested, expected) in [
             ("requested: pods=1, used: pods=2, limited: pods=2", &[][..], true),
-            ("requested: limits.cpu=500m,pods=1, used: limits.cpu=1,pods=2, limited: limits.cpu=1,pods=2", &[], true),
-            ("requested: requests.memory=8Gi, used: requests.memory=1Gi, limited: requests.memory=4Gi", &[], false),
-            ("requested: count/jobs.batch=1, used: count/jobs.batch=1, limited: count/jobs.batch=1", &[], false),
-            ("requested: count/rayclusters.ray.io=1, used: count/rayclusters.ray.io=1", &[], true),
+            (
+                "requested: limits.cpu=500m,pods=1, used: limits.cpu=1,pods=2, limited: limits.cpu=1,pods=2",
+                &[],
+                true,
+            ),
+            (
+                "requested: requests.memory=8Gi, used: requests.memory=1Gi, limited: requests.memory=4Gi",
+                &[],
+                false,
+            ),
+            (
+                "requested: count/jobs.batch=1, used: count/jobs.batch=1, limited: count/jobs.batch=1",
+                &[],
+                false,
+            ),
+            (
+                "requested: count/rayclusters.ray.io=1, used: count/rayclusters.ray.io=1",
+                &[],
+                true,
+            ),
             (GPUS, &["cpu"], false),
             (GPUS, &["nvidia.com/gpu"], true),
         ] {
@@ -200,12 +262,20 @@ mod tests {
         for (reasons, requested, expected) in [
             ("3 Insufficient cpu", &[][..], true),
             ("1 Too many pods, 2 node(s) had untolerated taint {a: b}", &[], true),
-            ("3 node(s) didn't have free ports for the requested pod ports", &[], true),
+            (
+                "3 node(s) didn't have free ports for the requested pod ports",
+                &[],
+                true,
+            ),
             ("3 node(s) didn't match Pod's node affinity/selector", &[], false),
             ("3 Insufficient nvidia.com/gpu", &["cpu"], false),
             ("3 Insufficient nvidia.com/gpu", &["nvidia.com/gpu"], true),
             ("1 Insufficient cpu, 2 Insufficient nvidia.com/gpu", &[], true),
-            ("1 Insufficient cpu, 1 node(s) were unschedulable, 2 Insufficient nvidia.com/gpu", &[], false),
+            (
+                "1 Insufficient cpu, 1 node(s) were unschedulable, 2 Insufficient nvidia.com/gpu",
+                &[],
+                false,
+            ),
         ] {
             for ending in [".", ". preemption: 0/3 nodes are available: 3 Insufficient memory."] {
                 let message = format!("0/3 nodes are available: {reasons}{ending}");

@@ -39,7 +39,13 @@ pub struct Memory {
 impl Memory {
     /// For a decision that has no API server to ask.
     pub(crate) fn offline() -> Self {
-        Self { inputs: Inputs { is_offline: true, ..Inputs::default() }, ..Self::default() }
+        Self {
+            inputs: Inputs {
+                is_offline: true,
+                ..Inputs::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// What the pool's policies have found.
@@ -73,7 +79,16 @@ pub struct Observed<'a> {
 }
 
 pub fn observe<'a>(pool: &'a RayClusterPool, memory: &'a Memory, sources: &Sources<'a>) -> Observed<'a> {
-    let (&Sources { now, config, world, policies, inspections }, metadata) = (sources, &pool.metadata);
+    let (
+        &Sources {
+            now,
+            config,
+            world,
+            policies,
+            inspections,
+        },
+        metadata,
+    ) = (sources, &pool.metadata);
     let (violations, spec) = match pool.spec.parse("spec") {
         Ok(spec) => (check_pool(metadata, &spec, config), Some(spec)),
         Err(violation) => (vec![violation], None),
@@ -97,5 +112,8 @@ pub fn observe<'a>(pool: &'a RayClusterPool, memory: &'a Memory, sources: &Sourc
 
 /// A hash of what policies see of a pool, which is the same in every process. Scaling does not change it.
 pub(super) fn authored_hash(pool: &RayClusterPool) -> String {
-    content_hash(&json!([pool.spec.value()["rayClusterSpec"], authored_tags(&pool.metadata)]))
+    content_hash(&json!([
+        pool.spec.value()["rayClusterSpec"],
+        authored_tags(&pool.metadata)
+    ]))
 }

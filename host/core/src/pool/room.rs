@@ -67,7 +67,9 @@ pub fn is_starting(job: &RayJob) -> bool {
 /// The clusters that jobs have taken from the pool, while those jobs are starting.
 pub(super) fn newly_taken(pool: &Meta, world: &dyn World) -> Vec<ObjectRef> {
     let has_starting_job = |cluster: &Meta| {
-        let job = cluster.controller().and_then(|owner| world.job(&cluster.namespace, &owner.name));
+        let job = cluster
+            .controller()
+            .and_then(|owner| world.job(&cluster.namespace, &owner.name));
         job.is_some_and(|job| cluster.is_controlled_by(&job.metadata) && is_starting(&job))
     };
     let is_newly_taken = |RayCluster { metadata, .. }: &RayCluster| {
@@ -77,7 +79,9 @@ pub(super) fn newly_taken(pool: &Meta, world: &dyn World) -> Vec<ObjectRef> {
     };
     let clusters = world.clusters_in(&pool.namespace);
     let taken = clusters.iter().filter(|cluster| is_newly_taken(cluster));
-    taken.map(|cluster| Kind::RAY_CLUSTER.named(&pool.namespace, &cluster.metadata.name)).collect()
+    taken
+        .map(|cluster| Kind::RAY_CLUSTER.named(&pool.namespace, &cluster.metadata.name))
+        .collect()
 }
 
 pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory) -> Room {
@@ -100,33 +104,53 @@ pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory
             None
         }
     };
-    Room { cause: memory.shortage.as_ref().map(|shortage| shortage.cause.clone()), give_up, reserved }
+    Room {
+        cause: memory.shortage.as_ref().map(|shortage| shortage.cause.clone()),
+        give_up,
+        reserved,
+    }
 }
 
 /// The first need that the pool must make room for now.
 fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &Memory) -> Option<&'a Need> {
     let requested = requested_resources(seen);
-    seen.needs.iter().filter(|need| need.competes_with(&requested)).find(|need| {
-        let (since, [from, until]) = match need.shortage {
-            Shortage::Unexplained { after_failure } => {
-                let patience = if after_failure { AFTER_FAILURE_SECONDS } else { EXPLANATION_SECONDS };
-                (memory.first_seen[&need.subject], [patience, UNEXPLAINED_SECONDS])
-            }
-            _ if need.subject.namespace == seen.pool.metadata.namespace => return true,
-            _ => (need.created_at.unwrap_or(seen.now), FOREIGN_SECONDS),
-        };
-        actions.elapsed_or_requeue(seconds_after(since, from))
-            && !actions.elapsed_or_requeue(seconds_after(since, until))
-    })
+    seen.needs
+        .iter()
+        .filter(|need| need.competes_with(&requested))
+        .find(|need| {
+            let (since, [from, until]) = match need.shortage {
+                Shortage::Unexplained { after_failure } => {
+                    let patience = if after_failure {
+                        AFTER_FAILURE_SECONDS
+                    } else {
+                        EXPLANATION_SECONDS
+                    };
+                    (memory.first_seen[&need.subject], [patience, UNEXPLAINED_SECONDS])
+                }
+                _ if need.subject.namespace == seen.pool.metadata.namespace => return true,
+                _ => (need.created_at.unwrap_or(seen.now), FOREIGN_SECONDS),
+            };
+            actions.elapsed_or_requeue(seconds_after(since, from))
+                && !actions.elapsed_or_requeue(seconds_after(since, until))
+        })
 }
 
 /// The names of the resources that the pool's Pods ask for. A cluster's own spec has what policies have added.
 fn requested_resources(seen: &Observed) -> BTreeSet<String> {
     let authored = seen.spec.as_ref().map(|spec| &spec.ray_cluster_spec);
     let mut names = BTreeSet::new();
-    for spec in authored.into_iter().chain(seen.members.first().map(|member| &member.spec)) {
-        let workers = spec.worker_group_specs.iter().filter(|group| group.desired_replicas() > 0);
-        for template in workers.map(|group| &group.template).chain([&spec.head_group_spec.template]) {
+    for spec in authored
+        .into_iter()
+        .chain(seen.members.first().map(|member| &member.spec))
+    {
+        let workers = spec
+            .worker_group_specs
+            .iter()
+            .filter(|group| group.desired_replicas() > 0);
+        for template in workers
+            .map(|group| &group.template)
+            .chain([&spec.head_group_spec.template])
+        {
             let amounts = Resources::of_pod(template).0.into_iter();
             names.extend(amounts.filter(|(_, amount)| !amount.is_zero()).map(|(name, _)| name));
         }
@@ -136,7 +160,12 @@ fn requested_resources(seen: &Observed) -> BTreeSet<String> {
 
 /// Returns how many ready clusters to give up now.
 fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut Memory, need: &Need) -> usize {
-    let first = OngoingShortage { cause: String::new(), next_round: seen.now, batch: 1, calm_since: None };
+    let first = OngoingShortage {
+        cause: String::new(),
+        next_round: seen.now,
+        batch: 1,
+        calm_since: None,
+    };
     memory.shortage.take_if(|earlier| earlier.calm_since.is_some());
     let shortage = memory.shortage.get_or_insert(first);
     shortage.cause = need.describe(&seen.pool.metadata.namespace);
@@ -146,7 +175,11 @@ fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut Memory, need:
     shortage.next_round = seconds_after(seen.now, ROUND_SECONDS);
     actions.wake_by(shortage.next_round);
     // The clusters that are not ready go first, and may be enough.
-    if seen.members.iter().any(|member| !member.is_ready() && member.head.is_some()) {
+    if seen
+        .members
+        .iter()
+        .any(|member| !member.is_ready() && member.head.is_some())
+    {
         return 0;
     }
     let batch = shortage.batch;

@@ -40,17 +40,28 @@ pub(super) fn keep_only_tags_that_act_at_creation(template: &mut PodTemplateSpec
     };
     let is_users_own = |label: &str| !label.contains('/') && !UNPREFIXED_LABELS_OF_TOOLS.contains(&label);
 
-    let ObjectMeta { labels, annotations, finalizers, .. } = template.metadata.take().unwrap_or_default();
+    let ObjectMeta {
+        labels,
+        annotations,
+        finalizers,
+        ..
+    } = template.metadata.take().unwrap_or_default();
     let mut labels = labels.unwrap_or_default();
     labels.retain(|key, _| is_read("labels", key) || !(is_inert(key) || is_users_own(key)));
     let mut annotations = annotations.unwrap_or_default();
     annotations.retain(|key, _| is_read("annotations", key) || !is_inert(key));
-    template.metadata =
-        Some(ObjectMeta { labels: Some(labels), annotations: Some(annotations), finalizers, ..ObjectMeta::default() });
+    template.metadata = Some(ObjectMeta {
+        labels: Some(labels),
+        annotations: Some(annotations),
+        finalizers,
+        ..ObjectMeta::default()
+    });
 }
 
 fn is_inert(key: &str) -> bool {
-    INERT_KEYS.iter().any(|known| key == *known || (known.ends_with('/') && key.starts_with(known)))
+    INERT_KEYS
+        .iter()
+        .any(|known| key == *known || (known.ends_with('/') && key.starts_with(known)))
 }
 
 /// Finds the tags that a Pod's own spec reads, as field paths: in variables and downward API volumes, and in the
@@ -68,8 +79,19 @@ fn collect_reads(value: &Value, read: &mut BTreeSet<String>) {
                 read.extend(items(inner).iter().filter_map(Value::as_str).map(label));
             }
             "labelSelector" => {
-                read.extend(inner["matchLabels"].as_object().into_iter().flatten().map(|(key, _)| label(key)));
-                read.extend(items(&inner["matchExpressions"]).iter().filter_map(|it| it["key"].as_str()).map(label));
+                read.extend(
+                    inner["matchLabels"]
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .map(|(key, _)| label(key)),
+                );
+                read.extend(
+                    items(&inner["matchExpressions"])
+                        .iter()
+                        .filter_map(|it| it["key"].as_str())
+                        .map(label),
+                );
             }
             _ => collect_reads(inner, read),
         }

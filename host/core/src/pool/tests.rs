@@ -18,27 +18,48 @@ fn decision(pool: Value, clusters: &[(Value, Option<Inspection>)]) -> Vec<String
     }
     let pool: RayClusterPool = serde_json::from_str(&pool.to_string()).unwrap();
     let (config, world) = (&Config::default(), &Objects(objects));
-    let sources = Sources { now: NOW, config, world, policies: &NoPolicies, inspections: &inspections };
+    let sources = Sources {
+        now: NOW,
+        config,
+        world,
+        policies: &NoPolicies,
+        inspections: &inspections,
+    };
     let (decision, _) = decide(&observe(&pool, &Memory::default(), &sources));
     let mut lines = lines(&decision.kubernetes, |status| {
         let ready = &status.conditions.0[0];
-        format!("{}/{} {} {}", status.ready_replicas, status.replicas, ready.reason, ready.message)
+        format!(
+            "{}/{} {} {}",
+            status.ready_replicas, status.replicas, ready.reason, ready.message
+        )
     });
     let verb = |warms_up| if warms_up { "warm up" } else { "inspect" };
-    lines.extend(decision.inspections.values().map(|task| format!("{} {}", verb(task.warms_up), task.dashboard.pod)));
+    lines.extend(
+        decision
+            .inspections
+            .values()
+            .map(|task| format!("{} {}", verb(task.warms_up), task.dashboard.pod)),
+    );
     lines
 }
 
 #[test]
 fn a_pool() {
     let metadata = |patch: Value| json!({"metadata": patch});
-    let (warm, cold) = ((json!({}), None), metadata(json!({"annotations": {keys::WARMED_HEAD: null}})));
+    let (warm, cold) = (
+        (json!({}), None),
+        metadata(json!({"annotations": {keys::WARMED_HEAD: null}})),
+    );
     let old = (metadata(json!({"creationTimestamp": ago(86_400)})), None);
     let stuck = json!({"metadata": cold["metadata"], "status": {"state": "", "reason": "No node fits."}});
     const CREATE: [&str; 2] = ["create RayCluster", "event CreatedRayCluster"];
     const DELETE: [&str; 2] = ["delete RayCluster a if unchanged", "event DeletedRayCluster"];
     let rows: [(_, _, &[&str]); _] = [
-        ("starts a few at a time", decision(pool(50), &[]), CREATE.repeat(4).leak()),
+        (
+            "starts a few at a time",
+            decision(pool(50), &[]),
+            CREATE.repeat(4).leak(),
+        ),
         (
             "is full",
             decision(pool(1), &[(json!({}), Some(Inspection::Warm))]),
@@ -47,7 +68,11 @@ fn a_pool() {
         (
             "has Ray run a job first",
             decision(pool(1), &[(cold.clone(), None)]),
-            &["status 0/1 Starting 1 cluster(s) are starting.", "wake in 240 s", "warm up a-head"],
+            &[
+                "status 0/1 Starting 1 cluster(s) are starting.",
+                "wake in 240 s",
+                "warm up a-head",
+            ],
         ),
         (
             "and then offers the cluster",
@@ -57,21 +82,43 @@ fn a_pool() {
         (
             "says what blocks a cluster",
             decision(pool(1), &[(stuck.clone(), None)]),
-            &["status 0/1 Blocked RayCluster a: No node fits.", "wake in 240 s", "warm up a-head"],
+            &[
+                "status 0/1 Blocked RayCluster a: No node fits.",
+                "wake in 240 s",
+                "warm up a-head",
+            ],
         ),
         (
             "gives up on it",
-            decision(pool(1), &[(with(stuck, metadata(json!({"creationTimestamp": ago(300)}))), None)]),
+            decision(
+                pool(1),
+                &[(with(stuck, metadata(json!({"creationTimestamp": ago(300)}))), None)],
+            ),
             &DELETE,
         ),
-        ("one that was used", decision(pool(1), &[(json!({}), Some(Inspection::Used("x".into())))]), &DELETE),
-        ("one whose Ray has restarted", decision(pool(1), &[(json!({}), Some(Inspection::Empty))]), &DELETE),
+        (
+            "one that was used",
+            decision(pool(1), &[(json!({}), Some(Inspection::Used("x".into())))]),
+            &DELETE,
+        ),
+        (
+            "one whose Ray has restarted",
+            decision(pool(1), &[(json!({}), Some(Inspection::Empty))]),
+            &DELETE,
+        ),
         (
             "one with another head",
-            decision(pool(1), &[(metadata(json!({"annotations": {keys::WARMED_HEAD: "x.0"}})), None)]),
+            decision(
+                pool(1),
+                &[(metadata(json!({"annotations": {keys::WARMED_HEAD: "x.0"}})), None)],
+            ),
             &DELETE,
         ),
-        ("one that was edited", decision(pool(1), &[(metadata(json!({"generation": 2})), None)]), &DELETE),
+        (
+            "one that was edited",
+            decision(pool(1), &[(metadata(json!({"generation": 2})), None)]),
+            &DELETE,
+        ),
         (
             "one that is outdated",
             decision(
@@ -80,7 +127,11 @@ fn a_pool() {
             ),
             &DELETE,
         ),
-        ("one of two that are old", decision(pool(2), &[old.clone(), old]), &[DELETE[0], DELETE[1], "inspect b-head"]),
+        (
+            "one of two that are old",
+            decision(pool(2), &[old.clone(), old]),
+            &[DELETE[0], DELETE[1], "inspect b-head"],
+        ),
         (
             "a surplus, the unready first",
             decision(pool(1), &[(cold, None), warm.clone()]),

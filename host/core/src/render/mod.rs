@@ -59,8 +59,14 @@ pub fn job(
     policies: &dyn Policies,
     pools: &[RenderedPool],
 ) -> Result<Rendering, Refused> {
-    let mut job = RayJob { metadata: stored(&job.metadata), ..job.clone() };
-    let stand_in = StandIn { pools, ..StandIn::new(config, policies) };
+    let mut job = RayJob {
+        metadata: stored(&job.metadata),
+        ..job.clone()
+    };
+    let stand_in = StandIn {
+        pools,
+        ..StandIn::new(config, policies)
+    };
     let spec = check_job(&job, config).spec;
     // Show what the job leads to once it is admitted, and to whoever manages it.
     if (spec.suspend && spec.can_be_suspended()) || spec.managed_by.is_some() {
@@ -71,7 +77,9 @@ pub fn job(
     if let Resolution::Unknown { known } = modes.current(&job, &spec.submission_mode) {
         let (mode, known) = (&spec.submission_mode, known.join(", "));
         let remedy = format!("the modes are {known}, and a SubmissionMode or --module adds one");
-        return Err(Refused(format!("spec.submissionMode: there is no mode {mode}; {remedy}")));
+        return Err(Refused(format!(
+            "spec.submissionMode: there is no mode {mode}; {remedy}"
+        )));
     }
     if let Some(name) = spec.selected_cluster() {
         stand_in.assume_cluster(name, &job.metadata.namespace);
@@ -79,8 +87,14 @@ pub fn job(
     let (mut memory, mut view) = (job::Memory::default(), None);
     for _ in 0..MAX_RECONCILES {
         stand_in.job.replace(Some(Arc::new(job.clone())));
-        let sources =
-            job::Sources { now: Timestamp::UNIX_EPOCH, config, world: &stand_in, modes, policies, ray: view.as_ref() };
+        let sources = job::Sources {
+            now: Timestamp::UNIX_EPOCH,
+            config,
+            world: &stand_in,
+            modes,
+            policies,
+            ray: view.as_ref(),
+        };
         let decision;
         (decision, memory) = job::decide(&job::observe(&job, &memory, sources));
         let fresh = decision.ray.as_ref().map(unsubmitted);
@@ -107,8 +121,13 @@ pub fn job(
         true => Ok(cold.pool),
         false => Err(cold),
     };
-    let pool = AttemptRecord::stored(&job).and_then(|record| record.cold_start).map(would_take);
-    Ok(Rendering { pool, ..stand_in.rendering.take() })
+    let pool = AttemptRecord::stored(&job)
+        .and_then(|record| record.cold_start)
+        .map(would_take);
+    Ok(Rendering {
+        pool,
+        ..stand_in.rendering.take()
+    })
 }
 
 /// The objects are those of one of its clusters.
@@ -118,23 +137,47 @@ pub fn pool(
     policies: &dyn Policies,
 ) -> Result<(Rendering, RenderedPool), Refused> {
     let (now, stand_in) = (Timestamp::UNIX_EPOCH, StandIn::new(config, policies));
-    let mut pool = RayClusterPool { metadata: stored(&pool.metadata), ..pool.clone() };
+    let mut pool = RayClusterPool {
+        metadata: stored(&pool.metadata),
+        ..pool.clone()
+    };
     let mut spec = pool.spec.value();
-    spec["replicas"].as_i64().filter(|replicas| *replicas == 0).inspect(|_| spec["replicas"] = json!(1));
+    spec["replicas"]
+        .as_i64()
+        .filter(|replicas| *replicas == 0)
+        .inspect(|_| spec["replicas"] = json!(1));
     pool.spec = Json::of(&spec);
-    let sources = crate::pool::Sources { now, config, world: &stand_in, policies, inspections: &Default::default() };
+    let sources = crate::pool::Sources {
+        now,
+        config,
+        world: &stand_in,
+        policies,
+        inspections: &Default::default(),
+    };
     let (decision, memory) =
         crate::pool::decide(&crate::pool::observe(&pool, &crate::pool::Memory::offline(), &sources));
     let (mut effects, pool) = (decision.kubernetes.effects, Arc::new(pool));
-    effects
-        .truncate(effects.iter().position(|effect| effect.written().is_some()).map_or(usize::MAX, |first| first + 1));
+    effects.truncate(
+        effects
+            .iter()
+            .position(|effect| effect.written().is_some())
+            .map_or(usize::MAX, |first| first + 1),
+    );
     stand_in.own_pool.replace(Some(pool.clone()));
-    effects.into_iter().try_for_each(|effect| stand_in.perform(effect, &mut Meta::default()))?;
+    effects
+        .into_iter()
+        .try_for_each(|effect| stand_in.perform(effect, &mut Meta::default()))?;
     stand_in.note(memory.mutations(), memory.findings());
     let mut rendering = stand_in.rendering.take();
     match stand_in.cluster.take() {
         Some(cluster) => Ok((rendering, RenderedPool(pool, cluster))),
-        None => Err(Refused(rendering.warnings.pop().map(|warning| warning.message).unwrap_or_default())),
+        None => Err(Refused(
+            rendering
+                .warnings
+                .pop()
+                .map(|warning| warning.message)
+                .unwrap_or_default(),
+        )),
     }
 }
 
@@ -146,11 +189,17 @@ pub fn cron_job(
     policies: &dyn Policies,
     pools: &[RenderedPool],
 ) -> Result<Rendering, Refused> {
-    let cron_job = RayCronJob { metadata: stored(&cron_job.metadata), ..cron_job.clone() };
+    let cron_job = RayCronJob {
+        metadata: stored(&cron_job.metadata),
+        ..cron_job.clone()
+    };
     let next = crate::cron::next_job(&cron_job, config, Timestamp::UNIX_EPOCH)
         .map_err(|all| Refused(validate::describe(&all)))?;
     let draft = crate::cron::draft(&cron_job, &next);
-    let next = RayJob { spec: Json::of(&draft.body["spec"]), ..next };
+    let next = RayJob {
+        spec: Json::of(&draft.body["spec"]),
+        ..next
+    };
     let rendered = job(&next, config, modes, policies, pools);
     let mut rendering = rendered.map_err(|Refused(cause)| Refused(crate::cron::in_template(&cause)))?;
     rendering.objects.insert(0, draft.body);
@@ -161,15 +210,28 @@ pub fn cron_job(
 pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -> Result<Rendering, Refused> {
     let (stand_in, mut spec) = (StandIn::new(config, policies), service.spec.value());
     json_patch::merge(&mut spec, &json!({"suspend": null, "managedBy": null}));
-    let mut service = RayService { metadata: stored(&service.metadata), spec: Json::of(&spec), ..service.clone() };
+    let mut service = RayService {
+        metadata: stored(&service.metadata),
+        spec: Json::of(&spec),
+        ..service.clone()
+    };
     let (mut memory, mut reports) = (service::Memory::default(), service::ServeReports::new());
     for _ in 0..SERVICE_RECONCILES {
         stand_in.service.replace(Some(Arc::new(service.clone())));
-        let sources =
-            service::Sources { now: Timestamp::UNIX_EPOCH, config, world: &stand_in, policies, reports: &reports };
+        let sources = service::Sources {
+            now: Timestamp::UNIX_EPOCH,
+            config,
+            world: &stand_in,
+            policies,
+            reports: &reports,
+        };
         let decision;
         (decision, memory) = service::decide(&service::observe(&service, &memory, &sources));
-        reports = decision.tasks.into_iter().map(|(head, task)| (head, serving(task))).collect();
+        reports = decision
+            .tasks
+            .into_iter()
+            .map(|(head, task)| (head, serving(task)))
+            .collect();
         for effect in decision.kubernetes.effects {
             match effect {
                 Effect::Event(event) if event.reason.starts_with("InvalidRayService") => {
@@ -186,27 +248,56 @@ pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -
 }
 
 fn serving(task: ServeTask) -> ServeReport {
-    let running = ApplicationStatus { status: "RUNNING".to_owned(), ..Default::default() };
-    let serve = Some(Ok(ServeState { applications: [(String::new(), running)].into(), deployed: None }));
-    ServeReport { serve, accepted: task.config, refused: None, is_proxy_healthy: Some(true) }
+    let running = ApplicationStatus {
+        status: "RUNNING".to_owned(),
+        ..Default::default()
+    };
+    let serve = Some(Ok(ServeState {
+        applications: [(String::new(), running)].into(),
+        deployed: None,
+    }));
+    ServeReport {
+        serve,
+        accepted: task.config,
+        refused: None,
+        is_proxy_healthy: Some(true),
+    }
 }
 
 pub fn cluster(cluster: &RayCluster, config: &Config, policies: &dyn Policies) -> Result<Rendering, Refused> {
     let stand_in = StandIn::new(config, policies);
-    let memory =
-        stand_in.run_cluster(RayCluster { metadata: stored(&cluster.metadata), ..cluster.clone() }, policies)?;
+    let memory = stand_in.run_cluster(
+        RayCluster {
+            metadata: stored(&cluster.metadata),
+            ..cluster.clone()
+        },
+        policies,
+    )?;
     stand_in.note(memory.mutations(), memory.findings());
     Ok(stand_in.rendering.take())
 }
 
 /// As the API server would complete it. The UID comes from the name, so the output is the same each time.
 pub fn stored(metadata: &Meta) -> Meta {
-    let namespace = if metadata.namespace.is_empty() { "default" } else { &metadata.namespace };
+    let namespace = if metadata.namespace.is_empty() {
+        "default"
+    } else {
+        &metadata.namespace
+    };
     let uid = format!("uid-of-{}", metadata.name);
-    Meta { namespace: namespace.to_owned(), uid, resource_version: "1".to_owned(), generation: 1, ..metadata.clone() }
+    Meta {
+        namespace: namespace.to_owned(),
+        uid,
+        resource_version: "1".to_owned(),
+        generation: 1,
+        ..metadata.clone()
+    }
 }
 
 fn unsubmitted(task: &job::RayTask) -> RayView {
-    let answer = Answer::Given { session: "<session>".to_owned(), job: None };
+    let answer = Answer::Given {
+        session: "<session>".to_owned(),
+        job: None,
+    };
     RayView::new(task, answer, Timestamp::UNIX_EPOCH)
 }

@@ -34,23 +34,47 @@ pub(super) struct StandIn<'a> {
 impl<'a> StandIn<'a> {
     pub fn new(config: &'a Config, policies: &'a dyn Policies) -> Self {
         let (pools, own_pool, job, service, rendering, cluster, objects, pods) = Default::default();
-        Self { config, policies, pools, own_pool, job, service, rendering, cluster, objects, pods }
+        Self {
+            config,
+            policies,
+            pools,
+            own_pool,
+            job,
+            service,
+            rendering,
+            cluster,
+            objects,
+            pods,
+        }
     }
 
     pub fn note<'f>(&self, mutations: &[Mutation], findings: impl IntoIterator<Item = &'f Finding>) {
         let is_silent = |finding: &&Finding| finding.action == Action::Audit || finding.violation().is_none();
         let mut rendering = self.rendering.borrow_mut();
-        (rendering.mutations, rendering.audited) =
-            (mutations.to_vec(), findings.into_iter().filter(is_silent).cloned().collect());
+        (rendering.mutations, rendering.audited) = (
+            mutations.to_vec(),
+            findings.into_iter().filter(is_silent).cloned().collect(),
+        );
     }
 
     /// A selected cluster is not in the manifest, so a plain one takes its place, and is not shown.
     pub fn assume_cluster(&self, name: &str, namespace: &str) {
         let head =
             json!({"template": {"spec": {"containers": [{"name": "ray", "image": format!("<the image of {name}>")}]}}});
-        let metadata = stored(&Meta { name: name.to_owned(), namespace: namespace.to_owned(), ..Meta::default() });
+        let metadata = stored(&Meta {
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            ..Meta::default()
+        });
         let spec = Json::of(&json!({"headGroupSpec": head}));
-        _ = self.run_cluster(RayCluster { metadata, spec, ..Default::default() }, &NoPolicies);
+        _ = self.run_cluster(
+            RayCluster {
+                metadata,
+                spec,
+                ..Default::default()
+            },
+            &NoPolicies,
+        );
         self.rendering.take();
     }
 
@@ -70,19 +94,34 @@ impl<'a> StandIn<'a> {
         cluster.spec = Json::of(&running);
         let (mut memory, new_token) = (crate::cluster::Memory::default(), &|| PLACEHOLDER_TOKEN.to_owned());
         for _ in 0..MAX_RECONCILES {
-            let sources =
-                crate::cluster::Sources { now: Timestamp::UNIX_EPOCH, config, world: self, policies, new_token };
+            let sources = crate::cluster::Sources {
+                now: Timestamp::UNIX_EPOCH,
+                config,
+                world: self,
+                policies,
+                new_token,
+            };
             let decision;
             (decision, memory) = crate::cluster::decide(&crate::cluster::observe(&cluster, &memory, &sources));
             let is_settled = !decision.writes_objects();
-            decision.effects.into_iter().try_for_each(|effect| self.perform(effect, &mut cluster.metadata))?;
+            decision
+                .effects
+                .into_iter()
+                .try_for_each(|effect| self.perform(effect, &mut cluster.metadata))?;
             if is_settled {
                 cluster.status = decision.status.unwrap_or(cluster.status);
                 break;
             }
         }
         if ![cluster::READY, cluster::POOLED].contains(&&*cluster.status.state) {
-            return Err(Refused(self.rendering.take().warnings.pop().map(|it| it.message).unwrap_or_default()));
+            return Err(Refused(
+                self.rendering
+                    .take()
+                    .warnings
+                    .pop()
+                    .map(|it| it.message)
+                    .unwrap_or_default(),
+            ));
         }
         self.cluster.replace(Some(Arc::new(cluster)));
         Ok(memory)
@@ -111,12 +150,16 @@ impl<'a> StandIn<'a> {
         body["metadata"]["uid"] = json!(format!("uid-of-{}", target.name));
         let malformed = |error: serde_json::Error| Refused(format!("{target}: {error}"));
         if target.kind == Kind::RAY_CLUSTER {
-            return self.run_cluster(serde_json::from_value(body).map_err(malformed)?, self.policies).map(drop);
+            return self
+                .run_cluster(serde_json::from_value(body).map_err(malformed)?, self.policies)
+                .map(drop);
         } else if target.kind == Kind::POD {
             body["spec"]["schedulingGates"] = json!([]);
             body["status"] =
                 json!({"phase": "Running", "podIP": "192.0.2.1", "conditions": [{"type": "Ready", "status": "True"}]});
-            self.pods.borrow_mut().push(Arc::new(serde_json::from_value(body).map_err(malformed)?));
+            self.pods
+                .borrow_mut()
+                .push(Arc::new(serde_json::from_value(body).map_err(malformed)?));
         } else {
             let object = Object::parse(target.kind.clone(), &body.to_string()).map_err(malformed)?;
             self.objects.borrow_mut().push(Arc::new(object.abridged()));
@@ -131,11 +174,18 @@ impl World for StandIn<'_> {
     }
 
     fn cluster(&self, _namespace: &str, name: &str) -> Option<Arc<RayCluster>> {
-        self.cluster.borrow().clone().filter(|cluster| cluster.metadata.name == name)
+        self.cluster
+            .borrow()
+            .clone()
+            .filter(|cluster| cluster.metadata.name == name)
     }
 
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>> {
-        let all = self.pools.iter().map(|pool| pool.1.clone()).chain(self.cluster.borrow().clone());
+        let all = self
+            .pools
+            .iter()
+            .map(|pool| pool.1.clone())
+            .chain(self.cluster.borrow().clone());
         all.filter(|cluster| cluster.metadata.is_controlled_by(owner)).collect()
     }
 
@@ -144,16 +194,29 @@ impl World for StandIn<'_> {
     }
 
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>> {
-        let all = self.pools.iter().map(|pool| pool.0.clone()).chain(self.own_pool.borrow().clone());
+        let all = self
+            .pools
+            .iter()
+            .map(|pool| pool.0.clone())
+            .chain(self.own_pool.borrow().clone());
         all.filter(|pool| pool.metadata.namespace == namespace).collect()
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
         let objects = self.objects.borrow();
-        objects.iter().filter(|it| it.kind == *kind && it.metadata.is_controlled_by(owner)).cloned().collect()
+        objects
+            .iter()
+            .filter(|it| it.kind == *kind && it.metadata.is_controlled_by(owner))
+            .cloned()
+            .collect()
     }
 
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>> {
-        self.pods.borrow().iter().filter(|pod| pod.metadata.is_controlled_by(owner)).cloned().collect()
+        self.pods
+            .borrow()
+            .iter()
+            .filter(|pod| pod.metadata.is_controlled_by(owner))
+            .cloned()
+            .collect()
     }
 }

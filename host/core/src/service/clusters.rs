@@ -41,18 +41,36 @@ struct GroupSize {
 impl Sizes {
     fn of(spec: &RayClusterSpec) -> Self {
         let groups = spec.worker_group_specs.iter().map(|it| {
-            (it.group_name.clone(), GroupSize { min: it.min_replicas, max: it.max_replicas, replicas: it.replicas })
+            (
+                it.group_name.clone(),
+                GroupSize {
+                    min: it.min_replicas,
+                    max: it.max_replicas,
+                    replicas: it.replicas,
+                },
+            )
         });
-        Self { suspend: spec.suspend == Some(true), groups: groups.collect() }
+        Self {
+            suspend: spec.suspend == Some(true),
+            groups: groups.collect(),
+        }
     }
 
     /// Makes the edits in `live` that lead from these sizes to `wanted`.
     fn edit(&self, wanted: &Self, live: &mut RayClusterSpec) {
         // Suspending a cluster that runs is left to its queue.
-        live.suspend = if self.suspend && !wanted.suspend { Some(false) } else { live.suspend };
+        live.suspend = if self.suspend && !wanted.suspend {
+            Some(false)
+        } else {
+            live.suspend
+        };
         let is_autoscaling = live.is_autoscaling();
         for group in &mut live.worker_group_specs {
-            let Some((old, new)) = self.groups.get(&group.group_name).zip(wanted.groups.get(&group.group_name)) else {
+            let Some((old, new)) = self
+                .groups
+                .get(&group.group_name)
+                .zip(wanted.groups.get(&group.group_name))
+            else {
                 continue;
             };
             // Together, since one alone could end up on the wrong side of the other.
@@ -72,10 +90,22 @@ pub(super) fn inherited_metadata(service: &Meta, name: &str) -> Meta {
         tags.retain(|key, _| !key.starts_with(keys::HOST_PREFIX));
         tags
     };
-    let (mut labels, annotations) = (inherited(service.labels.to_map()), inherited(service.annotations.to_map()));
-    labels.extend(string_map([(keys::ORIGIN_NAME, &service.name), (keys::ORIGIN_KIND, "RayService")]));
+    let (mut labels, annotations) = (
+        inherited(service.labels.to_map()),
+        inherited(service.annotations.to_map()),
+    );
+    labels.extend(string_map([
+        (keys::ORIGIN_NAME, &service.name),
+        (keys::ORIGIN_KIND, "RayService"),
+    ]));
     let (name, namespace) = (name.to_owned(), service.namespace.clone());
-    Meta { name, namespace, labels: labels.into(), annotations: annotations.into(), ..Meta::default() }
+    Meta {
+        name,
+        namespace,
+        labels: labels.into(),
+        annotations: annotations.into(),
+        ..Meta::default()
+    }
 }
 
 /// The annotations that say that a cluster was made from this spec.
@@ -98,7 +128,9 @@ fn proxy_annotation(seen: &Observed) -> Option<(String, String)> {
 pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
     let (service, mut spec) = (&seen.service.metadata, seen.spec.ray_cluster_config.clone());
     let mut metadata = inherited_metadata(service, name);
-    metadata.annotations.edit(|all| all.extend(stamp(&spec).into_iter().chain(proxy_annotation(seen))));
+    metadata
+        .annotations
+        .edit(|all| all.extend(stamp(&spec).into_iter().chain(proxy_annotation(seen))));
     if seen.incremental().is_some() && seen.active.is_some() {
         // The autoscaler adds workers as the cluster's capacity grows.
         spec.worker_group_specs.iter_mut().for_each(|group| group.replicas = 0);
@@ -123,51 +155,83 @@ pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_tar
     };
     if is_target && annotations.is_empty() {
         let (sizes, earlier) = (Sizes::of(wanted), metadata.annotation(keys::SIZES));
-        earlier.and_then(|text| serde_json::from_str::<Sizes>(text).ok()).inspect(|it| it.edit(&sizes, &mut spec));
+        earlier
+            .and_then(|text| serde_json::from_str::<Sizes>(text).ok())
+            .inspect(|it| it.edit(&sizes, &mut spec));
         annotations.insert(keys::SIZES.to_owned(), Json::of(&sizes).text().to_owned());
         if member.fit == Fit::LacksGroups {
             let is_new = |name: &String| member.spec.worker_group_specs.iter().all(|it| it.group_name != *name);
-            spec.worker_group_specs
-                .extend(wanted.worker_group_specs.iter().filter(|it| is_new(&it.group_name)).cloned());
+            spec.worker_group_specs.extend(
+                wanted
+                    .worker_group_specs
+                    .iter()
+                    .filter(|it| is_new(&it.group_name))
+                    .cloned(),
+            );
             annotations.extend(stamp(wanted));
         }
     }
     // Without upgrades, the spec's config is the cluster's own for as long as it is a good one.
     let is_in_spec = seen.strategy == ServiceUpgradeType::None && is_target && serve::refusal(out, member).is_none();
     let keeps_config = !is_in_spec || metadata.annotation(keys::SERVE_CONFIG).is_some();
-    annotations.extend(own.filter(|_| keeps_config).map(|it| (keys::SERVE_CONFIG.to_owned(), it.text().to_owned())));
+    annotations.extend(
+        own.filter(|_| keeps_config)
+            .map(|it| (keys::SERVE_CONFIG.to_owned(), it.text().to_owned())),
+    );
     annotations.retain(|key, value| metadata.annotation(key) != Some(value));
 
     let mut patch = json!({"metadata": {"annotations": annotations}});
     let refusal = if metadata.is_deleting() || (spec == member.spec && annotations.is_empty()) {
         None
     } else if spec == member.spec {
-        out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)).err().map(|refusal| refusal.message)
+        out.actions
+            .attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch))
+            .err()
+            .map(|refusal| refusal.message)
     } else {
         let groups = written::worker_groups(&spec.worker_group_specs, &seen.service.spec.value()["rayClusterConfig"]);
         patch["spec"] = json!({"suspend": spec.suspend, "workerGroupSpecs": groups});
-        out.actions.update(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch), "RayCluster")
+        out.actions
+            .update(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch), "RayCluster")
     };
     let is_stamped = refusal.is_none() || matches!(member.origin, Origin::Stamped);
-    refusal.iter().for_each(|cause| out.actions.warn("FailedToUpdateRayCluster", cause));
+    refusal
+        .iter()
+        .for_each(|cause| out.actions.warn("FailedToUpdateRayCluster", cause));
     out.note_obstacle(refusal);
     is_stamped
 }
 
 /// A cluster that the status does not name, and that no request is sent to, gets a deadline, and then goes.
 pub(super) fn retire_unused(seen: &Observed, out: &mut Outcome) {
-    let delay = seen.spec.ray_cluster_deletion_delay_seconds.unwrap_or(DEFAULT_DELETION_DELAY);
-    for cluster in seen.clusters.iter().map(|cluster| &cluster.metadata).filter(|it| !it.is_deleting()) {
+    let delay = seen
+        .spec
+        .ray_cluster_deletion_delay_seconds
+        .unwrap_or(DEFAULT_DELETION_DELAY);
+    for cluster in seen
+        .clusters
+        .iter()
+        .map(|cluster| &cluster.metadata)
+        .filter(|it| !it.is_deleting())
+    {
         if seen.members().any(|member| member.name() == cluster.name) || network::leads_to(seen, cluster) {
             continue;
         }
-        let refusal = match cluster.annotation(keys::DELETE_AT).and_then(|text| text.parse::<Timestamp>().ok()) {
+        let refusal = match cluster
+            .annotation(keys::DELETE_AT)
+            .and_then(|text| text.parse::<Timestamp>().ok())
+        {
             Some(deadline) if !out.actions.elapsed_or_requeue(deadline) => None,
-            Some(_) => out.actions.delete(Effect::delete(&Kind::RAY_CLUSTER, cluster), "RayCluster"),
+            Some(_) => out
+                .actions
+                .delete(Effect::delete(&Kind::RAY_CLUSTER, cluster), "RayCluster"),
             None => {
                 let deadline = whole_seconds(seconds_after(seen.now, i64::from(delay) + PROPAGATION_SECONDS));
                 let patch = json!({"metadata": {"annotations": {keys::DELETE_AT: deadline}}});
-                out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, cluster, patch)).err().map(|it| it.message)
+                out.actions
+                    .attempt(Effect::patch(&Kind::RAY_CLUSTER, cluster, patch))
+                    .err()
+                    .map(|it| it.message)
             }
         };
         out.note_obstacle(refusal);

@@ -40,16 +40,28 @@ pub fn decide(seen: &Observed) -> (ServiceDecision, Memory) {
         }
         State::Running => run(seen, &mut out),
     };
-    let Outcome { actions, review, status, tasks, .. } = out;
+    let Outcome {
+        actions,
+        review,
+        status,
+        tasks,
+        ..
+    } = out;
     let (kubernetes, pacing) = actions.finish(has_status.then(|| status::finish(seen, status)));
-    let review = if seen.state == State::Running { review } else { Default::default() };
+    let review = if seen.state == State::Running {
+        review
+    } else {
+        Default::default()
+    };
     (ServiceDecision { kubernetes, tasks }, Memory { pacing, review })
 }
 
 /// Only the part of a decision that says whether the spec is acted on.
 pub(crate) fn admit(seen: &Observed) -> Admission {
     let mut out = Outcome::new(seen);
-    let objection = (seen.state != State::Foreign).then(|| policies::object(seen, &mut out)).flatten();
+    let objection = (seen.state != State::Foreign)
+        .then(|| policies::object(seen, &mut out))
+        .flatten();
     let refusal = objection.and_then(|objection| objection.refusal().map(String::from));
     Admission::new(refusal, &out.actions.effects, out.review.findings())
 }
@@ -57,15 +69,25 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
 /// Whether that is being written. One that is refused holds nothing up.
 fn set_finalizer(seen: &Observed, out: &mut Outcome, wanted: bool) -> bool {
     let metadata = &seen.service.metadata;
-    let Some(finalizers) = metadata.finalizers_with(keys::SERVICE_FINALIZER, wanted) else { return false };
-    let patch = Effect::patch(&Kind::RAY_SERVICE, metadata, json!({"metadata": {"finalizers": finalizers}}));
+    let Some(finalizers) = metadata.finalizers_with(keys::SERVICE_FINALIZER, wanted) else {
+        return false;
+    };
+    let patch = Effect::patch(
+        &Kind::RAY_SERVICE,
+        metadata,
+        json!({"metadata": {"finalizers": finalizers}}),
+    );
     out.actions.attempt(patch).is_ok()
 }
 
 /// Returns whether the status may be written.
 fn run(seen: &Observed, out: &mut Outcome) -> bool {
     out.objection = policies::object(seen, out);
-    let plan = if out.objection.is_some() { Plan::Hold } else { rollout::plan(seen) };
+    let plan = if out.objection.is_some() {
+        Plan::Hold
+    } else {
+        rollout::plan(seen)
+    };
     let mut is_stamped = true;
     for member in seen.members() {
         let is_target = plan.target(seen).is_some_and(|target| target.name() == member.name());

@@ -28,7 +28,10 @@ pub(super) fn with_form(mut draft: Draft) -> Draft {
 /// What makes `live` follow `desired`; with `only_routing`, just in where it sends requests.
 pub(super) fn update(live: &Object, desired: &Draft, only_routing: bool) -> Option<Effect> {
     let (form, spec) = (form(desired), live.field::<Value>("spec"));
-    let earlier = live.metadata.annotation(keys::APPLIED_FORM).and_then(|it| serde_json::from_str::<Value>(it).ok());
+    let earlier = live
+        .metadata
+        .annotation(keys::APPLIED_FORM)
+        .and_then(|it| serde_json::from_str::<Value>(it).ok());
     let leads_as_asked = leads_as_asked(live, desired);
     if live.metadata.is_deleting() || (leads_as_asked && (only_routing || earlier.as_ref() == Some(&form))) {
         return None;
@@ -43,7 +46,10 @@ pub(super) fn update(live: &Object, desired: &Draft, only_routing: bool) -> Opti
         }
         earlier => replacing(earlier.as_ref().unwrap_or(&Value::Null), &form),
     };
-    for field in ROUTING.into_iter().filter(|field| !leads_as_asked && form["spec"].get(field).is_some()) {
+    for field in ROUTING
+        .into_iter()
+        .filter(|field| !leads_as_asked && form["spec"].get(field).is_some())
+    {
         patch["spec"][field] = replacing(&spec[field], &form["spec"][field]);
     }
     if !only_routing {
@@ -54,7 +60,9 @@ pub(super) fn update(live: &Object, desired: &Draft, only_routing: bool) -> Opti
 
 pub(super) fn leads_as_asked(live: &Object, desired: &Draft) -> bool {
     let spec: Value = live.field("spec");
-    ROUTING.into_iter().all(|field| has_all(&spec[field], &desired.body["spec"][field]))
+    ROUTING
+        .into_iter()
+        .all(|field| has_all(&spec[field], &desired.body["spec"][field]))
 }
 
 /// Whether `live` is `wanted`, but for the defaults that the API server adds.
@@ -70,7 +78,11 @@ fn has_all(live: &Value, wanted: &Value) -> bool {
 
 /// A merge patch that sets all of `new`, and removes what only `old` has.
 fn replacing(old: &Value, new: &Value) -> Value {
-    let (Value::Object(old_fields), Value::Object(fields)) = (old, new) else { return new.clone() };
+    let (Value::Object(old_fields), Value::Object(fields)) = (old, new) else {
+        return new.clone();
+    };
     let removed = old_fields.keys().map(|name| (name, Value::Null));
-    removed.chain(fields.iter().map(|(name, field)| (name, replacing(&old[name], field)))).collect()
+    removed
+        .chain(fields.iter().map(|(name, field)| (name, replacing(&old[name], field))))
+        .collect()
 }

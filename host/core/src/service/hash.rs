@@ -31,7 +31,9 @@ fn canonical(field: &str, value: Value) -> Option<Value> {
         // An empty one selects everything, and none selects nothing.
         ("labelSelector" | "namespaceSelector", value) => canonical("", value).unwrap_or(json!({})),
         (_, Value::Object(fields)) => {
-            let kept = fields.into_iter().filter_map(|(name, value)| Some((name.clone(), canonical(&name, value)?)));
+            let kept = fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.clone(), canonical(&name, value)?)));
             Some(Value::from_iter(kept)).filter(|fields| *fields != json!({}))?
         }
         (_, Value::Array(items)) if items.is_empty() => return None,
@@ -46,8 +48,10 @@ mod tests {
     use crate::testing::with;
 
     fn hash(container: Value) -> String {
-        let container =
-            with(json!({"name": "ray", "resources": {"limits": {"cpu": "0.5", "memory": "1Gi"}}}), container);
+        let container = with(
+            json!({"name": "ray", "resources": {"limits": {"cpu": "0.5", "memory": "1Gi"}}}),
+            container,
+        );
         let spec = json!({"headGroupSpec": {"template": {"spec": {"containers": [container]}}}});
         cluster_hash(&serde_json::from_value(spec).unwrap(), usize::MAX)
     }
@@ -62,8 +66,17 @@ mod tests {
         let respelt =
             json!({"resources": {"limits": {"cpu": "500m", "memory": "1073741824"}, "requests": {}}, "env": []});
         assert_eq!(hash(respelt), hash(json!({})));
-        assert_eq!(hash(json!({"env": [{"name": "A", "value": ""}]})), hash(json!({"env": [{"name": "A"}]})));
-        assert_ne!(hash(json!({"resources": {"limits": {"memory": "1G"}}})), hash(json!({})));
-        assert_ne!(hash(json!({"securityContext": {"allowPrivilegeEscalation": false}})), hash(json!({})));
+        assert_eq!(
+            hash(json!({"env": [{"name": "A", "value": ""}]})),
+            hash(json!({"env": [{"name": "A"}]}))
+        );
+        assert_ne!(
+            hash(json!({"resources": {"limits": {"memory": "1G"}}})),
+            hash(json!({}))
+        );
+        assert_ne!(
+            hash(json!({"securityContext": {"allowPrivilegeEscalation": false}})),
+            hash(json!({}))
+        );
     }
 }

@@ -49,11 +49,20 @@ impl<'a> Member<'a> {
         is_known_match: bool,
         sources: &super::Sources<'a>,
     ) -> Self {
-        let (metadata, spec) = (&cluster.metadata, cluster.spec.parse::<RayClusterSpec>("spec").unwrap_or_default());
+        let (metadata, spec) = (
+            &cluster.metadata,
+            cluster.spec.parse::<RayClusterSpec>("spec").unwrap_or_default(),
+        );
         let stamp = || {
             let groups = metadata.annotation(keys::WORKER_GROUP_COUNT)?.parse::<usize>().ok()?;
             let is_ours = metadata.annotation(keys::OPERATOR_VERSION) == Some(HASH_VERSION);
-            Some((metadata.annotation(keys::SERVICE_CLUSTER_HASH).filter(|_| is_ours)?.to_owned(), groups))
+            Some((
+                metadata
+                    .annotation(keys::SERVICE_CLUSTER_HASH)
+                    .filter(|_| is_ours)?
+                    .to_owned(),
+                groups,
+            ))
         };
         let (origin, (hash, groups)) = match stamp() {
             Some(stamp) => (Origin::Stamped, stamp),
@@ -67,7 +76,15 @@ impl<'a> Member<'a> {
         };
         let pods = sources.world.pods(metadata);
         let serve_service = sources.world.find_owned(&serve_service_name(metadata), metadata);
-        let mut member = Self { cluster, spec, pods, origin, fit, report: None, serve_service };
+        let mut member = Self {
+            cluster,
+            spec,
+            pods,
+            origin,
+            fit,
+            report: None,
+            serve_service,
+        };
         member.report = member.head_life().and_then(|life| sources.reports.get(&life));
         member
     }
@@ -81,11 +98,18 @@ impl<'a> Member<'a> {
     }
 
     pub fn blueprint<'b>(&'b self, config: &'b Config) -> Blueprint<'b> {
-        Blueprint { config, metadata: self.metadata(), spec: &self.spec }
+        Blueprint {
+            config,
+            metadata: self.metadata(),
+            spec: &self.spec,
+        }
     }
 
     pub fn head(&self) -> Option<&Pod> {
-        self.pods.iter().map(Arc::as_ref).rfind(|pod| pod.is_head() && !pod.metadata.is_deleting())
+        self.pods
+            .iter()
+            .map(Arc::as_ref)
+            .rfind(|pod| pod.is_head() && !pod.metadata.is_deleting())
     }
 
     pub fn ready_head(&self) -> Option<&Pod> {
@@ -95,7 +119,11 @@ impl<'a> Member<'a> {
     /// Changes whenever Ray starts anew. `None` unless the head is ready.
     pub fn head_life(&self) -> Option<String> {
         let head = self.ready_head()?;
-        Some(format!("{}.{}", head.metadata.uid, head.ray_container().map_or(0, |ray| ray.restart_count)))
+        Some(format!(
+            "{}.{}",
+            head.metadata.uid,
+            head.ray_container().map_or(0, |ray| ray.restart_count)
+        ))
     }
 
     pub fn serve(&self) -> Option<&'a ServeState> {
@@ -104,7 +132,10 @@ impl<'a> Member<'a> {
 
     /// The config that Ray there last accepted. For a cluster that KubeRay made, Ray is asked.
     pub fn own_config(&self) -> Option<Json> {
-        let stored = self.metadata().annotation(keys::SERVE_CONFIG).and_then(|it| Json::from_text(it.to_owned()).ok());
+        let stored = self
+            .metadata()
+            .annotation(keys::SERVE_CONFIG)
+            .and_then(|it| Json::from_text(it.to_owned()).ok());
         stored.or_else(|| self.serve()?.deployed.clone())
     }
 

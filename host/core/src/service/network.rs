@@ -22,7 +22,11 @@ pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
     let has_route = incremental.is_some() || seen.only(&Kind::HTTP_ROUTE).is_some();
 
     let mut drafts = vec![head_service(seen, active)];
-    drafts.extend(seen.members().filter(|_| has_route).map(|member| cluster_serve_service(seen, member)));
+    drafts.extend(
+        seen.members()
+            .filter(|_| has_route)
+            .map(|member| cluster_serve_service(seen, member)),
+    );
     drafts.extend(incremental.map(|options| gateway(seen, &options.gateway_class_name)));
     drafts.extend(has_route.then(|| route(seen)));
     drafts.into_iter().for_each(|draft| apply(seen, out, draft));
@@ -32,15 +36,22 @@ pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
 fn keep_serve_service(seen: &Observed, out: &mut Outcome, active: &Member) {
     // One that was there before upgrades became incremental still has its clients, but cannot split their requests.
     let [_, pending] = traffic::shares(&seen.service.status);
-    let draft = serve_service(seen, seen.pending.as_ref().filter(|_| pending.traffic > 50).unwrap_or(active));
-    let existing = seen.network.iter().filter(|it| it.metadata.labels.contains_key(keys::SERVE));
+    let draft = serve_service(
+        seen,
+        seen.pending.as_ref().filter(|_| pending.traffic > 50).unwrap_or(active),
+    );
+    let existing = seen
+        .network
+        .iter()
+        .filter(|it| it.metadata.labels.contains_key(keys::SERVE));
     let (as_named, renamed): (Vec<_>, Vec<_>) = existing.partition(|live| live.reference() == draft.target);
     let is_held = out.objection.is_some();
     for old in renamed.iter().filter(|old| !old.metadata.is_deleting()) {
         let refusal = if as_named.is_empty() || is_held {
             follow::update(old, &draft, true).and_then(|effect| out.actions.update(effect, "Service"))
         } else {
-            out.actions.delete(Effect::delete(&Kind::SERVICE, &old.metadata), "Service")
+            out.actions
+                .delete(Effect::delete(&Kind::SERVICE, &old.metadata), "Service")
         };
         out.note_obstacle(refusal);
     }
@@ -51,7 +62,11 @@ fn keep_serve_service(seen: &Observed, out: &mut Outcome, active: &Member) {
 
 fn apply(seen: &Observed, out: &mut Outcome, draft: Draft) {
     let of_clusters = seen.members().filter_map(|member| member.serve_service.as_ref());
-    let live = seen.network.iter().chain(of_clusters).find(|live| live.reference() == draft.target);
+    let live = seen
+        .network
+        .iter()
+        .chain(of_clusters)
+        .find(|live| live.reference() == draft.target);
     let (noun, is_held) = (draft.target.kind.kind.clone(), out.objection.is_some());
     let refusal = match live {
         None => out.actions.create(follow::with_form(draft), &noun),
@@ -63,7 +78,12 @@ fn apply(seen: &Observed, out: &mut Outcome, draft: Draft) {
 fn child(seen: &Observed, kind: &Kind, ending: &str, mut body: Value) -> Draft {
     let service = &seen.service.metadata;
     json_patch::merge(&mut body, &json!({"metadata": {"labels": origin_labels(service)}}));
-    Draft::child(kind, &format!("{}{ending}", service.name), (&Kind::RAY_SERVICE, service), body)
+    Draft::child(
+        kind,
+        &format!("{}{ending}", service.name),
+        (&Kind::RAY_SERVICE, service),
+        body,
+    )
 }
 
 fn origin_labels(owner: &Meta) -> StringMap {
@@ -88,7 +108,9 @@ fn serve_service(seen: &Observed, member: &Member) -> Draft {
 
 fn cluster_serve_service(seen: &Observed, member: &Member) -> Draft {
     let body = serve_service_body(seen, member.metadata(), member, Default::default());
-    member.blueprint(seen.config).child(&Kind::SERVICE, &serve_service_name(member.metadata()).name, body)
+    member
+        .blueprint(seen.config)
+        .child(&Kind::SERVICE, &serve_service_name(member.metadata()).name, body)
 }
 
 fn serve_service_body(seen: &Observed, owner: &Meta, member: &Member, mut service: Service) -> Value {
@@ -100,10 +122,28 @@ fn serve_service_body(seen: &Observed, owner: &Meta, member: &Member, mut servic
     let spec = service.spec.get_or_insert_default();
     spec.selector = Some(string_map([(keys::CLUSTER, member.name()), (keys::SERVE, "true")]));
     let head_type = Some(member.spec.head_group_spec.service_type.clone());
-    spec.type_ = spec.type_.take().into_iter().chain(head_type).find(|chosen| !chosen.is_empty());
-    let (given, derived) = (spec.ports.take().unwrap_or_default(), member.blueprint(seen.config).serve_ports());
-    let as_given = |port: &ServicePort| given.iter().find(|given| given.name == port.name).unwrap_or(port).clone();
-    spec.ports = Some(if derived.is_empty() { given.clone() } else { derived.iter().map(as_given).collect() });
+    spec.type_ = spec
+        .type_
+        .take()
+        .into_iter()
+        .chain(head_type)
+        .find(|chosen| !chosen.is_empty());
+    let (given, derived) = (
+        spec.ports.take().unwrap_or_default(),
+        member.blueprint(seen.config).serve_ports(),
+    );
+    let as_given = |port: &ServicePort| {
+        given
+            .iter()
+            .find(|given| given.name == port.name)
+            .unwrap_or(port)
+            .clone()
+    };
+    spec.ports = Some(if derived.is_empty() {
+        given.clone()
+    } else {
+        derived.iter().map(as_given).collect()
+    });
     json!(service)
 }
 
@@ -122,8 +162,15 @@ fn route(seen: &Observed) -> Draft {
     // A Service that is missing or empty would spoil the route's status, even at no weight.
     let is_listed =
         |member: &&Member| pending.traffic > 0 || (member.serve_service.is_some() && member.can_take_requests());
-    let pending = seen.pending.as_ref().filter(is_listed).map(|member| (member, pending.traffic));
-    let active = seen.active.as_ref().map(|member| (member, if pending.is_some() { active.traffic } else { 100 }));
+    let pending = seen
+        .pending
+        .as_ref()
+        .filter(is_listed)
+        .map(|member| (member, pending.traffic));
+    let active = seen
+        .active
+        .as_ref()
+        .map(|member| (member, if pending.is_some() { active.traffic } else { 100 }));
     let rule = json!({
         "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
         "backendRefs": Value::from_iter(active.into_iter().chain(pending).map(backend)),
@@ -143,26 +190,43 @@ pub(super) fn leads_to(seen: &Observed, cluster: &Meta) -> bool {
         let mut backends = spec["rules"][0]["backendRefs"].as_array().into_iter().flatten();
         backends.any(|it| it["name"] == serve_service_name(cluster).name)
     };
-    seen.network.iter().any(|object| if object.kind == Kind::SERVICE { selects(object) } else { routes(object) })
+    seen.network.iter().any(|object| {
+        if object.kind == Kind::SERVICE {
+            selects(object)
+        } else {
+            routes(object)
+        }
+    })
 }
 
 /// Whether the route has the weights that the status gives, and the Gateway's controller has seen them.
 pub(super) fn is_route_current(seen: &Observed) -> bool {
     seen.only(&Kind::HTTP_ROUTE).is_some_and(|live| {
-        let is_stale = |it: &Value| it["observedGeneration"].as_i64().is_some_and(|it| it < live.metadata.generation);
+        let is_stale = |it: &Value| {
+            it["observedGeneration"]
+                .as_i64()
+                .is_some_and(|it| it < live.metadata.generation)
+        };
         follow::leads_as_asked(live, &route(seen)) && !conditions(live).iter().any(is_stale)
     })
 }
 
 /// Why the Gateway cannot be relied on to move requests.
 pub(super) fn gateway_obstacle(seen: &Observed) -> Option<String> {
-    let needed = [(Kind::GATEWAY, ["Accepted", "Programmed"]), (Kind::HTTP_ROUTE, ["Accepted", "ResolvedRefs"])];
+    let needed = [
+        (Kind::GATEWAY, ["Accepted", "Programmed"]),
+        (Kind::HTTP_ROUTE, ["Accepted", "ResolvedRefs"]),
+    ];
     needed.into_iter().find_map(|(kind, names)| {
-        let Some(object) = seen.only(&kind) else { return Some(format!("There is no {}.", kind.kind)) };
+        let Some(object) = seen.only(&kind) else {
+            return Some(format!("There is no {}.", kind.kind));
+        };
         let conditions = conditions(object);
         let find = |name: &str| conditions.iter().find(|it| it["type"] == name).unwrap_or(&Value::Null);
         let lacking = names.into_iter().find(|name| find(name)["status"] != "True")?;
-        let message = find(lacking)["message"].as_str().unwrap_or("no controller has taken it up");
+        let message = find(lacking)["message"]
+            .as_str()
+            .unwrap_or("no controller has taken it up");
         Some(format!("{} is not {lacking}: {message}", object.reference()))
     })
 }

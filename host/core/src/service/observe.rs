@@ -88,7 +88,16 @@ pub(super) enum State {
 }
 
 pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Sources<'a>) -> Observed<'a> {
-    let (&Sources { now, config, world, policies, .. }, RayService { metadata, status, .. }) = (sources, service);
+    let (
+        &Sources {
+            now,
+            config,
+            world,
+            policies,
+            ..
+        },
+        RayService { metadata, status, .. },
+    ) = (sources, service);
     let (violations, spec) = match service.spec.parse("spec") {
         Ok(spec) => (check_service(metadata, &spec, config), spec),
         Err(violation) => (vec![violation], RayServiceSpec::default()),
@@ -117,7 +126,12 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
     let clusters = world.clusters(metadata);
     let member = |name: &str, is_newest: bool| {
         let cluster = clusters.iter().find(|cluster| cluster.metadata.name == name)?.clone();
-        Some(Member::new(cluster, &spec.ray_cluster_config, is_newest && is_newest_a_match, sources))
+        Some(Member::new(
+            cluster,
+            &spec.ray_cluster_config,
+            is_newest && is_newest_a_match,
+            sources,
+        ))
     };
     let pending_name = &status.pending_service_status.ray_cluster_name;
     let active = member(&status.active_service_status.ray_cluster_name, pending_name.is_empty());
@@ -129,8 +143,14 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
     let kinds = [Kind::SERVICE, Kind::GATEWAY, Kind::HTTP_ROUTE];
     let kinds = &kinds[..if may_have_route { 3 } else { 1 }];
     let network: Vec<_> = kinds.iter().flat_map(|kind| world.owned(kind, metadata)).collect();
-    let of_clusters = active.iter().chain(&pending).filter_map(|member| member.serve_service.as_ref());
-    let serve_services = network.iter().chain(of_clusters).filter(|it| it.metadata.labels.contains_key(keys::SERVE));
+    let of_clusters = active
+        .iter()
+        .chain(&pending)
+        .filter_map(|member| member.serve_service.as_ref());
+    let serve_services = network
+        .iter()
+        .chain(of_clusters)
+        .filter(|it| it.metadata.labels.contains_key(keys::SERVE));
     let endpoints = count_endpoints(serve_services.map(|it| &it.metadata), world);
     Observed {
         serve_config: spec.serve_config(),
@@ -172,7 +192,9 @@ impl<'a> Observed<'a> {
 
     /// `None` unless upgrades are incremental.
     pub(super) fn incremental(&self) -> Option<&IncrementalOptions> {
-        self.spec.incremental_options().filter(|_| self.strategy == ServiceUpgradeType::Incremental)
+        self.spec
+            .incremental_options()
+            .filter(|_| self.strategy == ServiceUpgradeType::Incremental)
     }
 
     /// The service's Gateway, or its route.

@@ -31,12 +31,20 @@ pub(super) enum Objection {
 
 impl Objection {
     pub fn refusal(&self) -> Option<&str> {
-        if let Self::Invalid(message) | Self::Refused(message) = self { Some(message) } else { None }
+        if let Self::Invalid(message) | Self::Refused(message) = self {
+            Some(message)
+        } else {
+            None
+        }
     }
 }
 
 impl Outcome {
-    pub fn new(&Observed { now, memory, service, .. }: &Observed) -> Self {
+    pub fn new(
+        &Observed {
+            now, memory, service, ..
+        }: &Observed,
+    ) -> Self {
         let (actions, review) = (Actions::new(now, memory.pacing.clone()), memory.review.clone());
         Self {
             actions,

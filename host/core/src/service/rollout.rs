@@ -45,11 +45,19 @@ pub(super) fn plan(seen: &Observed) -> Plan {
 }
 
 pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
-    let RayServiceStatus { active_service_status: active, pending_service_status: pending, .. } = &seen.service.status;
+    let RayServiceStatus {
+        active_service_status: active,
+        pending_service_status: pending,
+        ..
+    } = &seen.service.status;
     if seen.active.is_none() && !active.ray_cluster_name.is_empty() {
-        out.actions.confirm_absent(Kind::RAY_CLUSTER.named(&seen.service.metadata.namespace, &active.ray_cluster_name));
+        out.actions
+            .confirm_absent(Kind::RAY_CLUSTER.named(&seen.service.metadata.namespace, &active.ray_cluster_name));
         if traffic::is_rolling_back(seen, plan) {
-            out.actions.warn("RollbackImpossible", format!("RayCluster {} is gone", active.ray_cluster_name));
+            out.actions.warn(
+                "RollbackImpossible",
+                format!("RayCluster {} is gone", active.ray_cluster_name),
+            );
         }
         return out.status.active_service_status = ClusterServeStatus::default();
     }
@@ -73,8 +81,15 @@ pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
         (Plan::StartAnew, _) => {
             // The status write changes the version, so no name comes round again.
             let service = &seen.service.metadata;
-            let ray_cluster_name = format!("{}-{}", service.name, suffix(&[&service.uid, &service.resource_version]));
-            out.status.pending_service_status = ClusterServeStatus { ray_cluster_name, ..Default::default() };
+            let ray_cluster_name = format!(
+                "{}-{}",
+                service.name,
+                suffix(&[&service.uid, &service.resource_version])
+            );
+            out.status.pending_service_status = ClusterServeStatus {
+                ray_cluster_name,
+                ..Default::default()
+            };
         }
     }
 }

@@ -51,8 +51,14 @@ pub type ServeReports = BTreeMap<String, ServeReport>;
 /// Only the target gets the spec's config. Returns what is now the cluster's own, if Ray has confirmed it.
 pub(super) fn keep_deployed(seen: &Observed, out: &mut Outcome, member: &Member, is_target: bool) -> Option<Json> {
     let (life, head, blueprint) = (member.head_life()?, member.ready_head()?, member.blueprint(seen.config));
-    let statuses = [&seen.service.status.active_service_status, &seen.service.status.pending_service_status];
-    let capacity = statuses.into_iter().find(|it| it.ray_cluster_name == member.name())?.target_capacity;
+    let statuses = [
+        &seen.service.status.active_service_status,
+        &seen.service.status.pending_service_status,
+    ];
+    let capacity = statuses
+        .into_iter()
+        .find(|it| it.ray_cluster_name == member.name())?
+        .target_capacity;
     let at_capacity = |config: Json| {
         let mut body = config.value();
         capacity.inspect(|capacity| json_patch::merge(&mut body, &json!({"target_capacity": capacity})));
@@ -73,19 +79,29 @@ pub(super) fn keep_deployed(seen: &Observed, out: &mut Outcome, member: &Member,
     let is_accepted = task.config.is_some() && member.report.is_some_and(|report| report.accepted == task.config);
     out.tasks.insert(life, task);
     if let Some(cause) = refusal(out, member) {
-        out.actions.warn("FailedToUpdateServeApplications", format!("RayCluster {}: {cause}", member.name()));
+        out.actions.warn(
+            "FailedToUpdateServeApplications",
+            format!("RayCluster {}: {cause}", member.name()),
+        );
     }
     let accepted = wanted.filter(|_| is_accepted);
     if let Some(config) = accepted.as_ref().filter(|_| is_target) {
-        let message = format!("RayCluster {} has the config {}", member.name(), &content_hash(&config.value())[..8]);
-        out.actions.report_once(Event::normal("UpdatedServeApplications", message));
+        let message = format!(
+            "RayCluster {} has the config {}",
+            member.name(),
+            &content_hash(&config.value())[..8]
+        );
+        out.actions
+            .report_once(Event::normal("UpdatedServeApplications", message));
     }
     accepted.or(own)
 }
 
 /// Whether Serve has the cluster's config, and every application runs.
 pub(super) fn is_running(out: &Outcome, member: &Member) -> bool {
-    let Some(((task, report), serve)) = task(out, member).zip(member.report).zip(member.serve()) else { return false };
+    let Some(((task, report), serve)) = task(out, member).zip(member.report).zip(member.serve()) else {
+        return false;
+    };
     (task.config.is_none() || task.config == report.accepted)
         && !serve.applications.is_empty()
         && serve.applications.values().all(ApplicationStatus::is_running)
@@ -108,13 +124,28 @@ pub(super) fn obstacle(out: &Outcome, member: &Member, needs_answer: bool) -> Op
         Err(cause) => return needs_answer.then(|| format!("Ray Serve is unavailable: {cause}")),
     };
     // One that is only deploying has a message if it is slow, or its replicas keep failing.
-    let troubled = serve.applications.iter().filter(|(_, it)| !it.is_running()).find_map(|(name, application)| {
-        let of_deployments = application.serve_deployment_statuses.values().map(|deployment| &deployment.message);
-        let message = of_deployments.chain([&application.message]).find(|message| !message.is_empty())?;
-        Some(format!("The application {name} is {}: {}", application.status, keep_end(message.trim(), CAUSE_BYTES)))
-    });
+    let troubled = serve
+        .applications
+        .iter()
+        .filter(|(_, it)| !it.is_running())
+        .find_map(|(name, application)| {
+            let of_deployments = application
+                .serve_deployment_statuses
+                .values()
+                .map(|deployment| &deployment.message);
+            let message = of_deployments
+                .chain([&application.message])
+                .find(|message| !message.is_empty())?;
+            Some(format!(
+                "The application {name} is {}: {}",
+                application.status,
+                keep_end(message.trim(), CAUSE_BYTES)
+            ))
+        });
     let has_no_config = serve.applications.is_empty() && task(out, member)?.config.is_none();
-    refusal(out, member).or(troubled).or(has_no_config.then(|| "It has no Serve config.".to_owned()))
+    refusal(out, member)
+        .or(troubled)
+        .or(has_no_config.then(|| "It has no Serve config.".to_owned()))
 }
 
 /// A worker's own probe asks its proxy. The head's cannot, since workers need the head before Serve runs.
@@ -127,11 +158,21 @@ pub(super) fn label_head(seen: &Observed, out: &mut Outcome, member: &Member) {
         true => Some(false),
         false => member.report.and_then(|it| it.is_proxy_healthy),
     };
-    if let Some(label) = serves.map(|it| it.to_string()).filter(|it| head.metadata.label(keys::SERVE) != Some(it)) {
-        let patch = Effect::patch(&Kind::POD, &head.metadata, json!({"metadata": {"labels": {keys::SERVE: label}}}));
+    if let Some(label) = serves
+        .map(|it| it.to_string())
+        .filter(|it| head.metadata.label(keys::SERVE) != Some(it))
+    {
+        let patch = Effect::patch(
+            &Kind::POD,
+            &head.metadata,
+            json!({"metadata": {"labels": {keys::SERVE: label}}}),
+        );
         let message = format!("Pod {} has {}={label}", head.metadata.name, keys::SERVE);
-        let refusal =
-            out.actions.write(patch, ["UpdatedHeadPodServeLabel", "FailedToUpdateHeadPodServeLabel"], message);
+        let refusal = out.actions.write(
+            patch,
+            ["UpdatedHeadPodServeLabel", "FailedToUpdateHeadPodServeLabel"],
+            message,
+        );
         out.note_obstacle(refusal);
     }
 }

@@ -19,9 +19,18 @@ const INITIALIZING: &str = "Initializing";
 const NO_ENDPOINTS: &str = "ZeroServeEndpoints";
 
 pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
-    let RayServiceStatus { active_service_status: active, pending_service_status: pending, .. } = &mut out.status;
-    [&mut *active, &mut *pending].into_iter().for_each(|status| describe_cluster(seen, status));
-    let (has_active, has_pending) = (!active.ray_cluster_name.is_empty(), !pending.ray_cluster_name.is_empty());
+    let RayServiceStatus {
+        active_service_status: active,
+        pending_service_status: pending,
+        ..
+    } = &mut out.status;
+    [&mut *active, &mut *pending]
+        .into_iter()
+        .for_each(|status| describe_cluster(seen, status));
+    let (has_active, has_pending) = (
+        !active.ray_cluster_name.is_empty(),
+        !pending.ray_cluster_name.is_empty(),
+    );
     let endpoints = if has_active { seen.endpoints } else { 0 };
     out.status.num_serve_endpoints = i32::try_from(endpoints).unwrap_or(i32::MAX);
     if matches!(out.objection, Some(Objection::PolicyLoading)) && seen.service.status.conditions.get(READY).is_some() {
@@ -30,7 +39,12 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     }
 
     let cause = cause(seen, out, plan, endpoints > 0).map(|cause| keep_start(&cause, MESSAGE_BYTES));
-    let earlier = seen.service.status.conditions.get(READY).map(|ready| (ready.status == "True", &*ready.reason));
+    let earlier = seen
+        .service
+        .status
+        .conditions
+        .get(READY)
+        .map(|ready| (ready.status == "True", &*ready.reason));
     let has_served = match earlier {
         Some((true, _) | (_, NO_ENDPOINTS)) => true,
         Some((false, VALIDATION_FAILED)) => has_active,
@@ -51,12 +65,20 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
         // The time that it may take counts from now.
         conditions.remove(READY);
     }
-    let with_cause = |usual: &str| format!("{usual} {}", cause.as_deref().unwrap_or_default()).trim().to_owned();
+    let with_cause = |usual: &str| {
+        format!("{usual} {}", cause.as_deref().unwrap_or_default())
+            .trim()
+            .to_owned()
+    };
     conditions.set(READY, is_ready, reason, &with_cause(usual), seen.now);
     out.status.service_status = if is_ready { "Running" } else { "" }.to_owned();
 
     let (upgrading, upgrade_reason, message) = match (has_active, has_pending) {
-        (true, true) => ("True", "BothActivePendingClustersExist", with_cause("A new cluster is to take over.")),
+        (true, true) => (
+            "True",
+            "BothActivePendingClustersExist",
+            with_cause("A new cluster is to take over."),
+        ),
         (true, false) => ("False", "NoPendingCluster", "There is one cluster.".to_owned()),
         (false, _) if reason == NO_ENDPOINTS => ("Unknown", "NoActiveCluster", "No cluster is active.".to_owned()),
         (false, _) => ("False", INITIALIZING, "No cluster is active yet.".to_owned()),
@@ -64,7 +86,13 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     conditions.set_status(UPGRADE_IN_PROGRESS, upgrading, upgrade_reason, &message, seen.now);
     if has_active && has_pending && traffic::is_rolling_back(seen, plan) {
         let message = "The spec has changed, so requests go back to the active cluster.";
-        conditions.set(ROLLBACK_IN_PROGRESS, true, "DesiredClusterSpecChanged", message, seen.now);
+        conditions.set(
+            ROLLBACK_IN_PROGRESS,
+            true,
+            "DesiredClusterSpecChanged",
+            message,
+            seen.now,
+        );
     } else if plan != Plan::Hold {
         conditions.remove(ROLLBACK_IN_PROGRESS);
     }
@@ -103,19 +131,41 @@ fn cause(seen: &Observed, out: &Outcome, plan: Plan, is_serving: bool) -> Option
         Some(format!("RayCluster {}: {cause}", member.name()))
     };
     let mut members = plan.target(seen).into_iter().chain(&seen.active);
-    objection.or(out.obstacle.clone()).or_else(|| members.find_map(of_cluster))
+    objection
+        .or(out.obstacle.clone())
+        .or_else(|| members.find_map(of_cluster))
 }
 
 fn time_out(seen: &Observed, out: &mut Outcome, cause: Option<String>) {
-    let Ok(Some(timeout)) = initializing_timeout(&seen.service.metadata) else { return };
-    let since = out.status.conditions.get(READY).map_or(seen.now, |ready| ready.last_transition_time.0);
+    let Ok(Some(timeout)) = initializing_timeout(&seen.service.metadata) else {
+        return;
+    };
+    let since = out
+        .status
+        .conditions
+        .get(READY)
+        .map_or(seen.now, |ready| ready.last_transition_time.0);
     if out.actions.elapsed_or_requeue(after(since, timeout)) {
         let remedy = "Suspend and resume it to try again.";
-        let message = format!("It was not ready within {timeout:#}. {remedy} {}", cause.unwrap_or_default());
+        let message = format!(
+            "It was not ready within {timeout:#}. {remedy} {}",
+            cause.unwrap_or_default()
+        );
         out.actions.warn("RayServiceInitializingTimeout", message.trim_end());
-        out.status = RayServiceStatus { conditions: out.status.conditions.clone(), ..RayServiceStatus::default() };
-        out.status.conditions.set(READY, false, TIMED_OUT, message.trim_end(), seen.now);
-        out.status.conditions.set(UPGRADE_IN_PROGRESS, false, INITIALIZING, "No cluster is active.", seen.now);
+        out.status = RayServiceStatus {
+            conditions: out.status.conditions.clone(),
+            ..RayServiceStatus::default()
+        };
+        out.status
+            .conditions
+            .set(READY, false, TIMED_OUT, message.trim_end(), seen.now);
+        out.status.conditions.set(
+            UPGRADE_IN_PROGRESS,
+            false,
+            INITIALIZING,
+            "No cluster is active.",
+            seen.now,
+        );
     }
 }
 
@@ -123,13 +173,30 @@ fn time_out(seen: &Observed, out: &mut Outcome, cause: Option<String>) {
 pub(super) fn finish(seen: &Observed, mut status: RayServiceStatus) -> (RayServiceStatus, Change) {
     let (old, generation) = (&seen.service.status, seen.service.metadata.generation);
     status.observed_generation = generation;
-    status.conditions.0.iter_mut().for_each(|condition| condition.observed_generation = Some(generation));
+    status
+        .conditions
+        .0
+        .iter_mut()
+        .for_each(|condition| condition.observed_generation = Some(generation));
     let essence = |status: &RayServiceStatus| {
-        let mut status = RayServiceStatus { last_update_time: None, ..status.clone() };
+        let mut status = RayServiceStatus {
+            last_update_time: None,
+            ..status.clone()
+        };
         status.active_service_status.ray_cluster_status = RayClusterStatus::default();
         status.pending_service_status.ray_cluster_status = RayClusterStatus::default();
         status
     };
-    let change = if essence(&status) == essence(old) { Change::None } else { Change::Major };
-    (RayServiceStatus { last_update_time: Some(whole_seconds(seen.now)), ..status }, change)
+    let change = if essence(&status) == essence(old) {
+        Change::None
+    } else {
+        Change::Major
+    };
+    (
+        RayServiceStatus {
+            last_update_time: Some(whole_seconds(seen.now)),
+            ..status
+        },
+        change,
+    )
 }

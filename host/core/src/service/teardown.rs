@@ -9,12 +9,16 @@ use crate::Effect;
 
 /// Returns whether they are gone.
 pub(super) fn delete_clusters(seen: &Observed, out: &mut Outcome) -> bool {
-    seen.clusters.iter().for_each(|cluster| delete(out, &Kind::RAY_CLUSTER, &cluster.metadata));
+    seen.clusters
+        .iter()
+        .for_each(|cluster| delete(out, &Kind::RAY_CLUSTER, &cluster.metadata));
     seen.clusters.is_empty()
 }
 
 pub(super) fn delete_network(seen: &Observed, out: &mut Outcome) {
-    seen.network.iter().for_each(|object| delete(out, &object.kind, &object.metadata));
+    seen.network
+        .iter()
+        .for_each(|object| delete(out, &object.kind, &object.metadata));
 }
 
 fn delete(out: &mut Outcome, kind: &Kind, object: &Meta) {
@@ -30,13 +34,20 @@ pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
     }
     let mut conditions = std::mem::take(&mut out.status.conditions);
     let mut set = |name, holds, reason, message: &str| conditions.set(name, holds, reason, message, seen.now);
-    let left = seen.clusters.iter().map(|it| &it.metadata).chain(seen.network.iter().map(|it| &it.metadata)).next();
+    let left = seen
+        .clusters
+        .iter()
+        .map(|it| &it.metadata)
+        .chain(seen.network.iter().map(|it| &it.metadata))
+        .next();
     match seen.state {
         State::Suspended if seen.spec.suspend => {}
         State::Suspended => {
             set(SUSPENDED, false, "RayServiceResumed", "The service starts afresh.");
             // The time that it may take to become ready counts from now.
-            [READY, ROLLBACK_IN_PROGRESS].into_iter().for_each(|name| conditions.remove(name));
+            [READY, ROLLBACK_IN_PROGRESS]
+                .into_iter()
+                .for_each(|name| conditions.remove(name));
         }
         State::Suspending if left.is_none() => {
             for name in [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS, SUSPENDING, SUSPENDED] {
@@ -46,14 +57,21 @@ pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
         state => {
             let waiting = left.map(|left| format!("Waiting for {} to go.", left.name));
             let message = out.obstacle.take().or(waiting).unwrap_or_default();
-            let reason = if state == State::SuspensionDue { "SuspendRequested" } else { "SuspendInProgress" };
+            let reason = if state == State::SuspensionDue {
+                "SuspendRequested"
+            } else {
+                "SuspendInProgress"
+            };
             set(SUSPENDING, true, reason, &message);
             for name in [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS] {
                 set(name, false, "SuspendInProgress", &message);
             }
         }
     }
-    out.status = RayServiceStatus { conditions, ..RayServiceStatus::default() };
+    out.status = RayServiceStatus {
+        conditions,
+        ..RayServiceStatus::default()
+    };
     // By this the next observation knows to look for them, whatever the strategy is by then.
     let has_gateway = seen.network.iter().any(|object| object.kind != Kind::SERVICE);
     out.status.active_service_status.traffic_routed_percent = has_gateway.then_some(0);

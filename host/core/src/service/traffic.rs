@@ -15,13 +15,22 @@ pub(super) struct Share {
     pub traffic: i32,
 }
 
-const ALL: Share = Share { capacity: 100, traffic: 100 };
-const NOTHING: Share = Share { capacity: 0, traffic: 0 };
+const ALL: Share = Share {
+    capacity: 100,
+    traffic: 100,
+};
+const NOTHING: Share = Share {
+    capacity: 0,
+    traffic: 0,
+};
 
 impl Share {
     fn of(status: &ClusterServeStatus) -> Option<Self> {
         let percent = |value: Option<i32>| value.filter(|value| (0..=100).contains(value));
-        Some(Self { capacity: percent(status.target_capacity)?, traffic: percent(status.traffic_routed_percent)? })
+        Some(Self {
+            capacity: percent(status.target_capacity)?,
+            traffic: percent(status.traffic_routed_percent)?,
+        })
     }
 
     fn save(self, status: &mut ClusterServeStatus) {
@@ -33,15 +42,28 @@ impl Share {
 pub(super) fn shares(status: &RayServiceStatus) -> [Share; 2] {
     let pending = Share::of(&status.pending_service_status).unwrap_or(NOTHING);
     let active = Share::of(&status.active_service_status).unwrap_or(ALL);
-    [Share { traffic: 100 - pending.traffic, ..active }, pending]
+    [
+        Share {
+            traffic: 100 - pending.traffic,
+            ..active
+        },
+        pending,
+    ]
 }
 
 /// Gives each cluster the share that it has outside an incremental upgrade. Returns whether that is still under way.
 pub(super) fn reset_shares(seen: &Observed, out: &mut Outcome) -> bool {
     let is_active_starting = |it: &Member| it.can_take_requests() && !serve::is_running(out, it);
     let is_active_starting = seen.active.as_ref().is_some_and(is_active_starting);
-    let RayServiceStatus { active_service_status: active, pending_service_status: pending, .. } = &mut out.status;
-    let (has_active, has_pending) = (!active.ray_cluster_name.is_empty(), !pending.ray_cluster_name.is_empty());
+    let RayServiceStatus {
+        active_service_status: active,
+        pending_service_status: pending,
+        ..
+    } = &mut out.status;
+    let (has_active, has_pending) = (
+        !active.ray_cluster_name.is_empty(),
+        !pending.ray_cluster_name.is_empty(),
+    );
     let [active_share, pending_share] = shares(&seen.service.status);
     match seen.incremental() {
         // The strategy has been changed in mid-upgrade. Requests go back once the active cluster has room for them.
@@ -54,7 +76,9 @@ pub(super) fn reset_shares(seen: &Observed, out: &mut Outcome) -> bool {
         }
         // A route that there is goes on following the active cluster.
         None if seen.only(&Kind::HTTP_ROUTE).is_some() => {
-            [&mut *active, &mut *pending].into_iter().for_each(|status| status.target_capacity = None);
+            [&mut *active, &mut *pending]
+                .into_iter()
+                .for_each(|status| status.target_capacity = None);
             (active.traffic_routed_percent, pending.traffic_routed_percent) = (Some(100), has_pending.then_some(0));
         }
         None => {
@@ -137,7 +161,9 @@ fn has_last_step_landed(seen: &Observed, out: &mut Outcome, from: Option<&Member
         return true;
     }
     let obstacle = network::gateway_obstacle(seen);
-    let is_route_changing = seen.only(&Kind::HTTP_ROUTE).is_some_and(|route| out.actions.writes(&route.reference()));
+    let is_route_changing = seen
+        .only(&Kind::HTTP_ROUTE)
+        .is_some_and(|route| out.actions.writes(&route.reference()));
     let has_landed = obstacle.is_none() && !is_route_changing && network::is_route_current(seen);
     out.note_obstacle(obstacle);
     has_landed
@@ -145,10 +171,17 @@ fn has_last_step_landed(seen: &Observed, out: &mut Outcome, from: Option<&Member
 
 fn save_step(seen: &Observed, out: &mut Outcome, options: &IncrementalOptions, new: [Share; 2]) {
     let old = shares(&out.status);
-    let RayServiceStatus { active_service_status: active, pending_service_status: pending, .. } = &mut out.status;
+    let RayServiceStatus {
+        active_service_status: active,
+        pending_service_status: pending,
+        ..
+    } = &mut out.status;
     // Capacity waits too before it falls, since a Gateway takes a moment to stop sending requests.
     let is_paced = (0..2).any(|side| new[side].traffic != old[side].traffic || new[side].capacity < old[side].capacity);
-    let due = pending.last_traffic_migrated_time.as_ref().map(|last| seconds_after(last.0, options.interval_seconds));
+    let due = pending
+        .last_traffic_migrated_time
+        .as_ref()
+        .map(|last| seconds_after(last.0, options.interval_seconds));
     if is_paced && due.is_some_and(|due| !out.actions.elapsed_or_requeue(due)) {
         return;
     }
@@ -157,7 +190,10 @@ fn save_step(seen: &Observed, out: &mut Outcome, options: &IncrementalOptions, n
         if new.traffic != old.traffic {
             status.last_traffic_migrated_time = Some(whole_seconds(seen.now));
         } else if new.capacity != old.capacity {
-            let message = format!("RayCluster {} gets {}% of the capacity", status.ray_cluster_name, new.capacity);
+            let message = format!(
+                "RayCluster {} gets {}% of the capacity",
+                status.ray_cluster_name, new.capacity
+            );
             out.actions.report("UpdatedServeTargetCapacity", message);
         }
     }

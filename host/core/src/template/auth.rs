@@ -24,7 +24,10 @@ impl Blueprint<'_> {
     /// The auth variables in `defaultContainerEnvs`. They count unless the spec has chosen a mode.
     fn default_auth_env(&self) -> impl Iterator<Item = &EnvVar> {
         let has_chosen = auth::mode_in(self.spec).is_some();
-        self.config.default_env.iter().filter(move |variable| !has_chosen && auth::is_auth_variable(&variable.name))
+        self.config
+            .default_env
+            .iter()
+            .filter(move |variable| !has_chosen && auth::is_auth_variable(&variable.name))
     }
 
     /// Whether the operator sets up token auth.
@@ -37,18 +40,27 @@ impl Blueprint<'_> {
 
     /// Whether Ray takes Kubernetes' own tokens, in place of one from a Secret.
     pub fn uses_k8s_tokens(&self) -> bool {
-        self.spec.auth_options.as_ref().is_some_and(|auth| auth.enable_k8s_token_auth == Some(true))
+        self.spec
+            .auth_options
+            .as_ref()
+            .is_some_and(|auth| auth.enable_k8s_token_auth == Some(true))
     }
 
     pub fn given_token_secret(&self) -> Option<String> {
-        self.spec.auth_options.as_ref()?.secret_name.clone().filter(|name| !name.is_empty())
+        self.spec
+            .auth_options
+            .as_ref()?
+            .secret_name
+            .clone()
+            .filter(|name| !name.is_empty())
     }
 
     pub fn token_secret(&self) -> String {
-        self.given_token_secret().unwrap_or_else(|| match AuthChoice::of(self.metadata) {
-            Some(AuthChoice::TokenInOtherSecret) => format!("{}-token-{}", self.name(), suffix(&[self.name()])),
-            _ => short_name(self.name()),
-        })
+        self.given_token_secret()
+            .unwrap_or_else(|| match AuthChoice::of(self.metadata) {
+                Some(AuthChoice::TokenInOtherSecret) => format!("{}-token-{}", self.name(), suffix(&[self.name()])),
+                _ => short_name(self.name()),
+            })
     }
 
     /// Returns the generated Secret as a source of variables, if the head has an `envFrom` of its own.
@@ -59,8 +71,14 @@ impl Blueprint<'_> {
         if !is_default_token || !self.spec.head_may_set_auth() || self.given_token_secret().is_some() {
             return None;
         }
-        let secret = SecretEnvSource { name: self.token_secret(), optional: None };
-        Some(EnvFromSource { secret_ref: Some(secret), ..EnvFromSource::default() })
+        let secret = SecretEnvSource {
+            name: self.token_secret(),
+            optional: None,
+        };
+        Some(EnvFromSource {
+            secret_ref: Some(secret),
+            ..EnvFromSource::default()
+        })
     }
 
     /// The variables that `authOptions`, or their default, give every container that talks to Ray.
@@ -74,8 +92,18 @@ impl Blueprint<'_> {
         let credential = if self.uses_k8s_tokens() {
             value("RAY_ENABLE_K8S_TOKEN_AUTH", "true")
         } else {
-            let key = SecretKeySelector { name: self.token_secret(), key: TOKEN_KEY.to_owned(), optional: None };
-            sourced(TOKEN, EnvVarSource { secret_key_ref: Some(key), ..EnvVarSource::default() })
+            let key = SecretKeySelector {
+                name: self.token_secret(),
+                key: TOKEN_KEY.to_owned(),
+                optional: None,
+            };
+            sourced(
+                TOKEN,
+                EnvVarSource {
+                    secret_key_ref: Some(key),
+                    ..EnvVarSource::default()
+                },
+            )
         };
         vec![value(MODE, "token"), credential]
     }
@@ -93,7 +121,10 @@ impl Blueprint<'_> {
     pub(super) fn remove_generated_token(&self, container: &mut Container) -> bool {
         let secret = self.token_secret();
         let is_our_variable = |variable: &EnvVar| {
-            let key = variable.value_from.as_ref().and_then(|source| source.secret_key_ref.as_ref());
+            let key = variable
+                .value_from
+                .as_ref()
+                .and_then(|source| source.secret_key_ref.as_ref());
             auth::is_auth_variable(&variable.name) && key.is_some_and(|key| key.name == secret)
         };
         let is_our_source = |source: &EnvFromSource| source.secret_ref.as_ref().is_some_and(|it| it.name == secret);
@@ -122,7 +153,15 @@ impl Blueprint<'_> {
             return None;
         }
         let mut spec = self.spec.clone();
-        for sidecar in spec.head_group_spec.template.spec.as_mut()?.containers.iter_mut().skip(1) {
+        for sidecar in spec
+            .head_group_spec
+            .template
+            .spec
+            .as_mut()?
+            .containers
+            .iter_mut()
+            .skip(1)
+        {
             if !self.remove_generated_token(sidecar) {
                 continue;
             }

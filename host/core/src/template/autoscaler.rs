@@ -33,11 +33,28 @@ impl Blueprint<'_> {
         self.add_auth(pod, &mut autoscaler);
 
         // Both write to Ray's session folder, so they share whatever is mounted there.
-        let logs = Volume { name: "ray-logs".to_owned(), empty_dir: Some(Default::default()), ..Volume::default() };
+        let logs = Volume {
+            name: "ray-logs".to_owned(),
+            empty_dir: Some(Default::default()),
+            ..Volume::default()
+        };
         mount(pod, ray, LOGS, logs.clone());
-        let shared: Option<VolumeMount> = ray.volume_mounts.iter().flatten().find(|it| it.mount_path == LOGS).cloned();
+        let shared: Option<VolumeMount> = ray
+            .volume_mounts
+            .iter()
+            .flatten()
+            .find(|it| it.mount_path == LOGS)
+            .cloned();
         shared.into_iter().for_each(|shared| {
-            add_mount(pod, &mut autoscaler, shared.clone(), Volume { name: shared.name, ..logs.clone() })
+            add_mount(
+                pod,
+                &mut autoscaler,
+                shared.clone(),
+                Volume {
+                    name: shared.name,
+                    ..logs.clone()
+                },
+            )
         });
         pod.containers.push(autoscaler);
     }
@@ -56,8 +73,16 @@ impl Blueprint<'_> {
             command: unless_empty(options.command).or(Some(self.config.shell())),
             args: unless_empty(options.args).or(Some(vec![START.to_owned()])),
             resources: options.resources.or(Some(fixed_resources("500m", "512Mi"))),
-            security_context: options.security_context.or_else(|| restrictions(ray.security_context.as_ref()?)),
-            env: Some(env::cluster_identity().into_iter().chain(own).chain(options.env).collect()),
+            security_context: options
+                .security_context
+                .or_else(|| restrictions(ray.security_context.as_ref()?)),
+            env: Some(
+                env::cluster_identity()
+                    .into_iter()
+                    .chain(own)
+                    .chain(options.env)
+                    .collect(),
+            ),
             env_from: unless_empty(options.env_from),
             volume_mounts: unless_empty(options.volume_mounts),
             ..Container::default()
@@ -68,14 +93,23 @@ impl Blueprint<'_> {
 /// The part of the head's security context that Pod Security's `restricted` asks of every container. The autoscaler
 /// gets none of the head's privileges, nor a read-only root, since it lacks the mounts that make up for one.
 fn restrictions(head: &SecurityContext) -> Option<SecurityContext> {
-    let dropped = head.capabilities.as_ref().and_then(|capabilities| capabilities.drop.clone());
+    let dropped = head
+        .capabilities
+        .as_ref()
+        .and_then(|capabilities| capabilities.drop.clone());
     let context = SecurityContext {
         allow_privilege_escalation: head.allow_privilege_escalation.filter(|allows| !allows),
-        capabilities: dropped.map(|dropped| Capabilities { drop: Some(dropped), add: None }),
+        capabilities: dropped.map(|dropped| Capabilities {
+            drop: Some(dropped),
+            add: None,
+        }),
         run_as_non_root: head.run_as_non_root.filter(|is_required| *is_required),
         run_as_user: head.run_as_user.filter(|user| *user != 0),
         run_as_group: head.run_as_group.filter(|group| *group != 0),
-        seccomp_profile: head.seccomp_profile.clone().filter(|profile| profile.type_ != "Unconfined"),
+        seccomp_profile: head
+            .seccomp_profile
+            .clone()
+            .filter(|profile| profile.type_ != "Unconfined"),
         ..SecurityContext::default()
     };
     (context != SecurityContext::default()).then_some(context)

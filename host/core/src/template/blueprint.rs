@@ -36,21 +36,38 @@ impl Blueprint<'_> {
     /// The kind of resource that the cluster was made for.
     pub fn origin(&self) -> &str {
         let origin = self.metadata.label(keys::ORIGIN_KIND);
-        origin.filter(|kind| ["RayJob", "RayService"].contains(kind)).unwrap_or("RayCluster")
+        origin
+            .filter(|kind| ["RayJob", "RayService"].contains(kind))
+            .unwrap_or("RayCluster")
     }
 
     /// The name of the pool that the cluster is in, until a job takes it.
     pub fn pool(&self) -> Option<&str> {
-        self.metadata.controller().filter(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind).map(|pool| &*pool.name)
+        self.metadata
+            .controller()
+            .filter(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind)
+            .map(|pool| &*pool.name)
     }
 
     pub fn head_service_name(&self) -> String {
-        let chosen = self.spec.head_group_spec.head_service.as_ref().and_then(|service| service.metadata.name.clone());
-        chosen.filter(|name| !name.is_empty()).unwrap_or_else(|| format!("{}-head-svc", self.name()))
+        let chosen = self
+            .spec
+            .head_group_spec
+            .head_service
+            .as_ref()
+            .and_then(|service| service.metadata.name.clone());
+        chosen
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| format!("{}-head-svc", self.name()))
     }
 
     pub fn head_host(&self) -> String {
-        format!("{}.{}.svc.{}", self.internal_service_name(), self.metadata.namespace, self.config.cluster_domain)
+        format!(
+            "{}.{}.svc.{}",
+            self.internal_service_name(),
+            self.metadata.namespace,
+            self.config.cluster_domain
+        )
     }
 
     pub fn head_param(&self, name: &str) -> Option<&str> {
@@ -64,13 +81,26 @@ impl Blueprint<'_> {
     /// Where the dashboard listens in the head Pod.
     pub fn dashboard_port(&self) -> u16 {
         let started_on = self.head_param("dashboard-port").and_then(|port| port.parse().ok());
-        let mut declared = self.spec.head_container().into_iter().flat_map(|head| head.ports.iter().flatten());
+        let mut declared = self
+            .spec
+            .head_container()
+            .into_iter()
+            .flat_map(|head| head.ports.iter().flatten());
         let declared = declared.find(|port| port.name.as_deref() == Some("dashboard"));
-        started_on.or_else(|| declared?.container_port.try_into().ok()).unwrap_or(DEFAULT_DASHBOARD_PORT)
+        started_on
+            .or_else(|| declared?.container_port.try_into().ok())
+            .unwrap_or(DEFAULT_DASHBOARD_PORT)
     }
 
     pub fn given_service_account(&self) -> Option<String> {
-        self.spec.head_group_spec.template.spec.as_ref()?.service_account_name.clone().filter(|name| !name.is_empty())
+        self.spec
+            .head_group_spec
+            .template
+            .spec
+            .as_ref()?
+            .service_account_name
+            .clone()
+            .filter(|name| !name.is_empty())
     }
 
     /// The account that the autoscaler runs under.

@@ -8,8 +8,10 @@ use crate::Draft;
 use crate::auth::CHECKS_TOKENS;
 
 /// The labels of the operator's Pods under our chart, and under KubeRay's.
-const OPERATOR_LABELS: [(&str, &str); 2] =
-    [(keys::APP_NAME, "rayprism"), ("app.kubernetes.io/component", "kuberay-operator")];
+const OPERATOR_LABELS: [(&str, &str); 2] = [
+    (keys::APP_NAME, "rayprism"),
+    ("app.kubernetes.io/component", "kuberay-operator"),
+];
 
 impl Blueprint<'_> {
     /// Whether the cluster is idle in a pool, and its Ray may answer anyone.
@@ -19,7 +21,11 @@ impl Blueprint<'_> {
 
     /// The policy selects Pods by the pool's label, so it stops applying when a job takes them, with no write to it.
     pub(super) fn network_policy(&self) -> Option<Draft> {
-        let operator_namespace = self.config.operator_namespace.as_ref().filter(|_| self.needs_isolation())?;
+        let operator_namespace = self
+            .config
+            .operator_namespace
+            .as_ref()
+            .filter(|_| self.needs_isolation())?;
         let mut peers = vec![json!({"podSelector": {"matchLabels": {keys::CLUSTER: self.name()}}})];
         for (key, value) in OPERATOR_LABELS {
             peers.push(json!({

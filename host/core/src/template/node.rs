@@ -16,19 +16,42 @@ pub(crate) struct Node<'a> {
 
 impl<'a> From<&'a WorkerGroupSpec> for Node<'a> {
     fn from(group: &'a WorkerGroupSpec) -> Self {
-        let WorkerGroupSpec { group_name, template, ray_start_params, resources, labels, .. } = group;
-        Self { is_head: false, group: group_name, template, params: ray_start_params, resources, labels }
+        let WorkerGroupSpec {
+            group_name,
+            template,
+            ray_start_params,
+            resources,
+            labels,
+            ..
+        } = group;
+        Self {
+            is_head: false,
+            group: group_name,
+            template,
+            params: ray_start_params,
+            resources,
+            labels,
+        }
     }
 }
 
 pub(super) fn mount(pod: &mut PodSpec, container: &mut Container, path: &str, volume: Volume) {
-    let mount = VolumeMount { name: volume.name.clone(), mount_path: path.to_owned(), ..Default::default() };
+    let mount = VolumeMount {
+        name: volume.name.clone(),
+        mount_path: path.to_owned(),
+        ..Default::default()
+    };
     add_mount(pod, container, mount, volume);
 }
 
 /// What the user mounted at that path stays, and so does a volume of that name.
 pub(super) fn add_mount(pod: &mut PodSpec, container: &mut Container, mount: VolumeMount, volume: Volume) {
-    if container.volume_mounts.iter().flatten().any(|present| present.mount_path == mount.mount_path) {
+    if container
+        .volume_mounts
+        .iter()
+        .flatten()
+        .any(|present| present.mount_path == mount.mount_path)
+    {
         return;
     }
     container.volume_mounts.get_or_insert_default().push(mount);
@@ -42,5 +65,9 @@ pub(super) fn add_mount(pod: &mut PodSpec, container: &mut Container, mount: Vol
 pub(super) fn fixed_resources(cpu: &str, memory: &str) -> ResourceRequirements {
     let amounts =
         [("cpu", cpu), ("memory", memory)].map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned())));
-    ResourceRequirements { requests: Some(amounts.clone().into()), limits: Some(amounts.into()), claims: None }
+    ResourceRequirements {
+        requests: Some(amounts.clone().into()),
+        limits: Some(amounts.into()),
+        claims: None,
+    }
 }

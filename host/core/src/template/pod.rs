@@ -28,19 +28,28 @@ pub(crate) const HASH_VERSION: &str = "rayprism-1";
 
 pub(crate) fn spec_hash(spec: &RayClusterSpec) -> String {
     let mut spec = without_live_fields(spec);
-    spec.worker_group_specs.iter_mut().for_each(|group| group.suspend = None);
+    spec.worker_group_specs
+        .iter_mut()
+        .for_each(|group| group.suspend = None);
     names::content_hash(&json!(spec))
 }
 
 /// Leaves out what autoscalers and queues change on a running cluster.
 pub(crate) fn without_live_fields(spec: &RayClusterSpec) -> RayClusterSpec {
-    let mut spec = RayClusterSpec { upgrade_strategy: None, suspend: None, ..spec.clone() };
+    let mut spec = RayClusterSpec {
+        upgrade_strategy: None,
+        suspend: None,
+        ..spec.clone()
+    };
     for group in &mut spec.worker_group_specs {
         (group.replicas, group.min_replicas, group.max_replicas) = (0, 0, 0);
         group.scale_strategy = None;
     }
     let workers = spec.worker_group_specs.iter_mut().map(|group| &mut group.template);
-    for pod in workers.chain([&mut spec.head_group_spec.template]).flat_map(|template| &mut template.spec) {
+    for pod in workers
+        .chain([&mut spec.head_group_spec.template])
+        .flat_map(|template| &mut template.spec)
+    {
         (pod.tolerations, pod.scheduling_gates) = (None, None);
     }
     spec
@@ -50,7 +59,14 @@ impl Blueprint<'_> {
     pub fn head_node(&self) -> Node<'_> {
         let head = &self.spec.head_group_spec;
         let (params, resources, labels) = (&head.ray_start_params, &head.resources, &head.labels);
-        Node { is_head: true, group: keys::HEAD_GROUP, template: &head.template, params, resources, labels }
+        Node {
+            is_head: true,
+            group: keys::HEAD_GROUP,
+            template: &head.template,
+            params,
+            resources,
+            labels,
+        }
     }
 
     pub fn head_pod(&self) -> Draft {
@@ -75,9 +91,15 @@ impl Blueprint<'_> {
         // Among 2,000 suffixes, two are the same one time in eight.
         let mut free_name = move |prefix: &str, place: String| {
             let candidate = |tries| {
-                short_label(&format!("{prefix}{}", self.suffix(&group.group_name, &format!("{place}.{tries}"))))
+                short_label(&format!(
+                    "{prefix}{}",
+                    self.suffix(&group.group_name, &format!("{place}.{tries}"))
+                ))
             };
-            (0u32..).map(candidate).find(|name| taken.insert(name.clone())).unwrap_or_default()
+            (0u32..)
+                .map(candidate)
+                .find(|name| taken.insert(name.clone()))
+                .unwrap_or_default()
         };
         indices.flat_map(move |index| {
             let replica = (hosts > 1).then(|| free_name(&format!("{}-", group.group_name), index.to_string()));
@@ -127,7 +149,11 @@ impl Blueprint<'_> {
             self.set_up_ray(node, pod, &mut ray);
             pod.containers.insert(0, ray);
         }
-        let sidecars = if node.is_head { &self.config.head_sidecars } else { &self.config.worker_sidecars };
+        let sidecars = if node.is_head {
+            &self.config.head_sidecars
+        } else {
+            &self.config.worker_sidecars
+        };
         pod.containers.extend(sidecars.iter().cloned());
         template
     }
@@ -137,10 +163,23 @@ impl Blueprint<'_> {
         let identifier = short_label(&format!("{}-{role}", self.name()));
         let mut labels = self.config.default_pod_labels.clone();
         labels.extend(self.labels());
-        labels.extend(string_map([("ray.io/is-ray-node", "yes"), (keys::IDENTIFIER, &identifier)]));
-        labels.extend(node.template.metadata.iter().flat_map(|metadata| metadata.labels.clone()).flatten());
+        labels.extend(string_map([
+            ("ray.io/is-ray-node", "yes"),
+            (keys::IDENTIFIER, &identifier),
+        ]));
+        labels.extend(
+            node.template
+                .metadata
+                .iter()
+                .flat_map(|metadata| metadata.labels.clone())
+                .flatten(),
+        );
         labels.extend(node.labels.clone());
-        labels.extend(string_map([(keys::CLUSTER, self.name()), (keys::NODE_TYPE, role), (keys::GROUP, node.group)]));
+        labels.extend(string_map([
+            (keys::CLUSTER, self.name()),
+            (keys::NODE_TYPE, role),
+            (keys::GROUP, node.group),
+        ]));
         labels.remove(keys::POOL);
         labels.extend(self.pool().map(|pool| (keys::POOL.to_owned(), pool.to_owned())));
         if self.origin() == "RayService" {
@@ -156,7 +195,13 @@ impl Blueprint<'_> {
 
     pub fn pod_annotations(&self, node: &Node) -> StringMap {
         let mut annotations = self.config.default_pod_annotations.clone();
-        annotations.extend(node.template.metadata.iter().flat_map(|metadata| metadata.annotations.clone()).flatten());
+        annotations.extend(
+            node.template
+                .metadata
+                .iter()
+                .flat_map(|metadata| metadata.annotations.clone())
+                .flatten(),
+        );
         let mut set = |key: &str, value: String| annotations.insert(key.to_owned(), value);
         if let Some(choice) = self.metadata.annotation(keys::AUTH) {
             set(keys::AUTH, choice.to_owned());
@@ -189,7 +234,10 @@ impl Blueprint<'_> {
                 ..Container::default()
             };
             self.add_auth(pod, &mut waiter);
-            waiter.env.get_or_insert_default().push(env::value("RAYPRISM_GCS_PORT", self.gcs_port()));
+            waiter
+                .env
+                .get_or_insert_default()
+                .push(env::value("RAYPRISM_GCS_PORT", self.gcs_port()));
             pod.init_containers.get_or_insert_default().push(waiter);
         }
         for container in pod.init_containers.iter_mut().flatten() {
@@ -201,10 +249,18 @@ impl Blueprint<'_> {
         let (params, launch) = (self.start_params(node, ray), self.launch(node, ray));
         let start = start::command(node.is_head, &params, launch);
         if launch == start::Launch::Ours {
-            let own: String = ray.command.iter().chain(&ray.args).flatten().map(|word| format!(" {word} ")).collect();
+            let own: String = ray
+                .command
+                .iter()
+                .chain(&ray.args)
+                .flatten()
+                .map(|word| format!(" {word} "))
+                .collect();
             let first = if own.is_empty() { own } else { format!("{own} && ") };
             ray.command = Some(self.config.shell());
-            ray.args = Some(vec![format!("{first}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {start}")]);
+            ray.args = Some(vec![format!(
+                "{first}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {start}"
+            )]);
         }
         self.add_fault_tolerance_env(node, ray);
         self.add_auth(pod, ray);
@@ -215,17 +271,35 @@ impl Blueprint<'_> {
         if !params.contains_key("plasma-directory") {
             let amounts = ray.resources.iter().flat_map(|it| [&it.limits, &it.requests]);
             let size_limit = amounts.flatten().find_map(|it| it.get("memory")).cloned();
-            let empty_dir = Some(EmptyDirVolumeSource { medium: Some("Memory".to_owned()), size_limit });
-            mount(pod, ray, "/dev/shm", Volume { name: "shared-mem".to_owned(), empty_dir, ..Volume::default() });
+            let empty_dir = Some(EmptyDirVolumeSource {
+                medium: Some("Memory".to_owned()),
+                size_limit,
+            });
+            mount(
+                pod,
+                ray,
+                "/dev/shm",
+                Volume {
+                    name: "shared-mem".to_owned(),
+                    empty_dir,
+                    ..Volume::default()
+                },
+            );
         }
         let ports = ray.ports.get_or_insert_default();
         if !ports.iter().any(|port| port.name.as_deref() == Some("metrics")) {
-            ports.push(ContainerPort { name: Some("metrics".to_owned()), container_port: 8080, ..Default::default() });
+            ports.push(ContainerPort {
+                name: Some("metrics".to_owned()),
+                container_port: 8080,
+                ..Default::default()
+            });
         }
     }
 
     pub(super) fn add_auth(&self, pod: &mut PodSpec, container: &mut Container) {
-        self.auth_env().into_iter().for_each(|variable| env::add_if_absent(container, variable));
+        self.auth_env()
+            .into_iter()
+            .for_each(|variable| env::add_if_absent(container, variable));
         if let Some(source) = self.auth_env_source() {
             container.env_from.get_or_insert_default().insert(0, source);
         }
@@ -238,12 +312,33 @@ impl Blueprint<'_> {
     pub fn k8s_token_volume(&self) -> Option<(Volume, VolumeMount)> {
         self.uses_k8s_tokens().then(|| {
             let name = "ray-token".to_owned();
-            let token = ServiceAccountTokenProjection { path: "token".to_owned(), ..Default::default() };
-            let sources = vec![VolumeProjection { service_account_token: Some(token), ..Default::default() }];
-            let projected = Some(ProjectedVolumeSource { sources: Some(sources), default_mode: None });
+            let token = ServiceAccountTokenProjection {
+                path: "token".to_owned(),
+                ..Default::default()
+            };
+            let sources = vec![VolumeProjection {
+                service_account_token: Some(token),
+                ..Default::default()
+            }];
+            let projected = Some(ProjectedVolumeSource {
+                sources: Some(sources),
+                default_mode: None,
+            });
             let mount_path = "/var/run/secrets/ray.io/serviceaccount".to_owned();
-            let mount = VolumeMount { name: name.clone(), mount_path, read_only: Some(true), ..Default::default() };
-            (Volume { name, projected, ..Volume::default() }, mount)
+            let mount = VolumeMount {
+                name: name.clone(),
+                mount_path,
+                read_only: Some(true),
+                ..Default::default()
+            };
+            (
+                Volume {
+                    name,
+                    projected,
+                    ..Volume::default()
+                },
+                mount,
+            )
         })
     }
 }

@@ -26,13 +26,21 @@ impl Blueprint<'_> {
         pod.restart_policy = Some("Never".to_owned());
         pod.containers.truncate(1);
         // A deletion in the foreground removes the token's Secret first, and Redis needs no token.
-        for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
+        for container in pod
+            .containers
+            .iter_mut()
+            .chain(pod.init_containers.iter_mut().flatten())
+        {
             self.remove_generated_token(container);
         }
         for container in &mut pod.containers {
             container.command = Some(self.config.shell());
             container.args = Some(vec![r#"python -c "$RAYPRISM_PROGRAM""#.to_owned()]);
-            (container.liveness_probe, container.readiness_probe, container.startup_probe) = (None, None, None);
+            (
+                container.liveness_probe,
+                container.readiness_probe,
+                container.startup_probe,
+            ) = (None, None, None);
             container.resources = Some(fixed_resources("200m", "256Mi"));
             container.env.get_or_insert_default().extend([
                 env::value("RAY_redis_db_connect_retries", "120"),
@@ -44,7 +52,11 @@ impl Blueprint<'_> {
             "metadata": {"labels": labels},
             "spec": {"backoffLimit": 0, "activeDeadlineSeconds": Self::REDIS_CLEANUP_SECONDS, "template": template},
         });
-        self.child(&Kind::JOB, &short_label(&format!("{}-redis-cleanup", self.name())), body)
+        self.child(
+            &Kind::JOB,
+            &short_label(&format!("{}-redis-cleanup", self.name())),
+            body,
+        )
     }
 }
 
@@ -59,19 +71,32 @@ mod tests {
 
     #[test]
     fn the_clean_up_needs_no_secret_that_goes_with_its_cluster() {
-        let metadata = with_choice(&Meta { name: "mine".to_owned(), ..Meta::default() }, Some(AuthChoice::Token));
+        let metadata = with_choice(
+            &Meta {
+                name: "mine".to_owned(),
+                ..Meta::default()
+            },
+            Some(AuthChoice::Token),
+        );
         for sources in [json!(null), json!([{"secretRef": {"name": "redis"}}])] {
             let mut head = template();
             head["spec"]["containers"][0]["envFrom"] = sources.clone();
             let spec: RayClusterSpec = serde_json::from_value(json!({"headGroupSpec": {"template": head}})).unwrap();
-            let blueprint = Blueprint { config: &Config::default(), metadata: &metadata, spec: &spec };
+            let blueprint = Blueprint {
+                config: &Config::default(),
+                metadata: &metadata,
+                spec: &spec,
+            };
             let reads_token = |pod: &serde_json::Value| {
                 crate::pool::inputs_named_in(pod, "").contains(&Kind::SECRET.named("", "mine"))
             };
             assert!(reads_token(&blueprint.head_pod().body));
             let job = blueprint.redis_cleanup_job().body;
             assert!(!reads_token(&job));
-            assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["envFrom"][0], sources[0]);
+            assert_eq!(
+                job["spec"]["template"]["spec"]["containers"][0]["envFrom"][0],
+                sources[0]
+            );
         }
     }
 }

@@ -56,7 +56,10 @@ impl Blueprint<'_> {
             }
         }
         for key in spec.selector.iter().flat_map(|selector| selector.keys()) {
-            patch["spec"]["selector"].as_object_mut()?.entry(key).or_insert(Value::Null);
+            patch["spec"]["selector"]
+                .as_object_mut()?
+                .entry(key)
+                .or_insert(Value::Null);
         }
         Some(Effect::patch(&Kind::SERVICE, &live.metadata, patch))
     }
@@ -64,7 +67,9 @@ impl Blueprint<'_> {
     /// For a Service that KubeRay or an earlier release made. Taking it over must not open a port to the outside.
     fn still_works(&self, live: &ServiceSpec, desired: &Value) -> bool {
         let present = live.ports.iter().flatten().map(|port| port.port);
-        let present: Vec<_> = present.chain(self.essential_ports().map(|(_, number)| number)).collect();
+        let present: Vec<_> = present
+            .chain(self.essential_ports().map(|(_, number)| number))
+            .collect();
         let mut wanted = desired["ports"].as_array().into_iter().flatten();
         json!(live.selector) == desired["selector"] && wanted.all(|port| present.iter().any(|it| port["port"] == *it))
     }

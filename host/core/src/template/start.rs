@@ -32,14 +32,21 @@ pub(super) enum Launch {
 impl Blueprint<'_> {
     pub(super) fn launch(&self, node: &Node, ray: &Container) -> Launch {
         let own = || ray.command.iter().chain(&ray.args).flatten();
-        let on_pod =
-            node.template.metadata.as_ref().and_then(|it| it.annotations.as_ref()?.get(keys::OVERWRITE_COMMAND));
+        let on_pod = node
+            .template
+            .metadata
+            .as_ref()
+            .and_then(|it| it.annotations.as_ref()?.get(keys::OVERWRITE_COMMAND));
         let on_pod = on_pod.or(self.config.default_pod_annotations.get(keys::OVERWRITE_COMMAND));
         let keeps_command = self.metadata.flag(keys::OVERWRITE_COMMAND)
             || on_pod.is_some_and(|value| value.eq_ignore_ascii_case("true"))
             || own().any(|word| word.contains("ray start"));
         let is_bare = |script: &String| {
-            let has = |wanted: &[&str]| script.split([' ', '\t', '\n', ';', '&']).any(|word| wanted.contains(&word));
+            let has = |wanted: &[&str]| {
+                script
+                    .split([' ', '\t', '\n', ';', '&'])
+                    .any(|word| wanted.contains(&word))
+            };
             has(&["$KUBERAY_GEN_RAY_START_CMD", "${KUBERAY_GEN_RAY_START_CMD}"]) && !has(&["eval", "-c", "-lc"])
         };
         match keeps_command {
@@ -52,14 +59,24 @@ impl Blueprint<'_> {
     /// One for each parameter that would not reach `ray start` as it was meant.
     pub fn start_param_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for node in self.spec.worker_group_specs.iter().map(Node::from).chain([self.head_node()]) {
-            let Some(ray) = first_container(node.template) else { continue };
+        for node in self
+            .spec
+            .worker_group_specs
+            .iter()
+            .map(Node::from)
+            .chain([self.head_node()])
+        {
+            let Some(ray) = first_container(node.template) else {
+                continue;
+            };
             let launch = self.launch(&node, ray);
             for (name, value) in self.start_params(&node, ray) {
                 // Kubernetes expands `$(NAME)` before any shell sees it.
                 let word = as_word(&value, launch).replace("$(", "");
-                let (has_space, has_syntax) =
-                    (word.trim().contains(char::is_whitespace), word.contains(['\'', '"', '$']));
+                let (has_space, has_syntax) = (
+                    word.trim().contains(char::is_whitespace),
+                    word.contains(['\'', '"', '$']),
+                );
                 let problem = match launch {
                     Launch::BareVariable if has_space || (has_syntax && json_in(&value).is_none()) => {
                         "has spaces, quotes or variables, which need eval \"$KUBERAY_GEN_RAY_START_CMD\""
@@ -89,12 +106,26 @@ impl Blueprint<'_> {
             set("no-monitor", "true");
         }
         if let Some(redis) = self.spec.gcs_fault_tolerance_options.as_ref().filter(|_| node.is_head) {
-            redis.redis_username.as_ref().map(|_| set("redis-username", r#""$REDIS_USERNAME""#));
-            redis.redis_password.as_ref().map(|_| set("redis-password", r#""$REDIS_PASSWORD""#));
+            redis
+                .redis_username
+                .as_ref()
+                .map(|_| set("redis-username", r#""$REDIS_USERNAME""#));
+            redis
+                .redis_password
+                .as_ref()
+                .map(|_| set("redis-password", r#""$REDIS_PASSWORD""#));
         }
         let address = format!("{}:{}", self.head_host(), self.gcs_port());
-        let by_role = if node.is_head { ("dashboard-host", "0.0.0.0") } else { ("address", address.as_str()) };
-        for (name, value) in [by_role, ("metrics-export-port", "8080"), ("dashboard-agent-listen-port", "52365")] {
+        let by_role = if node.is_head {
+            ("dashboard-host", "0.0.0.0")
+        } else {
+            ("address", address.as_str())
+        };
+        for (name, value) in [
+            by_role,
+            ("metrics-export-port", "8080"),
+            ("dashboard-agent-listen-port", "52365"),
+        ] {
             params.entry(name.to_owned()).or_insert_with(|| value.to_owned());
         }
         params
@@ -103,7 +134,10 @@ impl Blueprint<'_> {
 
 fn add_group_resources(params: &mut StringMap, resources: &StringMap) {
     let mut custom = BTreeMap::new();
-    for (name, amount) in resources.iter().filter_map(|(name, text)| Some((name, text.parse::<Amount>().ok()?))) {
+    for (name, amount) in resources
+        .iter()
+        .filter_map(|(name, text)| Some((name, text.parse::<Amount>().ok()?)))
+    {
         let flag = match name.to_lowercase().as_str() {
             "cpu" => "num-cpus",
             "memory" => "memory",
@@ -124,19 +158,32 @@ fn add_group_resources(params: &mut StringMap, resources: &StringMap) {
 fn add_container_resources(params: &mut StringMap, ray: &Container) {
     let resources = ray.resources.clone().unwrap_or_default();
     let nonzero = |quantities: Option<BTreeMap<_, _>>| -> BTreeMap<String, Amount> {
-        let amounts = quantities.into_iter().flatten().map(|(name, quantity)| (name, Amount::of(&quantity)));
+        let amounts = quantities
+            .into_iter()
+            .flatten()
+            .map(|(name, quantity)| (name, Amount::of(&quantity)));
         amounts.filter(|(_, amount)| !amount.is_zero()).collect()
     };
     let (limits, requests) = (nonzero(resources.limits), nonzero(resources.requests));
     let gpus = limits.iter().find(|(name, _)| is_gpu(name)).map(|(_, amount)| amount);
-    for (flag, amount) in
-        [("num-cpus", limits.get("cpu").or(requests.get("cpu"))), ("memory", limits.get("memory")), ("num-gpus", gpus)]
-    {
-        amount.map(|amount| params.entry(flag.to_owned()).or_insert_with(|| amount.ceil().to_string()));
+    for (flag, amount) in [
+        ("num-cpus", limits.get("cpu").or(requests.get("cpu"))),
+        ("memory", limits.get("memory")),
+        ("num-gpus", gpus),
+    ] {
+        amount.map(|amount| {
+            params
+                .entry(flag.to_owned())
+                .or_insert_with(|| amount.ceil().to_string())
+        });
     }
 
-    let accelerator = ACCELERATORS.iter().find_map(|(name, in_ray)| Some((*in_ray, limits.get(*name)?)));
-    let declared = params.get("resources").map_or(Some(BTreeMap::new()), |text| parse_resources(text));
+    let accelerator = ACCELERATORS
+        .iter()
+        .find_map(|(name, in_ray)| Some((*in_ray, limits.get(*name)?)));
+    let declared = params
+        .get("resources")
+        .map_or(Some(BTreeMap::new()), |text| parse_resources(text));
     if let Some(((name, amount), mut declared)) = accelerator.zip(declared)
         && !ACCELERATORS.iter().any(|(_, in_ray)| declared.contains_key(*in_ray))
     {
@@ -148,7 +195,11 @@ fn add_container_resources(params: &mut StringMap, ray: &Container) {
 /// A JSON object, in whichever shell quoting the user chose.
 fn json_in(text: &str) -> Option<Value> {
     let unquoted = || serde_json::from_str(&text.trim_matches(['\'', '"', '`', ' ']).replace("\\\"", "\"")).ok();
-    serde_json::from_str(text).ok().filter(Value::is_object).or_else(unquoted).filter(Value::is_object)
+    serde_json::from_str(text)
+        .ok()
+        .filter(Value::is_object)
+        .or_else(unquoted)
+        .filter(Value::is_object)
 }
 
 fn parse_resources(text: &str) -> Option<BTreeMap<String, f64>> {
@@ -169,8 +220,19 @@ fn shell_quoted(json: &Value) -> String {
 }
 
 fn quoted(resources: &BTreeMap<String, f64>) -> String {
-    let number = |amount: f64| if amount.fract() == 0.0 { json!(amount as i64) } else { json!(amount) };
-    shell_quoted(&resources.iter().map(|(name, amount)| (name.clone(), number(*amount))).collect())
+    let number = |amount: f64| {
+        if amount.fract() == 0.0 {
+            json!(amount as i64)
+        } else {
+            json!(amount)
+        }
+    };
+    shell_quoted(
+        &resources
+            .iter()
+            .map(|(name, amount)| (name.clone(), number(*amount)))
+            .collect(),
+    )
 }
 
 /// The spacing is KubeRay's, since scripts that read `KUBERAY_GEN_RAY_START_CMD` may match on it.
@@ -180,7 +242,11 @@ pub(super) fn command(is_head: bool, params: &StringMap, launch: Launch) -> Stri
         "false" if !NOT_SWITCHES.contains(&name.as_str()) => String::new(),
         _ => format!(" --{name}={} ", as_word(value, launch)),
     });
-    format!("ray start {}{}", if is_head { "--head " } else { "" }, flags.collect::<String>())
+    format!(
+        "ray start {}{}",
+        if is_head { "--head " } else { "" },
+        flags.collect::<String>()
+    )
 }
 
 #[cfg(test)]

@@ -12,8 +12,12 @@ use crate::names::short_name;
 impl Blueprint<'_> {
     /// In the order in which to create them.
     pub fn support(&self, head: Option<&Pod>, new_token: &dyn Fn() -> String) -> Vec<Draft> {
-        let others =
-            [self.ingress_or_route(), self.generated_secret(new_token), self.network_policy(), self.pod_group()];
+        let others = [
+            self.ingress_or_route(),
+            self.generated_secret(new_token),
+            self.network_policy(),
+            self.pod_group(),
+        ];
         let services = [
             Some(self.head_service(head)),
             self.private_service(head),
@@ -21,7 +25,11 @@ impl Blueprint<'_> {
             self.serve_service().unwrap_or(None),
         ];
         let services = services.into_iter().flatten().map(with_hash);
-        self.autoscaler_access().into_iter().chain(others.into_iter().flatten()).chain(services).collect()
+        self.autoscaler_access()
+            .into_iter()
+            .chain(others.into_iter().flatten())
+            .chain(services)
+            .collect()
     }
 
     /// The account, role and binding with which the autoscaler edits its own cluster.
@@ -40,14 +48,22 @@ impl Blueprint<'_> {
             "subjects": [{"kind": "ServiceAccount", "name": self.service_account(), "namespace": self.metadata.namespace}],
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
         });
-        let account =
-            self.given_service_account().is_none().then(|| (Kind::SERVICE_ACCOUNT, json!({"metadata": metadata})));
-        let objects = account.into_iter().chain([(Kind::ROLE, role), (Kind::ROLE_BINDING, binding)]);
+        let account = self
+            .given_service_account()
+            .is_none()
+            .then(|| (Kind::SERVICE_ACCOUNT, json!({"metadata": metadata})));
+        let objects = account
+            .into_iter()
+            .chain([(Kind::ROLE, role), (Kind::ROLE_BINDING, binding)]);
         objects.map(|(kind, body)| self.child(&kind, &name, body)).collect()
     }
 
     pub(super) fn gang(&self) -> Gang<'_> {
-        Gang { parent: self.metadata, cluster: self.spec, later_pods: &[] }
+        Gang {
+            parent: self.metadata,
+            cluster: self.spec,
+            later_pods: &[],
+        }
     }
 
     /// A job's cluster has none: its job does.

@@ -47,9 +47,14 @@ impl Controller for ClusterController {
             }
             (Some(Item::Service(service)), old)
                 if !self.policies.is_empty()
-                    && old.as_ref().is_none_or(|old| is_edited(old.metadata(), &service.metadata)) =>
+                    && old
+                        .as_ref()
+                        .is_none_or(|old| is_edited(old.metadata(), &service.metadata)) =>
             {
-                for status in [&service.status.active_service_status, &service.status.pending_service_status] {
+                for status in [
+                    &service.status.active_service_status,
+                    &service.status.pending_service_status,
+                ] {
                     wakeups.wake(Self::KIND.named(&service.metadata.namespace, &status.ray_cluster_name));
                 }
             }
@@ -71,10 +76,23 @@ impl Controller for ClusterController {
     }
 
     async fn reconcile(self: &Arc<Self>, memory: &mut Memory, mut writer: Writer<'_>) -> Result<Next> {
-        let (this, Item::Cluster(cluster)) = (self.clone(), writer.resource.clone()) else { return Ok(Next::Never) };
-        memory.unstarted_head = self.unstarted_heads.lock().get(&cluster.metadata.uid).cloned().flatten();
-        let (earlier, owner) =
-            (memory.clone(), cluster.metadata.controller().map(|it| it.name.clone()).unwrap_or_default());
+        let (this, Item::Cluster(cluster)) = (self.clone(), writer.resource.clone()) else {
+            return Ok(Next::Never);
+        };
+        memory.unstarted_head = self
+            .unstarted_heads
+            .lock()
+            .get(&cluster.metadata.uid)
+            .cloned()
+            .flatten();
+        let (earlier, owner) = (
+            memory.clone(),
+            cluster
+                .metadata
+                .controller()
+                .map(|it| it.name.clone())
+                .unwrap_or_default(),
+        );
         let decide = |may_call_guests: bool| {
             let (this, cluster, earlier) = (this.clone(), cluster.clone(), earlier.clone());
             move |world: &dyn World, now| {
@@ -82,7 +100,13 @@ impl Controller for ClusterController {
                 let seen = cluster::observe(
                     &cluster,
                     &earlier,
-                    &Sources { now, config, world, policies: &*this.policies, new_token },
+                    &Sources {
+                        now,
+                        config,
+                        world,
+                        policies: &*this.policies,
+                        new_token,
+                    },
                 );
                 (may_call_guests || !seen.needs_review()).then(|| cluster::decide(&seen))
             }
@@ -92,7 +116,9 @@ impl Controller for ClusterController {
             Some(None) => writer.decide(true, decide(true)).await?,
             decided => decided,
         };
-        let Some((decision, later)) = decided.flatten() else { return Ok(Next::Now) };
+        let Some((decision, later)) = decided.flatten() else {
+            return Ok(Next::Now);
+        };
         *memory = later;
         self.policies.report(writer.target, &owner, memory.findings().to_vec());
         writer.carry_out(&decision, &mut memory.pacing).await
@@ -101,12 +127,19 @@ impl Controller for ClusterController {
 
 impl ClusterController {
     pub fn new(config: Config, policies: Arc<PolicyCatalog>) -> Self {
-        Self { config, policies, unstarted_heads: Mutex::default() }
+        Self {
+            config,
+            policies,
+            unstarted_heads: Mutex::default(),
+        }
     }
 
     fn track_cluster(&self, change: &Change) {
         let mut heads = self.unstarted_heads.lock();
-        let (old, new) = (change.old.as_ref().map(Item::metadata), change.new.as_ref().map(Item::metadata));
+        let (old, new) = (
+            change.old.as_ref().map(Item::metadata),
+            change.new.as_ref().map(Item::metadata),
+        );
         if let Some(gone) = old.filter(|old| new.is_none_or(|new| new.uid != old.uid)) {
             heads.remove(&gone.uid);
         }
@@ -117,7 +150,12 @@ impl ClusterController {
 
     /// Whether the job has come to name a head, or has ended, while some cluster's head runs once.
     fn has_recorded_head(&self, old: &RayJob, new: &RayJob) -> bool {
-        let place = |job: &RayJob| (job.status.ray_cluster_status.head.pod_name.clone(), job.status.phase.is_active());
+        let place = |job: &RayJob| {
+            (
+                job.status.ray_cluster_status.head.pod_name.clone(),
+                job.status.phase.is_active(),
+            )
+        };
         !self.unstarted_heads.lock().is_empty() && place(old) != place(new)
     }
 
@@ -126,7 +164,9 @@ impl ClusterController {
             && let Some(cluster) = pod.metadata.controller().filter(|_| pod.is_head())
             && let Some(head) = self.unstarted_heads.lock().get_mut(&cluster.uid)
         {
-            let has_no_node = pod.condition("PodScheduled").is_some_and(|scheduled| scheduled.status == "False");
+            let has_no_node = pod
+                .condition("PodScheduled")
+                .is_some_and(|scheduled| scheduled.status == "False");
             // A new head may have the name of the last, so it wipes what is known of that one.
             *head = (change.last.is_some() && pod.status.phase == "Pending" && has_no_node)
                 .then(|| pod.metadata.name.clone());
@@ -137,12 +177,18 @@ impl ClusterController {
 fn is_edited(old: &Meta, new: &Meta) -> bool {
     let is_authored = |(key, _): &(&str, &str)| *key != keys::ATTEMPT;
     (old.generation, &old.labels) != (new.generation, &new.labels)
-        || old.annotations.iter().filter(is_authored).ne(new.annotations.iter().filter(is_authored))
+        || old
+            .annotations
+            .iter()
+            .filter(is_authored)
+            .ne(new.annotations.iter().filter(is_authored))
 }
 
 /// The controller's own status writes need no answer from it, and it leaves others' alone until something happens.
 fn is_only_status(change: &Change) -> bool {
-    let (Some(old), Some(new)) = (&change.old, &change.new) else { return false };
+    let (Some(old), Some(new)) = (&change.old, &change.new) else {
+        return false;
+    };
     let (old, new) = (old.metadata(), new.metadata());
     (&old.uid, old.generation, old.is_deleting()) == (&new.uid, new.generation, new.is_deleting())
         && (&old.labels, &old.annotations, &old.finalizers) == (&new.labels, &new.annotations, &new.finalizers)

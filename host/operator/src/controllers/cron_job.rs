@@ -47,12 +47,24 @@ impl Controller for CronJobController {
     }
 
     async fn reconcile(self: &Arc<Self>, pacing: &mut Pacing, mut writer: Writer<'_>) -> Result<Next> {
-        let (this, Item::CronJob(cron_job)) = (self.clone(), writer.resource.clone()) else { return Ok(Next::Never) };
+        let (this, Item::CronJob(cron_job)) = (self.clone(), writer.resource.clone()) else {
+            return Ok(Next::Never);
+        };
         let earlier = pacing.clone();
         let decided = writer.decide(false, move |world, now| {
-            cron::decide(&cron::observe(&cron_job, &earlier, &Sources { now, config: &this.config, world }))
+            cron::decide(&cron::observe(
+                &cron_job,
+                &earlier,
+                &Sources {
+                    now,
+                    config: &this.config,
+                    world,
+                },
+            ))
         });
-        let Some((decision, later)) = decided.await? else { return Ok(Next::Now) };
+        let Some((decision, later)) = decided.await? else {
+            return Ok(Next::Now);
+        };
         *pacing = later;
         writer.carry_out(&decision, pacing).await
     }
@@ -61,6 +73,8 @@ impl Controller for CronJobController {
 /// Whether a job has come, gone, changed its phase or become deletable. A new one counts because the answer to its
 /// creation may have been lost.
 fn concerns_schedule(change: &Change) -> bool {
-    let (Some(Item::Job(old)), Some(Item::Job(new))) = (&change.old, &change.new) else { return true };
+    let (Some(Item::Job(old)), Some(Item::Job(new))) = (&change.old, &change.new) else {
+        return true;
+    };
     old.status.phase != new.status.phase || old.metadata.flag(DELETABLE) != new.metadata.flag(DELETABLE)
 }

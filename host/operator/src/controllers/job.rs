@@ -49,7 +49,9 @@ impl Controller for JobController {
                 let metadata @ Meta { namespace, name, .. } = &cluster.metadata;
                 self.wake_jobs_on(namespace, name, wakeups);
                 // Its status may not name a cluster that it has taken from a pool.
-                let taker = metadata.controller().filter(|_| metadata.annotations.contains_key(keys::TAKEN));
+                let taker = metadata
+                    .controller()
+                    .filter(|_| metadata.annotations.contains_key(keys::TAKEN));
                 taker.inspect(|job| wakeups.wake(Self::KIND.named(namespace, &job.name)));
             }
             // Its job waits for the tick to be saved.
@@ -59,12 +61,18 @@ impl Controller for JobController {
                 });
             }
             Some(Item::Other(it)) if it.kind == Kind::NAMESPACE => wakeups.wake_in(&Self::KIND, &it.metadata.name),
-            _ => change.owned_versions().for_each(|item| self.route_descendant(item, wakeups)),
+            _ => change
+                .owned_versions()
+                .for_each(|item| self.route_descendant(item, wakeups)),
         }
     }
 
     fn new_state(&self, wake: Arc<Notify>) -> Self::State {
-        (Memory::default(), Poller::new(self.dashboards.clone(), wake.clone()), Saver::new(self.logs.clone(), wake))
+        (
+            Memory::default(),
+            Poller::new(self.dashboards.clone(), wake.clone()),
+            Saver::new(self.logs.clone(), wake),
+        )
     }
 
     fn is_settled(&self, (memory, ..): &Self::State, job: &Meta) -> bool {
@@ -72,7 +80,8 @@ impl Controller for JobController {
     }
 
     fn limit(&self, target: &ObjectRef) -> Limit {
-        self.job(target).map_or(Limit::None, |job| Limit::Mode(rayprism_api::job::mode_of(&job)))
+        self.job(target)
+            .map_or(Limit::None, |job| Limit::Mode(rayprism_api::job::mode_of(&job)))
     }
 
     fn forget(&self, target: &ObjectRef) {
@@ -89,7 +98,9 @@ impl Controller for JobController {
         }
         let job = self.job(target);
         let record = job.as_ref().and_then(|job| job.metadata.annotation(keys::ATTEMPT));
-        let Pin { number, revision } = record.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let Pin { number, revision } = record
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
         let revision = keep_start(revision, 32);
         tracing::info_span!(parent: None, "job", namespace = target.namespace, job = target.name, attempt = number, revision)
     }
@@ -99,19 +110,41 @@ impl Controller for JobController {
         (memory, poller, saver): &mut Self::State,
         mut writer: Writer<'_>,
     ) -> Result<Next> {
-        let Item::Job(job) = writer.resource.clone() else { return Ok(Next::Never) };
-        saver.outcome().into_iter().for_each(|outcome| memory.saved_log = Some(outcome));
+        let Item::Job(job) = writer.resource.clone() else {
+            return Ok(Next::Never);
+        };
+        saver
+            .outcome()
+            .into_iter()
+            .for_each(|outcome| memory.saved_log = Some(outcome));
         let (this, seen, ray, earlier) = (self.clone(), job.clone(), poller.view(), memory.clone());
         let decided = writer.decide(true, move |world, now| {
             let (modes, policies) = (&*this.catalog, &*this.policies);
-            let sources = Sources { now, config: &this.config, world, modes, policies, ray: ray.as_ref() };
+            let sources = Sources {
+                now,
+                config: &this.config,
+                world,
+                modes,
+                policies,
+                ray: ray.as_ref(),
+            };
             job::decide(&job::observe(&seen, &earlier, sources))
         });
-        let Some((JobDecision { kubernetes: decision, ray, running_log, log }, later)) = decided.await? else {
+        let Some((
+            JobDecision {
+                kubernetes: decision,
+                ray,
+                running_log,
+                log,
+            },
+            later,
+        )) = decided.await?
+        else {
             return Ok(Next::Now);
         };
         if let Some(outcome) = later.saved_log.as_ref().filter(|_| saver.is_saving() && log.is_none()) {
-            self.metrics.log_saved(&job.metadata.namespace, outcome.failures.is_empty());
+            self.metrics
+                .log_saved(&job.metadata.namespace, outcome.failures.is_empty());
         }
         saver.keep_up(&job.metadata, running_log);
         saver.save(&job.metadata, log);
@@ -122,7 +155,8 @@ impl Controller for JobController {
             self.policies.set_approval(writer.target, later.approval());
         }
         *memory = later;
-        self.policies.report(writer.target, "", memory.findings().cloned().collect());
+        self.policies
+            .report(writer.target, "", memory.findings().cloned().collect());
         let Some(version) = writer.apply(&decision.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };
@@ -149,8 +183,20 @@ impl JobController {
         dashboards: Arc<Dashboards>,
         log_store: Option<Arc<LogStore>>,
     ) -> Self {
-        let (metrics, logs) = (dashboards.metrics.clone(), Arc::new(Destinations::new(dashboards.clone(), log_store)));
-        Self { config, cache, catalog, policies, dashboards, logs, metrics, jobs_by_cluster: Mutex::default() }
+        let (metrics, logs) = (
+            dashboards.metrics.clone(),
+            Arc::new(Destinations::new(dashboards.clone(), log_store)),
+        );
+        Self {
+            config,
+            cache,
+            catalog,
+            policies,
+            dashboards,
+            logs,
+            metrics,
+            jobs_by_cluster: Mutex::default(),
+        }
     }
 
     fn job(&self, target: &ObjectRef) -> Option<Arc<RayJob>> {
@@ -163,9 +209,12 @@ impl JobController {
         let span = self.span(&Self::KIND.named(&metadata.namespace, &metadata.name));
         span.in_scope(|| tracing::info!(phase = %status.phase, reason = status.reason, "the job has a new phase"));
         if status.phase.is_active() && !earlier.is_active() {
-            self.metrics.attempt_started(&metadata.namespace, &AttemptRecord::stored(job).unwrap_or_default());
+            self.metrics
+                .attempt_started(&metadata.namespace, &AttemptRecord::stored(job).unwrap_or_default());
         } else if status.phase.is_final() || status.phase == Phase::Retrying {
-            let record = AttemptRecord::stored(job).filter(|record| self.catalog.knows(record)).unwrap_or_default();
+            let record = AttemptRecord::stored(job)
+                .filter(|record| self.catalog.knows(record))
+                .unwrap_or_default();
             self.metrics.attempt_ended(job, &record);
             self.catalog.outcomes.note_attempt(
                 record.submission_mode(),
@@ -201,7 +250,11 @@ impl JobController {
     fn index(&self, change: &Change) {
         let entry = |item: &Option<Item>| {
             let job = item.clone()?.try_as_job()?;
-            Some((job.metadata.namespace.clone(), job.status.ray_cluster_name.clone(), job.metadata.name.clone()))
+            Some((
+                job.metadata.namespace.clone(),
+                job.status.ray_cluster_name.clone(),
+                job.metadata.name.clone(),
+            ))
         };
         let (old, new) = (entry(&change.old), entry(&change.new));
         if old != new {

@@ -44,7 +44,9 @@ impl Controller for PolicyController {
     }
 
     fn route(&self, change: &Change, wakeups: &Wakeups) {
-        let (Some(Item::Other(object)), policies) = (change.item(), &self.store.policies) else { return };
+        let (Some(Item::Other(object)), policies) = (change.item(), &self.store.policies) else {
+            return;
+        };
         if object.kind == Self::KIND {
             if change.new.is_some() {
                 policies.note(object)
@@ -58,7 +60,11 @@ impl Controller for PolicyController {
     }
 
     fn new_state(&self, wake: Arc<Notify>) -> State {
-        State { reload: Reload::new(wake), reason: "Loaded", ..State::default() }
+        State {
+            reload: Reload::new(wake),
+            reason: "Loaded",
+            ..State::default()
+        }
     }
 
     fn span(&self, target: &ObjectRef) -> Span {
@@ -70,7 +76,15 @@ impl Controller for PolicyController {
     }
 
     async fn reconcile(self: &Arc<Self>, state: &mut State, writer: Writer<'_>) -> Result<Next> {
-        let Writer { applier, target, resource: Item::Other(object), .. } = writer else { return Ok(Next::Never) };
+        let Writer {
+            applier,
+            target,
+            resource: Item::Other(object),
+            ..
+        } = writer
+        else {
+            return Ok(Next::Never);
+        };
         let (CachedClient { api, cache, watches }, store) = (&applier.client, &self.store);
         let (metadata, spec) = (&object.metadata, object.field::<Spec>("spec"));
         _ = watches.ensure(&Kind::NAMESPACE).await;
@@ -86,7 +100,11 @@ impl Controller for PolicyController {
 
         // Loading can take minutes, in which the resource may have moved on.
         let is_same = |now: &Meta| (&now.uid, now.generation) == (&metadata.uid, metadata.generation);
-        let Some(object) = cache.get(target).and_then(Item::try_as_other).filter(|now| is_same(&now.metadata)) else {
+        let Some(object) = cache
+            .get(target)
+            .and_then(Item::try_as_other)
+            .filter(|now| is_same(&now.metadata))
+        else {
             return Ok(Next::Now);
         };
         let (stored, now) = (object.field("status"), store.clock.now());
@@ -96,30 +114,61 @@ impl Controller for PolicyController {
             add_findings(&mut status, store.policies.tally(&target.name), now);
         }
         if status != stored && state.reported.as_ref() != Some(&status) {
-            cache.learn(&target.kind, &api.set_status(target, &object.metadata.resource_version, &status).await?);
+            cache.learn(
+                &target.kind,
+                &api.set_status(target, &object.metadata.resource_version, &status)
+                    .await?,
+            );
             state.quiet_until = now.saturating_add(FINDINGS_DELAY).unwrap_or(now);
         }
         state.reported = Some(status);
-        Ok(Next::OnChange(state.reload.retry_at().into_iter().chain(is_quiet.then_some(state.quiet_until)).min()))
+        Ok(Next::OnChange(
+            state
+                .reload
+                .retry_at()
+                .into_iter()
+                .chain(is_quiet.then_some(state.quiet_until))
+                .min(),
+        ))
     }
 }
 
 impl PolicyController {
     /// After a restart, the last good revision is in force until the spec has loaded again.
     async fn restore(&self, state: &mut State, object: &Object, spec: &Spec) {
-        let (metadata, stored, now) = (&object.metadata, object.field::<Status>("status"), self.store.clock.now());
+        let (metadata, stored, now) = (
+            &object.metadata,
+            object.field::<Status>("status"),
+            self.store.clock.now(),
+        );
         let saved = self.store.load_saved_policy(&stored.revision).await;
         let mut revision = state.reload.note_last_good(&stored.revision, saved);
         let is_current = stored.observed_generation == metadata.generation && stored.conditions.is_true(READY);
         if let Some(revision) = revision.as_mut().filter(|_| is_current) {
             revision.limits = (&spec.limits).into();
             // A restart must not move a policy to whatever its tag has come to mean.
-            state.reload.generation = if spec.source.oci.is_some() { metadata.generation } else { 0 };
+            state.reload.generation = if spec.source.oci.is_some() {
+                metadata.generation
+            } else {
+                0
+            };
         }
-        let generation = if revision.is_some() { stored.observed_generation } else { 0 };
-        self.store
-            .policies
-            .publish(metadata, state.loaded.insert(LoadedPolicy { generation, revision, error: None }).clone());
+        let generation = if revision.is_some() {
+            stored.observed_generation
+        } else {
+            0
+        };
+        self.store.policies.publish(
+            metadata,
+            state
+                .loaded
+                .insert(LoadedPolicy {
+                    generation,
+                    revision,
+                    error: None,
+                })
+                .clone(),
+        );
         state.quiet_until = now.saturating_add(FINDINGS_DELAY).unwrap_or(now);
     }
 
@@ -129,7 +178,9 @@ impl PolicyController {
         if outcome.is_err()
             && let Some(awaited) = state.reload.awaited_revision.clone()
         {
-            loaded.revision = state.reload.note_last_good(&awaited, self.store.load_saved_policy(&awaited).await);
+            loaded.revision = state
+                .reload
+                .note_last_good(&awaited, self.store.load_saved_policy(&awaited).await);
         }
         state.reason = state.reload.note(outcome.as_ref().err(), self.store.clock.now());
         (loaded.generation, loaded.error) = (metadata.generation, outcome.as_ref().err().map(ToString::to_string));
@@ -145,9 +196,18 @@ impl PolicyController {
     }
 
     fn status(&self, state: &State, earlier: &Status) -> Status {
-        let (LoadedPolicy { generation, revision, error }, now) =
-            (state.loaded.clone().unwrap_or_default(), self.store.clock.now());
-        let mut status = Status { observed_generation: generation, ..earlier.clone() };
+        let (
+            LoadedPolicy {
+                generation,
+                revision,
+                error,
+            },
+            now,
+        ) = (state.loaded.clone().unwrap_or_default(), self.store.clock.now());
+        let mut status = Status {
+            observed_generation: generation,
+            ..earlier.clone()
+        };
         let describe = |it: &rayprism_runtime::PolicyRevision| {
             (
                 it.name.clone(),

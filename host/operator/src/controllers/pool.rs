@@ -37,7 +37,10 @@ impl Controller for PoolController {
             let metadata = item.metadata();
             let pool = match item {
                 Item::Pool(_) => Some(metadata.name.as_str()),
-                Item::Cluster(_) => metadata.controller().filter(|it| it.kind == Self::KIND.kind).map(|it| &*it.name),
+                Item::Cluster(_) => metadata
+                    .controller()
+                    .filter(|it| it.kind == Self::KIND.kind)
+                    .map(|it| &*it.name),
                 Item::Pod(pod) if pod.is_head() => metadata.label(keys::POOL),
                 Item::Other(it) if it.kind == Kind::NAMESPACE => return wakeups.wake_in(&Self::KIND, &metadata.name),
                 _ => None,
@@ -63,18 +66,32 @@ impl Controller for PoolController {
         (memory, inspector): &mut Self::State,
         mut writer: Writer<'_>,
     ) -> Result<Next> {
-        let (this, Item::Pool(pool)) = (self.clone(), writer.resource.clone()) else { return Ok(Next::Never) };
+        let (this, Item::Pool(pool)) = (self.clone(), writer.resource.clone()) else {
+            return Ok(Next::Never);
+        };
         let clock = writer.applier.clock;
         if memory.inputs.are_due(clock.now()) {
             pool_inputs::refresh(&*writer.applier.client.api, clock, &mut memory.inputs).await;
         }
         let (earlier, inspections) = (memory.clone(), inspector.answers());
         let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
-            let sources =
-                Sources { now, config: &this.config, world, policies: &*this.policies, inspections: &inspections };
+            let sources = Sources {
+                now,
+                config: &this.config,
+                world,
+                policies: &*this.policies,
+                inspections: &inspections,
+            };
             pool::decide(&pool::observe(&pool, &earlier, &sources))
         });
-        let Some((PoolDecision { kubernetes: decision, inspections }, later)) = decided.await? else {
+        let Some((
+            PoolDecision {
+                kubernetes: decision,
+                inspections,
+            },
+            later,
+        )) = decided.await?
+        else {
             return Ok(Next::Now);
         };
         *memory = later;

@@ -38,7 +38,9 @@ impl Controller for ServiceController {
             // A Pod, a serve Service, or an EndpointSlice, which has the labels of its Service.
             Some(item) if item.metadata().labels.contains_key(keys::SERVE) => {
                 let metadata = item.metadata();
-                let Some(name) = metadata.label(keys::CLUSTER).or(metadata.label(keys::ORIGIN_NAME)) else { return };
+                let Some(name) = metadata.label(keys::CLUSTER).or(metadata.label(keys::ORIGIN_NAME)) else {
+                    return;
+                };
                 wakeups.wake(Self::KIND.named(&metadata.namespace, name));
                 let cluster = self.cache.get(&Kind::RAY_CLUSTER.named(&metadata.namespace, name));
                 cluster.inspect(|cluster| wake_owner(cluster.metadata(), wakeups));
@@ -60,13 +62,28 @@ impl Controller for ServiceController {
     }
 
     async fn reconcile(self: &Arc<Self>, (memory, follower): &mut Self::State, mut writer: Writer<'_>) -> Result<Next> {
-        let (this, Item::Service(service)) = (self.clone(), writer.resource.clone()) else { return Ok(Next::Never) };
+        let (this, Item::Service(service)) = (self.clone(), writer.resource.clone()) else {
+            return Ok(Next::Never);
+        };
         let (earlier, reports) = (memory.clone(), follower.reports());
         let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
-            let sources = Sources { now, config: &this.config, world, policies: &*this.policies, reports: &reports };
+            let sources = Sources {
+                now,
+                config: &this.config,
+                world,
+                policies: &*this.policies,
+                reports: &reports,
+            };
             service::decide(&service::observe(&service, &earlier, &sources))
         });
-        let Some((ServiceDecision { kubernetes: decision, tasks }, later)) = decided.await? else {
+        let Some((
+            ServiceDecision {
+                kubernetes: decision,
+                tasks,
+            },
+            later,
+        )) = decided.await?
+        else {
             return Ok(Next::Now);
         };
         *memory = later;
@@ -78,6 +95,8 @@ impl Controller for ServiceController {
 }
 
 fn wake_owner(cluster: &Meta, wakeups: &Wakeups) {
-    let owner = cluster.controller().filter(|owner| owner.kind == Kind::RAY_SERVICE.kind);
+    let owner = cluster
+        .controller()
+        .filter(|owner| owner.kind == Kind::RAY_SERVICE.kind);
     owner.inspect(|owner| wakeups.wake(Kind::RAY_SERVICE.named(&cluster.namespace, &owner.name)));
 }

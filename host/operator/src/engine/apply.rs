@@ -97,7 +97,9 @@ impl Applier {
             let (found, overlapped) = cache.overlapping_lists(&target.kind, api.find(target)).await;
             match found {
                 Ok(Some(json)) => _ = cache.learn(&target.kind, &json),
-                Ok(None) => cached.iter().for_each(|gone| cache.forget(target, &gone.metadata().uid)),
+                Ok(None) => cached
+                    .iter()
+                    .for_each(|gone| cache.forget(target, &gone.metadata().uid)),
                 Err(error) if error.is_refusal() => {}
                 Err(error) => return Err(error),
             }
@@ -120,8 +122,15 @@ impl Writer<'_> {
         let client = self.applier.client.clone();
         let clock = self.applier.clock;
         let read = move || client.read(|world| decide(world, clock.now()));
-        let decided = if calls_guest { self.permits.await_guests(clock.offload(read)).await } else { Some(read()) };
-        let decided = decided.ok_or_else(|| ApiError { code: 0, message: "the decision panicked".to_owned() })?;
+        let decided = if calls_guest {
+            self.permits.await_guests(clock.offload(read)).await
+        } else {
+            Some(read())
+        };
+        let decided = decided.ok_or_else(|| ApiError {
+            code: 0,
+            message: "the decision panicked".to_owned(),
+        })?;
         if let Err(unwatched) = &decided {
             self.permits.end_decision();
             _ = self.applier.client.watches.ensure(unwatched).await;
@@ -131,7 +140,9 @@ impl Writer<'_> {
 
     /// The effects, and then the status.
     pub async fn carry_out(&mut self, decision: &Decision<impl Serialize + Sync>, pacing: &mut Pacing) -> Result<Next> {
-        let Some(version) = self.apply(&decision.effects, pacing).await? else { return Ok(Next::Now) };
+        let Some(version) = self.apply(&decision.effects, pacing).await? else {
+            return Ok(Next::Now);
+        };
         if let Some(status) = &decision.status {
             self.set_status(&version, status).await?;
         }
@@ -148,21 +159,35 @@ impl Writer<'_> {
             let is_pod = |effect: &&Effect| effect.written().is_some_and(|target| target.kind == Kind::POD);
             let batch;
             (batch, rest) = rest.split_at(rest.iter().take(batch_size).take_while(is_pod).count().max(1));
-            batch_size =
-                if batch.iter().all(|effect| is_pod(&effect)) { (batch_size * 2).min(LARGEST_BATCH) } else { 1 };
+            batch_size = if batch.iter().all(|effect| is_pod(&effect)) {
+                (batch_size * 2).min(LARGEST_BATCH)
+            } else {
+                1
+            };
 
             let (mut verdict, began) = (Ok(true), Instant::now());
-            let outcomes = join_all(batch.iter().map(|effect| self.perform_and_check_lists(effect, refusals))).await;
-            batch.iter().any(|effect| effect.written().is_some()).then(|| self.writes.note_latency(began));
+            let outcomes = join_all(
+                batch
+                    .iter()
+                    .map(|effect| self.perform_and_check_lists(effect, refusals)),
+            )
+            .await;
+            batch
+                .iter()
+                .any(|effect| effect.written().is_some())
+                .then(|| self.writes.note_latency(began));
             for (effect, (outcome, is_uncertain)) in batch.iter().zip(outcomes) {
-                self.writes.uncertain.extend(touched(effect).filter(|_| is_uncertain).cloned());
+                self.writes
+                    .uncertain
+                    .extend(touched(effect).filter(|_| is_uncertain).cloned());
                 match outcome {
                     Ok(written) => {
                         if verdict.as_ref().is_ok_and(|going_well| *going_well) {
                             refusals.accept(effect);
                         }
                         let own = written.filter(|item| item.metadata().uid == self.resource.metadata().uid);
-                        own.into_iter().for_each(|own| version.clone_from(&own.metadata().resource_version));
+                        own.into_iter()
+                            .for_each(|own| version.clone_from(&own.metadata().resource_version));
                     }
                     Err(error) => verdict = verdict.and(self.note(effect, error, refusals).map(|()| false)),
                 }
@@ -180,7 +205,9 @@ impl Writer<'_> {
             EffectError::Stale => {}
             EffectError::Refused(cause, message) => {
                 // A server that fails may have made the write all the same.
-                self.writes.uncertain.extend(effect.written().filter(|_| cause == RefusalCause::Unavailable).cloned());
+                self.writes
+                    .uncertain
+                    .extend(effect.written().filter(|_| cause == RefusalCause::Unavailable).cloned());
                 refusals.refuse(effect, message, cause, self.applier.clock.now());
             }
             EffectError::Failed(error) => {
@@ -194,7 +221,13 @@ impl Writer<'_> {
     /// Also returns whether a list may have outdated the answer.
     async fn perform_and_check_lists(&self, effect: &Effect, refusals: &Refusals) -> (Performed, bool) {
         match touched(effect) {
-            Some(it) => self.applier.client.cache.overlapping_lists(&it.kind, self.perform(effect, refusals)).await,
+            Some(it) => {
+                self.applier
+                    .client
+                    .cache
+                    .overlapping_lists(&it.kind, self.perform(effect, refusals))
+                    .await
+            }
             None => (self.perform(effect, refusals).await, false),
         }
     }
@@ -203,7 +236,9 @@ impl Writer<'_> {
         let CachedClient { api, cache, .. } = &self.applier.client;
         let (target, written) = match effect {
             Effect::Event(event) => {
-                self.applier.recorder.record(&self.target.kind, self.resource.metadata(), event.clone());
+                self.applier
+                    .recorder
+                    .record(&self.target.kind, self.resource.metadata(), event.clone());
                 return Ok(None);
             }
             Effect::ConfirmAbsent(target) => {
@@ -215,14 +250,20 @@ impl Writer<'_> {
                     Some((known, false)) => {
                         let version = &known.metadata().resource_version;
                         let earlier = self.writes.found.lock().insert(target.clone(), version.clone());
-                        if earlier.as_ref() == Some(version) { Ok(None) } else { Err(EffectError::Stale) }
+                        if earlier.as_ref() == Some(version) {
+                            Ok(None)
+                        } else {
+                            Err(EffectError::Stale)
+                        }
                     }
                     None => Ok(None),
                 };
             }
             Effect::ConfirmInputs { versions, .. } => {
                 let confirmed = crate::pool_inputs::confirm(&**api, versions).await;
-                return confirmed.map(|()| None).map_err(|(cause, message)| EffectError::Refused(cause, message));
+                return confirmed
+                    .map(|()| None)
+                    .map_err(|(cause, message)| EffectError::Refused(cause, message));
             }
             Effect::ReadPodRefusal { job, uid } => {
                 return Err(EffectError::Refused(
@@ -232,10 +273,18 @@ impl Writer<'_> {
             }
             Effect::ReadMountFailure { pod, uid } => {
                 let missing = evidence::missing_volume(&**api, pod, uid).await;
-                let cause = if missing.is_some() { RefusalCause::Invalid } else { RefusalCause::Unavailable };
+                let cause = if missing.is_some() {
+                    RefusalCause::Invalid
+                } else {
+                    RefusalCause::Unavailable
+                };
                 return Err(EffectError::Refused(cause, missing.unwrap_or_default()));
             }
-            Effect::Delete { target, uid, foreground } => {
+            Effect::Delete {
+                target,
+                uid,
+                foreground,
+            } => {
                 return self.note_deletion(target, uid, api.delete(target, uid, *foreground).await);
             }
             Effect::DeleteUnchanged { target, uid, version } => {
@@ -249,7 +298,10 @@ impl Writer<'_> {
                 }
                 match api.create(&draft.target, &draft.body).await {
                     Err(error) if error.code == 409 => {
-                        return Err(self.name_conflict(&draft.target).await.unwrap_or(EffectError::Failed(error)));
+                        return Err(self
+                            .name_conflict(&draft.target)
+                            .await
+                            .unwrap_or(EffectError::Failed(error)));
                     }
                     created => (&draft.target, created),
                 }
@@ -263,7 +315,11 @@ impl Writer<'_> {
 
     fn note_deletion(&self, target: &ObjectRef, uid: &str, answer: Result<()>) -> Performed {
         match answer {
-            Ok(()) => self.applier.client.cache.mark_deleting(target, uid, self.applier.clock.now()),
+            Ok(()) => self
+                .applier
+                .client
+                .cache
+                .mark_deleting(target, uid, self.applier.clock.now()),
             Err(error) if error.code == 404 => self.applier.client.cache.forget(target, uid),
             Err(error) => return Err(self.classify(target, error)),
         }
@@ -294,8 +350,13 @@ impl Writer<'_> {
             return Ok(None);
         }
         let patch = json!({"metadata": {"uid": metadata.uid, "labels": {key: value}}});
-        let restored =
-            self.applier.client.api.patch(target, Patch::Merge, &patch).await.map_err(EffectError::Failed)?;
+        let restored = self
+            .applier
+            .client
+            .api
+            .patch(target, Patch::Merge, &patch)
+            .await
+            .map_err(EffectError::Failed)?;
         self.applier.client.cache.learn(&target.kind, &restored);
         Err(EffectError::Stale)
     }
@@ -308,7 +369,11 @@ impl Writer<'_> {
         };
         let holder = holder.metadata();
         let controller = holder.controller();
-        if holder.owner_references.iter().any(|owner| owner.uid == self.resource.metadata().uid) {
+        if holder
+            .owner_references
+            .iter()
+            .any(|owner| owner.uid == self.resource.metadata().uid)
+        {
             let hidden = format!("{target} exists, but has lost the labels by which the operator finds it");
             let is_seen = is_new || self.applier.client.cache.get(target).is_some();
             return Some(if is_seen {
@@ -317,15 +382,22 @@ impl Writer<'_> {
                 EffectError::Refused(RefusalCause::Forbidden, hidden)
             });
         }
-        let whose = controller.map_or("someone else".to_owned(), |owner| format!("{} {}", owner.kind, owner.name));
+        let whose = controller.map_or("someone else".to_owned(), |owner| {
+            format!("{} {}", owner.kind, owner.name)
+        });
         let cause = RefusalCause::NameTaken(controller.map(|owner| owner.kind.clone()).unwrap_or_default());
-        Some(EffectError::Refused(cause, format!("{target} already exists, and belongs to {whose}")))
+        Some(EffectError::Refused(
+            cause,
+            format!("{target} already exists, and belongs to {whose}"),
+        ))
     }
 
     pub async fn set_status(&mut self, version: &str, status: &(impl Serialize + Sync)) -> Result<Option<Item>> {
         let (CachedClient { api, cache, .. }, kind) = (&self.applier.client, &self.target.kind);
         let began = Instant::now();
-        let (written, overlapped) = cache.overlapping_lists(kind, api.set_status(self.target, version, status)).await;
+        let (written, overlapped) = cache
+            .overlapping_lists(kind, api.set_status(self.target, version, status))
+            .await;
         self.writes.note_latency(began);
         if overlapped || written.as_ref().is_err_and(|error| error.code != 409) {
             self.writes.uncertain.push(self.target.clone());
@@ -337,5 +409,9 @@ impl Writer<'_> {
 }
 
 fn touched(effect: &Effect) -> Option<&ObjectRef> {
-    if let Effect::ConfirmAbsent(target) = effect { Some(target) } else { effect.written() }
+    if let Effect::ConfirmAbsent(target) = effect {
+        Some(target)
+    } else {
+        effect.written()
+    }
 }

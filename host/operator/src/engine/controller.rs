@@ -69,7 +69,11 @@ impl Next {
     /// For a decision that has been carried out whole.
     pub fn after<Status>(decision: &Decision<Status>) -> Self {
         let has_written = decision.writes_objects() || decision.status.is_some();
-        if has_written { Self::Now } else { Self::OnChange(decision.wake_at) }
+        if has_written {
+            Self::Now
+        } else {
+            Self::OnChange(decision.wake_at)
+        }
     }
 }
 
@@ -94,7 +98,10 @@ impl<C: Controller> Task<C> {
             let reconcile = std::panic::AssertUnwindSafe(Box::pin(self.reconcile(&mut state, &mut writes)));
             let outcome = reconcile.catch_unwind().await.unwrap_or_else(|_| {
                 state = None;
-                Err(ApiError { code: 0, message: "the reconcile panicked".to_owned() })
+                Err(ApiError {
+                    code: 0,
+                    message: "the reconcile panicked".to_owned(),
+                })
             });
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             match outcome {
@@ -109,7 +116,9 @@ impl<C: Controller> Task<C> {
                 // Our view was stale, and the watch is about to say how.
                 Err(error) if error.code == 409 => _ = timeout(backoff(failures), wake.notified()).await,
                 Err(error) => {
-                    self.controller.span(&self.target).in_scope(|| tracing::warn!(%error, "a reconcile failed"));
+                    self.controller
+                        .span(&self.target)
+                        .in_scope(|| tracing::warn!(%error, "a reconcile failed"));
                     sleep(backoff(failures)).await;
                 }
             }
@@ -118,7 +127,16 @@ impl<C: Controller> Task<C> {
 
     /// `state` comes with the UID of the resource that it belongs to.
     async fn reconcile(&mut self, state: &mut Option<(String, C::State)>, writes: &mut Writes) -> Result<Next> {
-        let (Self { controller, applier, target, wake, position }, woken) = (self, Instant::now());
+        let (
+            Self {
+                controller,
+                applier,
+                target,
+                wake,
+                position,
+            },
+            woken,
+        ) = (self, Instant::now());
         let known = state.as_ref().zip(applier.client.cache.get(target));
         if known.is_some_and(|((_, state), resource)| controller.is_settled(state, resource.metadata())) {
             return Ok(Next::OnChange(None));
@@ -140,15 +158,28 @@ impl<C: Controller> Task<C> {
             controller.forget(target);
             return Ok(Next::OnChange(None));
         }
-        state.take_if(|(uid, _)| *uid != resource.metadata().uid).inspect(|_| *writes = Writes::default());
+        state
+            .take_if(|(uid, _)| *uid != resource.metadata().uid)
+            .inspect(|_| *writes = Writes::default());
         let (_, state) =
             state.get_or_insert_with(|| (resource.metadata().uid.clone(), controller.new_state(wake.clone())));
         if let Some(pruned) = &writes.pruned {
             pruned.restore(&mut resource);
         }
-        let writer = Writer { applier, target, resource, writes, permits };
-        let outcome = controller.reconcile(state, writer).instrument(controller.span(target)).await;
-        applier.metrics.reconciled(&C::KIND, outcome.as_ref().err(), woken, started);
+        let writer = Writer {
+            applier,
+            target,
+            resource,
+            writes,
+            permits,
+        };
+        let outcome = controller
+            .reconcile(state, writer)
+            .instrument(controller.span(target))
+            .await;
+        applier
+            .metrics
+            .reconciled(&C::KIND, outcome.as_ref().err(), woken, started);
         outcome
     }
 }

@@ -13,8 +13,13 @@ pub(super) async fn pod_refusal(api: &dyn Api, job: &ObjectRef, uid: &str) -> St
         return format!("{job} has no Pod, and no event that the operator can read says why");
     };
     // Each try has another Pod's name, which must not make it read as a new cause.
-    let cause = ["is forbidden: ", "is invalid: "].iter().find_map(|lead| Some(message.split_once(lead)?.1));
-    format!("{job} has no Pod: {}", keep_start(cause.unwrap_or(&message), CAUSE_BYTES))
+    let cause = ["is forbidden: ", "is invalid: "]
+        .iter()
+        .find_map(|lead| Some(message.split_once(lead)?.1));
+    format!(
+        "{job} has no Pod: {}",
+        keep_start(cause.unwrap_or(&message), CAUSE_BYTES)
+    )
 }
 
 /// Why the kubelet cannot mount one of a Pod's volumes, if that is a Secret, a ConfigMap or a key that does not exist.
@@ -27,13 +32,24 @@ pub(super) async fn missing_volume(api: &dyn Api, pod: &ObjectRef, uid: &str) ->
 }
 
 async fn events(api: &dyn Api, about: &ObjectRef, uid: &str) -> Vec<Object> {
-    let filter = Filter::Regarding { name: about.name.clone(), uid: uid.to_owned() };
-    let scope = Scope { kind: Kind::CORE_EVENT, namespace: Some(about.namespace.clone()), filter };
+    let filter = Filter::Regarding {
+        name: about.name.clone(),
+        uid: uid.to_owned(),
+    };
+    let scope = Scope {
+        kind: Kind::CORE_EVENT,
+        namespace: Some(about.namespace.clone()),
+        filter,
+    };
     api.list(&scope).await.unwrap_or_default()
 }
 
 /// The message of the latest one that has this reason.
 fn latest(events: &[Object], reason: &str) -> Option<String> {
     let of_reason = events.iter().filter(|event| event.field::<String>("reason") == reason);
-    Some(of_reason.max_by_key(|event| event.field::<Option<String>>("lastTimestamp"))?.field("message"))
+    Some(
+        of_reason
+            .max_by_key(|event| event.field::<Option<String>>("lastTimestamp"))?
+            .field("message"),
+    )
 }

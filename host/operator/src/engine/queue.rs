@@ -51,7 +51,12 @@ impl Queue {
 
     pub fn join(self: &Arc<Self>, namespace: &str) -> Position {
         let index = self.next_index.fetch_add(1, Ordering::Relaxed);
-        Position { queue: self.clone(), namespace: namespace.to_owned(), index, reconciles: 0 }
+        Position {
+            queue: self.clone(),
+            namespace: namespace.to_owned(),
+            index,
+            reconciles: 0,
+        }
     }
 
     fn decisions_of(&self, namespace: &str) -> Arc<FairSemaphore> {
@@ -84,17 +89,31 @@ impl Position {
     /// Waits until a reconcile may run.
     pub async fn acquire(&mut self, limit: Limit) -> Permits<'_> {
         let mode = match limit {
-            Limit::None => return Permits { position: self, to_decide: None, to_reconcile: None },
+            Limit::None => {
+                return Permits {
+                    position: self,
+                    to_decide: None,
+                    to_reconcile: None,
+                };
+            }
             Limit::Kind => String::new(),
             Limit::Mode(mode) => mode,
         };
-        let to_decide = self.queue.decisions_of(&self.namespace).acquire(&mode, self.index).await;
+        let to_decide = self
+            .queue
+            .decisions_of(&self.namespace)
+            .acquire(&mode, self.index)
+            .await;
         let to_reconcile = self.acquire_for_requests().await;
         self.reconciles += 1;
         if self.reconciles == RECONCILES_PER_POSITION {
             *self = self.queue.join(&self.namespace);
         }
-        Permits { position: self, to_decide: Some(to_decide), to_reconcile: Some(to_reconcile) }
+        Permits {
+            position: self,
+            to_decide: Some(to_decide),
+            to_reconcile: Some(to_reconcile),
+        }
     }
 
     /// Waits until the resource may make requests to the API server.
@@ -169,8 +188,15 @@ mod tests {
 
     #[tokio::test]
     async fn resources_that_never_settle_starve_no_other() {
-        let ahead = order(&[1000, 1000, 1]).await.into_iter().take_while(|resource| *resource != 2).count();
-        assert!(ahead <= 2 * RECONCILES_PER_POSITION as usize, "{ahead} reconciles went first");
+        let ahead = order(&[1000, 1000, 1])
+            .await
+            .into_iter()
+            .take_while(|resource| *resource != 2)
+            .count();
+        assert!(
+            ahead <= 2 * RECONCILES_PER_POSITION as usize,
+            "{ahead} reconciles went first"
+        );
     }
 
     #[test]
@@ -179,7 +205,9 @@ mod tests {
         let mode = |name: &str| Limit::Mode(name.to_owned());
         let may_enter = |namespace, name| queue.join(namespace).acquire(mode(name)).now_or_never().is_some();
         let mut positions = [(); DECISIONS_PER_MODE].map(|()| queue.join("a"));
-        let mut slow = positions.each_mut().map(|position| position.acquire(mode("Slow")).now_or_never().unwrap());
+        let mut slow = positions
+            .each_mut()
+            .map(|position| position.acquire(mode("Slow")).now_or_never().unwrap());
         assert!(!may_enter("a", "Slow"));
         assert!(may_enter("a", "Quick"));
         assert!(may_enter("b", "Slow"));
@@ -209,13 +237,21 @@ mod tests {
             for resource in 0..100 {
                 let mut position = queue.join(&format!("slow-{}", resource % slow_namespaces));
                 tokio::spawn(async move {
-                    position.acquire(Limit::Kind).await.await_guests(sleep(Duration::from_secs(2))).await;
+                    position
+                        .acquire(Limit::Kind)
+                        .await
+                        .await_guests(sleep(Duration::from_secs(2)))
+                        .await;
                 });
             }
             sleep(Duration::from_millis(1)).await;
             let started = Instant::now();
             queue.join("quick").acquire(Limit::Kind).await;
-            assert!(started.elapsed() <= SLOW_DECISION * longest_wait, "{concurrency}: {:?}", started.elapsed());
+            assert!(
+                started.elapsed() <= SLOW_DECISION * longest_wait,
+                "{concurrency}: {:?}",
+                started.elapsed()
+            );
         }
     }
 }

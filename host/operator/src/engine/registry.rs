@@ -35,7 +35,13 @@ type Start = dyn Fn(ObjectRef, Arc<Notify>) -> BoxFuture<'static, ObjectRef> + S
 
 impl Engine {
     pub fn new(applier: Applier, wakeups: Arc<Wakeups>, concurrency: usize) -> Self {
-        Self { applier, wakeups, concurrency, controllers: Vec::new(), required_kinds: Vec::new() }
+        Self {
+            applier,
+            wakeups,
+            concurrency,
+            controllers: Vec::new(),
+            required_kinds: Vec::new(),
+        }
     }
 
     /// When the engine starts, the resources of earlier controllers are reconciled first.
@@ -49,17 +55,34 @@ impl Engine {
         let start = Box::new(move |target: ObjectRef, wake| {
             let (controller, applier) = (controller.clone(), applier.clone());
             let position = queue.join(&target.namespace);
-            Task { controller, applier, target, wake, position }.run().boxed()
+            Task {
+                controller,
+                applier,
+                target,
+                wake,
+                position,
+            }
+            .run()
+            .boxed()
         });
-        self.controllers.push(Registered { kind: C::KIND, route, start });
+        self.controllers.push(Registered {
+            kind: C::KIND,
+            route,
+            start,
+        });
         self
     }
 
     pub fn route(&self, change: &Change) {
-        self.controllers.iter().for_each(|controller| (controller.route)(change, &self.wakeups));
+        self.controllers
+            .iter()
+            .for_each(|controller| (controller.route)(change, &self.wakeups));
         for object in change.owned_versions().map(Item::metadata) {
             for owner in &object.owner_references {
-                let owners = self.controllers.iter().filter(|controller| controller.kind.kind == owner.kind);
+                let owners = self
+                    .controllers
+                    .iter()
+                    .filter(|controller| controller.kind.kind == owner.kind);
                 owners.for_each(|it| self.wakeups.wake(it.kind.named(&object.namespace, &owner.name)));
             }
         }
@@ -67,7 +90,9 @@ impl Engine {
 
     /// Runs until it is dropped, which ends every task.
     pub async fn run(&self) {
-        let mut woken = self.wakeups.open(self.controllers.iter().map(|controller| controller.kind.clone()));
+        let mut woken = self
+            .wakeups
+            .open(self.controllers.iter().map(|controller| controller.kind.clone()));
         let (mut tasks, mut wakers) = (JoinSet::new(), BTreeMap::<ObjectRef, Arc<Notify>>::new());
         loop {
             let target = tokio::select! {
@@ -88,7 +113,10 @@ impl Engine {
             };
             if let Some(waker) = wakers.get(&target) {
                 waker.notify_one();
-            } else if let Some(controller) = self.controllers.iter().find(|controller| controller.kind == target.kind)
+            } else if let Some(controller) = self
+                .controllers
+                .iter()
+                .find(|controller| controller.kind == target.kind)
                 && self.applier.client.cache.get(&target).is_some()
             {
                 let wake = wakers.entry(target.clone()).or_default().clone();

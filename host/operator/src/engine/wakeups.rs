@@ -15,7 +15,10 @@ pub(crate) struct Wakeups {
 
 impl Wakeups {
     pub fn new(cache: Arc<Cache>) -> Self {
-        Self { cache, sender: OnceLock::new() }
+        Self {
+            cache,
+            sender: OnceLock::new(),
+        }
     }
 
     /// Starts delivering, with one for each resource of these kinds that exists, oldest first.
@@ -39,7 +42,10 @@ impl Wakeups {
     }
 
     pub fn wake_all(&self, kind: &Kind) {
-        self.cache.all(kind).iter().for_each(|item| self.wake_one(kind, item.metadata()));
+        self.cache
+            .all(kind)
+            .iter()
+            .for_each(|item| self.wake_one(kind, item.metadata()));
     }
 
     pub fn wake_in(&self, kind: &Kind, namespace: &str) {
@@ -51,7 +57,11 @@ impl Wakeups {
     }
 
     pub fn wake_jobs(&self, select: impl Fn(&RayJob) -> bool) {
-        self.cache.jobs().iter().filter(|job| select(job)).for_each(|job| self.wake_one(&Kind::RAY_JOB, &job.metadata));
+        self.cache
+            .jobs()
+            .iter()
+            .filter(|job| select(job))
+            .for_each(|job| self.wake_one(&Kind::RAY_JOB, &job.metadata));
     }
 }
 
@@ -75,6 +85,9 @@ mod tests {
         cache.forget(&Kind::RAY_JOB.named("n", "job0"), "job0");
 
         let mut woken = wakeups.open([Kind::RAY_JOB]);
-        assert_eq!(Vec::from_iter(std::iter::from_fn(|| woken.try_recv().ok())), [Kind::RAY_JOB.named("n", "job1")]);
+        assert_eq!(
+            Vec::from_iter(std::iter::from_fn(|| woken.try_recv().ok())),
+            [Kind::RAY_JOB.named("n", "job1")]
+        );
     }
 }

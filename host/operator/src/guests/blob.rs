@@ -48,14 +48,24 @@ impl FetchError {
 }
 
 fn part(first: &ObjectRef, index: usize) -> ObjectRef {
-    if index == 0 { first.clone() } else { ObjectRef { name: format!("{}-{index}", first.name), ..first.clone() } }
+    if index == 0 {
+        first.clone()
+    } else {
+        ObjectRef {
+            name: format!("{}-{index}", first.name),
+            ..first.clone()
+        }
+    }
 }
 
 /// The parts, in the order in which to create them: the first comes last, so that it proves the rest.
 pub fn split(first: &ObjectRef, key: &str, component: &[u8], signature: Option<&Signature>) -> Vec<Part> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     // Writing to memory does not fail.
-    let packed = encoder.write_all(component).and_then(|()| encoder.finish()).unwrap_or_default();
+    let packed = encoder
+        .write_all(component)
+        .and_then(|()| encoder.finish())
+        .unwrap_or_default();
     let count = packed.len().div_ceil(PART_BYTES).to_string();
     let config_map = |(index, chunk): (usize, &[u8])| {
         let target = part(first, index);
@@ -90,11 +100,21 @@ pub async fn read(api: &dyn Api, first: &ObjectRef, key: &str, max_bytes: usize)
     let (mut packed, mut count, mut index) = (Vec::new(), 1, 0);
     while index < count {
         let target = part(first, index);
-        let json = api.get(&target).await.map_err(|error| FetchError::Api(target.clone(), error))?;
+        let json = api
+            .get(&target)
+            .await
+            .map_err(|error| FetchError::Api(target.clone(), error))?;
         let config_map: ConfigMap = json.parse("").map_err(|error| Unusable(format!("{target}: {error}")))?;
-        count = config_map.metadata.annotations.and_then(|all| all.get(PARTS)?.parse().ok()).unwrap_or(1);
+        count = config_map
+            .metadata
+            .annotations
+            .and_then(|all| all.get(PARTS)?.parse().ok())
+            .unwrap_or(1);
         let data = config_map.binary_data.and_then(|mut data| data.remove(key));
-        packed.extend(data.ok_or_else(|| Unusable(format!("{target} has no binaryData under the key {key}")))?.0);
+        packed.extend(
+            data.ok_or_else(|| Unusable(format!("{target} has no binaryData under the key {key}")))?
+                .0,
+        );
         if packed.len() > max_bytes {
             return Err(too_large());
         }
@@ -104,14 +124,23 @@ pub async fn read(api: &dyn Api, first: &ObjectRef, key: &str, max_bytes: usize)
         return Ok(packed);
     }
     let mut component = Vec::new();
-    let unpacked = GzDecoder::new(&packed[..]).take(max_bytes as u64 + 1).read_to_end(&mut component);
+    let unpacked = GzDecoder::new(&packed[..])
+        .take(max_bytes as u64 + 1)
+        .read_to_end(&mut component);
     unpacked.map_err(|error| Unusable(format!("{first} is not whole: {error}")))?;
-    if component.len() > max_bytes { Err(too_large()) } else { Ok(component) }
+    if component.len() > max_bytes {
+        Err(too_large())
+    } else {
+        Ok(component)
+    }
 }
 
 /// The detached signatures that the first part holds beside `key`.
 pub(super) async fn signatures(api: &dyn Api, first: &ObjectRef, key: &str) -> Result<Vec<Signature>, FetchError> {
-    let found = api.find(first).await.map_err(|error| FetchError::Api(first.clone(), error))?;
+    let found = api
+        .find(first)
+        .await
+        .map_err(|error| FetchError::Api(first.clone(), error))?;
     let ConfigMap { data, binary_data, .. } = found.and_then(|json| json.parse("").ok()).unwrap_or_default();
     let texts = data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
     let entries = texts.chain(binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0)));
@@ -126,8 +155,15 @@ pub(super) async fn signatures(api: &dyn Api, first: &ObjectRef, key: &str) -> R
 pub(super) async fn delete(api: &dyn Api, first: &ObjectRef) -> Result<(), ApiError> {
     for index in 0.. {
         let target = part(first, index);
-        match api.find(&target).await?.map(|json| Object::parse(Kind::CONFIG_MAP, json.text())) {
-            Some(part) => api.delete(&target, &part.map_err(ApiError::no_answer)?.metadata.uid, false).await?,
+        match api
+            .find(&target)
+            .await?
+            .map(|json| Object::parse(Kind::CONFIG_MAP, json.text()))
+        {
+            Some(part) => {
+                api.delete(&target, &part.map_err(ApiError::no_answer)?.metadata.uid, false)
+                    .await?
+            }
             None if index == 0 => {}
             None => break,
         }

@@ -31,15 +31,23 @@ struct Counts {
 
 impl Outcomes {
     pub fn new(wakeups: Arc<Wakeups>) -> Self {
-        Self { wakeups, counts: Mutex::default() }
+        Self {
+            wakeups,
+            counts: Mutex::default(),
+        }
     }
 
     /// Counts just these revisions of the SubmissionMode from now on. One that is new to it starts from nothing.
     pub(super) fn follow<'a>(&self, owner: &str, revisions: impl IntoIterator<Item = &'a str>) {
         let mut counts = self.counts.lock();
         let mut earlier: BTreeMap<_, _> = counts.extract_if(.., |(it, _), _| it == owner).collect();
-        for key in revisions.into_iter().map(|revision| (owner.to_owned(), revision.to_owned())) {
-            counts.entry(key.clone()).or_insert(earlier.remove(&key).unwrap_or_default());
+        for key in revisions
+            .into_iter()
+            .map(|revision| (owner.to_owned(), revision.to_owned()))
+        {
+            counts
+                .entry(key.clone())
+                .or_insert(earlier.remove(&key).unwrap_or_default());
         }
     }
 
@@ -55,12 +63,20 @@ impl Outcomes {
 
     pub(super) fn note_fault(&self, owner: &str, revision: &str, fault: &Fault) {
         self.update(owner, revision, |counts| {
-            _ = counts.first_fault.get_or_insert_with(|| keep_start(&fault.to_string(), 500))
+            _ = counts
+                .first_fault
+                .get_or_insert_with(|| keep_start(&fault.to_string(), 500))
         });
     }
 
     fn update(&self, owner: &str, revision: &str, update: impl FnOnce(&mut Counts)) {
-        if self.counts.lock().get_mut(&(owner.to_owned(), revision.to_owned())).map(update).is_some() {
+        if self
+            .counts
+            .lock()
+            .get_mut(&(owner.to_owned(), revision.to_owned()))
+            .map(update)
+            .is_some()
+        {
             self.wakeups.wake(Kind::SUBMISSION_MODE.named("", owner));
         }
     }
@@ -68,7 +84,11 @@ impl Outcomes {
     /// The reason and the message with which the canary must stop, if it must.
     pub fn objection(&self, owner: &str, canary: &str, stable: &str) -> Option<(&'static str, String)> {
         let counts = |revision: &str| {
-            self.counts.lock().get(&(owner.to_owned(), revision.to_owned())).cloned().unwrap_or_default()
+            self.counts
+                .lock()
+                .get(&(owner.to_owned(), revision.to_owned()))
+                .cloned()
+                .unwrap_or_default()
         };
         let (canary, stable) = (counts(canary), counts(stable));
         let rates = || {
@@ -100,7 +120,11 @@ mod tests {
 
     #[test]
     fn only_a_clear_difference_stops_a_canary() {
-        let counts = |(failed, ended)| Counts { ended, failed, first_fault: None };
+        let counts = |(failed, ended)| Counts {
+            ended,
+            failed,
+            first_fault: None,
+        };
         for (canary, stable, stops) in [
             ((5, 5), (0, 5), true),
             ((3, 5), (0, 20), true),
@@ -111,7 +135,11 @@ mod tests {
             ((9, 9), (30, 30), false),
             ((9, 9), (0, 0), false),
         ] {
-            assert_eq!(fails_clearly_more(&counts(canary), &counts(stable)), stops, "{canary:?} against {stable:?}");
+            assert_eq!(
+                fails_clearly_more(&counts(canary), &counts(stable)),
+                stops,
+                "{canary:?} against {stable:?}"
+            );
         }
     }
 }

@@ -44,7 +44,11 @@ pub(crate) async fn collect_unused(store: &Store) {
         let key = |saved: &Saved| (saved.revision.clone(), saved.scope.clone());
         unused_since.retain(|known, _| unused.iter().any(|(saved, _)| key(saved) == *known));
         for (saved, claim) in unused {
-            let delay = if claim == Claim::Whole { COLLECT_AFTER } else { COLLECT_UNSEEN_AFTER };
+            let delay = if claim == Claim::Whole {
+                COLLECT_AFTER
+            } else {
+                COLLECT_UNSEEN_AFTER
+            };
             let is_due = unused_since.entry(key(&saved)).or_insert_with(Instant::now).elapsed() > delay;
             if is_due && (claim == Claim::Whole || is_still_ours(store, &saved).await) {
                 store.delete(&saved).await;
@@ -61,37 +65,74 @@ async fn has_unseen_jobs(catalog: &Catalog) -> bool {
     }
     let is_known = client.watches.ensure(&Kind::NAMESPACE).await.is_ok();
     let is_gone = |name: &String| is_known && client.cache.get(&Kind::NAMESPACE.named("", name)).is_none();
-    !client.watches.access.unserved().keys().all(|namespace| namespace.as_ref().is_some_and(is_gone))
+    !client
+        .watches
+        .access
+        .unserved()
+        .keys()
+        .all(|namespace| namespace.as_ref().is_some_and(is_gone))
 }
 
 /// Another operator may have taken over the namespaces that this one does not watch, since it began to lead.
 async fn is_still_ours(store: &Store, saved: &Saved) -> bool {
     store.refresh_foreign().await.is_ok()
-        && inheritance::claim(&store.saver(), &store.catalog.scope, saved, &store.catalog.state.lock().saved).is_some()
+        && inheritance::claim(
+            &store.saver(),
+            &store.catalog.scope,
+            saved,
+            &store.catalog.state.lock().saved,
+        )
+        .is_some()
 }
 
 /// Returns the copies that are ours to collect, and that no mode or policy needs.
 fn idle_revisions(store: &Store) -> Vec<(Saved, Claim)> {
     let Store { catalog, policies, .. } = store;
     // After a restart, a mode's status names its last good revision before that has loaded.
-    let modes =
-        catalog.namespaces.client.cache.all(&Kind::SUBMISSION_MODE).into_iter().filter_map(|mode| mode.try_as_other());
+    let modes = catalog
+        .namespaces
+        .client
+        .cache
+        .all(&Kind::SUBMISSION_MODE)
+        .into_iter()
+        .filter_map(|mode| mode.try_as_other());
     let reported = modes.map(|mode| mode.field::<SubmissionModeStatus>("status"));
-    let mut in_use: BTreeSet<_> =
-        reported.flat_map(|status| [status.revision, status.canary_revision, status.previous_revision]).collect();
-    let reported =
-        catalog.namespaces.client.cache.all(&Kind::RAY_POLICY).into_iter().filter_map(|policy| policy.try_as_other());
-    in_use
-        .extend(reported.map(|policy| policy.field::<RayPolicyStatus>("status").revision).chain(policies.revisions()));
+    let mut in_use: BTreeSet<_> = reported
+        .flat_map(|status| [status.revision, status.canary_revision, status.previous_revision])
+        .collect();
+    let reported = catalog
+        .namespaces
+        .client
+        .cache
+        .all(&Kind::RAY_POLICY)
+        .into_iter()
+        .filter_map(|policy| policy.try_as_other());
+    in_use.extend(
+        reported
+            .map(|policy| policy.field::<RayPolicyStatus>("status").revision)
+            .chain(policies.revisions()),
+    );
     let state = catalog.state.lock();
     let served = state.serving.values().flat_map(Serving::revisions);
-    in_use.extend(served.chain(state.defaults.values()).map(|revision| revision.revision().to_owned()));
-    let has_own_copy = |name: &str| state.saved.iter().any(|it| it.scope == catalog.scope && it.revision == name);
+    in_use.extend(
+        served
+            .chain(state.defaults.values())
+            .map(|revision| revision.revision().to_owned()),
+    );
+    let has_own_copy = |name: &str| {
+        state
+            .saved
+            .iter()
+            .any(|it| it.scope == catalog.scope && it.revision == name)
+    };
     let is_spare = |saved: &Saved| saved.scope != catalog.scope && has_own_copy(&saved.revision);
     let saver = store.saver();
     let with_claim =
         |saved: &Saved| inheritance::claim(&saver, &catalog.scope, saved, &state.saved).map(|it| (saved.clone(), it));
-    let idle = state.saved.iter().filter(|saved| !in_use.contains(&saved.revision) || is_spare(saved));
+    let idle = state
+        .saved
+        .iter()
+        .filter(|saved| !in_use.contains(&saved.revision) || is_spare(saved));
     idle.filter_map(with_claim).collect()
 }
 
@@ -113,13 +154,32 @@ impl Pin {
 fn count_pins(catalog: &Catalog, now: Timestamp) -> Vec<Pin> {
     let mut counts = BTreeMap::new();
     let mut pins = Vec::new();
-    let grace = catalog.submission_modes().iter().map(|(_, spec)| spec.grace_period_seconds).max().unwrap_or(0);
-    for job in catalog.namespaces.client.cache.jobs().iter().filter(|job| may_call_guest(job, grace, now)) {
-        let Some(record) = AttemptRecord::stored(job) else { continue };
+    let grace = catalog
+        .submission_modes()
+        .iter()
+        .map(|(_, spec)| spec.grace_period_seconds)
+        .max()
+        .unwrap_or(0);
+    for job in catalog
+        .namespaces
+        .client
+        .cache
+        .jobs()
+        .iter()
+        .filter(|job| may_call_guest(job, grace, now))
+    {
+        let Some(record) = AttemptRecord::stored(job) else {
+            continue;
+        };
         if !job.status.phase.is_final() {
-            *counts.entry((record.submission_mode().to_owned(), record.revision.clone())).or_default() += 1;
+            *counts
+                .entry((record.submission_mode().to_owned(), record.revision.clone()))
+                .or_default() += 1;
         }
-        pins.push(Pin { job_uid: job.metadata.uid.clone(), record });
+        pins.push(Pin {
+            job_uid: job.metadata.uid.clone(),
+            record,
+        });
     }
     if std::mem::replace(&mut catalog.state.lock().pins, counts.clone()) != counts {
         catalog.wakeups.wake_all(&Kind::SUBMISSION_MODE);

@@ -31,7 +31,9 @@ pub(super) fn claim(ours: &Saver, scope: &str, copy: &Saved, all: &[Saved]) -> O
 
 /// Where no settings are recorded, the empty scope still shows that all namespaces were watched.
 fn saver_of(copy: &Saved) -> Option<Saver> {
-    copy.saver.clone().or_else(|| copy.scope.is_empty().then(Saver::default))
+    copy.saver
+        .clone()
+        .or_else(|| copy.scope.is_empty().then(Saver::default))
 }
 
 /// Says whether the two cannot be at work at the same time.
@@ -51,10 +53,19 @@ mod tests {
 
     /// Each letter is a namespace, and the Lease's namespace follows an `@`.
     fn copy(settings: &str) -> Saved {
-        let (names, lease) = settings.split_once('@').map_or((settings, None), |(names, lease)| (names, Some(lease)));
+        let (names, lease) = settings
+            .split_once('@')
+            .map_or((settings, None), |(names, lease)| (names, Some(lease)));
         let namespaces = names.chars().map(String::from).collect();
-        let saver = Saver { namespaces, lease_namespace: lease.map(String::from) };
-        Saved { scope: names.to_owned(), saver: Some(saver), ..Saved::default() }
+        let saver = Saver {
+            namespaces,
+            lease_namespace: lease.map(String::from),
+        };
+        Saved {
+            scope: names.to_owned(),
+            saver: Some(saver),
+            ..Saved::default()
+        }
     }
 
     fn claim_of(ours: &str, all: &[Saved]) -> Option<Claim> {
@@ -74,7 +85,11 @@ mod tests {
             ("a@x", "b@y", None),
             ("a", "b", None),
         ] {
-            assert_eq!(claim_of(ours, &[copy(earlier), copy(ours)]), expected, "from {earlier:?} to {ours:?}");
+            assert_eq!(
+                claim_of(ours, &[copy(earlier), copy(ours)]),
+                expected,
+                "from {earlier:?} to {ours:?}"
+            );
         }
     }
 
@@ -82,6 +97,15 @@ mod tests {
     fn a_copy_that_another_operator_may_need_is_left_alone() {
         assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("b@y")]), None);
         assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("c@y")]), Some(Claim::Partial));
-        assert_eq!(claim_of("ab", &[Saved { saver: None, ..copy("a") }]), None);
+        assert_eq!(
+            claim_of(
+                "ab",
+                &[Saved {
+                    saver: None,
+                    ..copy("a")
+                }]
+            ),
+            None
+        );
     }
 }

@@ -17,7 +17,10 @@ pub trait Loader: Send + Sync {
 
 /// Says whether a busy machine could be the cause, so that the same component may load later.
 pub(super) fn may_be_overload(error: &LoadError) -> bool {
-    matches!(error, LoadError::TooSlow(_) | LoadError::Internal(_) | LoadError::Describe(Fault::OverLimit(_)))
+    matches!(
+        error,
+        LoadError::TooSlow(_) | LoadError::Internal(_) | LoadError::Describe(Fault::OverLimit(_))
+    )
 }
 
 /// Compiles each component once for as long as it is in use.
@@ -38,7 +41,14 @@ impl Compiling {
     pub fn new(runtime: Runtime, compiler: Compiler) -> Self {
         let permits = Arc::new(Semaphore::new(Memory::of_this_process().compilers()));
         let builtin_permit = Arc::new(Semaphore::new(1));
-        Self { runtime, compiler, permits, builtin_permit, modes: Mutex::default(), policies: Mutex::default() }
+        Self {
+            runtime,
+            compiler,
+            permits,
+            builtin_permit,
+            modes: Mutex::default(),
+            policies: Mutex::default(),
+        }
     }
 
     async fn once<M: Send + Sync + 'static>(
@@ -53,8 +63,14 @@ impl Compiling {
         if let Some(module) = known.filter(|_| component.len() <= limits.module_bytes) {
             return Ok(module);
         }
-        let is_builtin = [Role::Mode, Role::Policy].into_iter().any(|role| role.builtin_name(&component).is_some());
-        let permits = if is_builtin { &self.builtin_permit } else { &self.permits };
+        let is_builtin = [Role::Mode, Role::Policy]
+            .into_iter()
+            .any(|role| role.builtin_name(&component).is_some());
+        let permits = if is_builtin {
+            &self.builtin_permit
+        } else {
+            &self.permits
+        };
         let permit = permits.clone().acquire_owned().await;
         let (runtime, compiler) = (self.runtime.clone(), self.compiler.clone());
         let loading = tokio::task::spawn_blocking(move || {
@@ -62,7 +78,11 @@ impl Compiling {
             let _permit = permit;
             load(&runtime, &component, &limits, &compiler)
         });
-        let module = Arc::new(loading.await.map_err(|error| LoadError::Internal(error.to_string()))??);
+        let module = Arc::new(
+            loading
+                .await
+                .map_err(|error| LoadError::Internal(error.to_string()))??,
+        );
         let mut in_use = in_use.lock();
         in_use.retain(|_, module| module.strong_count() > 0);
         in_use.insert(digest, Arc::downgrade(&module));
@@ -94,7 +114,10 @@ mod tests {
         loader.permits.forget_permits(usize::MAX);
         let mut other = loader.load_policy(Bytes::from_static(b"another guest"), Limits::default());
         assert!((&mut other).now_or_never().is_none());
-        loader.load_policy(Bytes::from_static(builtin::POLICIES[0].1), Limits::default()).await.unwrap();
+        loader
+            .load_policy(Bytes::from_static(builtin::POLICIES[0].1), Limits::default())
+            .await
+            .unwrap();
         assert!(other.now_or_never().is_none());
     }
 }

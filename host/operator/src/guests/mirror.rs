@@ -24,7 +24,9 @@ pub(crate) async fn mirror(store: &Store) -> Infallible {
     let _closer = Closer(store);
     loop {
         let mut pause = EVERY;
-        let all = [Kind::SUBMISSION_MODE, Kind::RAY_POLICY].into_iter().flat_map(|kind| client.cache.all(&kind));
+        let all = [Kind::SUBMISSION_MODE, Kind::RAY_POLICY]
+            .into_iter()
+            .flat_map(|kind| client.cache.all(&kind));
         for object in all.filter_map(Item::try_as_other).collect::<Vec<_>>() {
             _ = client.watches.ensure(&Kind::NAMESPACE).await;
             let followed = if object.kind == Kind::RAY_POLICY {
@@ -62,8 +64,19 @@ async fn follow_policy(store: &Store, policy: &Object) -> Result<(), FetchError>
         "" => None,
         name => Some(list_saved(store).await.map(|()| store.load_saved_policy(name))?.await?),
     };
-    let error = status.conditions.get(READY).filter(|ready| ready.status != "True").map(|ready| ready.message.clone());
-    store.policies.publish(&policy.metadata, LoadedPolicy { generation: status.observed_generation, revision, error });
+    let error = status
+        .conditions
+        .get(READY)
+        .filter(|ready| ready.status != "True")
+        .map(|ready| ready.message.clone());
+    store.policies.publish(
+        &policy.metadata,
+        LoadedPolicy {
+            generation: status.observed_generation,
+            revision,
+            error,
+        },
+    );
     Ok(())
 }
 
@@ -73,7 +86,13 @@ async fn follow_mode(store: &Store, mode: &Object) -> Result<(), FetchError> {
         (&mode.metadata, mode.field("spec"), mode.field("status"));
     let is_current =
         |it: &Serving| it.uid == metadata.uid && it.main.as_ref().is_some_and(|main| main.name == status.revision);
-    let is_followed = store.catalog.state.lock().serving.get(&metadata.name).is_some_and(is_current);
+    let is_followed = store
+        .catalog
+        .state
+        .lock()
+        .serving
+        .get(&metadata.name)
+        .is_some_and(is_current);
     if is_followed
         || status.revision.is_empty()
         || !store.catalog.namespaces.may_select(spec.namespace_selector.as_ref())
@@ -83,8 +102,17 @@ async fn follow_mode(store: &Store, mode: &Object) -> Result<(), FetchError> {
     list_saved(store).await?;
     let mut main = store.load_saved(&status.revision).await?;
     main.permissions = Permissions::from(&spec);
-    let serving = Serving { uid: metadata.uid.clone(), main: Some(main), ..Serving::default() };
-    store.catalog.state.lock().serving.insert(metadata.name.clone(), serving);
+    let serving = Serving {
+        uid: metadata.uid.clone(),
+        main: Some(main),
+        ..Serving::default()
+    };
+    store
+        .catalog
+        .state
+        .lock()
+        .serving
+        .insert(metadata.name.clone(), serving);
     Ok(())
 }
 

@@ -24,10 +24,22 @@ impl Namespaces {
         let by_name_alone = || {
             self.client.watches.refusal(&Kind::NAMESPACE)?;
             let labels = StringMap::from([(NAME_LABEL.into(), name.into())]).into();
-            let metadata = Meta { name: name.to_owned(), labels, ..Meta::default() };
-            Some(Arc::new(Object { kind: Kind::NAMESPACE, metadata, body: Default::default() }))
+            let metadata = Meta {
+                name: name.to_owned(),
+                labels,
+                ..Meta::default()
+            };
+            Some(Arc::new(Object {
+                kind: Kind::NAMESPACE,
+                metadata,
+                body: Default::default(),
+            }))
         };
-        self.client.cache.get(&Kind::NAMESPACE.named("", name)).and_then(Item::try_as_other).or_else(by_name_alone)
+        self.client
+            .cache
+            .get(&Kind::NAMESPACE.named("", name))
+            .and_then(Item::try_as_other)
+            .or_else(by_name_alone)
     }
 
     pub(super) fn labels(&self, name: &str) -> Option<StringMap> {
@@ -41,15 +53,30 @@ impl Namespaces {
     ) -> Option<ApiError> {
         let error = self.client.watches.refusal(&Kind::NAMESPACE)?;
         let needs_labels = |selector: &LabelSelector| {
-            let expressions = selector.match_expressions.iter().flatten().map(|expression| &expression.key);
-            selector.match_labels.iter().flatten().map(|(key, _)| key).chain(expressions).any(|key| key != NAME_LABEL)
+            let expressions = selector
+                .match_expressions
+                .iter()
+                .flatten()
+                .map(|expression| &expression.key);
+            selector
+                .match_labels
+                .iter()
+                .flatten()
+                .map(|(key, _)| key)
+                .chain(expressions)
+                .any(|key| key != NAME_LABEL)
         };
         selectors.into_iter().any(needs_labels).then_some(error)
     }
 
     /// Whether it could select one that this operator watches.
     pub fn may_select(&self, selector: Option<&LabelSelector>) -> bool {
-        let Some(selector) = selector.filter(|_| !self.watched.is_empty()) else { return true };
-        self.watched.iter().filter_map(|name| self.labels(name)).any(|labels| selects(selector, &labels))
+        let Some(selector) = selector.filter(|_| !self.watched.is_empty()) else {
+            return true;
+        };
+        self.watched
+            .iter()
+            .filter_map(|name| self.labels(name))
+            .any(|labels| selects(selector, &labels))
     }
 }

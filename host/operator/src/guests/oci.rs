@@ -29,7 +29,9 @@ const LEGACY_LAYER: &str = "application/vnd.wasm.content.layer.v1+wasm";
 const MAX_MANIFESTS: usize = 16;
 
 fn parse(reference: &str) -> Result<Reference, Error> {
-    reference.parse().map_err(|error| Error::Reference(reference.to_owned(), error))
+    reference
+        .parse()
+        .map_err(|error| Error::Reference(reference.to_owned(), error))
 }
 
 /// The component, and its signatures if they are asked for.
@@ -48,7 +50,14 @@ pub async fn pull(
             Cause::TooLarge(repository::BLOB, _) => Cause::Load(LoadError::TooLarge(max_bytes)),
             cause => cause,
         })?;
-        Ok((component, if with_signatures { signatures::find(&mut repository, &manifests).await? } else { Vec::new() }))
+        Ok((
+            component,
+            if with_signatures {
+                signatures::find(&mut repository, &manifests).await?
+            } else {
+                Vec::new()
+            },
+        ))
     };
     pulling.await.map_err(|cause| Error::Pull(reference.to_string(), cause))
 }
@@ -66,20 +75,35 @@ async fn find_component(
 ) -> Result<(String, Vec<Bytes>), Cause> {
     let (mut versions, mut failure) = (VecDeque::from([(version.to_owned(), Vec::new())]), Cause::NotWasm);
     for _ in 0..MAX_MANIFESTS {
-        let Some((version, mut path)) = versions.pop_front() else { break };
+        let Some((version, mut path)) = versions.pop_front() else {
+            break;
+        };
         let text = repository.manifest(&version).await?;
         let manifest: Manifest =
             serde_json::from_slice(&text).map_err(|error| Cause::Invalid("manifest", error.to_string()))?;
         path.push(text);
         let mut entries = manifest.manifests.unwrap_or_default();
-        entries.sort_by_key(|entry| entry.platform.as_ref().is_some_and(|it| !it.architecture.starts_with("wasm")));
-        versions.extend(entries.into_iter().take(MAX_MANIFESTS).map(|entry| (entry.digest, path.clone())));
+        entries.sort_by_key(|entry| {
+            entry
+                .platform
+                .as_ref()
+                .is_some_and(|it| !it.architecture.starts_with("wasm"))
+        });
+        versions.extend(
+            entries
+                .into_iter()
+                .take(MAX_MANIFESTS)
+                .map(|entry| (entry.digest, path.clone())),
+        );
 
         let mut layers = manifest.layers.unwrap_or_default();
         layers.retain(|layer| [LAYER, LEGACY_LAYER].contains(&&*layer.media_type));
         match (&layers[..], wanted) {
             ([layer], Some(wanted)) if layer.digest != wanted => {
-                failure = Cause::OtherComponent { found: layer.digest.clone(), wanted: wanted.to_owned() };
+                failure = Cause::OtherComponent {
+                    found: layer.digest.clone(),
+                    wanted: wanted.to_owned(),
+                };
             }
             ([layer], _) => return Ok((layer.digest.clone(), path)),
             _ => {}
@@ -94,7 +118,13 @@ pub async fn push(reference: &str, insecure: bool, credentials: Credentials, com
     let pushing = async {
         let (config, _) = WasmConfig::from_raw_component(component.to_vec(), None).map_err(|_| Cause::NotWasm)?;
         // A fixed time, so that the same component always gets the same manifest.
-        let config = Bytes::from(json!(WasmConfig { created: Default::default(), ..config }).to_string());
+        let config = Bytes::from(
+            json!(WasmConfig {
+                created: Default::default(),
+                ..config
+            })
+            .to_string(),
+        );
         let manifest = json!({
             "schemaVersion": 2,
             "mediaType": OCI_IMAGE_MEDIA_TYPE,

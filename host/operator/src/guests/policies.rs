@@ -73,7 +73,11 @@ pub(crate) struct Tally {
 impl Entry {
     /// A rule that has been tightened holds from then on, so work waits for the new spec to load.
     fn update_state(&mut self) {
-        let LoadedPolicy { generation, revision, error } = &self.loaded;
+        let LoadedPolicy {
+            generation,
+            revision,
+            error,
+        } = &self.loaded;
         Arc::make_mut(&mut self.policy).state = match (revision, error) {
             _ if *generation < self.policy.generation => PolicyState::Loading,
             (Some(revision), _) => PolicyState::Ready(Arc::new(revision.clone())),
@@ -91,7 +95,11 @@ impl State {
             let gone = PolicyState::Broken("it was deleted just before the operator started".to_owned());
             let mut policy = Policy::new(&name, RayPolicySpec::default(), gone);
             policy.expires = now.checked_add(REPLACEMENT_TIME).ok();
-            let entry = Entry { uid: String::new(), policy: policy.into(), loaded: LoadedPolicy::default() };
+            let entry = Entry {
+                uid: String::new(),
+                policy: policy.into(),
+                loaded: LoadedPolicy::default(),
+            };
             self.entries.entry(name).or_insert(entry);
             self.selections.clear();
         }
@@ -101,8 +109,16 @@ impl State {
 impl PolicyCatalog {
     /// Takes in a RayPolicy that has been created or changed.
     pub fn note(&self, object: &Object) {
-        let (Meta { name, uid, generation, .. }, mut state) = (&object.metadata, self.state.lock());
-        let known = state.entries.get(name).filter(|entry| entry.uid == *uid && entry.policy.expires.is_none());
+        let (
+            Meta {
+                name, uid, generation, ..
+            },
+            mut state,
+        ) = (&object.metadata, self.state.lock());
+        let known = state
+            .entries
+            .get(name)
+            .filter(|entry| entry.uid == *uid && entry.policy.expires.is_none());
         if known.is_some_and(|entry| entry.policy.generation == *generation) {
             return;
         }
@@ -122,7 +138,9 @@ impl PolicyCatalog {
         let (mut state, now) = (self.state.lock(), self.clock.now());
         state.entries.retain(|known, Entry { policy, .. }| {
             let was_in_force = policy.is_enforced() && !matches!(policy.state, PolicyState::Broken(_));
-            policy.expires.map_or(known != name || was_in_force, |expires| expires > now)
+            policy
+                .expires
+                .map_or(known != name || was_in_force, |expires| expires > now)
         });
         state
             .entries
@@ -148,10 +166,16 @@ impl PolicyCatalog {
     pub fn publish(&self, policy: &Meta, mut loaded: LoadedPolicy) {
         let (metrics, name) = (self.metrics.clone(), policy.name.clone());
         if let Some(revision) = &mut loaded.revision {
-            revision.observer = Some(Arc::new(move |_, fault, usage| metrics.policy_call(&name, fault, usage)));
+            revision.observer = Some(Arc::new(move |_, fault, usage| {
+                metrics.policy_call(&name, fault, usage)
+            }));
         }
         let mut state = self.state.lock();
-        if let Some(entry) = state.entries.get_mut(&policy.name).filter(|entry| entry.uid == policy.uid) {
+        if let Some(entry) = state
+            .entries
+            .get_mut(&policy.name)
+            .filter(|entry| entry.uid == policy.uid)
+        {
             entry.loaded = loaded;
             entry.update_state();
         }
@@ -166,17 +190,28 @@ impl PolicyCatalog {
     }
 
     pub(super) fn loaded(&self, name: &str) -> LoadedPolicy {
-        self.state.lock().entries.get(name).map(|entry| entry.loaded.clone()).unwrap_or_default()
+        self.state
+            .lock()
+            .entries
+            .get(name)
+            .map(|entry| entry.loaded.clone())
+            .unwrap_or_default()
     }
 
     pub(super) fn revisions(&self) -> Vec<String> {
         let state = self.state.lock();
         let live = state.entries.values().filter(|entry| entry.policy.expires.is_none());
-        live.filter_map(|entry| Some(entry.loaded.revision.as_ref()?.name.clone())).collect()
+        live.filter_map(|entry| Some(entry.loaded.revision.as_ref()?.name.clone()))
+            .collect()
     }
 
     fn wake_workloads(&self) {
-        let kinds = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL];
+        let kinds = [
+            Kind::RAY_JOB,
+            Kind::RAY_CLUSTER,
+            Kind::RAY_SERVICE,
+            Kind::RAY_CLUSTER_POOL,
+        ];
         kinds.iter().for_each(|kind| self.wakeups.wake_all(kind));
     }
 
@@ -186,7 +221,12 @@ impl PolicyCatalog {
 
     /// Without their CRD there simply are none, but any other failure may hide some.
     pub fn unreadable(&self) -> Option<String> {
-        let error = self.namespaces.client.watches.refusal(&Kind::RAY_POLICY).filter(|error| error.code != 404)?;
+        let error = self
+            .namespaces
+            .client
+            .watches
+            .refusal(&Kind::RAY_POLICY)
+            .filter(|error| error.code != 404)?;
         Some(format!("the operator cannot list RayPolicies: {error}"))
     }
 
@@ -195,12 +235,17 @@ impl PolicyCatalog {
         let mut state = self.state.lock();
         let earlier = match findings.is_empty() {
             true => state.findings.remove(workload),
-            false => state.findings.insert(workload.clone(), (owner.to_owned(), findings.clone())),
+            false => state
+                .findings
+                .insert(workload.clone(), (owner.to_owned(), findings.clone())),
         };
         drop(state);
         let earlier = earlier.unwrap_or_default().1;
         if earlier != findings {
-            earlier.iter().chain(&findings).for_each(|it| self.wakeups.wake(Kind::RAY_POLICY.named("", &it.policy)));
+            earlier
+                .iter()
+                .chain(&findings)
+                .for_each(|it| self.wakeups.wake(Kind::RAY_POLICY.named("", &it.policy)));
         }
     }
 
@@ -214,13 +259,22 @@ impl PolicyCatalog {
 
     pub fn tally(&self, policy: &str) -> Tally {
         let (state, mut tally) = (self.state.lock(), Tally::default());
-        let first =
-            |workload: &ObjectRef| state.findings.get(workload)?.1.iter().find(|finding| finding.policy == policy);
+        let first = |workload: &ObjectRef| {
+            state
+                .findings
+                .get(workload)?
+                .1
+                .iter()
+                .find(|finding| finding.policy == policy)
+        };
         for (workload @ ObjectRef { kind, namespace, name }, (owner, _)) in &state.findings {
             // A cluster counts for itself only if its owner does not.
             let owners =
                 [Kind::RAY_JOB, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL].map(|kind| kind.named(namespace, owner));
-            match first(workload).filter(|_| owners.iter().all(|owner| first(owner).is_none())).map(|it| &it.problem) {
+            match first(workload)
+                .filter(|_| owners.iter().all(|owner| first(owner).is_none()))
+                .map(|it| &it.problem)
+            {
                 Some(Problem::Violation { violation, .. }) => tally.violators.push(Violator {
                     kind: kind.kind.to_string(),
                     namespace: namespace.clone(),
@@ -228,9 +282,9 @@ impl PolicyCatalog {
                     field: violation.field.clone(),
                     message: violation.message.clone(),
                 }),
-                Some(Problem::Fault(fault)) => {
-                    tally.faults.push((fault.reason(), format!("On {} {namespace}/{name}, {fault}", kind.kind)))
-                }
+                Some(Problem::Fault(fault)) => tally
+                    .faults
+                    .push((fault.reason(), format!("On {} {namespace}/{name}, {fault}", kind.kind))),
                 None => {}
             }
         }
@@ -240,14 +294,23 @@ impl PolicyCatalog {
     /// Of each policy that this operator has tried to load.
     pub fn health(&self) -> Vec<PolicyHealth> {
         let state = self.state.lock();
-        let tried =
-            state.entries.values().filter(|entry| entry.loaded.generation > 0 && entry.policy.expires.is_none());
-        let tried: Vec<(String, Action, bool)> =
-            tried.map(|it| (it.policy.name.clone(), it.policy.spec.action, it.loaded.error.is_none())).collect();
+        let tried = state
+            .entries
+            .values()
+            .filter(|entry| entry.loaded.generation > 0 && entry.policy.expires.is_none());
+        let tried: Vec<(String, Action, bool)> = tried
+            .map(|it| (it.policy.name.clone(), it.policy.spec.action, it.loaded.error.is_none()))
+            .collect();
         drop(state);
         let health = |(name, action, is_ready): (String, Action, bool)| {
             let Tally { violators, faults } = self.tally(&name);
-            PolicyHealth { name, action, is_ready, violations: violators.len(), faults: faults.len() }
+            PolicyHealth {
+                name,
+                action,
+                is_ready,
+                violations: violators.len(),
+                faults: faults.len(),
+            }
         };
         tried.into_iter().map(health).collect()
     }
@@ -261,16 +324,26 @@ impl Policies for PolicyCatalog {
         let (mut state, now) = (self.state.lock(), self.clock.now());
         // The right to list may have come only now.
         state.hold_missing(now);
-        let State { is_open, entries, selections, .. } = &mut *state;
-        let in_force =
-            || entries.values().map(|entry| &entry.policy).filter(|it| it.expires.is_none_or(|time| time > now));
+        let State {
+            is_open,
+            entries,
+            selections,
+            ..
+        } = &mut *state;
+        let in_force = || {
+            entries
+                .values()
+                .map(|entry| &entry.policy)
+                .filter(|it| it.expires.is_none_or(|time| time > now))
+        };
         if self.is_enabled && !*is_open {
             return Selection::unknown("the policies are loading".to_owned());
         } else if in_force().next().is_none() {
             return Selection::default();
         }
-        let selectors =
-            in_force().filter(|policy| policy.is_enforced()).flat_map(|policy| &policy.spec.namespace_selector);
+        let selectors = in_force()
+            .filter(|policy| policy.is_enforced())
+            .flat_map(|policy| &policy.spec.namespace_selector);
         if let Some(error) = self.namespaces.unreadable_for(selectors) {
             return Selection::unknown(format!(
                 "the operator cannot list the namespaces that policies select: {error}"
@@ -280,12 +353,16 @@ impl Policies for PolicyCatalog {
             // Namespaces are watched only once a policy exists.
             return match in_force().all(|policy| policy.expires.is_some()) {
                 true => Selection::of(in_force(), workload, &Meta::default()),
-                false => {
-                    Selection::unknown(format!("the operator has yet to see the namespace {}", workload.namespace))
-                }
+                false => Selection::unknown(format!(
+                    "the operator has yet to see the namespace {}",
+                    workload.namespace
+                )),
             };
         };
-        if let Some((_, known)) = selections.get(&workload.namespace).filter(|(of, _)| Arc::ptr_eq(of, &namespace)) {
+        if let Some((_, known)) = selections
+            .get(&workload.namespace)
+            .filter(|(of, _)| Arc::ptr_eq(of, &namespace))
+        {
             return known.clone();
         }
         let selection = Selection::of(in_force(), workload, &namespace.metadata);
@@ -297,11 +374,20 @@ impl Policies for PolicyCatalog {
     }
 
     fn approval(&self, job: &Meta) -> Option<u64> {
-        self.state.lock().approvals.get(&Kind::RAY_JOB.named(&job.namespace, &job.name)).copied()
+        self.state
+            .lock()
+            .approvals
+            .get(&Kind::RAY_JOB.named(&job.namespace, &job.name))
+            .copied()
     }
 
     fn exists(&self, name: &str) -> bool {
         self.unreadable().is_some()
-            || self.state.lock().entries.get(name).is_some_and(|entry| entry.policy.expires.is_none())
+            || self
+                .state
+                .lock()
+                .entries
+                .get(name)
+                .is_some_and(|entry| entry.policy.expires.is_none())
     }
 }

@@ -34,7 +34,10 @@ pub(crate) struct Reload {
 impl Reload {
     /// `wake` starts another reconcile.
     pub fn new(wake: Arc<Notify>) -> Self {
-        Self { wake, ..Self::default() }
+        Self {
+            wake,
+            ..Self::default()
+        }
     }
 
     /// Whether the spec or one of its sources has changed, or a retry has come due. The caller must then load it.

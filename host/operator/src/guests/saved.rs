@@ -60,33 +60,52 @@ pub struct Saver {
 
 impl Saved {
     fn location(&self, namespace: &str) -> ObjectRef {
-        let scope = if self.scope.is_empty() { String::new() } else { format!("-{}", self.scope) };
+        let scope = if self.scope.is_empty() {
+            String::new()
+        } else {
+            format!("-{}", self.scope)
+        };
         Kind::CONFIG_MAP.named(namespace, &format!("rayprism-revision-{}{scope}", self.revision))
     }
 
     fn component_location(&self, namespace: &str) -> ObjectRef {
         let own = self.location(namespace);
-        ObjectRef { name: format!("{}-wasm", own.name), ..own }
+        ObjectRef {
+            name: format!("{}-wasm", own.name),
+            ..own
+        }
     }
 
     /// Apart from the rest, which cannot change, since a revision may be signed after it was saved.
     fn signature_location(&self, namespace: &str) -> ObjectRef {
         let own = self.location(namespace);
-        ObjectRef { name: format!("{}-signature", own.name), ..own }
+        ObjectRef {
+            name: format!("{}-signature", own.name),
+            ..own
+        }
     }
 
     pub fn role(&self) -> Role {
-        if self.policy.is_empty() { Role::Mode } else { Role::Policy }
+        if self.policy.is_empty() {
+            Role::Mode
+        } else {
+            Role::Policy
+        }
     }
 
     /// Proof that `owner`, a SubmissionMode's name or none, gave this revision to the job of that UID as that mode.
     pub fn seal(&self, owner: &str, uid: &str, mode: &str) -> String {
-        format!("{owner}:{}", HEXLOWER.encode(&self.mac(owner, uid, mode).finalize().into_bytes()[..SEAL_BYTES]))
+        format!(
+            "{owner}:{}",
+            HEXLOWER.encode(&self.mac(owner, uid, mode).finalize().into_bytes()[..SEAL_BYTES])
+        )
     }
 
     /// Whether the record of the job of that UID has a seal from this revision.
     pub fn has_sealed(&self, uid: &str, record: &AttemptRecord) -> bool {
-        let (Some((owner, tag)), mode) = (record.seal.split_once(':'), &record.mode) else { return false };
+        let (Some((owner, tag)), mode) = (record.seal.split_once(':'), &record.mode) else {
+            return false;
+        };
         let is_valid =
             |tag: Vec<u8>| tag.len() == SEAL_BYTES && self.mac(owner, uid, mode).verify_truncated_left(&tag).is_ok();
         // Format version 1 has a plain hash of the key and the same fields.
@@ -115,8 +134,14 @@ impl Saved {
             Err(error) if error.code == 409 => api.get(&target).await,
             created => created,
         };
-        let stored = Object::parse(Kind::CONFIG_MAP, stored?.text()).ok().as_ref().and_then(parse);
-        stored.ok_or_else(|| ApiError { code: 422, message: format!("{target} is not a saved revision") })
+        let stored = Object::parse(Kind::CONFIG_MAP, stored?.text())
+            .ok()
+            .as_ref()
+            .and_then(parse);
+        stored.ok_or_else(|| ApiError {
+            code: 422,
+            message: format!("{target} is not a saved revision"),
+        })
     }
 
     pub(super) fn parts(&self, namespace: &str, component: &[u8]) -> Vec<Part> {
@@ -135,7 +160,11 @@ impl Saved {
         signature: &Signature,
     ) -> Result<(), ApiError> {
         let target = self.signature_location(namespace);
-        if self.signatures(api, namespace).await.is_ok_and(|saved| saved.contains(signature)) {
+        if self
+            .signatures(api, namespace)
+            .await
+            .is_ok_and(|saved| saved.contains(signature))
+        {
             return Ok(());
         }
         blob::delete(api, &target).await?;
@@ -146,7 +175,10 @@ impl Saved {
         let component = blob::read(api, &self.component_location(namespace), COMPONENT_KEY, 1 << 30).await?;
         match Digest::of(&component).to_string() == self.digest {
             true => Ok(component),
-            false => Err(FetchError::Unusable(format!("the saved copy of revision {} is damaged", self.revision))),
+            false => Err(FetchError::Unusable(format!(
+                "the saved copy of revision {} is damaged",
+                self.revision
+            ))),
         }
     }
 
@@ -159,8 +191,11 @@ impl Saved {
 }
 
 pub async fn list(api: &dyn Api, namespace: &str) -> Result<Vec<Saved>, ApiError> {
-    let scope =
-        Scope { kind: Kind::CONFIG_MAP, namespace: Some(namespace.to_owned()), filter: Filter::HasLabel(LABEL) };
+    let scope = Scope {
+        kind: Kind::CONFIG_MAP,
+        namespace: Some(namespace.to_owned()),
+        filter: Filter::HasLabel(LABEL),
+    };
     Ok(api.list(&scope).await?.iter().filter_map(parse).collect())
 }
 

@@ -65,12 +65,19 @@ impl Signature {
         let text = str::from_utf8(text).ok()?.trim_start_matches('\u{feff}').trim();
         let decode = |text: &str| BASE64.decode(text.as_bytes()).ok().map(ByteString);
         let Ok(bundle) = serde_json::from_str::<Value>(text) else {
-            return Some(Self { value: decode(text)?, ..Self::default() });
+            return Some(Self {
+                value: decode(text)?,
+                ..Self::default()
+            });
         };
         let field = |pointer| bundle.pointer(pointer).and_then(Value::as_str);
-        match ["/messageSignature/signature", "/base64Signature", "/dsseEnvelope/signatures/0/sig"]
-            .into_iter()
-            .find_map(field)
+        match [
+            "/messageSignature/signature",
+            "/base64Signature",
+            "/dsseEnvelope/signatures/0/sig",
+        ]
+        .into_iter()
+        .find_map(field)
         {
             Some(value) => Some(Self {
                 value: decode(value)?,
@@ -78,14 +85,18 @@ impl Signature {
                 payload_type: field("/dsseEnvelope/payloadType").map(String::from),
                 manifests: Vec::new(),
             }),
-            None => serde_json::from_value(bundle).ok().filter(|own: &Self| !own.value.0.is_empty()),
+            None => serde_json::from_value(bundle)
+                .ok()
+                .filter(|own: &Self| !own.value.0.is_empty()),
         }
     }
 
     fn is_by(&self, key: &SubjectPublicKeyInfoDer, component: &[u8]) -> bool {
         let payload = self.payload.as_ref().map_or(component, |payload| &payload.0);
-        let envelope =
-            self.payload_type.as_ref().map(|kind| format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()));
+        let envelope = self
+            .payload_type
+            .as_ref()
+            .map(|kind| format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()));
         let message = [envelope.unwrap_or_default().as_bytes(), payload].concat();
         schemes::verifies(key, &message, &self.value.0)
     }
@@ -103,16 +114,27 @@ impl Signature {
         };
         let payload = json(payload);
         let mut named = match &self.payload_type {
-            None => Vec::from_iter(payload["critical"]["image"]["docker-manifest-digest"].as_str().map(String::from)),
+            None => Vec::from_iter(
+                payload["critical"]["image"]["docker-manifest-digest"]
+                    .as_str()
+                    .map(String::from),
+            ),
             Some(_) if payload["predicateType"] != SIGNING_PREDICATE => Vec::new(),
-            Some(_) => each(&payload["subject"], "/digest/sha256").iter().map(|hex| format!("sha256:{hex}")).collect(),
+            Some(_) => each(&payload["subject"], "/digest/sha256")
+                .iter()
+                .map(|hex| format!("sha256:{hex}"))
+                .collect(),
         };
         for manifest in &self.manifests {
             if !named.contains(&Digest::of(&manifest.0).to_string()) {
                 return false;
             }
             let manifest = json(manifest);
-            named = [each(&manifest["manifests"], "/digest"), each(&manifest["layers"], "/digest")].concat();
+            named = [
+                each(&manifest["manifests"], "/digest"),
+                each(&manifest["layers"], "/digest"),
+            ]
+            .concat();
         }
         named.contains(&Digest::of(component).to_string())
     }
@@ -137,7 +159,10 @@ impl TrustedKeys {
             None if signatures.is_empty() => Untrusted::Unsigned,
             None => Untrusted::OtherKey,
         };
-        for signature in signatures.into_iter().filter(|it| self.0.iter().any(|key| it.is_by(key, component))) {
+        for signature in signatures
+            .into_iter()
+            .filter(|it| self.0.iter().any(|key| it.is_by(key, component)))
+        {
             if signature.covers(component) {
                 return Ok(signature);
             }
@@ -153,7 +178,11 @@ pub fn beside(path: &std::path::Path) -> Vec<Signature> {
     let read = |suffix| {
         let (mut name, mut text) = (path.as_os_str().to_owned(), Vec::new());
         name.push(suffix);
-        std::fs::File::open(name).ok()?.take(MAX_BYTES as u64).read_to_end(&mut text).ok()?;
+        std::fs::File::open(name)
+            .ok()?
+            .take(MAX_BYTES as u64)
+            .read_to_end(&mut text)
+            .ok()?;
         // One that cannot be read is still a signature, and no trusted key's.
         Some(Signature::parse(&text).unwrap_or_default())
     };

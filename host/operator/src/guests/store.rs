@@ -108,7 +108,9 @@ impl Store {
         let may_pass = |error: &ApiError| !error.is_refusal();
         let list = || saved::list(&*self.sources.api, &self.sources.namespace);
         let saved = list.retry(RETRIES).when(may_pass).await.unwrap_or_default();
-        let own = saved.iter().filter(|saved| saved.scope == self.catalog.scope && saved.role() == Role::Policy);
+        let own = saved
+            .iter()
+            .filter(|saved| saved.scope == self.catalog.scope && saved.role() == Role::Policy);
         self.policies.open(own.map(|saved| saved.policy.as_str()));
         self.catalog.state.lock().saved = saved;
         // An operator that may not write ConfigMaps still runs jobs, but their pins do not survive an upgrade.
@@ -119,7 +121,10 @@ impl Store {
     }
 
     pub(super) fn saver(&self) -> Saver {
-        Saver { namespaces: self.catalog.namespaces.watched.clone(), lease_namespace: self.lease_namespace.clone() }
+        Saver {
+            namespaces: self.catalog.namespaces.watched.clone(),
+            lease_namespace: self.lease_namespace.clone(),
+        }
     }
 
     /// Reads again what operators for other namespaces have saved.
@@ -128,7 +133,9 @@ impl Store {
         let scope = &self.catalog.scope;
         let mut state = self.catalog.state.lock();
         state.saved.retain(|saved| saved.scope == *scope);
-        state.saved.extend(listed.into_iter().filter(|saved| saved.scope != *scope));
+        state
+            .saved
+            .extend(listed.into_iter().filter(|saved| saved.scope != *scope));
         Ok(())
     }
 
@@ -144,36 +151,58 @@ impl Store {
 
     pub(super) async fn save_defaults(&self) -> Result<(), ApiError> {
         for mode in &self.defaults {
-            self.save_mode(&mode.revision(), &mode.component, &SubmissionModeSpec::default()).await?;
+            self.save_mode(&mode.revision(), &mode.component, &SubmissionModeSpec::default())
+                .await?;
         }
         Ok(())
     }
 
     /// Fetches, compiles and saves what `spec` names.
     pub async fn load(&self, spec: &SubmissionModeSpec) -> Result<Loaded<'_>, SpecError> {
-        let Some(source) = spec.source.as_ref().filter(|_| !spec.disabled) else { return Ok(Loaded::default()) };
+        let Some(source) = spec.source.as_ref().filter(|_| !spec.disabled) else {
+            return Ok(Loaded::default());
+        };
         let main = self.compile(source, Json::of(&spec.config), spec).await?;
         let canary = match &spec.canary {
-            Some(it) => {
-                Some(self.compile(&it.source, Json::of(it.config.as_ref().unwrap_or(&spec.config)), spec).await?)
-            }
+            Some(it) => Some(
+                self.compile(&it.source, Json::of(it.config.as_ref().unwrap_or(&spec.config)), spec)
+                    .await?,
+            ),
             None => None,
         };
         let lock = self.lock.lock().await;
         for (revision, component) in [&main].into_iter().chain(&canary) {
             self.save_mode(revision, component, spec).await?;
         }
-        Ok(Loaded { main: Some(main.0), canary: canary.map(|(revision, _)| revision), _lock: Some(lock) })
+        Ok(Loaded {
+            main: Some(main.0),
+            canary: canary.map(|(revision, _)| revision),
+            _lock: Some(lock),
+        })
     }
 
     async fn compile(&self, source: &Source, config: Json, spec: &SubmissionModeSpec) -> Result<Compiled, SpecError> {
         let permissions = Permissions::from(spec);
-        let component = self.sources.fetch(Role::Mode, source, permissions.limits.module_bytes).await?;
-        let revision =
-            Revision::new(self.loader.load(component.bytes.clone(), permissions.limits).await?, &config, permissions);
+        let component = self
+            .sources
+            .fetch(Role::Mode, source, permissions.limits.module_bytes)
+            .await?;
+        let revision = Revision::new(
+            self.loader.load(component.bytes.clone(), permissions.limits).await?,
+            &config,
+            permissions,
+        );
         let (checked, mode) = (revision.clone(), spec.mode.clone());
-        let violations = self.clock.offload(move || checked.config_violations(&mode)).await.unwrap_or_default();
-        if violations.is_empty() { Ok((revision, component)) } else { Err(SpecError::InvalidConfig(violations)) }
+        let violations = self
+            .clock
+            .offload(move || checked.config_violations(&mode))
+            .await
+            .unwrap_or_default();
+        if violations.is_empty() {
+            Ok((revision, component))
+        } else {
+            Err(SpecError::InvalidConfig(violations))
+        }
     }
 
     /// The same for a policy. Its revision cannot be collected until the guard is dropped.
@@ -183,11 +212,18 @@ impl Store {
         spec: &RayPolicySpec,
     ) -> Result<(PolicyRevision, MutexGuard<'_, ()>), SpecError> {
         let limits = Limits::from(&spec.limits);
-        let component = self.sources.fetch(Role::Policy, &spec.source, limits.module_bytes).await?;
+        let component = self
+            .sources
+            .fetch(Role::Policy, &spec.source, limits.module_bytes)
+            .await?;
         let module = self.loader.load_policy(component.bytes.clone(), limits).await?;
         let revision = PolicyRevision::new(name, module.clone(), &Json::of(&spec.config), limits);
         let checked = revision.clone();
-        let violations = self.clock.offload(move || checked.config_violations()).await.unwrap_or(Ok(Vec::new()));
+        let violations = self
+            .clock
+            .offload(move || checked.config_violations())
+            .await
+            .unwrap_or(Ok(Vec::new()));
         let violations = violations.map_err(SpecError::ConfigNotChecked)?;
         if !violations.is_empty() {
             return Err(SpecError::InvalidConfig(violations));
@@ -199,7 +235,10 @@ impl Store {
             guest: module.descriptor.name.clone(),
             policy: name.to_owned(),
             config: revision.config.clone(),
-            spec: SubmissionModeSpec { limits: spec.limits.clone(), ..Default::default() },
+            spec: SubmissionModeSpec {
+                limits: spec.limits.clone(),
+                ..Default::default()
+            },
             ..Saved::default()
         };
         let lock = self.lock.lock().await;
@@ -219,7 +258,12 @@ impl Store {
             version: revision.descriptor().version.clone(),
             guest: revision.descriptor().name.clone(),
             config: revision.config().clone(),
-            spec: SubmissionModeSpec { source: None, canary: None, config: Default::default(), ..spec.clone() },
+            spec: SubmissionModeSpec {
+                source: None,
+                canary: None,
+                config: Default::default(),
+                ..spec.clone()
+            },
             ..Saved::default()
         };
         self.save(described, component).await
@@ -228,17 +272,32 @@ impl Store {
     async fn save(&self, described: Saved, Component { bytes, signature }: &Component) -> Result<(), ApiError> {
         let (api, namespace) = (&*self.sources.api, &self.sources.namespace);
         let builtin = described.role().builtin_name(bytes).unwrap_or_default().to_owned();
-        let mut saved = Saved { scope: self.catalog.scope.clone(), saver: Some(self.saver()), builtin, ..described };
+        let mut saved = Saved {
+            scope: self.catalog.scope.clone(),
+            saver: Some(self.saver()),
+            builtin,
+            ..described
+        };
         if let Some(signature) = signature {
             saved.save_signature(api, namespace, signature).await?;
         }
-        if self.catalog.state.lock().saved.iter().any(|it| (&it.revision, &it.scope) == (&saved.revision, &saved.scope))
+        if self
+            .catalog
+            .state
+            .lock()
+            .saved
+            .iter()
+            .any(|it| (&it.revision, &it.scope) == (&saved.revision, &saved.scope))
         {
             return Ok(());
         }
         saved.key = data_encoding::HEXLOWER.encode(&random_key());
         let (unsplit, home, bytes) = (saved.clone(), namespace.clone(), bytes.clone());
-        let parts = self.clock.offload(move || unsplit.parts(&home, &bytes)).await.unwrap_or_default();
+        let parts = self
+            .clock
+            .offload(move || unsplit.parts(&home, &bytes))
+            .await
+            .unwrap_or_default();
         let saved = saved.save(api, namespace, &parts).await?;
         self.catalog.state.lock().saved.push(saved);
         Ok(())
@@ -260,31 +319,55 @@ impl Store {
             &saved.config,
             limits,
         );
-        Ok(PolicyRevision { name: saved.revision, ..revision })
+        Ok(PolicyRevision {
+            name: saved.revision,
+            ..revision
+        })
     }
 
     /// A saved copy is a source like any other, so it is verified again.
     async fn read_saved(&self, name: &str) -> Result<(Saved, Bytes, Limits), FetchError> {
         let (api, namespace) = (&*self.sources.api, &self.sources.namespace);
-        let saved = self.catalog.state.lock().saved.iter().find(|saved| saved.revision == name).cloned();
+        let saved = self
+            .catalog
+            .state
+            .lock()
+            .saved
+            .iter()
+            .find(|saved| saved.revision == name)
+            .cloned();
         let saved = saved.ok_or_else(|| FetchError::Unusable(format!("revision {name} is not saved")))?;
         // A last good revision is looked for only once, so a hiccup must not lose it.
         let may_pass = |error: &FetchError| matches!(error, FetchError::Api(_, error) if !error.is_refusal());
-        let mut component = Bytes::from((|| saved.component(api, namespace)).retry(RETRIES).when(may_pass).await?);
-        if let Some(keys) =
-            self.sources.trusted_keys.as_ref().filter(|_| saved.role().builtin_name(&component).is_none())
+        let mut component = Bytes::from(
+            (|| saved.component(api, namespace))
+                .retry(RETRIES)
+                .when(may_pass)
+                .await?,
+        );
+        if let Some(keys) = self
+            .sources
+            .trusted_keys
+            .as_ref()
+            .filter(|_| saved.role().builtin_name(&component).is_none())
         {
             match saved.role().builtin(&saved.builtin) {
                 // Nothing proves that it was built into an earlier release, so this release's stands in for it.
                 Some(current) => component = Bytes::from_static(current),
                 None => {
-                    let signatures = (|| saved.signatures(api, namespace)).retry(RETRIES).when(may_pass).await?;
+                    let signatures = (|| saved.signatures(api, namespace))
+                        .retry(RETRIES)
+                        .when(may_pass)
+                        .await?;
                     keys.verify(&component, signatures)?;
                 }
             }
         }
         // It was within the limits when it was saved.
-        let limits = Limits { module_bytes: usize::MAX, ..Limits::from(&saved.spec.limits) };
+        let limits = Limits {
+            module_bytes: usize::MAX,
+            ..Limits::from(&saved.spec.limits)
+        };
         Ok((saved, component, limits))
     }
 
@@ -295,7 +378,11 @@ impl Store {
             self.catalog.wanted.notified().await;
             while loads.try_join_next().is_some() {}
             let mut state = self.catalog.state.lock();
-            for (name, earlier) in state.earlier.iter_mut().filter(|(_, earlier)| matches!(earlier, Earlier::Wanted)) {
+            for (name, earlier) in state
+                .earlier
+                .iter_mut()
+                .filter(|(_, earlier)| matches!(earlier, Earlier::Wanted))
+            {
                 *earlier = Earlier::Loading;
                 loads.spawn(self.clone().load_earlier(name.clone()));
             }
@@ -318,7 +405,9 @@ impl Store {
                     }
                     None => return,
                 }
-                self.catalog.wakeups.wake_jobs(|job| AttemptRecord::stored(job).is_some_and(|it| it.revision == name));
+                self.catalog
+                    .wakeups
+                    .wake_jobs(|job| AttemptRecord::stored(job).is_some_and(|it| it.revision == name));
             }
             if is_done {
                 return;
@@ -331,7 +420,9 @@ impl Store {
         // Forgotten first: if the deletion is cut short, the next use saves it again.
         {
             let mut state = self.catalog.state.lock();
-            state.saved.retain(|other| (&other.revision, &other.scope) != (&saved.revision, &saved.scope));
+            state
+                .saved
+                .retain(|other| (&other.revision, &other.scope) != (&saved.revision, &saved.scope));
             if state.saved.iter().all(|other| other.revision != saved.revision) {
                 state.earlier.remove(&saved.revision);
             }

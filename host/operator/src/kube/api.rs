@@ -38,8 +38,10 @@ impl dyn Api + '_ {
     pub async fn list(&self, scope: &Scope) -> Result<Vec<Object>> {
         let (mut events, mut items) = (self.watch(scope), Vec::new());
         // The deadline is in effect each page's.
-        while let Some(event) =
-            tokio::time::timeout(DEADLINE, events.next()).await.map_err(ApiError::no_answer)?.transpose()?
+        while let Some(event) = tokio::time::timeout(DEADLINE, events.next())
+            .await
+            .map_err(ApiError::no_answer)?
+            .transpose()?
         {
             match event {
                 WatchEvent::Present(item) => items.push(item),
@@ -78,7 +80,10 @@ pub struct ApiError {
 
 impl ApiError {
     pub fn no_answer(cause: impl std::fmt::Display) -> Self {
-        Self { code: 0, message: format!("no answer from the API server: {cause}") }
+        Self {
+            code: 0,
+            message: format!("no answer from the API server: {cause}"),
+        }
     }
 
     /// Whether the same request would fail again until someone changes something.
@@ -125,7 +130,9 @@ pub enum Filter {
 
 impl Scope {
     pub fn contains(&self, object: &Meta) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace)
+        self.namespace
+            .as_ref()
+            .is_none_or(|namespace| *namespace == object.namespace)
             && match &self.filter {
                 Filter::All => true,
                 Filter::Named(name) => *name == object.name,

@@ -44,7 +44,10 @@ impl Client {
     /// replaces the kubeconfig's current one.
     pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>, throttle: Option<Throttle>) -> Result<Self> {
         let connection = kubeconfig::load(kubeconfig, context).and_then(Connection::new);
-        let unusable = |cause| ApiError { code: 0, message: format!("cannot use the kubeconfig: {cause}") };
+        let unusable = |cause| ApiError {
+            code: 0,
+            message: format!("cannot use the kubeconfig: {cause}"),
+        };
         Ok(Self::new(connection.map_err(unusable)?, throttle))
     }
 
@@ -65,7 +68,10 @@ impl Client {
     }
 
     pub async fn is_openshift(&self) -> Result<bool> {
-        match self.call(Method::GET, "/apis/route.openshift.io".to_owned(), "", None).await {
+        match self
+            .call(Method::GET, "/apis/route.openshift.io".to_owned(), "", None)
+            .await
+        {
             Err(error) if error.code == 404 => Ok(false),
             answer => answer.map(|_| true),
         }
@@ -74,7 +80,9 @@ impl Client {
     /// What the kubelet still has of a container's log.
     pub async fn container_log(&self, pod: &ObjectRef, container: &str) -> Result<bytes::Bytes> {
         let exchange = async { Ok(web::read(self.open_log(pod, container).await?, MAX_LOG_BYTES).await?) };
-        tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?
+        tokio::time::timeout(DEADLINE, exchange)
+            .await
+            .map_err(ApiError::no_answer)?
     }
 
     pub(super) async fn open_log(&self, pod: &ObjectRef, container: &str) -> Result<Body> {
@@ -100,9 +108,16 @@ impl Client {
         // A leader whose renewal queued behind its own work would lose its Lease.
         let is_for_lease = path.starts_with(&group_path(&Kind::LEASE));
         let is_renewal = is_for_lease && matches!(method, Method::POST | Method::PATCH);
-        let _in_flight = if is_for_lease { None } else { Some(self.await_turn(&path).await) };
+        let _in_flight = if is_for_lease {
+            None
+        } else {
+            Some(self.await_turn(&path).await)
+        };
         let started = Instant::now();
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
         let request = request
             .body(body.and_then(|body| serde_json::to_vec(body).ok()).unwrap_or_default())
             .map_err(ApiError::no_answer)?;
@@ -110,7 +125,9 @@ impl Client {
             let body = successful(self.open(request).await?, &self.pause).await?;
             serde_json::from_slice(&web::read(body, MAX_REPLY_BYTES).await?).map_err(ApiError::no_answer)
         };
-        let answer: Result<Json> = tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?;
+        let answer: Result<Json> = tokio::time::timeout(DEADLINE, exchange)
+            .await
+            .map_err(ApiError::no_answer)?;
         if is_renewal && answer.is_ok() {
             self.renewals.note(started);
         }
@@ -122,7 +139,11 @@ impl Client {
         if let Some(throttle) = &self.throttle {
             throttle.acquire().await;
         }
-        let namespace = path.split('/').skip_while(|part| *part != "namespaces").nth(1).unwrap_or_default();
+        let namespace = path
+            .split('/')
+            .skip_while(|part| *part != "namespaces")
+            .nth(1)
+            .unwrap_or_default();
         let permit = self.in_flight.acquire_in_order(namespace).await;
         self.pause.wait().await;
         self.renewals.wait_while_overdue().await;
@@ -134,11 +155,16 @@ impl Client {
         if let Some(plural) = self.plurals.lock().get(kind) {
             return Ok(plural.clone());
         }
-        let unserved =
-            || ApiError { code: 404, message: format!("the API server does not serve {kind}; is its CRD installed?") };
+        let unserved = || ApiError {
+            code: 404,
+            message: format!("the API server does not serve {kind}; is its CRD installed?"),
+        };
         let listed = self.call(Method::GET, group_path(kind), "", None).await;
         let listed = listed.map_err(|error| if error.code == 404 { unserved() } else { error })?;
-        let resources = listed.parse::<APIResourceList>("").map_err(ApiError::no_answer)?.resources;
+        let resources = listed
+            .parse::<APIResourceList>("")
+            .map_err(ApiError::no_answer)?
+            .resources;
         let mut plurals = self.plurals.lock();
         let whole_objects = resources.into_iter().filter(|resource| !resource.name.contains('/'));
         plurals.extend(whole_objects.map(|resource| (Kind::new(&*kind.api_version, resource.kind), resource.name)));
@@ -155,9 +181,16 @@ impl Client {
 
     pub(super) async fn path(&self, target: &ObjectRef) -> Result<String> {
         if matches!(target.name.as_str(), "" | "." | "..") {
-            return Err(ApiError { code: 404, message: format!("{:?} is not a name", target.name) });
+            return Err(ApiError {
+                code: 404,
+                message: format!("{:?} is not a name", target.name),
+            });
         }
-        Ok(format!("{}/{}", self.collection_path(target).await?, segment(&target.name)))
+        Ok(format!(
+            "{}/{}",
+            self.collection_path(target).await?,
+            segment(&target.name)
+        ))
     }
 }
 
@@ -176,9 +209,14 @@ pub(super) async fn successful(response: Response<Body>, pause: &Pause) -> Resul
     }
     pause.note(&response);
     let reply = web::read(response.into_body(), MAX_REPLY_BYTES).await?;
-    let message = serde_json::from_slice(&reply).ok().and_then(|status: Status| status.message);
+    let message = serde_json::from_slice(&reply)
+        .ok()
+        .and_then(|status: Status| status.message);
     let message = message.unwrap_or_else(|| format!("{status}: {}", String::from_utf8_lossy(&reply).trim()));
-    Err(ApiError { code: status.as_u16(), message: keep_start(&message, 1000) })
+    Err(ApiError {
+        code: status.as_u16(),
+        message: keep_start(&message, 1000),
+    })
 }
 
 impl From<web::ReadError> for ApiError {

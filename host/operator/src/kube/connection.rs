@@ -26,7 +26,14 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(Settings { config, proxy_url, is_in_cluster, oidc }: Settings) -> Result<Self, Unusable> {
+    pub fn new(
+        Settings {
+            config,
+            proxy_url,
+            is_in_cluster,
+            oidc,
+        }: Settings,
+    ) -> Result<Self, Unusable> {
         let variable = |name: &str| std::env::var(name).ok().filter(|_| !is_in_cluster);
         let proxy = proxy::select(&config.cluster_url, proxy_url.as_deref(), variable)?;
         let kube = match &proxy {
@@ -51,12 +58,20 @@ impl Connection {
                 })
             }
         };
-        Ok(Self { kube: kube.map_err(|error| web::explain(&error))?, oidc, proxy: proxy.map(|it| it.uri().clone()) })
+        Ok(Self {
+            kube: kube.map_err(|error| web::explain(&error))?,
+            oidc,
+            proxy: proxy.map(|it| it.uri().clone()),
+        })
     }
 
     #[cfg(test)]
     pub fn over(kube: kube::Client) -> Self {
-        Self { kube, oidc: None, proxy: None }
+        Self {
+            kube,
+            oidc: None,
+            proxy: None,
+        }
     }
 
     pub fn namespace(&self) -> &str {
@@ -65,19 +80,27 @@ impl Connection {
 
     /// Sends it once. A failed reconcile starts over from a fresh view: repeating one request could act on an old one.
     pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Body>> {
-        request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
+        request
+            .headers_mut()
+            .insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
         if let Some(oidc) = &self.oidc {
-            let expired = |cause| ApiError { code: 401, message: format!("cannot renew the OIDC login: {cause}") };
+            let expired = |cause| ApiError {
+                code: 401,
+                message: format!("cannot renew the OIDC login: {cause}"),
+            };
             let token = oidc.id_token().await.map_err(expired)?;
             let mut login =
                 HeaderValue::try_from(format!("Bearer {token}")).map_err(|it| expired(it.to_string().into()))?;
             login.set_sensitive(true);
             request.headers_mut().insert(header::AUTHORIZATION, login);
         }
-        self.kube.send(request.map(Body::from)).await.map_err(|error| match &self.proxy {
-            Some(proxy) => ApiError::no_answer(format!("through the proxy {proxy}: {}", web::explain(&error))),
-            None => ApiError::no_answer(web::explain(&error)),
-        })
+        self.kube
+            .send(request.map(Body::from))
+            .await
+            .map_err(|error| match &self.proxy {
+                Some(proxy) => ApiError::no_answer(format!("through the proxy {proxy}: {}", web::explain(&error))),
+                None => ApiError::no_answer(web::explain(&error)),
+            })
     }
 }
 

@@ -48,14 +48,27 @@ pub(crate) fn recorder(
     dropped: Counter,
 ) -> (Recorder, impl Future<Output = ()> + Send) {
     let (recorder, queues) = Recorder::new(clock, dropped.clone());
-    (recorder, async move { queues.post_all(|report| post(&*api, &instance, &dropped, report)).await })
+    (recorder, async move {
+        queues.post_all(|report| post(&*api, &instance, &dropped, report)).await
+    })
 }
 
 impl Recorder {
     fn new(clock: Clock, dropped: Counter) -> (Self, Queues) {
         let (warnings, queued_warnings) = mpsc::channel(QUEUE);
         let (normal, queued_normal) = mpsc::channel(QUEUE);
-        (Self { warnings, normal, clock, dropped }, Queues { warnings: queued_warnings, normal: queued_normal })
+        (
+            Self {
+                warnings,
+                normal,
+                clock,
+                dropped,
+            },
+            Queues {
+                warnings: queued_warnings,
+                normal: queued_normal,
+            },
+        )
     }
 
     pub fn record(&self, kind: &Kind, about: &Meta, event: Event) {
@@ -67,7 +80,12 @@ impl Recorder {
             &self.normal
         };
         let uid = about.uid.clone();
-        let report = Report { about: kind.named(&about.namespace, &about.name), uid, event, time: self.clock.now() };
+        let report = Report {
+            about: kind.named(&about.namespace, &about.name),
+            uid,
+            event,
+            time: self.clock.now(),
+        };
         if queue.try_send(report).is_err() {
             self.dropped.inc();
         }
@@ -138,7 +156,17 @@ fn condense(waiting: Vec<Report>) -> Vec<Report> {
     reports
 }
 
-async fn post(api: &dyn Api, instance: &str, dropped: &Counter, Report { about, uid, event, time }: Report) {
+async fn post(
+    api: &dyn Api,
+    instance: &str,
+    dropped: &Counter,
+    Report {
+        about,
+        uid,
+        event,
+        time,
+    }: Report,
+) {
     let verbs = ["Create", "Delete", "Update"];
     let action = verbs.into_iter().find(|verb| event.reason.contains(verb));
     let name = format!("{}.{:016x}", about.name, fastrand::u64(..));
@@ -181,7 +209,14 @@ mod tests {
         let report = async move {
             for events in seconds {
                 for (job, event) in events {
-                    recorder.record(&Kind::RAY_JOB, &Meta { uid: job.to_string(), ..Meta::default() }, event);
+                    recorder.record(
+                        &Kind::RAY_JOB,
+                        &Meta {
+                            uid: job.to_string(),
+                            ..Meta::default()
+                        },
+                        event,
+                    );
                 }
                 sleep(Duration::from_secs(1)).await;
             }
@@ -204,16 +239,27 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn without_a_backlog_each_event_goes_at_once_with_its_own_reason() {
         let posted = posts(vec![[step(1, "First", "a"), step(1, "Second", "b")].concat()]).await;
-        assert_eq!(posted, [(0, Event::normal("First", "a")), (0, Event::normal("Second", "b"))]);
+        assert_eq!(
+            posted,
+            [(0, Event::normal("First", "a")), (0, Event::normal("Second", "b"))]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn in_a_burst_warnings_go_first_and_each_event_keeps_its_reason() {
         let warning = Event::warning("Trouble", "");
-        let second = [step(BACKLOG, "Second", "b"), step(BACKLOG, "Second", "c"), vec![(0, warning.clone())]].concat();
+        let second = [
+            step(BACKLOG, "Second", "b"),
+            step(BACKLOG, "Second", "c"),
+            vec![(0, warning.clone())],
+        ]
+        .concat();
         let posted = posts(vec![step(BACKLOG, "First", "a"), second]).await;
         let each = |reason, note| vec![(2, Event::normal(reason, note)); BACKLOG];
-        assert_eq!(posted, [vec![(1, warning)], each("First", "a"), each("Second", "b; c")].concat());
+        assert_eq!(
+            posted,
+            [vec![(1, warning)], each("First", "a"), each("Second", "b; c")].concat()
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -29,8 +29,15 @@ struct User {
 
 impl FairSemaphore {
     pub fn new(permits: usize, share: usize) -> Arc<Self> {
-        let state = Mutex::new(State { free: permits, users: BTreeMap::new() });
-        Arc::new(Self { share, state, arrivals: AtomicU64::new(0) })
+        let state = Mutex::new(State {
+            free: permits,
+            users: BTreeMap::new(),
+        });
+        Arc::new(Self {
+            share,
+            state,
+            arrivals: AtomicU64::new(0),
+        })
     }
 
     /// Uses the order of arrival as the index. All waiters of a semaphore must do so, or none.
@@ -46,13 +53,18 @@ impl FairSemaphore {
             if state.free > 0 && user.held < self.share {
                 state.free -= 1;
                 user.held += 1;
-                return Permit { semaphore: Some(self.clone()), user: name.to_owned() };
+                return Permit {
+                    semaphore: Some(self.clone()),
+                    user: name.to_owned(),
+                };
             }
             let (sender, receiver) = oneshot::channel();
             user.waiting.insert(index, sender);
             receiver
         };
-        handed_over.await.expect("each waiter has an index of its own, so nothing replaces its sender")
+        handed_over
+            .await
+            .expect("each waiter has an index of its own, so nothing replaces its sender")
     }
 
     /// Takes a permit back from that user, and assigns one to the next waiter, if there is one.
@@ -64,7 +76,10 @@ impl FairSemaphore {
         if giver.held == 0 && giver.waiting.is_empty() {
             state.users.remove(from);
         }
-        let candidates = state.users.iter_mut().filter(|(_, user)| user.held < self.share && !user.waiting.is_empty());
+        let candidates = state
+            .users
+            .iter_mut()
+            .filter(|(_, user)| user.held < self.share && !user.waiting.is_empty());
         let (name, taker) = candidates.min_by_key(|(_, user)| (user.held, user.waiting.keys().next().copied()))?;
         let (_, waiter) = taker.waiting.pop_first()?;
         taker.held += 1;
@@ -84,7 +99,12 @@ impl Drop for Permit {
         let Some(semaphore) = self.semaphore.take() else { return };
         let mut holder = std::mem::take(&mut self.user);
         while let Some((user, waiter)) = semaphore.pass_on(&holder) {
-            let Err(mut unwanted) = waiter.send(Self { semaphore: Some(semaphore.clone()), user }) else { return };
+            let Err(mut unwanted) = waiter.send(Self {
+                semaphore: Some(semaphore.clone()),
+                user,
+            }) else {
+                return;
+            };
             // Its waiter has gone. The loop passes it on, since a long run of nested drops would overflow the stack.
             unwanted.semaphore = None;
             holder = std::mem::take(&mut unwanted.user);
@@ -102,7 +122,12 @@ mod tests {
     fn a_user_gets_no_more_than_its_share() {
         let semaphore = FairSemaphore::new(3, 2);
         let try_acquire = |user, index| semaphore.acquire(user, index).now_or_never();
-        let held = [try_acquire("a", 0), try_acquire("a", 1), try_acquire("a", 2), try_acquire("b", 3)];
+        let held = [
+            try_acquire("a", 0),
+            try_acquire("a", 1),
+            try_acquire("a", 2),
+            try_acquire("b", 3),
+        ];
         assert_eq!(held.each_ref().map(Option::is_some), [true, true, false, true]);
         drop(held);
         assert!(semaphore.state.lock().users.is_empty());

@@ -116,12 +116,18 @@ impl Election {
             self.live_kuberay().await?;
         }
         let lease = self.read().await?;
-        let holder = lease.as_ref().and_then(holder).filter(|holder| *holder != self.identity);
+        let holder = lease
+            .as_ref()
+            .and_then(holder)
+            .filter(|holder| *holder != self.identity);
         if let Some((holder, lease)) = holder.zip(lease.as_ref())
             && !self.has_expired(lease)
         {
             let namespace = &self.target.namespace;
-            return Ok(Some((format!("{holder}, which holds the lease {namespace}/{LEASE_NAME}"), POLL_EVERY)));
+            return Ok(Some((
+                format!("{holder}, which holds the lease {namespace}/{LEASE_NAME}"),
+                POLL_EVERY,
+            )));
         }
         if let Some(namespace) = self.live_kuberay().await? {
             let remedy = "stop it, or give each operator its own namespaces with --watch-namespace";
@@ -134,7 +140,10 @@ impl Election {
     fn has_expired(&mut self, lease: &Lease) -> bool {
         let version = lease.metadata.resource_version.clone().unwrap_or_default();
         let first = || (version.clone(), Instant::now());
-        let seen = self.seen.entry(lease.metadata.namespace.clone().unwrap_or_default()).or_insert_with(first);
+        let seen = self
+            .seen
+            .entry(lease.metadata.namespace.clone().unwrap_or_default())
+            .or_insert_with(first);
         if seen.0 != version {
             *seen = first();
         }
@@ -146,9 +155,15 @@ impl Election {
         if !self.is_cluster_wide {
             return Ok(None);
         }
-        let everywhere = Scope { kind: Kind::LEASE, namespace: None, filter: Filter::Named(LEASE_NAME.to_owned()) };
+        let everywhere = Scope {
+            kind: Kind::LEASE,
+            namespace: None,
+            filter: Filter::Named(LEASE_NAME.to_owned()),
+        };
         let leases = self.api.list(&everywhere).await?;
-        let leases = leases.iter().filter_map(|lease| Json::of(lease).parse::<Lease>("").ok());
+        let leases = leases
+            .iter()
+            .filter_map(|lease| Json::of(lease).parse::<Lease>("").ok());
         let kuberays = leases.filter(|lease| holder(lease).is_some_and(|holder| !holder.starts_with(IDENTITY_PREFIX)));
         // Each is looked at, so that several age side by side.
         let live: Vec<_> = kuberays.filter(|lease| !self.has_expired(lease)).collect();
@@ -162,7 +177,9 @@ impl Election {
             let attempt = async {
                 sleep_until(next).await;
                 let started = Instant::now();
-                self.pass_to(&self.identity).await.map(|still_ours| still_ours.then_some(started))
+                self.pass_to(&self.identity)
+                    .await
+                    .map(|still_ours| still_ours.then_some(started))
             };
             match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
                 Ok(Ok(Some(started))) => {
@@ -178,7 +195,10 @@ impl Election {
 
     /// Lets the next leader start at once.
     pub async fn release(&self) {
-        if !matches!(tokio::time::timeout(Duration::from_secs(1), self.pass_to("")).await, Ok(Ok(_))) {
+        if !matches!(
+            tokio::time::timeout(Duration::from_secs(1), self.pass_to("")).await,
+            Ok(Ok(_))
+        ) {
             tracing::warn!("cannot release the lease; it will expire");
         }
     }
@@ -200,7 +220,11 @@ impl Election {
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        self.api.find(&self.target).await?.map(|lease| lease.parse("").map_err(ApiError::no_answer)).transpose()
+        self.api
+            .find(&self.target)
+            .await?
+            .map(|lease| lease.parse("").map_err(ApiError::no_answer))
+            .transpose()
     }
 
     /// Fails if anyone has written the lease since it was read.
@@ -223,9 +247,18 @@ impl Election {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 fn duration_seconds(lease: &Lease) -> i32 {
-    lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(DURATION_SECONDS)
+    lease
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.lease_duration_seconds)
+        .unwrap_or(DURATION_SECONDS)
 }

@@ -13,8 +13,17 @@ pub(super) fn select(
     proxy_url: Option<&str>,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<Intercept>, Unusable> {
-    let setting = |name: &str| [name, &name.to_lowercase()].into_iter().filter_map(&variable).find(|it| !it.is_empty());
-    let name = if server.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };
+    let setting = |name: &str| {
+        [name, &name.to_lowercase()]
+            .into_iter()
+            .filter_map(&variable)
+            .find(|it| !it.is_empty())
+    };
+    let name = if server.scheme_str() == Some("http") {
+        "HTTP_PROXY"
+    } else {
+        "HTTPS_PROXY"
+    };
     let (name, url) = match (proxy_url.filter(|url| !url.is_empty()), setting(name)) {
         (Some(url), _) => ("proxy-url", url.to_owned()),
         (None, Some(url)) if !is_exempt(server, &setting("NO_PROXY").unwrap_or_default()) => (name, url),
@@ -23,21 +32,40 @@ pub(super) fn select(
     let proxy = Matcher::builder().all(url).build().intercept(server);
     let proxy = proxy.filter(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "https" | "socks5" | "socks5h")));
     // Not with the URL, which may hold a password.
-    proxy.map(Some).ok_or_else(|| format!("{name} is not an http, https or socks5 URL").into())
+    proxy
+        .map(Some)
+        .ok_or_else(|| format!("{name} is not an http, https or socks5 URL").into())
 }
 
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    let port = format!(":{}", server.port_u16().unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 }));
+    let port = format!(
+        ":{}",
+        server
+            .port_u16()
+            .unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 })
+    );
     let is_listed = |entry: &str| {
         // The matcher knows domains, addresses and ranges, but not ports or wildcards.
-        let entry = entry.strip_suffix(&port).unwrap_or(entry).trim_start_matches('*').trim_matches(['[', ']']);
+        let entry = entry
+            .strip_suffix(&port)
+            .unwrap_or(entry)
+            .trim_start_matches('*')
+            .trim_matches(['[', ']']);
         entry.strip_prefix('.') != Some(host)
-            && Matcher::builder().all("proxy").no(entry).build().intercept(server).is_none()
+            && Matcher::builder()
+                .all("proxy")
+                .no(entry)
+                .build()
+                .intercept(server)
+                .is_none()
     };
     host == "localhost"
         || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-        || no_proxy.split(',').map(str::trim).any(|entry| entry == "*" || is_listed(entry))
+        || no_proxy
+            .split(',')
+            .map(str::trim)
+            .any(|entry| entry == "*" || is_listed(entry))
 }
 
 #[cfg(test)]
@@ -67,21 +95,35 @@ mod tests {
             ("localhost:6443", "", true),
             ("[::1]", "", true),
         ] {
-            let proxy = chosen(&format!("https://{server}"), None, &[("https_proxy", "p:1"), ("NO_PROXY", no_proxy)]);
-            assert_eq!(proxy, Ok((!is_direct).then(|| "http://p:1/".to_owned())), "{server} with {no_proxy:?}");
+            let proxy = chosen(
+                &format!("https://{server}"),
+                None,
+                &[("https_proxy", "p:1"), ("NO_PROXY", no_proxy)],
+            );
+            assert_eq!(
+                proxy,
+                Ok((!is_direct).then(|| "http://p:1/".to_owned())),
+                "{server} with {no_proxy:?}"
+            );
         }
     }
 
     #[test]
     fn proxy_url_overrides_the_environment() {
         let variables = [("HTTPS_PROXY", "p:1"), ("NO_PROXY", "*")];
-        assert_eq!(chosen("https://localhost", Some("socks5://q:2"), &variables), Ok(Some("socks5://q:2/".into())));
+        assert_eq!(
+            chosen("https://localhost", Some("socks5://q:2"), &variables),
+            Ok(Some("socks5://q:2/".into()))
+        );
         assert_eq!(chosen("http://api.test", None, &variables[..1]), Ok(None));
     }
 
     #[test]
     fn a_bad_proxy_is_refused_without_its_password() {
         let refused = chosen("https://api.test", None, &[("HTTPS_PROXY", "ftp://me:secret@p")]);
-        assert_eq!(refused.unwrap_err().0, "HTTPS_PROXY is not an http, https or socks5 URL");
+        assert_eq!(
+            refused.unwrap_err().0,
+            "HTTPS_PROXY is not an http, https or socks5 URL"
+        );
     }
 }

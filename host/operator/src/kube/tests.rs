@@ -26,7 +26,11 @@ type Reply = Response<BoxStream<'static, String>>;
 /// Each request's URL but discovery's, and the second at which it came.
 type Requests = Arc<Mutex<Vec<(String, u64)>>>;
 
-const PODS: Scope = Scope { kind: Kind::POD, namespace: None, filter: Filter::All };
+const PODS: Scope = Scope {
+    kind: Kind::POD,
+    namespace: None,
+    filter: Filter::All,
+};
 
 fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) {
     let (requests, start) = (Requests::default(), Instant::now());
@@ -44,7 +48,10 @@ fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) 
         let frames = |text| Ok::<_, Infallible>(Frame::data(Bytes::from(text)));
         std::future::ready(Ok::<_, Infallible>(reply.map(|body| StreamBody::new(body.map(frames)))))
     });
-    (Client::new(Connection::over(kube::Client::new(service, "default")), None), requests)
+    (
+        Client::new(Connection::over(kube::Client::new(service, "default")), None),
+        requests,
+    )
 }
 
 fn ok(body: Value) -> Reply {
@@ -52,7 +59,11 @@ fn ok(body: Value) -> Reply {
 }
 
 fn failure(code: u16, retry_after: &str) -> Reply {
-    Response::builder().status(code).header("retry-after", retry_after).body(stream::empty().boxed()).unwrap()
+    Response::builder()
+        .status(code)
+        .header("retry-after", retry_after)
+        .body(stream::empty().boxed())
+        .unwrap()
 }
 
 fn pod(version: usize) -> Value {
@@ -64,29 +75,51 @@ fn empty_list() -> Reply {
 }
 
 fn parameter(url: &str, name: &str) -> Option<usize> {
-    url.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+    url.split(['?', '&'])
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }
 
 fn lists(requests: &Requests) -> usize {
-    requests.lock().iter().filter(|(url, _)| !url.contains("watch=true")).count()
+    requests
+        .lock()
+        .iter()
+        .filter(|(url, _)| !url.contains("watch=true"))
+        .count()
 }
 
 #[tokio::test(start_paused = true)]
 async fn retry_after_holds_back_later_requests_for_a_bounded_time_but_never_the_lease() {
     for (code, header, wait) in [(429, "3", 3), (503, "86400", 10), (429, "soon", 0), (404, "3", 0)] {
-        let (client, requests) =
-            serve(move |url| if url.ends_with("busy") { failure(code, header) } else { ok(pod(1)) });
+        let (client, requests) = serve(move |url| {
+            if url.ends_with("busy") {
+                failure(code, header)
+            } else {
+                ok(pod(1))
+            }
+        });
         assert_eq!(client.get(&Kind::POD.named("a", "busy")).await.unwrap_err().code, code);
         client.get(&Kind::LEASE.named("a", "leader")).await.unwrap();
         client.get(&Kind::POD.named("a", "next")).await.unwrap();
-        assert_eq!(requests.lock().iter().map(|(_, second)| *second).collect::<Vec<_>>(), [0, 0, wait]);
+        assert_eq!(
+            requests.lock().iter().map(|(_, second)| *second).collect::<Vec<_>>(),
+            [0, 0, wait]
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn retry_after_from_a_pod_or_for_a_list_holds_back_nothing_else() {
-    let (client, requests) = serve(|url| if url.ends_with("next") { failure(404, "") } else { failure(429, "7") });
-    client.open(Request::get("/proxy").body(Vec::new()).unwrap()).await.unwrap();
+    let (client, requests) = serve(|url| {
+        if url.ends_with("next") {
+            failure(404, "")
+        } else {
+            failure(429, "7")
+        }
+    });
+    client
+        .open(Request::get("/proxy").body(Vec::new()).unwrap())
+        .await
+        .unwrap();
     let mut errors = client.watch(&PODS).filter(|event| std::future::ready(event.is_err()));
     errors.next().await;
     client.get(&Kind::POD.named("a", "next")).await.unwrap_err();
@@ -104,9 +137,18 @@ async fn a_dead_watch_is_resumed_within_a_minute() {
         Some(_) => ok(json!({"type": "DELETED", "object": pod(3)})),
     });
     let events: Vec<_> = client.watch(&PODS).skip(2).take(3).collect().await;
-    assert!(matches!(events[..], [Ok(WatchEvent::Present(_)), Err(_), Ok(WatchEvent::Deleted(_))]), "{events:?}");
+    assert!(
+        matches!(
+            events[..],
+            [Ok(WatchEvent::Present(_)), Err(_), Ok(WatchEvent::Deleted(_))]
+        ),
+        "{events:?}"
+    );
     let (url, second) = requests.lock().pop().unwrap();
-    assert_eq!((parameter(&url, "resourceVersion"), second < 60, lists(&requests)), (Some(2), true, 1));
+    assert_eq!(
+        (parameter(&url, "resourceVersion"), second < 60, lists(&requests)),
+        (Some(2), true, 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -117,10 +159,21 @@ async fn a_quiet_watch_goes_on_from_its_bookmarks_without_an_error_or_a_list() {
             return empty_list();
         };
         let bookmark = format!("{}\n", json!({"type": "BOOKMARK", "object": pod(version + 1)}));
-        Response::new(stream::once(sleep(Duration::from_secs(seconds as u64))).map(move |()| bookmark.clone()).boxed())
+        Response::new(
+            stream::once(sleep(Duration::from_secs(seconds as u64)))
+                .map(move |()| bookmark.clone())
+                .boxed(),
+        )
     });
-    let events: Vec<_> = client.watch(&PODS).take_until(sleep(Duration::from_secs(460))).collect().await;
-    assert!(matches!(events[..], [Ok(WatchEvent::ListStart), Ok(WatchEvent::ListEnd)]), "{events:?}");
+    let events: Vec<_> = client
+        .watch(&PODS)
+        .take_until(sleep(Duration::from_secs(460)))
+        .collect()
+        .await;
+    assert!(
+        matches!(events[..], [Ok(WatchEvent::ListStart), Ok(WatchEvent::ListEnd)]),
+        "{events:?}"
+    );
     let (url, _) = requests.lock().pop().unwrap();
     assert_eq!((parameter(&url, "resourceVersion"), lists(&requests)), (Some(11), 1));
 }
@@ -129,10 +182,19 @@ async fn a_quiet_watch_goes_on_from_its_bookmarks_without_an_error_or_a_list() {
 async fn a_watch_that_cannot_be_resumed_says_why_and_lists_again() {
     let expired = || ok(json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}));
     let endless = || Response::new(stream::repeat(" ".repeat(1 << 20)).boxed());
-    let cases: [(fn() -> Reply, _); 3] =
-        [(expired, "too old"), (|| failure(410, ""), "410"), (endless, "limit of 16 MiB")];
+    let cases: [(fn() -> Reply, _); 3] = [
+        (expired, "too old"),
+        (|| failure(410, ""), "410"),
+        (endless, "limit of 16 MiB"),
+    ];
     for (reply, words) in cases {
-        let (client, _) = serve(move |url| if url.contains("watch=true") { reply() } else { empty_list() });
+        let (client, _) = serve(move |url| {
+            if url.contains("watch=true") {
+                reply()
+            } else {
+                empty_list()
+            }
+        });
         let events: Vec<_> = client.watch(&PODS).skip(2).take(2).collect().await;
         assert!(
             matches!(&events[..], [Err(error), Ok(WatchEvent::ListStart)] if error.message.contains(words)),
@@ -143,7 +205,9 @@ async fn a_watch_that_cannot_be_resumed_says_why_and_lists_again() {
 
 #[tokio::test(start_paused = true)]
 async fn events_are_whole_however_the_reply_is_cut() {
-    let text = [2, 3].map(|version| format!("{}\n", json!({"type": "MODIFIED", "object": pod(version)}))).concat();
+    let text = [2, 3]
+        .map(|version| format!("{}\n", json!({"type": "MODIFIED", "object": pod(version)})))
+        .concat();
     for cut in 0..text.len() {
         let parts = [text[..cut].to_owned(), text[cut..].to_owned()];
         let (client, _) = serve(move |url| match url.contains("watch=true") {
@@ -151,7 +215,10 @@ async fn events_are_whole_however_the_reply_is_cut() {
             false => empty_list(),
         });
         let events: Vec<_> = client.watch(&PODS).skip(3).take(1).collect().await;
-        assert!(matches!(&events[..], [Ok(WatchEvent::Present(pod))] if pod.metadata.name == "pod-3"), "{events:?}");
+        assert!(
+            matches!(&events[..], [Ok(WatchEvent::Present(pod))] if pod.metadata.name == "pod-3"),
+            "{events:?}"
+        );
     }
 }
 
@@ -166,15 +233,29 @@ async fn a_page_that_is_too_large_is_asked_for_in_smaller_ones() {
             let bulk = stream::repeat(" ".repeat(1 << 20)).take(megabytes * (end - first));
             ok(page).map(|page| page.chain(bulk).boxed())
         });
-        let listed = (&client as &dyn Api).list(&PODS).await.map(|pods| pods.len()).map_err(|error| error.message);
-        assert_eq!(listed, outcome.map_err(|cause| format!("no answer from the API server: {cause}")));
+        let listed = (&client as &dyn Api)
+            .list(&PODS)
+            .await
+            .map(|pods| pods.len())
+            .map_err(|error| error.message);
+        assert_eq!(
+            listed,
+            outcome.map_err(|cause| format!("no answer from the API server: {cause}"))
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_not_found_means_that_the_cluster_is_not_openshift() {
     for (code, outcome) in [(404, Ok(false)), (503, Err(503)), (403, Err(403))] {
-        assert_eq!(serve(move |_| failure(code, "")).0.is_openshift().await.map_err(|error| error.code), outcome);
+        assert_eq!(
+            serve(move |_| failure(code, ""))
+                .0
+                .is_openshift()
+                .await
+                .map_err(|error| error.code),
+            outcome
+        );
     }
     assert!(serve(|_| ok(json!({}))).0.is_openshift().await.unwrap());
 }
@@ -196,7 +277,13 @@ fn quiet_reply(url: &str) -> Reply {
 async fn a_right_that_is_lost_after_the_first_list_counts_as_refused_until_it_returns() {
     let is_allowed = Arc::new(AtomicBool::new(true));
     let right = is_allowed.clone();
-    let (client, _) = serve(move |url| if right.load(Ordering::Relaxed) { quiet_reply(url) } else { failure(403, "") });
+    let (client, _) = serve(move |url| {
+        if right.load(Ordering::Relaxed) {
+            quiet_reply(url)
+        } else {
+            failure(403, "")
+        }
+    });
     let watches = cached(client, &[]).watches;
     watches.ensure(&Kind::POD).await.unwrap();
     for (allowed, code) in [(false, Some(403)), (true, None)] {
@@ -208,7 +295,13 @@ async fn a_right_that_is_lost_after_the_first_list_counts_as_refused_until_it_re
 
 #[tokio::test(start_paused = true)]
 async fn a_namespace_that_cannot_be_listed_casts_no_doubt_on_writes_to_the_others() {
-    let (client, _) = serve(|url| if url.contains("/gone/") { failure(403, "") } else { quiet_reply(url) });
+    let (client, _) = serve(|url| {
+        if url.contains("/gone/") {
+            failure(403, "")
+        } else {
+            quiet_reply(url)
+        }
+    });
     let client = cached(client, &["gone", "present"]);
     client.watches.ensure(&Kind::POD).await.unwrap_err();
     let ((), has_overlapped) = client.cache.overlapping_lists(&Kind::POD, async {}).await;
@@ -223,7 +316,11 @@ async fn our_own_requests_to_a_slow_server_do_not_cost_us_the_lease() {
         let mut busy_until = busy_until.lock();
         *busy_until = Instant::now().max(*busy_until) + Duration::from_millis(100);
         let lease = json!({"metadata": {"resourceVersion": "1"}, "spec": {"holderIdentity": "us"}});
-        Response::new(stream::once(sleep_until(*busy_until)).map(move |()| lease.to_string()).boxed())
+        Response::new(
+            stream::once(sleep_until(*busy_until))
+                .map(move |()| lease.to_string())
+                .boxed(),
+        )
     });
     let mut election = Election::new(Arc::new(client.clone()), Clock::System, "us".to_owned(), "ops", false);
     let since = election.acquire().await;
@@ -237,5 +334,8 @@ async fn our_own_requests_to_a_slow_server_do_not_cost_us_the_lease() {
     let lost = timeout(Duration::from_secs(300), election.hold(since)).await;
     assert!(lost.is_err(), "{lost:?}");
     let writes = requests.lock().iter().filter(|(url, _)| url.contains("/pods")).count();
-    assert!(writes > 2500, "the server had time for 3,000 requests, and got {writes} writes");
+    assert!(
+        writes > 2500,
+        "the server had time for 3,000 requests, and got {writes} writes"
+    );
 }

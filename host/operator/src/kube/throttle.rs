@@ -11,14 +11,20 @@ use tokio::time::Instant;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 /// From a tenth of a second to 15 s, without end. The jitter adds up to as much again.
-pub const RETRIES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(LAST_DELAY).without_max_times().with_jitter();
+pub const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(FIRST_DELAY)
+    .with_max_delay(LAST_DELAY)
+    .without_max_times()
+    .with_jitter();
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LAST_DELAY: Duration = Duration::from_secs(15);
 
 /// The delay after that many failures in a row.
 pub(crate) fn backoff(failures: u32) -> Duration {
-    RETRIES.build().nth(failures.clamp(1, 10) as usize - 1).unwrap_or_default()
+    RETRIES
+        .build()
+        .nth(failures.clamp(1, 10) as usize - 1)
+        .unwrap_or_default()
 }
 
 /// A token bucket, whose callers are served in order.
@@ -33,7 +39,11 @@ pub struct Throttle {
 impl Throttle {
     pub fn new(per_second: f64, burst: u32) -> Self {
         let interval = Duration::from_secs_f64(1.0 / per_second.max(0.001));
-        Self { interval, burst: interval * burst.max(1), full_at: Mutex::new(Instant::now()) }
+        Self {
+            interval,
+            burst: interval * burst.max(1),
+            full_at: Mutex::new(Instant::now()),
+        }
     }
 
     pub async fn acquire(&self) {
@@ -55,7 +65,10 @@ pub(super) struct Pause(Mutex<Option<Instant>>);
 impl Pause {
     pub fn note<B>(&self, response: &Response<B>) {
         let is_busy = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
-        let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let seconds = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         if let Some(seconds) = seconds.filter(|_| is_busy) {
             let mut until = self.0.lock();
             *until = until.max(Some(Instant::now() + Duration::from_secs(seconds).min(MAX_PAUSE)));

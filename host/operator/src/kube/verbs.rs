@@ -36,12 +36,26 @@ impl Api for Client {
 
     async fn delete(&self, target: &ObjectRef, uid: &str, foreground: bool) -> Result<()> {
         let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": if foreground { "Foreground" } else { "Background" }});
-        self.call(Method::DELETE, self.path(target).await?, "application/json", Some(&options)).await.map(drop)
+        self.call(
+            Method::DELETE,
+            self.path(target).await?,
+            "application/json",
+            Some(&options),
+        )
+        .await
+        .map(drop)
     }
 
     async fn delete_unchanged(&self, target: &ObjectRef, version: &str) -> Result<()> {
         let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
-        self.call(Method::DELETE, self.path(target).await?, "application/json", Some(&options)).await.map(drop)
+        self.call(
+            Method::DELETE,
+            self.path(target).await?,
+            "application/json",
+            Some(&options),
+        )
+        .await
+        .map(drop)
     }
 
     async fn stream_log(&self, pod: &ObjectRef, container: &str) -> Result<BoxStream<'static, Result<Bytes>>> {

@@ -29,7 +29,15 @@ const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
 
 pub(super) fn start(client: Client, scope: Scope) -> BoxStream<'static, Result<WatchEvent>> {
     let (ready, pause) = Default::default();
-    let watch = Watch { client, scope, state: State::Idle, version: None, ready, failures: 0, pause };
+    let watch = Watch {
+        client,
+        scope,
+        state: State::Idle,
+        version: None,
+        ready,
+        failures: 0,
+        pause,
+    };
     futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
 }
 
@@ -83,13 +91,21 @@ impl Watch {
         match (state, &self.version) {
             (State::Idle, None) => {
                 self.ready.push_back(WatchEvent::ListStart);
-                Ok(State::Listing { token: String::new(), page_size: PAGE_SIZE })
+                Ok(State::Listing {
+                    token: String::new(),
+                    page_size: PAGE_SIZE,
+                })
             }
             (State::Idle, Some(version)) => {
                 let (seconds, version) = (WATCH_SECONDS.to_string(), version.clone());
-                let watch = [("watch", "true"), ("allowWatchBookmarks", "true"), ("timeoutSeconds", &seconds)];
+                let watch = [
+                    ("watch", "true"),
+                    ("allowWatchBookmarks", "true"),
+                    ("timeoutSeconds", &seconds),
+                ];
                 Ok(State::Watching(Lines::new(
-                    self.get(&[&watch[..], &[("resourceVersion", &version)]].concat()).await?,
+                    self.get(&[&watch[..], &[("resourceVersion", &version)]].concat())
+                        .await?,
                 )))
             }
             (State::Listing { token, page_size }, _) => self.read_page(token, page_size).await,
@@ -97,7 +113,9 @@ impl Watch {
                 let Some(line) = lines.next().await? else {
                     self.failures = 0;
                     // A server that ends each watch at once is not asked in a tight loop.
-                    return Ok(State::BackingOff(Duration::from_secs(1).saturating_sub(lines.opened.elapsed())));
+                    return Ok(State::BackingOff(
+                        Duration::from_secs(1).saturating_sub(lines.opened.elapsed()),
+                    ));
                 };
                 // If this event is an error, resuming would only meet it again.
                 self.version = None;
@@ -112,8 +130,15 @@ impl Watch {
     }
 
     async fn get(&mut self, parameters: &[(&str, &str)]) -> Result<Body> {
-        let Scope { kind, namespace, filter } = &self.scope;
-        let path = self.client.collection_path(&kind.named(namespace.as_deref().unwrap_or_default(), "")).await?;
+        let Scope {
+            kind,
+            namespace,
+            filter,
+        } = &self.scope;
+        let path = self
+            .client
+            .collection_path(&kind.named(namespace.as_deref().unwrap_or_default(), ""))
+            .await?;
         let selector = match filter {
             Filter::All => None,
             Filter::Named(name) => Some(("fieldSelector", format!("metadata.name={name}"))),
@@ -122,10 +147,17 @@ impl Watch {
             Filter::Metadata { label } => label.map(|key| ("labelSelector", key.to_owned())),
             Filter::OfJob => Some(("labelSelector", format!("{},!{}", keys::ORIGIN_KIND, keys::CLUSTER))),
         };
-        let query = Serializer::new(String::new()).extend_pairs(parameters).extend_pairs(selector).finish();
+        let query = Serializer::new(String::new())
+            .extend_pairs(parameters)
+            .extend_pairs(selector)
+            .finish();
         let mut request = Request::get(format!("{path}?{query}"));
         if matches!(filter, Filter::Metadata { .. }) {
-            let list = if parameters.contains(&("watch", "true")) { "" } else { "List" };
+            let list = if parameters.contains(&("watch", "true")) {
+                ""
+            } else {
+                "List"
+            };
             let form = format!("application/json;as=PartialObjectMetadata{list};g=meta.k8s.io;v=v1,application/json");
             request = request.header(http::header::ACCEPT, form);
         }
@@ -143,20 +175,36 @@ impl Watch {
             metadata: ListMeta,
             items: Option<Vec<Object>>,
         }
-        let body = self.get(&[("limit", &page_size.to_string()), ("continue", &token)]).await?;
-        let text = match timeout(DEADLINE, web::read(body, MAX_REPLY_BYTES)).await.map_err(ApiError::no_answer)? {
+        let body = self
+            .get(&[("limit", &page_size.to_string()), ("continue", &token)])
+            .await?;
+        let text = match timeout(DEADLINE, web::read(body, MAX_REPLY_BYTES))
+            .await
+            .map_err(ApiError::no_answer)?
+        {
             Err(ReadError::TooLarge(_)) if page_size > 1 => {
-                return Ok(State::Listing { token, page_size: page_size.div_ceil(4) });
+                return Ok(State::Listing {
+                    token,
+                    page_size: page_size.div_ceil(4),
+                });
             }
             text => text?,
         };
         let page: Page = serde_json::from_slice(&text).map_err(ApiError::no_answer)?;
         // The items of a list do not name their kind.
-        let of_kind = |object| WatchEvent::Present(Object { kind: self.scope.kind.clone(), ..object });
+        let of_kind = |object| {
+            WatchEvent::Present(Object {
+                kind: self.scope.kind.clone(),
+                ..object
+            })
+        };
         self.ready.extend(page.items.into_iter().flatten().map(of_kind));
         if let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) {
             let growth = if text.len() < MAX_REPLY_BYTES / 4 { 2 } else { 1 };
-            return Ok(State::Listing { token, page_size: PAGE_SIZE.min(page_size * growth) });
+            return Ok(State::Listing {
+                token,
+                page_size: PAGE_SIZE.min(page_size * growth),
+            });
         }
         let version = page.metadata.resource_version.filter(|version| !version.is_empty());
         self.version = Some(version.ok_or_else(|| ApiError::no_answer("the list has no resourceVersion"))?);
@@ -172,13 +220,22 @@ impl Watch {
             object: Object,
         }
         if line.len() > MAX_REPLY_BYTES {
-            return Err(unreadable(format!("it is larger than the limit of {} MiB", MAX_REPLY_BYTES >> 20)));
+            return Err(unreadable(format!(
+                "it is larger than the limit of {} MiB",
+                MAX_REPLY_BYTES >> 20
+            )));
         }
         let event: Event = serde_json::from_slice(line).map_err(unreadable)?;
         if event.r#type == "ERROR" {
-            return Err(ApiError { code: event.object.field("code"), message: event.object.field("message") });
+            return Err(ApiError {
+                code: event.object.field("code"),
+                message: event.object.field("message"),
+            });
         }
-        let object = Object { kind: self.scope.kind.clone(), ..event.object };
+        let object = Object {
+            kind: self.scope.kind.clone(),
+            ..event.object
+        };
         let version = object.metadata.resource_version.clone();
         match event.r#type {
             _ if version.is_empty() => return Err(unreadable("it has no resourceVersion")),
@@ -192,7 +249,10 @@ impl Watch {
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> ApiError {
-    ApiError { code: 0, message: format!("cannot read an event from the API server: {cause}") }
+    ApiError {
+        code: 0,
+        message: format!("cannot read an event from the API server: {cause}"),
+    }
 }
 
 /// A watch's reply, which has one event on each line.
@@ -205,7 +265,11 @@ struct Lines {
 
 impl Lines {
     fn new(body: Body) -> Self {
-        Self { body, opened: Instant::now(), unread: Bytes::new() }
+        Self {
+            body,
+            opened: Instant::now(),
+            unread: Bytes::new(),
+        }
     }
 
     /// A line that is over the limit is cut short, just beyond it.
@@ -221,8 +285,10 @@ impl Lines {
             let Some(frame) = frame.map_err(|_| ApiError::no_answer("the watch has gone silent"))? else {
                 return Ok(None);
             };
-            self.unread =
-                frame.map_err(|error| ApiError::no_answer(web::explain(&error)))?.into_data().unwrap_or_default();
+            self.unread = frame
+                .map_err(|error| ApiError::no_answer(web::explain(&error)))?
+                .into_data()
+                .unwrap_or_default();
         }
     }
 }

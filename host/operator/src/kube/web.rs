@@ -14,7 +14,10 @@ use rustls::pki_types::pem::PemObject;
 pub const USER_AGENT: &str = concat!("rayprism/", env!("CARGO_PKG_VERSION"));
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-#[allow(deprecated, reason = "kube's TLS is ring too, and the alternative needs cmake to build")]
+#[allow(
+    deprecated,
+    reason = "kube's TLS is ring too, and the alternative needs cmake to build"
+)]
 pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
@@ -22,7 +25,9 @@ pub fn crypto() -> rustls::crypto::CryptoProvider {
 /// For servers outside the cluster. It follows redirects, and the environment's proxy settings.
 pub fn client() -> reqwest::ClientBuilder {
     _ = crypto().install_default();
-    reqwest::Client::builder().user_agent(USER_AGENT).connect_timeout(Duration::from_secs(10))
+    reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .connect_timeout(Duration::from_secs(10))
 }
 
 /// `text` as one segment of a URL's path.
@@ -34,12 +39,17 @@ pub(crate) fn segment(text: &str) -> impl std::fmt::Display {
 pub(super) fn authorities(data: Option<&String>, file: Option<&String>) -> Result<Option<Vec<Vec<u8>>>, Unusable> {
     let invalid = |cause: &dyn std::fmt::Display| format!("the certificate authority is invalid: {cause}");
     let pem = match (data.filter(|it| !it.is_empty()), file.filter(|it| !it.is_empty())) {
-        (Some(data), _) => data_encoding::BASE64_MIME.decode(data.as_bytes()).map_err(|error| invalid(&error))?,
+        (Some(data), _) => data_encoding::BASE64_MIME
+            .decode(data.as_bytes())
+            .map_err(|error| invalid(&error))?,
         (None, Some(file)) => fs::read(file).map_err(|error| format!("cannot read {file}: {error}"))?,
         (None, None) => return Ok(None),
     };
     let certificates = CertificateDer::pem_slice_iter(&pem).map(|certificate| certificate.map(|it| it.to_vec()));
-    certificates.collect::<Result<_, _>>().map(Some).map_err(|error| invalid(&error).into())
+    certificates
+        .collect::<Result<_, _>>()
+        .map(Some)
+        .map_err(|error| invalid(&error).into())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,9 +73,15 @@ where
 
 /// A client's errors keep their cause, such as a refused connection, several levels down.
 pub fn explain(error: &(dyn Error + 'static)) -> String {
-    let (text, root) = (error.to_string(), std::iter::successors(error.source(), |&cause| cause.source()).last());
+    let (text, root) = (
+        error.to_string(),
+        std::iter::successors(error.source(), |&cause| cause.source()).last(),
+    );
     let root = root.map(ToString::to_string).filter(|root| !text.contains(root));
-    keep_start(&root.map_or_else(|| text.clone(), |root| format!("{text}: {root}")), 600)
+    keep_start(
+        &root.map_or_else(|| text.clone(), |root| format!("{text}: {root}")),
+        600,
+    )
 }
 
 /// Why a server cannot be reached or used, in words for a person. No caller tells one cause from another.

@@ -42,13 +42,21 @@ impl LogCopy {
             match read_output(api, namespace, submitter, max_bytes, place).await {
                 Ok(output) => {
                     let log = without_own_lines(&output.bytes, &sources.subject.job_id);
-                    let log = if submitter.has_raised { without_own_traceback(log) } else { log };
+                    let log = if submitter.has_raised {
+                        without_own_traceback(log)
+                    } else {
+                        log
+                    };
                     // Long copies are all cut to one size, so what was cut off counts too.
                     let length = log.len() + output.total_bytes - output.bytes.len();
                     // A submitter prints nothing of a driver that never started, and still says that it has all.
                     if length > best_length && !log.is_empty() {
                         let has_end = submitter.is_whole;
-                        best = Self { bytes: log.to_vec(), is_whole: has_end && output.is_whole(), has_end };
+                        best = Self {
+                            bytes: log.to_vec(),
+                            is_whole: has_end && output.is_whole(),
+                            has_end,
+                        };
                         best_length = length;
                     }
                 }
@@ -96,8 +104,15 @@ async fn read_output(
     let pod = Kind::POD.named(namespace, &submitter.pod);
     let opened = tokio::time::timeout(READ_DEADLINE, api.stream_log(&pod, &submitter.container)).await;
     let opened = opened.map_err(|_| format!("no answer within {} s", READ_DEADLINE.as_secs()))?;
-    let chunks = opened.map_err(|error| error.message)?.map_err(|error| Unusable(error.message));
-    End::of(crate::ray::without_lulls(chunks.boxed(), READ_DEADLINE), max_bytes, place).await
+    let chunks = opened
+        .map_err(|error| error.message)?
+        .map_err(|error| Unusable(error.message));
+    End::of(
+        crate::ray::without_lulls(chunks.boxed(), READ_DEADLINE),
+        max_bytes,
+        place,
+    )
+    .await
 }
 
 /// Our submitter says what it waits for before the log, and how the job has ended after it.
@@ -109,8 +124,15 @@ pub fn without_own_lines<'a>(printed: &'a [u8], job_id: &str) -> &'a [u8] {
     };
     let lines = printed.split_inclusive(|byte| *byte == b'\n');
     let log = &printed[lines.take_while(is_own).map(<[u8]>::len).sum()..];
-    let last = log.split_inclusive(|byte| *byte == b'\n').next_back().unwrap_or_default();
-    if last.starts_with(format!("Job {job_id} ended: ").as_bytes()) { &log[..log.len() - last.len()] } else { log }
+    let last = log
+        .split_inclusive(|byte| *byte == b'\n')
+        .next_back()
+        .unwrap_or_default();
+    if last.starts_with(format!("Job {job_id} ended: ").as_bytes()) {
+        &log[..log.len() - last.len()]
+    } else {
+        log
+    }
 }
 
 /// The submitter's own exception, such as that Ray no longer knows the job, must not pass for the driver's.
@@ -137,7 +159,10 @@ mod tests {
             (lines(0..100), lines(0..0), lines(0..100)),
             (lines(0..100), lines(500..800), lines(0..100) + SEAM + &lines(500..800)),
         ] {
-            let mut copy = LogCopy { bytes: printed.into_bytes(), ..LogCopy::default() };
+            let mut copy = LogCopy {
+                bytes: printed.into_bytes(),
+                ..LogCopy::default()
+            };
             copy.extend(last_read.as_bytes());
             assert_eq!(String::from_utf8(copy.bytes).unwrap(), expected);
         }
@@ -148,13 +173,21 @@ mod tests {
         let printed =
             b"Waiting for Ray at http://x\nWaiting for 2 worker(s) to join\nWaiting for data\n\xff\nJob a ended: FAILED\n";
         assert_eq!(without_own_lines(printed, "a"), b"Waiting for data\n\xff\n");
-        assert_eq!(without_own_lines(b"Job b ended: FAILED\n", "a"), b"Job b ended: FAILED\n");
+        assert_eq!(
+            without_own_lines(b"Job b ended: FAILED\n", "a"),
+            b"Job b ended: FAILED\n"
+        );
     }
 
     #[test]
     fn the_drivers_traceback_stays_when_the_submitters_goes() {
         let of_driver = [TRACEBACK, b", line 1\nZeroDivisionError\n"].concat();
-        let printed = [&of_driver, TRACEBACK, b", line 300\nRuntimeError: Ray no longer knows the job\n"].concat();
+        let printed = [
+            &of_driver,
+            TRACEBACK,
+            b", line 300\nRuntimeError: Ray no longer knows the job\n",
+        ]
+        .concat();
         assert_eq!(without_own_traceback(&printed), of_driver);
     }
 }

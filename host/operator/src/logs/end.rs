@@ -25,7 +25,11 @@ pub(super) struct End {
 
 impl End {
     pub async fn of(mut chunks: Chunks, max_bytes: usize, place: &mut Place<'_>) -> Result<Self, Unusable> {
-        let mut end = Self { bytes: Vec::new(), total_bytes: 0, total_lines: 1 };
+        let mut end = Self {
+            bytes: Vec::new(),
+            total_bytes: 0,
+            total_lines: 1,
+        };
         while let Some(chunk) = chunks.try_next().await? {
             end.total_bytes += chunk.len();
             end.total_lines += chunk.iter().filter(|byte| **byte == b'\n').count();
@@ -64,7 +68,12 @@ pub(super) async fn read_tail(
             end = longer;
         }
     }
-    Ok(Tail { bytes: end.bytes, has_start, has_end: driver.has_ended, store: None })
+    Ok(Tail {
+        bytes: end.bytes,
+        has_start,
+        has_end: driver.has_ended,
+        store: None,
+    })
 }
 
 #[cfg(test)]
@@ -78,7 +87,10 @@ mod tests {
         let chunks: Vec<_> = log.chunks(50_000).map(|chunk| Ok(chunk.to_vec().into())).collect();
         let places = Places::new(1);
         let chunks = futures::stream::iter(chunks).boxed();
-        End::of(chunks, MAX_BYTES, &mut places.claim("n")).now_or_never().unwrap().unwrap()
+        End::of(chunks, MAX_BYTES, &mut places.claim("n"))
+            .now_or_never()
+            .unwrap()
+            .unwrap()
     }
 
     #[test]
@@ -86,9 +98,11 @@ mod tests {
         let log = b"seven \xff\n".repeat(MAX_BYTES);
         let fitting = end_of(&log[..MAX_BYTES]);
         assert!(fitting.is_whole() && fitting.bytes == log[..MAX_BYTES]);
-        for (length, kept) in
-            [(MAX_BYTES + 1, MAX_BYTES - 7), (MAX_BYTES + 8, MAX_BYTES), (log.len() - 3, MAX_BYTES - 3)]
-        {
+        for (length, kept) in [
+            (MAX_BYTES + 1, MAX_BYTES - 7),
+            (MAX_BYTES + 8, MAX_BYTES),
+            (log.len() - 3, MAX_BYTES - 3),
+        ] {
             let end = end_of(&log[..length]);
             assert!(!end.is_whole() && end.bytes.len() == kept);
             assert!(end.bytes.starts_with(b"seven") && log[..length].ends_with(&end.bytes));

@@ -50,7 +50,14 @@ pub(super) struct Keeper<'a> {
 
 impl<'a> Keeper<'a> {
     pub fn new(destinations: &'a Destinations, id: &'a LogId, task: Arc<RunningLog>, kept: &'a Kept) -> Self {
-        Self { destinations, id, task, kept, driver: None, lines: FIRST_LINES }
+        Self {
+            destinations,
+            id,
+            task,
+            kept,
+            driver: None,
+            lines: FIRST_LINES,
+        }
     }
 
     /// Runs until it is dropped. `updates` says when the head begins to go. Ray may then have only a moment left, in
@@ -135,7 +142,11 @@ impl<'a> Keeper<'a> {
                 Some(known) => known,
                 None => {
                     let mut log = destinations.driver_log(&self.task.sources).ok_or("there is no head")?;
-                    let driver = log.driver().await?.filter(Driver::has_log).ok_or("there is no driver")?;
+                    let driver = log
+                        .driver()
+                        .await?
+                        .filter(Driver::has_log)
+                        .ok_or("there is no driver")?;
                     (log, driver)
                 }
             };
@@ -163,7 +174,10 @@ impl<'a> Keeper<'a> {
         if !self.task.has_checkpoints {
             return false;
         }
-        let tail = Tail { bytes: self.kept.lock().clone(), ..Tail::default() };
+        let tail = Tail {
+            bytes: self.kept.lock().clone(),
+            ..Tail::default()
+        };
         let written = self.destinations.write_tail(self.id, tail).await;
         if let Err(error) = &written {
             let LogId { namespace, job, .. } = self.id;

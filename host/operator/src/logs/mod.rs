@@ -29,7 +29,17 @@ pub struct LogId {
 }
 
 impl LogId {
-    pub fn new(Meta { namespace, name, uid, .. }: &Meta, attempt: u32) -> Self {
-        Self { namespace: namespace.clone(), job: name.clone(), uid: uid.clone(), attempt }
+    pub fn new(
+        Meta {
+            namespace, name, uid, ..
+        }: &Meta,
+        attempt: u32,
+    ) -> Self {
+        Self {
+            namespace: namespace.clone(),
+            job: name.clone(),
+            uid: uid.clone(),
+            attempt,
+        }
     }
 }

@@ -38,7 +38,10 @@ pub(super) fn pack(log: &[u8]) -> BinaryData {
         Some(gzipped) if gzipped.len() + end.len() < log.len() => vec![(PLAIN_KEY, end.to_vec()), (GZIP_KEY, gzipped)],
         _ => vec![(PLAIN_KEY, log.to_vec())],
     };
-    entries.into_iter().map(|(key, bytes)| (key.to_owned(), ByteString(bytes))).collect()
+    entries
+        .into_iter()
+        .map(|(key, bytes)| (key.to_owned(), ByteString(bytes)))
+        .collect()
 }
 
 fn gzip(log: &[u8]) -> std::io::Result<Vec<u8>> {
@@ -50,7 +53,10 @@ fn gzip(log: &[u8]) -> std::io::Result<Vec<u8>> {
 /// The compressed log, if there is one that is intact and no larger than the operator makes them.
 pub(super) fn unpack(data: &BinaryData) -> Option<Vec<u8>> {
     let mut log = Vec::new();
-    GzDecoder::new(&data.get(GZIP_KEY)?.0[..]).take(MAX_BYTES as u64 + 1).read_to_end(&mut log).ok()?;
+    GzDecoder::new(&data.get(GZIP_KEY)?.0[..])
+        .take(MAX_BYTES as u64 + 1)
+        .read_to_end(&mut log)
+        .ok()?;
     (log.len() <= MAX_BYTES).then_some(log)
 }
 
@@ -60,7 +66,9 @@ mod tests {
 
     #[test]
     fn a_long_log_is_compressed_and_its_last_lines_stay_plain() {
-        let log: String = (0..6000).map(|step| format!("INFO step {step}: the loss is 0.{step}\n")).collect();
+        let log: String = (0..6000)
+            .map(|step| format!("INFO step {step}: the loss is 0.{step}\n"))
+            .collect();
         let data = pack(log.as_bytes());
         assert_eq!(unpack(&data).unwrap(), log.as_bytes());
         let plain = &data[PLAIN_KEY].0;

@@ -22,18 +22,28 @@ pub(super) struct Place<'a> {
 
 impl Places {
     pub fn new(shared: usize) -> Self {
-        Self { shared: Arc::new(Semaphore::new(shared)), by_namespace: Mutex::default() }
+        Self {
+            shared: Arc::new(Semaphore::new(shared)),
+            by_namespace: Mutex::default(),
+        }
     }
 
     pub fn claim<'a>(&'a self, namespace: &'a str) -> Place<'a> {
-        Place { places: self, namespace, permit: None }
+        Place {
+            places: self,
+            namespace,
+            permit: None,
+        }
     }
 
     fn of_namespace(&self, namespace: &str) -> Arc<Semaphore> {
         let mut by_namespace = self.by_namespace.lock();
         // A permit and a waiter each hold a reference.
         by_namespace.retain(|_, semaphore| Arc::strong_count(semaphore) > 1);
-        by_namespace.entry(namespace.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(1))).clone()
+        by_namespace
+            .entry(namespace.to_owned())
+            .or_insert_with(|| Arc::new(Semaphore::new(1)))
+            .clone()
     }
 }
 

@@ -35,7 +35,13 @@ struct Running {
 
 impl Saver {
     pub fn new(destinations: Arc<Destinations>, wake: Arc<Notify>) -> Self {
-        Self { destinations, wake, kept: None, keeping: None, saving: None }
+        Self {
+            destinations,
+            wake,
+            kept: None,
+            keeping: None,
+            saving: None,
+        }
     }
 
     pub fn is_saving(&self) -> bool {
@@ -66,7 +72,10 @@ impl Saver {
         let destinations = self.destinations.clone();
         let (updates, receiver) = watch::channel(task.clone());
         let keep = async move { Keeper::new(&destinations, &id, task, &kept).run(receiver).await };
-        self.keeping = Some(Box::new(Keeping { updates, _task: JoinSet::from_iter([keep]) }));
+        self.keeping = Some(Box::new(Keeping {
+            updates,
+            _task: JoinSet::from_iter([keep]),
+        }));
     }
 
     pub fn save(&mut self, job: &Meta, task: Option<LogTask>) {
@@ -89,7 +98,11 @@ impl Saver {
             *shared.lock() = Some(outcome);
             wake.notify_one();
         };
-        self.saving = Some(Box::new(Running { request, outcome, _task: JoinSet::from_iter([save]) }));
+        self.saving = Some(Box::new(Running {
+            request,
+            outcome,
+            _task: JoinSet::from_iter([save]),
+        }));
     }
 
     /// Frees the end of a log that has been saved, or given up on.

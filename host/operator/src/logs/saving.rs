@@ -45,7 +45,12 @@ pub(crate) struct Destinations {
 
 impl Destinations {
     pub fn new(dashboards: Arc<Dashboards>, store: Option<Arc<LogStore>>) -> Self {
-        Self { dashboards, store, tails: Places::new(SHARED_TAILS), uploads: Places::new(SHARED_UPLOADS) }
+        Self {
+            dashboards,
+            store,
+            tails: Places::new(SHARED_TAILS),
+            uploads: Places::new(SHARED_UPLOADS),
+        }
     }
 
     /// `None` if the head is gone.
@@ -120,7 +125,11 @@ impl<'a> Saving<'a> {
         allowed: Duration,
     ) -> Self {
         let now = Instant::now();
-        let stop_wait = if sources.is_head_going { Duration::ZERO } else { STOP_WAIT.min(allowed / 2) };
+        let stop_wait = if sources.is_head_going {
+            Duration::ZERO
+        } else {
+            STOP_WAIT.min(allowed / 2)
+        };
         Self {
             destinations,
             id,
@@ -137,12 +146,18 @@ impl<'a> Saving<'a> {
         let allowed = Duration::try_from(task.deadline.duration_since(destinations.dashboards.clock.now()));
         let mut saving = Self::new(destinations, id, &task.sources, kept, allowed.unwrap_or_default());
         saving.save(task.request.keeps_tail, task.has_started).await;
-        LogOutcome { request: task.request, failures: saving.failures, shortfall: saving.shortfall }
+        LogOutcome {
+            request: task.request,
+            failures: saving.failures,
+            shortfall: saving.shortfall,
+        }
     }
 
     /// Gives the store what there is of a running log whose head is being deleted. The attempt's end reports on it.
     pub async fn rescue(destinations: &'a Destinations, id: &'a LogId, sources: &'a LogSources, kept: &'a Kept) {
-        Self::new(destinations, id, sources, kept, RESCUE_TIME).save(false, true).await;
+        Self::new(destinations, id, sources, kept, RESCUE_TIME)
+            .save(false, true)
+            .await;
     }
 
     fn api(&self) -> &'a dyn Api {
@@ -209,28 +224,44 @@ impl<'a> Saving<'a> {
     }
 
     async fn save_tail(&self) -> Result<(), Failure> {
-        if Tail::find(self.api(), self.id).await.map_err(Failure::of_config_map)?.is_some_and(|tail| tail.has_end) {
+        if Tail::find(self.api(), self.id)
+            .await
+            .map_err(Failure::of_config_map)?
+            .is_some_and(|tail| tail.has_end)
+        {
             return Ok(());
         }
         let mut place = self.destinations.tails.claim(&self.id.namespace);
-        let Some(tail) = self.in_time(self.tail_in_ray(&mut place)).await? else { return Ok(()) };
+        let Some(tail) = self.in_time(self.tail_in_ray(&mut place)).await? else {
+            return Ok(());
+        };
         place.take().await;
         self.write_tail(tail).await
     }
 
     /// `None` if the driver never started.
     async fn tail_in_ray(&self, place: &mut Place<'_>) -> Result<Option<Tail>, Failure> {
-        let Some((mut log, driver)) = self.ended_driver().await? else { return Ok(None) };
-        read_tail(&mut log, &driver, place).await.map(Some).map_err(Failure::Ray)
+        let Some((mut log, driver)) = self.ended_driver().await? else {
+            return Ok(None);
+        };
+        read_tail(&mut log, &driver, place)
+            .await
+            .map(Some)
+            .map_err(Failure::Ray)
     }
 
     async fn write_tail(&self, tail: Tail) -> Result<(), Failure> {
-        self.destinations.write_tail(self.id, tail).await.map_err(Failure::of_config_map)
+        self.destinations
+            .write_tail(self.id, tail)
+            .await
+            .map_err(Failure::of_config_map)
     }
 
     /// Time is kept for giving the store the log's end, should the whole take too long.
     async fn save_whole(&self, store: &LogStore) -> Result<(), Failure> {
-        let Some((mut log, driver)) = self.in_time(self.ended_driver()).await? else { return Ok(()) };
+        let Some((mut log, driver)) = self.in_time(self.ended_driver()).await? else {
+            return Ok(());
+        };
         let small = async { read_if_small(log.read(&driver, None).await?).await };
         if let Some(bytes) = self.in_time(async { small.await.map_err(Failure::Ray) }).await? {
             return self.upload(store, driver.has_ended, bytes).await;
@@ -258,12 +289,18 @@ impl<'a> Saving<'a> {
     }
 
     async fn upload(&self, store: &LogStore, is_whole: bool, bytes: Bytes) -> Result<(), Failure> {
-        store.upload(self.id, is_whole, stream::iter([Ok(bytes)]).boxed()).await.map_err(Failure::Destination)
+        store
+            .upload(self.id, is_whole, stream::iter([Ok(bytes)]).boxed())
+            .await
+            .map_err(Failure::Destination)
     }
 
     /// Gives the driver a moment to end. `None` if it never started.
     async fn ended_driver(&self) -> Result<Option<(DriverLog<'a>, Driver)>, Failure> {
-        let mut log = self.destinations.driver_log(self.sources).ok_or(Failure::Lost("its head is gone"))?;
+        let mut log = self
+            .destinations
+            .driver_log(self.sources)
+            .ok_or(Failure::Lost("its head is gone"))?;
         loop {
             let driver = log.driver().await.map_err(Failure::Ray)?;
             let driver = driver.ok_or(Failure::Lost("Ray no longer knows the job"))?;
@@ -281,7 +318,12 @@ impl<'a> Saving<'a> {
         let copy = self.find_copy(MAX_BYTES, &mut place).await?;
         let bytes = last_lines(&copy.bytes, MAX_BYTES);
         let has_start = copy.is_whole && bytes.len() == copy.bytes.len();
-        let tail = Tail { bytes: bytes.to_vec(), has_start, has_end: copy.has_end, ..Tail::default() };
+        let tail = Tail {
+            bytes: bytes.to_vec(),
+            has_start,
+            has_end: copy.has_end,
+            ..Tail::default()
+        };
         let written = self.with_retries(|| self.write_tail(tail.clone())).await;
         self.note(written);
         // A sidecar may be gone by the time that it is read again for the store.
@@ -313,13 +355,21 @@ impl<'a> Saving<'a> {
     /// The error says why there is none.
     async fn find_copy(&self, max_bytes: usize, place: &mut Place<'_>) -> Result<LogCopy, Unusable> {
         let printed = LogCopy::of_submitters(self.api(), &self.id.namespace, self.sources, max_bytes, place).await;
-        let mut lack = printed.as_ref().err().cloned().unwrap_or_else(|| "there is no copy of it".into());
+        let mut lack = printed
+            .as_ref()
+            .err()
+            .cloned()
+            .unwrap_or_else(|| "there is no copy of it".into());
         let mut copy = printed.unwrap_or_default();
         let end = self.kept.lock().clone();
         let find = || Tail::find(self.api(), self.id);
         match find.retry(RETRIES).when(|error| !error.is_refusal()).await {
             Ok(Some(tail)) if tail.has_start && tail.has_end => {
-                copy = LogCopy { bytes: tail.bytes, is_whole: true, has_end: true };
+                copy = LogCopy {
+                    bytes: tail.bytes,
+                    is_whole: true,
+                    has_end: true,
+                };
             }
             // A checkpoint is older than what this operator has read, unless an earlier operator left it.
             Ok(Some(tail)) if tail.has_end || end.is_empty() => {

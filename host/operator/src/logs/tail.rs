@@ -35,7 +35,12 @@ pub struct Tail {
 impl LogId {
     /// The UID keeps it apart from that of an earlier job of the same name, which may not have gone yet.
     fn config_map(&self) -> ObjectRef {
-        let Self { namespace, job, uid, attempt } = self;
+        let Self {
+            namespace,
+            job,
+            uid,
+            attempt,
+        } = self;
         let uid_end = &uid[uid.floor_char_boundary(uid.len().saturating_sub(5))..];
         Kind::CONFIG_MAP.named(namespace, &format!("{job}-log-{attempt}-{uid_end}"))
     }
@@ -46,7 +51,11 @@ impl Tail {
         Ok(find_own(api, id).await?.and_then(Self::from_config_map))
     }
 
-    fn from_config_map(ConfigMap { metadata, binary_data, .. }: ConfigMap) -> Option<Self> {
+    fn from_config_map(
+        ConfigMap {
+            metadata, binary_data, ..
+        }: ConfigMap,
+    ) -> Option<Self> {
         let mut data = binary_data?;
         let annotations = metadata.annotations.unwrap_or_default();
         let is_set = |key| annotations.get(key).is_some_and(|value| value == "true");
@@ -54,7 +63,12 @@ impl Tail {
             Some(bytes) => (bytes, is_set(GZIP_HAS_START)),
             None => (data.remove(PLAIN_KEY)?.0, is_set(HAS_START)),
         };
-        Some(Self { bytes, has_start, has_end: is_set(HAS_END), store: annotations.get(STORE).cloned() })
+        Some(Self {
+            bytes,
+            has_start,
+            has_end: is_set(HAS_END),
+            store: annotations.get(STORE).cloned(),
+        })
     }
 
     /// A tail that lacks the log's end is replaced by the next one that is saved. One that has it is final.
@@ -77,7 +91,11 @@ impl Tail {
 
     fn to_config_map(&self, id: &LogId) -> Value {
         let target = id.config_map();
-        let job = Meta { name: id.job.clone(), uid: id.uid.clone(), ..Meta::default() };
+        let job = Meta {
+            name: id.job.clone(),
+            uid: id.uid.clone(),
+            ..Meta::default()
+        };
         let data = packing::pack(&self.bytes);
         let size: usize = data.values().map(|bytes| bytes.0.len()).sum();
         let is_compressed = data.contains_key(GZIP_KEY);
@@ -107,8 +125,18 @@ impl Tail {
 
 /// `None` also if the name is someone else's.
 async fn find_own(api: &dyn Api, id: &LogId) -> Result<Option<ConfigMap>> {
-    let found = api.find(&id.config_map()).await?.and_then(|json| json.parse::<ConfigMap>("").ok());
-    Ok(found.filter(|found| found.metadata.owner_references.iter().flatten().any(|owner| owner.uid == id.uid)))
+    let found = api
+        .find(&id.config_map())
+        .await?
+        .and_then(|json| json.parse::<ConfigMap>("").ok());
+    Ok(found.filter(|found| {
+        found
+            .metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|owner| owner.uid == id.uid)
+    }))
 }
 
 async fn replace(api: &dyn Api, id: &LogId, earlier: &ConfigMap, mut patch: Value) -> Result<()> {
@@ -124,8 +152,15 @@ async fn replace(api: &dyn Api, id: &LogId, earlier: &ConfigMap, mut patch: Valu
 }
 
 async fn delete_oldest(api: &dyn Api, newest: &LogId) -> Option<()> {
-    let attempt = newest.attempt.checked_sub(KEPT_ATTEMPTS).filter(|attempt| *attempt > 0)?;
-    let target = LogId { attempt, ..newest.clone() }.config_map();
+    let attempt = newest
+        .attempt
+        .checked_sub(KEPT_ATTEMPTS)
+        .filter(|attempt| *attempt > 0)?;
+    let target = LogId {
+        attempt,
+        ..newest.clone()
+    }
+    .config_map();
     let found: Meta = serde_json::from_value(api.get(&target).await.ok()?.value()["metadata"].take()).ok()?;
     found.controller().filter(|owner| owner.uid == newest.uid)?;
     api.delete(&target, &found.uid, false).await.ok()
@@ -141,10 +176,19 @@ mod tests {
 
     #[test]
     fn a_tail_reads_back_as_it_was_saved() {
-        let id = LogId { namespace: "n".to_owned(), job: "job".to_owned(), uid: "uid".to_owned(), attempt: 1 };
+        let id = LogId {
+            namespace: "n".to_owned(),
+            job: "job".to_owned(),
+            uid: "uid".to_owned(),
+            attempt: 1,
+        };
         for (lines, has_start) in [(0, true), (10, false), (30_000, true), (30_000, false)] {
-            let tail =
-                Tail { bytes: b"line \xff\n".repeat(lines), has_start, has_end: true, store: Some("s3://b".into()) };
+            let tail = Tail {
+                bytes: b"line \xff\n".repeat(lines),
+                has_start,
+                has_end: true,
+                store: Some("s3://b".into()),
+            };
             let mut config_map = tail.to_config_map(&id);
             assert!(read_back(config_map.clone()) == tail);
 
@@ -161,6 +205,13 @@ mod tests {
         let annotations = json!({"rayprism.dev/has-start": "true", "rayprism.dev/has-end": "true"});
         let data = json!({"driver.log": k8s_openapi::ByteString(bytes.clone())});
         let tail = read_back(json!({"metadata": {"annotations": annotations}, "binaryData": data}));
-        assert!(tail == Tail { bytes, has_start: true, has_end: true, store: None });
+        assert!(
+            tail == Tail {
+                bytes,
+                has_start: true,
+                has_end: true,
+                store: None
+            }
+        );
     }
 }

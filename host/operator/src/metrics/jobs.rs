@@ -17,18 +17,30 @@ const BLOCKED_AFTER_SECONDS: i64 = 60;
 pub(super) fn register(registry: &mut Registry, jobs: &[Arc<RayJob>], now: Option<Timestamp>) {
     let [by_phase, by_namespace, blocked] = [(); 3].map(|()| Family::<Labels, Gauge>::default());
     for job in jobs {
-        let (namespace, phase) = (("namespace", job.metadata.namespace.as_str()), job.status.phase.to_string());
+        let (namespace, phase) = (
+            ("namespace", job.metadata.namespace.as_str()),
+            job.status.phase.to_string(),
+        );
         by_phase.get_or_create(&labels([("phase", &phase)])).inc();
-        by_namespace.get_or_create(&labels([namespace, ("phase", &phase)])).inc();
-        let waited =
-            now.zip(blocked_since(job)).map(|(now, (cause, since))| (cause, now.duration_since(since).as_secs()));
+        by_namespace
+            .get_or_create(&labels([namespace, ("phase", &phase)]))
+            .inc();
+        let waited = now
+            .zip(blocked_since(job))
+            .map(|(now, (cause, since))| (cause, now.duration_since(since).as_secs()));
         if let Some((cause, seconds)) = waited.filter(|(_, seconds)| *seconds >= BLOCKED_AFTER_SECONDS) {
-            blocked.get_or_create(&labels([namespace, ("name", &job.metadata.name), ("cause", cause)])).set(seconds);
+            blocked
+                .get_or_create(&labels([namespace, ("name", &job.metadata.name), ("cause", cause)]))
+                .set(seconds);
         }
     }
     registry.register("jobs", "RayJobs in each phase", by_phase);
     registry.register("namespace_jobs", "RayJobs in each namespace and phase", by_namespace);
-    registry.register("job_blocked_seconds", "How long a job has been unable to go on, from a minute up", blocked);
+    registry.register(
+        "job_blocked_seconds",
+        "How long a job has been unable to go on, from a minute up",
+        blocked,
+    );
 }
 
 fn blocked_since(job: &RayJob) -> Option<(&'static str, Timestamp)> {
@@ -60,11 +72,26 @@ mod tests {
     fn only_a_job_that_has_been_blocked_for_a_minute_has_a_series() {
         let (early, late) = ("2026-01-01T00:00:00Z", "2026-01-01T00:09:30Z");
         let jobs = [
-            ("unstarted", json!({"jobDeploymentStatus": "Initializing", "startTime": early})),
-            ("young", json!({"jobDeploymentStatus": "Initializing", "startTime": late})),
-            ("silent", json!({"jobDeploymentStatus": "Running", "jobStatusCheckFailureStartTime": early})),
-            ("healthy", json!({"jobDeploymentStatus": "Running", "jobStatus": "RUNNING", "startTime": early})),
-            ("queued", json!({"jobDeploymentStatus": "Suspended", "startTime": early})),
+            (
+                "unstarted",
+                json!({"jobDeploymentStatus": "Initializing", "startTime": early}),
+            ),
+            (
+                "young",
+                json!({"jobDeploymentStatus": "Initializing", "startTime": late}),
+            ),
+            (
+                "silent",
+                json!({"jobDeploymentStatus": "Running", "jobStatusCheckFailureStartTime": early}),
+            ),
+            (
+                "healthy",
+                json!({"jobDeploymentStatus": "Running", "jobStatus": "RUNNING", "startTime": early}),
+            ),
+            (
+                "queued",
+                json!({"jobDeploymentStatus": "Suspended", "startTime": early}),
+            ),
         ]
         .map(|(name, status)| json!({"metadata": {"namespace": "n", "name": name}, "status": status}))
         .map(|job| Arc::new(serde_json::from_value(job).unwrap()));
@@ -79,6 +106,9 @@ mod tests {
             r#"job_blocked_seconds{namespace="n",name="unstarted",cause="NotStarted"} 600"#,
         ];
         assert_eq!(blocked, expected);
-        assert!(text.contains(r#"namespace_jobs{namespace="n",phase="Running"} 2"#), "{text}");
+        assert!(
+            text.contains(r#"namespace_jobs{namespace="n",phase="Running"} 2"#),
+            "{text}"
+        );
     }
 }

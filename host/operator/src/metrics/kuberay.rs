@@ -31,7 +31,10 @@ impl History {
             {
                 let took = AttemptRecord::stored(new).and_then(|record| running_time(new, record.ended?));
                 let mut history = self.0.lock();
-                history.entry(new.metadata.uid.clone()).or_default().extend(took.map(|took| (old.status.failed, took)));
+                history
+                    .entry(new.metadata.uid.clone())
+                    .or_default()
+                    .extend(took.map(|took| (old.status.failed, took)));
             }
             _ => {}
         }
@@ -46,22 +49,48 @@ impl History {
             }
         };
         let info = gauges("cluster_info", "A RayCluster exists");
-        let provisioned = gauges("cluster_condition_provisioned", "Whether all of a cluster's Pods have been ready");
+        let provisioned = gauges(
+            "cluster_condition_provisioned",
+            "Whether all of a cluster's Pods have been ready",
+        );
         let provisioning = gauges("cluster_provisioned_duration_seconds", "Time until they first were");
-        for cluster in cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster) {
+        for cluster in cache
+            .all(&Kind::RAY_CLUSTER)
+            .into_iter()
+            .filter_map(Item::try_as_cluster)
+        {
             let of = &cluster.metadata;
-            let done = cluster.status.conditions.get(PROVISIONED).filter(|condition| condition.status == "True");
-            info(of, labels([("owner_kind", of.label(keys::ORIGIN_KIND).unwrap_or("None"))]), 1.0);
+            let done = cluster
+                .status
+                .conditions
+                .get(PROVISIONED)
+                .filter(|condition| condition.status == "True");
+            info(
+                of,
+                labels([("owner_kind", of.label(keys::ORIGIN_KIND).unwrap_or("None"))]),
+                1.0,
+            );
             provisioned(of, labels([("condition", &done.is_some().to_string())]), 1.0);
             if let Some((done, created)) = done.zip(of.creation_timestamp.as_ref()) {
-                provisioning(of, Vec::new(), done.last_transition_time.0.duration_since(created.0).as_secs_f64());
+                provisioning(
+                    of,
+                    Vec::new(),
+                    done.last_transition_time.0.duration_since(created.0).as_secs_f64(),
+                );
             }
         }
 
         let info = gauges("service_info", "A RayService exists");
         let ready = gauges("service_condition_ready", "Whether a RayService takes requests");
-        let upgrading = gauges("service_condition_upgrade_in_progress", "Whether a new cluster is to take it over");
-        for service in cache.all(&Kind::RAY_SERVICE).into_iter().filter_map(Item::try_as_service) {
+        let upgrading = gauges(
+            "service_condition_upgrade_in_progress",
+            "Whether a new cluster is to take it over",
+        );
+        for service in cache
+            .all(&Kind::RAY_SERVICE)
+            .into_iter()
+            .filter_map(Item::try_as_service)
+        {
             let holds = |name| labels([("condition", &service.status.conditions.is_true(name).to_string())]);
             info(&service.metadata, Vec::new(), 1.0);
             ready(&service.metadata, holds(READY), 1.0);
@@ -76,14 +105,23 @@ impl History {
             let (of, status) = (&job.metadata, &job.status);
             info(of, Vec::new(), 1.0);
             phase(of, labels([("deployment_status", &status.phase.to_string())]), 1.0);
-            let earlier =
-                retried.get(&of.uid).into_iter().flatten().map(|(retries, took)| (Phase::Retrying, *retries, *took));
+            let earlier = retried
+                .get(&of.uid)
+                .into_iter()
+                .flatten()
+                .map(|(retries, took)| (Phase::Retrying, *retries, *took));
             let retries = status.failed - i32::from(status.phase == Phase::Failed);
-            let last =
-                status.end_time.as_ref().and_then(|end| Some((status.phase, retries, running_time(&job, end.0)?)));
+            let last = status
+                .end_time
+                .as_ref()
+                .and_then(|end| Some((status.phase, retries, running_time(&job, end.0)?)));
             for (phase, retries, took) in earlier.chain(last) {
                 let (phase, retries) = (phase.to_string(), retries.to_string());
-                execution(of, labels([("job_deployment_status", &phase), ("retry_count", &retries)]), took);
+                execution(
+                    of,
+                    labels([("job_deployment_status", &phase), ("retry_count", &retries)]),
+                    took,
+                );
             }
         }
     }

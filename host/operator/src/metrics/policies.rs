@@ -20,10 +20,22 @@ pub(super) fn register(registry: &mut Registry, policies: &[PolicyHealth]) {
         let family: Family<Labels, Gauge> = add(registry, name, help);
         for policy in policies {
             let labels = labels([("name", &policy.name), ("action", &policy.action.to_string())]);
-            family.get_or_create(&labels).set(value(policy).try_into().unwrap_or(i64::MAX));
+            family
+                .get_or_create(&labels)
+                .set(value(policy).try_into().unwrap_or(i64::MAX));
         }
     };
-    gauge("policy_ready", "Whether a RayPolicy's spec has loaded", |policy| policy.is_ready.into());
-    gauge("policy_violations", "Unfinished workloads that break a RayPolicy", |policy| policy.violations);
-    gauge("policy_faults", "Unfinished workloads on which a RayPolicy's guest fails", |policy| policy.faults);
+    gauge("policy_ready", "Whether a RayPolicy's spec has loaded", |policy| {
+        policy.is_ready.into()
+    });
+    gauge(
+        "policy_violations",
+        "Unfinished workloads that break a RayPolicy",
+        |policy| policy.violations,
+    );
+    gauge(
+        "policy_faults",
+        "Unfinished workloads on which a RayPolicy's guest fails",
+        |policy| policy.faults,
+    );
 }

@@ -45,13 +45,20 @@ impl ReplyBudget {
     {
         let too_large = || format!("its answer has more than {} MiB", MAX_REPLY_BYTES >> 20).into();
         let (status, mut body) = (response.status().as_u16(), response.into_body());
-        let most = body.size_hint().upper().map_or(Ok(MAX_REPLY_BYTES), usize::try_from).unwrap_or(usize::MAX);
+        let most = body
+            .size_hint()
+            .upper()
+            .map_or(Ok(MAX_REPLY_BYTES), usize::try_from)
+            .unwrap_or(usize::MAX);
         if most > MAX_REPLY_BYTES {
             return Err(too_large());
         }
         let mut read = Budgeted(Vec::new(), None);
         while let Some(frame) = body.frame().await {
-            let chunk = frame.map_err(|error| error.to_string())?.into_data().unwrap_or_default();
+            let chunk = frame
+                .map_err(|error| error.to_string())?
+                .into_data()
+                .unwrap_or_default();
             let length = read.0.len() + chunk.len();
             if length > most {
                 return Err(too_large());
@@ -63,7 +70,10 @@ impl ReplyBudget {
             }
             read.0.extend_from_slice(&chunk);
         }
-        Ok(Reply { status, body: Bytes::from_owner(read) })
+        Ok(Reply {
+            status,
+            body: Bytes::from_owner(read),
+        })
     }
 }
 
@@ -77,12 +87,19 @@ mod tests {
     #[test]
     fn large_replies_share_one_budget_and_small_ones_never_wait() {
         let (budget, bytes) = (ReplyBudget::default(), Bytes::from(vec![0; MAX_REPLY_BYTES + 1]));
-        let read = |length| budget.read(http::Response::new(Full::new(bytes.slice(..length)))).now_or_never();
+        let read = |length| {
+            budget
+                .read(http::Response::new(Full::new(bytes.slice(..length))))
+                .now_or_never()
+        };
         let mut held: Vec<_> = std::iter::from_fn(|| read(MAX_REPLY_BYTES)?.ok()).take(100).collect();
         assert_eq!(held.len(), TOTAL_BYTES / MAX_REPLY_BYTES);
         assert!(read(UNBUDGETED_BYTES + 1).is_none() && read(UNBUDGETED_BYTES).is_some());
         held.pop();
         assert!(read(MAX_REPLY_BYTES).is_some());
-        assert_eq!(read(MAX_REPLY_BYTES + 1).unwrap().err().unwrap().0, "its answer has more than 8 MiB");
+        assert_eq!(
+            read(MAX_REPLY_BYTES + 1).unwrap().err().unwrap().0,
+            "its answer has more than 8 MiB"
+        );
     }
 }

@@ -36,7 +36,12 @@ impl Dashboards {
     /// For a command, which runs outside the cluster.
     pub fn through_api_server(client: Client) -> Self {
         let transport = Arc::new(Proxied::new(client.clone()));
-        Self { transport, api: Arc::new(client), clock: Clock::System, metrics: Arc::default() }
+        Self {
+            transport,
+            api: Arc::new(client),
+            clock: Clock::System,
+            metrics: Arc::default(),
+        }
     }
 }
 
@@ -93,7 +98,9 @@ impl From<JobDetails> for JobRecord {
     fn from(details: JobDetails) -> Self {
         // Times end up in status, where one beyond the year 9999 would be refused.
         let time = |millis: Option<i64>| {
-            millis.filter(|millis| *millis > 0).and_then(|it| Timestamp::from_millisecond(it).ok())
+            millis
+                .filter(|millis| *millis > 0)
+                .and_then(|it| Timestamp::from_millisecond(it).ok())
         };
         Self {
             status: details.status,
@@ -109,36 +116,68 @@ impl From<JobDetails> for JobRecord {
 impl RayClient<'_> {
     pub async fn session(&mut self) -> Result<String, Unusable> {
         let version: Version = parse(&self.call(Method::GET, "/api/version", "").await?)?;
-        Ok(keep_start(version.session_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(UNNAMED_SESSION), 128))
+        Ok(keep_start(
+            version
+                .session_name
+                .as_deref()
+                .filter(|name| !name.is_empty())
+                .unwrap_or(UNNAMED_SESSION),
+            128,
+        ))
     }
 
     /// Ray's major and minor version.
     pub async fn version(&mut self) -> Result<(u32, u32), Unusable> {
         let version: Version = parse(&self.call(Method::GET, "/api/version", "").await?)?;
-        let mut numbers = version.ray_version.iter().flat_map(|text| text.split('.')).map_while(|it| it.parse().ok());
-        numbers.next().zip(numbers.next()).ok_or_else(|| "it does not say which version it is".into())
+        let mut numbers = version
+            .ray_version
+            .iter()
+            .flat_map(|text| text.split('.'))
+            .map_while(|it| it.parse().ok());
+        numbers
+            .next()
+            .zip(numbers.next())
+            .ok_or_else(|| "it does not say which version it is".into())
     }
 
     pub async fn job(&mut self, id: &str) -> Result<Option<Found>, Unusable> {
-        let reply = self.call(Method::GET, &format!("/api/jobs/{}", segment(id)), "").await?;
+        let reply = self
+            .call(Method::GET, &format!("/api/jobs/{}", segment(id)), "")
+            .await?;
         // Any other 404 is from a wrong route, and says nothing about the job.
         if reply.status == 404 && String::from_utf8_lossy(&reply.body).contains("does not exist") {
             return Ok(None);
         }
         let mut details: JobDetails = parse(&reply)?;
-        let (owner, node) =
-            (details.metadata.take().and_then(|metadata| metadata.owner), details.driver_node_id.take());
+        let (owner, node) = (
+            details.metadata.take().and_then(|metadata| metadata.owner),
+            details.driver_node_id.take(),
+        );
         let agent = details.driver_agent_http_address.take();
         let failed_to_start = details.status == JobStatus::Failed && node.is_none();
-        let start_failure = details.message.as_ref().filter(|_| failed_to_start).map(|it| Bytes::copy_from_slice(it));
-        Ok(Some(Found { owner, node, agent, start_failure, record: details.into() }))
+        let start_failure = details
+            .message
+            .as_ref()
+            .filter(|_| failed_to_start)
+            .map(|it| Bytes::copy_from_slice(it));
+        Ok(Some(Found {
+            owner,
+            node,
+            agent,
+            start_failure,
+            record: details.into(),
+        }))
     }
 
     /// Every job and driver that Ray knows, with its id.
     pub async fn jobs(&mut self) -> Result<Vec<(String, JobRecord)>, Unusable> {
         let listed: Vec<JobDetails> = parse(&self.call(Method::GET, "/api/jobs/", "").await?)?;
-        let with_id =
-            |mut it: JobDetails| (it.submission_id.take().or(it.job_id.take()).unwrap_or_default(), it.into());
+        let with_id = |mut it: JobDetails| {
+            (
+                it.submission_id.take().or(it.job_id.take()).unwrap_or_default(),
+                it.into(),
+            )
+        };
         Ok(listed.into_iter().map(with_id).collect())
     }
 
@@ -158,8 +197,12 @@ impl RayClient<'_> {
     }
 
     pub async fn stop(&mut self, id: &str) -> Result<(), Unusable> {
-        parse::<serde::de::IgnoredAny>(&self.call(Method::POST, &format!("/api/jobs/{}/stop", segment(id)), "").await?)
-            .map(drop)
+        parse::<serde::de::IgnoredAny>(
+            &self
+                .call(Method::POST, &format!("/api/jobs/{}/stop", segment(id)), "")
+                .await?,
+        )
+        .map(drop)
     }
 
     pub async fn call(&mut self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
@@ -178,16 +221,26 @@ impl RayClient<'_> {
 
     async fn send(&self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
         let deadline = if body.is_empty() { READ_DEADLINE } else { WRITE_DEADLINE };
-        let request = Request { method, path, token: self.token.as_deref(), body, from_byte: None };
+        let request = Request {
+            method,
+            path,
+            token: self.token.as_deref(),
+            body,
+            from_byte: None,
+        };
         let sent = self.dashboards.transport.send(&self.dashboard, request);
-        tokio::time::timeout(deadline, sent).await.map_err(|_| format!("no answer within {} s", deadline.as_secs()))?
+        tokio::time::timeout(deadline, sent)
+            .await
+            .map_err(|_| format!("no answer within {} s", deadline.as_secs()))?
     }
 }
 
 fn submit_outcome(reply: &Reply) -> Result<SubmitOutcome, Unusable> {
     let cause = cause(reply);
     // Ray answers some bad requests with a 500 and a traceback.
-    let is_bad_request = ["ValueError", "TypeError"].iter().any(|exception| cause.starts_with(exception));
+    let is_bad_request = ["ValueError", "TypeError"]
+        .iter()
+        .any(|exception| cause.starts_with(exception));
     match reply.status {
         200 => Ok(SubmitOutcome::Accepted),
         400 | 500 if cause.contains("already exists") => Ok(SubmitOutcome::Accepted),
@@ -228,7 +281,10 @@ fn cause(reply: &Reply) -> String {
         let name = line.split_once(':').map_or("", |(name, _)| name);
         !name.contains(' ') && (name.ends_with("Error") || name.ends_with("Exception"))
     };
-    let first = lines.iter().rposition(is_exception).unwrap_or(lines.len().saturating_sub(1));
+    let first = lines
+        .iter()
+        .rposition(is_exception)
+        .unwrap_or(lines.len().saturating_sub(1));
     keep_start(&lines[first..].join(" "), 500)
 }
 
@@ -250,16 +306,25 @@ mod tests {
             let body = format!(
                 "Traceback:\n  File \"job_head.py\"\nRuntimeError: Request failed with status code 500: {agent}.\n"
             );
-            submit_outcome(&Reply { status: 500, body: body.into() })
+            submit_outcome(&Reply {
+                status: 500,
+                body: body.into(),
+            })
         };
         assert_eq!(
             through_the_head("ValueError: Job with submission_id x already exists."),
             Ok(SubmitOutcome::Accepted)
         );
         let rejected = SubmitOutcome::Rejected("ValueError: Invalid label. See the manual".to_owned());
-        assert_eq!(through_the_head("ValueError: Invalid label.\nSee the manual"), Ok(rejected));
+        assert_eq!(
+            through_the_head("ValueError: Invalid label.\nSee the manual"),
+            Ok(rejected)
+        );
         let unavailable = "ray.exceptions.RpcError: GCS is unavailable";
-        assert_eq!(through_the_head(unavailable), Err(format!("HTTP 500: {unavailable}").into()));
+        assert_eq!(
+            through_the_head(unavailable),
+            Err(format!("HTTP 500: {unavailable}").into())
+        );
     }
 
     proptest! {

@@ -48,7 +48,12 @@ impl Download {
     /// All of the file. It fails once a try has brought nothing new.
     pub async fn whole(self) -> Result<Chunks, Unusable> {
         let chunks = self.last_lines(None).await?;
-        let progress = Progress { download: self, chunks, received: 0, resumed_at: 0 };
+        let progress = Progress {
+            download: self,
+            chunks,
+            received: 0,
+            resumed_at: 0,
+        };
         Ok(stream::try_unfold(progress, Progress::next).boxed())
     }
 
@@ -67,7 +72,10 @@ impl Download {
 
     async fn resume(&self, offset: u64) -> Result<Chunks, Unusable> {
         if let Some(agent) = &self.agent {
-            match self.open(agent, &format!("/logs/{}", self.file), Some(offset), AGENT_DEADLINE).await {
+            match self
+                .open(agent, &format!("/logs/{}", self.file), Some(offset), AGENT_DEADLINE)
+                .await
+            {
                 Ok((206, chunks)) => return Ok(chunks),
                 Ok((200, chunks)) => return Ok(skipping(chunks, offset)),
                 // The file has nothing from that byte on.
@@ -85,9 +93,16 @@ impl Download {
         from_byte: Option<u64>,
         deadline: Duration,
     ) -> Result<(u16, Chunks), Unusable> {
-        let request = Request { method: Method::GET, path, token: self.token.as_deref(), body: "", from_byte };
-        let (status, chunks) =
-            timeout(deadline, self.transport.stream(to, request)).await.map_err(|_| stalled(deadline))??;
+        let request = Request {
+            method: Method::GET,
+            path,
+            token: self.token.as_deref(),
+            body: "",
+            from_byte,
+        };
+        let (status, chunks) = timeout(deadline, self.transport.stream(to, request))
+            .await
+            .map_err(|_| stalled(deadline))??;
         Ok((status, without_lulls(chunks, LONGEST_LULL)))
     }
 }
@@ -113,7 +128,10 @@ impl Progress {
 
 async fn refusal(status: u16, mut chunks: Chunks) -> Unusable {
     match chunks.try_next().await {
-        Ok(body) => failure(&Reply { status, body: body.unwrap_or_default() }),
+        Ok(body) => failure(&Reply {
+            status,
+            body: body.unwrap_or_default(),
+        }),
         Err(cause) => cause,
     }
 }
@@ -125,7 +143,9 @@ fn stalled(lull: Duration) -> Unusable {
 /// Fails a stream that sends nothing for that long.
 pub(crate) fn without_lulls(chunks: Chunks, longest: Duration) -> Chunks {
     let next = move |mut chunks: Chunks| async move {
-        let chunk = timeout(longest, chunks.try_next()).await.map_err(|_| stalled(longest))??;
+        let chunk = timeout(longest, chunks.try_next())
+            .await
+            .map_err(|_| stalled(longest))??;
         Ok(chunk.map(|chunk| (chunk, chunks)))
     };
     stream::try_unfold(chunks, next).boxed()
@@ -148,7 +168,10 @@ fn unmarked(chunks: Chunks) -> Chunks {
         while !chunk.is_empty() {
             if left_in_block == 0 {
                 if chunk.get_u8() != b'1' {
-                    return Err(failure(&Reply { status: 200, body: chunk }));
+                    return Err(failure(&Reply {
+                        status: 200,
+                        body: chunk,
+                    }));
                 }
                 left_in_block = BLOCK_BYTES;
             }
@@ -169,8 +192,15 @@ mod tests {
     use super::*;
 
     fn unmark(reply: &[u8], chunk_size: usize) -> Result<Vec<u8>, Unusable> {
-        let chunks: Vec<_> = reply.chunks(chunk_size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
-        unmarked(stream::iter(chunks).boxed()).map_ok(Vec::from).try_concat().now_or_never().unwrap()
+        let chunks: Vec<_> = reply
+            .chunks(chunk_size)
+            .map(|chunk| Ok(Bytes::copy_from_slice(chunk)))
+            .collect();
+        unmarked(stream::iter(chunks).boxed())
+            .map_ok(Vec::from)
+            .try_concat()
+            .now_or_never()
+            .unwrap()
     }
 
     proptest! {
@@ -184,7 +214,17 @@ mod tests {
 
     #[test]
     fn an_error_between_two_blocks_is_not_taken_for_the_log() {
-        let reply = [&b"1"[..], &[b'x'; BLOCK_BYTES], b"0Closing HTTP stream due to internal server error."].concat();
-        assert!(unmark(&reply, reply.len()).unwrap_err().0.contains("internal server error"));
+        let reply = [
+            &b"1"[..],
+            &[b'x'; BLOCK_BYTES],
+            b"0Closing HTTP stream due to internal server error.",
+        ]
+        .concat();
+        assert!(
+            unmark(&reply, reply.len())
+                .unwrap_err()
+                .0
+                .contains("internal server error")
+        );
     }
 }

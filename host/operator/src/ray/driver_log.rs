@@ -51,7 +51,16 @@ impl Driver {
 impl<'a> DriverLog<'a> {
     pub fn new(dashboards: &'a Dashboards, dashboard: Dashboard, subject: Subject) -> Self {
         let pods = vec![(dashboard.pod.clone(), dashboard.ip)];
-        Self { client: RayClient { dashboards, dashboard, token: None }, subject, pods, version: None }
+        Self {
+            client: RayClient {
+                dashboards,
+                dashboard,
+                token: None,
+            },
+            subject,
+            pods,
+            version: None,
+        }
     }
 
     /// Names the cluster's Pods, so that the download of a log that is on a worker can be resumed too.
@@ -69,7 +78,10 @@ impl<'a> DriverLog<'a> {
             Some(id) => Some(LogFile::OnNode { id, agent: job.agent }),
             None => job.start_failure.map(|message| LogFile::OnHead { message }),
         };
-        Ok(Some(Driver { has_ended: job.record.status.is_final(), file }))
+        Ok(Some(Driver {
+            has_ended: job.record.status.is_final(),
+            file,
+        }))
     }
 
     /// The log as it stands, or that many lines from its end.
@@ -96,9 +108,10 @@ impl<'a> DriverLog<'a> {
         self.version = Some(version);
         let dashboard = self.client.dashboard.clone();
         let (node, agent) = match file {
-            LogFile::OnNode { id, agent } => {
-                (format!("node_id={}", segment(id)), agent.as_deref().and_then(|url| self.agent_at(url)))
-            }
+            LogFile::OnNode { id, agent } => (
+                format!("node_id={}", segment(id)),
+                agent.as_deref().and_then(|url| self.agent_at(url)),
+            ),
             LogFile::OnHead { .. } => (format!("node_ip={}", segment(&dashboard.ip.to_string())), None),
         };
         Ok(Download {
@@ -116,7 +129,13 @@ impl<'a> DriverLog<'a> {
     fn agent_at(&self, url: &str) -> Option<Dashboard> {
         let address: SocketAddr = url.strip_prefix("http://")?.parse().ok()?;
         let (pod, ip) = self.pods.iter().find(|(_, ip)| *ip == address.ip())?.clone();
-        Some(Dashboard { pod, ip, port: address.port(), service: address.to_string(), ..self.client.dashboard.clone() })
+        Some(Dashboard {
+            pod,
+            ip,
+            port: address.port(),
+            service: address.to_string(),
+            ..self.client.dashboard.clone()
+        })
     }
 }
 

@@ -30,7 +30,12 @@ pub(crate) struct Inspector {
 
 impl Inspector {
     pub fn new(dashboards: Arc<Dashboards>, wake: Arc<Notify>) -> Self {
-        Self { dashboards, answers: Arc::default(), wake, running: BTreeMap::new() }
+        Self {
+            dashboards,
+            answers: Arc::default(),
+            wake,
+            running: BTreeMap::new(),
+        }
     }
 
     pub fn answers(&self) -> Inspections {
@@ -43,7 +48,10 @@ impl Inspector {
         for (head, task) in tasks {
             self.running.entry(head.clone()).or_insert_with(|| {
                 let (dashboards, answers, wake) = (self.dashboards.clone(), self.answers.clone(), self.wake.clone());
-                (task.clone(), JoinSet::from_iter([keep_inspecting(dashboards, head, task, answers, wake)]))
+                (
+                    task.clone(),
+                    JoinSet::from_iter([keep_inspecting(dashboards, head, task, answers, wake)]),
+                )
             });
         }
     }
@@ -56,13 +64,22 @@ async fn keep_inspecting(
     answers: Arc<Mutex<Inspections>>,
     wake: Arc<Notify>,
 ) {
-    let mut client = RayClient { dashboards: &dashboards, dashboard: task.dashboard.clone(), token: None };
+    let mut client = RayClient {
+        dashboards: &dashboards,
+        dashboard: task.dashboard.clone(),
+        token: None,
+    };
     loop {
         let found = Box::pin(inspect(&mut client, &task)).await;
-        dashboards.metrics.ray_poll(if found.is_ok() { "answered" } else { "silent" });
+        dashboards
+            .metrics
+            .ray_poll(if found.is_ok() { "answered" } else { "silent" });
         let answer = found.unwrap_or_else(|Unusable(cause)| match answers.lock().get(&head) {
             Some(Inspection::Silent { since, .. }) => Inspection::Silent { since: *since, cause },
-            _ => Inspection::Silent { since: dashboards.clock.now(), cause },
+            _ => Inspection::Silent {
+                since: dashboards.clock.now(),
+                cause,
+            },
         });
         if answers.lock().insert(head.clone(), answer.clone()).as_ref() != Some(&answer) {
             wake.notify_one();
@@ -84,7 +101,10 @@ async fn inspect(client: &mut RayClient<'_>, task: &InspectionTask) -> Result<In
         (None, Some(record)) if record.status.is_final() => Inspection::WarmUpFailed(keep_end(&record.message, 500)),
         (None, Some(_)) => Inspection::WarmingUp,
         (None, None) if !task.warms_up => Inspection::Empty,
-        (None, None) => match client.post(&json!({"entrypoint": "true", "submission_id": task.job_id})).await? {
+        (None, None) => match client
+            .post(&json!({"entrypoint": "true", "submission_id": task.job_id}))
+            .await?
+        {
             SubmitOutcome::Rejected(cause) => Inspection::WarmUpFailed(cause),
             _ => Inspection::WarmingUp,
         },

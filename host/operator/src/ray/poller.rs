@@ -34,7 +34,12 @@ pub(crate) struct Poller {
 
 impl Poller {
     pub fn new(dashboards: Arc<Dashboards>, wake: Arc<Notify>) -> Self {
-        Self { dashboards, view: Arc::default(), wake, running: None }
+        Self {
+            dashboards,
+            view: Arc::default(),
+            wake,
+            running: None,
+        }
     }
 
     /// The latest answer. It outlasts the task.
@@ -58,7 +63,12 @@ impl Poller {
             (_, Some(task)) => {
                 self.view.lock().take_if(|view| view.subject != task.subject);
                 let ((sender, receiver), mut handle) = (watch::channel(task), JoinSet::new());
-                handle.spawn(follow(self.dashboards.clone(), receiver, self.view.clone(), self.wake.clone()));
+                handle.spawn(follow(
+                    self.dashboards.clone(),
+                    receiver,
+                    self.view.clone(),
+                    self.wake.clone(),
+                ));
                 self.running = Some((sender, handle));
             }
         }
@@ -71,20 +81,38 @@ async fn follow(
     shared: Arc<Mutex<Option<RayView>>>,
     wake: Arc<Notify>,
 ) {
-    let client = RayClient { dashboards: &dashboards, dashboard: tasks.borrow().dashboard.clone(), token: None };
-    let (submit, stop_sent) =
-        shared.lock().as_ref().map(|view| (view.submit.clone(), view.stop_sent)).unwrap_or_default();
-    let mut follower = Follower { client, session: None, submit, stop_sent, failing: None, is_id_taken: false };
+    let client = RayClient {
+        dashboards: &dashboards,
+        dashboard: tasks.borrow().dashboard.clone(),
+        token: None,
+    };
+    let (submit, stop_sent) = shared
+        .lock()
+        .as_ref()
+        .map(|view| (view.submit.clone(), view.stop_sent))
+        .unwrap_or_default();
+    let mut follower = Follower {
+        client,
+        session: None,
+        submit,
+        stop_sent,
+        failing: None,
+        is_id_taken: false,
+    };
     let (mut last_event, mut last_answer) = (Instant::now(), Instant::now());
     loop {
         let task = tasks.borrow_and_update().clone();
         let answer = Box::pin(follower.step(&task)).await;
         let is_silent = matches!(answer, Answer::Silent(_));
-        dashboards.metrics.ray_poll(if is_silent { "silent" } else { "answered" });
+        dashboards
+            .metrics
+            .ray_poll(if is_silent { "silent" } else { "answered" });
 
         let old = shared.lock().clone();
-        let since =
-            old.as_ref().filter(|old| old.answer == answer).map_or_else(|| dashboards.clock.now(), |old| old.since);
+        let since = old
+            .as_ref()
+            .filter(|old| old.answer == answer)
+            .map_or_else(|| dashboards.clock.now(), |old| old.since);
         let view = RayView {
             submit: follower.submit.clone(),
             submit_error: follower.failing.clone().map(|(_, cause)| cause),
@@ -114,8 +142,9 @@ async fn follow(
             return;
         }
         // A short job is noticed soon, and a long one costs little.
-        let age =
-            started.map_or(last_event.elapsed(), |time| dashboards.clock.now().duration_since(time).unsigned_abs());
+        let age = started.map_or(last_event.elapsed(), |time| {
+            dashboards.clock.now().duration_since(time).unsigned_abs()
+        });
         let pause = match awaits_others {
             true if tasks.borrow().awaits_pod => IDLE_PAUSE,
             true => LONGEST_PAUSE,
@@ -155,8 +184,10 @@ impl Follower<'_> {
             None => self.client.session().await?,
         };
         let may_post = !self.is_id_taken && matches!(self.submit, SubmitOutcome::None | SubmitOutcome::Pending);
-        if let Some((request, _)) =
-            task.submit.as_ref().filter(|(_, only)| *only == session && job.is_none() && may_post)
+        if let Some((request, _)) = task
+            .submit
+            .as_ref()
+            .filter(|(_, only)| *only == session && job.is_none() && may_post)
         {
             self.submit = SubmitOutcome::Pending;
             match self.client.submit(&task.subject, request).await {
@@ -187,8 +218,10 @@ impl Follower<'_> {
     async fn own_job(&mut self, task: &RayTask) -> Result<Option<JobRecord>, Unusable> {
         let found = self.client.job(&task.subject.job_id).await?;
         self.is_id_taken = found.as_ref().is_some_and(|Found { record, owner, .. }| {
-            let is_earlier =
-                record.started_at.zip(task.not_before).is_some_and(|(started, earliest)| started < earliest);
+            let is_earlier = record
+                .started_at
+                .zip(task.not_before)
+                .is_some_and(|(started, earliest)| started < earliest);
             match owner {
                 // An earlier attempt may have had the id, if a tool has wiped the record that counts them.
                 Some(owner) => *owner != task.subject.owner || is_earlier,

@@ -41,7 +41,12 @@ pub(crate) struct ServeFollower {
 
 impl ServeFollower {
     pub fn new(dashboards: Arc<Dashboards>, wake: Arc<Notify>) -> Self {
-        Self { dashboards, reports: Arc::default(), wake, running: BTreeMap::new() }
+        Self {
+            dashboards,
+            reports: Arc::default(),
+            wake,
+            running: BTreeMap::new(),
+        }
     }
 
     pub fn reports(&self) -> ServeReports {
@@ -56,12 +61,21 @@ impl ServeFollower {
             if let Some((asked, _)) = self.running.get(&head) {
                 // What was accepted may be about to be replaced, even if it is asked for again.
                 let is_other_config = asked.borrow().config != task.config;
-                self.reports.lock().get_mut(&head).filter(|_| is_other_config).map(|report| report.accepted.take());
+                self.reports
+                    .lock()
+                    .get_mut(&head)
+                    .filter(|_| is_other_config)
+                    .map(|report| report.accepted.take());
                 asked.send_if_modified(|asked| std::mem::replace(asked, task) != *asked);
                 continue;
             }
             let (asked, task) = watch::channel(task);
-            let Self { dashboards, reports, wake, .. } = self;
+            let Self {
+                dashboards,
+                reports,
+                wake,
+                ..
+            } = self;
             let follower = Head {
                 life: head.clone(),
                 task,
@@ -69,7 +83,8 @@ impl ServeFollower {
                 reports: reports.clone(),
                 wake: wake.clone(),
             };
-            self.running.insert(head, (asked, JoinSet::from_iter([follower.follow()])));
+            self.running
+                .insert(head, (asked, JoinSet::from_iter([follower.follow()])));
         }
     }
 }
@@ -97,13 +112,20 @@ impl Head {
 
     async fn keep_deployed(&self) -> Infallible {
         let (mut asked, mut sent) = (self.task.clone(), Sent::default());
-        let mut client =
-            RayClient { dashboards: &self.dashboards, dashboard: asked.borrow().dashboard.clone(), token: None };
+        let mut client = RayClient {
+            dashboards: &self.dashboards,
+            dashboard: asked.borrow().dashboard.clone(),
+            token: None,
+        };
         loop {
             let task = asked.borrow_and_update().clone();
             client.dashboard = task.dashboard.clone();
-            let serve = Box::pin(sent.deploy(&mut client, &task)).await.map_err(|Unusable(cause)| cause);
-            self.dashboards.metrics.ray_poll(if serve.is_ok() { "answered" } else { "silent" });
+            let serve = Box::pin(sent.deploy(&mut client, &task))
+                .await
+                .map_err(|Unusable(cause)| cause);
+            self.dashboards
+                .metrics
+                .ray_poll(if serve.is_ok() { "answered" } else { "silent" });
             let accepted = sent.accepted.clone().filter(|_| !asked.has_changed().unwrap_or(true));
             self.report(|it| (it.serve, it.accepted, it.refused) = (Some(serve), accepted, sent.refused.clone()));
             _ = timeout(PAUSE, asked.changed()).await;
@@ -116,7 +138,11 @@ impl Head {
             let proxy = self.task.borrow().proxy.clone();
             if let Some(proxy) = proxy {
                 let answer = self.probe(&proxy).await;
-                failures = if answer.is_some() { 0 } else { PROXY_TRIES.min(failures + 1) };
+                failures = if answer.is_some() {
+                    0
+                } else {
+                    PROXY_TRIES.min(failures + 1)
+                };
                 if let Some(is_healthy) = answer.or((failures == PROXY_TRIES).then_some(false)) {
                     self.report(|report| report.is_proxy_healthy = Some(is_healthy));
                 }
@@ -127,8 +153,21 @@ impl Head {
 
     /// `None` if it does not answer.
     async fn probe(&self, proxy: &Dashboard) -> Option<bool> {
-        let request = Request { method: Method::GET, path: "/-/healthz", token: None, body: "", from_byte: None };
-        Some(timeout(PROXY_DEADLINE, self.dashboards.transport.send(proxy, request)).await.ok()?.ok()?.status == 200)
+        let request = Request {
+            method: Method::GET,
+            path: "/-/healthz",
+            token: None,
+            body: "",
+            from_byte: None,
+        };
+        Some(
+            timeout(PROXY_DEADLINE, self.dashboards.transport.send(proxy, request))
+                .await
+                .ok()?
+                .ok()?
+                .status
+                == 200,
+        )
     }
 }
 
@@ -148,14 +187,19 @@ impl Sent {
         let (is_empty, now) = (state.applications.is_empty(), client.dashboards.clock.now());
         let is_refused = |config| self.refused.as_ref().is_some_and(|(refused, _)| refused == config);
         let due = [
-            task.config.as_ref().filter(|config| is_empty || self.accepted.as_ref() != Some(config)),
-            task.fallback.as_ref().filter(|_| is_empty && task.config.as_ref().is_none_or(is_refused)),
+            task.config
+                .as_ref()
+                .filter(|config| is_empty || self.accepted.as_ref() != Some(config)),
+            task.fallback
+                .as_ref()
+                .filter(|_| is_empty && task.config.as_ref().is_none_or(is_refused)),
         ];
         for (index, config) in due.into_iter().enumerate() {
             let earlier = self.retries[index].take();
             let Some(config) = config else { continue };
-            let earlier =
-                earlier.filter(|(last, _)| last == config).unwrap_or_else(|| (config.clone(), Backoff::default()));
+            let earlier = earlier
+                .filter(|(last, _)| last == config)
+                .unwrap_or_else(|| (config.clone(), Backoff::default()));
             let (_, backoff) = self.retries[index].insert(earlier);
             if now >= backoff.retry_at {
                 backoff.fail(now);
@@ -214,20 +258,34 @@ struct Deployment {
 
 /// A message is bytes, since Python writes one that is not UTF-8 as a lone surrogate.
 fn abridged(status: &str, message: &[u8]) -> (String, String) {
-    (keep_start(status, 64), keep_end(&without_escapes(&String::from_utf8_lossy(message)), MESSAGE_BYTES))
+    (
+        keep_start(status, 64),
+        keep_end(&without_escapes(&String::from_utf8_lossy(message)), MESSAGE_BYTES),
+    )
 }
 
 async fn read(client: &mut RayClient<'_>) -> Result<ServeState, Unusable> {
     // The query leaves out the applications that code has started.
-    state_in(&client.call(Method::GET, &format!("{APPLICATIONS}?api_type=declarative"), "").await?)
+    state_in(
+        &client
+            .call(Method::GET, &format!("{APPLICATIONS}?api_type=declarative"), "")
+            .await?,
+    )
 }
 
 fn state_in(reply: &Reply) -> Result<ServeState, Unusable> {
     if reply.status == 501 {
         return Err("HTTP 501: its image lacks ray[serve]".into());
     }
-    let Instance { applications, proxy_location, http_options, grpc_options } = parse(reply)?;
-    let staying = applications.values().filter(|application| application.status != "DELETING");
+    let Instance {
+        applications,
+        proxy_location,
+        http_options,
+        grpc_options,
+    } = parse(reply)?;
+    let staying = applications
+        .values()
+        .filter(|application| application.status != "DELETING");
     let configs = Vec::from_iter(staying.filter_map(|application| application.deployed_app_config.as_ref()));
     let mut deployed = json!({"applications": configs});
     let options = json!({"proxy_location": proxy_location, "http_options": http_options, "grpc_options": grpc_options});
@@ -240,9 +298,19 @@ fn state_in(reply: &Reply) -> Result<ServeState, Unusable> {
         });
         let (status, message) = abridged(&application.status, &application.message);
         let name = if name.is_empty() { "default" } else { name };
-        (name.to_owned(), ApplicationStatus { status, message, serve_deployment_statuses: deployments.collect() })
+        (
+            name.to_owned(),
+            ApplicationStatus {
+                status,
+                message,
+                serve_deployment_statuses: deployments.collect(),
+            },
+        )
     });
-    Ok(ServeState { applications: statuses.collect(), deployed: (!configs.is_empty()).then(|| Json::of(&deployed)) })
+    Ok(ServeState {
+        applications: statuses.collect(),
+        deployed: (!configs.is_empty()).then(|| Json::of(&deployed)),
+    })
 }
 
 #[cfg(test)]
@@ -253,9 +321,16 @@ mod tests {
     fn a_stray_byte_in_a_message_costs_only_itself() {
         let health = r#""status": "DEPLOY_FAILED", "message": "no \udcff module""#;
         let body = format!(r#"{{"applications": {{"": {{{health}, "deployments": {{"A": {{{health}}}}}}}}}}}"#);
-        let state = state_in(&Reply { status: 200, body: body.into() }).unwrap();
+        let state = state_in(&Reply {
+            status: 200,
+            body: body.into(),
+        })
+        .unwrap();
         let application = &state.applications["default"];
-        assert!(application.message.ends_with(" module") && state.deployed.is_none(), "{state:?}");
+        assert!(
+            application.message.ends_with(" module") && state.deployed.is_none(),
+            "{state:?}"
+        );
         assert_eq!(application.serve_deployment_statuses["A"].message, application.message);
     }
 }

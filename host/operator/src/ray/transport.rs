@@ -54,14 +54,18 @@ where
 
 impl Request<'_> {
     fn build(&self, prefix: &str) -> Result<http::Request<Vec<u8>>, Unusable> {
-        let mut request = http::Request::builder().method(&self.method).uri(format!("{prefix}{}", self.path));
+        let mut request = http::Request::builder()
+            .method(&self.method)
+            .uri(format!("{prefix}{}", self.path));
         if let Some(token) = self.token {
             request = request.header(TOKEN_HEADER, format!("Bearer {token}"));
         }
         if let Some(offset) = self.from_byte {
             request = request.header(header::RANGE, format!("bytes={offset}-"));
         }
-        let request = request.header(header::CONTENT_TYPE, "application/json").body(self.body.into());
+        let request = request
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(self.body.into());
         request.map_err(|_| "the cluster's token has characters that a header cannot carry".into())
     }
 }
@@ -75,26 +79,48 @@ pub struct Direct {
 
 impl Direct {
     pub fn to_pod() -> Self {
-        Self { by_service: false, budget: ReplyBudget::default() }
+        Self {
+            by_service: false,
+            budget: ReplyBudget::default(),
+        }
     }
 
     /// By the head Service's name, which a service mesh needs in order to route the request.
     pub fn to_service() -> Self {
-        Self { by_service: true, ..Self::to_pod() }
+        Self {
+            by_service: true,
+            ..Self::to_pod()
+        }
     }
 
     /// Returns the reply to come, and the connection, which must be run meanwhile. It ends when the reply is dropped.
     async fn connect(&self, to: &Dashboard, request: Request<'_>) -> Result<(Exchange, Connection), Unusable> {
-        let address = if self.by_service { to.service.clone() } else { SocketAddr::new(to.ip, to.port).to_string() };
+        let address = if self.by_service {
+            to.service.clone()
+        } else {
+            SocketAddr::new(to.ip, to.port).to_string()
+        };
         let mut request = request.build("")?.map(Full::<Bytes>::from);
         let headers = request.headers_mut();
         headers.extend(HeaderValue::try_from(&address).map(|host| (header::HOST, host)));
         // Older versions of Ray answer 500 to a post that has none.
         headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
-        let stream = TokioIo::new(TcpStream::connect(&address).await.map_err(|error| error.kind().to_string())?);
-        let handshake = http1::Builder::new().max_buf_size(UNBUDGETED_BYTES).handshake(stream).await;
+        let stream = TokioIo::new(
+            TcpStream::connect(&address)
+                .await
+                .map_err(|error| error.kind().to_string())?,
+        );
+        let handshake = http1::Builder::new()
+            .max_buf_size(UNBUDGETED_BYTES)
+            .handshake(stream)
+            .await;
         let (mut sender, connection) = handshake.map_err(|error| error.to_string())?;
-        let exchange = async move { sender.send_request(request).await.map_err(|error| error.to_string().into()) };
+        let exchange = async move {
+            sender
+                .send_request(request)
+                .await
+                .map_err(|error| error.to_string().into())
+        };
         Ok((Box::pin(exchange), connection))
     }
 }
@@ -124,13 +150,24 @@ pub struct Proxied {
 
 impl Proxied {
     pub fn new(client: Client) -> Self {
-        Self { client, budget: ReplyBudget::default() }
+        Self {
+            client,
+            budget: ReplyBudget::default(),
+        }
     }
 
     async fn open(&self, to: &Dashboard, request: Request<'_>) -> Result<http::Response<kube::client::Body>, Unusable> {
-        let prefix =
-            format!("/api/v1/namespaces/{}/pods/{}:{}/proxy", segment(&to.namespace), segment(&to.pod), to.port);
-        Ok(self.client.open(request.build(&prefix)?).await.map_err(|error| error.message)?)
+        let prefix = format!(
+            "/api/v1/namespaces/{}/pods/{}:{}/proxy",
+            segment(&to.namespace),
+            segment(&to.pod),
+            to.port
+        );
+        Ok(self
+            .client
+            .open(request.build(&prefix)?)
+            .await
+            .map_err(|error| error.message)?)
     }
 }
 
@@ -144,9 +181,11 @@ impl Transport for Proxied {
         let reply = self.budget.read(self.open(to, request).await?).await?;
         // The proxy's own errors must not be taken for Ray's.
         match (reply.status != 200).then(|| serde_json::from_slice::<Status>(&reply.body)) {
-            Some(Ok(Status { message, .. })) => {
-                Err(format!("the API server's proxy: {}", keep_start(&message.unwrap_or_default(), 500)).into())
-            }
+            Some(Ok(Status { message, .. })) => Err(format!(
+                "the API server's proxy: {}",
+                keep_start(&message.unwrap_or_default(), 500)
+            )
+            .into()),
             _ => Ok(reply),
         }
     }
@@ -164,20 +203,39 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let (ip, port, service) = (address.ip(), address.port(), format!("localhost:{}", address.port()));
-        let to = Dashboard { namespace: String::new(), pod: String::new(), ip, port, service, tokens: Vec::new() };
+        let to = Dashboard {
+            namespace: String::new(),
+            pod: String::new(),
+            ip,
+            port,
+            service,
+            tokens: Vec::new(),
+        };
         for (transport, host) in [(Direct::to_pod(), "127.0.0.1"), (Direct::to_service(), "localhost")] {
             let serve = async {
                 let ((mut stream, _), mut head) = (listener.accept().await.unwrap(), Vec::new());
                 while !head.ends_with(b"\r\n\r\n") {
                     head.push(stream.read_u8().await.unwrap());
                 }
-                stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await.unwrap();
+                stream
+                    .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
+                    .await
+                    .unwrap();
                 String::from_utf8(head).unwrap()
             };
-            let request = Request { method: Method::POST, path: "/api/jobs/", token: None, body: "", from_byte: None };
+            let request = Request {
+                method: Method::POST,
+                path: "/api/jobs/",
+                token: None,
+                body: "",
+                from_byte: None,
+            };
             let (head, reply) = tokio::join!(serve, transport.send(&to, request));
             assert_eq!(reply.unwrap().body, "{}");
-            assert!(head.contains("user-agent: rayprism/") && head.contains(&format!("host: {host}:{port}")), "{head}");
+            assert!(
+                head.contains("user-agent: rayprism/") && head.contains(&format!("host: {host}:{port}")),
+                "{head}"
+            );
         }
     }
 }

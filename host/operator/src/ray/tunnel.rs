@@ -32,12 +32,19 @@ pub struct Tunnel(TokioIo<Upgraded>);
 impl Tunnel {
     /// Needs the rights to `get` and `create` `pods/portforward`.
     pub async fn open(client: &Client, to: &Dashboard) -> Result<Self, ApiError> {
-        let pod = format!("/api/v1/namespaces/{}/pods/{}", segment(&to.namespace), segment(&to.pod));
+        let pod = format!(
+            "/api/v1/namespaces/{}/pods/{}",
+            segment(&to.namespace),
+            segment(&to.pod)
+        );
         let request = Request::get(format!("{pod}/portforward?ports={}", to.port))
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
-            .header(header::SEC_WEBSOCKET_KEY, data_encoding::BASE64.encode(&fastrand::u128(..).to_be_bytes()))
+            .header(
+                header::SEC_WEBSOCKET_KEY,
+                data_encoding::BASE64.encode(&fastrand::u128(..).to_be_bytes()),
+            )
             .header(header::SEC_WEBSOCKET_PROTOCOL, "v4.channel.k8s.io")
             .body(Vec::new())
             .map_err(ApiError::no_answer)?;
@@ -49,7 +56,9 @@ impl Tunnel {
             let upgraded = hyper::upgrade::on(response).await.map_err(ApiError::no_answer)?;
             Ok(Self(TokioIo::new(upgraded)))
         };
-        tokio::time::timeout(DEADLINE, handshake).await.map_err(ApiError::no_answer)?
+        tokio::time::timeout(DEADLINE, handshake)
+            .await
+            .map_err(ApiError::no_answer)?
     }
 
     /// Carries bytes both ways until either side closes.
@@ -65,8 +74,12 @@ impl Tunnel {
             tokio::spawn(connection);
             let mut request = Request::new(Empty::<bytes::Bytes>::new());
             *request.uri_mut() = http::Uri::from_static("/api/version");
-            request.headers_mut().insert(header::HOST, header::HeaderValue::from_static("localhost"));
-            request.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(web::USER_AGENT));
+            request
+                .headers_mut()
+                .insert(header::HOST, header::HeaderValue::from_static("localhost"));
+            request
+                .headers_mut()
+                .insert(header::USER_AGENT, header::HeaderValue::from_static(web::USER_AGENT));
             let status = sender.send_request(request).await?.status();
             Ok::<_, hyper::Error>(status == StatusCode::UNAUTHORIZED || status == StatusCode::FORBIDDEN)
         };
@@ -78,13 +91,22 @@ impl Tunnel {
 
 async fn error_in(response: http::Response<kube::client::Body>) -> ApiError {
     let status = response.status();
-    let body = web::read(response.into_body(), MAX_ERROR_BYTES).await.unwrap_or_default();
-    let message = serde_json::from_slice(&body).ok().and_then(|status: Status| status.message);
-    ApiError { code: status.as_u16(), message: message.unwrap_or_else(|| format!("the API server answered {status}")) }
+    let body = web::read(response.into_body(), MAX_ERROR_BYTES)
+        .await
+        .unwrap_or_default();
+    let message = serde_json::from_slice(&body)
+        .ok()
+        .and_then(|status: Status| status.message);
+    ApiError {
+        code: status.as_u16(),
+        message: message.unwrap_or_else(|| format!("the API server answered {status}")),
+    }
 }
 
 async fn relay(socket: impl AsyncRead + AsyncWrite + Unpin, local: impl AsyncRead + AsyncWrite) -> io::Result<()> {
-    let (to_pod, from_pod) = WebSocketStream::from_raw_socket(socket, Role::Client, None).await.split();
+    let (to_pod, from_pod) = WebSocketStream::from_raw_socket(socket, Role::Client, None)
+        .await
+        .split();
     let (from_local, to_local) = tokio::io::split(local);
     tokio::select! {
         sent = send(from_local, to_pod) => sent,
@@ -99,7 +121,9 @@ async fn send(mut local: impl AsyncRead + Unpin, mut pod: impl Sink<Message, Err
         if length == 0 {
             return pod.close().await.map_err(into_io_error);
         }
-        pod.send(Message::binary(message[..=length].to_vec())).await.map_err(into_io_error)?;
+        pod.send(Message::binary(message[..=length].to_vec()))
+            .await
+            .map_err(into_io_error)?;
     }
 }
 

@@ -54,9 +54,17 @@ enum Error {
 impl Certificate {
     /// For the ValidatingWebhookConfiguration of that name. The Secret goes in `namespace`.
     pub fn new(api: Arc<dyn Api>, clock: Clock, name: &str, namespace: &str) -> Self {
-        let (configuration, secret) =
-            (Kind::WEBHOOK_CONFIGURATION.named("", name), Kind::SECRET.named(namespace, &format!("{name}-tls")));
-        Self { api, clock, configuration, secret, current: Mutex::default() }
+        let (configuration, secret) = (
+            Kind::WEBHOOK_CONFIGURATION.named("", name),
+            Kind::SECRET.named(namespace, &format!("{name}-tls")),
+        );
+        Self {
+            api,
+            clock,
+            configuration,
+            secret,
+            current: Mutex::default(),
+        }
     }
 
     /// `None` until there is a certificate.
@@ -68,10 +76,16 @@ impl Certificate {
     pub(super) async fn maintain(&self) {
         let watch = |ObjectRef { kind, namespace, name }: &ObjectRef| {
             let namespace = Some(namespace.clone()).filter(|it| !it.is_empty());
-            self.api.watch(&Scope { kind: kind.clone(), namespace, filter: Filter::Named(name.clone()) })
+            self.api.watch(&Scope {
+                kind: kind.clone(),
+                namespace,
+                filter: Filter::Named(name.clone()),
+            })
         };
-        let (mut changes, mut failures) =
-            (futures::stream::select(watch(&self.configuration), watch(&self.secret)).ready_chunks(16), 0);
+        let (mut changes, mut failures) = (
+            futures::stream::select(watch(&self.configuration), watch(&self.secret)).ready_chunks(16),
+            0,
+        );
         loop {
             let outcome = self.sync().await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
@@ -79,7 +93,11 @@ impl Certificate {
             if let Some(error) = outcome.err().filter(|_| failures == 3) {
                 tracing::warn!(%error, "cannot set up the webhook's certificate; will keep trying");
             }
-            _ = timeout(if failures == 0 { CHECK_EVERY } else { backoff(failures) }, changes.next()).await;
+            _ = timeout(
+                if failures == 0 { CHECK_EVERY } else { backoff(failures) },
+                changes.next(),
+            )
+            .await;
         }
     }
 
@@ -96,14 +114,22 @@ impl Certificate {
             .flatten()
             .filter_map(|webhook| host(&webhook.client_config))
             .collect::<Vec<_>>();
-        let stored = self.api.find(&self.secret).await?.and_then(|json| json.parse::<Secret>("").ok());
+        let stored = self
+            .api
+            .find(&self.secret)
+            .await?
+            .and_then(|json| json.parse::<Secret>("").ok());
         let (certificate, acceptor) = match stored.as_ref().filter(|it| self.is_fresh(it, &hosts)).and_then(load) {
             Some(loaded) => loaded,
             None => load(&self.issue(hosts, &configuration, stored).await?)
                 .ok_or_else(|| Error::Unusable(self.secret.clone()))?,
         };
         self.trust(configuration, &certificate).await?;
-        let is_switch = self.current.lock().as_ref().is_some_and(|(current, _)| *current != certificate);
+        let is_switch = self
+            .current
+            .lock()
+            .as_ref()
+            .is_some_and(|(current, _)| *current != certificate);
         if is_switch {
             sleep(SWITCH_DELAY).await;
             tracing::info!("the webhook has a new certificate");
@@ -128,9 +154,16 @@ impl Certificate {
         let in_days = |days| self.clock.now().saturating_add(DAY * days).unwrap_or(Timestamp::MAX);
         let date = |days| {
             let date = jiff::tz::Offset::UTC.to_datetime(in_days(days)).date();
-            rcgen::date_time_ymd(date.year().into(), date.month().unsigned_abs(), date.day().unsigned_abs())
+            rcgen::date_time_ymd(
+                date.year().into(),
+                date.month().unsigned_abs(),
+                date.day().unsigned_abs(),
+            )
         };
-        let (mut params, key) = (rcgen::CertificateParams::new(hosts.clone())?, rcgen::KeyPair::generate()?);
+        let (mut params, key) = (
+            rcgen::CertificateParams::new(hosts.clone())?,
+            rcgen::KeyPair::generate()?,
+        );
         (params.not_before, params.not_after) = (date(-1), date(VALID_DAYS));
         let Kind { api_version, kind } = Kind::WEBHOOK_CONFIGURATION;
         let body = json!({
@@ -157,7 +190,10 @@ impl Certificate {
         for WebhookClientConfig { ca_bundle, .. } in webhooks.iter_mut().map(|webhook| &mut webhook.client_config) {
             let trusted = String::from_utf8_lossy(&ca_bundle.get_or_insert_default().0).into_owned();
             if !trusted.contains(certificate) {
-                let kept: String = trusted.split_inclusive(END_OF_CERTIFICATE).take(KEPT_CERTIFICATES).collect();
+                let kept: String = trusted
+                    .split_inclusive(END_OF_CERTIFICATE)
+                    .take(KEPT_CERTIFICATES)
+                    .collect();
                 *ca_bundle = Some(ByteString(format!("{certificate}{kept}").into()));
             }
         }
@@ -172,13 +208,27 @@ impl Certificate {
 
 /// The name that the API server expects in the certificate.
 fn host(WebhookClientConfig { service, url, .. }: &WebhookClientConfig) -> Option<String> {
-    let of_url = || Some(url::Url::parse(url.as_ref()?).ok()?.host_str()?.trim_matches(['[', ']']).to_owned());
-    service.as_ref().map(|service| format!("{}.{}.svc", service.name, service.namespace)).or_else(of_url)
+    let of_url = || {
+        Some(
+            url::Url::parse(url.as_ref()?)
+                .ok()?
+                .host_str()?
+                .trim_matches(['[', ']'])
+                .to_owned(),
+        )
+    };
+    service
+        .as_ref()
+        .map(|service| format!("{}.{}.svc", service.name, service.namespace))
+        .or_else(of_url)
 }
 
 fn load(secret: &Secret) -> Option<(String, TlsAcceptor)> {
     let data = secret.data.as_ref()?;
-    let (certificate, key) = (&data.get("tls.crt")?.0, PrivateKeyDer::from_pem_slice(&data.get("tls.key")?.0).ok()?);
+    let (certificate, key) = (
+        &data.get("tls.crt")?.0,
+        PrivateKeyDer::from_pem_slice(&data.get("tls.key")?.0).ok()?,
+    );
     let builder = ServerConfig::builder_with_provider(Arc::new(crate::kube::web::crypto()))
         .with_safe_default_protocol_versions()
         .ok()?;

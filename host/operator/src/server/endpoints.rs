@@ -41,7 +41,9 @@ impl Endpoints {
             let service = service_fn(move |request| {
                 std::future::ready(Ok::<_, Infallible>(endpoints.answer(request.uri().path())))
             });
-            let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .serve_connection(TokioIo::new(stream), service);
             tokio::time::timeout(CONNECTION_DEADLINE, connection)
         }));
     }
@@ -49,7 +51,11 @@ impl Endpoints {
     fn answer(&self, path: &str) -> Response<Full<Bytes>> {
         let plain = |status, text: &str| response(status, "text/plain", format!("{text}\n"));
         match path {
-            "/metrics" => response(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", self.scrape()),
+            "/metrics" => response(
+                StatusCode::OK,
+                "text/plain; version=0.0.4; charset=utf-8",
+                self.scrape(),
+            ),
             "/readyz" if let Some(cause) = self.unreadiness() => plain(StatusCode::SERVICE_UNAVAILABLE, &cause),
             "/readyz" => plain(StatusCode::OK, &self.readiness()),
             "/healthz" => plain(StatusCode::OK, "ok"),
@@ -71,7 +77,10 @@ impl Endpoints {
     fn readiness(&self) -> String {
         let mut lines = vec!["ok".to_owned()];
         for (namespace, cause) in self.client.watches.access.unserved() {
-            lines.push(format!("the namespace {} is not served: {cause}", namespace.unwrap_or_default()));
+            lines.push(format!(
+                "the namespace {} is not served: {cause}",
+                namespace.unwrap_or_default()
+            ));
         }
         lines.join("\n")
     }
@@ -80,11 +89,24 @@ impl Endpoints {
         let (now, is_ready, modes) = (self.clock.now(), self.unreadiness().is_none(), self.catalog.readiness());
         let (cache, with_kuberay) = (&*self.client.cache, self.kuberay_metrics);
         let access = &self.client.watches.access;
-        let namespaces =
-            self.catalog.namespaces.watched.iter().map(|name| (name.clone(), access.serves(name))).collect();
+        let namespaces = self
+            .catalog
+            .namespaces
+            .watched
+            .iter()
+            .map(|name| (name.clone(), access.serves(name)))
+            .collect();
         metrics::render(
             &self.metrics,
-            Scrape { now, cache, is_ready, modes, namespaces, policies: self.policies.health(), with_kuberay },
+            Scrape {
+                now,
+                cache,
+                is_ready,
+                modes,
+                namespaces,
+                policies: self.policies.health(),
+                with_kuberay,
+            },
         )
     }
 }

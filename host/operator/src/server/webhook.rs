@@ -60,17 +60,28 @@ struct AdmissionRequest {
 impl Webhook {
     pub fn new(config: Config, store: Arc<Store>, certificate: Certificate) -> Arc<Self> {
         let permits = FairSemaphore::new(CONCURRENT_REVIEWS, REVIEWS_PER_NAMESPACE);
-        Arc::new(Self { config, store, certificate, permits })
+        Arc::new(Self {
+            config,
+            store,
+            certificate,
+            permits,
+        })
     }
 
     /// Runs until it is dropped.
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        tokio::join!(self.certificate.maintain(), accept(listener, |stream| self.clone().serve_connection(stream)));
+        tokio::join!(
+            self.certificate.maintain(),
+            accept(listener, |stream| self.clone().serve_connection(stream))
+        );
     }
 
     async fn serve_connection(self: Arc<Self>, stream: TcpStream) -> Option<()> {
         stream.set_nodelay(true).ok()?;
-        let stream = timeout(DEADLINE, self.certificate.acceptor()?.accept(stream)).await.ok()?.ok()?;
+        let stream = timeout(DEADLINE, self.certificate.acceptor()?.accept(stream))
+            .await
+            .ok()?
+            .ok()?;
         let service = service_fn(move |request| {
             let webhook = self.clone();
             async move { Ok::<_, Infallible>(webhook.answer(request).await) }
@@ -86,7 +97,10 @@ impl Webhook {
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let started = Instant::now();
-        let body = timeout(DEADLINE, web::read(request.into_body(), MAX_REQUEST_BYTES)).await.ok().and_then(Result::ok);
+        let body = timeout(DEADLINE, web::read(request.into_body(), MAX_REQUEST_BYTES))
+            .await
+            .ok()
+            .and_then(Result::ok);
         let Some(AdmissionReview { request }) = body.and_then(|body| serde_json::from_slice(&body).ok()) else {
             return response(
                 StatusCode::BAD_REQUEST,
@@ -99,10 +113,20 @@ impl Webhook {
             // The review runs on even if this gives up on it.
             let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
             let permit = self.permits.acquire_in_order(namespace).await;
-            self.store.clock.offload(move || (self.review(request), drop(permit)).0).await
+            self.store
+                .clock
+                .offload(move || (self.review(request), drop(permit)).0)
+                .await
         };
         let (result, Admission { refusal, warnings, .. }) = match timeout(DEADLINE, reviewing).await.ok().flatten() {
-            Some(admission) => (if admission.refusal.is_some() { "refused" } else { "allowed" }, admission),
+            Some(admission) => (
+                if admission.refusal.is_some() {
+                    "refused"
+                } else {
+                    "allowed"
+                },
+                admission,
+            ),
             None => (
                 "unchecked",
                 Admission {
@@ -112,7 +136,11 @@ impl Webhook {
             ),
         };
         // A warning becomes a header, and the API server drops one that holds a control character.
-        let warnings = Vec::from_iter(warnings.iter().map(|it| keep_start(&it.replace(char::is_control, " "), 1000)));
+        let warnings = Vec::from_iter(
+            warnings
+                .iter()
+                .map(|it| keep_start(&it.replace(char::is_control, " "), 1000)),
+        );
         let status = refusal.as_ref().map(|message| json!({"code": 403, "message": message}));
         let answer = json!({"uid": uid, "allowed": refusal.is_none(), "status": status, "warnings": warnings});
         metrics.webhook_answered(result, started);
@@ -121,12 +149,25 @@ impl Webhook {
     }
 
     fn review(&self, AdmissionRequest { object, old_object, .. }: AdmissionRequest) -> Admission {
-        let Store { catalog, policies, clock, .. } = &*self.store;
-        let dry_run = DryRun { now: clock.now(), config: &self.config, modes: &**catalog, policies: &**policies };
+        let Store {
+            catalog,
+            policies,
+            clock,
+            ..
+        } = &*self.store;
+        let dry_run = DryRun {
+            now: clock.now(),
+            config: &self.config,
+            modes: &**catalog,
+            policies: &**policies,
+        };
         let is_watched = |it: &Object| {
             catalog.namespaces.watched.is_empty() || catalog.namespaces.watched.contains(&it.metadata.namespace)
         };
-        match (object.filter(is_watched).and_then(Item::new), old_object.and_then(Item::new)) {
+        match (
+            object.filter(is_watched).and_then(Item::new),
+            old_object.and_then(Item::new),
+        ) {
             (Some(Item::Job(job)), old) => dry_run.job_write(old.and_then(Item::try_as_job).as_deref(), &job),
             (Some(Item::Cluster(cluster)), old) => {
                 let owner = cluster

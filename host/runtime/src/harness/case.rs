@@ -42,16 +42,28 @@ pub struct CaseError {
 }
 
 pub(super) fn at<E: ToString>(path: &Path) -> impl Fn(E) -> CaseError {
-    move |cause| CaseError { path: path.to_owned(), cause: cause.to_string() }
+    move |cause| CaseError {
+        path: path.to_owned(),
+        cause: cause.to_string(),
+    }
 }
 
 pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>, CaseError> {
     let entries = fs::read_dir(folder).map_err(at(folder))?;
-    let mut paths =
-        entries.map(|entry| entry.map(|entry| entry.path())).collect::<Result<Vec<_>, _>>().map_err(at(folder))?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"));
+    let mut paths = entries
+        .map(|entry| entry.map(|entry| entry.path()))
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(at(folder))?;
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml")
+    });
     paths.sort();
-    if paths.is_empty() { Err(at(folder)("holds no case files (*.yaml)")) } else { Ok(paths) }
+    if paths.is_empty() {
+        Err(at(folder)("holds no case files (*.yaml)"))
+    } else {
+        Ok(paths)
+    }
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, CaseError> {
@@ -65,7 +77,11 @@ pub(super) fn bless(path: &Path, outcome: &impl Serialize) -> Result<(), CaseErr
     let (text, mut in_expect) = (fs::read_to_string(path).map_err(at(path))?, false);
     let kept = text.lines().filter(|line| {
         let starts_section = line.starts_with(|c: char| !c.is_whitespace());
-        in_expect = if starts_section { line.starts_with(EXPECT_KEY) } else { in_expect };
+        in_expect = if starts_section {
+            line.starts_with(EXPECT_KEY)
+        } else {
+            in_expect
+        };
         !in_expect
     });
     let expectation = yaml::to_string(&json!({"expect": outcome})).map_err(at(path))?;
@@ -73,7 +89,15 @@ pub(super) fn bless(path: &Path, outcome: &impl Serialize) -> Result<(), CaseErr
     let mut whole: Value = read(path)?;
     whole["expect"] = to_value(outcome);
     let reads_back = yaml::documents(&edited).is_ok_and(|read| read == [whole.clone()]);
-    fs::write(path, if reads_back { edited } else { yaml::to_string(&whole).map_err(at(path))? }).map_err(at(path))
+    fs::write(
+        path,
+        if reads_back {
+            edited
+        } else {
+            yaml::to_string(&whole).map_err(at(path))?
+        },
+    )
+    .map_err(at(path))
 }
 
 impl Case {
@@ -82,7 +106,11 @@ impl Case {
     }
 
     pub fn to_yaml(&self) -> Result<String, yaml::YamlError> {
-        let expectation = self.expect.as_ref().map(|expect| yaml::to_string(&json!({"expect": expect}))).transpose()?;
+        let expectation = self
+            .expect
+            .as_ref()
+            .map(|expect| yaml::to_string(&json!({"expect": expect})))
+            .transpose()?;
         Ok(yaml::to_string(&json!({"snapshot": self.snapshot}))? + &expectation.unwrap_or_default())
     }
 }
@@ -109,9 +137,12 @@ impl Outcome {
 
 fn abridge(value: Value) -> Value {
     match value {
-        Value::String(text) if text.len() > LONGEST_SPELLED_OUT => {
-            format!("<{} bytes, sha256:{}>", text.len(), &Digest::of(text.as_bytes()).hex()[..16]).into()
-        }
+        Value::String(text) if text.len() > LONGEST_SPELLED_OUT => format!(
+            "<{} bytes, sha256:{}>",
+            text.len(),
+            &Digest::of(text.as_bytes()).hex()[..16]
+        )
+        .into(),
         Value::Array(items) => items.into_iter().map(abridge).collect(),
         Value::Object(fields) => fields.into_iter().map(|(name, field)| (name, abridge(field))).collect(),
         other => other,
@@ -125,5 +156,10 @@ pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T) -> Optio
     }
     let show = |outcome: &T| yaml::to_string(outcome).unwrap_or_else(|error| error.to_string());
     let (expected, actual) = (expected.map(show).unwrap_or_default(), show(actual));
-    Some(similar::TextDiff::from_lines(&expected, &actual).unified_diff().header("expected", "actual").to_string())
+    Some(
+        similar::TextDiff::from_lines(&expected, &actual)
+            .unified_diff()
+            .header("expected", "actual")
+            .to_string(),
+    )
 }

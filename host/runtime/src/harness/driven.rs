@@ -51,7 +51,11 @@ struct Description {
 impl Peer {
     fn call<T: DeserializeOwned>(&self, call: Value) -> Result<T, Fault> {
         let mut line = String::new();
-        if writeln!(io::stdout(), "{call}").and_then(|()| io::stdin().read_line(&mut line)).unwrap_or(0) == 0 {
+        if writeln!(io::stdout(), "{call}")
+            .and_then(|()| io::stdin().read_line(&mut line))
+            .unwrap_or(0)
+            == 0
+        {
             self.has_gone.store(true, Ordering::Relaxed);
             return Err(Fault::Crashed("it did not answer on standard input".to_owned()));
         }
@@ -76,7 +80,10 @@ impl Peer {
 }
 
 fn conclude(report: &Report) -> io::Result<()> {
-    let findings = report.0.iter().map(|Finding { name, failure, .. }| json!({"name": name, "failure": failure}));
+    let findings = report
+        .0
+        .iter()
+        .map(|Finding { name, failure, .. }| json!({"name": name, "failure": failure}));
     writeln!(io::stdout(), "{}", json!({"findings": Vec::from_iter(findings)}))
 }
 
@@ -88,30 +95,58 @@ struct DrivenMode<'a> {
 
 impl Callee for DrivenMode<'_> {
     fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>> {
-        let result = self.peer.call(json!({"call": "validate", "job": job, "config": config}));
-        Call { result, usage: Usage::default() }
+        let result = self
+            .peer
+            .call(json!({"call": "validate", "job": job, "config": config}));
+        Call {
+            result,
+            usage: Usage::default(),
+        }
     }
 
     fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
         let plan = self.peer.call(json!({"call": "reconcile", "snapshot": snapshot}));
         let result = plan.and_then(|plan| check::plan(plan, snapshot, &self.descriptor, self.permissions));
-        Call { result, usage: Usage::default() }
+        Call {
+            result,
+            usage: Usage::default(),
+        }
     }
 }
 
 /// Runs a mode's case, and the conformance suite on its snapshot if that leads to a plan.
 pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), CaseError> {
     let peer = &Peer::default();
-    let Description { name, version, kinds, job_id, .. } = peer.describe(&CAPABILITIES).map_err(at(case))?;
+    let Description {
+        name,
+        version,
+        kinds,
+        job_id,
+        ..
+    } = peer.describe(&CAPABILITIES).map_err(at(case))?;
     let job_id = match job_id.as_str() {
         "host" => JobIdSource::Host,
         "user" => JobIdSource::User,
         "none" => JobIdSource::None,
-        other => return Err(at(case)(format!("the job id must come from host, user or none, not {other:?}"))),
+        other => {
+            return Err(at(case)(format!(
+                "the job id must come from host, user or none, not {other:?}"
+            )));
+        }
     };
     // The plan check does not ask what submits.
-    let descriptor = Descriptor { name, version, kinds, job_id, submitters: Vec::new() };
-    let guest = DrivenMode { peer, descriptor, permissions };
+    let descriptor = Descriptor {
+        name,
+        version,
+        kinds,
+        job_id,
+        submitters: Vec::new(),
+    };
+    let guest = DrivenMode {
+        peer,
+        descriptor,
+        permissions,
+    };
     let (mut report, snapshots) = run_cases(&guest, &[case.to_owned()], &|| bless && peer.is_there())?;
     if !snapshots.is_empty() {
         report.0.extend(conformance::run(&guest, &snapshots));
@@ -129,12 +164,17 @@ impl DrivenPolicy {
     fn call<T: DeserializeOwned>(&self, call: &str, subject: &Subject) -> Result<T, Fault> {
         let parse = |text: Option<&str>| text.and_then(|text| serde_json::from_str::<Value>(text).ok());
         let subject = Value::from_iter(subject.parts().map(|(name, text)| (name, parse(text))));
-        self.peer.call(json!({"call": call, "subject": subject, "config": self.config}))
+        self.peer
+            .call(json!({"call": call, "subject": subject, "config": self.config}))
     }
 
     fn config_violations(&self) -> Result<Vec<Violation>, Fault> {
         let violations: Vec<_> = self.peer.call(json!({"call": "checkConfig", "config": self.config}))?;
-        Ok(if violations.is_empty() { Vec::from_iter(rayprism_core::policy::try_out(self)) } else { violations })
+        Ok(if violations.is_empty() {
+            Vec::from_iter(rayprism_core::policy::try_out(self))
+        } else {
+            violations
+        })
     }
 }
 
@@ -148,24 +188,49 @@ impl PolicyGuest for DrivenPolicy {
     }
 
     fn mutate(&self, subject: &Subject) -> Result<Answer<Json>, Fault> {
-        Ok(Answer { value: self.call("mutate", subject)?, reads: None })
+        Ok(Answer {
+            value: self.call("mutate", subject)?,
+            reads: None,
+        })
     }
 
     fn validate(&self, subject: &Subject) -> Result<Answer<Vec<Violation>>, Fault> {
         let mut violations: Vec<_> = self.call("validate", subject)?;
         violations.truncate(Limits::default().plan_objects);
-        Ok(Answer { value: violations, reads: None })
+        Ok(Answer {
+            value: violations,
+            reads: None,
+        })
     }
 }
 
 /// The same for a policy.
 pub fn drive_policy(case: &Path, bless: bool) -> Result<(), CaseError> {
     let peer = Arc::<Peer>::default();
-    let Description { name, version, mutates, validates, .. } = peer.describe(&[]).map_err(at(case))?;
-    let descriptor = PolicyDescriptor { name, version, mutates, validates };
+    let Description {
+        name,
+        version,
+        mutates,
+        validates,
+        ..
+    } = peer.describe(&[]).map_err(at(case))?;
+    let descriptor = PolicyDescriptor {
+        name,
+        version,
+        mutates,
+        validates,
+    };
     let configure = |config: &Json| {
-        let guest = DrivenPolicy { peer: peer.clone(), descriptor: descriptor.clone(), config: config.clone() };
-        Configured { config_violations: guest.config_violations(), guest: Arc::new(guest), usage: Arc::default() }
+        let guest = DrivenPolicy {
+            peer: peer.clone(),
+            descriptor: descriptor.clone(),
+            config: config.clone(),
+        };
+        Configured {
+            config_violations: guest.config_violations(),
+            guest: Arc::new(guest),
+            usage: Arc::default(),
+        }
     };
     let (mut report, reviewed) = policy::run_cases(&configure, &[case.to_owned()], &|| bless && peer.is_there())?;
     if !reviewed.is_empty() {

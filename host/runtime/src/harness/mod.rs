@@ -110,7 +110,11 @@ pub fn workspace_component(package: &str) -> PathBuf {
 pub fn assert_passes(component: &Path, cases: &Path) {
     assert_report(component, |runtime, bytes, bless| {
         let module = runtime.load(bytes, &Limits::default(), &Compiler::InProcess)?;
-        Ok(run(&Revision::new(Arc::new(module), &Json::default(), Permissions::default()), cases, bless)?)
+        Ok(run(
+            &Revision::new(Arc::new(module), &Json::default(), Permissions::default()),
+            cases,
+            bless,
+        )?)
     });
 }
 
@@ -139,9 +143,17 @@ impl fmt::Display for Report {
             writeln!(f, "{verdict:4} {name:width$}  {:>10} fuel  {memory:>6} KiB", usage.fuel)?;
             if let Some(failure) = failure {
                 failure.lines().try_for_each(|line| writeln!(f, "     {line}"))?;
-                usage.log.iter().try_for_each(|(level, line)| writeln!(f, "     guest {level}: {line}"))?;
+                usage
+                    .log
+                    .iter()
+                    .try_for_each(|(level, line)| writeln!(f, "     guest {level}: {line}"))?;
             }
         }
-        write!(f, "{} passed, {} failed", self.0.len() - self.failures(), self.failures())
+        write!(
+            f,
+            "{} passed, {} failed",
+            self.0.len() - self.failures(),
+            self.failures()
+        )
     }
 }

@@ -100,24 +100,37 @@ pub(super) fn run_cases(
 
 pub(super) fn conformance(reviewed: &[(Tester, Workload)]) -> [Finding; RULES.len()] {
     RULES.map(|(name, rule)| {
-        let tried = reviewed.iter().map(|(tester, workload)| (rule(tester, workload), tester.take_usage()));
+        let tried = reviewed
+            .iter()
+            .map(|(tester, workload)| (rule(tester, workload), tester.take_usage()));
         let worst = tried.max_by_key(|(failure, usage)| (failure.is_some(), usage.fuel));
-        let (failure, usage) =
-            worst.unwrap_or((Some("no case has a valid config and no error".to_owned()), Usage::default()));
-        Finding { name: format!("conformance: {name}"), failure, usage }
+        let (failure, usage) = worst.unwrap_or((
+            Some("no case has a valid config and no error".to_owned()),
+            Usage::default(),
+        ));
+        Finding {
+            name: format!("conformance: {name}"),
+            failure,
+            usage,
+        }
     })
 }
 
 impl Case {
     fn workload(&self) -> Result<Workload, Box<dyn std::error::Error>> {
-        let template =
-            |template: &Json| Template { name: "submitter".to_owned(), template: template.value().into(), count: 1 };
+        let template = |template: &Json| Template {
+            name: "submitter".to_owned(),
+            template: template.value().into(),
+            count: 1,
+        };
         match manifest::read(&self.resource.to_string())?.pop() {
             Some(Manifest::Job(job)) => Ok(Workload::of_job(&job, self.templates.iter().map(template).collect())?),
             Some(Manifest::Cluster(cluster)) if self.templates.is_empty() => Ok(Workload::of_cluster(&cluster)),
-            _ => {
-                Err(Violation::new("resource", "must be a RayJob, or a RayCluster with no templates beside it").into())
-            }
+            _ => Err(Violation::new(
+                "resource",
+                "must be a RayJob, or a RayCluster with no templates beside it",
+            )
+            .into()),
         }
     }
 }
@@ -130,13 +143,20 @@ impl Configured {
             let mut costliest = costliest.lock();
             (fault.is_some() || call.fuel > costliest.fuel).then(|| costliest.clone_from(call));
         }));
-        Self { config_violations: guest.config_violations(), guest: Arc::new(guest), usage }
+        Self {
+            config_violations: guest.config_violations(),
+            guest: Arc::new(guest),
+            usage,
+        }
     }
 }
 
 impl Tester {
     fn new(configured: Configured, namespace: &Meta) -> Self {
-        Self { configured, namespace: namespace.clone() }
+        Self {
+            configured,
+            namespace: namespace.clone(),
+        }
     }
 
     fn take_usage(&self) -> Usage {
@@ -145,7 +165,11 @@ impl Tester {
 
     fn review(&self, workload: &Workload) -> Result<Review, String> {
         // A new one each time, which knows no earlier answer.
-        let policy = Policy::new("test", Default::default(), PolicyState::Ready(self.configured.guest.clone()));
+        let policy = Policy::new(
+            "test",
+            Default::default(),
+            PolicyState::Ready(self.configured.guest.clone()),
+        );
         let selection = Selection::of([&policy.into()], &Meta::default(), &self.namespace);
         let review = policy::review(workload.clone(), &selection, &Config::default(), false);
         match review.findings.first().map(|finding| &finding.problem) {
@@ -157,14 +181,44 @@ impl Tester {
     /// With the mutated workload, if it came to that.
     fn outcome(&self, workload: &Workload) -> (Outcome, Option<Workload>) {
         let reviewed = match self.configured.config_violations.clone() {
-            Ok(violations) if !violations.is_empty() => return (Outcome { violations, ..Outcome::default() }, None),
-            checked => checked.map_err(|fault| fault.to_string()).and_then(|_| self.review(workload)),
+            Ok(violations) if !violations.is_empty() => {
+                return (
+                    Outcome {
+                        violations,
+                        ..Outcome::default()
+                    },
+                    None,
+                );
+            }
+            checked => checked
+                .map_err(|fault| fault.to_string())
+                .and_then(|_| self.review(workload)),
         };
         match reviewed {
-            Err(error) => (Outcome { error: Some(error), ..Outcome::default() }, None),
-            Ok(Review { workload: mutated, findings, .. }) => {
-                let violations = findings.iter().filter_map(|finding| finding.violation().cloned()).collect();
-                (Outcome { changes: policy::changes(workload, &mutated), violations, error: None }, Some(mutated))
+            Err(error) => (
+                Outcome {
+                    error: Some(error),
+                    ..Outcome::default()
+                },
+                None,
+            ),
+            Ok(Review {
+                workload: mutated,
+                findings,
+                ..
+            }) => {
+                let violations = findings
+                    .iter()
+                    .filter_map(|finding| finding.violation().cloned())
+                    .collect();
+                (
+                    Outcome {
+                        changes: policy::changes(workload, &mutated),
+                        violations,
+                        error: None,
+                    },
+                    Some(mutated),
+                )
             }
         }
     }
@@ -173,7 +227,10 @@ impl Tester {
 /// A submitter inherits from a head that has been mutated, and is then mutated itself.
 fn is_idempotent(tester: &Tester, mutated: &Workload) -> Option<String> {
     match tester.review(mutated) {
-        Ok(again) => again.mutations.first().map(|mutation| format!("run again, it changes {}", mutation.field)),
+        Ok(again) => again
+            .mutations
+            .first()
+            .map(|mutation| format!("run again, it changes {}", mutation.field)),
         Err(fault) => Some(format!("run again: {fault}")),
     }
 }
@@ -182,10 +239,16 @@ fn copes_with_missing_parts(tester: &Tester, whole: &Workload) -> Option<String>
     let without = |what: &str, remove: fn(&mut Workload)| {
         let mut partial = whole.clone();
         remove(&mut partial);
-        tester.review(&partial).err().map(|fault| format!("with no {what}: {fault}"))
+        tester
+            .review(&partial)
+            .err()
+            .map(|fault| format!("with no {what}: {fault}"))
     };
-    without("cluster", |it| it.cluster = None)
-        .or_else(|| without("request and no templates", |it| (it.request, it.templates) = (None, Vec::new())))
+    without("cluster", |it| it.cluster = None).or_else(|| {
+        without("request and no templates", |it| {
+            (it.request, it.templates) = (None, Vec::new())
+        })
+    })
 }
 
 fn tolerates_unknown_fields(tester: &Tester, workload: &Workload) -> Option<String> {

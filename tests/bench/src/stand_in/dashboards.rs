@@ -41,13 +41,25 @@ pub async fn serve(listener: TcpListener, ray: Arc<Ray>) {
 async fn respond(ray: Arc<Ray>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
     let (parts, body) = request.into_parts();
     let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-    let address = parts.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let address = parts
+        .headers
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
     let answer = answer(&mut ray.lock(), address, &parts, &body);
-    let Some((status, text)) = answer else { return std::future::pending().await };
-    let media_type = if status == StatusCode::OK { "application/json" } else { "text/plain" };
+    let Some((status, text)) = answer else {
+        return std::future::pending().await;
+    };
+    let media_type = if status == StatusCode::OK {
+        "application/json"
+    } else {
+        "text/plain"
+    };
     let mut response = Response::new(text.into());
     *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
     Ok(response)
 }
 
@@ -85,14 +97,22 @@ fn submit(ray: &mut State, cluster: &str, body: &[u8]) -> Result<Value, (StatusC
     let request = serde_json::from_slice::<Value>(body).ok().filter(Value::is_object);
     let request = request.ok_or((StatusCode::INTERNAL_SERVER_ERROR, UNCAUGHT.to_owned()))?;
     if !request["entrypoint"].is_string() {
-        return Err((StatusCode::BAD_REQUEST, traceback("TypeError: entrypoint must be a string")));
+        return Err((
+            StatusCode::BAD_REQUEST,
+            traceback("TypeError: entrypoint must be a string"),
+        ));
     }
-    let id = request["submission_id"].as_str().map_or_else(|| format!("raysubmit_{}", fastrand::u64(..)), String::from);
+    let id = request["submission_id"]
+        .as_str()
+        .map_or_else(|| format!("raysubmit_{}", fastrand::u64(..)), String::from);
     if ray.submit(cluster, &id, request).is_none() {
         // The dashboard quotes its job agent's whole answer, and so ends on a line with only a full stop.
         let cause =
             format!("ValueError: Job with submission_id {id} already exists. Please use a different submission_id.");
-        let quoted = format!("RuntimeError: Request failed with status code 400: {}.", traceback(&cause));
+        let quoted = format!(
+            "RuntimeError: Request failed with status code 400: {}.",
+            traceback(&cause)
+        );
         return Err((StatusCode::INTERNAL_SERVER_ERROR, traceback(&quoted)));
     }
     Ok(json!({"job_id": id, "submission_id": id}))
@@ -111,13 +131,18 @@ fn stop(run: &mut Run) -> Value {
 }
 
 fn record(id: &str, run: &Run) -> Value {
-    let ended = Instant::now().checked_duration_since(run.ends).map(|ago| Timestamp::now() - ago);
+    let ended = Instant::now()
+        .checked_duration_since(run.ends)
+        .map(|ago| Timestamp::now() - ago);
     let status = ended.map_or("RUNNING", |_| run.result);
     let (message, exit_code) = match status {
         "RUNNING" => ("Job is currently running.", None),
         "STOPPED" => ("Job was intentionally stopped.", None),
         "SUCCEEDED" => ("Job finished successfully.", Some(0)),
-        _ => ("Job entrypoint command failed with exit code 1. No logs available.", Some(1)),
+        _ => (
+            "Job entrypoint command failed with exit code 1. No logs available.",
+            Some(1),
+        ),
     };
     json!({
         "type": "SUBMISSION",

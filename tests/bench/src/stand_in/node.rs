@@ -28,7 +28,10 @@ struct Pod {
 
 impl From<Object> for Pod {
     fn from(pod: Object) -> Self {
-        Self { spec: pod.field("spec"), metadata: pod.metadata }
+        Self {
+            spec: pod.field("spec"),
+            metadata: pod.metadata,
+        }
     }
 }
 
@@ -53,7 +56,11 @@ struct Variable {
 }
 
 pub async fn run(api: Client, ray: Arc<Ray>) {
-    let mut events = api.watch(&Scope { kind: Kind::POD, namespace: None, filter: Filter::All });
+    let mut events = api.watch(&Scope {
+        kind: Kind::POD,
+        namespace: None,
+        filter: Filter::All,
+    });
     let mut started = HashSet::new();
     while let Some(event) = events.next().await {
         match event {
@@ -65,7 +72,9 @@ pub async fn run(api: Client, ray: Arc<Ray>) {
                 }
             }
             Ok(WatchEvent::Deleted(pod)) => {
-                Pod::from(pod).headed_cluster().map(|cluster| ray.lock().heads.remove(cluster));
+                Pod::from(pod)
+                    .headed_cluster()
+                    .map(|cluster| ray.lock().heads.remove(cluster));
             }
             _ => {}
         }
@@ -74,15 +83,31 @@ pub async fn run(api: Client, ray: Arc<Ray>) {
 
 async fn run_pod(api: Client, ray: Arc<Ray>, pod: Pod) -> Option<()> {
     let address = ray.lock().new_address();
-    pod.headed_cluster().inspect(|cluster| ray.lock().start_head(cluster, &address, pod.wants_token()));
+    pod.headed_cluster()
+        .inspect(|cluster| ray.lock().start_head(cluster, &address, pod.wants_token()));
     pod.report(&api, &address, false).await;
 
-    let submitter = pod.spec.containers.iter().find(|container| container.name == SUBMITTER)?;
-    let env = |name: &str| submitter.env.iter().find(|variable| variable.name == name)?.value.as_deref();
-    let cluster =
-        pod.headed_cluster().map(String::from).or_else(|| ray.lock().cluster_at(env("RAY_DASHBOARD_ADDRESS")?))?;
+    let submitter = pod
+        .spec
+        .containers
+        .iter()
+        .find(|container| container.name == SUBMITTER)?;
+    let env = |name: &str| {
+        submitter
+            .env
+            .iter()
+            .find(|variable| variable.name == name)?
+            .value
+            .as_deref()
+    };
+    let cluster = pod
+        .headed_cluster()
+        .map(String::from)
+        .or_else(|| ray.lock().cluster_at(env("RAY_DASHBOARD_ADDRESS")?))?;
     // KubeRay's submitter has no such variables.
-    let request: String = (0..).map_while(|index| env(&format!("RAYPRISM_REQUEST_{index}"))).collect();
+    let request: String = (0..)
+        .map_while(|index| env(&format!("RAYPRISM_REQUEST_{index}")))
+        .collect();
     let request = serde_json::from_str(&request).unwrap_or_default();
     let id = env("RAY_JOB_SUBMISSION_ID")?;
     // A Job gets a second Pod if the answer to its first create is lost. That one follows the job that Ray has.
@@ -95,7 +120,9 @@ async fn run_pod(api: Client, ray: Arc<Ray>, pod: Pod) -> Option<()> {
 
 impl Pod {
     fn headed_cluster(&self) -> Option<&str> {
-        self.metadata.label(keys::CLUSTER).filter(|_| self.metadata.label(keys::NODE_TYPE) == Some("head"))
+        self.metadata
+            .label(keys::CLUSTER)
+            .filter(|_| self.metadata.label(keys::NODE_TYPE) == Some("head"))
     }
 
     fn wants_token(&self) -> bool {
@@ -106,7 +133,10 @@ impl Pod {
     fn status(&self, address: &str, submitter_has_ended: bool) -> Value {
         let now = whole_seconds(Timestamp::now());
         let container = |Container { name, env }: &Container| {
-            let message = env.iter().any(|variable| variable.name == "RAYPRISM_PROGRAM").then_some(keys::LOG_PRINTED);
+            let message = env
+                .iter()
+                .any(|variable| variable.name == "RAYPRISM_PROGRAM")
+                .then_some(keys::LOG_PRINTED);
             let has_ended = submitter_has_ended && name == SUBMITTER;
             let state = match has_ended {
                 true => {
@@ -127,11 +157,20 @@ impl Pod {
 
     /// Keeps trying while the API server is away, as a kubelet does.
     async fn report(&self, api: &Client, address: &str, submitter_has_ended: bool) {
-        let Value::Object(fields) = self.status(address, submitter_has_ended) else { return };
+        let Value::Object(fields) = self.status(address, submitter_has_ended) else {
+            return;
+        };
         let set = |(field, value)| json!({"op": "add", "path": format!("/status/{field}"), "value": value});
         let patch = fields.into_iter().map(set).collect();
-        let (target, _turn) = (Kind::POD.named(&self.metadata.namespace, &self.metadata.name), WRITERS.acquire().await);
-        while api.patch(&target, Patch::Status, &patch).await.is_err_and(|error| error.code != 404) {
+        let (target, _turn) = (
+            Kind::POD.named(&self.metadata.namespace, &self.metadata.name),
+            WRITERS.acquire().await,
+        );
+        while api
+            .patch(&target, Patch::Status, &patch)
+            .await
+            .is_err_and(|error| error.code != 404)
+        {
             sleep(Duration::from_millis(200)).await;
         }
     }

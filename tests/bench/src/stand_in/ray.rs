@@ -60,7 +60,12 @@ impl State {
 
     pub fn start_head(&mut self, cluster: &str, address: &str, wants_token: bool) {
         self.clusters_by_address.insert(address.to_owned(), cluster.to_owned());
-        let head = Head { session: format!("session_{address}"), runs: HashMap::new(), hangs: false, wants_token };
+        let head = Head {
+            session: format!("session_{address}"),
+            runs: HashMap::new(),
+            hangs: false,
+            wants_token,
+        };
         self.heads.insert(cluster.to_owned(), head);
     }
 
@@ -77,7 +82,15 @@ impl State {
         let job = Self::job_of(cluster);
         let result = if job.ends_with(FAILING) { "FAILED" } else { "SUCCEEDED" };
         let ends = Instant::now() + self.duration;
-        head.runs.insert(id.to_owned(), Run { request, started: Timestamp::now() - self.age, ends, result });
+        head.runs.insert(
+            id.to_owned(),
+            Run {
+                request,
+                started: Timestamp::now() - self.age,
+                ends,
+                result,
+            },
+        );
         *self.starts.entry(job.to_owned()).or_default() += 1;
         Some(ends)
     }

@@ -34,7 +34,9 @@ pub async fn floor(stage: &Stage) -> Result<Figures> {
 
     let operator = stage.start_operator_as("recorded", &[]).await?;
     stage.create(&jobs).await?;
-    stage.until("the jobs to be Complete", |seen| seen.complete() == JOBS).await?;
+    stage
+        .until("the jobs to be Complete", |seen| seen.complete() == JOBS)
+        .await?;
     let end = Timestamp::now();
     stage.delete_jobs().await?;
     drop(operator);
@@ -46,8 +48,13 @@ pub async fn floor(stage: &Stage) -> Result<Figures> {
     let started = Instant::now();
     replay(&stage.api, &jobs, &writes).await?;
     let floor = started.elapsed().as_secs_f64();
-    stage.until("the replayed jobs to be Complete", |seen| seen.complete() == JOBS).await?;
-    Ok(figures([("burst_floor", floor), ("burst_over_floor", timed.seconds / floor)]))
+    stage
+        .until("the replayed jobs to be Complete", |seen| seen.complete() == JOBS)
+        .await?;
+    Ok(figures([
+        ("burst_floor", floor),
+        ("burst_over_floor", timed.seconds / floor),
+    ]))
 }
 
 pub async fn growth(stage: &Stage) -> Result<Figures> {
@@ -67,13 +74,24 @@ async fn burst(stage: &Stage, ray: &Ray, count: usize) -> Result<(Cost, usize)> 
     let (cpu_before, started) = (operator.cpu_seconds()?, Instant::now());
 
     stage.create(&jobs).await?;
-    stage.until("the jobs to be Complete", |seen| seen.complete() == count).await?;
+    stage
+        .until("the jobs to be Complete", |seen| seen.complete() == count)
+        .await?;
     let seconds = started.elapsed().as_secs_f64();
-    stage.until("the clusters to go", |seen| seen.clusters.is_empty()).await?;
+    stage
+        .until("the clusters to go", |seen| seen.clusters.is_empty())
+        .await?;
     stage.delete_jobs().await?;
 
     let writes = audit::settled_count().await? - writes_before;
-    ensure!(ray.lock().starts.values().filter(|starts| **starts == 1).count() == count, "not each job ran once");
-    let cost = Cost { seconds, cpu_seconds: operator.cpu_seconds()? - cpu_before, peak_mib: operator.peak_mib() };
+    ensure!(
+        ray.lock().starts.values().filter(|starts| **starts == 1).count() == count,
+        "not each job ran once"
+    );
+    let cost = Cost {
+        seconds,
+        cpu_seconds: operator.cpu_seconds()? - cpu_before,
+        peak_mib: operator.peak_mib(),
+    };
     Ok((cost, writes))
 }

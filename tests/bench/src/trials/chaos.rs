@@ -45,7 +45,11 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
         replicas.replace(leader)?;
     }
     replicas.leader().await?;
-    stage.until("the jobs to end", |seen| seen.count(|status| status.phase.is_final()) == JOBS).await?;
+    stage
+        .until("the jobs to end", |seen| {
+            seen.count(|status| status.phase.is_final()) == JOBS
+        })
+        .await?;
     check_results(stage, &ray)?;
 
     stage.until_none(Kind::RAY_CLUSTER).await?;
@@ -76,13 +80,26 @@ fn check_results(stage: &Stage, ray: &Ray) -> Result<()> {
             true => (Phase::Failed, Some(JobStatus::Failed), "AppFailed", 0, 1),
             false => (Phase::Complete, Some(JobStatus::Succeeded), "", 1, 0),
         };
-        let found = (status.phase, status.job_status, status.reason.as_str(), status.succeeded, status.failed);
+        let found = (
+            status.phase,
+            status.job_status,
+            status.reason.as_str(),
+            status.succeeded,
+            status.failed,
+        );
         ensure!(found == expected, "{name} ended with {status:?}");
-        ensure!(ray.starts.get(name) == Some(&1), "{name} was started {:?} times", ray.starts.get(name));
+        ensure!(
+            ray.starts.get(name) == Some(&1),
+            "{name} was started {:?} times",
+            ray.starts.get(name)
+        );
     }
     // By name and not by count: our own watch can miss a cluster's whole life while the API server restarts.
     for cluster in &seen.clusters_ever {
-        ensure!(seen.jobs.values().any(|job| job.status.ray_cluster_name == *cluster), "{cluster} was one too many");
+        ensure!(
+            seen.jobs.values().any(|job| job.status.ray_cluster_name == *cluster),
+            "{cluster} was one too many"
+        );
     }
     Ok(())
 }
@@ -95,7 +112,10 @@ struct Replicas<'a> {
 
 impl<'a> Replicas<'a> {
     fn start(stage: &'a Stage) -> Result<Self> {
-        Ok(Self { stage, running: vec![Self::new_replica(stage)?, Self::new_replica(stage)?] })
+        Ok(Self {
+            stage,
+            running: vec![Self::new_replica(stage)?, Self::new_replica(stage)?],
+        })
     }
 
     fn new_replica(stage: &Stage) -> Result<(String, Process)> {
@@ -118,7 +138,9 @@ impl<'a> Replicas<'a> {
                 self.replace(exited)?;
             }
             let lease = self.stage.api.get(&Kind::LEASE.named(NAMESPACE, LEASE_NAME)).await;
-            let holder = lease.map(|lease| lease.value()["spec"]["holderIdentity"].to_string()).unwrap_or_default();
+            let holder = lease
+                .map(|lease| lease.value()["spec"]["holderIdentity"].to_string())
+                .unwrap_or_default();
             if let Some(leader) = self.running.iter().position(|(host, _)| holder.contains(host)) {
                 return Ok(leader);
             }

@@ -26,16 +26,27 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
     };
     let (real, empty) = (load("k8s-job-mode")?, load("empty-mode")?);
     // In turns, so that both meet the same noise.
-    let pair = |_| Ok((time(|| real.call_reconcile(&snapshot))?, time(|| empty.call_validate(&nothing, &nothing))?));
+    let pair = |_| {
+        Ok((
+            time(|| real.call_reconcile(&snapshot))?,
+            time(|| empty.call_validate(&nothing, &nothing))?,
+        ))
+    };
     let (whole, least) = (0..CALLS).map(pair).collect::<Result<(Vec<_>, Vec<_>)>>()?;
     let (whole, least) = (median_micros(whole), median_micros(least));
-    Ok(figures([("guest_call_us", whole), ("empty_call_us", least), ("guest_over_empty", whole / least)]))
+    Ok(figures([
+        ("guest_call_us", whole),
+        ("empty_call_us", least),
+        ("guest_over_empty", whole / least),
+    ]))
 }
 
 async fn capture_sample(stage: &Stage) -> Result<Snapshot> {
     stand_in::start(&stage.api).await?.lock().duration = Duration::from_secs(3600);
     let _operator = stage.start_operator().await?;
-    stage.create(&yaml::documents(include_str!("../../../../samples/k8s-job.yaml"))?).await?;
+    stage
+        .create(&yaml::documents(include_str!("../../../../samples/k8s-job.yaml"))?)
+        .await?;
     stage.until("the job to run", |seen| seen.running() == 1).await?;
     // On another thread, since the stand-in dashboard must answer it.
     let capture = || lab::run(rayprism()?, &["mode", "capture", "k8s-job", "-o", "-"]);

@@ -25,21 +25,50 @@ struct Driver {
 
 /// The first is not reported: Ray loads its job manager for it.
 const DRIVERS: [Driver; 5] = [
-    Driver { name: "first", bytes: 1_000_000, through_dashboard: true, fails: false },
-    Driver { name: "1mb", bytes: 1_000_000, through_dashboard: false, fails: false },
-    Driver { name: "1gb", bytes: GIGABYTE, through_dashboard: false, fails: false },
-    Driver { name: "mesh", bytes: GIGABYTE, through_dashboard: true, fails: false },
-    Driver { name: "fail", bytes: GIGABYTE, through_dashboard: false, fails: true },
+    Driver {
+        name: "first",
+        bytes: 1_000_000,
+        through_dashboard: true,
+        fails: false,
+    },
+    Driver {
+        name: "1mb",
+        bytes: 1_000_000,
+        through_dashboard: false,
+        fails: false,
+    },
+    Driver {
+        name: "1gb",
+        bytes: GIGABYTE,
+        through_dashboard: false,
+        fails: false,
+    },
+    Driver {
+        name: "mesh",
+        bytes: GIGABYTE,
+        through_dashboard: true,
+        fails: false,
+    },
+    Driver {
+        name: "fail",
+        bytes: GIGABYTE,
+        through_dashboard: false,
+        fails: true,
+    },
 ];
 
 /// On the first version of Ray that the lab was asked for.
 pub async fn run(stage: &Stage) -> Result<Figures> {
     let versions = std::env::var("RAYPRISM_LAB_RAY").unwrap_or_default();
     let version = versions.split_whitespace().next().unwrap_or(manifests::RAY_VERSION);
-    let cluster = manifests::cluster("logs", 0).to_string().replace(manifests::RAY_VERSION, version);
+    let cluster = manifests::cluster("logs", 0)
+        .to_string()
+        .replace(manifests::RAY_VERSION, version);
     let _operator = stage.start_operator().await?;
     stage.create(&[serde_json::from_str(&cluster)?]).await?;
-    stage.until("the cluster", |seen| seen.clusters.get("logs") == Some(&true)).await?;
+    stage
+        .until("the cluster", |seen| seen.clusters.get("logs") == Some(&true))
+        .await?;
 
     let mut figures = Figures::new();
     for (index, driver) in DRIVERS.iter().enumerate() {
@@ -81,15 +110,28 @@ async fn peaks(stage: &Stage, driver: &Driver) -> Result<(f64, f64)> {
     let ended = stage.until("the job to end", |seen| {
         if sampled.elapsed() > SAMPLE_EVERY {
             submitter_id = submitter_id.take().or_else(|| container_id(&submitter).ok().flatten());
-            peaks = (peaks.0.max(submitter_id.as_deref().map_or(0.0, private_mib)), peaks.1.max(private_mib(&head_id)));
+            peaks = (
+                peaks.0.max(submitter_id.as_deref().map_or(0.0, private_mib)),
+                peaks.1.max(private_mib(&head_id)),
+            );
             sampled = Instant::now();
         }
         seen.jobs.get(&job).is_some_and(|job| job.status.phase.is_final())
     });
     ended.await?;
-    let expected = if driver.fails { JobStatus::Failed } else { JobStatus::Succeeded };
-    ensure!(stage.seen.lock().jobs[&job].status.job_status == Some(expected), "{job} did not end as {expected:?}");
-    ensure!(peaks.0 > 0.0 && peaks.1 > 0.0, "found no processes in the containers of {job}");
+    let expected = if driver.fails {
+        JobStatus::Failed
+    } else {
+        JobStatus::Succeeded
+    };
+    ensure!(
+        stage.seen.lock().jobs[&job].status.job_status == Some(expected),
+        "{job} did not end as {expected:?}"
+    );
+    ensure!(
+        peaks.0 > 0.0 && peaks.1 > 0.0,
+        "found no processes in the containers of {job}"
+    );
     require_whole(&job, driver)?;
     stage.delete_jobs().await?;
     Ok(peaks)
@@ -103,7 +145,10 @@ fn require_whole(job: &str, driver: &Driver) -> Result<()> {
         r#"kubectl exec "$(kubectl get pods -l ray.io/cluster=logs -o name)" -- \
             sh -c 'cksum <"$0" && rm "$0"' "/tmp/ray/session_latest/logs/job-driver-$2.log""#,
     )?;
-    ensure!(printed == written, "the submitter of {job} did not print the driver's log");
+    ensure!(
+        printed == written,
+        "the submitter of {job} did not print the driver's log"
+    );
     Ok(())
 }
 
@@ -116,8 +161,16 @@ fn container_id(selector: &str) -> Result<Option<String>> {
 /// The anonymous memory of a container's processes. Cached files are left out, as the kernel takes them back.
 fn private_mib(container: &str) -> f64 {
     let of_process = |process: fs::DirEntry| {
-        fs::read_to_string(process.path().join("cgroup")).ok().filter(|groups| groups.contains(container))?;
+        fs::read_to_string(process.path().join("cgroup"))
+            .ok()
+            .filter(|groups| groups.contains(container))?;
         Some(status_kib(process.file_name().to_str()?.parse().ok()?, "RssAnon:"))
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(of_process).sum::<u64>() as f64 / 1024.0
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(of_process)
+        .sum::<u64>() as f64
+        / 1024.0
 }

@@ -20,7 +20,10 @@ use crate::stage::Stage;
 pub type Figures = BTreeMap<String, f64>;
 
 fn figures<const N: usize>(entries: [(&str, f64); N]) -> Figures {
-    entries.into_iter().map(|(key, figure)| (key.to_owned(), figure)).collect()
+    entries
+        .into_iter()
+        .map(|(key, figure)| (key.to_owned(), figure))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
@@ -57,7 +60,10 @@ pub enum Trial {
 
 impl Trial {
     pub fn has_peer(self) -> bool {
-        matches!(self, Self::Burst | Self::Memory | Self::Notice | Self::Real | Self::RealNewest)
+        matches!(
+            self,
+            Self::Burst | Self::Memory | Self::Notice | Self::Real | Self::RealNewest
+        )
     }
 
     pub fn needs_node(self) -> bool {
@@ -66,7 +72,11 @@ impl Trial {
 
     /// The Ray whose image it needs.
     pub fn ray_version(self) -> &'static str {
-        if self == Self::RealNewest { NEWEST_RAY_VERSION } else { RAY_VERSION }
+        if self == Self::RealNewest {
+            NEWEST_RAY_VERSION
+        } else {
+            RAY_VERSION
+        }
     }
 
     pub async fn run(self, stage: &Stage) -> Result<Figures> {
@@ -110,7 +120,13 @@ impl Cost {
     }
 
     fn figures(self, prefix: &str) -> impl Iterator<Item = (String, f64)> {
-        let parts = [("seconds", self.seconds), ("cpu", self.cpu_seconds), ("rss", self.peak_mib)];
-        parts.into_iter().map(move |(suffix, figure)| (format!("{prefix}_{suffix}"), figure))
+        let parts = [
+            ("seconds", self.seconds),
+            ("cpu", self.cpu_seconds),
+            ("rss", self.peak_mib),
+        ];
+        parts
+            .into_iter()
+            .map(move |(suffix, figure)| (format!("{prefix}_{suffix}"), figure))
     }
 }

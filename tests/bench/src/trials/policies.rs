@@ -41,8 +41,16 @@ fn policies() -> Vec<Value> {
             json!({"allowedPrefixes": ["rayproject/"], "forbiddenTags": ["latest"]}),
         ),
         ("defaults", json!({"builtin": "Defaults"}), defaults),
-        ("require", json!({"builtin": "Require"}), json!({"modes": [MODE], "shutdownAfterJobFinishes": true})),
-        ("team", json!({"file": workspace_component("team-policy")}), json!({"team": "vision", "maxGpus": 8})),
+        (
+            "require",
+            json!({"builtin": "Require"}),
+            json!({"modes": [MODE], "shutdownAfterJobFinishes": true}),
+        ),
+        (
+            "team",
+            json!({"file": workspace_component("team-policy")}),
+            json!({"team": "vision", "maxGpus": 8}),
+        ),
     ];
     let Kind { api_version, kind } = Kind::RAY_POLICY;
     let policy = |(name, source, config)| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"source": source, "config": config}});
@@ -84,8 +92,12 @@ fn job_like_no_other(index: usize) -> Value {
 /// One burst can cost a fifth more than the next, so two operators share each, with a namespace and every second job each.
 async fn start_operators(stage: &Stage) -> Result<[Process; 2]> {
     let start = async |(namespace, has_policies): (&str, bool)| {
-        stage.create(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})]).await?;
-        stage.start_operator_with(&["--watch-namespace", namespace, &format!("--policies={has_policies}")]).await
+        stage
+            .create(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})])
+            .await?;
+        stage
+            .start_operator_with(&["--watch-namespace", namespace, &format!("--policies={has_policies}")])
+            .await
     };
     Ok([start(SIDES[0]).await?, start(SIDES[1]).await?])
 }
@@ -109,13 +121,24 @@ async fn shared_burst(stage: &Stage, mut jobs: Vec<Value>) -> Result<()> {
         job["metadata"]["namespace"] = json!(namespace);
     }
     stage.create(&jobs).await?;
-    stage.until("the jobs to be Complete", |seen| seen.complete() == JOBS).await?;
-    stage.until("the clusters to go", |seen| seen.clusters.is_empty()).await?;
+    stage
+        .until("the jobs to be Complete", |seen| seen.complete() == JOBS)
+        .await?;
+    stage
+        .until("the clusters to go", |seen| seen.clusters.is_empty())
+        .await?;
     for (namespace, has_policies) in SIDES {
         let submitters = stage.list_in(namespace, Kind::POD).await?;
-        let mutated = submitters.iter().filter(|pod| pod.metadata.label("cost-center").is_some());
-        let mutated = mutated.filter(|pod| pod.metadata.label(keys::CLUSTER).is_none()).count();
-        ensure!(mutated == if has_policies { JOBS / 2 } else { 0 }, "{namespace} has {mutated} mutated submitters");
+        let mutated = submitters
+            .iter()
+            .filter(|pod| pod.metadata.label("cost-center").is_some());
+        let mutated = mutated
+            .filter(|pod| pod.metadata.label(keys::CLUSTER).is_none())
+            .count();
+        ensure!(
+            mutated == if has_policies { JOBS / 2 } else { 0 },
+            "{namespace} has {mutated} mutated submitters"
+        );
     }
     stage.delete_jobs().await?;
     for (namespace, _) in SIDES {
@@ -134,11 +157,19 @@ async fn time_webhook(stage: &Stage) -> Result<(f64, f64)> {
             json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": WEBHOOK}, "webhooks": [webhook]}),
         ])
         .await?;
-    let _operator = stage.start_operator_with(&["--webhook", WEBHOOK, "--webhook-addr", ADDRESS]).await?;
+    let _operator = stage
+        .start_operator_with(&["--webhook", WEBHOOK, "--webhook-addr", ADDRESS])
+        .await?;
     until_loaded(&stage.api).await?;
-    let secret: Secret = stage.api.get(&Kind::SECRET.named(NAMESPACE, &format!("{WEBHOOK}-tls"))).await?.parse("")?;
-    let certificate =
-        secret.data.and_then(|mut data| data.remove("tls.crt")).context("the webhook has no certificate")?;
+    let secret: Secret = stage
+        .api
+        .get(&Kind::SECRET.named(NAMESPACE, &format!("{WEBHOOK}-tls")))
+        .await?
+        .parse("")?;
+    let certificate = secret
+        .data
+        .and_then(|mut data| data.remove("tls.crt"))
+        .context("the webhook has no certificate")?;
     let client = rayprism_operator::kube::web::client()
         .tls_certs_only([reqwest::Certificate::from_pem(&certificate.0)?])
         .build()?;
@@ -151,11 +182,17 @@ async fn time_webhook(stage: &Stage) -> Result<(f64, f64)> {
             job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["numOfHosts"] = json!(26);
         }
         (job["metadata"]["namespace"], job["metadata"]["uid"]) = (json!(NAMESPACE), json!(index.to_string()));
-        let (body, started) = (json!({"request": {"uid": "1", "object": job}}).to_string(), Instant::now());
+        let (body, started) = (
+            json!({"request": {"uid": "1", "object": job}}).to_string(),
+            Instant::now(),
+        );
         let answer = client.post(&url).body(body).send().await?.bytes().await?;
         times.push(started.elapsed());
         let answer = serde_json::from_slice::<Value>(&answer)?["response"].take();
-        ensure!(answer["allowed"] == is_allowed && answer["warnings"] == json!([]), "the webhook answered {answer}");
+        ensure!(
+            answer["allowed"] == is_allowed && answer["warnings"] == json!([]),
+            "the webhook answered {answer}"
+        );
     }
     times.sort();
     let millis = |percent: usize| times[REQUESTS * percent / 100].as_secs_f64() * 1e3;
@@ -163,11 +200,22 @@ async fn time_webhook(stage: &Stage) -> Result<(f64, f64)> {
 }
 
 async fn until_loaded(api: &dyn Api) -> Result<()> {
-    let scope = Scope { kind: Kind::RAY_POLICY, namespace: None, filter: Filter::All };
+    let scope = Scope {
+        kind: Kind::RAY_POLICY,
+        namespace: None,
+        filter: Filter::All,
+    };
     for _ in 0..300 {
-        let statuses: Vec<RayPolicyStatus> =
-            api.list(&scope).await?.iter().map(|policy| policy.field("status")).collect();
-        if statuses.iter().all(|status| status.conditions.is_true(condition::READY)) {
+        let statuses: Vec<RayPolicyStatus> = api
+            .list(&scope)
+            .await?
+            .iter()
+            .map(|policy| policy.field("status"))
+            .collect();
+        if statuses
+            .iter()
+            .all(|status| status.conditions.is_true(condition::READY))
+        {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -26,7 +26,9 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
         job
     };
     let operator = stage.start_operator().await?;
-    stage.create(&[manifests::pool(CLUSTERS, &manifests::cluster_spec(1))]).await?;
+    stage
+        .create(&[manifests::pool(CLUSTERS, &manifests::cluster_spec(1))])
+        .await?;
     stage.until_pool_has(CLUSTERS).await?;
     drop(operator);
     let warm: Vec<_> = stage.seen.lock().clusters.keys().cloned().collect();
@@ -36,28 +38,47 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
     for _ in 0..KILLS {
         let (writes, _killed_on_drop) = (crate::audit::log()?.len(), stage.start_operator().await?);
         stage
-            .until("a write", |seen| seen.complete() == JOBS || crate::audit::log().is_ok_and(|it| it.len() > writes))
+            .until("a write", |seen| {
+                seen.complete() == JOBS || crate::audit::log().is_ok_and(|it| it.len() > writes)
+            })
             .await?;
         sleep(Duration::from_millis(fastrand::u64(0..150))).await;
     }
     let _operator = stage.start_operator().await?;
-    stage.until("the jobs to end", |seen| seen.count(|status| status.phase.is_final()) == JOBS).await?;
+    stage
+        .until("the jobs to end", |seen| {
+            seen.count(|status| status.phase.is_final()) == JOBS
+        })
+        .await?;
     stage.until_pool_has(CLUSTERS).await?;
 
     let clusters = stage.list(Kind::RAY_CLUSTER).await?;
-    ensure!(clusters.len() == JOBS + CLUSTERS as usize, "there are {} clusters", clusters.len());
+    ensure!(
+        clusters.len() == JOBS + CLUSTERS as usize,
+        "there are {} clusters",
+        clusters.len()
+    );
     let taken = {
         let (seen, ray) = (stage.seen.lock(), ray.lock());
         ensure!(seen.complete() == JOBS, "a job has failed");
         for (name, job) in &seen.jobs {
             let is_its = |request: &serde_json::Value| request["metadata"][keys::RAYJOB_UID] == job.uid;
-            let runs = ray.heads.iter().flat_map(|(cluster, head)| head.runs.values().map(move |run| (cluster, run)));
-            let hosts: Vec<_> = runs.filter(|(_, run)| is_its(&run.request)).map(|(cluster, _)| cluster).collect();
+            let runs = ray
+                .heads
+                .iter()
+                .flat_map(|(cluster, head)| head.runs.values().map(move |run| (cluster, run)));
+            let hosts: Vec<_> = runs
+                .filter(|(_, run)| is_its(&run.request))
+                .map(|(cluster, _)| cluster)
+                .collect();
             ensure!(hosts == [&job.status.ray_cluster_name], "{name} ran on {hosts:?}");
         }
         let used: BTreeSet<_> = seen.jobs.values().map(|job| &job.status.ray_cluster_name).collect();
         ensure!(used.len() == JOBS, "a cluster served two jobs");
-        ensure!(warm.iter().all(|name| used.contains(name)), "a warm cluster served no job");
+        ensure!(
+            warm.iter().all(|name| used.contains(name)),
+            "a warm cluster served no job"
+        );
         used.iter().filter(|name| name.starts_with("pool-")).count()
     };
     stage.delete_jobs().await?;

@@ -34,7 +34,11 @@ pub async fn run(stage: &Stage, ray_version: &str, suffix: &str) -> Result<Figur
     };
     // The first Pods of a new node wait for its network, and read Ray from the disk.
     cold("HTTPMode").await?;
-    let (k8s_job, http, sidecar) = (cold("K8sJobMode").await?, cold("HTTPMode").await?, cold("SidecarMode").await?);
+    let (k8s_job, http, sidecar) = (
+        cold("K8sJobMode").await?,
+        cold("HTTPMode").await?,
+        cold("SidecarMode").await?,
+    );
 
     // KubeRay has no pools, so for it the same manifest takes as long as ever.
     let pooled = async |mode, cold: &Timing| {
@@ -51,7 +55,9 @@ pub async fn run(stage: &Stage, ray_version: &str, suffix: &str) -> Result<Figur
     let mut shared = manifests::cluster("shared", 1);
     shared["spec"] = spec.clone();
     stage.create(&[shared]).await?;
-    stage.until("the shared cluster", |seen| seen.clusters.get("shared") == Some(&true)).await?;
+    stage
+        .until("the shared cluster", |seen| seen.clusters.get("shared") == Some(&true))
+        .await?;
     let selecting = json!({"clusterSelector": {keys::CLUSTER: "shared"}});
     let shared = async |mode| time_job(stage, mode, &selecting).await.map(|timing| timing.seconds);
     // As a pool's clusters have, it has then run a job.
@@ -70,7 +76,10 @@ pub async fn run(stage: &Stage, ray_version: &str, suffix: &str) -> Result<Figur
     ]);
     let worse = f64::max(pooled_http / shared_http, pooled_k8s_job / shared_k8s_job);
     figures.extend((!stage.is_for_peer()).then(|| ("pooled_vs_shared".to_owned(), worse)));
-    Ok(figures.into_iter().map(|(key, figure)| (key + suffix, figure)).collect())
+    Ok(figures
+        .into_iter()
+        .map(|(key, figure)| (key + suffix, figure))
+        .collect())
 }
 
 fn cluster_spec(ray_version: &str) -> Result<Value> {
@@ -85,7 +94,10 @@ fn cluster_spec(ray_version: &str) -> Result<Value> {
 
 /// `cluster` has the fields of the spec that say where the job runs.
 async fn time_job(stage: &Stage, mode: &str, cluster: &Value) -> Result<Timing> {
-    let (manifest, mut job) = (tempfile::NamedTempFile::new()?, manifests::job(&mode.to_lowercase(), mode, 1));
+    let (manifest, mut job) = (
+        tempfile::NamedTempFile::new()?,
+        manifests::job(&mode.to_lowercase(), mode, 1),
+    );
     let mut spec = cluster.clone();
     (spec["submissionMode"], spec["entrypoint"]) = (json!(mode), job["spec"]["entrypoint"].take());
     job["spec"] = spec;
@@ -98,10 +110,20 @@ async fn time_job(stage: &Stage, mode: &str, cluster: &Value) -> Result<Timing> 
     };
 
     lab::run("kubectl", &["apply", "-f", &manifest.path().to_string_lossy()])?;
-    stage.until("the job to end", |seen| has_stalled(seen) || seen.count(|it| it.phase.is_final()) == 1).await?;
-    let mut timing = Timing { seconds: started.elapsed().as_secs_f64(), has_stalled: has_stalled(&stage.seen.lock()) };
+    stage
+        .until("the job to end", |seen| {
+            has_stalled(seen) || seen.count(|it| it.phase.is_final()) == 1
+        })
+        .await?;
+    let mut timing = Timing {
+        seconds: started.elapsed().as_secs_f64(),
+        has_stalled: has_stalled(&stage.seen.lock()),
+    };
     if timing.has_stalled {
-        timing.seconds = last_change_of_pods(stage).await?.duration_since(start_time).as_secs_f64();
+        timing.seconds = last_change_of_pods(stage)
+            .await?
+            .duration_since(start_time)
+            .as_secs_f64();
     } else {
         ensure!(stage.seen.lock().complete() == 1, "the job in {mode} failed");
     }
@@ -113,5 +135,8 @@ async fn time_job(stage: &Stage, mode: &str, cluster: &Value) -> Result<Timing> 
 async fn last_change_of_pods(stage: &Stage) -> Result<Timestamp> {
     let pods = stage.list(Kind::POD).await?;
     let conditions = pods.iter().flat_map(|pod| pod.field::<PodStatus>("status").conditions);
-    conditions.filter_map(|it| Some(it.last_transition_time?.0)).max().context("the job stalled with no Pods")
+    conditions
+        .filter_map(|it| Some(it.last_transition_time?.0))
+        .max()
+        .context("the job stalled with no Pods")
 }

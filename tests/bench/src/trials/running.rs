@@ -47,12 +47,18 @@ pub async fn notice(stage: &Stage) -> Result<Figures> {
     }
     let mut delays = Vec::new();
     let all_noticed = stage.until("the ends to be noticed", |seen| {
-        delays = ends.iter().filter_map(|(job, end)| Some(seen.jobs.get(job)?.noticed? - *end)).collect();
+        delays = ends
+            .iter()
+            .filter_map(|(job, end)| Some(seen.jobs.get(job)?.noticed? - *end))
+            .collect();
         delays.len() == ends.len()
     });
     all_noticed.await?;
     delays.sort();
-    Ok(figures([("notice_p99", delays[(delays.len() * 99).div_ceil(100) - 1].as_secs_f64())]))
+    Ok(figures([(
+        "notice_p99",
+        delays[(delays.len() * 99).div_ceil(100) - 1].as_secs_f64(),
+    )]))
 }
 
 pub async fn idle(stage: &Stage) -> Result<Figures> {
@@ -66,5 +72,9 @@ pub async fn idle(stage: &Stage) -> Result<Figures> {
     let before = audit::settled_count().await?;
     sleep(3 * STEADY).await;
     let idle_writes = audit::log()?.lines().count() - before;
-    Ok(figures([("start_to_ready", start_to_ready), ("idle_rss", idle_rss), ("idle_writes", idle_writes as f64)]))
+    Ok(figures([
+        ("start_to_ready", start_to_ready),
+        ("idle_rss", idle_rss),
+        ("idle_writes", idle_writes as f64),
+    ]))
 }

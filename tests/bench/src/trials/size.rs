@@ -28,7 +28,10 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
         ("workers_200", usual_cluster),
         ("workers_2000", wide_cluster),
     ];
-    Ok(costs.into_iter().flat_map(|(prefix, cost)| cost.figures(prefix)).collect())
+    Ok(costs
+        .into_iter()
+        .flat_map(|(prefix, cost)| cost.figures(prefix))
+        .collect())
 }
 
 /// With an operator of its own, so that the peak is this object's.
@@ -39,14 +42,21 @@ async fn cost_of(stage: &Stage, object: Value, is_done: impl Fn(&Seen) -> bool) 
     stage.create(&[object]).await?;
     stage.until("the work to be done", is_done).await?;
     let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), operator.cpu_seconds()? - cpu_before);
-    let cost = Cost { seconds, cpu_seconds, peak_mib: operator.peak_mib() };
+    let cost = Cost {
+        seconds,
+        cpu_seconds,
+        peak_mib: operator.peak_mib(),
+    };
     stage.delete_jobs().await?;
     Ok(cost)
 }
 
 async fn wide_cluster(stage: &Stage, workers: u32) -> Result<Cost> {
     let name = format!("workers{workers}");
-    cost_of(stage, manifests::cluster(&name, workers), |seen| seen.clusters.get(&name) == Some(&true)).await
+    cost_of(stage, manifests::cluster(&name, workers), |seen| {
+        seen.clusters.get(&name) == Some(&true)
+    })
+    .await
 }
 
 /// Its bulk is a runtime env of many variables, which has to be parsed and carried to the submitter.

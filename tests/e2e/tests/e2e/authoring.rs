@@ -24,14 +24,23 @@ fn run(lab: &Lab, script: &str) -> String {
       command rayprism "$@"
     }"#;
     let mut bash = lab.command("bash");
-    bash.args(["-euo", "pipefail", "-c", &format!("{confined}\n{script}")]).env("NS", &lab.namespace);
+    bash.args(["-euo", "pipefail", "-c", &format!("{confined}\n{script}")])
+        .env("NS", &lab.namespace);
     // The scaffolds share their dependencies' builds.
-    stdout(bash.env("CARGO_TARGET_DIR", workspace().join("target/scaffolds")).output().unwrap())
+    stdout(
+        bash.env("CARGO_TARGET_DIR", workspace().join("target/scaffolds"))
+            .output()
+            .unwrap(),
+    )
 }
 
 fn follow_tutorial(lab: &Lab, page: &str) -> String {
     let page = fs::read_to_string(workspace().join("docs").join(page)).unwrap();
-    let steps: Vec<_> = page.split("```sh\n").skip(1).map(|block| block.split("\n```").next().unwrap()).collect();
+    let steps: Vec<_> = page
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("\n```").next().unwrap())
+        .collect();
     run(lab, &steps.join("\n"))
 }
 
@@ -39,7 +48,12 @@ fn follow_tutorial(lab: &Lab, page: &str) -> String {
 fn the_policy_tutorial_works_as_written() {
     let lab = compiling_lab("policy-tutorial");
     let output = follow_tutorial(&lab, "writing-a-policy.md");
-    for part in ["/etc is not allowed", "\nrefused\n", "0 violation(s)", "runs NoHostPaths 0.1.0"] {
+    for part in [
+        "/etc is not allowed",
+        "\nrefused\n",
+        "0 violation(s)",
+        "runs NoHostPaths 0.1.0",
+    ] {
         assert_contains(&output, part);
     }
     assert_contains(
@@ -52,12 +66,18 @@ fn the_policy_tutorial_works_as_written() {
 #[ignore = "long: make test-long runs it"]
 fn fresh_policies_pass_their_cases() {
     let lab = compiling_lab("fresh-policies");
-    run(&lab, "rayprism policy new Plain; cd Plain; cargo test; rayprism render job.yaml --policy policy.yaml");
+    run(
+        &lab,
+        "rayprism policy new Plain; cd Plain; cargo test; rayprism render job.yaml --policy policy.yaml",
+    );
     run(
         &lab,
         "rayprism policy new Fork --from Defaults; cd Fork; rayprism policy test; rayprism policy inspect dist/policy.wasm | grep Fork",
     );
-    run(&lab, "rayprism policy new Python --lang python; cd Python; rayprism policy test");
+    run(
+        &lab,
+        "rayprism policy new Python --lang python; cd Python; rayprism policy test",
+    );
 }
 
 #[test]
@@ -103,8 +123,13 @@ fn a_mode_whose_state_never_settles_fails_conformance() {
     lab.rayprism(&["mode", "new", "Restless"]);
     let source = lab.folder.path().join("Restless/src/lib.rs");
     let saves_the_time = "Ok(Plan { state: snapshot.now.to_string(), ..http::plan(snapshot, request)? })";
-    fs::write(&source, fs::read_to_string(&source).unwrap().replace("http::plan(snapshot, request)", saves_the_time))
-        .unwrap();
+    fs::write(
+        &source,
+        fs::read_to_string(&source)
+            .unwrap()
+            .replace("http::plan(snapshot, request)", saves_the_time),
+    )
+    .unwrap();
     let report = run(&lab, "cd Restless; ! rayprism mode test --bless");
     assert_contains(&report, "FAIL conformance: settles on a state");
     assert_contains(&report, " 1 failed");
@@ -114,7 +139,10 @@ fn a_mode_whose_state_never_settles_fails_conformance() {
 #[ignore = "long: make test-long runs it"]
 fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
     let lab = compiling_lab("rust");
-    run(&lab, "rayprism mode new Fork --from K8sJobMode; cd Fork; rayprism mode test");
+    run(
+        &lab,
+        "rayprism mode new Fork --from K8sJobMode; cd Fork; rayprism mode test",
+    );
     run(
         &lab,
         "rayprism mode new Plain; cd Plain; cargo test; rayprism mode install dist/mode.wasm; kubectl apply -f job.yaml",
@@ -128,20 +156,35 @@ fn a_released_guest_replaces_k8s_job_mode_in_one_namespace() {
     let mut neighbour = lab.neighbour("neighbour");
     neighbour.start_operator(&[]);
     lab.shared_cluster(head_only());
-    lab.apply(&job_on_shared("before", "K8sJobMode", &format!("{UNTIL_RELEASED}; echo team=$TEAM.")));
+    lab.apply(&job_on_shared(
+        "before",
+        "K8sJobMode",
+        &format!("{UNTIL_RELEASED}; echo team=$TEAM."),
+    ));
     lab.job_running("before");
-    let (config, guest) =
-        (json!({"team": "vision", "maxGpus": 1}), released::named("ddb3db2").0.join("guests/team-policy/mode.wasm"));
+    let (config, guest) = (
+        json!({"team": "vision", "maxGpus": 1}),
+        released::named("ddb3db2").0.join("guests/team-policy/mode.wasm"),
+    );
     let status = lab.apply_mode("K8sJobMode", json!({"source": {"file": guest}, "config": config}));
 
     let mut greedy = unschedulable(with_workers(2));
     greedy["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] =
         json!(1);
     let greedy = job("greedy", "K8sJobMode", "true", greedy);
-    lab.apply(&list([job_on_shared("after", "K8sJobMode", "echo team=$TEAM."), greedy.clone()]));
+    lab.apply(&list([
+        job_on_shared("after", "K8sJobMode", "echo team=$TEAM."),
+        greedy.clone(),
+    ]));
     neighbour.apply(&greedy);
-    assert_contains(&lab.job_in("greedy", "ValidationFailed")["status"]["message"], "may grow to 2 GPUs; the cap is 1");
-    assert_ne!(crate::lab::record(&neighbour.job_in("greedy", "Initializing"))["revision"], status["revision"]);
+    assert_contains(
+        &lab.job_in("greedy", "ValidationFailed")["status"]["message"],
+        "may grow to 2 GPUs; the cap is 1",
+    );
+    assert_ne!(
+        crate::lab::record(&neighbour.job_in("greedy", "Initializing"))["revision"],
+        status["revision"]
+    );
 
     lab.release();
     assert_contains(lab.ray_log(&lab.job_succeeds("after")), "team=vision.");
@@ -175,7 +218,12 @@ fn the_archive_example_saves_the_log_however_the_attempt_ends() {
             None => lab.release(),
         }
         lab.job_in(name, phase);
-        lab.until_true("the cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty() && lab.pods("head").is_empty());
-        assert_contains(fs::read_to_string(archive.path().join(format!("{name}.log"))).unwrap(), "started\n");
+        lab.until_true("the cluster to go", || {
+            lab.list(&Kind::RAY_CLUSTER).is_empty() && lab.pods("head").is_empty()
+        });
+        assert_contains(
+            fs::read_to_string(archive.path().join(format!("{name}.log"))).unwrap(),
+            "started\n",
+        );
     }
 }

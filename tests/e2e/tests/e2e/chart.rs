@@ -14,7 +14,8 @@ fn try_template(values: &str) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, values).unwrap();
     let mut helm = Command::new("helm");
-    helm.args(["template", "r", "--namespace=ops", "--values"]).arg(file.path());
+    helm.args(["template", "r", "--namespace=ops", "--values"])
+        .arg(file.path());
     helm.arg(workspace().join("deploy/chart")).output().unwrap()
 }
 
@@ -31,7 +32,10 @@ fn read(path: &str) -> String {
 }
 
 fn the<'a>(kind: &str, objects: &'a [Value]) -> &'a Value {
-    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("there is no {kind}"))
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind)
+        .unwrap_or_else(|| panic!("there is no {kind}"))
 }
 
 fn pod(objects: &[Value]) -> &Value {
@@ -45,7 +49,10 @@ fn all_flags(objects: &[Value]) -> Vec<&str> {
 
 /// But for the webhook's, which is there by default.
 fn flags(objects: &[Value]) -> Vec<&str> {
-    all_flags(objects).into_iter().filter(|flag| *flag != "--webhook=r.ops").collect()
+    all_flags(objects)
+        .into_iter()
+        .filter(|flag| *flag != "--webhook=r.ops")
+        .collect()
 }
 
 /// The namespaces in which a role that is bound allows that, with `*` for all.
@@ -55,9 +62,13 @@ fn allowed_in<'a>(objects: &'a [Value], verb: &str, resource: &str) -> Vec<&'a s
     let is_whole = |rule: &Value| verb != "list" || rule["resourceNames"].is_null();
     let allows = |rule: &Value| has(&rule["verbs"], verb) && has(&rule["resources"], resource) && is_whole(rule);
     let is_bound = |role: &Value| {
-        objects.iter().any(|it| it["roleRef"]["kind"] == role["kind"] && it["metadata"] == role["metadata"])
+        objects
+            .iter()
+            .any(|it| it["roleRef"]["kind"] == role["kind"] && it["metadata"] == role["metadata"])
     };
-    let roles = objects.iter().filter(|it| is_bound(it) && it["rules"].as_array().unwrap().iter().any(allows));
+    let roles = objects
+        .iter()
+        .filter(|it| is_bound(it) && it["rules"].as_array().unwrap().iter().any(allows));
     let namespaces = roles.map(|role| role["metadata"]["namespace"].as_str().unwrap_or("*"));
     namespaces.collect::<BTreeSet<_>>().into_iter().collect()
 }
@@ -68,7 +79,10 @@ fn assert_refused(values: &str, names: &[&str]) {
     let output = try_template(values);
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success(), "this was taken: {values}");
-    assert!(error.contains("schema") || error.contains("these values are refused"), "{values}: {error}");
+    assert!(
+        error.contains("schema") || error.contains("these values are refused"),
+        "{values}: {error}"
+    );
     names.iter().for_each(|name| assert_contains(&error, name));
 }
 
@@ -88,8 +102,14 @@ fn a_misspelt_value_is_refused_by_name_at_any_depth() {
         ("securityContext: {fsGroup: 1}", "fsGroup"),
         ("watchNamespace: ['']", "watchNamespace"),
         ("singleNamespaceInstall: 'false'", "singleNamespaceInstall"),
-        ("modes: {m: {mode: M, source: {biultin: HTTPMode}}}", "modes.m.source.biultin"),
-        ("policies: {p: {source: {builtin: Limits}, acton: Warn}}", "policies.p.acton: a RayPolicy has no such field"),
+        (
+            "modes: {m: {mode: M, source: {biultin: HTTPMode}}}",
+            "modes.m.source.biultin",
+        ),
+        (
+            "policies: {p: {source: {builtin: Limits}, acton: Warn}}",
+            "policies.p.acton: a RayPolicy has no such field",
+        ),
         ("webhook: {enable: false}", "enable'"),
         ("trustedKeys: cosign.pub", "--set-file trustedKeys"),
     ] {
@@ -108,8 +128,16 @@ fn what_only_kuberay_has_is_refused_all_at_once() {
         batchScheduler: {enabled: false, name: ''}
         featureGates: [{name: RayClusterMTLS, enabled: true}]
         env: [{name: ENABLE_WEBHOOKS, value: 'true'}]";
-    let names = ["operatorCommand:", "\nnameOverride:", "fullnameOverride:", "componentOverride:"];
-    assert_refused(values, &[&names[..], &["image.repository:", "RayClusterMTLS", "ENABLE_WEBHOOKS"]].concat());
+    let names = [
+        "operatorCommand:",
+        "\nnameOverride:",
+        "fullnameOverride:",
+        "componentOverride:",
+    ];
+    assert_refused(
+        values,
+        &[&names[..], &["image.repository:", "RayClusterMTLS", "ENABLE_WEBHOOKS"]].concat(),
+    );
 }
 
 #[test]
@@ -156,8 +184,14 @@ fn a_value_that_another_would_cancel_is_refused() {
         ("{rbacEnable: false, extraRules: [{verbs: [get]}]}", "extraRules:"),
         ("serviceAccount: {create: false}", "serviceAccount.name:"),
         ("{leaderElectionEnabled: false, replicas: 2}", "leaderElectionEnabled:"),
-        ("{leaderElectionEnabled: false, replicas: 1, leaderElectionNamespace: a}", "leaderElectionNamespace:"),
-        ("batchScheduler: {enabled: true, name: yunikorn}", "batchScheduler.enabled:"),
+        (
+            "{leaderElectionEnabled: false, replicas: 1, leaderElectionNamespace: a}",
+            "leaderElectionNamespace:",
+        ),
+        (
+            "batchScheduler: {enabled: true, name: yunikorn}",
+            "batchScheduler.enabled:",
+        ),
         ("labels: {app.kubernetes.io/name: a}", "labels:"),
     ] {
         assert_refused(values, &[name]);
@@ -168,11 +202,31 @@ fn a_value_that_another_would_cancel_is_refused() {
 fn rights_follow_the_namespaces_and_always_cover_the_modes_in_use() {
     for (values, expected_flags, jobs, modes) in [
         ("", &[][..], &["*"][..], &["*"][..]),
-        ("watchNamespaces: [a, b]", &["--watch-namespace=a,b"], &["a", "b"], &["*"]),
-        ("watchNamespace: [a, b, a]", &["--watch-namespace=a,b"], &["a", "b"], &["*"]),
-        ("{watchNamespace: [a], crNamespacedRbacEnable: false}", &["--watch-namespace=a"], &["a"], &["*"]),
+        (
+            "watchNamespaces: [a, b]",
+            &["--watch-namespace=a,b"],
+            &["a", "b"],
+            &["*"],
+        ),
+        (
+            "watchNamespace: [a, b, a]",
+            &["--watch-namespace=a,b"],
+            &["a", "b"],
+            &["*"],
+        ),
+        (
+            "{watchNamespace: [a], crNamespacedRbacEnable: false}",
+            &["--watch-namespace=a"],
+            &["a"],
+            &["*"],
+        ),
         ("watchNamespace: a,b", &["--watch-namespace=a,b"], &["a", "b"], &["*"]),
-        ("singleNamespaceInstall: true", &["--submission-modes=false", "--watch-namespace=ops"], &["ops"], &[]),
+        (
+            "singleNamespaceInstall: true",
+            &["--submission-modes=false", "--watch-namespace=ops"],
+            &["ops"],
+            &[],
+        ),
         (
             "{singleNamespaceInstall: true, watchNamespace: [a]}",
             &["--submission-modes=false", "--watch-namespace=a"],
@@ -201,14 +255,24 @@ fn rights_follow_the_namespaces_and_always_cover_the_modes_in_use() {
 fn the_lease_has_rights_where_it_is() {
     for (values, expected_flags, namespaces) in [
         ("", &[][..], &["ops"][..]),
-        ("leaderElectionNamespace: ray", &["--leader-election-namespace=ray"], &["ray"]),
+        (
+            "leaderElectionNamespace: ray",
+            &["--leader-election-namespace=ray"],
+            &["ray"],
+        ),
         ("leaderElectionEnabled: false", &["--enable-leader-election=false"], &[]),
     ] {
         let objects = template(values);
         assert_eq!(flags(&objects), expected_flags);
         assert_eq!(allowed_in(&objects, "patch", "leases"), namespaces);
-        assert_eq!(the("Deployment", &objects)["spec"]["strategy"]["type"] == "Recreate", namespaces.is_empty());
-        assert_eq!(the("Deployment", &objects)["spec"]["replicas"], if namespaces.is_empty() { 1 } else { 2 });
+        assert_eq!(
+            the("Deployment", &objects)["spec"]["strategy"]["type"] == "Recreate",
+            namespaces.is_empty()
+        );
+        assert_eq!(
+            the("Deployment", &objects)["spec"]["replicas"],
+            if namespaces.is_empty() { 1 } else { 2 }
+        );
     }
 }
 
@@ -219,7 +283,10 @@ fn the_batch_scheduler_is_a_name_or_kuberays_map() {
         assert_eq!(flags(&objects), ["--batch-scheduler=volcano"]);
         assert_eq!(allowed_in(&objects, "create", "podgroups"), ["*"]);
     }
-    for none in ["batchScheduler: ''", "{batchScheduler: {enabled: false, name: ''}, env: null}"] {
+    for none in [
+        "batchScheduler: ''",
+        "{batchScheduler: {enabled: false, name: ''}, env: null}",
+    ] {
         assert_eq!(template(none), template(""));
     }
 }
@@ -241,7 +308,10 @@ fn kuberays_settings_become_flags_and_a_file() {
         --log-file-path=/logs/a.log --log-stdout-encoder=console --qps=2.5 --reconcile-concurrency=4 \
         --use-kubernetes-proxy=true --qps=7";
     assert_eq!(flags(&objects).join(" "), expected);
-    assert_eq!(pod(&objects)["spec"]["volumes"][2], json!({"name": "logs", "emptyDir": {"sizeLimit": "1Gi"}}));
+    assert_eq!(
+        pod(&objects)["spec"]["volumes"][2],
+        json!({"name": "logs", "emptyDir": {"sizeLimit": "1Gi"}})
+    );
     assert_eq!(
         parse(the("ConfigMap", &objects)["data"]["config.yaml"].as_str().unwrap()),
         json!({
@@ -273,7 +343,10 @@ fn kuberays_settings_reach_the_pod() {
         ("/metadata/annotations", "{a: '1', b: '2'}"),
         ("/spec/imagePullSecrets", "[{name: a}, {name: b}]"),
         ("/spec/affinity", "{podAntiAffinity: {}}"),
-        ("/spec/securityContext", "{fsGroup: 7, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}"),
+        (
+            "/spec/securityContext",
+            "{fsGroup: 7, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}",
+        ),
         (
             "/spec/containers/0/securityContext",
             "{readOnlyRootFilesystem: false, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}",
@@ -285,7 +358,10 @@ fn kuberays_settings_reach_the_pod() {
         assert_eq!(pod(&objects).pointer(path), Some(&parse(expected)), "{path}");
     }
     let service = &the("Service", &objects)["spec"];
-    assert_eq!((&service["type"], &service["ports"][0]["port"]), (&json!("NodePort"), &json!(80)));
+    assert_eq!(
+        (&service["type"], &service["ports"][0]["port"]),
+        (&json!("NodePort"), &json!(80))
+    );
 }
 
 #[test]
@@ -294,9 +370,15 @@ fn the_named_account_runs_the_pod_and_gets_the_rights() {
         let objects = template(&format!("serviceAccount: {{create: {create}, name: mine}}"));
         assert_eq!(pod(&objects)["spec"]["serviceAccountName"], "mine");
         let subjects: Vec<_> = objects.iter().filter_map(|object| object.get("subjects")).collect();
-        assert_eq!(subjects, [&json!([{"kind": "ServiceAccount", "name": "mine", "namespace": "ops"}]); 2]);
+        assert_eq!(
+            subjects,
+            [&json!([{"kind": "ServiceAccount", "name": "mine", "namespace": "ops"}]); 2]
+        );
         let account = objects.iter().find(|object| object["kind"] == "ServiceAccount");
-        assert_eq!(account.and_then(|account| account["metadata"]["name"].as_str()), create.then_some("mine"));
+        assert_eq!(
+            account.and_then(|account| account["metadata"]["name"].as_str()),
+            create.then_some("mine")
+        );
     }
 }
 
@@ -316,14 +398,23 @@ fn labels_go_on_everything_and_the_monitor_has_its_own_too() {
     }
     let monitor = the("ServiceMonitor", &objects);
     let mut metadata = the("PrometheusRule", &objects)["metadata"].clone();
-    assert_eq!((&metadata["namespace"], &metadata["labels"]["release"]), (&json!("ops"), &json!("p")));
+    assert_eq!(
+        (&metadata["namespace"], &metadata["labels"]["release"]),
+        (&json!("ops"), &json!("p"))
+    );
     (metadata["namespace"], metadata["labels"]["b"]) = (json!("p"), json!("c"));
     assert_eq!(monitor["metadata"], metadata);
     assert_eq!(monitor["spec"]["namespaceSelector"], json!({"matchNames": ["ops"]}));
-    assert_eq!(monitor["spec"]["endpoints"], json!([{"port": "metrics", "honorLabels": false, "interval": "5s"}]));
+    assert_eq!(
+        monitor["spec"]["endpoints"],
+        json!([{"port": "metrics", "honorLabels": false, "interval": "5s"}])
+    );
 
     let objects = template("monitoring: {serviceMonitor: true}");
-    assert_eq!(the("ServiceMonitor", &objects)["spec"]["endpoints"], json!([{"port": "metrics", "honorLabels": true}]));
+    assert_eq!(
+        the("ServiceMonitor", &objects)["spec"]["endpoints"],
+        json!([{"port": "metrics", "honorLabels": true}])
+    );
 }
 
 /// `helm upgrade --reuse-values` puts the installed chart's values in place of the defaults.
@@ -354,18 +445,39 @@ fn the_values_of_the_first_release_are_enough() {
     for name in parse(&read("deploy/chart/values.yaml")).as_object().unwrap().keys() {
         values.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
     }
-    assert_eq!(template(&values.to_string()), template("resources: {requests: {cpu: 50m}}"));
+    assert_eq!(
+        template(&values.to_string()),
+        template("resources: {requests: {cpu: 50m}}")
+    );
 }
 
 #[test]
 fn the_alerts_fire_and_stay_quiet() {
     let tests = workspace().join("deploy/tests/alerts.yaml");
-    stdout(Command::new("promtool").args(["test", "rules"]).arg(&tests).output().unwrap());
-    let (rules, tests) = (parse(&read("deploy/chart/files/alerts.yaml")), fs::read_to_string(tests).unwrap());
-    for rule in rules["groups"].as_array().unwrap().iter().flat_map(|group| group["rules"].as_array().unwrap()) {
+    stdout(
+        Command::new("promtool")
+            .args(["test", "rules"])
+            .arg(&tests)
+            .output()
+            .unwrap(),
+    );
+    let (rules, tests) = (
+        parse(&read("deploy/chart/files/alerts.yaml")),
+        fs::read_to_string(tests).unwrap(),
+    );
+    for rule in rules["groups"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|group| group["rules"].as_array().unwrap())
+    {
         assert_contains(&tests, rule["alert"].as_str().unwrap());
         let advice = rule["annotations"]["description"].as_str().unwrap();
-        assert!(advice.contains("kubectl ") || advice.contains("rayprism "), "{} names no command", rule["alert"]);
+        assert!(
+            advice.contains("kubectl ") || advice.contains("rayprism "),
+            "{} names no command",
+            rule["alert"]
+        );
     }
 }
 
@@ -377,11 +489,21 @@ fn the_webhook_is_on_unless_it_is_turned_off_or_nothing_may_be_cluster_scoped() 
         (&webhook["failurePolicy"], &webhook["rules"][0]["operations"]),
         (&json!("Ignore"), &json!(["CREATE", "UPDATE"]))
     );
-    assert_eq!(webhook["namespaceSelector"]["matchExpressions"][0]["values"], json!(["a", "b"]));
+    assert_eq!(
+        webhook["namespaceSelector"]["matchExpressions"][0]["values"],
+        json!(["a", "b"])
+    );
     assert!(all_flags(&objects).contains(&"--webhook=r.ops"));
     assert!(all_flags(&template("{rbacEnable: false, webhook: {enabled: true}}")).contains(&"--webhook=r.ops"));
-    for values in ["webhook: {enabled: false}", "singleNamespaceInstall: true", "rbacEnable: false"] {
-        assert!(!json!(template(values)).to_string().to_lowercase().contains("webhook"), "{values}");
+    for values in [
+        "webhook: {enabled: false}",
+        "singleNamespaceInstall: true",
+        "rbacEnable: false",
+    ] {
+        assert!(
+            !json!(template(values)).to_string().to_lowercase().contains("webhook"),
+            "{values}"
+        );
     }
 }
 

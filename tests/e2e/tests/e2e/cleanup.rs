@@ -15,9 +15,19 @@ fn deletion_rules_take_effect_in_stages() {
     let lab = Lab::new("stages");
     let rule =
         |policy, ttl| json!({"policy": policy, "condition": {"jobDeploymentStatus": "Failed", "ttlSeconds": ttl}});
-    let rules = [rule("DeleteWorkers", 2), rule("DeleteCluster", 14), rule("DeleteSelf", 24)];
+    let rules = [
+        rule("DeleteWorkers", 2),
+        rule("DeleteCluster", 14),
+        rule("DeleteSelf", 24),
+    ];
     lab.apply(&doomed("staged").with(json!({"deletionStrategy": {"deletionRules": rules}})));
-    let left = || [lab.pods("worker").len(), lab.pods("head").len(), lab.list(&Kind::RAY_JOB).len()];
+    let left = || {
+        [
+            lab.pods("worker").len(),
+            lab.pods("head").len(),
+            lab.list(&Kind::RAY_JOB).len(),
+        ]
+    };
     for stage in [[1, 1, 1], [0, 1, 1], [0, 0, 1], [0, 0, 0]] {
         lab.until_true(&format!("workers, heads and jobs to be {stage:?}"), || left() == stage);
     }
@@ -28,11 +38,17 @@ fn the_older_policies_go_by_rays_result_alone_and_shutdown_waits_for_its_ttl() {
     let lab = Lab::new("policies");
     let pair = json!({"onSuccess": {"policy": "DeleteSelf"}, "onFailure": {"policy": "DeleteSelf"}});
     let delayed = json!({"shutdownAfterJobFinishes": true, "ttlSecondsAfterFinished": 12});
-    lab.apply(&list([doomed("no-result").with(json!({"deletionStrategy": pair})), doomed("delayed").with(delayed)]));
+    lab.apply(&list([
+        doomed("no-result").with(json!({"deletionStrategy": pair})),
+        doomed("delayed").with(delayed),
+    ]));
     lab.job_fails("delayed", "DeadlineExceeded");
     lab.for_a_while(4, "both clusters stay", || lab.list(&Kind::RAY_CLUSTER).len() == 2);
     lab.until_true("one to go", || lab.list(&Kind::RAY_CLUSTER).len() == 1);
-    assert_eq!(lab.list(&Kind::RAY_CLUSTER)[0]["metadata"]["name"], lab.job("no-result")["status"]["rayClusterName"]);
+    assert_eq!(
+        lab.list(&Kind::RAY_CLUSTER)[0]["metadata"]["name"],
+        lab.job("no-result")["status"]["rayClusterName"]
+    );
 }
 
 /// Volcano itself is not here: only its kind, with any fields.
@@ -53,8 +69,13 @@ fn a_finished_job_gives_its_volcano_group_back() {
     }));
     lab.start_operator(&["--batch-scheduler=volcano"]);
     lab.apply(&job("gang", "K8sJobMode", "true", with_workers(2)).with(json!({"shutdownAfterJobFinishes": true})));
-    let size = || lab.find(&Kind::VOLCANO_GROUP, "ray-gang-pg").map(|mut group| group["spec"].take());
+    let size = || {
+        lab.find(&Kind::VOLCANO_GROUP, "ray-gang-pg")
+            .map(|mut group| group["spec"].take())
+    };
     assert_eq!(lab.until("the group", size)["minMember"], 3);
     lab.patch("rayjob", "gang", json!({"spec": {"activeDeadlineSeconds": 1}}));
-    lab.until_true("it to shrink", || size() == Some(json!({"minMember": 0, "minResources": {}})));
+    lab.until_true("it to shrink", || {
+        size() == Some(json!({"minMember": 0, "minResources": {}}))
+    });
 }

@@ -37,7 +37,13 @@ fn autoscaler_v2_adds_a_worker_and_removes_it() {
 }
 
 fn assert_wants_token(lab: &Lab) {
-    let curl = ["curl", "-s", "-o/dev/null", "-w%{http_code}", "http://127.0.0.1:8265/api/jobs/"];
+    let curl = [
+        "curl",
+        "-s",
+        "-o/dev/null",
+        "-w%{http_code}",
+        "http://127.0.0.1:8265/api/jobs/",
+    ];
     assert_eq!(lab.kubectl(&[&["exec", &lab.head(), "--"], &curl[..]].concat()), "401");
 }
 
@@ -46,13 +52,23 @@ fn token_auth_works_for_the_modes_that_submit_from_outside() {
     let lab = Lab::new("token");
     lab.shared_cluster(head_only());
     let names = ["k8s-job", "http", "interactive"];
-    lab.apply(&list(names.iter().zip(MODES).map(|(name, mode)| job_on_shared(name, mode, "echo in"))));
+    lab.apply(&list(
+        names
+            .iter()
+            .zip(MODES)
+            .map(|(name, mode)| job_on_shared(name, mode, "echo in")),
+    ));
     lab.submit_by_hand("interactive", "echo in");
     names.iter().for_each(|name| _ = lab.job_succeeds(name));
     crate::dashboards::assert_closed(&lab, SHARED);
 
     let encoded = lab.find(&Kind::SECRET, SHARED).unwrap()["data"]["auth_token"].take();
-    let token = String::from_utf8(data_encoding::BASE64.decode(encoded.as_str().unwrap().as_bytes()).unwrap()).unwrap();
+    let token = String::from_utf8(
+        data_encoding::BASE64
+            .decode(encoded.as_str().unwrap().as_bytes())
+            .unwrap(),
+    )
+    .unwrap();
     assert!(
         !lab.operator_log().contains(&token) && !lab.find(&Kind::JOB, "k8s-job").unwrap().to_string().contains(&token)
     );
@@ -62,9 +78,17 @@ fn token_auth_works_for_the_modes_that_submit_from_outside() {
 fn ray_2_61_gets_a_token_unasked_and_the_sidecar_uses_it() {
     let lab = Lab::new("newest-ray");
     let spec: Value = serde_json::from_str(&with_workers(1).to_string().replace("2.55.0", "2.61.0")).unwrap();
-    lab.apply(&job("newest", "SidecarMode", "python -c 'import ray; print(\"Ray\", ray.__version__)'", spec));
+    lab.apply(&job(
+        "newest",
+        "SidecarMode",
+        "python -c 'import ray; print(\"Ray\", ray.__version__)'",
+        spec,
+    ));
     lab.job_succeeds("newest");
-    assert_contains(lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]), "Ray 2.61.0");
+    assert_contains(
+        lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]),
+        "Ray 2.61.0",
+    );
     assert_wants_token(&lab);
 }
 
@@ -74,10 +98,14 @@ fn groups_scale_and_heal_by_whole_replicas_and_touch_no_strangers() {
     let mut spec = unschedulable(with_workers(2));
     spec["workerGroupSpecs"][0]["numOfHosts"] = json!(2);
     lab.apply(&cluster("c", spec.clone()));
-    let first = lab.until("four workers", || Some(worker_names(&lab)).filter(|names| names.len() == 4));
+    let first = lab.until("four workers", || {
+        Some(worker_names(&lab)).filter(|names| names.len() == 4)
+    });
     assert!(lab.find(&Kind::SERVICE, "c-headless").is_some());
 
-    lab.until_true("the status", || lab.find(&Kind::RAY_CLUSTER, "c").unwrap()["status"]["desiredWorkerReplicas"] == 4);
+    lab.until_true("the status", || {
+        lab.find(&Kind::RAY_CLUSTER, "c").unwrap()["status"]["desiredWorkerReplicas"] == 4
+    });
     lab.kubectl(&["delete", "pod", first.first().unwrap()]);
     let healed = lab.until("a new replica", || {
         Some(worker_names(&lab)).filter(|now| now.len() == 4 && now.intersection(&first).count() == 2)
@@ -90,12 +118,19 @@ fn groups_scale_and_heal_by_whole_replicas_and_touch_no_strangers() {
     spec["workerGroupSpecs"][0]["replicas"] = json!(1);
     spec["workerGroupSpecs"][0]["scaleStrategy"] = json!({"workersToDelete": [doomed, "stranger"]});
     lab.apply(&cluster("c", spec));
-    let expected: BTreeSet<_> = healed.difference(&first).cloned().chain(["stranger".to_owned()]).collect();
+    let expected: BTreeSet<_> = healed
+        .difference(&first)
+        .cloned()
+        .chain(["stranger".to_owned()])
+        .collect();
     lab.until_true("the named replica to go", || worker_names(&lab) == expected);
 
     lab.patch("raycluster", "c", json!({"spec": {"suspend": true}}));
     lab.kubectl(&["wait", "--for=condition=RayClusterSuspended", "raycluster/c"]);
-    assert_eq!(lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(), ["stranger"]);
+    assert_eq!(
+        lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(),
+        ["stranger"]
+    );
     lab.patch("raycluster", "c", json!({"spec": {"suspend": null}}));
     lab.until_true("the Pods to return", || lab.list(&Kind::POD).len() == 4);
 }
@@ -139,8 +174,14 @@ fn the_ingress_follows_the_spec() {
     lab.apply(&cluster("c", spec).annotated("kubernetes.io/ingress.class", "nginx"));
     let ingress = || lab.find(&Kind::INGRESS, "c-head-ingress");
     assert_eq!(lab.until("the Ingress", ingress)["spec"]["ingressClassName"], "nginx");
-    lab.patch("raycluster", "c", json!({"spec": {"headGroupSpec": {"ingressOptions": {"host": "ray.example.com"}}}}));
-    lab.until_true("the host", || ingress().unwrap()["spec"]["rules"][0]["host"] == "ray.example.com");
+    lab.patch(
+        "raycluster",
+        "c",
+        json!({"spec": {"headGroupSpec": {"ingressOptions": {"host": "ray.example.com"}}}}),
+    );
+    lab.until_true("the host", || {
+        ingress().unwrap()["spec"]["rules"][0]["host"] == "ray.example.com"
+    });
     let writes = || lab.metric(r#"rayprism_api_requests_total{verb="patch",kind="Ingress""#);
     lab.until_true("the write to be counted", || writes() > 0.0);
     lab.for_a_while(3, "it was written once", || writes() == 1.0);

@@ -75,7 +75,11 @@ impl Proxy {
         let (seen, now, server) = (logins.clone(), epoch.clone(), api_address(lab));
         let address = serve(move |mut client| {
             let is_socks = read_bytes(&mut client, 1_u8)? == [5];
-            let login = if is_socks { accept_socks(&mut client)? } else { accept_connect(&mut client)? };
+            let login = if is_socks {
+                accept_socks(&mut client)?
+            } else {
+                accept_connect(&mut client)?
+            };
             seen.lock().unwrap().push(String::from_utf8(login).unwrap());
             let opened = now.load(SeqCst);
             relay(client, &server, || now.load(SeqCst) == opened)
@@ -90,9 +94,13 @@ impl Proxy {
 
 fn accept_connect(client: &mut TcpStream) -> io::Result<Vec<u8>> {
     let head = read_head(client)?;
-    let login = head.lines().find(|line| line.to_lowercase().starts_with("proxy-authorization:"));
+    let login = head
+        .lines()
+        .find(|line| line.to_lowercase().starts_with("proxy-authorization:"));
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-    Ok(data_encoding::BASE64.decode(login.and_then(|it| it.rsplit(' ').next()).unwrap_or("").as_bytes()).unwrap())
+    Ok(data_encoding::BASE64
+        .decode(login.and_then(|it| it.rsplit(' ').next()).unwrap_or("").as_bytes())
+        .unwrap())
 }
 
 /// RFCs 1928 and 1929.
@@ -111,7 +119,8 @@ fn accept_socks(client: &mut TcpStream) -> io::Result<Vec<u8>> {
 }
 
 fn api_address(lab: &Lab) -> String {
-    lab.kubectl(&["config", "view", "-o=jsonpath={.clusters[0].cluster.server}"]).replace("https://", "")
+    lab.kubectl(&["config", "view", "-o=jsonpath={.clusters[0].cluster.server}"])
+        .replace("https://", "")
 }
 
 fn command(lab: &Lab, line: &str) -> Command {
@@ -140,12 +149,25 @@ fn commands_choose_and_use_a_proxy_as_kubectl_does() {
         ("http://env:1@PROXY", "*", "http://file:1@PROXY", Some("file:1")),
     ] {
         let url = |text: &str| text.replace("PROXY", &proxy.address);
-        lab.kubectl(&["config", "set-cluster", "lab", &format!("--proxy-url={}", url(proxy_url))]);
+        lab.kubectl(&[
+            "config",
+            "set-cluster",
+            "lab",
+            &format!("--proxy-url={}", url(proxy_url)),
+        ]);
         for line in ["kubectl get --raw /version", "rayprism mode list"] {
             stdout(
-                command(&lab, line).env("HTTPS_PROXY", url(https_proxy)).env("NO_PROXY", no_proxy).output().unwrap(),
+                command(&lab, line)
+                    .env("HTTPS_PROXY", url(https_proxy))
+                    .env("NO_PROXY", no_proxy)
+                    .output()
+                    .unwrap(),
             );
-            assert_eq!(proxy.take_login().as_deref(), login, "{line}, with {https_proxy} except for {no_proxy:?}");
+            assert_eq!(
+                proxy.take_login().as_deref(),
+                login,
+                "{line}, with {https_proxy} except for {no_proxy:?}"
+            );
         }
     }
 }
@@ -167,22 +189,40 @@ fn a_watch_whose_connection_dies_in_silence_is_resumed() {
 
 /// An OIDC provider that gives `id_token` to anyone, under the certificate `provider.crt`.
 fn start_provider(lab: &Lab, id_token: String) -> String {
-    let mut openssl =
-        command(lab, "openssl req -x509 -nodes -subj /CN=provider -keyout provider.key -out provider.crt");
-    openssl.args(["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]);
+    let mut openssl = command(
+        lab,
+        "openssl req -x509 -nodes -subj /CN=provider -keyout provider.key -out provider.crt",
+    );
+    openssl.args([
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    ]);
     stdout(openssl.args(["-newkey", "rsa:2048"]).output().unwrap());
     let chain = vec![CertificateDer::from_pem_file(lab.folder.path().join("provider.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(lab.folder.path().join("provider.key")).unwrap();
     #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
-    let tls = Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap());
+    let tls = Arc::new(
+        rustls::ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap(),
+    );
     let address = serve(move |client| {
         let endpoint = format!("https://{}/token", client.local_addr()?);
         let body =
             json!({"token_endpoint": endpoint, "access_token": "a", "id_token": id_token, "refresh_token": "new"});
         let mut client = rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), client);
         read_head(&mut client)?;
-        let (length, kind) = (body.to_string().len(), "content-type: application/json\r\nconnection: close");
-        write!(client, "HTTP/1.1 200 OK\r\n{kind}\r\ncontent-length: {length}\r\n\r\n{body}")?;
+        let (length, kind) = (
+            body.to_string().len(),
+            "content-type: application/json\r\nconnection: close",
+        );
+        write!(
+            client,
+            "HTTP/1.1 200 OK\r\n{kind}\r\ncontent-length: {length}\r\n\r\n{body}"
+        )?;
         io::copy(&mut client, &mut io::sink()).map(drop)
     });
     format!("https://{address}")
@@ -200,7 +240,10 @@ fn oidc_and_exec_logins_work_as_in_kubectl() {
             fs::write(lab.folder.path().join("login"), kubeconfig.to_string()).unwrap();
         }
         let errors = command(&lab, line).env("KUBECONFIG", "login").output().unwrap().stderr;
-        assert_contains(String::from_utf8_lossy(&errors), &format!("system:serviceaccount:{}:default", lab.namespace));
+        assert_contains(
+            String::from_utf8_lossy(&errors),
+            &format!("system:serviceaccount:{}:default", lab.namespace),
+        );
     };
     let version = "client.authentication.k8s.io/v1";
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
@@ -212,12 +255,18 @@ fn oidc_and_exec_logins_work_as_in_kubectl() {
         "client-id": "cli",
         "refresh-token": "old",
     });
-    for user in [json!({"exec": exec}), json!({"auth-provider": {"name": "oidc", "config": oidc}})] {
+    for user in [
+        json!({"exec": exec}),
+        json!({"auth-provider": {"name": "oidc", "config": oidc}}),
+    ] {
         assert_logs_in(&user, "kubectl get pods");
         assert_logs_in(&user, "rayprism mode list");
     }
     // kubectl can go on from what was saved.
-    assert_contains(fs::read_to_string(lab.folder.path().join("login")).unwrap(), "refresh-token: new");
+    assert_contains(
+        fs::read_to_string(lab.folder.path().join("login")).unwrap(),
+        "refresh-token: new",
+    );
     assert_logs_in(&Value::Null, "kubectl get pods");
 }
 
@@ -237,7 +286,9 @@ fn in_pod(lab: &Lab, memory: &str, script: &str) -> String {
     let spec = json!({"restartPolicy": "Never", "hostNetwork": true, "containers": [container], "volumes": volumes});
     lab.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "script"}, "spec": spec}));
     let phase = || lab.find(&Kind::POD, "script").unwrap()["status"]["phase"].take();
-    lab.until_true("the script", || matches!(phase().as_str(), Some("Succeeded" | "Failed")));
+    lab.until_true("the script", || {
+        matches!(phase().as_str(), Some("Succeeded" | "Failed"))
+    });
     lab.kubectl(&["logs", "script"])
 }
 
@@ -245,7 +296,11 @@ fn in_pod(lab: &Lab, memory: &str, script: &str) -> String {
 fn in_a_pod_the_api_server_is_not_behind_https_proxy() {
     let lab = Lab::without_operator("pod-proxy");
     let proxy = Proxy::start(&lab);
-    let log = in_pod(&lab, "1Gi", &format!("HTTPS_PROXY=http://unused:1@{} rayprism mode list", proxy.address));
+    let log = in_pod(
+        &lab,
+        "1Gi",
+        &format!("HTTPS_PROXY=http://unused:1@{} rayprism mode list", proxy.address),
+    );
     assert_contains(log, "system:serviceaccount:");
     assert_eq!(proxy.take_login(), None);
 }
@@ -254,10 +309,15 @@ fn in_a_pod_the_api_server_is_not_behind_https_proxy() {
 fn the_compiler_stays_within_the_pods_memory_limit() {
     let lab = Lab::without_operator("small-pod");
     let body = "(local.set 0 (call 0 (local.get 0)))".repeat(800_000);
-    let greedy =
-        wat::parse_str(format!("(component (core module (func (param i32) (result i32) {body} local.get 0)))"));
+    let greedy = wat::parse_str(format!(
+        "(component (core module (func (param i32) (result i32) {body} local.get 0)))"
+    ));
     fs::write(lab.folder.path().join("greedy.wasm"), greedy.unwrap()).unwrap();
-    let log = in_pod(&lab, "384Mi", "rayprism mode inspect K8sJobMode && rayprism mode inspect greedy.wasm");
+    let log = in_pod(
+        &lab,
+        "384Mi",
+        "rayprism mode inspect K8sJobMode && rayprism mode inspect greedy.wasm",
+    );
     assert_contains(&log, "Digest");
     assert_contains(&log, "more than the 128 MiB");
     assert_contains(&log, "resources.limits.memory, which is 384Mi");
@@ -275,19 +335,36 @@ fn a_large_mode_goes_through_a_registry_and_is_pulled_by_an_index() {
     let settings =
         json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": "blobs"}}, "http": {"addr": address}});
     fs::write(lab.folder.path().join("registry.yml"), settings.to_string()).unwrap();
-    let registry =
-        command(&lab, "docker-registry serve registry.yml").stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let registry = command(&lab, "docker-registry serve registry.yml")
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
     let _registry = Process(registry.unwrap());
     lab.until("the registry", || TcpStream::connect(&address).ok());
     let curl = |tag: &str, arguments: &[&str]| -> Output {
         let url = format!("http://{address}/v2/rogue/manifests/{tag}");
-        command(&lab, "curl -sS --fail-with-body").arg(url).args(arguments).output().unwrap()
+        command(&lab, "curl -sS --fail-with-body")
+            .arg(url)
+            .args(arguments)
+            .output()
+            .unwrap()
     };
 
     // With a custom section of 6 MiB.
-    let guest = [fs::read(component("rogue")).unwrap(), vec![0, 0x80, 0x80, 0x80, 3], vec![0; 6 << 20]].concat();
+    let guest = [
+        fs::read(component("rogue")).unwrap(),
+        vec![0, 0x80, 0x80, 0x80, 3],
+        vec![0; 6 << 20],
+    ]
+    .concat();
     fs::write(lab.folder.path().join("large.wasm"), &guest).unwrap();
-    lab.rayprism(&["mode", "push", "--insecure", "large.wasm", &format!("{address}/rogue:1")]);
+    lab.rayprism(&[
+        "mode",
+        "push",
+        "--insecure",
+        "large.wasm",
+        &format!("{address}/rogue:1"),
+    ]);
     let [manifest_type, index_type] = ["manifest", "index"].map(|it| format!("application/vnd.oci.image.{it}.v1+json"));
     let manifest = stdout(curl("1", &["-H", &format!("Accept: {manifest_type}")]));
     let entry = json!({
@@ -297,11 +374,18 @@ fn a_large_mode_goes_through_a_registry_and_is_pulled_by_an_index() {
         "platform": {"architecture": "wasm", "os": "wasip2"},
     });
     let index = json!({"schemaVersion": 2, "mediaType": index_type, "manifests": [entry]}).to_string();
-    stdout(curl("index", &["-X", "PUT", "-H", &format!("Content-Type: {index_type}"), "-d", &index]));
+    stdout(curl(
+        "index",
+        &["-X", "PUT", "-H", &format!("Content-Type: {index_type}"), "-d", &index],
+    ));
 
     let source = json!({"oci": {"reference": format!("{address}/rogue:index"), "insecure": true}});
     let status = lab.apply_mode("RogueMode", json!({"source": source}));
-    assert_eq!(status["revisions"][0]["digest"], Digest::of(&guest).to_string(), "{status:#}");
+    assert_eq!(
+        status["revisions"][0]["digest"],
+        Digest::of(&guest).to_string(),
+        "{status:#}"
+    );
 }
 
 #[test]

@@ -18,23 +18,41 @@ fn jobs_start_and_stop_as_their_settings_say_on_a_cluster_that_is_never_ready() 
     lab.apply(&sidecar_job_with_mounts(&lab, &owner).annotated(START_WHEN, "MinWorkers"));
     let cluster = lab.job_running(&owner)["status"]["rayClusterName"].take();
     lab.until_logged(&owner, "mounted");
-    let in_sidecar = ["exec", &lab.head(), "-c", "ray-job-submitter", "--", "sh", "-c", "echo $OWN; cat /own/run.sh"];
+    let in_sidecar = [
+        "exec",
+        &lab.head(),
+        "-c",
+        "ray-job-submitter",
+        "--",
+        "sh",
+        "-c",
+        "echo $OWN; cat /own/run.sh",
+    ];
     assert_eq!(lab.kubectl(&in_sidecar), "variable\necho mounted");
-    assert_eq!(lab.pods("head")[0]["spec"]["containers"][1]["resources"], json!({"requests": {"cpu": "120m"}}));
+    assert_eq!(
+        lab.pods("head")[0]["spec"]["containers"][1]["resources"],
+        json!({"requests": {"cpu": "120m"}})
+    );
     lab.until_true("the job's Service", || lab.list(&Kind::SERVICE).len() == 2);
 
     let on_cluster = |name: &str, mode: &str, entrypoint: &str| {
         let selector = json!({"clusterSelector": {"ray.io/cluster": cluster}});
-        job_on_shared(name, mode, entrypoint).with(selector).annotated(START_WHEN, "Head")
+        job_on_shared(name, mode, entrypoint)
+            .with(selector)
+            .annotated(START_WHEN, "Head")
     };
     start_with_enough_workers(&lab, cluster.as_str().unwrap(), &on_cluster);
     suspend_and_keep_the_cluster(&lab, &on_cluster);
     retry_under_a_new_id(&lab, &on_cluster);
 
     let rollback = String::from_utf8(lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]).stdout).unwrap();
-    for finding in
-        ["over 47 characters", "submitterPodTemplate", "startWhen", "backoffLimit in InteractiveMode", "suspend with"]
-    {
+    for finding in [
+        "over 47 characters",
+        "submitterPodTemplate",
+        "startWhen",
+        "backoffLimit in InteractiveMode",
+        "suspend with",
+    ] {
         assert_contains(&rollback, finding);
     }
     lab.release();
@@ -82,12 +100,17 @@ fn start_with_enough_workers(lab: &Lab, cluster: &str, on_cluster: OnCluster) {
     assert_eq!(lab.job("fewest")["status"]["jobDeploymentStatus"], "Initializing");
     need_spare(0);
     lab.job_succeeds("fewest");
-    assert_eq!(lab.job_saying("all", "cannot be scheduled")["status"]["jobDeploymentStatus"], "Initializing");
+    assert_eq!(
+        lab.job_saying("all", "cannot be scheduled")["status"]["jobDeploymentStatus"],
+        "Initializing"
+    );
     lab.apply(&on_cluster("queued", "HTTPMode", "true").with(json!({"suspend": true})));
 }
 
 fn suspend_and_keep_the_cluster(lab: &Lab, on_cluster: OnCluster) {
-    let (head, status_in_ray) = (lab.head(), |id: &str| lab.ask_ray(&format!("/api/jobs/{id}"))["status"].take());
+    let (head, status_in_ray) = (lab.head(), |id: &str| {
+        lab.ask_ray(&format!("/api/jobs/{id}"))["status"].take()
+    });
     lab.apply(&on_cluster("paused", "HTTPMode", UNTIL_RELEASED).with(json!({"jobId": "paused"})));
     lab.job_running("paused");
     lab.until_logged("paused", "started");
@@ -96,7 +119,10 @@ fn suspend_and_keep_the_cluster(lab: &Lab, on_cluster: OnCluster) {
     assert_eq!((status_in_ray("paused"), lab.head()), (json!("STOPPED"), head));
     lab.patch("rayjob", "paused", json!({"spec": {"suspend": false}}));
     let resumed = lab.job_running("paused");
-    assert_eq!((&record(&resumed)["number"], &resumed["status"]["failed"]), (&json!(2), &json!(0)));
+    assert_eq!(
+        (&record(&resumed)["number"], &resumed["status"]["failed"]),
+        (&json!(2), &json!(0))
+    );
     assert_eq!(status_in_ray("paused-2"), "RUNNING");
     assert_contains(lab.rayprism(&["logs", "paused", "--attempt=1"]), "\nstarted\n");
 }
@@ -120,10 +146,24 @@ fn retry_under_a_new_id(lab: &Lab, on_cluster: OnCluster) {
         lab.job("abandoned")["status"]["jobDeploymentStatus"] == "Initializing"
     });
     let released = Timestamp::now().as_second();
-    lab.kubectl(&["annotate", "--overwrite", "rayjob", "abandoned", &format!("{START_WHEN}=Head")]);
+    lab.kubectl(&[
+        "annotate",
+        "--overwrite",
+        "rayjob",
+        "abandoned",
+        &format!("{START_WHEN}=Head"),
+    ]);
     let failed = lab.job_fails("abandoned", "SubmissionFailed")["status"].take();
     assert_contains(&failed["message"], "waitForJobIdSeconds (3)");
-    assert!(failed["endTime"].as_str().unwrap().parse::<Timestamp>().unwrap().as_second() >= released + 3);
+    assert!(
+        failed["endTime"]
+            .as_str()
+            .unwrap()
+            .parse::<Timestamp>()
+            .unwrap()
+            .as_second()
+            >= released + 3
+    );
 }
 
 #[test]
@@ -132,8 +172,14 @@ fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_is_only_sl
     let lab = Lab::new("fail-fast");
     let with_head = |changes: Value, pod: Value| {
         let mut spec = head_only();
-        head_pod(&mut spec).as_object_mut().unwrap().extend(pod.as_object().unwrap().clone());
-        head_pod(&mut spec)["containers"][0].as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        head_pod(&mut spec)
+            .as_object_mut()
+            .unwrap()
+            .extend(pod.as_object().unwrap().clone());
+        head_pod(&mut spec)["containers"][0]
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
         spec
     };
     let crash = json!({"command": ["sh", "-c", "exit 7 # in place of ray start"]});
@@ -141,18 +187,39 @@ fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_is_only_sl
     let mount = json!({"volumeMounts": [{"name": "keys", "mountPath": "/keys"}]});
     let volume = json!({"volumes": [{"name": "keys", "secret": {"secretName": "absent"}}]});
     let cases = [
-        ("image", with_head(json!({"image": "Not An Image"}), json!({})), "InvalidImageName"),
-        ("variable", with_head(variable, json!({})), r#"secret "absent" not found"#),
+        (
+            "image",
+            with_head(json!({"image": "Not An Image"}), json!({})),
+            "InvalidImageName",
+        ),
+        (
+            "variable",
+            with_head(variable, json!({})),
+            r#"secret "absent" not found"#,
+        ),
         ("volume", with_head(mount, volume), r#"secret "absent" not found"#),
         ("restarted", with_head(crash.clone(), json!({})), "exited with code 7"),
-        ("replaced", with_head(crash, json!({"restartPolicy": "Never"})), "exited with code 7"),
+        (
+            "replaced",
+            with_head(crash, json!({"restartPolicy": "Never"})),
+            "exited with code 7",
+        ),
     ];
-    lab.apply_mode("InteractiveMode", builtin("InteractiveMode", json!({"failFastSeconds": 2})));
+    lab.apply_mode(
+        "InteractiveMode",
+        builtin("InteractiveMode", json!({"failFastSeconds": 2})),
+    );
     for ((name, spec, _), mode) in
-        cases.iter().zip(["SidecarMode", "K8sJobMode", "HTTPMode", "InteractiveMode", "HTTPMode"])
+        cases
+            .iter()
+            .zip(["SidecarMode", "K8sJobMode", "HTTPMode", "InteractiveMode", "HTTPMode"])
     {
         let job = job(name, mode, "true", spec.clone()).with(json!({"shutdownAfterJobFinishes": true}));
-        lab.apply(&if mode == "InteractiveMode" { job } else { job.annotated(FAIL_FAST, "2") });
+        lab.apply(&if mode == "InteractiveMode" {
+            job
+        } else {
+            job.annotated(FAIL_FAST, "2")
+        });
     }
     lab.apply(&job("pending", "HTTPMode", "true", unschedulable(head_only())).annotated(FAIL_FAST, "2"));
     for (name, _, cause) in cases {
@@ -174,13 +241,18 @@ fn a_sidecar_runs_only_in_a_head_that_is_on_record() {
     head_pod(&mut spec)["nodeName"] = json!(lab.kubectl(&["get", "nodes", "-o=jsonpath={.items[0].metadata.name}"]));
     lab.apply(&job("once", "SidecarMode", "true", spec));
     let first = lab.head();
-    lab.for_a_while(8, "the head has no node", || lab.pods("head")[0]["spec"]["nodeName"].is_null());
+    lab.for_a_while(8, "the head has no node", || {
+        lab.pods("head")[0]["spec"]["nodeName"].is_null()
+    });
 
     lab.kill_operator();
     lab.kubectl(&["delete", "pod", &first]);
     lab.kubectl(&["delete", "validatingwebhookconfiguration", &lab.namespace]);
     lab.start_operator(&[]);
     let head = lab.job_succeeds("once")["status"]["rayClusterStatus"]["head"]["podName"].take();
-    assert_eq!(Vec::from_iter(lab.pods("head").iter().map(name_of)), [head.as_str().unwrap()]);
+    assert_eq!(
+        Vec::from_iter(lab.pods("head").iter().map(name_of)),
+        [head.as_str().unwrap()]
+    );
     assert_eq!(lab.ask_ray("/api/jobs/").as_array().unwrap().len(), 1);
 }

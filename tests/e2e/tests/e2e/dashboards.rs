@@ -21,10 +21,15 @@ fn pod_named(name: &str, command: &[&str]) -> Value {
 
 /// Checks that a Pod in another namespace gets 401 from the only head, and that `connect` gets in by that name.
 pub fn assert_closed(lab: &Lab, subject: &str) {
-    let [head] = &lab.pods("head")[..] else { panic!("there must be one head") };
+    let [head] = &lab.pods("head")[..] else {
+        panic!("there must be one head")
+    };
     let url = format!("http://{}:8265/api/jobs/", head["status"]["podIP"].as_str().unwrap());
     let other = lab.neighbour(&format!("beside-{}", lab.namespace));
-    other.apply(&pod_named("visitor", &["curl", "-sS", "-o/dev/null", "-w%{http_code}", &url]));
+    other.apply(&pod_named(
+        "visitor",
+        &["curl", "-sS", "-o/dev/null", "-w%{http_code}", &url],
+    ));
     other.until_true("the request", || {
         let phase = other.find(&Kind::POD, "visitor").unwrap()["status"]["phase"].take();
         phase == "Succeeded" || phase == "Failed"
@@ -55,23 +60,55 @@ fn a_jobs_dashboard_is_closed_and_connect_submits_through_it() {
     let submit = "mkdir /tmp/code; head -c 3000000 /dev/urandom >/tmp/code/data; \
                   ray job submit --working-dir /tmp/code -- wc -c data";
     let on_laptop = r#"kubectl exec laptop -- env $(env | grep ^RAY_) sh -c "$0""#;
-    assert_contains(lab.rayprism(&["connect", "rayjob/j", "--", "sh", "-c", on_laptop, submit]), "\n3000000 data\n");
-    assert_eq!(lab.try_rayprism(&["connect", "j", "--", "sh", "-c", "exit 7"]).status.code(), Some(7));
+    assert_contains(
+        lab.rayprism(&["connect", "rayjob/j", "--", "sh", "-c", on_laptop, submit]),
+        "\n3000000 data\n",
+    );
+    assert_eq!(
+        lab.try_rayprism(&["connect", "j", "--", "sh", "-c", "exit 7"])
+            .status
+            .code(),
+        Some(7)
+    );
 
-    assert_contains(error_of(&lab, &["nobody"]), "there is no RayJob, RayCluster or RayService nobody");
+    assert_contains(
+        error_of(&lab, &["nobody"]),
+        "there is no RayJob, RayCluster or RayService nobody",
+    );
     assert_contains(error_of(&lab, &["held"]), "RayJob held has no cluster");
-    assert_contains(error_of(&lab, &["j", "--", "no-such-program"]), "cannot run no-such-program");
+    assert_contains(
+        error_of(&lab, &["j", "--", "no-such-program"]),
+        "cannot run no-such-program",
+    );
 
-    let mut connect = Process(lab.command("rayprism").args(["connect", "j"]).stdout(Stdio::piped()).spawn().unwrap());
+    let mut connect = Process(
+        lab.command("rayprism")
+            .args(["connect", "j"])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
     let lines = BufReader::new(connect.0.stdout.take().unwrap()).lines();
     let exports: String = lines.take(4).map(|line| line.unwrap() + "\n").collect();
-    let ask = || lab.command("sh").args(["-c", &format!("{exports}{ASK}")]).output().unwrap().stdout;
+    let ask = || {
+        lab.command("sh")
+            .args(["-c", &format!("{exports}{ASK}")])
+            .output()
+            .unwrap()
+            .stdout
+    };
     assert_eq!(ask(), b"200");
     let port = exports.split([':', '\'']).nth(3).unwrap();
-    assert_contains(error_of(&lab, &["j", "--port", port]), &format!("cannot listen on 127.0.0.1:{port}"));
+    assert_contains(
+        error_of(&lab, &["j", "--port", port]),
+        &format!("cannot listen on 127.0.0.1:{port}"),
+    );
 
     lab.kubectl(&["delete", "rayjob", "j"]);
     lab.until_no_cluster();
     ask();
-    assert_eq!(lab.until("connect to end", || connect.0.try_wait().unwrap()).code(), Some(1));
+    assert_eq!(
+        lab.until("connect to end", || connect.0.try_wait().unwrap()).code(),
+        Some(1)
+    );
 }

@@ -14,19 +14,34 @@ fn the_request_reaches_ray_byte_for_byte() {
     let entrypoint = "echo one && echo $$ \"$(echo two)\" # note\necho 'three'";
     let runtime_env = json!({"env_vars": {"TEXT": text, "LONG": "$".repeat(20_000)}});
     let fields = json!({"runtimeEnvYAML": runtime_env.to_string(), "metadata": {"text": text}});
-    lab.apply(&list([("k8s-job", "K8sJobMode"), ("http", "HTTPMode")].map(|(name, mode)| {
-        job_on_shared(name, mode, entrypoint).with(fields.clone()).with(json!({"jobId": format!("{name} é")}))
-    })));
+    lab.apply(&list([("k8s-job", "K8sJobMode"), ("http", "HTTPMode")].map(
+        |(name, mode)| {
+            job_on_shared(name, mode, entrypoint)
+                .with(fields.clone())
+                .with(json!({"jobId": format!("{name} é")}))
+        },
+    )));
     for name in ["k8s-job", "http"] {
         lab.job_succeeds(name);
         let in_ray = lab.ask_ray(&format!("/api/jobs/{name}%20%C3%A9"));
-        assert_eq!((&in_ray["entrypoint"], &in_ray["metadata"]["text"]), (&json!(entrypoint), &json!(text)));
+        assert_eq!(
+            (&in_ray["entrypoint"], &in_ray["metadata"]["text"]),
+            (&json!(entrypoint), &json!(text))
+        );
         assert_eq!(in_ray["runtime_env"]["env_vars"], runtime_env["env_vars"]);
     }
     assert_contains(&lab.events("SubmitterVariable")[0]["note"], "$PYTHONUNBUFFERED");
 
-    let expanded = job_on_shared("expanded", "K8sJobMode", "echo \"id=$RAY_JOB_SUBMISSION_ID\" $(PYTHONUNBUFFERED)");
-    lab.apply(&expanded.annotated("rayprism.dev/entrypointShell", "Submitter").with(json!({"jobId": "x"})));
+    let expanded = job_on_shared(
+        "expanded",
+        "K8sJobMode",
+        "echo \"id=$RAY_JOB_SUBMISSION_ID\" $(PYTHONUNBUFFERED)",
+    );
+    lab.apply(
+        &expanded
+            .annotated("rayprism.dev/entrypointShell", "Submitter")
+            .with(json!({"jobId": "x"})),
+    );
     lab.job_succeeds("expanded");
     assert_eq!(lab.ask_ray("/api/jobs/x")["entrypoint"], "echo id=x 1");
 }
@@ -38,21 +53,36 @@ fn ray_decides_when_the_submitter_is_killed_and_the_operator_is_away() {
     lab.shared_cluster(head_only());
     let fragile =
         |name| job_on_shared(name, "K8sJobMode", UNTIL_RELEASED).with(json!({"submitterConfig": {"backoffLimit": 0}}));
-    lab.apply(&list([fragile("patient"), fragile("strict").annotated("rayprism.dev/onSubmitterExit", "Fail")]));
+    lab.apply(&list([
+        fragile("patient"),
+        fragile("strict").annotated("rayprism.dev/onSubmitterExit", "Fail"),
+    ]));
     for name in ["patient", "strict"] {
         lab.job_running(name);
         lab.kubectl(&["delete", "pod", "--grace-period=1", "-l", &format!("job-name={name}")]);
-        lab.kubectl(&["wait", "--for=condition=Failed", &format!("job/{name}"), "--timeout=120s"]);
+        lab.kubectl(&[
+            "wait",
+            "--for=condition=Failed",
+            &format!("job/{name}"),
+            "--timeout=120s",
+        ]);
     }
     lab.job_fails("strict", "SubmissionFailed");
-    lab.for_a_while(3, "the job runs on", || lab.job("patient")["status"]["jobDeploymentStatus"] == "Running");
+    lab.for_a_while(3, "the job runs on", || {
+        lab.job("patient")["status"]["jobDeploymentStatus"] == "Running"
+    });
 
     let rollback = lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]).stdout;
-    assert_contains(String::from_utf8_lossy(&rollback), "patient: its submitter has ended before its Ray job");
+    assert_contains(
+        String::from_utf8_lossy(&rollback),
+        "patient: its submitter has ended before its Ray job",
+    );
 
     lab.kill_operator();
     lab.release();
-    lab.for_a_while(60, "nothing moves", || lab.job("patient")["status"]["jobStatus"] == "RUNNING");
+    lab.for_a_while(60, "nothing moves", || {
+        lab.job("patient")["status"]["jobStatus"] == "RUNNING"
+    });
     lab.start_operator(&[]);
     lab.job_succeeds("patient");
 }
@@ -67,13 +97,22 @@ fn jobs_on_a_kept_cluster_are_stopped_retried_and_deleted_as_they_ask() {
         job_on_shared("late", "HTTPMode", UNTIL_RELEASED).with(json!({"jobId": "late"})),
         job_on_shared("lucky", "HTTPMode", second_time_lucky).with(json!({"jobId": "lucky", "backoffLimit": 1})),
         job_on_shared("tidy", "HTTPMode", "true").with(json!({"deletionStrategy": delete_self})),
-        job_on_shared("loud", "HTTPMode", "python -c 'print(\"é\" * 15000 + \"the end\"); exit(1)'"),
+        job_on_shared(
+            "loud",
+            "HTTPMode",
+            "python -c 'print(\"é\" * 15000 + \"the end\"); exit(1)'",
+        ),
         job_on_shared("binary", "K8sJobMode", r"printf 'before \377 after\n'; sleep 2; exit 3"),
     ]));
     lab.job_running("late");
     lab.patch("rayjob", "late", json!({"spec": {"activeDeadlineSeconds": 1}}));
-    assert_eq!(lab.job_fails("late", "DeadlineExceeded")["status"]["jobStatus"], "RUNNING");
-    lab.until_true("Ray to stop the job", || lab.ask_ray("/api/jobs/late")["status"] == "STOPPED");
+    assert_eq!(
+        lab.job_fails("late", "DeadlineExceeded")["status"]["jobStatus"],
+        "RUNNING"
+    );
+    lab.until_true("Ray to stop the job", || {
+        lab.ask_ray("/api/jobs/late")["status"] == "STOPPED"
+    });
 
     let status = lab.job_succeeds("lucky")["status"].take();
     assert_eq!((&status["jobId"], &status["failed"]), (&json!("lucky-2"), &json!(1)));
@@ -81,7 +120,9 @@ fn jobs_on_a_kept_cluster_are_stopped_retried_and_deleted_as_they_ask() {
 
     let message = lab.job_fails("loud", "AppFailed")["status"]["message"].take();
     assert!(
-        message.as_str().is_some_and(|text| text.len() <= 4096 && text.trim_end().ends_with("the end")),
+        message
+            .as_str()
+            .is_some_and(|text| text.len() <= 4096 && text.trim_end().ends_with("the end")),
         "{message}"
     );
     assert_eq!(lab.job_fails("binary", "AppFailed")["status"]["jobStatus"], "FAILED");
@@ -94,10 +135,19 @@ fn a_failed_driver_can_be_retried_on_its_own_cluster_and_an_invalid_edit_leaks_n
     let manifest =
         job("again", "K8sJobMode", &entrypoint, head_only()).annotated("rayprism.dev/retryOn", "SameCluster");
     lab.apply(&manifest.with(json!({"backoffLimit": 1, "shutdownAfterJobFinishes": true})));
-    let second = lab.job_when("again", |status| status["failed"] == 1 && status["jobStatus"] == "RUNNING");
-    assert_eq!((&record(&second)["number"], lab.events("CreatedRayCluster").len()), (&json!(2), 1));
+    let second = lab.job_when("again", |status| {
+        status["failed"] == 1 && status["jobStatus"] == "RUNNING"
+    });
+    assert_eq!(
+        (&record(&second)["number"], lab.events("CreatedRayCluster").len()),
+        (&json!(2), 1)
+    );
 
-    lab.patch("rayjob", "again", json!({"spec": {"runtimeEnvYAML": "- not a mapping"}}));
+    lab.patch(
+        "rayjob",
+        "again",
+        json!({"spec": {"runtimeEnvYAML": "- not a mapping"}}),
+    );
     lab.until_true("a warning", || !lab.events("InvalidRayJobSpec").is_empty());
     lab.release();
     lab.job_succeeds("again");
@@ -149,8 +199,14 @@ fn a_refused_job_gets_no_cluster_and_recovers_when_it_is_fixed() {
         pending("bad-env", "HTTPMode").with(json!({"runtimeEnvYAML": "env_vars: {DEBUG: true}"})),
         pending("theirs", "HTTPMode").with(json!({"managedBy": "kueue.x-k8s.io/multikueue"})),
     ]));
-    assert_contains(&lab.job_in("bad-id", "ValidationFailed")["status"]["message"], "spec.jobId");
-    assert_contains(&lab.job_in("bad-env", "ValidationFailed")["status"]["message"], "env_vars.DEBUG");
+    assert_contains(
+        &lab.job_in("bad-id", "ValidationFailed")["status"]["message"],
+        "spec.jobId",
+    );
+    assert_contains(
+        &lab.job_in("bad-env", "ValidationFailed")["status"]["message"],
+        "env_vars.DEBUG",
+    );
     assert!(lab.job_saying("no-mode", "there is no mode K8sJobMod")["status"]["jobDeploymentStatus"].is_null());
     assert_contains(
         &lab.job_in("no-mode", "ValidationFailed")["status"]["message"],
@@ -162,7 +218,12 @@ fn a_refused_job_gets_no_cluster_and_recovers_when_it_is_fixed() {
     assert_eq!(check.status.code(), Some(0), "{check:?}");
     lab.patch("rayjob", "bad-id", json!({"spec": {"jobId": "a-b"}}));
     let cluster = lab.job_in("bad-id", "Initializing")["status"]["rayClusterName"].take();
-    lab.until_true("its cluster", || lab.list(&Kind::RAY_CLUSTER).iter().map(name_of).eq([cluster.as_str().unwrap()]));
+    lab.until_true("its cluster", || {
+        lab.list(&Kind::RAY_CLUSTER)
+            .iter()
+            .map(name_of)
+            .eq([cluster.as_str().unwrap()])
+    });
 }
 
 #[test]

@@ -9,27 +9,47 @@ use crate::manifests::*;
 #[test]
 fn pods_and_services_follow_edits_to_groups_labels_and_ports() {
     let (lab, mut spec) = (Lab::new("edits"), unschedulable(with_workers(2)));
-    let groups =
-        || Value::from_iter(lab.pods("worker").iter().map(|pod| pod["metadata"]["labels"]["ray.io/group"].clone()));
+    let groups = || {
+        Value::from_iter(
+            lab.pods("worker")
+                .iter()
+                .map(|pod| pod["metadata"]["labels"]["ray.io/group"].clone()),
+        )
+    };
     let service = || lab.find(&Kind::SERVICE, "c-head-svc").unwrap_or_default()["spec"].take();
     lab.apply(&cluster("c", spec.clone()));
     lab.until_true("two workers", || groups() == json!(["small", "small"]));
 
-    (spec["workerGroupSpecs"][0]["groupName"], spec["workerGroupSpecs"][0]["replicas"]) = (json!("large"), json!(1));
+    (
+        spec["workerGroupSpecs"][0]["groupName"],
+        spec["workerGroupSpecs"][0]["replicas"],
+    ) = (json!("large"), json!(1));
     spec["headGroupSpec"]["template"]["metadata"] = json!({"labels": {"app.kubernetes.io/name": "mine"}});
     head_pod(&mut spec)["containers"][0]["ports"] = json!([{"name": "extra", "containerPort": 7000}]);
     lab.apply(&cluster("c", spec.clone()));
     lab.until_true("only the new group", || groups() == json!(["large"]));
-    let ports = || Value::from_iter(service()["ports"].as_array().unwrap().iter().map(|port| port["port"].clone()));
+    let ports = || {
+        Value::from_iter(
+            service()["ports"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|port| port["port"].clone()),
+        )
+    };
     lab.until_true("the new ports", || ports() == json!([7000, 8080, 8265, 6379]));
 
     // The Service stays with the head that runs, and moves when that is replaced.
     assert_eq!(service()["selector"]["app.kubernetes.io/name"], "kuberay");
     lab.kubectl(&["delete", "pod", &lab.head()]);
-    lab.until_true("the new selector", || service()["selector"]["app.kubernetes.io/name"] == "mine");
+    lab.until_true("the new selector", || {
+        service()["selector"]["app.kubernetes.io/name"] == "mine"
+    });
     lab.until_true("the scheduler's words", || {
         let status = lab.find(&Kind::RAY_CLUSTER, "c").unwrap()["status"].take();
-        condition(&status, "HeadPodReady")["message"].as_str().is_some_and(|it| it.contains("node affinity/selector"))
+        condition(&status, "HeadPodReady")["message"]
+            .as_str()
+            .is_some_and(|it| it.contains("node affinity/selector"))
     });
 
     spec["headGroupSpec"]["serviceType"] = json!("NodePort");
@@ -39,7 +59,9 @@ fn pods_and_services_follow_edits_to_groups_labels_and_ports() {
     let unlabelled = lab.head();
     lab.kubectl(&["label", "pod", &unlabelled, "ray.io/cluster-"]);
     lab.kubectl(&["delete", "pod", &unlabelled]);
-    lab.until_true("another head", || lab.pods("head").iter().any(|head| name_of(head) != unlabelled));
+    lab.until_true("another head", || {
+        lab.pods("head").iter().any(|head| name_of(head) != unlabelled)
+    });
 }
 
 #[test]
@@ -54,13 +76,18 @@ fn jobs_run_on_a_cluster_that_is_written_another_way_and_keep_to_their_own_ids()
     worker["template"]["spec"]["containers"][0]["command"] = json!(["bash", "-c", "true; $KUBERAY_GEN_RAY_START_CMD"]);
     lab.shared_cluster(spec);
     let nodes = lab.ask_ray("/api/v0/nodes?detail=1").to_string();
-    [r#""licence":1.0"#, r#""tape":4.0"#].into_iter().for_each(|resource| assert_contains(&nodes, resource));
+    [r#""licence":1.0"#, r#""tape":4.0"#]
+        .into_iter()
+        .for_each(|resource| assert_contains(&nodes, resource));
 
     let nightly = |name, mode, entrypoint| job_on_shared(name, mode, entrypoint).with(json!({"jobId": "nightly"}));
     lab.apply(&nightly("first", "K8sJobMode", UNTIL_RELEASED));
     lab.job_running("first");
     lab.apply(&nightly("second", "HTTPMode", "true"));
-    assert_contains(&lab.job_fails("second", "SubmissionFailed")["status"]["message"], "a job with the id nightly");
+    assert_contains(
+        &lab.job_fails("second", "SubmissionFailed")["status"]["message"],
+        "a job with the id nightly",
+    );
     lab.kubectl(&["delete", "rayjob", "second"]);
     lab.release();
     lab.job_succeeds("first");

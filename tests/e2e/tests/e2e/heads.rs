@@ -45,7 +45,18 @@ fn with_fault_tolerance_ray_judges_a_job_that_outlives_its_head() {
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}}),
         json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app": "redis"}, "ports": [{"port": 6379}]}}),
     ]));
-    let keys = || lab.kubectl(&["exec", "redis", "--", "redis-cli", "--no-auth-warning", "-a", "p$ss word", "dbsize"]);
+    let keys = || {
+        lab.kubectl(&[
+            "exec",
+            "redis",
+            "--",
+            "redis-cli",
+            "--no-auth-warning",
+            "-a",
+            "p$ss word",
+            "dbsize",
+        ])
+    };
     let mut cluster = with_workers(1);
     cluster["gcsFaultToleranceOptions"] =
         json!({"redisAddress": "redis:6379", "redisPassword": {"value": "p$ss word"}});
@@ -59,7 +70,9 @@ fn with_fault_tolerance_ray_judges_a_job_that_outlives_its_head() {
     assert_ne!(lab.head(), first);
     assert_eq!(lab.ask_ray("/api/version")["session_name"], session);
     let survivor = lab.job_running("survivor");
-    lab.for_a_while(5, "the attempt goes on", || lab.job("survivor")["status"]["jobDeploymentStatus"] == "Running");
+    lab.for_a_while(5, "the attempt goes on", || {
+        lab.job("survivor")["status"]["jobDeploymentStatus"] == "Running"
+    });
 
     // Ray's job supervisor still reports to the old head's address, so it could not record the driver's end. What Ray
     // can say is that the supervisor has died, and it looks at that once it is asked for the log.
@@ -77,7 +90,10 @@ fn with_fault_tolerance_ray_judges_a_job_that_outlives_its_head() {
     assert_contains(lab.ray_log(&survivor), "started");
     let status = lab.job_fails("survivor", "AppFailed")["status"].take();
     let in_ray = lab.ask_ray(&format!("/api/jobs/{}", status["jobId"].as_str().unwrap()));
-    assert_eq!((&status["jobStatus"], &status["message"]), (&in_ray["status"], &in_ray["message"]));
+    assert_eq!(
+        (&status["jobStatus"], &status["message"]),
+        (&in_ray["status"], &in_ray["message"])
+    );
 
     assert_ne!(keys().trim(), "0");
     lab.kubectl(&["delete", "rayjob", "survivor"]);

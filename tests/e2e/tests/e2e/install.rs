@@ -35,7 +35,12 @@ struct Release<'a> {
 impl<'a> Release<'a> {
     fn install(home: &'a Lab, values: &[&str]) -> Self {
         load_image(home);
-        home.kubectl(&["label", "namespace", &home.namespace, "pod-security.kubernetes.io/enforce=restricted"]);
+        home.kubectl(&[
+            "label",
+            "namespace",
+            &home.namespace,
+            "pod-security.kubernetes.io/enforce=restricted",
+        ]);
         let release = Self { home };
         release.helm("install", values);
         release
@@ -43,9 +48,15 @@ impl<'a> Release<'a> {
 
     fn helm(&self, verb: &str, values: &[&str]) {
         let mut helm = self.home.command("helm");
-        helm.args([verb, "rayprism"]).arg(workspace().join("deploy/chart")).arg("--wait");
+        helm.args([verb, "rayprism"])
+            .arg(workspace().join("deploy/chart"))
+            .arg("--wait");
         helm.args(["--set", "resources.requests.cpu=10m"]);
-        stdout(helm.args(values.iter().flat_map(|value| ["--set", value])).output().unwrap());
+        stdout(
+            helm.args(values.iter().flat_map(|value| ["--set", value]))
+                .output()
+                .unwrap(),
+        );
     }
 
     fn leader(&self) -> Value {
@@ -53,7 +64,8 @@ impl<'a> Release<'a> {
     }
 
     fn logs(&self) -> String {
-        self.home.kubectl(&["logs", "--tail=-1", "-l", "app.kubernetes.io/name=rayprism"])
+        self.home
+            .kubectl(&["logs", "--tail=-1", "-l", "app.kubernetes.io/name=rayprism"])
     }
 }
 
@@ -62,7 +74,11 @@ impl Drop for Release<'_> {
         if std::thread::panicking() {
             eprintln!("{}", self.logs());
         }
-        _ = self.home.command("helm").args(["uninstall", "rayprism", "--wait"]).output();
+        _ = self
+            .home
+            .command("helm")
+            .args(["uninstall", "rayprism", "--wait"])
+            .output();
     }
 }
 
@@ -73,8 +89,18 @@ fn the_image_has_certificates_and_compiles_a_guest_without_the_chart() {
     let tar = |arguments: &[&str]| stdout(lab.command("tar").args(arguments).output().unwrap());
     tar(&["-xf", image_archive().to_str().unwrap()]);
     let manifest: Value = serde_json::from_slice(&fs::read(lab.folder.path().join("manifest.json")).unwrap()).unwrap();
-    let bundle = tar(&["-xOf", manifest[0]["Layers"][0].as_str().unwrap(), "etc/ssl/certs/ca-certificates.crt"]);
-    assert!(bundle.lines().filter(|line| *line == "-----BEGIN CERTIFICATE-----").count() > 100);
+    let bundle = tar(&[
+        "-xOf",
+        manifest[0]["Layers"][0].as_str().unwrap(),
+        "etc/ssl/certs/ca-certificates.crt",
+    ]);
+    assert!(
+        bundle
+            .lines()
+            .filter(|line| *line == "-----BEGIN CERTIFICATE-----")
+            .count()
+            > 100
+    );
 
     load_image(&lab);
     let sample = workspace().join("samples/k8s-job.yaml");
@@ -87,13 +113,21 @@ fn the_image_has_certificates_and_compiles_a_guest_without_the_chart() {
     let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": volumes});
     lab.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "render"}, "spec": spec}));
     let phase = || lab.find(&Kind::POD, "render").unwrap()["status"]["phase"].take();
-    lab.until_true("the Pod's end", || matches!(phase().as_str(), Some("Succeeded" | "Failed")));
+    lab.until_true("the Pod's end", || {
+        matches!(phase().as_str(), Some("Succeeded" | "Failed"))
+    });
     assert_contains(lab.kubectl(&["logs", "render"]), "kind: Job");
     assert_eq!(phase(), "Succeeded");
 }
 
 fn demo(lab: &Lab, settings: &[&str]) -> std::process::Output {
-    lab.command("make").arg("-C").arg(workspace()).arg("demo").args(settings).output().unwrap()
+    lab.command("make")
+        .arg("-C")
+        .arg(workspace())
+        .arg("demo")
+        .args(settings)
+        .output()
+        .unwrap()
 }
 
 #[test]
@@ -118,9 +152,18 @@ fn the_demo_runs_on_a_named_context_and_leaves_nothing() {
     load_image(&lab);
     let kubeconfig = || fs::read(lab.folder.path().join("kubeconfig")).unwrap();
     let before = kubeconfig();
-    for operator in [format!("IMAGE={OPERATOR_IMAGE}"), format!("BINARY={}", binary().display())] {
-        assert_contains(stdout(demo(&lab, &["CONTEXT=lab", &operator])), "The task ran on k8s-job-");
-        assert!(!lab.kubectl(&["get", "namespaces", "-o", "name"]).contains("rayprism-demo-"));
+    for operator in [
+        format!("IMAGE={OPERATOR_IMAGE}"),
+        format!("BINARY={}", binary().display()),
+    ] {
+        assert_contains(
+            stdout(demo(&lab, &["CONTEXT=lab", &operator])),
+            "The task ran on k8s-job-",
+        );
+        assert!(
+            !lab.kubectl(&["get", "namespaces", "-o", "name"])
+                .contains("rayprism-demo-")
+        );
     }
     assert_eq!(kubeconfig(), before);
 }
@@ -143,9 +186,15 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
     (cluster["authOptions"], cluster["enableInTreeAutoscaling"]) = (json!({"mode": "token"}), json!(true));
     cluster["autoscalerOptions"] = json!({"resources": {"requests": {"cpu": "10m"}}});
     lab.shared_cluster(cluster);
-    let jobs =
-        [("k8s-job", "K8sJobMode"), ("http", "HTTPMode"), ("interactive", "InteractiveMode"), ("custom", "RogueMode")];
-    lab.apply(&list(jobs.map(|(name, mode)| job_on_shared(name, mode, UNTIL_RELEASED))));
+    let jobs = [
+        ("k8s-job", "K8sJobMode"),
+        ("http", "HTTPMode"),
+        ("interactive", "InteractiveMode"),
+        ("custom", "RogueMode"),
+    ];
+    lab.apply(&list(
+        jobs.map(|(name, mode)| job_on_shared(name, mode, UNTIL_RELEASED)),
+    ));
     lab.submit_by_hand("interactive", UNTIL_RELEASED);
     jobs.iter().for_each(|(name, _)| _ = lab.job_running(name));
 
@@ -154,23 +203,42 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
     assert_contains(said, EVIL);
     assert!(!release.logs().contains(DENIED), "{}", release.logs());
 
-    let (pods, leader) = (|| lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(), release.leader());
+    let (pods, leader) = (
+        || lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(),
+        release.leader(),
+    );
     let before = pods();
     release.helm("upgrade", &["podAnnotations.edition=second"]);
     home.until_true("a new leader", || ![&leader, &json!("")].contains(&&release.leader()));
     lab.release();
-    jobs.iter().for_each(|(name, _)| assert_eq!(lab.job_succeeds(name)["status"]["failed"], 0));
+    jobs.iter()
+        .for_each(|(name, _)| assert_eq!(lab.job_succeeds(name)["status"]["failed"], 0));
     assert_eq!(pods(), before);
     lab.apply(&job("sidecar", "SidecarMode", "true", head_only()));
     lab.job_succeeds("sidecar");
 
     let may = |verb, kind| {
-        lab.command("kubectl").args(["auth", "can-i", verb, kind, "--as=someone"]).output().unwrap().status.success()
+        lab.command("kubectl")
+            .args(["auth", "can-i", verb, kind, "--as=someone"])
+            .output()
+            .unwrap()
+            .status
+            .success()
     };
-    lab.kubectl(&["create", "clusterrolebinding", &lab.namespace, "--clusterrole=admin", "--user=someone"]);
+    lab.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        &lab.namespace,
+        "--clusterrole=admin",
+        "--user=someone",
+    ]);
     assert!(may("create", "rayjobs") && !may("create", "submissionmodes") && !may("delete", "raypolicies"));
     drop(release);
-    assert_eq!(lab.list(&Kind::RAY_JOB).len(), 5, "removing the release must leave the CRDs and the jobs");
+    assert_eq!(
+        lab.list(&Kind::RAY_JOB).len(),
+        5,
+        "removing the release must leave the CRDs and the jobs"
+    );
     // With no operator, nobody else would drop the finalizers.
     lab.list(&Kind::RAY_JOB)
         .iter()
@@ -182,11 +250,22 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
 fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
     let home = Lab::without_operator("chart-scoped");
     let (served, other) = (home.neighbour("served"), home.neighbour("not-served"));
-    let release =
-        Release::install(&home, &[&format!("watchNamespaces={{{}}}", served.namespace), "useKubernetesProxy=true"]);
-    [&served, &other].iter().for_each(|lab| lab.apply(&job("j", "HTTPMode", "true", head_only())));
+    let release = Release::install(
+        &home,
+        &[
+            &format!("watchNamespaces={{{}}}", served.namespace),
+            "useKubernetesProxy=true",
+        ],
+    );
+    [&served, &other]
+        .iter()
+        .for_each(|lab| lab.apply(&job("j", "HTTPMode", "true", head_only())));
     served.job_succeeds("j");
-    assert!(other.job("j")["status"].is_null() && !release.logs().contains(DENIED), "{}", release.logs());
+    assert!(
+        other.job("j")["status"].is_null() && !release.logs().contains(DENIED),
+        "{}",
+        release.logs()
+    );
 
     let account = format!("--as=system:serviceaccount:{}:rayprism", home.namespace);
     assert!(
@@ -205,12 +284,26 @@ fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
 #[ignore = "long: make test-long runs it"]
 fn the_chart_compiles_a_python_guest_within_its_default_memory_limit() {
     let home = Lab::alone("chart-python");
-    let _release = Release::install(&home, &["replicas=1", &format!("watchNamespaces={{{}}}", home.namespace)]);
+    let _release = Release::install(
+        &home,
+        &["replicas=1", &format!("watchNamespaces={{{}}}", home.namespace)],
+    );
     home.rayprism(&["mode", "new", "PyMode", "--lang", "python"]);
     let folder = home.folder.path().join("PyMode");
-    stdout(home.command(binary()).args(["mode", "build"]).current_dir(&folder).output().unwrap());
+    stdout(
+        home.command(binary())
+            .args(["mode", "build"])
+            .current_dir(&folder)
+            .output()
+            .unwrap(),
+    );
     home.install(&folder.join("dist/mode.wasm"), &[]);
-    let modes = ["get", "submissionmodes", "-o", "jsonpath={.items[?(@.spec.mode=='PyMode')].status}"];
+    let modes = [
+        "get",
+        "submissionmodes",
+        "-o",
+        "jsonpath={.items[?(@.spec.mode=='PyMode')].status}",
+    ];
     let status: Value = serde_json::from_str(&home.kubectl(&modes)).unwrap();
     assert_eq!(condition(&status, "Ready")["status"], "True", "{status:#}");
     let container = &home.list(&Kind::POD)[0]["status"]["containerStatuses"][0];
@@ -235,13 +328,24 @@ fn the_chart_takes_kuberays_values_for_a_single_namespace() {
         ],
     );
     // The namespace's Pod Security level would refuse a head.
-    home.kubectl(&["label", "namespace", &home.namespace, "pod-security.kubernetes.io/enforce-"]);
+    home.kubectl(&[
+        "label",
+        "namespace",
+        &home.namespace,
+        "pod-security.kubernetes.io/enforce-",
+    ]);
     home.apply(&job("j", "HTTPMode", "true", unschedulable(head_only())));
-    assert_eq!(home.until("a head", || home.pods("head").pop())["metadata"]["labels"]["team"], "vision");
+    assert_eq!(
+        home.until("a head", || home.pods("head").pop())["metadata"]["labels"]["team"],
+        "vision"
+    );
     assert!(leases.find(&Kind::LEASE, "ray-operator-leader").is_some());
     assert!(!release.logs().contains(DENIED), "{}", release.logs());
 
-    release.helm("upgrade", &["singleNamespaceInstall=true,leaderElectionEnabled=false,replicas=1"]);
+    release.helm(
+        "upgrade",
+        &["singleNamespaceInstall=true,leaderElectionEnabled=false,replicas=1"],
+    );
     home.kubectl(&["delete", "rayjob", "j", "--timeout=5m"]);
 }
 
@@ -258,9 +362,14 @@ fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
     lab.job_when("j", |status| status["rayClusterName"].is_string());
     lab.patch("rayclusterpool", "warm", json!({"spec": {"replicas": 0}}));
     lab.job_succeeds("j");
-    lab.until_true("a blocked job's series", || lab.metric("rayprism_job_blocked_seconds{") > 0.0);
+    lab.until_true("a blocked job's series", || {
+        lab.metric("rayprism_job_blocked_seconds{") > 0.0
+    });
     let answer = lab.scrape("/metrics").unwrap();
-    let (metrics, files) = (answer.split_once("\r\n\r\n").unwrap().1, workspace().join("deploy/chart/files"));
+    let (metrics, files) = (
+        answer.split_once("\r\n\r\n").unwrap().1,
+        workspace().join("deploy/chart/files"),
+    );
     assert_contains(metrics, r#"cause="NotStarted""#);
     fs::write(lab.folder.path().join("metrics"), metrics).unwrap();
     stdout(
@@ -270,27 +379,46 @@ fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
             .output()
             .unwrap(),
     );
-    stdout(lab.command("promtool").args(["check", "rules"]).arg(files.join("alerts.yaml")).output().unwrap());
+    stdout(
+        lab.command("promtool")
+            .args(["check", "rules"])
+            .arg(files.join("alerts.yaml"))
+            .output()
+            .unwrap(),
+    );
 
-    let queries = ["alerts.yaml", "dashboard.json"].map(|file| fs::read_to_string(files.join(file)).unwrap()).concat();
+    let queries = ["alerts.yaml", "dashboard.json"]
+        .map(|file| fs::read_to_string(files.join(file)).unwrap())
+        .concat();
     let words = queries.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("rayprism_")) {
-        assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "there is no metric {name}");
+        assert!(
+            metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)),
+            "there is no metric {name}"
+        );
     }
 
     let check = fs::read_to_string(workspace().join("deploy/argocd/rayjob-health.lua")).unwrap();
     let unhealthy = "jobDeploymentStatus = 'Running', conditions = {{type = 'ModeHealthy', status = 'False'}}";
     let phases = [
-        (&["Initializing", "Waiting", "Running", "Retrying", "Suspending"][..], "Progressing"),
+        (
+            &["Initializing", "Waiting", "Running", "Retrying", "Suspending"][..],
+            "Progressing",
+        ),
         (&["Suspended"], "Suspended"),
         (&["Complete"], "Healthy"),
         (&["Failed", "ValidationFailed"], "Degraded"),
     ];
     let by_phase = phases.into_iter().flat_map(|(phases, health)| {
-        phases.iter().map(move |phase| (format!("jobDeploymentStatus = '{phase}'"), health))
+        phases
+            .iter()
+            .map(move |phase| (format!("jobDeploymentStatus = '{phase}'"), health))
     });
     for (status, health) in by_phase.chain([(String::new(), "Progressing"), (unhealthy.to_owned(), "Degraded")]) {
         let script = format!("obj = {{status = {{{status}}}}}; print((function()\n{check}\nend)().status)");
-        assert_contains(stdout(lab.command("lua").args(["-e", &script]).output().unwrap()), health);
+        assert_contains(
+            stdout(lab.command("lua").args(["-e", &script]).output().unwrap()),
+            health,
+        );
     }
 }

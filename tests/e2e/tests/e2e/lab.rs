@@ -16,12 +16,20 @@ use serde_json::{Value, json};
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .canonicalize()
+        .unwrap()
 }
 
 /// This test program is in `target/release/deps`.
 pub fn binary() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("rayprism")
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("rayprism")
 }
 
 pub fn free_port() -> u16 {
@@ -30,7 +38,10 @@ pub fn free_port() -> u16 {
 
 /// Standard output, of a command that must succeed.
 pub fn stdout(output: Output) -> String {
-    let (out, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (out, errors) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
     assert!(output.status.success(), "{}\n{out}\n{errors}", output.status);
     out.into_owned()
 }
@@ -90,8 +101,13 @@ impl Lab {
         let (folder, namespace) = (tempfile::tempdir().unwrap(), format!("{name}-{}", std::process::id()));
         let kubeconfig = folder.path().join("kubeconfig");
         fs::copy(Path::new(&state).join("kubeconfig"), &kubeconfig).unwrap();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let client = runtime.block_on(async { Client::connect(Some(&kubeconfig), None, None) }).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let client = runtime
+            .block_on(async { Client::connect(Some(&kubeconfig), None, None) })
+            .unwrap();
         let lab = Self {
             namespace,
             folder,
@@ -120,15 +136,24 @@ impl Lab {
         });
         lab.kubectl(&["create", "namespace", &lab.namespace]);
         lab.kubectl(&["config", "set-context", "--current", "--namespace", &lab.namespace]);
-        lab.until("the namespace's account", || lab.find(&Kind::SERVICE_ACCOUNT, "default"));
+        lab.until("the namespace's account", || {
+            lab.find(&Kind::SERVICE_ACCOUNT, "default")
+        });
         lab
     }
 
     /// In the test's folder, with the test's namespace as the default and `rayprism` on PATH.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            binary().parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let mut command = Command::new(program);
-        command.current_dir(&self.folder).env("KUBECONFIG", self.folder.path().join("kubeconfig")).env("PATH", path);
+        command
+            .current_dir(&self.folder)
+            .env("KUBECONFIG", self.folder.path().join("kubeconfig"))
+            .env("PATH", path);
         command.envs(self.variables.clone());
         command
     }
@@ -151,26 +176,51 @@ impl Lab {
     }
 
     pub fn install(&self, component: &Path, arguments: &[&str]) {
-        let fixed = ["install", component.to_str().unwrap(), "--only-namespace", &self.namespace];
+        let fixed = [
+            "install",
+            component.to_str().unwrap(),
+            "--only-namespace",
+            &self.namespace,
+        ];
         stdout(self.mode_command(&[&fixed, arguments].concat()));
     }
 
     /// Returns once it is ready.
     pub fn start_operator(&mut self, flags: &[&str]) {
         self.spawn_operator(flags);
-        self.until("the operator", || self.scrape("/readyz").filter(|answer| answer.starts_with("HTTP/1.0 200")));
+        self.until("the operator", || {
+            self.scrape("/readyz")
+                .filter(|answer| answer.starts_with("HTTP/1.0 200"))
+        });
     }
 
     /// Kills the one that runs, if any, with no warning.
     pub fn spawn_operator(&mut self, flags: &[&str]) {
         self.kill_operator();
         self.metrics_port = free_port();
-        let log = File::options().create(true).append(true).open(self.folder.path().join("operator.log")).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.folder.path().join("operator.log"))
+            .unwrap();
         let mut command = self.command(binary());
-        command.args(["operator", "--watch-namespace", &self.namespace, "--enable-leader-election=false"]);
-        command.args(["--metrics-addr", &format!("127.0.0.1:{}", self.metrics_port), "--health-probe-bind-address=0"]);
-        command.args(["--log-stdout-encoder=console", "--enable-metrics"]).args(flags);
-        self.operator = Some(Process(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()));
+        command.args([
+            "operator",
+            "--watch-namespace",
+            &self.namespace,
+            "--enable-leader-election=false",
+        ]);
+        command.args([
+            "--metrics-addr",
+            &format!("127.0.0.1:{}", self.metrics_port),
+            "--health-probe-bind-address=0",
+        ]);
+        command
+            .args(["--log-stdout-encoder=console", "--enable-metrics"])
+            .args(flags);
+        self.operator = Some(Process(
+            command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(),
+        ));
     }
 
     pub fn kill_operator(&mut self) {
@@ -187,7 +237,9 @@ impl Lab {
     /// Not by the log's end: Ray writes a line of its own at about the time of the driver's first.
     pub fn until_logged(&self, job: &str, line: &str) {
         let log = || String::from_utf8_lossy(&self.try_rayprism(&["logs", job]).stdout).into_owned();
-        self.until_true(&format!("the line {line:?}"), || log().lines().any(|logged| logged == line));
+        self.until_true(&format!("the line {line:?}"), || {
+            log().lines().any(|logged| logged == line)
+        });
     }
 
     pub fn until_no_cluster(&self) {
@@ -201,8 +253,13 @@ impl Lab {
     }
 
     pub fn scrape(&self, path: &str) -> Option<String> {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.metrics_port)).ok()?, String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).ok()?;
+        let (mut stream, mut answer) = (
+            TcpStream::connect(("127.0.0.1", self.metrics_port)).ok()?,
+            String::new(),
+        );
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
+            .and_then(|()| stream.read_to_string(&mut answer))
+            .ok()?;
         Some(answer)
     }
 
@@ -230,7 +287,12 @@ impl Lab {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        kubectl.stdin.take().unwrap().write_all(object.to_string().as_bytes()).unwrap();
+        kubectl
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(object.to_string().as_bytes())
+            .unwrap();
         kubectl.wait_with_output().unwrap()
     }
 
@@ -251,7 +313,11 @@ impl Lab {
     }
 
     pub fn list(&self, kind: &Kind) -> Vec<Value> {
-        let scope = Scope { kind: kind.clone(), namespace: Some(self.namespace.clone()), filter: Filter::All };
+        let scope = Scope {
+            kind: kind.clone(),
+            namespace: Some(self.namespace.clone()),
+            filter: Filter::All,
+        };
         self.runtime
             .block_on((&self.client as &dyn Api).list(&scope))
             .unwrap()
@@ -287,7 +353,10 @@ impl Lab {
     }
 
     pub fn events(&self, reason: &str) -> Vec<Value> {
-        self.list(&Kind::EVENT).into_iter().filter(|event| event["reason"] == reason).collect()
+        self.list(&Kind::EVENT)
+            .into_iter()
+            .filter(|event| event["reason"] == reason)
+            .collect()
     }
 
     #[track_caller]
@@ -325,8 +394,9 @@ impl Lab {
     #[track_caller]
     pub fn job_when(&self, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
         let is_over = |status: &Value| status["endTime"].is_string();
-        let job =
-            self.until(name, || Some(self.job(name)).filter(|job| wanted(&job["status"]) || is_over(&job["status"])));
+        let job = self.until(name, || {
+            Some(self.job(name)).filter(|job| wanted(&job["status"]) || is_over(&job["status"]))
+        });
         assert!(wanted(&job["status"]), "{name} ended with {:#}", job["status"]);
         job
     }
@@ -343,13 +413,18 @@ impl Lab {
 
     #[track_caller]
     pub fn job_saying(&self, name: &str, part: &str) -> Value {
-        self.job_when(name, |status| status["message"].as_str().is_some_and(|message| message.contains(part)))
+        self.job_when(name, |status| {
+            status["message"].as_str().is_some_and(|message| message.contains(part))
+        })
     }
 
     #[track_caller]
     pub fn job_succeeds(&self, name: &str) -> Value {
         let job = self.job_in(name, "Complete");
-        assert_eq!((&job["status"]["jobStatus"], &job["status"]["succeeded"]), (&json!("SUCCEEDED"), &json!(1)));
+        assert_eq!(
+            (&job["status"]["jobStatus"], &job["status"]["succeeded"]),
+            (&json!("SUCCEEDED"), &json!(1))
+        );
         job
     }
 
@@ -387,7 +462,13 @@ pub fn record(job: &Value) -> Value {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        let kubectl = |arguments: &str| self.command("kubectl").args(arguments.split(' ')).output().unwrap().stdout;
+        let kubectl = |arguments: &str| {
+            self.command("kubectl")
+                .args(arguments.split(' '))
+                .output()
+                .unwrap()
+                .stdout
+        };
         if std::thread::panicking() {
             let state = [
                 kubectl("get rayjobs,rayclusters,rayservices,rayclusterpools,jobs,pods -o wide"),
@@ -400,7 +481,10 @@ impl Drop for Lab {
         kubectl("delete rayclusterpools,raycronjobs,rayservices,rayjobs,rayclusters --all --wait=false");
         kubectl("delete pods --all --force --wait=false");
         let guests = String::from_utf8(kubectl("get submissionmodes,raypolicies -o name")).unwrap();
-        guests.lines().filter(|it| it.ends_with(&self.namespace)).for_each(|it| _ = kubectl(&format!("delete {it}")));
+        guests
+            .lines()
+            .filter(|it| it.ends_with(&self.namespace))
+            .for_each(|it| _ = kubectl(&format!("delete {it}")));
         kubectl(&format!("delete namespace {} --wait=false", self.namespace));
     }
 }

@@ -18,8 +18,13 @@ struct Replica {
 impl Replica {
     fn start(lab: &Lab, name: &str, flags: &[&str]) -> Self {
         let (log, mut command) = (lab.folder.path().join(name), lab.command(binary()));
-        command.args(["operator", "--metrics-addr=0", "--health-probe-bind-address=0"]).args(flags);
-        Self { process: Process(command.stdout(File::create(&log).unwrap()).spawn().unwrap()), log }
+        command
+            .args(["operator", "--metrics-addr=0", "--health-probe-bind-address=0"])
+            .args(flags);
+        Self {
+            process: Process(command.stdout(File::create(&log).unwrap()).spawn().unwrap()),
+            log,
+        }
     }
 
     fn has_said(&self, text: &str) -> bool {
@@ -27,7 +32,12 @@ impl Replica {
     }
 
     fn signal(&self, lab: &Lab, signal: &str) {
-        stdout(lab.command("kill").args(["-s", signal, &self.process.0.id().to_string()]).output().unwrap());
+        stdout(
+            lab.command("kill")
+                .args(["-s", signal, &self.process.0.id().to_string()])
+                .output()
+                .unwrap(),
+        );
     }
 
     fn leads(&self) -> bool {
@@ -48,15 +58,24 @@ fn sigterm_hands_over_at_once_and_a_leader_that_loses_the_lease_exits() {
     // With the standby paused, the Lease stays as the leader leaves it.
     second.signal(&lab, "STOP");
     first.signal(&lab, "TERM");
-    assert!(lab.until("it to exit", || first.process.0.try_wait().unwrap()).success());
-    assert_eq!(lab.kubectl(&["get", "lease", LEASE, "-o", "jsonpath={.spec.holderIdentity}"]), "");
+    assert!(
+        lab.until("it to exit", || first.process.0.try_wait().unwrap())
+            .success()
+    );
+    assert_eq!(
+        lab.kubectl(&["get", "lease", LEASE, "-o", "jsonpath={.spec.holderIdentity}"]),
+        ""
+    );
     // A standby that waited for the Lease to expire would now wait for a day.
     lab.patch("lease", LEASE, json!({"spec": {"leaseDurationSeconds": 86_400}}));
     second.signal(&lab, "CONT");
     lab.until_true("the handover", || second.leads());
 
     lab.patch("lease", LEASE, json!({"spec": {"holderIdentity": "usurper"}}));
-    assert!(!lab.until("it to exit", || second.process.0.try_wait().unwrap()).success());
+    assert!(
+        !lab.until("it to exit", || second.process.0.try_wait().unwrap())
+            .success()
+    );
 }
 
 #[test]

@@ -11,12 +11,20 @@ use crate::manifests::*;
 fn old_logs_make_room_under_a_quota_for_a_new_compressed_one() {
     let lab = Lab::new("log-budget");
     let shutdown = json!({"shutdownAfterJobFinishes": true});
-    lab.apply(&job("old", "HTTPMode", "true", head_only()).with(shutdown.clone()).with(json!({"suspend": true})));
+    lab.apply(
+        &job("old", "HTTPMode", "true", head_only())
+            .with(shutdown.clone())
+            .with(json!({"suspend": true})),
+    );
     let uid = lab.job_in("old", "Suspended")["metadata"]["uid"].take();
     let owners = json!([{"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "old", "uid": uid, "controller": true}]);
     for index in 0..7 {
         // The first is as release 523d305 saved it.
-        let labels = if index == 0 { json!({}) } else { json!({"rayprism.dev/log-size": "0"}) };
+        let labels = if index == 0 {
+            json!({})
+        } else {
+            json!({"rayprism.dev/log-size": "0"})
+        };
         let metadata = json!({"name": format!("old-{index}"), "labels": labels, "ownerReferences": owners});
         lab.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
     }
@@ -33,9 +41,20 @@ fn old_logs_make_room_under_a_quota_for_a_new_compressed_one() {
 
     let expected: String = (1_000_000..=1_020_000).map(|number| format!("{number}\n")).collect();
     assert!(lab.rayprism(&["logs", "new"]).ends_with(&expected));
-    let saved = config_maps().into_iter().find(|it| name_of(it).starts_with("new-log-")).unwrap();
-    let size: usize = saved["metadata"]["labels"]["rayprism.dev/log-size"].as_str().unwrap().parse().unwrap();
+    let saved = config_maps()
+        .into_iter()
+        .find(|it| name_of(it).starts_with("new-log-"))
+        .unwrap();
+    let size: usize = saved["metadata"]["labels"]["rayprism.dev/log-size"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!(size < expected.len() / 2, "{size}");
     assert!(lab.find(&Kind::CONFIG_MAP, "old-0").is_some());
-    assert!(!lab.operator_log().contains("cannot watch for"), "{}", lab.operator_log());
+    assert!(
+        !lab.operator_log().contains("cannot watch for"),
+        "{}",
+        lab.operator_log()
+    );
 }

@@ -30,7 +30,12 @@ fn a_gigabyte_arrives_byte_for_byte_in_little_memory_while_other_jobs_go_on() {
     let mut lab = Lab::alone("gigabyte");
     let s3 = S3::start(&mut lab);
     lab.start_operator(&[STORE, "--save-logs-timeout=280"]);
-    lab.apply(&job("large", "HTTPMode", &format!("{UNTIL_RELEASED}; {}", driver(1000)), head_only()));
+    lab.apply(&job(
+        "large",
+        "HTTPMode",
+        &format!("{UNTIL_RELEASED}; {}", driver(1000)),
+        head_only(),
+    ));
     let running = lab.job_running("large")["status"].take();
     let run_other = |name: &str| {
         let started = Instant::now();
@@ -54,11 +59,17 @@ fn a_gigabyte_arrives_byte_for_byte_in_little_memory_while_other_jobs_go_on() {
     s3.gate.allow(u64::MAX);
     let stored = lab.until("the log", || s3.checksum(&lab, "large"));
     let growth = lab.operator_mib("VmHWM") - memory_before;
-    println!("the upload took {:.1?}, and the operator's memory grew by at most {growth} MiB", started.elapsed());
+    println!(
+        "the upload took {:.1?}, and the operator's memory grew by at most {growth} MiB",
+        started.elapsed()
+    );
     assert!(growth < 50, "{growth} MiB");
 
     let file = driver_log(running["jobId"].as_str().unwrap());
-    assert_eq!(stored, lab.kubectl(&["exec", &lab.head(), "--", "sh", "-c", r#"cksum <"$0""#, &file]));
+    assert_eq!(
+        stored,
+        lab.kubectl(&["exec", &lab.head(), "--", "sh", "-c", r#"cksum <"$0""#, &file])
+    );
     assert!(stored.split_whitespace().last().unwrap().parse::<u64>().unwrap() > 1_000_000_000);
     lab.patch("rayjob", "large", json!({"spec": {"shutdownAfterJobFinishes": true}}));
     lab.until_no_cluster();
@@ -83,7 +94,11 @@ fn an_upload_that_fails_holds_no_cluster_and_leaves_no_log_that_passes_for_whole
     };
     let assert_only_its_end_is_kept = |lab: &Lab, name: &str, warning: &str| {
         lab.until_no_cluster();
-        let about = |reason| lab.events(reason).into_iter().find(|event| event["regarding"]["name"] == name);
+        let about = |reason| {
+            lab.events(reason)
+                .into_iter()
+                .find(|event| event["regarding"]["name"] == name)
+        };
         assert_contains(&lab.until("a warning", || about("FailedToSaveLog"))["note"], warning);
         let time = |text: &Value| text.as_str().unwrap().parse::<Timestamp>().unwrap().as_second();
         let held = time(&about("DeletedRayCluster").unwrap()["eventTime"]) - time(&lab.job(name)["status"]["endTime"]);
@@ -112,13 +127,21 @@ fn an_upload_that_fails_holds_no_cluster_and_leaves_no_log_that_passes_for_whole
     run(&lab, "down");
     assert_only_its_end_is_kept(&lab, "down", "cannot write to s3://logs/team");
     assert_eq!(
-        lab.metric(&format!(r#"rayprism_log_saves_total{{namespace="{}",result="failed"}}"#, lab.namespace)),
+        lab.metric(&format!(
+            r#"rayprism_log_saves_total{{namespace="{}",result="failed"}}"#,
+            lab.namespace
+        )),
         2.0
     );
 }
 
 fn shell(lab: &Lab, script: &str, arguments: &[&str]) -> Option<String> {
-    let output = lab.command("bash").args(["-euo", "pipefail", "-c", script, "bash"]).args(arguments).output().unwrap();
+    let output = lab
+        .command("bash")
+        .args(["-euo", "pipefail", "-c", script, "bash"])
+        .args(arguments)
+        .output()
+        .unwrap();
     output.status.success().then(|| stdout(output))
 }
 
@@ -164,7 +187,9 @@ impl S3 {
             weed.arg(format!("-{flag}={}", free_port()));
         }
         let log = File::create(folder.join("weed.log")).unwrap();
-        let server = Some(Process(weed.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()));
+        let server = Some(Process(
+            weed.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(),
+        ));
         let (gate, gate_port) = Gate::start(port);
         let s3 = Self { server, port, gate };
         lab.until("the bucket", || s3.request(lab, "PUT", "logs"));
@@ -183,13 +208,21 @@ impl S3 {
         shell(
             lab,
             script,
-            &[&format!("{}:{}", KEY.0, KEY.1), method, &format!("http://127.0.0.1:{}/{path}", self.port)],
+            &[
+                &format!("{}:{}", KEY.0, KEY.1),
+                method,
+                &format!("http://127.0.0.1:{}/{path}", self.port),
+            ],
         )
     }
 
     fn checksum(&self, lab: &Lab, job: &str) -> Option<String> {
         let uid = lab.job(job)["metadata"]["uid"].take();
-        self.request(lab, "GET", &format!("logs/team/{}/{job}/{}/1.log", lab.namespace, uid.as_str().unwrap()))
+        self.request(
+            lab,
+            "GET",
+            &format!("logs/team/{}/{job}/{}/1.log", lab.namespace, uid.as_str().unwrap()),
+        )
     }
 }
 
@@ -203,7 +236,10 @@ impl Gate {
     const LARGE_READ: usize = 16 << 10;
 
     fn start(server: u16) -> (Arc<Self>, u16) {
-        let gate = Arc::new(Self { allowed: u64::MAX.into(), is_holding: false.into() });
+        let gate = Arc::new(Self {
+            allowed: u64::MAX.into(),
+            is_holding: false.into(),
+        });
         let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), gate.clone());
         let port = listener.local_addr().unwrap().port();
         std::thread::spawn(move || {
@@ -225,7 +261,10 @@ impl Gate {
         std::thread::spawn(move || (io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Both)));
         let mut buffer = vec![0; 4 * Self::LARGE_READ];
         while let length @ 1.. = client.read(&mut buffer)? {
-            let take = || self.allowed.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(length as u64));
+            let take = || {
+                self.allowed
+                    .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(length as u64))
+            };
             while length >= Self::LARGE_READ && take().is_err() {
                 self.is_holding.store(true, Relaxed);
                 std::thread::sleep(Duration::from_millis(50));

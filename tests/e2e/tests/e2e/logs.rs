@@ -28,7 +28,13 @@ fn a_script_can_follow_a_job_through_its_retry_and_learn_its_result() {
 
     let spawn = |arguments: [&str; 3]| {
         let mut command = lab.command("rayprism");
-        command.args(arguments).arg("--exit-status").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+            .args(arguments)
+            .arg("--exit-status")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     };
     let follower = spawn(["logs", "failing", "-f"]);
     let watcher = spawn(["explain", "failing", "--watch"]);
@@ -38,19 +44,31 @@ fn a_script_can_follow_a_job_through_its_retry_and_learn_its_result() {
 
     let followed = follower.wait_with_output().unwrap();
     let log = String::from_utf8_lossy(&followed.stdout);
-    let runs: Vec<_> = log.lines().filter(|line| line.starts_with("run ")).map(|line| &line[..5]).collect();
+    let runs: Vec<_> = log
+        .lines()
+        .filter(|line| line.starts_with("run "))
+        .map(|line| &line[..5])
+        .collect();
     assert_eq!(runs, ["run 1", "run 2"], "{}", errors(&followed));
     assert_contains(errors(&followed), "Attempt 1 has failed (AppFailed)");
     assert_contains(errors(&followed), "Following attempt 2");
     assert_eq!(followed.status.code(), Some(1));
     assert_eq!(watcher.wait_with_output().unwrap().status.code(), Some(1));
-    assert_eq!(lab.rayprism(&["explain", "failing", "--watch"]).matches("run 2 went wrong").count(), 1);
+    assert_eq!(
+        lab.rayprism(&["explain", "failing", "--watch"])
+            .matches("run 2 went wrong")
+            .count(),
+        1
+    );
     assert_contains(lab.rayprism(&["logs", "good", "-f", "--exit-status"]), "well\n");
     lab.rayprism(&["explain", "good", "--watch", "--exit-status"]);
 
     lab.apply(&failing.with(json!({"entrypoint": "true"})));
     let warning = lab.until("the warning", || lab.events("EditHasNoEffect").pop());
-    assert_contains(&warning["note"], "spec.entrypoint has no effect, since the job is Failed");
+    assert_contains(
+        &warning["note"],
+        "spec.entrypoint has no effect, since the job is Failed",
+    );
 }
 
 pub fn driver_log(id: &str) -> String {
@@ -105,11 +123,22 @@ pub fn assert_whole_by_each_route(lab: &Lab, job: impl Fn(&str, &str) -> Value) 
 /// Between its own first and last lines, the submitter has printed exactly the file on the worker.
 fn assert_whole(lab: &Lab, name: &str, mebibytes: usize, result: &str) {
     let shell = |script: &str| {
-        let arguments =
-            ["-euo", "pipefail", "-c", script, "bash", name, &name_of(&lab.pods("worker")[0]), &driver_log(name)];
+        let arguments = [
+            "-euo",
+            "pipefail",
+            "-c",
+            script,
+            "bash",
+            name,
+            &name_of(&lab.pods("worker")[0]),
+            &driver_log(name),
+        ];
         stdout(lab.command("bash").args(arguments).output().unwrap())
     };
-    assert_eq!(shell(r#"kubectl logs "job/$1" >printed; tail -n 1 printed"#), format!("Job {name} ended: {result}\n"));
+    assert_eq!(
+        shell(r#"kubectl logs "job/$1" >printed; tail -n 1 printed"#),
+        format!("Job {name} ended: {result}\n")
+    );
     let written = shell(r#"kubectl exec "$2" -c ray -- sh -c 'cksum <"$0"' "$3""#);
     assert_eq!(shell("tail -n +2 printed | head -n -1 | cksum"), written);
     assert!(mebibytes > 1 || shell(r#"rayprism logs "$1" | cksum"#) == written);
@@ -147,7 +176,11 @@ impl Network {
 
     fn start(agents: Agents) -> Arc<Self> {
         let listener = TcpListener::bind((NODE, 0)).unwrap();
-        let network = Arc::new(Self { address: listener.local_addr().unwrap(), agents, seen: Mutex::default() });
+        let network = Arc::new(Self {
+            address: listener.local_addr().unwrap(),
+            agents,
+            seen: Mutex::default(),
+        });
         let shared = network.clone();
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -170,39 +203,67 @@ impl Network {
         let seen = self.seen.lock().unwrap();
         assert_eq!(seen.without_header, [""; 0]);
         assert_eq!(seen.requests[0], "GET /api/gcs_healthz");
-        assert_eq!(seen.requests.iter().filter(|request| request.starts_with("POST")).count(), 2);
+        assert_eq!(
+            seen.requests
+                .iter()
+                .filter(|request| request.starts_with("POST"))
+                .count(),
+            2
+        );
         assert_contains(seen.cut_short.as_ref().unwrap(), log_request);
     }
 
     /// One request. Those for the dashboard name it in their target, and the others are for the agent.
     fn serve(&self, mut client: TcpStream) -> io::Result<()> {
         let mut reader = BufReader::new(client.try_clone()?);
-        let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<_> = (&mut reader)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let header = |name: &str| {
             let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-            headers.find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+            headers
+                .find(|(found, _)| found.eq_ignore_ascii_case(name))
+                .map(|(_, value)| value)
         };
         let mut body = vec![0; header("Content-Length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
-        let [method, target, _] = head[0].split(' ').collect::<Vec<_>>()[..] else { panic!("{head:?}") };
-        let dashboard = target.strip_prefix("http://").map(|rest| rest.split_at(rest.find('/').unwrap()));
+        let [method, target, _] = head[0].split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{head:?}")
+        };
+        let dashboard = target
+            .strip_prefix("http://")
+            .map(|rest| rest.split_at(rest.find('/').unwrap()));
 
         let mut seen = self.seen.lock().unwrap();
         let request = format!("{method} {}", dashboard.map_or(target, |(_, path)| path));
         let is_first_submission = method == "POST" && !seen.requests.contains(&request);
         seen.requests.push(request.clone());
-        seen.without_header.extend((header(HEADER.0) != Some(HEADER.1)).then(|| request.clone()));
+        seen.without_header
+            .extend((header(HEADER.0) != Some(HEADER.1)).then(|| request.clone()));
         let server = dashboard.map_or(seen.agent.clone(), |(host, _)| host.to_owned());
         drop(seen);
         if is_first_submission {
-            return write!(client, "HTTP/1.0 500 Internal Server Error\r\n\r\n{}", Self::AGENT_IS_STARTING);
+            return write!(
+                client,
+                "HTTP/1.0 500 Internal Server Error\r\n\r\n{}",
+                Self::AGENT_IS_STARTING
+            );
         } else if dashboard.is_none() && self.agents == Agents::Hidden {
             return Ok(());
         }
 
         let mut server = TcpStream::connect(server)?;
-        let kept = head[1..].iter().filter(|line| !line.starts_with("Connection:")).cloned().collect::<Vec<_>>();
-        let head = format!("{request} HTTP/1.1\r\nConnection: close\r\n{}\r\n\r\n", kept.join("\r\n"));
+        let kept = head[1..]
+            .iter()
+            .filter(|line| !line.starts_with("Connection:"))
+            .cloned()
+            .collect::<Vec<_>>();
+        let head = format!(
+            "{request} HTTP/1.1\r\nConnection: close\r\n{}\r\n\r\n",
+            kept.join("\r\n")
+        );
         server.write_all(&[head.as_bytes(), &body].concat())?;
         if request.starts_with("GET /api/jobs/") {
             return client.write_all(self.stand_in_for_agent(io::read_to_string(server)?).as_bytes());
@@ -216,9 +277,14 @@ impl Network {
 
     /// Puts this proxy's address in a job's record, in place of the agent's and at the same length.
     fn stand_in_for_agent(&self, reply: String) -> String {
-        let Some((_, rest)) = reply.split_once(r#""driver_agent_http_address": "http://"#) else { return reply };
+        let Some((_, rest)) = reply.split_once(r#""driver_agent_http_address": "http://"#) else {
+            return reply;
+        };
         let (agent, _) = rest.split_once('"').unwrap();
         self.seen.lock().unwrap().agent = agent.to_owned();
-        reply.replace(&format!("{agent}\""), &format!("{:1$}", format!("{}\"", self.address), agent.len() + 1))
+        reply.replace(
+            &format!("{agent}\""),
+            &format!("{:1$}", format!("{}\"", self.address), agent.len() + 1),
+        )
     }
 }

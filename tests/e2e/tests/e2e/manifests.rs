@@ -41,7 +41,12 @@ pub fn with_workers(replicas: u32) -> Value {
 /// Its Pods stay Pending, which costs the node nothing.
 pub fn unschedulable(mut spec: Value) -> Value {
     spec["headGroupSpec"]["template"]["spec"]["nodeSelector"] = json!({"no": "such-node"});
-    for group in spec.get_mut("workerGroupSpecs").and_then(Value::as_array_mut).into_iter().flatten() {
+    for group in spec
+        .get_mut("workerGroupSpecs")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         group["template"]["spec"]["nodeSelector"] = json!({"no": "such-node"});
     }
     spec
@@ -100,7 +105,10 @@ pub trait Adjust {
 
 impl Adjust for Value {
     fn with(mut self, fields: Value) -> Self {
-        self["spec"].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self["spec"]
+            .as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
         self
     }
 
@@ -149,7 +157,8 @@ impl Lab {
     }
 
     pub fn policy(&self, name: &str) -> Value {
-        self.find(&rayprism_api::object::Kind::RAY_POLICY, &self.mode_name(name)).unwrap()
+        self.find(&rayprism_api::object::Kind::RAY_POLICY, &self.mode_name(name))
+            .unwrap()
     }
 
     /// Has the API server refuse that write, until the webhook configuration with the namespace's name is deleted.
@@ -168,7 +177,12 @@ impl Lab {
                 "rules": [rule(operation, group, resource), rule("CREATE", "", "resourcequotas")],
             }],
         }));
-        let probe = || self.command("kubectl").args(["create", "quota", "probe", "--dry-run=server"]).output().unwrap();
+        let probe = || {
+            self.command("kubectl")
+                .args(["create", "quota", "probe", "--dry-run=server"])
+                .output()
+                .unwrap()
+        };
         self.until_true("the webhook to count", || !probe().status.success());
     }
 
@@ -179,12 +193,32 @@ impl Lab {
 
     pub fn submit_as(&self, job: &str, id: &str, entrypoint: &str) {
         let head = self.job_in(job, "Waiting")["status"]["rayClusterStatus"]["head"]["podName"].take();
-        let submit = ["ray", "job", "submit", "--address=http://127.0.0.1:8265", "--no-wait", "--submission-id", id];
-        self.kubectl(&[&["exec", head.as_str().unwrap(), "--"], &submit[..], &["--", "sh", "-c", entrypoint]].concat());
+        let submit = [
+            "ray",
+            "job",
+            "submit",
+            "--address=http://127.0.0.1:8265",
+            "--no-wait",
+            "--submission-id",
+            id,
+        ];
+        self.kubectl(
+            &[
+                &["exec", head.as_str().unwrap(), "--"],
+                &submit[..],
+                &["--", "sh", "-c", entrypoint],
+            ]
+            .concat(),
+        );
         self.patch("rayjob", job, json!({"spec": {"jobId": id}}));
     }
 }
 
 pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
-    status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == name).unwrap_or(&Value::Null)
+    status["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|it| it["type"] == name)
+        .unwrap_or(&Value::Null)
 }

@@ -13,7 +13,10 @@ fn rogue_job(name: &str, deed: &str) -> Value {
 }
 
 fn object(api_version: &str, kind: &str, metadata: Value) -> String {
-    format!("object {}", json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))
+    format!(
+        "object {}",
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+    )
 }
 
 #[test]
@@ -35,20 +38,38 @@ fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied() {
         ("huge", "bytes 9000000".to_owned(), "limits.planSize"),
         ("flood", "log".to_owned(), "logged more than"),
         ("json", "object {".to_owned(), "not valid JSON"),
-        ("elsewhere", object("v1", "ConfigMap", json!({"name": "x", "namespace": "default"})), "not the job's"),
+        (
+            "elsewhere",
+            object("v1", "ConfigMap", json!({"name": "x", "namespace": "default"})),
+            "not the job's",
+        ),
         ("secret", object("v1", "Secret", json!({"name": "x"})), "allowedKinds"),
-        ("binding", object("rbac.authorization.k8s.io/v1", "RoleBinding", json!({"name": "x"})), "allowedKinds"),
-        ("theft", object("v1", "ConfigMap", json!({"name": "precious"})), "belongs to someone else"),
+        (
+            "binding",
+            object("rbac.authorization.k8s.io/v1", "RoleBinding", json!({"name": "x"})),
+            "allowedKinds",
+        ),
+        (
+            "theft",
+            object("v1", "ConfigMap", json!({"name": "precious"})),
+            "belongs to someone else",
+        ),
     ];
     lab.apply(&list(misdeeds.iter().map(|(name, deed, _)| rogue_job(name, deed))));
     lab.apply(&job_on_shared("bystander", "HTTPMode", "true"));
     lab.job_succeeds("bystander");
 
     for (name, _, cause) in &misdeeds {
-        assert_eq!(condition(&lab.job_saying(name, cause)["status"], "ModeHealthy")["status"], "False");
+        assert_eq!(
+            condition(&lab.job_saying(name, cause)["status"], "ModeHealthy")["status"],
+            "False"
+        );
     }
     assert_eq!(objects(), before);
-    assert_eq!(lab.list(&Kind::RAY_CLUSTER).iter().map(name_of).collect::<Vec<_>>(), [SHARED]);
+    assert_eq!(
+        lab.list(&Kind::RAY_CLUSTER).iter().map(name_of).collect::<Vec<_>>(),
+        [SHARED]
+    );
     assert_contains(lab.rayprism(&["explain", "panic"]), "rayprism mode capture panic");
 
     lab.patch("rayjob", "loop", json!({"spec": {"suspend": true}}));
@@ -65,11 +86,16 @@ fn another_modes_job_overtakes_those_of_a_slow_guest() {
     let mut lab = Lab::alone("spinning");
     lab.start_operator(&[]);
     let limits = json!({"fuel": 15_000_000_000_u64, "timeoutMilliseconds": 60_000});
-    lab.apply_mode("RogueMode", json!({"source": {"file": component("rogue")}, "limits": limits}));
+    lab.apply_mode(
+        "RogueMode",
+        json!({"source": {"file": component("rogue")}, "limits": limits}),
+    );
     // More than the 16 passes that run at once. They are pinned first, so that all are then due together.
     let names: Vec<_> = (0..40).map(|index| format!("spinning-{index}")).collect();
     lab.apply(&list(names.iter().map(|name| job_on_shared(name, "RogueMode", "true"))));
-    names.iter().for_each(|name| _ = lab.job_saying(name, "rogue-version-1"));
+    names
+        .iter()
+        .for_each(|name| _ = lab.job_saying(name, "rogue-version-1"));
     lab.kubectl(&["annotate", "rayjobs", "--all", "rogue/do=loop"]);
 
     lab.apply(&job("bystander", "HTTPMode", "true", unschedulable(head_only())));
@@ -78,7 +104,9 @@ fn another_modes_job_overtakes_those_of_a_slow_guest() {
     // Had it waited in line, all but the last 15 calls would have been stopped before its first reconcile.
     let stopped = lab.list(&Kind::RAY_JOB).iter().filter(is_stopped).count();
     assert!(stopped < names.len() / 2, "{stopped} calls came before the bystander");
-    lab.until_true("a call to be stopped", || lab.list(&Kind::RAY_JOB).iter().any(|job| is_stopped(&job)));
+    lab.until_true("a call to be stopped", || {
+        lab.list(&Kind::RAY_JOB).iter().any(|job| is_stopped(&job))
+    });
     // The remaining calls would hold up the clean-up.
     lab.kubectl(&["annotate", "rayjobs", "--all", "rogue/do-"]);
     lab.start_operator(&[]);
@@ -93,7 +121,13 @@ fn a_pin_that_the_job_was_not_given_does_not_count() {
     lab.apply(&job_on_shared("late", "HTTPMode", "true"));
     let mut forged = record(&lab.job_saying("late", "rogue-version-1"));
     (forged["revision"], forged["seal"]) = (early["revision"].clone(), early["seal"].clone());
-    lab.kubectl(&["annotate", "--overwrite", "rayjob", "late", &format!("rayprism.dev/attempt={forged}")]);
+    lab.kubectl(&[
+        "annotate",
+        "--overwrite",
+        "rayjob",
+        "late",
+        &format!("rayprism.dev/attempt={forged}"),
+    ]);
 
     lab.job_saying("late", "which the operator did not give it");
     assert_eq!(condition(&lab.job("early")["status"], "ModeHealthy")["status"], "True");

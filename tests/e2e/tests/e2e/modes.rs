@@ -10,13 +10,18 @@ use crate::manifests::*;
 fn assert_ran_on_worker(log: &str, job: &Value) {
     assert_contains(
         log,
-        &format!("The task ran on {}-small-worker-", job["status"]["rayClusterName"].as_str().unwrap()),
+        &format!(
+            "The task ran on {}-small-worker-",
+            job["status"]["rayClusterName"].as_str().unwrap()
+        ),
     );
 }
 
 fn container_state(pod: &Value, name: &str) -> Value {
     let mut statuses = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
-    statuses.find(|status| status["name"] == name).map_or(Value::Null, |status| status["state"].clone())
+    statuses
+        .find(|status| status["name"] == name)
+        .map_or(Value::Null, |status| status["state"].clone())
 }
 
 #[test]
@@ -27,7 +32,10 @@ fn the_k8s_job_sample_succeeds_and_keeps_its_log_after_the_cluster_has_gone() {
     let job = lab.job_succeeds("k8s-job");
     lab.until_true("the cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());
     assert_ran_on_worker(&lab.kubectl(&["logs", "job/k8s-job"]), &job);
-    assert_contains(lab.scrape("/metrics").unwrap(), r#"kuberay_job_deployment_status{name="k8s-job""#);
+    assert_contains(
+        lab.scrape("/metrics").unwrap(),
+        r#"kuberay_job_deployment_status{name="k8s-job""#,
+    );
 }
 
 #[test]
@@ -42,10 +50,17 @@ fn the_http_sample_succeeds_and_is_then_left_alone() {
         job["status"]["rayClusterName"]
     );
 
-    let activity = || (lab.metric("rayprism_ray_polls_total"), lab.job("http")["metadata"]["resourceVersion"].clone());
+    let activity = || {
+        (
+            lab.metric("rayprism_ray_polls_total"),
+            lab.job("http")["metadata"]["resourceVersion"].clone(),
+        )
+    };
     let at_the_end = activity();
     assert!(at_the_end.0 > 0.0);
-    lab.for_a_while(7, "Ray is not polled and the job is not written", || activity() == at_the_end);
+    lab.for_a_while(7, "Ray is not polled and the job is not written", || {
+        activity() == at_the_end
+    });
 }
 
 #[test]
@@ -62,7 +77,10 @@ fn the_sidecar_sample_leaves_its_submitter_completed_with_the_log() {
     let lab = Lab::new("sidecar");
     lab.apply(&sample("sidecar"));
     let job = lab.job_succeeds("sidecar");
-    assert_eq!(container_state(&lab.pods("head")[0], "ray-job-submitter")["terminated"]["reason"], "Completed");
+    assert_eq!(
+        container_state(&lab.pods("head")[0], "ray-job-submitter")["terminated"]["reason"],
+        "Completed"
+    );
     assert_ran_on_worker(&lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]), &job);
 }
 
@@ -86,7 +104,12 @@ fn a_failing_script_fails_the_job_with_its_error() {
     let lab = Lab::new("failing");
     lab.shared_cluster(head_only());
     let names = ["k8s-job", "http", "interactive"];
-    lab.apply(&list(names.iter().zip(MODES).map(|(name, mode)| job_on_shared(name, mode, FAILING))));
+    lab.apply(&list(
+        names
+            .iter()
+            .zip(MODES)
+            .map(|(name, mode)| job_on_shared(name, mode, FAILING)),
+    ));
     lab.submit_by_hand("interactive", FAILING);
     for name in names {
         let status = lab.job_fails(name, "AppFailed")["status"].take();
@@ -103,12 +126,19 @@ fn a_failing_sidecar_job_is_retried_on_a_new_cluster_each_time() {
     let mut ran_on = std::collections::BTreeSet::new();
     lab.until_true("the last attempt", || {
         let status = lab.job("retried")["status"].take();
-        ran_on.extend(status["jobStatus"].is_string().then(|| status["rayClusterName"].to_string()));
+        ran_on.extend(
+            status["jobStatus"]
+                .is_string()
+                .then(|| status["rayClusterName"].to_string()),
+        );
         status["endTime"].is_string()
     });
     let status = lab.job_fails("retried", "AppFailed")["status"].take();
     assert_contains(&status["message"], "ValueError: no luck");
-    assert_eq!((&status["failed"], lab.events("CreatedRayCluster").len()), (&json!(4), 4));
+    assert_eq!(
+        (&status["failed"], lab.events("CreatedRayCluster").len()),
+        (&json!(4), 4)
+    );
     assert_eq!(ran_on.len(), 4, "Ray had the job on {ran_on:?}");
     assert_contains(lab.rayprism(&["explain", "retried"]), "Earlier attempts");
 }
@@ -120,18 +150,31 @@ fn the_sidecar_waits_for_workers_and_is_not_failed_by_its_neighbour() {
     cluster["workerGroupSpecs"][0]["template"]["spec"]["schedulingGates"] = json!([{"name": "test/hold"}]);
     let shipper = json!({"name": "log-shipper", "image": IMAGE, "command": ["false"]});
     let never_starts = json!({"name": "unpullable", "image": "localhost:1/missing:1"});
-    head_pod(&mut cluster)["containers"].as_array_mut().unwrap().extend([shipper, never_starts]);
+    head_pod(&mut cluster)["containers"]
+        .as_array_mut()
+        .unwrap()
+        .extend([shipper, never_starts]);
     lab.apply(&job("gated", "SidecarMode", "echo done", cluster).with(json!({"shutdownAfterJobFinishes": true})));
 
     let head = lab.head();
-    lab.until_true("the sidecar", || container_state(&lab.pods("head")[0], "ray-job-submitter")["running"].is_object());
+    lab.until_true("the sidecar", || {
+        container_state(&lab.pods("head")[0], "ray-job-submitter")["running"].is_object()
+    });
     lab.until_true("its wait", || {
-        lab.kubectl(&["logs", &head, "-c", "ray-job-submitter"]).contains("worker(s) to join")
+        lab.kubectl(&["logs", &head, "-c", "ray-job-submitter"])
+            .contains("worker(s) to join")
     });
     lab.for_a_while(6, "Ray has no job", || lab.ask_ray("/api/jobs/") == json!([]));
-    assert_eq!(container_state(&lab.pods("head")[0], "log-shipper")["terminated"]["exitCode"], 1);
+    assert_eq!(
+        container_state(&lab.pods("head")[0], "log-shipper")["terminated"]["exitCode"],
+        1
+    );
 
-    lab.patch("pod", &name_of(&lab.pods("worker")[0]), json!({"spec": {"schedulingGates": null}}));
+    lab.patch(
+        "pod",
+        &name_of(&lab.pods("worker")[0]),
+        json!({"spec": {"schedulingGates": null}}),
+    );
     lab.job_succeeds("gated");
     lab.until_true("the Pods to go", || lab.list(&Kind::POD).is_empty());
 }
@@ -147,9 +190,13 @@ fn deleting_a_job_stops_it_and_removes_its_submitter_but_not_a_selected_cluster(
     // However long ago the deletion was, Ray is still asked to stop the job.
     lab.kill_operator();
     lab.kubectl(&["delete", "rayjob", "guest", "--wait=false"]);
-    lab.for_a_while(16, "the job waits for an operator", || lab.find(&Kind::RAY_JOB, "guest").is_some());
+    lab.for_a_while(16, "the job waits for an operator", || {
+        lab.find(&Kind::RAY_JOB, "guest").is_some()
+    });
     lab.start_operator(&["--use-kubernetes-proxy"]);
     lab.until_true("the submitter to go", || lab.list(&Kind::JOB).is_empty());
-    lab.until_true("Ray to stop the job", || lab.ask_ray("/api/jobs/guest")["status"] == "STOPPED");
+    lab.until_true("Ray to stop the job", || {
+        lab.ask_ray("/api/jobs/guest")["status"] == "STOPPED"
+    });
     assert_eq!((lab.list(&Kind::RAY_CLUSTER).len(), lab.head()), (1, head));
 }

@@ -15,10 +15,22 @@ struct Crds<'a>(&'a Lab);
 
 impl Crds<'_> {
     fn install(&self, crd: &Value) {
-        let v1 = crd["spec"]["versions"].as_array().unwrap().iter().find(|version| version["name"] == "v1").unwrap();
+        let v1 = crd["spec"]["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|version| version["name"] == "v1")
+            .unwrap();
         let file = self.0.folder.path().join("patch.json");
         std::fs::write(&file, json!({"spec": {"versions": [v1]}}).to_string()).unwrap();
-        self.0.kubectl(&["patch", "crd", &name_of(crd), "--type=merge", "--patch-file", file.to_str().unwrap()]);
+        self.0.kubectl(&[
+            "patch",
+            "crd",
+            &name_of(crd),
+            "--type=merge",
+            "--patch-file",
+            file.to_str().unwrap(),
+        ]);
     }
 }
 
@@ -30,17 +42,27 @@ impl Drop for Crds<'_> {
 
 fn ours() -> [Value; 3] {
     let all = rayprism_api::crd::all();
-    KINDS.map(|kind| all.iter().find(|crd| crd["spec"]["names"]["plural"] == kind).unwrap().clone())
+    KINDS.map(|kind| {
+        all.iter()
+            .find(|crd| crd["spec"]["names"]["plural"] == kind)
+            .unwrap()
+            .clone()
+    })
 }
 
 /// Our CRDs, with the rules of KubeRay 1.2's that matter to the operator.
 fn like_kuberay_1_2() -> [Value; 3] {
     let mut crds = ours();
-    let [cluster, job, service] =
-        crds.each_mut().map(|crd| &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]);
+    let [cluster, job, service] = crds
+        .each_mut()
+        .map(|crd| &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]);
     let spec = &mut cluster["spec"]["properties"];
     for group in ["/headGroupSpec/required", "/workerGroupSpecs/items/required"] {
-        spec.pointer_mut(group).unwrap().as_array_mut().unwrap().push(json!("rayStartParams"));
+        spec.pointer_mut(group)
+            .unwrap()
+            .as_array_mut()
+            .unwrap()
+            .push(json!("rayStartParams"));
     }
     let remove = |properties: &mut Value, field: &str| properties.as_object_mut().unwrap().remove(field).unwrap();
     remove(&mut spec["headGroupSpec"]["properties"], "labels");
@@ -54,17 +76,29 @@ fn like_kuberay_1_2() -> [Value; 3] {
 /// `RAYPRISM_KUBERAY_COPIES` names another folder in the place of `../shared`.
 fn stock() -> Vec<[Value; 3]> {
     let shared = std::env::var_os("RAYPRISM_KUBERAY_COPIES").map_or(workspace().join("../shared"), PathBuf::from);
-    let mut folders: Vec<_> = std::fs::read_dir(shared).into_iter().flatten().map(|it| it.unwrap().path()).collect();
+    let mut folders: Vec<_> = std::fs::read_dir(shared)
+        .into_iter()
+        .flatten()
+        .map(|it| it.unwrap().path())
+        .collect();
     folders.retain(|folder| folder.join("crds/ray.io_rayclusters.yaml").is_file());
     folders.sort();
     let in_place_of = |own: Value, folder: &PathBuf| {
-        let path = folder.join(format!("crds/ray.io_{}.yaml", own["spec"]["names"]["plural"].as_str().unwrap()));
+        let path = folder.join(format!(
+            "crds/ray.io_{}.yaml",
+            own["spec"]["names"]["plural"].as_str().unwrap()
+        ));
         if !path.exists() {
             return own;
         }
-        rayprism_api::yaml::documents(&std::fs::read_to_string(path).unwrap()).unwrap().remove(0)
+        rayprism_api::yaml::documents(&std::fs::read_to_string(path).unwrap())
+            .unwrap()
+            .remove(0)
     };
-    folders.iter().map(|folder| ours().map(|own| in_place_of(own, folder))).collect()
+    folders
+        .iter()
+        .map(|folder| ours().map(|own| in_place_of(own, folder)))
+        .collect()
 }
 
 #[test]
@@ -86,16 +120,28 @@ fn every_kind_gets_its_cluster_and_then_rests_on_each_kuberays_crds() {
         // The probe below asks about the first, which therefore goes last.
         release.iter().rev().for_each(|crd| crds.install(crd));
         let schema = |crd: &Value| {
-            let v1 = crd["spec"]["versions"].as_array().unwrap().iter().find(|it| it["name"] == "v1").unwrap();
+            let v1 = crd["spec"]["versions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["name"] == "v1")
+                .unwrap();
             v1["schema"]["openAPIV3Schema"]["properties"].clone()
         };
         let drops_labels = schema(&release[0])["spec"]["properties"]["headGroupSpec"]["properties"]["labels"].is_null();
         let drops_conditions = schema(&release[2])["status"]["properties"]["conditions"].is_null();
         lab.until_true("the API server to use them", || {
-            lab.try_apply(&cluster("probe", pooled.clone()), &["--dry-run=server"]).status.success() != drops_labels
+            lab.try_apply(&cluster("probe", pooled.clone()), &["--dry-run=server"])
+                .status
+                .success()
+                != drops_labels
         });
 
-        lab.apply(&list([job("j", "HTTPMode", "true", spec.clone()), service.clone(), pool("p", 1, pooled.clone())]));
+        lab.apply(&list([
+            job("j", "HTTPMode", "true", spec.clone()),
+            service.clone(),
+            pool("p", 1, pooled.clone()),
+        ]));
         lab.until_true("three clusters with their Pods", || lab.list(&Kind::POD).len() == 6);
         let writes = || lab.metric(r#"rayprism_api_requests_total{verb="patch""#);
         lab.until_true("the writes to stop", || {
@@ -103,14 +149,21 @@ fn every_kind_gets_its_cluster_and_then_rests_on_each_kuberays_crds() {
             std::thread::sleep(std::time::Duration::from_secs(7));
             writes() == before
         });
-        assert_contains(lab.rayprism(&["explain", "rayservice/s"]), "Waiting for a cluster whose applications run");
+        assert_contains(
+            lab.rayprism(&["explain", "rayservice/s"]),
+            "Waiting for a cluster whose applications run",
+        );
         let report = String::from_utf8(lab.try_rayprism(&["check", "-n", &lab.namespace]).stdout).unwrap();
         assert_eq!(
             report.contains("/p: the installed CRD would drop spec.headGroupSpec.labels"),
             drops_labels,
             "{report}"
         );
-        assert_eq!(report.contains("RayService has no status.conditions"), drops_conditions, "{report}");
+        assert_eq!(
+            report.contains("RayService has no status.conditions"),
+            drops_conditions,
+            "{report}"
+        );
         lab.kubectl(&["delete", "rayjobs,rayservices,rayclusterpools,rayclusters", "--all"]);
         lab.kubectl(&["delete", "pods", "--all"]);
         lab.until_no_cluster();
@@ -137,7 +190,12 @@ fn the_oldest_rays_autoscaler_adds_a_worker_and_removes_it() {
 #[test]
 fn a_restricted_namespace_admits_every_pod_and_goes_without_waiting_for_redis() {
     let lab = Lab::new("restricted");
-    lab.kubectl(&["label", "namespace", &lab.namespace, "pod-security.kubernetes.io/enforce=restricted"]);
+    lab.kubectl(&[
+        "label",
+        "namespace",
+        &lab.namespace,
+        "pod-security.kubernetes.io/enforce=restricted",
+    ]);
     let context = json!({
         "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true,
         "seccompProfile": {"type": "RuntimeDefault"},

@@ -33,7 +33,12 @@ fn the_packaged_binary_scaffolds_a_mode_and_runs_a_job() {
     let lab = Lab::alone("packaged");
     let mut bash = lab.command("unshare");
     bash.args(["--mount", "bash", "-euo", "pipefail", "-c", SCRIPT]);
-    let output = stdout(bash.env("CHECKOUT", workspace()).env("NS", &lab.namespace).output().unwrap());
+    let output = stdout(
+        bash.env("CHECKOUT", workspace())
+            .env("NS", &lab.namespace)
+            .output()
+            .unwrap(),
+    );
     assert_contains(&output, "rayjob.ray.io/hello condition met");
     assert_contains(&output, &format!("RayJob {}/hello", lab.namespace));
     assert_contains(&output, "Usage: kubectl rayprism");

@@ -28,7 +28,10 @@ fn container(name: &str, image: &str, gpus: u32) -> Value {
 /// A head that stays Pending, with these fields of its Pod.
 fn head_with(fields: Value) -> Value {
     let mut spec = unschedulable(head_only());
-    head_pod(&mut spec).as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    head_pod(&mut spec)
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     spec
 }
 
@@ -52,7 +55,9 @@ impl Lab {
     #[track_caller]
     fn cluster_saying(&self, name: &str, part: &str) {
         self.until_true(part, || {
-            self.find(&Kind::RAY_CLUSTER, name).unwrap()["status"]["reason"].to_string().contains(part)
+            self.find(&Kind::RAY_CLUSTER, name).unwrap()["status"]["reason"]
+                .to_string()
+                .contains(part)
         });
     }
 
@@ -66,8 +71,13 @@ impl Lab {
     /// Events would show one that has gone again.
     #[track_caller]
     fn assert_no_pod_was_created(&self) {
-        let created = ["CreatedHeadPod", "CreatedWorkerPod", "SuccessfulCreate", "FailedScheduling"]
-            .map(|reason| self.events(reason));
+        let created = [
+            "CreatedHeadPod",
+            "CreatedWorkerPod",
+            "SuccessfulCreate",
+            "FailedScheduling",
+        ]
+        .map(|reason| self.events(reason));
         assert_eq!((self.list(&Kind::POD), created.concat()), (Vec::new(), Vec::new()));
     }
 }
@@ -85,12 +95,19 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         lab.assert_refused(
             &format!("{name}-gpus"),
             "cap",
-            &["spec.rayClusterSpec.headGroupSpec: ", "can grow to 5 nvidia.com/gpu", "may have 4"],
+            &[
+                "spec.rayClusterSpec.headGroupSpec: ",
+                "can grow to 5 nvidia.com/gpu",
+                "may have 4",
+            ],
         );
         lab.assert_refused(
             &format!("{name}-image"),
             "images",
-            &["headGroupSpec.template.spec.containers[0].image", "Use an image from rayproject/"],
+            &[
+                "headGroupSpec.template.spec.containers[0].image",
+                "Use an image from rayproject/",
+            ],
         );
     }
 
@@ -103,7 +120,10 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         )
     };
     let mut scaled = unschedulable(with_workers(0));
-    (scaled["enableInTreeAutoscaling"], scaled["workerGroupSpecs"][0]["maxReplicas"]) = (json!(true), json!(3));
+    (
+        scaled["enableInTreeAutoscaling"],
+        scaled["workerGroupSpecs"][0]["maxReplicas"],
+    ) = (json!(true), json!(3));
     scaled["workerGroupSpecs"][0]["numOfHosts"] = json!(2);
     scaled["workerGroupSpecs"][0]["template"]["spec"]["containers"] = json!([container("ray", IMAGE, 1)]);
     let mut autoscaler = head_with(json!({}));
@@ -111,22 +131,52 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
     let init = |image, gpus| head_with(json!({"initContainers": [container("init", image, gpus)]}));
     let submitter = json!({"submitterPodTemplate": {"spec": {"containers": [container("submitter", EVIL, 0)]}}});
     let ways = [
-        (rogue("patched-gpus", patch(container("extra", IMAGE, 5))), "cap", "can grow to 5"),
-        (rogue("patched-image", patch(container("extra", EVIL, 0))), "images", "containers[1].image"),
         (
-            rogue("planned-gpus", format!("object {}", batch_job(container("extra", IMAGE, 3)))),
+            rogue("patched-gpus", patch(container("extra", IMAGE, 5))),
+            "cap",
+            "can grow to 5",
+        ),
+        (
+            rogue("patched-image", patch(container("extra", EVIL, 0))),
+            "images",
+            "containers[1].image",
+        ),
+        (
+            rogue(
+                "planned-gpus",
+                format!("object {}", batch_job(container("extra", IMAGE, 3))),
+            ),
             "cap",
             "Job/extra.spec.template: the workload can grow to 6",
         ),
         (
-            rogue("planned-image", format!("object {}", batch_job(container("extra", EVIL, 0)))),
+            rogue(
+                "planned-image",
+                format!("object {}", batch_job(container("extra", EVIL, 0))),
+            ),
             "images",
             "Job/extra.spec.template.spec.containers[0].image",
         ),
-        (job("hosts", "HTTPMode", "true", scaled.clone()), "cap", "workerGroupSpecs[0]: the workload can grow to 6"),
-        (job("init-gpus", "HTTPMode", "true", init(IMAGE, 5)), "cap", "can grow to 5"),
-        (job("init-image", "HTTPMode", "true", init(EVIL, 0)), "images", "initContainers[0].image"),
-        (job("autoscaler", "HTTPMode", "true", autoscaler.clone()), "images", "autoscalerOptions.image"),
+        (
+            job("hosts", "HTTPMode", "true", scaled.clone()),
+            "cap",
+            "workerGroupSpecs[0]: the workload can grow to 6",
+        ),
+        (
+            job("init-gpus", "HTTPMode", "true", init(IMAGE, 5)),
+            "cap",
+            "can grow to 5",
+        ),
+        (
+            job("init-image", "HTTPMode", "true", init(EVIL, 0)),
+            "images",
+            "initContainers[0].image",
+        ),
+        (
+            job("autoscaler", "HTTPMode", "true", autoscaler.clone()),
+            "images",
+            "autoscalerOptions.image",
+        ),
         (
             job_on_shared("submitter", "K8sJobMode", "true").with(submitter),
             "images",
@@ -139,7 +189,8 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         ),
     ];
     lab.apply(&list(ways.iter().map(|(job, ..)| job.clone())));
-    ways.iter().for_each(|(job, policy, part)| lab.assert_refused(&name_of(job), policy, &[part]));
+    ways.iter()
+        .for_each(|(job, policy, part)| lab.assert_refused(&name_of(job), policy, &[part]));
 
     // The last claims to be a job's, which would have been reviewed already.
     let mut forged = cluster("forged", evil());
@@ -152,18 +203,33 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         (forged, EVIL),
     ];
     lab.apply(&list(clusters.iter().map(|(cluster, _)| cluster.clone())));
-    clusters.iter().for_each(|(cluster, part)| lab.cluster_saying(&name_of(cluster), part));
+    clusters
+        .iter()
+        .for_each(|(cluster, part)| lab.cluster_saying(&name_of(cluster), part));
     lab.assert_no_pod_was_created();
     assert_eq!(lab.list(&Kind::SERVICE), Vec::<Value>::new());
 
     lab.until_true("the count", || lab.policy("cap")["status"]["violations"] == 10);
     let row = lab.kubectl(&["get", "raypolicy", &lab.mode_name("cap"), "--no-headers"]);
-    assert_eq!(row.split_whitespace().skip(1).take(4).collect::<Vec<_>>(), ["Limits", "Enforce", "True", "10"]);
-    assert_eq!(lab.metric(&format!("rayprism_policy_violations{{name=\"{}\"", lab.mode_name("cap"))), 10.0);
+    assert_eq!(
+        row.split_whitespace().skip(1).take(4).collect::<Vec<_>>(),
+        ["Limits", "Enforce", "True", "10"]
+    );
+    assert_eq!(
+        lab.metric(&format!(
+            "rayprism_policy_violations{{name=\"{}\"",
+            lab.mode_name("cap")
+        )),
+        10.0
+    );
     assert_contains(lab.rayprism(&["explain", "hosts"]), "Correct what the policy names");
     assert_contains(lab.rayprism(&["policy", "list"]), &lab.mode_name("images"));
 
-    lab.patch("rayjob", "init-image", json!({"spec": {"rayClusterSpec": init(IMAGE, 0)}}));
+    lab.patch(
+        "rayjob",
+        "init-image",
+        json!({"spec": {"rayClusterSpec": init(IMAGE, 0)}}),
+    );
     lab.job_in("init-image", "Initializing");
     lab.head();
 }
@@ -192,7 +258,9 @@ fn an_edit_after_admission_gets_no_pod_that_breaks_a_rule() {
 
     // A job's own spec has its effect on the next attempt.
     lab.patch("rayjob", "j", json!({"spec": {"rayClusterSpec": evil()}}));
-    lab.job_when("j", |status| condition(status, "PoliciesMet")["message"].to_string().contains(EVIL));
+    lab.job_when("j", |status| {
+        condition(status, "PoliciesMet")["message"].to_string().contains(EVIL)
+    });
     for suspend in [true, false] {
         lab.patch("rayjob", "j", json!({"spec": {"suspend": suspend}}));
         lab.assert_refused("j", "images", &[EVIL]);
@@ -204,13 +272,19 @@ fn an_edit_after_admission_gets_no_pod_that_breaks_a_rule() {
 #[test]
 fn nothing_slips_through_while_a_policy_is_deleted_and_made_again() {
     let mut lab = guarded("replaced");
-    lab.apply(&list([job("before", "HTTPMode", "true", evil()), cluster("before", evil())]));
+    lab.apply(&list([
+        job("before", "HTTPMode", "true", evil()),
+        cluster("before", evil()),
+    ]));
     lab.assert_refused("before", "images", &[EVIL]);
     lab.cluster_saying("before", EVIL);
 
     lab.kubectl(&["delete", "raypolicy", &lab.mode_name("images")]);
     lab.job_saying("before", "has been deleted. The refusal stands");
-    lab.apply(&list([job("between", "HTTPMode", "true", evil()), cluster("between", evil())]));
+    lab.apply(&list([
+        job("between", "HTTPMode", "true", evil()),
+        cluster("between", evil()),
+    ]));
     lab.job_saying("between", "a deleted policy stays in force");
     lab.cluster_saying("between", "a deleted policy stays in force");
     lab.start_operator(&[]);
@@ -235,17 +309,28 @@ fn audit(lab: &Lab) -> String {
 #[test]
 fn defaults_reach_ray_and_no_change_of_policy_disturbs_a_running_job() {
     let lab = Lab::new("running");
-    let team =
-        |value| builtin("Defaults", json!({"env": [{"name": "TEAM", "value": value}], "activeDeadlineSeconds": 3600}));
+    let team = |value| {
+        builtin(
+            "Defaults",
+            json!({"env": [{"name": "TEAM", "value": value}], "activeDeadlineSeconds": 3600}),
+        )
+    };
     lab.apply_policy("a", team("vision"));
     lab.apply_policy("b", team("speech"));
     let script = "import os, ray; ray.init(); team = lambda: os.environ['TEAM']; \
                   print('driver', team(), 'worker', ray.get(ray.remote(num_cpus=1)(team).remote()), flush=True)";
-    let manifest = job("j", "K8sJobMode", &format!("python -c \"{script}\"; {UNTIL_RELEASED}"), with_workers(1));
+    let manifest = job(
+        "j",
+        "K8sJobMode",
+        &format!("python -c \"{script}\"; {UNTIL_RELEASED}"),
+        with_workers(1),
+    );
     let stored: Value = serde_json::from_slice(&lab.try_apply(&manifest, &["-o", "json"]).stdout).unwrap();
     let running = lab.job_running("j");
     // The head has no CPUs to offer, so the task ran on the worker.
-    lab.until_true("the variable", || lab.ray_log(&running).contains("driver vision worker vision"));
+    lab.until_true("the variable", || {
+        lab.ray_log(&running).contains("driver vision worker vision")
+    });
     assert_contains(
         lab.rayprism(&["explain", "j"]),
         &format!("env[TEAM], where it conflicts with RayPolicy {}", lab.mode_name("b")),
@@ -254,25 +339,46 @@ fn defaults_reach_ray_and_no_change_of_policy_disturbs_a_running_job() {
 
     let before = lab.pod_uids();
     lab.apply_policy("a", team("changed"));
-    lab.apply_policy("images", builtin("Images", json!({"allowedPrefixes": ["registry.example.com/"]})));
-    lab.until_true("the violation", || lab.policy("images")["status"]["violators"][0]["name"] == "j");
-    let wrong = lab.apply_policy("images", builtin("Images", json!({"allowedPrefixes": "registry.example.com/"})));
-    assert_contains(&condition(&wrong, "Ready")["message"], "config.allowedPrefixes: invalid type");
+    lab.apply_policy(
+        "images",
+        builtin("Images", json!({"allowedPrefixes": ["registry.example.com/"]})),
+    );
+    lab.until_true("the violation", || {
+        lab.policy("images")["status"]["violators"][0]["name"] == "j"
+    });
+    let wrong = lab.apply_policy(
+        "images",
+        builtin("Images", json!({"allowedPrefixes": "registry.example.com/"})),
+    );
+    assert_contains(
+        &condition(&wrong, "Ready")["message"],
+        "config.allowedPrefixes: invalid type",
+    );
     assert_eq!(condition(&wrong, "Serving")["reason"], "LastGoodRevision");
     let listed = audit(&lab);
     assert!(
-        listed.lines().any(|line| line.contains(&format!("RayJob {}/j ", lab.namespace))
-            && line.contains("Running")
-            && line.contains(IMAGE)),
+        listed
+            .lines()
+            .any(|line| line.contains(&format!("RayJob {}/j ", lab.namespace))
+                && line.contains("Running")
+                && line.contains(IMAGE)),
         "{listed}"
     );
-    lab.apply_policy("rogue", json!({"source": {"file": policy_component("rogue")}, "config": {"do": "panic"}}));
-    lab.until_true("the fault", || condition(&lab.policy("rogue")["status"], "Healthy")["reason"] == "GuestCrashed");
+    lab.apply_policy(
+        "rogue",
+        json!({"source": {"file": policy_component("rogue")}, "config": {"do": "panic"}}),
+    );
+    lab.until_true("the fault", || {
+        condition(&lab.policy("rogue")["status"], "Healthy")["reason"] == "GuestCrashed"
+    });
     assert_eq!(lab.pod_uids(), before);
 
     lab.release();
     let ended = lab.job_succeeds("j");
-    assert_eq!((&ended["spec"], &ended["metadata"]["generation"]), (&stored["spec"], &json!(1)));
+    assert_eq!(
+        (&ended["spec"], &ended["metadata"]["generation"]),
+        (&stored["spec"], &json!(1))
+    );
     assert_eq!((lab.pod_uids(), &record(&ended)["number"]), (before, &json!(1)));
 }
 
@@ -306,10 +412,18 @@ fn a_policy_that_misbehaves_holds_only_the_work_that_it_fails_on() {
         "few",
         json!({"source": {"builtin": "Limits"}, "config": {"maxActiveDeadlineSeconds": 1}, "action": "Warn"}),
     );
-    let deeds =
-        [("loop", "it used all its fuel"), ("panic", "the guest crashed"), ("patch", "the guest's patch was refused")];
+    let deeds = [
+        ("loop", "it used all its fuel"),
+        ("panic", "the guest crashed"),
+        ("patch", "the guest's patch was refused"),
+    ];
     let ordered = |deed| job(deed, "HTTPMode", "true", head_with(json!({}))).annotated("rogue-policy/do", deed);
-    lab.apply(&list(deeds.iter().map(|(deed, _)| ordered(deed)).chain([ordered("bystander")])));
+    lab.apply(&list(
+        deeds
+            .iter()
+            .map(|(deed, _)| ordered(deed))
+            .chain([ordered("bystander")]),
+    ));
     lab.job_in("bystander", "Initializing");
     for (deed, cause) in deeds {
         assert!(lab.job_saying(deed, cause)["status"]["jobDeploymentStatus"].is_null());
@@ -319,13 +433,20 @@ fn a_policy_that_misbehaves_holds_only_the_work_that_it_fails_on() {
             .to_string()
             .contains("It fails on 3 workload(s)")
     });
-    assert_eq!((lab.metric("rayprism_policy_faults"), lab.list(&Kind::RAY_CLUSTER).len()), (3.0, 1));
+    assert_eq!(
+        (lab.metric("rayprism_policy_faults"), lab.list(&Kind::RAY_CLUSTER).len()),
+        (3.0, 1)
+    );
     assert_contains(
         &lab.until("the warning", || lab.events("PolicyWarning").pop())["note"],
         "spec.activeDeadlineSeconds",
     );
 
-    lab.patch("raypolicy", &lab.mode_name("rogue"), json!({"spec": {"failurePolicy": "Ignore"}}));
+    lab.patch(
+        "raypolicy",
+        &lab.mode_name("rogue"),
+        json!({"spec": {"failurePolicy": "Ignore"}}),
+    );
     deeds.iter().for_each(|(deed, _)| _ = lab.job_in(deed, "Initializing"));
 }
 
@@ -339,11 +460,25 @@ fn the_team_policy_example_covers_one_namespace() {
         json!({"source": {"file": policy_component("team")}, "config": {"team": "vision", "maxGpus": 1}}),
     );
     let with_gpus = |name, gpus| {
-        job(name, "SidecarMode", "true", head_with(json!({"containers": [container("ray", IMAGE, gpus)]})))
+        job(
+            name,
+            "SidecarMode",
+            "true",
+            head_with(json!({"containers": [container("ray", IMAGE, gpus)]})),
+        )
     };
     lab.apply(&list([with_gpus("modest", 1), with_gpus("greedy", 2)]));
     neighbour.apply(&with_gpus("greedy", 2));
     lab.assert_refused("greedy", "team", &["may grow to 2 GPUs; the cap is 1"]);
-    let team = |lab: &Lab| lab.find(&Kind::POD, &lab.head()).unwrap()["spec"].to_string().matches("vision").count();
-    assert_eq!((team(&lab), team(&neighbour)), (2, 0), "Ray's container and the submitter's");
+    let team = |lab: &Lab| {
+        lab.find(&Kind::POD, &lab.head()).unwrap()["spec"]
+            .to_string()
+            .matches("vision")
+            .count()
+    };
+    assert_eq!(
+        (team(&lab), team(&neighbour)),
+        (2, 0),
+        "Ray's container and the submitter's"
+    );
 }

@@ -19,7 +19,9 @@ impl Lab {
             cluster["metadata"]["labels"]["rayprism.dev/pool"] == pool
                 && cluster["metadata"]["annotations"]["rayprism.dev/warmed-head"].is_string()
         };
-        let cluster = self.until("a warm cluster", || self.list(&Kind::RAY_CLUSTER).into_iter().find(is_warm));
+        let cluster = self.until("a warm cluster", || {
+            self.list(&Kind::RAY_CLUSTER).into_iter().find(is_warm)
+        });
         self.until_true("the pool's status", || self.pool_status(pool)["readyReplicas"] == 1);
         cluster
     }
@@ -38,7 +40,12 @@ impl Lab {
     fn take(&self, job: &Value, cluster: &Value) {
         self.apply(job);
         let started = self.job_when(&name_of(job), |status| status["rayClusterName"].is_string());
-        assert_eq!(started["status"]["rayClusterName"], name_of(cluster), "{}", record(&started));
+        assert_eq!(
+            started["status"]["rayClusterName"],
+            name_of(cluster),
+            "{}",
+            record(&started)
+        );
     }
 }
 
@@ -76,8 +83,14 @@ fn an_unchanged_job_takes_a_cluster_in_each_mode_and_no_two_share_a_token() {
             "httpmode" => _ = lab.kubectl(&["scale", "rayclusterpool", "heads", "--replicas=0"]),
             _ => {}
         }
-        assert_eq!(lab.job_succeeds(&name)["status"]["rayClusterStatus"]["head"]["podName"], head);
-        assert_contains(lab.rayprism(&["explain", &name]), "Its cluster came from RayClusterPool heads.");
+        assert_eq!(
+            lab.job_succeeds(&name)["status"]["rayClusterStatus"]["head"]["podName"],
+            head
+        );
+        assert_contains(
+            lab.rayprism(&["explain", &name]),
+            "Its cluster came from RayClusterPool heads.",
+        );
     }
     assert_eq!((tokens.len(), lab.metric("rayprism_pool_taken_total{")), (4, 4.0));
     lab.until_true("every cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());
@@ -101,7 +114,10 @@ fn the_autoscaler_of_a_pools_head_gives_the_job_its_workers() {
     lab.until_true("the pool's next head to go", || lab.pods("head").len() == 1);
     assert_contains(lab.ray_log(&job), &format!("{}-small-worker-", name_of(&cluster)));
     let containers = lab.pods("head")[0]["status"]["containerStatuses"].take();
-    assert_eq!(Vec::from_iter(containers.as_array().unwrap().iter().map(|it| &it["restartCount"])), [0, 0]);
+    assert_eq!(
+        Vec::from_iter(containers.as_array().unwrap().iter().map(|it| &it["restartCount"])),
+        [0, 0]
+    );
 }
 
 #[test]
@@ -129,10 +145,16 @@ fn warm_pods_become_the_jobs_and_no_change_to_the_pool_disturbs_it() {
     assert_contains(lab.until("the event", || lab.events("ColdStart").pop()), difference);
     lab.kubectl(&["delete", "rayjob", "other"]);
 
-    lab.take(&job("j", "HTTPMode", UNTIL_RELEASED, labelled(json!({"team": "vision"}))), &cluster);
+    lab.take(
+        &job("j", "HTTPMode", UNTIL_RELEASED, labelled(json!({"team": "vision"}))),
+        &cluster,
+    );
     lab.apply(&pool("whole", 1, unschedulable(head_only())));
     lab.job_running("j");
-    let (pods, taken) = (lab.pods_of(&cluster), lab.find(&Kind::RAY_CLUSTER, &name_of(&cluster)).unwrap());
+    let (pods, taken) = (
+        lab.pods_of(&cluster),
+        lab.find(&Kind::RAY_CLUSTER, &name_of(&cluster)).unwrap(),
+    );
     assert_eq!(uids(&pods), uids(&warm));
     for labels in pods.iter().map(|pod| &pod["metadata"]["labels"]) {
         assert_eq!(
@@ -143,10 +165,17 @@ fn warm_pods_become_the_jobs_and_no_change_to_the_pool_disturbs_it() {
     assert_eq!(taken["metadata"]["labels"]["ray.io/originated-from-cr-name"], "j");
     assert_eq!(taken["metadata"]["ownerReferences"][0]["name"], "j");
 
-    let says =
-        |part: &str| lab.until_true(part, || lab.pool_status("whole")["conditions"][0].to_string().contains(part));
+    let says = |part: &str| {
+        lab.until_true(part, || {
+            lab.pool_status("whole")["conditions"][0].to_string().contains(part)
+        })
+    };
     says("cannot be scheduled");
-    lab.patch("rayclusterpool", "whole", json!({"spec": {"replicas": 3, "maxAgeSeconds": 1}}));
+    lab.patch(
+        "rayclusterpool",
+        "whole",
+        json!({"spec": {"replicas": 3, "maxAgeSeconds": 1}}),
+    );
     says("spec.maxAgeSeconds: must be at least 600");
     assert_eq!(lab.list(&Kind::RAY_CLUSTER).len(), 2);
     lab.kubectl(&["delete", "rayclusterpool", "whole", "--cascade=foreground"]);
@@ -163,10 +192,16 @@ fn a_cluster_on_which_someone_has_started_a_driver_is_replaced() {
     let used = name_of(&lab.warm_cluster("heads"));
     crate::dashboards::assert_closed(&lab, &used);
     // The cluster may be gone before the driver has ended.
-    _ = lab.command("kubectl").args(["exec", &lab.head(), "--", "python", "-c", "import ray; ray.init()"]).output();
+    _ = lab
+        .command("kubectl")
+        .args(["exec", &lab.head(), "--", "python", "-c", "import ray; ray.init()"])
+        .output();
     let deleted = lab.until("the cluster to go", || lab.events("DeletedRayCluster").pop());
     assert_contains(&deleted["note"], &format!("{used}: someone has run the job 0"));
-    lab.until_true("another", || matches!(&lab.list(&Kind::RAY_CLUSTER)[..], [only] if name_of(only) != used));
+    lab.until_true(
+        "another",
+        || matches!(&lab.list(&Kind::RAY_CLUSTER)[..], [only] if name_of(only) != used),
+    );
 }
 
 #[test]
@@ -223,14 +258,18 @@ fn the_autoscaler_outlives_a_renamed_group_and_leaves_the_job_its_warm_worker() 
     let cluster = lab.warm_cluster("whole");
     let is_kept = |pod: &Value| pod["metadata"]["labels"]["ray.io/group"] == "small";
     let warm = name_of(&lab.pods_of(&cluster).into_iter().find(is_kept).unwrap());
-    lab.for_a_while(35, "the worker to be idle for longer than its timeout", || lab.find(&Kind::POD, &warm).is_some());
+    lab.for_a_while(35, "the worker to be idle for longer than its timeout", || {
+        lab.find(&Kind::POD, &warm).is_some()
+    });
 
     let entrypoint = format!("sleep 8; {ON_A_WORKER}");
     lab.take(&job("j", "HTTPMode", &entrypoint, autoscaled(0, "new")), &cluster);
     lab.kubectl(&["delete", "rayclusterpool", "whole"]);
     let head = lab.job_succeeds("j")["status"]["rayClusterStatus"]["head"]["podName"].take();
     assert_contains(lab.rayprism(&["logs", "j"]), &warm);
-    lab.until_true("the autoscaler to remove the idle worker", || lab.find(&Kind::POD, &warm).is_none());
+    lab.until_true("the autoscaler to remove the idle worker", || {
+        lab.find(&Kind::POD, &warm).is_none()
+    });
     let log = lab.kubectl(&["logs", head.as_str().unwrap(), "-c", "autoscaler"]);
     assert!(!log.contains("KeyError"), "{log}");
 }

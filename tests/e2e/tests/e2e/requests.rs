@@ -46,15 +46,29 @@ impl Requests {
 
     /// Whether the last twenty answers are all that.
     pub fn all_say(&self, body: &str) -> bool {
-        self.0.lock().unwrap().last_chunk::<20>().is_some_and(|last| last.iter().all(|it| it.as_deref() == Ok(body)))
+        self.0
+            .lock()
+            .unwrap()
+            .last_chunk::<20>()
+            .is_some_and(|last| last.iter().all(|it| it.as_deref() == Ok(body)))
     }
 
     /// Panics unless every request so far was answered, and exactly these answers were given.
     #[track_caller]
     pub fn assert_none_failed(&self, bodies: &[&str]) {
         let mut counts = BTreeMap::<_, usize>::new();
-        self.0.lock().unwrap().iter().for_each(|answer| *counts.entry(answer.clone()).or_default() += 1);
+        self.0
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|answer| *counts.entry(answer.clone()).or_default() += 1);
         println!("answers: {counts:?}");
-        assert!(counts.keys().map(Result::as_deref).eq(bodies.iter().map(|body| Ok(*body))), "{counts:#?}");
+        assert!(
+            counts
+                .keys()
+                .map(Result::as_deref)
+                .eq(bodies.iter().map(|body| Ok(*body))),
+            "{counts:#?}"
+        );
     }
 }

@@ -26,7 +26,11 @@ impl<'a> Restoration<'a> {
             (namespace.to_owned(), lab.namespace.clone()),
             (released::keeper(namespace), released::keeper(&lab.namespace)),
         ];
-        let mut restoration = Self { lab, scene, replacements };
+        let mut restoration = Self {
+            lab,
+            scene,
+            replacements,
+        };
 
         // A policy's name has its namespace in it, and goes into the names of its revisions.
         for saved in scene.saved_revisions() {
@@ -41,7 +45,9 @@ impl<'a> Restoration<'a> {
     }
 
     pub fn translate_text(&self, text: &str) -> String {
-        self.replacements.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
+        self.replacements
+            .iter()
+            .fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
     }
 
     fn translate(&self, object: &Value) -> Value {
@@ -58,7 +64,9 @@ impl<'a> Restoration<'a> {
     pub fn create(&mut self, original: &Value) {
         let path = self.lab.folder.path().join("object.json");
         fs::write(&path, without_servers_fields(self.translate(original)).to_string()).unwrap();
-        let uid = self.lab.kubectl(&["create", "-f", "object.json", "-o", "jsonpath={.metadata.uid}"]);
+        let uid = self
+            .lab
+            .kubectl(&["create", "-f", "object.json", "-o", "jsonpath={.metadata.uid}"]);
         let old_uid = text(&original["metadata"]["uid"]);
         self.replace(old_uid, &uid);
 
@@ -69,21 +77,33 @@ impl<'a> Restoration<'a> {
 
     /// Puts the session that Ray now has in `head` in the place of the one that `job` has on record.
     pub fn replace_session(&mut self, job: &Value, head: &str) {
-        let version = stdout(self.lab.run_in(head, &["curl", "-fsS", "http://127.0.0.1:8265/api/version"]));
+        let version = stdout(
+            self.lab
+                .run_in(head, &["curl", "-fsS", "http://127.0.0.1:8265/api/version"]),
+        );
         let version: Value = serde_json::from_str(&version).unwrap();
-        self.replace(text(&attempt_record(job).unwrap()["session"]), text(&version["session_name"]));
+        self.replace(
+            text(&attempt_record(job).unwrap()["session"]),
+            text(&version["session_name"]),
+        );
     }
 
     /// Gives Ray the job as it had it then, with nothing that a later operator would add.
     pub fn submit(&self, job: &Value, head: &str) {
         let submissions = self.scene.objects("ray-submissions");
-        let submission = submissions.iter().find(|it| it["submission_id"] == job["status"]["jobId"]).unwrap();
+        let submission = submissions
+            .iter()
+            .find(|it| it["submission_id"] == job["status"]["jobId"])
+            .unwrap();
         self.post(submission, head);
     }
 
     pub fn post(&self, submission: &Value, head: &str) {
         let body = self.translate(submission).to_string();
-        stdout(self.lab.run_in(head, &["curl", "-fsS", "-d", &body, "http://127.0.0.1:8265/api/jobs/"]));
+        stdout(
+            self.lab
+                .run_in(head, &["curl", "-fsS", "-d", &body, "http://127.0.0.1:8265/api/jobs/"]),
+        );
     }
 
     pub fn restore_record(&self, job: &Value) {
@@ -91,10 +111,18 @@ impl<'a> Restoration<'a> {
         let mut record = self.translate(&original);
         if original["seal"].is_string() {
             let saved = self.scene.saved_revision(&original["revision"]);
-            assert_eq!(original["seal"], released::seal(&original, &saved), "the formula is not the release's");
+            assert_eq!(
+                original["seal"],
+                released::seal(&original, &saved),
+                "the formula is not the release's"
+            );
             record["seal"] = json!(released::seal(&record, &saved));
         }
-        self.lab.patch("rayjob", &name_of(job), json!({"metadata": {"annotations": {ATTEMPT: record.to_string()}}}));
+        self.lab.patch(
+            "rayjob",
+            &name_of(job),
+            json!({"metadata": {"annotations": {ATTEMPT: record.to_string()}}}),
+        );
     }
 
     /// Writes the annotations again, since they may name the UIDs of Pods, which were created later.
@@ -107,20 +135,37 @@ impl<'a> Restoration<'a> {
     }
 
     pub fn restore_status(&self, plural: &str) {
-        for original in self.scene.objects(plural).iter().filter(|object| object["status"].is_object()) {
+        for original in self
+            .scene
+            .objects(plural)
+            .iter()
+            .filter(|object| object["status"].is_object())
+        {
             let mut object = self.translate(original);
             // Generations have started again.
             object["status"]["observedGeneration"] = json!(1);
             let patch = json!({"status": object["status"]}).to_string();
             let name = name_of(&object);
-            self.lab.kubectl(&["patch", plural, &name, "--subresource=status", "--type=merge", "-p", &patch]);
+            self.lab.kubectl(&[
+                "patch",
+                plural,
+                &name,
+                "--subresource=status",
+                "--type=merge",
+                "-p",
+                &patch,
+            ]);
         }
     }
 }
 
 impl Lab {
     pub fn run_in(&self, pod: &str, command: &[&str]) -> Output {
-        self.command("kubectl").args(["exec", pod, "--"]).args(command).output().unwrap()
+        self.command("kubectl")
+            .args(["exec", pod, "--"])
+            .args(command)
+            .output()
+            .unwrap()
     }
 }
 
@@ -128,11 +173,21 @@ fn without_servers_fields(mut object: Value) -> Value {
     let job_uid = ["controller-uid", "batch.kubernetes.io/controller-uid"];
     let fields: [(&str, &[&str]); 6] = [
         ("", &["status"]),
-        ("/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]),
+        (
+            "/metadata",
+            &["uid", "resourceVersion", "creationTimestamp", "generation"],
+        ),
         ("/metadata/labels", &job_uid),
         ("/spec/template/metadata/labels", &job_uid),
         ("/spec", if object["kind"] == "Job" { &["selector"] } else { &[] }),
-        ("/spec", if object["spec"]["clusterIP"] == "None" { &[] } else { &["clusterIP", "clusterIPs"] }),
+        (
+            "/spec",
+            if object["spec"]["clusterIP"] == "None" {
+                &[]
+            } else {
+                &["clusterIP", "clusterIPs"]
+            },
+        ),
     ];
     for (pointer, names) in fields {
         if let Some(parent) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {

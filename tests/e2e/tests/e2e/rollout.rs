@@ -33,17 +33,26 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     let first = lab.apply_mode("RogueMode", json!({"source": {"file": source}}))["revision"].take();
     lab.shared_cluster(head_only());
     let secret = json!({"runtimeEnvYAML": "env_vars: {KEY: hunter2}"});
-    lab.apply(&list(
-        ["old", "moved"].map(|name| job_on_shared(name, "RogueMode", UNTIL_RELEASED).with(secret.clone())),
-    ));
+    lab.apply(&list(["old", "moved"].map(|name| {
+        job_on_shared(name, "RogueMode", UNTIL_RELEASED).with(secret.clone())
+    })));
     ["old", "moved"].iter().for_each(|name| _ = lab.job_running(name));
 
     let case = stdout(lab.mode_command(&["capture", "old", "-o", "-"]));
     assert!(case.contains("rogue-version-1") && !case.contains("hunter2"), "{case}");
-    let diff =
-        |version| lab.mode_command(&["diff", guest_version(&lab, version).to_str().unwrap(), "-n", &lab.namespace]);
+    let diff = |version| {
+        lab.mode_command(&[
+            "diff",
+            guest_version(&lab, version).to_str().unwrap(),
+            "-n",
+            &lab.namespace,
+        ])
+    };
     assert_contains(stdout(diff(1)), "0 of 2");
-    assert_contains(String::from_utf8_lossy(&diff(2).stdout), "+    message: rogue-version-2");
+    assert_contains(
+        String::from_utf8_lossy(&diff(2).stdout),
+        "+    message: rogue-version-2",
+    );
 
     lab.kill_operator();
     fs::write(&source, "overwritten").unwrap();
@@ -53,7 +62,9 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     let installed = mode_status(&lab);
     assert_eq!(installed["version"], "rogue-version-2");
     lab.apply(&job_on_shared("new", "RogueMode", UNTIL_RELEASED));
-    let pinned = lab.until("its pin", || Some(record(&lab.job("new"))).filter(|it| it["revision"].is_string()));
+    let pinned = lab.until("its pin", || {
+        Some(record(&lab.job("new"))).filter(|it| it["revision"].is_string())
+    });
     assert_eq!(pinned["revision"], installed["revision"]);
     lab.job_saying("new", "rogue-version-2");
     lab.until_true("the counts", || mode_status(&lab)["jobs"] == 3);
@@ -62,10 +73,18 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     lab.start_operator(&[]);
     lab.rayprism(&["mode", "repin", "moved"]);
     lab.release();
-    for (name, version) in [("old", "rogue-version-1"), ("moved", "rogue-version-2"), ("new", "rogue-version-2")] {
+    for (name, version) in [
+        ("old", "rogue-version-1"),
+        ("moved", "rogue-version-2"),
+        ("new", "rogue-version-2"),
+    ] {
         assert_eq!(lab.job_succeeds(name)["status"]["message"], version, "{name}");
     }
-    let is_saved = || lab.list(&Kind::CONFIG_MAP).iter().any(|map| name_of(map).contains(first.as_str().unwrap()));
+    let is_saved = || {
+        lab.list(&Kind::CONFIG_MAP)
+            .iter()
+            .any(|map| name_of(map).contains(first.as_str().unwrap()))
+    };
     assert!(is_saved());
     // The revision before the present one is kept for a rollback, so it takes a third to make the first unused.
     assert_eq!(mode_status(&lab)["previousRevision"], first);
@@ -89,7 +108,10 @@ fn jobs_keep_their_guest_through_an_operator_upgrade_and_its_rollback() {
     fs::remove_file(lab.folder.path().join("v2.wasm")).unwrap();
     lab.start_operator(&[]);
     lab.release();
-    assert_eq!(lab.job_succeeds("before")["status"]["message"], "Job finished successfully.");
+    assert_eq!(
+        lab.job_succeeds("before")["status"]["message"],
+        "Job finished successfully."
+    );
     assert_eq!(lab.job_succeeds("upgraded")["status"]["message"], "rogue-version-2");
 }
 
@@ -99,10 +121,17 @@ fn a_canary_takes_its_share() {
     lab.install(&guest_version(&lab, 1), &[]);
     lab.install(&guest_version(&lab, 2), &["--canary", "20"]);
     // The cluster that they select does not exist, so they are pinned and then wait.
-    lab.apply(&list((0..200).map(|index| job_on_shared(&format!("job-{index}"), "RogueMode", "true"))));
-    let status = lab.until("every pin", || Some(mode_status(&lab)).filter(|status| status["jobs"] == 200));
-    let on_canary =
-        lab.list(&Kind::RAY_JOB).iter().filter(|job| record(job)["revision"] == status["canaryRevision"]).count();
+    lab.apply(&list(
+        (0..200).map(|index| job_on_shared(&format!("job-{index}"), "RogueMode", "true")),
+    ));
+    let status = lab.until("every pin", || {
+        Some(mode_status(&lab)).filter(|status| status["jobs"] == 200)
+    });
+    let on_canary = lab
+        .list(&Kind::RAY_JOB)
+        .iter()
+        .filter(|job| record(job)["revision"] == status["canaryRevision"])
+        .count();
     // Four standard deviations either way, since the UIDs are random.
     assert!((18..=62).contains(&on_canary), "{on_canary} of 200");
 }
@@ -113,8 +142,9 @@ fn a_canary_whose_guest_faults_stops_itself() {
     lab.install(&guest_version(&lab, 1), &[]);
     lab.install(&guest_version(&lab, 2), &["--canary", "100"]);
     lab.apply(&job_on_shared("faulty", "RogueMode", "true").annotated("rogue/do", "panic in the canary"));
-    let status = lab
-        .until("the stop", || Some(mode_status(&lab)).filter(|it| condition(it, "CanaryStopped")["status"] == "True"));
+    let status = lab.until("the stop", || {
+        Some(mode_status(&lab)).filter(|it| condition(it, "CanaryStopped")["status"] == "True")
+    });
     assert_contains(&condition(&status, "CanaryStopped")["message"], "in the canary");
     assert_contains(lab.rayprism(&["mode", "list"]), "stopped canary");
     lab.kubectl(&["delete", "rayjob", "faulty"]);
@@ -138,14 +168,26 @@ fn a_bad_module_shows_its_cause_while_the_last_good_one_serves() {
     };
     for (spec, cause) in [
         (file("text", b"hello"), "not WebAssembly"),
-        (file("cut", &fs::read(&good).unwrap()[..5000]), "the component is invalid"),
         (
-            file("wasi", &wat::parse_str(r#"(component (import "wasi:cli/exit@0.2.0" (instance)))"#).unwrap()),
+            file("cut", &fs::read(&good).unwrap()[..5000]),
+            "the component is invalid",
+        ),
+        (
+            file(
+                "wasi",
+                &wat::parse_str(r#"(component (import "wasi:cli/exit@0.2.0" (instance)))"#).unwrap(),
+            ),
             "imports wasi:cli",
         ),
         (file("empty", b"\0asm\x0d\0\x01\0"), "does not implement the world"),
-        (json!({"source": {"file": good}, "limits": {"moduleSize": "1Ki"}}), "limits.moduleSize"),
-        (json!({"source": {"configMap": {"name": "absent"}}}), "cannot read ConfigMap absent"),
+        (
+            json!({"source": {"file": good}, "limits": {"moduleSize": "1Ki"}}),
+            "limits.moduleSize",
+        ),
+        (
+            json!({"source": {"configMap": {"name": "absent"}}}),
+            "cannot read ConfigMap absent",
+        ),
         (
             json!({"source": {"oci": {"reference": format!("127.0.0.1:{}/mode:1", free_port()), "insecure": true}}}),
             "refused",
@@ -169,7 +211,10 @@ fn a_bad_module_shows_its_cause_while_the_last_good_one_serves() {
         job("forbidden", "SidecarMode", "true", head_only()),
     ]));
     assert!(lab.job_saying("no-fallback", "has not loaded")["status"]["jobDeploymentStatus"].is_null());
-    assert_contains(&lab.job_in("forbidden", "ValidationFailed")["status"]["message"], "disables SidecarMode");
+    assert_contains(
+        &lab.job_in("forbidden", "ValidationFailed")["status"]["message"],
+        "disables SidecarMode",
+    );
 }
 
 pub fn start_registry(lab: &Lab, auth: Value) -> (Process, String) {
@@ -177,8 +222,13 @@ pub fn start_registry(lab: &Lab, auth: Value) -> (Process, String) {
     let config = lab.folder.path().join("registry.yml");
     let settings = json!({"version": 0.1, "storage": {"inmemory": {}}, "http": {"addr": address}, "auth": auth});
     fs::write(&config, settings.to_string()).unwrap();
-    let registry =
-        lab.command("docker-registry").arg("serve").arg(config).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let registry = lab
+        .command("docker-registry")
+        .arg("serve")
+        .arg(config)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
     let registry = Process(registry.unwrap());
     lab.until("the registry", || std::net::TcpStream::connect(&address).ok());
     (registry, address)
@@ -188,14 +238,23 @@ pub fn start_registry(lab: &Lab, auth: Value) -> (Process, String) {
 fn a_mode_goes_through_an_open_registry_and_is_checked_against_its_digest() {
     let mut lab = Lab::new("oci-open");
     let ((registry, address), guest) = (start_registry(&lab, json!({})), guest_version(&lab, 1));
-    let (reference, digest) = (format!("{address}/modes/rogue:1"), Digest::of(&fs::read(&guest).unwrap()).to_string());
-    assert_contains(lab.rayprism(&["mode", "push", guest.to_str().unwrap(), &reference, "--insecure"]), &digest);
+    let (reference, digest) = (
+        format!("{address}/modes/rogue:1"),
+        Digest::of(&fs::read(&guest).unwrap()).to_string(),
+    );
+    assert_contains(
+        lab.rayprism(&["mode", "push", guest.to_str().unwrap(), &reference, "--insecure"]),
+        &digest,
+    );
 
     let source =
         |digest: String| json!({"source": {"oci": {"reference": reference, "insecure": true, "digest": digest}}});
     let wrong = lab.apply_mode("RogueMode", source(Digest::of(b"other").to_string()));
     assert_contains(&condition(&wrong, "Ready")["message"], "the spec's digest is");
-    assert_eq!(lab.apply_mode("RogueMode", source(digest.clone()))["revisions"][0]["digest"], digest);
+    assert_eq!(
+        lab.apply_mode("RogueMode", source(digest.clone()))["revisions"][0]["digest"],
+        digest
+    );
 
     drop(registry);
     lab.start_operator(&[]);
@@ -206,7 +265,12 @@ fn a_mode_goes_through_an_open_registry_and_is_checked_against_its_digest() {
 #[test]
 fn a_mode_goes_through_a_registry_with_a_password() {
     let lab = Lab::new("oci-locked");
-    stdout(lab.command("htpasswd").args(["-Bbc", "htpasswd", "me", "s3:cret"]).output().unwrap());
+    stdout(
+        lab.command("htpasswd")
+            .args(["-Bbc", "htpasswd", "me", "s3:cret"])
+            .output()
+            .unwrap(),
+    );
     let (_registry, address) = start_registry(&lab, json!({"htpasswd": {"realm": "test", "path": "htpasswd"}}));
     let (reference, guest) = (format!("{address}/rogue:1"), guest_version(&lab, 1));
     let push = || {
@@ -225,7 +289,10 @@ fn a_mode_goes_through_a_registry_with_a_password() {
     stdout(push());
 
     let mut source = json!({"source": {"oci": {"reference": reference, "insecure": true}}});
-    assert_eq!(condition(&lab.apply_mode("RogueMode", source.clone()), "Ready")["reason"], "SourceUnavailable");
+    assert_eq!(
+        condition(&lab.apply_mode("RogueMode", source.clone()), "Ready")["reason"],
+        "SourceUnavailable"
+    );
     let server = format!("--docker-server={address}");
     lab.kubectl(&[
         "create",

@@ -15,7 +15,10 @@ fn a_guest_that_keeps_renaming_a_refused_object_is_at_fault_and_a_slow_one_holds
     let mut lab = Lab::alone("renaming");
     lab.start_operator(&[]);
     let limits = json!({"timeoutMilliseconds": 60_000, "fuel": 1_000_000_000_000_000_i64});
-    lab.apply_mode("RogueMode", json!({"source": {"file": component("rogue")}, "limits": limits}));
+    lab.apply_mode(
+        "RogueMode",
+        json!({"source": {"file": component("rogue")}, "limits": limits}),
+    );
     lab.apply(&rogue_job("renaming", "rename"));
     let status = lab.job_saying("renaming", "it keeps planning new objects")["status"].take();
     assert_contains(&status["message"], "no key");
@@ -26,7 +29,10 @@ fn a_guest_that_keeps_renaming_a_refused_object_is_at_fault_and_a_slow_one_holds
     lab.apply(&list([rogue_job("slow1", "stall"), rogue_job("slow2", "stall")]));
     lab.apply(&job("other", "HTTPMode", "true", unschedulable(head_only())));
     lab.job_in("other", "Initializing");
-    assert_eq!([&lab.job("slow1")["status"], &lab.job("slow2")["status"]], [&Value::Null; 2]);
+    assert_eq!(
+        [&lab.job("slow1")["status"], &lab.job("slow2")["status"]],
+        [&Value::Null; 2]
+    );
     lab.kill_operator();
     for name in ["renaming", "other"] {
         lab.patch("rayjob", name, json!({"metadata": {"finalizers": null}}));
@@ -40,7 +46,11 @@ fn a_forged_record_is_refused_and_its_text_becomes_no_label() {
     let mut forged = record(&lab.job_saying("a", "cannot be scheduled"));
     let mut forge = |mode: &str| {
         (forged["mode"], forged["revision"]) = (json!(mode), json!(""));
-        lab.patch("rayjob", "a", json!({"metadata": {"annotations": {"rayprism.dev/attempt": forged.to_string()}}}));
+        lab.patch(
+            "rayjob",
+            "a",
+            json!({"metadata": {"annotations": {"rayprism.dev/attempt": forged.to_string()}}}),
+        );
     };
     forge("SidecarMode");
     lab.job_saying("a", "tampered with");
@@ -48,9 +58,16 @@ fn a_forged_record_is_refused_and_its_text_becomes_no_label() {
     lab.job_saying("a", "there is no mode zzz");
     lab.patch("rayjob", "a", json!({"spec": {"activeDeadlineSeconds": 1}}));
     lab.job_fails("a", "DeadlineExceeded");
-    lab.until_true("the attempt to be counted", || lab.metric("rayprism_attempts_total") == 1.0);
+    lab.until_true("the attempt to be counted", || {
+        lab.metric("rayprism_attempts_total") == 1.0
+    });
     let namespace = &lab.namespace;
-    assert_eq!(lab.metric(&format!(r#"rayprism_namespace_attempts_total{{namespace="{namespace}""#)), 1.0);
+    assert_eq!(
+        lab.metric(&format!(
+            r#"rayprism_namespace_attempts_total{{namespace="{namespace}""#
+        )),
+        1.0
+    );
     assert!(!lab.scrape("/metrics").unwrap().contains("zzz"));
 }
 
@@ -61,17 +78,32 @@ fn an_operator_that_may_not_list_modes_is_not_ready_and_starts_nothing() {
     lab.kubectl(&["create", "rolebinding", "all", "--clusterrole=cluster-admin", &account]);
     let limited = lab.folder.path().join("limited");
     std::fs::copy(lab.folder.path().join("kubeconfig"), &limited).unwrap();
-    let (limited, token) =
-        (format!("--kubeconfig={}", limited.display()), lab.kubectl(&["create", "token", "default"]));
-    lab.kubectl(&[&limited, "config", "set-credentials", "limited", "--token", token.trim()]);
+    let (limited, token) = (
+        format!("--kubeconfig={}", limited.display()),
+        lab.kubectl(&["create", "token", "default"]),
+    );
+    lab.kubectl(&[
+        &limited,
+        "config",
+        "set-credentials",
+        "limited",
+        "--token",
+        token.trim(),
+    ]);
     lab.kubectl(&[&limited, "config", "set-context", "--current", "--user=limited"]);
 
     lab.spawn_operator(&[&limited]);
     lab.apply(&job("a", "HTTPMode", "true", unschedulable(head_only())));
     lab.job_saying("a", "cannot list SubmissionModes");
     let readiness = lab.scrape("/readyz").unwrap();
-    assert!(readiness.contains(" 503 ") && readiness.contains("is forbidden"), "{readiness}");
-    assert_eq!((lab.metric("rayprism_ready "), lab.list(&Kind::RAY_CLUSTER).len()), (0.0, 0));
+    assert!(
+        readiness.contains(" 503 ") && readiness.contains("is forbidden"),
+        "{readiness}"
+    );
+    assert_eq!(
+        (lab.metric("rayprism_ready "), lab.list(&Kind::RAY_CLUSTER).len()),
+        (0.0, 0)
+    );
 
     lab.start_operator(&[&limited, "--submission-modes=false"]);
     lab.job_in("a", "Initializing");

@@ -56,10 +56,23 @@ fn end_in_every_way(mode: &str) {
         head.as_str().unwrap().to_owned()
     };
     let exit = |head: &str, code: &str| {
-        lab.kubectl(&["exec", head, "-c", "ray", "--", "sh", "-c", "echo exit $0 >/tmp/exit", code])
+        lab.kubectl(&[
+            "exec",
+            head,
+            "-c",
+            "ray",
+            "--",
+            "sh",
+            "-c",
+            "echo exit $0 >/tmp/exit",
+            code,
+        ])
     };
     let assert_last_line = |name: &str, attempt: &str, head: &str| {
-        assert_eq!(lab.rayprism(&["logs", name, "--attempt", attempt, "--tail", "1"]), format!("last on {head}\n"));
+        assert_eq!(
+            lab.rayprism(&["logs", name, "--attempt", attempt, "--tail", "1"]),
+            format!("last on {head}\n")
+        );
     };
 
     create("thrice", 1);
@@ -68,9 +81,15 @@ fn end_in_every_way(mode: &str) {
     let suspended = start("thrice", 2);
     lab.patch("rayjob", "thrice", json!({"spec": {"suspend": true}}));
     lab.job_in("thrice", "Suspended");
-    assert!(lab.rayprism(&["logs", "thrice"]).ends_with(&format!("last on {suspended}\n")));
-    let resumed =
-        if mode == "InteractiveMode" { json!({"suspend": false, "jobId": null}) } else { json!({"suspend": false}) };
+    assert!(
+        lab.rayprism(&["logs", "thrice"])
+            .ends_with(&format!("last on {suspended}\n"))
+    );
+    let resumed = if mode == "InteractiveMode" {
+        json!({"suspend": false, "jobId": null})
+    } else {
+        json!({"suspend": false})
+    };
     lab.patch("rayjob", "thrice", json!({"spec": resumed}));
     let succeeded = start("thrice", 3);
     exit(&succeeded, "0");
@@ -82,15 +101,26 @@ fn end_in_every_way(mode: &str) {
     assert_eq!(saved(&lab, "thrice").len(), if mode == "K8sJobMode" { 2 } else { 3 });
 
     create("failing", 0);
-    let follower =
-        lab.command("rayprism").args(["logs", "failing", "-f"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let follower = lab
+        .command("rayprism")
+        .args(["logs", "failing", "-f"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
     let failed = start("failing", 1);
     exit(&failed, "3");
     lab.job_fails("failing", "AppFailed");
     lab.until_no_cluster();
     assert_last_line("failing", "1", &failed);
-    assert_eq!(stdout(follower.unwrap().wait_with_output().unwrap()), lab.rayprism(&["logs", "failing"]));
-    assert!(lab.rayprism(&["explain", "failing"]).trim_end().ends_with(&format!("\n  last on {failed}")));
+    assert_eq!(
+        stdout(follower.unwrap().wait_with_output().unwrap()),
+        lab.rayprism(&["logs", "failing"])
+    );
+    assert!(
+        lab.rayprism(&["explain", "failing"])
+            .trim_end()
+            .ends_with(&format!("\n  last on {failed}"))
+    );
 
     create("late", 0);
     let stopped = start("late", 1);

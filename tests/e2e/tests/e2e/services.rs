@@ -40,10 +40,14 @@ impl Lab {
         let mut pod = service["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]["spec"].take();
         (pod["containers"][0]["image"], pod["terminationGracePeriodSeconds"]) = (json!(SERVE_IMAGE), json!(1));
         for template in ["/headGroupSpec/template", "/workerGroupSpecs/0/template"] {
-            cluster.pointer_mut(template).map(|template| std::mem::replace(template, json!({"spec": pod})));
+            cluster
+                .pointer_mut(template)
+                .map(|template| std::mem::replace(template, json!({"spec": pod})));
         }
         self.apply(&code);
-        service.with(greeting("one")).with(json!({"rayClusterConfig": cluster, "rayClusterDeletionDelaySeconds": 5}))
+        service
+            .with(greeting("one"))
+            .with(json!({"rayClusterConfig": cluster, "rayClusterDeletionDelaySeconds": 5}))
     }
 
     fn edit_service(&self, spec: Value) {
@@ -59,9 +63,16 @@ impl Lab {
     fn until_condition(&self, name: &str, part: &str) {
         self.until_true(&format!("{name} to say {part:?}"), || {
             let status = self.service_status();
-            let mut found = status["conditions"].as_array().into_iter().flatten().filter(|it| it["type"] == name);
+            let mut found = status["conditions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|it| it["type"] == name);
             found.any(|it| {
-                ["status", "reason", "message"].map(|field| it[field].as_str().unwrap()).join(" ").contains(part)
+                ["status", "reason", "message"]
+                    .map(|field| it[field].as_str().unwrap())
+                    .join(" ")
+                    .contains(part)
             })
         });
     }
@@ -92,7 +103,10 @@ fn no_request_fails_through_an_edit_in_place_and_an_upgrade() {
 
     lab.edit_service(json!({"serveConfigV2": "applications: [{name: hello, import_path: 'no colon'}]"}));
     lab.until_condition("Ready", "Requests are served. RayCluster");
-    assert_contains(lab.rayprism(&["explain", "rayservice/hello"]), "Ray refuses the Serve config: 1 validation error");
+    assert_contains(
+        lab.rayprism(&["explain", "rayservice/hello"]),
+        "Ray refuses the Serve config: 1 validation error",
+    );
     lab.edit_service(greeting("three"));
     lab.until_true("the edit", || requests.all_say("Three"));
     assert_eq!(lab.cluster_names(), first);
@@ -101,7 +115,9 @@ fn no_request_fails_through_an_edit_in_place_and_an_upgrade() {
     lab.until_condition("UpgradeInProgress", "True BothActivePendingClustersExist");
     let back = lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]);
     assert_contains(String::from_utf8(back.stdout).unwrap(), "hello: it is being upgraded");
-    lab.until_true("the old cluster to go", || !lab.cluster_names().contains(&first[0]) && requests.all_say("Two"));
+    lab.until_true("the old cluster to go", || {
+        !lab.cluster_names().contains(&first[0]) && requests.all_say("Two")
+    });
     requests.assert_none_failed(&["One", "Three", "Two"]);
 
     lab.kubectl(&["delete", "rayservice", "hello"]);
@@ -116,7 +132,10 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
     lab.apply(&lab.sample_service(head_only()));
     let (requests, first) = (Requests::to(lab.until_serving()), lab.cluster_names());
 
-    lab.edit_service(on_new_cluster(json!({"serveConfigV2": config(json!(7)).to_string()}), "2"));
+    lab.edit_service(on_new_cluster(
+        json!({"serveConfigV2": config(json!(7)).to_string()}),
+        "2",
+    ));
     lab.until_condition("UpgradeInProgress", "DEPLOY_FAILED");
     lab.until_condition("UpgradeInProgress", "'int' object has no attribute 'capitalize'");
     requests.assert_none_failed(&["One"]);
@@ -130,10 +149,21 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
             assert!(Instant::now() < deadline, "the upgrade is stuck: {seen:#}");
             let status = lab.service_status();
             let roles = ["activeServiceStatus", "pendingServiceStatus"].map(|role| &status[role]);
-            let labels = lab.pods("head").iter().map(|head| head["metadata"]["labels"].clone()).collect::<Value>();
-            let selectors = lab.list(&Kind::SERVICE).iter().map(|it| it["spec"]["selector"].clone()).collect::<Value>();
-            let marks =
-                lab.list(&Kind::RAY_CLUSTER).iter().map(|it| it["metadata"]["annotations"].clone()).collect::<Value>();
+            let labels = lab
+                .pods("head")
+                .iter()
+                .map(|head| head["metadata"]["labels"].clone())
+                .collect::<Value>();
+            let selectors = lab
+                .list(&Kind::SERVICE)
+                .iter()
+                .map(|it| it["spec"]["selector"].clone())
+                .collect::<Value>();
+            let marks = lab
+                .list(&Kind::RAY_CLUSTER)
+                .iter()
+                .map(|it| it["metadata"]["annotations"].clone())
+                .collect::<Value>();
             let step = json!([roles.map(|it| &it["rayClusterName"]), labels, selectors, marks]);
             if std::mem::replace(&mut seen, step) != seen {
                 lab.spawn_operator(&[]);
@@ -143,12 +173,16 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
         }
     };
     lab.call_absent_webhook("UPDATE", "", "services");
-    kill_at_each_step(&mut lab, &|lab| lab.service_status()["activeServiceStatus"]["rayClusterName"] != first[0]);
+    kill_at_each_step(&mut lab, &|lab| {
+        lab.service_status()["activeServiceStatus"]["rayClusterName"] != first[0]
+    });
     lab.start_operator(&[]);
     lab.for_a_while(12, "the old cluster serves", || lab.cluster_names().contains(&first[0]));
     requests.assert_none_failed(&["One"]);
     lab.kubectl(&["delete", "validatingwebhookconfiguration", &lab.namespace]);
-    kill_at_each_step(&mut lab, &|lab| lab.cluster_names().len() == 1 && requests.all_say("Two"));
+    kill_at_each_step(&mut lab, &|lab| {
+        lab.cluster_names().len() == 1 && requests.all_say("Two")
+    });
     println!("the operator was killed {kills} times");
     requests.assert_none_failed(&["One", "Two"]);
 }
@@ -166,7 +200,13 @@ fn a_worker_without_wget_serves_under_token_auth_and_after_a_suspension() {
     assert_eq!(get(&lab.until_serving()).unwrap(), "One");
     assert_eq!(lab.service_status()["numServeEndpoints"], 1);
     assert_eq!(lab.pods("head")[0]["metadata"]["labels"]["ray.io/serve"], "false");
-    assert!(!lab.command("kubectl").args(["exec", &lab.head(), "--", "which", "wget"]).status().unwrap().success());
+    assert!(
+        !lab.command("kubectl")
+            .args(["exec", &lab.head(), "--", "which", "wget"])
+            .status()
+            .unwrap()
+            .success()
+    );
 
     lab.edit_service(json!({"suspend": true}));
     lab.until_condition("Suspended", "True SuspendComplete");
@@ -178,7 +218,9 @@ fn a_worker_without_wget_serves_under_token_auth_and_after_a_suspension() {
     let spec = json!({"serveConfigV2": on_worker.to_string(), "excludeHeadPodFromServeSvc": false, "rayClusterConfig": cluster, "suspend": false});
     lab.edit_service(spec);
     assert_eq!(get(&lab.until_serving()).unwrap(), "One");
-    lab.until_true("the worker to be ready", || lab.list(&Kind::RAY_CLUSTER)[0]["status"]["readyWorkerReplicas"] == 1);
+    lab.until_true("the worker to be ready", || {
+        lab.list(&Kind::RAY_CLUSTER)[0]["status"]["readyWorkerReplicas"] == 1
+    });
     assert_eq!(lab.service_status()["numServeEndpoints"], 1);
 }
 
@@ -213,8 +255,11 @@ fn requests_move_in_steps_through_a_real_gateway() {
         "spec": {"controllerName": "traefik.io/gateway-controller"},
     });
     lab.until_true("the Gateway API", || lab.try_apply(&class, &[]).status.success());
-    let flags =
-        ["--entrypoints.web.address=127.0.0.1:80", "--providers.kubernetesgateway", "--global.checknewversion=false"];
+    let flags = [
+        "--entrypoints.web.address=127.0.0.1:80",
+        "--providers.kubernetesgateway",
+        "--global.checknewversion=false",
+    ];
     let _traefik = Process(lab.command("traefik").args(flags).spawn().unwrap());
     lab.start_operator(&[]);
 
@@ -228,9 +273,16 @@ fn requests_move_in_steps_through_a_real_gateway() {
     lab.until_condition("Ready", "True");
     lab.until("the Gateway", || get("127.0.0.1:80").ok());
     let (requests, first) = (Requests::to("127.0.0.1:80".to_owned()), lab.cluster_names());
-    let share = |lab: &Lab| lab.service_status()["pendingServiceStatus"]["trafficRoutedPercent"].as_u64().unwrap_or(0);
+    let share = |lab: &Lab| {
+        lab.service_status()["pendingServiceStatus"]["trafficRoutedPercent"]
+            .as_u64()
+            .unwrap_or(0)
+    };
 
-    lab.edit_service(on_new_cluster(json!({"serveConfigV2": config(json!(7)).to_string()}), "2"));
+    lab.edit_service(on_new_cluster(
+        json!({"serveConfigV2": config(json!(7)).to_string()}),
+        "2",
+    ));
     lab.until_condition("UpgradeInProgress", "DEPLOY_FAILED");
     requests.assert_none_failed(&["One"]);
 
@@ -242,10 +294,14 @@ fn requests_move_in_steps_through_a_real_gateway() {
     original["rayClusterConfig"] = json!({"headGroupSpec": {"template": {"metadata": null}}});
     lab.edit_service(original);
     lab.until_condition("RollbackInProgress", "True");
-    lab.until_true("the rollback", || lab.cluster_names() == first && requests.all_say("One"));
+    lab.until_true("the rollback", || {
+        lab.cluster_names() == first && requests.all_say("One")
+    });
     requests.assert_none_failed(&["One", "Two"]);
 
     lab.edit_service(on_new_cluster(greeting("three"), "3"));
-    lab.until_true("the old cluster to go", || !lab.cluster_names().contains(&first[0]) && requests.all_say("Three"));
+    lab.until_true("the old cluster to go", || {
+        !lab.cluster_names().contains(&first[0]) && requests.all_say("Three")
+    });
     requests.assert_none_failed(&["One", "Three", "Two"]);
 }

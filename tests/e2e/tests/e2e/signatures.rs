@@ -21,8 +21,14 @@ impl Lab {
         ["unused", "ours", "theirs"]
             .iter()
             .for_each(|key| lab.cosign(&["generate-key-pair", "--output-key-prefix", key]));
-        let keys = ["unused", "ours"].map(|key| fs::read_to_string(lab.path(&format!("{key}.pub"))).unwrap()).concat();
-        fs::write(lab.path("trusted.pem"), format!("\u{feff}{}", keys.replace('\n', "\r\n"))).unwrap();
+        let keys = ["unused", "ours"]
+            .map(|key| fs::read_to_string(lab.path(&format!("{key}.pub"))).unwrap())
+            .concat();
+        fs::write(
+            lab.path("trusted.pem"),
+            format!("\u{feff}{}", keys.replace('\n', "\r\n")),
+        )
+        .unwrap();
         lab.start_trusting_operator();
         lab
     }
@@ -36,24 +42,48 @@ impl Lab {
     }
 
     fn cosign(&self, arguments: &[&str]) {
-        stdout(self.command("cosign").args(arguments).env("COSIGN_PASSWORD", "").output().unwrap());
+        stdout(
+            self.command("cosign")
+                .args(arguments)
+                .env("COSIGN_PASSWORD", "")
+                .output()
+                .unwrap(),
+        );
     }
 
     /// With no transparency log, and so with no network.
     fn sign(&self, verb: &str, key: &str, arguments: &[&str]) {
         let key = format!("--key={key}.key");
-        self.cosign(&[&[verb, &key, "--use-signing-config=false", "--tlog-upload=false", "--yes"], arguments].concat());
+        self.cosign(
+            &[
+                &[verb, &key, "--use-signing-config=false", "--tlog-upload=false", "--yes"],
+                arguments,
+            ]
+            .concat(),
+        );
     }
 
     fn sign_file(&self, key: &str, file: &Path) {
-        self.sign("sign-blob", key, &["--bundle", &format!("{}.sig", file.display()), file.to_str().unwrap()]);
+        self.sign(
+            "sign-blob",
+            key,
+            &["--bundle", &format!("{}.sig", file.display()), file.to_str().unwrap()],
+        );
     }
 
     /// The condition `Ready` of a new mode or policy with that source.
     fn load(&self, role: &str, name: &str, source: Value) -> Value {
         let spec = json!({"source": source});
-        let status = if role == "mode" { self.apply_mode(name, spec) } else { self.apply_policy(name, spec) };
-        assert_eq!(status["revision"].is_string(), condition(&status, "Ready")["status"] == "True", "{status:#}");
+        let status = if role == "mode" {
+            self.apply_mode(name, spec)
+        } else {
+            self.apply_policy(name, spec)
+        };
+        assert_eq!(
+            status["revision"].is_string(),
+            condition(&status, "Ready")["status"] == "True",
+            "{status:#}"
+        );
         condition(&status, "Ready").clone()
     }
 
@@ -77,7 +107,9 @@ impl Lab {
             _ => [policy_component("rogue"), policy_component("team")],
         };
         let copy = |index: usize| {
-            Some(self.path(&format!("{role}{index}.wasm"))).filter(|to| fs::copy(&files[index], to).is_ok()).unwrap()
+            Some(self.path(&format!("{role}{index}.wasm")))
+                .filter(|to| fs::copy(&files[index], to).is_ok())
+                .unwrap()
         };
         [copy(0), copy(1)]
     }
@@ -116,8 +148,18 @@ fn only_what_a_trusted_key_has_signed_loads_from_a_registry() {
             let before = signature_tag();
             push(name, &other);
             lab.assert_untrusted(role, &format!("{name}-moved"), source(&reference), UNSIGNED);
-            oras(&["tag", "--plain-http", &format!("{address}/{role}/{name}:{before}"), &signature_tag()]);
-            lab.assert_untrusted(role, &format!("{name}-copied"), source(&reference), "has its tag been moved?");
+            oras(&[
+                "tag",
+                "--plain-http",
+                &format!("{address}/{role}/{name}:{before}"),
+                &signature_tag(),
+            ]);
+            lab.assert_untrusted(
+                role,
+                &format!("{name}-copied"),
+                source(&reference),
+                "has its tag been moved?",
+            );
         }
 
         let attested = push("attested", &signed);
@@ -125,7 +167,12 @@ fn only_what_a_trusted_key_has_signed_loads_from_a_registry() {
         lab.sign(
             "attest",
             "ours",
-            &["--predicate=predicate.json", "--type=custom", "--allow-http-registry", &attested],
+            &[
+                "--predicate=predicate.json",
+                "--type=custom",
+                "--allow-http-registry",
+                &attested,
+            ],
         );
         lab.assert_untrusted(role, "attested", source(&attested), "has signed something else");
     }
@@ -145,7 +192,13 @@ fn only_what_a_trusted_key_has_signed_loads_from_a_file_or_a_config_map() {
                 files.push(format!("--from-file={role}.wasm.sig={}", signature.display()));
             }
             let map = format!("{role}-{name}");
-            stdout(lab.command("kubectl").args(["create", "configmap", &map]).args(files).output().unwrap());
+            stdout(
+                lab.command("kubectl")
+                    .args(["create", "configmap", &map])
+                    .args(files)
+                    .output()
+                    .unwrap(),
+            );
             [
                 (format!("{name}-file"), json!({"file": copy})),
                 (format!("{name}-map"), json!({"configMap": {"name": map}})),
@@ -163,7 +216,12 @@ fn only_what_a_trusted_key_has_signed_loads_from_a_file_or_a_config_map() {
         lab.sign(
             "sign-blob",
             "ours",
-            &[OLD_FORMAT, "--output-signature", signature.to_str().unwrap(), file.to_str().unwrap()],
+            &[
+                OLD_FORMAT,
+                "--output-signature",
+                signature.to_str().unwrap(),
+                file.to_str().unwrap(),
+            ],
         );
         loads("plain");
         fs::copy(&other, &file).unwrap();
@@ -171,7 +229,10 @@ fn only_what_a_trusted_key_has_signed_loads_from_a_file_or_a_config_map() {
     }
     lab.assert_loads("mode", "built-in", json!({"builtin": "HTTPMode"}));
     assert_eq!(
-        condition(&lab.apply_policy("built-in", builtin("Limits", json!({"maxWorkers": 1}))), "Ready")["status"],
+        condition(
+            &lab.apply_policy("built-in", builtin("Limits", json!({"maxWorkers": 1}))),
+            "Ready"
+        )["status"],
         "True"
     );
 }
@@ -180,8 +241,15 @@ fn only_what_a_trusted_key_has_signed_loads_from_a_file_or_a_config_map() {
 fn saved_revisions_and_the_mode_flag_need_a_signature_too() {
     let mut lab = Lab::with_keys("signed-saved");
     let [first, second] = lab.two_components("mode");
-    let said =
-        lab.try_rayprism(&["operator", "--trusted-keys", "trusted.pem", "--mode", first.to_str().unwrap()]).stderr;
+    let said = lab
+        .try_rayprism(&[
+            "operator",
+            "--trusted-keys",
+            "trusted.pem",
+            "--mode",
+            first.to_str().unwrap(),
+        ])
+        .stderr;
     assert_contains(String::from_utf8_lossy(&said), UNSIGNED);
     let said = lab.try_rayprism(&["operator", "--trusted-keys", "ours.key"]).stderr;
     assert_contains(String::from_utf8_lossy(&said), "it holds no PUBLIC KEY block");
@@ -190,7 +258,9 @@ fn saved_revisions_and_the_mode_flag_need_a_signature_too() {
     lab.install(&first, &[]);
     lab.start_trusting_operator();
     let status = || lab.find(&Kind::SUBMISSION_MODE, &lab.mode_name("RogueMode")).unwrap()["status"].take();
-    lab.until_true("the unsigned copy to be dropped", || condition(&status(), "Serving")["reason"] == "NoRevision");
+    lab.until_true("the unsigned copy to be dropped", || {
+        condition(&status(), "Serving")["reason"] == "NoRevision"
+    });
 
     for file in [&first, &second] {
         lab.sign_file("ours", file);

@@ -25,18 +25,37 @@ fn a_cluster_that_cannot_start_shows_in_its_job() {
     no_room["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"] =
         json!({"requests": {"cpu": 999}});
     let jobs = [("bad-image", bad_image), ("crashing", crashing), ("no-room", no_room)];
-    lab.apply(&list(jobs.map(|(name, cluster)| job(name, "HTTPMode", "true", cluster))));
+    lab.apply(&list(
+        jobs.map(|(name, cluster)| job(name, "HTTPMode", "true", cluster)),
+    ));
 
-    assert_explained(&lab, "bad-image", "cannot pull the image localhost:1/missing:1", "imagePullSecrets");
-    assert_explained(&lab, "no-room", "A worker Pod of group small cannot be scheduled", "No node fits");
+    assert_explained(
+        &lab,
+        "bad-image",
+        "cannot pull the image localhost:1/missing:1",
+        "imagePullSecrets",
+    );
+    assert_explained(
+        &lab,
+        "no-room",
+        "A worker Pod of group small cannot be scheduled",
+        "No node fits",
+    );
     assert_explained(&lab, "crashing", "exited with code 7", "kubectl logs");
     let status = lab.job("bad-image")["status"].take();
     assert_eq!(status["jobDeploymentStatus"], "Initializing");
-    assert_contains(&condition(&status["rayClusterStatus"], "HeadPodReady")["reason"], "ImagePull");
+    assert_contains(
+        &condition(&status["rayClusterStatus"], "HeadPodReady")["reason"],
+        "ImagePull",
+    );
 
     // With no backoff there would be a new head every two seconds.
-    let heads =
-        || lab.events("CreatedHeadPod").iter().filter(|event| event["note"].to_string().contains("crashing")).count();
+    let heads = || {
+        lab.events("CreatedHeadPod")
+            .iter()
+            .filter(|event| event["note"].to_string().contains("crashing"))
+            .count()
+    };
     lab.until_true("a fifth head", || heads() >= 5);
     lab.for_a_while(12, "replacement has slowed down", || heads() == 5);
 
@@ -87,7 +106,12 @@ fn a_submission_that_fails_is_explained() {
     ]));
     assert!(lab.job_fails("submitter", "SubmissionFailed")["status"]["jobStatus"].is_null());
     assert_explained(&lab, "submitter", "/no/such/folder", "job/submitter");
-    assert_explained(&lab, "submitter", "/no/such/folder", "read in the submitter's container");
+    assert_explained(
+        &lab,
+        "submitter",
+        "/no/such/folder",
+        "read in the submitter's container",
+    );
     assert_explained(&lab, "env", "runtime_env setup failed", "runtimeEnvYAML");
 
     let advice = |job| {
@@ -98,9 +122,16 @@ fn a_submission_that_fails_is_explained() {
         job_on_shared("podless", "K8sJobMode", "true"),
         job_on_shared("short", "HTTPMode", UNTIL_RELEASED),
     ]));
-    assert_explained(&lab, "podless", "Job podless has no Pod: exceeded quota: full", "kubectl describe quota");
+    assert_explained(
+        &lab,
+        "podless",
+        "Job podless has no Pod: exceeded quota: full",
+        "kubectl describe quota",
+    );
     // The status does not show this, since Ray's message stands there.
     lab.job_running("short");
     lab.apply(&cluster(SHARED, with_workers(1)));
-    lab.until_true("advice on the worker", || advice("short").contains("kubectl describe quota"));
+    lab.until_true("advice on the worker", || {
+        advice("short").contains("kubectl describe quota")
+    });
 }

@@ -19,8 +19,12 @@ impl<'a> Rights<'a> {
     fn grant(home: &'a Lab, namespaces: [&str; 2]) -> Self {
         let namespaces = namespaces.join(",");
         let mut helm = home.command("helm");
-        helm.args(["template", "rayprism", "--namespace", &home.namespace]).arg(workspace().join("deploy/chart"));
-        helm.args(["--set", &format!("watchNamespaces={{{namespaces}}},aggregateRoles=false,webhook.enabled=false")]);
+        helm.args(["template", "rayprism", "--namespace", &home.namespace])
+            .arg(workspace().join("deploy/chart"));
+        helm.args([
+            "--set",
+            &format!("watchNamespaces={{{namespaces}}},aggregateRoles=false,webhook.enabled=false"),
+        ]);
         for template in ["rbac", "namespace-deletion", "flow-schema"] {
             helm.args(["--show-only", &format!("templates/{template}.yaml")]);
         }
@@ -31,9 +35,20 @@ impl<'a> Rights<'a> {
         std::fs::copy(home.folder.path().join("kubeconfig"), &file).unwrap();
         let kubeconfig = format!("--kubeconfig={}", file.display());
         let token = home.kubectl(&["create", "token", "rayprism"]);
-        home.kubectl(&[&kubeconfig, "config", "set-credentials", "limited", "--token", token.trim()]);
+        home.kubectl(&[
+            &kubeconfig,
+            "config",
+            "set-credentials",
+            "limited",
+            "--token",
+            token.trim(),
+        ]);
         home.kubectl(&[&kubeconfig, "config", "set-context", "--current", "--user=limited"]);
-        Self { home, objects, flags: [kubeconfig, format!("--watch-namespace={namespaces}")] }
+        Self {
+            home,
+            objects,
+            flags: [kubeconfig, format!("--watch-namespace={namespaces}")],
+        }
     }
 
     /// Starts an operator, which lives for as long as the returned namespace does.
@@ -48,7 +63,12 @@ impl Drop for Rights<'_> {
     fn drop(&mut self) {
         let file = self.home.folder.path().join("rights.json");
         _ = std::fs::write(&file, self.objects.to_string());
-        _ = self.home.command("kubectl").args(["delete", "--ignore-not-found", "-f"]).arg(file).output();
+        _ = self
+            .home
+            .command("kubectl")
+            .args(["delete", "--ignore-not-found", "-f"])
+            .arg(file)
+            .output();
     }
 }
 
@@ -63,8 +83,13 @@ fn a_policy_that_is_slow_in_one_namespace_delays_no_job_in_another() {
     let namespaces = format!("--watch-namespace={},{}", quick.namespace, slow.namespace);
     quick.start_operator(&[&namespaces, "--reconcile-concurrency=2"]);
     let limits = json!({"fuel": i64::MAX / 2, "timeoutMilliseconds": 60_000});
-    slow.apply_policy("rogue", json!({"source": {"file": policy_component("rogue")}, "limits": limits}));
-    slow.apply(&list(["a", "b", "c"].map(|name| pending_job(name).annotated("rogue-policy/do", "loop"))));
+    slow.apply_policy(
+        "rogue",
+        json!({"source": {"file": policy_component("rogue")}, "limits": limits}),
+    );
+    slow.apply(&list(
+        ["a", "b", "c"].map(|name| pending_job(name).annotated("rogue-policy/do", "loop")),
+    ));
 
     quick.apply(&pending_job("bystander"));
     quick.head();
@@ -94,17 +119,31 @@ fn a_watched_namespace_that_is_deleted_goes_and_the_other_is_still_served() {
 
     // With no operator, nothing can win a race against the namespace's controller.
     home.kubectl(&["delete", "namespace", &leaving.namespace, "--wait=false"]);
-    home.until_true("the job's deletion", || leaving.job("a")["metadata"]["deletionTimestamp"].is_string());
-    home.for_a_while(5, "the operator has its rights", || leaving.list(&Kind::ROLE_BINDING).len() == 1);
+    home.until_true("the job's deletion", || {
+        leaving.job("a")["metadata"]["deletionTimestamp"].is_string()
+    });
+    home.for_a_while(5, "the operator has its rights", || {
+        leaving.list(&Kind::ROLE_BINDING).len() == 1
+    });
     let operator = rights.start_operator("second");
-    home.until_true("the namespace to go", || !home.kubectl(&["get", "namespaces"]).contains(&leaving.namespace));
+    home.until_true("the namespace to go", || {
+        !home.kubectl(&["get", "namespaces"]).contains(&leaving.namespace)
+    });
     drop(operator);
 
     let operator = rights.start_operator("third");
     staying.apply(&pending_job("b"));
     staying.head();
-    assert_contains(operator.scrape("/readyz").unwrap(), &format!("{} is not served", leaving.namespace));
-    let served = |lab: &Lab| operator.metric(&format!(r#"rayprism_namespace_served{{namespace="{}"}}"#, lab.namespace));
+    assert_contains(
+        operator.scrape("/readyz").unwrap(),
+        &format!("{} is not served", leaving.namespace),
+    );
+    let served = |lab: &Lab| {
+        operator.metric(&format!(
+            r#"rayprism_namespace_served{{namespace="{}"}}"#,
+            lab.namespace
+        ))
+    };
     assert_eq!((served(&staying), served(&leaving)), (1.0, 0.0));
     staying.kubectl(&["delete", "rayjob", "b"]);
 
@@ -122,8 +161,17 @@ fn an_operator_that_loses_the_right_to_list_policies_starts_nothing_until_it_is_
 
     let role = format!("rayprism.{}", home.namespace);
     let only_modes = json!([{"op": "replace", "path": "/rules/0/resources", "value": ["submissionmodes"]}]);
-    home.kubectl(&["patch", "clusterrole", &role, "--type=json", "-p", &only_modes.to_string()]);
-    let readiness = home.until("the loss to show", || operator.scrape("/readyz").filter(|it| it.contains(" 503 ")));
+    home.kubectl(&[
+        "patch",
+        "clusterrole",
+        &role,
+        "--type=json",
+        "-p",
+        &only_modes.to_string(),
+    ]);
+    let readiness = home.until("the loss to show", || {
+        operator.scrape("/readyz").filter(|it| it.contains(" 503 "))
+    });
     assert_contains(readiness, "cannot list RayPolicies");
     jobs.apply(&pending_job("a"));
     jobs.job_saying("a", "cannot list RayPolicies");

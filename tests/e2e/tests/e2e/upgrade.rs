@@ -15,12 +15,22 @@ const OVER: [&str; 3] = ["complete", "failed", "validation-failed"];
 
 fn restore(lab: &Lab, scene: &Scene) {
     let mut restoration = Restoration::new(lab, scene);
-    for plural in ["submissionmodes", "rayjobs", "rayclusters", "configmaps", "services", "pods"] {
+    for plural in [
+        "submissionmodes",
+        "rayjobs",
+        "rayclusters",
+        "configmaps",
+        "services",
+        "pods",
+    ] {
         restoration.create_all(plural);
     }
     lab.until_true("the released sidecar to submit", || runs(lab) == ["sidecar"]);
     let jobs = scene.objects("rayjobs");
-    let in_session = jobs.iter().find(|job| attempt_record(job).is_some_and(|it| it["session"].is_string())).unwrap();
+    let in_session = jobs
+        .iter()
+        .find(|job| attempt_record(job).is_some_and(|it| it["session"].is_string()))
+        .unwrap();
     restoration.replace_session(in_session, &head(lab));
 
     restoration.create_all("jobs");
@@ -38,13 +48,20 @@ fn restore(lab: &Lab, scene: &Scene) {
 
 /// All jobs run on the cluster of the one in SidecarMode. The suspending job has a head too, which never started.
 fn head(lab: &Lab) -> String {
-    lab.pods("head").iter().map(name_of).find(|name| name.starts_with("sidecar-")).unwrap()
+    lab.pods("head")
+        .iter()
+        .map(name_of)
+        .find(|name| name.starts_with("sidecar-"))
+        .unwrap()
 }
 
 /// A job's name for each time that its driver has started, sorted.
 fn runs(lab: &Lab) -> Vec<String> {
     let sorted = lab.run_in(&head(lab), &["sort", "/tmp/runs"]);
-    String::from_utf8_lossy(&sorted.stdout).lines().map(String::from).collect()
+    String::from_utf8_lossy(&sorted.stdout)
+        .lines()
+        .map(String::from)
+        .collect()
 }
 
 /// A metric may have gained labels since.
@@ -53,10 +70,16 @@ fn assert_exports_released_metrics(lab: &Lab, release: &Release) {
     for line in release.read("metrics.txt").lines() {
         let (name, labels) = line.split_once(' ').unwrap_or((line, ""));
         let is_it = |series: &str| {
-            let has = |label: &str| ['{', ','].iter().any(|before| series.contains(&format!("{before}{label}=\"")));
+            let has = |label: &str| {
+                ['{', ',']
+                    .iter()
+                    .any(|before| series.contains(&format!("{before}{label}=\"")))
+            };
             series.split(['{', ' ']).next() == Some(name) && labels.split_whitespace().all(has)
         };
-        let is_there = scraped.lines().any(|today| if name == "#" { today == line } else { is_it(today) });
+        let is_there = scraped
+            .lines()
+            .any(|today| if name == "#" { today == line } else { is_it(today) });
         assert!(is_there, "{line} is gone from:\n{scraped}");
     }
 }
@@ -70,16 +93,24 @@ fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
         let before = lab.list(&Kind::RAY_JOB);
         let was = |name: &str| before.iter().find(|job| name_of(job) == name).unwrap();
         let pods = |lab: &Lab| -> BTreeSet<_> {
-            let all = lab.list(&Kind::POD).into_iter().filter(|pod| !name_of(pod).starts_with("suspending-"));
+            let all = lab
+                .list(&Kind::POD)
+                .into_iter()
+                .filter(|pod| !name_of(pod).starts_with("suspending-"));
             all.map(|pod| pod["metadata"]["uid"].to_string()).collect()
         };
         let pods_before = pods(&lab);
         lab.start_operator(&[]);
 
         lab.job_in("suspending", "Suspended");
-        lab.until_true("its cluster to go", || lab.list(&Kind::RAY_CLUSTER).len() == 1 && lab.pods("head").len() == 1);
+        lab.until_true("its cluster to go", || {
+            lab.list(&Kind::RAY_CLUSTER).len() == 1 && lab.pods("head").len() == 1
+        });
         let retried = record(&lab.job_succeeds("retrying"));
-        assert_eq!((&retried["number"], &retried["failures"]), (&json!(2), &record(was("retrying"))["failures"]));
+        assert_eq!(
+            (&retried["number"], &retried["failures"]),
+            (&json!(2), &record(was("retrying"))["failures"])
+        );
         assert_contains(lab.ray_log(&lab.job_succeeds("initializing")), "team=vision.");
         assert_contains(lab.ray_log(&lab.job_succeeds("new")), "team=audio.");
 
@@ -104,12 +135,23 @@ fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
         lab.release();
         for name in RUNNING.into_iter().chain(["initializing", "waiting"]) {
             let (now, then) = (record(&lab.job_succeeds(name)), record(was(name)));
-            assert_eq!((&now["number"], &now["revision"]), (&then["number"], &then["revision"]), "{name}");
+            assert_eq!(
+                (&now["number"], &now["revision"]),
+                (&then["number"], &then["revision"]),
+                "{name}"
+            );
         }
         assert_contains(lab.ray_log(&lab.job("custom")), "team=vision.");
 
         for name in OVER {
-            for field in ["jobDeploymentStatus", "reason", "message", "endTime", "succeeded", "failed"] {
+            for field in [
+                "jobDeploymentStatus",
+                "reason",
+                "message",
+                "endTime",
+                "succeeded",
+                "failed",
+            ] {
                 assert_eq!(lab.job(name)["status"][field], was(name)["status"][field], "{name}");
             }
         }

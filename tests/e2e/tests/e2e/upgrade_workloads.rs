@@ -14,7 +14,14 @@ use crate::restoration::released::{self, Release, Scene, text};
 
 /// The store that the release's saved logs name.
 const RELEASED_STORE: &str = "file:///tmp/released-log-store";
-const RESOURCES: [&str; 6] = ["raypolicies", "rayclusterpools", "rayservices", "raycronjobs", "rayjobs", "rayclusters"];
+const RESOURCES: [&str; 6] = [
+    "raypolicies",
+    "rayclusterpools",
+    "rayservices",
+    "raycronjobs",
+    "rayjobs",
+    "rayclusters",
+];
 const CHILDREN: [&str; 5] = ["secrets", "serviceaccounts", "roles", "rolebindings", "services"];
 /// An upgrade may delete or replace no object of these kinds.
 const KEPT: [Kind; 4] = [Kind::POD, Kind::RAY_CLUSTER, Kind::RAY_JOB, Kind::CONFIG_MAP];
@@ -24,11 +31,19 @@ fn store_url(lab: &Lab) -> String {
 }
 
 fn named(scene: &Scene, plural: &str, name: &str) -> Value {
-    scene.objects(plural).into_iter().find(|object| name_of(object) == name).unwrap()
+    scene
+        .objects(plural)
+        .into_iter()
+        .find(|object| name_of(object) == name)
+        .unwrap()
 }
 
 fn idle_cluster(scene: &Scene) -> Value {
-    scene.objects("rayclusters").into_iter().find(|cluster| cluster["status"]["state"] == "pooled").unwrap()
+    scene
+        .objects("rayclusters")
+        .into_iter()
+        .find(|cluster| cluster["status"]["state"] == "pooled")
+        .unwrap()
 }
 
 fn head_of(job: &Value) -> &str {
@@ -52,8 +67,10 @@ fn restore(lab: &Lab, release: &Release, scene: &Scene) {
     restoration.submit(&taker, head_of(&taker));
     let idle = idle_cluster(scene);
     let warm_up_id = format!("rayprism-warm-up-{}", text(&idle["metadata"]["uid"]));
-    restoration
-        .post(&json!({"submission_id": warm_up_id, "entrypoint": "true"}), text(&idle["status"]["head"]["podName"]));
+    restoration.post(
+        &json!({"submission_id": warm_up_id, "entrypoint": "true"}),
+        text(&idle["status"]["head"]["podName"]),
+    );
     for job in scene.objects("rayjobs") {
         restoration.restore_record(&job);
     }
@@ -76,7 +93,11 @@ fn restore_pods(lab: &Lab, scene: &Scene, restoration: &mut Restoration) {
     for pod in scene.objects("pods") {
         restoration.create(&pod);
         let waits_for_a_node = pod["spec"]["nodeSelector"].is_object();
-        let waits_for_the_gate = pod["spec"]["volumes"].as_array().unwrap().iter().any(|it| it["name"] == "gate");
+        let waits_for_the_gate = pod["spec"]["volumes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["name"] == "gate");
         if !waits_for_a_node && !waits_for_the_gate {
             lab.kubectl(&["wait", "pod", &name_of(&pod), "--for=condition=Ready", "--timeout=300s"]);
         }
@@ -86,7 +107,12 @@ fn restore_pods(lab: &Lab, scene: &Scene, restoration: &mut Restoration) {
 /// Lists each object with its UID and generation, so that a replacement or an edit of its spec shows.
 fn identities(lab: &Lab, kind: &Kind) -> BTreeSet<String> {
     let identity = |object: &Value| {
-        format!("{} {} {}", name_of(object), object["metadata"]["uid"], object["metadata"]["generation"])
+        format!(
+            "{} {} {}",
+            name_of(object),
+            object["metadata"]["uid"],
+            object["metadata"]["generation"]
+        )
     };
     lab.list(kind).iter().map(identity).collect()
 }
@@ -109,7 +135,11 @@ fn assert_nothing_is_disturbed(lab: &mut Lab) {
         for (kind, before) in KEPT.iter().zip(&before) {
             let now = identities(lab, kind);
             // The operator saves its own revisions of the built-in modes.
-            let is_same = if *kind == Kind::CONFIG_MAP { now.is_superset(before) } else { now == *before };
+            let is_same = if *kind == Kind::CONFIG_MAP {
+                now.is_superset(before)
+            } else {
+                now == *before
+            };
             assert!(is_same, "{before:#?} became {now:#?}");
         }
         true
@@ -118,23 +148,37 @@ fn assert_nothing_is_disturbed(lab: &mut Lab) {
 
 fn assert_logs_open(lab: &Lab) {
     let whole = lab.rayprism(&["logs", "logged"]);
-    assert!(whole.contains("\n1\n2\n3\n") && whole.ends_with("\n50000\nteam=vision.\n"), "the store's log is cut");
+    assert!(
+        whole.contains("\n1\n2\n3\n") && whole.ends_with("\n50000\nteam=vision.\n"),
+        "the store's log is cut"
+    );
 
     // Without the store, only the ConfigMap has it.
     let store = lab.folder.path().join("store");
     let aside = lab.folder.path().join("aside");
     fs::rename(&store, &aside).unwrap();
-    assert_eq!(lab.rayprism(&["logs", "logged", "--tail", "2"]), "50000\nteam=vision.\n");
+    assert_eq!(
+        lab.rayprism(&["logs", "logged", "--tail", "2"]),
+        "50000\nteam=vision.\n"
+    );
     fs::rename(&aside, &store).unwrap();
 }
 
 fn assert_history_limits_spare_released_jobs(lab: &Lab) {
     let ticks = || -> BTreeSet<_> {
-        lab.list(&Kind::RAY_JOB).iter().map(name_of).filter(|name| name.starts_with("nightly-")).collect()
+        lab.list(&Kind::RAY_JOB)
+            .iter()
+            .map(name_of)
+            .filter(|name| name.starts_with("nightly-"))
+            .collect()
     };
     let released_ticks = ticks();
     let limits = json!({"rayprism.dev/successfulJobsHistoryLimit": "0", "rayprism.dev/failedJobsHistoryLimit": "0"});
-    lab.patch("raycronjob", "nightly", json!({"metadata": {"annotations": limits}, "spec": {"suspend": false}}));
+    lab.patch(
+        "raycronjob",
+        "nightly",
+        json!({"metadata": {"annotations": limits}, "spec": {"suspend": false}}),
+    );
     let new_tick = lab.until("a new tick", || ticks().difference(&released_ticks).next().cloned());
     lab.until_true("the new tick's job to run and go", || !ticks().contains(&new_tick));
     lab.patch("raycronjob", "nightly", json!({"spec": {"suspend": true}}));
@@ -154,7 +198,12 @@ fn assert_idle_cluster_is_taken(lab: &Lab, scene: &Scene) {
     let spec = named(scene, "rayclusterpools", "warm")["spec"]["rayClusterSpec"].take();
     lab.apply(&job("fresh", "HTTPMode", "echo $COLOUR $TEAM.", spec));
     let taken = lab.job_when("fresh", |status| status["rayClusterName"].is_string());
-    assert_eq!(taken["status"]["rayClusterName"], idle["metadata"]["name"], "{}", record(&taken));
+    assert_eq!(
+        taken["status"]["rayClusterName"],
+        idle["metadata"]["name"],
+        "{}",
+        record(&taken)
+    );
     lab.kubectl(&["delete", "rayclusterpool/warm"]);
     lab.job_succeeds("fresh");
     assert_contains(lab.rayprism(&["logs", "fresh"]), "green vision.");
@@ -165,14 +214,19 @@ fn assert_upgrade_ends_on_its_pending_cluster(lab: &Lab, service: &Value) {
     let pending = &service["status"]["pendingServiceStatus"]["rayClusterName"];
     assert_eq!(service_status(lab)["pendingServiceStatus"]["rayClusterName"], *pending);
     lab.kubectl(&["create", "configmap", "gate"]);
-    lab.until_true("the promotion", || service_status(lab)["activeServiceStatus"]["rayClusterName"] == *pending);
+    lab.until_true("the promotion", || {
+        service_status(lab)["activeServiceStatus"]["rayClusterName"] == *pending
+    });
     until_served(lab);
 }
 
 #[test]
 fn an_upgrade_restarts_no_pod_starts_no_rollout_and_deletes_no_job_or_log() {
     let releases = released::all();
-    let scenes: Vec<_> = releases.iter().filter_map(|release| Some((release, release.workloads()?))).collect();
+    let scenes: Vec<_> = releases
+        .iter()
+        .filter_map(|release| Some((release, release.workloads()?)))
+        .collect();
     assert!(!scenes.is_empty());
     for (index, (release, scene)) in scenes.iter().enumerate() {
         let mut lab = Lab::alone(&format!("workloads-{index}"));

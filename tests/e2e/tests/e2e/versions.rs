@@ -32,7 +32,12 @@ fn run_on(ray: &str, python: &str) {
     let said = format!("Ray {ray} on Python {python}\n");
     let mut spec: Value = serde_json::from_str(&with_workers(1).to_string().replace("2.55.0", ray)).unwrap();
     use_own_account_and_secrets(&lab, &mut spec, ray);
-    lab.apply(&job("sidecar", "SidecarMode", &format!("{SAY_VERSIONS}; {UNTIL_RELEASED}"), spec));
+    lab.apply(&job(
+        "sidecar",
+        "SidecarMode",
+        &format!("{SAY_VERSIONS}; {UNTIL_RELEASED}"),
+        spec,
+    ));
     let cluster = lab.job_running("sidecar")["status"]["rayClusterName"].take();
     let on_cluster = |name: &str, mode: &str, entrypoint: &str| {
         // Two of these clusters leave no room on the node for a submitter of the default size.
@@ -42,10 +47,17 @@ fn run_on(ray: &str, python: &str) {
         job_on_shared(name, mode, entrypoint).with(fields)
     };
     let sidecar_log = || lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]);
-    lab.until_true("the log of a job that still runs", || sidecar_log().contains("started\n"));
+    lab.until_true("the log of a job that still runs", || {
+        sidecar_log().contains("started\n")
+    });
 
     let names = ["k8s-job", "http", "interactive"];
-    lab.apply(&list(names.iter().zip(MODES).map(|(name, mode)| on_cluster(name, mode, SAY_VERSIONS))));
+    lab.apply(&list(
+        names
+            .iter()
+            .zip(MODES)
+            .map(|(name, mode)| on_cluster(name, mode, SAY_VERSIONS)),
+    ));
     lab.submit_by_hand("interactive", SAY_VERSIONS);
     for name in names {
         let file = logs::driver_log(lab.job_succeeds(name)["status"]["jobId"].as_str().unwrap());
@@ -68,18 +80,28 @@ fn run_on(ray: &str, python: &str) {
     let whole = lab.rayprism(&["logs", "sidecar"]);
     lab.patch("rayjob", "sidecar", json!({"spec": {"shutdownAfterJobFinishes": true}}));
     lab.until_no_cluster();
-    assert!(whole.ends_with("\nreleased\n") && lab.rayprism(&["logs", "sidecar"]) == whole, "{whole}");
+    assert!(
+        whole.ends_with("\nreleased\n") && lab.rayprism(&["logs", "sidecar"]) == whole,
+        "{whole}"
+    );
     assert_contains(lab.rayprism(&["logs", "k8s-job"]), &said);
 }
 
 /// The token is in the middle one of three sources, and overrides both the first one's and the generated one.
 fn use_own_account_and_secrets(lab: &Lab, spec: &mut Value, ray: &str) {
     lab.kubectl(&["create", "serviceaccount", "ray"]);
-    let secrets = [("stale", "RAY_AUTH_TOKEN=stale"), ("auth", "RAY_AUTH_TOKEN=current"), ("cloud", "CLOUD_KEY=k")];
+    let secrets = [
+        ("stale", "RAY_AUTH_TOKEN=stale"),
+        ("auth", "RAY_AUTH_TOKEN=current"),
+        ("cloud", "CLOUD_KEY=k"),
+    ];
     for (name, entry) in secrets {
         lab.kubectl(&["create", "secret", "generic", name, "--from-literal", entry]);
     }
-    let sources: Value = secrets.iter().map(|(name, _)| json!({"secretRef": {"name": name}})).collect();
+    let sources: Value = secrets
+        .iter()
+        .map(|(name, _)| json!({"secretRef": {"name": name}}))
+        .collect();
     head_pod(spec)["serviceAccountName"] = json!("ray");
     for group in ["/headGroupSpec", "/workerGroupSpecs/0"] {
         let container = &mut spec.pointer_mut(group).unwrap()["template"]["spec"]["containers"][0];
@@ -95,16 +117,30 @@ fn assert_only_its_own_job_is_followed(lab: &Lab, submitter: Value) {
     let mut stranger = submitter.clone();
     let variables = stranger["containers"][0]["env"].as_array_mut().unwrap();
     let request = json!({"entrypoint": "true", "metadata": {"rayprism.dev/rayjob-uid": "another"}});
-    variables.iter_mut().find(|it| it["name"] == "RAYPRISM_REQUEST_0").unwrap()["value"] = json!(request.to_string());
+    variables
+        .iter_mut()
+        .find(|it| it["name"] == "RAYPRISM_REQUEST_0")
+        .unwrap()["value"] = json!(request.to_string());
     let pod = |(name, spec)| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
     lab.apply(&list([("again", submitter), ("stranger", stranger)].map(pod)));
 
     let end_of = |name| {
-        let find = || lab.find(&Kind::POD, name)?.pointer("/status/containerStatuses/0/state/terminated").cloned();
+        let find = || {
+            lab.find(&Kind::POD, name)?
+                .pointer("/status/containerStatuses/0/state/terminated")
+                .cloned()
+        };
         lab.until("the submitter to end", find)
     };
     let (again, stranger) = (end_of("again"), end_of("stranger"));
-    assert_eq!((&again["exitCode"], &stranger["exitCode"]), (&json!(0), &json!(1)), "{again} {stranger}");
+    assert_eq!(
+        (&again["exitCode"], &stranger["exitCode"]),
+        (&json!(0), &json!(1)),
+        "{again} {stranger}"
+    );
     let id = lab.job("k8s-job")["status"]["jobId"].take();
-    assert_contains(&stranger["message"], &format!("already has a job with the id {}", id.as_str().unwrap()));
+    assert_contains(
+        &stranger["message"],
+        &format!("already has a job with the id {}", id.as_str().unwrap()),
+    );
 }

@@ -10,7 +10,11 @@ use crate::manifests::*;
 use crate::policies::{EVIL, evil, images};
 
 fn start_replica(lab: &Lab, port: u16) -> Process {
-    let log = File::options().create(true).append(true).open(lab.folder.path().join("operator.log")).unwrap();
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(lab.folder.path().join("operator.log"))
+        .unwrap();
     let mut command = lab.command(binary());
     command.args([
         "operator",
@@ -19,7 +23,12 @@ fn start_replica(lab: &Lab, port: u16) -> Process {
         "--metrics-addr=0",
         "--health-probe-bind-address=0",
     ]);
-    command.args(["--webhook", &lab.namespace, "--webhook-addr", &format!("127.0.0.1:{port}")]);
+    command.args([
+        "--webhook",
+        &lab.namespace,
+        "--webhook-addr",
+        &format!("127.0.0.1:{port}"),
+    ]);
     Process(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
 }
 
@@ -55,13 +64,22 @@ fn bad_job() -> Value {
 fn assert_each_cause_is_given(lab: &Lab) {
     let causes = [
         (bad_job(), EVIL),
-        (cluster("bad", evil()), "spec.headGroupSpec.template.spec.containers[0].image"),
+        (
+            cluster("bad", evil()),
+            "spec.headGroupSpec.template.spec.containers[0].image",
+        ),
         (
             job("host", "HTTPMode", "true", head_only()).with(json!({"backoffLimit": -1})),
             "spec.backoffLimit: must not be negative",
         ),
-        (job_on_shared("mode", "SidecarMode", "true"), "the submitter runs in the head Pod"),
-        (job("custom", "StagedMode", "true", head_only()), "staged.example/command"),
+        (
+            job_on_shared("mode", "SidecarMode", "true"),
+            "the submitter runs in the head Pod",
+        ),
+        (
+            job("custom", "StagedMode", "true", head_only()),
+            "staged.example/command",
+        ),
     ];
     for (object, cause) in causes {
         // A replica that has just started admits what it cannot yet judge.
@@ -87,13 +105,26 @@ fn a_bad_job_is_refused_on_either_replica_through_a_renewal_and_nothing_is_when_
     let secret = format!("{}-tls", lab.namespace);
     let certificate = || lab.find(&Kind::SECRET, &secret).unwrap()["data"]["tls.crt"].take();
     let old = certificate();
-    lab.kubectl(&["annotate", "secret", &secret, "--overwrite", "rayprism.dev/renew-at=2020-01-01T00:00:00Z"]);
+    lab.kubectl(&[
+        "annotate",
+        "secret",
+        &secret,
+        "--overwrite",
+        "rayprism.dev/renew-at=2020-01-01T00:00:00Z",
+    ]);
     lab.until_true("a new certificate", || certificate() != old);
     lab.for_a_while(5, "the job is refused", || refusal(&lab, &bad_job()).is_some());
 
     // With the bundle emptied, the replicas put back only the new certificate, so only that can be what they serve.
     let empty = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]).to_string();
-    lab.kubectl(&["patch", "validatingwebhookconfiguration", &lab.namespace, "--type=json", "-p", &empty]);
+    lab.kubectl(&[
+        "patch",
+        "validatingwebhookconfiguration",
+        &lab.namespace,
+        "--type=json",
+        "-p",
+        &empty,
+    ]);
     let bundle = || {
         lab.find(&Kind::WEBHOOK_CONFIGURATION, &lab.namespace).unwrap()["webhooks"][0]["clientConfig"]["caBundle"]
             .take()
@@ -102,7 +133,14 @@ fn a_bad_job_is_refused_on_either_replica_through_a_renewal_and_nothing_is_when_
     assert_each_cause_is_given(&lab);
     // The leader is frozen, and has its Lease for a while yet, so whoever answers is a standby.
     point_at(&lab, second);
-    let signal = |name: &str| stdout(lab.command("kill").args([name, &leader.0.id().to_string()]).output().unwrap());
+    let signal = |name: &str| {
+        stdout(
+            lab.command("kill")
+                .args([name, &leader.0.id().to_string()])
+                .output()
+                .unwrap(),
+        )
+    };
     signal("-STOP");
     assert_each_cause_is_given(&lab);
     assert_eq!(lab.operator_log().matches("\"leading\"").count(), 1);
@@ -114,13 +152,21 @@ fn a_bad_job_is_refused_on_either_replica_through_a_renewal_and_nothing_is_when_
     lab.apply(&good);
     lab.head();
     lab.apply_policy("team", builtin("Require", json!({"labels": ["team", "owner"]})));
-    lab.until("the new rule", || refusal(&lab, &job("new", "HTTPMode", "true", head_only())));
-    assert_contains(refusal(&lab, &good.clone().with(json!({"rayClusterSpec": evil()}))).unwrap(), EVIL);
+    lab.until("the new rule", || {
+        refusal(&lab, &job("new", "HTTPMode", "true", head_only()))
+    });
+    assert_contains(
+        refusal(&lab, &good.clone().with(json!({"rayClusterSpec": evil()}))).unwrap(),
+        EVIL,
+    );
     let relabelled = lab.try_apply(&good.clone().annotated("note", "unrelated"), &[]);
     assert_contains(String::from_utf8_lossy(&relabelled.stderr), "Warning: RayPolicy team");
     stdout(relabelled);
     let too_late = lab.try_apply(&good.clone().with(json!({"jobId": "another"})), &["--dry-run=server"]);
-    assert_contains(String::from_utf8_lossy(&too_late.stderr), "Warning: The edit to spec.jobId has no effect");
+    assert_contains(
+        String::from_utf8_lossy(&too_late.stderr),
+        "Warning: The edit to spec.jobId has no effect",
+    );
     lab.kubectl(&["label", "rayjob", "good", "owner=one-of-the-two"]);
     lab.apply(&good.with(json!({"suspend": true, "rayClusterSpec": evil()})));
     lab.until_true("its cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());

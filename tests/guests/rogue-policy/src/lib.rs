@@ -12,7 +12,9 @@ struct Rogue;
 
 fn order(subject: &Subject, config: String) -> (String, String) {
     let order = Document::new(subject.owner.clone()).annotation("rogue-policy/do");
-    let order = order.or_else(|| Document::new(config).string("/do")).unwrap_or_default();
+    let order = order
+        .or_else(|| Document::new(config).string("/do"))
+        .unwrap_or_default();
     let (deed, argument) = order.split_once(' ').unwrap_or((&order, ""));
     (deed.to_owned(), argument.to_owned())
 }
@@ -44,7 +46,12 @@ impl Guest for Rogue {
             "allocate" => (0..usize::MAX).for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)))),
             "panic" => panic!("{argument}"),
             "fail" => return Err(argument),
-            "object" => return Ok(vec![Violation::new("owner.spec", "x".repeat(1000)); argument.parse().unwrap_or(1)]),
+            "object" => {
+                return Ok(vec![
+                    Violation::new("owner.spec", "x".repeat(1000));
+                    argument.parse().unwrap_or(1)
+                ]);
+            }
             _ => {}
         }
         Ok(Vec::new())

@@ -25,7 +25,9 @@ impl Mode for WellBehaved {
             ("rbac.authorization.k8s.io/v1", "RoleBinding"),
         ];
         let plain = Descriptor::new("RogueMode", black_box(VERSION)).requires(black_box(REQUIRED));
-        kinds.iter().fold(plain, |descriptor, (api_version, kind)| descriptor.creates(api_version, kind))
+        kinds.iter().fold(plain, |descriptor, (api_version, kind)| {
+            descriptor.creates(api_version, kind)
+        })
     }
 
     fn reconcile(snapshot: &rayprism_sdk::Snapshot) -> rayprism_sdk::Result<rayprism_sdk::Plan> {
@@ -35,7 +37,10 @@ impl Mode for WellBehaved {
     }
 
     fn extend_plan(snapshot: &rayprism_sdk::Snapshot, extensions: &mut rayprism_sdk::PlanExtensions) {
-        let is_asked = snapshot.job.annotation("rogue/do").is_some_and(|deed| deed == "run-head-once");
+        let is_asked = snapshot
+            .job
+            .annotation("rogue/do")
+            .is_some_and(|deed| deed == "run-head-once");
         extensions.head_runs_once = is_asked && snapshot.host_has("headRunsOnce");
     }
 }
@@ -48,20 +53,27 @@ impl Guest for Rogue {
     }
 
     fn validate(job: String, _config: String) -> Result<Vec<Violation>, String> {
-        let stalls = Document::new(job).annotation("rogue/do").is_some_and(|deed| deed == "stall");
+        let stalls = Document::new(job)
+            .annotation("rogue/do")
+            .is_some_and(|deed| deed == "stall");
         while black_box(stalls) {}
         Ok(Vec::new())
     }
 
     fn reconcile(snapshot: Snapshot) -> Result<Plan, String> {
-        let order = Document::new(snapshot.job.clone()).annotation("rogue/do").unwrap_or_default();
+        let order = Document::new(snapshot.job.clone())
+            .annotation("rogue/do")
+            .unwrap_or_default();
         let (deed, argument) = order.split_once(' ').unwrap_or((&order, ""));
         let calls = snapshot.state.parse().unwrap_or(0) + 1;
         let mut plan = Adapter::<WellBehaved>::reconcile(snapshot)?;
         if deed == "rename" {
             let metadata = json!({"name": format!("try-{calls}")});
             let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"no key": ""}});
-            plan.objects.push(PlannedObject { policy: ObjectPolicy::CreateOnce, object: object.to_string() });
+            plan.objects.push(PlannedObject {
+                policy: ObjectPolicy::CreateOnce,
+                object: object.to_string(),
+            });
             plan.state = calls.to_string();
         }
         misbehave(deed, argument, &mut plan).map(|()| plan)
@@ -70,7 +82,10 @@ impl Guest for Rogue {
 
 fn misbehave(deed: &str, argument: &str, plan: &mut Plan) -> Result<(), String> {
     let amount: usize = argument.parse().unwrap_or(usize::MAX);
-    let apply = |object: String| PlannedObject { policy: ObjectPolicy::Apply, object };
+    let apply = |object: String| PlannedObject {
+        policy: ObjectPolicy::Apply,
+        object,
+    };
     let config_map = |name: String, text: String| {
         apply(
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}})
@@ -85,7 +100,9 @@ fn misbehave(deed: &str, argument: &str, plan: &mut Plan) -> Result<(), String> 
         "panic" => panic!("{argument}"),
         "fail" => return Err(argument.to_owned()),
         "bytes" => plan.objects.push(config_map("large".into(), "x".repeat(amount))),
-        "objects" => plan.objects.extend((0..amount).map(|index| config_map(format!("many-{index}"), String::new()))),
+        "objects" => plan
+            .objects
+            .extend((0..amount).map(|index| config_map(format!("many-{index}"), String::new()))),
         "object" => plan.objects.push(apply(argument.to_owned())),
         "object-once-ready" if plan.submit.is_some() => plan.objects.push(apply(argument.to_owned())),
         "patch" => plan.cluster = ClusterPlan::Create(argument.to_owned()),
@@ -101,7 +118,11 @@ fn misbehave(deed: &str, argument: &str, plan: &mut Plan) -> Result<(), String> 
 }
 
 fn recurse(depth: usize) -> usize {
-    if depth == 0 { 0 } else { black_box(recurse(depth - 1)) + 1 }
+    if depth == 0 {
+        0
+    } else {
+        black_box(recurse(depth - 1)) + 1
+    }
 }
 
 #[allow(unsafe_code)]

@@ -25,7 +25,9 @@ fn spec(workers: u32) -> Value {
 fn token_secret(pod: &Value) -> String {
     let mut variables = pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
     let token = variables.find(|variable| variable["name"] == "RAY_AUTH_TOKEN");
-    token.map_or("", |token| text(&token["valueFrom"]["secretKeyRef"]["name"])).to_owned()
+    token
+        .map_or("", |token| text(&token["valueFrom"]["secretKeyRef"]["name"]))
+        .to_owned()
 }
 
 /// Whether a patch sets the annotation with the choice, and nothing else.
@@ -40,16 +42,25 @@ impl World {
         let pods = self.all(&Kind::POD);
         let mut others = pods.iter().filter(|(_, other)| owner_uid(other) == owner_uid(pod));
         let fits = others.all(|(_, other)| token_secret(other) == token_secret(pod));
-        self.require(fits, format_args!("{target} has another token than the rest of its cluster"));
+        self.require(
+            fits,
+            format_args!("{target} has another token than the rest of its cluster"),
+        );
     }
 
     fn nodes_of(&self, cluster: &str) -> Vec<(ObjectRef, Value)> {
-        let pods = self.all(&Kind::POD).into_iter().filter(|(_, pod)| label(pod, keys::CLUSTER) == cluster);
+        let pods = self
+            .all(&Kind::POD)
+            .into_iter()
+            .filter(|(_, pod)| label(pod, keys::CLUSTER) == cluster);
         pods.map(|(target, pod)| (target, Value::clone(&pod))).collect()
     }
 
     fn token_secrets(&self, cluster: &str) -> Vec<String> {
-        self.nodes_of(cluster).iter().map(|(_, pod)| token_secret(pod)).collect()
+        self.nodes_of(cluster)
+            .iter()
+            .map(|(_, pod)| token_secret(pod))
+            .collect()
     }
 
     fn token_secret_of_submitter(&self, job: &str) -> String {
@@ -62,7 +73,10 @@ impl World {
         let nodes = self.nodes_of(cluster);
         for (target, pod) in &nodes {
             let mut containers = pod["spec"]["containers"].clone();
-            containers[0]["env"].as_array_mut().unwrap().retain(|it| !text(&it["name"]).starts_with("RAY_AUTH_"));
+            containers[0]["env"]
+                .as_array_mut()
+                .unwrap()
+                .retain(|it| !text(&it["name"]).starts_with("RAY_AUTH_"));
             self.edit(target, json!({"spec": {"containers": containers}}));
             self.edit(target, no_choice.clone());
         }
@@ -131,7 +145,9 @@ fn a_new_cluster_keeps_its_token_even_if_its_annotation_is_dropped() {
 fn a_token_that_is_turned_off_lasts_as_long_as_the_pods_that_ask_for_it() {
     story(async |world| {
         start_cluster(world).await;
-        world.lock().edit(&the_cluster(), json!({"spec": {"authOptions": {"mode": "disabled"}}}));
+        world
+            .lock()
+            .edit(&the_cluster(), json!({"spec": {"authOptions": {"mode": "disabled"}}}));
         assert_later_pods_use(world, "c").await;
         assert!(!world.lock().notes("TokenStillInUse").is_empty());
 
@@ -165,7 +181,10 @@ fn a_cluster_from_before_the_default_keeps_its_pods_and_gets_no_token() {
 #[test]
 fn a_users_secret_with_the_clusters_name_is_not_taken_for_its_token() {
     story(async |world| {
-        world.lock().create(&Kind::SECRET.named(NAMESPACE, "c"), json!({})).unwrap();
+        world
+            .lock()
+            .create(&Kind::SECRET.named(NAMESPACE, "c"), json!({}))
+            .unwrap();
         start_cluster(world).await;
         let cluster = world.lock().get(&the_cluster()).unwrap();
         let (secret, _) = world.lock().owned_by(&Kind::SECRET, &cluster).remove(0);
@@ -177,7 +196,10 @@ fn a_users_secret_with_the_clusters_name_is_not_taken_for_its_token() {
 fn a_job_fits_the_pools_cluster_that_it_takes_and_leaves_its_network_policy() {
     for is_open in [false, true] {
         story(async |world| {
-            world.lock().create(&the_pool(), json!({"spec": {"replicas": 1, "rayClusterSpec": spec(1)}})).unwrap();
+            world
+                .lock()
+                .create(&the_pool(), json!({"spec": {"replicas": 1, "rayClusterSpec": spec(1)}}))
+                .unwrap();
             pass_time(world, 60, |world| world.is_pool_full()).await;
             let (cluster, _) = world.lock().all(&Kind::RAY_CLUSTER).remove(0);
             if is_open {
@@ -187,11 +209,16 @@ fn a_job_fits_the_pools_cluster_that_it_takes_and_leaves_its_network_policy() {
             let selector = policy["spec"]["podSelector"]["matchLabels"].as_object().unwrap();
             let isolated = || {
                 let pods = world.lock().nodes_of(&cluster.name);
-                pods.iter().filter(|(_, pod)| selector.iter().all(|(key, value)| label(pod, key) == value)).count()
+                pods.iter()
+                    .filter(|(_, pod)| selector.iter().all(|(key, value)| label(pod, key) == value))
+                    .count()
             };
             assert_eq!(isolated(), 2);
 
-            world.lock().add_job("a", json!({"spec": {"entrypoint": "succeed 100", "rayClusterSpec": spec(2)}}));
+            world.lock().add_job(
+                "a",
+                json!({"spec": {"entrypoint": "succeed 100", "rayClusterSpec": spec(2)}}),
+            );
             until_running(world, "a").await;
             let secret = if is_open { "" } else { &cluster.name };
             assert_eq!(world.lock().job("a")["status"]["rayClusterName"], cluster.name);

@@ -33,7 +33,11 @@ fn each_refused_write_shows_in_the_servers_words_and_the_job_goes_on_afterwards(
                 until_traced(world, &format!("-> {}", cause.0)).await;
                 expect_message(world, 10, "a", cause.1).await;
                 assert!(
-                    world.lock().events.iter().any(|it| it["type"] == "Warning" && text(&it["note"]).contains(cause.1))
+                    world
+                        .lock()
+                        .events
+                        .iter()
+                        .any(|it| it["type"] == "Warning" && text(&it["note"]).contains(cause.1))
                 );
                 world.lock().refusals.clear();
                 expect_phase(world, 120, "a", "Complete").await;
@@ -45,7 +49,12 @@ fn each_refused_write_shows_in_the_servers_words_and_the_job_goes_on_afterwards(
 #[test]
 fn a_job_with_no_room_for_its_record_is_refused() {
     story(async |world| {
-        world.lock().refuse("patch", Kind::RAY_JOB, (422, "metadata.annotations: Too long"), FOR_GOOD);
+        world.lock().refuse(
+            "patch",
+            Kind::RAY_JOB,
+            (422, "metadata.annotations: Too long"),
+            FOR_GOOD,
+        );
         world.lock().add_job("a", json!({}));
         expect_phase(world, 10, "a", "ValidationFailed").await;
         expect_message(world, 0, "a", "Too long").await;
@@ -82,7 +91,9 @@ fn a_pod_that_stays_in_terminating_is_named() {
         until_running(world, "a").await;
         let (target, pod) = {
             let world = &*world.lock();
-            world.owned_by(&Kind::POD, &world.get(&Kind::JOB.named(NAMESPACE, "a")).unwrap()).remove(0)
+            world
+                .owned_by(&Kind::POD, &world.get(&Kind::JOB.named(NAMESPACE, "a")).unwrap())
+                .remove(0)
         };
         world.lock().stuck_pods.push(uid(&pod).to_owned());
         world.lock().edit_named("a", json!({"spec": {"suspend": true}}));
@@ -94,7 +105,10 @@ fn a_pod_that_stays_in_terminating_is_named() {
 
 #[test]
 fn a_deadline_and_a_suspension_take_effect_while_the_dashboard_hangs_and_the_head_keeps_changing() {
-    for (edit, end) in [(json!({"activeDeadlineSeconds": 1}), "Failed"), (json!({"suspend": true}), "Suspending")] {
+    for (edit, end) in [
+        (json!({"activeDeadlineSeconds": 1}), "Failed"),
+        (json!({"suspend": true}), "Suspending"),
+    ] {
         story(async |world| {
             world.lock().add_job("a", long_job("HTTPMode"));
             until_running(world, "a").await;
@@ -122,24 +136,41 @@ fn rays_silence_shows_in_the_message_a_condition_and_an_event() {
         wait(world, 120).await;
         world.lock().heads[0].hangs_until = Instant::now() + Duration::from_secs(30);
         expect_message(world, 10, "a", "Ray does not answer: no answer within 5 s").await;
-        let is_flagged = || world.lock().job("a")["status"]["conditions"].to_string().contains("RayUnreachable");
+        let is_flagged = || {
+            world.lock().job("a")["status"]["conditions"]
+                .to_string()
+                .contains("RayUnreachable")
+        };
         assert!(is_flagged());
         wait(world, 40).await;
         assert!(!is_flagged());
-        assert_eq!(["RayUnreachable", "RayReachable"].map(|reason| world.lock().notes(reason).len()), [1, 1]);
+        assert_eq!(
+            ["RayUnreachable", "RayReachable"].map(|reason| world.lock().notes(reason).len()),
+            [1, 1]
+        );
     });
 }
 
 #[test]
 fn an_error_of_rays_job_agent_shows_at_once() {
-    for (exception, end) in [("RuntimeError: the GCS is busy", "Running"), ("ValueError: a label is wrong", "Failed")] {
+    for (exception, end) in [
+        ("RuntimeError: the GCS is busy", "Running"),
+        ("ValueError: a label is wrong", "Failed"),
+    ] {
         story(async |world| {
             world.lock().add_job("a", long_job("HTTPMode"));
             pass_time(world, 60, |world| {
-                world.heads.first_mut().map(|it| it.agent_exception = Some(exception)).is_some()
+                world
+                    .heads
+                    .first_mut()
+                    .map(|it| it.agent_exception = Some(exception))
+                    .is_some()
             })
             .await;
-            pass_time(world, 60, |world| world.trace.iter().any(|line| line.contains("POST /api/jobs/"))).await;
+            pass_time(world, 60, |world| {
+                world.trace.iter().any(|line| line.contains("POST /api/jobs/"))
+            })
+            .await;
             expect_message(world, 3, "a", exception).await;
             expect_phase(world, 0, "a", end).await;
         });
@@ -151,11 +182,16 @@ fn a_mistyped_job_id_is_pointed_out_and_its_correction_is_taken() {
     story(async |world| {
         // Under another name, since the simulator's own users look after the jobs of InteractiveMode.
         let mode = json!({"spec": {"mode": "ByHand", "source": {"builtin": "InteractiveMode"}}});
-        world.lock().create(&Kind::SUBMISSION_MODE.named("", "by-hand"), mode).unwrap();
+        world
+            .lock()
+            .create(&Kind::SUBMISSION_MODE.named("", "by-hand"), mode)
+            .unwrap();
         world.lock().add_job("a", json!({"spec": {"submissionMode": "ByHand"}}));
         expect_phase(world, 60, "a", "Waiting").await;
         let job = world.lock().job("a");
-        world.lock().submit(text(&job["status"]["rayClusterName"]), "mine", &job["spec"], uid(&job));
+        world
+            .lock()
+            .submit(text(&job["status"]["rayClusterName"]), "mine", &job["spec"], uid(&job));
         world.lock().edit_named("a", json!({"spec": {"jobId": "mien"}}));
         expect_message(world, 10, "a", "Ray has no job with the id mien").await;
         world.lock().edit_named("a", json!({"spec": {"jobId": "mine"}}));
@@ -166,7 +202,9 @@ fn a_mistyped_job_id_is_pointed_out_and_its_correction_is_taken() {
 #[test]
 fn a_cluster_that_is_suspended_in_the_jobs_own_spec_is_given_as_the_cause() {
     story(async |world| {
-        world.lock().add_job("a", json!({"spec": {"rayClusterSpec": {"suspend": true}}}));
+        world
+            .lock()
+            .add_job("a", json!({"spec": {"rayClusterSpec": {"suspend": true}}}));
         expect_message(world, 10, "a", "has suspend: true").await;
     });
 }
@@ -174,10 +212,15 @@ fn a_cluster_that_is_suspended_in_the_jobs_own_spec_is_given_as_the_cause() {
 #[test]
 fn each_failed_attempt_and_the_end_have_a_warning() {
     story(async |world| {
-        world.lock().add_job("a", json!({"spec": {"entrypoint": "fail 1", "backoffLimit": 2}}));
+        world
+            .lock()
+            .add_job("a", json!({"spec": {"entrypoint": "fail 1", "backoffLimit": 2}}));
         expect_phase(world, 200, "a", "Failed").await;
         wait(world, 1).await;
-        assert_eq!(["AttemptFailed", "JobFailed"].map(|reason| world.lock().notes(reason).len()), [2, 1]);
+        assert_eq!(
+            ["AttemptFailed", "JobFailed"].map(|reason| world.lock().notes(reason).len()),
+            [2, 1]
+        );
     });
 }
 
@@ -197,10 +240,15 @@ fn every_mode_runs_on_a_ray_that_does_not_name_its_session() {
 fn a_head_that_loses_its_label_and_is_then_deleted_is_replaced() {
     story(async |world| {
         let spec = world.lock().cluster_spec();
-        world.lock().create(&Kind::RAY_CLUSTER.named(NAMESPACE, "c"), json!({"spec": spec})).unwrap();
+        world
+            .lock()
+            .create(&Kind::RAY_CLUSTER.named(NAMESPACE, "c"), json!({"spec": spec}))
+            .unwrap();
         wait(world, 20).await;
         let (target, head) = world.lock().head_pod();
-        world.lock().edit(&target, json!({"metadata": {"labels": {keys::CLUSTER: null}}}));
+        world
+            .lock()
+            .edit(&target, json!({"metadata": {"labels": {keys::CLUSTER: null}}}));
         wait(world, 5).await;
         world.lock().delete(&target, "", false).unwrap();
         wait(world, 20).await;
@@ -214,7 +262,9 @@ fn a_head_that_only_loses_its_label_keeps_its_job() {
         world.lock().add_job("a", json!({"spec": {"entrypoint": "succeed 30"}}));
         until_running(world, "a").await;
         let (head, _) = world.lock().head_pod();
-        world.lock().edit(&head, json!({"metadata": {"labels": {keys::CLUSTER: null}}}));
+        world
+            .lock()
+            .edit(&head, json!({"metadata": {"labels": {keys::CLUSTER: null}}}));
         expect_phase(world, 60, "a", "Complete").await;
     });
 }
@@ -222,18 +272,26 @@ fn a_head_that_only_loses_its_label_keeps_its_job() {
 #[test]
 fn a_service_from_another_operator_gets_no_new_port_and_follows_later_edits() {
     story(async |world| {
-        let (cluster, service) =
-            (Kind::RAY_CLUSTER.named(NAMESPACE, "c"), Kind::SERVICE.named(NAMESPACE, "c-head-svc"));
+        let (cluster, service) = (
+            Kind::RAY_CLUSTER.named(NAMESPACE, "c"),
+            Kind::SERVICE.named(NAMESPACE, "c-head-svc"),
+        );
         let mut spec = world.lock().cluster_spec();
         spec["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
         spec["headGroupSpec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": 8080}]);
         world.lock().create(&cluster, json!({"spec": spec})).unwrap();
         wait(world, 20).await;
         let ports = json!([{"name": "8080-port", "port": 8080}]);
-        world.lock().edit(&service, json!({"metadata": {"annotations": null}, "spec": {"ports": ports}}));
+        world.lock().edit(
+            &service,
+            json!({"metadata": {"annotations": null}, "spec": {"ports": ports}}),
+        );
         wait(world, 5).await;
         assert_eq!(world.lock().get(&service).unwrap()["spec"]["ports"], ports);
-        world.lock().edit(&cluster, json!({"spec": {"headGroupSpec": {"serviceType": "ClusterIP"}}}));
+        world.lock().edit(
+            &cluster,
+            json!({"spec": {"headGroupSpec": {"serviceType": "ClusterIP"}}}),
+        );
         wait(world, 5).await;
         assert_eq!(world.lock().get(&service).unwrap()["spec"]["type"], "ClusterIP");
     });
@@ -248,10 +306,18 @@ fn a_head_that_cannot_be_scheduled_has_the_schedulers_words() {
         let condition =
             json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"});
         let (head, _) = world.lock().head_pod();
-        world.lock().edit(&head, json!({"status": {"phase": "Pending", "conditions": [condition]}}));
+        world.lock().edit(
+            &head,
+            json!({"status": {"phase": "Pending", "conditions": [condition]}}),
+        );
         wait(world, 10).await;
         let status = world.lock().get(&cluster).unwrap()["status"].clone();
-        let ready = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "HeadPodReady").unwrap();
+        let ready = status["conditions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["type"] == "HeadPodReady")
+            .unwrap();
         assert_eq!([&ready["reason"], &ready["message"]], ["Unschedulable", "no room"]);
         assert_eq!(status["reason"], "The head Pod cannot be scheduled: no room");
     });
@@ -268,7 +334,10 @@ fn a_redis_cleanup_that_fails_warns_of_the_keys() {
             world.lock().delete(&cluster, "", false).unwrap();
             pass_time(world, 20, |world| !world.all(&Kind::JOB).is_empty()).await;
             let status = json!({"succeeded": 1 - warnings, "conditions": [{"type": outcome, "status": "True"}]});
-            world.lock().edit(&Kind::JOB.named(NAMESPACE, "c-redis-cleanup"), json!({"status": status}));
+            world.lock().edit(
+                &Kind::JOB.named(NAMESPACE, "c-redis-cleanup"),
+                json!({"status": status}),
+            );
             wait(world, 5).await;
             assert!(world.lock().get(&cluster).is_err());
             assert_eq!(world.lock().notes("RedisCleanupFailed").len(), warnings);

@@ -42,11 +42,16 @@ fn with_keys(address: &str, prefix: &str) -> Value {
 
 impl World {
     fn status_of(&self, target: &ObjectRef) -> Value {
-        self.get(target).map(|object| object["status"].clone()).unwrap_or_default()
+        self.get(target)
+            .map(|object| object["status"].clone())
+            .unwrap_or_default()
     }
 
     fn workers(&self) -> Vec<(ObjectRef, std::sync::Arc<Value>)> {
-        self.all(&Kind::POD).into_iter().filter(|(_, pod)| label(pod, keys::NODE_TYPE) == "worker").collect()
+        self.all(&Kind::POD)
+            .into_iter()
+            .filter(|(_, pod)| label(pod, keys::NODE_TYPE) == "worker")
+            .collect()
     }
 
     /// The prefix in Redis of each Pod of that type.
@@ -69,25 +74,36 @@ impl World {
         let groups = cluster["spec"]["workerGroupSpecs"].as_array();
         let mut nodes = groups.into_iter().flatten().chain([&cluster["spec"]["headGroupSpec"]]);
         let is_complete = groups.is_some() && nodes.all(|node| node["rayStartParams"].is_object());
-        self.require(is_complete, format_args!("{target} lacks rayStartParams or workerGroupSpecs"));
+        self.require(
+            is_complete,
+            format_args!("{target} lacks rayStartParams or workerGroupSpecs"),
+        );
     }
 }
 
 async fn start_cluster(world: &Shared, target: &ObjectRef, spec: Value) {
     world.lock().create(target, json!({"spec": spec})).unwrap();
-    expect(world, 60, "the cluster is ready", |world| world.status_of(target)["state"] == "ready").await;
+    expect(world, 60, "the cluster is ready", |world| {
+        world.status_of(target)["state"] == "ready"
+    })
+    .await;
 }
 
 #[test]
 fn a_service_rests_and_upgrades_whatever_its_crd_prunes() {
     story(async |world| {
         world.lock().pruned = vec![(Kind::RAY_SERVICE, "conditions"), (Kind::RAY_CLUSTER, "conditions")];
-        world.lock().create(&the_service(), json!({"spec": service_spec("0", "first", 0)})).unwrap();
+        world
+            .lock()
+            .create(&the_service(), json!({"spec": service_spec("0", "first", 0)}))
+            .unwrap();
         expect(world, 60, "it serves", |world| world.service_shortfall().is_none()).await;
         expect_no_writes(world).await;
         restart_operator(world).await;
         expect_no_writes(world).await;
-        world.lock().edit(&the_service(), json!({"spec": service_spec("1", "second", 0)}));
+        world
+            .lock()
+            .edit(&the_service(), json!({"spec": service_spec("1", "second", 0)}));
         expect(world, 90, "it is upgraded", |world| world.service_shortfall().is_none()).await;
         expect_no_writes(world).await;
     });
@@ -113,7 +129,9 @@ fn a_service_that_has_served_is_not_timed_out_for_lack_of_conditions() {
 #[test]
 fn a_running_job_rests_whatever_its_crd_prunes() {
     story(async |world| {
-        world.lock().pruned = ["conditions", "rayJobInfo", "dashboardURL"].map(|field| (Kind::RAY_JOB, field)).into();
+        world.lock().pruned = ["conditions", "rayJobInfo", "dashboardURL"]
+            .map(|field| (Kind::RAY_JOB, field))
+            .into();
         let spec = json!({"submissionMode": "HTTPMode", "entrypoint": "succeed 600"});
         world.lock().add_job("a", json!({"spec": spec}));
         until_running(world, "a").await;
@@ -134,14 +152,23 @@ fn a_worker_that_stays_in_terminating_is_named_at_once_and_replaced_after_its_gr
         wait(world, 5).await;
         let status = world.lock().status_of(&target);
         assert_eq!(status["reason"], format!("{lost} is still Terminating"));
-        assert_eq!((&status["readyWorkerReplicas"], &status["availableWorkerReplicas"]), (&json!(1), &json!(1)));
+        assert_eq!(
+            (&status["readyWorkerReplicas"], &status["availableWorkerReplicas"]),
+            (&json!(1), &json!(1))
+        );
         wait(world, 20).await;
         assert_eq!(world.lock().workers().len(), 2);
 
-        expect(world, 30, "it is replaced", |world| world.status_of(&target)["readyWorkerReplicas"] == 2).await;
+        expect(world, 30, "it is replaced", |world| {
+            world.status_of(&target)["readyWorkerReplicas"] == 2
+        })
+        .await;
         expect_no_writes(world).await;
         let world = world.lock();
-        assert_eq!((world.workers().len(), &world.status_of(&target)["reason"]), (3, &Value::Null));
+        assert_eq!(
+            (world.workers().len(), &world.status_of(&target)["reason"]),
+            (3, &Value::Null)
+        );
         assert!(world.notes("WorkerPodStuck")[0].contains(&lost.name));
     });
 }
@@ -172,8 +199,13 @@ fn a_services_clusters_have_keys_of_their_own_and_only_the_old_ones_are_deleted(
         expect(world, 60, "it serves", |world| world.service_shortfall().is_none()).await;
         assert_eq!(world.lock().prefixes("head"), ["shop"]);
 
-        world.lock().edit(&the_service(), json!({"spec": service_spec("1", "second", 0)}));
-        expect(world, 120, "Redis is cleaned", |world| world.prefixes("redis-cleanup") == ["shop"]).await;
+        world
+            .lock()
+            .edit(&the_service(), json!({"spec": service_spec("1", "second", 0)}));
+        expect(world, 120, "Redis is cleaned", |world| {
+            world.prefixes("redis-cleanup") == ["shop"]
+        })
+        .await;
         expect(world, 60, "it is upgraded", |world| world.service_shortfall().is_none()).await;
         let (new, _) = world.lock().all(&Kind::RAY_CLUSTER).remove(0);
         assert_eq!(world.lock().prefixes("head"), [format!("shop-{}", new.name)]);
@@ -185,7 +217,13 @@ fn a_services_clusters_have_keys_of_their_own_and_only_the_old_ones_are_deleted(
 fn the_clusters_of_one_schedule_have_keys_of_their_own() {
     story(async |world| {
         let job = json!({"submissionMode": "HTTPMode", "entrypoint": "succeed 300", "backoffLimit": 0, "rayClusterSpec": with_keys("r", "a")});
-        world.lock().create(&the_cron_job(), json!({"spec": {"schedule": "* * * * *", "jobTemplate": job}})).unwrap();
+        world
+            .lock()
+            .create(
+                &the_cron_job(),
+                json!({"spec": {"schedule": "* * * * *", "jobTemplate": job}}),
+            )
+            .unwrap();
         expect(world, 200, "two heads run", |world| world.prefixes("head").len() == 2).await;
         let prefixes = world.lock().prefixes("head");
         assert_ne!(prefixes[0], prefixes[1]);
@@ -201,13 +239,19 @@ fn keys_are_left_for_as_long_as_another_cluster_has_them() {
         start_cluster(world, &second, with_keys("redis.jobs.svc:6379", "shop")).await;
         world.lock().delete(&first, "", false).unwrap();
         let is_gone_uncleaned = |world: &World| {
-            assert!(world.all(&Kind::JOB).is_empty(), "a live cluster's keys are being deleted");
+            assert!(
+                world.all(&Kind::JOB).is_empty(),
+                "a live cluster's keys are being deleted"
+            );
             world.get(&first).is_err()
         };
         expect(world, 30, "the first goes", is_gone_uncleaned).await;
 
         world.lock().delete(&second, "", false).unwrap();
-        expect(world, 30, "the last one cleans", |world| world.prefixes("redis-cleanup") == ["shop"]).await;
+        expect(world, 30, "the last one cleans", |world| {
+            world.prefixes("redis-cleanup") == ["shop"]
+        })
+        .await;
         assert_eq!(world.lock().notes("RedisKeysShared").len(), 1);
     });
 }
@@ -221,12 +265,18 @@ fn a_new_head_waits_for_a_cleanup_of_its_keys_that_has_begun() {
         expect(world, 30, "Redis is cleaned", |world| !world.all(&Kind::JOB).is_empty()).await;
         let (job, _) = world.lock().all(&Kind::JOB).remove(0);
         world.lock().edit(&job, json!({"spec": {"suspend": true}}));
-        world.lock().create(&new, json!({"spec": with_keys("redis", "shop")})).unwrap();
+        world
+            .lock()
+            .create(&new, json!({"spec": with_keys("redis", "shop")}))
+            .unwrap();
         wait(world, 30).await;
         assert!(world.lock().prefixes("head").is_empty());
         assert!(text(&world.lock().status_of(&new)["reason"]).contains("waits for RayCluster old"));
         world.lock().edit(&job, json!({"spec": {"suspend": false}}));
-        expect(world, 40, "the new one starts", |world| world.status_of(&new)["state"] == "ready").await;
+        expect(world, 40, "the new one starts", |world| {
+            world.status_of(&new)["state"] == "ready"
+        })
+        .await;
     });
 }
 
@@ -244,7 +294,10 @@ fn a_cluster_does_not_wait_for_a_cleanup_that_cannot_start() {
         let (_, head) = world.lock().head_pod();
         world.lock().stuck_pods.push(uid(&head).to_owned());
         world.lock().delete(&with_lost_head, "", false).unwrap();
-        expect(world, 310, "it goes at its timeout", |world| world.get(&with_lost_head).is_err()).await;
+        expect(world, 310, "it goes at its timeout", |world| {
+            world.get(&with_lost_head).is_err()
+        })
+        .await;
     });
 }
 
@@ -256,13 +309,20 @@ fn an_undeclared_port_is_never_opened_to_the_outside_and_one_that_is_open_is_lef
         spec["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
         spec["headGroupSpec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": 8080}]);
         start_cluster(world, &target, spec).await;
-        let ports = || world.lock().get(&service).unwrap()["spec"]["ports"].as_array().unwrap().clone();
+        let ports = || {
+            world.lock().get(&service).unwrap()["spec"]["ports"]
+                .as_array()
+                .unwrap()
+                .clone()
+        };
         assert_eq!(ports().len(), 1);
         assert!(world.lock().notes("PortExposed").is_empty());
 
         let open = [ports(), vec![json!({"name": "gcs-server", "port": 6379})]].concat();
         let metadata = json!({"annotations": {keys::APPLIED: "of an earlier release"}});
-        world.lock().edit(&service, json!({"metadata": metadata, "spec": {"ports": open}}));
+        world
+            .lock()
+            .edit(&service, json!({"metadata": metadata, "spec": {"ports": open}}));
         expect_no_writes(world).await;
         assert_eq!(ports(), open);
         assert_eq!(world.lock().notes("PortExposed").len(), 1);

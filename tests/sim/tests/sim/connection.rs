@@ -69,10 +69,23 @@ impl World {
         scope: &Scope,
     ) -> (VecDeque<WatchEvent>, mpsc::UnboundedReceiver<(Instant, WatchEvent)>) {
         let (events, receiver) = mpsc::unbounded_channel();
-        self.watchers.push(Watcher { scope: scope.clone(), events });
-        let listed = self.all(&scope.kind).into_iter().filter(|(_, object)| is_in(scope, object));
+        self.watchers.push(Watcher {
+            scope: scope.clone(),
+            events,
+        });
+        let listed = self
+            .all(&scope.kind)
+            .into_iter()
+            .filter(|(_, object)| is_in(scope, object));
         let listed = listed.map(|(_, object)| WatchEvent::Present(as_watched(&scope.kind, &object)));
-        ([WatchEvent::ListStart].into_iter().chain(listed).chain([WatchEvent::ListEnd]).collect(), receiver)
+        (
+            [WatchEvent::ListStart]
+                .into_iter()
+                .chain(listed)
+                .chain([WatchEvent::ListEnd])
+                .collect(),
+            receiver,
+        )
     }
 }
 
@@ -98,7 +111,12 @@ impl Connection {
     pub fn new(world: &Shared, identity: &str) -> Arc<Self> {
         let (identity, stop) = (identity.to_owned(), Arc::new(Notify::new()));
         world.lock().stop_signals.insert(identity.clone(), stop.clone());
-        Arc::new(Self { world: world.clone(), identity, is_dead: Arc::default(), stop })
+        Arc::new(Self {
+            world: world.clone(),
+            identity,
+            is_dead: Arc::default(),
+            stop,
+        })
     }
 
     async fn crash<T>(&self) -> T {
@@ -135,19 +153,40 @@ impl Connection {
         self.travel().await;
         let (fault, served) = {
             let world = &mut *self.world.lock();
-            let faults = [CrashBefore, CrashAfter, ReplyLost, ReplyLost, ReplyLate, Error(429), Error(500), Error(409)];
-            let fault = world.chance(world.fault_rate).then(|| world.random.choice(faults).unwrap());
+            let faults = [
+                CrashBefore,
+                CrashAfter,
+                ReplyLost,
+                ReplyLost,
+                ReplyLate,
+                Error(429),
+                Error(500),
+                Error(409),
+            ];
+            let fault = world
+                .chance(world.fault_rate)
+                .then(|| world.random.choice(faults).unwrap());
             let fault = fault.or(world.is_congested.then_some(ReplyLate));
             let served = match fault {
-                Some(Error(code)) => Err(ApiError { code, message: "injected".to_owned() }),
+                Some(Error(code)) => Err(ApiError {
+                    code,
+                    message: "injected".to_owned(),
+                }),
                 Some(CrashBefore) => Err(ApiError::no_answer("never sent")),
                 _ => serve(world),
             };
             world.operator_writes += u64::from(is_write);
             let may_write = !world.has_standby || world.leader().as_ref() == Some(&self.identity);
-            world.require(!is_write || may_write, format_args!("{} wrote without the Lease", self.identity));
+            world.require(
+                !is_write || may_write,
+                format_args!("{} wrote without the Lease", self.identity),
+            );
             if is_write || fault.is_some() {
-                let code = served.as_ref().err().map(|error| format!(" -> {}", error.code)).unwrap_or_default();
+                let code = served
+                    .as_ref()
+                    .err()
+                    .map(|error| format!(" -> {}", error.code))
+                    .unwrap_or_default();
                 world.note(format_args!(
                     "operator: {what}{code}{}",
                     fault.map(|it| format!("  [{it:?}]")).unwrap_or_default()
@@ -172,7 +211,9 @@ impl Api for Connection {
             return self.lease_request(|world| world.get(target)).await;
         }
         let serve = |world: &mut World| world.allow("get", target).and_then(|()| world.get(target));
-        self.request(format!("get {target}"), false, serve).await.map(|object| Json::of(&object))
+        self.request(format!("get {target}"), false, serve)
+            .await
+            .map(|object| Json::of(&object))
     }
 
     async fn create(&self, target: &ObjectRef, object: &Value) -> Result<Json> {
@@ -180,13 +221,19 @@ impl Api for Connection {
         if target.kind == Kind::EVENT {
             let world = &mut *self.world.lock();
             world.operator_writes += 1;
-            world.note(format_args!("event: {} {}: {}", object["regarding"]["name"], object["reason"], object["note"]));
+            world.note(format_args!(
+                "event: {} {}: {}",
+                object["regarding"]["name"], object["reason"], object["note"]
+            ));
             world.events.push(object.clone());
             return Ok(Json::default());
         } else if target.kind == Kind::LEASE {
             return self.lease_request(|world| world.create(target, object.clone())).await;
         }
-        assert!(!cursed.is_some_and(|prefix| target.name.starts_with(prefix)), "an injected panic");
+        assert!(
+            !cursed.is_some_and(|prefix| target.name.starts_with(prefix)),
+            "an injected panic"
+        );
         self.request(format!("create {target}"), true, |world| {
             world.allow("create", target)?;
             world.create(target, object.clone()).map(|it| Json::of(&it))
@@ -203,7 +250,10 @@ impl Api for Connection {
             ["jobDeploymentStatus", "jobStatus", "state", "reason", "message"].map(|field| status[field].as_str());
         let what = match how {
             Patch::Status => {
-                format!("status of {target}: {}", shown.into_iter().flatten().collect::<Vec<_>>().join(" "))
+                format!(
+                    "status of {target}: {}",
+                    shown.into_iter().flatten().collect::<Vec<_>>().join(" ")
+                )
             }
             _ => format!("patch {target}"),
         };
@@ -223,7 +273,9 @@ impl Api for Connection {
         self.request(format!("delete {target}"), true, |world| {
             let victim = world.get(target)?;
             world.allow("delete", target)?;
-            world.delete(target, uid, foreground).inspect(|()| world.check_operator_deleted(target, &victim))
+            world
+                .delete(target, uid, foreground)
+                .inspect(|()| world.check_operator_deleted(target, &victim))
         })
         .await
     }
@@ -233,15 +285,22 @@ impl Api for Connection {
             let victim = world.get(target)?;
             world.allow("delete", target)?;
             if victim["metadata"]["resourceVersion"] != version {
-                return Err(ApiError { code: 409, message: "the object has been modified".to_owned() });
+                return Err(ApiError {
+                    code: 409,
+                    message: "the object has been modified".to_owned(),
+                });
             }
-            world.delete(target, "", false).inspect(|()| world.check_operator_deleted(target, &victim))
+            world
+                .delete(target, "", false)
+                .inspect(|()| world.check_operator_deleted(target, &victim))
         })
         .await
     }
 
     async fn stream_log(&self, pod: &ObjectRef, _container: &str) -> Result<BoxStream<'static, Result<bytes::Bytes>>> {
-        let printed = self.request(format!("log of {pod}"), false, |world| world.container_log(pod)).await?;
+        let printed = self
+            .request(format!("log of {pod}"), false, |world| world.container_log(pod))
+            .await?;
         Ok(futures::stream::iter([Ok(printed)]).boxed())
     }
 
@@ -256,7 +315,9 @@ impl Api for Connection {
         if let Err(error) = admitted {
             // This is how long the real client waits after its first few failures.
             let later = futures::stream::once(sleep(Duration::from_secs(5))).flat_map(watch_again);
-            return futures::stream::iter([Ok(WatchEvent::ListStart), Err(error)]).chain(later).boxed();
+            return futures::stream::iter([Ok(WatchEvent::ListStart), Err(error)])
+                .chain(later)
+                .boxed();
         }
         let first = self.world.lock().list_and_watch(scope);
         let stream = futures::stream::unfold(
@@ -292,14 +353,20 @@ impl Transport for Connection {
     }
 
     async fn send(&self, to: &Dashboard, request: Request<'_>) -> Result<Reply, Unusable> {
-        let (what, is_write) = (format!("{} {} on {}", request.method, request.path, to.pod), request.method != "GET");
+        let (what, is_write) = (
+            format!("{} {} on {}", request.method, request.path, to.pod),
+            request.method != "GET",
+        );
         // A proxy that the operator cannot reach is rightly taken for one that users cannot, so only a mishap does that.
         if request.path == PROXY_PATH {
             self.travel().await;
             let reply = self.world.lock().serve_dashboard(to, &request);
             return Ok(reply.unwrap_or(Err("no answer".to_owned()))?);
         }
-        match self.request(what, is_write, |world| Ok(world.serve_dashboard(to, &request))).await {
+        match self
+            .request(what, is_write, |world| Ok(world.serve_dashboard(to, &request)))
+            .await
+        {
             Ok(Some(reply)) => Ok(reply?),
             Ok(None) => std::future::pending().await,
             Err(error) => {

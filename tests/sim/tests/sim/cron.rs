@@ -21,7 +21,11 @@ impl World {
             "rayClusterSpec": {"headGroupSpec": {"template": template(0)}},
             "deletionStrategy": {"deletionRules": [{"policy": "DeleteSelf", "condition": {"jobStatus": "SUCCEEDED"}}]},
         });
-        self.create(&the_cron_job(), json!({"spec": {"schedule": schedule, "jobTemplate": job}})).unwrap();
+        self.create(
+            &the_cron_job(),
+            json!({"spec": {"schedule": schedule, "jobTemplate": job}}),
+        )
+        .unwrap();
     }
 
     pub fn cause_cron_mishap(&mut self, is_rough: bool) -> Option<()> {
@@ -31,9 +35,15 @@ impl World {
                 self.note("mishap: for 25 s, the RayCronJob's status cannot be written");
                 self.refuse("status", Kind::RAY_CRON_JOB, WEBHOOK_DOWN, 25);
             }
-            1 => self.edit(&the_cron_job(), json!({"spec": {"suspend": cron_job["spec"]["suspend"] != true}})),
+            1 => self.edit(
+                &the_cron_job(),
+                json!({"spec": {"suspend": cron_job["spec"]["suspend"] != true}}),
+            ),
             2 => self.refuse("create", Kind::RAY_JOB, WEBHOOK_DOWN, 90),
-            _ => self.owned_by(&Kind::RAY_JOB, &cron_job).iter().for_each(|(job, _)| _ = self.delete(job, "", false)),
+            _ => self
+                .owned_by(&Kind::RAY_JOB, &cron_job)
+                .iter()
+                .for_each(|(job, _)| _ = self.delete(job, "", false)),
         }
         Some(())
     }
@@ -49,7 +59,9 @@ impl World {
 
     /// Whether a later tick may delete this unfinished job: one that Ray never started, or any under `Replace`.
     pub fn may_replace(&self, target: &ObjectRef, job: &Value) -> bool {
-        let Ok(cron_job) = self.get(&the_cron_job()) else { return !label(job, keys::CRON_JOB).is_empty() };
+        let Ok(cron_job) = self.get(&the_cron_job()) else {
+            return !label(job, keys::CRON_JOB).is_empty();
+        };
         let replaces_any = cron_job["metadata"]["annotations"]["rayprism.dev/concurrencyPolicy"] == "Replace";
         owner_uid(job) == Some(uid(&cron_job)) && (replaces_any || !self.ticks_run.contains(&target.name))
     }
@@ -61,7 +73,10 @@ impl World {
             let name = format!("tick-{minute}");
             let has_job = self.ticks_run.contains(&name) || self.get(&Kind::RAY_JOB.named(NAMESPACE, &name)).is_ok();
             let is_reported = !self.notes("MissedSchedule").is_empty();
-            self.require(has_job || (is_reported && minute < settled), format_args!("{name} was lost"));
+            self.require(
+                has_job || (is_reported && minute < settled),
+                format_args!("{name} was lost"),
+            );
         }
     }
 }

@@ -16,10 +16,18 @@ use crate::world::{NAMESPACE, Shared, World, text};
 impl World {
     /// The last word of each saved log.
     fn saved_logs(&self) -> Vec<String> {
-        let in_namespace = self.all(&Kind::CONFIG_MAP).into_iter().filter(|(target, _)| target.namespace == NAMESPACE);
+        let in_namespace = self
+            .all(&Kind::CONFIG_MAP)
+            .into_iter()
+            .filter(|(target, _)| target.namespace == NAMESPACE);
         let last_word = |map: &Value| {
             let log: ByteString = serde_json::from_value(map["binaryData"]["driver.log"].clone()).unwrap();
-            String::from_utf8(log.0).unwrap().split_whitespace().last().unwrap().to_owned()
+            String::from_utf8(log.0)
+                .unwrap()
+                .split_whitespace()
+                .last()
+                .unwrap()
+                .to_owned()
         };
         in_namespace.map(|(_, map)| last_word(&map)).collect()
     }
@@ -38,9 +46,12 @@ async fn until_no_cluster(world: &Shared) -> u64 {
 
 #[test]
 fn a_log_is_saved_unless_a_submitter_that_stays_has_it_or_the_job_says_no() {
-    for (mode, saves, expected) in
-        [("HTTPMode", "true", 1), ("SidecarMode", "true", 1), ("K8sJobMode", "true", 0), ("HTTPMode", "false", 0)]
-    {
+    for (mode, saves, expected) in [
+        ("HTTPMode", "true", 1),
+        ("SidecarMode", "true", 1),
+        ("K8sJobMode", "true", 0),
+        ("HTTPMode", "false", 0),
+    ] {
         story(async |world| {
             let mut job = short_lived(mode, "succeed 5");
             job["metadata"] = json!({"annotations": {keys::SAVE_LOGS: saves}});
@@ -67,7 +78,9 @@ fn a_suspension_stops_the_driver_before_its_log_is_saved() {
 #[test]
 fn a_job_on_a_selected_cluster_is_suspended_only_once_ray_has_stopped_it() {
     story(async |world| {
-        world.lock().add_job_on_shared("a", json!({"submissionMode": "HTTPMode", "entrypoint": "succeed 1000"}));
+        world
+            .lock()
+            .add_job_on_shared("a", json!({"submissionMode": "HTTPMode", "entrypoint": "succeed 1000"}));
         until_running(world, "a").await;
         world.lock().heads[0].hangs_until = Instant::now() + Duration::from_secs(120);
         world.lock().edit_named("a", json!({"spec": {"suspend": true}}));
@@ -99,7 +112,10 @@ fn a_log_that_cannot_be_saved_costs_a_warning_and_a_few_seconds() {
         wait(world, 1).await;
         assert_eq!(
             world.lock().notes("FailedToSaveLog"),
-            [format!("The log of attempt 1: cannot write its ConfigMap: {}", FORBIDDEN.1)]
+            [format!(
+                "The log of attempt 1: cannot write its ConfigMap: {}",
+                FORBIDDEN.1
+            )]
         );
     });
 }
@@ -127,7 +143,9 @@ fn restarts_add_nothing_to_the_time_that_saving_may_take() {
 fn a_sidecars_head_starts_only_once_both_statuses_name_it() {
     for kind in [Kind::RAY_CLUSTER, Kind::RAY_JOB] {
         story(async |world| {
-            world.lock().add_job("a", json!({"spec": {"submissionMode": "SidecarMode"}}));
+            world
+                .lock()
+                .add_job("a", json!({"spec": {"submissionMode": "SidecarMode"}}));
             world.lock().refuse("create", Kind::POD, FORBIDDEN, 5);
             expect_phase(world, 4, "a", "Initializing").await;
             world.lock().refuse("status", kind, FORBIDDEN, 60);

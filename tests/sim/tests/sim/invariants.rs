@@ -20,7 +20,11 @@ impl World {
     /// After every change, whoever made it.
     pub fn check_change(&mut self, target: &ObjectRef, old: Option<&Value>, new: &Value) {
         let siblings = |world: &Self| {
-            world.all(&target.kind).into_iter().filter(|(_, it)| owner_uid(it) == owner_uid(new)).collect::<Vec<_>>()
+            world
+                .all(&target.kind)
+                .into_iter()
+                .filter(|(_, it)| owner_uid(it) == owner_uid(new))
+                .collect::<Vec<_>>()
         };
         self.check_lost_rights_fail_closed(target, old, new);
         if self.has_policies && old.is_none() && target.kind == Kind::POD {
@@ -42,8 +46,14 @@ impl World {
                 );
             }
             _ if target.kind == Kind::RAY_CLUSTER && owner_uid(new) != old.and_then(owner_uid) => {
-                self.require(old.is_none_or(is_pooled), format_args!("{target} has gone from one job to another"));
-                self.require(siblings(self).len() == 1, format_args!("{target} is its job's second cluster"));
+                self.require(
+                    old.is_none_or(is_pooled),
+                    format_args!("{target} has gone from one job to another"),
+                );
+                self.require(
+                    siblings(self).len() == 1,
+                    format_args!("{target} is its job's second cluster"),
+                );
             }
             None if target.kind == Kind::POD && owner_uid(new).is_some() && !label(new, keys::NODE_TYPE).is_empty() => {
                 let group = label(new, keys::GROUP);
@@ -52,7 +62,10 @@ impl World {
                     .iter()
                     .filter(|(_, pod)| label(pod, keys::GROUP) == group && !self.is_stuck_worker(pod))
                     .count();
-                self.require(present <= size_of_group(group), format_args!("{target} is one too many in {group}"));
+                self.require(
+                    present <= size_of_group(group),
+                    format_args!("{target} is one too many in {group}"),
+                );
                 self.check_token_fits_its_cluster(target, new);
             }
             _ => {}
@@ -63,7 +76,10 @@ impl World {
         let outcome = |job: &Value| {
             ["jobDeploymentStatus", "jobStatus", "reason", "endTime"].map(|field| job["status"][field].clone())
         };
-        self.require(!is_final(old) || outcome(old) == outcome(new), format_args!("{target} changed after its end"));
+        self.require(
+            !is_final(old) || outcome(old) == outcome(new),
+            format_args!("{target} changed after its end"),
+        );
 
         let count = |job: &Value, field| job["status"][field].as_u64().unwrap_or(0);
         let has_failed = phase(old) != phase(new) && matches!(phase(new), "Failed" | "Retrying");
@@ -75,12 +91,17 @@ impl World {
 
         let (cluster, id) = (text(&new["status"]["rayClusterName"]), text(&new["status"]["jobId"]));
         let long_ago = |time: Instant| time + IN_FLIGHT < Instant::now();
-        let readable = self.head_of(cluster).filter(|head| long_ago(head.hangs_until) && long_ago(head.lies_until));
-        let run = readable.and_then(|head| head.jobs.get(id)).filter(|run| run.owner == uid(new));
+        let readable = self
+            .head_of(cluster)
+            .filter(|head| long_ago(head.hangs_until) && long_ago(head.lies_until));
+        let run = readable
+            .and_then(|head| head.jobs.get(id))
+            .filter(|run| run.owner == uid(new));
         let success_was_readable = run.is_some_and(|run| run.result == "SUCCEEDED" && long_ago(run.ends));
         // The limit in `docs/reliability.md`: a deadline asks Ray once.
-        let went_unanswered =
-            readable.and_then(|head| self.unanswered.get(&head.pod_name)).is_some_and(|at| !long_ago(*at));
+        let went_unanswered = readable
+            .and_then(|head| self.unanswered.get(&head.pod_name))
+            .is_some_and(|at| !long_ago(*at));
         let is_excused = went_unanswered && new["status"]["reason"] == "DeadlineExceeded";
         self.require(
             !(has_failed && success_was_readable) || is_excused,
@@ -95,7 +116,10 @@ impl World {
             format_args!("{target} used up an attempt on an earlier one's submitter"),
         );
         let has_result = has_succeeded || (phase(new) == "Complete" && phase(old) != "Complete");
-        self.require(!has_result || has_run, format_args!("{target} is Complete without having run"));
+        self.require(
+            !has_result || has_run,
+            format_args!("{target} is Complete without having run"),
+        );
     }
 
     /// When Ray starts a job.
@@ -105,7 +129,10 @@ impl World {
         self.require(may_run || owner == NOBODY, format_args!("{id} ran twice on {cluster}"));
         self.check_cluster_is_the_jobs_own(cluster, owner);
         self.check_tick_runs_once(owner);
-        self.require(entrypoint != INVALID_ENTRYPOINT, format_args!("{id} ran as its mode would not have accepted it"));
+        self.require(
+            entrypoint != INVALID_ENTRYPOINT,
+            format_args!("{id} ran as its mode would not have accepted it"),
+        );
     }
 
     /// When the operator stops a job in Ray.
@@ -120,27 +147,45 @@ impl World {
     pub fn check_operator_may_write(&mut self, target: &ObjectRef, is_status: bool) {
         let is_foreign = self.get(target).is_ok_and(|object| label(&object, DECOY) == "true")
             || (target.name == SHARED && !is_status);
-        self.require(!is_foreign, format_args!("the operator wrote to {target}, which is not its own"));
+        self.require(
+            !is_foreign,
+            format_args!("the operator wrote to {target}, which is not its own"),
+        );
     }
 
     pub fn check_operator_deleted(&mut self, target: &ObjectRef, victim: &Value) {
         let is_foreign = label(victim, DECOY) == "true"
             || target.name == SHARED
             || (target.kind == Kind::RAY_JOB && !is_final(victim) && !self.may_replace(target, victim));
-        self.require(!is_foreign, format_args!("the operator deleted {target}, which was not its to delete"));
-        let owner = self.all(&Kind::RAY_JOB).into_iter().find(|(_, job)| Some(uid(job)) == owner_uid(victim));
+        self.require(
+            !is_foreign,
+            format_args!("the operator deleted {target}, which was not its to delete"),
+        );
+        let owner = self
+            .all(&Kind::RAY_JOB)
+            .into_iter()
+            .find(|(_, job)| Some(uid(job)) == owner_uid(victim));
         let is_in_use = owner.is_some_and(|(_, job)| is_active(&job) && !is_deleting(&job));
-        self.require(!is_in_use, format_args!("the operator deleted {target} under a running attempt"));
+        self.require(
+            !is_in_use,
+            format_args!("the operator deleted {target} under a running attempt"),
+        );
         self.check_service_can_spare(target, victim);
     }
 
     /// Once the faults have stopped, and everything has had its time.
     pub fn check_settled(&mut self) {
         for (target, job) in self.all(&Kind::RAY_JOB) {
-            self.require(is_final(&job) && !is_deleting(&job), format_args!("{target} is stuck: {}", job["status"]));
+            self.require(
+                is_final(&job) && !is_deleting(&job),
+                format_args!("{target} is stuck: {}", job["status"]),
+            );
             let keeps_cluster = !self.owned_by(&Kind::RAY_CLUSTER, &job).is_empty();
             let asks_for_none = job["spec"]["shutdownAfterJobFinishes"] == true;
-            self.require(!(keeps_cluster && asks_for_none), format_args!("{target} has leaked its cluster"));
+            self.require(
+                !(keeps_cluster && asks_for_none),
+                format_args!("{target} has leaked its cluster"),
+            );
             let head = self.head_of(text(&job["status"]["rayClusterName"]));
             let run = head.and_then(|head| head.jobs.get(text(&job["status"]["jobId"])));
             let runs_on = run.is_some_and(|run| run.owner == uid(&job) && !run.is_over());
@@ -153,14 +198,23 @@ impl World {
     }
 
     fn check_follows_spec(&mut self, cluster: &Value) {
-        let (group, pods) =
-            (text(&cluster["spec"]["workerGroupSpecs"][0]["groupName"]), self.owned_by(&Kind::POD, cluster));
-        let (heads, workers): (Vec<_>, Vec<_>) =
-            pods.iter().map(|(_, pod)| pod).partition(|pod| label(pod, keys::NODE_TYPE) == "head");
+        let (group, pods) = (
+            text(&cluster["spec"]["workerGroupSpecs"][0]["groupName"]),
+            self.owned_by(&Kind::POD, cluster),
+        );
+        let (heads, workers): (Vec<_>, Vec<_>) = pods
+            .iter()
+            .map(|(_, pod)| pod)
+            .partition(|pod| label(pod, keys::NODE_TYPE) == "head");
         let are_as_asked =
             workers.len() == size_of_group(group) && workers.iter().all(|pod| label(pod, keys::GROUP) == group);
-        self.require(heads.len() == 1 && are_as_asked, "the shared cluster's Pods are not those of its spec");
-        let service = self.get(&Kind::SERVICE.named(NAMESPACE, &format!("{SHARED}-head-svc"))).unwrap();
+        self.require(
+            heads.len() == 1 && are_as_asked,
+            "the shared cluster's Pods are not those of its spec",
+        );
+        let service = self
+            .get(&Kind::SERVICE.named(NAMESPACE, &format!("{SHARED}-head-svc")))
+            .unwrap();
         let mut selector = service["spec"]["selector"].as_object().unwrap().iter();
         let finds_head = selector.all(|(key, value)| heads.iter().all(|head| value == label(head, key)));
         self.require(finds_head, "the shared cluster's Service does not select its head");
@@ -168,9 +222,18 @@ impl World {
 
     /// Some time after all faults but the refusals and the stuck Pods have stopped. `before` has the jobs at that moment.
     pub fn check_blocked_jobs_say_why(&mut self, before: &[(ObjectRef, Arc<Value>)]) {
-        let place = |job: &Value| (uid(job).to_owned(), phase(job).to_owned(), job["status"]["startTime"].clone());
+        let place = |job: &Value| {
+            (
+                uid(job).to_owned(),
+                phase(job).to_owned(),
+                job["status"]["startTime"].clone(),
+            )
+        };
         for (target, earlier) in before {
-            let Some(job) = self.get(target).ok().filter(|job| place(job) == place(earlier) && !is_deleting(job))
+            let Some(job) = self
+                .get(target)
+                .ok()
+                .filter(|job| place(job) == place(earlier) && !is_deleting(job))
             else {
                 continue;
             };
@@ -182,7 +245,10 @@ impl World {
             };
             // A job for which a pool has just made room is on its way again, and has nothing to say.
             let says_why = says_why || self.room.has_been_short;
-            self.require(says_why, format_args!("{target} is blocked, and does not say why: {}", job["status"]));
+            self.require(
+                says_why,
+                format_args!("{target} is blocked, and does not say why: {}", job["status"]),
+            );
         }
     }
 
@@ -193,6 +259,9 @@ impl World {
             .iter()
             .find(|(target, object)| target.namespace == NAMESPACE && label(object, DECOY).is_empty());
         let left = left.map(|(target, _)| target.to_string());
-        self.require(left.is_none(), format_args!("{} was left behind", left.unwrap_or_default()));
+        self.require(
+            left.is_none(),
+            format_args!("{} was left behind", left.unwrap_or_default()),
+        );
     }
 }

@@ -26,7 +26,11 @@ impl World {
     pub fn run_pods(&mut self) {
         for (target, pod) in self.all(&Kind::POD) {
             let next_step = self.soon(3);
-            let first = Progress { next_step, saw_job: None, started_at_version: None };
+            let first = Progress {
+                next_step,
+                saw_job: None,
+                started_at_version: None,
+            };
             let progress = self.progress.entry(uid(&pod).to_owned()).or_insert(first);
             if Instant::now() >= progress.next_step {
                 progress.next_step = next_step;
@@ -49,7 +53,12 @@ impl World {
             "" | "Pending" => {
                 self.progress.get_mut(uid(pod)).unwrap().started_at_version = Some(self.version);
                 let running = |container: &Value| json!({"name": container["name"], "state": {"running": {}}});
-                let containers: Value = pod["spec"]["containers"].as_array().unwrap().iter().map(running).collect();
+                let containers: Value = pod["spec"]["containers"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(running)
+                    .collect();
                 let ip = format!("10.0.{}.{}", self.version / 256 % 256, self.version % 256);
                 let status = json!({"phase": "Running", "podIP": ip, "conditions": ready("False"), "containerStatuses": containers});
                 self.edit(target, json!({"status": status}));
@@ -107,18 +116,31 @@ impl World {
         {
             statuses[index]["state"] =
                 json!({"terminated": {"exitCode": code, "message": ([keys::LOG_PRINTED, ""][code])}});
-            let phase = if index > 0 { "Running" } else { ["Succeeded", "Failed"][code] };
-            self.edit(target, json!({"status": {"phase": phase, "containerStatuses": statuses}}));
+            let phase = if index > 0 {
+                "Running"
+            } else {
+                ["Succeeded", "Failed"][code]
+            };
+            self.edit(
+                target,
+                json!({"status": {"phase": phase, "containerStatuses": statuses}}),
+            );
         }
     }
 
     /// One step of `submitter.py`. Returns its exit code once it has one.
     fn submitter_exit(&mut self, pod: &Value, container: &Value) -> Option<usize> {
         let env = |name: &str| {
-            container["env"].as_array().unwrap().iter().find(|it| it["name"] == name).map(|it| text(&it["value"]))
+            container["env"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["name"] == name)
+                .map(|it| text(&it["value"]))
         };
-        let cluster =
-            env("RAY_DASHBOARD_ADDRESS")?.split_once("-head-svc").map_or(label(pod, keys::CLUSTER), |(name, _)| name);
+        let cluster = env("RAY_DASHBOARD_ADDRESS")?
+            .split_once("-head-svc")
+            .map_or(label(pod, keys::CLUSTER), |(name, _)| name);
         let (id, saw_job) = (env("RAY_JOB_SUBMISSION_ID")?, self.progress[uid(pod)].saw_job);
         self.print_log(pod, cluster, id);
         let Some(head) = self.head_of(cluster) else {
@@ -172,14 +194,17 @@ impl World {
             let event = json!({"metadata": {"ownerReferences": [owner]}, "reason": "FailedCreate", "message": message});
             let name = Kind::CORE_EVENT.named(&target.namespace, &format!("{}.{}", target.name, uid(job)));
             // The cause may be another than at the last try.
-            if !self.get(&name).is_ok_and(|last| text(&last["message"]).ends_with(&error.message))
+            if !self
+                .get(&name)
+                .is_ok_and(|last| text(&last["message"]).ends_with(&error.message))
                 && self.create(&name, event.clone()).is_err()
             {
                 self.edit(&name, event);
             }
         }
-        let started =
-            Some(&job["status"]["startTime"]).filter(|time| !time.is_null()).map_or(self.timestamp(), Value::clone);
+        let started = Some(&job["status"]["startTime"])
+            .filter(|time| !time.is_null())
+            .map_or(self.timestamp(), Value::clone);
         self.edit(
             target,
             json!({"status": {"startTime": started, "active": u8::from(created.is_ok()), "failed": failed}}),

@@ -47,7 +47,10 @@ impl Logs {
             });
             return start.chain(rest).boxed();
         }
-        let chunks = match self.cut_after.filter(|cut| from.port != AGENT_PORT && *cut < body.len()) {
+        let chunks = match self
+            .cut_after
+            .filter(|cut| from.port != AGENT_PORT && *cut < body.len())
+        {
             Some(cut) => vec![Ok(body.slice(..cut)), Err("the connection was closed".into())],
             None => vec![Ok(body)],
         };
@@ -57,7 +60,10 @@ impl Logs {
 
 /// `None` if the request is for the whole log.
 pub fn last_lines_asked(request: &Request) -> Option<usize> {
-    request.path.split('&').find_map(|parameter| parameter.strip_prefix("lines=")?.parse().ok())
+    request
+        .path
+        .split('&')
+        .find_map(|parameter| parameter.strip_prefix("lines=")?.parse().ok())
 }
 
 pub fn is_for_log(request: &Request) -> bool {
@@ -74,17 +80,26 @@ impl World {
         let (_, file) = request.path.split_once("job-driver-").unwrap();
         let (id, _) = file.split_once(".log").unwrap();
         let Some(run) = head.jobs.get(id).filter(|_| Instant::now() >= head.lies_until) else {
-            return Some(Reply { status: 500, body: "A file is not found".into() });
+            return Some(Reply {
+                status: 500,
+                body: "A file is not found".into(),
+            });
         };
         let log = run.log(id);
         if to.port == AGENT_PORT {
-            return Some(Reply { status: 206, body: Bytes::from(log).slice(request.from_byte.unwrap() as usize..) });
+            return Some(Reply {
+                status: 206,
+                body: Bytes::from(log).slice(request.from_byte.unwrap() as usize..),
+            });
         }
         let asked = last_lines_asked(request);
         let lines: Vec<_> = log.split_inclusive('\n').collect();
         let end = lines[lines.len().saturating_sub(asked.unwrap_or(usize::MAX))..].concat();
         let mark = if self.has_old_ray { "1" } else { "" };
-        Some(Reply { status: 200, body: format!("{mark}{end}").into() })
+        Some(Reply {
+            status: 200,
+            body: format!("{mark}{end}").into(),
+        })
     }
 
     /// A submitter catches up with its job's log.

@@ -22,7 +22,11 @@ impl Store {
     /// The operator has yet to start, and will find it.
     fn new(world: &Shared) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let name = format!("rayprism-sim-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "rayprism-sim-{}-{}",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        );
         let folder = std::env::temp_dir().join(name);
         let store = LogStore::open(&format!("file://{}", folder.display())).unwrap();
         world.lock().logs.store = Some(Arc::new(store));
@@ -30,7 +34,12 @@ impl Store {
     }
 
     fn read(&self, job: &Value, file: &str) -> Option<String> {
-        let path = self.0.join(NAMESPACE).join(text(&job["metadata"]["name"])).join(uid(job)).join(file);
+        let path = self
+            .0
+            .join(NAMESPACE)
+            .join(text(&job["metadata"]["name"]))
+            .join(uid(job))
+            .join(file);
         std::fs::read_to_string(path).ok()
     }
 }
@@ -44,13 +53,21 @@ impl Drop for Store {
 /// The first attempt's ConfigMap.
 async fn tail(world: &Shared, job: &Value) -> Option<Tail> {
     let [namespace, name] = ["namespace", "name"].map(|field| text(&job["metadata"][field]).to_owned());
-    let id = LogId { namespace, job: name, uid: uid(job).to_owned(), attempt: 1 };
+    let id = LogId {
+        namespace,
+        job: name,
+        uid: uid(job).to_owned(),
+        attempt: 1,
+    };
     Tail::find(&*Connection::new(world, "reader"), &id).await.unwrap()
 }
 
 fn last_step(log: &[u8]) -> u64 {
     let log = std::str::from_utf8(log).unwrap();
-    log.lines().rev().find_map(|line| line.strip_prefix("step ")).map_or(0, |step| step.parse().unwrap())
+    log.lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("step "))
+        .map_or(0, |step| step.parse().unwrap())
 }
 
 /// Starts the job `a`, and returns it once it has counted for that long.
@@ -95,8 +112,15 @@ fn the_end_of_a_log_survives_the_sudden_loss_of_its_head_in_every_mode() {
             let tail = tail(world, &job).await.expect(mode);
             // A submitter in a Pod of its own is closer behind than the operator.
             let lag = if mode == "K8sJobMode" { 4 } else { 11 };
-            assert!(last_step(&tail.bytes) + lag >= reached, "{mode}: {} of {reached}", last_step(&tail.bytes));
-            assert!(!tail.has_end && store.read(&job, "1.log").is_none(), "{mode}: a part passes for the whole");
+            assert!(
+                last_step(&tail.bytes) + lag >= reached,
+                "{mode}: {} of {reached}",
+                last_step(&tail.bytes)
+            );
+            assert!(
+                !tail.has_end && store.read(&job, "1.log").is_none(),
+                "{mode}: a part passes for the whole"
+            );
             assert_eq!(store.read(&job, "1.partial.log").unwrap().as_bytes(), tail.bytes);
             let warning = "Only a part of the log of attempt 1 could be saved: its head is gone";
             assert_eq!(world.lock().notes("SavedPartOfLog"), [warning], "{mode}");
@@ -204,11 +228,16 @@ fn a_short_job_costs_nothing_and_a_long_one_little() {
             let is_log_write = |line: &&String| line.contains("ConfigMap a-log-") && !line.contains("->");
             let writes = world.lock().trace.iter().filter(is_log_write).count();
             let requests = world.lock().logs.requests.len();
-            assert!(requests <= most_requests && writes <= most_writes, "{requests} requests, {writes} writes");
+            assert!(
+                requests <= most_requests && writes <= most_writes,
+                "{requests} requests, {writes} writes"
+            );
 
             // Its cluster stays, but the head may yet be lost.
             let job = world.lock().job("a");
-            let is_whole = tail(world, &job).await.is_some_and(|tail| tail.has_start && tail.has_end);
+            let is_whole = tail(world, &job)
+                .await
+                .is_some_and(|tail| tail.has_start && tail.has_end);
             assert_eq!(is_whole, seconds == 3600);
             restart_operator(world).await;
             assert_eq!(world.lock().logs.requests.len(), requests);
@@ -258,17 +287,26 @@ fn logs_that_hang_hold_no_cluster_of_another_namespace() {
             job["spec"]["backoffLimit"] = json!(0);
             job["spec"]["rayClusterSpec"] = world.cluster_spec();
             job["spec"]["rayClusterSpec"]["workerGroupSpecs"] = json!([]);
-            world.create(&Kind::NAMESPACE.named("", "other"), json!({"metadata": {}})).unwrap();
+            world
+                .create(&Kind::NAMESPACE.named("", "other"), json!({"metadata": {}}))
+                .unwrap();
             world.create(&bystander, job.clone()).unwrap();
             for index in 0..80 {
-                world.create(&Kind::RAY_JOB.named(NAMESPACE, &format!("hung{index}")), job.clone()).unwrap();
+                world
+                    .create(&Kind::RAY_JOB.named(NAMESPACE, &format!("hung{index}")), job.clone())
+                    .unwrap();
             }
         }
         pass_time(world, 120, |world| world.runs.len() == 81).await;
         let end_runs = |of_bystander: bool| {
             let world = &mut *world.lock();
-            let heads = world.heads.iter_mut().filter(|head| head.cluster.starts_with("bystander") == of_bystander);
-            heads.flat_map(|head| head.jobs.values_mut()).for_each(|run| run.ends = Instant::now());
+            let heads = world
+                .heads
+                .iter_mut()
+                .filter(|head| head.cluster.starts_with("bystander") == of_bystander);
+            heads
+                .flat_map(|head| head.jobs.values_mut())
+                .for_each(|run| run.ends = Instant::now());
         };
         end_runs(false);
         wait(world, 8).await;
@@ -290,7 +328,10 @@ fn a_download_that_is_cut_goes_on_from_the_agent_but_only_on_a_pod_of_the_cluste
             let store = Store::new(world);
             world.lock().logs.cut_after = Some(400_000);
             world.lock().logs.claimed_agent = claimed_agent;
-            world.lock().add_job("a", json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": "flood 1"}}));
+            world.lock().add_job(
+                "a",
+                json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": "flood 1"}}),
+            );
             expect_phase(world, 60, "a", "Complete").await;
             wait(world, 20).await;
 
@@ -303,7 +344,12 @@ fn a_download_that_is_cut_goes_on_from_the_agent_but_only_on_a_pod_of_the_cluste
                 assert_eq!(world.logs.requests.last().unwrap().1, Some(400_000));
             } else {
                 assert_eq!(store.read(&world.job("a"), "1.log"), None);
-                assert!(store.read(&world.job("a"), "1.partial.log").unwrap().ends_with("has SUCCEEDED\n"));
+                assert!(
+                    store
+                        .read(&world.job("a"), "1.partial.log")
+                        .unwrap()
+                        .ends_with("has SUCCEEDED\n")
+                );
                 assert_eq!(world.notes("SavedPartOfLog").len(), 1);
             }
         });

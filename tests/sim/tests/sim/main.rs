@@ -58,9 +58,14 @@ fn no_seed_breaks_a_promise() {
         println!("{}", outcome.trace.join("\n"));
         return assert_eq!(outcome.violation, None);
     }
-    let (next, end) = (AtomicU64::new(number("FIRST_SEED").unwrap_or(0)), number("SEEDS").unwrap_or(2300));
+    let (next, end) = (
+        AtomicU64::new(number("FIRST_SEED").unwrap_or(0)),
+        number("SEEDS").unwrap_or(2300),
+    );
     let traces = std::env::var_os("TRACES").map(std::path::PathBuf::from);
-    traces.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+    traces
+        .iter()
+        .for_each(|folder| std::fs::create_dir_all(folder).unwrap());
     let failures = AtomicU64::new(0);
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

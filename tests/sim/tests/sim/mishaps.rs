@@ -51,9 +51,18 @@ impl World {
                 self.delete(&target, "", false).ok();
                 format!("{target} is deleted by force")
             }
-            4 => pod.map(|(target, _)| (self.delete(&target, "", false), format!("{target} is deleted")))?.1,
-            5 => pod.map(|(target, pod)| (self.remove_pod(&target, &pod), format!("{target} vanishes")))?.1,
-            6 => pod.map(|(target, pod)| (self.fail_pod(&target, &pod), format!("{target} is evicted")))?.1,
+            4 => {
+                pod.map(|(target, _)| (self.delete(&target, "", false), format!("{target} is deleted")))?
+                    .1
+            }
+            5 => {
+                pod.map(|(target, pod)| (self.remove_pod(&target, &pod), format!("{target} vanishes")))?
+                    .1
+            }
+            6 => {
+                pod.map(|(target, pod)| (self.fail_pod(&target, &pod), format!("{target} is evicted")))?
+                    .1
+            }
             7 => {
                 let restarts = |pod: &Value| pod["spec"]["restartPolicy"] != "Never" && !is_deleting(pod);
                 let (target, pod) =
@@ -92,7 +101,13 @@ impl World {
 
     pub fn leader(&self) -> Option<String> {
         let lease = self.get(&Kind::LEASE.named(OPERATOR_NAMESPACE, LEASE_NAME)).ok()?;
-        Some(text(&lease["spec"]["holderIdentity"]).strip_prefix("rayprism_")?.split('.').next()?.to_owned())
+        Some(
+            text(&lease["spec"]["holderIdentity"])
+                .strip_prefix("rayprism_")?
+                .split('.')
+                .next()?
+                .to_owned(),
+        )
     }
 
     /// Each config makes another revision.
@@ -108,15 +123,28 @@ impl World {
     }
 
     pub fn refuse(&mut self, verb: &'static str, kind: Kind, (code, words): (u16, &'static str), seconds: u64) {
-        self.refusals.push(Refusal { verb, kind, code, words, until: Instant::now() + Duration::from_secs(seconds) });
+        self.refusals.push(Refusal {
+            verb,
+            kind,
+            code,
+            words,
+            until: Instant::now() + Duration::from_secs(seconds),
+        });
     }
 
     fn refuse_something(&mut self) -> String {
         let creations =
             [Kind::POD, Kind::POD, Kind::JOB, Kind::SERVICE, Kind::RAY_CLUSTER].map(|kind| ("create", kind));
-        let others = [("patch", Kind::RAY_JOB), ("delete", Kind::RAY_CLUSTER), ("delete", Kind::JOB)];
+        let others = [
+            ("patch", Kind::RAY_JOB),
+            ("delete", Kind::RAY_CLUSTER),
+            ("delete", Kind::JOB),
+        ];
         let (verb, kind) = self.random.choice([&creations[..], &others].concat()).unwrap();
-        let cause = self.random.choice([FORBIDDEN, INVALID, OVER_QUOTA, WEBHOOK_DOWN]).unwrap();
+        let cause = self
+            .random
+            .choice([FORBIDDEN, INVALID, OVER_QUOTA, WEBHOOK_DOWN])
+            .unwrap();
         let seconds = self.random.choice([2, 10, 1000]).unwrap();
         self.refuse(verb, kind.clone(), cause, seconds);
         format!("for {seconds} s, {verb} of a {} gets {cause:?}", kind.kind)
@@ -130,7 +158,10 @@ impl World {
             false => (format!("succeed {}", self.random.u8(1..20)), Value::Null),
         };
         let annotations = json!({INVALID_SETTING: setting});
-        self.edit(target, json!({"metadata": {"annotations": annotations}, "spec": {"entrypoint": entrypoint}}));
+        self.edit(
+            target,
+            json!({"metadata": {"annotations": annotations}, "spec": {"entrypoint": entrypoint}}),
+        );
         Some(format!("{target} is edited to {entrypoint:?} with {annotations}"))
     }
 

@@ -16,16 +16,28 @@ fn a_warning_outlasts_a_conflict_on_the_patch_before_it() {
         world.lock().lag.insert(Kind::RAY_JOB, Duration::from_secs(5));
         let names = ["a", "b", "c", "d", "e", "f"];
         for name in names {
-            world.lock().add_job(name, json!({"spec": {"activeDeadlineSeconds": -1}}));
-            world.lock().edit_named(name, json!({"metadata": {"labels": {"team": "vision"}}}));
+            world
+                .lock()
+                .add_job(name, json!({"spec": {"activeDeadlineSeconds": -1}}));
+            world
+                .lock()
+                .edit_named(name, json!({"metadata": {"labels": {"team": "vision"}}}));
         }
         wait(world, 60).await;
 
         let world = world.lock();
-        assert!(world.trace.iter().any(|line| line.contains("patch RayJob") && line.ends_with("-> 409")));
+        assert!(
+            world
+                .trace
+                .iter()
+                .any(|line| line.contains("patch RayJob") && line.ends_with("-> 409"))
+        );
         for name in names {
             let of_job = world.events.iter().filter(|event| event["regarding"]["name"] == name);
-            assert!(of_job.clone().any(|event| event["reason"] == "InvalidRayJobSpec"), "{name} has no warning");
+            assert!(
+                of_job.clone().any(|event| event["reason"] == "InvalidRayJobSpec"),
+                "{name} has no warning"
+            );
         }
     });
 }
@@ -33,23 +45,41 @@ fn a_warning_outlasts_a_conflict_on_the_patch_before_it() {
 #[test]
 fn each_edit_that_has_no_effect_gets_one_warning_and_others_get_none() {
     story(async |world| {
-        world.lock().add_job("a", json!({"spec": {"entrypoint": "succeed 100000"}}));
+        world
+            .lock()
+            .add_job("a", json!({"spec": {"entrypoint": "succeed 100000"}}));
         until_running(world, "a").await;
-        world.lock().edit_named("a", json!({"spec": {"activeDeadlineSeconds": 100}}));
+        world
+            .lock()
+            .edit_named("a", json!({"spec": {"activeDeadlineSeconds": 100}}));
         wait(world, 10).await;
         assert_eq!(world.lock().notes(NO_EFFECT), [""; 0]);
 
-        world.lock().edit_named("a", json!({"spec": {"entrypoint": "succeed 2"}}));
+        world
+            .lock()
+            .edit_named("a", json!({"spec": {"entrypoint": "succeed 2"}}));
         expect_phase(world, 120, "a", "Failed").await;
-        world.lock().edit_named("a", json!({"spec": {"entrypoint": "succeed 3"}}));
+        world
+            .lock()
+            .edit_named("a", json!({"spec": {"entrypoint": "succeed 3"}}));
         wait(world, 10).await;
-        world.lock().edit_named("a", json!({"spec": {"shutdownAfterJobFinishes": true}}));
+        world
+            .lock()
+            .edit_named("a", json!({"spec": {"shutdownAfterJobFinishes": true}}));
         wait(world, 90).await;
 
         let world = world.lock();
-        let [running, failed] = world.notes(NO_EFFECT)[..] else { panic!("{}", world.trace.join("\n")) };
-        assert!(running.contains("spec.entrypoint has no effect on the attempt"), "{running}");
-        assert!(failed.contains("spec.entrypoint has no effect, since the job is Failed"), "{failed}");
+        let [running, failed] = world.notes(NO_EFFECT)[..] else {
+            panic!("{}", world.trace.join("\n"))
+        };
+        assert!(
+            running.contains("spec.entrypoint has no effect on the attempt"),
+            "{running}"
+        );
+        assert!(
+            failed.contains("spec.entrypoint has no effect, since the job is Failed"),
+            "{failed}"
+        );
         assert!(world.all(&Kind::RAY_CLUSTER).is_empty());
     });
 }

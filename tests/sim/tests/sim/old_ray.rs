@@ -9,7 +9,9 @@ use crate::stories::{expect_phase, story, until_running, wait};
 fn an_attempt_is_not_submitted_again_to_a_ray_that_has_restarted_in_its_pod() {
     story(async |world| {
         world.lock().has_old_ray = true;
-        world.lock().add_job("a", json!({"spec": {"entrypoint": "succeed 60", "backoffLimit": 1}}));
+        world
+            .lock()
+            .add_job("a", json!({"spec": {"entrypoint": "succeed 60", "backoffLimit": 1}}));
         until_running(world, "a").await;
 
         let (target, head) = world.lock().head_pod();

@@ -13,11 +13,18 @@ use crate::world::{NAMESPACE, Shared, World, label, phase, text, uid};
 
 impl World {
     fn add_policy(&mut self, name: &str, guest: &str, config: Value) {
-        self.create(&named(name), json!({"spec": {"source": {"builtin": guest}, "config": config}})).unwrap();
+        self.create(
+            &named(name),
+            json!({"spec": {"source": {"builtin": guest}, "config": config}}),
+        )
+        .unwrap();
     }
 
     fn add_bad_job(&mut self, name: &str) {
-        self.add_job(name, json!({"spec": {"rayClusterSpec": {"headGroupSpec": {"template": template(1)}}}}));
+        self.add_job(
+            name,
+            json!({"spec": {"rayClusterSpec": {"headGroupSpec": {"template": template(1)}}}}),
+        );
     }
 
     /// It runs for days, with one worker.
@@ -30,7 +37,9 @@ impl World {
     }
 
     fn worker(&self) -> Option<(ObjectRef, Arc<Value>)> {
-        self.all(&Kind::POD).into_iter().find(|(_, pod)| label(pod, keys::NODE_TYPE) == "worker")
+        self.all(&Kind::POD)
+            .into_iter()
+            .find(|(_, pod)| label(pod, keys::NODE_TYPE) == "worker")
     }
 
     fn lose_worker(&mut self) {
@@ -39,7 +48,10 @@ impl World {
     }
 
     pub fn pod_uids(&self) -> Vec<String> {
-        self.all(&Kind::POD).iter().map(|(_, pod)| uid(pod).to_owned()).collect()
+        self.all(&Kind::POD)
+            .iter()
+            .map(|(_, pod)| uid(pod).to_owned())
+            .collect()
     }
 
     fn policy_status(&self, name: &str) -> Value {
@@ -56,8 +68,10 @@ async fn with_policies(world: &Shared) {
 fn deleting_a_policy_releases_nothing_that_it_refused_until_that_is_edited() {
     story(async |world| {
         with_policies(world).await;
-        let (cluster, spec) =
-            (Kind::RAY_CLUSTER.named(NAMESPACE, "bare"), json!({"headGroupSpec": {"template": template(1)}}));
+        let (cluster, spec) = (
+            Kind::RAY_CLUSTER.named(NAMESPACE, "bare"),
+            json!({"headGroupSpec": {"template": template(1)}}),
+        );
         world.lock().create(&cluster, json!({"spec": spec})).unwrap();
         world.lock().add_bad_job("a");
         expect_message(
@@ -76,7 +90,9 @@ fn deleting_a_policy_releases_nothing_that_it_refused_until_that_is_edited() {
 
         world.lock().has_policies = false;
         for target in [cluster.clone(), Kind::RAY_JOB.named(NAMESPACE, "a")] {
-            world.lock().edit(&target, json!({"metadata": {"labels": {"edited": "yes"}}}));
+            world
+                .lock()
+                .edit(&target, json!({"metadata": {"labels": {"edited": "yes"}}}));
         }
         expect_phase(world, 40, "a", "Complete").await;
         assert_eq!(world.lock().get(&cluster).unwrap()["status"]["state"], "ready");
@@ -119,12 +135,17 @@ fn a_policy_that_stays_deleted_lets_new_work_start_after_half_a_minute() {
 #[test]
 fn a_corrected_policy_lets_a_refused_job_go_on() {
     story(async |world| {
-        world.lock().add_policy("images", "Images", json!({"forbiddenTags": ["bad"]}));
+        world
+            .lock()
+            .add_policy("images", "Images", json!({"forbiddenTags": ["bad"]}));
         world.lock().add_bad_job("a");
         expect_phase(world, 5, "a", "ValidationFailed").await;
         wait(world, 5).await;
         assert_eq!(world.lock().policy_status("images")["violators"][0]["name"], "a");
-        world.lock().edit(&named("images"), json!({"spec": {"config": {"forbiddenTags": ["worse"]}}}));
+        world.lock().edit(
+            &named("images"),
+            json!({"spec": {"config": {"forbiddenTags": ["worse"]}}}),
+        );
         expect_phase(world, 40, "a", "Complete").await;
         assert_eq!(world.lock().policy_status("images")["violations"], 0);
         assert!(world.lock().head_pod().1.to_string().contains(BAD_IMAGE));
@@ -135,9 +156,14 @@ fn a_corrected_policy_lets_a_refused_job_go_on() {
 fn a_corrected_cluster_lets_a_job_that_selects_it_go_on() {
     story(async |world| {
         let cluster = Kind::RAY_CLUSTER.named(NAMESPACE, "bare");
-        world.lock().create(&cluster, json!({"spec": {"headGroupSpec": {"template": template(1)}}})).unwrap();
+        world
+            .lock()
+            .create(&cluster, json!({"spec": {"headGroupSpec": {"template": template(1)}}}))
+            .unwrap();
         wait(world, 20).await;
-        world.lock().add_policy("images", "Images", json!({"forbiddenTags": ["bad"]}));
+        world
+            .lock()
+            .add_policy("images", "Images", json!({"forbiddenTags": ["bad"]}));
         wait(world, 5).await;
         let spec = json!({"clusterSelector": {keys::CLUSTER: "bare"}, "rayClusterSpec": null});
         world.lock().add_job("a", json!({"spec": spec}));
@@ -153,15 +179,25 @@ fn a_corrected_cluster_lets_a_job_that_selects_it_go_on() {
 fn the_last_good_revision_stays_in_force_through_a_wrong_config_and_a_restart() {
     story(async |world| {
         with_policies(world).await;
-        world.lock().edit(&named("images"), json!({"spec": {"config": {"forbiddenTags": "bad"}}}));
+        world
+            .lock()
+            .edit(&named("images"), json!({"spec": {"config": {"forbiddenTags": "bad"}}}));
         wait(world, 100).await;
-        world.lock().refuse("get", Kind::CONFIG_MAP, crate::mishaps::WEBHOOK_DOWN, 23);
+        world
+            .lock()
+            .refuse("get", Kind::CONFIG_MAP, crate::mishaps::WEBHOOK_DOWN, 23);
         restart_operator(world).await;
         world.lock().add_bad_job("a");
         world.lock().add_job("b", json!({}));
         expect_phase(world, 30, "b", "Complete").await;
         expect_phase(world, 0, "a", "ValidationFailed").await;
-        assert!(world.lock().policy_status("images").to_string().contains("config.forbiddenTags: invalid type"));
+        assert!(
+            world
+                .lock()
+                .policy_status("images")
+                .to_string()
+                .contains("config.forbiddenTags: invalid type")
+        );
     });
 }
 
@@ -177,7 +213,9 @@ fn a_policy_that_has_never_loaded_holds_new_work_unless_it_may_be_ignored() {
             "RayPolicy typo: the guest is unavailable: it has not loaded: config.maxWorker: unknown field",
         )
         .await;
-        world.lock().edit(&named("typo"), json!({"spec": {"failurePolicy": "Ignore"}}));
+        world
+            .lock()
+            .edit(&named("typo"), json!({"spec": {"failurePolicy": "Ignore"}}));
         expect_phase(world, 40, "a", "Complete").await;
     });
 }
@@ -190,7 +228,9 @@ fn an_attempt_keeps_its_mutations_and_the_next_gets_new_ones() {
         world.lock().add_policy("team", "Defaults", defaults("first", 300));
         world.lock().add_long_job("a", json!({}));
         until_running(world, "a").await;
-        world.lock().edit(&named("team"), json!({"spec": {"config": defaults("second", 10)}}));
+        world
+            .lock()
+            .edit(&named("team"), json!({"spec": {"config": defaults("second", 10)}}));
         restart_operator(world).await;
         world.lock().lose_worker();
         wait(world, 200).await;
@@ -206,12 +246,21 @@ fn an_attempt_keeps_its_mutations_and_the_next_gets_new_ones() {
 
 #[test]
 fn an_edit_extends_a_deadline_only_as_far_as_the_policies_allow() {
-    for (asked, forges_record, granted) in [(150, false, 150), (5000, false, 100), (5000, true, 100), (50, false, 50)] {
+    for (asked, forges_record, granted) in [
+        (150, false, 150),
+        (5000, false, 100),
+        (5000, true, 100),
+        (50, false, 50),
+    ] {
         story(async |world| {
-            world.lock().add_policy("short", "Limits", json!({"maxActiveDeadlineSeconds": 200}));
+            world
+                .lock()
+                .add_policy("short", "Limits", json!({"maxActiveDeadlineSeconds": 200}));
             world.lock().add_long_job("a", json!({"activeDeadlineSeconds": 100}));
             until_running(world, "a").await;
-            world.lock().edit_named("a", json!({"spec": {"activeDeadlineSeconds": asked}}));
+            world
+                .lock()
+                .edit_named("a", json!({"spec": {"activeDeadlineSeconds": asked}}));
             if forges_record {
                 world.lock().edit_record("a", json!({"admitted": null}));
             }
@@ -222,9 +271,10 @@ fn an_edit_extends_a_deadline_only_as_far_as_the_policies_allow() {
 
 #[test]
 fn a_new_rule_stops_no_pod_and_withholds_only_those_that_would_break_it() {
-    for (guest, config, is_replaced) in
-        [("Require", json!({"labels": ["team"]}), true), ("Limits", json!({"maxWorkers": 0}), false)]
-    {
+    for (guest, config, is_replaced) in [
+        ("Require", json!({"labels": ["team"]}), true),
+        ("Limits", json!({"maxWorkers": 0}), false),
+    ] {
         story(async |world| {
             world.lock().add_long_job("a", json!({}));
             until_running(world, "a").await;
@@ -232,7 +282,9 @@ fn a_new_rule_stops_no_pod_and_withholds_only_those_that_would_break_it() {
             let (cluster, live) = world.lock().all(&Kind::RAY_CLUSTER).remove(0);
             let mut groups = live["spec"]["workerGroupSpecs"].clone();
             groups[0]["scaleStrategy"] = json!({"workersToDelete": []});
-            world.lock().edit(&cluster, json!({"spec": {"workerGroupSpecs": groups}}));
+            world
+                .lock()
+                .edit(&cluster, json!({"spec": {"workerGroupSpecs": groups}}));
             let before = world.lock().pod_uids();
             world.lock().add_policy("new", guest, config);
             wait(world, 10).await;
@@ -269,7 +321,11 @@ fn removing_a_required_label_withholds_pods_until_it_is_back() {
     story(async |world| {
         world.lock().add_policy("named", "Require", json!({"labels": ["team"]}));
         world.lock().add_long_job("a", json!({}));
-        let set_team = |team: Value| world.lock().edit_named("a", json!({"metadata": {"labels": {"team": team}}}));
+        let set_team = |team: Value| {
+            world
+                .lock()
+                .edit_named("a", json!({"metadata": {"labels": {"team": team}}}))
+        };
         set_team(json!("vision"));
         until_running(world, "a").await;
         set_team(Value::Null);
@@ -288,13 +344,17 @@ fn removing_a_required_label_withholds_pods_until_it_is_back() {
 fn a_cap_on_an_edited_cluster_counts_its_jobs_submitter() {
     story(async |world| {
         // The submitter's limit is one CPU.
-        world.lock().add_policy("cap", "Limits", json!({"maxResources": {"cpu": 4}}));
+        world
+            .lock()
+            .add_policy("cap", "Limits", json!({"maxResources": {"cpu": 4}}));
         world.lock().add_long_job("a", json!({}));
         until_running(world, "a").await;
         let (cluster, live) = world.lock().all(&Kind::RAY_CLUSTER).remove(0);
         let mut groups = live["spec"]["workerGroupSpecs"].clone();
         groups[0]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "4"}});
-        world.lock().edit(&cluster, json!({"spec": {"workerGroupSpecs": groups}}));
+        world
+            .lock()
+            .edit(&cluster, json!({"spec": {"workerGroupSpecs": groups}}));
         wait(world, 10).await;
         assert!(text(&world.lock().get(&cluster).unwrap()["status"]["reason"]).contains("can grow to 5 cpu"));
     });
@@ -310,7 +370,10 @@ fn a_change_of_policy_recreates_no_pod_of_a_ray_cluster() {
         wait(world, 20).await;
         let before = world.lock().pod_uids();
         assert!(world.lock().head_pod().1["spec"].to_string().contains("vision"));
-        world.lock().edit(&named("team"), json!({"spec": {"config": {"labels": {"new": "label"}}}}));
+        world.lock().edit(
+            &named("team"),
+            json!({"spec": {"config": {"labels": {"new": "label"}}}}),
+        );
         wait(world, 20).await;
         // Nor does an edit that is refused, since its Pods could not be replaced.
         world.lock().set_template(&cluster, 1);
@@ -328,7 +391,10 @@ fn cleaning_redis_is_no_way_to_run_a_refused_pod() {
         spec["gcsFaultToleranceOptions"] = json!({"redisAddress": "redis:6379"});
         world
             .lock()
-            .create(&cluster, json!({"metadata": {"finalizers": [keys::REDIS_FINALIZER]}, "spec": spec}))
+            .create(
+                &cluster,
+                json!({"metadata": {"finalizers": [keys::REDIS_FINALIZER]}, "spec": spec}),
+            )
             .unwrap();
         wait(world, 5).await;
         world.lock().delete(&cluster, "", false).unwrap();
@@ -347,11 +413,16 @@ fn a_canary_whose_attempts_fail_stops_until_it_is_changed() {
             json!({"source": source, "config": {"edition": 2}, "selector": {"matchLabels": {"canary": "yes"}}});
         world
             .lock()
-            .create(&target, json!({"spec": {"mode": "HTTPMode", "source": source, "canary": canary}}))
+            .create(
+                &target,
+                json!({"spec": {"mode": "HTTPMode", "source": source, "canary": canary}}),
+            )
             .unwrap();
         let add = |name: &str, canary: &str, entrypoint: &str| {
             let spec = json!({"submissionMode": "HTTPMode", "entrypoint": entrypoint});
-            world.lock().add_job(name, json!({"metadata": {"labels": {"canary": canary}}, "spec": spec}));
+            world
+                .lock()
+                .add_job(name, json!({"metadata": {"labels": {"canary": canary}}, "spec": spec}));
         };
         let status = || world.lock().get(&target).unwrap()["status"].clone();
         let gets = async |name: &str, revision: &str| {
@@ -364,14 +435,22 @@ fn a_canary_whose_attempts_fail_stops_until_it_is_changed() {
         gets("first", "canaryRevision").await;
         (0..5).for_each(|index| add(&format!("fails{index}"), "yes", "fail 1"));
         wait(world, 40).await;
-        assert!(status().to_string().contains("against 0 of the stable revision's 10"), "{}", status());
+        assert!(
+            status().to_string().contains("against 0 of the stable revision's 10"),
+            "{}",
+            status()
+        );
         gets("second", "revision").await;
         // At first it cannot read its saved copy.
-        world.lock().refuse("get", Kind::CONFIG_MAP, crate::mishaps::FORBIDDEN, 23);
+        world
+            .lock()
+            .refuse("get", Kind::CONFIG_MAP, crate::mishaps::FORBIDDEN, 23);
         restart_operator(world).await;
         gets("third", "revision").await;
 
-        world.lock().edit(&target, json!({"spec": {"canary": {"percent": 100}}}));
+        world
+            .lock()
+            .edit(&target, json!({"spec": {"canary": {"percent": 100}}}));
         wait(world, 5).await;
         gets("fourth", "canaryRevision").await;
         assert!(!status().to_string().contains("CanaryStopped"));

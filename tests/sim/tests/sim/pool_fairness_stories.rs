@@ -55,7 +55,14 @@ fn a_job_that_comes_just_after_a_change_starts_cold_and_the_next_has_a_new_clust
             let world = world.lock();
             assert!(new.contains(&world.cluster_of("b")));
             let value = text(&world.get(&input).unwrap()["data"]["value"]).to_owned();
-            assert_eq!(world.objects.values().filter(|object| object.to_string().contains(&value)).count(), 1);
+            assert_eq!(
+                world
+                    .objects
+                    .values()
+                    .filter(|object| object.to_string().contains(&value))
+                    .count(),
+                1
+            );
         });
     }
 }
@@ -77,13 +84,21 @@ fn a_cluster_is_replaced_when_an_input_comes_or_goes() {
 fn no_job_takes_a_cluster_whose_inputs_cannot_be_read() {
     story(async |world| {
         world.lock().change_input(&the_config_map());
-        let pooled = fill_pool(world, json!({"replicas": 2, "rayClusterSpec": reading(&the_config_map())})).await;
+        let pooled = fill_pool(
+            world,
+            json!({"replicas": 2, "rayClusterSpec": reading(&the_config_map())}),
+        )
+        .await;
         world.lock().refuse("get", Kind::CONFIG_MAP, FORBIDDEN, 1000);
         world.lock().add_job_with("a", "HTTPMode", reading(&the_config_map()));
         expect_phase(world, 60, "a", "Complete").await;
         let world = world.lock();
         assert_eq!(world.pooled(), pooled);
-        assert!(world.pool_says().starts_with("Blocked: Cannot tell whether ConfigMap code has changed"));
+        assert!(
+            world
+                .pool_says()
+                .starts_with("Blocked: Cannot tell whether ConfigMap code has changed")
+        );
     });
 }
 
@@ -98,7 +113,10 @@ fn a_cluster_that_records_no_versions_stays_unless_an_input_is_newer() {
             if is_changed {
                 world.lock().change_input(&the_secret());
             }
-            world.lock().edit(&cluster, json!({"metadata": {"annotations": {keys::POOL_INPUTS: null}}}));
+            world.lock().edit(
+                &cluster,
+                json!({"metadata": {"annotations": {keys::POOL_INPUTS: null}}}),
+            );
             restart_operator(world).await;
             wait(world, 30).await;
             world.lock().add_job_with("a", "HTTPMode", reading(&the_secret()));
@@ -115,7 +133,9 @@ fn a_refill_waits_until_the_job_has_its_worker_and_its_submitter() {
         story(async |world| {
             world.lock().limit_pods(limit, 3);
             let pooled = fill_heads(world, 1).await;
-            world.lock().add_job_with("a", "K8sJobMode", spec(json!([group("of-1", 1)])));
+            world
+                .lock()
+                .add_job_with("a", "K8sJobMode", spec(json!([group("of-1", 1)])));
             expect_phase(world, 40, "a", "Complete").await;
             assert_eq!(world.lock().cluster_of("a"), pooled[0]);
             assert!(!world.lock().room.has_been_short);
@@ -127,7 +147,10 @@ fn a_refill_waits_until_the_job_has_its_worker_and_its_submitter() {
 
 #[test]
 fn a_pool_gives_up_idle_clusters_to_a_job_whether_or_not_it_matches() {
-    for (limit, image) in [Limit::Quota, Limit::Nodes].into_iter().flat_map(|it| [(it, "ray"), (it, "other")]) {
+    for (limit, image) in [Limit::Quota, Limit::Nodes]
+        .into_iter()
+        .flat_map(|it| [(it, "ray"), (it, "other")])
+    {
         story(async |world| {
             world.lock().limit_pods(limit, 3);
             fill_heads(world, 3).await;
@@ -176,7 +199,10 @@ fn a_pool_makes_room_for_a_submitter_that_replaces_one_that_failed() {
         let cluster = json!({"headGroupSpec": {"template": template("other")}, "workerGroupSpecs": []});
         world.lock().add_job_with("a", "K8sJobMode", cluster);
         let submitter = |world: &World| {
-            world.all(&Kind::POD).into_iter().find(|(_, pod)| pod["metadata"]["ownerReferences"][0]["kind"] == "Job")
+            world
+                .all(&Kind::POD)
+                .into_iter()
+                .find(|(_, pod)| pod["metadata"]["ownerReferences"][0]["kind"] == "Job")
         };
         pass_time(world, 60, |world| submitter(world).is_some()).await;
         {
@@ -186,7 +212,13 @@ fn a_pool_makes_room_for_a_submitter_that_replaces_one_that_failed() {
             world.limit_pods(Limit::Quota, 2);
         }
         expect_phase(world, 120, "a", "Complete").await;
-        assert!(world.lock().notes("DeletedRayCluster").iter().any(|note| note.ends_with("Job a waits for its Pod")));
+        assert!(
+            world
+                .lock()
+                .notes("DeletedRayCluster")
+                .iter()
+                .any(|note| note.ends_with("Job a waits for its Pod"))
+        );
     });
 }
 
@@ -200,12 +232,20 @@ fn a_pod_of_another_namespace_gets_room_once_no_node_has_come_and_not_for_ever()
             json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
         let status = json!({"phase": "Pending", "conditions": [condition]});
         let pod = json!({"metadata": {"labels": {keys::CLUSTER: "theirs"}}, "spec": {}, "status": status});
-        world.lock().create(&Kind::POD.named("other", "private-name"), pod).unwrap();
+        world
+            .lock()
+            .create(&Kind::POD.named("other", "private-name"), pod)
+            .unwrap();
         wait(world, 160).await;
         assert_eq!(world.lock().pooled(), pooled);
         wait(world, 60).await;
         assert!(world.lock().pooled().is_empty());
-        assert!(world.lock().pool_says().starts_with("MakingRoom: A Pod in another namespace waits for a node"));
+        assert!(
+            world
+                .lock()
+                .pool_says()
+                .starts_with("MakingRoom: A Pod in another namespace waits for a node")
+        );
         wait(world, 700).await;
         assert_eq!(world.lock().get(&the_pool()).unwrap()["status"]["readyReplicas"], 1);
     });
@@ -223,20 +263,37 @@ fn the_autoscaler_keeps_every_group_that_it_knows_and_gives_warm_workers_a_whole
         let warm = autoscaled(json!([group("of-1-old", 1), group("of-3-kept", 2)]));
         let pooled = fill_pool(world, json!({"replicas": 1, "rayClusterSpec": warm})).await;
         let wanted = autoscaled(json!([group("of-3-kept", 3), group("of-1-new", 1)]));
-        world.lock().add_job("a", json!({"spec": {"entrypoint": "succeed 200", "rayClusterSpec": wanted}}));
+        world.lock().add_job(
+            "a",
+            json!({"spec": {"entrypoint": "succeed 200", "rayClusterSpec": wanted}}),
+        );
         let groups = |world: &World| -> Vec<String> {
             let cluster = world.get(&Kind::RAY_CLUSTER.named(NAMESPACE, &pooled[0])).unwrap();
             let describe = |it: &Value| {
                 let is_empty = if it["maxReplicas"] == 0 { ", and never more" } else { "" };
-                format!("{}: {} of {}{is_empty}", text(&it["groupName"]), it["minReplicas"], it["replicas"])
+                format!(
+                    "{}: {} of {}{is_empty}",
+                    text(&it["groupName"]),
+                    it["minReplicas"],
+                    it["replicas"]
+                )
             };
-            cluster["spec"]["workerGroupSpecs"].as_array().unwrap().iter().map(describe).collect()
+            cluster["spec"]["workerGroupSpecs"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(describe)
+                .collect()
         };
         until_running(world, "a").await;
         restart_operator(world).await;
         assert_eq!(
             groups(&world.lock()),
-            ["of-3-kept: 2 of 3", "of-1-new: 0 of 1", "of-1-old: 0 of 0, and never more"]
+            [
+                "of-3-kept: 2 of 3",
+                "of-1-new: 0 of 1",
+                "of-1-old: 0 of 0, and never more"
+            ]
         );
         let has_old_worker = |(_, pod): &(ObjectRef, std::sync::Arc<Value>)| {
             label(pod, keys::CLUSTER) == pooled[0] && label(pod, keys::GROUP) == "of-1-old"
@@ -246,7 +303,11 @@ fn the_autoscaler_keeps_every_group_that_it_knows_and_gives_warm_workers_a_whole
         pass_time(world, 90, |world| groups(world)[0] == "of-3-kept: 0 of 3").await;
         assert_eq!(
             groups(&world.lock()),
-            ["of-3-kept: 0 of 3", "of-1-new: 0 of 1", "of-1-old: 0 of 0, and never more"]
+            [
+                "of-3-kept: 0 of 3",
+                "of-1-new: 0 of 1",
+                "of-1-old: 0 of 0, and never more"
+            ]
         );
     });
 }

@@ -19,7 +19,13 @@ pub fn read_input(template: &mut Value, input: &ObjectRef) {
     let ray = &mut template["spec"]["containers"][0];
     if input.kind == Kind::SECRET {
         let variable = json!({"name": "PW", "valueFrom": {"secretKeyRef": {"name": input.name, "key": "value"}}});
-        ray["env"] = ray["env"].as_array().into_iter().flatten().cloned().chain([variable]).collect();
+        ray["env"] = ray["env"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain([variable])
+            .collect();
     } else {
         ray["volumeMounts"] = json!([{"name": "code", "mountPath": "/train.py", "subPath": "value"}]);
         template["spec"]["volumes"] = json!([{"name": "code", "configMap": {"name": input.name}}]);
@@ -32,7 +38,10 @@ fn reads(pod: &Value, input: &ObjectRef) -> bool {
         true => (&spec["containers"][0]["env"], "/valueFrom/secretKeyRef/name"),
         false => (&spec["volumes"], "/configMap/name"),
     };
-    list.as_array().into_iter().flatten().any(|item| item.pointer(name).is_some_and(|name| *name == input.name))
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .any(|item| item.pointer(name).is_some_and(|name| *name == input.name))
 }
 
 impl World {
@@ -57,14 +66,24 @@ impl World {
 
     /// A cold job's Pods start after the job was created, and so they see every change from before.
     pub fn check_pod_has_current_inputs(&mut self, target: &ObjectRef, pod: &Value, job_uid: &str) {
-        let Some(started) = self.progress.get(uid(pod)).and_then(|progress| progress.started_at_version) else {
+        let Some(started) = self
+            .progress
+            .get(uid(pod))
+            .and_then(|progress| progress.started_at_version)
+        else {
             return;
         };
         // A UID holds the last version before its object's.
         let created: u64 = job_uid.trim_start_matches("uid-").parse().unwrap();
-        let missed = self.input_changes.iter().find(|(input, at)| started < *at && *at <= created && reads(pod, input));
+        let missed = self
+            .input_changes
+            .iter()
+            .find(|(input, at)| started < *at && *at <= created && reads(pod, input));
         if let Some((input, _)) = missed.cloned() {
-            self.require(false, format_args!("a job runs on {target}, which has an earlier value of {input}"));
+            self.require(
+                false,
+                format_args!("a job runs on {target}, which has an earlier value of {input}"),
+            );
         }
     }
 }

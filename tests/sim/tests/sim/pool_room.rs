@@ -46,13 +46,18 @@ fn holds_node(pod: &Value) -> bool {
 /// The Pods of a cluster with that spec.
 fn size(cluster: &Value) -> usize {
     let groups = cluster["workerGroupSpecs"].as_array().into_iter().flatten();
-    usize::from(!cluster.is_null()) + groups.map(|group| group["replicas"].as_u64().unwrap() as usize).sum::<usize>()
+    usize::from(!cluster.is_null())
+        + groups
+            .map(|group| group["replicas"].as_u64().unwrap() as usize)
+            .sum::<usize>()
 }
 
 impl World {
     pub fn draw_room(&mut self) {
-        self.room.limit =
-            self.random.choice([None, None, Some(Limit::Quota), Some(Limit::Quota), Some(Limit::Nodes)]).unwrap();
+        self.room.limit = self
+            .random
+            .choice([None, None, Some(Limit::Quota), Some(Limit::Quota), Some(Limit::Nodes)])
+            .unwrap();
         self.note(format!("the limit on Pods is {:?}", self.room.limit));
     }
 
@@ -72,14 +77,29 @@ impl World {
         }
         // A job's cluster keeps its size when the job is edited.
         let need = |job: &Value| {
-            let own = self.owned_by(&Kind::RAY_CLUSTER, job).iter().map(|(_, it)| size(&it["spec"])).max();
-            let has_batch_job =
-                !matches!(text(&job["spec"]["submissionMode"]), "HTTPMode" | "SidecarMode" | "InteractiveMode");
+            let own = self
+                .owned_by(&Kind::RAY_CLUSTER, job)
+                .iter()
+                .map(|(_, it)| size(&it["spec"]))
+                .max();
+            let has_batch_job = !matches!(
+                text(&job["spec"]["submissionMode"]),
+                "HTTPMode" | "SidecarMode" | "InteractiveMode"
+            );
             size(&job["spec"]["rayClusterSpec"]).max(own.unwrap_or(0)) + usize::from(has_batch_job)
         };
-        let shared = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED)).map_or(0, |it| size(&it["spec"]));
+        let shared = self
+            .get(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED))
+            .map_or(0, |it| size(&it["spec"]));
         // Before the first job comes, the pool fills what a few small ones would have.
-        Some(shared + if jobs.is_empty() { 5 } else { jobs.iter().map(|(_, job)| need(job)).sum() })
+        Some(
+            shared
+                + if jobs.is_empty() {
+                    5
+                } else {
+                    jobs.iter().map(|(_, job)| need(job)).sum()
+                },
+        )
     }
 
     /// As the API server's admission does.
@@ -97,7 +117,10 @@ impl World {
         let fits = self.has_room(Limit::Nodes, pod);
         if !fits {
             let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": NODES_ARE_FULL});
-            self.edit(target, json!({"status": {"phase": "Pending", "conditions": [condition]}}));
+            self.edit(
+                target,
+                json!({"status": {"phase": "Pending", "conditions": [condition]}}),
+            );
         }
         fits
     }
@@ -117,7 +140,11 @@ impl World {
             self.room.has_been_short = true;
             let is_beside_pool = present.iter().any(|(_, it)| !is_deleting(it) && self.is_pools(it));
             if self.is_calm && is_beside_pool {
-                let since = *self.room.waiting_since.entry(owner.to_owned()).or_insert_with(Instant::now);
+                let since = *self
+                    .room
+                    .waiting_since
+                    .entry(owner.to_owned())
+                    .or_insert_with(Instant::now);
                 let name = &pod["metadata"]["ownerReferences"][0]["name"];
                 self.require(
                     since.elapsed() < LONGEST_WAIT,
@@ -130,6 +157,7 @@ impl World {
 
     fn is_pools(&self, pod: &Value) -> bool {
         let owner = text(&pod["metadata"]["ownerReferences"][0]["name"]);
-        self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, owner)).is_ok_and(|cluster| is_pooled(&cluster))
+        self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, owner))
+            .is_ok_and(|cluster| is_pooled(&cluster))
     }
 }

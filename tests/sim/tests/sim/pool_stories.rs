@@ -22,7 +22,11 @@ pub fn template(image: &str) -> Value {
 
 impl World {
     pub fn pooled(&self) -> Vec<String> {
-        self.all(&Kind::RAY_CLUSTER).into_iter().filter(|(_, it)| is_pooled(it)).map(|(it, _)| it.name).collect()
+        self.all(&Kind::RAY_CLUSTER)
+            .into_iter()
+            .filter(|(_, it)| is_pooled(it))
+            .map(|(it, _)| it.name)
+            .collect()
     }
 
     pub fn pool_says(&self) -> String {
@@ -54,8 +58,11 @@ fn equal_groups_keep_their_pods_and_the_others_are_replaced() {
             group("of-1-other", 1, "ray"),
             group("of-1-gone", 1, "ray")
         ]);
-        let wanted =
-            json!([group("of-3-fewer", 1, "ray"), group("of-3-more", 3, "ray"), group("of-1-other", 1, "ray:gpu")]);
+        let wanted = json!([
+            group("of-3-fewer", 1, "ray"),
+            group("of-3-more", 3, "ray"),
+            group("of-1-other", 1, "ray:gpu")
+        ]);
         let autoscaled = |mut spec: Value| {
             spec["enableInTreeAutoscaling"] = json!(true);
             spec
@@ -70,14 +77,17 @@ fn equal_groups_keep_their_pods_and_the_others_are_replaced() {
                 .collect()
         };
         let before = pods(&world.lock());
-        world
-            .lock()
-            .add_job("a", json!({"spec": {"entrypoint": "succeed 100", "rayClusterSpec": autoscaled(spec(wanted))}}));
+        world.lock().add_job(
+            "a",
+            json!({"spec": {"entrypoint": "succeed 100", "rayClusterSpec": autoscaled(spec(wanted))}}),
+        );
         until_running(world, "a").await;
 
         let is_warm = |pod: &Value| before.iter().any(|it| uid(it) == uid(pod));
         let mut after = Vec::from_iter(
-            pods(&world.lock()).iter().map(|pod| format!("{} {}", label(pod, keys::GROUP), is_warm(pod))),
+            pods(&world.lock())
+                .iter()
+                .map(|pod| format!("{} {}", label(pod, keys::GROUP), is_warm(pod))),
         );
         after.sort();
         let expected = [
@@ -98,16 +108,38 @@ fn a_job_finds_the_cluster_that_it_took_or_else_gives_it_up() {
         story(async |world| {
             let pooled = fill_pool(world, json!({"replicas": 1, "rayClusterSpec": spec(json!([]))})).await;
             world.lock().refuse("status", Kind::RAY_JOB, FORBIDDEN, 30);
-            world.lock().add_job("a", json!({"spec": {"shutdownAfterJobFinishes": true}}));
+            world
+                .lock()
+                .add_job("a", json!({"spec": {"shutdownAfterJobFinishes": true}}));
             wait(world, 2).await;
             assert!(!world.lock().pooled().contains(&pooled[0]) && world.lock().cluster_of("a").is_empty());
-            world.lock().edit_named("a", json!({"spec": {"suspend": is_suspended_meanwhile.then_some(true)}}));
+            world.lock().edit_named(
+                "a",
+                json!({"spec": {"suspend": is_suspended_meanwhile.then_some(true)}}),
+            );
             restart_operator(world).await;
 
-            expect_phase(world, 90, "a", if is_suspended_meanwhile { "Suspended" } else { "Complete" }).await;
-            assert_eq!(world.lock().cluster_of("a"), if is_suspended_meanwhile { "" } else { &pooled[0] });
+            expect_phase(
+                world,
+                90,
+                "a",
+                if is_suspended_meanwhile {
+                    "Suspended"
+                } else {
+                    "Complete"
+                },
+            )
+            .await;
+            assert_eq!(
+                world.lock().cluster_of("a"),
+                if is_suspended_meanwhile { "" } else { &pooled[0] }
+            );
             wait(world, 30).await;
-            assert_eq!(world.lock().all(&Kind::RAY_CLUSTER).len(), 1, "only the pool's new one is left");
+            assert_eq!(
+                world.lock().all(&Kind::RAY_CLUSTER).len(),
+                1,
+                "only the pool's new one is left"
+            );
         });
     }
 }
@@ -116,15 +148,23 @@ fn a_job_finds_the_cluster_that_it_took_or_else_gives_it_up() {
 fn a_retry_takes_another_cluster() {
     story(async |world| {
         let mut pooled = fill_pool(world, json!({"replicas": 2, "rayClusterSpec": spec(json!([]))})).await;
-        world
-            .lock()
-            .add_job("a", json!({"spec": {"entrypoint": "fail 1", "backoffLimit": 1, "submissionMode": "HTTPMode"}}));
+        world.lock().add_job(
+            "a",
+            json!({"spec": {"entrypoint": "fail 1", "backoffLimit": 1, "submissionMode": "HTTPMode"}}),
+        );
         expect_phase(world, 90, "a", "Failed").await;
         let world = world.lock();
-        let served: Vec<_> =
-            world.runs.iter().filter(|[_, _, job]| job == uid(&world.job("a"))).map(|[cluster, ..]| cluster).collect();
+        let served: Vec<_> = world
+            .runs
+            .iter()
+            .filter(|[_, _, job]| job == uid(&world.job("a")))
+            .map(|[cluster, ..]| cluster)
+            .collect();
         pooled.retain(|name| name == served[0]);
-        assert_eq!((served.len(), pooled.len(), world.notes("TookRayCluster").len()), (2, 1, 2));
+        assert_eq!(
+            (served.len(), pooled.len(), world.notes("TookRayCluster").len()),
+            (2, 1, 2)
+        );
         assert_ne!(served[0], served[1]);
     });
 }
@@ -135,13 +175,17 @@ fn a_job_waits_for_the_cluster_that_it_gave_up_and_no_longer() {
         let pooled = fill_pool(world, json!({"replicas": 1, "rayClusterSpec": spec(json!([]))})).await;
         let hold = |finalizers: Value| {
             let cluster = Kind::RAY_CLUSTER.named(crate::world::NAMESPACE, &pooled[0]);
-            world.lock().edit(&cluster, json!({"metadata": {"finalizers": finalizers}}));
+            world
+                .lock()
+                .edit(&cluster, json!({"metadata": {"finalizers": finalizers}}));
         };
         hold(json!(["example.com/hold"]));
         world.lock().refuse("status", Kind::RAY_JOB, FORBIDDEN, 3);
         world.lock().add_job("a", json!({}));
         wait(world, 2).await;
-        world.lock().edit_named("a", json!({"metadata": {"labels": {"edited": "yes"}}}));
+        world
+            .lock()
+            .edit_named("a", json!({"metadata": {"labels": {"edited": "yes"}}}));
         crate::stories::expect_message(world, 10, "a", "which it took earlier").await;
         wait(world, 30).await;
         hold(Value::Null);
@@ -165,7 +209,9 @@ fn no_job_takes_a_used_cluster_that_cannot_be_deleted() {
     story(async |world| {
         let pooled = fill_pool(world, json!({"replicas": 1, "rayClusterSpec": spec(json!([]))})).await;
         world.lock().refuse("delete", Kind::RAY_CLUSTER, FORBIDDEN, 1000);
-        world.lock().submit(&pooled[0], "by-hand", &json!({"entrypoint": "true"}), "");
+        world
+            .lock()
+            .submit(&pooled[0], "by-hand", &json!({"entrypoint": "true"}), "");
         wait(world, 10).await;
         world.lock().add_job("a", json!({}));
         expect_phase(world, 60, "a", "Complete").await;
@@ -177,14 +223,20 @@ fn no_job_takes_a_used_cluster_that_cannot_be_deleted() {
 fn a_retry_whose_take_is_refused_keeps_its_number_and_its_history() {
     story(async |world| {
         fill_pool(world, json!({"replicas": 2, "rayClusterSpec": spec(json!([]))})).await;
-        world.lock().add_job("a", json!({"spec": {"entrypoint": "fail 10", "backoffLimit": 1}}));
+        world
+            .lock()
+            .add_job("a", json!({"spec": {"entrypoint": "fail 10", "backoffLimit": 1}}));
         until_running(world, "a").await;
         world.lock().refuse("patch", Kind::RAY_CLUSTER, FORBIDDEN, 1000);
         expect_phase(world, 90, "a", "Failed").await;
         let record: Value =
             serde_json::from_str(text(&world.lock().job("a")["metadata"]["annotations"][keys::ATTEMPT])).unwrap();
         assert_eq!(
-            [&record["number"], &record["failures"][0]["attempt"], &record["coldStart"]["cause"]],
+            [
+                &record["number"],
+                &record["failures"][0]["attempt"],
+                &record["coldStart"]["cause"]
+            ],
             [&json!(2), &json!(1), &json!("NoneReady")]
         );
     });
@@ -193,8 +245,11 @@ fn a_retry_whose_take_is_refused_keeps_its_number_and_its_history() {
 #[test]
 fn old_clusters_are_replaced_one_at_a_time() {
     story(async |world| {
-        let first =
-            fill_pool(world, json!({"replicas": 3, "maxAgeSeconds": 600, "rayClusterSpec": spec(json!([]))})).await;
+        let first = fill_pool(
+            world,
+            json!({"replicas": 3, "maxAgeSeconds": 600, "rayClusterSpec": spec(json!([]))}),
+        )
+        .await;
         wait(world, 550).await;
         assert_eq!(world.lock().pooled(), first);
         pass_time(world, 200, |world| {
@@ -213,8 +268,11 @@ fn a_cluster_that_was_used_restarted_or_fell_silent_is_replaced() {
         {
             let world = &mut *world.lock();
             world.submit(&pooled[0], "by-hand", &json!({"entrypoint": "true"}), "");
-            let (_, head) =
-                world.all(&Kind::POD).into_iter().find(|(_, pod)| label(pod, keys::CLUSTER) == pooled[1]).unwrap();
+            let (_, head) = world
+                .all(&Kind::POD)
+                .into_iter()
+                .find(|(_, pod)| label(pod, keys::CLUSTER) == pooled[1])
+                .unwrap();
             world.start_ray(&head);
             let in_an_hour = tokio::time::Instant::now() + std::time::Duration::from_secs(3600);
             world
@@ -225,11 +283,16 @@ fn a_cluster_that_was_used_restarted_or_fell_silent_is_replaced() {
         }
         wait(world, 80).await;
         let world = world.lock();
-        let causes =
-            ["someone has run the job by-hand on it", "Ray has restarted", "Ray does not answer: no answer within 5 s"];
+        let causes = [
+            "someone has run the job by-hand on it",
+            "Ray has restarted",
+            "Ray does not answer: no answer within 5 s",
+        ];
         for (name, cause) in pooled.iter().zip(causes) {
             assert!(
-                world.notes("DeletedRayCluster").contains(&&*format!("Deleted RayCluster {name}: {cause}")),
+                world
+                    .notes("DeletedRayCluster")
+                    .contains(&&*format!("Deleted RayCluster {name}: {cause}")),
                 "{cause}"
             );
         }
@@ -241,10 +304,19 @@ fn a_cluster_that_was_used_restarted_or_fell_silent_is_replaced() {
 fn a_pool_whose_clusters_cannot_start_says_why_and_tries_one_at_a_time() {
     story(async |world| {
         world.lock().refuse("create", Kind::POD, OVER_QUOTA, 800);
-        world.lock().create(&the_pool(), json!({"spec": {"replicas": 3, "rayClusterSpec": spec(json!([]))}})).unwrap();
+        world
+            .lock()
+            .create(
+                &the_pool(),
+                json!({"spec": {"replicas": 3, "rayClusterSpec": spec(json!([]))}}),
+            )
+            .unwrap();
         wait(world, 10).await;
         let said = world.lock().pool_says();
-        assert!(said.starts_with("Blocked: RayCluster pool-") && said.contains("exceeded quota"), "{said}");
+        assert!(
+            said.starts_with("Blocked: RayCluster pool-") && said.contains("exceeded quota"),
+            "{said}"
+        );
         wait(world, 700).await;
         assert_eq!(world.lock().pooled().len(), 1);
         wait(world, 250).await;
@@ -258,7 +330,10 @@ fn a_policy_refuses_a_pool_and_its_deletion_lifts_nothing() {
         world.lock().install_policies();
         let mut bad = spec(json!([]));
         bad["headGroupSpec"]["template"] = template(crate::policies::BAD_IMAGE);
-        world.lock().create(&the_pool(), json!({"spec": {"replicas": 1, "rayClusterSpec": bad}})).unwrap();
+        world
+            .lock()
+            .create(&the_pool(), json!({"spec": {"replicas": 1, "rayClusterSpec": bad}}))
+            .unwrap();
         wait(world, 10).await;
         assert!(
             world
@@ -267,13 +342,18 @@ fn a_policy_refuses_a_pool_and_its_deletion_lifts_nothing() {
                 .starts_with("RefusedByPolicy: RayPolicy images: spec.rayClusterSpec.headGroupSpec")
         );
         let images = crate::policies::named("images");
-        assert_eq!(world.lock().get(&images).unwrap()["status"]["violators"][0]["kind"], "RayClusterPool");
+        assert_eq!(
+            world.lock().get(&images).unwrap()["status"]["violators"][0]["kind"],
+            "RayClusterPool"
+        );
         world.lock().delete(&images, "", false).unwrap();
         wait(world, 60).await;
         assert!(world.lock().pool_says().contains("The refusal stands") && world.lock().pooled().is_empty());
 
         // Its clusters have the policies' mutations, as the job's own would.
-        world.lock().edit(&the_pool(), json!({"spec": {"rayClusterSpec": spec(json!([]))}}));
+        world
+            .lock()
+            .edit(&the_pool(), json!({"spec": {"rayClusterSpec": spec(json!([]))}}));
         wait(world, 30).await;
         let pooled = world.lock().pooled();
         world.lock().add_job("a", json!({}));

@@ -38,7 +38,10 @@ impl World {
     /// One of a few, so that a job and a pool often have the same head, and sometimes the same workers.
     pub fn poolable_spec(&mut self) -> Value {
         let mut template = |odd_one_out| {
-            let (flavour, team) = (if self.chance(odd_one_out) { "odd" } else { "plain" }, self.random.lowercase());
+            let (flavour, team) = (
+                if self.chance(odd_one_out) { "odd" } else { "plain" },
+                self.random.lowercase(),
+            );
             let ray = json!({"name": "ray", "image": "ray", "env": [{"name": "FLAVOUR", "value": flavour}]});
             json!({"metadata": {"labels": {"team": team}}, "spec": {"containers": [ray]}})
         };
@@ -65,15 +68,19 @@ impl World {
                 self.apply_pool();
                 "the pool is edited, or made again".to_owned()
             }
-            2 => self.delete(&the_pool(), "", false).ok().map(|()| "the pool is deleted".to_owned())?,
+            2 => self
+                .delete(&the_pool(), "", false)
+                .ok()
+                .map(|()| "the pool is deleted".to_owned())?,
             3 => {
                 let replicas = self.random.usize(0..=MOST_REPLICAS);
                 self.edit(&the_pool(), json!({"spec": {"replicas": replicas}}));
                 format!("the pool is scaled to {replicas}")
             }
             4 => {
-                let (target, _) =
-                    self.random.choice(self.owned_by(&Kind::RAY_CLUSTER, &*self.get(&the_pool()).ok()?))?;
+                let (target, _) = self
+                    .random
+                    .choice(self.owned_by(&Kind::RAY_CLUSTER, &*self.get(&the_pool()).ok()?))?;
                 self.head_of(&target.name)?;
                 self.submit(
                     &target.name,
@@ -85,14 +92,18 @@ impl World {
             }
             5 => {
                 let kind = self.random.choice([Kind::RAY_CLUSTER, Kind::POD])?;
-                let (cause, seconds) =
-                    (self.random.choice([FORBIDDEN, INVALID, WEBHOOK_DOWN])?, self.random.choice([2, 1000])?);
+                let (cause, seconds) = (
+                    self.random.choice([FORBIDDEN, INVALID, WEBHOOK_DOWN])?,
+                    self.random.choice([2, 1000])?,
+                );
                 self.refuse("patch", kind.clone(), cause, seconds);
                 format!("for {seconds} s, patch of a {} gets {cause:?}", kind.kind)
             }
             // So that more jobs start while the pool is there.
             _ => {
-                self.all(&Kind::RAY_JOB).iter().for_each(|(target, _)| _ = self.delete(target, "", false));
+                self.all(&Kind::RAY_JOB)
+                    .iter()
+                    .for_each(|(target, _)| _ = self.delete(target, "", false));
                 "every job is deleted".to_owned()
             }
         })
@@ -104,21 +115,33 @@ impl World {
         let Some(cluster) =
             cluster.filter(|it| job != NOBODY && it["metadata"]["annotations"][keys::TAKEN].is_string())
         else {
-            let is_in_pool = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, name)).is_ok_and(|it| is_pooled(&it));
-            return self
-                .require(job == NOBODY || !is_in_pool, format_args!("a job runs on {name}, which is in a pool"));
+            let is_in_pool = self
+                .get(&Kind::RAY_CLUSTER.named(NAMESPACE, name))
+                .is_ok_and(|it| is_pooled(&it));
+            return self.require(
+                job == NOBODY || !is_in_pool,
+                format_args!("a job runs on {name}, which is in a pool"),
+            );
         };
-        let has_served_another =
-            self.runs.iter().any(|[on, _, owner]| on == name && ![job, NOBODY].contains(&&**owner));
-        self.require(owner_uid(&cluster) == Some(job) && !has_served_another, format_args!("{name} serves two jobs"));
+        let has_served_another = self
+            .runs
+            .iter()
+            .any(|[on, _, owner]| on == name && ![job, NOBODY].contains(&&**owner));
+        self.require(
+            owner_uid(&cluster) == Some(job) && !has_served_another,
+            format_args!("{name} serves two jobs"),
+        );
         for (target, pod) in self.owned_by(&Kind::POD, &cluster) {
             // No job waits for a worker whose grace period is over.
             if self.is_stuck_worker(&pod) {
                 continue;
             }
             self.check_pod_has_current_inputs(&target, &pod, job);
-            let group =
-                if label(&pod, keys::NODE_TYPE) == "head" { "/spec/headGroupSpec" } else { "/spec/workerGroupSpecs/0" };
+            let group = if label(&pod, keys::NODE_TYPE) == "head" {
+                "/spec/headGroupSpec"
+            } else {
+                "/spec/workerGroupSpecs/0"
+            };
             let template = &cluster.pointer(group).unwrap_or(&Value::Null)["template"];
             let is_as_asked = flavour(&pod) == flavour(template)
                 && text(&template["metadata"]["labels"]["team"]) == label(&pod, "team");

@@ -50,7 +50,10 @@ impl Run {
     }
 
     fn details(&self, id: &str) -> Value {
-        let (status, started) = (if self.is_over() { self.result } else { "RUNNING" }, self.started.as_millisecond());
+        let (status, started) = (
+            if self.is_over() { self.result } else { "RUNNING" },
+            self.started.as_millisecond(),
+        );
         let mut details =
             json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata});
         if self.has_driver() {
@@ -89,7 +92,10 @@ impl Run {
 /// How the head passes on an exception in its job agent.
 fn agent_error(exception: &str) -> (u16, String) {
     let traceback = "Traceback (most recent call last):\n  File \"job_head.py\", line 1, in submit_job";
-    (500, format!("{traceback}\nRuntimeError: Request failed with status code 500: {traceback}\n{exception}\n.\n"))
+    (
+        500,
+        format!("{traceback}\nRuntimeError: Request failed with status code 500: {traceback}\n{exception}\n.\n"),
+    )
 }
 
 impl World {
@@ -108,7 +114,11 @@ impl World {
         if head.jobs.contains_key(id) {
             return false;
         }
-        let (verb, seconds) = if entrypoint == "true" { ("succeed", "1") } else { entrypoint.split_once(' ').unwrap() };
+        let (verb, seconds) = if entrypoint == "true" {
+            ("succeed", "1")
+        } else {
+            entrypoint.split_once(' ').unwrap()
+        };
         let ends = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
         let run = Run {
             owner: owner.to_owned(),
@@ -118,7 +128,11 @@ impl World {
             began: Instant::now(),
             started,
             ends,
-            result: if matches!(verb, "succeed" | "count" | "flood") { "SUCCEEDED" } else { "FAILED" },
+            result: if matches!(verb, "succeed" | "count" | "flood") {
+                "SUCCEEDED"
+            } else {
+                "FAILED"
+            },
         };
         head.jobs.insert(id.to_owned(), run);
         self.note(format_args!("ray: {cluster} runs {id}: {entrypoint}"));
@@ -141,16 +155,25 @@ impl World {
         } else if is_for_log(request) {
             return self.serve_log(index, to, request).map(Ok);
         } else if let Some((status, body)) = self.answer_as_serve(index, request) {
-            return Some(Ok(Reply { status, body: body.into() }));
+            return Some(Ok(Reply {
+                status,
+                body: body.into(),
+            }));
         }
         let head = &mut self.heads[index];
         let id = request.path.trim_start_matches("/api/jobs/").trim_end_matches("/stop");
         let (status, body) = match (request.path, head.jobs.get_mut(id).filter(|_| now >= head.lies_until)) {
             ("/api/version", _) if self.has_old_ray => (200, json!({"ray_version": "2.9.0"}).to_string()),
-            ("/api/version", _) => (200, json!({"ray_version": "2.55.0", "session_name": head.session}).to_string()),
+            ("/api/version", _) => (
+                200,
+                json!({"ray_version": "2.55.0", "session_name": head.session}).to_string(),
+            ),
             ("/api/jobs/", _) if request.method == "GET" => {
                 let shown = head.jobs.iter().filter(|_| now >= head.lies_until);
-                (200, shown.map(|(id, run)| run.details(id)).collect::<Value>().to_string())
+                (
+                    200,
+                    shown.map(|(id, run)| run.details(id)).collect::<Value>().to_string(),
+                )
             }
             ("/api/jobs/", _) if let Some(exception) = head.agent_exception => agent_error(exception),
             ("/api/jobs/", _) => {
@@ -172,6 +195,9 @@ impl World {
             }
             (_, Some(run)) => (200, run.details(id).to_string()),
         };
-        Some(Ok(Reply { status, body: body.into() }))
+        Some(Ok(Reply {
+            status,
+            body: body.into(),
+        }))
     }
 }

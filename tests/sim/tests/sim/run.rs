@@ -36,22 +36,47 @@ const BLOCKED_SECONDS: u64 = 70;
 static MODES: LazyLock<Vec<DefaultMode>> = LazyLock::new(|| {
     let runtime = Runtime::new().unwrap();
     let load = |name: &str, component: Bytes| {
-        let module = Arc::new(runtime.load(&component, &Limits::default(), &Compiler::InProcess).unwrap());
-        DefaultMode { name: name.to_owned(), module, component: Component { bytes: component, signature: None } }
+        let module = Arc::new(
+            runtime
+                .load(&component, &Limits::default(), &Compiler::InProcess)
+                .unwrap(),
+        );
+        DefaultMode {
+            name: name.to_owned(),
+            module,
+            component: Component {
+                bytes: component,
+                signature: None,
+            },
+        }
     };
     let read = |name: &str| std::fs::read(workspace_component(&name.to_lowercase().replace("mode", "-mode"))).unwrap();
-    let built_in = builtin::MODES.iter().map(|(name, component)| load(name, Bytes::from_static(component)));
-    built_in.chain(THIRD_PARTY_MODES.map(|name| load(name, read(name).into()))).collect()
+    let built_in = builtin::MODES
+        .iter()
+        .map(|(name, component)| load(name, Bytes::from_static(component)));
+    built_in
+        .chain(THIRD_PARTY_MODES.map(|name| load(name, read(name).into())))
+        .collect()
 });
 
 /// The built-in policies, and then the one that misbehaves on request.
 pub static POLICIES: LazyLock<Vec<(Vec<u8>, Arc<PolicyModule>)>> = LazyLock::new(|| {
-    let (runtime, rogue) = (Runtime::new().unwrap(), std::fs::read(workspace_component("rogue-policy")).unwrap());
+    let (runtime, rogue) = (
+        Runtime::new().unwrap(),
+        std::fs::read(workspace_component("rogue-policy")).unwrap(),
+    );
     let load = |component: Vec<u8>| {
-        let module = runtime.load_policy(&component, &Limits::default(), &Compiler::InProcess).unwrap();
+        let module = runtime
+            .load_policy(&component, &Limits::default(), &Compiler::InProcess)
+            .unwrap();
         (component, Arc::new(module))
     };
-    builtin::POLICIES.iter().map(|(_, component)| component.to_vec()).chain([rogue]).map(load).collect()
+    builtin::POLICIES
+        .iter()
+        .map(|(_, component)| component.to_vec())
+        .chain([rogue])
+        .map(load)
+        .collect()
 });
 
 /// The default modes as an operator saves them, which takes longer than the rest of a seed.
@@ -137,11 +162,17 @@ pub fn tell(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Outcome {
     let world = in_virtual_time(seed, async |world| {
         world.lock().objects = saved_modes;
         world.lock().version += 1000;
-        world.lock().create(&Kind::NAMESPACE.named("", NAMESPACE), json!({"metadata": {}})).unwrap();
+        world
+            .lock()
+            .create(&Kind::NAMESPACE.named("", NAMESPACE), json!({"metadata": {}}))
+            .unwrap();
         story(world).await;
     });
     let world = &mut *world.lock();
-    Outcome { trace: std::mem::take(&mut world.trace), violation: world.violation.take() }
+    Outcome {
+        trace: std::mem::take(&mut world.trace),
+        violation: world.violation.take(),
+    }
 }
 
 /// One seed in eight has a RayService and a RayCronJob, and the others have jobs.
@@ -160,7 +191,10 @@ pub fn seed(seed: u64) -> Outcome {
         world.lock().create_missing_jobs();
         let mishap_rate = world.lock().random.choice([0.0, 0.03, 0.1]).unwrap();
         pass_time(world, FAULTY_SECONDS, |world| {
-            world.chance(mishap_rate).then(|| world.cause_mishap()).is_some_and(|_| false)
+            world
+                .chance(mishap_rate)
+                .then(|| world.cause_mishap())
+                .is_some_and(|_| false)
         })
         .await;
         if world.lock().chance(0.08) {
@@ -171,7 +205,8 @@ pub fn seed(seed: u64) -> Outcome {
         world.lock().note("the faults stop");
         let jobs = world.lock().all(&Kind::RAY_JOB);
         pass_time(world, BLOCKED_SECONDS, |world| {
-            jobs.iter().all(|(job, _)| world.get(job).map_or(true, |it| is_final(&it)))
+            jobs.iter()
+                .all(|(job, _)| world.get(job).map_or(true, |it| is_final(&it)))
         })
         .await;
         world.lock().check_blocked_jobs_say_why(&jobs);
@@ -182,7 +217,10 @@ pub fn seed(seed: u64) -> Outcome {
         })
         .await;
         pass_time(world, 150, |_| false).await;
-        pass_time(world, POOL_RECOVERY_SECONDS, |world| !world.has_pool || world.is_pool_full()).await;
+        pass_time(world, POOL_RECOVERY_SECONDS, |world| {
+            !world.has_pool || world.is_pool_full()
+        })
+        .await;
         world.lock().check_settled();
         // A name that stays taken is asked for again and again, but only while a job runs.
         let writes = world.lock().operator_writes;
@@ -199,7 +237,11 @@ pub fn seed(seed: u64) -> Outcome {
 fn in_virtual_time(seed: u64, story: impl AsyncFnOnce(&Shared)) -> Shared {
     // The operator's own jitter.
     fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     runtime.block_on(async {
         let world = Shared::new(World::new(seed).into());
         tokio::spawn(keep_operator_running(world.clone(), "first"));
@@ -241,7 +283,13 @@ async fn keep_operator_running(world: Shared, replica: &str) {
         let namespaces = world.lock().watched.clone();
         let log_store = world.lock().logs.store.clone();
         let options = Options {
-            config: Config { gates: Gates { cron_jobs: true, ..Config::default().gates }, ..Config::default() },
+            config: Config {
+                gates: Gates {
+                    cron_jobs: true,
+                    ..Config::default().gates
+                },
+                ..Config::default()
+            },
             namespaces,
             own_namespace: OPERATOR_NAMESPACE.to_owned(),
             lease_namespace: world.lock().has_standby.then(|| OPERATOR_NAMESPACE.to_owned()),
@@ -255,8 +303,15 @@ async fn keep_operator_running(world: Shared, replica: &str) {
             log_store,
         };
         let loader = Arc::new(Precompiled(world.clone()));
-        let dependencies = Dependencies { api: connection.clone(), ray: connection.clone(), loader, clock };
-        let ended = Operator::new(options, dependencies).run(connection.stop.notified()).await;
+        let dependencies = Dependencies {
+            api: connection.clone(),
+            ray: connection.clone(),
+            loader,
+            clock,
+        };
+        let ended = Operator::new(options, dependencies)
+            .run(connection.stop.notified())
+            .await;
         connection.is_dead.store(true, Ordering::Relaxed);
         let downtime = {
             let world = &mut *world.lock();

@@ -30,8 +30,15 @@ impl World {
             self.lag.insert(kind, Duration::from_secs(seconds));
         }
         self.has_standby = self.chance(0.15);
-        let Self { fault_rate, has_stock_crds, has_standby, .. } = *self;
-        self.note(format!("fault rate {fault_rate}, stock CRDs: {has_stock_crds}, a standby: {has_standby}"));
+        let Self {
+            fault_rate,
+            has_stock_crds,
+            has_standby,
+            ..
+        } = *self;
+        self.note(format!(
+            "fault rate {fault_rate}, stock CRDs: {has_stock_crds}, a standby: {has_standby}"
+        ));
         if self.chance(0.15) {
             self.set_up_two_namespaces();
         }
@@ -50,10 +57,14 @@ impl World {
         }
         if self.chance(0.3) {
             let cluster = json!({"spec": self.cluster_spec()});
-            self.create(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED), cluster).unwrap();
+            self.create(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED), cluster)
+                .unwrap();
         }
         let decoy = json!({"metadata": {"labels": {DECOY: "true"}}, "spec": {"suspend": true}});
-        for target in [Kind::JOB.named(NAMESPACE, "a"), Kind::SERVICE.named(NAMESPACE, "a-head-svc")] {
+        for target in [
+            Kind::JOB.named(NAMESPACE, "a"),
+            Kind::SERVICE.named(NAMESPACE, "a-head-svc"),
+        ] {
             self.chance(0.1).then(|| self.create(&target, decoy.clone()));
         }
     }
@@ -66,7 +77,11 @@ impl World {
             "config": {"volume": {"emptyDir": {}}},
             "gracePeriodSeconds": 20,
         });
-        self.create(&Kind::SUBMISSION_MODE.named("", &mode.to_lowercase()), json!({"spec": spec})).unwrap();
+        self.create(
+            &Kind::SUBMISSION_MODE.named("", &mode.to_lowercase()),
+            json!({"spec": spec}),
+        )
+        .unwrap();
     }
 
     pub fn cluster_spec(&mut self) -> Value {
@@ -82,7 +97,11 @@ impl World {
             if self.get(&target).is_err() {
                 self.perhaps_change_an_input();
                 let job = self.new_job();
-                let shown = job["spec"].as_object().unwrap().iter().filter(|(field, _)| *field != "rayClusterSpec");
+                let shown = job["spec"]
+                    .as_object()
+                    .unwrap()
+                    .iter()
+                    .filter(|(field, _)| *field != "rayClusterSpec");
                 let shown: Value = shown.map(|(field, value)| (field.clone(), value.clone())).collect();
                 self.note(format_args!("user: creates {target}: {shown} {}", job["metadata"]));
                 self.create(&target, job).unwrap();
@@ -97,15 +116,25 @@ impl World {
     fn new_job(&mut self) -> Value {
         let is_installed = |mode: &&str| self.get(&Kind::SUBMISSION_MODE.named("", &mode.to_lowercase())).is_ok();
         let third_party = THIRD_PARTY_MODES.into_iter().find(is_installed);
-        let mode = third_party.filter(|_| self.chance(0.7)).unwrap_or(self.random.choice(MODES).unwrap());
-        let entrypoint = format!("{} {}", if self.chance(0.7) { "succeed" } else { "fail" }, self.random.u8(0..20));
+        let mode = third_party
+            .filter(|_| self.chance(0.7))
+            .unwrap_or(self.random.choice(MODES).unwrap());
+        let entrypoint = format!(
+            "{} {}",
+            if self.chance(0.7) { "succeed" } else { "fail" },
+            self.random.u8(0..20)
+        );
         let retries = self.random.u8(0..3);
         let mut job = json!({"metadata": {}, "spec": {"submissionMode": mode, "entrypoint": entrypoint, "backoffLimit": retries}});
         let can_select = mode != "SidecarMode" && self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED)).is_ok();
         if can_select && self.chance(0.6) {
             job["spec"]["clusterSelector"] = json!({keys::CLUSTER: SHARED});
         } else {
-            job["spec"]["rayClusterSpec"] = if self.has_pool { self.poolable_spec() } else { self.cluster_spec() };
+            job["spec"]["rayClusterSpec"] = if self.has_pool {
+                self.poolable_spec()
+            } else {
+                self.cluster_spec()
+            };
             job["spec"]["shutdownAfterJobFinishes"] = json!(self.chance(0.6));
         }
         if mode != "InteractiveMode" && self.chance(0.4) {
@@ -117,7 +146,11 @@ impl World {
         }
         if self.chance(0.2) {
             job["spec"]["activeDeadlineSeconds"] = json!(self.random.u8(1..30));
-            job["spec"]["entrypoint"] = if self.chance(0.3) { json!("succeed 100000") } else { json!(entrypoint) };
+            job["spec"]["entrypoint"] = if self.chance(0.3) {
+                json!("succeed 100000")
+            } else {
+                json!(entrypoint)
+            };
         }
         if self.chance(0.3) {
             job["metadata"]["annotations"] = json!({"rayprism.dev/retryOn": "SameCluster"});
@@ -175,14 +208,20 @@ impl World {
                 );
             }
         }
-        for (target, _) in self.all(&Kind::JOB).iter().filter(|(_, job)| !label(job, DECOY).is_empty()) {
+        for (target, _) in self
+            .all(&Kind::JOB)
+            .iter()
+            .filter(|(_, job)| !label(job, DECOY).is_empty())
+        {
             _ = self.delete(target, "", false);
         }
     }
 
     pub fn delete_everything(&mut self) {
         self.note("user: deletes everything");
-        self.all(&Kind::RAY_JOB).iter().for_each(|(target, _)| _ = self.delete(target, "", false));
+        self.all(&Kind::RAY_JOB)
+            .iter()
+            .for_each(|(target, _)| _ = self.delete(target, "", false));
         _ = self.delete(&Kind::RAY_CLUSTER.named(NAMESPACE, SHARED), "", false);
         _ = self.delete(&crate::pools::the_pool(), "", false);
     }

@@ -51,17 +51,24 @@ impl World {
                     (503, "no routes".into())
                 }
             }
-            ("GET", "/api/serve/applications/?api_type=declarative") => {
-                (200, json!({"applications": serve.map_or(json!({}), Serve::details)}).to_string())
-            }
+            ("GET", "/api/serve/applications/?api_type=declarative") => (
+                200,
+                json!({"applications": serve.map_or(json!({}), Serve::details)}).to_string(),
+            ),
             ("PUT", "/api/serve/applications/") => {
-                let (config, cluster) = (serde_json::from_str(request.body).unwrap(), self.heads[head].cluster.clone());
+                let (config, cluster) = (
+                    serde_json::from_str(request.body).unwrap(),
+                    self.heads[head].cluster.clone(),
+                );
                 self.note(format_args!("ray: {cluster} is sent {config}"));
                 self.check_config_is_the_clusters_own(&cluster, &config);
                 if import_path(&config).1 == "refused" {
                     return Some((400, "1 validation error\napplications\n  is wrong".to_owned()));
                 }
-                self.heads[head].serve = Some(Serve { config, settles: self.soon(6) });
+                self.heads[head].serve = Some(Serve {
+                    config,
+                    settles: self.soon(6),
+                });
                 (200, String::new())
             }
             _ => return None,
@@ -69,17 +76,28 @@ impl World {
     }
 
     pub fn run_network(&mut self) {
-        for (target, service) in self.all(&Kind::SERVICE).iter().filter(|(_, it)| !label(it, keys::SERVE).is_empty()) {
+        for (target, service) in self
+            .all(&Kind::SERVICE)
+            .iter()
+            .filter(|(_, it)| !label(it, keys::SERVE).is_empty())
+        {
             let is_selected = |pod: &Value| {
-                service["spec"]["selector"].as_object().unwrap().iter().all(|(key, value)| value == label(pod, key))
+                service["spec"]["selector"]
+                    .as_object()
+                    .unwrap()
+                    .iter()
+                    .all(|(key, value)| value == label(pod, key))
             };
             let endpoint = |pod: &Value| {
                 let ready = pod["status"]["conditions"][0]["status"] == "True" && !is_deleting(pod);
                 json!({"addresses": [], "conditions": {"ready": ready}, "targetRef": {"uid": uid(pod)}})
             };
             let pods = self.all(&Kind::POD);
-            let endpoints: Value =
-                pods.iter().filter(|(_, pod)| is_selected(pod)).map(|(_, pod)| endpoint(pod)).collect();
+            let endpoints: Value = pods
+                .iter()
+                .filter(|(_, pod)| is_selected(pod))
+                .map(|(_, pod)| endpoint(pod))
+                .collect();
             let owner = json!({"apiVersion": "v1", "kind": "Service", "name": target.name, "uid": uid(service)});
             let metadata = json!({"labels": service["metadata"]["labels"], "ownerReferences": [owner]});
             let slice = json!({"metadata": metadata, "endpoints": endpoints});
@@ -88,8 +106,10 @@ impl World {
                 self.edit(&target, slice);
             }
         }
-        for (target, object) in
-            [Kind::GATEWAY, Kind::HTTP_ROUTE].iter().flat_map(|kind| self.all(kind)).collect::<Vec<_>>()
+        for (target, object) in [Kind::GATEWAY, Kind::HTTP_ROUTE]
+            .iter()
+            .flat_map(|kind| self.all(kind))
+            .collect::<Vec<_>>()
         {
             let generation = &object["metadata"]["generation"];
             let holds = |name| json!({"type": name, "status": "True", "observedGeneration": generation});
@@ -109,7 +129,13 @@ impl World {
 
     fn has_endpoints(&self, name: &str) -> bool {
         let slice = |service: &Value| Kind::ENDPOINT_SLICE.named(NAMESPACE, &format!("{name}-{}", uid(service)));
-        let slice = self.get(&Kind::SERVICE.named(NAMESPACE, name)).and_then(|service| self.get(&slice(&service)));
-        slice.is_ok_and(|slice| slice["endpoints"].as_array().is_some_and(|endpoints| !endpoints.is_empty()))
+        let slice = self
+            .get(&Kind::SERVICE.named(NAMESPACE, name))
+            .and_then(|service| self.get(&slice(&service)));
+        slice.is_ok_and(|slice| {
+            slice["endpoints"]
+                .as_array()
+                .is_some_and(|endpoints| !endpoints.is_empty())
+        })
     }
 }

@@ -23,21 +23,32 @@ pub struct Refusal {
 }
 
 fn refusal<T>(code: u16, message: &str) -> Result<T> {
-    Err(ApiError { code, message: message.to_owned() })
+    Err(ApiError {
+        code,
+        message: message.to_owned(),
+    })
 }
 
 fn has_finalizers(object: &Value) -> bool {
-    object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty())
+    object["metadata"]["finalizers"]
+        .as_array()
+        .is_some_and(|finalizers| !finalizers.is_empty())
 }
 
 impl World {
     pub fn get(&self, target: &ObjectRef) -> Result<Arc<Value>> {
-        self.objects.get(target).cloned().map_or_else(|| refusal(404, "not found"), Ok)
+        self.objects
+            .get(target)
+            .cloned()
+            .map_or_else(|| refusal(404, "not found"), Ok)
     }
 
     pub fn admit(&self, verb: &str, target: &ObjectRef) -> Result<()> {
         let applies = |it: &&Refusal| it.verb == verb && it.kind == target.kind && Instant::now() < it.until;
-        self.refusals.iter().find(applies).map_or(Ok(()), |it| refusal(it.code, it.words))
+        self.refusals
+            .iter()
+            .find(applies)
+            .map_or(Ok(()), |it| refusal(it.code, it.words))
     }
 
     pub fn create(&mut self, target: &ObjectRef, mut object: Value) -> Result<Arc<Value>> {
@@ -59,21 +70,32 @@ impl World {
         let old = self.get(target)?;
         let mut new = Value::clone(&old);
         match how {
-            Patch::Status => {
-                json_patch::patch(&mut new, &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap())
-                    .unwrap()
-            }
+            Patch::Status => json_patch::patch(
+                &mut new,
+                &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap(),
+            )
+            .unwrap(),
             Patch::Merge | Patch::Apply => json_patch::merge(&mut new, patch),
         }
-        if ["resourceVersion", "uid"].iter().any(|field| new["metadata"][field] != old["metadata"][field]) {
+        if ["resourceVersion", "uid"]
+            .iter()
+            .any(|field| new["metadata"][field] != old["metadata"][field])
+        {
             return refusal(409, "the object has been modified");
         }
         // As KubeRay's own CRD does.
         if self.has_stock_crds && target.kind == Kind::RAY_JOB {
-            new.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("conditions"));
+            new.get_mut("status")
+                .and_then(Value::as_object_mut)
+                .map(|status| status.remove("conditions"));
         }
         if let Some(status) = new.get_mut("status").and_then(Value::as_object_mut) {
-            status.retain(|field, _| !self.pruned.iter().any(|(kind, name)| *kind == target.kind && name == field));
+            status.retain(|field, _| {
+                !self
+                    .pruned
+                    .iter()
+                    .any(|(kind, name)| *kind == target.kind && name == field)
+            });
         }
         if new.get("spec") != old.get("spec") {
             new["metadata"]["generation"] = json!(old["metadata"]["generation"].as_u64().unwrap() + 1);
@@ -117,8 +139,11 @@ impl World {
         }
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let object = Arc::new(object);
-        let old =
-            if is_gone { self.objects.remove(target) } else { self.objects.insert(target.clone(), object.clone()) };
+        let old = if is_gone {
+            self.objects.remove(target)
+        } else {
+            self.objects.insert(target.clone(), object.clone())
+        };
         self.check_change(target, old.as_deref(), &object);
         self.broadcast(&target.kind, old.as_deref(), &object, is_gone);
         object
@@ -130,8 +155,11 @@ impl World {
         }
         let is_waiting = |object: &Value| object["metadata"]["finalizers"][0] == FOREGROUND;
         let objects = self.objects.clone();
-        let owners: BTreeSet<_> =
-            objects.values().filter(|object| !is_waiting(object)).map(|object| uid(object)).collect();
+        let owners: BTreeSet<_> = objects
+            .values()
+            .filter(|object| !is_waiting(object))
+            .map(|object| uid(object))
+            .collect();
         for (target, object) in &objects {
             if owner_uid(object).is_some_and(|owner| !owners.contains(owner)) {
                 _ = self.delete(target, "", false);

@@ -27,18 +27,31 @@ impl World {
     /// Its status, reason and message.
     fn condition(&self, name: &str) -> String {
         let status = self.service_status();
-        let found = status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == name);
-        found.map(|it| ["status", "reason", "message"].map(|field| text(&it[field])).join(" ")).unwrap_or_default()
+        let found = status["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|it| it["type"] == name);
+        found
+            .map(|it| ["status", "reason", "message"].map(|field| text(&it[field])).join(" "))
+            .unwrap_or_default()
     }
 
     fn cluster(&self, role: &str) -> (ObjectRef, Arc<Value>) {
-        let cluster = self.cluster_in(&self.get(&the_service()).unwrap(), &format!("{role}ServiceStatus")).unwrap();
-        (Kind::RAY_CLUSTER.named(NAMESPACE, text(&cluster["metadata"]["name"])), cluster)
+        let cluster = self
+            .cluster_in(&self.get(&the_service()).unwrap(), &format!("{role}ServiceStatus"))
+            .unwrap();
+        (
+            Kind::RAY_CLUSTER.named(NAMESPACE, text(&cluster["metadata"]["name"])),
+            cluster,
+        )
     }
 
     fn deployed_on(&self, cluster: &ObjectRef) -> String {
         let serve = self.head_of(&cluster.name).and_then(|head| head.serve.as_ref());
-        serve.map(|serve| <[&str; 2]>::from(import_path(&serve.config)).join(":")).unwrap_or_default()
+        serve
+            .map(|serve| <[&str; 2]>::from(import_path(&serve.config)).join(":"))
+            .unwrap_or_default()
     }
 }
 
@@ -78,15 +91,27 @@ fn limits_and_new_groups_reach_the_running_cluster_and_the_autoscalers_fields_st
     story(async |world| {
         let cluster = serving(world, json!({})).await;
         let scaled = json!({"replicas": 7, "scaleStrategy": {"workersToDelete": ["gone"]}});
-        world.lock().edit(&cluster, json!({"spec": {"workerGroupSpecs": groups(scaled)}}));
+        world
+            .lock()
+            .edit(&cluster, json!({"spec": {"workerGroupSpecs": groups(scaled)}}));
         let mut edited = groups(json!({"minReplicas": 0, "replicas": 0}));
-        edited.as_array_mut().unwrap().push(json!({"groupName": "of-0", "template": template(0)}));
-        world.lock().edit_service(json!({"rayClusterConfig": {"workerGroupSpecs": edited}}));
+        edited
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"groupName": "of-0", "template": template(0)}));
+        world
+            .lock()
+            .edit_service(json!({"rayClusterConfig": {"workerGroupSpecs": edited}}));
         wait(world, 30).await;
 
         let (active, live) = world.lock().cluster("active");
-        let [old, new] = &live["spec"]["workerGroupSpecs"].as_array().unwrap()[..] else { panic!("{live}") };
-        assert_eq!((&old["minReplicas"], &old["replicas"], &new["groupName"]), (&json!(0), &json!(7), &json!("of-0")));
+        let [old, new] = &live["spec"]["workerGroupSpecs"].as_array().unwrap()[..] else {
+            panic!("{live}")
+        };
+        assert_eq!(
+            (&old["minReplicas"], &old["replicas"], &new["groupName"]),
+            (&json!(0), &json!(7), &json!("of-0"))
+        );
         assert_eq!(old["scaleStrategy"]["workersToDelete"][0], "gone");
         assert_eq!((active, world.lock().service_shortfall()), (cluster, None));
     });
@@ -109,11 +134,15 @@ fn a_cluster_that_is_created_suspended_says_so_and_is_released_by_an_edit() {
     story(async |world| {
         create(world, json!({"spec": {"rayClusterConfig": {"suspend": true}}}));
         expect_condition(world, "Ready", "It is suspended, and has no Pods").await;
-        world.lock().edit_service(json!({"rayClusterConfig": {"suspend": false}}));
+        world
+            .lock()
+            .edit_service(json!({"rayClusterConfig": {"suspend": false}}));
         expect_condition(world, "Ready", "True").await;
 
         let pods = world.lock().pod_uids();
-        world.lock().edit_service(json!({"rayClusterConfig": {"suspend": true}}));
+        world
+            .lock()
+            .edit_service(json!({"rayClusterConfig": {"suspend": true}}));
         wait(world, 30).await;
         assert_eq!(world.lock().pod_uids(), pods);
     });
@@ -134,7 +163,10 @@ fn taking_over_changes_no_spec_and_starts_no_rollout_but_for_an_edit_between_ope
                 keys::SERVE_CONFIG: null,
             });
             let by_hand = json!({"workerGroupSpecs": groups(json!({"minReplicas": 0}))});
-            world.lock().edit(&cluster, json!({"metadata": {"annotations": annotations}, "spec": by_hand}));
+            world.lock().edit(
+                &cluster,
+                json!({"metadata": {"annotations": annotations}, "spec": by_hand}),
+            );
             let before = world.lock().get(&cluster).unwrap();
             is_edited.then(|| world.lock().edit_service(service_spec("1", "broken", 0)));
             wait(world, 90).await;
@@ -142,7 +174,10 @@ fn taking_over_changes_no_spec_and_starts_no_rollout_but_for_an_edit_between_ope
             let world = world.lock();
             let after = world.get(&cluster).unwrap();
             assert_eq!(after["metadata"]["annotations"][keys::OPERATOR_VERSION], "rayprism-1");
-            assert_eq!((&after["spec"], world.deployed_on(&cluster)), (&before["spec"], "0:first".to_owned()));
+            assert_eq!(
+                (&after["spec"], world.deployed_on(&cluster)),
+                (&before["spec"], "0:first".to_owned())
+            );
             assert!(text(&after["metadata"]["annotations"][keys::SERVE_CONFIG]).contains("0:first"));
             assert!(pods.iter().all(|pod| world.pod_uids().contains(pod)));
             assert_eq!(world.all(&Kind::RAY_CLUSTER).len(), 1 + usize::from(is_edited));
@@ -159,9 +194,10 @@ fn both_services_follow_the_spec_and_keep_what_others_have_added() {
         let [head, serve] = ["web-head-svc", "web-serve-svc"].map(|name| Kind::SERVICE.named(NAMESPACE, name));
         assert_eq!(world.lock().get(&head).unwrap()["metadata"]["annotations"]["team"], "a");
 
-        world
-            .lock()
-            .edit(&serve, json!({"metadata": {"annotations": {"theirs": "y"}}, "spec": {"clusterIP": "192.0.2.9"}}));
+        world.lock().edit(
+            &serve,
+            json!({"metadata": {"annotations": {"theirs": "y"}}, "spec": {"clusterIP": "192.0.2.9"}}),
+        );
         let spec = json!({"type": "NodePort", "sessionAffinity": null});
         world.lock().edit_service(
             json!({"serveService": {"metadata": {"annotations": {"old": null, "new": "z"}}, "spec": spec}}),
@@ -179,7 +215,9 @@ fn both_services_follow_the_spec_and_keep_what_others_have_added() {
         let values = fields.map(|field| live.pointer(field).map_or("", text));
         assert_eq!(values, ["", "z", "y", "NodePort", "", "192.0.2.9"]);
 
-        world.lock().edit_service(json!({"serveService": {"metadata": {"name": "front"}}}));
+        world
+            .lock()
+            .edit_service(json!({"serveService": {"metadata": {"name": "front"}}}));
         wait(world, 10).await;
         assert!(world.lock().get(&serve).is_err());
         assert!(world.lock().get(&Kind::SERVICE.named(NAMESPACE, "front")).is_ok());
@@ -198,13 +236,21 @@ fn a_new_cluster_that_cannot_serve_says_why_and_a_revert_builds_no_third() {
         )
         .await;
         wait(world, 300).await;
-        let sent =
-            world.lock().trace.iter().filter(|line| line.contains("is sent") && line.contains("1:refused")).count();
+        let sent = world
+            .lock()
+            .trace
+            .iter()
+            .filter(|line| line.contains("is sent") && line.contains("1:refused"))
+            .count();
         assert!((5..15).contains(&sent), "it was sent {sent} times");
 
         world.lock().edit_service(service_spec("1", "broken", 0));
-        expect_condition(world, "UpgradeInProgress", "The application app is DEPLOY_FAILED: RuntimeError: no model")
-            .await;
+        expect_condition(
+            world,
+            "UpgradeInProgress",
+            "The application app is DEPLOY_FAILED: RuntimeError: no model",
+        )
+        .await;
         world.lock().edit_service(service_spec("0", "first", 0));
         expect(world, 60, |world| world.service_shortfall().is_none()).await;
         assert_eq!(world.lock().cluster("active").0, cluster);
@@ -216,9 +262,18 @@ fn a_new_cluster_that_cannot_serve_says_why_and_a_revert_builds_no_third() {
 fn a_head_that_is_lost_gets_its_own_config_again_whatever_the_spec_has_become() {
     let unreadable = json!({"serveConfigV2": "applications: ["});
     let invalid = json!({"upgradeStrategy": {"type": "Sometimes"}});
-    let with_upgrades = [service_spec("1", "broken", 0), service_spec("0", "refused", 0), unreadable.clone(), invalid];
+    let with_upgrades = [
+        service_spec("1", "broken", 0),
+        service_spec("0", "refused", 0),
+        unreadable.clone(),
+        invalid,
+    ];
     let without = [service_spec("0", "refused", 0), unreadable].map(|edit| ("None", edit));
-    for (strategy, edit) in with_upgrades.map(|edit| ("NewCluster", edit)).into_iter().chain(without) {
+    for (strategy, edit) in with_upgrades
+        .map(|edit| ("NewCluster", edit))
+        .into_iter()
+        .chain(without)
+    {
         story(async |world| {
             let cluster = serving(world, json!({"upgradeStrategy": {"type": strategy}})).await;
             world.lock().edit_service(edit);
@@ -260,7 +315,10 @@ async fn in_mid_upgrade(world: &Shared, percent: u8) -> ObjectRef {
     world.lock().edit_service(slow);
     wait(world, 10).await;
     world.lock().edit_service(service_spec("1", "fine", 0));
-    expect(world, 400, |world| world.service_status()["pendingServiceStatus"]["trafficRoutedPercent"] == percent).await;
+    expect(world, 400, |world| {
+        world.service_status()["pendingServiceStatus"]["trafficRoutedPercent"] == percent
+    })
+    .await;
     world.lock().cluster("active").0
 }
 
@@ -283,14 +341,23 @@ fn a_change_of_strategy_sends_no_client_to_a_cluster_that_lacks_capacity() {
     story(async |world| {
         serving(world, json!({})).await;
         let old = in_mid_upgrade(world, 80).await;
-        let plain = world.lock().get(&Kind::SERVICE.named(NAMESPACE, "web-serve-svc")).unwrap();
-        assert_eq!(plain["spec"]["selector"][keys::CLUSTER], world.lock().cluster("pending").0.name);
+        let plain = world
+            .lock()
+            .get(&Kind::SERVICE.named(NAMESPACE, "web-serve-svc"))
+            .unwrap();
+        assert_eq!(
+            plain["spec"]["selector"][keys::CLUSTER],
+            world.lock().cluster("pending").0.name
+        );
 
         let mut edit = service_spec("2", "broken", 0);
         edit["upgradeStrategy"] = json!({"type": "NewCluster"});
         world.lock().edit_service(edit);
         expect(world, 60, |world| world.destinations() == [old.name.as_str()]).await;
-        assert_eq!(world.lock().head_of(&old.name).unwrap().serve.as_ref().unwrap().config["target_capacity"], 100);
+        assert_eq!(
+            world.lock().head_of(&old.name).unwrap().serve.as_ref().unwrap().config["target_capacity"],
+            100
+        );
     });
 }
 
@@ -321,7 +388,10 @@ fn a_policy_holds_an_edit_back_and_what_serves_goes_on() {
         wait(world, 200).await;
         let world = world.lock();
         assert!(world.condition("Ready").starts_with("True") && world.condition("Ready").contains("has been deleted"));
-        assert_eq!((world.all(&Kind::RAY_CLUSTER).len(), world.deployed_on(&cluster)), (1, "0:first".to_owned()));
+        assert_eq!(
+            (world.all(&Kind::RAY_CLUSTER).len(), world.deployed_on(&cluster)),
+            (1, "0:first".to_owned())
+        );
     });
 }
 
@@ -329,9 +399,11 @@ fn a_policy_holds_an_edit_back_and_what_serves_goes_on() {
 fn no_part_of_an_edit_that_is_held_back_takes_effect() {
     let exposed = json!({"upgradeStrategy": null, "serveService": {"spec": {"type": "LoadBalancer"}}});
     let without_head = json!({"excludeHeadPodFromServeSvc": true});
-    for (first, mut edit) in
-        [(json!({}), incremental(50, 50)), (incremental(50, 50), exposed), (json!({}), without_head)]
-    {
+    for (first, mut edit) in [
+        (json!({}), incremental(50, 50)),
+        (incremental(50, 50), exposed),
+        (json!({}), without_head),
+    ] {
         story(async |world| {
             serving(world, first).await;
             let all =
@@ -350,13 +422,19 @@ fn no_part_of_an_edit_that_is_held_back_takes_effect() {
 fn a_cluster_gets_its_pods_again_after_its_service_has_lost_a_required_label() {
     story(async |world| {
         let policy = json!({"source": {"builtin": "Require"}, "config": {"labels": ["team"]}});
-        world.lock().create(&crate::policies::named("labelled"), json!({"spec": policy})).unwrap();
+        world
+            .lock()
+            .create(&crate::policies::named("labelled"), json!({"spec": policy}))
+            .unwrap();
         create(world, json!({"metadata": {"labels": {"team": "a"}}}));
         expect(world, 90, |world| world.service_shortfall().is_none()).await;
-        world.lock().edit(&the_service(), json!({"metadata": {"labels": {"team": null}}}));
+        world
+            .lock()
+            .edit(&the_service(), json!({"metadata": {"labels": {"team": null}}}));
         expect_condition(world, "Ready", "RayPolicy labelled").await;
         let pods = world.lock().all(&Kind::POD);
-        pods.iter().for_each(|(target, pod)| world.lock().remove_pod(target, pod));
+        pods.iter()
+            .for_each(|(target, pod)| world.lock().remove_pod(target, pod));
         expect(world, 90, |world| world.request_failure().is_none()).await;
     });
 }
@@ -368,7 +446,9 @@ fn a_serve_service_whose_successor_cannot_be_created_still_follows_an_upgrade() 
         world.lock().edit_service(service_spec("1", "fine", 0));
         expect(world, 30, |world| world.all(&Kind::SERVICE).len() == 4).await;
         world.lock().refuse("create", Kind::SERVICE, WEBHOOK_DOWN, 300);
-        world.lock().edit_service(json!({"serveService": {"metadata": {"name": "front"}}}));
+        world
+            .lock()
+            .edit_service(json!({"serveService": {"metadata": {"name": "front"}}}));
         expect(world, 120, |world| world.get(&old).is_err()).await;
         assert_eq!(world.lock().request_failure(), None);
     });
@@ -378,7 +458,10 @@ fn a_serve_service_whose_successor_cannot_be_created_still_follows_an_upgrade() 
 fn the_timeout_counts_from_a_corrected_spec_and_only_a_suspension_ends_it() {
     story(async |world| {
         let spec = json!({"serveConfigV2": serve_config("0", "broken"), "rayClusterDeletionDelaySeconds": -1});
-        create(world, json!({"metadata": {"annotations": {keys::INITIALIZING_TIMEOUT: "1m"}}, "spec": spec}));
+        create(
+            world,
+            json!({"metadata": {"annotations": {keys::INITIALIZING_TIMEOUT: "1m"}}, "spec": spec}),
+        );
         wait(world, 100).await;
         world.lock().edit_service(json!({"rayClusterDeletionDelaySeconds": 0}));
         wait(world, 45).await;

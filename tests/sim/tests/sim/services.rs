@@ -51,11 +51,17 @@ pub async fn run(world: &Shared) {
         let failure = world.request_failure();
         has_served |= failure.is_none();
         let failure = failure.filter(|_| has_served && !is_rough);
-        world.require(failure.is_none(), format_args!("a request fails: {}", failure.unwrap_or_default()));
+        world.require(
+            failure.is_none(),
+            format_args!("a request fails: {}", failure.unwrap_or_default()),
+        );
     };
     pass_time(world, FAULTY_SECONDS, |world| {
         watch_requests(world);
-        world.chance(0.02).then(|| world.cause_service_mishap(is_rough)).is_some_and(|_| false)
+        world
+            .chance(0.02)
+            .then(|| world.cause_service_mishap(is_rough))
+            .is_some_and(|_| false)
     })
     .await;
 
@@ -109,7 +115,10 @@ impl World {
             let (surge, step) = self.random.choice([(100, 50), (50, 25), (30, 30)]).unwrap();
             json_patch::merge(&mut spec, &incremental(surge, step));
         }
-        self.note(format!("fault rate {}, rough: {is_rough}, {}", self.fault_rate, spec["upgradeStrategy"]));
+        self.note(format!(
+            "fault rate {}, rough: {is_rough}, {}",
+            self.fault_rate, spec["upgradeStrategy"]
+        ));
         self.create(&the_service(), json!({"spec": spec})).unwrap();
         self.add_cron_job("* * * * *");
         is_rough
@@ -124,12 +133,19 @@ impl World {
                 let way = if self.has_policies { self.random.u8(0..4) } else { 0 };
                 service_spec(&new, self.random.choice(["broken", "refused", "'unreadable"])?, way)
             }
-            3 => service_spec(&edition_of(&self.cluster_in(&service, "activeServiceStatus")?["spec"]), &new, 0),
+            3 => service_spec(
+                &edition_of(&self.cluster_in(&service, "activeServiceStatus")?["spec"]),
+                &new,
+                0,
+            ),
             4 => json!({"serveConfigV2": serve_config(&edition_of(&service["spec"]["rayClusterConfig"]), &new)}),
             5 => return self.stop_signals.get("first").map(|signal| signal.notify_one()),
             6 => {
-                let writes =
-                    [("create", Kind::RAY_CLUSTER), ("patch", Kind::RAY_CLUSTER), ("delete", Kind::RAY_CLUSTER)];
+                let writes = [
+                    ("create", Kind::RAY_CLUSTER),
+                    ("patch", Kind::RAY_CLUSTER),
+                    ("delete", Kind::RAY_CLUSTER),
+                ];
                 let others = [
                     ("patch", Kind::SERVICE),
                     ("create", Kind::SERVICE),
@@ -137,15 +153,23 @@ impl World {
                     ("status", Kind::RAY_SERVICE),
                 ];
                 let (verb, kind) = self.random.choice([&writes[..], &others].concat())?;
-                let (cause, seconds) = (self.random.choice([FORBIDDEN, WEBHOOK_DOWN])?, self.random.choice([5, 40])?);
-                self.note(format_args!("mishap: for {seconds} s, {verb} of a {} is refused", kind.kind));
+                let (cause, seconds) = (
+                    self.random.choice([FORBIDDEN, WEBHOOK_DOWN])?,
+                    self.random.choice([5, 40])?,
+                );
+                self.note(format_args!(
+                    "mishap: for {seconds} s, {verb} of a {} is refused",
+                    kind.kind
+                ));
                 self.refuse(verb, kind, cause, seconds);
                 return None;
             }
             7 | 8 => return self.cause_cron_mishap(is_rough),
             9 => json!({"suspend": service["spec"]["suspend"] != true}),
             10 => {
-                let kind = self.random.choice([Kind::RAY_CLUSTER, Kind::SERVICE, Kind::HTTP_ROUTE])?;
+                let kind = self
+                    .random
+                    .choice([Kind::RAY_CLUSTER, Kind::SERVICE, Kind::HTTP_ROUTE])?;
                 let (target, _) = self.random.choice(self.owned_by(&kind, &service))?;
                 self.note(format_args!("mishap: {target} is deleted"));
                 return self.delete(&target, "", false).ok();
@@ -161,7 +185,10 @@ impl World {
                 return None;
             }
         };
-        self.note(format_args!("user: edits the service: {} {}", edit["serveConfigV2"], edit["suspend"]));
+        self.note(format_args!(
+            "user: edits the service: {} {}",
+            edit["serveConfigV2"], edit["suspend"]
+        ));
         self.edit(&the_service(), json!({"spec": edit}));
         Some(())
     }
@@ -169,7 +196,10 @@ impl World {
     fn calm_services_down(&mut self) {
         self.note("the faults stop, and the spec is good");
         (self.fault_rate, self.refusals) = (0.0, Vec::new());
-        let edition = self.get(&the_service()).unwrap()["spec"]["rayClusterConfig"].pointer(EDITION).cloned().unwrap();
+        let edition = self.get(&the_service()).unwrap()["spec"]["rayClusterConfig"]
+            .pointer(EDITION)
+            .cloned()
+            .unwrap();
         let mut spec = service_spec(text(&edition), "last", 0);
         spec["suspend"] = json!(false);
         self.edit(&the_service(), json!({"spec": spec}));
@@ -177,19 +207,30 @@ impl World {
     }
 
     pub fn cluster_in(&self, service: &Value, role: &str) -> Option<Arc<Value>> {
-        self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, text(&service["status"][role]["rayClusterName"]))).ok()
+        self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, text(&service["status"][role]["rayClusterName"])))
+            .ok()
     }
 
     /// The clusters that requests are sent to. An entry is empty for a Service that is missing.
     pub fn destinations(&self) -> Vec<String> {
         let route = self.get(&Kind::HTTP_ROUTE.named(NAMESPACE, "web-httproute"));
         let plain = json!([{"name": "web-serve-svc"}]);
-        let backends = route.as_ref().map_or(&plain, |route| &route["spec"]["rules"][0]["backendRefs"]);
+        let backends = route
+            .as_ref()
+            .map_or(&plain, |route| &route["spec"]["rules"][0]["backendRefs"]);
         let selected = |backend: &Value| {
             let service = self.get(&Kind::SERVICE.named(NAMESPACE, text(&backend["name"])));
-            service.map(|service| text(&service["spec"]["selector"][keys::CLUSTER]).to_owned()).unwrap_or_default()
+            service
+                .map(|service| text(&service["spec"]["selector"][keys::CLUSTER]).to_owned())
+                .unwrap_or_default()
         };
-        backends.as_array().unwrap().iter().filter(|backend| backend["weight"] != 0).map(selected).collect()
+        backends
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|backend| backend["weight"] != 0)
+            .map(selected)
+            .collect()
     }
 
     /// Why a request could fail now.
@@ -204,15 +245,23 @@ impl World {
             (!has_endpoint || !has_replicas)
                 .then(|| format!("{cluster:?} has an endpoint: {has_endpoint}, replicas: {has_replicas}"))
         };
-        destinations.iter().find_map(failure).or(destinations.is_empty().then(|| "the route leads nowhere".to_owned()))
+        destinations
+            .iter()
+            .find_map(failure)
+            .or(destinations.is_empty().then(|| "the route leads nowhere".to_owned()))
     }
 
     /// How the service falls short of one cluster, of its spec, that serves its config.
     pub fn service_shortfall(&self) -> Option<String> {
         let service = self.get(&the_service()).unwrap();
         let (clusters, status) = (self.owned_by(&Kind::RAY_CLUSTER, &service), &service["status"]);
-        let [(only, cluster)] = &clusters[..] else { return Some(format!("it has {} clusters", clusters.len())) };
-        let deployed = self.head_of(&only.name).and_then(|head| head.serve.as_ref()).map(|serve| &serve.config);
+        let [(only, cluster)] = &clusters[..] else {
+            return Some(format!("it has {} clusters", clusters.len()));
+        };
+        let deployed = self
+            .head_of(&only.name)
+            .and_then(|head| head.serve.as_ref())
+            .map(|serve| &serve.config);
         let is_as_asked = cluster["spec"].pointer(EDITION) == service["spec"]["rayClusterConfig"].pointer(EDITION)
             && deployed
                 .map(import_path)
@@ -220,13 +269,18 @@ impl World {
             && deployed.is_some_and(|config| config["target_capacity"].as_u64().is_none_or(|percent| percent == 100))
             && self.destinations() == [only.name.clone()]
             && (&status["serviceStatus"], &status["pendingServiceStatus"]) == (&json!("Running"), &Value::Null);
-        self.request_failure().or((!is_as_asked).then(|| format!("it is not as its spec says: {status}")))
+        self.request_failure()
+            .or((!is_as_asked).then(|| format!("it is not as its spec says: {status}")))
     }
 
     /// When Serve is sent a config.
     pub fn check_config_is_the_clusters_own(&mut self, name: &str, config: &Value) {
-        let Ok(cluster) = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, name)) else { return };
-        let is_own = cluster["spec"].pointer(EDITION).is_some_and(|edition| edition == import_path(config).0);
+        let Ok(cluster) = self.get(&Kind::RAY_CLUSTER.named(NAMESPACE, name)) else {
+            return;
+        };
+        let is_own = cluster["spec"]
+            .pointer(EDITION)
+            .is_some_and(|edition| edition == import_path(config).0);
         self.require(is_own, format_args!("{name} was sent the config of another cluster"));
     }
 
@@ -235,21 +289,34 @@ impl World {
         let (before, after) = (&old["status"], &new["status"]);
         let (active, pending) = (&after["activeServiceStatus"], &after["pendingServiceStatus"]);
         let is_named = active["rayClusterName"].is_string();
-        self.require(after["serviceStatus"] != "Running" || is_named, "the service is ready without a cluster");
+        self.require(
+            after["serviceStatus"] != "Running" || is_named,
+            "the service is ready without a cluster",
+        );
 
         let traffic = |status: &Value| status["trafficRoutedPercent"].as_u64().unwrap_or(0);
         let is_promoted = is_named && active["rayClusterName"] != before["activeServiceStatus"]["rayClusterName"];
         let gains = is_named && traffic(pending) > traffic(&before["pendingServiceStatus"]);
-        let gainer = [(is_promoted, active), (gains, pending)].into_iter().find(|(gains, _)| *gains);
+        let gainer = [(is_promoted, active), (gains, pending)]
+            .into_iter()
+            .find(|(gains, _)| *gains);
         let serve = gainer.and_then(|(_, status)| self.head_of(text(&status["rayClusterName"]))?.serve.as_ref());
-        self.require(serve.is_none_or(|serve| !serve.is_broken()), "a broken application gets requests");
+        self.require(
+            serve.is_none_or(|serve| !serve.is_broken()),
+            "a broken application gets requests",
+        );
     }
 
     pub fn check_service_can_spare(&mut self, target: &ObjectRef, victim: &Value) {
         let Ok(service) = self.get(&the_service()) else { return };
         let is_in_use = self.destinations().contains(&target.name)
-            || self.cluster_in(&service, "activeServiceStatus").is_some_and(|active| uid(&active) == uid(victim));
+            || self
+                .cluster_in(&service, "activeServiceStatus")
+                .is_some_and(|active| uid(&active) == uid(victim));
         let is_ready = service["status"]["serviceStatus"] == "Running" && !is_deleting(&service);
-        self.require(!(is_in_use && is_ready), format_args!("the operator deleted {target}, which serves"));
+        self.require(
+            !(is_in_use && is_ready),
+            format_args!("the operator deleted {target}, which serves"),
+        );
     }
 }

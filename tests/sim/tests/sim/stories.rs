@@ -25,7 +25,12 @@ pub async fn expect_message(world: &Shared, seconds: u64, job: &str, part: &str)
     let says = |world: &World| text(&world.job(job)["status"]["message"]).contains(part);
     pass_time(world, seconds, |world| says(world)).await;
     let world = world.lock();
-    assert!(says(&world), "expected {part:?} in {}\n{}", world.job(job)["status"], world.trace.join("\n"));
+    assert!(
+        says(&world),
+        "expected {part:?} in {}\n{}",
+        world.job(job)["status"],
+        world.trace.join("\n")
+    );
 }
 
 /// Fails unless the job is in that phase within that many seconds.
@@ -51,12 +56,19 @@ impl World {
     }
 
     pub fn head_pod(&self) -> (ObjectRef, Arc<Value>) {
-        self.all(&Kind::POD).into_iter().find(|(_, pod)| label(pod, keys::NODE_TYPE) == "head").unwrap()
+        self.all(&Kind::POD)
+            .into_iter()
+            .find(|(_, pod)| label(pod, keys::NODE_TYPE) == "head")
+            .unwrap()
     }
 
     /// The notes of the events with that reason.
     pub fn notes(&self, reason: &str) -> Vec<&str> {
-        self.events.iter().filter(|event| event["reason"] == reason).map(|event| text(&event["note"])).collect()
+        self.events
+            .iter()
+            .filter(|event| event["reason"] == reason)
+            .map(|event| text(&event["note"]))
+            .collect()
     }
 
     /// A job that succeeds in a second, with `changes` merged in.
@@ -92,15 +104,25 @@ fn a_panic_harms_only_its_own_job_and_only_while_it_recurs() {
 #[test]
 fn a_malformed_object_harms_only_itself() {
     story(async |world| {
-        world.lock().add_job("bad-status", json!({"status": {"startTime": "yesterday"}}));
-        world.lock().add_job("bad-spec", json!({"spec": {"rayClusterSpec": {"workerGroupSpecs": 7}}}));
-        world.lock().add_job("bad-record", json!({"metadata": {"annotations": {keys::ATTEMPT: "{\"number\": -"}}}));
+        world
+            .lock()
+            .add_job("bad-status", json!({"status": {"startTime": "yesterday"}}));
+        world
+            .lock()
+            .add_job("bad-spec", json!({"spec": {"rayClusterSpec": {"workerGroupSpecs": 7}}}));
+        world.lock().add_job(
+            "bad-record",
+            json!({"metadata": {"annotations": {keys::ATTEMPT: "{\"number\": -"}}}),
+        );
         world.lock().add_job("bystander", json!({}));
         wait(world, 40).await;
 
         let world = world.lock();
         let phases = ["bad-status", "bad-spec", "bad-record", "bystander"].map(|name| world.job(name));
-        assert_eq!(phases.each_ref().map(|job| phase(job)), ["", "ValidationFailed", "Complete", "Complete"]);
+        assert_eq!(
+            phases.each_ref().map(|job| phase(job)),
+            ["", "ValidationFailed", "Complete", "Complete"]
+        );
         assert!(text(&phases[1]["status"]["message"]).starts_with("spec.rayClusterSpec.workerGroupSpecs: "));
     });
 }
@@ -109,7 +131,10 @@ fn a_malformed_object_harms_only_itself() {
 fn a_job_whose_mode_stays_broken_is_given_up_after_ten_minutes() {
     story(async |world| {
         let mode = json!({"spec": {"mode": "Broken", "source": {"configMap": {"name": "missing"}}}});
-        world.lock().create(&Kind::SUBMISSION_MODE.named("", "broken"), mode).unwrap();
+        world
+            .lock()
+            .create(&Kind::SUBMISSION_MODE.named("", "broken"), mode)
+            .unwrap();
         world.lock().add_job("a", json!({"spec": {"submissionMode": "Broken"}}));
         wait(world, 590).await;
         assert!(!is_final(&world.lock().job("a")));
@@ -148,9 +173,15 @@ fn a_sidecar_that_submits_long_after_the_deadline_is_stopped_though_its_neighbou
 fn a_secret_that_the_user_provides_causes_no_writes_and_is_replaced_once_it_goes() {
     story(async |world| {
         let (secret, mut spec) = (Kind::SECRET.named(NAMESPACE, "c"), world.lock().cluster_spec());
-        json_patch::merge(&mut spec, &json!({"rayVersion": "2.55.0", "authOptions": {"mode": "token"}}));
+        json_patch::merge(
+            &mut spec,
+            &json!({"rayVersion": "2.55.0", "authOptions": {"mode": "token"}}),
+        );
         world.lock().create(&secret, json!({})).unwrap();
-        world.lock().create(&Kind::RAY_CLUSTER.named(NAMESPACE, "c"), json!({"spec": spec})).unwrap();
+        world
+            .lock()
+            .create(&Kind::RAY_CLUSTER.named(NAMESPACE, "c"), json!({"spec": spec}))
+            .unwrap();
         wait(world, 60).await;
         let writes = world.lock().operator_writes;
         wait(world, 600).await;
@@ -165,7 +196,10 @@ fn a_secret_that_the_user_provides_causes_no_writes_and_is_replaced_once_it_goes
 #[test]
 fn a_dashboard_that_denies_a_job_for_a_moment_does_not_fail_it() {
     story(async |world| {
-        world.lock().add_job("a", json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": "succeed 30"}}));
+        world.lock().add_job(
+            "a",
+            json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": "succeed 30"}}),
+        );
         pass_time(world, 30, |world| world.job("a")["status"]["jobStatus"] == "RUNNING").await;
         world.lock().heads[0].lies_until = Instant::now() + Duration::from_secs(4);
         wait(world, 60).await;
@@ -184,7 +218,10 @@ fn a_submitter_that_comes_and_goes_between_two_polls_is_judged_by_a_new_answer()
             let (cluster, id) = (text(&job["status"]["rayClusterName"]), text(&job["status"]["jobId"]));
             world.submit(cluster, id, &json!({"entrypoint": "succeed 0"}), uid(&job));
             let conditions = json!([{"type": "Complete", "status": "True"}]);
-            world.edit(&Kind::JOB.named(NAMESPACE, "a"), json!({"status": {"conditions": conditions}}));
+            world.edit(
+                &Kind::JOB.named(NAMESPACE, "a"),
+                json!({"status": {"conditions": conditions}}),
+            );
         }
         wait(world, 10).await;
         assert_eq!(phase(&world.lock().job("a")), "Complete");
@@ -195,7 +232,9 @@ fn a_submitter_that_comes_and_goes_between_two_polls_is_judged_by_a_new_answer()
 fn a_deletion_that_falls_due_spares_a_namesake_that_the_watch_has_yet_to_show() {
     story(async |world| {
         let rule = json!({"policy": "DeleteSelf", "condition": {"jobStatus": "SUCCEEDED", "ttlSeconds": 10}});
-        world.lock().add_job("a", json!({"spec": {"deletionStrategy": {"deletionRules": [rule]}}}));
+        world
+            .lock()
+            .add_job("a", json!({"spec": {"deletionStrategy": {"deletionRules": [rule]}}}));
         pass_time(world, 60, |world| is_final(&world.job("a"))).await;
         {
             let (world, target) = (&mut *world.lock(), Kind::RAY_JOB.named(NAMESPACE, "a"));
@@ -236,7 +275,9 @@ fn a_submitter_that_has_succeeded_is_not_suspended_while_its_controller_lags() {
     story(async |world| {
         let submitter = |name| Kind::JOB.named(NAMESPACE, name);
         for (name, keeps_its_pod) in [("finished", true), ("unstarted", false)] {
-            world.lock().add_job(name, json!({"spec": {"activeDeadlineSeconds": 60}}));
+            world
+                .lock()
+                .add_job(name, json!({"spec": {"activeDeadlineSeconds": 60}}));
             pass_time(world, 40, |world| world.get(&submitter(name)).is_ok()).await;
             let world = &mut *world.lock();
             // The model's controller passes over a Job that has conditions.
@@ -250,8 +291,14 @@ fn a_submitter_that_has_succeeded_is_not_suspended_while_its_controller_lags() {
 
         let world = world.lock();
         let is_suspended = |name| world.get(&submitter(name)).unwrap()["spec"]["suspend"] == true;
-        assert_eq!((phase(&world.job("finished")), is_suspended("finished")), ("Complete", false));
-        assert_eq!((phase(&world.job("unstarted")), is_suspended("unstarted")), ("Failed", true));
+        assert_eq!(
+            (phase(&world.job("finished")), is_suspended("finished")),
+            ("Complete", false)
+        );
+        assert_eq!(
+            (phase(&world.job("unstarted")), is_suspended("unstarted")),
+            ("Failed", true)
+        );
     });
 }
 

@@ -19,10 +19,14 @@ impl World {
     /// Returns the scope and the name of each saved revision.
     fn saved_revisions(&self) -> BTreeSet<(String, String)> {
         let config_maps = self.all(&Kind::CONFIG_MAP);
-        let descriptions = config_maps.iter().filter(|(_, it)| !label(it, "rayprism.dev/revision").is_empty());
+        let descriptions = config_maps
+            .iter()
+            .filter(|(_, it)| !label(it, "rayprism.dev/revision").is_empty());
         let saved =
             descriptions.map(|(_, it)| serde_json::from_str::<Value>(text(&it["data"]["revision.json"])).unwrap());
-        saved.map(|it| (text(&it["keeper"]).to_owned(), text(&it["revision"]).to_owned())).collect()
+        saved
+            .map(|it| (text(&it["keeper"]).to_owned(), text(&it["revision"]).to_owned()))
+            .collect()
     }
 
     fn saved_scopes(&self) -> usize {
@@ -38,11 +42,17 @@ impl World {
     }
 
     fn add_http_job(&mut self, name: &str, seconds: u64) {
-        self.add_job(name, json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": format!("succeed {seconds}")}}));
+        self.add_job(
+            name,
+            json!({"spec": {"submissionMode": "HTTPMode", "entrypoint": format!("succeed {seconds}")}}),
+        );
     }
 
     fn add_job_with_bad_image(&mut self, name: &str) {
-        self.add_job(name, json!({"spec": {"rayClusterSpec": {"headGroupSpec": {"template": template(1)}}}}));
+        self.add_job(
+            name,
+            json!({"spec": {"rayClusterSpec": {"headGroupSpec": {"template": template(1)}}}}),
+        );
     }
 }
 
@@ -60,7 +70,10 @@ async fn pin_to_an_old_revision(world: &Shared, job: &str, seconds: u64) {
 
 #[test]
 fn no_job_starts_after_a_right_to_list_is_lost_until_it_returns() {
-    for (kind, cause) in [(Kind::RAY_POLICY, "RayPolicies"), (Kind::SUBMISSION_MODE, "SubmissionModes")] {
+    for (kind, cause) in [
+        (Kind::RAY_POLICY, "RayPolicies"),
+        (Kind::SUBMISSION_MODE, "SubmissionModes"),
+    ] {
         story(async |world| {
             world.lock().add_http_job("running", 20);
             until_running(world, "running").await;
@@ -199,7 +212,9 @@ fn a_last_good_revision_outlasts_a_restart_on_a_busy_node() {
         world.lock().install_policies();
         world.lock().set_http_mode(json!({}));
         wait(world, 5).await;
-        world.lock().edit(&named("images"), json!({"spec": {"config": {"forbiddenTags": "bad"}}}));
+        world
+            .lock()
+            .edit(&named("images"), json!({"spec": {"config": {"forbiddenTags": "bad"}}}));
         world.lock().set_http_mode(json!({"retryOn": 2}));
         wait(world, 5).await;
         world.lock().is_compiler_starved = true;

@@ -57,7 +57,10 @@ impl World {
 
     /// The operator gets its rights there too.
     pub fn create_namespace(&mut self, name: &str) {
-        if self.create(&Kind::NAMESPACE.named("", name), json!({"metadata": {}})).is_ok() {
+        if self
+            .create(&Kind::NAMESPACE.named("", name), json!({"metadata": {}}))
+            .is_ok()
+        {
             self.unbound_namespaces.remove(name);
         }
     }
@@ -91,7 +94,10 @@ impl World {
             }
             if left.is_empty() {
                 self.terminating_namespaces.remove(&name);
-                self.edit(&Kind::NAMESPACE.named("", &name), json!({"metadata": {"finalizers": null}}));
+                self.edit(
+                    &Kind::NAMESPACE.named("", &name),
+                    json!({"metadata": {"finalizers": null}}),
+                );
             }
         }
     }
@@ -107,7 +113,11 @@ impl World {
     pub fn lose_right_to_list(&mut self, kind: Kind, duration: Duration) {
         let lag = self.lag.get(&kind).copied().unwrap_or_default();
         let noticed = self.clock().now() + lag + Duration::from_millis(100);
-        self.lost_rights.push(LostRight { kind, noticed, until: Instant::now() + duration });
+        self.lost_rights.push(LostRight {
+            kind,
+            noticed,
+            until: Instant::now() + duration,
+        });
         self.end_forbidden_watches();
     }
 
@@ -130,7 +140,10 @@ impl World {
     }
 
     pub fn authorize_watch(&self, scope: &Scope) -> Result<()> {
-        self.authorize("list", &scope.kind.named(scope.namespace.as_deref().unwrap_or_default(), ""))
+        self.authorize(
+            "list",
+            &scope.kind.named(scope.namespace.as_deref().unwrap_or_default(), ""),
+        )
     }
 
     pub fn cause_tenant_mishap(&mut self) -> Option<String> {
@@ -143,7 +156,9 @@ impl World {
             return Some("the other namespace is made again".to_owned());
         }
         let guests = [Kind::RAY_POLICY, Kind::SUBMISSION_MODE];
-        let kind = self.random.choice([&guests[..], &guests, &[Kind::RAY_JOB, Kind::POD]].concat())?;
+        let kind = self
+            .random
+            .choice([&guests[..], &guests, &[Kind::RAY_JOB, Kind::POD]].concat())?;
         // The rights are back when the faults stop.
         let rest = Duration::from_secs(FAULTY_SECONDS).saturating_sub(self.started.elapsed());
         let duration = Duration::from_secs(self.random.choice([1, 10, 40])?).min(rest);
@@ -179,7 +194,10 @@ impl World {
         };
         let kind = self.rights_lost_now().find(breaks).map(|lost| lost.kind.clone());
         if let Some(kind) = kind {
-            self.require(false, format_args!("{target} started while the operator could not list {}s", kind.kind));
+            self.require(
+                false,
+                format_args!("{target} started while the operator could not list {}s", kind.kind),
+            );
         }
     }
 }
@@ -190,9 +208,16 @@ pub async fn delete_the_jobs_namespace(world: &Shared) {
     pass_time(world, 10, |world| !world.has_namespace(NAMESPACE)).await;
     world.lock().fault_rate = 0.0;
     world.lock().calm_down();
-    pass_time(world, NAMESPACE_DELETION_SECONDS, |world| !world.has_namespace(NAMESPACE)).await;
+    pass_time(world, NAMESPACE_DELETION_SECONDS, |world| {
+        !world.has_namespace(NAMESPACE)
+    })
+    .await;
     let world = &mut *world.lock();
-    let left = world.objects.keys().find(|target| target.namespace == NAMESPACE).cloned();
+    let left = world
+        .objects
+        .keys()
+        .find(|target| target.namespace == NAMESPACE)
+        .cloned();
     if let Some(left) = left {
         world.require(false, format_args!("{left} keeps its namespace from going"));
     }

@@ -163,7 +163,8 @@ impl World {
     }
 
     pub fn note(&mut self, what: impl Display) {
-        self.trace.push(format!("{:8.3}  {what}", self.started.elapsed().as_secs_f64()));
+        self.trace
+            .push(format!("{:8.3}  {what}", self.started.elapsed().as_secs_f64()));
     }
 
     pub fn require(&mut self, holds: bool, promise: impl Display) {
@@ -174,12 +175,20 @@ impl World {
     }
 
     pub fn all(&self, kind: &Kind) -> Vec<(ObjectRef, Arc<Value>)> {
-        let of_kind = self.objects.range(kind.named("", "")..).take_while(|(target, _)| target.kind == *kind);
-        of_kind.map(|(target, object)| (target.clone(), object.clone())).collect()
+        let of_kind = self
+            .objects
+            .range(kind.named("", "")..)
+            .take_while(|(target, _)| target.kind == *kind);
+        of_kind
+            .map(|(target, object)| (target.clone(), object.clone()))
+            .collect()
     }
 
     pub fn owned_by(&self, kind: &Kind, owner: &Value) -> Vec<(ObjectRef, Arc<Value>)> {
-        self.all(kind).into_iter().filter(|(_, object)| owner_uid(object) == Some(uid(owner))).collect()
+        self.all(kind)
+            .into_iter()
+            .filter(|(_, object)| owner_uid(object) == Some(uid(owner)))
+            .collect()
     }
 }
 

@@ -45,14 +45,25 @@ pub fn login_server(reference: &str) -> Result<String, Error> {
 
 /// Older logins are kept under a URL, and Docker Hub has several names.
 fn server(key: &str) -> &str {
-    match key.split_once("://").map_or(key, |(_, rest)| rest).split('/').next().unwrap_or_default() {
+    match key
+        .split_once("://")
+        .map_or(key, |(_, rest)| rest)
+        .split('/')
+        .next()
+        .unwrap_or_default()
+    {
         "docker.io" | "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB,
         host => host,
     }
 }
 
 fn entry<'a, T>(entries: &'a BTreeMap<String, T>, wanted: &str) -> Option<&'a T> {
-    entries.get(wanted).or_else(|| entries.iter().find(|(key, _)| server(key) == wanted).map(|(_, entry)| entry))
+    entries.get(wanted).or_else(|| {
+        entries
+            .iter()
+            .find(|(key, _)| server(key) == wanted)
+            .map(|(_, entry)| entry)
+    })
 }
 
 impl DockerConfig {
@@ -62,7 +73,10 @@ impl DockerConfig {
 
     /// The `NAME` of the program `docker-credential-NAME` that keeps the server's login.
     pub fn helper(&self, server: &str) -> Option<&str> {
-        entry(&self.cred_helpers, server).or(self.creds_store.as_ref()).map(String::as_str).filter(|it| !it.is_empty())
+        entry(&self.cred_helpers, server)
+            .or(self.creds_store.as_ref())
+            .map(String::as_str)
+            .filter(|it| !it.is_empty())
     }
 
     /// The login that is in the file itself.
@@ -72,7 +86,9 @@ impl DockerConfig {
 
     /// Every login that is in the file itself, with its key.
     pub(super) fn logins(&self) -> impl Iterator<Item = (&str, Credentials)> {
-        self.auths.iter().filter_map(|(key, login)| Some((key.as_str(), login.credentials()?)))
+        self.auths
+            .iter()
+            .filter_map(|(key, login)| Some((key.as_str(), login.credentials()?)))
     }
 }
 
@@ -81,7 +97,8 @@ impl Login {
         let given = |field: &Option<String>| field.clone().filter(|it| !it.is_empty());
         let encoded = || {
             let pair = String::from_utf8(data_encoding::BASE64.decode(given(&self.auth)?.as_bytes()).ok()?).ok()?;
-            pair.split_once(':').map(|(user, password)| (user.to_owned(), password.to_owned()))
+            pair.split_once(':')
+                .map(|(user, password)| (user.to_owned(), password.to_owned()))
         };
         let password = given(&self.username).zip(given(&self.password)).or_else(encoded);
         given(&self.registrytoken)

@@ -15,7 +15,11 @@ impl<'a> Place<'a> {
     fn new(registry: &'a str, path: &'a str) -> Self {
         let (host, port) = registry.rsplit_once(':').unwrap_or((registry, ""));
         let is_docker_hub = ["index.docker.io", "registry-1.docker.io"].contains(&host);
-        Self { host: if is_docker_hub { "docker.io" } else { host }, port, path }
+        Self {
+            host: if is_docker_hub { "docker.io" } else { host },
+            port,
+            path,
+        }
     }
 
     /// A key may be a URL, in which the version of the registry's API is no part of the path.
@@ -33,15 +37,25 @@ impl<'a> Place<'a> {
         self.port == place.port
             && place.path.starts_with(self.path)
             && patterns.clone().count() == labels.clone().count()
-            && patterns.zip(labels).all(|(pattern, label)| matches_wildcards(pattern, label))
+            && patterns
+                .zip(labels)
+                .all(|(pattern, label)| matches_wildcards(pattern, label))
     }
 }
 
 fn matches_wildcards(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+    between
+        .and_then(|text| {
+            middle
+                .split('*')
+                .try_fold(text, |text, part| Some(text.split_once(part)?.1))
+        })
+        .is_some()
 }
 
 impl DockerConfig {
@@ -113,13 +127,22 @@ mod tests {
             ("https://index.docker.io/v1/", "team/mode:1", true),
             ("docker.io", "example.com/mode:1", false),
         ] {
-            assert_eq!(tried(&[key], reference).len(), usize::from(expected), "{key} for {reference}");
+            assert_eq!(
+                tried(&[key], reference).len(),
+                usize::from(expected),
+                "{key} for {reference}"
+            );
         }
     }
 
     #[test]
     fn the_most_specific_login_comes_first() {
-        let keys = ["eu.example.com/team/mode", "eu.example.com/team", "eu.example.com", "*.example.com"];
+        let keys = [
+            "eu.example.com/team/mode",
+            "eu.example.com/team",
+            "eu.example.com",
+            "*.example.com",
+        ];
         assert_eq!(tried(&keys, "eu.example.com/team/mode:1"), keys);
     }
 }

@@ -69,34 +69,55 @@ impl Repository {
             IMAGE_MANIFEST_LIST_MEDIA_TYPE,
         ];
         let accept = |request: RequestBuilder| request.header(header::ACCEPT, types.join(", "));
-        let response = self.send(Method::GET, self.below(&["manifests", version]), accept).await?;
+        let response = self
+            .send(Method::GET, self.below(&["manifests", version]), accept)
+            .await?;
         let manifest = read(response, "manifest", MAX_MANIFEST_BYTES).await?;
-        if version.contains(':') { verified(manifest, "manifest", version) } else { Ok(manifest) }
+        if version.contains(':') {
+            verified(manifest, "manifest", version)
+        } else {
+            Ok(manifest)
+        }
     }
 
     /// The index of the manifests whose subject has that digest.
     pub async fn referrers(&mut self, digest: &str) -> Result<Bytes, Cause> {
-        let response = self.send(Method::GET, self.below(&["referrers", digest]), |request| request).await?;
+        let response = self
+            .send(Method::GET, self.below(&["referrers", digest]), |request| request)
+            .await?;
         read(response, "list of referrers", MAX_MANIFEST_BYTES).await
     }
 
     pub async fn blob(&mut self, digest: &str, max_bytes: usize) -> Result<Bytes, Cause> {
-        let response = self.send(Method::GET, self.below(&["blobs", digest]), |request| request).await?;
+        let response = self
+            .send(Method::GET, self.below(&["blobs", digest]), |request| request)
+            .await?;
         verified(read(response, BLOB, max_bytes).await?, BLOB, digest)
     }
 
     /// In one request, since some registries refuse chunks.
     pub async fn put_blob(&mut self, blob: Bytes) -> Result<(), Cause> {
         let empty = |request: RequestBuilder| request.header(header::CONTENT_LENGTH, 0);
-        let upload = self.send(Method::POST, self.below(&["blobs", "uploads", ""]), empty).await?;
-        let url = upload.headers().get(header::LOCATION).and_then(|it| upload.url().join(it.to_str().ok()?).ok());
+        let upload = self
+            .send(Method::POST, self.below(&["blobs", "uploads", ""]), empty)
+            .await?;
+        let url = upload
+            .headers()
+            .get(header::LOCATION)
+            .and_then(|it| upload.url().join(it.to_str().ok()?).ok());
         let mut url = url.ok_or_else(|| Cause::Invalid("upload", "it has no location".to_owned()))?;
-        url.query_pairs_mut().append_pair("digest", &Digest::of(&blob).to_string());
+        url.query_pairs_mut()
+            .append_pair("digest", &Digest::of(&blob).to_string());
         self.put(url, "application/octet-stream", blob).await
     }
 
     pub async fn put_manifest(&mut self, version: &str, manifest: String) -> Result<(), Cause> {
-        self.put(self.below(&["manifests", version]), OCI_IMAGE_MEDIA_TYPE, manifest.into()).await
+        self.put(
+            self.below(&["manifests", version]),
+            OCI_IMAGE_MEDIA_TYPE,
+            manifest.into(),
+        )
+        .await
     }
 
     async fn put(&mut self, url: Url, content_type: &str, body: Bytes) -> Result<(), Cause> {
@@ -143,13 +164,20 @@ impl Repository {
     }
 
     async fn log_in(&self, headers: &http::HeaderMap) -> Result<Authorization, Cause> {
-        let values = headers.get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+        let values = headers
+            .get_all(header::WWW_AUTHENTICATE)
+            .iter()
+            .filter_map(|value| value.to_str().ok());
         let mut challenges = values.flat_map(|value| http_auth::parse_challenges(value).unwrap_or_default());
         let Some(bearer) = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
             return Ok(Authorization::Basic);
         };
         let parameter = |name: &str| {
-            bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
+            bearer
+                .params
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map(|(_, value)| value.to_unescaped())
         };
         let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok());
         let realm = realm.filter(|realm| ["https", self.url.scheme()].contains(&realm.scheme()));
@@ -163,7 +191,11 @@ impl Repository {
         let request = match &self.credentials {
             Credentials::RegistryToken(token) => return Ok(token.clone()),
             Credentials::IdentityToken(token) => {
-                fields.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "rayprism")]);
+                fields.extend([
+                    ("grant_type", "refresh_token"),
+                    ("refresh_token", token),
+                    ("client_id", "rayprism"),
+                ]);
                 self.client.post(realm).form(&fields)
             }
             Credentials::Anonymous | Credentials::Password { .. } => {
@@ -173,9 +205,12 @@ impl Repository {
         };
         let reply = read(successful(request.send().await?).await?, "token", MAX_TOKEN_BYTES).await?;
         let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-        let token =
-            ["token", "access_token"].into_iter().find_map(|key| reply[key].as_str().filter(|it| !it.is_empty()));
-        token.map(str::to_owned).ok_or_else(|| Cause::Invalid("token", "the reply holds none".to_owned()))
+        let token = ["token", "access_token"]
+            .into_iter()
+            .find_map(|key| reply[key].as_str().filter(|it| !it.is_empty()));
+        token
+            .map(str::to_owned)
+            .ok_or_else(|| Cause::Invalid("token", "the reply holds none".to_owned()))
     }
 }
 
@@ -186,15 +221,19 @@ async fn successful(response: Response) -> Result<Response, Cause> {
     }
     let body = read(response, "error", MAX_ERROR_BYTES).await?;
     let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let message = reply["errors"][0]["message"].as_str().map_or_else(|| String::from_utf8_lossy(&body), Into::into);
+    let message = reply["errors"][0]["message"]
+        .as_str()
+        .map_or_else(|| String::from_utf8_lossy(&body), Into::into);
     Err(Cause::Refused(status, keep_start(message.trim(), 300)))
 }
 
 async fn read(response: Response, what: &'static str, max_bytes: usize) -> Result<Bytes, Cause> {
-    web::read(reqwest::Body::from(response), max_bytes).await.map_err(|error| match error {
-        ReadError::TooLarge(limit) => Cause::TooLarge(what, limit),
-        ReadError::Broken(cause) => Cause::Unreachable(cause),
-    })
+    web::read(reqwest::Body::from(response), max_bytes)
+        .await
+        .map_err(|error| match error {
+            ReadError::TooLarge(limit) => Cause::TooLarge(what, limit),
+            ReadError::Broken(cause) => Cause::Unreachable(cause),
+        })
 }
 
 fn verified(content: Bytes, what: &'static str, digest: &str) -> Result<Bytes, Cause> {
@@ -202,5 +241,9 @@ fn verified(content: Bytes, what: &'static str, digest: &str) -> Result<Bytes, C
         Some(hex) => data_encoding::HEXLOWER.encode(&Sha512::digest(&content)) == hex,
         None => Digest::of(&content).to_string() == digest,
     };
-    if matches { Ok(content) } else { Err(Cause::Invalid(what, format!("it does not have the digest {digest}"))) }
+    if matches {
+        Ok(content)
+    } else {
+        Err(Cause::Invalid(what, format!("it does not have the digest {digest}")))
+    }
 }

@@ -22,17 +22,25 @@ pub(super) async fn find(repository: &mut Repository, manifests: &[Bytes]) -> Re
     for (index, manifest) in manifests.iter().enumerate() {
         let manifests: Vec<_> = manifests[index..].iter().map(|it| ByteString(it.to_vec())).collect();
         for layer in layers(repository, &Digest::of(manifest)).await?.into_iter().take(MOST) {
-            let Some(blob) = unless_absent(repository.blob(&layer.digest, MAX_BYTES).await)? else { continue };
-            let signature =
-                match layer.annotations.get(SIGNATURE_ANNOTATION).filter(|_| layer.media_type == SIMPLE_SIGNING) {
-                    Some(value) => BASE64.decode(value.as_bytes()).ok().map(|value| Signature {
-                        value: ByteString(value),
-                        payload: Some(ByteString(blob.into())),
-                        ..Signature::default()
-                    }),
-                    None => Signature::parse(&blob),
-                };
-            found.extend(signature.map(|it| Signature { manifests: manifests.clone(), ..it }));
+            let Some(blob) = unless_absent(repository.blob(&layer.digest, MAX_BYTES).await)? else {
+                continue;
+            };
+            let signature = match layer
+                .annotations
+                .get(SIGNATURE_ANNOTATION)
+                .filter(|_| layer.media_type == SIMPLE_SIGNING)
+            {
+                Some(value) => BASE64.decode(value.as_bytes()).ok().map(|value| Signature {
+                    value: ByteString(value),
+                    payload: Some(ByteString(blob.into())),
+                    ..Signature::default()
+                }),
+                None => Signature::parse(&blob),
+            };
+            found.extend(signature.map(|it| Signature {
+                manifests: manifests.clone(),
+                ..it
+            }));
         }
     }
     Ok(found)
@@ -46,12 +54,25 @@ async fn layers(repository: &mut Repository, digest: &Digest) -> Result<Vec<Desc
         None => unless_absent(repository.manifest(&tag).await)?,
         listed => listed,
     };
-    let parse =
-        |bytes: Option<Bytes>| bytes.and_then(|it| serde_json::from_slice::<Manifest>(&it).ok()).unwrap_or_default();
-    let referrers = parse(index).manifests.into_iter().flatten().take(MOST).map(|referrer| referrer.digest);
+    let parse = |bytes: Option<Bytes>| {
+        bytes
+            .and_then(|it| serde_json::from_slice::<Manifest>(&it).ok())
+            .unwrap_or_default()
+    };
+    let referrers = parse(index)
+        .manifests
+        .into_iter()
+        .flatten()
+        .take(MOST)
+        .map(|referrer| referrer.digest);
     let mut layers = Vec::new();
     for version in [format!("{tag}.sig")].into_iter().chain(referrers) {
-        layers.extend(parse(unless_absent(repository.manifest(&version).await)?).layers.into_iter().flatten());
+        layers.extend(
+            parse(unless_absent(repository.manifest(&version).await)?)
+                .layers
+                .into_iter()
+                .flatten(),
+        );
     }
     layers.retain(|layer| layer.media_type == SIMPLE_SIGNING || layer.media_type.starts_with(BUNDLE));
     Ok(layers)

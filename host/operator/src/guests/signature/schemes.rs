@@ -28,8 +28,12 @@ const RSA_FOR_PSS_ONLY: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0a";
 const HEADER_BYTES: usize = 24;
 
 pub(super) fn verifies(key: &SubjectPublicKeyInfoDer, message: &[u8], signature: &[u8]) -> bool {
-    let Ok(key) = RawPublicKeyEntity::try_from(key) else { return false };
-    SUPPORTED.iter().any(|scheme| key.verify_signature(*scheme, message, signature).is_ok())
+    let Ok(key) = RawPublicKeyEntity::try_from(key) else {
+        return false;
+    };
+    SUPPORTED
+        .iter()
+        .any(|scheme| key.verify_signature(*scheme, message, signature).is_ok())
 }
 
 /// The scheme that we lack, and in which `key` may have made a signature of that length.
@@ -70,11 +74,16 @@ mod tests {
 
     #[test]
     fn an_unsupported_scheme_is_refused_by_name() {
-        for (key, signature, name) in
-            [("p521", "p521", "P-521"), ("ed25519", "ed25519ph", "Ed25519ph"), ("rsa", "rsa-pss-long-salt", "RSA-PSS")]
-        {
+        for (key, signature, name) in [
+            ("p521", "p521", "P-521"),
+            ("ed25519", "ed25519ph", "Ed25519ph"),
+            ("rsa", "rsa-pss-long-salt", "RSA-PSS"),
+        ] {
             let message = verify(key, signature, "abc").unwrap_err().to_string();
-            assert!(message.contains(name) && message.contains("cosign generate-key-pair"), "{message}");
+            assert!(
+                message.contains(name) && message.contains("cosign generate-key-pair"),
+                "{message}"
+            );
         }
         assert_eq!(verify("p521", "rsa-pss", "abc"), Err(Untrusted::OtherKey));
         assert_eq!(verify("ed25519", "p521", "abc"), Err(Untrusted::OtherKey));

@@ -54,7 +54,11 @@ impl Access {
 
     /// Says whether the cache is current enough to decide on the workloads of that namespace.
     pub fn serves(&self, namespace: &str) -> bool {
-        !self.state.lock().blocking().any(|(_, refusal)| refusal.covers(namespace))
+        !self
+            .state
+            .lock()
+            .blocking()
+            .any(|(_, refusal)| refusal.covers(namespace))
     }
 
     /// The same for one kind of workload, which need not be a required kind.
@@ -69,7 +73,9 @@ impl Access {
     pub fn unserved(&self) -> BTreeMap<Option<String>, String> {
         let mut causes = BTreeMap::new();
         for (kind, Refusal { namespace, error, .. }) in self.state.lock().blocking() {
-            causes.entry(namespace.clone()).or_insert_with(|| format!("cannot list {}s: {error}", kind.kind));
+            causes
+                .entry(namespace.clone())
+                .or_insert_with(|| format!("cannot list {}s: {error}", kind.kind));
         }
         causes
     }
@@ -89,7 +95,11 @@ impl Access {
 
     pub(super) fn note_refusal(&self, scope: &Scope, watch: usize, error: ApiError) {
         let code = error.code;
-        let refusal = Refusal { namespace: scope.namespace.clone(), error, is_outdated: false };
+        let refusal = Refusal {
+            namespace: scope.namespace.clone(),
+            error,
+            is_outdated: false,
+        };
         let earlier = self.state.lock().refusals.insert((scope.kind.clone(), watch), refusal);
         if earlier.is_none_or(|earlier| earlier.is_outdated || earlier.error.code != code) {
             self.changed.notify_one();
@@ -102,7 +112,11 @@ impl Access {
             return;
         }
         if state.required.contains(&scope.kind) {
-            for refusal in state.refusals.values_mut().filter(|refusal| refusal.namespace == scope.namespace) {
+            for refusal in state
+                .refusals
+                .values_mut()
+                .filter(|refusal| refusal.namespace == scope.namespace)
+            {
                 refusal.is_outdated = true;
             }
         }
@@ -119,11 +133,18 @@ mod tests {
     use crate::kube::Filter;
 
     fn scope(kind: Kind, namespace: Option<&str>) -> Scope {
-        Scope { kind, namespace: namespace.map(String::from), filter: Filter::All }
+        Scope {
+            kind,
+            namespace: namespace.map(String::from),
+            filter: Filter::All,
+        }
     }
 
     fn forbidden() -> ApiError {
-        ApiError { code: 403, message: "forbidden".to_owned() }
+        ApiError {
+            code: 403,
+            message: "forbidden".to_owned(),
+        }
     }
 
     fn requiring_pods() -> Access {

@@ -22,14 +22,21 @@ pub struct CachedClient {
 impl CachedClient {
     /// `namespaces` is empty for all.
     pub fn new(api: Arc<dyn Api>, cache: Arc<Cache>, namespaces: Vec<String>) -> Self {
-        Self { watches: Arc::new(Watches::new(api.clone(), cache.clone(), namespaces)), api, cache }
+        Self {
+            watches: Arc::new(Watches::new(api.clone(), cache.clone(), namespaces)),
+            api,
+            cache,
+        }
     }
 
     /// Runs `read` on the cache. If that asks for a kind that is not yet watched, returns the kind instead.
     ///
     /// Most kinds are watched only once they are asked for, so an operator whose clusters have no Ingress holds none.
     pub fn read<T>(&self, read: impl FnOnce(&dyn World) -> T) -> Result<T, Kind> {
-        let view = View { client: self, missed: RefCell::default() };
+        let view = View {
+            client: self,
+            missed: RefCell::default(),
+        };
         let value = read(&view);
         view.missed.take().map_or(Ok(value), Err)
     }
@@ -45,78 +52,134 @@ impl View<'_> {
         if !self.client.watches.is_settled(kind) {
             self.missed.borrow_mut().get_or_insert_with(|| kind.clone());
         }
-        self.client.cache.table(kind, |table| table.owned_by(owner).cloned().collect())
+        self.client
+            .cache
+            .table(kind, |table| table.owned_by(owner).cloned().collect())
     }
 }
 
 impl World for View<'_> {
     fn job(&self, namespace: &str, name: &str) -> Option<Arc<RayJob>> {
-        self.client.cache.table(&Kind::RAY_JOB, |table| table.get(namespace, name).cloned())?.try_as_job()
+        self.client
+            .cache
+            .table(&Kind::RAY_JOB, |table| table.get(namespace, name).cloned())?
+            .try_as_job()
     }
 
     fn cluster(&self, namespace: &str, name: &str) -> Option<Arc<RayCluster>> {
-        self.client.cache.table(&Kind::RAY_CLUSTER, |table| table.get(namespace, name).cloned())?.try_as_cluster()
+        self.client
+            .cache
+            .table(&Kind::RAY_CLUSTER, |table| table.get(namespace, name).cloned())?
+            .try_as_cluster()
     }
 
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>> {
-        let clusters = self.owned_items(&Kind::RAY_CLUSTER, owner).into_iter().filter_map(Item::try_as_cluster);
-        clusters.filter(|cluster| cluster.metadata.is_controlled_by(owner)).collect()
+        let clusters = self
+            .owned_items(&Kind::RAY_CLUSTER, owner)
+            .into_iter()
+            .filter_map(Item::try_as_cluster);
+        clusters
+            .filter(|cluster| cluster.metadata.is_controlled_by(owner))
+            .collect()
     }
 
     fn all_clusters(&self) -> Vec<Arc<RayCluster>> {
-        self.client.cache.all(&Kind::RAY_CLUSTER).into_iter().filter_map(Item::try_as_cluster).collect()
+        self.client
+            .cache
+            .all(&Kind::RAY_CLUSTER)
+            .into_iter()
+            .filter_map(Item::try_as_cluster)
+            .collect()
     }
 
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>> {
-        let of_table =
-            |table: &mut Table| table.in_namespace(namespace).cloned().filter_map(Item::try_as_pool).collect();
+        let of_table = |table: &mut Table| {
+            table
+                .in_namespace(namespace)
+                .cloned()
+                .filter_map(Item::try_as_pool)
+                .collect()
+        };
         self.client.cache.table(&Kind::RAY_CLUSTER_POOL, of_table)
     }
 
     fn service(&self, namespace: &str, name: &str) -> Option<Arc<RayService>> {
-        self.client.cache.get(&Kind::RAY_SERVICE.named(namespace, name))?.try_as_service()
+        self.client
+            .cache
+            .get(&Kind::RAY_SERVICE.named(namespace, name))?
+            .try_as_service()
     }
 
     fn cron_job(&self, namespace: &str, name: &str) -> Option<Arc<RayCronJob>> {
-        self.client.cache.get(&Kind::RAY_CRON_JOB.named(namespace, name))?.try_as_cron_job()
+        self.client
+            .cache
+            .get(&Kind::RAY_CRON_JOB.named(namespace, name))?
+            .try_as_cron_job()
     }
 
     fn jobs(&self, owner: &Meta) -> Vec<Arc<RayJob>> {
-        self.owned_items(&Kind::RAY_JOB, owner).into_iter().filter_map(Item::try_as_job).collect()
+        self.owned_items(&Kind::RAY_JOB, owner)
+            .into_iter()
+            .filter_map(Item::try_as_job)
+            .collect()
     }
 
     fn active_jobs(&self, namespace: &str) -> Vec<Arc<RayJob>> {
         let is_active = |item: &&Item| matches!(item, Item::Job(job) if job.status.phase.is_active());
         self.client.cache.table(&Kind::RAY_JOB, |table| {
-            table.in_namespace(namespace).filter(is_active).cloned().filter_map(Item::try_as_job).collect()
+            table
+                .in_namespace(namespace)
+                .filter(is_active)
+                .cloned()
+                .filter_map(Item::try_as_job)
+                .collect()
         })
     }
 
     fn clusters_in(&self, namespace: &str) -> Vec<Arc<RayCluster>> {
         self.client.cache.table(&Kind::RAY_CLUSTER, |table| {
-            table.in_namespace(namespace).cloned().filter_map(Item::try_as_cluster).collect()
+            table
+                .in_namespace(namespace)
+                .cloned()
+                .filter_map(Item::try_as_cluster)
+                .collect()
         })
     }
 
     fn batch_jobs_in(&self, namespace: &str) -> Vec<Arc<Object>> {
-        self.client
-            .cache
-            .table(&Kind::JOB, |table| table.in_namespace(namespace).cloned().filter_map(Item::try_as_other).collect())
+        self.client.cache.table(&Kind::JOB, |table| {
+            table
+                .in_namespace(namespace)
+                .cloned()
+                .filter_map(Item::try_as_other)
+                .collect()
+        })
     }
 
     fn pending_pods(&self) -> Vec<Arc<Pod>> {
         let is_pending = |item: &&Item| matches!(item, Item::Pod(pod) if pod.status.phase == "Pending");
-        self.client
-            .cache
-            .table(&Kind::POD, |table| table.items().filter(is_pending).cloned().filter_map(Item::try_as_pod).collect())
+        self.client.cache.table(&Kind::POD, |table| {
+            table
+                .items()
+                .filter(is_pending)
+                .cloned()
+                .filter_map(Item::try_as_pod)
+                .collect()
+        })
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
-        self.owned_items(kind, owner).into_iter().filter_map(Item::try_as_other).collect()
+        self.owned_items(kind, owner)
+            .into_iter()
+            .filter_map(Item::try_as_other)
+            .collect()
     }
 
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>> {
-        let pods = self.owned_items(&Kind::POD, owner).into_iter().filter_map(Item::try_as_pod);
+        let pods = self
+            .owned_items(&Kind::POD, owner)
+            .into_iter()
+            .filter_map(Item::try_as_pod);
         pods.filter(|pod| pod.metadata.is_controlled_by(owner)).collect()
     }
 }

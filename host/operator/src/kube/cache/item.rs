@@ -70,7 +70,11 @@ impl Item {
     pub(super) fn is_relevant(&self) -> bool {
         match self {
             Self::Other(object) if !object.metadata.namespace.is_empty() && object.kind != Kind::ENDPOINT_SLICE => {
-                object.metadata.owner_references.iter().any(|owner| owner.api_version.starts_with("ray.io/"))
+                object
+                    .metadata
+                    .owner_references
+                    .iter()
+                    .any(|owner| owner.api_version.starts_with("ray.io/"))
             }
             _ => true,
         }
@@ -83,8 +87,17 @@ fn resource<Status: DeserializeOwned + Default + PartialEq>(
     object: &mut Object,
 ) -> serde_json::Result<Arc<Resource<Status>>> {
     let (Kind { api_version, kind }, status) = (object.kind.clone(), object.try_field("status")?);
-    let (metadata, spec) = (std::mem::take(&mut object.metadata), object.body.remove("spec").unwrap_or_default());
-    Ok(Arc::new(Resource { api_version, kind, metadata, spec, status }))
+    let (metadata, spec) = (
+        std::mem::take(&mut object.metadata),
+        object.body.remove("spec").unwrap_or_default(),
+    );
+    Ok(Arc::new(Resource {
+        api_version,
+        kind,
+        metadata,
+        spec,
+        status,
+    }))
 }
 
 fn pod(object: &mut Object) -> serde_json::Result<Arc<Pod>> {
@@ -92,5 +105,9 @@ fn pod(object: &mut Object) -> serde_json::Result<Arc<Pod>> {
     status.conditions.shrink_to_fit();
     status.init_container_statuses.shrink_to_fit();
     status.container_statuses.shrink_to_fit();
-    Ok(Arc::new(Pod { metadata: std::mem::take(&mut object.metadata), spec, status }))
+    Ok(Arc::new(Pod {
+        metadata: std::mem::take(&mut object.metadata),
+        spec,
+        status,
+    }))
 }

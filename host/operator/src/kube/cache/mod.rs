@@ -30,7 +30,10 @@ pub struct Cache {
 impl Cache {
     /// `listener` is called after each change, outside the cache's lock.
     pub fn new(listener: impl Fn(&Change) + Send + Sync + 'static) -> Self {
-        Self { tables: Mutex::default(), listener: Box::new(listener) }
+        Self {
+            tables: Mutex::default(),
+            listener: Box::new(listener),
+        }
     }
 
     fn table<T>(&self, kind: &Kind, with: impl FnOnce(&mut Table) -> T) -> T {
@@ -43,11 +46,17 @@ impl Cache {
 
     /// Returns whether anything changed.
     fn edit<C: IntoIterator<Item = Change>>(&self, kind: &Kind, edit: impl FnOnce(&mut Table) -> C) -> bool {
-        self.table(kind, edit).into_iter().inspect(|change| (self.listener)(change)).count() > 0
+        self.table(kind, edit)
+            .into_iter()
+            .inspect(|change| (self.listener)(change))
+            .count()
+            > 0
     }
 
     pub fn get(&self, target: &ObjectRef) -> Option<Item> {
-        self.table(&target.kind, |table| table.get(&target.namespace, &target.name).cloned())
+        self.table(&target.kind, |table| {
+            table.get(&target.namespace, &target.name).cloned()
+        })
     }
 
     pub fn all(&self, kind: &Kind) -> Vec<Item> {
@@ -55,7 +64,10 @@ impl Cache {
     }
 
     pub fn jobs(&self) -> Vec<Arc<RayJob>> {
-        self.all(&Kind::RAY_JOB).into_iter().filter_map(Item::try_as_job).collect()
+        self.all(&Kind::RAY_JOB)
+            .into_iter()
+            .filter_map(Item::try_as_job)
+            .collect()
     }
 
     /// Takes in what a write or a live read returned. Returns the object, and whether the cache lacked that version.

@@ -49,7 +49,8 @@ impl Table {
     }
 
     pub fn at_version(&self, wanted: &Meta) -> Option<&Item> {
-        self.get(&wanted.namespace, &wanted.name).filter(|it| it.metadata().resource_version == wanted.resource_version)
+        self.get(&wanted.namespace, &wanted.name)
+            .filter(|it| it.metadata().resource_version == wanted.resource_version)
     }
 
     fn entry(&mut self, namespace: &str, name: &str) -> Option<&mut Entry> {
@@ -57,29 +58,48 @@ impl Table {
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
-        self.objects.values().flat_map(BTreeMap::values).filter_map(Entry::visible)
+        self.objects
+            .values()
+            .flat_map(BTreeMap::values)
+            .filter_map(Entry::visible)
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Item> {
-        self.objects.get(namespace).into_iter().flat_map(BTreeMap::values).filter_map(Entry::visible)
+        self.objects
+            .get(namespace)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .filter_map(Entry::visible)
     }
 
     pub fn owned_by<'a>(&'a self, owner: &'a Meta) -> impl Iterator<Item = &'a Item> {
         let from_first = self.owned.range((owner.uid.as_str().into(), Box::default())..);
-        from_first.take_while(|(uid, _)| **uid == owner.uid).filter_map(|(_, name)| self.get(&owner.namespace, name))
+        from_first
+            .take_while(|(uid, _)| **uid == owner.uid)
+            .filter_map(|(_, name)| self.get(&owner.namespace, name))
     }
 
     /// A watch that starts again keeps its number.
     pub fn add_watch(&mut self, scope: Scope) -> usize {
-        self.watches.iter().position(|watch| watch.scope == scope).unwrap_or_else(|| {
-            self.watches.push(Watch { scope, caught_up_to: 0, listing: None });
-            self.watches.len() - 1
-        })
+        self.watches
+            .iter()
+            .position(|watch| watch.scope == scope)
+            .unwrap_or_else(|| {
+                self.watches.push(Watch {
+                    scope,
+                    caught_up_to: 0,
+                    listing: None,
+                });
+                self.watches.len() - 1
+            })
     }
 
     /// How many lists have started, and how many of them have yet to end.
     pub fn lists(&self) -> (u64, usize) {
-        (self.round, self.watches.iter().filter(|watch| watch.listing.is_some()).count())
+        (
+            self.round,
+            self.watches.iter().filter(|watch| watch.listing.is_some()).count(),
+        )
     }
 
     pub fn start_list(&mut self, watch: usize) {
@@ -95,12 +115,18 @@ impl Table {
     /// Drops what the list did not hold, unless we have heard of it since the list began.
     pub fn end_list(&mut self, watch: usize) -> Vec<Change> {
         let watch = &mut self.watches[watch];
-        let Some((round, latest)) = watch.listing.take() else { return Vec::new() };
+        let Some((round, latest)) = watch.listing.take() else {
+            return Vec::new();
+        };
         watch.caught_up_to = latest;
         let entries = self.objects.values().flat_map(BTreeMap::values);
         let unlisted = entries.filter(|entry| entry.round < round && watch.scope.contains(entry.item.metadata()));
         let unlisted: Vec<Item> = unlisted.map(|entry| entry.item.clone()).collect();
-        unlisted.iter().map(Item::metadata).filter_map(|it| self.remove(&it.namespace, &it.name, &it.uid)).collect()
+        unlisted
+            .iter()
+            .map(Item::metadata)
+            .filter_map(|it| self.remove(&it.namespace, &it.name, &it.uid))
+            .collect()
     }
 
     pub fn watched(&mut self, watch: usize, item: Item) -> Option<Change> {
@@ -108,22 +134,35 @@ impl Table {
         // A list overrules all that we heard before it began: a denial that was false, and the later versions of an
         // etcd that has since been restored.
         let (Meta { namespace, name, .. }, listing) = (item.metadata(), self.watches[watch].listing);
-        let overruled = self.entry(namespace, name).zip(listing).and_then(|(entry, (round, _))| {
-            let is_wrong = entry.is_tombstone || entry.item.version() > item.version();
-            (entry.round < round && is_wrong).then(|| entry.item.metadata().uid.clone())
-        });
+        let overruled = self
+            .entry(namespace, name)
+            .zip(listing)
+            .and_then(|(entry, (round, _))| {
+                let is_wrong = entry.is_tombstone || entry.item.version() > item.version();
+                (entry.round < round && is_wrong).then(|| entry.item.metadata().uid.clone())
+            });
         let old = overruled.and_then(|uid| self.remove(namespace, name, &uid)?.old);
-        self.put(item).map(|change| Change { old: change.old.or(old), ..change })
+        self.put(item).map(|change| Change {
+            old: change.old.or(old),
+            ..change
+        })
     }
 
     pub fn watched_deletion(&mut self, watch: usize, item: Item) -> Option<Change> {
         self.advance(watch, &item);
-        let Meta { namespace, name, uid, .. } = item.metadata();
-        Some(Change { last: Some(item.clone()), ..self.remove(namespace, name, uid)? })
+        let Meta {
+            namespace, name, uid, ..
+        } = item.metadata();
+        Some(Change {
+            last: Some(item.clone()),
+            ..self.remove(namespace, name, uid)?
+        })
     }
 
     fn advance(&mut self, watch: usize, item: &Item) {
-        let Watch { caught_up_to, listing, .. } = &mut self.watches[watch];
+        let Watch {
+            caught_up_to, listing, ..
+        } = &mut self.watches[watch];
         let latest = listing.as_mut().map_or(caught_up_to, |(_, latest)| latest);
         *latest = item.version().max(*latest);
     }
@@ -131,22 +170,44 @@ impl Table {
     /// An answer can arrive after the watch has shown the object, and even its deletion. Then it must not return.
     pub fn learn(&mut self, item: Item) -> Option<Change> {
         // The write that drops the last finalizer deletes the object, so its answer has no version of its own.
-        let Meta { namespace, name, finalizers, .. } = item.metadata();
+        let Meta {
+            namespace,
+            name,
+            finalizers,
+            ..
+        } = item.metadata();
         if let Some(entry) = self.entry(namespace, name)
             && entry.item.version() == item.version()
             && entry.item.metadata().finalizers != *finalizers
         {
             let old = Some(std::mem::replace(&mut entry.item, item.clone()));
-            return Some(Change { old, new: Some(item), last: None });
+            return Some(Change {
+                old,
+                new: Some(item),
+                last: None,
+            });
         }
         // Nor would any watch show the deletion of an object that has lost its labels.
-        let watching = || self.watches.iter().filter(|watch| watch.scope.contains(item.metadata()));
+        let watching = || {
+            self.watches
+                .iter()
+                .filter(|watch| watch.scope.contains(item.metadata()))
+        };
         let is_unwatched = !self.watches.is_empty() && watching().next().is_none();
-        if is_unwatched || watching().any(|watch| watch.caught_up_to >= item.version()) { None } else { self.put(item) }
+        if is_unwatched || watching().any(|watch| watch.caught_up_to >= item.version()) {
+            None
+        } else {
+            self.put(item)
+        }
     }
 
     fn put(&mut self, item: Item) -> Option<Change> {
-        let (Meta { namespace, name, uid, .. }, round) = (item.metadata(), self.round);
+        let (
+            Meta {
+                namespace, name, uid, ..
+            },
+            round,
+        ) = (item.metadata(), self.round);
         if let Some(entry) = self.entry(namespace, name)
             && (entry.item.version() >= item.version() || (entry.is_tombstone && entry.item.metadata().uid == *uid))
         {
@@ -156,13 +217,31 @@ impl Table {
         if !item.is_relevant() {
             return self.remove(namespace, name, uid);
         }
-        let entry = Entry { item: item.clone(), round, is_tombstone: false };
-        let old = self.objects.entry(namespace.clone()).or_default().insert(name.clone(), entry).map(|old| old.item);
-        if old.as_ref().is_none_or(|old| old.metadata().owner_references != item.metadata().owner_references) {
-            old.iter().flat_map(owner_keys).for_each(|key| _ = self.owned.remove(&key));
+        let entry = Entry {
+            item: item.clone(),
+            round,
+            is_tombstone: false,
+        };
+        let old = self
+            .objects
+            .entry(namespace.clone())
+            .or_default()
+            .insert(name.clone(), entry)
+            .map(|old| old.item);
+        if old
+            .as_ref()
+            .is_none_or(|old| old.metadata().owner_references != item.metadata().owner_references)
+        {
+            old.iter()
+                .flat_map(owner_keys)
+                .for_each(|key| _ = self.owned.remove(&key));
             self.owned.extend(owner_keys(&item));
         }
-        Some(Change { old, new: Some(item), last: None })
+        Some(Change {
+            old,
+            new: Some(item),
+            last: None,
+        })
     }
 
     fn remove(&mut self, namespace: &str, name: &str, uid: &str) -> Option<Change> {
@@ -173,27 +252,42 @@ impl Table {
             self.objects.remove(namespace);
         }
         owner_keys(&old).for_each(|key| _ = self.owned.remove(&key));
-        Some(Change { old: Some(old), new: None, last: None })
+        Some(Change {
+            old: Some(old),
+            new: None,
+            last: None,
+        })
     }
 
     pub fn tombstone(&mut self, target: &ObjectRef, uid: &str) -> Option<Change> {
         let (round, entry) = (self.round, self.entry(&target.namespace, &target.name)?);
         let old = entry.visible().filter(|item| item.metadata().uid == uid)?.clone();
         (entry.is_tombstone, entry.round) = (true, round);
-        Some(Change { old: Some(old), new: None, last: None })
+        Some(Change {
+            old: Some(old),
+            new: None,
+            last: None,
+        })
     }
 
     pub fn mark_deleting(&mut self, target: &ObjectRef, uid: &str, now: Timestamp) -> Option<Change> {
         let item = &mut self.entry(&target.namespace, &target.name)?.item;
         let old = Some(item.clone()).filter(|old| old.metadata().uid == uid && !old.metadata().is_deleting())?;
         item.metadata_mut().deletion_timestamp = Some(whole_seconds(now));
-        Some(Change { old: Some(old), new: Some(item.clone()), last: None })
+        Some(Change {
+            old: Some(old),
+            new: Some(item.clone()),
+            last: None,
+        })
     }
 }
 
 fn owner_keys(item: &Item) -> impl Iterator<Item = (Box<str>, Box<str>)> {
     let metadata = item.metadata();
-    metadata.owner_references.iter().map(|owner| (owner.uid.as_str().into(), metadata.name.as_str().into()))
+    metadata
+        .owner_references
+        .iter()
+        .map(|owner| (owner.uid.as_str().into(), metadata.name.as_str().into()))
 }
 
 #[cfg(test)]
@@ -211,7 +305,11 @@ mod tests {
 
     fn watched_table() -> Table {
         let mut table = Table::default();
-        table.add_watch(Scope { kind: Kind::POD, namespace: None, filter: Filter::All });
+        table.add_watch(Scope {
+            kind: Kind::POD,
+            namespace: None,
+            filter: Filter::All,
+        });
         table
     }
 
@@ -258,7 +356,11 @@ mod tests {
     #[test]
     fn an_object_that_no_watch_covers_is_not_kept() {
         let mut table = Table::default();
-        table.add_watch(Scope { kind: Kind::POD, namespace: None, filter: Filter::HasLabel("lost") });
+        table.add_watch(Scope {
+            kind: Kind::POD,
+            namespace: None,
+            filter: Filter::HasLabel("lost"),
+        });
         assert!(table.learn(pod("a", 5)).is_none() && table.get("n", "p").is_none());
     }
 

@@ -46,7 +46,10 @@ impl Watches {
 
     /// Whether the kind has been listed, or cannot be. In the latter case writes to it fail too, and say why.
     pub fn is_settled(&self, kind: &Kind) -> bool {
-        self.settled.lock().get(kind).is_some_and(|watches| watches.iter().all(|is_settled| *is_settled.borrow()))
+        self.settled
+            .lock()
+            .get(kind)
+            .is_some_and(|watches| watches.iter().all(|is_settled| *is_settled.borrow()))
     }
 
     /// Says why the kind cannot be listed at present, if the server refuses that. What the cache has of it may be old.
@@ -110,10 +113,19 @@ impl Watches {
             _ => vec![Filter::HasLabel(keys::CLUSTER), Filter::OfJob],
         };
         let named = self.namespaces.iter().cloned().map(Some);
-        let namespaces = if is_global || self.namespaces.is_empty() { vec![None] } else { named.collect() };
-        let scope = |namespace, filter| Scope { kind: kind.clone(), namespace, filter };
-        let scopes =
-            namespaces.iter().flat_map(|namespace| filters.iter().map(|it| scope(namespace.clone(), it.clone())));
+        let namespaces = if is_global || self.namespaces.is_empty() {
+            vec![None]
+        } else {
+            named.collect()
+        };
+        let scope = |namespace, filter| Scope {
+            kind: kind.clone(),
+            namespace,
+            filter,
+        };
+        let scopes = namespaces
+            .iter()
+            .flat_map(|namespace| filters.iter().map(|it| scope(namespace.clone(), it.clone())));
         scopes.collect()
     }
 
@@ -162,7 +174,9 @@ fn ingest(cache: &Cache, kind: &Kind, index: usize, event: WatchEvent) {
         WatchEvent::Present(object) => {
             // The echo of one of our own writes need not be parsed again.
             let known = cache.table(kind, |table| table.at_version(&object.metadata).cloned());
-            known.or_else(|| Item::new(object)).map(|item| cache.edit(kind, |table| table.watched(index, item)));
+            known
+                .or_else(|| Item::new(object))
+                .map(|item| cache.edit(kind, |table| table.watched(index, item)));
         }
         WatchEvent::Deleted(object) => {
             Item::new(object).map(|item| cache.edit(kind, |table| table.watched_deletion(index, item)));

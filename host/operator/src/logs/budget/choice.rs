@@ -70,7 +70,10 @@ impl Limits {
     pub fn are_met_by<'a>(&self, logs: impl Iterator<Item = &'a SavedLog>) -> bool {
         let usages = usages(logs);
         let total: u64 = usages.values().map(|usage| usage.bytes).sum();
-        total <= self.total_bytes && usages.iter().all(|(namespace, usage)| self.exceeded(namespace, usage).is_none())
+        total <= self.total_bytes
+            && usages
+                .iter()
+                .all(|(namespace, usage)| self.exceeded(namespace, usage).is_none())
     }
 
     fn exceeded(&self, namespace: &str, usage: &Usage) -> Option<Limit> {
@@ -146,16 +149,32 @@ mod tests {
     fn deleted(logs: &[(&str, Outcome)], namespace_bytes: u64, total_bytes: u64, count_in_a: u64) -> Vec<String> {
         let candidate = |(age, (name, outcome)): (i64, &(&str, Outcome))| {
             let namespace = name[..1].to_owned();
-            let log = SavedLog { namespace, name: (*name).to_owned(), bytes: 1, ..SavedLog::default() };
-            Candidate { log, outcome: *outcome, written: Timestamp::constant(age, 0) }
+            let log = SavedLog {
+                namespace,
+                name: (*name).to_owned(),
+                bytes: 1,
+                ..SavedLog::default()
+            };
+            Candidate {
+                log,
+                outcome: *outcome,
+                written: Timestamp::constant(age, 0),
+            }
         };
         let mut candidates: Vec<_> = (0..).zip(logs).map(candidate).collect();
         candidates.reverse();
-        let limits = Limits { namespace_bytes, total_bytes, counts: [("a".to_owned(), count_in_a)].into() };
+        let limits = Limits {
+            namespace_bytes,
+            total_bytes,
+            counts: [("a".to_owned(), count_in_a)].into(),
+        };
         let are_met = limits.are_met_by(candidates.iter().map(|candidate| &candidate.log));
         let excess = excess(candidates, &limits);
         assert_eq!(are_met, excess.is_empty());
-        excess.iter().map(|(log, limit)| format!("{} {}", log.name, limit.label())).collect()
+        excess
+            .iter()
+            .map(|(log, limit)| format!("{} {}", log.name, limit.label()))
+            .collect()
     }
 
     #[test]
@@ -169,7 +188,10 @@ mod tests {
             ("a6", Unsuccessful),
         ];
         assert!(deleted(&logs, 6, 6, 6).is_empty());
-        assert_eq!(deleted(&logs, 2, 6, 6), ["a5 namespace", "a3 namespace", "a4 namespace", "a2 namespace"]);
+        assert_eq!(
+            deleted(&logs, 2, 6, 6),
+            ["a5 namespace", "a3 namespace", "a4 namespace", "a2 namespace"]
+        );
     }
 
     #[test]

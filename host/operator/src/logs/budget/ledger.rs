@@ -34,7 +34,9 @@ impl SavedLog {
     /// `None` for any other ConfigMap, which includes the logs of the releases that had no budget.
     pub fn of(config_map: &Meta) -> Option<Self> {
         let size: u64 = config_map.label(SIZE)?.parse().ok()?;
-        let job = config_map.controller().filter(|owner| owner.kind == Kind::RAY_JOB.kind)?;
+        let job = config_map
+            .controller()
+            .filter(|owner| owner.kind == Kind::RAY_JOB.kind)?;
         if config_map.is_deleting() {
             return None;
         }
@@ -64,10 +66,16 @@ impl Entry {
         let status: ResourceQuotaStatus = object.field("status");
         let count = |quantities: &Option<BTreeMap<String, _>>| {
             let named = QUOTA_NAMES.iter().filter_map(|name| quantities.as_ref()?.get(*name));
-            named.filter_map(|quantity| u64::try_from(Amount::of(quantity).ceil()).ok()).min()
+            named
+                .filter_map(|quantity| u64::try_from(Amount::of(quantity).ceil()).ok())
+                .min()
         };
         let namespace = object.metadata.namespace.clone();
-        Some(Self::Quota { namespace, hard: count(&status.hard)?, used: count(&status.used).unwrap_or(0) })
+        Some(Self::Quota {
+            namespace,
+            hard: count(&status.hard)?,
+            used: count(&status.used).unwrap_or(0),
+        })
     }
 }
 
@@ -94,7 +102,9 @@ impl Ledger {
             listing: None,
             is_failing: false,
         };
-        Self { watches: scopes.iter().map(watch).collect() }
+        Self {
+            watches: scopes.iter().map(watch).collect(),
+        }
     }
 
     /// Takes in an event of the scope with that index. Returns whether some log may have to go because of it.
@@ -160,7 +170,9 @@ impl Ledger {
         let mut tight = BTreeMap::new();
         for entry in self.entries() {
             if let Entry::Quota { namespace, hard, used } = entry
-                && counts.get(namespace.as_str()).is_some_and(|logs| hard.saturating_sub(*used) < *logs)
+                && counts
+                    .get(namespace.as_str())
+                    .is_some_and(|logs| hard.saturating_sub(*used) < *logs)
             {
                 let lowest = tight.entry(namespace.clone()).or_insert(*hard);
                 *lowest = (*hard).min(*lowest);

@@ -70,8 +70,16 @@ impl Budget {
         let of_namespace = |namespace: Option<String>| {
             let logs = Filter::Metadata { label: Some(SIZE) };
             [
-                Scope { kind: Kind::CONFIG_MAP, namespace: namespace.clone(), filter: logs },
-                Scope { kind: ledger::RESOURCE_QUOTA, namespace, filter: Filter::All },
+                Scope {
+                    kind: Kind::CONFIG_MAP,
+                    namespace: namespace.clone(),
+                    filter: logs,
+                },
+                Scope {
+                    kind: ledger::RESOURCE_QUOTA,
+                    namespace,
+                    filter: Filter::All,
+                },
             ]
         };
         namespaces.into_iter().flat_map(of_namespace).collect()
@@ -114,13 +122,25 @@ impl Budget {
     /// A quota's own count lags behind deletions, and trusting it would cost further logs.
     async fn count_other_config_maps(&self, namespace: &str) -> Result<u64> {
         let filter = Filter::Metadata { label: None };
-        let scope = Scope { kind: Kind::CONFIG_MAP, namespace: Some(namespace.to_owned()), filter };
+        let scope = Scope {
+            kind: Kind::CONFIG_MAP,
+            namespace: Some(namespace.to_owned()),
+            filter,
+        };
         let all = self.applier.client.api.list(&scope).await?;
-        Ok(all.iter().filter(|config_map| SavedLog::of(&config_map.metadata).is_none()).count() as u64)
+        Ok(all
+            .iter()
+            .filter(|config_map| SavedLog::of(&config_map.metadata).is_none())
+            .count() as u64)
     }
 
     fn job_of(&self, log: &SavedLog) -> Option<Arc<RayJob>> {
-        let job = self.applier.client.cache.get(&Kind::RAY_JOB.named(&log.namespace, &log.job))?.try_as_job()?;
+        let job = self
+            .applier
+            .client
+            .cache
+            .get(&Kind::RAY_JOB.named(&log.namespace, &log.job))?
+            .try_as_job()?;
         (job.metadata.uid == log.job_uid).then_some(job)
     }
 
@@ -135,12 +155,25 @@ impl Budget {
         // A long job's ConfigMap may be much older than its last line.
         let ended = job.and_then(|job| job.status.end_time.clone());
         let written = ended.map_or(log.created, |ended| ended.0.max(log.created));
-        Candidate { log: log.clone(), outcome, written }
+        Candidate {
+            log: log.clone(),
+            outcome,
+            written,
+        }
     }
 
     async fn delete(&self, log: &SavedLog, limit: Limit) -> Result<()> {
-        let Applier { client, recorder, metrics, .. } = &self.applier;
-        match client.api.delete(&Kind::CONFIG_MAP.named(&log.namespace, &log.name), &log.uid, false).await {
+        let Applier {
+            client,
+            recorder,
+            metrics,
+            ..
+        } = &self.applier;
+        match client
+            .api
+            .delete(&Kind::CONFIG_MAP.named(&log.namespace, &log.name), &log.uid, false)
+            .await
+        {
             Err(error) if error.code == 404 => return Ok(()),
             deleted => deleted?,
         }

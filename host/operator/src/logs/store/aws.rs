@@ -24,13 +24,21 @@ const EXPLICIT_CREDENTIALS: [Key; 5] = [
     Key::ContainerCredentialsFullUri,
 ];
 /// A profile with one of these settings gets its credentials from elsewhere.
-const INDIRECT_SETTINGS: [&str; 5] =
-    ["sso_session", "sso_start_url", "role_arn", "credential_process", "login_session"];
+const INDIRECT_SETTINGS: [&str; 5] = [
+    "sso_session",
+    "sso_start_url",
+    "role_arn",
+    "credential_process",
+    "login_session",
+];
 const WAY_OUT: &str = "or else set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 
 pub(super) fn builder() -> Result<AmazonS3Builder, Unusable> {
     let mut builder = AmazonS3Builder::from_env();
-    if EXPLICIT_CREDENTIALS.iter().any(|key| builder.get_config_value(key).is_some()) {
+    if EXPLICIT_CREDENTIALS
+        .iter()
+        .any(|key| builder.get_config_value(key).is_some())
+    {
         return Ok(builder);
     }
     let chosen = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
@@ -43,7 +51,9 @@ pub(super) fn builder() -> Result<AmazonS3Builder, Unusable> {
     };
     let mut taken = vec![("region", Key::Region), ("endpoint_url", Key::Endpoint)];
     if INDIRECT_SETTINGS.iter().any(|name| settings.contains_key(*name)) {
-        builder = builder.with_credentials(Renewing::new(AwsCommand { profile: profile.to_owned() }));
+        builder = builder.with_credentials(Renewing::new(AwsCommand {
+            profile: profile.to_owned(),
+        }));
     } else if settings.contains_key("aws_access_key_id") {
         taken.push(("aws_access_key_id", Key::AccessKeyId));
         taken.push(("aws_secret_access_key", Key::SecretAccessKey));
@@ -66,7 +76,10 @@ fn read_profile(profile: &str) -> Option<BTreeMap<String, String>> {
         let usual_path = || Some(std::env::home_dir()?.join(".aws").join(name));
         std::fs::read_to_string(variable(path_variable).map(PathBuf::from).or_else(usual_path)?).ok()
     };
-    let files = [read("AWS_CONFIG_FILE", "config"), read("AWS_SHARED_CREDENTIALS_FILE", "credentials")];
+    let files = [
+        read("AWS_CONFIG_FILE", "config"),
+        read("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+    ];
     let mut found = None;
     for settings in files.iter().flatten().filter_map(|text| section(text, profile)) {
         found.get_or_insert_with(BTreeMap::new).extend(settings);
@@ -78,7 +91,14 @@ fn read_profile(profile: &str) -> Option<BTreeMap<String, String>> {
 fn section(text: &str, profile: &str) -> Option<BTreeMap<String, String>> {
     let title = |line: &str| {
         let (title, _) = line.trim_start().strip_prefix('[')?.split_once(']')?;
-        Some(title.trim().trim_start_matches("profile ").trim().trim_matches('"').to_owned())
+        Some(
+            title
+                .trim()
+                .trim_start_matches("profile ")
+                .trim()
+                .trim_matches('"')
+                .to_owned(),
+        )
     };
     let mut lines = text.lines();
     lines.find(|line| title(line).as_deref() == Some(profile))?;
@@ -126,7 +146,12 @@ impl Issuer for AwsCommand {
             ))
         };
         let mut command = tokio::process::Command::new("aws");
-        command.args(["configure", "export-credentials", "--format=process", &format!("--profile={profile}")]);
+        command.args([
+            "configure",
+            "export-credentials",
+            "--format=process",
+            &format!("--profile={profile}"),
+        ]);
         let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
         let output = output.map_err(|error| failure(error.to_string()))?;
         if !output.status.success() {

@@ -23,11 +23,16 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 
 pub(super) fn builder() -> Result<GoogleCloudStorageBuilder, Unusable> {
     let builder = GoogleCloudStorageBuilder::from_env();
-    if EXPLICIT_CREDENTIALS.iter().any(|key| builder.get_config_value(key).is_some()) {
+    if EXPLICIT_CREDENTIALS
+        .iter()
+        .any(|key| builder.get_config_value(key).is_some())
+    {
         return Ok(builder);
     }
     // `object_store` reports a file that cannot be read.
-    let Some((path, file)) = default_credentials() else { return Ok(builder) };
+    let Some((path, file)) = default_credentials() else {
+        return Ok(builder);
+    };
     let unsupported = |what: String| {
         Unusable(format!(
             "{} has {what}, which is not supported. Use an external_account whose credential_source is a file, a \
@@ -43,15 +48,22 @@ pub(super) fn builder() -> Result<GoogleCloudStorageBuilder, Unusable> {
                 ExternalAccount::deserialize(&file).map_err(|error| format!("{}: {error}", path.display()))?;
             Ok(builder.with_credentials(Renewing::new(account)))
         }
-        Some("external_account") => Err(unsupported("an external_account whose credential_source is no file".into())),
-        Some(other) => Err(unsupported(format!("credentials of the type {}", keep_start(other, 60)))),
+        Some("external_account") => Err(unsupported(
+            "an external_account whose credential_source is no file".into(),
+        )),
+        Some(other) => Err(unsupported(format!(
+            "credentials of the type {}",
+            keep_start(other, 60)
+        ))),
     }
 }
 
 fn default_credentials() -> Option<(PathBuf, Value)> {
     let of_gcloud =
         || Some(PathBuf::from(variable("HOME")?).join(".config/gcloud/application_default_credentials.json"));
-    let path = variable("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or_else(of_gcloud)?;
+    let path = variable("GOOGLE_APPLICATION_CREDENTIALS")
+        .map(PathBuf::from)
+        .or_else(of_gcloud)?;
     let file = serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
     Some((path, file))
 }
@@ -97,11 +109,17 @@ impl TokenFile {
     /// The kubelet replaces the token, so it is read each time.
     async fn read(&self) -> Result<String, Unusable> {
         let path = self.file.display();
-        let text =
-            tokio::fs::read_to_string(&self.file).await.map_err(|error| format!("cannot read {path}: {error}"))?;
-        let Some(field) = &self.format.subject_token_field_name else { return Ok(text.trim().to_owned()) };
+        let text = tokio::fs::read_to_string(&self.file)
+            .await
+            .map_err(|error| format!("cannot read {path}: {error}"))?;
+        let Some(field) = &self.format.subject_token_field_name else {
+            return Ok(text.trim().to_owned());
+        };
         let document: Value = serde_json::from_str(&text).unwrap_or_default();
-        document[field].as_str().map(String::from).ok_or_else(|| format!("{path} has no field {field}").into())
+        document[field]
+            .as_str()
+            .map(String::from)
+            .ok_or_else(|| format!("{path} has no field {field}").into())
     }
 }
 
@@ -113,7 +131,10 @@ impl Issuer for ExternalAccount {
     async fn issue(&self) -> Result<(GcpCredential, Timestamp), Unusable> {
         let client = web::client().build().map_err(explain)?;
         let subject_token = self.credential_source.read().await?;
-        let options = self.workforce_pool_user_project.as_ref().map(|it| json!({"userProject": it}).to_string());
+        let options = self
+            .workforce_pool_user_project
+            .as_ref()
+            .map(|it| json!({"userProject": it}).to_string());
         let mut form = vec![
             ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
             ("requested_token_type", "urn:ietf:params:oauth:token-type:access_token"),
@@ -127,11 +148,24 @@ impl Issuer for ExternalAccount {
 
         let Some(url) = &self.service_account_impersonation_url else {
             let expires = Timestamp::now() + SignedDuration::from_secs(exchanged.expires_in.into());
-            return Ok((GcpCredential { bearer: exchanged.access_token }, expires));
+            return Ok((
+                GcpCredential {
+                    bearer: exchanged.access_token,
+                },
+                expires,
+            ));
         };
-        let request = client.post(url).bearer_auth(exchanged.access_token).header("content-type", "application/json");
+        let request = client
+            .post(url)
+            .bearer_auth(exchanged.access_token)
+            .header("content-type", "application/json");
         let impersonated: Impersonated = send(request.body(json!({"scope": [SCOPE]}).to_string())).await?;
-        Ok((GcpCredential { bearer: impersonated.access_token }, impersonated.expire_time))
+        Ok((
+            GcpCredential {
+                bearer: impersonated.access_token,
+            },
+            impersonated.expire_time,
+        ))
     }
 }
 
@@ -139,9 +173,15 @@ async fn send<Token: DeserializeOwned>(request: reqwest::RequestBuilder) -> Resu
     let reply = request.send().await.map_err(explain)?;
     let url = reply.url().clone();
     let status = reply.status();
-    let body = web::read(reqwest::Body::from(reply), MAX_REPLY_BYTES).await.map_err(explain)?;
+    let body = web::read(reqwest::Body::from(reply), MAX_REPLY_BYTES)
+        .await
+        .map_err(explain)?;
     if !status.is_success() {
-        return Err(format!("{url} answered {status}: {}", keep_start(&String::from_utf8_lossy(&body), 300)).into());
+        return Err(format!(
+            "{url} answered {status}: {}",
+            keep_start(&String::from_utf8_lossy(&body), 300)
+        )
+        .into());
     }
     // Serde's message could quote the token.
     serde_json::from_slice(&body).map_err(|_| format!("{url} answered with no token").into())

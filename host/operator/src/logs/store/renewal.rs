@@ -32,7 +32,10 @@ pub(super) struct Renewing<I: Issuer> {
 
 impl<I: Issuer> Renewing<I> {
     pub fn new(issuer: I) -> Arc<Self> {
-        Arc::new(Self { issuer, latest: Mutex::new(None) })
+        Arc::new(Self {
+            issuer,
+            latest: Mutex::new(None),
+        })
     }
 }
 
@@ -55,9 +58,13 @@ impl<I: Issuer> CredentialProvider for Renewing<I> {
             return Ok(credential.clone());
         }
         let too_slow = |_| Err(format!("no credentials came within {} s", DEADLINE.as_secs()).into());
-        let issued = tokio::time::timeout(DEADLINE, self.issuer.issue()).await.unwrap_or_else(too_slow);
-        let (credential, expires) =
-            issued.map_err(|cause| object_store::Error::Generic { store: I::STORE, source: Box::new(cause) })?;
+        let issued = tokio::time::timeout(DEADLINE, self.issuer.issue())
+            .await
+            .unwrap_or_else(too_slow);
+        let (credential, expires) = issued.map_err(|cause| object_store::Error::Generic {
+            store: I::STORE,
+            source: Box::new(cause),
+        })?;
         let credential = Arc::new(credential);
         *latest = Some((credential.clone(), expires));
         Ok(credential)
