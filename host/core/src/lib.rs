@@ -13,6 +13,7 @@ mod decision;
 pub mod diagnosis;
 mod dry_run;
 mod gang;
+pub mod guests;
 pub mod job;
 mod names;
 pub mod policy;
