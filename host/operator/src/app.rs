@@ -12,12 +12,14 @@ use tokio::task::JoinSet;
 
 use crate::clock::Clock;
 use crate::controllers::{
-    ClusterController, CronJobController, JobController, ModeController, PolicyController, PoolController,
-    ServiceController,
+    ClusterController, CronJobController, GuestController, JobController, PoolController, ServiceController,
 };
 use crate::engine::{Applier, Engine, Wakeups};
+use crate::guests::saved::Saver;
 use crate::guests::signature::TrustedKeys;
-use crate::guests::{self, Catalog, DefaultMode, Loader, Namespaces, PolicyCatalog, Sources, Store};
+use crate::guests::{
+    self, DefaultMode, Loader, ModeCatalog, Namespaces, PoliciesInForce, PolicyCatalog, SavedIndex, Sources, Store,
+};
 use crate::kube::cache::{Cache, CachedClient};
 use crate::kube::lease::{Election, IDENTITY_PREFIX, LeadershipLost};
 use crate::kube::{Api, events};
@@ -26,18 +28,19 @@ use crate::metrics::{Metered, Metrics};
 use crate::ray::{Dashboards, Transport};
 use crate::server::{Certificate, Endpoints, Webhook};
 
+/// The settings of one replica of the operator.
 #[derive(Clone)]
 pub struct Options {
     pub config: Config,
-    /// Empty for all.
+    /// The namespaces to watch. The list is empty for all.
     pub namespaces: Vec<String>,
-    /// Where revisions, and the ConfigMaps and Secrets of SubmissionModes and RayPolicies, are kept.
+    /// This namespace holds the saved revisions, and the ConfigMaps and Secrets of SubmissionModes and RayPolicies.
     pub own_namespace: String,
-    /// `None` to run without an election.
+    /// This is `None` to run without an election.
     pub lease_namespace: Option<String>,
-    /// Sets this replica apart from others.
+    /// This sets the replica apart from others.
     pub identity: String,
-    /// Reconciles at once, for each kind of resource.
+    /// How many reconciles run at once, for each kind of resource.
     pub concurrency: usize,
     /// The modes that need no SubmissionMode.
     pub default_modes: Vec<DefaultMode>,
@@ -45,12 +48,33 @@ pub struct Options {
     pub submission_modes: bool,
     /// Whether RayPolicies count. If they do and cannot be listed, no Pod is created.
     pub policies: bool,
+    /// If there are any keys, only a guest that one of them has signed is loaded.
     pub trusted_keys: Option<TrustedKeys>,
+    /// Whether KubeRay's metrics are served beside ours.
     pub kuberay_metrics: bool,
+    /// Where whole logs are saved, if anywhere.
     pub log_store: Option<Arc<LogStore>>,
 }
 
-/// What the simulator replaces.
+impl Options {
+    /// Returns the kinds that count, and whose CRDs may be absent.
+    fn optional_kinds(&self) -> Vec<Kind> {
+        let mut kinds = Vec::new();
+        if self.submission_modes {
+            kinds.push(Kind::SUBMISSION_MODE);
+        }
+        if self.policies {
+            kinds.push(Kind::RAY_POLICY);
+        }
+        kinds.extend([Kind::RAY_CLUSTER_POOL, Kind::RAY_SERVICE]);
+        if self.config.gates.cron_jobs {
+            kinds.push(Kind::RAY_CRON_JOB);
+        }
+        kinds
+    }
+}
+
+/// The operator's ways to the world outside, which the simulator replaces.
 #[derive(Clone)]
 pub struct Dependencies {
     pub api: Arc<dyn Api>,
@@ -59,244 +83,132 @@ pub struct Dependencies {
     pub clock: Clock,
 }
 
+/// One replica of the operator.
 pub struct Operator {
-    engine: Arc<Engine>,
-    store: Arc<Store>,
-    log_budget: Budget,
-    endpoints: Arc<Endpoints>,
+    controllers: Controllers,
     election: Option<Election>,
     post_events: BoxFuture<'static, ()>,
-    /// The kinds that count, and whose CRDs may be absent.
-    optional_kinds: Vec<Kind>,
     config: Config,
     webhook: Option<BoxFuture<'static, ()>>,
 }
 
 impl Operator {
-    pub fn new(
-        options: Options,
-        Dependencies {
-            api,
-            ray,
-            loader,
-            clock,
-        }: Dependencies,
-    ) -> Self {
-        let Options {
-            mut config,
-            namespaces,
-            kuberay_metrics,
-            trusted_keys,
-            ..
-        } = options;
-        config.logs.has_store = options.log_store.is_some();
-        let (identity, metrics) = (
-            format!("{IDENTITY_PREFIX}{}", options.identity),
-            Arc::new(Metrics::default()),
-        );
+    pub fn new(mut options: Options, dependencies: Dependencies) -> Self {
+        options.config.logs.has_store = options.log_store.is_some();
+        let clock = dependencies.clock;
+        let metrics = Arc::new(Metrics::default());
         let api: Arc<dyn Api> = Arc::new(Metered {
-            api,
+            api: dependencies.api,
             metrics: metrics.clone(),
         });
-        let (recorder, post_events) =
-            events::recorder(api.clone(), identity.clone(), clock, metrics.dropped_events.clone());
+
+        let identity = format!("{IDENTITY_PREFIX}{}", options.identity);
+        let dropped_events = metrics.dropped_events.clone();
+        let (recorder, post_events) = events::recorder(api.clone(), identity.clone(), clock, dropped_events);
+        let watches_all = options.namespaces.is_empty();
         let election = options
             .lease_namespace
             .as_ref()
-            .map(|it| Election::new(api.clone(), clock, identity, it, namespaces.is_empty()));
+            .map(|namespace| Election::new(api.clone(), clock, identity, namespace, watches_all));
 
         // The cache tells the engine of each change, and the engine's controllers read the cache.
-        let listener = Arc::new(OnceLock::<Weak<Engine>>::new());
-        let cache = Arc::new(Cache::new({
-            let (metrics, engine) = (metrics.clone(), listener.clone());
-            move |change| {
-                metrics.observe(change);
-                engine
-                    .get()
-                    .and_then(Weak::upgrade)
-                    .inspect(|engine| engine.route(change));
-            }
-        }));
-        let client = CachedClient::new(api.clone(), cache.clone(), namespaces.clone());
+        let listener = Arc::new(OnceLock::new());
+        let cache = new_cache(metrics.clone(), listener.clone());
         let wakeups = Arc::new(Wakeups::new(cache.clone()));
-        let namespaces = Namespaces {
-            client: client.clone(),
-            watched: namespaces,
-        };
-        let catalog = Arc::new(Catalog::new(namespaces.clone(), wakeups.clone(), metrics.clone()));
-        let policies = Arc::new(PolicyCatalog {
-            is_enabled: options.policies,
-            namespaces,
-            wakeups: wakeups.clone(),
-            metrics: metrics.clone(),
-            clock,
-            state: Default::default(),
-        });
-        let store = Arc::new(Store {
-            catalog: catalog.clone(),
-            policies: policies.clone(),
-            sources: Sources {
-                api: api.clone(),
-                namespace: options.own_namespace,
-                trusted_keys,
-            },
-            loader,
-            clock,
-            defaults: options.default_modes,
-            lease_namespace: options.lease_namespace,
-            lock: Default::default(),
-        });
         let applier = Applier {
-            client: client.clone(),
+            client: CachedClient::new(api, cache, options.namespaces.clone()),
             recorder,
             clock,
             metrics: metrics.clone(),
         };
-        let log_budget = Budget {
-            applier: applier.clone(),
-            settings: config.logs,
-            namespaces: catalog.namespaces.watched.clone(),
-        };
-        let dashboards = Arc::new(Dashboards {
-            transport: ray,
-            api,
-            clock,
-            metrics: metrics.clone(),
-        });
+        let store = new_store(&options, &applier, &wakeups, dependencies.loader);
+        let engine = new_engine(&options, &applier, wakeups, &store, dependencies.ray);
+        listener.get_or_init(|| Arc::downgrade(&engine));
 
-        let engine = Engine::new(applier, wakeups, options.concurrency)
-            .with(ModeController {
-                catalog: catalog.clone(),
-                store: store.clone(),
-            })
-            .with(PolicyController { store: store.clone() })
-            .with(ClusterController::new(config.clone(), policies.clone()))
-            .with(PoolController {
-                config: config.clone(),
-                policies: policies.clone(),
-                dashboards: dashboards.clone(),
-            })
-            .with(ServiceController {
-                config: config.clone(),
-                cache: cache.clone(),
-                policies: policies.clone(),
-                dashboards: dashboards.clone(),
-            })
-            .with(CronJobController { config: config.clone() })
-            .with(JobController::new(
-                config.clone(),
-                cache,
-                catalog.clone(),
-                policies.clone(),
-                dashboards,
-                options.log_store,
-            ));
-        let (required_kinds, is_synced) = (engine.required_kinds.clone(), AtomicBool::new(false));
         let endpoints = Arc::new(Endpoints {
-            client,
-            catalog,
-            policies,
+            client: applier.client.clone(),
+            catalog: store.catalog.clone(),
+            policies: store.policies.clone(),
             metrics,
             clock,
-            kuberay_metrics,
-            required_kinds,
-            is_synced,
+            kuberay_metrics: options.kuberay_metrics,
+            required_kinds: engine.required_kinds.clone(),
+            is_synced: AtomicBool::new(false),
         });
-        let engine = Arc::new(engine);
-        _ = listener.set(Arc::downgrade(&engine));
-        let optional_kinds = [
-            (options.submission_modes, Kind::SUBMISSION_MODE),
-            (options.policies, Kind::RAY_POLICY),
-            (true, Kind::RAY_CLUSTER_POOL),
-            (true, Kind::RAY_SERVICE),
-            (config.gates.cron_jobs, Kind::RAY_CRON_JOB),
-        ];
-        let optional_kinds = optional_kinds
-            .into_iter()
-            .filter_map(|(counts, kind)| counts.then_some(kind))
-            .collect();
-        Self {
+        let log_budget = Budget {
+            applier,
+            settings: options.config.logs,
+            namespaces: options.namespaces.clone(),
+        };
+        let controllers = Controllers {
             engine,
             store,
             log_budget,
             endpoints,
+            optional_kinds: options.optional_kinds(),
+        };
+        Self {
+            controllers,
             election,
             post_events: post_events.boxed(),
-            optional_kinds,
-            config,
+            config: options.config,
             webhook: None,
         }
     }
 
-    /// While it runs, serves the ValidatingWebhookConfiguration of that name on `listener`.
+    /// Has [`Self::run`] serve the ValidatingWebhookConfiguration of that name on `listener`.
     pub fn add_webhook(&mut self, name: &str, listener: TcpListener) {
-        let Store { sources, clock, .. } = &*self.store;
-        let certificate = Certificate::new(sources.api.clone(), *clock, name, &sources.namespace);
-        self.webhook = Some(
-            Webhook::new(self.config.clone(), self.store.clone(), certificate)
-                .serve(listener)
-                .boxed(),
-        );
+        let store = &self.controllers.store;
+        let certificate = Certificate::new(store.sources.api.clone(), store.clock, name, &store.sources.namespace);
+        let webhook = Webhook::new(self.config.clone(), store.clone(), certificate);
+        self.webhook = Some(webhook.serve(listener).boxed());
     }
 
     /// Serves `/metrics`, `/healthz` and `/readyz` on `listener`, in the background.
     pub fn serve(&self, listener: TcpListener) {
-        self.endpoints.clone().serve(listener);
+        self.controllers.endpoints.clone().serve(listener);
     }
 
     /// Runs until `shutdown` completes or the lease is lost. Either way, no write starts after it returns.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), LeadershipLost> {
-        let Self {
-            engine,
-            store,
-            log_budget,
-            endpoints,
-            mut election,
-            post_events,
-            optional_kinds,
-            webhook,
-            ..
-        } = self;
-        let has_webhook = webhook.is_some();
-        let _webhook = JoinSet::from_iter(webhook);
+        let controllers = self.controllers;
+        let post_events = self.post_events;
+        let mut election = self.election;
+        let has_webhook = self.webhook.is_some();
+        // A standby serves the webhook too. Dropping the set ends it.
+        let _webhook = JoinSet::from_iter(self.webhook);
+
         let work = async {
-            sync(&endpoints, &optional_kinds).await;
-            let lease = match &mut election {
-                Some(election) => {
-                    let since = tokio::select! {
-                        biased;
-                        since = election.acquire() => since,
-                        never = guests::mirror(&store), if has_webhook => match never {},
-                    };
-                    Some((since, &*election))
-                }
-                None => None,
+            controllers.sync_caches().await;
+            let Some(election) = &mut election else {
+                controllers.announce_leadership();
+                return controllers.lead(post_events).await;
             };
-            let was_standby = lease.is_some_and(|(_, election)| election.has_waited());
-            tracing::info!("leading");
-            endpoints.metrics.leader.set(1);
-            let hold = async {
-                match lease {
-                    Some((since, election)) => election.hold(since).await,
-                    None => std::future::pending().await,
-                }
+            let since = tokio::select! {
+                biased;
+                since = election.acquire() => since,
+                never = guests::mirror(&controllers.store), if has_webhook => match never {},
             };
-            let keep_revisions = async {
-                store.open().await;
-                tokio::join!(biased; store.load_pinned(), guests::collect_unused(&store));
-            };
+            controllers.announce_leadership();
+            let was_standby = election.has_waited();
             let lead = async {
-                // A watch that lags has yet to show what the last leader wrote, and would have us write it again.
                 if was_standby {
-                    endpoints.client.watches.restart();
-                    sync(&endpoints, &optional_kinds).await;
+                    controllers.list_again().await;
                 }
-                tokio::join!(biased; engine.run(), keep_revisions, log_budget.enforce(), post_events);
-                std::future::pending().await
+                controllers.lead(post_events).await
             };
-            tokio::select! { biased; lost = hold => lost, never = lead => never }
+            tokio::select! {
+                biased;
+                lost = election.hold(since) => lost,
+                never = lead => never,
+            }
         };
-        tokio::select! { biased; () = shutdown => {}, lost = work => return Err(lost) }
+        tokio::select! {
+            biased;
+            () = shutdown => {}
+            lost = work => return Err(lost),
+        }
+
         if let Some(election) = election {
             election.release().await;
         }
@@ -304,19 +216,141 @@ impl Operator {
     }
 }
 
-/// Returns once the required kinds have been listed, and the replica is ready.
-async fn sync(
-    Endpoints {
-        client,
-        required_kinds,
-        is_synced,
-        ..
-    }: &Endpoints,
-    optional_kinds: &[Kind],
-) {
-    let optional = join_all(optional_kinds.iter().map(|kind| client.watches.ensure(kind)));
-    let required = client.watches.require(required_kinds);
-    tokio::join!(biased; optional, required);
-    is_synced.store(true, Ordering::Relaxed);
-    tracing::info!("caches are synced");
+/// The controllers, with the parts that work beside them.
+struct Controllers {
+    engine: Arc<Engine>,
+    store: Arc<Store>,
+    log_budget: Budget,
+    endpoints: Arc<Endpoints>,
+    /// The kinds that count, and whose CRDs may be absent.
+    optional_kinds: Vec<Kind>,
+}
+
+impl Controllers {
+    /// Returns once the required kinds have been listed, and the replica is ready.
+    async fn sync_caches(&self) {
+        let watches = &self.endpoints.client.watches;
+        let optional = join_all(self.optional_kinds.iter().map(|kind| watches.ensure(kind)));
+        let required = watches.require(&self.endpoints.required_kinds);
+        tokio::join!(biased; optional, required);
+        self.endpoints.is_synced.store(true, Ordering::Relaxed);
+        tracing::info!("caches are synced");
+    }
+
+    /// A standby's watch that lags has yet to show what the last leader wrote, and would have us write it again.
+    async fn list_again(&self) {
+        self.endpoints.client.watches.restart();
+        self.sync_caches().await;
+    }
+
+    fn announce_leadership(&self) {
+        tracing::info!("leading");
+        self.endpoints.metrics.leader.set(1);
+    }
+
+    /// Does all that only the leader may do. It never returns, and so can stand for any type.
+    async fn lead<Never>(&self, post_events: BoxFuture<'static, ()>) -> Never {
+        let keep_revisions = async {
+            self.store.open().await;
+            tokio::join!(biased; guests::load_pinned(&self.store), guests::collect_unused(&self.store));
+        };
+        tokio::join!(biased; self.engine.run(), keep_revisions, self.log_budget.enforce(), post_events);
+        std::future::pending().await
+    }
+}
+
+/// Returns a cache that reports each change to the metrics, and to the engine once `listener` has it.
+fn new_cache(metrics: Arc<Metrics>, listener: Arc<OnceLock<Weak<Engine>>>) -> Arc<Cache> {
+    Arc::new(Cache::new(move |change| {
+        metrics.observe(change);
+        if let Some(engine) = listener.get().and_then(Weak::upgrade) {
+            engine.route(change);
+        }
+    }))
+}
+
+/// Returns the store of guests, with the catalogs of modes and policies.
+fn new_store(options: &Options, applier: &Applier, wakeups: &Arc<Wakeups>, loader: Arc<dyn Loader>) -> Arc<Store> {
+    let metrics = &applier.metrics;
+    let clock = applier.clock;
+    let namespaces = Namespaces {
+        client: applier.client.clone(),
+        watched: options.namespaces.clone(),
+    };
+    let saved = Arc::new(SavedIndex::new(&options.namespaces));
+    let modes = ModeCatalog::new(namespaces.clone(), saved.clone(), wakeups.clone(), metrics.clone());
+    let in_force = PoliciesInForce::new(namespaces, wakeups.clone(), metrics.clone(), clock, options.policies);
+    let policies = PolicyCatalog::new(in_force, wakeups.clone(), metrics.clone());
+    Arc::new(Store {
+        catalog: Arc::new(modes),
+        policies: Arc::new(policies),
+        saved,
+        sources: Sources {
+            api: applier.client.api.clone(),
+            namespace: options.own_namespace.clone(),
+            trusted_keys: options.trusted_keys.clone(),
+        },
+        loader,
+        clock,
+        defaults: options.default_modes.clone(),
+        saver: Saver {
+            namespaces: options.namespaces.clone(),
+            lease_namespace: options.lease_namespace.clone(),
+        },
+        lock: Default::default(),
+    })
+}
+
+/// Returns the engine with every controller. When it starts, it reconciles the kinds in this order.
+fn new_engine(
+    options: &Options,
+    applier: &Applier,
+    wakeups: Arc<Wakeups>,
+    store: &Arc<Store>,
+    ray: Arc<dyn Transport>,
+) -> Arc<Engine> {
+    let config = &options.config;
+    let cache = &applier.client.cache;
+    let modes = &store.catalog;
+    let policies = &store.policies;
+    let dashboards = Arc::new(Dashboards {
+        transport: ray,
+        api: applier.client.api.clone(),
+        clock: applier.clock,
+        metrics: applier.metrics.clone(),
+    });
+
+    let engine = Engine::new(applier.clone(), wakeups, options.concurrency)
+        .with(GuestController {
+            catalog: modes.clone(),
+            store: store.clone(),
+            namespaces: modes.namespaces.clone(),
+        })
+        .with(GuestController {
+            catalog: policies.clone(),
+            store: store.clone(),
+            namespaces: modes.namespaces.clone(),
+        })
+        .with(ClusterController::new(config.clone(), policies.clone()))
+        .with(PoolController {
+            config: config.clone(),
+            policies: policies.clone(),
+            dashboards: dashboards.clone(),
+        })
+        .with(ServiceController {
+            config: config.clone(),
+            cache: cache.clone(),
+            policies: policies.clone(),
+            dashboards: dashboards.clone(),
+        })
+        .with(CronJobController { config: config.clone() })
+        .with(JobController::new(
+            config.clone(),
+            cache.clone(),
+            modes.clone(),
+            policies.clone(),
+            dashboards,
+            options.log_store.clone(),
+        ));
+    Arc::new(engine)
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! kube (watches, cache) ─► engine (wake-ups, queue) ─► controllers ─► core ─► engine (apply) ─► kube
 //!                                                        ▲      ▲
-//!                                     ray (job pollers) ─┘      └─ guests (catalog, store)
+//!                                     ray (job pollers) ─┘      └─ guests (catalogs, store)
 //! ```
 
 mod app;

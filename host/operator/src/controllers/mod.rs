@@ -1,7 +1,8 @@
-//! One file for each kind of resource. The rules themselves are in `rayprism-core`.
+//! The controller of each kind of resource. The rules themselves are in `rayprism-core`.
 
 mod cluster;
 mod cron_job;
+mod guest;
 mod job;
 mod mode;
 mod policy;
@@ -10,8 +11,7 @@ mod service;
 
 pub(crate) use cluster::ClusterController;
 pub(crate) use cron_job::CronJobController;
+pub(crate) use guest::GuestController;
 pub(crate) use job::JobController;
-pub(crate) use mode::ModeController;
-pub(crate) use policy::PolicyController;
 pub(crate) use pool::PoolController;
 pub(crate) use service::ServiceController;

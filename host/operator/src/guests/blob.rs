@@ -1,4 +1,4 @@
-//! A component in ConfigMaps: gzipped, and split if it is larger than one may be.
+//! A component in ConfigMaps: gzipped, and split if it is larger than one ConfigMap may be.
 //!
 //! The first ConfigMap says how many parts there are. Part `n` after it is named `<name>-<n>`. This is stored data.
 
@@ -13,160 +13,153 @@ use rayprism_api::{Kind, Object, ObjectRef};
 use rayprism_runtime::LoadError;
 use serde_json::{Value, json};
 
-use self::FetchError::Unusable;
-use super::signature::{SUFFIXES, Signature, Untrusted};
+use super::error::FetchError::{self, Unusable};
+use super::signature::{SUFFIXES, Signature};
 use crate::kube::{Api, ApiError};
 
-const PARTS: &str = "rayprism.dev/parts";
+/// The annotation that has the number of parts.
+const PART_COUNT: &str = "rayprism.dev/parts";
 /// A ConfigMap holds 1 MiB.
 const PART_BYTES: usize = 1_000_000;
 const GZIP_HEADER: [u8; 2] = [0x1f, 0x8b];
 
-/// A ConfigMap, and where it goes.
+/// Where a ConfigMap goes, and its body.
 pub type Part = (ObjectRef, Value);
 
-/// Why a component cannot be had from where it is kept.
-#[derive(Debug, thiserror::Error)]
-pub enum FetchError {
-    #[error("cannot read {0} in {namespace}: {1}", namespace = .0.namespace)]
-    Api(ObjectRef, ApiError),
-    #[error(transparent)]
-    Registry(#[from] super::oci::Error),
-    #[error(transparent)]
-    Load(#[from] LoadError),
-    #[error(transparent)]
-    Untrusted(#[from] Untrusted),
-    #[error("{0}")]
-    Unusable(String),
-}
-
-impl FetchError {
-    /// Says whether the component was read, and a busy machine may be why it did not load.
-    pub(crate) fn may_be_overload(&self) -> bool {
-        matches!(self, Self::Load(error) if super::loader::may_be_overload(error))
-    }
-}
-
-fn part(first: &ObjectRef, index: usize) -> ObjectRef {
+fn part_location(first: &ObjectRef, index: usize) -> ObjectRef {
     if index == 0 {
-        first.clone()
-    } else {
-        ObjectRef {
-            name: format!("{}-{index}", first.name),
-            ..first.clone()
-        }
+        return first.clone();
     }
+    first.kind.named(&first.namespace, &format!("{}-{index}", first.name))
 }
 
-/// The parts, in the order in which to create them: the first comes last, so that it proves the rest.
+/// Returns the parts in the order in which to create them. The first comes last, so that it proves the rest.
 pub fn split(first: &ObjectRef, key: &str, component: &[u8], signature: Option<&Signature>) -> Vec<Part> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     // Writing to memory does not fail.
-    let packed = encoder
-        .write_all(component)
-        .and_then(|()| encoder.finish())
-        .unwrap_or_default();
+    let packed = gzip(component).unwrap_or_default();
     let count = packed.len().div_ceil(PART_BYTES).to_string();
-    let config_map = |(index, chunk): (usize, &[u8])| {
-        let target = part(first, index);
+
+    let mut parts = Vec::new();
+    for (index, chunk) in packed.chunks(PART_BYTES).enumerate().rev() {
+        let target = part_location(first, index);
         let mut body = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": target.name, "namespace": target.namespace, "annotations": {PARTS: count}},
+            "metadata": {"name": target.name, "namespace": target.namespace, "annotations": {PART_COUNT: count}},
             "immutable": true,
             "binaryData": {key: ByteString(chunk.to_vec())},
         });
-        if let Some(signature) = signature.filter(|_| index == 0) {
-            body["data"] = json!({format!("{key}{}", SUFFIXES[0]): json!(signature).to_string()});
+        if index == 0
+            && let Some(signature) = signature
+        {
+            let signature_key = format!("{key}{}", SUFFIXES[0]);
+            body["data"] = json!({signature_key: json!(signature).to_string()});
         }
-        (target, body)
-    };
-    packed.chunks(PART_BYTES).enumerate().rev().map(config_map).collect()
+        parts.push((target, body));
+    }
+    parts
 }
 
-/// Names come from the content, so a part that exists is the right one.
+fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
+/// Creates the parts that are missing. Names come from the content, so a part that exists is the right one.
 pub async fn write(api: &dyn Api, parts: &[Part]) -> Result<(), ApiError> {
     for (target, body) in parts {
-        match api.create(target, body).await {
-            Err(error) if error.code != 409 => return Err(error),
-            _ => {}
+        if let Err(error) = api.create(target, body).await
+            && error.code != 409
+        {
+            return Err(error);
         }
     }
     Ok(())
 }
 
+/// Reads the component under `key`, which may be plain or gzipped.
 pub async fn read(api: &dyn Api, first: &ObjectRef, key: &str, max_bytes: usize) -> Result<Vec<u8>, FetchError> {
-    let too_large = || LoadError::TooLarge(max_bytes).into();
-    let (mut packed, mut count, mut index) = (Vec::new(), 1, 0);
-    while index < count {
-        let target = part(first, index);
-        let json = api
-            .get(&target)
-            .await
-            .map_err(|error| FetchError::Api(target.clone(), error))?;
-        let config_map: ConfigMap = json.parse("").map_err(|error| Unusable(format!("{target}: {error}")))?;
-        count = config_map
-            .metadata
-            .annotations
-            .and_then(|all| all.get(PARTS)?.parse().ok())
-            .unwrap_or(1);
-        let data = config_map.binary_data.and_then(|mut data| data.remove(key));
-        packed.extend(
-            data.ok_or_else(|| Unusable(format!("{target} has no binaryData under the key {key}")))?
-                .0,
-        );
-        if packed.len() > max_bytes {
-            return Err(too_large());
-        }
-        index += 1;
+    let stored = join_parts(api, first, key, max_bytes).await?;
+    if !stored.starts_with(&GZIP_HEADER) {
+        return Ok(stored);
     }
-    if !packed.starts_with(&GZIP_HEADER) {
-        return Ok(packed);
-    }
+    // One byte beyond the limit shows that the component is too large.
+    let mut decoder = GzDecoder::new(&stored[..]).take(max_bytes as u64 + 1);
     let mut component = Vec::new();
-    let unpacked = GzDecoder::new(&packed[..])
-        .take(max_bytes as u64 + 1)
-        .read_to_end(&mut component);
-    unpacked.map_err(|error| Unusable(format!("{first} is not whole: {error}")))?;
-    if component.len() > max_bytes {
-        Err(too_large())
-    } else {
-        Ok(component)
+    if let Err(error) = decoder.read_to_end(&mut component) {
+        return Err(Unusable(format!("{first} is not whole: {error}")));
     }
+    if component.len() > max_bytes {
+        return Err(LoadError::TooLarge(max_bytes).into());
+    }
+    Ok(component)
 }
 
-/// The detached signatures that the first part holds beside `key`.
+async fn join_parts(api: &dyn Api, first: &ObjectRef, key: &str, max_bytes: usize) -> Result<Vec<u8>, FetchError> {
+    let mut joined = Vec::new();
+    for index in 0.. {
+        let target = part_location(first, index);
+        let json = match api.get(&target).await {
+            Ok(json) => json,
+            Err(error) => return Err(FetchError::api(target, error)),
+        };
+        let part: ConfigMap = json.parse("").map_err(|error| Unusable(format!("{target}: {error}")))?;
+        // A ConfigMap that was made by hand has no count.
+        let count = part_count(&part).unwrap_or(1);
+        let Some(ByteString(bytes)) = part.binary_data.unwrap_or_default().remove(key) else {
+            return Err(Unusable(format!("{target} has no binaryData under the key {key}")));
+        };
+        joined.extend(bytes);
+        if joined.len() > max_bytes {
+            return Err(LoadError::TooLarge(max_bytes).into());
+        }
+        if index + 1 >= count {
+            break;
+        }
+    }
+    Ok(joined)
+}
+
+fn part_count(part: &ConfigMap) -> Option<usize> {
+    let annotations = part.metadata.annotations.as_ref()?;
+    annotations.get(PART_COUNT)?.parse().ok()
+}
+
+/// Returns the detached signatures that the first part holds beside `key`.
 pub(super) async fn signatures(api: &dyn Api, first: &ObjectRef, key: &str) -> Result<Vec<Signature>, FetchError> {
-    let found = api
-        .find(first)
-        .await
-        .map_err(|error| FetchError::Api(first.clone(), error))?;
-    let ConfigMap { data, binary_data, .. } = found.and_then(|json| json.parse("").ok()).unwrap_or_default();
-    let texts = data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
-    let entries = texts.chain(binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0)));
+    let config_map: ConfigMap = match api.find(first).await {
+        Ok(Some(json)) => json.parse("").unwrap_or_default(),
+        Ok(None) => return Ok(Vec::new()),
+        Err(error) => return Err(FetchError::api(first.clone(), error)),
+    };
     let is_signature = |name: &str| name.strip_prefix(key).is_some_and(|suffix| SUFFIXES.contains(&suffix));
-    Ok(entries
-        .filter(|(name, _)| is_signature(name))
-        .map(|(_, text)| Signature::parse(&text).unwrap_or_default())
-        .collect())
+    let mut signatures = Vec::new();
+    for (name, text) in config_map.data.unwrap_or_default() {
+        if is_signature(&name) {
+            signatures.push(Signature::parse_or_invalid(text.as_bytes()));
+        }
+    }
+    for (name, ByteString(bytes)) in config_map.binary_data.unwrap_or_default() {
+        if is_signature(&name) {
+            signatures.push(Signature::parse_or_invalid(&bytes));
+        }
+    }
+    Ok(signatures)
 }
 
-/// The first part goes first, so that a removal that is cut short does not look like a whole component.
+/// Deletes all parts. The first goes first, so that a deletion that is cut short does not look like a whole component.
 pub(super) async fn delete(api: &dyn Api, first: &ObjectRef) -> Result<(), ApiError> {
     for index in 0.. {
-        let target = part(first, index);
-        match api
-            .find(&target)
-            .await?
-            .map(|json| Object::parse(Kind::CONFIG_MAP, json.text()))
-        {
-            Some(part) => {
-                api.delete(&target, &part.map_err(ApiError::no_answer)?.metadata.uid, false)
-                    .await?
-            }
-            None if index == 0 => {}
+        let target = part_location(first, index);
+        let json = match api.find(&target).await? {
+            Some(json) => json,
+            // An earlier deletion may have got no further than the first part.
+            None if index == 0 => continue,
             None => break,
-        }
+        };
+        let part = Object::parse(Kind::CONFIG_MAP, json.text()).map_err(ApiError::no_answer)?;
+        api.delete(&target, &part.metadata.uid, false).await?;
     }
     Ok(())
 }

@@ -1,197 +1,186 @@
 //! Counting the jobs that are pinned to each revision, and deleting the revisions that nothing needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use rayprism_api::guest::Guest;
-use rayprism_api::{AttemptRecord, Kind, Phase, RayJob, RayPolicyStatus, SubmissionModeStatus};
+use rayprism_api::{AttemptRecord, Kind, Phase, RayJob};
 use tokio::time::{Instant, sleep};
 
-use super::catalog::{Catalog, Serving};
 use super::inheritance::{self, Claim};
-use super::saved::Saved;
+use super::modes::{JobCounts, ModeCatalog, OwnedRevision};
+use super::saved::{CopyId, Saved};
 use super::store::Store;
+use crate::kube::cache::CachedClient;
 
-const COUNT_EVERY: Duration = Duration::from_secs(2);
-const RETRY_EVERY: Duration = Duration::from_secs(10);
-/// Longer than a reconcile can take between choosing a revision and saving its pin.
+const INTERVAL: Duration = Duration::from_secs(2);
+/// The default modes are saved again this often, in case that has failed so far.
+const SAVE_DEFAULTS_INTERVAL: Duration = Duration::from_secs(10);
+/// This is longer than a reconcile can take between choosing a revision and saving its pin.
 const COLLECT_AFTER: Duration = Duration::from_secs(45);
 /// Jobs in a namespace that is no longer watched may need a revision, so there is this long to undo the change.
 const COLLECT_UNSEEN_AFTER: Duration = Duration::from_secs(3600);
 
-/// Runs for as long as this operator leads, once the store is open.
-pub(crate) async fn collect_unused(store: &Store) {
-    let catalog = &*store.catalog;
-    let mut unused_since = BTreeMap::new();
-    let mut retried = Instant::now();
-    loop {
-        sleep(COUNT_EVERY).await;
-        if retried.elapsed() > RETRY_EVERY {
-            retried = Instant::now();
-            _ = store.save_defaults().await;
-        }
-        let is_blind = catalog.unreadable_modes().is_some()
-            || store.policies.unreadable().is_some()
-            || has_unseen_jobs(catalog).await;
-        let Ok(_storage) = store.lock.try_lock() else { continue };
-        let mut unused = if is_blind { Vec::new() } else { idle_revisions(store) };
-        // With nothing to collect and nowhere to report, which is the usual case, the jobs are not looked at.
-        if !unused.is_empty() || !catalog.namespaces.client.cache.all(&Kind::SUBMISSION_MODE).is_empty() {
-            let pins = count_pins(catalog, store.clock.now());
-            unused.retain(|(saved, _)| !pins.iter().any(|pin| pin.needs(saved, &catalog.scope)));
-        }
-        let key = |saved: &Saved| (saved.revision.clone(), saved.scope.clone());
-        unused_since.retain(|known, _| unused.iter().any(|(saved, _)| key(saved) == *known));
-        for (saved, claim) in unused {
-            let delay = if claim == Claim::Whole {
-                COLLECT_AFTER
-            } else {
-                COLLECT_UNSEEN_AFTER
-            };
-            let is_due = unused_since.entry(key(&saved)).or_insert_with(Instant::now).elapsed() > delay;
-            if is_due && (claim == Claim::Whole || is_still_ours(store, &saved).await) {
-                store.delete(&saved).await;
-            }
-        }
-    }
-}
-
-/// Says whether a namespace that cannot be listed may still exist, with jobs whose pins are unknown.
-async fn has_unseen_jobs(catalog: &Catalog) -> bool {
-    let client = &catalog.namespaces.client;
-    if client.watches.access.unserved().is_empty() {
-        return false;
-    }
-    let is_known = client.watches.ensure(&Kind::NAMESPACE).await.is_ok();
-    let is_gone = |name: &String| is_known && client.cache.get(&Kind::NAMESPACE.named("", name)).is_none();
-    !client
-        .watches
-        .access
-        .unserved()
-        .keys()
-        .all(|namespace| namespace.as_ref().is_some_and(is_gone))
-}
-
-/// Another operator may have taken over the namespaces that this one does not watch, since it began to lead.
-async fn is_still_ours(store: &Store, saved: &Saved) -> bool {
-    store.refresh_foreign().await.is_ok()
-        && inheritance::claim(
-            &store.saver(),
-            &store.catalog.scope,
-            saved,
-            &store.catalog.state.lock().saved,
-        )
-        .is_some()
-}
-
-/// Returns the copies that are ours to collect, and that no mode or policy needs.
-fn idle_revisions(store: &Store) -> Vec<(Saved, Claim)> {
-    let Store { catalog, policies, .. } = store;
-    // After a restart, a mode's status names its last good revision before that has loaded.
-    let modes = catalog
-        .namespaces
-        .client
-        .cache
-        .all(&Kind::SUBMISSION_MODE)
-        .into_iter()
-        .filter_map(|mode| mode.try_as_other());
-    let reported = modes.map(|mode| mode.field::<SubmissionModeStatus>("status"));
-    let mut in_use: BTreeSet<_> = reported
-        .flat_map(|status| [status.revision, status.canary_revision, status.previous_revision])
-        .collect();
-    let reported = catalog
-        .namespaces
-        .client
-        .cache
-        .all(&Kind::RAY_POLICY)
-        .into_iter()
-        .filter_map(|policy| policy.try_as_other());
-    in_use.extend(
-        reported
-            .map(|policy| policy.field::<RayPolicyStatus>("status").revision)
-            .chain(policies.revisions()),
-    );
-    let state = catalog.state.lock();
-    let served = state.serving.values().flat_map(Serving::revisions);
-    in_use.extend(
-        served
-            .chain(state.defaults.values())
-            .map(|revision| revision.revision().to_owned()),
-    );
-    let has_own_copy = |name: &str| {
-        state
-            .saved
-            .iter()
-            .any(|it| it.scope == catalog.scope && it.revision == name)
-    };
-    let is_spare = |saved: &Saved| saved.scope != catalog.scope && has_own_copy(&saved.revision);
-    let saver = store.saver();
-    let with_claim =
-        |saved: &Saved| inheritance::claim(&saver, &catalog.scope, saved, &state.saved).map(|it| (saved.clone(), it));
-    let idle = state
-        .saved
-        .iter()
-        .filter(|saved| !in_use.contains(&saved.revision) || is_spare(saved));
-    idle.filter_map(with_claim).collect()
+/// A saved copy that this operator may collect.
+struct Candidate {
+    copy: Saved,
+    claim: Claim,
 }
 
 /// The pin of a job that may still call its guest.
 struct Pin {
     job_uid: String,
     record: AttemptRecord,
+    is_finished: bool,
+}
+
+/// Runs for as long as this operator leads, once the store is open.
+pub(crate) async fn collect_unused(store: &Store) {
+    let mut unused_since = BTreeMap::new();
+    let mut defaults_saved_at = Instant::now();
+    loop {
+        sleep(INTERVAL).await;
+        if defaults_saved_at.elapsed() > SAVE_DEFAULTS_INTERVAL {
+            defaults_saved_at = Instant::now();
+            // The store has already warned of a failure, when it was opened.
+            _ = store.save_defaults().await;
+        }
+        collect_once(store, &mut unused_since).await;
+    }
+}
+
+/// Updates the counts of jobs, and deletes the copies that have been unused for long enough.
+async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant>) {
+    let sees_everything = sees_every_user(store).await;
+    let Ok(_guard) = store.lock.try_lock() else {
+        return;
+    };
+    let mut unused = if sees_everything {
+        unserved_copies(store)
+    } else {
+        Vec::new()
+    };
+
+    // With nothing to collect and nowhere to report, which is the usual case, the jobs are not looked at.
+    let modes = &store.catalog;
+    if !unused.is_empty() || !modes.guests.resources().is_empty() {
+        let pins = pins_of_jobs(modes, store.clock.now());
+        modes.pins.set_job_counts(count_unfinished(&pins));
+        unused.retain(|candidate| !pins.iter().any(|pin| pin.needs(&candidate.copy, &store.saved.scope)));
+    }
+
+    unused_since.retain(|id, _| unused.iter().any(|candidate| candidate.copy.id() == *id));
+    for Candidate { copy, claim } in unused {
+        let unused_for = unused_since.entry(copy.id()).or_insert_with(Instant::now).elapsed();
+        let is_due = match claim {
+            Claim::Whole => unused_for > COLLECT_AFTER,
+            Claim::Partial => unused_for > COLLECT_UNSEEN_AFTER && is_still_ours(store, &copy).await,
+        };
+        if is_due {
+            store.delete(&copy).await;
+        }
+    }
+}
+
+/// Says whether the cache has every mode, policy and job that could need a revision.
+async fn sees_every_user(store: &Store) -> bool {
+    store.catalog.guests.check_listed().is_ok()
+        && store.policies.in_force.guests.check_listed().is_ok()
+        && sees_every_job(&store.catalog.namespaces.client).await
+}
+
+/// A namespace that cannot be listed may have jobs whose pins are unknown, unless it no longer exists.
+async fn sees_every_job(client: &CachedClient) -> bool {
+    let access = &client.watches.access;
+    if access.unserved().is_empty() {
+        return true;
+    }
+    let knows_namespaces = client.watches.ensure(&Kind::NAMESPACE).await.is_ok();
+    let is_gone = |name: &String| knows_namespaces && client.cache.get(&Kind::NAMESPACE.named("", name)).is_none();
+    // `None` stands for all namespaces.
+    let unserved = access.unserved();
+    unserved.keys().all(|namespace| namespace.as_ref().is_some_and(is_gone))
+}
+
+/// Another operator may have taken over the namespaces that this one does not watch, since it began to lead.
+async fn is_still_ours(store: &Store, copy: &Saved) -> bool {
+    let Ok(listed) = store.list_saved().await else {
+        return false;
+    };
+    store.saved.replace_foreign(listed);
+    let claim = |all: &[Saved]| inheritance::claim(&store.saver, &store.saved.scope, copy, all);
+    store.saved.read(claim).is_some()
+}
+
+/// Returns the copies that are ours to collect, and that no mode or policy needs.
+fn unserved_copies(store: &Store) -> Vec<Candidate> {
+    let mut in_use = store.catalog.revisions_in_use();
+    in_use.extend(store.policies.in_force.guests.revisions_in_use());
+
+    let index = &store.saved;
+    index.read(|all| {
+        let has_own_copy = |revision: &str| all.iter().any(|copy| index.is_own(copy) && copy.revision == revision);
+        let mut candidates = Vec::new();
+        for copy in all {
+            // Another operator's copy is not needed for a revision of which we have our own.
+            let is_spare = !index.is_own(copy) && has_own_copy(&copy.revision);
+            if in_use.contains(&copy.revision) && !is_spare {
+                continue;
+            }
+            if let Some(claim) = inheritance::claim(&store.saver, &index.scope, copy, all) {
+                let copy = copy.clone();
+                candidates.push(Candidate { copy, claim });
+            }
+        }
+        candidates
+    })
 }
 
 impl Pin {
     /// An earlier operator's copy is needed only for the pins that were sealed with its key.
-    fn needs(&self, saved: &Saved, own_scope: &str) -> bool {
-        self.record.revision == saved.revision
-            && (saved.scope == own_scope || saved.has_sealed(&self.job_uid, &self.record))
+    fn needs(&self, copy: &Saved, own_scope: &str) -> bool {
+        self.record.revision == copy.revision
+            && (copy.scope == own_scope || copy.has_sealed(&self.job_uid, &self.record))
     }
 }
 
-/// Updates the counts that modes report, and returns the pins.
-fn count_pins(catalog: &Catalog, now: Timestamp) -> Vec<Pin> {
-    let mut counts = BTreeMap::new();
+fn pins_of_jobs(modes: &ModeCatalog, now: Timestamp) -> Vec<Pin> {
+    let installed = modes.submission_modes();
+    let grace_seconds = installed.iter().map(|(_, spec)| spec.grace_period_seconds).max();
+    let longest_grace = SignedDuration::from_secs(grace_seconds.unwrap_or(0).into());
+
     let mut pins = Vec::new();
-    let grace = catalog
-        .submission_modes()
-        .iter()
-        .map(|(_, spec)| spec.grace_period_seconds)
-        .max()
-        .unwrap_or(0);
-    for job in catalog
-        .namespaces
-        .client
-        .cache
-        .jobs()
-        .iter()
-        .filter(|job| may_call_guest(job, grace, now))
-    {
-        let Some(record) = AttemptRecord::stored(job) else {
-            continue;
-        };
-        if !job.status.phase.is_final() {
-            *counts
-                .entry((record.submission_mode().to_owned(), record.revision.clone()))
-                .or_default() += 1;
+    for job in modes.namespaces.client.cache.jobs() {
+        if may_call_guest(&job, longest_grace, now)
+            && let Some(record) = AttemptRecord::stored(&job)
+        {
+            pins.push(Pin {
+                job_uid: job.metadata.uid.clone(),
+                record,
+                is_finished: job.status.phase.is_final(),
+            });
         }
-        pins.push(Pin {
-            job_uid: job.metadata.uid.clone(),
-            record,
-        });
-    }
-    if std::mem::replace(&mut catalog.state.lock().pins, counts.clone()) != counts {
-        catalog.wakeups.wake_all(&Kind::SUBMISSION_MODE);
     }
     pins
 }
 
-fn may_call_guest(job: &RayJob, grace_seconds: i32, now: Timestamp) -> bool {
-    let is_in_grace = |end: &Timestamp| now.duration_since(*end) < SignedDuration::from_secs(grace_seconds.into());
+/// A job that has ended may call its guest for as long as the guest may hold up the teardown.
+fn may_call_guest(job: &RayJob, grace: SignedDuration, now: Timestamp) -> bool {
     match job.status.phase {
         Phase::Suspended | Phase::ValidationFailed => false,
-        Phase::Complete | Phase::Failed => job.status.end_time.as_ref().is_some_and(|end| is_in_grace(&end.0)),
+        Phase::Complete | Phase::Failed => {
+            let end = job.status.end_time.as_ref();
+            end.is_some_and(|end| now.duration_since(end.0) < grace)
+        }
         _ => true,
     }
+}
+
+fn count_unfinished(pins: &[Pin]) -> JobCounts {
+    let mut counts = JobCounts::new();
+    for pin in pins.iter().filter(|pin| !pin.is_finished) {
+        let revision = OwnedRevision::new(pin.record.submission_mode(), &pin.record.revision);
+        *counts.entry(revision).or_default() += 1;
+    }
+    counts
 }

@@ -5,6 +5,7 @@
 
 use super::saved::{Saved, Saver};
 
+/// An operator's right to collect a saved copy.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Claim {
     /// This operator sees every job that could be pinned to the copy.
@@ -15,47 +16,57 @@ pub(super) enum Claim {
 
 /// Returns the claim on `copy` of the operator with the settings `ours` and that scope. `all` holds every saved copy.
 pub(super) fn claim(ours: &Saver, scope: &str, copy: &Saved, all: &[Saved]) -> Option<Claim> {
-    if copy.scope == scope || ours.namespaces.is_empty() {
+    if copy.scope == scope || watches_all(ours) {
         return Some(Claim::Whole);
     }
     let earlier = saver_of(copy)?;
-    if !earlier.namespaces.is_empty() && earlier.namespaces.iter().all(|name| ours.namespaces.contains(name)) {
+    if !watches_all(&earlier) && earlier.namespaces.iter().all(|name| ours.namespaces.contains(name)) {
         return Some(Claim::Whole);
     }
+    if may_run_together(ours, &earlier) {
+        return None;
+    }
     // If the namespaces were split between two operators, the other one's jobs may be pinned to the copy too.
-    let may_be_other_heir =
-        |other: &Saved| saver_of(other).is_some_and(|other| !excludes(ours, &other) && overlap(&other, &earlier));
-    let has_other_heir = all.iter().any(|other| other.scope != scope && may_be_other_heir(other));
-    (excludes(ours, &earlier) && !has_other_heir).then_some(Claim::Partial)
+    let mut others = all.iter().filter(|other| other.scope != scope).filter_map(saver_of);
+    let has_other_heir = others.any(|other| may_run_together(ours, &other) && share_a_namespace(&other, &earlier));
+    if has_other_heir { None } else { Some(Claim::Partial) }
 }
 
-/// Where no settings are recorded, the empty scope still shows that all namespaces were watched.
+/// Returns the settings of the operator that saved a copy, if they are known.
 fn saver_of(copy: &Saved) -> Option<Saver> {
-    copy.saver
-        .clone()
-        .or_else(|| copy.scope.is_empty().then(Saver::default))
+    match &copy.saver {
+        Some(saver) => Some(saver.clone()),
+        // The empty scope still shows that all namespaces were watched.
+        None if copy.scope.is_empty() => Some(Saver::default()),
+        None => None,
+    }
 }
 
-/// Says whether the two cannot be at work at the same time.
-fn excludes(one: &Saver, other: &Saver) -> bool {
-    overlap(one, other) || (one.lease_namespace.is_some() && one.lease_namespace == other.lease_namespace)
+/// Two operators cannot be at work at the same time if they share a watched namespace or a Lease.
+fn may_run_together(one: &Saver, other: &Saver) -> bool {
+    let share_a_lease = one.lease_namespace.is_some() && one.lease_namespace == other.lease_namespace;
+    !share_a_namespace(one, other) && !share_a_lease
 }
 
-fn overlap(one: &Saver, other: &Saver) -> bool {
-    one.namespaces.is_empty()
-        || other.namespaces.is_empty()
-        || one.namespaces.iter().any(|name| other.namespaces.contains(name))
+fn share_a_namespace(one: &Saver, other: &Saver) -> bool {
+    watches_all(one) || watches_all(other) || one.namespaces.iter().any(|name| other.namespaces.contains(name))
+}
+
+fn watches_all(saver: &Saver) -> bool {
+    saver.namespaces.is_empty()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Each letter is a namespace, and the Lease's namespace follows an `@`.
+    /// Returns a copy from the operator with these settings. Each letter is a namespace that it watches, and the
+    /// Lease's namespace follows an `@`.
     fn copy(settings: &str) -> Saved {
-        let (names, lease) = settings
-            .split_once('@')
-            .map_or((settings, None), |(names, lease)| (names, Some(lease)));
+        let (names, lease) = match settings.split_once('@') {
+            Some((names, lease)) => (names, Some(lease)),
+            None => (settings, None),
+        };
         let namespaces = names.chars().map(String::from).collect();
         let saver = Saver {
             namespaces,
@@ -68,6 +79,7 @@ mod tests {
         }
     }
 
+    /// Returns the claim on the first of `all`.
     fn claim_of(ours: &str, all: &[Saved]) -> Option<Claim> {
         let ours = copy(ours);
         claim(ours.saver.as_ref().unwrap(), &ours.scope, &all[0], all)
@@ -97,15 +109,10 @@ mod tests {
     fn a_copy_that_another_operator_may_need_is_left_alone() {
         assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("b@y")]), None);
         assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("c@y")]), Some(Claim::Partial));
-        assert_eq!(
-            claim_of(
-                "ab",
-                &[Saved {
-                    saver: None,
-                    ..copy("a")
-                }]
-            ),
-            None
-        );
+        let of_unknown_saver = Saved {
+            saver: None,
+            ..copy("a")
+        };
+        assert_eq!(claim_of("ab", &[of_unknown_saver]), None);
     }
 }

@@ -1,103 +1,115 @@
+//! Compiling components, a few at a time and off the async threads.
+
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use rayprism_api::guest::Fault;
 use rayprism_runtime::compile::Memory;
 use rayprism_runtime::{Compiler, Digest, Limits, LoadError, Module, PolicyModule, Role, Runtime};
 use tokio::sync::Semaphore;
 
+/// Turns a component into a module that can be called. The simulator has a stand-in for it.
 #[async_trait]
 pub trait Loader: Send + Sync {
+    /// Loads a mode's component.
     async fn load(&self, component: Bytes, limits: Limits) -> Result<Arc<Module>, LoadError>;
+
     async fn load_policy(&self, component: Bytes, limits: Limits) -> Result<Arc<PolicyModule>, LoadError>;
 }
 
-/// Says whether a busy machine could be the cause, so that the same component may load later.
-pub(super) fn may_be_overload(error: &LoadError) -> bool {
-    matches!(
-        error,
-        LoadError::TooSlow(_) | LoadError::Internal(_) | LoadError::Describe(Fault::OverLimit(_))
-    )
-}
-
-/// Compiles each component once for as long as it is in use.
+/// A loader that compiles each component once for as long as it is in use.
 pub struct Compiling {
     runtime: Runtime,
     compiler: Compiler,
+    /// There is a permit for each compilation that fits in memory.
     permits: Arc<Semaphore>,
     /// Built-in guests are small, and do not wait for someone's guest that takes minutes to compile.
     builtin_permit: Arc<Semaphore>,
-    modes: InUse<Module>,
-    policies: InUse<PolicyModule>,
+    modes: ModulesInUse<Module>,
+    policies: ModulesInUse<PolicyModule>,
 }
 
-type InUse<M> = Mutex<HashMap<Digest, Weak<M>>>;
-type Load<M> = fn(&Runtime, &[u8], &Limits, &Compiler) -> Result<M, LoadError>;
+/// The runtime's function that compiles a module of type `M`.
+type Compile<M> = fn(&Runtime, &[u8], &Limits, &Compiler) -> Result<M, LoadError>;
 
 impl Compiling {
     pub fn new(runtime: Runtime, compiler: Compiler) -> Self {
-        let permits = Arc::new(Semaphore::new(Memory::of_this_process().compilers()));
-        let builtin_permit = Arc::new(Semaphore::new(1));
         Self {
             runtime,
             compiler,
-            permits,
-            builtin_permit,
-            modes: Mutex::default(),
-            policies: Mutex::default(),
+            permits: Arc::new(Semaphore::new(Memory::of_this_process().compilers())),
+            builtin_permit: Arc::new(Semaphore::new(1)),
+            modes: ModulesInUse(Mutex::default()),
+            policies: ModulesInUse(Mutex::default()),
         }
     }
 
-    async fn once<M: Send + Sync + 'static>(
+    async fn reuse_or_compile<M: Send + Sync + 'static>(
         &self,
-        in_use: &InUse<M>,
-        load: Load<M>,
+        in_use: &ModulesInUse<M>,
+        compile: Compile<M>,
         component: Bytes,
         limits: Limits,
     ) -> Result<Arc<M>, LoadError> {
         let digest = Digest::of(&component);
-        let known = in_use.lock().get(&digest).and_then(Weak::upgrade);
-        if let Some(module) = known.filter(|_| component.len() <= limits.module_bytes) {
+        // A component that is too large for these limits must fail, even if it has loaded under others.
+        if component.len() <= limits.module_bytes
+            && let Some(module) = in_use.get(&digest)
+        {
             return Ok(module);
         }
-        let is_builtin = [Role::Mode, Role::Policy]
-            .into_iter()
-            .any(|role| role.builtin_name(&component).is_some());
-        let permits = if is_builtin {
-            &self.builtin_permit
-        } else {
-            &self.permits
-        };
-        let permit = permits.clone().acquire_owned().await;
-        let (runtime, compiler) = (self.runtime.clone(), self.compiler.clone());
-        let loading = tokio::task::spawn_blocking(move || {
-            // The compiler runs on even if this call is dropped.
+
+        let permit = self.permits_for(&component).acquire_owned().await;
+        let runtime = self.runtime.clone();
+        let compiler = self.compiler.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            // The compiler runs on even if this call is dropped, so the permit goes with it.
             let _permit = permit;
-            load(&runtime, &component, &limits, &compiler)
+            compile(&runtime, &component, &limits, &compiler)
         });
-        let module = Arc::new(
-            loading
-                .await
-                .map_err(|error| LoadError::Internal(error.to_string()))??,
-        );
-        let mut in_use = in_use.lock();
-        in_use.retain(|_, module| module.strong_count() > 0);
-        in_use.insert(digest, Arc::downgrade(&module));
+        let compiled = task.await.map_err(|error| LoadError::Internal(error.to_string()))?;
+        let module = Arc::new(compiled?);
+        in_use.insert(digest, &module);
         Ok(module)
+    }
+
+    fn permits_for(&self, component: &[u8]) -> Arc<Semaphore> {
+        let roles = [Role::Mode, Role::Policy];
+        if roles.iter().any(|role| role.builtin_name(component).is_some()) {
+            self.builtin_permit.clone()
+        } else {
+            self.permits.clone()
+        }
     }
 }
 
 #[async_trait]
 impl Loader for Compiling {
     async fn load(&self, component: Bytes, limits: Limits) -> Result<Arc<Module>, LoadError> {
-        self.once(&self.modes, Runtime::load, component, limits).await
+        self.reuse_or_compile(&self.modes, Runtime::load, component, limits)
+            .await
     }
 
     async fn load_policy(&self, component: Bytes, limits: Limits) -> Result<Arc<PolicyModule>, LoadError> {
-        self.once(&self.policies, Runtime::load_policy, component, limits).await
+        self.reuse_or_compile(&self.policies, Runtime::load_policy, component, limits)
+            .await
+    }
+}
+
+/// The modules that something still holds, by their components' digests.
+struct ModulesInUse<M>(Mutex<HashMap<Digest, Weak<M>>>);
+
+impl<M> ModulesInUse<M> {
+    fn get(&self, digest: &Digest) -> Option<Arc<M>> {
+        self.0.lock().get(digest)?.upgrade()
+    }
+
+    fn insert(&self, digest: Digest, module: &Arc<M>) {
+        let mut modules = self.0.lock();
+        modules.retain(|_, known| known.strong_count() > 0);
+        modules.insert(digest, Arc::downgrade(module));
     }
 }
 

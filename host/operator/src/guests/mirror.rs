@@ -4,122 +4,107 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use rayprism_api::condition::READY;
-use rayprism_api::{Kind, Object, RayPolicyStatus, SubmissionModeSpec, SubmissionModeStatus};
-use rayprism_runtime::Permissions;
+use rayprism_api::{Kind, Object, RayPolicySpec, SubmissionModeSpec};
+use rayprism_core::guests::{GuestResource, GuestSpec, Loaded, Serving};
 
-use super::blob::FetchError;
-use super::{LoadedPolicy, Serving, Store, saved};
-use crate::kube::cache::Item;
+use super::error::FetchError;
+use super::loadable::Loadable;
+use super::store::Store;
 
-/// It reads only the cache, unless something has changed.
-const EVERY: Duration = Duration::from_millis(200);
-const RETRY_EVERY: Duration = Duration::from_secs(5);
+/// A round reads only the cache, unless something has changed.
+const INTERVAL: Duration = Duration::from_millis(200);
+const INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(5);
 
-/// Runs until it is dropped.
+/// Keeps the catalogs in step with the leader's, until it is dropped.
 pub(crate) async fn mirror(store: &Store) -> Infallible {
-    let client = &store.catalog.namespaces.client;
-    store.policies.open([]);
+    store.policies.in_force.open(Vec::new());
     store.serve_defaults();
-    // What is saved may have changed by the time this replica leads, so it starts afresh then.
-    let _closer = Closer(store);
+    let _close_on_drop = CloseOnDrop(store);
     loop {
-        let mut pause = EVERY;
-        let all = [Kind::SUBMISSION_MODE, Kind::RAY_POLICY]
-            .into_iter()
-            .flat_map(|kind| client.cache.all(&kind));
-        for object in all.filter_map(Item::try_as_other).collect::<Vec<_>>() {
-            _ = client.watches.ensure(&Kind::NAMESPACE).await;
-            let followed = if object.kind == Kind::RAY_POLICY {
-                follow_policy(store, &object).await
-            } else {
-                follow_mode(store, &object).await
-            };
-            if let Err(error) = followed {
-                tracing::debug!(%error, resource = %object.reference(), "cannot load what the leader serves");
-                pause = RETRY_EVERY;
+        let mut resources = store.catalog.guests.resources();
+        resources.extend(store.policies.in_force.guests.resources());
+
+        let mut pause = INTERVAL;
+        for resource in resources {
+            if let Err(error) = follow(store, &resource).await {
+                tracing::debug!(%error, resource = %resource.reference(), "cannot load what the leader serves");
+                pause = INTERVAL_AFTER_ERROR;
             }
         }
         tokio::time::sleep(pause).await;
     }
 }
 
-struct Closer<'a>(&'a Store);
+/// What is saved may have changed by the time this replica leads, so it starts afresh then.
+struct CloseOnDrop<'a>(&'a Store);
 
-impl Drop for Closer<'_> {
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
-        *self.0.catalog.state.lock() = Default::default();
+        self.0.catalog.close();
+        self.0.saved.replace_all(Vec::new());
     }
 }
 
-async fn follow_policy(store: &Store, policy: &Object) -> Result<(), FetchError> {
-    let (status, loaded): (RayPolicyStatus, _) = (policy.field("status"), store.policies.loaded(&policy.metadata.name));
-    let is_same = loaded.revision.as_ref().map_or("", |revision| &revision.name) == status.revision;
-    let selector = policy.field::<rayprism_api::RayPolicySpec>("spec").namespace_selector;
-    if (is_same && loaded.generation == status.observed_generation)
-        || !store.catalog.namespaces.may_select(selector.as_ref())
-    {
+async fn follow(store: &Store, resource: &Object) -> Result<(), FetchError> {
+    // A catalog reports it if the namespaces cannot be listed.
+    _ = store.catalog.namespaces.client.watches.ensure(&Kind::NAMESPACE).await;
+    if resource.kind == Kind::RAY_POLICY {
+        follow_policy(store, &GuestResource::parse(resource)).await
+    } else {
+        follow_mode(store, &GuestResource::parse(resource)).await
+    }
+}
+
+async fn follow_policy(store: &Store, policy: &GuestResource<RayPolicySpec>) -> Result<(), FetchError> {
+    let GuestResource { metadata, spec, status } = policy;
+    let in_force = &store.policies.in_force;
+    let known = in_force.guests.get(&metadata.name).unwrap_or_default();
+    let is_current = known.main_name() == status.revision && known.generation == status.observed_generation;
+    if is_current || !store.catalog.namespaces.may_select(spec.namespace_selector()) {
         return Ok(());
     }
-    let revision = match status.revision.as_str() {
-        "" => None,
-        name => Some(list_saved(store).await.map(|()| store.load_saved_policy(name))?.await?),
+
+    let mut serving = Serving {
+        uid: metadata.uid.clone(),
+        generation: status.observed_generation,
+        ..Serving::default()
     };
-    let error = status
-        .conditions
-        .get(READY)
-        .filter(|ready| ready.status != "True")
-        .map(|ready| ready.message.clone());
-    store.policies.publish(
-        &policy.metadata,
-        LoadedPolicy {
-            generation: status.observed_generation,
-            revision,
-            error,
-        },
-    );
+    if !status.revision.is_empty() {
+        serving.main = Some(load_reported(store, &status.revision, spec).await?);
+    }
+    if let Some(ready) = status.conditions.get(READY)
+        && ready.status != "True"
+    {
+        serving.error = Some(ready.message.clone());
+    }
+    in_force.publish(&metadata.name, &serving);
     Ok(())
 }
 
 /// A canary is left out: which jobs it gets is for the leader to say.
-async fn follow_mode(store: &Store, mode: &Object) -> Result<(), FetchError> {
-    let (metadata, spec, status): (_, SubmissionModeSpec, SubmissionModeStatus) =
-        (&mode.metadata, mode.field("spec"), mode.field("status"));
-    let is_current =
-        |it: &Serving| it.uid == metadata.uid && it.main.as_ref().is_some_and(|main| main.name == status.revision);
-    let is_followed = store
-        .catalog
-        .state
-        .lock()
-        .serving
-        .get(&metadata.name)
-        .is_some_and(is_current);
-    if is_followed
-        || status.revision.is_empty()
-        || !store.catalog.namespaces.may_select(spec.namespace_selector.as_ref())
-    {
+async fn follow_mode(store: &Store, mode: &GuestResource<SubmissionModeSpec>) -> Result<(), FetchError> {
+    let GuestResource { metadata, spec, status } = mode;
+    let guests = &store.catalog.guests;
+    let known = guests.get(&metadata.name).unwrap_or_default();
+    let is_current = known.uid == metadata.uid && known.main_name() == status.revision;
+    if is_current || status.revision.is_empty() || !store.catalog.namespaces.may_select(spec.namespace_selector()) {
         return Ok(());
     }
-    list_saved(store).await?;
-    let mut main = store.load_saved(&status.revision).await?;
-    main.permissions = Permissions::from(&spec);
+
     let serving = Serving {
         uid: metadata.uid.clone(),
-        main: Some(main),
+        main: Some(load_reported(store, &status.revision, spec).await?),
         ..Serving::default()
     };
-    store
-        .catalog
-        .state
-        .lock()
-        .serving
-        .insert(metadata.name.clone(), serving);
+    guests.insert(&metadata.name, serving);
     Ok(())
 }
 
-async fn list_saved(store: &Store) -> Result<(), FetchError> {
-    let namespace = &store.sources.namespace;
-    let listed = saved::list(&*store.sources.api, namespace).await;
-    store.catalog.state.lock().saved =
-        listed.map_err(|error| FetchError::Api(Kind::CONFIG_MAP.named(namespace, ""), error))?;
-    Ok(())
+/// Loads a revision that the leader may have saved only just now.
+async fn load_reported<G: Loadable>(store: &Store, revision: &str, spec: &G::Spec) -> Result<Loaded<G>, FetchError> {
+    let config_maps = Kind::CONFIG_MAP.named(&store.sources.namespace, "");
+    let listed = store.list_saved().await;
+    let copies = listed.map_err(|error| FetchError::api(config_maps, error))?;
+    store.saved.replace_all(copies);
+    store.restore(revision, spec, G::Spec::LAST_GOOD_LIMITS).await
 }

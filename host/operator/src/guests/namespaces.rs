@@ -9,74 +9,68 @@ use rayprism_api::{Kind, Meta, Object, StringMap};
 use crate::kube::ApiError;
 use crate::kube::cache::{CachedClient, Item};
 
+/// Kubernetes gives every namespace this label, with its name.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// The namespaces as the cache has them. An operator that may not list them knows only their names.
 #[derive(Clone)]
 pub(crate) struct Namespaces {
     pub client: CachedClient,
-    /// Those that the operator watches. Empty for all.
+    /// The names of those that the operator watches. The list is empty for all.
     pub watched: Vec<String>,
 }
 
 impl Namespaces {
-    /// `None` until it is known. A namespace can be newer than the watch's last word on namespaces.
+    /// Returns `None` until the namespace is known. A workload can arrive before the watch has shown its namespace.
     pub(super) fn get(&self, name: &str) -> Option<Arc<Object>> {
-        let by_name_alone = || {
-            self.client.watches.refusal(&Kind::NAMESPACE)?;
-            let labels = StringMap::from([(NAME_LABEL.into(), name.into())]).into();
-            let metadata = Meta {
-                name: name.to_owned(),
-                labels,
-                ..Meta::default()
-            };
-            Some(Arc::new(Object {
-                kind: Kind::NAMESPACE,
-                metadata,
-                body: Default::default(),
-            }))
-        };
-        self.client
-            .cache
-            .get(&Kind::NAMESPACE.named("", name))
-            .and_then(Item::try_as_other)
-            .or_else(by_name_alone)
+        let cached = self.client.cache.get(&Kind::NAMESPACE.named("", name));
+        if let Some(namespace) = cached.and_then(Item::try_as_other) {
+            return Some(namespace);
+        }
+        let cannot_list = self.client.watches.refusal(&Kind::NAMESPACE).is_some();
+        cannot_list.then(|| Arc::new(with_name_only(name)))
     }
 
     pub(super) fn labels(&self, name: &str) -> Option<StringMap> {
         Some(self.get(name)?.metadata.labels.to_map())
     }
 
-    /// Why it cannot be known what these select.
-    pub(super) fn unreadable_for<'a>(
+    /// Fails if a selector needs labels that the operator may not read.
+    pub(super) fn check_can_evaluate<'a>(
         &self,
         selectors: impl IntoIterator<Item = &'a LabelSelector>,
-    ) -> Option<ApiError> {
-        let error = self.client.watches.refusal(&Kind::NAMESPACE)?;
-        let needs_labels = |selector: &LabelSelector| {
-            let expressions = selector
-                .match_expressions
-                .iter()
-                .flatten()
-                .map(|expression| &expression.key);
-            selector
-                .match_labels
-                .iter()
-                .flatten()
-                .map(|(key, _)| key)
-                .chain(expressions)
-                .any(|key| key != NAME_LABEL)
-        };
-        selectors.into_iter().any(needs_labels).then_some(error)
+    ) -> Result<(), ApiError> {
+        match self.client.watches.refusal(&Kind::NAMESPACE) {
+            Some(error) if selectors.into_iter().any(needs_more_than_name) => Err(error),
+            _ => Ok(()),
+        }
     }
 
-    /// Whether it could select one that this operator watches.
+    /// Says whether the selector could select a namespace that this operator watches.
     pub fn may_select(&self, selector: Option<&LabelSelector>) -> bool {
-        let Some(selector) = selector.filter(|_| !self.watched.is_empty()) else {
+        let Some(selector) = selector else {
             return true;
         };
-        self.watched
-            .iter()
-            .filter_map(|name| self.labels(name))
-            .any(|labels| selects(selector, &labels))
+        let is_selected = |name: &String| self.labels(name).is_some_and(|labels| selects(selector, &labels));
+        self.watched.is_empty() || self.watched.iter().any(is_selected)
     }
+}
+
+fn with_name_only(name: &str) -> Object {
+    let labels = StringMap::from([(NAME_LABEL.into(), name.into())]);
+    Object {
+        kind: Kind::NAMESPACE,
+        metadata: Meta {
+            name: name.to_owned(),
+            labels: labels.into(),
+            ..Meta::default()
+        },
+        body: Default::default(),
+    }
+}
+
+fn needs_more_than_name(selector: &LabelSelector) -> bool {
+    let mut labels = selector.match_labels.iter().flatten();
+    let mut expressions = selector.match_expressions.iter().flatten();
+    labels.any(|(key, _)| key != NAME_LABEL) || expressions.any(|expression| expression.key != NAME_LABEL)
 }

@@ -10,41 +10,48 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::Sha256;
 
-use super::blob::{self, FetchError, Part};
+use super::blob::{self, Part};
+use super::error::FetchError;
 use super::signature::Signature;
 use crate::kube::{Api, ApiError, Filter, Scope};
 
+/// The ConfigMap that describes a revision has this label, with the revision's name.
 pub const LABEL: &str = "rayprism.dev/revision";
-const SEAL_BYTES: usize = 16;
-const KEY: &str = "revision.json";
-/// For a policy's component too.
+const DESCRIPTION_KEY: &str = "revision.json";
+/// A policy's component has this key too.
 const COMPONENT_KEY: &str = "mode.wasm";
+const MAX_COMPONENT_BYTES: usize = 1 << 30;
+const SEAL_BYTES: usize = 16;
 
+/// The description of one operator's copy of a revision.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Saved {
+    /// The revision's name.
     pub revision: String,
+    /// The component's digest.
     pub digest: String,
+    /// The version that its guest reports.
     pub version: String,
     /// The name that its guest reports.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub guest: String,
-    /// Set if it was built into the operator that saved it.
+    /// The name under which it was built into the operator that saved it, if it was.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub builtin: String,
-    /// The RayPolicy that it belongs to. It is empty for a mode's.
+    /// The RayPolicy that it belongs to. This is empty for a mode's revision.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub policy: String,
     pub config: Json,
     /// The spec that it was first served under, whose limits apply once that SubmissionMode is gone.
     pub spec: SubmissionModeSpec,
-    /// Which operator collects it: several may share a namespace, each seeing only its own jobs.
+    /// This says which operator collects it. Several may share a namespace, each seeing only its own jobs.
     #[serde(rename = "keeper")]
     pub scope: String,
-    /// Earlier releases did not record this.
+    /// A copy from an earlier release does not have this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saver: Option<Saver>,
-    /// What seals are made with. Those who write RayJobs cannot read the operator's namespace.
+    /// Seals are made with this key. Those who write RayJobs cannot read the operator's namespace.
     pub key: String,
 }
 
@@ -54,34 +61,23 @@ pub struct Saved {
 pub struct Saver {
     /// These are the namespaces that it watched. The list is empty for all.
     pub namespaces: Vec<String>,
+    /// This is `None` if it ran without an election.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_namespace: Option<String>,
 }
 
+/// What tells one saved copy from all others.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CopyId {
+    revision: String,
+    scope: String,
+}
+
 impl Saved {
-    fn location(&self, namespace: &str) -> ObjectRef {
-        let scope = if self.scope.is_empty() {
-            String::new()
-        } else {
-            format!("-{}", self.scope)
-        };
-        Kind::CONFIG_MAP.named(namespace, &format!("rayprism-revision-{}{scope}", self.revision))
-    }
-
-    fn component_location(&self, namespace: &str) -> ObjectRef {
-        let own = self.location(namespace);
-        ObjectRef {
-            name: format!("{}-wasm", own.name),
-            ..own
-        }
-    }
-
-    /// Apart from the rest, which cannot change, since a revision may be signed after it was saved.
-    fn signature_location(&self, namespace: &str) -> ObjectRef {
-        let own = self.location(namespace);
-        ObjectRef {
-            name: format!("{}-signature", own.name),
-            ..own
+    pub(super) fn id(&self) -> CopyId {
+        CopyId {
+            revision: self.revision.clone(),
+            scope: self.scope.clone(),
         }
     }
 
@@ -92,26 +88,29 @@ impl Saved {
             Role::Policy
         }
     }
+}
 
-    /// Proof that `owner`, a SubmissionMode's name or none, gave this revision to the job of that UID as that mode.
+/// A job's author can write its attempt record. A *seal* in the record shows that the operator chose the revision.
+impl Saved {
+    /// Returns proof that `owner` gave this revision to the job of that UID as that mode. The owner is a
+    /// SubmissionMode's name, or empty for a default mode.
     pub fn seal(&self, owner: &str, uid: &str, mode: &str) -> String {
-        format!(
-            "{owner}:{}",
-            HEXLOWER.encode(&self.mac(owner, uid, mode).finalize().into_bytes()[..SEAL_BYTES])
-        )
+        let tag = self.mac(owner, uid, mode).finalize().into_bytes();
+        format!("{owner}:{}", HEXLOWER.encode(&tag[..SEAL_BYTES]))
     }
 
-    /// Whether the record of the job of that UID has a seal from this revision.
+    /// Says whether the record of the job of that UID has a seal from this copy.
     pub fn has_sealed(&self, uid: &str, record: &AttemptRecord) -> bool {
-        let (Some((owner, tag)), mode) = (record.seal.split_once(':'), &record.mode) else {
+        if record.revision != self.revision {
+            return false;
+        }
+        let Some((owner, tag)) = record.seal.split_once(':') else {
             return false;
         };
-        let is_valid =
-            |tag: Vec<u8>| tag.len() == SEAL_BYTES && self.mac(owner, uid, mode).verify_truncated_left(&tag).is_ok();
-        // Format version 1 has a plain hash of the key and the same fields.
-        let released = || Digest::of([&self.key, owner, uid, mode, &self.revision].join("\n").as_bytes());
-        record.revision == self.revision
-            && (HEXLOWER.decode(tag.as_bytes()).is_ok_and(is_valid) || released().hex()[..24] == *tag)
+        let bytes = HEXLOWER.decode(tag.as_bytes()).unwrap_or_default();
+        let mac = self.mac(owner, uid, &record.mode);
+        let is_valid = bytes.len() == SEAL_BYTES && mac.verify_truncated_left(&bytes).is_ok();
+        is_valid || tag == self.version_1_tag(owner, uid, &record.mode)
     }
 
     fn mac(&self, owner: &str, uid: &str, mode: &str) -> Hmac<Sha256> {
@@ -119,89 +118,125 @@ impl Saved {
         mac.chain_update([owner, uid, mode, &self.revision].join("\n"))
     }
 
-    /// Returns the revision as it is saved, which has another key if it was there already.
+    /// Records of format version 1 have a plain hash of the key and the same fields.
+    fn version_1_tag(&self, owner: &str, uid: &str, mode: &str) -> String {
+        let fields = [&self.key, owner, uid, mode, &self.revision].join("\n");
+        Digest::of(fields.as_bytes()).hex()[..24].to_owned()
+    }
+}
+
+/// In each of these, `namespace` is the operator's own.
+impl Saved {
+    fn config_map(&self, namespace: &str, suffix: &str) -> ObjectRef {
+        let Self { revision, scope, .. } = self;
+        let name = if scope.is_empty() {
+            format!("rayprism-revision-{revision}{suffix}")
+        } else {
+            format!("rayprism-revision-{revision}-{scope}{suffix}")
+        };
+        Kind::CONFIG_MAP.named(namespace, &name)
+    }
+
+    fn description_location(&self, namespace: &str) -> ObjectRef {
+        self.config_map(namespace, "")
+    }
+
+    fn component_location(&self, namespace: &str) -> ObjectRef {
+        self.config_map(namespace, "-wasm")
+    }
+
+    /// A revision may be signed after it is saved, so the signature is kept apart from the rest, which cannot change.
+    fn signature_location(&self, namespace: &str) -> ObjectRef {
+        self.config_map(namespace, "-signature")
+    }
+
+    /// Compresses the component into the ConfigMaps that [`Self::save`] takes.
+    pub(super) fn parts(&self, namespace: &str, component: &[u8]) -> Vec<Part> {
+        blob::split(&self.component_location(namespace), COMPONENT_KEY, component, None)
+    }
+
+    /// Saves the component and then this description. Returns the description as it is stored, which has another key
+    /// if it was there already.
     pub(super) async fn save(&self, api: &dyn Api, namespace: &str, parts: &[Part]) -> Result<Self, ApiError> {
         blob::write(api, parts).await?;
-        let target = self.location(namespace);
+        let target = self.description_location(namespace);
         let body = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": target.name, "namespace": namespace, "labels": {LABEL: self.revision}},
             "immutable": true,
-            "data": {KEY: Json::of(self).text()},
+            "data": {DESCRIPTION_KEY: Json::of(self).text()},
         });
         let stored = match api.create(&target, &body).await {
-            Err(error) if error.code == 409 => api.get(&target).await,
-            created => created,
+            Err(error) if error.code == 409 => api.get(&target).await?,
+            created => created?,
         };
-        let stored = Object::parse(Kind::CONFIG_MAP, stored?.text())
-            .ok()
-            .as_ref()
-            .and_then(parse);
-        stored.ok_or_else(|| ApiError {
+        if let Ok(config_map) = Object::parse(Kind::CONFIG_MAP, stored.text())
+            && let Some(description) = parse(&config_map)
+        {
+            return Ok(description);
+        }
+        Err(ApiError {
             code: 422,
             message: format!("{target} is not a saved revision"),
         })
     }
 
-    pub(super) fn parts(&self, namespace: &str, component: &[u8]) -> Vec<Part> {
-        blob::split(&self.component_location(namespace), COMPONENT_KEY, component, None)
+    /// Reads the component, and checks its digest.
+    pub async fn component(&self, api: &dyn Api, namespace: &str) -> Result<Vec<u8>, FetchError> {
+        let first = self.component_location(namespace);
+        let component = blob::read(api, &first, COMPONENT_KEY, MAX_COMPONENT_BYTES).await?;
+        if Digest::of(&component).to_string() != self.digest {
+            let message = format!("the saved copy of revision {} is damaged", self.revision);
+            return Err(FetchError::Unusable(message));
+        }
+        Ok(component)
     }
 
-    /// The one that it was last verified by, if any.
+    /// Reads the signature that the component was last verified by, if it has one.
     pub async fn signatures(&self, api: &dyn Api, namespace: &str) -> Result<Vec<Signature>, FetchError> {
         blob::signatures(api, &self.signature_location(namespace), COMPONENT_KEY).await
     }
 
+    /// Replaces the saved signature, unless it is this one.
     pub(super) async fn save_signature(
         &self,
         api: &dyn Api,
         namespace: &str,
         signature: &Signature,
     ) -> Result<(), ApiError> {
-        let target = self.signature_location(namespace);
-        if self
-            .signatures(api, namespace)
-            .await
-            .is_ok_and(|saved| saved.contains(signature))
-        {
+        let saved = self.signatures(api, namespace).await.unwrap_or_default();
+        if saved.contains(signature) {
             return Ok(());
         }
+        // The ConfigMap is immutable. It has the form of an empty component with a signature beside it.
+        let target = self.signature_location(namespace);
         blob::delete(api, &target).await?;
         blob::write(api, &blob::split(&target, COMPONENT_KEY, &[], Some(signature))).await
     }
 
-    pub async fn component(&self, api: &dyn Api, namespace: &str) -> Result<Vec<u8>, FetchError> {
-        let component = blob::read(api, &self.component_location(namespace), COMPONENT_KEY, 1 << 30).await?;
-        match Digest::of(&component).to_string() == self.digest {
-            true => Ok(component),
-            false => Err(FetchError::Unusable(format!(
-                "the saved copy of revision {} is damaged",
-                self.revision
-            ))),
-        }
-    }
-
-    /// The description goes first: a revision that is listed is whole.
+    /// Deletes the copy. The description goes first, so that a revision which is listed is whole.
     pub(super) async fn delete(&self, api: &dyn Api, namespace: &str) -> Result<(), ApiError> {
-        blob::delete(api, &self.location(namespace)).await?;
+        blob::delete(api, &self.description_location(namespace)).await?;
         blob::delete(api, &self.signature_location(namespace)).await?;
         blob::delete(api, &self.component_location(namespace)).await
     }
 }
 
+/// Reads the descriptions of all copies that are saved in a namespace.
 pub async fn list(api: &dyn Api, namespace: &str) -> Result<Vec<Saved>, ApiError> {
     let scope = Scope {
         kind: Kind::CONFIG_MAP,
         namespace: Some(namespace.to_owned()),
         filter: Filter::HasLabel(LABEL),
     };
-    Ok(api.list(&scope).await?.iter().filter_map(parse).collect())
+    let config_maps = api.list(&scope).await?;
+    Ok(config_maps.iter().filter_map(parse).collect())
 }
 
 fn parse(config_map: &Object) -> Option<Saved> {
     let data: StringMap = config_map.field("data");
-    serde_json::from_str(data.get(KEY)?).ok()
+    serde_json::from_str(data.get(DESCRIPTION_KEY)?).ok()
 }
 
 pub(crate) fn random_key() -> [u8; 32] {

@@ -11,6 +11,7 @@ pub(super) struct Manifest {
     pub manifests: Option<Vec<Descriptor>>,
 }
 
+/// What a manifest says of a layer, or an index of a manifest.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Descriptor {
@@ -18,6 +19,14 @@ pub(super) struct Descriptor {
     pub digest: String,
     pub platform: Option<Platform>,
     pub annotations: BTreeMap<String, String>,
+}
+
+impl Descriptor {
+    /// Says whether it names a platform other than Wasm.
+    pub fn is_for_other_platform(&self) -> bool {
+        let platform = self.platform.as_ref();
+        platform.is_some_and(|platform| !platform.architecture.starts_with("wasm"))
+    }
 }
 
 #[derive(Default, Deserialize)]

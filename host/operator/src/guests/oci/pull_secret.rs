@@ -1,71 +1,78 @@
 //! Which logins of a pull Secret are for a reference. The rules are the kubelet's, so that one Secret serves both.
 
-use super::login::{Credentials, DockerConfig};
-use super::{Cause, Error};
+use super::error::{Cause, Error};
+use super::login::{Credentials, DockerConfig, without_scheme};
+use super::reference;
 
 /// A registry, and a path in it: either a reference's, or the pattern under which a login is kept.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Place<'a> {
+struct Location<'a> {
     host: &'a str,
     port: &'a str,
     path: &'a str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Location<'a> {
     fn new(registry: &'a str, path: &'a str) -> Self {
         let (host, port) = registry.rsplit_once(':').unwrap_or((registry, ""));
-        let is_docker_hub = ["index.docker.io", "registry-1.docker.io"].contains(&host);
-        Self {
-            host: if is_docker_hub { "docker.io" } else { host },
-            port,
-            path,
+        let host = match host {
+            "index.docker.io" | "registry-1.docker.io" => "docker.io",
+            other => other,
+        };
+        Self { host, port, path }
+    }
+
+    /// Parses the key of a login. It may be a URL, in which the version of the registry's API is no part of the path.
+    fn of_key(key: &'a str) -> Self {
+        let key = without_scheme(key);
+        let (registry, path) = key.split_once('/').unwrap_or((key, ""));
+        match path.split_once('/').unwrap_or((path, "")) {
+            ("v1" | "v2", rest) => Self::new(registry, rest),
+            _ => Self::new(registry, path),
         }
     }
 
-    /// A key may be a URL, in which the version of the registry's API is no part of the path.
-    fn of_key(key: &'a str) -> Self {
-        let key = key.split_once("://").map_or(key, |(_, rest)| rest);
-        let (registry, path) = key.split_once('/').unwrap_or((key, ""));
-        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-        Self::new(registry, if ["v1", "v2"].contains(&first) { rest } else { path })
-    }
-
-    /// A wildcard stays within one label of the host. A port and a path have none.
-    fn covers(&self, place: &Place) -> bool {
-        let patterns = self.host.split('.');
-        let labels = place.host.split('.');
-        self.port == place.port
-            && place.path.starts_with(self.path)
-            && patterns.clone().count() == labels.clone().count()
-            && patterns
-                .zip(labels)
-                .all(|(pattern, label)| matches_wildcards(pattern, label))
+    /// Says whether this pattern matches `wanted`. Only the host has wildcards, and each stays within one label.
+    fn matches(&self, wanted: &Location) -> bool {
+        if self.port != wanted.port || !wanted.path.starts_with(self.path) {
+            return false;
+        }
+        let patterns: Vec<_> = self.host.split('.').collect();
+        let labels: Vec<_> = wanted.host.split('.').collect();
+        patterns.len() == labels.len()
+            && std::iter::zip(patterns, labels).all(|(pattern, label)| matches_wildcards(pattern, label))
     }
 }
 
+/// Says whether `text` matches a pattern in which `*` stands for any characters.
 fn matches_wildcards(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else {
+    let Some((start, after_start)) = pattern.split_once('*') else {
         return pattern == text;
     };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between
-        .and_then(|text| {
-            middle
-                .split('*')
-                .try_fold(text, |text, part| Some(text.split_once(part)?.1))
-        })
-        .is_some()
+    let (middle, end) = after_start.rsplit_once('*').unwrap_or(("", after_start));
+    let Some(mut rest) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)) else {
+        return false;
+    };
+    for literal in middle.split('*') {
+        match rest.split_once(literal) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    true
 }
 
 impl DockerConfig {
-    /// The logins to try, in order: a name comes before a wildcard, and a longer path before a shorter one.
+    /// Returns the logins to try, in order: a name comes before a wildcard, and a longer path before a shorter one.
     pub fn pull_logins(&self, reference: &str) -> Result<Vec<Credentials>, Error> {
-        let reference = super::parse(reference)?;
-        let wanted = Place::new(reference.registry(), reference.repository());
-        let mut logins: Vec<_> = self.logins().map(|(key, login)| (Place::of_key(key), login)).collect();
-        logins.retain(|(place, _)| place.covers(&wanted));
-        // `*` sorts before every character of a name.
+        let reference = reference::parse(reference)?;
+        let wanted = Location::new(reference.registry(), reference.repository());
+        let mut logins: Vec<_> = self
+            .logins()
+            .map(|(key, login)| (Location::of_key(key), login))
+            .filter(|(pattern, _)| pattern.matches(&wanted))
+            .collect();
+        // The order is descending, since `*` sorts before every character of a name.
         logins.sort_by(|(one, _), (other, _)| other.cmp(one));
         Ok(logins.into_iter().map(|(_, login)| login).collect())
     }
@@ -80,14 +87,19 @@ where
     Pulling: Future<Output = Result<T, Error>>,
 {
     let mut logins = logins.into_iter();
-    let mut pulled = pull(logins.next().unwrap_or(Credentials::Anonymous)).await;
+    let first = logins.next().unwrap_or(Credentials::Anonymous);
+    let mut outcome = pull(first).await;
     for login in logins {
-        if !matches!(&pulled, Err(Error::Pull(_, Cause::Refused(status, _))) if status.is_client_error()) {
+        if !outcome.as_ref().is_err_and(is_turned_down) {
             break;
         }
-        pulled = pull(login).await;
+        outcome = pull(login).await;
     }
-    pulled
+    outcome
+}
+
+fn is_turned_down(error: &Error) -> bool {
+    matches!(error, Error::Pull(_, Cause::ErrorStatus(status, _)) if status.is_client_error())
 }
 
 #[cfg(test)]
@@ -96,7 +108,7 @@ mod tests {
 
     use super::*;
 
-    /// The keys whose logins are tried for the reference, in order.
+    /// Returns the keys whose logins are tried for the reference, in order.
     fn tried(keys: &[&str], reference: &str) -> Vec<String> {
         let auths: Value = keys.iter().map(|key| (*key, json!({"registrytoken": key}))).collect();
         let config = DockerConfig::parse(json!({"auths": auths}).to_string().as_bytes()).unwrap();

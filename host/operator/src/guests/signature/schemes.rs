@@ -18,7 +18,7 @@ static SUPPORTED: [&dyn SignatureVerificationAlgorithm; 11] = [
     ring::RSA_PSS_2048_8192_SHA512_LEGACY_KEY,
 ];
 
-// The object identifiers by which a public key gives its kind, in DER.
+// A public key gives its kind by one of these object identifiers, in DER.
 const P521: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x23";
 const SECP256K1: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x0a";
 const ED25519: &[u8] = b"\x06\x03\x2b\x65\x70";
@@ -27,6 +27,7 @@ const RSA_FOR_PSS_ONLY: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0a";
 /// Each of them lies within this many bytes of the key's start.
 const HEADER_BYTES: usize = 24;
 
+/// Says whether `key` has made `signature` for `message`, in any supported scheme.
 pub(super) fn verifies(key: &SubjectPublicKeyInfoDer, message: &[u8], signature: &[u8]) -> bool {
     let Ok(key) = RawPublicKeyEntity::try_from(key) else {
         return false;
@@ -36,56 +37,17 @@ pub(super) fn verifies(key: &SubjectPublicKeyInfoDer, message: &[u8], signature:
         .any(|scheme| key.verify_signature(*scheme, message, signature).is_ok())
 }
 
-/// The scheme that we lack, and in which `key` may have made a signature of that length.
+/// Returns the name of the scheme that we lack, and in which `key` may have made a signature of that length.
 pub(super) fn unsupported(key: &SubjectPublicKeyInfoDer, signature: &[u8]) -> Option<&'static str> {
     let header = &key[..key.len().min(HEADER_BYTES)];
-    let is = |kind: &[u8]| header.windows(kind.len()).any(|bytes| bytes == kind);
+    let is_key = |kind: &[u8]| header.windows(kind.len()).any(|bytes| bytes == kind);
     match signature.len() {
-        64 if is(ED25519) => Some("Ed25519ph"),
-        65..=72 if is(SECP256K1) => Some("ECDSA secp256k1"),
-        130..=139 if is(P521) => Some("ECDSA P-521"),
-        128 | 192 if is(RSA) => Some("RSA with fewer than 2048 bits"),
-        256.. if is(RSA) => Some("RSA-PSS with a salt of another length than its digest"),
-        256.. if is(RSA_FOR_PSS_ONLY) => Some("RSA-PSS with a key that is restricted to it"),
+        64 if is_key(ED25519) => Some("Ed25519ph"),
+        65..=72 if is_key(SECP256K1) => Some("ECDSA secp256k1"),
+        130..=139 if is_key(P521) => Some("ECDSA P-521"),
+        128 | 192 if is_key(RSA) => Some("RSA with fewer than 2048 bits"),
+        256.. if is_key(RSA) => Some("RSA-PSS with a salt of another length than its digest"),
+        256.. if is_key(RSA_FOR_PSS_ONLY) => Some("RSA-PSS with a key that is restricted to it"),
         _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::guests::signature::{Signature, TrustedKeys, Untrusted};
-
-    /// Each signature in `testdata` is of the text `abc`.
-    fn verify(key: &str, signature: &str, text: &str) -> Result<(), Untrusted> {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/guests/signature/testdata");
-        let read = |name: String| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
-        let keys = TrustedKeys::parse(&read(format!("{key}.pub"))).unwrap();
-        let signature = Signature::parse(read(format!("{signature}.sig")).as_bytes()).unwrap();
-        keys.verify(text.as_bytes(), vec![signature]).map(drop)
-    }
-
-    #[test]
-    fn a_supported_scheme_verifies_only_what_was_signed() {
-        for (key, signature) in [("rsa", "rsa-pss"), ("rsa", "rsa-sha512"), ("ed25519", "ed25519")] {
-            assert_eq!(verify(key, signature, "abc"), Ok(()), "{signature}");
-            assert!(verify(key, signature, "abd").is_err(), "{signature}");
-        }
-    }
-
-    #[test]
-    fn an_unsupported_scheme_is_refused_by_name() {
-        for (key, signature, name) in [
-            ("p521", "p521", "P-521"),
-            ("ed25519", "ed25519ph", "Ed25519ph"),
-            ("rsa", "rsa-pss-long-salt", "RSA-PSS"),
-        ] {
-            let message = verify(key, signature, "abc").unwrap_err().to_string();
-            assert!(
-                message.contains(name) && message.contains("cosign generate-key-pair"),
-                "{message}"
-            );
-        }
-        assert_eq!(verify("p521", "rsa-pss", "abc"), Err(Untrusted::OtherKey));
-        assert_eq!(verify("ed25519", "p521", "abc"), Err(Untrusted::OtherKey));
     }
 }

@@ -1,0 +1,201 @@
+//! Which guest a job gets: the current one for a new attempt, and the pinned one after that.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rayprism_api::guest::Guest;
+use rayprism_api::job::seal_owner;
+use rayprism_api::mode::{Canary, selects};
+use rayprism_api::text::keep_start;
+use rayprism_api::{AttemptRecord, Meta, RayJob, StringMap, SubmissionModeSpec};
+use rayprism_core::guests::Serving;
+use rayprism_core::job::{Modes, Resolution};
+use rayprism_runtime::{Digest, Permissions, Revision};
+
+use super::catalog::{Defaults, ModeCatalog};
+use super::pins::PinnedRevision;
+
+/// A SubmissionMode without its status.
+type Installed = (Meta, SubmissionModeSpec);
+
+/// Returns the one of the SubmissionModes `all` that serves `mode` in a namespace with these labels.
+pub fn serving_mode<'a>(all: &'a [Installed], mode: &str, namespace: &StringMap) -> Option<&'a Installed> {
+    let covers_namespace = |spec: &SubmissionModeSpec| match &spec.namespace_selector {
+        Some(selector) => selects(selector, namespace),
+        None => true,
+    };
+    all.iter()
+        .filter(|(_, spec)| spec.mode == mode && covers_namespace(spec))
+        .min_by_key(|(metadata, spec)| (Reverse(spec.priority), &metadata.name))
+}
+
+impl Modes for ModeCatalog {
+    fn current(&self, job: &RayJob, mode: &str) -> Resolution {
+        let all = self.submission_modes();
+        let labels = match self.namespace_labels(&all, job, mode) {
+            Ok(labels) => labels,
+            Err(cause) => return Resolution::Loading(cause),
+        };
+        let Some(defaults) = self.defaults() else {
+            return Resolution::Loading(is_loading(mode));
+        };
+        if let Some(installed) = serving_mode(&all, mode, &labels) {
+            return self.served_by(installed, job, mode);
+        }
+        match defaults.get(mode) {
+            Some(default) => self.ready(default, "", job, mode),
+            None => Resolution::Unknown {
+                known: self.usable_modes(&all, &defaults, job),
+            },
+        }
+    }
+
+    fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
+        let current = self.current(job, &record.mode);
+        if let Resolution::Ready { guest, seal } = &current
+            && guest.revision() == record.revision
+        {
+            return Resolution::Ready {
+                guest: guest.clone(),
+                seal: self.seal_to_keep(job, record, seal).to_owned(),
+            };
+        }
+        match self.pins.request(&job.metadata.uid, record) {
+            Some(PinnedRevision::Loaded(revision)) => self.earlier_revision(revision, record),
+            Some(PinnedRevision::Failed(cause)) => Resolution::Broken(cause),
+            Some(PinnedRevision::Wanted | PinnedRevision::Loading) => {
+                Resolution::Loading(format!("revision {} is loading", record.revision))
+            }
+            // The pin has no valid seal, but may turn out to be what the job gets anyway.
+            None if matches!(current, Resolution::Loading(_)) => current,
+            None => Resolution::Broken(format!(
+                "the job is pinned to revision {}, which the operator did not give it or no longer has; \
+                 see `rayprism mode repin`",
+                keep_start(&record.revision, 32)
+            )),
+        }
+    }
+}
+
+impl ModeCatalog {
+    /// Returns the labels of the job's namespace, as far as they matter to the choice among the SubmissionModes for
+    /// `mode`. Fails with the cause of the wait if the choice cannot be made yet.
+    fn namespace_labels(&self, all: &[Installed], job: &RayJob, mode: &str) -> Result<StringMap, String> {
+        self.guests.check_listed()?;
+        let selectors: Vec<_> = all
+            .iter()
+            .filter(|(_, spec)| spec.mode == mode)
+            .filter_map(|(_, spec)| spec.namespace_selector.as_ref())
+            .collect();
+        if selectors.is_empty() {
+            return Ok(StringMap::new());
+        }
+        if let Err(error) = self.namespaces.check_can_evaluate(selectors) {
+            return Err(format!(
+                "the operator cannot list the namespaces that modes select: {error}"
+            ));
+        }
+        let labels = self.namespaces.labels(&job.metadata.namespace);
+        labels.ok_or_else(|| is_loading(mode))
+    }
+
+    /// Returns what the SubmissionMode gives to a new attempt of the job.
+    fn served_by(&self, (metadata, spec): &Installed, job: &RayJob, mode: &str) -> Resolution {
+        let owner = &metadata.name;
+        if spec.disabled {
+            return Resolution::Disabled { by: owner.clone() };
+        }
+        let Some(serving) = self.guests.get(owner).filter(|serving| serving.uid == metadata.uid) else {
+            return Resolution::Loading(is_loading(mode));
+        };
+        match (revision_for(&serving, &job.metadata), &serving.error) {
+            (Some(revision), _) => self.ready(revision, owner, job, mode),
+            (None, Some(error)) => Resolution::Broken(format!("SubmissionMode {owner} has not loaded: {error}")),
+            (None, None) => Resolution::Loading(is_loading(mode)),
+        }
+    }
+
+    /// Returns the names of the modes that the job could have, in order.
+    fn usable_modes(&self, all: &[Installed], defaults: &Defaults, job: &RayJob) -> Vec<String> {
+        let labels = self.namespaces.labels(&job.metadata.namespace).unwrap_or_default();
+        let installed = all.iter().map(|(_, spec)| &spec.mode);
+        let mut names: BTreeSet<_> = defaults.keys().chain(installed).collect();
+        names.retain(|name| match serving_mode(all, name, &labels) {
+            Some((_, spec)) => !spec.disabled,
+            None => defaults.contains_key(*name),
+        });
+        names.into_iter().cloned().collect()
+    }
+
+    fn ready(&self, revision: &Revision, owner: &str, job: &RayJob, mode: &str) -> Resolution {
+        Resolution::Ready {
+            guest: self.metered(revision.clone(), owner, mode),
+            seal: self.saved.seal(&revision.name, owner, &job.metadata.uid, mode),
+        }
+    }
+
+    /// Returns the record's seal if it is valid and from the same owner as the `fresh` one, and otherwise the fresh
+    /// one. So a seal in an earlier release's form stays as it is.
+    fn seal_to_keep<'a>(&self, job: &RayJob, record: &'a AttemptRecord, fresh: &'a str) -> &'a str {
+        let keeps_stored = record.seal != fresh
+            && seal_owner(fresh) == record.submission_mode()
+            && self.saved.sealer_of(&job.metadata.uid, record).is_some();
+        if keeps_stored { &record.seal } else { fresh }
+    }
+
+    /// Returns a revision that new attempts no longer get. It has its owner's limits for as long as that exists.
+    fn earlier_revision(&self, mut revision: Revision, record: &AttemptRecord) -> Resolution {
+        let owner = record.submission_mode();
+        let all = self.submission_modes();
+        if let Some((_, spec)) = all.iter().find(|(metadata, _)| metadata.name == owner) {
+            revision.permissions = Permissions::from(spec);
+        }
+        Resolution::Ready {
+            guest: self.metered(revision, owner, &record.mode),
+            seal: record.seal.clone(),
+        }
+    }
+
+    /// Has each call of the guest counted in the metrics, and each fault in the revision's outcomes.
+    fn metered(&self, mut revision: Revision, owner: &str, mode: &str) -> Arc<dyn Guest> {
+        let metrics = self.metrics.clone();
+        let outcomes = self.outcomes.clone();
+        let owner = owner.to_owned();
+        let mode = mode.to_owned();
+        revision.observer = Some(Arc::new(move |revision, fault, usage| {
+            metrics.guest_call(&mode, revision, fault, usage);
+            if let Some(fault) = fault {
+                outcomes.note_fault(&owner, revision, fault);
+            }
+        }));
+        Arc::new(revision)
+    }
+}
+
+fn is_loading(mode: &str) -> String {
+    format!("mode {} is loading", keep_start(mode, 63))
+}
+
+/// Returns the canary's revision if the job is in its share, and otherwise the main one.
+fn revision_for<'a>(serving: &'a Serving<Revision>, job: &Meta) -> Option<&'a Revision> {
+    match &serving.canary {
+        Some(canary) if !canary.is_stopped && is_in_canary(&canary.spec, job) => Some(&canary.revision.guest),
+        _ => serving.main.as_ref().map(|main| &main.guest),
+    }
+}
+
+fn is_in_canary(canary: &Canary, job: &Meta) -> bool {
+    if let Some(selector) = &canary.selector
+        && !selects(selector, &job.labels.to_map())
+    {
+        return false;
+    }
+    canary.percent.is_none_or(|percent| percentile(job) < percent.into())
+}
+
+/// Returns a number below 100 that is spread evenly over jobs, and always the same for one job.
+fn percentile(job: &Meta) -> i64 {
+    let digest = Digest::of(job.uid.as_bytes());
+    i64::from_str_radix(&digest.hex()[..8], 16).unwrap_or(0) % 100
+}

@@ -1,0 +1,161 @@
+//! The policies as the workloads' controllers see them, and what those report back.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rayprism_api::policy::Violator;
+use rayprism_api::{Kind, Meta, ObjectRef};
+use rayprism_core::guests::{Tally, WorkloadFault};
+use rayprism_core::policy::{Finding, Policies, Problem, Selection};
+
+use super::in_force::PoliciesInForce;
+use crate::engine::Wakeups;
+use crate::metrics::{Metrics, PolicyHealth};
+
+/// The kinds that can own a RayCluster.
+const OWNER_KINDS: [Kind; 3] = [Kind::RAY_JOB, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL];
+
+/// The policies in force, and what they have found in each workload. It does no I/O.
+pub(crate) struct PolicyCatalog {
+    pub in_force: PoliciesInForce,
+    pub metrics: Arc<Metrics>,
+    wakeups: Arc<Wakeups>,
+    /// The key is the workload. One with no findings is left out.
+    reports: Mutex<BTreeMap<ObjectRef, WorkloadReport>>,
+    /// The key is the job.
+    approvals: Mutex<HashMap<ObjectRef, u64>>,
+}
+
+#[derive(Default)]
+struct WorkloadReport {
+    /// The name of the job, service or pool that owns the workload. It is empty if none does.
+    owner: String,
+    findings: Vec<Finding>,
+}
+
+impl WorkloadReport {
+    fn first_problem(&self, policy: &str) -> Option<&Problem> {
+        let finding = self.findings.iter().find(|finding| finding.policy == policy)?;
+        Some(&finding.problem)
+    }
+}
+
+impl Policies for PolicyCatalog {
+    fn select(&self, workload: &Meta) -> Selection {
+        self.in_force.select(workload).unwrap_or_else(Selection::unknown)
+    }
+
+    fn approval(&self, job: &Meta) -> Option<u64> {
+        let job = Kind::RAY_JOB.named(&job.namespace, &job.name);
+        self.approvals.lock().get(&job).copied()
+    }
+
+    fn exists(&self, name: &str) -> bool {
+        // While the policies cannot be listed, any of them may exist.
+        self.in_force.guests.check_listed().is_err() || self.in_force.contains(name)
+    }
+}
+
+impl PolicyCatalog {
+    pub fn new(in_force: PoliciesInForce, wakeups: Arc<Wakeups>, metrics: Arc<Metrics>) -> Self {
+        Self {
+            in_force,
+            metrics,
+            wakeups,
+            reports: Mutex::default(),
+            approvals: Mutex::default(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.in_force.is_empty()
+    }
+
+    /// Returns why the RayPolicies cannot be listed, if they cannot.
+    pub fn unreadable(&self) -> Option<String> {
+        self.in_force.guests.check_listed().err()
+    }
+
+    pub fn set_approval(&self, job: &ObjectRef, approval: Option<u64>) {
+        let mut approvals = self.approvals.lock();
+        match approval {
+            Some(approval) => approvals.insert(job.clone(), approval),
+            None => approvals.remove(job),
+        };
+    }
+
+    /// Replaces what has been found in a workload. `owner` is the name of the job, service or pool that owns it.
+    pub fn report(&self, workload: &ObjectRef, owner: &str, findings: Vec<Finding>) {
+        let earlier = if findings.is_empty() {
+            self.reports.lock().remove(workload)
+        } else {
+            let report = WorkloadReport {
+                owner: owner.to_owned(),
+                findings: findings.clone(),
+            };
+            self.reports.lock().insert(workload.clone(), report)
+        };
+        let earlier = earlier.unwrap_or_default().findings;
+        if earlier == findings {
+            return;
+        }
+        for finding in earlier.iter().chain(&findings) {
+            self.wakeups.wake(Kind::RAY_POLICY.named("", &finding.policy));
+        }
+    }
+
+    /// Returns the workloads that break a policy, and those on which its guest fails.
+    pub fn tally(&self, policy: &str) -> Tally {
+        let reports = self.reports.lock();
+        let has_problem = |workload: &ObjectRef| {
+            let report = reports.get(workload);
+            report.is_some_and(|report| report.first_problem(policy).is_some())
+        };
+        let mut tally = Tally::default();
+        for (workload, report) in reports.iter() {
+            let Some(problem) = report.first_problem(policy) else {
+                continue;
+            };
+            // A cluster counts for itself only if its owner does not.
+            let possible_owners = OWNER_KINDS.map(|kind| kind.named(&workload.namespace, &report.owner));
+            if possible_owners.iter().any(has_problem) {
+                continue;
+            }
+            match problem {
+                Problem::Violation { violation, .. } => tally.violators.push(Violator {
+                    kind: workload.kind.kind.to_string(),
+                    namespace: workload.namespace.clone(),
+                    name: workload.name.clone(),
+                    field: violation.field.clone(),
+                    message: violation.message.clone(),
+                }),
+                Problem::Fault(fault) => tally.faults.push(WorkloadFault {
+                    workload: workload.clone(),
+                    fault: fault.clone(),
+                }),
+            }
+        }
+        tally
+    }
+
+    /// Returns the gauges of each policy that this operator has tried to load.
+    pub fn health(&self) -> Vec<PolicyHealth> {
+        let mut all = Vec::new();
+        for policy in self.in_force.existing() {
+            let serving = self.in_force.guests.get(&policy.name).unwrap_or_default();
+            if serving.generation == 0 {
+                continue;
+            }
+            let tally = self.tally(&policy.name);
+            all.push(PolicyHealth {
+                name: policy.name.clone(),
+                action: policy.spec.action,
+                is_ready: serving.error.is_none(),
+                violations: tally.violators.len(),
+                faults: tally.faults.len(),
+            });
+        }
+        all
+    }
+}
