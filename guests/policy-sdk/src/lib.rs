@@ -21,12 +21,9 @@
 //!
 //! A config that does not fit its type, or has a field that the type lacks, shows in the RayPolicy's status.
 //!
-//! The SDK tells the host which parts of the subject a call has read, so that it can reuse the answer. It also sets the
-//! global allocator, so a policy cannot have its own.
+//! The SDK tells the host which parts of the subject a call has read, so that it can reuse the answer.
 #![deny(missing_docs)]
 
-#[cfg(any(target_family = "wasm", test))]
-mod arena;
 mod document;
 #[doc(hidden)]
 pub mod export;
