@@ -75,17 +75,17 @@ fn check_workers(subject: &Subject, cap: u64) -> Option<Violation> {
 }
 
 fn check_deadline(subject: &Subject, cap: u32) -> Option<Violation> {
-    let is_within = subject
-        .owner
-        .at("/spec/activeDeadlineSeconds")
-        .as_u64()
-        .is_some_and(|seconds| seconds <= cap.into());
-    (subject.is_job() && !is_within).then(|| {
-        Violation::new(
-            "owner.spec.activeDeadlineSeconds",
-            format!("must be set, to at most {cap}"),
-        )
-    })
+    if !subject.is_job() {
+        return None;
+    }
+    // The host takes 0 or less for no deadline, and a running job can be edited to that.
+    let allowed = 1..=i64::from(cap);
+    let deadline = subject.owner.at("/spec/activeDeadlineSeconds").as_i64();
+    if deadline.is_some_and(|seconds| allowed.contains(&seconds)) {
+        return None;
+    }
+    let message = format!("must be set, to at most {cap}");
+    Some(Violation::new("owner.spec.activeDeadlineSeconds", message))
 }
 
 export_policy!(
