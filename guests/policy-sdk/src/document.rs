@@ -1,14 +1,17 @@
+//! One JSON document from the host, which notes what is read of it.
+
 use std::fmt;
 
 use serde_json::Value;
 
 use crate::json::value_at;
-use crate::{escape, reads};
+use crate::pointer::escape;
+use crate::reads;
 
 /// A JSON document, such as one part of a [`Subject`](crate::Subject). Only what is asked for gets parsed.
 #[derive(Clone)]
 pub struct Document {
-    /// Its own JSON Pointer, if it is in the subject.
+    /// Its JSON Pointer in the subject, if it is a part of one.
     root: Option<&'static str>,
     text: String,
 }
@@ -22,40 +25,43 @@ impl Document {
         }
     }
 
+    /// Wraps the part of the subject that lies at `root`.
     pub(crate) fn part(root: &'static str, text: String) -> Self {
         Self { root: Some(root), text }
     }
 
-    /// The value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
+    /// Returns the value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
     pub fn at(&self, pointer: &str) -> Value {
-        // `value_at` ignores what comes before the first slash.
-        self.root
-            .inspect(|root| reads::note(&[root, pointer.trim_start_matches(|it| it != '/')].concat()));
+        if let Some(root) = self.root {
+            // `value_at` ignores what comes before the first slash.
+            let steps = pointer.trim_start_matches(|character| character != '/');
+            reads::note(&[root, steps].concat());
+        }
         value_at(&self.text, pointer)
     }
 
-    /// The string at a JSON Pointer.
+    /// Returns the string at a JSON Pointer.
     pub fn string(&self, pointer: &str) -> Option<String> {
         self.at(pointer).as_str().map(str::to_owned)
     }
 
-    /// The whole document.
+    /// Returns the whole document.
     pub fn value(&self) -> Value {
         self.at("")
     }
 
-    /// An object's name.
+    /// Returns an object's name.
     pub fn name(&self) -> String {
         self.string("/metadata/name").unwrap_or_default()
     }
 
-    /// One of an object's annotations.
+    /// Returns one of an object's annotations.
     pub fn annotation(&self, key: &str) -> Option<String> {
         self.string(&format!("/metadata/annotations/{}", escape(key)))
     }
 
-    /// The caller must note what it reads of the result.
-    pub(crate) fn parse_unnoted(&self) -> Value {
+    /// Parses the whole document. The caller must note what it reads of the result.
+    pub(crate) fn parse_without_noting(&self) -> Value {
         value_at(&self.text, "")
     }
 }

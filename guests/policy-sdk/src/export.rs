@@ -1,21 +1,16 @@
 //! Joins a [`Policy`] to the WIT world. Only [`export_policy!`](crate::export_policy) needs this module.
-#![allow(missing_docs, unsafe_code, reason = "generated bindings")]
+#![allow(missing_docs, reason = "hidden from the documentation")]
 
 use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use self::rayprism::policy::log;
-use crate::{Patch, Policy, reads};
-
-wit_bindgen::generate!({
-    path: "wit",
-    world: "policy",
-    additional_derives: [PartialEq, Clone],
-    pub_export_macro: true,
-    export_macro_name: "export_world",
-    default_bindings_module: "rayprism_policy_sdk::export",
-});
+use crate::bindings::rayprism::policy::log;
+pub use crate::bindings::*;
+use crate::config::parse_strictly;
+use crate::patch::Patch;
+use crate::policy::{self, Policy};
+use crate::reads;
 
 /// Makes a [`Policy`] the component's entry point. Use it once in a crate.
 #[macro_export]
@@ -35,42 +30,42 @@ macro_rules! export_policy {
     };
 }
 
+/// Lets the macro ask for a type that can be deserialized, without naming serde in the author's crate.
 pub trait Config: DeserializeOwned {}
 
 impl<T: DeserializeOwned> Config for T {}
 
+/// A type that stands for one [`Policy`], since the bindings export a type and not a value.
 pub trait Declaration {
     fn policy() -> Policy<impl Config>;
 }
 
+/// Implements the WIT world with the policy that `D` declares.
 pub struct Adapter<D>(PhantomData<D>);
 
 impl<D: Declaration> Guest for Adapter<D> {
     fn describe() -> Descriptor {
-        let Policy {
-            name,
-            version,
-            mutate,
-            validate,
-            ..
-        } = D::policy();
-        let (mutates, validates) = (mutate.is_some(), validate.is_some());
+        let policy = D::policy();
         Descriptor {
-            name: name.to_owned(),
-            version: version.to_owned(),
-            mutates,
-            validates,
+            name: policy.name.to_owned(),
+            version: policy.version.to_owned(),
+            mutates: policy.mutate.is_some(),
+            validates: policy.validate.is_some(),
             extensions: "{}".to_owned(),
         }
     }
 
     fn check_config(config: Json) -> Result<Vec<Violation>, String> {
         guarded(|| {
-            let check = D::policy().check_config.unwrap_or(|_| Vec::new());
-            Ok(
-                parse_strictly(serde_json::from_str(&config)?)
-                    .map_or_else(|wrong| vec![wrong], |config| check(&config)),
-            )
+            let policy = D::policy();
+            let config = match parse_strictly(serde_json::from_str(&config)?) {
+                Ok(config) => config,
+                Err(violation) => return Ok(vec![violation]),
+            };
+            match policy.check_config {
+                Some(check_config) => Ok(check_config(&config)),
+                None => Ok(Vec::new()),
+            }
         })
     }
 
@@ -79,7 +74,8 @@ impl<D: Declaration> Guest for Adapter<D> {
             let subject = subject.try_into()?;
             let mut patch = Patch::new(&subject);
             if let Some(mutate) = D::policy().mutate {
-                mutate(&subject, &serde_json::from_str(&config)?, &mut patch)?;
+                let config = serde_json::from_str(&config)?;
+                mutate(&subject, &config, &mut patch)?;
             }
             reads::declare();
             Ok(patch.into_json())
@@ -87,29 +83,23 @@ impl<D: Declaration> Guest for Adapter<D> {
     }
 
     fn validate(subject: Subject, config: Json) -> Result<Vec<Violation>, String> {
-        guarded(|| match D::policy().validate {
-            Some(validate) => {
-                validate(&subject.try_into()?, &serde_json::from_str(&config)?).inspect(|_| reads::declare())
-            }
-            None => Ok(Vec::new()),
+        guarded(|| {
+            let Some(validate) = D::policy().validate else {
+                return Ok(Vec::new());
+            };
+            let subject = subject.try_into()?;
+            let config = serde_json::from_str(&config)?;
+            let violations = validate(&subject, &config)?;
+            reads::declare();
+            Ok(violations)
         })
     }
 }
 
+/// Runs `call` so that both an error and a panic reach the host as text.
+///
 /// A panic is a bare trap to the host, which quotes the last error that was logged before it.
-fn guarded<T>(call: impl FnOnce() -> crate::Result<T>) -> Result<T, String> {
+fn guarded<T>(call: impl FnOnce() -> policy::Result<T>) -> Result<T, String> {
     std::panic::set_hook(Box::new(|panic| log::write(log::Level::Error, &panic.to_string())));
     call().map_err(|error| error.to_string())
-}
-
-/// A misspelt setting would otherwise be a rule that silently does not hold.
-fn parse_strictly<T: Config>(config: serde_json::Value) -> Result<T, Violation> {
-    let field = |path: &str| format!("config.{path}").trim_end_matches('.').to_owned();
-    let mut unknown = None;
-    let mut note = |path: serde_ignored::Path| _ = unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
-    let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(config, &mut note));
-    match unknown {
-        Some(path) => Err(Violation::new(field(&path), "unknown field")),
-        None => parsed.map_err(|error| Violation::new(field(&error.path().to_string()), error.inner().to_string())),
-    }
 }

@@ -1,218 +1,35 @@
-use std::borrow::Cow;
+//! How a policy changes a workload: a builder for the JSON Patch that the host gets.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::document::Document;
 use crate::json::items;
-use crate::{Document, Subject, reads};
+use crate::pointer::{self, Descent, escape, unescape};
+use crate::reads;
+use crate::subject::Subject;
 
-/// Changes to a [`Subject`], each at a JSON Pointer such as `/cluster/spec/rayVersion`. A [`PodSet`](crate::PodSet)
-/// and a [`Container`](crate::Container) have theirs at hand. Each change sees those before it. A change to a
-/// cluster that exists already is left out.
+/// Changes to a [`Subject`], each at a JSON Pointer such as `/cluster/spec/rayVersion`.
+///
+/// A [`PodSet`](crate::PodSet) and a [`Container`](crate::Container) have their pointers at hand. Each change sees
+/// those before it. A change to a cluster that exists already is left out.
 pub struct Patch<'a> {
     subject: &'a Subject,
-    /// The JSON Pointers of what exists already. The host would skip a change to that.
+    /// An array with the JSON Pointers of what exists already. The host would skip a change below them.
     fixed: Value,
-    /// The parts that have been looked at, as they are by now.
+    /// The parts of the subject that have been looked at, with the changes so far.
     document: Value,
-    /// Each as JSON.
+    /// The operations so far, each as JSON text.
     operations: Vec<String>,
 }
 
+/// One operation of a JSON Patch (RFC 6902).
 #[derive(Serialize)]
-struct Operation<'a> {
-    op: &'static str,
-    path: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<&'a Value>,
-}
-
-/// A key, such as a label's, as one step of a JSON Pointer.
-pub fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
-}
-
-fn unescape(step: &str) -> Cow<'_, str> {
-    if step.bytes().any(|byte| byte == b'~') {
-        step.replace("~1", "/").replace("~0", "~").into()
-    } else {
-        step.into()
-    }
-}
-
-/// A pointer's first step, and the pointer that leads on from there.
-fn split_first(pointer: &str) -> Option<(Cow<'_, str>, &str)> {
-    let steps = pointer.strip_prefix('/')?;
-    let (step, rest) = steps.split_at(steps.bytes().position(|byte| byte == b'/').unwrap_or(steps.len()));
-    Some((unescape(step), rest))
-}
-
-/// The last value on the way to `pointer`, and the part of the pointer that leads to nothing.
-fn descend<'v, 'p>(value: &'v mut Value, pointer: &'p str) -> (&'v mut Value, &'p str) {
-    let Some((step, rest)) = split_first(pointer) else {
-        return (value, pointer);
-    };
-    match step.parse::<usize>() {
-        Ok(index) if !value[index].is_null() => descend(&mut value[index], rest),
-        _ if !value[&*step].is_null() => descend(&mut value[&*step], rest),
-        _ => (value, pointer),
-    }
-}
-
-/// `value`, in the objects that `pointer` leads through.
-fn nested(pointer: &str, value: Value) -> Value {
-    let Some((step, rest)) = split_first(pointer) else {
-        return value;
-    };
-    let mut object = Map::new();
-    object.insert(step.into_owned(), nested(rest, value));
-    object.into()
-}
-
-impl<'a> Patch<'a> {
-    pub(crate) fn new(subject: &'a Subject) -> Self {
-        Self {
-            subject,
-            fixed: subject.extensions.at("/fixed"),
-            document: Map::new().into(),
-            operations: Vec::new(),
-        }
-    }
-
-    /// The value there, or `null` if there is none.
-    pub fn get(&mut self, pointer: &str) -> &Value {
-        reads::note(pointer);
-        match self.descend(pointer) {
-            (value, "") => value,
-            _ => &Value::Null,
-        }
-    }
-
-    /// Sets the value there, and adds the objects that lead to it.
-    pub fn set(&mut self, pointer: &str, value: impl Into<Value>) {
-        if !self.is_fixed(pointer) {
-            reads::note(pointer);
-            self.write(pointer, value.into());
-        }
-    }
-
-    /// Sets the value there, unless there is one.
-    pub fn set_default(&mut self, pointer: &str, value: impl Into<Value>) {
-        if !self.is_fixed(pointer) && self.get(pointer).is_null() {
-            self.write(pointer, value.into());
-        }
-    }
-
-    /// Appends `item` to the array there, unless an item has the same values for `keys`.
-    pub fn push_default(&mut self, pointer: &str, keys: &[&str], item: Value) {
-        if self.is_fixed(pointer) {
-            return;
-        }
-        // Not all of each item, since a variable's value may differ from job to job where its name does not.
-        keys.iter()
-            .for_each(|key| reads::note(&[pointer, "/*/", &escape(key)].concat()));
-        keys.is_empty().then(|| reads::note(pointer));
-        let is_same = |other: &Value| keys.iter().all(|key| other[key] == item[key]);
-        match self.descend(pointer) {
-            (present, "") if items(present).iter().any(is_same) => {}
-            (_, "") => self.write(&[pointer, "/-"].concat(), item),
-            _ => self.write(pointer, vec![item].into()),
-        }
-    }
-
-    /// Gives each container of each Pod template an `EnvVar`, unless it has one of that name. Init containers get none.
-    pub fn default_env(&mut self, variable: Value) {
-        let subject = self.subject;
-        for container in subject
-            .containers()
-            .filter(|it| !it.init)
-            .filter_map(|it| it.pointer.as_ref())
-        {
-            self.push_default(&format!("{container}/env"), &["name"], variable.clone());
-        }
-        // A selected cluster has its Pods already, so only the request reaches the driver.
-        if let (None, Some(_), Some(name), Some(value)) = (
-            &subject.cluster,
-            &subject.request,
-            variable["name"].as_str(),
-            variable["value"].as_str(),
-        ) {
-            self.set_default(&format!("/request/runtime_env/env_vars/{}", escape(name)), value);
-        }
-    }
-
-    /// Removes the value there, if there is one.
-    pub fn remove(&mut self, pointer: &str) {
-        let (parent, step) = pointer.rsplit_once('/').unwrap_or_default();
-        if self.is_fixed(pointer) || self.get(pointer).is_null() {
-            return;
-        }
-        self.operations.push(
-            Operation {
-                op: "remove",
-                path: pointer,
-                value: None,
-            }
-            .to_json(),
-        );
-        match (self.descend(parent).0, step.parse()) {
-            (Value::Object(fields), _) => _ = fields.remove(&*unescape(step)),
-            (Value::Array(items), Ok(index)) => _ = items.remove(index),
-            _ => {}
-        }
-    }
-
-    fn write(&mut self, pointer: &str, value: Value) {
-        let (last, missing) = self.descend(pointer);
-        let Some((step, below)) = split_first(missing) else {
-            let operation = Operation {
-                op: "replace",
-                path: pointer,
-                value: Some(&value),
-            }
-            .to_json();
-            *last = value;
-            return self.operations.push(operation);
-        };
-        let (path, value) = (&pointer[..pointer.len() - below.len()], nested(below, value));
-        let operation = Operation {
-            op: "add",
-            path,
-            value: Some(&value),
-        }
-        .to_json();
-        match last {
-            Value::Object(fields) => _ = fields.insert(step.into_owned(), value),
-            Value::Array(items) => items.push(value),
-            _ => {}
-        }
-        self.operations.push(operation);
-    }
-
-    /// The caller must note what it reads.
-    fn descend<'p>(&mut self, pointer: &'p str) -> (&mut Value, &'p str) {
-        if let Some((part, _)) = split_first(pointer).filter(|(part, _)| self.document.get(&**part).is_none()) {
-            self.document[&*part] = self
-                .subject
-                .part(&part)
-                .map(Document::parse_unnoted)
-                .unwrap_or_default();
-        }
-        descend(&mut self.document, pointer)
-    }
-
-    fn is_fixed(&self, pointer: &str) -> bool {
-        let mut below = items(&self.fixed)
-            .iter()
-            .filter_map(|root| pointer.strip_prefix(root.as_str()?));
-        below.any(|rest| rest.starts_with('/'))
-    }
-
-    pub(crate) fn into_json(self) -> String {
-        // The instance ends with this call, and to free a document costs half as much as to parse it.
-        std::mem::forget(self.document);
-        ["[", &self.operations.join(","), "]"].concat()
-    }
+#[serde(tag = "op", rename_all = "lowercase")]
+enum Operation<'a> {
+    Add { path: &'a str, value: &'a Value },
+    Replace { path: &'a str, value: &'a Value },
+    Remove { path: &'a str },
 }
 
 impl Operation<'_> {
@@ -221,10 +38,170 @@ impl Operation<'_> {
     }
 }
 
+impl<'a> Patch<'a> {
+    pub(crate) fn new(subject: &'a Subject) -> Self {
+        Self {
+            subject,
+            fixed: subject.extensions.at("/fixed"),
+            document: Value::Object(Map::new()),
+            operations: Vec::new(),
+        }
+    }
+
+    /// Returns the value at `pointer`, or `null` if there is none.
+    pub fn get(&mut self, pointer: &str) -> &Value {
+        reads::note(pointer);
+        let Descent { deepest, missing } = self.descend(pointer);
+        if missing.is_empty() { deepest } else { &Value::Null }
+    }
+
+    /// Sets the value at `pointer`, and adds the objects that lead to it.
+    pub fn set(&mut self, pointer: &str, value: impl Into<Value>) {
+        if !self.is_fixed(pointer) {
+            reads::note(pointer);
+            self.write(pointer, value.into());
+        }
+    }
+
+    /// Sets the value at `pointer`, unless there is one.
+    pub fn set_default(&mut self, pointer: &str, value: impl Into<Value>) {
+        if !self.is_fixed(pointer) && self.get(pointer).is_null() {
+            self.write(pointer, value.into());
+        }
+    }
+
+    /// Appends `item` to the array at `pointer`, unless an item there has the same values for `keys`.
+    pub fn push_default(&mut self, pointer: &str, keys: &[&str], item: Value) {
+        if self.is_fixed(pointer) {
+            return;
+        }
+        // Only the keys count as read, since a variable's value may differ from job to job where its name does not.
+        for key in keys {
+            reads::note(&[pointer, "/*/", &escape(key)].concat());
+        }
+        if keys.is_empty() {
+            reads::note(pointer);
+        }
+
+        let Descent { deepest, missing } = self.descend(pointer);
+        if !missing.is_empty() {
+            self.write(pointer, Value::Array(vec![item]));
+            return;
+        }
+        let has_same_keys = |present: &Value| keys.iter().all(|key| present[key] == item[key]);
+        if !items(deepest).iter().any(has_same_keys) {
+            self.write(&[pointer, "/-"].concat(), item);
+        }
+    }
+
+    /// Gives each container of each Pod template an `EnvVar`, unless it has one of that name. Init containers get none.
+    pub fn default_env(&mut self, variable: Value) {
+        let subject = self.subject;
+        for container in subject.containers() {
+            if !container.init
+                && let Some(pointer) = &container.pointer
+            {
+                self.push_default(&format!("{pointer}/env"), &["name"], variable.clone());
+            }
+        }
+
+        // A selected cluster has its Pods already, so only the request reaches the driver.
+        let runs_on_selected_cluster = subject.cluster.is_none() && subject.request.is_some();
+        if runs_on_selected_cluster
+            && let Some(name) = variable["name"].as_str()
+            && let Some(value) = variable["value"].as_str()
+        {
+            self.set_default(&format!("/request/runtime_env/env_vars/{}", escape(name)), value);
+        }
+    }
+
+    /// Removes the value at `pointer`, if there is one.
+    pub fn remove(&mut self, pointer: &str) {
+        if self.is_fixed(pointer) || self.get(pointer).is_null() {
+            return;
+        }
+        self.operations.push(Operation::Remove { path: pointer }.to_json());
+
+        let (parent, step) = pointer.rsplit_once('/').unwrap_or_default();
+        match self.descend(parent).deepest {
+            Value::Object(fields) => {
+                fields.remove(unescape(step).as_ref());
+            }
+            Value::Array(items) => {
+                if let Ok(index) = step.parse() {
+                    items.remove(index);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Puts `value` at `pointer`, both in the document and as an operation.
+    fn write(&mut self, pointer: &str, value: Value) {
+        let Descent { deepest, missing } = self.descend(pointer);
+        let operation = match pointer::split_first(missing) {
+            None => {
+                let replace = Operation::Replace {
+                    path: pointer,
+                    value: &value,
+                };
+                let operation = replace.to_json();
+                *deepest = value;
+                operation
+            }
+            // An `add` needs its parent to exist, so it goes to the first missing step and brings the others along.
+            Some((step, below)) => {
+                let path = &pointer[..pointer.len() - below.len()];
+                let value = pointer::nest(below, value);
+                let operation = Operation::Add { path, value: &value }.to_json();
+                insert(deepest, &step, value);
+                operation
+            }
+        };
+        self.operations.push(operation);
+    }
+
+    /// Follows `pointer` into the document, and first parses the part of the subject that it names if that is new.
+    ///
+    /// The caller must note what it reads.
+    fn descend<'pointer>(&mut self, pointer: &'pointer str) -> Descent<'_, 'pointer> {
+        if let Some((name, _)) = pointer::split_first(pointer)
+            && self.document.get(name.as_ref()).is_none()
+        {
+            let part = self.subject.part(&name).map(Document::parse_without_noting);
+            self.document[name.as_ref()] = part.unwrap_or_default();
+        }
+        pointer::descend(&mut self.document, pointer)
+    }
+
+    /// Whether `pointer` leads into something that exists already.
+    fn is_fixed(&self, pointer: &str) -> bool {
+        let is_below = |root: &str| pointer.strip_prefix(root).is_some_and(|rest| rest.starts_with('/'));
+        items(&self.fixed).iter().filter_map(Value::as_str).any(is_below)
+    }
+
+    pub(crate) fn into_json(self) -> String {
+        // The instance ends with this call, and to free a document costs half as much as to parse it.
+        std::mem::forget(self.document);
+        format!("[{}]", self.operations.join(","))
+    }
+}
+
+/// Adds `value` to an object under the key `step`, or to the end of an array.
+fn insert(parent: &mut Value, step: &str, value: Value) {
+    match parent {
+        Value::Object(fields) => {
+            fields.insert(step.to_owned(), value);
+        }
+        Value::Array(items) => items.push(value),
+        _ => {}
+    }
+}
+
 #[test]
 fn each_change_sees_those_before_it() {
     use serde_json::json;
-    let subject = crate::export::Subject {
+    let subject = crate::bindings::Subject {
         owner: "{}".into(),
         namespace: "{}".into(),
         cluster: Some(r#"{"spec": {"list": [1, 2], "old": true}}"#.into()),

@@ -1,7 +1,24 @@
+//! Kubernetes' amounts of a resource.
+
 use std::fmt;
 
 use serde::Deserialize;
 use serde_json::Value;
+
+/// Each suffix, with the power of 10 that it stands for.
+const DECIMAL_SUFFIXES: [(&str, i32); 9] = [
+    ("n", -9),
+    ("u", -6),
+    ("m", -3),
+    ("k", 3),
+    ("M", 6),
+    ("G", 9),
+    ("T", 12),
+    ("P", 15),
+    ("E", 18),
+];
+/// Each suffix, with the power of 1024 that it stands for.
+const BINARY_SUFFIXES: [(&str, i32); 6] = [("Ki", 1), ("Mi", 2), ("Gi", 3), ("Ti", 4), ("Pi", 5), ("Ei", 6)];
 
 /// A Kubernetes quantity, such as `2`, `500m` or `4Gi`. It prints as it was written.
 #[derive(Clone, Debug, Deserialize)]
@@ -12,36 +29,49 @@ pub struct Quantity {
 }
 
 impl Quantity {
-    /// In whole units. Two spellings of one amount have the same value.
+    /// Returns the amount in whole units. Two spellings of one amount have the same value.
     pub fn value(&self) -> f64 {
         self.value
     }
 }
 
+/// Returns the value of a quantity that is finite and not negative.
 fn parse(text: &str) -> Option<f64> {
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
-        .into_iter()
-        .zip((-9..).step_by(3));
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
-    // The exponent is parsed with the number, which rounds once where a product would round twice.
-    let decimal = decimal.filter_map(|(suffix, power)| format!("{}e{power}", text.strip_suffix(suffix)?).parse().ok());
-    let binary = binary
-        .filter_map(|(suffix, power)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * 1024f64.powi(power)));
-    text.parse()
-        .into_iter()
-        .chain(decimal)
-        .chain(binary)
-        .next()
-        .filter(|value| value.is_finite() && *value >= 0.0)
+    let value = parse_any(text)?;
+    (value.is_finite() && value >= 0.0).then_some(value)
+}
+
+fn parse_any(text: &str) -> Option<f64> {
+    if let Ok(value) = text.parse() {
+        return Some(value);
+    }
+    for (suffix, exponent) in DECIMAL_SUFFIXES {
+        if let Some(number) = text.strip_suffix(suffix) {
+            // The exponent is parsed with the number, which rounds once where a product would round twice.
+            return format!("{number}e{exponent}").parse().ok();
+        }
+    }
+    for (suffix, exponent) in BINARY_SUFFIXES {
+        if let Some(number) = text.strip_suffix(suffix) {
+            let number: f64 = number.parse().ok()?;
+            return Some(number * 1024f64.powi(exponent));
+        }
+    }
+    None
 }
 
 impl TryFrom<Value> for Quantity {
     type Error = String;
 
     fn try_from(given: Value) -> Result<Self, String> {
-        let text = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
-        let value = parse(&text).ok_or_else(|| format!("must be a quantity such as 2, 500m or 4Gi, not {given}"))?;
-        Ok(Self { text, value })
+        let text = match &given {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        match parse(&text) {
+            Some(value) => Ok(Self { text, value }),
+            None => Err(format!("must be a quantity such as 2, 500m or 4Gi, not {given}")),
+        }
     }
 }
 

@@ -1,11 +1,17 @@
+//! What a policy is shown of a workload.
+
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::{Document, Quantity, Value, escape, export, reads};
+use crate::document::Document;
+use crate::pointer::{escape, split_first};
+use crate::quantity::Quantity;
+use crate::{bindings, reads};
 
 /// A Ray workload, as it would run. `policy.wit` says when a policy sees which parts.
 #[derive(Clone, Debug)]
@@ -42,7 +48,7 @@ impl Deref for PodSets {
     fn deref(&self) -> &[PodSet] {
         self.parsed.get_or_init(|| {
             reads::note("/pods");
-            // A panic is a fault of the policy. To show it no Pods would let any pass.
+            // A panic is a fault of the policy. An empty list in its place would let any workload pass.
             serde_json::from_str(&self.text).expect("the host's summary of the Pods")
         })
     }
@@ -80,7 +86,7 @@ pub struct PodSet {
     pub max_count: u64,
     /// What one Pod holds: the larger of each request and limit.
     pub resources: BTreeMap<String, Quantity>,
-    /// Init containers and those that the operator adds, too.
+    /// Its containers, with the init containers and those that the operator adds.
     pub containers: Vec<Container>,
     /// The volumes that are images.
     pub image_volumes: Vec<ImageVolume>,
@@ -116,20 +122,27 @@ pub struct ImageVolume {
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Totals {
-    /// Worker Pods.
+    /// The number of worker Pods.
     pub workers: u64,
-    /// By resource, over all Pods.
+    /// The amount of each resource, over all Pods.
     pub resources: BTreeMap<String, Quantity>,
 }
 
 impl Subject {
-    /// The value at a JSON Pointer that begins with a part, such as `/cluster/spec/rayVersion`, or `null` if there is none.
+    /// Returns the value at a JSON Pointer, or `null` if there is none.
+    ///
+    /// The pointer begins with the name of a part, as `/cluster/spec/rayVersion` does.
     pub fn at(&self, pointer: &str) -> Value {
-        let steps = pointer.strip_prefix('/').unwrap_or_default();
-        let (part, below) = steps.split_at(steps.find('/').unwrap_or(steps.len()));
-        self.part(part).map(|part| part.at(below)).unwrap_or_default()
+        let Some((name, below)) = split_first(pointer) else {
+            return Value::Null;
+        };
+        match self.part(&name) {
+            Some(part) => part.at(below),
+            None => Value::Null,
+        }
     }
 
+    /// Returns the part that a pointer's first step names.
     pub(crate) fn part(&self, name: &str) -> Option<&Document> {
         match name {
             "owner" => Some(&self.owner),
@@ -146,28 +159,29 @@ impl Subject {
         self.owner.at("/kind") == "RayJob"
     }
 
-    /// One of the owner's labels.
+    /// Returns one of the owner's labels.
     pub fn label(&self, key: &str) -> Option<String> {
         self.owner.string(&format!("/metadata/labels/{}", escape(key)))
     }
 
-    /// Those of all Pods.
+    /// Returns the containers of all Pods.
     pub fn containers(&self) -> impl Iterator<Item = &Container> {
         self.pods.iter().flat_map(|pods| &pods.containers)
     }
 }
 
 impl Totals {
-    /// How much of a resource, such as `nvidia.com/gpu`, the workload can hold.
+    /// Returns how much of a resource, such as `nvidia.com/gpu`, the workload can hold.
     pub fn of(&self, resource: &str) -> f64 {
         self.resources.get(resource).map_or(0.0, Quantity::value)
     }
 }
 
-impl TryFrom<export::Subject> for Subject {
+impl TryFrom<bindings::Subject> for Subject {
     type Error = serde_json::Error;
 
-    fn try_from(subject: export::Subject) -> Result<Self, Self::Error> {
+    fn try_from(subject: bindings::Subject) -> Result<Self, Self::Error> {
+        // The totals are plain fields, so the SDK cannot tell whether the policy goes on to read them.
         reads::note("/totals");
         Ok(Self {
             owner: Document::part("/owner", subject.owner),

@@ -15,9 +15,12 @@ fn mutate(_subject: &Subject, config: &Config, patch: &mut Patch) -> Result<()> 
 }
 
 fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
-    let (gpus, cap) = (subject.totals.of("nvidia.com/gpu"), config.max_gpus);
-    let too_many = Violation::new("cluster.spec", format!("may grow to {gpus} GPUs; the cap is {cap}"));
-    Ok(if gpus > cap.into() { vec![too_many] } else { Vec::new() })
+    let gpus = subject.totals.of("nvidia.com/gpu");
+    if gpus <= f64::from(config.max_gpus) {
+        return Ok(Vec::new());
+    }
+    let message = format!("may grow to {gpus} GPUs; the cap is {}", config.max_gpus);
+    Ok(vec![Violation::new("cluster.spec", message)])
 }
 
 export_policy!(

@@ -3,96 +3,130 @@
 use rayprism_policy_sdk::{Policy, Result, Subject, Violation, export_policy};
 
 const DOCKER_HUB: &str = "docker.io";
+const DOCKER_HUB_ALIAS: &str = "index.docker.io";
+
+/// Where a request to Ray can name an image.
+const REQUEST_POINTERS: [&str; 2] = ["/runtime_env/image_uri", "/runtime_env/container/image"];
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Config {
+    /// How an image's name may begin. An empty list allows all.
     allowed_prefixes: Vec<String>,
     forbidden_tags: Vec<String>,
 }
 
+/// One place in which the workload names an image.
+struct Reference {
+    field: String,
+    image: String,
+}
+
 fn check_config(config: &Config) -> Vec<Violation> {
-    let is_wrong = |prefix: &String| prefix.is_empty() || prefix.contains('*') || prefix.contains("://");
-    match config.allowed_prefixes.iter().position(is_wrong) {
-        Some(index) => {
+    for (index, prefix) in config.allowed_prefixes.iter().enumerate() {
+        if prefix.is_empty() || prefix.contains('*') || prefix.contains("://") {
             let message = "must be how an image's name begins, such as registry.example.com/ml/";
-            vec![Violation::new(format!("config.allowedPrefixes[{index}]"), message)]
+            return vec![Violation::new(format!("config.allowedPrefixes[{index}]"), message)];
         }
-        None if config.allowed_prefixes.is_empty() && config.forbidden_tags.is_empty() => {
-            vec![Violation::new("config", "set allowedPrefixes or forbiddenTags")]
-        }
-        None => Vec::new(),
     }
+    if config.allowed_prefixes.is_empty() && config.forbidden_tags.is_empty() {
+        return vec![Violation::new("config", "set allowedPrefixes or forbiddenTags")];
+    }
+    Vec::new()
 }
 
 fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
-    // The autoscaler has Ray's image unless it names another, and one remedy will do for both.
-    let is_named = |image: &str| subject.containers().any(|it| it.pointer.is_some() && it.image == image);
-    let containers = subject
+    let mut violations = Vec::new();
+    for Reference { field, image } in references(subject) {
+        if let Err(message) = check_image(&image, config) {
+            violations.push(Violation::new(field, message));
+        }
+    }
+    Ok(violations)
+}
+
+/// Lists the images of the containers, of the image volumes and of the runtime env.
+fn references(subject: &Subject) -> Vec<Reference> {
+    let mut references = Vec::new();
+    for container in subject.containers() {
+        // The autoscaler has Ray's image unless it names another, and one remedy will do for both.
+        let is_added_by_operator = container.pointer.is_none();
+        if is_added_by_operator && is_in_a_template(subject, &container.image) {
+            continue;
+        }
+        references.push(Reference {
+            field: format!("{}.image", container.field),
+            image: container.image.clone(),
+        });
+    }
+    for volume in subject.pods.iter().flat_map(|pods| &pods.image_volumes) {
+        references.push(Reference {
+            field: volume.field.clone(),
+            image: volume.image.clone(),
+        });
+    }
+    if let Some(request) = &subject.request {
+        for pointer in REQUEST_POINTERS {
+            if let Some(image) = request.string(pointer) {
+                let field = format!("request{}", pointer.replace('/', "."));
+                references.push(Reference { field, image });
+            }
+        }
+    }
+    references
+}
+
+/// Whether a container that is written in one of the Pod templates has this image.
+fn is_in_a_template(subject: &Subject, image: &str) -> bool {
+    subject
         .containers()
-        .filter(|it| it.pointer.is_some() || !is_named(&it.image));
-    let mut images: Vec<_> = containers
-        .map(|it| (format!("{}.image", it.field), it.image.clone()))
-        .collect();
-    images.extend(
-        subject
-            .pods
-            .iter()
-            .flat_map(|pods| &pods.image_volumes)
-            .map(|it| (it.field.clone(), it.image.clone())),
-    );
-    for pointer in ["/runtime_env/image_uri", "/runtime_env/container/image"] {
-        let image = subject.request.as_ref().and_then(|request| request.string(pointer));
-        images.extend(image.map(|image| (format!("request{}", pointer.replace('/', ".")), image)));
-    }
-    Ok(images
-        .into_iter()
-        .filter_map(|(field, image)| Some(Violation::new(field, objection(&image, config)?)))
-        .collect())
+        .any(|container| container.pointer.is_some() && container.image == image)
 }
 
-fn objection(
-    image: &str,
-    Config {
-        allowed_prefixes,
-        forbidden_tags,
-    }: &Config,
-) -> Option<String> {
-    let is_allowed = |name: &String| allowed_prefixes.iter().any(|prefix| begins_with(name, prefix));
-    if !allowed_prefixes.is_empty() && !spellings(image).iter().any(is_allowed) {
-        return Some(format!(
-            "{image:?} is not allowed. Use an image from {}",
-            allowed_prefixes.join(" or ")
-        ));
+/// The error is the violation's message.
+fn check_image(image: &str, config: &Config) -> Result<(), String> {
+    if !is_allowed(image, &config.allowed_prefixes) {
+        let sources = config.allowed_prefixes.join(" or ");
+        return Err(format!("{image:?} is not allowed. Use an image from {sources}"));
     }
-    let tag = tag(image).filter(|tag| forbidden_tags.iter().any(|forbidden| forbidden == tag))?;
-    Some(format!("{image:?} has the forbidden tag {tag}. Name a version"))
+    if let Some(tag) = tag(image)
+        && config.forbidden_tags.iter().any(|forbidden| forbidden == tag)
+    {
+        return Err(format!("{image:?} has the forbidden tag {tag}. Name a version"));
+    }
+    Ok(())
 }
 
-/// A prefix with no slash is a whole name, or `example.com` would allow `example.com.evil.test/ray`.
+fn is_allowed(image: &str, prefixes: &[String]) -> bool {
+    let has_a_prefix = |spelling: &String| prefixes.iter().any(|prefix| begins_with(spelling, prefix));
+    prefixes.is_empty() || spellings(image).iter().any(has_a_prefix)
+}
+
 fn begins_with(image: &str, prefix: &str) -> bool {
-    let is_open = prefix.contains('/') || prefix.ends_with(':');
-    image
-        .strip_prefix(prefix)
-        .is_some_and(|rest| is_open || rest.is_empty() || rest.starts_with(['/', ':', '@']))
+    let Some(rest) = image.strip_prefix(prefix) else {
+        return false;
+    };
+    if prefix.contains('/') || prefix.ends_with(':') {
+        return true;
+    }
+    // Any other prefix must be a whole name, or `example.com` would allow `example.com.evil.test/ray`.
+    rest.is_empty() || rest.starts_with(['/', ':', '@'])
 }
 
-fn split_registry(image: &str) -> Option<(&str, &str)> {
-    image
-        .split_once('/')
-        .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
-}
-
-/// An image on Docker Hub may leave out the registry, and an official one `library/` too.
+/// Lists the ways to write an image. One on Docker Hub may leave out the registry, and an official one `library/` too.
 fn spellings(image: &str) -> Vec<String> {
     let (registry, path) = split_registry(image).unwrap_or((DOCKER_HUB, image));
-    if ![DOCKER_HUB, "index.docker.io"].contains(&registry) || split_registry(path).is_some() {
+    let is_on_docker_hub = registry == DOCKER_HUB || registry == DOCKER_HUB_ALIAS;
+    // Without its registry, `docker.io/example.com/ray` would pass for an image from `example.com`.
+    let path_looks_like_a_registry = split_registry(path).is_some();
+    if !is_on_docker_hub || path_looks_like_a_registry {
         return vec![image.to_owned()];
     }
-    let short = path
-        .strip_prefix("library/")
-        .filter(|name| !name.contains('/'))
-        .unwrap_or(path);
+
+    let short = match path.strip_prefix("library/") {
+        Some(official) if !official.contains('/') => official,
+        _ => path,
+    };
     let full = if short.contains('/') {
         short.to_owned()
     } else {
@@ -101,12 +135,23 @@ fn spellings(image: &str) -> Vec<String> {
     vec![image.to_owned(), format!("{DOCKER_HUB}/{full}"), full, short.to_owned()]
 }
 
-/// With neither a tag nor a digest, an image has the tag `latest`.
+/// Splits an image into its registry and its path there, if it begins with the name of a host.
+fn split_registry(image: &str) -> Option<(&str, &str)> {
+    let (first, path) = image.split_once('/')?;
+    let is_host = first.contains(['.', ':']) || first == "localhost";
+    is_host.then_some((first, path))
+}
+
+/// Returns an image's tag. With neither a tag nor a digest, it has the tag `latest`.
 fn tag(image: &str) -> Option<&str> {
-    let (name, implied) = image
-        .split_once('@')
-        .map_or((image, Some("latest")), |(name, _)| (name, None));
-    name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag).or(implied)
+    let name = image.split_once('@').map_or(image, |(name, _digest)| name);
+    // A colon before the last slash belongs to the registry's port.
+    let last_part = name.rsplit('/').next()?;
+    match last_part.split_once(':') {
+        Some((_, tag)) => Some(tag),
+        None if image.contains('@') => None,
+        None => Some("latest"),
+    }
 }
 
 export_policy!(

@@ -1,0 +1,11 @@
+//! The types and functions that are generated from `policy.wit`.
+#![allow(missing_docs, unsafe_code, reason = "generated bindings")]
+
+wit_bindgen::generate!({
+    path: "wit",
+    world: "policy",
+    additional_derives: [PartialEq, Clone],
+    pub_export_macro: true,
+    export_macro_name: "export_world",
+    default_bindings_module: "rayprism_policy_sdk::export",
+});
