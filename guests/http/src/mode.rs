@@ -5,7 +5,7 @@ use rayprism_sdk::{
 };
 use rayprism_sdk::{follow, settings};
 
-/// The mode itself. Another can build on the functions below.
+/// The mode itself. Another mode can build on the functions below.
 pub struct Http;
 
 impl Mode for Http {
@@ -22,12 +22,12 @@ impl Mode for Http {
     }
 }
 
-/// A mode of this kind, under any name.
+/// Describes a mode of this kind, under any name.
 pub fn describe(name: &str, version: &str) -> Descriptor {
     Descriptor::new(name, version)
 }
 
-/// The mode's rules for a RayJob.
+/// Checks a RayJob against the mode's rules.
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
     settings::validate(job, config)
 }
@@ -37,14 +37,14 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     if let Some(status) = follow::by_ray(snapshot) {
         return Ok(Plan::new(status));
     }
-    Ok(match &snapshot.ray.submit {
-        SubmitOutcome::Rejected(why) => {
-            Plan::new(Status::failed(Reason::SubmissionFailed).saying(format!("Ray rejected the job: {why}")))
-        }
-        _ if follow::may_start(snapshot) => Plan {
-            submit: Some(request),
-            ..Plan::new(Status::new(Phase::Running))
-        },
-        _ => Plan::new(Status::new(Phase::Initializing)),
-    })
+    if let SubmitOutcome::Rejected(error) = &snapshot.ray.submit {
+        let status = Status::failed(Reason::SubmissionFailed).saying(format!("Ray rejected the job: {error}"));
+        return Ok(Plan::new(status));
+    }
+    if !follow::may_start(snapshot) {
+        return Ok(Plan::new(Status::new(Phase::Initializing)));
+    }
+    let mut plan = Plan::new(Status::new(Phase::Running));
+    plan.submit = Some(request);
+    Ok(plan)
 }

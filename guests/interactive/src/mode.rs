@@ -5,7 +5,13 @@ use rayprism_sdk::{
 };
 use rayprism_sdk::{follow, settings};
 
-/// The mode itself. Another can build on the functions below.
+/// This mode has no submitter, so it ignores the annotations that configure one, whatever their values.
+const SUBMITTER_ANNOTATIONS: [&str; 2] = [
+    "metadata.annotations.rayprism.dev/onSubmitterExit",
+    "metadata.annotations.rayprism.dev/entrypointShell",
+];
+
+/// The mode itself. Another mode can build on the functions below.
 pub struct Interactive;
 
 impl Mode for Interactive {
@@ -22,65 +28,61 @@ impl Mode for Interactive {
     }
 }
 
-/// A mode of this kind, under any name.
+/// Describes a mode of this kind, under any name.
 pub fn describe(name: &str, version: &str) -> Descriptor {
     Descriptor::new(name, version).job_id_from(JobIdSource::User)
 }
 
-/// The mode's rules for a RayJob.
+/// Checks a RayJob against the mode's rules.
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
-    let is_of_submitter = |field: &str| {
-        ["/onSubmitterExit", "/entrypointShell"]
-            .iter()
-            .any(|key| field.ends_with(key))
-    };
-    settings::validate(job, config)
-        .into_iter()
-        .filter(|violation| !is_of_submitter(&violation.field))
-        .collect()
+    let mut violations = settings::validate(job, config);
+    violations.retain(|violation| !SUBMITTER_ANNOTATIONS.contains(&violation.field.as_str()));
+    violations
 }
 
 /// Waits for the user's job id, and ends when that job does. The request is not used.
 pub fn plan(snapshot: &Snapshot, _request: Request) -> Result<Plan> {
-    Ok(match (follow::by_ray(snapshot), &snapshot.attempt.job_id) {
-        (Some(status), _) => Plan::new(status),
-        _ if !follow::may_start(snapshot) => Plan::new(Status::new(Phase::Initializing)),
-        // The id may be set before Ray has the job, so "not found" is no failure.
-        (None, Some(_)) => Plan::new(Status::new(Phase::Running)),
-        (None, None) => wait_for_id(snapshot),
-    })
+    if let Some(status) = follow::by_ray(snapshot) {
+        return Ok(Plan::new(status));
+    }
+    if !follow::may_start(snapshot) {
+        return Ok(Plan::new(Status::new(Phase::Initializing)));
+    }
+    if snapshot.attempt.job_id.is_none() {
+        return Ok(wait_for_id(snapshot));
+    }
+    // The id may be set before Ray has the job, so "not found" is no failure.
+    Ok(Plan::new(Status::new(Phase::Running)))
 }
 
-/// The state holds the time at which the wait began, if it has a limit.
+/// Waits until `spec.jobId` is set. If the wait has a limit, the state holds the time at which it began.
 fn wait_for_id(snapshot: &Snapshot) -> Plan {
-    // The host passes on no id that an earlier attempt has had.
-    let is_spent = snapshot.attempt.number > 1 && snapshot.job.string("/spec/jobId").is_some_and(|id| !id.is_empty());
-    let waiting = Status::new(Phase::Waiting).saying(match is_spent {
-        true => {
-            "Submit a job to the cluster under a new id, and set spec.jobId to that. It names an earlier attempt's."
-        }
-        false => "Submit a job to the cluster, and set spec.jobId to its id.",
-    });
+    let mut plan = Plan::new(Status::new(Phase::Waiting).saying(advice(snapshot)));
     let Some(seconds) = settings::wait_for_job_id_seconds(snapshot) else {
-        return Plan::new(waiting);
+        return plan;
     };
     let since: i64 = snapshot.state.parse().unwrap_or(snapshot.now);
+    plan.state = since.to_string();
+
     let deadline = since.saturating_add(i64::from(seconds) * 1000);
-    let message = format!("Nobody set spec.jobId within waitForJobIdSeconds ({seconds}).");
-    let plan = match snapshot.now < deadline {
-        true => Plan {
-            wake_at: Some(deadline),
-            ..Plan::new(waiting)
-        },
+    if snapshot.now < deadline {
+        plan.wake_at = Some(deadline);
+    } else {
         // Another cluster would only wait in vain as well.
-        false => Plan::new(
-            Status::failed(Reason::SubmissionFailed)
-                .with_retry(Retry::Never)
-                .saying(message),
-        ),
-    };
-    Plan {
-        state: since.to_string(),
-        ..plan
+        plan.status = Status::failed(Reason::SubmissionFailed)
+            .with_retry(Retry::Never)
+            .saying(format!("Nobody set spec.jobId within waitForJobIdSeconds ({seconds})."));
+    }
+    plan
+}
+
+/// Tells the user what the job is waiting for.
+fn advice(snapshot: &Snapshot) -> &'static str {
+    // The host passes on no id that an earlier attempt has had, so a retry waits even though the spec has one.
+    let is_retry = snapshot.attempt.number > 1;
+    if is_retry && snapshot.job.string("/spec/jobId").is_some_and(|id| !id.is_empty()) {
+        "Submit a job to the cluster under a new id, and set spec.jobId to that. It names an earlier attempt's."
+    } else {
+        "Submit a job to the cluster, and set spec.jobId to its id."
     }
 }

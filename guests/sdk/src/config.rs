@@ -15,25 +15,32 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Document, Value, Violation};
+use serde_json::Value;
+
+use crate::document::Document;
+use crate::violation::Violation;
 
 /// A type that a setting can have.
 pub trait Setting: Sized {
     /// What follows "must be" when a value is of another type.
     const EXPECTED: &str;
 
-    /// `None` if the value is of another type.
+    /// Reads the setting, or returns `None` if the value is of another type.
     fn from_value(value: &Value) -> Option<Self>;
 }
 
-/// The setting under `key`, or `None` if it is not set.
+/// Returns the setting under `key`, or `None` if it is not set.
 pub fn get<T: Setting>(config: &Document, key: &str) -> Result<Option<T>, Violation> {
-    match &config.value()[key] {
-        Value::Null => Ok(None),
-        value => T::from_value(value)
-            .map(Some)
-            .ok_or_else(|| Violation::new(format!("config.{key}"), format!("must be {}, not {value}", T::EXPECTED))),
+    let config = config.value();
+    let value = &config[key];
+    if value.is_null() {
+        return Ok(None);
     }
+    let Some(setting) = T::from_value(value) else {
+        let message = format!("must be {}, not {value}", T::EXPECTED);
+        return Err(Violation::new(format!("config.{key}"), message));
+    };
+    Ok(Some(setting))
 }
 
 impl Setting for bool {
@@ -64,10 +71,10 @@ impl Setting for BTreeMap<String, String> {
     const EXPECTED: &str = "a map of strings";
 
     fn from_value(value: &Value) -> Option<Self> {
-        value
-            .as_object()?
-            .iter()
-            .map(|(key, item)| Some((key.clone(), String::from_value(item)?)))
-            .collect()
+        let mut map = Self::new();
+        for (key, item) in value.as_object()? {
+            map.insert(key.clone(), String::from_value(item)?);
+        }
+        Some(map)
     }
 }

@@ -1,3 +1,5 @@
+//! One JSON document from the host.
+
 use serde_json::Value;
 
 use crate::json::value_at;
@@ -12,12 +14,12 @@ impl Document {
         Self(text.into())
     }
 
-    /// The value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
+    /// Returns the value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
     pub fn at(&self, pointer: &str) -> Value {
         value_at(&self.0, pointer)
     }
 
-    /// The string at a JSON Pointer.
+    /// Returns the string at a JSON Pointer.
     pub fn string(&self, pointer: &str) -> Option<String> {
         match self.at(pointer) {
             Value::String(text) => Some(text),
@@ -25,17 +27,17 @@ impl Document {
         }
     }
 
-    /// The whole document.
+    /// Returns the whole document.
     pub fn value(&self) -> Value {
         self.at("")
     }
 
-    /// An object's name.
+    /// Returns an object's name.
     pub fn name(&self) -> String {
         self.string("/metadata/name").unwrap_or_default()
     }
 
-    /// One of an object's annotations. They are how a RayJob passes parameters to a guest.
+    /// Returns one of an object's annotations. They are how a RayJob passes parameters to a guest.
     pub fn annotation(&self, key: &str) -> Option<String> {
         self.at("/metadata/annotations")[key].as_str().map(str::to_owned)
     }

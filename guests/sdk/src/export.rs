@@ -1,19 +1,14 @@
 //! Joins a [`Mode`] to the WIT world. Only [`export_mode!`](crate::export_mode) needs this module.
-#![allow(missing_docs, unsafe_code, reason = "generated bindings")]
+#![allow(missing_docs, reason = "hidden from the documentation")]
 
 use std::marker::PhantomData;
 
-use self::rayprism::mode::log;
-use crate::{Document, Mode, Phase, PlanExtensions};
-
-wit_bindgen::generate!({
-    path: "wit",
-    world: "mode",
-    additional_derives: [PartialEq, Clone],
-    pub_export_macro: true,
-    export_macro_name: "export_world",
-    default_bindings_module: "rayprism_sdk::export",
-});
+use crate::bindings::rayprism::mode::log;
+use crate::bindings::rayprism::mode::types::Phase;
+pub use crate::bindings::*;
+use crate::document::Document;
+use crate::extensions::PlanExtensions;
+use crate::mode::Mode;
 
 /// Makes a type that implements [`Mode`] the component's entry point. Use it once in a crate.
 #[macro_export]
@@ -27,6 +22,7 @@ macro_rules! export_mode {
     };
 }
 
+/// Implements the WIT world with the mode `M`.
 pub struct Adapter<M>(PhantomData<M>);
 
 impl<M: Mode> Guest for Adapter<M> {
@@ -42,22 +38,22 @@ impl<M: Mode> Guest for Adapter<M> {
 
     fn reconcile(snapshot: Snapshot) -> Result<Plan, String> {
         report_panics();
-        let phase = snapshot.attempt.phase;
-        let (snapshot, mut extensions) = (snapshot.into(), PlanExtensions::default());
+        let snapshot = crate::snapshot::Snapshot::from(snapshot);
         let mut plan = M::reconcile(&snapshot).map_err(|error| error.to_string())?;
+        let mut extensions = PlanExtensions::default();
         M::extend_plan(&snapshot, &mut extensions);
-        // The host refuses a move out of these two, and a mode should not have to remember that.
-        if matches!(phase, Phase::Complete | Phase::Failed) {
-            plan.status.phase = phase;
+
+        // The host allows no move out of a final phase, and a mode should not have to remember that.
+        if matches!(snapshot.attempt.phase, Phase::Complete | Phase::Failed) {
+            plan.status.phase = snapshot.attempt.phase;
         }
-        Ok(Plan {
-            extensions: extensions.to_json(),
-            ..plan.into()
-        })
+        let mut answer = Plan::from(plan);
+        answer.extensions = extensions.to_json();
+        Ok(answer)
     }
 }
 
-/// A panic is a bare trap to the host, which quotes the last error that was logged before it.
+/// Logs each panic. A panic is a bare trap to the host, which quotes the last error that was logged before it.
 fn report_panics() {
     std::panic::set_hook(Box::new(|panic| log::write(log::Level::Error, &panic.to_string())));
 }

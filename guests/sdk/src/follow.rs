@@ -1,12 +1,15 @@
 //! Judging an attempt. Ray has the last word: whoever submitted matters only while Ray has not seen the job.
 
+use crate::bindings::rayprism::mode::types::{JobRecord, JobStatus, JobView, Phase, Retry, Status};
+use crate::completion::Completion;
+use crate::plan::{Plan, Reason};
 use crate::settings::{FAIL_WITH_SUBMITTER, RETRY_ON_SAME_CLUSTER, StartWhen, start_when};
-use crate::{Completion, JobRecord, JobStatus, JobView, Phase, Plan, Reason, Retry, Snapshot, Status};
+use crate::snapshot::Snapshot;
 
 /// How long Ray may go on running a job after its submitter has ended well, under `onSubmitterExit: Fail`.
 const SUBMITTER_LEAD_MILLIS: i64 = 30_000;
 
-/// The status by what Ray says, or `None` while Ray has not seen the job.
+/// Returns the status by what Ray says, or `None` while Ray has not seen the job.
 pub fn by_ray(snapshot: &Snapshot) -> Option<Status> {
     match &snapshot.ray.job {
         JobView::Found(record) => Some(by_record(snapshot, record)),
@@ -15,7 +18,7 @@ pub fn by_ray(snapshot: &Snapshot) -> Option<Status> {
     }
 }
 
-/// The status of an attempt whose job went down with its head.
+/// Returns the status of an attempt whose job went down with its head.
 pub fn lost() -> Status {
     Status::failed(Reason::AppFailed)
         .with_job_status(JobStatus::Failed)
@@ -26,14 +29,19 @@ fn by_record(snapshot: &Snapshot, record: &JobRecord) -> Status {
     match record.status {
         JobStatus::Pending | JobStatus::Running => Status::new(Phase::Running),
         JobStatus::Succeeded | JobStatus::Stopped => Status::new(Phase::Complete),
-        JobStatus::Failed if snapshot.cluster.is_selected() || RETRY_ON_SAME_CLUSTER.is_on(snapshot) => {
-            Status::failed(Reason::AppFailed).with_retry(Retry::SameCluster)
+        JobStatus::Failed => {
+            let keeps_cluster = snapshot.cluster.is_selected() || RETRY_ON_SAME_CLUSTER.is_on(snapshot);
+            let retry = if keeps_cluster {
+                Retry::SameCluster
+            } else {
+                Retry::NewCluster
+            };
+            Status::failed(Reason::AppFailed).with_retry(retry)
         }
-        JobStatus::Failed => Status::failed(Reason::AppFailed),
     }
 }
 
-/// The plan for an attempt that a container submits, or `None` while neither it nor Ray has anything to say.
+/// Returns the plan for an attempt that a container submits, or `None` while neither it nor Ray has anything to say.
 ///
 /// The attempt ends only when both have ended, so that the submitter's log is whole.
 pub fn with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Option<Plan> {
@@ -41,9 +49,9 @@ pub fn with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Option<Pla
     let status = match (&snapshot.ray.job, submitter) {
         (JobView::Found(_), Completion::Unfinished) => Status::new(Phase::Running),
         (JobView::Found(_), _) if !ray_has_ended && FAIL_WITH_SUBMITTER.is_on(snapshot) => {
-            return Some(fail_with(snapshot, submitter));
+            return Some(fail_with_submitter(snapshot, submitter));
         }
-        (JobView::NotFound, Completion::Failed(why)) => submitter_failed(why),
+        (JobView::NotFound, Completion::Failed(cause)) => submitter_failed(cause),
         (JobView::NotFound, Completion::Succeeded(_)) => {
             Status::failed(Reason::AppFailed).saying("The submitter ended well, but Ray has no job of that id.")
         }
@@ -54,30 +62,29 @@ pub fn with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Option<Pla
     Some(Plan::new(status))
 }
 
-fn submitter_failed(why: &str) -> Status {
-    Status::failed(Reason::SubmissionFailed).saying(format!("The submitter failed: {why}"))
+fn submitter_failed(cause: &str) -> Status {
+    Status::failed(Reason::SubmissionFailed).saying(format!("The submitter failed: {cause}"))
 }
 
+/// Plans for `onSubmitterExit: Fail`, once the submitter has ended while Ray still runs the job.
+///
 /// The state holds the time at which the submitter's end was first seen.
-fn fail_with(snapshot: &Snapshot, submitter: &Completion) -> Plan {
-    if let Completion::Failed(why) = submitter {
-        return Plan::new(submitter_failed(why));
+fn fail_with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Plan {
+    if let Completion::Failed(cause) = submitter {
+        return Plan::new(submitter_failed(cause));
     }
     let since: i64 = snapshot.state.parse().unwrap_or(snapshot.now);
     let deadline = since.saturating_add(SUBMITTER_LEAD_MILLIS);
     if snapshot.now < deadline {
-        return Plan {
-            state: since.to_string(),
-            wake_at: Some(deadline),
-            ..Plan::new(Status::new(Phase::Running))
-        };
+        let mut plan = Plan::new(Status::new(Phase::Running));
+        plan.state = since.to_string();
+        plan.wake_at = Some(deadline);
+        return plan;
     }
-    let message = "The submitter ended 30 s ago and Ray still runs the job, which onSubmitterExit: Fail forbids.";
-    Plan::new(
-        Status::failed(Reason::AppFailed)
-            .with_job_status(JobStatus::Failed)
-            .saying(message),
-    )
+    let status = Status::failed(Reason::AppFailed)
+        .with_job_status(JobStatus::Failed)
+        .saying("The submitter ended 30 s ago and Ray still runs the job, which onSubmitterExit: Fail forbids.");
+    Plan::new(status)
 }
 
 /// Whether the cluster has as much as the job's `startWhen` asks for.
@@ -85,9 +92,10 @@ pub fn may_start(snapshot: &Snapshot) -> bool {
     if snapshot.cluster.ready {
         return true;
     }
-    // As a cluster stays ready, whatever becomes of its Pods.
-    let has_started =
-        snapshot.cluster.live.is_some() && matches!(snapshot.attempt.phase, Phase::Waiting | Phase::Running);
+    // A start is not taken back, just as a cluster stays ready whatever becomes of its Pods.
+    let is_past_start = matches!(snapshot.attempt.phase, Phase::Waiting | Phase::Running);
+    let has_started = is_past_start && snapshot.cluster.live.is_some();
+    // The host reports progress only once the head is ready.
     let progress = snapshot.extensions.at("/clusterProgress");
     match start_when(snapshot) {
         StartWhen::AllWorkers => false,
@@ -96,10 +104,14 @@ pub fn may_start(snapshot: &Snapshot) -> bool {
     }
 }
 
-/// The status of an attempt that has not been submitted yet.
+/// Returns the status of an attempt that has not been submitted yet.
 ///
 /// A ready cluster whose dashboard does not answer counts as Running, since only there does the host time it out.
 pub fn before_submission(snapshot: &Snapshot) -> Status {
-    let silent = matches!(snapshot.ray.job, JobView::Unreachable(_)) && may_start(snapshot);
-    Status::new(if silent { Phase::Running } else { Phase::Initializing })
+    let is_silent = matches!(snapshot.ray.job, JobView::Unreachable(_));
+    if is_silent && may_start(snapshot) {
+        Status::new(Phase::Running)
+    } else {
+        Status::new(Phase::Initializing)
+    }
 }

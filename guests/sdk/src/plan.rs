@@ -1,7 +1,11 @@
+//! What a mode answers.
+
 use serde_json::{Value, json};
 
-use crate::export::rayprism::mode::types as wit;
-use crate::{Event, JobStatus, ObjectPolicy, Phase, Request, Retry, Status, Timestamp};
+use crate::bindings::rayprism::mode::types::{
+    self as wit, Event, JobStatus, ObjectPolicy, Phase, Retry, Status, Timestamp,
+};
+use crate::request::Request;
 
 /// What should be so. It is desired state: returning the same plan again does nothing more.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,20 +20,20 @@ pub struct Plan {
     pub objects: Vec<(ObjectPolicy, Value)>,
     /// What the host submits to Ray. It does so at most once in an attempt.
     pub submit: Option<Request>,
-    /// Recorded on the RayJob when a plan first holds them.
+    /// Events for the RayJob. Each is recorded when a plan first holds it.
     pub events: Vec<Event>,
-    /// At most 1 KiB, for the next snapshot.
+    /// What the next snapshot will have as its `state`, at most 1 KiB.
     pub state: String,
     /// When to be called again even if nothing else has changed.
     pub wake_at: Option<Timestamp>,
-    /// While the attempt is ending: keep the cluster, for at most the mode's grace period.
+    /// Whether to keep the cluster of an attempt that is ending, for at most the mode's grace period.
     pub hold_teardown: bool,
 }
 
 /// Whether to create the attempt's cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClusterPlan {
-    /// Not yet. One that exists stays.
+    /// Do not create it yet. A cluster that exists stays.
     Hold,
     /// Create it, after these JSON Patch operations on its spec, labels and annotations.
     Create(Vec<Value>),
@@ -108,8 +112,18 @@ pub enum Reason {
     SubmissionFailed,
 }
 
+impl Reason {
+    /// Returns it as `status.reason` spells it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::AppFailed => "AppFailed",
+            Self::SubmissionFailed => "SubmissionFailed",
+        }
+    }
+}
+
 impl Status {
-    /// In that phase, with the host's own message.
+    /// Puts the attempt in that phase, with the host's own message.
     pub fn new(phase: Phase) -> Self {
         Self {
             phase,
@@ -120,16 +134,16 @@ impl Status {
         }
     }
 
-    /// Failed, and retried on a new cluster while `backoffLimit` allows.
+    /// Fails the attempt. The job is retried on a new cluster while `backoffLimit` allows.
     pub fn failed(reason: Reason) -> Self {
         Self {
-            reason: Some(format!("{reason:?}")),
+            reason: Some(reason.name().to_owned()),
             retry: Retry::NewCluster,
             ..Self::new(Phase::Failed)
         }
     }
 
-    /// With this as `status.message`.
+    /// Sets `status.message`.
     pub fn saying(self, message: impl Into<String>) -> Self {
         Self {
             message: Some(message.into()),
@@ -137,7 +151,7 @@ impl Status {
         }
     }
 
-    /// With this as `status.jobStatus`, in place of Ray's.
+    /// Sets `status.jobStatus`, in place of Ray's.
     pub fn with_job_status(self, job_status: JobStatus) -> Self {
         Self {
             job_status: Some(job_status),
@@ -145,7 +159,7 @@ impl Status {
         }
     }
 
-    /// With another way to retry.
+    /// Sets how the job may be retried.
     pub fn with_retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
     }
@@ -153,17 +167,18 @@ impl Status {
 
 impl From<Plan> for wit::Plan {
     fn from(plan: Plan) -> Self {
-        let planned = |(policy, object): (_, Value)| wit::PlannedObject {
+        let cluster = match plan.cluster {
+            ClusterPlan::Hold => wit::ClusterPlan::Hold,
+            ClusterPlan::Create(patch) => wit::ClusterPlan::Create(Value::Array(patch).to_string()),
+        };
+        let objects = plan.objects.into_iter().map(|(policy, object)| wit::PlannedObject {
             policy,
             object: object.to_string(),
-        };
+        });
         Self {
-            cluster: match plan.cluster {
-                ClusterPlan::Hold => wit::ClusterPlan::Hold,
-                ClusterPlan::Create(patch) => wit::ClusterPlan::Create(Value::Array(patch).to_string()),
-            },
+            cluster,
             later_pods: plan.later_pods.iter().map(Value::to_string).collect(),
-            objects: plan.objects.into_iter().map(planned).collect(),
+            objects: objects.collect(),
             submit: plan.submit.map(|request| request.0.to_string()),
             status: plan.status,
             events: plan.events,

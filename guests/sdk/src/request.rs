@@ -1,3 +1,5 @@
+//! What is submitted to Ray.
+
 use serde_json::{Value, json};
 
 /// What to submit: the body of Ray's `POST /api/jobs/`, without an id.
@@ -5,7 +7,7 @@ use serde_json::{Value, json};
 pub struct Request(pub Value);
 
 impl Request {
-    /// The command that Ray runs.
+    /// Returns the command that Ray runs.
     pub fn entrypoint(&self) -> &str {
         self.0["entrypoint"].as_str().unwrap_or_default()
     }

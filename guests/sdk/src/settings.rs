@@ -3,9 +3,13 @@
 
 use std::num::NonZeroU32;
 
-use crate::{Document, Snapshot, Value, Violation};
+use serde_json::Value;
 
-/// A key with two values.
+use crate::document::Document;
+use crate::snapshot::Snapshot;
+use crate::violation::Violation;
+
+/// A setting with two values: its default, and one other.
 #[derive(Clone, Copy, Debug)]
 pub struct Switch {
     key: &'static str,
@@ -46,13 +50,13 @@ const SWITCHES: [Switch; 4] = [
 
 const START_WHEN: &str = "startWhen";
 const WAIT_FOR_JOB_ID: &str = "waitForJobIdSeconds";
-/// The host acts on it, in every mode, and checks the annotation itself.
+/// The host acts on this setting in every mode, and checks its annotation itself.
 const FAIL_FAST: &str = "failFastSeconds";
 
 impl Switch {
     /// Whether it has the value that is not the default, for this job.
     pub fn is_on(self, snapshot: &Snapshot) -> bool {
-        chosen(snapshot, self.key) == self.other
+        value_for_job(snapshot, self.key) == self.other
     }
 }
 
@@ -68,78 +72,99 @@ pub enum StartWhen {
     Head,
 }
 
-/// `startWhen`, for this job.
+/// Returns this job's `startWhen`.
 pub fn start_when(snapshot: &Snapshot) -> StartWhen {
-    match chosen(snapshot, START_WHEN).as_str() {
+    match value_for_job(snapshot, START_WHEN).as_str() {
         Some("MinWorkers") => StartWhen::MinWorkers,
         Some("Head") => StartWhen::Head,
         _ => StartWhen::AllWorkers,
     }
 }
 
-/// `waitForJobIdSeconds`, for this job: how long it may be Waiting.
+/// Returns this job's `waitForJobIdSeconds`, which is how long it may be Waiting.
 pub fn wait_for_job_id_seconds(snapshot: &Snapshot) -> Option<u32> {
-    match chosen(snapshot, WAIT_FOR_JOB_ID) {
+    match value_for_job(snapshot, WAIT_FOR_JOB_ID) {
         Value::String(text) => text.parse().ok(),
         number => serde_json::from_value(number).ok(),
     }
 }
 
-fn annotation(key: &str) -> String {
+/// Returns a setting from the job's annotation, or else from the config.
+fn value_for_job(snapshot: &Snapshot, key: &str) -> Value {
+    match snapshot.job.annotation(&annotation_key(key)) {
+        Some(text) => Value::String(text),
+        None => snapshot.config.at(&format!("/{key}")),
+    }
+}
+
+fn annotation_key(key: &str) -> String {
     format!("rayprism.dev/{key}")
 }
 
-fn chosen(snapshot: &Snapshot, key: &str) -> Value {
-    snapshot
-        .job
-        .annotation(&annotation(key))
-        .map_or_else(|| snapshot.config.at(&format!("/{key}")), Value::String)
-}
-
-/// A violation for each setting that has an unknown value, in the job or in the config.
+/// Returns a violation for each setting that has an unknown value, in the job or in the config.
 pub fn validate(job: &Document, config: &Document) -> Vec<Violation> {
     let annotations = job.at("/metadata/annotations");
-    let in_job = keys().filter_map(|key| {
-        let value = &annotations[annotation(key)];
-        let expected = unmet(key, value, |value| value.as_str()?.parse().ok())?;
-        Some(Violation::new(
-            format!("metadata.annotations.{}", annotation(key)),
-            format!("must be {expected}, not {value}"),
-        ))
-    });
-    in_job.chain(validate_config(config)).collect()
+    let mut violations = Vec::new();
+    for key in keys() {
+        let annotation = annotation_key(key);
+        if let Err(message) = check(key, &annotations[&annotation], Source::Annotation) {
+            violations.push(Violation::new(format!("metadata.annotations.{annotation}"), message));
+        }
+    }
+    violations.extend(validate_config(config));
+    violations
 }
 
-/// A violation for each setting that has an unknown value in the config. Other keys are left to the mode.
+/// Returns a violation for each setting that has an unknown value in the config. Other keys are left to the mode.
 pub fn validate_config(config: &Document) -> Vec<Violation> {
     let config = config.value();
-    let check = |key| {
-        let expected = unmet(key, &config[key], |value| serde_json::from_value(value.clone()).ok())?;
-        Some(Violation::new(
-            format!("config.{key}"),
-            format!("must be {expected}, not {}", config[key]),
-        ))
-    };
-    keys().chain([FAIL_FAST]).filter_map(check).collect()
-}
-
-fn keys() -> impl Iterator<Item = &'static str> {
-    SWITCHES
-        .into_iter()
-        .map(|switch| switch.key)
-        .chain([START_WHEN, WAIT_FOR_JOB_ID])
-}
-
-/// What the value should be, if it is something else. An annotation has its seconds as text, and a config as a number.
-fn unmet(key: &str, value: &Value, seconds: fn(&Value) -> Option<NonZeroU32>) -> Option<String> {
-    let (is_met, expected) = match SWITCHES.iter().find(|switch| switch.key == key) {
-        _ if value.is_null() => return None,
-        Some(Switch { default, other, .. }) => (value == default || value == other, format!("{default} or {other}")),
-        None if key == START_WHEN => {
-            let is_known = matches!(value.as_str(), Some("AllWorkers" | "MinWorkers" | "Head"));
-            (is_known, "AllWorkers, MinWorkers or Head".to_owned())
+    let mut violations = Vec::new();
+    for key in keys().chain([FAIL_FAST]) {
+        if let Err(message) = check(key, &config[key], Source::Config) {
+            violations.push(Violation::new(format!("config.{key}"), message));
         }
-        None => (seconds(value).is_some(), "a positive number of seconds".to_owned()),
-    };
-    (!is_met).then_some(expected)
+    }
+    violations
+}
+
+/// Lists the settings that a mode acts on.
+fn keys() -> impl Iterator<Item = &'static str> {
+    let switches = SWITCHES.into_iter().map(|switch| switch.key);
+    switches.chain([START_WHEN, WAIT_FOR_JOB_ID])
+}
+
+/// Where a value was written.
+#[derive(Clone, Copy)]
+enum Source {
+    Annotation,
+    Config,
+}
+
+impl Source {
+    /// Reads a number of seconds, which an annotation has as text and a config as a number.
+    fn seconds(self, value: &Value) -> Option<NonZeroU32> {
+        match self {
+            Self::Annotation => value.as_str()?.parse().ok(),
+            Self::Config => serde_json::from_value(value.clone()).ok(),
+        }
+    }
+}
+
+/// Checks one setting's value. The error is the violation's message.
+fn check(key: &str, value: &Value, source: Source) -> Result<(), String> {
+    if value.is_null() {
+        return Ok(());
+    }
+    if let Some(Switch { default, other, .. }) = SWITCHES.iter().find(|switch| switch.key == key) {
+        if value != default && value != other {
+            return Err(format!("must be {default} or {other}, not {value}"));
+        }
+    } else if key == START_WHEN {
+        if !matches!(value.as_str(), Some("AllWorkers" | "MinWorkers" | "Head")) {
+            return Err(format!("must be AllWorkers, MinWorkers or Head, not {value}"));
+        }
+    } else if source.seconds(value).is_none() {
+        return Err(format!("must be a positive number of seconds, not {value}"));
+    }
+    Ok(())
 }

@@ -1,8 +1,18 @@
+//! What a mode is shown.
+
 use serde_json::Value;
 
-use crate::export::rayprism::mode::types as wit;
-use crate::json::items;
-use crate::{Attempt, Document, JobRecord, JobStatus, JobView, Kind, Ray, Request, Timestamp};
+use crate::bindings::rayprism::mode::types::{
+    self as wit, Attempt, JobRecord, JobStatus, JobView, Kind, Ray, Timestamp,
+};
+use crate::completion::Completion;
+use crate::document::Document;
+use crate::request::Request;
+
+/// The longest name that a batch Job may have, since its Pods carry the name as a label.
+const LONGEST_NAME: usize = 63;
+/// The length of a dash and eight hexadecimal digits.
+const HASH_SUFFIX_LENGTH: usize = 9;
 
 /// Everything that a mode may know about one RayJob, at one moment.
 #[derive(Clone, Debug)]
@@ -31,32 +41,40 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The submission that the RayJob describes, ready to be edited.
+    /// Returns the submission that the RayJob describes, ready to be edited.
     pub fn request(&self) -> Request {
         Request(self.request.value())
     }
 
-    /// The job's name, a dash and `role`, as the name of a batch Job. A long job's name is cut to fit, and gets a hash.
+    /// Makes a name for a batch Job from the RayJob's name, a dash and `role`.
+    ///
+    /// If that is too long, the RayJob's name is cut to fit and gets a hash.
     pub fn child_name(&self, role: &str) -> String {
         let job = self.job.name();
-        let room = 62usize.saturating_sub(role.len());
+        let room = LONGEST_NAME.saturating_sub("-".len() + role.len());
         if job.len() <= room {
             return format!("{job}-{role}");
         }
-        // FNV-1a, since the name must be the same whichever compiler has built the guest.
-        let hash = job.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
-            (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-        });
-        let kept = &job[..job.floor_char_boundary(room.saturating_sub(9))];
-        format!("{}-{hash:08x}-{role}", kept.trim_end_matches(['.', '-']))
+        let end = job.floor_char_boundary(room.saturating_sub(HASH_SUFFIX_LENGTH));
+        let start_of_name = job[..end].trim_end_matches(['.', '-']);
+        format!("{start_of_name}-{:08x}-{role}", fnv1a(&job))
     }
 
-    /// The object of that kind and name, if this attempt has planned or owns one.
+    /// Returns the object of that kind and name, if this attempt has planned or owns one.
     pub fn object(&self, kind: &str, name: &str) -> Option<&Object> {
         self.objects
             .iter()
             .find(|object| object.kind.kind == kind && object.name == name)
     }
+}
+
+/// Hashes with FNV-1a, since a name must be the same whichever compiler has built the guest.
+fn fnv1a(text: &str) -> u32 {
+    let mut hash: u32 = 0x811c_9dc5;
+    for byte in text.bytes() {
+        hash = (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    }
+    hash
 }
 
 /// The attempt's RayCluster.
@@ -68,7 +86,7 @@ pub struct Cluster {
     pub live: Option<Document>,
     /// Whether it has reached the state `ready`.
     pub ready: bool,
-    /// Worker Pods, over all groups that are not suspended.
+    /// The number of worker Pods, over all groups that are not suspended.
     pub desired_workers: u32,
     /// The fewest worker Pods that it may have.
     pub min_workers: u32,
@@ -82,16 +100,15 @@ impl Cluster {
         self.desired.is_none()
     }
 
-    /// The value at a JSON Pointer into the live cluster, or else into the desired one.
+    /// Returns the value at a JSON Pointer into the live cluster, or else into the desired one.
     pub fn at(&self, pointer: &str) -> Value {
-        self.live
-            .as_ref()
-            .or(self.desired.as_ref())
-            .map(|cluster| cluster.at(pointer))
-            .unwrap_or_default()
+        match self.live.as_ref().or(self.desired.as_ref()) {
+            Some(cluster) => cluster.at(pointer),
+            None => Value::Null,
+        }
     }
 
-    /// The head's Pod spec, as its template has it.
+    /// Returns the head's Pod spec, as its template has it.
     pub fn head_spec(&self) -> Value {
         self.at("/spec/headGroupSpec/template/spec")
     }
@@ -130,7 +147,7 @@ pub struct Object {
 /// What became of a planned object.
 #[derive(Clone, Debug)]
 pub enum ObjectState {
-    /// Not yet created.
+    /// It has not been created yet.
     Pending,
     /// It exists.
     Live {
@@ -141,89 +158,30 @@ pub enum ObjectState {
     },
     /// It existed during this attempt, and does no longer.
     Gone,
-    /// Why it could not be written: a quota, an invalid field, a name that someone else holds.
+    /// It could not be written, and this is why: a quota, an invalid field, a name that someone else holds.
     Refused(String),
 }
 
-/// How far a batch Job, or a container, has come.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Completion {
-    /// It has yet to start or to end.
-    Unfinished,
-    /// It ended well, with this termination message.
-    Succeeded(String),
-    /// It failed for good, and this is why.
-    Failed(String),
-}
-
-impl Completion {
-    /// Of the container with that name in a Pod.
-    pub fn of_container(pod: &Document, name: &str) -> Self {
-        let statuses = pod.at("/status/containerStatuses");
-        items(&statuses)
-            .iter()
-            .find(|status| status["name"] == name)
-            .map_or(Self::Unfinished, Self::of_status)
-    }
-
-    fn of_status(status: &Value) -> Self {
-        let exit = &status["state"]["terminated"];
-        let message = exit["message"].as_str().unwrap_or_default();
-        match exit["exitCode"].as_i64() {
-            None => Self::Unfinished,
-            Some(0) => Self::Succeeded(message.to_owned()),
-            Some(code) if message.trim().is_empty() => Self::Failed(format!(
-                "exit code {code} ({})",
-                exit["reason"].as_str().unwrap_or("Error")
-            )),
-            Some(code) => Self::Failed(format!("exit code {code}: {}", message.trim())),
-        }
-    }
-}
-
 impl Object {
-    /// How far this batch Job has come. The message is that of its last Pod to end that way.
+    /// Returns how far this batch Job has come. The message is that of its last Pod to end that way.
     pub fn completion(&self) -> Completion {
-        let (object, pods) = match &self.state {
-            ObjectState::Live { object, pods } => (object, pods),
-            ObjectState::Gone => return Completion::Failed(format!("Job {} was deleted", self.name)),
-            ObjectState::Pending | ObjectState::Refused(_) => return Completion::Unfinished,
-        };
-        let conditions = object.at("/status/conditions");
-        let holds = |name: &str| {
-            items(&conditions)
-                .iter()
-                .find(|c| c["type"] == name && c["status"] == "True")
-        };
-        let mut exits = pods.iter().rev().flat_map(|pod| {
-            items(&pod.at("/status/containerStatuses"))
-                .iter()
-                .map(Completion::of_status)
-                .collect::<Vec<_>>()
-        });
-        if holds("Complete").is_some() {
-            let with_message = |exit: &Completion| matches!(exit, Completion::Succeeded(text) if !text.is_empty());
-            exits.find(with_message).unwrap_or(Completion::Succeeded(String::new()))
-        } else if let Some(failure) = holds("Failed") {
-            let cause = failure["message"]
-                .as_str()
-                .or(failure["reason"].as_str())
-                .unwrap_or("no reason given");
-            exits
-                .find(|exit| matches!(exit, Completion::Failed(_)))
-                .unwrap_or(Completion::Failed(cause.to_owned()))
-        } else {
-            Completion::Unfinished
+        match &self.state {
+            ObjectState::Live { object, pods } => Completion::of_job(object, pods),
+            ObjectState::Gone => Completion::Failed(format!("Job {} was deleted", self.name)),
+            ObjectState::Pending | ObjectState::Refused(_) => Completion::Unfinished,
         }
     }
 }
 
 impl Ray {
-    /// Ray's record of the job, if it has ended.
+    /// Returns Ray's record of the job, if it has ended.
     pub fn result(&self) -> Option<&JobRecord> {
-        match &self.job {
-            JobView::Found(record) if !matches!(record.status, JobStatus::Pending | JobStatus::Running) => Some(record),
-            _ => None,
+        let JobView::Found(record) = &self.job else {
+            return None;
+        };
+        match record.status {
+            JobStatus::Pending | JobStatus::Running => None,
+            JobStatus::Succeeded | JobStatus::Failed | JobStatus::Stopped => Some(record),
         }
     }
 
@@ -276,7 +234,7 @@ impl From<wit::ObservedObject> for Object {
                 pods: live.pods.into_iter().map(Document::new).collect(),
             },
             wit::ObjectState::Gone => ObjectState::Gone,
-            wit::ObjectState::Refused(why) => ObjectState::Refused(why),
+            wit::ObjectState::Refused(error) => ObjectState::Refused(error),
         };
         Self {
             kind: observed.kind,

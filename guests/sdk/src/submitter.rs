@@ -3,17 +3,23 @@
 use serde_json::{Value, json};
 
 use crate::json::items;
+use crate::plan::Plan;
+use crate::request::Request;
 use crate::settings::EXPAND_IN_SUBMITTER;
-use crate::{Plan, Request, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// The container's name, unless a template gives another.
 pub const CONTAINER: &str = "ray-job-submitter";
 
 /// The program's source. It travels in the container's environment, so the image needs nothing but Ray.
+// Plans hold this text, and users' case files hold its digest. So any edit to the file makes their cases fail.
 pub const PROGRAM: &str = include_str!("submitter.py");
+
+/// The script that runs the program, with whichever of `python` and `python3` the image has.
 const LAUNCH: &str =
     r#"type -P python >/dev/null && exec python -c "$RAYPRISM_PROGRAM"; exec python3 -c "$RAYPRISM_PROGRAM""#;
 
+/// The variables by which Ray's client finds its credentials.
 const AUTH_VARIABLES: [&str; 4] = [
     "RAY_AUTH_MODE",
     "RAY_AUTH_TOKEN",
@@ -21,10 +27,10 @@ const AUTH_VARIABLES: [&str; 4] = [
     "RAY_ENABLE_K8S_TOKEN_AUTH",
 ];
 
-/// Linux refuses to start a process with a variable of more than 128 KiB.
+/// The most of a request that goes into one variable. Linux starts no process with one of more than 128 KiB.
 const CHUNK_BYTES: usize = 100_000;
 
-/// A submitter container that has only what it takes from the head: the image, and the rights to run it.
+/// Makes a submitter container that has only what it takes from the head: the image, and the rights to run it.
 pub fn default_container(head_spec: &Value) -> Value {
     let mut container = json!({
         "name": CONTAINER,
@@ -36,11 +42,8 @@ pub fn default_container(head_spec: &Value) -> Value {
 
 /// Gives a container the head's image, pull policy and security context, where it has none of its own.
 pub fn inherit_container(container: &mut Value, head_spec: &Value) {
-    inherit(
-        container,
-        &head_spec["containers"][0],
-        &["image", "imagePullPolicy", "securityContext"],
-    );
+    let fields = ["image", "imagePullPolicy", "securityContext"];
+    inherit(container, &head_spec["containers"][0], &fields);
 }
 
 /// Lets a Pod run wherever the head can: gives its spec the head's pull secrets, security context and service account,
@@ -50,30 +53,28 @@ pub fn inherit_container(container: &mut Value, head_spec: &Value) {
 /// so it is mounted only if the spec asks for it.
 pub fn inherit_pod(pod_spec: &mut Value, head_spec: &Value) {
     inherit(pod_spec, head_spec, &["imagePullSecrets", "securityContext"]);
-    if let (None, Some(account)) = (service_account(pod_spec), service_account(head_spec)) {
+    if service_account(pod_spec).is_none()
+        && let Some(account) = service_account(head_spec)
+    {
         let inherited = json!({"serviceAccountName": account, "automountServiceAccountToken": false});
-        inherit(
-            pod_spec,
-            &inherited,
-            &["serviceAccountName", "automountServiceAccountToken"],
-        );
+        let fields = ["serviceAccountName", "automountServiceAccountToken"];
+        inherit(pod_spec, &inherited, &fields);
     }
 }
 
-fn service_account(pod_spec: &Value) -> Option<String> {
-    let named = |field| {
-        pod_spec[field]
-            .as_str()
-            .filter(|name| !name.is_empty())
-            .map(str::to_owned)
-    };
-    named("serviceAccountName").or_else(|| named("serviceAccount"))
+/// Returns the service account that a Pod's spec names, in the current field or in the deprecated one.
+fn service_account(pod_spec: &Value) -> Option<&str> {
+    ["serviceAccountName", "serviceAccount"]
+        .into_iter()
+        .filter_map(|field| pod_spec[field].as_str())
+        .find(|name| !name.is_empty())
 }
 
-/// Copies the fields that `target` leaves unset.
+/// Copies from `source` those of `fields` that `target` leaves unset.
 pub fn inherit(target: &mut Value, source: &Value, fields: &[&str]) {
     for field in fields {
-        if (target[field].is_null() || target[field] == "") && !source[field].is_null() {
+        let is_unset = target[field].is_null() || target[field] == "";
+        if is_unset && !source[field].is_null() {
             target[field] = source[field].clone();
         }
     }
@@ -81,10 +82,10 @@ pub fn inherit(target: &mut Value, source: &Value, fields: &[&str]) {
 
 /// Makes `container` submit `request` to the dashboard at `address`.
 ///
-/// One that has a `command` of its own keeps it, and gets only the address, the id and the credentials.
+/// A container that has a `command` of its own keeps it, and gets only the address, the id and the credentials.
 pub fn configure(container: &mut Value, snapshot: &Snapshot, address: &str, request: &Request) {
     connect(container, snapshot, address);
-    if !items(&container["command"]).is_empty() {
+    if has_own_command(container) {
         return;
     }
     if let Some(session) = &snapshot.ray.session {
@@ -93,18 +94,26 @@ pub fn configure(container: &mut Value, snapshot: &Snapshot, address: &str, requ
     if EXPAND_IN_SUBMITTER.is_on(snapshot) {
         set_env(container, "RAYPRISM_EXPAND", "1");
     }
+    set_request(container, request);
+    run_program(container, snapshot);
+}
+
+fn has_own_command(container: &Value) -> bool {
+    !items(&container["command"]).is_empty()
+}
+
+/// Puts the request into the variables `RAYPRISM_REQUEST_0` and so on, which the program joins.
+fn set_request(container: &mut Value, request: &Request) {
     // As JSON escapes, dollar signs mean nothing to Kubernetes, and need no doubling.
     let body = request.0.to_string().replace('$', "\\u0024");
     let mut rest = body.as_str();
-    for index in 0.. {
+    let mut index = 0;
+    while !rest.is_empty() {
         let (chunk, after) = rest.split_at(rest.floor_char_boundary(CHUNK_BYTES));
         set_env(container, &format!("RAYPRISM_REQUEST_{index}"), chunk);
         rest = after;
-        if rest.is_empty() {
-            break;
-        }
+        index += 1;
     }
-    run_program(container, snapshot);
 }
 
 /// Makes `container`, which has no `command`, write the job's log as it stands to the file at `path`, and end.
@@ -114,22 +123,17 @@ pub fn save_log(container: &mut Value, snapshot: &Snapshot, address: &str, path:
     run_program(container, snapshot);
 }
 
+/// Gives `container` the dashboard's address, the job's id and the credentials.
 fn connect(container: &mut Value, snapshot: &Snapshot, address: &str) {
+    let job_id = snapshot.attempt.job_id.as_deref().unwrap_or_default();
     set_env(container, "PYTHONUNBUFFERED", "1");
     set_env(container, "RAY_DASHBOARD_ADDRESS", address);
-    set_env(
-        container,
-        "RAY_JOB_SUBMISSION_ID",
-        snapshot.attempt.job_id.as_deref().unwrap_or_default(),
-    );
-    merge(container, "env", &snapshot.access.env.value(), "name");
-    merge(
-        container,
-        "volumeMounts",
-        &snapshot.access.volume_mounts.value(),
-        "mountPath",
-    );
-    import_auth_variables(container, &snapshot.access.env_from.value());
+    set_env(container, "RAY_JOB_SUBMISSION_ID", job_id);
+
+    let access = &snapshot.access;
+    merge(container, "env", &access.env.value(), "name");
+    merge(container, "volumeMounts", &access.volume_mounts.value(), "mountPath");
+    import_auth_variables(container, &access.env_from.value());
 }
 
 /// Takes Ray's auth variables from the head's `envFrom`, and nothing else that those Secrets and ConfigMaps hold.
@@ -137,9 +141,9 @@ fn connect(container: &mut Value, snapshot: &Snapshot, address: &str) {
 /// Any source may have any of them, and the last that does counts. A Pod says that by repeating the name, but a
 /// RayCluster may not. So our program, which also runs in the head Pod, gets the earlier sources under aliases.
 fn import_auth_variables(container: &mut Value, sources: &Value) {
-    let runs_our_program = items(&container["command"]).is_empty();
+    let runs_our_program = !has_own_command(container);
     for name in AUTH_VARIABLES {
-        if items(&container["env"]).iter().any(|variable| variable["name"] == name) {
+        if has_variable(container, name) {
             continue;
         }
         let references: Vec<_> = items(sources)
@@ -147,8 +151,8 @@ fn import_auth_variables(container: &mut Value, sources: &Value) {
             .filter_map(|source| key_reference(source, name))
             .collect();
         for (index, reference) in references.iter().enumerate() {
-            let needs_alias = runs_our_program && index + 1 < references.len();
-            let name = if needs_alias {
+            let is_last = index + 1 == references.len();
+            let name = if runs_our_program && !is_last {
                 format!("RAYPRISM_AUTH_{index:03}_{name}")
             } else {
                 name.to_owned()
@@ -160,14 +164,20 @@ fn import_auth_variables(container: &mut Value, sources: &Value) {
 
 /// Refers to the key of an `envFrom` source that would become this variable.
 fn key_reference(source: &Value, variable: &str) -> Option<Value> {
-    let key = variable
-        .strip_prefix(source["prefix"].as_str().unwrap_or_default())
-        .filter(|key| !key.is_empty())?;
-    [("secretRef", "secretKeyRef"), ("configMapRef", "configMapKeyRef")]
-        .into_iter()
-        .find_map(|(whole, one_key)| {
-            Some(json!({one_key: {"name": source[whole]["name"].as_str()?, "key": key, "optional": true}}))
-        })
+    let prefix = source["prefix"].as_str().unwrap_or_default();
+    let key = variable.strip_prefix(prefix)?;
+    if key.is_empty() {
+        return None;
+    }
+    if let Some(secret) = source["secretRef"]["name"].as_str() {
+        return Some(json!({"secretKeyRef": {"name": secret, "key": key, "optional": true}}));
+    }
+    let config_map = source["configMapRef"]["name"].as_str()?;
+    Some(json!({"configMapKeyRef": {"name": config_map, "key": key, "optional": true}}))
+}
+
+fn has_variable(container: &Value, name: &str) -> bool {
+    items(&container["env"]).iter().any(|variable| variable["name"] == name)
 }
 
 fn run_program(container: &mut Value, snapshot: &Snapshot) {
@@ -181,25 +191,21 @@ pub fn set_env(container: &mut Value, name: &str, value: &str) {
     if let Some(variables) = container.get_mut("env").and_then(Value::as_array_mut) {
         variables.retain(|variable| variable["name"] != name);
     }
-    push(
-        container,
-        "env",
-        json!({"name": name, "value": value.replace('$', "$$")}),
-    );
+    let escaped = value.replace('$', "$$");
+    push(container, "env", json!({"name": name, "value": escaped}));
 }
 
 /// Appends to the array `parent[field]` each of `additions` whose `key` it does not have yet.
 pub fn merge(parent: &mut Value, field: &str, additions: &Value, key: &str) {
     for addition in items(additions) {
-        if !items(&parent[field])
-            .iter()
-            .any(|present| present[key] == addition[key])
-        {
+        let is_present = items(&parent[field]).iter().any(|item| item[key] == addition[key]);
+        if !is_present {
             push(parent, field, addition.clone());
         }
     }
 }
 
+/// Appends to the array `parent[field]`, and creates it if need be.
 fn push(parent: &mut Value, field: &str, item: Value) {
     match &mut parent[field] {
         Value::Array(items) => items.push(item),
@@ -214,28 +220,25 @@ pub fn warn_of_local_variables(plan: &mut Plan, snapshot: &Snapshot, container: 
         return;
     }
     let head = snapshot.cluster.head_spec();
-    let names = |container: &Value| -> Vec<String> {
-        items(&container["env"])
-            .iter()
-            .filter_map(|variable| Some(variable["name"].as_str()?.to_owned()))
-            .collect()
-    };
-    let on_head = names(&head["containers"][0]);
-    for name in names(container) {
-        let on_cluster = on_head.contains(&name) || !request.0["runtime_env"]["env_vars"][&name].is_null();
-        if !on_cluster && uses_variable(&text, &name) {
+    for variable in items(&container["env"]) {
+        let Some(name) = variable["name"].as_str() else {
+            continue;
+        };
+        let is_on_head = has_variable(&head["containers"][0], name);
+        let is_in_runtime_env = !request.0["runtime_env"]["env_vars"][name].is_null();
+        if !is_on_head && !is_in_runtime_env && uses_variable(&text, name) {
             let remedy = "Set it on the head, or annotate the job with rayprism.dev/entrypointShell: Submitter.";
-            plan.warn(
-                "SubmitterVariable",
-                format!("The job uses ${name}, which only the submitter has. {remedy}"),
-            );
+            let message = format!("The job uses ${name}, which only the submitter has. {remedy}");
+            plan.warn("SubmitterVariable", message);
         }
     }
 }
 
+/// Whether `text` has `$NAME`, `${NAME}` or `$(NAME)`, and not merely a longer name that begins the same.
 fn uses_variable(text: &str, name: &str) -> bool {
-    text.split('$').skip(1).any(|after| {
-        let rest = after.trim_start_matches(['{', '(']).strip_prefix(name);
-        rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'))
+    let continues_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    text.split('$').skip(1).any(|after_dollar| {
+        let after_name = after_dollar.trim_start_matches(['{', '(']).strip_prefix(name);
+        after_name.is_some_and(|rest| !rest.starts_with(continues_name))
     })
 }

@@ -10,13 +10,12 @@ struct Released;
 
 impl Mode for Released {
     fn describe() -> Descriptor {
-        let (name, version, extensions) = ("Released".to_owned(), "1".to_owned(), "{}".to_owned());
         Descriptor {
-            name,
-            version,
+            name: "Released".to_owned(),
+            version: "1".to_owned(),
             kinds: Vec::new(),
             job_id: JobIdSource::Host,
-            extensions,
+            extensions: "{}".to_owned(),
         }
     }
 
@@ -56,13 +55,12 @@ fn literal_plan() -> Plan {
     }
 }
 
-type Functions = (
-    fn(&str, &str) -> Descriptor,
-    fn(&Document, &Document) -> Vec<Violation>,
-    Planner,
-);
-type Planner = fn(&Snapshot, Request) -> Result<Plan>;
-const BUILT_IN: [Functions; 4] = [
+type Describe = fn(&str, &str) -> Descriptor;
+type Validate = fn(&Document, &Document) -> Vec<Violation>;
+type MakePlan = fn(&Snapshot, Request) -> Result<Plan>;
+
+/// The functions of each built-in mode, with their released signatures.
+const BUILT_IN: [(Describe, Validate, MakePlan); 4] = [
     (http::describe, http::validate, http::plan),
     (interactive::describe, interactive::validate, interactive::plan),
     (k8s_job::describe, k8s_job::validate, k8s_job::plan),
@@ -82,8 +80,11 @@ fn released_structs_are_built_from_their_fields_and_enums_matched_whole() {
         name: "a".to_owned(),
         state: ObjectState::Gone,
     };
-    let (ObjectState::Pending | ObjectState::Live { object: _, pods: _ } | ObjectState::Gone | ObjectState::Refused(_)) =
-        object.state;
+    // Each of these compiles only while its pattern covers the whole enum.
+    match object.state {
+        ObjectState::Pending | ObjectState::Gone | ObjectState::Refused(_) => {}
+        ObjectState::Live { object: _, pods: _ } => {}
+    }
     let (Completion::Unfinished | Completion::Succeeded(_) | Completion::Failed(_)) = object.completion();
     let (ClusterPlan::Hold | ClusterPlan::Create(_)) = literal_plan().cluster;
     let (Reason::AppFailed | Reason::SubmissionFailed) = Reason::AppFailed;
@@ -91,11 +92,9 @@ fn released_structs_are_built_from_their_fields_and_enums_matched_whole() {
 
 #[test]
 fn a_mode_that_builds_on_a_built_in_one_declares_nothing_until_it_says_so() {
-    assert!(
-        BUILT_IN
-            .iter()
-            .all(|(describe, ..)| describe("Mine", "1").extensions == "{}")
-    );
+    for (describe, ..) in BUILT_IN {
+        assert_eq!(describe("Mine", "1").extensions, "{}");
+    }
     let declared = http::describe("Mine", "1")
         .requires("a")
         .submits_by(&[Submitter::Job])

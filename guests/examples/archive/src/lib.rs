@@ -4,24 +4,31 @@
 //! SubmissionMode needs a `gracePeriodSeconds`, which bounds how long that may take.
 
 use rayprism_sdk::builtin::http;
-use rayprism_sdk::{Completion, Descriptor, Document, Mode, Plan, Result, Snapshot, Value, Violation};
+use rayprism_sdk::{Completion, Descriptor, Document, Mode, Object, Plan, Result, Snapshot, Value, Violation};
 use rayprism_sdk::{config, export_mode, json, submitter};
 
-/// Such as `{persistentVolumeClaim: {claimName: logs}}`.
+/// A Kubernetes volume source, such as `{persistentVolumeClaim: {claimName: logs}}`.
 struct VolumeSource(Value);
 
 impl config::Setting for VolumeSource {
     const EXPECTED: &str = "one volume source";
 
     fn from_value(value: &Value) -> Option<Self> {
-        let mut sources = value.as_object()?.iter().filter(|(field, _)| *field != "name");
-        (sources.next()?.1.is_object() && sources.next().is_none()).then(|| Self(value.clone()))
+        let fields = value.as_object()?;
+        let sources: Vec<_> = fields.iter().filter(|(field, _)| *field != "name").collect();
+        match sources[..] {
+            [(_, source)] if source.is_object() => Some(Self(value.clone())),
+            _ => None,
+        }
     }
 }
 
+/// Reads the volume that the logs go to.
 fn volume(config: &Document) -> Result<Value, Violation> {
-    let source = config::get(config, "volume")?.ok_or(Violation::new("config.volume", "is required"));
-    source.map(|VolumeSource(volume)| volume)
+    match config::get(config, "volume")? {
+        Some(VolumeSource(volume)) => Ok(volume),
+        None => Err(Violation::new("config.volume", "is required")),
+    }
 }
 
 struct Archive;
@@ -41,44 +48,38 @@ impl Mode for Archive {
 
     fn reconcile(snapshot: &Snapshot) -> Result<Plan> {
         let mut plan = http::plan(snapshot, snapshot.request())?;
-        if snapshot.attempt.ending.is_none() || !snapshot.ray.has_seen_job() {
+        let is_time_to_archive = snapshot.attempt.ending.is_some() && snapshot.ray.has_seen_job();
+        if !is_time_to_archive {
             return Ok(plan);
         }
         let name = snapshot.child_name("archive");
-        match snapshot
-            .object("Job", &name)
-            .map_or(Completion::Unfinished, |job| job.completion())
-        {
+        let archiving = snapshot.object("Job", &name);
+        match archiving.map_or(Completion::Unfinished, Object::completion) {
             Completion::Unfinished => {
-                plan.create_once(archiver(snapshot, &name)?);
+                plan.create_once(archive_job(snapshot, &name)?);
                 plan.hold_teardown = true;
             }
-            Completion::Failed(why) => plan.warn("ArchiveFailed", why),
+            Completion::Failed(cause) => plan.warn("ArchiveFailed", cause),
             Completion::Succeeded(_) => {}
         }
         Ok(plan)
     }
 }
 
-fn archiver(snapshot: &Snapshot, name: &str) -> Result<Value> {
-    let (head, access) = (snapshot.cluster.head_spec(), &snapshot.access);
+/// Makes the batch Job that writes the log to the volume.
+fn archive_job(snapshot: &Snapshot, name: &str) -> Result<Value> {
+    let head = snapshot.cluster.head_spec();
+    let address = snapshot.access.address.as_deref().unwrap_or_default();
+    let job_id = snapshot.attempt.job_id.as_deref().unwrap_or_default();
+
     let mut container = json!({"name": "archive", "volumeMounts": [{"name": "archive", "mountPath": "/archive"}]});
-    let path = format!(
-        "/archive/{}.log",
-        snapshot.attempt.job_id.as_deref().unwrap_or_default()
-    );
     submitter::inherit_container(&mut container, &head);
-    submitter::save_log(
-        &mut container,
-        snapshot,
-        access.address.as_deref().unwrap_or_default(),
-        &path,
-    );
+    submitter::save_log(&mut container, snapshot, address, &format!("/archive/{job_id}.log"));
 
     let mut volume = volume(&snapshot.config)?;
     volume["name"] = json!("archive");
     let mut pod = json!({"restartPolicy": "Never", "containers": [container], "volumes": [volume]});
-    submitter::merge(&mut pod, "volumes", &access.volumes.value(), "name");
+    submitter::merge(&mut pod, "volumes", &snapshot.access.volumes.value(), "name");
     submitter::inherit_pod(&mut pod, &head);
     Ok(json!({
         "apiVersion": "batch/v1",

@@ -4,9 +4,10 @@
 //! and volumes. What it writes to `/dev/termination-log` reaches the job as `STAGED_DATA`.
 
 use rayprism_sdk::builtin::http;
-use rayprism_sdk::{Completion, Descriptor, Document, Mode, Phase, Plan, Reason, Result, Snapshot, Status};
+use rayprism_sdk::{Completion, Descriptor, Document, Mode, Object, Phase, Plan, Reason, Result, Snapshot, Status};
 use rayprism_sdk::{Value, Violation, export_mode, json, submitter};
 
+/// The annotation that holds the staging command.
 const COMMAND: &str = "staged.example/command";
 
 struct Staged;
@@ -21,10 +22,8 @@ impl Mode for Staged {
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
         let mut violations = http::validate(job, config);
         if job.annotation(COMMAND).is_none() {
-            violations.push(Violation::new(
-                format!("metadata.annotations.{COMMAND}"),
-                "must hold the staging command",
-            ));
+            let field = format!("metadata.annotations.{COMMAND}");
+            violations.push(Violation::new(field, "must hold the staging command"));
         }
         Ok(violations)
     }
@@ -34,18 +33,17 @@ impl Mode for Staged {
             return http::plan(snapshot, snapshot.request());
         }
         let name = snapshot.child_name("stage");
-        match snapshot
-            .object("Job", &name)
-            .map_or(Completion::Unfinished, |job| job.completion())
-        {
+        let staging = snapshot.object("Job", &name);
+        match staging.map_or(Completion::Unfinished, Object::completion) {
             Completion::Succeeded(data) => {
                 let mut request = snapshot.request();
                 request.set_env("STAGED_DATA", data.trim_end());
                 http::plan(snapshot, request)
             }
-            Completion::Failed(why) => Ok(Plan::hold(
-                Status::failed(Reason::SubmissionFailed).saying(format!("Staging failed: {why}")),
-            )),
+            Completion::Failed(cause) => {
+                let status = Status::failed(Reason::SubmissionFailed).saying(format!("Staging failed: {cause}"));
+                Ok(Plan::hold(status))
+            }
             Completion::Unfinished => {
                 let mut plan = Plan::hold(Status::new(Phase::Initializing).saying("Staging the job's data."));
                 // A selected cluster, whose image the Job needs, may not exist yet.
@@ -58,16 +56,17 @@ impl Mode for Staged {
     }
 }
 
+/// Makes the batch Job that runs the staging command.
 fn staging_job(snapshot: &Snapshot, name: &str) -> Value {
     let head = snapshot.cluster.head_spec();
+    let command = snapshot.job.annotation(COMMAND).unwrap_or_default();
+
+    // The command travels in a variable, where Kubernetes leaves its dollar signs alone.
     let mut container = json!({"name": "stage", "command": snapshot.access.shell, "args": [r#"eval "$COMMAND""#]});
-    submitter::set_env(
-        &mut container,
-        "COMMAND",
-        &snapshot.job.annotation(COMMAND).unwrap_or_default(),
-    );
+    submitter::set_env(&mut container, "COMMAND", &command);
     submitter::inherit_container(&mut container, &head);
     submitter::inherit(&mut container, &head["containers"][0], &["volumeMounts"]);
+
     let mut pod = json!({"restartPolicy": "Never", "containers": [container]});
     submitter::inherit(&mut pod, &head, &["volumes"]);
     submitter::inherit_pod(&mut pod, &head);

@@ -1,3 +1,5 @@
+//! A mode that does nothing, against which the benchmark measures a call.
+//!
 //! It implements the WIT world directly, so that nothing of the SDK runs.
 
 use rayprism_sdk::export::Guest;

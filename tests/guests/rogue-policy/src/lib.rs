@@ -1,5 +1,5 @@
-//! Has no objection, until its config's `do` or the owner's annotation `rogue-policy/do` says otherwise: a deed, a
-//! space, and an argument.
+//! A policy for tests. It allows everything, unless the owner's annotation `rogue-policy/do` or else the config's `do`
+//! orders it to misbehave. An order is an action, a space, and an argument.
 //!
 //! It implements the WIT world directly, since the SDK would keep it from several of these.
 
@@ -10,13 +10,23 @@ use rayprism_policy_sdk::{Document, Violation};
 
 struct Rogue;
 
-fn order(subject: &Subject, config: String) -> (String, String) {
-    let order = Document::new(subject.owner.clone()).annotation("rogue-policy/do");
-    let order = order
-        .or_else(|| Document::new(config).string("/do"))
-        .unwrap_or_default();
-    let (deed, argument) = order.split_once(' ').unwrap_or((&order, ""));
-    (deed.to_owned(), argument.to_owned())
+struct Order {
+    action: String,
+    argument: String,
+}
+
+impl Order {
+    fn read(subject: Subject, config: String) -> Self {
+        let text = match Document::new(subject.owner).annotation("rogue-policy/do") {
+            Some(annotation) => annotation,
+            None => Document::new(config).string("/do").unwrap_or_default(),
+        };
+        let (action, argument) = text.split_once(' ').unwrap_or((&text, ""));
+        Self {
+            action: action.to_owned(),
+            argument: argument.to_owned(),
+        }
+    }
 }
 
 impl Guest for Rogue {
@@ -35,22 +45,23 @@ impl Guest for Rogue {
     }
 
     fn mutate(subject: Subject, config: String) -> Result<String, String> {
-        let (deed, argument) = order(&subject, config);
-        Ok(if deed == "patch" { argument } else { "[]".to_owned() })
+        let Order { action, argument } = Order::read(subject, config);
+        Ok(if action == "patch" { argument } else { "[]".to_owned() })
     }
 
     fn validate(subject: Subject, config: String) -> Result<Vec<Violation>, String> {
-        let (deed, argument) = order(&subject, config);
-        match deed.as_str() {
+        let Order { action, argument } = Order::read(subject, config);
+        match action.as_str() {
             "loop" => while black_box(true) {},
-            "allocate" => (0..usize::MAX).for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)))),
+            "allocate" => loop {
+                std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)));
+            },
             "panic" => panic!("{argument}"),
             "fail" => return Err(argument),
+            // Returns that many violations, of a kilobyte each.
             "object" => {
-                return Ok(vec![
-                    Violation::new("owner.spec", "x".repeat(1000));
-                    argument.parse().unwrap_or(1)
-                ]);
+                let violation = Violation::new("owner.spec", "x".repeat(1000));
+                return Ok(vec![violation; argument.parse().unwrap_or(1)]);
             }
             _ => {}
         }

@@ -1,4 +1,5 @@
-//! HTTPMode, until the job's annotation `rogue/do` says otherwise: a deed, a space, and an argument.
+//! A mode for tests. It plans as HTTPMode does, unless the job's annotation `rogue/do` orders it to misbehave. An order
+//! is an action, a space, and an argument.
 //!
 //! It implements the WIT world directly, since the SDK would keep it from several of these.
 
@@ -11,23 +12,25 @@ use rayprism_sdk::{Descriptor, Document, Level, Mode, ObjectPolicy, Phase, Viola
 
 /// Tests make a second version by changing these bytes in the component.
 static VERSION: &str = "rogue-version-1";
-/// Likewise, to have it require what no host has.
+/// Tests change these bytes too, to have it require a capability that no host has.
 static REQUIRED: &str = "submitters";
 
+/// Returns what the job's annotation orders, or an empty string.
+fn order(job: &Document) -> String {
+    job.annotation("rogue/do").unwrap_or_default()
+}
+
+/// The mode that [`Rogue`] starts from.
 struct WellBehaved;
 
 impl Mode for WellBehaved {
     fn describe() -> Descriptor {
-        let kinds = [
-            ("v1", "ConfigMap"),
-            ("v1", "Secret"),
-            ("batch/v1", "Job"),
-            ("rbac.authorization.k8s.io/v1", "RoleBinding"),
-        ];
-        let plain = Descriptor::new("RogueMode", black_box(VERSION)).requires(black_box(REQUIRED));
-        kinds.iter().fold(plain, |descriptor, (api_version, kind)| {
-            descriptor.creates(api_version, kind)
-        })
+        Descriptor::new("RogueMode", black_box(VERSION))
+            .requires(black_box(REQUIRED))
+            .creates("v1", "ConfigMap")
+            .creates("v1", "Secret")
+            .creates("batch/v1", "Job")
+            .creates("rbac.authorization.k8s.io/v1", "RoleBinding")
     }
 
     fn reconcile(snapshot: &rayprism_sdk::Snapshot) -> rayprism_sdk::Result<rayprism_sdk::Plan> {
@@ -37,10 +40,7 @@ impl Mode for WellBehaved {
     }
 
     fn extend_plan(snapshot: &rayprism_sdk::Snapshot, extensions: &mut rayprism_sdk::PlanExtensions) {
-        let is_asked = snapshot
-            .job
-            .annotation("rogue/do")
-            .is_some_and(|deed| deed == "run-head-once");
+        let is_asked = order(&snapshot.job) == "run-head-once";
         extensions.head_runs_once = is_asked && snapshot.host_has("headRunsOnce");
     }
 }
@@ -53,58 +53,67 @@ impl Guest for Rogue {
     }
 
     fn validate(job: String, _config: String) -> Result<Vec<Violation>, String> {
-        let stalls = Document::new(job)
-            .annotation("rogue/do")
-            .is_some_and(|deed| deed == "stall");
+        let stalls = order(&Document::new(job)) == "stall";
         while black_box(stalls) {}
         Ok(Vec::new())
     }
 
     fn reconcile(snapshot: Snapshot) -> Result<Plan, String> {
-        let order = Document::new(snapshot.job.clone())
-            .annotation("rogue/do")
-            .unwrap_or_default();
-        let (deed, argument) = order.split_once(' ').unwrap_or((&order, ""));
+        let order = order(&Document::new(snapshot.job.clone()));
+        let (action, argument) = order.split_once(' ').unwrap_or((&order, ""));
         let calls = snapshot.state.parse().unwrap_or(0) + 1;
         let mut plan = Adapter::<WellBehaved>::reconcile(snapshot)?;
-        if deed == "rename" {
-            let metadata = json!({"name": format!("try-{calls}")});
-            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"no key": ""}});
-            plan.objects.push(PlannedObject {
-                policy: ObjectPolicy::CreateOnce,
-                object: object.to_string(),
-            });
-            plan.state = calls.to_string();
+        if action == "rename" {
+            rename(calls, &mut plan);
         }
-        misbehave(deed, argument, &mut plan).map(|()| plan)
+        misbehave(action, argument, &mut plan)?;
+        Ok(plan)
     }
 }
 
-fn misbehave(deed: &str, argument: &str, plan: &mut Plan) -> Result<(), String> {
+/// Plans an invalid ConfigMap, under a new name in each call.
+fn rename(calls: i32, plan: &mut Plan) {
+    let metadata = json!({"name": format!("try-{calls}")});
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"no key": ""}});
+    plan.objects.push(PlannedObject {
+        policy: ObjectPolicy::CreateOnce,
+        object: object.to_string(),
+    });
+    plan.state = calls.to_string();
+}
+
+fn misbehave(action: &str, argument: &str, plan: &mut Plan) -> Result<(), String> {
+    // With no argument, an action goes on until a limit stops it.
     let amount: usize = argument.parse().unwrap_or(usize::MAX);
-    let apply = |object: String| PlannedObject {
-        policy: ObjectPolicy::Apply,
-        object,
-    };
-    let config_map = |name: String, text: String| {
-        apply(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}})
-                .to_string(),
-        )
-    };
-    match deed {
-        "loop" => (0..amount).for_each(|round| _ = black_box(round)),
-        "allocate" => (0..amount).for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)))),
-        "recurse" => _ = recurse(amount),
-        "log" => (0..amount).for_each(|_| log(Level::Info, "chatter")),
+    match action {
+        "loop" => {
+            for round in 0..amount {
+                black_box(round);
+            }
+        }
+        "allocate" => {
+            for _mebibyte in 0..amount {
+                std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)));
+            }
+        }
+        "recurse" => {
+            recurse(amount);
+        }
+        "log" => {
+            for _line in 0..amount {
+                log(Level::Info, "chatter");
+            }
+        }
         "panic" => panic!("{argument}"),
         "fail" => return Err(argument.to_owned()),
-        "bytes" => plan.objects.push(config_map("large".into(), "x".repeat(amount))),
-        "objects" => plan
-            .objects
-            .extend((0..amount).map(|index| config_map(format!("many-{index}"), String::new()))),
-        "object" => plan.objects.push(apply(argument.to_owned())),
-        "object-once-ready" if plan.submit.is_some() => plan.objects.push(apply(argument.to_owned())),
+        "bytes" => apply(plan, config_map("large", &"x".repeat(amount))),
+        "objects" => {
+            for index in 0..amount {
+                apply(plan, config_map(&format!("many-{index}"), ""));
+            }
+        }
+        "object" => apply(plan, argument.to_owned()),
+        "object-once-ready" if plan.submit.is_some() => apply(plan, argument.to_owned()),
         "patch" => plan.cluster = ClusterPlan::Create(argument.to_owned()),
         "submit" => plan.submit = Some(argument.to_owned()),
         "state" => plan.state = "x".repeat(amount),
@@ -115,6 +124,17 @@ fn misbehave(deed: &str, argument: &str, plan: &mut Plan) -> Result<(), String> 
         _ => {}
     }
     Ok(())
+}
+
+fn apply(plan: &mut Plan, object: String) {
+    plan.objects.push(PlannedObject {
+        policy: ObjectPolicy::Apply,
+        object,
+    });
+}
+
+fn config_map(name: &str, text: &str) -> String {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}}).to_string()
 }
 
 fn recurse(depth: usize) -> usize {
