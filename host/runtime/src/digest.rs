@@ -1,3 +1,5 @@
+//! The digest by which a component is known.
+
 use std::fmt;
 
 use sha2::{Digest as _, Sha256};
@@ -11,11 +13,14 @@ impl Digest {
         Self(data_encoding::HEXLOWER.encode(&Sha256::digest(bytes)))
     }
 
+    /// Reads `sha256:` and 64 hexadecimal digits in lower case.
     pub fn parse(text: &str) -> Option<Self> {
         let hex = text.strip_prefix("sha256:")?;
-        (data_encoding::HEXLOWER.decode(hex.as_bytes()).ok()?.len() == 32).then(|| Self(hex.to_owned()))
+        let bytes = data_encoding::HEXLOWER.decode(hex.as_bytes()).ok()?;
+        (bytes.len() == Sha256::output_size()).then(|| Self(hex.to_owned()))
     }
 
+    /// Returns the digits, without `sha256:`.
     pub fn hex(&self) -> &str {
         &self.0
     }

@@ -7,26 +7,29 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store};
 
+use crate::call::Call;
+use crate::error::LoadError;
+use crate::limits::Limits;
 use crate::sandbox::{self, CORE_INSTANCES, MEMORIES, Sandbox, TABLE_ELEMENTS, TABLES, TICK};
-use crate::{Call, Limits, LoadError, policy_wit_1_0, wit_1_0};
+use crate::{policy_wit_1_0, wit_1_0};
 
 /// Further calls wait, since the instance pool has room for no more.
 const MAX_CONCURRENT_CALLS: u32 = 16;
-/// More than a built-in guest writes in a call.
+/// How much of an instance's memory the pool keeps between calls. It is more than a built-in guest writes in one.
 const RESIDENT_BYTES: usize = 256 << 10;
 
-/// Where address space is limited: the room that a guest's memory has to grow in before it is moved.
+/// Where address space is limited, a guest's memory has this much room to grow in before it is moved.
 const GROWTH_BYTES: u64 = 16 << 20;
 const GUARD_BYTES: u64 = 64 << 10;
 
-/// Cheap to clone.
+/// Loads and calls guests. Its clones share one engine.
 #[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Shared>);
+pub struct Runtime(Arc<Shared>);
 
-pub(crate) struct Shared {
-    pub engine: Engine,
-    pub linker: Linker<Sandbox>,
-    calls: Mutex<u32>,
+struct Shared {
+    engine: Engine,
+    linker: Linker<Sandbox>,
+    running_calls: Mutex<u32>,
     call_ended: Condvar,
 }
 
@@ -34,29 +37,23 @@ impl Runtime {
     pub fn new() -> Result<Self, LoadError> {
         let engine = new_engine().map_err(LoadError::internal)?;
         let mut linker = Linker::new(&engine);
-        wit_1_0::link(&mut linker)
-            .and_then(|()| policy_wit_1_0::link(&mut linker))
-            .map_err(LoadError::internal)?;
-
-        // A plain thread, so that no busy executor can delay a deadline. It ends with the engine.
-        let ticking = engine.weak();
-        let tick = move || {
-            while let Some(engine) = ticking.upgrade() {
-                engine.increment_epoch();
-                drop(engine);
-                std::thread::sleep(TICK);
-            }
-        };
-        std::thread::Builder::new()
-            .name("guest-clock".into())
-            .spawn(tick)
-            .map_err(LoadError::internal)?;
+        wit_1_0::link(&mut linker).map_err(LoadError::internal)?;
+        policy_wit_1_0::link(&mut linker).map_err(LoadError::internal)?;
+        start_clock(&engine).map_err(LoadError::internal)?;
         Ok(Self(Arc::new(Shared {
             engine,
             linker,
-            calls: Mutex::new(0),
+            running_calls: Mutex::new(0),
             call_ended: Condvar::new(),
         })))
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn linker(&self) -> &Linker<Sandbox> {
+        &self.0.linker
     }
 
     /// Runs `call` in a fresh store, under `limits`.
@@ -65,28 +62,45 @@ impl Runtime {
         limits: &Limits,
         call: impl FnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
     ) -> Call<T> {
-        let _slot = self.slot();
+        let _slot = self.wait_for_slot();
         sandbox::run(&self.0.engine, limits, call)
     }
 
     /// Blocks until the pool has room for one more call.
-    fn slot(&self) -> Slot<'_> {
-        let mut calls = self.0.calls.lock();
-        self.0
-            .call_ended
-            .wait_while(&mut calls, |calls| *calls >= MAX_CONCURRENT_CALLS);
-        *calls += 1;
+    fn wait_for_slot(&self) -> Slot<'_> {
+        let mut running = self.0.running_calls.lock();
+        while *running >= MAX_CONCURRENT_CALLS {
+            self.0.call_ended.wait(&mut running);
+        }
+        *running += 1;
         Slot(&self.0)
     }
 }
 
+/// One call's place in the instance pool, which is given up when this is dropped.
 struct Slot<'a>(&'a Shared);
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        *self.0.calls.lock() -= 1;
+        *self.0.running_calls.lock() -= 1;
         self.0.call_ended.notify_one();
     }
+}
+
+/// Starts the thread whose ticks time the calls. It ends with the engine.
+///
+/// It is a plain thread, so that no busy executor can delay a deadline.
+fn start_clock(engine: &Engine) -> std::io::Result<()> {
+    let weak_engine = engine.weak();
+    let tick = move || {
+        while let Some(engine) = weak_engine.upgrade() {
+            engine.increment_epoch();
+            drop(engine);
+            std::thread::sleep(TICK);
+        }
+    };
+    std::thread::Builder::new().name("guest-clock".into()).spawn(tick)?;
+    Ok(())
 }
 
 fn new_engine() -> wasmtime::Result<Engine> {
@@ -99,12 +113,12 @@ fn new_engine() -> wasmtime::Result<Engine> {
     Engine::new(&pooled).or_else(|_| Engine::new(&config()))
 }
 
-/// As under `ulimit -v`. The compiler's process inherits the limit, and so comes to the same settings.
+/// Whether `ulimit -v` is in force. The compiler's process inherits the limit, and so comes to the same settings.
 fn is_address_space_limited() -> bool {
     getrlimit(Resource::As).current.is_some()
 }
 
-/// The settings that compiled code depends on.
+/// Returns the settings that compiled code depends on.
 pub(crate) fn config() -> Config {
     let mut config = Config::new();
     config.consume_fuel(true).epoch_interruption(true);

@@ -3,7 +3,7 @@
 use rayprism_api::guest::Fault;
 use rayprism_api::text::keep_start;
 
-use crate::Role;
+use crate::role::Role;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
@@ -31,6 +31,10 @@ pub enum LoadError {
 }
 
 impl LoadError {
+    pub(crate) fn invalid(error: impl std::fmt::Display) -> Self {
+        Self::Invalid(format!("{error:#}"))
+    }
+
     pub(crate) fn internal(error: impl std::fmt::Display) -> Self {
         Self::Internal(format!("{error:#}"))
     }

@@ -1,4 +1,4 @@
-//! A component that is a policy, and that with its config.
+//! A policy: its compiled code, and that code with a config.
 
 use std::sync::Arc;
 
@@ -8,28 +8,39 @@ use rayprism_api::{Json, Violation};
 use serde_json::json;
 use wasmtime::Store;
 
-use crate::descriptor::check_identity;
+use crate::call::Observer;
+use crate::compile::Compiler;
+use crate::component;
+use crate::descriptor::check_name_and_version;
+use crate::digest::Digest;
+use crate::engine::Runtime;
+use crate::error::LoadError;
+use crate::limits::Limits;
 use crate::policy_wit_1_0::Exports;
-use crate::sandbox::{Observer, Sandbox};
-use crate::{Compiler, Digest, Limits, LoadError, Revision, Role, Runtime};
+use crate::revision::Revision;
+use crate::role::Role;
+use crate::sandbox::Sandbox;
 
+/// A policy's compiled code. With a config it makes a [`PolicyRevision`], which can be called.
 pub struct PolicyModule {
     runtime: Runtime,
     exports: Exports,
     pub digest: Digest,
+    /// The component's size in bytes.
     pub size: usize,
     pub descriptor: PolicyDescriptor,
 }
 
 impl Runtime {
-    /// Blocks for as long as the compiler takes.
+    /// Compiles a policy and asks it to describe itself. This blocks for as long as the compiler takes.
     pub fn load_policy(&self, bytes: &[u8], limits: &Limits, compiler: &Compiler) -> Result<PolicyModule, LoadError> {
-        let exports = Exports::of(&self.compile(Role::Policy, bytes, limits, compiler)?, &self.0.linker)?;
-        let descriptor = self
-            .call(limits, |store| exports.describe(store))
-            .result
-            .map_err(LoadError::Describe)?;
-        check_identity(&descriptor.name, &descriptor.version)?;
+        let component = component::compile(self.engine(), Role::Policy, bytes, limits, compiler)?;
+        let exports = Exports::of(&component, self.linker())?;
+
+        let call = self.call(limits, |store| exports.describe(store));
+        let descriptor = call.result.map_err(LoadError::Describe)?;
+        check_name_and_version(&descriptor.name, &descriptor.version)?;
+
         Ok(PolicyModule {
             runtime: self.clone(),
             exports,
@@ -40,6 +51,7 @@ impl Runtime {
     }
 }
 
+/// A policy's module with its config.
 #[derive(Clone)]
 pub struct PolicyRevision {
     pub name: String,
@@ -50,7 +62,7 @@ pub struct PolicyRevision {
 }
 
 impl PolicyRevision {
-    /// Its name depends on the RayPolicy's too, so that a saved revision is of one policy.
+    /// The revision's name depends on `policy`, the RayPolicy's name, so that a saved revision belongs to one policy.
     pub fn new(policy: &str, module: Arc<PolicyModule>, config: &Json, limits: Limits) -> Self {
         let name = Revision::name_for(&module.digest, &Json::of(&json!([policy, config])));
         Self {
@@ -62,14 +74,10 @@ impl PolicyRevision {
         }
     }
 
-    /// What the guest says of its config, or else what is wrong with the patch that the config leads to.
+    /// Returns what the guest says of its config, or else what is wrong with the patch that the config leads to.
     pub fn config_violations(&self) -> Result<Vec<Violation>, Fault> {
-        let violations = self.call(|exports, store| exports.check_config(store, &self.config))?;
-        Ok(if violations.is_empty() {
-            Vec::from_iter(rayprism_core::policy::try_out(self))
-        } else {
-            violations
-        })
+        let reported = self.call(|exports, store| exports.check_config(store, &self.config))?;
+        Ok(config_violations(self, reported))
     }
 
     fn call<T>(&self, call: impl FnOnce(&Exports, &mut Store<Sandbox>) -> wasmtime::Result<T>) -> Result<T, Fault> {
@@ -78,6 +86,14 @@ impl PolicyRevision {
             .call(&self.limits, |store| call(exports, store))
             .observed(&self.name, self.observer.as_deref())
     }
+}
+
+/// Returns the violations that a guest has `reported` of its config. If there are none, it tries the guest's patch out.
+pub(crate) fn config_violations(guest: &dyn PolicyGuest, reported: Vec<Violation>) -> Vec<Violation> {
+    if !reported.is_empty() {
+        return reported;
+    }
+    rayprism_core::policy::try_out(guest).into_iter().collect()
 }
 
 impl PolicyGuest for PolicyRevision {
@@ -99,7 +115,7 @@ impl PolicyGuest for PolicyRevision {
     fn validate(&self, subject: &Subject) -> Result<Answer<Vec<Violation>>, Fault> {
         self.call(|exports, store| {
             let mut violations = exports.validate(store, subject, &self.config)?;
-            // No limit may turn a refusal into a pass.
+            // One violation always stays, since no limit may turn a denial into a pass.
             violations.truncate(self.limits.plan_objects.max(1));
             Ok(store.data_mut().answer(violations))
         })

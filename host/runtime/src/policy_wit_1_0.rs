@@ -8,8 +8,10 @@ use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::bindings::rayprism::policy::{log, reads, types as wit};
 use crate::descriptor::read_extensions;
+use crate::error::LoadError;
+use crate::limits::Limits;
+use crate::role::Role;
 use crate::sandbox::{Sandbox, reported};
-use crate::{Limits, LoadError, Role};
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -20,6 +22,7 @@ mod bindings {
     });
 }
 
+/// Offers the world's imports to the guests.
 pub(crate) fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     bindings::Policy::add_to_linker::<_, HasSelf<_>>(linker, |sandbox| sandbox)
 }
@@ -28,22 +31,19 @@ impl wit::Host for Sandbox {}
 
 impl log::Host for Sandbox {
     fn write(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
-        use tracing::Level;
-        self.log(
-            [Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR][level as usize],
-            &message,
-        )
+        let level = match level {
+            log::Level::Debug => tracing::Level::DEBUG,
+            log::Level::Info => tracing::Level::INFO,
+            log::Level::Warn => tracing::Level::WARN,
+            log::Level::Error => tracing::Level::ERROR,
+        };
+        self.log(level, &message)
     }
 }
 
 impl reads::Host for Sandbox {
     fn declare(&mut self, pointers: Vec<String>) -> wasmtime::Result<()> {
-        // A guest that declares twice is taken to have read everything.
-        self.reads = Some(if self.reads.is_none() {
-            pointers
-        } else {
-            vec![String::new()]
-        });
+        self.declare_reads(pointers);
         Ok(())
     }
 }
@@ -60,28 +60,22 @@ impl Exports {
     }
 
     pub fn describe(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<PolicyDescriptor> {
-        let wit::Descriptor {
-            name,
-            version,
-            mutates,
-            validates,
-            extensions,
-        } = self.0.instantiate(&mut *store)?.call_describe(store)?;
-        read_extensions(&extensions, &[])?;
+        let guest = self.0.instantiate(&mut *store)?;
+        let descriptor = guest.call_describe(store)?;
+        // The host has no capabilities for policies, so this fails if the guest requires any.
+        read_extensions(&descriptor.extensions, &[])?;
         Ok(PolicyDescriptor {
-            name,
-            version,
-            mutates,
-            validates,
+            name: descriptor.name,
+            version: descriptor.version,
+            mutates: descriptor.mutates,
+            validates: descriptor.validates,
         })
     }
 
     pub fn check_config(&self, store: &mut Store<Sandbox>, config: &Json) -> wasmtime::Result<Vec<Violation>> {
-        lift(
-            self.0
-                .instantiate(&mut *store)?
-                .call_check_config(store, config.text())?,
-        )
+        let guest = self.0.instantiate(&mut *store)?;
+        let answer = guest.call_check_config(store, config.text())?;
+        Ok(lift_violations(answer.map_err(reported)?))
     }
 
     pub fn mutate(
@@ -91,15 +85,16 @@ impl Exports {
         config: &Json,
         limits: &Limits,
     ) -> wasmtime::Result<Json> {
-        let patch = self
-            .0
-            .instantiate(&mut *store)?
-            .call_mutate(store, lower(subject), config.text())?
-            .map_err(reported)?;
+        let guest = self.0.instantiate(&mut *store)?;
+        let answer = guest.call_mutate(store, lower_subject(subject), config.text())?;
+        let patch = answer.map_err(reported)?;
         if patch.len() > limits.plan_bytes {
-            return Err(crate::check::too_large(limits).into());
+            return Err(limits.answer_too_large().into());
         }
-        Ok(Json::from_text(patch).map_err(|error| Fault::BadPatch(format!("it is not valid JSON: {error}")))?)
+        match Json::from_text(patch) {
+            Ok(patch) => Ok(patch),
+            Err(error) => Err(Fault::BadPatch(format!("it is not valid JSON: {error}")).into()),
+        }
     }
 
     pub fn validate(
@@ -108,15 +103,13 @@ impl Exports {
         subject: &Subject,
         config: &Json,
     ) -> wasmtime::Result<Vec<Violation>> {
-        lift(
-            self.0
-                .instantiate(&mut *store)?
-                .call_validate(store, lower(subject), config.text())?,
-        )
+        let guest = self.0.instantiate(&mut *store)?;
+        let answer = guest.call_validate(store, lower_subject(subject), config.text())?;
+        Ok(lift_violations(answer.map_err(reported)?))
     }
 }
 
-fn lower(subject: &Subject) -> wit::Subject<'_> {
+fn lower_subject(subject: &Subject) -> wit::Subject<'_> {
     wit::Subject {
         owner: &subject.owner,
         namespace: &subject.namespace,
@@ -129,10 +122,9 @@ fn lower(subject: &Subject) -> wit::Subject<'_> {
     }
 }
 
-fn lift(answer: Result<Vec<wit::Violation>, String>) -> wasmtime::Result<Vec<Violation>> {
-    Ok(answer
-        .map_err(reported)?
+fn lift_violations(violations: Vec<wit::Violation>) -> Vec<Violation> {
+    violations
         .into_iter()
         .map(|wit::Violation { field, message }| Violation { field, message })
-        .collect())
+        .collect()
 }

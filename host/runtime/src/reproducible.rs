@@ -1,43 +1,52 @@
 //! Compiler flags that keep the builder's folders out of a guest, so that its digest depends only on its source and
 //! the toolchain. The build script and `rayprism mode build` share this file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+/// Returns the flags that give each such folder a fixed name.
+///
 /// Panic messages name their source file, and Cargo gives only the workspace's own files a relative path.
 pub fn rustflags() -> io::Result<Vec<String>> {
-    let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
-    let ask = |arguments: &[&str]| {
-        Command::new(&rustc)
-            .args(arguments)
-            .output()
-            .map(|it| String::from_utf8_lossy(&it.stdout).trim().to_owned())
-    };
-    let (sysroot, version) = (PathBuf::from(ask(&["--print", "sysroot"])?), ask(&["-vV"])?);
+    let cargo_home = cargo_home();
+    let sysroot = PathBuf::from(ask_rustc(&["--print", "sysroot"])?);
     // The standard library's files have this name, unless the component rust-src is installed.
-    let commit = version
-        .lines()
-        .find_map(|line| line.strip_prefix("commit-hash: "))
-        .unwrap_or_default();
-    let library = format!("/rustc/{commit}");
-    let cargo_home = env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let cargo_home = cargo_home.unwrap_or_default();
-    // Each registry has a folder that is named after its host.
-    let registries = fs::read_dir(cargo_home.join("registry/src"))
-        .into_iter()
-        .flatten()
-        .flatten();
+    let library = format!("/rustc/{}", rustc_commit()?);
+
     // Of the prefixes that match, the last one counts.
-    let mut prefixes = vec![
-        (cargo_home, "/cargo"),
-        (sysroot.join("lib/rustlib/src/rust"), library.as_str()),
+    let mut flags = vec![
+        remap(&cargo_home, "/cargo"),
+        remap(&sysroot.join("lib/rustlib/src/rust"), &library),
     ];
-    prefixes.extend(registries.map(|registry| (registry.path(), "/crates")));
-    Ok(prefixes
-        .iter()
-        .map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()))
-        .collect())
+    // Each registry has a folder that is named after its host.
+    if let Ok(registries) = fs::read_dir(cargo_home.join("registry/src")) {
+        for registry in registries.flatten() {
+            flags.push(remap(&registry.path(), "/crates"));
+        }
+    }
+    Ok(flags)
+}
+
+fn remap(folder: &Path, name: &str) -> String {
+    format!("--remap-path-prefix={}={name}", folder.display())
+}
+
+fn cargo_home() -> PathBuf {
+    match env::var_os("CARGO_HOME") {
+        Some(folder) => PathBuf::from(folder),
+        None => env::home_dir().map(|home| home.join(".cargo")).unwrap_or_default(),
+    }
+}
+
+fn rustc_commit() -> io::Result<String> {
+    let version = ask_rustc(&["-vV"])?;
+    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: "));
+    Ok(commit.unwrap_or_default().to_owned())
+}
+
+fn ask_rustc(arguments: &[&str]) -> io::Result<String> {
+    let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
+    let output = Command::new(rustc).args(arguments).output()?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -6,76 +6,85 @@ use rayprism_api::guest::{Descriptor, Fault, Guest, Plan, Snapshot};
 use rayprism_api::{Json, Kind, Violation};
 use serde_json::json;
 
-use crate::sandbox::Observer;
-use crate::{Call, Digest, Module, Permissions, check};
+use crate::call::{Call, Observer};
+use crate::check::PlanCheck;
+use crate::digest::Digest;
+use crate::module::Module;
+use crate::permissions::Permissions;
 
+/// A mode's module with its config.
 #[derive(Clone)]
 pub struct Revision {
     pub name: String,
     config: Json,
     pub module: Arc<Module>,
-    /// Not part of its identity: new limits apply to the attempts that are pinned to it, too.
+    /// These are no part of its identity, so new limits also apply to the attempts that are pinned to it.
     pub permissions: Permissions,
     pub observer: Option<Arc<Observer>>,
 }
 
 impl Revision {
     pub fn new(module: Arc<Module>, config: &Json, permissions: Permissions) -> Self {
-        let (name, config) = (Self::name_for(&module.digest, config), config.clone());
         Self {
-            name,
-            config,
+            name: Self::name_for(&module.digest, config),
+            config: config.clone(),
             module,
             permissions,
             observer: None,
         }
     }
 
-    /// Pins hold these names, so the derivation may never change.
+    /// Derives a revision's name. Running jobs are pinned to these names, so the derivation may never change.
     pub fn name_for(module: &Digest, config: &Json) -> String {
         let with_sorted_keys = config.value();
-        Digest::of(format!("{module}\n{with_sorted_keys}").as_bytes()).hex()[..16].to_owned()
+        let digest = Digest::of(format!("{module}\n{with_sorted_keys}").as_bytes());
+        digest.hex()[..16].to_owned()
     }
 
+    /// Calls the guest's `validate` with any config, and does not tell the observer.
     pub fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>> {
         let Module { runtime, exports, .. } = &*self.module;
         runtime.call(&self.permissions.limits, |store| exports.validate(store, job, config))
     }
 
-    /// What the guest says of its config. It has no call for that alone, so it is asked about the plainest of jobs.
-    pub fn config_violations(&self, mode: &str) -> Vec<Violation> {
-        let head = json!({"template": {"spec": {"containers": [{"name": "ray", "image": "ray"}]}}});
-        let job = json!({
-            "apiVersion": Kind::RAY_JOB.api_version,
-            "kind": Kind::RAY_JOB.kind,
-            "metadata": {"name": "config-check", "namespace": "default"},
-            "spec": {"submissionMode": mode, "entrypoint": "true", "rayClusterSpec": {"headGroupSpec": head}},
-        });
-        let is_of_config = |violation: &Violation| {
-            violation.field.trim_start_matches("the mode's ").split('.').next() == Some("config")
-        };
-        self.validate(&Json::of(&job))
-            .unwrap_or_default()
-            .into_iter()
-            .filter(is_of_config)
-            .collect()
-    }
-
+    /// Calls the guest's `reconcile` and checks its plan, and does not tell the observer.
     pub fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
-        let Module {
-            runtime,
-            exports,
-            descriptor,
-            ..
-        } = &*self.module;
+        let Module { runtime, exports, .. } = &*self.module;
         let limits = &self.permissions.limits;
         let Call { result, usage } = runtime.call(limits, |store| exports.reconcile(store, snapshot, limits));
-        let check = |plan| check::plan(plan, snapshot, descriptor, &self.permissions);
+        let check = PlanCheck {
+            snapshot,
+            descriptor: &self.module.descriptor,
+            permissions: &self.permissions,
+        };
         Call {
-            result: result.flatten().and_then(check),
+            result: result.and_then(|plan| check.run(plan)),
             usage,
         }
     }
+
+    /// Returns what the guest says of its config. It has no function for that alone, so it is asked about a plain job.
+    pub fn config_violations(&self, mode: &str) -> Vec<Violation> {
+        let mut violations = self.validate(&plainest_job(mode)).unwrap_or_default();
+        violations.retain(is_about_config);
+        violations
+    }
+}
+
+fn plainest_job(mode: &str) -> Json {
+    let head = json!({"template": {"spec": {"containers": [{"name": "ray", "image": "ray"}]}}});
+    Json::of(&json!({
+        "apiVersion": Kind::RAY_JOB.api_version,
+        "kind": Kind::RAY_JOB.kind,
+        "metadata": {"name": "config-check", "namespace": "default"},
+        "spec": {"submissionMode": mode, "entrypoint": "true", "rayClusterSpec": {"headGroupSpec": head}},
+    }))
+}
+
+fn is_about_config(violation: &Violation) -> bool {
+    // Guests that were built with the first release's SDK put these words before the path.
+    let path = violation.field.trim_start_matches("the mode's ");
+    path == "config" || path.starts_with("config.")
 }
 
 impl Guest for Revision {
@@ -92,12 +101,9 @@ impl Guest for Revision {
     }
 
     fn kinds(&self) -> Vec<Kind> {
-        self.descriptor()
-            .kinds
-            .iter()
-            .filter(|kind| self.permissions.allowed_kinds.contains(kind))
-            .cloned()
-            .collect()
+        let mut kinds = self.descriptor().kinds.clone();
+        kinds.retain(|kind| self.permissions.allowed_kinds.contains(kind));
+        kinds
     }
 
     fn grace_period(&self) -> jiff::SignedDuration {

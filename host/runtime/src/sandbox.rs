@@ -8,7 +8,8 @@ use rayprism_api::policy::Answer;
 use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap};
 
-use crate::Limits;
+use crate::call::{Call, Usage};
+use crate::limits::Limits;
 
 /// The precision of a call's time limit.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -19,119 +20,117 @@ pub(crate) const MEMORIES: u32 = 2;
 pub(crate) const TABLES: u32 = 8;
 pub(crate) const TABLE_ELEMENTS: usize = 50_000;
 
-/// Room for a label's or an annotation's key.
-const POINTER_BYTES: usize = 512;
+/// The longest JSON Pointer that a policy may declare as read. It has room for a label's or an annotation's key.
+const MAX_POINTER_BYTES: usize = 512;
+/// The JSON Pointer of the whole subject.
+const EVERYTHING: &str = "";
 
-const LOG_LINES: usize = 32;
+/// How many of a call's lines are kept.
+const KEPT_LOG_LINES: usize = 32;
 const LOG_LINE_BYTES: usize = 2048;
-/// A guest that logs this often is not just talkative.
-const LOG_FLOOD: usize = 1000;
+/// A call that logs more lines than this is stopped.
+const MAX_LOG_LINES: usize = 1000;
 
-/// A call's outcome, with what it cost.
-#[derive(Debug)]
-pub struct Call<T> {
-    pub result: Result<T, Fault>,
-    pub usage: Usage,
-}
+/// How much more than its plan's size may be copied out of a guest, before the plan itself is measured exactly.
+const COPY_MARGIN_BYTES: usize = 1 << 20;
 
-/// Told of each call to a revision, by its name, and of the fault if there is one.
-pub type Observer = dyn Fn(&str, Option<&Fault>, &Usage) + Send + Sync;
-
-impl<T> Call<T> {
-    pub(crate) fn observed(self, revision: &str, observer: Option<&Observer>) -> Result<T, Fault> {
-        observer.inspect(|tell| tell(revision, self.result.as_ref().err(), &self.usage));
-        self.result
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Usage {
-    pub fuel: u64,
-    pub peak_memory_bytes: usize,
-    pub elapsed: Duration,
-    /// The first lines that the guest logged.
-    pub log: Vec<(tracing::Level, String)>,
-}
-
+/// The host's state during one call.
+#[derive(Default)]
 pub(crate) struct Sandbox {
     memory_limit: usize,
     usage: Usage,
     lines_logged: usize,
+    /// The last line that was logged as an error. An SDK logs a panic's message so.
     last_error: Option<String>,
-    /// What a policy has declared.
-    pub reads: Option<Vec<String>>,
+    /// The JSON Pointers that a policy has declared as read.
+    reads: Option<Vec<String>>,
 }
 
 impl Sandbox {
-    /// The answer of a guest that has logged stands for no other call's, whose lines would be missing.
-    pub fn answer<T>(&mut self, value: T) -> Answer<T> {
-        let is_bounded = |reads: &Vec<String>| reads.iter().all(|pointer| pointer.len() <= POINTER_BYTES);
-        let reads = self
-            .reads
-            .take()
-            .filter(|reads| self.lines_logged == 0 && is_bounded(reads));
-        Answer {
-            value,
-            reads: reads.map(BTreeSet::from_iter),
-        }
-    }
-
     pub fn log(&mut self, level: tracing::Level, message: &str) -> wasmtime::Result<()> {
         self.lines_logged += 1;
-        if self.lines_logged > LOG_FLOOD {
-            return Err(Fault::OverLimit(format!("it logged more than {LOG_FLOOD} lines in one call")).into());
+        if self.lines_logged > MAX_LOG_LINES {
+            return Err(Fault::OverLimit(format!("it logged more than {MAX_LOG_LINES} lines in one call")).into());
         }
         let line = keep_start(message, LOG_LINE_BYTES);
         if level == tracing::Level::ERROR {
             self.last_error = Some(line.clone());
         }
-        if self.usage.log.len() < LOG_LINES {
+        if self.usage.log.len() < KEPT_LOG_LINES {
             self.usage.log.push((level, line));
         }
         Ok(())
     }
+
+    /// Notes what a policy says that it has read. One that declares twice is taken to have read everything.
+    pub fn declare_reads(&mut self, pointers: Vec<String>) {
+        self.reads = match self.reads {
+            None => Some(pointers),
+            Some(_) => Some(vec![EVERYTHING.to_owned()]),
+        };
+    }
+
+    /// Joins a policy's answer with what it depends on, if it may stand for other calls' answers.
+    pub fn answer<T>(&mut self, value: T) -> Answer<T> {
+        let reads = self.take_reusable_reads();
+        Answer { value, reads }
+    }
+
+    fn take_reusable_reads(&mut self) -> Option<BTreeSet<String>> {
+        let reads = self.reads.take()?;
+        // If a call that has logged stood for another, that one's lines would be missing.
+        let has_logged = self.lines_logged > 0;
+        if has_logged || reads.iter().any(|pointer| pointer.len() > MAX_POINTER_BYTES) {
+            return None;
+        }
+        Some(reads.into_iter().collect())
+    }
 }
 
+/// Runs `call` in a fresh store, under `limits`.
 pub(crate) fn run<T>(
     engine: &Engine,
     limits: &Limits,
     call: impl FnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
 ) -> Call<T> {
     let started = Instant::now();
-    let sandbox = Sandbox {
-        memory_limit: limits.memory_bytes,
-        usage: Usage::default(),
-        lines_logged: 0,
-        last_error: None,
-        reads: None,
-    };
-    let mut store = Store::new(engine, sandbox);
-    store.limiter(|sandbox| sandbox);
-    // The next tick may be due at once, hence one more.
-    store.set_epoch_deadline(limits.timeout.div_duration_f64(TICK).ceil() as u64 + 1);
-    // Bounds what is copied out of the guest. The plan check measures the plan exactly.
-    store.set_hostcall_fuel(limits.plan_bytes.saturating_add(1 << 20));
-
+    let mut store = new_store(engine, limits);
     let result = store.set_fuel(limits.fuel).and_then(|()| call(&mut store));
-    let fuel = limits.fuel - store.get_fuel().unwrap_or(0);
-    let Sandbox { usage, last_error, .. } = store.into_data();
+
+    let fuel_left = store.get_fuel().unwrap_or(0);
+    let sandbox = store.into_data();
     let usage = Usage {
-        fuel,
+        fuel: limits.fuel - fuel_left,
         elapsed: started.elapsed(),
-        ..usage
+        ..sandbox.usage
     };
     Call {
-        result: result.map_err(|error| explain(&error, limits, last_error)),
+        result: result.map_err(|error| to_fault(&error, limits, sandbox.last_error)),
         usage,
     }
 }
 
-/// For an error that a guest has returned.
+fn new_store(engine: &Engine, limits: &Limits) -> Store<Sandbox> {
+    let sandbox = Sandbox {
+        memory_limit: limits.memory_bytes,
+        ..Sandbox::default()
+    };
+    let mut store = Store::new(engine, sandbox);
+    store.limiter(|sandbox| sandbox);
+    let ticks = limits.timeout.div_duration_f64(TICK).ceil() as u64;
+    // The next tick may be due at once, so it does not count.
+    store.set_epoch_deadline(ticks + 1);
+    store.set_hostcall_fuel(limits.plan_bytes.saturating_add(COPY_MARGIN_BYTES));
+    store
+}
+
+/// Makes a fault of an error that a guest has returned.
 pub(crate) fn reported(message: String) -> Fault {
     Fault::Reported(keep_end(&message, MESSAGE_BYTES / 2))
 }
 
-fn explain(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>) -> Fault {
+/// Says why a call failed, in the terms of the guest's limits where it met one.
+fn to_fault(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>) -> Fault {
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return fault.clone();
     }
@@ -143,8 +142,8 @@ fn explain(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>)
             Fault::OverLimit(format!("it ran out of time (limits.timeoutMilliseconds is {millis})"))
         }
         Some(Trap::StackOverflow) => Fault::OverLimit("it overflowed its stack".to_owned()),
-        // wasmtime gives this error no public type.
-        None if cause.contains("hostcall") => crate::check::too_large(limits),
+        // Too much was to be copied out of the guest. wasmtime gives this error no public type.
+        None if cause.contains("hostcall") => limits.answer_too_large(),
         _ => Fault::Crashed(last_error.unwrap_or_else(|| keep_start(&cause, LOG_LINE_BYTES))),
     }
 }
@@ -152,10 +151,8 @@ fn explain(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>)
 impl ResourceLimiter for Sandbox {
     /// The limit is on all memories together.
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let total = self
-            .usage
-            .peak_memory_bytes
-            .saturating_add(desired.saturating_sub(current));
+        let growth = desired.saturating_sub(current);
+        let total = self.usage.peak_memory_bytes.saturating_add(growth);
         if total > self.memory_limit {
             let limit = self.memory_limit;
             return Err(Fault::OverLimit(format!("it ran out of memory (limits.memory is {limit})")).into());

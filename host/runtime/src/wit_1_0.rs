@@ -1,29 +1,26 @@
 //! The adapter for `rayprism:mode@1.0.0`. Its generated types go no further than this module.
+//!
+//! As in the component model, to *lower* a value is to convert it for the guest, and to *lift* one is the reverse.
 
 use jiff::Timestamp;
 use rayprism_api::guest::{self as api, Fault};
 use rayprism_api::text::keep_start;
-use rayprism_api::{JobStatus, Json, Kind, Violation};
+use rayprism_api::{JobStatus, Json, Kind, Reason, Violation};
 use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::bindings::rayprism::mode::{log, types as wit};
 use crate::descriptor::read_extensions;
+use crate::error::LoadError;
+use crate::limits::Limits;
+use crate::role::Role;
 use crate::sandbox::{Sandbox, reported};
-use crate::{Limits, LoadError, Role};
 
 mod bindings {
     wasmtime::component::bindgen!({ path: "../../wit", world: "mode", imports: { default: trappable } });
 }
 
-/// Converts between two enums that have the same plain variants.
-macro_rules! convert {
-    ($value:expr, $from:path => $to:path, $($variant:ident)|+) => {{
-        use {$from as From, $to as To};
-        match $value { $(From::$variant => To::$variant),+ }
-    }};
-}
-
+/// Offers the world's imports to the guests.
 pub(crate) fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
     bindings::Mode::add_to_linker::<_, HasSelf<_>>(linker, |sandbox| sandbox)
 }
@@ -54,33 +51,16 @@ impl Exports {
     }
 
     pub fn describe(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<api::Descriptor> {
-        let descriptor = self.0.instantiate(&mut *store)?.call_describe(store)?;
-        let extensions = read_extensions(&descriptor.extensions, &api::CAPABILITIES)?;
-        // A guest that does not say may use either.
-        let inferred = vec![api::Submitter::Job, api::Submitter::Sidecar];
-        Ok(api::Descriptor {
-            submitters: serde_json::from_value(extensions["submitters"].clone()).unwrap_or(inferred),
-            name: descriptor.name,
-            version: descriptor.version,
-            kinds: descriptor
-                .kinds
-                .into_iter()
-                .map(|kind| Kind::new(kind.api_version, kind.kind))
-                .collect(),
-            job_id: convert!(descriptor.job_id, wit::JobIdSource => api::JobIdSource, Host | User | None),
-        })
+        let guest = self.0.instantiate(&mut *store)?;
+        let descriptor = guest.call_describe(store)?;
+        Ok(lift_descriptor(descriptor)?)
     }
 
     pub fn validate(&self, store: &mut Store<Sandbox>, job: &Json, config: &Json) -> wasmtime::Result<Vec<Violation>> {
-        let violations = self
-            .0
-            .instantiate(&mut *store)?
-            .call_validate(store, &text(job), &text(config))?
-            .map_err(reported)?;
-        Ok(violations
-            .into_iter()
-            .map(|wit::Violation { field, message }| Violation { field, message })
-            .collect())
+        let guest = self.0.instantiate(&mut *store)?;
+        let answer = guest.call_validate(store, &text(job), &text(config))?;
+        let violations = answer.map_err(reported)?;
+        Ok(violations.into_iter().map(lift_violation).collect())
     }
 
     pub fn reconcile(
@@ -88,18 +68,14 @@ impl Exports {
         store: &mut Store<Sandbox>,
         snapshot: &api::Snapshot,
         limits: &Limits,
-    ) -> wasmtime::Result<Result<api::Plan, Fault>> {
-        Ok(
-            match self
-                .0
-                .instantiate(&mut *store)?
-                .call_reconcile(store, &lower_snapshot(snapshot))?
-            {
-                Ok(plan) if size(&plan) > limits.plan_bytes => Err(crate::check::too_large(limits)),
-                Ok(plan) => lift_plan(plan),
-                Err(message) => Err(reported(message)),
-            },
-        )
+    ) -> wasmtime::Result<api::Plan> {
+        let guest = self.0.instantiate(&mut *store)?;
+        let answer = guest.call_reconcile(store, &lower_snapshot(snapshot))?;
+        let plan = answer.map_err(reported)?;
+        if size(&plan) > limits.plan_bytes {
+            return Err(limits.answer_too_large().into());
+        }
+        Ok(lift_plan(plan)?)
     }
 }
 
@@ -108,33 +84,20 @@ fn text(json: &Json) -> String {
 }
 
 fn array(items: &[Json]) -> String {
-    format!("[{}]", items.iter().map(Json::text).collect::<Vec<_>>().join(","))
+    let texts: Vec<&str> = items.iter().map(Json::text).collect();
+    format!("[{}]", texts.join(","))
 }
 
 fn lower_snapshot(snapshot: &api::Snapshot) -> wit::Snapshot {
-    let api::Snapshot {
-        attempt,
-        cluster,
-        access,
-        ..
-    } = snapshot;
+    let cluster = &snapshot.cluster;
+    let access = &snapshot.access;
     wit::Snapshot {
         now: snapshot.now.as_millisecond(),
         config: text(&snapshot.config),
         state: snapshot.state.clone(),
         job: text(&snapshot.job),
         request: text(&snapshot.request),
-        attempt: wit::Attempt {
-            number: attempt.number,
-            job_id: attempt.job_id.clone(),
-            cluster_name: attempt.cluster_name.clone(),
-            started_at: attempt.started_at.as_millisecond(),
-            phase: convert!(attempt.phase, api::Phase => wit::Phase, Initializing | Waiting | Running | Complete | Failed),
-            ending: attempt.ending.map(|ending| wit::Ending {
-                cause: convert!(ending.cause, api::EndingCause => wit::EndingCause, Deadline | Suspend | Deletion | Finished | Retry),
-                since: ending.since.as_millisecond(),
-            }),
-        },
+        attempt: lower_attempt(&snapshot.attempt),
         cluster: wit::Cluster {
             desired: cluster.desired.as_ref().map(text),
             live: cluster.live.as_ref().map(text),
@@ -158,6 +121,38 @@ fn lower_snapshot(snapshot: &api::Snapshot) -> wit::Snapshot {
     }
 }
 
+fn lower_attempt(attempt: &api::Attempt) -> wit::Attempt {
+    let phase = match attempt.phase {
+        api::Phase::Initializing => wit::Phase::Initializing,
+        api::Phase::Waiting => wit::Phase::Waiting,
+        api::Phase::Running => wit::Phase::Running,
+        api::Phase::Complete => wit::Phase::Complete,
+        api::Phase::Failed => wit::Phase::Failed,
+    };
+    wit::Attempt {
+        number: attempt.number,
+        job_id: attempt.job_id.clone(),
+        cluster_name: attempt.cluster_name.clone(),
+        started_at: attempt.started_at.as_millisecond(),
+        phase,
+        ending: attempt.ending.map(lower_ending),
+    }
+}
+
+fn lower_ending(ending: api::Ending) -> wit::Ending {
+    let cause = match ending.cause {
+        api::EndingCause::Deadline => wit::EndingCause::Deadline,
+        api::EndingCause::Suspend => wit::EndingCause::Suspend,
+        api::EndingCause::Deletion => wit::EndingCause::Deletion,
+        api::EndingCause::Finished => wit::EndingCause::Finished,
+        api::EndingCause::Retry => wit::EndingCause::Retry,
+    };
+    wit::Ending {
+        cause,
+        since: ending.since.as_millisecond(),
+    }
+}
+
 fn lower_object(observed: &api::ObservedObject) -> wit::ObservedObject {
     wit::ObservedObject {
         kind: wit::Kind {
@@ -172,7 +167,7 @@ fn lower_object(observed: &api::ObservedObject) -> wit::ObservedObject {
                 pods: pods.iter().map(text).collect(),
             }),
             api::ObjectState::Gone => wit::ObjectState::Gone,
-            api::ObjectState::Refused(why) => wit::ObjectState::Refused(why.clone()),
+            api::ObjectState::Refused(error) => wit::ObjectState::Refused(error.clone()),
         },
     }
 }
@@ -184,14 +179,7 @@ fn lower_ray(ray: &api::Ray) -> wit::Ray {
             api::JobView::Unreachable(since) => wit::JobView::Unreachable(since.as_millisecond()),
             api::JobView::NotFound => wit::JobView::NotFound,
             api::JobView::Lost => wit::JobView::Lost,
-            api::JobView::Found(record) => wit::JobView::Found(wit::JobRecord {
-                status: convert!(record.status, JobStatus => wit::JobStatus, Pending | Running | Succeeded | Failed | Stopped),
-                message: record.message.clone(),
-                error_type: record.error_type.clone(),
-                exit_code: record.exit_code,
-                started_at: record.started_at.map(Timestamp::as_millisecond),
-                ended_at: record.ended_at.map(Timestamp::as_millisecond),
-            }),
+            api::JobView::Found(record) => wit::JobView::Found(lower_record(record)),
         },
         session: ray.session.clone(),
         seen_at: ray.seen_at.map(Timestamp::as_millisecond),
@@ -199,84 +187,161 @@ fn lower_ray(ray: &api::Ray) -> wit::Ray {
             api::SubmitOutcome::None => wit::SubmitOutcome::None,
             api::SubmitOutcome::Pending => wit::SubmitOutcome::Pending,
             api::SubmitOutcome::Accepted => wit::SubmitOutcome::Accepted,
-            api::SubmitOutcome::Rejected(why) => wit::SubmitOutcome::Rejected(why.clone()),
+            api::SubmitOutcome::Rejected(error) => wit::SubmitOutcome::Rejected(error.clone()),
         },
     }
 }
 
-fn size(plan: &wit::Plan) -> usize {
-    let patch = match &plan.cluster {
-        wit::ClusterPlan::Hold => None,
-        wit::ClusterPlan::Create(patch) => Some(patch),
+fn lower_record(record: &api::JobRecord) -> wit::JobRecord {
+    let status = match record.status {
+        JobStatus::Pending => wit::JobStatus::Pending,
+        JobStatus::Running => wit::JobStatus::Running,
+        JobStatus::Succeeded => wit::JobStatus::Succeeded,
+        JobStatus::Failed => wit::JobStatus::Failed,
+        JobStatus::Stopped => wit::JobStatus::Stopped,
     };
-    let objects = plan.objects.iter().map(|planned| &planned.object);
-    let events = plan.events.iter().flat_map(|event| [&event.reason, &event.message]);
-    let texts = objects
-        .chain(events)
-        .chain(patch)
-        .chain(&plan.later_pods)
-        .chain(&plan.submit)
-        .chain(&plan.status.message);
-    texts.chain([&plan.state, &plan.extensions]).map(String::len).sum()
+    wit::JobRecord {
+        status,
+        message: record.message.clone(),
+        error_type: record.error_type.clone(),
+        exit_code: record.exit_code,
+        started_at: record.started_at.map(Timestamp::as_millisecond),
+        ended_at: record.ended_at.map(Timestamp::as_millisecond),
+    }
+}
+
+fn lift_descriptor(descriptor: wit::Descriptor) -> Result<api::Descriptor, Fault> {
+    let extensions = read_extensions(&descriptor.extensions, &api::CAPABILITIES)?;
+    // A guest that does not say what submits may use either.
+    let either = vec![api::Submitter::Job, api::Submitter::Sidecar];
+    let submitters = serde_json::from_value(extensions["submitters"].clone()).unwrap_or(either);
+    let job_id = match descriptor.job_id {
+        wit::JobIdSource::Host => api::JobIdSource::Host,
+        wit::JobIdSource::User => api::JobIdSource::User,
+        wit::JobIdSource::None => api::JobIdSource::None,
+    };
+    let lift_kind = |kind: wit::Kind| Kind::new(kind.api_version, kind.kind);
+    Ok(api::Descriptor {
+        name: descriptor.name,
+        version: descriptor.version,
+        kinds: descriptor.kinds.into_iter().map(lift_kind).collect(),
+        job_id,
+        submitters,
+    })
+}
+
+fn lift_violation(wit::Violation { field, message }: wit::Violation) -> Violation {
+    Violation { field, message }
+}
+
+/// Adds up the bytes of a plan's texts, which is what `limits.planSize` bounds.
+fn size(plan: &wit::Plan) -> usize {
+    let mut texts = vec![&plan.state, &plan.extensions];
+    if let wit::ClusterPlan::Create(patch) = &plan.cluster {
+        texts.push(patch);
+    }
+    texts.extend(&plan.later_pods);
+    texts.extend(plan.objects.iter().map(|planned| &planned.object));
+    texts.extend(&plan.submit);
+    texts.extend(&plan.status.message);
+    texts.extend(plan.events.iter().flat_map(|event| [&event.reason, &event.message]));
+    texts.into_iter().map(String::len).sum()
 }
 
 fn lift_plan(plan: wit::Plan) -> Result<api::Plan, Fault> {
-    let refused = |problem: String| Fault::Refused(keep_start(&problem, 500));
-    let json = |what, text| Json::from_text(text).map_err(|it| refused(format!("its {what} is not valid JSON: {it}")));
-    let unknown = |error| {
-        refused(format!(
-            "it has extensions that this version of Rayprism does not know: {error}"
-        ))
+    let cluster = match plan.cluster {
+        wit::ClusterPlan::Hold => api::ClusterPlan::Hold,
+        wit::ClusterPlan::Create(patch) => api::ClusterPlan::Create(lift_json("cluster patch", patch)?),
     };
-    let lift_object = |planned: wit::PlannedObject| {
-        let policy = convert!(planned.policy, wit::ObjectPolicy => api::ObjectPolicy, CreateOnce | Apply | Delete);
-        json("object", planned.object).map(|object| api::PlannedObject { policy, object })
-    };
-    let lift_event = |wit::Event {
-                          warning,
-                          reason,
-                          message,
-                      }| api::Event {
-        warning,
-        reason,
-        message,
-    };
+    let later_pods = plan.later_pods.into_iter().map(|pod| lift_json("later Pod", pod));
     Ok(api::Plan {
-        cluster: match plan.cluster {
-            wit::ClusterPlan::Hold => api::ClusterPlan::Hold,
-            wit::ClusterPlan::Create(patch) => api::ClusterPlan::Create(json("cluster patch", patch)?),
-        },
-        later_pods: plan
-            .later_pods
-            .into_iter()
-            .map(|pod| json("later Pod", pod))
-            .collect::<Result<_, _>>()?,
+        cluster,
+        later_pods: later_pods.collect::<Result<_, _>>()?,
         objects: plan.objects.into_iter().map(lift_object).collect::<Result<_, _>>()?,
-        submit: plan.submit.map(|request| json("request", request)).transpose()?,
+        submit: plan.submit.map(|request| lift_json("request", request)).transpose()?,
         status: lift_status(plan.status)?,
         events: plan.events.into_iter().map(lift_event).collect(),
         state: plan.state,
-        // A time beyond the calendar is never.
-        wake_at: plan
-            .wake_at
-            .and_then(|millis| Timestamp::from_millisecond(millis.max(0)).ok()),
+        wake_at: plan.wake_at.and_then(lift_wake_time),
         hold_teardown: plan.hold_teardown,
-        extensions: json("extensions", plan.extensions)?.parse("").map_err(unknown)?,
+        extensions: lift_extensions(plan.extensions)?,
+    })
+}
+
+/// `what` names the part of the plan, for the fault.
+fn lift_json(what: &str, text: String) -> Result<Json, Fault> {
+    Json::from_text(text).map_err(|error| invalid_plan(&format!("its {what} is not valid JSON: {error}")))
+}
+
+fn invalid_plan(cause: &str) -> Fault {
+    Fault::Refused(keep_start(cause, 500))
+}
+
+fn lift_object(planned: wit::PlannedObject) -> Result<api::PlannedObject, Fault> {
+    let policy = match planned.policy {
+        wit::ObjectPolicy::CreateOnce => api::ObjectPolicy::CreateOnce,
+        wit::ObjectPolicy::Apply => api::ObjectPolicy::Apply,
+        wit::ObjectPolicy::Delete => api::ObjectPolicy::Delete,
+    };
+    let object = lift_json("object", planned.object)?;
+    Ok(api::PlannedObject { policy, object })
+}
+
+fn lift_event(event: wit::Event) -> api::Event {
+    api::Event {
+        warning: event.warning,
+        reason: event.reason,
+        message: event.message,
+    }
+}
+
+/// A time beyond the calendar means never.
+fn lift_wake_time(millis: i64) -> Option<Timestamp> {
+    Timestamp::from_millisecond(millis.max(0)).ok()
+}
+
+fn lift_extensions(text: String) -> Result<api::PlanExtensions, Fault> {
+    lift_json("extensions", text)?.parse("").map_err(|violation| {
+        let cause = format!("it has extensions that this version of Rayprism does not know: {violation}");
+        invalid_plan(&cause)
     })
 }
 
 fn lift_status(status: wit::Status) -> Result<api::Status, Fault> {
-    let lift_reason = |reason: String| {
-        let unknown = format!("{:?} is not a reason that a RayJob may have", keep_start(&reason, 100));
-        serde_json::from_value(reason.into()).map_err(|_| Fault::Refused(unknown))
+    let phase = match status.phase {
+        wit::Phase::Initializing => api::Phase::Initializing,
+        wit::Phase::Waiting => api::Phase::Waiting,
+        wit::Phase::Running => api::Phase::Running,
+        wit::Phase::Complete => api::Phase::Complete,
+        wit::Phase::Failed => api::Phase::Failed,
     };
-    let lift_job_status =
-        |status| convert!(status, wit::JobStatus => JobStatus, Pending | Running | Succeeded | Failed | Stopped);
+    let retry = match status.retry {
+        wit::Retry::Never => api::Retry::Never,
+        wit::Retry::NewCluster => api::Retry::NewCluster,
+        wit::Retry::SameCluster => api::Retry::SameCluster,
+    };
     Ok(api::Status {
-        phase: convert!(status.phase, wit::Phase => api::Phase, Initializing | Waiting | Running | Complete | Failed),
-        reason: status.reason.map(lift_reason).transpose()?,
+        phase,
+        reason: status.reason.as_deref().map(lift_reason).transpose()?,
         message: status.message,
         job_status: status.job_status.map(lift_job_status),
-        retry: convert!(status.retry, wit::Retry => api::Retry, Never | NewCluster | SameCluster),
+        retry,
     })
+}
+
+fn lift_reason(reason: &str) -> Result<Reason, Fault> {
+    serde_json::from_value(reason.into()).map_err(|_| {
+        let reason = keep_start(reason, 100);
+        Fault::Refused(format!("{reason:?} is not a reason that a RayJob may have"))
+    })
+}
+
+fn lift_job_status(status: wit::JobStatus) -> JobStatus {
+    match status {
+        wit::JobStatus::Pending => JobStatus::Pending,
+        wit::JobStatus::Running => JobStatus::Running,
+        wit::JobStatus::Succeeded => JobStatus::Succeeded,
+        wit::JobStatus::Failed => JobStatus::Failed,
+        wit::JobStatus::Stopped => JobStatus::Stopped,
+    }
 }

@@ -19,33 +19,43 @@ fn load(bytes: &[u8], limits: Limits) -> Result<Module, LoadError> {
     RUNTIME.load(bytes, &limits, &Compiler::InProcess)
 }
 
-fn snapshot(deed: &str) -> Snapshot {
+/// Makes a snapshot whose job gives the rogue mode this order.
+fn snapshot(order: &str) -> Snapshot {
+    let job = json!({"metadata": {"name": "j", "namespace": "here", "annotations": {"rogue/do": order}}});
     let head = json!({"template": {"spec": {"containers": [{"name": "ray"}]}}});
     let metadata = json!({"name": "c", "labels": {"ray.io/originated-from-crd": "RayJob"}, "annotations": {}});
-    let job = json!({"metadata": {"name": "j", "namespace": "here", "annotations": {"rogue/do": deed}}});
+    let cluster = json!({"metadata": metadata, "spec": {"headGroupSpec": head}});
     let mut snapshot = Snapshot {
         job: Json::of(&job),
         ..Snapshot::default()
     };
-    snapshot.cluster.desired = Some(Json::of(
-        &json!({"metadata": metadata, "spec": {"headGroupSpec": head}}),
-    ));
+    snapshot.cluster.desired = Some(Json::of(&cluster));
     snapshot
 }
 
-fn call(snapshot: &Snapshot, permissions: Permissions) -> Result<Plan, Fault> {
-    Revision::new(ROGUE.clone(), &Json::default(), permissions).reconcile(snapshot)
+fn rogue(permissions: Permissions) -> Revision {
+    Revision::new(ROGUE.clone(), &Json::default(), permissions)
+}
+
+fn call(snapshot: &Snapshot) -> Result<Plan, Fault> {
+    rogue(Permissions::default()).reconcile(snapshot)
 }
 
 #[track_caller]
+fn assert_fault(result: Result<Plan, Fault>, cause: &str) {
+    let fault = result.unwrap_err().to_string();
+    assert!(fault.contains(cause), "{fault}");
+}
+
+/// Asserts that the order `allowed` leads to a plan, and the order `refused` to a fault that names `cause`.
+#[track_caller]
 fn assert_edge_under(limits: Limits, allowed: &str, refused: &str, cause: &str) {
-    let permissions = Permissions {
+    let guest = rogue(Permissions {
         limits,
         ..Permissions::default()
-    };
-    call(&snapshot(allowed), permissions.clone()).unwrap();
-    let fault = call(&snapshot(refused), permissions).unwrap_err().to_string();
-    assert!(fault.contains(cause), "{fault}");
+    });
+    guest.reconcile(&snapshot(allowed)).unwrap();
+    assert_fault(guest.reconcile(&snapshot(refused)), cause);
 }
 
 #[track_caller]
@@ -53,32 +63,29 @@ fn assert_edge(allowed: &str, refused: &str, cause: &str) {
     assert_edge_under(Limits::default(), allowed, refused, cause);
 }
 
-fn config_map(metadata: Value) -> String {
-    format!(
-        "object {}",
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
-    )
+/// Makes the order to plan an object of the core API group.
+fn object(kind: &str, metadata: Value) -> String {
+    let object = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata});
+    format!("object {object}")
 }
 
+fn config_map(metadata: Value) -> String {
+    object("ConfigMap", metadata)
+}
+
+/// Makes the order to add a value to the cluster.
 fn patch(path: &str, value: Value) -> String {
     format!("patch {}", json!([{"op": "add", "path": path, "value": value}]))
 }
 
 #[test]
 fn fuel_stops_a_loop_at_the_same_point_each_time() {
-    let used = Revision::new(ROGUE.clone(), &Json::default(), Permissions::default())
-        .call_reconcile(&snapshot("loop 1000"))
-        .usage
-        .fuel;
-    assert_edge_under(
-        Limits {
-            fuel: used + 1,
-            ..Limits::default()
-        },
-        "loop 1000",
-        "loop 9000",
-        "limits.fuel",
-    );
+    let first = rogue(Permissions::default()).call_reconcile(&snapshot("loop 1000"));
+    let limits = Limits {
+        fuel: first.usage.fuel + 1,
+        ..Limits::default()
+    };
+    assert_edge_under(limits, "loop 1000", "loop 9000", "limits.fuel");
 }
 
 #[test]
@@ -108,13 +115,10 @@ fn a_plan_is_bounded() {
 
 #[test]
 fn a_panic_and_an_error_keep_their_message() {
-    assert!(
-        matches!(call(&snapshot("panic no cheese"), Permissions::default()), Err(Fault::Crashed(why)) if why.contains("no cheese"))
-    );
-    assert_eq!(
-        call(&snapshot("fail no cheese"), Permissions::default()),
-        Err(Fault::Reported("no cheese".into()))
-    );
+    let panicked = call(&snapshot("panic no cheese"));
+    assert!(matches!(panicked, Err(Fault::Crashed(cause)) if cause.contains("no cheese")));
+    let failed = call(&snapshot("fail no cheese"));
+    assert_eq!(failed, Err(Fault::Reported("no cheese".into())));
 }
 
 #[test]
@@ -122,52 +126,27 @@ fn objects_stay_in_the_jobs_namespace_and_leave_the_hosts_fields_alone() {
     let fine = config_map(json!({"name": "a", "namespace": "here", "labels": {"team": "a"}}));
     assert_edge(&fine, "object {", "not valid JSON");
     assert_edge(&fine, "object []", "not a Kubernetes object");
-    assert_edge(
-        &fine,
-        &config_map(json!({"name": "a", "namespace": "there"})),
-        "not the job's",
-    );
+    let elsewhere = config_map(json!({"name": "a", "namespace": "there"}));
+    assert_edge(&fine, &elsewhere, "not the job's");
     assert_edge(&fine, &config_map(json!({"name": "../secrets/a"})), "not a valid name");
-    assert_edge(
-        &fine,
-        &config_map(json!({"name": "a", "ownerReferences": []})),
-        "metadata.ownerReferences is the host's",
-    );
-    assert_edge(
-        &fine,
-        &config_map(json!({"name": "a", "annotations": {"rayprism.dev/applied": "x"}})),
-        "is the host's",
-    );
+    let with_owners = config_map(json!({"name": "a", "ownerReferences": []}));
+    assert_edge(&fine, &with_owners, "metadata.ownerReferences is the host's");
+    let with_hosts_annotation = config_map(json!({"name": "a", "annotations": {"rayprism.dev/applied": "x"}}));
+    assert_edge(&fine, &with_hosts_annotation, "is the host's");
 }
 
 #[test]
 fn a_kind_must_be_both_allowed_and_declared() {
-    let of_kind = |kind| {
-        snapshot(&format!(
-            "object {}",
-            json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}})
-        ))
+    let secret = snapshot(&object("Secret", json!({"name": "a"})));
+    assert_fault(call(&secret), "allowedKinds");
+    let with_secrets = Permissions {
+        allowed_kinds: vec![Kind::SECRET],
+        ..Permissions::default()
     };
-    assert!(
-        call(&of_kind("Secret"), Permissions::default())
-            .unwrap_err()
-            .to_string()
-            .contains("allowedKinds")
-    );
-    call(
-        &of_kind("Secret"),
-        Permissions {
-            allowed_kinds: vec![Kind::SECRET],
-            ..Permissions::default()
-        },
-    )
-    .unwrap();
-    assert!(
-        call(&of_kind("Service"), Permissions::default())
-            .unwrap_err()
-            .to_string()
-            .contains("`describe`")
-    );
+    rogue(with_secrets).reconcile(&secret).unwrap();
+
+    let service = snapshot(&object("Service", json!({"name": "a"})));
+    assert_fault(call(&service), "`describe`");
 }
 
 #[test]
@@ -175,24 +154,14 @@ fn a_cluster_patch_must_stay_in_bounds_and_leave_a_valid_cluster() {
     let fine = patch("/spec/rayVersion", json!("2.55.0"));
     assert_edge(&fine, &patch("/metadata/name", json!("other")), "outside the spec");
     assert_edge(&fine, &patch("/metadata/labels", json!({})), "is the host's to set");
-    assert_edge(
-        &fine,
-        &patch("/spec/headGroupSpec/template/spec/containers", json!([])),
-        "needs a container",
-    );
-    assert_edge(
-        &fine,
-        &patch("/spec/rayVersoin", json!("2")),
-        "spec.rayVersoin: unknown field",
-    );
+    let no_containers = patch("/spec/headGroupSpec/template/spec/containers", json!([]));
+    assert_edge(&fine, &no_containers, "needs a container");
+    let misspelt = patch("/spec/rayVersoin", json!("2"));
+    assert_edge(&fine, &misspelt, "spec.rayVersoin: unknown field");
+
     let mut selected = snapshot(&fine);
     selected.cluster.desired = None;
-    assert!(
-        call(&selected, Permissions::default())
-            .unwrap_err()
-            .to_string()
-            .contains("selected cluster")
-    );
+    assert_fault(call(&selected), "selected cluster");
 }
 
 #[test]
@@ -200,99 +169,75 @@ fn the_status_and_the_request_follow_the_contract() {
     assert_edge("reason AppFailed", "reason MyOwn", "not a reason");
     assert_edge("run", "wait", "may be Waiting");
     assert_edge("extend { }", r#"extend {"later": 1}"#, "extensions");
-    assert_edge(
-        r#"submit {"entrypoint": ""}"#,
-        r#"submit {"entrypoint": "", "submission_id": "x"}"#,
-        "has an id",
-    );
-    let mut over = snapshot("run");
-    over.attempt.phase = Phase::Complete;
-    assert!(
-        call(&over, Permissions::default())
-            .unwrap_err()
-            .to_string()
-            .contains("from Complete to Running")
-    );
+    let with_id = r#"submit {"entrypoint": "", "submission_id": "x"}"#;
+    assert_edge(r#"submit {"entrypoint": ""}"#, with_id, "has an id");
+
+    let mut complete = snapshot("run");
+    complete.attempt.phase = Phase::Complete;
+    assert_fault(call(&complete), "from Complete to Running");
 }
 
 #[test]
 fn what_is_not_a_mode_is_refused_with_its_cause() {
-    let refusal = |bytes: &[u8]| load(bytes, Limits::default()).err().unwrap();
-    let text = |source| refusal(&wat::parse_str(source).unwrap());
-    assert!(matches!(refusal(b"hello"), LoadError::NotWasm));
-    assert!(matches!(
-        refusal(&COMPONENT[..COMPONENT.len() / 2]),
-        LoadError::Invalid(_)
-    ));
-    assert!(matches!(text("(module)"), LoadError::CoreModule));
-    assert!(matches!(text("(component)"), LoadError::WrongWorld(_, _)));
-    assert!(matches!(
-        text(r#"(component (import "rayprism:mode/log@2.0.0" (instance)))"#),
-        LoadError::WrongWorld(_, _)
-    ));
-    let wasi = text(r#"(component (import "wasi:clocks/wall-clock@0.2.0" (instance)))"#).to_string();
-    assert!(
-        wasi.contains("wasi:clocks/wall-clock") && wasi.contains("--stub-wasi"),
-        "{wasi}"
-    );
+    let error_of = |bytes: &[u8]| load(bytes, Limits::default()).err().unwrap();
+    let error_of_text = |source| error_of(&wat::parse_str(source).unwrap());
+    assert!(matches!(error_of(b"hello"), LoadError::NotWasm));
+    let first_half = &COMPONENT[..COMPONENT.len() / 2];
+    assert!(matches!(error_of(first_half), LoadError::Invalid(_)));
+    assert!(matches!(error_of_text("(module)"), LoadError::CoreModule));
+    assert!(matches!(error_of_text("(component)"), LoadError::WrongWorld(_, _)));
+    let of_later_world = r#"(component (import "rayprism:mode/log@2.0.0" (instance)))"#;
+    assert!(matches!(error_of_text(of_later_world), LoadError::WrongWorld(_, _)));
 
-    let sized = |module_bytes| {
-        load(
-            &COMPONENT,
-            Limits {
-                module_bytes,
-                ..Limits::default()
-            },
-        )
+    let wasi = error_of_text(r#"(component (import "wasi:clocks/wall-clock@0.2.0" (instance)))"#).to_string();
+    assert!(wasi.contains("wasi:clocks/wall-clock"), "{wasi}");
+    assert!(wasi.contains("--stub-wasi"), "{wasi}");
+}
+
+#[test]
+fn a_component_is_bounded() {
+    let load_under = |module_bytes| {
+        let limits = Limits {
+            module_bytes,
+            ..Limits::default()
+        };
+        load(&COMPONENT, limits)
     };
-    assert!(sized(COMPONENT.len()).is_ok() && matches!(sized(COMPONENT.len() - 1), Err(LoadError::TooLarge(_))));
+    assert!(load_under(COMPONENT.len()).is_ok());
+    assert!(matches!(load_under(COMPONENT.len() - 1), Err(LoadError::TooLarge(_))));
 }
 
 /// Jobs in flight hold these names.
 #[test]
 fn a_revisions_name_never_changes() {
     let name = |config: &str| Revision::name_for(&Digest::of(b""), &Json::from_text(config.into()).unwrap());
-    assert_eq!(
-        [name(r#"{"b": 1, "a": 2}"#), name(r#"{"a":2,"b":1}"#)],
-        ["4d5c333dca6dfa30"; 2]
-    );
+    assert_eq!(name(r#"{"b": 1, "a": 2}"#), "4d5c333dca6dfa30");
+    assert_eq!(name(r#"{"a":2,"b":1}"#), "4d5c333dca6dfa30");
 }
 
 #[test]
-fn a_guest_that_requires_an_unknown_capability_does_not_load_and_one_that_names_no_submitter_may_use_either() {
+fn a_guest_that_names_no_submitter_may_use_either() {
     assert_eq!(ROGUE.descriptor.submitters, [Submitter::Job, Submitter::Sidecar]);
+}
+
+#[test]
+fn a_guest_that_requires_an_unknown_capability_does_not_load() {
     let mut later = COMPONENT.clone();
     while let Some(place) = later.windows(10).position(|bytes| bytes == b"submitters") {
         later[place..][..10].copy_from_slice(b"timeTravel");
     }
-    let error = Runtime::new()
-        .unwrap()
-        .load(&later, &Limits::default(), &Compiler::InProcess)
-        .err()
-        .unwrap();
-    assert!(
-        error
-            .to_string()
-            .contains(r#"it requires "timeTravel", and so a later Rayprism"#),
-        "{error}"
-    );
+    let error = load(&later, Limits::default()).err().unwrap().to_string();
+    let cause = r#"it requires "timeTravel", and so a later Rayprism"#;
+    assert!(error.contains(cause), "{error}");
 }
 
 #[test]
 fn a_plan_may_have_the_extensions_that_its_snapshot_lists() {
-    let runs_once = |extensions: &str| {
-        let extensions = Json::from_text(extensions.to_owned()).unwrap();
-        let plan = call(
-            &Snapshot {
-                extensions,
-                ..snapshot("run-head-once")
-            },
-            Permissions::default(),
-        );
-        plan.unwrap().extensions.head_runs_once
+    let head_runs_once = |extensions: Value| {
+        let mut snapshot = snapshot("run-head-once");
+        snapshot.extensions = Json::of(&extensions);
+        call(&snapshot).unwrap().extensions.head_runs_once
     };
-    assert_eq!(
-        [r#"{"capabilities": ["headRunsOnce"]}"#, "{}"].map(runs_once),
-        [true, false]
-    );
+    assert!(head_runs_once(json!({"capabilities": ["headRunsOnce"]})));
+    assert!(!head_runs_once(json!({})));
 }

@@ -1,6 +1,7 @@
 //! A review spares calls and checks where it can, and must come out as if it had spared none.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -20,15 +21,16 @@ const PACKAGES: [&str; 6] = [
     "rogue-policy",
 ];
 
-static MODULES: LazyLock<[Arc<PolicyModule>; 6]> = LazyLock::new(|| {
+/// Each package's compiled guest.
+static MODULES: LazyLock<BTreeMap<&str, Arc<PolicyModule>>> = LazyLock::new(|| {
     let runtime = Runtime::new().unwrap();
-    let read = |package| std::fs::read(workspace_component(package)).unwrap();
-    PACKAGES.map(|it| {
-        runtime
-            .load_policy(&read(it), &Limits::default(), &Compiler::InProcess)
-            .unwrap()
-            .into()
-    })
+    let mut modules = BTreeMap::new();
+    for package in PACKAGES {
+        let bytes = std::fs::read(workspace_component(package)).unwrap();
+        let module = runtime.load_policy(&bytes, &Limits::default(), &Compiler::InProcess);
+        modules.insert(package, Arc::new(module.unwrap()));
+    }
+    modules
 });
 
 /// Policies that keep their answers from one review to the next, as the operator's do.
@@ -38,21 +40,17 @@ struct InForce {
 }
 
 impl InForce {
-    /// Each is a name, a package and a config.
+    /// Each policy is given as its name, its guest's package and its config.
     fn new<const N: usize>(all: [(&str, &str, Value); N]) -> Self {
         let calls = Arc::<AtomicUsize>::default();
         let policies = all.map(|(name, package, config)| {
-            let module = MODULES[PACKAGES.iter().position(|it| *it == package).unwrap()].clone();
-            let (mut guest, calls) = (
-                PolicyRevision::new(name, module, &Json::of(&config), Limits::default()),
-                calls.clone(),
-            );
-            guest.observer = Some(Arc::new(move |_, _, _| _ = calls.fetch_add(1, Ordering::Relaxed)));
-            Arc::new(Policy::new(
-                name,
-                Default::default(),
-                PolicyState::Ready(Arc::new(guest)),
-            ))
+            let mut guest = PolicyRevision::new(name, MODULES[package].clone(), &Json::of(&config), Limits::default());
+            let calls = calls.clone();
+            guest.observer = Some(Arc::new(move |_, _, _| {
+                calls.fetch_add(1, Ordering::Relaxed);
+            }));
+            let state = PolicyState::Ready(Arc::new(guest));
+            Arc::new(Policy::new(name, Default::default(), state))
         });
         Self {
             selection: Selection::of(&policies, &Meta::default(), &Meta::default()),
@@ -64,31 +62,27 @@ impl InForce {
         let env = json!([{"name": "TEAM", "value": "all"}, {"name": "ZONE", "value": "a"}]);
         let defaults =
             json!({"env": env, "labels": {"site": "a"}, "activeDeadlineSeconds": 60, "ttlSecondsAfterFinished": 5});
+        let limits = json!({"maxWorkers": 4, "maxActiveDeadlineSeconds": 60});
+        let require = json!({"labels": ["team"], "modes": ["K8sJobMode"], "tokenAuth": true});
         Self::new([
             ("defaults", "defaults-policy", defaults),
             ("images", "images-policy", json!({"allowedPrefixes": ["rayproject/"]})),
-            (
-                "limits",
-                "limits-policy",
-                json!({"maxWorkers": 4, "maxActiveDeadlineSeconds": 60}),
-            ),
-            (
-                "require",
-                "require-policy",
-                json!({"labels": ["team"], "modes": ["K8sJobMode"], "tokenAuth": true}),
-            ),
+            ("limits", "limits-policy", limits),
+            ("require", "require-policy", require),
             ("team", "team-policy", json!({"team": "vision", "maxGpus": 2})),
         ])
     }
 
-    /// With the number of calls that it took.
+    /// Returns the review, and the number of calls to guests that it took.
     fn review(&self, workload: Workload) -> (Review, usize) {
         let review = policy::review(workload, &self.selection, &Config::default(), true);
         (review, self.calls.swap(0, Ordering::Relaxed))
     }
 }
 
-/// One that the usual policies accept, after `edit`. Beside the manifest's own fields, that has the submitter.
+/// Makes a job that the usual policies accept, and applies `edit` to it.
+///
+/// `edit` gets the manifest, with the submitter's template under the further key `submitter`.
 fn job(edit: impl FnOnce(&mut Value)) -> Workload {
     let template = json!({"spec": {"containers": [{"name": "ray", "image": "rayproject/ray:2.55.0"}]}});
     let group = json!({"groupName": "small", "replicas": 1, "template": template});
@@ -109,16 +103,12 @@ fn job(edit: impl FnOnce(&mut Value)) -> Workload {
         template: job["submitter"].take().into(),
         count: 1,
     };
-    let metadata = serde_json::from_value(job["metadata"].take()).unwrap();
-    Workload::of_job(
-        &RayJob {
-            metadata,
-            spec: Json::of(&job["spec"]),
-            ..RayJob::default()
-        },
-        vec![submitter],
-    )
-    .unwrap()
+    let job = RayJob {
+        metadata: serde_json::from_value(job["metadata"].take()).unwrap(),
+        spec: Json::of(&job["spec"]),
+        ..RayJob::default()
+    };
+    Workload::of_job(&job, vec![submitter]).unwrap()
 }
 
 fn findings(review: &Review) -> Vec<String> {
@@ -132,7 +122,8 @@ fn a_job_that_differs_only_in_what_no_policy_reads_takes_no_call() {
     assert_eq!((findings(&first), calls), (Vec::new(), 7));
 
     let (second, calls) = policies.review(job(|job| {
-        (job["metadata"]["name"], job["metadata"]["labels"]["run"]) = (json!("second"), json!("2"));
+        job["metadata"]["name"] = json!("second");
+        job["metadata"]["labels"]["run"] = json!("2");
         job["spec"]["entrypoint"] = json!("python train.py --rate 2");
     }));
     assert_eq!(
@@ -150,10 +141,8 @@ fn submitters_that_differ_only_in_their_names_and_their_variables_values_take_no
             job(|job| job["submitter"]["spec"]["containers"][0]["env"] = json!([{"name": "ID", "value": id}]));
         workload.templates[0].name = format!("Job/{id}.spec.template");
         let (review, calls) = policies.review(workload);
-        assert_eq!(
-            review.workload.templates[0].template["spec"]["containers"][0]["env"][0]["value"],
-            id
-        );
+        let submitter = &review.workload.templates[0].template;
+        assert_eq!(submitter["spec"]["containers"][0]["env"][0]["value"], id);
         calls
     });
     assert_eq!(calls, [7, 0]);
@@ -163,10 +152,8 @@ fn submitters_that_differ_only_in_their_names_and_their_variables_values_take_no
 fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone() {
     const HEAD: &str = "/spec/rayClusterSpec/headGroupSpec/template";
     const GROUP: &str = "/spec/rayClusterSpec/workerGroupSpecs/0";
-    let (head, worker) = (
-        format!("{HEAD}/spec/containers/0"),
-        format!("{GROUP}/template/spec/containers/0"),
-    );
+    let head = format!("{HEAD}/spec/containers/0");
+    let worker = format!("{GROUP}/template/spec/containers/0");
     let edits = [
         ("/metadata", "labels", json!({})),
         ("/spec", "submissionMode", json!("HTTPMode")),
@@ -198,9 +185,10 @@ fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone()
             review.mutations,
         )
     };
-    let (shared, plain) = (InForce::usual(), job(|_| {}));
+    let shared = InForce::usual();
+    let plain = job(|_| {});
     let of_plain = outcome(&InForce::usual(), &plain);
-    // Twice, since the first time teaches the host what each guest reads.
+    // Each edit is tried twice, since the first time teaches the host what each guest reads.
     for (place, field, value) in edits.iter().chain(&edits) {
         let edited = job(|job| job.pointer_mut(place).unwrap()[field] = value.clone());
         assert_eq!(outcome(&shared, &plain), of_plain);
@@ -215,25 +203,25 @@ fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone()
 #[test]
 fn a_part_that_nests_too_deeply_for_the_host_does_not_pass_for_another() {
     let policies = InForce::new([("images", "images-policy", json!({"allowedPrefixes": ["rayproject/"]}))]);
-    let refusals = ["rayproject/ray", "elsewhere/ray"].map(|image| {
-        let (mut workload, deep) = (job(|_| {}), (0..200).fold(json!(1), |inner, _| json!([inner])));
-        workload.request = Some(Json::of(
-            &json!({"metadata": deep, "runtime_env": {"image_uri": image}}),
-        ));
+    let violations = ["rayproject/ray", "elsewhere/ray"].map(|image| {
+        let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+        let request = json!({"metadata": deep, "runtime_env": {"image_uri": image}});
+        let mut workload = job(|_| {});
+        workload.request = Some(Json::of(&request));
         policies.review(workload).0.findings.len()
     });
-    assert_eq!(refusals, [0, 1]);
+    assert_eq!(violations, [0, 1]);
 }
 
 #[test]
 fn a_number_does_not_pass_for_another_with_the_same_bits() {
     let policies = InForce::new([("limits", "limits-policy", json!({"maxActiveDeadlineSeconds": 60}))]);
-    let refusals = [json!(1), json!(f64::from_bits(1))].map(|seconds| {
+    let violations = [json!(1), json!(f64::from_bits(1))].map(|seconds| {
         let mut workload = job(|_| {});
         workload.owner = Json::of(&json!({"kind": "RayJob", "spec": {"activeDeadlineSeconds": seconds}}));
         policies.review(workload).0.findings.len()
     });
-    assert_eq!(refusals, [0, 1]);
+    assert_eq!(violations, [0, 1]);
 }
 
 #[test]
@@ -248,7 +236,10 @@ fn a_patch_to_a_request_is_skipped_where_there_is_none() {
 #[test]
 fn a_guest_that_does_not_say_what_it_reads_is_called_each_time() {
     let policies = InForce::new([("rogue", "rogue-policy", json!({}))]);
-    assert_eq!([(); 2].map(|()| policies.review(job(|_| {})).1), [2, 2]);
+    for _ in 0..2 {
+        let (_, calls) = policies.review(job(|_| {}));
+        assert_eq!(calls, 2);
+    }
 }
 
 #[test]
@@ -262,13 +253,9 @@ fn an_invalid_patch_is_put_down_to_its_own_policy_whichever_comes_first() {
         let [finding] = &findings(&review)[..] else {
             panic!("{review:?}")
         };
-        assert!(
-            finding.starts_with(&format!("RayPolicy {bad}:")) && finding.contains("kee: unknown field"),
-            "{finding}"
-        );
-        assert_eq!(
-            Vec::from_iter(review.mutations.iter().map(|it| &it.policy)),
-            ["team"; 3]
-        );
+        assert!(finding.starts_with(&format!("RayPolicy {bad}:")), "{finding}");
+        assert!(finding.contains("kee: unknown field"), "{finding}");
+        let mutators: Vec<_> = review.mutations.iter().map(|mutation| &mutation.policy).collect();
+        assert_eq!(mutators, ["team"; 3]);
     }
 }

@@ -1,15 +1,17 @@
 //! How much memory compilers may take. Beyond the cgroup's limit, the kernel kills the whole container.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const MIB: u64 = 1 << 20;
 /// A Python guest peaks at a third of a GiB.
 pub(super) const MAX_PER_COMPILER: u64 = 2048 * MIB;
-/// Enough for the built-in modes, without which the operator cannot start.
+/// This is enough for the built-in modes, without which the operator cannot start.
 const MIN_PER_COMPILER: u64 = 128 * MIB;
+/// What the compilers leave to the operator itself.
 const FOR_THE_OPERATOR: u64 = 256 * MIB;
 
+/// The memory that this process and its compilers share.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Memory {
     /// The cgroup's limit, in bytes.
@@ -18,29 +20,16 @@ pub struct Memory {
 
 impl Memory {
     pub fn of_this_process() -> Self {
-        Self::of(
-            &fs::read_to_string("/proc/self/cgroup").unwrap_or_default(),
-            Path::new("/sys/fs/cgroup"),
-        )
+        let memberships = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        Self::of(&memberships, Path::new("/sys/fs/cgroup"))
     }
 
-    /// The lowest limit from the process's cgroup up. A container sees its own cgroup at the top, whatever its path.
+    /// Finds the lowest limit that applies to a process, given the text of its `/proc/PID/cgroup`.
     fn of(memberships: &str, mounts: &Path) -> Self {
-        let hierarchies = memberships
-            .lines()
-            .filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
-                ("", path) => Some((mounts.to_owned(), path, "memory.max")),
-                ("memory", path) => Some((mounts.join("memory"), path, "memory.limit_in_bytes")),
-                _ => None,
-            });
-        let files = hierarchies.flat_map(|(top, path, file)| {
-            Path::new(path.trim_start_matches('/'))
-                .ancestors()
-                .map(move |cgroup| top.join(cgroup).join(file))
-        });
-        let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
+        let files = memberships.lines().flat_map(|line| limit_files(line, mounts));
+        let lowest = files.filter_map(|file| read_limit(&file)).min();
         Self {
-            limit: limits.min().unwrap_or(u64::MAX),
+            limit: lowest.unwrap_or(u64::MAX),
         }
     }
 
@@ -52,34 +41,55 @@ impl Memory {
         self.spare().clamp(MIN_PER_COMPILER, MAX_PER_COMPILER)
     }
 
-    /// How many may run at once: two if both fit, so that one slow module does not hold up all others.
+    /// Returns how many may run at once: two if both fit, so that one slow module does not hold up all others.
     pub fn compilers(self) -> usize {
         if self.spare() >= 2 * MAX_PER_COMPILER { 2 } else { 1 }
     }
 
-    /// What to tell someone whose component needs more.
-    pub(super) fn exhausted(self) -> String {
-        let remedy = match self.per_compiler() {
-            MAX_PER_COMPILER => "make the component smaller".to_owned(),
-            _ => format!(
-                "raise the container's resources.limits.memory, which is {}Mi",
-                self.limit / MIB
-            ),
+    /// Returns what to tell someone whose component needs more.
+    pub(super) fn exhausted_message(self) -> String {
+        let remedy = if self.per_compiler() == MAX_PER_COMPILER {
+            "make the component smaller".to_owned()
+        } else {
+            let limit = self.limit / MIB;
+            format!("raise the container's resources.limits.memory, which is {limit}Mi")
         };
         let allowed = self.per_compiler() / MIB;
         format!("this component needs more than the {allowed} MiB of memory that it may use; {remedy}")
     }
 }
 
-/// The memory of that process that the kernel cannot reclaim, or 0 where it does not say.
+/// Lists the files that may hold a limit, for one line of `/proc/PID/cgroup`, which is `ID:CONTROLLERS:PATH`.
+///
+/// They go from the process's cgroup up to the top, since a container sees its own cgroup there, whatever its path.
+fn limit_files(membership: &str, mounts: &Path) -> Vec<PathBuf> {
+    let fields: Vec<&str> = membership.splitn(3, ':').collect();
+    let [_, controllers, path] = fields[..] else {
+        return Vec::new();
+    };
+    let (top, file) = match controllers {
+        // Version 2 of cgroups has one hierarchy, and version 1 has one for each controller.
+        "" => (mounts.to_owned(), "memory.max"),
+        "memory" => (mounts.join("memory"), "memory.limit_in_bytes"),
+        _ => return Vec::new(),
+    };
+    let cgroups = Path::new(path.trim_start_matches('/')).ancestors();
+    cgroups.map(|cgroup| top.join(cgroup).join(file)).collect()
+}
+
+/// Returns `None` if there is no such file, or if it says `max`.
+fn read_limit(file: &Path) -> Option<u64> {
+    fs::read_to_string(file).ok()?.trim().parse().ok()
+}
+
+/// Returns the bytes of a process's memory that the kernel cannot reclaim, or 0 where it does not say.
 pub(super) fn used_by(process: u32) -> u64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    let kibibytes = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
-    kibibytes
-        .and_then(|count| count.parse().ok())
-        .map_or(0, |count: u64| count << 10)
+    let Some(amount) = status.lines().find_map(|line| line.strip_prefix("RssAnon:")) else {
+        return 0;
+    };
+    let kibibytes: u64 = amount.trim_end_matches("kB").trim().parse().unwrap_or(0);
+    kibibytes << 10
 }
 
 #[cfg(test)]
@@ -99,20 +109,10 @@ mod tests {
     #[test]
     fn the_limit_is_the_lowest_in_either_version_of_cgroups() {
         assert_eq!(limit("0::/\n", &[("memory.max", "1024\n")]), 1024);
-        assert_eq!(
-            limit(
-                "0::/pod/app\n",
-                &[("pod/memory.max", "512\n"), ("pod/app/memory.max", "max\n")]
-            ),
-            512
-        );
-        assert_eq!(
-            limit(
-                "5:cpu:/a\n4:memory:/kubepods/app\n0::/\n",
-                &[("memory/memory.limit_in_bytes", "7\n")]
-            ),
-            7
-        );
+        let in_parent = [("pod/memory.max", "512\n"), ("pod/app/memory.max", "max\n")];
+        assert_eq!(limit("0::/pod/app\n", &in_parent), 512);
+        let at_top = [("memory/memory.limit_in_bytes", "7\n")];
+        assert_eq!(limit("5:cpu:/a\n4:memory:/kubepods/app\n0::/\n", &at_top), 7);
         let nested = [
             ("memory/memory.limit_in_bytes", "9223372036854771712"),
             ("memory/a/memory.limit_in_bytes", "9"),
@@ -132,11 +132,8 @@ mod tests {
             (4352, 2, 2048),
         ] {
             let memory = Memory { limit: limit * MIB };
-            assert_eq!(
-                (memory.compilers(), memory.per_compiler() / MIB),
-                (compilers, each),
-                "under {limit} MiB"
-            );
+            assert_eq!(memory.compilers(), compilers, "under {limit} MiB");
+            assert_eq!(memory.per_compiler() / MIB, each, "under {limit} MiB");
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Runs a case on a guest that is no component, but the process at the other end of standard input and output.
 //!
 //! That is how pytest and Node run cases with no build. Each line out is a call, `{"call": NAME, ...}`, with its
-//! arguments as a case file spells them. Each line in is its answer: `{"ok": VALUE}` or `{"error": TEXT}`. The last line
-//! out is `{"findings": [{"name", "failure"}]}`. Projects keep their copy of an SDK, so add only optional fields.
+//! arguments as a case file spells them. Each line in is its answer: `{"ok": VALUE}` or `{"error": TEXT}`. The last
+//! line out is `{"findings": [{"name", "failure"}]}`. Projects keep their copy of an SDK, so add only optional fields.
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -16,13 +17,68 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::case::{CaseError, at};
+use super::case_file::CaseError;
+use super::mode::{self, ModeUnderTest};
 use super::policy::{self, Configured};
-use super::{Callee, Finding, Report, conformance, run_cases};
-use crate::descriptor::{check_identity, read_extensions};
+use super::report::{OnDifference, Report};
+use crate::call::{Call, Usage};
+use crate::check::PlanCheck;
+use crate::descriptor::{check_name_and_version, read_extensions};
+use crate::limits::Limits;
+use crate::permissions::Permissions;
+use crate::policy::config_violations;
 use crate::sandbox::reported;
-use crate::{Call, Limits, Permissions, Usage, check};
 
+/// Runs a mode's case, and the conformance rules on its snapshot if that leads to a plan.
+pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), CaseError> {
+    let peer = Peer::default();
+    let description = peer.describe(&CAPABILITIES).map_err(CaseError::at(case))?;
+    let guest = DrivenMode {
+        peer: &peer,
+        descriptor: description.into_mode().map_err(CaseError::at(case))?,
+        permissions,
+    };
+    let mut suite = mode::Suite::new(&guest);
+    suite.run_case(case, || peer.on_difference(bless))?;
+    if suite.can_run_conformance() {
+        suite.run_conformance();
+    }
+    send_report(&suite.report).map_err(CaseError::at(case))
+}
+
+/// Runs a policy's case, and the conformance rules on its workload if that comes to a review.
+pub fn drive_policy(case: &Path, bless: bool) -> Result<(), CaseError> {
+    let peer = Arc::new(Peer::default());
+    let descriptor = peer.describe(&[]).map_err(CaseError::at(case))?.into_policy();
+    let configure = |config: &Json| {
+        let guest = DrivenPolicy {
+            peer: peer.clone(),
+            descriptor: descriptor.clone(),
+            config: config.clone(),
+        };
+        Configured {
+            config_violations: guest.config_violations(),
+            guest: Arc::new(guest),
+            usage: Arc::default(),
+        }
+    };
+    let mut suite = policy::Suite::new(&configure);
+    suite.run_case(case, || peer.on_difference(bless))?;
+    if suite.can_run_conformance() {
+        suite.run_conformance();
+    }
+    send_report(&suite.report).map_err(CaseError::at(case))
+}
+
+fn send_report(report: &Report) -> io::Result<()> {
+    let mut results = Vec::new();
+    for test in &report.0 {
+        results.push(json!({"name": test.name, "failure": test.result.as_ref().err()}));
+    }
+    writeln!(io::stdout(), "{}", json!({"findings": results}))
+}
+
+/// The process at the other end of standard input and output.
 #[derive(Default)]
 struct Peer {
     has_gone: AtomicBool,
@@ -33,6 +89,42 @@ struct Peer {
 enum Reply<T> {
     Ok(T),
     Error(String),
+}
+
+impl Peer {
+    fn call<T: DeserializeOwned>(&self, call: Value) -> Result<T, Fault> {
+        let line = exchange(&call).unwrap_or_default();
+        if line.is_empty() {
+            self.has_gone.store(true, Ordering::Relaxed);
+            return Err(Fault::Crashed("it did not answer on standard input".to_owned()));
+        }
+        match serde_json::from_str(&line) {
+            Ok(Reply::Ok(value)) => Ok(value),
+            Ok(Reply::Error(message)) => Err(reported(message)),
+            Err(error) => Err(Fault::Refused(format!("its answer is malformed: {error}"))),
+        }
+    }
+
+    fn describe(&self, capabilities: &[&str]) -> Result<Description, Box<dyn Error>> {
+        let description: Description = self.call(json!({"call": "describe"}))?;
+        check_name_and_version(&description.name, &description.version)?;
+        read_extensions(description.extensions.text(), capabilities)?;
+        Ok(description)
+    }
+
+    /// A test run that is interrupted must not leave its case expecting a crash.
+    fn on_difference(&self, bless: bool) -> OnDifference {
+        let has_gone = self.has_gone.load(Ordering::Relaxed);
+        OnDifference::bless_if(bless && !has_gone)
+    }
+}
+
+/// Writes one line and reads one, which is empty at the end of the input.
+fn exchange(call: &Value) -> io::Result<String> {
+    writeln!(io::stdout(), "{call}")?;
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    Ok(line)
 }
 
 /// What a mode or a policy says of itself.
@@ -48,43 +140,32 @@ struct Description {
     extensions: Json,
 }
 
-impl Peer {
-    fn call<T: DeserializeOwned>(&self, call: Value) -> Result<T, Fault> {
-        let mut line = String::new();
-        if writeln!(io::stdout(), "{call}")
-            .and_then(|()| io::stdin().read_line(&mut line))
-            .unwrap_or(0)
-            == 0
-        {
-            self.has_gone.store(true, Ordering::Relaxed);
-            return Err(Fault::Crashed("it did not answer on standard input".to_owned()));
+impl Description {
+    fn into_mode(self) -> Result<Descriptor, String> {
+        let job_id = match self.job_id.as_str() {
+            "host" => JobIdSource::Host,
+            "user" => JobIdSource::User,
+            "none" => JobIdSource::None,
+            other => return Err(format!("the job id must come from host, user or none, not {other:?}")),
+        };
+        Ok(Descriptor {
+            name: self.name,
+            version: self.version,
+            kinds: self.kinds,
+            job_id,
+            // The plan check does not ask what submits.
+            submitters: Vec::new(),
+        })
+    }
+
+    fn into_policy(self) -> PolicyDescriptor {
+        PolicyDescriptor {
+            name: self.name,
+            version: self.version,
+            mutates: self.mutates,
+            validates: self.validates,
         }
-        match serde_json::from_str(&line) {
-            Ok(Reply::Ok(value)) => Ok(value),
-            Ok(Reply::Error(message)) => Err(reported(message)),
-            Err(error) => Err(Fault::Refused(format!("its answer is malformed: {error}"))),
-        }
     }
-
-    fn describe(&self, capabilities: &[&str]) -> Result<Description, String> {
-        let described: Description = self.call(json!({"call": "describe"})).map_err(|it| it.to_string())?;
-        check_identity(&described.name, &described.version).map_err(|it| it.to_string())?;
-        read_extensions(described.extensions.text(), capabilities).map_err(|it| it.to_string())?;
-        Ok(described)
-    }
-
-    /// A test run that is interrupted must not leave its case expecting a crash.
-    fn is_there(&self) -> bool {
-        !self.has_gone.load(Ordering::Relaxed)
-    }
-}
-
-fn conclude(report: &Report) -> io::Result<()> {
-    let findings = report
-        .0
-        .iter()
-        .map(|Finding { name, failure, .. }| json!({"name": name, "failure": failure}));
-    writeln!(io::stdout(), "{}", json!({"findings": Vec::from_iter(findings)}))
 }
 
 struct DrivenMode<'a> {
@@ -93,65 +174,29 @@ struct DrivenMode<'a> {
     permissions: &'a Permissions,
 }
 
-impl Callee for DrivenMode<'_> {
+impl ModeUnderTest for DrivenMode<'_> {
     fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>> {
-        let result = self
-            .peer
-            .call(json!({"call": "validate", "job": job, "config": config}));
-        Call {
-            result,
-            usage: Usage::default(),
-        }
+        let call = json!({"call": "validate", "job": job, "config": config});
+        unmeasured(self.peer.call(call))
     }
 
     fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
+        let check = PlanCheck {
+            snapshot,
+            descriptor: &self.descriptor,
+            permissions: self.permissions,
+        };
         let plan = self.peer.call(json!({"call": "reconcile", "snapshot": snapshot}));
-        let result = plan.and_then(|plan| check::plan(plan, snapshot, &self.descriptor, self.permissions));
-        Call {
-            result,
-            usage: Usage::default(),
-        }
+        unmeasured(plan.and_then(|plan| check.run(plan)))
     }
 }
 
-/// Runs a mode's case, and the conformance suite on its snapshot if that leads to a plan.
-pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), CaseError> {
-    let peer = &Peer::default();
-    let Description {
-        name,
-        version,
-        kinds,
-        job_id,
-        ..
-    } = peer.describe(&CAPABILITIES).map_err(at(case))?;
-    let job_id = match job_id.as_str() {
-        "host" => JobIdSource::Host,
-        "user" => JobIdSource::User,
-        "none" => JobIdSource::None,
-        other => {
-            return Err(at(case)(format!(
-                "the job id must come from host, user or none, not {other:?}"
-            )));
-        }
-    };
-    // The plan check does not ask what submits.
-    let descriptor = Descriptor {
-        name,
-        version,
-        kinds,
-        job_id,
-        submitters: Vec::new(),
-    };
-    let guest = DrivenMode {
-        peer,
-        descriptor,
-        permissions,
-    };
-    let (mut report, snapshots) = run_cases(&guest, &[case.to_owned()], &|| bless && peer.is_there())?;
-    if !snapshots.is_empty() {
-        report.0.extend(conformance::run(&guest, &snapshots));
+/// Only a component's fuel and memory can be measured.
+fn unmeasured<T>(result: Result<T, Fault>) -> Call<T> {
+    Call {
+        result,
+        usage: Usage::default(),
     }
-    conclude(&report).map_err(at(case))
 }
 
 struct DrivenPolicy {
@@ -161,20 +206,18 @@ struct DrivenPolicy {
 }
 
 impl DrivenPolicy {
-    fn call<T: DeserializeOwned>(&self, call: &str, subject: &Subject) -> Result<T, Fault> {
-        let parse = |text: Option<&str>| text.and_then(|text| serde_json::from_str::<Value>(text).ok());
-        let subject = Value::from_iter(subject.parts().map(|(name, text)| (name, parse(text))));
+    fn call<T: DeserializeOwned>(&self, function: &str, subject: &Subject) -> Result<T, Fault> {
+        let mut parts = json!({});
+        for (name, text) in subject.parts() {
+            parts[name] = serde_json::from_str(text.unwrap_or("null")).unwrap_or_default();
+        }
         self.peer
-            .call(json!({"call": call, "subject": subject, "config": self.config}))
+            .call(json!({"call": function, "subject": parts, "config": self.config}))
     }
 
     fn config_violations(&self) -> Result<Vec<Violation>, Fault> {
-        let violations: Vec<_> = self.peer.call(json!({"call": "checkConfig", "config": self.config}))?;
-        Ok(if violations.is_empty() {
-            Vec::from_iter(rayprism_core::policy::try_out(self))
-        } else {
-            violations
-        })
+        let reported = self.peer.call(json!({"call": "checkConfig", "config": self.config}))?;
+        Ok(config_violations(self, reported))
     }
 }
 
@@ -202,39 +245,4 @@ impl PolicyGuest for DrivenPolicy {
             reads: None,
         })
     }
-}
-
-/// The same for a policy.
-pub fn drive_policy(case: &Path, bless: bool) -> Result<(), CaseError> {
-    let peer = Arc::<Peer>::default();
-    let Description {
-        name,
-        version,
-        mutates,
-        validates,
-        ..
-    } = peer.describe(&[]).map_err(at(case))?;
-    let descriptor = PolicyDescriptor {
-        name,
-        version,
-        mutates,
-        validates,
-    };
-    let configure = |config: &Json| {
-        let guest = DrivenPolicy {
-            peer: peer.clone(),
-            descriptor: descriptor.clone(),
-            config: config.clone(),
-        };
-        Configured {
-            config_violations: guest.config_violations(),
-            guest: Arc::new(guest),
-            usage: Arc::default(),
-        }
-    };
-    let (mut report, reviewed) = policy::run_cases(&configure, &[case.to_owned()], &|| bless && peer.is_there())?;
-    if !reviewed.is_empty() {
-        report.0.extend(policy::conformance(&reviewed));
-    }
-    conclude(&report).map_err(at(case))
 }

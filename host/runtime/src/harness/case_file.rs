@@ -1,0 +1,111 @@
+//! Finding, reading and rewriting case files, of modes and of policies alike.
+//!
+//! To *bless* a case is to rewrite it so that it expects what the guest gave.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayprism_api::json::{parse_strict, to_value};
+use rayprism_api::yaml;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+/// A case could not be run at all. A case that runs and fails is in the [`Report`](super::Report) instead.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct CaseError {
+    path: PathBuf,
+    cause: String,
+}
+
+impl CaseError {
+    pub(super) fn new(path: &Path, cause: impl ToString) -> Self {
+        Self {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+
+    /// Returns a function for `map_err`, which says that an error concerns `path`.
+    pub(super) fn at<E: ToString>(path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::new(path, cause)
+    }
+}
+
+/// Lists the case files in a folder, by name. A folder with none is an error.
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, CaseError> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).map_err(CaseError::at(folder))? {
+        let path = entry.map_err(CaseError::at(folder))?.path();
+        let extension = path.extension().unwrap_or_default();
+        if extension == "yaml" || extension == "yml" {
+            paths.push(path);
+        }
+    }
+    if paths.is_empty() {
+        return Err(CaseError::new(folder, "holds no case files (*.yaml)"));
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// Reads a case, and allows no field that `T` lacks.
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, CaseError> {
+    let text = fs::read_to_string(path).map_err(CaseError::at(path))?;
+    let documents = yaml::documents(&text).map_err(CaseError::at(path))?;
+    let Ok([document]) = <[Value; 1]>::try_from(documents) else {
+        return Err(CaseError::new(path, "must hold one YAML document"));
+    };
+    parse_strict(document, "").map_err(CaseError::at(path))
+}
+
+/// Rewrites a case to expect `outcome`.
+///
+/// Only the text of `expect` is replaced, so that the author's comments and layout survive. If the file is laid out
+/// so that this would change its meaning, it is written anew.
+pub(super) fn bless(path: &Path, outcome: &impl Serialize) -> Result<(), CaseError> {
+    let text = fs::read_to_string(path).map_err(CaseError::at(path))?;
+    let expectation = yaml::to_string(&json!({"expect": outcome})).map_err(CaseError::at(path))?;
+    let edited = without_expectation(&text) + &expectation;
+
+    let mut wanted: Value = read(path)?;
+    wanted["expect"] = to_value(outcome);
+    let edit_is_right = yaml::documents(&edited).is_ok_and(|documents| documents == [wanted.clone()]);
+    let blessed = if edit_is_right {
+        edited
+    } else {
+        yaml::to_string(&wanted).map_err(CaseError::at(path))?
+    };
+    fs::write(path, blessed).map_err(CaseError::at(path))
+}
+
+/// Drops the line `expect:` and the indented lines below it.
+fn without_expectation(text: &str) -> String {
+    let mut kept = String::new();
+    let mut is_in_expectation = false;
+    for line in text.lines() {
+        let starts_section = line.starts_with(|first: char| !first.is_whitespace());
+        if starts_section {
+            is_in_expectation = line.starts_with("expect:");
+        }
+        if !is_in_expectation {
+            kept.push_str(line);
+            kept.push('\n');
+        }
+    }
+    kept
+}
+
+/// Returns a unified diff of the two as YAML, or `None` if they are the same.
+pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T) -> Option<String> {
+    if expected == Some(actual) {
+        return None;
+    }
+    let to_yaml = |outcome: &T| yaml::to_string(outcome).unwrap_or_else(|error| error.to_string());
+    let expected = expected.map(to_yaml).unwrap_or_default();
+    let actual = to_yaml(actual);
+    let diff = TextDiff::from_lines(&expected, &actual);
+    Some(diff.unified_diff().header("expected", "actual").to_string())
+}

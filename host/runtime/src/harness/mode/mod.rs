@@ -1,0 +1,11 @@
+//! Testing a submission mode.
+
+mod case;
+mod conformance;
+mod guest;
+mod suite;
+
+pub use case::{Case, Outcome};
+pub(super) use guest::ModeUnderTest;
+pub(super) use suite::Suite;
+pub use suite::run;
