@@ -40,21 +40,25 @@ each_language = pytest.mark.parametrize("language", SUFFIX)
 
 
 def run(folder, *command, status=0, env=None):
+    """Runs a command, checks its exit status, and returns all that it printed."""
     done = subprocess.run(command, cwd=folder, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert done.returncode == status, done.stdout
     return done.stdout
 
 
 def scaffold(folder, role, language, *flags):
+    """Starts a project with `mode new` or `policy new`, and returns its folder."""
     run(folder, RAYPRISM, role, "new", "Fresh", "--lang", language, *flags)
     if language == "typescript":
-        # In place of `npm ci`, which `scripts/with node` has run on the same lock file.
+        # This stands in for `npm ci`, which `scripts/with node` has run on the same lock file.
         (folder / "Fresh/node_modules").symlink_to(Path(shutil.which("jco")).parents[1])
     return folder / "Fresh"
 
 
 def ported(folder, role, language):
-    project, suffix = scaffold(folder, role, language), SUFFIX[language]
+    """Makes a project with the role's example inside its probe, and with the cases of the same guest in Rust."""
+    project = scaffold(folder, role, language)
+    suffix = SUFFIX[language]
     shutil.copy(GUESTS / language / f"examples/{EXAMPLE[role]}.{suffix}", project / f"example.{suffix}")
     shutil.copy(PROBES / role / f"app.{suffix}", project)
     shutil.rmtree(project / "cases")
@@ -70,9 +74,11 @@ def assert_each_case_ran(project, output):
 
 
 def faulty_case(role, probe):
+    """Makes a case that has the probe misbehave in that way."""
     if role == "mode":
         return {"snapshot": {"job": {"metadata": {"annotations": {"staged.example/command": "true", "probe": probe}}}}}
-    metadata, spec = {"name": "a", "labels": {"probe": probe}}, {"clusterSelector": {"ray.io/cluster": "a"}}
+    metadata = {"name": "a", "labels": {"probe": probe}}
+    spec = {"clusterSelector": {"ray.io/cluster": "a"}}
     return {"resource": {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}}
 
 
@@ -120,6 +126,7 @@ def test_a_fresh_project_builds_and_passes_its_cases(tmp_path, role, language):
 
 
 def released(pattern):
+    """Runs a test once for each released file that matches, as its argument `path`."""
     paths = sorted(RELEASES.glob(pattern))
     assert paths
     return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(RELEASES)))

@@ -1,10 +1,13 @@
 """Defaults: what every Pod and every job gets, unless it has its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from rayprism_sdk import Document, Patch, PodSet, Policy, Subject, Violation, escape
+
+DEADLINE = "/owner/spec/activeDeadlineSeconds"
+SHUTDOWN = "/owner/spec/shutdownAfterJobFinishes"
+TTL = "/owner/spec/ttlSecondsAfterFinished"
 
 
 @dataclass
@@ -22,23 +25,25 @@ class Config:
 
 
 def check_config(config: Config) -> Iterator[Violation]:
-    volumes = [volume.get("name") for volume in config.volumes]
-    unknown = "must be the name of one of config.volumes"
-    rules: list[tuple[str, list[Document], str, Callable[[Any], bool], str]] = [
-        ("env", config.env, "name", is_name, "is needed"),
-        ("env", config.env, "value", lambda it: isinstance(it, str | None), "must be a string; put it in quotes"),
-        ("volumes", config.volumes, "name", is_name, "is needed"),
-        ("volumeMounts", config.volume_mounts, "name", lambda it: it in volumes, unknown),
-        ("volumeMounts", config.volume_mounts, "mountPath", is_name, "is needed"),
-    ]
-    for name, items, key, holds, message in rules:
-        for index, item in enumerate(items):
-            if not holds(item.get(key)):
-                yield Violation(f"config.{name}[{index}].{key}", message)
+    yield from require_key("env", config.env, "name")
+    for index, variable in enumerate(config.env):
+        if not isinstance(variable.get("value"), str | None):
+            yield Violation(f"config.env[{index}].value", "must be a string; put it in quotes")
+
+    yield from require_key("volumes", config.volumes, "name")
+    volume_names = [volume.get("name") for volume in config.volumes]
+    for index, mount in enumerate(config.volume_mounts):
+        if mount.get("name") not in volume_names:
+            yield Violation(f"config.volumeMounts[{index}].name", "must be the name of one of config.volumes")
+    yield from require_key("volumeMounts", config.volume_mounts, "mountPath")
 
 
-def is_name(value: Any) -> bool:
-    return isinstance(value, str) and value != ""
+def require_key(list_name: str, items: list[Document], key: str) -> Iterator[Violation]:
+    """Checks that each item of one of the config's lists has some text under `key`."""
+    for index, item in enumerate(items):
+        value = item.get(key)
+        if not isinstance(value, str) or value == "":
+            yield Violation(f"config.{list_name}[{index}].{key}", "is needed")
 
 
 def mutate(subject: Subject, config: Config, patch: Patch) -> None:
@@ -63,18 +68,20 @@ def mutate_template(pods: PodSet, config: Config, patch: Patch) -> None:
         patch.push_default(f"{pods.pointer}/spec/tolerations", toleration, keys=["key", "effect"])
     for volume in config.volumes:
         patch.push_default(f"{pods.pointer}/spec/volumes", volume)
-    for container in (it for it in pods.containers if it.pointer and not it.init):
+    for container in pods.containers:
+        # A container that the operator adds has no pointer, and so cannot be changed.
+        if container.init or not container.pointer:
+            continue
         for mount in config.volume_mounts:
             patch.push_default(f"{container.pointer}/volumeMounts", mount, keys=["mountPath"])
 
 
 def mutate_job(config: Config, patch: Patch) -> None:
     if config.active_deadline_seconds:
-        patch.set_default("/owner/spec/activeDeadlineSeconds", config.active_deadline_seconds)
+        patch.set_default(DEADLINE, config.active_deadline_seconds)
     # The API server fills in a TTL of 0, so that counts as unset. Only a job that shuts its cluster down can have one.
-    ttl = "/owner/spec/ttlSecondsAfterFinished"
-    if config.ttl_seconds_after_finished and patch.get("/owner/spec/shutdownAfterJobFinishes") and not patch.get(ttl):
-        patch.set(ttl, config.ttl_seconds_after_finished)
+    if config.ttl_seconds_after_finished and patch.get(SHUTDOWN) and not patch.get(TTL):
+        patch.set(TTL, config.ttl_seconds_after_finished)
 
 
 policy = Policy("Defaults", "0.1.0", config=Config, check_config=check_config, mutate=mutate)

@@ -34,19 +34,28 @@ def reconcile(snapshot: Snapshot) -> Plan:
     plan = Plan.hold(Status(Phase.INITIALIZING, "Staging the job's data."))
     # A selected cluster, whose image the Job needs, may not exist yet.
     head = snapshot.cluster.head_spec()
-    return plan.create_once(staging_job(snapshot, head, name)) if head else plan
+    if head:
+        plan.create_once(staging_job(snapshot, head, name))
+    return plan
 
 
 def staging_job(snapshot: Snapshot, head: Document, name: str) -> dict[str, Any]:
+    """Makes the batch Job that runs the staging command."""
+    # The command travels in a variable, where Kubernetes leaves its dollar signs alone.
     container = {"name": "stage", "command": snapshot.access.shell, "args": ['eval "$COMMAND"']}
     submitter.set_env(container, "COMMAND", snapshot.job.annotation(COMMAND) or "")
     submitter.inherit_container(container, head)
     submitter.inherit(container, head.at("/containers/0", {}), ["volumeMounts"])
+
     pod = {"restartPolicy": "Never", "containers": [container]}
     submitter.inherit(pod, head, ["volumes"])
     submitter.inherit_pod(pod, head)
-    spec = {"backoffLimit": 0, "template": {"spec": pod}}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"backoffLimit": 0, "template": {"spec": pod}},
+    }
 
 
 descriptor = http.describe("StagedMode", "0.1.0").creates("batch/v1", "Job").submits_by()

@@ -10,7 +10,7 @@ class Document(dict[str, Any]):
     """A JSON object, such as a RayJob: a `dict` with ways to reach into it that allow for what is absent."""
 
     def at(self, pointer: str, default: Any = None) -> Any:
-        """A copy of the value at a JSON Pointer, such as `/spec/backoffLimit`, or `default` if there is none."""
+        """Returns a copy of the value at a JSON Pointer, such as `/spec/backoffLimit`, or else `default`."""
         found = find(self, pointer)
         return default if found is None else clone(found)
 
@@ -20,11 +20,11 @@ class Document(dict[str, Any]):
         return self._string("/metadata/name") or ""
 
     def annotation(self, key: str) -> str | None:
-        """One of an object's annotations. They are how a RayJob passes parameters to a guest."""
+        """Returns one of an object's annotations. They are how a RayJob passes parameters to a guest."""
         return self._string(f"/metadata/annotations/{escape(key)}")
 
     def label(self, key: str) -> str | None:
-        """One of an object's labels."""
+        """Returns one of an object's labels."""
         return self._string(f"/metadata/labels/{escape(key)}")
 
     def _string(self, pointer: str) -> str | None:
@@ -33,7 +33,7 @@ class Document(dict[str, Any]):
 
 
 def escape(key: str) -> str:
-    """A key, such as a label's, as one step of a JSON Pointer."""
+    """Spells a key, such as a label's, as one step of a JSON Pointer."""
     return key.replace("~", "~0").replace("/", "~1")
 
 
@@ -42,6 +42,7 @@ def unescape(step: str) -> str:
 
 
 def find(value: Any, pointer: str) -> Any:
+    """Returns the value at a JSON Pointer itself, not a copy, or `None` if there is none."""
     if pointer and not pointer.startswith("/"):
         raise ValueError(f"{pointer!r} is not a JSON Pointer: it must begin with a slash, as in /spec/entrypoint")
     for step in pointer.split("/")[1:]:
@@ -55,14 +56,16 @@ def find(value: Any, pointer: str) -> Any:
 
 
 def clone(value: Any) -> Any:
-    """Knows only JSON, and so takes less fuel than `copy.deepcopy`."""
+    """Copies a value. It knows only JSON, and so takes less fuel than `copy.deepcopy`."""
     if isinstance(value, dict):
         return {key: clone(item) for key, item in value.items()}
-    return [clone(item) for item in value] if isinstance(value, (list, tuple)) else value
+    if isinstance(value, (list, tuple)):
+        return [clone(item) for item in value]
+    return value
 
 
 def document(value: Any) -> Document:
-    """`null` reads as an object with nothing in it."""
+    """Wraps a JSON object. `null` reads as an object with nothing in it."""
     return Document(value or {})
 
 
@@ -71,7 +74,7 @@ def optional_document(value: Any) -> Document | None:
 
 
 def to_json(value: Any) -> str:
-    """Compact and sorted, as in the Rust SDK, so that both give the same plans and messages."""
+    """Writes compact and sorted JSON, as the Rust SDK does, so that both give the same plans and messages."""
     return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False, default=_spell)
 
 

@@ -60,15 +60,19 @@ class Descriptor:
         return replace(self, capabilities=(*self.capabilities, capability))
 
     def _extensions(self) -> dict[str, Any]:
-        said = {"submitters": self.submitters, "requires": self.capabilities or None}
-        return {key: list(value) for key, value in said.items() if value is not None}
+        extensions: dict[str, Any] = {}
+        if self.submitters is not None:
+            extensions["submitters"] = list(self.submitters)
+        if self.capabilities:
+            extensions["requires"] = list(self.capabilities)
+        return extensions
 
 
 class Mode:
     """A submission mode. An exception in either function applies nothing: the host shows it, and calls again later.
 
     `reconcile` says what should exist now, and where the attempt stands. `validate` takes the RayJob and the config,
-    and a job that it finds fault with gets no cluster. `config` is a dataclass that the config must fit, as
+    and a job with a violation gets no cluster. `config` is a dataclass that the config must fit, as
     `parse_config` reads it; other keys are allowed, since the built-in modes' settings lie beside a mode's own.
     """
 
@@ -81,34 +85,39 @@ class Mode:
         config: type = Document,
     ) -> None:
         self.descriptor = descriptor
-        self._reconcile, self._validate, self._config = reconcile, validate, config
-        # Now, so that a type that cannot be read fails the build, and no call pays for looking into it.
+        self._reconcile = reconcile
+        self._validate = validate
+        self._config = config
+        # The parser is made now, so that a type that cannot be read fails the build, and no call pays for making it.
         parser_for(config)
 
     def validate(self, job: Document, config: Document) -> list[Violation]:
-        """The violations that the host gets."""
-        of_config = []
-        try:
-            parse_config(self._config, config)
-        except Violation as wrong:
-            of_config.append(wrong)
+        """Returns the violations that the host gets: the mode's own, and that of a config which does not fit."""
+        of_config = self._config_violations(config)
         try:
             own = collect(lambda: self._validate(job, config))
         except Exception:
-            # It may count on a config that fits, and the violation says more than the traceback would.
+            # The mode may count on a config that fits, and the violation says more than the traceback would.
             if of_config:
                 return of_config
             raise
-        return own + [wrong for wrong in of_config if wrong not in own]
+        return own + [violation for violation in of_config if violation not in own]
+
+    def _config_violations(self, config: Document) -> list[Violation]:
+        try:
+            parse_config(self._config, config)
+        except Violation as violation:
+            return [violation]
+        return []
 
     def reconcile(self, snapshot: Snapshot) -> Plan:
-        """The plan that the host gets."""
+        """Returns the plan that the host gets."""
         plan = self._reconcile(snapshot)
         if not isinstance(plan, Plan):
             raise TypeError(f"reconcile must return a Plan, not {plan!r}")
         if not isinstance(plan.status, Status):
             raise TypeError(f"a plan's status must be a Status, such as Status(Phase.RUNNING), not {plan.status!r}")
-        # The host refuses a move out of these two, and a mode should not have to remember that.
+        # The host allows no move out of a final phase, and a mode should not have to remember that.
         if snapshot.attempt.phase in (Phase.COMPLETE, Phase.FAILED):
             return replace(plan, status=replace(plan.status, phase=snapshot.attempt.phase))
         return plan

@@ -37,7 +37,7 @@ class Status:
     _: KW_ONLY
     reason: Reason | None = None
     job_status: JobStatus | None = None
-    """In place of Ray's."""
+    """Reported in place of Ray's."""
     retry: Retry = Retry.NEVER
 
     @classmethod
@@ -49,11 +49,13 @@ class Status:
         retry: Retry = Retry.NEW_CLUSTER,
         job_status: JobStatus | None = None,
     ) -> Self:
-        """Failed, and by default retried on a new cluster while `backoffLimit` allows."""
+        """Fails the attempt. By default the job is retried on a new cluster while `backoffLimit` allows."""
         return cls(Phase.FAILED, message, reason=reason, retry=retry, job_status=job_status)
 
 
 class ObjectPolicy(StrEnum):
+    """What the host does with a planned object."""
+
     CREATE_ONCE = "createOnce"
     APPLY = "apply"
     DELETE = "delete"
@@ -61,7 +63,7 @@ class ObjectPolicy(StrEnum):
 
 @dataclass
 class PlannedObject:
-    """The host sets its namespace, its owner and its own labels."""
+    """An object in a plan. The host sets its namespace, its owner and its own labels."""
 
     policy: ObjectPolicy
     object: dict[str, Any]
@@ -69,7 +71,7 @@ class PlannedObject:
 
 @dataclass
 class Event:
-    """Recorded on the RayJob when a plan first holds it."""
+    """An event for the RayJob, which is recorded when a plan first holds it."""
 
     reason: str
     """One word in UpperCamelCase."""
@@ -88,22 +90,22 @@ class Plan:
     status: Status
     _: KW_ONLY
     hold_cluster: bool = False
-    """Do not create the cluster yet. One that exists stays."""
+    """Whether the cluster is not to be created yet. A cluster that exists stays."""
     cluster_patch: list[dict[str, Any]] = field(default_factory=list)
     """A JSON Patch to the spec, labels and annotations of the cluster that will be created."""
     later_pods: list[dict[str, Any]] = field(default_factory=list)
     """A template for each Pod that will run beside the cluster, so that a gang scheduler can count it."""
     objects: list[PlannedObject] = field(default_factory=list)
-    """One that is left out of a later plan stays."""
+    """Objects to create, keep or delete. One that is left out of a later plan stays."""
     submit: Request | None = None
     """What the host submits to Ray. It does so at most once in an attempt."""
     events: list[Event] = field(default_factory=list)
     state: str = ""
-    """At most 1 KiB, for the next snapshot."""
+    """What the next snapshot will have as its `state`, at most 1 KiB."""
     wake_at: datetime | None = None
     """When to be called again even if nothing else has changed."""
     hold_teardown: bool = False
-    """While the attempt is ending: keep the cluster, for at most the mode's grace period."""
+    """Whether to keep the cluster of an attempt that is ending, for at most the mode's grace period."""
     extensions: dict[str, Any] = field(default_factory=dict)
     """What only newer hosts know, such as `headRunsOnce`. Name each in `Descriptor.requires`, or ask `host_has`."""
 

@@ -31,28 +31,38 @@ class Policy(Generic[Config]):
         mutate: Callable[[Subject, Config, Patch], None] | None = None,
         validate: Callable[[Subject, Config], Found] | None = None,
     ) -> None:
-        self.name, self.version = name, version
-        self.mutates, self.validates = mutate is not None, validate is not None
-        self._config, self._check_config, self._mutate, self._validate = config, check_config, mutate, validate
-        # Now, so that a type that cannot be read fails the build, and no call pays for looking into it.
+        self.name = name
+        self.version = version
+        self.mutates = mutate is not None
+        self.validates = validate is not None
+        self._config = config
+        self._check_config = check_config
+        self._mutate = mutate
+        self._validate = validate
+        # The parser is made now, so that a type that cannot be read fails the build, and no call pays for making it.
         parser_for(config)
 
     def check_config(self, config: Mapping[str, Any]) -> list[Violation]:
-        """What the host is told of a config."""
-        # Strictly, or a misspelt setting would be a rule that silently does not hold.
+        """Returns what the host is told of a config."""
+        # The config is read strictly, or a misspelt setting would be a rule that silently does not hold.
         return collect(lambda: self._check_config(parse_config(self._config, config, strict=True)))
 
     def mutate(self, subject: Subject, config: Mapping[str, Any]) -> Patch:
-        """The patch that the host gets."""
+        """Returns the patch that the host gets."""
         patch = Patch(subject)
-        returned: object = self._mutate(subject, parse_config(self._config, config), patch) if self._mutate else None
-        # Or the policy would silently change nothing.
+        if self._mutate is None:
+            return patch
+        returned: object = self._mutate(subject, parse_config(self._config, config), patch)
+        # A coroutine or a generator has not run, and a list of operations is not used: nothing would change.
         if isinstance(returned, Awaitable | Iterable):
             kind = type(returned).__name__
             raise TypeError(f"mutate must make its changes through `patch`, and not return a {kind}")
         return patch
 
     def validate(self, subject: Subject, config: Mapping[str, Any]) -> list[Violation]:
-        """The violations that the host gets."""
+        """Returns the violations that the host gets."""
         parsed = parse_config(self._config, config)
-        return collect(lambda: self._validate(subject, parsed) if self._validate else ())
+        validate = self._validate
+        if validate is None:
+            return []
+        return collect(lambda: validate(subject, parsed))

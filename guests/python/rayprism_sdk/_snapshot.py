@@ -1,6 +1,6 @@
 """What a mode is shown. Each enum's values are spelt as in a case file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -9,7 +9,10 @@ from typing import Any, NamedTuple, Self
 from ._document import Document
 from ._request import Request
 
+# The longest name that a batch Job may have, since its Pods carry the name as a label.
 _LONGEST_NAME = 63
+# The length of a dash and eight hexadecimal digits.
+_HASH_SUFFIX_LENGTH = 9
 
 
 class Kind(NamedTuple):
@@ -30,7 +33,7 @@ class Phase(StrEnum):
 
 
 class EndingCause(StrEnum):
-    """After `DEADLINE` and `FINISHED` the attempt's objects stay. After the others they are removed."""
+    """Why an attempt is over. After `DEADLINE` and `FINISHED` its objects stay, and otherwise they are removed."""
 
     DEADLINE = "deadline"
     SUSPEND = "suspend"
@@ -71,10 +74,10 @@ class Cluster:
     """The RayCluster as it is now."""
     ready: bool
     desired_workers: int
-    """Worker Pods, over all groups that are not suspended."""
+    """The number of worker Pods, over all groups that are not suspended."""
     min_workers: int
     head_pod: Document | None
-    """Its metadata, its phase, its conditions and its containers' states."""
+    """The head Pod: its metadata, its phase, its conditions and its containers' states."""
 
     @property
     def is_selected(self) -> bool:
@@ -82,12 +85,12 @@ class Cluster:
         return self.desired is None
 
     def at(self, pointer: str, default: Any = None) -> Any:
-        """As `Document.at`, in the live cluster, or else in the desired one."""
+        """Looks as `Document.at` does in the live cluster, or else in the desired one."""
         cluster = self.desired if self.live is None else self.live
         return default if cluster is None else cluster.at(pointer, default)
 
     def head_spec(self) -> Document:
-        """The head's Pod spec, as its template has it. It is empty while a selected cluster does not exist."""
+        """Returns the head's Pod spec, as its template has it. It is empty while a selected cluster does not exist."""
         return Document(self.at("/spec/headGroupSpec/template/spec", {}))
 
 
@@ -122,20 +125,24 @@ class Completion:
 
     @classmethod
     def of_container(cls, pod: Document, name: str) -> Self:
-        """Of the container with that name in a Pod."""
-        statuses = pod.at("/status/containerStatuses", [])
-        return next((cls._of_status(status) for status in statuses if status.get("name") == name), cls())
+        """Returns how far the container with that name in a Pod has come."""
+        for status in pod.at("/status/containerStatuses", []):
+            if status.get("name") == name:
+                return cls._of_status(status)
+        return cls()
 
     @classmethod
     def _of_status(cls, status: dict[str, Any]) -> Self:
-        end = Document(status).at("/state/terminated", {})
-        code, message = end.get("exitCode"), end.get("message") or ""
+        terminated = Document(status).at("/state/terminated", {})
+        code = terminated.get("exitCode")
+        message = terminated.get("message") or ""
         if code is None:
             return cls()
         if code == 0:
             return cls(succeeded=True, message=message)
-        cause = f": {message.strip()}" if message.strip() else f" ({end.get('reason', 'Error')})"
-        return cls(failed=True, message=f"exit code {code}{cause}")
+        if message.strip():
+            return cls(failed=True, message=f"exit code {code}: {message.strip()}")
+        return cls(failed=True, message=f"exit code {code} ({terminated.get('reason', 'Error')})")
 
 
 class ObjectState(StrEnum):
@@ -158,27 +165,41 @@ class Object:
     name: str
     state: ObjectState
     live: Document | None = None
-    """While `LIVE`. A batch Job comes without `spec.template`, and a Secret without `data`."""
+    """The object, while it is `LIVE`. A batch Job comes without `spec.template`, and a Secret without `data`."""
     pods: Sequence[Document] = ()
     """The Pods that it controls, oldest first."""
     refusal: str | None = None
-    """While `REFUSED`: a quota, an invalid field, a name that someone else holds."""
+    """Why it is `REFUSED`: a quota, an invalid field, a name that someone else holds."""
 
     def completion(self) -> Completion:
-        """How far this batch Job has come. The message is that of its last Pod to end that way."""
+        """Returns how far this batch Job has come. The message is that of its last Pod to end that way."""
         if self.state == ObjectState.GONE:
             return Completion(failed=True, message=f"Job {self.name} was deleted")
         if self.live is None:
             return Completion()
-        held = {it.get("type"): it for it in self.live.at("/status/conditions", []) if it.get("status") == "True"}
-        statuses = (status for pod in reversed(self.pods) for status in pod.at("/status/containerStatuses", []))
-        ends = map(Completion._of_status, statuses)
-        if "Complete" in held:
-            return next((end for end in ends if end.succeeded and end.message), Completion(succeeded=True))
-        if "Failed" in held:
-            cause = held["Failed"].get("message") or held["Failed"].get("reason") or "no reason given"
-            return next((end for end in ends if end.failed), Completion(failed=True, message=cause))
+
+        conditions = self.live.at("/status/conditions", [])
+        true_conditions = {
+            condition.get("type"): condition for condition in conditions if condition.get("status") == "True"
+        }
+        if "Complete" in true_conditions:
+            for container in self._containers():
+                if container.succeeded and container.message:
+                    return container
+            return Completion(succeeded=True)
+        if failure := true_conditions.get("Failed"):
+            for container in self._containers():
+                if container.failed:
+                    return container
+            cause = failure.get("message") or failure.get("reason") or "no reason given"
+            return Completion(failed=True, message=cause)
         return Completion()
+
+    def _containers(self) -> Iterator[Completion]:
+        """Yields how far each container of its Pods has come, the newest Pod first."""
+        for pod in reversed(self.pods):
+            for status in pod.at("/status/containerStatuses", []):
+                yield Completion._of_status(status)
 
 
 class JobStatus(StrEnum):
@@ -232,7 +253,7 @@ class Ray:
 
     job: JobView
     record: JobRecord | None = None
-    """While the job is `FOUND`."""
+    """Ray's record, while the job is `FOUND`."""
     unreachable_since: datetime | None = None
     session: str | None = None
     """The Ray session of this attempt. A head that restarts without its state has a new one."""
@@ -245,8 +266,9 @@ class Ray:
     @property
     def result(self) -> JobRecord | None:
         """Ray's record of the job, if it has ended."""
-        is_active = self.record is None or self.record.status in (JobStatus.PENDING, JobStatus.RUNNING)
-        return None if is_active else self.record
+        if self.record is None or self.record.status in (JobStatus.PENDING, JobStatus.RUNNING):
+            return None
+        return self.record
 
     @property
     def has_seen_job(self) -> bool:
@@ -259,7 +281,7 @@ class Snapshot:
     """Everything that a mode may know about one RayJob, at one moment."""
 
     now: datetime
-    """A guest has no other clock."""
+    """The time. A guest has no other clock."""
     config: Document
     """The SubmissionMode's `config`."""
     state: str
@@ -277,24 +299,37 @@ class Snapshot:
     _request: Document = field(repr=False)
 
     def request(self) -> Request:
-        """The submission that the RayJob describes, ready to be edited."""
+        """Returns the submission that the RayJob describes, ready to be edited."""
         return Request(self._request.at(""))
 
     def object(self, kind: str, name: str) -> Object | None:
-        """The object of that kind and name, if this attempt has planned or owns one."""
-        return next((it for it in self.objects if (it.kind.kind, it.name) == (kind, name)), None)
+        """Returns the object of that kind and name, if this attempt has planned or owns one."""
+        for observed in self.objects:
+            if observed.kind.kind == kind and observed.name == name:
+                return observed
+        return None
 
     def child_name(self, role: str) -> str:
-        """The job's name, a dash and `role`, as the name of a batch Job. A long name is cut to fit, and gets a hash."""
-        job, room = self.job.name, _LONGEST_NAME - 1 - len(role)
+        """Makes a name for a batch Job from the RayJob's name, a dash and `role`.
+
+        If that is too long, the RayJob's name is cut to fit and gets a hash.
+        """
+        job = self.job.name
+        room = _LONGEST_NAME - len(f"-{role}")
         if len(job) <= room:
             return f"{job}-{role}"
-        # FNV-1a, as in the other SDKs, so that a mode can be ported under running jobs.
-        digest = 0x811C9DC5
-        for byte in job.encode():
-            digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF
-        return f"{job[: max(room - 9, 0)].rstrip('.-')}-{digest:08x}-{role}"
+        end = max(room - _HASH_SUFFIX_LENGTH, 0)
+        start_of_name = job[:end].rstrip(".-")
+        return f"{start_of_name}-{_fnv1a(job):08x}-{role}"
 
     def host_has(self, capability: str) -> bool:
         """Whether the host has a capability, for a mode that can do without it."""
         return capability in self.extensions.at("/capabilities", [])
+
+
+def _fnv1a(text: str) -> int:
+    """Hashes as the other SDKs do, so that a mode can be ported under running jobs."""
+    digest = 0x811C9DC5
+    for byte in text.encode():
+        digest = ((digest ^ byte) * 0x01000193) & 0xFFFFFFFF
+    return digest

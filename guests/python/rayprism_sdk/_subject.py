@@ -47,7 +47,7 @@ class PodSet:
     resources: Mapping[str, Quantity]
     """What one Pod holds: the larger of each request and limit."""
     containers: Sequence[Container]
-    """Init containers and those that the operator adds, too."""
+    """Its containers, with the init containers and those that the operator adds."""
     image_volumes: Sequence[ImageVolume]
 
 
@@ -56,11 +56,11 @@ class Totals:
     """Sums over a workload at its largest."""
 
     workers: int
-    """Worker Pods."""
+    """The number of worker Pods."""
     resources: Mapping[str, Quantity]
 
     def of(self, resource: str) -> float:
-        """How much of a resource, such as `nvidia.com/gpu`, the workload can hold."""
+        """Returns how much of a resource, such as `nvidia.com/gpu`, the workload can hold."""
         return self.resources[resource].value if resource in self.resources else 0.0
 
 
@@ -85,9 +85,15 @@ class Subject:
     """What later hosts add."""
 
     def at(self, pointer: str, default: Any = None) -> Any:
-        """As `Document.at`, for a pointer that begins with a part, such as `/cluster/spec/rayVersion`."""
-        parts = {"owner": self.owner, "namespace": self.namespace, "cluster": self.cluster, "request": self.request}
-        found = find({**parts, "templates": list(self.templates)}, pointer)
+        """Looks as `Document.at` does, for a pointer that begins with a part, such as `/cluster/spec/rayVersion`."""
+        parts = {
+            "owner": self.owner,
+            "namespace": self.namespace,
+            "cluster": self.cluster,
+            "templates": list(self.templates),
+            "request": self.request,
+        }
+        found = find(parts, pointer)
         return default if found is None else clone(found)
 
     @property
@@ -96,15 +102,16 @@ class Subject:
         return self.owner.get("kind") == "RayJob"
 
     def label(self, key: str) -> str | None:
-        """One of the owner's labels."""
+        """Returns one of the owner's labels."""
         return self.owner.label(key)
 
     def containers(self) -> Iterator[Container]:
-        """Those of all Pods."""
+        """Returns the containers of all Pods."""
         return (container for pods in self.pods for container in pods.containers)
 
     @classmethod
     def _of(cls, parts: Mapping[str, Any]) -> Self:
+        """Builds a subject from the parsed JSON of each of its parts."""
         return cls(
             owner=document(parts["owner"]),
             namespace=document(parts["namespace"]),
@@ -125,11 +132,18 @@ def _pod_set(pods: dict[str, Any]) -> PodSet:
         pointer=pods["pointer"],
         max_count=pods["maxCount"],
         resources=_resources(pods),
-        containers=[
-            Container(name=it["name"], image=it["image"], init=it["init"], field=it["field"], pointer=it.get("pointer"))
-            for it in pods["containers"]
-        ],
-        image_volumes=[ImageVolume(image=it["image"], field=it["field"]) for it in pods["imageVolumes"]],
+        containers=[_container(container) for container in pods["containers"]],
+        image_volumes=[ImageVolume(image=volume["image"], field=volume["field"]) for volume in pods["imageVolumes"]],
+    )
+
+
+def _container(container: dict[str, Any]) -> Container:
+    return Container(
+        name=container["name"],
+        image=container["image"],
+        init=container["init"],
+        field=container["field"],
+        pointer=container.get("pointer"),
     )
 
 

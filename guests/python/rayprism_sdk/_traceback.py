@@ -3,31 +3,51 @@
 from traceback import walk_tb
 from types import FrameType
 
+# The SDK's frames that call the guest differ between a component and pytest, and a case must expect the same of both.
+_HIDDEN_FILES = (
+    "rayprism_sdk/_component/",
+    "rayprism_sdk/testing/",
+    "rayprism_sdk/_mode.py",
+    "rayprism_sdk/_policy.py",
+    "rayprism_sdk/_violation.py",
+)
+
 
 def describe(error: BaseException) -> str:
-    """Reads no source, as Python's own would: a guest has no files, and a job's author sees the text."""
-    chain: list[BaseException] = []
-    cause: BaseException | None = error
-    while cause is not None and not any(cause is seen for seen in chain):
-        chain.append(cause)
-        cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
-    text = "\n\nThat led to:\n\n".join(_one(link) for link in reversed(chain))
+    """Formats an exception and its causes, the earliest first.
+
+    Unlike Python's own traceback, it quotes no source: a guest has no files, and a job's author sees the text.
+    """
+    tracebacks = [_describe_one(link) for link in reversed(_chain(error))]
+    text = "\n\nThat led to:\n\n".join(tracebacks)
     return text.encode(errors="backslashreplace").decode()
 
 
-def _one(error: BaseException) -> str:
-    frames = [(_file(frame), line, frame.f_code.co_name) for frame, line in walk_tb(error.__traceback__)]
-    # What calls the guest differs between a component and pytest, and a case must expect the same of both.
-    shown = [frame for frame in frames if not frame[0].startswith(_CALLERS)]
-    lines = [f'  File "{file}", line {line}, in {function}' for file, line, function in shown]
+def _chain(error: BaseException) -> list[BaseException]:
+    """Lists an exception, its cause and so on. Causes may form a circle, so each is listed once."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is seen for seen in chain):
+        chain.append(link)
+        context = None if link.__suppress_context__ else link.__context__
+        link = link.__cause__ or context
+    return chain
+
+
+def _describe_one(error: BaseException) -> str:
+    frames = []
+    for frame, line in walk_tb(error.__traceback__):
+        file = _file(frame)
+        if not file.startswith(_HIDDEN_FILES):
+            frames.append(f'  File "{file}", line {line}, in {frame.f_code.co_name}')
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return "\n".join(["Traceback (most recent call last):", *lines, summary] if lines else [summary])
-
-
-_CALLERS = tuple(f"rayprism_sdk/{it}" for it in ("_component/", "testing/", "_mode.", "_policy.", "_violation."))
+    if not frames:
+        return summary
+    return "\n".join(["Traceback (most recent call last):", *frames, summary])
 
 
 def _file(frame: FrameType) -> str:
-    """By its module, so that it does not depend on where the project lies."""
-    module = str(frame.f_globals.get("__name__", "?"))
-    return module.replace(".", "/") + ("/__init__.py" if "__path__" in frame.f_globals else ".py")
+    """Names a frame's file after its module, so that the name does not depend on where the project lies."""
+    path = str(frame.f_globals.get("__name__", "?")).replace(".", "/")
+    is_package = "__path__" in frame.f_globals
+    return f"{path}/__init__.py" if is_package else f"{path}.py"

@@ -15,20 +15,22 @@ _MILLIS = re.compile(r"[+-]?[0-9]+")
 
 
 def by_ray(snapshot: Snapshot) -> Status | None:
-    """The status by what Ray says, or `None` while Ray has not seen the job."""
+    """Returns the status by what Ray says, or `None` while Ray has not seen the job."""
     if snapshot.ray.record:
         return _by_record(snapshot, snapshot.ray.record)
-    return lost() if snapshot.ray.job == JobView.LOST else None
+    if snapshot.ray.job == JobView.LOST:
+        return lost()
+    return None
 
 
 def lost() -> Status:
-    """The status of an attempt whose job went down with its head."""
+    """Returns the status of an attempt whose job went down with its head."""
     message = "The job was lost: its head or its cluster is gone, or Ray no longer knows it."
     return Status.failed(Reason.APP_FAILED, message, job_status=JobStatus.FAILED)
 
 
 def with_submitter(snapshot: Snapshot, submitter: Completion) -> Plan | None:
-    """The plan for an attempt that a container submits, or `None` while neither it nor Ray has anything to say.
+    """Returns the plan for an attempt that a container submits, or `None` while neither it nor Ray has news.
 
     The attempt ends only when both have ended, so that the submitter's log is whole.
     """
@@ -36,7 +38,7 @@ def with_submitter(snapshot: Snapshot, submitter: Completion) -> Plan | None:
         case JobView.FOUND if not submitter.ended:
             return Plan(Status(Phase.RUNNING))
         case JobView.FOUND if not snapshot.ray.result and FAIL_WITH_SUBMITTER.is_on(snapshot):
-            return _fail_with(snapshot, submitter)
+            return _fail_with_submitter(snapshot, submitter)
         case JobView.NOT_FOUND if submitter.failed:
             return _submitter_failed(submitter)
         case JobView.NOT_FOUND if submitter.succeeded:
@@ -52,8 +54,10 @@ def may_start(snapshot: Snapshot) -> bool:
     """Whether the cluster has as much as the job's `startWhen` asks for."""
     if snapshot.cluster.ready:
         return True
-    # As a cluster stays ready, whatever becomes of its Pods.
-    has_started = snapshot.cluster.live is not None and snapshot.attempt.phase in (Phase.WAITING, Phase.RUNNING)
+    # A start is not taken back, just as a cluster stays ready whatever becomes of its Pods.
+    is_past_start = snapshot.attempt.phase in (Phase.WAITING, Phase.RUNNING)
+    has_started = is_past_start and snapshot.cluster.live is not None
+    # The host reports progress only once the head is ready.
     match start_when(snapshot):
         case StartWhen.MIN_WORKERS:
             return has_started or snapshot.extensions.at("/clusterProgress/hasMinWorkers") is True
@@ -63,7 +67,7 @@ def may_start(snapshot: Snapshot) -> bool:
 
 
 def before_submission(snapshot: Snapshot) -> Status:
-    """The status of an attempt that has not been submitted yet.
+    """Returns the status of an attempt that has not been submitted yet.
 
     A ready cluster whose dashboard does not answer counts as Running, since only there does the host time it out.
     """
@@ -72,7 +76,7 @@ def before_submission(snapshot: Snapshot) -> Status:
 
 
 def timer(snapshot: Snapshot, length: timedelta) -> tuple[str, datetime]:
-    """A wait that begins when a plan first saves it: the `state` to save, and when the wait ends."""
+    """Times a wait that begins when a plan first saves it. Returns the `state` to save, and when the wait ends."""
     # The job's author can edit the state, and `int` reads more than digits.
     if _MILLIS.fullmatch(snapshot.state):
         with suppress(OverflowError):
@@ -86,15 +90,17 @@ def _by_record(snapshot: Snapshot, record: JobRecord) -> Status:
         return Status(Phase.RUNNING)
     if record.status != JobStatus.FAILED:
         return Status(Phase.COMPLETE)
-    reuses = snapshot.cluster.is_selected or RETRY_ON_SAME_CLUSTER.is_on(snapshot)
-    return Status.failed(Reason.APP_FAILED, retry=Retry.SAME_CLUSTER if reuses else Retry.NEW_CLUSTER)
+    keeps_cluster = snapshot.cluster.is_selected or RETRY_ON_SAME_CLUSTER.is_on(snapshot)
+    retry = Retry.SAME_CLUSTER if keeps_cluster else Retry.NEW_CLUSTER
+    return Status.failed(Reason.APP_FAILED, retry=retry)
 
 
 def _submitter_failed(submitter: Completion) -> Plan:
     return Plan(Status.failed(Reason.SUBMISSION_FAILED, f"The submitter failed: {submitter.message}"))
 
 
-def _fail_with(snapshot: Snapshot, submitter: Completion) -> Plan:
+def _fail_with_submitter(snapshot: Snapshot, submitter: Completion) -> Plan:
+    """Plans for `onSubmitterExit: Fail`, once the submitter has ended while Ray still runs the job."""
     if submitter.failed:
         return _submitter_failed(submitter)
     state, deadline = timer(snapshot, _SUBMITTER_LEAD)

@@ -8,7 +8,7 @@ def _to_console(level: str, message: str) -> None:
     print(f"{level}: {message}", file=sys.stderr)
 
 
-# A component replaces it.
+# In a component, this is replaced with the host's log.
 _write: Callable[[str, str], None] = _to_console
 
 

@@ -19,15 +19,17 @@ CONTAINER = "ray-job-submitter"
 PROGRAM = Path(__file__).with_name("_submitter.py.in").read_text(encoding="utf-8")
 """The program's source. It travels in the container's environment, so the image needs nothing but Ray."""
 
+# The script that runs the program, with whichever of `python` and `python3` the image has.
 _LAUNCH = 'type -P python >/dev/null && exec python -c "$RAYPRISM_PROGRAM"; exec python3 -c "$RAYPRISM_PROGRAM"'
+# The variables by which Ray's client finds its credentials.
 _AUTH_VARIABLES = ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_ENABLE_K8S_TOKEN_AUTH")
-# Linux refuses to start a process with a variable of more than 128 KiB.
+# The most of a request that goes into one variable. Linux starts no process with one of more than 128 KiB.
 _CHUNK_BYTES = 100_000
-_WORD = re.compile(r"\w", re.ASCII)
+_NAME_CHARACTER = re.compile(r"\w", re.ASCII)
 
 
 def default_container(head_spec: dict[str, Any]) -> dict[str, Any]:
-    """A submitter container that has only what it takes from the head: the image, and the rights to run it."""
+    """Makes a submitter container that has only what it takes from the head: the image, and the rights to run it."""
     resources = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
     container = {"name": CONTAINER, "resources": resources}
     inherit_container(container, head_spec)
@@ -36,7 +38,8 @@ def default_container(head_spec: dict[str, Any]) -> dict[str, Any]:
 
 def inherit_container(container: dict[str, Any], head_spec: dict[str, Any]) -> None:
     """Gives a container the head's image, pull policy and security context, where it has none of its own."""
-    inherit(container, find(head_spec, "/containers/0") or {}, ["image", "imagePullPolicy", "securityContext"])
+    ray = find(head_spec, "/containers/0") or {}
+    inherit(container, ray, ["image", "imagePullPolicy", "securityContext"])
 
 
 def inherit_pod(pod_spec: dict[str, Any], head_spec: dict[str, Any]) -> None:
@@ -46,13 +49,14 @@ def inherit_pod(pod_spec: dict[str, Any], head_spec: dict[str, Any]) -> None:
     so it is mounted only if the spec asks for it.
     """
     inherit(pod_spec, head_spec, ["imagePullSecrets", "securityContext"])
-    if not _service_account(pod_spec) and (account := _service_account(head_spec)):
+    account = _service_account(head_spec)
+    if account and not _service_account(pod_spec):
         inherited = {"serviceAccountName": account, "automountServiceAccountToken": False}
         inherit(pod_spec, inherited, inherited.keys())
 
 
 def inherit(target: dict[str, Any], source: dict[str, Any], fields: Iterable[str]) -> None:
-    """Copies the fields that `target` leaves unset."""
+    """Copies from `source` those of `fields` that `target` leaves unset."""
     for field in fields:
         if target.get(field) in (None, "") and source.get(field) is not None:
             target[field] = clone(source[field])
@@ -61,7 +65,7 @@ def inherit(target: dict[str, Any], source: dict[str, Any], fields: Iterable[str
 def configure(container: dict[str, Any], snapshot: Snapshot, address: str, request: Request) -> None:
     """Makes `container` submit `request` to the dashboard at `address`.
 
-    One that has a `command` of its own keeps it, and gets only the address, the id and the credentials.
+    A container that has a `command` of its own keeps it, and gets only the address, the id and the credentials.
     """
     _connect(container, snapshot, address)
     if container.get("command"):
@@ -70,9 +74,7 @@ def configure(container: dict[str, Any], snapshot: Snapshot, address: str, reque
         set_env(container, "RAYPRISM_SESSION", snapshot.ray.session)
     if EXPAND_IN_SUBMITTER.is_on(snapshot):
         set_env(container, "RAYPRISM_EXPAND", "1")
-    # As JSON escapes, dollar signs mean nothing to Kubernetes, and need no doubling.
-    for index, chunk in enumerate(_chunks(to_json(request).replace("$", "\\u0024"))):
-        set_env(container, f"RAYPRISM_REQUEST_{index}", chunk)
+    _set_request(container, request)
     _run_program(container, snapshot)
 
 
@@ -99,23 +101,39 @@ def merge(parent: dict[str, Any], field: str, additions: Iterable[dict[str, Any]
 
 def warn_of_local_variables(plan: Plan, snapshot: Snapshot, container: dict[str, Any], request: Request) -> None:
     """Warns of each variable that the request uses and only `container` has: Ray gets the text unexpanded."""
-    uses = [after.lstrip("{(") for after in to_json(request).split("$")[1:]]
-    if not uses or EXPAND_IN_SUBMITTER.is_on(snapshot):
+    text = to_json(request)
+    if "$" not in text or EXPAND_IN_SUBMITTER.is_on(snapshot):
         return
     on_head = _variables(snapshot.cluster.head_spec().at("/containers/0", {}))
     on_cluster = {*on_head, *request.at("/runtime_env/env_vars", {})}
+    references = [after_dollar.lstrip("{(") for after_dollar in text.split("$")[1:]]
     for name in _variables(container):
-        if name not in on_cluster and any(use.startswith(name) and not _WORD.match(use, len(name)) for use in uses):
+        if name not in on_cluster and any(_begins_with_name(reference, name) for reference in references):
             remedy = "Set it on the head, or annotate the job with rayprism.dev/entrypointShell: Submitter."
             plan.warn("SubmitterVariable", f"The job uses ${name}, which only the submitter has. {remedy}")
 
 
+def _begins_with_name(text: str, name: str) -> bool:
+    """Whether `text` begins with `name`, and not merely with a longer name that begins the same."""
+    return text.startswith(name) and not _NAME_CHARACTER.match(text, len(name))
+
+
 def _service_account(pod_spec: dict[str, Any]) -> Any:
+    """Returns the service account that a Pod's spec names, in the current field or in the deprecated one."""
     return pod_spec.get("serviceAccountName") or pod_spec.get("serviceAccount")
 
 
 def _variables(container: dict[str, Any]) -> list[str]:
+    """Lists the names of a container's variables."""
     return [variable["name"] for variable in container.get("env") or [] if "name" in variable]
+
+
+def _set_request(container: dict[str, Any], request: Request) -> None:
+    """Puts the request into the variables `RAYPRISM_REQUEST_0` and so on, which the program joins."""
+    # As JSON escapes, dollar signs mean nothing to Kubernetes, and need no doubling.
+    body = to_json(request).replace("$", "\\u0024")
+    for index, chunk in enumerate(_chunks(body)):
+        set_env(container, f"RAYPRISM_REQUEST_{index}", chunk)
 
 
 def _chunks(text: str) -> Iterator[str]:
@@ -128,6 +146,7 @@ def _chunks(text: str) -> Iterator[str]:
 
 
 def _connect(container: dict[str, Any], snapshot: Snapshot, address: str) -> None:
+    """Gives `container` the dashboard's address, the job's id and the credentials."""
     set_env(container, "PYTHONUNBUFFERED", "1")
     set_env(container, "RAY_DASHBOARD_ADDRESS", address)
     set_env(container, "RAY_JOB_SUBMISSION_ID", snapshot.attempt.job_id or "")
@@ -142,12 +161,15 @@ def _import_auth_variables(container: dict[str, Any], sources: Sequence[dict[str
     Any source may have any of them, and the last that does counts. A Pod says that by repeating the name, but a
     RayCluster may not. So our program, which also runs in the head Pod, gets the earlier sources under aliases.
     """
-    runs_our_program, present = not container.get("command"), _variables(container)
-    for name in (it for it in _AUTH_VARIABLES if it not in present):
+    runs_our_program = not container.get("command")
+    present = _variables(container)
+    for name in _AUTH_VARIABLES:
+        if name in present:
+            continue
         references = [reference for source in sources if (reference := _key_reference(source, name))]
         for index, reference in enumerate(references):
-            needs_alias = runs_our_program and index + 1 < len(references)
-            alias = f"RAYPRISM_AUTH_{index:03}_{name}" if needs_alias else name
+            is_last = index + 1 == len(references)
+            alias = f"RAYPRISM_AUTH_{index:03}_{name}" if runs_our_program and not is_last else name
             container["env"].append({"name": alias, "valueFrom": reference})
 
 
@@ -156,9 +178,13 @@ def _key_reference(source: dict[str, Any], variable: str) -> dict[str, Any] | No
     prefix = source.get("prefix") or ""
     if not variable.startswith(prefix) or variable == prefix:
         return None
-    for whole, one_key in (("secretRef", "secretKeyRef"), ("configMapRef", "configMapKeyRef")):
-        if (name := find(source, f"/{whole}/name")) is not None:
-            return {one_key: {"name": name, "key": variable.removeprefix(prefix), "optional": True}}
+    key = variable.removeprefix(prefix)
+    secret = find(source, "/secretRef/name")
+    if secret is not None:
+        return {"secretKeyRef": {"name": secret, "key": key, "optional": True}}
+    config_map = find(source, "/configMapRef/name")
+    if config_map is not None:
+        return {"configMapKeyRef": {"name": config_map, "key": key, "optional": True}}
     return None
 
 

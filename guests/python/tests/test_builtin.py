@@ -24,6 +24,7 @@ def test_each_passes_the_cases_of_the_one_in_rust(name, case):
 
 
 def snapshot_as_json(case):
+    """Answers the calls `describe` and `validate`, and returns the argument of the next, which is `reconcile`."""
     descriptor = {"name": "Reader", "jobId": "host"}
     with closing(Host("mode", case)) as host:
         for answer in (descriptor, []):
@@ -43,7 +44,7 @@ def test_each_answers_as_the_one_in_rust_to_snapshots_that_no_case_has(name, sna
     for index in range(int(os.environ.get("MIXES", 40))):
         mixed = dict(draw.choice(snapshots))
         for part in draw.sample(["job", "config", "request", "attempt", "access", "objects", "ray", "extensions"], 3):
-            mixed[part] = draw.choice([it[part] for it in snapshots if part in it])
+            mixed[part] = draw.choice([other[part] for other in snapshots if part in other])
         (tmp_path / f"{index}.yaml").write_text(json.dumps({"snapshot": mixed}))
     in_rust = GUESTS.parent / f"target/guests/components/{name}-mode.wasm"
     command = [os.environ.get("RAYPRISM", "rayprism"), "mode", "test", in_rust, "--cases", tmp_path, "--bless"]
@@ -51,5 +52,6 @@ def test_each_answers_as_the_one_in_rust_to_snapshots_that_no_case_has(name, sna
 
     for case in testing.cases(tmp_path):
         assert "expect" in case.read_text()
-        # Only the case's own finding: a mix may be one that no mode can cope with.
-        assert testing._findings(MODES[name].mode, case, [])[0][0]["failure"] is None, case.read_text()
+        # Only the case's own result counts, since a mix may be one that no mode can cope with.
+        own_result = testing._run_case(MODES[name].mode, case, []).results[0]
+        assert own_result["failure"] is None, case.read_text()

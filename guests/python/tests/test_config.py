@@ -1,3 +1,5 @@
+"""Reading a config into a dataclass, and quantities."""
+
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, Optional
@@ -46,13 +48,24 @@ def test_each_type_is_read():
         "anything": [1],
         "URL": "u",
     }
-    queues, volume = [Queue("a", Queue("b", None))], Document(emptyDir={})
-    expected = Config(2, False, 2.0, Quantity("1024Mi"), Tier.GOLD, "Warn", queues, {"A": "b"}, volume, [1], "u")
+    expected = Config(
+        max_gpus=2,
+        dry_run=False,
+        share=2.0,
+        memory=Quantity("1024Mi"),
+        tier=Tier.GOLD,
+        action="Warn",
+        queues=[Queue("a", Queue("b", None))],
+        env={"A": "b"},
+        volume=Document(emptyDir={}),
+        anything=[1],
+        url="u",
+    )
     assert parse_config(Config, given, strict=True) == expected
 
 
 @pytest.mark.parametrize(
-    ("given", "complaint"),
+    ("given", "message"),
     [
         ({"maxGpus": None}, "config.maxGpus: is required"),
         ({"maxGpus": True}, "config.maxGpus: must be a whole number, not true"),
@@ -65,10 +78,10 @@ def test_each_type_is_read():
         ({"queues": [{"name": "a", "nmae": 1}]}, "config.queues[0].nmae: unknown field"),
     ],
 )
-def test_the_field_at_fault_is_named(given, complaint):
+def test_the_field_at_fault_is_named(given, message):
     with pytest.raises(Violation) as raised:
         parse_config(Config, {"maxGpus": 1} | given, strict=True)
-    assert str(raised.value) == complaint
+    assert str(raised.value) == message
 
 
 def test_only_a_policy_refuses_an_unknown_key():

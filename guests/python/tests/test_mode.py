@@ -1,3 +1,5 @@
+"""What the SDK does for a mode, where no case file reaches."""
+
 import json
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -29,10 +31,12 @@ def test_planning_leaves_the_snapshot_alone(snapshot):
 
 
 def test_a_large_request_is_split_between_characters(snapshot):
-    request, container = Request(entrypoint="echo " + "é€$" * 30_000), {}
+    request = Request(entrypoint="echo " + "é€$" * 30_000)
+    container = {}
     submitter.configure(container, snapshot, "head:8265", request)
-    chunks = [it["value"] for it in container["env"] if it["name"].startswith("RAYPRISM_REQUEST_")]
-    assert len(chunks) == 4 and all(len(chunk.encode()) <= 100_000 for chunk in chunks)
+    chunks = [variable["value"] for variable in container["env"] if variable["name"].startswith("RAYPRISM_REQUEST_")]
+    assert len(chunks) == 4
+    assert all(len(chunk.encode()) <= 100_000 for chunk in chunks)
     assert json.loads("".join(chunks)) == request
 
 
@@ -89,7 +93,8 @@ def test_a_wrong_config_is_named_though_validate_trips_over_it():
 
 
 def test_a_violation_that_is_returned_counts():
-    first, second = Violation("a", "first"), Violation("b", "second")
+    first = Violation("a", "first")
+    second = Violation("b", "second")
 
     def found(validate):
         return Mode(Descriptor("M", "0"), reconcile=http.plan, validate=validate).validate(Document(), Document())

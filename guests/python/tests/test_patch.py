@@ -1,3 +1,5 @@
+"""How a policy's changes become a JSON Patch."""
+
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""That cases fail under pytest when they should."""
+"""Cases fail under pytest when they should."""
 
 import os
 import shutil

@@ -1,3 +1,5 @@
+"""The SDK as a package that is installed."""
+
 import subprocess
 import sys
 import zipfile
@@ -16,6 +18,6 @@ def test_the_wheel_is_typed_and_works_on_its_own(tmp_path):
         archive.extractall(tmp_path)
     assert (tmp_path / "rayprism_sdk/py.typed").exists()
     script = "from rayprism_sdk.builtin.k8s_job import submitter; print(submitter.PROGRAM, end='')"
-    # Without site-packages, so it can need nothing else.
+    # Python runs without site-packages, which shows that the wheel needs nothing else.
     printed = subprocess.check_output([sys.executable, "-E", "-S", "-c", script], cwd=tmp_path, text=True)
     assert printed == submitter.PROGRAM

@@ -12,7 +12,7 @@ from .._time import from_millis, to_millis
 from .calls import guarded, load, text
 
 _mode = load("mode", sdk.Mode)
-# While building, where an exception can still be shown.
+# This runs while the component is built, where an exception can still be shown.
 _descriptor = wit.Descriptor(
     name=text(_mode.descriptor.name, "a mode's name"),
     version=text(_mode.descriptor.version, "a mode's version"),
@@ -27,10 +27,18 @@ class WitWorld:
         return _descriptor
 
     def validate(self, job: str, config: str) -> list[wit.Violation]:
-        return guarded(lambda: [_violation(it) for it in _mode.validate(_document(job), _document(config))])
+        def call() -> list[wit.Violation]:
+            violations = _mode.validate(_document(job), _document(config))
+            return [_violation(violation) for violation in violations]
+
+        return guarded(call)
 
     def reconcile(self, snapshot: wit.Snapshot) -> wit.Plan:
-        return guarded(lambda: _plan(_mode.reconcile(_snapshot(snapshot))))
+        def call() -> wit.Plan:
+            plan = _mode.reconcile(_snapshot(snapshot))
+            return _plan(plan)
+
+        return guarded(call)
 
 
 def _violation(violation: sdk.Violation) -> wit.Violation:
@@ -50,7 +58,8 @@ def _optional_time(millis: int | None) -> datetime | None:
 
 
 def _snapshot(snapshot: wit.Snapshot) -> sdk.Snapshot:
-    cluster, access = snapshot.cluster, snapshot.access
+    cluster = snapshot.cluster
+    access = snapshot.access
     return sdk.Snapshot(
         now=from_millis(snapshot.now),
         config=_document(snapshot.config),
@@ -75,22 +84,25 @@ def _snapshot(snapshot: wit.Snapshot) -> sdk.Snapshot:
             volume_mounts=json.loads(access.volume_mounts),
             shell=access.shell,
         ),
-        objects=[_object(it) for it in snapshot.objects],
+        objects=[_object(observed) for observed in snapshot.objects],
         ray=_ray(snapshot.ray),
         extensions=_document(snapshot.extensions),
     )
 
 
 def _attempt(attempt: wit.Attempt) -> sdk.Attempt:
-    end = attempt.ending
     return sdk.Attempt(
         number=attempt.number,
         job_id=attempt.job_id,
         cluster_name=attempt.cluster_name,
         started_at=from_millis(attempt.started_at),
         phase=sdk.Phase[attempt.phase.name],
-        ending=sdk.Ending(cause=sdk.EndingCause[end.cause.name], since=from_millis(end.since)) if end else None,
+        ending=None if attempt.ending is None else _ending(attempt.ending),
     )
+
+
+def _ending(ending: wit.Ending) -> sdk.Ending:
+    return sdk.Ending(cause=sdk.EndingCause[ending.cause.name], since=from_millis(ending.since))
 
 
 _OBJECT_STATES = {
@@ -158,20 +170,27 @@ def _plan(plan: sdk.Plan) -> wit.Plan:
     return wit.Plan(
         cluster=wit.ClusterPlan_Hold() if plan.hold_cluster else wit.ClusterPlan_Create(_json(plan.cluster_patch)),
         later_pods=[_json(template) for template in plan.later_pods],
-        objects=[
-            wit.PlannedObject(wit.ObjectPolicy[sdk.ObjectPolicy(it.policy).name], _json(it.object))
-            for it in plan.objects
-        ],
+        objects=[_planned_object(planned) for planned in plan.objects],
         submit=None if plan.submit is None else _json(plan.submit),
         status=_status(plan.status),
-        events=[
-            wit.Event(bool(it.warning), text(it.reason, "an event's reason"), text(it.message, "an event's message"))
-            for it in plan.events
-        ],
+        events=[_event(event) for event in plan.events],
         state=text(plan.state, "a plan's state"),
         wake_at=None if plan.wake_at is None else to_millis(plan.wake_at),
         hold_teardown=bool(plan.hold_teardown),
         extensions=_json(plan.extensions),
+    )
+
+
+def _planned_object(planned: sdk.PlannedObject) -> wit.PlannedObject:
+    policy = sdk.ObjectPolicy(planned.policy)
+    return wit.PlannedObject(policy=wit.ObjectPolicy[policy.name], object=_json(planned.object))
+
+
+def _event(event: sdk.Event) -> wit.Event:
+    return wit.Event(
+        warning=bool(event.warning),
+        reason=text(event.reason, "an event's reason"),
+        message=text(event.message, "an event's message"),
     )
 
 

@@ -10,7 +10,7 @@ from .._document import document, to_json
 from .calls import guarded, load, text
 
 _policy: Policy[Any] = load("policy", Policy)
-# While building, where an exception can still be shown.
+# This runs while the component is built, where an exception can still be shown.
 _descriptor = wit.Descriptor(
     name=text(_policy.name, "a policy's name"),
     version=text(_policy.version, "a policy's version"),
@@ -28,7 +28,11 @@ class WitWorld:
         return guarded(lambda: _violations(_policy.check_config(_config(config))))
 
     def mutate(self, subject: wit.Subject, config: str) -> str:
-        return guarded(lambda: text(to_json(_policy.mutate(_subject(subject), _config(config)).operations), "JSON"))
+        def call() -> str:
+            patch = _policy.mutate(_subject(subject), _config(config))
+            return text(to_json(patch.operations), "JSON")
+
+        return guarded(call)
 
     def validate(self, subject: wit.Subject, config: str) -> list[wit.Violation]:
         return guarded(lambda: _violations(_policy.validate(_subject(subject), _config(config))))
@@ -39,8 +43,12 @@ def _config(config: str) -> Document:
 
 
 def _subject(subject: wit.Subject) -> Subject:
-    return Subject._of({name: None if part is None else json.loads(part) for name, part in vars(subject).items()})
+    parts = {name: None if part is None else json.loads(part) for name, part in vars(subject).items()}
+    return Subject._of(parts)
 
 
 def _violations(violations: list[Violation]) -> list[wit.Violation]:
-    return [wit.Violation(text(it.field, "a field"), text(it.message, "a message")) for it in violations]
+    return [
+        wit.Violation(field=text(violation.field, "a field"), message=text(violation.message, "a message"))
+        for violation in violations
+    ]

@@ -18,12 +18,12 @@ from rayprism_sdk import (
 
 
 def describe(name: str, version: str) -> Descriptor:
-    """A mode of this kind, under any name."""
+    """Describes a mode of this kind, under any name."""
     return Descriptor(name, version)
 
 
 def validate(job: Document, config: Document) -> list[Violation]:
-    """The mode's rules for a RayJob."""
+    """Checks a RayJob against the mode's rules."""
     return settings.validate(job, config)
 
 
@@ -33,9 +33,11 @@ def plan(snapshot: Snapshot, request: Request | None = None) -> Plan:
         return Plan(status)
     if snapshot.ray.submit == SubmitOutcome.REJECTED:
         return Plan(Status.failed(Reason.SUBMISSION_FAILED, f"Ray rejected the job: {snapshot.ray.rejection}"))
-    if follow.may_start(snapshot):
-        return Plan(Status(Phase.RUNNING), submit=snapshot.request() if request is None else request)
-    return Plan(Status(Phase.INITIALIZING))
+    if not follow.may_start(snapshot):
+        return Plan(Status(Phase.INITIALIZING))
+    if request is None:
+        request = snapshot.request()
+    return Plan(Status(Phase.RUNNING), submit=request)
 
 
 mode = Mode(describe("HTTPMode", "0.1.0").submits_by(), reconcile=plan, validate=validate)

@@ -19,16 +19,22 @@ from rayprism_sdk import (
     settings,
 )
 
+# This mode has no submitter, so it ignores the annotations that configure one, whatever their values.
+_SUBMITTER_ANNOTATIONS = (
+    "metadata.annotations.rayprism.dev/onSubmitterExit",
+    "metadata.annotations.rayprism.dev/entrypointShell",
+)
+
 
 def describe(name: str, version: str) -> Descriptor:
-    """A mode of this kind, under any name."""
+    """Describes a mode of this kind, under any name."""
     return Descriptor(name, version, job_id=JobIdSource.USER)
 
 
 def validate(job: Document, config: Document) -> list[Violation]:
-    """The mode's rules for a RayJob."""
-    of_submitter = ("/onSubmitterExit", "/entrypointShell")
-    return [violation for violation in settings.validate(job, config) if not violation.field.endswith(of_submitter)]
+    """Checks a RayJob against the mode's rules."""
+    violations = settings.validate(job, config)
+    return [violation for violation in violations if violation.field not in _SUBMITTER_ANNOTATIONS]
 
 
 def plan(snapshot: Snapshot, request: Request | None = None) -> Plan:
@@ -37,25 +43,32 @@ def plan(snapshot: Snapshot, request: Request | None = None) -> Plan:
         return Plan(status)
     if not follow.may_start(snapshot):
         return Plan(Status(Phase.INITIALIZING))
+    if snapshot.attempt.job_id is None:
+        return _wait_for_id(snapshot)
     # The id may be set before Ray has the job, so "not found" is no failure.
-    return _wait_for_id(snapshot) if snapshot.attempt.job_id is None else Plan(Status(Phase.RUNNING))
+    return Plan(Status(Phase.RUNNING))
 
 
 def _wait_for_id(snapshot: Snapshot) -> Plan:
-    advice = "Submit a job to the cluster, and set spec.jobId to its id."
-    # The host passes on no id that an earlier attempt has had.
-    if snapshot.attempt.number > 1 and snapshot.job.at("/spec/jobId"):
-        advice = "Submit a job to the cluster under a new id, and set spec.jobId to that."
-        advice += " It names an earlier attempt's."
+    """Waits until `spec.jobId` is set. If the wait has a limit, the state holds the time at which it began."""
+    waiting = Status(Phase.WAITING, _advice(snapshot))
     seconds = settings.wait_for_job_id_seconds(snapshot)
     if seconds is None:
-        return Plan(Status(Phase.WAITING, advice))
+        return Plan(waiting)
     state, deadline = follow.timer(snapshot, timedelta(seconds=seconds))
     if snapshot.now < deadline:
-        return Plan(Status(Phase.WAITING, advice), state=state, wake_at=deadline)
+        return Plan(waiting, state=state, wake_at=deadline)
     message = f"Nobody set spec.jobId within waitForJobIdSeconds ({seconds})."
     # Another cluster would only wait in vain as well.
     return Plan(Status.failed(Reason.SUBMISSION_FAILED, message, retry=Retry.NEVER), state=state)
+
+
+def _advice(snapshot: Snapshot) -> str:
+    """Tells the user what the job is waiting for."""
+    # The host passes on no id that an earlier attempt has had, so a retry waits even though the spec has one.
+    if snapshot.attempt.number > 1 and snapshot.job.at("/spec/jobId"):
+        return "Submit a job to the cluster under a new id, and set spec.jobId to that. It names an earlier attempt's."
+    return "Submit a job to the cluster, and set spec.jobId to its id."
 
 
 mode = Mode(describe("InteractiveMode", "0.1.0").submits_by(), reconcile=plan, validate=validate)

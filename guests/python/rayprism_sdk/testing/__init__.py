@@ -5,10 +5,9 @@
 """
 
 import os
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from .. import Mode, Policy, Snapshot, Subject, _traceback
 from .._document import document, to_json
@@ -17,12 +16,11 @@ from ._host import Host, HostError
 
 __all__ = ["HostError", "assert_passes", "cases", "load_snapshot", "load_subject"]
 
-T = TypeVar("T")
 _Path = str | os.PathLike[str]
 
 
 def cases(folder: _Path) -> list[Path]:
-    """The case files in a folder. Raises if there is none, since pytest would skip the test."""
+    """Lists the case files in a folder. Raises if there is none, since pytest would skip the test."""
     found = sorted(path for path in Path(folder).iterdir() if path.suffix in (".yaml", ".yml"))
     if not found:
         raise FileNotFoundError(f"{folder} holds no case files (*.yaml)")
@@ -36,58 +34,80 @@ def assert_passes(guest: Mode | Policy[Any], case: _Path, *, under: _Path | None
     SubmissionMode's manifest, for a mode that creates kinds which are not allowed by default.
     """
     __tracebackhide__ = True
-    flags = ["--bless"] if os.environ.get("RAYPRISM_BLESS", "0") != "0" else []
-    findings, raised = _findings(guest, case, flags + ([f"--under={os.fspath(under)}"] if under else []))
-    if failures := [f"{it['name']}:\n{it['failure']}" for it in findings if it["failure"] is not None]:
-        raise AssertionError("\n".join(failures)) from raised
+    flags = []
+    if os.environ.get("RAYPRISM_BLESS", "0") != "0":
+        flags.append("--bless")
+    if under:
+        flags.append(f"--under={os.fspath(under)}")
+    run = _run_case(guest, case, flags)
+    failures = [f"{result['name']}:\n{result['failure']}" for result in run.results if result["failure"] is not None]
+    if failures:
+        raise AssertionError("\n".join(failures)) from run.first_exception
 
 
 def load_snapshot(case: _Path) -> Snapshot:
-    """A mode's case's snapshot, for a test of your own. `dataclasses.replace` varies it."""
+    """Returns the snapshot of a mode's case, for a test of your own. `dataclasses.replace` varies it."""
     descriptor = {"name": "Reader", "version": "0", "kinds": [], "jobId": "host", "extensions": {}}
-    return _argument(Host("mode", case), descriptor, "snapshot", _case_format.snapshot)
+    return _case_format.snapshot(_first_argument(Host("mode", case), descriptor, "snapshot"))
 
 
 def load_subject(case: _Path) -> Subject:
-    """What a policy is first shown of a case's resource, for a test of your own."""
+    """Returns what a policy is first shown of a case's resource, for a test of your own."""
     descriptor = {"name": "Reader", "version": "0", "mutates": False, "validates": True}
-    return _argument(Host("policy", case), descriptor, "subject", Subject._of)
+    return Subject._of(_first_argument(Host("policy", case), descriptor, "subject"))
 
 
-def _findings(guest: Mode | Policy[Any], case: _Path, flags: list[str]) -> tuple[list[Any], Exception | None]:
-    """With the first exception that the guest raised, for pytest to show with its source."""
-    raised: Exception | None = None
-    with closing(Host("mode" if isinstance(guest, Mode) else "policy", case, *flags)) as host:
-        while "call" in (message := host.receive()):
+class _Run(NamedTuple):
+    """What came of one case."""
+
+    results: list[dict[str, Any]]
+    """The `name` and the `failure` of the case itself, and then of each conformance rule."""
+    first_exception: Exception | None
+    """The first that the guest raised, for pytest to show with its source."""
+
+
+def _run_case(guest: Mode | Policy[Any], case: _Path, flags: list[str]) -> _Run:
+    """Answers the host's calls until it sends its results."""
+    role = "mode" if isinstance(guest, Mode) else "policy"
+    first_exception: Exception | None = None
+    with closing(Host(role, case, *flags)) as host:
+        while True:
+            message = host.receive()
+            if "call" not in message:
+                return _Run(message["findings"], first_exception)
             try:
                 answer = to_json({"ok": _answer(guest, message)}).encode()
             except Exception as error:
-                raised, answer = raised or error, to_json({"error": _traceback.describe(error)}).encode()
+                first_exception = first_exception or error
+                answer = to_json({"error": _traceback.describe(error)}).encode()
             host.send(answer)
-    return message["findings"], raised
 
 
-def _argument(host: Host, descriptor: dict[str, Any], name: str, read: Callable[[Any], T]) -> T:
-    """Plays a guest that finds nothing wrong, until a call has that argument."""
+def _first_argument(host: Host, descriptor: dict[str, Any], name: str) -> Any:
+    """Plays a guest that finds nothing wrong until a call has the argument `name`, and returns that."""
     with closing(host):
-        while name not in (message := host.receive()):
+        while True:
+            message = host.receive()
+            if name in message:
+                return message[name]
             if "call" not in message:
                 raise HostError(f"the case leads to no {name}: {message['findings'][0]['failure']}")
-            host.send(to_json({"ok": descriptor if message["call"] == "describe" else []}).encode())
-    return read(message[name])
+            answer = descriptor if message["call"] == "describe" else []
+            host.send(to_json({"ok": answer}).encode())
 
 
 def _answer(guest: Mode | Policy[Any], message: dict[str, Any]) -> Any:
     config = document(message.get("config"))
     match guest, message["call"]:
         case Mode() as mode, "describe":
-            return _case_format.descriptor(mode.descriptor)
+            return _case_format.mode_descriptor(mode.descriptor)
         case Mode() as mode, "validate":
             return _case_format.violations(mode.validate(document(message["job"]), config))
         case Mode() as mode, "reconcile":
-            return _case_format.plan(mode.reconcile(_case_format.snapshot(message["snapshot"])))
-        case Policy() as it, "describe":
-            return {"name": it.name, "version": it.version, "mutates": it.mutates, "validates": it.validates}
+            snapshot = _case_format.snapshot(message["snapshot"])
+            return _case_format.plan(mode.reconcile(snapshot))
+        case Policy() as policy, "describe":
+            return _case_format.policy_descriptor(policy)
         case Policy() as policy, "checkConfig":
             return _case_format.violations(policy.check_config(config))
         case Policy() as policy, "mutate":

@@ -11,7 +11,7 @@ from .._time import from_millis, to_millis
 Json = dict[str, Any]
 
 
-def descriptor(described: sdk.Descriptor) -> Json:
+def mode_descriptor(described: sdk.Descriptor) -> Json:
     return {
         "name": described.name,
         "version": described.version,
@@ -21,8 +21,12 @@ def descriptor(described: sdk.Descriptor) -> Json:
     }
 
 
+def policy_descriptor(policy: sdk.Policy[Any]) -> Json:
+    return {"name": policy.name, "version": policy.version, "mutates": policy.mutates, "validates": policy.validates}
+
+
 def violations(found: list[sdk.Violation]) -> list[Json]:
-    return [{"field": it.field, "message": it.message} for it in found]
+    return [{"field": violation.field, "message": violation.message} for violation in found]
 
 
 def plan(planned: sdk.Plan) -> Json:
@@ -30,7 +34,7 @@ def plan(planned: sdk.Plan) -> Json:
     return {
         "cluster": "hold" if planned.hold_cluster else {"create": planned.cluster_patch},
         "laterPods": planned.later_pods,
-        "objects": [{"policy": it.policy, "object": it.object} for it in planned.objects],
+        "objects": [{"policy": entry.policy, "object": entry.object} for entry in planned.objects],
         "submit": planned.submit,
         "status": {
             "phase": status.phase,
@@ -39,16 +43,21 @@ def plan(planned: sdk.Plan) -> Json:
             "jobStatus": status.job_status,
             "retry": status.retry,
         },
-        "events": [{"warning": it.warning, "reason": it.reason, "message": it.message} for it in planned.events],
+        "events": [_event(event) for event in planned.events],
         "state": planned.state,
-        "wakeAt": None if planned.wake_at is None else from_millis(to_millis(planned.wake_at)).isoformat(),
+        "wakeAt": None if planned.wake_at is None else _in_whole_millis(planned.wake_at).isoformat(),
         "holdTeardown": planned.hold_teardown,
         "extensions": planned.extensions,
     }
 
 
+def _event(event: sdk.Event) -> Json:
+    return {"warning": event.warning, "reason": event.reason, "message": event.message}
+
+
 def snapshot(given: Json) -> sdk.Snapshot:
-    cluster, access = given["cluster"], given["access"]
+    cluster = given["cluster"]
+    access = given["access"]
     return sdk.Snapshot(
         now=_time(given["now"]),
         config=document(given.get("config")),
@@ -73,15 +82,19 @@ def snapshot(given: Json) -> sdk.Snapshot:
             volume_mounts=access.get("volumeMounts", []),
             shell=access.get("shell", []),
         ),
-        objects=[_object(it) for it in given.get("objects", [])],
+        objects=[_object(observed) for observed in given.get("objects", [])],
         ray=_ray(given["ray"]),
         extensions=document(given.get("extensions")),
     )
 
 
+def _in_whole_millis(time: datetime) -> datetime:
+    """Rounds a time down, as happens on its way to or from a component."""
+    return from_millis(to_millis(time))
+
+
 def _time(text: str) -> datetime:
-    """In whole milliseconds, as a component gets it."""
-    return from_millis(to_millis(datetime.fromisoformat(text)))
+    return _in_whole_millis(datetime.fromisoformat(text))
 
 
 def _optional_time(text: str | None) -> datetime | None:
@@ -89,8 +102,10 @@ def _optional_time(text: str | None) -> datetime | None:
 
 
 def _variant(given: str | Json) -> tuple[str, Json]:
-    """Its name, and a map from that to its value if it has one."""
-    return (given, {}) if isinstance(given, str) else (next(iter(given)), given)
+    """Reads a variant, which is spelt `name` or `{name: value}`. Returns the name, and that map or an empty one."""
+    if isinstance(given, str):
+        return given, {}
+    return next(iter(given)), given
 
 
 def _attempt(given: Json) -> sdk.Attempt:

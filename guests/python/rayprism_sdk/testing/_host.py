@@ -12,11 +12,15 @@ class HostError(Exception):
 
 
 class Host:
+    """A running `rayprism mode drive` or `rayprism policy drive`."""
+
     def __init__(self, role: str, case: str | os.PathLike[str], *flags: str) -> None:
-        program, pipe = os.environ.get("RAYPRISM", "rayprism"), subprocess.PIPE
+        program = os.environ.get("RAYPRISM", "rayprism")
         command = [program, role, "drive", *flags, "--", os.fspath(case)]
         try:
-            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+            )
         except OSError as error:
             remedy = "put it on PATH, or name it in RAYPRISM"
             raise HostError(f"cannot run {program} ({error.strerror}); {remedy}") from None
@@ -25,14 +29,14 @@ class Host:
         assert self._process.stdout and self._process.stderr
         line = self._process.stdout.readline()
         if not line:
-            complaint = self._process.stderr.read().decode(errors="replace").strip()
-            raise HostError(complaint or f"rayprism ended with status {self._process.wait()}")
+            error = self._process.stderr.read().decode(errors="replace").strip()
+            raise HostError(error or f"rayprism ended with status {self._process.wait()}")
         message: dict[str, Any] = json.loads(line)
         return message
 
     def send(self, answer: bytes) -> None:
         assert self._process.stdin
-        # `receive` then says why it has gone.
+        # If the process has gone, the next `receive` says why.
         with suppress(BrokenPipeError):
             self._process.stdin.write(answer + b"\n")
             self._process.stdin.flush()

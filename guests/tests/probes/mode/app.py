@@ -9,15 +9,19 @@ from rayprism_sdk import Event, JobStatus, Mode, Plan, Reason, Retry, Snapshot, 
 
 
 def every_field(snapshot: Snapshot) -> Plan:
-    attempt, cluster, access, ray = snapshot.attempt, snapshot.cluster, snapshot.access, snapshot.ray
+    """Echoes each part of the snapshot, in a plan that sets each of its own fields."""
+    attempt = snapshot.attempt
+    cluster = snapshot.cluster
+    access = snapshot.access
+    ray = snapshot.ray
     assert attempt.ending and ray.record and ray.record.ended_at and ray.seen_at and cluster.head_pod
     times = [snapshot.now, attempt.started_at, attempt.ending.since, ray.seen_at, ray.record.ended_at]
     seen = {
-        "times": [int(it.timestamp()) for it in times],
+        "times": [int(moment.timestamp()) for moment in times],
         "attempt": [attempt.number, attempt.job_id, attempt.cluster_name, attempt.phase, attempt.ending.cause],
         "cluster": [cluster.ready, cluster.desired_workers, cluster.min_workers, cluster.head_pod, cluster.live],
         "access": [access.address, access.port, access.env, access.env_from, access.volumes, access.volume_mounts],
-        "objects": [[it.name, it.state, it.refusal, it.completion().message] for it in snapshot.objects],
+        "objects": [[each.name, each.state, each.refusal, each.completion().message] for each in snapshot.objects],
         "ray": [ray.job, ray.session, ray.submit, ray.rejection, ray.record.status, ray.record.exit_code],
         "host": [snapshot.host_has("headRunsOnce"), snapshot.host_has("other"), snapshot.config],
     }

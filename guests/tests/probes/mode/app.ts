@@ -3,16 +3,17 @@
 import example from "./example.js";
 import { Mode, Plan, type Snapshot, failed } from "./sdk/index.js";
 
+/** Echoes each part of the snapshot, in a plan that sets each of its own fields. */
 function everyField(snapshot: Snapshot): Plan {
   const { attempt, cluster, access, ray } = snapshot;
   const times = [snapshot.now, attempt.startedAt, attempt.ending?.since, ray.seenAt, ray.record?.endedAt];
   const request = snapshot.request();
   request.body.seen = {
-    times: times.map((it) => Number(it) / 1000),
+    times: times.map((time) => Number(time) / 1000),
     attempt: [attempt.number, attempt.jobId, attempt.clusterName, attempt.phase, attempt.ending?.cause],
     cluster: [cluster.ready, cluster.desiredWorkers, cluster.minWorkers, cluster.headPod, cluster.live],
     access: [access.address, access.port, access.env, access.envFrom, access.volumes, access.volumeMounts],
-    objects: snapshot.objects.map((it) => [it.name, it.state, it.refusal, it.completion().message]),
+    objects: snapshot.objects.map((object) => [object.name, object.state, object.refusal, object.completion().message]),
     ray: [ray.job, ray.session, ray.submit, ray.rejection, ray.record?.status, ray.record?.exitCode],
     host: [snapshot.hostHas("headRunsOnce"), snapshot.hostHas("other"), snapshot.config],
   };

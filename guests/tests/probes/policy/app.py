@@ -12,7 +12,7 @@ def validate(subject: Subject, _config: example.Config) -> Iterator[Violation]:
         raise ValueError("no cheese")
     if subject.label("probe") == "every-field":
         for pods in subject.pods:
-            images = "+".join(it.image for it in [*pods.containers, *pods.image_volumes])
+            images = "+".join(holder.image for holder in [*pods.containers, *pods.image_volumes])
             yield Violation(pods.field, f"{pods.role} x{pods.max_count}: {images}, {pods.resources['memory']}")
         total = subject.totals.resources["memory"].value
         raise Violation("/cluster/spec", f"{subject.totals.workers} and {total:.0f} in {subject.namespace['name']}")

@@ -10,7 +10,7 @@ function* validate(subject: Subject) {
   }
   if (subject.label("probe") !== "every-field") return;
   for (const pods of subject.pods) {
-    const images = [...pods.containers, ...pods.imageVolumes].map((it) => it.image).join("+");
+    const images = [...pods.containers, ...pods.imageVolumes].map((holder) => holder.image).join("+");
     yield new Violation(pods.field, `${pods.role} x${pods.maxCount}: ${images}, ${pods.resources.memory}`);
   }
   const total = subject.totals.resources.memory?.value;
