@@ -1,9 +1,14 @@
 /** Defaults: what every Pod and every job gets, unless it has its own. */
 
-import { type Document, type Patch, type PodSet, Policy, type ValueOf, Violation, escape, setting } from "./sdk/index.js";
+import type { Document, Patch, PodSet, Subject, ValueOf } from "./sdk/index.js";
+import { Policy, Violation, escape, setting } from "./sdk/index.js";
+
+const DEADLINE = "/owner/spec/activeDeadlineSeconds";
+const SHUTDOWN = "/owner/spec/shutdownAfterJobFinishes";
+const TTL = "/owner/spec/ttlSecondsAfterFinished";
 
 const strings = setting.optional(setting.map(setting.string), {});
-// The host checks each as part of the Pod.
+// The host checks each item as part of the Pod.
 const items = setting.optional(setting.list(setting.document), []);
 const Config = setting.object({
   labels: strings,
@@ -19,55 +24,77 @@ const Config = setting.object({
 type Config = ValueOf<typeof Config>;
 
 function* checkConfig(config: Config) {
-  const isName = (value: unknown) => typeof value === "string" && value !== "";
-  const isText = (value: unknown) => value == null || typeof value === "string";
-  const isVolume = (name: unknown) => config.volumes.some((volume) => volume.name === name);
-  const rules = [
-    ["env", "name", isName, "is needed"],
-    ["env", "value", isText, "must be a string; put it in quotes"],
-    ["volumes", "name", isName, "is needed"],
-    ["volumeMounts", "name", isVolume, "must be the name of one of config.volumes"],
-    ["volumeMounts", "mountPath", isName, "is needed"],
-  ] as const;
-  for (const [list, key, holds, message] of rules) {
-    for (const [index, item] of config[list].entries()) {
-      if (!holds(item[key])) yield new Violation(`config.${list}[${index}].${key}`, message);
+  yield* requireKey("env", config.env, "name");
+  for (const [index, { value }] of config.env.entries()) {
+    if (value != null && typeof value !== "string") {
+      yield new Violation(`config.env[${index}].value`, "must be a string; put it in quotes");
+    }
+  }
+
+  yield* requireKey("volumes", config.volumes, "name");
+  for (const [index, mount] of config.volumeMounts.entries()) {
+    if (!config.volumes.some((volume) => volume.name === mount.name)) {
+      yield new Violation(`config.volumeMounts[${index}].name`, "must be the name of one of config.volumes");
+    }
+  }
+  yield* requireKey("volumeMounts", config.volumeMounts, "mountPath");
+}
+
+/** Checks that each item of one of the config's lists has some text under `key`. */
+function* requireKey(listName: string, list: Document[], key: string) {
+  for (const [index, item] of list.entries()) {
+    if (typeof item[key] !== "string" || item[key] === "") {
+      yield new Violation(`config.${listName}[${index}].${key}`, "is needed");
     }
   }
 }
 
-function mutateTemplate({ pointer: template, containers }: PodSet, config: Config, patch: Patch): void {
-  const { labels, annotations, nodeSelector } = config;
-  const maps = { "metadata/labels": labels, "metadata/annotations": annotations, "spec/nodeSelector": nodeSelector };
-  for (const [field, map] of Object.entries(maps)) {
-    for (const [key, value] of Object.entries(map)) patch.setDefault(`${template}/${field}/${escape(key)}`, value);
+function mutate(subject: Subject, config: Config, patch: Patch): void {
+  for (const variable of config.env) {
+    patch.defaultEnv(variable);
   }
-  const extend = (list: string, additions: Document[], keys: string[]) =>
-    additions.forEach((item) => patch.pushDefault(list, item, keys));
-  extend(`${template}/spec/tolerations`, config.tolerations, ["key", "effect"]);
-  extend(`${template}/spec/volumes`, config.volumes, ["name"]);
-  for (const { pointer, init } of containers) {
-    if (pointer && !init) extend(`${pointer}/volumeMounts`, config.volumeMounts, ["mountPath"]);
+  for (const pods of subject.pods) {
+    mutateTemplate(pods, config, patch);
+  }
+  if (subject.isJob) {
+    mutateJob(config, patch);
   }
 }
 
-function mutateJob({ activeDeadlineSeconds, ttlSecondsAfterFinished }: Config, patch: Patch): void {
-  if (activeDeadlineSeconds) patch.setDefault("/owner/spec/activeDeadlineSeconds", activeDeadlineSeconds);
+function mutateTemplate(pods: PodSet, config: Config, patch: Patch): void {
+  const maps = {
+    "metadata/labels": config.labels,
+    "metadata/annotations": config.annotations,
+    "spec/nodeSelector": config.nodeSelector,
+  };
+  for (const [field, entries] of Object.entries(maps)) {
+    for (const [key, value] of Object.entries(entries)) {
+      patch.setDefault(`${pods.pointer}/${field}/${escape(key)}`, value);
+    }
+  }
+  for (const toleration of config.tolerations) {
+    patch.pushDefault(`${pods.pointer}/spec/tolerations`, toleration, ["key", "effect"]);
+  }
+  for (const volume of config.volumes) {
+    patch.pushDefault(`${pods.pointer}/spec/volumes`, volume);
+  }
+  for (const container of pods.containers) {
+    // A container that the operator adds has no pointer, and so cannot be changed.
+    if (container.init || !container.pointer) continue;
+    for (const mount of config.volumeMounts) {
+      patch.pushDefault(`${container.pointer}/volumeMounts`, mount, ["mountPath"]);
+    }
+  }
+}
+
+function mutateJob(config: Config, patch: Patch): void {
+  if (config.activeDeadlineSeconds) {
+    patch.setDefault(DEADLINE, config.activeDeadlineSeconds);
+  }
   // The API server fills in a TTL of 0, so that counts as unset. Only a job that shuts its cluster down can have one.
-  const ttl = "/owner/spec/ttlSecondsAfterFinished";
-  if (ttlSecondsAfterFinished && patch.get("/owner/spec/shutdownAfterJobFinishes") && !patch.get(ttl)) {
-    patch.set(ttl, ttlSecondsAfterFinished);
+  if (config.ttlSecondsAfterFinished && patch.get(SHUTDOWN) && !patch.get(TTL)) {
+    patch.set(TTL, config.ttlSecondsAfterFinished);
   }
 }
 
-export default new Policy({
-  name: "Defaults",
-  version: "0.1.0",
-  config: Config,
-  checkConfig,
-  mutate(subject, config, patch) {
-    for (const variable of config.env) patch.defaultEnv(variable);
-    for (const pods of subject.pods) mutateTemplate(pods, config, patch);
-    if (subject.isJob) mutateJob(config, patch);
-  },
-});
+export default new Policy({ name: "Defaults", version: "0.1.0", config: Config, checkConfig, mutate });

@@ -25,23 +25,42 @@ function reconcile(snapshot: Snapshot): Plan {
     request.setEnv("STAGED_DATA", staging.message.trimEnd());
     return http.plan(snapshot, request);
   }
-  if (staging?.state === "failed") return Plan.hold(failed("SubmissionFailed", `Staging failed: ${staging.message}`));
+  if (staging?.state === "failed") {
+    return Plan.hold(failed("SubmissionFailed", `Staging failed: ${staging.message}`));
+  }
   const plan = Plan.hold({ phase: "Initializing", message: "Staging the job's data." });
   // A selected cluster, whose image the Job needs, may not exist yet.
   const head = snapshot.cluster.headSpec;
-  return head ? plan.createOnce(stagingJob(snapshot, head, name)) : plan;
+  if (head) {
+    plan.createOnce(stagingJob(snapshot, head, name));
+  }
+  return plan;
 }
 
+/** Makes the batch Job that runs the staging command. */
 function stagingJob(snapshot: Snapshot, head: Document, name: string): Document {
+  // The command travels in a variable, where Kubernetes leaves its dollar signs alone.
   const container = { name: "stage", command: snapshot.access.shell, args: ['eval "$COMMAND"'] };
   pods.setEnv(container, "COMMAND", snapshot.annotation(COMMAND) ?? "");
   pods.inheritContainer(container, head);
   pods.inherit(container, head.containers?.[0], ["volumeMounts"]);
-  const spec = { restartPolicy: "Never", containers: [container] };
-  pods.inherit(spec, head, ["volumes"]);
-  pods.inheritPod(spec, head);
-  return { apiVersion: "batch/v1", kind: "Job", metadata: { name }, spec: { backoffLimit: 0, template: { spec } } };
+
+  const pod = { restartPolicy: "Never", containers: [container] };
+  pods.inherit(pod, head, ["volumes"]);
+  pods.inheritPod(pod, head);
+  return {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name },
+    spec: { backoffLimit: 0, template: { spec: pod } },
+  };
 }
 
-const kinds = [{ apiVersion: "batch/v1", kind: "Job" }];
-export default new Mode({ name: "StagedMode", version: "0.1.0", kinds, submitters: [], validate, reconcile });
+export default new Mode({
+  name: "StagedMode",
+  version: "0.1.0",
+  kinds: [{ apiVersion: "batch/v1", kind: "Job" }],
+  submitters: [],
+  validate,
+  reconcile,
+});

@@ -14,5 +14,6 @@ export function plan(snapshot: Snapshot, request: Request = snapshot.request()):
   if (snapshot.ray.submit === "rejected") {
     return new Plan(failed("SubmissionFailed", `Ray rejected the job: ${snapshot.ray.rejection}`));
   }
-  return mayStart(snapshot) ? new Plan({ phase: "Running" }, { submit: request }) : new Plan({ phase: "Initializing" });
+  if (!mayStart(snapshot)) return new Plan({ phase: "Initializing" });
+  return new Plan({ phase: "Running" }, { submit: request });
 }

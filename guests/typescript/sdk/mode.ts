@@ -1,3 +1,5 @@
+/** A submission mode, and what the host asks of it. */
+
 import { type Setting, parseConfig } from "./config.js";
 import type { Document } from "./document.js";
 import { Plan } from "./plan.js";
@@ -28,31 +30,48 @@ export interface ModeOptions {
 export class Mode {
   constructor(readonly options: ModeOptions) {}
 
-  /** The violations that the host gets. */
+  /** Returns the violations that the host gets: the mode's own, and that of a config which does not fit. */
   validate(job: Document, config: Document): Violation[] {
-    const ofConfig = collect(() => {
-      if (this.options.config) parseConfig(this.options.config, config);
-      return [];
-    });
+    const ofConfig = configViolations(this.options.config, config);
+    let own: Violation[];
     try {
-      const own = collect(() => this.options.validate?.(job, config) ?? []);
-      return [...own, ...ofConfig.filter((wrong) => !own.some((it) => String(it) === String(wrong)))];
+      own = collect(() => this.options.validate?.(job, config) ?? []);
     } catch (thrown) {
-      // It may count on a config that fits, and the violation says more than the error would.
-      if (ofConfig.length) return ofConfig;
+      // The mode may count on a config that fits, and the violation says more than the error would.
+      if (ofConfig.length > 0) return ofConfig;
       throw thrown;
     }
+    const reported = own.map(String);
+    return [...own, ...ofConfig.filter((violation) => !reported.includes(String(violation)))];
   }
 
-  /** The plan that the host gets. */
+  /** Returns the plan that the host gets. */
   reconcile(snapshot: Snapshot): Plan {
-    const [plan, { phase }] = [this.options.reconcile(snapshot), snapshot.attempt];
-    if (!(plan instanceof Plan)) throw new TypeError(`reconcile must return a Plan, not ${JSON.stringify(plan)}`);
-    if (plan.wakeAt !== undefined && (typeof plan.wakeAt !== "number" || Number.isNaN(+new Date(plan.wakeAt)))) {
+    const plan = this.options.reconcile(snapshot);
+    if (!(plan instanceof Plan)) {
+      throw new TypeError(`reconcile must return a Plan, not ${JSON.stringify(plan)}`);
+    }
+    if (plan.wakeAt !== undefined && !isTime(plan.wakeAt)) {
       throw new TypeError(`a plan's wakeAt must be a time, such as snapshot.now + 1000, not ${String(plan.wakeAt)}`);
     }
-    // The host refuses a move out of these two, and a mode should not have to remember that.
-    const { status, ...fields } = plan;
-    return phase === "Complete" || phase === "Failed" ? new Plan({ ...status, phase }, fields) : plan;
+    // The host allows no move out of a final phase, and a mode should not have to remember that.
+    const { phase } = snapshot.attempt;
+    if (phase === "Complete" || phase === "Failed") {
+      const { status, ...fields } = plan;
+      return new Plan({ ...status, phase }, fields);
+    }
+    return plan;
   }
+}
+
+function configViolations(shape: Setting<unknown> | undefined, config: Document): Violation[] {
+  if (!shape) return [];
+  return collect(() => {
+    parseConfig(shape, config);
+    return [];
+  });
+}
+
+function isTime(value: unknown): boolean {
+  return typeof value === "number" && !Number.isNaN(new Date(value).getTime());
 }

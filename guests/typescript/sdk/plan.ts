@@ -4,7 +4,10 @@ import { type Document, escape } from "./document.js";
 import type { Request } from "./request.js";
 import type { JobStatus, Phase } from "./snapshot.js";
 
-/** The job ran or may have run, or Ray never had it. Other tools switch on these, so a mode cannot add its own. */
+/**
+ * Why an attempt failed: `AppFailed` if the job ran or may have run, and `SubmissionFailed` if Ray never had it.
+ * Other tools switch on these, so a mode cannot add its own.
+ */
 export type Reason = "AppFailed" | "SubmissionFailed";
 /** How a failed attempt may be repeated, while `backoffLimit` allows. */
 export type Retry = "never" | "newCluster" | "sameCluster";
@@ -15,23 +18,23 @@ export interface Status {
   /** Without one, the host reports Ray's message, or what holds the cluster up. */
   message?: string;
   reason?: Reason;
-  /** In place of Ray's. */
+  /** Reported in place of Ray's. */
   jobStatus?: JobStatus;
   retry?: Retry;
 }
 
-/** Failed, and retried on a new cluster while `backoffLimit` allows. */
+/** Fails the attempt. The job is retried on a new cluster while `backoffLimit` allows. */
 export function failed(reason: Reason, message?: string): Status {
   return { phase: "Failed", reason, message, retry: "newCluster" };
 }
 
-/** The host sets its namespace, its owner and its own labels. */
+/** An object in a plan. The host sets its namespace, its owner and its own labels. */
 export interface PlannedObject {
   policy: "createOnce" | "apply" | "delete";
   object: Document;
 }
 
-/** Recorded on the RayJob when a plan first holds it. */
+/** An event for the RayJob, which is recorded when a plan first holds it. */
 export interface Event {
   /** One word in UpperCamelCase. */
   reason: string;
@@ -39,26 +42,27 @@ export interface Event {
   warning?: boolean;
 }
 
+/** Any of a plan's fields, without its methods. */
 type Fields = { [Key in keyof Plan as Plan[Key] extends Function ? never : Key]?: Plan[Key] };
 
 /** What should be so. It is desired state: returning the same plan again does nothing more. */
 export class Plan {
-  /** Do not create the cluster yet. One that exists stays. */
+  /** Whether the cluster is not to be created yet. A cluster that exists stays. */
   holdCluster = false;
   /** A JSON Patch to the spec, labels and annotations of the cluster that will be created. */
   clusterPatch: Document[] = [];
   /** A template for each Pod that will run beside the cluster, so that a gang scheduler can count it. */
   laterPods: Document[] = [];
-  /** One that is left out of a later plan stays. */
+  /** Objects to create, keep or delete. One that is left out of a later plan stays. */
   objects: PlannedObject[] = [];
   /** What the host submits to Ray. It does so at most once in an attempt. */
   submit?: Request;
   events: Event[] = [];
-  /** At most 1 KiB, for the next snapshot. */
+  /** What the next snapshot will have as its `state`, at most 1 KiB. */
   state = "";
   /** When to be called again even if nothing else has changed. */
   wakeAt?: number;
-  /** While the attempt is ending: keep the cluster, for at most the mode's grace period. */
+  /** Whether to keep the cluster of an attempt that is ending, for at most the mode's grace period. */
   holdTeardown = false;
   /** What only newer hosts know, such as `headRunsOnce`. Name each in the mode's `requires`, or ask `hostHas`. */
   extensions: Document = {};
@@ -69,7 +73,8 @@ export class Plan {
     fields: Fields = {},
   ) {
     // The type allows `undefined`, which must not take the place of a default.
-    Object.assign(this, Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)));
+    const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+    Object.assign(this, Object.fromEntries(given));
   }
 
   /** Creates nothing yet. */

@@ -1,3 +1,5 @@
+/** A policy, and what the host asks of it. */
+
 import { type Setting, parseConfig } from "./config.js";
 import type { Document } from "./document.js";
 import { Patch } from "./patch.js";
@@ -22,27 +24,29 @@ export interface PolicyOptions<Config> {
 export class Policy<Config> {
   constructor(readonly options: PolicyOptions<Config>) {}
 
-  /** What the host is told of a config. */
+  /** Returns what the host is told of a config. */
   checkConfig(config: Document): Violation[] {
     return collect(() => {
-      // Strictly, or a misspelt setting would be a rule that silently does not hold.
+      // The config is read strictly, or a misspelt setting would be a rule that silently does not hold.
       const parsed = parseConfig(this.options.config, config, { strict: true });
       return this.options.checkConfig?.(parsed) ?? [];
     });
   }
 
-  /** The patch that the host gets. */
+  /** Returns the patch that the host gets. */
   mutate(subject: Subject, config: Document): Patch {
     const patch = new Patch(subject);
     const returned: any = this.options.mutate?.(subject, parseConfig(this.options.config, config), patch);
-    // `void` lets both through, and their changes would be lost.
-    if (typeof returned?.then === "function" || typeof returned?.next === "function") {
+    // The type `void` lets both of these through, and their changes would be lost.
+    const isPromise = typeof returned?.then === "function";
+    const isGenerator = typeof returned?.next === "function";
+    if (isPromise || isGenerator) {
       throw new TypeError("mutate must be neither async nor a generator");
     }
     return patch;
   }
 
-  /** The violations that the host gets. */
+  /** Returns the violations that the host gets. */
   validate(subject: Subject, config: Document): Violation[] {
     const parsed = parseConfig(this.options.config, config);
     return collect(() => this.options.validate?.(subject, parsed) ?? []);

@@ -1,3 +1,5 @@
+/** What is submitted to Ray. */
+
 import { type Document, put, show } from "./document.js";
 
 /** What to submit. */
@@ -16,17 +18,22 @@ export class Request {
 
   /** Sets a variable for the driver and its tasks. */
   setEnv(name: string, value: string): void {
-    putText(((this.body.runtime_env ??= {}).env_vars ??= {}), name, value);
+    this.body.runtime_env ??= {};
+    this.body.runtime_env.env_vars ??= {};
+    putText(this.body.runtime_env.env_vars, name, value);
   }
 
   /** Sets an entry of the metadata that Ray stores with the job. */
   setMetadata(key: string, value: string): void {
-    putText((this.body.metadata ??= {}), key, value);
+    this.body.metadata ??= {};
+    putText(this.body.metadata, key, value);
   }
 }
 
 function putText(map: Document, key: string, value: string): void {
   // What comes from a document has any type, and Ray would say so only once the cluster is running.
-  if (typeof value !== "string") throw new TypeError(`the value of ${key} must be a string, not ${show(value)}`);
+  if (typeof value !== "string") {
+    throw new TypeError(`the value of ${key} must be a string, not ${show(value)}`);
+  }
   put(map, key, value);
 }

@@ -5,7 +5,7 @@ import type { Snapshot } from "./snapshot.js";
 import { Violation } from "./violation.js";
 
 const PREFIX = "rayprism.dev/";
-// The first of each is its default.
+// The values that each setting may have. The first is its default.
 const CHOICES = {
   onSubmitterExit: ["AskRay", "Fail"],
   entrypointShell: ["Ray", "Submitter"],
@@ -14,35 +14,57 @@ const CHOICES = {
   startWhen: ["AllWorkers", "MinWorkers", "Head"],
 } as const;
 type Choices = typeof CHOICES;
+// The Rust SDK reads seconds into 32 bits, and both must accept the same.
+const MAX_SECONDS = 2 ** 32 - 1;
 
-/** The value of a setting, for this job. */
+/** Returns the value of a setting, for this job. */
 export function chosen<Key extends keyof Choices>(snapshot: Snapshot, key: Key): Choices[Key][number] {
   const value = snapshot.annotation(PREFIX + key) ?? snapshot.config[key];
   return CHOICES[key].find((choice) => choice === value) ?? CHOICES[key][0];
 }
 
-/** A violation for each setting that has an unknown value, in the job or in the config. */
+/** Returns a violation for each setting that has an unknown value, in the job or in the config. */
 export function validate(job: Document, config: Document): Violation[] {
-  const annotation = (key: string) => job.metadata?.annotations?.[PREFIX + key];
-  const inText = (value: unknown) => (/^\+?\d+$/.test(String(value)) ? Number(value) : value);
-  // The host acts on failFastSeconds, in every mode, and checks its annotation itself.
-  return [
-    ...check(`metadata.annotations.${PREFIX}`, annotation, ["waitForJobIdSeconds"], inText),
-    ...check("config.", (key) => config[key], ["waitForJobIdSeconds", "failFastSeconds"]),
-  ];
+  return [...validateAnnotations(job.metadata?.annotations ?? {}), ...validateConfig(config)];
 }
 
-function* check(prefix: string, get: (key: string) => any, durations: string[], read = (value: any) => value) {
-  const wrong = (key: string, expected: string) =>
-    new Violation(prefix + key, `must be ${expected}, not ${JSON.stringify(get(key))}`);
-  for (const [key, choices] of Object.entries<readonly string[]>(CHOICES)) {
-    if (get(key) == null || choices.includes(get(key))) continue;
-    yield wrong(key, `${choices.slice(0, -1).join(", ")} or ${choices.at(-1)}`);
+function* validateAnnotations(annotations: Document): Generator<Violation> {
+  const path = `metadata.annotations.${PREFIX}`;
+  for (const [key, choices] of Object.entries(CHOICES)) {
+    yield* checkChoice(path + key, annotations[PREFIX + key], choices);
   }
-  for (const key of durations.filter((it) => get(it) != null)) {
-    const seconds = read(get(key));
-    if (!Number.isInteger(seconds) || seconds < 1 || seconds >= 2 ** 32) {
-      yield wrong(key, "a positive number of seconds");
+  // The host acts on failFastSeconds in every mode, and checks its annotation itself.
+  const wait = annotations[`${PREFIX}waitForJobIdSeconds`];
+  if (wait != null && !isSecondsInText(wait)) {
+    yield wrong(`${path}waitForJobIdSeconds`, "a positive number of seconds", wait);
+  }
+}
+
+function* validateConfig(config: Document): Generator<Violation> {
+  for (const [key, choices] of Object.entries(CHOICES)) {
+    yield* checkChoice(`config.${key}`, config[key], choices);
+  }
+  for (const key of ["waitForJobIdSeconds", "failFastSeconds"]) {
+    if (config[key] != null && !isSeconds(config[key])) {
+      yield wrong(`config.${key}`, "a positive number of seconds", config[key]);
     }
   }
+}
+
+function* checkChoice(field: string, value: any, choices: readonly string[]): Generator<Violation> {
+  if (value != null && !choices.includes(value)) {
+    yield wrong(field, `${choices.slice(0, -1).join(", ")} or ${choices.at(-1)}`, value);
+  }
+}
+
+function isSeconds(value: any): boolean {
+  return Number.isInteger(value) && value >= 1 && value <= MAX_SECONDS;
+}
+
+function isSecondsInText(value: unknown): boolean {
+  return /^\+?\d+$/.test(String(value)) && isSeconds(Number(value));
+}
+
+function wrong(field: string, expected: string, value: unknown): Violation {
+  return new Violation(field, `must be ${expected}, not ${JSON.stringify(value)}`);
 }

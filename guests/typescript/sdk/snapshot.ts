@@ -3,12 +3,17 @@
 import { type Document, at, clone, escape } from "./document.js";
 import { Request } from "./request.js";
 
+// The longest name that a batch Job may have, since its Pods carry the name as a label.
 const LONGEST_NAME = 63;
+// The length of a dash and eight hexadecimal digits.
+const HASH_SUFFIX_LENGTH = 9;
 
 /** The part of `status.jobDeploymentStatus` that a mode decides. */
 export type Phase = "Initializing" | "Waiting" | "Running" | "Complete" | "Failed";
+/** A job's status in Ray. */
 export type JobStatus = "PENDING" | "RUNNING" | "SUCCEEDED" | "FAILED" | "STOPPED";
 
+/** A Kubernetes kind, such as `batch/v1` `Job`. */
 export interface Kind {
   apiVersion: string;
   kind: string;
@@ -64,10 +69,10 @@ export class Cluster {
   readonly desired?: Document;
   readonly live?: Document;
   readonly ready: boolean = false;
-  /** Worker Pods, over all groups that are not suspended. */
+  /** The number of worker Pods, over all groups that are not suspended. */
   readonly desiredWorkers: number = 0;
   readonly minWorkers: number = 0;
-  /** Its metadata, its phase, its conditions and its containers' states. */
+  /** The head Pod: its metadata, its phase, its conditions and its containers' states. */
   readonly headPod?: Document;
 
   constructor(given: Document) {
@@ -89,9 +94,9 @@ export class Cluster {
 export class ObservedObject {
   readonly kind: Kind;
   readonly name: string;
-  /** Not yet created, there, there no longer, or not to be written. */
+  /** It is `pending` until it is created, `gone` once it exists no longer, and `refused` if it cannot be written. */
   readonly state: "pending" | "live" | "gone" | "refused";
-  /** A batch Job comes without `spec.template`, and a Secret without `data`. */
+  /** The object, while it is `live`. A batch Job comes without `spec.template`, and a Secret without `data`. */
   readonly live?: Document;
   /** The Pods that it controls, oldest first. */
   readonly pods: Document[];
@@ -107,29 +112,45 @@ export class ObservedObject {
     this.refusal = state.refused;
   }
 
-  /** How far this batch Job has come. The message is that of its last Pod to end that way. */
+  /** Returns how far this batch Job has come. The message is that of its last Pod to end that way. */
   completion(): Completion {
     if (this.state === "gone") return { state: "failed", message: `Job ${this.name} was deleted` };
-    const conditions: Document[] = this.live?.status?.conditions ?? [];
-    const held = (type: string) => conditions.find((it) => it.type === type && it.status === "True");
-    const statuses: Document[] = this.pods.toReversed().flatMap((pod) => pod.status?.containerStatuses ?? []);
-    const ends = statuses.map((it) => it.state?.terminated).filter((end) => end?.exitCode != null);
-    if (held("Complete")) {
-      return { state: "succeeded", message: ends.find((end) => end.exitCode === 0 && end.message)?.message ?? "" };
+
+    const terminations = terminatedContainers(this.pods);
+    if (trueCondition(this.live, "Complete")) {
+      const withMessage = terminations.find(({ exitCode, message }) => exitCode === 0 && message);
+      return { state: "succeeded", message: withMessage?.message ?? "" };
     }
-    const [failure, end] = [held("Failed"), ends.find((it) => it.exitCode !== 0)];
+    const failure = trueCondition(this.live, "Failed");
     if (!failure) return { state: "unfinished", message: "" };
-    if (!end) return { state: "failed", message: failure.message ?? failure.reason ?? "no reason given" };
-    const cause = end.message?.trim() ? `: ${end.message.trim()}` : ` (${end.reason ?? "Error"})`;
-    return { state: "failed", message: `exit code ${end.exitCode}${cause}` };
+    const failedContainer = terminations.find(({ exitCode }) => exitCode !== 0);
+    if (failedContainer) return { state: "failed", message: describeExit(failedContainer) };
+    return { state: "failed", message: failure.message ?? failure.reason ?? "no reason given" };
   }
+}
+
+/** Returns an object's condition of that type, if its status is `True`. */
+function trueCondition(object: Document | undefined, type: string): Document | undefined {
+  const conditions: Document[] = object?.status?.conditions ?? [];
+  return conditions.find((condition) => condition.type === type && condition.status === "True");
+}
+
+/** Lists the state `terminated` of each container that has ended, the newest Pod first. */
+function terminatedContainers(pods: Document[]): Document[] {
+  const statuses: Document[] = pods.toReversed().flatMap((pod) => pod.status?.containerStatuses ?? []);
+  return statuses.map((status) => status.state?.terminated).filter((terminated) => terminated?.exitCode != null);
+}
+
+function describeExit({ exitCode, message, reason }: Document): string {
+  const trimmed = message?.trim();
+  return trimmed ? `exit code ${exitCode}: ${trimmed}` : `exit code ${exitCode} (${reason ?? "Error"})`;
 }
 
 /** What Ray says. */
 export class Ray {
   /** `notFound` means that Ray answers and has never shown the job, and `lost` that the job is beyond recovery. */
   readonly job: "notAsked" | "unreachable" | "notFound" | "lost" | "found";
-  /** While the job is `found`. */
+  /** Ray's record, while the job is `found`. */
   readonly record?: JobRecord;
   readonly unreachableSince?: number;
   /** The Ray session of this attempt. A head that restarts without its state has a new one. */
@@ -141,9 +162,8 @@ export class Ray {
   readonly rejection?: string;
 
   constructor({ job = "notAsked", session, seenAt, submit = "none" }: Document) {
-    const { found } = job;
     this.job = variantOf(job);
-    this.record = found && { message: "", ...found, startedAt: time(found.startedAt), endedAt: time(found.endedAt) };
+    this.record = job.found && toRecord(job.found);
     this.unreachableSince = time(job.unreachable);
     this.session = session;
     this.seenAt = time(seenAt);
@@ -153,7 +173,8 @@ export class Ray {
 
   /** Ray's record of the job, if it has ended. */
   get result(): JobRecord | undefined {
-    return this.record?.status === "PENDING" || this.record?.status === "RUNNING" ? undefined : this.record;
+    const isActive = this.record?.status === "PENDING" || this.record?.status === "RUNNING";
+    return isActive ? undefined : this.record;
   }
 
   /** Whether Ray has the job, or had it. */
@@ -164,7 +185,7 @@ export class Ray {
 
 /** Everything that a mode may know about one RayJob, at one moment. */
 export class Snapshot {
-  /** A guest has no other clock. */
+  /** The time. A guest has no other clock. */
   readonly now: number;
   /** The SubmissionMode's `config`. */
   readonly config: Document;
@@ -194,36 +215,39 @@ export class Snapshot {
     };
     this.cluster = new Cluster(given.cluster);
     this.access = { port: 0, env: [], envFrom: [], volumes: [], volumeMounts: [], shell: [], ...given.access };
-    this.objects = (given.objects ?? []).map((it: Document) => new ObservedObject(it));
+    this.objects = (given.objects ?? []).map((object: Document) => new ObservedObject(object));
     this.ray = new Ray(given.ray);
     this.extensions = given.extensions ?? {};
     this.#request = given.request;
   }
 
-  /** The submission that the RayJob describes, ready to be edited. */
+  /** Returns the submission that the RayJob describes, ready to be edited. */
   request(): Request {
     return new Request(clone(this.#request));
   }
 
-  /** One of the RayJob's annotations. They are how it passes parameters to a guest. */
+  /** Returns one of the RayJob's annotations. They are how it passes parameters to a guest. */
   annotation(key: string): string | undefined {
     return at(this.job, `/metadata/annotations/${escape(key)}`);
   }
 
-  /** The object of that kind and name, if this attempt has planned or owns one. */
+  /** Returns the object of that kind and name, if this attempt has planned or owns one. */
   object(kind: string, name: string): ObservedObject | undefined {
-    return this.objects.find((it) => it.kind.kind === kind && it.name === name);
+    return this.objects.find((object) => object.kind.kind === kind && object.name === name);
   }
 
-  /** The job's name, a dash and `role`, as the name of a batch Job. A long name is cut to fit, and gets a hash. */
+  /**
+   * Makes a name for a batch Job from the RayJob's name, a dash and `role`.
+   * If that is too long, the RayJob's name is cut to fit and gets a hash.
+   */
   childName(role: string): string {
     const job: string = this.job.metadata?.name ?? "";
-    const room = LONGEST_NAME - 1 - role.length;
+    const room = LONGEST_NAME - `-${role}`.length;
     if (job.length <= room) return `${job}-${role}`;
-    // FNV-1a, as in the other SDKs, so that a mode can be ported under running jobs.
-    const hash = [...job].reduce((sum, char) => Math.imul(sum ^ char.charCodeAt(0), 0x01000193) >>> 0, 0x811c9dc5);
-    const kept = job.slice(0, Math.max(room - 9, 0)).replace(/[.-]+$/, "");
-    return `${kept}-${hash.toString(16).padStart(8, "0")}-${role}`;
+    const end = Math.max(room - HASH_SUFFIX_LENGTH, 0);
+    const startOfName = job.slice(0, end).replace(/[.-]+$/, "");
+    const hash = fnv1a(job).toString(16).padStart(8, "0");
+    return `${startOfName}-${hash}-${role}`;
   }
 
   /** Whether the host has a capability, for a mode that can do without it. */
@@ -232,10 +256,26 @@ export class Snapshot {
   }
 }
 
+/** Hashes as the other SDKs do, so that a mode can be ported under running jobs. */
+function fnv1a(text: string): number {
+  let hash = 0x811c9dc5;
+  for (const character of text) {
+    hash = Math.imul(hash ^ character.charCodeAt(0), 0x01000193) >>> 0;
+  }
+  return hash;
+}
+
+function toRecord(found: Document): JobRecord {
+  const record = { message: "", ...found, startedAt: time(found.startedAt), endedAt: time(found.endedAt) };
+  return record as JobRecord;
+}
+
+/** Returns the name of a variant, which is spelt `"name"` or `{ name: value }`. */
 function variantOf<Name extends string>(given: string | Document): Name {
   return (typeof given === "string" ? given : Object.keys(given)[0]) as Name;
 }
 
+/** Reads a time, which is text in a case file and a number in a component. */
 function time(given: string | number | undefined): number | undefined {
   return given === undefined ? undefined : new Date(given).getTime();
 }

@@ -3,6 +3,7 @@
 import { type Document, at, clone, escape } from "./document.js";
 import { Quantity } from "./quantity.js";
 
+/** One of a Pod's containers. */
 export interface Container {
   name: string;
   image: string;
@@ -26,7 +27,7 @@ export interface PodSet {
   maxCount: number;
   /** What one Pod holds: the larger of each request and limit. */
   resources: Record<string, Quantity>;
-  /** Init containers and those that the operator adds, too. */
+  /** Its containers, with the init containers and those that the operator adds. */
   containers: Container[];
   /** The volumes that are images. */
   imageVolumes: { image: string; field: string }[];
@@ -34,10 +35,10 @@ export interface PodSet {
 
 /** Sums over a workload at its largest. */
 export interface Totals {
-  /** Worker Pods. */
+  /** The number of worker Pods. */
   workers: number;
   resources: Record<string, Quantity>;
-  /** How much of a resource, such as `nvidia.com/gpu`, the workload can hold. */
+  /** Returns how much of a resource, such as `nvidia.com/gpu`, the workload can hold. */
   of(resource: string): number;
 }
 
@@ -65,16 +66,12 @@ export class Subject {
     this.cluster = parts.cluster ?? undefined;
     this.templates = parts.templates;
     this.request = parts.request ?? undefined;
-    this.pods = parts.pods.map((pods: Document) => ({
-      ...withQuantities(pods),
-      containers: pods.containers.map((it: Document) => ({ ...it, pointer: it.pointer ?? undefined })),
-    }));
-    const totals = withQuantities(parts.totals);
-    this.totals = { ...totals, of: (resource) => totals.resources[resource]?.value ?? 0 };
+    this.pods = parts.pods.map(toPodSet);
+    this.totals = toTotals(parts.totals);
     this.extensions = parts.extensions;
   }
 
-  /** A copy of the value at a JSON Pointer that begins with a part, such as `/cluster/spec/rayVersion`. */
+  /** Returns a copy of the value at a JSON Pointer that begins with a part, such as `/cluster/spec/rayVersion`. */
   at(pointer: string): any {
     const { owner, namespace, cluster, templates, request } = this;
     return clone(at({ owner, namespace, cluster, templates, request }, pointer));
@@ -85,18 +82,31 @@ export class Subject {
     return this.owner.kind === "RayJob";
   }
 
-  /** One of the owner's labels. */
+  /** Returns one of the owner's labels. */
   label(key: string): string | undefined {
     return at(this.owner, `/metadata/labels/${escape(key)}`);
   }
 
-  /** Those of all Pods. */
+  /** Returns the containers of all Pods. */
   containers(): Container[] {
     return this.pods.flatMap((pods) => pods.containers);
   }
 }
 
-function withQuantities(holder: Document): any {
-  const amounts = Object.entries<string>(holder.resources);
-  return { ...holder, resources: Object.fromEntries(amounts.map(([name, amount]) => [name, new Quantity(amount)])) };
+function toPodSet(given: any): PodSet {
+  return { ...given, resources: toQuantities(given.resources), containers: given.containers.map(toContainer) };
+}
+
+function toContainer(given: any): Container {
+  return { ...given, pointer: given.pointer ?? undefined };
+}
+
+function toTotals(given: any): Totals {
+  const resources = toQuantities(given.resources);
+  return { ...given, resources, of: (resource) => resources[resource]?.value ?? 0 };
+}
+
+function toQuantities(amounts: Record<string, string>): Record<string, Quantity> {
+  const entries = Object.entries(amounts).map(([resource, amount]) => [resource, new Quantity(amount)]);
+  return Object.fromEntries(entries);
 }

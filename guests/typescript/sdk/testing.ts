@@ -5,7 +5,7 @@
  * `policy test` do. Only those two commands apply the limits on fuel and memory, and take Node's own modules away.
  */
 
-import { spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
@@ -15,14 +15,17 @@ import { text } from "node:stream/consumers";
 import { type Document, toJson } from "./document.js";
 import { guarded } from "./fault.js";
 import { Mode } from "./mode.js";
+import type { Plan } from "./plan.js";
 import type { Policy } from "./policy.js";
 import { Snapshot } from "./snapshot.js";
 import { Subject } from "./subject.js";
 
-/** The case files in a folder. Throws if there is none. */
+/** Lists the case files in a folder. Throws if there is none. */
 export function cases(folder: string): string[] {
   const names = readdirSync(folder).filter((name) => /\.ya?ml$/.test(name));
-  if (!names.length) throw new Error(`${folder} holds no case files (*.yaml)`);
+  if (names.length === 0) {
+    throw new Error(`${folder} holds no case files (*.yaml)`);
+  }
   return names.sort().map((name) => join(folder, name));
 }
 
@@ -33,29 +36,46 @@ export function cases(folder: string): string[] {
  */
 export async function assertPasses(guest: Mode | Policy<any>, file: string, { under = "" } = {}): Promise<void> {
   const program = process.env.RAYPRISM ?? "rayprism";
-  const flags = (process.env.RAYPRISM_BLESS ?? "0") === "0" ? [] : ["--bless"];
-  if (under) flags.push(`--under=${under}`);
-  const host = spawn(program, [guest instanceof Mode ? "mode" : "policy", "drive", ...flags, "--", file]);
-  await once(host, "spawn").catch((cause) => {
-    throw new Error(`cannot run ${program}; put it on PATH, or name it in RAYPRISM`, { cause });
-  });
-  const complaint = text(host.stderr);
-  // The complaint then says why it has gone.
+  const command = [guest instanceof Mode ? "mode" : "policy", "drive"];
+  if ((process.env.RAYPRISM_BLESS ?? "0") !== "0") {
+    command.push("--bless");
+  }
+  if (under) {
+    command.push(`--under=${under}`);
+  }
+  const host = await start(program, [...command, "--", file]);
+  const errorOutput = text(host.stderr);
+  // A write fails if the host has gone, and its error output then says why.
   host.stdin.on("error", () => {});
+
   for await (const line of lines(host.stdout)) {
     const message = JSON.parse(line);
-    if (message.call) {
-      host.stdin.write(`${reply(guest, message)}\n`);
-      continue;
-    }
-    const failures: Document[] = message.findings.filter((it: Document) => it.failure !== null);
-    if (!failures.length) return;
-    throw new Error(failures.map(({ name, failure }) => `${name}:\n${failure}`).join("\n"));
+    if (!message.call) return assertNoFailures(message.findings);
+    host.stdin.write(`${reply(guest, message)}\n`);
   }
-  throw new Error((await complaint).trim() || `${program} ended before the case did`);
+  const cause = (await errorOutput).trim();
+  throw new Error(cause || `${program} ended before the case did`);
 }
 
-/** Not `readline`, which in later versions of Node also ends a line at U+2028, inside a string. */
+async function start(program: string, args: string[]): Promise<ChildProcessWithoutNullStreams> {
+  const child = spawn(program, args);
+  try {
+    await once(child, "spawn");
+  } catch (cause) {
+    throw new Error(`cannot run ${program}; put it on PATH, or name it in RAYPRISM`, { cause });
+  }
+  return child;
+}
+
+/** `results` are those of the case itself and of each conformance rule. */
+function assertNoFailures(results: Document[]): void {
+  const failed = results.filter((result) => result.failure !== null);
+  if (failed.length > 0) {
+    throw new Error(failed.map(({ name, failure }) => `${name}:\n${failure}`).join("\n"));
+  }
+}
+
+/** Splits a stream into lines. In later versions of Node, `readline` also ends one at U+2028, inside a string. */
 async function* lines(output: Readable): AsyncGenerator<string> {
   let unfinished = "";
   for await (const chunk of output.setEncoding("utf8")) {
@@ -65,6 +85,7 @@ async function* lines(output: Readable): AsyncGenerator<string> {
   }
 }
 
+/** Answers one of the host's calls with a line of JSON. */
 function reply(guest: Mode | Policy<any>, message: Document): string {
   try {
     const ok = guarded(() => (guest instanceof Mode ? ofMode(guest, message) : ofPolicy(guest, message)));
@@ -80,9 +101,17 @@ function ofMode(mode: Mode, { call, job, config, snapshot }: Document): unknown 
     return { name, version, kinds, jobId, extensions: { submitters, requires } };
   }
   if (call === "validate") return mode.validate(job, config ?? {});
-  const { holdCluster, clusterPatch, submit, wakeAt, ...rest } = mode.reconcile(new Snapshot(snapshot));
-  const cluster = holdCluster ? "hold" : { create: clusterPatch };
-  return { ...rest, cluster, submit: submit?.body, wakeAt: wakeAt === undefined ? undefined : new Date(wakeAt) };
+  return spellPlan(mode.reconcile(new Snapshot(snapshot)));
+}
+
+/** Spells a plan as a case file does. */
+function spellPlan({ holdCluster, clusterPatch, submit, wakeAt, ...rest }: Plan): Document {
+  return {
+    ...rest,
+    cluster: holdCluster ? "hold" : { create: clusterPatch },
+    submit: submit?.body,
+    wakeAt: wakeAt === undefined ? undefined : new Date(wakeAt),
+  };
 }
 
 function ofPolicy(policy: Policy<any>, { call, subject, config }: Document): unknown {

@@ -1,4 +1,4 @@
-/** What no case reaches. It runs in a fresh project, beside the SDK. */
+/** Tests of what no case file reaches. They run in a fresh project, beside the SDK. */
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
@@ -10,8 +10,13 @@ import { Cluster, Mode, type ModeOptions, Patch, Plan, Policy, Quantity, Request
 import { Subject, Violation, at, http, parseConfig, setting } from "./sdk/index.js";
 import { assertPasses } from "./sdk/testing.js";
 
-const subjectOf = (cluster: object, resources = {}) => new Subject({ cluster, pods: [], totals: { resources } });
-const modeOf = (options: Partial<ModeOptions>) => new Mode({ name: "M", version: "0", reconcile: http.plan, ...options });
+function subjectOf(cluster: object, resources = {}): Subject {
+  return new Subject({ cluster, pods: [], totals: { resources } });
+}
+
+function modeOf(options: Partial<ModeOptions>): Mode {
+  return new Mode({ name: "M", version: "0", reconcile: http.plan, ...options });
+}
 
 const Config = setting.object({
   maxGpus: setting.integer,
@@ -28,7 +33,7 @@ test("each setting is read", () => {
 });
 
 test("the field at fault is named", () => {
-  const complaints = {
+  const messages = {
     "config.maxGpus: is required": { maxGpus: null },
     "config.maxGpus: must be a whole number, not 1.5": { maxGpus: 1.5 },
     "config.maxGpus: must lie between -2^53 and 2^53": { maxGpus: 2 ** 53 },
@@ -37,16 +42,18 @@ test("the field at fault is named", () => {
     "config.queues[0].env.A: must be a string, not 1": { queues: [{ env: { A: 1 } }] },
     "config.constructor: unknown field": JSON.parse('{"constructor": 1}'),
   };
-  for (const [complaint, given] of Object.entries(complaints)) {
+  for (const [message, given] of Object.entries(messages)) {
     const parse = () => parseConfig(Config, { maxGpus: 1, ...given }, { strict: true });
-    assert.throws(parse, (thrown) => String(thrown) === complaint, complaint);
+    assert.throws(parse, (thrown) => String(thrown) === message, message);
   }
 });
 
 test("spellings of one amount have one value", () => {
   const values = ["300m", "1.5Ki", "2e3", "2k", "1E"].map((text) => new Quantity(text).value);
   assert.deepEqual(values, [0.3, 1536, 2000, 2000, 1e18]);
-  for (const text of ["", "-1", "Infinity", "1e999", "m", "0x10"]) assert.throws(() => new Quantity(text), RangeError);
+  for (const text of ["", "-1", "Infinity", "1e999", "m", "0x10"]) {
+    assert.throws(() => new Quantity(text), RangeError);
+  }
 });
 
 test("each change sees those before it", () => {
@@ -58,7 +65,9 @@ test("each change sees those before it", () => {
   patch.set("/cluster/spec/list/1", 3);
   patch.remove("/cluster/spec/list/0");
   patch.remove("/cluster/spec/absent");
-  for (const name of "xyx") patch.pushDefault("/cluster/spec/named", { name });
+  for (const name of "xyx") {
+    patch.pushDefault("/cluster/spec/named", { name });
+  }
   assert.throws(() => patch.set("/cluster/spec/list/5", 1), /no such place/);
   assert.deepEqual(patch.operations, [
     { op: "add", path: "/cluster/metadata", value: { labels: { "a/b": "first" } } },
@@ -71,7 +80,8 @@ test("each change sees those before it", () => {
 });
 
 test("a quantity compares by its value, and is written as its text", () => {
-  const [more, less] = [new Quantity("10Gi"), new Quantity("9Gi")];
+  const more = new Quantity("10Gi");
+  const less = new Quantity("9Gi");
   assert.ok(more > less);
   assert.deepEqual([`${more}`, "" + more, JSON.stringify([more])], ["10Gi", "10Gi", '["10Gi"]']);
   const { totals } = subjectOf({}, { cpu: "500m" });
@@ -106,7 +116,8 @@ test("a request's variable has any name, and text for its value", () => {
 });
 
 test("a violation that is returned counts", () => {
-  const [first, second] = [new Violation("a", "first"), new Violation("b", "second")];
+  const first = new Violation("a", "first");
+  const second = new Violation("b", "second");
   function* validate() {
     yield first;
     return second;
@@ -158,6 +169,6 @@ test("a line separator and half a character reach the host", async () => {
   const snapshot = { state: "a\u2028b😀", attempt: { phase: "Initializing" } };
   const plan = { cluster: { create: [] }, status: { phase: "Initializing", message: "a\u2028b\ufffd" } };
   writeFileSync("text.yaml", JSON.stringify({ snapshot, expect: { plan } }).replaceAll("\u2028", "\\u2028"));
-  const reconcile = (it: Snapshot) => new Plan({ ...http.plan(it).status, message: it.state.slice(0, 4) });
+  const reconcile = (given: Snapshot) => new Plan({ ...http.plan(given).status, message: given.state.slice(0, 4) });
   await assertPasses(modeOf({ reconcile }), "text.yaml");
 });

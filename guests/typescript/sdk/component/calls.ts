@@ -4,25 +4,39 @@ import { type Document, show, wellFormed } from "../document.js";
 import { log } from "../log.js";
 import type { Violation } from "../violation.js";
 
-/** A component has no console of its own, so what is written there would be lost. */
+/** Sends the console's output to the host's log. A component has no console of its own, so it would be lost. */
 export function consoleToLog(): void {
-  for (const name of ["debug", "log", "info", "warn", "error"] as const) {
-    console[name] = (...parts) => log[name === "log" ? "info" : name](parts.map(show).join(" "));
+  for (const method of ["debug", "log", "info", "warn", "error"] as const) {
+    const level = method === "log" ? "info" : method;
+    console[method] = (...parts) => log[level](parts.map(show).join(" "));
   }
 }
 
-/** The bindings would trap on anything else. */
+/** Checks that `value` is a string, and makes it one that UTF-8 can hold. The bindings would trap on anything else. */
 export function text(value: unknown, what: string): string {
-  if (typeof value !== "string") throw new TypeError(`${what} must be a string, not ${JSON.stringify(value)}`);
+  if (typeof value !== "string") {
+    throw new TypeError(`${what} must be a string, not ${JSON.stringify(value)}`);
+  }
   return wellFormed(value);
 }
 
-export function violations(found: Violation[]): Document[] {
-  return found.map((it) => ({ field: text(it.field, "a field"), message: text(it.message, "a message") }));
+export function fromViolations(violations: Violation[]): Document[] {
+  return violations.map(({ field, message }) => ({
+    field: text(field, "a field"),
+    message: text(message, "a message"),
+  }));
 }
 
-/** `record`, with the JSON text under each of `keys` parsed. */
-export function parsed(record: Document, keys: string[]): Document {
-  const entries = keys.map((key) => [key, JSON.parse(record[key] ?? "null") ?? undefined]);
-  return { ...record, ...Object.fromEntries(entries) };
+/** Parses a config. `null` reads as one with nothing in it. */
+export function toConfig(json: string): Document {
+  return JSON.parse(json) ?? {};
+}
+
+/** Returns a copy of `record`, with the JSON text under each of `keys` parsed. `null` becomes `undefined`. */
+export function parseFields(record: Document, keys: string[]): Document {
+  const parsed = { ...record };
+  for (const key of keys) {
+    parsed[key] = JSON.parse(record[key] ?? "null") ?? undefined;
+  }
+  return parsed;
 }

@@ -7,9 +7,9 @@ import { type Document, toJson } from "../document.js";
 import { guarded } from "../fault.js";
 import { logTo } from "../log.js";
 import type { Mode } from "../mode.js";
-import type { Plan } from "../plan.js";
+import type { Event, Plan, PlannedObject, Status } from "../plan.js";
 import { Snapshot } from "../snapshot.js";
-import { consoleToLog, parsed, text, violations } from "./calls.js";
+import { consoleToLog, fromViolations, parseFields, text, toConfig } from "./calls.js";
 
 const mode: Mode = app;
 logTo(write);
@@ -21,73 +21,114 @@ export function describe(): Document {
 }
 
 export function validate(job: string, config: string): Document[] {
-  return guarded(() => violations(mode.validate(JSON.parse(job), JSON.parse(config) ?? {})));
+  return guarded(() => fromViolations(mode.validate(JSON.parse(job), toConfig(config))));
 }
 
 export function reconcile(snapshot: Document): Document {
   return guarded(() => fromPlan(mode.reconcile(toSnapshot(snapshot))));
 }
 
-const camelCase = (name: string) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
-const kebabCase = (name: string) => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-const time = (millis?: bigint) => (millis === undefined ? undefined : Number(millis));
-
-function variant({ tag, val }: Document, readers: Record<string, (value: any) => unknown> = {}): unknown {
-  return val === undefined ? camelCase(tag) : { [tag]: readers[tag]?.(val) ?? val };
+/** Respells what the bindings give as a case file would, which is what `Snapshot` reads. */
+function toSnapshot(given: Document): Snapshot {
+  return new Snapshot({
+    ...parseFields(given, ["config", "job", "request", "extensions"]),
+    now: toTime(given.now),
+    attempt: toAttempt(given.attempt),
+    cluster: parseFields(given.cluster, ["desired", "live", "headPod"]),
+    access: parseFields(given.access, ["env", "envFrom", "volumes", "volumeMounts"]),
+    objects: given.objects.map(toObject),
+    ray: toRay(given.ray),
+  });
 }
 
-function toSnapshot(given: Document): Snapshot {
-  const { attempt, ray } = given;
-  const live = (it: Document) => ({ ...parsed(it, ["object"]), pods: it.pods.map((pod: string) => JSON.parse(pod)) });
-  const found = (it: Document) => ({
-    ...it,
-    status: it.status.toUpperCase(),
-    startedAt: time(it.startedAt),
-    endedAt: time(it.endedAt),
-  });
-  return new Snapshot({
-    ...parsed(given, ["config", "job", "request", "extensions"]),
-    now: time(given.now),
-    attempt: {
-      ...attempt,
-      startedAt: time(attempt.startedAt),
-      phase: attempt.phase[0].toUpperCase() + attempt.phase.slice(1),
-      ending: attempt.ending && { ...attempt.ending, since: time(attempt.ending.since) },
-    },
-    cluster: parsed(given.cluster, ["desired", "live", "headPod"]),
-    access: parsed(given.access, ["env", "envFrom", "volumes", "volumeMounts"]),
-    objects: given.objects.map((it: Document) => ({ ...it, state: variant(it.state, { live }) })),
-    ray: {
-      job: variant(ray.job, { found, unreachable: time }),
-      session: ray.session,
-      seenAt: time(ray.seenAt),
-      submit: variant(ray.submit),
-    },
-  });
+function toAttempt(attempt: Document): Document {
+  const { phase, startedAt, ending } = attempt;
+  return {
+    ...attempt,
+    startedAt: toTime(startedAt),
+    phase: phase[0].toUpperCase() + phase.slice(1),
+    ending: ending && { ...ending, since: toTime(ending.since) },
+  };
+}
+
+function toObject(object: Document): Document {
+  return { ...object, state: toVariant(object.state, { live: toLiveObject }) };
+}
+
+function toLiveObject(live: Document): Document {
+  return { object: JSON.parse(live.object), pods: live.pods.map((pod: string) => JSON.parse(pod)) };
+}
+
+function toRay(ray: Document): Document {
+  return {
+    job: toVariant(ray.job, { found: toRecord, unreachable: toTime }),
+    session: ray.session,
+    seenAt: toTime(ray.seenAt),
+    submit: toVariant(ray.submit),
+  };
+}
+
+function toRecord(record: Document): Document {
+  return {
+    ...record,
+    status: record.status.toUpperCase(),
+    startedAt: toTime(record.startedAt),
+    endedAt: toTime(record.endedAt),
+  };
+}
+
+/** Turns `{ tag, val }` into `"tag"` or `{ [tag]: val }`. `converters` has a function for each value that needs one. */
+function toVariant({ tag, val }: Document, converters: Record<string, (value: any) => unknown> = {}): unknown {
+  if (val === undefined) return camelCase(tag);
+  const convert = converters[tag];
+  return { [tag]: convert ? convert(val) : val };
+}
+
+function toTime(millis?: bigint): number | undefined {
+  return millis === undefined ? undefined : Number(millis);
 }
 
 function fromPlan(plan: Plan): Document {
-  const { phase, reason, message, jobStatus, retry = "never" } = plan.status;
   return {
     cluster: plan.holdCluster ? { tag: "hold" } : { tag: "create", val: toJson(plan.clusterPatch) },
     laterPods: plan.laterPods.map((template) => toJson(template)),
-    objects: plan.objects.map((it) => ({ policy: kebabCase(it.policy), object: toJson(it.object) })),
+    objects: plan.objects.map(fromObject),
     submit: plan.submit && toJson(plan.submit.body),
-    status: {
-      phase: phase.toLowerCase(),
-      reason,
-      message: message == null ? undefined : text(message, "a status's message"),
-      jobStatus: jobStatus?.toLowerCase(),
-      retry: kebabCase(retry),
-    },
-    events: plan.events.map((it) => ({
-      warning: it.warning ?? false,
-      reason: text(it.reason, "an event's reason"),
-      message: text(it.message, "an event's message"),
-    })),
+    status: fromStatus(plan.status),
+    events: plan.events.map(fromEvent),
     state: text(plan.state, "a plan's state"),
     wakeAt: plan.wakeAt === undefined ? undefined : BigInt(Math.trunc(plan.wakeAt)),
     holdTeardown: plan.holdTeardown,
     extensions: toJson(plan.extensions),
   };
+}
+
+function fromObject(planned: PlannedObject): Document {
+  return { policy: kebabCase(planned.policy), object: toJson(planned.object) };
+}
+
+function fromStatus({ phase, reason, message, jobStatus, retry = "never" }: Status): Document {
+  return {
+    phase: phase.toLowerCase(),
+    reason,
+    message: message == null ? undefined : text(message, "a status's message"),
+    jobStatus: jobStatus?.toLowerCase(),
+    retry: kebabCase(retry),
+  };
+}
+
+function fromEvent(event: Event): Document {
+  return {
+    warning: event.warning ?? false,
+    reason: text(event.reason, "an event's reason"),
+    message: text(event.message, "an event's message"),
+  };
+}
+
+function camelCase(name: string): string {
+  return name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
+}
+
+function kebabCase(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }

@@ -8,7 +8,7 @@ import { guarded } from "../fault.js";
 import { logTo } from "../log.js";
 import type { Policy } from "../policy.js";
 import { Subject } from "../subject.js";
-import { consoleToLog, parsed, violations } from "./calls.js";
+import { consoleToLog, fromViolations, parseFields, toConfig } from "./calls.js";
 
 const policy: Policy<any> = app;
 logTo(write);
@@ -20,17 +20,17 @@ export function describe(): Document {
 }
 
 export function checkConfig(config: string): Document[] {
-  return guarded(() => violations(policy.checkConfig(JSON.parse(config) ?? {})));
+  return guarded(() => fromViolations(policy.checkConfig(toConfig(config))));
 }
 
 export function mutate(subject: Document, config: string): string {
-  return guarded(() => toJson(policy.mutate(toSubject(subject), JSON.parse(config) ?? {}).operations));
+  return guarded(() => toJson(policy.mutate(toSubject(subject), toConfig(config)).operations));
 }
 
 export function validate(subject: Document, config: string): Document[] {
-  return guarded(() => violations(policy.validate(toSubject(subject), JSON.parse(config) ?? {})));
+  return guarded(() => fromViolations(policy.validate(toSubject(subject), toConfig(config))));
 }
 
 function toSubject(given: Document): Subject {
-  return new Subject(parsed(given, Object.keys(given)));
+  return new Subject(parseFields(given, Object.keys(given)));
 }

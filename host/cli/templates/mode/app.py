@@ -12,8 +12,9 @@ class Config:
 
 
 def reconcile(snapshot: Snapshot) -> Plan:
+    config = parse_config(Config, snapshot.config)
     request = snapshot.request()
-    for name, value in parse_config(Config, snapshot.config).env.items():
+    for name, value in config.env.items():
         request.set_env(name, value)
     return http.plan(snapshot, request)
 

@@ -10,8 +10,11 @@ export default new Mode({
   config: Config,
   validate: http.validate,
   reconcile(snapshot) {
+    const config = parseConfig(Config, snapshot.config);
     const request = snapshot.request();
-    for (const [name, value] of Object.entries(parseConfig(Config, snapshot.config).env)) request.setEnv(name, value);
+    for (const [name, value] of Object.entries(config.env)) {
+      request.setEnv(name, value);
+    }
     return http.plan(snapshot, request);
   },
 });

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rayprism_sdk::builtin::http;
 use rayprism_sdk::{Descriptor, Document, Mode, Plan, Result, Snapshot, Violation, config, export_mode};
 
+/// Reads `config.env`, which may be left out.
 fn variables(config: &Document) -> Result<BTreeMap<String, String>, Violation> {
     Ok(config::get(config, "env")?.unwrap_or_default())
 }
@@ -18,7 +19,9 @@ impl Mode for ThisMode {
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {
         let mut violations = http::validate(job, config);
-        violations.extend(variables(config).err());
+        if let Err(violation) = variables(config) {
+            violations.push(violation);
+        }
         Ok(violations)
     }
 

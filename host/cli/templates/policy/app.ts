@@ -7,8 +7,10 @@ export default new Policy({
   version: "0.1.0",
   config: setting.object({ forbiddenNames: setting.list(setting.string) }),
   *validate(subject, config) {
-    for (const { name, field } of subject.containers()) {
-      if (config.forbiddenNames.includes(name)) yield new Violation(field, "has a forbidden name. Rename it");
+    for (const container of subject.containers()) {
+      if (config.forbiddenNames.includes(container.name)) {
+        yield new Violation(container.field, "has a forbidden name. Rename it");
+      }
     }
   },
 });

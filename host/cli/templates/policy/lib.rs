@@ -9,8 +9,13 @@ struct Config {
 }
 
 fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
-    let forbidden = subject.containers().filter(|container| config.forbidden_names.contains(&container.name));
-    Ok(forbidden.map(|container| Violation::new(&container.field, "has a forbidden name. Rename it")).collect())
+    let mut violations = Vec::new();
+    for container in subject.containers() {
+        if config.forbidden_names.contains(&container.name) {
+            violations.push(Violation::new(&container.field, "has a forbidden name. Rename it"));
+        }
+    }
+    Ok(violations)
 }
 
 export_policy!(Policy::new("@NAME@", env!("CARGO_PKG_VERSION")).validate(validate));
