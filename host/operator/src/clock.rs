@@ -1,10 +1,12 @@
+//! The time of day, which a simulation can replace.
+
 use jiff::Timestamp;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Clock {
     System,
-    /// Follows tokio's paused clock from this origin. Guests then run on the runtime's own thread, so that a run
-    /// can be repeated exactly.
+    /// Follows tokio's paused clock, on which the timestamp was the time of day at the instant. Guests then run on the
+    /// runtime's own thread, so that a run can be repeated exactly.
     Virtual(Timestamp, tokio::time::Instant),
 }
 
@@ -16,7 +18,7 @@ impl Clock {
         }
     }
 
-    /// Runs what may take long without holding up the async tasks. `None` if it panicked.
+    /// Runs work that may take long, without holding up the async tasks. Returns `None` if the work panicked.
     pub(crate) async fn offload<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         match self {
             Self::System => {

@@ -1,9 +1,10 @@
-//! Requests to a real API server, and its objects' paths.
+//! Sending requests to a real API server at a pace that it can bear, and finding the paths of its objects.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, Status};
 use kube::client::Body;
@@ -13,91 +14,103 @@ use rayprism_api::{Json, Kind, ObjectRef};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::api::within_deadline;
 use super::connection::Connection;
+use super::error::{ApiError, Result};
 use super::fair::{FairSemaphore, Permit};
-use super::lease::Renewals;
-use super::throttle::Pause;
-use super::{ApiError, DEADLINE, Result, Throttle, kubeconfig, segment, web};
+use super::kubeconfig;
+use super::renewals::Renewals;
+use super::throttle::{RetryAfter, Throttle};
+use super::web::{self, segment};
 
-/// Several times what etcd stores in one object.
+/// This is several times what etcd stores in one object.
 pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
-/// Several times what a kubelet keeps.
+/// This is several times what a kubelet keeps.
 const MAX_LOG_BYTES: usize = 256 << 20;
+const MAX_ERROR_MESSAGE_BYTES: usize = 1000;
 /// A renewal of the Lease waits behind the requests that are in flight, and has 7 s. A server that is down to ten
 /// requests a second still answers this many in time.
-const MOST_IN_FLIGHT: usize = 64;
-/// A namespace whose admission webhook hangs leaves room for the others.
-const MOST_IN_FLIGHT_PER_NAMESPACE: usize = 48;
+const MAX_IN_FLIGHT: usize = 64;
+/// A namespace whose admission webhook hangs must leave room for the others.
+const MAX_IN_FLIGHT_PER_NAMESPACE: usize = 48;
 
+/// A client of a real API server. Its clones share their connections and their limits.
 #[derive(Clone)]
 pub struct Client {
     connection: Arc<Connection>,
-    pub(super) pause: Arc<Pause>,
+    pub(super) retry_after: Arc<RetryAfter>,
     throttle: Option<Arc<Throttle>>,
+    /// The users of this semaphore are namespaces.
     in_flight: Arc<FairSemaphore>,
     renewals: Arc<Renewals>,
+    /// What discovery has said that each kind is called in URLs.
     plurals: Arc<Mutex<HashMap<Kind, String>>>,
 }
 
 impl Client {
-    /// Connects as `kubeconfig` says, or else as `KUBECONFIG`, `~/.kube/config` or the Pod's own account do. `context`
-    /// replaces the kubeconfig's current one.
+    /// Connects as `kubeconfig` says, or else as `KUBECONFIG`, `~/.kube/config` or the Pod's own account do.
+    ///
+    /// `context` replaces the kubeconfig's current context.
     pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>, throttle: Option<Throttle>) -> Result<Self> {
-        let connection = kubeconfig::load(kubeconfig, context).and_then(Connection::new);
-        let unusable = |cause| ApiError {
-            code: 0,
-            message: format!("cannot use the kubeconfig: {cause}"),
-        };
-        Ok(Self::new(connection.map_err(unusable)?, throttle))
+        let connection = kubeconfig::load(kubeconfig, context)
+            .and_then(Connection::new)
+            .map_err(|cause| ApiError::new(0, format!("cannot use the kubeconfig: {cause}")))?;
+        Ok(Self::new(connection, throttle))
     }
 
     pub(super) fn new(connection: Connection, throttle: Option<Throttle>) -> Self {
         Self {
             connection: Arc::new(connection),
-            pause: Arc::default(),
+            retry_after: Arc::default(),
             throttle: throttle.map(Arc::new),
-            in_flight: FairSemaphore::new(MOST_IN_FLIGHT, MOST_IN_FLIGHT_PER_NAMESPACE),
+            in_flight: FairSemaphore::new(MAX_IN_FLIGHT, MAX_IN_FLIGHT_PER_NAMESPACE),
             renewals: Arc::default(),
             plurals: Arc::default(),
         }
     }
 
-    /// The Pod's namespace, or the kubeconfig context's.
+    /// Returns the Pod's namespace, or that of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.connection.namespace()
     }
 
     pub async fn is_openshift(&self) -> Result<bool> {
-        match self
-            .call(Method::GET, "/apis/route.openshift.io".to_owned(), "", None)
-            .await
-        {
-            Err(error) if error.code == 404 => Ok(false),
-            answer => answer.map(|_| true),
+        match self.get_json("/apis/route.openshift.io".to_owned()).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.is_not_found() => Ok(false),
+            Err(error) => Err(error),
         }
     }
 
-    /// What the kubelet still has of a container's log.
-    pub async fn container_log(&self, pod: &ObjectRef, container: &str) -> Result<bytes::Bytes> {
-        let exchange = async { Ok(web::read(self.open_log(pod, container).await?, MAX_LOG_BYTES).await?) };
-        tokio::time::timeout(DEADLINE, exchange)
-            .await
-            .map_err(ApiError::no_answer)?
+    /// Reads all that the kubelet still has of a container's log.
+    pub async fn container_log(&self, pod: &ObjectRef, container: &str) -> Result<Bytes> {
+        within_deadline(async {
+            let body = self.open_log(pod, container).await?;
+            Ok(web::read(body, MAX_LOG_BYTES).await?)
+        })
+        .await?
     }
 
     pub(super) async fn open_log(&self, pod: &ObjectRef, container: &str) -> Result<Body> {
-        let path = format!("{}/log?container={}", self.path(pod).await?, segment(container));
+        let pod_path = self.object_path(pod).await?;
+        let path = format!("{pod_path}/log?container={}", segment(container));
         let request = Request::get(path).body(Vec::new()).map_err(ApiError::no_answer)?;
-        successful(self.open(request).await?, &self.pause).await
+        let response = self.open(request).await?;
+        body_or_error(response, &self.retry_after).await
     }
 
-    /// Any request, with any answer, whose body is yet to be read. The caller sets the deadline.
+    /// Sends any request at once, and returns any response with its body unread. The caller sets the deadline.
     ///
-    /// `Retry-After` has no effect here: the answer may be a Pod's, which must not hold up the operator.
+    /// `Retry-After` has no effect here: the response may be a Pod's, which must not hold up the operator.
     pub(crate) async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>> {
         self.connection.send(request).await
     }
 
+    pub(super) async fn get_json(&self, path: String) -> Result<Json> {
+        self.call(Method::GET, path, "", None).await
+    }
+
+    /// Sends a request once its turn has come, and reads the JSON of its reply.
     pub(super) async fn call(
         &self,
         method: Method,
@@ -105,93 +118,99 @@ impl Client {
         content_type: &str,
         body: Option<&Value>,
     ) -> Result<Json> {
-        // A leader whose renewal queued behind its own work would lose its Lease.
         let is_for_lease = path.starts_with(&group_path(&Kind::LEASE));
         let is_renewal = is_for_lease && matches!(method, Method::POST | Method::PATCH);
-        let _in_flight = if is_for_lease {
+        // A leader whose renewal queued behind its own work would lose its Lease.
+        let _permit = if is_for_lease {
             None
         } else {
-            Some(self.await_turn(&path).await)
+            Some(self.await_turn(namespace_in(&path)).await)
         };
-        let started = Instant::now();
+
+        let sent_at = Instant::now();
+        let body = match body {
+            Some(body) => serde_json::to_vec(body).unwrap_or_default(),
+            None => Vec::new(),
+        };
         let request = Request::builder()
             .method(method)
             .uri(path)
-            .header(header::CONTENT_TYPE, content_type);
-        let request = request
-            .body(body.and_then(|body| serde_json::to_vec(body).ok()).unwrap_or_default())
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body)
             .map_err(ApiError::no_answer)?;
-        let exchange = async {
-            let body = successful(self.open(request).await?, &self.pause).await?;
-            serde_json::from_slice(&web::read(body, MAX_REPLY_BYTES).await?).map_err(ApiError::no_answer)
-        };
-        let answer: Result<Json> = tokio::time::timeout(DEADLINE, exchange)
-            .await
-            .map_err(ApiError::no_answer)?;
-        if is_renewal && answer.is_ok() {
-            self.renewals.note(started);
+        let reply = within_deadline(self.exchange(request)).await??;
+        if is_renewal {
+            self.renewals.record(sent_at);
         }
-        answer
+        Ok(reply)
     }
 
-    /// Waits until a request for that path may be sent.
-    async fn await_turn(&self, path: &str) -> Permit {
+    async fn exchange(&self, request: Request<Vec<u8>>) -> Result<Json> {
+        let response = self.open(request).await?;
+        let body = body_or_error(response, &self.retry_after).await?;
+        let reply = web::read(body, MAX_REPLY_BYTES).await?;
+        serde_json::from_slice(&reply).map_err(ApiError::no_answer)
+    }
+
+    /// Waits until a request in that namespace may be sent. The request counts as in flight while the permit is held.
+    async fn await_turn(&self, namespace: &str) -> Permit {
         if let Some(throttle) = &self.throttle {
             throttle.acquire().await;
         }
-        let namespace = path
-            .split('/')
-            .skip_while(|part| *part != "namespaces")
-            .nth(1)
-            .unwrap_or_default();
         let permit = self.in_flight.acquire_in_order(namespace).await;
-        self.pause.wait().await;
+        self.retry_after.wait().await;
         self.renewals.wait_while_overdue().await;
         permit
     }
 
-    /// A kind's name in URLs, which only discovery knows.
+    pub(super) async fn object_path(&self, target: &ObjectRef) -> Result<String> {
+        // These would address the collection, or something above it.
+        if matches!(target.name.as_str(), "" | "." | "..") {
+            return Err(ApiError::new(404, format!("{:?} is not a name", target.name)));
+        }
+        let collection = self.collection_path(&target.kind, &target.namespace).await?;
+        Ok(format!("{collection}/{}", segment(&target.name)))
+    }
+
+    /// `namespace` is empty for all namespaces, and for a kind that has none.
+    pub(super) async fn collection_path(&self, kind: &Kind, namespace: &str) -> Result<String> {
+        let group = group_path(kind);
+        let plural = self.plural(kind).await?;
+        if namespace.is_empty() {
+            Ok(format!("{group}/{plural}"))
+        } else {
+            Ok(format!("{group}/namespaces/{}/{plural}", segment(namespace)))
+        }
+    }
+
+    /// Returns a kind's name in URLs, which only discovery knows.
     async fn plural(&self, kind: &Kind) -> Result<String> {
         if let Some(plural) = self.plurals.lock().get(kind) {
             return Ok(plural.clone());
         }
-        let unserved = || ApiError {
-            code: 404,
-            message: format!("the API server does not serve {kind}; is its CRD installed?"),
+        let group = match self.get_json(group_path(kind)).await {
+            Ok(group) => group,
+            Err(error) if error.is_not_found() => return Err(not_served(kind)),
+            Err(error) => return Err(error),
         };
-        let listed = self.call(Method::GET, group_path(kind), "", None).await;
-        let listed = listed.map_err(|error| if error.code == 404 { unserved() } else { error })?;
-        let resources = listed
-            .parse::<APIResourceList>("")
-            .map_err(ApiError::no_answer)?
-            .resources;
+        let group: APIResourceList = group.parse("").map_err(ApiError::no_answer)?;
+
         let mut plurals = self.plurals.lock();
-        let whole_objects = resources.into_iter().filter(|resource| !resource.name.contains('/'));
-        plurals.extend(whole_objects.map(|resource| (Kind::new(&*kind.api_version, resource.kind), resource.name)));
-        plurals.get(kind).cloned().ok_or_else(unserved)
-    }
-
-    pub(super) async fn collection_path(&self, target: &ObjectRef) -> Result<String> {
-        let (group, plural) = (group_path(&target.kind), self.plural(&target.kind).await?);
-        Ok(match target.namespace.as_str() {
-            "" => format!("{group}/{plural}"),
-            namespace => format!("{group}/namespaces/{}/{plural}", segment(namespace)),
-        })
-    }
-
-    pub(super) async fn path(&self, target: &ObjectRef) -> Result<String> {
-        if matches!(target.name.as_str(), "" | "." | "..") {
-            return Err(ApiError {
-                code: 404,
-                message: format!("{:?} is not a name", target.name),
-            });
+        for resource in group.resources {
+            let is_subresource = resource.name.contains('/');
+            if !is_subresource {
+                plurals.insert(Kind::new(&*kind.api_version, resource.kind), resource.name);
+            }
         }
-        Ok(format!(
-            "{}/{}",
-            self.collection_path(target).await?,
-            segment(&target.name)
-        ))
+        plurals.get(kind).cloned().ok_or_else(|| not_served(kind))
     }
+}
+
+fn not_served(kind: &Kind) -> ApiError {
+    ApiError::new(
+        404,
+        format!("the API server does not serve {kind}; is its CRD installed?"),
+    )
 }
 
 fn group_path(kind: &Kind) -> String {
@@ -201,26 +220,32 @@ fn group_path(kind: &Kind) -> String {
     }
 }
 
-/// The body of a success. A failure becomes an error in the server's words, and extends `pause` if it asks to.
-pub(super) async fn successful(response: Response<Body>, pause: &Pause) -> Result<Body> {
+/// Returns the namespace that a path names, or an empty string if it names none.
+fn namespace_in(path: &str) -> &str {
+    let mut from_keyword = path.split('/').skip_while(|part| *part != "namespaces");
+    from_keyword.nth(1).unwrap_or_default()
+}
+
+/// Returns the body of a success. A failure becomes an error in the server's words, and may extend `retry_after`.
+pub(super) async fn body_or_error(response: Response<Body>, retry_after: &RetryAfter) -> Result<Body> {
     let status = response.status();
     if status.is_success() {
         return Ok(response.into_body());
     }
-    pause.note(&response);
+    retry_after.record(&response);
     let reply = web::read(response.into_body(), MAX_REPLY_BYTES).await?;
-    let message = serde_json::from_slice(&reply)
-        .ok()
-        .and_then(|status: Status| status.message);
-    let message = message.unwrap_or_else(|| format!("{status}: {}", String::from_utf8_lossy(&reply).trim()));
-    Err(ApiError {
-        code: status.as_u16(),
-        message: keep_start(&message, 1000),
-    })
+    let message = match status_message(&reply) {
+        Some(message) => message,
+        None => format!("{status}: {}", String::from_utf8_lossy(&reply).trim()),
+    };
+    Err(ApiError::new(
+        status.as_u16(),
+        keep_start(&message, MAX_ERROR_MESSAGE_BYTES),
+    ))
 }
 
-impl From<web::ReadError> for ApiError {
-    fn from(error: web::ReadError) -> Self {
-        Self::no_answer(error)
-    }
+/// Returns the message of a reply, if the reply is a Kubernetes `Status`.
+pub(crate) fn status_message(reply: &[u8]) -> Option<String> {
+    let status: Status = serde_json::from_slice(reply).ok()?;
+    status.message
 }

@@ -5,63 +5,41 @@ use std::time::Duration;
 use http::{HeaderValue, Request, Response, Uri, header};
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{self, HttpConnector};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::Config;
 use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
+use super::error::{ApiError, Result};
 use super::kubeconfig::Settings;
 use super::oidc::Oidc;
-use super::web::Unusable;
-use super::{ApiError, Result, proxy, web};
+use super::proxy;
+use super::web::{self, Unusable};
 
-/// Shorter than a watch, so that one that died is not resumed on a connection that died with it.
+/// This is shorter than a watch, so that a watch that died is not resumed on a connection that died with it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A pool of connections to the API server, with the login for each request.
 pub(super) struct Connection {
     kube: kube::Client,
     oidc: Option<Oidc>,
-    /// Without its login.
+    /// The proxy's URL without its login, for error messages.
     proxy: Option<Uri>,
 }
 
 impl Connection {
-    pub fn new(
-        Settings {
-            config,
-            proxy_url,
-            is_in_cluster,
-            oidc,
-        }: Settings,
-    ) -> Result<Self, Unusable> {
-        let variable = |name: &str| std::env::var(name).ok().filter(|_| !is_in_cluster);
-        let proxy = proxy::select(&config.cluster_url, proxy_url.as_deref(), variable)?;
+    pub fn new(settings: Settings) -> Result<Self, Unusable> {
+        let proxy = choose_proxy(&settings)?;
         let kube = match &proxy {
-            None => client_over(tcp(), config),
-            Some(proxy) if matches!(proxy.uri().scheme_str(), Some("socks5" | "socks5h")) => {
-                let mut socks = SocksV5::new(proxy.uri().clone(), tcp());
-                if let Some((user, password)) = proxy.raw_auth() {
-                    socks = socks.with_auth(user.to_owned(), password.to_owned());
-                }
-                client_over(socks, config)
-            }
-            Some(proxy) => {
-                // As in kubectl, the cluster's authority also vouches for a proxy that speaks TLS.
-                let mut tls = Config::new(proxy.uri().clone());
-                (tls.root_cert, tls.accept_invalid_certs) = (config.root_cert.clone(), config.accept_invalid_certs);
-                tls.rustls_https_connector_with_connector(tcp()).and_then(|connector| {
-                    let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
-                    if let Some(login) = proxy.basic_auth() {
-                        tunnel = tunnel.with_auth(login.clone());
-                    }
-                    client_over(tunnel, config)
-                })
-            }
+            None => client_over(tcp(), settings.config),
+            Some(proxy) if proxy::is_socks(proxy) => client_over_socks(proxy, settings.config),
+            Some(proxy) => client_over_tunnel(proxy, settings.config),
         };
         Ok(Self {
-            kube: kube.map_err(|error| web::explain(&error))?,
-            oidc,
-            proxy: proxy.map(|it| it.uri().clone()),
+            kube: kube.map_err(Unusable::from_error)?,
+            oidc: settings.oidc,
+            proxy: proxy.map(|proxy| proxy.uri().clone()),
         })
     }
 
@@ -78,33 +56,46 @@ impl Connection {
         self.kube.default_namespace()
     }
 
-    /// Sends it once. A failed reconcile starts over from a fresh view: repeating one request could act on an old one.
+    /// Sends the request once.
+    ///
+    /// A failed reconcile starts over from a fresh view, whereas a repeated request could act on an old one.
     pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Body>> {
-        request
-            .headers_mut()
-            .insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
+        let headers = request.headers_mut();
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
         if let Some(oidc) = &self.oidc {
-            let expired = |cause| ApiError {
-                code: 401,
-                message: format!("cannot renew the OIDC login: {cause}"),
-            };
-            let token = oidc.id_token().await.map_err(expired)?;
-            let mut login =
-                HeaderValue::try_from(format!("Bearer {token}")).map_err(|it| expired(it.to_string().into()))?;
-            login.set_sensitive(true);
-            request.headers_mut().insert(header::AUTHORIZATION, login);
+            let authorization = oidc
+                .authorization()
+                .await
+                .map_err(|cause| ApiError::new(401, format!("cannot renew the OIDC login: {cause}")))?;
+            headers.insert(header::AUTHORIZATION, authorization);
         }
-        self.kube
-            .send(request.map(Body::from))
-            .await
-            .map_err(|error| match &self.proxy {
-                Some(proxy) => ApiError::no_answer(format!("through the proxy {proxy}: {}", web::explain(&error))),
-                None => ApiError::no_answer(web::explain(&error)),
-            })
+        let response = self.kube.send(request.map(Body::from)).await;
+        response.map_err(|error| self.no_answer(&error))
+    }
+
+    fn no_answer(&self, error: &kube::Error) -> ApiError {
+        let cause = web::explain(error);
+        match &self.proxy {
+            Some(proxy) => ApiError::no_answer(format!("through the proxy {proxy}: {cause}")),
+            None => ApiError::no_answer(cause),
+        }
     }
 }
 
-/// The kernel gives up a peer that has been gone for 30 s.
+fn choose_proxy(settings: &Settings) -> Result<Option<Intercept>, Unusable> {
+    // In a Pod, `HTTPS_PROXY` is meant for registries. A proxy outside the cluster cannot reach the server's Service.
+    if settings.is_in_cluster {
+        return Ok(None);
+    }
+    let read_variable = |name: &str| std::env::var(name).ok();
+    proxy::select(
+        &settings.config.cluster_url,
+        settings.proxy_url.as_deref(),
+        read_variable,
+    )
+}
+
+/// With these settings, the kernel gives up a peer that has been gone for 30 s.
 fn tcp() -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -116,6 +107,30 @@ fn tcp() -> HttpConnector {
     tcp
 }
 
+fn client_over_socks(proxy: &Intercept, config: Config) -> kube::Result<kube::Client> {
+    let mut socks = SocksV5::new(proxy.uri().clone(), tcp());
+    if let Some((user, password)) = proxy.raw_auth() {
+        socks = socks.with_auth(user.to_owned(), password.to_owned());
+    }
+    client_over(socks, config)
+}
+
+/// Goes through an HTTP or HTTPS proxy, with `CONNECT`.
+fn client_over_tunnel(proxy: &Intercept, config: Config) -> kube::Result<kube::Client> {
+    // As in kubectl, the cluster's certificate authority also vouches for a proxy that speaks TLS.
+    let mut proxy_config = Config::new(proxy.uri().clone());
+    proxy_config.root_cert = config.root_cert.clone();
+    proxy_config.accept_invalid_certs = config.accept_invalid_certs;
+    let to_proxy = proxy_config.rustls_https_connector_with_connector(tcp())?;
+
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+    if let Some(login) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(login.clone());
+    }
+    client_over(tunnel, config)
+}
+
+/// Adds TLS, a connection pool and the kubeconfig's login to a way of opening connections.
 fn client_over<C>(connector: C, mut config: Config) -> kube::Result<kube::Client>
 where
     C: tower::Service<Uri> + Clone + Send + Sync + 'static,
@@ -125,13 +140,14 @@ where
 {
     let login = config.auth_layer()?;
     if login.is_some() {
-        // It gave a token. TLS would run it again for a certificate, and it may prompt each time.
+        // An exec plugin has given a token. TLS would run it again for a certificate, and it may prompt each time.
         config.auth_info.exec = None;
     }
+    let tls = config.rustls_https_connector_with_connector(connector)?;
     let http = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .build::<_, Body>(config.rustls_https_connector_with_connector(connector)?);
+        .build::<_, Body>(tls);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(login)

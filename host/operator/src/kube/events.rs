@@ -1,4 +1,4 @@
-//! Kubernetes events. They are posted in the background and may be lost: nothing depends on them.
+//! Kubernetes events. They are posted in the background and may be lost, so nothing may depend on them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,37 +10,25 @@ use prometheus_client::metrics::counter::Counter;
 use rayprism_api::guest::Event;
 use rayprism_api::text::keep_start;
 use rayprism_api::{Kind, Meta, ObjectRef};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::Api;
+use super::api::Api;
 use crate::clock::Clock;
 
-const QUEUE: usize = 10_000;
-/// More than the events of a dozen jobs that start together.
-const BACKLOG: usize = 100;
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// The API server's limit.
+/// An event that finds its queue this long is dropped.
+const QUEUE_LENGTH: usize = 10_000;
+/// This many waiting events are a burst. A dozen jobs that start together cause fewer.
+const BURST_SIZE: usize = 100;
+/// A burst delays its events for no longer than this.
+const MAX_DELAY: Duration = Duration::from_secs(30);
+/// The API server's limit on an event's note.
 const NOTE_BYTES: usize = 1024;
+/// The API server's limit on an event's reason.
+const REASON_BYTES: usize = 128;
 
-struct Report {
-    about: ObjectRef,
-    uid: String,
-    event: Event,
-    time: Timestamp,
-}
-
-#[derive(Clone)]
-pub(crate) struct Recorder {
-    /// Warnings have a queue of their own, so that normal events neither delay them nor crowd them out.
-    warnings: mpsc::Sender<Report>,
-    normal: mpsc::Sender<Report>,
-    clock: Clock,
-    dropped: Counter,
-}
-
-/// Also returns the task that posts what is recorded. `instance` names this replica.
+/// Returns a recorder, and the task that posts what it records. `instance` names this replica.
 pub(crate) fn recorder(
     api: Arc<dyn Api>,
     instance: String,
@@ -48,148 +36,182 @@ pub(crate) fn recorder(
     dropped: Counter,
 ) -> (Recorder, impl Future<Output = ()> + Send) {
     let (recorder, queues) = Recorder::new(clock, dropped.clone());
-    (recorder, async move {
-        queues.post_all(|report| post(&*api, &instance, &dropped, report)).await
-    })
+    let task = async move {
+        queues.post_all(|queued| post(&*api, &instance, &dropped, queued)).await;
+    };
+    (recorder, task)
+}
+
+/// Logs events, and queues them to be posted. It never waits.
+#[derive(Clone)]
+pub(crate) struct Recorder {
+    /// Warnings have a queue of their own, so that normal events neither delay them nor crowd them out.
+    warnings: mpsc::Sender<QueuedEvent>,
+    normal: mpsc::Sender<QueuedEvent>,
+    clock: Clock,
+    dropped: Counter,
 }
 
 impl Recorder {
     fn new(clock: Clock, dropped: Counter) -> (Self, Queues) {
-        let (warnings, queued_warnings) = mpsc::channel(QUEUE);
-        let (normal, queued_normal) = mpsc::channel(QUEUE);
-        (
-            Self {
-                warnings,
-                normal,
-                clock,
-                dropped,
-            },
-            Queues {
-                warnings: queued_warnings,
-                normal: queued_normal,
-            },
-        )
+        let (warnings, queued_warnings) = mpsc::channel(QUEUE_LENGTH);
+        let (normal, queued_normal) = mpsc::channel(QUEUE_LENGTH);
+        let recorder = Self {
+            warnings,
+            normal,
+            clock,
+            dropped,
+        };
+        let queues = Queues {
+            warnings: queued_warnings,
+            normal: queued_normal,
+        };
+        (recorder, queues)
     }
 
     pub fn record(&self, kind: &Kind, about: &Meta, event: Event) {
-        let queue = if event.warning {
+        if event.warning {
             tracing::warn!(reason = event.reason, "{}", event.message);
-            &self.warnings
         } else {
             tracing::info!(reason = event.reason, "{}", event.message);
-            &self.normal
-        };
-        let uid = about.uid.clone();
-        let report = Report {
+        }
+        let queue = if event.warning { &self.warnings } else { &self.normal };
+        let queued = QueuedEvent {
             about: kind.named(&about.namespace, &about.name),
-            uid,
+            uid: about.uid.clone(),
             event,
             time: self.clock.now(),
         };
-        if queue.try_send(report).is_err() {
+        if queue.try_send(queued).is_err() {
             self.dropped.inc();
         }
     }
 }
 
+struct QueuedEvent {
+    about: ObjectRef,
+    /// The UID of the object that the event is about.
+    uid: String,
+    event: Event,
+    time: Timestamp,
+}
+
+impl QueuedEvent {
+    fn to_object(&self, name: &str, instance: &str) -> Value {
+        let Self { about, event, .. } = self;
+        json!({
+            "apiVersion": Kind::EVENT.api_version,
+            "kind": Kind::EVENT.kind,
+            "metadata": {"name": name, "namespace": about.namespace},
+            "regarding": {
+                "apiVersion": about.kind.api_version,
+                "kind": about.kind.kind,
+                "namespace": about.namespace,
+                "name": about.name,
+                "uid": self.uid,
+            },
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "action": action_for(&event.reason),
+            "reason": keep_start(&event.reason, REASON_BYTES),
+            "note": keep_start(&event.message, NOTE_BYTES),
+            "eventTime": MicroTime(self.time),
+            "reportingController": format!("{}-controller", about.kind.kind.to_lowercase()),
+            "reportingInstance": instance,
+        })
+    }
+}
+
+/// Derives the `action`, which the API server requires, from a reason such as `FailedToCreateService`.
+fn action_for(reason: &str) -> &'static str {
+    for verb in ["Create", "Delete", "Update"] {
+        if reason.contains(verb) {
+            return verb;
+        }
+    }
+    if reason.starts_with("Invalid") {
+        "Validate"
+    } else {
+        "Reconcile"
+    }
+}
+
+/// The receiving ends of a [`Recorder`].
 struct Queues {
-    warnings: mpsc::Receiver<Report>,
-    normal: mpsc::Receiver<Report>,
+    warnings: mpsc::Receiver<QueuedEvent>,
+    normal: mpsc::Receiver<QueuedEvent>,
 }
 
 impl Queues {
     /// Posts one event of each queue at a time, until every recorder is gone.
-    async fn post_all<Posted: Future<Output = ()>>(self, post: impl Fn(Report) -> Posted) {
+    async fn post_all<Posted: Future<Output = ()>>(self, post: impl Fn(QueuedEvent) -> Posted) {
         let Self { mut warnings, normal } = self;
         let post_warnings = async {
             while let Some(warning) = warnings.recv().await {
                 post(warning).await;
             }
         };
-        tokio::join!(biased; post_warnings, pace(normal, &post));
+        tokio::join!(biased; post_warnings, post_normal_events(normal, &post));
     }
 }
 
-/// Posts normal events. If they pile up, the API server is busy with writes that matter more, and they wait.
-async fn pace<Posted: Future<Output = ()>>(mut reports: mpsc::Receiver<Report>, post: impl Fn(Report) -> Posted) {
-    let mut waiting = Vec::new();
-    while reports.recv_many(&mut waiting, QUEUE).await > 0 {
-        if waiting.len() >= BACKLOG {
-            wait_out_burst(&mut waiting, &mut reports).await;
-            waiting = condense(waiting);
+/// Posts normal events. If they pile up, the API server is busy with writes that matter more, so they wait.
+async fn post_normal_events<Posted: Future<Output = ()>>(
+    mut queue: mpsc::Receiver<QueuedEvent>,
+    post: impl Fn(QueuedEvent) -> Posted,
+) {
+    loop {
+        let mut batch = Vec::new();
+        if queue.recv_many(&mut batch, QUEUE_LENGTH).await == 0 {
+            return;
         }
-        for report in std::mem::take(&mut waiting) {
-            post(report).await;
+        if batch.len() >= BURST_SIZE {
+            collect_burst(&mut batch, &mut queue).await;
+            batch = merge_similar(batch);
+        }
+        for queued in batch {
+            post(queued).await;
         }
     }
 }
 
-/// Adds to `waiting` until a second passes with no new event.
-async fn wait_out_burst(waiting: &mut Vec<Report>, reports: &mut mpsc::Receiver<Report>) {
+/// Adds to `batch` until a second passes with no new event, or the batch is too large or too old.
+async fn collect_burst(batch: &mut Vec<QueuedEvent>, queue: &mut mpsc::Receiver<QueuedEvent>) {
     let started = Instant::now();
     loop {
         sleep(Duration::from_secs(1)).await;
-        if reports.is_empty() || waiting.len() >= QUEUE || started.elapsed() >= LONGEST_WAIT {
+        if queue.is_empty() || batch.len() >= QUEUE_LENGTH || started.elapsed() >= MAX_DELAY {
             return;
         }
-        reports.recv_many(waiting, QUEUE).await;
+        queue.recv_many(batch, QUEUE_LENGTH).await;
     }
 }
 
-/// Joins the notes of events that have the same resource and the same reason, as far as they fit into one.
-fn condense(waiting: Vec<Report>) -> Vec<Report> {
-    let mut reports: Vec<Report> = Vec::new();
-    let mut places = HashMap::new();
-    for report in waiting {
-        let key = (report.uid.clone(), report.event.reason.clone());
-        if let Some(&place) = places.get(&key) {
-            let earlier: &mut Report = &mut reports[place];
-            let joined = format!("{}; {}", earlier.event.message, report.event.message);
+/// Joins the notes of events that have the same object and the same reason, as far as they fit into one note.
+fn merge_similar(batch: Vec<QueuedEvent>) -> Vec<QueuedEvent> {
+    let mut merged: Vec<QueuedEvent> = Vec::new();
+    // For each object and reason, this holds the index of its latest event in `merged`.
+    let mut latest: HashMap<(String, String), usize> = HashMap::new();
+    for queued in batch {
+        let key = (queued.uid.clone(), queued.event.reason.clone());
+        if let Some(&index) = latest.get(&key) {
+            let earlier = &mut merged[index].event;
+            let joined = format!("{}; {}", earlier.message, queued.event.message);
             if joined.len() <= NOTE_BYTES {
-                earlier.event.message = joined;
+                earlier.message = joined;
                 continue;
             }
         }
-        places.insert(key, reports.len());
-        reports.push(report);
+        latest.insert(key, merged.len());
+        merged.push(queued);
     }
-    reports
+    merged
 }
 
-async fn post(
-    api: &dyn Api,
-    instance: &str,
-    dropped: &Counter,
-    Report {
-        about,
-        uid,
-        event,
-        time,
-    }: Report,
-) {
-    let verbs = ["Create", "Delete", "Update"];
-    let action = verbs.into_iter().find(|verb| event.reason.contains(verb));
-    let name = format!("{}.{:016x}", about.name, fastrand::u64(..));
-    let body = json!({
-        "apiVersion": Kind::EVENT.api_version,
-        "kind": Kind::EVENT.kind,
-        "metadata": {"name": name, "namespace": about.namespace},
-        "regarding": {
-            "apiVersion": about.kind.api_version,
-            "kind": about.kind.kind,
-            "namespace": about.namespace,
-            "name": about.name,
-            "uid": uid,
-        },
-        "type": if event.warning { "Warning" } else { "Normal" },
-        "action": action.unwrap_or(if event.reason.starts_with("Invalid") { "Validate" } else { "Reconcile" }),
-        "reason": keep_start(&event.reason, 128),
-        "note": keep_start(&event.message, NOTE_BYTES),
-        "eventTime": MicroTime(time),
-        "reportingController": format!("{}-controller", about.kind.kind.to_lowercase()),
-        "reportingInstance": instance,
-    });
-    if let Err(error) = api.create(&Kind::EVENT.named(&about.namespace, &name), &body).await {
+async fn post(api: &dyn Api, instance: &str, dropped: &Counter, queued: QueuedEvent) {
+    let name = format!("{}.{:016x}", queued.about.name, fastrand::u64(..));
+    let target = Kind::EVENT.named(&queued.about.namespace, &name);
+    let object = queued.to_object(&name, instance);
+    if let Err(error) = api.create(&target, &object).await {
         dropped.inc();
         tracing::debug!(%error, "cannot record an event");
     }
@@ -201,30 +223,27 @@ mod tests {
 
     use super::*;
 
-    /// Reports each list of events about the jobs with those numbers, a second apart. Returns when each was posted,
+    /// Records each list of events about the jobs with those numbers, a second apart. Returns when each was posted,
     /// and how many were dropped.
     async fn outcome(seconds: Vec<Vec<(usize, Event)>>) -> (Vec<(u64, Event)>, u64) {
         let dropped = Counter::default();
         let (recorder, queues) = Recorder::new(Clock::System, dropped.clone());
-        let report = async move {
+        let record = async move {
             for events in seconds {
                 for (job, event) in events {
-                    recorder.record(
-                        &Kind::RAY_JOB,
-                        &Meta {
-                            uid: job.to_string(),
-                            ..Meta::default()
-                        },
-                        event,
-                    );
+                    let about = Meta {
+                        uid: job.to_string(),
+                        ..Meta::default()
+                    };
+                    recorder.record(&Kind::RAY_JOB, &about, event);
                 }
                 sleep(Duration::from_secs(1)).await;
             }
         };
         let started = Instant::now();
         let posted = RefCell::new(Vec::new());
-        let post = async |report: Report| posted.borrow_mut().push((started.elapsed().as_secs(), report.event));
-        tokio::join!(biased; report, queues.post_all(&post));
+        let post = async |queued: QueuedEvent| posted.borrow_mut().push((started.elapsed().as_secs(), queued.event));
+        tokio::join!(biased; record, queues.post_all(&post));
         (posted.take(), dropped.get())
     }
 
@@ -249,13 +268,13 @@ mod tests {
     async fn in_a_burst_warnings_go_first_and_each_event_keeps_its_reason() {
         let warning = Event::warning("Trouble", "");
         let second = [
-            step(BACKLOG, "Second", "b"),
-            step(BACKLOG, "Second", "c"),
+            step(BURST_SIZE, "Second", "b"),
+            step(BURST_SIZE, "Second", "c"),
             vec![(0, warning.clone())],
         ]
         .concat();
-        let posted = posts(vec![step(BACKLOG, "First", "a"), second]).await;
-        let each = |reason, note| vec![(2, Event::normal(reason, note)); BACKLOG];
+        let posted = posts(vec![step(BURST_SIZE, "First", "a"), second]).await;
+        let each = |reason, note| vec![(2, Event::normal(reason, note)); BURST_SIZE];
         assert_eq!(
             posted,
             [vec![(1, warning)], each("First", "a"), each("Second", "b; c")].concat()
@@ -265,15 +284,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_flood_of_normal_events_is_counted_as_dropped_and_costs_no_warning() {
         let warning = Event::warning("Trouble", "");
-        let (posted, dropped) = outcome(vec![[step(QUEUE + 7, "Step", ""), vec![(0, warning.clone())]].concat()]).await;
+        let (posted, dropped) = outcome(vec![
+            [step(QUEUE_LENGTH + 7, "Step", ""), vec![(0, warning.clone())]].concat(),
+        ])
+        .await;
         assert_eq!(posted[0], (0, warning));
-        assert_eq!((posted.len(), dropped), (QUEUE + 1, 7));
+        assert_eq!((posted.len(), dropped), (QUEUE_LENGTH + 1, 7));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_long_burst_delays_no_event_for_ever_and_cuts_no_note() {
         let note = "x".repeat(NOTE_BYTES / 2);
-        let posted = posts(vec![step(BACKLOG, "Step", &note); 40]).await;
-        assert_eq!((posted[0].0, posted.len()), (LONGEST_WAIT.as_secs(), 40 * BACKLOG));
+        let posted = posts(vec![step(BURST_SIZE, "Step", &note); 40]).await;
+        assert_eq!((posted[0].0, posted.len()), (MAX_DELAY.as_secs(), 40 * BURST_SIZE));
     }
 }

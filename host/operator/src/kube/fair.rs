@@ -1,4 +1,4 @@
-//! A semaphore that no one user can keep the others from.
+//! A semaphore whose permits are shared among named users, so that no user can starve the others.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use tokio::sync::oneshot;
 
 /// A free permit goes to the user that holds the fewest, and among equals to the waiter with the lowest index.
 pub(crate) struct FairSemaphore {
-    /// No user holds more permits than this.
-    share: usize,
+    max_per_user: usize,
     state: Mutex<State>,
+    /// Counts the calls of `acquire_in_order`.
     arrivals: AtomicU64,
 }
 
@@ -24,90 +24,119 @@ struct State {
 #[derive(Default)]
 struct User {
     held: usize,
-    waiting: BTreeMap<u64, oneshot::Sender<Permit>>,
+    /// The user's waiters, by their index.
+    waiters: BTreeMap<u64, oneshot::Sender<Permit>>,
+}
+
+impl User {
+    fn first_index(&self) -> Option<u64> {
+        self.waiters.keys().next().copied()
+    }
+}
+
+/// The waiter to whom a permit has been assigned, and who is yet to be told.
+struct Successor {
+    user: String,
+    waiter: oneshot::Sender<Permit>,
 }
 
 impl FairSemaphore {
-    pub fn new(permits: usize, share: usize) -> Arc<Self> {
-        let state = Mutex::new(State {
+    pub fn new(permits: usize, max_per_user: usize) -> Arc<Self> {
+        let state = State {
             free: permits,
             users: BTreeMap::new(),
-        });
+        };
         Arc::new(Self {
-            share,
-            state,
+            max_per_user,
+            state: Mutex::new(state),
             arrivals: AtomicU64::new(0),
         })
     }
 
-    /// Uses the order of arrival as the index. All waiters of a semaphore must do so, or none.
-    pub async fn acquire_in_order(self: &Arc<Self>, name: &str) -> Permit {
-        self.acquire(name, self.arrivals.fetch_add(1, Ordering::Relaxed)).await
+    /// Waits for a permit, with the order of arrival as the index. All waiters of a semaphore must do so, or none.
+    pub async fn acquire_in_order(self: &Arc<Self>, user_name: &str) -> Permit {
+        let index = self.arrivals.fetch_add(1, Ordering::Relaxed);
+        self.acquire(user_name, index).await
     }
 
-    /// No two of a user's waiters may have the same index.
-    pub async fn acquire(self: &Arc<Self>, name: &str, index: u64) -> Permit {
-        let handed_over = {
+    /// Waits for a permit. No two of a user's waiters may have the same index.
+    pub async fn acquire(self: &Arc<Self>, user_name: &str, index: u64) -> Permit {
+        let receiver = {
             let state = &mut *self.state.lock();
-            let user = state.users.entry(name.to_owned()).or_default();
-            if state.free > 0 && user.held < self.share {
+            let user = state.users.entry(user_name.to_owned()).or_default();
+            if state.free > 0 && user.held < self.max_per_user {
                 state.free -= 1;
                 user.held += 1;
-                return Permit {
-                    semaphore: Some(self.clone()),
-                    user: name.to_owned(),
-                };
+                return self.permit_for(user_name.to_owned());
             }
             let (sender, receiver) = oneshot::channel();
-            user.waiting.insert(index, sender);
+            user.waiters.insert(index, sender);
             receiver
         };
-        handed_over
+        receiver
             .await
             .expect("each waiter has an index of its own, so nothing replaces its sender")
     }
 
+    fn permit_for(self: &Arc<Self>, user: String) -> Permit {
+        Permit {
+            semaphore: Some(self.clone()),
+            user,
+        }
+    }
+
     /// Takes a permit back from that user, and assigns one to the next waiter, if there is one.
-    fn pass_on(&self, from: &str) -> Option<(String, oneshot::Sender<Permit>)> {
+    fn release(&self, user_name: &str) -> Option<Successor> {
         let state = &mut *self.state.lock();
         state.free += 1;
-        let giver = state.users.get_mut(from)?;
-        giver.held -= 1;
-        if giver.held == 0 && giver.waiting.is_empty() {
-            state.users.remove(from);
+        let user = state.users.get_mut(user_name)?;
+        user.held -= 1;
+        if user.held == 0 && user.waiters.is_empty() {
+            state.users.remove(user_name);
         }
-        let candidates = state
+
+        let (next_name, next) = state
             .users
             .iter_mut()
-            .filter(|(_, user)| user.held < self.share && !user.waiting.is_empty());
-        let (name, taker) = candidates.min_by_key(|(_, user)| (user.held, user.waiting.keys().next().copied()))?;
-        let (_, waiter) = taker.waiting.pop_first()?;
-        taker.held += 1;
+            .filter(|(_, user)| user.held < self.max_per_user && !user.waiters.is_empty())
+            .min_by_key(|(_, user)| (user.held, user.first_index()))?;
+        let (_, waiter) = next.waiters.pop_first()?;
+        next.held += 1;
         state.free -= 1;
-        Some((name.clone(), waiter))
+        Some(Successor {
+            user: next_name.clone(),
+            waiter,
+        })
     }
 }
 
-/// Dropping it lets the next waiter through.
+/// Dropping a permit lets the next waiter through.
 pub(crate) struct Permit {
+    /// This is `None` once somebody else has taken on releasing the permit.
     semaphore: Option<Arc<FairSemaphore>>,
     user: String,
 }
 
+impl Permit {
+    /// Drops the permit without releasing it, and returns its user.
+    fn into_user(mut self) -> String {
+        self.semaphore = None;
+        std::mem::take(&mut self.user)
+    }
+}
+
 impl Drop for Permit {
     fn drop(&mut self) {
-        let Some(semaphore) = self.semaphore.take() else { return };
+        let Some(semaphore) = self.semaphore.take() else {
+            return;
+        };
         let mut holder = std::mem::take(&mut self.user);
-        while let Some((user, waiter)) = semaphore.pass_on(&holder) {
-            let Err(mut unwanted) = waiter.send(Self {
-                semaphore: Some(semaphore.clone()),
-                user,
-            }) else {
-                return;
-            };
-            // Its waiter has gone. The loop passes it on, since a long run of nested drops would overflow the stack.
-            unwanted.semaphore = None;
-            holder = std::mem::take(&mut unwanted.user);
+        while let Some(Successor { user, waiter }) = semaphore.release(&holder) {
+            match waiter.send(semaphore.permit_for(user)) {
+                Ok(()) => return,
+                // The waiter has gone. This loop releases its permit, since nested drops could overflow the stack.
+                Err(unwanted) => holder = unwanted.into_user(),
+            }
         }
     }
 }

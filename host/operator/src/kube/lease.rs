@@ -1,6 +1,6 @@
-//! Leader election, on the Lease that KubeRay uses too, so that the two never run at once.
+//! Leader election, on the Lease that KubeRay uses too, so that the two operators never run at once.
 //!
-//! The lease crates sleep until a lease would expire, which makes a handover take that long; this one polls.
+//! The crates for leases sleep until a Lease would expire, which makes each handover take that long. This code polls.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,147 +11,158 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use parking_lot::Mutex;
 use rayprism_api::{Json, Kind, ObjectRef};
 use serde_json::json;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::{Api, ApiError, Filter, Patch, Scope};
+use super::api::{Api, Patch};
+use super::error::ApiError;
+use super::scope::{Filter, Scope};
 use crate::clock::Clock;
 
 pub const LEASE_NAME: &str = "ray-operator-leader";
-/// What sets our holders apart from KubeRay's.
+/// This prefix sets our holders apart from KubeRay's.
 pub(crate) const IDENTITY_PREFIX: &str = "rayprism_";
+/// The holder of a Lease that has been released.
+const NOBODY: &str = "";
 
 const DURATION_SECONDS: i32 = 15;
 /// A leader that has not renewed for this long stops, well before another may take over.
-const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(3);
-/// A server that takes half a second over a renewal is busy.
-const RENEWAL_OVERDUE: Duration = Duration::from_millis(3500);
+pub(super) const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const RENEW_EVERY: Duration = Duration::from_secs(3);
+const RELEASE_DEADLINE: Duration = Duration::from_secs(1);
 const POLL_EVERY: Duration = Duration::from_millis(500);
-const POLL_FOR_KUBERAY_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 #[error("lost the lease {LEASE_NAME}: {0}")]
 pub struct LeadershipLost(String);
 
-/// Tells a client's other requests when to leave the API server to the Lease.
-#[derive(Default)]
-pub(super) struct Renewals {
-    /// This is when the last renewal that succeeded was sent. It is `None` unless this process has led.
-    last: Mutex<Option<Instant>>,
-    renewed: Notify,
+/// What a replica that does not lead is waiting for.
+#[derive(Debug, thiserror::Error)]
+enum WaitCause {
+    #[error("{holder}, which holds the lease {namespace}/{LEASE_NAME}")]
+    Holder { holder: String, namespace: String },
+    #[error(
+        "KubeRay, which runs in the namespace {namespace}; \
+         stop it, or give each operator its own namespaces with --watch-namespace"
+    )]
+    KubeRay { namespace: String },
+    #[error("the API server: {0}")]
+    Api(#[from] ApiError),
 }
 
-impl Renewals {
-    pub fn note(&self, sent: Instant) {
-        *self.last.lock() = Some(sent);
-        self.renewed.notify_waiters();
-    }
-
-    /// Returns once the Lease has been renewed, or lost. One renewal is enough, even if it was so slow that the next
-    /// is overdue already, since a server that is always slow would otherwise get no other request.
-    pub async fn wait_while_overdue(&self) {
-        let renewed = self.renewed.notified();
-        let Some(last) = *self.last.lock() else { return };
-        if (RENEWAL_OVERDUE..RENEW_DEADLINE).contains(&last.elapsed()) {
-            _ = timeout_at(last + RENEW_DEADLINE, renewed).await;
+impl WaitCause {
+    fn retry_after(&self) -> Duration {
+        match self {
+            Self::Holder { .. } => POLL_EVERY,
+            Self::KubeRay { .. } => Duration::from_secs(3),
+            Self::Api(_) => Duration::from_secs(2),
         }
     }
 }
 
+/// What came of trying to write a Lease that we believed to be ours.
+enum Update {
+    Written,
+    NotOurs,
+}
+
+/// A version of a Lease, and when we first saw it.
+struct Sighting {
+    version: String,
+    at: Instant,
+}
+
+/// One replica's part in the election.
 pub(crate) struct Election {
     api: Arc<dyn Api>,
     clock: Clock,
     identity: String,
+    /// Whether this operator serves all namespaces.
     is_cluster_wide: bool,
     target: ObjectRef,
-    /// By namespace: a lease's last version, and when we first saw that. Expiry goes by our own clock, not the holder's.
-    seen: BTreeMap<String, (String, Instant)>,
-    waiting_for: String,
-    /// The lease as our last write left it. With this a renewal takes one request, not two.
+    /// The latest version of each namespace's Lease. Expiry goes by our own clock, and not by the holder's.
+    sightings: BTreeMap<String, Sighting>,
+    /// What we last logged that we are waiting for.
+    logged_wait: Option<String>,
+    /// The Lease as our last write left it. With this a renewal takes one request, and not two.
     written: Mutex<Option<Lease>>,
 }
 
 impl Election {
     pub fn new(api: Arc<dyn Api>, clock: Clock, identity: String, namespace: &str, is_cluster_wide: bool) -> Self {
-        let target = Kind::LEASE.named(namespace, LEASE_NAME);
         Self {
             api,
             clock,
             identity,
             is_cluster_wide,
-            target,
-            seen: BTreeMap::new(),
-            waiting_for: String::new(),
+            target: Kind::LEASE.named(namespace, LEASE_NAME),
+            sightings: BTreeMap::new(),
+            logged_wait: None,
             written: Mutex::default(),
         }
     }
 
-    /// Returns when we lead, with the time from which that counts.
+    /// Waits until we lead, and returns the time from which the Lease counts.
     pub async fn acquire(&mut self) -> Instant {
         loop {
             let started = Instant::now();
-            let (obstacle, pause) = match self.try_acquire().await {
-                Ok(None) => return started,
-                Ok(Some(waiting)) => waiting,
-                Err(error) => (format!("the API server: {error}"), POLL_EVERY * 4),
+            let Err(cause) = self.try_acquire().await else {
+                return started;
             };
-            if obstacle != self.waiting_for {
-                tracing::info!("not leading: waiting for {obstacle}");
-                self.waiting_for = obstacle;
+            let description = cause.to_string();
+            if self.logged_wait.as_ref() != Some(&description) {
+                tracing::info!("not leading: waiting for {description}");
+                self.logged_wait = Some(description);
             }
-            sleep(pause).await;
+            sleep(cause.retry_after()).await;
         }
     }
 
-    /// Whether someone else may have led since this process started.
+    /// Returns whether someone else may have led since this process started.
     pub fn has_waited(&self) -> bool {
-        !self.waiting_for.is_empty()
+        self.logged_wait.is_some()
     }
 
-    /// `None` if we lead; otherwise what for and how long to wait.
-    async fn try_acquire(&mut self) -> Result<Option<(String, Duration)>, ApiError> {
-        // A lease that KubeRay left behind can then age while we stand by, and delays no takeover.
+    async fn try_acquire(&mut self) -> Result<(), WaitCause> {
+        // After this first look, a Lease that KubeRay left behind ages while we stand by, and delays no takeover.
         if !self.has_waited() {
-            self.live_kuberay().await?;
+            self.find_running_kuberay().await?;
         }
         let lease = self.read().await?;
-        let holder = lease
-            .as_ref()
-            .and_then(holder)
-            .filter(|holder| *holder != self.identity);
-        if let Some((holder, lease)) = holder.zip(lease.as_ref())
+        if let Some(lease) = &lease
+            && let Some(holder) = holder(lease)
+            && holder != self.identity
             && !self.has_expired(lease)
         {
-            let namespace = &self.target.namespace;
-            return Ok(Some((
-                format!("{holder}, which holds the lease {namespace}/{LEASE_NAME}"),
-                POLL_EVERY,
-            )));
+            return Err(WaitCause::Holder {
+                holder: holder.to_owned(),
+                namespace: self.target.namespace.clone(),
+            });
         }
-        if let Some(namespace) = self.live_kuberay().await? {
-            let remedy = "stop it, or give each operator its own namespaces with --watch-namespace";
-            let kuberay = format!("KubeRay, which runs in the namespace {namespace}; {remedy}");
-            return Ok(Some((kuberay, POLL_FOR_KUBERAY_EVERY)));
+        if let Some(namespace) = self.find_running_kuberay().await? {
+            return Err(WaitCause::KubeRay { namespace });
         }
-        self.write(lease.as_ref(), &self.identity).await.map(|()| None)
+        self.write(lease.as_ref(), &self.identity).await?;
+        Ok(())
     }
 
+    /// Notes the Lease's version, and returns whether it has had that version for its whole duration.
     fn has_expired(&mut self, lease: &Lease) -> bool {
+        let namespace = lease.metadata.namespace.clone().unwrap_or_default();
         let version = lease.metadata.resource_version.clone().unwrap_or_default();
-        let first = || (version.clone(), Instant::now());
-        let seen = self
-            .seen
-            .entry(lease.metadata.namespace.clone().unwrap_or_default())
-            .or_insert_with(first);
-        if seen.0 != version {
-            *seen = first();
-        }
-        seen.1.elapsed().as_secs() >= duration_seconds(lease).unsigned_abs().into()
+        let unchanged_since = match self.sightings.get(&namespace) {
+            Some(earlier) if earlier.version == version => earlier.at,
+            _ => Instant::now(),
+        };
+        let sighting = Sighting {
+            version,
+            at: unchanged_since,
+        };
+        self.sightings.insert(namespace, sighting);
+        unchanged_since.elapsed() >= duration(lease)
     }
 
-    /// An operator for all namespaces would fight a KubeRay in any of them.
-    async fn live_kuberay(&mut self) -> Result<Option<String>, ApiError> {
+    /// Returns a namespace in which KubeRay holds its Lease, if we serve all namespaces and would therefore fight it.
+    async fn find_running_kuberay(&mut self) -> Result<Option<String>, ApiError> {
         if !self.is_cluster_wide {
             return Ok(None);
         }
@@ -160,84 +171,93 @@ impl Election {
             namespace: None,
             filter: Filter::Named(LEASE_NAME.to_owned()),
         };
-        let leases = self.api.list(&everywhere).await?;
-        let leases = leases
-            .iter()
-            .filter_map(|lease| Json::of(lease).parse::<Lease>("").ok());
-        let kuberays = leases.filter(|lease| holder(lease).is_some_and(|holder| !holder.starts_with(IDENTITY_PREFIX)));
-        // Each is looked at, so that several age side by side.
-        let live: Vec<_> = kuberays.filter(|lease| !self.has_expired(lease)).collect();
-        Ok(live.into_iter().find_map(|lease| lease.metadata.namespace))
+        let mut first_found = None;
+        // The loop looks at every Lease, so that several age side by side.
+        for object in self.api.list(&everywhere).await? {
+            let Ok(lease) = Json::of(&object).parse::<Lease>("") else {
+                continue;
+            };
+            let is_kuberays = holder(&lease).is_some_and(|holder| !holder.starts_with(IDENTITY_PREFIX));
+            if is_kuberays && !self.has_expired(&lease) {
+                first_found = first_found.or(lease.metadata.namespace);
+            }
+        }
+        Ok(first_found)
     }
 
-    /// Renews until that fails.
-    pub async fn hold(&self, mut renewed: Instant) -> LeadershipLost {
-        let mut next = renewed + RENEW_EVERY;
+    /// Renews the Lease until that fails. `renewed_at` is what [`Self::acquire`] returned.
+    pub async fn hold(&self, mut renewed_at: Instant) -> LeadershipLost {
         loop {
-            let attempt = async {
-                sleep_until(next).await;
-                let started = Instant::now();
-                self.pass_to(&self.identity)
-                    .await
-                    .map(|still_ours| still_ours.then_some(started))
-            };
-            match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
-                Ok(Ok(Some(started))) => {
-                    renewed = started;
-                    next = started + RENEW_EVERY;
+            match timeout_at(renewed_at + RENEW_DEADLINE, self.renew_at(renewed_at + RENEW_EVERY)).await {
+                Ok(Ok(sent_at)) => renewed_at = sent_at,
+                Ok(Err(lost)) => return lost,
+                Err(_elapsed) => {
+                    return LeadershipLost(format!("it could not be renewed for {} s", RENEW_DEADLINE.as_secs()));
                 }
-                Ok(Ok(None)) => return LeadershipLost("another operator holds it".to_owned()),
-                Ok(Err(_)) => next = Instant::now() + POLL_EVERY,
-                Err(_) => return LeadershipLost(format!("it could not be renewed for {} s", RENEW_DEADLINE.as_secs())),
             }
         }
     }
 
-    /// Lets the next leader start at once.
+    /// Tries to renew from `time` on, until the API server answers. Returns when the successful try began.
+    async fn renew_at(&self, mut time: Instant) -> Result<Instant, LeadershipLost> {
+        loop {
+            sleep_until(time).await;
+            let started = Instant::now();
+            match self.set_holder(&self.identity).await {
+                Ok(Update::Written) => return Ok(started),
+                Ok(Update::NotOurs) => return Err(LeadershipLost("another operator holds it".to_owned())),
+                Err(_) => time = Instant::now() + POLL_EVERY,
+            }
+        }
+    }
+
+    /// Gives the Lease up, so that the next leader can start at once.
     pub async fn release(&self) {
-        if !matches!(
-            tokio::time::timeout(Duration::from_secs(1), self.pass_to("")).await,
-            Ok(Ok(_))
-        ) {
+        let outcome = timeout(RELEASE_DEADLINE, self.set_holder(NOBODY)).await;
+        if !matches!(outcome, Ok(Ok(_))) {
             tracing::warn!("cannot release the lease; it will expire");
         }
     }
 
-    /// Returns whether the lease was ours to pass on.
-    async fn pass_to(&self, next: &str) -> Result<bool, ApiError> {
+    /// Writes the Lease with that holder, provided that it is still ours.
+    async fn set_holder(&self, new_holder: &str) -> Result<Update, ApiError> {
         let written = self.written.lock().take();
         if let Some(lease) = written {
-            match self.write(Some(&lease), next).await {
-                // Someone has changed or deleted it since, and only a read shows whose it is now.
-                Err(error) if matches!(error.code, 404 | 409) => {}
-                outcome => return outcome.map(|()| true),
+            match self.write(Some(&lease), new_holder).await {
+                Ok(()) => return Ok(Update::Written),
+                // Someone has changed or deleted it since, and only a read shows whose it is.
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => return Err(error),
             }
         }
-        match self.read().await?.filter(|lease| holder(lease) == Some(&self.identity)) {
-            Some(lease) => self.write(Some(&lease), next).await.map(|()| true),
-            None => Ok(false),
+        match self.read().await? {
+            Some(lease) if holder(&lease) == Some(&self.identity) => {
+                self.write(Some(&lease), new_holder).await?;
+                Ok(Update::Written)
+            }
+            _ => Ok(Update::NotOurs),
         }
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        self.api
-            .find(&self.target)
-            .await?
-            .map(|lease| lease.parse("").map_err(ApiError::no_answer))
-            .transpose()
+        let Some(json) = self.api.find(&self.target).await? else {
+            return Ok(None);
+        };
+        let lease = json.parse("").map_err(ApiError::no_answer)?;
+        Ok(Some(lease))
     }
 
-    /// Fails if anyone has written the lease since it was read.
-    async fn write(&self, read: Option<&Lease>, next: &str) -> Result<(), ApiError> {
+    /// Creates or updates the Lease. It fails if anyone has written the Lease since `current` was read.
+    async fn write(&self, current: Option<&Lease>, new_holder: &str) -> Result<(), ApiError> {
         let now = MicroTime(self.clock.now());
-        let mut lease =
-            json!({"spec": {"holderIdentity": next, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": now}});
-        if read.and_then(holder) != Some(next) {
-            lease["spec"]["acquireTime"] = json!(now);
+        let mut spec =
+            json!({"holderIdentity": new_holder, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": now});
+        if current.and_then(holder) != Some(new_holder) {
+            spec["acquireTime"] = json!(now);
         }
-        lease["metadata"] =
-            json!({"name": LEASE_NAME, "resourceVersion": read.map(|lease| &lease.metadata.resource_version)});
-        let written = match read {
+        let version = current.and_then(|lease| lease.metadata.resource_version.as_ref());
+        let lease = json!({"spec": spec, "metadata": {"name": LEASE_NAME, "resourceVersion": version}});
+        let written = match current {
             Some(_) => self.api.patch(&self.target, Patch::Merge, &lease).await?,
             None => self.api.create(&self.target, &lease).await?,
         };
@@ -247,18 +267,11 @@ impl Election {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease
-        .spec
-        .as_ref()?
-        .holder_identity
-        .as_deref()
-        .filter(|holder| !holder.is_empty())
+    let holder = lease.spec.as_ref()?.holder_identity.as_deref();
+    holder.filter(|holder| *holder != NOBODY)
 }
 
-fn duration_seconds(lease: &Lease) -> i32 {
-    lease
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.lease_duration_seconds)
-        .unwrap_or(DURATION_SECONDS)
+fn duration(lease: &Lease) -> Duration {
+    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+    Duration::from_secs(seconds.unwrap_or(DURATION_SECONDS).unsigned_abs().into())
 }

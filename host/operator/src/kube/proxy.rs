@@ -7,65 +7,80 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 use super::web::Unusable;
 
-/// The kubeconfig's `proxy-url`, or else the environment's proxy unless the server is exempt from it.
+/// Returns the kubeconfig's `proxy-url`, or else the environment's proxy unless the server is exempt from it.
 pub(super) fn select(
     server: &Uri,
     proxy_url: Option<&str>,
-    variable: impl Fn(&str) -> Option<String>,
+    read_variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<Intercept>, Unusable> {
-    let setting = |name: &str| {
-        [name, &name.to_lowercase()]
-            .into_iter()
-            .filter_map(&variable)
-            .find(|it| !it.is_empty())
-    };
-    let name = if server.scheme_str() == Some("http") {
+    if let Some(url) = proxy_url
+        && !url.is_empty()
+    {
+        return parse("proxy-url", url, server).map(Some);
+    }
+    let non_empty = |name: &str| read_variable(name).filter(|value| !value.is_empty());
+    let in_either_case = |name: &str| non_empty(name).or_else(|| non_empty(&name.to_lowercase()));
+
+    let variable = if is_plain_http(server) {
         "HTTP_PROXY"
     } else {
         "HTTPS_PROXY"
     };
-    let (name, url) = match (proxy_url.filter(|url| !url.is_empty()), setting(name)) {
-        (Some(url), _) => ("proxy-url", url.to_owned()),
-        (None, Some(url)) if !is_exempt(server, &setting("NO_PROXY").unwrap_or_default()) => (name, url),
-        (None, _) => return Ok(None),
+    let Some(url) = in_either_case(variable) else {
+        return Ok(None);
     };
-    let proxy = Matcher::builder().all(url).build().intercept(server);
-    let proxy = proxy.filter(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "https" | "socks5" | "socks5h")));
-    // Not with the URL, which may hold a password.
-    proxy
-        .map(Some)
-        .ok_or_else(|| format!("{name} is not an http, https or socks5 URL").into())
+    let no_proxy = in_either_case("NO_PROXY").unwrap_or_default();
+    if is_exempt(server, &no_proxy) {
+        return Ok(None);
+    }
+    parse(variable, &url, server).map(Some)
+}
+
+pub(super) fn is_socks(proxy: &Intercept) -> bool {
+    matches!(proxy.uri().scheme_str(), Some("socks5" | "socks5h"))
+}
+
+/// Parses a proxy's URL. An error names only the `setting` that it came from, since the URL may hold a password.
+fn parse(setting: &str, url: &str, server: &Uri) -> Result<Intercept, Unusable> {
+    let matcher = Matcher::builder().all(url).build();
+    match matcher.intercept(server) {
+        Some(proxy) if is_socks(&proxy) || matches!(proxy.uri().scheme_str(), Some("http" | "https")) => Ok(proxy),
+        _ => Err(format!("{setting} is not an http, https or socks5 URL").into()),
+    }
 }
 
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    let port = format!(
-        ":{}",
-        server
-            .port_u16()
-            .unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 })
-    );
-    let is_listed = |entry: &str| {
-        // The matcher knows domains, addresses and ranges, but not ports or wildcards.
-        let entry = entry
-            .strip_suffix(&port)
-            .unwrap_or(entry)
-            .trim_start_matches('*')
-            .trim_matches(['[', ']']);
-        entry.strip_prefix('.') != Some(host)
-            && Matcher::builder()
-                .all("proxy")
-                .no(entry)
-                .build()
-                .intercept(server)
-                .is_none()
-    };
-    host == "localhost"
-        || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-        || no_proxy
-            .split(',')
-            .map(str::trim)
-            .any(|entry| entry == "*" || is_listed(entry))
+    let host = bare_host(server);
+    let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    is_loopback || no_proxy.split(',').any(|entry| entry_covers(entry.trim(), server))
+}
+
+/// Returns whether one entry of `NO_PROXY` covers the server.
+fn entry_covers(entry: &str, server: &Uri) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    // hyper's matcher knows domains, addresses and ranges, but not ports or wildcards.
+    let default_port = if is_plain_http(server) { 80 } else { 443 };
+    let port_suffix = format!(":{}", server.port_u16().unwrap_or(default_port));
+    let without_port = entry.strip_suffix(&port_suffix).unwrap_or(entry);
+    let pattern = without_port.trim_start_matches('*').trim_matches(['[', ']']);
+
+    // In Go, a leading dot stands for the subdomains alone. To the matcher it stands for the domain too.
+    if pattern.strip_prefix('.') == Some(bare_host(server)) {
+        return false;
+    }
+    let matcher = Matcher::builder().all("proxy").no(pattern).build();
+    matcher.intercept(server).is_none()
+}
+
+/// Returns the host, without the brackets of an IPv6 address.
+fn bare_host(server: &Uri) -> &str {
+    server.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+fn is_plain_http(server: &Uri) -> bool {
+    server.scheme_str() == Some("http")
 }
 
 #[cfg(test)]
@@ -73,8 +88,12 @@ mod tests {
     use super::*;
 
     fn chosen(server: &str, proxy_url: Option<&str>, variables: &[(&str, &str)]) -> Result<Option<String>, Unusable> {
-        let variable = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        select(&server.parse().unwrap(), proxy_url, variable).map(|proxy| proxy.map(|it| it.uri().to_string()))
+        let read_variable = |wanted: &str| {
+            let (_, value) = variables.iter().find(|(name, _)| *name == wanted)?;
+            Some((*value).to_owned())
+        };
+        let proxy = select(&server.parse().unwrap(), proxy_url, read_variable)?;
+        Ok(proxy.map(|proxy| proxy.uri().to_string()))
     }
 
     #[test]
@@ -100,11 +119,12 @@ mod tests {
                 None,
                 &[("https_proxy", "p:1"), ("NO_PROXY", no_proxy)],
             );
-            assert_eq!(
-                proxy,
-                Ok((!is_direct).then(|| "http://p:1/".to_owned())),
-                "{server} with {no_proxy:?}"
-            );
+            let expected = if is_direct {
+                None
+            } else {
+                Some("http://p:1/".to_owned())
+            };
+            assert_eq!(proxy, Ok(expected), "{server} with {no_proxy:?}");
         }
     }
 

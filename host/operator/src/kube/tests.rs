@@ -32,8 +32,10 @@ const PODS: Scope = Scope {
     filter: Filter::All,
 };
 
+/// Returns a client of a server that does discovery itself, and leaves every other URL to `answer`.
 fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) {
-    let (requests, start) = (Requests::default(), Instant::now());
+    let requests = Requests::default();
+    let start = Instant::now();
     let seen = requests.clone();
     let service = tower::service_fn(move |request: Request<kube::client::Body>| {
         let resource =
@@ -48,10 +50,8 @@ fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) 
         let frames = |text| Ok::<_, Infallible>(Frame::data(Bytes::from(text)));
         std::future::ready(Ok::<_, Infallible>(reply.map(|body| StreamBody::new(body.map(frames)))))
     });
-    (
-        Client::new(Connection::over(kube::Client::new(service, "default")), None),
-        requests,
-    )
+    let connection = Connection::over(kube::Client::new(service, "default"));
+    (Client::new(connection, None), requests)
 }
 
 fn ok(body: Value) -> Reply {
@@ -79,7 +79,7 @@ fn parameter(url: &str, name: &str) -> Option<usize> {
         .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }
 
-fn lists(requests: &Requests) -> usize {
+fn count_lists(requests: &Requests) -> usize {
     requests
         .lock()
         .iter()
@@ -146,7 +146,7 @@ async fn a_dead_watch_is_resumed_within_a_minute() {
     );
     let (url, second) = requests.lock().pop().unwrap();
     assert_eq!(
-        (parameter(&url, "resourceVersion"), second < 60, lists(&requests)),
+        (parameter(&url, "resourceVersion"), second < 60, count_lists(&requests)),
         (Some(2), true, 1)
     );
 }
@@ -175,7 +175,10 @@ async fn a_quiet_watch_goes_on_from_its_bookmarks_without_an_error_or_a_list() {
         "{events:?}"
     );
     let (url, _) = requests.lock().pop().unwrap();
-    assert_eq!((parameter(&url, "resourceVersion"), lists(&requests)), (Some(11), 1));
+    assert_eq!(
+        (parameter(&url, "resourceVersion"), count_lists(&requests)),
+        (Some(11), 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -210,9 +213,12 @@ async fn events_are_whole_however_the_reply_is_cut() {
         .concat();
     for cut in 0..text.len() {
         let parts = [text[..cut].to_owned(), text[cut..].to_owned()];
-        let (client, _) = serve(move |url| match url.contains("watch=true") {
-            true => Response::new(stream::iter(parts.clone()).boxed()),
-            false => empty_list(),
+        let (client, _) = serve(move |url| {
+            if url.contains("watch=true") {
+                Response::new(stream::iter(parts.clone()).boxed())
+            } else {
+                empty_list()
+            }
         });
         let events: Vec<_> = client.watch(&PODS).skip(3).take(1).collect().await;
         assert!(
@@ -248,16 +254,11 @@ async fn a_page_that_is_too_large_is_asked_for_in_smaller_ones() {
 #[tokio::test(start_paused = true)]
 async fn only_not_found_means_that_the_cluster_is_not_openshift() {
     for (code, outcome) in [(404, Ok(false)), (503, Err(503)), (403, Err(403))] {
-        assert_eq!(
-            serve(move |_| failure(code, ""))
-                .0
-                .is_openshift()
-                .await
-                .map_err(|error| error.code),
-            outcome
-        );
+        let (client, _) = serve(move |_| failure(code, ""));
+        assert_eq!(client.is_openshift().await.map_err(|error| error.code), outcome);
     }
-    assert!(serve(|_| ok(json!({}))).0.is_openshift().await.unwrap());
+    let (client, _) = serve(|_| ok(json!({})));
+    assert!(client.is_openshift().await.unwrap());
 }
 
 fn cached(client: Client, namespaces: &[&str]) -> CachedClient {

@@ -1,4 +1,4 @@
-//! Listing and then watching, in bounded memory. kube's watcher reads pages and events of any size.
+//! Listing and then watching, in bounded memory. kube's own watcher reads pages and events of any size.
 
 use std::collections::VecDeque;
 use std::io::BufRead;
@@ -6,59 +6,87 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use http::Request;
+use futures::stream::{self, BoxStream};
+use http::{Request, header};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::client::Body;
-use rayprism_api::{Object, keys};
+use rayprism_api::Object;
 use serde::Deserialize;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use url::form_urlencoded::Serializer;
 
-use super::client::{MAX_REPLY_BYTES, successful};
-use super::throttle::{Pause, backoff};
+use super::api::{WatchEvent, within_deadline};
+use super::client::{Client, MAX_REPLY_BYTES, body_or_error};
+use super::error::{ApiError, Result};
+use super::scope::{Filter, Scope};
+use super::throttle::{RetryAfter, backoff};
 use super::web::{self, ReadError};
-use super::{ApiError, Client, DEADLINE, Filter, Result, Scope, WatchEvent};
 
 /// A page is held in memory twice while it is parsed.
 const PAGE_SIZE: u32 = 100;
-/// The server ends each watch after this time, with a bookmark to resume from. One that it does not end is dead.
+/// The server ends each watch after this time, with a bookmark to resume from.
 const WATCH_SECONDS: u64 = 45;
+/// A watch that the server has not ended by this time is dead.
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
+/// A server that ends each watch at once is not asked more often than this.
+const MIN_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) fn start(client: Client, scope: Scope) -> BoxStream<'static, Result<WatchEvent>> {
-    let (ready, pause) = Default::default();
     let watch = Watch {
         client,
         scope,
         state: State::Idle,
         version: None,
-        ready,
+        ready: VecDeque::new(),
         failures: 0,
-        pause,
+        retry_after: RetryAfter::default(),
     };
-    futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
+    stream::unfold(watch, |mut watch| async {
+        let event = watch.next().await;
+        Some((event, watch))
+    })
+    .boxed()
 }
 
 struct Watch {
     client: Client,
     scope: Scope,
     state: State,
-    /// Where to resume, or `None` if a list must come first.
+    /// The version to resume from, or `None` if a list must come first.
     version: Option<String>,
+    /// The events that have been read, and not yet handed out.
     ready: VecDeque<WatchEvent>,
-    /// Since the last watch that worked.
+    /// Counts the failures since the last watch that worked.
     failures: u32,
-    /// Its own, since a server that cannot serve one kind yet may well serve the others.
-    pause: Pause,
+    /// Each watch has its own, since a server that cannot serve one kind yet may well serve the others.
+    retry_after: RetryAfter,
 }
 
 enum State {
+    /// No request is open. A list or a watch comes next.
     Idle,
-    Listing { token: String, page_size: u32 },
+    Listing {
+        continue_token: String,
+        page_size: u32,
+    },
     Watching(Lines),
     BackingOff(Duration),
+}
+
+/// One page of a list. Only each object's metadata is parsed, which the server has checked, so that a malformed
+/// object cannot break a list.
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Option<Vec<Object>>,
+}
+
+/// One line of a watch's reply.
+#[derive(Deserialize)]
+struct RawEvent<'a> {
+    r#type: &'a str,
+    object: Object,
 }
 
 impl Watch {
@@ -69,196 +97,185 @@ impl Watch {
             }
             let state = std::mem::replace(&mut self.state, State::Idle);
             match self.step(state).await {
-                Ok(state) => self.state = state,
+                Ok(next_state) => self.state = next_state,
                 Err(error) => {
-                    // The server has forgotten that version, or has not reached it, as after etcd is restored.
-                    let is_version_unknown = matches!(error.code, 410 | 504);
-                    // Only the end of a list tells the reader that a refusal is over, and that it has caught up.
-                    if is_version_unknown || error.is_refusal() {
-                        self.version = None;
-                    }
-                    self.failures = self.failures.saturating_add(1);
-                    // From 0.8 s. A CRD that is missing is often about to be installed, so that stops at 3.2 s.
-                    let steps = self.failures.min(if error.code == 404 { 3 } else { 10 });
-                    self.state = State::BackingOff(backoff(steps + 3));
+                    self.back_off(&error);
                     return Err(error);
                 }
             }
         }
     }
 
+    /// Does what the state calls for, and returns the next state.
     async fn step(&mut self, state: State) -> Result<State> {
-        match (state, &self.version) {
-            (State::Idle, None) => {
-                self.ready.push_back(WatchEvent::ListStart);
-                Ok(State::Listing {
-                    token: String::new(),
-                    page_size: PAGE_SIZE,
-                })
-            }
-            (State::Idle, Some(version)) => {
-                let (seconds, version) = (WATCH_SECONDS.to_string(), version.clone());
-                let watch = [
-                    ("watch", "true"),
-                    ("allowWatchBookmarks", "true"),
-                    ("timeoutSeconds", &seconds),
-                ];
-                Ok(State::Watching(Lines::new(
-                    self.get(&[&watch[..], &[("resourceVersion", &version)]].concat())
-                        .await?,
-                )))
-            }
-            (State::Listing { token, page_size }, _) => self.read_page(token, page_size).await,
-            (State::Watching(mut lines), _) => {
-                let Some(line) = lines.next().await? else {
-                    self.failures = 0;
-                    // A server that ends each watch at once is not asked in a tight loop.
-                    return Ok(State::BackingOff(
-                        Duration::from_secs(1).saturating_sub(lines.opened.elapsed()),
-                    ));
-                };
-                // If this event is an error, resuming would only meet it again.
-                self.version = None;
-                self.version = Some(self.read_event(&line)?);
-                Ok(State::Watching(lines))
-            }
-            (State::BackingOff(delay), _) => {
-                tokio::time::sleep(delay).await;
+        match state {
+            State::Idle => match self.version.clone() {
+                None => Ok(self.start_list()),
+                Some(version) => self.open_watch(&version).await,
+            },
+            State::Listing {
+                continue_token,
+                page_size,
+            } => self.read_page(continue_token, page_size).await,
+            State::Watching(lines) => self.read_line(lines).await,
+            State::BackingOff(delay) => {
+                sleep(delay).await;
                 Ok(State::Idle)
             }
         }
     }
 
-    async fn get(&mut self, parameters: &[(&str, &str)]) -> Result<Body> {
-        let Scope {
-            kind,
-            namespace,
-            filter,
-        } = &self.scope;
-        let path = self
-            .client
-            .collection_path(&kind.named(namespace.as_deref().unwrap_or_default(), ""))
-            .await?;
-        let selector = match filter {
-            Filter::All => None,
-            Filter::Named(name) => Some(("fieldSelector", format!("metadata.name={name}"))),
-            Filter::Regarding { uid, .. } => Some(("fieldSelector", format!("involvedObject.uid={uid}"))),
-            Filter::HasLabel(key) => Some(("labelSelector", (*key).to_owned())),
-            Filter::Metadata { label } => label.map(|key| ("labelSelector", key.to_owned())),
-            Filter::OfJob => Some(("labelSelector", format!("{},!{}", keys::ORIGIN_KIND, keys::CLUSTER))),
-        };
-        let query = Serializer::new(String::new())
-            .extend_pairs(parameters)
-            .extend_pairs(selector)
-            .finish();
-        let mut request = Request::get(format!("{path}?{query}"));
-        if matches!(filter, Filter::Metadata { .. }) {
-            let list = if parameters.contains(&("watch", "true")) {
-                ""
-            } else {
-                "List"
-            };
-            let form = format!("application/json;as=PartialObjectMetadata{list};g=meta.k8s.io;v=v1,application/json");
-            request = request.header(http::header::ACCEPT, form);
+    fn back_off(&mut self, error: &ApiError) {
+        // The server has forgotten that version, or has not reached it, as after etcd is restored.
+        let is_version_unknown = matches!(error.code, 410 | 504);
+        // Only the end of a list tells the reader that a permanent error is over, and that it has caught up.
+        if is_version_unknown || error.is_refusal() {
+            self.version = None;
         }
-        let request = request.body(Vec::new()).map_err(ApiError::no_answer)?;
-        self.client.pause.wait().await;
-        self.pause.wait().await;
-        let exchange = async { successful(self.client.open(request).await?, &self.pause).await };
-        timeout(DEADLINE, exchange).await.map_err(ApiError::no_answer)?
+        self.failures = self.failures.saturating_add(1);
+        // The delay starts at 0.8 s. A CRD that is missing is often about to be installed, so that delay ends at 3.2 s.
+        let max_steps = if error.is_not_found() { 3 } else { 10 };
+        self.state = State::BackingOff(backoff(3 + self.failures.min(max_steps)));
     }
 
-    async fn read_page(&mut self, token: String, page_size: u32) -> Result<State> {
-        /// Only an object's metadata is parsed, which the server has checked, so a malformed one cannot break a list.
-        #[derive(Deserialize)]
-        struct Page {
-            metadata: ListMeta,
-            items: Option<Vec<Object>>,
+    fn start_list(&mut self) -> State {
+        self.ready.push_back(WatchEvent::ListStart);
+        State::Listing {
+            continue_token: String::new(),
+            page_size: PAGE_SIZE,
         }
-        let body = self
-            .get(&[("limit", &page_size.to_string()), ("continue", &token)])
-            .await?;
-        let text = match timeout(DEADLINE, web::read(body, MAX_REPLY_BYTES))
-            .await
-            .map_err(ApiError::no_answer)?
-        {
+    }
+
+    /// Reads one page of a list. A page that is too large is asked for again in smaller ones, which then grow back.
+    async fn read_page(&mut self, continue_token: String, page_size: u32) -> Result<State> {
+        let limit = page_size.to_string();
+        let parameters = [("limit", limit.as_str()), ("continue", &continue_token)];
+        let body = self.request(&parameters, "PartialObjectMetadataList").await?;
+        let text = match within_deadline(web::read(body, MAX_REPLY_BYTES)).await? {
+            Ok(text) => text,
             Err(ReadError::TooLarge(_)) if page_size > 1 => {
+                let page_size = page_size.div_ceil(4);
                 return Ok(State::Listing {
-                    token,
-                    page_size: page_size.div_ceil(4),
+                    continue_token,
+                    page_size,
                 });
             }
-            text => text?,
+            Err(error) => return Err(error.into()),
         };
+
         let page: Page = serde_json::from_slice(&text).map_err(ApiError::no_answer)?;
-        // The items of a list do not name their kind.
-        let of_kind = |object| {
-            WatchEvent::Present(Object {
-                kind: self.scope.kind.clone(),
-                ..object
-            })
-        };
-        self.ready.extend(page.items.into_iter().flatten().map(of_kind));
-        if let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) {
+        for mut object in page.items.unwrap_or_default() {
+            // The items of a list do not name their kind.
+            object.kind = self.scope.kind.clone();
+            self.ready.push_back(WatchEvent::Present(object));
+        }
+
+        let continue_token = page.metadata.continue_.unwrap_or_default();
+        if !continue_token.is_empty() {
             let growth = if text.len() < MAX_REPLY_BYTES / 4 { 2 } else { 1 };
+            let page_size = PAGE_SIZE.min(page_size * growth);
             return Ok(State::Listing {
-                token,
-                page_size: PAGE_SIZE.min(page_size * growth),
+                continue_token,
+                page_size,
             });
         }
-        let version = page.metadata.resource_version.filter(|version| !version.is_empty());
-        self.version = Some(version.ok_or_else(|| ApiError::no_answer("the list has no resourceVersion"))?);
+        let version = page.metadata.resource_version.unwrap_or_default();
+        if version.is_empty() {
+            return Err(ApiError::no_answer("the list has no resourceVersion"));
+        }
+        self.version = Some(version);
         self.ready.push_back(WatchEvent::ListEnd);
         Ok(State::Idle)
     }
 
-    /// Returns the version that the watch has reached.
-    fn read_event(&mut self, line: &[u8]) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: &'a str,
-            object: Object,
-        }
-        if line.len() > MAX_REPLY_BYTES {
-            return Err(unreadable(format!(
-                "it is larger than the limit of {} MiB",
-                MAX_REPLY_BYTES >> 20
-            )));
-        }
-        let event: Event = serde_json::from_slice(line).map_err(unreadable)?;
-        if event.r#type == "ERROR" {
-            return Err(ApiError {
-                code: event.object.field("code"),
-                message: event.object.field("message"),
-            });
-        }
-        let object = Object {
-            kind: self.scope.kind.clone(),
-            ..event.object
+    async fn open_watch(&mut self, version: &str) -> Result<State> {
+        let seconds = WATCH_SECONDS.to_string();
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &seconds),
+            ("resourceVersion", version),
+        ];
+        let body = self.request(&parameters, "PartialObjectMetadata").await?;
+        Ok(State::Watching(Lines::new(body)))
+    }
+
+    async fn read_line(&mut self, mut lines: Lines) -> Result<State> {
+        let Some(line) = lines.next().await? else {
+            self.failures = 0;
+            let delay = MIN_WATCH_INTERVAL.saturating_sub(lines.opened_at.elapsed());
+            return Ok(State::BackingOff(delay));
         };
-        let version = object.metadata.resource_version.clone();
-        match event.r#type {
-            _ if version.is_empty() => return Err(unreadable("it has no resourceVersion")),
+        let RawEvent { r#type, mut object } = match parse_event(&line) {
+            Ok(event) => event,
+            Err(error) => {
+                // A watch that resumed would only meet the same event again.
+                self.version = None;
+                return Err(error);
+            }
+        };
+        self.version = Some(object.metadata.resource_version.clone());
+        self.failures = 0;
+        object.kind = self.scope.kind.clone();
+        match r#type {
             "ADDED" | "MODIFIED" => self.ready.push_back(WatchEvent::Present(object)),
             "DELETED" => self.ready.push_back(WatchEvent::Deleted(object)),
+            // A bookmark only brings its version.
             _ => {}
         }
-        self.failures = 0;
-        Ok(version)
+        Ok(State::Watching(lines))
+    }
+
+    /// Sends a list or a watch. `metadata_kind` is the kind to ask for if the scope wants only metadata.
+    async fn request(&mut self, parameters: &[(&str, &str)], metadata_kind: &str) -> Result<Body> {
+        let scope = &self.scope;
+        let namespace = scope.namespace.as_deref().unwrap_or_default();
+        let path = self.client.collection_path(&scope.kind, namespace).await?;
+        let query = Serializer::new(String::new())
+            .extend_pairs(parameters)
+            .extend_pairs(scope.filter.selector())
+            .finish();
+        let mut request = Request::get(format!("{path}?{query}"));
+        if matches!(scope.filter, Filter::Metadata { .. }) {
+            let accept = format!("application/json;as={metadata_kind};g=meta.k8s.io;v=v1,application/json");
+            request = request.header(header::ACCEPT, accept);
+        }
+        let request = request.body(Vec::new()).map_err(ApiError::no_answer)?;
+
+        self.client.retry_after.wait().await;
+        self.retry_after.wait().await;
+        within_deadline(async {
+            let response = self.client.open(request).await?;
+            body_or_error(response, &self.retry_after).await
+        })
+        .await?
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> ApiError {
-    ApiError {
-        code: 0,
-        message: format!("cannot read an event from the API server: {cause}"),
+/// Parses an event that has a version. An event of the type `ERROR` becomes that error.
+fn parse_event(line: &[u8]) -> Result<RawEvent<'_>> {
+    if line.len() > MAX_REPLY_BYTES {
+        let limit = MAX_REPLY_BYTES >> 20;
+        return Err(unreadable(format!("it is larger than the limit of {limit} MiB")));
     }
+    let event: RawEvent = serde_json::from_slice(line).map_err(unreadable)?;
+    if event.r#type == "ERROR" {
+        return Err(ApiError::new(event.object.field("code"), event.object.field("message")));
+    }
+    if event.object.metadata.resource_version.is_empty() {
+        return Err(unreadable("it has no resourceVersion"));
+    }
+    Ok(event)
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> ApiError {
+    ApiError::new(0, format!("cannot read an event from the API server: {cause}"))
 }
 
 /// A watch's reply, which has one event on each line.
 struct Lines {
     body: Body,
-    opened: Instant,
+    opened_at: Instant,
     /// What has been received of the lines to come.
     unread: Bytes,
 }
@@ -267,28 +284,34 @@ impl Lines {
     fn new(body: Body) -> Self {
         Self {
             body,
-            opened: Instant::now(),
+            opened_at: Instant::now(),
             unread: Bytes::new(),
         }
     }
 
-    /// A line that is over the limit is cut short, just beyond it.
+    /// Returns the next line, or `None` at the reply's end. A line that is over the limit is cut just beyond it.
     async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         let mut line = Vec::new();
         loop {
-            let length = BufRead::read_until(&mut &self.unread[..], b'\n', &mut line).map_err(unreadable)?;
+            let mut unread = &self.unread[..];
+            let length = unread.read_until(b'\n', &mut line).map_err(unreadable)?;
             self.unread = self.unread.slice(length..);
             if line.ends_with(b"\n") || line.len() > MAX_REPLY_BYTES {
                 return Ok(Some(line));
             }
-            let frame = timeout_at(self.opened + WATCH_DEADLINE, self.body.frame()).await;
-            let Some(frame) = frame.map_err(|_| ApiError::no_answer("the watch has gone silent"))? else {
-                return Ok(None);
-            };
-            self.unread = frame
-                .map_err(|error| ApiError::no_answer(web::explain(&error)))?
-                .into_data()
-                .unwrap_or_default();
+            match self.receive().await? {
+                Some(chunk) => self.unread = chunk,
+                None => return Ok(None),
+            }
+        }
+    }
+
+    async fn receive(&mut self) -> Result<Option<Bytes>> {
+        match timeout_at(self.opened_at + WATCH_DEADLINE, self.body.frame()).await {
+            Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Ok(Some(Err(error))) => Err(ApiError::no_answer(web::explain(&error))),
+            Ok(None) => Ok(None),
+            Err(_elapsed) => Err(ApiError::no_answer("the watch has gone silent")),
         }
     }
 }

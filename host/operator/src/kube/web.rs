@@ -1,10 +1,12 @@
 //! What all of our HTTP clients share.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::fs;
 use std::time::Duration;
 
 use bytes::Bytes;
+use data_encoding::BASE64_MIME;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rayprism_api::text::keep_start;
@@ -12,8 +14,28 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 pub const USER_AGENT: &str = concat!("rayprism/", env!("CARGO_PKG_VERSION"));
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const ESCAPED_IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const MAX_EXPLANATION_BYTES: usize = 600;
 
+/// Why a server cannot be reached or used, in words for a person. No caller tells one cause from another.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unusable(pub String);
+
+impl Unusable {
+    /// Describes an error together with its root cause.
+    pub(crate) fn from_error(error: impl Error + 'static) -> Self {
+        Self(explain(&error))
+    }
+}
+
+impl<Cause: Into<String>> From<Cause> for Unusable {
+    fn from(cause: Cause) -> Self {
+        Self(cause.into())
+    }
+}
+
+/// Returns the cryptography for all of our TLS.
 #[allow(
     deprecated,
     reason = "kube's TLS is ring too, and the alternative needs cmake to build"
@@ -22,34 +44,48 @@ pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// For servers outside the cluster. It follows redirects, and the environment's proxy settings.
-pub fn client() -> reqwest::ClientBuilder {
+/// Makes [`crypto`] the default of the libraries that set up their own TLS.
+pub(crate) fn install_crypto() {
+    // This fails only if there is a default already.
     _ = crypto().install_default();
+}
+
+/// Starts a client for servers outside the cluster. It follows redirects, and the environment's proxy settings.
+pub fn client() -> reqwest::ClientBuilder {
+    install_crypto();
     reqwest::Client::builder()
         .user_agent(USER_AGENT)
         .connect_timeout(Duration::from_secs(10))
 }
 
-/// `text` as one segment of a URL's path.
-pub(crate) fn segment(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, SEGMENT)
+/// Escapes `text`, so that it is one segment of a URL's path.
+pub(crate) fn segment(text: &str) -> impl Display {
+    utf8_percent_encode(text, ESCAPED_IN_SEGMENT)
 }
 
-/// The certificates of a PEM bundle, which a kubeconfig gives in base64 or as a file.
-pub(super) fn authorities(data: Option<&String>, file: Option<&String>) -> Result<Option<Vec<Vec<u8>>>, Unusable> {
-    let invalid = |cause: &dyn std::fmt::Display| format!("the certificate authority is invalid: {cause}");
-    let pem = match (data.filter(|it| !it.is_empty()), file.filter(|it| !it.is_empty())) {
-        (Some(data), _) => data_encoding::BASE64_MIME
-            .decode(data.as_bytes())
-            .map_err(|error| invalid(&error))?,
-        (None, Some(file)) => fs::read(file).map_err(|error| format!("cannot read {file}: {error}"))?,
-        (None, None) => return Ok(None),
+/// Returns the certificates of a PEM bundle as DER. A kubeconfig gives the bundle in base64, as a file, or not at all.
+pub(super) fn certificate_authorities(
+    base64: Option<&str>,
+    file: Option<&str>,
+) -> Result<Option<Vec<Vec<u8>>>, Unusable> {
+    let base64 = base64.unwrap_or_default();
+    let file = file.unwrap_or_default();
+    let pem = if !base64.is_empty() {
+        BASE64_MIME.decode(base64.as_bytes()).map_err(invalid_authority)?
+    } else if !file.is_empty() {
+        fs::read(file).map_err(|error| format!("cannot read {file}: {error}"))?
+    } else {
+        return Ok(None);
     };
-    let certificates = CertificateDer::pem_slice_iter(&pem).map(|certificate| certificate.map(|it| it.to_vec()));
-    certificates
-        .collect::<Result<_, _>>()
-        .map(Some)
-        .map_err(|error| invalid(&error).into())
+    let mut certificates = Vec::new();
+    for certificate in CertificateDer::pem_slice_iter(&pem) {
+        certificates.push(certificate.map_err(invalid_authority)?.to_vec());
+    }
+    Ok(Some(certificates))
+}
+
+fn invalid_authority(cause: impl Display) -> Unusable {
+    Unusable(format!("the certificate authority is invalid: {cause}"))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +96,7 @@ pub enum ReadError {
     Broken(String),
 }
 
+/// Reads a whole body into memory, unless it is larger than `max_bytes`.
 pub async fn read<B>(body: B, max_bytes: usize) -> Result<Bytes, ReadError>
 where
     B: hyper::body::Body<Error: Into<tower::BoxError>>,
@@ -71,28 +108,18 @@ where
     }
 }
 
-/// A client's errors keep their cause, such as a refused connection, several levels down.
+/// Describes an error with its root cause. An HTTP client keeps a cause such as a refused connection several levels
+/// down.
 pub fn explain(error: &(dyn Error + 'static)) -> String {
-    let (text, root) = (
-        error.to_string(),
-        std::iter::successors(error.source(), |&cause| cause.source()).last(),
-    );
-    let root = root.map(ToString::to_string).filter(|root| !text.contains(root));
-    keep_start(
-        &root.map_or_else(|| text.clone(), |root| format!("{text}: {root}")),
-        600,
-    )
-}
-
-/// Why a server cannot be reached or used, in words for a person. No caller tells one cause from another.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unusable(pub String);
-
-impl<Cause: Into<String>> From<Cause> for Unusable {
-    fn from(cause: Cause) -> Self {
-        Self(cause.into())
+    let mut text = error.to_string();
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    if let Some(root_cause) = causes.last() {
+        let root_cause = root_cause.to_string();
+        if !text.contains(&root_cause) {
+            text = format!("{text}: {root_cause}");
+        }
     }
+    keep_start(&text, MAX_EXPLANATION_BYTES)
 }
 
 #[cfg(test)]

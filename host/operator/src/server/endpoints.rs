@@ -1,27 +1,28 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! Serving `/metrics`, `/healthz` and `/readyz`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Response, StatusCode};
-use http_body_util::Full;
+use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use rayprism_api::Kind;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
-use super::{accept, response};
+use super::serving::{Response, accept_all, response, text_response};
 use crate::clock::Clock;
 use crate::guests::{Catalog, PolicyCatalog};
 use crate::kube::cache::CachedClient;
 use crate::metrics::{self, Metrics, Scrape};
 
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
+const METRICS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// All that the probes and the metrics report on.
 pub(crate) struct Endpoints {
     pub client: CachedClient,
     pub catalog: Arc<Catalog>,
@@ -30,83 +31,78 @@ pub(crate) struct Endpoints {
     pub clock: Clock,
     pub kuberay_metrics: bool,
     pub required_kinds: Vec<Kind>,
+    /// Whether the required kinds have been listed.
     pub is_synced: AtomicBool,
 }
 
 impl Endpoints {
-    /// Serves all three on `listener`, in the background.
+    /// Serves all three paths on `listener`, in the background.
     pub fn serve(self: Arc<Self>, listener: TcpListener) {
-        tokio::spawn(accept(listener, move |stream| {
-            let endpoints = self.clone();
-            let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(endpoints.answer(request.uri().path())))
-            });
-            let connection = http1::Builder::new()
-                .keep_alive(false)
-                .serve_connection(TokioIo::new(stream), service);
-            tokio::time::timeout(CONNECTION_DEADLINE, connection)
+        tokio::spawn(accept_all(listener, move |stream| {
+            self.clone().serve_connection(stream)
         }));
     }
 
-    fn answer(&self, path: &str) -> Response<Full<Bytes>> {
-        let plain = |status, text: &str| response(status, "text/plain", format!("{text}\n"));
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream) {
+        let service = service_fn(move |request| {
+            let response = self.answer(request.uri().path());
+            std::future::ready(Ok::<_, Infallible>(response))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service);
+        _ = timeout(CONNECTION_DEADLINE, connection).await;
+    }
+
+    fn answer(&self, path: &str) -> Response {
         match path {
-            "/metrics" => response(
-                StatusCode::OK,
-                "text/plain; version=0.0.4; charset=utf-8",
-                self.scrape(),
-            ),
-            "/readyz" if let Some(cause) = self.unreadiness() => plain(StatusCode::SERVICE_UNAVAILABLE, &cause),
-            "/readyz" => plain(StatusCode::OK, &self.readiness()),
-            "/healthz" => plain(StatusCode::OK, "ok"),
-            _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
+            "/metrics" => response(StatusCode::OK, METRICS_CONTENT_TYPE, self.scrape()),
+            "/readyz" => match self.check_ready() {
+                Ok(()) => text_response(StatusCode::OK, &self.ready_text()),
+                Err(cause) => text_response(StatusCode::SERVICE_UNAVAILABLE, &cause),
+            },
+            "/healthz" => text_response(StatusCode::OK, "ok"),
+            _ => text_response(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
         }
     }
 
-    /// Why this replica is not ready.
-    fn unreadiness(&self) -> Option<String> {
-        let unsynced = || (!self.is_synced.load(Ordering::Relaxed)).then(|| "the caches are not synced".to_owned());
-        self.catalog
-            .unreadable_modes()
-            .or_else(|| self.policies.unreadable())
-            .or_else(|| self.client.watches.outage())
-            .or_else(unsynced)
+    /// Succeeds if this replica is ready, and otherwise says why it is not.
+    fn check_ready(&self) -> Result<(), String> {
+        if let Some(cause) = self.catalog.unreadable_modes() {
+            return Err(cause);
+        }
+        if let Some(cause) = self.policies.unreadable() {
+            return Err(cause);
+        }
+        self.client.watches.check_any_served()?;
+        if !self.is_synced.load(Ordering::Relaxed) {
+            return Err("the caches are not synced".to_owned());
+        }
+        Ok(())
     }
 
     /// Names the namespaces that are not served. They leave the replica ready, since the others need its webhook.
-    fn readiness(&self) -> String {
+    fn ready_text(&self) -> String {
         let mut lines = vec!["ok".to_owned()];
         for (namespace, cause) in self.client.watches.access.unserved() {
-            lines.push(format!(
-                "the namespace {} is not served: {cause}",
-                namespace.unwrap_or_default()
-            ));
+            let namespace = namespace.unwrap_or_default();
+            lines.push(format!("the namespace {namespace} is not served: {cause}"));
         }
         lines.join("\n")
     }
 
     fn scrape(&self) -> String {
-        let (now, is_ready, modes) = (self.clock.now(), self.unreadiness().is_none(), self.catalog.readiness());
-        let (cache, with_kuberay) = (&*self.client.cache, self.kuberay_metrics);
         let access = &self.client.watches.access;
-        let namespaces = self
-            .catalog
-            .namespaces
-            .watched
-            .iter()
-            .map(|name| (name.clone(), access.serves(name)))
-            .collect();
-        metrics::render(
-            &self.metrics,
-            Scrape {
-                now,
-                cache,
-                is_ready,
-                modes,
-                namespaces,
-                policies: self.policies.health(),
-                with_kuberay,
-            },
-        )
+        let watched = &self.catalog.namespaces.watched;
+        let scrape = Scrape {
+            now: self.clock.now(),
+            cache: &self.client.cache,
+            is_ready: self.check_ready().is_ok(),
+            modes: self.catalog.readiness(),
+            namespaces: watched.iter().map(|name| (name.clone(), access.serves(name))).collect(),
+            policies: self.policies.health(),
+            with_kuberay: self.kuberay_metrics,
+        };
+        metrics::render(&self.metrics, scrape)
     }
 }

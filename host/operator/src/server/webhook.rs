@@ -1,47 +1,50 @@
-//! The validating webhook. It only tells users sooner what the reconciler would, so whatever goes wrong, it allows.
+//! The validating webhook.
+//!
+//! It only tells users sooner what the reconciler would tell them. So whatever goes wrong here, the write is allowed.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Request, Response, StatusCode};
-use http_body_util::Full;
+use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rayprism_api::text::keep_start;
-use rayprism_api::{Kind, Object};
+use rayprism_api::{Kind, Object, RayCluster, RayJob};
 use rayprism_core::policy::Admission;
 use rayprism_core::{Config, DryRun};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, timeout};
 
-use super::{Certificate, accept, response};
+use super::certificate::Certificate;
+use super::serving::{Response, accept_all, response, text_response};
 use crate::guests::Store;
 use crate::kube::cache::Item;
 use crate::kube::fair::FairSemaphore;
 use crate::kube::web;
 
-/// An object and its earlier version, each as large as the API server takes.
+/// A request holds an object and its earlier version, each as large as the API server takes.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
-/// Less than the chart's `timeoutSeconds`, so that the user hears why nothing was checked.
+const MAX_WARNING_BYTES: usize = 1000;
+/// This is less than the chart's `timeoutSeconds`, so that the user hears why nothing was checked.
 const DEADLINE: Duration = Duration::from_millis(2500);
-/// Longer than the API server keeps an idle connection, so that it never writes to one that we have just closed.
+/// This is longer than the API server keeps an idle connection, so that it never writes to one that we have closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// A quarter of the runtime's slots, so that requests cannot starve the reconciles.
+/// This is a quarter of the runtime's slots, so that requests cannot starve the reconciles.
 const CONCURRENT_REVIEWS: usize = 4;
-/// A namespace whose policy is slow leaves room for the others.
+/// A namespace whose policy is slow must leave room for the others.
 const REVIEWS_PER_NAMESPACE: usize = 2;
 
 pub(crate) struct Webhook {
     config: Config,
     store: Arc<Store>,
     certificate: Certificate,
-    permits: Arc<FairSemaphore>,
+    /// The users of this semaphore are namespaces.
+    reviews: Arc<FairSemaphore>,
 }
 
 #[derive(Deserialize)]
@@ -59,132 +62,163 @@ struct AdmissionRequest {
 
 impl Webhook {
     pub fn new(config: Config, store: Arc<Store>, certificate: Certificate) -> Arc<Self> {
-        let permits = FairSemaphore::new(CONCURRENT_REVIEWS, REVIEWS_PER_NAMESPACE);
         Arc::new(Self {
             config,
             store,
             certificate,
-            permits,
+            reviews: FairSemaphore::new(CONCURRENT_REVIEWS, REVIEWS_PER_NAMESPACE),
         })
     }
 
-    /// Runs until it is dropped.
+    /// Serves requests and keeps the certificate current, until the future is dropped.
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        tokio::join!(
-            self.certificate.maintain(),
-            accept(listener, |stream| self.clone().serve_connection(stream))
-        );
+        let serve_requests = accept_all(listener, |stream| self.clone().serve_connection(stream));
+        tokio::join!(self.certificate.maintain(), serve_requests);
     }
 
-    async fn serve_connection(self: Arc<Self>, stream: TcpStream) -> Option<()> {
-        stream.set_nodelay(true).ok()?;
-        let stream = timeout(DEADLINE, self.certificate.acceptor()?.accept(stream))
-            .await
-            .ok()?
-            .ok()?;
+    /// A connection that cannot be set up is closed, as each is until there is a certificate.
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream) {
+        if stream.set_nodelay(true).is_err() {
+            return;
+        }
+        let Some(acceptor) = self.certificate.acceptor() else {
+            return;
+        };
+        let Ok(Ok(stream)) = timeout(DEADLINE, acceptor.accept(stream)).await else {
+            return;
+        };
         let service = service_fn(move |request| {
             let webhook = self.clone();
             async move { Ok::<_, Infallible>(webhook.answer(request).await) }
         });
-        let mut connection = http1::Builder::new();
-        connection
+        _ = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .serve_connection(TokioIo::new(stream), service)
-            .await
-            .ok()
+            .await;
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
         let started = Instant::now();
-        let body = timeout(DEADLINE, web::read(request.into_body(), MAX_REQUEST_BYTES))
+        let Some(request) = read_request(request.into_body()).await else {
+            return text_response(StatusCode::BAD_REQUEST, "expected an AdmissionReview of at most 8 MiB");
+        };
+        let uid = request.uid.clone();
+        let reviewed = timeout(DEADLINE, self.clone().review_in_turn(request))
             .await
             .ok()
-            .and_then(Result::ok);
-        let Some(AdmissionReview { request }) = body.and_then(|body| serde_json::from_slice(&body).ok()) else {
-            return response(
-                StatusCode::BAD_REQUEST,
-                "text/plain",
-                "expected an AdmissionReview of at most 8 MiB\n".to_owned(),
-            );
+            .flatten();
+        let result = match &reviewed {
+            Some(admission) if admission.refusal.is_some() => "refused",
+            Some(_) => "allowed",
+            None => "unchecked",
         };
-        let (uid, metrics) = (request.uid.clone(), self.store.policies.metrics.clone());
-        let reviewing = async {
-            // The review runs on even if this gives up on it.
-            let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
-            let permit = self.permits.acquire_in_order(namespace).await;
-            self.store
-                .clock
-                .offload(move || (self.review(request), drop(permit)).0)
-                .await
-        };
-        let (result, Admission { refusal, warnings, .. }) = match timeout(DEADLINE, reviewing).await.ok().flatten() {
-            Some(admission) => (
-                if admission.refusal.is_some() {
-                    "refused"
-                } else {
-                    "allowed"
-                },
-                admission,
-            ),
-            None => (
-                "unchecked",
-                Admission {
-                    warnings: vec!["Rayprism could not check this in time; see its status".to_owned()],
-                    ..Admission::default()
-                },
-            ),
-        };
-        // A warning becomes a header, and the API server drops one that holds a control character.
-        let warnings = Vec::from_iter(
-            warnings
-                .iter()
-                .map(|it| keep_start(&it.replace(char::is_control, " "), 1000)),
-        );
-        let status = refusal.as_ref().map(|message| json!({"code": 403, "message": message}));
-        let answer = json!({"uid": uid, "allowed": refusal.is_none(), "status": status, "warnings": warnings});
-        metrics.webhook_answered(result, started);
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer});
+        let review = admission_review(&uid, reviewed.unwrap_or_else(unchecked));
+        self.store.policies.metrics.webhook_answered(result, started);
         response(StatusCode::OK, "application/json", review.to_string())
     }
 
-    fn review(&self, AdmissionRequest { object, old_object, .. }: AdmissionRequest) -> Admission {
-        let Store {
-            catalog,
-            policies,
-            clock,
-            ..
-        } = &*self.store;
+    /// Waits for the namespace's turn, and reviews the request on another thread. Returns `None` if that panicked.
+    async fn review_in_turn(self: Arc<Self>, request: AdmissionRequest) -> Option<Admission> {
+        let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
+        let permit = self.reviews.acquire_in_order(namespace).await;
+        let clock = self.store.clock;
+        let review = move || {
+            // The review runs on even if the caller gives up on it, so the permit must stay with the review.
+            let _permit = permit;
+            self.review(request)
+        };
+        clock.offload(review).await
+    }
+
+    fn review(&self, request: AdmissionRequest) -> Admission {
+        let watched_object = request
+            .object
+            .filter(|object| self.is_watched(&object.metadata.namespace));
+        let Some(new) = watched_object.and_then(Item::new) else {
+            return Admission::default();
+        };
+        let old = request.old_object.and_then(Item::new);
         let dry_run = DryRun {
-            now: clock.now(),
+            now: self.store.clock.now(),
             config: &self.config,
-            modes: &**catalog,
-            policies: &**policies,
+            modes: &*self.store.catalog,
+            policies: &*self.store.policies,
         };
-        let is_watched = |it: &Object| {
-            catalog.namespaces.watched.is_empty() || catalog.namespaces.watched.contains(&it.metadata.namespace)
-        };
-        match (
-            object.filter(is_watched).and_then(Item::new),
-            old_object.and_then(Item::new),
-        ) {
-            (Some(Item::Job(job)), old) => dry_run.job_write(old.and_then(Item::try_as_job).as_deref(), &job),
-            (Some(Item::Cluster(cluster)), old) => {
-                let owner = cluster
-                    .metadata
-                    .controller()
-                    .map(|job| Kind::RAY_JOB.named(&cluster.metadata.namespace, &job.name));
-                let owner = owner.and_then(|job| catalog.namespaces.client.cache.get(&job)?.try_as_job());
-                dry_run.cluster_write(old.and_then(Item::try_as_cluster).as_deref(), &cluster, owner)
+        match new {
+            Item::Job(new) => {
+                let old = old.and_then(Item::try_as_job);
+                dry_run.job_write(old.as_deref(), &new)
             }
-            (Some(Item::Service(new)), old) => {
-                dry_run.service_write(old.and_then(Item::try_as_service).as_deref(), &new)
+            Item::Cluster(new) => {
+                let old = old.and_then(Item::try_as_cluster);
+                dry_run.cluster_write(old.as_deref(), &new, self.owning_job(&new))
             }
-            (Some(Item::CronJob(new)), old) => {
-                dry_run.cron_job_write(old.and_then(Item::try_as_cron_job).as_deref(), &new)
+            Item::Service(new) => {
+                let old = old.and_then(Item::try_as_service);
+                dry_run.service_write(old.as_deref(), &new)
             }
-            (Some(Item::Pool(pool)), old) => dry_run.pool_write(old.and_then(Item::try_as_pool).as_deref(), &pool),
-            _ => Admission::default(),
+            Item::CronJob(new) => {
+                let old = old.and_then(Item::try_as_cron_job);
+                dry_run.cron_job_write(old.as_deref(), &new)
+            }
+            Item::Pool(new) => {
+                let old = old.and_then(Item::try_as_pool);
+                dry_run.pool_write(old.as_deref(), &new)
+            }
+            Item::Pod(_) | Item::Other(_) => Admission::default(),
         }
     }
+
+    fn is_watched(&self, namespace: &String) -> bool {
+        let watched = &self.store.catalog.namespaces.watched;
+        watched.is_empty() || watched.contains(namespace)
+    }
+
+    /// Returns the RayJob that has the name of the cluster's controller, if there is one.
+    fn owning_job(&self, cluster: &RayCluster) -> Option<Arc<RayJob>> {
+        let owner = cluster.metadata.controller()?;
+        let target = Kind::RAY_JOB.named(&cluster.metadata.namespace, &owner.name);
+        let cache = &self.store.catalog.namespaces.client.cache;
+        cache.get(&target)?.try_as_job()
+    }
+}
+
+/// Returns `None` if the body is too slow, too large or not an AdmissionReview.
+async fn read_request(body: Incoming) -> Option<AdmissionRequest> {
+    let Ok(Ok(body)) = timeout(DEADLINE, web::read(body, MAX_REQUEST_BYTES)).await else {
+        return None;
+    };
+    let review: AdmissionReview = serde_json::from_slice(&body).ok()?;
+    Some(review.request)
+}
+
+/// Allows a write that could not be reviewed, with a warning that says so.
+fn unchecked() -> Admission {
+    Admission {
+        warnings: vec!["Rayprism could not check this in time; see its status".to_owned()],
+        ..Admission::default()
+    }
+}
+
+/// Makes the answer to the request that has that UID.
+fn admission_review(uid: &str, admission: Admission) -> Value {
+    let warnings: Vec<_> = admission
+        .warnings
+        .iter()
+        .map(|warning| fit_for_header(warning))
+        .collect();
+    let status = admission
+        .refusal
+        .map(|message| json!({"code": 403, "message": message}));
+    json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "response": {"uid": uid, "allowed": status.is_none(), "status": status, "warnings": warnings},
+    })
+}
+
+/// A warning becomes a header, and the API server drops one that holds a control character.
+fn fit_for_header(warning: &str) -> String {
+    keep_start(&warning.replace(char::is_control, " "), MAX_WARNING_BYTES)
 }

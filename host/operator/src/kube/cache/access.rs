@@ -1,4 +1,4 @@
-//! Which lists the API server refuses, and which namespaces therefore cannot be served.
+//! Which lists fail for a lasting cause, such as a missing right or CRD, and which namespaces are therefore not served.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use crate::kube::{ApiError, Scope};
 
+/// What the watches have found out about our access to each kind.
 #[derive(Default)]
 pub struct Access {
     state: Mutex<State>,
@@ -18,11 +19,13 @@ pub struct Access {
 struct State {
     /// A namespace in which one of these kinds cannot be listed is not served.
     required: Vec<Kind>,
-    /// The key is the kind, and the watch's number within that kind.
-    refusals: BTreeMap<(Kind, usize), Refusal>,
+    /// The key is the kind, and the watch's index within that kind.
+    failures: BTreeMap<(Kind, usize), ListFailure>,
 }
 
-struct Refusal {
+/// The permanent error that one watch last got.
+struct ListFailure {
+    kind: Kind,
     /// This is `None` for a watch of all namespaces.
     namespace: Option<String>,
     error: ApiError,
@@ -30,52 +33,54 @@ struct Refusal {
     is_outdated: bool,
 }
 
-impl Refusal {
+impl ListFailure {
     fn covers(&self, namespace: &str) -> bool {
-        self.namespace.as_ref().is_none_or(|refused| refused == namespace)
+        self.namespace.as_ref().is_none_or(|failed| failed == namespace)
     }
 }
 
 impl State {
-    /// Returns the refusals that keep a namespace from being served, with their kinds.
-    fn blocking(&self) -> impl Iterator<Item = (&Kind, &Refusal)> {
-        let refusals = self.refusals.iter().map(|((kind, _), refusal)| (kind, refusal));
-        refusals.filter(|(kind, refusal)| refusal.is_outdated || self.required.contains(kind))
+    /// Returns the failures that keep a namespace from being served.
+    fn blocking_failures(&self) -> impl Iterator<Item = &ListFailure> {
+        let failures = self.failures.values();
+        failures.filter(|failure| failure.is_outdated || self.required.contains(&failure.kind))
+    }
+
+    fn failures_of(&self, kind: &Kind) -> impl Iterator<Item = &ListFailure> {
+        self.failures.values().filter(move |failure| failure.kind == *kind)
     }
 }
 
 impl Access {
-    /// Says why the kind cannot be listed at present, if the server refuses that anywhere.
-    pub fn refusal(&self, kind: &Kind) -> Option<ApiError> {
+    /// Returns why the kind cannot be listed at present, if that is so in any namespace.
+    pub fn list_error(&self, kind: &Kind) -> Option<ApiError> {
         let state = self.state.lock();
-        let (_, refusal) = state.refusals.iter().find(|((refused, _), _)| refused == kind)?;
-        Some(refusal.error.clone())
+        let failure = state.failures_of(kind).next()?;
+        Some(failure.error.clone())
     }
 
-    /// Says whether the cache is current enough to decide on the workloads of that namespace.
+    /// Returns whether the cache is current enough to decide on the workloads of that namespace.
     pub fn serves(&self, namespace: &str) -> bool {
-        !self
+        let state = self.state.lock();
+        !state.blocking_failures().any(|failure| failure.covers(namespace))
+    }
+
+    /// Returns whether the namespace is served, and that kind can be listed in it. The kind need not be a required one.
+    pub fn serves_kind(&self, kind: &Kind, namespace: &str) -> bool {
+        let has_failed = self
             .state
             .lock()
-            .blocking()
-            .any(|(_, refusal)| refusal.covers(namespace))
+            .failures_of(kind)
+            .any(|failure| failure.covers(namespace));
+        !has_failed && self.serves(namespace)
     }
 
-    /// The same for one kind of workload, which need not be a required kind.
-    pub fn serves_kind(&self, kind: &Kind, namespace: &str) -> bool {
-        let is_refused =
-            |((refused, _), refusal): (&(Kind, usize), &Refusal)| refused == kind && refusal.covers(namespace);
-        let is_listed = !self.state.lock().refusals.iter().any(is_refused);
-        is_listed && self.serves(namespace)
-    }
-
-    /// Returns each namespace that is not served, with the cause. The key `None` stands for all of them.
+    /// Returns each namespace that is not served, with the cause. The key `None` stands for all namespaces.
     pub fn unserved(&self) -> BTreeMap<Option<String>, String> {
         let mut causes = BTreeMap::new();
-        for (kind, Refusal { namespace, error, .. }) in self.state.lock().blocking() {
-            causes
-                .entry(namespace.clone())
-                .or_insert_with(|| format!("cannot list {}s: {error}", kind.kind));
+        for failure in self.state.lock().blocking_failures() {
+            let cause = || format!("cannot list {}s: {}", failure.kind.kind, failure.error);
+            causes.entry(failure.namespace.clone()).or_insert_with(cause);
         }
         causes
     }
@@ -89,35 +94,38 @@ impl Access {
         self.state.lock().required = kinds.to_vec();
     }
 
-    pub(super) fn forget_refusals(&self) {
-        self.state.lock().refusals.clear();
+    pub(super) fn forget_failures(&self) {
+        self.state.lock().failures.clear();
     }
 
-    pub(super) fn note_refusal(&self, scope: &Scope, watch: usize, error: ApiError) {
+    /// Records that the watch with that index has got a permanent error.
+    pub(super) fn record_failure(&self, scope: &Scope, watch: usize, error: ApiError) {
         let code = error.code;
-        let refusal = Refusal {
+        let failure = ListFailure {
+            kind: scope.kind.clone(),
             namespace: scope.namespace.clone(),
             error,
             is_outdated: false,
         };
-        let earlier = self.state.lock().refusals.insert((scope.kind.clone(), watch), refusal);
-        if earlier.is_none_or(|earlier| earlier.is_outdated || earlier.error.code != code) {
+        let earlier = self.state.lock().failures.insert((scope.kind.clone(), watch), failure);
+        let is_repeated = earlier.is_some_and(|earlier| !earlier.is_outdated && earlier.error.code == code);
+        if !is_repeated {
             self.changed.notify_one();
         }
     }
 
-    pub(super) fn note_listed(&self, scope: &Scope, watch: usize) {
+    /// Records that the watch with that index has finished a list.
+    pub(super) fn record_success(&self, scope: &Scope, watch: usize) {
         let mut state = self.state.lock();
-        if state.refusals.remove(&(scope.kind.clone(), watch)).is_none() {
+        let had_failed = state.failures.remove(&(scope.kind.clone(), watch)).is_some();
+        if !had_failed {
             return;
         }
         if state.required.contains(&scope.kind) {
-            for refusal in state
-                .refusals
-                .values_mut()
-                .filter(|refusal| refusal.namespace == scope.namespace)
-            {
-                refusal.is_outdated = true;
+            for failure in state.failures.values_mut() {
+                if failure.namespace == scope.namespace {
+                    failure.is_outdated = true;
+                }
             }
         }
         tracing::info!(kind = %scope.kind, namespace = scope.namespace, "can watch now");
@@ -161,7 +169,7 @@ mod tests {
             (Kind::INGRESS, Some("a"), [true, true]),
         ] {
             let access = requiring_pods();
-            access.note_refusal(&scope(kind, namespace), 0, forbidden());
+            access.record_failure(&scope(kind, namespace), 0, forbidden());
             assert_eq!(["a", "b"].map(|name| access.serves(name)), served);
         }
     }
@@ -171,19 +179,19 @@ mod tests {
         let access = requiring_pods();
         let [pods, services, ingresses] =
             [Kind::POD, Kind::RAY_SERVICE, Kind::INGRESS].map(|kind| scope(kind, Some("a")));
-        for refused in [&pods, &services, &ingresses] {
-            access.note_refusal(refused, 0, forbidden());
+        for failed in [&pods, &services, &ingresses] {
+            access.record_failure(failed, 0, forbidden());
         }
-        access.note_listed(&pods, 0);
-        access.note_listed(&services, 0);
+        access.record_success(&pods, 0);
+        access.record_success(&services, 0);
         assert!(!access.serves("a"));
 
         access.changed().now_or_never().unwrap();
-        access.note_refusal(&ingresses, 0, forbidden());
+        access.record_failure(&ingresses, 0, forbidden());
         assert!(access.serves("a"));
         access.changed().now_or_never().unwrap();
 
-        access.note_refusal(&ingresses, 0, forbidden());
+        access.record_failure(&ingresses, 0, forbidden());
         assert!(access.changed().now_or_never().is_none());
     }
 }

@@ -1,25 +1,46 @@
-use super::Item;
+//! What the cache tells its listener.
 
-/// An object before and after: one of the two is there.
+use super::item::Item;
+
+/// An object before and after a change. At least one of `old` and `new` is set.
 pub struct Change {
     pub old: Option<Item>,
     pub new: Option<Item>,
-    /// A deleted object as the server last had it.
+    /// A deleted object as the server last had it, if a watch has shown the deletion.
     pub last: Option<Item>,
 }
 
 impl Change {
-    /// The object as it is, or last was.
+    pub(super) fn stored(old: Option<Item>, new: Item) -> Self {
+        Self {
+            old,
+            new: Some(new),
+            last: None,
+        }
+    }
+
+    pub(super) fn removed(old: Item) -> Self {
+        Self {
+            old: Some(old),
+            new: None,
+            last: None,
+        }
+    }
+
+    /// Returns the object as it is, or as it was before it was removed.
     pub fn item(&self) -> Option<&Item> {
         self.new.as_ref().or(self.old.as_ref())
     }
 
-    /// Unless it is a workload: the object, after its old version if that had other owners, whom it
-    /// still concerns.
+    /// Returns the versions of the object whose owners the change concerns. For a workload there are none.
+    ///
+    /// If the owners have changed, the old version comes first, since its owners have lost the object.
     pub(crate) fn owned_versions(&self) -> impl Iterator<Item = &Item> {
-        let item = self.item().filter(|item| matches!(item, Item::Pod(_) | Item::Other(_)));
-        let is_reowned =
-            |old: &&Item| item.is_some_and(|it| it.metadata().owner_references != old.metadata().owner_references);
-        self.old.as_ref().filter(is_reowned).into_iter().chain(item)
+        let current = self.item().filter(|item| matches!(item, Item::Pod(_) | Item::Other(_)));
+        let with_former_owners = match (&self.old, current) {
+            (Some(old), Some(current)) if !old.has_same_owners(current) => Some(old),
+            _ => None,
+        };
+        with_former_owners.into_iter().chain(current)
     }
 }

@@ -1,4 +1,4 @@
-//! Reading the cache, for a decision.
+//! Reading the cache for a decision.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
 use rayprism_core::World;
 
-use super::table::Table;
+use super::item::Item;
+use super::store::Cache;
 use super::watches::Watches;
-use super::{Cache, Item};
 use crate::kube::Api;
 
 /// The API server for writes and live reads, and the cache for all other reads.
@@ -20,166 +20,125 @@ pub struct CachedClient {
 }
 
 impl CachedClient {
-    /// `namespaces` is empty for all.
+    /// An empty list of `namespaces` stands for all.
     pub fn new(api: Arc<dyn Api>, cache: Arc<Cache>, namespaces: Vec<String>) -> Self {
-        Self {
-            watches: Arc::new(Watches::new(api.clone(), cache.clone(), namespaces)),
-            api,
-            cache,
-        }
+        let watches = Arc::new(Watches::new(api.clone(), cache.clone(), namespaces));
+        Self { api, cache, watches }
     }
 
-    /// Runs `read` on the cache. If that asks for a kind that is not yet watched, returns the kind instead.
+    /// Runs `read` on the cache. If it asks for a kind that is not yet watched, returns that kind instead.
     ///
     /// Most kinds are watched only once they are asked for, so an operator whose clusters have no Ingress holds none.
     pub fn read<T>(&self, read: impl FnOnce(&dyn World) -> T) -> Result<T, Kind> {
         let view = View {
-            client: self,
-            missed: RefCell::default(),
+            cache: &self.cache,
+            watches: &self.watches,
+            unwatched: RefCell::default(),
         };
         let value = read(&view);
-        view.missed.take().map_or(Ok(value), Err)
+        match view.unwatched.into_inner() {
+            None => Ok(value),
+            Some(kind) => Err(kind),
+        }
     }
 }
 
+/// The cache, as one decision sees it.
 struct View<'a> {
-    client: &'a CachedClient,
-    missed: RefCell<Option<Kind>>,
+    cache: &'a Cache,
+    watches: &'a Watches,
+    /// The first kind that was asked for and is not yet watched.
+    unwatched: RefCell<Option<Kind>>,
 }
 
+/// One of `Item`'s `try_as_` methods.
+type Downcast<T> = fn(Item) -> Option<Arc<T>>;
+
 impl View<'_> {
-    fn owned_items(&self, kind: &Kind, owner: &Meta) -> Vec<Item> {
-        if !self.client.watches.is_settled(kind) {
-            self.missed.borrow_mut().get_or_insert_with(|| kind.clone());
+    fn owned_by<T>(&self, kind: &Kind, owner: &Meta, downcast: Downcast<T>) -> Vec<Arc<T>> {
+        if !self.watches.is_settled(kind) {
+            self.unwatched.borrow_mut().get_or_insert_with(|| kind.clone());
         }
-        self.client
-            .cache
-            .table(kind, |table| table.owned_by(owner).cloned().collect())
+        self.cache.with_table(kind, |table| {
+            table.owned_by(owner).cloned().filter_map(downcast).collect()
+        })
+    }
+
+    fn in_namespace<T>(&self, kind: &Kind, namespace: &str, downcast: Downcast<T>) -> Vec<Arc<T>> {
+        let items = self.cache.in_namespace(kind, namespace);
+        items.into_iter().filter_map(downcast).collect()
     }
 }
 
 impl World for View<'_> {
     fn job(&self, namespace: &str, name: &str) -> Option<Arc<RayJob>> {
-        self.client
-            .cache
-            .table(&Kind::RAY_JOB, |table| table.get(namespace, name).cloned())?
-            .try_as_job()
+        let item = self.cache.get_by_name(&Kind::RAY_JOB, namespace, name)?;
+        item.try_as_job()
     }
 
     fn cluster(&self, namespace: &str, name: &str) -> Option<Arc<RayCluster>> {
-        self.client
-            .cache
-            .table(&Kind::RAY_CLUSTER, |table| table.get(namespace, name).cloned())?
-            .try_as_cluster()
+        let item = self.cache.get_by_name(&Kind::RAY_CLUSTER, namespace, name)?;
+        item.try_as_cluster()
     }
 
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>> {
-        let clusters = self
-            .owned_items(&Kind::RAY_CLUSTER, owner)
-            .into_iter()
-            .filter_map(Item::try_as_cluster);
+        let mut clusters = self.owned_by(&Kind::RAY_CLUSTER, owner, Item::try_as_cluster);
+        clusters.retain(|cluster| cluster.metadata.is_controlled_by(owner));
         clusters
-            .filter(|cluster| cluster.metadata.is_controlled_by(owner))
-            .collect()
     }
 
     fn all_clusters(&self) -> Vec<Arc<RayCluster>> {
-        self.client
-            .cache
-            .all(&Kind::RAY_CLUSTER)
-            .into_iter()
-            .filter_map(Item::try_as_cluster)
-            .collect()
+        let items = self.cache.all(&Kind::RAY_CLUSTER);
+        items.into_iter().filter_map(Item::try_as_cluster).collect()
     }
 
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>> {
-        let of_table = |table: &mut Table| {
-            table
-                .in_namespace(namespace)
-                .cloned()
-                .filter_map(Item::try_as_pool)
-                .collect()
-        };
-        self.client.cache.table(&Kind::RAY_CLUSTER_POOL, of_table)
+        self.in_namespace(&Kind::RAY_CLUSTER_POOL, namespace, Item::try_as_pool)
     }
 
     fn service(&self, namespace: &str, name: &str) -> Option<Arc<RayService>> {
-        self.client
-            .cache
-            .get(&Kind::RAY_SERVICE.named(namespace, name))?
-            .try_as_service()
+        let item = self.cache.get_by_name(&Kind::RAY_SERVICE, namespace, name)?;
+        item.try_as_service()
     }
 
     fn cron_job(&self, namespace: &str, name: &str) -> Option<Arc<RayCronJob>> {
-        self.client
-            .cache
-            .get(&Kind::RAY_CRON_JOB.named(namespace, name))?
-            .try_as_cron_job()
+        let item = self.cache.get_by_name(&Kind::RAY_CRON_JOB, namespace, name)?;
+        item.try_as_cron_job()
     }
 
     fn jobs(&self, owner: &Meta) -> Vec<Arc<RayJob>> {
-        self.owned_items(&Kind::RAY_JOB, owner)
-            .into_iter()
-            .filter_map(Item::try_as_job)
-            .collect()
+        self.owned_by(&Kind::RAY_JOB, owner, Item::try_as_job)
     }
 
     fn active_jobs(&self, namespace: &str) -> Vec<Arc<RayJob>> {
-        let is_active = |item: &&Item| matches!(item, Item::Job(job) if job.status.phase.is_active());
-        self.client.cache.table(&Kind::RAY_JOB, |table| {
-            table
-                .in_namespace(namespace)
-                .filter(is_active)
-                .cloned()
-                .filter_map(Item::try_as_job)
-                .collect()
+        self.cache.with_table(&Kind::RAY_JOB, |table| {
+            let jobs = table.in_namespace(namespace).filter_map(Item::try_as_job_ref);
+            jobs.filter(|job| job.status.phase.is_active()).cloned().collect()
         })
     }
 
     fn clusters_in(&self, namespace: &str) -> Vec<Arc<RayCluster>> {
-        self.client.cache.table(&Kind::RAY_CLUSTER, |table| {
-            table
-                .in_namespace(namespace)
-                .cloned()
-                .filter_map(Item::try_as_cluster)
-                .collect()
-        })
+        self.in_namespace(&Kind::RAY_CLUSTER, namespace, Item::try_as_cluster)
     }
 
     fn batch_jobs_in(&self, namespace: &str) -> Vec<Arc<Object>> {
-        self.client.cache.table(&Kind::JOB, |table| {
-            table
-                .in_namespace(namespace)
-                .cloned()
-                .filter_map(Item::try_as_other)
-                .collect()
-        })
+        self.in_namespace(&Kind::JOB, namespace, Item::try_as_other)
     }
 
     fn pending_pods(&self) -> Vec<Arc<Pod>> {
-        let is_pending = |item: &&Item| matches!(item, Item::Pod(pod) if pod.status.phase == "Pending");
-        self.client.cache.table(&Kind::POD, |table| {
-            table
-                .items()
-                .filter(is_pending)
-                .cloned()
-                .filter_map(Item::try_as_pod)
-                .collect()
+        self.cache.with_table(&Kind::POD, |table| {
+            let pods = table.items().filter_map(Item::try_as_pod_ref);
+            pods.filter(|pod| pod.status.phase == "Pending").cloned().collect()
         })
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
-        self.owned_items(kind, owner)
-            .into_iter()
-            .filter_map(Item::try_as_other)
-            .collect()
+        self.owned_by(kind, owner, Item::try_as_other)
     }
 
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>> {
-        let pods = self
-            .owned_items(&Kind::POD, owner)
-            .into_iter()
-            .filter_map(Item::try_as_pod);
-        pods.filter(|pod| pod.metadata.is_controlled_by(owner)).collect()
+        let mut pods = self.owned_by(&Kind::POD, owner, Item::try_as_pod);
+        pods.retain(|pod| pod.metadata.is_controlled_by(owner));
+        pods
     }
 }

@@ -1,3 +1,5 @@
+//! The forms in which the cache keeps objects.
+
 use std::sync::Arc;
 
 use rayprism_api::object::Resource;
@@ -18,23 +20,27 @@ pub enum Item {
 }
 
 impl Item {
-    /// `None` for an object that we cannot read, which then harms nothing but itself.
+    /// Returns `None` for an object that we cannot read, which then harms nothing but itself.
     pub fn new(mut object: Object) -> Option<Self> {
         // A parsed list has room for at least four items, and most have one.
         object.metadata.owner_references.shrink_to_fit();
         let parsed = match &object.kind {
-            kind if *kind == Kind::RAY_JOB => resource(&mut object).map(Self::Job),
-            kind if *kind == Kind::RAY_CLUSTER => resource(&mut object).map(Self::Cluster),
-            kind if *kind == Kind::RAY_SERVICE => resource(&mut object).map(Self::Service),
-            kind if *kind == Kind::RAY_CRON_JOB => resource(&mut object).map(Self::CronJob),
-            kind if *kind == Kind::RAY_CLUSTER_POOL => resource(&mut object).map(Self::Pool),
-            kind if *kind == Kind::POD => pod(&mut object).map(Self::Pod),
+            kind if *kind == Kind::RAY_JOB => take_resource(&mut object).map(Self::Job),
+            kind if *kind == Kind::RAY_CLUSTER => take_resource(&mut object).map(Self::Cluster),
+            kind if *kind == Kind::RAY_SERVICE => take_resource(&mut object).map(Self::Service),
+            kind if *kind == Kind::RAY_CRON_JOB => take_resource(&mut object).map(Self::CronJob),
+            kind if *kind == Kind::RAY_CLUSTER_POOL => take_resource(&mut object).map(Self::Pool),
+            kind if *kind == Kind::POD => take_pod(&mut object).map(Self::Pod),
             _ => return Some(Self::Other(Arc::new(object.abridged()))),
         };
-        let Object { kind, metadata, .. } = object;
-        parsed
-            .inspect_err(|error| tracing::warn!(%kind, name = metadata.name, %error, "ignoring a malformed object"))
-            .ok()
+        match parsed {
+            Ok(item) => Some(item),
+            Err(error) => {
+                let Object { kind, metadata, .. } = object;
+                tracing::warn!(%kind, name = metadata.name, %error, "ignoring a malformed object");
+                None
+            }
+        }
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -61,47 +67,50 @@ impl Item {
         }
     }
 
-    /// Within one kind, a later version is a larger number.
+    /// Returns the `resourceVersion`. Within one kind, a later version is a larger number.
     pub(super) fn version(&self) -> u64 {
         self.metadata().resource_version.parse().unwrap_or(0)
     }
 
-    /// Some kinds can only be watched whole, and most of their objects are none of our business.
+    pub(super) fn has_same_owners(&self, other: &Self) -> bool {
+        self.metadata().owner_references == other.metadata().owner_references
+    }
+
+    /// Returns whether the object is worth keeping. Some kinds can only be watched whole, and most of their objects
+    /// have nothing to do with Ray.
     pub(super) fn is_relevant(&self) -> bool {
-        match self {
-            Self::Other(object) if !object.metadata.namespace.is_empty() && object.kind != Kind::ENDPOINT_SLICE => {
-                object
-                    .metadata
-                    .owner_references
-                    .iter()
-                    .any(|owner| owner.api_version.starts_with("ray.io/"))
-            }
-            _ => true,
+        let Self::Other(object) = self else {
+            return true;
+        };
+        let is_cluster_scoped = object.metadata.namespace.is_empty();
+        if is_cluster_scoped || object.kind == Kind::ENDPOINT_SLICE {
+            return true;
         }
+        let owners = &object.metadata.owner_references;
+        owners.iter().any(|owner| owner.api_version.starts_with("ray.io/"))
     }
 }
 
-// Each of these takes the object's metadata, unless it fails.
-
-fn resource<Status: DeserializeOwned + Default + PartialEq>(
-    object: &mut Object,
-) -> serde_json::Result<Arc<Resource<Status>>> {
-    let (Kind { api_version, kind }, status) = (object.kind.clone(), object.try_field("status")?);
-    let (metadata, spec) = (
-        std::mem::take(&mut object.metadata),
-        object.body.remove("spec").unwrap_or_default(),
-    );
+/// Moves the object's contents into a resource. On failure the object keeps its metadata.
+fn take_resource<Status>(object: &mut Object) -> serde_json::Result<Arc<Resource<Status>>>
+where
+    Status: DeserializeOwned + Default + PartialEq,
+{
+    let status = object.try_field("status")?;
+    let Kind { api_version, kind } = object.kind.clone();
     Ok(Arc::new(Resource {
         api_version,
         kind,
-        metadata,
-        spec,
+        metadata: std::mem::take(&mut object.metadata),
+        spec: object.body.remove("spec").unwrap_or_default(),
         status,
     }))
 }
 
-fn pod(object: &mut Object) -> serde_json::Result<Arc<Pod>> {
-    let (spec, mut status): (_, PodStatus) = (object.try_field("spec")?, object.try_field("status")?);
+/// Moves the object's contents into a Pod. On failure the object keeps its metadata.
+fn take_pod(object: &mut Object) -> serde_json::Result<Arc<Pod>> {
+    let spec = object.try_field("spec")?;
+    let mut status: PodStatus = object.try_field("status")?;
     status.conditions.shrink_to_fit();
     status.init_container_statuses.shrink_to_fit();
     status.container_statuses.shrink_to_fit();

@@ -1,4 +1,7 @@
-//! The objects of one kind, and the rules by which an answer and a watch event overtake each other.
+//! The objects of one kind, and the rules for when an answer and a watch event disagree.
+//!
+//! The table hears of objects in two ways: from its watches, and from the answers to our own requests. Either may be
+//! ahead of the other. The later version wins, except that a new list overrules all that was heard before it began.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,41 +9,69 @@ use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::{Meta, ObjectRef};
 
-use super::{Change, Item};
+use super::change::Change;
+use super::item::Item;
 use crate::kube::Scope;
 
 #[derive(Default)]
 pub(super) struct Table {
-    /// By namespace, then by name.
+    /// The entries by namespace, and then by name.
     objects: BTreeMap<String, BTreeMap<String, Entry>>,
-    /// An owner's UID, and the name of something that it owns.
-    owned: BTreeSet<(Box<str>, Box<str>)>,
+    owners: OwnerIndex,
+    /// Callers name a watch by its index here.
     watches: Vec<Watch>,
-    /// Counts the lists that have started.
+    /// Counts the lists that have started. Each list begins a new round.
     round: u64,
 }
 
 struct Entry {
     item: Item,
-    /// The round in which it was last heard of.
+    /// The round in which the object was last heard of.
     round: u64,
-    /// The server has said that it is gone. It stays, unseen, or a watch that lags would bring it back.
+    /// The server has said that the object is gone. Its entry stays, hidden, or a watch that lags would bring it back.
     is_tombstone: bool,
 }
 
 impl Entry {
     fn visible(&self) -> Option<&Item> {
-        Some(&self.item).filter(|_| !self.is_tombstone)
+        if self.is_tombstone { None } else { Some(&self.item) }
+    }
+
+    /// Returns whether `item` tells us nothing that this entry does not.
+    fn supersedes(&self, item: &Item) -> bool {
+        let is_known_to_be_gone = self.is_tombstone && self.item.metadata().uid == item.metadata().uid;
+        is_known_to_be_gone || self.item.version() >= item.version()
     }
 }
 
-/// One watch.
+/// How far one watch has got.
 struct Watch {
     scope: Scope,
     /// The watch has told us of everything up to this version.
     caught_up_to: u64,
-    /// While it lists: the round of that list, and the latest version in it.
-    listing: Option<(u64, u64)>,
+    listing: Option<Listing>,
+}
+
+/// A list that is under way.
+#[derive(Clone, Copy)]
+struct Listing {
+    round: u64,
+    latest_version: u64,
+}
+
+impl Watch {
+    fn advance_to(&mut self, version: u64) {
+        match &mut self.listing {
+            Some(listing) => listing.latest_version = listing.latest_version.max(version),
+            None => self.caught_up_to = self.caught_up_to.max(version),
+        }
+    }
+}
+
+pub(super) struct ListActivity {
+    pub lists_started: u64,
+    /// Whether any list has yet to end.
+    pub is_listing: bool,
 }
 
 impl Table {
@@ -48,63 +79,52 @@ impl Table {
         self.objects.get(namespace)?.get(name)?.visible()
     }
 
+    /// Returns the object, if the table has exactly that version of it.
     pub fn at_version(&self, wanted: &Meta) -> Option<&Item> {
-        self.get(&wanted.namespace, &wanted.name)
-            .filter(|it| it.metadata().resource_version == wanted.resource_version)
-    }
-
-    fn entry(&mut self, namespace: &str, name: &str) -> Option<&mut Entry> {
-        self.objects.get_mut(namespace)?.get_mut(name)
+        let item = self.get(&wanted.namespace, &wanted.name);
+        item.filter(|item| item.metadata().resource_version == wanted.resource_version)
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
-        self.objects
-            .values()
-            .flat_map(BTreeMap::values)
-            .filter_map(Entry::visible)
+        self.entries().filter_map(Entry::visible)
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Item> {
-        self.objects
-            .get(namespace)
-            .into_iter()
-            .flat_map(BTreeMap::values)
-            .filter_map(Entry::visible)
+        let entries = self.objects.get(namespace).into_iter().flat_map(BTreeMap::values);
+        entries.filter_map(Entry::visible)
     }
 
     pub fn owned_by<'a>(&'a self, owner: &'a Meta) -> impl Iterator<Item = &'a Item> {
-        let from_first = self.owned.range((owner.uid.as_str().into(), Box::default())..);
-        from_first
-            .take_while(|(uid, _)| **uid == owner.uid)
-            .filter_map(|(_, name)| self.get(&owner.namespace, name))
+        let names = self.owners.names_owned_by(&owner.uid);
+        names.filter_map(|name| self.get(&owner.namespace, name))
     }
 
-    /// A watch that starts again keeps its number.
+    /// Returns the index of the watch with that scope. A watch that starts again keeps its index.
     pub fn add_watch(&mut self, scope: Scope) -> usize {
-        self.watches
-            .iter()
-            .position(|watch| watch.scope == scope)
-            .unwrap_or_else(|| {
-                self.watches.push(Watch {
-                    scope,
-                    caught_up_to: 0,
-                    listing: None,
-                });
-                self.watches.len() - 1
-            })
+        if let Some(index) = self.watches.iter().position(|watch| watch.scope == scope) {
+            return index;
+        }
+        self.watches.push(Watch {
+            scope,
+            caught_up_to: 0,
+            listing: None,
+        });
+        self.watches.len() - 1
     }
 
-    /// How many lists have started, and how many of them have yet to end.
-    pub fn lists(&self) -> (u64, usize) {
-        (
-            self.round,
-            self.watches.iter().filter(|watch| watch.listing.is_some()).count(),
-        )
+    pub fn list_activity(&self) -> ListActivity {
+        ListActivity {
+            lists_started: self.round,
+            is_listing: self.watches.iter().any(|watch| watch.listing.is_some()),
+        }
     }
 
     pub fn start_list(&mut self, watch: usize) {
         self.round += 1;
-        self.watches[watch].listing = Some((self.round, 0));
+        self.watches[watch].listing = Some(Listing {
+            round: self.round,
+            latest_version: 0,
+        });
     }
 
     /// Notes that the list has failed. Another will start from the beginning.
@@ -112,182 +132,194 @@ impl Table {
         self.watches[watch].listing = None;
     }
 
-    /// Drops what the list did not hold, unless we have heard of it since the list began.
+    /// Removes the objects that the list did not hold, except those that we have heard of since the list began.
     pub fn end_list(&mut self, watch: usize) -> Vec<Change> {
-        let watch = &mut self.watches[watch];
-        let Some((round, latest)) = watch.listing.take() else {
+        let Some(listing) = self.watches[watch].listing.take() else {
             return Vec::new();
         };
-        watch.caught_up_to = latest;
-        let entries = self.objects.values().flat_map(BTreeMap::values);
-        let unlisted = entries.filter(|entry| entry.round < round && watch.scope.contains(entry.item.metadata()));
-        let unlisted: Vec<Item> = unlisted.map(|entry| entry.item.clone()).collect();
-        unlisted
-            .iter()
-            .map(Item::metadata)
-            .filter_map(|it| self.remove(&it.namespace, &it.name, &it.uid))
-            .collect()
+        self.watches[watch].caught_up_to = listing.latest_version;
+        let scope = &self.watches[watch].scope;
+        let unlisted: Vec<Item> = self
+            .entries()
+            .filter(|entry| entry.round < listing.round && scope.contains(entry.item.metadata()))
+            .map(|entry| entry.item.clone())
+            .collect();
+        let mut changes = Vec::new();
+        for item in unlisted {
+            if let Some(old) = self.remove(item.metadata()) {
+                changes.push(Change::removed(old));
+            }
+        }
+        changes
     }
 
+    /// Takes in an object that a watch has listed, or shown as added or modified.
     pub fn watched(&mut self, watch: usize, item: Item) -> Option<Change> {
-        self.advance(watch, &item);
-        // A list overrules all that we heard before it began: a denial that was false, and the later versions of an
-        // etcd that has since been restored.
-        let (Meta { namespace, name, .. }, listing) = (item.metadata(), self.watches[watch].listing);
-        let overruled = self
-            .entry(namespace, name)
-            .zip(listing)
-            .and_then(|(entry, (round, _))| {
-                let is_wrong = entry.is_tombstone || entry.item.version() > item.version();
-                (entry.round < round && is_wrong).then(|| entry.item.metadata().uid.clone())
-            });
-        let old = overruled.and_then(|uid| self.remove(namespace, name, &uid)?.old);
-        self.put(item).map(|change| Change {
-            old: change.old.or(old),
-            ..change
-        })
-    }
-
-    pub fn watched_deletion(&mut self, watch: usize, item: Item) -> Option<Change> {
-        self.advance(watch, &item);
-        let Meta {
-            namespace, name, uid, ..
-        } = item.metadata();
-        Some(Change {
-            last: Some(item.clone()),
-            ..self.remove(namespace, name, uid)?
-        })
-    }
-
-    fn advance(&mut self, watch: usize, item: &Item) {
-        let Watch {
-            caught_up_to, listing, ..
-        } = &mut self.watches[watch];
-        let latest = listing.as_mut().map_or(caught_up_to, |(_, latest)| latest);
-        *latest = item.version().max(*latest);
-    }
-
-    /// An answer can arrive after the watch has shown the object, and even its deletion. Then it must not return.
-    pub fn learn(&mut self, item: Item) -> Option<Change> {
-        // The write that drops the last finalizer deletes the object, so its answer has no version of its own.
-        let Meta {
-            namespace,
-            name,
-            finalizers,
-            ..
-        } = item.metadata();
-        if let Some(entry) = self.entry(namespace, name)
-            && entry.item.version() == item.version()
-            && entry.item.metadata().finalizers != *finalizers
-        {
-            let old = Some(std::mem::replace(&mut entry.item, item.clone()));
-            return Some(Change {
-                old,
-                new: Some(item),
-                last: None,
-            });
-        }
-        // Nor would any watch show the deletion of an object that has lost its labels.
-        let watching = || {
-            self.watches
-                .iter()
-                .filter(|watch| watch.scope.contains(item.metadata()))
+        self.watches[watch].advance_to(item.version());
+        let overruled = match self.watches[watch].listing {
+            Some(listing) => self.remove_if_overruled(&item, listing),
+            None => None,
         };
-        let is_unwatched = !self.watches.is_empty() && watching().next().is_none();
-        if is_unwatched || watching().any(|watch| watch.caught_up_to >= item.version()) {
-            None
-        } else {
-            self.put(item)
-        }
+        let mut change = self.put(item)?;
+        change.old = change.old.or(overruled);
+        Some(change)
     }
 
+    /// Removes an entry from before the list that contradicts the `listed` object. Such an entry is a false tombstone,
+    /// or a later version from an etcd that has since been restored.
+    fn remove_if_overruled(&mut self, listed: &Item, listing: Listing) -> Option<Item> {
+        let Meta { namespace, name, .. } = listed.metadata();
+        let entry = self.entry_mut(namespace, name)?;
+        let contradicts_list = entry.is_tombstone || entry.item.version() > listed.version();
+        if entry.round >= listing.round || !contradicts_list {
+            return None;
+        }
+        let overruled = entry.item.clone();
+        self.remove(overruled.metadata())
+    }
+
+    /// Takes in an object that a watch has shown as deleted.
+    pub fn watched_deletion(&mut self, watch: usize, item: Item) -> Option<Change> {
+        self.watches[watch].advance_to(item.version());
+        let old = self.remove(item.metadata())?;
+        Some(Change {
+            old: Some(old),
+            new: None,
+            last: Some(item),
+        })
+    }
+
+    /// Takes in the answer to a write or a live read.
+    pub fn learn(&mut self, item: Item) -> Option<Change> {
+        let metadata = item.metadata();
+        // The write that drops the last finalizer deletes the object, so its answer has no version of its own.
+        if let Some(entry) = self.entry_mut(&metadata.namespace, &metadata.name)
+            && entry.item.version() == item.version()
+            && entry.item.metadata().finalizers != metadata.finalizers
+        {
+            let old = std::mem::replace(&mut entry.item, item.clone());
+            return Some(Change::stored(Some(old), item));
+        }
+        // An answer can arrive after a watch has shown the object, and even its deletion. Then it must not come back.
+        let is_late = self
+            .watches_of(metadata)
+            .any(|watch| watch.caught_up_to >= item.version());
+        // No watch would show the deletion of an object that has lost its labels, so it would stay for ever.
+        let is_unwatched = !self.watches.is_empty() && self.watches_of(metadata).next().is_none();
+        if is_late || is_unwatched {
+            return None;
+        }
+        self.put(item)
+    }
+
+    /// Hides an object that the server has said is gone.
+    pub fn tombstone(&mut self, target: &ObjectRef, uid: &str) -> Option<Change> {
+        let round = self.round;
+        let entry = self.entry_mut(&target.namespace, &target.name)?;
+        if entry.is_tombstone || entry.item.metadata().uid != uid {
+            return None;
+        }
+        entry.is_tombstone = true;
+        entry.round = round;
+        Some(Change::removed(entry.item.clone()))
+    }
+
+    /// Gives an object its `deletionTimestamp` before the watch does.
+    pub fn mark_deleting(&mut self, target: &ObjectRef, uid: &str, now: Timestamp) -> Option<Change> {
+        let item = &mut self.entry_mut(&target.namespace, &target.name)?.item;
+        if item.metadata().uid != uid || item.metadata().is_deleting() {
+            return None;
+        }
+        let old = item.clone();
+        item.metadata_mut().deletion_timestamp = Some(whole_seconds(now));
+        Some(Change::stored(Some(old), item.clone()))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.objects.values().flat_map(BTreeMap::values)
+    }
+
+    fn entry_mut(&mut self, namespace: &str, name: &str) -> Option<&mut Entry> {
+        self.objects.get_mut(namespace)?.get_mut(name)
+    }
+
+    fn watches_of(&self, object: &Meta) -> impl Iterator<Item = &Watch> {
+        self.watches.iter().filter(|watch| watch.scope.contains(object))
+    }
+
+    /// Stores the object, unless the table knows better or has no use for it.
     fn put(&mut self, item: Item) -> Option<Change> {
-        let (
-            Meta {
-                namespace, name, uid, ..
-            },
-            round,
-        ) = (item.metadata(), self.round);
-        if let Some(entry) = self.entry(namespace, name)
-            && (entry.item.version() >= item.version() || (entry.is_tombstone && entry.item.metadata().uid == *uid))
+        let metadata = item.metadata();
+        let round = self.round;
+        if let Some(entry) = self.entry_mut(&metadata.namespace, &metadata.name)
+            && entry.supersedes(&item)
         {
             entry.round = round;
             return None;
         }
         if !item.is_relevant() {
-            return self.remove(namespace, name, uid);
+            return self.remove(metadata).map(Change::removed);
         }
         let entry = Entry {
             item: item.clone(),
             round,
             is_tombstone: false,
         };
-        let old = self
-            .objects
-            .entry(namespace.clone())
-            .or_default()
-            .insert(name.clone(), entry)
-            .map(|old| old.item);
-        if old
-            .as_ref()
-            .is_none_or(|old| old.metadata().owner_references != item.metadata().owner_references)
-        {
-            old.iter()
-                .flat_map(owner_keys)
-                .for_each(|key| _ = self.owned.remove(&key));
-            self.owned.extend(owner_keys(&item));
+        let by_name = self.objects.entry(metadata.namespace.clone()).or_default();
+        let old = by_name.insert(metadata.name.clone(), entry).map(|old| old.item);
+        match &old {
+            Some(old) if old.has_same_owners(&item) => {}
+            Some(old) => {
+                self.owners.remove(old.metadata());
+                self.owners.insert(metadata);
+            }
+            None => self.owners.insert(metadata),
         }
-        Some(Change {
-            old,
-            new: Some(item),
-            last: None,
-        })
+        Some(Change::stored(old, item))
     }
 
-    fn remove(&mut self, namespace: &str, name: &str, uid: &str) -> Option<Change> {
-        let names = self.objects.get_mut(namespace)?;
-        names.get(name).filter(|entry| entry.item.metadata().uid == uid)?;
-        let old = names.remove(name)?.item;
-        if names.is_empty() {
-            self.objects.remove(namespace);
+    /// Removes the entry that has the object's name and UID, and returns what it held.
+    fn remove(&mut self, object: &Meta) -> Option<Item> {
+        let by_name = self.objects.get_mut(&object.namespace)?;
+        if by_name.get(&object.name)?.item.metadata().uid != object.uid {
+            return None;
         }
-        owner_keys(&old).for_each(|key| _ = self.owned.remove(&key));
-        Some(Change {
-            old: Some(old),
-            new: None,
-            last: None,
-        })
-    }
-
-    pub fn tombstone(&mut self, target: &ObjectRef, uid: &str) -> Option<Change> {
-        let (round, entry) = (self.round, self.entry(&target.namespace, &target.name)?);
-        let old = entry.visible().filter(|item| item.metadata().uid == uid)?.clone();
-        (entry.is_tombstone, entry.round) = (true, round);
-        Some(Change {
-            old: Some(old),
-            new: None,
-            last: None,
-        })
-    }
-
-    pub fn mark_deleting(&mut self, target: &ObjectRef, uid: &str, now: Timestamp) -> Option<Change> {
-        let item = &mut self.entry(&target.namespace, &target.name)?.item;
-        let old = Some(item.clone()).filter(|old| old.metadata().uid == uid && !old.metadata().is_deleting())?;
-        item.metadata_mut().deletion_timestamp = Some(whole_seconds(now));
-        Some(Change {
-            old: Some(old),
-            new: Some(item.clone()),
-            last: None,
-        })
+        let old = by_name.remove(&object.name)?.item;
+        if by_name.is_empty() {
+            self.objects.remove(&object.namespace);
+        }
+        self.owners.remove(old.metadata());
+        Some(old)
     }
 }
 
-fn owner_keys(item: &Item) -> impl Iterator<Item = (Box<str>, Box<str>)> {
-    let metadata = item.metadata();
-    metadata
-        .owner_references
-        .iter()
-        .map(|owner| (owner.uid.as_str().into(), metadata.name.as_str().into()))
+/// Holds pairs of an owner's UID and the name of an object that it owns.
+#[derive(Default)]
+struct OwnerIndex(BTreeSet<(Box<str>, Box<str>)>);
+
+impl OwnerIndex {
+    fn insert(&mut self, object: &Meta) {
+        self.0.extend(Self::pairs(object));
+    }
+
+    fn remove(&mut self, object: &Meta) {
+        for pair in Self::pairs(object) {
+            self.0.remove(&pair);
+        }
+    }
+
+    fn names_owned_by(&self, owner_uid: &str) -> impl Iterator<Item = &str> {
+        let first_possible = (owner_uid.into(), Box::default());
+        self.0
+            .range(first_possible..)
+            .take_while(move |(uid, _)| &**uid == owner_uid)
+            .map(|(_, name)| &**name)
+    }
+
+    fn pairs(object: &Meta) -> impl Iterator<Item = (Box<str>, Box<str>)> {
+        let owners = object.owner_references.iter();
+        owners.map(|owner| (owner.uid.as_str().into(), object.name.as_str().into()))
+    }
 }
 
 #[cfg(test)]
@@ -322,7 +354,7 @@ mod tests {
     }
 
     #[test]
-    fn a_late_watch_does_not_bring_back_what_the_server_has_denied() {
+    fn a_late_watch_does_not_bring_back_what_the_server_has_said_is_gone() {
         let mut table = watched_table();
         table.watched(0, pod("a", 5));
         table.tombstone(&Kind::POD.named("n", "p"), "a");
@@ -332,7 +364,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_list_that_began_later_overrules_a_denial() {
+    fn only_a_list_that_began_later_overrules_a_tombstone() {
         let mut table = watched_table();
         table.watched(0, pod("a", 5));
         table.start_list(0);
@@ -374,7 +406,8 @@ mod tests {
 
     #[test]
     fn dropping_the_last_finalizer_is_news_without_a_new_version() {
-        let (mut table, mut held) = (watched_table(), pod("a", 5));
+        let mut table = watched_table();
+        let mut held = pod("a", 5);
         held.metadata_mut().finalizers.push("example.com/hold".to_owned());
         table.watched(0, held);
         assert!(table.learn(pod("a", 5)).is_some());

@@ -1,0 +1,102 @@
+//! The cache itself: a table for each kind, and a listener that hears of every change.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rayprism_api::{Json, Kind, Object, ObjectRef, RayJob};
+
+use super::change::Change;
+use super::item::Item;
+use super::table::Table;
+
+type Listener = Box<dyn Fn(&Change) + Send + Sync>;
+
+pub struct Cache {
+    tables: Mutex<HashMap<Kind, Table>>,
+    listener: Listener,
+}
+
+impl Cache {
+    /// `listener` is called after each change, outside the cache's lock.
+    pub fn new(listener: impl Fn(&Change) + Send + Sync + 'static) -> Self {
+        Self {
+            tables: Mutex::default(),
+            listener: Box::new(listener),
+        }
+    }
+
+    /// Runs `action` on the kind's table, under the cache's lock.
+    pub(super) fn with_table<T>(&self, kind: &Kind, action: impl FnOnce(&mut Table) -> T) -> T {
+        let mut tables = self.tables.lock();
+        // The first arm spares nearly every call the copy of its key.
+        match tables.get_mut(kind) {
+            Some(table) => action(table),
+            None => action(tables.entry(kind.clone()).or_default()),
+        }
+    }
+
+    /// Runs `edit` on the kind's table, and tells the listener of the changes. Returns whether there were any.
+    pub(super) fn edit<Changes>(&self, kind: &Kind, edit: impl FnOnce(&mut Table) -> Changes) -> bool
+    where
+        Changes: IntoIterator<Item = Change>,
+    {
+        let mut has_changed = false;
+        for change in self.with_table(kind, edit) {
+            (self.listener)(&change);
+            has_changed = true;
+        }
+        has_changed
+    }
+
+    pub fn get(&self, target: &ObjectRef) -> Option<Item> {
+        self.get_by_name(&target.kind, &target.namespace, &target.name)
+    }
+
+    pub(super) fn get_by_name(&self, kind: &Kind, namespace: &str, name: &str) -> Option<Item> {
+        self.with_table(kind, |table| table.get(namespace, name).cloned())
+    }
+
+    pub fn all(&self, kind: &Kind) -> Vec<Item> {
+        self.with_table(kind, |table| table.items().cloned().collect())
+    }
+
+    pub(crate) fn in_namespace(&self, kind: &Kind, namespace: &str) -> Vec<Item> {
+        self.with_table(kind, |table| table.in_namespace(namespace).cloned().collect())
+    }
+
+    pub fn jobs(&self) -> Vec<Arc<RayJob>> {
+        let items = self.all(&Kind::RAY_JOB);
+        items.into_iter().filter_map(Item::try_as_job).collect()
+    }
+
+    /// Takes in what a write or a live read returned. Returns the object, and whether the cache lacked that version.
+    pub(crate) fn learn(&self, kind: &Kind, json: &Json) -> Option<(Item, bool)> {
+        let object = Object::parse(kind.clone(), json.text()).ok()?;
+        let item = Item::new(object)?;
+        let is_new = self.edit(kind, |table| table.learn(item.clone()));
+        Some((item, is_new))
+    }
+
+    /// Runs `request`, and also returns whether a list of that kind ran meanwhile.
+    ///
+    /// If one did, the answer may hold an object that has gone, and whose deletion no watch will ever show.
+    pub(crate) async fn overlapping_lists<T>(&self, kind: &Kind, request: impl Future<Output = T>) -> (T, bool) {
+        let before = self.with_table(kind, |table| table.list_activity());
+        let answer = request.await;
+        let after = self.with_table(kind, |table| table.list_activity());
+        let has_overlapped = before.is_listing || after.lists_started != before.lists_started;
+        (answer, has_overlapped)
+    }
+
+    /// Notes that the server has accepted a deletion.
+    pub(crate) fn mark_deleting(&self, target: &ObjectRef, uid: &str, now: Timestamp) {
+        self.edit(&target.kind, |table| table.mark_deleting(target, uid, now));
+    }
+
+    /// Notes that the server does not have the object.
+    pub(crate) fn forget(&self, target: &ObjectRef, uid: &str) {
+        self.edit(&target.kind, |table| table.tombstone(target, uid));
+    }
+}
