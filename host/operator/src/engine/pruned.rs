@@ -1,8 +1,8 @@
-//! The fields of a status that the installed CRD does not have.
+//! Making up for the fields of a status that the installed CRD does not have.
 //!
-//! The API server drops them without an error. A controller would find them missing at each reconcile, and write them
-//! again for ever. So it is shown the status that it wrote, for as long as the stored one is what became of that.
-//! A restart forgets this, which costs one more write.
+//! The API server prunes such fields without an error. A controller would find them missing at each reconcile, and
+//! write them again for ever. So the controller is shown the status that it wrote, for as long as the stored status is
+//! the pruned form of it. A restart forgets this, which costs one more write.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub(super) struct PrunedStatus {
 }
 
 impl PrunedStatus {
-    /// Returns `None` if `answer` has all that was written.
+    /// Compares a status with the API server's answer to writing it. Returns `None` if nothing was pruned.
     pub fn between(written: &impl Serialize, answer: &Item) -> Option<Self> {
         let written = Json::of(written);
         let stored = match answer {
@@ -31,7 +31,10 @@ impl PrunedStatus {
             Item::Pool(pool) => Json::of(&pool.status),
             Item::Pod(_) | Item::Other(_) => return None,
         };
-        (written.text() != stored.text()).then_some(Self { written, stored })
+        if written.text() == stored.text() {
+            return None;
+        }
+        Some(Self { written, stored })
     }
 
     /// Gives `resource` the status that was written, unless somebody has changed the stored one since.
@@ -50,9 +53,8 @@ impl PrunedStatus {
     where
         Status: Clone + Default + PartialEq + Serialize + DeserializeOwned,
     {
-        if Json::of(&resource.status).text() == self.stored.text()
-            && let Ok(written) = serde_json::from_str(self.written.text())
-        {
+        let is_unchanged = Json::of(&resource.status).text() == self.stored.text();
+        if is_unchanged && let Ok(written) = serde_json::from_str(self.written.text()) {
             Arc::make_mut(resource).status = written;
         }
     }

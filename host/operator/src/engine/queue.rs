@@ -2,6 +2,9 @@
 //!
 //! Namespaces get equal shares. Within one, a resource keeps its position from one reconcile to the next. If it went to
 //! the back each time, a burst of jobs would advance in step: all would hold a cluster before the first gave one up.
+//!
+//! A reconcile needs two permits. The decision permit limits how many guests a namespace runs at once, and is given
+//! back once the decision is made. The reconcile permit limits the reconciles of a kind, and is held to the end.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -15,6 +18,7 @@ use tokio::time::timeout;
 
 use crate::kube::fair::{FairSemaphore, Permit};
 
+const MAX_CONCURRENCY: usize = 1024;
 /// A namespace makes this many decisions at once for the jobs of one mode, and for the resources of any other kind.
 const DECISIONS_PER_MODE: usize = 2;
 /// Two slow modes leave room for a third. With its other kinds and the webhook, one namespace still cannot take all 16
@@ -22,14 +26,15 @@ const DECISIONS_PER_MODE: usize = 2;
 const DECISIONS_PER_NAMESPACE: usize = 5;
 /// A decision that takes this long is waiting for a slow guest. Most take a millisecond.
 const SLOW_DECISION: Duration = Duration::from_millis(100);
-/// Each slow decision has a thread.
-const MOST_SLOW_DECISIONS: usize = 64;
-/// Twice what a usual job needs. A resource that never settles then goes to the back, and so starves no other.
+/// This many slow decisions may give their place to another reconcile. Each of them occupies a thread.
+const MAX_SLOW_DECISIONS: usize = 64;
+/// A resource goes to the back after this many reconciles, so that one that never settles starves no other. A usual
+/// job needs half as many.
 const RECONCILES_PER_POSITION: u32 = 50;
 
-/// Each kind of resource has one.
+/// The queue of one kind of resource.
 pub(super) struct Queue {
-    /// Its users are namespaces.
+    /// The users of this semaphore are namespaces.
     reconciles: Arc<FairSemaphore>,
     /// Each namespace has a semaphore, whose users are modes.
     decisions: Mutex<BTreeMap<String, Arc<FairSemaphore>>>,
@@ -38,85 +43,91 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new(permits: usize) -> Arc<Self> {
-        let permits = permits.clamp(1, 1024);
+    pub fn new(concurrency: usize) -> Arc<Self> {
+        let concurrency = concurrency.clamp(1, MAX_CONCURRENCY);
+        // A namespace whose writes hang, as behind a broken admission webhook, must leave room for the others.
+        let max_per_namespace = concurrency - concurrency / 4;
         Arc::new(Self {
-            // A namespace whose writes hang, as behind a broken admission webhook, leaves room for the others.
-            reconciles: FairSemaphore::new(permits, permits - permits / 4),
+            reconciles: FairSemaphore::new(concurrency, max_per_namespace),
             decisions: Mutex::default(),
-            slow_decisions: Semaphore::new(MOST_SLOW_DECISIONS),
+            slow_decisions: Semaphore::new(MAX_SLOW_DECISIONS),
             next_index: AtomicU64::new(0),
         })
     }
 
+    /// Returns a new position at the back of the queue.
     pub fn join(self: &Arc<Self>, namespace: &str) -> Position {
-        let index = self.next_index.fetch_add(1, Ordering::Relaxed);
         Position {
             queue: self.clone(),
             namespace: namespace.to_owned(),
-            index,
+            index: self.next_index.fetch_add(1, Ordering::Relaxed),
             reconciles: 0,
         }
     }
 
     fn decisions_of(&self, namespace: &str) -> Arc<FairSemaphore> {
         let mut decisions = self.decisions.lock();
+        // A semaphore that only this map refers to has neither holders nor waiters.
         decisions.retain(|_, semaphore| Arc::strong_count(semaphore) > 1);
-        let new = || FairSemaphore::new(DECISIONS_PER_NAMESPACE, DECISIONS_PER_MODE);
-        decisions.entry(namespace.to_owned()).or_insert_with(new).clone()
+        let new_semaphore = || FairSemaphore::new(DECISIONS_PER_NAMESPACE, DECISIONS_PER_MODE);
+        decisions
+            .entry(namespace.to_owned())
+            .or_insert_with(new_semaphore)
+            .clone()
     }
+}
+
+/// What a reconcile waits for.
+pub(crate) enum Limit {
+    /// It starts at once. That suits a reconcile that mostly waits itself, and has few like it.
+    None,
+    /// It waits for the other resources of its kind. A slow policy holds up only those in its own namespace.
+    Kind,
+    /// It is for a job of that mode. A slow guest holds up only the mode's jobs in the same namespace.
+    Mode(String),
 }
 
 /// One resource's position in its queue.
 pub(crate) struct Position {
     queue: Arc<Queue>,
     namespace: String,
+    /// Within a namespace, the lowest index goes first.
     index: u64,
+    /// Counts the reconciles that have run from this position.
     reconciles: u32,
-}
-
-/// What a reconcile waits for.
-pub(crate) enum Limit {
-    /// For one that mostly waits itself, and has few like it.
-    None,
-    /// It waits for the other resources of its kind. A slow policy holds up only those in its own namespace.
-    Kind,
-    /// The same for a job, where a slow guest holds up only that mode's jobs in that namespace.
-    Mode(String),
 }
 
 impl Position {
     /// Waits until a reconcile may run.
     pub async fn acquire(&mut self, limit: Limit) -> Permits<'_> {
-        let mode = match limit {
-            Limit::None => {
-                return Permits {
-                    position: self,
-                    to_decide: None,
-                    to_reconcile: None,
-                };
-            }
-            Limit::Kind => String::new(),
-            Limit::Mode(mode) => mode,
-        };
-        let to_decide = self
-            .queue
-            .decisions_of(&self.namespace)
-            .acquire(&mode, self.index)
-            .await;
-        let to_reconcile = self.acquire_for_requests().await;
+        match limit {
+            Limit::None => Permits {
+                position: self,
+                decision: None,
+                reconcile: None,
+            },
+            // The resources of a kind that has no modes all count as one mode.
+            Limit::Kind => self.acquire_for_mode("").await,
+            Limit::Mode(mode) => self.acquire_for_mode(&mode).await,
+        }
+    }
+
+    async fn acquire_for_mode(&mut self, mode: &str) -> Permits<'_> {
+        let decisions = self.queue.decisions_of(&self.namespace);
+        let decision = decisions.acquire(mode, self.index).await;
+        let reconcile = self.acquire_for_requests().await;
         self.reconciles += 1;
         if self.reconciles == RECONCILES_PER_POSITION {
             *self = self.queue.join(&self.namespace);
         }
         Permits {
             position: self,
-            to_decide: Some(to_decide),
-            to_reconcile: Some(to_reconcile),
+            decision: Some(decision),
+            reconcile: Some(reconcile),
         }
     }
 
-    /// Waits until the resource may make requests to the API server.
+    /// Waits for the reconcile permit alone, with which the resource may make requests to the API server.
     pub async fn acquire_for_requests(&self) -> Permit {
         self.queue.reconciles.acquire(&self.namespace, self.index).await
     }
@@ -125,8 +136,8 @@ impl Position {
 /// What one reconcile holds while it runs.
 pub(crate) struct Permits<'a> {
     position: &'a Position,
-    to_decide: Option<Permit>,
-    to_reconcile: Option<Permit>,
+    decision: Option<Permit>,
+    reconcile: Option<Permit>,
 }
 
 impl Permits<'_> {
@@ -137,21 +148,25 @@ impl Permits<'_> {
             self.end_decision();
             return decided;
         }
+
         let position = self.position;
-        let slow = position.queue.slow_decisions.try_acquire().ok();
-        let has_stepped_aside = slow.is_some() && self.to_reconcile.take().is_some();
+        let slow_slot = position.queue.slow_decisions.try_acquire().ok();
+        let steps_aside = slow_slot.is_some() && self.reconcile.is_some();
+        if steps_aside {
+            self.reconcile = None;
+        }
         let decided = decision.await;
-        drop(slow);
+        drop(slow_slot);
         self.end_decision();
-        if has_stepped_aside {
-            self.to_reconcile = Some(position.acquire_for_requests().await);
+        if steps_aside {
+            self.reconcile = Some(position.acquire_for_requests().await);
         }
         decided
     }
 
-    /// Lets the namespace's next decision begin. It must not wait for this reconcile's requests.
+    /// Lets the namespace's next decision begin, which must not wait for this reconcile's requests.
     pub fn end_decision(&mut self) {
-        self.to_decide = None;
+        self.decision = None;
     }
 }
 
@@ -167,7 +182,8 @@ mod tests {
 
     /// Runs resources that each need that many reconciles, one at a time. Returns whose each reconcile was.
     async fn order(needs: &[u32]) -> Vec<usize> {
-        let (queue, order) = (Queue::new(1), RefCell::new(Vec::new()));
+        let queue = Queue::new(1);
+        let order = RefCell::new(Vec::new());
         let drive = async |(resource, reconciles): (usize, &u32)| {
             let mut position = queue.join("team");
             for _ in 0..*reconciles {
@@ -188,11 +204,8 @@ mod tests {
 
     #[tokio::test]
     async fn resources_that_never_settle_starve_no_other() {
-        let ahead = order(&[1000, 1000, 1])
-            .await
-            .into_iter()
-            .take_while(|resource| *resource != 2)
-            .count();
+        let order = order(&[1000, 1000, 1]).await;
+        let ahead = order.into_iter().take_while(|resource| *resource != 2).count();
         assert!(
             ahead <= 2 * RECONCILES_PER_POSITION as usize,
             "{ahead} reconciles went first"
@@ -237,11 +250,8 @@ mod tests {
             for resource in 0..100 {
                 let mut position = queue.join(&format!("slow-{}", resource % slow_namespaces));
                 tokio::spawn(async move {
-                    position
-                        .acquire(Limit::Kind)
-                        .await
-                        .await_guests(sleep(Duration::from_secs(2)))
-                        .await;
+                    let mut permits = position.acquire(Limit::Kind).await;
+                    permits.await_guests(sleep(Duration::from_secs(2))).await;
                 });
             }
             sleep(Duration::from_millis(1)).await;

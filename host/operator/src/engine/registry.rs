@@ -1,37 +1,30 @@
-//! The controllers that run, and which of them hears of a change.
+//! The controllers that run, which of them hears of a change, and starting a task for each resource.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rayprism_api::{Kind, ObjectRef};
+use rayprism_api::{Kind, Meta, ObjectRef};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+use super::apply::Applier;
 use super::controller::{Controller, Task};
 use super::queue::Queue;
-use super::{Applier, Wakeups};
-use crate::kube::cache::{Change, Item};
+use super::wakeups::Wakeups;
+use crate::kube::cache::Change;
 
+/// Runs a set of controllers.
 pub(crate) struct Engine {
     applier: Applier,
     wakeups: Arc<Wakeups>,
-    /// Reconciles at once, for each kind.
+    /// How many reconciles of each kind may run at once.
     concurrency: usize,
-    controllers: Vec<Registered>,
+    controllers: Vec<Box<dyn AnyController>>,
+    /// The kinds that any of the controllers requires.
     pub required_kinds: Vec<Kind>,
 }
-
-/// A controller, without its type.
-struct Registered {
-    kind: Kind,
-    route: Box<Route>,
-    start: Box<Start>,
-}
-
-type Route = dyn Fn(&Change, &Wakeups) + Send + Sync;
-type Start = dyn Fn(ObjectRef, Arc<Notify>) -> BoxFuture<'static, ObjectRef> + Send + Sync;
 
 impl Engine {
     pub fn new(applier: Applier, wakeups: Arc<Wakeups>, concurrency: usize) -> Self {
@@ -44,68 +37,54 @@ impl Engine {
         }
     }
 
-    /// When the engine starts, the resources of earlier controllers are reconciled first.
+    /// Adds a controller. When the engine starts, the resources of earlier controllers are reconciled first.
     pub fn with<C: Controller>(mut self, controller: C) -> Self {
         let required = controller.required_kinds();
         self.required_kinds.retain(|kind| !required.contains(kind));
         self.required_kinds.extend(required);
-        let (controller, queue, applier) = (Arc::new(controller), Queue::new(self.concurrency), self.applier.clone());
-        let router = controller.clone();
-        let route = Box::new(move |change: &Change, wakeups: &Wakeups| router.route(change, wakeups));
-        let start = Box::new(move |target: ObjectRef, wake| {
-            let (controller, applier) = (controller.clone(), applier.clone());
-            let position = queue.join(&target.namespace);
-            Task {
-                controller,
-                applier,
-                target,
-                wake,
-                position,
-            }
-            .run()
-            .boxed()
-        });
-        self.controllers.push(Registered {
+        self.controllers.push(Box::new(Registered {
             kind: C::KIND,
-            route,
-            start,
-        });
+            controller: Arc::new(controller),
+            queue: Queue::new(self.concurrency),
+        }));
         self
     }
 
+    /// Wakes the resources that a change concerns: those that each controller names, and the object's owners.
     pub fn route(&self, change: &Change) {
-        self.controllers
-            .iter()
-            .for_each(|controller| (controller.route)(change, &self.wakeups));
-        for object in change.owned_versions().map(Item::metadata) {
-            for owner in &object.owner_references {
-                let owners = self
-                    .controllers
-                    .iter()
-                    .filter(|controller| controller.kind.kind == owner.kind);
-                owners.for_each(|it| self.wakeups.wake(it.kind.named(&object.namespace, &owner.name)));
+        for controller in &self.controllers {
+            controller.route(change, &self.wakeups);
+        }
+        for item in change.owned_versions() {
+            self.wake_owners(item.metadata());
+        }
+    }
+
+    fn wake_owners(&self, object: &Meta) {
+        for owner in &object.owner_references {
+            if let Some(kind) = self.kinds().find(|kind| kind.kind == owner.kind) {
+                self.wakeups.wake(kind.named(&object.namespace, &owner.name));
             }
         }
     }
 
-    /// Runs until it is dropped, which ends every task.
+    /// Hands each wake-up to its resource's task. This runs until it is dropped, which ends every task.
     pub async fn run(&self) {
-        let mut woken = self
-            .wakeups
-            .open(self.controllers.iter().map(|controller| controller.kind.clone()));
-        let (mut tasks, mut wakers) = (JoinSet::new(), BTreeMap::<ObjectRef, Arc<Notify>>::new());
+        let mut woken = self.wakeups.open(self.kinds().cloned());
+        let mut tasks = JoinSet::new();
+        let mut wakers: BTreeMap<ObjectRef, Arc<Notify>> = BTreeMap::new();
         loop {
             let target = tokio::select! {
                 biased;
                 Some(Ok(ended)) = tasks.join_next() => {
-                    // It may have been created again just as its task ended.
                     wakers.remove(&ended);
+                    // The resource may have been created again just as its task ended.
                     ended
                 }
                 () = self.applier.client.watches.access.changed() => {
                     // Any resource may be waiting for a right, or have to stop for the lack of one.
-                    for controller in &self.controllers {
-                        self.wakeups.wake_all(&controller.kind);
+                    for kind in self.kinds() {
+                        self.wakeups.wake_all(kind);
                     }
                     continue;
                 }
@@ -113,15 +92,61 @@ impl Engine {
             };
             if let Some(waker) = wakers.get(&target) {
                 waker.notify_one();
-            } else if let Some(controller) = self
-                .controllers
-                .iter()
-                .find(|controller| controller.kind == target.kind)
+            } else if let Some(controller) = self.controller_of(&target.kind)
                 && self.applier.client.cache.get(&target).is_some()
             {
-                let wake = wakers.entry(target.clone()).or_default().clone();
-                tasks.spawn((controller.start)(target, wake));
+                let waker = Arc::new(Notify::new());
+                wakers.insert(target.clone(), waker.clone());
+                tasks.spawn(controller.new_task(self.applier.clone(), target, waker));
             }
         }
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.controllers.iter().map(|controller| controller.kind())
+    }
+
+    fn controller_of(&self, kind: &Kind) -> Option<&dyn AnyController> {
+        let found = self.controllers.iter().find(|controller| controller.kind() == kind);
+        found.map(Box::as_ref)
+    }
+}
+
+/// What the engine needs of a [`Controller`], in a form that can be a trait object.
+trait AnyController: Send + Sync {
+    fn kind(&self) -> &Kind;
+
+    fn route(&self, change: &Change, wakeups: &Wakeups);
+
+    /// Returns the task that reconciles `target`. It ends, and gives `target` back, once the resource is gone.
+    fn new_task(&self, applier: Applier, target: ObjectRef, wake: Arc<Notify>) -> BoxFuture<'static, ObjectRef>;
+}
+
+/// A controller, with the queue in which its resources wait.
+struct Registered<C> {
+    kind: Kind,
+    controller: Arc<C>,
+    queue: Arc<Queue>,
+}
+
+impl<C: Controller> AnyController for Registered<C> {
+    fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    fn route(&self, change: &Change, wakeups: &Wakeups) {
+        self.controller.route(change, wakeups);
+    }
+
+    fn new_task(&self, applier: Applier, target: ObjectRef, wake: Arc<Notify>) -> BoxFuture<'static, ObjectRef> {
+        let position = self.queue.join(&target.namespace);
+        let task = Task {
+            controller: self.controller.clone(),
+            applier,
+            target,
+            wake,
+            position,
+        };
+        task.run().boxed()
     }
 }

@@ -7,9 +7,10 @@ use tokio::sync::mpsc;
 
 use crate::kube::cache::Cache;
 
+/// Tells the engine which resources to reconcile.
 pub(crate) struct Wakeups {
     cache: Arc<Cache>,
-    /// Unset on a standby, where nothing would read what is sent.
+    /// This is unset on a standby, where nothing would read what is sent.
     sender: OnceLock<mpsc::UnboundedSender<ObjectRef>>,
 }
 
@@ -21,20 +22,25 @@ impl Wakeups {
         }
     }
 
-    /// Starts delivering, with one for each resource of these kinds that exists, oldest first.
+    /// Starts delivering wake-ups. The first are for the existing resources of these kinds, each kind's oldest first.
     pub(super) fn open(&self, kinds: impl IntoIterator<Item = Kind>) -> mpsc::UnboundedReceiver<ObjectRef> {
         let (sender, woken) = mpsc::unbounded_channel();
         _ = self.sender.set(sender);
         for kind in kinds {
             let mut items = self.cache.all(&kind);
             items.sort_by_key(|item| item.metadata().creation_timestamp.clone());
-            items.iter().for_each(|item| self.wake_one(&kind, item.metadata()));
+            for item in items {
+                self.wake_one(&kind, item.metadata());
+            }
         }
         woken
     }
 
     pub fn wake(&self, target: ObjectRef) {
-        self.sender.get().map(|sender| sender.send(target));
+        if let Some(sender) = self.sender.get() {
+            // This fails only once the engine has stopped.
+            _ = sender.send(target);
+        }
     }
 
     pub fn wake_one(&self, kind: &Kind, resource: &Meta) {
@@ -42,26 +48,23 @@ impl Wakeups {
     }
 
     pub fn wake_all(&self, kind: &Kind) {
-        self.cache
-            .all(kind)
-            .iter()
-            .for_each(|item| self.wake_one(kind, item.metadata()));
+        for item in self.cache.all(kind) {
+            self.wake_one(kind, item.metadata());
+        }
     }
 
     pub fn wake_in(&self, kind: &Kind, namespace: &str) {
-        let all = self.cache.all(kind);
-        all.iter()
-            .map(|item| item.metadata())
-            .filter(|it| it.namespace == namespace)
-            .for_each(|it| self.wake_one(kind, it));
+        for item in self.cache.in_namespace(kind, namespace) {
+            self.wake_one(kind, item.metadata());
+        }
     }
 
-    pub fn wake_jobs(&self, select: impl Fn(&RayJob) -> bool) {
-        self.cache
-            .jobs()
-            .iter()
-            .filter(|job| select(job))
-            .for_each(|job| self.wake_one(&Kind::RAY_JOB, &job.metadata));
+    pub fn wake_jobs(&self, is_concerned: impl Fn(&RayJob) -> bool) {
+        for job in self.cache.jobs() {
+            if is_concerned(&job) {
+                self.wake_one(&Kind::RAY_JOB, &job.metadata);
+            }
+        }
     }
 }
 
@@ -85,9 +88,7 @@ mod tests {
         cache.forget(&Kind::RAY_JOB.named("n", "job0"), "job0");
 
         let mut woken = wakeups.open([Kind::RAY_JOB]);
-        assert_eq!(
-            Vec::from_iter(std::iter::from_fn(|| woken.try_recv().ok())),
-            [Kind::RAY_JOB.named("n", "job1")]
-        );
+        let delivered: Vec<_> = std::iter::from_fn(|| woken.try_recv().ok()).collect();
+        assert_eq!(delivered, [Kind::RAY_JOB.named("n", "job1")]);
     }
 }
