@@ -108,7 +108,7 @@ async fn read_output(
         .map_err(|error| error.message)?
         .map_err(|error| Unusable(error.message));
     End::of(
-        crate::ray::without_lulls(chunks.boxed(), READ_DEADLINE),
+        crate::ray::with_idle_timeout(chunks.boxed(), READ_DEADLINE),
         max_bytes,
         place,
     )

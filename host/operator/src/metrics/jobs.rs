@@ -1,63 +1,74 @@
-//! Gauges that are read off the RayJobs at each scrape.
+//! The gauges that are read off the RayJobs at each scrape.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use rayprism_api::{AttemptRecord, JobStatus, Phase, RayJob};
 
-use super::{Labels, labels};
+use super::families::{Gauges, add, labels};
 
 /// A job that has waited for less is not worth a series of its own.
 const BLOCKED_AFTER_SECONDS: i64 = 60;
 
-/// `now` is given on the leader, which alone reports single jobs, so that each alert fires once.
-pub(super) fn register(registry: &mut Registry, jobs: &[Arc<RayJob>], now: Option<Timestamp>) {
-    let [by_phase, by_namespace, blocked] = [(); 3].map(|()| Family::<Labels, Gauge>::default());
+pub(super) fn register_counts(registry: &mut Registry, jobs: &[Arc<RayJob>]) {
+    let by_phase: Gauges = add(registry, "jobs", "RayJobs in each phase");
+    let by_namespace: Gauges = add(registry, "namespace_jobs", "RayJobs in each namespace and phase");
     for job in jobs {
-        let (namespace, phase) = (
-            ("namespace", job.metadata.namespace.as_str()),
-            job.status.phase.to_string(),
-        );
+        let phase = job.status.phase.to_string();
+        let namespace = &job.metadata.namespace;
         by_phase.get_or_create(&labels([("phase", &phase)])).inc();
         by_namespace
-            .get_or_create(&labels([namespace, ("phase", &phase)]))
+            .get_or_create(&labels([("namespace", namespace), ("phase", &phase)]))
             .inc();
-        let waited = now
-            .zip(blocked_since(job))
-            .map(|(now, (cause, since))| (cause, now.duration_since(since).as_secs()));
-        if let Some((cause, seconds)) = waited.filter(|(_, seconds)| *seconds >= BLOCKED_AFTER_SECONDS) {
-            blocked
-                .get_or_create(&labels([namespace, ("name", &job.metadata.name), ("cause", cause)]))
-                .set(seconds);
-        }
     }
-    registry.register("jobs", "RayJobs in each phase", by_phase);
-    registry.register("namespace_jobs", "RayJobs in each namespace and phase", by_namespace);
-    registry.register(
-        "job_blocked_seconds",
-        "How long a job has been unable to go on, from a minute up",
-        blocked,
-    );
 }
 
-fn blocked_since(job: &RayJob) -> Option<(&'static str, Timestamp)> {
-    let (metadata, status) = (&job.metadata, &job.status);
-    let started = status.start_time.as_ref().or(metadata.creation_timestamp.as_ref());
-    match status.phase {
-        _ if let Some(deleted) = &metadata.deletion_timestamp => Some(("Teardown", deleted.0)),
-        Phase::Retrying | Phase::Suspending => Some(("Teardown", AttemptRecord::stored(job)?.ended?)),
-        Phase::Running if let Some(since) = &status.job_status_check_failure_start_time => {
-            Some(("RayUnreachable", since.0))
+pub(super) fn register_blocked(registry: &mut Registry, jobs: &[Arc<RayJob>], now: Timestamp) {
+    let help = "How long a job has been unable to go on, from a minute up";
+    let blocked: Gauges = add(registry, "job_blocked_seconds", help);
+    for job in jobs {
+        let Some(Wait { cause, since }) = current_wait(job) else {
+            continue;
+        };
+        let seconds = now.duration_since(since).as_secs();
+        if seconds >= BLOCKED_AFTER_SECONDS {
+            let metadata = &job.metadata;
+            let series = labels([
+                ("namespace", &metadata.namespace),
+                ("name", &metadata.name),
+                ("cause", cause),
+            ]);
+            blocked.get_or_create(&series).set(seconds);
         }
+    }
+}
+
+/// What keeps a job from going on.
+struct Wait {
+    /// The value of the label `cause`.
+    cause: &'static str,
+    since: Timestamp,
+}
+
+fn current_wait(job: &RayJob) -> Option<Wait> {
+    let status = &job.status;
+    let wait = |cause, since| Some(Wait { cause, since });
+    if let Some(deleted) = &job.metadata.deletion_timestamp {
+        return wait("Teardown", deleted.0);
+    }
+    let started = status.start_time.as_ref().or(job.metadata.creation_timestamp.as_ref());
+    let has_started_in_ray = !matches!(status.job_status, None | Some(JobStatus::Pending));
+    match status.phase {
         // A job that another controller manages has no status of ours.
         Phase::New if status.observed_generation == 0 => None,
-        Phase::New | Phase::Initializing => Some(("NotStarted", started?.0)),
-        Phase::Running if matches!(status.job_status, None | Some(JobStatus::Pending)) => {
-            Some(("NotStarted", started?.0))
-        }
+        Phase::New | Phase::Initializing => wait("NotStarted", started?.0),
+        Phase::Running => match &status.job_status_check_failure_start_time {
+            Some(silent_since) => wait("RayUnreachable", silent_since.0),
+            None if has_started_in_ray => None,
+            None => wait("NotStarted", started?.0),
+        },
+        Phase::Retrying | Phase::Suspending => wait("Teardown", AttemptRecord::stored(job)?.ended?),
         _ => None,
     }
 }
@@ -70,7 +81,8 @@ mod tests {
 
     #[test]
     fn only_a_job_that_has_been_blocked_for_a_minute_has_a_series() {
-        let (early, late) = ("2026-01-01T00:00:00Z", "2026-01-01T00:09:30Z");
+        let early = "2026-01-01T00:00:00Z";
+        let late = "2026-01-01T00:09:30Z";
         let jobs = [
             (
                 "unstarted",
@@ -95,8 +107,10 @@ mod tests {
         ]
         .map(|(name, status)| json!({"metadata": {"namespace": "n", "name": name}, "status": status}))
         .map(|job| Arc::new(serde_json::from_value(job).unwrap()));
-        let (mut registry, mut text) = (Registry::default(), String::new());
-        register(&mut registry, &jobs, "2026-01-01T00:10:00Z".parse().ok());
+        let mut registry = Registry::default();
+        register_counts(&mut registry, &jobs);
+        register_blocked(&mut registry, &jobs, "2026-01-01T00:10:00Z".parse().unwrap());
+        let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
 
         let mut blocked: Vec<_> = text.lines().filter(|line| line.starts_with("job_blocked")).collect();

@@ -11,122 +11,190 @@ use prometheus_client::registry::Registry;
 use rayprism_api::condition::{PROVISIONED, READY, UPGRADE_IN_PROGRESS};
 use rayprism_api::{AttemptRecord, Kind, Meta, Phase, RayJob, keys};
 
-use super::{Labels, add, labels};
+use super::families::{Labels, add, labels};
 use crate::kube::cache::{Cache, Change, Item};
 
-type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+pub(super) fn register(registry: &mut Registry, cache: &Cache, retried: &RetriedAttempts) {
+    register_clusters(registry, cache);
+    register_services(registry, cache);
+    register_jobs(registry, cache, retried);
+}
 
-/// The one thing that the resources do not hold: how long the attempts took that were retried. By the job's UID.
-#[derive(Default)]
-pub(super) struct History(Mutex<HashMap<String, Vec<(i32, f64)>>>);
+fn register_clusters(registry: &mut Registry, cache: &Cache) {
+    let info = ResourceGauge::add(registry, "cluster_info", "A RayCluster exists");
+    let provisioned = ResourceGauge::add(
+        registry,
+        "cluster_condition_provisioned",
+        "Whether all of a cluster's Pods have been ready",
+    );
+    let provisioning_time = ResourceGauge::add(
+        registry,
+        "cluster_provisioned_duration_seconds",
+        "Time until they first were",
+    );
 
-impl History {
-    pub fn observe(&self, change: &Change) {
-        match (&change.old, &change.new) {
-            (Some(Item::Job(old)), new) if new.as_ref().is_none_or(|new| new.metadata().uid != old.metadata.uid) => {
-                self.0.lock().remove(&old.metadata.uid);
-            }
-            (Some(Item::Job(old)), Some(Item::Job(new)))
-                if old.status.phase.is_active() && new.status.phase == Phase::Retrying =>
-            {
-                let took = AttemptRecord::stored(new).and_then(|record| running_time(new, record.ended?));
-                let mut history = self.0.lock();
-                history
-                    .entry(new.metadata.uid.clone())
-                    .or_default()
-                    .extend(took.map(|took| (old.status.failed, took)));
-            }
-            _ => {}
-        }
-    }
+    let clusters = cache.all(&Kind::RAY_CLUSTER);
+    for cluster in clusters.into_iter().filter_map(Item::try_as_cluster) {
+        let metadata = &cluster.metadata;
+        let owner_kind = metadata.label(keys::ORIGIN_KIND).unwrap_or("None");
+        info.set(metadata, labels([("owner_kind", owner_kind)]), 1.0);
 
-    pub fn register(&self, registry: &mut Registry, cache: &Cache) {
-        let mut gauges = |name: &str, help: &str| {
-            let family: Gauges = add(registry, name, help);
-            move |of: &Meta, extra: Labels, value: f64| {
-                let identity = labels([("name", &of.name), ("namespace", &of.namespace), ("uid", &of.uid)]);
-                family.get_or_create(&[identity, extra].concat()).set(value);
-            }
+        let provisioned_at = match cluster.status.conditions.get(PROVISIONED) {
+            Some(condition) if condition.status == "True" => Some(condition.last_transition_time.0),
+            _ => None,
         };
-        let info = gauges("cluster_info", "A RayCluster exists");
-        let provisioned = gauges(
-            "cluster_condition_provisioned",
-            "Whether all of a cluster's Pods have been ready",
-        );
-        let provisioning = gauges("cluster_provisioned_duration_seconds", "Time until they first were");
-        for cluster in cache
-            .all(&Kind::RAY_CLUSTER)
-            .into_iter()
-            .filter_map(Item::try_as_cluster)
+        provisioned.set_condition(metadata, provisioned_at.is_some());
+        if let Some(provisioned_at) = provisioned_at
+            && let Some(created) = &metadata.creation_timestamp
         {
-            let of = &cluster.metadata;
-            let done = cluster
-                .status
-                .conditions
-                .get(PROVISIONED)
-                .filter(|condition| condition.status == "True");
-            info(
-                of,
-                labels([("owner_kind", of.label(keys::ORIGIN_KIND).unwrap_or("None"))]),
-                1.0,
-            );
-            provisioned(of, labels([("condition", &done.is_some().to_string())]), 1.0);
-            if let Some((done, created)) = done.zip(of.creation_timestamp.as_ref()) {
-                provisioning(
-                    of,
-                    Vec::new(),
-                    done.last_transition_time.0.duration_since(created.0).as_secs_f64(),
-                );
-            }
-        }
-
-        let info = gauges("service_info", "A RayService exists");
-        let ready = gauges("service_condition_ready", "Whether a RayService takes requests");
-        let upgrading = gauges(
-            "service_condition_upgrade_in_progress",
-            "Whether a new cluster is to take it over",
-        );
-        for service in cache
-            .all(&Kind::RAY_SERVICE)
-            .into_iter()
-            .filter_map(Item::try_as_service)
-        {
-            let holds = |name| labels([("condition", &service.status.conditions.is_true(name).to_string())]);
-            info(&service.metadata, Vec::new(), 1.0);
-            ready(&service.metadata, holds(READY), 1.0);
-            upgrading(&service.metadata, holds(UPGRADE_IN_PROGRESS), 1.0);
-        }
-
-        let info = gauges("job_info", "A RayJob exists");
-        let phase = gauges("job_deployment_status", "A RayJob's phase");
-        let execution = gauges("job_execution_duration_seconds", "Time of an attempt that has ended");
-        let retried = self.0.lock();
-        for job in cache.jobs() {
-            let (of, status) = (&job.metadata, &job.status);
-            info(of, Vec::new(), 1.0);
-            phase(of, labels([("deployment_status", &status.phase.to_string())]), 1.0);
-            let earlier = retried
-                .get(&of.uid)
-                .into_iter()
-                .flatten()
-                .map(|(retries, took)| (Phase::Retrying, *retries, *took));
-            let retries = status.failed - i32::from(status.phase == Phase::Failed);
-            let last = status
-                .end_time
-                .as_ref()
-                .and_then(|end| Some((status.phase, retries, running_time(&job, end.0)?)));
-            for (phase, retries, took) in earlier.chain(last) {
-                let (phase, retries) = (phase.to_string(), retries.to_string());
-                execution(
-                    of,
-                    labels([("job_deployment_status", &phase), ("retry_count", &retries)]),
-                    took,
-                );
-            }
+            let seconds = provisioned_at.duration_since(created.0).as_secs_f64();
+            provisioning_time.set(metadata, Labels::new(), seconds);
         }
     }
 }
 
-fn running_time(job: &RayJob, end: Timestamp) -> Option<f64> {
-    Some(end.duration_since(job.status.start_time.as_ref()?.0).as_secs_f64())
+fn register_services(registry: &mut Registry, cache: &Cache) {
+    let info = ResourceGauge::add(registry, "service_info", "A RayService exists");
+    let ready = ResourceGauge::add(
+        registry,
+        "service_condition_ready",
+        "Whether a RayService takes requests",
+    );
+    let upgrading = ResourceGauge::add(
+        registry,
+        "service_condition_upgrade_in_progress",
+        "Whether a new cluster is to take it over",
+    );
+
+    let services = cache.all(&Kind::RAY_SERVICE);
+    for service in services.into_iter().filter_map(Item::try_as_service) {
+        let conditions = &service.status.conditions;
+        info.set(&service.metadata, Labels::new(), 1.0);
+        ready.set_condition(&service.metadata, conditions.is_true(READY));
+        upgrading.set_condition(&service.metadata, conditions.is_true(UPGRADE_IN_PROGRESS));
+    }
+}
+
+fn register_jobs(registry: &mut Registry, cache: &Cache, retried: &RetriedAttempts) {
+    let info = ResourceGauge::add(registry, "job_info", "A RayJob exists");
+    let deployment_status = ResourceGauge::add(registry, "job_deployment_status", "A RayJob's phase");
+    let execution_time = ResourceGauge::add(
+        registry,
+        "job_execution_duration_seconds",
+        "Time of an attempt that has ended",
+    );
+
+    for job in cache.jobs() {
+        let phase = job.status.phase.to_string();
+        info.set(&job.metadata, Labels::new(), 1.0);
+        deployment_status.set(&job.metadata, labels([("deployment_status", &phase)]), 1.0);
+
+        let mut attempts = retried.of(&job);
+        attempts.extend(final_attempt(&job));
+        for attempt in attempts {
+            let series = labels([
+                ("job_deployment_status", &attempt.phase.to_string()),
+                ("retry_count", &attempt.earlier_retries.to_string()),
+            ]);
+            execution_time.set(&job.metadata, series, attempt.seconds);
+        }
+    }
+}
+
+/// A gauge each of whose series is about one resource, and is labelled with its name, namespace and UID.
+struct ResourceGauge(Family<Labels, Gauge<f64, AtomicU64>>);
+
+impl ResourceGauge {
+    fn add(registry: &mut Registry, name: &str, help: &str) -> Self {
+        Self(add(registry, name, help))
+    }
+
+    fn set(&self, resource: &Meta, more_labels: Labels, value: f64) {
+        let mut series = labels([
+            ("name", &resource.name),
+            ("namespace", &resource.namespace),
+            ("uid", &resource.uid),
+        ]);
+        series.extend(more_labels);
+        self.0.get_or_create(&series).set(value);
+    }
+
+    /// KubeRay puts the truth of a condition in a label, and gives the series the value 1.
+    fn set_condition(&self, resource: &Meta, is_true: bool) {
+        self.set(resource, labels([("condition", &is_true.to_string())]), 1.0);
+    }
+}
+
+#[derive(Clone)]
+struct EndedAttempt {
+    /// The phase that the job was in once the attempt had ended.
+    phase: Phase,
+    earlier_retries: i32,
+    seconds: f64,
+}
+
+/// Returns the last attempt of a job that has ended.
+fn final_attempt(job: &RayJob) -> Option<EndedAttempt> {
+    let status = &job.status;
+    let ended = status.end_time.as_ref()?;
+    // `failed` counts the last attempt too, if that has failed.
+    let earlier_retries = if status.phase == Phase::Failed {
+        status.failed - 1
+    } else {
+        status.failed
+    };
+    Some(EndedAttempt {
+        phase: status.phase,
+        earlier_retries,
+        seconds: seconds_since_start(job, ended.0)?,
+    })
+}
+
+/// Returns the attempt that ended as the job went from `old` to `new`, if the job is to be retried.
+fn retried_attempt(old: &RayJob, new: &RayJob) -> Option<EndedAttempt> {
+    if !old.status.phase.is_active() || new.status.phase != Phase::Retrying {
+        return None;
+    }
+    let ended = AttemptRecord::stored(new)?.ended?;
+    Some(EndedAttempt {
+        phase: Phase::Retrying,
+        earlier_retries: old.status.failed,
+        seconds: seconds_since_start(new, ended)?,
+    })
+}
+
+fn seconds_since_start(job: &RayJob, end: Timestamp) -> Option<f64> {
+    let started = job.status.start_time.as_ref()?;
+    Some(end.duration_since(started.0).as_secs_f64())
+}
+
+/// Remembers the attempts that were retried. They are the one thing here that the resources do not hold.
+#[derive(Default)]
+pub(super) struct RetriedAttempts {
+    by_job_uid: Mutex<HashMap<String, Vec<EndedAttempt>>>,
+}
+
+impl RetriedAttempts {
+    pub fn observe(&self, change: &Change) {
+        let Some(Item::Job(old)) = &change.old else {
+            return;
+        };
+        let uid = &old.metadata.uid;
+        match &change.new {
+            Some(Item::Job(new)) if new.metadata.uid == *uid => {
+                if let Some(attempt) = retried_attempt(old, new) {
+                    self.by_job_uid.lock().entry(uid.clone()).or_default().push(attempt);
+                }
+            }
+            // The job has gone, or another has taken its name.
+            _ => {
+                self.by_job_uid.lock().remove(uid);
+            }
+        }
+    }
+
+    fn of(&self, job: &RayJob) -> Vec<EndedAttempt> {
+        let by_job_uid = self.by_job_uid.lock();
+        by_job_uid.get(&job.metadata.uid).cloned().unwrap_or_default()
+    }
 }

@@ -8,72 +8,78 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::reply::Reply;
 use crate::kube::Unusable;
 
 /// A job's record repeats its request, which can be as large as a RayJob.
 const MAX_REPLY_BYTES: usize = 8 << 20;
 const TOTAL_BYTES: usize = 4 * MAX_REPLY_BYTES;
-/// A usual reply is smaller, and so never waits for a large one.
+/// A reply of up to this size takes nothing from the budget. So a usual reply never waits for a large one.
 pub(super) const UNBUDGETED_BYTES: usize = 64 << 10;
 
-pub(super) struct ReplyBudget(Arc<Semaphore>);
-
-pub struct Reply {
-    pub status: u16,
-    pub body: Bytes,
+pub(super) struct ReplyBudget {
+    /// Each permit is one byte.
+    bytes: Arc<Semaphore>,
 }
 
 impl Default for ReplyBudget {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(TOTAL_BYTES)))
-    }
-}
-
-/// A body that holds its share of the budget until it is dropped.
-struct Budgeted(Vec<u8>, Option<OwnedSemaphorePermit>);
-
-impl AsRef<[u8]> for Budgeted {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
+        Self {
+            bytes: Arc::new(Semaphore::new(TOTAL_BYTES)),
+        }
     }
 }
 
 impl ReplyBudget {
+    /// Reads a whole reply. A large one first waits for its share of the budget, and holds it until it is dropped.
     pub async fn read<B>(&self, response: http::Response<B>) -> Result<Reply, Unusable>
     where
         B: Body<Data = Bytes, Error: Display> + Unpin,
     {
-        let too_large = || format!("its answer has more than {} MiB", MAX_REPLY_BYTES >> 20).into();
-        let (status, mut body) = (response.status().as_u16(), response.into_body());
-        let most = body
-            .size_hint()
-            .upper()
-            .map_or(Ok(MAX_REPLY_BYTES), usize::try_from)
-            .unwrap_or(usize::MAX);
-        if most > MAX_REPLY_BYTES {
-            return Err(too_large());
-        }
-        let mut read = Budgeted(Vec::new(), None);
+        let status = response.status().as_u16();
+        let mut body = response.into_body();
+        let max_length = match body.size_hint().upper() {
+            Some(length) if length > MAX_REPLY_BYTES as u64 => return Err(too_large()),
+            Some(length) => length as usize,
+            None => MAX_REPLY_BYTES,
+        };
+
+        let mut buffer = Buffer::default();
         while let Some(frame) = body.frame().await {
-            let chunk = frame
-                .map_err(|error| error.to_string())?
-                .into_data()
-                .unwrap_or_default();
-            let length = read.0.len() + chunk.len();
-            if length > most {
+            let frame = frame.map_err(|error| error.to_string())?;
+            let chunk = frame.into_data().unwrap_or_default();
+            let length = buffer.bytes.len() + chunk.len();
+            if length > max_length {
                 return Err(too_large());
             }
-            // All at once, or replies that each hold a part could wait for one another.
-            if length > UNBUDGETED_BYTES && read.1.is_none() {
-                read.1 = self.0.clone().acquire_many_owned(most as u32).await.ok();
-                read.0.reserve_exact(most - read.0.len());
+            if length > UNBUDGETED_BYTES && buffer.share.is_none() {
+                // The whole share is taken at once, or replies that each hold a part could wait for one another.
+                buffer.share = self.bytes.clone().acquire_many_owned(max_length as u32).await.ok();
+                buffer.bytes.reserve_exact(max_length - buffer.bytes.len());
             }
-            read.0.extend_from_slice(&chunk);
+            buffer.bytes.extend_from_slice(&chunk);
         }
         Ok(Reply {
             status,
-            body: Bytes::from_owner(read),
+            body: Bytes::from_owner(buffer),
         })
+    }
+}
+
+fn too_large() -> Unusable {
+    Unusable(format!("its answer has more than {} MiB", MAX_REPLY_BYTES >> 20))
+}
+
+/// A body, with the share of the budget that it holds.
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 
@@ -86,7 +92,8 @@ mod tests {
 
     #[test]
     fn large_replies_share_one_budget_and_small_ones_never_wait() {
-        let (budget, bytes) = (ReplyBudget::default(), Bytes::from(vec![0; MAX_REPLY_BYTES + 1]));
+        let budget = ReplyBudget::default();
+        let bytes = Bytes::from(vec![0; MAX_REPLY_BYTES + 1]);
         let read = |length| {
             budget
                 .read(http::Response::new(Full::new(bytes.slice(..length))))

@@ -8,112 +8,133 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
 use rayprism_core::Dashboard;
 use tokio::time::timeout;
 
-use super::client::failure;
-use super::{Chunks, Reply, Request, Transport};
+use super::reply::Reply;
+use super::transport::{Chunks, Request, Transport};
 use crate::kube::Unusable;
 
 /// How long the dashboard may send nothing.
-const LONGEST_LULL: Duration = Duration::from_secs(15);
-/// How long the agent may take to answer. A network policy drops packets, and does not refuse them.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long the agent may take to answer. A network policy drops packets, and so causes no error but silence.
 const AGENT_DEADLINE: Duration = Duration::from_secs(5);
-/// Only the last block of a marked file is shorter.
+/// The size of each block of a marked file, except for the last.
 const BLOCK_BYTES: usize = 64 << 10;
+/// The dashboard's value of `lines` for a whole file.
+const ALL_LINES: i32 = -1;
 
+/// Where one file can be downloaded from.
 pub(super) struct Download {
     pub transport: Arc<dyn Transport>,
     pub dashboard: Dashboard,
+    /// The agent on the file's node, if it is known.
     pub agent: Option<Dashboard>,
     pub token: Option<String>,
-    /// The query parameter that names the file's node.
-    pub node: String,
+    /// The query parameter that names the file's node, with its value.
+    pub node_parameter: String,
     /// The file's name, escaped for a URL.
     pub file: String,
     /// Whether the dashboard puts `1` before each block of a file, and `0` before an error.
     pub is_marked: bool,
 }
 
-struct Progress {
-    download: Download,
-    chunks: Chunks,
-    received: u64,
-    /// How much had been received when `chunks` was opened.
-    resumed_at: u64,
-}
-
 impl Download {
-    /// All of the file. It fails once a try has brought nothing new.
+    /// Streams all of the file, and resumes whenever it is cut. The stream fails once a try has brought nothing new.
     pub async fn whole(self) -> Result<Chunks, Unusable> {
-        let chunks = self.last_lines(None).await?;
+        let chunks = self.ask_dashboard(ALL_LINES).await?;
         let progress = Progress {
             download: self,
             chunks,
             received: 0,
             resumed_at: 0,
         };
-        Ok(stream::try_unfold(progress, Progress::next).boxed())
+        let resuming = stream::try_unfold(progress, |mut progress| async {
+            let chunk = progress.next_chunk().await?;
+            Ok(chunk.map(|chunk| (chunk, progress)))
+        });
+        Ok(resuming.boxed())
     }
 
-    /// That many lines from the file's end, or all of them, in one request to the dashboard.
-    pub async fn last_lines(&self, lines: Option<usize>) -> Result<Chunks, Unusable> {
-        let Self { node, file, .. } = self;
-        let lines = lines.and_then(|lines| i32::try_from(lines).ok()).unwrap_or(-1);
-        // Ray's own timeout is for the whole reply.
-        let path = format!("/api/v0/logs/file?{node}&filename={file}&lines={lines}&timeout=86400");
-        match self.open(&self.dashboard, &path, None, LONGEST_LULL).await? {
-            (200, chunks) if self.is_marked => Ok(unmarked(chunks)),
-            (200, chunks) => Ok(chunks),
-            (status, chunks) => Err(refusal(status, chunks).await),
+    /// Streams that many lines from the file's end, in one request.
+    pub async fn last_lines(&self, lines: usize) -> Result<Chunks, Unusable> {
+        self.ask_dashboard(i32::try_from(lines).unwrap_or(ALL_LINES)).await
+    }
+
+    async fn ask_dashboard(&self, lines: i32) -> Result<Chunks, Unusable> {
+        // Ray's own timeout is for the whole reply, so it is set to a day.
+        let path = format!(
+            "/api/v0/logs/file?{}&filename={}&lines={lines}&timeout=86400",
+            self.node_parameter, self.file
+        );
+        let (status, mut chunks) = self.open(&self.dashboard, Request::get(&path), IDLE_TIMEOUT).await?;
+        if status != 200 {
+            let body = chunks.try_next().await?.unwrap_or_default();
+            return Err(Reply { status, body }.to_error());
+        }
+        if self.is_marked {
+            Ok(without_marks(chunks))
+        } else {
+            Ok(chunks)
         }
     }
 
+    /// Streams the file from that byte on. Without the agent, the bytes before it must be downloaded again.
     async fn resume(&self, offset: u64) -> Result<Chunks, Unusable> {
-        if let Some(agent) = &self.agent {
-            match self
-                .open(agent, &format!("/logs/{}", self.file), Some(offset), AGENT_DEADLINE)
-                .await
-            {
-                Ok((206, chunks)) => return Ok(chunks),
-                Ok((200, chunks)) => return Ok(skipping(chunks, offset)),
-                // The file has nothing from that byte on.
-                Ok((416, _)) => return Ok(stream::empty().boxed()),
-                Ok(_) | Err(_) => {}
-            }
+        if let Some(chunks) = self.ask_agent(offset).await {
+            return Ok(chunks);
         }
-        Ok(skipping(self.last_lines(None).await?, offset))
+        let chunks = self.ask_dashboard(ALL_LINES).await?;
+        Ok(skip_bytes(chunks, offset))
     }
 
-    async fn open(
-        &self,
-        to: &Dashboard,
-        path: &str,
-        from_byte: Option<u64>,
-        deadline: Duration,
-    ) -> Result<(u16, Chunks), Unusable> {
+    /// Returns `None` if the agent is unknown, out of reach or of no help.
+    async fn ask_agent(&self, offset: u64) -> Option<Chunks> {
+        let agent = self.agent.as_ref()?;
+        let path = format!("/logs/{}", self.file);
         let request = Request {
-            method: Method::GET,
-            path,
-            token: self.token.as_deref(),
-            body: "",
-            from_byte,
+            from_byte: Some(offset),
+            ..Request::get(&path)
         };
-        let (status, chunks) = timeout(deadline, self.transport.stream(to, request))
-            .await
-            .map_err(|_| stalled(deadline))??;
-        Ok((status, without_lulls(chunks, LONGEST_LULL)))
+        let (status, chunks) = self.open(agent, request, AGENT_DEADLINE).await.ok()?;
+        match status {
+            206 => Some(chunks),
+            // The agent has ignored the range.
+            200 => Some(skip_bytes(chunks, offset)),
+            // The file has nothing from that byte on.
+            416 => Some(stream::empty().boxed()),
+            _ => None,
+        }
+    }
+
+    /// Sends a request with the token, and returns the reply's status and body. The deadline is for the status.
+    async fn open(&self, to: &Dashboard, request: Request<'_>, deadline: Duration) -> Result<(u16, Chunks), Unusable> {
+        let request = Request {
+            token: self.token.as_deref(),
+            ..request
+        };
+        let opened = timeout(deadline, self.transport.stream(to, request)).await;
+        let (status, chunks) = opened.map_err(|_| stalled(deadline))??;
+        Ok((status, with_idle_timeout(chunks, IDLE_TIMEOUT)))
     }
 }
 
+/// How far the download of a whole file has got.
+struct Progress {
+    download: Download,
+    chunks: Chunks,
+    received: u64,
+    /// How many bytes had been received when `chunks` was opened.
+    resumed_at: u64,
+}
+
 impl Progress {
-    async fn next(mut self) -> Result<Option<(Bytes, Self)>, Unusable> {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Unusable> {
         loop {
             match self.chunks.try_next().await {
                 Ok(Some(chunk)) => {
                     self.received += chunk.len() as u64;
-                    return Ok(Some((chunk, self)));
+                    return Ok(Some(chunk));
                 }
                 Ok(None) => return Ok(None),
                 Err(cause) if self.received == self.resumed_at => return Err(cause),
@@ -126,52 +147,44 @@ impl Progress {
     }
 }
 
-async fn refusal(status: u16, mut chunks: Chunks) -> Unusable {
-    match chunks.try_next().await {
-        Ok(body) => failure(&Reply {
-            status,
-            body: body.unwrap_or_default(),
-        }),
-        Err(cause) => cause,
-    }
+fn stalled(silence: Duration) -> Unusable {
+    Unusable(format!("it sent nothing for {} s", silence.as_secs()))
 }
 
-fn stalled(lull: Duration) -> Unusable {
-    format!("it sent nothing for {} s", lull.as_secs()).into()
-}
-
-/// Fails a stream that sends nothing for that long.
-pub(crate) fn without_lulls(chunks: Chunks, longest: Duration) -> Chunks {
+/// Makes a stream fail if it sends nothing for that long.
+pub(crate) fn with_idle_timeout(chunks: Chunks, limit: Duration) -> Chunks {
     let next = move |mut chunks: Chunks| async move {
-        let chunk = timeout(longest, chunks.try_next())
-            .await
-            .map_err(|_| stalled(longest))??;
+        let chunk = timeout(limit, chunks.try_next()).await.map_err(|_| stalled(limit))??;
         Ok(chunk.map(|chunk| (chunk, chunks)))
     };
     stream::try_unfold(chunks, next).boxed()
 }
 
-fn skipping(chunks: Chunks, mut bytes: u64) -> Chunks {
+fn skip_bytes(chunks: Chunks, mut left_to_skip: u64) -> Chunks {
     let skip = move |mut chunk: Bytes| {
-        let skipped = bytes.min(chunk.len() as u64);
-        bytes -= skipped;
+        let skipped = left_to_skip.min(chunk.len() as u64);
+        left_to_skip -= skipped;
         chunk.advance(skipped as usize);
         chunk
     };
     chunks.map_ok(skip).boxed()
 }
 
-fn unmarked(chunks: Chunks) -> Chunks {
+/// Takes the mark off each block of an old Ray's reply. A block that is marked as an error fails the stream.
+fn without_marks(chunks: Chunks) -> Chunks {
     let mut left_in_block = 0;
     let unmark = move |chunk: Result<Bytes, Unusable>| {
-        let (mut chunk, mut data) = (chunk?, Vec::new());
+        let mut chunk = chunk?;
+        let mut data = Vec::new();
         while !chunk.is_empty() {
             if left_in_block == 0 {
-                if chunk.get_u8() != b'1' {
-                    return Err(failure(&Reply {
+                let mark = chunk.get_u8();
+                if mark != b'1' {
+                    let reply = Reply {
                         status: 200,
                         body: chunk,
-                    }));
+                    };
+                    return Err(reply.to_error());
                 }
                 left_in_block = BLOCK_BYTES;
             }
@@ -196,7 +209,7 @@ mod tests {
             .chunks(chunk_size)
             .map(|chunk| Ok(Bytes::copy_from_slice(chunk)))
             .collect();
-        unmarked(stream::iter(chunks).boxed())
+        without_marks(stream::iter(chunks).boxed())
             .map_ok(Vec::from)
             .try_concat()
             .now_or_never()
@@ -205,7 +218,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn an_old_rays_marks_go_wherever_the_network_cuts_its_reply(blocks in 0..3usize, rest in 0..9usize, chunk_size in 1000..BLOCK_BYTES + 3) {
+        fn an_old_rays_marks_go_wherever_the_network_cuts_its_reply(
+            blocks in 0..3usize,
+            rest in 0..9usize,
+            chunk_size in 1000..BLOCK_BYTES + 3,
+        ) {
             let log = Vec::from_iter(b"01\xff".iter().copied().cycle().take(blocks * BLOCK_BYTES + rest));
             let reply = Vec::from_iter(log.chunks(BLOCK_BYTES).flat_map(|block| [b"1", block].concat()));
             prop_assert!(unmark(&reply, chunk_size) == Ok(log));
@@ -220,11 +237,7 @@ mod tests {
             b"0Closing HTTP stream due to internal server error.",
         ]
         .concat();
-        assert!(
-            unmark(&reply, reply.len())
-                .unwrap_err()
-                .0
-                .contains("internal server error")
-        );
+        let Unusable(cause) = unmark(&reply, reply.len()).unwrap_err();
+        assert!(cause.contains("internal server error"));
     }
 }

@@ -9,34 +9,34 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rayprism_core::Dashboard;
 use rayprism_core::job::Subject;
 
-use super::client::RayClient;
+use super::client::{Dashboards, RayClient, RayVersion};
 use super::download::Download;
-use super::{Chunks, Dashboards};
+use super::transport::Chunks;
 use crate::kube::{Unusable, segment};
 
 /// Before this version, Ray marks each block of a file.
-const UNMARKED_SINCE: (u32, u32) = (2, 45);
+const UNMARKED_SINCE: RayVersion = RayVersion { major: 2, minor: 45 };
 
+/// A reader of one job's log.
 pub struct DriverLog<'a> {
     client: RayClient<'a>,
     subject: Subject,
     /// The name and address of each Pod whose agent may be asked.
     pods: Vec<(String, IpAddr)>,
-    version: Option<(u32, u32)>,
+    /// Ray's version, once it has been asked for.
+    version: Option<RayVersion>,
 }
 
+/// What Ray has said about a job's driver.
 pub struct Driver {
     pub has_ended: bool,
-    /// `None` while it has no log.
+    /// This is `None` while the driver has no log.
     file: Option<LogFile>,
 }
 
 enum LogFile {
-    OnNode {
-        id: String,
-        /// The URL of that node's agent.
-        agent: Option<String>,
-    },
+    /// The log is on the node where the driver runs.
+    OnNode { node_id: String, agent_url: Option<String> },
     /// The job failed before its driver had a node, as when `pip install` fails. The head writes why to the log, and
     /// to the job's message. For some failures it writes only the message.
     OnHead { message: Bytes },
@@ -50,15 +50,11 @@ impl Driver {
 
 impl<'a> DriverLog<'a> {
     pub fn new(dashboards: &'a Dashboards, dashboard: Dashboard, subject: Subject) -> Self {
-        let pods = vec![(dashboard.pod.clone(), dashboard.ip)];
+        let head = (dashboard.pod.clone(), dashboard.ip);
         Self {
-            client: RayClient {
-                dashboards,
-                dashboard,
-                token: None,
-            },
+            client: RayClient::new(dashboards, dashboard),
             subject,
-            pods,
+            pods: vec![head],
             version: None,
         }
     }
@@ -68,14 +64,19 @@ impl<'a> DriverLog<'a> {
         Self { pods, ..self }
     }
 
-    /// `None` if Ray has no job of that id, or another RayJob's.
+    /// Returns `None` if Ray has no job of that id, or if that job is another RayJob's.
     pub async fn driver(&mut self) -> Result<Option<Driver>, Unusable> {
-        let found = self.client.job(&self.subject.job_id).await?;
-        let Some(job) = found.filter(|job| job.owner.as_ref().is_none_or(|owner| *owner == self.subject.owner)) else {
+        let Some(job) = self.client.job(&self.subject.job_id).await? else {
             return Ok(None);
         };
-        let file = match job.node {
-            Some(id) => Some(LogFile::OnNode { id, agent: job.agent }),
+        if job.owner.is_some_and(|owner| owner != self.subject.owner) {
+            return Ok(None);
+        }
+        let file = match job.node_id {
+            Some(node_id) => Some(LogFile::OnNode {
+                node_id,
+                agent_url: job.agent_url,
+            }),
             None => job.start_failure.map(|message| LogFile::OnHead { message }),
         };
         Ok(Some(Driver {
@@ -84,54 +85,63 @@ impl<'a> DriverLog<'a> {
         }))
     }
 
-    /// The log as it stands, or that many lines from its end.
+    /// Streams the log as it stands, or that many lines from its end.
     pub async fn read(&mut self, driver: &Driver, last_lines: Option<usize>) -> Result<Chunks, Unusable> {
-        let Some(file) = driver.file.as_ref().filter(|_| last_lines != Some(0)) else {
-            return Ok(stream::empty().boxed());
+        let file = match &driver.file {
+            Some(file) if last_lines != Some(0) => file,
+            _ => return Ok(stream::empty().boxed()),
         };
-        let download = self.download(file).await?;
+        let download = self.download_of(file).await?;
         let opened = match last_lines {
-            Some(_) => download.last_lines(last_lines).await,
+            Some(lines) => download.last_lines(lines).await,
             None => download.whole().await,
         };
         match file {
             LogFile::OnNode { .. } => opened,
-            LogFile::OnHead { message } => Ok(or_message(opened, message.clone()).await),
+            LogFile::OnHead { message } => Ok(log_or_message(opened, message.clone()).await),
         }
     }
 
-    async fn download(&mut self, file: &LogFile) -> Result<Download, Unusable> {
-        let version = match self.version {
-            Some(version) => version,
-            None => self.client.version().await?,
-        };
-        self.version = Some(version);
+    async fn download_of(&mut self, file: &LogFile) -> Result<Download, Unusable> {
+        let version = self.version().await?;
         let dashboard = self.client.dashboard.clone();
-        let (node, agent) = match file {
-            LogFile::OnNode { id, agent } => (
-                format!("node_id={}", segment(id)),
-                agent.as_deref().and_then(|url| self.agent_at(url)),
-            ),
-            LogFile::OnHead { .. } => (format!("node_ip={}", segment(&dashboard.ip.to_string())), None),
+        let node_parameter = match file {
+            LogFile::OnNode { node_id, .. } => format!("node_id={}", segment(node_id)),
+            LogFile::OnHead { .. } => format!("node_ip={}", segment(&dashboard.ip.to_string())),
+        };
+        let agent = match file {
+            LogFile::OnNode { agent_url, .. } => agent_url.as_deref().and_then(|url| self.agent_at(url)),
+            LogFile::OnHead { .. } => None,
         };
         Ok(Download {
             transport: self.client.dashboards.transport.clone(),
             dashboard,
             agent,
             token: self.client.token.clone(),
-            node,
+            node_parameter,
             file: format!("job-driver-{}.log", segment(&self.subject.job_id)),
             is_marked: version < UNMARKED_SINCE,
         })
     }
 
-    /// The job's author controls what Ray says, so the operator follows it only to a Pod of the job's cluster.
+    async fn version(&mut self) -> Result<RayVersion, Unusable> {
+        if let Some(version) = self.version {
+            return Ok(version);
+        }
+        let version = self.client.version().await?;
+        self.version = Some(version);
+        Ok(version)
+    }
+
+    /// Returns the agent at that URL, if it is on a Pod of the job's cluster.
+    ///
+    /// The job's author controls what Ray says, so the operator must not follow a URL to anywhere else.
     fn agent_at(&self, url: &str) -> Option<Dashboard> {
         let address: SocketAddr = url.strip_prefix("http://")?.parse().ok()?;
-        let (pod, ip) = self.pods.iter().find(|(_, ip)| *ip == address.ip())?.clone();
+        let (pod, _) = self.pods.iter().find(|(_, ip)| *ip == address.ip())?;
         Some(Dashboard {
-            pod,
-            ip,
+            pod: pod.clone(),
+            ip: address.ip(),
             port: address.port(),
             service: address.to_string(),
             ..self.client.dashboard.clone()
@@ -139,8 +149,10 @@ impl<'a> DriverLog<'a> {
     }
 }
 
+/// Returns the log if there is one, and otherwise the message.
+///
 /// An old Ray answers 200 for a file that it lacks, so only the first chunk tells.
-async fn or_message(opened: Result<Chunks, Unusable>, message: Bytes) -> Chunks {
+async fn log_or_message(opened: Result<Chunks, Unusable>, message: Bytes) -> Chunks {
     if let Ok(mut chunks) = opened
         && let Ok(Some(first)) = chunks.try_next().await
     {

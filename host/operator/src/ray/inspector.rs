@@ -1,4 +1,4 @@
-//! Warming up a pool's clusters, and watching that nobody uses them.
+//! Warming up a pool's clusters, and checking that nobody uses them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rayprism_api::JobStatus;
-use rayprism_api::guest::SubmitOutcome;
+use rayprism_api::guest::{JobRecord, SubmitOutcome};
 use rayprism_api::text::{keep_end, keep_start};
 use rayprism_core::pool::{Inspection, InspectionTask, Inspections};
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use super::client::{Dashboards, RayClient};
 use crate::kube::Unusable;
@@ -20,93 +21,125 @@ const WARMING_PAUSE: Duration = Duration::from_millis(500);
 /// A job that someone runs on a cluster this shortly before it is taken goes unnoticed.
 const IDLE_PAUSE: Duration = Duration::from_secs(3);
 
-/// A pool's handle on one task for each head. Dropping it ends them.
+/// A pool's handle on the inspections of its heads. Dropping it ends them.
 pub(crate) struct Inspector {
+    shared: Arc<Shared>,
+    /// The key names one life of a head.
+    running: BTreeMap<String, Running>,
+}
+
+struct Running {
+    task: InspectionTask,
+    _abort_on_drop: JoinSet<()>,
+}
+
+/// What the handle shares with the loop of each head.
+struct Shared {
     dashboards: Arc<Dashboards>,
-    answers: Arc<Mutex<Inspections>>,
+    answers: Mutex<Inspections>,
     wake: Arc<Notify>,
-    running: BTreeMap<String, (InspectionTask, JoinSet<()>)>,
 }
 
 impl Inspector {
+    /// `wake` is notified whenever an answer changes.
     pub fn new(dashboards: Arc<Dashboards>, wake: Arc<Notify>) -> Self {
-        Self {
+        let shared = Shared {
             dashboards,
-            answers: Arc::default(),
+            answers: Mutex::default(),
             wake,
+        };
+        Self {
+            shared: Arc::new(shared),
             running: BTreeMap::new(),
         }
     }
 
     pub fn answers(&self) -> Inspections {
-        self.answers.lock().clone()
+        self.shared.answers.lock().clone()
     }
 
+    /// Makes exactly these inspections run. A head whose task has changed starts again, and keeps its last answer.
     pub fn set(&mut self, tasks: BTreeMap<String, InspectionTask>) {
-        self.running.retain(|head, (task, _)| tasks.get(head) == Some(task));
-        self.answers.lock().retain(|head, _| tasks.contains_key(head));
+        self.running
+            .retain(|head, running| tasks.get(head) == Some(&running.task));
+        self.shared.answers.lock().retain(|head, _| tasks.contains_key(head));
         for (head, task) in tasks {
-            self.running.entry(head.clone()).or_insert_with(|| {
-                let (dashboards, answers, wake) = (self.dashboards.clone(), self.answers.clone(), self.wake.clone());
-                (
-                    task.clone(),
-                    JoinSet::from_iter([keep_inspecting(dashboards, head, task, answers, wake)]),
-                )
-            });
+            if self.running.contains_key(&head) {
+                continue;
+            }
+            let inspection = self.shared.clone().keep_inspecting(head.clone(), task.clone());
+            let running = Running {
+                task,
+                _abort_on_drop: JoinSet::from_iter([inspection]),
+            };
+            self.running.insert(head, running);
         }
     }
 }
 
-async fn keep_inspecting(
-    dashboards: Arc<Dashboards>,
-    head: String,
-    task: InspectionTask,
-    answers: Arc<Mutex<Inspections>>,
-    wake: Arc<Notify>,
-) {
-    let mut client = RayClient {
-        dashboards: &dashboards,
-        dashboard: task.dashboard.clone(),
-        token: None,
-    };
-    loop {
-        let found = Box::pin(inspect(&mut client, &task)).await;
-        dashboards
-            .metrics
-            .ray_poll(if found.is_ok() { "answered" } else { "silent" });
-        let answer = found.unwrap_or_else(|Unusable(cause)| match answers.lock().get(&head) {
-            Some(Inspection::Silent { since, .. }) => Inspection::Silent { since: *since, cause },
-            _ => Inspection::Silent {
-                since: dashboards.clock.now(),
-                cause,
-            },
-        });
-        if answers.lock().insert(head.clone(), answer.clone()).as_ref() != Some(&answer) {
-            wake.notify_one();
+impl Shared {
+    async fn keep_inspecting(self: Arc<Self>, head: String, task: InspectionTask) {
+        let mut client = RayClient::new(&self.dashboards, task.dashboard.clone());
+        loop {
+            // The future is large and this loop mostly sleeps, hence the box.
+            let outcome = Box::pin(inspect(&mut client, &task)).await;
+            self.dashboards.metrics.ray_polled(&outcome);
+            let answer = match outcome {
+                Ok(answer) => answer,
+                Err(Unusable(cause)) => self.silence(&head, cause),
+            };
+            self.publish(&head, &answer);
+            match answer {
+                // Deleting that job again would not make the cluster fit for use.
+                Inspection::Used(_) => return,
+                Inspection::WarmingUp => sleep(WARMING_PAUSE).await,
+                _ => sleep(IDLE_PAUSE).await,
+            }
         }
-        match answer {
-            // Deleting that job again does not make the cluster fit for use.
-            Inspection::Used(_) => return,
-            Inspection::WarmingUp => tokio::time::sleep(WARMING_PAUSE).await,
-            _ => tokio::time::sleep(IDLE_PAUSE).await,
+    }
+
+    /// Returns the answer for a head that is silent. A silence goes on counting when its cause changes.
+    fn silence(&self, head: &str, cause: String) -> Inspection {
+        let since = match self.answers.lock().get(head) {
+            Some(Inspection::Silent { since, .. }) => *since,
+            _ => self.dashboards.clock.now(),
+        };
+        Inspection::Silent { since, cause }
+    }
+
+    fn publish(&self, head: &str, answer: &Inspection) {
+        let earlier = self.answers.lock().insert(head.to_owned(), answer.clone());
+        if earlier.as_ref() != Some(answer) {
+            self.wake.notify_one();
         }
     }
 }
 
+/// Looks at a head's jobs once, and submits the warm-up job if it is wanted and missing.
 async fn inspect(client: &mut RayClient<'_>, task: &InspectionTask) -> Result<Inspection, Unusable> {
-    let (own, others): (Vec<_>, Vec<_>) = client.jobs().await?.into_iter().partition(|(id, _)| *id == task.job_id);
-    Ok(match (others.first(), own.first().map(|(_, record)| record)) {
-        (Some((id, _)), _) => Inspection::Used(keep_start(id, 200)),
-        (None, Some(record)) if record.status == JobStatus::Succeeded => Inspection::Warm,
-        (None, Some(record)) if record.status.is_final() => Inspection::WarmUpFailed(keep_end(&record.message, 500)),
-        (None, Some(_)) => Inspection::WarmingUp,
-        (None, None) if !task.warms_up => Inspection::Empty,
-        (None, None) => match client
-            .post(&json!({"entrypoint": "true", "submission_id": task.job_id}))
-            .await?
-        {
-            SubmitOutcome::Rejected(cause) => Inspection::WarmUpFailed(cause),
-            _ => Inspection::WarmingUp,
-        },
-    })
+    let jobs = client.jobs().await?;
+    if let Some(other) = jobs.iter().find(|job| job.id != task.job_id) {
+        return Ok(Inspection::Used(keep_start(&other.id, 200)));
+    }
+    if let Some(warm_up) = jobs.first() {
+        return Ok(warm_up_progress(&warm_up.record));
+    }
+    if !task.warms_up {
+        return Ok(Inspection::Empty);
+    }
+    let warm_up = json!({"entrypoint": "true", "submission_id": task.job_id});
+    match client.post_job(&warm_up).await? {
+        SubmitOutcome::Rejected(cause) => Ok(Inspection::WarmUpFailed(cause)),
+        _ => Ok(Inspection::WarmingUp),
+    }
+}
+
+fn warm_up_progress(record: &JobRecord) -> Inspection {
+    if record.status == JobStatus::Succeeded {
+        Inspection::Warm
+    } else if record.status.is_final() {
+        Inspection::WarmUpFailed(keep_end(&record.message, 500))
+    } else {
+        Inspection::WarmingUp
+    }
 }

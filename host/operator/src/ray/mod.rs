@@ -1,22 +1,27 @@
-//! Talking to Ray's Jobs and Serve APIs. Each job and each head has its own task, so a dashboard that hangs delays no other.
+//! Talking to Ray's Jobs and Serve APIs.
+//!
+//! Each job and each head has a task of its own, so a dashboard that hangs delays no other.
 
 mod budget;
 mod client;
 mod download;
 mod driver_log;
 mod inspector;
+mod job_record;
+mod job_sync;
 mod poller;
+mod reply;
 mod serve;
 mod token;
 mod transport;
 mod tunnel;
 
-pub use budget::Reply;
 pub use client::Dashboards;
-pub(crate) use download::without_lulls;
+pub(crate) use download::with_idle_timeout;
 pub use driver_log::{Driver, DriverLog};
 pub(crate) use inspector::Inspector;
 pub(crate) use poller::Poller;
+pub use reply::Reply;
 pub(crate) use serve::ServeFollower;
 pub use token::read_token;
 pub use transport::{Chunks, Direct, Proxied, Request, Transport};

@@ -6,20 +6,24 @@
 use std::io;
 use std::time::Duration;
 
+use bytes::Bytes;
+use data_encoding::BASE64;
 use futures::{Sink, SinkExt, Stream, StreamExt};
-use http::{Request, StatusCode, header};
+use http::{HeaderValue, Request, StatusCode, Uri, header};
 use http_body_util::Empty;
+use hyper::client::conn::http1;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use rayprism_core::Dashboard;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use crate::kube::{ApiError, Client, segment, web};
+use super::transport::pod_path;
+use crate::kube::{ApiError, Client, status_message, web};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 32 << 10;
@@ -27,111 +31,106 @@ const MAX_ERROR_BYTES: usize = 1 << 20;
 const DATA_CHANNEL: u8 = 0;
 const ERROR_CHANNEL: u8 = 1;
 
-pub struct Tunnel(TokioIo<Upgraded>);
+/// One forwarded connection.
+pub struct Tunnel {
+    socket: TokioIo<Upgraded>,
+}
 
 impl Tunnel {
-    /// Needs the rights to `get` and `create` `pods/portforward`.
+    /// Opens a connection. That takes the rights to `get` and `create` `pods/portforward`.
     pub async fn open(client: &Client, to: &Dashboard) -> Result<Self, ApiError> {
-        let pod = format!(
-            "/api/v1/namespaces/{}/pods/{}",
-            segment(&to.namespace),
-            segment(&to.pod)
-        );
-        let request = Request::get(format!("{pod}/portforward?ports={}", to.port))
+        let key = BASE64.encode(&fastrand::u128(..).to_be_bytes());
+        let request = Request::get(format!("{}/portforward?ports={}", pod_path(to), to.port))
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
-            .header(
-                header::SEC_WEBSOCKET_KEY,
-                data_encoding::BASE64.encode(&fastrand::u128(..).to_be_bytes()),
-            )
+            .header(header::SEC_WEBSOCKET_KEY, key)
             .header(header::SEC_WEBSOCKET_PROTOCOL, "v4.channel.k8s.io")
             .body(Vec::new())
             .map_err(ApiError::no_answer)?;
-        let handshake = async {
-            let response = client.open(request).await?;
-            if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-                return Err(error_in(response).await);
-            }
-            let upgraded = hyper::upgrade::on(response).await.map_err(ApiError::no_answer)?;
-            Ok(Self(TokioIo::new(upgraded)))
-        };
-        tokio::time::timeout(DEADLINE, handshake)
+        let upgraded = timeout(DEADLINE, upgrade(client, request))
             .await
-            .map_err(ApiError::no_answer)?
+            .map_err(ApiError::no_answer)??;
+        Ok(Self {
+            socket: TokioIo::new(upgraded),
+        })
     }
 
     /// Carries bytes both ways until either side closes.
     pub async fn relay(self, local: impl AsyncRead + AsyncWrite) -> io::Result<()> {
-        relay(self.0, local).await
+        relay(self.socket, local).await
     }
 
     /// Asks the dashboard for its version with no token, and returns whether it wanted one.
     pub async fn wants_token(self) -> io::Result<bool> {
-        let (ours, theirs) = tokio::io::duplex(CHUNK_BYTES);
-        let ask = async {
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(ours)).await?;
-            tokio::spawn(connection);
-            let mut request = Request::new(Empty::<bytes::Bytes>::new());
-            *request.uri_mut() = http::Uri::from_static("/api/version");
-            request
-                .headers_mut()
-                .insert(header::HOST, header::HeaderValue::from_static("localhost"));
-            request
-                .headers_mut()
-                .insert(header::USER_AGENT, header::HeaderValue::from_static(web::USER_AGENT));
-            let status = sender.send_request(request).await?.status();
-            Ok::<_, hyper::Error>(status == StatusCode::UNAUTHORIZED || status == StatusCode::FORBIDDEN)
-        };
-        let (answer, relayed) = tokio::time::timeout(DEADLINE, async { tokio::join!(ask, self.relay(theirs)) }).await?;
-        // The kubelet's error says more than the closed connection that follows from it.
-        answer.map_err(|error| relayed.err().unwrap_or_else(|| io::Error::other(error)))
+        let (client_end, tunnel_end) = tokio::io::duplex(CHUNK_BYTES);
+        let exchange = async { tokio::join!(request_version(client_end), self.relay(tunnel_end)) };
+        let (status, relayed) = timeout(DEADLINE, exchange).await?;
+        match status {
+            Ok(status) => Ok(status == StatusCode::UNAUTHORIZED || status == StatusCode::FORBIDDEN),
+            Err(error) => {
+                // The kubelet's error says more than the closed connection that follows from it.
+                relayed?;
+                Err(io::Error::other(error))
+            }
+        }
     }
 }
 
-async fn error_in(response: http::Response<kube::client::Body>) -> ApiError {
+async fn upgrade(client: &Client, request: Request<Vec<u8>>) -> Result<Upgraded, ApiError> {
+    let response = client.open(request).await?;
     let status = response.status();
+    if status == StatusCode::SWITCHING_PROTOCOLS {
+        return hyper::upgrade::on(response).await.map_err(ApiError::no_answer);
+    }
     let body = web::read(response.into_body(), MAX_ERROR_BYTES)
         .await
         .unwrap_or_default();
-    let message = serde_json::from_slice(&body)
-        .ok()
-        .and_then(|status: Status| status.message);
-    ApiError {
-        code: status.as_u16(),
-        message: message.unwrap_or_else(|| format!("the API server answered {status}")),
-    }
+    let message = status_message(&body).unwrap_or_else(|| format!("the API server answered {status}"));
+    Err(ApiError::new(status.as_u16(), message))
+}
+
+async fn request_version(stream: DuplexStream) -> hyper::Result<StatusCode> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    let mut request = Request::new(Empty::<Bytes>::new());
+    *request.uri_mut() = Uri::from_static("/api/version");
+    let headers = request.headers_mut();
+    headers.insert(header::HOST, HeaderValue::from_static("localhost"));
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
+    let response = sender.send_request(request).await?;
+    Ok(response.status())
 }
 
 async fn relay(socket: impl AsyncRead + AsyncWrite + Unpin, local: impl AsyncRead + AsyncWrite) -> io::Result<()> {
-    let (to_pod, from_pod) = WebSocketStream::from_raw_socket(socket, Role::Client, None)
-        .await
-        .split();
+    let websocket = WebSocketStream::from_raw_socket(socket, Role::Client, None).await;
+    let (to_pod, from_pod) = websocket.split();
     let (from_local, to_local) = tokio::io::split(local);
     tokio::select! {
-        sent = send(from_local, to_pod) => sent,
-        received = receive(from_pod, to_local) => received,
+        sent = copy_to_pod(from_local, to_pod) => sent,
+        received = copy_from_pod(from_pod, to_local) => received,
     }
 }
 
-async fn send(mut local: impl AsyncRead + Unpin, mut pod: impl Sink<Message, Error = Error> + Unpin) -> io::Result<()> {
-    let mut message = vec![DATA_CHANNEL; 1 + CHUNK_BYTES];
+async fn copy_to_pod(
+    mut local: impl AsyncRead + Unpin,
+    mut pod: impl Sink<Message, Error = Error> + Unpin,
+) -> io::Result<()> {
+    let mut buffer = vec![0; CHUNK_BYTES];
     loop {
-        let length = local.read(&mut message[1..]).await?;
+        let length = local.read(&mut buffer).await?;
         if length == 0 {
             return pod.close().await.map_err(into_io_error);
         }
-        pod.send(Message::binary(message[..=length].to_vec()))
-            .await
-            .map_err(into_io_error)?;
+        let message = [&[DATA_CHANNEL], &buffer[..length]].concat();
+        pod.send(Message::binary(message)).await.map_err(into_io_error)?;
     }
 }
 
-async fn receive(
+async fn copy_from_pod(
     mut pod: impl Stream<Item = Result<Message, Error>> + Unpin,
     mut local: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    // The first message on each channel only repeats the port.
     let mut opened_channels = Vec::new();
     while let Some(received) = pod.next().await {
         let message = match received {
@@ -140,17 +139,24 @@ async fn receive(
             Ok(_) => continue,
             Err(error) => return Err(into_io_error(error)),
         };
-        match message.split_first() {
-            Some((channel, _)) if !opened_channels.contains(channel) => opened_channels.push(*channel),
-            Some((&DATA_CHANNEL, bytes)) => local.write_all(bytes).await?,
-            Some((&ERROR_CHANNEL, text)) => return Err(io::Error::other(String::from_utf8_lossy(text).into_owned())),
+        let Some((&channel, payload)) = message.split_first() else {
+            continue;
+        };
+        // The first message on each channel only repeats the port.
+        if !opened_channels.contains(&channel) {
+            opened_channels.push(channel);
+            continue;
+        }
+        match channel {
+            DATA_CHANNEL => local.write_all(payload).await?,
+            ERROR_CHANNEL => return Err(io::Error::other(String::from_utf8_lossy(payload).into_owned())),
             _ => {}
         }
     }
     local.shutdown().await
 }
 
-/// Keeps the kind of an I/O error, by which the caller tells a dropped connection.
+/// Keeps the kind of an I/O error, by which the caller recognises a dropped connection.
 fn into_io_error(error: Error) -> io::Error {
     match error {
         Error::Io(error) => error,
