@@ -5,18 +5,23 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use rayprism_api::Kind;
 use rayprism_core::job::{LogSources, SubmitterLog};
+use tokio::time::timeout;
 
-use super::end::End;
-use super::places::Place;
+use super::end::LogEnd;
+use super::slots::LazySlot;
 use crate::kube::{Api, Unusable};
+use crate::ray::with_idle_timeout;
 
-/// For one submitter. The kubelet of a node that is lost never answers.
+/// How long one submitter's kubelet may be silent. The kubelet of a node that is lost never answers.
 const READ_DEADLINE: Duration = Duration::from_secs(5);
-/// Enough to tell a place in a log by.
+/// This many bytes are enough to recognise a place in a log.
 const OVERLAP_BYTES: usize = 512;
-const SEAM: &str = "\n[rayprism: a part may be missing here. What follows is the last that was read from Ray.]\n";
+/// This goes between two copies that do not overlap.
+const GAP_NOTICE: &str = "\n[rayprism: a part may be missing here. What follows is the last that was read from Ray.]\n";
+/// How a traceback of our submitter's own script begins.
 const TRACEBACK: &[u8] = b"Traceback (most recent call last):\n  File \"<string>\"";
 
+/// A log, or a part of it, from somewhere other than Ray.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct LogCopy {
     pub bytes: Vec<u8>,
@@ -27,53 +32,62 @@ pub(super) struct LogCopy {
 }
 
 impl LogCopy {
-    /// The longest copy that any submitter has. Returns the first failure if there is none, and one could not be read.
-    pub async fn of_submitters(
+    /// Returns the longest copy that any submitter has, cut to its last `max_bytes`. It may be empty.
+    ///
+    /// If it is empty and some submitter could not be read, returns the first such error instead.
+    pub async fn from_submitters(
         api: &dyn Api,
         namespace: &str,
         sources: &LogSources,
         max_bytes: usize,
-        place: &mut Place<'_>,
+        slot: &mut LazySlot<'_>,
     ) -> Result<Self, Unusable> {
         let mut best = Self::default();
         let mut best_length = 0;
-        let mut failure = None;
+        let mut first_error = None;
         for submitter in &sources.submitters {
-            match read_output(api, namespace, submitter, max_bytes, place).await {
-                Ok(output) => {
-                    let log = without_own_lines(&output.bytes, &sources.subject.job_id);
-                    let log = if submitter.has_raised {
-                        without_own_traceback(log)
-                    } else {
-                        log
-                    };
-                    // Long copies are all cut to one size, so what was cut off counts too.
-                    let length = log.len() + output.total_bytes - output.bytes.len();
-                    // A submitter prints nothing of a driver that never started, and still says that it has all.
-                    if length > best_length && !log.is_empty() {
-                        let has_end = submitter.is_whole;
-                        best = Self {
-                            bytes: log.to_vec(),
-                            is_whole: has_end && output.is_whole(),
-                            has_end,
-                        };
-                        best_length = length;
-                    }
-                }
+            let output = match read_output(api, namespace, submitter, max_bytes, slot).await {
+                Ok(output) => output,
                 Err(cause) => {
-                    failure.get_or_insert(format!("cannot read the log of Pod {}: {cause}", submitter.pod));
+                    first_error.get_or_insert(format!("cannot read the log of Pod {}: {cause}", submitter.pod));
+                    continue;
                 }
+            };
+            let copy = Self::from_output(&output, submitter, &sources.subject.job_id);
+            // Long copies are all cut to one size, so what was cut off counts too.
+            let length = copy.bytes.len() + output.dropped_bytes();
+            // A submitter prints nothing of a driver that never started, and still says that it has all of the log.
+            if length > best_length && !copy.bytes.is_empty() {
+                best = copy;
+                best_length = length;
             }
         }
-        match failure {
-            Some(failure) if best.bytes.is_empty() => Err(failure.into()),
+        match first_error {
+            Some(error) if best.bytes.is_empty() => Err(error.into()),
             _ => Ok(best),
         }
     }
 
-    /// Adds what `end` has that this lacks. Either may reach further, since each was last read at its own time.
+    /// Takes the driver's log out of what a submitter has printed.
+    fn from_output(output: &LogEnd, submitter: &SubmitterLog, job_id: &str) -> Self {
+        let mut log = without_own_lines(&output.bytes, job_id);
+        if submitter.has_raised {
+            log = without_own_traceback(log);
+        }
+        Self {
+            bytes: log.to_vec(),
+            is_whole: submitter.is_whole && output.is_whole(),
+            has_end: submitter.is_whole,
+        }
+    }
+
+    /// Appends what `end` has that this copy lacks. Either may reach further, since each was read at its own time.
     pub fn extend(&mut self, end: &[u8]) {
-        if self.has_end || end.is_empty() || after_overlap(&self.bytes, end).is_some() {
+        if self.has_end || end.is_empty() {
+            return;
+        }
+        let has_it_already = after_overlap(&self.bytes, end).is_some();
+        if has_it_already {
             return;
         }
         if self.bytes.is_empty() {
@@ -81,17 +95,21 @@ impl LogCopy {
         } else if let Some(newer) = after_overlap(end, &self.bytes) {
             self.bytes.extend_from_slice(newer);
         } else {
-            self.bytes.extend_from_slice(SEAM.as_bytes());
+            self.bytes.extend_from_slice(GAP_NOTICE.as_bytes());
             self.bytes.extend_from_slice(end);
         }
     }
 }
 
-/// What `log` has after the place where `earlier` ends, if it has that place. `earlier` is not empty.
+/// Returns what `log` has after the place where `earlier` ends, if it has that place. `earlier` must not be empty.
 fn after_overlap<'a>(log: &'a [u8], earlier: &[u8]) -> Option<&'a [u8]> {
     let overlap = &earlier[earlier.len().saturating_sub(OVERLAP_BYTES)..];
-    let start = log.windows(overlap.len()).rposition(|window| window == overlap)?;
+    let start = find_last(log, overlap)?;
     Some(&log[start + overlap.len()..])
+}
+
+fn find_last(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    haystack.windows(needle.len()).rposition(|window| window == needle)
 }
 
 async fn read_output(
@@ -99,46 +117,48 @@ async fn read_output(
     namespace: &str,
     submitter: &SubmitterLog,
     max_bytes: usize,
-    place: &mut Place<'_>,
-) -> Result<End, Unusable> {
+    slot: &mut LazySlot<'_>,
+) -> Result<LogEnd, Unusable> {
     let pod = Kind::POD.named(namespace, &submitter.pod);
-    let opened = tokio::time::timeout(READ_DEADLINE, api.stream_log(&pod, &submitter.container)).await;
-    let opened = opened.map_err(|_| format!("no answer within {} s", READ_DEADLINE.as_secs()))?;
-    let chunks = opened
-        .map_err(|error| error.message)?
-        .map_err(|error| Unusable(error.message));
-    End::of(
-        crate::ray::with_idle_timeout(chunks.boxed(), READ_DEADLINE),
-        max_bytes,
-        place,
-    )
-    .await
+    let stream = match timeout(READ_DEADLINE, api.stream_log(&pod, &submitter.container)).await {
+        Ok(Ok(stream)) => stream,
+        Ok(Err(error)) => return Err(Unusable(error.message)),
+        Err(_elapsed) => return Err(format!("no answer within {} s", READ_DEADLINE.as_secs()).into()),
+    };
+    let chunks = stream.map_err(|error| Unusable(error.message)).boxed();
+    LogEnd::read(with_idle_timeout(chunks, READ_DEADLINE), max_bytes, slot).await
 }
 
-/// Our submitter says what it waits for before the log, and how the job has ended after it.
+/// Strips what our submitter prints around the log: what it waits for before, and how the job has ended after.
 pub fn without_own_lines<'a>(printed: &'a [u8], job_id: &str) -> &'a [u8] {
-    let is_own = |line: &&[u8]| {
-        line.starts_with(b"Waiting for Ray at ")
-            || line.starts_with(b"Still waiting: ")
-            || line.ends_with(b" worker(s) to join\n")
-    };
-    let lines = printed.split_inclusive(|byte| *byte == b'\n');
-    let log = &printed[lines.take_while(is_own).map(<[u8]>::len).sum()..];
-    let last = log
-        .split_inclusive(|byte| *byte == b'\n')
-        .next_back()
-        .unwrap_or_default();
-    if last.starts_with(format!("Job {job_id} ended: ").as_bytes()) {
-        &log[..log.len() - last.len()]
+    let waiting_lines = split_lines(printed).take_while(|line| is_waiting_line(line));
+    let start: usize = waiting_lines.map(|line| line.len()).sum();
+    let log = &printed[start..];
+
+    let last_line = split_lines(log).next_back().unwrap_or_default();
+    if last_line.starts_with(format!("Job {job_id} ended: ").as_bytes()) {
+        &log[..log.len() - last_line.len()]
     } else {
         log
     }
 }
 
-/// The submitter's own exception, such as that Ray no longer knows the job, must not pass for the driver's.
+fn split_lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
+}
+
+fn is_waiting_line(line: &[u8]) -> bool {
+    line.starts_with(b"Waiting for Ray at ")
+        || line.starts_with(b"Still waiting: ")
+        || line.ends_with(b" worker(s) to join\n")
+}
+
+/// Strips the submitter's own exception, such as that Ray no longer knows the job. It must not pass for the driver's.
 fn without_own_traceback(printed: &[u8]) -> &[u8] {
-    let start = printed.windows(TRACEBACK.len()).rposition(|window| window == TRACEBACK);
-    &printed[..start.unwrap_or(printed.len())]
+    match find_last(printed, TRACEBACK) {
+        Some(start) => &printed[..start],
+        None => printed,
+    }
 }
 
 #[cfg(test)]
@@ -157,7 +177,11 @@ mod tests {
             (lines(0..2), lines(0..5), lines(0..5)),
             (lines(0..0), lines(500..800), lines(500..800)),
             (lines(0..100), lines(0..0), lines(0..100)),
-            (lines(0..100), lines(500..800), lines(0..100) + SEAM + &lines(500..800)),
+            (
+                lines(0..100),
+                lines(500..800),
+                lines(0..100) + GAP_NOTICE + &lines(500..800),
+            ),
         ] {
             let mut copy = LogCopy {
                 bytes: printed.into_bytes(),
@@ -170,8 +194,8 @@ mod tests {
 
     #[test]
     fn only_the_submitters_own_lines_are_left_out() {
-        let printed =
-            b"Waiting for Ray at http://x\nWaiting for 2 worker(s) to join\nWaiting for data\n\xff\nJob a ended: FAILED\n";
+        let printed = b"Waiting for Ray at http://x\nWaiting for 2 worker(s) to join\n\
+            Waiting for data\n\xff\nJob a ended: FAILED\n";
         assert_eq!(without_own_lines(printed, "a"), b"Waiting for data\n\xff\n");
         assert_eq!(
             without_own_lines(b"Job b ended: FAILED\n", "a"),

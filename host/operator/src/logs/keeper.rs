@@ -6,176 +6,189 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rayprism_core::job::{LONG_RUN, RunningLog};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::copy::LogCopy;
-use super::end::End;
-use super::packing::{MAX_BYTES, last_lines};
-use super::saving::{Destinations, Saving};
-use super::{LogId, Tail};
+use super::destinations::Destinations;
+use super::end::LogEnd;
+use super::id::LogId;
+use super::last_read::LastRead;
+use super::packing::{MAX_TAIL_BYTES, last_lines};
+use super::saving::Saving;
+use super::tail::Tail;
 use crate::kube::Unusable;
 use crate::ray::{Driver, DriverLog};
 
-/// Of each running job, in memory and in its checkpoint.
+/// How much of each running job's log is kept, in memory and in its checkpoint.
 const KEPT_BYTES: usize = 32 << 10;
-/// Between two readings, and before the first, so that a job that is shorter costs nothing.
+/// The pause between two readings. It comes before the first too, so that a job that is shorter costs nothing.
 const PAUSE: Duration = Duration::from_secs(10);
-/// The head spends no more than one part in so many of its time on sending its log.
-const TIME_SHARE: u32 = 20;
+/// A pause is at least this many times as long as the reading before it, so the head spends little time on sending.
+const PAUSE_PER_READ_TIME: u32 = 20;
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// The pause between two checkpoints doubles up to this.
-const LONGEST_CHECKPOINT_PAUSE: Duration = Duration::from_secs(600);
-/// Ray finds a log's end only by lines. Each reading says how many of them fill the next.
+const MAX_CHECKPOINT_PAUSE: Duration = Duration::from_secs(600);
+/// Ray finds a log's end only by lines. The first reading asks for this many, and each says how many the next needs.
 const FIRST_LINES: usize = 500;
-const MOST_LINES: usize = 8000;
-/// While a head is being deleted, its log is read this often, for as long as Kubernetes usually lets it live.
+const MAX_LINES: usize = 8000;
+/// While a head is being deleted, its log is read this often.
 const RESCUE_PAUSE: Duration = Duration::from_secs(1);
+/// Kubernetes usually lets a head that is being deleted live for this long.
 const RESCUE_TIME: Duration = Duration::from_secs(30);
 
-/// The end of the log as it was last read, which the keeper leaves for the task that saves the log.
-pub(super) type Kept = Mutex<Vec<u8>>;
-
+/// The task that keeps up with one attempt's log.
 pub(super) struct Keeper<'a> {
     destinations: &'a Destinations,
     id: &'a LogId,
     task: Arc<RunningLog>,
-    kept: &'a Kept,
-    /// Remembered until a reading fails, so that the usual reading is one request.
+    last_read: &'a LastRead,
+    /// The driver is remembered until a reading fails, so that the usual reading is one request.
     driver: Option<(DriverLog<'a>, Driver)>,
+    /// How many lines the next reading asks for.
     lines: usize,
 }
 
 impl<'a> Keeper<'a> {
-    pub fn new(destinations: &'a Destinations, id: &'a LogId, task: Arc<RunningLog>, kept: &'a Kept) -> Self {
+    pub fn new(destinations: &'a Destinations, id: &'a LogId, task: Arc<RunningLog>, last_read: &'a LastRead) -> Self {
         Self {
             destinations,
             id,
             task,
-            kept,
+            last_read,
             driver: None,
             lines: FIRST_LINES,
         }
     }
 
-    /// Runs until it is dropped. `updates` says when the head begins to go. Ray may then have only a moment left, in
-    /// which a task that already knows the driver and the token has the best chance.
+    /// Runs until it is dropped.
+    ///
+    /// `updates` says when the head begins to go. Ray may then have only a moment left, in which this task has the
+    /// best chance, since it knows the driver and the token already.
     pub async fn run(mut self, mut updates: watch::Receiver<Arc<RunningLog>>) {
-        self.rescue_if_going().await;
+        self.rescue_if_head_is_going().await;
         let mut checkpoint_pause = LONG_RUN.unsigned_abs();
         let mut checkpoint_at = Instant::now() + checkpoint_pause;
-        let mut has_news = false;
-        // Jobs that an operator finds as it starts must not all be read in the same instant.
+        let mut has_unsaved_lines = false;
+        // The jobs that an operator finds as it starts must not all be read in the same instant.
         let mut pause = PAUSE.mul_f64(1.0 + fastrand::f64() / 2.0);
         loop {
-            if let Ok(updated) = timeout(pause, updates.changed()).await {
-                if updated.is_err() {
-                    return;
+            match timeout(pause, updates.changed()).await {
+                Ok(Ok(())) => {
+                    self.task = updates.borrow_and_update().clone();
+                    self.rescue_if_head_is_going().await;
+                    continue;
                 }
-                self.task = updates.borrow_and_update().clone();
-                self.rescue_if_going().await;
-                continue;
+                Ok(Err(_handle_dropped)) => return,
+                Err(_elapsed) => {}
             }
+
+            // These futures are large and this loop mostly sleeps, hence the boxes.
             let started = Instant::now();
-            // A failure leaves what was kept. The job's poller reports a Ray that does not answer.
+            // A failure leaves what was read before. The job's poller reports a Ray that does not answer.
             if let Ok(end) = Box::pin(self.read_end(KEPT_BYTES)).await {
-                has_news |= self.keep(end);
-                pause = PAUSE.max(started.elapsed() * TIME_SHARE);
+                has_unsaved_lines |= self.last_read.update(end);
+                pause = PAUSE.max(started.elapsed() * PAUSE_PER_READ_TIME);
             }
-            if has_news && Instant::now() >= checkpoint_at {
-                has_news = !Box::pin(self.write_checkpoint()).await;
-                checkpoint_pause = LONGEST_CHECKPOINT_PAUSE.min(2 * checkpoint_pause);
+            if has_unsaved_lines && Instant::now() >= checkpoint_at {
+                let is_saved = Box::pin(self.write_checkpoint()).await;
+                has_unsaved_lines = !is_saved;
+                checkpoint_pause = MAX_CHECKPOINT_PAUSE.min(2 * checkpoint_pause);
                 checkpoint_at = Instant::now() + checkpoint_pause;
             }
         }
     }
 
-    async fn rescue_if_going(&mut self) {
-        let task = self.task.clone();
-        if task.sources.is_head_going {
-            let whole_log = Saving::rescue(self.destinations, self.id, &task.sources, self.kept);
-            Box::pin(async { tokio::join!(self.rescue_end(), whole_log) }).await;
+    /// If the head is being deleted, saves the log's end and the whole log side by side.
+    async fn rescue_if_head_is_going(&mut self) {
+        if !self.task.sources.is_head_going {
+            return;
         }
+        let task = self.task.clone();
+        let rescue_whole = Saving::rescue(self.destinations, self.id, &task.sources, self.last_read);
+        let rescue_end = async {
+            self.rescue_end_from_ray().await;
+            self.rescue_end_from_submitters().await;
+        };
+        Box::pin(async { tokio::join!(rescue_end, rescue_whole) }).await;
     }
 
-    /// Takes what the head still has, for as long as it has it. A sidecar goes with the head, so it is read too.
-    async fn rescue_end(&mut self) {
-        let Self { destinations, id, .. } = *self;
+    /// Reads what the head still has, for as long as it has it.
+    async fn rescue_end_from_ray(&mut self) {
         let started = Instant::now();
         let mut has_checkpoint = false;
-        self.lines = MOST_LINES;
+        self.lines = MAX_LINES;
         while started.elapsed() < RESCUE_TIME {
-            let Ok(end) = self.read_end(MAX_BYTES).await else { break };
-            if self.keep(end) && !has_checkpoint {
+            let Ok(end) = self.read_end(MAX_TAIL_BYTES).await else {
+                return;
+            };
+            let has_new_lines = self.last_read.update(end);
+            if has_new_lines && !has_checkpoint {
                 has_checkpoint = self.write_checkpoint().await;
             }
             sleep(RESCUE_PAUSE).await;
         }
-        let api = &*destinations.dashboards.api;
-        let mut place = destinations.tails.claim(&id.namespace);
-        if let Ok(mut copy) =
-            LogCopy::of_submitters(api, &id.namespace, &self.task.sources, MAX_BYTES, &mut place).await
-        {
-            copy.extend(&self.kept.lock());
-            if self.keep(last_lines(&copy.bytes, MAX_BYTES).to_vec()) {
-                self.write_checkpoint().await;
-            }
-        }
     }
 
-    /// Returns whether it is news.
-    fn keep(&self, end: Vec<u8>) -> bool {
-        let mut kept = self.kept.lock();
-        let is_news = !kept.ends_with(&end);
-        if is_news {
-            *kept = end;
-        }
-        is_news
-    }
-
-    async fn read_end(&mut self, max_bytes: usize) -> Result<Vec<u8>, Unusable> {
-        let Self { destinations, id, .. } = *self;
-        let read = async {
-            let (mut log, driver) = match self.driver.take() {
-                Some(known) => known,
-                None => {
-                    let mut log = destinations.driver_log(&self.task.sources).ok_or("there is no head")?;
-                    let driver = log
-                        .driver()
-                        .await?
-                        .filter(Driver::has_log)
-                        .ok_or("there is no driver")?;
-                    (log, driver)
-                }
-            };
-            let chunks = log.read(&driver, Some(self.lines)).await?;
-            let end = End::of(chunks, max_bytes, &mut destinations.tails.claim(&id.namespace)).await?;
-            self.driver = Some((log, driver));
-            Ok::<_, Unusable>(end)
+    /// Adds what the submitters have printed, since a submitter that is a sidecar goes with the head.
+    async fn rescue_end_from_submitters(&self) {
+        let api = self.destinations.api();
+        let namespace = &self.id.namespace;
+        let mut slot = self.destinations.tail_slots.lazy(namespace);
+        let printed = LogCopy::from_submitters(api, namespace, &self.task.sources, MAX_TAIL_BYTES, &mut slot).await;
+        let Ok(mut copy) = printed else {
+            return;
         };
-        match timeout(READ_DEADLINE, read).await {
-            Ok(end) => {
-                let end = end?;
-                self.lines = lines_that_fill(max_bytes, &end);
-                Ok(end.bytes)
-            }
-            Err(_) => {
-                // Its lines may be very long.
-                self.lines = self.lines.div_ceil(2);
-                Err("it took too long".into())
-            }
+        copy.extend(&self.last_read.get());
+        let end = last_lines(&copy.bytes, MAX_TAIL_BYTES).to_vec();
+        let has_new_lines = self.last_read.update(end);
+        if has_new_lines {
+            self.write_checkpoint().await;
         }
     }
 
-    /// Returns whether it was written. After a failure the end is still in memory.
+    /// Reads the log's last bytes from Ray, and learns how many lines to ask for next time.
+    async fn read_end(&mut self, max_bytes: usize) -> Result<Vec<u8>, Unusable> {
+        let Ok(outcome) = timeout(READ_DEADLINE, self.read_lines(max_bytes)).await else {
+            // The log's lines may be very long.
+            self.lines = self.lines.div_ceil(2);
+            return Err("it took too long".into());
+        };
+        let end = outcome?;
+        self.lines = lines_that_fill(max_bytes, &end);
+        Ok(end.bytes)
+    }
+
+    async fn read_lines(&mut self, max_bytes: usize) -> Result<LogEnd, Unusable> {
+        let (mut log, driver) = match self.driver.take() {
+            Some(known) => known,
+            None => self.find_driver().await?,
+        };
+        let chunks = log.read(&driver, Some(self.lines)).await?;
+        let mut slot = self.destinations.tail_slots.lazy(&self.id.namespace);
+        let end = LogEnd::read(chunks, max_bytes, &mut slot).await?;
+        self.driver = Some((log, driver));
+        Ok(end)
+    }
+
+    async fn find_driver(&self) -> Result<(DriverLog<'a>, Driver), Unusable> {
+        let Some(mut log) = self.destinations.driver_log(&self.task.sources) else {
+            return Err("there is no head".into());
+        };
+        match log.driver().await? {
+            Some(driver) if driver.has_log() => Ok((log, driver)),
+            _ => Err("there is no driver".into()),
+        }
+    }
+
+    /// Saves what was last read, if checkpoints are on. Returns whether it was saved. Either way it stays in memory.
     async fn write_checkpoint(&self) -> bool {
         if !self.task.has_checkpoints {
             return false;
         }
         let tail = Tail {
-            bytes: self.kept.lock().clone(),
+            bytes: self.last_read.get(),
             ..Tail::default()
         };
         let written = self.destinations.write_tail(self.id, tail).await;
@@ -187,8 +200,8 @@ impl<'a> Keeper<'a> {
     }
 }
 
-/// How many lines like those of `end` have that many bytes.
-fn lines_that_fill(max_bytes: usize, end: &End) -> usize {
-    let line_bytes = (end.total_bytes / end.total_lines).max(1);
-    (max_bytes / line_bytes + 1).min(MOST_LINES)
+/// Returns how many lines like those of `end` it takes to have that many bytes.
+fn lines_that_fill(max_bytes: usize, end: &LogEnd) -> usize {
+    let bytes_per_line = (end.total_bytes / end.total_lines).max(1);
+    (max_bytes / bytes_per_line + 1).min(MAX_LINES)
 }

@@ -1,45 +1,28 @@
 //! Logs that outlast their cluster: the end of each in a ConfigMap, and all of it in an object store.
+//!
+//! Each job has a [`Saver`]. While an attempt runs, its `keeper` reads the log's end now and then. Once the attempt
+//! has ended, `saving` reads the log from Ray, or else from a `copy`, and writes a [`Tail`] and the [`LogStore`]'s
+//! object. The [`Budget`] deletes old ConfigMaps.
 
 mod budget;
 mod copy;
+mod destinations;
 mod end;
+mod error;
+mod id;
 mod keeper;
+mod last_read;
 mod packing;
-mod places;
 mod saver;
 mod saving;
+mod slots;
 mod store;
 mod tail;
 
 pub(crate) use budget::Budget;
 pub use copy::without_own_lines;
-use rayprism_api::Meta;
+pub(crate) use destinations::Destinations;
+pub use id::LogId;
 pub(crate) use saver::Saver;
-pub(crate) use saving::Destinations;
 pub use store::{LogStore, StoredLog};
 pub use tail::Tail;
-
-/// One attempt of one RayJob.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LogId {
-    pub namespace: String,
-    pub job: String,
-    pub uid: String,
-    pub attempt: u32,
-}
-
-impl LogId {
-    pub fn new(
-        Meta {
-            namespace, name, uid, ..
-        }: &Meta,
-        attempt: u32,
-    ) -> Self {
-        Self {
-            namespace: namespace.clone(),
-            job: name.clone(),
-            uid: uid.clone(),
-            attempt,
-        }
-    }
-}

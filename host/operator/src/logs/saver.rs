@@ -1,4 +1,6 @@
-//! One job's tasks that keep up with its log and save it. The job's decisions keep the time, and end the tasks.
+//! One job's handle on the tasks that keep up with its log and save it.
+//!
+//! The tasks have no deadline of their own. The job's decisions keep the time, and end them.
 
 use std::sync::Arc;
 
@@ -8,38 +10,46 @@ use rayprism_core::job::{LogOutcome, LogRequest, LogTask, RunningLog};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use super::LogId;
-use super::keeper::{Keeper, Kept};
-use super::saving::{Destinations, Saving};
+use super::destinations::Destinations;
+use super::id::LogId;
+use super::keeper::Keeper;
+use super::last_read::LastRead;
+use super::saving::Saving;
 
-/// A job's handle on its tasks. Dropping it ends them.
+/// Dropping the handle ends its tasks. Every job has one and few have a task, hence the boxes.
 pub(crate) struct Saver {
     destinations: Arc<Destinations>,
     wake: Arc<Notify>,
-    /// An attempt's number, and the end of its log. It outlasts the task that read it.
-    kept: Option<(u32, Arc<Kept>)>,
-    keeping: Option<Box<Keeping>>,
-    saving: Option<Box<Running>>,
+    /// This outlasts the keeper that read it.
+    last_read: Option<ReadOfAttempt>,
+    keeper: Option<Box<RunningKeeper>>,
+    saving: Option<Box<RunningSave>>,
 }
 
-struct Keeping {
-    updates: watch::Sender<Arc<RunningLog>>,
-    _task: JoinSet<()>,
+struct ReadOfAttempt {
+    attempt: u32,
+    end: Arc<LastRead>,
 }
 
-struct Running {
+struct RunningKeeper {
+    task: watch::Sender<Arc<RunningLog>>,
+    _abort_on_drop: JoinSet<()>,
+}
+
+struct RunningSave {
     request: LogRequest,
     outcome: Arc<Mutex<Option<LogOutcome>>>,
-    _task: JoinSet<()>,
+    _abort_on_drop: JoinSet<()>,
 }
 
 impl Saver {
+    /// `wake` is notified when a save has ended.
     pub fn new(destinations: Arc<Destinations>, wake: Arc<Notify>) -> Self {
         Self {
             destinations,
             wake,
-            kept: None,
-            keeping: None,
+            last_read: None,
+            keeper: None,
             saving: None,
         }
     }
@@ -48,77 +58,107 @@ impl Saver {
         self.saving.is_some()
     }
 
+    /// Returns how the current save went, once it has ended.
     pub fn outcome(&self) -> Option<LogOutcome> {
         self.saving.as_ref()?.outcome.lock().clone()
     }
 
+    /// Says which running log to keep up with from here on. `None` ends the keeper.
     pub fn keep_up(&mut self, job: &Meta, task: Option<RunningLog>) {
         let Some(task) = task else {
-            self.keeping = None;
+            self.keeper = None;
             return;
         };
-        let task = Arc::new(task);
-        if let Some(keeping) = &self.keeping {
-            let old = keeping.updates.borrow().clone();
-            if reads_the_same(&old, &task) {
-                if old.sources.is_head_going != task.sources.is_head_going {
-                    keeping.updates.send_replace(task);
-                }
-                return;
-            }
+        match &self.keeper {
+            Some(keeper) if keeper.reads_same_log(&task) => keeper.update(task),
+            _ => self.start_keeper(job, task),
         }
-        let id = LogId::new(job, task.attempt);
-        let kept = self.kept_of(task.attempt);
-        let destinations = self.destinations.clone();
-        let (updates, receiver) = watch::channel(task.clone());
-        let keep = async move { Keeper::new(&destinations, &id, task, &kept).run(receiver).await };
-        self.keeping = Some(Box::new(Keeping {
-            updates,
-            _task: JoinSet::from_iter([keep]),
-        }));
     }
 
+    /// Says which log to save. A save for the same request goes on undisturbed, and `None` ends it.
     pub fn save(&mut self, job: &Meta, task: Option<LogTask>) {
         let Some(task) = task else {
             self.saving = None;
             return;
         };
-        let request = task.request;
-        if self.saving.as_ref().is_some_and(|running| running.request == request) {
-            return;
+        let is_under_way = self
+            .saving
+            .as_ref()
+            .is_some_and(|saving| saving.request == task.request);
+        if !is_under_way {
+            self.start_saving(job, task);
         }
-        let id = LogId::new(job, request.attempt);
-        let kept = self.kept_of(request.attempt);
-        let destinations = self.destinations.clone();
-        let wake = self.wake.clone();
-        let outcome = Arc::new(Mutex::new(None));
-        let shared = outcome.clone();
-        let save = async move {
-            let outcome = Saving::run(&destinations, &id, &task, &kept).await;
-            *shared.lock() = Some(outcome);
-            wake.notify_one();
-        };
-        self.saving = Some(Box::new(Running {
-            request,
-            outcome,
-            _task: JoinSet::from_iter([save]),
-        }));
     }
 
     /// Frees the end of a log that has been saved, or given up on.
     pub fn forget_log(&mut self) {
-        self.kept = None;
+        self.last_read = None;
     }
 
-    fn kept_of(&mut self, attempt: u32) -> Arc<Kept> {
-        self.kept.take_if(|(earlier, _)| *earlier != attempt);
-        self.kept.get_or_insert_with(|| (attempt, Arc::default())).1.clone()
+    fn start_keeper(&mut self, job: &Meta, task: RunningLog) {
+        let id = LogId::new(job, task.attempt);
+        let last_read = self.last_read_of(task.attempt);
+        let destinations = self.destinations.clone();
+        let task = Arc::new(task);
+        let (sender, updates) = watch::channel(task.clone());
+        let keep_up = async move {
+            Keeper::new(&destinations, &id, task, &last_read).run(updates).await;
+        };
+        self.keeper = Some(Box::new(RunningKeeper {
+            task: sender,
+            _abort_on_drop: JoinSet::from_iter([keep_up]),
+        }));
+    }
+
+    fn start_saving(&mut self, job: &Meta, task: LogTask) {
+        let request = task.request;
+        let id = LogId::new(job, request.attempt);
+        let last_read = self.last_read_of(request.attempt);
+        let destinations = self.destinations.clone();
+        let wake = self.wake.clone();
+        let outcome = Arc::new(Mutex::new(None));
+        let shared_outcome = outcome.clone();
+        let save = async move {
+            let outcome = Saving::run(&destinations, &id, &task, &last_read).await;
+            *shared_outcome.lock() = Some(outcome);
+            wake.notify_one();
+        };
+        self.saving = Some(Box::new(RunningSave {
+            request,
+            outcome,
+            _abort_on_drop: JoinSet::from_iter([save]),
+        }));
+    }
+
+    /// Returns what was last read of that attempt's log, and drops what was read of any other.
+    fn last_read_of(&mut self, attempt: u32) -> Arc<LastRead> {
+        if let Some(read) = &self.last_read
+            && read.attempt == attempt
+        {
+            return read.end.clone();
+        }
+        let end = Arc::new(LastRead::default());
+        self.last_read = Some(ReadOfAttempt {
+            attempt,
+            end: end.clone(),
+        });
+        end
     }
 }
 
-/// Workers come and go, and must not start the task's pauses afresh.
-fn reads_the_same(old: &RunningLog, new: &RunningLog) -> bool {
-    old.attempt == new.attempt
-        && old.sources.subject == new.sources.subject
-        && old.sources.dashboard == new.sources.dashboard
+impl RunningKeeper {
+    fn reads_same_log(&self, new: &RunningLog) -> bool {
+        let current = self.task.borrow();
+        current.attempt == new.attempt
+            && current.sources.subject == new.sources.subject
+            && current.sources.dashboard == new.sources.dashboard
+    }
+
+    /// Passes on only whether the head is going. Workers come and go, and must not start the keeper's pause afresh.
+    fn update(&self, new: RunningLog) {
+        let has_changed = self.task.borrow().sources.is_head_going != new.sources.is_head_going;
+        if has_changed {
+            self.task.send_replace(Arc::new(new));
+        }
+    }
 }

@@ -1,369 +1,366 @@
-//! Saving one log: from Ray, or else from whatever copy is left.
+//! Saving one log to its ConfigMap and to the store: from Ray, or else from whatever copy is left.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 use rayprism_core::job::{LogOutcome, LogSources, LogTask};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::copy::LogCopy;
+use super::destinations::Destinations;
 use super::end::read_tail;
-use super::keeper::Kept;
-use super::packing::{MAX_BYTES, last_lines};
-use super::places::{Place, Places};
-use super::{LogId, LogStore, Tail};
-use crate::kube::{Api, ApiError, Unusable};
-use crate::ray::{Chunks, Dashboards, Driver, DriverLog};
+use super::error::{SaveError, SourceError};
+use super::id::LogId;
+use super::last_read::LastRead;
+use super::packing::{MAX_TAIL_BYTES, last_lines};
+use super::slots::LazySlot;
+use super::store::{Extent, LogStore};
+use super::tail::Tail;
+use crate::kube::Unusable;
+use crate::ray::{Driver, DriverLog};
 
-/// After 1 s and 2 s. A store that is down should not cost every cluster all of the time allowed.
+/// A step is retried after 1 s and 2 s. A store that is down should not cost every cluster all of the time allowed.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(2);
-/// Ray kills a driver 3 s after it has asked it to stop.
+/// How long a driver that still runs gets to end. Ray kills a driver 3 s after it has asked it to stop.
 const STOP_WAIT: Duration = Duration::from_secs(4);
 const STOP_POLL: Duration = Duration::from_millis(250);
-/// The last of the time allowed is kept for saving a copy, should Ray be too slow.
+/// This last part of the time allowed is kept for saving a copy, should Ray be too slow.
 const COPY_TIME: Duration = Duration::from_secs(10);
-/// The time allowed for a head that is being deleted. Kubernetes usually gives it 30 s.
+/// The time allowed while the head is being deleted. Kubernetes usually gives a head 30 s.
 const RESCUE_TIME: Duration = Duration::from_secs(40);
 /// A kubelet keeps this much of a container's log.
 const SUBMITTER_BYTES: usize = 10 << 20;
-/// On its way to the API server, each tail is in memory several times.
-const SHARED_TAILS: usize = 15;
-/// Each has 10 MiB of memory. A log that fits in a ConfigMap waits for none of them.
-const SHARED_UPLOADS: usize = 2;
 
-/// What all jobs' savers share.
-pub(crate) struct Destinations {
-    pub(super) dashboards: Arc<Dashboards>,
-    pub(super) tails: Places,
-    store: Option<Arc<LogStore>>,
-    uploads: Places,
-}
-
-impl Destinations {
-    pub fn new(dashboards: Arc<Dashboards>, store: Option<Arc<LogStore>>) -> Self {
-        Self {
-            dashboards,
-            store,
-            tails: Places::new(SHARED_TAILS),
-            uploads: Places::new(SHARED_UPLOADS),
-        }
-    }
-
-    /// `None` if the head is gone.
-    pub(super) fn driver_log(&self, sources: &LogSources) -> Option<DriverLog<'_>> {
-        let log = DriverLog::new(&self.dashboards, sources.dashboard.clone()?, sources.subject.clone());
-        Some(log.with_pods(sources.pods.clone()))
-    }
-
-    /// It replaces a tail that lacks the log's end, and leaves one that has it.
-    pub(super) async fn write_tail(&self, id: &LogId, tail: Tail) -> Result<(), ApiError> {
-        let store = self.store.as_ref().map(|store| store.url().to_owned());
-        Tail { store, ..tail }.save(&*self.dashboards.api, id).await
-    }
-}
-
-#[derive(Clone)]
-enum Failure {
-    /// Ray does not have the log, and never will.
-    Lost(&'static str),
-    Ray(Unusable),
-    /// The ConfigMap or the store has failed, so a copy would fare no better.
-    Destination(Unusable),
-}
-
-impl Failure {
-    fn of_config_map(error: ApiError) -> Self {
-        Self::Destination(format!("cannot write its ConfigMap: {error}").into())
-    }
-
-    fn is_of_source(&self) -> bool {
-        !matches!(self, Self::Destination(_))
-    }
-
-    fn message(&self) -> String {
-        match self {
-            Self::Lost(cause) => (*cause).to_owned(),
-            Self::Ray(cause) => of_ray(cause.clone()).0,
-            Self::Destination(cause) => cause.0.clone(),
-        }
-    }
-}
-
-/// How much a destination has got, of what Ray would have given it.
-enum Copied {
-    All,
-    Part,
-}
-
-pub(super) fn of_ray(cause: Unusable) -> Unusable {
-    format!("cannot read it from Ray: {cause}").into()
-}
-
+/// One save of one log.
 pub(super) struct Saving<'a> {
     destinations: &'a Destinations,
     id: &'a LogId,
     sources: &'a LogSources,
-    kept: &'a Kept,
-    /// Until when the driver may take to end.
+    last_read: &'a LastRead,
+    /// The driver may take until this time to end.
     stop_deadline: Instant,
-    /// Until when Ray may take to answer.
+    /// Ray may take until this time to give the log.
     ray_deadline: Instant,
-    failures: Vec<String>,
-    shortfall: Option<String>,
+    /// The errors of the ConfigMap and of the store so far.
+    destination_errors: Vec<String>,
+}
+
+/// Why Ray did not give the log, and what took its place.
+struct Fallback {
+    cause: SourceError,
+    copied: Copied,
+}
+
+/// How much a copy gave a destination, of what Ray would have given it.
+enum Copied {
+    All,
+    Part,
+    /// There is no copy, but the store has a part from an earlier try.
+    PartEarlier,
+    /// There is no copy, for this reason.
+    Nothing(Unusable),
 }
 
 impl<'a> Saving<'a> {
+    /// Saves the log of an attempt that has ended.
+    pub async fn run(
+        destinations: &'a Destinations,
+        id: &'a LogId,
+        task: &'a LogTask,
+        last_read: &'a LastRead,
+    ) -> LogOutcome {
+        let time_left = task.deadline.duration_since(destinations.dashboards.clock.now());
+        let time_allowed = Duration::try_from(time_left).unwrap_or_default();
+        let mut saving = Self::new(destinations, id, &task.sources, last_read, time_allowed);
+
+        // The ConfigMap goes first, so that a store that hangs cannot use up its time.
+        let mut fallback = None;
+        if task.request.keeps_tail {
+            fallback = saving.save_to_config_map().await;
+        }
+        let fallback = saving.save_to_store(fallback).await;
+        saving.into_outcome(task, fallback)
+    }
+
+    /// Gives the store what there is of a running log whose head is being deleted.
+    ///
+    /// Nothing is reported here. The save at the attempt's end does that.
+    pub async fn rescue(
+        destinations: &'a Destinations,
+        id: &'a LogId,
+        sources: &'a LogSources,
+        last_read: &'a LastRead,
+    ) {
+        let mut saving = Self::new(destinations, id, sources, last_read, RESCUE_TIME);
+        saving.save_to_store(None).await;
+    }
+
     fn new(
         destinations: &'a Destinations,
         id: &'a LogId,
         sources: &'a LogSources,
-        kept: &'a Kept,
-        allowed: Duration,
+        last_read: &'a LastRead,
+        time_allowed: Duration,
     ) -> Self {
         let now = Instant::now();
         let stop_wait = if sources.is_head_going {
             Duration::ZERO
         } else {
-            STOP_WAIT.min(allowed / 2)
+            STOP_WAIT.min(time_allowed / 2)
         };
+        let copy_time = COPY_TIME.min(time_allowed / 4);
         Self {
             destinations,
             id,
             sources,
-            kept,
+            last_read,
             stop_deadline: now + stop_wait,
-            ray_deadline: now + allowed - COPY_TIME.min(allowed / 4),
-            failures: Vec::new(),
-            shortfall: None,
+            ray_deadline: now + time_allowed - copy_time,
+            destination_errors: Vec::new(),
         }
     }
 
-    pub async fn run(destinations: &'a Destinations, id: &'a LogId, task: &'a LogTask, kept: &'a Kept) -> LogOutcome {
-        let allowed = Duration::try_from(task.deadline.duration_since(destinations.dashboards.clock.now()));
-        let mut saving = Self::new(destinations, id, &task.sources, kept, allowed.unwrap_or_default());
-        saving.save(task.request.keeps_tail, task.has_started).await;
-        LogOutcome {
+    fn into_outcome(self, task: &LogTask, fallback: Option<Fallback>) -> LogOutcome {
+        let mut outcome = LogOutcome {
             request: task.request,
-            failures: saving.failures,
-            shortfall: saving.shortfall,
-        }
-    }
-
-    /// Gives the store what there is of a running log whose head is being deleted. The attempt's end reports on it.
-    pub async fn rescue(destinations: &'a Destinations, id: &'a LogId, sources: &'a LogSources, kept: &'a Kept) {
-        Self::new(destinations, id, sources, kept, RESCUE_TIME)
-            .save(false, true)
-            .await;
-    }
-
-    fn api(&self) -> &'a dyn Api {
-        &*self.destinations.dashboards.api
-    }
-
-    /// The ConfigMap goes first, so that a store that hangs cannot cost it.
-    async fn save(&mut self, keeps_tail: bool, has_started: bool) {
-        let mut unreadable = None;
-        if keeps_tail {
-            let saved = self.with_retries(|| self.save_tail()).await;
-            unreadable = self.note(saved);
-        }
-        let mut copied = None;
-        if unreadable.is_some() {
-            copied = Some(self.copy_to_config_map().await);
-        }
-        if let Some(store) = self.destinations.store.as_deref()
-            && store.size_of(self.id, true).await.is_none()
-        {
-            if unreadable.is_none() {
-                let saved = self.with_retries(|| self.save_whole(store)).await;
-                unreadable = self.note(saved);
-            }
-            let may_have_copy = !matches!(copied, Some(Err(_)));
-            if unreadable.is_some() && may_have_copy {
-                copied = self.copy_to_store(store).await;
-            }
-        }
-        let Some(cause) = unreadable else { return };
+            failures: self.destination_errors,
+            shortfall: None,
+        };
+        let Some(Fallback { cause, copied }) = fallback else {
+            return outcome;
+        };
         match copied {
-            Some(Ok(Copied::Part)) if self.failures.is_empty() => self.shortfall = Some(cause.message()),
-            Some(Err(lack)) if has_started => self.failures.push(format!("{}, and {lack}", cause.message())),
+            Copied::Part if outcome.failures.is_empty() => outcome.shortfall = Some(cause.to_string()),
+            // A job that Ray has never shown may never have had a log.
+            Copied::Nothing(reason) if task.has_started => outcome.failures.push(format!("{cause}, and {reason}")),
             _ => {}
         }
+        outcome
     }
 
-    /// Records a destination's failure, and returns any other.
-    fn note(&mut self, result: Result<(), Failure>) -> Option<Failure> {
-        let failure = result.err()?;
-        if failure.is_of_source() {
-            return Some(failure);
+    /// Saves the log's end. Returns a fallback if Ray did not give it.
+    async fn save_to_config_map(&mut self) -> Option<Fallback> {
+        let saved = self.with_retries(|| self.save_tail_from_ray()).await;
+        let Err(cause) = self.record_destination_error(saved) else {
+            return None;
+        };
+        let copied = self.save_tail_from_copy().await;
+        Some(Fallback { cause, copied })
+    }
+
+    /// Saves all of the log, if there is a store that lacks it. Returns the latest fallback, if any.
+    ///
+    /// `earlier` is the ConfigMap's fallback. If there is one, Ray is not asked again.
+    async fn save_to_store(&mut self, earlier: Option<Fallback>) -> Option<Fallback> {
+        let Some(store) = self.destinations.store.as_deref() else {
+            return earlier;
+        };
+        if store.size_of(self.id, Extent::Whole).await.is_some() {
+            return earlier;
         }
-        self.failures.push(failure.message());
-        None
+        let cause = match earlier {
+            Some(fallback) if matches!(fallback.copied, Copied::Nothing(_)) => return Some(fallback),
+            Some(fallback) => fallback.cause,
+            None => {
+                let saved = self.with_retries(|| self.upload_from_ray(store)).await;
+                let Err(cause) = self.record_destination_error(saved) else {
+                    return None;
+                };
+                cause
+            }
+        };
+        let copied = self.upload_from_copy(store).await;
+        Some(Fallback { cause, copied })
     }
 
-    async fn with_retries<Attempt>(&self, attempt: impl FnMut() -> Attempt) -> Result<(), Failure>
+    /// Records an error of a destination for the outcome, and passes on one of Ray, which a copy may make up for.
+    fn record_destination_error(&mut self, result: Result<(), SaveError>) -> Result<(), SourceError> {
+        match result {
+            Ok(()) => Ok(()),
+            Err(SaveError::Source(error)) => Err(error),
+            Err(SaveError::Destination(message)) => {
+                self.destination_errors.push(message);
+                Ok(())
+            }
+        }
+    }
+
+    async fn with_retries<Step>(&self, step: impl FnMut() -> Step) -> Result<(), SaveError>
     where
-        Attempt: Future<Output = Result<(), Failure>>,
+        Step: Future<Output = Result<(), SaveError>>,
     {
-        let may_pass = |failure: &Failure| match failure {
-            Failure::Lost(_) => false,
-            // A sidecar's copy would go with the head meanwhile.
-            Failure::Ray(_) => !self.sources.is_head_going && Instant::now() < self.ray_deadline,
-            Failure::Destination(_) => true,
+        step.retry(RETRIES).when(|error| self.is_worth_retrying(error)).await
+    }
+
+    fn is_worth_retrying(&self, error: &SaveError) -> bool {
+        match error {
+            SaveError::Source(SourceError::HeadGone | SourceError::JobUnknown) => false,
+            // While we waited for a head that is going, a sidecar's copy would go with it.
+            SaveError::Source(SourceError::Unreadable(_)) => {
+                !self.sources.is_head_going && Instant::now() < self.ray_deadline
+            }
+            SaveError::Destination(_) => true,
+        }
+    }
+
+    /// Fails `work` if it is not done by the time that Ray's share of the time is up.
+    async fn by_ray_deadline<T, E>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E>
+    where
+        E: From<SourceError>,
+    {
+        match timeout_at(self.ray_deadline, work).await {
+            Ok(result) => result,
+            Err(_elapsed) => Err(SourceError::Unreadable("it did not arrive in the time allowed".into()).into()),
+        }
+    }
+
+    /// Finds the driver, and gives it a moment to end. Returns `None` if it never started.
+    async fn await_driver(&self) -> Result<Option<(DriverLog<'a>, Driver)>, SourceError> {
+        let mut log = self
+            .destinations
+            .driver_log(self.sources)
+            .ok_or(SourceError::HeadGone)?;
+        let driver = loop {
+            let driver = log.driver().await?.ok_or(SourceError::JobUnknown)?;
+            if driver.has_ended || Instant::now() >= self.stop_deadline {
+                break driver;
+            }
+            sleep(STOP_POLL).await;
         };
-        attempt.retry(RETRIES).when(may_pass).await
+        if driver.has_log() {
+            Ok(Some((log, driver)))
+        } else {
+            Ok(None)
+        }
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let timed = timeout_at(self.ray_deadline, work).await;
-        timed.unwrap_or_else(|_| Err(Failure::Ray("it did not arrive in the time allowed".into())))
-    }
-
-    async fn save_tail(&self) -> Result<(), Failure> {
-        if Tail::find(self.api(), self.id)
+    async fn save_tail_from_ray(&self) -> Result<(), SaveError> {
+        let saved = Tail::find(self.destinations.api(), self.id)
             .await
-            .map_err(Failure::of_config_map)?
-            .is_some_and(|tail| tail.has_end)
-        {
+            .map_err(SaveError::of_config_map)?;
+        if saved.is_some_and(|tail| tail.has_end) {
             return Ok(());
         }
-        let mut place = self.destinations.tails.claim(&self.id.namespace);
-        let Some(tail) = self.in_time(self.tail_in_ray(&mut place)).await? else {
+        let mut slot = self.destinations.tail_slots.lazy(&self.id.namespace);
+        let Some(tail) = self.by_ray_deadline(self.read_tail_from_ray(&mut slot)).await? else {
             return Ok(());
         };
-        place.take().await;
+        slot.acquire().await;
         self.write_tail(tail).await
     }
 
-    /// `None` if the driver never started.
-    async fn tail_in_ray(&self, place: &mut Place<'_>) -> Result<Option<Tail>, Failure> {
-        let Some((mut log, driver)) = self.ended_driver().await? else {
+    /// Returns `None` if the driver never started.
+    async fn read_tail_from_ray(&self, slot: &mut LazySlot<'_>) -> Result<Option<Tail>, SourceError> {
+        let Some((mut log, driver)) = self.await_driver().await? else {
             return Ok(None);
         };
-        read_tail(&mut log, &driver, place)
-            .await
-            .map(Some)
-            .map_err(Failure::Ray)
+        let tail = read_tail(&mut log, &driver, slot).await?;
+        Ok(Some(tail))
     }
 
-    async fn write_tail(&self, tail: Tail) -> Result<(), Failure> {
-        self.destinations
-            .write_tail(self.id, tail)
-            .await
-            .map_err(Failure::of_config_map)
+    async fn write_tail(&self, tail: Tail) -> Result<(), SaveError> {
+        let written = self.destinations.write_tail(self.id, tail).await;
+        written.map_err(SaveError::of_config_map)
     }
 
-    /// Time is kept for giving the store the log's end, should the whole take too long.
-    async fn save_whole(&self, store: &LogStore) -> Result<(), Failure> {
-        let Some((mut log, driver)) = self.in_time(self.ended_driver()).await? else {
+    async fn upload_from_ray(&self, store: &LogStore) -> Result<(), SaveError> {
+        let Some((mut log, driver)) = self.by_ray_deadline(self.await_driver()).await? else {
             return Ok(());
         };
-        let small = async { read_if_small(log.read(&driver, None).await?).await };
-        if let Some(bytes) = self.in_time(async { small.await.map_err(Failure::Ray) }).await? {
-            return self.upload(store, driver.has_ended, bytes).await;
+        if let Some(bytes) = self.by_ray_deadline(read_if_small(&mut log, &driver)).await? {
+            return self.upload_bytes(store, extent_of(&driver), bytes).await;
         }
-        let large = async {
-            // Ray cuts a download after 300 s, however little of it has been read, so it is opened only now.
-            let mut place = self.destinations.uploads.claim(&self.id.namespace);
-            place.take().await;
-            let chunks = log.read(&driver, None).await.map_err(Failure::Ray)?;
-            let broken = Arc::new(Mutex::new(None));
-            let noted = broken.clone();
-            let chunks = chunks.inspect_err(move |cause| *noted.lock() = Some(cause.clone()));
-            let uploaded = store.upload(self.id, driver.has_ended, chunks.boxed()).await;
-            uploaded.map_err(|cause| broken.lock().take().map_or(Failure::Destination(cause), Failure::Ray))
-        };
-        let uploaded = self.in_time(large).await;
-        // Ray may still be able to give the end, which is then the best copy.
-        if uploaded.as_ref().is_err_and(Failure::is_of_source) {
-            let mut place = self.destinations.tails.claim(&self.id.namespace);
-            if let Ok(Ok(tail)) = tokio::time::timeout(COPY_TIME / 2, read_tail(&mut log, &driver, &mut place)).await {
-                *self.kept.lock() = tail.bytes;
-            }
+        let uploaded = self.by_ray_deadline(self.upload_large(store, &mut log, &driver)).await;
+        if let Err(SaveError::Source(_)) = uploaded {
+            self.refresh_last_read(&mut log, &driver).await;
         }
         uploaded
     }
 
-    async fn upload(&self, store: &LogStore, is_whole: bool, bytes: Bytes) -> Result<(), Failure> {
-        store
-            .upload(self.id, is_whole, stream::iter([Ok(bytes)]).boxed())
-            .await
-            .map_err(Failure::Destination)
+    /// Streams a log from Ray to the store.
+    async fn upload_large(&self, store: &LogStore, log: &mut DriverLog<'_>, driver: &Driver) -> Result<(), SaveError> {
+        // Ray cuts a download after 300 s, however little of it has been read, so the wait for a slot comes first.
+        let mut slot = self.destinations.upload_slots.lazy(&self.id.namespace);
+        slot.acquire().await;
+        let chunks = log.read(driver, None).await.map_err(SourceError::Unreadable)?;
+        store.upload(self.id, extent_of(driver), chunks).await
     }
 
-    /// Gives the driver a moment to end. `None` if it never started.
-    async fn ended_driver(&self) -> Result<Option<(DriverLog<'a>, Driver)>, Failure> {
-        let mut log = self
-            .destinations
-            .driver_log(self.sources)
-            .ok_or(Failure::Lost("its head is gone"))?;
-        loop {
-            let driver = log.driver().await.map_err(Failure::Ray)?;
-            let driver = driver.ok_or(Failure::Lost("Ray no longer knows the job"))?;
-            if driver.has_ended || Instant::now() >= self.stop_deadline {
-                return Ok(driver.has_log().then_some((log, driver)));
-            }
-            sleep(STOP_POLL).await;
+    /// A Ray that has failed to give all of a log may still give its end, which is then the best copy.
+    async fn refresh_last_read(&self, log: &mut DriverLog<'_>, driver: &Driver) {
+        let mut slot = self.destinations.tail_slots.lazy(&self.id.namespace);
+        if let Ok(Ok(tail)) = timeout(COPY_TIME / 2, read_tail(log, driver, &mut slot)).await {
+            self.last_read.set(tail.bytes);
         }
     }
 
-    /// The error says why there is no copy.
-    async fn copy_to_config_map(&mut self) -> Result<Copied, Unusable> {
-        let destinations = self.destinations;
-        let mut place = destinations.tails.claim(&self.id.namespace);
-        let copy = self.find_copy(MAX_BYTES, &mut place).await?;
-        let bytes = last_lines(&copy.bytes, MAX_BYTES);
-        let has_start = copy.is_whole && bytes.len() == copy.bytes.len();
-        let tail = Tail {
-            bytes: bytes.to_vec(),
-            has_start,
-            has_end: copy.has_end,
-            ..Tail::default()
-        };
-        let written = self.with_retries(|| self.write_tail(tail.clone())).await;
-        self.note(written);
-        // A sidecar may be gone by the time that it is read again for the store.
-        *self.kept.lock() = tail.bytes;
-        Ok(if copy.has_end { Copied::All } else { Copied::Part })
+    async fn upload_bytes(&self, store: &LogStore, extent: Extent, bytes: Bytes) -> Result<(), SaveError> {
+        let chunks = stream::iter([Ok(bytes)]).boxed();
+        store.upload(self.id, extent, chunks).await
     }
 
-    /// Returns `None` if there is no copy, but the store has a part from an earlier try.
-    async fn copy_to_store(&mut self, store: &LogStore) -> Option<Result<Copied, Unusable>> {
-        let destinations = self.destinations;
-        let mut place = destinations.uploads.claim(&self.id.namespace);
-        let found = self.find_copy(SUBMITTER_BYTES, &mut place).await;
-        let stored_bytes = store.size_of(self.id, false).await;
-        let LogCopy { bytes, is_whole, .. } = match found {
+    async fn save_tail_from_copy(&mut self) -> Copied {
+        let mut slot = self.destinations.tail_slots.lazy(&self.id.namespace);
+        let copy = match self.find_copy(MAX_TAIL_BYTES, &mut slot).await {
             Ok(copy) => copy,
-            Err(_) if stored_bytes.is_some() => return None,
-            Err(lack) => return Some(Err(lack)),
+            Err(reason) => return Copied::Nothing(reason),
         };
-        let bytes = Bytes::from(bytes);
-        // What was rescued from a head that was being deleted may be far more than its end.
-        let is_better = is_whole || stored_bytes.is_none_or(|stored| stored < bytes.len() as u64);
-        if is_better {
-            let uploaded = self.with_retries(|| self.upload(store, is_whole, bytes.clone())).await;
-            self.note(uploaded);
+        let end = last_lines(&copy.bytes, MAX_TAIL_BYTES);
+        let tail = Tail {
+            bytes: end.to_vec(),
+            has_start: copy.is_whole && end.len() == copy.bytes.len(),
+            has_end: copy.has_end,
+            store: None,
+        };
+        if let Err(error) = self.with_retries(|| self.write_tail(tail.clone())).await {
+            self.destination_errors.push(error.to_string());
         }
-        Some(Ok(if is_whole { Copied::All } else { Copied::Part }))
+        // A sidecar may be gone by the time that it is read again for the store.
+        self.last_read.set(tail.bytes);
+        if copy.has_end { Copied::All } else { Copied::Part }
     }
 
-    /// The error says why there is none.
-    async fn find_copy(&self, max_bytes: usize, place: &mut Place<'_>) -> Result<LogCopy, Unusable> {
-        let printed = LogCopy::of_submitters(self.api(), &self.id.namespace, self.sources, max_bytes, place).await;
-        let mut lack = printed
-            .as_ref()
-            .err()
-            .cloned()
-            .unwrap_or_else(|| "there is no copy of it".into());
-        let mut copy = printed.unwrap_or_default();
-        let end = self.kept.lock().clone();
-        let find = || Tail::find(self.api(), self.id);
-        match find.retry(RETRIES).when(|error| !error.is_refusal()).await {
+    async fn upload_from_copy(&mut self, store: &LogStore) -> Copied {
+        let mut slot = self.destinations.upload_slots.lazy(&self.id.namespace);
+        let found = self.find_copy(SUBMITTER_BYTES, &mut slot).await;
+        let stored_size = store.size_of(self.id, Extent::Partial).await;
+        let copy = match found {
+            Ok(copy) => copy,
+            Err(_) if stored_size.is_some() => return Copied::PartEarlier,
+            Err(reason) => return Copied::Nothing(reason),
+        };
+        // What was rescued from a head that was being deleted may be far more than this copy.
+        let is_better = copy.is_whole || stored_size.is_none_or(|size| size < copy.bytes.len() as u64);
+        if is_better {
+            let extent = if copy.is_whole { Extent::Whole } else { Extent::Partial };
+            let bytes = Bytes::from(copy.bytes);
+            if let Err(error) = self
+                .with_retries(|| self.upload_bytes(store, extent, bytes.clone()))
+                .await
+            {
+                self.destination_errors.push(error.to_string());
+            }
+        }
+        if copy.is_whole { Copied::All } else { Copied::Part }
+    }
+
+    /// Joins what the submitters printed, what the ConfigMap has, and what was last read from Ray.
+    ///
+    /// If all of them are empty, the error says why.
+    async fn find_copy(&self, max_bytes: usize, slot: &mut LazySlot<'_>) -> Result<LogCopy, Unusable> {
+        let api = self.destinations.api();
+        let mut reason_if_empty = Unusable::from("there is no copy of it");
+        let mut copy = LogCopy::default();
+        match LogCopy::from_submitters(api, &self.id.namespace, self.sources, max_bytes, slot).await {
+            Ok(printed) => copy = printed,
+            Err(error) => reason_if_empty = error,
+        }
+
+        let last_read = self.last_read.get();
+        let find_tail = || Tail::find(api, self.id);
+        match find_tail.retry(RETRIES).when(|error| !error.is_refusal()).await {
             Ok(Some(tail)) if tail.has_start && tail.has_end => {
                 copy = LogCopy {
                     bytes: tail.bytes,
@@ -372,24 +369,39 @@ impl<'a> Saving<'a> {
                 };
             }
             // A checkpoint is older than what this operator has read, unless an earlier operator left it.
-            Ok(Some(tail)) if tail.has_end || end.is_empty() => {
+            Ok(Some(tail)) if tail.has_end || last_read.is_empty() => {
                 copy.extend(&tail.bytes);
                 copy.has_end |= tail.has_end;
             }
             Ok(_) => {}
-            Err(error) => lack = format!("cannot read its ConfigMap: {error}").into(),
+            Err(error) => reason_if_empty = format!("cannot read its ConfigMap: {error}").into(),
         }
-        copy.extend(&end);
-        if copy.bytes.is_empty() { Err(lack) } else { Ok(copy) }
+
+        copy.extend(&last_read);
+        if copy.bytes.is_empty() {
+            Err(reason_if_empty)
+        } else {
+            Ok(copy)
+        }
     }
 }
 
-/// `None` if it has more than a ConfigMap takes.
-async fn read_if_small(mut chunks: Chunks) -> Result<Option<Bytes>, Unusable> {
+/// The log of a driver that still runs may yet grow.
+fn extent_of(driver: &Driver) -> Extent {
+    if driver.has_ended {
+        Extent::Whole
+    } else {
+        Extent::Partial
+    }
+}
+
+/// Reads all of a log into memory. Returns `None` if it is larger than a ConfigMap takes.
+async fn read_if_small(log: &mut DriverLog<'_>, driver: &Driver) -> Result<Option<Bytes>, SourceError> {
+    let mut chunks = log.read(driver, None).await?;
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         bytes.extend_from_slice(&chunk);
-        if bytes.len() > MAX_BYTES {
+        if bytes.len() > MAX_TAIL_BYTES {
             return Ok(None);
         }
     }

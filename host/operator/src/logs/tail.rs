@@ -1,96 +1,82 @@
-//! The end of a log, and the ConfigMap that keeps it. That is stored data.
+//! The end of a log, and the ConfigMap that keeps it. The ConfigMap's name, labels and annotations are stored data.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use rayprism_api::{Kind, Meta, ObjectRef};
+use rayprism_api::{Kind, Meta, Object, ObjectRef};
 use serde_json::{Value, json};
 
-use super::LogId;
+use super::id::LogId;
 use super::packing::{self, GZIP_KEY, PLAIN_KEY};
 use crate::kube::{Api, Patch, Result};
 
-/// A job that is retried for ever must not fill etcd.
+/// Only this many of a job's attempts keep their ConfigMap. A job that is retried for ever must not fill etcd.
 const KEPT_ATTEMPTS: u32 = 10;
 
-/// The label that has the job's name. The ConfigMap has none of those by which the operator watches, and so caches.
-const JOB: &str = "rayprism.dev/log-of";
-/// The label that has the bytes of its data, and so puts it under the budget. The logs of earlier releases lack it.
-pub(super) const SIZE: &str = "rayprism.dev/log-size";
-/// Whether the plain text begins where the log does.
+/// This label has the job's name. The ConfigMap has none of the labels by which the operator watches, and so caches.
+const JOB_LABEL: &str = "rayprism.dev/log-of";
+/// This label has the size of the data, and puts the ConfigMap under the budget. The logs of earlier releases lack it.
+pub(super) const SIZE_LABEL: &str = "rayprism.dev/log-size";
+/// This annotation says whether the plain text begins where the log does.
 const HAS_START: &str = "rayprism.dev/has-start";
-/// The same for the compressed text.
+/// This annotation says whether the compressed text begins where the log does.
 const GZIP_HAS_START: &str = "rayprism.dev/gzip-has-start";
 const HAS_END: &str = "rayprism.dev/has-end";
-const STORE: &str = "rayprism.dev/log-store";
+const STORE_URL: &str = "rayprism.dev/log-store";
 
+/// As much of a log's end as a ConfigMap takes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tail {
     pub bytes: Vec<u8>,
+    /// Whether `bytes` begins where the log does.
     pub has_start: bool,
-    /// False if the driver still ran, or its head was lost.
+    /// Whether `bytes` ends where the log does. It does not if the driver still ran, or its head was lost.
     pub has_end: bool,
     /// The URL of the operator's store, if it had one.
     pub store: Option<String>,
 }
 
-impl LogId {
-    /// The UID keeps it apart from that of an earlier job of the same name, which may not have gone yet.
-    fn config_map(&self) -> ObjectRef {
-        let Self {
-            namespace,
-            job,
-            uid,
-            attempt,
-        } = self;
-        let uid_end = &uid[uid.floor_char_boundary(uid.len().saturating_sub(5))..];
-        Kind::CONFIG_MAP.named(namespace, &format!("{job}-log-{attempt}-{uid_end}"))
-    }
-}
-
 impl Tail {
     pub async fn find(api: &dyn Api, id: &LogId) -> Result<Option<Self>> {
-        Ok(find_own(api, id).await?.and_then(Self::from_config_map))
+        let config_map = find_config_map(api, id).await?;
+        Ok(config_map.and_then(Self::from_config_map))
     }
 
-    fn from_config_map(
-        ConfigMap {
-            metadata, binary_data, ..
-        }: ConfigMap,
-    ) -> Option<Self> {
-        let mut data = binary_data?;
-        let annotations = metadata.annotations.unwrap_or_default();
-        let is_set = |key| annotations.get(key).is_some_and(|value| value == "true");
-        let (bytes, has_start) = match packing::unpack(&data) {
-            Some(bytes) => (bytes, is_set(GZIP_HAS_START)),
-            None => (data.remove(PLAIN_KEY)?.0, is_set(HAS_START)),
-        };
-        Some(Self {
-            bytes,
-            has_start,
-            has_end: is_set(HAS_END),
-            store: annotations.get(STORE).cloned(),
-        })
-    }
-
-    /// A tail that lacks the log's end is replaced by the next one that is saved. One that has it is final.
+    /// Saves the tail. It replaces an earlier one that lacks the log's end, and leaves one that has it.
     pub(super) async fn save(self, api: &dyn Api, id: &LogId) -> Result<()> {
         let config_map = self.to_config_map(id);
-        match api.create(&id.config_map(), &config_map).await {
+        match api.create(&config_map_of(id), &config_map).await {
             Ok(_) => {
-                // If this fails, the old one still goes with the job.
+                // If this fails, the old ConfigMap still goes with its job.
                 _ = delete_oldest(api, id).await;
                 Ok(())
             }
-            // A quota that is full refuses a name before it is found to be taken.
-            Err(error) if matches!(error.code, 403 | 409) => {
-                let earlier = find_own(api, id).await?.ok_or(error)?;
-                replace(api, id, &earlier, config_map).await
-            }
+            // A quota that is full forbids the ConfigMap before its name is found to be taken.
+            Err(error) if matches!(error.code, 403 | 409) => match find_config_map(api, id).await? {
+                Some(earlier) => replace(api, id, &earlier, config_map).await,
+                None => Err(error),
+            },
             Err(error) => Err(error),
         }
     }
 
+    fn from_config_map(config_map: ConfigMap) -> Option<Self> {
+        let mut data = config_map.binary_data?;
+        let annotations = config_map.metadata.annotations.unwrap_or_default();
+        let is_true = |key| annotations.get(key).is_some_and(|value| value == "true");
+        let tail = |bytes, has_start_key| Self {
+            bytes,
+            has_start: is_true(has_start_key),
+            has_end: is_true(HAS_END),
+            store: annotations.get(STORE_URL).cloned(),
+        };
+        if let Some(unpacked) = packing::unpack(&data) {
+            return Some(tail(unpacked, GZIP_HAS_START));
+        }
+        let plain = data.remove(PLAIN_KEY)?;
+        Some(tail(plain.0, HAS_START))
+    }
+
     fn to_config_map(&self, id: &LogId) -> Value {
-        let target = id.config_map();
+        let target = config_map_of(id);
         let job = Meta {
             name: id.job.clone(),
             uid: id.uid.clone(),
@@ -98,6 +84,7 @@ impl Tail {
         };
         let data = packing::pack(&self.bytes);
         let size: usize = data.values().map(|bytes| bytes.0.len()).sum();
+        // Beside a compressed text, the plain one has only the last lines.
         let is_compressed = data.contains_key(GZIP_KEY);
         let mut annotations = json!({
             HAS_START: (self.has_start && !is_compressed).to_string(),
@@ -105,7 +92,7 @@ impl Tail {
             HAS_END: self.has_end.to_string(),
         });
         if let Some(url) = &self.store {
-            annotations[STORE] = json!(url);
+            annotations[STORE_URL] = json!(url);
         }
         json!({
             "apiVersion": Kind::CONFIG_MAP.api_version,
@@ -113,7 +100,7 @@ impl Tail {
             "metadata": {
                 "name": target.name,
                 "namespace": target.namespace,
-                "labels": {JOB: id.job, SIZE: size.to_string()},
+                "labels": {JOB_LABEL: id.job, SIZE_LABEL: size.to_string()},
                 "annotations": annotations,
                 "ownerReferences": [job.as_controller(&Kind::RAY_JOB)],
             },
@@ -123,47 +110,62 @@ impl Tail {
     }
 }
 
-/// `None` also if the name is someone else's.
-async fn find_own(api: &dyn Api, id: &LogId) -> Result<Option<ConfigMap>> {
-    let found = api
-        .find(&id.config_map())
-        .await?
-        .and_then(|json| json.parse::<ConfigMap>("").ok());
-    Ok(found.filter(|found| {
-        found
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .any(|owner| owner.uid == id.uid)
-    }))
+/// Names a log's ConfigMap. The end of the UID sets it apart from that of an earlier job of the same name, which may
+/// not have gone yet.
+fn config_map_of(id: &LogId) -> ObjectRef {
+    let suffix_start = id.uid.floor_char_boundary(id.uid.len().saturating_sub(5));
+    let name = format!("{}-log-{}-{}", id.job, id.attempt, &id.uid[suffix_start..]);
+    Kind::CONFIG_MAP.named(&id.namespace, &name)
 }
 
-async fn replace(api: &dyn Api, id: &LogId, earlier: &ConfigMap, mut patch: Value) -> Result<()> {
+/// Returns the log's ConfigMap. One of that name that the job does not own counts as none.
+async fn find_config_map(api: &dyn Api, id: &LogId) -> Result<Option<ConfigMap>> {
+    let Some(json) = api.find(&config_map_of(id)).await? else {
+        return Ok(None);
+    };
+    let Ok(config_map) = json.parse::<ConfigMap>("") else {
+        return Ok(None);
+    };
+    let owners = config_map.metadata.owner_references.as_deref().unwrap_or_default();
+    if owners.iter().any(|owner| owner.uid == id.uid) {
+        Ok(Some(config_map))
+    } else {
+        Ok(None)
+    }
+}
+
+/// Gives the `earlier` ConfigMap the contents of a new one, unless it has the log's end and is therefore final.
+async fn replace(api: &dyn Api, id: &LogId, earlier: &ConfigMap, mut new: Value) -> Result<()> {
     if earlier.immutable == Some(true) {
         return Ok(());
     }
-    patch["metadata"]["resourceVersion"] = json!(earlier.metadata.resource_version);
+    new["metadata"]["resourceVersion"] = json!(earlier.metadata.resource_version);
     // A merge patch removes only the keys that it sets to null.
-    if patch["binaryData"].get(GZIP_KEY).is_none() {
-        patch["binaryData"][GZIP_KEY] = Value::Null;
+    if new["binaryData"].get(GZIP_KEY).is_none() {
+        new["binaryData"][GZIP_KEY] = Value::Null;
     }
-    api.patch(&id.config_map(), Patch::Merge, &patch).await.map(drop)
+    api.patch(&config_map_of(id), Patch::Merge, &new).await?;
+    Ok(())
 }
 
-async fn delete_oldest(api: &dyn Api, newest: &LogId) -> Option<()> {
-    let attempt = newest
-        .attempt
-        .checked_sub(KEPT_ATTEMPTS)
-        .filter(|attempt| *attempt > 0)?;
-    let target = LogId {
-        attempt,
-        ..newest.clone()
+/// Deletes the ConfigMap of the attempt that `newest` has pushed out of the last [`KEPT_ATTEMPTS`].
+async fn delete_oldest(api: &dyn Api, newest: &LogId) -> Result<()> {
+    if newest.attempt <= KEPT_ATTEMPTS {
+        return Ok(());
     }
-    .config_map();
-    let found: Meta = serde_json::from_value(api.get(&target).await.ok()?.value()["metadata"].take()).ok()?;
-    found.controller().filter(|owner| owner.uid == newest.uid)?;
-    api.delete(&target, &found.uid, false).await.ok()
+    let oldest = LogId {
+        attempt: newest.attempt - KEPT_ATTEMPTS,
+        ..newest.clone()
+    };
+    let target = config_map_of(&oldest);
+    let json = api.get(&target).await?;
+    let Ok(Object { metadata, .. }) = Object::parse(Kind::CONFIG_MAP, json.text()) else {
+        return Ok(());
+    };
+    if metadata.controller().is_some_and(|owner| owner.uid == newest.uid) {
+        api.delete(&target, &metadata.uid, false).await?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -192,7 +194,7 @@ mod tests {
             let mut config_map = tail.to_config_map(&id);
             assert!(read_back(config_map.clone()) == tail);
 
-            // This is all that an earlier release reads, and it must not take the last lines for the whole log.
+            // A reader of the plain text alone must not take the last lines for the whole log.
             config_map["binaryData"].as_object_mut().unwrap().remove(GZIP_KEY);
             let plain = read_back(config_map);
             assert_eq!(plain.has_start, has_start && plain.bytes == tail.bytes);
@@ -205,13 +207,12 @@ mod tests {
         let annotations = json!({"rayprism.dev/has-start": "true", "rayprism.dev/has-end": "true"});
         let data = json!({"driver.log": k8s_openapi::ByteString(bytes.clone())});
         let tail = read_back(json!({"metadata": {"annotations": annotations}, "binaryData": data}));
-        assert!(
-            tail == Tail {
-                bytes,
-                has_start: true,
-                has_end: true,
-                store: None
-            }
-        );
+        let expected = Tail {
+            bytes,
+            has_start: true,
+            has_end: true,
+            store: None,
+        };
+        assert!(tail == expected);
     }
 }

@@ -13,12 +13,61 @@ pub(super) struct Limits {
     pub counts: BTreeMap<String, u64>,
 }
 
+impl Limits {
+    pub fn are_met_by<'a>(&self, logs: impl Iterator<Item = &'a SavedLog>) -> bool {
+        let usages = usage_by_namespace(logs);
+        let total_bytes: u64 = usages.values().map(|usage| usage.bytes).sum();
+        let is_any_namespace_over = usages
+            .iter()
+            .any(|(namespace, usage)| self.exceeded_by(namespace, usage).is_some());
+        total_bytes <= self.total_bytes && !is_any_namespace_over
+    }
+
+    /// Returns the first of a namespace's own limits that its usage exceeds.
+    fn exceeded_by(&self, namespace: &str, usage: &Usage) -> Option<Limit> {
+        if self.counts.get(namespace).is_some_and(|allowed| usage.count > *allowed) {
+            Some(Limit::Quota)
+        } else if usage.bytes > self.namespace_bytes {
+            Some(Limit::Namespace)
+        } else {
+            None
+        }
+    }
+}
+
+/// Returns how many logs a namespace may have under its quota on ConfigMaps.
+///
+/// Logs get half of the places that the other ConfigMaps leave, so as many places stay free as the logs take.
+pub(super) fn allowed_count(quota: u64, other_config_maps: u64) -> u64 {
+    quota.saturating_sub(other_config_maps) / 2
+}
+
 /// The limit for whose sake a log goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Limit {
     Quota,
     Namespace,
     Total,
+}
+
+impl Limit {
+    /// Returns the limit's name in metrics.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Quota => "quota",
+            Self::Namespace => "namespace",
+            Self::Total => "total",
+        }
+    }
+
+    /// Returns the words with which an event explains a deletion.
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Quota => "to leave room under the namespace's quota on ConfigMaps",
+            Self::Namespace => "to keep the namespace's logs within --namespace-log-budget",
+            Self::Total => "to keep all logs within --log-budget",
+        }
+    }
 }
 
 /// What has become of a log's job. The logs of an earlier variant go first.
@@ -30,9 +79,11 @@ pub(super) enum Outcome {
     Running,
 }
 
+/// A log, with what decides its place in the order of deletion.
 pub(super) struct Candidate {
     pub log: SavedLog,
     pub outcome: Outcome,
+    /// When its last line was written, as nearly as we know.
     pub written: Timestamp,
 }
 
@@ -42,49 +93,7 @@ struct Usage {
     bytes: u64,
 }
 
-/// Logs get half of the places that other ConfigMaps leave under a quota, so as many stay free as they take.
-pub(super) fn allowed_count(hard: u64, others: u64) -> u64 {
-    hard.saturating_sub(others) / 2
-}
-
-impl Limit {
-    /// Its name in metrics.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Quota => "quota",
-            Self::Namespace => "namespace",
-            Self::Total => "total",
-        }
-    }
-
-    pub fn purpose(self) -> &'static str {
-        match self {
-            Self::Quota => "to leave room under the namespace's quota on ConfigMaps",
-            Self::Namespace => "to keep the namespace's logs within --namespace-log-budget",
-            Self::Total => "to keep all logs within --log-budget",
-        }
-    }
-}
-
-impl Limits {
-    pub fn are_met_by<'a>(&self, logs: impl Iterator<Item = &'a SavedLog>) -> bool {
-        let usages = usages(logs);
-        let total: u64 = usages.values().map(|usage| usage.bytes).sum();
-        total <= self.total_bytes
-            && usages
-                .iter()
-                .all(|(namespace, usage)| self.exceeded(namespace, usage).is_none())
-    }
-
-    fn exceeded(&self, namespace: &str, usage: &Usage) -> Option<Limit> {
-        if self.counts.get(namespace).is_some_and(|allowed| usage.count > *allowed) {
-            return Some(Limit::Quota);
-        }
-        (usage.bytes > self.namespace_bytes).then_some(Limit::Namespace)
-    }
-}
-
-fn usages<'a>(logs: impl Iterator<Item = &'a SavedLog>) -> BTreeMap<&'a str, Usage> {
+fn usage_by_namespace<'a>(logs: impl Iterator<Item = &'a SavedLog>) -> BTreeMap<&'a str, Usage> {
     let mut usages = BTreeMap::<&str, Usage>::new();
     for log in logs {
         let usage = usages.entry(&log.namespace).or_default();
@@ -94,45 +103,50 @@ fn usages<'a>(logs: impl Iterator<Item = &'a SavedLog>) -> BTreeMap<&'a str, Usa
     usages
 }
 
-/// The logs to delete. Each namespace is brought within its own limits first, so that its excess costs no other a log.
+/// Returns the logs to delete, each with the limit that it exceeds.
+///
+/// Each namespace is brought within its own limits first, so that its excess costs no other namespace a log.
 pub(super) fn excess(candidates: Vec<Candidate>, limits: &Limits) -> Vec<(SavedLog, Limit)> {
     let logs = in_order_of_deletion(candidates);
-    let mut usages = usages(logs.iter());
-    let mut doomed = Vec::new();
-    let mut kept = Vec::new();
+    let mut usages = usage_by_namespace(logs.iter());
+    let mut to_delete = Vec::new();
+    let mut remaining = Vec::new();
     for log in &logs {
         let usage = usages.entry(&log.namespace).or_default();
-        match limits.exceeded(&log.namespace, usage) {
+        match limits.exceeded_by(&log.namespace, usage) {
             Some(limit) => {
                 usage.count -= 1;
                 usage.bytes -= log.bytes;
-                doomed.push((log.clone(), limit));
+                to_delete.push((log.clone(), limit));
             }
-            None => kept.push(log),
+            None => remaining.push(log),
         }
     }
-    let mut total: u64 = kept.iter().map(|log| log.bytes).sum();
-    for log in kept {
-        if total <= limits.total_bytes {
+
+    let mut total_bytes: u64 = remaining.iter().map(|log| log.bytes).sum();
+    for log in remaining {
+        if total_bytes <= limits.total_bytes {
             break;
         }
-        total -= log.bytes;
-        doomed.push((log.clone(), Limit::Total));
+        total_bytes -= log.bytes;
+        to_delete.push((log.clone(), Limit::Total));
     }
-    doomed
+    to_delete
 }
 
-/// By outcome, and then oldest first. A namespace's latest log waits for all others that have ended: a budget that is
-/// full of old failures would otherwise have no room for the job that has just succeeded.
+/// Sorts the logs by their outcome, and then oldest first.
+///
+/// The log of the job that ended last in each namespace ranks with the running ones. A budget that is full of old
+/// failures would otherwise have no room for the job that has just succeeded.
 fn in_order_of_deletion(mut candidates: Vec<Candidate>) -> Vec<SavedLog> {
     candidates.sort_by_key(|candidate| (candidate.written, candidate.log.created));
-    let mut latest = BTreeMap::new();
+    let mut last_ended = BTreeMap::new();
     for (index, candidate) in candidates.iter().enumerate() {
         if matches!(candidate.outcome, Outcome::Succeeded | Outcome::Unsuccessful) {
-            latest.insert(candidate.log.namespace.clone(), index);
+            last_ended.insert(candidate.log.namespace.clone(), index);
         }
     }
-    for index in latest.into_values() {
+    for index in last_ended.into_values() {
         candidates[index].outcome = Outcome::Running;
     }
     // The sort is stable, so logs of one outcome stay in the order of their age.

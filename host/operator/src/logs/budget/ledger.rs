@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceQuotaStatus;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use rayprism_api::quantity::Amount;
 use rayprism_api::{Kind, Meta, Object};
 
 use crate::kube::{Result, Scope, WatchEvent};
-use crate::logs::tail::SIZE;
+use crate::logs::tail::SIZE_LABEL;
 
 pub(super) const RESOURCE_QUOTA: Kind = Kind::known("v1", "ResourceQuota");
-/// A quota may use either name.
+/// A quota may use either name for the number of ConfigMaps.
 const QUOTA_NAMES: [&str; 2] = ["configmaps", "count/configmaps"];
-/// About what etcd stores of a ConfigMap besides its data. Counting it bounds the number of empty logs too.
+/// This is about what etcd stores of a ConfigMap besides its data. Counting it bounds the number of empty logs too.
 const METADATA_BYTES: u64 = 2 << 10;
 /// No ConfigMap holds more, whatever its label says.
-const LARGEST_DATA_BYTES: u64 = 1 << 20;
+const MAX_DATA_BYTES: u64 = 1 << 20;
 
 /// A ConfigMap that counts against the budget.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,79 +32,120 @@ pub(super) struct SavedLog {
 }
 
 impl SavedLog {
-    /// `None` for any other ConfigMap, which includes the logs of the releases that had no budget.
-    pub fn of(config_map: &Meta) -> Option<Self> {
-        let size: u64 = config_map.label(SIZE)?.parse().ok()?;
-        let job = config_map
-            .controller()
-            .filter(|owner| owner.kind == Kind::RAY_JOB.kind)?;
-        if config_map.is_deleting() {
+    /// Returns `None` for any other ConfigMap, which includes the logs of the releases that had no budget.
+    pub fn from_metadata(config_map: &Meta) -> Option<Self> {
+        let data_bytes: u64 = config_map.label(SIZE_LABEL)?.parse().ok()?;
+        let owner = config_map.controller()?;
+        if owner.kind != Kind::RAY_JOB.kind || config_map.is_deleting() {
             return None;
         }
         Some(Self {
             namespace: config_map.namespace.clone(),
             name: config_map.name.clone(),
             uid: config_map.uid.clone(),
-            job: job.name.clone(),
-            job_uid: job.uid.clone(),
+            job: owner.name.clone(),
+            job_uid: owner.uid.clone(),
             created: config_map.creation_timestamp.as_ref()?.0,
-            bytes: size.min(LARGEST_DATA_BYTES) + METADATA_BYTES,
+            bytes: data_bytes.min(MAX_DATA_BYTES) + METADATA_BYTES,
         })
     }
+}
+
+/// What a ResourceQuota says about the number of ConfigMaps.
+#[derive(Clone, Debug, PartialEq)]
+struct Quota {
+    namespace: String,
+    hard: u64,
+    used: u64,
+}
+
+impl Quota {
+    /// Returns `None` for a quota that does not limit ConfigMaps.
+    fn from_object(quota: &Object) -> Option<Self> {
+        let status: ResourceQuotaStatus = quota.field("status");
+        Some(Self {
+            namespace: quota.metadata.namespace.clone(),
+            hard: config_map_count(&status.hard?)?,
+            used: config_map_count(&status.used.unwrap_or_default()).unwrap_or(0),
+        })
+    }
+
+    fn free(&self) -> u64 {
+        self.hard.saturating_sub(self.used)
+    }
+}
+
+fn config_map_count(quantities: &BTreeMap<String, Quantity>) -> Option<u64> {
+    QUOTA_NAMES
+        .iter()
+        .filter_map(|name| quantities.get(*name))
+        .filter_map(|quantity| u64::try_from(Amount::of(quantity).ceil()).ok())
+        .min()
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Entry {
     Log(SavedLog),
-    Quota { namespace: String, hard: u64, used: u64 },
+    Quota(Quota),
 }
 
 impl Entry {
-    fn of(object: &Object) -> Option<Self> {
+    fn from_object(object: &Object) -> Option<Self> {
         if object.kind == Kind::CONFIG_MAP {
-            return SavedLog::of(&object.metadata).map(Self::Log);
+            SavedLog::from_metadata(&object.metadata).map(Self::Log)
+        } else {
+            Quota::from_object(object).map(Self::Quota)
         }
-        let status: ResourceQuotaStatus = object.field("status");
-        let count = |quantities: &Option<BTreeMap<String, _>>| {
-            let named = QUOTA_NAMES.iter().filter_map(|name| quantities.as_ref()?.get(*name));
-            named
-                .filter_map(|quantity| u64::try_from(Amount::of(quantity).ceil()).ok())
-                .min()
-        };
-        let namespace = object.metadata.namespace.clone();
-        Some(Self::Quota {
-            namespace,
-            hard: count(&status.hard)?,
-            used: count(&status.used).unwrap_or(0),
-        })
     }
 }
 
-/// By UID.
+/// The key is the object's UID.
 type Entries = BTreeMap<String, Entry>;
 
+/// What one watch has shown.
 struct Watch {
     kind: Kind,
     entries: Entries,
     /// A list that is under way. It counts only once it is whole, since a part may lack the oldest logs.
     listing: Option<Entries>,
+    /// Whether an error has been logged since the last list.
     is_failing: bool,
 }
 
+impl Watch {
+    fn new(scope: &Scope) -> Self {
+        Self {
+            kind: scope.kind.clone(),
+            entries: Entries::new(),
+            listing: None,
+            is_failing: false,
+        }
+    }
+
+    /// Takes in an object that exists. Returns whether that added or changed an entry which counts.
+    fn store(&mut self, object: Object) -> bool {
+        let is_listing = self.listing.is_some();
+        let entries = self.listing.as_mut().unwrap_or(&mut self.entries);
+        let Some(entry) = Entry::from_object(&object) else {
+            entries.remove(&object.metadata.uid);
+            return false;
+        };
+        // A quota's status changes with every Pod, which mostly leaves its entry as it was.
+        let has_changed = entries.get(&object.metadata.uid) != Some(&entry);
+        entries.insert(object.metadata.uid, entry);
+        has_changed && !is_listing
+    }
+}
+
 pub(super) struct Ledger {
+    /// There is one for each scope, in the same order.
     watches: Vec<Watch>,
 }
 
 impl Ledger {
     pub fn new(scopes: &[Scope]) -> Self {
-        let watch = |scope: &Scope| Watch {
-            kind: scope.kind.clone(),
-            entries: Entries::new(),
-            listing: None,
-            is_failing: false,
-        };
         Self {
-            watches: scopes.iter().map(watch).collect(),
+            watches: scopes.iter().map(Watch::new).collect(),
         }
     }
 
@@ -111,12 +153,6 @@ impl Ledger {
     pub fn ingest(&mut self, index: usize, event: Result<WatchEvent>) -> bool {
         let watch = &mut self.watches[index];
         match event {
-            Err(error) => {
-                if !std::mem::replace(&mut watch.is_failing, true) {
-                    tracing::warn!(kind = %watch.kind, %error, "cannot watch for the logs' budget; will keep trying");
-                }
-                false
-            }
             Ok(WatchEvent::ListStart) => {
                 watch.listing = Some(Entries::new());
                 false
@@ -126,19 +162,17 @@ impl Ledger {
                 watch.is_failing = false;
                 true
             }
+            Ok(WatchEvent::Present(object)) => watch.store(object),
             Ok(WatchEvent::Deleted(object)) => {
                 watch.entries.remove(&object.metadata.uid);
                 false
             }
-            Ok(WatchEvent::Present(object)) => {
-                let entries = watch.listing.as_mut().unwrap_or(&mut watch.entries);
-                let Some(entry) = Entry::of(&object) else {
-                    entries.remove(&object.metadata.uid);
-                    return false;
-                };
-                // A quota's status changes with every Pod, which is no news here.
-                let is_news = entries.insert(object.metadata.uid, entry.clone()) != Some(entry);
-                is_news && watch.listing.is_none()
+            Err(error) => {
+                if !watch.is_failing {
+                    tracing::warn!(kind = %watch.kind, %error, "cannot watch for the logs' budget; will keep trying");
+                }
+                watch.is_failing = true;
+                false
             }
         }
     }
@@ -150,34 +184,39 @@ impl Ledger {
         }
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.watches.iter().flat_map(|watch| watch.entries.values())
-    }
-
     pub fn logs(&self) -> impl Iterator<Item = &SavedLog> {
         self.entries().filter_map(|entry| match entry {
             Entry::Log(log) => Some(log),
-            Entry::Quota { .. } => None,
+            Entry::Quota(_) => None,
         })
     }
 
-    /// The namespaces that have fewer free places for ConfigMaps than they have logs, each with its lowest such quota.
+    /// Returns the namespaces that have fewer free places for ConfigMaps than they have logs, each with the lowest
+    /// such quota.
     pub fn tight_quotas(&self) -> BTreeMap<String, u64> {
-        let mut counts = BTreeMap::<&str, u64>::new();
+        let mut log_counts = BTreeMap::<&str, u64>::new();
         for log in self.logs() {
-            *counts.entry(&log.namespace).or_default() += 1;
+            *log_counts.entry(&log.namespace).or_default() += 1;
         }
         let mut tight = BTreeMap::new();
-        for entry in self.entries() {
-            if let Entry::Quota { namespace, hard, used } = entry
-                && counts
-                    .get(namespace.as_str())
-                    .is_some_and(|logs| hard.saturating_sub(*used) < *logs)
-            {
-                let lowest = tight.entry(namespace.clone()).or_insert(*hard);
-                *lowest = (*hard).min(*lowest);
+        for quota in self.quotas() {
+            let log_count = log_counts.get(quota.namespace.as_str()).copied().unwrap_or(0);
+            if quota.free() < log_count {
+                let lowest = tight.entry(quota.namespace.clone()).or_insert(quota.hard);
+                *lowest = quota.hard.min(*lowest);
             }
         }
         tight
+    }
+
+    fn quotas(&self) -> impl Iterator<Item = &Quota> {
+        self.entries().filter_map(|entry| match entry {
+            Entry::Quota(quota) => Some(quota),
+            Entry::Log(_) => None,
+        })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.watches.iter().flat_map(|watch| watch.entries.values())
     }
 }

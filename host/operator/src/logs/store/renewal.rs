@@ -8,26 +8,33 @@ use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use object_store::CredentialProvider;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::kube::Unusable;
 
-/// Longer than a request and its retries take.
+/// A credential is renewed this long before it expires, which is longer than a request and its retries take.
 const MARGIN: SignedDuration = SignedDuration::from_mins(2);
 const DEADLINE: Duration = Duration::from_secs(30);
 
+pub(super) struct Expiring<Credential> {
+    pub credential: Credential,
+    pub expires_at: Timestamp,
+}
+
+/// A source of new credentials.
 #[async_trait]
 pub(super) trait Issuer: Send + Sync + 'static {
     type Credential: Send + Sync;
     /// The store's name in errors.
     const STORE: &'static str;
 
-    /// A new credential, and when it expires.
-    async fn issue(&self) -> Result<(Self::Credential, Timestamp), Unusable>;
+    async fn issue(&self) -> Result<Expiring<Self::Credential>, Unusable>;
 }
 
+/// Gives `object_store` an issuer's credential, and keeps it until it is about to expire.
 pub(super) struct Renewing<I: Issuer> {
     issuer: I,
-    latest: Mutex<Option<(Arc<I::Credential>, Timestamp)>>,
+    latest: Mutex<Option<Expiring<Arc<I::Credential>>>>,
 }
 
 impl<I: Issuer> Renewing<I> {
@@ -36,6 +43,13 @@ impl<I: Issuer> Renewing<I> {
             issuer,
             latest: Mutex::new(None),
         })
+    }
+
+    async fn issue_in_time(&self) -> Result<Expiring<I::Credential>, Unusable> {
+        match timeout(DEADLINE, self.issuer.issue()).await {
+            Ok(issued) => issued,
+            Err(_elapsed) => Err(format!("no credentials came within {} s", DEADLINE.as_secs()).into()),
+        }
     }
 }
 
@@ -50,23 +64,25 @@ impl<I: Issuer> CredentialProvider for Renewing<I> {
     type Credential = I::Credential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<I::Credential>> {
-        // The lock is held while a credential is issued, so that concurrent requests share it.
+        // The lock is held while a credential is issued, so that concurrent requests share that credential.
         let mut latest = self.latest.lock().await;
-        if let Some((credential, expires)) = &*latest
-            && expires.duration_since(Timestamp::now()) > MARGIN
+        if let Some(latest) = &*latest
+            && latest.expires_at.duration_since(Timestamp::now()) > MARGIN
         {
-            return Ok(credential.clone());
+            return Ok(latest.credential.clone());
         }
-        let too_slow = |_| Err(format!("no credentials came within {} s", DEADLINE.as_secs()).into());
-        let issued = tokio::time::timeout(DEADLINE, self.issuer.issue())
+        let issued = self
+            .issue_in_time()
             .await
-            .unwrap_or_else(too_slow);
-        let (credential, expires) = issued.map_err(|cause| object_store::Error::Generic {
-            store: I::STORE,
-            source: Box::new(cause),
-        })?;
-        let credential = Arc::new(credential);
-        *latest = Some((credential.clone(), expires));
+            .map_err(|cause| object_store::Error::Generic {
+                store: I::STORE,
+                source: Box::new(cause),
+            })?;
+        let credential = Arc::new(issued.credential);
+        *latest = Some(Expiring {
+            credential: credential.clone(),
+            expires_at: issued.expires_at,
+        });
         Ok(credential)
     }
 }
@@ -85,9 +101,12 @@ mod tests {
         type Credential = i64;
         const STORE: &'static str = "test";
 
-        async fn issue(&self) -> Result<(i64, Timestamp), Unusable> {
+        async fn issue(&self) -> Result<Expiring<i64>, Unusable> {
             let number = self.0.fetch_add(1, Ordering::Relaxed);
-            Ok((number, Timestamp::now() + SignedDuration::from_mins(1 + 60 * number)))
+            Ok(Expiring {
+                credential: number,
+                expires_at: Timestamp::now() + SignedDuration::from_mins(1 + 60 * number),
+            })
         }
     }
 

@@ -6,21 +6,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// Some places are shared, and each namespace has one more that is its own. A job's author controls how slowly Ray
-/// sends a log, so one namespace can hold all of the shared places.
-pub(super) struct Places {
+/// Each slot has room for one log. Some slots are shared, and each namespace has one more that is its own.
+///
+/// A job's author controls how slowly Ray sends a log, so one namespace can hold all of the shared slots.
+pub(super) struct Slots {
     shared: Arc<Semaphore>,
     by_namespace: Mutex<BTreeMap<String, Arc<Semaphore>>>,
 }
 
-/// A claim on a place, which is taken only once it is needed. Dropping it gives the place back.
-pub(super) struct Place<'a> {
-    places: &'a Places,
-    namespace: &'a str,
-    permit: Option<OwnedSemaphorePermit>,
-}
-
-impl Places {
+impl Slots {
     pub fn new(shared: usize) -> Self {
         Self {
             shared: Arc::new(Semaphore::new(shared)),
@@ -28,33 +22,42 @@ impl Places {
         }
     }
 
-    pub fn claim<'a>(&'a self, namespace: &'a str) -> Place<'a> {
-        Place {
-            places: self,
+    /// Returns a handle that holds no slot until [`LazySlot::acquire`] is called.
+    pub fn lazy<'a>(&'a self, namespace: &'a str) -> LazySlot<'a> {
+        LazySlot {
+            slots: self,
             namespace,
             permit: None,
         }
     }
 
-    fn of_namespace(&self, namespace: &str) -> Arc<Semaphore> {
+    fn own_slot_of(&self, namespace: &str) -> Arc<Semaphore> {
         let mut by_namespace = self.by_namespace.lock();
-        // A permit and a waiter each hold a reference.
+        // A permit and a waiter each hold a reference, so this drops only the slots that are idle.
         by_namespace.retain(|_, semaphore| Arc::strong_count(semaphore) > 1);
+        let new_slot = || Arc::new(Semaphore::new(1));
         by_namespace
             .entry(namespace.to_owned())
-            .or_insert_with(|| Arc::new(Semaphore::new(1)))
+            .or_insert_with(new_slot)
             .clone()
     }
 }
 
-impl Place<'_> {
-    /// Waits for a place, unless it has one.
-    pub async fn take(&mut self) {
+/// A slot that is acquired only once it is needed. Dropping the handle gives the slot back.
+pub(super) struct LazySlot<'a> {
+    slots: &'a Slots,
+    namespace: &'a str,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+impl LazySlot<'_> {
+    /// Waits for a slot, unless this handle has one already.
+    pub async fn acquire(&mut self) {
         if self.permit.is_some() {
             return;
         }
-        let own = self.places.of_namespace(self.namespace);
-        let shared = self.places.shared.clone();
+        let own = self.slots.own_slot_of(self.namespace);
+        let shared = self.slots.shared.clone();
         self.permit = tokio::select! {
             biased;
             permit = own.acquire_owned() => permit.ok(),
@@ -70,11 +73,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_namespace_that_holds_every_place_that_it_can_leaves_one_for_each_other() {
-        let places = Places::new(2);
+    fn a_namespace_that_holds_every_slot_that_it_can_leaves_one_for_each_other() {
+        let slots = Slots::new(2);
         let take = |namespace| {
-            let mut place = places.claim(namespace);
-            place.take().now_or_never().map(|()| place)
+            let mut slot = slots.lazy(namespace);
+            slot.acquire().now_or_never()?;
+            Some(slot)
         };
         let held: Vec<_> = (0..80).filter_map(|_| take("greedy")).collect();
         assert_eq!(held.len(), 3);
@@ -84,6 +88,6 @@ mod tests {
 
         drop((held, other));
         assert!(take("third").is_some());
-        assert_eq!(places.by_namespace.lock().len(), 1);
+        assert_eq!(slots.by_namespace.lock().len(), 1);
     }
 }
