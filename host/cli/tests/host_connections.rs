@@ -13,16 +13,16 @@ use serde_json::{Value, json};
 use server::{PROGRAM, Server, assert_fails, assert_succeeds, command, reply, write_script};
 use tempfile::TempDir;
 
-/// A cluster with nothing installed, which takes the token `token`.
+/// Starts an API server that has nothing installed, and takes only that token.
 fn api_server(token: String) -> Server {
-    Server::start(
-        move |request| match request.header("authorization") == format!("Bearer {token}") {
-            true => reply(404, &[], ""),
-            false => reply(401, &[], ""),
-        },
-    )
+    Server::start(move |request| {
+        let is_logged_in = request.header("authorization") == format!("Bearer {token}");
+        let code = if is_logged_in { 404 } else { 401 };
+        reply(code, &[], "")
+    })
 }
 
+/// Makes a home folder whose kubeconfig leads to that server, as that user.
 fn home(api: &Server, user: Value) -> TempDir {
     let context = |name| json!({"name": name, "context": {"cluster": "c", "user": "u", "namespace": name}});
     let kubeconfig = json!({
@@ -73,43 +73,42 @@ fn an_exec_plugin_is_run_once_and_told_of_the_cluster() {
     assert_fails(list_modes(&home), "log in first");
 }
 
+/// Makes a JWT that has only an expiry, and no valid signature.
 fn id_token(expiry: u64) -> String {
-    format!(
-        "e30.{}.c2ln",
-        data_encoding::BASE64URL_NOPAD.encode(json!({"exp": expiry}).to_string().as_bytes())
-    )
+    let claims = json!({"exp": expiry}).to_string();
+    let payload = data_encoding::BASE64URL_NOPAD.encode(claims.as_bytes());
+    format!("e30.{payload}.c2ln")
+}
+
+/// An expiry that no test will live to see.
+const FAR_OFF: u64 = 1 << 33;
+
+/// Starts an OIDC provider that takes the refresh token `first`, from a request that also contains `client_login`.
+fn oidc_provider(client_login: &'static str) -> Server {
+    Server::start(move |request| {
+        if request.line == "GET /.well-known/openid-configuration" {
+            let endpoint = format!("http://{}/token", request.header("host"));
+            return reply(200, &[], json!({"token_endpoint": endpoint}).to_string());
+        }
+        let form = String::from_utf8_lossy(&request.body);
+        let has_client_login = form.contains(client_login) || request.header("authorization").contains(client_login);
+        if form.contains("&refresh_token=first") && has_client_login {
+            let tokens = json!({"id_token": id_token(FAR_OFF), "refresh_token": "second"});
+            reply(200, &[], tokens.to_string())
+        } else {
+            reply(400, &[], r#"{"error": "invalid_grant"}"#)
+        }
+    })
 }
 
 #[test]
 fn an_expired_oidc_login_is_renewed_once_and_saved() {
-    const FAR_OFF: u64 = 1 << 33;
     for (secret, client_login) in [
         ("", "&client_id=cli"),
         ("s", "Basic Y2xpOnM="),
         ("s", "&client_secret=s"),
     ] {
-        let provider = Server::start(move |request| {
-            let sent = format!(
-                "{} {}",
-                String::from_utf8_lossy(&request.body),
-                request.header("authorization")
-            );
-            if request.line == "GET /.well-known/openid-configuration" {
-                reply(
-                    200,
-                    &[],
-                    json!({"token_endpoint": format!("http://{}/token", request.header("host"))}).to_string(),
-                )
-            } else if sent.contains("&refresh_token=first") && sent.contains(client_login) {
-                reply(
-                    200,
-                    &[],
-                    json!({"id_token": id_token(FAR_OFF), "refresh_token": "second"}).to_string(),
-                )
-            } else {
-                reply(400, &[], r#"{"error": "invalid_grant"}"#)
-            }
-        });
+        let provider = oidc_provider(client_login);
         let api = api_server(id_token(FAR_OFF));
         let logged_in_with = |refresh_token| {
             let config = json!({
@@ -125,11 +124,8 @@ fn an_expired_oidc_login_is_renewed_once_and_saved() {
         assert_succeeds(list_modes(&home));
         assert_succeeds(list_modes(&home));
         assert_eq!(provider.requests("GET").len(), 1);
-        assert!(
-            fs::read_to_string(home.path().join(".kube/config"))
-                .unwrap()
-                .contains("refresh-token: second")
-        );
+        let saved = fs::read_to_string(home.path().join(".kube/config")).unwrap();
+        assert!(saved.contains("refresh-token: second"));
         assert_fails(list_modes(&logged_in_with("revoked")), "invalid_grant");
         assert_fails(
             list_modes(&logged_in_with("")),
@@ -140,15 +136,16 @@ fn an_expired_oidc_login_is_renewed_once_and_saved() {
 
 const OPENSHIFT: &str = "GET /apis/route.openshift.io";
 
-/// Its first two answers about OpenShift are errors.
+/// Starts an API server whose first two answers about OpenShift are errors.
 fn starting_api_server() -> Server {
     let asked = AtomicUsize::new(0);
-    Server::start(
-        move |request| match request.line == OPENSHIFT && asked.fetch_add(1, Ordering::Relaxed) < 2 {
-            true => reply(503, &[], "starting"),
-            false => reply(404, &[], ""),
-        },
-    )
+    Server::start(move |request| {
+        if request.line == OPENSHIFT && asked.fetch_add(1, Ordering::Relaxed) < 2 {
+            reply(503, &[], "starting")
+        } else {
+            reply(404, &[], "")
+        }
+    })
 }
 
 #[test]
@@ -161,7 +158,7 @@ fn check_reports_an_error_in_detecting_openshift() {
     );
 }
 
-/// What `look` sees of an operator that has started under a soft limit of 256 open files, given its process id.
+/// Starts an operator under a soft limit of 256 open files, and returns what `look` sees, given its process id.
 fn once_started<T>(api: &Server, look: impl FnOnce(u32) -> T) -> T {
     let home = home(api, json!({}));
     let mut shell = command("sh", home.path());
@@ -172,11 +169,11 @@ fn once_started<T>(api: &Server, look: impl FnOnce(u32) -> T) -> T {
     ]);
     let mut operator = shell.stdout(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(operator.stdout.take().unwrap()).lines();
-    let seen = log
-        .any(|line| line.unwrap().contains(r#""started""#))
-        .then(|| look(operator.id()));
-    operator.kill().and_then(|()| operator.wait()).unwrap();
-    seen.unwrap()
+    let has_started = log.any(|line| line.unwrap().contains(r#""started""#));
+    let seen = if has_started { Some(look(operator.id())) } else { None };
+    operator.kill().unwrap();
+    operator.wait().unwrap();
+    seen.expect("the operator ended before it had started")
 }
 
 #[test]
@@ -188,10 +185,8 @@ fn the_operator_asks_until_it_knows_whether_this_is_openshift() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_operator_may_open_as_many_files_as_its_hard_limit_allows() {
-    let limits = once_started(&starting_api_server(), |id| {
-        fs::read_to_string(format!("/proc/{id}/limits"))
-    })
-    .unwrap();
+    let read_limits = |id| fs::read_to_string(format!("/proc/{id}/limits"));
+    let limits = once_started(&starting_api_server(), read_limits).unwrap();
     let line = limits
         .lines()
         .find_map(|line| line.strip_prefix("Max open files"))
@@ -202,16 +197,8 @@ fn the_operator_may_open_as_many_files_as_its_hard_limit_allows() {
 
 #[test]
 fn the_operator_takes_only_one_way_to_ray() {
-    let (home, flags) = (
-        home(&starting_api_server(), json!({})),
-        ["--ray-address=service", "--use-kubernetes-proxy"],
-    );
-    assert_fails(
-        command(PROGRAM, home.path())
-            .arg("operator")
-            .args(flags)
-            .output()
-            .unwrap(),
-        "cannot be used with",
-    );
+    let home = home(&starting_api_server(), json!({}));
+    let arguments = ["operator", "--ray-address=service", "--use-kubernetes-proxy"];
+    let output = command(PROGRAM, home.path()).args(arguments).output().unwrap();
+    assert_fails(output, "cannot be used with");
 }

@@ -13,42 +13,64 @@ use tempfile::TempDir;
 
 const LOG: &str = "the log\n";
 
+/// Answers as an API server with no jobs, as a bucket with one log, and as Google's token services.
 fn answer(request: &Request) -> Vec<u8> {
-    let line = &request.line;
-    let json = |body: Value| reply(200, &[], body.to_string());
-    if line == "GET /api/v1" || line == "GET /apis/ray.io/v1" {
-        let resource = |kind: &str| json!({"kind": kind, "name": format!("{}s", kind.to_lowercase())});
-        json(json!({"resources": (["Pod", "RayJob", "RayCluster"].map(resource))}))
-    } else if line.contains("watch=true") {
-        reply(200, &[], "")
-    } else if line.starts_with("GET /api") {
-        json(json!({"metadata": {"resourceVersion": "1"}, "items": []}))
-    } else if line.starts_with("GET /logs?") {
-        let object = "<Key>n/gone/uid/1.log</Key><Size>8</Size><LastModified>2026-01-01T00:00:00Z</LastModified>";
-        reply(
-            200,
-            &[],
-            format!("<ListBucketResult><Contents>{object}</Contents></ListBucketResult>"),
-        )
-    } else if line.starts_with("GET /logs/") {
-        reply(
-            206,
-            &[
-                "content-range: bytes 0-7/8",
-                "etag: a",
-                "last-modified: Thu, 01 Jan 2026 00:00:00 GMT",
-            ],
-            LOG,
-        )
-    } else if line == "POST /exchange" && String::from_utf8_lossy(&request.body).contains("subject_token=of-the-pod") {
-        json(json!({"access_token": "federated", "expires_in": 3600}))
-    } else if line == "POST /impersonate" && request.header("authorization") == "Bearer federated" {
-        json(json!({"accessToken": "impersonated", "expireTime": "2999-01-01T00:00:00Z"}))
+    if request.line.starts_with("GET /api") {
+        answer_as_api_server(&request.line)
+    } else if request.line.starts_with("GET /logs?") {
+        list_bucket()
+    } else if request.line.starts_with("GET /logs/") {
+        send_log()
     } else {
-        reply(403, &[], "not allowed")
+        answer_as_token_service(request)
     }
 }
 
+fn json_reply(body: Value) -> Vec<u8> {
+    reply(200, &[], body.to_string())
+}
+
+fn answer_as_api_server(line: &str) -> Vec<u8> {
+    if line == "GET /api/v1" || line == "GET /apis/ray.io/v1" {
+        let resource = |kind: &str| json!({"kind": kind, "name": format!("{}s", kind.to_lowercase())});
+        let resources = ["Pod", "RayJob", "RayCluster"].map(resource);
+        json_reply(json!({"resources": resources}))
+    } else if line.contains("watch=true") {
+        reply(200, &[], "")
+    } else {
+        json_reply(json!({"metadata": {"resourceVersion": "1"}, "items": []}))
+    }
+}
+
+fn list_bucket() -> Vec<u8> {
+    let object = "<Key>n/gone/uid/1.log</Key><Size>8</Size><LastModified>2026-01-01T00:00:00Z</LastModified>";
+    let list = format!("<ListBucketResult><Contents>{object}</Contents></ListBucketResult>");
+    reply(200, &[], list)
+}
+
+fn send_log() -> Vec<u8> {
+    let headers = [
+        "content-range: bytes 0-7/8",
+        "etag: a",
+        "last-modified: Thu, 01 Jan 2026 00:00:00 GMT",
+    ];
+    reply(206, &headers, LOG)
+}
+
+fn answer_as_token_service(request: &Request) -> Vec<u8> {
+    let form = String::from_utf8_lossy(&request.body);
+    match request.line.as_str() {
+        "POST /exchange" if form.contains("subject_token=of-the-pod") => {
+            json_reply(json!({"access_token": "federated", "expires_in": 3600}))
+        }
+        "POST /impersonate" if request.header("authorization") == "Bearer federated" => {
+            json_reply(json!({"accessToken": "impersonated", "expireTime": "2999-01-01T00:00:00Z"}))
+        }
+        _ => reply(403, &[], "not allowed"),
+    }
+}
+
+/// A user's home folder, and the server that all of its settings lead to.
 struct Machine {
     home: TempDir,
     server: Server,
@@ -80,18 +102,19 @@ impl Machine {
         fs::write(path, content.to_string()).unwrap();
     }
 
+    /// Runs `rayprism logs` for a job that is gone, with those variables.
     fn logs(&self, store: &str, variables: &[(&str, &str)]) -> Output {
         let mut logs = command(PROGRAM, self.home.path());
-        // The machine's own `aws` must not be found.
-        logs.args(["logs", "gone", "--log-store", store])
-            .env("PATH", self.home.path());
+        logs.args(["logs", "gone", "--log-store", store]);
+        // The real machine's `aws` must not be found.
+        logs.env("PATH", self.home.path());
         logs.envs(["AWS_ENDPOINT", "AWS_METADATA_ENDPOINT", "GOOGLE_BASE_URL"].map(|name| (name, self.url(""))));
         logs.envs(["GCE_METADATA_HOST", "GCE_METADATA_IP"].map(|name| (name, &self.server.address)));
         logs.envs(["AWS_ALLOW_HTTP", "GOOGLE_ALLOW_HTTP"].map(|name| (name, "true")));
         logs.envs(variables.iter().copied()).output().unwrap()
     }
 
-    /// The request with which the log was read.
+    /// Checks that the log is printed, and returns the request with which it was read.
     #[track_caller]
     fn read_log(&self, store: &str, variables: &[(&str, &str)]) -> Request {
         let output = self.logs(store, variables);
