@@ -1,8 +1,7 @@
-//! The command line.
+//! Defines the top level of the command line, and runs the chosen command.
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -16,13 +15,23 @@ const EXAMPLES: &str = "\
 Examples:
   rayprism crds | kubectl apply -f -     install the resource types
   rayprism operator                      run against the current kubeconfig
-  rayprism render job.yaml               see what a manifest leads to
-  rayprism explain my-job                see why a job is where it is
+  rayprism render job.yaml               see the objects that a manifest would create
+  rayprism explain my-job                see what a job waits for, or why it failed
   rayprism logs my-job                   read its log, even once its cluster is gone
   rayprism connect my-job                open its dashboard
   rayprism pool new job.yaml             keep clusters warm for that job
   rayprism mode new MyMode               start a submission mode of your own
   rayprism policy audit                  see which workloads break a policy";
+
+const CRD_NAMES: [&str; 7] = [
+    "rayjobs",
+    "rayclusters",
+    "rayservices",
+    "raycronjobs",
+    "rayclusterpools",
+    "submissionmodes",
+    "raypolicies",
+];
 
 /// A Kubernetes operator for Ray jobs, with submission modes and policies in WebAssembly
 #[derive(Parser)]
@@ -42,14 +51,14 @@ enum Command {
     Connect(connect::Args),
     /// Print the CustomResourceDefinitions
     Crds {
-        /// Only these
-        #[arg(value_parser = ["rayjobs", "rayclusters", "rayservices", "raycronjobs", "rayclusterpools", "submissionmodes", "raypolicies"])]
+        /// The CRDs to print [default: all]
+        #[arg(value_parser = CRD_NAMES)]
         names: Vec<String>,
     },
-    /// Write, test and roll out submission modes
+    /// Write, test and roll out submission modes, which decide how a job is submitted to Ray
     #[command(subcommand)]
     Mode(mode::Command),
-    /// Write, test and roll out policies
+    /// Write, test and roll out policies, which change or deny Ray workloads
     #[command(subcommand)]
     Policy(policy::Command),
     /// Keep clusters warm, so that jobs start in seconds
@@ -58,75 +67,75 @@ enum Command {
     /// Print a script that completes commands in your shell
     #[command(after_help = "Example:\n  source <(rayprism completions bash)")]
     Completions {
+        /// The shell to print the script for
         shell: clap_complete::Shell,
     },
-    /// Print the reference pages of the manual
+    /// Print the manual's page on commands
     #[command(hide = true)]
     Reference {
+        /// Print the page on resources instead
         #[arg(long)]
         resources: bool,
     },
+    // The program starts itself with this command, to compile a guest in a process that it can limit and end.
     #[command(name = compile::CHILD_ARGUMENT, hide = true)]
     CompileGuest,
 }
 
+/// Parses the process's arguments, of which the first is the program, and runs the command that they name.
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let done = match plugin::parse::<Cli>(as_kuberay_takes_them(arguments)).command {
-        Command::Operator(flags) => block_on(operator::run(*flags)),
-        Command::Render(args) => block_on(render::run(&args)),
-        Command::Check(args) => return block_on(check::run(args)),
-        Command::Explain(args) => block_on(explain::run(args)),
-        Command::Logs(args) => block_on(logs::run(args)),
-        Command::Connect(args) => return block_on(connect::run(args)),
-        Command::Crds { names } => {
-            let is_wanted = |crd: &serde_json::Value| {
-                names.is_empty() || names.iter().any(|name| crd["spec"]["names"]["plural"] == **name)
-            };
-            Format::Yaml.print_objects(rayprism_api::crd::all().into_iter().filter(is_wanted).collect())
-        }
+    let cli: Cli = plugin::parse(operator::translate_kuberay_arguments(arguments));
+    match cli.command {
+        Command::Operator(flags) => block_on(operator::run(*flags))?,
+        Command::Render(args) => block_on(render::run(&args))?,
+        Command::Check(args) => return block_on(check::run(&args)),
+        Command::Explain(args) => block_on(explain::run(args))?,
+        Command::Logs(args) => block_on(logs::run(&args))?,
+        Command::Connect(args) => return block_on(connect::run(&args)),
+        Command::Crds { names } => print_crds(&names)?,
         Command::Mode(command) => return block_on(mode::run(command)),
         Command::Policy(command) => return block_on(policy::run(command)),
-        Command::Pool(command) => pool::run(command),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "rayprism", &mut script);
-            Ok(std::io::stdout().write_all(&script)?)
-        }
-        Command::Reference { resources: true } => reference::resources(),
-        Command::Reference { resources: false } => reference::commands(Cli::command()),
-        Command::CompileGuest => {
-            let compiled = compile::child_main().inspect_err(|cause| eprintln!("{cause:#}"));
-            return Ok(ExitCode::from(u8::from(compiled.is_err())));
-        }
-    };
-    done.map(|()| ExitCode::SUCCESS)
+        Command::Pool(command) => pool::run(command)?,
+        Command::Completions { shell } => print_completions(shell)?,
+        Command::Reference { resources: true } => reference::print_resources()?,
+        Command::Reference { resources: false } => reference::print_commands(Cli::command())?,
+        Command::CompileGuest => return Ok(compile_guest()),
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-/// One thread does all I/O. Guests and the compiler run beside it.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+/// Runs an async command. One thread does all I/O, while guests and the compiler run beside it.
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
+    let result = runtime.block_on(command);
     runtime.shutdown_background();
-    outcome
+    result
 }
 
-/// KubeRay's chart runs `/manager`, and Go takes a long flag with one dash too.
-fn as_kuberay_takes_them(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    if arguments
-        .first()
-        .is_some_and(|program| Path::new(program).ends_with("manager"))
-        && arguments
-            .get(1)
-            .is_none_or(|first| first.to_string_lossy().starts_with('-'))
-    {
-        arguments.insert(1, "operator".into());
+/// Prints the CRDs with these plural names, or all of them if no name is given.
+fn print_crds(names: &[String]) -> Result<()> {
+    let mut crds = Vec::from(rayprism_api::crd::all());
+    if !names.is_empty() {
+        crds.retain(|crd| names.iter().any(|name| crd["spec"]["names"]["plural"] == **name));
     }
-    if arguments.get(1).is_some_and(|command| command == "operator") {
-        for argument in &mut arguments {
-            if let [b'-', b'a'..=b'z', _, ..] = argument.as_encoded_bytes() {
-                *argument = ["-".as_ref(), argument.as_os_str()].into_iter().collect();
-            }
+    Format::Yaml.print_objects(crds)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics if a write fails, so it gets a buffer and not the standard output.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "rayprism", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(())
+}
+
+fn compile_guest() -> ExitCode {
+    match compile::child_main() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // The parent process puts this text into its own message, so it has no "error:" before it.
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
         }
     }
-    arguments
 }

@@ -1,4 +1,4 @@
-//! The `rayprism` binary.
+//! The `rayprism` binary, which is both the operator and its command-line tools. `command.rs` lists the commands.
 
 mod check;
 mod command;
@@ -22,11 +22,12 @@ mod render;
 
 use std::process::ExitCode;
 
-/// Most of the operator's work is building and dropping small values, on which glibc spent a sixth of its time.
+/// The operator mostly builds and drops small values. With glibc's allocator, that takes a sixth of its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A static glibc would load the machine's own modules for names and users, and can crash in those of another version.
+/// Has glibc look up hosts and users with its built-in code. A static glibc would otherwise load the machine's own NSS
+/// modules, and can crash in those of another version.
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 #[allow(unsafe_code, reason = "only glibc's own function can set this")]
 fn use_built_in_lookups() {
@@ -35,7 +36,7 @@ fn use_built_in_lookups() {
         fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
     }
     for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
-        // SAFETY: both are C strings that last, and no other thread has started.
+        // SAFETY: Both arguments are static C strings, and no other thread has started.
         unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
     }
 }
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
     use_built_in_lookups();
     match command::run(std::env::args_os().collect()) {
         Ok(code) => code,
+        // The reader has all that it wanted, as with `rayprism logs my-job | head`.
         Err(error) if output::is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::error(format_args!("{error:#}"));

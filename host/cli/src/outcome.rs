@@ -1,19 +1,21 @@
-//! `--exit-status`: how a job has ended, as a command's own result.
+//! Turns the end of a job into a command's own result, for `--exit-status`.
 
 use anyhow::{Result, anyhow, bail};
 use rayprism_api::{JobStatus, Phase, RayJob};
 
 use crate::output;
 
-/// Whether the job will run no further, unless someone corrects it.
+/// Says whether the job will run no further, unless someone corrects it.
 pub fn is_over(job: &RayJob) -> bool {
     let status = &job.status;
-    // A refusal of an earlier spec is about to be replaced. KubeRay does not say which spec it has refused.
-    let is_about_this_spec = [0, job.metadata.generation].contains(&status.observed_generation);
-    status.phase.is_final() || (status.phase == Phase::ValidationFailed && is_about_this_spec)
+    if status.phase != Phase::ValidationFailed {
+        return status.phase.is_final();
+    }
+    // If an earlier spec was the invalid one, the status is about to change. KubeRay does not record which spec it saw.
+    status.observed_generation == 0 || status.observed_generation == job.metadata.generation
 }
 
-/// For a job that is over. One that someone has stopped is Complete, but has not done its work.
+/// Fails unless a job that is over has done its work. A job that someone has stopped is Complete, but has not.
 pub fn require_success(job: &RayJob) -> Result<()> {
     let name = &job.metadata.name;
     let status = &job.status;
@@ -25,7 +27,8 @@ pub fn require_success(job: &RayJob) -> Result<()> {
     }
 }
 
-/// A command whose reader has gone usually ends with success, which here would pass for the job's.
+/// Turns a broken pipe into an ordinary error. A command whose reader has gone usually exits with 0, which here would
+/// pass for the job's success.
 pub fn fail_on_broken_pipe(error: anyhow::Error) -> anyhow::Error {
     if output::is_broken_pipe(&error) {
         anyhow!("the output was closed before the job had ended")
@@ -40,27 +43,40 @@ mod tests {
 
     use super::*;
 
+    #[derive(Debug, PartialEq)]
+    enum Outcome {
+        Success,
+        Failure,
+        NotOver,
+    }
+
+    fn outcome_of(job: &RayJob) -> Outcome {
+        if !is_over(job) {
+            return Outcome::NotOver;
+        }
+        match require_success(job) {
+            Ok(()) => Outcome::Success,
+            Err(_) => Outcome::Failure,
+        }
+    }
+
     #[test]
     fn only_a_job_that_has_done_its_work_is_a_success() {
         for (phase, in_ray, observed_generation, expected) in [
-            ("Complete", "SUCCEEDED", 2, Some(true)),
-            ("Complete", "STOPPED", 2, Some(false)),
-            ("Failed", "FAILED", 1, Some(false)),
-            ("ValidationFailed", "", 2, Some(false)),
-            ("ValidationFailed", "", 1, None),
-            ("Retrying", "FAILED", 2, None),
-            ("Suspended", "", 2, None),
-            ("Running", "SUCCEEDED", 2, None),
+            ("Complete", "SUCCEEDED", 2, Outcome::Success),
+            ("Complete", "STOPPED", 2, Outcome::Failure),
+            ("Failed", "FAILED", 1, Outcome::Failure),
+            ("ValidationFailed", "", 2, Outcome::Failure),
+            ("ValidationFailed", "", 1, Outcome::NotOver),
+            ("Retrying", "FAILED", 2, Outcome::NotOver),
+            ("Suspended", "", 2, Outcome::NotOver),
+            ("Running", "SUCCEEDED", 2, Outcome::NotOver),
         ] {
             let status =
                 json!({"jobDeploymentStatus": phase, "jobStatus": in_ray, "observedGeneration": observed_generation});
             let job = json!({"metadata": {"name": "job", "generation": 2}, "spec": {}, "status": status});
             let job: RayJob = serde_json::from_str(&job.to_string()).unwrap();
-            assert_eq!(
-                is_over(&job).then(|| require_success(&job).is_ok()),
-                expected,
-                "{status}"
-            );
+            assert_eq!(outcome_of(&job), expected, "{status}");
         }
     }
 }

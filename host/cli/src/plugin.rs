@@ -1,66 +1,96 @@
-//! Being `kubectl rayprism`: kubectl runs this program under the name `kubectl-rayprism`.
+//! Lets the program work as `kubectl rayprism`, for which kubectl runs it under the name `kubectl-rayprism`.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use clap::builder::StyledStr;
-use clap::{Command, Parser};
+use clap::{Arg, Command, Parser};
 
+/// The flags that kubectl's users are used to putting anywhere. Each takes a value.
 const KUBECTL_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
+/// What comes before the program's name where the help shows a command to type.
+const BEFORE_A_COMMAND: [&str; 4] = ["`", "(", "  ", "| "];
 
-/// As [`Parser::parse_from`], under whichever name the program was run.
+/// Parses the arguments as [`Parser::parse_from`] does, under whichever name the program was run.
 pub fn parse<T: Parser>(arguments: Vec<OsString>) -> T {
-    let mut root = T::command();
-    if arguments
+    let is_plugin = arguments
         .first()
-        .is_some_and(|program| Path::new(program).ends_with("kubectl-rayprism"))
-    {
-        root = rename_in_help(root).bin_name("kubectl rayprism");
+        .is_some_and(|program| Path::new(program).ends_with("kubectl-rayprism"));
+    let mut root = T::command();
+    if is_plugin {
+        root = rename_in_command(root).bin_name("kubectl rayprism");
     }
-    let arguments = command_first(&root, arguments);
-    let mut matches = root
-        .try_get_matches_from_mut(arguments)
-        .unwrap_or_else(|error| error.exit());
-    T::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.format(&mut root).exit())
-}
-
-/// The examples must name the program as the user has it.
-fn rename_in_help(command: Command) -> Command {
-    let renamed = |text: Option<&StyledStr>| {
-        let rename =
-            |text: String, lead| text.replace(&format!("{lead}rayprism "), &format!("{lead}kubectl rayprism "));
-        text.map(|text| StyledStr::from(["`", "(", "  ", "| "].into_iter().fold(text.to_string(), rename)))
+    let arguments = move_kubectl_flags(&root, arguments);
+    let mut matches = match root.try_get_matches_from_mut(arguments) {
+        Ok(matches) => matches,
+        Err(error) => error.exit(),
     };
-    let (about, examples) = (renamed(command.get_about()), renamed(command.get_after_help()));
-    let command = about.into_iter().fold(command, Command::about);
-    let command = examples.into_iter().fold(command, Command::after_help);
-    command
-        .mut_args(|flag| renamed(flag.get_help()).into_iter().fold(flag, clap::Arg::help))
-        .mut_subcommands(rename_in_help)
+    match T::from_arg_matches_mut(&mut matches) {
+        Ok(parsed) => parsed,
+        Err(error) => error.format(&mut root).exit(),
+    }
 }
 
-/// kubectl's users put its flags anywhere, as in `-n team explain job`, but here they belong to the last command.
-fn command_first(root: &Command, arguments: Vec<OsString>) -> Vec<OsString> {
-    let (mut rest, mut command, mut flags) = (arguments.into_iter().peekable(), root, Vec::new());
-    let mut path = Vec::from_iter(rest.next());
+/// Rewrites the help of a command and of all below it, so that the examples name the program as the user types it.
+fn rename_in_command(mut command: Command) -> Command {
+    if let Some(about) = command.get_about().map(rename_in_text) {
+        command = command.about(about);
+    }
+    if let Some(examples) = command.get_after_help().map(rename_in_text) {
+        command = command.after_help(examples);
+    }
+    command.mut_args(rename_in_flag).mut_subcommands(rename_in_command)
+}
+
+fn rename_in_flag(flag: Arg) -> Arg {
+    match flag.get_help().map(rename_in_text) {
+        Some(help) => flag.help(help),
+        None => flag,
+    }
+}
+
+fn rename_in_text(text: &StyledStr) -> StyledStr {
+    let mut text = text.to_string();
+    for before in BEFORE_A_COMMAND {
+        text = text.replace(&format!("{before}rayprism "), &format!("{before}kubectl rayprism "));
+    }
+    text.into()
+}
+
+/// Moves kubectl's flags behind the last subcommand, which is where they are defined. For example,
+/// `-n team explain job` becomes `explain -n team job`.
+fn move_kubectl_flags(root: &Command, arguments: Vec<OsString>) -> Vec<OsString> {
+    let mut remaining = arguments.into_iter().peekable();
+    // The path is the program and then its subcommands.
+    let mut path = Vec::from_iter(remaining.next());
+    let mut flags = Vec::new();
+    let mut command = root;
     while command.has_subcommands() {
-        let word = rest
-            .peek()
-            .map(|word| word.to_string_lossy().into_owned())
-            .unwrap_or_default();
-        let name = word.split('=').next().unwrap_or_default();
-        if let Some(inner) = command.find_subcommand(&word) {
-            command = inner;
-            path.extend(rest.next());
+        let word = match remaining.peek() {
+            Some(word) => word.to_string_lossy().into_owned(),
+            None => String::new(),
+        };
+        if let Some(subcommand) = command.find_subcommand(&word) {
+            command = subcommand;
+            path.extend(remaining.next());
         } else if KUBECTL_FLAGS.contains(&word.as_str()) {
-            flags.extend(rest.by_ref().take(2));
-        } else if KUBECTL_FLAGS.contains(&name) || word.starts_with("-n") {
-            flags.extend(rest.next());
+            let flag_and_value = remaining.by_ref().take(2);
+            flags.extend(flag_and_value);
+        } else if is_kubectl_flag_with_value(&word) {
+            flags.extend(remaining.next());
         } else {
-            // Nothing will run, and the help or the error should not be about these.
+            // No command will run, and the help or the error that follows should not be about these flags.
             flags.clear();
             break;
         }
     }
-    path.into_iter().chain(flags).chain(rest).collect()
+    path.into_iter().chain(flags).chain(remaining).collect()
+}
+
+/// Recognises a flag and its value in one word, such as `--context=staging` or `-nteam`.
+fn is_kubectl_flag_with_value(word: &str) -> bool {
+    word.starts_with("-n")
+        || word
+            .split_once('=')
+            .is_some_and(|(name, _)| KUBECTL_FLAGS.contains(&name))
 }

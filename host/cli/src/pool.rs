@@ -1,10 +1,11 @@
-//! `rayprism pool`
+//! `rayprism pool new` derives a RayClusterPool from a RayJob.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rayprism_api::job::mode_of;
 use rayprism_api::manifest::{self, Manifest};
-use rayprism_api::{Kind, RayJob, keys};
+use rayprism_api::{Kind, Meta, RayJob, keys};
 use rayprism_core::job::{Modes, Resolution};
 use rayprism_core::policy::NoPolicies;
 use rayprism_core::{Config, render};
@@ -13,23 +14,31 @@ use serde_json::{Value, json};
 use crate::local::{Host, LocalModes, read_manifests};
 use crate::output::{self, Format};
 
+const EXAMPLES: &str = "\
+Examples:
+  rayprism pool new job.yaml --replicas 3 | kubectl apply -f -
+  kubectl get rayjob etl -o yaml | rayprism pool new - --head-only";
+
+/// These annotations change how Ray starts, so a pool needs the same ones as its job.
+const STARTUP_ANNOTATIONS: [&str; 3] = [keys::FT_ENABLED, keys::OVERWRITE_COMMAND, keys::STORAGE_NAMESPACE];
+/// The manifest reader ends the name of a job that has `generateName` with this.
+const GENERATED_SUFFIX: &str = "xxxxx";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the RayClusterPool that serves the RayJob in a file
-    #[command(
-        after_help = "Examples:\n  rayprism pool new job.yaml --replicas 3 | kubectl apply -f -\n  kubectl get rayjob etl -o yaml | rayprism pool new - --head-only"
-    )]
-    New(New),
+    /// Print a RayClusterPool whose clusters fit the RayJob in a file
+    #[command(after_help = EXAMPLES)]
+    New(NewArgs),
 }
 
 #[derive(clap::Args)]
-pub struct New {
-    /// One RayJob, as YAML or JSON; - for standard input
+pub struct NewArgs {
+    /// A file with one RayJob, as YAML or JSON; - for standard input
     file: PathBuf,
-    /// How many unused clusters to keep
+    /// How many unused clusters to keep running
     #[arg(long, value_name = "N", default_value = "1")]
     replicas: u16,
-    /// Keep only heads warm. A job's workers start when it takes one
+    /// Keep only the head Pods running. A job's workers start when the job takes a cluster
     #[arg(long)]
     head_only: bool,
     /// The pool's name [default: the job's]
@@ -38,74 +47,95 @@ pub struct New {
 }
 
 pub fn run(Command::New(args): Command) -> Result<()> {
-    let jobs = read_manifests(&args.file)?
-        .into_iter()
-        .filter_map(|it| if let Manifest::Job(job) = it { Some(job) } else { None });
-    let pool = match &Vec::from_iter(jobs)[..] {
-        [job] => pool_for(job, &args).and_then(|pool| check(job, &pool).map(|()| pool)),
-        jobs => bail!(
+    let job = read_only_job(&args.file)?;
+    let file_name = || args.file.display().to_string();
+    let pool = pool_for(&job, &args).with_context(file_name)?;
+    check_job_would_use(&job, &pool).with_context(file_name)?;
+    Format::Yaml.print_objects(vec![pool])
+}
+
+fn read_only_job(path: &Path) -> Result<RayJob> {
+    let mut jobs = Vec::new();
+    for manifest in read_manifests(path)? {
+        if let Manifest::Job(job) = manifest {
+            jobs.push(*job);
+        }
+    }
+    if jobs.len() != 1 {
+        bail!(
             "{} holds {} RayJobs, and a pool is made from one",
-            args.file.display(),
+            path.display(),
             jobs.len()
+        );
+    }
+    Ok(jobs.remove(0))
+}
+
+fn pool_for(job: &RayJob, args: &NewArgs) -> Result<Value> {
+    let mut job_spec = job.spec.value();
+    let selects_cluster = !job_spec["clusterSelector"].is_null();
+    let mut cluster_spec = match job_spec["rayClusterSpec"].take() {
+        Value::Object(cluster_spec) if !selects_cluster => cluster_spec,
+        _ => bail!(
+            "RayJob {} has no cluster of its own, so it would take none from a pool",
+            job.metadata.name
         ),
     };
-    Format::Yaml.print_objects(vec![pool.with_context(|| args.file.display().to_string())?])
+    if args.head_only {
+        cluster_spec.remove("workerGroupSpecs");
+    }
+    let Kind { api_version, kind } = Kind::RAY_CLUSTER_POOL;
+    Ok(json!({
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": pool_metadata(&job.metadata, args),
+        "spec": {"replicas": args.replicas, "rayClusterSpec": cluster_spec},
+    }))
 }
 
-fn pool_for(
-    RayJob {
-        metadata: job, spec, ..
-    }: &RayJob,
-    args: &New,
-) -> Result<Value> {
-    let mut spec = spec.value();
-    let is_selected = !spec["clusterSelector"].is_null();
-    let Some(cluster) = spec["rayClusterSpec"].as_object_mut().filter(|_| !is_selected) else {
-        bail!(
-            "RayJob {} has no cluster of its own, so it would take none from a pool",
-            job.name
-        );
-    };
-    args.head_only.then(|| cluster.remove("workerGroupSpecs"));
-    // Policies select by labels, and these annotations change how Ray starts.
-    let (mut labels, mut annotations) = (job.labels.to_map(), job.annotations.to_map());
+fn pool_metadata(job: &Meta, args: &NewArgs) -> Meta {
+    // Policies select by labels, so the pool gets the job's.
+    let mut labels = job.labels.to_map();
     labels.remove(keys::KUEUE_QUEUE);
-    annotations.retain(|key, _| [keys::FT_ENABLED, keys::OVERWRITE_COMMAND, keys::STORAGE_NAMESPACE].contains(&&**key));
-    let name = args
-        .name
-        .as_deref()
-        .or(job.annotation(keys::POOL).filter(|name| *name != "none"));
-    // A job with `generateName` has been given a placeholder.
-    let name = name
-        .unwrap_or(job.name.trim_end_matches("xxxxx").trim_end_matches('-'))
-        .to_owned();
-    let (namespace, labels, annotations) = (job.namespace.clone(), labels.into(), annotations.into());
-    let metadata = rayprism_api::Meta {
-        name,
-        namespace,
-        labels,
-        annotations,
-        ..Default::default()
-    };
-    let (Kind { api_version, kind }, spec) = (
-        Kind::RAY_CLUSTER_POOL,
-        json!({"replicas": args.replicas, "rayClusterSpec": cluster}),
-    );
-    Ok(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+    let mut annotations = job.annotations.to_map();
+    annotations.retain(|key, _| STARTUP_ANNOTATIONS.contains(&key.as_str()));
+    let name = args.name.as_deref().unwrap_or_else(|| default_pool_name(job));
+    Meta {
+        name: name.to_owned(),
+        namespace: job.namespace.clone(),
+        labels: labels.into(),
+        annotations: annotations.into(),
+        ..Meta::default()
+    }
 }
 
-/// A pool that the job would never take from only costs money.
-fn check(job: &RayJob, pool: &Value) -> Result<()> {
-    let (config, host) = (Config::default(), Host::new()?);
+/// Returns the name of the pool that the job asks for, or else the job's own name.
+fn default_pool_name(job: &Meta) -> &str {
+    match job.annotation(keys::POOL) {
+        Some("none") | None => job.name.trim_end_matches(GENERATED_SUFFIX).trim_end_matches('-'),
+        Some(pool) => pool,
+    }
+}
+
+/// Fails unless the job would take a cluster from the pool, since a pool that no job uses only costs money.
+fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
+    let config = Config::default();
+    let host = Host::new()?;
     let Some(Manifest::Pool(pool)) = manifest::read(&pool.to_string())?.pop() else {
         bail!("the pool cannot be read back")
     };
-    let (_, pool) = render::pool(&pool, &config, &NoPolicies).context("its pool would be refused")?;
-    let (modes, mode) = (LocalModes::new(&host), rayprism_api::job::mode_of(job));
+    let (_, rendered_pool) = render::pool(&pool, &config, &NoPolicies).context("its pool would be refused")?;
+
+    let modes = LocalModes::new(&host);
+    let mode = mode_of(job);
     if let Resolution::Unknown { .. } = modes.current(job, &mode) {
-        let remedy = "`rayprism render` with --module tells whether it can use the pool";
-        output::warning(format_args!("{mode} is not built in. {remedy}"));
-    } else if let Some(Err(cold_start)) = render::job(job, &config, &modes, &NoPolicies, &[pool])?.pool {
+        output::warning(format_args!(
+            "{mode} is not built in. `rayprism render` with --module tells whether it can use the pool"
+        ));
+        return Ok(());
+    }
+    let rendering = render::job(job, &config, &modes, &NoPolicies, &[rendered_pool])?;
+    if let Some(Err(cold_start)) = rendering.pool {
         bail!(
             "RayJob {} would take no cluster from a pool. {}",
             job.metadata.name,

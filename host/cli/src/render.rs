@@ -1,30 +1,41 @@
-//! `rayprism render`
+//! `rayprism render` prints the objects that the operator would create for a manifest.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rayprism_api::manifest::Manifest;
-use rayprism_core::{Config, render};
+use rayprism_api::{Meta, RayClusterPool};
+use rayprism_core::Config;
+use rayprism_core::render::{self, Refused, RenderedPool, Rendering};
 use serde_json::Value;
 
-use crate::local::{Host, LocalModes, ModuleArg, Under, read_manifests};
+use crate::local::{Host, LocalModes, ModuleArg, Under, mode_to_serve, read_manifests};
 use crate::operator::Behaviour;
 use crate::output::{self, Format};
 use crate::policies::{LocalPolicies, PolicyFiles};
 
-/// With no cluster, validate a manifest and print every object that it leads to
+const AFTER_HELP: &str = "\
+The exit code is 1 if a manifest is invalid, or a policy denies it.
+
+Examples:
+  rayprism render job.yaml -o json
+  rayprism render job.yaml --module dist/mode.wasm
+  rayprism render jobs/*.yaml --policy policies.yaml >/dev/null";
+
+/// Validate manifests and print the objects that the operator would create. Needs no cluster
 #[derive(clap::Args)]
-#[command(
-    after_help = "The exit code is 1 if anything is refused.\n\nExamples:\n  rayprism render job.yaml -o json\n  rayprism render job.yaml --module dist/mode.wasm\n  rayprism render jobs/*.yaml --policy policies.yaml >/dev/null"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// RayJobs, RayClusters, RayServices, RayCronJobs and RayClusterPools, as YAML or JSON; - for standard input. RayPolicies among them apply, and other kinds are passed over
+    /// YAML or JSON files with RayJobs, RayClusters, RayServices, RayCronJobs or RayClusterPools; - for standard input.
+    /// RayPolicies in these files are applied, and other kinds are ignored
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// YAML documents, or one JSON List
+    /// Print YAML documents, or one JSON List
     #[arg(short, long, default_value = "yaml")]
     output: Format,
-    /// A guest, for the mode of that name or else of its own
+    /// Use the component in FILE for the submission mode NAME [default NAME: the mode of --under, or else the
+    /// component's own name]
     #[arg(long, value_name = "[NAME=]FILE")]
     module: Vec<ModuleArg>,
     #[command(flatten)]
@@ -36,108 +47,174 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (config, host) = (args.behaviour.config()?, Host::new()?);
-    let (modes, spec) = (LocalModes::new(&host), args.under.spec()?);
-    for ModuleArg { name, path } in &args.module {
-        let (guest, _) = host.load_file(path, &spec.clone().unwrap_or_default())?;
-        let own_name = guest.module.descriptor.name.clone();
-        modes.add(
-            name.as_ref()
-                .or(spec.as_ref().map(|spec| &spec.mode))
-                .unwrap_or(&own_name),
-            guest,
-        );
-    }
-    let (mut workloads, mut others) = (Vec::new(), Vec::new());
-    for path in &args.files {
-        let manifests = read_manifests(path)?;
-        if manifests
-            .iter()
-            .all(|manifest| matches!(manifest, Manifest::Namespace(_)))
-        {
-            output::warning(format_args!("{} holds no RayJob and no RayCluster", path.display()));
-        }
-        for manifest in manifests {
-            if manifest.is_workload() {
-                workloads.push((path, manifest))
-            } else {
-                others.push(manifest)
-            }
-        }
-    }
+    let config = args.behaviour.config()?;
+    let host = Host::new()?;
+    let modes = load_modes(&host, args)?;
+    let input = Input::read(&args.files)?;
     let mut policies = LocalPolicies::default();
-    policies.add(&host, &args.policies, others).await?;
-    let (mut objects, mut pools) = (Vec::new(), Vec::new());
-    workloads.sort_by_key(|(_, manifest)| !matches!(manifest, Manifest::Pool(_)));
-    for (path, manifest) in &workloads {
-        let rendered = render_one(manifest, &config, &modes, &policies, &mut pools);
-        objects.extend(rendered.with_context(|| path.display().to_string())?);
+    policies.add(&host, &args.policies, input.others).await?;
+
+    let mut renderer = Renderer {
+        config: &config,
+        modes: &modes,
+        policies: &policies,
+        pools: Vec::new(),
+    };
+    let mut objects = Vec::new();
+    for Workload { file, manifest } in &input.workloads {
+        let rendered = renderer.render(manifest).with_context(|| file.display().to_string())?;
+        objects.extend(rendered);
     }
     args.output.print_objects(objects)
 }
 
-fn render_one(
-    manifest: &Manifest,
-    config: &Config,
-    modes: &LocalModes,
-    policies: &LocalPolicies,
-    pools: &mut Vec<render::RenderedPool>,
-) -> Result<Vec<Value>> {
-    let (kind, metadata, rendering) = match manifest {
-        Manifest::Job(job) => (
-            "RayJob",
-            &job.metadata,
-            render::job(job, config, modes, policies, pools),
-        ),
-        Manifest::Pool(pool) => {
-            let rendered = render::pool(pool, config, policies).inspect(|(_, pool)| pools.push(pool.clone()));
-            (
-                "RayClusterPool",
-                &pool.metadata,
-                rendered.map(|(rendering, _)| rendering),
-            )
-        }
-        Manifest::Cluster(cluster) => (
-            "RayCluster",
-            &cluster.metadata,
-            render::cluster(cluster, config, policies),
-        ),
-        Manifest::Service(service) => (
-            "RayService",
-            &service.metadata,
-            render::service(service, config, policies),
-        ),
-        Manifest::CronJob(cron_job) => {
-            let rendered = render::cron_job(cron_job, config, modes, policies, pools);
-            ("RayCronJob", &cron_job.metadata, rendered)
-        }
-        Manifest::Policy(_) | Manifest::Namespace(_) => return Ok(Vec::new()),
-    };
-    let (subject, stored) = (format!("{kind} {}", metadata.name), render::stored(metadata));
-    for policy in policies.skipped_for_unknown_labels(&stored) {
-        let remedy = "Add that Namespace to the input if it has labels";
-        output::warning(format_args!(
-            "{subject}: RayPolicy {policy} does not select the namespace {}. {remedy}",
-            stored.namespace
-        ));
+/// Returns the built-in modes and those of `--module`.
+fn load_modes<'a>(host: &'a Host, args: &Args) -> Result<LocalModes<'a>> {
+    let modes = LocalModes::new(host);
+    let spec = args.under.spec()?;
+    for module in &args.module {
+        let guest = host.load_revision_from_file(&module.path, spec.as_ref())?;
+        let mode = mode_to_serve(module.name.as_deref(), spec.as_ref(), &guest);
+        modes.add(&mode, Arc::new(guest));
     }
-    let rendering = rendering.context(subject.clone())?;
-    rendering
-        .mutations
-        .iter()
-        .for_each(|mutation| output::progress(format_args!("{subject}: {mutation}")));
-    rendering
-        .audited
-        .iter()
-        .for_each(|finding| output::progress(format_args!("{subject}: not enforced: {finding}")));
-    rendering
-        .warnings
-        .iter()
-        .for_each(|warning| output::warning(format_args!("{subject}: {}", warning.message)));
-    match rendering.pool {
+    Ok(modes)
+}
+
+/// The manifests in all the files.
+struct Input<'a> {
+    /// Pools come first, so that a job can take a cluster from a pool in any file.
+    workloads: Vec<Workload<'a>>,
+    /// The RayPolicies and the Namespaces.
+    others: Vec<Manifest>,
+}
+
+struct Workload<'a> {
+    file: &'a Path,
+    manifest: Manifest,
+}
+
+impl<'a> Input<'a> {
+    fn read(files: &'a [PathBuf]) -> Result<Self> {
+        let mut pools = Vec::new();
+        let mut other_workloads = Vec::new();
+        let mut others = Vec::new();
+        for file in files {
+            let manifests = read_manifests(file)?;
+            let has_no_ray_resource = manifests
+                .iter()
+                .all(|manifest| matches!(manifest, Manifest::Namespace(_)));
+            if has_no_ray_resource {
+                output::warning(format_args!("{} holds no RayJob and no RayCluster", file.display()));
+            }
+            for manifest in manifests {
+                match manifest {
+                    Manifest::Pool(_) => pools.push(Workload { file, manifest }),
+                    _ if manifest.is_workload() => other_workloads.push(Workload { file, manifest }),
+                    _ => others.push(manifest),
+                }
+            }
+        }
+        let workloads = pools.into_iter().chain(other_workloads).collect();
+        Ok(Self { workloads, others })
+    }
+}
+
+struct Renderer<'a> {
+    config: &'a Config,
+    modes: &'a LocalModes<'a>,
+    policies: &'a LocalPolicies,
+    /// The pools that have been rendered so far.
+    pools: Vec<RenderedPool>,
+}
+
+impl Renderer<'_> {
+    /// Returns the objects of one workload, and prints the notes and warnings about it.
+    fn render(&mut self, manifest: &Manifest) -> Result<Vec<Value>> {
+        let Self {
+            config,
+            modes,
+            policies,
+            ..
+        } = *self;
+        let subject;
+        let rendered = match manifest {
+            Manifest::Job(job) => {
+                subject = Subject::new("RayJob", &job.metadata);
+                render::job(job, config, modes, policies, &self.pools)
+            }
+            Manifest::Cluster(cluster) => {
+                subject = Subject::new("RayCluster", &cluster.metadata);
+                render::cluster(cluster, config, policies)
+            }
+            Manifest::Service(service) => {
+                subject = Subject::new("RayService", &service.metadata);
+                render::service(service, config, policies)
+            }
+            Manifest::CronJob(cron_job) => {
+                subject = Subject::new("RayCronJob", &cron_job.metadata);
+                render::cron_job(cron_job, config, modes, policies, &self.pools)
+            }
+            Manifest::Pool(pool) => {
+                subject = Subject::new("RayClusterPool", &pool.metadata);
+                self.render_pool(pool)
+            }
+            Manifest::Policy(_) | Manifest::Namespace(_) => return Ok(Vec::new()),
+        };
+        self.warn_of_skipped_policies(&subject);
+        let rendering = rendered.with_context(|| subject.title.clone())?;
+        print_notes(&subject.title, &rendering);
+        Ok(rendering.objects)
+    }
+
+    /// Renders a pool, and keeps it for the jobs that follow.
+    fn render_pool(&mut self, pool: &RayClusterPool) -> Result<Rendering, Refused> {
+        let (rendering, rendered_pool) = render::pool(pool, self.config, self.policies)?;
+        self.pools.push(rendered_pool);
+        Ok(rendering)
+    }
+
+    fn warn_of_skipped_policies(&self, subject: &Subject) {
+        let stored = render::stored(subject.metadata);
+        for policy in self.policies.skipped_for_unknown_labels(&stored) {
+            output::warning(format_args!(
+                "{}: RayPolicy {policy} does not select the namespace {}. Add that Namespace to the input if it has \
+                 labels",
+                subject.title, stored.namespace
+            ));
+        }
+    }
+}
+
+/// The workload that a message is about.
+struct Subject<'a> {
+    /// The kind and the name, such as `RayJob etl`.
+    title: String,
+    metadata: &'a Meta,
+}
+
+impl<'a> Subject<'a> {
+    fn new(kind: &str, metadata: &'a Meta) -> Self {
+        Self {
+            title: format!("{kind} {}", metadata.name),
+            metadata,
+        }
+    }
+}
+
+/// Says what policies did to a workload, what the operator would warn of, and whether a pool would serve it.
+fn print_notes(subject: &str, rendering: &Rendering) {
+    for mutation in &rendering.mutations {
+        output::progress(format_args!("{subject}: {mutation}"));
+    }
+    for violation in &rendering.audited {
+        output::progress(format_args!("{subject}: not enforced: {violation}"));
+    }
+    for warning in &rendering.warnings {
+        output::warning(format_args!("{subject}: {}", warning.message));
+    }
+    match &rendering.pool {
         Some(Ok(pool)) => output::progress(format_args!("{subject}: it takes a cluster from RayClusterPool {pool}")),
         Some(Err(cold_start)) => output::warning(format_args!("{subject}: it starts cold. {}", cold_start.message)),
         None => {}
     }
-    Ok(rendering.objects)
 }

@@ -1,91 +1,125 @@
-//! Which of the deliberate differences from KubeRay a manifest meets. `docs/migrating.md` lists them all.
+//! Finds which of the deliberate differences from KubeRay affect a manifest. `docs/migrating.md` lists them all.
 
 use rayprism_api::job::DeletionPolicy;
-use rayprism_api::{RayClusterSpec, RayJobSpec, keys};
+use rayprism_api::service::workers_have_proxies;
+use rayprism_api::{RayClusterSpec, RayJobSpec, RayServiceSpec, keys};
+use rayprism_core::cluster::AUTOSCALER_WILL_FAIL;
 use rayprism_core::render::Rendering;
 use rayprism_core::{AuthChoice, Config};
 
-pub(super) fn those(candidates: impl IntoIterator<Item = (bool, &'static str)>) -> Vec<String> {
-    candidates
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, finding)| finding.to_owned())
-        .collect()
-}
+/// These characters matter only in the entrypoint, since a shell ignores them inside quotes.
+const SHELL_OPERATORS: [char; 8] = ['&', ';', '#', '|', '<', '>', '\n', '*'];
+/// A shell acts on these characters inside double quotes too.
+const SHELL_SUBSTITUTIONS: [char; 2] = ['$', '`'];
 
 pub fn of_job(spec: &RayJobSpec, rendering: &Rendering, config: &Config) -> Vec<String> {
-    let text = [&spec.entrypoint, &spec.runtime_env_yaml]
+    let mut messages: Vec<String> = of_job_behaviour(spec, rendering)
         .into_iter()
-        .chain(spec.metadata.values());
-    let has_shell_syntax = spec
-        .entrypoint
-        .trim_end()
-        .contains(['&', ';', '#', '|', '<', '>', '\n', '*'])
-        || text.into_iter().any(|it| it.contains(['$', '`']));
-    let has_submitter_job = rendering.objects.iter().any(|object| object["kind"] == "Job");
-    let has_sidecar = rendering
-        .objects
-        .iter()
-        .any(|object| object["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true");
-    let waits_for_user = !has_submitter_job && !has_sidecar && rendering.submission.is_none();
-    let head = spec
-        .ray_cluster_spec
-        .as_deref()
-        .and_then(|cluster| cluster.head_group_spec.template.spec.as_ref());
-    let head_has_rights = head.is_some_and(|pod| {
-        let on_ray = pod
-            .containers
-            .first()
-            .is_some_and(|it| it.security_context.is_some() || it.image_pull_policy.is_some());
-        pod.image_pull_secrets.is_some() || pod.security_context.is_some() || on_ray
-    });
-    let strategy = spec.deletion_strategy.clone().unwrap_or_default();
-    let choices = [strategy.on_success, strategy.on_failure]
-        .into_iter()
-        .filter_map(|choice| choice?.policy);
-    let deletes_self = choices
-        .chain(strategy.deletion_rules.iter().map(|rule| rule.policy))
-        .any(|it| it == DeletionPolicy::DeleteSelf);
-    let selects = spec.selected_cluster().is_some();
-
-    let mut findings = those([
-        (
-            has_shell_syntax && (has_submitter_job || has_sidecar),
-            "its shell syntax reaches Ray unchanged, where KubeRay's submitter acts on it",
-        ),
-        (
-            spec.active_deadline_seconds.is_some() && (selects || !spec.shutdown_after_job_finishes),
-            "at its deadline the Ray job is stopped",
-        ),
-        (
-            has_submitter_job && head_has_rights,
-            "its submitter inherits the head's pull secrets, pull policy and security context",
-        ),
-        (
-            has_sidecar,
-            "its sidecar waits for the workers, and exits 0 however the job ends",
-        ),
-        (
-            waits_for_user && (spec.suspend || spec.active_deadline_seconds.is_some()),
-            "suspend and activeDeadlineSeconds take effect while it is Waiting",
-        ),
-        (
-            selects && deletes_self,
-            "DeleteSelf is carried out, although the job selects its cluster",
-        ),
-    ]);
-    findings.extend(
-        spec.ray_cluster_spec
-            .as_deref()
-            .and_then(|cluster| of_cluster(cluster, config)),
-    );
-    findings.extend(rendering.warnings.iter().map(|warning| warning.message.clone()));
-    findings
+        .map(String::from)
+        .collect();
+    if let Some(cluster) = &spec.ray_cluster_spec {
+        messages.extend(of_cluster(cluster, config));
+    }
+    for warning in &rendering.warnings {
+        // An autoscaler that would fail is in the section on what would not run as written.
+        if warning.reason != AUTOSCALER_WILL_FAIL {
+            messages.push(warning.message.clone());
+        }
+    }
+    messages
 }
 
-pub fn of_cluster(spec: &RayClusterSpec, config: &Config) -> Option<String> {
-    let gets_token = AuthChoice::for_new_cluster(config, spec).is_some_and(AuthChoice::has_token);
-    let finding = "it has no auth settings, so each new cluster asks for a token, while one that runs stays as it is. \
-                   Reach it with `rayprism connect`, or opt out with authOptions.mode: disabled or --default-auth=disabled";
-    gets_token.then(|| finding.to_owned())
+pub fn of_service(spec: &RayServiceSpec, config: &Config) -> Vec<String> {
+    let mut messages = Vec::new();
+    if let Ok(Some(serve_config)) = spec.serve_config()
+        && !workers_have_proxies(&serve_config)
+    {
+        messages.push("its workers have no proxy, so new ones get the plain readiness probe, and no requests".into());
+    }
+    messages.extend(of_cluster(&spec.ray_cluster_config, config));
+    messages
+}
+
+pub fn of_cluster(spec: &RayClusterSpec, config: &Config) -> Vec<String> {
+    let gets_default_token = AuthChoice::for_new_cluster(config, spec).is_some_and(AuthChoice::has_token);
+    if !gets_default_token {
+        return Vec::new();
+    }
+    let message = "it has no auth settings, so each new cluster asks for a token, while one that runs stays as it is. \
+                   Reach it with `rayprism connect`, or opt out with authOptions.mode: disabled or \
+                   --default-auth=disabled";
+    vec![message.to_owned()]
+}
+
+/// Finds the differences in how a job is submitted and ended. They follow from the objects that its mode plans, and
+/// not from the mode's name.
+fn of_job_behaviour(spec: &RayJobSpec, rendering: &Rendering) -> Vec<&'static str> {
+    let objects = &rendering.objects;
+    let has_submitter_job = objects.iter().any(|object| object["kind"] == "Job");
+    let has_sidecar = objects
+        .iter()
+        .any(|object| object["metadata"]["annotations"][keys::HEAD_RUNS_ONCE] == "true");
+    let has_submitter = has_submitter_job || has_sidecar;
+    let waits_for_user = !has_submitter && rendering.submission.is_none();
+    let has_deadline = spec.active_deadline_seconds.is_some();
+    let selects_cluster = spec.selected_cluster().is_some();
+    let cluster_outlives_job = selects_cluster || !spec.shutdown_after_job_finishes;
+
+    let mut messages = Vec::new();
+    if has_submitter && has_shell_syntax(spec) {
+        messages.push("its shell syntax reaches Ray unchanged, where KubeRay's submitter acts on it");
+    }
+    if has_deadline && cluster_outlives_job {
+        messages.push("at its deadline the Ray job is stopped");
+    }
+    if has_submitter_job && head_has_settings_to_inherit(spec) {
+        messages.push("its submitter inherits the head's pull secrets, pull policy and security context");
+    }
+    if has_sidecar {
+        messages.push("its sidecar waits for the workers, and exits 0 however the job ends");
+    }
+    if waits_for_user && (spec.suspend || has_deadline) {
+        messages.push("suspend and activeDeadlineSeconds take effect while it is Waiting");
+    }
+    if selects_cluster && deletes_itself(spec) {
+        messages.push("DeleteSelf is carried out, although the job selects its cluster");
+    }
+    messages
+}
+
+fn has_shell_syntax(spec: &RayJobSpec) -> bool {
+    spec.entrypoint.trim_end().contains(SHELL_OPERATORS)
+        || spec.entrypoint.contains(SHELL_SUBSTITUTIONS)
+        || spec.runtime_env_yaml.contains(SHELL_SUBSTITUTIONS)
+        || spec.metadata.values().any(|value| value.contains(SHELL_SUBSTITUTIONS))
+}
+
+fn head_has_settings_to_inherit(spec: &RayJobSpec) -> bool {
+    let Some(cluster) = &spec.ray_cluster_spec else {
+        return false;
+    };
+    let Some(head) = &cluster.head_group_spec.template.spec else {
+        return false;
+    };
+    let pod_has_some = head.image_pull_secrets.is_some() || head.security_context.is_some();
+    let ray_container_has_some = head
+        .containers
+        .first()
+        .is_some_and(|ray| ray.security_context.is_some() || ray.image_pull_policy.is_some());
+    pod_has_some || ray_container_has_some
+}
+
+fn deletes_itself(spec: &RayJobSpec) -> bool {
+    let Some(strategy) = &spec.deletion_strategy else {
+        return false;
+    };
+    let by_outcome = [&strategy.on_success, &strategy.on_failure]
+        .into_iter()
+        .flatten()
+        .any(|choice| choice.policy == Some(DeletionPolicy::DeleteSelf));
+    let by_rule = strategy
+        .deletion_rules
+        .iter()
+        .any(|rule| rule.policy == DeletionPolicy::DeleteSelf);
+    by_outcome || by_rule
 }

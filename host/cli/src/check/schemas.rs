@@ -1,4 +1,5 @@
-//! What the installed CRDs drop. Those of an older KubeRay lack fields, and the API server removes these silently.
+//! Finds the fields that the installed CRDs lack. Those of an older KubeRay have fewer, and the API server silently
+//! drops a field that its CRD does not list.
 
 use std::collections::BTreeMap;
 
@@ -8,31 +9,40 @@ use rayprism_api::json::is_empty;
 use rayprism_operator::kube::Api;
 use serde_json::Value;
 
-const CRD: Kind = Kind::known("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-/// Fields of a status that some KubeRay from 1.2 on lacks, and what is lost with each.
-const STATUS_FIELDS: [(&str, &str, &str); 3] = [
-    (
-        "RayJob",
-        "rayJobInfo",
-        "a job does not show when Ray started and ended it",
-    ),
-    (
-        "RayJob",
-        "jobStatusCheckFailureStartTime",
-        "the time for which Ray has not answered counts anew when the operator restarts",
-    ),
-    (
-        "RayService",
-        "conditions",
-        "`kubectl wait --for=condition=Ready` does not work, and an initializing timeout counts anew when the operator restarts",
-    ),
+pub const CRD: Kind = Kind::known("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+
+/// A field of a status that the CRDs of some KubeRay from 1.2 on lack.
+struct NewerStatusField {
+    kind: &'static str,
+    name: &'static str,
+    /// What the user loses without the field.
+    consequence: &'static str,
+}
+
+const NEWER_STATUS_FIELDS: [NewerStatusField; 3] = [
+    NewerStatusField {
+        kind: "RayJob",
+        name: "rayJobInfo",
+        consequence: "a job does not show when Ray started and ended it",
+    },
+    NewerStatusField {
+        kind: "RayJob",
+        name: "jobStatusCheckFailureStartTime",
+        consequence: "the time for which Ray has not answered counts anew when the operator restarts",
+    },
+    NewerStatusField {
+        kind: "RayService",
+        name: "conditions",
+        consequence: "`kubectl wait --for=condition=Ready` does not work, and an initializing timeout counts anew when \
+                      the operator restarts",
+    },
 ];
 
-/// The schemas of `ray.io/v1`, by kind.
+/// The schemas of `ray.io/v1` in the installed CRDs.
 #[derive(Default)]
 pub struct Schemas {
     by_kind: BTreeMap<&'static str, Value>,
-    /// Why some could not be read.
+    /// A message for each CRD that could not be read.
     pub errors: Vec<String>,
 }
 
@@ -41,63 +51,84 @@ impl Schemas {
         let mut schemas = Self::default();
         for kind in ["RayCluster", "RayJob", "RayService"] {
             let name = format!("{}s.ray.io", kind.to_lowercase());
-            let crd = match api.get(&CRD.named("", &name)).await {
-                Err(error) if error.code == 404 => continue,
-                Err(error) if error.is_refusal() => {
-                    schemas
-                        .errors
-                        .push(format!("CRD {name}: whether it drops fields: {error}"));
-                    continue;
+            match api.get(&CRD.named("", &name)).await {
+                Ok(crd) => {
+                    if let Some(schema) = v1_schema(&crd.value()) {
+                        schemas.by_kind.insert(kind, schema.clone());
+                    }
                 }
-                found => found?.value(),
-            };
-            let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-            if let Some(version) = versions.find(|version| version["name"] == "v1") {
-                schemas
-                    .by_kind
-                    .insert(kind, version["schema"]["openAPIV3Schema"].clone());
+                Err(error) if error.code == 404 => {}
+                Err(error) if error.is_refusal() => {
+                    let message = format!("CRD {name}: whether it drops fields: {error}");
+                    schemas.errors.push(message);
+                }
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(schemas)
     }
 
-    /// Says what a new object of that kind would lose of `spec`, if anything.
-    pub fn loss(&self, kind: &str, spec: &Value) -> Option<String> {
-        let mut paths = Vec::new();
-        find_dropped("spec", spec, &self.by_kind.get(kind)?["properties"]["spec"], &mut paths);
-        let paths = paths.join(", ");
-        (!paths.is_empty()).then(|| format!("the installed CRD would drop {paths} from its {kind}; upgrade the CRDs"))
+    /// Says which fields of `spec` a new object of that kind would lose, if any.
+    pub fn describe_dropped_fields(&self, kind: &str, spec: &Value) -> Option<String> {
+        let schema = self.by_kind.get(kind)?;
+        let mut dropped = Vec::new();
+        collect_dropped("spec", spec, &schema["properties"]["spec"], &mut dropped);
+        if dropped.is_empty() {
+            return None;
+        }
+        let fields = dropped.join(", ");
+        Some(format!(
+            "the installed CRD would drop {fields} from its {kind}; upgrade the CRDs"
+        ))
     }
 
-    /// Says what each kind's status cannot hold.
+    /// Returns a message for each field that a kind's status cannot hold.
     pub fn missing_status_fields(&self) -> Vec<String> {
-        let lacks = |kind: &str, field: &str| {
-            self.by_kind
-                .get(kind)
-                .is_some_and(|schema| schema["properties"]["status"]["properties"][field].is_null())
-        };
-        let missing = STATUS_FIELDS.into_iter().filter(|(kind, field, _)| lacks(kind, field));
-        missing
-            .map(|(kind, field, loss)| format!("{kind} has no status.{field}, so {loss}"))
-            .collect()
+        let mut messages = Vec::new();
+        for NewerStatusField {
+            kind,
+            name,
+            consequence,
+        } in NEWER_STATUS_FIELDS
+        {
+            if let Some(schema) = self.by_kind.get(kind)
+                && schema["properties"]["status"]["properties"][name].is_null()
+            {
+                messages.push(format!("{kind} has no status.{name}, so {consequence}"));
+            }
+        }
+        messages
     }
 }
 
-/// Collects the paths of the fields that have a value and no schema.
-fn find_dropped(path: &str, value: &Value, schema: &Value, paths: &mut Vec<String>) {
+fn v1_schema(crd: &Value) -> Option<&Value> {
+    let versions = crd["spec"]["versions"].as_array()?;
+    let v1 = versions.iter().find(|version| version["name"] == "v1")?;
+    Some(&v1["schema"]["openAPIV3Schema"])
+}
+
+/// Collects the paths of the fields below `value` that are not empty, and that `schema` does not list.
+fn collect_dropped(path: &str, value: &Value, schema: &Value, dropped: &mut Vec<String>) {
     if schema["x-kubernetes-preserve-unknown-fields"] == true {
         return;
     }
-    for (name, field) in value.as_object().into_iter().flatten() {
-        let path = format!("{path}.{name}");
-        match schema["properties"].get(name).or(schema.get("additionalProperties")) {
-            Some(schema) => find_dropped(&path, field, schema, paths),
-            None if field.is_null() || is_empty(field) => {}
-            None => paths.push(path),
+    match value {
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let field_path = format!("{path}.{name}");
+                match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+                    Some(field_schema) => collect_dropped(&field_path, field, field_schema, dropped),
+                    None if field.is_null() || is_empty(field) => {}
+                    None => dropped.push(field_path),
+                }
+            }
         }
-    }
-    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-        find_dropped(&format!("{path}[{index}]"), item, &schema["items"], paths);
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                collect_dropped(&format!("{path}[{index}]"), item, &schema["items"], dropped);
+            }
+        }
+        _ => {}
     }
 }
 
@@ -108,7 +139,7 @@ mod tests {
 
     use super::*;
 
-    /// Our own schema of that kind, less some fields.
+    /// Returns our own schema of that kind, less some fields of its spec or its status.
     fn without(kind: &'static str, parent: &str, fields: &[&str]) -> Schemas {
         let mut crd = crd::all()
             .into_iter()
@@ -127,10 +158,11 @@ mod tests {
     fn a_field_that_an_old_crd_lacks_is_named_unless_it_is_empty() {
         let head = json!({"rayStartParams": {"num-cpus": "0"}, "template": {"spec": {"containers": [{"name": "a"}]}}});
         let spec = json!({"headGroupSpec": head, "authOptions": {"mode": "token"}, "upgradeStrategy": {}});
-        assert_eq!(without("RayCluster", "spec", &[]).loss("RayCluster", &spec), None);
-        let loss = without("RayCluster", "spec", &["authOptions", "upgradeStrategy"]).loss("RayCluster", &spec);
+        let current = without("RayCluster", "spec", &[]);
+        assert_eq!(current.describe_dropped_fields("RayCluster", &spec), None);
+        let old = without("RayCluster", "spec", &["authOptions", "upgradeStrategy"]);
         assert_eq!(
-            loss.unwrap(),
+            old.describe_dropped_fields("RayCluster", &spec).unwrap(),
             "the installed CRD would drop spec.authOptions from its RayCluster; upgrade the CRDs"
         );
     }

@@ -1,62 +1,100 @@
-//! Finding the dashboard that a name leads to.
+//! Finds the dashboard that a workload's name leads to.
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::PodSpec;
 use rayprism_api::{Json, Kind, Object, Pod, RayCluster};
 use rayprism_core::{Dashboard, dashboard_of_head};
 use rayprism_operator::kube::Api;
+use serde_json::Value;
 
 use crate::explain::parse_subject;
 
-/// In the order in which a name without a kind is looked up.
+/// The kinds that have a dashboard, in the order in which a name without a kind is looked up.
 const KINDS: [Kind; 3] = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE];
 
-/// Reads only the objects on the way, so that it needs no right to list.
+/// Goes from a workload to its cluster, and on to that cluster's head. It gets each object by name, so the user needs
+/// no right to list.
 pub async fn find_dashboard(api: &dyn Api, namespace: &str, subject: &str) -> Result<Dashboard> {
     let (kind, name) = parse_subject(subject)?;
-    let (kind, workload) = find_workload(api, namespace, kind, name).await?;
-    let status = workload.value()["status"].take();
-    let cluster_name = if kind == Kind::RAY_CLUSTER {
-        Some(name)
-    } else if kind == Kind::RAY_JOB {
-        status["rayClusterName"].as_str()
-    } else {
-        let cluster_of = |field: &str| status[field]["rayClusterName"].as_str().filter(|name| !name.is_empty());
-        cluster_of("activeServiceStatus").or_else(|| cluster_of("pendingServiceStatus"))
-    };
-    let subject = format!("{}/{name}", kind.kind.to_lowercase());
-    let lacks = |what: &str| {
-        format!(
-            "{} {name} has no {what}; `rayprism explain {subject}` says why",
-            kind.kind
-        )
-    };
+    let workload = Workload::find(api, namespace, kind, name).await?;
 
-    let cluster = find(api, &Kind::RAY_CLUSTER, namespace, cluster_name.unwrap_or_default()).await?;
-    let cluster: RayCluster = serde_json::from_str(cluster.with_context(|| lacks("cluster"))?.text())?;
-    let head = find(api, &Kind::POD, namespace, &cluster.status.head.pod_name).await?;
-    let head = head.with_context(|| lacks("head"))?;
-    let pod: Pod = serde_json::from_str(head.text())?;
-    let pod_spec: PodSpec = Object::parse(Kind::POD, head.text())?.try_field("spec")?;
-    ensure!(pod.metadata.is_controlled_by(&cluster.metadata), lacks("head"));
-    dashboard_of_head(&cluster.spec.parse("spec")?, &pod, pod_spec).with_context(|| lacks("running head"))
+    let cluster_json = find(api, &Kind::RAY_CLUSTER, namespace, workload.cluster_name())
+        .await?
+        .with_context(|| workload.has_no("cluster"))?;
+    let cluster: RayCluster = serde_json::from_str(cluster_json.text())?;
+
+    let head_json = find(api, &Kind::POD, namespace, &cluster.status.head.pod_name)
+        .await?
+        .with_context(|| workload.has_no("head"))?;
+    let head: Pod = serde_json::from_str(head_json.text())?;
+    // Our `Pod` keeps only a part of the spec, and the dashboard's settings need all of it.
+    let head_spec: PodSpec = Object::parse(Kind::POD, head_json.text())?.try_field("spec")?;
+    ensure!(
+        head.metadata.is_controlled_by(&cluster.metadata),
+        workload.has_no("head")
+    );
+
+    let cluster_spec = cluster.spec.parse("spec")?;
+    dashboard_of_head(&cluster_spec, &head, head_spec).with_context(|| workload.has_no("running head"))
 }
 
-async fn find_workload(api: &dyn Api, namespace: &str, kind: Option<Kind>, name: &str) -> Result<(Kind, Json)> {
-    let (candidates, noun) = match &kind {
-        Some(kind) if KINDS.contains(kind) => (vec![kind.clone()], &*kind.kind),
-        Some(kind) => bail!(
-            "a {} has no dashboard of its own; name one of its jobs or clusters",
-            kind.kind
-        ),
-        None => (KINDS.to_vec(), "RayJob, RayCluster or RayService"),
-    };
-    for kind in candidates {
-        if let Some(workload) = find(api, &kind, namespace, name).await? {
-            return Ok((kind, workload));
+/// A RayJob, a RayCluster or a RayService.
+struct Workload<'a> {
+    kind: Kind,
+    name: &'a str,
+    status: Value,
+}
+
+impl<'a> Workload<'a> {
+    /// Looks the name up as that kind, or else as each kind that has a dashboard.
+    async fn find(api: &dyn Api, namespace: &str, kind: Option<Kind>, name: &'a str) -> Result<Self> {
+        let candidates = match &kind {
+            None => KINDS.to_vec(),
+            Some(kind) if KINDS.contains(kind) => vec![kind.clone()],
+            Some(kind) => bail!(
+                "a {} has no dashboard of its own; name one of its jobs or clusters",
+                kind.kind
+            ),
+        };
+        for kind in candidates {
+            if let Some(object) = find(api, &kind, namespace, name).await? {
+                let status = object.value()["status"].take();
+                return Ok(Self { kind, name, status });
+            }
+        }
+        let wanted = match &kind {
+            Some(kind) => &kind.kind,
+            None => "RayJob, RayCluster or RayService",
+        };
+        bail!("there is no {wanted} {name} in the namespace {namespace}")
+    }
+
+    /// Returns the name of the workload's cluster, which is empty if it has none. For a service, that is the active
+    /// cluster, or else the pending one.
+    fn cluster_name(&self) -> &str {
+        if self.kind == Kind::RAY_CLUSTER {
+            return self.name;
+        }
+        if self.kind == Kind::RAY_JOB {
+            return cluster_name_in(&self.status);
+        }
+        match cluster_name_in(&self.status["activeServiceStatus"]) {
+            "" => cluster_name_in(&self.status["pendingServiceStatus"]),
+            active => active,
         }
     }
-    bail!("there is no {noun} {name} in the namespace {namespace}")
+
+    /// Returns the message for a part that the workload lacks.
+    fn has_no(&self, part: &str) -> String {
+        let kind = &self.kind.kind;
+        let name = self.name;
+        let subject = format!("{}/{name}", kind.to_lowercase());
+        format!("{kind} {name} has no {part}; `rayprism explain {subject}` says why")
+    }
+}
+
+fn cluster_name_in(status: &Value) -> &str {
+    status["rayClusterName"].as_str().unwrap_or_default()
 }
 
 async fn find(api: &dyn Api, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Json>> {

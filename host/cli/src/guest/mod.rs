@@ -1,23 +1,17 @@
-//! What `rayprism mode` and `rayprism policy` share.
+//! What the commands under `rayprism mode` and `rayprism policy` share.
 
 pub mod build;
+pub mod cases;
+pub mod config;
+pub mod inspect;
+mod location;
+pub mod login;
 pub mod project;
 pub mod push;
+pub mod resource;
 pub mod rollout;
+pub mod sources;
 
-use std::path::Path;
+pub use location::OperatorLocation;
 
-use anyhow::{Context, Result};
-use rayprism_runtime::Role;
-
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The component in that file, or else the built-in guest of that name.
-pub fn read_or_builtin(role: Role, path: &Path) -> Result<Vec<u8>> {
-    path.to_str()
-        .and_then(|name| role.builtin(name))
-        .filter(|_| !path.is_file())
-        .map_or_else(|| read(path), |it| Ok(it.to_vec()))
-}
+pub use crate::local::read_component as read;

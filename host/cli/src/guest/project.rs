@@ -1,16 +1,15 @@
-//! Writing a new guest's project.
+//! Writes the folder of a new guest, for `mode new` and `policy new`.
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rayprism_api::text::is_label_value;
 use rayprism_runtime::Role;
 
+use super::resource::slug;
+use super::sources::{File, copy, copy_template, replace_in};
 use crate::output::print;
-
-/// Paths in the workspace, and their text.
-pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
@@ -20,129 +19,158 @@ pub enum Language {
     TypeScript,
 }
 
-impl Language {
-    /// The guest's source, from the template of its role.
-    pub fn source(self, role: Role) -> Files {
-        match self {
-            Self::Rust => template(&format!("{role}/lib.rs"), "src/lib.rs"),
-            Self::Python => template(&format!("{role}/app.py"), "app.py"),
-            Self::TypeScript => template(&format!("{role}/app.ts"), "app.ts"),
+/// A guest's project that is about to be created.
+pub struct Project<'a> {
+    pub role: Role,
+    pub language: Language,
+    /// The guest's name, which is also the folder's.
+    pub name: &'a str,
+}
+
+/// Returns the error for a `--from` that names no built-in guest.
+pub fn unknown_builtin(role: Role, name: &str) -> anyhow::Error {
+    let known = role.builtin_names().join(", ");
+    anyhow!("there is no built-in {role} {name}; they are {known}")
+}
+
+impl Project<'_> {
+    /// Returns the source of a guest that does not start from a built-in one.
+    pub fn starter_source(&self) -> Vec<File> {
+        let role = self.role;
+        match self.language {
+            Language::Rust => copy_template(&format!("{role}/lib.rs"), "src/lib.rs"),
+            Language::Python => copy_template(&format!("{role}/app.py"), "app.py"),
+            Language::TypeScript => copy_template(&format!("{role}/app.ts"), "app.ts"),
         }
     }
-}
 
-/// Paths in the project, and their text.
-pub type Files = Vec<(String, String)>;
-
-/// The workspace's files below `from`, to go below `to`. `from` may be one file, too.
-pub fn copies(from: &str, to: &str) -> Files {
-    let inside = SOURCES
-        .iter()
-        .filter_map(|(path, text)| Some((path.strip_prefix(from)?, *text)));
-    inside
-        .map(|(path, text)| (format!("{to}{path}"), text.to_owned()))
-        .collect()
-}
-
-/// The same for the templates.
-pub fn template(from: &str, to: &str) -> Files {
-    copies(&format!("host/cli/templates/{from}"), to)
-}
-
-/// All but the guest's own source and cases.
-fn frame(role: Role, language: Language) -> Files {
-    let (sdk, wit) = match role {
-        Role::Mode => ("sdk", "wit/mode.wit"),
-        Role::Policy => ("policy-sdk", "wit/policy/policy.wit"),
-    };
-    let (ignored, readme, own) = match language {
-        Language::Rust => (
-            "/target\n",
-            Files::new(),
-            vec![
-                template(&format!("{role}/Cargo.toml.in"), "Cargo.toml"),
-                template(&format!("{role}/sdk.toml.in"), "sdk/Cargo.toml"),
-                template("cases.rs", "tests/cases.rs"),
-                copies(&format!("guests/{sdk}/src/"), "sdk/src/"),
-                copies(wit, &format!("sdk/wit/{role}.wit")),
-            ],
-        ),
-        Language::Python => (
-            "/.venv\n__pycache__/\n",
-            template("python/README.md", ""),
-            vec![
-                template("python/requirements.txt.in", "requirements.txt"),
-                template("python/test_cases.py.in", "test_cases.py"),
-                copies("guests/python/rayprism_sdk/", "rayprism_sdk/"),
-                copies(wit, &format!("wit/{role}.wit")),
-            ],
-        ),
-        Language::TypeScript => {
-            let mut package = copies("guests/typescript/", "");
-            // The other role's entry point would not pass the type check against this `app.ts`.
-            let other = if role == Role::Mode { Role::Policy } else { Role::Mode };
-            package.retain(|(path, _)| *path != format!("sdk/component/{other}.ts"));
-            let test = template("typescript/cases.test.ts", "cases.test.ts");
-            let readme = template("typescript/README.md", "");
-            (
-                "/node_modules\n",
-                readme,
-                vec![package, test, copies(wit, &format!("wit/{role}.wit"))],
-            )
-        }
-    };
-    let readme = template(&format!("{role}/README.md"), "")
-        .into_iter()
-        .chain(readme)
-        .map(|(_, text)| text)
-        .collect();
-    let notes = vec![
-        (".gitignore".to_owned(), format!("/dist\n{ignored}")),
-        ("README.md".to_owned(), readme),
-    ];
-    [notes, template("job.yaml", "job.yaml"), own.concat()].concat()
-}
-
-/// `files` are the guest's own source and cases.
-pub fn create(role: Role, language: Language, name: &str, files: Files) -> Result<()> {
-    let is_valid = is_label_value(name) && name.starts_with(|first: char| first.is_ascii_alphabetic());
-    ensure!(
-        is_valid,
-        "{name:?} cannot name a {role}: use at most 63 letters, digits, dashes, dots and underscores, and begin with a letter"
-    );
-    let (slug, mode) = (
-        name.to_lowercase().replace(['.', '_'], "-"),
-        if role == Role::Mode { name } else { "K8sJobMode" },
-    );
-    let gaps = [
-        ("@NAME@", name),
-        ("@slug@", &slug),
-        ("@MODE@", mode),
-        ("@role@", &role.to_string()),
-    ];
-    fs::create_dir(name).with_context(|| format!("cannot create the folder {name}"))?;
-    for (path, text) in [frame(role, language), files].concat() {
-        let (path, text) = (
-            Path::new(name).join(path),
-            gaps.iter().fold(text, |text, (gap, value)| text.replace(gap, value)),
+    /// Creates the folder, and tells the user what to do next. `guest_files` are the guest's own source and cases.
+    pub fn create(&self, guest_files: Vec<File>) -> Result<()> {
+        let Self { role, name, .. } = *self;
+        ensure!(
+            is_label_value(name) && name.starts_with(|first: char| first.is_ascii_alphabetic()),
+            "{name:?} cannot name a {role}: use at most 63 letters, digits, dashes, dots and underscores, and begin \
+             with a letter"
         );
-        let written = path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&path, text));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+        let mut files = self.supporting_files();
+        files.extend(guest_files);
+        self.fill_placeholders(&mut files);
+
+        fs::create_dir(name).with_context(|| format!("cannot create the folder {name}"))?;
+        for file in files {
+            let path = Path::new(name).join(&file.path);
+            write_with_parents(&path, &file.text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        self.print_next_steps()
     }
-    let config = if role == Role::Policy {
-        " --config config.yaml"
-    } else {
-        ""
+
+    /// Returns all files but the guest's own source and cases.
+    fn supporting_files(&self) -> Vec<File> {
+        let mut files = vec![self.gitignore(), self.readme()];
+        files.extend(copy_template("job.yaml", "job.yaml"));
+        files.extend(match self.language {
+            Language::Rust => rust_files(self.role),
+            Language::Python => python_files(self.role),
+            Language::TypeScript => typescript_files(self.role),
+        });
+        files
+    }
+
+    fn gitignore(&self) -> File {
+        let tool_output = match self.language {
+            Language::Rust => "/target\n",
+            Language::Python => "/.venv\n__pycache__/\n",
+            Language::TypeScript => "/node_modules\n",
+        };
+        File::new(".gitignore", format!("/dist\n{tool_output}"))
+    }
+
+    /// Joins the README of the role with that of the language.
+    fn readme(&self) -> File {
+        let mut parts = copy_template(&format!("{}/README.md", self.role), "");
+        match self.language {
+            Language::Rust => {}
+            Language::Python => parts.extend(copy_template("python/README.md", "")),
+            Language::TypeScript => parts.extend(copy_template("typescript/README.md", "")),
+        }
+        File::new("README.md", parts.into_iter().map(|part| part.text).collect())
+    }
+
+    fn fill_placeholders(&self, files: &mut [File]) {
+        let mode_of_sample_job = match self.role {
+            Role::Mode => self.name,
+            Role::Policy => "K8sJobMode",
+        };
+        replace_in(files, "@NAME@", self.name);
+        replace_in(files, "@slug@", &slug(self.name));
+        replace_in(files, "@MODE@", mode_of_sample_job);
+        replace_in(files, "@role@", &self.role.to_string());
+    }
+
+    fn print_next_steps(&self) -> Result<()> {
+        let Self { role, language, name } = *self;
+        let mut steps = vec![format!("cd {name}")];
+        match language {
+            Language::Rust => {}
+            Language::Python => steps.push("pip install -r requirements.txt".to_owned()),
+            Language::TypeScript => steps.push("npm ci".to_owned()),
+        }
+        steps.push(format!("rayprism {role} test"));
+        let install_flags = match role {
+            Role::Mode => "",
+            Role::Policy => " --config config.yaml",
+        };
+        steps.push(format!("rayprism {role} install dist/{role}.wasm{install_flags}"));
+        print(format_args!("Created {name}. Next:\n  {}", steps.join("\n  ")))
+    }
+}
+
+fn rust_files(role: Role) -> Vec<File> {
+    let sdk_source = match role {
+        Role::Mode => "guests/sdk/src/",
+        Role::Policy => "guests/policy-sdk/src/",
     };
-    let get_tools = match language {
-        Language::Rust => "",
-        Language::Python => "  pip install -r requirements.txt\n",
-        Language::TypeScript => "  npm ci\n",
+    let mut files = copy_template(&format!("{role}/Cargo.toml.in"), "Cargo.toml");
+    files.extend(copy_template(&format!("{role}/sdk.toml.in"), "sdk/Cargo.toml"));
+    files.extend(copy_template("cases.rs", "tests/cases.rs"));
+    files.extend(copy(sdk_source, "sdk/src/"));
+    files.extend(copy_wit(role, "sdk/wit"));
+    files
+}
+
+fn python_files(role: Role) -> Vec<File> {
+    let mut files = copy_template("python/requirements.txt.in", "requirements.txt");
+    files.extend(copy_template("python/test_cases.py.in", "test_cases.py"));
+    files.extend(copy("guests/python/rayprism_sdk/", "rayprism_sdk/"));
+    files.extend(copy_wit(role, "wit"));
+    files
+}
+
+fn typescript_files(role: Role) -> Vec<File> {
+    let mut files = copy("guests/typescript/", "");
+    // The other role's entry point would not pass the type check against this project's `app.ts`.
+    let other_entry_point = match role {
+        Role::Mode => "sdk/component/policy.ts",
+        Role::Policy => "sdk/component/mode.ts",
     };
-    print(format_args!(
-        "Created {name}. Next:\n  cd {name}\n{get_tools}  rayprism {role} test\n  rayprism {role} install dist/{role}.wasm{config}"
-    ))
+    files.retain(|file| file.path != other_entry_point);
+    files.extend(copy_template("typescript/cases.test.ts", "cases.test.ts"));
+    files.extend(copy_wit(role, "wit"));
+    files
+}
+
+/// Copies the role's interface into a folder of the project.
+fn copy_wit(role: Role, folder: &str) -> Vec<File> {
+    let source = match role {
+        Role::Mode => "wit/mode.wit",
+        Role::Policy => "wit/policy/policy.wit",
+    };
+    copy(source, &format!("{folder}/{role}.wit"))
+}
+
+fn write_with_parents(path: &Path, text: &str) -> std::io::Result<()> {
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
+    fs::write(path, text)
 }

@@ -1,191 +1,162 @@
-//! Uploading a component, and having a SubmissionMode or a RayPolicy serve it.
+//! Uploads a component, points a SubmissionMode or a RayPolicy at it, and waits until the operator has loaded it.
 
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rayprism_api::condition::{Conditions, READY};
-use rayprism_api::{Json, Kind, Object, ObjectRef, yaml};
+use rayprism_api::{Json, Kind, Meta, Object, ObjectRef};
+use rayprism_operator::guests::blob;
 use rayprism_operator::guests::signature::Signature;
-use rayprism_operator::guests::{blob, saved};
-use rayprism_operator::kube::{Api, Client, Filter, Patch};
+use rayprism_operator::kube::{Api, Patch};
 use rayprism_runtime::{Digest, Role};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::live::{self, Connection};
-use crate::output::{progress, warning};
+use crate::output::progress;
 
-#[derive(clap::Args)]
-pub struct OperatorLocation {
-    /// The operator's own namespace [default: found by its saved revisions]
-    #[arg(long, value_name = "NAMESPACE")]
-    operator_namespace: Option<String>,
-    #[command(flatten)]
-    pub connection: Connection,
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The flag that limits the wait at the end of a rollout.
+#[derive(Clone, Copy, clap::Args)]
+pub struct LoadTimeout {
+    /// How long to wait for the operator to load the component
+    #[arg(long, value_name = "SECONDS", default_value = "180")]
+    timeout: u64,
 }
 
-impl OperatorLocation {
-    pub async fn namespace(&self, client: &Client) -> Result<String> {
-        if let Some(namespace) = &self.operator_namespace {
-            return Ok(namespace.clone());
-        }
-        let saved = live::list(client, &Kind::CONFIG_MAP, None, Filter::HasLabel(saved::LABEL)).await;
-        let saved = saved.context("cannot find the operator; name its namespace with --operator-namespace")?;
-        let mut namespaces: std::collections::BTreeSet<_> = saved.into_iter().map(|it| it.metadata.namespace).collect();
-        ensure!(
-            namespaces.len() <= 1,
-            "operators have run in several namespaces ({namespaces:?}); choose with --operator-namespace"
-        );
-        Ok(namespaces.pop_first().unwrap_or_else(|| client.namespace().to_owned()))
-    }
+/// Where a resource is to get its guest from.
+pub struct GuestSource {
+    /// The ConfigMaps to create. A built-in guest needs none.
+    uploads: Vec<blob::Part>,
+    /// The resource's `source`, as a merge patch whose nulls remove a source of another kind.
+    pub patch: Value,
 }
 
-/// A resource's name, from its guest's and the one namespace that it is for.
-pub fn resource_name(guest: &str, namespace: Option<&str>) -> String {
-    Vec::from_iter(
-        [guest]
-            .into_iter()
-            .chain(namespace)
-            .map(|part| part.to_lowercase().replace(['_', '.'], "-")),
-    )
-    .join(".")
-}
-
-/// The selector for `target` that picks just that namespace.
-pub async fn only_namespace(api: &dyn Api, target: &ObjectRef, namespace: &str) -> Value {
-    if matches!(api.find(&Kind::NAMESPACE.named("", namespace)).await, Ok(None)) {
-        warning(format_args!(
-            "there is no namespace {namespace}, so {target} serves no job until there is"
-        ));
-    }
-    json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
-}
-
-pub fn read_config(path: &Path) -> Result<Value> {
-    let read = || match &yaml::documents(&std::fs::read_to_string(path)?)?[..] {
-        [] => Ok(json!({})),
-        [config] if config.is_object() => Ok(config.clone()),
-        _ => bail!("it must be one YAML mapping"),
-    };
-    read().with_context(|| path.display().to_string())
-}
-
-/// The merge patch that turns `old` into exactly `new`.
-pub fn replacement(old: &Value, mut new: Value) -> Value {
-    if let (Some(old), Some(fields)) = (old.as_object(), new.as_object_mut()) {
-        for (key, value) in old {
-            let replaced = fields.remove(key).map_or(Value::Null, |new| replacement(value, new));
-            fields.insert(key.clone(), replaced);
+impl GuestSource {
+    pub fn builtin(name: &str) -> Self {
+        Self {
+            uploads: Vec::new(),
+            patch: json!({"builtin": name, "configMap": null, "file": null, "oci": null}),
         }
     }
-    new
-}
 
-pub struct Rollout<'a> {
-    target: &'a ObjectRef,
-    parts: Vec<blob::Part>,
-    /// For a merge patch, in which the nulls remove a source of another kind.
-    pub source: Value,
-}
-
-impl<'a> Rollout<'a> {
-    pub fn new(
-        target: &'a ObjectRef,
+    /// Packs a component for the resource `resource_name` into ConfigMaps. Nothing is written until the rollout runs.
+    pub fn upload(
+        role: Role,
+        resource_name: &str,
         operator_namespace: &str,
         component: &[u8],
         signature: Option<&Signature>,
     ) -> Self {
-        let role = if target.kind == Kind::RAY_POLICY {
-            Role::Policy
-        } else {
-            Role::Mode
-        };
-        // An upload cannot change, so one with another signature needs another name.
-        let signed = signature.map(|it| format!("-{}", &Digest::of(Json::of(it).text().as_bytes()).hex()[..6]));
-        let name = format!(
-            "{role}-{}-{}{}",
-            target.name,
-            &Digest::of(component).hex()[..12],
-            signed.unwrap_or_default()
-        );
-        let parts = blob::split(
-            &Kind::CONFIG_MAP.named(operator_namespace, &name),
-            &role.file_name(),
-            component,
-            signature,
-        );
+        let mut name = format!("{role}-{resource_name}-{}", short_hash(component, 12));
+        if let Some(signature) = signature {
+            // An upload is immutable, so the same component with another signature needs another name.
+            name = format!("{name}-{}", short_hash(Json::of(signature).text().as_bytes(), 6));
+        }
+        let config_map = Kind::CONFIG_MAP.named(operator_namespace, &name);
         Self {
-            target,
-            parts,
-            source: json!({"configMap": {"name": name, "key": null}, "builtin": null, "file": null, "oci": null}),
+            uploads: blob::split(&config_map, &role.file_name(), component, signature),
+            patch: json!({"configMap": {"name": name, "key": null}, "builtin": null, "file": null, "oci": null}),
+        }
+    }
+}
+
+fn short_hash(bytes: &[u8], digits: usize) -> String {
+    Digest::of(bytes).hex()[..digits].to_owned()
+}
+
+/// One change to a SubmissionMode or a RayPolicy.
+pub struct Rollout<'a> {
+    pub target: &'a ObjectRef,
+    /// An existing resource is patched, and any other is created.
+    pub target_exists: bool,
+    pub source: &'a GuestSource,
+    /// The resource's `spec`, as a merge patch. It has the patch of `source` somewhere inside.
+    pub spec: Value,
+    pub timeout: LoadTimeout,
+}
+
+impl Rollout<'_> {
+    /// Makes the change, and returns the resource once the operator has loaded it.
+    pub async fn run(&self, api: &dyn Api) -> Result<Object> {
+        self.upload(api).await?;
+        let written = self.write_resource(api).await?;
+        self.give_uploads_to(api, &written).await?;
+
+        progress("Waiting for the operator to load it");
+        let target = self.target;
+        let seconds = self.timeout.timeout;
+        let loading = wait_until_loaded(api, target, written.generation);
+        match tokio::time::timeout(Duration::from_secs(seconds), loading).await {
+            Ok(result) => result,
+            Err(_elapsed) => bail!("no operator loaded {target} in {seconds} s; is one running?"),
         }
     }
 
-    pub fn of_builtin(target: &'a ObjectRef, name: &str) -> Self {
-        Self {
-            target,
-            parts: Vec::new(),
-            source: json!({"builtin": name, "configMap": null, "file": null, "oci": null}),
-        }
-    }
-
-    /// Returns the resource once the operator has loaded `spec`.
-    pub async fn run(&self, api: &dyn Api, spec: Value, exists: bool, timeout: u64) -> Result<Object> {
-        let Self { target, parts, .. } = self;
-        parts.last().inspect(|(upload, _)| {
+    async fn upload(&self, api: &dyn Api) -> Result<()> {
+        // The ConfigMap that the source names is the last one.
+        if let Some((config_map, _)) = self.source.uploads.last() {
             progress(format_args!(
-                "Uploading to {upload} in the namespace {}",
-                upload.namespace
-            ))
-        });
-        blob::write(api, parts).await?;
+                "Uploading to {config_map} in the namespace {}",
+                config_map.namespace
+            ));
+        }
+        blob::write(api, &self.source.uploads).await?;
+        Ok(())
+    }
 
-        let Kind { api_version, kind } = &target.kind;
-        let body = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": target.name}, "spec": spec});
-        let written = if exists {
+    /// Creates or patches the resource, and returns its metadata as the API server has stored it.
+    async fn write_resource(&self, api: &dyn Api) -> Result<Meta> {
+        let target = self.target;
+        let body = json!({
+            "apiVersion": target.kind.api_version,
+            "kind": target.kind.kind,
+            "metadata": {"name": target.name},
+            "spec": self.spec,
+        });
+        let response = if self.target_exists {
             api.patch(target, Patch::Merge, &body).await
         } else {
             api.create(target, &body).await
         };
-        let written = written.with_context(|| format!("cannot write {target}"))?;
-        let written = Object::parse(target.kind.clone(), written.text())?.metadata;
-        // The uploads go when the resource does.
-        let owner = json!({"metadata": {"ownerReferences": [written.as_controller(&target.kind)]}});
-        for (part, _) in parts {
-            api.patch(part, Patch::Merge, &owner).await?;
-        }
+        let written = response.with_context(|| format!("cannot write {target}"))?;
+        Ok(Object::parse(target.kind.clone(), written.text())?.metadata)
+    }
 
-        progress("Waiting for the operator to load it");
-        let loading = tokio::time::timeout(
-            Duration::from_secs(timeout),
-            await_loaded(api, target, written.generation),
-        );
-        loading
-            .await
-            .ok()
-            .with_context(|| format!("no operator loaded {target} in {timeout} s; is one running?"))?
+    /// Makes the resource the owner of the uploads, so that they are deleted with it.
+    async fn give_uploads_to(&self, api: &dyn Api, owner: &Meta) -> Result<()> {
+        let patch = json!({"metadata": {"ownerReferences": [owner.as_controller(&self.target.kind)]}});
+        for (config_map, _) in &self.source.uploads {
+            api.patch(config_map, Patch::Merge, &patch).await?;
+        }
+        Ok(())
     }
 }
 
-async fn await_loaded(api: &dyn Api, target: &ObjectRef, generation: i64) -> Result<Object> {
-    #[derive(Default, serde::Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Status {
-        conditions: Conditions,
-        observed_generation: i64,
-    }
+/// The fields of the status that both kinds have.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LoadStatus {
+    conditions: Conditions,
+    observed_generation: i64,
+}
+
+/// Polls until the operator has reported on that generation, and fails unless the guest is ready.
+async fn wait_until_loaded(api: &dyn Api, target: &ObjectRef, generation: i64) -> Result<Object> {
     loop {
         let resource = Object::parse(target.kind.clone(), api.get(target).await?.text())?;
-        let status: Status = resource.field("status");
-        match status
-            .conditions
-            .get(READY)
-            .filter(|_| status.observed_generation >= generation)
+        let status: LoadStatus = resource.field("status");
+        if status.observed_generation >= generation
+            && let Some(ready) = status.conditions.get(READY)
         {
-            Some(ready) if ready.reason == "Disabled" => bail!("{target} is disabled, so it serves nothing"),
-            Some(ready) if ready.status == "True" => return Ok(resource),
-            Some(ready) => bail!("the operator cannot load it: {}", ready.message),
-            None => tokio::time::sleep(Duration::from_millis(100)).await,
+            if ready.reason == "Disabled" {
+                bail!("{target} is disabled, so it serves nothing");
+            }
+            if ready.status != "True" {
+                bail!("the operator cannot load it: {}", ready.message);
+            }
+            return Ok(resource);
         }
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

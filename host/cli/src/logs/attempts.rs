@@ -1,70 +1,95 @@
-//! Which attempt a job is in, and what comes after it.
+//! Says which attempt a job is in, how far that has come, and what follows it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use rayprism_api::{AttemptRecord, Phase, RayJob};
+use rayprism_api::{AttemptRecord, JobStatus, Phase, RayJob};
 use rayprism_operator::logs::LogId;
 
 use crate::live::Live;
 use crate::{outcome, output};
 
-/// This only looks at the cache.
-const PAUSE: Duration = Duration::from_millis(250);
+/// The interval can be short, since each poll only reads the cache.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What follows an attempt.
-pub enum Sequel {
+pub enum AfterAttempt {
     NextAttempt,
-    /// The job, which is over.
-    End(Arc<RayJob>),
-    Deletion,
+    JobOver(Arc<RayJob>),
+    JobDeleted,
 }
 
-/// The attempt that the job's status describes. A job that has yet to start, or that KubeRay ran, has no record.
+/// Returns the number of the attempt that the job's status describes. The first is 1.
 pub fn latest_attempt(job: &RayJob) -> u32 {
-    let recorded = AttemptRecord::stored(job).map_or(0, |record| {
-        // A new attempt's record is saved before its status, which still names the earlier attempt's job in Ray.
-        let is_ahead = record.ended.is_none() && !record.is_current(job) && !job.status.phase.is_final();
-        record.number.saturating_sub(is_ahead.into())
-    });
-    recorded.max(job.status.failed.unsigned_abs()).max(1)
+    // A job that has yet to start, or that KubeRay ran, has no record.
+    let from_record = match AttemptRecord::stored(job) {
+        Some(record) if is_ahead_of_status(&record, job) => record.number.saturating_sub(1),
+        Some(record) => record.number,
+        None => 0,
+    };
+    let failed_attempts = job.status.failed.unsigned_abs();
+    from_record.max(failed_attempts).max(1)
 }
 
-/// Waits for it, and tells the user why the log has paused.
-pub async fn sequel_of(live: &Live, id: &LogId) -> Sequel {
-    let attempt = id.attempt;
-    let mut last_news = None;
-    loop {
-        let Some(job) = live
-            .job(&id.namespace, &id.job)
-            .ok()
-            .filter(|job| job.metadata.uid == id.uid)
-        else {
-            return Sequel::Deletion;
-        };
-        let news = news_of(&job, attempt);
-        if news.is_some() && news != last_news {
-            news.iter().for_each(output::progress);
-            last_news = news;
-        }
-        if latest_attempt(&job) > attempt {
-            return Sequel::NextAttempt;
-        }
-        if outcome::is_over(&job) {
-            return Sequel::End(job);
-        }
-        tokio::time::sleep(PAUSE).await;
+/// A new attempt's record is saved before its status, which until then names the earlier attempt's job in Ray.
+fn is_ahead_of_status(record: &AttemptRecord, job: &RayJob) -> bool {
+    record.ended.is_none() && !record.is_current(job) && !job.status.phase.is_final()
+}
+
+/// Returns the job that a log belongs to, unless it has been deleted. A new job of the same name does not count.
+pub fn job_of_log(live: &Live, id: &LogId) -> Option<Arc<RayJob>> {
+    let job = live.job(&id.namespace, &id.job).ok();
+    job.filter(|job| job.metadata.uid == id.uid)
+}
+
+/// Says whether the job's latest attempt is running or has yet to start, so that its log may still grow.
+pub fn may_yet_run(job: &RayJob) -> bool {
+    match job.status.phase {
+        Phase::New => true,
+        // To resume a job that has run starts another attempt. Only one that never started still has its first ahead.
+        Phase::Suspended => AttemptRecord::stored(job).is_none_or(|record| record.number == 0),
+        Phase::ValidationFailed => !outcome::is_over(job),
+        phase => phase.is_active(),
     }
 }
 
-fn news_of(job: &RayJob, attempt: u32) -> Option<String> {
+/// Says whether the job has no log because its driver has yet to start.
+pub fn is_yet_to_start(job: &RayJob) -> bool {
+    let has_no_driver = matches!(job.status.job_status, None | Some(JobStatus::Pending));
+    let was_never_accepted = job.status.phase == Phase::ValidationFailed && job.status.failed == 0;
+    has_no_driver && (was_never_accepted || may_yet_run(job))
+}
+
+/// Waits until the job has left that attempt behind, and meanwhile tells the user why the log has paused.
+pub async fn wait_for_what_follows(live: &Live, id: &LogId) -> AfterAttempt {
+    let mut last_message = String::new();
+    loop {
+        let Some(job) = job_of_log(live, id) else {
+            return AfterAttempt::JobDeleted;
+        };
+        if let Some(message) = describe_pause(&job, id.attempt)
+            && message != last_message
+        {
+            output::progress(&message);
+            last_message = message;
+        }
+        if latest_attempt(&job) > id.attempt {
+            return AfterAttempt::NextAttempt;
+        }
+        if outcome::is_over(&job) {
+            return AfterAttempt::JobOver(job);
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Says why there is a pause after that attempt, if the job shows a reason.
+fn describe_pause(job: &RayJob, attempt: u32) -> Option<String> {
     if job.status.phase == Phase::Suspended {
         return Some("The job is suspended. Waiting for it to be resumed".to_owned());
     }
-    let failure = AttemptRecord::stored(job)?
-        .failures
-        .into_iter()
-        .find(|failure| failure.attempt == attempt)?;
+    let record = AttemptRecord::stored(job)?;
+    let failure = record.failures.iter().find(|failure| failure.attempt == attempt)?;
     Some(format!(
         "Attempt {attempt} has failed ({}), and another follows",
         failure.reason
@@ -86,11 +111,8 @@ mod tests {
                 json!({"jobDeploymentStatus": phase, "jobId": job_id, "rayClusterName": "shared", "failed": 1});
             let metadata = json!({"name": "job", "uid": "uid", "annotations": {keys::ATTEMPT: record}});
             let job = json!({"metadata": metadata, "spec": {}, "status": status});
-            assert_eq!(
-                latest_attempt(&serde_json::from_str(&job.to_string()).unwrap()),
-                expected,
-                "{phase}"
-            );
+            let job: RayJob = serde_json::from_str(&job.to_string()).unwrap();
+            assert_eq!(latest_attempt(&job), expected, "{phase}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Printing a log once, however many times and from however many places it is read.
+//! Prints each part of a log once, however many times and from however many places the log is read.
 
 use std::io::{self, Write};
 
@@ -6,21 +6,27 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use rayprism_operator::ray::Chunks;
 
-/// Enough to tell a place in a log by.
-const PLACE_BYTES: usize = 4096;
-/// Enough to hold the end of a copy that was saved some seconds before the last that has come.
-const REMEMBERED_BYTES: usize = 1 << 20;
+/// This many bytes are enough to recognise a place in a log.
+const FINGERPRINT_BYTES: usize = 4096;
+/// The printer remembers this much of what it has received. That is enough to hold the end of a copy that was saved
+/// some seconds earlier.
+const RECENT_BYTES: usize = 1 << 20;
 
+/// Receives a log in overlapping pieces, and prints only what is new.
+///
+/// A piece that begins at the log's start is matched by its length. A *tail*, which begins somewhere later, is matched
+/// by its content.
 pub struct Printer<W> {
     output: W,
-    /// While this is set, only that many lines are kept, and nothing is written.
+    /// While this is set, the log is held back, and [`Self::flush`] prints only that many lines from its end.
     last_lines: Option<usize>,
     held: Vec<u8>,
-    /// The length at which `held` is next cut down.
-    trim_at: usize,
-    /// How much of the log has come, and the end of that.
-    length: usize,
-    end: Vec<u8>,
+    /// The length at which `held` is next cut down to its last lines.
+    trim_held_at: usize,
+    /// How many bytes of the log have been received.
+    received: usize,
+    /// The end of what has been received.
+    recent: Vec<u8>,
 }
 
 impl<W: Write> Printer<W> {
@@ -29,113 +35,141 @@ impl<W: Write> Printer<W> {
             output,
             last_lines,
             held: Vec::new(),
-            trim_at: 0,
-            length: 0,
-            end: Vec::new(),
+            trim_held_at: 0,
+            received: 0,
+            recent: Vec::new(),
         }
     }
 
-    /// How many lines from the log's end would do, if not all of it is needed.
+    /// Returns how many lines from the log's end are wanted, or `None` if all of it is.
     pub fn last_lines(&self) -> Option<usize> {
         self.last_lines
     }
 
+    /// Says whether any of the log has been received.
     pub fn has_begun(&self) -> bool {
-        self.length > 0
+        self.received > 0
     }
 
-    /// Forgets what has come but has not been printed, since it did not begin at the log's start.
+    /// Forgets what has been held back. A read of only the last lines that fails halfway must not count, since it did
+    /// not begin at the log's start.
     pub fn discard_held(&mut self) {
         if self.last_lines.is_some() {
-            (self.held, self.length, self.end) = Default::default();
+            self.held.clear();
+            self.recent.clear();
+            self.received = 0;
         }
     }
 
-    /// For a log from its start.
+    /// Prints what is new in a log that is streamed from its start.
     pub async fn print_stream(&mut self, mut chunks: Chunks) -> Result<()> {
-        let mut offset = 0;
+        let mut chunk_start = 0;
         while let Some(chunk) = chunks.try_next().await? {
-            self.write(chunk.get(self.length - offset..).unwrap_or_default())?;
-            offset += chunk.len();
+            let already_received = self.received - chunk_start;
+            self.receive(chunk.get(already_received..).unwrap_or_default())?;
+            chunk_start += chunk.len();
         }
         Ok(())
     }
 
+    /// Prints what is new in a log that is given from its start.
     pub fn print_whole(&mut self, log: &[u8]) -> io::Result<()> {
-        self.write(log.get(self.length..).unwrap_or_default())
+        self.receive(log.get(self.received..).unwrap_or_default())
     }
 
-    /// Whether the end of a log has all that is still to be printed.
+    /// Says whether a tail has all that is still to be printed.
     pub fn is_enough(&self, tail: &[u8]) -> bool {
-        self.place_in(tail).is_some() || self.last_lines.is_some_and(|lines| start_of_last(tail, lines) > 0)
+        let continues_received = self.start_of_new(tail).is_some();
+        let has_wanted_lines = self
+            .last_lines
+            .is_some_and(|lines| start_of_last_lines(tail, lines) > 0);
+        continues_received || has_wanted_lines
     }
 
-    /// Prints what the end of a log adds to what has come, which is all of it if the two do not overlap.
+    /// Prints what a tail adds to what has been received. If the two do not overlap, that is all of the tail.
     pub fn print_tail(&mut self, tail: &[u8]) -> io::Result<()> {
-        match self.place_in(tail) {
-            Some(place) => self.write(&tail[place..]),
-            None if end_of_overlap(&self.end, tail).is_some() => Ok(()),
-            None => self.write(tail),
+        if let Some(start) = self.start_of_new(tail) {
+            return self.receive(&tail[start..]);
         }
-    }
-
-    /// Prints what the end of a log has after what has come. It prints nothing if the two do not overlap.
-    pub fn print_rest(&mut self, tail: &[u8]) -> io::Result<()> {
-        self.write(&tail[self.place_in(tail).unwrap_or(tail.len())..])
-    }
-
-    /// Where what has come ends. If a log repeats itself, it is better to print a part twice than to lose one.
-    fn place_in(&self, tail: &[u8]) -> Option<usize> {
-        end_of_overlap(tail, &self.end)
-    }
-
-    fn write(&mut self, new: &[u8]) -> io::Result<()> {
-        self.length += new.len();
-        self.end
-            .extend_from_slice(&new[new.len().saturating_sub(REMEMBERED_BYTES)..]);
-        // The slack keeps this from moving the whole buffer for each chunk.
-        if self.end.len() > 2 * REMEMBERED_BYTES {
-            self.end.drain(..self.end.len() - REMEMBERED_BYTES);
+        let is_older_copy = find_end_of(tail, &self.recent).is_some();
+        if is_older_copy {
+            return Ok(());
         }
+        self.receive(tail)
+    }
+
+    /// Prints what a tail has after what has been received. If the two do not overlap, it prints nothing.
+    pub fn print_continuation(&mut self, tail: &[u8]) -> io::Result<()> {
+        let start = self.start_of_new(tail).unwrap_or(tail.len());
+        self.receive(&tail[start..])
+    }
+
+    /// Prints the last lines that have been held back. Whatever is received later is printed at once.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if let Some(lines) = self.last_lines.take() {
+            let start = start_of_last_lines(&self.held, lines);
+            self.output.write_all(&self.held[start..])?;
+        }
+        self.output.flush()
+    }
+
+    /// Returns the place in a tail at which what has been received ends, if the two overlap.
+    fn start_of_new(&self, tail: &[u8]) -> Option<usize> {
+        find_end_of(&self.recent, tail)
+    }
+
+    /// Takes the next bytes of the log, and prints them or holds them back.
+    fn receive(&mut self, new: &[u8]) -> io::Result<()> {
+        self.received += new.len();
+        self.remember(new);
         let Some(lines) = self.last_lines else {
             return self.output.write_all(new);
         };
         self.held.extend_from_slice(new);
-        if self.held.len() > self.trim_at {
-            self.held.drain(..start_of_last(&self.held, lines));
-            self.trim_at = 2 * self.held.len();
+        if self.held.len() > self.trim_held_at {
+            self.held.drain(..start_of_last_lines(&self.held, lines));
+            self.trim_held_at = 2 * self.held.len();
         }
         Ok(())
     }
 
-    /// Prints the last lines so far. Whatever comes later is printed at once.
-    pub fn flush(&mut self) -> io::Result<()> {
-        if let Some(lines) = self.last_lines.take() {
-            self.output.write_all(&self.held[start_of_last(&self.held, lines)..])?;
+    fn remember(&mut self, new: &[u8]) {
+        self.recent.extend_from_slice(last_bytes(new, RECENT_BYTES));
+        // The buffer may grow to twice its size, so that it is not moved for each chunk.
+        if self.recent.len() > 2 * RECENT_BYTES {
+            self.recent.drain(..self.recent.len() - RECENT_BYTES);
         }
-        self.output.flush()
     }
 }
 
-/// The first place in `log` at which `earlier` could end.
-fn end_of_overlap(log: &[u8], earlier: &[u8]) -> Option<usize> {
-    let place = &earlier[earlier.len().saturating_sub(PLACE_BYTES)..];
-    if place.is_empty() {
+/// Looks for the last bytes of `earlier` in `log`, and returns the place just after them. If the log repeats itself,
+/// the first match counts, since it is better to print a part twice than to lose one.
+fn find_end_of(earlier: &[u8], log: &[u8]) -> Option<usize> {
+    let fingerprint = last_bytes(earlier, FINGERPRINT_BYTES);
+    if fingerprint.is_empty() {
         return None;
     }
-    Some(log.windows(place.len()).position(|window| window == place)? + place.len())
+    let start = log
+        .windows(fingerprint.len())
+        .position(|window| window == fingerprint)?;
+    Some(start + fingerprint.len())
 }
 
-/// Where the last of so many lines begin. A last line needs no newline.
-pub fn start_of_last(log: &[u8], lines: usize) -> usize {
-    let Some(skipped) = lines.checked_sub(1) else {
+fn last_bytes(bytes: &[u8], count: usize) -> &[u8] {
+    &bytes[bytes.len().saturating_sub(count)..]
+}
+
+/// Returns the place at which the last `lines` lines of a log begin. The last line needs no newline.
+fn start_of_last_lines(log: &[u8], lines: usize) -> usize {
+    if lines == 0 {
         return log.len();
-    };
-    let bytes = log.strip_suffix(b"\n").unwrap_or(log).iter().enumerate().rev();
-    bytes
-        .filter(|(_, byte)| **byte == b'\n')
-        .nth(skipped)
-        .map_or(0, |(index, _)| index + 1)
+    }
+    let text = log.strip_suffix(b"\n").unwrap_or(log);
+    let mut newlines_from_end = (0..text.len()).rev().filter(|&index| text[index] == b'\n');
+    match newlines_from_end.nth(lines - 1) {
+        Some(newline) => newline + 1,
+        None => 0,
+    }
 }
 
 #[cfg(test)]
@@ -156,29 +190,44 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_log_that_is_read_again_and_again_is_printed_once(log in "[ab\n]{0,40}", cuts: [prop::sample::Index; 2], lines in prop::option::of(0..5usize)) {
-            let mut printer = Printer::new(Vec::new(), lines);
-            cuts.iter().for_each(|cut| stream(&mut printer, &log.as_bytes()[..cut.index(log.len() + 1)]));
-            printer.print_whole(log.as_bytes()).and_then(|()| printer.flush()).unwrap();
-            let all = Vec::from_iter(log.split_inclusive('\n'));
-            prop_assert_eq!(String::from_utf8(printer.output).unwrap(), all[all.len().saturating_sub(lines.unwrap_or(99))..].concat());
+        fn a_log_that_is_read_again_and_again_is_printed_once(
+            log in "[ab\n]{0,40}",
+            cuts: [prop::sample::Index; 2],
+            last_lines in prop::option::of(0..5usize),
+        ) {
+            let mut printer = Printer::new(Vec::new(), last_lines);
+            for cut in cuts {
+                let length = cut.index(log.len() + 1);
+                stream(&mut printer, &log.as_bytes()[..length]);
+            }
+            printer.print_whole(log.as_bytes()).unwrap();
+            printer.flush().unwrap();
+
+            let lines: Vec<_> = log.split_inclusive('\n').collect();
+            let skipped = lines.len().saturating_sub(last_lines.unwrap_or(usize::MAX));
+            prop_assert_eq!(String::from_utf8(printer.output).unwrap(), lines[skipped..].concat());
         }
     }
 
     #[test]
     fn a_saved_end_goes_on_where_ray_left_off() {
         let log: String = (0..5000).map(|line| format!("{line}\n")).collect();
-        let (log, mut printer) = (log.as_bytes(), Printer::new(Vec::new(), None));
+        let log = log.as_bytes();
+        let mut printer = Printer::new(Vec::new(), None);
         stream(&mut printer, &log[..15_000]);
-        assert!(printer.is_enough(&log[9000..]) && !printer.is_enough(&log[16_000..]));
-        printer.print_rest(&log[16_000..]).unwrap();
-        printer.print_rest(&log[9000..17_000]).unwrap();
+        assert!(printer.is_enough(&log[9000..]));
+        assert!(!printer.is_enough(&log[16_000..]));
+
+        printer.print_continuation(&log[16_000..]).unwrap();
+        printer.print_continuation(&log[9000..17_000]).unwrap();
         assert!(printer.output == log[..17_000]);
+
         printer.print_tail(&log[2000..10_000]).unwrap();
         assert!(
             printer.output == log[..17_000],
             "a copy that is behind was printed again"
         );
+
         printer.print_tail(&log[9000..]).unwrap();
         assert!(printer.output == log);
     }

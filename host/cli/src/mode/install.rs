@@ -1,140 +1,161 @@
-//! `rayprism mode install`
+//! `rayprism mode install` has a SubmissionMode serve a component.
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rayprism_api::condition::CANARY_STOPPED;
-use rayprism_api::{Kind, SubmissionModeSpec, SubmissionModeStatus};
+use rayprism_api::{Kind, Object, SubmissionModeSpec, SubmissionModeStatus};
 use rayprism_operator::guests::signature;
-use rayprism_operator::kube::{Api, Filter};
-use rayprism_runtime::builtin;
+use rayprism_operator::kube::Filter;
+use rayprism_runtime::Role;
 use serde_json::{Value, json};
 
-use crate::guest::rollout::{OperatorLocation, Rollout, only_namespace, read_config, replacement, resource_name};
+use crate::guest::rollout::{GuestSource, LoadTimeout, Rollout};
+use crate::guest::{OperatorLocation, config, resource};
 use crate::live;
-use crate::local::Host;
+use crate::local::{Host, read_component};
 use crate::output::print;
 
-/// Create or update the SubmissionMode for a component, and wait until it serves
+const AFTER_HELP: &str = "\
+Settings that the SubmissionMode already has are kept.
+
+Examples:
+  rayprism mode install dist/mode.wasm
+  rayprism mode install dist/mode.wasm --canary 20
+  rayprism mode install dist/mode.wasm --as K8sJobMode --only-namespace team-a";
+
+/// With this priority, a SubmissionMode for one namespace wins over one that has the default of 0.
+const ONE_NAMESPACE_PRIORITY: i32 = 1;
+
+/// Create or update the SubmissionMode for a component, and wait until the operator has loaded it
 #[derive(clap::Args)]
-#[command(
-    after_help = "Settings that the SubmissionMode already has are kept.\n\nExamples:\n  rayprism mode install dist/mode.wasm\n  rayprism mode install dist/mode.wasm --canary 20\n  rayprism mode install dist/mode.wasm --as K8sJobMode --only-namespace team-a"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// The component. A signature beside it, in FILE.sig, goes along
+    /// The component's .wasm file. A signature in FILE.sig is uploaded too
     #[arg(value_name = "FILE")]
     component: PathBuf,
-    /// The mode to serve [default: the component's own name]
+    /// The name by which jobs choose it in spec.submissionMode [default: the component's own name]
     #[arg(long = "as", value_name = "MODE")]
     mode: Option<String>,
-    /// Serve only this namespace, ahead of whatever serves the rest
+    /// Use it only for jobs in this namespace. Other namespaces keep what they have
     #[arg(long, value_name = "NAMESPACE")]
     only_namespace: Option<String>,
-    /// Give it to this share of new jobs, and keep the present source for the rest
+    /// Use it for this share of new jobs, and keep the present component for the rest
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(0..=100))]
     canary: Option<u8>,
-    /// A YAML mapping that replaces the guest's config, or the canary's
+    /// A YAML file whose mapping replaces the mode's config, or with --canary the canary's
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// How long the guest may hold up a teardown
+    /// How long the mode may delay the clean-up when a job is retried, suspended or deleted
     #[arg(long, value_name = "SECONDS")]
     grace_period: Option<u16>,
-    /// How long to wait for the operator
-    #[arg(long, value_name = "SECONDS", default_value = "180")]
-    timeout: u64,
+    #[command(flatten)]
+    timeout: LoadTimeout,
     #[command(flatten)]
     operator: OperatorLocation,
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (guest, component) = Host::new()?.load_file(&args.component, &SubmissionModeSpec::default())?;
-    let config = args.config.as_deref().map(read_config).transpose()?;
-    let mode = args.mode.as_ref().unwrap_or(&guest.module.descriptor.name);
-    let target = Kind::SUBMISSION_MODE.named("", &resource_name(mode, args.only_namespace.as_deref()));
-    let client = args.operator.connection.client()?;
-    let api: &dyn Api = &client;
+    let component = read_component(&args.component)?;
+    let guest = Host::new()?
+        .identify(Role::Mode, &component)
+        .with_context(|| args.component.display().to_string())?;
+    let new_config = config::read_if_given(args.config.as_deref())?;
+    let mode = args.mode.as_ref().unwrap_or(&guest.name);
+    let name = resource::default_name(mode, args.only_namespace.as_deref());
+    let target = resource::reference(Role::Mode, &name);
 
-    let modes = live::list(api, &target.kind, None, Filter::All)
+    let client = args.operator.connection.client()?;
+    let installed = live::list(&client, &Kind::SUBMISSION_MODE, None, Filter::All)
         .await
         .context("cannot list SubmissionModes")?;
-    let specs: Vec<(_, SubmissionModeSpec)> = modes.iter().map(|it| (&it.metadata.name, it.field("spec"))).collect();
-    let known: Vec<_> = specs
-        .iter()
-        .map(|(_, spec)| spec.mode.as_str())
-        .chain(builtin::MODES.map(|it| it.0))
-        .collect();
-    let is_new = !known.contains(&mode.as_str());
-    if let Some(meant) = known.iter().find(|it| is_new && it.eq_ignore_ascii_case(mode)) {
+    let known_modes = known_modes(&installed);
+    let is_new_mode = !known_modes.contains(mode);
+    if is_new_mode && let Some(meant) = known_modes.iter().find(|known| known.eq_ignore_ascii_case(mode)) {
         bail!("{mode} differs from the mode {meant} only in case, and no job of that mode would get it");
     }
-    let existing = specs
+    let old_spec: Option<SubmissionModeSpec> = installed
         .iter()
-        .find(|(name, _)| **name == target.name)
-        .map(|(_, spec)| spec);
-    ensure!(
-        existing.is_some() || args.canary.is_none(),
-        "there is no {target} yet to run a canary beside"
-    );
-
-    let signature = signature::beside(&args.component).into_iter().next();
-    let rollout = Rollout::new(
-        &target,
-        &args.operator.namespace(&client).await?,
-        &component,
-        signature.as_ref(),
-    );
-    let mut spec = args.spec(mode, rollout.source.clone(), config, existing);
-    if let Some(namespace) = &args.only_namespace {
-        (spec["namespaceSelector"], spec["priority"]) = (only_namespace(api, &target, namespace).await, json!(1));
+        .find(|object| object.metadata.name == name)
+        .map(|object| object.field("spec"));
+    if args.canary.is_some() && old_spec.is_none() {
+        bail!("there is no {target} yet to run a canary beside");
     }
-    let status: SubmissionModeStatus = rollout
-        .run(api, spec, existing.is_some(), args.timeout)
-        .await?
-        .field("status");
+
+    let operator_namespace = args.operator.namespace(&client).await?;
+    let signatures = signature::beside(&args.component);
+    let source = GuestSource::upload(Role::Mode, &name, &operator_namespace, &component, signatures.first());
+    let mut spec = spec_patch(args, mode, &source, new_config, old_spec.as_ref());
+    if let Some(namespace) = &args.only_namespace {
+        spec["namespaceSelector"] = resource::namespace_selector(&client, &target, namespace).await;
+        spec["priority"] = json!(ONE_NAMESPACE_PRIORITY);
+    }
+    let rollout = Rollout {
+        target: &target,
+        target_exists: old_spec.is_some(),
+        source: &source,
+        spec,
+        timeout: args.timeout,
+    };
+    let status: SubmissionModeStatus = rollout.run(&client).await?.field("status");
     if let Some(stopped) = status.conditions.get(CANARY_STOPPED) {
         bail!("this very canary has stopped itself. {}", stopped.message);
     }
-    let revision = if args.canary.is_some() {
-        &status.canary_revision
-    } else {
-        &status.revision
-    };
-    print(format_args!(
-        "{target} serves {mode} {} as revision {revision}.",
-        guest.module.descriptor.version
-    ))?;
-    match args.canary {
-        Some(share) => print(format_args!(
-            "It is a canary, for {share}% of new jobs. The rest get {}.",
+
+    let serves = format!("{target} serves {mode} {}", guest.version);
+    if let Some(percent) = args.canary {
+        print(format_args!("{serves} as revision {}.", status.canary_revision))?;
+        return print(format_args!(
+            "It is a canary, for {percent}% of new jobs. The rest get {}.",
             status.revision
-        )),
-        None if existing.is_some_and(|old| old.canary.is_some()) => print("Its canary has been removed."),
-        None if is_new => print(format_args!(
-            "It is a new mode: a job chooses it with submissionMode: {mode}"
-        )),
-        None => Ok(()),
+        ));
     }
+    print(format_args!("{serves} as revision {}.", status.revision))?;
+    if old_spec.is_some_and(|old| old.canary.is_some()) {
+        print("Its canary has been removed.")?;
+    } else if is_new_mode {
+        print(format_args!(
+            "It is a new mode: a job chooses it with submissionMode: {mode}"
+        ))?;
+    }
+    Ok(())
 }
 
-impl Args {
-    /// A merge patch, whose nulls remove what is replaced.
-    fn spec(&self, mode: &str, source: Value, config: Option<Value>, old: Option<&SubmissionModeSpec>) -> Value {
-        let mut spec = match self.canary {
-            Some(percent) => json!({"mode": mode, "canary": {"source": source, "percent": percent}}),
-            None => json!({"mode": mode, "source": source, "canary": null}),
-        };
-        if let Some(config) = config {
-            let old = json!(old);
-            let (old, new) = if self.canary.is_some() {
-                (&old["canary"], &mut spec["canary"])
-            } else {
-                (&old, &mut spec)
-            };
-            new["config"] = replacement(&old["config"], config);
-        }
-        self.grace_period
-            .into_iter()
-            .for_each(|seconds| spec["gracePeriodSeconds"] = json!(seconds));
-        spec
+/// Returns the modes that these SubmissionModes serve, and then the built-in ones.
+fn known_modes(installed: &[Object]) -> Vec<String> {
+    let mut modes = Vec::new();
+    for object in installed {
+        let spec: SubmissionModeSpec = object.field("spec");
+        modes.push(spec.mode);
     }
+    modes.extend(Role::Mode.builtin_names().into_iter().map(String::from));
+    modes
+}
+
+/// Returns the SubmissionMode's spec as a merge patch, whose nulls remove what is replaced.
+fn spec_patch(
+    args: &Args,
+    mode: &str,
+    source: &GuestSource,
+    new_config: Option<Value>,
+    old_spec: Option<&SubmissionModeSpec>,
+) -> Value {
+    let old_spec = json!(old_spec);
+    let mut spec = json!({"mode": mode});
+    if let Some(percent) = args.canary {
+        spec["canary"] = json!({"source": source.patch, "percent": percent});
+        if let Some(new_config) = new_config {
+            spec["canary"]["config"] = config::replacing_patch(&old_spec["canary"]["config"], new_config);
+        }
+    } else {
+        spec["source"] = source.patch.clone();
+        spec["canary"] = Value::Null;
+        if let Some(new_config) = new_config {
+            spec["config"] = config::replacing_patch(&old_spec["config"], new_config);
+        }
+    }
+    if let Some(seconds) = args.grace_period {
+        spec["gracePeriodSeconds"] = json!(seconds);
+    }
+    spec
 }

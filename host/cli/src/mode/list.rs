@@ -1,18 +1,19 @@
-//! `rayprism mode list`
+//! `rayprism mode list` prints a table with a row for each revision of each mode.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rayprism_api::condition::{CANARY_STOPPED, READY};
-use rayprism_api::{AttemptRecord, Json, Kind, Meta, SubmissionModeSpec};
+use rayprism_api::{Json, Kind, SubmissionModeSpec, SubmissionModeStatus};
 use rayprism_operator::guests::saved::{self, Saved};
 use rayprism_operator::kube::cache::Item;
 use rayprism_operator::kube::{Client, Filter};
 use rayprism_runtime::{Digest, Revision, builtin};
 
-use super::repin::has_attempt;
-use crate::guest::rollout::OperatorLocation;
-use crate::installed::Installed;
+use super::attempt::current_attempt;
+use crate::guest::OperatorLocation;
+use crate::guest::resource::NOT_LOADED;
+use crate::installed::{InstalledModes, SubmissionMode};
 use crate::live;
 use crate::output::{print_table, warning};
 
@@ -26,142 +27,254 @@ const HEADINGS: [&str; 8] = [
     "STATE",
     "GUEST",
 ];
-const DEFAULT: &str = "(built in)";
+const BUILT_IN: &str = "(built in)";
+const SERVING: &str = "serving";
 const KEPT: &str = "kept for its jobs";
+/// A row names at most this many namespaces. If there are more, it gives their number.
+const MAX_NAMED_NAMESPACES: usize = 3;
 
-/// Attempts under way, by their mode, the SubmissionMode that gave them their revision, and that revision.
-type Pins = BTreeMap<(String, String, String), usize>;
+#[derive(Clone, Default)]
+struct Row {
+    mode: String,
+    served_by: String,
+    namespaces: String,
+    version: String,
+    revision: String,
+    jobs: i32,
+    state: String,
+    guest: String,
+}
+
+impl Row {
+    fn into_cells(self) -> Vec<String> {
+        vec![
+            self.mode,
+            self.served_by,
+            self.namespaces,
+            self.version,
+            self.revision,
+            self.jobs.to_string(),
+            self.state,
+            self.guest,
+        ]
+    }
+}
 
 pub async fn run(operator: &OperatorLocation) -> Result<()> {
     let client = operator.connection.client()?;
-    let installed = Installed::read(&client).await?;
-    let (saved, mut pins) = saved_and_pinned(operator, &client).await.unwrap_or_else(|error| {
-        warning(format_args!(
-            "leaving out the revisions that no SubmissionMode has: {error:#}"
-        ));
-        Default::default()
-    });
-    let mut rows = vec![HEADINGS.map(String::from).to_vec()];
-    rows.extend(installed.modes.iter().flat_map(|mode| rows_of(mode, &installed)));
-
-    pins.retain(|(_, owner, _), _| installed.modes.iter().all(|(metadata, _)| metadata.name != *owner));
-    let row = |mode: &str, owner: &str, scope: &str, revision: &str, jobs: usize, state: &str| {
-        let saved = saved.iter().find(|saved| saved.revision == revision);
-        let (version, guest) = saved.map_or(("", ""), |saved| (&saved.version, &saved.guest));
-        [mode, owner, scope, version, revision, &jobs.to_string(), state, guest]
-            .map(String::from)
-            .to_vec()
-    };
-    for (mode, component) in builtin::MODES {
-        let replacing: Vec<_> = installed.modes.iter().filter(|(_, spec)| spec.mode == mode).collect();
-        if replacing.iter().all(|(_, spec)| spec.namespace_selector.is_some()) {
-            let revision = default_revision(mode, component, &saved);
-            let jobs = pins
-                .remove(&(mode.to_owned(), String::new(), revision.clone()))
-                .unwrap_or(0);
-            let scope = if replacing.is_empty() { "all" } else { "the rest" };
-            rows.push(row(mode, DEFAULT, scope, &revision, jobs, "serving"));
+    let installed = InstalledModes::read(&client).await?;
+    let mut unlisted = match UnlistedRevisions::read(operator, &client, &installed).await {
+        Ok(unlisted) => unlisted,
+        Err(error) => {
+            warning(format_args!(
+                "leaving out the revisions that no SubmissionMode has: {error:#}"
+            ));
+            UnlistedRevisions::default()
         }
-    }
-    for ((mode, owner, revision), jobs) in pins {
-        let owner = if owner.is_empty() {
-            DEFAULT.to_owned()
-        } else {
-            format!("{owner} (deleted)")
-        };
-        rows.push(row(&mode, &owner, "", &revision, jobs, KEPT));
-    }
-    print_table(&rows)
-}
-
-async fn saved_and_pinned(operator: &OperatorLocation, client: &Client) -> Result<(Vec<Saved>, Pins)> {
-    let (saved, mut pins) = (
-        saved::list(client, &operator.namespace(client).await?).await?,
-        Pins::new(),
-    );
-    let jobs = live::list(client, &Kind::RAY_JOB, None, Filter::All).await?;
-    for job in jobs
-        .into_iter()
-        .filter_map(|job| Item::new(job)?.try_as_job())
-        .filter(|job| has_attempt(job))
-    {
-        let is_saved = |record: &AttemptRecord| saved.iter().any(|saved| saved.revision == record.revision);
-        if let Some(record) = AttemptRecord::stored(&job).filter(is_saved) {
-            *pins
-                .entry((
-                    record.mode.clone(),
-                    record.submission_mode().to_owned(),
-                    record.revision,
-                ))
-                .or_default() += 1;
-        }
-    }
-    Ok((saved, pins))
-}
-
-/// The operator's own, which is this program's only if the two are of one version.
-fn default_revision(mode: &str, component: &[u8], saved: &[Saved]) -> String {
-    let ours = Revision::name_for(&Digest::of(component), &Json::default());
-    let is_default = |saved: &&Saved| saved.spec.mode.is_empty() && saved.policy.is_empty() && saved.guest == mode;
-    let found = saved
-        .iter()
-        .find(|saved| saved.revision == ours)
-        .or_else(|| saved.iter().find(is_default));
-    found.map(|saved| saved.revision.clone()).unwrap_or_default()
-}
-
-fn rows_of(mode: &(Meta, SubmissionModeSpec), installed: &Installed) -> Vec<Vec<String>> {
-    let ((metadata, spec), status) = (mode, installed.status(&mode.0));
-    let scope = match installed.namespaces_of(mode).as_deref() {
-        None => "all".to_owned(),
-        Some([]) => "none".to_owned(),
-        Some(few) if few.len() <= 3 => few.join(","),
-        Some(many) => format!("{} namespaces", many.len()),
     };
-    let row = |version: &str, revision: &str, jobs: i32, state: &str, guest: &str| {
-        [
-            &spec.mode,
-            &metadata.name,
-            &scope,
-            version,
-            revision,
-            &jobs.to_string(),
+
+    let mut rows = Vec::new();
+    for mode in &installed.modes {
+        rows.extend(submission_mode_rows(mode, &installed));
+    }
+    rows.extend(unlisted.take_builtin_rows(&installed));
+    rows.extend(unlisted.kept_rows());
+
+    let mut table = vec![HEADINGS.map(String::from).to_vec()];
+    table.extend(rows.into_iter().map(Row::into_cells));
+    print_table(&table)
+}
+
+/// Returns a row for each revision in a SubmissionMode's status, after one that says why it is not ready, if it is not.
+fn submission_mode_rows(mode: &SubmissionMode, installed: &InstalledModes) -> Vec<Row> {
+    let (metadata, spec) = mode;
+    let status = installed.status(metadata);
+    let common = Row {
+        mode: spec.mode.clone(),
+        served_by: metadata.name.clone(),
+        namespaces: describe_namespaces(mode, installed),
+        ..Row::default()
+    };
+
+    let mut rows = Vec::new();
+    if let Err(state) = check_serves(spec, &status) {
+        rows.push(Row {
             state,
-            guest,
-        ]
-        .map(String::from)
-        .to_vec()
+            ..common.clone()
+        });
+    }
+    for revision in &status.revisions {
+        rows.push(Row {
+            version: revision.version.clone(),
+            revision: revision.name.clone(),
+            jobs: revision.jobs,
+            state: revision_state(&revision.name, &status).to_owned(),
+            guest: revision.guest.clone(),
+            ..common.clone()
+        });
+    }
+    rows
+}
+
+fn describe_namespaces(mode: &SubmissionMode, installed: &InstalledModes) -> String {
+    let (_, spec) = mode;
+    if spec.namespace_selector.is_none() {
+        return "all".to_owned();
+    }
+    let namespaces = installed.namespaces_served_by(mode);
+    match namespaces.len() {
+        0 => "none".to_owned(),
+        1..=MAX_NAMED_NAMESPACES => namespaces.join(","),
+        count => format!("{count} namespaces"),
+    }
+}
+
+/// Checks that a SubmissionMode serves its present spec. The error is the text for the column STATE.
+fn check_serves(spec: &SubmissionModeSpec, status: &SubmissionModeStatus) -> Result<(), String> {
+    let Some(ready) = status.conditions.get(READY) else {
+        return Err(NOT_LOADED.to_owned());
     };
-    let trouble = match status.conditions.get(READY) {
-        Some(ready) if ready.status == "True" && !spec.disabled => None,
-        Some(ready) => Some(
-            format!("{}: {}", ready.reason, ready.message)
-                .trim_end_matches(": ")
-                .to_owned(),
-        ),
-        None => Some("no operator has loaded it".to_owned()),
-    };
-    let revisions = status.revisions.iter().map(|revision| {
-        let roles = [
-            (&status.revision, "serving"),
-            (
-                &status.canary_revision,
-                if status.conditions.is_true(CANARY_STOPPED) {
-                    "stopped canary"
-                } else {
-                    "canary"
-                },
-            ),
-        ];
-        let role = roles
-            .iter()
-            .find(|(name, _)| **name == revision.name)
-            .map_or(KEPT, |(_, role)| role);
-        row(&revision.version, &revision.name, revision.jobs, role, &revision.guest)
-    });
-    trouble
-        .map(|trouble| row("", "", 0, &trouble, ""))
-        .into_iter()
-        .chain(revisions)
-        .collect()
+    if ready.status == "True" && !spec.disabled {
+        return Ok(());
+    }
+    // The message may be empty.
+    let cause = format!("{}: {}", ready.reason, ready.message);
+    Err(cause.trim_end_matches(": ").to_owned())
+}
+
+fn revision_state(revision: &str, status: &SubmissionModeStatus) -> &'static str {
+    if revision == status.revision {
+        SERVING
+    } else if revision != status.canary_revision {
+        KEPT
+    } else if status.conditions.is_true(CANARY_STOPPED) {
+        "stopped canary"
+    } else {
+        "canary"
+    }
+}
+
+/// What an attempt is pinned to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pin {
+    mode: String,
+    /// The SubmissionMode that gave the attempt its revision. It is empty for the operator's own guests.
+    submission_mode: String,
+    revision: String,
+}
+
+/// What is known of the revisions that no status lists: the operator's own, and those of deleted SubmissionModes.
+#[derive(Default)]
+struct UnlistedRevisions {
+    saved: Vec<Saved>,
+    /// How many attempts are under way with each pin.
+    job_counts: BTreeMap<Pin, i32>,
+}
+
+impl UnlistedRevisions {
+    async fn read(operator: &OperatorLocation, client: &Client, installed: &InstalledModes) -> Result<Self> {
+        let namespace = operator.namespace(client).await?;
+        let mut unlisted = Self {
+            saved: saved::list(client, &namespace).await?,
+            job_counts: BTreeMap::new(),
+        };
+        for object in live::list(client, &Kind::RAY_JOB, None, Filter::All).await? {
+            let Some(job) = Item::new(object).and_then(Item::try_as_job) else {
+                continue;
+            };
+            let Some(record) = current_attempt(&job) else {
+                continue;
+            };
+            let pin = Pin {
+                mode: record.mode.clone(),
+                submission_mode: record.submission_mode().to_owned(),
+                revision: record.revision,
+            };
+            let is_in_a_status = installed
+                .modes
+                .iter()
+                .any(|(metadata, _)| metadata.name == pin.submission_mode);
+            if !is_in_a_status && unlisted.find_saved(&pin.revision).is_some() {
+                *unlisted.job_counts.entry(pin).or_default() += 1;
+            }
+        }
+        Ok(unlisted)
+    }
+
+    /// Returns a row for each built-in mode that still serves some namespace, and takes its jobs out of the counts.
+    fn take_builtin_rows(&mut self, installed: &InstalledModes) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for (mode, component) in builtin::MODES {
+            let replacements = installed.for_mode(mode);
+            let is_replaced_everywhere = replacements.iter().any(|(_, spec)| spec.namespace_selector.is_none());
+            if is_replaced_everywhere {
+                continue;
+            }
+            let pin = Pin {
+                mode: mode.to_owned(),
+                submission_mode: String::new(),
+                revision: self.builtin_revision(mode, component),
+            };
+            let namespaces = if replacements.is_empty() { "all" } else { "the rest" };
+            rows.push(Row {
+                namespaces: namespaces.to_owned(),
+                jobs: self.job_counts.remove(&pin).unwrap_or(0),
+                state: SERVING.to_owned(),
+                ..self.row_for(&pin)
+            });
+        }
+        rows
+    }
+
+    /// Returns a row for each revision that is still counted, and so is kept only for the jobs that are pinned to it.
+    fn kept_rows(&self) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for (pin, &jobs) in &self.job_counts {
+            rows.push(Row {
+                jobs,
+                state: KEPT.to_owned(),
+                ..self.row_for(pin)
+            });
+        }
+        rows
+    }
+
+    /// Fills in the columns that follow from a pin.
+    fn row_for(&self, pin: &Pin) -> Row {
+        let served_by = match pin.submission_mode.as_str() {
+            "" => BUILT_IN.to_owned(),
+            deleted => format!("{deleted} (deleted)"),
+        };
+        let mut row = Row {
+            mode: pin.mode.clone(),
+            served_by,
+            revision: pin.revision.clone(),
+            ..Row::default()
+        };
+        if let Some(saved) = self.find_saved(&pin.revision) {
+            row.version = saved.version.clone();
+            row.guest = saved.guest.clone();
+        }
+        row
+    }
+
+    /// Returns the revision of a built-in mode as the operator has it, or an empty string if it has saved none.
+    /// That is the revision of this program's `component` only if the two programs are of one version.
+    fn builtin_revision(&self, mode: &str, component: &[u8]) -> String {
+        let ours = Revision::name_for(&Digest::of(component), &Json::default());
+        if self.find_saved(&ours).is_some() {
+            return ours;
+        }
+        for saved in &self.saved {
+            let is_operators_own = saved.spec.mode.is_empty() && saved.policy.is_empty();
+            if is_operators_own && saved.guest == mode {
+                return saved.revision.clone();
+            }
+        }
+        String::new()
+    }
+
+    fn find_saved(&self, revision: &str) -> Option<&Saved> {
+        self.saved.iter().find(|saved| saved.revision == revision)
+    }
 }

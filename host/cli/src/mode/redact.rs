@@ -1,4 +1,4 @@
-//! Taking environment values out of a snapshot, since that is where people keep secrets.
+//! Takes environment values and passwords out of a snapshot, since that is where people keep secrets.
 
 use anyhow::Result;
 use rayprism_api::guest::Snapshot;
@@ -8,32 +8,54 @@ use serde_json::Value;
 
 const REDACTED: &str = "<redacted>";
 
-pub fn snapshot(snapshot: &Snapshot) -> Result<Snapshot> {
+pub fn redact_snapshot(snapshot: &Snapshot) -> Result<Snapshot> {
     let mut tree = to_value(snapshot);
     redact(&mut tree);
     Ok(parse_strict(tree, "")?)
 }
 
+/// Redacts secrets at any depth, and removes the attempt record.
 fn redact(value: &mut Value) {
-    let hide = |value: &mut Value| *value = REDACTED.into();
     match value {
-        Value::Array(items) => items.iter_mut().for_each(redact),
+        Value::Array(items) => {
+            for item in items {
+                redact(item);
+            }
+        }
         Value::Object(fields) => {
             fields.remove(keys::ATTEMPT);
             for (name, field) in fields {
-                match (name.as_str(), field) {
-                    ("env", Value::Array(variables)) => {
-                        variables.iter_mut().filter_map(|it| it.get_mut("value")).for_each(hide)
-                    }
-                    ("env_vars" | "stringData", Value::Object(variables)) => variables.values_mut().for_each(hide),
-                    ("redisPassword", credential) => credential.get_mut("value").into_iter().for_each(hide),
-                    ("redis-password", password) => hide(password),
-                    ("runtimeEnvYAML", Value::String(text)) => *text = redact_yaml(text).unwrap_or_default(),
-                    (_, other) => redact(other),
-                }
+                redact_field(name, field);
             }
         }
         _ => {}
+    }
+}
+
+fn redact_field(name: &str, field: &mut Value) {
+    match (name, field) {
+        ("env", Value::Array(variables)) => {
+            for variable in variables {
+                redact_literal_value(variable);
+            }
+        }
+        ("env_vars" | "stringData", Value::Object(variables)) => {
+            for value in variables.values_mut() {
+                *value = REDACTED.into();
+            }
+        }
+        ("redisPassword", credential) => redact_literal_value(credential),
+        ("redis-password", password) => *password = REDACTED.into(),
+        // Text that does not parse is dropped whole, since its secrets cannot be found.
+        ("runtimeEnvYAML", Value::String(text)) => *text = redact_yaml(text).unwrap_or_default(),
+        (_, other) => redact(other),
+    }
+}
+
+/// Redacts the `value` of a variable or a credential. A `valueFrom` is only a reference, and stays.
+fn redact_literal_value(holder: &mut Value) {
+    if let Some(value) = holder.get_mut("value") {
+        *value = REDACTED.into();
     }
 }
 
@@ -50,16 +72,31 @@ mod tests {
 
     use super::*;
 
+    /// Wraps a value in an object for each key, and in an array for each empty key.
+    fn nest(mut value: Value, keys: &[String]) -> Value {
+        for key in keys {
+            value = if key.is_empty() {
+                json!([value])
+            } else {
+                json!({key: value})
+            };
+        }
+        value
+    }
+
     proptest! {
         #[test]
         fn a_secret_is_gone_at_any_depth(path in prop::collection::vec("[a-d]{0,3}", 0..5), rest in "\\PC{0,9}") {
             let secret = format!("hunter2{rest}");
             let runtime_env = yaml::to_string(&json!({"env_vars": {"KEPT": secret}})).unwrap();
             let holder = json!({"env": [{"name": "KEPT", "value": secret}], "runtimeEnvYAML": runtime_env});
-            let mut tree = path.iter().fold(holder, |inner, key| if key.is_empty() { json!([inner]) } else { json!({key: inner}) });
+            let mut tree = nest(holder, &path);
+
             redact(&mut tree);
+
             let text = tree.to_string();
-            prop_assert_eq!((text.contains("hunter2"), text.matches("KEPT").count()), (false, 2));
+            prop_assert!(!text.contains("hunter2"));
+            prop_assert_eq!(text.matches("KEPT").count(), 2);
         }
     }
 }

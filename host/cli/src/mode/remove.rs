@@ -1,10 +1,12 @@
-//! `rayprism mode remove`
+//! `rayprism mode remove` deletes a SubmissionMode, after saying what that does to its jobs.
 
 use anyhow::{Result, ensure};
-use rayprism_api::{AttemptRecord, Kind, Phase, RayJob};
+use rayprism_api::{AttemptRecord, Meta, Phase, RayJob};
+use rayprism_runtime::Role;
 
-use super::repin::has_attempt;
-use crate::installed::{Installed, ServedBy};
+use super::attempt::has_attempt;
+use crate::guest::resource;
+use crate::installed::{InstalledModes, ServedBy};
 use crate::live::{self, Connection, Live};
 use crate::output::{print, print_table};
 
@@ -17,63 +19,70 @@ pub struct Args {
     /// Only say what would happen
     #[arg(long)]
     dry_run: bool,
-    /// Delete it although unfinished jobs would get another guest, or none
+    /// Delete it even if unfinished jobs use it
     #[arg(long)]
     force: bool,
     #[command(flatten)]
     connection: Connection,
 }
 
-impl Args {
-    pub async fn run(&self) -> Result<()> {
-        let live = Live::open(self.connection.client()?, None).await?;
-        let installed = Installed::read(&*live.api).await?;
-        let (metadata, spec) = installed.find(&self.name)?;
-        let mut after = installed.clone();
-        after.modes.retain(|(other, _)| other.uid != metadata.uid);
+pub async fn run(args: &Args) -> Result<()> {
+    let live = Live::open(args.connection.client()?, None).await?;
+    let installed = InstalledModes::read(&*live.api).await?;
+    let (metadata, spec) = installed.find(&args.name)?;
+    let remaining = installed.without(metadata);
 
-        let is_served = |job: &RayJob| match installed.served_by(job, &live::spec_of(&job.spec).submission_mode) {
-            ServedBy::SubmissionMode(it) | ServedBy::Disabled(it) => it.uid == metadata.uid,
-            ServedBy::BuiltIn | ServedBy::Nothing => false,
-        };
-        let jobs = live.cache.jobs();
-        let affected = jobs.iter().filter(|job| !job.status.phase.is_final() && is_served(job));
-        let row = |job: &RayJob| {
-            let name = format!("{}/{}", job.metadata.namespace, job.metadata.name);
-            vec![
-                name,
-                job.status.phase.to_string(),
-                fate(job, &after.served_by(job, &spec.mode)),
-            ]
-        };
-        let rows: Vec<_> = affected.map(|job| row(job)).collect();
-        print_table(&rows)?;
-
-        let (target, count) = (Kind::SUBMISSION_MODE.named("", &metadata.name), rows.len());
-        if self.dry_run {
-            return print(format_args!("Deleting {target} would affect {count} job(s)."));
+    let mut rows = Vec::new();
+    for job in live.cache.jobs() {
+        if job.status.phase.is_final() || !is_served_by(&job, metadata, &installed) {
+            continue;
         }
-        ensure!(
-            count == 0 || self.force,
-            "deleting {target} would affect {count} job(s); let them end, or use --force"
-        );
-        live.api.delete(&target, &metadata.uid, false).await?;
-        print(format_args!("Deleted {target}, which affects {count} job(s)."))
+        let successor = remaining.served_by(&job, &spec.mode);
+        rows.push(vec![
+            format!("{}/{}", job.metadata.namespace, job.metadata.name),
+            job.status.phase.to_string(),
+            describe_effect(&job, &successor),
+        ]);
+    }
+    print_table(&rows)?;
+
+    let target = resource::reference(Role::Mode, &metadata.name);
+    let count = rows.len();
+    if args.dry_run {
+        return print(format_args!("Deleting {target} would affect {count} job(s)."));
+    }
+    ensure!(
+        count == 0 || args.force,
+        "deleting {target} would affect {count} job(s); let them end, or use --force"
+    );
+    let foreground = false;
+    live.api.delete(&target, &metadata.uid, foreground).await?;
+    print(format_args!("Deleted {target}, which affects {count} job(s)."))
+}
+
+/// Says whether that SubmissionMode is the one that serves, or disables, the mode in the job's spec.
+fn is_served_by(job: &RayJob, submission_mode: &Meta, installed: &InstalledModes) -> bool {
+    let mode = live::job_spec(job).submission_mode;
+    match installed.served_by(job, &mode) {
+        ServedBy::SubmissionMode(serving) | ServedBy::Disabled(serving) => serving.uid == submission_mode.uid,
+        ServedBy::BuiltIn | ServedBy::Nothing => false,
     }
 }
 
-fn fate(job: &RayJob, successor: &ServedBy) -> String {
-    let next = match successor {
+/// Says what becomes of a job once `successor` serves its mode.
+fn describe_effect(job: &RayJob, successor: &ServedBy) -> String {
+    let on_next_attempt = match successor {
         ServedBy::SubmissionMode(other) => format!("goes to SubmissionMode {}", other.name),
         ServedBy::BuiltIn => "goes to the built-in mode".to_owned(),
         ServedBy::Disabled(_) | ServedBy::Nothing => "is refused, until something serves its mode".to_owned(),
     };
-    let was_refused = AttemptRecord::stored(job).is_some_and(|record| !record.refused_by.is_empty());
-    match successor {
-        _ if has_attempt(job) => format!("keeps its revision for this attempt; a later one {next}"),
-        ServedBy::BuiltIn if was_refused && job.status.phase == Phase::ValidationFailed => {
-            "stays refused until it is edited".to_owned()
-        }
-        _ => next,
+    if has_attempt(job) {
+        return format!("keeps its revision for this attempt; a later one {on_next_attempt}");
     }
+    let was_denied_by_guest = job.status.phase == Phase::ValidationFailed
+        && AttemptRecord::stored(job).is_some_and(|record| !record.refused_by.is_empty());
+    if was_denied_by_guest && matches!(successor, ServedBy::BuiltIn) {
+        return "stays refused until it is edited".to_owned();
+    }
+    on_next_attempt
 }

@@ -1,104 +1,111 @@
-//! `rayprism mode repin`
+//! `rayprism mode repin` moves running jobs to their mode's current revision.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rayprism_api::job::mode_of;
-use rayprism_api::{AttemptRecord, Json, Kind, Phase, RayJob, keys};
-use rayprism_operator::kube::Patch;
+use rayprism_api::{AttemptRecord, Json, Kind, RayJob, keys};
+use rayprism_operator::kube::{Api, Patch};
 use serde_json::json;
 
-use crate::installed::{Installed, ServedBy};
+use super::attempt::current_attempt;
+use crate::installed::{InstalledModes, ServedBy};
 use crate::live::{Connection, Live};
 use crate::output::print;
 
-/// Move running jobs to the revision that their mode serves now
+const AFTER_HELP: &str = "\
+A job normally keeps the revision that its attempt began with. The new revision gets the state that the old one saved.
+
+Examples:
+  rayprism mode repin my-job -n team-a
+  rayprism mode repin --from 3f2a9c0d1b7e4a55";
+
+/// Move running jobs to the current revision of their mode
 #[derive(clap::Args)]
-#[command(
-    after_help = "The new guest gets the state that the old one saved.\n\nExamples:\n  rayprism mode repin my-job -n team-a\n  rayprism mode repin --from 3f2a9c0d1b7e4a55"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// RayJobs, by name
+    /// The names of the RayJobs to move
     #[arg(required_unless_present = "from")]
     jobs: Vec<String>,
-    /// Every unfinished job that is pinned to this revision
+    /// Move every unfinished job that runs on this revision, as `rayprism mode list` names it
     #[arg(long, value_name = "REVISION", conflicts_with = "jobs")]
     from: Option<String>,
-    /// [default: the kubeconfig's; with --from, all]
+    /// The namespace to look in [default: the kubeconfig's; with --from, all]
     #[arg(short, long)]
     namespace: Option<String>,
     #[command(flatten)]
     connection: Connection,
 }
 
-impl Args {
-    pub async fn run(&self) -> Result<()> {
-        let client = self.connection.client()?;
-        let namespace = self
-            .namespace
-            .clone()
-            .or_else(|| self.from.is_none().then(|| client.namespace().to_owned()));
-        let live = Live::open(client, namespace.as_deref()).await?;
-        let is_pinned = |job: &Arc<RayJob>| {
-            AttemptRecord::stored(job).map(|record| record.revision) == self.from && has_attempt(job)
-        };
-        let jobs = match &namespace {
-            Some(namespace) if self.from.is_none() => self
-                .jobs
-                .iter()
-                .map(|name| live.job(namespace, name))
-                .collect::<Result<_>>()?,
-            _ => live.cache.jobs().into_iter().filter(is_pinned).collect::<Vec<_>>(),
-        };
-        let installed = Installed::read(&*live.api).await?;
-        for job in &jobs {
-            check_has_revision(job, &installed).with_context(|| format!("RayJob {}", job.metadata.name))?;
-        }
-        for job in &jobs {
-            unpin(&live, job)
-                .await
-                .with_context(|| format!("RayJob {}", job.metadata.name))?;
-        }
-        print(format_args!("Repinned {} job(s).", jobs.len()))
-    }
-}
-
-pub fn has_attempt(job: &RayJob) -> bool {
-    job.status.phase.is_active() || matches!(job.status.phase, Phase::Retrying | Phase::Suspending)
-}
-
-/// Without one to move to, the job would lose the revision that it runs on.
-fn check_has_revision(job: &RayJob, installed: &Installed) -> Result<()> {
-    let (mode, record) = (mode_of(job), AttemptRecord::stored(job).unwrap_or_default());
-    let obstacle = match installed.served_by(job, &mode) {
-        ServedBy::Disabled(by) => format!("SubmissionMode {} disables {mode}", by.name),
-        ServedBy::SubmissionMode(it) if installed.status(it).revision.is_empty() => {
-            format!("SubmissionMode {} has not loaded", it.name)
-        }
-        // Otherwise the operator has it from its `--mode` flag.
-        ServedBy::Nothing if !record.submission_mode().is_empty() => format!("nothing serves {mode} any more"),
-        _ => return Ok(()),
+pub async fn run(args: &Args) -> Result<()> {
+    let client = args.connection.client()?;
+    let live;
+    let jobs = if let Some(revision) = &args.from {
+        live = Live::open(client, args.namespace.as_deref()).await?;
+        jobs_pinned_to(&live, revision)
+    } else {
+        let namespace = args.namespace.as_deref().unwrap_or(client.namespace()).to_owned();
+        live = Live::open(client, Some(&namespace)).await?;
+        jobs_named(&live, &namespace, &args.jobs)?
     };
-    bail!("{obstacle}, so there is no revision to move to. No job was repinned")
+
+    // All jobs are checked before any is changed.
+    let installed = InstalledModes::read(&*live.api).await?;
+    for job in &jobs {
+        check_has_current_revision(job, &installed).with_context(|| format!("RayJob {}", job.metadata.name))?;
+    }
+    for job in &jobs {
+        unpin(&*live.api, job)
+            .await
+            .with_context(|| format!("RayJob {}", job.metadata.name))?;
+    }
+    print(format_args!("Repinned {} job(s).", jobs.len()))
 }
 
-/// The operator pins an attempt that has no revision to the current one.
-async fn unpin(live: &Live, job: &RayJob) -> Result<()> {
+fn jobs_pinned_to(live: &Live, revision: &str) -> Vec<Arc<RayJob>> {
+    let mut jobs = live.cache.jobs();
+    jobs.retain(|job| current_attempt(job).is_some_and(|record| record.revision == revision));
+    jobs
+}
+
+fn jobs_named(live: &Live, namespace: &str, names: &[String]) -> Result<Vec<Arc<RayJob>>> {
+    names.iter().map(|name| live.job(namespace, name)).collect()
+}
+
+/// Fails if the job's mode has no revision to move to, in which case the job would lose the one that it runs on.
+fn check_has_current_revision(job: &RayJob, installed: &InstalledModes) -> Result<()> {
+    let mode = mode_of(job);
+    let record = AttemptRecord::stored(job).unwrap_or_default();
+    // A revision that came from no SubmissionMode is built in, or comes from the operator's `--mode` flag.
+    let came_from_submission_mode = !record.submission_mode().is_empty();
+    let cause = match installed.served_by(job, &mode) {
+        ServedBy::Disabled(disabling) => format!("SubmissionMode {} disables {mode}", disabling.name),
+        ServedBy::SubmissionMode(serving) if installed.status(serving).revision.is_empty() => {
+            format!("SubmissionMode {} has not loaded", serving.name)
+        }
+        ServedBy::Nothing if came_from_submission_mode => format!("nothing serves {mode} any more"),
+        ServedBy::SubmissionMode(_) | ServedBy::BuiltIn | ServedBy::Nothing => return Ok(()),
+    };
+    bail!("{cause}, so there is no revision to move to. No job was repinned")
+}
+
+/// Removes the revision from the job's attempt record. The operator then pins the attempt to the current one.
+async fn unpin(api: &dyn Api, job: &RayJob) -> Result<()> {
     let target = Kind::RAY_JOB.named(&job.metadata.namespace, &job.metadata.name);
     loop {
-        let job: RayJob = live.api.get(&target).await?.parse("")?;
-        let record = AttemptRecord::stored(&job)
-            .filter(|_| has_attempt(&job))
-            .context("it has no attempt under way")?;
-        let record = Json::of(&AttemptRecord {
-            revision: String::new(),
-            seal: String::new(),
-            ..record
-        });
-        let patch = json!({"metadata": {"resourceVersion": job.metadata.resource_version, "annotations": {keys::ATTEMPT: record.text()}}});
-        match live.api.patch(&target, Patch::Merge, &patch).await {
-            Err(error) if error.code == 409 => {}
-            patched => return Ok(patched.map(drop)?),
+        let latest: RayJob = api.get(&target).await?.parse("")?;
+        let mut record = current_attempt(&latest).context("it has no attempt under way")?;
+        record.revision.clear();
+        record.seal.clear();
+        let patch = json!({"metadata": {
+            "resourceVersion": latest.metadata.resource_version,
+            "annotations": {keys::ATTEMPT: Json::of(&record).text()},
+        }});
+        match api.patch(&target, Patch::Merge, &patch).await {
+            Ok(_) => return Ok(()),
+            // The job has changed since it was read.
+            Err(error) if error.code == 409 => continue,
+            Err(error) => return Err(error.into()),
         }
     }
 }

@@ -1,96 +1,136 @@
-//! `rayprism mode rollback`
+//! `rayprism mode rollback` has a SubmissionMode serve an earlier revision again.
 
 use anyhow::{Context, Result, ensure};
 use rayprism_api::condition::READY;
-use rayprism_api::{AttemptRecord, Kind, Meta};
-use rayprism_operator::guests::saved;
-use rayprism_operator::kube::Patch;
+use rayprism_api::{Meta, ObjectRef, SubmissionModeSpec, SubmissionModeStatus};
+use rayprism_operator::guests::saved::Saved;
+use rayprism_operator::kube::{Api, Patch};
+use rayprism_runtime::Role;
 use serde_json::json;
 
-use super::repin::has_attempt;
-use crate::guest::rollout::{OperatorLocation, Rollout, replacement};
-use crate::installed::Installed;
-use crate::live::Live;
+use super::attempt::current_attempt;
+use crate::guest::rollout::{GuestSource, LoadTimeout, Rollout};
+use crate::guest::{OperatorLocation, config, resource};
+use crate::installed::InstalledModes;
+use crate::live::{self, Live};
 use crate::output::print;
 
-/// Have a SubmissionMode serve what it served before, and name the jobs that stay behind
+const AFTER_HELP: &str = "\
+If the SubmissionMode has a canary, the canary is removed. If its spec does not load, it goes back to the last \
+revision that did. Otherwise it goes back to the previous revision, with that revision's config. Running jobs keep \
+their revisions, and are listed.
+
+Example:
+  rayprism mode rollback MyMode";
+
+/// Undo the last change to a SubmissionMode's component or config
 #[derive(clap::Args)]
-#[command(
-    after_help = "A canary is removed, and a spec that does not load gives way to the last good revision. Otherwise the \
-                  revision before the present one serves again, with its config.\n\nExample:\n  rayprism mode rollback MyMode"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// The SubmissionMode's name, or the mode that it serves
     name: String,
-    /// Go back to this saved revision
+    /// Go back to this saved revision instead
     #[arg(long, value_name = "REVISION")]
     to: Option<String>,
     /// Only say what would happen
     #[arg(long)]
     dry_run: bool,
-    /// How long to wait for the operator
-    #[arg(long, value_name = "SECONDS", default_value = "180")]
-    timeout: u64,
+    #[command(flatten)]
+    timeout: LoadTimeout,
     #[command(flatten)]
     operator: OperatorLocation,
 }
 
-impl Args {
-    pub async fn run(&self) -> Result<()> {
-        let client = self.operator.connection.client()?;
-        let namespace = self.operator.namespace(&client).await?;
-        let live = Live::open(client, None).await?;
-        let (api, installed) = (&*live.api, Installed::read(&*live.api).await?);
-        let (metadata, spec) = installed.find(&self.name)?;
-        let (target, status) = (
-            Kind::SUBMISSION_MODE.named("", &metadata.name),
-            installed.status(metadata),
-        );
-        ensure!(!spec.disabled, "{target} is disabled, so it serves nothing");
-        let stays = spec.canary.is_some() || !status.conditions.is_true(READY);
-        let revision = self.to.as_ref().unwrap_or(if stays {
-            &status.revision
+pub async fn run(args: &Args) -> Result<()> {
+    let client = args.operator.connection.client()?;
+    let namespace = args.operator.namespace(&client).await?;
+    let live = Live::open(client, None).await?;
+    let api = &*live.api;
+    let installed = InstalledModes::read(api).await?;
+    let (metadata, spec) = installed.find(&args.name)?;
+    let status = installed.status(metadata);
+    let target = resource::reference(Role::Mode, &metadata.name);
+    ensure!(!spec.disabled, "{target} is disabled, so it serves nothing");
+
+    let revision = args.to.as_deref().unwrap_or(last_good_revision(spec, &status));
+    ensure!(
+        !revision.is_empty(),
+        "{target} has no earlier revision; `rayprism mode remove` deletes it"
+    );
+    let saved = live::find_saved(api, &namespace, revision)
+        .await?
+        .with_context(|| format!("revision {revision} is not saved in the namespace {namespace}"))?;
+
+    if !args.dry_run {
+        let only_canary_must_go = spec.canary.is_some() && args.to.is_none() && status.conditions.is_true(READY);
+        if only_canary_must_go {
+            let patch = json!({"spec": {"canary": null}});
+            api.patch(&target, Patch::Merge, &patch).await?;
         } else {
-            &status.previous_revision
-        });
-        ensure!(
-            !revision.is_empty(),
-            "{target} has no earlier revision; `rayprism mode remove` deletes it"
-        );
-        let saved = saved::list(api, &namespace)
-            .await?
-            .into_iter()
-            .find(|saved| saved.revision == *revision);
-        let saved = saved.with_context(|| format!("revision {revision} is not saved in the namespace {namespace}"))?;
-
-        if !self.dry_run && spec.canary.is_some() && self.to.is_none() && status.conditions.is_true(READY) {
-            api.patch(&target, Patch::Merge, &json!({"spec": {"canary": null}}))
-                .await?;
-        } else if !self.dry_run {
-            // From the saved copy, since a file, a ConfigMap or a tag may hold something else by now.
-            let component = saved.component(api, &namespace).await?;
-            let signature = saved.signatures(api, &namespace).await?.pop();
-            let rollout = Rollout::new(&target, &namespace, &component, signature.as_ref());
-            let config = replacement(&json!(spec.config), saved.config.value());
-            let spec = json!({"source": rollout.source, "config": config, "canary": null});
-            rollout.run(api, spec, true, self.timeout).await?;
+            restore(api, &target, spec, &saved, &namespace, args.timeout).await?;
         }
-        let serves = if self.dry_run { "would serve" } else { "serves" };
-        print(format_args!(
-            "{target} {serves} {} {} as revision {revision}.",
-            spec.mode, saved.version
-        ))?;
-
-        for job in live.cache.jobs().iter().filter(|job| has_attempt(job)) {
-            let record = AttemptRecord::stored(job).unwrap_or_default();
-            if record.submission_mode() == metadata.name && record.revision != *revision {
-                let (Meta { namespace, name, .. }, remedy) = (&job.metadata, "To move it: rayprism mode repin --from");
-                print(format_args!(
-                    "RayJob {namespace}/{name} stays on its revision. {remedy} {}",
-                    record.revision
-                ))?;
-            }
-        }
-        Ok(())
     }
+    let serves = if args.dry_run { "would serve" } else { "serves" };
+    print(format_args!(
+        "{target} {serves} {} {} as revision {revision}.",
+        spec.mode, saved.version
+    ))?;
+    print_jobs_left_behind(&live, metadata, revision)
+}
+
+/// Returns the revision that served before the last change. A canary, or a spec that does not load, has not replaced
+/// the serving revision.
+fn last_good_revision<'a>(spec: &SubmissionModeSpec, status: &'a SubmissionModeStatus) -> &'a str {
+    if spec.canary.is_some() || !status.conditions.is_true(READY) {
+        &status.revision
+    } else {
+        &status.previous_revision
+    }
+}
+
+/// Rolls out the operator's saved copy of a revision. Its original file, ConfigMap or tag may hold something else now.
+async fn restore(
+    api: &dyn Api,
+    target: &ObjectRef,
+    spec: &SubmissionModeSpec,
+    saved: &Saved,
+    operator_namespace: &str,
+    timeout: LoadTimeout,
+) -> Result<()> {
+    let component = saved.component(api, operator_namespace).await?;
+    let signatures = saved.signatures(api, operator_namespace).await?;
+    let source = GuestSource::upload(
+        Role::Mode,
+        &target.name,
+        operator_namespace,
+        &component,
+        signatures.last(),
+    );
+    let config_patch = config::replacing_patch(&json!(spec.config), saved.config.value());
+    let rollout = Rollout {
+        target,
+        target_exists: true,
+        source: &source,
+        spec: json!({"source": source.patch, "config": config_patch, "canary": null}),
+        timeout,
+    };
+    rollout.run(api).await?;
+    Ok(())
+}
+
+/// Names the running jobs that got a revision other than `revision` from that SubmissionMode.
+fn print_jobs_left_behind(live: &Live, submission_mode: &Meta, revision: &str) -> Result<()> {
+    for job in live.cache.jobs() {
+        let Some(record) = current_attempt(&job) else {
+            continue;
+        };
+        if record.submission_mode() == submission_mode.name && record.revision != revision {
+            let Meta { namespace, name, .. } = &job.metadata;
+            print(format_args!(
+                "RayJob {namespace}/{name} stays on its revision. To move it: rayprism mode repin --from {}",
+                record.revision
+            ))?;
+        }
+    }
+    Ok(())
 }

@@ -1,57 +1,83 @@
-//! `rayprism mode new`
+//! `rayprism mode new` chooses the source and the cases of a new mode's project.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use rayprism_runtime::Role;
 
-use crate::guest::project::{self, Files, Language, SOURCES, copies};
+use crate::guest::project::{Language, Project, unknown_builtin};
+use crate::guest::sources::{self, File, SOURCES};
 
-/// The templates plan as this guest does, so they pass its cases.
-const PLAIN_GUEST: &str = "http";
+const EXAMPLES: &str = "\
+Examples:
+  rayprism mode new MyMode
+  rayprism mode new TeamMode --from K8sJobMode
+  rayprism mode new PyMode --lang python
+  rayprism mode new TsMode --lang typescript";
 
-/// Start a mode in a new folder, with passing cases
+/// The starter source plans as the guest in this folder of `guests/` does, so it passes that guest's cases.
+const STARTER_CASES_FOLDER: &str = "http";
+
+/// Create a folder with a new mode's source, and test cases that pass
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rayprism mode new MyMode\n  rayprism mode new TeamMode --from K8sJobMode\n  rayprism mode new PyMode --lang python\n  rayprism mode new TsMode --lang typescript"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The mode's name, and the folder's
+    /// The mode's name, which is also the folder's
     name: String,
-    /// Start from a built-in mode's source and cases
+    /// Start from a copy of this built-in mode's source and cases
     #[arg(long, value_name = "MODE")]
     from: Option<String>,
-    /// The language to write it in
+    /// The language to write the mode in
     #[arg(long, default_value = "rust")]
     lang: Language,
 }
 
-pub fn run(Args { name, from, lang }: &Args) -> Result<()> {
-    let (source, guest) = match from {
-        None => (lang.source(Role::Mode), PLAIN_GUEST),
-        Some(mode) => fork(mode, name, *lang)?,
+pub fn run(args: &Args) -> Result<()> {
+    let project = Project {
+        role: Role::Mode,
+        language: args.lang,
+        name: &args.name,
     };
-    let cases = copies(&format!("guests/{guest}/cases/"), "cases/");
-    project::create(Role::Mode, *lang, name, [source, cases].concat())
+    let files = match &args.from {
+        Some(builtin) => copy_builtin(builtin, &project)?,
+        None => starter_files(&project),
+    };
+    project.create(files)
 }
 
-/// A built-in mode's source as the project's own. Returns the folder of its guest too.
-fn fork(mode: &str, name: &str, language: Language) -> Result<(Files, &'static str)> {
-    let quoted = format!("{mode:?}");
-    let mut sources = SOURCES
-        .iter()
-        .filter(|(_, text)| text.contains(&format!("describe({quoted}")));
-    let guest = sources.find_map(|(path, _)| path.strip_prefix("guests/")?.strip_suffix("/src/mode.rs"));
-    let known = || Role::Mode.builtin_names().join(", ");
-    let guest = guest.with_context(|| format!("there is no built-in mode {mode}; they are {}", known()))?;
-    let source = match language {
-        Language::Rust => copies(&format!("guests/{guest}/src/"), "src/"),
-        Language::Python => copies(
-            &format!("guests/python/rayprism_sdk/builtin/{}.py", guest.replace('-', "_")),
-            "app.py",
-        ),
+fn starter_files(project: &Project) -> Vec<File> {
+    let mut files = project.starter_source();
+    files.extend(copy_cases(STARTER_CASES_FOLDER));
+    files
+}
+
+/// Copies a built-in mode's source and cases, and gives the guest the project's name.
+fn copy_builtin(builtin: &str, project: &Project) -> Result<Vec<File>> {
+    let Some(folder) = folder_of_builtin(builtin) else {
+        return Err(unknown_builtin(Role::Mode, builtin));
+    };
+    let mut files = match project.language {
+        Language::Rust => sources::copy(&format!("guests/{folder}/src/"), "src/"),
+        Language::Python => {
+            let module = folder.replace('-', "_");
+            sources::copy(&format!("guests/python/rayprism_sdk/builtin/{module}.py"), "app.py")
+        }
         Language::TypeScript => {
             bail!("the built-in modes are in Rust and Python, so --from cannot be used with --lang typescript")
         }
     };
-    let renamed = |(path, text): (String, String)| (path, text.replace(&quoted, &format!("{name:?}")));
-    Ok((source.into_iter().map(renamed).collect(), guest))
+    sources::replace_in(&mut files, &format!("{builtin:?}"), &format!("{:?}", project.name));
+    files.extend(copy_cases(folder));
+    Ok(files)
+}
+
+/// Finds the folder of `guests/` whose `src/mode.rs` describes itself as that mode.
+fn folder_of_builtin(mode: &str) -> Option<&'static str> {
+    let declaration = format!("describe({mode:?}");
+    SOURCES
+        .iter()
+        .filter(|(_, text)| text.contains(&declaration))
+        .find_map(|(path, _)| path.strip_prefix("guests/")?.strip_suffix("/src/mode.rs"))
+}
+
+fn copy_cases(guest_folder: &str) -> Vec<File> {
+    sources::copy(&format!("guests/{guest_folder}/cases/"), "cases/")
 }

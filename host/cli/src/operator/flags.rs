@@ -5,90 +5,94 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::ArgAction::Set;
 use jiff::SignedDuration;
 use rayprism_api::text::is_dns_subdomain;
 use rayprism_core::Config;
+use rayprism_operator::kube::Throttle;
 
 use super::behaviour::Behaviour;
+use super::go_flags::GoBool;
 use super::logging::Logging;
 use crate::local::ModuleArg;
 
-/// Run the controllers
+const MIB: u64 = 1 << 20;
+
+/// Run the operator
 #[derive(clap::Args)]
 #[command(
     args_override_self = true,
     after_help = "Example:\n  rayprism operator --watch-namespace team-a --mode StagedMode=staged.wasm"
 )]
 pub struct Flags {
-    /// Serve this guest as that mode, wherever no SubmissionMode does
+    /// Use the component in FILE for the submission mode NAME, unless a SubmissionMode serves that mode
     #[arg(long, value_name = "NAME=FILE")]
     pub mode: Vec<ModuleArg>,
-    /// Read SubmissionModes; false serves only the built-in modes and those of --mode, and needs no cluster-wide rights
-    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
+    /// Read SubmissionModes, which needs cluster-wide rights. If false, jobs can use only the built-in modes and those
+    /// of --mode
+    #[arg(long, go_bool(), default_value = "true")]
     pub submission_modes: bool,
-    /// Read RayPolicies, which needs cluster-wide rights [default: as --submission-modes]
-    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_missing_value = "true")]
+    /// Read RayPolicies, which needs cluster-wide rights [default: the value of --submission-modes]
+    #[arg(long, go_bool())]
     pub policies: Option<bool>,
-    /// Load only the modules that one of these cosign public keys has signed, besides those that are built in
+    /// A file of cosign public keys. A mode or a policy that is not built in loads only if one of them has signed it
     #[arg(long, value_name = "FILE")]
     pub trusted_keys: Option<PathBuf>,
     /// Serve the ValidatingWebhookConfiguration of this name, and keep its certificate in the Secret NAME-tls
     #[arg(long, value_name = "NAME")]
     pub webhook: Option<String>,
-    /// Where the webhook is served
+    /// The address that the webhook listens on
     #[arg(long, value_name = "ADDRESS", default_value = ":9443", requires = "webhook")]
     pub webhook_addr: String,
     /// Keep the end of a job's log in a ConfigMap when its cluster is deleted
-    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
+    #[arg(long, go_bool(), default_value = "true")]
     save_logs: bool,
     /// Keep each job's whole log at this s3://, gs://, az:// or file:// URL
     #[arg(long, value_name = "URL")]
     pub log_store: Option<String>,
-    /// How long saving a log may hold its cluster
+    /// How long the deletion of a job's cluster may wait for the job's log to be saved
     #[arg(long, value_name = "SECONDS", default_value = "60")]
     save_logs_timeout: NonZeroU32,
-    /// What the logs in ConfigMaps may take in one namespace; beyond it, old ones are deleted
+    /// The total size of the logs in one namespace's ConfigMaps, above which old ones are deleted
     #[arg(long, value_name = "MIB", default_value = "32")]
     namespace_log_budget: NonZeroU32,
-    /// What they may take in all namespaces together
+    /// The total size of the logs in all namespaces' ConfigMaps, above which old ones are deleted
     #[arg(long, value_name = "MIB", default_value = "256")]
     log_budget: NonZeroU32,
-    /// [default: $KUBECONFIG, then ~/.kube/config, then the Pod's service account]
+    /// The kubeconfig file to use [default: $KUBECONFIG, then ~/.kube/config, then the Pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// Only these namespaces, separated by commas [default: all]
+    /// Manage only these namespaces, separated by commas [default: all]
     #[arg(long, value_name = "LIST")]
-    pub watch_namespace: Option<String>,
-    /// Reach Ray through the API server, where Pods cannot be reached directly
-    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
+    watch_namespace: Option<String>,
+    /// Reach Ray through the API server, for an operator that cannot reach Pods directly
+    #[arg(long, go_bool(), default_value = "false")]
     pub use_kubernetes_proxy: bool,
-    /// Reach Ray at the head Pod's IP, or by the head Service's name, as a strict service mesh needs
+    /// Reach Ray at the head Pod's IP, or by the head Service's name, which a strict service mesh needs
     #[arg(long, value_name = "WHERE", default_value = "pod")]
     pub ray_address: RayAddress,
-    /// Work only while holding the Lease ray-operator-leader
-    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
-    pub enable_leader_election: bool,
-    /// Where that Lease is [default: the operator's own namespace]
+    /// Work only while holding the Lease ray-operator-leader, so that one replica is active at a time
+    #[arg(long, go_bool(), default_value = "true")]
+    enable_leader_election: bool,
+    /// The namespace of the leader's Lease [default: the operator's own]
     #[arg(long, value_name = "NAMESPACE")]
-    pub leader_election_namespace: Option<String>,
-    /// Reconciles at once, for each kind of resource
+    leader_election_namespace: Option<String>,
+    /// How many resources of each kind are reconciled at once
     #[arg(long, value_name = "N", default_value = "16")]
     pub reconcile_concurrency: usize,
-    /// Requests a second to the API server [default: no limit]
+    /// The most requests per second to send to the API server [default: no limit]
     #[arg(long, value_name = "N")]
-    pub qps: Option<f64>,
-    /// Requests that may exceed that rate at once
+    qps: Option<f64>,
+    /// How many requests may be sent at once above the rate of --qps
     #[arg(long, value_name = "N", default_value = "200")]
-    pub burst: u32,
-    /// Where /metrics is served; 0 for nowhere
+    burst: u32,
+    /// The address that serves /metrics, or 0 for none
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
-    pub metrics_addr: String,
-    /// Where /healthz and /readyz are served; 0 for nowhere
+    metrics_addr: String,
+    /// The address that serves /healthz and /readyz, or 0 for none
     #[arg(long, value_name = "ADDRESS", default_value = ":8082")]
-    pub health_probe_bind_address: String,
+    health_probe_bind_address: String,
     /// Also export KubeRay's kuberay_* metrics, which have series for each resource
-    #[arg(long, value_name = "BOOL", action = Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
+    #[arg(long, go_bool(), default_value = "false")]
     pub enable_metrics: bool,
     #[command(flatten)]
     behaviour: Behaviour,
@@ -106,25 +110,38 @@ pub enum RayAddress {
 }
 
 impl Flags {
-    /// With what the config file says in place of what the flags do.
-    pub fn resolve(mut self) -> Result<(Self, Config)> {
-        let (mut config, file) = (self.behaviour.config()?, self.behaviour.file()?);
+    /// Returns the controllers' config, as far as it is known without asking the cluster.
+    pub fn config(&self) -> Result<Config> {
+        let mut config = self.behaviour.config()?;
         config.logs.keeps_tails = self.save_logs;
         config.logs.timeout = SignedDuration::from_secs(self.save_logs_timeout.get().into());
-        config.logs.namespace_budget_bytes = u64::from(self.namespace_log_budget.get()) << 20;
-        config.logs.total_budget_bytes = u64::from(self.log_budget.get()) << 20;
+        config.logs.namespace_budget_bytes = u64::from(self.namespace_log_budget.get()) * MIB;
+        config.logs.total_budget_bytes = u64::from(self.log_budget.get()) * MIB;
+        Ok(config)
+    }
+
+    /// Returns the flags with the settings of the config file in their place.
+    pub fn with_config_file(mut self) -> Result<Self> {
+        let file = self.behaviour.config_file()?;
         self.metrics_addr = file.metrics_addr.unwrap_or(self.metrics_addr);
         self.health_probe_bind_address = file.probe_addr.unwrap_or(self.health_probe_bind_address);
         self.enable_leader_election = file.enable_leader_election.unwrap_or(self.enable_leader_election);
         self.leader_election_namespace = file.leader_election_namespace.or(self.leader_election_namespace);
         self.reconcile_concurrency = file.reconcile_concurrency.unwrap_or(self.reconcile_concurrency);
         self.watch_namespace = file.watch_namespace.or(self.watch_namespace);
-        self.logging.log_file_path = file.log_file.or(self.logging.log_file_path);
-        self.logging.log_file_encoder = self.logging.log_file_encoder.or(file.log_file_encoder);
-        self.logging.log_stdout_encoder = self.logging.log_stdout_encoder.or(file.log_stdout_encoder);
         self.use_kubernetes_proxy = file.use_kubernetes_proxy.unwrap_or(self.use_kubernetes_proxy);
         self.enable_metrics = file.enable_metrics.unwrap_or(self.enable_metrics);
-        (self.qps, self.burst) = (file.qps.or(self.qps), file.burst.unwrap_or(self.burst));
+        self.qps = file.qps.or(self.qps);
+        self.burst = file.burst.unwrap_or(self.burst);
+        self.logging.log_file_path = file.log_file.or(self.logging.log_file_path);
+        // For the two encoders alone, the flag wins over the file.
+        self.logging.log_file_encoder = self.logging.log_file_encoder.or(file.log_file_encoder);
+        self.logging.log_stdout_encoder = self.logging.log_stdout_encoder.or(file.log_stdout_encoder);
+        Ok(self)
+    }
+
+    /// Checks the rules that the parser cannot, because the config file may supply a value.
+    pub fn validate(&self) -> Result<()> {
         ensure!(
             self.reconcile_concurrency > 0,
             "--reconcile-concurrency must be at least 1"
@@ -133,22 +150,45 @@ impl Flags {
             !self.use_kubernetes_proxy || self.ray_address == RayAddress::Pod,
             "--ray-address=service cannot be used with --use-kubernetes-proxy"
         );
-        Ok((self, config))
+        Ok(())
     }
 
-    pub fn namespaces(&self) -> Result<Vec<String>> {
-        let names = self
-            .watch_namespace
-            .iter()
-            .flat_map(|list| list.split(','))
-            .map(str::trim);
-        let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).map(String::from).collect();
+    /// Returns the namespaces to watch, in order and without repeats. An empty list means all.
+    pub fn watched_namespaces(&self) -> Result<Vec<String>> {
+        let list = self.watch_namespace.as_deref().unwrap_or_default();
+        let names: BTreeSet<_> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
         for name in &names {
             ensure!(
                 is_dns_subdomain(name),
                 "--watch-namespace: {name:?} is not a namespace's name"
             );
         }
-        Ok(names.into_iter().collect())
+        Ok(names.into_iter().map(String::from).collect())
+    }
+
+    /// Returns the namespace of the leader's Lease, or `None` if there is no election.
+    pub fn lease_namespace(&self, own_namespace: &str) -> Option<String> {
+        if !self.enable_leader_election {
+            return None;
+        }
+        match self.leader_election_namespace.as_deref() {
+            None | Some("") => Some(own_namespace.to_owned()),
+            Some(namespace) => Some(namespace.to_owned()),
+        }
+    }
+
+    /// Returns the limit on requests to the API server. A rate of 0 or less means no limit.
+    pub fn throttle(&self) -> Option<Throttle> {
+        match self.qps {
+            Some(qps) if qps > 0.0 => Some(Throttle::new(qps, self.burst)),
+            _ => None,
+        }
+    }
+
+    /// Returns the addresses for the metrics and the probes. They may be the same, and either may be turned off.
+    pub fn http_addresses(&self) -> BTreeSet<&str> {
+        let mut addresses = BTreeSet::from([self.metrics_addr.as_str(), self.health_probe_bind_address.as_str()]);
+        addresses.retain(|address| !matches!(*address, "" | "0"));
+        addresses
     }
 }

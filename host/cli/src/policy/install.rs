@@ -1,90 +1,112 @@
-//! `rayprism policy install`
+//! `rayprism policy install` puts a component in force through a RayPolicy.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use rayprism_api::{Kind, RayPolicySpec, RayPolicyStatus};
+use rayprism_api::{Json, RayPolicySpec, RayPolicyStatus};
 use rayprism_operator::guests::signature;
-use rayprism_operator::kube::Api;
+use rayprism_operator::kube::{Api, Client};
 use rayprism_runtime::Role;
 use serde_json::json;
 
-use crate::guest;
-use crate::guest::rollout::{OperatorLocation, Rollout, only_namespace, read_config, replacement, resource_name};
-use crate::local::Host;
+use crate::guest::rollout::{GuestSource, LoadTimeout, Rollout};
+use crate::guest::{OperatorLocation, config, resource};
+use crate::local::{Host, read_component_or_builtin};
 use crate::output::print;
+
+const AFTER_HELP: &str = "\
+Settings that the RayPolicy already has are kept.
+
+Examples:
+  rayprism policy install dist/policy.wasm --config config.yaml
+  rayprism policy install Limits --name gpu-cap --config cap.yaml --action Audit";
 
 /// Create or update the RayPolicy for a component, and wait until it is in force
 #[derive(clap::Args)]
-#[command(
-    after_help = "Settings that the RayPolicy already has are kept.\n\nExamples:\n  rayprism policy install dist/policy.wasm --config config.yaml\n  rayprism policy install Limits --name gpu-cap --config cap.yaml --action Audit"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// The component, or the name of a built-in policy. A signature beside it, in FILE.sig, goes along
+    /// The component's .wasm file, or the name of a built-in policy. A signature in FILE.sig is uploaded too
     #[arg(value_name = "FILE")]
     component: PathBuf,
-    /// The RayPolicy's name [default: the component's own]
+    /// The RayPolicy's name [default: the component's own name]
     #[arg(long)]
     name: Option<String>,
-    /// A YAML mapping that replaces the guest's config
+    /// A YAML file whose mapping replaces the policy's config
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// What a violation leads to [default: Enforce]
+    /// Whether a workload that violates the policy is denied, warned about, or only recorded [default: Enforce]
     #[arg(long, value_parser = ["Enforce", "Warn", "Audit"])]
     action: Option<String>,
-    /// Policies mutate from the lowest order to the highest [default: 0]
+    /// The policy's place among the others: policies with a lower number change a workload first [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     order: Option<i32>,
-    /// Cover only this namespace
+    /// Apply the policy only in this namespace
     #[arg(long, value_name = "NAMESPACE")]
     only_namespace: Option<String>,
-    /// How long to wait for the operator
-    #[arg(long, value_name = "SECONDS", default_value = "180")]
-    timeout: u64,
+    #[command(flatten)]
+    timeout: LoadTimeout,
     #[command(flatten)]
     operator: OperatorLocation,
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let component = guest::read_or_builtin(Role::Policy, &args.component)?;
-    let (guest, version) = Host::new()?
+    let component = read_component_or_builtin(Role::Policy, &args.component)?;
+    let guest = Host::new()?
         .identify(Role::Policy, &component)
         .with_context(|| args.component.display().to_string())?;
-    let config = args.config.as_deref().map(read_config).transpose()?;
-    let name = args
-        .name
-        .clone()
-        .unwrap_or_else(|| resource_name(&guest, args.only_namespace.as_deref()));
-    let (target, client) = (Kind::RAY_POLICY.named("", &name), args.operator.connection.client()?);
+    let new_config = config::read_if_given(args.config.as_deref())?;
+    let name = match &args.name {
+        Some(name) => name.clone(),
+        None => resource::default_name(&guest.name, args.only_namespace.as_deref()),
+    };
+    let target = resource::reference(Role::Policy, &name);
+
+    let client = args.operator.connection.client()?;
     let api: &dyn Api = &client;
     let existing = api
         .find(&target)
         .await
-        .with_context(|| format!("cannot read {target}"))?
-        .map(|it| it.value());
+        .with_context(|| format!("cannot read {target}"))?;
+    let source = source_for(args, &client, &name, &component).await?;
 
-    let rollout = match Role::Policy.builtin_name(&component) {
-        Some(builtin) => Rollout::of_builtin(&target, builtin),
-        None => Rollout::new(
-            &target,
-            &args.operator.namespace(&client).await?,
-            &component,
-            signature::beside(&args.component).first(),
-        ),
-    };
-    let mut spec = json!({"source": rollout.source});
-    config
-        .into_iter()
-        .for_each(|config| spec["config"] = replacement(&json!(existing)["spec"]["config"], config));
-    args.action.iter().for_each(|action| spec["action"] = json!(action));
-    args.order.iter().for_each(|order| spec["order"] = json!(order));
-    if let Some(namespace) = &args.only_namespace {
-        spec["namespaceSelector"] = only_namespace(api, &target, namespace).await;
+    let mut spec = json!({"source": source.patch});
+    if let Some(new_config) = new_config {
+        let old_policy = existing.as_ref().map(Json::value).unwrap_or_default();
+        spec["config"] = config::replacing_patch(&old_policy["spec"]["config"], new_config);
     }
-    let policy = rollout.run(api, spec, existing.is_some(), args.timeout).await?;
-    let (RayPolicySpec { action, .. }, RayPolicyStatus { revision, .. }) =
-        (policy.field("spec"), policy.field("status"));
+    if let Some(action) = &args.action {
+        spec["action"] = json!(action);
+    }
+    if let Some(order) = args.order {
+        spec["order"] = json!(order);
+    }
+    if let Some(namespace) = &args.only_namespace {
+        spec["namespaceSelector"] = resource::namespace_selector(api, &target, namespace).await;
+    }
+    let rollout = Rollout {
+        target: &target,
+        target_exists: existing.is_some(),
+        source: &source,
+        spec,
+        timeout: args.timeout,
+    };
+    let policy = rollout.run(api).await?;
+
+    let RayPolicySpec { action, .. } = policy.field("spec");
+    let RayPolicyStatus { revision, .. } = policy.field("status");
     print(format_args!(
-        "{target} runs {guest} {version} as revision {revision}, with the action {action}."
+        "{target} runs {} {} as revision {revision}, with the action {action}.",
+        guest.name, guest.version
     ))
+}
+
+/// Refers to a built-in policy by its name, and prepares the upload of any other component.
+async fn source_for(args: &Args, client: &Client, policy_name: &str, component: &[u8]) -> Result<GuestSource> {
+    if let Some(builtin) = Role::Policy.builtin_name(component) {
+        return Ok(GuestSource::builtin(builtin));
+    }
+    let namespace = args.operator.namespace(client).await?;
+    let signatures = signature::beside(&args.component);
+    let source = GuestSource::upload(Role::Policy, policy_name, &namespace, component, signatures.first());
+    Ok(source)
 }

@@ -1,9 +1,10 @@
-//! `rayprism policy list`
+//! `rayprism policy list` prints a table of the cluster's RayPolicies.
 
 use anyhow::{Context, Result};
 use rayprism_api::{Kind, Object, RayPolicySpec, RayPolicyStatus};
 use rayprism_operator::kube::Filter;
 
+use crate::guest::resource::NOT_LOADED;
 use crate::live::{self, Connection};
 use crate::output::print_table;
 
@@ -19,48 +20,51 @@ const HEADINGS: [&str; 8] = [
 ];
 
 pub async fn run(connection: &Connection) -> Result<()> {
-    let mut policies = live::list(&connection.client()?, &Kind::RAY_POLICY, None, Filter::All)
+    let client = connection.client()?;
+    let mut policies = live::list(&client, &Kind::RAY_POLICY, None, Filter::All)
         .await
         .context("cannot list RayPolicies")?;
     policies.sort_by_cached_key(|policy| {
-        (
-            policy.field::<RayPolicySpec>("spec").order,
-            policy.metadata.name.clone(),
-        )
+        let spec: RayPolicySpec = policy.field("spec");
+        (spec.order, policy.metadata.name.clone())
     });
-    print_table(&Vec::from_iter(
-        [HEADINGS.map(String::from).to_vec()]
-            .into_iter()
-            .chain(policies.iter().map(row)),
-    ))
+    let mut rows = vec![HEADINGS.map(String::from).to_vec()];
+    rows.extend(policies.iter().map(row));
+    print_table(&rows)
 }
 
 fn row(policy: &Object) -> Vec<String> {
-    let (spec, status): (RayPolicySpec, RayPolicyStatus) = (policy.field("spec"), policy.field("status"));
-    let covers = match (&spec.namespace_selector, &spec.object_selector) {
-        (None, None) => "all",
-        (Some(_), None) => "some namespaces",
-        (_, Some(_)) => "some workloads",
-    };
-    let problem = status.conditions.0.iter().find(|condition| condition.status == "False");
-    let state = match problem {
-        _ if status.observed_generation < policy.metadata.generation => "no operator has loaded it".to_owned(),
-        Some(problem) => format!("{}: {}", problem.reason, problem.message.replace('\n', " ")),
-        None => "in force".to_owned(),
-    };
-    let (action, order, violations) = (
-        spec.action.to_string(),
-        spec.order.to_string(),
-        status.violations.to_string(),
-    );
+    let spec: RayPolicySpec = policy.field("spec");
+    let status: RayPolicyStatus = policy.field("status");
+    let state = describe_state(policy.metadata.generation, &status);
     vec![
         policy.metadata.name.clone(),
         status.guest,
         status.version,
-        action,
-        order,
-        covers.to_owned(),
-        violations,
+        spec.action.to_string(),
+        spec.order.to_string(),
+        describe_coverage(&spec).to_owned(),
+        status.violations.to_string(),
         state,
     ]
+}
+
+fn describe_coverage(spec: &RayPolicySpec) -> &'static str {
+    if spec.object_selector.is_some() {
+        "some workloads"
+    } else if spec.namespace_selector.is_some() {
+        "some namespaces"
+    } else {
+        "all"
+    }
+}
+
+fn describe_state(generation: i64, status: &RayPolicyStatus) -> String {
+    if status.observed_generation < generation {
+        return NOT_LOADED.to_owned();
+    }
+    match status.conditions.0.iter().find(|condition| condition.status == "False") {
+        Some(unmet) => format!("{}: {}", unmet.reason, unmet.message.replace('\n', " ")),
+        None => "in force".to_owned(),
+    }
 }

@@ -1,65 +1,88 @@
-//! `rayprism policy new`
+//! `rayprism policy new` chooses the source, the cases and the manifests of a new policy's project.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rayprism_api::{Kind, yaml};
 use rayprism_runtime::Role;
 use serde_json::json;
 
-use crate::guest::project::{self, Files, Language, copies, template};
-use crate::guest::rollout::resource_name;
+use crate::guest::project::{Language, Project, unknown_builtin};
+use crate::guest::resource;
+use crate::guest::sources::{self, File};
 
-/// Start a policy in a new folder, with passing cases
+const EXAMPLES: &str = "\
+Examples:
+  rayprism policy new MyRule
+  rayprism policy new TeamLimits --from Limits
+  rayprism policy new PyRule --lang python
+  rayprism policy new TsRule --lang typescript";
+
+/// Create a folder with a new policy's source, and test cases that pass
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rayprism policy new MyRule\n  rayprism policy new TeamLimits --from Limits\n  rayprism policy new PyRule --lang python\n  rayprism policy new TsRule --lang typescript"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The policy's name, and the folder's
+    /// The policy's name, which is also the folder's
     name: String,
-    /// Start from a built-in policy's source and cases
+    /// Start from a copy of this built-in policy's source and cases
     #[arg(long, value_name = "POLICY")]
     from: Option<String>,
-    /// The language to write it in
+    /// The language to write the policy in
     #[arg(long, default_value = "rust")]
     lang: Language,
 }
 
-pub fn run(Args { name, from, lang }: &Args) -> Result<()> {
-    let own = match (lang, from) {
-        (_, None) => [lang.source(Role::Policy), template("policy/cases/", "cases/")].concat(),
-        (Language::Rust, Some(policy)) => fork(policy, name)?,
-        (_, Some(_)) => bail!("the built-in policies are in Rust, so --from cannot be used with another --lang"),
+pub fn run(args: &Args) -> Result<()> {
+    let project = Project {
+        role: Role::Policy,
+        language: args.lang,
+        name: &args.name,
     };
-    project::create(Role::Policy, *lang, name, [manifests(name, &own)?, own].concat())
+    let mut files = match &args.from {
+        Some(builtin) => copy_builtin(builtin, &project)?,
+        None => starter_files(&project),
+    };
+    files.extend(sample_manifests(project.name, &files)?);
+    project.create(files)
 }
 
-fn fork(policy: &str, name: &str) -> Result<Files> {
-    ensure!(
-        Role::Policy.builtin(policy).is_some(),
-        "there is no built-in policy {policy}; they are {}",
-        Role::Policy.builtin_names().join(", ")
-    );
-    let folder = format!("guests/policies/{}/", policy.to_lowercase());
-    let renamed =
-        |(path, text): (String, String)| (path, text.replace(&format!("new({policy:?}"), &format!("new({name:?}")));
-    Ok(copies(&folder, "").into_iter().map(renamed).collect())
+fn starter_files(project: &Project) -> Vec<File> {
+    let mut files = project.starter_source();
+    files.extend(sources::copy_template("policy/cases/", "cases/"));
+    files
 }
 
-/// The config of the first case, on its own and in a RayPolicy.
-fn manifests(name: &str, files: &Files) -> Result<Files> {
-    let (_, case) = files
+/// Copies a built-in policy's source and cases, and gives the guest the project's name.
+fn copy_builtin(builtin: &str, project: &Project) -> Result<Vec<File>> {
+    if !matches!(project.language, Language::Rust) {
+        bail!("the built-in policies are in Rust, so --from cannot be used with another --lang");
+    }
+    if Role::Policy.builtin(builtin).is_none() {
+        return Err(unknown_builtin(Role::Policy, builtin));
+    }
+    let mut files = sources::copy(&format!("guests/policies/{}/", builtin.to_lowercase()), "");
+    // A policy's source gives its name as the first argument of its descriptor's `new`.
+    let old_name = format!("new({builtin:?}");
+    let new_name = format!("new({:?}", project.name);
+    sources::replace_in(&mut files, &old_name, &new_name);
+    Ok(files)
+}
+
+/// Returns two files with the config of the first case: one has it alone, and the other in a RayPolicy.
+fn sample_manifests(name: &str, files: &[File]) -> Result<Vec<File>> {
+    let case_file = files
         .iter()
-        .find(|(path, _)| path.starts_with("cases/"))
+        .find(|file| file.path.starts_with("cases/"))
         .context("the policy has no cases")?;
-    let (config, Kind { api_version, kind }) = (
-        yaml::documents(case)?.pop().unwrap_or_default()["config"].take(),
-        Kind::RAY_POLICY,
-    );
-    let spec = json!({"source": {"file": "dist/policy.wasm"}, "config": config});
-    let policy =
-        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": resource_name(name, None)}, "spec": spec});
+    let case = yaml::documents(&case_file.text)?.pop().unwrap_or_default();
+    let config = &case["config"];
+    let Kind { api_version, kind } = Kind::RAY_POLICY;
+    let policy = json!({
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": {"name": resource::default_name(name, None)},
+        "spec": {"source": {"file": "dist/policy.wasm"}, "config": config},
+    });
     Ok(vec![
-        ("config.yaml".into(), yaml::to_string(&config)?),
-        ("policy.yaml".into(), yaml::to_string(&policy)?),
+        File::new("config.yaml", yaml::to_string(config)?),
+        File::new("policy.yaml", yaml::to_string(&policy)?),
     ])
 }

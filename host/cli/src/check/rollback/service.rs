@@ -1,0 +1,40 @@
+//! Finds what would go wrong with a RayService under KubeRay.
+
+use rayprism_api::condition::UPGRADE_IN_PROGRESS;
+use rayprism_api::{RayService, RayServiceSpec, keys};
+use rayprism_core::World;
+use rayprism_core::service::HELD_BACK;
+
+use super::cluster;
+
+pub fn check(service: &RayService, world: &dyn World) -> Vec<&'static str> {
+    let clusters = world.clusters(&service.metadata);
+    let has_workers_without_proxy = clusters
+        .iter()
+        .any(|cluster| cluster.metadata.flag(keys::NO_WORKER_PROXIES));
+
+    let mut messages = Vec::new();
+    if service.status.conditions.is_true(UPGRADE_IN_PROGRESS) {
+        messages.push(
+            "it is being upgraded, and KubeRay would replace its pending cluster, or roll back; let the upgrade end",
+        );
+    }
+    if is_held_back(service) {
+        messages.push("its spec is being held back, and KubeRay would write it into the running cluster; correct it");
+    }
+    if has_workers_without_proxy {
+        messages.push("its workers have no proxy, so those that KubeRay starts would never be ready");
+    }
+    // Once a cluster exists, it is reported itself.
+    if clusters.is_empty() {
+        let spec: RayServiceSpec = service.spec.parse("spec").unwrap_or_default();
+        messages.extend(cluster::check_spec(&spec.ray_cluster_config));
+    }
+    messages
+}
+
+/// Says whether the operator keeps the service's present spec from taking effect.
+fn is_held_back(service: &RayService) -> bool {
+    let conditions = &service.status.conditions.0;
+    conditions.iter().any(|condition| condition.message.contains(HELD_BACK))
+}

@@ -1,0 +1,125 @@
+//! Keeps a read-only copy of what the operator would know about a cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rayprism_api::{Kind, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
+use rayprism_core::World;
+use rayprism_operator::kube::cache::{Cache, CachedClient, Item};
+use rayprism_operator::kube::{self, Api, Client, Filter, Scope};
+
+use crate::output;
+
+/// How long the API server may take to list one kind.
+const LIST_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The operator's own cache, which watches keep current for as long as a command runs.
+///
+/// RayJobs, RayClusters and Pods are watched from the start. Any other kind is watched once it is asked for.
+pub struct Live {
+    pub api: Arc<dyn Api>,
+    pub cache: Arc<Cache>,
+    client: CachedClient,
+}
+
+impl Live {
+    /// Starts to watch one namespace, or all.
+    pub async fn open(client: Client, namespace: Option<&str>) -> Result<Self> {
+        let api: Arc<dyn Api> = Arc::new(client);
+        check_access(&*api, namespace).await?;
+
+        let cache = Arc::new(Cache::new(|_change| {}));
+        let namespaces = namespace.into_iter().map(String::from).collect();
+        let client = CachedClient::new(api.clone(), cache.clone(), namespaces);
+        let live = Self { api, cache, client };
+        for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::POD] {
+            let listed = live.watch(&kind).await?;
+            listed.with_context(|| format!("cannot read {}s", kind.kind))?;
+        }
+        Ok(live)
+    }
+
+    pub fn job(&self, namespace: &str, name: &str) -> Result<Arc<RayJob>> {
+        self.cache
+            .get(&Kind::RAY_JOB.named(namespace, name))
+            .and_then(Item::try_as_job)
+            .with_context(|| format!("there is no RayJob {name} in the namespace {namespace}"))
+    }
+
+    pub fn cluster(&self, namespace: &str, name: &str) -> Result<Arc<RayCluster>> {
+        self.cache
+            .get(&Kind::RAY_CLUSTER.named(namespace, name))
+            .and_then(Item::try_as_cluster)
+            .with_context(|| format!("there is no RayCluster {name} in the namespace {namespace}"))
+    }
+
+    pub fn clusters(&self) -> Vec<Arc<RayCluster>> {
+        let items = self.cache.all(&Kind::RAY_CLUSTER);
+        items.into_iter().filter_map(Item::try_as_cluster).collect()
+    }
+
+    pub async fn pools(&self) -> Result<Vec<Arc<RayClusterPool>>> {
+        let items = self.all_of_optional_kind(&Kind::RAY_CLUSTER_POOL).await?;
+        Ok(items.into_iter().filter_map(Item::try_as_pool).collect())
+    }
+
+    pub async fn services(&self) -> Result<Vec<Arc<RayService>>> {
+        let items = self.all_of_optional_kind(&Kind::RAY_SERVICE).await?;
+        Ok(items.into_iter().filter_map(Item::try_as_service).collect())
+    }
+
+    pub async fn cron_jobs(&self) -> Result<Vec<Arc<RayCronJob>>> {
+        let items = self.all_of_optional_kind(&Kind::RAY_CRON_JOB).await?;
+        Ok(items.into_iter().filter_map(Item::try_as_cron_job).collect())
+    }
+
+    /// Calls `read` on the cache. If it asks for a kind that is not watched yet, this starts the watch and calls it
+    /// again.
+    pub async fn with_world<T>(&self, mut read: impl FnMut(&dyn World) -> T) -> Result<T> {
+        loop {
+            let unwatched_kind = match self.client.read(&mut read) {
+                Ok(value) => return Ok(value),
+                Err(kind) => kind,
+            };
+            if let Err(error) = self.watch(&unwatched_kind).await? {
+                warn_of_unreadable_kind(&unwatched_kind, &error);
+            }
+        }
+    }
+
+    /// Returns the objects of a kind whose CRD may be missing, in which case there are none. Decisions see no object
+    /// of such a kind until this has been called.
+    async fn all_of_optional_kind(&self, kind: &Kind) -> Result<Vec<Item>> {
+        if let Err(error) = self.watch(kind).await?
+            && error.code != 404
+        {
+            warn_of_unreadable_kind(kind, &error);
+        }
+        Ok(self.cache.all(kind))
+    }
+
+    /// Watches a kind, and waits for its first list. The outer error is a timeout, which ends any command. The inner
+    /// one is the API server's answer, which some callers tolerate.
+    async fn watch(&self, kind: &Kind) -> Result<kube::Result<()>> {
+        tokio::time::timeout(LIST_TIMEOUT, self.client.watches.ensure(kind))
+            .await
+            .ok()
+            .with_context(|| format!("the API server did not list {kind}"))
+    }
+}
+
+/// Fails at once if the API server does not answer. A watch would keep trying, and leave the user waiting.
+async fn check_access(api: &dyn Api, namespace: Option<&str>) -> Result<()> {
+    let no_job = Scope {
+        kind: Kind::RAY_JOB,
+        namespace: namespace.map(String::from),
+        filter: Filter::Named("-".into()),
+    };
+    api.list(&no_job).await.context("cannot read RayJobs")?;
+    Ok(())
+}
+
+fn warn_of_unreadable_kind(kind: &Kind, error: &kube::ApiError) {
+    output::warning(format_args!("going on without {}s: {error}", kind.kind));
+}

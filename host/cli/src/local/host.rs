@@ -1,0 +1,119 @@
+//! Compiles and loads guests in this process.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rayprism_api::{Json, SubmissionModeSpec};
+use rayprism_runtime::{Compiler, Limits, Module, Permissions, PolicyModule, Revision, Role, Runtime};
+
+use super::files::read_component;
+use crate::output;
+
+/// A component above this size takes so long to compile that the user is told.
+const SLOW_COMPONENT_BYTES: usize = 2 << 20;
+
+/// The WebAssembly runtime, with a compiler that runs as a child process and keeps its results in the user's cache.
+pub struct Host {
+    pub runtime: Runtime,
+    pub compiler: Compiler,
+}
+
+/// What a guest calls itself.
+pub struct GuestIdentity {
+    pub name: String,
+    pub version: String,
+}
+
+impl Host {
+    pub fn new() -> Result<Self> {
+        let compiler = Compiler::Child {
+            program: own_program().context("cannot find this program's own file")?,
+            cache: cache_folder().map(|folder| folder.join("compiled")),
+        };
+        Ok(Self {
+            runtime: Runtime::new()?,
+            compiler,
+        })
+    }
+
+    pub fn load_mode(&self, component: &[u8], limits: &Limits) -> Result<Arc<Module>> {
+        announce_if_slow(component);
+        Ok(Arc::new(self.runtime.load(component, limits, &self.compiler)?))
+    }
+
+    pub fn load_policy(&self, component: &[u8], limits: &Limits) -> Result<Arc<PolicyModule>> {
+        announce_if_slow(component);
+        Ok(Arc::new(self.runtime.load_policy(component, limits, &self.compiler)?))
+    }
+
+    /// Checks that a component loads in that role, and returns its name and version.
+    pub fn identify(&self, role: Role, component: &[u8]) -> Result<GuestIdentity> {
+        let limits = Limits::default();
+        match role {
+            Role::Mode => {
+                let module = self.load_mode(component, &limits)?;
+                Ok(GuestIdentity {
+                    name: module.descriptor.name.clone(),
+                    version: module.descriptor.version.clone(),
+                })
+            }
+            Role::Policy => {
+                let module = self.load_policy(component, &limits)?;
+                Ok(GuestIdentity {
+                    name: module.descriptor.name.clone(),
+                    version: module.descriptor.version.clone(),
+                })
+            }
+        }
+    }
+
+    /// Loads a mode's guest, ready to be called with that config and those permissions.
+    pub fn load_revision(&self, component: &[u8], config: &Json, permissions: Permissions) -> Result<Revision> {
+        let module = self.load_mode(component, &permissions.limits)?;
+        Ok(Revision::new(module, config, permissions))
+    }
+
+    /// Loads the mode's guest in a file, with the config and the permissions of a SubmissionMode or else the defaults.
+    pub fn load_revision_from_file(&self, path: &Path, spec: Option<&SubmissionModeSpec>) -> Result<Revision> {
+        let component = read_component(path)?;
+        let spec = spec.cloned().unwrap_or_default();
+        self.load_revision(&component, &Json::of(&spec.config), Permissions::from(&spec))
+            .with_context(|| path.display().to_string())
+    }
+}
+
+fn own_program() -> std::io::Result<PathBuf> {
+    // On Linux this is the running program, even after an upgrade has replaced its file.
+    let running = PathBuf::from("/proc/self/exe");
+    if running.exists() {
+        return Ok(running);
+    }
+    std::env::current_exe()
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    if let Some(folder) = folder_from_env("RAYPRISM_CACHE") {
+        return Some(folder);
+    }
+    if let Some(user_cache) = folder_from_env("XDG_CACHE_HOME") {
+        return Some(user_cache.join("rayprism"));
+    }
+    let home = folder_from_env("HOME")?;
+    Some(home.join(".cache/rayprism"))
+}
+
+fn folder_from_env(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+}
+
+fn announce_if_slow(component: &[u8]) {
+    if component.len() > SLOW_COMPONENT_BYTES {
+        let megabytes = component.len() / 1_000_000;
+        output::progress(format_args!(
+            "Loading a component of {megabytes} MB, which is slow the first time"
+        ));
+    }
+}

@@ -1,0 +1,11 @@
+//! Reads manifests and guests from this machine, and runs the guests in this process.
+
+mod files;
+mod flags;
+mod host;
+mod modes;
+
+pub use files::{read_component, read_component_or_builtin, read_manifests};
+pub use flags::{ModuleArg, Under, mode_to_serve};
+pub use host::{GuestIdentity, Host};
+pub use modes::LocalModes;

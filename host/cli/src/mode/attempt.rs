@@ -1,0 +1,16 @@
+//! Says whether a job has an attempt under way, and so is pinned to a revision of its mode.
+
+use rayprism_api::{AttemptRecord, Phase, RayJob};
+
+/// An attempt that is being ended still counts, since its guest is called for the teardown.
+pub fn has_attempt(job: &RayJob) -> bool {
+    job.status.phase.is_active() || matches!(job.status.phase, Phase::Retrying | Phase::Suspending)
+}
+
+/// Returns the record of the attempt under way. A record that is left from an attempt that has ended does not count.
+pub fn current_attempt(job: &RayJob) -> Option<AttemptRecord> {
+    if !has_attempt(job) {
+        return None;
+    }
+    AttemptRecord::stored(job)
+}
