@@ -1,4 +1,4 @@
-//! The clusters and Pods that the operator writes, as `rayprism render` shows them.
+//! Tests the clusters and Pods that the operator writes, as `rayprism render` shows them.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod rendering;
@@ -19,7 +19,7 @@ fn resource(kind: &str, spec: Value) -> Value {
     json!({"apiVersion": version, "kind": kind, "metadata": {"name": "r"}, "spec": spec})
 }
 
-/// Each kind of resource that leads to a cluster with this spec.
+/// Returns one resource of each kind that creates a cluster with this spec.
 fn owners(cluster: &Value) -> [Value; 4] {
     let job = json!({"entrypoint": "true", "rayClusterSpec": cluster});
     [
@@ -55,11 +55,8 @@ fn a_cron_jobs_job_has_every_field_that_its_author_wrote() {
     let cluster = json!({"headGroupSpec": {"rayStartParams": {}, "template": template()}, "workerGroupSpecs": []});
     let job =
         json!({"entrypoint": "true", "metadata": {}, "shutdownAfterJobFinishes": false, "rayClusterSpec": cluster});
-    let rendered = render(&[resource(
-        "RayCronJob",
-        json!({"schedule": "@daily", "jobTemplate": job}),
-    )])
-    .expect(0, "");
+    let cron_job = resource("RayCronJob", json!({"schedule": "@daily", "jobTemplate": job}));
+    let rendered = render(&[cron_job]).expect(0, "");
     for (field, value) in job.as_object().unwrap() {
         assert_eq!(spec_of(&rendered, "RayJob")[field], *value, "{field}");
     }
@@ -72,35 +69,38 @@ fn a_cluster_has_the_fields_that_old_crds_and_autoscalers_need_even_if_its_autho
     for owner in owners(&cluster) {
         let rendered = render(&[owner]).expect(0, "");
         let spec = spec_of(&rendered, "RayCluster");
-        assert_eq!(
-            (&spec["headGroupSpec"]["rayStartParams"], &spec["workerGroupSpecs"]),
-            (&json!({}), &json!([]))
-        );
+        assert_eq!(spec["headGroupSpec"]["rayStartParams"], json!({}));
+        assert_eq!(spec["workerGroupSpecs"], json!([]));
         assert!(!rendered.said.contains("will crash"), "{}", rendered.said);
     }
 }
 
 #[test]
 fn a_spec_on_which_the_autoscaler_crashes_is_warned_of() {
-    let said = |version: &str, resources: Value| {
+    const START_PARAMS: &str = "the head has rayStartParams";
+    const CPU_LIMIT: &str = "the head has a CPU limit";
+    let cpu_request = json!({"requests": {"cpu": "1"}});
+    for (version, resources, needs) in [
+        ("2.40.0", &cpu_request, vec![START_PARAMS, CPU_LIMIT]),
+        ("2.41.0", &cpu_request, vec![START_PARAMS]),
+        ("2.45.0", &cpu_request, vec![]),
+        ("2.55.0", &json!({}), vec![CPU_LIMIT]),
+    ] {
         let template = json!({"spec": {"containers": [{"name": "ray", "image": "ray", "resources": resources}]}});
         let spec =
             json!({"rayVersion": version, "enableInTreeAutoscaling": true, "headGroupSpec": {"template": template}});
         let rendered = render(&[resource("RayCluster", spec)]).expect(0, "unless the cluster has workerGroupSpecs");
-        ["the head has rayStartParams", "the head has a CPU limit"].map(|part| rendered.said.contains(part))
-    };
-    let request = json!({"requests": {"cpu": "1"}});
-    assert_eq!(said("2.40.0", request.clone()), [true, true]);
-    assert_eq!(said("2.41.0", request.clone()), [true, false]);
-    assert_eq!(said("2.45.0", request), [false, false]);
-    assert_eq!(said("2.55.0", json!({})), [false, true]);
+        for need in [START_PARAMS, CPU_LIMIT] {
+            assert_eq!(rendered.said.contains(need), needs.contains(&need), "{version}: {need}");
+        }
+    }
 }
 
 #[test]
 fn the_autoscaler_has_the_heads_restrictions_and_none_of_its_privileges() {
-    let of_autoscaler = |of_head: &Value| {
+    let autoscaler_context = |head_context: &Value| {
         let mut template = template();
-        template["spec"]["containers"][0]["securityContext"] = of_head.clone();
+        template["spec"]["containers"][0]["securityContext"] = head_context.clone();
         let spec = json!({"enableInTreeAutoscaling": true, "headGroupSpec": {"template": template}});
         let rendered = render(&[resource("RayCluster", spec)]).expect(0, "");
         let autoscaler = &spec_of(&rendered, "Pod")["containers"][1];
@@ -111,7 +111,7 @@ fn the_autoscaler_has_the_heads_restrictions_and_none_of_its_privileges() {
         "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true, "runAsUser": 1000,
         "seccompProfile": {"type": "RuntimeDefault"},
     });
-    assert_eq!(of_autoscaler(&restricted), restricted);
+    assert_eq!(autoscaler_context(&restricted), restricted);
     let privileged = json!({"privileged": true, "runAsUser": 0, "capabilities": {"add": ["SYS_PTRACE"]}});
-    assert_eq!(of_autoscaler(&privileged), Value::Null);
+    assert_eq!(autoscaler_context(&privileged), Value::Null);
 }

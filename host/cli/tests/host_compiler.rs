@@ -1,4 +1,4 @@
-//! Compiling guests in a child process, which is this binary.
+//! Tests the compilation of guests in a child process, which is this binary.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 use std::os::unix::fs::PermissionsExt;
@@ -7,23 +7,22 @@ use std::time::Duration;
 
 use rayprism_runtime::{Compiler, Limits, LoadError, Module, Runtime, builtin};
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_rayprism");
+const AMPLE: Duration = Duration::from_secs(120);
+
+/// Loads the first built-in mode, with `program` as its compiler.
 fn load(program: &str, cache: Option<&Path>, compile_timeout: Duration) -> Result<Module, LoadError> {
     let compiler = Compiler::Child {
         program: program.into(),
         cache: cache.map(Path::to_owned),
     };
-    Runtime::new().unwrap().load(
-        builtin::MODES[0].1,
-        &Limits {
-            compile_timeout,
-            ..Limits::default()
-        },
-        &compiler,
-    )
+    let limits = Limits {
+        compile_timeout,
+        ..Limits::default()
+    };
+    let (_name, component) = builtin::MODES[0];
+    Runtime::new().unwrap().load(component, &limits, &compiler)
 }
-
-const PROGRAM: &str = env!("CARGO_BIN_EXE_rayprism");
-const AMPLE: Duration = Duration::from_secs(120);
 
 #[test]
 fn a_compiler_that_takes_too_long_is_ended() {

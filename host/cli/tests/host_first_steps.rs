@@ -1,4 +1,4 @@
-//! What `render` does for someone who tries a first manifest: on a shared login node, or with a local path.
+//! Tests `render` as someone meets it who tries a first manifest: on a shared login node, or with a local path.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod rendering;

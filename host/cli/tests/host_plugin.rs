@@ -1,4 +1,4 @@
-//! The binary under the name that kubectl gives it. The end-to-end tests run it through kubectl itself.
+//! Tests the binary under the name that kubectl gives it. The end-to-end tests run it through kubectl itself.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 #[allow(dead_code, reason = "other tests use the rest")]
@@ -11,6 +11,7 @@ use serde_json::json;
 use server::{PROGRAM, Request, Server, assert_fails, command, reply};
 use tempfile::TempDir;
 
+/// Returns a folder that has the binary under both of its names.
 fn home() -> TempDir {
     let home = tempfile::tempdir().unwrap();
     for name in ["kubectl-rayprism", "rayprism"] {
@@ -37,23 +38,28 @@ fn printed(home: &TempDir, program: &str, arguments: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// Returns the subcommands that a help page lists.
 fn commands_in(help: &str) -> Vec<&str> {
-    let lines = help
+    let section = help
         .lines()
         .skip_while(|line| *line != "Commands:")
         .skip(1)
         .take_while(|line| !line.is_empty());
-    let names = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    names.filter(|name| !["", "help"].contains(name)).collect()
+    let first_words = section.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    // A line that continues a description has more spaces before its first word.
+    first_words.filter(|word| !word.is_empty() && *word != "help").collect()
 }
 
 #[test]
 fn every_help_page_names_the_program_as_it_was_run() {
     let home = home();
     let root = printed(&home, "rayprism", "--help");
-    let (mut pages, mut seen) = (vec![String::new()], 0);
+    let mut pages = vec![String::new()];
+    let mut seen = 0;
     while let Some(page) = pages.pop() {
-        let [plugin, plain] = ["kubectl-rayprism", "rayprism"].map(|it| printed(&home, it, &format!("{page} --help")));
+        let arguments = format!("{page} --help");
+        let plugin = printed(&home, "kubectl-rayprism", &arguments);
+        let plain = printed(&home, "rayprism", &arguments);
         assert!(plugin.contains(&format!("Usage: kubectl rayprism{page}")), "{plugin}");
         assert!(plain.contains(&format!("Usage: rayprism{page}")), "{plain}");
         // A line may break between the words.
@@ -71,6 +77,7 @@ fn every_help_page_names_the_program_as_it_was_run() {
     assert!(seen > 20, "only {seen} pages were found");
 }
 
+/// Answers as an API server that knows RayJobs, but forbids everything else.
 fn only_discovery(request: &Request) -> Vec<u8> {
     let jobs = json!({"name": "rayjobs", "singularName": "rayjob", "kind": "RayJob", "namespaced": true, "verbs": []});
     match request.line.as_str() {
@@ -96,7 +103,8 @@ fn kubectls_flags_work_before_within_and_after_the_command() {
         ("--namespace logs --kubeconfig other explain j", "logs"),
         ("--kubeconfig other mode --namespace=team repin j", "team"),
     ] {
-        let (home, api) = (home(), Server::start(only_discovery));
+        let home = home();
+        let api = Server::start(only_discovery);
         let context = |name| json!({"name": name, "context": {"cluster": "c", "user": "u", "namespace": name}});
         let kubeconfig = json!({
             "current-context": "first",

@@ -1,4 +1,4 @@
-//! What holds for any input, from a manifest's text to the objects that the compiled guests make of it.
+//! Tests what holds for any input, from a manifest's text to the objects that the compiled guests make of it.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,36 +27,34 @@ const SAMPLES: [&str; 7] = [
     include_str!("../../../samples/service.yaml"),
     include_str!("../../../samples/cron-job.yaml"),
 ];
-/// Any text, rich in what shells, Kubernetes and JSON treat specially.
+/// This pattern makes any text, rich in the characters that shells, Kubernetes and JSON treat specially.
 const AWKWARD: &str = r#"(?s)(\$\(A\)|\$\$|[$'"`\\\n ;]|.){0,20}"#;
 
+/// The built-in modes, by name.
 struct Builtins(BTreeMap<&'static str, Arc<Revision>>);
 
 static MODES: LazyLock<Builtins> = LazyLock::new(|| {
     let runtime = Runtime::new().unwrap();
-    let load = |component| {
-        runtime
+    let mut modes = BTreeMap::new();
+    for (name, component) in builtin::MODES {
+        let module = runtime
             .load(component, &Limits::default(), &Compiler::InProcess)
-            .unwrap()
-    };
-    let revision = |component| Revision::new(load(component).into(), &Json::default(), Permissions::default());
-    Builtins(
-        builtin::MODES
-            .iter()
-            .map(|(name, component)| (*name, revision(component).into()))
-            .collect(),
-    )
+            .unwrap();
+        let revision = Revision::new(module.into(), &Json::default(), Permissions::default());
+        modes.insert(name, Arc::new(revision));
+    }
+    Builtins(modes)
 });
 
 impl Modes for Builtins {
     fn current(&self, _job: &RayJob, mode: &str) -> Resolution {
-        let ready = |guest: &Arc<Revision>| Resolution::Ready {
-            guest: guest.clone(),
-            seal: String::new(),
-        };
-        self.0
-            .get(mode)
-            .map_or(Resolution::Unknown { known: Vec::new() }, ready)
+        match self.0.get(mode) {
+            Some(guest) => Resolution::Ready {
+                guest: guest.clone(),
+                seal: String::new(),
+            },
+            None => Resolution::Unknown { known: Vec::new() },
+        }
     }
 
     fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
@@ -68,22 +66,18 @@ fn sample(text: &str) -> Value {
     yaml::documents(text).unwrap().pop().unwrap()
 }
 
+/// Renders the last manifest in a text. The error is the message that a user would get.
 fn render(text: &str) -> Result<Rendering, String> {
-    match manifest::read(text).map_err(|error| error.to_string())?.pop() {
-        Some(Manifest::Job(job)) => {
-            render::job(&job, &Config::default(), &*MODES, &NoPolicies, &[]).map_err(|refused| refused.0)
-        }
-        Some(Manifest::Pool(pool)) => render::pool(&pool, &Config::default(), &NoPolicies)
-            .map(|(it, _)| it)
-            .map_err(|refused| refused.0),
-        Some(Manifest::Service(service)) => {
-            render::service(&service, &Config::default(), &NoPolicies).map_err(|refused| refused.0)
-        }
-        Some(Manifest::CronJob(cron_job)) => {
-            render::cron_job(&cron_job, &Config::default(), &*MODES, &NoPolicies, &[]).map_err(|refused| refused.0)
-        }
+    let config = Config::default();
+    let mut manifests = manifest::read(text).map_err(|error| error.to_string())?;
+    let rendered = match manifests.pop() {
+        Some(Manifest::Job(job)) => render::job(&job, &config, &*MODES, &NoPolicies, &[]),
+        Some(Manifest::Pool(pool)) => render::pool(&pool, &config, &NoPolicies).map(|(rendering, _)| rendering),
+        Some(Manifest::Service(service)) => render::service(&service, &config, &NoPolicies),
+        Some(Manifest::CronJob(cron_job)) => render::cron_job(&cron_job, &config, &*MODES, &NoPolicies, &[]),
         _ => Ok(Rendering::default()),
-    }
+    };
+    rendered.map_err(|error| error.0)
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -102,27 +96,32 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-/// The JSON Pointer of everything in `value`.
+/// Returns the JSON Pointer of everything in `value`. The last is that of `value` itself.
 fn pointers(value: &Value) -> Vec<String> {
-    let children: Vec<(String, &Value)> = match value {
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .map(|(index, item)| (index.to_string(), item))
-            .collect(),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(name, field)| (name.replace('~', "~0").replace('/', "~1"), field))
-            .collect(),
-        _ => Vec::new(),
+    let mut all = Vec::new();
+    let mut add_below = |step: String, child: &Value| {
+        for pointer in pointers(child) {
+            all.push(format!("/{step}{pointer}"));
+        }
     };
-    let below = children
-        .iter()
-        .flat_map(|(step, child)| pointers(child).into_iter().map(move |it| format!("/{step}{it}")));
-    below.chain([String::new()]).collect()
+    match value {
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                add_below(index.to_string(), item);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                add_below(name.replace('~', "~0").replace('/', "~1"), field);
+            }
+        }
+        _ => {}
+    }
+    all.push(String::new());
+    all
 }
 
-/// The request that a submitter finds in its environment, or else the one that the operator posts.
+/// Returns the request that the operator posts, or else the one that a submitter finds in its environment.
 fn delivered_request(rendering: &Rendering) -> Value {
     let pods = rendering
         .objects
@@ -133,10 +132,10 @@ fn delivered_request(rendering: &Rendering) -> Value {
     let chunks = variables.filter(|variable| variable["name"].as_str().unwrap().starts_with("RAYPRISM_REQUEST_"));
     let text: String = chunks.map(|chunk| chunk["value"].as_str().unwrap()).collect();
     assert!(!text.contains('$'), "Kubernetes would expand {text}");
-    rendering
-        .submission
-        .as_ref()
-        .map_or_else(|| serde_json::from_str(&text).unwrap(), Json::value)
+    match &rendering.submission {
+        Some(request) => request.value(),
+        None => serde_json::from_str(&text).unwrap(),
+    }
 }
 
 proptest! {
@@ -148,13 +147,15 @@ proptest! {
         let pointer = place.get(&pointers(&job)).clone();
         *job.pointer_mut(&pointer).unwrap() = value;
         match render(&job.to_string()) {
-            // The guests are ours, so a fault in one is a bug and no refusal.
+            // The guests are ours, so a fault in one is a bug, and not a valid cause.
             Err(cause) => prop_assert!(!cause.is_empty() && !cause.starts_with("Mode "), "{cause}"),
             Ok(rendering) => {
                 let mut names = BTreeSet::new();
                 for object in &rendering.objects {
                     let name = object["metadata"]["name"].as_str().unwrap();
-                    prop_assert!(text::is_dns_subdomain(name) && names.insert((object["kind"].as_str(), name)), "{name}");
+                    prop_assert!(text::is_dns_subdomain(name), "{name}");
+                    let is_unique = names.insert((object["kind"].as_str(), name));
+                    prop_assert!(is_unique, "{name}");
                 }
             }
         }
@@ -162,7 +163,10 @@ proptest! {
 
     #[test]
     fn a_manifest_that_is_damaged_anywhere_is_read_or_refused_briefly(
-        text in select(SAMPLES.as_slice()), place: Index, lost in 0..40usize, noise in r"[\[\]{}:&*!|>#\t\n' -]{0,3}",
+        text in select(SAMPLES.as_slice()),
+        place: Index,
+        lost in 0..40usize,
+        noise in r"[\[\]{}:&*!|>#\t\n' -]{0,3}",
     ) {
         let start = place.index(text.len());
         let damaged = [&text[..start], &noise, text.get(start + lost..).unwrap_or_default()].concat();
@@ -173,9 +177,13 @@ proptest! {
 
     #[test]
     fn a_users_text_reaches_ray_unchanged_in_every_mode_that_submits(
-        text in select(&SAMPLES[..3]), words in AWKWARD, value in AWKWARD, repeats in select([1, 1, 1, 9000].as_slice()),
+        text in select(&SAMPLES[..3]),
+        words in AWKWARD,
+        value in AWKWARD,
+        repeats in select([1, 1, 1, 9000].as_slice()),
     ) {
-        let (mut job, entrypoint) = (sample(text), format!("echo {}", words.repeat(repeats)));
+        let mut job = sample(text);
+        let entrypoint = format!("echo {}", words.repeat(repeats));
         job["spec"]["entrypoint"] = json!(entrypoint);
         job["spec"]["runtimeEnvYAML"] = json!(yaml::to_string(&json!({"env_vars": {"A": value}})).unwrap());
         let request = delivered_request(&render(&job.to_string()).unwrap());
@@ -206,7 +214,9 @@ proptest! {
         let patch = json!([{"op": op, "path": path.get(&places), "from": from.get(&places), "value": value}]);
         if let Ok(cluster) = cluster::patched(&Json::of(&desired), &Json::of(&patch)) {
             let metadata = &cluster.metadata;
-            prop_assert_eq!((&*metadata.name, &*metadata.namespace, metadata.label(keys::ORIGIN_NAME)), ("c", "n", Some("j")));
+            prop_assert_eq!(&metadata.name, "c");
+            prop_assert_eq!(&metadata.namespace, "n");
+            prop_assert_eq!(metadata.label(keys::ORIGIN_NAME), Some("j"));
             prop_assert!(cluster.spec.parse::<RayClusterSpec>("spec").is_ok());
         }
     }
@@ -215,18 +225,25 @@ proptest! {
     fn an_attempt_record_reads_back_on_its_own_job_alone(number: u32, state in AWKWARD, uid in "[ab]") {
         let record = AttemptRecord { uid: "a".to_owned(), number, state, ..AttemptRecord::default() };
         let job = json!({"metadata": {"uid": uid, "annotations": {keys::ATTEMPT: Json::of(&record).text()}}});
-        prop_assert_eq!(AttemptRecord::stored(&serde_json::from_value(job).unwrap()), (uid == "a").then_some(record));
+        let job: RayJob = serde_json::from_value(job).unwrap();
+        let expected = if uid == record.uid { Some(record) } else { None };
+        prop_assert_eq!(AttemptRecord::stored(&job), expected);
     }
 
     #[test]
-    fn a_ray_version_is_read_whatever_follows_its_minor(major in 0..9u8, minor: u8, rest in r"(|\.0|\.1rc1|-py311|\.0\.dev0)") {
+    fn a_ray_version_is_read_whatever_follows_its_minor(
+        major in 0..9u8, minor: u8, rest in r"(|\.0|\.1rc1|-py311|\.0\.dev0)",
+    ) {
         let spec = RayClusterSpec { ray_version: format!("{major}.{minor}{rest}"), ..RayClusterSpec::default() };
         prop_assert_eq!(spec.version(), Some((major.into(), minor.into())));
     }
 
     #[test]
     fn only_a_whole_digest_reads_back(bytes: Vec<u8>, place: Index) {
-        let (digest, text) = (Digest::of(&bytes), Digest::of(&bytes).to_string());
-        prop_assert_eq!((Digest::parse(&text), Digest::parse(&text[..place.index(text.len())])), (Some(digest), None));
+        let digest = Digest::of(&bytes);
+        let text = digest.to_string();
+        prop_assert_eq!(Digest::parse(&text), Some(digest));
+        let shortened = &text[..place.index(text.len())];
+        prop_assert_eq!(Digest::parse(shortened), None);
     }
 }

@@ -1,4 +1,4 @@
-//! Pushing and pulling, against scripted registries.
+//! Tests pushing and pulling against scripted registries.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod server;
@@ -13,7 +13,7 @@ use server::{PROGRAM, Request, Server, assert_fails, assert_succeeds, command, r
 
 const COMPONENT: &[u8] = builtin::MODES[0].1;
 
-/// It takes uploads in one piece only.
+/// Answers as a registry that takes uploads in one piece only.
 fn accept_push(request: &Request) -> Vec<u8> {
     match request.line.split(' ').next() {
         Some("POST") => reply(202, &["location: /v2/mode/blobs/uploads/1?state=a"], ""),
@@ -23,7 +23,7 @@ fn accept_push(request: &Request) -> Vec<u8> {
     }
 }
 
-/// It gives tokens for the password `me:secret` and for the identity token `a+b`.
+/// Starts a registry that wants a token. It gives one for the password `me:secret`, or the identity token `a+b`.
 fn with_tokens(answer: fn(&Request) -> Vec<u8>) -> Server {
     Server::start(move |request| match request.header("authorization") {
         "Bearer good" => answer(request),
@@ -41,7 +41,7 @@ fn with_tokens(answer: fn(&Request) -> Vec<u8>) -> Server {
     })
 }
 
-/// `helper` is the script of `docker-credential-test`.
+/// Runs `mode push` with `config` as Docker's. `helper` is the script of `docker-credential-test`.
 fn push(registry: &Server, component: &[u8], config: Value, helper: &str) -> Output {
     let home = tempfile::tempdir().unwrap();
     fs::write(home.path().join("mode.wasm"), component).unwrap();
@@ -74,9 +74,9 @@ fn a_large_component_is_pushed_in_one_request_under_a_manifest_with_a_media_type
 #[test]
 fn a_login_comes_from_the_registrys_helper_then_the_store_then_the_file() {
     let registry = with_tokens(accept_push);
-    let (address, push) = (&registry.address, |config, helper: &str| {
-        push(&registry, COMPONENT, config, helper)
-    });
+    let address = &registry.address;
+    let push = |config, helper: &str| push(&registry, COMPONENT, config, helper);
+    // `gives` and `has_none` are the scripts of credential helpers.
     let gives = |user, secret| {
         format!(
             r#"[ "$1 $(cat)" = "get {address}" ] && echo '{}'"#,
@@ -84,10 +84,9 @@ fn a_login_comes_from_the_registrys_helper_then_the_store_then_the_file() {
         )
     };
     let has_none = "echo credentials not found in native keychain; exit 1";
-    let (stale, good) = (
-        json!({address: {"auth": "bWU6b2xk"}}),
-        json!({address: {"auth": "bWU6c2VjcmV0"}}),
-    );
+    // These are `me:old` and `me:secret` in Base64.
+    let stale = json!({address: {"auth": "bWU6b2xk"}});
+    let good = json!({address: {"auth": "bWU6c2VjcmV0"}});
 
     assert_succeeds(push(
         json!({"credsStore": "test", "auths": stale}),
@@ -120,20 +119,11 @@ fn an_upload_to_another_host_goes_without_the_login() {
         _ if request.line.starts_with("POST") => reply(202, &[&location], ""),
         _ => accept_push(request),
     });
-    assert_succeeds(push(
-        &registry,
-        COMPONENT,
-        json!({"auths": {&registry.address: {"auth": "bWU6c2VjcmV0"}}}),
-        "",
-    ));
+    let config = json!({"auths": {&registry.address: {"auth": "bWU6c2VjcmV0"}}});
+    assert_succeeds(push(&registry, COMPONENT, config, ""));
     let uploads = storage.requests("PUT /upload");
-    assert_eq!(
-        uploads
-            .iter()
-            .map(|upload| upload.header("authorization"))
-            .collect::<Vec<_>>(),
-        ["", ""]
-    );
+    let logins: Vec<_> = uploads.iter().map(|upload| upload.header("authorization")).collect();
+    assert_eq!(logins, ["", ""]);
 }
 
 fn manifest(layer_type: &str) -> String {
@@ -145,23 +135,24 @@ fn index(manifests: &[&String]) -> String {
     json!({"manifests": manifests.iter().map(entry).collect::<Vec<_>>()}).to_string()
 }
 
-/// It has the component and each manifest by digest, and the first under the tag `1`.
+/// Starts a registry that has the component and each manifest by its digest, and the first manifest under the tag `1`.
 fn holding(manifests: &[&String]) -> Server {
-    let contents: Vec<_> = manifests
-        .iter()
-        .map(|it| it.as_bytes().to_vec())
-        .chain([COMPONENT.to_vec()])
-        .collect();
+    let mut contents: Vec<_> = manifests.iter().map(|manifest| manifest.as_bytes().to_vec()).collect();
+    contents.push(COMPONENT.to_vec());
     Server::start(move |request| {
-        let is_wanted =
-            |it: &&Vec<u8>| request.line.ends_with("/1") || request.line.ends_with(&Digest::of(it).to_string());
-        contents
-            .iter()
-            .find(is_wanted)
-            .map_or_else(|| reply(404, &[], ""), |content| reply(200, &[], content))
+        if request.line.ends_with("/1") {
+            return reply(200, &[], &contents[0]);
+        }
+        for content in &contents {
+            if request.line.ends_with(&Digest::of(content).to_string()) {
+                return reply(200, &[], content);
+            }
+        }
+        reply(404, &[], "")
     })
 }
 
+/// Pulls a `:TAG` or an `@DIGEST`, and asserts that whatever arrives is the component.
 async fn pull(registry: &Server, version: &str, max_bytes: usize) -> Result<(), String> {
     let source = json!({"reference": format!("{}/mode{version}", registry.address), "insecure": true});
     let login = Credentials::Password {
@@ -169,13 +160,13 @@ async fn pull(registry: &Server, version: &str, max_bytes: usize) -> Result<(), 
         password: "secret".into(),
     };
     let pulled = oci::pull(&serde_json::from_value(source).unwrap(), login, max_bytes, false).await;
-    pulled
-        .map(|(component, _)| assert!(component == COMPONENT))
-        .map_err(|error| error.to_string())
+    let (component, _) = pulled.map_err(|error| error.to_string())?;
+    assert!(component == COMPONENT);
+    Ok(())
 }
 
 #[track_caller]
-fn assert_refused(pulled: Result<(), String>, words: &str) {
+fn assert_pull_fails(pulled: Result<(), String>, words: &str) {
     assert!(
         pulled.as_ref().is_err_and(|error| error.contains(words)),
         "expected {words:?} in {pulled:?}"
@@ -184,28 +175,26 @@ fn assert_refused(pulled: Result<(), String>, words: &str) {
 
 #[tokio::test]
 async fn the_component_is_found_through_indexes() {
-    let (wasm, image) = (
-        manifest("application/wasm"),
-        manifest("application/vnd.oci.image.layer.v1.tar"),
-    );
+    let wasm = manifest("application/wasm");
+    let image = manifest("application/vnd.oci.image.layer.v1.tar");
     let inner = index(&[&image, &wasm]);
-    assert_eq!(
-        pull(&holding(&[&index(&[&inner]), &inner, &image, &wasm]), ":1", usize::MAX).await,
-        Ok(())
-    );
+    let outer = index(&[&inner]);
+    let registry = holding(&[&outer, &inner, &image, &wasm]);
+    assert_eq!(pull(&registry, ":1", usize::MAX).await, Ok(()));
+
     let without = holding(&[&index(&[&image; 100]), &image]);
-    assert_refused(pull(&without, ":1", usize::MAX).await, "not a Wasm artifact");
+    assert_pull_fails(pull(&without, ":1", usize::MAX).await, "not a Wasm artifact");
     assert_eq!(without.requests("GET").len(), 16);
 }
 
 #[tokio::test]
 async fn what_a_registry_sends_is_checked_against_its_digest() {
     let registry = Server::start(|_| reply(200, &[], manifest("application/wasm")));
-    assert_refused(
+    assert_pull_fails(
         pull(&registry, &format!("@{}", Digest::of(b"other")), usize::MAX).await,
         "manifest is invalid",
     );
-    assert_refused(pull(&registry, ":1", usize::MAX).await, "blob is invalid");
+    assert_pull_fails(pull(&registry, ":1", usize::MAX).await, "blob is invalid");
 }
 
 #[tokio::test]
@@ -213,24 +202,24 @@ async fn each_reply_of_a_registry_has_a_limit() {
     let wasm = manifest("application/wasm");
     let padded = |size: usize| holding(&[&(" ".repeat(size - wasm.len()) + &wasm)]);
     assert_eq!(pull(&padded(4 << 20), ":1", COMPONENT.len()).await, Ok(()));
-    assert_refused(
+    assert_pull_fails(
         pull(&padded((4 << 20) + 1), ":1", usize::MAX).await,
         "manifest is larger than the limit of 4 MiB",
     );
-    assert_refused(
+    assert_pull_fails(
         pull(&holding(&[&wasm]), ":1", COMPONENT.len() - 1).await,
         "limits.moduleSize",
     );
 
     let failing = with_tokens(|_| reply(500, &[], vec![b' '; 2 << 20]));
-    assert_refused(
+    assert_pull_fails(
         pull(&failing, ":1", usize::MAX).await,
         "error is larger than the limit of 1 MiB",
     );
     let tokens = Server::start(|_| reply(200, &[], vec![b' '; 2 << 20]));
     let realm = format!(r#"www-authenticate: Bearer realm="http://{}""#, tokens.address);
     let registry = Server::start(move |_| reply(401, &[&realm], ""));
-    assert_refused(
+    assert_pull_fails(
         pull(&registry, ":1", usize::MAX).await,
         "token is larger than the limit of 1 MiB",
     );
@@ -238,9 +227,12 @@ async fn each_reply_of_a_registry_has_a_limit() {
 
 #[tokio::test]
 async fn each_login_that_a_pull_secret_has_for_the_reference_is_tried() {
-    let registry = with_tokens(|request| match request.line.ends_with("/1") {
-        true => reply(200, &[], manifest("application/wasm")),
-        false => reply(200, &[], COMPONENT),
+    let registry = with_tokens(|request| {
+        if request.line.ends_with("/1") {
+            reply(200, &[], manifest("application/wasm"))
+        } else {
+            reply(200, &[], COMPONENT)
+        }
     });
     let address = &registry.address;
     let auths = json!({

@@ -1,4 +1,4 @@
-//! What earlier releases made still works. `tests/released/README.md` describes the fixtures.
+//! Tests that what earlier releases made still works. `tests/released/README.md` describes the fixtures.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 #[path = "../../../tests/released/mod.rs"]
@@ -37,37 +37,38 @@ fn rayprism(folder: &Path, arguments: &str) -> Command {
     command
 }
 
+/// Runs a command, asserts that it succeeds, and returns its standard output.
 #[track_caller]
-fn stdout(command: &mut Command) -> String {
+fn run(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    let (out, errors) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
-    assert!(output.status.success(), "{command:?}\n{out}\n{errors}");
-    out.into_owned()
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}\n{stdout}\n{stderr}");
+    stdout.into_owned()
+}
+
+/// Returns the folder at that path in each release that has one.
+fn in_each_release(path: &str) -> Vec<PathBuf> {
+    let folders = released::all().into_iter().map(|release| release.0.join(path));
+    folders.filter(|folder| folder.exists()).collect()
 }
 
 #[test]
 fn released_guests_pass_their_released_cases() {
-    for guest in released::all()
-        .iter()
-        .flat_map(|release| folders_in(&release.0.join("guests")))
-    {
-        stdout(&mut rayprism(&guest, "mode test mode.wasm"));
+    for release in released::all() {
+        for guest in folders_in(&release.0.join("guests")) {
+            run(&mut rayprism(&guest, "mode test mode.wasm"));
+        }
     }
 }
 
 #[test]
 fn released_policies_pass_their_released_cases() {
-    let folders = released::all().into_iter().map(|release| release.0.join("policies"));
-    let policies: Vec<_> = folders
-        .filter(|folder| folder.exists())
-        .flat_map(|folder| folders_in(&folder))
-        .collect();
+    let folders = in_each_release("policies");
+    let policies: Vec<_> = folders.iter().flat_map(|folder| folders_in(folder)).collect();
     assert!(!policies.is_empty());
     for policy in policies {
-        stdout(&mut rayprism(&policy, "policy test policy.wasm"));
+        run(&mut rayprism(&policy, "policy test policy.wasm"));
     }
 }
 
@@ -75,25 +76,20 @@ fn released_policies_pass_their_released_cases() {
 fn build_with_todays_sdk(role: &str, scaffold: &Path, variables: &[(&str, &str)]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let project = folder.path().join("Released");
-    stdout(&mut rayprism(folder.path(), &format!("{role} new Today")));
-    stdout(Command::new("cp").arg("-R").arg(scaffold).arg(&project));
+    run(&mut rayprism(folder.path(), &format!("{role} new Today")));
+    run(Command::new("cp").arg("-R").arg(scaffold).arg(&project));
     fs::rename(folder.path().join("Today/sdk"), project.join("sdk")).unwrap();
-    stdout(rayprism(&project, &format!("{role} test")).envs(variables.iter().copied()));
+    run(rayprism(&project, &format!("{role} test")).envs(variables.iter().copied()));
     fs::read(project.join(format!("dist/{role}.wasm"))).unwrap()
 }
 
 #[test]
 fn a_released_policy_scaffold_passes_its_cases_with_todays_sdk() {
-    let scaffolds = released::all()
-        .into_iter()
-        .map(|release| release.0.join("scaffolds/RustPolicy"));
-    let scaffolds: Vec<_> = scaffolds.filter(|scaffold| scaffold.exists()).collect();
+    let scaffolds = in_each_release("scaffolds/RustPolicy");
     assert!(!scaffolds.is_empty());
     for scaffold in scaffolds {
-        assert_names_no_builder(
-            "the scaffold's component",
-            &build_with_todays_sdk("policy", &scaffold, &[]),
-        );
+        let component = build_with_todays_sdk("policy", &scaffold, &[]);
+        assert_names_no_builder("the scaffold's component", &component);
     }
 }
 
@@ -109,29 +105,34 @@ fn a_released_scaffold_passes_its_cases_with_todays_sdk_and_builds_the_same_in_a
     }
 }
 
+/// Asserts that a file holds no path of the machine that built it.
 #[track_caller]
 fn assert_names_no_builder(what: &str, bytes: &[u8]) {
+    let home = env::home_dir().unwrap();
+    let workspace = workspace();
+    let paths = [
+        format!("{}/.", home.display()),
+        format!("{}/.", workspace.display()),
+        workspace.join("guests").display().to_string(),
+        workspace.join("target").display().to_string(),
+        // Cargo names the folders in `registry/src` after each registry's host.
+        "registry/src".to_owned(),
+        ".cargo/".to_owned(),
+        "/tmp/.tmp".to_owned(),
+    ];
     let content = String::from_utf8_lossy(bytes);
-    let own = [env::home_dir().unwrap(), workspace()].map(|folder| format!("{}/.", folder.display()));
-    let sources = ["guests", "target"].map(|folder| workspace().join(folder).display().to_string());
-    // Cargo names the folders in `registry/src` after each registry's host.
-    for part in own
-        .iter()
-        .chain(&sources)
-        .map(String::as_str)
-        .chain(["registry/src", ".cargo/", "/tmp/.tmp"])
-    {
-        assert!(!content.contains(part), "{what} holds {part}");
+    for path in paths {
+        assert!(!content.contains(&path), "{what} holds {path}");
     }
 }
 
 #[test]
 fn no_guest_and_no_fixture_names_its_builders_folders() {
-    let todays = files_in(harness::workspace_component("http-mode").parent().unwrap());
-    for path in todays
-        .into_iter()
-        .chain(released::all().iter().flat_map(|release| files_in(&release.0)))
-    {
+    let mut files = files_in(harness::workspace_component("http-mode").parent().unwrap());
+    for release in released::all() {
+        files.extend(files_in(&release.0));
+    }
+    for path in files {
         // With -f, gzip passes on a file that is not compressed.
         let content = Command::new("gzip").arg("-dcf").arg(&path).output().unwrap();
         assert!(content.status.success(), "{}", path.display());
@@ -179,47 +180,46 @@ fn released_attempt_records_of_every_phase_are_read_whole_and_their_seals_hold()
     }
 }
 
-/// In the released form, and in today's.
+/// Asserts that a record's seal holds, in the released form and in today's, and that no changed copy of it does.
 #[track_caller]
 fn assert_only_its_own_seal_holds(saved: &Saved, released: AttemptRecord) {
-    let seal = saved.seal(released.submission_mode(), &released.uid, &released.mode);
+    let todays_seal = saved.seal(released.submission_mode(), &released.uid, &released.mode);
     // Only format version 1 has a seal of another length and formula.
-    assert_eq!(seal == released.seal, seal.len() == released.seal.len());
-    for record in [
-        AttemptRecord {
-            seal,
-            ..released.clone()
-        },
-        released,
-    ] {
-        let (uid, seal) = (&record.uid, &record.seal);
-        assert!(saved.has_sealed(uid, &record) && !saved.has_sealed("another", &record));
-        assert!(!saved.has_sealed(
-            uid,
-            &AttemptRecord {
-                mode: "Another".to_owned(),
-                ..record.clone()
-            }
-        ));
-        for seal in [
+    assert_eq!(todays_seal == released.seal, todays_seal.len() == released.seal.len());
+    let mut resealed = released.clone();
+    resealed.seal = todays_seal;
+
+    for record in [resealed, released] {
+        let uid = &record.uid;
+        assert!(saved.has_sealed(uid, &record));
+        assert!(!saved.has_sealed("another", &record));
+
+        let mut of_another_mode = record.clone();
+        of_another_mode.mode = "Another".to_owned();
+        assert!(!saved.has_sealed(uid, &of_another_mode));
+
+        let seal = &record.seal;
+        let wrong_seals = [
             format!("another{seal}"),
             seal[..seal.len() - 2].to_owned(),
             format!("{seal}00"),
             String::new(),
-        ] {
+        ];
+        for seal in wrong_seals {
             assert!(!saved.has_sealed(uid, &AttemptRecord { seal, ..record.clone() }));
         }
     }
 }
 
-/// Today's form may have more fields.
+/// Asserts that today's form of a value has all that was stored. It may have more fields.
 #[track_caller]
 fn assert_keeps(stored: &Value, rewritten: &Value) {
-    match stored.as_object() {
-        Some(fields) => fields
-            .iter()
-            .for_each(|(name, field)| assert_keeps(field, &rewritten[name])),
-        None => assert_eq!(stored, rewritten),
+    let Some(fields) = stored.as_object() else {
+        assert_eq!(stored, rewritten);
+        return;
+    };
+    for (name, field) in fields {
+        assert_keeps(field, &rewritten[name]);
     }
 }
 
@@ -234,10 +234,8 @@ fn released_saved_revisions_are_read_whole_and_load() {
     for scene in released::all().iter().flat_map(Release::scenes) {
         let config_maps = scene.objects("configmaps");
         for saved in scene.saved_revisions() {
-            assert_keeps(
-                &saved,
-                &to_value(&serde_json::from_str::<Saved>(&saved.to_string()).unwrap()),
-            );
+            let read: Saved = serde_json::from_str(&saved.to_string()).unwrap();
+            assert_keeps(&saved, &to_value(&read));
             assert_eq!(saved["revision"], released::revision_name(&saved));
 
             let name = format!(
@@ -249,10 +247,10 @@ fn released_saved_revisions_are_read_whole_and_load() {
             let packed: ByteString = serde_json::from_value(config_map["binaryData"]["mode.wasm"].clone()).unwrap();
             let folder = tempfile::tempdir().unwrap();
             fs::write(folder.path().join("mode.wasm.gz"), packed.0).unwrap();
-            stdout(Command::new("gzip").args(["-d", "mode.wasm.gz"]).current_dir(&folder));
+            run(Command::new("gzip").args(["-d", "mode.wasm.gz"]).current_dir(&folder));
             assert_names_no_builder(&name, &fs::read(folder.path().join("mode.wasm")).unwrap());
             let role = if saved["policy"].is_string() { "policy" } else { "mode" };
-            let description = stdout(&mut rayprism(folder.path(), &format!("{role} inspect mode.wasm")));
+            let description = run(&mut rayprism(folder.path(), &format!("{role} inspect mode.wasm")));
             assert!(description.contains(text(&saved["digest"])), "{description}");
         }
     }
@@ -270,9 +268,8 @@ fn every_released_command_and_flag_is_accepted() {
         assert!(!parse(wrong).output().unwrap().status.success(), "{wrong}");
     }
     for release in released::all() {
-        release
-            .read("commands.txt")
-            .lines()
-            .for_each(|line| _ = stdout(&mut parse(line)));
+        for line in release.read("commands.txt").lines() {
+            run(&mut parse(line));
+        }
     }
 }

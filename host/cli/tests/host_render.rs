@@ -1,11 +1,13 @@
-//! `rayprism render`, and through it validation and the making of Pods.
+//! Tests `rayprism render`, and through it validation and the making of Pods.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 fn run_render(manifest: &[u8], flags: &[&str]) -> Output {
     let mut file = tempfile::Builder::new().suffix("-manifest.yaml").tempfile().unwrap();
@@ -22,12 +24,14 @@ fn warnings(manifest: &Value) -> String {
     String::from_utf8(run_render(manifest.to_string().as_bytes(), &[]).stderr).unwrap()
 }
 
+/// Returns the objects that are printed, or else the standard error.
 fn render_bytes(manifest: &[u8], flags: &[&str]) -> Result<Vec<Value>, String> {
     let output = run_render(manifest, flags);
     match output.status.code() {
-        Some(0) => Ok(
-            serde_json::from_value(serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"].take()).unwrap(),
-        ),
+        Some(0) => {
+            let list: Value = serde_json::from_slice(&output.stdout).unwrap();
+            Ok(list["items"].as_array().unwrap().clone())
+        }
         Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
         _ => panic!("{output:?}"),
     }
@@ -37,62 +41,97 @@ fn render(manifest: &Value, flags: &[&str]) -> Vec<Value> {
     render_bytes(manifest.to_string().as_bytes(), flags).unwrap()
 }
 
-#[test]
-fn a_plan_can_ask_for_a_head_that_runs_once() {
-    let rogue = rayprism_runtime::harness::workspace_component("rogue-mode");
-    let runs_once = |deed: &str| {
-        let job = job(json!({"spec.submissionMode": "RogueMode", "metadata.annotations": {"rogue/do": deed}}));
-        let cluster = render(&job, &["--module", rogue.to_str().unwrap()]).remove(0);
-        cluster["metadata"]["annotations"]["rayprism.dev/head-runs-once"].clone()
-    };
-    assert_eq!(
-        ["run-head-once", "nothing"].map(runs_once),
-        [json!("true"), Value::Null]
-    );
-}
-
-/// A job with a head and two workers, with values set at dotted paths. `C`, `H` and `W` stand for the cluster, the
-/// head and the worker group.
+/// Returns a job with a head and two workers, with the values of `changes` set at their dotted paths. In a path, `C`,
+/// `H` and `W` stand for the cluster, the head and the worker group.
 fn job(changes: Value) -> Value {
-    let template = json!({"spec": {"containers": [{"name": "ray", "image": "ray", "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}}]}});
-    let workers = json!([{"groupName": "g", "replicas": 2, "template": template}]);
-    let cluster = json!({"rayVersion": "2.55.0", "headGroupSpec": {"template": template}, "workerGroupSpecs": workers});
-    let mut job = json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "j"}, "spec": {"rayClusterSpec": cluster}});
+    let container = json!({"name": "ray", "image": "ray", "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}});
+    let template = json!({"spec": {"containers": [container]}});
+    let mut job = json!({
+        "apiVersion": "ray.io/v1",
+        "kind": "RayJob",
+        "metadata": {"name": "j"},
+        "spec": {"rayClusterSpec": {
+            "rayVersion": "2.55.0",
+            "headGroupSpec": {"template": template},
+            "workerGroupSpecs": [{"groupName": "g", "replicas": 2, "template": template}],
+        }},
+    });
     for (path, value) in changes.as_object().unwrap() {
         let path = path
             .replacen("H.", "C.headGroupSpec.", 1)
             .replacen("W.", "C.workerGroupSpecs.0.", 1)
             .replacen("C.", "spec.rayClusterSpec.", 1);
-        let field = path.split('.').fold(&mut job, |at, step| {
-            if let Ok(index) = step.parse::<usize>() {
-                &mut at[index]
-            } else {
-                &mut at[step]
-            }
-        });
+        let mut field = &mut job;
+        for step in path.split('.') {
+            field = match step.parse::<usize>() {
+                Ok(index) => &mut field[index],
+                Err(_) => &mut field[step],
+            };
+        }
         *field = value.clone();
     }
     job
+}
+
+/// Writes a KubeRay Configuration file with these lines of YAML.
+fn config_file(settings: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    write!(
+        file,
+        "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}"
+    )
+    .unwrap();
+    file
 }
 
 fn kinds(objects: &[Value]) -> Vec<&str> {
     objects.iter().map(|object| object["kind"].as_str().unwrap()).collect()
 }
 
-fn find<'a>(objects: &'a [Value], kind: &str, node_type: Option<&str>) -> &'a Value {
-    let is_of_type =
-        |object: &Value| node_type.is_none_or(|wanted| object["metadata"]["labels"]["ray.io/node-type"] == wanted);
+fn first<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+/// Returns the first Pod of that node type, which is `head` or `worker`.
+fn pod<'a>(objects: &'a [Value], node_type: &str) -> &'a Value {
     objects
         .iter()
-        .find(|object| object["kind"] == kind && is_of_type(object))
+        .find(|object| object["kind"] == "Pod" && object["metadata"]["labels"]["ray.io/node-type"] == node_type)
         .unwrap()
 }
 
+fn submitter_template(objects: &[Value]) -> &Value {
+    &first(objects, "Job")["spec"]["template"]
+}
+
+/// Returns a variable of the first container of a Pod or a template.
+fn variable<'a>(pod: &'a Value, name: &str) -> &'a Value {
+    let variables = pod["spec"]["containers"][0]["env"].as_array().unwrap();
+    variables.iter().find(|variable| variable["name"] == name).unwrap()
+}
+
+fn ports(service: &Value) -> Vec<&Value> {
+    let ports = service["spec"]["ports"].as_array().unwrap();
+    ports.iter().map(|port| &port["port"]).collect()
+}
+
+/// Returns the script that starts Ray on a worker of [`job`].
 fn worker_start(changes: Value) -> String {
-    find(&render(&job(changes), &[]), "Pod", Some("worker"))["spec"]["containers"][0]["args"][0]
-        .as_str()
-        .unwrap()
-        .to_owned()
+    let objects = render(&job(changes), &[]);
+    let script = &pod(&objects, "worker")["spec"]["containers"][0]["args"][0];
+    script.as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_plan_can_ask_for_a_head_that_runs_once() {
+    let rogue = rayprism_runtime::harness::workspace_component("rogue-mode");
+    let runs_once = |action: &str| {
+        let job = job(json!({"spec.submissionMode": "RogueMode", "metadata.annotations": {"rogue/do": action}}));
+        let cluster = render(&job, &["--module", rogue.to_str().unwrap()]).remove(0);
+        cluster["metadata"]["annotations"]["rayprism.dev/head-runs-once"].clone()
+    };
+    assert_eq!(runs_once("run-head-once"), "true");
+    assert_eq!(runs_once("nothing"), Value::Null);
 }
 
 #[test]
@@ -317,7 +356,7 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
 fn every_pod_and_replica_of_a_wide_cluster_has_a_name_of_its_own() {
     let distinct = |objects: &[Value], pointer: &str| {
         let pods = objects.iter().filter(|object| object["kind"] == "Pod");
-        std::collections::BTreeSet::from_iter(pods.filter_map(|pod| pod.pointer(pointer)?.as_str())).len()
+        BTreeSet::from_iter(pods.filter_map(|pod| pod.pointer(pointer)?.as_str())).len()
     };
     let wide = render(&job(json!({"W.replicas": 5000, "W.numOfHosts": 2})), &[]);
     assert_eq!(distinct(&wide, "/metadata/name"), 10_001);
@@ -337,7 +376,7 @@ fn every_pod_and_replica_of_a_wide_cluster_has_a_name_of_its_own() {
 fn a_submitter_is_sent_to_the_port_that_the_dashboard_was_moved_to() {
     let objects = render(&job(json!({"H.rayStartParams": {"dashboard-port": "9000"}})), &[]);
     assert!(
-        find(&objects, "Job", None)
+        first(&objects, "Job")
             .to_string()
             .contains("-head-svc.default.svc.cluster.local:9000")
     );
@@ -367,7 +406,10 @@ fn ray_start_gets_the_nodes_resources() {
             " source  env  && ulimit -n ",
         ),
         (
-            json!({"W.rayStartParams.resources": r#""{\"a\": 1}""#, "W.template.spec.containers.0.resources.limits": {"google.com/tpu": 4}}),
+            json!({
+                "W.rayStartParams.resources": r#""{\"a\": 1}""#,
+                "W.template.spec.containers.0.resources.limits": {"google.com/tpu": 4},
+            }),
             r#" --resources='{"TPU":4,"a":1}' "#,
         ),
     ] {
@@ -382,61 +424,56 @@ fn ray_start_gets_the_nodes_resources() {
 
 #[test]
 fn ray_2_61_gets_a_token_unless_the_spec_or_the_head_has_decided() {
-    let auth = |mut changes: Value| {
-        changes["C.rayVersion"] = json!("2.61.0");
-        let objects = render(&job(changes), &[]);
-        let submitter = find(&objects, "Job", None)["spec"]["template"]["spec"]["containers"][0].clone();
-        assert_eq!(submitter["envFrom"], Value::Null);
-        let mode = submitter["env"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["name"] == "RAY_AUTH_MODE")
-            .unwrap();
-        (
-            kinds(&objects).contains(&"Secret"),
-            mode["value"].clone(),
-            mode["valueFrom"].clone(),
-        )
-    };
-    let (sources, null) = (json!([{"secretRef": {"name": "auth"}}]), Value::Null);
-    assert_eq!(auth(json!({})), (true, json!("token"), null.clone()));
-    assert_eq!(
-        auth(json!({"C.authOptions.mode": "disabled"})),
-        (false, json!("disabled"), null.clone())
-    );
-    assert_eq!(
-        auth(json!({"H.template.spec.containers.0.env": [{"name": "RAY_AUTH_MODE", "value": "own"}]})),
-        (false, json!("own"), null.clone())
-    );
-    let one_key = json!({"secretKeyRef": {"name": "auth", "key": "RAY_AUTH_MODE", "optional": true}});
-    assert_eq!(
-        auth(json!({"H.template.spec.containers.0.envFrom": sources})),
-        (true, null, one_key)
-    );
+    struct Case {
+        changes: Value,
+        creates_secret: bool,
+        /// The submitter's `RAY_AUTH_MODE`.
+        auth_mode: Value,
+    }
+    let from_secret = json!({"secretKeyRef": {"name": "auth", "key": "RAY_AUTH_MODE", "optional": true}});
+    let cases = [
+        Case {
+            changes: json!({}),
+            creates_secret: true,
+            auth_mode: json!({"value": "token"}),
+        },
+        Case {
+            changes: json!({"C.authOptions.mode": "disabled"}),
+            creates_secret: false,
+            auth_mode: json!({"value": "disabled"}),
+        },
+        Case {
+            changes: json!({"H.template.spec.containers.0.env": [{"name": "RAY_AUTH_MODE", "value": "own"}]}),
+            creates_secret: false,
+            auth_mode: json!({"value": "own"}),
+        },
+        Case {
+            changes: json!({"H.template.spec.containers.0.envFrom": [{"secretRef": {"name": "auth"}}]}),
+            creates_secret: true,
+            auth_mode: json!({"valueFrom": from_secret}),
+        },
+    ];
+    for mut case in cases {
+        case.changes["C.rayVersion"] = json!("2.61.0");
+        let objects = render(&job(case.changes), &[]);
+        assert_eq!(kinds(&objects).contains(&"Secret"), case.creates_secret);
+
+        let submitter = submitter_template(&objects);
+        assert_eq!(submitter["spec"]["containers"][0]["envFrom"], Value::Null);
+        let auth_mode = variable(submitter, "RAY_AUTH_MODE");
+        assert_eq!(auth_mode["value"], case.auth_mode["value"]);
+        assert_eq!(auth_mode["valueFrom"], case.auth_mode["valueFrom"]);
+    }
 }
 
 #[test]
 fn the_operators_own_auth_setting_wins_over_an_implied_token() {
-    let mut config = tempfile::NamedTempFile::new().unwrap();
-    let settings = "defaultContainerEnvs: [{name: RAY_AUTH_MODE, value: disabled}]";
-    write!(
-        config,
-        "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}"
-    )
-    .unwrap();
-    for (changes, mode) in [(json!({}), "disabled"), (json!({"mode": "token"}), "token")] {
-        let job = job(json!({"C.rayVersion": "2.61.0", "C.authOptions": changes}));
+    let config = config_file("defaultContainerEnvs: [{name: RAY_AUTH_MODE, value: disabled}]");
+    for (auth_options, mode) in [(json!({}), "disabled"), (json!({"mode": "token"}), "token")] {
+        let job = job(json!({"C.rayVersion": "2.61.0", "C.authOptions": auth_options}));
         let objects = render(&job, &["--config", config.path().to_str().unwrap()]);
-        for pod in [
-            find(&objects, "Pod", Some("head")),
-            &find(&objects, "Job", None)["spec"]["template"],
-        ] {
-            let variables = pod["spec"]["containers"][0]["env"].as_array().unwrap();
-            assert_eq!(
-                variables.iter().find(|it| it["name"] == "RAY_AUTH_MODE").unwrap()["value"],
-                mode
-            );
+        for pod in [pod(&objects, "head"), submitter_template(&objects)] {
+            assert_eq!(variable(pod, "RAY_AUTH_MODE")["value"], mode);
         }
         assert_eq!(kinds(&objects).contains(&"Secret"), mode == "token");
     }
@@ -444,18 +481,15 @@ fn the_operators_own_auth_setting_wins_over_an_implied_token() {
 
 /// Runs a container's script in bash, after `preamble`, which stands in for the programs that it calls.
 fn run_script(container: &Value, preamble: &str) -> String {
-    let variables = container["env"].as_array().unwrap().iter();
-    let variables = variables.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str()?)));
     let script = format!("{preamble}\n{}", container["args"][0].as_str().unwrap());
-    String::from_utf8(
-        Command::new("bash")
-            .args(["-c", &script])
-            .envs(variables)
-            .output()
-            .unwrap()
-            .stdout,
-    )
-    .unwrap()
+    let mut bash = Command::new("bash");
+    bash.args(["-c", &script]);
+    for variable in container["env"].as_array().unwrap() {
+        if let Some(value) = variable["value"].as_str() {
+            bash.env(variable["name"].as_str().unwrap(), value);
+        }
+    }
+    String::from_utf8(bash.output().unwrap().stdout).unwrap()
 }
 
 #[test]
@@ -473,19 +507,15 @@ fn json_in_a_start_parameter_reaches_ray_as_one_word_however_it_is_quoted_and_la
                 changes["W.template.metadata.annotations"] = json!({"ray.io/overwrite-container-cmd": "true"});
                 changes["W.template.spec.containers.0.args"] = json!([script]);
             }
-            let (job, preamble) = (job(changes), r#"ray() { printf '%s\n' "$@"; }"#);
-            let words = run_script(
-                &find(&render(&job, &[]), "Pod", Some("worker"))["spec"]["containers"][0],
-                preamble,
-            );
+            let job = job(changes);
+            let objects = render(&job, &[]);
+            let print_arguments = r#"ray() { printf '%s\n' "$@"; }"#;
+            let words = run_script(&pod(&objects, "worker")["spec"]["containers"][0], print_arguments);
             let given = words
                 .lines()
                 .find_map(|word| serde_json::from_str::<Value>(word.strip_prefix("--resources=")?).ok());
-            assert_eq!(
-                (given, warnings(&job)),
-                (Some(resources.clone()), String::new()),
-                "{value} by {script:?}"
-            );
+            assert_eq!(given.as_ref(), Some(&resources), "{value} by {script:?}");
+            assert_eq!(warnings(&job), "", "{value} by {script:?}");
         }
     }
 }
@@ -513,10 +543,7 @@ fn another_start_parameter_that_would_be_split_is_named_in_a_warning() {
 fn a_worker_tries_the_head_less_often_the_longer_it_waits() {
     let objects = render(&job(json!({})), &[]);
     let stand_ins = r#"timeout() { ((SECONDS >= 100)); }; sleep() { echo "$1"; SECONDS=$((SECONDS + 10)); }"#;
-    let printed = run_script(
-        &find(&objects, "Pod", Some("worker"))["spec"]["initContainers"][0],
-        stand_ins,
-    );
+    let printed = run_script(&pod(&objects, "worker")["spec"]["initContainers"][0], stand_ins);
     let pauses: Vec<f64> = printed.lines().filter_map(|line| line.parse().ok()).collect();
     assert_eq!(pauses, [0.25, 1.25, 2.25, 3.25, 4.25, 5.25, 5.25, 5.25, 5.25, 5.25]);
 }
@@ -524,44 +551,26 @@ fn a_worker_tries_the_head_less_often_the_longer_it_waits() {
 #[test]
 fn the_head_service_has_the_ports_that_workers_and_the_submitter_are_sent_to() {
     let only_serve = json!([{"name": "serve", "containerPort": 8000}]);
-    let changes = json!({"H.template.spec.containers.0.ports": only_serve, "H.rayStartParams.port": "6380"});
-    let mut job = job(changes);
+    let mut job = job(json!({"H.template.spec.containers.0.ports": only_serve, "H.rayStartParams.port": "6380"}));
     for service in render(&job, &[]).iter().filter(|object| object["kind"] == "Service") {
-        let ports: Vec<_> = service["spec"]["ports"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|port| &port["port"])
-            .collect();
-        assert_eq!(ports, [8080, 8000, 8265, 6380]);
+        assert_eq!(ports(service), [8080, 8000, 8265, 6380]);
     }
     assert_eq!(warnings(&job), "");
+
     job["spec"]["rayClusterSpec"]["headGroupSpec"]["serviceType"] = json!("LoadBalancer");
     let objects = render(&job, &[]);
     for service in objects.iter().filter(|object| object["kind"] == "Service") {
-        let ports: Vec<_> = service["spec"]["ports"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|port| &port["port"])
-            .collect();
         if service["spec"]["type"] == "LoadBalancer" {
-            assert_eq!(ports, [8080, 8000]);
+            assert_eq!(ports(service), [8080, 8000]);
         } else {
-            assert_eq!(ports, [8080, 8000, 8265, 6380]);
+            assert_eq!(ports(service), [8080, 8000, 8265, 6380]);
         }
     }
-    let host = "-priv-svc.default.svc.cluster.local";
-    assert!(
-        find(&objects, "Pod", Some("worker"))
-            .to_string()
-            .contains(&format!("{host}:6380"))
-    );
-    assert!(
-        find(&objects, "Job", None)
-            .to_string()
-            .contains(&format!("{host}:8265"))
-    );
+    let private_host = "-priv-svc.default.svc.cluster.local";
+    let worker = pod(&objects, "worker").to_string();
+    assert!(worker.contains(&format!("{private_host}:6380")));
+    let submitter = first(&objects, "Job").to_string();
+    assert!(submitter.contains(&format!("{private_host}:8265")));
 }
 
 #[test]
@@ -570,105 +579,74 @@ fn volcano_gets_one_group_that_counts_the_submitters_resources_but_not_the_submi
         &job(json!({"metadata.labels": {"volcano.sh/queue-name": "q"}})),
         &["--batch-scheduler=volcano"],
     );
-    let group = find(&objects, "PodGroup", None);
+    let group = first(&objects, "PodGroup");
     assert_eq!(
         group["spec"],
         json!({"minMember": 3, "minResources": {"cpu": "2", "memory": "3272Mi"}, "queue": "q"})
     );
     assert_eq!(kinds(&objects)[..2], ["PodGroup", "RayCluster"]);
-    for pod in [
-        find(&objects, "Pod", Some("worker")),
-        &find(&objects, "Job", None)["spec"]["template"],
-    ] {
+    for pod in [pod(&objects, "worker"), submitter_template(&objects)] {
         assert_eq!(
             pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"],
             group["metadata"]["name"]
         );
-        assert_eq!(
-            (
-                &pod["spec"]["schedulerName"],
-                &pod["metadata"]["labels"]["volcano.sh/queue-name"]
-            ),
-            (&json!("volcano"), &json!("q"))
-        );
+        assert_eq!(pod["spec"]["schedulerName"], "volcano");
+        assert_eq!(pod["metadata"]["labels"]["volcano.sh/queue-name"], "q");
     }
 }
 
 #[test]
 fn the_other_schedulers_get_their_labels_or_refuse_the_job() {
-    let ganged = job(
-        json!({"metadata.labels": {"ray.io/gang-scheduling-enabled": "", "kai.scheduler/queue": "q"}, "W.minReplicas": 1}),
-    );
+    let labels = json!({"ray.io/gang-scheduling-enabled": "", "kai.scheduler/queue": "q"});
+    let ganged = job(json!({"metadata.labels": labels, "W.minReplicas": 1}));
     let objects = render(&ganged, &["--batch-scheduler=yunikorn"]);
-    let groups = find(&objects, "Pod", Some("head"))["metadata"]["annotations"]["yunikorn.apache.org/task-groups"]
-        .as_str()
-        .unwrap();
-    let members: Vec<_> = serde_json::from_str::<Vec<Value>>(groups)
-        .unwrap()
+    let annotation = &pod(&objects, "head")["metadata"]["annotations"]["yunikorn.apache.org/task-groups"];
+    let groups: Vec<Value> = serde_json::from_str(annotation.as_str().unwrap()).unwrap();
+    let members: Value = groups
         .iter()
-        .map(|it| json!([it["name"], it["minMember"]]))
+        .map(|group| json!([group["name"], group["minMember"]]))
         .collect();
-    assert_eq!(
-        json!(members),
-        json!([["headgroup", 1], ["g", 1], ["submittergroup", 1]])
-    );
+    assert_eq!(members, json!([["headgroup", 1], ["g", 1], ["submittergroup", 1]]));
 
-    let refusal = |flag| render_bytes(ganged.to_string().as_bytes(), &[flag]).unwrap_err();
-    assert!(
-        refusal("--batch-scheduler=kai-scheduler").contains("KAI")
-            && refusal("--batch-scheduler=scheduler-plugins").contains("RayJobs")
-    );
-    let cluster = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": ganged["metadata"], "spec": ganged["spec"]["rayClusterSpec"]});
-    assert_eq!(
-        find(&render(&cluster, &["--batch-scheduler=kai-scheduler"]), "Pod", None)["metadata"]["labels"]["kai.scheduler/queue"],
-        "q"
-    );
-    assert_eq!(
-        find(
-            &render(&cluster, &["--batch-scheduler=scheduler-plugins"]),
-            "PodGroup",
-            None
-        )["spec"]["minMember"],
-        3
-    );
+    let error_with = |flag| render_bytes(ganged.to_string().as_bytes(), &[flag]).unwrap_err();
+    assert!(error_with("--batch-scheduler=kai-scheduler").contains("KAI"));
+    assert!(error_with("--batch-scheduler=scheduler-plugins").contains("RayJobs"));
+
+    let cluster = json!({
+        "apiVersion": "ray.io/v1",
+        "kind": "RayCluster",
+        "metadata": ganged["metadata"],
+        "spec": ganged["spec"]["rayClusterSpec"],
+    });
+    let objects = render(&cluster, &["--batch-scheduler=kai-scheduler"]);
+    assert_eq!(first(&objects, "Pod")["metadata"]["labels"]["kai.scheduler/queue"], "q");
+    let objects = render(&cluster, &["--batch-scheduler=scheduler-plugins"]);
+    assert_eq!(first(&objects, "PodGroup")["spec"]["minMember"], 3);
 }
 
 #[test]
 fn kuberays_config_file_and_gates_have_their_effect() {
-    let mut config = tempfile::NamedTempFile::new().unwrap();
-    let settings = "defaultPodLabels: {team: a}\nworkerSidecarContainers: [{name: shipper}]";
-    write!(
-        config,
-        "apiVersion: config.ray.io/v1alpha1\nkind: Configuration\n{settings}"
-    )
-    .unwrap();
+    let config = config_file("defaultPodLabels: {team: a}\nworkerSidecarContainers: [{name: shipper}]");
     let flags = [
         "--config",
         config.path().to_str().unwrap(),
         "--feature-gates=RayMultiHostIndexing=false,RayCronJob=false",
     ];
     let objects = render(&job(json!({})), &flags);
-    let (labels, pod) = (
-        &find(&objects, "Pod", Some("worker"))["metadata"]["labels"],
-        &find(&objects, "Pod", Some("worker"))["spec"],
-    );
-    assert!(
-        labels["team"] == "a"
-            && labels["ray.io/worker-group-replica-index"].is_null()
-            && pod["containers"][1]["name"] == "shipper"
-    );
-    assert!(
-        render_bytes(b"", &["--feature-gates=RayClusterMTLS=true"])
-            .unwrap_err()
-            .contains("RayClusterMTLS is not supported")
-    );
+    let worker = pod(&objects, "worker");
+    assert_eq!(worker["metadata"]["labels"]["team"], "a");
+    assert!(worker["metadata"]["labels"]["ray.io/worker-group-replica-index"].is_null());
+    assert_eq!(worker["spec"]["containers"][1]["name"], "shipper");
+
+    let error = render_bytes(b"", &["--feature-gates=RayClusterMTLS=true"]).unwrap_err();
+    assert!(error.contains("RayClusterMTLS is not supported"), "{error}");
 }
 
 #[test]
 fn each_of_kuberays_samples_renders_or_is_refused_for_an_unsupported_field() {
     let folder = Path::new("../../../shared/kuberay-v1.7.0/samples");
     let Ok(files) = std::fs::read_dir(folder) else {
-        // Not `eprintln!`, which the test harness would swallow.
+        // The test harness would swallow the output of `eprintln!`.
         _ = writeln!(std::io::stderr(), "NOT RENDERED: {} is absent", folder.display());
         return;
     };

@@ -1,4 +1,4 @@
-//! RayServices and RayCronJobs, through `rayprism render`.
+//! Tests RayServices and RayCronJobs, through `rayprism render`.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod rendering;
@@ -7,6 +7,7 @@ use rayprism_api::yaml;
 use rendering::{Rendered, render, render_bytes};
 use serde_json::{Value, json};
 
+/// Reads a file of `samples/`, and applies `changes` to it as a merge patch.
 fn sample(name: &str, changes: Value) -> Value {
     let text = std::fs::read_to_string(format!("../../samples/{name}.yaml")).unwrap();
     let mut sample = yaml::documents(&text).unwrap().pop().unwrap();
@@ -18,6 +19,7 @@ fn service(spec: Value) -> Value {
     sample("service", json!({"spec": spec}))
 }
 
+/// Returns the fields of a spec that ask for an incremental upgrade.
 fn incremental(step: u8) -> Value {
     let options = json!({"stepSizePercent": step, "intervalSeconds": 10, "gatewayClassName": "any"});
     let strategy = json!({"type": "NewClusterWithIncrementalUpgrade", "clusterUpgradeOptions": options});
@@ -35,10 +37,9 @@ impl Rendered {
 
     #[track_caller]
     fn only(&self, kind: &str) -> &Value {
-        let [only] = Vec::from_iter(self.objects.iter().filter(|object| object["kind"] == kind))[..] else {
-            panic!()
-        };
-        only
+        let of_kind: Vec<_> = self.objects.iter().filter(|object| object["kind"] == kind).collect();
+        assert_eq!(of_kind.len(), 1, "objects of the kind {kind}");
+        of_kind[0]
     }
 }
 
@@ -67,13 +68,8 @@ fn an_incremental_service_has_a_gateway_unless_its_gate_is_off() {
         selector["ray.io/cluster"],
         rendered.only("RayCluster")["metadata"]["name"]
     );
-    assert_eq!(
-        (
-            &backend["weight"],
-            &rendered.only("Gateway")["spec"]["gatewayClassName"]
-        ),
-        (&json!(100), &json!("any"))
-    );
+    assert_eq!(backend["weight"], 100);
+    assert_eq!(rendered.only("Gateway")["spec"]["gatewayClassName"], "any");
 
     let flags = ["--feature-gates=RayServiceIncrementalUpgrade=false"];
     let without = render_bytes(service(incremental(10)).to_string().as_bytes(), &flags).expect(0, "");
@@ -91,7 +87,7 @@ fn a_worker_is_asked_about_its_proxy_only_where_serve_runs_one() {
         let worker = rendered
             .objects
             .iter()
-            .find(|it| it["metadata"]["labels"]["ray.io/node-type"] == "worker")
+            .find(|object| object["metadata"]["labels"]["ray.io/node-type"] == "worker")
             .unwrap();
         let probe = worker["spec"]["containers"][0]["readinessProbe"].to_string();
         assert_eq!(probe.contains("/-/healthz"), has_proxy, "{probe}");
@@ -104,7 +100,11 @@ fn a_worker_is_asked_about_its_proxy_only_where_serve_runs_one() {
 fn a_cron_job_leads_to_a_job_that_has_its_settings() {
     let annotations = json!({"rayprism.dev/retryOn": "SameCluster", "other": "x"});
     let rendered = render(&[sample("cron-job", json!({"metadata": {"annotations": annotations}}))]).expect(0, "");
-    let expected = json!({"rayprism.dev/retryOn": "SameCluster", "ray.io/cronjob-scheduled-timestamp": "1970-01-01T02:30:00Z", "rayprism.dev/deletable": "true"});
+    let expected = json!({
+        "rayprism.dev/retryOn": "SameCluster",
+        "ray.io/cronjob-scheduled-timestamp": "1970-01-01T02:30:00Z",
+        "rayprism.dev/deletable": "true",
+    });
     assert_eq!(rendered.named("nightly-150")["metadata"]["annotations"], expected);
     assert_eq!(
         rendered.only("RayCluster")["metadata"]["ownerReferences"][0]["name"],

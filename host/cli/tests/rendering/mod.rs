@@ -1,13 +1,15 @@
-//! Running `rayprism render` on documents.
+//! Runs `rayprism render` on documents.
 
 use std::io::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
+/// The result of one run.
 pub struct Rendered {
     pub code: Option<i32>,
     pub objects: Vec<Value>,
+    /// The standard error, which has the notes, the warnings and any error.
     pub said: String,
 }
 
@@ -20,10 +22,14 @@ pub fn render_bytes(input: &[u8], flags: &[&str]) -> Rendered {
         .args(flags)
         .output()
         .unwrap();
-    let objects = serde_json::from_slice::<Value>(&output.stdout).map(|list| list["items"].as_array().unwrap().clone());
+    let objects = match serde_json::from_slice::<Value>(&output.stdout) {
+        Ok(list) => list["items"].as_array().unwrap().clone(),
+        // A run that fails prints no list.
+        Err(_) => Vec::new(),
+    };
     Rendered {
         code: output.status.code(),
-        objects: objects.unwrap_or_default(),
+        objects,
         said: String::from_utf8(output.stderr).unwrap(),
     }
 }
@@ -33,6 +39,7 @@ pub fn render(documents: &[Value]) -> Rendered {
 }
 
 impl Rendered {
+    /// Asserts the exit code, and that the standard error contains `part`.
     #[track_caller]
     pub fn expect(self, code: i32, part: &str) -> Self {
         assert!(

@@ -1,4 +1,4 @@
-//! A scripted HTTP server on loopback, and the binary as its client.
+//! Runs a scripted HTTP server on loopback, and the binary as its client.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 #[derive(Clone)]
 pub struct Request {
-    /// Such as `GET /v2/`.
+    /// The method and the path, such as `GET /v2/`.
     pub line: String,
     pub body: Vec<u8>,
     headers: HashMap<String, String>,
@@ -27,29 +27,33 @@ impl Request {
             .lines()
             .map_while(Result::ok)
             .take_while(|line| !line.is_empty());
-        let line = head.next()?.rsplit_once(' ')?.0.to_owned();
-        let header = |line: String| {
-            line.split_once(": ")
-                .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
-        };
-        let headers: HashMap<_, _> = head.filter_map(header).collect();
-        let mut body = vec![
-            0;
-            headers
-                .get("content-length")
-                .map_or(0, |length| length.parse().unwrap())
-        ];
+        let first_line = head.next()?;
+        let (line, _http_version) = first_line.rsplit_once(' ')?;
+
+        let mut headers = HashMap::new();
+        for header in head {
+            if let Some((name, value)) = header.split_once(": ") {
+                headers.insert(name.to_lowercase(), value.to_owned());
+            }
+        }
+
+        let length = headers
+            .get("content-length")
+            .map_or(0, |length| length.parse().unwrap());
+        let mut body = vec![0; length];
         reader.read_exact(&mut body).ok()?;
-        Some(Self { line, body, headers })
+        Some(Self {
+            line: line.to_owned(),
+            body,
+            headers,
+        })
     }
 }
 
-/// `headers` are whole lines.
+/// Builds an HTTP response. Each of `headers` is a whole line, such as `location: /v2/`.
 pub fn reply(code: u16, headers: &[&str], body: impl AsRef<[u8]>) -> Vec<u8> {
-    let (headers, body) = (
-        headers.iter().flat_map(|line| [line, "\r\n"]).collect::<String>(),
-        body.as_ref(),
-    );
+    let body = body.as_ref();
+    let headers: String = headers.iter().flat_map(|line| [line, "\r\n"]).collect();
     let head = format!(
         "HTTP/1.1 {code} \r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
         body.len()
@@ -57,6 +61,7 @@ pub fn reply(code: u16, headers: &[&str], body: impl AsRef<[u8]>) -> Vec<u8> {
     [head.as_bytes(), body].concat()
 }
 
+/// A server that answers one request for each connection, and keeps the requests.
 pub struct Server {
     pub address: String,
     requests: Arc<Mutex<Vec<Request>>>,
@@ -82,7 +87,7 @@ impl Server {
         server
     }
 
-    /// Those whose line begins with `prefix`.
+    /// Returns the requests so far whose line begins with `prefix`.
     pub fn requests(&self, prefix: &str) -> Vec<Request> {
         self.requests
             .lock()
@@ -96,7 +101,7 @@ impl Server {
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_rayprism");
 
-/// With `home` as its only source of settings, and first on its PATH.
+/// Returns a command that has `home` as its only source of settings, and first on its PATH.
 pub fn command(program: &str, home: &Path) -> Command {
     let mut command = Command::new(program);
     command
@@ -108,8 +113,9 @@ pub fn command(program: &str, home: &Path) -> Command {
     command
 }
 
+/// Writes an executable shell script.
 pub fn write_script(path: &Path, text: &str) {
-    // By another process: a file that this one had open for writing cannot be run while any thread is forking.
+    // Another process writes it. A file that this one had open for writing could not be run while a thread forks.
     let mut shell = Command::new("sh");
     shell
         .args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#])
