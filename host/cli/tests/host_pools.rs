@@ -155,6 +155,26 @@ fn only_what_would_change_the_head_counts_and_the_first_difference_is_named() {
 }
 
 #[test]
+fn a_pool_serves_a_job_that_only_spells_its_cluster_differently() {
+    let pod = format!("{HEAD}/spec");
+    let container = format!("{pod}/containers/0");
+    let variable = |fields| json!({"env": [with(json!({"name": "A"}), "", fields)]});
+    let scratch = |size| json!({"volumes": [{"name": "scratch", "emptyDir": {"sizeLimit": size}}]});
+    let overhead = |memory| json!({"overhead": {"memory": memory}});
+    let spellings = [
+        (&container, variable(json!({"value": ""})), variable(json!({}))),
+        (&container, json!({"tty": false, "securityContext": {}}), json!({})),
+        (&pod, scratch("1024Mi"), scratch("1Gi")),
+        (&pod, overhead("1024Mi"), overhead("1Gi")),
+    ];
+    for (pointer, in_job, in_pool) in spellings {
+        let job = with(sample("http"), pointer, in_job);
+        let pool = with(sample("pool"), pointer, in_pool);
+        render(&[job, pool]).expect(0, TAKES);
+    }
+}
+
+#[test]
 fn a_job_and_a_pool_are_compared_as_their_policies_leave_them() {
     let policy = sample("policies/defaults");
     render(&[sample("http"), sample("pool"), policy.clone()]).expect(0, TAKES);

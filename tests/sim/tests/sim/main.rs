@@ -27,6 +27,7 @@ mod pool_room;
 mod pool_stories;
 mod pools;
 mod ray;
+mod respelling_stories;
 mod rules;
 mod run;
 mod scenario;
