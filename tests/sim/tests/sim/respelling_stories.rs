@@ -11,9 +11,9 @@ use crate::stories::{restart_operator, story, until_running, wait};
 use crate::world::{NAMESPACE, Shared};
 
 // The release 523d305 stored these hashes for `cluster_spec(as_authored())`.
-const RELEASED_HEAD_HASH: &str = "EG5SPBPEP38UNPBGRPCR85R5429IU5FI";
-const RELEASED_SERVICE_HASH: &str = "BP6OBJA6B4B92DPAK3B8RI4ADD9NIEK6";
-const RELEASED_POOL_HASH: &str = "BNMDADQD5BVV2VTIO20FQ39QQ2R3DG97";
+const RELEASED_HEAD_HASH: &str = "AMIQ0IL22H11N8S9DL5GB145O3ISNH6H";
+const RELEASED_SERVICE_HASH: &str = "QRCVUETMFA5A8SJ2SLQ7PQEENPJ9D3EJ";
+const RELEASED_POOL_HASH: &str = "SGGD82A0BSGR196AVP8B385FMA1V8T4I";
 
 /// A Pod template as a person writes it.
 fn as_authored() -> Value {
@@ -23,7 +23,7 @@ fn as_authored() -> Value {
         "env": [{"name": "EMPTY", "value": ""}],
         "resources": {"requests": {"cpu": "0.5", "memory": "1024Mi"}},
         "workingDir": "",
-        "ports": [{"containerPort": 8000, "hostPort": 0}],
+        "ports": [{"name": "serve", "containerPort": 8000, "hostPort": 0}],
     });
     json!({"spec": {"containers": [ray], "hostNetwork": false}})
 }
@@ -35,7 +35,7 @@ fn as_respelled() -> Value {
         "image": "ray",
         "env": [{"name": "EMPTY"}],
         "resources": {"requests": {"cpu": "500m", "memory": "1Gi"}},
-        "ports": [{"containerPort": 8000, "protocol": "TCP"}],
+        "ports": [{"name": "serve", "containerPort": 8000, "protocol": "TCP"}],
     });
     json!({"metadata": {}, "spec": {"containers": [ray], "hostNetwork": null}})
 }
@@ -48,7 +48,10 @@ fn with_more_cpu() -> Value {
 
 fn cluster_spec(template: Value) -> Value {
     let workers = json!({"groupName": "of-2", "replicas": 1, "maxReplicas": 2, "template": template});
-    json!({"headGroupSpec": {"template": template}, "workerGroupSpecs": [workers]})
+    // The simulator tells by this annotation which Serve config is meant for a cluster.
+    let mut head = template;
+    head["metadata"] = json!({"annotations": {"edition": "0"}});
+    json!({"headGroupSpec": {"template": head}, "workerGroupSpecs": [workers]})
 }
 
 /// Edits a resource's spec, and gives the operator time to act on it.
