@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 
-use rayprism_api::{Json, Kind, Meta, ObjectRef, RayCluster, RayClusterPoolSpec, keys, validate};
+use rayprism_api::cluster::Canonical;
+use rayprism_api::{Json, Kind, Meta, ObjectRef, RayCluster, RayClusterPoolSpec, RayClusterSpec, keys, validate};
 use serde_json::{Value, json};
 
 use super::fit::STARTING_FLAGS;
+use super::member::Member;
 use super::observe::authored_hash;
 use super::{Memory, Observed, Versions, inputs};
 use crate::actions::Actions;
@@ -21,7 +23,9 @@ pub(super) const INVALID: &str = "InvalidSpec";
 pub(super) struct Desired {
     /// Without a name.
     body: Value,
+    /// What each of the pool's clusters carries in an annotation.
     pub hash: String,
+    starting_flags: [bool; STARTING_FLAGS.len()],
     /// The Secrets and ConfigMaps that its Pods read.
     pub inputs: BTreeSet<ObjectRef>,
 }
@@ -108,6 +112,16 @@ fn as_authored(
     }
 }
 
+/// Hashes what a job gets with a pool's cluster. Labels and other annotations do not reach the job, and deployment
+/// tools change them every time.
+fn pool_hash(cluster: &Meta, spec: &RayClusterSpec) -> String {
+    content_hash(&json!([Canonical::of(spec), starting_flags(cluster)]))
+}
+
+fn starting_flags(cluster: &Meta) -> [bool; STARTING_FLAGS.len()] {
+    STARTING_FLAGS.map(|key| cluster.flag(key))
+}
+
 impl Desired {
     fn of(seen: &Observed, RayCluster { metadata, spec, .. }: RayCluster) -> Self {
         let pool = &seen.pool.metadata;
@@ -122,13 +136,34 @@ impl Desired {
         if spec["workerGroupSpecs"].is_null() {
             spec["workerGroupSpecs"] = json!([]);
         }
-        // Other tags do not reach a job, and tools change them at every deployment.
-        let hash = content_hash(&json!([spec, STARTING_FLAGS.map(|key| metadata.flag(key))]));
+        let hash = pool_hash(&metadata, &parsed);
         let mut body =
             json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
         body["metadata"]["labels"][keys::POOL] = json!(pool.name);
         body["metadata"]["annotations"][keys::POOL_HASH] = json!(hash);
-        Self { body, hash, inputs }
+        Self {
+            body,
+            hash,
+            starting_flags: starting_flags(&metadata),
+            inputs,
+        }
+    }
+
+    /// Whether the cluster was made from what the pool asks for at present.
+    pub fn matches(&self, member: &Member) -> bool {
+        let Some(stored) = member.metadata().annotation(keys::POOL_HASH) else {
+            return false;
+        };
+        if stored == self.hash || stored == self.hash_as_spelled() {
+            return true;
+        }
+        // The pool may have been respelled since an earlier release hashed it. An unedited cluster has the old spelling.
+        member.metadata().generation == 1 && pool_hash(member.metadata(), &member.spec) == self.hash
+    }
+
+    /// Returns the hash that releases up to 523d305 stored.
+    fn hash_as_spelled(&self) -> String {
+        content_hash(&json!([self.body["spec"], self.starting_flags]))
     }
 
     /// A cluster outlives its time in the pool, so a name must never come round again.

@@ -7,10 +7,11 @@ use k8s_openapi::api::core::v1::{
     ServiceAccountTokenProjection, Volume, VolumeMount, VolumeProjection,
 };
 use rayprism_api::cluster::WorkerGroupSpec;
-use rayprism_api::{Kind, RayClusterSpec, StringMap, keys};
+use rayprism_api::{Kind, StringMap, keys};
 use serde_json::{Value, json};
 
 use super::blueprint::Blueprint;
+use super::head_hash::HeadHash;
 use super::node::{Node, add_mount, fixed_resources, mount};
 use super::{env, start};
 use crate::Draft;
@@ -22,38 +23,6 @@ const WAIT_FOR_GCS: &str = r#"echo "Waiting for the head at $FQ_RAY_IP:$RAYPRISM
 until timeout 2 bash -c ': <"/dev/tcp/$FQ_RAY_IP./$RAYPRISM_GCS_PORT"' 2>/dev/null; do
   let "pause = SECONDS < 50 ? SECONDS / 10 : 5"; sleep "$pause.25"
 done"#;
-
-/// Says how a head's spec hash was made. A head with any other value gets a new hash, and is not recreated for it.
-pub(crate) const HASH_VERSION: &str = "rayprism-1";
-
-pub(crate) fn spec_hash(spec: &RayClusterSpec) -> String {
-    let mut spec = without_live_fields(spec);
-    spec.worker_group_specs
-        .iter_mut()
-        .for_each(|group| group.suspend = None);
-    names::content_hash(&json!(spec))
-}
-
-/// Leaves out what autoscalers and queues change on a running cluster.
-pub(crate) fn without_live_fields(spec: &RayClusterSpec) -> RayClusterSpec {
-    let mut spec = RayClusterSpec {
-        upgrade_strategy: None,
-        suspend: None,
-        ..spec.clone()
-    };
-    for group in &mut spec.worker_group_specs {
-        (group.replicas, group.min_replicas, group.max_replicas) = (0, 0, 0);
-        group.scale_strategy = None;
-    }
-    let workers = spec.worker_group_specs.iter_mut().map(|group| &mut group.template);
-    for pod in workers
-        .chain([&mut spec.head_group_spec.template])
-        .flat_map(|template| &mut template.spec)
-    {
-        (pod.tolerations, pod.scheduling_gates) = (None, None);
-    }
-    spec
-}
 
 impl Blueprint<'_> {
     pub fn head_node(&self) -> Node<'_> {
@@ -212,9 +181,8 @@ impl Blueprint<'_> {
         if node.is_head {
             let fault_tolerant = self.spec.is_fault_tolerant(self.metadata);
             set(keys::FT_ENABLED, fault_tolerant.to_string());
-            set(keys::SPEC_HASH, spec_hash(self.spec));
-            set(keys::OPERATOR_VERSION, HASH_VERSION.to_owned());
             fault_tolerant.then(|| set(keys::STORAGE_NAMESPACE, self.storage_namespace()));
+            annotations.extend(HeadHash::annotations(self.spec));
         }
         annotations
     }
