@@ -11,7 +11,7 @@ use super::{AUTOSCALER_WILL_FAIL, Observed, Outcome, autoscaler_failures, redis,
 use crate::Effect;
 use crate::decision::seconds_after;
 use crate::job::SUBMITTER_CONTAINER;
-use crate::template::{HASH_VERSION, spec_hash};
+use crate::template::{HeadHash, spec_hash};
 
 const DELETION: DeletionReasons = ["DeletedHeadPod", "FailedDeleteHeadPod", "FailedToDeleteHeadPod"];
 /// How long a job that has ended has to read the sidecar of its dead head. That takes one request.
@@ -32,17 +32,13 @@ pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
     else {
         return false;
     };
-    let hash = spec_hash(&seen.spec);
-    if head.metadata.annotation(keys::OPERATOR_VERSION) != Some(HASH_VERSION) {
-        let annotations = json!({keys::OPERATOR_VERSION: HASH_VERSION, keys::SPEC_HASH: hash});
-        let patch = json!({"metadata": {"annotations": annotations}});
+    let hash = HeadHash::compare(&head.metadata, &seen.spec);
+    if hash == HeadHash::NeedsRewrite {
+        let patch = json!({"metadata": {"annotations": HeadHash::annotations(&seen.spec)}});
         _ = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch));
         return false;
     }
-    let outdated = head
-        .metadata
-        .annotation(keys::SPEC_HASH)
-        .is_some_and(|made_from| made_from != hash);
+    let outdated = hash == HeadHash::Outdated;
     if outdated {
         // The head goes last: its hash is what says that the workers must go.
         let pods = seen

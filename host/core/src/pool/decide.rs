@@ -138,7 +138,7 @@ impl Outcome {
 fn remove_unwanted<'a>(seen: &'a Observed, out: &mut Outcome, desired: Option<&Desired>) -> Vec<&'a Member> {
     let mut kept = Vec::new();
     for member in &seen.members {
-        if desired.is_some_and(|desired| member.metadata().annotation(keys::POOL_HASH) != Some(&desired.hash)) {
+        if desired.is_some_and(|desired| !desired.matches(member)) {
             out.memory.failing = None;
             out.delete(member, "the pool or its policies have changed");
         } else if let Some(change) = changed_input(out, member).filter(|_| member.warmed_head().is_some()) {

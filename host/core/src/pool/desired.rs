@@ -24,7 +24,7 @@ pub(super) struct Desired {
     /// Without a name.
     body: Value,
     /// What each of the pool's clusters carries in an annotation.
-    pub hash: String,
+    hash: String,
     starting_flags: [bool; STARTING_FLAGS.len()],
     /// The Secrets and ConfigMaps that its Pods read.
     pub inputs: BTreeSet<ObjectRef>,

@@ -6,7 +6,7 @@ use rayprism_api::cluster::POOLED;
 use rayprism_api::{Meta, Pod, RayCluster, RayClusterSpec, keys};
 
 use crate::World;
-use crate::template::spec_hash;
+use crate::template::HeadHash;
 
 pub(crate) struct Member {
     pub cluster: Arc<RayCluster>,
@@ -51,12 +51,8 @@ impl Member {
 
     /// Whether its Pods may not be what its spec says. The autoscaler's edits change only counts.
     pub(super) fn is_edited(&self) -> bool {
-        let made_from = self
-            .head
-            .as_ref()
-            .and_then(|head| head.metadata.annotation(keys::SPEC_HASH));
-        self.metadata().generation > 1
-            && (!self.spec.is_autoscaling() || made_from.is_some_and(|hash| hash != spec_hash(&self.spec)))
+        let is_outdated = |head: &Pod| HeadHash::compare(&head.metadata, &self.spec) == HeadHash::Outdated;
+        self.metadata().generation > 1 && (!self.spec.is_autoscaling() || self.head.as_deref().is_some_and(is_outdated))
     }
 
     pub(super) fn are_pods_ready(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayprism_api::{Json, Meta, Object, Pod, RayCluster, RayClusterSpec, keys};
 
-use super::hash::cluster_hash;
+use super::hash::{cluster_hash, is_made_from};
 use super::network::serve_service_name;
 use super::{ServeReport, ServeState};
 use crate::Config;
@@ -70,7 +70,7 @@ impl<'a> Member<'a> {
             None => (Origin::Itself, stamp_of(&spec)),
         };
         let fit = match wanted.worker_group_specs.len() {
-            _ if cluster_hash(wanted, groups) != hash => Fit::Different,
+            _ if !is_made_from(wanted, groups, &hash, &spec) => Fit::Different,
             wanted if wanted > groups => Fit::LacksGroups,
             _ => Fit::Same,
         };
