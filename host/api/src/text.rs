@@ -1,98 +1,122 @@
-//! Cutting text to size, and Kubernetes' rules for names.
+//! Cutting text to size, cleaning it, and Kubernetes' rules for names.
 
 /// The most that a status message holds, in bytes.
 pub const MESSAGE_BYTES: usize = 4096;
-const ELLIPSIS: &str = "…";
 
-/// At most `max` bytes of `text`, from its end, where a traceback has its cause.
+const ELLIPSIS: &str = "…";
+const ESCAPE: char = '\x1b';
+const BELL: char = '\x07';
+
+/// Returns the text, unless it is empty. In Kubernetes an empty string usually means that a field is unset.
+pub fn non_empty(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.is_empty())
+}
+
+/// Returns at most `max` bytes of `text`, from its end, where a traceback has its cause.
 pub fn keep_end(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();
     }
-    let start = text.ceil_char_boundary(text.len() - max.saturating_sub(ELLIPSIS.len()));
+    let room = max.saturating_sub(ELLIPSIS.len());
+    let start = text.ceil_char_boundary(text.len() - room);
     format!("{ELLIPSIS}{}", &text[start..])
 }
 
-/// At most `max` bytes of `text`, from its start.
+/// Returns at most `max` bytes of `text`, from its start.
 pub fn keep_start(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();
     }
-    format!(
-        "{}{ELLIPSIS}",
-        &text[..text.floor_char_boundary(max.saturating_sub(ELLIPSIS.len()))]
-    )
+    let room = max.saturating_sub(ELLIPSIS.len());
+    format!("{}{ELLIPSIS}", first_bytes(text, room))
 }
 
-/// `text` without the escape sequences by which a program colours a terminal, moves its cursor or makes a link.
+/// Cuts `text` after at most `max` bytes, and never inside a character.
+fn first_bytes(text: &str, max: usize) -> &str {
+    &text[..text.floor_char_boundary(max)]
+}
+
+/// Removes the escape sequences by which a program colours a terminal, moves its cursor or makes a link.
 pub fn without_escapes(text: &str) -> String {
-    let mut parts = text.split('\x1b');
-    let start = parts.next().unwrap_or_default();
-    std::iter::once(start).chain(parts.map(after_sequence)).collect()
+    let mut parts = text.split(ESCAPE);
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        plain.push_str(skip_sequence(part));
+    }
+    plain
 }
 
-/// `part` follows an escape character, and has no other. The forms are those of ECMA-48.
-fn after_sequence(part: &str) -> &str {
-    let is_final = |character: char| ('0'..='~').contains(&character);
-    let rest = if let Some(parameters) = part.strip_prefix('[') {
-        parameters.trim_start_matches(|character| (' '..='?').contains(&character))
-    } else if part.starts_with(']') {
-        // This one ends with a bell, or with another sequence. One that was cut short takes no more than its line.
-        return part
-            .find(['\x07', '\n'])
-            .map_or("", |end| part[end..].trim_start_matches('\x07'));
-    } else {
-        part.trim_start_matches(|character| (' '..='/').contains(&character))
+/// Returns what follows the sequence at the start of `part`, which is the text between two escape characters. The
+/// forms of sequences are those of ECMA-48.
+fn skip_sequence(part: &str) -> &str {
+    if part.starts_with(']') {
+        // A command ends with a bell, or with another sequence. One that was cut short takes no more than its line.
+        return match part.find([BELL, '\n']) {
+            Some(end) => part[end..].trim_start_matches(BELL),
+            None => "",
+        };
+    }
+    let after_parameters = match part.strip_prefix('[') {
+        Some(control) => control.trim_start_matches(|character| (' '..='?').contains(&character)),
+        None => part.trim_start_matches(|character| (' '..='/').contains(&character)),
     };
-    rest.strip_prefix(is_final).unwrap_or(rest)
+    let is_final = |character| ('0'..='~').contains(&character);
+    after_parameters.strip_prefix(is_final).unwrap_or(after_parameters)
 }
 
-fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
+/// Whether a Service may have this name.
+pub fn is_dns_1035_label(name: &str) -> bool {
+    name.len() <= 63 && starts_with_letter(name) && is_word(name, is_lower_alphanumeric, b"-")
+}
+
+/// Whether most objects may have this name.
+pub fn is_dns_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(|part| is_word(part, is_lower_alphanumeric, b"-"))
+}
+
+/// Whether a label may have this value.
+pub fn is_label_value(value: &str) -> bool {
+    value.is_empty() || (value.len() <= 63 && is_word(value, u8::is_ascii_alphanumeric, b"-_."))
+}
+
+/// Whether a label may have this key and this value.
+pub fn is_label(key: &str, value: &str) -> bool {
+    let name = match key.split_once('/') {
+        Some((prefix, _)) if !is_dns_subdomain(prefix) => return false,
+        Some((_, name)) => name,
+        None => key,
+    };
+    !name.is_empty() && is_label_value(name) && is_label_value(value)
+}
+
+/// Whether `text` begins and ends with a letter, as `is_letter` defines one, and has only letters and `separators`.
+fn is_word(text: &str, is_letter: fn(&u8) -> bool, separators: &[u8]) -> bool {
     let bytes = text.as_bytes();
-    bytes.first().is_some_and(edge)
-        && bytes.last().is_some_and(edge)
-        && bytes.iter().all(|byte| edge(byte) || inner.contains(byte))
+    bytes.first().is_some_and(is_letter)
+        && bytes.last().is_some_and(is_letter)
+        && bytes.iter().all(|byte| is_letter(byte) || separators.contains(byte))
 }
 
 fn is_lower_alphanumeric(byte: &u8) -> bool {
     byte.is_ascii_lowercase() || byte.is_ascii_digit()
 }
 
-/// A name that a Service may have.
-pub fn is_dns_1035_label(name: &str) -> bool {
-    name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_lowercase()) && is_word(name, is_lower_alphanumeric, b"-")
+fn starts_with_letter(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_lowercase())
 }
 
-/// A name that most objects may have.
-pub fn is_dns_subdomain(name: &str) -> bool {
-    name.len() <= 253 && name.split('.').all(|part| is_word(part, is_lower_alphanumeric, b"-"))
-}
-
-/// How the names of a group's Pods begin. `base` is the cluster's name, with the group's after it for workers.
+/// Returns how the names of a group's Pods begin. `base` is the cluster's name, with the group's after it for workers.
 pub fn pod_prefix(base: &str, role: &str) -> String {
-    format!("{}-{role}-", base[..base.floor_char_boundary(50)].to_lowercase())
+    format!("{}-{role}-", first_bytes(base, 50).to_lowercase())
 }
 
-/// A name that a Service may have, of at most `max` characters, and like `name`. One that is so already stays as it is.
+/// Turns an object's name into one that a Service may have, of at most `max` characters. A name that fits is unchanged.
 pub fn as_dns_1035_label(name: &str, max: usize) -> String {
-    let initial = if name.starts_with(|c: char| c.is_ascii_lowercase()) {
-        ""
-    } else {
-        "r"
-    };
-    let label = format!("{initial}{}", name.replace('.', "-"));
-    label[..label.floor_char_boundary(max)].trim_end_matches('-').to_owned()
-}
-
-pub fn is_label_value(value: &str) -> bool {
-    value.is_empty() || (value.len() <= 63 && is_word(value, u8::is_ascii_alphanumeric, b"-_."))
-}
-
-pub fn is_label(key: &str, value: &str) -> bool {
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name) && is_label_value(value)
+    let mut label = name.replace('.', "-");
+    if !starts_with_letter(name) {
+        label.insert(0, 'r');
+    }
+    first_bytes(&label, max).trim_end_matches('-').to_owned()
 }
 
 #[cfg(test)]
@@ -103,7 +127,10 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_name_gives_a_label_and_a_label_gives_itself(name in "[a-z0-9]([-.]?[a-z0-9]){0,31}", max in 1usize..63) {
+        fn any_name_gives_a_label_and_a_label_gives_itself(
+            name in "[a-z0-9]([-.]?[a-z0-9]){0,31}",
+            max in 1usize..63,
+        ) {
             let label = as_dns_1035_label(&name, max);
             prop_assert!(is_dns_1035_label(&label) && label.len() <= max);
             prop_assert_eq!(label == name, is_dns_1035_label(&name) && name.len() <= max);
@@ -111,7 +138,8 @@ mod tests {
 
         #[test]
         fn cut_text_fits_and_keeps_its_side(text in "\\PC{0,40}", max in 3usize..60) {
-            let (end, start) = (keep_end(&text, max), keep_start(&text, max));
+            let end = keep_end(&text, max);
+            let start = keep_start(&text, max);
             prop_assert!(end.len() <= max && start.len() <= max);
             prop_assert!(text.ends_with(end.strip_prefix(ELLIPSIS).unwrap_or(&end)));
             prop_assert!(text.starts_with(start.strip_suffix(ELLIPSIS).unwrap_or(&start)));

@@ -1,12 +1,13 @@
 //! A RayCluster's spec. The doc comments of fields are the CRD's descriptions.
 
-use k8s_openapi::api::core::v1::{Container, EnvVar, PodTemplateSpec, Service};
+use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, PodTemplateSpec, Service};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::options::*;
 use crate::keys;
 use crate::object::{Meta, StringMap};
+use crate::text::non_empty;
 
 /// A Ray cluster: one head, and groups of workers.
 #[apply(crate::schema!)]
@@ -121,6 +122,7 @@ pub struct ScaleStrategy {
 /// Ray's `major.minor`.
 pub type RayVersion = (u32, u32);
 
+/// Returns the template's first container, in which Ray runs.
 pub fn first_container(template: &PodTemplateSpec) -> Option<&Container> {
     template.spec.as_ref()?.containers.first()
 }
@@ -131,59 +133,77 @@ pub fn is_ours(managed_by: Option<&str>) -> bool {
 }
 
 impl RayClusterSpec {
+    /// Reads `rayVersion`, which may have a `v` before it and anything after it, as in `v2.9rc1`.
     pub fn version(&self) -> Option<RayVersion> {
-        let mut parts = self.ray_version.trim().trim_start_matches('v').split('.');
-        let major = parts.next()?.parse().ok()?;
-        let minor = parts
-            .next()?
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()?;
-        Some((major, minor))
+        let text = self.ray_version.trim().trim_start_matches('v');
+        let (major, rest) = text.split_once('.')?;
+        let minor = rest.split(|character: char| !character.is_ascii_digit()).next()?;
+        Some((major.parse().ok()?, minor.parse().ok()?))
     }
 
+    /// Whether Ray is known to be of that version or later.
     pub fn is_at_least(&self, version: RayVersion) -> bool {
-        self.version() >= Some(version)
+        self.version().is_some_and(|known| known >= version)
     }
 
     pub fn is_autoscaling(&self) -> bool {
         self.enable_in_tree_autoscaling == Some(true)
     }
 
-    pub fn is_fault_tolerant(&self, cluster: &Meta) -> bool {
-        self.gcs_fault_tolerance_options.is_some() || cluster.flag(keys::FT_ENABLED)
-    }
-
-    /// Whether the prefix of its keys in Redis is the user's choice, and not the cluster's UID.
-    pub fn has_fixed_storage_namespace(&self, cluster: &Meta) -> bool {
-        self.gcs_fault_tolerance_options
-            .as_ref()
-            .is_some_and(|it| !it.external_storage_namespace.is_empty())
-            || cluster
-                .annotation(keys::STORAGE_NAMESPACE)
-                .is_some_and(|name| !name.is_empty())
-            || self.head_env("RAY_external_storage_namespace").is_some()
-    }
-
     pub fn autoscaler_version(&self) -> Option<AutoscalerVersion> {
         self.autoscaler_options.as_ref()?.version
     }
 
+    /// Whether the head keeps its state in Redis, by this spec or by an annotation of the cluster.
+    pub fn is_fault_tolerant(&self, cluster: &Meta) -> bool {
+        self.gcs_fault_tolerance_options.is_some() || cluster.flag(keys::FT_ENABLED)
+    }
+
+    /// Returns the prefix of the cluster's keys in Redis, if this spec or an annotation of the cluster chooses one.
+    pub fn chosen_storage_namespace<'a>(&'a self, cluster: &'a Meta) -> Option<&'a str> {
+        if let Some(options) = &self.gcs_fault_tolerance_options
+            && !options.external_storage_namespace.is_empty()
+        {
+            return Some(&options.external_storage_namespace);
+        }
+        non_empty(cluster.annotation(keys::STORAGE_NAMESPACE))
+    }
+
+    /// Whether the prefix of the cluster's keys in Redis is the user's choice, and not the cluster's UID.
+    pub fn has_fixed_storage_namespace(&self, cluster: &Meta) -> bool {
+        self.chosen_storage_namespace(cluster).is_some() || self.head_env("RAY_external_storage_namespace").is_some()
+    }
+
+    /// Returns the head's container in which Ray runs.
     pub fn head_container(&self) -> Option<&Container> {
         first_container(&self.head_group_spec.template)
     }
 
-    pub fn head_env(&self, name: &str) -> Option<&EnvVar> {
-        self.head_container()?
-            .env
-            .as_ref()?
-            .iter()
-            .rfind(|variable| variable.name == name)
+    /// Returns the variables that the spec gives that container.
+    pub fn head_variables(&self) -> &[EnvVar] {
+        let variables = self.head_container().and_then(|head| head.env.as_deref());
+        variables.unwrap_or_default()
     }
 
-    /// Whether the operator sets up token auth. From 2.61 on Ray does not start without a decision about auth,
-    /// so a cluster that has made none gets a token.
+    /// Returns the `envFrom` that the spec gives that container.
+    pub fn head_env_from(&self) -> &[EnvFromSource] {
+        let sources = self.head_container().and_then(|head| head.env_from.as_deref());
+        sources.unwrap_or_default()
+    }
+
+    /// Returns one of the head's variables. If a name comes twice, the last counts, as in Kubernetes.
+    pub fn head_env(&self, name: &str) -> Option<&EnvVar> {
+        self.head_variables().iter().rfind(|variable| variable.name == name)
+    }
+
+    /// Returns the head Service's name, if the spec chooses one.
+    pub fn head_service_name(&self) -> Option<&str> {
+        let service = self.head_group_spec.head_service.as_ref()?;
+        non_empty(service.metadata.name.as_deref())
+    }
+
+    /// Whether the spec alone has the operator set up token auth. From 2.61 on Ray does not start without a decision
+    /// about auth, so a cluster that has made none gets a token.
     pub fn uses_token_auth(&self) -> bool {
         match self.auth_options.as_ref().and_then(|auth| auth.mode) {
             Some(mode) => mode == AuthMode::Token,
@@ -191,30 +211,38 @@ impl RayClusterSpec {
         }
     }
 
-    /// Whether the head's own environment may hold auth settings.
-    pub fn head_may_set_auth(&self) -> bool {
-        self.head_container().is_some_and(|head| {
-            head.env
-                .iter()
-                .flatten()
-                .any(|variable| variable.name.starts_with("RAY_AUTH_"))
-                || head.env_from.as_ref().is_some_and(|sources| !sources.is_empty())
-        })
+    /// Whether Ray takes Kubernetes' own tokens, in place of one from a Secret.
+    pub fn uses_k8s_tokens(&self) -> bool {
+        matches!(&self.auth_options, Some(auth) if auth.enable_k8s_token_auth == Some(true))
     }
 
+    /// Returns the name of the Secret in which the user provides the token, if the spec names one.
+    pub fn token_secret_name(&self) -> Option<&str> {
+        non_empty(self.auth_options.as_ref()?.secret_name.as_deref())
+    }
+
+    /// Whether the head's own environment may hold auth settings. Only the kubelet knows what an `envFrom` holds.
+    pub fn head_may_set_auth(&self) -> bool {
+        let is_about_auth = |variable: &EnvVar| variable.name.starts_with("RAY_AUTH_");
+        self.head_variables().iter().any(is_about_auth) || !self.head_env_from().is_empty()
+    }
+
+    /// Returns the worker groups that are not suspended.
     pub fn active_groups(&self) -> impl Iterator<Item = &WorkerGroupSpec> {
         self.worker_group_specs.iter().filter(|group| !group.is_suspended())
     }
 
+    /// Counts the worker Pods that the spec asks for.
     pub fn desired_workers(&self) -> u64 {
         self.count_workers(WorkerGroupSpec::desired_replicas)
     }
 
+    /// Counts the fewest worker Pods that the spec allows.
     pub fn min_workers(&self) -> u64 {
         self.count_workers(|group| group.min_replicas)
     }
 
-    /// Worker Pods over all active groups, if each had that many replicas.
+    /// Counts the worker Pods of all active groups, if each had that many replicas.
     pub fn count_workers(&self, replicas: impl Fn(&WorkerGroupSpec) -> i32) -> u64 {
         self.active_groups()
             .map(|group| group.pods(replicas(group)))
@@ -227,20 +255,23 @@ impl WorkerGroupSpec {
         self.suspend == Some(true)
     }
 
+    /// Returns `replicas` within its two bounds, or 0 if the group is suspended.
     pub fn desired_replicas(&self) -> i32 {
         if self.is_suspended() {
-            0
-        } else {
-            self.replicas.min(self.max_replicas).max(self.min_replicas)
+            return 0;
         }
+        // `clamp` would panic on an invalid spec whose bounds are the wrong way round.
+        self.replicas.min(self.max_replicas).max(self.min_replicas)
     }
 
-    /// Go clients that leave `numOfHosts` out send 0, and mean 1.
+    /// Returns the number of Pods in one replica. Go clients that leave `numOfHosts` out send 0, and mean 1.
     pub fn hosts(&self) -> u32 {
         self.num_of_hosts.max(1).unsigned_abs()
     }
 
+    /// Returns the number of Pods in that many replicas.
     pub fn pods(&self, replicas: i32) -> u64 {
-        u64::from(replicas.max(0).unsigned_abs()) * u64::from(self.hosts())
+        let replicas = u64::try_from(replicas).unwrap_or(0);
+        replicas * u64::from(self.hosts())
     }
 }

@@ -1,170 +1,224 @@
-//! The rules for a RayCluster.
+//! The rules for a RayCluster, and for the cluster in another resource's spec.
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 
-use super::{Rules, UNSUPPORTED, Violation};
+use super::rules::{NEGATIVE, Rules};
+use super::violation::Violation;
 use crate::cluster::{AuthMode, AutoscalerVersion, GcsBackend, RayClusterSpec, WorkerGroupSpec, first_container};
 use crate::object::{Meta, StringMap};
 use crate::quantity::Amount;
 use crate::{keys, text};
 
-/// Leaves room for `-serve-svc` within a Service name's 63.
+/// The longest name of a RayCluster. It leaves room for `-serve-svc` within the 63 characters of a Service's name.
 const MAX_NAME: usize = 53;
+/// The longest part of a cluster's name that comes from its owner's. It leaves room for a suffix within [`MAX_NAME`].
+pub const MAX_CLUSTER_PREFIX: usize = 47;
 /// Five times the 2,000 nodes that Ray is tested at. A larger number is a slip, and would flood the API server.
 pub const MAX_WORKERS: u64 = 10_000;
-const V2_VARIABLE: &str = "RAY_enable_autoscaler_v2";
 
+const UNSUPPORTED: &str = "is not supported by Rayprism";
+const V2_VARIABLE: &str = "RAY_enable_autoscaler_v2";
+const START_VARIABLE: &str = "KUBERAY_GEN_AUTOSCALER_START_CMD";
+const FAULT_TOLERANCE: &str = "gcsFaultToleranceOptions";
+
+/// Checks a RayCluster.
 pub fn cluster(metadata: &Meta, spec: &RayClusterSpec) -> Vec<Violation> {
-    let mut found = Vec::new();
-    Rules::new("metadata", &mut found).check_name(&metadata.name, MAX_NAME);
-    let mut rules = Rules::new("spec", &mut found);
+    let mut violations = Vec::new();
+    Rules::new("metadata", &mut violations).check_name(&metadata.name, MAX_NAME);
+
+    let mut rules = Rules::new("spec", &mut violations);
     check_spec(&mut rules, &metadata.name, metadata, spec);
-    let upgrades = spec
-        .upgrade_strategy
-        .as_ref()
-        .is_some_and(|strategy| strategy.r#type.is_some());
-    let has_parent = matches!(metadata.label(keys::ORIGIN_KIND), Some("RayJob" | "RayService"));
-    rules.refuse_if(
-        upgrades && has_parent,
-        "upgradeStrategy",
-        "cannot be used in a RayJob's or RayService's cluster",
-    );
-    found
+    let has_owner = matches!(metadata.label(keys::ORIGIN_KIND), Some("RayJob" | "RayService"));
+    if has_owner && has_upgrade_strategy(spec) {
+        rules.reject(
+            "upgradeStrategy",
+            "cannot be used in a RayJob's or RayService's cluster",
+        );
+    }
+    violations
 }
 
-/// `name` is the cluster's, or one as long.
-pub(super) fn check_spec(rules: &mut Rules, name: &str, metadata: &Meta, spec: &RayClusterSpec) {
-    rules.refuse_if(spec.network_policy.is_some(), "networkPolicy", UNSUPPORTED);
-    rules.refuse_if(spec.tls_options.is_some(), "tlsOptions", UNSUPPORTED);
-    rules.refuse_if(
-        spec.history_server_options.is_some(),
-        "historyServerOptions",
-        UNSUPPORTED,
-    );
+/// Checks the cluster in the spec of a resource of that kind.
+pub(super) fn check_embedded_cluster(rules: &mut Rules, owner: &Meta, spec: &RayClusterSpec, kind: &str) {
+    let name = format!("{}-xxxxx", text::as_dns_1035_label(&owner.name, MAX_CLUSTER_PREFIX));
+    check_spec(rules, &name, owner, spec);
+    if spec.uses_k8s_tokens() {
+        rules.reject("authOptions.enableK8sTokenAuth", format!("cannot be used in a {kind}"));
+    }
+    if has_upgrade_strategy(spec) {
+        let message = format!("cannot be used in a {kind}, whose cluster is never updated");
+        rules.reject("upgradeStrategy", message);
+    }
+}
 
+fn has_upgrade_strategy(spec: &RayClusterSpec) -> bool {
+    matches!(&spec.upgrade_strategy, Some(strategy) if strategy.r#type.is_some())
+}
+
+/// `name` is the cluster's name, or a stand-in of the same length.
+fn check_spec(rules: &mut Rules, name: &str, metadata: &Meta, spec: &RayClusterSpec) {
+    if spec.network_policy.is_some() {
+        rules.reject("networkPolicy", UNSUPPORTED);
+    }
+    if spec.tls_options.is_some() {
+        rules.reject("tlsOptions", UNSUPPORTED);
+    }
+    if spec.history_server_options.is_some() {
+        rules.reject("historyServerOptions", UNSUPPORTED);
+    }
+    check_head(&mut rules.below("headGroupSpec"), spec);
+    check_workers(rules, name, spec);
+    check_autoscaler(rules, spec);
+    check_fault_tolerance(rules, metadata, spec);
+    check_auth(&mut rules.below("authOptions"), spec);
+}
+
+fn check_head(rules: &mut Rules, spec: &RayClusterSpec) {
     let head = &spec.head_group_spec;
-    let mut head_rules = rules.below("headGroupSpec");
-    check_node(&mut head_rules, spec, &head.template, &head.ray_start_params);
-    check_node_extras(&mut head_rules, &head.ray_start_params, &head.resources, &head.labels);
+    check_template(rules, spec, &head.template);
+    check_start_params(rules, &head.ray_start_params, &head.resources);
+    check_labels(rules, &head.labels);
+}
 
+fn check_workers(rules: &mut Rules, cluster_name: &str, spec: &RayClusterSpec) {
     let mut names = BTreeSet::new();
     for (index, group) in spec.worker_group_specs.iter().enumerate() {
         let mut rules = rules.below(format_args!("workerGroupSpecs[{index}]"));
-        rules.refuse_if(
-            !names.insert(&group.group_name),
-            "groupName",
-            "is the name of an earlier group too",
-        );
-        check_node(&mut rules, spec, &group.template, &group.ray_start_params);
-        check_node_extras(&mut rules, &group.ray_start_params, &group.resources, &group.labels);
-        check_group(&mut rules, spec, group);
-        check_pod_names(&mut rules, name, group);
+        if !names.insert(&group.group_name) {
+            rules.reject("groupName", "is the name of an earlier group too");
+        }
+        check_template(&mut rules, spec, &group.template);
+        check_start_params(&mut rules, &group.ray_start_params, &group.resources);
+        check_labels(&mut rules, &group.labels);
+        if !text::is_label_value(&group.group_name) {
+            rules.reject("groupName", "is not a valid label value");
+        }
+        check_counts(&mut rules, group);
+        check_group_autoscaling(&mut rules, spec, group);
+        check_pod_names(&mut rules, cluster_name, group);
     }
     let workers = spec.desired_workers();
-    let too_many = format_args!("asks for {workers} worker Pods, and one cluster may have {MAX_WORKERS}");
-    rules.refuse_if(workers > MAX_WORKERS, "workerGroupSpecs", too_many);
-
-    check_autoscaler(rules, spec);
-    check_fault_tolerance(rules, metadata, spec);
-    check_auth(rules, spec);
+    if workers > MAX_WORKERS {
+        let message = format!("asks for {workers} worker Pods, and one cluster may have {MAX_WORKERS}");
+        rules.reject("workerGroupSpecs", message);
+    }
 }
 
-fn check_node(rules: &mut Rules, spec: &RayClusterSpec, template: &PodTemplateSpec, params: &StringMap) {
-    rules.refuse_if(
-        first_container(template).is_none(),
-        "template.spec.containers",
-        "needs a container for Ray",
-    );
-    for (index, container) in template.spec.iter().flat_map(|pod| &pod.containers).enumerate() {
-        let field = format_args!("template.spec.containers[{index}]");
-        rules.refuse_if(container.name.is_empty(), format_args!("{field}.name"), "is missing");
-        let Some(resources) = &container.resources else {
-            continue;
-        };
-        for (side, quantities) in [("requests", &resources.requests), ("limits", &resources.limits)] {
-            for (name, quantity) in quantities.iter().flatten() {
-                let field = format_args!("{field}.resources.{side}.{name}");
-                match quantity.0.parse::<Amount>() {
-                    Ok(amount) => rules.refuse_if(amount.is_negative(), field, "must not be negative"),
-                    Err(error) => rules.refuse_if(true, field, error),
-                }
+fn check_template(rules: &mut Rules, spec: &RayClusterSpec, template: &PodTemplateSpec) {
+    if first_container(template).is_none() {
+        rules.reject("template.spec.containers", "needs a container for Ray");
+    }
+    let Some(pod) = &template.spec else { return };
+    for (index, container) in pod.containers.iter().enumerate() {
+        let mut rules = rules.below(format_args!("template.spec.containers[{index}]"));
+        check_container(&mut rules, container);
+    }
+    let runs_v2 = spec.is_autoscaling() && spec.autoscaler_version() == Some(AutoscalerVersion::V2);
+    let restarts = !matches!(pod.restart_policy.as_deref(), None | Some("" | "Never"));
+    if runs_v2 && restarts {
+        rules.reject(
+            "template.spec.restartPolicy",
+            "must be Never, or unset, with autoscaler v2",
+        );
+    }
+}
+
+fn check_container(rules: &mut Rules, container: &Container) {
+    if container.name.is_empty() {
+        rules.reject("name", "is missing");
+    }
+    let Some(resources) = &container.resources else { return };
+    for (side, quantities) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, quantity) in quantities.iter().flatten() {
+            let field = format_args!("resources.{side}.{name}");
+            match quantity.0.parse::<Amount>() {
+                Ok(amount) if amount.is_negative() => rules.reject(field, NEGATIVE),
+                Ok(_) => {}
+                Err(error) => rules.reject(field, error),
             }
         }
     }
-    let restarts = template.spec.as_ref().and_then(|pod| pod.restart_policy.as_deref());
-    let has_v2 = spec.is_autoscaling() && spec.autoscaler_version() == Some(AutoscalerVersion::V2);
-    let restarts = has_v2 && !matches!(restarts, None | Some("" | "Never"));
-    rules.refuse_if(
-        restarts,
-        "template.spec.restartPolicy",
-        "must be Never, or unset, with autoscaler v2",
-    );
-    rules.refuse_if(
-        params.contains_key("labels"),
-        "rayStartParams.labels",
-        "belongs in the group's own labels field",
-    );
 }
 
-fn check_node_extras(rules: &mut Rules, params: &StringMap, resources: &StringMap, labels: &StringMap) {
-    for param in ["num-cpus", "num-gpus", "memory", "resources"] {
-        let twice = !resources.is_empty() && params.get(param).is_some_and(|value| !value.is_empty());
-        let field = format_args!("rayStartParams.{param}");
-        rules.refuse_if(twice, field, "cannot be used with the group's resources field");
+/// Rejects the parameters that the operator makes from the group's `labels` and `resources`.
+fn check_start_params(rules: &mut Rules, params: &StringMap, resources: &StringMap) {
+    if params.contains_key("labels") {
+        rules.reject("rayStartParams.labels", "belongs in the group's own labels field");
     }
+    if resources.is_empty() {
+        return;
+    }
+    for name in ["num-cpus", "num-gpus", "memory", "resources"] {
+        if has_param(params, name) {
+            let field = format!("rayStartParams.{name}");
+            rules.reject(field, "cannot be used with the group's resources field");
+        }
+    }
+}
+
+fn has_param(params: &StringMap, name: &str) -> bool {
+    params.get(name).is_some_and(|value| !value.is_empty())
+}
+
+fn check_labels(rules: &mut Rules, labels: &StringMap) {
     for (key, value) in labels {
-        rules.refuse_if(
-            !text::is_label(key, value),
-            format_args!("labels.{key}"),
-            "is not a valid Kubernetes label",
-        );
+        if !text::is_label(key, value) {
+            rules.reject(format!("labels.{key}"), "is not a valid Kubernetes label");
+        }
     }
 }
 
-fn check_group(rules: &mut Rules, spec: &RayClusterSpec, group: &WorkerGroupSpec) {
-    rules.refuse_if(
-        !text::is_label_value(&group.group_name),
-        "groupName",
-        "is not a valid label value",
-    );
-    rules.refuse_if(group.min_replicas < 0, "minReplicas", "must not be negative");
-    rules.refuse_if(group.max_replicas < 0, "maxReplicas", "must not be negative");
-    rules.refuse_if(group.num_of_hosts < 0, "numOfHosts", "must not be negative");
-    rules.refuse_if(
-        group.min_replicas > group.max_replicas,
-        "minReplicas",
-        "is above maxReplicas",
-    );
-    rules.refuse_if(
-        group.is_suspended() && spec.is_autoscaling(),
-        "suspend",
-        "cannot be used with autoscaling",
-    );
+fn check_counts(rules: &mut Rules, group: &WorkerGroupSpec) {
+    if group.min_replicas < 0 {
+        rules.reject("minReplicas", NEGATIVE);
+    }
+    if group.max_replicas < 0 {
+        rules.reject("maxReplicas", NEGATIVE);
+    }
+    if group.num_of_hosts < 0 {
+        rules.reject("numOfHosts", NEGATIVE);
+    }
+    if group.min_replicas > group.max_replicas {
+        rules.reject("minReplicas", "is above maxReplicas");
+    }
+}
 
-    let v2 = spec.autoscaler_version() == Some(AutoscalerVersion::V2) || asks_for_v2_by_variable(spec);
+fn check_group_autoscaling(rules: &mut Rules, spec: &RayClusterSpec, group: &WorkerGroupSpec) {
+    if group.is_suspended() && spec.is_autoscaling() {
+        rules.reject("suspend", "cannot be used with autoscaling");
+    }
+    let asks_for_v2 = spec.autoscaler_version() == Some(AutoscalerVersion::V2) || asks_for_v2_by_variable(spec);
     if let Some(seconds) = group.idle_timeout_seconds {
-        rules.refuse_if(seconds < 0, "idleTimeoutSeconds", "must not be negative");
-        rules.refuse_if(!v2, "idleTimeoutSeconds", "needs autoscaler v2");
+        if seconds < 0 {
+            rules.reject("idleTimeoutSeconds", NEGATIVE);
+        }
+        if !asks_for_v2 {
+            rules.reject("idleTimeoutSeconds", "needs autoscaler v2");
+        }
     }
-    let is_unsupported = group.priority != 0 && !(v2 && spec.is_at_least((2, 56)));
-    rules.refuse_if(
-        is_unsupported,
-        "priority",
-        "needs autoscaler v2 and rayVersion 2.56 or later",
-    );
+    let supports_priority = asks_for_v2 && spec.is_at_least((2, 56));
+    if group.priority != 0 && !supports_priority {
+        rules.reject("priority", "needs autoscaler v2 and rayVersion 2.56 or later");
+    }
 }
 
-/// A group that has no Pods harms nothing, whatever its name.
-fn check_pod_names(rules: &mut Rules, cluster: &str, group: &WorkerGroupSpec) {
-    let pod = text::pod_prefix(&format!("{cluster}-{}", group.group_name), "worker") + "x";
-    let is_at_fault = text::is_dns_subdomain(cluster) && text::is_label_value(&group.group_name);
-    rules.refuse_if(
-        is_at_fault && group.desired_replicas() > 0 && !text::is_dns_subdomain(&pod),
-        "groupName",
-        "becomes part of its Pods' names, so it may have only letters, digits, dashes, and dots between letters or digits",
-    );
+fn check_pod_names(rules: &mut Rules, cluster_name: &str, group: &WorkerGroupSpec) {
+    // A group that has no Pods harms nothing, whatever its name.
+    if group.desired_replicas() <= 0 {
+        return;
+    }
+    // Other rules report these two names.
+    if !text::is_dns_subdomain(cluster_name) || !text::is_label_value(&group.group_name) {
+        return;
+    }
+    let pod_name = text::pod_prefix(&format!("{cluster_name}-{}", group.group_name), "worker") + "x";
+    if !text::is_dns_subdomain(&pod_name) {
+        let message = "becomes part of its Pods' names, so it may have only letters, digits, dashes, and dots \
+            between letters or digits";
+        rules.reject("groupName", message);
+    }
 }
 
 fn asks_for_v2_by_variable(spec: &RayClusterSpec) -> bool {
@@ -173,110 +227,81 @@ fn asks_for_v2_by_variable(spec: &RayClusterSpec) -> bool {
 }
 
 fn check_autoscaler(rules: &mut Rules, spec: &RayClusterSpec) {
-    let unused = asks_for_v2_by_variable(spec) && !spec.is_autoscaling();
-    rules.refuse_if(
-        unused,
-        "enableInTreeAutoscaling",
-        format_args!("must be true when the head sets {V2_VARIABLE}"),
-    );
+    if asks_for_v2_by_variable(spec) && !spec.is_autoscaling() {
+        let message = format!("must be true when the head sets {V2_VARIABLE}");
+        rules.reject("enableInTreeAutoscaling", message);
+    }
     let Some(options) = &spec.autoscaler_options else {
         return;
     };
     let mut rules = rules.below("autoscalerOptions");
-    let twice = spec.is_autoscaling() && options.version.is_some() && spec.head_env(V2_VARIABLE).is_some();
-    rules.refuse_if(
-        twice,
-        "version",
-        format_args!("cannot be used when the head sets {V2_VARIABLE}"),
-    );
-    let negative = options.idle_timeout_seconds.is_some_and(|seconds| seconds < 0);
-    rules.refuse_if(negative, "idleTimeoutSeconds", "must not be negative");
-    let reserved = options
-        .env
-        .iter()
-        .any(|variable| variable.name == "KUBERAY_GEN_AUTOSCALER_START_CMD");
-    rules.refuse_if(
-        reserved,
-        "env",
-        "KUBERAY_GEN_AUTOSCALER_START_CMD is set by the operator",
-    );
+    if spec.is_autoscaling() && options.version.is_some() && spec.head_env(V2_VARIABLE).is_some() {
+        rules.reject("version", format!("cannot be used when the head sets {V2_VARIABLE}"));
+    }
+    if options.idle_timeout_seconds.is_some_and(i32::is_negative) {
+        rules.reject("idleTimeoutSeconds", NEGATIVE);
+    }
+    if options.env.iter().any(|variable| variable.name == START_VARIABLE) {
+        rules.reject("env", format!("{START_VARIABLE} is set by the operator"));
+    }
 }
 
+/// Redis can be set up by `gcsFaultToleranceOptions`, or by annotations, parameters and variables, but not by both.
 fn check_fault_tolerance(rules: &mut Rules, metadata: &Meta, spec: &RayClusterSpec) {
-    const OPTIONS: &str = "gcsFaultToleranceOptions";
-    let head_param = |name| {
-        spec.head_group_spec
-            .ray_start_params
-            .get(name)
-            .is_some_and(|value| !value.is_empty())
-    };
-    let head_env = |name| spec.head_env(name).is_some();
-    let names_user = head_param("redis-username") || head_env("REDIS_USERNAME");
-    rules.refuse_if(
-        names_user,
-        "headGroupSpec",
-        format_args!("the Redis user belongs in {OPTIONS}.redisUsername"),
-    );
-    let orphaned = head_env("RAY_REDIS_ADDRESS") && !spec.is_fault_tolerant(metadata);
-    rules.refuse_if(orphaned, OPTIONS, "is needed in place of the head's RAY_REDIS_ADDRESS");
+    let head_params = &spec.head_group_spec.ray_start_params;
+    let head_sets = |variable| spec.head_env(variable).is_some();
+    if has_param(head_params, "redis-username") || head_sets("REDIS_USERNAME") {
+        let message = format!("the Redis user belongs in {FAULT_TOLERANCE}.redisUsername");
+        rules.reject("headGroupSpec", message);
+    }
+    if head_sets("RAY_REDIS_ADDRESS") && !spec.is_fault_tolerant(metadata) {
+        rules.reject(FAULT_TOLERANCE, "is needed in place of the head's RAY_REDIS_ADDRESS");
+    }
 
     let Some(options) = &spec.gcs_fault_tolerance_options else {
         return;
     };
-    rules.refuse_if(
-        options.backend == Some(GcsBackend::Rocksdb),
-        format_args!("{OPTIONS}.backend"),
-        UNSUPPORTED,
-    );
-    rules.refuse_if(
-        options.storage.is_some(),
-        format_args!("{OPTIONS}.storage"),
-        UNSUPPORTED,
-    );
+    if options.backend == Some(GcsBackend::Rocksdb) {
+        rules.below(FAULT_TOLERANCE).reject("backend", UNSUPPORTED);
+    }
+    if options.storage.is_some() {
+        rules.below(FAULT_TOLERANCE).reject("storage", UNSUPPORTED);
+    }
     for key in [keys::FT_ENABLED, keys::STORAGE_NAMESPACE] {
-        let annotated = metadata.annotation(key).is_some_and(|value| !value.is_empty());
-        rules.refuse_if(
-            annotated,
-            OPTIONS,
-            format_args!("cannot be used with the annotation {key}"),
+        if metadata.annotation(key).is_some_and(|value| !value.is_empty()) {
+            rules.reject(FAULT_TOLERANCE, format!("cannot be used with the annotation {key}"));
+        }
+    }
+    if has_param(head_params, "redis-password") {
+        rules.reject(
+            FAULT_TOLERANCE,
+            "cannot be used with the head's redis-password parameter",
         );
     }
-    rules.refuse_if(
-        head_param("redis-password"),
-        OPTIONS,
-        "cannot be used with the head's redis-password parameter",
-    );
-    for name in ["REDIS_PASSWORD", "RAY_REDIS_ADDRESS"] {
-        rules.refuse_if(
-            head_env(name),
-            OPTIONS,
-            format_args!("cannot be used when the head sets {name}"),
-        );
+    for variable in ["REDIS_PASSWORD", "RAY_REDIS_ADDRESS"] {
+        if head_sets(variable) {
+            rules.reject(FAULT_TOLERANCE, format!("cannot be used when the head sets {variable}"));
+        }
     }
 }
 
 fn check_auth(rules: &mut Rules, spec: &RayClusterSpec) {
     let Some(auth) = &spec.auth_options else { return };
-    let mut rules = rules.below("authOptions");
-    let token = auth.mode == Some(AuthMode::Token);
-    rules.refuse_if(
-        token && !spec.is_at_least((2, 52)),
-        "mode",
-        "token needs rayVersion 2.52 or later",
-    );
-    let secret = auth.secret_name.as_deref().filter(|name| !name.is_empty());
-    rules.refuse_if(
-        secret.is_some_and(|name| !text::is_dns_subdomain(name)),
-        "secretName",
-        "is not a Secret's name",
-    );
-    if auth.enable_k8s_token_auth == Some(true) {
-        let supported = token && spec.is_at_least((2, 55));
-        rules.refuse_if(
-            !supported,
-            "enableK8sTokenAuth",
-            "needs mode token and rayVersion 2.55 or later",
-        );
-        rules.refuse_if(secret.is_some(), "enableK8sTokenAuth", "cannot be used with secretName");
+    let asks_for_token = auth.mode == Some(AuthMode::Token);
+    if asks_for_token && !spec.is_at_least((2, 52)) {
+        rules.reject("mode", "token needs rayVersion 2.52 or later");
+    }
+    let secret = spec.token_secret_name();
+    if secret.is_some_and(|name| !text::is_dns_subdomain(name)) {
+        rules.reject("secretName", "is not a Secret's name");
+    }
+    if !spec.uses_k8s_tokens() {
+        return;
+    }
+    if !asks_for_token || !spec.is_at_least((2, 55)) {
+        rules.reject("enableK8sTokenAuth", "needs mode token and rayVersion 2.55 or later");
+    }
+    if secret.is_some() {
+        rules.reject("enableK8sTokenAuth", "cannot be used with secretName");
     }
 }

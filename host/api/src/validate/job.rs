@@ -1,15 +1,15 @@
-//! The rules for a RayJob that hold in every mode. A guest adds its own.
+//! The rules for a RayJob that hold in every mode. A mode's guest adds its own.
 
 use std::num::NonZeroU32;
 
-use super::{Rules, Violation};
-use crate::job::{DeletionPolicy, DeletionRule, DeletionStrategy, JobStatus, Phase, RayJobSpec};
+use super::cluster::check_embedded_cluster;
+use super::rules::{NEGATIVE, Rules};
+use super::violation::Violation;
+use crate::cluster::first_container;
+use crate::job::{DeletionChoice, DeletionPolicy, DeletionRule, DeletionStrategy, JobStatus, Phase, RayJobSpec};
 use crate::object::Meta;
-use crate::{cluster, keys, text};
+use crate::{keys, text};
 
-/// Of the part of a cluster's name that is its owner's. That leaves room for a suffix and then `-serve-svc`, within a
-/// Service name's 63.
-pub const MAX_CLUSTER_PREFIX: usize = 47;
 /// A job's name is a label's value on all of its objects.
 const MAX_NAME: usize = 63;
 /// Ray makes file names of the id.
@@ -17,207 +17,201 @@ const MAX_JOB_ID: usize = 200;
 
 /// Checks everything but the request, which [`RayJobSpec::request`] checks as it builds it.
 pub fn job(metadata: &Meta, spec: &RayJobSpec) -> Vec<Violation> {
-    let mut found = Vec::new();
-    check_metadata(&mut Rules::new("metadata", &mut found), metadata);
-    found.extend(job_id(&spec.job_id).err());
-    let mut rules = Rules::new("spec", &mut found);
+    let mut violations = Vec::new();
+    check_metadata(&mut Rules::new("metadata", &mut violations), metadata);
+    if let Err(violation) = job_id(&spec.job_id) {
+        violations.push(violation);
+    }
 
-    for (field, seconds) in [
+    let mut rules = Rules::new("spec", &mut violations);
+    check_numbers(&mut rules, spec);
+    check_submission(&mut rules, spec);
+    check_shutdown(&mut rules, spec);
+    check_cluster(&mut rules, metadata, spec);
+    if let Some(strategy) = &spec.deletion_strategy {
+        check_deletion(&mut rules.below("deletionStrategy"), spec, strategy);
+    }
+    violations
+}
+
+/// Checks a job's submission id. Ray takes any id, but cannot find a job again whose id needs escaping in a URL or in
+/// a file name.
+pub fn job_id(id: &str) -> Result<(), Violation> {
+    let invalid = |message: &str| Err(Violation::new("spec.jobId", message));
+    let needs_escaping = |character: &char| "/?#%{}".contains(*character) || character.is_control();
+    if let Some(character) = id.chars().find(needs_escaping) {
+        return invalid(&format!("holds {character:?}, and Ray cannot route such an id"));
+    }
+    if id.len() > MAX_JOB_ID {
+        return invalid(&format!("has {} bytes, and may have {MAX_JOB_ID}", id.len()));
+    }
+    if matches!(id, "." | "..") {
+        return invalid("is a relative path, and Ray cannot route such an id");
+    }
+    Ok(())
+}
+
+fn check_metadata(rules: &mut Rules, metadata: &Meta) {
+    if metadata.name.len() > MAX_NAME {
+        rules.reject_long_name(&metadata.name, MAX_NAME);
+    } else if !text::is_dns_subdomain(&metadata.name) {
+        let form = "must be lower-case letters and digits, with dashes or single dots between them";
+        rules.reject("name", form);
+    }
+
+    let mut rules = rules.below("annotations");
+    if let Some(value) = metadata.annotation(keys::SAVE_LOGS)
+        && value.parse::<bool>().is_err()
+    {
+        rules.reject(keys::SAVE_LOGS, "must be true or false");
+    }
+    if let Some(value) = metadata.annotation(keys::FAIL_FAST_SECONDS)
+        && value.parse::<NonZeroU32>().is_err()
+    {
+        rules.reject(keys::FAIL_FAST_SECONDS, "must be a positive number of seconds");
+    }
+}
+
+fn check_numbers(rules: &mut Rules, spec: &RayJobSpec) {
+    let deadlines = [
         ("activeDeadlineSeconds", spec.active_deadline_seconds),
         ("preRunningDeadlineSeconds", spec.pre_running_deadline_seconds),
-    ] {
-        rules.refuse_if(seconds.is_some_and(|seconds| seconds <= 0), field, "must be positive");
+    ];
+    for (field, seconds) in deadlines {
+        if seconds.is_some_and(|seconds| seconds <= 0) {
+            rules.reject(field, "must be positive");
+        }
     }
+
     let submitter_retries = spec.submitter_config.as_ref().and_then(|config| config.backoff_limit);
-    for (field, value) in [
+    let amounts: [(_, f64); _] = [
         ("backoffLimit", spec.backoff_limit.into()),
         ("submitterConfig.backoffLimit", submitter_retries.unwrap_or(0).into()),
         ("ttlSecondsAfterFinished", spec.ttl_seconds_after_finished.into()),
         ("entrypointNumCpus", spec.entrypoint_num_cpus),
         ("entrypointNumGpus", spec.entrypoint_num_gpus),
-    ] {
-        rules.refuse_if(value < 0.0, field, "must not be negative");
+    ];
+    for (field, amount) in amounts {
+        if amount < 0.0 {
+            rules.reject(field, NEGATIVE);
+        }
     }
-    rules.refuse_if(
-        !text::is_label_value(&spec.submission_mode),
-        "submissionMode",
-        "is not a mode's name",
-    );
-    if let Some(template) = &spec.submitter_pod_template {
-        rules.refuse_if(
-            cluster::first_container(template).is_none(),
-            "submitterPodTemplate",
-            "needs a container",
-        );
+}
+
+fn check_submission(rules: &mut Rules, spec: &RayJobSpec) {
+    if !text::is_label_value(&spec.submission_mode) {
+        rules.reject("submissionMode", "is not a mode's name");
     }
+    if let Some(template) = &spec.submitter_pod_template
+        && first_container(template).is_none()
+    {
+        rules.reject("submitterPodTemplate", "needs a container");
+    }
+}
+
+fn check_shutdown(rules: &mut Rules, spec: &RayJobSpec) {
     let needs_shutdown = "needs shutdownAfterJobFinishes: true";
-    rules.refuse_if(spec.suspend && !spec.can_be_suspended(), "suspend", needs_shutdown);
-    let has_ttl = spec.ttl_seconds_after_finished > 0;
-    rules.refuse_if(
-        has_ttl && !spec.shutdown_after_job_finishes,
-        "ttlSecondsAfterFinished",
-        needs_shutdown,
-    );
-
-    check_cluster(&mut rules, metadata, spec);
-    if let Some(strategy) = &spec.deletion_strategy {
-        check_deletion(&mut rules.below("deletionStrategy"), spec, strategy);
+    if spec.suspend && !spec.can_be_suspended() {
+        rules.reject("suspend", needs_shutdown);
     }
-    found
-}
-
-fn check_metadata(rules: &mut Rules, metadata @ Meta { name, .. }: &Meta) {
-    let too_long = format_args!("has {} characters, and may have {MAX_NAME}", name.len());
-    rules.refuse_if(name.len() > MAX_NAME, "name", too_long);
-    let form = "must be lower-case letters and digits, with dashes or single dots between them";
-    rules.refuse_if(name.len() <= MAX_NAME && !text::is_dns_subdomain(name), "name", form);
-
-    let mut rules = rules.below("annotations");
-    let is_wrong = |key, is_right: fn(&str) -> bool| metadata.annotation(key).is_some_and(|value| !is_right(value));
-    rules.refuse_if(
-        is_wrong(keys::SAVE_LOGS, |it| it.parse::<bool>().is_ok()),
-        keys::SAVE_LOGS,
-        "must be true or false",
-    );
-    let has_wrong_seconds = is_wrong(keys::FAIL_FAST_SECONDS, |it| it.parse::<NonZeroU32>().is_ok());
-    rules.refuse_if(
-        has_wrong_seconds,
-        keys::FAIL_FAST_SECONDS,
-        "must be a positive number of seconds",
-    );
-}
-
-/// Ray does not check ids, and cannot find a job again whose id needs escaping in a URL or a file name.
-pub fn job_id(id: &str) -> Result<(), Violation> {
-    let cause = match id.chars().find(|c| "/?#%{}".contains(*c) || c.is_control()) {
-        Some(bad) => format!("holds {bad:?}, and Ray cannot route such an id"),
-        None if id.len() > MAX_JOB_ID => format!("has {} bytes, and may have {MAX_JOB_ID}", id.len()),
-        None if matches!(id, "." | "..") => "is a relative path, and Ray cannot route such an id".to_owned(),
-        None => return Ok(()),
-    };
-    Err(Violation::new("spec.jobId", cause))
+    if spec.ttl_seconds_after_finished > 0 && !spec.shutdown_after_job_finishes {
+        rules.reject("ttlSecondsAfterFinished", needs_shutdown);
+    }
 }
 
 fn check_cluster(rules: &mut Rules, metadata: &Meta, spec: &RayJobSpec) {
-    if spec.cluster_selector.is_empty() {
-        rules.refuse_if(
-            spec.ray_cluster_spec.is_none(),
-            "rayClusterSpec",
-            "is needed, unless clusterSelector is set",
-        );
-    } else {
-        let named = spec.selected_cluster().is_some_and(text::is_dns_subdomain);
-        rules.refuse_if(
-            !named,
+    let has_selector = !spec.cluster_selector.is_empty();
+    if !has_selector && spec.ray_cluster_spec.is_none() {
+        rules.reject("rayClusterSpec", "is needed, unless clusterSelector is set");
+    }
+    if has_selector && !spec.selected_cluster().is_some_and(text::is_dns_subdomain) {
+        rules.reject(
             "clusterSelector",
-            format_args!("needs a cluster's name under {}", keys::CLUSTER),
+            format!("needs a cluster's name under {}", keys::CLUSTER),
         );
     }
     if let Some(cluster) = &spec.ray_cluster_spec {
-        check_own_cluster(&mut rules.below("rayClusterSpec"), metadata, cluster, "RayJob");
+        check_embedded_cluster(&mut rules.below("rayClusterSpec"), metadata, cluster, "RayJob");
     }
 }
 
-/// The cluster in the spec of a resource of that kind.
-pub(super) fn check_own_cluster(rules: &mut Rules, owner: &Meta, cluster: &cluster::RayClusterSpec, kind: &str) {
-    let name = format!("{}-xxxxx", text::as_dns_1035_label(&owner.name, MAX_CLUSTER_PREFIX));
-    super::cluster::check_spec(rules, &name, owner, cluster);
-    let uses_k8s_tokens = cluster
-        .auth_options
-        .as_ref()
-        .is_some_and(|auth| auth.enable_k8s_token_auth == Some(true));
-    rules.refuse_if(
-        uses_k8s_tokens,
-        "authOptions.enableK8sTokenAuth",
-        format_args!("cannot be used in a {kind}"),
-    );
-    let upgrades = cluster
-        .upgrade_strategy
-        .as_ref()
-        .is_some_and(|strategy| strategy.r#type.is_some());
-    let never_updated = format_args!("cannot be used in a {kind}, whose cluster is never updated");
-    rules.refuse_if(upgrades, "upgradeStrategy", never_updated);
-}
-
+/// A strategy has either `onSuccess` and `onFailure`, or `deletionRules`.
 fn check_deletion(rules: &mut Rules, spec: &RayJobSpec, strategy: &DeletionStrategy) {
-    let pair = [("onSuccess", &strategy.on_success), ("onFailure", &strategy.on_failure)];
+    let choices = [("onSuccess", &strategy.on_success), ("onFailure", &strategy.on_failure)];
     if strategy.deletion_rules.is_empty() {
-        for (field, choice) in pair {
-            let policy = choice.as_ref().and_then(|choice| choice.policy);
-            rules.refuse_if(policy.is_none(), field, "needs a policy, unless deletionRules is used");
-            let contradicts = policy == Some(DeletionPolicy::DeleteNone) && spec.shutdown_after_job_finishes;
-            rules.refuse_if(contradicts, field, "DeleteNone contradicts shutdownAfterJobFinishes");
-            policy
-                .into_iter()
-                .for_each(|policy| check_policy(rules, spec, field, policy));
+        for (field, choice) in choices {
+            check_deletion_choice(rules, spec, field, choice.as_ref());
         }
         return;
     }
-    for (field, choice) in pair {
-        rules.refuse_if(choice.is_some(), field, "cannot be used with deletionRules");
+
+    for (field, choice) in choices {
+        if choice.is_some() {
+            rules.reject(field, "cannot be used with deletionRules");
+        }
     }
-    rules.refuse_if(
-        spec.shutdown_after_job_finishes,
-        "deletionRules",
-        "cannot be used with shutdownAfterJobFinishes",
-    );
+    if spec.shutdown_after_job_finishes {
+        rules.reject("deletionRules", "cannot be used with shutdownAfterJobFinishes");
+    }
     for (index, rule) in strategy.deletion_rules.iter().enumerate() {
         let mut rules = rules.below(format_args!("deletionRules[{index}]"));
-        check_policy(&mut rules, spec, "policy", rule.policy);
-        check_rule(&mut rules, rule, &strategy.deletion_rules[..index]);
+        check_deletion_policy(&mut rules, spec, "policy", rule.policy);
+        check_deletion_rule(&mut rules, rule, &strategy.deletion_rules[..index]);
     }
 }
 
-fn check_policy(rules: &mut Rules, spec: &RayJobSpec, field: &str, policy: DeletionPolicy) {
-    let touches_cluster = matches!(policy, DeletionPolicy::DeleteCluster | DeletionPolicy::DeleteWorkers);
-    let selects = !spec.cluster_selector.is_empty();
-    rules.refuse_if(
-        touches_cluster && selects,
-        field,
-        format_args!("{policy:?} cannot be used with clusterSelector"),
-    );
-    let autoscales = spec
-        .ray_cluster_spec
-        .as_ref()
-        .is_some_and(|cluster| cluster.is_autoscaling());
-    let fights_autoscaler = policy == DeletionPolicy::DeleteWorkers && autoscales;
-    rules.refuse_if(
-        fights_autoscaler,
-        field,
-        "DeleteWorkers cannot be used with autoscaling",
-    );
+fn check_deletion_choice(rules: &mut Rules, spec: &RayJobSpec, field: &str, choice: Option<&DeletionChoice>) {
+    let Some(policy) = choice.and_then(|choice| choice.policy) else {
+        rules.reject(field, "needs a policy, unless deletionRules is used");
+        return;
+    };
+    if policy == DeletionPolicy::DeleteNone && spec.shutdown_after_job_finishes {
+        rules.reject(field, "DeleteNone contradicts shutdownAfterJobFinishes");
+    }
+    check_deletion_policy(rules, spec, field, policy);
 }
 
-fn check_rule(rules: &mut Rules, rule: &DeletionRule, earlier: &[DeletionRule]) {
+fn check_deletion_policy(rules: &mut Rules, spec: &RayJobSpec, field: &str, policy: DeletionPolicy) {
+    let touches_cluster = matches!(policy, DeletionPolicy::DeleteCluster | DeletionPolicy::DeleteWorkers);
+    if touches_cluster && !spec.cluster_selector.is_empty() {
+        rules.reject(field, format!("{policy:?} cannot be used with clusterSelector"));
+    }
+    let autoscales = matches!(&spec.ray_cluster_spec, Some(cluster) if cluster.is_autoscaling());
+    if policy == DeletionPolicy::DeleteWorkers && autoscales {
+        rules.reject(field, "DeleteWorkers cannot be used with autoscaling");
+    }
+}
+
+fn check_deletion_rule(rules: &mut Rules, rule: &DeletionRule, earlier: &[DeletionRule]) {
     let trigger = |rule: &DeletionRule| (rule.condition.job_status, rule.condition.job_deployment_status);
-    let known = matches!(
+    let is_known_trigger = matches!(
         trigger(rule),
         (Some(JobStatus::Succeeded | JobStatus::Failed), None) | (None, Some(Phase::Failed))
     );
-    let choices = "needs either a jobStatus of SUCCEEDED or FAILED, or a jobDeploymentStatus of Failed";
-    rules.refuse_if(!known, "condition", choices);
-    rules.refuse_if(
-        rule.condition.ttl_seconds < 0,
-        "condition.ttlSeconds",
-        "must not be negative",
-    );
+    if !is_known_trigger {
+        let message = "needs either a jobStatus of SUCCEEDED or FAILED, or a jobDeploymentStatus of Failed";
+        rules.reject("condition", message);
+    }
+    if rule.condition.ttl_seconds < 0 {
+        rules.reject("condition.ttlSeconds", NEGATIVE);
+    }
 
-    let mut peers = earlier.iter().filter(|peer| trigger(peer) == trigger(rule));
-    let repeated = peers.clone().any(|peer| peer.policy == rule.policy);
-    rules.refuse_if(
-        repeated,
-        "policy",
-        format_args!("{:?} appears twice for this condition", rule.policy),
-    );
-    let out_of_order = peers.any(|peer| {
-        let (weak, strong) = if peer.policy < rule.policy {
-            (peer, rule)
-        } else {
-            (rule, peer)
-        };
-        (DeletionPolicy::DeleteWorkers..strong.policy).contains(&weak.policy)
-            && weak.condition.ttl_seconds > strong.condition.ttl_seconds
-    });
-    let order = "must not fall from DeleteWorkers to DeleteCluster to DeleteSelf";
-    rules.refuse_if(out_of_order, "condition.ttlSeconds", order);
+    let peers: Vec<_> = earlier.iter().filter(|peer| trigger(peer) == trigger(rule)).collect();
+    if peers.iter().any(|peer| peer.policy == rule.policy) {
+        rules.reject("policy", format!("{:?} appears twice for this condition", rule.policy));
+    }
+    if peers
+        .iter()
+        .any(|peer| comes_too_late(peer, rule) || comes_too_late(rule, peer))
+    {
+        let message = "must not fall from DeleteWorkers to DeleteCluster to DeleteSelf";
+        rules.reject("condition.ttlSeconds", message);
+    }
+}
+
+/// Whether `rule` could never apply, because `other` deletes more and does so sooner.
+fn comes_too_late(rule: &DeletionRule, other: &DeletionRule) -> bool {
+    rule.policy != DeletionPolicy::DeleteNone
+        && rule.policy < other.policy
+        && rule.condition.ttl_seconds > other.condition.ttl_seconds
 }
