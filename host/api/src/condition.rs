@@ -33,7 +33,7 @@ pub const SERVING: &str = "Serving";
 pub const CANARY_STOPPED: &str = "CanaryStopped";
 pub const HEALTHY: &str = "Healthy";
 
-/// A name with an optional domain before it, as in a label's key.
+/// The pattern of a name with an optional domain before it, as in a label's key.
 pub(crate) const QUALIFIED_NAME: &str =
     r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$";
 
@@ -77,19 +77,24 @@ impl Conditions {
         self.get(name).is_some_and(|condition| condition.status == "True")
     }
 
+    /// Sets a condition to `True` or `False`.
     pub fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str, now: Timestamp) {
-        self.set_status(name, if holds { "True" } else { "False" }, reason, message, now);
+        let status = if holds { "True" } else { "False" };
+        self.set_status(name, status, reason, message, now);
     }
 
-    /// The transition time moves only when the status does.
+    /// Sets a condition to any status. Its transition time moves only when the status changes.
     pub fn set_status(&mut self, name: &str, status: &str, reason: &str, message: &str, now: Timestamp) {
-        let unchanged = self.get(name).filter(|old| old.status == status);
+        let last_transition_time = match self.get(name) {
+            Some(old) if old.status == status => old.last_transition_time.clone(),
+            _ => whole_seconds(now),
+        };
         let condition = Condition {
             r#type: name.to_owned(),
             status: status.to_owned(),
             reason: reason.to_owned(),
             message: message.to_owned(),
-            last_transition_time: unchanged.map_or_else(|| whole_seconds(now), |old| old.last_transition_time.clone()),
+            last_transition_time,
             observed_generation: None,
         };
         match self.0.iter_mut().find(|old| old.r#type == name) {
@@ -103,7 +108,7 @@ impl Conditions {
     }
 }
 
-/// A time as the API server stores it, so that it compares equal once read back.
+/// Rounds a time as the API server stores it, so that it compares equal once read back.
 pub fn whole_seconds(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

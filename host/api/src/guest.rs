@@ -1,4 +1,4 @@
-//! What the host and a guest say to each other. `wit/mode.wit` documents each field.
+//! What the host and a mode's guest say to each other. `wit/mode.wit` documents each field.
 //!
 //! These types outlive any one version of that package. Their serialized form is the format of case files, which
 //! users keep: add only optional fields.
@@ -8,20 +8,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{JobStatus, Reason};
 use crate::json::Json;
-use crate::object::Kind;
+use crate::object::{Kind, Meta};
 use crate::validate::Violation;
 
 /// A loaded revision of a mode. The plans that it returns have passed the plan check.
 pub trait Guest {
-    /// The name under which attempts are pinned to it.
+    /// Returns the name under which attempts are pinned to this guest.
     fn revision(&self) -> &str;
     fn descriptor(&self) -> &Descriptor;
     fn config(&self) -> &Json;
-    /// The kinds that it both declares and is allowed.
+    /// Returns the kinds that the guest both declares and is allowed to create.
     fn kinds(&self) -> Vec<Kind>;
-    /// How long it may hold up a teardown.
+    /// Returns how long the guest may hold up a teardown.
     fn grace_period(&self) -> jiff::SignedDuration;
+    /// Checks a RayJob against the mode's own rules.
     fn validate(&self, job: &Json) -> Result<Vec<Violation>, Fault>;
+    /// Asks the guest what should exist, and where the attempt stands.
     fn reconcile(&self, snapshot: &Snapshot) -> Result<Plan, Fault>;
 }
 
@@ -43,7 +45,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// One word for a condition's reason or a metric's label.
+    /// Returns one word for a condition's reason or a metric's label.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Reported(_) => "GuestError",
@@ -59,6 +61,7 @@ impl Fault {
 /// What this host can do beyond WIT 1.0.0. A descriptor may require any of these, and a snapshot lists them.
 pub const CAPABILITIES: [&str; 3] = ["headRunsOnce", "submitters", "clusterProgress"];
 
+/// What a guest says about itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Descriptor {
     pub name: String,
@@ -77,6 +80,7 @@ pub enum Submitter {
     Sidecar,
 }
 
+/// Who chooses the job's submission id. With `None` there is no job in Ray to follow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JobIdSource {
     Host,
@@ -84,6 +88,7 @@ pub enum JobIdSource {
     None,
 }
 
+/// Everything that a guest is told in one call.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Snapshot {
@@ -104,6 +109,7 @@ pub struct Snapshot {
     pub extensions: Json,
 }
 
+/// The part of a job's phase that its guest decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Phase {
     #[default]
@@ -120,6 +126,7 @@ impl Phase {
     }
 }
 
+/// One run of a RayJob. A retry, or resuming a suspended job, starts another.
 #[serde_with::apply(Option => #[serde(skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -132,6 +139,7 @@ pub struct Attempt {
     pub ending: Option<Ending>,
 }
 
+/// Says that the attempt is over, and that the host is about to take it down.
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Ending {
     pub cause: EndingCause,
@@ -148,6 +156,7 @@ pub enum EndingCause {
     Retry,
 }
 
+/// The attempt's RayCluster, as it is asked for and as it is.
 #[apply(crate::sparse!)]
 #[derive(Hash)]
 pub struct Cluster {
@@ -159,6 +168,7 @@ pub struct Cluster {
     pub head_pod: Option<Json>,
 }
 
+/// What a container needs in order to talk to the cluster. Secrets appear only as references.
 #[apply(crate::sparse!)]
 #[derive(Hash)]
 pub struct Access {
@@ -171,6 +181,7 @@ pub struct Access {
     pub shell: Vec<String>,
 }
 
+/// An object that the attempt has planned or owns.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ObservedObject {
     pub kind: Kind,
@@ -191,6 +202,7 @@ pub enum ObjectState {
     Refused(String),
 }
 
+/// What Ray has said about the attempt.
 #[apply(crate::sparse!)]
 #[derive(Hash)]
 pub struct Ray {
@@ -200,6 +212,7 @@ pub struct Ray {
     pub submit: SubmitOutcome,
 }
 
+/// The latest answer to the question whether Ray has the job.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum JobView {
@@ -219,12 +232,13 @@ impl JobView {
         }
     }
 
-    /// Ray's record, if the job has ended.
+    /// Returns Ray's record, if the job has ended.
     pub fn result(&self) -> Option<&JobRecord> {
         self.record().filter(|record| record.status.is_final())
     }
 }
 
+/// Ray's record of a job.
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -251,6 +265,7 @@ impl From<JobStatus> for JobRecord {
     }
 }
 
+/// What became of the plan's `submit`.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SubmitOutcome {
@@ -261,6 +276,7 @@ pub enum SubmitOutcome {
     Rejected(String),
 }
 
+/// A guest's answer. It is desired state, so the same plan twice does nothing more than once.
 #[apply(crate::sparse!)]
 pub struct Plan {
     #[serde_with(skip_apply)]
@@ -277,6 +293,7 @@ pub struct Plan {
     pub extensions: PlanExtensions,
 }
 
+/// What a plan can ask for beyond WIT 1.0.0.
 #[apply(crate::sparse!)]
 #[serde(deny_unknown_fields)]
 pub struct PlanExtensions {
@@ -284,12 +301,13 @@ pub struct PlanExtensions {
     pub head_runs_once: bool,
 }
 
+/// Whether the attempt's cluster should exist yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ClusterPlan {
     #[default]
     Hold,
-    /// With this JSON Patch.
+    /// Create the cluster, with this JSON Patch applied.
     Create(Json),
 }
 
@@ -305,7 +323,7 @@ pub struct PlannedObject {
 pub struct Identity {
     pub api_version: String,
     pub kind: String,
-    pub metadata: crate::object::Meta,
+    pub metadata: Meta,
 }
 
 impl Identity {
@@ -314,6 +332,7 @@ impl Identity {
     }
 }
 
+/// What the host does with a planned object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ObjectPolicy {
@@ -322,6 +341,7 @@ pub enum ObjectPolicy {
     Delete,
 }
 
+/// What a plan says of the job's status.
 #[apply(crate::sparse!)]
 pub struct Status {
     #[serde_with(skip_apply)]
@@ -332,6 +352,7 @@ pub struct Status {
     pub retry: Retry,
 }
 
+/// How a failed attempt may be repeated, while `backoffLimit` allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Retry {
@@ -341,6 +362,7 @@ pub enum Retry {
     SameCluster,
 }
 
+/// A Kubernetes event about the resource that is being reconciled.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Event {
     #[serde(default, skip_serializing_if = "crate::is_default")]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_ignored::Path;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -17,11 +18,14 @@ use crate::validate::Violation;
 pub struct Json(Arc<RawValue>);
 
 impl Json {
+    /// Serializes a value.
     pub fn of(value: &impl Serialize) -> Self {
         // Only maps with non-string keys fail to serialize, and none of our types has one.
-        Self(serde_json::value::to_raw_value(value).unwrap_or_default().into())
+        let text = serde_json::value::to_raw_value(value).unwrap_or_default();
+        Self(text.into())
     }
 
+    /// Takes the text as it is, if it is JSON.
     pub fn from_text(text: String) -> serde_json::Result<Self> {
         Ok(Self(RawValue::from_string(text)?.into()))
     }
@@ -30,15 +34,18 @@ impl Json {
         self.0.get()
     }
 
-    /// `null` if the document nests too deeply to parse.
+    /// Parses the document into a tree, which is `null` if the document nests too deeply.
     pub fn value(&self) -> Value {
         serde_json::from_str(self.text()).unwrap_or_default()
     }
 
     /// Parses the document that stands at `field`. The error names the field at fault.
     pub fn parse<T: DeserializeOwned>(&self, field: &str) -> Result<T, Violation> {
-        // Tracking the path is slow, so only a failure pays for it.
-        serde_json::from_str(self.text()).or_else(|_| parse_strict(self.value(), field))
+        match serde_json::from_str(self.text()) {
+            Ok(parsed) => Ok(parsed),
+            // Tracking the path is slow, so only a failure pays for it.
+            Err(_) => parse_strict(self.value(), field),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,41 +53,80 @@ impl Json {
     }
 }
 
-/// Parses `value`, which stands at `field`, and refuses fields that `T` does not have.
+impl Default for Json {
+    fn default() -> Self {
+        Self::of(&serde_json::Map::new())
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text() || self.value() == other.value()
+    }
+}
+
+/// This hashes the text, so equal documents that are spelled differently hash differently. Use it to notice a change.
+impl Hash for Json {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text().hash(state);
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text())
+    }
+}
+
+/// Parses `value`, which stands at `field`, and rejects fields that `T` does not have.
 pub fn parse_strict<T: DeserializeOwned>(value: Value, field: &str) -> Result<T, Violation> {
-    let below = |path: String| match (field, path.as_str()) {
-        (_, "." | "") => field.to_owned(),
-        ("", _) => path,
-        _ => format!("{field}.{path}"),
-    };
-    let mut unknown = None;
+    let mut first_unknown = None;
     // A closure's own type would differ for each `T`, and all of a Pod's fields would be compiled again for each.
-    let mut note: &mut dyn FnMut(serde_ignored::Path) = &mut |path| _ = unknown.get_or_insert_with(|| spell(&path));
-    let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note))
-        .map_err(|error| Violation::new(below(error.path().to_string()), error.inner()))?;
-    match unknown {
-        Some(path) => Err(Violation::new(below(path), "unknown field")),
+    let mut on_unknown: &mut dyn FnMut(Path) = &mut |path| {
+        first_unknown.get_or_insert_with(|| format_path(&path));
+    };
+    let deserializer = serde_ignored::Deserializer::new(value, &mut on_unknown);
+    let parsed = serde_path_to_error::deserialize(deserializer).map_err(|error| {
+        let path = error.path().to_string();
+        Violation::new(join_paths(field, &path), error.inner())
+    })?;
+    match first_unknown {
+        Some(path) => Err(Violation::new(join_paths(field, &path), "unknown field")),
         None => Ok(parsed),
     }
 }
 
-fn spell(path: &serde_ignored::Path) -> String {
-    use serde_ignored::Path;
-    match path {
-        Path::Root => String::new(),
-        Path::Seq { parent, index } => format!("{}[{index}]", spell(parent)),
-        Path::Map { parent, key } => format!("{}.{key}", spell(parent)).trim_start_matches('.').to_owned(),
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => spell(parent),
+fn join_paths(parent: &str, child: &str) -> String {
+    match (parent, child) {
+        (_, "." | "") => parent.to_owned(),
+        ("", _) => child.to_owned(),
+        _ => format!("{parent}.{child}"),
     }
 }
 
-/// `value` as a JSON tree.
+/// Writes a path as Kubernetes does, such as `containers[0].name`.
+fn format_path(path: &Path) -> String {
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", format_path(parent)),
+        Path::Map { parent, key } => {
+            let path = format!("{}.{key}", format_path(parent));
+            path.trim_start_matches('.').to_owned()
+        }
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => format_path(parent),
+    }
+}
+
+/// Serializes a value to a JSON tree.
 pub fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
 
-/// Gives `written` the empty fields that `authored` lost on its way through our types, from which it came out as
-/// `parsed`. A field that a mode or a policy has removed is still in `parsed`, and so stays removed.
+/// Puts back the empty fields that our types leave out.
+///
+/// `authored` is a spec as its author wrote it, and `parsed` is the same spec after a trip through our types.
+/// `written` gets each empty field that the trip lost. A field that a mode or a policy has removed from `written` is
+/// still in `parsed`, and so stays removed.
 pub fn restore_empty_fields(written: &mut Value, authored: &Value, parsed: &Value) {
     match (written, authored) {
         (Value::Object(written), Value::Object(authored)) => {
@@ -112,30 +158,5 @@ pub fn is_empty(value: &Value) -> bool {
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.is_empty(),
-    }
-}
-
-impl Default for Json {
-    fn default() -> Self {
-        Self::of(&serde_json::Map::new())
-    }
-}
-
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text() || self.value() == other.value()
-    }
-}
-
-/// Hashes the text, so equal documents that are spelled differently hash differently. Use it to notice change.
-impl Hash for Json {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.text().hash(state);
-    }
-}
-
-impl fmt::Debug for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text())
     }
 }

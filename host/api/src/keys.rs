@@ -1,34 +1,62 @@
 //! Labels, annotations and finalizers. Those under `ray.io` are read by other tools, so they match KubeRay's.
 
+// Labels and annotations that KubeRay has too.
+
+/// On a cluster's children: the RayCluster's name.
 pub const CLUSTER: &str = "ray.io/cluster";
+/// On a Pod: `head`, `worker` or `redis-cleanup`.
 pub const NODE_TYPE: &str = "ray.io/node-type";
+/// On a Pod: its worker group's name, or [`HEAD_GROUP`].
 pub const GROUP: &str = "ray.io/group";
+/// On a Pod: its cluster's name and its node type, in one value.
 pub const IDENTIFIER: &str = "ray.io/identifier";
+/// On a child: the name of the resource that it was made for.
 pub const ORIGIN_NAME: &str = "ray.io/originated-from-cr-name";
+/// On a child: the kind of that resource.
 pub const ORIGIN_KIND: &str = "ray.io/originated-from-crd";
+/// On a job's children: the job's `submissionMode`.
 pub const SUBMISSION_MODE: &str = "ray.io/job-submission-mode";
+/// On a worker: its replica's number within the group.
 pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
+/// On a worker of a multi-host group: a name that its replica's Pods share.
 pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
+/// On a worker of a multi-host group: its number within the replica.
 pub const HOST_INDEX: &str = "ray.io/replica-host-index";
 /// On a RayService's Pod: whether requests may go to it. On the Service that sends them there: a name.
 pub const SERVE: &str = "ray.io/serve";
+/// On a RayJob: the name of the RayCronJob that created it.
 pub const CRON_JOB: &str = "ray.io/cronjob-name";
+/// On a workload: the queue in which Kueue admits it.
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 pub const APP_NAME: &str = "app.kubernetes.io/name";
 pub const CREATED_BY: &str = "app.kubernetes.io/created-by";
 
+/// On a RayCluster and its head: whether the head keeps its state in Redis.
 pub const FT_ENABLED: &str = "ray.io/ft-enabled";
+/// On a RayCluster and its head: the prefix of its keys in Redis.
 pub const STORAGE_NAMESPACE: &str = "ray.io/external-storage-namespace";
+/// On a RayCluster: how long its deletion waits for its keys in Redis to be removed.
 pub const FT_DELETION_TIMEOUT: &str = "ray.io/gcs-ft-deletion-timeout";
+/// On a RayCluster or a Pod template: `true` keeps the container's own command, which must then start Ray.
 pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
+/// On a RayCluster: `true` asks for a Service in front of Serve's proxies.
 pub const SERVE_SERVICE: &str = "ray.io/enable-serve-service";
+/// On a head: a hash of the spec that it was made from.
 pub const SPEC_HASH: &str = "ray.io/upgrade-strategy-recreate-hash";
+/// On a head or on a RayService's cluster: who made its hash, and by which formula.
 pub const OPERATOR_VERSION: &str = "ray.io/kuberay-version";
+/// On a RayCluster: `true` means that a lost head is not replaced once the cluster has been ready.
 pub const NO_PROVISIONED_HEAD_RESTART: &str = "ray.io/disable-provisioned-head-restart";
+/// On a RayService's cluster: a hash of the spec that it was made from.
 pub const SERVICE_CLUSTER_HASH: &str = "ray.io/hash-without-replicas-and-workers-to-delete";
+/// On a RayService's cluster: how many worker groups that hash covers.
 pub const WORKER_GROUP_COUNT: &str = "ray.io/num-worker-groups";
+/// On a RayService: how long it may take to become ready for the first time.
 pub const INITIALIZING_TIMEOUT: &str = "ray.io/initializing-timeout";
+/// On a RayCronJob's job: the time for which it was created.
 pub const SCHEDULED_AT: &str = "ray.io/cronjob-scheduled-timestamp";
+
+// Keys of our own.
 
 /// On a RayJob: the attempt record.
 pub const ATTEMPT: &str = "rayprism.dev/attempt";
@@ -77,14 +105,22 @@ pub const DELETE_AT: &str = "rayprism.dev/delete-at";
 pub const APPLIED_FORM: &str = "rayprism.dev/applied-form";
 /// The prefix of the annotations that only the host may set.
 pub const HOST_PREFIX: &str = "rayprism.dev/";
+/// The annotation in which `kubectl apply` keeps a copy of the manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+// Finalizers.
 
 pub const JOB_FINALIZER: &str = "ray.io/rayjob-finalizer";
 pub const SERVICE_FINALIZER: &str = "ray.io/rayservice-finalizer";
 pub const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 
+// Values.
+
 /// The value of `spec.managedBy` that means this operator.
 pub const OUR_MANAGER: &str = "ray.io/kuberay-operator";
+/// The value of [`APP_NAME`] on what the operator creates.
 pub const APP_NAME_VALUE: &str = "kuberay";
+/// The value of [`CREATED_BY`] on what the operator creates.
 pub const CREATED_BY_VALUE: &str = "kuberay-operator";
+/// The head's value of [`GROUP`].
 pub const HEAD_GROUP: &str = "headgroup";

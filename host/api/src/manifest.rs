@@ -1,7 +1,8 @@
-//! Manifests, as `kubectl apply` would take them.
+//! Reading manifests as the API server would store them, for the commands that work without a cluster.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::{RayCluster, RayClusterSpec};
@@ -15,6 +16,7 @@ use crate::service::{RayService, RayServiceSpec};
 use crate::validate::Violation;
 use crate::yaml::{self, YamlError};
 
+/// A document of a kind that bears on what the operator would do.
 #[derive(Debug)]
 pub enum Manifest {
     Job(Box<RayJob>),
@@ -53,81 +55,70 @@ const KINDS: [&str; 7] = [
     "RayPolicy",
 ];
 
-/// The workloads, RayPolicies and Namespaces in `text`, with their defaults filled in.
-/// Other kinds are passed over.
+/// Returns the workloads, RayPolicies and Namespaces in `text`, with their defaults filled in. It skips other kinds.
 pub fn read(text: &str) -> Result<Vec<Manifest>, ManifestError> {
-    let (documents, mut manifests) = (yaml::documents(text)?, Vec::new());
+    let documents = yaml::documents(text)?;
     if documents.is_empty() {
         return Err(ManifestError::Empty);
     }
+    let mut manifests = Vec::new();
     for (index, document) in documents.into_iter().enumerate() {
         collect(document, index + 1, &mut manifests)?;
     }
     Ok(manifests)
 }
 
+/// Adds a document to `manifests`, or each of its items if it is a list. `number` is its place in the file.
 fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) -> Result<(), ManifestError> {
     drop_nulls(&mut document);
     let kind = document["kind"].as_str().unwrap_or_default().to_owned();
+    if kind.ends_with("List") {
+        if let Value::Array(items) = document["items"].take() {
+            for item in items {
+                collect(item, number, manifests)?;
+            }
+        }
+        return Ok(());
+    }
+
     let subject = match document["metadata"]["name"].as_str() {
         Some(name) => format!("{kind} {name}"),
         None => format!("document {number}"),
     };
-    let invalid = |violation| ManifestError::Invalid { subject, violation };
-    let group = document["apiVersion"]
-        .as_str()
-        .and_then(|version| version.split('/').next());
-    let is_misspelt = matches!(group, Some("ray.io" | "rayprism.dev")) && !KINDS.contains(&kind.as_str());
-    match kind.as_str() {
-        "" => {
-            return Err(invalid(Violation::new(
-                "kind",
-                "is missing, so this is not a Kubernetes object",
-            )));
-        }
-        "RayJob" => manifests.push(Manifest::Job(
-            resource::<RayJobSpec, _>(document, Kind::RAY_JOB).map_err(invalid)?,
-        )),
-        "RayCluster" => {
-            let cluster = resource::<RayClusterSpec, _>(document, Kind::RAY_CLUSTER).map_err(invalid)?;
-            manifests.push(Manifest::Cluster(cluster));
-        }
-        "RayService" => {
-            let service = resource::<RayServiceSpec, _>(document, Kind::RAY_SERVICE).map_err(invalid)?;
-            manifests.push(Manifest::Service(service));
-        }
-        "RayCronJob" => {
-            let cron_job = resource::<RayCronJobSpec, _>(document, Kind::RAY_CRON_JOB).map_err(invalid)?;
-            manifests.push(Manifest::CronJob(cron_job));
-        }
-        "RayClusterPool" => {
-            let pool = resource::<RayClusterPoolSpec, _>(document, Kind::RAY_CLUSTER_POOL).map_err(invalid)?;
-            manifests.push(Manifest::Pool(pool));
-        }
-        "RayPolicy" => {
-            manifests.push(Manifest::Policy(
-                resource::<RayPolicySpec, _>(document, Kind::RAY_POLICY).map_err(invalid)?,
-            ));
-        }
-        "Namespace" => manifests.extend(Box::deserialize(&document["metadata"]).ok().map(Manifest::Namespace)),
-        list if list.ends_with("List") => {
-            if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
-                items
-                    .into_iter()
-                    .try_for_each(|item| collect(item, number, manifests))?;
-            }
-        }
-        _ if is_misspelt => {
-            return Err(invalid(Violation::new(
-                "kind",
-                format!("must be one of {}, not {kind:?}", KINDS.join(", ")),
-            )));
-        }
-        _ => {}
-    }
+    let manifest = parse(&kind, document).map_err(|violation| ManifestError::Invalid { subject, violation })?;
+    manifests.extend(manifest);
     Ok(())
 }
 
+/// Returns `None` for a document that is to be skipped.
+fn parse(kind: &str, document: Value) -> Result<Option<Manifest>, Violation> {
+    let manifest = match kind {
+        "" => return Err(Violation::new("kind", "is missing, so this is not a Kubernetes object")),
+        "RayJob" => Manifest::Job(resource::<RayJobSpec, _>(document, Kind::RAY_JOB)?),
+        "RayCluster" => Manifest::Cluster(resource::<RayClusterSpec, _>(document, Kind::RAY_CLUSTER)?),
+        "RayService" => Manifest::Service(resource::<RayServiceSpec, _>(document, Kind::RAY_SERVICE)?),
+        "RayCronJob" => Manifest::CronJob(resource::<RayCronJobSpec, _>(document, Kind::RAY_CRON_JOB)?),
+        "RayClusterPool" => Manifest::Pool(resource::<RayClusterPoolSpec, _>(document, Kind::RAY_CLUSTER_POOL)?),
+        "RayPolicy" => Manifest::Policy(resource::<RayPolicySpec, _>(document, Kind::RAY_POLICY)?),
+        "Namespace" => match Meta::deserialize(&document["metadata"]) {
+            Ok(metadata) => Manifest::Namespace(Box::new(metadata)),
+            Err(_) => return Ok(None),
+        },
+        _ if is_in_our_groups(&document) && !KINDS.contains(&kind) => {
+            let message = format!("must be one of {}, not {kind:?}", KINDS.join(", "));
+            return Err(Violation::new("kind", message));
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(manifest))
+}
+
+fn is_in_our_groups(document: &Value) -> bool {
+    let api_version = document["apiVersion"].as_str().unwrap_or_default();
+    matches!(api_version.split('/').next(), Some("ray.io" | "rayprism.dev"))
+}
+
+/// The fields that a manifest may have.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Document<Spec> {
@@ -138,53 +129,62 @@ struct Document<Spec> {
     spec: Spec,
 }
 
+/// Parses a resource of that kind, and rejects any field that its `Spec` does not have.
 fn resource<Spec, Status>(mut document: Value, kind: Kind) -> Result<Box<Resource<Status>>, Violation>
 where
-    Spec: serde::de::DeserializeOwned + serde::Serialize,
+    Spec: DeserializeOwned + Serialize,
     Status: Default + PartialEq,
 {
     // The API server ignores the status of an applied object, too.
-    document.as_object_mut().map(|fields| fields.remove("status"));
-    let authored = document["spec"].clone();
-    let Document::<Spec> {
-        api_version,
-        metadata,
-        spec,
-        ..
-    } = parse_strict(document, "")?;
-    if api_version != kind.api_version {
-        return Err(Violation::new(
-            "apiVersion",
-            format!("must be {}, not {api_version:?}", kind.api_version),
-        ));
+    if let Value::Object(fields) = &mut document {
+        fields.remove("status");
     }
-    let generated = metadata.generate_name.as_ref().map(|prefix| format!("{prefix}xxxxx"));
-    let mut metadata = Meta::deserialize(to_value(&metadata)).map_err(|error| Violation::new("metadata", error))?;
-    if metadata.name.is_empty() {
-        metadata.name = generated.ok_or_else(|| Violation::new("metadata.name", "is missing"))?;
+    let authored_spec = document["spec"].clone();
+    let document: Document<Spec> = parse_strict(document, "")?;
+    if document.api_version != kind.api_version {
+        let message = format!("must be {}, not {:?}", kind.api_version, document.api_version);
+        return Err(Violation::new("apiVersion", message));
     }
+
     // The API server keeps an empty field, and Ray's autoscaler tells it from an absent one.
-    let parsed = to_value(&spec);
-    let mut spec = parsed.clone();
-    restore_empty_fields(&mut spec, &authored, &parsed);
-    let Kind { api_version, kind } = kind;
+    let parsed_spec = to_value(&document.spec);
+    let mut spec = parsed_spec.clone();
+    restore_empty_fields(&mut spec, &authored_spec, &parsed_spec);
     Ok(Box::new(Resource {
-        api_version,
-        kind,
-        metadata,
+        api_version: kind.api_version,
+        kind: kind.kind,
+        metadata: named_metadata(&document.metadata)?,
         spec: Json::of(&spec),
         status: Status::default(),
     }))
 }
 
-/// The API server treats `field: null` as no field.
+/// Converts the metadata. A `generateName` gives a name that is as long as the API server's would be.
+fn named_metadata(authored: &ObjectMeta) -> Result<Meta, Violation> {
+    let mut metadata = Meta::deserialize(to_value(authored)).map_err(|error| Violation::new("metadata", error))?;
+    if metadata.name.is_empty() {
+        let Some(prefix) = &authored.generate_name else {
+            return Err(Violation::new("metadata.name", "is missing"));
+        };
+        metadata.name = format!("{prefix}xxxxx");
+    }
+    Ok(metadata)
+}
+
+/// Removes each field that is `null`, since the API server treats that as no field.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }

@@ -1,7 +1,9 @@
 //! The SubmissionMode resource, which binds a value of `spec.submissionMode` to a guest.
+//!
+//! The doc comments of the spec's and the status's fields are the CRD's descriptions.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -157,21 +159,20 @@ pub struct RevisionStatus {
 
 /// Whether `labels` satisfy `selector`.
 pub fn selects(selector: &LabelSelector, labels: &StringMap) -> bool {
+    let mut required_labels = selector.match_labels.iter().flatten();
     let mut expressions = selector.match_expressions.iter().flatten();
-    selector
-        .match_labels
-        .iter()
-        .flatten()
-        .all(|(key, value)| labels.get(key) == Some(value))
-        && expressions.all(|expression| {
-            let value = labels.get(&expression.key);
-            let listed = expression.values.iter().flatten().any(|listed| Some(listed) == value);
-            match expression.operator.as_str() {
-                "In" => listed,
-                "NotIn" => !listed,
-                "Exists" => value.is_some(),
-                "DoesNotExist" => value.is_none(),
-                _ => false,
-            }
-        })
+    required_labels.all(|(key, value)| labels.get(key) == Some(value))
+        && expressions.all(|expression| satisfies(expression, labels))
+}
+
+fn satisfies(expression: &LabelSelectorRequirement, labels: &StringMap) -> bool {
+    let value = labels.get(&expression.key);
+    let is_listed = expression.values.iter().flatten().any(|listed| Some(listed) == value);
+    match expression.operator.as_str() {
+        "In" => is_listed,
+        "NotIn" => !is_listed,
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        _ => false,
+    }
 }

@@ -1,4 +1,4 @@
-//! What all Kubernetes objects share.
+//! What all Kubernetes objects share: a kind, a name and metadata.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -6,6 +6,7 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::json::Json;
@@ -55,6 +56,7 @@ impl Kind {
     pub const VOLCANO_GROUP: Self = Self::known("scheduling.volcano.sh/v1beta1", "PodGroup");
     pub const COSCHEDULING_GROUP: Self = Self::known("scheduling.x-k8s.io/v1alpha1", "PodGroup");
 
+    /// Makes a kind at compile time.
     pub const fn known(api_version: &'static str, kind: &'static str) -> Self {
         Self {
             api_version: Cow::Borrowed(api_version),
@@ -69,7 +71,7 @@ impl Kind {
         }
     }
 
-    /// The object of this kind with that name. A cluster-scoped one has the empty namespace.
+    /// Refers to the object of this kind with that name. A cluster-scoped one has the empty namespace.
     pub fn named(&self, namespace: &str, name: &str) -> ObjectRef {
         ObjectRef {
             kind: self.clone(),
@@ -85,6 +87,7 @@ impl fmt::Display for Kind {
     }
 }
 
+/// The kind, the namespace and the name by which an object is addressed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
     pub kind: Kind,
@@ -141,28 +144,34 @@ impl Meta {
         self.deletion_timestamp.is_some()
     }
 
-    /// When the grace period of its deletion is over. The cache marks what we delete before the API server has said
-    /// how long that period is, and until then the time is unknown.
+    /// Returns when the grace period of the object's deletion is over.
     pub fn grace_period_end(&self) -> Option<jiff::Timestamp> {
-        self.deletion_grace_period_seconds
-            .and(self.deletion_timestamp.as_ref())
-            .map(|time| time.0)
+        match (&self.deletion_timestamp, self.deletion_grace_period_seconds) {
+            (Some(end), Some(_)) => Some(end.0),
+            // The cache marks what we delete before the API server has said how long the period is.
+            _ => None,
+        }
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
     }
 
-    /// The finalizers with that one added or removed, unless that would change nothing.
+    /// Returns the finalizers with that one added or removed, or `None` if that would change nothing.
     pub fn finalizers_with<'a>(&'a self, finalizer: &'a str, wanted: bool) -> Option<Vec<&'a str>> {
-        let others = self
-            .finalizers
-            .iter()
-            .map(String::as_str)
-            .filter(|held| *held != finalizer);
-        (self.has_finalizer(finalizer) != wanted).then(|| others.chain(wanted.then_some(finalizer)).collect())
+        if self.has_finalizer(finalizer) == wanted {
+            return None;
+        }
+        let mut finalizers: Vec<_> = self.finalizers.iter().map(String::as_str).collect();
+        if wanted {
+            finalizers.push(finalizer);
+        } else {
+            finalizers.retain(|held| *held != finalizer);
+        }
+        Some(finalizers)
     }
 
+    /// Returns the reference to the owner that controls this object.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references
             .iter()
@@ -173,7 +182,7 @@ impl Meta {
         self.controller().is_some_and(|controller| controller.uid == owner.uid)
     }
 
-    /// The reference that makes this object, of that kind, the controller of another.
+    /// Returns the owner reference that makes this object, which is of that kind, the controller of another.
     pub fn as_controller(&self, kind: &Kind) -> OwnerReference {
         OwnerReference {
             api_version: kind.api_version.to_string(),
@@ -210,7 +219,7 @@ pub struct Object {
 }
 
 impl Object {
-    /// The items of a list do not name their kind, so the caller does.
+    /// Parses an object of that kind. The items of a list do not name their kind, so the caller does.
     pub fn parse(kind: Kind, text: &str) -> serde_json::Result<Self> {
         Ok(Self {
             kind,
@@ -218,7 +227,8 @@ impl Object {
         })
     }
 
-    /// Drops what no decision may or need read: a Secret's data, and a Job's Pod template, which is most of it.
+    /// Drops a Secret's data, which no decision may read, and a Job's Pod template, which is large and which none
+    /// needs.
     pub fn abridged(mut self) -> Self {
         if self.kind == Kind::SECRET {
             self.body.remove("data");
@@ -234,47 +244,52 @@ impl Object {
         self.kind.named(&self.metadata.namespace, &self.metadata.name)
     }
 
-    /// A top-level field, such as `spec`. One that is absent, or not of that type, reads as the default.
-    pub fn field<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> T {
+    /// Parses a top-level field, such as `spec`. One that is absent, or not of that type, reads as the default.
+    pub fn field<T: DeserializeOwned + Default>(&self, name: &str) -> T {
         self.try_field(name).unwrap_or_default()
     }
 
-    /// As [`Self::field`], but one of another type is an error.
-    pub fn try_field<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> serde_json::Result<T> {
-        self.body
-            .get(name)
-            .map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json.text()))
+    /// Does as [`Self::field`], but a field of another type is an error.
+    pub fn try_field<T: DeserializeOwned + Default>(&self, name: &str) -> serde_json::Result<T> {
+        match self.body.get(name) {
+            Some(json) => serde_json::from_str(json.text()),
+            None => Ok(T::default()),
+        }
     }
 }
 
-/// By hand, since `flatten` would parse the whole body, and cannot keep it as text.
+/// This is written by hand, since `flatten` would parse the whole body, and cannot keep it as text.
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields;
-        impl<'de> serde::de::Visitor<'de> for Fields {
-            type Value = Object;
+        deserializer.deserialize_map(ObjectVisitor)
+    }
+}
 
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("a Kubernetes object")
-            }
+struct ObjectVisitor;
 
-            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut fields: A) -> Result<Object, A::Error> {
-                let mut object = Object {
-                    kind: Kind::known("", ""),
-                    metadata: Meta::default(),
-                    body: BTreeMap::new(),
-                };
-                while let Some(name) = fields.next_key::<String>()? {
-                    match name.as_str() {
-                        "apiVersion" => object.kind.api_version = fields.next_value()?,
-                        "kind" => object.kind.kind = fields.next_value()?,
-                        "metadata" => object.metadata = fields.next_value()?,
-                        _ => _ = object.body.insert(name, fields.next_value()?),
-                    }
+impl<'de> Visitor<'de> for ObjectVisitor {
+    type Value = Object;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Object, A::Error> {
+        let mut object = Object {
+            kind: Kind::known("", ""),
+            metadata: Meta::default(),
+            body: BTreeMap::new(),
+        };
+        while let Some(name) = fields.next_key::<String>()? {
+            match name.as_str() {
+                "apiVersion" => object.kind.api_version = fields.next_value()?,
+                "kind" => object.kind.kind = fields.next_value()?,
+                "metadata" => object.metadata = fields.next_value()?,
+                _ => {
+                    object.body.insert(name, fields.next_value()?);
                 }
-                Ok(object)
             }
         }
-        deserializer.deserialize_map(Fields)
+        Ok(object)
     }
 }

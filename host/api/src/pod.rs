@@ -1,4 +1,4 @@
-//! The little of a Pod that decisions rest on: about a tenth of the whole.
+//! The parts of a Pod that decisions rest on. They are about a tenth of the whole, which keeps the cache small.
 
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::keys;
 use crate::object::Meta;
 
+/// A Pod as the operator caches it. It serializes without its spec, which is the form that guests see.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -24,6 +25,7 @@ pub struct PodSpec {
     pub scheduling_gates: Vec<Named>,
 }
 
+/// A list item of which only the name is kept.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Named {
@@ -61,6 +63,12 @@ pub struct ContainerStatus {
     pub last_state: Option<Box<ContainerState>>,
 }
 
+impl ContainerStatus {
+    fn has_ever_ended(&self) -> bool {
+        self.state.terminated.is_some() || self.restart_count > 0
+    }
+}
+
 impl Pod {
     pub fn is_head(&self) -> bool {
         self.metadata.label(keys::NODE_TYPE) == Some("head")
@@ -82,7 +90,7 @@ impl Pod {
         self.is_running() && self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
-    /// Whether this is a head that may not start until it is on record.
+    /// Whether this is a head that may not start until its cluster's status names it.
     pub fn is_unrecorded_head(&self) -> bool {
         self.spec
             .scheduling_gates
@@ -90,17 +98,15 @@ impl Pod {
             .any(|gate| gate.name == keys::UNRECORDED_HEAD)
     }
 
-    /// Whether this is a submitter that says that its own log has all of the driver's.
+    /// Whether this is a submitter whose termination message says that its own log has all of the driver's.
     pub fn has_printed_log(&self) -> bool {
-        let mut exits = self
-            .status
-            .container_statuses
-            .iter()
-            .filter_map(|it| it.state.terminated.as_ref());
-        exits.any(|exit| exit.message.as_deref().map(str::trim) == Some(keys::LOG_PRINTED))
+        let containers = self.status.container_statuses.iter();
+        containers
+            .filter_map(|container| container.state.terminated.as_ref()?.message.as_deref())
+            .any(|message| message.trim() == keys::LOG_PRINTED)
     }
 
-    /// Ray runs in the first container of the spec. Statuses are sorted by name instead.
+    /// Returns the status of Ray's container. That is the first in the spec, but statuses are sorted by name.
     pub fn ray_container(&self) -> Option<&ContainerStatus> {
         let name = &self.spec.containers.first()?.name;
         self.status
@@ -109,16 +115,19 @@ impl Pod {
             .find(|status| status.name == *name)
     }
 
-    /// How Ray's container ended, if it has.
+    /// Returns how Ray's container ended, if it has.
     pub fn ray_exit(&self) -> Option<&ContainerStateTerminated> {
         self.ray_container()?.state.terminated.as_ref()
     }
 
     /// Whether the Pod, or any of its containers, has ended.
     pub fn is_partly_over(&self) -> bool {
-        let has_ended =
-            |container: &ContainerStatus| container.state.terminated.is_some() || container.restart_count > 0;
-        self.is_dead() || self.status.container_statuses.iter().any(has_ended)
+        self.is_dead()
+            || self
+                .status
+                .container_statuses
+                .iter()
+                .any(ContainerStatus::has_ever_ended)
     }
 
     /// Whether Ray has stopped in this Pod, and the kubelet will not start it again.

@@ -1,4 +1,4 @@
-//! The RayClusterPool resource, and what is kept of a job's dealings with one.
+//! The RayClusterPool resource, and what is recorded when a job takes a pool's cluster or gets none.
 //!
 //! The doc comments of the spec's and the status's fields are the CRD's descriptions.
 
@@ -58,7 +58,7 @@ pub struct RayClusterPoolStatus {
     pub policy_refusal: PolicyRefusal,
 }
 
-/// On a cluster that a job has taken. This is stored data: add only optional fields.
+/// The annotation on a cluster that a job has taken from a pool. This is stored data: add only optional fields.
 #[apply(crate::sparse!)]
 pub struct Taken {
     pub pool: String,
@@ -68,7 +68,7 @@ pub struct Taken {
     pub kept_groups: Vec<String>,
     /// The keys of the labels that the pool's templates had.
     pub pool_labels: Vec<String>,
-    /// The same for annotations.
+    /// The keys of the annotations that the pool's templates had.
     pub pool_annotations: Vec<String>,
     /// The groups whose warm workers the autoscaler may not remove yet.
     pub held_workers: Vec<HeldWorkers>,
@@ -78,14 +78,15 @@ pub struct Taken {
 #[apply(crate::sparse!)]
 pub struct HeldWorkers {
     pub group: String,
-    /// Its `minReplicas` meanwhile.
+    /// The group's `minReplicas` while its workers are held.
     pub replicas: i32,
-    /// The job's own value, which it gets back.
+    /// The job's own `minReplicas`, which the group gets back at `until`.
     pub min_replicas: i32,
     pub until: Timestamp,
 }
 
 impl Taken {
+    /// Reads a cluster's annotation.
     pub fn of(cluster: &Meta) -> Option<Self> {
         serde_json::from_str(cluster.annotation(keys::TAKEN)?).ok()
     }
@@ -101,15 +102,20 @@ pub struct ColdStart {
     pub message: String,
 }
 
+/// Why a job starts a cluster of its own.
 #[derive(Clone, Copy, Debug, PartialEq, strum_macros::Display)]
 pub enum ColdCause {
+    /// The job's annotation says that it takes from no pool.
     OptedOut,
-    /// Kueue or a gang scheduler decides when its Pods may exist.
+    /// Kueue or a gang scheduler decides when the job's Pods may exist.
     Queued,
+    /// The job chooses the prefix of its keys in Redis, which a running head cannot change.
     FixedStorageNamespace,
-    /// Its mode changes the head, or does not ask for the cluster at once.
+    /// The job's mode changes the head, or does not ask for the cluster at once.
     Mode,
+    /// No pool has the cluster that the job asks for.
     NoMatch,
+    /// A pool matches, but none of its clusters can be taken at the moment.
     NoneReady,
 }
 

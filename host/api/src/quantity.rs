@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
+/// The number of nanos in one unit.
 const NANO: i128 = 1_000_000_000;
+/// Each suffix is worth 1,000 times the one before it.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+/// Each suffix is worth 1,024 times the one before it.
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 /// A quantity, exact to 10⁻⁹ as in Kubernetes. Sums saturate.
@@ -23,13 +27,13 @@ pub struct Amount {
 pub struct InvalidQuantity(String);
 
 impl Amount {
-    /// More than anything can be given.
+    /// An amount above anything that a workload can be given.
     pub const HUGE: Self = Self {
         nanos: NANO * 9_000_000_000_000_000_000,
         binary: false,
     };
 
-    /// What does not parse counts as nothing: validation has reported it.
+    /// Reads a quantity. One that does not parse counts as zero, since validation has reported it.
     pub fn of(quantity: &Quantity) -> Self {
         quantity.0.parse().unwrap_or_default()
     }
@@ -42,7 +46,7 @@ impl Amount {
         self.nanos < 0
     }
 
-    /// The amount in whole units, rounded up.
+    /// Returns the amount in whole units, rounded up.
     pub fn ceil(self) -> i128 {
         self.nanos.saturating_add(NANO - 1).div_euclid(NANO)
     }
@@ -59,10 +63,9 @@ impl Amount {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        let binary = if self.is_zero() { other.binary } else { self.binary };
         Self {
             nanos: self.nanos.saturating_add(other.nanos),
-            binary,
+            binary: if self.is_zero() { other.binary } else { self.binary },
         }
     }
 
@@ -80,33 +83,60 @@ impl Amount {
 
     fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let digits_end = unsigned
-            .find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(unsigned.len());
-        let (number, suffix) = unsigned.split_at(digits_end);
+        let is_in_suffix = |character: char| !character.is_ascii_digit() && character != '.';
+        let suffix_start = unsigned.find(is_in_suffix).unwrap_or(unsigned.len());
+        let (number, suffix) = unsigned.split_at(suffix_start);
+        let suffix = Suffix::parse(suffix)?;
+
+        // The digits are read as a whole number, and the exponent makes up for the point.
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let mut digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+        let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+        let exponent = suffix.exponent - i32::try_from(fraction.len()).ok()?;
 
-        let binary = BINARY.iter().position(|unit| *unit == suffix);
-        let exponent = match (binary, DECIMAL.iter().position(|unit| *unit == suffix)) {
-            (Some(index), _) => {
-                digits = digits.checked_mul(1 << (10 * (index + 1)))?;
-                9
-            }
-            (None, Some(index)) => 3 * index as i32,
-            (None, None) => i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?) + 9,
-        } - i32::try_from(fraction.len()).ok()?;
-
-        let scale = 10i128.checked_pow(exponent.unsigned_abs())?;
-        let nanos = if exponent >= 0 {
-            digits.checked_mul(scale)?
-        } else {
-            digits.checked_add(scale - 1)? / scale
-        };
+        let nanos = times_power_of_ten(digits.checked_mul(suffix.binary_factor)?, exponent)?;
         Some(Self {
             nanos: if text.starts_with('-') { -nanos } else { nanos },
-            binary: binary.is_some(),
+            binary: suffix.binary_factor > 1,
         })
+    }
+}
+
+/// What a suffix is worth in nanos: `binary_factor` times ten to the power of `exponent`.
+struct Suffix {
+    binary_factor: i128,
+    exponent: i32,
+}
+
+impl Suffix {
+    fn parse(text: &str) -> Option<Self> {
+        let position_in = |suffixes: &[&str]| suffixes.iter().position(|suffix| *suffix == text);
+        if let Some(index) = position_in(&BINARY) {
+            return Some(Self {
+                binary_factor: 1024 << (10 * index),
+                exponent: 9,
+            });
+        }
+        let exponent = match position_in(&DECIMAL) {
+            Some(index) => 3 * index as i32,
+            None => {
+                let written: i8 = text.strip_prefix(['e', 'E'])?.parse().ok()?;
+                i32::from(written) + 9
+            }
+        };
+        Some(Self {
+            binary_factor: 1,
+            exponent,
+        })
+    }
+}
+
+/// Returns `None` on overflow. A fraction is rounded up, as in Kubernetes.
+fn times_power_of_ten(number: i128, exponent: i32) -> Option<i128> {
+    let scale = 10i128.checked_pow(exponent.unsigned_abs())?;
+    if exponent >= 0 {
+        number.checked_mul(scale)
+    } else {
+        Some(number.checked_add(scale - 1)? / scale)
     }
 }
 
@@ -118,25 +148,27 @@ impl FromStr for Amount {
     }
 }
 
-/// The canonical form: a whole number, with the largest suffix that loses nothing.
+/// An amount prints as Kubernetes prints it: a whole number, with the largest suffix that loses nothing.
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_zero() {
             return f.write_str("0");
         }
-        let binary = BINARY
-            .iter()
-            .zip(1..)
-            .map(|(suffix, power)| (suffix, NANO << (10 * power)));
-        let decimal = DECIMAL
-            .iter()
-            .zip(0..)
-            .map(|(suffix, power)| (suffix, 1000i128.pow(power)));
-        let fitting = decimal
-            .chain(binary.filter(|_| self.binary))
-            .filter(|(_, unit)| self.nanos % unit == 0);
-        let (suffix, unit) = fitting.last().unwrap_or((&"n", 1));
-        write!(f, "{}{suffix}", self.nanos / unit)
+        if self.binary {
+            for (index, suffix) in BINARY.iter().enumerate().rev() {
+                let unit = NANO << (10 * (index + 1));
+                if self.nanos % unit == 0 {
+                    return write!(f, "{}{suffix}", self.nanos / unit);
+                }
+            }
+        }
+        let mut number = self.nanos;
+        let mut index = 0;
+        while number % 1000 == 0 && index + 1 < DECIMAL.len() {
+            number /= 1000;
+            index += 1;
+        }
+        write!(f, "{number}{}", DECIMAL[index])
     }
 }
 
@@ -145,24 +177,22 @@ impl fmt::Display for Amount {
 pub struct Resources(pub BTreeMap<String, Amount>);
 
 impl Resources {
-    /// What a Pod's containers ask for: each one's request, or else its limit.
-    pub fn of_pod(template: &k8s_openapi::api::core::v1::PodTemplateSpec) -> Self {
+    /// Sums what a Pod's containers ask for: each one's request, or else its limit.
+    pub fn of_pod(template: &PodTemplateSpec) -> Self {
         let mut sum = Self::default();
-        let containers = template.spec.iter().flat_map(|spec| &spec.containers);
+        let containers = template.spec.iter().flat_map(|pod| &pod.containers);
         for resources in containers.filter_map(|container| container.resources.as_ref()) {
-            let asked = resources.limits.iter().chain(&resources.requests).flatten();
-            sum.add(
-                &Self(
-                    asked
-                        .map(|(name, quantity)| (name.clone(), Amount::of(quantity)))
-                        .collect(),
-                ),
-                1,
-            );
+            let mut asked = Self::default();
+            // The requests come last, and so replace the limits.
+            for (name, quantity) in resources.limits.iter().chain(&resources.requests).flatten() {
+                asked.0.insert(name.clone(), Amount::of(quantity));
+            }
+            sum.add(&asked, 1);
         }
         sum
     }
 
+    /// Adds `count` times each of the other's amounts.
     pub fn add(&mut self, other: &Self, count: u64) {
         for (name, amount) in &other.0 {
             let total = self.0.entry(name.clone()).or_default();
@@ -178,7 +208,7 @@ impl Resources {
         }
     }
 
-    /// The sum over the resources whose names `select` accepts.
+    /// Sums the resources whose names `select` accepts.
     pub fn total(&self, select: impl Fn(&str) -> bool) -> Amount {
         self.0
             .iter()
@@ -196,11 +226,19 @@ impl Resources {
 
 /// Whether a resource name means a GPU, or a MIG slice of one.
 pub fn is_gpu(name: &str) -> bool {
+    name.ends_with("gpu") || is_mig_slice(name)
+}
+
+/// Whether the name is like `nvidia.com/mig-1g.10gb`.
+fn is_mig_slice(name: &str) -> bool {
+    let Some((_, size)) = name.split_once("nvidia.com/mig-") else {
+        return false;
+    };
+    let Some((units, memory)) = size.strip_suffix("gb").and_then(|size| size.split_once("g.")) else {
+        return false;
+    };
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let slice = name
-        .split_once("nvidia.com/mig-")
-        .and_then(|(_, size)| size.strip_suffix("gb")?.split_once("g."));
-    name.ends_with("gpu") || slice.is_some_and(|(units, memory)| is_number(units) && is_number(memory))
+    is_number(units) && is_number(memory)
 }
 
 #[cfg(test)]
@@ -217,11 +255,12 @@ mod tests {
             ("1.5Gi", "1536Mi"),
             ("1e3", "1k"),
             ("2048", "2048"),
+            ("1E", "1E"),
+            ("0Gi", "0"),
+            ("-.1", "-100m"),
+            ("0.1n", "1n"),
         ];
-        for (text, canonical) in cases
-            .into_iter()
-            .chain([("1E", "1E"), ("0Gi", "0"), ("-.1", "-100m"), ("0.1n", "1n")])
-        {
+        for (text, canonical) in cases {
             assert_eq!(text.parse::<Amount>().unwrap().to_string(), canonical);
         }
     }

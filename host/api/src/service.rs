@@ -7,16 +7,16 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::cluster::{RayClusterSpec, RayClusterStatus};
 use crate::condition::Conditions;
 use crate::json::Json;
 use crate::object::{Meta, Resource};
+use crate::text::non_empty;
 use crate::validate::Violation;
 use crate::{keys, yaml};
 
-/// A cluster keeps its config in an annotation, and all of those may have 256 KiB.
+/// A cluster keeps its config in an annotation, and all of its annotations together may have 256 KiB.
 const MAX_CONFIG_BYTES: usize = 200 << 10;
 const MAX_CONFIG_NODES: usize = 50_000;
 
@@ -57,6 +57,7 @@ pub struct ServiceUpgradeStrategy {
     pub cluster_upgrade_options: Option<IncrementalOptions>,
 }
 
+/// The known values of `upgradeStrategy.type`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ServiceUpgradeType {
     NewCluster,
@@ -142,7 +143,7 @@ impl ApplicationStatus {
 }
 
 impl RayServiceSpec {
-    /// `None` if it is unset, or unknown.
+    /// Returns `upgradeStrategy.type`, or `None` if it is unset or unknown.
     pub fn upgrade_type(&self) -> Option<ServiceUpgradeType> {
         match self.upgrade_strategy.as_ref()?.r#type.as_deref()? {
             "NewCluster" => Some(ServiceUpgradeType::NewCluster),
@@ -156,55 +157,45 @@ impl RayServiceSpec {
         self.upgrade_strategy.as_ref()?.cluster_upgrade_options.as_ref()
     }
 
-    /// The body for Ray's `PUT /api/serve/applications/`, unless the text is empty. Ray judges what is in it.
+    /// Builds the body for Ray's `PUT /api/serve/applications/`, unless the config is empty. Ray checks what is in it.
     pub fn serve_config(&self) -> Result<Option<Json>, Violation> {
-        let invalid = |cause: String| Violation::new("spec.serveConfigV2", cause);
+        let invalid = |message: &str| Violation::new("spec.serveConfigV2", message);
         let documents = yaml::documents_within(&self.serve_config_v2, MAX_CONFIG_NODES);
-        let config = match &documents.map_err(|error| invalid(error.to_string()))?[..] {
+        let documents = documents.map_err(|error| invalid(&error.to_string()))?;
+        let config = match documents.as_slice() {
             [] => return Ok(None),
-            [config @ Value::Object(_)] => Json::of(config),
-            _ => {
-                return Err(invalid(
-                    "must be one YAML mapping, with a list of `applications`".to_owned(),
-                ));
-            }
+            [config] if config.is_object() => Json::of(config),
+            _ => return Err(invalid("must be one YAML mapping, with a list of `applications`")),
         };
-        match config.text().len() {
-            ..=MAX_CONFIG_BYTES => Ok(Some(config)),
-            bytes => Err(invalid(format!(
-                "has {bytes} bytes as JSON, and may have {MAX_CONFIG_BYTES}"
-            ))),
+        let bytes = config.text().len();
+        if bytes > MAX_CONFIG_BYTES {
+            let message = format!("has {bytes} bytes as JSON, and may have {MAX_CONFIG_BYTES}");
+            return Err(invalid(&message));
         }
+        Ok(Some(config))
     }
 }
 
-/// Whether that body for Ray gives each worker a proxy.
+/// Whether Serve runs a proxy on each worker under this config.
 pub fn workers_have_proxies(serve_config: &Json) -> bool {
-    !matches!(
-        serve_config.value()["proxy_location"].as_str(),
-        Some("HeadOnly" | "Disabled")
-    )
+    let config = serve_config.value();
+    !matches!(config["proxy_location"].as_str(), Some("HeadOnly" | "Disabled"))
 }
 
-/// How long the service may take to become ready for the first time.
+/// Returns how long the service may take to become ready for the first time, if its annotation sets a limit.
 pub fn initializing_timeout(service: &Meta) -> Result<Option<SignedDuration>, Violation> {
-    let Some(text) = service
-        .annotation(keys::INITIALIZING_TIMEOUT)
-        .filter(|text| !text.is_empty())
-    else {
+    let Some(text) = non_empty(service.annotation(keys::INITIALIZING_TIMEOUT)) else {
         return Ok(None);
     };
-    let timeout = text
-        .parse()
-        .map(SignedDuration::from_secs)
-        .ok()
-        .or_else(|| text.parse().ok());
-    let field = format_args!("metadata.annotations.{}", keys::INITIALIZING_TIMEOUT);
-    let wrong = || {
-        Violation::new(
-            field,
-            "must be a positive duration, such as 10m, or a number of seconds",
-        )
+    let timeout = match text.parse() {
+        Ok(seconds) => Ok(SignedDuration::from_secs(seconds)),
+        Err(_) => text.parse(),
     };
-    timeout.filter(SignedDuration::is_positive).map(Some).ok_or_else(wrong)
+    match timeout {
+        Ok(timeout) if timeout.is_positive() => Ok(Some(timeout)),
+        _ => Err(Violation::new(
+            format!("metadata.annotations.{}", keys::INITIALIZING_TIMEOUT),
+            "must be a positive duration, such as 10m, or a number of seconds",
+        )),
+    }
 }

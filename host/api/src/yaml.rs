@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 #[derive(Debug, thiserror::Error)]
 pub enum YamlError {
     #[error("invalid YAML: {0}")]
@@ -14,26 +16,40 @@ pub enum YamlError {
     TooLarge { max_nodes: usize, max_bytes: usize },
 }
 
-/// Every non-empty document in `text`, which may be JSON too. Runaway aliases and nesting are refused.
+/// Parses every non-empty document in `text`, which may be JSON too. Runaway aliases and nesting are errors.
 pub fn documents(text: &str) -> Result<Vec<Value>, YamlError> {
     // Aliases may repeat a text a few times over, but not multiply it without bound.
     documents_within(text, 4 * text.len() + 100_000)
 }
 
-/// As [`documents`], if they have at most `max_nodes` keys and values once their aliases are expanded. A node costs
-/// up to 250 bytes of memory, however few it has in the text.
+/// Does as [`documents`], if they have at most `max_nodes` keys and values once their aliases are expanded. A node
+/// costs up to 250 bytes of memory, however few it has in the text.
 pub fn documents_within(text: &str, max_nodes: usize) -> Result<Vec<Value>, YamlError> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = text.trim_start_matches(BYTE_ORDER_MARK);
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
-    // JSON allows tabs and escapes that YAML does not, and tools print several objects one after another.
-    if text.trim_start().starts_with('{')
-        && text.matches([',', ':', '[', '{']).count() < max_nodes
-        && let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect()
-    {
-        return Ok(documents);
+    match json_documents(text, max_nodes) {
+        Some(documents) => Ok(documents),
+        None => yaml_documents(text, max_nodes),
     }
+}
+
+/// Parses the text as JSON, if it is that and is small enough. JSON allows tabs and escapes that YAML does not, and
+/// tools print several objects one after another.
+fn json_documents(text: &str, max_nodes: usize) -> Option<Vec<Value>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    // Each key and value follows one of these characters.
+    if text.matches([',', ':', '[', '{']).count() >= max_nodes {
+        return None;
+    }
+    let documents = serde_json::Deserializer::from_str(text).into_iter();
+    documents.collect::<Result<_, _>>().ok()
+}
+
+fn yaml_documents(text: &str, max_nodes: usize) -> Result<Vec<Value>, YamlError> {
     let max_bytes = 4 * text.len() + (1 << 20);
     let options = serde_saphyr::options! {
         with_snippet: false,
@@ -47,19 +63,24 @@ pub fn documents_within(text: &str, max_nodes: usize) -> Result<Vec<Value>, Yaml
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| match error.to_string() {
-            cause if cause.contains("budget") => YamlError::TooLarge { max_nodes, max_bytes },
-            cause => YamlError::Invalid(cause),
-        })?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let message = error.to_string();
+        if message.contains("budget") {
+            YamlError::TooLarge { max_nodes, max_bytes }
+        } else {
+            YamlError::Invalid(message)
+        }
+    })?;
+    documents.retain(|document| !document.is_null());
+    Ok(documents)
 }
 
+/// Prints a value as one YAML document, without folding long lines.
 pub fn to_string(value: &impl Serialize) -> Result<String, YamlError> {
-    // Through a tree, because `Json` serializes only to JSON.
+    // It goes through a tree, because `Json` serializes only to JSON.
+    let tree = crate::json::to_value(value);
     let unfolded = serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
-    serde_saphyr::to_string_with_options(&crate::json::to_value(value), unfolded)
-        .map_err(|error| YamlError::Invalid(error.to_string()))
+    serde_saphyr::to_string_with_options(&tree, unfolded).map_err(|error| YamlError::Invalid(error.to_string()))
 }
 
 #[cfg(test)]
@@ -72,7 +93,8 @@ mod tests {
     #[test]
     fn files_are_read_as_people_save_them() {
         let expected = [json!({"a": {"x": 1}, "b": {"x": 1, "z": "2"}}), json!({"mode": 493})];
-        let yaml = "\u{feff}---\r\na: &base\r\n  x: 1\r\nb:\r\n  <<: *base\r\n  z: \"2\"\r\n---\r\n# none\r\n---\r\nmode: 0755\r\n";
+        let yaml = "\u{feff}---\r\na: &base\r\n  x: 1\r\nb:\r\n  <<: *base\r\n  z: \"2\"\r\n\
+            ---\r\n# none\r\n---\r\nmode: 0755\r\n";
         assert_eq!(documents(yaml).unwrap(), expected);
         assert_eq!(
             documents(&format!("{}\n\t{}", expected[0], expected[1])).unwrap(),
@@ -84,10 +106,8 @@ mod tests {
     fn an_alias_bomb_is_refused() {
         let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
         for level in 1..12 {
-            bomb += &format!(
-                "a{level}: &a{level} [{}]\n",
-                vec![format!("*a{}", level - 1); 9].join(", ")
-            );
+            let aliases = vec![format!("*a{}", level - 1); 9].join(", ");
+            bomb += &format!("a{level}: &a{level} [{aliases}]\n");
         }
         assert!(documents(&bomb).is_err());
     }

@@ -40,75 +40,79 @@ fn stock_folder() -> PathBuf {
 }
 
 fn documents_in(folder: &str) -> Vec<Value> {
-    let files = std::fs::read_dir(stock_folder().join(folder)).unwrap();
-    let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
-    let documents: Vec<_> = texts.flat_map(|text| yaml::documents(&text).unwrap()).collect();
+    let mut documents = Vec::new();
+    for file in std::fs::read_dir(stock_folder().join(folder)).unwrap() {
+        let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        documents.extend(yaml::documents(&text).unwrap());
+    }
     assert!(!documents.is_empty(), "there is nothing to compare with in {folder}");
     documents
 }
 
-fn ours(kind: &Value) -> Option<Value> {
+fn our_crd(kind: &Value) -> Option<Value> {
     crd::all().into_iter().find(|crd| crd["spec"]["names"]["kind"] == *kind)
 }
 
 fn v1(crd: &Value) -> &Value {
-    crd["spec"]["versions"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|version| version["name"] == "v1")
-        .unwrap()
+    let versions = crd["spec"]["versions"].as_array().unwrap();
+    versions.iter().find(|version| version["name"] == "v1").unwrap()
 }
 
-/// What a keyword means, where two spellings mean the same.
+fn schema(crd: &Value) -> &Value {
+    &v1(crd)["schema"]["openAPIV3Schema"]
+}
+
+fn columns(crd: &Value) -> &[Value] {
+    v1(crd)["additionalPrinterColumns"].as_array().unwrap()
+}
+
+/// Returns a keyword's value in a form that is the same for two spellings that mean the same.
 fn meaning(schema: &Value, keyword: &str) -> Value {
     match (keyword, &schema[keyword]) {
         ("x-kubernetes-list-type", Value::Null) if schema["type"] == "array" => "atomic".into(),
-        ("x-kubernetes-validations", Value::Array(rules)) => rules
-            .iter()
-            .map(|it| it["rule"].as_str().unwrap())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect(),
-        ("required" | "enum", Value::Array(items)) => items
-            .iter()
-            .map(Value::to_string)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect(),
+        ("x-kubernetes-validations", Value::Array(rules)) => as_set(rules.iter().map(|rule| &rule["rule"])),
+        ("required" | "enum", Value::Array(items)) => as_set(items.iter()),
         (_, Value::Number(number)) => number.as_f64().into(),
         (_, other) => other.clone(),
     }
 }
 
+fn as_set<'a>(items: impl Iterator<Item = &'a Value>) -> Value {
+    let sorted: BTreeSet<_> = items.map(Value::to_string).collect();
+    sorted.into_iter().collect()
+}
+
+fn keys_of_either<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a String> {
+    let objects = [one, other].into_iter().filter_map(Value::as_object);
+    objects.flat_map(|fields| fields.keys()).collect()
+}
+
 fn compare(path: &str, stock: &Value, ours: &Value, differences: &mut BTreeSet<String>) {
-    let keys = |of: &Value| {
-        of.as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys().cloned())
-            .collect::<BTreeSet<_>>()
-    };
-    for keyword in keys(stock).union(&keys(ours)) {
+    for keyword in keys_of_either(stock, ours) {
+        let in_stock = &stock[keyword];
+        let in_ours = &ours[keyword];
         match keyword.as_str() {
             "description" => {}
-            "items" | "additionalProperties" => {
-                compare(&format!("{path}[]"), &stock[keyword], &ours[keyword], differences)
-            }
-            "properties" => {
-                for field in keys(&stock[keyword]).union(&keys(&ours[keyword])) {
-                    match (stock[keyword].get(field), ours[keyword].get(field)) {
-                        (Some(stock), Some(ours)) => compare(&format!("{path}.{field}"), stock, ours, differences),
-                        (Some(_), None) => _ = differences.insert(format!("{path}.{field} is missing")),
-                        (None, _) => _ = differences.insert(format!("{path}.{field} is ours alone")),
-                    }
-                }
-            }
+            "items" | "additionalProperties" => compare(&format!("{path}[]"), in_stock, in_ours, differences),
+            "properties" => compare_fields(path, in_stock, in_ours, differences),
             _ if meaning(stock, keyword) == meaning(ours, keyword) => {}
             _ => {
-                _ = differences.insert(format!(
-                    "{path}: {keyword} is {}, not {}",
-                    ours[keyword], stock[keyword]
-                ))
+                differences.insert(format!("{path}: {keyword} is {in_ours}, not {in_stock}"));
+            }
+        }
+    }
+}
+
+fn compare_fields(path: &str, stock: &Value, ours: &Value, differences: &mut BTreeSet<String>) {
+    for field in keys_of_either(stock, ours) {
+        let path = format!("{path}.{field}");
+        match (stock.get(field), ours.get(field)) {
+            (Some(stock), Some(ours)) => compare(&path, stock, ours, differences),
+            (Some(_), None) => {
+                differences.insert(format!("{path} is missing"));
+            }
+            (None, _) => {
+                differences.insert(format!("{path} is ours alone"));
             }
         }
     }
@@ -118,32 +122,25 @@ fn our_schemas_are_the_stock_ones_plus_a_jobs_conditions() {
     let mut compared = BTreeSet::new();
     for stock in documents_in("crds") {
         let kind = &stock["spec"]["names"]["kind"];
-        let Some(ours) = ours(kind) else { continue };
+        let Some(ours) = our_crd(kind) else { continue };
+        let kind = kind.as_str().unwrap();
         assert_eq!(ours["spec"]["names"], stock["spec"]["names"]);
-        let (stock, ours, mut differences) = (v1(&stock), v1(&ours), BTreeSet::new());
-        let [our_columns, stock_columns] = [&ours, &stock].map(|it| it["additionalPrinterColumns"].as_array().unwrap());
-        let added: Vec<_> = our_columns
-            .strip_prefix(&stock_columns[..])
-            .unwrap()
-            .iter()
-            .map(|it| &it["name"])
-            .collect();
-        let expected: &[&str] = match kind.as_str().unwrap() {
+
+        let added_columns = columns(&ours).strip_prefix(columns(&stock)).unwrap();
+        let added_names: Vec<_> = added_columns.iter().map(|column| &column["name"]).collect();
+        let expected: &[&str] = match kind {
             "RayJob" => &["problem", "mode", "reason", "message"],
             "RayCluster" => &["reason"],
             "RayService" => &["upgrading", "age", "message"],
             _ => &[],
         };
-        assert_eq!(added, expected);
-        compare(
-            "",
-            &stock["schema"]["openAPIV3Schema"],
-            &ours["schema"]["openAPIV3Schema"],
-            &mut differences,
-        );
+        assert_eq!(added_names, expected);
+
+        let mut differences = BTreeSet::new();
+        compare("", schema(&stock), schema(&ours), &mut differences);
         assert_eq!(differences.remove(".status.conditions is ours alone"), kind == "RayJob");
         assert!(differences.is_empty(), "{kind}: {differences:#?}");
-        compared.insert(kind.as_str().unwrap().to_owned());
+        compared.insert(kind.to_owned());
     }
     assert!(
         compared.contains("RayCluster") && compared.contains("RayJob"),
@@ -154,34 +151,28 @@ fn our_schemas_are_the_stock_ones_plus_a_jobs_conditions() {
 fn assert_nothing_pruned(path: &str, value: &Value, schema: &Value) {
     assert!(schema.is_object(), "{path} would be pruned");
     for (field, child) in value.as_object().into_iter().flatten() {
-        assert_nothing_pruned(
-            &format!("{path}.{field}"),
-            child,
-            schema["properties"]
-                .get(field)
-                .unwrap_or(&schema["additionalProperties"]),
-        );
+        let child_schema = schema["properties"]
+            .get(field)
+            .unwrap_or(&schema["additionalProperties"]);
+        assert_nothing_pruned(&format!("{path}.{field}"), child, child_schema);
     }
-    value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .for_each(|item| assert_nothing_pruned(path, item, &schema["items"]));
+    for item in value.as_array().into_iter().flatten() {
+        assert_nothing_pruned(path, item, &schema["items"]);
+    }
 }
 
 fn no_field_of_kuberays_samples_is_pruned() {
     for sample in documents_in("samples") {
-        let schema = v1(&ours(&sample["kind"]).unwrap())["schema"]["openAPIV3Schema"]["properties"]["spec"].clone();
-        assert_nothing_pruned(
-            &format!("{}: spec", sample["metadata"]["name"]),
-            &sample["spec"],
-            &schema,
-        );
+        let crd = our_crd(&sample["kind"]).unwrap();
+        let path = format!("{}: spec", sample["metadata"]["name"]);
+        assert_nothing_pruned(&path, &sample["spec"], &schema(&crd)["properties"]["spec"]);
     }
 }
 
 fn each_crd_fits_in_the_annotation_of_kubectl_apply() {
-    crd::all()
-        .iter()
-        .for_each(|crd| assert!(crd.to_string().len() < 262_144 - 1024, "{}", crd["metadata"]));
+    // All of an object's annotations may have 256 KiB. This leaves 1 KiB for other tools.
+    let limit = 262_144 - 1024;
+    for crd in crd::all() {
+        assert!(crd.to_string().len() < limit, "{}", crd["metadata"]);
+    }
 }

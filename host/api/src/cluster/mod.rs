@@ -11,5 +11,3 @@ pub use options::*;
 pub use patch::{bounded_patch, change_to, check_bounds, parse_patch, patched, path_outside};
 pub use spec::*;
 pub use status::*;
-
-pub type RayCluster = crate::object::Resource<RayClusterStatus>;

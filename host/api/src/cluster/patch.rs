@@ -1,30 +1,36 @@
-//! A guest's changes to the cluster that its job asks for.
+//! Applying a guest's JSON Patch to the cluster that a workload asks for.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use json_patch::{Patch, PatchOperation};
 use serde_json::Value;
 
-use super::{RayCluster, RayClusterSpec};
-use crate::json::{Json, parse_strict, to_value};
-use crate::object::StringMap;
+use super::spec::RayClusterSpec;
+use super::status::RayCluster;
+use crate::json::{Json, parse_strict};
+use crate::object::{Meta, StringMap};
 use crate::validate::{self, Violation};
 use crate::{keys, text};
 
 /// Each `copy` can double the document.
 const MAX_COPIES: usize = 4;
+/// What a mode may change in its job's cluster.
+const PATCHABLE: [&str; 3] = ["/spec", "/metadata/labels", "/metadata/annotations"];
+/// The labels that say whom a cluster belongs to. No patch may change or remove them.
+const HOST_LABELS: [&str; 3] = [keys::ORIGIN_NAME, keys::ORIGIN_KIND, keys::SUBMISSION_MODE];
 
-/// `desired` after `patch`, if the patch stays within bounds and the result is a valid cluster.
+/// Returns `desired` after `patch`, if the patch stays within bounds and the result is a valid cluster.
 pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
     let mut cluster: RayCluster = desired.parse("")?;
-    let roots = ["/spec", "/metadata/labels", "/metadata/annotations"];
-    let patch = bounded_patch(patch, &roots, "the spec, the labels and the annotations")?;
+    let patch = bounded_patch(patch, &PATCHABLE, "the spec, the labels and the annotations")?;
     if patch.is_empty() {
         return Ok(cluster);
     }
     let mut document = desired.value();
     json_patch::patch(&mut document, &patch).map_err(invalid)?;
-    change_to(&mut cluster, document, |spec| parse_strict(spec, "spec").map(Arc::new)).map(|_| cluster)
+    change_to(&mut cluster, document, |spec| parse_strict(spec, "spec").map(Arc::new))?;
+    Ok(cluster)
 }
 
 /// Gives `cluster` the spec, the labels and the annotations of `document`. Returns that spec, if the result is valid.
@@ -33,34 +39,15 @@ pub fn change_to(
     mut document: Value,
     parse_spec: impl FnOnce(Value) -> Result<Arc<RayClusterSpec>, Violation>,
 ) -> Result<Arc<RayClusterSpec>, Violation> {
-    let metadata = |field: &str| {
-        let entries = document["metadata"]
-            .get(field)
-            .cloned()
-            .unwrap_or_else(|| to_value(&StringMap::new()));
-        parse_strict::<StringMap>(entries, &format!("metadata.{field}"))
-    };
-    let (labels, annotations) = (metadata("labels")?, metadata("annotations")?);
-    if let Some((key, _)) = labels.iter().find(|(key, value)| !text::is_label(key, value)) {
-        return Err(invalid(format!("{key:?} is not a valid label")));
-    }
-    let is_hosts = |key: &str| [keys::ORIGIN_NAME, keys::ORIGIN_KIND, keys::SUBMISSION_MODE].contains(&key);
-    let is_kept = |key: &str, value: &str| labels.get(key).is_some_and(|patched| patched == value);
-    if let Some((key, _)) = cluster
-        .metadata
-        .labels
-        .iter()
-        .find(|(key, value)| is_hosts(key) && !is_kept(key, value))
-    {
-        return Err(invalid(format!("the label {key} is the host's to set")));
-    }
+    let labels = parse_tags(&document, "labels")?;
+    let annotations = parse_tags(&document, "annotations")?;
+    check_labels(&cluster.metadata, &labels)?;
     if annotations.contains_key(keys::ATTEMPT) {
-        return Err(invalid(format!(
-            "the annotation {} is the host's to set",
-            keys::ATTEMPT
-        )));
+        let key = keys::ATTEMPT;
+        return Err(invalid(format!("the annotation {key} is the host's to set")));
     }
-    (cluster.metadata.labels, cluster.metadata.annotations) = (labels.into(), annotations.into());
+    cluster.metadata.labels = labels.into();
+    cluster.metadata.annotations = annotations.into();
 
     let spec = parse_spec(document["spec"].take())?;
     let violations = validate::cluster(&cluster.metadata, &spec);
@@ -71,28 +58,49 @@ pub fn change_to(
     Ok(spec)
 }
 
-/// Parses a JSON Patch that changes nothing outside `roots`, which `reach` puts in words.
-pub fn bounded_patch(patch: &Json, roots: &[impl AsRef<str>], reach: &str) -> Result<Patch, Violation> {
-    let patch = parse_patch(patch)?;
-    check_bounds(&patch, roots, reach).map(|()| patch)
+/// Parses the document's `labels` or its `annotations`.
+fn parse_tags(document: &Value, field: &str) -> Result<StringMap, Violation> {
+    match document["metadata"].get(field) {
+        Some(tags) => parse_strict(tags.clone(), &format!("metadata.{field}")),
+        None => Ok(StringMap::new()),
+    }
 }
 
+fn check_labels(before: &Meta, labels: &StringMap) -> Result<(), Violation> {
+    for (key, value) in labels {
+        if !text::is_label(key, value) {
+            return Err(invalid(format!("{key:?} is not a valid label")));
+        }
+    }
+    for (key, value) in before.labels.iter() {
+        let is_kept = labels.get(key).is_some_and(|patched| patched == value);
+        if HOST_LABELS.contains(&key) && !is_kept {
+            return Err(invalid(format!("the label {key} is the host's to set")));
+        }
+    }
+    Ok(())
+}
+
+/// Parses a JSON Patch, and then checks it with [`check_bounds`].
+pub fn bounded_patch(patch: &Json, roots: &[impl AsRef<str>], reach: &str) -> Result<Patch, Violation> {
+    let patch = parse_patch(patch)?;
+    check_bounds(&patch, roots, reach)?;
+    Ok(patch)
+}
+
+/// Parses a JSON Patch that cannot make a document grow without bound.
 pub fn parse_patch(patch: &Json) -> Result<Patch, Violation> {
     let patch: Patch = patch
         .parse("")
         .map_err(|error| invalid(format!("it is not a JSON Patch: {error}")))?;
-    if patch
-        .iter()
-        .filter(|operation| matches!(operation, PatchOperation::Copy(_)))
-        .count()
-        > MAX_COPIES
-    {
+    let is_copy = |operation: &&PatchOperation| matches!(operation, PatchOperation::Copy(_));
+    if patch.iter().filter(is_copy).count() > MAX_COPIES {
         return Err(invalid(format!("it has more than {MAX_COPIES} copy operations")));
     }
     Ok(patch)
 }
 
-/// As for [`bounded_patch`].
+/// Checks that a patch changes nothing outside `roots`. `reach` describes those roots for the error's message.
 pub fn check_bounds(patch: &Patch, roots: &[impl AsRef<str>], reach: &str) -> Result<(), Violation> {
     match patch.iter().find_map(|operation| path_outside(operation, roots)) {
         Some(path) => Err(invalid(format!("it reaches {path:?}, outside {reach}"))),
@@ -100,21 +108,24 @@ pub fn check_bounds(patch: &Patch, roots: &[impl AsRef<str>], reach: &str) -> Re
     }
 }
 
-/// A path that the operation changes, and that is neither one of `roots` nor below one.
+/// Returns a path that the operation changes, and that is neither one of `roots` nor below one.
 pub fn path_outside<'a>(operation: &'a PatchOperation, roots: &[impl AsRef<str>]) -> Option<&'a str> {
-    let moved_from = if let PatchOperation::Move(moved) = operation {
-        Some(moved.from.as_str())
-    } else {
-        None
-    };
-    let is_below = |path: &str, root: &str| {
-        path.strip_prefix(root)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
-    let mut paths = [operation.path().as_str()].into_iter().chain(moved_from);
-    paths.find(|path| !roots.iter().any(|root| is_below(path, root.as_ref())))
+    let is_outside = |path: &str| !roots.iter().any(|root| is_within(path, root.as_ref()));
+    let target = operation.path().as_str();
+    match operation {
+        _ if is_outside(target) => Some(target),
+        // A move also removes its source.
+        PatchOperation::Move(moved) if is_outside(moved.from.as_str()) => Some(moved.from.as_str()),
+        _ => None,
+    }
 }
 
-fn invalid(cause: impl std::fmt::Display) -> Violation {
-    Violation::new("", cause)
+fn is_within(path: &str, root: &str) -> bool {
+    path.strip_prefix(root)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Makes a violation of the patch as a whole.
+fn invalid(message: impl Display) -> Violation {
+    Violation::new("", message)
 }

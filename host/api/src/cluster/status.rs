@@ -1,4 +1,4 @@
-//! A RayCluster's status.
+//! A RayCluster's status. The doc comments of fields are the CRD's descriptions.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,14 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::condition::Conditions;
-use crate::object::StringMap;
+use crate::object::{Resource, StringMap};
 
+pub type RayCluster = Resource<RayClusterStatus>;
+
+// The values of `status.state`.
 pub const READY: &str = "ready";
 pub const SUSPENDED: &str = "suspended";
-/// In the place of `ready` while a cluster is in a pool, so that nothing runs on it before its Pods are its job's.
+/// This replaces `ready` while a cluster is in a pool, so that nothing runs on it before its Pods are its job's.
 pub const POOLED: &str = "pooled";
 
 /// What the operator last saw of a cluster.

@@ -5,44 +5,65 @@ use serde_json::{Map, Value, json};
 
 use crate::condition::QUALIFIED_NAME;
 
-type Schema = Map<String, Value>;
+pub(super) type Schema = Map<String, Value>;
 
+/// Adds the markers of the type with that name.
 pub(super) fn mark_type(name: &str, schema: &mut Schema) {
-    let atomic = name.ends_with("LocalObjectReference") || name.ends_with("Selector") || name == "NodeSelectorTerm";
-    if atomic || names_local_object(name) {
-        schema.insert("x-kubernetes-map-type".into(), json!("atomic"));
+    let is_reference = name.ends_with("LocalObjectReference") || names_local_object(name);
+    let is_selector = name.ends_with("Selector") || name == "NodeSelectorTerm";
+    if is_reference || is_selector {
+        mark_atomic(schema);
     }
-    // k8s-openapi requires two fields that Kubernetes does not.
-    if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|field| field != "metadata" && !(field == "name" && default(name, "name").is_some()));
-        required.extend((name == "PortStatus").then(|| json!("error")));
-        required.is_empty().then(|| schema.remove("required"));
+    correct_required_fields(name, schema);
+    add_type_rules(name, schema);
+}
+
+/// Makes `required` what it is in Kubernetes, from which k8s-openapi differs in three fields.
+fn correct_required_fields(type_name: &str, schema: &mut Schema) {
+    let Some(Value::Array(required)) = schema.get_mut("required") else {
+        return;
+    };
+    required.retain(|field| field != "metadata");
+    if names_local_object(type_name) {
+        required.retain(|field| field != "name");
     }
-    match name {
+    if type_name == "PortStatus" {
+        required.push(json!("error"));
+    }
+    if required.is_empty() {
+        schema.remove("required");
+    }
+}
+
+fn add_type_rules(type_name: &str, schema: &mut Schema) {
+    match type_name {
         "DeletionStrategy" => {
-            let (pair, rules) = ("has(self.onSuccess) || has(self.onFailure)", "has(self.deletionRules)");
-            let both = "use deletionRules, or onSuccess and onFailure, not both";
-            require(schema, &format!("!(({pair}) && {rules})"), both);
-            let either = format!("((has(self.onSuccess) && has(self.onFailure)) || {rules})");
-            require(schema, &either, "set deletionRules, or both onSuccess and onFailure");
+            add_rule(
+                schema,
+                "!((has(self.onSuccess) || has(self.onFailure)) && has(self.deletionRules))",
+                "use deletionRules, or onSuccess and onFailure, not both",
+            );
+            add_rule(
+                schema,
+                "((has(self.onSuccess) && has(self.onFailure)) || has(self.deletionRules))",
+                "set deletionRules, or both onSuccess and onFailure",
+            );
         }
         "DeletionCondition" => {
             let message = "set exactly one of jobStatus and jobDeploymentStatus";
-            require(
+            add_rule(
                 schema,
                 "!(has(self.jobStatus) && has(self.jobDeploymentStatus))",
                 message,
             );
-            require(schema, "has(self.jobStatus) || has(self.jobDeploymentStatus)", message);
+            add_rule(schema, "has(self.jobStatus) || has(self.jobDeploymentStatus)", message);
         }
-        "SubmissionModeSpec" => {
-            require(
-                schema,
-                "has(self.source) || (has(self.disabled) && self.disabled)",
-                "set source, or disabled",
-            );
-        }
-        "Canary" => require(
+        "SubmissionModeSpec" => add_rule(
+            schema,
+            "has(self.source) || (has(self.disabled) && self.disabled)",
+            "set source, or disabled",
+        ),
+        "Canary" => add_rule(
             schema,
             "has(self.percent) || has(self.selector)",
             "set percent, selector or both",
@@ -51,43 +72,50 @@ pub(super) fn mark_type(name: &str, schema: &mut Schema) {
     }
 }
 
+/// Adds the markers of one field of the type `owner`.
 pub(super) fn mark_field(owner: &str, field: &str, schema: &mut Schema) {
     if schema.get("type").is_some_and(|r#type| r#type == "array") {
         mark_list(owner, field, schema);
     }
-    if let Some(default) = default(owner, field) {
+    if let Some(default) = default_value(owner, field) {
         schema.insert("default".into(), default);
     }
     match (owner, field) {
-        ("PodSpec", "nodeSelector") | ("ServiceSpec", "selector") => {
-            schema.insert("x-kubernetes-map-type".into(), json!("atomic"));
+        ("PodSpec", "nodeSelector") | ("ServiceSpec", "selector") => mark_atomic(schema),
+        ("PortStatus", "error") => {
+            schema.insert("maxLength".into(), json!(316));
+            schema.insert("pattern".into(), json!(QUALIFIED_NAME));
         }
-        ("PortStatus", "error") => schema.extend([
-            ("maxLength".into(), json!(316)),
-            ("pattern".into(), json!(QUALIFIED_NAME)),
-        ]),
         (_, "managedBy") => {
-            require(schema, "self == oldSelf", "managedBy cannot be changed");
-            let known = "self in ['ray.io/kuberay-operator', 'kueue.x-k8s.io/multikueue']";
-            require(
+            mark_immutable(field, schema);
+            add_rule(
                 schema,
-                known,
+                "self in ['ray.io/kuberay-operator', 'kueue.x-k8s.io/multikueue']",
                 "managedBy must be ray.io/kuberay-operator or kueue.x-k8s.io/multikueue",
             );
         }
-        ("GcsFaultToleranceOptions", "backend") | ("SubmissionModeSpec", "mode") => {
-            require(schema, "self == oldSelf", &format!("{field} cannot be changed"));
-        }
+        ("GcsFaultToleranceOptions", "backend") | ("SubmissionModeSpec", "mode") => mark_immutable(field, schema),
         _ => {}
     }
 }
 
-fn require(schema: &mut Schema, rule: &str, message: &str) {
+/// Has server-side apply replace an object whole, and not merge its fields.
+fn mark_atomic(schema: &mut Schema) {
+    schema.insert("x-kubernetes-map-type".into(), json!("atomic"));
+}
+
+fn mark_immutable(field: &str, schema: &mut Schema) {
+    add_rule(schema, "self == oldSelf", &format!("{field} cannot be changed"));
+}
+
+/// Adds a rule in CEL, which the API server checks.
+fn add_rule(schema: &mut Schema, rule: &str, message: &str) {
     if let Value::Array(rules) = schema.entry("x-kubernetes-validations").or_insert_with(|| json!([])) {
         rules.push(json!({"rule": rule, "message": message}));
     }
 }
 
+/// Says how server-side apply merges a list: by the keys of its items, as a set, or not at all.
 fn mark_list(owner: &str, field: &str, schema: &mut Schema) {
     let keys: &[&str] = match (owner, field) {
         ("PodSpec", "containers" | "initContainers" | "ephemeralContainers" | "imagePullSecrets")
@@ -104,25 +132,33 @@ fn mark_list(owner: &str, field: &str, schema: &mut Schema) {
         (_, "conditions") => &["type"],
         _ => &[],
     };
-    let list_type = match owner {
-        _ if !keys.is_empty() => "map",
-        "ContainerRestartRuleOnExitCodes" => "set",
-        _ => "atomic",
-    };
-    schema.insert("x-kubernetes-list-type".into(), json!(list_type));
-    if !keys.is_empty() {
+    if keys.is_empty() {
+        let is_set = owner == "ContainerRestartRuleOnExitCodes";
+        let list_type = if is_set { "set" } else { "atomic" };
+        schema.insert("x-kubernetes-list-type".into(), json!(list_type));
+    } else {
+        schema.insert("x-kubernetes-list-type".into(), json!("map"));
         schema.insert("x-kubernetes-list-map-keys".into(), json!(keys));
     }
 }
 
-fn names_local_object(r#type: &str) -> bool {
-    let form = r#type.strip_prefix("ConfigMap").or(r#type.strip_prefix("Secret"));
-    matches!(r#type, "LocalObjectReference" | "ConfigMapVolumeSource")
-        || matches!(form, Some("KeySelector" | "EnvSource" | "Projection"))
+/// Whether the type refers to an object in the same namespace, by its field `name`.
+fn names_local_object(type_name: &str) -> bool {
+    matches!(
+        type_name,
+        "LocalObjectReference"
+            | "ConfigMapEnvSource"
+            | "ConfigMapKeySelector"
+            | "ConfigMapProjection"
+            | "ConfigMapVolumeSource"
+            | "SecretEnvSource"
+            | "SecretKeySelector"
+            | "SecretProjection"
+    )
 }
 
-fn default(owner: &str, field: &str) -> Option<Value> {
-    Some(match (owner, field) {
+fn default_value(owner: &str, field: &str) -> Option<Value> {
+    let default = match (owner, field) {
         (_, "name") if names_local_object(owner) => json!(""),
         ("GRPCAction", "service") => json!(""),
         ("ContainerPort" | "ServicePort", "protocol") => json!("TCP"),
@@ -135,5 +171,6 @@ fn default(owner: &str, field: &str) -> Option<Value> {
         ("ScaleIOVolumeSource", "fsType") => json!("xfs"),
         ("ScaleIOVolumeSource", "storageMode") => json!("ThinProvisioned"),
         _ => return None,
-    })
+    };
+    Some(default)
 }

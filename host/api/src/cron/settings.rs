@@ -26,6 +26,7 @@ pub enum ConcurrencyPolicy {
     Replace,
 }
 
+/// What a RayCronJob's annotations say, with the defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     pub concurrency: ConcurrencyPolicy,
@@ -45,10 +46,10 @@ impl Settings {
                 successful_jobs_limit,
                 failed_jobs_limit,
             }),
-            (concurrency, successful, failed) => Err([concurrency.err(), successful.err(), failed.err()]
-                .into_iter()
-                .flatten()
-                .collect()),
+            (concurrency, successful, failed) => {
+                let violations = [concurrency.err(), successful.err(), failed.err()];
+                Err(violations.into_iter().flatten().collect())
+            }
         }
     }
 }

@@ -7,5 +7,3 @@ mod status;
 pub use record::*;
 pub use spec::*;
 pub use status::*;
-
-pub type RayJob = crate::object::Resource<RayJobStatus>;

@@ -1,6 +1,7 @@
 //! A RayJob's spec. The doc comments of fields are the CRD's descriptions.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -8,13 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::JobStatus;
+use super::status::{JobStatus, Phase};
 use crate::cluster::RayClusterSpec;
 use crate::object::StringMap;
+use crate::text::non_empty;
 use crate::validate::Violation;
 use crate::{keys, yaml};
 
-/// Room for 25,000 variables, which is more than a process can be started with.
+/// This leaves room for 25,000 variables, which is more than a process can be started with.
 const MAX_RUNTIME_ENV_NODES: usize = 50_000;
 
 /// A Ray job, and the cluster to run it on.
@@ -106,7 +108,7 @@ pub struct DeletionRule {
     pub condition: DeletionCondition,
 }
 
-// In order of strength.
+// Each deletes more than the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
     DeleteNone,
@@ -125,7 +127,7 @@ pub struct DeletionCondition {
     /// Applies when the RayJob ended this way, whatever Ray says.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("enum" = ["Failed"]), with = "Option<String>")]
-    pub job_deployment_status: Option<super::Phase>,
+    pub job_deployment_status: Option<Phase>,
     /// How long after the job's end.
     #[serde(default)]
     #[schemars(range(min = 0))]
@@ -133,65 +135,54 @@ pub struct DeletionCondition {
 }
 
 impl RayJobSpec {
-    /// The existing cluster that the job runs on, if it selects one.
+    /// Returns the name of the existing cluster that the job runs on, if it selects one.
     pub fn selected_cluster(&self) -> Option<&str> {
-        self.cluster_selector
-            .get(keys::CLUSTER)
-            .map(String::as_str)
-            .filter(|name| !name.is_empty())
+        non_empty(self.cluster_selector.get(keys::CLUSTER).map(String::as_str))
     }
 
-    /// A suspension deletes the job's own cluster, which the job must have agreed to lose.
+    /// Whether `suspend` may be set. A suspension deletes the job's own cluster, which the job must have agreed to lose.
     pub fn can_be_suspended(&self) -> bool {
         self.shutdown_after_job_finishes || !self.cluster_selector.is_empty()
     }
 
-    /// The body for Ray's `POST /api/jobs/`, without an id.
+    /// Builds the body for Ray's `POST /api/jobs/`, without an id.
     pub fn request(&self) -> Result<Value, Violation> {
-        let mut request = Map::from_iter([("entrypoint".to_owned(), json!(self.entrypoint))]);
-        let mut put = |key: &str, wanted: bool, value| _ = wanted.then(|| request.insert(key.to_owned(), value));
-        let (runtime_env, resources) = (self.runtime_env()?, self.driver_resources()?);
-        put("runtime_env", !runtime_env.is_empty(), Value::Object(runtime_env));
-        put("metadata", !self.metadata.is_empty(), json!(self.metadata));
-        put(
-            "entrypoint_num_cpus",
-            self.entrypoint_num_cpus > 0.0,
-            json!(self.entrypoint_num_cpus),
-        );
-        put(
-            "entrypoint_num_gpus",
-            self.entrypoint_num_gpus > 0.0,
-            json!(self.entrypoint_num_gpus),
-        );
-        put("entrypoint_resources", !resources.is_empty(), json!(resources));
-        Ok(Value::Object(request))
+        let runtime_env = self.runtime_env()?;
+        let resources = self.driver_resources()?;
+
+        let mut request = json!({"entrypoint": self.entrypoint});
+        if !runtime_env.is_empty() {
+            request["runtime_env"] = Value::Object(runtime_env);
+        }
+        if !self.metadata.is_empty() {
+            request["metadata"] = json!(self.metadata);
+        }
+        if self.entrypoint_num_cpus > 0.0 {
+            request["entrypoint_num_cpus"] = json!(self.entrypoint_num_cpus);
+        }
+        if self.entrypoint_num_gpus > 0.0 {
+            request["entrypoint_num_gpus"] = json!(self.entrypoint_num_gpus);
+        }
+        if !resources.is_empty() {
+            request["entrypoint_resources"] = json!(resources);
+        }
+        Ok(request)
     }
 
     fn runtime_env(&self) -> Result<Map<String, Value>, Violation> {
-        let invalid = |cause: String| Violation::new("spec.runtimeEnvYAML", cause);
         let documents = yaml::documents_within(&self.runtime_env_yaml, MAX_RUNTIME_ENV_NODES);
-        let mut documents = documents.map_err(|error| invalid(error.to_string()))?;
+        let mut documents = documents.map_err(invalid_runtime_env)?;
         let runtime_env = match documents.pop() {
             None => Map::new(),
             Some(Value::Object(mapping)) if documents.is_empty() => mapping,
-            Some(_) => return Err(invalid("must be one YAML mapping, such as `pip: [requests]`".into())),
-        };
-        match runtime_env.get("env_vars") {
-            None | Some(Value::Null) => {}
-            Some(Value::Object(variables)) => {
-                if let Some((name, value)) = variables.iter().find(|(_, value)| !value.is_string()) {
-                    // Not the value itself: it may be a secret, and this ends up in logs and events.
-                    let found = match value {
-                        Value::Number(_) => "a number",
-                        Value::Bool(_) => "a boolean",
-                        Value::Null => "empty",
-                        _ => "a list or a mapping",
-                    };
-                    let remedy = "and Ray takes only strings: put it in quotes";
-                    return Err(invalid(format!("env_vars.{name} is {found}, {remedy}")));
-                }
+            Some(_) => {
+                return Err(invalid_runtime_env(
+                    "must be one YAML mapping, such as `pip: [requests]`",
+                ));
             }
-            Some(_) => return Err(invalid("env_vars must be a mapping of names to strings".into())),
+        };
+        if let Some(variables) = runtime_env.get("env_vars") {
+            check_env_vars(variables)?;
         }
         Ok(runtime_env)
     }
@@ -201,10 +192,33 @@ impl RayJobSpec {
             return Ok(BTreeMap::new());
         }
         serde_json::from_str(&self.entrypoint_resources).map_err(|error| {
-            Violation::new(
-                "spec.entrypointResources",
-                format!("must be a JSON object of numbers: {error}"),
-            )
+            let message = format!("must be a JSON object of numbers: {error}");
+            Violation::new("spec.entrypointResources", message)
         })
     }
+}
+
+fn check_env_vars(variables: &Value) -> Result<(), Violation> {
+    let variables = match variables {
+        Value::Null => return Ok(()),
+        Value::Object(variables) => variables,
+        _ => return Err(invalid_runtime_env("env_vars must be a mapping of names to strings")),
+    };
+    for (name, value) in variables {
+        // The message ends up in logs and events, so it must not show the value, which may be a secret.
+        let found = match value {
+            Value::String(_) => continue,
+            Value::Number(_) => "a number",
+            Value::Bool(_) => "a boolean",
+            Value::Null => "empty",
+            Value::Array(_) | Value::Object(_) => "a list or a mapping",
+        };
+        let message = format!("env_vars.{name} is {found}, and Ray takes only strings: put it in quotes");
+        return Err(invalid_runtime_env(message));
+    }
+    Ok(())
+}
+
+fn invalid_runtime_env(message: impl Display) -> Violation {
+    Violation::new("spec.runtimeEnvYAML", message)
 }

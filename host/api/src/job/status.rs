@@ -6,6 +6,9 @@ use strum_macros::Display;
 
 use crate::cluster::RayClusterStatus;
 use crate::condition::Conditions;
+use crate::object::Resource;
+
+pub type RayJob = Resource<RayJobStatus>;
 
 /// Where a job stands.
 #[apply(crate::schema!)]
@@ -61,6 +64,7 @@ pub struct RayJobInfo {
     pub end_time: Option<Time>,
 }
 
+/// The values of `status.jobDeploymentStatus`: where the operator has got with a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 pub enum Phase {
     #[default]
@@ -89,6 +93,7 @@ impl Phase {
     }
 }
 
+/// The values of `status.jobStatus`: what Ray says of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
@@ -106,9 +111,10 @@ impl JobStatus {
     }
 }
 
-/// Go clients write the empty string for "no status".
+/// Reads an unknown status as none, since Go clients write the empty string for "no status".
 fn known_status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<JobStatus>, D::Error> {
-    Ok(JobStatus::deserialize(serde_json::Value::deserialize(deserializer)?).ok())
+    let value = serde_json::Value::deserialize(deserializer)?;
+    Ok(JobStatus::deserialize(value).ok())
 }
 
 /// The values of `status.reason`.

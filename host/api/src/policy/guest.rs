@@ -11,11 +11,12 @@ use crate::validate::Violation;
 pub trait PolicyGuest: Send + Sync {
     fn revision(&self) -> &str;
     fn descriptor(&self) -> &PolicyDescriptor;
-    /// A JSON Patch, which is yet to be checked.
+    /// Asks the guest for a JSON Patch. The caller must check it.
     fn mutate(&self, subject: &Subject) -> Result<Answer<Json>, Fault>;
     fn validate(&self, subject: &Subject) -> Result<Answer<Vec<Violation>>, Fault>;
 }
 
+/// What a policy's guest says about itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolicyDescriptor {
     pub name: String,
@@ -24,13 +25,15 @@ pub struct PolicyDescriptor {
     pub validates: bool,
 }
 
+/// The result of one call.
 pub struct Answer<T> {
     pub value: T,
-    /// The JSON Pointers into the subject that it depends on, if it may stand for another call's.
+    /// The JSON Pointers into the subject that the answer depends on. If they are given, the answer also holds for any
+    /// other subject with the same values there.
     pub reads: Option<BTreeSet<String>>,
 }
 
-/// Each part is the text of a JSON document.
+/// A workload as a policy sees it. Each part is the text of a JSON document.
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Subject {
     pub owner: Arc<str>,
@@ -44,7 +47,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Each by its name.
+    /// Returns each part with its name.
     pub fn parts(&self) -> [(&'static str, Option<&str>); 8] {
         [
             ("owner", Some(&self.owner)),
@@ -59,6 +62,7 @@ impl Subject {
     }
 
     pub fn part(&self, name: &str) -> Option<&str> {
-        self.parts().into_iter().find(|(known, _)| *known == name)?.1
+        let (_, text) = self.parts().into_iter().find(|(known, _)| *known == name)?;
+        text
     }
 }
