@@ -276,7 +276,7 @@ pub enum SubmitOutcome {
     Rejected(String),
 }
 
-/// A guest's answer. It is desired state, so the same plan twice does nothing more than once.
+/// A guest's answer. It is desired state, so returning the same plan again does nothing more.
 #[apply(crate::sparse!)]
 pub struct Plan {
     #[serde_with(skip_apply)]

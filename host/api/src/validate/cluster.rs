@@ -13,7 +13,7 @@ use crate::{keys, text};
 
 /// The longest name of a RayCluster. It leaves room for `-serve-svc` within the 63 characters of a Service's name.
 const MAX_NAME: usize = 53;
-/// The longest part of a cluster's name that comes from its owner's. It leaves room for a suffix within [`MAX_NAME`].
+/// The longest part of a cluster's name that comes from its owner's. It leaves room for a suffix within `MAX_NAME`.
 pub const MAX_CLUSTER_PREFIX: usize = 47;
 /// Five times the 2,000 nodes that Ray is tested at. A larger number is a slip, and would flood the API server.
 pub const MAX_WORKERS: u64 = 10_000;

@@ -1,6 +1,7 @@
 //! How a submitter, and the operator itself, get into a cluster's dashboard.
 
 use std::net::IpAddr;
+use std::path::Path;
 
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, PodSpec, Volume, VolumeMount};
 use rayprism_api::guest::Access;
@@ -8,8 +9,8 @@ use rayprism_api::{Json, Meta, Pod, RayClusterSpec};
 
 use super::auth::TOKEN;
 use super::blueprint::Blueprint;
-use crate::Config;
-use crate::auth::is_auth_variable;
+use super::env;
+use crate::config::Config;
 
 const TOKEN_PATH: &str = "RAY_AUTH_TOKEN_PATH";
 
@@ -29,51 +30,48 @@ pub struct Dashboard {
     /// The head Service's `host:port`, for a network in which Pods cannot be reached by their IP.
     pub service: String,
     pub port: u16,
-    /// Where its token may be, should it ask for one. The first that has one counts.
+    /// Where the token may be, if the dashboard asks for one. The first of these that holds a token counts.
     pub tokens: Vec<TokenSource>,
 }
 
-/// Returns the dashboard of a head, for a caller that does not know the operator's settings. `None` unless Ray runs there.
+/// Returns the dashboard of a head in which Ray runs, for a caller that does not know the operator's settings.
 ///
 /// `pod_spec` is the Pod's whole spec, which has every variable that the operator or a policy has added.
 pub fn dashboard_of_head(cluster: &RayClusterSpec, head: &Pod, mut pod_spec: PodSpec) -> Option<Dashboard> {
     // A service mesh may have put its proxy before Ray's container.
-    let ray = &cluster.head_container()?.name;
-    pod_spec.containers.retain(|container| container.name == *ray);
+    let ray_name = &cluster.head_container()?.name;
+    pod_spec.containers.retain(|container| container.name == *ray_name);
+
     let mut spec = RayClusterSpec::default();
-    spec.head_group_spec
-        .ray_start_params
-        .clone_from(&cluster.head_group_spec.ray_start_params);
+    spec.head_group_spec.ray_start_params = cluster.head_group_spec.ray_start_params.clone();
     spec.head_group_spec.template.spec = Some(pod_spec);
-    Blueprint {
+    let blueprint = Blueprint {
         config: &Config::default(),
         metadata: &Meta::default(),
         spec: &spec,
-    }
-    .dashboard(head)
+    };
+    blueprint.dashboard(head)
 }
 
 impl Blueprint<'_> {
-    /// `None` unless Ray runs in `head`.
+    /// Returns the head's dashboard, if Ray runs there.
     pub fn dashboard(&self, head: &Pod) -> Option<Dashboard> {
         // A Pod stays Pending while any of its containers has yet to start.
-        let runs_ray = head.is_running() || head.ray_container().is_some_and(|ray| ray.state.running.is_some());
+        let has_started = head.is_running() || head.ray_container().is_some_and(|ray| ray.state.running.is_some());
+        if !has_started || head.is_dead() {
+            return None;
+        }
         Some(Dashboard {
             namespace: head.metadata.namespace.clone(),
             pod: head.metadata.name.clone(),
-            ip: head
-                .status
-                .pod_ip
-                .parse()
-                .ok()
-                .filter(|_| runs_ray && !head.is_dead())?,
+            ip: head.status.pod_ip.parse().ok()?,
             service: self.dashboard_address(),
             port: self.dashboard_port(),
             tokens: self.token_sources(),
         })
     }
 
-    /// Serve's proxy in the same Pod, which needs no token.
+    /// Returns Serve's proxy in the same Pod, which needs no token.
     pub fn serve_proxy(&self, head: &Dashboard) -> Dashboard {
         let port = self.serve_port();
         Dashboard {
@@ -84,119 +82,112 @@ impl Blueprint<'_> {
         }
     }
 
+    /// Returns what a guest must give a container that is to talk to this cluster.
     pub fn access(&self) -> Access {
-        let (volumes, mounts): (Vec<_>, Vec<_>) = self
-            .k8s_token_volume()
-            .into_iter()
-            .chain(self.token_file_volume())
-            .unzip();
-        // The head's `envFrom` may be where its auth settings are, unless our variables override them.
-        let is_overridden = self.uses_token_auth() && self.auth_env_source().is_none();
-        let sources = if is_overridden {
-            Vec::new()
-        } else {
-            self.head_env_sources()
-        };
-        Access {
+        let mut access = Access {
             address: Some(self.dashboard_address()),
             port: self.dashboard_port(),
             env: self.effective_auth_env().iter().map(Json::of).collect(),
-            env_from: sources.iter().map(Json::of).collect(),
-            volumes: volumes.iter().map(Json::of).collect(),
-            volume_mounts: mounts.iter().map(Json::of).collect(),
             shell: self.config.shell(),
+            ..Access::default()
+        };
+        // The head's `envFrom` may be where its auth settings are, unless our variables override them.
+        let is_overridden = self.uses_token_auth() && self.auth_env_source().is_none();
+        if !is_overridden {
+            access.env_from = self.head_env_sources().iter().map(Json::of).collect();
         }
+        if let Some((volume, mount)) = self.k8s_token_volume() {
+            access.volumes.push(Json::of(&volume));
+            access.volume_mounts.push(Json::of(&mount));
+        }
+        if let Some(file) = TokenFile::of(self.spec) {
+            access.volumes.push(Json::of(file.volume));
+            access.volume_mounts.push(Json::of(file.mount));
+        }
+        access
     }
 
-    /// The `envFrom` of Ray's container in the head Pod.
+    /// Returns the `envFrom` that Ray's container has in the head Pod.
     fn head_env_sources(&self) -> Vec<EnvFromSource> {
-        let own = self
-            .spec
-            .head_container()
-            .into_iter()
-            .flat_map(|head| head.env_from.iter().flatten());
-        self.auth_env_source().into_iter().chain(own.cloned()).collect()
+        let mut sources = Vec::from_iter(self.auth_env_source());
+        sources.extend_from_slice(self.spec.head_env_from());
+        sources
     }
 
-    /// The head's own auth variables, and ours where it has none.
-    pub(super) fn effective_auth_env(&self) -> Vec<EnvVar> {
-        let own = self
-            .spec
-            .head_container()
-            .into_iter()
-            .flat_map(|head| head.env.iter().flatten());
-        let own = own.filter(|variable| is_auth_variable(&variable.name)).cloned();
-        own.chain(
-            self.auth_env()
-                .into_iter()
-                .filter(|ours| self.spec.head_env(&ours.name).is_none()),
-        )
-        .collect()
-    }
-
-    /// The head's volume that holds the file named by `RAY_AUTH_TOKEN_PATH`.
-    fn token_file_volume(&self) -> Option<(Volume, VolumeMount)> {
-        let path = std::path::Path::new(self.spec.head_env(TOKEN_PATH)?.value.as_ref()?);
-        let mounts = self.spec.head_container()?.volume_mounts.iter().flatten();
-        let mount = mounts
-            .filter(|mount| path.starts_with(&mount.mount_path))
-            .max_by_key(|mount| mount.mount_path.len())?;
-        let mut volumes = self
-            .spec
-            .head_group_spec
-            .template
-            .spec
-            .as_ref()?
-            .volumes
-            .iter()
-            .flatten();
-        Some((volumes.find(|volume| volume.name == mount.name)?.clone(), mount.clone()))
-    }
-
-    /// In the order in which Ray's own container would find them.
+    /// Lists where the token may be, in the order in which Ray's own container would find it.
     fn token_sources(&self) -> Vec<TokenSource> {
-        let variable = self
+        let mut sources = Vec::new();
+        if let Some(variable) = self
             .effective_auth_env()
-            .into_iter()
-            .rfind(|variable| variable.name == TOKEN);
-        let direct = variable.and_then(
-            |variable| match variable.value_from.and_then(|source| source.secret_key_ref) {
-                Some(secret) => Some(TokenSource::Secret {
-                    name: secret.name,
-                    key: secret.key,
-                }),
-                None => variable.value.map(TokenSource::Literal),
-            },
-        );
-        let imported = self.head_env_sources().into_iter().rev().filter_map(|source| {
-            let key = TOKEN
-                .strip_prefix(source.prefix.as_deref().unwrap_or_default())?
-                .to_owned();
-            Some(TokenSource::Secret {
-                name: source.secret_ref.as_ref()?.name.clone(),
-                key,
-            })
-        });
-        direct
-            .into_iter()
-            .chain(imported)
-            .chain(self.token_file_source())
-            .collect()
+            .iter()
+            .rfind(|variable| variable.name == TOKEN)
+        {
+            sources.extend(token_in_variable(variable));
+        }
+        // A later `envFrom` overrides an earlier one.
+        sources.extend(self.head_env_sources().iter().rev().filter_map(token_in_env_from));
+        if let Some(file) = TokenFile::of(self.spec) {
+            sources.extend(file.source());
+        }
+        sources
+    }
+}
+
+fn token_in_variable(variable: &EnvVar) -> Option<TokenSource> {
+    match env::secret_key_of(variable) {
+        Some(secret) => Some(TokenSource::Secret {
+            name: secret.name.clone(),
+            key: secret.key.clone(),
+        }),
+        None => variable.value.clone().map(TokenSource::Literal),
+    }
+}
+
+/// Returns the key of the Secret that would become the token's variable, once it has the source's prefix.
+fn token_in_env_from(source: &EnvFromSource) -> Option<TokenSource> {
+    let prefix = source.prefix.as_deref().unwrap_or_default();
+    Some(TokenSource::Secret {
+        name: source.secret_ref.as_ref()?.name.clone(),
+        key: TOKEN.strip_prefix(prefix)?.to_owned(),
+    })
+}
+
+/// The file that the head's `RAY_AUTH_TOKEN_PATH` names, and the volume that holds it.
+struct TokenFile<'a> {
+    path: &'a str,
+    mount: &'a VolumeMount,
+    volume: &'a Volume,
+}
+
+impl<'a> TokenFile<'a> {
+    fn of(spec: &'a RayClusterSpec) -> Option<Self> {
+        let path = spec.head_env(TOKEN_PATH)?.value.as_deref()?;
+        let mounts = spec.head_container()?.volume_mounts.as_ref()?;
+        // Of nested mounts, the innermost holds the file.
+        let mount = mounts
+            .iter()
+            .filter(|mount| Path::new(path).starts_with(&mount.mount_path))
+            .max_by_key(|mount| mount.mount_path.len())?;
+        let volumes = spec.head_group_spec.template.spec.as_ref()?.volumes.as_ref()?;
+        let volume = volumes.iter().find(|volume| volume.name == mount.name)?;
+        Some(Self { path, mount, volume })
     }
 
-    fn token_file_source(&self) -> Option<TokenSource> {
-        let (volume, mount) = self.token_file_volume()?;
-        let path = self.spec.head_env(TOKEN_PATH)?.value.as_deref()?;
-        let file = mount
-            .sub_path
-            .as_deref()
-            .or(path.strip_prefix(&mount.mount_path))?
-            .trim_start_matches('/');
-        let secret = volume.secret?;
-        let renamed = secret.items.into_iter().flatten().find(|item| item.path == file);
+    /// Returns the Secret and the key that the file comes from, if its volume is a Secret.
+    fn source(&self) -> Option<TokenSource> {
+        let secret = self.volume.secret.as_ref()?;
+        let in_volume = match &self.mount.sub_path {
+            Some(sub_path) => sub_path,
+            None => self.path.strip_prefix(&self.mount.mount_path)?,
+        };
+        let file = in_volume.trim_start_matches('/');
+        let key = match secret.items.iter().flatten().find(|item| item.path == file) {
+            Some(renamed) => &renamed.key,
+            None => file,
+        };
         Some(TokenSource::Secret {
-            name: secret.secret_name?,
-            key: renamed.map_or(file.to_owned(), |item| item.key),
+            name: secret.secret_name.clone()?,
+            key: key.to_owned(),
         })
     }
 }

@@ -1,14 +1,18 @@
-//! What a cluster's containers and its Secret need for token auth.
+//! What a cluster's containers and its Secret need for token auth. `crate::auth` decides whether it has a token.
 
-use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, EnvVarSource, SecretEnvSource, SecretKeySelector};
+use k8s_openapi::api::core::v1::{
+    Container, EnvFromSource, EnvVar, PodSpec, ProjectedVolumeSource, SecretEnvSource, ServiceAccountTokenProjection,
+    Volume, VolumeMount, VolumeProjection,
+};
 use rayprism_api::cluster::AuthMode;
 use rayprism_api::{Kind, RayClusterSpec, keys};
 use serde_json::json;
 
 use super::blueprint::Blueprint;
-use super::env::{add_if_absent, sourced, value};
-use crate::Draft;
-use crate::auth::{self, AuthChoice};
+use super::env;
+use super::node::add_mount;
+use crate::auth::{self, AuthChoice, is_auth_variable};
+use crate::decision::Draft;
 use crate::names::{short_name, suffix};
 
 pub(super) const TOKEN: &str = "RAY_AUTH_TOKEN";
@@ -21,51 +25,60 @@ impl Blueprint<'_> {
         AuthChoice::in_effect(self.metadata, self.spec)
     }
 
-    /// The auth variables in `defaultContainerEnvs`. They count unless the spec has chosen a mode.
-    fn default_auth_env(&self) -> impl Iterator<Item = &EnvVar> {
-        let has_chosen = auth::mode_in(self.spec).is_some();
-        self.config
-            .default_env
-            .iter()
-            .filter(move |variable| !has_chosen && auth::is_auth_variable(&variable.name))
+    /// Returns the auth variables in `defaultContainerEnvs`. They count unless the spec has chosen a mode.
+    fn default_auth_env(&self) -> Vec<EnvVar> {
+        if auth::mode_in(self.spec).is_some() {
+            return Vec::new();
+        }
+        auth_variables(&self.config.default_env)
     }
 
     /// Whether the operator sets up token auth.
     pub fn uses_token_auth(&self) -> bool {
         match self.auth_choice() {
             Some(choice) => choice.has_token(),
-            None => self.spec.uses_token_auth() && self.default_auth_env().next().is_none(),
+            None => self.spec.uses_token_auth() && self.default_auth_env().is_empty(),
         }
     }
 
     /// Whether Ray takes Kubernetes' own tokens, in place of one from a Secret.
     pub fn uses_k8s_tokens(&self) -> bool {
-        self.spec
-            .auth_options
-            .as_ref()
-            .is_some_and(|auth| auth.enable_k8s_token_auth == Some(true))
+        self.spec.uses_k8s_tokens()
     }
 
+    /// Returns the name of the Secret in which the user provides the token, if the spec names one.
     pub fn given_token_secret(&self) -> Option<String> {
-        self.spec
-            .auth_options
-            .as_ref()?
-            .secret_name
-            .clone()
-            .filter(|name| !name.is_empty())
+        self.spec.token_secret_name().map(String::from)
     }
 
+    /// Returns the name of the Secret that holds the token, whether the user provides it or the operator generates it.
     pub fn token_secret(&self) -> String {
-        self.given_token_secret()
-            .unwrap_or_else(|| match AuthChoice::of(self.metadata) {
-                Some(AuthChoice::TokenInOtherSecret) => format!("{}-token-{}", self.name(), suffix(&[self.name()])),
-                _ => short_name(self.name()),
-            })
+        if let Some(given) = self.given_token_secret() {
+            return given;
+        }
+        match AuthChoice::of(self.metadata) {
+            Some(AuthChoice::TokenInOtherSecret) => format!("{}-token-{}", self.name(), suffix(&[self.name()])),
+            _ => short_name(self.name()),
+        }
+    }
+
+    /// Gives a container all that it needs to talk to Ray. What it has already stays.
+    pub(super) fn add_auth(&self, pod: &mut PodSpec, container: &mut Container) {
+        for variable in self.auth_env() {
+            env::add_if_absent(container, variable);
+        }
+        if let Some(source) = self.auth_env_source() {
+            container.env_from.get_or_insert_default().insert(0, source);
+        }
+        if let Some((volume, mount)) = self.k8s_token_volume() {
+            add_mount(pod, container, mount, volume);
+        }
     }
 
     /// Returns the generated Secret as a source of variables, if the head has an `envFrom` of its own.
     ///
-    /// Only the kubelet knows whether that holds auth settings. So ours comes before it, and any that it has win.
+    /// Only the kubelet knows whether the head's own holds auth settings. So ours comes before it, and is overridden
+    /// by any that it has.
     pub(super) fn auth_env_source(&self) -> Option<EnvFromSource> {
         let is_default_token = self.auth_choice().is_some_and(AuthChoice::has_token);
         if !is_default_token || !self.spec.head_may_set_auth() || self.given_token_secret().is_some() {
@@ -81,7 +94,7 @@ impl Blueprint<'_> {
         })
     }
 
-    /// The variables that `authOptions`, or their default, give every container that talks to Ray.
+    /// Returns the variables that `authOptions`, or their default, give every container that talks to Ray.
     pub fn auth_env(&self) -> Vec<EnvVar> {
         if self.auth_env_source().is_some() {
             return Vec::new();
@@ -90,51 +103,82 @@ impl Blueprint<'_> {
             return self.env_without_token();
         }
         let credential = if self.uses_k8s_tokens() {
-            value("RAY_ENABLE_K8S_TOKEN_AUTH", "true")
+            env::value("RAY_ENABLE_K8S_TOKEN_AUTH", "true")
         } else {
-            let key = SecretKeySelector {
-                name: self.token_secret(),
-                key: TOKEN_KEY.to_owned(),
-                optional: None,
-            };
-            sourced(
-                TOKEN,
-                EnvVarSource {
-                    secret_key_ref: Some(key),
-                    ..EnvVarSource::default()
-                },
-            )
+            env::from_secret(TOKEN, self.token_secret(), TOKEN_KEY)
         };
-        vec![value(MODE, "token"), credential]
+        vec![env::value(MODE, "token"), credential]
     }
 
-    /// Where Ray wants a token by default, `disabled` has to be said.
     fn env_without_token(&self) -> Vec<EnvVar> {
-        let is_declined = auth::mode_in(self.spec) == Some(AuthMode::Disabled);
-        if (is_declined && auth::may_be_at_least(self.spec, auth::NEEDS_DECISION)) || self.auth_choice().is_some() {
-            return vec![value(MODE, "disabled")];
+        // A Ray that wants a token by default has to be told `disabled`.
+        let is_disabled_in_spec = auth::mode_in(self.spec) == Some(AuthMode::Disabled);
+        let needs_telling = is_disabled_in_spec && auth::may_be_at_least(self.spec, auth::NEEDS_DECISION);
+        if needs_telling || self.auth_choice().is_some() {
+            return vec![env::value(MODE, "disabled")];
         }
-        self.default_auth_env().cloned().collect()
+        self.default_auth_env()
     }
 
-    /// Takes from a container what it has from the generated Secret. Returns whether there was any.
-    pub(super) fn remove_generated_token(&self, container: &mut Container) -> bool {
-        let secret = self.token_secret();
-        let is_our_variable = |variable: &EnvVar| {
-            let key = variable
-                .value_from
-                .as_ref()
-                .and_then(|source| source.secret_key_ref.as_ref());
-            auth::is_auth_variable(&variable.name) && key.is_some_and(|key| key.name == secret)
+    /// Returns the head's own auth variables, and then those of ours that it does not set.
+    pub(super) fn effective_auth_env(&self) -> Vec<EnvVar> {
+        let mut variables = auth_variables(self.spec.head_variables());
+        for ours in self.auth_env() {
+            if self.spec.head_env(&ours.name).is_none() {
+                variables.push(ours);
+            }
+        }
+        variables
+    }
+
+    /// Returns the volume in which Ray looks for the Pod's own token, and its mount, if the cluster takes such tokens.
+    pub fn k8s_token_volume(&self) -> Option<(Volume, VolumeMount)> {
+        if !self.uses_k8s_tokens() {
+            return None;
+        }
+        let token = VolumeProjection {
+            service_account_token: Some(ServiceAccountTokenProjection {
+                path: "token".to_owned(),
+                ..Default::default()
+            }),
+            ..Default::default()
         };
-        let is_our_source = |source: &EnvFromSource| source.secret_ref.as_ref().is_some_and(|it| it.name == secret);
-        let has_any = container.env.iter().flatten().any(is_our_variable)
-            || container.env_from.iter().flatten().any(is_our_source);
-        if !has_any || self.given_token_secret().is_some() {
+        let volume = Volume {
+            name: "ray-token".to_owned(),
+            projected: Some(ProjectedVolumeSource {
+                sources: Some(vec![token]),
+                default_mode: None,
+            }),
+            ..Volume::default()
+        };
+        let mount = VolumeMount {
+            name: volume.name.clone(),
+            mount_path: "/var/run/secrets/ray.io/serviceaccount".to_owned(),
+            read_only: Some(true),
+            ..Default::default()
+        };
+        Some((volume, mount))
+    }
+
+    /// Takes from a container what it reads from the generated Secret. Returns whether there was anything.
+    pub(super) fn remove_generated_token(&self, container: &mut Container) -> bool {
+        if self.given_token_secret().is_some() {
             return false;
         }
+        let secret = self.token_secret();
+        let is_our_variable = |variable: &EnvVar| {
+            is_auth_variable(&variable.name) && env::secret_key_of(variable).is_some_and(|key| key.name == secret)
+        };
+        let is_our_source = |source: &EnvFromSource| matches!(&source.secret_ref, Some(read) if read.name == secret);
+        let has_variable = container.env.iter().flatten().any(is_our_variable);
+        let has_source = container.env_from.iter().flatten().any(is_our_source);
+        if !has_variable && !has_source {
+            return false;
+        }
+
         if let Some(variables) = &mut container.env {
-            variables.retain(|variable| !is_our_variable(variable) && *variable != value(MODE, "token"));
+            let token_mode = env::value(MODE, "token");
+            variables.retain(|variable| !is_our_variable(variable) && *variable != token_mode);
         }
         if let Some(sources) = &mut container.env_from {
             sources.retain(|source| !is_our_source(source));
@@ -142,8 +186,8 @@ impl Blueprint<'_> {
         true
     }
 
-    /// Returns the spec in which a sidecar that its mode has given the generated token has what the head has, or
-    /// `None` if it does already.
+    /// Gives the head's auth settings to each of its sidecars that a mode has given the generated token. Returns the
+    /// new spec, or `None` if nothing changes.
     ///
     /// A policy may have given the head auth settings after the mode has planned. And a mode repeats a variable's name
     /// so that the head's `envFrom` overrides our Secret, but a RayCluster may not have a name twice.
@@ -153,20 +197,13 @@ impl Blueprint<'_> {
             return None;
         }
         let mut spec = self.spec.clone();
-        for sidecar in spec
-            .head_group_spec
-            .template
-            .spec
-            .as_mut()?
-            .containers
-            .iter_mut()
-            .skip(1)
-        {
+        let head = spec.head_group_spec.template.spec.as_mut()?;
+        for sidecar in head.containers.iter_mut().skip(1) {
             if !self.remove_generated_token(sidecar) {
                 continue;
             }
             for variable in self.effective_auth_env() {
-                add_if_absent(sidecar, variable);
+                env::add_if_absent(sidecar, variable);
             }
             if let Some(source) = &source {
                 sidecar.env_from.get_or_insert_default().insert(0, source.clone());
@@ -175,6 +212,7 @@ impl Blueprint<'_> {
         (spec != *self.spec).then_some(spec)
     }
 
+    /// Builds the Secret with a new token, if the cluster needs one from the operator.
     pub(super) fn generated_secret(&self, new_token: &dyn Fn() -> String) -> Option<Draft> {
         if !self.uses_token_auth() || self.uses_k8s_tokens() || self.given_token_secret().is_some() {
             return None;
@@ -189,4 +227,9 @@ impl Blueprint<'_> {
         }
         Some(self.child(&Kind::SECRET, &self.token_secret(), body))
     }
+}
+
+fn auth_variables(variables: &[EnvVar]) -> Vec<EnvVar> {
+    let about_auth = variables.iter().filter(|variable| is_auth_variable(&variable.name));
+    about_auth.cloned().collect()
 }

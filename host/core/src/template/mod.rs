@@ -1,4 +1,6 @@
-//! The objects that a cluster's spec leads to. Each file adds its part to [`Blueprint`].
+//! Builds the objects that a cluster's spec leads to. Each file adds its part to [`Blueprint`].
+//!
+//! `pod.rs` puts a Pod together, and `support.rs` lists everything else that a cluster has.
 
 mod access;
 mod auth;
@@ -6,14 +8,18 @@ mod autoscaler;
 mod blueprint;
 mod env;
 mod head_hash;
+mod ingress;
 mod isolation;
 mod node;
 mod pod;
+mod pod_metadata;
+mod ports;
 mod probes;
 mod redis;
 mod service_update;
 mod services;
 mod start;
+mod start_params;
 mod support;
 
 pub use access::{Dashboard, TokenSource, dashboard_of_head};

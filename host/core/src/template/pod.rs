@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{
-    Container, ContainerPort, EmptyDirVolumeSource, PodSpec, PodTemplateSpec, ProjectedVolumeSource,
-    ServiceAccountTokenProjection, Volume, VolumeMount, VolumeProjection,
-};
+use k8s_openapi::api::core::v1::{Container, ContainerPort, EmptyDirVolumeSource, PodSpec, PodTemplateSpec, Volume};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use rayprism_api::cluster::WorkerGroupSpec;
-use rayprism_api::{Kind, StringMap, keys};
+use rayprism_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::blueprint::Blueprint;
-use super::head_hash::HeadHash;
-use super::node::{Node, add_mount, fixed_resources, mount};
-use super::{env, start};
-use crate::Draft;
-use crate::names::{self, short_label, string_map};
+use super::env;
+use super::node::{Node, command_words, fixed_resources, mount_at};
+use super::ports::{METRICS_PORT, named_port};
+use super::start::{self, Launch};
+use crate::decision::Draft;
+use crate::names::{self, short_label};
 
+/// The script by which a worker waits for its head.
+///
 /// A TCP connect costs a millisecond, where `ray health-check` costs a CPU second, so it can be tried often at first.
 /// The pause grows to 5 s, and the dot after the name spares DNS a query for each search domain.
 const WAIT_FOR_GCS: &str = r#"echo "Waiting for the head at $FQ_RAY_IP:$RAYPRISM_GCS_PORT"
@@ -25,288 +26,222 @@ until timeout 2 bash -c ': <"/dev/tcp/$FQ_RAY_IP./$RAYPRISM_GCS_PORT"' 2>/dev/nu
 done"#;
 
 impl Blueprint<'_> {
-    pub fn head_node(&self) -> Node<'_> {
-        let head = &self.spec.head_group_spec;
-        let (params, resources, labels) = (&head.ray_start_params, &head.resources, &head.labels);
-        Node {
-            is_head: true,
-            group: keys::HEAD_GROUP,
-            template: &head.template,
-            params,
-            resources,
-            labels,
-        }
-    }
-
     pub fn head_pod(&self) -> Draft {
         let prefix = names::pod_prefix(self.name(), "head");
-        let name = match self.config.deterministic_head_name {
-            true => prefix.trim_end_matches('-').to_owned(),
-            false => format!("{prefix}{}", self.suffix(keys::HEAD_GROUP, "")),
+        let name = if self.config.deterministic_head_name {
+            prefix.trim_end_matches('-').to_owned()
+        } else {
+            format!("{prefix}{}", self.name_suffix(keys::HEAD_GROUP, ""))
         };
         self.child(&Kind::POD, &name, self.pod_body(&self.head_node(), &prefix))
     }
 
-    /// The Pods of the replicas with these indices. `taken` has the names of the cluster's Pods and replicas.
+    /// Builds `hosts` Pods for the replica with each of these indices. `taken` has the names of the cluster's present
+    /// Pods and replicas.
     pub fn worker_pods(
         &self,
         group: &WorkerGroupSpec,
         indices: impl Iterator<Item = u32>,
         hosts: usize,
-        mut taken: BTreeSet<String>,
+        taken: BTreeSet<String>,
     ) -> impl Iterator<Item = Draft> {
         let prefix = names::pod_prefix(&format!("{}-{}", self.name(), group.group_name), "worker");
-        let body = self.pod_body(&group.into(), &prefix);
-        // Among 2,000 suffixes, two are the same one time in eight.
-        let mut free_name = move |prefix: &str, place: String| {
-            let candidate = |tries| {
-                short_label(&format!(
-                    "{prefix}{}",
-                    self.suffix(&group.group_name, &format!("{place}.{tries}"))
-                ))
-            };
-            (0u32..)
-                .map(candidate)
-                .find(|name| taken.insert(name.clone()))
-                .unwrap_or_default()
+        let mut builder = ReplicaBuilder {
+            blueprint: *self,
+            group: group.group_name.clone(),
+            body: self.pod_body(&group.into(), &prefix),
+            prefix,
+            hosts,
+            taken,
         };
-        indices.flat_map(move |index| {
-            let replica = (hosts > 1).then(|| free_name(&format!("{}-", group.group_name), index.to_string()));
-            let pod = |host: usize| {
-                let mut body = body.clone();
-                let labels = &mut body["metadata"]["labels"];
-                if self.config.gates.multi_host_indexing {
-                    labels[keys::REPLICA_INDEX] = json!(index.to_string());
-                }
-                if let Some(replica) = &replica {
-                    labels[keys::REPLICA_NAME] = json!(replica);
-                    labels[keys::HOST_INDEX] = json!(host.to_string());
-                }
-                self.child(&Kind::POD, &free_name(&prefix, format!("{index}.{host}")), body)
-            };
-            Vec::from_iter((0..hosts).map(pod))
-        })
+        indices.flat_map(move |index| builder.pods(index))
     }
 
-    /// The same until the cluster is next written to, which it is once its Pods have changed. So a reconcile that is
-    /// repeated, after a crash too, names its Pods as before, and a replacement gets a new name.
-    fn suffix(&self, group: &str, place: &str) -> String {
+    /// Returns the end of a Pod's name. `place` tells the Pods of one group apart.
+    ///
+    /// It is the same until the cluster is next written to, which happens once its Pods have changed. So a reconcile
+    /// that is repeated, after a crash too, names its Pods as before, and a replacement gets a new name.
+    fn name_suffix(&self, group: &str, place: &str) -> String {
         names::suffix(&[&self.metadata.uid, &self.metadata.resource_version, group, place])
     }
 
-    fn pod_body(&self, node: &Node, prefix: &str) -> Value {
+    fn pod_body(&self, node: &Node, name_prefix: &str) -> Value {
         let mut body = json!(self.pod_template(node));
-        body["metadata"]["generateName"] = json!(prefix);
+        body["metadata"]["generateName"] = json!(name_prefix);
         if let Some(scheduler) = self.config.batch_scheduler {
             self.gang().enrol(scheduler, &mut body, node.group);
         }
         body
     }
 
+    /// Returns the node's template with all that the operator adds to it.
     pub fn pod_template(&self, node: &Node) -> PodTemplateSpec {
         let mut template = node.template.clone();
+        let annotations = self.pod_annotations(node);
         let metadata = template.metadata.get_or_insert_default();
-        (metadata.name, metadata.namespace) = (None, None);
+        metadata.name = None;
+        metadata.namespace = None;
         metadata.labels = Some(self.pod_labels(node));
-        metadata.annotations = Some(self.pod_annotations(node)).filter(|annotations| !annotations.is_empty());
+        metadata.annotations = (!annotations.is_empty()).then_some(annotations);
 
         let pod = template.spec.get_or_insert_default();
         if !pod.containers.is_empty() {
+            // Ray's container is taken out, so that it and the Pod can be edited together.
             let mut ray = pod.containers.remove(0);
             self.add_init_containers(node, pod, &ray);
             self.add_autoscaler(node, pod, &mut ray);
             self.set_up_ray(node, pod, &mut ray);
             pod.containers.insert(0, ray);
         }
-        let sidecars = if node.is_head {
-            &self.config.head_sidecars
+        if node.is_head {
+            pod.containers.extend_from_slice(&self.config.head_sidecars);
         } else {
-            &self.config.worker_sidecars
-        };
-        pod.containers.extend(sidecars.iter().cloned());
+            pod.containers.extend_from_slice(&self.config.worker_sidecars);
+        }
         template
     }
 
-    pub fn pod_labels(&self, node: &Node) -> StringMap {
-        let role = if node.is_head { "head" } else { "worker" };
-        let identifier = short_label(&format!("{}-{role}", self.name()));
-        let mut labels = self.config.default_pod_labels.clone();
-        labels.extend(self.labels());
-        labels.extend(string_map([
-            ("ray.io/is-ray-node", "yes"),
-            (keys::IDENTIFIER, &identifier),
-        ]));
-        labels.extend(
-            node.template
-                .metadata
-                .iter()
-                .flat_map(|metadata| metadata.labels.clone())
-                .flatten(),
-        );
-        labels.extend(node.labels.clone());
-        labels.extend(string_map([
-            (keys::CLUSTER, self.name()),
-            (keys::NODE_TYPE, role),
-            (keys::GROUP, node.group),
-        ]));
-        labels.remove(keys::POOL);
-        labels.extend(self.pool().map(|pool| (keys::POOL.to_owned(), pool.to_owned())));
-        if self.origin() == "RayService" {
-            labels.insert(keys::SERVE.to_owned(), self.has_serving_proxy(node).to_string());
-        }
-        labels
-    }
-
-    /// Whether this is a RayService's worker that takes requests once it is ready.
-    pub(super) fn has_serving_proxy(&self, node: &Node) -> bool {
-        self.origin() == "RayService" && !node.is_head && !self.metadata.flag(keys::NO_WORKER_PROXIES)
-    }
-
-    pub fn pod_annotations(&self, node: &Node) -> StringMap {
-        let mut annotations = self.config.default_pod_annotations.clone();
-        annotations.extend(
-            node.template
-                .metadata
-                .iter()
-                .flat_map(|metadata| metadata.annotations.clone())
-                .flatten(),
-        );
-        let mut set = |key: &str, value: String| annotations.insert(key.to_owned(), value);
-        if let Some(choice) = self.metadata.annotation(keys::AUTH) {
-            set(keys::AUTH, choice.to_owned());
-        }
-        if self.metadata.flag(keys::OVERWRITE_COMMAND) {
-            set(keys::OVERWRITE_COMMAND, true.to_string());
-        }
-        if node.is_head {
-            let fault_tolerant = self.spec.is_fault_tolerant(self.metadata);
-            set(keys::FT_ENABLED, fault_tolerant.to_string());
-            fault_tolerant.then(|| set(keys::STORAGE_NAMESPACE, self.storage_namespace()));
-            annotations.extend(HeadHash::annotations(self.spec));
-        }
-        annotations
-    }
-
+    /// Has a worker wait for its head, and tells every init container where the head is.
     fn add_init_containers(&self, node: &Node, pod: &mut PodSpec, ray: &Container) {
         if !node.is_head && self.config.inject_init_container {
-            let mut waiter = Container {
-                name: "wait-gcs-ready".to_owned(),
-                image: ray.image.clone(),
-                image_pull_policy: ray.image_pull_policy.clone(),
-                security_context: ray.security_context.clone(),
-                env: ray.env.clone(),
-                volume_mounts: ray.volume_mounts.clone(),
-                command: Some(self.config.shell()),
-                args: Some(vec![WAIT_FOR_GCS.to_owned()]),
-                resources: Some(fixed_resources("200m", "256Mi")),
-                ..Container::default()
-            };
-            self.add_auth(pod, &mut waiter);
-            waiter
-                .env
-                .get_or_insert_default()
-                .push(env::value("RAYPRISM_GCS_PORT", self.gcs_port()));
-            pod.init_containers.get_or_insert_default().push(waiter);
+            self.add_wait_for_head(pod, ray);
         }
         for container in pod.init_containers.iter_mut().flatten() {
             container.env.get_or_insert_default().extend(self.head_address_env());
         }
     }
 
+    fn add_wait_for_head(&self, pod: &mut PodSpec, ray: &Container) {
+        let mut waiter = Container {
+            name: "wait-gcs-ready".to_owned(),
+            image: ray.image.clone(),
+            image_pull_policy: ray.image_pull_policy.clone(),
+            security_context: ray.security_context.clone(),
+            env: ray.env.clone(),
+            volume_mounts: ray.volume_mounts.clone(),
+            command: Some(self.config.shell()),
+            args: Some(vec![WAIT_FOR_GCS.to_owned()]),
+            resources: Some(fixed_resources("200m", "256Mi")),
+            ..Container::default()
+        };
+        self.add_auth(pod, &mut waiter);
+        let port = env::value("RAYPRISM_GCS_PORT", self.gcs_port());
+        waiter.env.get_or_insert_default().push(port);
+        pod.init_containers.get_or_insert_default().push(waiter);
+    }
+
+    /// Gives Ray's container its command, its variables, its probes, its shared memory and its port for metrics.
     fn set_up_ray(&self, node: &Node, pod: &mut PodSpec, ray: &mut Container) {
-        let (params, launch) = (self.start_params(node, ray), self.launch(node, ray));
-        let start = start::command(node.is_head, &params, launch);
-        if launch == start::Launch::Ours {
-            let own: String = ray
-                .command
-                .iter()
-                .chain(&ray.args)
-                .flatten()
-                .map(|word| format!(" {word} "))
-                .collect();
-            let first = if own.is_empty() { own } else { format!("{own} && ") };
+        let params = self.start_params(node, ray);
+        let launch = self.launch(node, ray);
+        let ray_start = start::command(node, &params, launch);
+        if launch == Launch::OurScript {
+            ray.args = Some(vec![start_script(ray, &ray_start)]);
             ray.command = Some(self.config.shell());
-            ray.args = Some(vec![format!(
-                "{first}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {start}"
-            )]);
         }
         self.add_fault_tolerance_env(node, ray);
         self.add_auth(pod, ray);
-        self.add_ray_env(node, ray, &start);
+        self.add_ray_env(node, ray, &ray_start);
         if self.config.inject_probes {
             self.add_probes(node, ray, &params);
         }
         if !params.contains_key("plasma-directory") {
-            let amounts = ray.resources.iter().flat_map(|it| [&it.limits, &it.requests]);
-            let size_limit = amounts.flatten().find_map(|it| it.get("memory")).cloned();
-            let empty_dir = Some(EmptyDirVolumeSource {
-                medium: Some("Memory".to_owned()),
-                size_limit,
-            });
-            mount(
-                pod,
-                ray,
-                "/dev/shm",
-                Volume {
-                    name: "shared-mem".to_owned(),
-                    empty_dir,
-                    ..Volume::default()
-                },
-            );
+            add_shared_memory(pod, ray);
         }
-        let ports = ray.ports.get_or_insert_default();
-        if !ports.iter().any(|port| port.name.as_deref() == Some("metrics")) {
-            ports.push(ContainerPort {
-                name: Some("metrics".to_owned()),
-                container_port: 8080,
-                ..Default::default()
-            });
+        add_metrics_port(ray);
+    }
+}
+
+/// Builds the replicas of one worker group, and gives each Pod a name that no other has.
+struct ReplicaBuilder<'a> {
+    blueprint: Blueprint<'a>,
+    group: String,
+    /// What the group's Pods have in common.
+    body: Value,
+    /// How their names begin.
+    prefix: String,
+    hosts: usize,
+    taken: BTreeSet<String>,
+}
+
+impl ReplicaBuilder<'_> {
+    fn pods(&mut self, index: u32) -> Vec<Draft> {
+        let mut body = self.body.clone();
+        if self.blueprint.config.gates.multi_host_indexing {
+            body["metadata"]["labels"][keys::REPLICA_INDEX] = json!(index.to_string());
         }
+        let is_multi_host = self.hosts > 1;
+        if is_multi_host {
+            let replica_name = self.free_name(&format!("{}-", self.group), &index.to_string());
+            self.taken.insert(replica_name.clone());
+            body["metadata"]["labels"][keys::REPLICA_NAME] = json!(replica_name);
+        }
+
+        let mut pods = Vec::new();
+        for (host, mut body) in std::iter::repeat_n(body, self.hosts).enumerate() {
+            if is_multi_host {
+                body["metadata"]["labels"][keys::HOST_INDEX] = json!(host.to_string());
+            }
+            let name = self.free_name(&self.prefix, &format!("{index}.{host}"));
+            pods.push(self.blueprint.child(&Kind::POD, &name, body));
+            self.taken.insert(name);
+        }
+        pods
     }
 
-    pub(super) fn add_auth(&self, pod: &mut PodSpec, container: &mut Container) {
-        self.auth_env()
-            .into_iter()
-            .for_each(|variable| env::add_if_absent(container, variable));
-        if let Some(source) = self.auth_env_source() {
-            container.env_from.get_or_insert_default().insert(0, source);
-        }
-        if let Some((volume, mount)) = self.k8s_token_volume() {
-            add_mount(pod, container, mount, volume);
+    /// Tries one suffix after another, since among 2,000 suffixes two are the same one time in eight.
+    fn free_name(&self, prefix: &str, place: &str) -> String {
+        let mut tries = 0u32;
+        loop {
+            let suffix = self.blueprint.name_suffix(&self.group, &format!("{place}.{tries}"));
+            let name = short_label(&format!("{prefix}{suffix}"));
+            if !self.taken.contains(&name) {
+                return name;
+            }
+            tries += 1;
         }
     }
+}
 
-    /// Where Ray looks for the Pod's own token, if the cluster takes those.
-    pub fn k8s_token_volume(&self) -> Option<(Volume, VolumeMount)> {
-        self.uses_k8s_tokens().then(|| {
-            let name = "ray-token".to_owned();
-            let token = ServiceAccountTokenProjection {
-                path: "token".to_owned(),
-                ..Default::default()
-            };
-            let sources = vec![VolumeProjection {
-                service_account_token: Some(token),
-                ..Default::default()
-            }];
-            let projected = Some(ProjectedVolumeSource {
-                sources: Some(sources),
-                default_mode: None,
-            });
-            let mount_path = "/var/run/secrets/ray.io/serviceaccount".to_owned();
-            let mount = VolumeMount {
-                name: name.clone(),
-                mount_path,
-                read_only: Some(true),
-                ..Default::default()
-            };
-            (
-                Volume {
-                    name,
-                    projected,
-                    ..Volume::default()
-                },
-                mount,
-            )
-        })
+/// Returns the script that runs the container's own command, if it has one, and then `ray_start`.
+fn start_script(ray: &Container, ray_start: &str) -> String {
+    let mut script: String = command_words(ray).map(|word| format!(" {word} ")).collect();
+    if !script.is_empty() {
+        script.push_str(" && ");
     }
+    script.push_str("ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}; ");
+    script.push_str(ray_start);
+    script
+}
+
+/// Mounts memory at `/dev/shm`, where Ray keeps its object store.
+fn add_shared_memory(pod: &mut PodSpec, ray: &mut Container) {
+    let in_memory = EmptyDirVolumeSource {
+        medium: Some("Memory".to_owned()),
+        size_limit: memory_of(ray).cloned(),
+    };
+    let volume = Volume {
+        name: "shared-mem".to_owned(),
+        empty_dir: Some(in_memory),
+        ..Volume::default()
+    };
+    mount_at(pod, ray, "/dev/shm", volume);
+}
+
+/// Returns the container's limit on memory, or else its request.
+fn memory_of(container: &Container) -> Option<&Quantity> {
+    let resources = container.resources.as_ref()?;
+    let mut limits_then_requests = resources.limits.iter().chain(&resources.requests);
+    limits_then_requests.find_map(|amounts| amounts.get("memory"))
+}
+
+fn add_metrics_port(ray: &mut Container) {
+    if named_port(ray, "metrics").is_some() {
+        return;
+    }
+    ray.ports.get_or_insert_default().push(ContainerPort {
+        name: Some("metrics".to_owned()),
+        container_port: METRICS_PORT.into(),
+        ..Default::default()
+    });
 }

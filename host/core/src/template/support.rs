@@ -5,57 +5,62 @@ use serde_json::json;
 
 use super::blueprint::Blueprint;
 use super::service_update::with_hash;
-use crate::Draft;
+use crate::decision::Draft;
 use crate::gang::Gang;
 use crate::names::short_name;
 
 impl Blueprint<'_> {
-    /// In the order in which to create them.
+    /// Builds all of those objects, in the order in which to create them.
     pub fn support(&self, head: Option<&Pod>, new_token: &dyn Fn() -> String) -> Vec<Draft> {
-        let others = [
-            self.ingress_or_route(),
-            self.generated_secret(new_token),
-            self.network_policy(),
-            self.pod_group(),
-        ];
-        let services = [
-            Some(self.head_service(head)),
-            self.private_service(head),
-            self.worker_service(),
-            self.serve_service().unwrap_or(None),
-        ];
-        let services = services.into_iter().flatten().map(with_hash);
-        self.autoscaler_access()
-            .into_iter()
-            .chain(others.into_iter().flatten())
-            .chain(services)
-            .collect()
+        let mut drafts = self.autoscaler_access();
+        drafts.extend(self.ingress_or_route());
+        drafts.extend(self.generated_secret(new_token));
+        drafts.extend(self.network_policy());
+        drafts.extend(self.pod_group());
+        drafts.extend(self.services(head).into_iter().map(with_hash));
+        drafts
     }
 
-    /// The account, role and binding with which the autoscaler edits its own cluster.
+    fn services(&self, head: Option<&Pod>) -> Vec<Draft> {
+        let mut services = vec![self.head_service(head)];
+        services.extend(self.private_service(head));
+        services.extend(self.worker_service());
+        if let Ok(Some(serve_service)) = self.serve_service() {
+            services.push(serve_service);
+        }
+        services
+    }
+
+    /// Builds the account, the role and the binding with which the autoscaler edits its own cluster.
     fn autoscaler_access(&self) -> Vec<Draft> {
         if !self.spec.is_autoscaling() {
             return Vec::new();
         }
-        let (name, metadata) = (short_name(self.name()), json!({"labels": self.labels()}));
+        let name = short_name(self.name());
+        let metadata = json!({"labels": self.labels()});
         let role = json!({"metadata": metadata, "rules": [
             {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch", "patch"]},
             {"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]},
             {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["get", "patch"]},
         ]});
+        let subject = json!({
+            "kind": "ServiceAccount",
+            "name": self.service_account(),
+            "namespace": self.metadata.namespace,
+        });
         let binding = json!({
             "metadata": metadata,
-            "subjects": [{"kind": "ServiceAccount", "name": self.service_account(), "namespace": self.metadata.namespace}],
+            "subjects": [subject],
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
         });
-        let account = self
-            .given_service_account()
-            .is_none()
-            .then(|| (Kind::SERVICE_ACCOUNT, json!({"metadata": metadata})));
-        let objects = account
-            .into_iter()
-            .chain([(Kind::ROLE, role), (Kind::ROLE_BINDING, binding)]);
-        objects.map(|(kind, body)| self.child(&kind, &name, body)).collect()
+
+        let mut drafts = Vec::new();
+        if self.given_service_account().is_none() {
+            drafts.push(self.child(&Kind::SERVICE_ACCOUNT, &name, json!({"metadata": metadata})));
+        }
+        drafts.push(self.child(&Kind::ROLE, &name, role));
+        drafts.push(self.child(&Kind::ROLE_BINDING, &name, binding));
+        drafts
     }
 
     pub(super) fn gang(&self) -> Gang<'_> {
@@ -66,9 +71,11 @@ impl Blueprint<'_> {
         }
     }
 
-    /// A job's cluster has none: its job does.
     fn pod_group(&self) -> Option<Draft> {
-        let scheduler = self.config.batch_scheduler.filter(|_| self.origin() != "RayJob")?;
-        self.gang().pod_group(scheduler, &Kind::RAY_CLUSTER)
+        // A job's cluster joins the job's PodGroup.
+        if self.origin() == "RayJob" {
+            return None;
+        }
+        self.gang().pod_group(self.config.batch_scheduler?, &Kind::RAY_CLUSTER)
     }
 }

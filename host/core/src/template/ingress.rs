@@ -1,0 +1,80 @@
+//! The Ingress, or on OpenShift the Route, that publishes a cluster's dashboard.
+
+use rayprism_api::text::non_empty;
+use rayprism_api::{Kind, StringMap, keys};
+use serde_json::json;
+
+use super::blueprint::Blueprint;
+use crate::decision::Draft;
+use crate::names::{short_label, short_name};
+
+const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
+/// OpenShift makes a host name of a Route's name and its namespace, so together they may be no longer than this.
+const MAX_ROUTE_AND_NAMESPACE: usize = 51;
+
+impl Blueprint<'_> {
+    pub fn ingress_or_route(&self) -> Option<Draft> {
+        if self.spec.head_group_spec.enable_ingress != Some(true) {
+            None
+        } else if self.config.use_routes {
+            Some(self.route())
+        } else {
+            Some(self.ingress())
+        }
+    }
+
+    fn ingress(&self) -> Draft {
+        let options = self.spec.head_group_spec.ingress_options.clone().unwrap_or_default();
+        let service = json!({"name": self.internal_service_name(), "port": {"number": self.dashboard_service_port()}});
+        let path = json!({
+            "path": non_empty(options.path.as_deref()).unwrap_or("/"),
+            "pathType": options.path_type.as_deref().unwrap_or("Prefix"),
+            "backend": {"service": service},
+        });
+        let mut rule = json!({"http": {"paths": [path]}});
+        if let Some(host) = non_empty(options.host.as_deref()) {
+            rule["host"] = json!(host);
+        }
+
+        let mut spec = json!({"rules": [rule]});
+        let mut annotations = self.ingress_annotations();
+        if let Some(class) = annotations.remove(INGRESS_CLASS) {
+            spec["ingressClassName"] = json!(class);
+        }
+        if !options.tls.is_empty() {
+            spec["tls"] = json!(options.tls);
+        }
+        let name = short_name(&format!("{}-head-ingress", self.name()));
+        let body = json!({"metadata": {"labels": self.ingress_labels(), "annotations": annotations}, "spec": spec});
+        self.child(&Kind::INGRESS, &name, body)
+    }
+
+    fn route(&self) -> Draft {
+        let room = MAX_ROUTE_AND_NAMESPACE.saturating_sub(self.metadata.namespace.len());
+        let mut name = format!("{}-head-route", self.name());
+        name.truncate(room.max(1));
+        let body = json!({
+            "metadata": {"labels": self.ingress_labels(), "annotations": self.ingress_annotations()},
+            "spec": {
+                "to": {"kind": "Service", "name": self.internal_service_name(), "weight": 100},
+                "port": {"targetPort": self.dashboard_service_port()},
+                "wildcardPolicy": "None",
+            },
+        });
+        self.child(&Kind::ROUTE, &short_name(name.trim_end_matches('-')), body)
+    }
+
+    fn ingress_labels(&self) -> StringMap {
+        let identifier = short_label(&format!("{}-head", self.name()));
+        let mut labels = self.labels();
+        labels.insert(keys::IDENTIFIER.to_owned(), identifier);
+        labels
+    }
+
+    /// Returns the cluster's annotations without its Serve config, which may hold secrets.
+    fn ingress_annotations(&self) -> StringMap {
+        let mut annotations = self.metadata.annotations.to_map();
+        annotations.remove(keys::SERVE_CONFIG);
+        annotations
+    }
+}
