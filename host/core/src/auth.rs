@@ -3,10 +3,11 @@
 //! The choice is made once, before the cluster has a Pod, and is kept in an annotation. In the spec it would change the
 //! stored hashes, and the oldest CRDs would prune it. A cluster without the annotation is built from its spec alone.
 
+use k8s_openapi::api::core::v1::EnvVar;
 use rayprism_api::cluster::{AuthMode, RayVersion};
 use rayprism_api::{Meta, RayClusterSpec, keys};
 
-use crate::Config;
+use crate::config::Config;
 
 /// The first Ray that can check a token.
 pub(crate) const CHECKS_TOKENS: RayVersion = (2, 52);
@@ -34,10 +35,7 @@ impl AuthChoice {
 
     /// Returns the choice for a new cluster, or `None` if its author or its Ray leaves nothing to choose.
     pub fn for_new_cluster(config: &Config, spec: &RayClusterSpec) -> Option<Self> {
-        let is_set_by_admin = config
-            .default_env
-            .iter()
-            .any(|variable| is_auth_variable(&variable.name));
+        let is_set_by_admin = has_auth_variable(&config.default_env);
         if is_set_by_admin || !is_left_to_default(spec) {
             return None;
         }
@@ -51,10 +49,11 @@ impl AuthChoice {
 
     /// Returns the recorded choice, unless the spec has since been given auth settings of its own.
     ///
-    /// A token outlasts `mode: disabled` until another choice is recorded, since a head that runs goes on asking for it.
+    /// A token outlasts `mode: disabled` until another choice is recorded, since a running head goes on asking for it.
     pub fn in_effect(cluster: &Meta, spec: &RayClusterSpec) -> Option<Self> {
         let choice = Self::of(cluster)?;
-        (is_left_to_default(spec) || choice.is_declined_by(spec)).then_some(choice)
+        let still_applies = is_left_to_default(spec) || choice.is_declined_by(spec);
+        still_applies.then_some(choice)
     }
 
     /// Whether this is a token that the spec has turned off.
@@ -66,6 +65,7 @@ impl AuthChoice {
         self != Self::Disabled
     }
 
+    /// Returns the annotation's value.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Token => "token",
@@ -78,9 +78,9 @@ impl AuthChoice {
 /// Returns a cluster's metadata with this choice, in place of any that it had.
 pub(crate) fn with_choice(cluster: &Meta, choice: Option<AuthChoice>) -> Meta {
     let mut cluster = cluster.clone();
-    cluster.annotations.edit(|all| match choice {
-        Some(choice) => all.insert(keys::AUTH.to_owned(), choice.as_str().to_owned()),
-        None => all.remove(keys::AUTH),
+    cluster.annotations.edit(|annotations| match choice {
+        Some(choice) => annotations.insert(keys::AUTH.to_owned(), choice.as_str().to_owned()),
+        None => annotations.remove(keys::AUTH),
     });
     cluster
 }
@@ -89,20 +89,21 @@ pub(crate) fn is_auth_variable(name: &str) -> bool {
     name.starts_with("RAY_AUTH_")
 }
 
-/// Whether neither `authOptions.mode` nor a variable of the head says anything about auth.
-pub(crate) fn is_left_to_default(spec: &RayClusterSpec) -> bool {
-    let mut variables = spec
-        .head_container()
-        .into_iter()
-        .flat_map(|head| head.env.iter().flatten());
-    mode_in(spec).is_none() && !variables.any(|variable| is_auth_variable(&variable.name))
+fn has_auth_variable(variables: &[EnvVar]) -> bool {
+    variables.iter().any(|variable| is_auth_variable(&variable.name))
 }
 
+/// Whether neither `authOptions.mode` nor a variable of the head says anything about auth.
+pub(crate) fn is_left_to_default(spec: &RayClusterSpec) -> bool {
+    mode_in(spec).is_none() && !has_auth_variable(spec.head_variables())
+}
+
+/// Returns `authOptions.mode`.
 pub(crate) fn mode_in(spec: &RayClusterSpec) -> Option<AuthMode> {
     spec.auth_options.as_ref()?.mode
 }
 
-/// An unknown version counts as new, since an older Ray ignores the auth variables.
+/// Whether Ray may be of that version or later. An unknown version may, since an older Ray ignores the auth variables.
 pub(crate) fn may_be_at_least(spec: &RayClusterSpec, version: RayVersion) -> bool {
     spec.version().is_none_or(|known| known >= version)
 }

@@ -1,4 +1,6 @@
-//! The names of children. They match KubeRay's, so that either operator finds what the other made.
+//! The names of children, and the hashes that names and annotations are made from.
+//!
+//! The names match KubeRay's, so that either operator finds what the other made.
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::LazyLock;
@@ -8,11 +10,11 @@ pub use rayprism_api::text::pod_prefix;
 use rayprism_api::text::{as_dns_1035_label, is_dns_1035_label};
 use sha2::{Digest, Sha256};
 
-/// Five characters that look random, and are the same for the same `seed`.
+/// Returns five characters that look random, and are the same for the same `seed`.
 ///
-/// A name that is derived, not drawn, makes a repeated create fail as a duplicate where it would have made one.
+/// Since a name is derived and not drawn, a create that is repeated fails as a duplicate, and makes no second object.
 pub fn suffix(seed: &[&str]) -> String {
-    // No vowels, so that no word is spelled by chance.
+    // It has no vowels, so that no word is spelled by chance.
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let digest = Sha256::digest(seed.join("\n"));
     digest[..5]
@@ -21,50 +23,54 @@ pub fn suffix(seed: &[&str]) -> String {
         .collect()
 }
 
+/// Returns a hash that is the same in every process and release, and so can be stored.
 pub fn content_hash(value: &serde_json::Value) -> String {
-    data_encoding::BASE32HEX.encode(&Sha256::digest(value.to_string())[..20])
+    let digest = Sha256::digest(value.to_string());
+    data_encoding::BASE32HEX.encode(&digest[..20])
 }
 
-/// Drawn in each run of the program, so that nobody can write a manifest that passes for one that was admitted.
+/// The key is drawn in each run of the program, so that nobody can write a manifest that passes for an admitted one.
 static FINGERPRINT_KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// Stable only within one run of the program.
+/// Returns a quick hash that is stable only within one run of the program. Never store it.
 pub fn fingerprint(value: &impl Hash) -> u64 {
     FINGERPRINT_KEY.hash_one(value)
 }
 
-/// For a [`fingerprint`] that is taken piece by piece.
+/// Returns a hasher for a [`fingerprint`] that is taken piece by piece.
 pub(crate) fn fingerprinter() -> impl Hasher {
     FINGERPRINT_KEY.build_hasher()
 }
 
-/// `owner` and then `ending`. Where no Service may have that name, a part of `owner` and a hash of all of it stand in.
+/// Joins `owner` and `ending`. If no Service may have that name, a part of `owner` and a hash of all of it stand in.
 pub fn service_name(owner: &str, ending: &str) -> String {
     let plain = format!("{owner}{ending}");
     if is_dns_1035_label(&plain) {
         return plain;
     }
     let ending = format!("-{}{ending}", suffix(&[owner]));
-    as_dns_1035_label(owner, 63 - ending.len()) + &ending
+    let start = as_dns_1035_label(owner, 63 - ending.len());
+    format!("{start}{ending}")
 }
 
-/// A name of at most 50 characters that begins with a letter.
+/// Shortens a name to at most 50 characters, beginning with a letter.
 pub fn short_name(name: &str) -> String {
-    tail(name, 50, |first| first.is_ascii_alphabetic())
+    keep_last(name, 50, |first| first.is_ascii_alphabetic())
 }
 
-/// A label value of at most 63 characters.
+/// Shortens a label's value to at most 63 characters, beginning with a letter or a digit.
 pub fn short_label(value: &str) -> String {
-    tail(value, 63, |first| first.is_ascii_alphanumeric())
+    keep_last(value, 63, |first| first.is_ascii_alphanumeric())
 }
 
-fn tail(text: &str, max: usize, may_begin: fn(char) -> bool) -> String {
-    let mut kept = text[text.ceil_char_boundary(text.len().saturating_sub(max))..].chars();
-    kept.next()
-        .map(|first| if may_begin(first) { first } else { 'r' })
-        .into_iter()
-        .chain(kept)
-        .collect()
+/// Keeps the last `max` bytes of `text`. An `r` replaces a first character that the result may not begin with.
+fn keep_last(text: &str, max: usize, may_begin: fn(char) -> bool) -> String {
+    let start = text.ceil_char_boundary(text.len().saturating_sub(max));
+    let kept = &text[start..];
+    match kept.strip_prefix(|first| !may_begin(first)) {
+        Some(rest) => format!("r{rest}"),
+        None => kept.to_owned(),
+    }
 }
 
 pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> StringMap {
