@@ -1,168 +1,202 @@
-//! The stand-in for Kubernetes: it notes what is created, and runs the cluster controller on each RayCluster.
+//! The stand-in for Kubernetes. It records what is created, and runs the cluster controller on each RayCluster.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rayprism_api::cluster::{POOLED, READY};
 use rayprism_api::policy::{Action, Mutation};
 use rayprism_api::{
-    Json, Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayJob, RayService, cluster, validate,
+    Json, Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayJob, RayService, validate,
 };
 use serde_json::json;
 
-use super::{MAX_RECONCILES, Refused, RenderedPool, Rendering, stored};
+use super::rendering::{Refused, Rendering};
 use crate::admission::check_cluster;
+use crate::cluster::{Memory, Sources, decide, observe};
+use crate::config::Config;
+use crate::decision::{Draft, Effect};
 use crate::policy::{Finding, NoPolicies, Policies, REFUSED, UNAVAILABLE};
-use crate::{Config, Draft, Effect, World};
+use crate::world::World;
 
+/// The clock stands still, so that the output is the same each time.
+pub(super) const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+/// This is enough for the largest valid cluster, which takes a reconcile for every 250 Pods.
+pub(super) const MAX_RECONCILES: usize = 64;
 const PLACEHOLDER_TOKEN: &str = "<generated>";
 
+/// Completes metadata as the API server would. The UID comes from the name, so that the output is the same each time.
+pub fn stored(metadata: &Meta) -> Meta {
+    let mut metadata = metadata.clone();
+    if metadata.namespace.is_empty() {
+        metadata.namespace = "default".to_owned();
+    }
+    metadata.uid = uid_of(&metadata.name);
+    metadata.resource_version = "1".to_owned();
+    metadata.generation = 1;
+    metadata
+}
+
+fn uid_of(name: &str) -> String {
+    format!("uid-of-{name}")
+}
+
+/// Removes `suspend` and `managedBy` from a spec, to show what it leads to once a queue has let it start.
+pub(super) fn as_admitted(spec: &Json) -> Json {
+    let mut spec = spec.value();
+    json_patch::merge(&mut spec, &json!({"suspend": null, "managedBy": null}));
+    Json::of(&spec)
+}
+
+/// All that exists while one workload is rendered.
 pub(super) struct StandIn<'a> {
     pub config: &'a Config,
     pub policies: &'a dyn Policies,
-    pub pools: &'a [RenderedPool],
-    /// The one that is being rendered.
-    pub own_pool: RefCell<Option<Arc<RayClusterPool>>>,
-    pub job: RefCell<Option<Arc<RayJob>>>,
-    pub service: RefCell<Option<Arc<RayService>>>,
-    pub rendering: RefCell<Rendering>,
-    pub cluster: RefCell<Option<Arc<RayCluster>>>,
-    pub objects: RefCell<Vec<Arc<Object>>>,
-    pub pods: RefCell<Vec<Arc<Pod>>>,
+    pub rendering: Rendering,
+
+    pub job: Option<Arc<RayJob>>,
+    pub service: Option<Arc<RayService>>,
+    pub pools: Vec<Arc<RayClusterPool>>,
+    /// The clusters of pools that were rendered earlier.
+    pub pooled_clusters: Vec<Arc<RayCluster>>,
+    /// The workload's own cluster, once that is ready.
+    pub cluster: Option<Arc<RayCluster>>,
+    pods: Vec<Arc<Pod>>,
+    /// The created objects of every other kind.
+    objects: Vec<Arc<Object>>,
 }
 
 impl<'a> StandIn<'a> {
     pub fn new(config: &'a Config, policies: &'a dyn Policies) -> Self {
-        let (pools, own_pool, job, service, rendering, cluster, objects, pods) = Default::default();
         Self {
             config,
             policies,
-            pools,
-            own_pool,
-            job,
-            service,
-            rendering,
-            cluster,
-            objects,
-            pods,
+            rendering: Rendering::default(),
+            job: None,
+            service: None,
+            pools: Vec::new(),
+            pooled_clusters: Vec::new(),
+            cluster: None,
+            pods: Vec::new(),
+            objects: Vec::new(),
         }
     }
 
-    pub fn note<'f>(&self, mutations: &[Mutation], findings: impl IntoIterator<Item = &'f Finding>) {
+    /// Returns the rendering, with what the workload's policies have changed and have only audited.
+    pub fn finish<'f>(self, mutations: &[Mutation], findings: impl IntoIterator<Item = &'f Finding>) -> Rendering {
         let is_silent = |finding: &&Finding| finding.action == Action::Audit || finding.violation().is_none();
-        let mut rendering = self.rendering.borrow_mut();
-        (rendering.mutations, rendering.audited) = (
-            mutations.to_vec(),
-            findings.into_iter().filter(is_silent).cloned().collect(),
-        );
+        Rendering {
+            mutations: mutations.to_vec(),
+            audited: findings.into_iter().filter(is_silent).cloned().collect(),
+            ..self.rendering
+        }
     }
 
-    /// A selected cluster is not in the manifest, so a plain one takes its place, and is not shown.
-    pub fn assume_cluster(&self, name: &str, namespace: &str) {
-        let head =
-            json!({"template": {"spec": {"containers": [{"name": "ray", "image": format!("<the image of {name}>")}]}}});
-        let metadata = stored(&Meta {
+    /// Returns the latest warning, as the reason why a cluster has not come up.
+    pub fn last_warning(&self) -> Refused {
+        let message = self.rendering.warnings.last().map(|warning| warning.message.clone());
+        Refused(message.unwrap_or_default())
+    }
+
+    /// Starts a plain cluster in place of one that a job selects, which is not in the manifest. It is not shown.
+    pub fn assume_cluster(&mut self, name: &str, namespace: &str) {
+        let metadata = Meta {
             name: name.to_owned(),
             namespace: namespace.to_owned(),
             ..Meta::default()
-        });
-        let spec = Json::of(&json!({"headGroupSpec": head}));
-        _ = self.run_cluster(
-            RayCluster {
-                metadata,
-                spec,
-                ..Default::default()
-            },
-            &NoPolicies,
-        );
-        self.rendering.take();
+        };
+        let ray = json!({"name": "ray", "image": format!("<the image of {name}>")});
+        let cluster = RayCluster {
+            metadata: stored(&metadata),
+            spec: Json::of(&json!({"headGroupSpec": {"template": {"spec": {"containers": [ray]}}}})),
+            ..Default::default()
+        };
+        // If no cluster can have that name, the job is rendered without one.
+        _ = self.run_cluster(cluster, &NoPolicies);
+        self.rendering = Rendering::default();
     }
 
-    pub fn run_cluster(
-        &self,
-        mut cluster: RayCluster,
-        policies: &dyn Policies,
-    ) -> Result<crate::cluster::Memory, Refused> {
-        let config = self.config;
+    /// Validates a cluster, and runs its controller until the cluster is ready.
+    pub fn run_cluster(&mut self, mut cluster: RayCluster, policies: &dyn Policies) -> Result<Memory, Refused> {
         let spec: RayClusterSpec = cluster.spec.parse("spec").map_err(|error| Refused(error.to_string()))?;
-        let violations = check_cluster(&cluster.metadata, &spec, config);
+        let violations = check_cluster(&cluster.metadata, &spec, self.config);
         if !violations.is_empty() {
             return Err(Refused(validate::describe(&violations)));
         }
-        let mut running = cluster.spec.value();
-        json_patch::merge(&mut running, &json!({"suspend": null, "managedBy": null}));
-        cluster.spec = Json::of(&running);
-        let (mut memory, new_token) = (crate::cluster::Memory::default(), &|| PLACEHOLDER_TOKEN.to_owned());
-        for _ in 0..MAX_RECONCILES {
-            let sources = crate::cluster::Sources {
-                now: Timestamp::UNIX_EPOCH,
-                config,
-                world: self,
-                policies,
-                new_token,
-            };
-            let decision;
-            (decision, memory) = crate::cluster::decide(&crate::cluster::observe(&cluster, &memory, &sources));
-            let is_settled = !decision.writes_objects();
-            decision
-                .effects
-                .into_iter()
-                .try_for_each(|effect| self.perform(effect, &mut cluster.metadata))?;
-            if is_settled {
-                cluster.status = decision.status.unwrap_or(cluster.status);
-                break;
-            }
+        cluster.spec = as_admitted(&cluster.spec);
+        let memory = self.reconcile_until_settled(&mut cluster, policies)?;
+        if !matches!(cluster.status.state.as_str(), READY | POOLED) {
+            return Err(self.last_warning());
         }
-        if ![cluster::READY, cluster::POOLED].contains(&&*cluster.status.state) {
-            return Err(Refused(
-                self.rendering
-                    .take()
-                    .warnings
-                    .pop()
-                    .map(|it| it.message)
-                    .unwrap_or_default(),
-            ));
-        }
-        self.cluster.replace(Some(Arc::new(cluster)));
+        self.cluster = Some(Arc::new(cluster));
         Ok(memory)
     }
 
-    /// `subject` is the metadata of the resource that the effect was decided for.
-    pub fn perform(&self, effect: Effect, subject: &mut Meta) -> Result<(), Refused> {
+    fn reconcile_until_settled(
+        &mut self,
+        cluster: &mut RayCluster,
+        policies: &dyn Policies,
+    ) -> Result<Memory, Refused> {
+        let mut memory = Memory::default();
+        for _ in 0..MAX_RECONCILES {
+            let sources = Sources {
+                now: NOW,
+                config: self.config,
+                world: &*self,
+                policies,
+                new_token: &|| PLACEHOLDER_TOKEN.to_owned(),
+            };
+            let (decision, next_memory) = decide(&observe(cluster, &memory, &sources));
+            memory = next_memory;
+
+            let is_settled = !decision.writes_objects();
+            for effect in decision.effects {
+                self.perform(effect, &mut cluster.metadata)?;
+            }
+            if is_settled {
+                if let Some(status) = decision.status {
+                    cluster.status = status;
+                }
+                break;
+            }
+        }
+        Ok(memory)
+    }
+
+    /// Carries out an effect. `subject` is the metadata of the resource that it was decided for, and gets any patch.
+    pub fn perform(&mut self, effect: Effect, subject: &mut Meta) -> Result<(), Refused> {
         match effect {
-            Effect::Create(draft) => return self.create(draft),
-            Effect::Patch(Draft { body, .. }) => {
-                let patch: Meta = serde_json::from_value(body["metadata"].clone()).unwrap_or_default();
-                subject.annotations.edit(|all| all.extend(patch.annotations.to_map()));
+            Effect::Create(draft) => self.create(draft)?,
+            Effect::Patch(draft) => {
+                let patch: Meta = serde_json::from_value(draft.body["metadata"].clone()).unwrap_or_default();
+                let added = patch.annotations.to_map();
+                subject.annotations.edit(|annotations| annotations.extend(added));
                 subject.finalizers.extend(patch.finalizers);
             }
-            Effect::Event(event) if [REFUSED, UNAVAILABLE].contains(&&*event.reason) => {
+            Effect::Event(event) if [REFUSED, UNAVAILABLE].contains(&event.reason.as_str()) => {
                 return Err(Refused(event.message));
             }
-            Effect::Event(event) if event.warning => self.rendering.borrow_mut().warnings.push(event),
+            Effect::Event(event) if event.warning => self.rendering.warnings.push(event),
             _ => {}
         }
         Ok(())
     }
 
-    fn create(&self, Draft { target, mut body }: Draft) -> Result<(), Refused> {
-        self.rendering.borrow_mut().objects.push(body.clone());
-        body["metadata"]["uid"] = json!(format!("uid-of-{}", target.name));
+    fn create(&mut self, Draft { target, mut body }: Draft) -> Result<(), Refused> {
+        self.rendering.objects.push(body.clone());
+        body["metadata"]["uid"] = json!(uid_of(&target.name));
         let malformed = |error: serde_json::Error| Refused(format!("{target}: {error}"));
         if target.kind == Kind::RAY_CLUSTER {
-            return self
-                .run_cluster(serde_json::from_value(body).map_err(malformed)?, self.policies)
-                .map(drop);
+            let cluster = serde_json::from_value(body).map_err(malformed)?;
+            self.run_cluster(cluster, self.policies)?;
         } else if target.kind == Kind::POD {
+            let ready = json!({"type": "Ready", "status": "True"});
             body["spec"]["schedulingGates"] = json!([]);
-            body["status"] =
-                json!({"phase": "Running", "podIP": "192.0.2.1", "conditions": [{"type": "Ready", "status": "True"}]});
-            self.pods
-                .borrow_mut()
-                .push(Arc::new(serde_json::from_value(body).map_err(malformed)?));
+            body["status"] = json!({"phase": "Running", "podIP": "192.0.2.1", "conditions": [ready]});
+            let pod = serde_json::from_value(body).map_err(malformed)?;
+            self.pods.push(Arc::new(pod));
         } else {
             let object = Object::parse(target.kind.clone(), &body.to_string()).map_err(malformed)?;
-            self.objects.borrow_mut().push(Arc::new(object.abridged()));
+            self.objects.push(Arc::new(object.abridged()));
         }
         Ok(())
     }
@@ -170,53 +204,36 @@ impl<'a> StandIn<'a> {
 
 impl World for StandIn<'_> {
     fn job(&self, _namespace: &str, _name: &str) -> Option<Arc<RayJob>> {
-        self.job.borrow().clone()
+        self.job.clone()
     }
 
     fn cluster(&self, _namespace: &str, name: &str) -> Option<Arc<RayCluster>> {
-        self.cluster
-            .borrow()
-            .clone()
-            .filter(|cluster| cluster.metadata.name == name)
+        self.cluster.clone().filter(|cluster| cluster.metadata.name == name)
     }
 
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>> {
-        let all = self
-            .pools
-            .iter()
-            .map(|pool| pool.1.clone())
-            .chain(self.cluster.borrow().clone());
-        all.filter(|cluster| cluster.metadata.is_controlled_by(owner)).collect()
+        let all = self.pooled_clusters.iter().chain(&self.cluster);
+        let owned = all.filter(|cluster| cluster.metadata.is_controlled_by(owner));
+        owned.cloned().collect()
     }
 
     fn service(&self, _namespace: &str, _name: &str) -> Option<Arc<RayService>> {
-        self.service.borrow().clone()
+        self.service.clone()
     }
 
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>> {
-        let all = self
-            .pools
-            .iter()
-            .map(|pool| pool.0.clone())
-            .chain(self.own_pool.borrow().clone());
-        all.filter(|pool| pool.metadata.namespace == namespace).collect()
+        let in_namespace = self.pools.iter().filter(|pool| pool.metadata.namespace == namespace);
+        in_namespace.cloned().collect()
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
-        let objects = self.objects.borrow();
-        objects
-            .iter()
-            .filter(|it| it.kind == *kind && it.metadata.is_controlled_by(owner))
-            .cloned()
-            .collect()
+        let of_kind = self.objects.iter().filter(|object| object.kind == *kind);
+        let owned = of_kind.filter(|object| object.metadata.is_controlled_by(owner));
+        owned.cloned().collect()
     }
 
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>> {
-        self.pods
-            .borrow()
-            .iter()
-            .filter(|pod| pod.metadata.is_controlled_by(owner))
-            .cloned()
-            .collect()
+        let owned = self.pods.iter().filter(|pod| pod.metadata.is_controlled_by(owner));
+        owned.cloned().collect()
     }
 }
