@@ -41,24 +41,24 @@ pub(crate) const QUALIFIED_NAME: &str =
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// Which aspect this is.
+    /// The condition's name, such as `Ready`.
     #[schemars(length(max = 316), regex(pattern = QUALIFIED_NAME))]
     pub r#type: String,
-    /// Whether it holds.
+    /// Whether the condition holds.
     #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
     pub status: String,
-    /// Why, in one word for programs.
+    /// The cause of the status, in one word for programs.
     #[schemars(
         length(min = 1, max = 1024),
         regex(pattern = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$")
     )]
     pub reason: String,
-    /// Why, for people.
+    /// The cause of the status, for people.
     #[schemars(length(max = 32768))]
     pub message: String,
     /// When `status` last changed.
     pub last_transition_time: Time,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub observed_generation: Option<i64>,

@@ -13,36 +13,41 @@ use crate::object::{Kind, Resource, StringMap};
 
 pub type SubmissionMode = Resource<SubmissionModeStatus>;
 
-/// A way to submit and follow Ray jobs, as a WebAssembly component.
+/// A way to submit and follow Ray jobs. Its code is a WebAssembly component, called the guest.
 #[apply(crate::schema!)]
 pub struct SubmissionModeSpec {
-    /// The value of a RayJob's `spec.submissionMode` that this serves. A built-in mode's name replaces that mode.
+    /// The name by which RayJobs choose this mode in `spec.submissionMode`. The name of a built-in mode replaces that
+    /// mode.
     #[serde_with(skip_apply)]
     #[schemars(length(max = 63), regex(pattern = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"))]
     pub mode: String,
-    /// Where the component comes from. Only a disabled mode may go without.
+    /// Where the component comes from. It is required, unless the mode is disabled.
     pub source: Option<Source>,
-    /// Settings that the guest receives with every call. A change makes a new revision.
+    /// Settings that the guest receives with every call. A revision is a component with its settings, so a change makes
+    /// a new one.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     pub config: Map<String, Value>,
-    /// Bounds on each call.
+    /// Limits on the guest's size, memory and time.
     pub limits: LimitsSpec,
-    /// The kinds that its plans may hold. The default is Job, ConfigMap and Service.
+    /// The kinds of objects that the guest may create. The default is Job, ConfigMap and Service.
     pub allowed_kinds: Option<Vec<Kind>>,
-    /// How long the guest may hold up the teardown of an attempt.
+    /// How many seconds the guest may keep an attempt's cluster after the attempt has ended, for a last step of its
+    /// own.
     #[schemars(range(min = 0, max = 3600))]
     pub grace_period_seconds: i32,
-    /// The namespaces whose jobs it serves. The default is all.
+    /// The namespaces whose jobs may use this mode. The default is all.
     pub namespace_selector: Option<LabelSelector>,
-    /// Of several that serve one mode in one namespace, the highest wins; then the first by name.
+    /// If several SubmissionModes have the same `mode` in a namespace, the highest priority wins, and then the first
+    /// name.
     pub priority: i32,
-    /// Forbids new attempts in this mode, in those namespaces.
+    /// If true, no new attempt starts in this mode in the selected namespaces.
     pub disabled: bool,
-    /// A second version, for some of the jobs. It stops itself if its guest faults, or its attempts fail clearly more often.
+    /// A second version to try on some of the jobs. It is stopped if its guest faults, or if its attempts fail clearly
+    /// more often than the others.
     pub canary: Option<Canary>,
 }
 
-/// Exactly one of the fields.
+/// Where a component comes from. Set exactly one of the fields.
 #[apply(crate::schema!)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 pub struct Source {
@@ -50,7 +55,7 @@ pub struct Source {
     pub builtin: Option<String>,
     /// A ConfigMap that holds the component, plain or gzipped.
     pub config_map: Option<ConfigMapSource>,
-    /// A path in the operator's Pod.
+    /// The path of the component in the operator's Pod.
     pub file: Option<String>,
     /// An artifact in an OCI registry.
     pub oci: Option<OciSource>,
@@ -67,36 +72,38 @@ pub struct ConfigMapSource {
 
 #[apply(crate::schema!)]
 pub struct OciSource {
-    /// Such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec changes.
+    /// The artifact's name, such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec
+    /// changes.
     #[serde_with(skip_apply)]
     pub reference: String,
-    /// The digest that the component must have, as `inspect` prints it.
+    /// The digest that the component must have, as `rayprism mode inspect` or `rayprism policy inspect` prints it.
     #[schemars(regex(pattern = r"^sha256:[0-9a-f]{64}$"))]
     pub digest: Option<String>,
     /// A Secret of type `kubernetes.io/dockerconfigjson`, in the operator's namespace.
     pub pull_secret: Option<String>,
-    /// Reaches the registry over plain HTTP.
+    /// If true, the registry is reached over plain HTTP.
     pub insecure: bool,
 }
 
 #[apply(crate::schema!)]
 pub struct LimitsSpec {
-    /// The guest's memory. The default is 64Mi.
+    /// The most memory that the guest may use. The default is 64Mi.
     pub memory: Option<Quantity>,
-    /// Roughly the instructions of one call. The default is 1000000000.
+    /// Roughly how many instructions one call may run. The default is 1000000000.
     #[schemars(range(min = 1))]
     pub fuel: Option<i64>,
-    /// The time of one call. The default is 2000.
+    /// How many milliseconds one call may take. The default is 2000.
     #[schemars(range(min = 1, max = 60_000))]
     pub timeout_milliseconds: Option<i32>,
-    /// The size of one answer, such as a plan. The default is 4Mi.
+    /// The largest answer that one call may give. The default is 4Mi.
     pub plan_size: Option<Quantity>,
-    /// The objects in one plan, or the violations from a policy that are kept. The default is 64.
+    /// For a mode, the most objects that one plan may have. For a policy, the most violations that are kept. The
+    /// default is 64.
     #[schemars(range(min = 0))]
     pub plan_objects: Option<i32>,
-    /// The size of the component. The default is 64Mi.
+    /// The largest size that the component may have. The default is 64Mi.
     pub module_size: Option<Quantity>,
-    /// The time to compile the component. The default is 120.
+    /// How many seconds compiling the component may take. The default is 120.
     #[schemars(range(min = 1, max = 3600))]
     pub compile_seconds: Option<i32>,
 }
@@ -106,38 +113,39 @@ pub struct LimitsSpec {
 pub struct Canary {
     /// Where the second component comes from.
     pub source: Source,
-    /// Its settings. The default is the mode's.
+    /// The canary's settings. The default is the mode's `config`.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     pub config: Option<Map<String, Value>>,
-    /// The share of jobs that get it, chosen by their UID.
+    /// The percentage of jobs that get the canary. They are chosen by their UID.
     #[schemars(range(min = 0, max = 100))]
     pub percent: Option<i32>,
-    /// Jobs with these labels get it. With `percent` too, that share of them does.
+    /// Jobs with these labels get the canary. If `percent` is set too, only that share of them does.
     pub selector: Option<LabelSelector>,
 }
 
-/// What a mode serves now, and what it keeps for running jobs.
+/// The revision that new jobs get, and the revisions that running jobs still use.
 #[apply(crate::schema!)]
 pub struct SubmissionModeStatus {
-    /// `Ready`: the spec as it stands has loaded. `Serving`: some revision takes new jobs. `CanaryStopped`: the canary takes none.
+    /// `Ready`: the current spec has loaded. `Serving`: some revision takes new jobs. `CanaryStopped`: the canary takes
+    /// none.
     pub conditions: Conditions,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// The revision that new attempts get.
     pub revision: String,
-    /// The version that its guest reports.
+    /// The version that the guest reports.
     pub version: String,
-    /// The revision that the canary's share gets.
+    /// The canary's revision.
     pub canary_revision: String,
-    /// A hash of the canary that has stopped itself. Any other takes jobs again.
+    /// A hash of the canary that was stopped. Change `spec.canary` to give it jobs again.
     pub stopped_canary: String,
     /// The revision that served before `revision`. It is kept for `rayprism mode rollback`.
     pub previous_revision: String,
-    /// Unfinished jobs, over all revisions.
+    /// The number of unfinished jobs, over all revisions.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub jobs: i32,
-    /// Every revision that serves, or that an unfinished job is pinned to.
+    /// Every revision that takes new jobs, or that an unfinished job still uses.
     pub revisions: Vec<RevisionStatus>,
 }
 
@@ -145,13 +153,13 @@ pub struct SubmissionModeStatus {
 pub struct RevisionStatus {
     /// The revision's name, derived from its component and its config.
     pub name: String,
-    /// The name that its guest reports.
+    /// The name that the guest reports.
     pub guest: String,
-    /// The version that its guest reports.
+    /// The version that the guest reports.
     pub version: String,
     /// The component's digest.
     pub digest: String,
-    /// Unfinished jobs that are pinned to it.
+    /// The number of unfinished jobs that use this revision.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub jobs: i32,

@@ -22,10 +22,10 @@ pub struct RayClusterPoolSpec {
     #[serde(default = "one")]
     #[schemars(range(min = 0))]
     pub replicas: i32,
-    /// An unused cluster is replaced at this age, which is at least 600.
+    /// An unused cluster is replaced after this many seconds. It must be at least 600.
     #[serde(default = "one_day")]
     pub max_age_seconds: i32,
-    /// Each cluster, as in a RayJob.
+    /// The spec of each cluster, as in a RayJob's `rayClusterSpec`.
     pub ray_cluster_spec: RayClusterSpec,
 }
 
@@ -40,21 +40,21 @@ fn one_day() -> i32 {
 /// How many clusters a pool has, and what keeps it from having more.
 #[apply(crate::schema!)]
 pub struct RayClusterPoolStatus {
-    /// Its unused clusters, those that are starting included.
+    /// The number of unused clusters, including those that are still starting.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub replicas: i32,
-    /// Those that a job can take.
+    /// The number of clusters that a job can take now.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub ready_replicas: i32,
-    /// Selects those clusters, and their Pods.
+    /// A label selector for the unused clusters and their Pods.
     pub selector: String,
-    /// `Ready`: the spec is accepted, and every cluster that it asks for can be taken.
+    /// `Ready`: the spec is valid and admitted, and all of the clusters that it asks for can be taken.
     pub conditions: Conditions,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
-    /// The policies that have refused it.
+    /// The policies that have denied the pool.
     pub policy_refusal: PolicyRefusal,
 }
 

@@ -25,27 +25,27 @@ pub type RayService = Resource<RayServiceStatus>;
 /// Ray Serve applications, and the cluster to run them on.
 #[apply(crate::schema!)]
 pub struct RayServiceSpec {
-    /// The cluster. Most changes to it start an upgrade.
+    /// The spec of the cluster that runs the applications. Most changes to it start an upgrade.
     #[serde_with(skip_apply)]
     pub ray_cluster_config: RayClusterSpec,
-    /// Serve's config, as a YAML mapping. A change to it alone is deployed on the running cluster.
+    /// Serve's config, as a YAML mapping. If only this changes, it is deployed on the running cluster.
     pub serve_config_v2: String,
     /// How a change to the cluster is rolled out.
     pub upgrade_strategy: Option<ServiceUpgradeStrategy>,
-    /// How long a cluster outlives its use, so that its requests can end. The default is 60.
+    /// How many seconds an old cluster is kept after an upgrade, so that its requests can finish. The default is 60.
     #[schemars(range(min = 0))]
     pub ray_cluster_deletion_delay_seconds: Option<i32>,
-    /// A Service to use as the base of the one that requests go to.
+    /// A template for the Service that requests go to.
     pub serve_service: Option<Box<Service>>,
-    /// Sends requests only to workers.
+    /// If true, requests go only to workers, and not to the head.
     pub exclude_head_pod_from_serve_svc: bool,
-    /// Deletes the clusters and Services. Clearing it starts afresh.
+    /// If true, the clusters and the Services are deleted. Set it to false to start again with a new cluster.
     pub suspend: bool,
-    /// Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+    /// The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
     pub managed_by: Option<String>,
-    /// Has no effect.
+    /// Has no effect. It is accepted so that manifests written for KubeRay apply.
     pub service_unhealthy_second_threshold: Option<i32>,
-    /// Has no effect.
+    /// Has no effect. It is accepted so that manifests written for KubeRay apply.
     pub deployment_unhealthy_second_threshold: Option<i32>,
 }
 
@@ -68,12 +68,12 @@ pub enum ServiceUpgradeType {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IncrementalOptions {
-    /// How far the two clusters' capacities may together exceed 100%.
+    /// By how many percent the capacities of the old and the new cluster may together exceed 100%.
     #[serde(default = "hundred")]
     pub max_surge_percent: i32,
-    /// How much of the traffic moves in one step.
+    /// The percentage of requests that moves to the new cluster in one step.
     pub step_size_percent: i32,
-    /// The time between steps.
+    /// The number of seconds between steps.
     pub interval_seconds: i32,
     /// The class of the Gateway that requests go to.
     pub gateway_class_name: String,
@@ -83,20 +83,20 @@ fn hundred() -> i32 {
     100
 }
 
-/// Which cluster serves, which is to follow it, and how their applications are.
+/// Which cluster serves requests, which is to replace it, and the state of their applications.
 #[apply(crate::schema!)]
 pub struct RayServiceStatus {
     /// `Ready`, `UpgradeInProgress`, `RollbackInProgress`, `Suspending` and `Suspended`.
     pub conditions: Conditions,
     /// `Running` while the service is `Ready`.
     pub service_status: String,
-    /// The cluster that serves.
+    /// The cluster that serves requests.
     pub active_service_status: ClusterServeStatus,
-    /// The cluster that is to take its place.
+    /// The cluster that is starting, and will replace the active one. It has the same fields.
     pub pending_service_status: ClusterServeStatus,
-    /// The Pods that requests go to.
+    /// The number of Pods that requests go to.
     pub num_serve_endpoints: i32,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// When this status was written.
     pub last_update_time: Option<Time>,
@@ -106,23 +106,23 @@ pub struct RayServiceStatus {
 pub struct ClusterServeStatus {
     /// The RayCluster's name.
     pub ray_cluster_name: String,
-    /// A copy of its status, as of the last write of this one.
+    /// A copy of the RayCluster's status, from when the service's status was last written.
     pub ray_cluster_status: RayClusterStatus,
     /// Serve's applications, by name.
     pub application_statuses: BTreeMap<String, ApplicationStatus>,
-    /// With incremental upgrades: the percentage of its replicas that Serve runs.
+    /// With incremental upgrades: the percentage of each deployment's replicas that runs on this cluster.
     pub target_capacity: Option<i32>,
-    /// With incremental upgrades: its share of the requests.
+    /// With incremental upgrades: the percentage of requests that go to this cluster.
     pub traffic_routed_percent: Option<i32>,
-    /// When that share last changed.
+    /// When `trafficRoutedPercent` last changed.
     pub last_traffic_migrated_time: Option<Time>,
 }
 
 #[apply(crate::schema!)]
 pub struct ApplicationStatus {
-    /// Serve's word for it, such as `RUNNING` or `DEPLOY_FAILED`.
+    /// The application's status in Serve, such as `RUNNING` or `DEPLOY_FAILED`.
     pub status: String,
-    /// Serve's explanation.
+    /// Serve's explanation of the status.
     pub message: String,
     /// The application's deployments, by name.
     pub serve_deployment_statuses: BTreeMap<String, DeploymentStatus>,
@@ -130,9 +130,9 @@ pub struct ApplicationStatus {
 
 #[apply(crate::schema!)]
 pub struct DeploymentStatus {
-    /// Serve's word for it, such as `HEALTHY`.
+    /// The deployment's status in Serve, such as `HEALTHY`.
     pub status: String,
-    /// Serve's explanation.
+    /// Serve's explanation of the status.
     pub message: String,
 }
 

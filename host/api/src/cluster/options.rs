@@ -10,30 +10,30 @@ use serde::{Deserialize, Serialize};
 
 #[apply(crate::schema!)]
 pub struct AutoscalerOptions {
-    /// Which of Ray's two autoscalers runs. Unset, Ray chooses.
+    /// Which of Ray's two autoscalers runs. If it is unset, Ray chooses.
     pub version: Option<AutoscalerVersion>,
-    /// How long an idle worker is kept.
+    /// How many seconds the autoscaler keeps an idle worker.
     pub idle_timeout_seconds: Option<i32>,
     /// `Conservative` limits the number of workers that start at once.
     #[schemars(extend("enum" = ["Default", "Aggressive", "Conservative"]))]
     pub upscaling_mode: Option<String>,
-    /// Replaces the image, which is otherwise the head's.
+    /// The autoscaler's image. The default is the head's.
     pub image: Option<String>,
-    /// Replaces the pull policy.
+    /// The pull policy of the autoscaler's image. The default is `IfNotPresent`.
     pub image_pull_policy: Option<String>,
-    /// Replaces the command.
+    /// Replaces the command of the autoscaler's container.
     pub command: Vec<String>,
-    /// Replaces the arguments.
+    /// Replaces the arguments of the autoscaler's container.
     pub args: Vec<String>,
-    /// Replaces the requests and limits.
+    /// The autoscaler's requests and limits. The default is 500m of CPU and 512Mi of memory.
     pub resources: Option<ResourceRequirements>,
-    /// The container's security context.
+    /// The autoscaler's security context. By default it has the restrictions of the head's, and none of its privileges.
     pub security_context: Option<SecurityContext>,
-    /// More environment variables.
+    /// More environment variables for the autoscaler.
     pub env: Vec<EnvVar>,
-    /// More sources of environment variables.
+    /// Secrets and ConfigMaps from which the autoscaler gets environment variables.
     pub env_from: Vec<EnvFromSource>,
-    /// More mounts, of the head Pod's volumes.
+    /// Volumes of the head Pod to mount in the autoscaler's container.
     pub volume_mounts: Vec<VolumeMount>,
 }
 
@@ -46,11 +46,13 @@ pub enum AutoscalerVersion {
 
 #[apply(crate::schema!)]
 pub struct AuthOptions {
-    /// With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray 2.52 or later.
+    /// With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray
+    /// 2.52 or later.
     pub mode: Option<AuthMode>,
-    /// A Secret that holds the token under `auth_token`. Without one, the operator generates it.
+    /// The name of a Secret that holds the token under the key `auth_token`. If it is unset, the operator generates a
+    /// token.
     pub secret_name: Option<String>,
-    /// Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
+    /// If true, Ray accepts Kubernetes service account tokens in place of the cluster's own token.
     pub enable_k8s_token_auth: Option<bool>,
 }
 
@@ -65,7 +67,7 @@ pub enum AuthMode {
 pub struct GcsFaultToleranceOptions {
     /// Where the state is kept. Only `redis`, the default, is supported.
     pub backend: Option<GcsBackend>,
-    /// Redis, as `host:port` or a URL.
+    /// Redis's address, as `host:port` or a URL.
     pub redis_address: String,
     /// The user name for Redis.
     pub redis_username: Option<RedisCredential>,
@@ -86,15 +88,16 @@ pub enum GcsBackend {
 
 #[apply(crate::schema!)]
 pub struct RedisCredential {
-    /// The value itself.
+    /// The value, in plain text.
     pub value: Option<String>,
-    /// Where to read it, such as a Secret.
+    /// Where to read the value, such as a key of a Secret.
     pub value_from: Option<EnvVarSource>,
 }
 
 #[apply(crate::schema!)]
 pub struct UpgradeStrategy {
-    /// `Recreate` replaces every Pod when the spec changes. `None`, the default, affects only later Pods.
+    /// `Recreate` replaces every Pod when the spec changes, but not when it is only scaled. With `None`, the default, a
+    /// change affects only new Pods.
     pub r#type: Option<UpgradeType>,
 }
 
@@ -110,7 +113,7 @@ pub struct IngressOptions {
     pub host: Option<String>,
     /// The path to serve. The default is `/`.
     pub path: Option<String>,
-    /// How that path is matched. The default is `Prefix`.
+    /// How `path` is matched. The default is `Prefix`.
     #[schemars(extend("enum" = ["Exact", "Prefix", "ImplementationSpecific"]))]
     pub path_type: Option<String>,
     /// The Ingress's certificates.

@@ -17,13 +17,16 @@ pub struct RayClusterSpec {
     pub head_group_spec: HeadGroupSpec,
     /// The groups of worker Pods.
     pub worker_group_specs: Vec<WorkerGroupSpec>,
-    /// The version of Ray in the images. It selects the probes, and the default for authentication.
+    /// The version of Ray in the images, such as `2.55.0`. The operator chooses the probes and the default for
+    /// authentication by it.
     pub ray_version: String,
-    /// Removes every Pod, and keeps the rest.
+    /// If true, the cluster's Pods are deleted. Its Services and other objects stay. Set it to false to start the
+    /// cluster again.
     pub suspend: Option<bool>,
-    /// Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+    /// The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
     pub managed_by: Option<String>,
-    /// Runs Ray's autoscaler beside the head.
+    /// If true, Ray's autoscaler runs in the head Pod, and scales each worker group between its `minReplicas` and
+    /// `maxReplicas`.
     pub enable_in_tree_autoscaling: Option<bool>,
     /// Settings for Ray's autoscaler and its container.
     pub autoscaler_options: Option<AutoscalerOptions>,
@@ -31,9 +34,9 @@ pub struct RayClusterSpec {
     pub head_service_annotations: StringMap,
     /// How clients authenticate to Ray.
     pub auth_options: Option<AuthOptions>,
-    /// Keeps the head's state outside its Pod.
+    /// Keeps the head's state in Redis, so that the cluster survives the loss of its head.
     pub gcs_fault_tolerance_options: Option<GcsFaultToleranceOptions>,
-    /// What a change of the spec does to running Pods.
+    /// Whether running Pods are replaced when the spec changes.
     pub upgrade_strategy: Option<UpgradeStrategy>,
     /// Not supported: a cluster that sets it is refused.
     pub network_policy: Option<NetworkPolicyOptions>,
@@ -45,20 +48,21 @@ pub struct RayClusterSpec {
 
 #[apply(crate::schema!)]
 pub struct HeadGroupSpec {
-    /// The Pod. Ray runs in its first container.
+    /// The template of the Pod. Ray runs in its first container.
     #[serde_with(skip_apply)]
     pub template: PodTemplateSpec,
-    /// Flags for `ray start`, without their dashes.
+    /// Flags for `ray start`, without their leading dashes, such as `num-cpus: "0"`.
     pub ray_start_params: StringMap,
-    /// Ray resources of this node, by name.
+    /// The resources that the head offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default to
+    /// those of its container.
     pub resources: StringMap,
     /// Labels for both the Ray node and its Pod.
     pub labels: StringMap,
     /// The head Service's type. Unless it is NodePort or LoadBalancer, the Service is headless.
     pub service_type: String,
-    /// A Service to use as the base of the head Service.
+    /// A template for the head Service. The operator sets its selector, and adds the ports that it lacks.
     pub head_service: Option<Box<Service>>,
-    /// Publishes the dashboard through an Ingress, or a Route on OpenShift.
+    /// If true, the dashboard is published through an Ingress, or on OpenShift through a Route.
     pub enable_ingress: Option<bool>,
     /// Settings for the dashboard's Ingress.
     pub ingress_options: Option<IngressOptions>,
@@ -74,34 +78,35 @@ pub struct HeadGroupSpec {
 pub struct WorkerGroupSpec {
     /// The group's name, unique in the cluster.
     pub group_name: String,
-    /// The Pod. Ray runs in its first container.
+    /// The template of the Pod. Ray runs in its first container.
     pub template: PodTemplateSpec,
-    /// How many replicas to run, kept within the two bounds.
+    /// How many replicas to run. A number outside `minReplicas` and `maxReplicas` counts as the nearer of the two.
     #[serde(default)]
     pub replicas: i32,
-    /// The fewest replicas.
+    /// The fewest replicas that the group may have.
     #[serde(default)]
     pub min_replicas: i32,
-    /// The most replicas.
+    /// The most replicas that the group may have.
     #[serde(default = "unbounded")]
     pub max_replicas: i32,
-    /// Pods in each replica. They are created and removed together.
+    /// The number of Pods in each replica, as for a TPU slice. They are created and removed together.
     #[serde(default = "one")]
     pub num_of_hosts: i32,
     /// The autoscaler (v2) grows groups of higher priority first.
     #[serde(default)]
     pub priority: i32,
-    /// How long the autoscaler (v2) keeps an idle worker of this group.
+    /// How many seconds the autoscaler (v2) keeps an idle worker of this group.
     pub idle_timeout_seconds: Option<i32>,
-    /// Flags for `ray start`, without their dashes.
+    /// Flags for `ray start`, without their leading dashes, such as `num-cpus: "0"`.
     pub ray_start_params: StringMap,
-    /// Ray resources of each node, by name.
+    /// The resources that each worker offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default
+    /// to those of its container.
     pub resources: StringMap,
     /// Labels for both the Ray nodes and their Pods.
     pub labels: StringMap,
-    /// Which workers to remove.
+    /// Which workers to remove when the group shrinks. The autoscaler sets this.
     pub scale_strategy: Option<ScaleStrategy>,
-    /// Removes every Pod of this group.
+    /// If true, this group's Pods are deleted. It cannot be used with autoscaling.
     pub suspend: Option<bool>,
 }
 

@@ -19,7 +19,8 @@ pub const POOLED: &str = "pooled";
 /// What the operator last saw of a cluster.
 #[apply(crate::schema!)]
 pub struct RayClusterStatus {
-    /// `ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it. In a pool it is `pooled` instead.
+    /// `ready` once all Pods have been ready at the same time, even if some fail later; `suspended`; or, for a ready
+    /// cluster that is still in a pool, `pooled`.
     pub state: String,
     /// What keeps the cluster from starting, if anything does.
     pub reason: String,
@@ -31,28 +32,28 @@ pub struct RayClusterStatus {
     pub head: HeadInfo,
     /// The head Service's ports, by name.
     pub endpoints: StringMap,
-    /// Worker Pods that are ready.
+    /// The number of worker Pods that are ready.
     pub ready_worker_replicas: i32,
-    /// Worker Pods that are running.
+    /// The number of worker Pods that are running.
     pub available_worker_replicas: i32,
-    /// Worker Pods that the spec asks for.
+    /// The number of worker Pods that the spec asks for.
     pub desired_worker_replicas: i32,
     /// The fewest worker Pods that the spec allows.
     pub min_worker_replicas: i32,
     /// The most worker Pods that the spec allows.
     pub max_worker_replicas: i32,
-    /// CPUs that the Pods ask for.
+    /// The CPUs that all Pods together ask for.
     #[serde(rename = "desiredCPU")]
     pub desired_cpu: Option<Quantity>,
-    /// Memory that the Pods ask for.
+    /// The memory that all Pods together ask for.
     pub desired_memory: Option<Quantity>,
-    /// GPUs that the Pods ask for.
+    /// The GPUs that all Pods together ask for.
     #[serde(rename = "desiredGPU")]
     pub desired_gpu: Option<Quantity>,
-    /// TPUs that the Pods ask for.
+    /// The TPUs that all Pods together ask for.
     #[serde(rename = "desiredTPU")]
     pub desired_tpu: Option<Quantity>,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// When this status was written.
     #[schemars(extend("nullable" = true))]

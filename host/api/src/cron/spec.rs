@@ -20,7 +20,7 @@ pub struct RayCronJobSpec {
     /// The schedule's time zone, such as `Europe/Paris`. The default is the operator's.
     #[schemars(length(min = 1))]
     pub time_zone: Option<String>,
-    /// Creates no more jobs. Those that exist go on.
+    /// If true, no more jobs are created. Jobs that exist go on.
     pub suspend: bool,
     /// The spec of each RayJob.
     #[serde_with(skip_apply)]
@@ -30,7 +30,7 @@ pub struct RayCronJobSpec {
 /// How far the schedule has got.
 #[apply(crate::schema!)]
 pub struct RayCronJobStatus {
-    /// The time for which the latest job was created.
+    /// The scheduled time of the latest job.
     pub last_schedule_time: Option<Time>,
 }
 

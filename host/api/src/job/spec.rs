@@ -24,12 +24,12 @@ const MAX_RUNTIME_ENV_NODES: usize = 50_000;
 pub struct RayJobSpec {
     /// The command that Ray runs, with `sh -c`. It reaches Ray unchanged.
     pub entrypoint: String,
-    /// Ray's runtime environment, as a YAML mapping.
+    /// Ray's runtime environment, as a YAML mapping with keys such as `pip`, `env_vars` and `working_dir`.
     #[serde(rename = "runtimeEnvYAML")]
     pub runtime_env_yaml: String,
     /// Metadata that Ray stores with the job.
     pub metadata: StringMap,
-    /// CPUs to reserve for the driver.
+    /// CPUs to reserve for the driver, which is the process that runs `entrypoint`.
     pub entrypoint_num_cpus: f64,
     /// GPUs to reserve for the driver.
     pub entrypoint_num_gpus: f64,
@@ -41,34 +41,36 @@ pub struct RayJobSpec {
     #[serde_with(skip_apply)]
     #[serde(default = "default_mode")]
     pub submission_mode: String,
-    /// The cluster to create for each attempt.
+    /// The cluster to create for each attempt, which is one run of the job. It has the fields of a RayCluster's spec.
     pub ray_cluster_spec: Option<Arc<RayClusterSpec>>,
-    /// Runs the job on the existing cluster named under the key `ray.io/cluster`.
+    /// Runs the job on an existing RayCluster, given as `ray.io/cluster: NAME`.
     pub cluster_selector: StringMap,
-    /// Replaces the submitter's Pod, in modes that have one. SidecarMode takes its first container.
+    /// The template of the Pod that submits the job to Ray, in modes that have one. SidecarMode uses only its first
+    /// container.
     pub submitter_pod_template: Option<PodTemplateSpec>,
-    /// Settings for the submitter's Job, in modes that have one.
+    /// Settings for the Kubernetes Job that submits the job to Ray, in modes that have one.
     pub submitter_config: Option<SubmitterConfig>,
-    /// How many times a failed attempt is repeated.
+    /// How many times the job is run again after a failure.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub backoff_limit: i32,
-    /// Fails the job this long after its attempt started.
+    /// The job fails if it has not ended this many seconds after its attempt started.
     pub active_deadline_seconds: Option<i32>,
-    /// Fails the job if it is not yet running this long after its attempt started.
+    /// The job fails if it is not running this many seconds after its attempt started.
     #[schemars(range(min = 1))]
     pub pre_running_deadline_seconds: Option<i32>,
-    /// Ends the attempt, and removes its cluster unless that is a selected one. Clearing it starts a new attempt.
+    /// If true, the job is stopped and its cluster is deleted, unless that came from `clusterSelector`. Set it to false
+    /// to run the job again from the start.
     pub suspend: bool,
-    /// Deletes the cluster once the job is over.
+    /// If true, the job's cluster is deleted once the job has ended.
     pub shutdown_after_job_finishes: bool,
-    /// How long after the job's end `shutdownAfterJobFinishes`, `onSuccess` or `onFailure` takes effect.
+    /// How many seconds after the job's end `shutdownAfterJobFinishes`, `onSuccess` or `onFailure` takes effect.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub ttl_seconds_after_finished: i32,
-    /// What to delete once the job is over, by its result.
+    /// What to delete once the job has ended, depending on its result.
     pub deletion_strategy: Option<DeletionStrategy>,
-    /// Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+    /// The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
     pub managed_by: Option<String>,
 }
 
@@ -89,22 +91,22 @@ pub struct DeletionStrategy {
     pub on_success: Option<DeletionChoice>,
     /// What to delete when Ray says FAILED. It needs `onSuccess` too.
     pub on_failure: Option<DeletionChoice>,
-    /// Stages of clean-up, each with its own delay. Of those that are due, the one that deletes most applies.
+    /// Stages of clean-up, each with its own delay. If several rules are due, the one that deletes most applies.
     #[schemars(length(min = 1))]
     pub deletion_rules: Vec<DeletionRule>,
 }
 
 #[apply(crate::schema!)]
 pub struct DeletionChoice {
-    /// What to delete.
+    /// What to delete: nothing, the workers, the cluster, or the RayJob itself.
     pub policy: Option<DeletionPolicy>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeletionRule {
-    /// What to delete.
+    /// What to delete: nothing, the workers, the cluster, or the RayJob itself.
     pub policy: DeletionPolicy,
-    /// When to delete it.
+    /// When the rule applies.
     pub condition: DeletionCondition,
 }
 
@@ -120,15 +122,15 @@ pub enum DeletionPolicy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DeletionCondition {
-    /// Applies when Ray's job ended this way.
+    /// The rule applies if the job ended with this status in Ray.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("enum" = ["SUCCEEDED", "FAILED"]), with = "Option<String>")]
     pub job_status: Option<JobStatus>,
-    /// Applies when the RayJob ended this way, whatever Ray says.
+    /// The rule applies if the RayJob ended in this phase, whatever Ray says.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("enum" = ["Failed"]), with = "Option<String>")]
     pub job_deployment_status: Option<Phase>,
-    /// How long after the job's end.
+    /// How many seconds after the job's end the rule applies.
     #[serde(default)]
     #[schemars(range(min = 0))]
     pub ttl_seconds: i32,

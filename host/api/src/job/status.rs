@@ -17,7 +17,7 @@ pub struct RayJobStatus {
     #[serde(rename = "jobDeploymentStatus")]
     #[schemars(with = "String")]
     pub phase: Phase,
-    /// What Ray says: PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED.
+    /// The job's status in Ray: PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED.
     #[serde(deserialize_with = "known_status")]
     #[schemars(with = "Option<String>")]
     pub job_status: Option<JobStatus>,
@@ -25,22 +25,22 @@ pub struct RayJobStatus {
     pub reason: String,
     /// What the job waits for, or how it ended.
     pub message: String,
-    /// This attempt's submission id in Ray.
+    /// The current attempt's submission id in Ray.
     pub job_id: String,
-    /// This attempt's cluster.
+    /// The name of the current attempt's RayCluster.
     pub ray_cluster_name: String,
-    /// A copy of that cluster's status.
+    /// A copy of the RayCluster's status.
     pub ray_cluster_status: RayClusterStatus,
     /// The dashboard's `host:port` inside Kubernetes.
     #[serde(rename = "dashboardURL")]
     pub dashboard_url: String,
-    /// When this attempt started.
+    /// When the current attempt started.
     pub start_time: Option<Time>,
     /// When the job became Complete or Failed.
     pub end_time: Option<Time>,
-    /// The job's times, as Ray has them.
+    /// When the job started and ended, according to Ray.
     pub ray_job_info: RayJobInfo,
-    /// Since when Ray has not answered.
+    /// When Ray stopped answering requests for the job's status. It is unset while Ray answers.
     pub job_status_check_failure_start_time: Option<Time>,
     /// How many attempts failed.
     #[serde_with(skip_apply)]
@@ -50,9 +50,9 @@ pub struct RayJobStatus {
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub succeeded: i32,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
-    /// Complete, Failed, Suspended, ModeHealthy and RayReachable.
+    /// `Complete`, `Failed`, `Suspended`, `ModeHealthy`, `RayReachable` and `PoliciesMet`.
     pub conditions: Conditions,
 }
 

@@ -11,7 +11,7 @@ use crate::object::Resource;
 
 pub type RayPolicy = Resource<RayPolicyStatus>;
 
-/// A rule for every Ray workload, as a WebAssembly component.
+/// A rule that can change or deny any Ray workload. Its code is a WebAssembly component, called the guest.
 #[apply(crate::schema!)]
 pub struct RayPolicySpec {
     /// Where the component comes from.
@@ -20,19 +20,21 @@ pub struct RayPolicySpec {
     /// Settings that the guest receives with every call.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     pub config: Map<String, Value>,
-    /// Bounds on each call.
+    /// Limits on the guest's size, memory and time.
     pub limits: LimitsSpec,
-    /// Enforce mutates and refuses. Warn gives an event and a warning from kubectl. Audit shows only in status and metrics.
+    /// `Enforce` changes and denies workloads. `Warn` only gives an event and a warning from kubectl. `Audit` only
+    /// counts violations in the policy's status and in metrics.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub action: Action,
-    /// The namespaces whose workloads it covers. The default is all.
+    /// The namespaces whose workloads the policy applies to. The default is all.
     pub namespace_selector: Option<LabelSelector>,
-    /// The labels of the workloads that it covers. Their authors choose those, and so can opt out.
+    /// The labels of the workloads that the policy applies to. A workload's author chooses its labels, and so can opt
+    /// out.
     pub object_selector: Option<LabelSelector>,
-    /// Policies mutate from the lowest order to the highest, and then by name.
+    /// Policies change a workload one after another, from the lowest order to the highest, and then by name.
     pub order: i32,
-    /// While the guest is broken, Fail makes new work wait, and Ignore lets it start.
+    /// What happens while the guest is broken: with `Fail` new workloads wait, and with `Ignore` they start.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub failure_policy: FailurePolicy,
@@ -53,26 +55,27 @@ pub enum FailurePolicy {
     Ignore,
 }
 
-/// What a policy serves now, and which workloads break it.
+/// The revision that is in force, and the workloads that violate the policy.
 #[apply(crate::schema!)]
 pub struct RayPolicyStatus {
-    /// `Ready`: the spec as it stands has loaded. `Serving`: some revision is in force. `Healthy`: its calls succeed.
+    /// `Ready`: the current spec has loaded. `Serving`: some revision is in force. `Healthy`: calls to the guest
+    /// succeed.
     pub conditions: Conditions,
-    /// The generation of the spec that this describes.
+    /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// The revision that is in force, derived from its component and its config.
     pub revision: String,
-    /// The name that its guest reports.
+    /// The name that the guest reports.
     pub guest: String,
-    /// The version that its guest reports.
+    /// The version that the guest reports.
     pub version: String,
     /// The component's digest.
     pub digest: String,
-    /// How many unfinished workloads break it, those that it has refused included.
+    /// How many unfinished workloads violate the policy, including those that it has denied.
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub violations: i32,
-    /// The first 20 of them. `rayprism policy audit` lists all.
+    /// The first 20 workloads that violate the policy. `rayprism policy audit` lists all of them.
     pub violators: Vec<Violator>,
 }
 
@@ -84,8 +87,8 @@ pub struct Violator {
     pub namespace: String,
     /// The workload's name.
     pub name: String,
-    /// The field of its first violation.
+    /// The field of the workload's first violation.
     pub field: String,
-    /// What is wrong with that field.
+    /// What is wrong with the field.
     pub message: String,
 }
