@@ -1,6 +1,6 @@
 //! When a RayCronJob is due.
 //!
-//! The syntax is that of Kubernetes' CronJob. It is parsed here because cron libraries differ from it in several points.
+//! The syntax is that of Kubernetes' CronJob. We parse it ourselves, since cron libraries differ from it in places.
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;

@@ -142,7 +142,8 @@ impl RayJobSpec {
         non_empty(self.cluster_selector.get(keys::CLUSTER).map(String::as_str))
     }
 
-    /// Whether `suspend` may be set. A suspension deletes the job's own cluster, which the job must have agreed to lose.
+    /// Whether `suspend` may be set. A suspension deletes the job's own cluster, which the job must have agreed to
+    /// lose.
     pub fn can_be_suspended(&self) -> bool {
         self.shutdown_after_job_finishes || !self.cluster_selector.is_empty()
     }

@@ -13,7 +13,8 @@ pub type RayJob = Resource<RayJobStatus>;
 /// Where a job stands.
 #[apply(crate::schema!)]
 pub struct RayJobStatus {
-    /// The phase: Initializing, Waiting, Running, Complete, Failed, Retrying, Suspending, Suspended or ValidationFailed.
+    /// The phase: Initializing, Waiting, Running, Complete, Failed, Retrying, Suspending, Suspended or
+    /// ValidationFailed.
     #[serde(rename = "jobDeploymentStatus")]
     #[schemars(with = "String")]
     pub phase: Phase,
