@@ -20,13 +20,14 @@ use crate::{Draft, recent};
 
 pub(super) const INVALID: &str = "InvalidSpec";
 
+/// What each of a pool's clusters is to be.
 pub(super) struct Desired {
-    /// Without a name.
+    /// The RayCluster, without a name.
     body: Value,
     /// What each of the pool's clusters carries in an annotation.
     hash: String,
     starting_flags: [bool; STARTING_FLAGS.len()],
-    /// The Secrets and ConfigMaps that its Pods read.
+    /// The Secrets and ConfigMaps that the cluster's Pods read.
     pub inputs: BTreeSet<ObjectRef>,
 }
 
@@ -86,23 +87,15 @@ pub(super) fn desired(seen: &Observed, actions: &mut Actions, memory: &mut Memor
     })
 }
 
-fn as_authored(
-    Meta {
-        name,
-        namespace,
-        labels,
-        annotations,
-        ..
-    }: &Meta,
-    spec: &RayClusterPoolSpec,
-) -> RayCluster {
-    let (namespace, labels, mut annotations) = (namespace.clone(), labels.clone(), annotations.clone());
-    annotations.edit(|all| all.retain(|key, _| !key.starts_with(keys::HOST_PREFIX)));
+/// Returns one of the pool's clusters as its author wrote it, under a name of the right length.
+fn as_authored(pool: &Meta, spec: &RayClusterPoolSpec) -> RayCluster {
+    let mut annotations = pool.annotations.to_map();
+    annotations.retain(|key, _| !key.starts_with(keys::HOST_PREFIX));
     let metadata = Meta {
-        name: format!("{name}-xxxxx"),
-        namespace,
-        labels,
-        annotations,
+        name: format!("{}-xxxxx", pool.name),
+        namespace: pool.namespace.clone(),
+        labels: pool.labels.clone(),
+        annotations: annotations.into(),
         ..Meta::default()
     };
     RayCluster {
@@ -123,8 +116,8 @@ fn starting_flags(cluster: &Meta) -> [bool; STARTING_FLAGS.len()] {
 }
 
 impl Desired {
-    fn of(seen: &Observed, RayCluster { metadata, spec, .. }: RayCluster) -> Self {
-        let pool = &seen.pool.metadata;
+    fn of(seen: &Observed, cluster: RayCluster) -> Self {
+        let RayCluster { metadata, spec, .. } = cluster;
         let parsed = recent::cluster_spec(&spec, "spec").unwrap_or_default();
         let inputs = inputs::of(Blueprint {
             config: seen.config,
@@ -137,9 +130,11 @@ impl Desired {
             spec["workerGroupSpecs"] = json!([]);
         }
         let hash = pool_hash(&metadata, &parsed);
-        let mut body =
-            json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
-        body["metadata"]["labels"][keys::POOL] = json!(pool.name);
+        let mut body = json!({
+            "metadata": {"labels": metadata.labels, "annotations": metadata.annotations},
+            "spec": spec,
+        });
+        body["metadata"]["labels"][keys::POOL] = json!(seen.pool.metadata.name);
         body["metadata"]["annotations"][keys::POOL_HASH] = json!(hash);
         Self {
             body,
@@ -157,7 +152,7 @@ impl Desired {
         if stored == self.hash || stored == self.hash_as_spelled() {
             return true;
         }
-        // The pool may have been respelled since an earlier release hashed it. An unedited cluster has the old spelling.
+        // The pool may have been respelled since an earlier release hashed it. An unedited cluster says from what.
         member.metadata().generation == 1 && pool_hash(member.metadata(), &member.spec) == self.hash
     }
 
@@ -166,18 +161,21 @@ impl Desired {
         content_hash(&json!([self.body["spec"], self.starting_flags]))
     }
 
-    /// A cluster outlives its time in the pool, so a name must never come round again.
-    pub fn draft(&self, Observed { pool, now, .. }: &Observed, versions: &Versions, index: usize) -> Draft {
-        let authored = pool.spec.value();
-        let (pool, prefix) = (&pool.metadata, format!("{}-", pool.metadata.name));
-        let name = prefix.clone() + &names::suffix(&[&pool.uid, &now.to_string(), &index.to_string()]);
+    /// Builds a new cluster. `versions` are those of its inputs, and `index` tells the clusters of one reconcile apart.
+    pub fn draft(&self, seen: &Observed, versions: &Versions, index: usize) -> Draft {
+        let pool = &seen.pool.metadata;
+        let prefix = format!("{}-", pool.name);
+        // A cluster outlives its time in the pool, so a name must never come round again.
+        let suffix = names::suffix(&[&pool.uid, &seen.now.to_string(), &index.to_string()]);
+
         let mut body = self.body.clone();
-        written::complete_cluster(&mut body["spec"], &authored["rayClusterSpec"]);
+        written::complete_cluster(&mut body["spec"], &seen.pool.spec.value()["rayClusterSpec"]);
         if !versions.is_empty() {
             body["metadata"]["annotations"][keys::POOL_INPUTS] = json!(inputs::annotation(versions));
         }
-        // Refusals of all of them then count as one.
+        // By this field, the API errors of all of the pool's new clusters count as one.
         body["metadata"]["generateName"] = json!(prefix);
-        Draft::child(&Kind::RAY_CLUSTER, &name, (&Kind::RAY_CLUSTER_POOL, pool), body)
+        let owner = (&Kind::RAY_CLUSTER_POOL, pool);
+        Draft::child(&Kind::RAY_CLUSTER, &format!("{prefix}{suffix}"), owner, body)
     }
 }
