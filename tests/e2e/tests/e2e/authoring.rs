@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::lab::{Lab, assert_contains, stdout, workspace};
 use crate::manifests::*;
+use crate::manual::Page;
 use crate::restoration::released;
 
 /// A compiler would starve other tests' Ray Pods until those time out.
@@ -35,13 +36,7 @@ fn run(lab: &Lab, script: &str) -> String {
 }
 
 fn follow_tutorial(lab: &Lab, page: &str) -> String {
-    let page = fs::read_to_string(workspace().join("docs").join(page)).unwrap();
-    let steps: Vec<_> = page
-        .split("```sh\n")
-        .skip(1)
-        .map(|block| block.split("\n```").next().unwrap())
-        .collect();
-    run(lab, &steps.join("\n"))
+    run(lab, &Page::named(page).script())
 }
 
 #[test]
@@ -88,7 +83,6 @@ fn the_tutorial_works_as_written() {
 }
 
 #[test]
-#[ignore = "long: make test-long runs it"]
 fn a_fresh_python_mode_runs_a_job() {
     let lab = compiling_lab("python");
     run(
@@ -150,12 +144,9 @@ fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
     lab.job_succeeds("hello");
 }
 
-#[test]
-fn a_released_guest_replaces_k8s_job_mode_in_one_namespace() {
-    let lab = Lab::new("team");
+pub fn a_released_guest_replaces_k8s_job_mode_in_one_namespace(lab: &Lab) {
     let mut neighbour = lab.neighbour("neighbour");
     neighbour.start_operator(&[]);
-    lab.shared_cluster(head_only());
     lab.apply(&job_on_shared(
         "before",
         "K8sJobMode",

@@ -36,21 +36,7 @@ fn autoscaler_v2_adds_a_worker_and_removes_it() {
     autoscales("v2");
 }
 
-fn assert_wants_token(lab: &Lab) {
-    let curl = [
-        "curl",
-        "-s",
-        "-o/dev/null",
-        "-w%{http_code}",
-        "http://127.0.0.1:8265/api/jobs/",
-    ];
-    assert_eq!(lab.kubectl(&[&["exec", &lab.head(), "--"], &curl[..]].concat()), "401");
-}
-
-#[test]
-fn token_auth_works_for_the_modes_that_submit_from_outside() {
-    let lab = Lab::new("token");
-    lab.shared_cluster(head_only());
+pub fn token_auth_works_for_the_modes_that_submit_from_outside(lab: &Lab) {
     let names = ["k8s-job", "http", "interactive"];
     lab.apply(&list(
         names
@@ -60,7 +46,7 @@ fn token_auth_works_for_the_modes_that_submit_from_outside() {
     ));
     lab.submit_by_hand("interactive", "echo in");
     names.iter().for_each(|name| _ = lab.job_succeeds(name));
-    crate::dashboards::assert_closed(&lab, SHARED);
+    crate::dashboards::assert_closed(lab, SHARED);
 
     let encoded = lab.find(&Kind::SECRET, SHARED).unwrap()["data"]["auth_token"].take();
     let token = String::from_utf8(
@@ -72,24 +58,6 @@ fn token_auth_works_for_the_modes_that_submit_from_outside() {
     assert!(
         !lab.operator_log().contains(&token) && !lab.find(&Kind::JOB, "k8s-job").unwrap().to_string().contains(&token)
     );
-}
-
-#[test]
-fn ray_2_61_gets_a_token_unasked_and_the_sidecar_uses_it() {
-    let lab = Lab::new("newest-ray");
-    let spec: Value = serde_json::from_str(&with_workers(1).to_string().replace("2.55.0", "2.61.0")).unwrap();
-    lab.apply(&job(
-        "newest",
-        "SidecarMode",
-        "python -c 'import ray; print(\"Ray\", ray.__version__)'",
-        spec,
-    ));
-    lab.job_succeeds("newest");
-    assert_contains(
-        lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]),
-        "Ray 2.61.0",
-    );
-    assert_wants_token(&lab);
 }
 
 #[test]

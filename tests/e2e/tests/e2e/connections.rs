@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, Process, assert_contains, binary, free_port, stdout};
 use crate::manifests::*;
+use crate::manual::Reader;
 
 /// Serves each connection on a thread of its own, and returns the address.
 fn serve(handle: impl Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static) -> String {
@@ -131,6 +132,12 @@ fn command(lab: &Lab, line: &str) -> Command {
         command.env_remove(name).env_remove(name.to_lowercase());
     }
     command
+}
+
+#[test]
+fn the_proxies_page_gives_the_submitter_its_header() {
+    let lab = Lab::without_operator("headers");
+    Reader::open(&lab, "proxies.md").follow_to_end();
 }
 
 #[test]

@@ -167,7 +167,6 @@ fn retry_under_a_new_id(lab: &Lab, on_cluster: OnCluster) {
 }
 
 #[test]
-#[ignore = "long: make test-long runs it"]
 fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_is_only_slow_does_not() {
     let lab = Lab::new("fail-fast");
     let with_head = |changes: Value, pod: Value| {

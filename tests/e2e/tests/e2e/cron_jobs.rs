@@ -6,6 +6,16 @@ use serde_json::json;
 
 use crate::lab::{Lab, assert_contains, name_of};
 use crate::manifests::*;
+use crate::manual::Reader;
+
+#[test]
+fn the_cron_jobs_page_schedules_the_sample() {
+    let mut lab = Lab::without_operator("cron-page");
+    lab.start_operator(&["--feature-gates=RayCronJob=true"]);
+    let mut reader = Reader::open(&lab, "cron-jobs.md");
+    reader.follow_to_end();
+    reader.assert_saved_sample("cron-job.yaml");
+}
 
 #[test]
 fn after_a_bad_schedule_and_downtime_only_the_latest_tick_gets_a_job() {

@@ -1,6 +1,8 @@
 //! Dashboards are closed by default, and `rayprism connect` gets into them.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use rayprism_api::object::Kind;
@@ -8,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, Process, assert_contains};
 use crate::manifests::*;
+use crate::manual::Reader;
+use crate::modes::assert_ran_on_worker;
 
 /// Prints the status of a request that has the token from the environment.
 const ASK: &str =
@@ -44,46 +48,74 @@ fn error_of(lab: &Lab, arguments: &[&str]) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-#[test]
-fn a_jobs_dashboard_is_closed_and_connect_submits_through_it() {
-    let lab = Lab::new("connect");
-    // This Pod has Ray's own command, and shares the loopback address with the test.
-    lab.apply(&pod_named("laptop", &["sleep", "infinity"]).with(json!({"hostNetwork": true})));
-    lab.apply(&job("j", "InteractiveMode", "", head_only()));
-    lab.apply(
-        &job("held", "HTTPMode", "true", head_only()).with(json!({"suspend": true, "shutdownAfterJobFinishes": true})),
-    );
-    lab.job_in("j", "Waiting");
-    assert_closed(&lab, "j");
+/// The sample job that the page connects to.
+const JOB: &str = "interactive";
+/// Runs a command in the laptop's Pod, with the variables that `connect` has set.
+const ON_LAPTOP: &str = "kubectl exec laptop -- env $(env | grep ^RAY_)";
 
+/// Gives the test Ray's own command. It runs in a Pod that shares the loopback address with the test.
+fn install_ray_command(lab: &Lab) {
+    lab.apply(&pod_named("laptop", &["sleep", "infinity"]).with(json!({"hostNetwork": true})));
+    let folder = lab.folder.path().join("bin");
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("ray"), format!("#!/bin/sh\nexec {ON_LAPTOP} ray \"$@\"\n")).unwrap();
+    fs::set_permissions(folder.join("ray"), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn the_dashboards_page_submits_through_connect_to_a_closed_dashboard() {
+    let lab = Lab::new("connect");
+    install_ray_command(&lab);
+    // Another test's `connect` may have the usual port.
+    Reader::open(&lab, "dashboards.md").varying("8265").follow_to_end();
+
+    assert_closed(&lab, JOB);
+    assert_connect_carries_uploads_and_exit_codes(&lab);
+    assert_connect_explains_its_errors(&lab);
+
+    lab.submit_by_hand(JOB, sample("http")["spec"]["entrypoint"].as_str().unwrap());
+    let job = lab.job_succeeds(JOB);
+    assert_ran_on_worker(&lab.ray_log(&job), &job);
+
+    assert_connect_serves_until_the_head_is_gone(&lab);
+}
+
+fn assert_connect_carries_uploads_and_exit_codes(lab: &Lab) {
     // The upload takes many frames, and the log comes through a websocket of Ray's own.
     let submit = "mkdir /tmp/code; head -c 3000000 /dev/urandom >/tmp/code/data; \
                   ray job submit --working-dir /tmp/code -- wc -c data";
-    let on_laptop = r#"kubectl exec laptop -- env $(env | grep ^RAY_) sh -c "$0""#;
+    let on_laptop = format!(r#"{ON_LAPTOP} sh -c "$0""#);
     assert_contains(
-        lab.rayprism(&["connect", "rayjob/j", "--", "sh", "-c", on_laptop, submit]),
+        lab.rayprism(&["connect", "rayjob/interactive", "--", "sh", "-c", &on_laptop, submit]),
         "\n3000000 data\n",
     );
     assert_eq!(
-        lab.try_rayprism(&["connect", "j", "--", "sh", "-c", "exit 7"])
+        lab.try_rayprism(&["connect", JOB, "--", "sh", "-c", "exit 7"])
             .status
             .code(),
         Some(7)
     );
+}
 
+fn assert_connect_explains_its_errors(lab: &Lab) {
+    let suspended = json!({"suspend": true, "shutdownAfterJobFinishes": true});
+    lab.apply(&job("held", "HTTPMode", "true", head_only()).with(suspended));
+    lab.job_in("held", "Suspended");
     assert_contains(
-        error_of(&lab, &["nobody"]),
+        error_of(lab, &["nobody"]),
         "there is no RayJob, RayCluster or RayService nobody",
     );
-    assert_contains(error_of(&lab, &["held"]), "RayJob held has no cluster");
+    assert_contains(error_of(lab, &["held"]), "RayJob held has no cluster");
     assert_contains(
-        error_of(&lab, &["j", "--", "no-such-program"]),
+        error_of(lab, &[JOB, "--", "no-such-program"]),
         "cannot run no-such-program",
     );
+}
 
+fn assert_connect_serves_until_the_head_is_gone(lab: &Lab) {
     let mut connect = Process(
         lab.command("rayprism")
-            .args(["connect", "j"])
+            .args(["connect", JOB])
             .stdout(Stdio::piped())
             .spawn()
             .unwrap(),
@@ -100,11 +132,11 @@ fn a_jobs_dashboard_is_closed_and_connect_submits_through_it() {
     assert_eq!(ask(), b"200");
     let port = exports.split([':', '\'']).nth(3).unwrap();
     assert_contains(
-        error_of(&lab, &["j", "--port", port]),
+        error_of(lab, &[JOB, "--port", port]),
         &format!("cannot listen on 127.0.0.1:{port}"),
     );
 
-    lab.kubectl(&["delete", "rayjob", "j"]);
+    lab.kubectl(&["delete", "rayjob", JOB]);
     lab.until_no_cluster();
     ask();
     assert_eq!(

@@ -6,10 +6,7 @@ use serde_json::json;
 use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
 
-#[test]
-fn the_request_reaches_ray_byte_for_byte() {
-    let lab = Lab::new("bytes");
-    lab.shared_cluster(head_only());
+pub fn the_request_reaches_ray_byte_for_byte(lab: &Lab) {
     let text = "a && b; # 'q' \"d\" $HOME $(PYTHONUNBUFFERED) $$ `x` \\ \n é 🙂";
     let entrypoint = "echo one && echo $$ \"$(echo two)\" # note\necho 'three'";
     let runtime_env = json!({"env_vars": {"TEXT": text, "LONG": "$".repeat(20_000)}});
@@ -87,10 +84,7 @@ fn ray_decides_when_the_submitter_is_killed_and_the_operator_is_away() {
     lab.job_succeeds("patient");
 }
 
-#[test]
-fn jobs_on_a_kept_cluster_are_stopped_retried_and_deleted_as_they_ask() {
-    let lab = Lab::new("kept");
-    lab.shared_cluster(head_only());
+pub fn jobs_on_a_kept_cluster_are_stopped_retried_and_deleted_as_they_ask(lab: &Lab) {
     let delete_self = json!({"deletionRules": [{"policy": "DeleteSelf", "condition": {"jobStatus": "SUCCEEDED"}}]});
     let second_time_lucky = "[ -e /tmp/tried ] || { touch /tmp/tried; exit 1; }";
     lab.apply(&list([

@@ -13,7 +13,7 @@ use rayprism_operator::kube::{Api, Client, Filter, Scope};
 use serde_json::{Value, json};
 
 /// Tests share two cores, so a cluster can take a minute to start.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -142,10 +142,11 @@ impl Lab {
         lab
     }
 
-    /// In the test's folder, with the test's namespace as the default and `rayprism` on PATH.
+    /// Makes a command that runs in the test's folder and namespace. Its PATH has `rayprism`, and that folder's `bin`.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let path = format!(
-            "{}:{}",
+            "{}:{}:{}",
+            self.folder.path().join("bin").display(),
             binary().parent().unwrap().display(),
             std::env::var("PATH").unwrap()
         );

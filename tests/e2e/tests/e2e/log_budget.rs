@@ -7,7 +7,6 @@ use crate::lab::{Lab, name_of};
 use crate::manifests::*;
 
 #[test]
-#[ignore = "long: make test-long runs it"]
 fn old_logs_make_room_under_a_quota_for_a_new_compressed_one() {
     let lab = Lab::new("log-budget");
     let shutdown = json!({"shutdownAfterJobFinishes": true});

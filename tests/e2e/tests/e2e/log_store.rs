@@ -15,11 +15,11 @@ use crate::lab::{Lab, Process, assert_contains, free_port, stdout};
 use crate::logs::driver_log;
 use crate::manifests::*;
 
-const STORE: &str = "--log-store=s3://logs/team";
+pub const STORE: &str = "--log-store=s3://logs/team";
 const KEY: (&str, &str) = ("tester", "not-a-secret");
 
 /// Lines of 1,000 bytes that differ and are not UTF-8, and a last one that is.
-fn driver(megabytes: u32) -> String {
+pub fn driver(megabytes: u32) -> String {
     let print = format!(r#"for i in range({megabytes}): sys.stdout.buffer.write((b"%998d\xff\n" % i) * 1000)"#);
     format!("python -c 'import sys\n{print}'; echo the end")
 }
@@ -145,7 +145,7 @@ fn shell(lab: &Lab, script: &str, arguments: &[&str]) -> Option<String> {
     output.status.success().then(|| stdout(output))
 }
 
-struct S3 {
+pub struct S3 {
     server: Option<Process>,
     port: u16,
     gate: Arc<Gate>,
@@ -153,7 +153,7 @@ struct S3 {
 
 impl S3 {
     /// Whatever the lab starts from now on reaches it through the gate.
-    fn start(lab: &mut Lab) -> Self {
+    pub fn start(lab: &mut Lab) -> Self {
         let (folder, port) = (lab.folder.path().to_owned(), free_port());
         let identity =
             json!({"name": KEY.0, "credentials": [{"accessKey": KEY.0, "secretKey": KEY.1}], "actions": ["Admin"]});
@@ -216,7 +216,7 @@ impl S3 {
         )
     }
 
-    fn checksum(&self, lab: &Lab, job: &str) -> Option<String> {
+    pub fn checksum(&self, lab: &Lab, job: &str) -> Option<String> {
         let uid = lab.job(job)["metadata"]["uid"].take();
         self.request(
             lab,

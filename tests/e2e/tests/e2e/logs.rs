@@ -16,9 +16,7 @@ const NODE: &str = "10.88.0.1";
 const MEMORY_LIMIT_MIB: usize = 128;
 const HEADER: (&str, &str) = ("X-Team", "vision");
 
-#[test]
-fn a_script_can_follow_a_job_through_its_retry_and_learn_its_result() {
-    let lab = Lab::new("follow");
+pub fn a_script_can_follow_a_job_through_its_retry_and_learn_its_result(lab: &Lab) {
     let fails_in_colour = r#"echo >>/tmp/runs; printf 'run %s \033[31mwent wrong\033[0m\n' $(wc -l </tmp/runs); false"#;
     let failing = job_on_shared("failing", "HTTPMode", fails_in_colour).with(json!({"backoffLimit": 1}));
     lab.apply(&failing);

@@ -19,12 +19,9 @@ fn object(api_version: &str, kind: &str, metadata: Value) -> String {
     )
 }
 
-#[test]
-fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied() {
-    let lab = Lab::new("rogue");
+pub fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied(lab: &Lab) {
     lab.install(&component("rogue"), &[]);
     lab.kubectl(&["create", "configmap", "precious", "--from-literal=owner=someone"]);
-    lab.shared_cluster(head_only());
     lab.apply(&job_on_shared("warm-up", "HTTPMode", "true"));
     lab.job_succeeds("warm-up");
     let objects = || [Kind::CONFIG_MAP, Kind::SECRET, Kind::ROLE_BINDING].map(|kind| lab.list(&kind));

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, name_of};
 use crate::manifests::*;
+use crate::manual::Reader;
 
 #[track_caller]
-fn assert_ran_on_worker(log: &str, job: &Value) {
+pub fn assert_ran_on_worker(log: &str, job: &Value) {
     assert_contains(
         log,
         &format!(
@@ -17,7 +18,7 @@ fn assert_ran_on_worker(log: &str, job: &Value) {
     );
 }
 
-fn container_state(pod: &Value, name: &str) -> Value {
+pub fn container_state(pod: &Value, name: &str) -> Value {
     let mut statuses = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
     statuses
         .find(|status| status["name"] == name)
@@ -25,54 +26,60 @@ fn container_state(pod: &Value, name: &str) -> Value {
 }
 
 #[test]
-fn the_k8s_job_sample_succeeds_and_keeps_its_log_after_the_cluster_has_gone() {
-    let lab = Lab::new("k8s-job");
-    lab.apply(&sample("k8s-job"));
-    lab.kubectl(&["wait", "--for=condition=Complete", "rayjob/k8s-job", "--timeout=300s"]);
+fn the_first_job_page_runs_the_k8s_job_sample_whose_log_outlasts_its_cluster() {
+    let lab = Lab::new("first-job");
+    let mut reader = Reader::open(&lab, "first-job.md");
+    reader.follow_until("Delete it");
+    reader.assert_saved_sample("k8s-job.yaml");
+
     let job = lab.job_succeeds("k8s-job");
-    lab.until_true("the cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());
     assert_ran_on_worker(&lab.kubectl(&["logs", "job/k8s-job"]), &job);
     assert_contains(
         lab.scrape("/metrics").unwrap(),
         r#"kuberay_job_deployment_status{name="k8s-job""#,
     );
+    reader.follow_to_end();
 }
 
 #[test]
+fn the_jobs_page_runs_a_job_that_is_then_left_alone() {
+    let lab = Lab::new("jobs");
+    Reader::open(&lab, "jobs.md").follow_to_end();
+    assert_left_alone(&lab, &lab.job_succeeds("squares"));
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
 fn the_http_sample_succeeds_and_is_then_left_alone() {
     let lab = Lab::new("http");
     lab.apply(&sample("http"));
     let job = lab.job_succeeds("http");
     assert_ran_on_worker(&lab.ray_log(&job), &job);
+    assert_left_alone(&lab, &job);
+}
+
+/// Checks that a finished job still has its spec and its head Service, and causes no more work.
+fn assert_left_alone(lab: &Lab, job: &Value) {
+    let name = name_of(job);
     assert_eq!(job["metadata"]["generation"], 1, "the operator wrote the spec");
+    let service = lab.find(&Kind::SERVICE, &format!("{name}-head-svc")).unwrap();
     assert_eq!(
-        lab.find(&Kind::SERVICE, "http-head-svc").unwrap()["spec"]["selector"]["ray.io/cluster"],
+        service["spec"]["selector"]["ray.io/cluster"],
         job["status"]["rayClusterName"]
     );
 
-    let activity = || {
-        (
-            lab.metric("rayprism_ray_polls_total"),
-            lab.job("http")["metadata"]["resourceVersion"].clone(),
-        )
-    };
-    let at_the_end = activity();
-    assert!(at_the_end.0 > 0.0);
+    let polls = || lab.metric("rayprism_ray_polls_total");
+    let version = || lab.job(&name)["metadata"]["resourceVersion"].take();
+    let polls_at_the_end = polls();
+    let version_at_the_end = version();
+    assert!(polls_at_the_end > 0.0);
     lab.for_a_while(7, "Ray is not polled and the job is not written", || {
-        activity() == at_the_end
+        polls() == polls_at_the_end && version() == version_at_the_end
     });
 }
 
 #[test]
-fn the_interactive_sample_follows_the_job_that_the_user_names() {
-    let lab = Lab::new("interactive");
-    lab.apply(&sample("interactive"));
-    lab.submit_by_hand("interactive", sample("http")["spec"]["entrypoint"].as_str().unwrap());
-    let job = lab.job_succeeds("interactive");
-    assert_ran_on_worker(&lab.ray_log(&job), &job);
-}
-
-#[test]
+#[ignore = "long: make test-long runs it"]
 fn the_sidecar_sample_leaves_its_submitter_completed_with_the_log() {
     let lab = Lab::new("sidecar");
     lab.apply(&sample("sidecar"));
@@ -99,10 +106,7 @@ fn the_staged_sample_runs_under_a_guest_given_on_the_command_line() {
 
 const FAILING: &str = "python -c 'raise ValueError(\"no luck\")'";
 
-#[test]
-fn a_failing_script_fails_the_job_with_its_error() {
-    let lab = Lab::new("failing");
-    lab.shared_cluster(head_only());
+pub fn a_failing_script_fails_the_job_with_its_error(lab: &Lab) {
     let names = ["k8s-job", "http", "interactive"];
     lab.apply(&list(
         names
@@ -110,7 +114,7 @@ fn a_failing_script_fails_the_job_with_its_error() {
             .zip(MODES)
             .map(|(name, mode)| job_on_shared(name, mode, FAILING)),
     ));
-    lab.submit_by_hand("interactive", FAILING);
+    lab.submit_as("interactive", "failing", FAILING);
     for name in names {
         let status = lab.job_fails(name, "AppFailed")["status"].take();
         assert_contains(&status["message"], "ValueError: no luck");
@@ -179,11 +183,8 @@ fn the_sidecar_waits_for_workers_and_is_not_failed_by_its_neighbour() {
     lab.until_true("the Pods to go", || lab.list(&Kind::POD).is_empty());
 }
 
-#[test]
-fn deleting_a_job_stops_it_and_removes_its_submitter_but_not_a_selected_cluster() {
-    let mut lab = Lab::without_operator("selector");
+pub fn deleting_a_job_stops_it_and_removes_its_submitter_but_not_a_selected_cluster(lab: &mut Lab) {
     lab.start_operator(&["--use-kubernetes-proxy"]);
-    lab.shared_cluster(head_only());
     lab.apply(&job_on_shared("guest", "K8sJobMode", UNTIL_RELEASED).with(json!({"jobId": "guest"})));
     lab.job_running("guest");
     let head = lab.head();

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
+use crate::manual::Reader;
 
 /// Prints the name of the Pod that a task runs in. No head here has a CPU for it.
 const ON_A_WORKER: &str =
@@ -54,6 +55,49 @@ fn uids(pods: &[Value]) -> Vec<&Value> {
 }
 
 #[test]
+fn the_pools_page_runs_a_job_on_a_warm_cluster_and_a_used_cluster_is_replaced() {
+    let lab = Lab::new("pools-page");
+    let token_of = |head: &str| lab.kubectl(&["exec", head, "--", "printenv", "RAY_AUTH_TOKEN"]);
+    let mut reader = Reader::open(&lab, "pools.md");
+    reader.follow_until("Run a job on it");
+    let first_head = lab.head();
+    let first_token = token_of(&first_head);
+
+    reader.follow_until("Resize or remove the pool");
+    let job = lab.job_succeeds("report");
+    assert_eq!(job["status"]["rayClusterStatus"]["head"]["podName"], first_head);
+    assert_eq!(lab.metric("rayprism_pool_taken_total{"), 1.0);
+
+    let refill = name_of(&lab.warm_cluster("warm"));
+    lab.until_true("the job's head to go", || lab.pods("head").len() == 1);
+    assert_ne!(token_of(&lab.head()), first_token);
+    crate::dashboards::assert_closed(&lab, &refill);
+    assert_replaced_after_a_driver_has_run(&lab, &refill);
+
+    reader.follow_to_end();
+    lab.until_true("every cluster to go", || lab.list(&Kind::RAY_CLUSTER).is_empty());
+}
+
+/// `used` is the namespace's only cluster.
+fn assert_replaced_after_a_driver_has_run(lab: &Lab, used: &str) {
+    // The cluster may be gone before the driver has ended.
+    _ = lab
+        .command("kubectl")
+        .args(["exec", &lab.head(), "--", "python", "-c", "import ray; ray.init()"])
+        .output();
+    let deleted = lab.until("the cluster to go", || {
+        let mut events = lab.events("DeletedRayCluster").into_iter();
+        events.find(|event| event["note"].to_string().contains(used))
+    });
+    assert_contains(&deleted["note"], &format!("{used}: someone has run the job 0"));
+    lab.until_true(
+        "another",
+        || matches!(&lab.list(&Kind::RAY_CLUSTER)[..], [only] if name_of(only) != used),
+    );
+}
+
+#[test]
+#[ignore = "long: make test-long runs it"]
 fn an_unchanged_job_takes_a_cluster_in_each_mode_and_no_two_share_a_token() {
     let lab = Lab::new("pool-modes");
     lab.install(&component("rogue"), &[]);
@@ -183,25 +227,6 @@ fn warm_pods_become_the_jobs_and_no_change_to_the_pool_disturbs_it() {
     lab.release();
     lab.job_succeeds("j");
     assert_eq!(uids(&lab.list(&Kind::POD)), uids(&warm));
-}
-
-#[test]
-fn a_cluster_on_which_someone_has_started_a_driver_is_replaced() {
-    let lab = Lab::new("pool-used");
-    lab.apply(&pool("heads", 1, head_only()));
-    let used = name_of(&lab.warm_cluster("heads"));
-    crate::dashboards::assert_closed(&lab, &used);
-    // The cluster may be gone before the driver has ended.
-    _ = lab
-        .command("kubectl")
-        .args(["exec", &lab.head(), "--", "python", "-c", "import ray; ray.init()"])
-        .output();
-    let deleted = lab.until("the cluster to go", || lab.events("DeletedRayCluster").pop());
-    assert_contains(&deleted["note"], &format!("{used}: someone has run the job 0"));
-    lab.until_true(
-        "another",
-        || matches!(&lab.list(&Kind::RAY_CLUSTER)[..], [only] if name_of(only) != used),
-    );
 }
 
 #[test]

@@ -93,17 +93,14 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
 }
 
 /// `--mode` takes the place of a built-in guest in the operator's table of defaults, as another build's would.
-#[test]
-fn jobs_keep_their_guest_through_an_operator_upgrade_and_its_rollback() {
-    let mut lab = Lab::new("upgrade");
-    lab.shared_cluster(head_only());
+pub fn jobs_keep_their_guest_through_an_operator_upgrade_and_its_rollback(lab: &mut Lab) {
     let start = |lab: &Lab, name| {
         lab.apply(&job_on_shared(name, "HTTPMode", UNTIL_RELEASED));
         lab.job_running(name);
     };
-    start(&lab, "before");
-    lab.start_operator(&["--mode", &format!("HTTPMode={}", guest_version(&lab, 2).display())]);
-    start(&lab, "upgraded");
+    start(lab, "before");
+    lab.start_operator(&["--mode", &format!("HTTPMode={}", guest_version(lab, 2).display())]);
+    start(lab, "upgraded");
     assert_eq!(lab.job("before")["status"]["message"], "Job is currently running.");
     fs::remove_file(lab.folder.path().join("v2.wasm")).unwrap();
     lab.start_operator(&[]);

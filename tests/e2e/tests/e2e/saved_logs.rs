@@ -6,11 +6,34 @@ use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, record, stdout};
+use crate::log_store::{self, S3, STORE};
 use crate::manifests::*;
+use crate::manual::Reader;
 
 /// Its last line names its head, and comes only as it ends, or is stopped.
 const DRIVER: &str = r#"trap 'echo "last on $HOSTNAME"' EXIT; trap 'exit 9' TERM; echo started
 until [ -s /tmp/exit ]; do sleep 0.2; done; . /tmp/exit"#;
+
+#[test]
+fn the_logs_page_reads_each_attempts_own_log_once_its_cluster_is_gone() {
+    let lab = Lab::new("logs-page");
+    Reader::open(&lab, "logs.md").follow_to_end();
+    lab.until_no_cluster();
+
+    let last_cluster = lab.job_fails("import", "AppFailed")["status"]["rayClusterName"].take();
+    let ran_on_last_cluster = |attempt| {
+        let log = lab.rayprism(&["logs", "import", "--attempt", attempt]);
+        log.contains(&format!("Reading the data on {}-", last_cluster.as_str().unwrap()))
+    };
+    assert!(!ran_on_last_cluster("1"));
+    assert!(ran_on_last_cluster("2"));
+    assert_contains(lab.rayprism(&["explain", "import"]), "The end of its log");
+    assert_eq!(saved(&lab, "import").len(), 2);
+    assert_eq!(lab.events("FailedToSaveLog"), [Value::Null; 0]);
+
+    lab.kubectl(&["delete", "rayjob", "import"]);
+    lab.until_true("its logs to go with it", || saved(&lab, "import").is_empty());
+}
 
 #[test]
 #[ignore = "long: make test-long runs it"]
@@ -148,14 +171,6 @@ fn saved(lab: &Lab, job: &str) -> Vec<Value> {
 /// Prints a numbered line five times a second.
 const COUNTER: &str = "i=0; while sleep 0.2; do i=$((i+1)); echo step $i; done";
 
-/// Returns the flag that names the store, too.
-fn lab_with_store(name: &str) -> (Lab, String) {
-    let mut lab = Lab::without_operator(name);
-    let store = format!("--log-store=file://{}", lab.folder.path().join("store").display());
-    lab.start_operator(&[&store]);
-    (lab, store)
-}
-
 #[test]
 #[ignore = "long: make test-long runs it"]
 fn a_log_outlasts_its_lost_head_in_k8s_job_mode() {
@@ -163,7 +178,6 @@ fn a_log_outlasts_its_lost_head_in_k8s_job_mode() {
 }
 
 #[test]
-#[ignore = "long: make test-long runs it"]
 fn a_log_outlasts_its_lost_head_in_http_mode() {
     lose_head("HTTPMode");
 }
@@ -175,7 +189,9 @@ fn a_log_outlasts_its_lost_head_in_sidecar_mode() {
 }
 
 fn lose_head(mode: &str) {
-    let (lab, _) = lab_with_store(&format!("lost-{}", mode.to_lowercase()));
+    let mut lab = Lab::without_operator(&format!("lost-{}", mode.to_lowercase()));
+    let store = lab.folder.path().join("store");
+    lab.start_operator(&[&format!("--log-store=file://{}", store.display())]);
     lab.apply(&job("lost", mode, COUNTER, head_only()).with(json!({"shutdownAfterJobFinishes": true})));
     lab.job_running("lost");
     lab.until_logged("lost", "step 150");
@@ -191,14 +207,15 @@ fn lose_head(mode: &str) {
     assert_contains(&log, "\nstep 20\n");
     assert!(log.lines().last().unwrap().starts_with("step "), "{log}");
     let uid = lab.job("lost")["metadata"]["uid"].take();
-    let stored = format!("store/{}/lost/{}/1.partial.log", lab.namespace, uid.as_str().unwrap());
-    assert_eq!(std::fs::read_to_string(lab.folder.path().join(stored)).unwrap(), log);
+    let stored = format!("{}/lost/{}/1.partial.log", lab.namespace, uid.as_str().unwrap());
+    assert_eq!(std::fs::read_to_string(store.join(stored)).unwrap(), log);
 }
 
 #[test]
-#[ignore = "long: make test-long runs it"]
-fn a_log_is_saved_of_a_failed_install_and_of_a_deleted_job() {
-    let (lab, store) = lab_with_store("unusual-ends");
+fn a_bucket_gets_the_whole_of_a_large_log_and_the_logs_of_a_failed_install_and_a_deleted_job() {
+    let mut lab = Lab::without_operator("bucket");
+    let s3 = S3::start(&mut lab);
+    lab.start_operator(&[STORE]);
     lab.shared_cluster(head_only());
     let runtime_env = "pip: [./no-such-package.whl]";
     lab.apply(&job_on_shared("install", "K8sJobMode", "true").with(json!({"runtimeEnvYAML": runtime_env})));
@@ -206,14 +223,22 @@ fn a_log_is_saved_of_a_failed_install_and_of_a_deleted_job() {
     lab.job_running("cancelled");
     lab.until_logged("cancelled", "started");
     lab.kubectl(&["delete", "rayjob", "cancelled"]);
-    let printed = lab.try_rayprism(&["logs", "cancelled", &store]);
+    let printed = lab.try_rayprism(&["logs", "cancelled", STORE]);
     assert_eq!(String::from_utf8_lossy(&printed.stderr), "");
     assert!(stdout(printed).ends_with(&format!("last on {}\n", lab.head())));
+
+    // This log is larger than a ConfigMap's part of it.
+    lab.apply(&job_on_shared("large", "HTTPMode", &log_store::driver(1)));
+    lab.job_succeeds("large");
+    let from_ray = lab.try_rayprism(&["logs", "large"]).stdout;
+    assert!(from_ray.len() > 1_000_000);
+    lab.until("its log in the bucket", || s3.checksum(&lab, "large"));
 
     lab.job_fails("install", "AppFailed");
     lab.until_true("its ConfigMap", || saved(&lab, "install").len() == 1);
     lab.kubectl(&["delete", "raycluster", SHARED]);
     lab.until_no_cluster();
+    assert!(lab.try_rayprism(&["logs", "large", STORE]).stdout == from_ray);
     let log = lab.rayprism(&["logs", "install"]);
     // Only the file on the head has the first. The second is in the job's message too.
     assert_contains(&log, "Runtime env is setting up");

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, Process, assert_contains, name_of, workspace};
 use crate::manifests::*;
+use crate::manual::Reader;
 use crate::requests::{Requests, get};
 
 /// It has Serve, and no wget.
@@ -93,11 +94,14 @@ impl Lab {
 }
 
 #[test]
-fn no_request_fails_through_an_edit_in_place_and_an_upgrade() {
+fn the_services_page_loses_no_request_through_an_edit_in_place_and_an_upgrade() {
     let lab = Lab::new("serve");
-    lab.apply(&lab.sample_service(head_only()));
-    let (requests, first) = (Requests::to(lab.until_serving()), lab.cluster_names());
-    lab.until_true("the first answers", || requests.all_say("One"));
+    let mut reader = Reader::open(&lab, "services.md").substituting(IMAGE, SERVE_IMAGE);
+    reader.follow_until("Change the application's config");
+    reader.assert_saved_sample("service.yaml");
+    let requests = Requests::to(lab.until_serving());
+    let first = lab.cluster_names();
+    lab.until_true("the first answers", || requests.all_say("Hello"));
     crate::dashboards::assert_closed(&lab, "hello");
     assert_eq!(lab.metric("kuberay_service_condition_ready{"), 1.0);
 
@@ -107,18 +111,22 @@ fn no_request_fails_through_an_edit_in_place_and_an_upgrade() {
         lab.rayprism(&["explain", "rayservice/hello"]),
         "Ray refuses the Serve config: 1 validation error",
     );
-    lab.edit_service(greeting("three"));
-    lab.until_true("the edit", || requests.all_say("Three"));
+    reader.follow_until("Upgrade the cluster");
+    lab.until_true("the edit", || requests.all_say("Welcome"));
     assert_eq!(lab.cluster_names(), first);
 
-    lab.edit_service(on_new_cluster(greeting("two"), "2"));
+    // The page must see the old cluster once it is out of use, but the test need not wait a whole minute for it to go.
+    lab.edit_service(json!({"rayClusterDeletionDelaySeconds": 10}));
+    reader.follow_until("Wait for the new cluster");
     lab.until_condition("UpgradeInProgress", "True BothActivePendingClustersExist");
     let back = lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]);
     assert_contains(String::from_utf8(back.stdout).unwrap(), "hello: it is being upgraded");
+
+    reader.follow_to_end();
     lab.until_true("the old cluster to go", || {
-        !lab.cluster_names().contains(&first[0]) && requests.all_say("Two")
+        !lab.cluster_names().contains(&first[0]) && requests.all_say("Upgraded")
     });
-    requests.assert_none_failed(&["One", "Three", "Two"]);
+    requests.assert_none_failed(&["Hello", "Upgraded", "Welcome"]);
 
     lab.kubectl(&["delete", "rayservice", "hello"]);
     assert!(lab.cluster_names().is_empty());

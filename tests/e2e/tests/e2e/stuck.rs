@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains};
 use crate::manifests::*;
+use crate::manual::Reader;
 
 #[track_caller]
 fn assert_explained(lab: &Lab, job: &str, cause: &str, advice: &str) {
@@ -12,6 +13,12 @@ fn assert_explained(lab: &Lab, job: &str, cause: &str, advice: &str) {
     let explanation: Value = serde_json::from_str(&lab.rayprism(&["explain", job, "-o", "json"])).unwrap();
     assert_contains(&explanation["situation"], cause);
     assert_contains(&explanation["advice"], advice);
+}
+
+#[test]
+fn the_troubleshooting_page_explains_a_job_that_fits_no_node() {
+    let lab = Lab::new("troubleshooting");
+    Reader::open(&lab, "troubleshooting.md").follow_to_end();
 }
 
 #[test]
@@ -94,10 +101,7 @@ fn a_webhook_that_is_down_and_a_job_with_no_room_for_its_record_show_in_the_serv
     lab.job_saying("guarded", "cannot be scheduled");
 }
 
-#[test]
-fn a_submission_that_fails_is_explained() {
-    let lab = Lab::new("submission");
-    lab.shared_cluster(head_only());
+pub fn a_submission_that_fails_is_explained(lab: &Lab) {
     let local_folder =
         json!({"runtimeEnvYAML": "working_dir: /no/such/folder", "submitterConfig": {"backoffLimit": 0}});
     lab.apply(&list([
@@ -105,14 +109,9 @@ fn a_submission_that_fails_is_explained() {
         job_on_shared("env", "HTTPMode", "true").with(json!({"runtimeEnvYAML": "working_dir: file:///no/such.zip"})),
     ]));
     assert!(lab.job_fails("submitter", "SubmissionFailed")["status"]["jobStatus"].is_null());
-    assert_explained(&lab, "submitter", "/no/such/folder", "job/submitter");
-    assert_explained(
-        &lab,
-        "submitter",
-        "/no/such/folder",
-        "read in the submitter's container",
-    );
-    assert_explained(&lab, "env", "runtime_env setup failed", "runtimeEnvYAML");
+    assert_explained(lab, "submitter", "/no/such/folder", "job/submitter");
+    assert_explained(lab, "submitter", "/no/such/folder", "read in the submitter's container");
+    assert_explained(lab, "env", "runtime_env setup failed", "runtimeEnvYAML");
 
     let advice = |job| {
         serde_json::from_str::<Value>(&lab.rayprism(&["explain", job, "-o", "json"])).unwrap()["advice"].to_string()
@@ -123,7 +122,7 @@ fn a_submission_that_fails_is_explained() {
         job_on_shared("short", "HTTPMode", UNTIL_RELEASED),
     ]));
     assert_explained(
-        &lab,
+        lab,
         "podless",
         "Job podless has no Pod: exceeded quota: full",
         "kubectl describe quota",

@@ -6,8 +6,35 @@ use serde_json::{Value, json};
 use crate::lab::{Lab, assert_contains};
 use crate::logs;
 use crate::manifests::*;
+use crate::manual::Reader;
+use crate::modes::container_state;
 
 const SAY_VERSIONS: &str = r#"python -c 'import ray, sys; ray.init(); print("Ray", ray.__version__, "on Python %d.%d" % sys.version_info[:2])'"#;
+
+#[test]
+fn the_ray_versions_page_runs_ray_2_61_which_gets_a_token_unasked() {
+    let lab = Lab::new("newest-ray");
+    Reader::open(&lab, "ray-versions.md").follow_to_end();
+    lab.job_succeeds("version");
+    let sidecar = container_state(&lab.pods("head")[0], "ray-job-submitter");
+    assert_eq!(sidecar["terminated"]["reason"], "Completed");
+    assert_contains(
+        lab.kubectl(&["logs", &lab.head(), "-c", "ray-job-submitter"]),
+        "Ray 2.61.0",
+    );
+    assert_wants_token(&lab);
+}
+
+fn assert_wants_token(lab: &Lab) {
+    let curl = [
+        "curl",
+        "-s",
+        "-o/dev/null",
+        "-w%{http_code}",
+        "http://127.0.0.1:8265/api/jobs/",
+    ];
+    assert_eq!(lab.kubectl(&[&["exec", &lab.head(), "--"], &curl[..]].concat()), "401");
+}
 
 #[test]
 fn every_mode_runs_and_logs_are_whole_on_ray_2_9_with_python_3_8() {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, Process, assert_contains, binary, free_port, stdout};
 use crate::manifests::*;
+use crate::manual::Reader;
 use crate::policies::{EVIL, evil, images};
 
 fn start_replica(lab: &Lab, port: u16) -> Process {
@@ -86,6 +87,20 @@ fn assert_each_cause_is_given(lab: &Lab) {
         let said = lab.until(cause, || refusal(lab, &object));
         assert!(said.contains("denied the request") && said.contains(cause), "{said}");
     }
+}
+
+#[test]
+fn the_policies_page_caps_gpus() {
+    let lab = Lab::without_operator("policies-page");
+    let port = free_port();
+    point_at(&lab, port);
+    let _replica = start_replica(&lab, port);
+    let invalid = job("probe", "HTTPMode", "true", head_only()).with(json!({"backoffLimit": -1}));
+    lab.until("the webhook", || refusal(&lab, &invalid));
+
+    Reader::open(&lab, "policies.md").follow_to_end();
+    lab.kubectl(&["delete", "raypolicy", "gpu-cap"]);
+    lab.kubectl(&["delete", "validatingwebhookconfiguration", &lab.namespace]);
 }
 
 #[test]
