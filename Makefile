@@ -7,7 +7,7 @@ CARGO_TEST := $(RUST) cargo test --release --workspace --locked
 SHELL_SOURCES := .ci/run $(wildcard scripts/* tests/lab/lab tests/lab/*.sh)
 
 .PHONY: build dist image chart demo test forget-left-out lint test-generated test-unit test-guests test-sim
-.PHONY: test-scale test-e2e test-long test-install bench generate
+.PHONY: test-links test-scale test-e2e test-long test-install test-all bench generate
 .NOTPARALLEL:
 
 build:
@@ -33,7 +33,7 @@ demo:
 	@scripts/demo $(call option,ON,on) $(call option,CONTEXT,context) $(call option,IMAGE,image) $(call option,BINARY,binary)
 
 test: export RAYPRISM_LEFT_OUT = $(CURDIR)/target/left-out
-test: forget-left-out lint test-generated test-unit test-guests test-languages test-sim test-scale test-e2e
+test: forget-left-out lint test-generated test-links test-unit test-guests test-languages test-sim test-scale test-e2e
 	@scripts/test-summary
 
 forget-left-out:
@@ -51,6 +51,10 @@ generate: build
 
 test-generated: build
 	$(TOOLS) scripts/generate --check
+
+# It is in the end-to-end tests' program, but needs no cluster, so a broken link shows early and on any machine.
+test-links:
+	$(CARGO_TEST) --test e2e -- manual::
 
 test-unit:
 	$(CARGO_TEST) --lib --bins --test 'host_*'
@@ -77,6 +81,9 @@ test-install:
 	installed=$$(mktemp -d) && trap 'rm -rf "$$installed"' EXIT && \
 		(cd / && $(CURDIR)/$(RUST) cargo install --locked --root "$$installed" --git file://$(CURDIR) rayprism) && \
 		INSTALLED=$$installed/bin $(TOOLS) scripts/e2e packaged
+
+# What the release workflow runs.
+test-all: test test-long test-install
 
 test-scale: build
 	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json chaos race

@@ -1,4 +1,5 @@
-# A tag such as v0.1.0 publishes a release. A run by hand builds the same files, and publishes nothing.
+# A tag such as v0.1.0 publishes a release. A run by hand runs the same tests and builds the same files,
+# but publishes nothing.
 name: release
 
 on:
@@ -13,6 +14,29 @@ env:
   TAG: ${{ github.event_name == 'push' && github.ref_name || '' }}
 
 jobs:
+  # The local cluster needs Debian 12, root, and the right to make network namespaces, cgroups and mounts.
+  tests:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 240
+    container:
+      image: debian:12
+      options: --privileged --cgroupns=host --init
+      # The cluster's images are overlay mounts, which cannot lie on the container's own overlay.
+      volumes: ["/mnt/rayprism:/cache"]
+    env:
+      RAYPRISM_CACHE: /cache
+    steps:
+      - name: Install what the checkout and the Makefile need
+        run: |
+          apt-get update -qq
+          apt-get install -y -qq --no-install-recommends build-essential bzip2 ca-certificates curl git
+          git config --global --add safe.directory '*'
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test-all
+
   binaries:
     strategy:
       matrix:
@@ -57,7 +81,7 @@ jobs:
 
   publish:
     if: github.event_name == 'push'
-    needs: [binaries, chart]
+    needs: [tests, binaries, chart]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:
