@@ -5,9 +5,10 @@ use std::fs;
 use rayprism_api::object::Kind;
 use serde_json::json;
 
-use crate::lab::{Lab, assert_contains, stdout, workspace};
+use crate::lab::{Lab, assert_contains, stdout};
 use crate::manifests::*;
 use crate::manual::Page;
+use crate::paths::workspace;
 use crate::restoration::released;
 
 /// A compiler would starve other tests' Ray Pods until those time out.
@@ -67,7 +68,10 @@ fn fresh_policies_pass_their_cases() {
     );
     run(
         &lab,
-        "rayprism policy new Fork --from Defaults; cd Fork; rayprism policy test; rayprism policy inspect dist/policy.wasm | grep Fork",
+        "rayprism policy new Fork --from Defaults
+         cd Fork
+         rayprism policy test
+         rayprism policy inspect dist/policy.wasm | grep Fork",
     );
     run(
         &lab,
@@ -87,7 +91,11 @@ fn a_fresh_python_mode_runs_a_job() {
     let lab = compiling_lab("python");
     run(
         &lab,
-        "rayprism mode new PyMode --lang python; cd PyMode; rayprism mode test; rayprism mode install dist/mode.wasm; kubectl apply -f job.yaml",
+        "rayprism mode new PyMode --lang python
+         cd PyMode
+         rayprism mode test
+         rayprism mode install dist/mode.wasm
+         kubectl apply -f job.yaml",
     );
     lab.job_succeeds("hello");
 }
@@ -139,7 +147,11 @@ fn fresh_rust_modes_pass_their_cases_and_run_a_job() {
     );
     run(
         &lab,
-        "rayprism mode new Plain; cd Plain; cargo test; rayprism mode install dist/mode.wasm; kubectl apply -f job.yaml",
+        "rayprism mode new Plain
+         cd Plain
+         cargo test
+         rayprism mode install dist/mode.wasm
+         kubectl apply -f job.yaml",
     );
     lab.job_succeeds("hello");
 }
@@ -153,10 +165,8 @@ pub fn a_released_guest_replaces_k8s_job_mode_in_one_namespace(lab: &Lab) {
         &format!("{UNTIL_RELEASED}; echo team=$TEAM."),
     ));
     lab.job_running("before");
-    let (config, guest) = (
-        json!({"team": "vision", "maxGpus": 1}),
-        released::named("ddb3db2").0.join("guests/team-policy/mode.wasm"),
-    );
+    let config = json!({"team": "vision", "maxGpus": 1});
+    let guest = released::named("ddb3db2").0.join("guests/team-policy/mode.wasm");
     let status = lab.apply_mode("K8sJobMode", json!({"source": {"file": guest}, "config": config}));
 
     let mut greedy = unschedulable(with_workers(2));

@@ -7,7 +7,8 @@ use std::process::{Command, Output};
 use rayprism_api::yaml;
 use serde_json::{Value, json};
 
-use crate::lab::{assert_contains, stdout, workspace};
+use crate::lab::{assert_contains, stdout};
+use crate::paths::workspace;
 
 /// Of the release `r`, in the namespace `ops`.
 fn try_template(values: &str) -> Output {
@@ -64,11 +65,11 @@ fn allowed_in<'a>(objects: &'a [Value], verb: &str, resource: &str) -> Vec<&'a s
     let is_bound = |role: &Value| {
         objects
             .iter()
-            .any(|it| it["roleRef"]["kind"] == role["kind"] && it["metadata"] == role["metadata"])
+            .any(|binding| binding["roleRef"]["kind"] == role["kind"] && binding["metadata"] == role["metadata"])
     };
     let roles = objects
         .iter()
-        .filter(|it| is_bound(it) && it["rules"].as_array().unwrap().iter().any(allows));
+        .filter(|role| is_bound(role) && role["rules"].as_array().unwrap().iter().any(allows));
     let namespaces = roles.map(|role| role["metadata"]["namespace"].as_str().unwrap_or("*"));
     namespaces.collect::<BTreeSet<_>>().into_iter().collect()
 }
@@ -83,7 +84,9 @@ fn assert_refused(values: &str, names: &[&str]) {
         error.contains("schema") || error.contains("these values are refused"),
         "{values}: {error}"
     );
-    names.iter().for_each(|name| assert_contains(&error, name));
+    for name in names {
+        assert_contains(&error, name);
+    }
 }
 
 #[test]
@@ -402,7 +405,8 @@ fn labels_go_on_everything_and_the_monitor_has_its_own_too() {
         (&metadata["namespace"], &metadata["labels"]["release"]),
         (&json!("ops"), &json!("p"))
     );
-    (metadata["namespace"], metadata["labels"]["b"]) = (json!("p"), json!("c"));
+    metadata["namespace"] = json!("p");
+    metadata["labels"]["b"] = json!("c");
     assert_eq!(monitor["metadata"], metadata);
     assert_eq!(monitor["spec"]["namespaceSelector"], json!({"matchNames": ["ops"]}));
     assert_eq!(
@@ -461,10 +465,8 @@ fn the_alerts_fire_and_stay_quiet() {
             .output()
             .unwrap(),
     );
-    let (rules, tests) = (
-        parse(&read("deploy/chart/files/alerts.yaml")),
-        fs::read_to_string(tests).unwrap(),
-    );
+    let rules = parse(&read("deploy/chart/files/alerts.yaml"));
+    let tests = fs::read_to_string(tests).unwrap();
     for rule in rules["groups"]
         .as_array()
         .unwrap()

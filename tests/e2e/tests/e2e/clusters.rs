@@ -45,7 +45,9 @@ pub fn token_auth_works_for_the_modes_that_submit_from_outside(lab: &Lab) {
             .map(|(name, mode)| job_on_shared(name, mode, "echo in")),
     ));
     lab.submit_by_hand("interactive", "echo in");
-    names.iter().for_each(|name| _ = lab.job_succeeds(name));
+    for name in &names {
+        lab.job_succeeds(name);
+    }
     crate::dashboards::assert_closed(lab, SHARED);
 
     let encoded = lab.find(&Kind::SECRET, SHARED).unwrap()["data"]["auth_token"].take();

@@ -15,9 +15,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, Process, assert_contains, binary, free_port, stdout};
+use crate::lab::{Lab, Process, assert_contains, free_port, stdout};
 use crate::manifests::*;
 use crate::manual::Reader;
+use crate::paths::binary;
 
 /// Serves each connection on a thread of its own, and returns the address.
 fn serve(handle: impl Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static) -> String {
@@ -50,9 +51,13 @@ fn relay(client: TcpStream, server: &str, is_alive: impl Fn() -> bool + Sync) ->
     let copy = |mut from: &TcpStream, mut to: &TcpStream| {
         let mut buffer = [0; 16 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            _ = is_alive().then(|| to.write_all(&buffer[..length]));
+            if is_alive() {
+                _ = to.write_all(&buffer[..length]);
+            }
         }
-        _ = is_alive().then(|| to.shutdown(Shutdown::Write));
+        if is_alive() {
+            _ = to.shutdown(Shutdown::Write);
+        }
     };
     thread::scope(|threads| {
         threads.spawn(|| copy(&client, &server));
@@ -72,8 +77,11 @@ struct Proxy {
 
 impl Proxy {
     fn start(lab: &Lab) -> Self {
-        let (logins, epoch) = (Arc::<Mutex<Vec<_>>>::default(), Arc::<AtomicUsize>::default());
-        let (seen, now, server) = (logins.clone(), epoch.clone(), api_address(lab));
+        let logins = Arc::<Mutex<Vec<_>>>::default();
+        let epoch = Arc::<AtomicUsize>::default();
+        let seen = logins.clone();
+        let now = epoch.clone();
+        let server = api_address(lab);
         let address = serve(move |mut client| {
             let is_socks = read_bytes(&mut client, 1_u8)? == [5];
             let login = if is_socks {
@@ -100,14 +108,15 @@ fn accept_connect(client: &mut TcpStream) -> io::Result<Vec<u8>> {
         .find(|line| line.to_lowercase().starts_with("proxy-authorization:"));
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
     Ok(data_encoding::BASE64
-        .decode(login.and_then(|it| it.rsplit(' ').next()).unwrap_or("").as_bytes())
+        .decode(login.and_then(|line| line.rsplit(' ').next()).unwrap_or("").as_bytes())
         .unwrap())
 }
 
 /// RFCs 1928 and 1929.
 fn accept_socks(client: &mut TcpStream) -> io::Result<Vec<u8>> {
     let field = |client: &mut TcpStream| read_bytes(client, 1_u8).and_then(|length| read_bytes(client, length[0]));
-    let (has_password, mut login) = (field(client)?.contains(&2), Vec::new());
+    let has_password = field(client)?.contains(&2);
+    let mut login = Vec::new();
     client.write_all(&[5, if has_password { 2 } else { 0 }])?;
     if has_password {
         read_bytes(client, 1_u8)?;
@@ -143,7 +152,8 @@ fn the_proxies_page_gives_the_submitter_its_header() {
 #[test]
 fn commands_choose_and_use_a_proxy_as_kubectl_does() {
     let lab = Lab::without_operator("proxies");
-    let (proxy, server) = (Proxy::start(&lab), api_address(&lab));
+    let proxy = Proxy::start(&lab);
+    let server = api_address(&lab);
     for (https_proxy, no_proxy, proxy_url, login) in [
         ("http://PROXY", "", "", Some("")),
         ("PROXY", "other.test,", "", Some("")),
@@ -183,7 +193,8 @@ fn commands_choose_and_use_a_proxy_as_kubectl_does() {
 #[ignore = "long: make test-long runs it"]
 fn a_watch_whose_connection_dies_in_silence_is_resumed() {
     let mut lab = Lab::without_operator("dead-watch");
-    let (proxy, kubeconfig) = (Proxy::start(&lab), lab.folder.path().join("proxied"));
+    let proxy = Proxy::start(&lab);
+    let kubeconfig = lab.folder.path().join("proxied");
     fs::copy(lab.folder.path().join("kubeconfig"), &kubeconfig).unwrap();
     let proxy_url = format!("--proxy-url=http://{}", proxy.address);
     lab.kubectl(&["config", "--kubeconfig=proxied", "set-cluster", "lab", &proxy_url]);
@@ -222,10 +233,8 @@ fn start_provider(lab: &Lab, id_token: String) -> String {
             json!({"token_endpoint": endpoint, "access_token": "a", "id_token": id_token, "refresh_token": "new"});
         let mut client = rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), client);
         read_head(&mut client)?;
-        let (length, kind) = (
-            body.to_string().len(),
-            "content-type: application/json\r\nconnection: close",
-        );
+        let length = body.to_string().len();
+        let kind = "content-type: application/json\r\nconnection: close";
         write!(
             client,
             "HTTP/1.1 200 OK\r\n{kind}\r\ncontent-length: {length}\r\n\r\n{body}"
@@ -372,7 +381,8 @@ fn a_large_mode_goes_through_a_registry_and_is_pulled_by_an_index() {
         "large.wasm",
         &format!("{address}/rogue:1"),
     ]);
-    let [manifest_type, index_type] = ["manifest", "index"].map(|it| format!("application/vnd.oci.image.{it}.v1+json"));
+    let [manifest_type, index_type] =
+        ["manifest", "index"].map(|kind| format!("application/vnd.oci.image.{kind}.v1+json"));
     let manifest = stdout(curl("1", &["-H", &format!("Accept: {manifest_type}")]));
     let entry = json!({
         "mediaType": manifest_type,

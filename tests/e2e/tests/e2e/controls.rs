@@ -65,7 +65,8 @@ fn sidecar_job_with_mounts(lab: &Lab, name: &str) -> Value {
     let volume = |name| json!([{"name": name, "configMap": {"name": "code"}}]);
     let mut spec = with_workers(1);
     let mut spare = unschedulable(with_workers(1))["workerGroupSpecs"][0].take();
-    (spare["groupName"], spec["workerGroupSpecs"][0]["minReplicas"]) = (json!("spare"), json!(1));
+    spare["groupName"] = json!("spare");
+    spec["workerGroupSpecs"][0]["minReplicas"] = json!(1);
     spec["workerGroupSpecs"].as_array_mut().unwrap().push(spare);
     head_pod(&mut spec)["volumes"] = volume("code");
     head_pod(&mut spec)["containers"][0]["volumeMounts"] = json!([{"name": "code", "mountPath": "/code"}]);
@@ -108,9 +109,8 @@ fn start_with_enough_workers(lab: &Lab, cluster: &str, on_cluster: OnCluster) {
 }
 
 fn suspend_and_keep_the_cluster(lab: &Lab, on_cluster: OnCluster) {
-    let (head, status_in_ray) = (lab.head(), |id: &str| {
-        lab.ask_ray(&format!("/api/jobs/{id}"))["status"].take()
-    });
+    let head = lab.head();
+    let status_in_ray = |id: &str| lab.ask_ray(&format!("/api/jobs/{id}"))["status"].take();
     lab.apply(&on_cluster("paused", "HTTPMode", UNTIL_RELEASED).with(json!({"jobId": "paused"})));
     lab.job_running("paused");
     lab.until_logged("paused", "started");

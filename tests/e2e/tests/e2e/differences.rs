@@ -169,8 +169,18 @@ fn names_that_someone_else_holds_are_left_alone_and_reported() {
     let lab = Lab::new("clash");
     let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": IMAGE}]}});
     lab.apply(&list([
-        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "taken"}, "spec": {"suspend": true, "template": pod}}),
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "taken-head-svc"}, "spec": {"ports": [{"port": 1}]}}),
+        json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {"name": "taken"},
+            "spec": {"suspend": true, "template": pod},
+        }),
+        json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": "taken-head-svc"},
+            "spec": {"ports": [{"port": 1}]},
+        }),
     ]));
     let service = lab.find(&Kind::SERVICE, "taken-head-svc");
     lab.apply(&job("taken", "K8sJobMode", UNTIL_RELEASED, head_only()));

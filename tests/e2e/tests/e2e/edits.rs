@@ -8,7 +8,8 @@ use crate::manifests::*;
 
 #[test]
 fn pods_and_services_follow_edits_to_groups_labels_and_ports() {
-    let (lab, mut spec) = (Lab::new("edits"), unschedulable(with_workers(2)));
+    let lab = Lab::new("edits");
+    let mut spec = unschedulable(with_workers(2));
     let groups = || {
         Value::from_iter(
             lab.pods("worker")
@@ -20,10 +21,8 @@ fn pods_and_services_follow_edits_to_groups_labels_and_ports() {
     lab.apply(&cluster("c", spec.clone()));
     lab.until_true("two workers", || groups() == json!(["small", "small"]));
 
-    (
-        spec["workerGroupSpecs"][0]["groupName"],
-        spec["workerGroupSpecs"][0]["replicas"],
-    ) = (json!("large"), json!(1));
+    spec["workerGroupSpecs"][0]["groupName"] = json!("large");
+    spec["workerGroupSpecs"][0]["replicas"] = json!(1);
     spec["headGroupSpec"]["template"]["metadata"] = json!({"labels": {"app.kubernetes.io/name": "mine"}});
     head_pod(&mut spec)["containers"][0]["ports"] = json!([{"name": "extra", "containerPort": 7000}]);
     lab.apply(&cluster("c", spec.clone()));
@@ -49,7 +48,7 @@ fn pods_and_services_follow_edits_to_groups_labels_and_ports() {
         let status = lab.find(&Kind::RAY_CLUSTER, "c").unwrap()["status"].take();
         condition(&status, "HeadPodReady")["message"]
             .as_str()
-            .is_some_and(|it| it.contains("node affinity/selector"))
+            .is_some_and(|message| message.contains("node affinity/selector"))
     });
 
     spec["headGroupSpec"]["serviceType"] = json!("NodePort");
@@ -66,7 +65,8 @@ fn pods_and_services_follow_edits_to_groups_labels_and_ports() {
 
 #[test]
 fn jobs_run_on_a_cluster_that_is_written_another_way_and_keep_to_their_own_ids() {
-    let (lab, mut spec) = (Lab::new("written"), with_workers(1));
+    let lab = Lab::new("written");
+    let mut spec = with_workers(1);
     spec["headGroupSpec"]["serviceType"] = json!("NodePort");
     spec["headGroupSpec"]["rayStartParams"]["resources"] = json!(r#"{"licence": 1}"#);
     head_pod(&mut spec)["containers"][0]["ports"] = json!([{"name": "serve", "containerPort": 8000}]);
@@ -76,9 +76,9 @@ fn jobs_run_on_a_cluster_that_is_written_another_way_and_keep_to_their_own_ids()
     worker["template"]["spec"]["containers"][0]["command"] = json!(["bash", "-c", "true; $KUBERAY_GEN_RAY_START_CMD"]);
     lab.shared_cluster(spec);
     let nodes = lab.ask_ray("/api/v0/nodes?detail=1").to_string();
-    [r#""licence":1.0"#, r#""tape":4.0"#]
-        .into_iter()
-        .for_each(|resource| assert_contains(&nodes, resource));
+    for resource in [r#""licence":1.0"#, r#""tape":4.0"#] {
+        assert_contains(&nodes, resource);
+    }
 
     let nightly = |name, mode, entrypoint| job_on_shared(name, mode, entrypoint).with(json!({"jobId": "nightly"}));
     lab.apply(&nightly("first", "K8sJobMode", UNTIL_RELEASED));

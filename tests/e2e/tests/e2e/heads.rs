@@ -43,7 +43,12 @@ fn with_fault_tolerance_ray_judges_a_job_that_outlives_its_head() {
     let metadata = json!({"name": "redis", "labels": {"app": "redis"}});
     lab.apply(&list([
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}}),
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app": "redis"}, "ports": [{"port": 6379}]}}),
+        json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": metadata,
+            "spec": {"selector": {"app": "redis"}, "ports": [{"port": 6379}]},
+        }),
     ]));
     let keys = || {
         lab.kubectl(&[

@@ -7,8 +7,9 @@ use std::sync::Once;
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, assert_contains, binary, name_of, stdout, workspace};
+use crate::lab::{Lab, assert_contains, name_of, stdout};
 use crate::manifests::*;
+use crate::paths::{binary, workspace};
 use crate::policies::{EVIL, evil, images};
 use crate::webhook::refusal;
 
@@ -171,7 +172,8 @@ fn the_demo_runs_on_a_named_context_and_leaves_nothing() {
 #[test]
 fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
     let home = Lab::alone("chart");
-    let (lab, release) = (home.neighbour("chart-jobs"), Release::install(&home, &[]));
+    let lab = home.neighbour("chart-jobs");
+    let release = Release::install(&home, &[]);
     lab.rayprism(&[
         "mode",
         "install",
@@ -183,7 +185,8 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
     ]);
 
     let mut cluster = head_only();
-    (cluster["authOptions"], cluster["enableInTreeAutoscaling"]) = (json!({"mode": "token"}), json!(true));
+    cluster["authOptions"] = json!({"mode": "token"});
+    cluster["enableInTreeAutoscaling"] = json!(true);
     cluster["autoscalerOptions"] = json!({"resources": {"requests": {"cpu": "10m"}}});
     lab.shared_cluster(cluster);
     let jobs = [
@@ -196,23 +199,24 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
         jobs.map(|(name, mode)| job_on_shared(name, mode, UNTIL_RELEASED)),
     ));
     lab.submit_by_hand("interactive", UNTIL_RELEASED);
-    jobs.iter().for_each(|(name, _)| _ = lab.job_running(name));
+    for (name, _) in &jobs {
+        lab.job_running(name);
+    }
 
     lab.apply_policy("images", images());
     let said = lab.until("the webhook", || refusal(&lab, &job("bad", "HTTPMode", "true", evil())));
     assert_contains(said, EVIL);
     assert!(!release.logs().contains(DENIED), "{}", release.logs());
 
-    let (pods, leader) = (
-        || lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>(),
-        release.leader(),
-    );
+    let pods = || lab.list(&Kind::POD).iter().map(name_of).collect::<Vec<_>>();
+    let leader = release.leader();
     let before = pods();
     release.helm("upgrade", &["podAnnotations.edition=second"]);
     home.until_true("a new leader", || ![&leader, &json!("")].contains(&&release.leader()));
     lab.release();
-    jobs.iter()
-        .for_each(|(name, _)| assert_eq!(lab.job_succeeds(name)["status"]["failed"], 0));
+    for (name, _) in &jobs {
+        assert_eq!(lab.job_succeeds(name)["status"]["failed"], 0);
+    }
     assert_eq!(pods(), before);
     lab.apply(&job("sidecar", "SidecarMode", "true", head_only()));
     lab.job_succeeds("sidecar");
@@ -240,16 +244,17 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
         "removing the release must leave the CRDs and the jobs"
     );
     // With no operator, nobody else would drop the finalizers.
-    lab.list(&Kind::RAY_JOB)
-        .iter()
-        .for_each(|job| lab.patch("rayjob", &name_of(job), json!({"metadata": {"finalizers": null}})));
+    for job in lab.list(&Kind::RAY_JOB) {
+        lab.patch("rayjob", &name_of(&job), json!({"metadata": {"finalizers": null}}));
+    }
 }
 
 #[test]
 #[ignore = "long: make test-long runs it"]
 fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
     let home = Lab::without_operator("chart-scoped");
-    let (served, other) = (home.neighbour("served"), home.neighbour("not-served"));
+    let served = home.neighbour("served");
+    let other = home.neighbour("not-served");
     let release = Release::install(
         &home,
         &[
@@ -257,9 +262,9 @@ fn the_chart_serves_chosen_namespaces_with_rights_in_those_alone() {
             "useKubernetesProxy=true",
         ],
     );
-    [&served, &other]
-        .iter()
-        .for_each(|lab| lab.apply(&job("j", "HTTPMode", "true", head_only())));
+    for lab in [&served, &other] {
+        lab.apply(&job("j", "HTTPMode", "true", head_only()));
+    }
     served.job_succeeds("j");
     assert!(
         other.job("j")["status"].is_null() && !release.logs().contains(DENIED),
@@ -323,7 +328,8 @@ fn the_chart_takes_kuberays_values_for_a_single_namespace() {
             &format!("leaderElectionNamespace={},replicas=1", leases.namespace),
             "configuration.enabled=true,configuration.defaultPodLabels.team=vision",
             "featureGates[0].name=RayCronJob,featureGates[0].enabled=false",
-            "logging.baseDir=/logs,logging.fileName=operator.log,logging.stdoutEncoder=console,logging.fileEncoder=json",
+            "logging.baseDir=/logs,logging.fileName=operator.log,\
+             logging.stdoutEncoder=console,logging.fileEncoder=json",
             "metrics.enabled=true,reconcileConcurrency=1,kubeClient.qps=100,kubeClient.burst=200",
         ],
     );
@@ -366,10 +372,8 @@ fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
         lab.metric("rayprism_job_blocked_seconds{") > 0.0
     });
     let answer = lab.scrape("/metrics").unwrap();
-    let (metrics, files) = (
-        answer.split_once("\r\n\r\n").unwrap().1,
-        workspace().join("deploy/chart/files"),
-    );
+    let metrics = answer.split_once("\r\n\r\n").unwrap().1;
+    let files = workspace().join("deploy/chart/files");
     assert_contains(metrics, r#"cause="NotStarted""#);
     fs::write(lab.folder.path().join("metrics"), metrics).unwrap();
     stdout(

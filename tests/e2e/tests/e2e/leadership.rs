@@ -5,8 +5,9 @@ use std::fs::{self, File};
 use rayprism_api::object::Kind;
 use serde_json::json;
 
-use crate::lab::{Lab, Process, binary, stdout};
+use crate::lab::{Lab, Process, stdout};
 use crate::manifests::*;
+use crate::paths::binary;
 
 const LEASE: &str = "ray-operator-leader";
 
@@ -17,7 +18,8 @@ struct Replica {
 
 impl Replica {
     fn start(lab: &Lab, name: &str, flags: &[&str]) -> Self {
-        let (log, mut command) = (lab.folder.path().join(name), lab.command(binary()));
+        let log = lab.folder.path().join(name);
+        let mut command = lab.command(binary());
         command
             .args(["operator", "--metrics-addr=0", "--health-probe-bind-address=0"])
             .args(flags);
@@ -83,7 +85,11 @@ fn sigterm_hands_over_at_once_and_a_leader_that_loses_the_lease_exits() {
 fn an_operator_for_all_namespaces_waits_for_a_kuberay_in_any() {
     let lab = Lab::alone("patient");
     let elsewhere = lab.neighbour("kuberay");
-    let held = json!({"holderIdentity": "kuberay-operator-0", "renewTime": "2100-01-01T00:00:00.000000Z", "leaseDurationSeconds": 86_400});
+    let held = json!({
+        "holderIdentity": "kuberay-operator-0",
+        "renewTime": "2100-01-01T00:00:00.000000Z",
+        "leaseDurationSeconds": 86_400,
+    });
     elsewhere.apply(
         &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}, "spec": held}),
     );

@@ -42,7 +42,7 @@ fn old_logs_make_room_under_a_quota_for_a_new_compressed_one() {
     assert!(lab.rayprism(&["logs", "new"]).ends_with(&expected));
     let saved = config_maps()
         .into_iter()
-        .find(|it| name_of(it).starts_with("new-log-"))
+        .find(|config_map| name_of(config_map).starts_with("new-log-"))
         .unwrap();
     let size: usize = saved["metadata"]["labels"]["rayprism.dev/log-size"]
         .as_str()

@@ -154,7 +154,8 @@ pub struct S3 {
 impl S3 {
     /// Whatever the lab starts from now on reaches it through the gate.
     pub fn start(lab: &mut Lab) -> Self {
-        let (folder, port) = (lab.folder.path().to_owned(), free_port());
+        let folder = lab.folder.path().to_owned();
+        let port = free_port();
         let identity =
             json!({"name": KEY.0, "credentials": [{"accessKey": KEY.0, "secretKey": KEY.1}], "actions": ["Admin"]});
         fs::write(folder.join("s3.json"), json!({"identities": [identity]}).to_string()).unwrap();
@@ -204,7 +205,8 @@ impl S3 {
 
     /// By another client than ours. Returns the checksum and the length of the answer, unless that is an error.
     fn request(&self, lab: &Lab, method: &str, path: &str) -> Option<String> {
-        let script = r#"curl -fsS --aws-sigv4 aws:amz:us-east-1:s3 -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -u "$1" -X "$2" "$3" | cksum"#;
+        let script = r#"curl -fsS --aws-sigv4 aws:amz:us-east-1:s3 -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
+            -u "$1" -X "$2" "$3" | cksum"#;
         shell(
             lab,
             script,
@@ -240,7 +242,8 @@ impl Gate {
             allowed: u64::MAX.into(),
             is_holding: false.into(),
         });
-        let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), gate.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared = gate.clone();
         let port = listener.local_addr().unwrap().port();
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -257,7 +260,8 @@ impl Gate {
     }
 
     fn serve(&self, mut client: TcpStream, mut server: TcpStream) -> io::Result<()> {
-        let (mut answers, mut back) = (server.try_clone()?, client.try_clone()?);
+        let mut answers = server.try_clone()?;
+        let mut back = client.try_clone()?;
         std::thread::spawn(move || (io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Both)));
         let mut buffer = vec![0; 4 * Self::LARGE_READ];
         while let length @ 1.. = client.read(&mut buffer)? {

@@ -238,8 +238,9 @@ impl Network {
         let request = format!("{method} {}", dashboard.map_or(target, |(_, path)| path));
         let is_first_submission = method == "POST" && !seen.requests.contains(&request);
         seen.requests.push(request.clone());
-        seen.without_header
-            .extend((header(HEADER.0) != Some(HEADER.1)).then(|| request.clone()));
+        if header(HEADER.0) != Some(HEADER.1) {
+            seen.without_header.push(request.clone());
+        }
         let server = dashboard.map_or(seen.agent.clone(), |(host, _)| host.to_owned());
         drop(seen);
         if is_first_submission {

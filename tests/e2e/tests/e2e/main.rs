@@ -1,4 +1,8 @@
 //! The whole product, on a real Kubernetes with real Ray. Each test has its own namespace and its own operator.
+//!
+//! Starting Ray is most of the cost, so a new check should join a test that has a cluster already, as in
+//! [`shared_cluster`]. A test is `#[ignore]`d, and left to `make test-long`, if it is very slow or mostly repeats
+//! another. [`manual`] runs the examples of a page in `docs/`.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod authoring;
@@ -11,6 +15,7 @@ mod cron_jobs;
 mod dashboards;
 mod differences;
 mod edits;
+mod footprint;
 mod heads;
 mod install;
 mod lab;
@@ -25,6 +30,7 @@ mod modes;
 mod old_crds;
 mod on_call;
 mod packages;
+mod paths;
 mod policies;
 mod pools;
 mod requests;

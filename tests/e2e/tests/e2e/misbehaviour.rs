@@ -90,9 +90,9 @@ fn another_modes_job_overtakes_those_of_a_slow_guest() {
     // More than the 16 passes that run at once. They are pinned first, so that all are then due together.
     let names: Vec<_> = (0..40).map(|index| format!("spinning-{index}")).collect();
     lab.apply(&list(names.iter().map(|name| job_on_shared(name, "RogueMode", "true"))));
-    names
-        .iter()
-        .for_each(|name| _ = lab.job_saying(name, "rogue-version-1"));
+    for name in &names {
+        lab.job_saying(name, "rogue-version-1");
+    }
     lab.kubectl(&["annotate", "rayjobs", "--all", "rogue/do=loop"]);
 
     lab.apply(&job("bystander", "HTTPMode", "true", unschedulable(head_only())));
@@ -117,7 +117,8 @@ fn a_pin_that_the_job_was_not_given_does_not_count() {
     lab.install(&component("rogue"), &["--as", "HTTPMode"]);
     lab.apply(&job_on_shared("late", "HTTPMode", "true"));
     let mut forged = record(&lab.job_saying("late", "rogue-version-1"));
-    (forged["revision"], forged["seal"]) = (early["revision"].clone(), early["seal"].clone());
+    forged["revision"] = early["revision"].clone();
+    forged["seal"] = early["seal"].clone();
     lab.kubectl(&[
         "annotate",
         "--overwrite",

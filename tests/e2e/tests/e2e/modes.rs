@@ -130,11 +130,9 @@ fn a_failing_sidecar_job_is_retried_on_a_new_cluster_each_time() {
     let mut ran_on = std::collections::BTreeSet::new();
     lab.until_true("the last attempt", || {
         let status = lab.job("retried")["status"].take();
-        ran_on.extend(
-            status["jobStatus"]
-                .is_string()
-                .then(|| status["rayClusterName"].to_string()),
-        );
+        if status["jobStatus"].is_string() {
+            ran_on.insert(status["rayClusterName"].to_string());
+        }
         status["endTime"].is_string()
     });
     let status = lab.job_fails("retried", "AppFailed")["status"].take();

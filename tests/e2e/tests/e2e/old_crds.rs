@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, assert_contains, name_of, workspace};
+use crate::lab::{Lab, assert_contains, name_of};
 use crate::manifests::*;
+use crate::paths::workspace;
 
 const KINDS: [&str; 3] = ["rayclusters", "rayjobs", "rayservices"];
 
@@ -36,7 +37,9 @@ impl Crds<'_> {
 
 impl Drop for Crds<'_> {
     fn drop(&mut self) {
-        ours().iter().for_each(|crd| self.install(crd));
+        for crd in ours().iter() {
+            self.install(crd);
+        }
     }
 }
 
@@ -72,14 +75,15 @@ fn like_kuberay_1_2() -> [Value; 3] {
     crds
 }
 
-/// The real ones, from each folder `../shared/kuberay-*/crds` that lies beside the repository. Ours stand in for any that it lacks.
+/// Reads KubeRay's real CRDs from each folder `../shared/kuberay-*/crds` that lies beside the repository. Ours stand in
+/// for any that a folder lacks.
 /// `RAYPRISM_KUBERAY_COPIES` names another folder in the place of `../shared`.
 fn stock() -> Vec<[Value; 3]> {
     let shared = std::env::var_os("RAYPRISM_KUBERAY_COPIES").map_or(workspace().join("../shared"), PathBuf::from);
     let mut folders: Vec<_> = std::fs::read_dir(shared)
         .into_iter()
         .flatten()
-        .map(|it| it.unwrap().path())
+        .map(|entry| entry.unwrap().path())
         .collect();
     folders.retain(|folder| folder.join("crds/ray.io_rayclusters.yaml").is_file());
     folders.sort();
@@ -118,13 +122,15 @@ fn every_kind_gets_its_cluster_and_then_rests_on_each_kuberays_crds() {
 
     for release in [like_kuberay_1_2()].into_iter().chain(stock()) {
         // The probe below asks about the first, which therefore goes last.
-        release.iter().rev().for_each(|crd| crds.install(crd));
+        for crd in release.iter().rev() {
+            crds.install(crd);
+        }
         let schema = |crd: &Value| {
             let v1 = crd["spec"]["versions"]
                 .as_array()
                 .unwrap()
                 .iter()
-                .find(|it| it["name"] == "v1")
+                .find(|version| version["name"] == "v1")
                 .unwrap();
             v1["schema"]["openAPIV3Schema"]["properties"].clone()
         };

@@ -13,7 +13,8 @@ fn errors(output: std::process::Output) -> String {
 
 #[test]
 fn explain_and_kubectl_say_what_is_wrong_in_kubectls_own_terms() {
-    let (lab, mut no_account) = (Lab::new("on-call"), head_only());
+    let lab = Lab::new("on-call");
+    let mut no_account = head_only();
     head_pod(&mut no_account)["serviceAccountName"] = json!("missing");
     let queued =
         job("queued", "HTTPMode", "true", head_only()).with(json!({"suspend": true, "shutdownAfterJobFinishes": true}));
@@ -67,7 +68,8 @@ fn explain_and_kubectl_say_what_is_wrong_in_kubectls_own_terms() {
 #[test]
 fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
     let lab = Lab::new("lifecycle");
-    let (guest, name) = (component("rogue"), lab.mode_name("RogueMode"));
+    let guest = component("rogue");
+    let name = lab.mode_name("RogueMode");
     let install = |more: &[&str]| {
         lab.mode_command(
             &[
@@ -113,7 +115,8 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
             .to_owned()
     };
     // Another test's SubmissionMode may have the same revision.
-    let (revision, table) = (pin("httpmode"), stdout(lab.mode_command(&["list"])));
+    let revision = pin("httpmode");
+    let table = stdout(lab.mode_command(&["list"]));
     assert!(
         table
             .lines()
@@ -177,7 +180,14 @@ fn check_predicts_what_submission_modes_make_of_a_job_and_what_keeps_the_crds_ou
         ["HTTPMode", "Renamed", "Unheard"].map(|mode| job(&mode.to_lowercase(), mode, "true", head_only())),
     ));
     let set_versions = |versions: &[&str]| {
-        let served = |name: &&str| json!({"name": name, "served": false, "storage": false, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let served = |name: &&str| {
+            json!({
+                "name": name,
+                "served": false,
+                "storage": false,
+                "schema": {"openAPIV3Schema": {"type": "object"}},
+            })
+        };
         let stored = json!({"status": {"storedVersions": versions}}).to_string();
         let store = || {
             lab.kubectl(&[

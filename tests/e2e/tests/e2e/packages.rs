@@ -1,6 +1,7 @@
 //! The binary as users get it, with this checkout hidden from it.
 
-use crate::lab::{Lab, assert_contains, stdout, workspace};
+use crate::lab::{Lab, assert_contains, stdout};
+use crate::paths::workspace;
 
 /// The first mount keeps the builds that the scaffolds share.
 const SCRIPT: &str = r#"

@@ -41,7 +41,12 @@ pub fn evil() -> Value {
 
 fn batch_job(container: Value) -> Value {
     let pod = json!({"restartPolicy": "Never", "nodeSelector": {"no": "such-node"}, "containers": [container]});
-    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "extra"}, "spec": {"parallelism": 2, "template": {"spec": pod}}})
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "extra"},
+        "spec": {"parallelism": 2, "template": {"spec": pod}},
+    })
 }
 
 impl Lab {
@@ -49,7 +54,9 @@ impl Lab {
     fn assert_refused(&self, job: &str, policy: &str, parts: &[&str]) {
         let message = self.job_in(job, "ValidationFailed")["status"]["message"].take();
         assert_contains(&message, &format!("RayPolicy {}: ", self.mode_name(policy)));
-        parts.iter().for_each(|part| assert_contains(&message, part));
+        for part in parts {
+            assert_contains(&message, part);
+        }
     }
 
     #[track_caller]
@@ -120,14 +127,13 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         )
     };
     let mut scaled = unschedulable(with_workers(0));
-    (
-        scaled["enableInTreeAutoscaling"],
-        scaled["workerGroupSpecs"][0]["maxReplicas"],
-    ) = (json!(true), json!(3));
+    scaled["enableInTreeAutoscaling"] = json!(true);
+    scaled["workerGroupSpecs"][0]["maxReplicas"] = json!(3);
     scaled["workerGroupSpecs"][0]["numOfHosts"] = json!(2);
     scaled["workerGroupSpecs"][0]["template"]["spec"]["containers"] = json!([container("ray", IMAGE, 1)]);
     let mut autoscaler = head_with(json!({}));
-    (autoscaler["enableInTreeAutoscaling"], autoscaler["autoscalerOptions"]) = (json!(true), json!({"image": EVIL}));
+    autoscaler["enableInTreeAutoscaling"] = json!(true);
+    autoscaler["autoscalerOptions"] = json!({"image": EVIL});
     let init = |image, gpus| head_with(json!({"initContainers": [container("init", image, gpus)]}));
     let submitter = json!({"submitterPodTemplate": {"spec": {"containers": [container("submitter", EVIL, 0)]}}});
     let ways = [
@@ -189,13 +195,20 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         ),
     ];
     lab.apply(&list(ways.iter().map(|(job, ..)| job.clone())));
-    ways.iter()
-        .for_each(|(job, policy, part)| lab.assert_refused(&name_of(job), policy, &[part]));
+    for (job, policy, part) in &ways {
+        lab.assert_refused(&name_of(job), policy, &[part]);
+    }
 
     // The last claims to be a job's, which would have been reviewed already.
     let mut forged = cluster("forged", evil());
     let owner = lab.job("queued")["metadata"].take();
-    forged["metadata"]["ownerReferences"] = json!([{"apiVersion": "ray.io/v1", "kind": "RayJob", "name": owner["name"], "uid": owner["uid"], "controller": true}]);
+    forged["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "ray.io/v1",
+        "kind": "RayJob",
+        "name": owner["name"],
+        "uid": owner["uid"],
+        "controller": true,
+    }]);
     let clusters = [
         (cluster("gpus", greedy()), GPU),
         (cluster("hosts", scaled), GPU),
@@ -203,9 +216,9 @@ fn each_way_round_a_gpu_cap_and_an_image_rule_fails_and_says_why() {
         (forged, EVIL),
     ];
     lab.apply(&list(clusters.iter().map(|(cluster, _)| cluster.clone())));
-    clusters
-        .iter()
-        .for_each(|(cluster, part)| lab.cluster_saying(&name_of(cluster), part));
+    for (cluster, part) in &clusters {
+        lab.cluster_saying(&name_of(cluster), part);
+    }
     lab.assert_no_pod_was_created();
     assert_eq!(lab.list(&Kind::SERVICE), Vec::<Value>::new());
 
@@ -241,7 +254,8 @@ fn an_edit_after_admission_gets_no_pod_that_breaks_a_rule() {
         &job("j", "HTTPMode", "true", unschedulable(with_workers(1))).with(json!({"shutdownAfterJobFinishes": true})),
     );
     lab.until_true("its Pods", || lab.list(&Kind::POD).len() == 2);
-    let (own, before) = (name_of(&lab.list(&Kind::RAY_CLUSTER)[0]), lab.pod_uids());
+    let own = name_of(&lab.list(&Kind::RAY_CLUSTER)[0]);
+    let before = lab.pod_uids();
     let edit_workers = |replicas: u32, image, gpus| {
         let mut groups = unschedulable(with_workers(replicas))["workerGroupSpecs"].take();
         groups[0]["template"]["spec"]["containers"] = json!([container("ray", image, gpus)]);
@@ -389,7 +403,13 @@ fn a_job_that_a_mode_plans_later_is_withheld() {
     // No Ray is needed for a cluster to count as ready.
     let mut idle = head_only();
     let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 1});
-    head_pod(&mut idle)["containers"] = json!([{"name": "ray", "image": IMAGE, "command": ["sleep", "infinity"], "readinessProbe": probe, "livenessProbe": probe}]);
+    head_pod(&mut idle)["containers"] = json!([{
+        "name": "ray",
+        "image": IMAGE,
+        "command": ["sleep", "infinity"],
+        "readinessProbe": probe,
+        "livenessProbe": probe,
+    }]);
     let deed = format!("object-once-ready {}", batch_job(container("extra", IMAGE, 3)));
     lab.apply(
         &job("j", "RogueMode", "true", idle)
@@ -447,7 +467,9 @@ fn a_policy_that_misbehaves_holds_only_the_work_that_it_fails_on() {
         &lab.mode_name("rogue"),
         json!({"spec": {"failurePolicy": "Ignore"}}),
     );
-    deeds.iter().for_each(|(deed, _)| _ = lab.job_in(deed, "Initializing"));
+    for (deed, _) in &deeds {
+        lab.job_in(deed, "Initializing");
+    }
 }
 
 #[test]

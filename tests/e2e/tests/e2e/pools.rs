@@ -118,7 +118,8 @@ fn an_unchanged_job_takes_a_cluster_in_each_mode_and_no_two_share_a_token() {
         .map(|mode| job(&mode.to_lowercase(), mode, "true", with_token(head_only())));
     let mut tokens = BTreeSet::new();
     for job in others.into_iter().chain([with_worker]) {
-        let (name, cluster) = (name_of(&job), lab.warm_cluster("heads"));
+        let name = name_of(&job);
+        let cluster = lab.warm_cluster("heads");
         let head = name_of(&lab.pods_of(&cluster)[0]);
         tokens.insert(lab.kubectl(&["exec", &head, "--", "printenv", "RAY_AUTH_TOKEN"]));
         lab.take(&job.with(json!({"shutdownAfterJobFinishes": true})), &cluster);
@@ -150,7 +151,8 @@ fn the_autoscaler_of_a_pools_head_gives_the_job_its_workers() {
         spec
     };
     lab.apply(&pool("heads", 1, autoscaled(head_only())));
-    let (cluster, mut spec) = (lab.warm_cluster("heads"), autoscaled(with_workers(0)));
+    let cluster = lab.warm_cluster("heads");
+    let mut spec = autoscaled(with_workers(0));
     spec["workerGroupSpecs"][0]["rayStartParams"]["num-cpus"] = json!("1");
     lab.take(&job("j", "HTTPMode", ON_A_WORKER, spec), &cluster);
     lab.kubectl(&["delete", "rayclusterpool", "heads"]);
@@ -159,7 +161,13 @@ fn the_autoscaler_of_a_pools_head_gives_the_job_its_workers() {
     assert_contains(lab.ray_log(&job), &format!("{}-small-worker-", name_of(&cluster)));
     let containers = lab.pods("head")[0]["status"]["containerStatuses"].take();
     assert_eq!(
-        Vec::from_iter(containers.as_array().unwrap().iter().map(|it| &it["restartCount"])),
+        Vec::from_iter(
+            containers
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|container| &container["restartCount"])
+        ),
         [0, 0]
     );
 }
@@ -195,10 +203,8 @@ fn warm_pods_become_the_jobs_and_no_change_to_the_pool_disturbs_it() {
     );
     lab.apply(&pool("whole", 1, unschedulable(head_only())));
     lab.job_running("j");
-    let (pods, taken) = (
-        lab.pods_of(&cluster),
-        lab.find(&Kind::RAY_CLUSTER, &name_of(&cluster)).unwrap(),
-    );
+    let pods = lab.pods_of(&cluster);
+    let taken = lab.find(&Kind::RAY_CLUSTER, &name_of(&cluster)).unwrap();
     assert_eq!(uids(&pods), uids(&warm));
     for labels in pods.iter().map(|pod| &pod["metadata"]["labels"]) {
         assert_eq!(

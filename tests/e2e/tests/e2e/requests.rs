@@ -12,7 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// The body of the answer, or why there was no good one. Each request has a connection of its own.
 pub fn get(address: &str) -> Result<String, String> {
     let exchange = || {
-        let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
+        let mut stream = TcpStream::connect(address)?;
+        let mut answer = String::new();
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.write_all(b"GET / HTTP/1.0\r\nHost: test\r\n\r\n")?;
         stream.read_to_string(&mut answer).map(|_| answer)
@@ -50,18 +51,16 @@ impl Requests {
             .lock()
             .unwrap()
             .last_chunk::<20>()
-            .is_some_and(|last| last.iter().all(|it| it.as_deref() == Ok(body)))
+            .is_some_and(|last| last.iter().all(|answer| answer.as_deref() == Ok(body)))
     }
 
     /// Panics unless every request so far was answered, and exactly these answers were given.
     #[track_caller]
     pub fn assert_none_failed(&self, bodies: &[&str]) {
         let mut counts = BTreeMap::<_, usize>::new();
-        self.0
-            .lock()
-            .unwrap()
-            .iter()
-            .for_each(|answer| *counts.entry(answer.clone()).or_default() += 1);
+        for answer in self.0.lock().unwrap().iter() {
+            *counts.entry(answer.clone()).or_default() += 1;
+        }
         println!("answers: {counts:?}");
         assert!(
             counts

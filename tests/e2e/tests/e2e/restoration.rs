@@ -93,7 +93,7 @@ impl<'a> Restoration<'a> {
         let submissions = self.scene.objects("ray-submissions");
         let submission = submissions
             .iter()
-            .find(|it| it["submission_id"] == job["status"]["jobId"])
+            .find(|in_ray| in_ray["submission_id"] == job["status"]["jobId"])
             .unwrap();
         self.post(submission, head);
     }

@@ -13,7 +13,8 @@ use crate::manifests::*;
 
 /// The tests' guest, which puts `rogue-version-<version>` in its jobs' messages.
 pub fn guest_version(lab: &Lab, version: u8) -> PathBuf {
-    let (mut bytes, marker) = (fs::read(component("rogue")).unwrap(), b"rogue-version-1");
+    let mut bytes = fs::read(component("rogue")).unwrap();
+    let marker = b"rogue-version-1";
     let at = bytes.windows(marker.len()).position(|window| window == marker).unwrap();
     bytes[at + marker.len() - 1] = b'0' + version;
     let path = lab.folder.path().join(format!("v{version}.wasm"));
@@ -36,7 +37,9 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     lab.apply(&list(["old", "moved"].map(|name| {
         job_on_shared(name, "RogueMode", UNTIL_RELEASED).with(secret.clone())
     })));
-    ["old", "moved"].iter().for_each(|name| _ = lab.job_running(name));
+    for name in ["old", "moved"] {
+        lab.job_running(name);
+    }
 
     let case = stdout(lab.mode_command(&["capture", "old", "-o", "-"]));
     assert!(case.contains("rogue-version-1") && !case.contains("hunter2"), "{case}");
@@ -63,7 +66,7 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     assert_eq!(installed["version"], "rogue-version-2");
     lab.apply(&job_on_shared("new", "RogueMode", UNTIL_RELEASED));
     let pinned = lab.until("its pin", || {
-        Some(record(&lab.job("new"))).filter(|it| it["revision"].is_string())
+        Some(record(&lab.job("new"))).filter(|record| record["revision"].is_string())
     });
     assert_eq!(pinned["revision"], installed["revision"]);
     lab.job_saying("new", "rogue-version-2");
@@ -140,7 +143,7 @@ fn a_canary_whose_guest_faults_stops_itself() {
     lab.install(&guest_version(&lab, 2), &["--canary", "100"]);
     lab.apply(&job_on_shared("faulty", "RogueMode", "true").annotated("rogue/do", "panic in the canary"));
     let status = lab.until("the stop", || {
-        Some(mode_status(&lab)).filter(|it| condition(it, "CanaryStopped")["status"] == "True")
+        Some(mode_status(&lab)).filter(|status| condition(status, "CanaryStopped")["status"] == "True")
     });
     assert_contains(&condition(&status, "CanaryStopped")["message"], "in the canary");
     assert_contains(lab.rayprism(&["mode", "list"]), "stopped canary");
@@ -234,11 +237,10 @@ pub fn start_registry(lab: &Lab, auth: Value) -> (Process, String) {
 #[test]
 fn a_mode_goes_through_an_open_registry_and_is_checked_against_its_digest() {
     let mut lab = Lab::new("oci-open");
-    let ((registry, address), guest) = (start_registry(&lab, json!({})), guest_version(&lab, 1));
-    let (reference, digest) = (
-        format!("{address}/modes/rogue:1"),
-        Digest::of(&fs::read(&guest).unwrap()).to_string(),
-    );
+    let (registry, address) = start_registry(&lab, json!({}));
+    let guest = guest_version(&lab, 1);
+    let reference = format!("{address}/modes/rogue:1");
+    let digest = Digest::of(&fs::read(&guest).unwrap()).to_string();
     assert_contains(
         lab.rayprism(&["mode", "push", guest.to_str().unwrap(), &reference, "--insecure"]),
         &digest,
@@ -269,7 +271,8 @@ fn a_mode_goes_through_a_registry_with_a_password() {
             .unwrap(),
     );
     let (_registry, address) = start_registry(&lab, json!({"htpasswd": {"realm": "test", "path": "htpasswd"}}));
-    let (reference, guest) = (format!("{address}/rogue:1"), guest_version(&lab, 1));
+    let reference = format!("{address}/rogue:1");
+    let guest = guest_version(&lab, 1);
     let push = || {
         let mut command = lab.command("rayprism");
         command

@@ -45,7 +45,8 @@ fn a_forged_record_is_refused_and_its_text_becomes_no_label() {
     lab.apply(&job("a", "HTTPMode", "true", unschedulable(head_only())));
     let mut forged = record(&lab.job_saying("a", "cannot be scheduled"));
     let mut forge = |mode: &str| {
-        (forged["mode"], forged["revision"]) = (json!(mode), json!(""));
+        forged["mode"] = json!(mode);
+        forged["revision"] = json!("");
         lab.patch(
             "rayjob",
             "a",
@@ -78,10 +79,8 @@ fn an_operator_that_may_not_list_modes_is_not_ready_and_starts_nothing() {
     lab.kubectl(&["create", "rolebinding", "all", "--clusterrole=cluster-admin", &account]);
     let limited = lab.folder.path().join("limited");
     std::fs::copy(lab.folder.path().join("kubeconfig"), &limited).unwrap();
-    let (limited, token) = (
-        format!("--kubeconfig={}", limited.display()),
-        lab.kubectl(&["create", "token", "default"]),
-    );
+    let limited = format!("--kubeconfig={}", limited.display());
+    let token = lab.kubectl(&["create", "token", "default"]);
     lab.kubectl(&[
         &limited,
         "config",

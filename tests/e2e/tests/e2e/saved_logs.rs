@@ -164,7 +164,7 @@ fn end_in_every_way(mode: &str) {
 fn saved(lab: &Lab, job: &str) -> Vec<Value> {
     lab.list(&Kind::CONFIG_MAP)
         .into_iter()
-        .filter(|it| it["metadata"]["labels"]["rayprism.dev/log-of"] == job)
+        .filter(|config_map| config_map["metadata"]["labels"]["rayprism.dev/log-of"] == job)
         .collect()
 }
 

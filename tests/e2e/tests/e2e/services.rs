@@ -6,9 +6,10 @@ use rayprism_api::object::Kind;
 use rayprism_api::yaml;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, Process, assert_contains, name_of, workspace};
+use crate::lab::{Lab, Process, assert_contains, name_of};
 use crate::manifests::*;
 use crate::manual::Reader;
+use crate::paths::workspace;
 use crate::requests::{Requests, get};
 
 /// It has Serve, and no wget.
@@ -39,11 +40,12 @@ impl Lab {
         let text = std::fs::read_to_string(workspace().join("samples/service.yaml")).unwrap();
         let [code, mut service] = yaml::documents(&text).unwrap().try_into().unwrap();
         let mut pod = service["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]["spec"].take();
-        (pod["containers"][0]["image"], pod["terminationGracePeriodSeconds"]) = (json!(SERVE_IMAGE), json!(1));
+        pod["containers"][0]["image"] = json!(SERVE_IMAGE);
+        pod["terminationGracePeriodSeconds"] = json!(1);
         for template in ["/headGroupSpec/template", "/workerGroupSpecs/0/template"] {
-            cluster
-                .pointer_mut(template)
-                .map(|template| std::mem::replace(template, json!({"spec": pod})));
+            if let Some(template) = cluster.pointer_mut(template) {
+                *template = json!({"spec": pod});
+            }
         }
         self.apply(&code);
         service
@@ -68,10 +70,10 @@ impl Lab {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .filter(|it| it["type"] == name);
-            found.any(|it| {
+                .filter(|condition| condition["type"] == name);
+            found.any(|condition| {
                 ["status", "reason", "message"]
-                    .map(|field| it[field].as_str().unwrap())
+                    .map(|field| condition[field].as_str().unwrap())
                     .join(" ")
                     .contains(part)
             })
@@ -138,7 +140,8 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
     let mut lab = Lab::alone("serve-kills");
     lab.start_operator(&[]);
     lab.apply(&lab.sample_service(head_only()));
-    let (requests, first) = (Requests::to(lab.until_serving()), lab.cluster_names());
+    let requests = Requests::to(lab.until_serving());
+    let first = lab.cluster_names();
 
     lab.edit_service(on_new_cluster(
         json!({"serveConfigV2": config(json!(7)).to_string()}),
@@ -150,7 +153,8 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
 
     // The operator is killed after each change that can be seen, and once between the status and the Services.
     lab.edit_service(on_new_cluster(greeting("two"), "3"));
-    let (mut seen, mut kills) = (Value::Null, 0);
+    let mut seen = Value::Null;
+    let mut kills = 0;
     let mut kill_at_each_step = |lab: &mut Lab, is_done: &dyn Fn(&Lab) -> bool| {
         let deadline = Instant::now() + Duration::from_secs(600);
         while !is_done(lab) {
@@ -165,14 +169,19 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
             let selectors = lab
                 .list(&Kind::SERVICE)
                 .iter()
-                .map(|it| it["spec"]["selector"].clone())
+                .map(|service| service["spec"]["selector"].clone())
                 .collect::<Value>();
             let marks = lab
                 .list(&Kind::RAY_CLUSTER)
                 .iter()
-                .map(|it| it["metadata"]["annotations"].clone())
+                .map(|cluster| cluster["metadata"]["annotations"].clone())
                 .collect::<Value>();
-            let step = json!([roles.map(|it| &it["rayClusterName"]), labels, selectors, marks]);
+            let step = json!([
+                roles.map(|service| &service["rayClusterName"]),
+                labels,
+                selectors,
+                marks
+            ]);
             if std::mem::replace(&mut seen, step) != seen {
                 lab.spawn_operator(&[]);
                 kills += 1;
@@ -223,7 +232,12 @@ fn a_worker_without_wget_serves_under_token_auth_and_after_a_suspension() {
     on_worker["proxy_location"] = json!("HeadOnly");
     // With no version, every probe is a command.
     let cluster = json!({"rayVersion": null, "authOptions": null});
-    let spec = json!({"serveConfigV2": on_worker.to_string(), "excludeHeadPodFromServeSvc": false, "rayClusterConfig": cluster, "suspend": false});
+    let spec = json!({
+        "serveConfigV2": on_worker.to_string(),
+        "excludeHeadPodFromServeSvc": false,
+        "rayClusterConfig": cluster,
+        "suspend": false,
+    });
     lab.edit_service(spec);
     assert_eq!(get(&lab.until_serving()).unwrap(), "One");
     lab.until_true("the worker to be ready", || {
@@ -280,7 +294,8 @@ fn requests_move_in_steps_through_a_real_gateway() {
     lab.apply(&lab.sample_service(cluster).with(json!({"upgradeStrategy": strategy})));
     lab.until_condition("Ready", "True");
     lab.until("the Gateway", || get("127.0.0.1:80").ok());
-    let (requests, first) = (Requests::to("127.0.0.1:80".to_owned()), lab.cluster_names());
+    let requests = Requests::to("127.0.0.1:80".to_owned());
+    let first = lab.cluster_names();
     let share = |lab: &Lab| {
         lab.service_status()["pendingServiceStatus"]["trafficRoutedPercent"]
             .as_u64()

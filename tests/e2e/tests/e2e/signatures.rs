@@ -18,9 +18,9 @@ impl Lab {
     /// With the keys `ours` and `theirs`, of which the operator trusts the first, after one that signs nothing.
     fn with_keys(name: &str) -> Self {
         let mut lab = Self::without_operator(name);
-        ["unused", "ours", "theirs"]
-            .iter()
-            .for_each(|key| lab.cosign(&["generate-key-pair", "--output-key-prefix", key]));
+        for key in ["unused", "ours", "theirs"] {
+            lab.cosign(&["generate-key-pair", "--output-key-prefix", key]);
+        }
         let keys = ["unused", "ours"]
             .map(|key| fs::read_to_string(lab.path(&format!("{key}.pub"))).unwrap())
             .concat();

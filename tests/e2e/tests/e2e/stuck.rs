@@ -24,7 +24,9 @@ fn the_troubleshooting_page_explains_a_job_that_fits_no_node() {
 #[test]
 fn a_cluster_that_cannot_start_shows_in_its_job() {
     let lab = Lab::new("stuck");
-    let (mut bad_image, mut crashing, mut no_room) = (head_only(), head_only(), with_workers(1));
+    let mut bad_image = head_only();
+    let mut crashing = head_only();
+    let mut no_room = with_workers(1);
     head_pod(&mut bad_image)["containers"][0]["image"] = json!("localhost:1/missing:1");
     head_pod(&mut crashing)["containers"][0]["command"] = json!(["sh", "-c", "exit 7 # in place of ray start"]);
     head_pod(&mut crashing)["restartPolicy"] = json!("Never");

@@ -4,8 +4,9 @@ use rayprism_api::object::Kind;
 use rayprism_api::yaml;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, assert_contains, stdout, workspace};
+use crate::lab::{Lab, assert_contains, stdout};
 use crate::manifests::*;
+use crate::paths::workspace;
 
 /// The chart's rights for an operator that watches two namespaces. The operator itself runs outside the cluster.
 struct Rights<'a> {
@@ -110,7 +111,8 @@ fn a_policy_that_is_slow_in_one_namespace_delays_no_job_in_another() {
 #[ignore = "long: make test-long runs it"]
 fn a_watched_namespace_that_is_deleted_goes_and_the_other_is_still_served() {
     let home = Lab::without_operator("tenants");
-    let (staying, leaving) = (home.neighbour("staying"), home.neighbour("leaving"));
+    let staying = home.neighbour("staying");
+    let leaving = home.neighbour("leaving");
     let rights = Rights::grant(&home, [&staying.namespace, &leaving.namespace]);
     let operator = rights.start_operator("first");
     leaving.apply(&pending_job("a"));
@@ -170,7 +172,7 @@ fn an_operator_that_loses_the_right_to_list_policies_starts_nothing_until_it_is_
         &only_modes.to_string(),
     ]);
     let readiness = home.until("the loss to show", || {
-        operator.scrape("/readyz").filter(|it| it.contains(" 503 "))
+        operator.scrape("/readyz").filter(|answer| answer.contains(" 503 "))
     });
     assert_contains(readiness, "cannot list RayPolicies");
     jobs.apply(&pending_job("a"));

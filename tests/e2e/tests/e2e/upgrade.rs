@@ -29,7 +29,7 @@ fn restore(lab: &Lab, scene: &Scene) {
     let jobs = scene.objects("rayjobs");
     let in_session = jobs
         .iter()
-        .find(|job| attempt_record(job).is_some_and(|it| it["session"].is_string()))
+        .find(|job| attempt_record(job).is_some_and(|record| record["session"].is_string()))
         .unwrap();
     restoration.replace_session(in_session, &head(lab));
 
@@ -134,7 +134,8 @@ fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
         }
         lab.release();
         for name in RUNNING.into_iter().chain(["initializing", "waiting"]) {
-            let (now, then) = (record(&lab.job_succeeds(name)), record(was(name)));
+            let now = record(&lab.job_succeeds(name));
+            let then = record(was(name));
             assert_eq!(
                 (&now["number"], &now["revision"]),
                 (&then["number"], &then["revision"]),

@@ -97,7 +97,7 @@ fn restore_pods(lab: &Lab, scene: &Scene, restoration: &mut Restoration) {
             .as_array()
             .unwrap()
             .iter()
-            .any(|it| it["name"] == "gate");
+            .any(|entry| entry["name"] == "gate");
         if !waits_for_a_node && !waits_for_the_gate {
             lab.kubectl(&["wait", "pod", &name_of(&pod), "--for=condition=Ready", "--timeout=300s"]);
         }

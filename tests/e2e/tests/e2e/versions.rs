@@ -9,7 +9,10 @@ use crate::manifests::*;
 use crate::manual::Reader;
 use crate::modes::container_state;
 
-const SAY_VERSIONS: &str = r#"python -c 'import ray, sys; ray.init(); print("Ray", ray.__version__, "on Python %d.%d" % sys.version_info[:2])'"#;
+const SAY_VERSIONS: &str = concat!(
+    "python -c 'import ray, sys; ray.init(); ",
+    r#"print("Ray", ray.__version__, "on Python %d.%d" % sys.version_info[:2])'"#
+);
 
 #[test]
 fn the_ray_versions_page_runs_ray_2_61_which_gets_a_token_unasked() {
@@ -146,7 +149,7 @@ fn assert_only_its_own_job_is_followed(lab: &Lab, submitter: Value) {
     let request = json!({"entrypoint": "true", "metadata": {"rayprism.dev/rayjob-uid": "another"}});
     variables
         .iter_mut()
-        .find(|it| it["name"] == "RAYPRISM_REQUEST_0")
+        .find(|variable| variable["name"] == "RAYPRISM_REQUEST_0")
         .unwrap()["value"] = json!(request.to_string());
     let pod = |(name, spec)| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
     lab.apply(&list([("again", submitter), ("stranger", stranger)].map(pod)));
@@ -159,7 +162,8 @@ fn assert_only_its_own_job_is_followed(lab: &Lab, submitter: Value) {
         };
         lab.until("the submitter to end", find)
     };
-    let (again, stranger) = (end_of("again"), end_of("stranger"));
+    let again = end_of("again");
+    let stranger = end_of("stranger");
     assert_eq!(
         (&again["exitCode"], &stranger["exitCode"]),
         (&json!(0), &json!(1)),

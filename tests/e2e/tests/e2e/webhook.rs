@@ -5,9 +5,10 @@ use std::fs::File;
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, Process, assert_contains, binary, free_port, stdout};
+use crate::lab::{Lab, Process, assert_contains, free_port, stdout};
 use crate::manifests::*;
 use crate::manual::Reader;
+use crate::paths::binary;
 use crate::policies::{EVIL, evil, images};
 
 fn start_replica(lab: &Lab, port: u16) -> Process {
@@ -38,7 +39,12 @@ fn point_at(lab: &Lab, port: u16) {
     let webhook = json!({
         "name": "workloads.rayprism.dev",
         "clientConfig": {"url": format!("https://127.0.0.1:{port}/validate")},
-        "rules": [{"apiGroups": ["ray.io"], "apiVersions": ["v1"], "resources": ["rayjobs", "rayclusters"], "operations": ["CREATE", "UPDATE"]}],
+        "rules": [{
+            "apiGroups": ["ray.io"],
+            "apiVersions": ["v1"],
+            "resources": ["rayjobs", "rayclusters"],
+            "operations": ["CREATE", "UPDATE"],
+        }],
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}},
         "failurePolicy": "Ignore",
         "timeoutSeconds": 3,
@@ -106,7 +112,8 @@ fn the_policies_page_caps_gpus() {
 #[test]
 fn a_bad_job_is_refused_on_either_replica_through_a_renewal_and_nothing_is_when_both_are_down() {
     let lab = Lab::without_operator("admission");
-    let (first, second) = (free_port(), free_port());
+    let first = free_port();
+    let second = free_port();
     point_at(&lab, first);
     let leader = start_replica(&lab, first);
     lab.apply_policy("images", images());

@@ -10,7 +10,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::lab::workspace;
+use crate::paths::workspace;
 
 const FENCE: &str = "```";
 

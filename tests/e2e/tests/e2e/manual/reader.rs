@@ -10,7 +10,8 @@ use tempfile::NamedTempFile;
 
 use super::output::{self, ANYTHING};
 use super::page::{Ending, Example, Page, Step};
-use crate::lab::{Lab, PATIENCE, Process, workspace};
+use crate::lab::{Lab, PATIENCE, Process};
+use crate::paths::workspace;
 
 /// These commands only look. A person would look again if the cluster had not yet caught up, so they are repeated.
 const REPEATED: [&str; 3] = ["kubectl get ", "rayprism explain ", "curl "];
