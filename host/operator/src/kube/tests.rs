@@ -23,7 +23,7 @@ use super::{Api, Client, Filter, Scope, WatchEvent};
 use crate::Clock;
 
 type Reply = Response<BoxStream<'static, String>>;
-/// Each request's URL but discovery's, and the second at which it came.
+/// The URL of each request other than discovery's, and the second at which it came.
 type Requests = Arc<Mutex<Vec<(String, u64)>>>;
 
 const PODS: Scope = Scope {
@@ -154,10 +154,10 @@ async fn a_dead_watch_is_resumed_within_a_minute() {
 #[tokio::test(start_paused = true)]
 async fn a_quiet_watch_goes_on_from_its_bookmarks_without_an_error_or_a_list() {
     let (client, requests) = serve(|url| {
-        let (Some(version), Some(seconds)) = (parameter(url, "resourceVersion"), parameter(url, "timeoutSeconds"))
-        else {
+        let Some(version) = parameter(url, "resourceVersion") else {
             return empty_list();
         };
+        let seconds = parameter(url, "timeoutSeconds").unwrap();
         let bookmark = format!("{}\n", json!({"type": "BOOKMARK", "object": pod(version + 1)}));
         Response::new(
             stream::once(sleep(Duration::from_secs(seconds as u64)))
@@ -234,7 +234,8 @@ async fn a_page_that_is_too_large_is_asked_for_in_smaller_ones() {
         let (client, _) = serve(move |url| {
             let first = parameter(url, "continue").unwrap_or(0);
             let end = (first + parameter(url, "limit").unwrap()).min(30);
-            let metadata = json!({"resourceVersion": "1", "continue": (end < 30).then(|| end.to_string())});
+            let next_page = if end < 30 { Some(end.to_string()) } else { None };
+            let metadata = json!({"resourceVersion": "1", "continue": next_page});
             let page = json!({"metadata": metadata, "items": (first..end).map(pod).collect::<Vec<_>>()});
             let bulk = stream::repeat(" ".repeat(1 << 20)).take(megabytes * (end - first));
             ok(page).map(|page| page.chain(bulk).boxed())

@@ -1,8 +1,8 @@
 //! Logs that outlast their cluster: the end of each in a ConfigMap, and all of it in an object store.
 //!
-//! Each job has a [`Saver`]. While an attempt runs, its `keeper` reads the log's end now and then. Once the attempt
+//! Each job has a `Saver`. While an attempt runs, its `keeper` reads the log's end now and then. Once the attempt
 //! has ended, `saving` reads the log from Ray, or else from a `copy`, and writes a [`Tail`] and the [`LogStore`]'s
-//! object. The [`Budget`] deletes old ConfigMaps.
+//! object. The `Budget` deletes old ConfigMaps.
 
 mod budget;
 mod copy;
