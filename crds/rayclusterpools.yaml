@@ -47,45 +47,49 @@ spec:
             properties:
               maxAgeSeconds:
                 default: 86400
-                description: An unused cluster is replaced at this age, which is at least 600.
+                description: An unused cluster is replaced after this many seconds. It must be at least 600.
                 format: int32
                 type: integer
               rayClusterSpec:
-                description: Each cluster, as in a RayJob.
+                description: The spec of each cluster, as in a RayJob's `rayClusterSpec`.
                 properties:
                   authOptions:
                     description: How clients authenticate to Ray.
                     properties:
                       enableK8sTokenAuth:
-                        description: Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
+                        description: If true, Ray accepts Kubernetes service account tokens in place of the cluster's own token.
                         type: boolean
                       mode:
-                        description: With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray 2.52 or later.
+                        description: |-
+                          With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray
+                          2.52 or later.
                         enum:
                         - disabled
                         - token
                         type: string
                       secretName:
-                        description: A Secret that holds the token under `auth_token`. Without one, the operator generates it.
+                        description: |-
+                          The name of a Secret that holds the token under the key `auth_token`. If it is unset, the operator generates a
+                          token.
                         type: string
                     type: object
                   autoscalerOptions:
                     description: Settings for Ray's autoscaler and its container.
                     properties:
                       args:
-                        description: Replaces the arguments.
+                        description: Replaces the arguments of the autoscaler's container.
                         items:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
                       command:
-                        description: Replaces the command.
+                        description: Replaces the command of the autoscaler's container.
                         items:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
                       env:
-                        description: More environment variables.
+                        description: More environment variables for the autoscaler.
                         items:
                           properties:
                             name:
@@ -170,7 +174,7 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       envFrom:
-                        description: More sources of environment variables.
+                        description: Secrets and ConfigMaps from which the autoscaler gets environment variables.
                         items:
                           properties:
                             configMapRef:
@@ -197,17 +201,17 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       idleTimeoutSeconds:
-                        description: How long an idle worker is kept.
+                        description: How many seconds the autoscaler keeps an idle worker.
                         format: int32
                         type: integer
                       image:
-                        description: Replaces the image, which is otherwise the head's.
+                        description: The autoscaler's image. The default is the head's.
                         type: string
                       imagePullPolicy:
-                        description: Replaces the pull policy.
+                        description: The pull policy of the autoscaler's image. The default is `IfNotPresent`.
                         type: string
                       resources:
-                        description: Replaces the requests and limits.
+                        description: The autoscaler's requests and limits. The default is 500m of CPU and 512Mi of memory.
                         properties:
                           claims:
                             items:
@@ -241,7 +245,7 @@ spec:
                             type: object
                         type: object
                       securityContext:
-                        description: The container's security context.
+                        description: The autoscaler's security context. By default it has the restrictions of the head's, and none of its privileges.
                         properties:
                           allowPrivilegeEscalation:
                             type: boolean
@@ -321,13 +325,13 @@ spec:
                         - Conservative
                         type: string
                       version:
-                        description: Which of Ray's two autoscalers runs. Unset, Ray chooses.
+                        description: Which of Ray's two autoscalers runs. If it is unset, Ray chooses.
                         enum:
                         - v1
                         - v2
                         type: string
                       volumeMounts:
-                        description: More mounts, of the head Pod's volumes.
+                        description: Volumes of the head Pod to mount in the autoscaler's container.
                         items:
                           properties:
                             mountPath:
@@ -352,10 +356,12 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                   enableInTreeAutoscaling:
-                    description: Runs Ray's autoscaler beside the head.
+                    description: |-
+                      If true, Ray's autoscaler runs in the head Pod, and scales each worker group between its `minReplicas` and
+                      `maxReplicas`.
                     type: boolean
                   gcsFaultToleranceOptions:
-                    description: Keeps the head's state outside its Pod.
+                    description: Keeps the head's state in Redis, so that the cluster survives the loss of its head.
                     properties:
                       backend:
                         description: Where the state is kept. Only `redis`, the default, is supported.
@@ -370,16 +376,16 @@ spec:
                         description: The prefix of this cluster's keys in Redis. The default is the cluster's UID.
                         type: string
                       redisAddress:
-                        description: Redis, as `host:port` or a URL.
+                        description: Redis's address, as `host:port` or a URL.
                         type: string
                       redisPassword:
                         description: The password for Redis.
                         properties:
                           value:
-                            description: The value itself.
+                            description: The value, in plain text.
                             type: string
                           valueFrom:
-                            description: Where to read it, such as a Secret.
+                            description: Where to read the value, such as a key of a Secret.
                             properties:
                               configMapKeyRef:
                                 properties:
@@ -456,10 +462,10 @@ spec:
                         description: The user name for Redis.
                         properties:
                           value:
-                            description: The value itself.
+                            description: The value, in plain text.
                             type: string
                           valueFrom:
-                            description: Where to read it, such as a Secret.
+                            description: Where to read the value, such as a key of a Secret.
                             properties:
                               configMapKeyRef:
                                 properties:
@@ -563,10 +569,10 @@ spec:
                     description: The head Pod and its Service.
                     properties:
                       enableIngress:
-                        description: Publishes the dashboard through an Ingress, or a Route on OpenShift.
+                        description: If true, the dashboard is published through an Ingress, or on OpenShift through a Route.
                         type: boolean
                       headService:
-                        description: A Service to use as the base of the head Service.
+                        description: A template for the head Service. The operator sets its selector, and adds the ports that it lacks.
                         properties:
                           apiVersion:
                             type: string
@@ -695,29 +701,29 @@ spec:
                                       format: date-time
                                       type: string
                                     message:
-                                      description: Why, for people.
+                                      description: The cause of the status, for people.
                                       maxLength: 32768
                                       type: string
                                     observedGeneration:
-                                      description: The generation of the spec that this describes.
+                                      description: The `metadata.generation` that the operator saw when it wrote this.
                                       format: int64
                                       minimum: 0
                                       type: integer
                                     reason:
-                                      description: Why, in one word for programs.
+                                      description: The cause of the status, in one word for programs.
                                       maxLength: 1024
                                       minLength: 1
                                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                                       type: string
                                     status:
-                                      description: Whether it holds.
+                                      description: Whether the condition holds.
                                       enum:
                                       - "True"
                                       - "False"
                                       - Unknown
                                       type: string
                                     type:
-                                      description: Which aspect this is.
+                                      description: The condition's name, such as `Ready`.
                                       maxLength: 316
                                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                                       type: string
@@ -778,7 +784,7 @@ spec:
                             description: The path to serve. The default is `/`.
                             type: string
                           pathType:
-                            description: How that path is matched. The default is `Prefix`.
+                            description: How `path` is matched. The default is `Prefix`.
                             enum:
                             - Exact
                             - Prefix
@@ -807,18 +813,20 @@ spec:
                       rayStartParams:
                         additionalProperties:
                           type: string
-                        description: Flags for `ray start`, without their dashes.
+                        description: "Flags for `ray start`, without their leading dashes, such as `num-cpus: \"0\"`."
                         type: object
                       resources:
                         additionalProperties:
                           type: string
-                        description: Ray resources of this node, by name.
+                        description: |-
+                          The resources that the head offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default to
+                          those of its container.
                         type: object
                       serviceType:
                         description: The head Service's type. Unless it is NodePort or LoadBalancer, the Service is headless.
                         type: string
                       template:
-                        description: The Pod. Ray runs in its first container.
+                        description: The template of the Pod. Ray runs in its first container.
                         properties:
                           metadata:
                             properties:
@@ -4773,7 +4781,7 @@ spec:
                         type: object
                     type: object
                   managedBy:
-                    description: Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+                    description: The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
                     type: string
                     x-kubernetes-validations:
                     - message: managedBy cannot be changed
@@ -5362,10 +5370,14 @@ spec:
                         x-kubernetes-list-type: map
                     type: object
                   rayVersion:
-                    description: The version of Ray in the images. It selects the probes, and the default for authentication.
+                    description: |-
+                      The version of Ray in the images, such as `2.55.0`. The operator chooses the probes and the default for
+                      authentication by it.
                     type: string
                   suspend:
-                    description: Removes every Pod, and keeps the rest.
+                    description: |-
+                      If true, the cluster's Pods are deleted. Its Services and other objects stay. Set it to false to start the
+                      cluster again.
                     type: boolean
                   tlsOptions:
                     description: "Not supported: a cluster that sets it is refused."
@@ -5374,10 +5386,12 @@ spec:
                         type: boolean
                     type: object
                   upgradeStrategy:
-                    description: What a change of the spec does to running Pods.
+                    description: Whether running Pods are replaced when the spec changes.
                     properties:
                       type:
-                        description: "`Recreate` replaces every Pod when the spec changes. `None`, the default, affects only later Pods."
+                        description: |-
+                          `Recreate` replaces every Pod when the spec changes, but not when it is only scaled. With `None`, the default, a
+                          change affects only new Pods.
                         enum:
                         - Recreate
                         - None
@@ -5391,7 +5405,7 @@ spec:
                           description: The group's name, unique in the cluster.
                           type: string
                         idleTimeoutSeconds:
-                          description: How long the autoscaler (v2) keeps an idle worker of this group.
+                          description: How many seconds the autoscaler (v2) keeps an idle worker of this group.
                           format: int32
                           type: integer
                         labels:
@@ -5401,17 +5415,17 @@ spec:
                           type: object
                         maxReplicas:
                           default: 2147483647
-                          description: The most replicas.
+                          description: The most replicas that the group may have.
                           format: int32
                           type: integer
                         minReplicas:
                           default: 0
-                          description: The fewest replicas.
+                          description: The fewest replicas that the group may have.
                           format: int32
                           type: integer
                         numOfHosts:
                           default: 1
-                          description: Pods in each replica. They are created and removed together.
+                          description: The number of Pods in each replica, as for a TPU slice. They are created and removed together.
                           format: int32
                           type: integer
                         priority:
@@ -5422,20 +5436,22 @@ spec:
                         rayStartParams:
                           additionalProperties:
                             type: string
-                          description: Flags for `ray start`, without their dashes.
+                          description: "Flags for `ray start`, without their leading dashes, such as `num-cpus: \"0\"`."
                           type: object
                         replicas:
                           default: 0
-                          description: How many replicas to run, kept within the two bounds.
+                          description: How many replicas to run. A number outside `minReplicas` and `maxReplicas` counts as the nearer of the two.
                           format: int32
                           type: integer
                         resources:
                           additionalProperties:
                             type: string
-                          description: Ray resources of each node, by name.
+                          description: |-
+                            The resources that each worker offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default
+                            to those of its container.
                           type: object
                         scaleStrategy:
-                          description: Which workers to remove.
+                          description: Which workers to remove when the group shrinks. The autoscaler sets this.
                           properties:
                             workersToDelete:
                               description: Names of this group's Pods to delete.
@@ -5445,10 +5461,10 @@ spec:
                               x-kubernetes-list-type: atomic
                           type: object
                         suspend:
-                          description: Removes every Pod of this group.
+                          description: If true, this group's Pods are deleted. It cannot be used with autoscaling.
                           type: boolean
                         template:
-                          description: The Pod. Ray runs in its first container.
+                          description: The template of the Pod. Ray runs in its first container.
                           properties:
                             metadata:
                               properties:
@@ -9290,7 +9306,7 @@ spec:
             description: How many clusters a pool has, and what keeps it from having more.
             properties:
               conditions:
-                description: "`Ready`: the spec is accepted, and every cluster that it asks for can be taken."
+                description: "`Ready`: the spec is valid and admitted, and all of the clusters that it asks for can be taken."
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -9299,29 +9315,29 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The cause of the status, for people.
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that this describes.
+                      description: The `metadata.generation` that the operator saw when it wrote this.
                       format: int64
                       minimum: 0
                       type: integer
                     reason:
-                      description: Why, in one word for programs.
+                      description: The cause of the status, in one word for programs.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect this is.
+                      description: The condition's name, such as `Ready`.
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
@@ -9337,11 +9353,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: The generation of the spec that this describes.
+                description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
               policyRefusal:
-                description: The policies that have refused it.
+                description: The policies that have denied the pool.
                 properties:
                   hash:
                     description: A hash of all that the workload's author had written.
@@ -9355,16 +9371,16 @@ spec:
                 type: object
               readyReplicas:
                 default: 0
-                description: Those that a job can take.
+                description: The number of clusters that a job can take now.
                 format: int32
                 type: integer
               replicas:
                 default: 0
-                description: Its unused clusters, those that are starting included.
+                description: The number of unused clusters, including those that are still starting.
                 format: int32
                 type: integer
               selector:
-                description: Selects those clusters, and their Pods.
+                description: A label selector for the unused clusters and their Pods.
                 type: string
             type: object
         required:

@@ -70,35 +70,39 @@ spec:
                 description: How clients authenticate to Ray.
                 properties:
                   enableK8sTokenAuth:
-                    description: Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
+                    description: If true, Ray accepts Kubernetes service account tokens in place of the cluster's own token.
                     type: boolean
                   mode:
-                    description: With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray 2.52 or later.
+                    description: |-
+                      With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray
+                      2.52 or later.
                     enum:
                     - disabled
                     - token
                     type: string
                   secretName:
-                    description: A Secret that holds the token under `auth_token`. Without one, the operator generates it.
+                    description: |-
+                      The name of a Secret that holds the token under the key `auth_token`. If it is unset, the operator generates a
+                      token.
                     type: string
                 type: object
               autoscalerOptions:
                 description: Settings for Ray's autoscaler and its container.
                 properties:
                   args:
-                    description: Replaces the arguments.
+                    description: Replaces the arguments of the autoscaler's container.
                     items:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
                   command:
-                    description: Replaces the command.
+                    description: Replaces the command of the autoscaler's container.
                     items:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
                   env:
-                    description: More environment variables.
+                    description: More environment variables for the autoscaler.
                     items:
                       properties:
                         name:
@@ -183,7 +187,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   envFrom:
-                    description: More sources of environment variables.
+                    description: Secrets and ConfigMaps from which the autoscaler gets environment variables.
                     items:
                       properties:
                         configMapRef:
@@ -210,17 +214,17 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   idleTimeoutSeconds:
-                    description: How long an idle worker is kept.
+                    description: How many seconds the autoscaler keeps an idle worker.
                     format: int32
                     type: integer
                   image:
-                    description: Replaces the image, which is otherwise the head's.
+                    description: The autoscaler's image. The default is the head's.
                     type: string
                   imagePullPolicy:
-                    description: Replaces the pull policy.
+                    description: The pull policy of the autoscaler's image. The default is `IfNotPresent`.
                     type: string
                   resources:
-                    description: Replaces the requests and limits.
+                    description: The autoscaler's requests and limits. The default is 500m of CPU and 512Mi of memory.
                     properties:
                       claims:
                         items:
@@ -254,7 +258,7 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: The container's security context.
+                    description: The autoscaler's security context. By default it has the restrictions of the head's, and none of its privileges.
                     properties:
                       allowPrivilegeEscalation:
                         type: boolean
@@ -334,13 +338,13 @@ spec:
                     - Conservative
                     type: string
                   version:
-                    description: Which of Ray's two autoscalers runs. Unset, Ray chooses.
+                    description: Which of Ray's two autoscalers runs. If it is unset, Ray chooses.
                     enum:
                     - v1
                     - v2
                     type: string
                   volumeMounts:
-                    description: More mounts, of the head Pod's volumes.
+                    description: Volumes of the head Pod to mount in the autoscaler's container.
                     items:
                       properties:
                         mountPath:
@@ -365,10 +369,12 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               enableInTreeAutoscaling:
-                description: Runs Ray's autoscaler beside the head.
+                description: |-
+                  If true, Ray's autoscaler runs in the head Pod, and scales each worker group between its `minReplicas` and
+                  `maxReplicas`.
                 type: boolean
               gcsFaultToleranceOptions:
-                description: Keeps the head's state outside its Pod.
+                description: Keeps the head's state in Redis, so that the cluster survives the loss of its head.
                 properties:
                   backend:
                     description: Where the state is kept. Only `redis`, the default, is supported.
@@ -383,16 +389,16 @@ spec:
                     description: The prefix of this cluster's keys in Redis. The default is the cluster's UID.
                     type: string
                   redisAddress:
-                    description: Redis, as `host:port` or a URL.
+                    description: Redis's address, as `host:port` or a URL.
                     type: string
                   redisPassword:
                     description: The password for Redis.
                     properties:
                       value:
-                        description: The value itself.
+                        description: The value, in plain text.
                         type: string
                       valueFrom:
-                        description: Where to read it, such as a Secret.
+                        description: Where to read the value, such as a key of a Secret.
                         properties:
                           configMapKeyRef:
                             properties:
@@ -469,10 +475,10 @@ spec:
                     description: The user name for Redis.
                     properties:
                       value:
-                        description: The value itself.
+                        description: The value, in plain text.
                         type: string
                       valueFrom:
-                        description: Where to read it, such as a Secret.
+                        description: Where to read the value, such as a key of a Secret.
                         properties:
                           configMapKeyRef:
                             properties:
@@ -576,10 +582,10 @@ spec:
                 description: The head Pod and its Service.
                 properties:
                   enableIngress:
-                    description: Publishes the dashboard through an Ingress, or a Route on OpenShift.
+                    description: If true, the dashboard is published through an Ingress, or on OpenShift through a Route.
                     type: boolean
                   headService:
-                    description: A Service to use as the base of the head Service.
+                    description: A template for the head Service. The operator sets its selector, and adds the ports that it lacks.
                     properties:
                       apiVersion:
                         type: string
@@ -708,29 +714,29 @@ spec:
                                   format: date-time
                                   type: string
                                 message:
-                                  description: Why, for people.
+                                  description: The cause of the status, for people.
                                   maxLength: 32768
                                   type: string
                                 observedGeneration:
-                                  description: The generation of the spec that this describes.
+                                  description: The `metadata.generation` that the operator saw when it wrote this.
                                   format: int64
                                   minimum: 0
                                   type: integer
                                 reason:
-                                  description: Why, in one word for programs.
+                                  description: The cause of the status, in one word for programs.
                                   maxLength: 1024
                                   minLength: 1
                                   pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                                   type: string
                                 status:
-                                  description: Whether it holds.
+                                  description: Whether the condition holds.
                                   enum:
                                   - "True"
                                   - "False"
                                   - Unknown
                                   type: string
                                 type:
-                                  description: Which aspect this is.
+                                  description: The condition's name, such as `Ready`.
                                   maxLength: 316
                                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                                   type: string
@@ -791,7 +797,7 @@ spec:
                         description: The path to serve. The default is `/`.
                         type: string
                       pathType:
-                        description: How that path is matched. The default is `Prefix`.
+                        description: How `path` is matched. The default is `Prefix`.
                         enum:
                         - Exact
                         - Prefix
@@ -820,18 +826,20 @@ spec:
                   rayStartParams:
                     additionalProperties:
                       type: string
-                    description: Flags for `ray start`, without their dashes.
+                    description: "Flags for `ray start`, without their leading dashes, such as `num-cpus: \"0\"`."
                     type: object
                   resources:
                     additionalProperties:
                       type: string
-                    description: Ray resources of this node, by name.
+                    description: |-
+                      The resources that the head offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default to
+                      those of its container.
                     type: object
                   serviceType:
                     description: The head Service's type. Unless it is NodePort or LoadBalancer, the Service is headless.
                     type: string
                   template:
-                    description: The Pod. Ray runs in its first container.
+                    description: The template of the Pod. Ray runs in its first container.
                     properties:
                       metadata:
                         properties:
@@ -4786,7 +4794,7 @@ spec:
                     type: object
                 type: object
               managedBy:
-                description: Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+                description: The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
                 type: string
                 x-kubernetes-validations:
                 - message: managedBy cannot be changed
@@ -5375,10 +5383,14 @@ spec:
                     x-kubernetes-list-type: map
                 type: object
               rayVersion:
-                description: The version of Ray in the images. It selects the probes, and the default for authentication.
+                description: |-
+                  The version of Ray in the images, such as `2.55.0`. The operator chooses the probes and the default for
+                  authentication by it.
                 type: string
               suspend:
-                description: Removes every Pod, and keeps the rest.
+                description: |-
+                  If true, the cluster's Pods are deleted. Its Services and other objects stay. Set it to false to start the
+                  cluster again.
                 type: boolean
               tlsOptions:
                 description: "Not supported: a cluster that sets it is refused."
@@ -5387,10 +5399,12 @@ spec:
                     type: boolean
                 type: object
               upgradeStrategy:
-                description: What a change of the spec does to running Pods.
+                description: Whether running Pods are replaced when the spec changes.
                 properties:
                   type:
-                    description: "`Recreate` replaces every Pod when the spec changes. `None`, the default, affects only later Pods."
+                    description: |-
+                      `Recreate` replaces every Pod when the spec changes, but not when it is only scaled. With `None`, the default, a
+                      change affects only new Pods.
                     enum:
                     - Recreate
                     - None
@@ -5404,7 +5418,7 @@ spec:
                       description: The group's name, unique in the cluster.
                       type: string
                     idleTimeoutSeconds:
-                      description: How long the autoscaler (v2) keeps an idle worker of this group.
+                      description: How many seconds the autoscaler (v2) keeps an idle worker of this group.
                       format: int32
                       type: integer
                     labels:
@@ -5414,17 +5428,17 @@ spec:
                       type: object
                     maxReplicas:
                       default: 2147483647
-                      description: The most replicas.
+                      description: The most replicas that the group may have.
                       format: int32
                       type: integer
                     minReplicas:
                       default: 0
-                      description: The fewest replicas.
+                      description: The fewest replicas that the group may have.
                       format: int32
                       type: integer
                     numOfHosts:
                       default: 1
-                      description: Pods in each replica. They are created and removed together.
+                      description: The number of Pods in each replica, as for a TPU slice. They are created and removed together.
                       format: int32
                       type: integer
                     priority:
@@ -5435,20 +5449,22 @@ spec:
                     rayStartParams:
                       additionalProperties:
                         type: string
-                      description: Flags for `ray start`, without their dashes.
+                      description: "Flags for `ray start`, without their leading dashes, such as `num-cpus: \"0\"`."
                       type: object
                     replicas:
                       default: 0
-                      description: How many replicas to run, kept within the two bounds.
+                      description: How many replicas to run. A number outside `minReplicas` and `maxReplicas` counts as the nearer of the two.
                       format: int32
                       type: integer
                     resources:
                       additionalProperties:
                         type: string
-                      description: Ray resources of each node, by name.
+                      description: |-
+                        The resources that each worker offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default
+                        to those of its container.
                       type: object
                     scaleStrategy:
-                      description: Which workers to remove.
+                      description: Which workers to remove when the group shrinks. The autoscaler sets this.
                       properties:
                         workersToDelete:
                           description: Names of this group's Pods to delete.
@@ -5458,10 +5474,10 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                     suspend:
-                      description: Removes every Pod of this group.
+                      description: If true, this group's Pods are deleted. It cannot be used with autoscaling.
                       type: boolean
                     template:
-                      description: The Pod. Ray runs in its first container.
+                      description: The template of the Pod. Ray runs in its first container.
                       properties:
                         metadata:
                           properties:
@@ -9294,7 +9310,7 @@ spec:
             description: What the operator last saw of a cluster.
             properties:
               availableWorkerReplicas:
-                description: Worker Pods that are running.
+                description: The number of worker Pods that are running.
                 format: int32
                 type: integer
               conditions:
@@ -9307,29 +9323,29 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The cause of the status, for people.
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that this describes.
+                      description: The `metadata.generation` that the operator saw when it wrote this.
                       format: int64
                       minimum: 0
                       type: integer
                     reason:
-                      description: Why, in one word for programs.
+                      description: The cause of the status, in one word for programs.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect this is.
+                      description: The condition's name, such as `Ready`.
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
@@ -9348,32 +9364,32 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: CPUs that the Pods ask for.
+                description: The CPUs that all Pods together ask for.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               desiredGPU:
                 anyOf:
                 - type: integer
                 - type: string
-                description: GPUs that the Pods ask for.
+                description: The GPUs that all Pods together ask for.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               desiredMemory:
                 anyOf:
                 - type: integer
                 - type: string
-                description: Memory that the Pods ask for.
+                description: The memory that all Pods together ask for.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               desiredTPU:
                 anyOf:
                 - type: integer
                 - type: string
-                description: TPUs that the Pods ask for.
+                description: The TPUs that all Pods together ask for.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               desiredWorkerReplicas:
-                description: Worker Pods that the spec asks for.
+                description: The number of worker Pods that the spec asks for.
                 format: int32
                 type: integer
               endpoints:
@@ -9411,18 +9427,20 @@ spec:
                 format: int32
                 type: integer
               observedGeneration:
-                description: The generation of the spec that this describes.
+                description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
               readyWorkerReplicas:
-                description: Worker Pods that are ready.
+                description: The number of worker Pods that are ready.
                 format: int32
                 type: integer
               reason:
                 description: What keeps the cluster from starting, if anything does.
                 type: string
               state:
-                description: "`ready` once every Pod has been ready at the same time, or `suspended`. Later failures do not clear it. In a pool it is `pooled` instead."
+                description: |-
+                  `ready` once all Pods have been ready at the same time, even if some fail later; `suspended`; or, for a ready
+                  cluster that is still in a pool, `pooled`.
                 type: string
               stateTransitionTimes:
                 additionalProperties:

@@ -48,43 +48,43 @@ spec:
                 description: The spec of each RayJob.
                 properties:
                   activeDeadlineSeconds:
-                    description: Fails the job this long after its attempt started.
+                    description: The job fails if it has not ended this many seconds after its attempt started.
                     format: int32
                     type: integer
                   backoffLimit:
                     default: 0
-                    description: How many times a failed attempt is repeated.
+                    description: How many times the job is run again after a failure.
                     format: int32
                     type: integer
                   clusterSelector:
                     additionalProperties:
                       type: string
-                    description: Runs the job on the existing cluster named under the key `ray.io/cluster`.
+                    description: "Runs the job on an existing RayCluster, given as `ray.io/cluster: NAME`."
                     type: object
                   deletionStrategy:
-                    description: What to delete once the job is over, by its result.
+                    description: What to delete once the job has ended, depending on its result.
                     properties:
                       deletionRules:
-                        description: Stages of clean-up, each with its own delay. Of those that are due, the one that deletes most applies.
+                        description: Stages of clean-up, each with its own delay. If several rules are due, the one that deletes most applies.
                         items:
                           properties:
                             condition:
-                              description: When to delete it.
+                              description: When the rule applies.
                               properties:
                                 jobDeploymentStatus:
-                                  description: Applies when the RayJob ended this way, whatever Ray says.
+                                  description: The rule applies if the RayJob ended in this phase, whatever Ray says.
                                   enum:
                                   - Failed
                                   type: string
                                 jobStatus:
-                                  description: Applies when Ray's job ended this way.
+                                  description: The rule applies if the job ended with this status in Ray.
                                   enum:
                                   - SUCCEEDED
                                   - FAILED
                                   type: string
                                 ttlSeconds:
                                   default: 0
-                                  description: How long after the job's end.
+                                  description: How many seconds after the job's end the rule applies.
                                   format: int32
                                   minimum: 0
                                   type: integer
@@ -95,7 +95,7 @@ spec:
                               - message: set exactly one of jobStatus and jobDeploymentStatus
                                 rule: has(self.jobStatus) || has(self.jobDeploymentStatus)
                             policy:
-                              description: What to delete.
+                              description: "What to delete: nothing, the workers, the cluster, or the RayJob itself."
                               enum:
                               - DeleteNone
                               - DeleteWorkers
@@ -113,7 +113,7 @@ spec:
                         description: What to delete when Ray says FAILED. It needs `onSuccess` too.
                         properties:
                           policy:
-                            description: What to delete.
+                            description: "What to delete: nothing, the workers, the cluster, or the RayJob itself."
                             enum:
                             - DeleteNone
                             - DeleteWorkers
@@ -125,7 +125,7 @@ spec:
                         description: What to delete when Ray says SUCCEEDED. It needs `onFailure` too.
                         properties:
                           policy:
-                            description: What to delete.
+                            description: "What to delete: nothing, the workers, the cluster, or the RayJob itself."
                             enum:
                             - DeleteNone
                             - DeleteWorkers
@@ -143,7 +143,7 @@ spec:
                     description: The command that Ray runs, with `sh -c`. It reaches Ray unchanged.
                     type: string
                   entrypointNumCpus:
-                    description: CPUs to reserve for the driver.
+                    description: CPUs to reserve for the driver, which is the process that runs `entrypoint`.
                     type: number
                   entrypointNumGpus:
                     description: GPUs to reserve for the driver.
@@ -155,7 +155,7 @@ spec:
                     description: The job's submission id in Ray. Most modes generate one if it is unset.
                     type: string
                   managedBy:
-                    description: Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+                    description: The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
                     type: string
                     x-kubernetes-validations:
                     - message: managedBy cannot be changed
@@ -168,46 +168,50 @@ spec:
                     description: Metadata that Ray stores with the job.
                     type: object
                   preRunningDeadlineSeconds:
-                    description: Fails the job if it is not yet running this long after its attempt started.
+                    description: The job fails if it is not running this many seconds after its attempt started.
                     format: int32
                     minimum: 1
                     type: integer
                   rayClusterSpec:
-                    description: The cluster to create for each attempt.
+                    description: The cluster to create for each attempt, which is one run of the job. It has the fields of a RayCluster's spec.
                     properties:
                       authOptions:
                         description: How clients authenticate to Ray.
                         properties:
                           enableK8sTokenAuth:
-                            description: Has Ray accept Kubernetes service account tokens, in place of the cluster's own.
+                            description: If true, Ray accepts Kubernetes service account tokens in place of the cluster's own token.
                             type: boolean
                           mode:
-                            description: With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray 2.52 or later.
+                            description: |-
+                              With `token`, every request to Ray needs the cluster's token. That is the default for a new cluster with Ray
+                              2.52 or later.
                             enum:
                             - disabled
                             - token
                             type: string
                           secretName:
-                            description: A Secret that holds the token under `auth_token`. Without one, the operator generates it.
+                            description: |-
+                              The name of a Secret that holds the token under the key `auth_token`. If it is unset, the operator generates a
+                              token.
                             type: string
                         type: object
                       autoscalerOptions:
                         description: Settings for Ray's autoscaler and its container.
                         properties:
                           args:
-                            description: Replaces the arguments.
+                            description: Replaces the arguments of the autoscaler's container.
                             items:
                               type: string
                             type: array
                             x-kubernetes-list-type: atomic
                           command:
-                            description: Replaces the command.
+                            description: Replaces the command of the autoscaler's container.
                             items:
                               type: string
                             type: array
                             x-kubernetes-list-type: atomic
                           env:
-                            description: More environment variables.
+                            description: More environment variables for the autoscaler.
                             items:
                               properties:
                                 name:
@@ -292,7 +296,7 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           envFrom:
-                            description: More sources of environment variables.
+                            description: Secrets and ConfigMaps from which the autoscaler gets environment variables.
                             items:
                               properties:
                                 configMapRef:
@@ -319,17 +323,17 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           idleTimeoutSeconds:
-                            description: How long an idle worker is kept.
+                            description: How many seconds the autoscaler keeps an idle worker.
                             format: int32
                             type: integer
                           image:
-                            description: Replaces the image, which is otherwise the head's.
+                            description: The autoscaler's image. The default is the head's.
                             type: string
                           imagePullPolicy:
-                            description: Replaces the pull policy.
+                            description: The pull policy of the autoscaler's image. The default is `IfNotPresent`.
                             type: string
                           resources:
-                            description: Replaces the requests and limits.
+                            description: The autoscaler's requests and limits. The default is 500m of CPU and 512Mi of memory.
                             properties:
                               claims:
                                 items:
@@ -363,7 +367,7 @@ spec:
                                 type: object
                             type: object
                           securityContext:
-                            description: The container's security context.
+                            description: The autoscaler's security context. By default it has the restrictions of the head's, and none of its privileges.
                             properties:
                               allowPrivilegeEscalation:
                                 type: boolean
@@ -443,13 +447,13 @@ spec:
                             - Conservative
                             type: string
                           version:
-                            description: Which of Ray's two autoscalers runs. Unset, Ray chooses.
+                            description: Which of Ray's two autoscalers runs. If it is unset, Ray chooses.
                             enum:
                             - v1
                             - v2
                             type: string
                           volumeMounts:
-                            description: More mounts, of the head Pod's volumes.
+                            description: Volumes of the head Pod to mount in the autoscaler's container.
                             items:
                               properties:
                                 mountPath:
@@ -474,10 +478,12 @@ spec:
                             x-kubernetes-list-type: atomic
                         type: object
                       enableInTreeAutoscaling:
-                        description: Runs Ray's autoscaler beside the head.
+                        description: |-
+                          If true, Ray's autoscaler runs in the head Pod, and scales each worker group between its `minReplicas` and
+                          `maxReplicas`.
                         type: boolean
                       gcsFaultToleranceOptions:
-                        description: Keeps the head's state outside its Pod.
+                        description: Keeps the head's state in Redis, so that the cluster survives the loss of its head.
                         properties:
                           backend:
                             description: Where the state is kept. Only `redis`, the default, is supported.
@@ -492,16 +498,16 @@ spec:
                             description: The prefix of this cluster's keys in Redis. The default is the cluster's UID.
                             type: string
                           redisAddress:
-                            description: Redis, as `host:port` or a URL.
+                            description: Redis's address, as `host:port` or a URL.
                             type: string
                           redisPassword:
                             description: The password for Redis.
                             properties:
                               value:
-                                description: The value itself.
+                                description: The value, in plain text.
                                 type: string
                               valueFrom:
-                                description: Where to read it, such as a Secret.
+                                description: Where to read the value, such as a key of a Secret.
                                 properties:
                                   configMapKeyRef:
                                     properties:
@@ -578,10 +584,10 @@ spec:
                             description: The user name for Redis.
                             properties:
                               value:
-                                description: The value itself.
+                                description: The value, in plain text.
                                 type: string
                               valueFrom:
-                                description: Where to read it, such as a Secret.
+                                description: Where to read the value, such as a key of a Secret.
                                 properties:
                                   configMapKeyRef:
                                     properties:
@@ -685,10 +691,10 @@ spec:
                         description: The head Pod and its Service.
                         properties:
                           enableIngress:
-                            description: Publishes the dashboard through an Ingress, or a Route on OpenShift.
+                            description: If true, the dashboard is published through an Ingress, or on OpenShift through a Route.
                             type: boolean
                           headService:
-                            description: A Service to use as the base of the head Service.
+                            description: A template for the head Service. The operator sets its selector, and adds the ports that it lacks.
                             properties:
                               apiVersion:
                                 type: string
@@ -817,29 +823,29 @@ spec:
                                           format: date-time
                                           type: string
                                         message:
-                                          description: Why, for people.
+                                          description: The cause of the status, for people.
                                           maxLength: 32768
                                           type: string
                                         observedGeneration:
-                                          description: The generation of the spec that this describes.
+                                          description: The `metadata.generation` that the operator saw when it wrote this.
                                           format: int64
                                           minimum: 0
                                           type: integer
                                         reason:
-                                          description: Why, in one word for programs.
+                                          description: The cause of the status, in one word for programs.
                                           maxLength: 1024
                                           minLength: 1
                                           pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                                           type: string
                                         status:
-                                          description: Whether it holds.
+                                          description: Whether the condition holds.
                                           enum:
                                           - "True"
                                           - "False"
                                           - Unknown
                                           type: string
                                         type:
-                                          description: Which aspect this is.
+                                          description: The condition's name, such as `Ready`.
                                           maxLength: 316
                                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                                           type: string
@@ -900,7 +906,7 @@ spec:
                                 description: The path to serve. The default is `/`.
                                 type: string
                               pathType:
-                                description: How that path is matched. The default is `Prefix`.
+                                description: How `path` is matched. The default is `Prefix`.
                                 enum:
                                 - Exact
                                 - Prefix
@@ -929,18 +935,20 @@ spec:
                           rayStartParams:
                             additionalProperties:
                               type: string
-                            description: Flags for `ray start`, without their dashes.
+                            description: "Flags for `ray start`, without their leading dashes, such as `num-cpus: \"0\"`."
                             type: object
                           resources:
                             additionalProperties:
                               type: string
-                            description: Ray resources of this node, by name.
+                            description: |-
+                              The resources that the head offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default to
+                              those of its container.
                             type: object
                           serviceType:
                             description: The head Service's type. Unless it is NodePort or LoadBalancer, the Service is headless.
                             type: string
                           template:
-                            description: The Pod. Ray runs in its first container.
+                            description: The template of the Pod. Ray runs in its first container.
                             properties:
                               metadata:
                                 properties:
@@ -4895,7 +4903,7 @@ spec:
                             type: object
                         type: object
                       managedBy:
-                        description: Who reconciles this resource. The operator leaves it alone unless this is unset or `ray.io/kuberay-operator`.
+                        description: The controller that manages this resource. The operator acts only if this is unset or `ray.io/kuberay-operator`.
                         type: string
                         x-kubernetes-validations:
                         - message: managedBy cannot be changed
@@ -5484,10 +5492,14 @@ spec:
                             x-kubernetes-list-type: map
                         type: object
                       rayVersion:
-                        description: The version of Ray in the images. It selects the probes, and the default for authentication.
+                        description: |-
+                          The version of Ray in the images, such as `2.55.0`. The operator chooses the probes and the default for
+                          authentication by it.
                         type: string
                       suspend:
-                        description: Removes every Pod, and keeps the rest.
+                        description: |-
+                          If true, the cluster's Pods are deleted. Its Services and other objects stay. Set it to false to start the
+                          cluster again.
                         type: boolean
                       tlsOptions:
                         description: "Not supported: a cluster that sets it is refused."
@@ -5496,10 +5508,12 @@ spec:
                             type: boolean
                         type: object
                       upgradeStrategy:
-                        description: What a change of the spec does to running Pods.
+                        description: Whether running Pods are replaced when the spec changes.
                         properties:
                           type:
-                            description: "`Recreate` replaces every Pod when the spec changes. `None`, the default, affects only later Pods."
+                            description: |-
+                              `Recreate` replaces every Pod when the spec changes, but not when it is only scaled. With `None`, the default, a
+                              change affects only new Pods.
                             enum:
                             - Recreate
                             - None
@@ -5513,7 +5527,7 @@ spec:
                               description: The group's name, unique in the cluster.
                               type: string
                             idleTimeoutSeconds:
-                              description: How long the autoscaler (v2) keeps an idle worker of this group.
+                              description: How many seconds the autoscaler (v2) keeps an idle worker of this group.
                               format: int32
                               type: integer
                             labels:
@@ -5523,17 +5537,17 @@ spec:
                               type: object
                             maxReplicas:
                               default: 2147483647
-                              description: The most replicas.
+                              description: The most replicas that the group may have.
                               format: int32
                               type: integer
                             minReplicas:
                               default: 0
-                              description: The fewest replicas.
+                              description: The fewest replicas that the group may have.
                               format: int32
                               type: integer
                             numOfHosts:
                               default: 1
-                              description: Pods in each replica. They are created and removed together.
+                              description: The number of Pods in each replica, as for a TPU slice. They are created and removed together.
                               format: int32
                               type: integer
                             priority:
@@ -5544,20 +5558,22 @@ spec:
                             rayStartParams:
                               additionalProperties:
                                 type: string
-                              description: Flags for `ray start`, without their dashes.
+                              description: "Flags for `ray start`, without their leading dashes, such as `num-cpus: \"0\"`."
                               type: object
                             replicas:
                               default: 0
-                              description: How many replicas to run, kept within the two bounds.
+                              description: How many replicas to run. A number outside `minReplicas` and `maxReplicas` counts as the nearer of the two.
                               format: int32
                               type: integer
                             resources:
                               additionalProperties:
                                 type: string
-                              description: Ray resources of each node, by name.
+                              description: |-
+                                The resources that each worker offers to Ray's tasks, by name, such as `CPU: "4"`. CPUs, memory and GPUs default
+                                to those of its container.
                               type: object
                             scaleStrategy:
-                              description: Which workers to remove.
+                              description: Which workers to remove when the group shrinks. The autoscaler sets this.
                               properties:
                                 workersToDelete:
                                   description: Names of this group's Pods to delete.
@@ -5567,10 +5583,10 @@ spec:
                                   x-kubernetes-list-type: atomic
                               type: object
                             suspend:
-                              description: Removes every Pod of this group.
+                              description: If true, this group's Pods are deleted. It cannot be used with autoscaling.
                               type: boolean
                             template:
-                              description: The Pod. Ray runs in its first container.
+                              description: The template of the Pod. Ray runs in its first container.
                               properties:
                                 metadata:
                                   properties:
@@ -9400,17 +9416,17 @@ spec:
                     - headGroupSpec
                     type: object
                   runtimeEnvYAML:
-                    description: Ray's runtime environment, as a YAML mapping.
+                    description: Ray's runtime environment, as a YAML mapping with keys such as `pip`, `env_vars` and `working_dir`.
                     type: string
                   shutdownAfterJobFinishes:
-                    description: Deletes the cluster once the job is over.
+                    description: If true, the job's cluster is deleted once the job has ended.
                     type: boolean
                   submissionMode:
                     default: K8sJobMode
                     description: "How the job is submitted and followed: a built-in mode, or the `spec.mode` of a SubmissionMode."
                     type: string
                   submitterConfig:
-                    description: Settings for the submitter's Job, in modes that have one.
+                    description: Settings for the Kubernetes Job that submits the job to Ray, in modes that have one.
                     properties:
                       backoffLimit:
                         description: How many times a failed submitter Pod is replaced. The default is 2.
@@ -9418,7 +9434,9 @@ spec:
                         type: integer
                     type: object
                   submitterPodTemplate:
-                    description: Replaces the submitter's Pod, in modes that have one. SidecarMode takes its first container.
+                    description: |-
+                      The template of the Pod that submits the job to Ray, in modes that have one. SidecarMode uses only its first
+                      container.
                     properties:
                       metadata:
                         properties:
@@ -13237,11 +13255,13 @@ spec:
                         type: object
                     type: object
                   suspend:
-                    description: Ends the attempt, and removes its cluster unless that is a selected one. Clearing it starts a new attempt.
+                    description: |-
+                      If true, the job is stopped and its cluster is deleted, unless that came from `clusterSelector`. Set it to false
+                      to run the job again from the start.
                     type: boolean
                   ttlSecondsAfterFinished:
                     default: 0
-                    description: How long after the job's end `shutdownAfterJobFinishes`, `onSuccess` or `onFailure` takes effect.
+                    description: How many seconds after the job's end `shutdownAfterJobFinishes`, `onSuccess` or `onFailure` takes effect.
                     format: int32
                     type: integer
                 type: object
@@ -13249,7 +13269,7 @@ spec:
                 description: Five cron fields, such as `30 2 * * mon-fri`; a word such as `@daily`; or `@every 90m`.
                 type: string
               suspend:
-                description: Creates no more jobs. Those that exist go on.
+                description: If true, no more jobs are created. Jobs that exist go on.
                 type: boolean
               timeZone:
                 description: The schedule's time zone, such as `Europe/Paris`. The default is the operator's.
@@ -13263,7 +13283,7 @@ spec:
             description: How far the schedule has got.
             properties:
               lastScheduleTime:
-                description: The time for which the latest job was created.
+                description: The scheduled time of the latest job.
                 format: date-time
                 type: string
             type: object

@@ -48,7 +48,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A rule for every Ray workload, as a WebAssembly component.
+        description: A rule that can change or deny any Ray workload. Its code is a WebAssembly component, called the guest.
         properties:
           apiVersion:
             type: string
@@ -57,11 +57,13 @@ spec:
           metadata:
             type: object
           spec:
-            description: A rule for every Ray workload, as a WebAssembly component.
+            description: A rule that can change or deny any Ray workload. Its code is a WebAssembly component, called the guest.
             properties:
               action:
                 default: Enforce
-                description: Enforce mutates and refuses. Warn gives an event and a warning from kubectl. Audit shows only in status and metrics.
+                description: |-
+                  `Enforce` changes and denies workloads. `Warn` only gives an event and a warning from kubectl. `Audit` only
+                  counts violations in the policy's status and in metrics.
                 enum:
                 - Enforce
                 - Warn
@@ -73,22 +75,22 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               failurePolicy:
                 default: Fail
-                description: While the guest is broken, Fail makes new work wait, and Ignore lets it start.
+                description: "What happens while the guest is broken: with `Fail` new workloads wait, and with `Ignore` they start."
                 enum:
                 - Fail
                 - Ignore
                 type: string
               limits:
-                description: Bounds on each call.
+                description: Limits on the guest's size, memory and time.
                 properties:
                   compileSeconds:
-                    description: The time to compile the component. The default is 120.
+                    description: How many seconds compiling the component may take. The default is 120.
                     format: int32
                     maximum: 3600
                     minimum: 1
                     type: integer
                   fuel:
-                    description: Roughly the instructions of one call. The default is 1000000000.
+                    description: Roughly how many instructions one call may run. The default is 1000000000.
                     format: int64
                     minimum: 1
                     type: integer
@@ -96,18 +98,20 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The guest's memory. The default is 64Mi.
+                    description: The most memory that the guest may use. The default is 64Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   moduleSize:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The size of the component. The default is 64Mi.
+                    description: The largest size that the component may have. The default is 64Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   planObjects:
-                    description: The objects in one plan, or the violations from a policy that are kept. The default is 64.
+                    description: |-
+                      For a mode, the most objects that one plan may have. For a policy, the most violations that are kept. The
+                      default is 64.
                     format: int32
                     minimum: 0
                     type: integer
@@ -115,18 +119,18 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The size of one answer, such as a plan. The default is 4Mi.
+                    description: The largest answer that one call may give. The default is 4Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   timeoutMilliseconds:
-                    description: The time of one call. The default is 2000.
+                    description: How many milliseconds one call may take. The default is 2000.
                     format: int32
                     maximum: 60000
                     minimum: 1
                     type: integer
                 type: object
               namespaceSelector:
-                description: The namespaces whose workloads it covers. The default is all.
+                description: The namespaces whose workloads the policy applies to. The default is all.
                 properties:
                   matchExpressions:
                     items:
@@ -153,7 +157,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               objectSelector:
-                description: The labels of the workloads that it covers. Their authors choose those, and so can opt out.
+                description: |-
+                  The labels of the workloads that the policy applies to. A workload's author chooses its labels, and so can opt
+                  out.
                 properties:
                   matchExpressions:
                     items:
@@ -180,7 +186,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               order:
-                description: Policies mutate from the lowest order to the highest, and then by name.
+                description: Policies change a workload one after another, from the lowest order to the highest, and then by name.
                 format: int32
                 type: integer
               source:
@@ -204,23 +210,25 @@ spec:
                     - name
                     type: object
                   file:
-                    description: A path in the operator's Pod.
+                    description: The path of the component in the operator's Pod.
                     type: string
                   oci:
                     description: An artifact in an OCI registry.
                     properties:
                       digest:
-                        description: The digest that the component must have, as `inspect` prints it.
+                        description: The digest that the component must have, as `rayprism mode inspect` or `rayprism policy inspect` prints it.
                         pattern: ^sha256:[0-9a-f]{64}$
                         type: string
                       insecure:
-                        description: Reaches the registry over plain HTTP.
+                        description: If true, the registry is reached over plain HTTP.
                         type: boolean
                       pullSecret:
                         description: A Secret of type `kubernetes.io/dockerconfigjson`, in the operator's namespace.
                         type: string
                       reference:
-                        description: Such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec changes.
+                        description: |-
+                          The artifact's name, such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec
+                          changes.
                         type: string
                     required:
                     - reference
@@ -230,10 +238,12 @@ spec:
             - source
             type: object
           status:
-            description: What a policy serves now, and which workloads break it.
+            description: The revision that is in force, and the workloads that violate the policy.
             properties:
               conditions:
-                description: "`Ready`: the spec as it stands has loaded. `Serving`: some revision is in force. `Healthy`: its calls succeed."
+                description: |-
+                  `Ready`: the current spec has loaded. `Serving`: some revision is in force. `Healthy`: calls to the guest
+                  succeed.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -242,29 +252,29 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The cause of the status, for people.
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that this describes.
+                      description: The `metadata.generation` that the operator saw when it wrote this.
                       format: int64
                       minimum: 0
                       type: integer
                     reason:
-                      description: Why, in one word for programs.
+                      description: The cause of the status, in one word for programs.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect this is.
+                      description: The condition's name, such as `Ready`.
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
@@ -283,35 +293,35 @@ spec:
                 description: The component's digest.
                 type: string
               guest:
-                description: The name that its guest reports.
+                description: The name that the guest reports.
                 type: string
               observedGeneration:
-                description: The generation of the spec that this describes.
+                description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
               revision:
                 description: The revision that is in force, derived from its component and its config.
                 type: string
               version:
-                description: The version that its guest reports.
+                description: The version that the guest reports.
                 type: string
               violations:
                 default: 0
-                description: How many unfinished workloads break it, those that it has refused included.
+                description: How many unfinished workloads violate the policy, including those that it has denied.
                 format: int32
                 type: integer
               violators:
-                description: The first 20 of them. `rayprism policy audit` lists all.
+                description: The first 20 workloads that violate the policy. `rayprism policy audit` lists all of them.
                 items:
                   properties:
                     field:
-                      description: The field of its first violation.
+                      description: The field of the workload's first violation.
                       type: string
                     kind:
                       description: RayJob, RayCluster, RayService or RayClusterPool.
                       type: string
                     message:
-                      description: What is wrong with that field.
+                      description: What is wrong with the field.
                       type: string
                     name:
                       description: The workload's name.

@@ -47,7 +47,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A way to submit and follow Ray jobs, as a WebAssembly component.
+        description: A way to submit and follow Ray jobs. Its code is a WebAssembly component, called the guest.
         properties:
           apiVersion:
             type: string
@@ -56,10 +56,10 @@ spec:
           metadata:
             type: object
           spec:
-            description: A way to submit and follow Ray jobs, as a WebAssembly component.
+            description: A way to submit and follow Ray jobs. Its code is a WebAssembly component, called the guest.
             properties:
               allowedKinds:
-                description: The kinds that its plans may hold. The default is Job, ConfigMap and Service.
+                description: The kinds of objects that the guest may create. The default is Job, ConfigMap and Service.
                 items:
                   description: A Kubernetes kind, with its API version.
                   properties:
@@ -76,20 +76,22 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               canary:
-                description: A second version, for some of the jobs. It stops itself if its guest faults, or its attempts fail clearly more often.
+                description: |-
+                  A second version to try on some of the jobs. It is stopped if its guest faults, or if its attempts fail clearly
+                  more often than the others.
                 properties:
                   config:
-                    description: Its settings. The default is the mode's.
+                    description: The canary's settings. The default is the mode's `config`.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   percent:
-                    description: The share of jobs that get it, chosen by their UID.
+                    description: The percentage of jobs that get the canary. They are chosen by their UID.
                     format: int32
                     maximum: 100
                     minimum: 0
                     type: integer
                   selector:
-                    description: Jobs with these labels get it. With `percent` too, that share of them does.
+                    description: Jobs with these labels get the canary. If `percent` is set too, only that share of them does.
                     properties:
                       matchExpressions:
                         items:
@@ -136,23 +138,25 @@ spec:
                         - name
                         type: object
                       file:
-                        description: A path in the operator's Pod.
+                        description: The path of the component in the operator's Pod.
                         type: string
                       oci:
                         description: An artifact in an OCI registry.
                         properties:
                           digest:
-                            description: The digest that the component must have, as `inspect` prints it.
+                            description: The digest that the component must have, as `rayprism mode inspect` or `rayprism policy inspect` prints it.
                             pattern: ^sha256:[0-9a-f]{64}$
                             type: string
                           insecure:
-                            description: Reaches the registry over plain HTTP.
+                            description: If true, the registry is reached over plain HTTP.
                             type: boolean
                           pullSecret:
                             description: A Secret of type `kubernetes.io/dockerconfigjson`, in the operator's namespace.
                             type: string
                           reference:
-                            description: Such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec changes.
+                            description: |-
+                              The artifact's name, such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec
+                              changes.
                             type: string
                         required:
                         - reference
@@ -165,29 +169,33 @@ spec:
                 - message: set percent, selector or both
                   rule: has(self.percent) || has(self.selector)
               config:
-                description: Settings that the guest receives with every call. A change makes a new revision.
+                description: |-
+                  Settings that the guest receives with every call. A revision is a component with its settings, so a change makes
+                  a new one.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               disabled:
-                description: Forbids new attempts in this mode, in those namespaces.
+                description: If true, no new attempt starts in this mode in the selected namespaces.
                 type: boolean
               gracePeriodSeconds:
-                description: How long the guest may hold up the teardown of an attempt.
+                description: |-
+                  How many seconds the guest may keep an attempt's cluster after the attempt has ended, for a last step of its
+                  own.
                 format: int32
                 maximum: 3600
                 minimum: 0
                 type: integer
               limits:
-                description: Bounds on each call.
+                description: Limits on the guest's size, memory and time.
                 properties:
                   compileSeconds:
-                    description: The time to compile the component. The default is 120.
+                    description: How many seconds compiling the component may take. The default is 120.
                     format: int32
                     maximum: 3600
                     minimum: 1
                     type: integer
                   fuel:
-                    description: Roughly the instructions of one call. The default is 1000000000.
+                    description: Roughly how many instructions one call may run. The default is 1000000000.
                     format: int64
                     minimum: 1
                     type: integer
@@ -195,18 +203,20 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The guest's memory. The default is 64Mi.
+                    description: The most memory that the guest may use. The default is 64Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   moduleSize:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The size of the component. The default is 64Mi.
+                    description: The largest size that the component may have. The default is 64Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   planObjects:
-                    description: The objects in one plan, or the violations from a policy that are kept. The default is 64.
+                    description: |-
+                      For a mode, the most objects that one plan may have. For a policy, the most violations that are kept. The
+                      default is 64.
                     format: int32
                     minimum: 0
                     type: integer
@@ -214,18 +224,20 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: The size of one answer, such as a plan. The default is 4Mi.
+                    description: The largest answer that one call may give. The default is 4Mi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   timeoutMilliseconds:
-                    description: The time of one call. The default is 2000.
+                    description: How many milliseconds one call may take. The default is 2000.
                     format: int32
                     maximum: 60000
                     minimum: 1
                     type: integer
                 type: object
               mode:
-                description: The value of a RayJob's `spec.submissionMode` that this serves. A built-in mode's name replaces that mode.
+                description: |-
+                  The name by which RayJobs choose this mode in `spec.submissionMode`. The name of a built-in mode replaces that
+                  mode.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                 type: string
@@ -233,7 +245,7 @@ spec:
                 - message: mode cannot be changed
                   rule: self == oldSelf
               namespaceSelector:
-                description: The namespaces whose jobs it serves. The default is all.
+                description: The namespaces whose jobs may use this mode. The default is all.
                 properties:
                   matchExpressions:
                     items:
@@ -260,11 +272,13 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               priority:
-                description: Of several that serve one mode in one namespace, the highest wins; then the first by name.
+                description: |-
+                  If several SubmissionModes have the same `mode` in a namespace, the highest priority wins, and then the first
+                  name.
                 format: int32
                 type: integer
               source:
-                description: Where the component comes from. Only a disabled mode may go without.
+                description: Where the component comes from. It is required, unless the mode is disabled.
                 maxProperties: 1
                 minProperties: 1
                 properties:
@@ -284,23 +298,25 @@ spec:
                     - name
                     type: object
                   file:
-                    description: A path in the operator's Pod.
+                    description: The path of the component in the operator's Pod.
                     type: string
                   oci:
                     description: An artifact in an OCI registry.
                     properties:
                       digest:
-                        description: The digest that the component must have, as `inspect` prints it.
+                        description: The digest that the component must have, as `rayprism mode inspect` or `rayprism policy inspect` prints it.
                         pattern: ^sha256:[0-9a-f]{64}$
                         type: string
                       insecure:
-                        description: Reaches the registry over plain HTTP.
+                        description: If true, the registry is reached over plain HTTP.
                         type: boolean
                       pullSecret:
                         description: A Secret of type `kubernetes.io/dockerconfigjson`, in the operator's namespace.
                         type: string
                       reference:
-                        description: Such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec changes.
+                        description: |-
+                          The artifact's name, such as `registry.example.com/modes/staged:1.0`. A tag is resolved whenever the spec
+                          changes.
                         type: string
                     required:
                     - reference
@@ -313,13 +329,15 @@ spec:
             - message: set source, or disabled
               rule: has(self.source) || (has(self.disabled) && self.disabled)
           status:
-            description: What a mode serves now, and what it keeps for running jobs.
+            description: The revision that new jobs get, and the revisions that running jobs still use.
             properties:
               canaryRevision:
-                description: The revision that the canary's share gets.
+                description: The canary's revision.
                 type: string
               conditions:
-                description: "`Ready`: the spec as it stands has loaded. `Serving`: some revision takes new jobs. `CanaryStopped`: the canary takes none."
+                description: |-
+                  `Ready`: the current spec has loaded. `Serving`: some revision takes new jobs. `CanaryStopped`: the canary takes
+                  none.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -328,29 +346,29 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The cause of the status, for people.
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that this describes.
+                      description: The `metadata.generation` that the operator saw when it wrote this.
                       format: int64
                       minimum: 0
                       type: integer
                     reason:
-                      description: Why, in one word for programs.
+                      description: The cause of the status, in one word for programs.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect this is.
+                      description: The condition's name, such as `Ready`.
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
@@ -367,11 +385,11 @@ spec:
                 x-kubernetes-list-type: map
               jobs:
                 default: 0
-                description: Unfinished jobs, over all revisions.
+                description: The number of unfinished jobs, over all revisions.
                 format: int32
                 type: integer
               observedGeneration:
-                description: The generation of the spec that this describes.
+                description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
               previousRevision:
@@ -381,34 +399,34 @@ spec:
                 description: The revision that new attempts get.
                 type: string
               revisions:
-                description: Every revision that serves, or that an unfinished job is pinned to.
+                description: Every revision that takes new jobs, or that an unfinished job still uses.
                 items:
                   properties:
                     digest:
                       description: The component's digest.
                       type: string
                     guest:
-                      description: The name that its guest reports.
+                      description: The name that the guest reports.
                       type: string
                     jobs:
                       default: 0
-                      description: Unfinished jobs that are pinned to it.
+                      description: The number of unfinished jobs that use this revision.
                       format: int32
                       type: integer
                     name:
                       description: The revision's name, derived from its component and its config.
                       type: string
                     version:
-                      description: The version that its guest reports.
+                      description: The version that the guest reports.
                       type: string
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
               stoppedCanary:
-                description: A hash of the canary that has stopped itself. Any other takes jobs again.
+                description: A hash of the canary that was stopped. Change `spec.canary` to give it jobs again.
                 type: string
               version:
-                description: The version that its guest reports.
+                description: The version that the guest reports.
                 type: string
             type: object
         required:
