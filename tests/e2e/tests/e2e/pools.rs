@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
-use crate::manual::Reader;
+use crate::manual::{REVISION, Reader};
 
 /// Prints the name of the Pod that a task runs in. No head here has a CPU for it.
 const ON_A_WORKER: &str =
@@ -58,7 +58,7 @@ fn uids(pods: &[Value]) -> Vec<&Value> {
 fn the_pools_page_runs_a_job_on_a_warm_cluster_and_a_used_cluster_is_replaced() {
     let lab = Lab::new("pools-page");
     let token_of = |head: &str| lab.kubectl(&["exec", head, "--", "printenv", "RAY_AUTH_TOKEN"]);
-    let mut reader = Reader::open(&lab, "pools.md");
+    let mut reader = Reader::open(&lab, "pools.md").varying(REVISION);
     reader.follow_until("Run a job on it");
     let first_head = lab.head();
     let first_token = token_of(&first_head);

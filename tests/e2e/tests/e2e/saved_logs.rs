@@ -23,7 +23,7 @@ fn the_logs_page_reads_each_attempts_own_log_once_its_cluster_is_gone() {
     let last_cluster = lab.job_fails("import", "AppFailed")["status"]["rayClusterName"].take();
     let ran_on_last_cluster = |attempt| {
         let log = lab.rayprism(&["logs", "import", "--attempt", attempt]);
-        log.contains(&format!("Reading the data on {}-", last_cluster.as_str().unwrap()))
+        log.contains(&format!("Found no data on {}-", last_cluster.as_str().unwrap()))
     };
     assert!(!ran_on_last_cluster("1"));
     assert!(ran_on_last_cluster("2"));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains};
 use crate::manifests::*;
-use crate::manual::Reader;
+use crate::manual::{REVISION, Reader};
 
 #[track_caller]
 fn assert_explained(lab: &Lab, job: &str, cause: &str, advice: &str) {
@@ -18,7 +18,9 @@ fn assert_explained(lab: &Lab, job: &str, cause: &str, advice: &str) {
 #[test]
 fn the_troubleshooting_page_explains_a_job_that_fits_no_node() {
     let lab = Lab::new("troubleshooting");
-    Reader::open(&lab, "troubleshooting.md").follow_to_end();
+    Reader::open(&lab, "troubleshooting.md")
+        .varying(REVISION)
+        .follow_to_end();
 }
 
 #[test]

@@ -8,4 +8,4 @@ mod page;
 mod reader;
 
 pub use page::Page;
-pub use reader::Reader;
+pub use reader::{REVISION, Reader};

@@ -1,15 +1,17 @@
 //! Compares a command's output with the output that a page shows.
 //!
 //! A line that is only `...` stands for any number of lines, and `...` within a line for any text in that line. A
-//! timestamp stands for any timestamp. The width of a space does not count, since a table's columns follow their cells.
+//! timestamp stands for any timestamp. Colours do not count. Nor does the width of a space, since a table's columns
+//! follow their cells.
 
 use jiff::Timestamp;
+use rayprism_api::text::without_escapes;
 
 pub const ANYTHING: &str = "...";
 
 pub fn matches(shown: &[String], printed: &str) -> bool {
     let shown: Vec<_> = shown.iter().map(|line| normalize(line)).collect();
-    let printed: Vec<_> = printed.trim_end().lines().map(normalize).collect();
+    let printed: Vec<_> = without_escapes(printed).trim_end().lines().map(normalize).collect();
     lines_match(&shown, &printed)
 }
 
@@ -51,6 +53,7 @@ fn only_gaps_times_and_spaces_may_differ() {
         matches(&shown, printed)
     };
     assert!(shows("", ""));
+    assert!(shows("done", "\x1b[32mdone\x1b[39m"));
     assert!(shows("NAME  AGE", "NAME      AGE\n"));
     assert!(shows("a\n...\nd", "a\nb\nc\nd"));
     assert!(shows("a\n...\nd", "a\nd"));

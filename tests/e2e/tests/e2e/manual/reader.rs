@@ -18,7 +18,10 @@ const REPEATED: [&str; 3] = ["kubectl get ", "rayprism explain ", "curl "];
 const PAUSE: Duration = Duration::from_millis(300);
 /// The pages are written for this namespace, and each test has one of its own.
 const NAMESPACE: &str = "default";
+/// The pages show this revision for a built-in mode. The real one changes with the mode's code.
+pub const REVISION: &str = "461d8439f87ff021";
 
+/// Someone who is part of the way through a page.
 pub struct Reader<'a> {
     lab: &'a Lab,
     steps: VecDeque<Step>,
@@ -50,7 +53,7 @@ impl<'a> Reader<'a> {
         self
     }
 
-    /// Lets a part of the output differ that is always the same for a person, but not while other tests run.
+    /// Lets a part of the output differ, where the page reads better with a real value than with `...`.
     pub fn varying(mut self, text: &'static str) -> Self {
         self.varying.push(text);
         self
