@@ -50,6 +50,9 @@ impl Guest for Rogue {
     }
 
     fn validate(subject: Subject, config: String) -> Result<Vec<Violation>, String> {
+        let serve_config = Document::new(subject.owner.clone())
+            .string("/spec/serveConfigV2")
+            .unwrap_or_default();
         let Order { action, argument } = Order::read(subject, config);
         match action.as_str() {
             "loop" => while black_box(true) {},
@@ -62,6 +65,12 @@ impl Guest for Rogue {
             "object" => {
                 let violation = Violation::new("owner.spec", "x".repeat(1000));
                 return Ok(vec![violation; argument.parse().unwrap_or(1)]);
+            }
+            "forbid-in-serve-config" if serve_config.contains(&argument) => {
+                return Ok(vec![Violation::new(
+                    "owner.spec.serveConfigV2",
+                    format!("must not have {argument}"),
+                )]);
             }
             _ => {}
         }

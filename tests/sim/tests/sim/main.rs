@@ -11,6 +11,7 @@ mod cluster_stories;
 mod connection;
 mod cron;
 mod endings;
+mod gate_stories;
 mod history;
 mod invariants;
 mod kubelet;

@@ -12,7 +12,7 @@ use crate::stories::{expect_message, expect_phase, restart_operator, story, unti
 use crate::world::{NAMESPACE, Shared, World, label, phase, text, uid};
 
 impl World {
-    fn add_policy(&mut self, name: &str, guest: &str, config: Value) {
+    pub fn add_policy(&mut self, name: &str, guest: &str, config: Value) {
         self.create(
             &named(name),
             json!({"spec": {"source": {"builtin": guest}, "config": config}}),
@@ -28,7 +28,7 @@ impl World {
     }
 
     /// It runs for days, with one worker.
-    fn add_long_job(&mut self, name: &str, mut spec: Value) {
+    pub fn add_long_job(&mut self, name: &str, mut spec: Value) {
         let template = json!({"spec": {"containers": [{"name": "ray", "image": "ray"}]}});
         spec["rayClusterSpec"] =
             json!({"workerGroupSpecs": [{"groupName": "of-1", "replicas": 1, "template": template}]});
