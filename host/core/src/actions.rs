@@ -5,11 +5,13 @@ use rayprism_api::ObjectRef;
 use rayprism_api::guest::Event;
 use rayprism_api::text::without_escapes;
 
-use crate::decision::{Decision, Draft, Effect, after};
+use crate::cause::Cause;
+use crate::decision::{Decision, Draft, Effect};
+use crate::failed_writes::{FailedWrite, FailedWrites};
 use crate::names::fingerprint;
-use crate::refusals::{Refusal, Refusals};
+use crate::time::after;
 
-const REMEMBERED_WARNINGS: usize = 32;
+const REMEMBERED_EVENTS: usize = 32;
 /// Each write of a status costs the API server about 9 ms, and while Pods start, the next change is rarely far behind.
 const MINOR_CHANGE_DELAY: SignedDuration = SignedDuration::from_secs(2);
 const PROGRESS_DELAY: SignedDuration = SignedDuration::from_secs(5);
@@ -17,15 +19,15 @@ const PROGRESS_DELAY: SignedDuration = SignedDuration::from_secs(5);
 /// What one decision tells the next, so that it does not repeat itself. A restart loses it, which costs only writes.
 #[derive(Clone, Debug, Default)]
 pub struct Pacing {
-    pub refusals: Refusals,
-    /// Fingerprints of the latest events that describe a lasting state.
+    pub failed_writes: FailedWrites,
+    /// The fingerprints of the latest events that describe a lasting state.
     reported: Vec<u64>,
-    /// Since when a minor change of status has been held back.
+    /// Since when a small change of status has been held back.
     held_since: Option<Timestamp>,
 }
 
 impl Pacing {
-    /// These effects were decided, but not carried out. Any event among them may therefore be reported again.
+    /// Notes that these effects were decided but not carried out, so that their events may be reported again.
     pub fn abandon(&mut self, effects: &[Effect]) {
         for effect in effects {
             if let Effect::Event(event) = effect {
@@ -36,16 +38,24 @@ impl Pacing {
     }
 }
 
-/// How a new status differs from the stored one.
+/// How a new status differs from the stored one, which decides how soon it is written.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Change {
     None,
-    /// Nobody acts on it.
+    /// Nobody acts on the change.
     Progress,
     Minor,
     Major,
 }
 
+/// The reasons of the event that a write gets, and of the warning that it gets if it fails.
+#[derive(Clone, Copy)]
+pub(crate) struct EventReasons<'a> {
+    pub done: &'a str,
+    pub failed: &'a str,
+}
+
+/// The effects and the wake-up of a decision that is being made.
 pub(crate) struct Actions {
     now: Timestamp,
     pacing: Pacing,
@@ -63,11 +73,12 @@ impl Actions {
         }
     }
 
+    /// Asks for another reconcile at `time` or earlier.
     pub fn wake_by(&mut self, time: Timestamp) {
         self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
 
-    /// Whether `time` has come. If not, asks for another reconcile when it has.
+    /// Returns whether `time` has come. If it has not, this asks for another reconcile then.
     pub fn elapsed_or_requeue(&mut self, time: Timestamp) -> bool {
         if self.now < time {
             self.wake_by(time);
@@ -75,12 +86,17 @@ impl Actions {
         self.now >= time
     }
 
-    /// Whether an effect so far changes that object.
+    /// Returns whether an effect so far changes `target`.
     pub fn writes(&self, target: &ObjectRef) -> bool {
         self.effects.iter().any(|effect| effect.written() == Some(target))
     }
 
-    /// Takes back the effects so far that are not to be kept.
+    /// Returns whether an effect so far changes any object.
+    pub fn writes_objects(&self) -> bool {
+        self.effects.iter().any(|effect| effect.written().is_some())
+    }
+
+    /// Takes back the effects so far that `keep` does not accept.
     pub fn retain(&mut self, keep: impl FnMut(&Effect) -> bool) {
         let (kept, dropped): (Vec<_>, Vec<_>) = std::mem::take(&mut self.effects).into_iter().partition(keep);
         self.effects = kept;
@@ -91,84 +107,81 @@ impl Actions {
         self.effects.push(Effect::ConfirmAbsent(target));
     }
 
+    /// Records a normal event.
     pub fn report(&mut self, reason: &str, message: impl Into<String>) {
         self.effects.push(Effect::Event(Event::normal(reason, message)));
     }
 
-    /// For an event about a lasting state, which is recorded when that begins and not on every reconcile.
+    /// Records an event about a lasting state when that state begins, and not on every reconcile.
     pub fn report_once(&mut self, mut event: Event) {
         event.message = without_escapes(&event.message);
-        let (fingerprint, reported) = (fingerprint(&event), &mut self.pacing.reported);
+        let fingerprint = fingerprint(&event);
+        let reported = &mut self.pacing.reported;
         if !reported.contains(&fingerprint) {
             reported.insert(0, fingerprint);
-            reported.truncate(REMEMBERED_WARNINGS);
+            reported.truncate(REMEMBERED_EVENTS);
             self.effects.push(Effect::Event(event));
         }
     }
 
+    /// Records a warning, once.
     pub fn warn(&mut self, reason: &str, message: impl Into<String>) {
         self.report_once(Event::warning(reason, message));
     }
 
-    /// Adds `effect`, unless it was refused too recently. Then returns that refusal.
-    pub fn attempt(&mut self, effect: Effect) -> Result<(), Refusal> {
-        match self.pacing.refusals.of(&effect).cloned() {
-            Some(refusal) if !self.elapsed_or_requeue(refusal.backoff.retry_at) => Err(refusal),
-            _ => {
-                self.effects.push(effect);
-                Ok(())
-            }
+    /// Adds `effect`, unless it has failed so recently that it must wait. Then returns that failure.
+    pub fn attempt(&mut self, effect: Effect) -> Result<(), FailedWrite> {
+        if let Some(failure) = self.pacing.failed_writes.of(&effect).cloned()
+            && !self.elapsed_or_requeue(failure.backoff.retry_at)
+        {
+            return Err(failure);
         }
+        self.effects.push(effect);
+        Ok(())
     }
 
-    /// Attempts `effect`, with an event of the first reason, or a warning of the second. Returns why it was refused.
-    pub fn write(&mut self, effect: Effect, [done, failed]: [&str; 2], message: String) -> Option<String> {
-        let refusal = self.attempt(effect).err().map(|refusal| refusal.message);
-        match &refusal {
-            None => self.report(done, message),
-            Some(cause) => self.warn(failed, cause),
+    /// Attempts `effect`, and records either `message` or a warning with the cause of its failure.
+    pub fn write(&mut self, effect: Effect, reasons: EventReasons, message: String) -> Result<(), Cause> {
+        if let Err(failure) = self.attempt(effect) {
+            self.warn(reasons.failed, &failure.cause.message);
+            return Err(failure.cause);
         }
-        refusal
+        self.report(reasons.done, message);
+        Ok(())
     }
 
-    // In these three, `noun` completes the event's reason, as in KubeRay's `CreatedService`.
+    // In the next three, `noun` completes the event's reason, as in KubeRay's `CreatedService`.
 
-    pub fn create(&mut self, draft: Draft, noun: &str) -> Option<String> {
+    pub fn create(&mut self, draft: Draft, noun: &str) -> Result<(), Cause> {
         self.write_as("Create", Effect::Create(draft), noun)
     }
 
-    pub fn update(&mut self, effect: Effect, noun: &str) -> Option<String> {
+    pub fn update(&mut self, effect: Effect, noun: &str) -> Result<(), Cause> {
         self.write_as("Update", effect, noun)
     }
 
-    pub fn delete(&mut self, effect: Effect, noun: &str) -> Option<String> {
+    pub fn delete(&mut self, effect: Effect, noun: &str) -> Result<(), Cause> {
         self.write_as("Delete", effect, noun)
     }
 
-    fn write_as(&mut self, verb: &str, effect: Effect, noun: &str) -> Option<String> {
+    fn write_as(&mut self, verb: &str, effect: Effect, noun: &str) -> Result<(), Cause> {
         let message = effect
             .written()
             .map(|target| format!("{verb}d {target}"))
             .unwrap_or_default();
-        self.write(
-            effect,
-            [&format!("{verb}d{noun}"), &format!("FailedTo{verb}{noun}")],
-            message,
-        )
+        let reasons = EventReasons {
+            done: &format!("{verb}d{noun}"),
+            failed: &format!("FailedTo{verb}{noun}"),
+        };
+        self.write(effect, reasons, message)
     }
 
-    /// `status` is `None` where it may not be written at all.
+    /// Completes the decision. `status` is `None` if the status may not be written at all.
     pub fn finish<Status>(mut self, status: Option<(Status, Change)>) -> (Decision<Status>, Pacing) {
-        let status = status.and_then(|(status, change)| {
-            let held_since = self.pacing.held_since.take().unwrap_or(self.now);
-            let is_held = match change {
-                Change::Progress => !self.elapsed_or_requeue(after(held_since, PROGRESS_DELAY)),
-                Change::Minor => !self.elapsed_or_requeue(after(held_since, MINOR_CHANGE_DELAY)),
-                Change::None | Change::Major => false,
-            };
-            self.pacing.held_since = is_held.then_some(held_since);
-            (change != Change::None && !is_held).then_some(status)
-        });
+        let status = match status {
+            Some((status, change)) if self.is_write_due(change) => Some(status),
+            _ => None,
+        };
         (
             Decision {
                 effects: self.effects,
@@ -177,5 +190,21 @@ impl Actions {
             },
             self.pacing,
         )
+    }
+
+    /// Returns whether a change of status is written now. A small change waits a moment for the next.
+    fn is_write_due(&mut self, change: Change) -> bool {
+        let held_since = self.pacing.held_since.take().unwrap_or(self.now);
+        let delay = match change {
+            Change::None => return false,
+            Change::Major => return true,
+            Change::Minor => MINOR_CHANGE_DELAY,
+            Change::Progress => PROGRESS_DELAY,
+        };
+        let is_due = self.elapsed_or_requeue(after(held_since, delay));
+        if !is_due {
+            self.pacing.held_since = Some(held_since);
+        }
+        is_due
     }
 }

@@ -1,4 +1,6 @@
-//! Why a Pod is not running, in words. They name its group and not the Pod, so that a replacement reads the same.
+//! Why a Pod is not running.
+//!
+//! A message names the Pod's group and not the Pod, so that the same trouble in a replacement reads the same.
 
 use std::sync::Arc;
 
@@ -6,6 +8,8 @@ use k8s_openapi::api::core::v1::ContainerStateTerminated;
 use rayprism_api::pod::ContainerStatus;
 use rayprism_api::text::{keep_end, keep_start, without_escapes};
 use rayprism_api::{Pod, keys};
+
+use crate::cause::{Cause, CauseKind};
 
 const DETAIL_BYTES: usize = 600;
 /// The kubelet's reasons for which a container waits until someone changes something.
@@ -17,127 +21,144 @@ const LASTING_REASONS: [&str; 6] = [
     "CreateContainerConfigError",
     "CreateContainerError",
 ];
-/// Crashes. One may be bad luck.
-pub(crate) const LOOPING_AFTER: i32 = 2;
+/// This many crashes make a loop. One may be bad luck.
+pub(crate) const CRASHES_IN_A_LOOP: u32 = 2;
 
-/// What holds the Pod up, unless it is just taking its time.
-pub fn obstacle(pod: &Pod) -> Option<String> {
-    let unscheduled = pod
-        .condition("PodScheduled")
-        .filter(|it| it.status == "False" && !pod.is_unrecorded_head());
-    let unscheduled = unscheduled.map(|it| format!("cannot be scheduled: {}", keep_start(&it.message, DETAIL_BYTES)));
-    let failed = (pod.status.phase == "Failed" && !pod.status.reason.is_empty()).then(|| {
-        format!(
-            "failed: {}: {}",
-            pod.status.reason,
-            keep_start(&pod.status.message, DETAIL_BYTES)
-        )
-    });
-    let mut containers = pod
-        .status
-        .init_container_statuses
-        .iter()
-        .chain(&pod.status.container_statuses);
-    let stopped = pod
-        .ray_exit()
-        .filter(|_| pod.is_dead() && pod.metadata.labels.contains_key(keys::GROUP));
-    let cause = unscheduled
-        .or(failed)
-        .or_else(|| containers.find_map(container_obstacle));
-    Some(format!(
-        "{} {}",
-        subject(pod),
-        cause.or(stopped.map(|_| "has stopped: Ray exited with code 0".to_owned()))?
-    ))
+/// Returns what is wrong with the Pod, unless it runs or is just taking its time.
+pub fn pod_cause(pod: &Pod) -> Option<Cause> {
+    let cause = unschedulable(pod)
+        .or_else(|| failed(pod))
+        .or_else(|| containers(pod).find_map(container_cause))
+        .or_else(|| stopped(pod))?;
+    Some(about(pod, &cause))
 }
 
-/// What holds the Pod up, if waiting is unlikely to mend it: an image, a reference to what is missing, or a crash loop.
-pub fn lasting_obstacle(pod: &Pod) -> Option<String> {
-    let lasting = |container: &ContainerStatus| {
-        let reason = container
-            .state
-            .waiting
-            .as_ref()
-            .and_then(|waiting| waiting.reason.as_deref());
-        if reason.is_some_and(|reason| LASTING_REASONS.contains(&reason)) {
-            return container_obstacle(container);
+/// Returns what is wrong with the Pod, if waiting is unlikely to mend it: its image, a reference to something that is
+/// missing, or a crash loop.
+pub fn lasting_pod_cause(pod: &Pod) -> Option<Cause> {
+    let cause = containers(pod).find_map(lasting_container_cause)?;
+    Some(about(pod, &cause))
+}
+
+/// Names the first of these Pods that is being deleted, since whatever waits for it to go needs a person to look.
+pub fn terminating<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Option<Cause> {
+    let pod = &pods.into_iter().find(|pod| pod.metadata.is_deleting())?.metadata;
+    let mut message = format!("Pod {} is still Terminating", pod.name);
+    if !pod.finalizers.is_empty() {
+        message += &format!(
+            ", with the finalizers {}",
+            keep_start(&pod.finalizers.join(", "), DETAIL_BYTES)
+        );
+    }
+    Some(CauseKind::PodTerminating.because(message))
+}
+
+/// Makes the Pod the subject of the cause's message.
+fn about(pod: &Pod, cause: &Cause) -> Cause {
+    if pod.is_head() {
+        return cause.in_context("The head Pod ");
+    }
+    if let Some(group) = pod.metadata.label(keys::GROUP) {
+        return cause.in_context(format_args!("A worker Pod of group {group} "));
+    }
+    let owner = pod
+        .metadata
+        .controller()
+        .map(|owner| format!("{} {}", owner.kind, owner.name))
+        .unwrap_or_default();
+    let mut cause = cause.in_context(format_args!("A Pod of {owner} "));
+    // A Pod that belongs to no group is a submitter, whose log is found another way than a node's.
+    if matches!(
+        cause.kind,
+        CauseKind::ContainerFailed | CauseKind::ContainerCannotStart | CauseKind::PodFailed
+    ) {
+        cause.kind = CauseKind::SubmitterFailed;
+    }
+    cause
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .init_container_statuses
+        .iter()
+        .chain(&pod.status.container_statuses)
+}
+
+fn unschedulable(pod: &Pod) -> Option<Cause> {
+    let scheduled = pod.condition("PodScheduled")?;
+    // An unrecorded head waits behind our own scheduling gate, and only for a moment.
+    if scheduled.status != "False" || pod.is_unrecorded_head() {
+        return None;
+    }
+    let detail = keep_start(&scheduled.message, DETAIL_BYTES);
+    Some(CauseKind::Unschedulable.because(format!("cannot be scheduled: {detail}")))
+}
+
+fn failed(pod: &Pod) -> Option<Cause> {
+    let status = &pod.status;
+    if status.phase != "Failed" || status.reason.is_empty() {
+        return None;
+    }
+    let detail = keep_start(&status.message, DETAIL_BYTES);
+    Some(CauseKind::PodFailed.because(format!("failed: {}: {detail}", status.reason)))
+}
+
+fn stopped(pod: &Pod) -> Option<Cause> {
+    let has_stopped = pod.ray_exit().is_some() && pod.is_dead() && pod.metadata.labels.contains_key(keys::GROUP);
+    has_stopped.then(|| CauseKind::PodFailed.because("has stopped: Ray exited with code 0"))
+}
+
+fn waiting_reason(container: &ContainerStatus) -> Option<&str> {
+    container.state.waiting.as_ref()?.reason.as_deref()
+}
+
+fn container_cause(container: &ContainerStatus) -> Option<Cause> {
+    let name = &container.name;
+    match waiting_reason(container) {
+        None => {
+            let exit = container.state.terminated.as_ref().filter(|exit| exit.exit_code != 0)?;
+            Some(container_failure(name, exit))
         }
-        // Not by `CrashLoopBackOff`, which a container leaves each time that it runs.
-        let is_looping = container.restart_count >= LOOPING_AFTER && !container.ready;
-        Some(failure(
-            container,
-            container
-                .last_state
-                .as_ref()
-                .filter(|_| is_looping)?
-                .terminated
-                .as_ref()?,
-        ))
-    };
-    let mut containers = pod
-        .status
-        .init_container_statuses
-        .iter()
-        .chain(&pod.status.container_statuses);
-    Some(format!("{} {}", subject(pod), containers.find_map(lasting)?))
-}
-
-fn subject(pod: &Pod) -> String {
-    match (pod.metadata.label(keys::GROUP), pod.metadata.controller()) {
-        _ if pod.is_head() => "The head Pod".to_owned(),
-        (Some(group), _) => format!("A worker Pod of group {group}"),
-        (None, owner) => {
-            format!(
-                "A Pod of {}",
-                owner.map_or(String::new(), |owner| format!("{} {}", owner.kind, owner.name))
-            )
+        Some("CrashLoopBackOff") => last_failure(container),
+        Some("ContainerCreating" | "PodInitializing") => None,
+        // The kubelet alternates between these two, with different words, so only the image is quoted.
+        Some("ErrImagePull" | "ImagePullBackOff") => {
+            let message = format!("cannot pull the image {} for container {name}", container.image);
+            Some(CauseKind::ImagePull.because(message))
+        }
+        Some(reason) => {
+            let detail = container.state.waiting.as_ref()?.message.as_deref().unwrap_or_default();
+            let message = format!(
+                "cannot start container {name}: {reason}: {}",
+                keep_start(detail, DETAIL_BYTES)
+            );
+            Some(CauseKind::ContainerCannotStart.because(message))
         }
     }
 }
 
-/// Names the first of these Pods that is being deleted, since whatever waits for it to go needs a person to look.
-pub fn terminating<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Option<String> {
-    let pod = &pods.into_iter().find(|pod| pod.metadata.is_deleting())?.metadata;
-    let finalizers = keep_start(&pod.finalizers.join(", "), DETAIL_BYTES);
-    let held = if finalizers.is_empty() {
-        finalizers
-    } else {
-        format!(", with the finalizers {finalizers}")
-    };
-    Some(format!("Pod {} is still Terminating{held}", pod.name))
+fn lasting_container_cause(container: &ContainerStatus) -> Option<Cause> {
+    if waiting_reason(container).is_some_and(|reason| LASTING_REASONS.contains(&reason)) {
+        return container_cause(container);
+    }
+    // The reason `CrashLoopBackOff` would not do, since a container leaves it each time that it runs.
+    let is_looping = container.restart_count >= CRASHES_IN_A_LOOP.cast_signed() && !container.ready;
+    if is_looping { last_failure(container) } else { None }
 }
 
-fn container_obstacle(container: &ContainerStatus) -> Option<String> {
-    let name = &container.name;
-    let waiting = container.state.waiting.as_ref();
-    let detail = || {
-        keep_start(
-            waiting
-                .and_then(|waiting| waiting.message.as_deref())
-                .unwrap_or_default(),
-            DETAIL_BYTES,
-        )
-    };
-    let exit = match waiting.and_then(|waiting| waiting.reason.as_deref()) {
-        None => container.state.terminated.as_ref().filter(|exit| exit.exit_code != 0)?,
-        Some("CrashLoopBackOff") => container.last_state.as_ref()?.terminated.as_ref()?,
-        Some("ContainerCreating" | "PodInitializing") => return None,
-        // The kubelet alternates between these two, with different words, so only the image is quoted.
-        Some("ErrImagePull" | "ImagePullBackOff") => {
-            return Some(format!(
-                "cannot pull the image {} for container {name}",
-                container.image
-            ));
-        }
-        Some(reason) => return Some(format!("cannot start container {name}: {reason}: {}", detail())),
-    };
-    Some(failure(container, exit))
+fn last_failure(container: &ContainerStatus) -> Option<Cause> {
+    let exit = container.last_state.as_ref()?.terminated.as_ref()?;
+    Some(container_failure(&container.name, exit))
 }
 
-fn failure(ContainerStatus { name, .. }: &ContainerStatus, exit: &ContainerStateTerminated) -> String {
+fn container_failure(name: &str, exit: &ContainerStateTerminated) -> Cause {
     let reason = exit.reason.as_deref().unwrap_or("Error");
-    let said = exit.message.as_deref().map(without_escapes);
-    let said = said.map(|message| format!(": {}", keep_end(message.trim(), DETAIL_BYTES)));
-    let (code, said) = (exit.exit_code, said.unwrap_or_default());
-    format!("has a failing container: {name} exited with code {code} ({reason}){said}")
+    let mut message = format!(
+        "has a failing container: {name} exited with code {} ({reason})",
+        exit.exit_code
+    );
+    if let Some(last_words) = &exit.message {
+        message += &format!(": {}", keep_end(without_escapes(last_words).trim(), DETAIL_BYTES));
+    }
+    CauseKind::ContainerFailed.because(message)
 }

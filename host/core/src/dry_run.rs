@@ -10,9 +10,12 @@ use rayprism_api::{
 };
 
 use crate::admission::authored_tags;
+use crate::cause::Cause;
+use crate::config::Config;
 use crate::job::{self, Modes};
 use crate::policy::{Admission, Policies};
-use crate::{Config, World, cluster, cron, pool, service};
+use crate::world::World;
+use crate::{cluster, cron, pool, service};
 
 #[derive(Clone, Copy)]
 pub struct DryRun<'a> {
@@ -22,122 +25,100 @@ pub struct DryRun<'a> {
     pub policies: &'a dyn Policies,
 }
 
+/// Each of these judges a write to the API server: the creation of `new`, or its update from `old`. No suspension is
+/// refused, and nor is an update that leaves alone all that the resource's author writes.
 impl DryRun<'_> {
-    /// For a job that is being created, or changed from `old`.
     pub fn job_write(&self, old: Option<&RayJob>, new: &RayJob) -> Admission {
-        let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
-        let mut admission = judge_write(
-            &new.metadata,
-            is_harmless,
-            || self.job(new),
-            old.map(|old| || self.job(old)),
-        );
-        admission
-            .warnings
-            .extend(old.and_then(|old| job::ignored_edit(old, &new.spec, self.modes)));
+        let mut admission = judge_write(old, new, is_unedited_or_suspension, |job| self.job(job));
+        if let Some(old) = old {
+            admission.warnings.extend(job::ignored_edit(old, &new.spec, self.modes));
+        }
         admission
     }
 
+    /// `owner` is the job that the cluster's owner reference names.
     pub fn cluster_write(&self, old: Option<&RayCluster>, new: &RayCluster, owner: Option<Arc<RayJob>>) -> Admission {
-        let spec = |cluster: &RayCluster| cluster.spec.parse::<RayClusterSpec>("spec").unwrap_or_default();
-        let is_harmless = old.is_some_and(|old| {
-            let (before, after) = (spec(old), spec(new));
-            let is_same = cluster::authored_hash(old, &before) == cluster::authored_hash(new, &after);
-            is_same || (after.suspend == Some(true) && before.suspend != Some(true))
-        });
-        let admit = |cluster| self.cluster(cluster, owner.clone());
-        judge_write(
-            &new.metadata,
-            is_harmless,
-            || admit(new),
-            old.map(|old| move || admit(old)),
-        )
+        judge_write(old, new, is_scaling_or_suspension, |cluster| {
+            self.cluster(cluster, owner.clone())
+        })
     }
 
     pub fn pool_write(&self, old: Option<&RayClusterPool>, new: &RayClusterPool) -> Admission {
-        let is_harmless = old.is_some_and(|old| old.spec == new.spec && old.metadata.labels == new.metadata.labels);
-        judge_write(
-            &new.metadata,
-            is_harmless,
-            || self.pool(new),
-            old.map(|old| || self.pool(old)),
-        )
+        let is_unedited = |old: &RayClusterPool, new: &RayClusterPool| {
+            old.spec == new.spec && old.metadata.labels == new.metadata.labels
+        };
+        judge_write(old, new, is_unedited, |pool| self.pool(pool))
     }
 
     pub fn service_write(&self, old: Option<&RayService>, new: &RayService) -> Admission {
-        let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
-        judge_write(
-            &new.metadata,
-            is_harmless,
-            || self.service(new),
-            old.map(|old| || self.service(old)),
-        )
+        judge_write(old, new, is_unedited_or_suspension, |service| self.service(service))
     }
 
     pub fn cron_job_write(&self, old: Option<&RayCronJob>, new: &RayCronJob) -> Admission {
-        let is_harmless = old.is_some_and(|old| is_unedited(old, new) || is_suspension(old, new));
-        judge_write(
-            &new.metadata,
-            is_harmless,
-            || self.cron_job(new),
-            old.map(|old| || self.cron_job(old)),
-        )
+        judge_write(old, new, is_unedited_or_suspension, |cron_job| self.cron_job(cron_job))
     }
+}
 
-    pub fn service(&self, service: &RayService) -> Admission {
+/// Each of these judges a resource as if it had just been created.
+impl DryRun<'_> {
+    pub fn job(&self, job: &RayJob) -> Admission {
         let Self {
-            now, config, policies, ..
+            now,
+            config,
+            modes,
+            policies,
         } = *self;
-        let service = RayService {
-            metadata: as_new(&service.metadata),
-            status: Default::default(),
-            ..service.clone()
-        };
-        let sources = service::Sources {
+        let job = as_new(job);
+        let sources = job::Sources {
             now,
             config,
             world: &OnlyJob(None),
+            modes,
             policies,
-            reports: &Default::default(),
+            ray: None,
         };
-        service::admit(&service::observe(&service, &service::Memory::default(), &sources))
-    }
+        let (decision, memory) = job::decide(&job::observe(&job, &job::Memory::default(), sources));
 
-    /// What would be said of its next job.
-    pub fn cron_job(&self, cron_job: &RayCronJob) -> Admission {
-        let admission = match cron::next_job(cron_job, self.config, self.now) {
-            Ok(job) => self.job(&job),
-            Err(violations) => {
-                return Admission {
-                    refusal: Some(validate::describe(&violations)),
-                    ..Default::default()
-                };
+        let status = decision.kubernetes.status.unwrap_or_default();
+        let message = Cause::from_optional_status(&status.message).map(|cause| cause.message);
+        let effects = &decision.kubernetes.effects;
+        if status.phase == Phase::ValidationFailed {
+            Admission::new(message, effects, memory.findings())
+        } else {
+            Admission {
+                waits: message,
+                ..Admission::new(None, effects, memory.findings())
             }
-        };
-        let is_off = "The operator's feature gate RayCronJob is off, so this creates no job";
-        let waits = (!self.config.gates.cron_jobs)
-            .then(|| is_off.to_owned())
-            .or(admission.waits);
-        Admission {
-            refusal: admission.refusal.as_deref().map(cron::in_template),
-            waits,
-            ..admission
         }
     }
 
+    /// `owner` is the job that the cluster's owner reference names.
+    pub fn cluster(&self, cluster: &RayCluster, owner: Option<Arc<RayJob>>) -> Admission {
+        let Self {
+            now, config, policies, ..
+        } = *self;
+        let sources = cluster::Sources {
+            now,
+            config,
+            world: &OnlyJob(owner),
+            policies,
+            new_token: &String::new,
+        };
+        cluster::admit(&cluster::observe(
+            &as_new(cluster),
+            &cluster::Memory::default(),
+            &sources,
+        ))
+    }
+
     pub fn pool(&self, pool: &RayClusterPool) -> Admission {
-        let (
-            Self {
-                now, config, policies, ..
-            },
-            pool,
-        ) = (
-            *self,
-            RayClusterPool {
-                status: Default::default(),
-                ..pool.clone()
-            },
-        );
+        let Self {
+            now, config, policies, ..
+        } = *self;
+        let pool = RayClusterPool {
+            status: Default::default(),
+            ..pool.clone()
+        };
         let sources = pool::Sources {
             now,
             config,
@@ -148,107 +129,109 @@ impl DryRun<'_> {
         pool::admit(&pool::observe(&pool, &pool::Memory::default(), &sources))
     }
 
-    pub fn job(&self, job: &RayJob) -> Admission {
-        let Self {
-            now,
-            config,
-            modes,
-            policies,
-        } = *self;
-        let job = RayJob {
-            metadata: as_new(&job.metadata),
-            status: Default::default(),
-            ..job.clone()
-        };
-        let sources = job::Sources {
-            now,
-            config,
-            world: &OnlyJob(None),
-            modes,
-            policies,
-            ray: None,
-        };
-        let (decision, memory) = job::decide(&job::observe(&job, &job::Memory::default(), sources));
-        let status = decision.kubernetes.status.unwrap_or_default();
-        let is_refused = status.phase == Phase::ValidationFailed;
-        let refusal = is_refused.then(|| status.message.clone());
-        let admission = Admission::new(refusal, &decision.kubernetes.effects, memory.findings());
-        Admission {
-            waits: Some(status.message).filter(|message| !is_refused && !message.is_empty()),
-            ..admission
-        }
-    }
-
-    /// `owner` is the job that the cluster's owner reference names.
-    pub fn cluster(&self, cluster: &RayCluster, owner: Option<Arc<RayJob>>) -> Admission {
+    pub fn service(&self, service: &RayService) -> Admission {
         let Self {
             now, config, policies, ..
         } = *self;
-        let cluster = RayCluster {
-            metadata: as_new(&cluster.metadata),
-            status: Default::default(),
-            ..cluster.clone()
-        };
-        let sources = cluster::Sources {
+        let sources = service::Sources {
             now,
             config,
-            world: &OnlyJob(owner),
+            world: &OnlyJob(None),
             policies,
-            new_token: &String::new,
+            reports: &Default::default(),
         };
-        cluster::admit(&cluster::observe(&cluster, &cluster::Memory::default(), &sources))
+        service::admit(&service::observe(
+            &as_new(service),
+            &service::Memory::default(),
+            &sources,
+        ))
+    }
+
+    /// A RayCronJob is judged by its next job.
+    pub fn cron_job(&self, cron_job: &RayCronJob) -> Admission {
+        let mut admission = match cron::next_job(cron_job, self.config, self.now) {
+            Ok(job) => self.job(&job),
+            Err(violations) => {
+                return Admission {
+                    refusal: Some(validate::describe(&violations)),
+                    ..Admission::default()
+                };
+            }
+        };
+        admission.refusal = admission.refusal.as_deref().map(cron::in_template);
+        if !self.config.gates.cron_jobs {
+            admission.waits = Some("The operator's feature gate RayCronJob is off, so this creates no job".to_owned());
+        }
+        admission
     }
 }
 
-fn is_unedited<Status: Default + PartialEq>(old: &Resource<Status>, new: &Resource<Status>) -> bool {
-    old.spec == new.spec && authored_tags(&old.metadata) == authored_tags(&new.metadata)
+fn is_unedited_or_suspension<Status: Default + PartialEq>(old: &Resource<Status>, new: &Resource<Status>) -> bool {
+    let is_unedited = old.spec == new.spec && authored_tags(&old.metadata) == authored_tags(&new.metadata);
+    is_unedited || (new.spec.value()["suspend"] == true && old.spec.value()["suspend"] != true)
 }
 
-fn is_suspension<Status: Default + PartialEq>(old: &Resource<Status>, new: &Resource<Status>) -> bool {
-    new.spec.value()["suspend"] == true && old.spec.value()["suspend"] != true
+fn is_scaling_or_suspension(old: &RayCluster, new: &RayCluster) -> bool {
+    let old_spec: RayClusterSpec = old.spec.parse("spec").unwrap_or_default();
+    let new_spec: RayClusterSpec = new.spec.parse("spec").unwrap_or_default();
+    let is_scaling = cluster::authored_hash(old, &old_spec) == cluster::authored_hash(new, &new_spec);
+    is_scaling || (new_spec.suspend == Some(true) && old_spec.suspend != Some(true))
 }
 
-/// Nothing may stand in the way of a deletion, a suspension, or what the operator and the autoscaler write.
-fn judge_write(
-    metadata: &Meta,
-    is_harmless: bool,
-    new: impl FnOnce() -> Admission,
-    old: Option<impl FnOnce() -> Admission>,
+/// Nothing may stand in the way of a deletion, of an update that `is_harmless`, or of what the operator creates.
+fn judge_write<Status: Default + PartialEq>(
+    old: Option<&Resource<Status>>,
+    new: &Resource<Status>,
+    is_harmless: impl Fn(&Resource<Status>, &Resource<Status>) -> bool,
+    judge: impl Fn(&Resource<Status>) -> Admission,
 ) -> Admission {
-    let is_ours = old.is_none()
-        && metadata
+    let is_exempt = match old {
+        Some(old) => is_harmless(old, new),
+        None => new
+            .metadata
             .controller()
-            .is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind);
-    if is_harmless || is_ours || metadata.is_deleting() {
+            .is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind),
+    };
+    if is_exempt || new.metadata.is_deleting() {
         return Admission::default();
     }
-    let mut admission = new();
-    // What was wrong before is no reason to refuse an edit that has nothing to do with it, or mends a part of it.
-    let is_old_news = |old: Admission| {
-        let (before, now) = (old.broken_rules(), admission.broken_rules());
-        old.refusal == admission.refusal || (!now.is_empty() && now.is_subset(&before))
-    };
-    let was_so = admission.refusal.is_some() && old.is_some_and(|old| is_old_news(old()));
-    let was_so = admission.refusal.take_if(|_| was_so);
-    let waits = admission
+    let mut admission = judge(new);
+    let wait = admission
         .waits
         .clone()
         .filter(|message| !admission.warnings.contains(message));
-    admission.warnings.extend(was_so.into_iter().chain(waits));
+    if admission.refusal.is_some()
+        && let Some(old) = old
+        && breaks_no_further_rule(&judge(old), &admission)
+    {
+        let refusal = admission.refusal.take();
+        admission.warnings.extend(refusal);
+    }
+    admission.warnings.extend(wait);
     admission
 }
 
-fn as_new(metadata: &Meta) -> Meta {
-    let mut metadata = Meta {
-        creation_timestamp: None,
-        ..metadata.clone()
-    };
-    metadata
-        .annotations
-        .edit(|all| [keys::ATTEMPT, keys::REFUSED_BY].map(|key| all.remove(key)));
-    metadata
+/// What was wrong before is no reason to refuse an edit that has nothing to do with it, or that mends a part of it.
+fn breaks_no_further_rule(before: &Admission, after: &Admission) -> bool {
+    let broken = after.broken_rules();
+    before.refusal == after.refusal || (!broken.is_empty() && broken.is_subset(&before.broken_rules()))
 }
 
+/// Returns the resource without what the operator has stored with it.
+fn as_new<Status: Default + PartialEq + Clone>(resource: &Resource<Status>) -> Resource<Status> {
+    let mut new = Resource {
+        status: Status::default(),
+        ..resource.clone()
+    };
+    new.metadata.creation_timestamp = None;
+    new.metadata.annotations.edit(|annotations| {
+        annotations.remove(keys::ATTEMPT);
+        annotations.remove(keys::REFUSED_BY);
+    });
+    new
+}
+
+/// A world in which there is at most one job, and nothing else.
 struct OnlyJob(Option<Arc<RayJob>>);
 
 impl World for OnlyJob {

@@ -126,8 +126,6 @@ pub fn lines<Status>(decision: &Decision<Status>, status: impl Fn(&Status) -> St
     let effects = decision.effects.iter().map(|effect| match effect {
         Effect::ConfirmAbsent(target) => format!("confirm absent {target}"),
         Effect::ConfirmInputs { cluster, .. } => format!("confirm inputs of {cluster}"),
-        Effect::ReadPodRefusal { job, .. } => format!("read events of {job}"),
-        Effect::ReadMountFailure { pod, .. } => format!("read events of {pod}"),
         Effect::Create(draft) if draft.target.kind == Kind::POD => {
             format!(
                 "create Pod in {}",

@@ -127,7 +127,7 @@ impl Operator {
 
         let endpoints = Arc::new(Endpoints {
             client: applier.client.clone(),
-            catalog: store.catalog.clone(),
+            modes: store.modes.clone(),
             policies: store.policies.clone(),
             metrics,
             clock,
@@ -282,7 +282,7 @@ fn new_store(options: &Options, applier: &Applier, wakeups: &Arc<Wakeups>, loade
     let in_force = PoliciesInForce::new(namespaces, wakeups.clone(), metrics.clone(), clock, options.policies);
     let policies = PolicyCatalog::new(in_force, wakeups.clone(), metrics.clone());
     Arc::new(Store {
-        catalog: Arc::new(modes),
+        modes: Arc::new(modes),
         policies: Arc::new(policies),
         saved,
         sources: Sources {
@@ -311,7 +311,7 @@ fn new_engine(
 ) -> Arc<Engine> {
     let config = &options.config;
     let cache = &applier.client.cache;
-    let modes = &store.catalog;
+    let modes = &store.modes;
     let policies = &store.policies;
     let dashboards = Arc::new(Dashboards {
         transport: ray,

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use rayprism_api::ObjectRef;
-use rayprism_core::RefusalCause;
+use rayprism_core::WriteError;
 use rayprism_core::pool::{Inputs, Reading, Versions};
 use serde::Deserialize;
 
@@ -34,16 +34,16 @@ pub(crate) async fn refresh(api: &dyn Api, clock: Clock, inputs: &mut Inputs) {
 }
 
 /// Succeeds only if every input is still at its version.
-pub(crate) async fn confirm(api: &dyn Api, versions: &Versions) -> Result<(), (RefusalCause, String)> {
+pub(crate) async fn confirm(api: &dyn Api, versions: &Versions) -> Result<(), (WriteError, String)> {
     for (input, version) in versions {
         let reading = match read(api, input).await {
             Ok(reading) => reading,
-            Err(error) if error.is_refusal() => return Err((RefusalCause::Forbidden, cannot_read(input, &error))),
-            Err(error) => return Err((RefusalCause::Unavailable, cannot_read(input, &error))),
+            Err(error) if error.is_refusal() => return Err((WriteError::Forbidden, cannot_read(input, &error))),
+            Err(error) => return Err((WriteError::Unavailable, cannot_read(input, &error))),
         };
         if reading.version != *version {
             let message = format!("{input} has changed since its clusters started.");
-            return Err((RefusalCause::Invalid, message));
+            return Err((WriteError::Invalid, message));
         }
     }
     Ok(())

@@ -75,7 +75,7 @@ impl InForce {
 
     /// Returns the review, and the number of calls to guests that it took.
     fn review(&self, workload: Workload) -> (Review, usize) {
-        let review = policy::review(workload, &self.selection, &Config::default(), true);
+        let review = policy::review(workload, &self.selection, &Config::default());
         (review, self.calls.swap(0, Ordering::Relaxed))
     }
 }

@@ -53,6 +53,8 @@ pub struct AttemptRecord {
     pub refused_hash: String,
     /// Set if the attempt started under an enforced policy.
     pub admitted: Option<Admitted>,
+    /// Proof that `admitted` is as the operator left it, even if it is unset.
+    pub admission_seal: String,
     pub policy_refusal: PolicyRefusal,
     /// The pool that the cluster came from, if it did.
     pub pool: String,

@@ -24,10 +24,6 @@ fn describe_effect(effect: &Effect) -> Option<String> {
             Some(format!("{verb} {}", draft.target))
         }
         Effect::Delete { target, .. } | Effect::DeleteUnchanged { target, .. } => Some(format!("delete {target}")),
-        Effect::ConfirmAbsent(_)
-        | Effect::ConfirmInputs { .. }
-        | Effect::ReadPodRefusal { .. }
-        | Effect::ReadMountFailure { .. }
-        | Effect::Event(_) => None,
+        Effect::ConfirmAbsent(_) | Effect::ConfirmInputs { .. } | Effect::Event(_) => None,
     }
 }

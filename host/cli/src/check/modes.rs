@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rayprism_api::{AttemptRecord, Json, Meta, RayJob, SubmissionModeSpec};
 use rayprism_core::job::{Modes, Resolution};
+use rayprism_core::{Cause, CauseKind};
 use rayprism_operator::kube::Api;
 use rayprism_runtime::{Permissions, Revision, Role};
 
@@ -75,7 +76,9 @@ impl Modes for ClusterModes<'_> {
                     // A seal begins with the SubmissionMode's name. Only the operator can compute the rest.
                     seal: format!("{}:", serving.name),
                 },
-                _ => Resolution::Loading(format!("SubmissionMode {} has not loaded", serving.name)),
+                _ => Resolution::Loading(
+                    CauseKind::ModeNotLoaded.because(format!("SubmissionMode {} has not loaded", serving.name)),
+                ),
             },
             ServedBy::BuiltIn | ServedBy::Nothing => self.builtin.current(job, mode),
         }
@@ -89,7 +92,7 @@ impl Modes for ClusterModes<'_> {
                 guest,
                 seal: record.seal.clone(),
             },
-            _ => Resolution::Loading(String::new()),
+            _ => Resolution::Loading(Cause::default()),
         }
     }
 }

@@ -5,11 +5,12 @@ use std::fmt;
 use rayprism_api::cluster::SUSPENDED;
 use rayprism_api::policy::Mutation;
 use rayprism_api::{AttemptRecord, Kind, RayCluster, keys};
-use rayprism_core::World;
-use rayprism_core::diagnosis::obstacle;
+use rayprism_core::diagnosis::pod_cause;
+use rayprism_core::{Cause, CauseKind, World};
 use serde::Serialize;
 
-use super::{Diagnosis, Part, advice, being_deleted, fill_in};
+use super::advice::Names;
+use super::{Diagnosis, Part, being_deleted, plain};
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -20,44 +21,49 @@ pub struct Explanation {
 }
 
 /// The cluster and its Pods, and what is wrong with them.
-pub fn survey(cluster: &RayCluster, world: &dyn World) -> (Vec<Part>, Option<String>) {
+pub fn survey(cluster: &RayCluster, world: &dyn World) -> (Vec<Part>, Option<Cause>) {
     let (status, pods) = (&cluster.status, world.pods(&cluster.metadata));
     let workers = format!(
         "{} of {} workers ready",
         status.ready_worker_replicas, status.desired_worker_replicas
     );
     let parts = [Part::new(&Kind::RAY_CLUSTER, &cluster.metadata, workers)].into_iter();
-    let reported = Some(status.reason.clone()).filter(|reason| !reason.is_empty());
+    let reported = Cause::from_optional_status(&status.reason);
     let parts = parts.chain(pods.iter().map(|pod| Part::of_pod(pod))).collect();
-    (parts, reported.or_else(|| pods.iter().find_map(|pod| obstacle(pod))))
+    (parts, reported.or_else(|| pods.iter().find_map(|pod| pod_cause(pod))))
 }
 
 pub fn explain(cluster: &RayCluster, world: &dyn World) -> Explanation {
-    let (metadata, status, (objects, obstacle)) = (&cluster.metadata, &cluster.status, survey(cluster, world));
+    let (metadata, status, (objects, cause)) = (&cluster.metadata, &cluster.status, survey(cluster, world));
     let pods = &objects[1..];
-    let (situation, usual_advice) = match obstacle {
+    let (situation, usual_advice) = match cause {
         _ if metadata.is_deleting() => (being_deleted(metadata), None),
-        Some(obstacle) if obstacle.starts_with("spec.") => {
-            (obstacle, Some("Correct the spec, and the cluster goes on."))
+        Some(cause) if cause.kind == CauseKind::InvalidSpec => {
+            (cause, Some("Correct the spec, and the cluster goes on."))
         }
-        Some(obstacle) => (
-            obstacle,
+        Some(cause) => (
+            cause,
             Some("See the events: kubectl describe -n {namespace} raycluster {cluster}"),
         ),
-        None if status.state == SUSPENDED && pods.is_empty() => ("It has suspend: true.".to_owned(), None),
+        None if status.state == SUSPENDED && pods.is_empty() => (plain("It has suspend: true."), None),
         None if status.last_update_time.is_none() && pods.is_empty() => (
-            "No operator has started it.".to_owned(),
+            plain("No operator has started it."),
             Some("Check that one runs, leads, and watches this namespace."),
         ),
-        None if !pods.is_empty() && pods.iter().all(|pod| pod.state == "Ready") => {
-            ("Its Pods are ready.".to_owned(), None)
-        }
-        None => ("It waits for its Pods to become ready.".to_owned(), None),
+        None if !pods.is_empty() && pods.iter().all(|pod| pod.state == "Ready") => (plain("Its Pods are ready."), None),
+        None => (plain("It waits for its Pods to become ready."), None),
     };
-    let names = [&metadata.name, &metadata.namespace, &metadata.name, &String::new()];
-    let advice = advice::by_phrase(&situation)
+    let names = Names {
+        job: &metadata.name,
+        namespace: &metadata.namespace,
+        cluster: &metadata.name,
+        submitter: "",
+    };
+    let advice = situation
+        .kind
+        .advice()
         .or(usual_advice)
-        .map(|advice| fill_in(advice, names));
+        .map(|advice| names.fill_in(advice));
     Explanation {
         cluster: format!("{}/{}", metadata.namespace, metadata.name),
         state: status.state.clone(),
@@ -65,7 +71,7 @@ pub fn explain(cluster: &RayCluster, world: &dyn World) -> Explanation {
             objects,
             mutations: mutations(cluster, world),
             violation: None,
-            situation,
+            situation: situation.message,
             advice,
         },
     }

@@ -43,7 +43,7 @@ pub fn explain(
         ""
     };
     let (situation, advice) = match next.map(|job| tick_of(&job.metadata).unwrap_or(now)) {
-        _ if metadata.is_deleting() => (being_deleted(metadata), None),
+        _ if metadata.is_deleting() => (being_deleted(metadata).message, None),
         Err(violations) => (
             validate::describe(&violations),
             Some("Correct the spec, and the schedule goes on.".to_owned()),

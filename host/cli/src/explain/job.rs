@@ -12,11 +12,12 @@ use rayprism_api::job::{Failure, mode_of};
 use rayprism_api::pool::ColdStart;
 use rayprism_api::text::{keep_end, without_escapes};
 use rayprism_api::{AttemptRecord, Kind, Phase, RayJob, keys};
-use rayprism_core::{World, batch_job_has_ended};
+use rayprism_core::{Cause, CauseKind, World, batch_job_has_ended};
 use rayprism_operator::kube::Client;
 use serde::Serialize;
 
-use super::{Diagnosis, Part, advice, being_deleted, cluster, fill_in, section};
+use super::advice::{self, Names};
+use super::{Diagnosis, Part, being_deleted, cluster, plain, section};
 use crate::live::Live;
 use crate::logs;
 
@@ -60,7 +61,7 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
         AttemptRecord::stored(job).unwrap_or_default(),
     );
     let cluster = world.cluster(&metadata.namespace, &status.ray_cluster_name);
-    let (mut objects, mut obstacle) = cluster
+    let (mut objects, mut cause_in_objects) = cluster
         .map(|cluster| cluster::survey(&cluster, world))
         .unwrap_or_default();
     let mut submitter = format!(
@@ -82,27 +83,37 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
             let is_overdue = |created: &Time| Timestamp::now().duration_since(created.0) > POD_PATIENCE;
             let created = object.metadata.creation_timestamp.as_ref();
             if pods.is_empty() && !batch_job_has_ended(&object) && created.is_some_and(is_overdue) {
-                obstacle = Some(format!("{} has no Pod", object.reference()));
+                cause_in_objects = Some(CauseKind::PodNotCreated.because(format!("{} has no Pod", object.reference())));
             }
         }
     }
-    let mut situation = situation(job);
+    let has_sidecar = has_head_that_runs_once(job, world);
+    let has_submitter = has_sidecar || record.objects.iter().any(|object| object.kind == Kind::JOB);
+    let Cause {
+        kind,
+        message: mut situation,
+    } = situation(job, has_submitter);
+    let mut kinds = vec![kind];
     // While an attempt runs, its message is Ray's, and says nothing of the Pods.
-    if let Some(obstacle) = obstacle.filter(|it| status.phase.is_active() && !situation.contains(it)) {
-        situation = format!("{situation}\n{obstacle}");
+    if let Some(cause) = cause_in_objects
+        && status.phase.is_active()
+        && !situation.contains(&cause.message)
+    {
+        situation = format!("{situation}\n{cause}");
+        kinds.push(cause.kind);
     }
-    let violation = status
+    let unmet_policies = status
         .conditions
         .get(POLICIES_MET)
-        .map(|it| it.message.clone())
-        .filter(|it| !situation.contains(it));
-    let names = [
-        &metadata.name,
-        &metadata.namespace,
-        &status.ray_cluster_name,
-        &submitter,
-    ];
-    let advice = advice::on(status, &situation).map(|advice| fill_in(advice, names));
+        .map(|condition| condition.message.clone());
+    let violation = unmet_policies.filter(|message| !situation.contains(message));
+    let names = Names {
+        job: &metadata.name,
+        namespace: &metadata.namespace,
+        cluster: &status.ray_cluster_name,
+        submitter: &submitter,
+    };
+    let advice = advice::on_job(status, &kinds).map(|advice| names.fill_in(advice));
     Explanation {
         job: format!("{}/{}", metadata.namespace, metadata.name),
         phase: status.phase,
@@ -149,7 +160,7 @@ fn without_quoted_log(message: &str, log: &str) -> String {
     }
 }
 
-fn situation(job: &RayJob) -> String {
+fn situation(job: &RayJob, has_submitter: bool) -> Cause {
     let status = &job.status;
     let usual = match status.phase {
         _ if job.metadata.is_deleting() && !job.metadata.has_finalizer(keys::JOB_FINALIZER) => {
@@ -169,20 +180,38 @@ fn situation(job: &RayJob) -> String {
         Phase::Complete | Phase::Failed | Phase::ValidationFailed => "It is over.",
     };
     if job.metadata.is_deleting() {
-        return usual.to_owned();
+        return plain(usual);
     }
-    let fault = status
+    let mut cause = advice::cause_in_status(status, has_submitter);
+    if let Some(unhealthy) = status
         .conditions
         .get(MODE_HEALTHY)
         .filter(|healthy| healthy.status == "False")
-        .map(|it| &it.message);
-    let message = fault.unwrap_or(&status.message).trim();
-    // KubeRay leaves Ray's colour codes in the status.
-    if message.is_empty() {
-        usual.to_owned()
-    } else {
-        without_escapes(message)
+    {
+        // The job's message usually repeats the fault, and then knows its kind more exactly.
+        let kind = if cause.message.ends_with(&unhealthy.message) {
+            cause.kind
+        } else {
+            CauseKind::Unknown
+        };
+        let kind = if kind == CauseKind::Unknown {
+            CauseKind::ModeFault
+        } else {
+            kind
+        };
+        cause = kind.because(&unhealthy.message);
     }
+    match cause.message.trim() {
+        "" => plain(usual),
+        // KubeRay leaves Ray's colour codes in the status.
+        message => cause.kind.because(without_escapes(message)),
+    }
+}
+
+/// A mode that submits from a sidecar asks for such a head.
+fn has_head_that_runs_once(job: &RayJob, world: &dyn World) -> bool {
+    let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
+    cluster.is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE))
 }
 
 fn timeline(job: &RayJob) -> Vec<Moment> {

@@ -13,7 +13,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rayprism_api::policy::Mutation;
 use rayprism_api::{Kind, Meta, Pod};
-use rayprism_core::diagnosis::obstacle;
+use rayprism_core::diagnosis::pod_cause;
+use rayprism_core::{Cause, CauseKind};
 use serde::Serialize;
 
 use crate::live::{Connection, Live};
@@ -179,9 +180,9 @@ impl Part {
     }
 
     fn of_pod(pod: &Pod) -> Self {
-        let state = match obstacle(pod) {
+        let state = match pod_cause(pod) {
             _ if pod.metadata.is_deleting() => "Terminating".to_owned(),
-            Some(obstacle) => obstacle,
+            Some(cause) => cause.message,
             None if pod.is_ready() => "Ready".to_owned(),
             None => pod.status.phase.clone(),
         };
@@ -189,18 +190,14 @@ impl Part {
     }
 }
 
-fn being_deleted(object: &Meta) -> String {
-    format!(
-        "It is being deleted, and has the finalizers {}",
-        object.finalizers.join(", ")
-    )
+fn being_deleted(object: &Meta) -> Cause {
+    let finalizers = object.finalizers.join(", ");
+    CauseKind::HeldByFinalizers.because(format!("It is being deleted, and has the finalizers {finalizers}"))
 }
 
-fn fill_in(advice: &str, names: [&String; 4]) -> String {
-    let gaps = ["{job}", "{namespace}", "{cluster}", "{submitter}"]
-        .into_iter()
-        .zip(names);
-    gaps.fold(advice.to_owned(), |advice, (gap, name)| advice.replace(gap, name))
+/// Returns a situation in which nothing is wrong, or nothing that has a kind of its own.
+fn plain(message: &str) -> Cause {
+    CauseKind::Unknown.because(message)
 }
 
 fn section<const N: usize>(f: &mut Formatter, title: &str, rows: impl Iterator<Item = [String; N]>) -> fmt::Result {

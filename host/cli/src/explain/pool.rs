@@ -4,10 +4,11 @@ use std::fmt;
 
 use rayprism_api::condition::READY;
 use rayprism_api::{Kind, RayCluster, RayClusterPool, keys};
-use rayprism_core::World;
+use rayprism_core::{Cause, World};
 use serde::Serialize;
 
-use super::{Diagnosis, Part, advice, being_deleted, fill_in};
+use super::advice::Names;
+use super::{Diagnosis, Part, being_deleted, plain};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +24,7 @@ pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: 
     let is_warm = |cluster: &RayCluster| cluster.metadata.annotations.contains_key(keys::WARMED_HEAD);
     let state = |cluster: &RayCluster| match cluster.status.reason.as_str() {
         "" => if is_warm(cluster) { "Warm" } else { "Starting" }.to_owned(),
-        obstacle => obstacle.to_owned(),
+        reason => Cause::from_status(reason).message,
     };
     let objects = clusters
         .iter()
@@ -32,14 +33,14 @@ pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: 
     let (situation, usual_advice) = match status
         .conditions
         .get(READY)
-        .map(|it| (it.reason.as_str(), it.message.clone()))
+        .map(|it| (it.reason.as_str(), Cause::from_status(&it.message)))
     {
         _ if metadata.is_deleting() => (being_deleted(metadata), None),
         None => (
-            "No operator has started it.".to_owned(),
+            plain("No operator has started it."),
             Some("Check that one runs, leads, and may list RayClusterPools."),
         ),
-        Some((READY, _)) => ("It is full.".to_owned(), None),
+        Some((READY, _)) => (plain("It is full."), None),
         Some(("Starting", message)) => (message, None),
         Some(("MakingRoom", message)) => (
             message,
@@ -56,10 +57,17 @@ pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: 
         .find(|it| !is_warm(it))
         .map(|it| it.metadata.name.clone())
         .unwrap_or_default();
-    let names = [&metadata.name, &metadata.namespace, &starting, &String::new()];
-    let advice = advice::by_phrase(&situation)
+    let names = Names {
+        job: &metadata.name,
+        namespace: &metadata.namespace,
+        cluster: &starting,
+        submitter: "",
+    };
+    let advice = situation
+        .kind
+        .advice()
         .or(usual_advice)
-        .map(|advice| fill_in(advice, names));
+        .map(|advice| names.fill_in(advice));
     Explanation {
         pool: format!("{}/{}", metadata.namespace, metadata.name),
         ready_replicas: status.ready_replicas,
@@ -67,7 +75,7 @@ pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: 
             objects,
             mutations: Vec::new(),
             violation: None,
-            situation,
+            situation: situation.message,
             advice,
         },
     }

@@ -5,11 +5,11 @@ use std::fmt;
 use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS};
 use rayprism_api::service::ClusterServeStatus;
 use rayprism_api::{RayService, RayServiceStatus, keys};
-use rayprism_core::World;
-use rayprism_core::service::HELD_BACK;
+use rayprism_core::{Cause, CauseKind, World};
 use serde::Serialize;
 
-use super::{Diagnosis, Part, advice, being_deleted, cluster, fill_in};
+use super::advice::Names;
+use super::{Diagnosis, Part, being_deleted, cluster, plain};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +23,7 @@ pub struct Explanation {
 pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn World) -> Explanation {
     let (active, pending) = (&status.active_service_status, &status.pending_service_status);
     let (mut objects, mut mutations) = (Vec::new(), Vec::new());
-    let mut obstacle = None;
+    let mut cluster_cause = None;
     for cluster in world.clusters(metadata) {
         let (mut parts, cause) = cluster::survey(&cluster, world);
         let mut roles = [("active", active), ("pending", pending)].into_iter();
@@ -34,7 +34,8 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             (None, None) => "out of use".to_owned(),
         };
         if role.is_some() {
-            obstacle = obstacle.or(cause.map(|cause| format!("RayCluster {}: {cause}", cluster.metadata.name)));
+            cluster_cause = cluster_cause
+                .or(cause.map(|cause| cause.in_context(format_args!("RayCluster {}: ", cluster.metadata.name))));
         }
         parts[0].state = format!("{use_of_it}; {}", parts[0].state);
         objects.extend(
@@ -48,9 +49,9 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
     }
     let (situation, usual_advice) = match status.conditions.get(READY) {
         _ if metadata.is_deleting() => (being_deleted(metadata), None),
-        None if status.last_update_time.is_some() => (situation_without_conditions(status, obstacle), None),
+        None if status.last_update_time.is_some() => (situation_without_conditions(status, cluster_cause), None),
         None => (
-            "No operator has started it.".to_owned(),
+            plain("No operator has started it."),
             Some("Check that one runs, leads, and may list RayServices."),
         ),
         Some(ready) => {
@@ -62,14 +63,15 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             let upgrade = rollback
                 .map(|it| &*it.message)
                 .or(is_upgrading.then_some("A new cluster is to take over."));
-            let is_wrong = ready.reason == "ValidationFailed"
-                || [HELD_BACK, "refuses the Serve config", "DEPLOY_FAILED"]
-                    .iter()
-                    .any(|it| ready.message.contains(it));
-            let situation = Vec::from_iter([&*ready.message].into_iter().chain(upgrade)).join("\n");
+            let mut situation = Cause::from_status(&ready.message);
+            if let Some(upgrade) = upgrade {
+                situation.message += &format!("\n{upgrade}");
+            }
+            let is_refused = ready.reason == "ValidationFailed"
+                || matches!(situation.kind, CauseKind::InvalidSpec | CauseKind::DeniedByPolicy);
             (
                 situation,
-                is_wrong.then_some("Correct the spec. Whatever serves goes on meanwhile."),
+                is_refused.then_some("Correct the spec. Whatever serves goes on meanwhile."),
             )
         }
     };
@@ -78,15 +80,16 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
     } else {
         pending
     };
-    let names = [
-        &metadata.name,
-        &metadata.namespace,
-        &newest.ray_cluster_name,
-        &String::new(),
-    ];
+    let cluster = &newest.ray_cluster_name;
+    let names = Names {
+        job: &metadata.name,
+        namespace: &metadata.namespace,
+        cluster,
+        submitter: "",
+    };
     let advice = usual_advice
-        .or(advice::by_phrase(&situation))
-        .map(|advice| fill_in(advice, names));
+        .or(situation.kind.advice())
+        .map(|advice| names.fill_in(advice));
     Explanation {
         service: format!("{}/{}", metadata.namespace, metadata.name),
         serve_endpoints: status.num_serve_endpoints,
@@ -94,14 +97,14 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             objects,
             mutations,
             violation: None,
-            situation,
+            situation: situation.message,
             advice,
         },
     }
 }
 
 /// KubeRay 1.2's CRD has no conditions, so the rest of the status must tell.
-fn situation_without_conditions(status: &RayServiceStatus, obstacle: Option<String>) -> String {
+fn situation_without_conditions(status: &RayServiceStatus, cluster_cause: Option<Cause>) -> Cause {
     let clusters = [&status.active_service_status, &status.pending_service_status];
     let (has_active, has_pending) = (
         !clusters[0].ray_cluster_name.is_empty(),
@@ -120,7 +123,8 @@ fn situation_without_conditions(status: &RayServiceStatus, obstacle: Option<Stri
     if has_active && has_pending {
         lines.push("A new cluster is to take over.".to_owned());
     }
-    lines.extend(obstacle);
+    let kind = cluster_cause.as_ref().map(|cause| cause.kind).unwrap_or_default();
+    lines.extend(cluster_cause.map(|cause| cause.message));
     let mut applications = clusters.iter().flat_map(|cluster| &cluster.application_statuses);
     if let Some((name, troubled)) = applications.find(|(_, it)| !it.is_running() && !it.message.is_empty()) {
         lines.push(format!(
@@ -129,7 +133,7 @@ fn situation_without_conditions(status: &RayServiceStatus, obstacle: Option<Stri
             troubled.message.trim()
         ));
     }
-    lines.join("\n")
+    kind.because(lines.join("\n"))
 }
 
 fn share(status: &ClusterServeStatus) -> String {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayprism_api::{AttemptRecord, Json, RayJob};
+use rayprism_core::CauseKind;
 use rayprism_core::job::{Modes, Resolution};
 use rayprism_runtime::{Permissions, Revision, Role};
 
@@ -51,7 +52,7 @@ impl Modes for LocalModes<'_> {
             .load_revision(component, &Json::default(), Permissions::default())
         {
             Ok(guest) => Arc::new(guest),
-            Err(error) => return Resolution::Broken(error.to_string()),
+            Err(error) => return Resolution::Broken(CauseKind::ModeNotLoaded.because(error.to_string())),
         };
         self.add(mode, guest.clone());
         ready(guest)

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use rayprism_api::{Kind, Pod, RayJob};
 use rayprism_core::World;
-
-/// The name of the container that submits a job from the head Pod.
-const SIDECAR_CONTAINER: &str = "ray-job-submitter";
+use rayprism_core::job::SUBMITTER_CONTAINER;
 
 pub struct Submitter {
     pub pod: Arc<Pod>,
@@ -61,8 +59,8 @@ fn in_head_pods(job: &RayJob, world: &dyn World) -> Vec<Submitter> {
     let mut submitters = Vec::new();
     for pod in world.pods(&cluster.metadata) {
         let containers = &pod.spec.containers;
-        if containers.iter().any(|container| container.name == SIDECAR_CONTAINER) {
-            let container = SIDECAR_CONTAINER.to_owned();
+        if containers.iter().any(|container| container.name == SUBMITTER_CONTAINER) {
+            let container = SUBMITTER_CONTAINER.to_owned();
             submitters.push(Submitter { pod, container });
         }
     }

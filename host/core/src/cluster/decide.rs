@@ -3,51 +3,39 @@
 use std::sync::Arc;
 
 use rayprism_api::condition::{CLUSTER_SUSPENDING, whole_seconds};
-use rayprism_api::{Object, RayClusterStatus, Violation, validate};
+use rayprism_api::{RayClusterStatus, Violation, validate};
 
-use super::observe::State;
-use super::outcome::ALL_PODS;
-use super::{Memory, Observed, Outcome, auth, head, policies, redis, status, support, taken, workers};
-use crate::decision::after;
-use crate::policy::{Admission, Memo};
-use crate::{Decision, Draft};
+use super::memory::Memory;
+use super::observe::{Observed, State, Support};
+use super::outcome::{ALL_PODS, Outcome};
+use super::{auth, head, policies, redis, status, support, taken, workers};
+use crate::actions::Change;
+use crate::cause::CauseKind;
+use crate::decision::Decision;
+use crate::policy::{Admission, LastReview};
+use crate::time::after;
 
-/// Also returns what the next observation needs to know of this decision.
+/// Returns the decision, and what the next observation needs to know of it.
 pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
     let mut out = Outcome::new(seen);
-    let status = match &seen.state {
-        State::Foreign | State::BeingTaken => None,
-        State::Deleting(jobs) => {
-            redis::finalize_deletion(seen, &mut out, jobs);
-            None
-        }
-        State::Refused(violations) => Some(refuse(seen, &mut out, violations)),
-        State::Active(support) => Some(converge(seen, &mut out, support)),
-    };
+    let mut status = None;
+    match &seen.state {
+        State::Foreign | State::BeingTaken => {}
+        State::Deleting(jobs) => redis::finalize_deletion(seen, &mut out, jobs),
+        State::Refused(violations) => status = Some(refuse(seen, &mut out, violations)),
+        State::Active(support) => status = Some(converge(seen, &mut out, support)),
+    }
     // Another reconcile follows any write at once, and will have more to tell.
-    let status = status
-        .filter(|_| out.actions.effects.iter().all(|effect| effect.written().is_none()))
-        .map(|status| {
-            let (change, observed_generation) =
-                (status::change(seen.cluster, &status), seen.cluster.metadata.generation);
-            (
-                RayClusterStatus {
-                    observed_generation,
-                    last_update_time: Some(whole_seconds(seen.now)),
-                    ..status
-                },
-                change,
-            )
-        });
+    if out.actions.writes_objects() {
+        status = None;
+    }
+    // Only a cluster that may get Pods counts as breaking a policy.
     let review = if matches!(seen.state, State::Active(_)) {
         out.review
     } else {
-        Memo::default()
+        LastReview::default()
     };
-    let (decision, pacing) = out.actions.finish(status);
-    let spec = seen
-        .spec_fingerprint
-        .map(|fingerprint| (seen.cluster.metadata.generation, fingerprint));
+    let (decision, pacing) = out.actions.finish(status.map(|status| stamp(seen, status)));
     (
         decision,
         Memory {
@@ -56,72 +44,98 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
             unstarted_head: None,
             review,
             accepted: out.accepted,
-            spec,
         },
     )
 }
 
-/// Only the part of a decision that says whether the cluster may have Pods.
+/// Returns the status to write, and how it differs from the stored one.
+fn stamp(seen: &Observed, mut status: RayClusterStatus) -> (RayClusterStatus, Change) {
+    let change = status::change(seen.cluster, &status);
+    status.observed_generation = seen.cluster.metadata.generation;
+    status.last_update_time = Some(whole_seconds(seen.now));
+    (status, change)
+}
+
+/// Makes only the part of a decision that says whether the cluster may have Pods.
 pub(crate) fn admit(seen: &Observed) -> Admission {
     let mut out = Outcome::new(seen);
     let refusal = match &seen.state {
         State::Foreign | State::BeingTaken | State::Deleting(_) => None,
         State::Refused(violations) => Some(validate::describe(violations)),
         State::Active(_) => {
-            policies::clear(seen, &mut out);
-            out.clearance.objection.filter(|_| out.clearance.is_refused)
+            policies::check(seen, &mut out);
+            out.policies.denial().map(|cause| cause.message.clone())
         }
     };
     Admission::new(refusal, &out.actions.effects, out.review.findings())
 }
 
 fn refuse(seen: &Observed, out: &mut Outcome, violations: &[Violation]) -> RayClusterStatus {
-    let in_metadata = violations
+    let cause = CauseKind::InvalidSpec.because(validate::describe(violations));
+    let is_in_metadata = violations
         .iter()
         .any(|violation| violation.field.starts_with("metadata"));
-    let reason = validate::describe(violations);
-    out.actions.warn(
-        if in_metadata {
-            "InvalidRayClusterMetadata"
-        } else {
-            "InvalidRayClusterSpec"
-        },
-        &reason,
-    );
+    let reason = if is_in_metadata {
+        "InvalidRayClusterMetadata"
+    } else {
+        "InvalidRayClusterSpec"
+    };
+    out.actions.warn(reason, &cause.message);
     RayClusterStatus {
-        reason,
+        reason: cause.to_status(),
         ..seen.cluster.status.clone()
     }
 }
 
-fn converge(seen: &Observed, out: &mut Outcome, support: &[(Draft, Option<Arc<Object>>)]) -> RayClusterStatus {
-    policies::clear(seen, out);
-    // A cluster that its policies have yet to accept gets no Service or Ingress either.
-    let is_accepted = out.clearance.objection.is_none() || out.clearance.is_established;
+/// Brings the cluster a step closer to its spec, and returns its status.
+fn converge(seen: &Observed, out: &mut Outcome, support: &[Support]) -> RayClusterStatus {
+    policies::check(seen, out);
+    // A cluster that its policies have yet to accept gets no finalizer, Service or Ingress either.
+    let is_accepted = out.policies.hold.is_none() || out.policies.is_established;
     if is_accepted {
         redis::add_finalizer(seen, out);
     }
     for warning in seen.blueprint().start_param_warnings() {
         out.actions.warn("InvalidRayStartParams", warning);
     }
-    let has_support = !is_accepted || (auth::record_choice(seen, out) && support::ensure_support(seen, out, support));
-    // Pods are named after the cluster's version, which recording the choice changes.
-    let supported = has_support && (!is_accepted || seen.unrecorded_auth.is_none());
-    let suspending = seen.cluster.status.conditions.is_true(CLUSTER_SUSPENDING);
-    let wants_suspension = seen.spec.suspend == Some(true);
-    if suspending || wants_suspension {
+    // The Pods of a cluster that is not accepted are still looked after. Only their creation is held.
+    let is_prepared = !is_accepted || prepare_for_pods(seen, out, support);
+
+    let is_suspending = seen.cluster.status.conditions.is_true(CLUSTER_SUSPENDING);
+    if is_suspending || seen.spec.suspend == Some(true) {
         head::note_suspension(seen, out);
-    }
-    // With conditions, the intent is saved first, so that a suspension finishes once it has begun.
-    if suspending || (wants_suspension && !seen.config.gates.status_conditions) {
-        out.delete_pods(seen.pods.iter().map(Arc::as_ref), ALL_PODS, "the cluster is suspended");
-    } else if supported && !wants_suspension && !head::recreate_if_outdated(seen, out) && head::ensure_head(seen, out) {
-        workers::ensure_workers(seen, out);
-        taken::hand_over_pods(seen, out);
+        // With conditions, the intent is saved first, so that a suspension finishes once it has begun.
+        if is_suspending || !seen.config.gates.status_conditions {
+            out.delete_pods(seen.pods.iter().map(Arc::as_ref), ALL_PODS, "the cluster is suspended");
+        }
+    } else if is_prepared {
+        ensure_pods(seen, out);
     }
     if status::is_complete(seen, out) {
         out.crashes.clear();
     }
     out.actions.wake_by(after(seen.now, seen.config.cluster_resync));
     status::derive(seen, out)
+}
+
+/// Sees to all that must exist before a Pod does, and returns whether Pods may follow in this same decision.
+fn prepare_for_pods(seen: &Observed, out: &mut Outcome, support: &[Support]) -> bool {
+    if !auth::record_choice(seen, out) {
+        return false;
+    }
+    support::ensure_support(seen, out, support);
+    // Pods are named after the cluster's version, which recording the choice changes.
+    out.failure.is_none() && seen.unrecorded_auth.is_none()
+}
+
+fn ensure_pods(seen: &Observed, out: &mut Outcome) {
+    let is_recreating = head::recreate_if_outdated(seen, out);
+    if is_recreating {
+        return;
+    }
+    let may_have_workers = head::ensure_head(seen, out);
+    if may_have_workers {
+        workers::ensure_workers(seen, out);
+        taken::hand_over_pods(seen, out);
+    }
 }

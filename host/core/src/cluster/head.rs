@@ -6,14 +6,21 @@ use rayprism_api::cluster::UpgradeType;
 use rayprism_api::{Kind, Pod, condition, keys};
 use serde_json::json;
 
-use super::outcome::{ALL_PODS, DeletionReasons};
-use super::{AUTOSCALER_WILL_FAIL, Observed, Outcome, autoscaler_failures, redis, runs_once};
-use crate::Effect;
-use crate::decision::seconds_after;
+use super::autoscaler::{AUTOSCALER_WILL_FAIL, autoscaler_failures};
+use super::observe::Observed;
+use super::outcome::{ALL_PODS, DeletionReasons, Outcome};
+use super::{redis, runs_once};
+use crate::cause::CauseKind;
+use crate::decision::Effect;
 use crate::job::SUBMITTER_CONTAINER;
 use crate::template::{HeadHash, spec_hash};
+use crate::time::seconds_after;
 
-const DELETION: DeletionReasons = ["DeletedHeadPod", "FailedDeleteHeadPod", "FailedToDeleteHeadPod"];
+const DELETION: DeletionReasons = DeletionReasons {
+    event: "DeletedHeadPod",
+    condition: "FailedDeleteHeadPod",
+    warning: "FailedToDeleteHeadPod",
+};
 /// How long a job that has ended has to read the sidecar of its dead head. That takes one request.
 const SIDECAR_LOG_SECONDS: u32 = 15;
 
@@ -25,11 +32,7 @@ pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
         .as_ref()
         .is_some_and(|it| it.r#type == Some(UpgradeType::Recreate));
     // Pods that could not be replaced stay.
-    let Some(head) = seen
-        .heads()
-        .pop()
-        .filter(|_| recreates && out.clearance.objection.is_none())
-    else {
+    let Some(head) = seen.head().filter(|_| recreates && out.policies.hold.is_none()) else {
         return false;
     };
     let hash = HeadHash::compare(&head.metadata, &seen.spec);
@@ -73,7 +76,7 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
         ref several => {
             let names: Vec<_> = several.iter().map(|head| head.metadata.name.as_str()).collect();
             let cause = format!("there are several heads ({}); delete all but one", names.join(", "));
-            out.fail(None, "FailedToCreateHeadPod", cause);
+            out.fail("FailedToCreateHeadPod", CauseKind::SeveralHeads.because(cause));
             false
         }
     }
@@ -81,7 +84,7 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
 
 /// Whether a dead head's sidecar may have the only copy of its job's log, which the job is about to save.
 fn has_unsaved_log(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
-    let Some(job) = seen.job.as_ref().filter(|job| job.status.job_status.is_some()) else {
+    let Some(job) = seen.job().filter(|job| job.status.job_status.is_some()) else {
         return false;
     };
     let has_sidecar = head
@@ -127,7 +130,7 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
         return false;
     } else if !out.replacement_due_or_requeue(keys::HEAD_GROUP) {
         return true;
-    } else if !out.is_cleared_or_fail("FailedCreateHeadPod") || redis::waits_for_cleanup(seen, out) {
+    } else if !out.may_create_pod("FailedCreateHeadPod") || redis::waits_for_cleanup(seen, out) {
         return false;
     }
     redis::warn_of_shared_keys(seen, out);
@@ -136,12 +139,12 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
             out.actions.warn(AUTOSCALER_WILL_FAIL, failure);
         }
     }
-    let mut head = seen.pod_blueprint(&out.clearance.spec).head_pod();
-    if out.clearance.spec.is_some() {
+    let mut head = seen.pod_blueprint(&out.policies.mutated_spec).head_pod();
+    if out.policies.mutated_spec.is_some() {
         // The hash is of the cluster's own spec, or a change of policy would have its Pods recreated.
         let annotations = &mut head.body["metadata"]["annotations"];
         annotations[keys::SPEC_HASH] = json!(spec_hash(&seen.spec));
-        annotations[keys::MUTATIONS] = json!(json!(out.clearance.mutations).to_string());
+        annotations[keys::MUTATIONS] = json!(json!(out.policies.mutations).to_string());
     }
     let is_held = seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE);
     if is_held {
@@ -150,14 +153,14 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
     let name = head.target.name.clone();
     match out.actions.attempt(Effect::Create(head)) {
         Ok(()) => out.actions.report("CreatedHeadPod", format!("Created {name}")),
-        Err(refusal) => {
-            let lacks_account = seen.spec.is_autoscaling() && refusal.message.contains("service account");
+        Err(failure) => {
+            let lacks_account = seen.spec.is_autoscaling() && failure.cause.kind == CauseKind::MissingServiceAccount;
             let warning = if lacks_account {
                 "AutoscalerServiceAccountNotFound"
             } else {
                 "FailedToCreateHeadPod"
             };
-            out.fail(Some("FailedCreateHeadPod"), warning, refusal.message);
+            out.fail_pod("FailedCreateHeadPod", warning, failure.cause);
         }
     }
     out.failure.is_none() && !is_held

@@ -7,112 +7,145 @@ use rayprism_api::policy::Mutation;
 use rayprism_api::text::keep_start;
 use rayprism_api::{Kind, Pod, RayClusterSpec};
 
-use super::Observed;
-use super::observe::{Accepted, Crashes};
+use super::memory::{Accepted, Crashes};
+use super::observe::Observed;
 use crate::actions::Actions;
-use crate::decision::seconds_after;
-use crate::policy::Memo;
-use crate::{Effect, diagnosis};
+use crate::cause::Cause;
+use crate::decision::Effect;
+use crate::diagnosis;
+use crate::policy::{Hold, LastReview};
+use crate::time::seconds_after;
 
-/// A Pod that ran for longer was not in a crash loop.
+/// A Pod that ran for longer than this was not in a crash loop.
 const SHORT_LIFE_SECONDS: i64 = 60;
-/// Longer than the longest backoff and a start, so that a loop is not forgotten while it lasts.
+/// This is longer than the longest backoff and a start, so that a loop is not forgotten while it lasts.
 const CRASH_MEMORY_SECONDS: i64 = 600;
+/// An event names only so many of the Pods that were deleted together.
+const NAMES_BYTES: usize = 500;
 
-/// The reasons of a deletion's event, of its `ReplicaFailure` condition, and of its warning.
-pub(super) type DeletionReasons = [&'static str; 3];
-pub(super) const ALL_PODS: DeletionReasons = ["DeletedPod", "FailedDeleteAllPods", "FailedToDeletePodCollection"];
+/// KubeRay's reasons for a deletion of Pods.
+#[derive(Clone, Copy)]
+pub(super) struct DeletionReasons {
+    pub event: &'static str,
+    /// The reason of the condition `ReplicaFailure`, if the deletion fails.
+    pub condition: &'static str,
+    pub warning: &'static str,
+}
 
-/// What the policies allow.
+pub(super) const ALL_PODS: DeletionReasons = DeletionReasons {
+    event: "DeletedPod",
+    condition: "FailedDeleteAllPods",
+    warning: "FailedToDeletePodCollection",
+};
+
+/// What the policies say of the cluster's Pods.
 #[derive(Default)]
-pub(super) struct Clearance {
-    /// Why no Pod may be created.
-    pub objection: Option<String>,
-    /// Whether that is a refusal, and not just a wait.
-    pub is_refused: bool,
-    /// Whether the cluster has had Pods, and asks for no more than it did then.
+pub(super) struct PoliciesAnswer {
+    /// Why no Pod may be created, if so.
+    pub hold: Option<Hold>,
+    /// Whether a cluster that is held has had Pods, and asks for no more than it did then.
     pub is_established: bool,
-    /// What to build Pods from, if a mutation has changed that.
-    pub spec: Option<RayClusterSpec>,
-    /// For the head to carry, and `rayprism explain` to show.
+    /// The spec to build Pods from, if a mutation has changed it.
+    pub mutated_spec: Option<RayClusterSpec>,
+    /// The head carries these, for `rayprism explain` to show.
     pub mutations: Vec<Mutation>,
+}
+
+impl PoliciesAnswer {
+    pub fn denial(&self) -> Option<&Cause> {
+        self.hold.as_ref().filter(|hold| hold.is_denial()).map(Hold::cause)
+    }
+}
+
+/// Something that the cluster needs, and that could not be done.
+pub(super) struct Failure {
+    /// The reason of the condition `ReplicaFailure`, if a Pod could not be created or deleted.
+    pub replica_failure: Option<&'static str>,
+    pub cause: Cause,
 }
 
 pub(super) struct Outcome {
     now: Timestamp,
     pub actions: Actions,
     pub crashes: BTreeMap<String, Crashes>,
-    /// What could not be done: a reason for `ReplicaFailure` if it concerns a Pod, and the cause.
-    pub failure: Option<(Option<&'static str>, String)>,
+    /// The first failure of this decision.
+    pub failure: Option<Failure>,
     /// Whether the head is gone for good, if that has been looked into.
     pub is_head_lost: Option<bool>,
-    pub clearance: Clearance,
-    pub review: Memo,
+    pub policies: PoliciesAnswer,
+    pub review: LastReview,
     pub accepted: Option<Accepted>,
 }
 
 impl Outcome {
-    pub fn new(&Observed { now, memory, .. }: &Observed) -> Self {
-        let (actions, crashes) = (Actions::new(now, memory.pacing.clone()), memory.crashes.clone());
-        let (clearance, review, accepted) = (Clearance::default(), memory.review.clone(), memory.accepted.clone());
+    pub fn new(seen: &Observed) -> Self {
+        let memory = seen.memory;
         Self {
-            now,
-            actions,
-            crashes,
+            now: seen.now,
+            actions: Actions::new(seen.now, memory.pacing.clone()),
+            crashes: memory.crashes.clone(),
             failure: None,
             is_head_lost: None,
-            clearance,
-            review,
-            accepted,
+            policies: PoliciesAnswer::default(),
+            review: memory.review.clone(),
+            accepted: memory.accepted.clone(),
         }
     }
 
-    /// Whether the policies let a Pod be created. If not, that is a failure of this reason.
-    pub fn is_cleared_or_fail(&mut self, replica_failure: &'static str) -> bool {
-        let Some(objection) = &self.clearance.objection else {
-            return true;
-        };
-        self.failure.get_or_insert((Some(replica_failure), objection.clone()));
+    /// Returns whether the policies let a Pod be created. If they do not, that is a failure with this reason.
+    pub fn may_create_pod(&mut self, replica_failure: &'static str) -> bool {
+        let Some(hold) = &self.policies.hold else { return true };
+        self.failure.get_or_insert(Failure {
+            replica_failure: Some(replica_failure),
+            cause: hold.cause().clone(),
+        });
         false
     }
 
-    pub fn fail(&mut self, replica_failure: Option<&'static str>, warning: &str, cause: String) {
-        self.actions.warn(warning, &cause);
-        self.failure.get_or_insert((replica_failure, cause));
+    /// Records a failure, with a warning of that reason.
+    pub fn fail(&mut self, warning: &str, cause: Cause) {
+        self.actions.warn(warning, &cause.message);
+        self.failure.get_or_insert(Failure {
+            replica_failure: None,
+            cause,
+        });
     }
 
+    /// Records a failure to create or delete a Pod, which also shows in the condition `ReplicaFailure`.
+    pub fn fail_pod(&mut self, replica_failure: &'static str, warning: &str, cause: Cause) {
+        self.actions.warn(warning, &cause.message);
+        self.failure.get_or_insert(Failure {
+            replica_failure: Some(replica_failure),
+            cause,
+        });
+    }
+
+    /// Deletes those of `pods` that are not already going, with one event for all of them.
     pub fn delete_pods<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>, reasons: DeletionReasons, why: &str) {
-        let ([done, failure, warning], mut names) = (reasons, Vec::new());
+        let mut names = Vec::new();
         for pod in pods.into_iter().filter(|pod| !pod.metadata.is_deleting()) {
             match self.actions.attempt(Effect::delete(&Kind::POD, &pod.metadata)) {
                 Ok(()) => names.push(pod.metadata.name.as_str()),
-                Err(refusal) => self.fail(Some(failure), warning, refusal.message),
+                Err(failure) => self.fail_pod(reasons.condition, reasons.warning, failure.cause),
             }
         }
         if !names.is_empty() {
-            self.actions
-                .report(done, format!("Deleted {}: {why}", keep_start(&names.join(", "), 500)));
+            let names = keep_start(&names.join(", "), NAMES_BYTES);
+            self.actions.report(reasons.event, format!("Deleted {names}: {why}"));
         }
     }
 
+    /// Counts one crash for the group if any of these Pods has died soon after it started.
     pub fn note_crashes<'p>(&mut self, group: &str, pods: impl IntoIterator<Item = &'p Pod>) {
-        let died_young = |pod: &&Pod| {
-            let life = pod
-                .ray_exit()
-                .and_then(|exit| exit.started_at.as_ref().zip(exit.finished_at.as_ref()));
-            pod.is_dead() && life.is_none_or(|(start, end)| end.0 < seconds_after(start.0, SHORT_LIFE_SECONDS))
-        };
-        let Some(pod) = pods
+        if let Some(pod) = pods
             .into_iter()
-            .filter(|pod| !pod.metadata.is_deleting())
-            .find(died_young)
-        else {
-            return;
-        };
-        self.note_crash(group, diagnosis::obstacle(pod).unwrap_or_default());
+            .find(|pod| !pod.metadata.is_deleting() && has_died_young(pod))
+        {
+            self.note_crash(group, diagnosis::pod_cause(pod).unwrap_or_default());
+        }
     }
 
-    pub fn note_crash(&mut self, group: &str, cause: String) {
+    pub fn note_crash(&mut self, group: &str, cause: Cause) {
         let crashes = self.crashes.entry(group.to_owned()).or_default();
         if seconds_after(crashes.last, CRASH_MEMORY_SECONDS) < self.now {
             *crashes = Crashes::default();
@@ -122,7 +155,7 @@ impl Outcome {
         crashes.cause = cause;
     }
 
-    /// The first replacement comes at once; further ones back off.
+    /// Returns whether the group may get a new Pod now. After one crash it may at once, and after more it backs off.
     pub fn replacement_due_or_requeue(&mut self, group: &str) -> bool {
         let backoff = self
             .crashes
@@ -131,4 +164,12 @@ impl Outcome {
             .unwrap_or_default();
         backoff.failures <= 1 || self.actions.elapsed_or_requeue(backoff.retry_at)
     }
+}
+
+/// A dead Pod whose times are not known counts as young.
+fn has_died_young(pod: &Pod) -> bool {
+    let life = pod
+        .ray_exit()
+        .and_then(|exit| exit.started_at.as_ref().zip(exit.finished_at.as_ref()));
+    pod.is_dead() && life.is_none_or(|(start, end)| end.0 < seconds_after(start.0, SHORT_LIFE_SECONDS))
 }

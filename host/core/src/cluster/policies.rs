@@ -1,154 +1,135 @@
-//! A cluster under its policies. Every Ray Pod is made here, so this is the check that nothing gets round.
+//! A cluster under its policies. Every Ray Pod is made by this controller, so this is the check that nothing gets round.
+//!
+//! A hold keeps the cluster from getting Pods, and never takes one away. A cluster that has run, and has not been
+//! edited since, is *established*. Only a rule about its Pods can hold an established cluster.
 
-use std::convert::Infallible;
-use std::sync::Arc;
-
-use rayprism_api::guest::Fault;
+use rayprism_api::cluster::Canonical;
 use rayprism_api::policy::Mutation;
-use rayprism_api::{AttemptRecord, Json, Kind, RayJob, RayJobSpec};
+use rayprism_api::{AttemptRecord, Kind, RayJob, RayJobSpec};
 
-use super::observe::{Accepted, authored_hash, shape};
-use super::outcome::Clearance;
-use super::{Observed, Outcome};
-use crate::admission::authored_tags;
-use crate::names::fingerprint;
-use crate::policy::{Finding, Memo, Problem, Review, Ruling, Workload, review, save_refusal, stored_refusal};
+use super::memory::Accepted;
+use super::observe::{Observed, Owner, shape};
+use super::outcome::{Outcome, PoliciesAnswer};
+use crate::policy::{Checked, Finding, Hold, Reach, Review, Workload};
 
-pub(super) fn clear(seen: &Observed, out: &mut Outcome) {
-    let (cluster, earlier) = (seen.cluster, stored_refusal(&seen.cluster.metadata));
-    let present = || Accepted {
-        spec: cluster.spec.clone(),
-        labels: seen.authored().labels.clone(),
-    };
-    // What is first seen has not been edited, as far as anyone can tell.
-    if earlier.policies.is_empty() {
-        out.accepted.get_or_insert_with(present);
+/// Brings the cluster to the gate, and puts the answer into `out.policies`.
+pub(super) fn check(seen: &Observed, out: &mut Outcome) {
+    // A cluster that is seen for the first time has not been edited, as far as anyone can tell.
+    if !seen.gate.has_stored_denial() {
+        out.accepted.get_or_insert_with(|| as_it_stands(seen));
     }
-    let reviewed = review_once(seen, out);
-    let is_established = || {
-        let is_same = |Accepted { spec, labels }: &Accepted| {
-            let is_same_shape = || spec.parse("spec").is_ok_and(|it| shape(&it) == shape(&seen.spec));
-            // A service holds a refused edit back itself, and its cluster must go on serving.
-            let has_same_labels = seen.service.is_some() || *labels == seen.authored().labels;
-            has_same_labels && (spec.text() == cluster.spec.text() || is_same_shape())
-        };
-        (!seen.pods.is_empty() || !cluster.status.head.pod_name.is_empty())
-            && out.accepted.as_ref().is_some_and(is_same)
-    };
-    let ruling = match (seen.policies.loading(), &reviewed) {
-        (Some(cause), _) => Ruling::loading(&cause),
-        (None, Some(review)) => review.ruling(|_| true),
-        (None, None) => Ruling::Admitted,
-    };
-    let ruling = ruling.upholding(&seen.deleted_refusers);
-    let is_established = ruling != Ruling::Admitted && is_established();
-    let ruling = match &reviewed {
-        Some(review) if is_established => rule_on_established(seen, review).upholding(&seen.deleted_refusers),
-        _ => ruling,
-    };
-    if ruling == Ruling::Admitted {
-        out.accepted = Some(present());
+    let Checked { mut permission, review } = seen.gate.check(&mut out.review, &mut out.actions, || workload(seen));
+
+    let is_established = permission.is_err() && is_established(seen, out);
+    if is_established && let Some(review) = &review {
+        permission = seen
+            .gate
+            .with_standing_denials(permission_once_established(seen, review));
     }
-    // Deleting a new policy does release a cluster that was running before it came.
-    if !is_established || ruling == Ruling::Admitted {
-        let refusal = ruling.refusal(&earlier, || authored_hash(cluster, &seen.spec));
-        save_refusal(&mut out.actions, &Kind::RAY_CLUSTER, &cluster.metadata, &refusal);
+    if permission.is_ok() {
+        out.accepted = Some(as_it_stands(seen));
+    }
+    // The denial of an established cluster is not stored, so that deleting the new policy does release the cluster.
+    if permission.is_ok() || !is_established {
+        seen.gate.store_denial(
+            &permission,
+            &Kind::RAY_CLUSTER,
+            &seen.cluster.metadata,
+            &mut out.actions,
+        );
+    }
+    // An established cluster that only waits loses nothing until it needs a Pod.
+    if let Err(hold) = &permission
+        && (hold.is_denial() || !is_established)
+    {
+        hold.warn(&mut out.actions);
     }
 
-    let mutated = reviewed.filter(|review| !review.mutations.is_empty());
-    let is_refused = matches!(ruling, Ruling::Refused { .. });
-    out.clearance = Clearance {
-        objection: match ruling {
-            Ruling::Waits { message, .. } if is_established => Some(message),
-            ruling => ruling.objection(&mut out.actions),
-        },
-        is_refused,
+    out.policies = PoliciesAnswer {
+        hold: permission.err(),
         is_established,
-        spec: mutated
-            .as_ref()
-            .and_then(|review| review.workload.cluster.as_ref()?.spec.parse("spec").ok()),
-        mutations: mutated
-            .iter()
-            .flat_map(|review| &review.mutations)
-            .take(Mutation::RECORDED)
-            .cloned()
-            .collect(),
+        ..PoliciesAnswer::default()
     };
+    if let Some(review) = review
+        && !review.mutations.is_empty()
+    {
+        out.policies.mutated_spec = review
+            .workload
+            .cluster
+            .as_ref()
+            .and_then(|cluster| cluster.spec.parse("spec").ok());
+        out.policies.mutations = review.mutations.iter().take(Mutation::RECORDED).cloned().collect();
+    }
+}
+
+fn workload(seen: &Observed) -> Workload {
+    let (owner, reach) = match &seen.owner {
+        None => return Workload::of_cluster(seen.cluster),
+        // A job's cluster was mutated when it was created, and stays so.
+        Some(Owner::Job(job)) => (job_alone(job), Reach::NOTHING),
+        Some(Owner::Pool(pool)) => (
+            Workload::of_owner(Kind::RAY_CLUSTER_POOL, &pool.metadata, None),
+            Reach::CLUSTER_TEMPLATES,
+        ),
+        Some(Owner::Service(service)) => (
+            Workload::of_service_alone(&service.metadata, service.spec.value()),
+            Reach::CLUSTER_TEMPLATES,
+        ),
+    };
+    Workload {
+        cluster_field: "spec",
+        reach,
+        reserved: seen.reserved.clone(),
+        // The owner has had its own warnings, so its cluster gets only those that follow an edit.
+        warns_author: seen.cluster.metadata.generation > 1,
+        ..owner.with_cluster(seen.cluster)
+    }
+}
+
+/// Shows the job with the deadlines and the clean-up that its policies have given it.
+fn job_alone(job: &RayJob) -> Workload {
+    let spec: RayJobSpec = job.spec.parse("spec").unwrap_or_default();
+    let lifecycle = AttemptRecord::stored(job).unwrap_or_default().lifecycle(&spec);
+    Workload::of_job_alone(&job.metadata, lifecycle.applied_to(&spec))
+}
+
+fn as_it_stands(seen: &Observed) -> Accepted {
+    Accepted {
+        spec: seen.cluster.spec.clone(),
+        labels: seen.authored().labels.clone(),
+    }
+}
+
+fn is_established(seen: &Observed, out: &Outcome) -> bool {
+    let Some(accepted) = &out.accepted else { return false };
+    let has_had_pods = !seen.pods.is_empty() || !seen.cluster.status.head.pod_name.is_empty();
+    // A service holds a denied edit back itself, and its cluster must go on serving.
+    let has_same_labels = matches!(seen.owner, Some(Owner::Service(_))) || accepted.labels == seen.authored().labels;
+    let has_same_shape = || {
+        accepted.spec == seen.cluster.spec
+            || accepted
+                .spec
+                .parse("spec")
+                .is_ok_and(|spec| Canonical::of(&shape(&spec)) == Canonical::of(&shape(&seen.spec)))
+    };
+    has_had_pods && has_same_labels && has_same_shape()
 }
 
 /// Neither a new rule about labels or deadlines, nor a policy that is broken, is a reason to let a running cluster lose
 /// its workers one by one.
-fn rule_on_established(seen: &Observed, review: &Review) -> Ruling {
-    let is_of_pods = |finding: &Finding| match &finding.problem {
-        Problem::Violation { of_pods, .. } => *of_pods,
-        // Its Pods are mutated one by one, and would lack what this guest gave the others.
-        Problem::Fault(fault) => finding.is_deleted || (seen.job.is_none() && !matches!(fault, Fault::Unavailable(_))),
+fn permission_once_established(seen: &Observed, review: &Review) -> Result<(), Hold> {
+    let concerns_pods = |finding: &Finding| {
+        // Unless the cluster is a job's, its Pods are mutated one by one, and would lack what the guest gave the others.
+        let lacks_mutation = finding.is_failed_call() && seen.job().is_none();
+        let is_being_replaced = finding.is_fault() && finding.is_deleted;
+        finding.is_violation_of_pods() || lacks_mutation || is_being_replaced
     };
-    match review
+    if !review
         .findings
         .iter()
-        .any(|finding| finding.blocks && is_of_pods(finding))
+        .any(|finding| finding.blocks && concerns_pods(finding))
     {
-        true => review.ruling(|finding| is_of_pods(finding) || finding.violation().is_none()),
-        false => Ruling::Admitted,
+        return Ok(());
     }
-}
-
-fn review_once(seen: &Observed, out: &mut Outcome) -> Option<Arc<Review>> {
-    if !seen.needs_review() {
-        out.review = Memo::default();
-    }
-    if !seen.needs_review() || seen.policies.loading().is_some() {
-        return None;
-    }
-    let job = seen.job.as_deref();
-    let lifecycle = job
-        .and_then(AttemptRecord::stored)
-        .and_then(|record| record.admitted)
-        .map(|it| Json::of(&it));
-    let tags = seen
-        .owner()
-        .into_iter()
-        .chain([&seen.cluster.metadata])
-        .map(authored_tags);
-    let key = (
-        seen.policies.fingerprint(),
-        &seen.cluster.spec,
-        job.map(|job| &job.spec)
-            .or(seen.service.as_ref().map(|service| &service.spec)),
-        Vec::from_iter(tags),
-        lifecycle,
-        Json::of(&seen.reserved.quantities()),
-    );
-    let run = || Ok::<_, Infallible>(review(workload(seen, job), &seen.policies, seen.config, job.is_none()));
-    let Ok(review) = out.review.get_or_run(fingerprint(&key), seen.now, run);
-    out.review
-        .retry_at()
-        .into_iter()
-        .chain(seen.policies.expires())
-        .for_each(|time| out.actions.wake_by(time));
-    // An owner has its own warnings, and its cluster those of an edit.
-    if seen.owner().is_none() || seen.cluster.metadata.generation > 1 {
-        review.warn(&mut out.actions);
-    }
-    Some(review)
-}
-
-/// A job's cluster was mutated when it was created, and keeps that.
-fn workload(seen: &Observed, job: Option<&RayJob>) -> Workload {
-    let Some(job) = job else {
-        return match (Workload::of_cluster(seen.cluster), &seen.pool, &seen.service) {
-            (cluster, Some(pool), _) => cluster.in_pool(&pool.metadata),
-            (cluster, _, Some(service)) => cluster.in_service(service),
-            (cluster, None, None) => cluster,
-        };
-    };
-    let spec: RayJobSpec = job.spec.parse("spec").unwrap_or_default();
-    let lifecycle = AttemptRecord::stored(job).unwrap_or_default().lifecycle(&spec);
-    let of_job = Workload::of_owner(&job.metadata, lifecycle.applied_to(&spec));
-    Workload {
-        cluster_field: "spec",
-        reserved: seen.reserved.clone(),
-        ..of_job.with_live(seen.cluster)
-    }
+    review.permission(|finding| concerns_pods(finding) || finding.is_fault())
 }

@@ -8,14 +8,15 @@ use rayprism_api::guest::Event;
 use rayprism_api::{Kind, Meta, Object, keys};
 use serde_json::json;
 
-use super::outcome::ALL_PODS;
-use super::{Observed, Outcome, policies};
-use crate::decision::seconds_after;
+use super::observe::Observed;
+use super::outcome::{ALL_PODS, Failure, Outcome};
+use super::policies;
+use crate::cause::CauseKind;
+use crate::decision::{Draft, Effect};
 use crate::template::Blueprint;
-use crate::{Draft, Effect, batch_job_has_ended};
+use crate::time::seconds_after;
+use crate::world::batch_job_has_ended;
 
-/// The words with which the API server refuses to create anything in a namespace that is being deleted.
-const NAMESPACE_IS_GOING: &str = "because it is being terminated";
 /// A clean-up Job starts within the default timeout, and runs for at most as long again.
 const LONGEST_WAIT_SECONDS: u32 = 2 * Blueprint::REDIS_CLEANUP_SECONDS;
 const POLL_SECONDS: u32 = 2;
@@ -38,8 +39,8 @@ fn set_finalizer(seen: &Observed, out: &mut Outcome, wanted: bool) {
         metadata,
         json!({"metadata": {"finalizers": finalizers}}),
     );
-    if let Err(refusal) = out.actions.attempt(patch) {
-        out.fail(None, "FailedToUpdateRayCluster", refusal.message);
+    if let Err(failure) = out.actions.attempt(patch) {
+        out.fail("FailedToUpdateRayCluster", failure.cause);
     }
 }
 
@@ -63,8 +64,8 @@ fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> bool {
     if !seen.heads().is_empty() {
         return has_timed_out(seen, out);
     }
-    policies::clear(seen, out);
-    let job = seen.pod_blueprint(&out.clearance.spec).redis_cleanup_job();
+    policies::check(seen, out);
+    let job = seen.pod_blueprint(&out.policies.mutated_spec).redis_cleanup_job();
     let Some(live) = jobs.iter().find(|live| live.metadata.name == job.target.name) else {
         return start_cleanup(seen, out, job);
     };
@@ -88,17 +89,15 @@ fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> bool {
         return true;
     }
     // Its Pod is the head's, image and init containers included.
-    if out.clearance.is_refused {
+    if out.policies.denial().is_some() {
         warn_of_left_keys(seen, out, "A policy refuses the Pod that cleans Redis");
         return true;
     }
-    if out.clearance.objection.is_some() {
+    if out.policies.hold.is_some() {
         return false;
     }
-    let is_in_vain = out
-        .actions
-        .create(job, "RedisCleanupJob")
-        .is_some_and(|cause| cause.contains(NAMESPACE_IS_GOING));
+    let created = out.actions.create(job, "RedisCleanupJob");
+    let is_in_vain = created.is_err_and(|cause| cause.kind == CauseKind::NamespaceTerminating);
     if is_in_vain {
         warn_of_left_keys(seen, out, "No Job can start in a namespace that is being deleted");
     }
@@ -144,11 +143,14 @@ pub(super) fn waits_for_cleanup(seen: &Observed, out: &mut Outcome) -> bool {
     let Some(other) = seen.redis_sharers.iter().map(|other| &other.metadata).find(is_cleaning) else {
         return false;
     };
-    let cause = format!(
+    let message = format!(
         "The head waits for {} to go, which has the same keys in Redis",
         describe(seen, other)
     );
-    out.failure.get_or_insert((None, cause));
+    out.failure.get_or_insert(Failure {
+        replica_failure: None,
+        cause: CauseKind::RedisKeysInUse.because(message),
+    });
     // A change to another cluster does not wake this one.
     out.actions.wake_by(seconds_after(seen.now, POLL_SECONDS));
     true

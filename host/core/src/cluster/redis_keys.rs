@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::EnvVar;
 use rayprism_api::{Json, Meta, RayCluster, RayClusterSpec, keys};
 
-use crate::{World, recent};
+use crate::world::World;
 
 const PREFIX_VARIABLE: &str = "RAY_external_storage_namespace";
 /// Holds a prefix that comes from a Secret or a ConfigMap, so that the head's own can be built from it.
@@ -102,7 +102,7 @@ pub(super) fn sharers(metadata: &Meta, spec: &RayClusterSpec, world: &dyn World)
                 .any(|field| other.spec.text().contains(field))
     };
     let shares = |other: &RayCluster| {
-        let Ok(spec) = recent::cluster_spec(&other.spec, "spec") else {
+        let Ok(spec) = other.spec.parse("spec") else {
             return false;
         };
         RedisKeys::of(&other.metadata, &spec).is_some_and(|others| own.overlaps(&others))

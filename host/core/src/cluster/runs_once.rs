@@ -6,8 +6,9 @@
 use rayprism_api::{Kind, Pod, keys};
 use serde_json::{Value, json};
 
-use super::{Observed, Outcome};
-use crate::Effect;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use crate::decision::Effect;
 
 /// For the spec of a head that is about to be created.
 pub(super) fn hold(spec: &mut Value) {
@@ -36,8 +37,7 @@ pub(super) fn hold(spec: &mut Value) {
 pub(super) fn release(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
     // A job that has not seen the head would make its cluster again, were that deleted.
     let active_job = seen
-        .job
-        .as_ref()
+        .job()
         .map(|job| &job.status)
         .filter(|status| status.phase.is_active());
     if head.metadata.is_deleting()
@@ -51,8 +51,8 @@ pub(super) fn release(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
         .iter()
         .filter(|gate| gate.name != keys::UNRECORDED_HEAD);
     let patch = json!({"spec": {"schedulingGates": Vec::from_iter(others.map(|gate| json!({"name": gate.name})))}});
-    if let Err(refusal) = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch)) {
-        out.fail(None, "FailedToUpdatePod", refusal.message);
+    if let Err(failure) = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch)) {
+        out.fail("FailedToUpdatePod", failure.cause);
     }
     out.failure.is_none()
 }

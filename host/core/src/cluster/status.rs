@@ -10,9 +10,11 @@ use rayprism_api::quantity::{Resources, is_gpu};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{Pod, RayCluster, RayClusterStatus, keys};
 
+use super::observe::Observed;
+use super::outcome::{Failure, Outcome};
 use super::workers::is_stuck;
-use super::{Observed, Outcome};
 use crate::actions::Change;
+use crate::cause::Cause;
 use crate::diagnosis;
 
 /// Whether the cluster has every Pod that it asks for, and each is ready.
@@ -40,7 +42,8 @@ fn are_all_ready(seen: &Observed) -> bool {
 }
 
 pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
-    let (mut status, head) = (seen.cluster.status.clone(), seen.heads().pop());
+    let mut status = seen.cluster.status.clone();
+    let head = seen.head();
     let is_pooled = seen.blueprint().pool().is_some();
     count_workers(seen, &mut status);
     sum_resources(seen, &mut status);
@@ -56,12 +59,19 @@ pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
     } else if status.state == cluster::POOLED {
         status.state.clear();
     }
-    status.reason = keep_start(&obstacle(seen, out, &status).unwrap_or_default(), MESSAGE_BYTES);
-    match lasting_obstacle(seen, out).filter(|_| !status.is_ready() && seen.spec.suspend != Some(true)) {
-        Some(cause) => status
-            .conditions
-            .set(CANNOT_START, true, CANNOT_START, &cause, seen.now),
-        None => status.conditions.remove(CANNOT_START),
+    let cause = cause(seen, out, &status).unwrap_or_default();
+    status.reason = cause
+        .kind
+        .because(keep_start(&cause.message, MESSAGE_BYTES))
+        .to_status();
+    let is_starting = !status.is_ready() && seen.spec.suspend != Some(true);
+    match lasting_cause(seen, out) {
+        Some(cause) if is_starting => {
+            status
+                .conditions
+                .set(CANNOT_START, true, CANNOT_START, &cause.to_status(), seen.now)
+        }
+        _ => status.conditions.remove(CANNOT_START),
     }
     let lost = "The head is gone, and this cluster does not replace it.";
     match out.is_head_lost {
@@ -87,48 +97,53 @@ fn enter(seen: &Observed, status: &mut RayClusterStatus, state: &str) {
     }
 }
 
-fn obstacle(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option<String> {
-    let is_ready = status.is_ready();
-    let refusal = out.clearance.objection.clone().filter(|_| out.clearance.is_refused);
-    let refused = refusal.or(out.failure.as_ref().map(|(_, cause)| cause.clone()));
-    if seen.spec.suspend == Some(true) {
-        return refused.or_else(|| diagnosis::terminating(&seen.pods));
+/// Returns what keeps the cluster from being as its spec says, beyond the time that it takes.
+fn cause(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option<Cause> {
+    if let Some(denial) = out.policies.denial() {
+        return Some(denial.clone());
     }
+    if let Some(failure) = &out.failure {
+        return Some(failure.cause.clone());
+    }
+    if seen.spec.suspend == Some(true) {
+        return diagnosis::terminating(&seen.pods);
+    }
+
     // Once a cluster has been ready, workers come and go, but nothing runs without the head.
-    let (heads, others) = seen.pods.iter().partition::<Vec<_>, _>(|pod| pod.is_head());
-    let needed = || {
-        heads
-            .iter()
-            .chain(others.iter().filter(|pod| !is_ready && !is_stuck(seen, pod)))
-            .copied()
-    };
-    let lacks_workers = status.ready_worker_replicas < status.desired_worker_replicas;
-    let crashed = || out.crashes.values().map(|crashes| crashes.cause.clone()).next();
-    refused
-        .or_else(|| needed().find_map(|pod| diagnosis::obstacle(pod)))
-        .or_else(|| crashed().filter(|_| !is_ready))
-        .or_else(|| diagnosis::terminating(needed()))
-        .or_else(|| diagnosis::terminating(others.iter().copied()).filter(|_| lacks_workers))
+    let (mut needed, others): (Vec<_>, Vec<_>) = seen.pods.iter().partition(|pod| pod.is_head());
+    if !status.is_ready() {
+        needed.extend(others.iter().filter(|pod| !is_stuck(seen, pod)));
+    }
+    if let Some(cause) = needed.iter().find_map(|pod| diagnosis::pod_cause(pod)) {
+        return Some(cause);
+    }
+    if !status.is_ready()
+        && let Some(crashes) = out.crashes.values().next()
+    {
+        return Some(crashes.cause.clone());
+    }
+    if status.ready_worker_replicas < status.desired_worker_replicas {
+        needed.extend(others);
+    }
+    diagnosis::terminating(needed)
 }
 
-fn lasting_obstacle(seen: &Observed, out: &Outcome) -> Option<String> {
-    let has_recovered = |group: &str| {
-        let mut pods = nodes(seen)
+/// Returns what keeps a Pod from starting, if waiting is unlikely to mend it.
+fn lasting_cause(seen: &Observed, out: &Outcome) -> Option<Cause> {
+    if let Some(cause) = nodes(seen).find_map(diagnosis::lasting_pod_cause) {
+        return Some(cause);
+    }
+    // Pods that do not restart their containers are replaced, so their crash loop shows only in the memory.
+    for (group, crashes) in &out.crashes {
+        let pods: Vec<_> = nodes(seen)
             .filter(|pod| pod.metadata.label(keys::GROUP) == Some(group))
-            .peekable();
-        pods.peek().is_some() && pods.all(Pod::is_ready)
-    };
-    // Pods that do not restart their containers are replaced, so their loop shows only in the memory.
-    let mut loops = out
-        .crashes
-        .iter()
-        .filter(|(_, it)| it.backoff.failures >= diagnosis::LOOPING_AFTER.unsigned_abs());
-    let replaced = || {
-        loops
-            .find(|(group, _)| !has_recovered(group))
-            .map(|(_, crashes)| crashes.cause.clone())
-    };
-    nodes(seen).find_map(diagnosis::lasting_obstacle).or_else(replaced)
+            .collect();
+        let has_recovered = !pods.is_empty() && pods.iter().all(|pod| pod.is_ready());
+        if crashes.backoff.failures >= diagnosis::CRASHES_IN_A_LOOP && !has_recovered {
+            return Some(crashes.cause.clone());
+        }
+    }
+    None
 }
 
 fn count_workers(seen: &Observed, status: &mut RayClusterStatus) {
@@ -159,7 +174,7 @@ fn sum_resources(seen: &Observed, status: &mut RayClusterStatus) {
 }
 
 fn locate_head(seen: &Observed, status: &mut RayClusterStatus, head: Option<&Pod>) {
-    let service = seen.head_service().and_then(|(_, live)| live.as_ref());
+    let service = seen.head_service().and_then(|service| service.live.as_ref());
     let spec: ServiceSpec = service.map(|service| service.field("spec")).unwrap_or_default();
     let pod_ip = head.map(|head| head.status.pod_ip.clone()).unwrap_or_default();
     status.head = HeadInfo {
@@ -216,7 +231,10 @@ fn set_head_condition(seen: &Observed, status: &mut RayClusterStatus, head: Opti
 fn set_lifecycle_conditions(seen: &Observed, out: &Outcome, conditions: &mut Conditions, all_ready: bool) {
     let (now, wants_suspension) = (seen.now, seen.spec.suspend == Some(true));
     match &out.failure {
-        Some((Some(reason), cause)) => conditions.set(condition::REPLICA_FAILURE, true, reason, cause, now),
+        Some(Failure {
+            replica_failure: Some(reason),
+            cause,
+        }) => conditions.set(condition::REPLICA_FAILURE, true, reason, &cause.message, now),
         _ => conditions.remove(condition::REPLICA_FAILURE),
     }
     let (suspending, suspended) = match (

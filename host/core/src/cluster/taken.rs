@@ -6,11 +6,12 @@ use rayprism_api::pool::Taken;
 use rayprism_api::{Json, Kind, Pod, keys};
 use serde_json::json;
 
+use super::observe::Observed;
+use super::outcome::Outcome;
 use super::workers::{DELETION, PODS_PER_RECONCILE};
-use super::{Observed, Outcome};
-use crate::decision::replacing;
+use crate::decision::{Draft, Effect, replacing};
+use crate::failed_writes::WriteError;
 use crate::template::Node;
-use crate::{Draft, Effect, RefusalCause};
 
 pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
     let (Some(taken), blueprint) = (&seen.taken, seen.blueprint()) else {
@@ -69,8 +70,8 @@ fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
         ..taken.clone()
     });
     let patch = json!({"metadata": {"annotations": {keys::TAKEN: taken.text()}}, "spec": {"workerGroupSpecs": groups}});
-    if let Err(refusal) = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)) {
-        out.actions.warn("FailedToUpdateRayCluster", refusal.message);
+    if let Err(failure) = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)) {
+        out.actions.warn("FailedToUpdateRayCluster", failure.cause.message);
     }
 }
 
@@ -91,7 +92,9 @@ fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &
     match out.actions.attempt(Effect::Patch(Draft { target, body })) {
         Ok(()) => {}
         // Some annotations can be given only to a new Pod.
-        Err(refusal) if refusal.cause == RefusalCause::Invalid => out.delete_pods([pod], DELETION, &refusal.message),
-        Err(refusal) => out.fail(None, "FailedToUpdatePod", refusal.message),
+        Err(failure) if failure.error == WriteError::Invalid => {
+            out.delete_pods([pod], DELETION, &failure.cause.message)
+        }
+        Err(failure) => out.fail("FailedToUpdatePod", failure.cause),
     }
 }

@@ -8,12 +8,18 @@ use jiff::Timestamp;
 use rayprism_api::cluster::WorkerGroupSpec;
 use rayprism_api::{Pod, keys};
 
-use super::outcome::DeletionReasons;
-use super::{Observed, Outcome};
-use crate::decision::seconds_after;
-use crate::{Effect, diagnosis};
+use super::observe::Observed;
+use super::outcome::{DeletionReasons, Outcome};
+use crate::cause::CauseKind;
+use crate::decision::Effect;
+use crate::diagnosis;
+use crate::time::seconds_after;
 
-pub(super) const DELETION: DeletionReasons = ["DeletedWorkerPod", "FailedDeleteWorkerPod", "FailedToDeleteWorkerPod"];
+pub(super) const DELETION: DeletionReasons = DeletionReasons {
+    event: "DeletedWorkerPod",
+    condition: "FailedDeleteWorkerPod",
+    warning: "FailedToDeleteWorkerPod",
+};
 /// Bounds a reconcile's time and memory. The next follows at once.
 pub(super) const PODS_PER_RECONCILE: usize = 250;
 /// A group's stuck replicas are replaced up to this number, or up to its size if that is larger. Otherwise a finalizer
@@ -112,7 +118,10 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
     {
         out.note_crash(
             &group.group_name,
-            format!("A replica of group {} did not get all its Pods", group.group_name),
+            CauseKind::PartialReplica.because(format!(
+                "A replica of group {} did not get all its Pods",
+                group.group_name
+            )),
         );
     }
     delete_replicas(
@@ -128,10 +137,7 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, mem
         .partition(|replica| replica.0.iter().all(|pod| is_stuck(seen, pod)));
     let unreplaced = stuck.len().saturating_sub(desired.max(STUCK_REPLICAS));
     let missing = desired.saturating_sub(sound.len() + leaving.len() + unreplaced);
-    if missing > 0
-        && out.replacement_due_or_requeue(&group.group_name)
-        && out.is_cleared_or_fail("FailedCreateWorkerPod")
-    {
+    if missing > 0 && out.replacement_due_or_requeue(&group.group_name) && out.may_create_pod("FailedCreateWorkerPod") {
         let taken: BTreeSet<_> = sound.iter().chain(leaving).filter_map(Replica::index).collect();
         let room = PODS_PER_RECONCILE
             .saturating_sub(out.actions.effects.len())
@@ -157,7 +163,7 @@ fn delete_replicas(out: &mut Outcome, replicas: &[Replica], why: &str) {
 }
 
 fn create_replicas(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, indices: Vec<u32>, hosts: usize) {
-    let (mutated, mut created) = (out.clearance.spec.clone(), 0);
+    let (mutated, mut created) = (out.policies.mutated_spec.clone(), 0);
     let blueprint = seen.pod_blueprint(&mutated);
     let group = blueprint
         .spec
@@ -171,12 +177,9 @@ fn create_replicas(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, 
         .flat_map(|pod| [Some(&*pod.metadata.name), pod.metadata.label(keys::REPLICA_NAME)]);
     let taken = names.flatten().map(String::from).collect();
     for pod in blueprint.worker_pods(group, indices.into_iter(), hosts, taken) {
-        if let Err(refusal) = out.actions.attempt(Effect::Create(pod)) {
-            return out.fail(
-                Some("FailedCreateWorkerPod"),
-                "FailedToCreateWorkerPod",
-                refusal.message,
-            );
+        if let Err(failure) = out.actions.attempt(Effect::Create(pod)) {
+            out.fail_pod("FailedCreateWorkerPod", "FailedToCreateWorkerPod", failure.cause);
+            return;
         }
         created += 1;
     }

@@ -6,14 +6,13 @@
 
 use rayprism_api::cluster::WorkerGroupSpec;
 use rayprism_api::json::restore_empty_fields;
-use rayprism_api::{Json, RayJobSpec};
+use rayprism_api::{RayClusterSpec, RayJobSpec};
+use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::recent;
 
 /// Completes the spec of a new RayCluster. `authored` is that spec as it stands in the cluster's owner.
 pub(crate) fn complete_cluster(spec: &mut Value, authored: &Value) {
-    if let Ok(parsed) = recent::cluster_spec(&Json::of(authored), "") {
+    if let Ok(parsed) = RayClusterSpec::deserialize(authored) {
         restore_empty_fields(spec, authored, &json!(parsed));
     }
     add_required_fields(spec);
@@ -21,7 +20,7 @@ pub(crate) fn complete_cluster(spec: &mut Value, authored: &Value) {
 
 /// Completes the spec of a new RayJob. `authored` is that spec as it stands in the job's owner.
 pub(crate) fn complete_job(spec: &mut Value, authored: &Value) {
-    if let Ok(parsed) = Json::of(authored).parse::<RayJobSpec>("") {
+    if let Ok(parsed) = RayJobSpec::deserialize(authored) {
         restore_empty_fields(spec, authored, &json!(parsed));
     }
     if let Some(cluster) = spec.get_mut("rayClusterSpec") {
@@ -54,7 +53,7 @@ fn add_start_params(group: &mut Value) {
 
 #[cfg(test)]
 mod tests {
-    use rayprism_api::RayClusterSpec;
+    use rayprism_api::Json;
 
     use super::*;
     use crate::testing::{template, with};

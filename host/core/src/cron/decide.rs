@@ -11,8 +11,8 @@ use super::Observed;
 use super::job::draft;
 use super::observe::{Due, MOST_COUNTED, State};
 use super::progress::{Fate, Progress};
-use crate::actions::{Actions, Change};
-use crate::decision::after;
+use crate::actions::{Actions, Change, EventReasons};
+use crate::time::after;
 use crate::{Decision, Effect, Pacing};
 
 /// An event's note has 1,024 bytes.
@@ -64,7 +64,7 @@ fn current_pacing(seen: &Observed) -> Pacing {
     let exists = |name: &str| seen.jobs.iter().any(|child| child.job.metadata.name == name);
     let mut pacing = seen.pacing.clone();
     pacing
-        .refusals
+        .failed_writes
         .retain(|target| is_due(&target.name) || exists(&target.name));
     pacing
 }
@@ -80,7 +80,7 @@ fn run(seen: &Observed, actions: &mut Actions, policy: ConcurrencyPolicy, due: &
     }
     report_missed_ticks(actions, due);
     match existing {
-        None => actions.create(draft(seen.cron_job, job), "RayJob").is_none(),
+        None => actions.create(draft(seen.cron_job, job), "RayJob").is_ok(),
         Some(existing) if existing.is_controlled_by(owner) => true,
         Some(existing) => {
             let message = format!("The tick at {tick} gets no job: the name {} is taken", existing.name);
@@ -110,7 +110,12 @@ fn make_way(seen: &Observed, actions: &mut Actions, policy: ConcurrencyPolicy, t
             Fate::Stopped => {
                 let message = format!("Deleted RayJob {}, which the tick at {tick} replaces", metadata.name);
                 let deletion = Effect::delete_unchanged(&Kind::RAY_JOB, metadata);
-                actions.write(deletion, ["DeletedRayJob", "FailedToDeleteRayJob"], message);
+                let reasons = EventReasons {
+                    done: "DeletedRayJob",
+                    failed: "FailedToDeleteRayJob",
+                };
+                // A failure gets a warning, and the job goes on holding the tick back.
+                _ = actions.write(deletion, reasons, message);
                 is_clear = false;
             }
             Fate::Awaited => {
@@ -126,8 +131,8 @@ fn make_way(seen: &Observed, actions: &mut Actions, policy: ConcurrencyPolicy, t
 
 /// Deletes a job that never started, unless it has changed since it was observed. Returns whether that can be tried.
 fn supersede(actions: &mut Actions, job: &RayJob, tick: Timestamp) -> bool {
-    if let Err(refusal) = actions.attempt(Effect::delete_unchanged(&Kind::RAY_JOB, &job.metadata)) {
-        actions.warn("FailedToDeleteRayJob", refusal.message);
+    if let Err(failure) = actions.attempt(Effect::delete_unchanged(&Kind::RAY_JOB, &job.metadata)) {
+        actions.warn("FailedToDeleteRayJob", failure.cause.message);
         return false;
     }
     // The job's own status goes with it.
@@ -155,7 +160,7 @@ fn trim_history(seen: &Observed, actions: &mut Actions, settings: &Settings) {
         for child in newest_first.skip(limit) {
             let ended = child.job.status.end_time.as_ref();
             if ended.is_none_or(|ended| actions.elapsed_or_requeue(after(ended.0, seen.saving_time))) {
-                actions.delete(Effect::delete_unchanged(&Kind::RAY_JOB, &child.job.metadata), "RayJob");
+                _ = actions.delete(Effect::delete_unchanged(&Kind::RAY_JOB, &child.job.metadata), "RayJob");
             }
         }
     }

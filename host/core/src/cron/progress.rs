@@ -8,8 +8,8 @@ use rayprism_api::cron::{ConcurrencyPolicy, DELETABLE, tick_of};
 use rayprism_api::{AttemptRecord, Kind, Meta, Object, Phase, Pod, RayJob};
 
 use crate::World;
-use crate::decision::seconds_after;
-use crate::diagnosis::obstacle;
+use crate::diagnosis::pod_cause;
+use crate::time::seconds_after;
 use crate::world::{batch_job_has_ended, batch_job_lacks_pod};
 
 /// A job is submitted within a few seconds of its cluster being ready, unless something is in the way.
@@ -132,6 +132,6 @@ fn is_batch_job_held(batch_job: &Object, world: &dyn World) -> bool {
     if pods.is_empty() {
         return batch_job_lacks_pod(batch_job);
     }
-    let is_held = |pod: &Arc<Pod>| pod.status.phase == "Pending" && obstacle(pod).is_some();
+    let is_held = |pod: &Arc<Pod>| pod.status.phase == "Pending" && pod_cause(pod).is_some();
     pods.iter().all(is_held)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Sources, decide, next_job, observe};
 use crate::testing::{NOW, Objects, ago, assert_rows, lines, object, template, with};
-use crate::{Config, Decision, Pacing, RefusalCause, World};
+use crate::{Config, Decision, Pacing, World, WriteError};
 
 /// The latest tick was this long before `NOW`.
 const SINCE_TICK: i64 = 40;
@@ -383,13 +383,13 @@ fn the_refusal_of_a_tick_is_forgotten_at_the_next() {
     let (decision, mut pacing) = decide_at(NOW, &Pacing::default());
     let creation = &decision.effects[0];
     pacing
-        .refusals
-        .refuse(creation, "quota".to_owned(), RefusalCause::Forbidden, NOW);
-    assert!(decide_at(NOW, &pacing).1.refusals.of(creation).is_some());
+        .failed_writes
+        .record_failure(creation, WriteError::Forbidden, "quota".to_owned(), NOW);
+    assert!(decide_at(NOW, &pacing).1.failed_writes.of(creation).is_some());
     assert!(
         decide_at(NOW + SignedDuration::from_mins(1), &pacing)
             .1
-            .refusals
+            .failed_writes
             .of(creation)
             .is_none()
     );

@@ -1,21 +1,26 @@
-//! An attempt under way: the host's rules first, then the guest's plan.
+//! An attempt under way: the host's rules first, and then the guest's plan.
 
-use rayprism_api::guest::{Fault, JobIdSource, JobView, ObservedObject, Ray, SubmitOutcome};
-use rayprism_api::{Kind, Phase, Reason, validate};
+use rayprism_api::guest::{Guest, JobIdSource, JobView, ObservedObject, Ray, SubmitOutcome};
+use rayprism_api::{Kind, Phase, RayClusterStatus, Reason, validate};
 
+use super::attempt_result::AttemptResult;
+use super::guest::Progress;
+use super::modes::GuestFailure;
+use super::observe::Observed;
+use super::outcome::Outcome;
 use super::pin::Pinned;
 use super::planned::Planned;
-use super::status::Status;
-use super::{
-    Observed, Outcome, Verdict, blockers, children, fail_fast, follow, guest, limits, logs, objects, policies,
-};
+use super::{admitted, causes, children, fail_fast, follow, guest, limits, logs, objects, policies};
+use crate::cause::{Cause, CauseKind};
 
 pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     out.holds_finalizer = true;
-    // Left by a reconcile that stopped before its status.
-    (out.record.ended, out.record.keep_cluster, out.memory.ending_since) = (None, false, None);
-    let id_source = seen.ready_guest().map(|guest| guest.descriptor().job_id);
-    if id_source == Some(JobIdSource::User) {
+    // A reconcile that ended the attempt, and stopped before its status, may have left these.
+    out.record.ended = None;
+    out.record.keep_cluster = false;
+    out.memory.ending_since = None;
+
+    if job_id_source(seen) == Some(JobIdSource::User) {
         take_users_job_id(seen, out);
     }
     mirror_cluster(seen, out);
@@ -23,149 +28,206 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     logs::keep_up(seen, out);
 
     let started = out.status.ensure_started();
-    policies::review_edit(seen, out);
-    let deadline = limits::deadlines(seen, out, started);
-    let suspends = seen.spec().suspend && !seen.checked.violations.iter().any(|it| it.field == "spec.suspend");
+    let tampering = admitted::verify(seen, out);
+    policies::check_lifecycle_edit(seen, out);
+    let deadline = tampering.or_else(|| limits::deadlines(seen, out, started));
+    let is_suspend_valid = seen
+        .checked
+        .violations
+        .iter()
+        .all(|violation| violation.field != "spec.suspend");
+    let suspends = seen.spec().suspend && is_suspend_valid;
     let must_end = deadline.is_some() || suspends;
+
     let Some(job) = follow::poll(seen, out, &(objects::milestones(seen, &objects), must_end)) else {
-        // The answer wakes the job, and whatever has changed can be saved together with it.
-        (out.status, out.record) = (Status::stored(seen.job, seen.now), seen.stored_record.clone());
+        // Ray's answer will wake the job, and whatever has changed can be saved together with it.
+        out.defer(seen);
         return;
     };
     out.status.mirror_ray(&job);
     if job.record().is_some() || out.status.phase == Phase::Running {
         follow::pin_session(seen, out);
     }
-    // An id that the user supplies can be corrected, so only the host's own ends the job.
-    let conflict =
-        blockers::id_conflict(seen, out).filter(|_| job == JobView::NotFound && id_source == Some(JobIdSource::Host));
-    let conflict = conflict.map(|message| Verdict::failure(Reason::SubmissionFailed, message).without_retry());
 
-    let verdict = match job.result().filter(|_| must_end) {
-        Some(result) => Some(Verdict::of_result(result)),
-        None if suspends => return out.suspend(seen),
-        None => deadline
-            .or(conflict)
-            .or_else(|| limits::silence(seen, out))
-            .or_else(|| fail_fast::verdict(seen, out)),
-    };
-    if let Some(verdict) = verdict.or_else(|| follow_guest(seen, out, objects, job)) {
-        out.conclude(seen, verdict);
+    if must_end && let Some(ended) = job.result() {
+        // Ray's job has ended just in time, so its own result stands.
+        out.conclude(seen, AttemptResult::from_ray(ended));
+    } else if suspends {
+        out.suspend(seen);
+    } else if let Some(failure) = deadline.or_else(|| failure_by_hosts_rules(seen, out, &job)) {
+        out.conclude(seen, failure);
+    } else if let Some(result) = follow_guest(seen, out, objects, job) {
+        out.conclude(seen, result);
     }
 }
 
-/// The user may correct the id until Ray has shown a job under it. That of an earlier attempt counts as none.
+fn job_id_source(seen: &Observed) -> Option<JobIdSource> {
+    seen.ready_guest().map(|guest| guest.descriptor().job_id)
+}
+
+/// The user may correct the id until Ray has shown a job under it. The id of an earlier attempt counts as none.
 fn take_users_job_id(seen: &Observed, out: &mut Outcome) {
     let id = &seen.spec().job_id;
-    let is_open = out.status.phase != Phase::Running || (out.status.job_status.is_none() && !id.is_empty());
-    if is_open && validate::job_id(id).is_ok() && !out.record.spent_job_ids.contains(id) {
+    let may_change = out.status.phase != Phase::Running || (out.status.job_status.is_none() && !id.is_empty());
+    if may_change && validate::job_id(id).is_ok() && !out.record.spent_job_ids.contains(id) {
         out.status.set_job_id(id);
     }
 }
 
 fn mirror_cluster(seen: &Observed, out: &mut Outcome) {
-    match seen.cluster.live() {
-        Some(live) => out.status.mirror_cluster(&live.resource),
-        None if out.status.ray_cluster_status != Default::default() || out.status.phase == Phase::Running => {
-            out.actions
-                .confirm_absent(Kind::RAY_CLUSTER.named(&seen.job.metadata.namespace, &out.status.ray_cluster_name));
-        }
-        None => {}
+    if let Some(live) = seen.cluster.live() {
+        out.status.mirror_cluster(&live.resource);
+        return;
+    }
+    let has_existed =
+        out.status.ray_cluster_status != RayClusterStatus::default() || out.status.phase == Phase::Running;
+    if has_existed {
+        out.actions
+            .confirm_absent(seen.named(&Kind::RAY_CLUSTER, &out.status.ray_cluster_name));
     }
 }
 
-fn follow_guest(seen: &Observed, out: &mut Outcome, objects: Vec<ObservedObject>, job: JobView) -> Option<Verdict> {
+/// Returns the failure that ends the attempt in any mode, apart from its deadlines, if there is one.
+fn failure_by_hosts_rules(seen: &Observed, out: &mut Outcome, job: &JobView) -> Option<AttemptResult> {
+    // An id that the user supplies can be corrected, so only a conflict over the host's own ends the job.
+    if *job == JobView::NotFound
+        && job_id_source(seen) == Some(JobIdSource::Host)
+        && let Some(conflict) = causes::id_conflict(seen, out)
+    {
+        return Some(AttemptResult::failure(Reason::SubmissionFailed, conflict).without_retry());
+    }
+    limits::silence(seen, out).or_else(|| fail_fast::failure(seen, out))
+}
+
+/// Calls the guest, and carries its plan out. Returns the attempt's result, if it has ended.
+fn follow_guest(
+    seen: &Observed,
+    out: &mut Outcome,
+    objects: Vec<ObservedObject>,
+    job: JobView,
+) -> Option<AttemptResult> {
     let ray = follow::describe(seen, out, job);
     match seen.guest.as_ref()? {
-        Pinned::Ready(guest) => match guest::plan(seen, out, &**guest, (objects, ray.clone(), None)) {
-            Ok(planned) => run_guest_plan(seen, out, guest.descriptor().job_id, &planned, &ray),
-            Err(fault) => go_without_guest(seen, out, &fault, &ray.job),
-        },
-        Pinned::Unavailable(fault) => go_without_guest(seen, out, fault, &ray.job),
+        Pinned::Ready(guest) => {
+            let progress = Progress {
+                objects,
+                ray: ray.clone(),
+                ending: None,
+            };
+            match guest::plan(seen, out, &**guest, progress) {
+                Ok(planned) => carry_out_plan(seen, out, &**guest, &planned, &ray),
+                Err(fault) => go_without_guest(seen, out, &fault.into(), &ray.job),
+            }
+        }
+        Pinned::Unavailable(failure) => go_without_guest(seen, out, failure, &ray.job),
         Pinned::Loading(cause) => {
-            let message = guest::wait_out_loading(seen, out, cause).filter(|_| ray.job.result().is_none())?;
-            out.status.say(message);
+            if guest::is_loading_slow(seen, out) && ray.job.result().is_none() {
+                out.status.set_cause(&cause.as_wait());
+            }
             None
         }
     }
 }
 
-fn run_guest_plan(
+fn carry_out_plan(
     seen: &Observed,
     out: &mut Outcome,
-    id: JobIdSource,
+    guest: &dyn Guest,
     planned: &Planned,
     ray: &Ray,
-) -> Option<Verdict> {
+) -> Option<AttemptResult> {
     let wanted = &planned.plan.status;
+    let id_source = guest.descriptor().job_id;
     guest::report_health(out);
-    let refusal = guest::apply(seen, out, planned);
-    let blocker = if wanted.phase.is_final() {
-        None
-    } else {
-        refusal.or(proceed(seen, out, planned, ray))
-    };
-    let is_in_ray = out.status.phase == Phase::Running && !matches!(ray.job, JobView::NotAsked | JobView::NotFound);
-    let blocker = match blocker {
-        None if !wanted.phase.is_final() && !is_in_ray => planned
-            .objection
-            .clone()
-            .or_else(|| blockers::of_submission(seen, out, &ray.job, id)),
-        found => found,
-    };
-    // Ray's last message is kept nowhere but in status.
-    let said = Vec::from_iter(
-        wanted
-            .message
-            .clone()
-            .into_iter()
-            .chain(blocker.filter(|_| ray.job.result().is_none())),
-    );
-    if !said.is_empty() {
-        out.status.say(said.join(" "));
+
+    let objects_written = guest::apply(seen, out, planned);
+    let mut cause = None;
+    if !wanted.phase.is_final() {
+        let advanced = advance(seen, out, planned, ray);
+        cause = objects_written.and(advanced).err();
+        let is_in_ray = out.status.phase == Phase::Running && !matches!(ray.job, JobView::NotAsked | JobView::NotFound);
+        if cause.is_none() && !is_in_ray {
+            cause = planned
+                .withheld
+                .clone()
+                .or_else(|| causes::of_submission(seen, out, &ray.job, id_source));
+        }
     }
-    // A final one would be taken for Ray's own result by the next decision.
-    let may_set_status = id == JobIdSource::None || out.status.job_status.is_some();
-    if let Some(own) = wanted.job_status.filter(|status| may_set_status && !status.is_final()) {
-        out.status.set_job_status(own);
+    // Ray's last message is kept nowhere but in the status, so no cause of ours replaces it.
+    if ray.job.result().is_some() {
+        cause = None;
     }
-    match wanted.phase.is_final() {
-        true => Some(Verdict::of_plan(wanted, &out.status)),
-        false => limits::submitter_grace(seen, out, ray.job.result()?),
+    set_message(out, wanted.message.as_deref(), cause);
+
+    // The next decision would take a final status for Ray's own result.
+    if let Some(job_status) = wanted.job_status
+        && !job_status.is_final()
+        && (id_source == JobIdSource::None || out.status.job_status.is_some())
+    {
+        out.status.set_job_status(job_status);
     }
+    if wanted.phase.is_final() {
+        return Some(AttemptResult::from_plan(
+            wanted,
+            out.status.cause(),
+            out.status.job_status,
+        ));
+    }
+    limits::submitter_grace(seen, out, ray.job.result()?)
 }
 
-/// The cluster, the submission, the phase and the Service, for a plan that goes on. Returns the first refusal.
-fn proceed(seen: &Observed, out: &mut Outcome, planned: &Planned, ray: &Ray) -> Option<String> {
-    let refusal = children::ensure_cluster(seen, out, planned);
-    // Posts that keep failing count as silence, and must go on, or that would end and the timeout with it.
-    let is_pending = ray.submit == SubmitOutcome::Pending && matches!(ray.job, JobView::Unreachable(_));
-    let is_open = matches!(ray.submit, SubmitOutcome::None | SubmitOutcome::Pending);
-    let may_post = is_pending || (is_open && ray.job == JobView::NotFound);
-    if let Some(request) = planned
-        .plan
-        .submit
-        .as_ref()
-        .filter(|_| may_post && planned.objection.is_none())
+/// The job's message is the guest's, followed by the host's cause. Without either, it stays as Ray gave it.
+fn set_message(out: &mut Outcome, of_guest: Option<&str>, cause: Option<Cause>) {
+    let cause = match (of_guest, cause) {
+        (Some(message), Some(cause)) => cause.in_context(format_args!("{message} ")),
+        (Some(message), None) => CauseKind::Unknown.because(message),
+        (None, Some(cause)) => cause,
+        (None, None) => return,
+    };
+    out.status.set_cause(&cause);
+}
+
+/// Sees to the cluster, the submission, the phase and the Service of an attempt that goes on. Returns the first error.
+fn advance(seen: &Observed, out: &mut Outcome, planned: &Planned, ray: &Ray) -> Result<(), Cause> {
+    let has_cluster = children::ensure_cluster(seen, out, planned);
+    if let Some(request) = &planned.plan.submit
+        && planned.withheld.is_none()
+        && may_post(ray)
     {
         follow::pin_session(seen, out);
-        out.task
-            .iter_mut()
-            .for_each(|task| task.submit = Some((request.clone(), out.record.session.clone())));
+        if let Some(task) = &mut out.task {
+            task.submit = Some((request.clone(), out.record.session.clone()));
+        }
     }
-    // Otherwise the plan counts on a submission that has been withheld.
-    if planned.objection.is_none() || ray.job.record().is_some() {
+    // A plan's phase may count on a submission that has been withheld.
+    if planned.withheld.is_none() || ray.job.record().is_some() {
         out.status.advance(planned.plan.status.phase);
     }
-    refusal.or(children::ensure_service(seen, out))
+    let has_service = children::ensure_service(seen, out);
+    has_cluster.and(has_service)
 }
 
-/// A fault never ends a job that Ray is running.
-fn go_without_guest(seen: &Observed, out: &mut Outcome, fault: &Fault, job: &JobView) -> Option<Verdict> {
-    let unsubmitted = guest::wait_out_fault(seen, out, fault, &seen.record.mode)?;
+fn may_post(ray: &Ray) -> bool {
+    match (&ray.submit, &ray.job) {
+        (SubmitOutcome::None | SubmitOutcome::Pending, JobView::NotFound) => true,
+        // Posts that keep failing count as silence. They must go on, or the silence would end, and its timeout with it.
+        (SubmitOutcome::Pending, JobView::Unreachable(_)) => true,
+        _ => false,
+    }
+}
+
+/// A guest's failure never ends a job that Ray is running.
+fn go_without_guest(
+    seen: &Observed,
+    out: &mut Outcome,
+    failure: &GuestFailure,
+    job: &JobView,
+) -> Option<AttemptResult> {
+    let never_submitted = guest::wait_out_failure(seen, out, failure, &seen.record.mode)?;
     match job {
-        JobView::Found(record) if record.status.is_final() => Some(Verdict::of_result(record)),
-        JobView::Lost => Some(Verdict::lost()),
-        _ => out.status.job_status.is_none().then_some(unsubmitted),
+        JobView::Found(record) if record.status.is_final() => Some(AttemptResult::from_ray(record)),
+        JobView::Lost => Some(AttemptResult::lost()),
+        _ if out.status.job_status.is_none() => Some(never_submitted),
+        _ => None,
     }
 }

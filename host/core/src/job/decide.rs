@@ -3,11 +3,15 @@
 use rayprism_api::RayJobStatus;
 use rayprism_api::guest::EndingCause;
 
+use super::evidence::EventQuery;
+use super::log_task::{LogTask, RunningLog};
+use super::memory::Memory;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::ray::RayTask;
 use super::state::State;
-use super::{
-    LogTask, Memory, Observed, Outcome, RayTask, RunningLog, active, edits, ending, finished, pending, pools, record,
-};
-use crate::Decision;
+use super::{active, admitted, edits, ending, finished, pending, pools, record};
+use crate::decision::Decision;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobDecision {
@@ -18,9 +22,11 @@ pub struct JobDecision {
     pub running_log: Option<RunningLog>,
     /// The log that is being saved.
     pub log: Option<LogTask>,
+    /// What to look up in events. The answers go into [`Memory::evidence`], for a decision that follows at once.
+    pub event_queries: Vec<EventQuery>,
 }
 
-/// Also returns what the next observation needs to know of this decision.
+/// Returns the decision, and what the next observation needs to know of it.
 pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     let mut out = Outcome::new(seen);
     match seen.state {
@@ -32,32 +38,30 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
         State::Unscheduled | State::Closed | State::Foreign => {}
     }
     let has_status = !matches!(seen.state, State::Unscheduled | State::Foreign) && !seen.job.metadata.is_deleting();
-    has_status.then(|| pools::delete_unnamed_clusters(seen, &mut out));
+    if has_status {
+        pools::delete_unnamed_clusters(seen, &mut out);
+    }
     edits::report_ignored(seen, &mut out);
+    if !out.is_deferred {
+        admitted::seal(seen, &mut out);
+    }
     record::save(seen, &mut out);
-    out.memory.reviews.admitted.clone_from(&out.record.admitted);
-    out.memory
-        .reviews
-        .wake_at(&seen.policies, seen.now)
-        .into_iter()
-        .for_each(|time| out.actions.wake_by(time));
+
     let status = has_status.then(|| out.status.finish(seen.job));
     let (kubernetes, pacing) = out.actions.finish(status);
     let is_idle = kubernetes.effects.is_empty() && kubernetes.status.is_none() && kubernetes.wake_at.is_none();
     let is_settled = is_idle && seen.state == State::Finished && finished::has_nothing_left(seen, &out.record);
-    let settled_at = is_settled.then(|| seen.job.metadata.resource_version.clone());
+    let memory = Memory {
+        pacing,
+        settled_at: is_settled.then(|| seen.job.metadata.resource_version.clone()),
+        ..out.memory
+    };
     let decision = JobDecision {
         kubernetes,
         ray: out.task,
         running_log: out.running_log,
         log: out.log,
+        event_queries: out.event_queries,
     };
-    (
-        decision,
-        Memory {
-            pacing,
-            settled_at,
-            ..out.memory
-        },
-    )
+    (decision, memory)
 }

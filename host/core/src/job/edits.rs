@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use rayprism_api::cluster::Canonical;
 use rayprism_api::guest::{Descriptor, Guest, JobIdSource, Submitter};
-use rayprism_api::quantity::Amount;
 use rayprism_api::{AttemptRecord, Json, Phase, RayJob, RayJobSpec};
 use serde_json::{Value, json};
 
+use super::modes::{Modes, Resolution};
+use super::observe::Observed;
+use super::outcome::Outcome;
 use super::state::State;
-use super::{Modes, Observed, Outcome, Resolution};
 
 /// These count for as long as the job exists.
 const CLEAN_UP_FIELDS: [&str; 3] = [
@@ -28,15 +30,6 @@ const SUBMISSION_FIELDS: [&str; 8] = [
     "submitterConfig",
 ];
 const REPLACE: &str = "delete it and create it again, as `kubectl replace --force -f FILE` does";
-
-/// What one decision tells the next about the job's spec.
-#[derive(Clone, Debug, Default)]
-pub(super) struct EditMemory {
-    /// It shares its text with the cache.
-    spec: Option<Json>,
-    /// The warning about the latest edit. It is kept, since the decision that first gives it may not be carried out.
-    warning: Option<String>,
-}
 
 /// How far a job has got, which decides the fields that it will not read again.
 struct Progress<'a> {
@@ -100,7 +93,7 @@ impl Progress<'_> {
         if !phase.is_final() && (!phase.is_active() || new.suspend) {
             return None;
         }
-        let changed = changed_fields(&json!(old), &json!(new));
+        let changed = changed_fields(&old, &new);
         let ignored: Vec<_> = changed
             .iter()
             .filter(|field| self.ignores(field))
@@ -142,35 +135,20 @@ impl Progress<'_> {
     }
 }
 
-fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
-    let is_changed = |field: &&String| !is_equivalent(&old[*field], &new[*field], false);
-    field_names(old, new).into_iter().filter(is_changed).cloned().collect()
-}
-
-fn field_names<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a String> {
-    [one, other]
+/// A Go client that updates a job adds and drops empty fields, and respells quantities. That is no edit.
+fn changed_fields(old: &RayJobSpec, new: &RayJobSpec) -> Vec<String> {
+    let old = json!(Canonical::of(old));
+    let new = json!(Canonical::of(new));
+    let names = [&old, &new]
         .into_iter()
         .filter_map(Value::as_object)
-        .flat_map(|fields| fields.keys())
+        .flat_map(|fields| fields.keys());
+    let names: BTreeSet<_> = names.collect();
+    names
+        .into_iter()
+        .filter(|name| old[name] != new[name])
+        .cloned()
         .collect()
-}
-
-/// A Go client that updates a job adds and drops empty fields, and respells quantities. That is no edit.
-fn is_equivalent(one: &Value, other: &Value, holds_quantities: bool) -> bool {
-    let length = |list: &Value| list.as_array().map_or(0, Vec::len);
-    let is_blank = |value: &Value| value.is_null() || value == "";
-    let amount = |value: &Value| value.as_str()?.parse::<Amount>().ok();
-    if one.is_object() || other.is_object() {
-        let is_same = |name: &String| is_equivalent(&one[name], &other[name], holds_quantities || name == "resources");
-        field_names(one, other).into_iter().all(is_same)
-    } else if one.is_array() || other.is_array() {
-        let is_same = |index| is_equivalent(&one[index], &other[index], holds_quantities);
-        length(one) == length(other) && (0..length(one)).all(is_same)
-    } else if holds_quantities && let (Some(one), Some(other)) = (amount(one), amount(other)) {
-        !one.exceeds(other) && !other.exceeds(one)
-    } else {
-        one == other || (is_blank(one) && is_blank(other))
-    }
 }
 
 #[cfg(test)]

@@ -4,37 +4,35 @@ use rayprism_api::Kind;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::guest::{Ending, EndingCause, Submitter};
 
-use super::steps::{self, Progress, Step};
-use super::{Observed, Outcome, blockers, children, pending};
-use crate::decision::seconds_after;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::steps::{self, Progress, Step, StopUntil};
+use super::{causes, children, pending};
+use crate::time::seconds_after;
 
-/// Objects usually go sooner, and until then the message says why the attempt ended.
+/// Objects usually go sooner than this, and until then the job's message says why the attempt ended.
 const QUIET_REMOVAL_SECONDS: u32 = 5;
-/// The record travels with every write of the job.
+/// The record travels with every write of the job, so it keeps only so many ids.
 const REMEMBERED_JOB_IDS: usize = 10;
 
+/// Takes the attempt down for a retry or a suspension. After a retry's teardown, the next attempt starts at once.
 pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) {
     // The memory stands in for a record that cannot be saved.
     let first_seen = *out.memory.ending_since.get_or_insert(whole_seconds(seen.now).0);
     let since = *out.record.ended.get_or_insert(first_seen);
-    let (spec, own) = (seen.spec(), seen.cluster.owned());
-    let goes_on = cause == EndingCause::Retry && !spec.suspend && seen.checked.violations.is_empty();
-    let keeps_cluster = out.record.keep_cluster
-        && goes_on
-        && spec.submission_mode == out.record.mode
-        && own.is_some_and(|own| own.is_staying());
+    let keeps_cluster = keeps_cluster(seen, out, cause);
+    let deletes_cluster = seen.cluster.owned().is_some() && !keeps_cluster;
 
     // After a suspension the id may be used again, unless the cluster that has its job stays.
     if cause == EndingCause::Retry || seen.cluster.is_selected() {
         spend_users_job_id(out);
     }
 
-    let deletes_cluster = own.is_some() && !keeps_cluster;
     let mut steps = vec![Step::TeardownHook];
     if !deletes_cluster && seen.cluster.live().is_some() {
         steps.push(Step::StopRayJob {
             has_submitters: !seen.objects.is_empty(),
-            is_enough: |_| false,
+            until: StopUntil::Stopped,
         });
     }
     // Even a cluster that stays does not say which of its jobs was this attempt's. The log is saved before the objects
@@ -47,14 +45,16 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
     if deletes_cluster {
         steps.push(Step::DeleteCluster);
     }
+
     match steps::run(seen, out, Ending { cause, since }, steps) {
         Progress::HeldByGuest => {}
         Progress::Waiting => {
             let is_slow = out
                 .actions
                 .elapsed_or_requeue(seconds_after(since, QUIET_REMOVAL_SECONDS));
-            let cause = blockers::of_removal(seen, !keeps_cluster).or_else(|| blockers::of_ending_in_ray(out));
-            cause.filter(|_| is_slow).inspect(|cause| out.status.say(cause));
+            if is_slow && let Some(cause) = causes::of_teardown(seen, out, deletes_cluster) {
+                out.status.set_cause(&cause);
+            }
         }
         Progress::Done => {
             close_attempt(seen, out, keeps_cluster);
@@ -65,32 +65,48 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
     }
 }
 
-fn spend_users_job_id(Outcome { record, status, .. }: &mut Outcome) {
-    let spent = &mut record.spent_job_ids;
-    if record.job_id.is_empty() && !status.job_id.is_empty() && !spent.contains(&status.job_id) {
-        spent.push(status.job_id.clone());
+/// The guest may ask for a retry on the same cluster. That holds only if the next attempt follows in the same mode.
+fn keeps_cluster(seen: &Observed, out: &Outcome, cause: EndingCause) -> bool {
+    let spec = seen.spec();
+    let next_attempt_follows = cause == EndingCause::Retry && !spec.suspend && seen.checked.violations.is_empty();
+    out.record.keep_cluster
+        && next_attempt_follows
+        && spec.submission_mode == out.record.mode
+        && seen.cluster.owned_and_staying().is_some()
+}
+
+/// Remembers an id that the user gave to this attempt, so that no later attempt follows the same job in Ray.
+fn spend_users_job_id(out: &mut Outcome) {
+    let id = &out.status.job_id;
+    let is_users = out.record.job_id.is_empty() && !id.is_empty();
+    let spent = &mut out.record.spent_job_ids;
+    if is_users && !spent.contains(id) {
+        spent.push(id.clone());
         spent.drain(..spent.len().saturating_sub(REMEMBERED_JOB_IDS));
     }
 }
 
+/// Confirms that all of the attempt is gone, and forgets it.
 fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
     if seen.cluster.live().is_none() && !out.status.ray_cluster_name.is_empty() {
         out.actions
-            .confirm_absent(Kind::RAY_CLUSTER.named(&seen.job.metadata.namespace, &out.status.ray_cluster_name));
+            .confirm_absent(seen.named(&Kind::RAY_CLUSTER, &out.status.ray_cluster_name));
     }
-    out.memory
-        .planned
-        .drain(..)
-        .for_each(|target| out.actions.confirm_absent(target));
+    for object in out.memory.planned.drain(..) {
+        out.actions.confirm_absent(object);
+    }
     children::shrink_pod_group(seen, out);
     out.status.reset();
     if !keeps_cluster {
         out.status.forget_cluster();
     }
-    (out.task, out.memory.stopping_since, out.memory.mode) = (None, None, None);
+    out.task = None;
+    out.memory.stopping_since = None;
+    out.memory.mode = None;
 }
 
-/// The job's children go with it, but a selected cluster would run it on, and the store is to have its log.
+/// Lets a deleted job go. Its children go with it, but a selected cluster would run it on, so Ray is told to stop it
+/// first. If there is a store, it gets the log.
 pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
     let since = seen
         .job
@@ -98,12 +114,6 @@ pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
         .deletion_timestamp
         .as_ref()
         .map_or(seen.now, |time| time.0);
-    let could_submit = out.status.phase.is_active() && seen.cluster.is_selected() && seen.may_submit_by(Submitter::Job);
-    let submitters: Vec<_> = seen.batch_jobs().filter(|_| could_submit).collect();
-    let stop = Step::StopRayJob {
-        has_submitters: !submitters.is_empty(),
-        is_enough: steps::is_stop_delivered,
-    };
     let ending = Ending {
         cause: EndingCause::Deletion,
         since,
@@ -111,13 +121,26 @@ pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
     if steps::run(seen, out, ending, vec![Step::TeardownHook]) == Progress::HeldByGuest {
         return;
     }
+
+    let could_submit = out.status.phase.is_active() && seen.cluster.is_selected() && seen.may_submit_by(Submitter::Job);
+    let submitters = if could_submit {
+        seen.batch_jobs().collect()
+    } else {
+        Vec::new()
+    };
+    let stop = Step::StopRayJob {
+        has_submitters: !submitters.is_empty(),
+        until: StopUntil::Delivered,
+    };
     let is_stopped = steps::run(seen, out, ending, vec![stop]) == Progress::Done;
-    // A ConfigMap would go with the job. A job that ended under KubeRay has no attempt to name its log after.
-    let save_log = vec![Step::SaveLog {
+
+    // A job that ended under KubeRay has no attempt to name its log after. A ConfigMap would go with the job.
+    let has_attempt = out.record.number > 0;
+    let save_log = Step::SaveLog {
         due: since,
         keeps_tail: false,
-    }];
-    if out.record.number > 0 && steps::run(seen, out, ending, save_log) != Progress::Done {
+    };
+    if has_attempt && steps::run(seen, out, ending, vec![save_log]) != Progress::Done {
         return;
     }
     // The wait for the submitters is part of the wait for Ray, and has its deadline.

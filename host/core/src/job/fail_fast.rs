@@ -2,38 +2,45 @@
 
 use std::num::NonZeroU32;
 
+use jiff::Timestamp;
 use rayprism_api::condition::CANNOT_START;
 use rayprism_api::{Kind, Phase, Pod, Reason, keys};
 
-use super::binding::LiveCluster;
-use super::{Observed, Outcome, Verdict};
-use crate::decision::seconds_after;
-use crate::{Effect, RefusalCause};
+use super::attempt_result::AttemptResult;
+use super::evidence::EventQuery;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use crate::cause::Cause;
+use crate::live_cluster::LiveCluster;
+use crate::time::seconds_after;
 
-pub(super) fn verdict(seen: &Observed, out: &mut Outcome) -> Option<Verdict> {
+/// Returns the attempt's failure, once its cluster has been unable to start for as long as the job allows.
+pub(super) fn failure(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult> {
+    let cluster = seen.cluster.live()?;
     let is_starting = out.status.phase == Phase::Initializing && out.status.job_status.is_none();
-    let live = seen
-        .cluster
-        .live()
-        .filter(|live| is_starting && !live.resource.status.is_ready())?;
+    if !is_starting || cluster.resource.status.is_ready() {
+        return None;
+    }
     let seconds = setting(seen)?.get();
-    // A selected cluster may have been broken for longer than the attempt has waited for it.
     let started = out.status.ensure_started();
-    let cause = match live.resource.status.conditions.get(CANNOT_START) {
-        Some(held) => {
-            let is_up = out
-                .actions
-                .elapsed_or_requeue(seconds_after(held.last_transition_time.0.max(started), seconds));
-            is_up.then(|| held.message.clone())?
-        }
-        None if out.actions.elapsed_or_requeue(seconds_after(started, seconds)) => missing_volume(out, live, seconds)?,
-        None => return None,
+
+    let condition = cluster.resource.status.conditions.get(CANNOT_START);
+    // A selected cluster may have been broken for longer than the attempt has waited for it.
+    let since = condition.map_or(started, |condition| condition.last_transition_time.0.max(started));
+    if !out.actions.elapsed_or_requeue(seconds_after(since, seconds)) {
+        return None;
+    }
+    let cause = match condition {
+        Some(condition) => Cause::from_status(&condition.message),
+        None => missing_volume(out, cluster, seconds)?,
     };
-    let message = format!("Its cluster could not start for failFastSeconds ({seconds}). {cause}");
-    Some(Verdict::failure(Reason::SubmissionFailed, message))
+    let cause = cause.in_context(format_args!(
+        "Its cluster could not start for failFastSeconds ({seconds}). "
+    ));
+    Some(AttemptResult::failure(Reason::SubmissionFailed, cause))
 }
 
-/// The job's annotation, or else its mode's config.
+/// Reads the job's annotation, or else its mode's config.
 fn setting(seen: &Observed) -> Option<NonZeroU32> {
     match seen.job.metadata.annotation(keys::FAIL_FAST_SECONDS) {
         Some(seconds) => seconds.parse().ok(),
@@ -41,30 +48,30 @@ fn setting(seen: &Observed) -> Option<NonZeroU32> {
     }
 }
 
-/// A Pod whose volume names a Secret or a ConfigMap that does not exist shows nothing of that in its status.
-fn missing_volume(out: &mut Outcome, live: &LiveCluster, seconds: u32) -> Option<String> {
-    let on_node_since = |pod: &Pod| {
-        let scheduled = pod.condition("PodScheduled").filter(|it| it.status == "True")?;
-        scheduled.last_transition_time.as_ref().map(|time| time.0)
-    };
-    // The kubelet gives a Pod its address once the volumes are mounted.
-    let waiting = live
+/// A Pod whose volume names a Secret or a ConfigMap that does not exist shows nothing of that in its status. So the
+/// events are read for the Pod that has waited longest on its node.
+fn missing_volume(out: &mut Outcome, cluster: &LiveCluster, seconds: u32) -> Option<Cause> {
+    let waiting = cluster
         .pods
         .iter()
-        .filter(|pod| pod.status.phase == "Pending" && pod.status.pod_ip.is_empty());
-    let (since, pod) = waiting
-        .filter_map(|pod| Some((on_node_since(pod)?, &pod.metadata)))
-        .min_by_key(|(since, _)| *since)?;
-    out.actions
-        .elapsed_or_requeue(seconds_after(since, seconds))
-        .then_some(())?;
-    let read = Effect::ReadMountFailure {
+        .filter_map(|pod| Some((unmounted_since(pod)?, &pod.metadata)));
+    let (since, pod) = waiting.min_by_key(|(since, _)| *since)?;
+    if !out.actions.elapsed_or_requeue(seconds_after(since, seconds)) {
+        return None;
+    }
+    out.ask_events(EventQuery::MissingVolume {
         pod: Kind::POD.named(&pod.namespace, &pod.name),
         uid: pod.uid.clone(),
-    };
-    out.actions
-        .attempt(read)
-        .err()
-        .filter(|found| found.cause == RefusalCause::Invalid)
-        .map(|found| found.message)
+    })
+}
+
+/// Returns since when a Pod has had a node but no address. The kubelet gives it one once its volumes are mounted.
+fn unmounted_since(pod: &Pod) -> Option<Timestamp> {
+    if pod.status.phase != "Pending" || !pod.status.pod_ip.is_empty() {
+        return None;
+    }
+    let scheduled = pod
+        .condition("PodScheduled")
+        .filter(|condition| condition.status == "True")?;
+    scheduled.last_transition_time.as_ref().map(|time| time.0)
 }

@@ -6,122 +6,150 @@ use rayprism_api::job::DeletionPolicy;
 use rayprism_api::policy::Lifecycle;
 use rayprism_api::{AttemptRecord, JobStatus, Phase, Reason};
 
-use super::observe::Child;
-use super::steps::{self, Step};
-use super::{Observed, Outcome, logs, policies};
-use crate::decision::seconds_after;
+use super::observe::{Child, Observed};
+use super::outcome::Outcome;
+use super::steps::{self, Deletion, Step};
+use super::{logs, policies};
+use crate::time::seconds_after;
 
 /// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
 const USERS_CLIENT_SECONDS: i32 = 10;
 
 pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
-    let (metadata, status) = (&seen.job.metadata, &seen.job.status);
-    let since = status
+    let status = &seen.job.status;
+    let ended = status
         .end_time
         .as_ref()
-        .or(metadata.creation_timestamp.as_ref())
-        .map_or(seen.now, |time| time.0);
-    let timed_out = [Reason::DeadlineExceeded, Reason::PreRunningDeadlineExceeded].map(|reason| reason.to_string());
-    let cause = if timed_out.contains(&status.reason) {
+        .or(seen.job.metadata.creation_timestamp.as_ref());
+    let since = ended.map_or(seen.now, |time| time.0);
+    let deadline_reasons = [Reason::DeadlineExceeded, Reason::PreRunningDeadlineExceeded];
+    let has_timed_out = deadline_reasons
+        .iter()
+        .any(|reason| reason.to_string() == status.reason);
+    let cause = if has_timed_out {
         EndingCause::Deadline
     } else {
         EndingCause::Finished
     };
 
-    policies::review_edit(seen, out);
-    let (mut steps, mut rules) = (Vec::new(), deletion_rules(seen, out));
+    policies::check_lifecycle_edit(seen, out);
+    let mut deletions = deletions(seen, out);
     if seen
         .ready_guest()
         .is_some_and(|guest| guest.descriptor().job_id == JobIdSource::User)
     {
-        rules
-            .iter_mut()
-            .for_each(|(_, ttl)| *ttl = USERS_CLIENT_SECONDS.max(*ttl));
+        for deletion in &mut deletions {
+            deletion.ttl_seconds = deletion.ttl_seconds.max(USERS_CLIENT_SECONDS);
+        }
     }
+
+    let mut steps = Vec::new();
     // A job that ended under KubeRay has no guest, and gets only the clean-up that it asked for.
     if seen.guest.is_some() {
-        steps.extend((status.phase == Phase::Failed).then_some(Step::StopStrayJob));
+        if status.phase == Phase::Failed {
+            steps.push(Step::StopStrayJob);
+        }
         steps.push(Step::TeardownHook);
-        steps.extend(save_log(seen, out, since, &rules));
+        steps.extend(save_log(seen, out, since, &deletions));
         steps.push(Step::SuspendBatchJobs);
     }
-    steps.extend([Step::ShrinkPodGroup, Step::ApplyDeletionRules(rules)]);
+    steps.push(Step::ShrinkPodGroup);
+    steps.push(Step::ApplyDeletionRules(deletions));
     steps::run(seen, out, Ending { cause, since }, steps);
 }
 
-/// The log is saved at once, and not when a rule is due: the head may not last that long.
-fn save_log(
-    seen: &Observed,
-    out: &Outcome,
-    ended: Timestamp,
-    rules: &[(DeletionPolicy, i32)],
-) -> Option<Step<'static>> {
-    let deletions = || rules.iter().filter(|(policy, _)| *policy != DeletionPolicy::DeleteNone);
-    let due = match deletions().map(|(_, ttl)| seconds_after(ended, *ttl)).min() {
-        Some(due) => due,
-        None => Some(seconds_after(ended, logs::LATE_SAVING_SECONDS))
-            .filter(|last| seen.now < *last || seen.memory.saving_since.is_some())?,
+/// Returns the step that saves the log, unless it is too late for that. The log is saved at once, and not when a
+/// deletion is due: the head may not last that long.
+fn save_log(seen: &Observed, out: &Outcome, ended: Timestamp, deletions: &[Deletion]) -> Option<Step<'static>> {
+    let deletions: Vec<_> = deletions
+        .iter()
+        .filter(|deletion| deletion.policy != DeletionPolicy::DeleteNone)
+        .collect();
+    let due = match deletions.iter().map(|deletion| deletion.ttl_seconds).min() {
+        Some(first_ttl) => seconds_after(ended, first_ttl),
+        None => {
+            let last_chance = seconds_after(ended, logs::LATE_SAVING_SECONDS);
+            if seen.now >= last_chance && seen.memory.saving_since.is_none() {
+                return None;
+            }
+            last_chance
+        }
     };
-    // A ConfigMap would go with the job.
-    let outlasts_cluster =
-        seen.cluster.owned().is_some() && deletions().any(|(it, _)| *it != DeletionPolicy::DeleteSelf);
-    let would_be_lost = outlasts_cluster && !logs::is_kept_by_submitter(seen);
+
+    // The end of the log goes into a ConfigMap, which is of use only for as long as the job exists.
+    let deletes_job = |deletion: &&Deletion| deletion.policy == DeletionPolicy::DeleteSelf;
+    let job_outlasts_cluster = seen.cluster.owned().is_some() && !deletions.iter().all(deletes_job);
+    let job_goes_at_once = deletions
+        .iter()
+        .any(|deletion| deletes_job(deletion) && deletion.ttl_seconds == 0);
+    let would_be_lost = job_outlasts_cluster && !logs::is_kept_by_submitter(seen);
     // A head or a submitter's Pod that stays can still go with its node. That risk is taken only for a short job that
-    // has succeeded, so that a burst of those costs no writes.
+    // has succeeded, so that a burst of such jobs costs no writes.
     let is_valuable = out.status.phase == Phase::Failed || logs::is_long(seen, out);
-    let goes_at_once = rules.contains(&(DeletionPolicy::DeleteSelf, 0));
     Some(Step::SaveLog {
         due,
-        keeps_tail: would_be_lost || (is_valuable && !goes_at_once),
+        keeps_tail: would_be_lost || (is_valuable && !job_goes_at_once),
     })
 }
 
-/// Whether there is nothing that could run on, and no edit that a policy holds back.
+/// Returns whether there is nothing that could run on, and no edit that a policy holds back.
 pub(super) fn has_nothing_left(seen: &Observed, record: &AttemptRecord) -> bool {
-    let has_cluster = seen.cluster.is_selected() || seen.cluster.live().is_some_and(|live| live.is_staying());
+    let has_cluster = seen.cluster.is_selected() || seen.cluster.staying().is_some();
     let is_as_admitted = record
         .admitted
         .as_ref()
-        .is_none_or(|it| it.authored == Lifecycle::of(seen.spec()));
+        .is_none_or(|admitted| admitted.authored == Lifecycle::of(seen.spec()));
     !has_cluster && is_as_admitted && seen.batch_jobs().all(Child::has_ended)
 }
 
-/// Each policy that applies to this result, with its delay in seconds.
-fn deletion_rules(seen: &Observed, out: &Outcome) -> Vec<(DeletionPolicy, i32)> {
-    let (spec, status) = (seen.spec(), &seen.job.status);
-    let Lifecycle {
-        shutdown_after_job_finishes,
-        ttl_seconds_after_finished: ttl,
-        ..
-    } = out.record.lifecycle(spec);
-    let Some(strategy) = spec
-        .deletion_strategy
-        .as_ref()
-        .filter(|_| seen.config.gates.deletion_policy)
-    else {
-        let selects = seen.cluster.is_selected() || spec.selected_cluster() == Some(&status.ray_cluster_name);
-        let whole_job = seen.config.delete_job_after_finish && !selects;
-        let policy = if whole_job {
-            DeletionPolicy::DeleteSelf
-        } else {
-            DeletionPolicy::DeleteCluster
-        };
-        return Vec::from_iter(shutdown_after_job_finishes.then_some((policy, ttl)));
+/// Returns the deletions that the job asks for after this result.
+fn deletions(seen: &Observed, out: &Outcome) -> Vec<Deletion> {
+    let status = &seen.job.status;
+    let lifecycle = out.record.lifecycle(seen.spec());
+    let strategy = match &seen.spec().deletion_strategy {
+        Some(strategy) if seen.config.gates.deletion_policy => strategy,
+        _ => return shutdown(seen, lifecycle).into_iter().collect(),
     };
-    let choice = match status.job_status {
+
+    let mut deletions = Vec::new();
+    for rule in &strategy.deletion_rules {
+        let condition = &rule.condition;
+        let matches_job_status = condition.job_status.is_some() && condition.job_status == status.job_status;
+        if matches_job_status || condition.job_deployment_status == Some(status.phase) {
+            deletions.push(Deletion {
+                policy: rule.policy,
+                ttl_seconds: condition.ttl_seconds,
+            });
+        }
+    }
+    let by_result = match status.job_status {
         Some(JobStatus::Succeeded) => strategy.on_success.as_ref(),
         Some(JobStatus::Failed) => strategy.on_failure.as_ref(),
         _ => None,
     };
-    let rules = strategy.deletion_rules.iter().filter(|rule| {
-        rule.condition
-            .job_status
-            .is_some_and(|wanted| status.job_status == Some(wanted))
-            || rule.condition.job_deployment_status == Some(status.phase)
-    });
-    let chosen = choice.and_then(|choice| choice.policy).map(|policy| (policy, ttl));
-    rules
-        .map(|rule| (rule.policy, rule.condition.ttl_seconds))
-        .chain(chosen)
-        .collect()
+    if let Some(policy) = by_result.and_then(|choice| choice.policy) {
+        deletions.push(Deletion {
+            policy,
+            ttl_seconds: lifecycle.ttl_seconds_after_finished,
+        });
+    }
+    deletions
+}
+
+/// Returns the deletion that `shutdownAfterJobFinishes` asks for.
+fn shutdown(seen: &Observed, lifecycle: Lifecycle) -> Option<Deletion> {
+    if !lifecycle.shutdown_after_job_finishes {
+        return None;
+    }
+    let is_named_by_selector = seen.spec().selected_cluster() == Some(&seen.job.status.ray_cluster_name);
+    let selects_cluster = seen.cluster.is_selected() || is_named_by_selector;
+    let policy = if seen.config.delete_job_after_finish && !selects_cluster {
+        DeletionPolicy::DeleteSelf
+    } else {
+        DeletionPolicy::DeleteCluster
+    };
+    Some(Deletion {
+        policy,
+        ttl_seconds: lifecycle.ttl_seconds_after_finished,
+    })
 }

@@ -1,4 +1,4 @@
-//! Calling a guest: validation of the job as it stands now, its plan, and backing off when it fails.
+//! Calling a job's guest: to validate the job as it stands, and for a plan. A guest that fails is called less often.
 
 use std::sync::Arc;
 
@@ -8,27 +8,87 @@ use rayprism_api::guest::{Ending, Fault, Guest, ObservedObject, Plan, Ray, Snaps
 use rayprism_api::text::keep_start;
 use rayprism_api::{Json, Reason, Violation, validate};
 
+use super::attempt_result::AttemptResult;
 use super::memory::OngoingFault;
-use super::planned::{Planned, WITHHELD};
-use super::{Observed, Outcome, Verdict, objects, policies, snapshot};
-use crate::Backoff;
-use crate::decision::{after, seconds_after};
+use super::modes::GuestFailure;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::planned::{Planned, withheld_for};
+use super::{objects, policies, snapshot};
+use crate::admission::authored_tags;
+use crate::backoff::Backoff;
+use crate::cause::{Cause, CauseKind};
 use crate::names::fingerprint;
-use crate::policy::Ruling;
+use crate::policy::Hold;
+use crate::time::{after, seconds_after};
 
 /// How long a guest may keep failing before the host ends the attempt without it.
 const FAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 /// The soonest that a guest is called again at its own request.
 const SHORTEST_SLEEP: SignedDuration = SignedDuration::from_millis(250);
-/// A guest usually loads sooner, and saying so would cost two writes.
+/// A guest usually loads sooner than this, and saying that it is loading would cost two writes.
 const QUIET_LOADING_SECONDS: u32 = 5;
 
+/// Whether a new attempt may start.
 pub(super) enum Admission {
+    Admitted,
+    /// The job breaks the host's rules or its mode's.
     Invalid(Vec<Violation>),
-    Valid(Ruling),
+    HeldByPolicy(Hold),
 }
 
-/// Runs `call`, unless the guest failed too recently.
+/// The parts of a snapshot that depend on how far the attempt has got.
+pub(super) struct Progress {
+    pub objects: Vec<ObservedObject>,
+    pub ray: Ray,
+    /// This is set once the attempt is being taken down.
+    pub ending: Option<Ending>,
+}
+
+/// Checks the attempt in `out.record` against the host's rules, then its mode's, and then its policies.
+pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Admission, Fault> {
+    with_backoff(seen, out, guest, |out| {
+        let violations = violations(seen, out, guest)?;
+        if !violations.is_empty() {
+            return Ok(Admission::Invalid(violations));
+        }
+        Ok(match policies::admit(seen, out, guest)? {
+            Ok(()) => Admission::Admitted,
+            Err(hold) => Admission::HeldByPolicy(hold),
+        })
+    })
+}
+
+/// Returns the guest's plan, checked and with the policies' mutations.
+pub(super) fn plan(
+    seen: &Observed,
+    out: &mut Outcome,
+    guest: &dyn Guest,
+    progress: Progress,
+) -> Result<Planned, Fault> {
+    with_backoff(seen, out, guest, |out| {
+        let withheld = invalid_edit(seen, out, guest)?;
+        let mut snapshot = snapshot::bare(seen, out, &seen.cluster, guest);
+        snapshot.objects = progress.objects;
+        snapshot.ray = progress.ray;
+        snapshot.attempt.ending = progress.ending;
+
+        let plan = plan_or_reuse(out, guest, &mut snapshot)?;
+        objects::check(seen, out, &plan)?;
+        let mut planned = Planned {
+            objects: objects::to_be_written(seen, out, &plan),
+            plan,
+            cluster: None,
+            withheld,
+        };
+        if planned.withheld.is_none() {
+            policies::enforce(seen, out, guest, &mut planned, &snapshot.ray)?;
+        }
+        Ok(planned)
+    })
+}
+
+/// Runs `call`, unless the guest has failed too recently. Then returns that fault again.
 fn with_backoff<T>(
     seen: &Observed,
     out: &mut Outcome,
@@ -40,154 +100,134 @@ fn with_backoff<T>(
         .fault
         .take()
         .filter(|earlier| earlier.revision == guest.revision());
-    if let Some(earlier) = earlier
-        .as_ref()
-        .filter(|earlier| !out.actions.elapsed_or_requeue(earlier.backoff.retry_at))
+    if let Some(ongoing) = &earlier
+        && !out.actions.elapsed_or_requeue(ongoing.backoff.retry_at)
     {
-        return Err(out.memory.fault.insert(earlier.clone()).fault.clone());
+        out.memory.fault = Some(ongoing.clone());
+        return Err(ongoing.fault.clone());
     }
-    call(out).inspect_err(|fault| {
-        let (since, mut backoff) = earlier.map_or((seen.now, Backoff::default()), |it| (it.since, it.backoff));
+    let result = call(out);
+    if let Err(fault) = &result {
+        let since = earlier.as_ref().map_or(seen.now, |earlier| earlier.since);
+        let mut backoff = earlier.map(|earlier| earlier.backoff).unwrap_or_default();
         backoff.fail(seen.now);
         out.actions.wake_by(backoff.retry_at);
-        let revision = guest.revision().to_owned();
         out.memory.fault = Some(OngoingFault {
             fault: fault.clone(),
-            revision,
+            revision: guest.revision().to_owned(),
             since,
             backoff,
         });
-    })
+    }
+    result
 }
 
-/// The guest is asked again only when the job or the revision has changed.
-fn validate_once(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Vec<Violation>, Fault> {
-    let subject = fingerprint(&(guest.revision(), seen.authored_fingerprint()));
-    let known = out.memory.validated.take().filter(|(known, _)| *known == subject);
-    let violations = match known {
-        Some((_, violations)) => violations,
-        None if seen.checked.violations.is_empty() => guest.validate(&Json::of(seen.job))?,
-        None => seen.checked.violations.clone(),
-    };
-    Ok(out.memory.validated.insert((subject, violations)).1.clone())
+/// Returns the violations of the host's rules, or else of the mode's. The guest is asked again only after an edit.
+fn violations(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Vec<Violation>, Fault> {
+    if !seen.checked.violations.is_empty() {
+        return Ok(seen.checked.violations.clone());
+    }
+    let question = fingerprint(&(guest.revision(), &seen.job.spec, authored_tags(&seen.job.metadata)));
+    if let Some(known) = out.memory.validation.answer_to(question) {
+        return Ok(known.clone());
+    }
+    let violations = guest.validate(&Json::of(seen.job))?;
+    out.memory.validation.remember(question, violations.clone());
+    Ok(violations)
 }
 
-/// The guest is called again only when its snapshot has changed, or at the time that it has asked for.
-fn reconcile_once(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Plan, Fault> {
-    let now = std::mem::take(&mut snapshot.now);
-    let subject = fingerprint(&(guest.revision(), &*snapshot));
-    snapshot.now = now;
-    let stands = |(known, plan): &(u64, Arc<Plan>)| *known == subject && plan.wake_at.is_none_or(|time| now < time);
-    let plan = match out.memory.plan.take().filter(stands) {
-        Some((_, plan)) => plan,
-        None => Arc::new(guest.reconcile(snapshot)?),
-    };
-    // Objects can be large, and creating them changes the snapshot anyway.
-    out.memory.plan = (plan.objects.is_empty() && plan.submit.is_none()).then(|| (subject, plan.clone()));
-    Ok(Arc::unwrap_or_clone(plan))
+/// Returns why the job would be refused, if it has been edited so since its attempt started.
+fn invalid_edit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Option<Cause>, Fault> {
+    let violations = violations(seen, out, guest)?;
+    if violations.is_empty() {
+        return Ok(None);
+    }
+    let cause = withheld_for(&CauseKind::InvalidEdit.because(validate::describe(&violations)));
+    if out.status.phase.is_active() {
+        out.actions.warn("InvalidRayJobSpec", &cause.message);
+    }
+    Ok(Some(cause))
 }
 
-/// Every objection to a new attempt: the host's, or else its mode's, or else its policies'. `out` has its record.
-pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Admission, Fault> {
-    with_backoff(seen, out, guest, |out| match validate_once(seen, out, guest)? {
-        violations if violations.is_empty() => policies::admit(seen, out, guest).map(Admission::Valid),
-        violations => Ok(Admission::Invalid(violations)),
-    })
+/// Reuses the last plan if only the time has changed in the snapshot, and the plan's `wake-at` has not come.
+fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Arc<Plan>, Fault> {
+    let question = snapshot::fingerprint_without_time(guest, snapshot);
+    if let Some(known) = out.memory.plan.answer_to(question)
+        && known.wake_at.is_none_or(|time| snapshot.now < time)
+    {
+        return Ok(known.clone());
+    }
+    out.memory.plan.forget();
+    let plan = Arc::new(guest.reconcile(snapshot)?);
+    // Objects and requests can be large, and carrying them out changes the snapshot anyway.
+    if plan.objects.is_empty() && plan.submit.is_none() {
+        out.memory.plan.remember(question, plan.clone());
+    }
+    Ok(plan)
 }
 
-pub(super) fn plan(
-    seen: &Observed,
-    out: &mut Outcome,
-    guest: &dyn Guest,
-    (objects, ray, ending): (Vec<ObservedObject>, Ray, Option<Ending>),
-) -> Result<Planned, Fault> {
-    with_backoff(seen, out, guest, |out| {
-        let violations = Some(validate_once(seen, out, guest)?).filter(|violations| !violations.is_empty());
-        let objection = violations.map(|violations| format!("{WITHHELD}: {}", validate::describe(&violations)));
-        if let Some(objection) = objection.as_ref().filter(|_| out.status.phase.is_active()) {
-            out.actions.warn("InvalidRayJobSpec", objection);
-        }
-        let mut snapshot = Snapshot {
-            objects,
-            ray,
-            ..snapshot::bare(seen, out, &seen.cluster, guest)
-        };
-        snapshot.attempt.ending = ending;
-        let plan = reconcile_once(out, guest, &mut snapshot)?;
-        objects::check(seen, out, &plan)?;
-        let mut planned = Planned {
-            objects: objects::to_be_written(seen, out, &plan),
-            plan,
-            cluster: None,
-            objection,
-        };
-        if planned.objection.is_none() {
-            policies::enforce(seen, out, guest, &mut planned, &snapshot.ray)?;
-        }
-        Ok(planned)
-    })
-}
-
-/// Does all of the plan that concerns neither the cluster, Ray nor the phase. Returns the first refusal.
-pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Option<String> {
+/// Carries out a plan's state, wake-up, events and objects. The error is that of the first write that has failed.
+pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Result<(), Cause> {
     let plan = &planned.plan;
     out.record.state.clone_from(&plan.state);
-    plan.wake_at
-        .into_iter()
-        .for_each(|time| out.actions.wake_by(time.max(after(seen.now, SHORTEST_SLEEP))));
-    plan.events
-        .iter()
-        .for_each(|event| out.actions.report_once(event.clone()));
+    if let Some(time) = plan.wake_at {
+        out.actions.wake_by(time.max(after(seen.now, SHORTEST_SLEEP)));
+    }
+    for event in &plan.events {
+        out.actions.report_once(event.clone());
+    }
     objects::apply(seen, out, planned)
 }
 
 pub(super) fn report_health(out: &mut Outcome) {
     out.memory.fault = None;
-    out.status.set_guest_health(None);
+    out.status.set_mode_healthy();
 }
 
-/// Sets the condition and warns. Returns the message.
-pub(super) fn report_fault(out: &mut Outcome, fault: &Fault, mode: &str) -> String {
-    let message = format!("Mode {}: {fault}", keep_start(mode, 63));
-    out.status.set_guest_health(Some((fault, &message)));
-    out.actions.warn(fault.reason(), &message);
-    message
+/// Sets the condition `ModeHealthy` and warns. Returns what both say.
+pub(super) fn report_failure(out: &mut Outcome, failure: &GuestFailure, mode: &str) -> Cause {
+    let message = format!("Mode {}: {}", keep_start(mode, 63), failure.fault);
+    out.status.set_mode_unhealthy(&failure.fault, &message);
+    out.actions.warn(failure.fault.reason(), &message);
+    failure.kind.because(message)
 }
 
-/// Makes the fault the job's message. Once faults have gone on for too long, returns the verdict on a job that has
-/// not been submitted.
-pub(super) fn wait_out_fault(seen: &Observed, out: &mut Outcome, fault: &Fault, mode: &str) -> Option<Verdict> {
-    let message = report_fault(out, fault, mode);
-    let first = OngoingFault {
-        fault: fault.clone(),
+/// Makes the failure the job's message. Once the guest has failed for too long, returns the result for an attempt that
+/// has submitted nothing.
+pub(super) fn wait_out_failure(
+    seen: &Observed,
+    out: &mut Outcome,
+    failure: &GuestFailure,
+    mode: &str,
+) -> Option<AttemptResult> {
+    let cause = report_failure(out, failure, mode);
+    out.status.set_cause(&cause);
+
+    // The condition outlasts a restart, and the memory serves on a CRD that prunes conditions.
+    let condition = out.status.conditions.get(MODE_HEALTHY);
+    let stored_since = condition.map_or(seen.now, |condition| condition.last_transition_time.0);
+    let ongoing = out.memory.fault.get_or_insert_with(|| OngoingFault {
+        fault: failure.fault.clone(),
         revision: String::new(),
         since: seen.now,
         backoff: Backoff::default(),
-    };
-    // The condition outlasts a restart, and the memory a CRD that prunes conditions.
-    let stored = out
-        .status
-        .conditions
-        .get(MODE_HEALTHY)
-        .map_or(seen.now, |it| it.last_transition_time.0);
-    let since = out.memory.fault.get_or_insert(first).since.min(stored);
-    let verdict = format!(
-        "Nothing was submitted in {} minutes. {message}",
+    });
+    if !out
+        .actions
+        .elapsed_or_requeue(after(ongoing.since.min(stored_since), FAULT_TIMEOUT))
+    {
+        return None;
+    }
+    let cause = cause.in_context(format_args!(
+        "Nothing was submitted in {} minutes. ",
         FAULT_TIMEOUT.as_mins()
-    );
-    out.status.say(message);
-    let is_over = out.actions.elapsed_or_requeue(after(since, FAULT_TIMEOUT));
-    is_over.then(|| Verdict::failure(Reason::SubmissionFailed, verdict).without_retry())
+    ));
+    Some(AttemptResult::failure(Reason::SubmissionFailed, cause).without_retry())
 }
 
-/// Whether guests have been loading for long enough to say so.
+/// Returns whether guests have been loading for long enough to say so.
 pub(super) fn is_loading_slow(seen: &Observed, out: &mut Outcome) -> bool {
     let since = *out.memory.loading_since.get_or_insert(seen.now);
     out.actions
         .elapsed_or_requeue(seconds_after(since, QUIET_LOADING_SECONDS))
-}
-
-/// What to say of a guest that is loading, once it has been for a while.
-pub(super) fn wait_out_loading(seen: &Observed, out: &mut Outcome, cause: &str) -> Option<String> {
-    is_loading_slow(seen, out).then(|| format!("Waiting, because {cause}."))
 }

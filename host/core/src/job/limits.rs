@@ -1,64 +1,90 @@
-//! The host's time limits on an attempt. Each returns its verdict once the time is up, and otherwise asks to be woken.
+//! The host's time limits on an attempt. Each returns the attempt's result once its time is up, and otherwise asks
+//! for a reconcile then.
 
 use jiff::Timestamp;
 use rayprism_api::guest::JobRecord;
 use rayprism_api::{Phase, Reason};
 
+use super::attempt_result::AttemptResult;
+use super::causes;
 use super::follow::last_view;
-use super::{Answer, Observed, Outcome, Verdict, blockers};
-use crate::decision::{after, seconds_after};
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::ray::Answer;
+use crate::cause::{Cause, CauseKind};
+use crate::time::{after, seconds_after};
 
-pub(super) fn deadlines(seen: &Observed, out: &mut Outcome, started: Timestamp) -> Option<Verdict> {
+/// Checks `activeDeadlineSeconds` and `preRunningDeadlineSeconds`, which both count from `started`.
+pub(super) fn deadlines(seen: &Observed, out: &mut Outcome, started: Timestamp) -> Option<AttemptResult> {
     let lifecycle = out.record.lifecycle(seen.spec());
-    let pre_running = lifecycle
-        .pre_running_deadline_seconds
-        .filter(|_| out.status.phase != Phase::Running);
-    let mut passed = |seconds: Option<i32>| {
-        seconds.filter(|seconds| *seconds > 0 && out.actions.elapsed_or_requeue(seconds_after(started, *seconds)))
-    };
-    if let Some(seconds) = passed(lifecycle.active_deadline_seconds) {
+    let mut has_passed = |seconds: i32| seconds > 0 && out.actions.elapsed_or_requeue(seconds_after(started, seconds));
+
+    if let Some(seconds) = lifecycle.active_deadline_seconds
+        && has_passed(seconds)
+    {
         let message = format!("The job did not finish within activeDeadlineSeconds ({seconds}).");
-        return Some(Verdict::failure(Reason::DeadlineExceeded, message).without_retry());
+        let cause = CauseKind::Unknown.because(message);
+        return Some(AttemptResult::failure(Reason::DeadlineExceeded, cause).without_retry());
     }
-    let (seconds, waited_for) = (passed(pre_running)?, &seen.job.status.message);
-    let message = format!("The job did not start within preRunningDeadlineSeconds ({seconds}). {waited_for}");
-    Some(Verdict::failure(Reason::PreRunningDeadlineExceeded, message.trim_end()))
+    if let Some(seconds) = lifecycle.pre_running_deadline_seconds
+        && out.status.phase != Phase::Running
+        && has_passed(seconds)
+    {
+        let waited_for = Cause::from_status(&seen.job.status.message);
+        let message = format!("The job did not start within preRunningDeadlineSeconds ({seconds}). {waited_for}");
+        let cause = waited_for.kind.because(message.trim_end());
+        return Some(AttemptResult::failure(Reason::PreRunningDeadlineExceeded, cause));
+    }
+    None
 }
 
-/// While Ray does not answer, the job's message says so.
-pub(super) fn silence(seen: &Observed, out: &mut Outcome) -> Option<Verdict> {
+/// Checks for how long Ray has not answered. Until the time is up, the job's message says why it does not.
+pub(super) fn silence(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult> {
     let since = out.status.job_status_check_failure_start_time.as_ref()?.0;
-    let cause = match last_view(seen, out).map(|view| &view.answer) {
-        _ if out.task.is_none() => {
-            format!(
-                "there is no running head. {}",
-                blockers::of_cluster(seen).unwrap_or_default()
-            )
-        }
-        Some(Answer::Silent(cause)) => cause.clone(),
-        _ => "its answer is overdue".to_owned(),
-    };
-    let (cause, timeout) = (cause.trim_end(), seen.config.status_check_timeout);
-    out.status.say(format!("Ray does not answer: {cause}"));
-    out.actions.elapsed_or_requeue(after(since, timeout)).then(|| {
-        let message = format!("Ray has not answered for {} s: {cause}", timeout.as_secs());
-        Verdict::failure(Reason::JobStatusCheckTimeoutExceeded, message).without_retry()
-    })
+    let cause = cause_of_silence(seen, out);
+    out.status.set_cause(&cause.in_context("Ray does not answer: "));
+
+    let timeout = seen.config.status_check_timeout;
+    if !out.actions.elapsed_or_requeue(after(since, timeout)) {
+        return None;
+    }
+    let cause = cause.in_context(format_args!("Ray has not answered for {} s: ", timeout.as_secs()));
+    Some(AttemptResult::failure(Reason::JobStatusCheckTimeoutExceeded, cause).without_retry())
+}
+
+fn cause_of_silence(seen: &Observed, out: &Outcome) -> Cause {
+    if out.task.is_none() {
+        let Some(of_cluster) = causes::of_cluster(seen) else {
+            return CauseKind::NoHead.because("there is no running head.");
+        };
+        let kind = if of_cluster.kind.advice().is_some() {
+            of_cluster.kind
+        } else {
+            CauseKind::NoHead
+        };
+        return kind.because(format!("there is no running head. {}", of_cluster.message.trim_end()));
+    }
+    match last_view(seen, out).map(|view| &view.answer) {
+        Some(Answer::Silent(error)) => CauseKind::RayUnreachable.because(error.trim_end()),
+        _ => CauseKind::RayUnreachable.because("its answer is overdue"),
+    }
 }
 
 /// A guest may wait for its submitter after Ray's job has ended, but not for ever.
-pub(super) fn submitter_grace(seen: &Observed, out: &mut Outcome, result: &JobRecord) -> Option<Verdict> {
-    let (ended, grace) = (
-        out.status.ray_job_info.end_time.as_ref()?.0,
-        seen.config.transition_grace,
+pub(super) fn submitter_grace(seen: &Observed, out: &mut Outcome, job: &JobRecord) -> Option<AttemptResult> {
+    let ended = out.status.ray_job_info.end_time.as_ref()?.0;
+    let grace = seen.config.transition_grace;
+    if !out.actions.elapsed_or_requeue(after(ended, grace)) {
+        return None;
+    }
+    let message = format!(
+        "Ray's job ended {} s ago as {}, and its submitter has not.",
+        grace.as_secs(),
+        job.status
     );
-    out.actions.elapsed_or_requeue(after(ended, grace)).then(|| Verdict {
+    Some(AttemptResult {
         reason: Some(Reason::JobDeploymentStatusTransitionGracePeriodExceeded),
-        message: format!(
-            "Ray's job ended {} s ago as {}, and its submitter has not.",
-            grace.as_secs(),
-            result.status
-        ),
-        ..Verdict::of_result(result)
+        cause: CauseKind::Unknown.because(message),
+        ..AttemptResult::from_ray(job)
     })
 }

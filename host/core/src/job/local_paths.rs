@@ -7,7 +7,8 @@ use rayprism_api::guest::{Descriptor, JobIdSource};
 use rayprism_api::text::keep_start;
 use serde_json::Value;
 
-use super::{Observed, Outcome};
+use super::observe::Observed;
+use super::outcome::Outcome;
 
 const FIELDS: [&str; 2] = ["working_dir", "py_modules"];
 const REMEDY: &str = "put the code in the image or on a volume, or give the URL of a .zip file";

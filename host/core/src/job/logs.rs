@@ -7,53 +7,20 @@ use rayprism_api::{JobStatus, RayJob, keys};
 use serde_json::Value;
 
 use super::binding::ClusterBinding;
-use super::observe::Child;
-use super::{LogSources, Observed, Outcome, Subject, follow, log_sources};
-use crate::decision::{after, seconds_after};
-use crate::{Config, Dashboard, World};
+use super::log_task::{LONG_RUN, LogOutcome, LogRequest, LogTask, RunningLog};
+use super::observe::{Child, Observed};
+use super::outcome::Outcome;
+use super::ray::Subject;
+use super::{follow, log_sources};
+use crate::config::Config;
+use crate::template::Dashboard;
+use crate::time::{after, seconds_after};
+use crate::world::World;
 
 /// What an operator gets that was away for all of the time allowed. It is enough for the log's end.
 const LEAST_TIME: SignedDuration = SignedDuration::from_secs(5);
-/// A driver that has run for this long has the end of its log in a ConfigMap, whatever becomes of its cluster.
-pub const LONG_RUN: SignedDuration = SignedDuration::from_secs(60);
 /// For how long after a job's end an operator that starts checks on a log that no deletion waits for.
 pub(super) const LATE_SAVING_SECONDS: u32 = 3600;
-
-/// Desired state for the task that keeps up with the end of a running driver's log.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RunningLog {
-    pub attempt: u32,
-    pub sources: LogSources,
-    /// Whether that end is also written to a ConfigMap now and then.
-    pub has_checkpoints: bool,
-}
-
-/// Desired state for the task that saves a log.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LogTask {
-    pub request: LogRequest,
-    pub sources: LogSources,
-    /// When the task is ended, whether or not it is done.
-    pub deadline: Timestamp,
-    /// Whether Ray has ever shown the job. If it has not, there may never have been a log.
-    pub has_started: bool,
-}
-
-/// The whole log goes to the operator's store, if it has one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LogRequest {
-    pub attempt: u32,
-    /// Whether its end goes to a ConfigMap.
-    pub keeps_tail: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct LogOutcome {
-    pub request: LogRequest,
-    pub failures: Vec<String>,
-    /// Why only a part of the log could be had, if so.
-    pub shortfall: Option<String>,
-}
 
 fn is_wanted(seen: &Observed, keeps_tail: bool) -> bool {
     (keeps_tail || seen.config.logs.has_store) && seen.job.metadata.annotation(keys::SAVE_LOGS) != Some("false")
@@ -77,17 +44,17 @@ pub(super) fn keep_up(seen: &Observed, out: &mut Outcome) {
 /// lets them. The time allowed counts from then, so that a restart adds nothing to it.
 pub(super) fn save(seen: &Observed, out: &mut Outcome, due: Range<Timestamp>, keeps_tail: bool) -> bool {
     let attempt = out.record.number;
-    let request = LogRequest {
+    let mut request = LogRequest {
         attempt,
         keeps_tail: keeps_tail && seen.config.logs.keeps_tails,
     };
     // The job's deletion must not start again an upload that is under way, nor repeat one that is done.
-    let earlier = out
-        .memory
-        .saving_since
-        .map(|(earlier, _)| earlier)
-        .filter(|earlier| earlier.attempt == attempt);
-    let request = earlier.filter(|_| seen.job.metadata.is_deleting()).unwrap_or(request);
+    if let Some((earlier, _)) = out.memory.saving_since
+        && earlier.attempt == attempt
+        && seen.job.metadata.is_deleting()
+    {
+        request = earlier;
+    }
 
     let is_done = out
         .memory
@@ -110,7 +77,7 @@ fn may_be_unsaved(seen: &Observed, out: &Outcome) -> bool {
     if out.status.job_status.is_none() {
         return false;
     }
-    if out.memory.has_unsaved_log || seen.cluster.live().is_some_and(|live| live.is_staying()) {
+    if out.memory.has_unsaved_log || seen.cluster.staying().is_some() {
         return true;
     }
     // What is left is an attempt that ended before this process started. Only one that Ray never saw end is in doubt.

@@ -1,38 +1,48 @@
+//! What one decision about a RayJob tells the next.
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayprism_api::guest::{Fault, Plan};
 use rayprism_api::policy::{Admitted, Mutation};
-use rayprism_api::{Meta, ObjectRef, Violation};
+use rayprism_api::{Json, Meta, ObjectRef, Violation};
 
-use super::edits::EditMemory;
-use super::{LogOutcome, LogRequest};
-use crate::policy::{Finding, Memo, Selection};
-use crate::{Backoff, Pacing};
+use super::evidence::Evidence;
+use super::log_task::{LogOutcome, LogRequest};
+use crate::actions::Pacing;
+use crate::backoff::Backoff;
+use crate::policy::{Finding, LastReview};
+use crate::remembered::Remembered;
 
-/// What one decision tells the next. A restart loses it, so it may pace and explain, but nothing's safety rests on it.
+/// A restart loses this, so it may pace and explain, but nothing's safety rests on it.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub pacing: Pacing,
+    pub evidence: Evidence,
     /// What came of the latest [`super::LogTask`].
     pub saved_log: Option<LogOutcome>,
-    /// Whether this process has seen an attempt run whose log it has yet to save, or to give up on.
+    /// Whether this process has seen an attempt run, and has yet to save its log or to give up on it.
     pub has_unsaved_log: bool,
     pub(super) fault: Option<OngoingFault>,
     /// The objects of the last plan.
     pub(super) planned: Vec<ObjectRef>,
-    /// How many plans in a row have put a new object in the place of one that was refused.
+    /// How many plans in a row have put a new object in the place of one that the API server turned down.
     pub(super) replaced_objects: u32,
-    /// The attempt's mode, which its record cannot be trusted to keep.
+    /// The attempt's mode. The job's author can edit the record, which therefore cannot be trusted to keep it.
     pub(super) mode: Option<String>,
-    /// A fingerprint of the revision and the job that were last validated, and the objections.
-    pub(super) validated: Option<(u64, Vec<Violation>)>,
-    /// The same for the last snapshot, but for its time, and the plan.
-    pub(super) plan: Option<(u64, Arc<Plan>)>,
+    /// What the attempt's policies have set, for the same reason.
+    pub(super) admitted: Option<Admitted>,
+    /// Whether this process has started the attempt, or has checked the seal on what its policies have set.
+    pub(super) trusts_admitted: bool,
+    /// The violations that the guest last found in the job.
+    pub(super) validation: Remembered<Vec<Violation>>,
+    /// The guest's plan for the last snapshot.
+    pub(super) plan: Remembered<Arc<Plan>>,
     pub(super) reviews: Reviews,
     pub(super) edits: EditMemory,
     /// A version of a finished job that can need nothing more, whatever becomes of its objects.
     pub(super) settled_at: Option<String>,
+
     // When each wait began.
     pub(super) asking_since: Option<Timestamp>,
     pub(super) ending_since: Option<Timestamp>,
@@ -41,63 +51,50 @@ pub struct Memory {
     pub(super) saving_since: Option<(LogRequest, Timestamp)>,
 }
 
-impl Memory {
-    /// Whether a decision would do nothing.
-    pub fn is_settled(&self, job: &Meta) -> bool {
-        self.settled_at.as_ref() == Some(&job.resource_version)
-    }
-
-    /// What the job's policies have found.
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let (of_job, of_plan) = (self.reviews.job.findings(), self.reviews.plan.findings());
-        of_job.iter().chain(
-            of_plan
-                .iter()
-                .filter(move |finding| of_job.iter().all(|it| it.policy != finding.policy)),
-        )
-    }
-
-    /// For [`crate::policy::Policies::approval`].
-    pub fn approval(&self) -> Option<u64> {
-        self.reviews.approval
-    }
-
-    /// What they would change in a new attempt.
-    pub fn mutations(&self) -> &[Mutation] {
-        self.reviews.job.mutations()
-    }
-}
-
+/// A job comes to the policies' gate with three workloads, which `policies.rs` describes.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Reviews {
-    /// Of the job as a new attempt would run it.
-    pub job: Memo,
-    /// A fingerprint of what the cluster that `job` was given came from.
-    pub cluster: u64,
-    /// Of what the mode is about to create or submit.
-    pub plan: Memo,
-    /// Of an edit to the job's deadlines or clean-up.
-    pub edit: Memo,
-    /// Of the cluster that the attempt has created.
-    pub approval: Option<u64>,
-    /// The attempt's, which its record cannot be trusted to keep.
-    pub admitted: Option<Admitted>,
+    pub job: LastReview,
+    /// The plan that the workload of `job` is made from.
+    pub first_plan: Remembered<Arc<Plan>>,
+    pub new_work: LastReview,
+    pub lifecycle: LastReview,
 }
 
-impl Reviews {
-    /// When a review could next come out differently with no change to wake the job.
-    pub fn wake_at(&self, policies: &Selection, now: Timestamp) -> Option<Timestamp> {
-        let retries = [&self.job, &self.plan, &self.edit]
-            .into_iter()
-            .filter_map(Memo::retry_at);
-        retries.chain(policies.expires()).filter(|time| *time > now).min()
-    }
-}
-
+/// A guest's fault that has lasted from one call to the next.
 #[derive(Clone, Debug)]
 pub(super) struct OngoingFault {
     pub fault: Fault,
     pub revision: String,
     pub since: Timestamp,
     pub backoff: Backoff,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct EditMemory {
+    /// The job's spec at the last decision. It shares its text with the cache.
+    pub spec: Option<Json>,
+    /// The warning about the latest edit. It is kept, since the decision that first gives it may not be carried out.
+    pub warning: Option<String>,
+}
+
+impl Memory {
+    /// Returns whether a decision about this version of the job would do nothing.
+    pub fn is_settled(&self, job: &Meta) -> bool {
+        self.settled_at.as_ref() == Some(&job.resource_version)
+    }
+
+    /// Returns what the policies have against the job. A policy that objects to the job is not repeated for its plan.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        let of_job = self.reviews.job.findings();
+        let is_new = |finding: &&Finding| of_job.iter().all(|earlier| earlier.policy != finding.policy);
+        of_job
+            .iter()
+            .chain(self.reviews.new_work.findings().iter().filter(is_new))
+    }
+
+    /// Returns what the policies would change in a new attempt.
+    pub fn mutations(&self) -> &[Mutation] {
+        self.reviews.job.mutations()
+    }
 }

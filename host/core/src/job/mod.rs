@@ -9,12 +9,15 @@
 //! ```
 
 mod active;
+mod admitted;
+mod attempt_result;
 mod binding;
-mod blockers;
+mod causes;
 mod children;
 mod decide;
 mod edits;
 mod ending;
+mod evidence;
 mod fail_fast;
 mod finished;
 mod follow;
@@ -22,6 +25,7 @@ mod guest;
 mod limits;
 mod local_paths;
 mod log_sources;
+mod log_task;
 mod logs;
 mod memory;
 mod modes;
@@ -32,26 +36,28 @@ mod pending;
 mod pin;
 mod planned;
 mod policies;
+mod pool_choice;
 mod pools;
 mod ray;
 mod record;
+#[cfg(test)]
+mod retry_tests;
 mod snapshot;
 mod state;
 mod status;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
 pub use decide::{JobDecision, decide};
 pub(crate) use edits::ignored_edit;
-pub(crate) use log_sources::SUBMITTER_CONTAINER;
-pub use log_sources::{LogSources, SubmitterLog};
-pub use logs::{LONG_RUN, LogOutcome, LogRequest, LogTask, RunningLog, log_in_ray};
+pub use evidence::{EventQuery, Evidence};
+pub use log_task::{
+    LONG_RUN, LogOutcome, LogRequest, LogSources, LogTask, RunningLog, SUBMITTER_CONTAINER, SubmitterLog,
+};
+pub use logs::log_in_ray;
 pub use memory::Memory;
 pub use modes::{Modes, Resolution};
 pub use observe::{Observed, Sources, observe};
-use outcome::Outcome;
 pub use ray::{Answer, RayTask, RayView, Subject, UNNAMED_SESSION};
 pub use status::event_between;
-use verdict::Verdict;

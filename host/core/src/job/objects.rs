@@ -1,4 +1,4 @@
-//! A guest's objects: what became of them, and making them so.
+//! A guest's objects: what has become of them, and making them as the plan asks.
 
 use std::collections::BTreeMap;
 
@@ -7,41 +7,37 @@ use rayprism_api::job::RecordedObject;
 use rayprism_api::{Json, Kind, Object, ObjectRef, keys, text};
 use serde_json::{Value, json};
 
-use super::observe::{Child, service_of};
+use super::observe::{Child, Observed, service_of};
+use super::outcome::Outcome;
 use super::planned::Planned;
-use super::{Observed, Outcome};
+use crate::cause::Cause;
+use crate::decision::{Draft, Effect};
+use crate::failed_writes::WriteError;
 use crate::gang::{Gang, SUBMITTER_GROUP};
 use crate::names::{content_hash, fingerprint};
-use crate::{Draft, Effect, RefusalCause, batch_job_has_ended};
+use crate::world::batch_job_has_ended;
 
-/// Over a whole attempt. The record names each, and must stay small.
+/// The most objects over a whole attempt. The record names each, and must stay small.
 const MAX_OBJECTS: usize = 256;
 /// A guest may fall back to another object when one is refused, but one that never stops would have us write for ever.
 const MAX_REPLACEMENTS: u32 = 5;
 
 /// Records the objects that exist, and returns what the guest is told of all that it has planned.
 pub(super) fn track(seen: &Observed, out: &mut Outcome) -> Vec<ObservedObject> {
+    // Each of these three loops overrules the one before.
     let mut states = BTreeMap::new();
     for target in &out.memory.planned {
-        // A guest may give up on an object that is refused, and must not for a server that is restarting.
-        let refusal = seen
-            .memory
-            .pacing
-            .refusals
-            .get(target)
-            .filter(|it| it.cause != RefusalCause::Unavailable);
-        let state = refusal.map_or(ObjectState::Pending, |it| ObjectState::Refused(it.message.clone()));
+        let state = match seen.memory.pacing.failed_writes.of_write(target) {
+            // A guest may give up on an object that is refused, and must not do so for a server that is restarting.
+            Some(failure) if failure.error != WriteError::Unavailable => {
+                ObjectState::Refused(failure.cause.message.clone())
+            }
+            _ => ObjectState::Pending,
+        };
         states.insert(target.clone(), state);
     }
-    let kinds = seen.ready_guest().map(|guest| guest.kinds()).unwrap_or_default();
-    let recorded = out
-        .record
-        .objects
-        .iter()
-        .filter(|it| kinds.contains(&it.kind))
-        .take(MAX_OBJECTS);
-    for RecordedObject { kind, name } in recorded.filter(|it| text::is_dns_subdomain(&it.name)) {
-        states.insert(kind.named(&seen.job.metadata.namespace, name), ObjectState::Gone);
+    for target in recorded(seen, out) {
+        states.insert(target, ObjectState::Gone);
     }
     for Child { object, pods } in &seen.objects {
         if !has_existed(out, &object.reference()) {
@@ -56,23 +52,46 @@ pub(super) fn track(seen: &Observed, out: &mut Outcome) -> Vec<ObservedObject> {
         };
         states.insert(object.reference(), live);
     }
-    let gone = states.iter().filter(|(_, state)| **state == ObjectState::Gone);
-    gone.for_each(|(target, _)| out.actions.confirm_absent(target.clone()));
-    states
-        .into_iter()
-        .map(|(ObjectRef { kind, name, .. }, state)| ObservedObject { kind, name, state })
-        .collect()
+
+    let mut observed = Vec::new();
+    for (target, state) in states {
+        if state == ObjectState::Gone {
+            out.actions.confirm_absent(target.clone());
+        }
+        observed.push(ObservedObject {
+            kind: target.kind,
+            name: target.name,
+            state,
+        });
+    }
+    observed
 }
 
-/// What there is in `tracked` that a verdict could rest on. Of a Job that is only what has ended: its progress is many
-/// changes, and no reason to ask Ray again.
+/// Returns the objects that the record names. The job's author can edit it, so only those count that the guest could
+/// have had made.
+fn recorded(seen: &Observed, out: &Outcome) -> Vec<ObjectRef> {
+    let kinds = seen.ready_guest().map(|guest| guest.kinds()).unwrap_or_default();
+    let of_allowed_kinds = out.record.objects.iter().filter(|object| kinds.contains(&object.kind));
+    let valid = of_allowed_kinds
+        .take(MAX_OBJECTS)
+        .filter(|object| text::is_dns_subdomain(&object.name));
+    valid.map(|object| seen.named(&object.kind, &object.name)).collect()
+}
+
+/// Hashes each thing about the objects that an attempt's result could rest on. Of a batch Job, that is only what has
+/// ended: its progress is many changes, and no reason to ask Ray again.
 pub(super) fn milestones(seen: &Observed, tracked: &[ObservedObject]) -> Vec<u64> {
-    let others = tracked.iter().filter(|object| match object.state {
-        ObjectState::Pending => false,
-        ObjectState::Live { .. } => object.kind != Kind::JOB,
-        ObjectState::Gone | ObjectState::Refused(_) => true,
-    });
-    let mut milestones: Vec<_> = others.map(fingerprint).collect();
+    let mut milestones = Vec::new();
+    for object in tracked {
+        let counts = match object.state {
+            ObjectState::Pending => false,
+            ObjectState::Live { .. } => object.kind != Kind::JOB,
+            ObjectState::Gone | ObjectState::Refused(_) => true,
+        };
+        if counts {
+            milestones.push(fingerprint(object));
+        }
+    }
     for Child { object: job, pods } in seen.batch_jobs() {
         let ending = pods
             .iter()
@@ -85,15 +104,11 @@ pub(super) fn milestones(seen: &Observed, tracked: &[ObservedObject]) -> Vec<u64
     milestones
 }
 
+/// Returns each of the plan's objects, with where it goes.
 fn targets<'p>(seen: &Observed, plan: &'p Plan) -> Vec<(ObjectRef, &'p PlannedObject)> {
     let with_target = |planned: &'p PlannedObject| {
         let identity: Identity = planned.object.parse("").ok()?;
-        Some((
-            identity
-                .kind()
-                .named(&seen.job.metadata.namespace, &identity.metadata.name),
-            planned,
-        ))
+        Some((seen.named(&identity.kind(), &identity.metadata.name), planned))
     };
     plan.objects.iter().filter_map(with_target).collect()
 }
@@ -105,52 +120,6 @@ fn has_existed(out: &Outcome, target: &ObjectRef) -> bool {
         .any(|object| object.kind == target.kind && object.name == target.name)
 }
 
-/// The part of the plan check that needs to know whose an object is, and what the last plan was.
-pub(super) fn check(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<(), Fault> {
-    let (targets, refusals, mut total) = (
-        targets(seen, plan),
-        &seen.memory.pacing.refusals,
-        out.record.objects.len(),
-    );
-    for (target, planned) in &targets {
-        // A name that is taken only holds up a creation, but `apply` is a claim to the object itself.
-        let is_foreign = refusals
-            .get(target)
-            .is_some_and(|it| it.is_name_taken() && seen.now < it.backoff.retry_at);
-        if *target == service_of(seen.job) || (is_foreign && planned.policy == ObjectPolicy::Apply) {
-            return Err(Fault::Refused(format!("{target} belongs to someone else")));
-        }
-        total += usize::from(planned.policy != ObjectPolicy::Delete && !has_existed(out, target));
-    }
-    if total > MAX_OBJECTS {
-        return Err(Fault::Refused(format!(
-            "an attempt may have {MAX_OBJECTS} objects in all"
-        )));
-    }
-    let memory = &mut out.memory;
-    let refused: Vec<_> = memory
-        .planned
-        .iter()
-        .filter_map(|it| Some((it, refusals.get(it)?)))
-        .collect();
-    let has_new = targets.iter().any(|(target, _)| !memory.planned.contains(target));
-    match refused
-        .iter()
-        .find(|(old, _)| has_new && targets.iter().all(|(target, _)| target != *old))
-    {
-        Some((_, last)) if memory.replaced_objects >= MAX_REPLACEMENTS => {
-            let cause = &last.message;
-            return Err(Fault::Refused(format!(
-                "it keeps planning new objects, and each is refused. {cause}"
-            )));
-        }
-        Some(_) => memory.replaced_objects += 1,
-        None if refused.is_empty() => memory.replaced_objects = 0,
-        None => {}
-    }
-    Ok(())
-}
-
 fn live<'a>(seen: &'a Observed, target: &ObjectRef) -> Option<&'a Object> {
     seen.objects
         .iter()
@@ -158,7 +127,57 @@ fn live<'a>(seen: &'a Observed, target: &ObjectRef) -> Option<&'a Object> {
         .find(|live| live.reference() == *target)
 }
 
-/// Each object that the plan wants to exist.
+/// Makes the checks of a plan that the runtime cannot: they need to know whose an object is, and the last plan.
+pub(super) fn check(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<(), Fault> {
+    let targets = targets(seen, plan);
+    let mut total = out.record.objects.len();
+    for (target, planned) in &targets {
+        let failure = seen.memory.pacing.failed_writes.of_write(target);
+        let is_taken = failure.is_some_and(|failure| failure.is_name_taken() && seen.now < failure.backoff.retry_at);
+        // A name that is taken only holds up a creation, but `apply` is a claim to the object itself.
+        if *target == service_of(seen.job) || (is_taken && planned.policy == ObjectPolicy::Apply) {
+            return Err(Fault::Refused(format!("{target} belongs to someone else")));
+        }
+        if planned.policy != ObjectPolicy::Delete && !has_existed(out, target) {
+            total += 1;
+        }
+    }
+    if total > MAX_OBJECTS {
+        return Err(Fault::Refused(format!(
+            "an attempt may have {MAX_OBJECTS} objects in all"
+        )));
+    }
+    let targets: Vec<_> = targets.into_iter().map(|(target, _)| target).collect();
+    count_replacements(seen, out, &targets)
+}
+
+/// Counts the plans in a row that drop an object whose write has failed, and bring a new one.
+fn count_replacements(seen: &Observed, out: &mut Outcome, targets: &[ObjectRef]) -> Result<(), Fault> {
+    let memory = &mut out.memory;
+    let failed_writes = &seen.memory.pacing.failed_writes;
+    let failed: Vec<_> = memory
+        .planned
+        .iter()
+        .filter_map(|old| Some((old, failed_writes.of_write(old)?)))
+        .collect();
+    if failed.is_empty() {
+        memory.replaced_objects = 0;
+        return Ok(());
+    }
+    let has_new_object = targets.iter().any(|target| !memory.planned.contains(target));
+    if has_new_object && let Some((_, failure)) = failed.iter().find(|(old, _)| !targets.contains(old)) {
+        if memory.replaced_objects >= MAX_REPLACEMENTS {
+            return Err(Fault::Refused(format!(
+                "it keeps planning new objects, and each is refused. {}",
+                failure.cause
+            )));
+        }
+        memory.replaced_objects += 1;
+    }
+    Ok(())
+}
+
+/// Returns each object that the plan wants to exist.
 pub(super) fn drafts(seen: &Observed, plan: &Plan) -> Vec<Draft> {
     let wanted = targets(seen, plan)
         .into_iter()
@@ -166,72 +185,75 @@ pub(super) fn drafts(seen: &Observed, plan: &Plan) -> Vec<Draft> {
     wanted.map(|(target, planned)| draft(seen, planned, &target)).collect()
 }
 
-/// Those of them that are missing, or not as the plan has them.
+/// Returns the plan's objects that are missing, or are not as the plan has them.
 pub(super) fn to_be_written(seen: &Observed, out: &Outcome, plan: &Plan) -> Vec<Draft> {
-    let if_due = |(target, planned): (ObjectRef, &PlannedObject)| match (planned.policy, live(seen, &target)) {
-        (ObjectPolicy::Delete, _) => None,
-        (ObjectPolicy::CreateOnce, live) if live.is_some() || has_existed(out, &target) => None,
-        (_, None) => Some(draft(seen, planned, &target)),
-        (_, Some(live)) if live.metadata.is_deleting() => None,
-        // Against the hash of what was planned, since the server and policies add to the object itself.
-        (_, Some(live)) => Some(draft(seen, planned, &target)).filter(|draft| {
-            draft.body["metadata"]["annotations"][keys::APPLIED].as_str() != live.metadata.annotation(keys::APPLIED)
-        }),
-    };
-    targets(seen, plan).into_iter().filter_map(if_due).collect()
+    let mut due = Vec::new();
+    for (target, planned) in targets(seen, plan) {
+        match (planned.policy, live(seen, &target)) {
+            (ObjectPolicy::CreateOnce, None) if !has_existed(out, &target) => due.push(draft(seen, planned, &target)),
+            (ObjectPolicy::Apply, None) => due.push(draft(seen, planned, &target)),
+            (ObjectPolicy::Apply, Some(live)) if !live.metadata.is_deleting() => {
+                // The hashes of what was planned are compared, since the server and policies add to the object itself.
+                let draft = draft(seen, planned, &target);
+                if draft.body["metadata"]["annotations"][keys::APPLIED].as_str()
+                    != live.metadata.annotation(keys::APPLIED)
+                {
+                    due.push(draft);
+                }
+            }
+            _ => {}
+        }
+    }
+    due
 }
 
-/// Only deletes while there is an objection. Returns the first refusal.
-pub(super) fn apply(
-    seen: &Observed,
-    out: &mut Outcome,
-    Planned {
-        plan,
-        objects,
-        objection,
-        ..
-    }: &Planned,
-) -> Option<String> {
+/// Writes and deletes the plan's objects. A plan that is withheld only deletes. Returns the first write's error.
+pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Result<(), Cause> {
     out.memory.planned.clear();
-    let mut first_refusal = None;
-    for (target, planned) in targets(seen, plan) {
+    let mut result = Ok(());
+    for (target, object) in targets(seen, &planned.plan) {
         let live = live(seen, &target);
-        if planned.policy == ObjectPolicy::Delete {
-            live.into_iter().for_each(|live| delete(seen, out, live));
+        if object.policy == ObjectPolicy::Delete {
+            if let Some(live) = live {
+                delete(seen, out, live);
+            }
             continue;
         }
-        let due = objects
-            .iter()
-            .find(|draft| draft.target == target && objection.is_none())
-            .cloned();
-        let refusal = due.and_then(|mut draft| match live {
-            None => out.actions.create(draft, noun(seen, &target.kind)),
-            Some(live) => {
-                draft.body["metadata"]["uid"] = json!(live.metadata.uid);
-                out.actions.update(Effect::Apply(draft), noun(seen, &live.kind))
-            }
-        });
+        if planned.withheld.is_none()
+            && let Some(draft) = planned.objects.iter().find(|draft| draft.target == target)
+        {
+            let written = write(seen, out, draft.clone(), live);
+            result = result.and(written);
+        }
         out.memory.planned.push(target);
-        first_refusal = first_refusal.or(refusal);
     }
-    first_refusal
+    result
 }
 
+fn write(seen: &Observed, out: &mut Outcome, mut draft: Draft, live: Option<&Object>) -> Result<(), Cause> {
+    let noun = noun(seen, &draft.target.kind).to_owned();
+    let Some(live) = live else {
+        return out.actions.create(draft, &noun);
+    };
+    draft.body["metadata"]["uid"] = json!(live.metadata.uid);
+    out.actions.update(Effect::Apply(draft), &noun)
+}
+
+/// A deletion that fails gets a warning, and is tried again for as long as the object is there.
 pub(super) fn delete(seen: &Observed, out: &mut Outcome, object: &Object) {
-    if !object.metadata.is_deleting() {
-        let (target, uid) = (object.reference(), object.metadata.uid.clone());
-        let foreground = object.kind == Kind::JOB;
-        out.actions.delete(
-            Effect::Delete {
-                target,
-                uid,
-                foreground,
-            },
-            noun(seen, &object.kind),
-        );
+    if object.metadata.is_deleting() {
+        return;
     }
+    let delete = Effect::Delete {
+        target: object.reference(),
+        uid: object.metadata.uid.clone(),
+        // A batch Job must be seen for as long as one of its Pods could submit.
+        foreground: object.kind == Kind::JOB,
+    };
+    _ = out.actions.delete(delete, noun(seen, &object.kind));
 }
 
+/// Completes a planned object as a child of the job.
 fn draft(seen: &Observed, planned: &PlannedObject, target: &ObjectRef) -> Draft {
     let mut body = planned.object.value();
     add_origin_labels(seen, &mut body);
@@ -239,11 +261,10 @@ fn draft(seen: &Observed, planned: &PlannedObject, target: &ObjectRef) -> Draft 
         let hash = content_hash(&body);
         annotate(&mut body, keys::APPLIED, &hash);
     }
-    // The labels are also how the operator comes to see the Pods.
-    if let Some(template) = body
-        .pointer_mut("/spec/template")
-        .filter(|template| template["spec"].is_object())
+    if let Some(template) = body.pointer_mut("/spec/template")
+        && template["spec"].is_object()
     {
+        // The operator's watch of Pods selects by these labels.
         add_origin_labels(seen, template);
         add_to_gang(seen, template);
     }
@@ -261,20 +282,23 @@ fn add_origin_labels(seen: &Observed, object: &mut Value) {
     labels[keys::CREATED_BY] = json!(keys::CREATED_BY_VALUE);
 }
 
-/// Only Pods that start beside a cluster join its gang. One that runs before it would wait for it for ever.
-fn add_to_gang(seen: &Observed, template: &mut Value) -> Option<()> {
-    let (scheduler, own) = (seen.config.batch_scheduler?, seen.cluster.owned()?);
-    object_at(&mut template["metadata"], "annotations");
-    let gang = Gang {
-        parent: &own.resource.metadata,
-        cluster: own.spec()?,
-        later_pods: &[],
-    };
-    gang.enrol(scheduler, template, SUBMITTER_GROUP);
-    Some(())
+/// Only Pods that start beside a cluster join its gang. A Pod that runs before the cluster would wait for it for ever.
+fn add_to_gang(seen: &Observed, template: &mut Value) {
+    if let Some(scheduler) = seen.config.batch_scheduler
+        && let Some(own) = seen.cluster.owned()
+        && let Some(spec) = own.readable_spec()
+    {
+        object_at(&mut template["metadata"], "annotations");
+        let gang = Gang {
+            parent: own.metadata(),
+            cluster: spec,
+            later_pods: &[],
+        };
+        gang.enrol(scheduler, template, SUBMITTER_GROUP);
+    }
 }
 
-/// What an event's reason calls an object of that kind. KubeRay has a word for the submitter.
+/// Returns what an event's reason calls an object of that kind. KubeRay has its own word for the submitter.
 pub(super) fn noun<'k>(seen: &Observed, kind: &'k Kind) -> &'k str {
     if *kind == Kind::JOB && seen.may_submit_by(Submitter::Job) {
         "RayJobSubmitter"
@@ -283,7 +307,7 @@ pub(super) fn noun<'k>(seen: &Observed, kind: &'k Kind) -> &'k str {
     }
 }
 
-/// `parent[field]`, made an object if the guest put anything else there.
+/// Returns `parent[field]`, and first makes it an object if the guest has put anything else there.
 fn object_at<'v>(parent: &'v mut Value, field: &str) -> &'v mut Value {
     if !parent[field].is_object() {
         parent[field] = json!({});

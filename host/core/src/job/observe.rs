@@ -1,6 +1,5 @@
 //! All that a decision about a RayJob rests on.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -9,17 +8,22 @@ use k8s_openapi::api::batch::v1::JobSpec;
 use rayprism_api::guest::{EndingCause, Guest, Submitter};
 use rayprism_api::pool::Taken;
 use rayprism_api::{AttemptRecord, Kind, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayJob, RayJobSpec, keys};
+use serde_json::json;
 
 use super::binding::ClusterBinding;
+use super::memory::Memory;
+use super::modes::{Modes, Resolution};
 use super::pin::{self, KnownMode, Pinned};
+use super::ray::RayView;
 use super::state::State;
-use super::{Memory, Modes, RayView, Resolution};
 use crate::admission::{Checked, authored_tags, check_job};
+use crate::config::Config;
 use crate::cron::is_tick_unsaved;
-use crate::names::{content_hash, fingerprint, service_name};
-use crate::policy::{Policies, Selection, deleted_refusers};
+use crate::live_cluster::LiveCluster;
+use crate::names::{content_hash, service_name};
+use crate::policy::{Gate, Policies, Selection};
 use crate::pool::{Member, members};
-use crate::{Config, World, batch_job_has_ended};
+use crate::world::{World, batch_job_has_ended};
 
 /// Where an observation comes from.
 #[derive(Clone, Copy)]
@@ -38,29 +42,30 @@ pub struct Observed<'a> {
     pub(super) config: &'a Config,
     pub(super) job: &'a RayJob,
     pub(super) memory: &'a Memory,
+    pub(super) modes: &'a dyn Modes,
     pub(super) ray: Option<&'a RayView>,
+    /// The job's parsed spec, and what the host's own rules make of it.
     pub(super) checked: Checked,
     pub(super) state: State,
+    /// The record as the job's annotation has it.
     pub(super) stored_record: AttemptRecord,
-    /// The same, adopted and pinned where the state has an attempt.
+    /// The record as it should be. An attempt that lacks one is adopted, and one that lacks a revision is pinned.
     pub(super) record: AttemptRecord,
-    /// The attempt's guest. A job that ended under KubeRay has none.
+    /// The attempt's guest, if there is an attempt. A job that ended under KubeRay has none.
     pub(super) guest: Option<Pinned>,
-    /// The guest for a new attempt, where the state may start one.
+    /// The guest for a new attempt, if the state may start one and the job is valid.
     pub(super) next_guest: Option<Resolution>,
-    pub(super) policies: Selection,
-    /// The policies that refused the job as it stands, and have been deleted since.
-    pub(super) deleted_refusers: Vec<String>,
+    pub(super) gate: Gate<'a>,
     pub(super) cluster: ClusterBinding,
-    /// Those that the job has taken from a pool, and that its status does not name.
+    /// The clusters that the job has taken from a pool, and that its status does not name.
     pub(super) unnamed_clusters: Vec<Arc<RayCluster>>,
-    /// Those of the job's namespace, where the state may start an attempt.
+    /// The pools of the job's namespace, if an attempt may start.
     pub(super) pools: Vec<Pool>,
     /// The objects that the guest has had made.
     pub(super) objects: Vec<Child>,
+    /// The job's own Service for its dashboard.
     pub(super) service: Option<Arc<Object>>,
     pub(super) pod_groups: Vec<Arc<Object>>,
-    authored_fingerprint: OnceCell<u64>,
 }
 
 pub(super) struct Pool {
@@ -68,6 +73,7 @@ pub(super) struct Pool {
     pub members: Vec<Member>,
 }
 
+/// One of a guest's objects.
 pub(super) struct Child {
     pub object: Arc<Object>,
     /// Oldest first.
@@ -75,14 +81,15 @@ pub(super) struct Child {
 }
 
 impl Child {
-    /// For a batch Job. A busy Job controller can take minutes to report what the Pods already show.
+    /// Returns whether a batch Job has ended. A busy Job controller can take minutes to report what the Pods show.
     pub fn has_ended(&self) -> bool {
         let completions = || self.object.field::<JobSpec>("spec").completions.unwrap_or(1).max(1);
-        let have_succeeded = self.pods.iter().all(|pod| pod.status.phase == "Succeeded");
-        (have_succeeded && self.pods.len() >= completions() as usize) || batch_job_has_ended(&self.object)
+        let have_all_succeeded = self.pods.iter().all(|pod| pod.status.phase == "Succeeded");
+        (have_all_succeeded && self.pods.len() >= completions() as usize) || batch_job_has_ended(&self.object)
     }
 }
 
+/// Reading a kind from the world starts its watch, so each object is read only in the states that can use it.
 pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) -> Observed<'a> {
     let Sources {
         now,
@@ -104,73 +111,50 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         || (is_recorded && stored_record.selected);
     let cluster = ClusterBinding::find(job, is_selected, world);
 
-    let has_attempt = match state {
-        State::Ending(EndingCause::Deletion) => is_recorded && job.status.phase.is_active(),
-        State::Finished => is_recorded,
-        State::Active | State::Ending(_) => true,
-        State::Unscheduled | State::Pending | State::Refused | State::Suspended | State::Closed | State::Foreign => {
-            false
+    let has_attempt = has_attempt(job, state, is_recorded);
+    let mut record = stored_record.clone();
+    let mut guest = None;
+    if has_attempt {
+        let mode = known_mode(memory, &cluster, &checked.spec);
+        if !is_recorded {
+            record = pin::adopt(job, &mode, &stored_record);
         }
-    };
-    let mode = known_mode(memory, &cluster, &checked.spec);
-    let mut record = if has_attempt && !is_recorded {
-        pin::adopt(job, &mode, &stored_record)
-    } else {
-        stored_record.clone()
-    };
-    let guest = has_attempt.then(|| pin::resolve(job, &mut record, &mode, modes));
-    let may_start = state.may_start() && checked.violations.is_empty();
-    // Reading a kind starts its watch, so only a state that can use an object reads it.
-    let group_kind = config
-        .batch_scheduler
-        .and_then(|scheduler| scheduler.pod_group_kind())
-        .filter(|kind| {
-            state == State::Active
-                || (matches!(state, State::Ending(_) | State::Finished) && *kind == Kind::VOLCANO_GROUP)
-        });
-    let mut unnamed_clusters = world.clusters(&job.metadata);
-    unnamed_clusters.retain(|it| it.metadata.name != job.status.ray_cluster_name && Taken::of(&it.metadata).is_some());
-    let pools = if may_start && !checked.spec.suspend {
-        world.pools(&job.metadata.namespace)
+        guest = Some(pin::resolve(job, &mut record, &mode, modes));
+    }
+    let objects = if has_attempt || state == State::Ending(EndingCause::Deletion) {
+        children(job, &record, guest.as_ref().and_then(Pinned::ready), world)
     } else {
         Vec::new()
     };
-    let with_members = |resource: Arc<RayClusterPool>| Pool {
-        members: members(&resource.metadata, world),
-        resource,
+
+    let may_start = state.may_start() && checked.violations.is_empty();
+    let selection = if may_start || has_attempt {
+        policies.select(&job.metadata)
+    } else {
+        Selection::default()
     };
     Observed {
-        unnamed_clusters,
-        pools: pools
-            .into_iter()
-            .filter(|pool| !pool.metadata.is_deleting())
-            .map(with_members)
-            .collect(),
         next_guest: may_start.then(|| modes.current(job, &checked.spec.submission_mode)),
-        policies: if may_start || has_attempt {
-            policies.select(&job.metadata)
-        } else {
-            Selection::default()
-        },
-        deleted_refusers: deleted_refusers(&record.policy_refusal, policies, || authored_hash(job)),
-        objects: match has_attempt || state == State::Ending(EndingCause::Deletion) {
-            true => children(job, &record, guest.as_ref().and_then(Pinned::ready), world),
-            false => Vec::new(),
-        },
-        service: cluster.owned().filter(|_| state == State::Active).and_then(|own| {
-            // KubeRay and earlier releases make the job its owner.
-            [&own.resource.metadata, &job.metadata]
-                .into_iter()
-                .find_map(|it| world.find_owned(&service_of(job), it))
+        gate: Gate::new(now, config, policies, selection, record.policy_refusal.clone(), || {
+            authored_hash(job)
         }),
-        pod_groups: group_kind
-            .map(|kind| world.owned(&kind, &job.metadata))
-            .unwrap_or_default(),
-        authored_fingerprint: OnceCell::new(),
+        unnamed_clusters: unnamed_clusters(job, world),
+        pools: if may_start && !checked.spec.suspend {
+            pools(job, world)
+        } else {
+            Vec::new()
+        },
+        service: if state == State::Active {
+            own_service(job, &cluster, world)
+        } else {
+            None
+        },
+        pod_groups: pod_groups(job, state, config, world),
         now,
         config,
         job,
         memory,
+        modes,
         ray,
         checked,
         state,
@@ -178,51 +162,110 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         record,
         guest,
         cluster,
+        objects,
     }
 }
 
-/// What this process has seen, or else the label on the job's cluster, or else the spec.
+/// Returns whether there is an attempt whose guest may be called.
+fn has_attempt(job: &RayJob, state: State, is_recorded: bool) -> bool {
+    match state {
+        State::Ending(EndingCause::Deletion) => is_recorded && job.status.phase.is_active(),
+        State::Finished => is_recorded,
+        State::Active | State::Ending(_) => true,
+        State::Unscheduled | State::Pending | State::Refused | State::Suspended | State::Closed | State::Foreign => {
+            false
+        }
+    }
+}
+
+/// Returns the mode that this process has seen, or else the label on the job's cluster, or else the spec's mode.
 fn known_mode<'a>(memory: &'a Memory, cluster: &'a ClusterBinding, spec: &'a RayJobSpec) -> KnownMode<'a> {
-    let labelled = cluster
+    if let Some(name) = &memory.mode {
+        return KnownMode {
+            name,
+            is_remembered: true,
+        };
+    }
+    let label = cluster
         .owned()
-        .and_then(|own| own.resource.metadata.label(keys::SUBMISSION_MODE));
-    let name = memory
-        .mode
-        .as_deref()
-        .or(labelled.filter(|mode| !mode.is_empty()))
-        .unwrap_or(&spec.submission_mode);
+        .and_then(|own| own.metadata().label(keys::SUBMISSION_MODE));
+    let name = label.filter(|label| !label.is_empty()).unwrap_or(&spec.submission_mode);
     KnownMode {
         name,
-        is_remembered: memory.mode.is_some(),
+        is_remembered: false,
     }
 }
 
-/// The record cannot add any kind, or its author could make the operator watch it.
 fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, world: &dyn World) -> Vec<Child> {
+    let mut kinds = BTreeSet::from([Kind::JOB]);
+    kinds.extend(guest.map(Guest::kinds).unwrap_or_default());
+    // The record may add only these two kinds, or the job's author could make the operator watch any.
     let recorded = record.objects.iter().map(|object| object.kind.clone());
-    let harmless = recorded.filter(|kind| [Kind::CONFIG_MAP, Kind::SERVICE].contains(kind));
-    let kinds: BTreeSet<_> = guest
+    kinds.extend(recorded.filter(|kind| [Kind::CONFIG_MAP, Kind::SERVICE].contains(kind)));
+
+    let mut children = Vec::new();
+    for object in kinds.iter().flat_map(|kind| world.owned(kind, &job.metadata)) {
+        if object.metadata.is_controlled_by(&job.metadata) && object.reference() != service_of(job) {
+            let mut pods = world.pods(&object.metadata);
+            pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
+            children.push(Child { object, pods });
+        }
+    }
+    children
+}
+
+fn unnamed_clusters(job: &RayJob, world: &dyn World) -> Vec<Arc<RayCluster>> {
+    let mut clusters = world.clusters(&job.metadata);
+    clusters.retain(|cluster| {
+        cluster.metadata.name != job.status.ray_cluster_name && Taken::of(&cluster.metadata).is_some()
+    });
+    clusters
+}
+
+fn pools(job: &RayJob, world: &dyn World) -> Vec<Pool> {
+    let mut pools = world.pools(&job.metadata.namespace);
+    pools.retain(|pool| !pool.metadata.is_deleting());
+    pools
         .into_iter()
-        .flat_map(Guest::kinds)
-        .chain(harmless)
-        .chain([Kind::JOB])
-        .collect();
-    let owned = kinds.iter().flat_map(|kind| world.owned(kind, &job.metadata));
-    let is_guests = |it: &Arc<Object>| it.metadata.is_controlled_by(&job.metadata) && it.reference() != service_of(job);
-    let with_pods = |object: Arc<Object>| {
-        let mut pods = world.pods(&object.metadata);
-        pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
-        Child { object, pods }
+        .map(|resource| Pool {
+            members: members(&resource.metadata, world),
+            resource,
+        })
+        .collect()
+}
+
+fn own_service(job: &RayJob, cluster: &ClusterBinding, world: &dyn World) -> Option<Arc<Object>> {
+    let cluster = cluster.owned().map(LiveCluster::metadata)?;
+    let target = service_of(job);
+    // We make the cluster the Service's owner, but a Service that is taken over belongs to the job.
+    world
+        .find_owned(&target, cluster)
+        .or_else(|| world.find_owned(&target, &job.metadata))
+}
+
+fn pod_groups(job: &RayJob, state: State, config: &Config, world: &dyn World) -> Vec<Arc<Object>> {
+    let Some(kind) = config.batch_scheduler.and_then(|scheduler| scheduler.pod_group_kind()) else {
+        return Vec::new();
     };
-    owned.filter(is_guests).map(with_pods).collect()
+    let is_needed = match state {
+        State::Active => true,
+        // Only Volcano's group is made smaller when an attempt ends.
+        State::Ending(_) | State::Finished => kind == Kind::VOLCANO_GROUP,
+        _ => false,
+    };
+    if is_needed {
+        world.owned(&kind, &job.metadata)
+    } else {
+        Vec::new()
+    }
 }
 
-/// A hash of all that a job's author writes, which is the same in every process.
+/// Hashes all that a job's author writes. The hash is stored, and is the same in every process.
 pub(super) fn authored_hash(job: &RayJob) -> String {
-    content_hash(&serde_json::json!([job.spec, authored_tags(&job.metadata)]))
+    content_hash(&json!([job.spec, authored_tags(&job.metadata)]))
 }
 
-/// A name for the dashboard that stays the same from one attempt to the next.
+/// Returns the job's Service, which gives the dashboard a name that stays the same from one attempt to the next.
 pub(super) fn service_of(job: &RayJob) -> ObjectRef {
     Kind::SERVICE.named(&job.metadata.namespace, &service_name(&job.metadata.name, "-head-svc"))
 }
@@ -232,18 +275,16 @@ impl Observed<'_> {
         &self.checked.spec
     }
 
-    /// Changes with anything that the job's author writes.
-    pub(super) fn authored_fingerprint(&self) -> u64 {
-        *self
-            .authored_fingerprint
-            .get_or_init(|| fingerprint(&(&self.job.spec, authored_tags(&self.job.metadata))))
+    /// Refers to an object in the job's namespace.
+    pub(super) fn named(&self, kind: &Kind, name: &str) -> ObjectRef {
+        kind.named(&self.job.metadata.namespace, name)
     }
 
     pub(super) fn ready_guest(&self) -> Option<&dyn Guest> {
         self.guest.as_ref()?.ready()
     }
 
-    /// A guest that is not at hand may use any.
+    /// Returns whether the job's mode may use that kind of submitter. A guest that is not at hand may use any.
     pub(super) fn may_submit_by(&self, submitter: Submitter) -> bool {
         self.ready_guest()
             .is_none_or(|guest| guest.descriptor().submitters.contains(&submitter))

@@ -6,15 +6,21 @@ use rayprism_api::job::{Failure, REMEMBERED_FAILURES};
 use rayprism_api::text::keep_end;
 use rayprism_api::{AttemptRecord, Phase, keys};
 
+use super::attempt_result::AttemptResult;
+use super::evidence::EventQuery;
+use super::log_task::{LogTask, RunningLog};
+use super::memory::{Memory, Reviews};
+use super::observe::Observed;
+use super::ray::RayTask;
 use super::state::State;
 use super::status::Status;
-use super::{LogTask, Memory, Observed, RayTask, RunningLog, Verdict};
 use crate::actions::Actions;
+use crate::cause::Cause;
 
 /// The record travels with every write of the job, so it keeps only the end of each message.
 const REMEMBERED_MESSAGE_BYTES: usize = 200;
 
-/// It starts as the job is, and only what has changed by the end is written.
+/// An outcome starts as the job is, and only what has changed by the end is written.
 pub(super) struct Outcome {
     pub status: Status,
     pub record: AttemptRecord,
@@ -24,6 +30,9 @@ pub(super) struct Outcome {
     pub task: Option<RayTask>,
     pub running_log: Option<RunningLog>,
     pub log: Option<LogTask>,
+    pub event_queries: Vec<EventQuery>,
+    /// Whether the changes to the status and the record have been left to the next decision.
+    pub is_deferred: bool,
     pub memory: Memory,
 }
 
@@ -31,16 +40,21 @@ impl Outcome {
     pub fn new(seen: &Observed) -> Self {
         let mut memory = seen.memory.clone();
         if seen.ready_guest().is_some() {
-            (memory.mode, memory.loading_since) = (Some(seen.record.mode.clone()), None);
+            memory.mode = Some(seen.record.mode.clone());
+            memory.loading_since = None;
         }
         let mut record = seen.record.clone();
-        if matches!(seen.state, State::Active | State::Finished) {
-            record.admitted = memory.reviews.admitted.clone().or(record.admitted);
+        // This undoes an edit by the job's author to what the policies have set.
+        if matches!(seen.state, State::Active | State::Finished) && memory.admitted.is_some() {
+            record.admitted.clone_from(&memory.admitted);
         }
-        // What the policies have found counts only while they cover the job, and it may yet run.
-        let may_run = matches!(seen.state, State::Active) || seen.next_guest.is_some();
-        if !may_run || seen.policies.is_empty() {
-            (memory.reviews.job, memory.reviews.plan) = Default::default();
+        // A job counts as breaking a policy only while the policy covers it, and while it may yet run.
+        let may_run = seen.state == State::Active || seen.next_guest.is_some();
+        if !may_run || seen.gate.selection.is_empty() {
+            memory.reviews = Reviews {
+                lifecycle: memory.reviews.lifecycle,
+                ..Reviews::default()
+            };
         }
         Self {
             status: Status::stored(seen.job, seen.now),
@@ -50,30 +64,61 @@ impl Outcome {
             task: None,
             running_log: None,
             log: None,
+            event_queries: Vec::new(),
+            is_deferred: false,
             memory,
         }
     }
 
-    pub fn conclude(&mut self, seen: &Observed, verdict: Verdict) {
-        let keeps_cluster = verdict.retry == Retry::SameCluster;
-        self.status.conclude(verdict, seen.spec().backoff_limit);
+    /// Returns the cause that events last gave for `query`, and has them read again if that is due.
+    pub fn ask_events(&mut self, query: EventQuery) -> Option<Cause> {
+        let Some(answer) = self.memory.evidence.answer_to(&query) else {
+            self.event_queries.push(query);
+            return None;
+        };
+        let cause = answer.cause.clone();
+        if self.actions.elapsed_or_requeue(answer.refresh.retry_at) {
+            self.event_queries.push(query);
+        }
+        cause
+    }
+
+    /// Takes back the changes to the status and the record. The next decision makes them again.
+    pub fn defer(&mut self, seen: &Observed) {
+        self.memory.admitted = self.record.admitted.take();
+        self.status = Status::stored(seen.job, seen.now);
+        self.record = seen.stored_record.clone();
+        self.is_deferred = true;
+    }
+
+    /// Ends the attempt.
+    pub fn conclude(&mut self, seen: &Observed, result: AttemptResult) {
+        let keeps_cluster = result.retry == Retry::SameCluster;
+        self.status.conclude(result, seen.spec().backoff_limit);
         self.task = None;
         if self.status.phase == Phase::Retrying {
-            let (attempt, failures) = (self.record.number, &mut self.record.failures);
-            failures.retain(|earlier| earlier.attempt != attempt);
-            let message = keep_end(self.status.message.trim(), REMEMBERED_MESSAGE_BYTES);
-            failures.push(Failure {
-                attempt,
-                reason: self.status.reason.clone(),
-                message,
-            });
-            failures.drain(..failures.len().saturating_sub(REMEMBERED_FAILURES));
-            (self.record.keep_cluster, self.record.ended) = (keeps_cluster, Some(whole_seconds(seen.now).0));
+            self.remember_failure();
+            self.record.keep_cluster = keeps_cluster;
+            self.record.ended = Some(whole_seconds(seen.now).0);
         }
+    }
+
+    fn remember_failure(&mut self) {
+        let failure = Failure {
+            attempt: self.record.number,
+            reason: self.status.reason.clone(),
+            message: keep_end(self.status.message.trim(), REMEMBERED_MESSAGE_BYTES),
+        };
+        let failures = &mut self.record.failures;
+        // A reconcile that stopped before its status may have recorded this attempt already.
+        failures.retain(|earlier| earlier.attempt != failure.attempt);
+        failures.push(failure);
+        failures.drain(..failures.len().saturating_sub(REMEMBERED_FAILURES));
     }
 
     pub fn suspend(&mut self, seen: &Observed) {
         self.status.suspend();
-        (self.task, self.record.ended) = (None, Some(whole_seconds(seen.now).0));
+        self.task = None;
+        self.record.ended = Some(whole_seconds(seen.now).0);
     }
 }

@@ -1,19 +1,24 @@
+//! A guest's plan, once it has passed every check.
+
+use std::sync::Arc;
+
 use rayprism_api::RayCluster;
 use rayprism_api::guest::Plan;
 
-use crate::Draft;
+use crate::cause::Cause;
+use crate::decision::Draft;
 
-/// How the message of an attempt begins whose job, as it stands now, is refused.
-pub(super) const WITHHELD: &str =
-    "The attempt goes on, but nothing more is created or submitted until this is corrected";
-
-/// A plan that has passed every check.
 pub(super) struct Planned {
-    pub plan: Plan,
-    /// Those of its objects that are to be created or updated, as they will be.
+    pub plan: Arc<Plan>,
+    /// The plan's objects that are to be created or updated, with the policies' mutations.
     pub objects: Vec<Draft>,
-    /// The cluster that is to be created, if policies have had a say in it.
+    /// The cluster that is to be created, if policies have reviewed it.
     pub cluster: Option<RayCluster>,
-    /// Why the job, as it has been edited or as its policies now are, may not go on. Nothing is created or submitted.
-    pub objection: Option<String>,
+    /// Why nothing may be created or submitted: the job has been edited, or its policies have changed.
+    pub withheld: Option<Cause>,
+}
+
+/// Words a cause for an attempt whose job, as it stands now, would be refused.
+pub(super) fn withheld_for(cause: &Cause) -> Cause {
+    cause.in_context("The attempt goes on, but nothing more is created or submitted until this is corrected: ")
 }

@@ -1,6 +1,11 @@
-//! A job under its policies: a review before each attempt, and another before its mode creates or submits anything.
+//! A job under its policies. It brings three workloads to the gate.
+//!
+//! | Workload | When | A denial |
+//! |---|---|---|
+//! | The job, as its mode's first plan shows it | Before an attempt, and during it | Refuses it, or withholds new work |
+//! | New work: what a plan creates or submits | While the plan has any | Withholds that work |
+//! | An edit to the job's deadlines or clean-up | Until it is admitted | Lets the edit only tighten them |
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use rayprism_api::guest::{ClusterPlan, Fault, Guest, JobView, Plan, Ray, SubmitOutcome};
@@ -10,140 +15,126 @@ use rayprism_api::{Json, RayCluster, cluster, keys};
 use serde_json::{Value, json};
 
 use super::binding::ClusterBinding;
-use super::observe::authored_hash;
-use super::planned::{Planned, WITHHELD};
-use super::{Observed, Outcome, objects, snapshot};
-use crate::Draft;
-use crate::admission::authored_tags;
-use crate::names::fingerprint;
-use crate::policy::{Finding, Memo, Problem, Reach, Review, Ruling, Template, Workload, held_by, review, templates_in};
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::planned::{Planned, withheld_for};
+use super::{objects, snapshot};
+use crate::decision::Draft;
+use crate::policy::{Checked, Finding, Hold, LastReview, Reach, Review, Template, Workload, held_by, templates_in};
 
-/// Whether the job may start, and if so what its attempt keeps. `out` has that attempt's record.
-pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Ruling, Fault> {
-    let (ruling, review) = review_job(seen, out, guest)?;
-    let ruling = ruling.upholding(&seen.deleted_refusers);
-    out.record.admitted = review.filter(|_| seen.policies.enforces()).map(|review| {
-        let requests = seen.checked.request.as_ref().zip(review.workload.request.as_ref());
-        let request_patch = requests
-            .filter(|(before, after)| before != after)
-            .map(|(before, after)| json_patch::diff(&before.value(), &after.value()));
-        Admitted {
+/// What a plan is about to create or submit, besides its objects.
+struct NewWork {
+    creates_cluster: bool,
+    request: Option<Json>,
+}
+
+/// Says whether the attempt in `out.record` may start, and records there what the policies have set for it.
+pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Result<(), Hold>, Fault> {
+    let checked = check_job(seen, out, guest)?;
+    if let Some(review) = &checked.review
+        && seen.gate.selection.enforces()
+    {
+        out.record.admitted = Some(Admitted {
             authored: Lifecycle::of(seen.spec()),
-            effective: lifecycle_after(&review),
-            request_patch: request_patch.map(|patch| Json::of(&patch)),
+            effective: lifecycle_after(review),
+            request_patch: request_patch(seen, review),
             changes: Mutation::abridge(&review.mutations).into(),
-        }
-    });
-    Ok(ruling)
+        });
+    }
+    Ok(checked.permission)
 }
 
 fn lifecycle_after(review: &Review) -> Lifecycle {
     serde_json::from_value(review.workload.owner.value()["spec"].take()).unwrap_or_default()
 }
 
-fn review_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(Ruling, Option<Arc<Review>>), Fault> {
-    if let Some(cause) = seen.policies.loading() {
-        return Ok((Ruling::loading(&cause), None));
-    } else if seen.policies.is_empty() {
-        return Ok((Ruling::Admitted, None));
+/// Returns the JSON Patch that leads from the job's request to the mutated one, if they differ.
+fn request_patch(seen: &Observed, review: &Review) -> Option<Json> {
+    let before = seen.checked.request.as_ref()?;
+    let after = review.workload.request.as_ref()?;
+    (before != after).then(|| Json::of(&json_patch::diff(&before.value(), &after.value())))
+}
+
+fn check_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Checked, Fault> {
+    if let Some(checked) = seen.gate.check_without_review(&mut out.memory.reviews.job) {
+        return Ok(checked);
     }
-    // A mode may build its Pods from a selected cluster, as the submitter has the head's image.
-    let selected = seen.cluster.live().filter(|_| seen.cluster.is_selected()).map(|live| {
-        let head = seen.cluster.head().map(|head| &head.metadata.uid);
-        (&live.resource.spec, authored_tags(&live.resource.metadata), head)
-    });
-    let key = fingerprint(&(
-        seen.policies.fingerprint(),
-        guest.revision(),
-        seen.authored_fingerprint(),
-        selected,
-    ));
-    let (mut memo, mut cluster) = (out.memory.reviews.job.clone(), out.memory.reviews.cluster);
-    let reviewed = memo.get_or_run(key, seen.now, || {
-        let plan = guest.reconcile(&snapshot::first(seen, out, guest))?;
-        cluster = cluster_fingerprint(out, &plan);
-        let mut review = review(first_workload(seen, out, &plan)?, &seen.policies, seen.config, true);
-        // It is kept for as long as the job runs, and these are reviewed again before they are created.
-        review.workload.templates.clear();
-        Ok(review)
-    });
-    let review = reviewed?;
-    (out.memory.reviews.job, out.memory.reviews.cluster) = (memo, cluster);
-    review.warn(&mut out.actions);
-    Ok((review.ruling(|_| true), Some(review)))
+    let plan = first_plan(seen, out, guest)?;
+    check_first_plan(seen, out, &plan)
 }
 
-/// Of all that goes into [`planned_cluster`], but for the job.
-fn cluster_fingerprint(out: &Outcome, plan: &Plan) -> u64 {
-    let patch = if let ClusterPlan::Create(patch) = &plan.cluster {
-        patch.text()
-    } else {
-        "[]"
-    };
-    fingerprint(&(
-        &out.status.ray_cluster_name,
-        &out.record.mode,
-        out.record.selected,
-        patch,
-    ))
+/// Returns what the mode plans at the start of this attempt, for the job as it stands now.
+fn first_plan(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Arc<Plan>, Fault> {
+    let mut first = snapshot::first(seen, out, guest);
+    let question = snapshot::fingerprint_without_time(guest, &mut first);
+    if let Some(known) = out.memory.reviews.first_plan.answer_to(question) {
+        return Ok(known.clone());
+    }
+    let plan = Arc::new(guest.reconcile(&first)?);
+    out.memory.reviews.first_plan.remember(question, plan.clone());
+    Ok(plan)
 }
 
-/// What the mode's first plan shows of a new attempt.
-fn first_workload(seen: &Observed, out: &Outcome, plan: &Plan) -> Result<Workload, Fault> {
-    Ok(Workload {
+fn check_first_plan(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<Checked, Fault> {
+    let workload = Workload {
         cluster: planned_cluster(seen, out, plan)?,
         templates: templates(plan, &objects::drafts(seen, plan)),
         request: seen.checked.request.clone(),
         reach: Reach::ALL,
-        ..Workload::of_owner(&seen.job.metadata, seen.spec().clone())
-    })
+        ..Workload::of_job_alone(&seen.job.metadata, seen.spec().clone())
+    };
+    Ok(seen
+        .gate
+        .check(&mut out.memory.reviews.job, &mut out.actions, || workload))
 }
 
-/// The cluster of a first plan as the policies would have it, unless they object.
-pub(super) fn mutated_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Option<RayCluster> {
-    let review = review(
-        first_workload(seen, out, plan).ok()?,
-        &seen.policies,
-        seen.config,
-        false,
-    );
-    (review.ruling(|_| true) == Ruling::Admitted).then_some(review.workload.cluster)?
+/// Returns the cluster of a first plan after the policies' mutations, unless the policies hold it.
+pub(super) fn mutated_cluster(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Option<RayCluster> {
+    let checked = check_first_plan(seen, out, plan).ok()?;
+    checked.permission.ok()?;
+    checked.review?.workload.cluster.clone()
 }
 
+/// Returns the job's own cluster after the plan's patch. A job that selects a cluster has none.
 pub(super) fn planned_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Result<Option<RayCluster>, Fault> {
-    let Some(spec) = seen.spec().ray_cluster_spec.as_deref().filter(|_| !out.record.selected) else {
+    let Some(spec) = seen.spec().ray_cluster_spec.as_deref() else {
         return Ok(None);
     };
+    if out.record.selected {
+        return Ok(None);
+    }
     let desired = snapshot::desired_cluster(&snapshot::cluster_metadata(seen, out), spec);
-    let patch = if let ClusterPlan::Create(patch) = &plan.cluster {
-        patch.clone()
-    } else {
-        Json::of(&json!([]))
+    let patch = match &plan.cluster {
+        ClusterPlan::Create(patch) => patch.clone(),
+        _ => Json::of(&json!([])),
     };
-    cluster::patched(&desired, &patch)
-        .map(Some)
-        .map_err(|cause| Fault::Refused(cause.to_string()))
+    let patched = cluster::patched(&desired, &patch).map_err(|violation| Fault::Refused(violation.to_string()))?;
+    Ok(Some(patched))
 }
 
-/// Those of the objects, in their order, and then the later Pods.
+/// Returns the Pod templates in `objects`, in their order, and then those that the plan announces for later.
 fn templates(plan: &Plan, objects: &[Draft]) -> Vec<Template> {
-    let of_object = |Draft { target, body }: &Draft| {
-        let template = |(pointer, count): (String, u64)| Template {
-            name: format!("{}/{}{}", target.kind.kind, target.name, pointer.replace('/', ".")),
-            template: body.pointer(&pointer).cloned().unwrap_or_default().into(),
-            count,
-        };
-        Vec::from_iter(templates_in(body).into_iter().map(template))
-    };
-    let later = plan.later_pods.iter().map(|it| Template {
-        name: "submitter".to_owned(),
-        template: it.value().into(),
-        count: 1,
-    });
-    objects.iter().flat_map(of_object).chain(later).collect()
+    let mut templates = Vec::new();
+    for Draft { target, body } in objects {
+        for (pointer, count) in templates_in(body) {
+            templates.push(Template {
+                name: format!("{}/{}{}", target.kind.kind, target.name, pointer.replace('/', ".")),
+                template: body.pointer(&pointer).cloned().unwrap_or_default().into(),
+                count,
+            });
+        }
+    }
+    for later in &plan.later_pods {
+        templates.push(Template {
+            name: "submitter".to_owned(),
+            template: later.value().into(),
+            count: 1,
+        });
+    }
+    templates
 }
 
-/// Mutates what the plan is about to create, or objects to it. What exists already is reported, and left alone.
+/// Mutates what the plan is about to create, or withholds it. What exists already is reported, and left alone.
 pub(super) fn enforce(
     seen: &Observed,
     out: &mut Outcome,
@@ -151,172 +142,188 @@ pub(super) fn enforce(
     planned: &mut Planned,
     ray: &Ray,
 ) -> Result<(), Fault> {
-    let is_active = out.status.phase.is_active() && !seen.job.metadata.is_deleting();
-    let (ruling, of_job) = if is_active {
-        review_job(seen, out, guest)?
-    } else {
-        (Ruling::Admitted, None)
-    };
-    if is_active {
-        out.status.set_policy_health(&ruling);
+    let mut permission = Ok(());
+    if is_active(seen, out) {
+        permission = check_job(seen, out, guest)?.permission;
+        out.status.set_policies_met(&permission);
     }
-    let Planned { plan, objects, .. } = &*planned;
-    let wants_cluster = is_active
-        && matches!(
-            (&plan.cluster, &seen.cluster),
-            (ClusterPlan::Create(_), ClusterBinding::Owned(None))
-        );
-    let is_unsubmitted =
-        ray.job.record().is_none() && ray.job != JobView::Lost && ray.submit != SubmitOutcome::Accepted;
-    let request = plan.submit.clone().filter(|_| is_active && is_unsubmitted);
-    let is_covered = !seen.policies.is_empty() || !seen.deleted_refusers.is_empty();
-    let has_pods = is_covered && objects.iter().any(|draft| !templates_in(&draft.body).is_empty());
-    if !is_covered || !(wants_cluster || has_pods || request.is_some()) {
-        out.memory.reviews.plan = Memo::default();
-        // A running attempt goes on, but says what its successor would be refused for.
-        matches!(ruling, Ruling::Refused { .. }).then(|| ruling.objection(&mut out.actions));
-        return Ok(());
-    }
-
-    let request = request.or_else(|| snapshot::request(seen, out));
-    let is_same_cluster = !wants_cluster || out.memory.reviews.cluster == cluster_fingerprint(out, plan);
-    let known = of_job.filter(|review| !has_pods && is_same_cluster && review.workload.request == request);
-    let cluster = if wants_cluster && known.is_none() {
-        planned_cluster(seen, out, plan)?
-    } else {
-        None
-    };
-    let ruling = match (ruling, seen.policies.loading()) {
-        (Ruling::Admitted, Some(cause)) => Ruling::loading(&cause),
-        (Ruling::Admitted, None) if !seen.policies.is_empty() => {
-            let review = known.unwrap_or_else(|| review_plan(seen, out, planned, cluster, request));
-            planned.cluster = review.workload.cluster.clone().filter(|_| wants_cluster);
-            if let Some(RayCluster { metadata, spec, .. }) =
-                planned.cluster.as_ref().filter(|_| review.findings.is_empty())
-            {
-                // Its text comes from a parsed spec, so this is its `spec_fingerprint`.
-                out.memory.reviews.approval = Some(seen.policies.approval(seen.job, metadata, fingerprint(spec)));
-            }
-            if seen.policies.enforces() {
-                put_back(&review, &mut planned.objects);
-            }
-            review.ruling(|_| true)
+    let Some(work) = new_work(seen, out, planned, ray) else {
+        out.memory.reviews.new_work = LastReview::default();
+        // A running attempt goes on, but says what the next one would be denied for.
+        if let Err(denial @ Hold::Denied { .. }) = &permission {
+            denial.warn(&mut out.actions);
         }
-        (ruling, _) => ruling,
+        return Ok(());
     };
-    let ruling = ruling.upholding(&seen.deleted_refusers);
-    out.record.policy_refusal = ruling.refusal(&out.record.policy_refusal, || authored_hash(seen.job));
-    out.status.set_policy_health(&ruling);
-    planned.objection = ruling.objection(&mut out.actions).map(|objection| match ruling {
-        Ruling::Refused { .. } => format!("{}: {objection}", WITHHELD),
-        _ => objection,
-    });
+    if permission.is_ok() {
+        permission = check_new_work(seen, out, planned, work)?;
+    }
+    out.record.policy_refusal = seen.gate.denial_to_store(&permission);
+    out.status.set_policies_met(&permission);
+    if let Err(hold) = permission {
+        hold.warn(&mut out.actions);
+        planned.withheld = Some(if hold.is_denial() {
+            withheld_for(hold.cause())
+        } else {
+            hold.cause().clone()
+        });
+    }
     Ok(())
 }
 
-/// `new_cluster` is the cluster that is about to be created, if one is.
-fn review_plan(
+/// An attempt that is ending can still create objects, but it gets no cluster and submits nothing.
+fn is_active(seen: &Observed, out: &Outcome) -> bool {
+    out.status.phase.is_active() && !seen.job.metadata.is_deleting()
+}
+
+/// Returns `None` if the plan has nothing for the policies to see.
+fn new_work(seen: &Observed, out: &Outcome, planned: &Planned, ray: &Ray) -> Option<NewWork> {
+    if seen.gate.is_open() {
+        return None;
+    }
+    let plan = &planned.plan;
+    let is_active = is_active(seen, out);
+    let lacks_cluster = matches!(seen.cluster, ClusterBinding::Owned(None));
+    let is_unsubmitted =
+        ray.job.record().is_none() && ray.job != JobView::Lost && ray.submit != SubmitOutcome::Accepted;
+    let work = NewWork {
+        creates_cluster: is_active && lacks_cluster && matches!(plan.cluster, ClusterPlan::Create(_)),
+        request: if is_active && is_unsubmitted {
+            plan.submit.clone()
+        } else {
+            None
+        },
+    };
+    let creates_pods = planned
+        .objects
+        .iter()
+        .any(|draft| !templates_in(&draft.body).is_empty());
+    (work.creates_cluster || work.request.is_some() || creates_pods).then_some(work)
+}
+
+/// Says whether the work may go ahead, and puts the policies' mutations into `planned`.
+fn check_new_work(
     seen: &Observed,
     out: &mut Outcome,
-    planned: &Planned,
-    new_cluster: Option<RayCluster>,
-    request: Option<Json>,
-) -> Arc<Review> {
+    planned: &mut Planned,
+    work: NewWork,
+) -> Result<Result<(), Hold>, Fault> {
+    // The deadlines and the request stay as they were when the attempt started.
+    let spec = out.record.lifecycle(seen.spec()).applied_to(seen.spec());
     let mut workload = Workload {
-        reach: Reach {
-            cluster: new_cluster.is_some(),
-            cluster_templates: new_cluster.is_some(),
-            ..Reach::default()
-        },
-        cluster: new_cluster,
         templates: templates(&planned.plan, &planned.objects),
-        request,
-        reserved: reserved(seen, &planned.objects),
-        ..Workload::of_owner(
-            &seen.job.metadata,
-            out.record.lifecycle(seen.spec()).applied_to(seen.spec()),
-        )
+        request: work.request.or_else(|| snapshot::request(seen, out)),
+        reserved: held_by_other_objects(seen, &planned.objects),
+        warns_author: false,
+        ..Workload::of_job_alone(&seen.job.metadata, spec)
     };
-    if let Some(own) = seen.cluster.owned() {
-        workload = workload.with_live(&own.resource);
+    if work.creates_cluster {
+        workload.cluster = planned_cluster(seen, out, &planned.plan)?;
+        workload.reach = Reach::CLUSTER;
+    } else if let Some(own) = seen.cluster.owned() {
+        workload = workload.with_cluster(&own.resource);
     }
-    let templates = Vec::from_iter(workload.templates.iter().map(|it| (&it.name, &it.template, it.count)));
-    let cluster = workload
-        .cluster
-        .as_ref()
-        .map(|it| (&it.spec, &it.metadata.labels, &it.metadata.annotations));
-    let reserved = Json::of(&workload.reserved.quantities());
-    let key = fingerprint(&(
-        seen.policies.fingerprint(),
-        &workload.owner,
-        cluster,
-        templates,
-        &workload.request,
-        reserved,
-    ));
-    let run = || Ok::<_, Infallible>(review(workload, &seen.policies, seen.config, false));
-    let Ok(review) = out.memory.reviews.plan.get_or_run(key, seen.now, run);
-    review
+
+    let checked = seen
+        .gate
+        .check(&mut out.memory.reviews.new_work, &mut out.actions, || workload);
+    if let Some(review) = &checked.review {
+        if work.creates_cluster {
+            planned.cluster.clone_from(&review.workload.cluster);
+        }
+        if seen.gate.selection.enforces() {
+            put_back_templates(review, &mut planned.objects);
+        }
+    }
+    Ok(checked.permission)
 }
 
 /// A cap is on all of a job's objects together, however many plans they came in.
-fn reserved(seen: &Observed, replaced: &[Draft]) -> Resources {
+fn held_by_other_objects(seen: &Observed, drafts: &[Draft]) -> Resources {
     let objects = seen.objects.iter().map(|child| child.object.clone());
-    held_by(objects.filter(|it| replaced.iter().all(|draft| draft.target != it.reference())))
+    held_by(objects.filter(|object| drafts.iter().all(|draft| draft.target != object.reference())))
 }
 
-/// Puts the reviewed templates in the objects that they came from.
-fn put_back(review: &Review, objects: &mut [Draft]) {
+/// Puts the reviewed templates into the objects that they came from, and notes on each object what its Pods can hold.
+fn put_back_templates(review: &Review, objects: &mut [Draft]) {
     let mut reviewed = review.workload.templates.iter().zip(&review.template_resources);
     for Draft { body, .. } in objects {
-        let (places, mut held) = (templates_in(body), Resources::default());
-        for ((pointer, _), (Template { template, .. }, resources)) in places.iter().zip(&mut reviewed) {
-            body.pointer_mut(pointer)
-                .into_iter()
-                .for_each(|place: &mut Value| *place = Value::clone(template));
+        let places = templates_in(body);
+        if places.is_empty() {
+            continue;
+        }
+        let mut held = Resources::default();
+        for ((pointer, _), (template, resources)) in places.iter().zip(&mut reviewed) {
+            if let Some(place) = body.pointer_mut(pointer) {
+                *place = Value::clone(&template.template);
+            }
             held.add(resources, 1);
         }
-        if !places.is_empty() {
-            objects::annotate(body, keys::RESOURCES, Json::of(&held.quantities()).text());
-        }
+        objects::annotate(body, keys::RESOURCES, Json::of(&held.quantities()).text());
     }
 }
 
-/// Takes in an edit to the job's deadlines or clean-up, once its policies have no objection to the job's own fields.
-pub(super) fn review_edit(seen: &Observed, out: &mut Outcome) {
+/// Takes in an edit to the job's deadlines or clean-up, if its policies have nothing against the job's own fields.
+pub(super) fn check_lifecycle_edit(seen: &Observed, out: &mut Outcome) {
     let authored = Lifecycle::of(seen.spec());
-    if out
+    let is_edited = out
         .record
         .admitted
         .as_ref()
-        .is_none_or(|admitted| admitted.authored == authored)
-        || seen.policies.loading().is_some()
-    {
+        .is_some_and(|admitted| admitted.authored != authored);
+    if !is_edited || has_invalid_lifecycle(seen) {
         return;
     }
-    let planned = || planned_cluster(seen, out, &Plan::default()).ok().flatten();
-    let cluster = seen
-        .cluster
-        .owned()
-        .map(|own| RayCluster::clone(&own.resource))
-        .or_else(planned);
-    let reach = Reach {
-        lifecycle: true,
-        ..Reach::default()
-    };
-    let workload = Workload {
-        reach,
-        ..Workload::of_owner(&seen.job.metadata, seen.spec().clone())
-    };
-    let workload = cluster.iter().fold(workload, Workload::with_live);
-    let key = fingerprint(&(seen.policies.fingerprint(), &workload.owner));
-    let run = || Ok::<_, Infallible>(review(workload, &seen.policies, seen.config, false));
-    let Ok(review) = out.memory.reviews.edit.get_or_run(key, seen.now, run);
-    let is_of_owner = |finding: &Finding| !matches!(finding.problem, Problem::Violation { of_pods: true, .. });
-    match (review.ruling(is_of_owner), &mut out.record.admitted) {
-        (Ruling::Admitted, Some(admitted)) => {
-            (admitted.authored, admitted.effective) = (authored, lifecycle_after(&review))
+    match review_lifecycle(seen, out, |finding| !finding.is_violation_of_pods()) {
+        Ok(effective) => {
+            let admitted = out.record.admitted.get_or_insert_default();
+            admitted.authored = authored;
+            admitted.effective = effective;
         }
-        (ruling, _) => _ = ruling.objection(&mut out.actions),
+        Err(hold) => hold.warn(&mut out.actions),
     }
+}
+
+/// Returns what the policies make of the deadlines and the clean-up that the job has now, going by the findings for
+/// which `counts` is true.
+pub(super) fn review_lifecycle(
+    seen: &Observed,
+    out: &mut Outcome,
+    counts: impl Fn(&Finding) -> bool,
+) -> Result<Lifecycle, Hold> {
+    // The host takes a deadline that is not positive for none, and so must the policies.
+    let mut spec = seen.spec().clone();
+    spec.active_deadline_seconds.take_if(|seconds| *seconds <= 0);
+    spec.pre_running_deadline_seconds.take_if(|seconds| *seconds <= 0);
+    let mut workload = Workload {
+        reach: Reach::LIFECYCLE,
+        warns_author: false,
+        ..Workload::of_job_alone(&seen.job.metadata, spec)
+    };
+    match seen.cluster.owned() {
+        Some(own) => workload = workload.with_cluster(&own.resource),
+        None => workload.cluster = planned_cluster(seen, out, &Plan::default()).ok().flatten(),
+    }
+
+    let checked = seen
+        .gate
+        .check(&mut out.memory.reviews.lifecycle, &mut out.actions, || workload);
+    let Some(review) = &checked.review else {
+        return checked.permission.map(|()| Lifecycle::of(seen.spec()));
+    };
+    review.permission(counts)?;
+    Ok(lifecycle_after(review))
+}
+
+/// An edit that the host's own rules refuse is never taken in, whatever the policies would say.
+fn has_invalid_lifecycle(seen: &Observed) -> bool {
+    seen.checked
+        .violations
+        .iter()
+        .any(|violation| is_lifecycle_field(&violation.field))
+}
+
+pub(super) fn is_lifecycle_field(path: &str) -> bool {
+    path.strip_prefix("spec.")
+        .is_some_and(|field| Lifecycle::FIELDS.contains(&field))
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rayprism_api::Json;
 use rayprism_api::guest::{JobRecord, SubmitOutcome};
 
-use crate::Dashboard;
+use crate::template::Dashboard;
 
 /// Stands for the session of Ray 2.31 and older, which does not name it. There, only the head Pod shows a restart.
 pub const UNNAMED_SESSION: &str = "unnamed";
@@ -54,7 +54,7 @@ pub struct RayView {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    /// With the cause.
+    /// Ray has not answered, for this reason.
     Silent(String),
     Given {
         session: String,
@@ -65,13 +65,12 @@ pub enum Answer {
 impl RayView {
     /// The first answer to `task`.
     pub fn new(task: &RayTask, answer: Answer, since: Timestamp) -> Self {
-        let (subject, epoch, submit) = (task.subject.clone(), task.epoch, SubmitOutcome::None);
         Self {
-            subject,
-            epoch,
+            subject: task.subject.clone(),
+            epoch: task.epoch,
             answer,
             since,
-            submit,
+            submit: SubmitOutcome::None,
             submit_error: None,
             stop_sent: false,
             is_id_taken: false,

@@ -3,64 +3,80 @@
 use rayprism_api::{Json, Kind, Phase, keys};
 use serde_json::{Map, json};
 
-use super::state::NO_ROOM;
+use super::observe::Observed;
+use super::outcome::Outcome;
 use super::status::Status;
-use super::{Observed, Outcome};
-use crate::{Effect, Refusal, RefusalCause};
+use crate::cause::CauseKind;
+use crate::decision::Effect;
+use crate::failed_writes::{FailedWrite, WriteError};
 
 /// A server that fails this often in a row, which takes 3 s, is not just restarting.
 const QUIET_FAILURES: u32 = 3;
 
-/// The record and the finalizer go before everything that depends on them; dropping the finalizer goes last.
+/// Adds the write of the record and the finalizer, and puts the decision's effects in order.
+///
+/// The checks for absent objects come first, since all else rests on them. Then comes this write, since the other
+/// effects must not happen without it. Only a write that lets a deleted job go comes last.
 pub(super) fn save(seen: &Observed, out: &mut Outcome) {
-    let (job, mut changes) = (&seen.job.metadata, Map::new());
-    let is_leaving = job.is_deleting() && !out.holds_finalizer;
-    if !is_leaving && out.record != seen.stored_record {
-        changes.insert(
+    let is_check = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_));
+    out.actions.effects.sort_by_key(|effect| !is_check(effect));
+    let checks = out.actions.effects.partition_point(is_check);
+
+    let job = &seen.job.metadata;
+    let lets_job_go = job.is_deleting() && !out.holds_finalizer;
+    let mut metadata = Map::new();
+    if !lets_job_go && out.record != seen.stored_record {
+        metadata.insert(
             "annotations".into(),
             json!({keys::ATTEMPT: Json::of(&out.record).text()}),
         );
     }
-    changes.extend(
-        job.finalizers_with(keys::JOB_FINALIZER, out.holds_finalizer)
-            .map(|all| ("finalizers".into(), json!(all))),
-    );
-    let is_guard = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_));
-    out.actions.effects.sort_by_key(|effect| !is_guard(effect));
-    if changes.is_empty() {
+    if let Some(finalizers) = job.finalizers_with(keys::JOB_FINALIZER, out.holds_finalizer) {
+        metadata.insert("finalizers".into(), json!(finalizers));
+    }
+    if metadata.is_empty() {
         return;
     }
-    let guards = out.actions.effects.partition_point(is_guard);
-    match out
+    if let Err(failure) = out
         .actions
-        .attempt(Effect::patch(&Kind::RAY_JOB, job, json!({"metadata": changes})))
+        .attempt(Effect::patch(&Kind::RAY_JOB, job, json!({"metadata": metadata})))
     {
-        Ok(()) if is_leaving => {}
-        Ok(()) => out.actions.effects[guards..].rotate_right(1),
-        Err(refusal) => go_without_record(seen, out, &refusal),
+        go_without_record(seen, out, &failure);
+    } else if !lets_job_go {
+        // This moves the write from the end to just after the checks.
+        out.actions.effects[checks..].rotate_right(1);
     }
 }
 
 /// Nothing starts without a record. What ends an attempt goes ahead, or a job could dodge its deadline and its
 /// suspension by filling up its annotations.
-fn go_without_record(seen: &Observed, out: &mut Outcome, refusal: &Refusal) {
-    let is_transient = refusal.cause == RefusalCause::Unavailable && refusal.backoff.failures < QUIET_FAILURES;
-    let is_ending = !is_transient && !out.status.phase.is_active() && out.record.number > 0;
-    out.task.iter_mut().for_each(|task| task.submit = None);
-    let may_go_ahead = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_) | Effect::Delete { .. });
-    out.actions.retain(|effect| is_ending && may_go_ahead(effect));
-    if is_ending {
+fn go_without_record(seen: &Observed, out: &mut Outcome, failure: &FailedWrite) {
+    if let Some(task) = &mut out.task {
+        task.submit = None;
+    }
+    let is_transient = failure.error == WriteError::Unavailable && failure.backoff.failures < QUIET_FAILURES;
+    let is_attempt_ending = !out.status.phase.is_active() && out.record.number > 0;
+    if is_attempt_ending && !is_transient {
+        out.actions
+            .retain(|effect| matches!(effect, Effect::ConfirmAbsent(_) | Effect::Delete { .. }));
         return;
     }
+
+    out.actions.retain(|_| false);
     out.status = Status::stored(seen.job, seen.now);
     if is_transient {
         return;
     }
-    match (out.status.phase, &refusal.cause) {
-        (Phase::New | Phase::Suspended, RefusalCause::Invalid) | (Phase::ValidationFailed, _) => {
-            out.status.refuse(format!("{NO_ROOM}. {}", refusal.message));
+    match (out.status.phase, &failure.error) {
+        (Phase::New | Phase::Suspended, WriteError::Invalid) | (Phase::ValidationFailed, _) => {
+            let message = format!(
+                "metadata: the operator cannot add its annotation {}. {}",
+                keys::ATTEMPT,
+                failure.cause
+            );
+            out.status.refuse(&CauseKind::NoRoomForRecord.because(message));
         }
-        _ => out.status.say(&refusal.message),
+        _ => out.status.set_cause(&failure.cause),
     }
-    out.actions.warn("FailedToUpdateRayJob", &refusal.message);
+    out.actions.warn("FailedToUpdateRayJob", &failure.cause.message);
 }

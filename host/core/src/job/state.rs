@@ -4,29 +4,22 @@ use rayprism_api::cluster::is_ours;
 use rayprism_api::guest::EndingCause;
 use rayprism_api::{AttemptRecord, Phase, RayJob, RayJobSpec, keys};
 
-/// How the message of a job that cannot take a record begins. Having none, it is known by this.
-pub(super) const NO_ROOM: &str = "metadata: the operator cannot add its annotation rayprism.dev/attempt";
+use crate::cause::{Cause, CauseKind};
 
-/// The words of the rules that release ddb3db2 had, and that are gone.
-const LIFTED_RULES: [&str; 5] = [
-    "characters, and may have 47",
-    "metadata.name: must be lower-case letters, digits and dashes",
-    "spec.suspend: cannot be used with clusterSelector",
-    "spec.backoffLimit: must be 0: nobody would submit",
-    "spec.submitterPodTemplate: cannot be used: the submitter runs in the head Pod",
-];
+/// Stored data: format versions 1 and 2 name no kind of cause, and begin a `NoRoomForRecord` with this text.
+const STORED_NO_ROOM: &str = "metadata: the operator cannot add its annotation rayprism.dev/attempt";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum State {
-    /// Its RayCronJob has yet to save the tick that it was created for.
+    /// The job's RayCronJob has yet to save the tick that it was created for.
     Unscheduled,
-    /// Its next attempt has yet to start.
+    /// The next attempt has yet to start.
     Pending,
-    /// We refused it, and validate it again whenever it or its mode changes.
+    /// We refused the job, and validate it again whenever it, its mode or its policies change.
     Refused,
     Suspended,
     Active,
-    /// The attempt is being taken down. Once begun that finishes, whatever the spec says by then.
+    /// The attempt is being taken down. Once begun, that finishes whatever the spec says by then.
     Ending(EndingCause),
     Finished,
     /// There is nothing more for us to do.
@@ -37,19 +30,22 @@ pub(super) enum State {
 
 impl State {
     pub fn of(job: &RayJob, spec: &RayJobSpec, record: &AttemptRecord) -> Self {
-        match job.status.phase {
-            _ if !is_ours(spec.managed_by.as_deref()) => Self::Foreign,
-            _ if job.metadata.is_deleting() => match job.metadata.has_finalizer(keys::JOB_FINALIZER) {
-                true => Self::Ending(EndingCause::Deletion),
-                false => Self::Closed,
-            },
-            Phase::New => Self::Pending,
-            // One that KubeRay refused has no record. It may have run, so it stays as it is.
-            Phase::ValidationFailed if record.uid.is_empty() && !job.status.message.starts_with(NO_ROOM) => {
+        if !is_ours(spec.managed_by.as_deref()) {
+            return Self::Foreign;
+        }
+        if job.metadata.is_deleting() {
+            let has_our_finalizer = job.metadata.has_finalizer(keys::JOB_FINALIZER);
+            return if has_our_finalizer {
+                Self::Ending(EndingCause::Deletion)
+            } else {
                 Self::Closed
-            }
-            Phase::ValidationFailed if has_lifted_refusal(job, record) => Self::Closed,
-            Phase::ValidationFailed => Self::Refused,
+            };
+        }
+        match job.status.phase {
+            Phase::New => Self::Pending,
+            Phase::ValidationFailed if is_refused_by_us(job, record) => Self::Refused,
+            // A job that KubeRay refused may have run before, so it stays as it is.
+            Phase::ValidationFailed => Self::Closed,
             Phase::Suspended => Self::Suspended,
             Phase::Initializing | Phase::Waiting | Phase::Running => Self::Active,
             Phase::Retrying => Self::Ending(EndingCause::Retry),
@@ -58,7 +54,7 @@ impl State {
         }
     }
 
-    /// Whether this decision may start an attempt.
+    /// Returns whether a decision in this state may start an attempt.
     pub fn may_start(self) -> bool {
         matches!(
             self,
@@ -67,8 +63,10 @@ impl State {
     }
 }
 
-/// An upgrade must not start jobs that their authors gave up on long ago, so these wait for an edit to their spec.
-fn has_lifted_refusal(RayJob { metadata, status, .. }: &RayJob, record: &AttemptRecord) -> bool {
-    let is_unchanged = status.observed_generation == metadata.generation && record.refused_by.is_empty();
-    is_unchanged && LIFTED_RULES.iter().any(|words| status.message.contains(words))
+/// Every job that we refuse gets a record, unless it has no room for one.
+fn is_refused_by_us(job: &RayJob, record: &AttemptRecord) -> bool {
+    let message = &job.status.message;
+    !record.uid.is_empty()
+        || Cause::from_status(message).kind == CauseKind::NoRoomForRecord
+        || message.starts_with(STORED_NO_ROOM)
 }

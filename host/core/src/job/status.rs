@@ -3,24 +3,29 @@
 use std::ops::Deref;
 
 use jiff::Timestamp;
-use rayprism_api::condition::{self, Conditions, MODE_HEALTHY, POLICIES_MET, whole_seconds};
+use rayprism_api::condition::{self, Conditions, MODE_HEALTHY, POLICIES_MET, RAY_REACHABLE, whole_seconds};
 use rayprism_api::guest::{self, Event, Fault, JobView, Retry};
 use rayprism_api::text::{MESSAGE_BYTES, keep_end, without_escapes};
-use rayprism_api::{AttemptRecord, JobStatus, Phase, RayCluster, RayClusterStatus, RayJob, RayJobStatus, Reason, keys};
+use rayprism_api::{AttemptRecord, JobStatus, Phase, RayCluster, RayJob, RayJobStatus, Reason, keys};
 
-use super::Verdict;
+use super::attempt_result::AttemptResult;
 use crate::actions::Change;
-use crate::policy::{self, Ruling};
+use crate::cause::{Cause, CauseKind};
+use crate::policy::Hold;
 
 /// An event's note has 1,024 bytes, and a traceback has its cause at the end.
 const EVENT_MESSAGE_BYTES: usize = 800;
+/// A condition only repeats the end of the job's message.
+const CONDITION_MESSAGE_BYTES: usize = 256;
 
-/// Anyone may read it, and only this file changes it.
+/// A job's status while a decision is being made. Anyone may read it, and only this file changes it.
 #[derive(Clone)]
 pub(super) struct Status {
+    /// Its message is without the kind of cause, which [`Self::finish`] adds.
     status: RayJobStatus,
+    cause_kind: CauseKind,
     now: Timestamp,
-    /// Whether a head waits for this to be written.
+    /// Whether a head waits behind its scheduling gate until this status is written.
     is_awaited: bool,
 }
 
@@ -34,38 +39,57 @@ impl Deref for Status {
 
 impl Status {
     pub fn stored(job: &RayJob, now: Timestamp) -> Self {
+        let Cause { kind, message } = Cause::from_status(&job.status.message);
         Self {
-            status: job.status.clone(),
+            status: RayJobStatus {
+                message,
+                ..job.status.clone()
+            },
+            cause_kind: kind,
             now,
             is_awaited: false,
         }
     }
 
-    pub fn say(&mut self, message: impl Into<String>) {
-        self.status.message = without_escapes(&message.into());
+    /// Returns the job's message, with its kind.
+    pub fn cause(&self) -> Cause {
+        self.cause_kind.because(&self.message)
     }
 
-    pub fn wait(&mut self, is_suspended: bool, message: String) {
+    pub fn set_cause(&mut self, cause: &Cause) {
+        self.status.message = without_escapes(&cause.message);
+        self.cause_kind = cause.kind;
+    }
+
+    /// The job has no attempt, and waits for its suspension to end or else for `cause` to pass.
+    pub fn wait(&mut self, is_suspended: bool, cause: &Cause) {
         self.status.phase = if is_suspended { Phase::Suspended } else { Phase::New };
-        (self.status.reason, self.status.message) = (String::new(), message);
+        self.status.reason.clear();
+        self.set_cause(cause);
     }
 
-    pub fn refuse(&mut self, message: String) {
-        if self.message != message {
+    pub fn refuse(&mut self, cause: &Cause) {
+        let earlier = self.cause();
+        self.status.phase = Phase::ValidationFailed;
+        self.status.reason = Reason::ValidationFailed.to_string();
+        self.set_cause(cause);
+        if self.message != earlier.message {
+            // `finish` sets the condition anew, with the new message.
             self.status.conditions.remove(condition::FAILED);
         }
-        self.status.phase = Phase::ValidationFailed;
-        (self.status.reason, self.status.message) = (Reason::ValidationFailed.to_string(), message);
     }
 
+    /// Starts the attempt that `record` describes.
     pub fn begin(&mut self, record: &AttemptRecord) {
-        let status = &mut self.status;
-        (status.phase, status.start_time) = (Phase::Initializing, Some(whole_seconds(self.now)));
-        (status.job_id, status.ray_cluster_name) = (record.job_id.clone(), record.cluster.clone());
-        (status.reason, status.message) = Default::default();
+        self.status.phase = Phase::Initializing;
+        self.status.start_time = Some(whole_seconds(self.now));
+        self.status.job_id.clone_from(&record.job_id);
+        self.status.ray_cluster_name.clone_from(&record.cluster);
+        self.status.reason.clear();
+        self.set_cause(&Cause::default());
     }
 
-    /// The start time, which is now if there was none.
+    /// Returns the start time, and sets it to now if there was none.
     pub fn ensure_started(&mut self) -> Timestamp {
         self.status.start_time.get_or_insert(whole_seconds(self.now)).0
     }
@@ -82,57 +106,60 @@ impl Status {
         self.status.job_status = Some(status);
     }
 
-    /// `None` for a guest that works.
-    pub fn set_guest_health(&mut self, fault: Option<(&Fault, &str)>) {
-        let (reason, message) = fault.map_or(("PlanAccepted", ""), |(fault, message)| (fault.reason(), message));
+    pub fn set_mode_healthy(&mut self) {
         self.status
             .conditions
-            .set(MODE_HEALTHY, fault.is_none(), reason, message, self.now);
+            .set(MODE_HEALTHY, true, "PlanAccepted", "", self.now);
     }
 
-    /// Only a job that its policies object to, or that waits for one that is broken, has the condition.
-    pub fn set_policy_health(&mut self, ruling: &Ruling) {
-        let (reason, message) = match ruling {
-            Ruling::Admitted => return self.status.conditions.remove(POLICIES_MET),
-            Ruling::Waits { is_loading: true, .. } => return,
-            Ruling::Waits { message, .. } => (policy::UNAVAILABLE, message),
-            Ruling::Refused { message, .. } => (policy::REFUSED, message),
-        };
+    pub fn set_mode_unhealthy(&mut self, fault: &Fault, message: &str) {
         self.status
             .conditions
-            .set(POLICIES_MET, false, reason, message, self.now);
+            .set(MODE_HEALTHY, false, fault.reason(), message, self.now);
     }
 
-    pub fn mirror_cluster(&mut self, RayCluster { metadata, status, .. }: &RayCluster) {
-        let has_new_head = status.head.pod_name != self.ray_cluster_status.head.pod_name;
-        self.is_awaited = has_new_head && metadata.flag(keys::HEAD_RUNS_ONCE);
-        self.status.ray_cluster_status = status.clone();
+    /// The condition is there only while it is false. Policies that are loading say nothing new.
+    pub fn set_policies_met(&mut self, permission: &Result<(), Hold>) {
+        match permission {
+            Ok(()) => self.status.conditions.remove(POLICIES_MET),
+            Err(Hold::Loading(_)) => {}
+            Err(hold) => {
+                self.status
+                    .conditions
+                    .set(POLICIES_MET, false, hold.reason(), &hold.cause().message, self.now);
+            }
+        }
+    }
+
+    pub fn mirror_cluster(&mut self, cluster: &RayCluster) {
+        let has_new_head = cluster.status.head.pod_name != self.ray_cluster_status.head.pod_name;
+        self.is_awaited = has_new_head && cluster.metadata.flag(keys::HEAD_RUNS_ONCE);
+        self.status.ray_cluster_status = cluster.status.clone();
     }
 
     pub fn mirror_ray(&mut self, job: &JobView) {
-        let (status, now) = (&mut self.status, self.now);
+        let now = self.now;
+        let status = &mut self.status;
         if let Some(record) = job.record() {
             status.job_status = Some(record.status);
             status.ray_job_info.start_time = record.started_at.map(whole_seconds);
-            let ended = record
-                .ended_at
-                .or(record.status.is_final().then_some(now))
-                .map(whole_seconds);
-            status.ray_job_info.end_time = status.ray_job_info.end_time.take().or(ended);
+            if status.ray_job_info.end_time.is_none() {
+                let ended = record.ended_at.or(record.status.is_final().then_some(now));
+                status.ray_job_info.end_time = ended.map(whole_seconds);
+            }
         }
-        let is_silent = matches!(job, JobView::Unreachable(_)) && status.phase == Phase::Running;
-        let silent_since = status
-            .job_status_check_failure_start_time
-            .take()
-            .unwrap_or_else(|| whole_seconds(now));
-        status.job_status_check_failure_start_time = is_silent.then_some(silent_since);
-        status.message = job
-            .record()
-            .map(|record| without_escapes(&record.message))
-            .unwrap_or_default();
+        if matches!(job, JobView::Unreachable(_)) && status.phase == Phase::Running {
+            status
+                .job_status_check_failure_start_time
+                .get_or_insert(whole_seconds(now));
+        } else {
+            status.job_status_check_failure_start_time = None;
+        }
+        let message = job.record().map_or("", |record| &record.message);
+        self.set_cause(&CauseKind::Unknown.because(message));
     }
 
-    /// An attempt that has run does not go back to waiting.
+    /// Moves to the phase that the guest plans, except that an attempt which has run does not go back to waiting.
     pub fn advance(&mut self, planned: guest::Phase) {
         self.status.phase = match (self.phase, planned) {
             (Phase::Running, _) | (_, guest::Phase::Running) => Phase::Running,
@@ -145,99 +172,64 @@ impl Status {
         self.status.phase = Phase::Suspending;
     }
 
-    /// Leads to Complete, Failed or Retrying.
-    pub fn conclude(&mut self, verdict: Verdict, backoff_limit: i32) {
+    /// Moves to Complete, Failed or Retrying.
+    pub fn conclude(&mut self, result: AttemptResult, backoff_limit: i32) {
+        self.set_cause(&result.cause);
         let status = &mut self.status;
-        status.reason = verdict.reason.map(|reason| reason.to_string()).unwrap_or_default();
-        status.message = without_escapes(&verdict.message);
-        status.job_status = verdict.job_status.or(status.job_status);
+        status.reason = result.reason.map(|reason| reason.to_string()).unwrap_or_default();
+        status.job_status = result.job_status.or(status.job_status);
         status.job_status_check_failure_start_time = None;
-        status.failed = status.failed.saturating_add(verdict.failed.into());
-        if verdict.failed && verdict.retry != Retry::Never && status.failed <= backoff_limit {
-            status.phase = Phase::Retrying;
-            return;
+        if result.failed {
+            status.failed = status.failed.saturating_add(1);
+            if result.retry != Retry::Never && status.failed <= backoff_limit {
+                status.phase = Phase::Retrying;
+                return;
+            }
         }
-        status.phase = if verdict.failed { Phase::Failed } else { Phase::Complete };
-        status.succeeded = (!verdict.failed && status.job_status == Some(JobStatus::Succeeded)).into();
+        status.phase = if result.failed { Phase::Failed } else { Phase::Complete };
+        status.succeeded = (!result.failed && status.job_status == Some(JobStatus::Succeeded)).into();
         status.end_time = Some(whole_seconds(self.now));
     }
 
-    /// Drops all that belongs to the attempt that has been taken down, but for the name of its cluster.
+    /// Drops all that belongs to an attempt that has been taken down, except for the name of its cluster.
     pub fn reset(&mut self) {
-        let RayJobStatus {
-            phase,
-            ray_cluster_name,
-            start_time,
-            failed,
-            succeeded,
-            conditions,
-            ..
-        } = std::mem::take(&mut self.status);
-        let phase = if phase == Phase::Suspending {
-            Phase::Suspended
-        } else {
-            Phase::New
-        };
+        let old = std::mem::take(&mut self.status);
         self.status = RayJobStatus {
-            phase,
-            ray_cluster_name,
-            start_time,
-            failed,
-            succeeded,
-            conditions,
-            ..Default::default()
+            phase: if old.phase == Phase::Suspending {
+                Phase::Suspended
+            } else {
+                Phase::New
+            },
+            ray_cluster_name: old.ray_cluster_name,
+            start_time: old.start_time,
+            failed: old.failed,
+            succeeded: old.succeeded,
+            conditions: old.conditions,
+            ..RayJobStatus::default()
         };
+        self.cause_kind = CauseKind::Unknown;
     }
 
     pub fn forget_cluster(&mut self) {
         self.status.ray_cluster_name.clear();
     }
 
-    /// The status to write, with the conditions that follow from it, and how it differs from the job's.
+    /// Returns the status to write, with the conditions that follow from it, and how it differs from the job's.
     pub fn finish(self, job: &RayJob) -> (RayJobStatus, Change) {
         let Self {
             mut status,
+            cause_kind,
             now,
             is_awaited,
         } = self;
         status.message = keep_end(&status.message, MESSAGE_BYTES);
-        let reason = if status.reason.is_empty() {
-            status.phase.to_string()
-        } else {
-            status.reason.clone()
-        };
-        for (name, holds) in [
-            (condition::COMPLETE, status.phase == Phase::Complete),
-            (
-                condition::FAILED,
-                matches!(status.phase, Phase::Failed | Phase::ValidationFailed),
-            ),
-            (condition::SUSPENDED, status.phase == Phase::Suspended),
-        ] {
-            if !holds {
-                status.conditions.remove(name);
-            } else if !status.conditions.is_true(name) {
-                status
-                    .conditions
-                    .set(name, true, &reason, &keep_end(&status.message, 256), now);
-            }
-        }
-        match status
-            .job_status_check_failure_start_time
-            .as_ref()
-            .filter(|_| status.phase == Phase::Running)
-        {
-            Some(since) => status.conditions.set(
-                condition::RAY_REACHABLE,
-                false,
-                "RayUnreachable",
-                &status.message,
-                since.0,
-            ),
-            None => status.conditions.remove(condition::RAY_REACHABLE),
-        }
-        // A job that ended under KubeRay is left exactly as it is.
-        if !job.status.phase.is_final() || job.status.observed_generation != 0 {
+        set_phase_conditions(&mut status, now);
+        set_ray_reachable(&mut status);
+        status.message = cause_kind.because(&status.message).to_status();
+
+        // KubeRay sets no generation, and a job that ended under it is left exactly as it is.
+        let has_ended_under_kuberay = job.status.phase.is_final() && job.status.observed_generation == 0;
+        if !has_ended_under_kuberay {
             status.observed_generation = job.metadata.generation;
         }
         let change = if is_awaited {
@@ -249,44 +241,77 @@ impl Status {
     }
 }
 
-fn change(old: &RayJobStatus, new: &RayJobStatus) -> Change {
-    // The stock CRD prunes conditions. If they alone were reason enough to write, it would never stop.
-    let conditions = if old.conditions.0.is_empty() {
-        Conditions::default()
+/// Each of these conditions is there only while it is true.
+fn set_phase_conditions(status: &mut RayJobStatus, now: Timestamp) {
+    let reason = if status.reason.is_empty() {
+        status.phase.to_string()
     } else {
-        new.conditions.clone()
+        status.reason.clone()
     };
-    let mut new = RayJobStatus {
-        conditions,
-        ..new.clone()
-    };
-    if new == *old {
-        return Change::None;
-    }
-    // A cluster's progress, and Ray's PENDING, which rarely lasts, can wait a moment.
-    let progress = std::mem::replace(
-        &mut new.ray_cluster_status,
-        RayClusterStatus::clone(&old.ray_cluster_status),
-    );
-    if new.job_status == Some(JobStatus::Pending) && new.phase == Phase::Running {
-        (new.job_status, new.message, new.ray_job_info) =
-            (old.job_status, old.message.clone(), old.ray_job_info.clone());
-    }
-    if new == *old && progress.state == old.ray_cluster_status.state {
-        Change::Minor
-    } else {
-        Change::Major
+    for (name, holds) in [
+        (condition::COMPLETE, status.phase == Phase::Complete),
+        (
+            condition::FAILED,
+            matches!(status.phase, Phase::Failed | Phase::ValidationFailed),
+        ),
+        (condition::SUSPENDED, status.phase == Phase::Suspended),
+    ] {
+        if !holds {
+            status.conditions.remove(name);
+        } else if !status.conditions.is_true(name) {
+            status.conditions.set(
+                name,
+                true,
+                &reason,
+                &keep_end(&status.message, CONDITION_MESSAGE_BYTES),
+                now,
+            );
+        }
     }
 }
 
-/// The event that follows from a change of status. It is recorded once that change has been written.
+fn set_ray_reachable(status: &mut RayJobStatus) {
+    match &status.job_status_check_failure_start_time {
+        Some(since) if status.phase == Phase::Running => {
+            status
+                .conditions
+                .set(RAY_REACHABLE, false, "RayUnreachable", &status.message, since.0);
+        }
+        _ => status.conditions.remove(RAY_REACHABLE),
+    }
+}
+
+fn change(old: &RayJobStatus, new: &RayJobStatus) -> Change {
+    let mut new = new.clone();
+    // KubeRay's CRD prunes conditions. If they alone were reason enough to write, the writes would never stop.
+    if old.conditions.0.is_empty() {
+        new.conditions = Conditions::default();
+    }
+    if new == *old {
+        return Change::None;
+    }
+    if new.ray_cluster_status.state != old.ray_cluster_status.state {
+        return Change::Major;
+    }
+    // A cluster's progress can wait a moment, and so can Ray's PENDING, which rarely lasts. These are undone here, to
+    // see whether anything else has changed.
+    new.ray_cluster_status = old.ray_cluster_status.clone();
+    if new.job_status == Some(JobStatus::Pending) && new.phase == Phase::Running {
+        new.job_status = old.job_status;
+        new.message.clone_from(&old.message);
+        new.ray_job_info = old.ray_job_info.clone();
+    }
+    if new == *old { Change::Minor } else { Change::Major }
+}
+
+/// Returns the event that follows from a change of status. It is recorded once that change has been written.
 pub fn event_between(old: &RayJobStatus, new: &RayJobStatus) -> Option<Event> {
-    let (reason, message) = (&new.reason, keep_end(new.message.trim(), EVENT_MESSAGE_BYTES));
+    let message = keep_end(Cause::from_status(&new.message).message.trim(), EVENT_MESSAGE_BYTES);
     let is_silent = |status: &RayJobStatus| status.job_status_check_failure_start_time.is_some();
     let failure = |next| {
         format!(
-            "Failure {} ({reason}), and {next} attempt follows: {message}",
-            new.failed
+            "Failure {} ({}), and {next} attempt follows: {message}",
+            new.failed, new.reason
         )
     };
     match new.phase {

@@ -1,53 +1,74 @@
 //! The steps by which an attempt ends. A retry, a suspension, a deletion and the clean-up each choose theirs.
+//!
+//! A write that fails in one of these steps gets a warning, and the next reconcile tries it again.
 
 use jiff::{SignedDuration, Timestamp};
 use rayprism_api::guest::{Ending, EndingCause, JobView, Submitter};
 use rayprism_api::job::DeletionPolicy;
-use rayprism_api::{Kind, Reason, keys};
+use rayprism_api::{Kind, Pod, Reason, keys};
 use serde_json::{Value, json};
 
-use super::observe::Child;
+use super::observe::{Child, Observed};
+use super::outcome::Outcome;
 use super::pin::Pinned;
+use super::ray::{Answer, RayView};
 use super::state::State;
-use super::{Answer, Observed, Outcome, RayView, children, follow, guest, logs, objects};
-use crate::Effect;
-use crate::decision::{after, seconds_after};
+use super::{children, follow, guest, logs, objects};
+use crate::decision::Effect;
+use crate::time::{after, seconds_after};
 
 /// How long to wait for a guest that may want to hold the teardown. A Python guest compiles in a third of that.
 const LOAD_WAIT_SECONDS: u32 = 60;
 /// How long a deletion, or a retry on the same cluster, waits for Ray to stop the job.
 const STOP_WAIT: SignedDuration = SignedDuration::from_secs(15);
-/// Time for a submitter to print the end of the log.
+/// How long a submitter gets to print the end of the log.
 const SUBMITTER_GRACE_SECONDS: u32 = 30;
-/// That, and the time that a suspended Job's Pod takes to stop.
+/// How long after a job's end a submitter could still submit it: its grace, and the time that its Pod takes to stop.
 const LATE_SUBMISSION_SECONDS: u32 = 90;
 
 pub(super) enum Step<'a> {
     /// Calls the guest until it stops holding the teardown, or its grace period is over. No later step runs meanwhile.
     TeardownHook,
-    /// Done once they are gone.
+    /// Deletes these objects, and is done once they are gone.
     DeleteObjects(Vec<&'a Child>),
-    /// Suspending removes a Job's running Pods, and keeps the Job as evidence.
+    /// Suspends the batch Jobs, which removes their running Pods and keeps the Jobs as evidence.
     SuspendBatchJobs,
-    /// Done once Ray has stopped the job, or `is_enough` says so of its answer. A submitter that is still there could
-    /// submit after Ray has said that it has no such job.
+    /// Asks Ray to stop the job.
     StopRayJob {
+        /// Whether a submitter is still there. It could submit after Ray has said that it has no such job.
         has_submitters: bool,
-        is_enough: fn(&RayView) -> bool,
+        until: StopUntil,
     },
-    /// For a RayJob that failed while Ray runs the job, or before a submitter got to submit it. Nothing waits for it.
+    /// Stops the job of a RayJob that has failed while Ray runs it, or before a submitter got to submit it. Nothing
+    /// waits for this.
     StopStrayJob,
-    /// Done once it is saved, or the time for that is up. Until then no later step deletes or suspends anything.
+    /// Saves the log. Until that is done or its time is up, no later step deletes or suspends anything.
     SaveLog {
-        /// When the cluster would go otherwise, but for the guest's grace period.
+        /// When the cluster would go otherwise, not counting the guest's grace period.
         due: Timestamp,
+        /// Whether the end of the log goes to a ConfigMap.
         keeps_tail: bool,
     },
     ShrinkPodGroup,
-    /// Done once it is gone. Only the job's own is touched.
+    /// Deletes the job's own cluster, and is done once it is gone.
     DeleteCluster,
-    /// Each policy with its delay in seconds. Of those that are due, the one that deletes most applies.
-    ApplyDeletionRules(Vec<(DeletionPolicy, i32)>),
+    /// Of the deletions that are due, carries out the one that deletes most.
+    ApplyDeletionRules(Vec<Deletion>),
+}
+
+/// When [`Step::StopRayJob`] is done.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StopUntil {
+    /// The job has ended in Ray, or Ray has no such job.
+    Stopped,
+    /// That, or Ray has taken the request, or Ray cannot be reached.
+    Delivered,
+}
+
+/// What a finished job asks to have deleted, and how long after its end.
+pub(super) struct Deletion {
+    pub policy: DeletionPolicy,
+    pub ttl_seconds: i32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,45 +78,56 @@ pub(super) enum Progress {
     Done,
 }
 
-/// Runs the steps in order. One that waits does not hold up the next, unless it says so.
+impl Step<'_> {
+    fn may_destroy_log(&self) -> bool {
+        matches!(
+            self,
+            Self::DeleteObjects(_) | Self::SuspendBatchJobs | Self::DeleteCluster | Self::ApplyDeletionRules(_)
+        )
+    }
+}
+
+/// Runs the steps in order. A step that waits does not hold up the next, unless its description says so.
 pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec<Step>) -> Progress {
-    let (mut is_done, mut is_saving) = (true, false);
+    let mut is_done = true;
+    let mut is_saving_log = false;
     for step in steps {
+        if is_saving_log && step.may_destroy_log() {
+            continue;
+        }
         match step {
-            Step::TeardownHook if run_teardown_hook(seen, out, ending) => return Progress::HeldByGuest,
-            Step::TeardownHook => {}
-            Step::DeleteObjects(_) | Step::SuspendBatchJobs | Step::DeleteCluster | Step::ApplyDeletionRules(_)
-                if is_saving => {}
+            Step::TeardownHook => {
+                if is_held_by_teardown_hook(seen, out, ending) {
+                    return Progress::HeldByGuest;
+                }
+            }
             Step::DeleteObjects(children) => {
-                children
-                    .iter()
-                    .for_each(|child| objects::delete(seen, out, &child.object));
+                for child in &children {
+                    objects::delete(seen, out, &child.object);
+                }
                 is_done &= children.is_empty();
             }
             Step::SuspendBatchJobs => suspend_batch_jobs(seen, out, ending.since),
-            Step::StopRayJob {
-                has_submitters,
-                is_enough,
-            } => is_done &= stop_ray_job(seen, out, has_submitters, is_enough),
+            Step::StopRayJob { has_submitters, until } => is_done &= stop_ray_job(seen, out, has_submitters, until),
             Step::StopStrayJob => stop_stray_job(seen, out, ending.since),
-            Step::SaveLog { due, keeps_tail } => is_saving = !save_log(seen, out, due, keeps_tail),
-            Step::ShrinkPodGroup => _ = children::shrink_pod_group(seen, out),
+            Step::SaveLog { due, keeps_tail } => is_saving_log = !save_log(seen, out, due, keeps_tail),
+            Step::ShrinkPodGroup => children::shrink_pod_group(seen, out),
             Step::DeleteCluster => {
-                children::delete_cluster(seen, out);
+                _ = children::delete_cluster(seen, out);
                 is_done &= seen.cluster.owned().is_none();
             }
-            Step::ApplyDeletionRules(rules) => apply_deletion_rules(seen, out, ending.since, rules),
+            Step::ApplyDeletionRules(deletions) => apply_deletion_rules(seen, out, ending.since, &deletions),
         }
     }
-    if is_done && !is_saving {
+    if is_done && !is_saving_log {
         Progress::Done
     } else {
         Progress::Waiting
     }
 }
 
-/// Returns whether the guest asks to keep the cluster.
-fn run_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) -> bool {
+/// Calls the guest, and returns whether it asks to keep the cluster for now.
+fn is_held_by_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) -> bool {
     let guest = match &seen.guest {
         Some(Pinned::Ready(guest)) => &**guest,
         Some(Pinned::Loading(_)) => {
@@ -104,70 +136,85 @@ fn run_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) -> bool
         }
         Some(Pinned::Unavailable(_)) | None => return false,
     };
-    // `since` is cut to the second, and can be edited into the future.
-    let is_over = ending.since > seen.now
+    // The job's author can edit `since` into the future, which must not extend the grace period.
+    let is_grace_over = ending.since > seen.now
         || out
             .actions
             .elapsed_or_requeue(after(ending.since, guest.grace_period()));
-    if is_over || !seen.cluster.live().is_some_and(|live| live.is_staying()) {
+    if is_grace_over || seen.cluster.staying().is_none() {
         return false;
     }
+
     let objects = objects::track(seen, out);
-    let last_seen = out
-        .status
-        .job_status
-        .map(|status| follow::known_result(seen, out).unwrap_or(status.into()));
-    let ray = follow::describe(seen, out, last_seen.map_or(JobView::NotAsked, JobView::Found));
-    match guest::plan(seen, out, guest, (objects, ray, Some(ending))) {
-        // Once it no longer holds the teardown, its objects are being deleted, and must not come back.
-        Ok(planned) if planned.plan.hold_teardown || out.status.phase.is_final() => {
-            guest::apply(seen, out, &planned);
-            planned.plan.hold_teardown
+    let last_seen = match out.status.job_status {
+        Some(status) => JobView::Found(follow::known_result(seen, out).unwrap_or(status.into())),
+        None => JobView::NotAsked,
+    };
+    let progress = guest::Progress {
+        objects,
+        ray: follow::describe(seen, out, last_seen),
+        ending: Some(ending),
+    };
+    match guest::plan(seen, out, guest, progress) {
+        Ok(planned) => {
+            let holds = planned.plan.hold_teardown;
+            // Otherwise the guest's objects are about to be deleted, and must not come back.
+            if holds || out.status.phase.is_final() {
+                _ = guest::apply(seen, out, &planned);
+            }
+            holds
         }
-        Ok(_) => false,
         Err(fault) => {
-            guest::report_fault(out, &fault, &seen.record.mode);
+            guest::report_failure(out, &fault.into(), &seen.record.mode);
             false
         }
     }
 }
 
-/// Asks Ray to stop the job, unless Ray has said that it ended, or there is nobody to ask.
+/// Asks Ray to stop the job, unless Ray has said that the job has ended, or there is no head to ask.
 fn ask_to_stop(seen: &Observed, out: &mut Outcome, has_submitters: bool) {
-    // Not `jobStatus`, which a guest can set while the driver runs on.
+    // `jobStatus` would not do, since a guest can set it while the driver runs on.
     let has_ended =
         out.status.ray_job_info.end_time.is_some() || follow::last_view(seen, out).and_then(RayView::result).is_some();
     if !has_ended && !out.status.job_id.is_empty() {
-        out.task = follow::task(seen, out, &has_submitters, true);
+        // An answer from while there were submitters is stale once they are gone.
+        out.task = follow::stopping_task(seen, out, &has_submitters);
     }
 }
 
-fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, is_enough: fn(&RayView) -> bool) -> bool {
+/// Returns whether there is nothing more to wait for.
+fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, until: StopUntil) -> bool {
     ask_to_stop(seen, out, has_submitters);
-    // From when this process first asked, or one that was down for a while would never ask at all.
+    // The wait counts from when this process first asked, or one that was down for a while would never ask at all.
     let since = *out.memory.stopping_since.get_or_insert(seen.now);
-    let is_stopped = follow::fresh_view(seen, out).is_some_and(|view| view.is_absent() || is_enough(view));
+    let is_stopped = follow::fresh_view(seen, out).is_some_and(|view| {
+        let is_delivered = view.stop_sent || matches!(view.answer, Answer::Silent(_));
+        view.is_absent() || (until == StopUntil::Delivered && is_delivered)
+    });
     if out.task.is_none() || (is_stopped && !has_submitters) {
         return true;
     }
-    // Unlike a failed attempt's, a suspended one's driver surely still runs, and nothing would stop it later.
+
+    // Unlike a failed attempt's driver, a suspended one's surely still runs, and nothing would stop it later.
     let is_suspension = seen.state == State::Ending(EndingCause::Suspend);
-    let patience = if is_suspension {
+    let timeout = if is_suspension {
         seen.config.status_check_timeout
     } else {
         STOP_WAIT
     };
-    let is_over = out.actions.elapsed_or_requeue(after(since, patience));
-    if is_over && is_suspension && !has_submitters {
-        let (id, seconds) = (&out.status.job_id, patience.as_secs());
-        out.actions.warn(
-            "FailedToStopRayJob",
-            format!("Ray has not stopped the job {id} in {seconds} s, so it may run on"),
+    let has_timed_out = out.actions.elapsed_or_requeue(after(since, timeout));
+    if has_timed_out && is_suspension && !has_submitters {
+        let id = &out.status.job_id;
+        let message = format!(
+            "Ray has not stopped the job {id} in {} s, so it may run on",
+            timeout.as_secs()
         );
+        out.actions.warn("FailedToStopRayJob", message);
     }
-    is_over
+    has_timed_out
 }
 
+/// Returns whether the log is saved, or has been given up on.
 fn save_log(seen: &Observed, out: &mut Outcome, due: Timestamp, keeps_tail: bool) -> bool {
     let is_saved = logs::save(seen, out, due..after(due, grace_period(seen)), keeps_tail);
     // The log is whole only once the driver has ended.
@@ -181,79 +228,88 @@ fn grace_period(seen: &Observed) -> SignedDuration {
     seen.ready_guest().map(|guest| guest.grace_period()).unwrap_or_default()
 }
 
-/// For `is_enough`: Ray has taken the request, or cannot be reached.
-pub(super) fn is_stop_delivered(view: &RayView) -> bool {
-    view.stop_sent || matches!(view.answer, Answer::Silent(_))
-}
-
+/// Keeps asking Ray to stop the job, until Ray has no such job and no submitter can submit it any more.
 fn stop_stray_job(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
-    let Some(live) = seen.cluster.live().filter(|live| live.is_staying()) else {
-        return;
-    };
+    let Some(cluster) = seen.cluster.staying() else { return };
     ask_to_stop(seen, out, true);
-    let sidecar_runs = seen.cluster.head().is_some_and(|head| {
-        let status = |name: &str| head.status.container_statuses.iter().find(|it| it.name == name);
-        head.spec
-            .containers
-            .iter()
-            .skip(1)
-            .any(|it| status(&it.name).is_none_or(|it| it.state.terminated.is_none()))
-    });
-    let has_sidecar = seen.may_submit_by(Submitter::Sidecar) && live.resource.metadata.flag(keys::HEAD_RUNS_ONCE);
+
+    let is_absent = follow::last_view(seen, out).is_some_and(RayView::is_absent);
+    let has_sidecar = seen.may_submit_by(Submitter::Sidecar) && cluster.metadata().flag(keys::HEAD_RUNS_ONCE);
+    if !is_absent || (has_sidecar && cluster.head().is_some_and(has_running_sidecar)) {
+        return;
+    }
     let has_submitter_failed = out.status.reason == Reason::SubmissionFailed.to_string();
-    if follow::last_view(seen, out).is_some_and(RayView::is_absent)
-        && !(has_sidecar && sidecar_runs)
-        && (has_submitter_failed
-            || out
-                .actions
-                .elapsed_or_requeue(seconds_after(ended, LATE_SUBMISSION_SECONDS)))
+    if has_submitter_failed
+        || out
+            .actions
+            .elapsed_or_requeue(seconds_after(ended, LATE_SUBMISSION_SECONDS))
     {
         out.task = None;
     }
 }
 
+/// Returns whether any container of the head but Ray's own has yet to end.
+fn has_running_sidecar(head: &Pod) -> bool {
+    head.spec.containers.iter().skip(1).any(|sidecar| {
+        let status = head
+            .status
+            .container_statuses
+            .iter()
+            .find(|status| status.name == sidecar.name);
+        status.is_none_or(|status| status.state.terminated.is_none())
+    })
+}
+
 fn suspend_batch_jobs(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
-    let grace = grace_period(seen);
-    for Child { object: job, .. } in seen.batch_jobs().filter(|child| !child.has_ended()) {
+    let due = seconds_after(after(ended, grace_period(seen)), SUBMITTER_GRACE_SECONDS);
+    for child in seen.batch_jobs().filter(|child| !child.has_ended()) {
+        let job = &child.object;
         let is_stopping = job.metadata.is_deleting() || job.field::<Value>("spec")["suspend"] == true;
-        if !is_stopping
-            && out
-                .actions
-                .elapsed_or_requeue(seconds_after(after(ended, grace), SUBMITTER_GRACE_SECONDS))
-        {
+        if !is_stopping && out.actions.elapsed_or_requeue(due) {
             let suspend = Effect::patch(&Kind::JOB, &job.metadata, json!({"spec": {"suspend": true}}));
-            out.actions.update(suspend, objects::noun(seen, &Kind::JOB));
+            _ = out.actions.update(suspend, objects::noun(seen, &Kind::JOB));
         }
     }
 }
 
-fn apply_deletion_rules(seen: &Observed, out: &mut Outcome, ended: Timestamp, rules: Vec<(DeletionPolicy, i32)>) {
-    let due = rules
-        .into_iter()
-        .filter(|(_, ttl)| out.actions.elapsed_or_requeue(seconds_after(ended, *ttl)));
-    match (
-        due.map(|(policy, _)| policy).max(),
-        seen.cluster.owned().filter(|own| own.is_staying()),
-    ) {
-        (Some(DeletionPolicy::DeleteSelf), _) => {
-            out.actions
+fn apply_deletion_rules(seen: &Observed, out: &mut Outcome, ended: Timestamp, deletions: &[Deletion]) {
+    let mut strongest = DeletionPolicy::DeleteNone;
+    for deletion in deletions {
+        if out
+            .actions
+            .elapsed_or_requeue(seconds_after(ended, deletion.ttl_seconds))
+        {
+            strongest = strongest.max(deletion.policy);
+        }
+    }
+    match strongest {
+        DeletionPolicy::DeleteSelf => {
+            _ = out
+                .actions
                 .delete(Effect::delete(&Kind::RAY_JOB, &seen.job.metadata), "RayJob");
         }
-        (Some(DeletionPolicy::DeleteCluster), _) => _ = children::delete_cluster(seen, out),
-        (Some(DeletionPolicy::DeleteWorkers), Some(own)) => {
-            let mut groups = own.resource.spec.value()["workerGroupSpecs"]
-                .as_array()
-                .cloned()
-                .unwrap_or_default();
-            if groups.iter().any(|group| group["suspend"] != true) {
-                groups.iter_mut().for_each(|group| group["suspend"] = json!(true));
-                let patch = json!({"spec": {"workerGroupSpecs": groups}});
-                out.actions.update(
-                    Effect::patch(&Kind::RAY_CLUSTER, &own.resource.metadata, patch),
-                    "RayCluster",
-                );
-            }
-        }
-        _ => {}
+        DeletionPolicy::DeleteCluster => _ = children::delete_cluster(seen, out),
+        DeletionPolicy::DeleteWorkers => suspend_worker_groups(seen, out),
+        DeletionPolicy::DeleteNone => {}
     }
+}
+
+fn suspend_worker_groups(seen: &Observed, out: &mut Outcome) {
+    let Some(own) = seen.cluster.owned_and_staying() else {
+        return;
+    };
+    let mut groups = own.resource.spec.value()["workerGroupSpecs"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    if groups.iter().all(|group| group["suspend"] == true) {
+        return;
+    }
+    for group in &mut groups {
+        group["suspend"] = json!(true);
+    }
+    let patch = json!({"spec": {"workerGroupSpecs": groups}});
+    _ = out
+        .actions
+        .update(Effect::patch(&Kind::RAY_CLUSTER, own.metadata(), patch), "RayCluster");
 }

@@ -278,14 +278,14 @@ fn pending() {
             &[
                 "patch RayJob job: annotations",
                 "warning InvalidRayJobSpec",
-                "status ValidationFailed ValidationFailed spec.entrypoint: is not allowed",
+                "status ValidationFailed ValidationFailed spec.entrypoint: is not allowed [InvalidSpec]",
             ],
         ),
         (
             "its mode may still be on its way",
             new_job().spec(json!({"submissionMode": "Other"})),
             &[
-                "status Waiting, because there is no mode Other; the modes are Mode.",
+                "status Waiting, because there is no mode Other; the modes are Mode. [UnknownMode]",
                 "wake in 50 s",
             ],
         ),
@@ -297,7 +297,7 @@ fn pending() {
             &[
                 "patch RayJob job: annotations",
                 "warning InvalidRayJobSpec",
-                "status ValidationFailed ValidationFailed spec.submissionMode: there is no mode Other; the modes are Mode",
+                "status ValidationFailed ValidationFailed spec.submissionMode: there is no mode Other; the modes are Mode [UnknownMode]",
             ],
         ),
     ]);
@@ -307,12 +307,7 @@ fn pending() {
 fn refused_and_suspended() {
     let job = |phase: &str| new_job().job(json!({"status": {"jobDeploymentStatus": phase}}));
     let started = &["patch RayJob job: annotations, finalizers", "status Initializing"];
-    let refused_for_its_name = |generation: i64| {
-        let status = json!({"message": "metadata.name: has 48 characters, and may have 47", "observedGeneration": 1});
-        job("ValidationFailed")
-            .record(json!({"uid": "job"}))
-            .job(json!({"metadata": {"generation": generation}, "status": status}))
-    };
+    let without_room = |message: &str| job("ValidationFailed").job(json!({"status": {"message": message}}));
     check([
         (
             "corrected, it starts",
@@ -321,11 +316,15 @@ fn refused_and_suspended() {
         ),
         ("KubeRay refused it, and it may have run", job("ValidationFailed"), &[]),
         (
-            "an earlier release refused it, by a rule that is gone",
-            refused_for_its_name(1),
-            &[],
+            "it had no room for a record, and has now",
+            without_room("anything [NoRoomForRecord]"),
+            started,
         ),
-        ("and it has been edited since", refused_for_its_name(2), started),
+        (
+            "the same, as format version 2 stored it",
+            without_room("metadata: the operator cannot add its annotation rayprism.dev/attempt. Too long"),
+            started,
+        ),
         ("resumed, it starts", job("Suspended"), started),
         (
             "a cluster that was kept for it goes first",
@@ -380,7 +379,7 @@ fn active() {
                 .ray(None),
             &[
                 "warning InvalidRayJobSpec",
-                "status Initializing The attempt goes on, but nothing more is created or submitted until this is corrected: spec: is not allowed",
+                "status Initializing The attempt goes on, but nothing more is created or submitted until this is corrected: spec: is not allowed [InvalidEdit]",
                 "poll Ray",
             ],
         ),
@@ -430,7 +429,7 @@ fn active() {
                 .ray(Some(JobStatus::Running)),
             &[
                 "warning GuestCrashed",
-                "status Running Mode Mode: the guest crashed: a trap",
+                "status Running Mode Mode: the guest crashed: a trap [ModeFault]",
                 "wake in 1 s",
                 "poll Ray",
             ],

@@ -1,11 +1,13 @@
+//! What the reconciler would say of a resource that is not yet stored. The webhook and `policy audit` report this.
+
 use std::collections::BTreeSet;
 
-use super::Finding;
-use crate::Effect;
+use super::failure::Finding;
+use crate::decision::Effect;
 
-/// What a decision says of a resource that is new.
 #[derive(Clone, Debug, Default)]
 pub struct Admission {
+    /// Why the resource would be refused, if it would.
     pub refusal: Option<String>,
     /// What it would wait for, such as a mode that does not exist yet.
     pub waits: Option<String>,
@@ -14,30 +16,34 @@ pub struct Admission {
 }
 
 impl Admission {
-    /// The policy and the field of each violation that is enforced.
-    pub(crate) fn broken_rules(&self) -> BTreeSet<(&str, &str)> {
-        let enforced = self.findings.iter().filter(|finding| finding.blocks);
-        enforced
-            .filter_map(|finding| Some((finding.policy.as_str(), finding.violation()?.field.as_str())))
-            .collect()
-    }
-
+    /// The warnings are those among a decision's `effects`, apart from the one that repeats the refusal.
     pub(crate) fn new<'a>(
         refusal: Option<String>,
         effects: &[Effect],
         findings: impl IntoIterator<Item = &'a Finding>,
     ) -> Self {
-        let warnings = effects.iter().filter_map(|effect| match effect {
-            Effect::Event(event) if event.warning && Some(&event.message) != refusal.as_ref() => {
-                Some(event.message.clone())
+        let mut warnings = Vec::new();
+        for effect in effects {
+            if let Effect::Event(event) = effect
+                && event.warning
+                && Some(&event.message) != refusal.as_ref()
+            {
+                warnings.push(event.message.clone());
             }
-            _ => None,
-        });
+        }
         Self {
-            warnings: warnings.collect(),
-            findings: findings.into_iter().cloned().collect(),
             refusal,
             waits: None,
+            warnings,
+            findings: findings.into_iter().cloned().collect(),
         }
+    }
+
+    /// Returns the policy and the field of each violation that is enforced.
+    pub(crate) fn broken_rules(&self) -> BTreeSet<(&str, &str)> {
+        let enforced = self.findings.iter().filter(|finding| finding.blocks);
+        enforced
+            .filter_map(|finding| Some((finding.policy.as_str(), finding.violation()?.field.as_str())))
+            .collect()
     }
 }

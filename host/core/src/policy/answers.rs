@@ -1,7 +1,9 @@
-//! A guest gives the same answer whenever what it reads is the same. Most read neither a job's name nor its
+//! Reusing a guest's answers, for guests that call `reads.declare`.
+//!
+//! Such a guest gives the same answer whenever what it reads is the same. Most read neither a job's name nor its
 //! entrypoint, so the jobs of one pipeline need few calls, and so does a job's second review.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 use std::sync::Arc;
@@ -15,122 +17,138 @@ use serde_json::Value;
 
 use super::stage::{PATCHED_PARTS, Stage};
 use crate::names::fingerprinter;
-use crate::recent::Recent;
 
-// Together they hold each list of answers to 1 MiB.
+// Together these two hold each cache to 1 MiB.
 const MAX_ANSWERS: usize = 128;
 const MAX_ANSWER_BYTES: usize = 8 << 10;
-/// Past this, to look an answer up costs about as much as a call.
+/// With more pointers than this, looking an answer up costs about as much as a call.
 const MAX_READS: usize = 64;
 
-/// One policy's.
+/// The answers of one policy's guest.
 #[derive(Default)]
 pub(super) struct Answers {
-    patches: Known<Json>,
-    /// Once a job's cluster exists, a guest reads much less to make its patch.
-    later_patches: Known<Json>,
-    violations: Known<Vec<Violation>>,
+    patches: Cache<Json>,
+    /// Once a job's cluster exists, a guest reads much less to make its patch, so these are kept apart.
+    later_patches: Cache<Json>,
+    violations: Cache<Vec<Violation>>,
 }
 
+/// The answers of one function of a guest.
 #[derive(Default)]
-struct Known<T> {
-    /// All that any call has read.
+struct Cache<T> {
+    /// The JSON Pointers that any call has read.
     reads: Mutex<Arc<BTreeSet<String>>>,
-    /// By a fingerprint of the revision, of those pointers, and of what stood at each.
-    answers: Recent<T, MAX_ANSWERS>,
+    /// The answers, by [`key`].
+    answers: Mutex<BTreeMap<u64, T>>,
 }
 
 impl Answers {
     pub fn mutate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Json, Fault> {
-        let bytes = |patch: &Json| patch.text().len();
-        let known = if stage.workload.is_cluster_fixed() {
+        let cache = if stage.workload.is_cluster_fixed() {
             &self.later_patches
         } else {
             &self.patches
         };
-        recall_or_ask(known, guest, stage, || guest.mutate(stage.subject()), bytes)
+        if let Some(known) = cache.get(guest, stage) {
+            return Ok(known);
+        }
+        let answer = guest.mutate(stage.subject())?;
+        cache.insert(guest, stage, &answer, answer.value.text().len());
+        Ok(answer.value)
     }
 
     pub fn validate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Vec<Violation>, Fault> {
-        let bytes = |all: &Vec<Violation>| all.iter().map(|it| it.field.len() + it.message.len()).sum();
-        recall_or_ask(
-            &self.violations,
-            guest,
-            stage,
-            || guest.validate(stage.subject()),
-            bytes,
-        )
+        if let Some(known) = self.violations.get(guest, stage) {
+            return Ok(known);
+        }
+        let answer = guest.validate(stage.subject())?;
+        let bytes = answer
+            .value
+            .iter()
+            .map(|violation| violation.field.len() + violation.message.len())
+            .sum();
+        self.violations.insert(guest, stage, &answer, bytes);
+        Ok(answer.value)
     }
 }
 
-fn recall_or_ask<T: Clone>(
-    known: &Known<T>,
-    guest: &dyn PolicyGuest,
-    stage: &Stage,
-    ask: impl FnOnce() -> Result<Answer<T>, Fault>,
-    bytes: impl FnOnce(&T) -> usize,
-) -> Result<T, Fault> {
-    let key_by = |reads: &BTreeSet<String>| {
-        let mut hasher = fingerprinter();
-        (
-            guest.revision(),
-            stage.workload.cluster.is_some(),
-            stage.workload.request.is_some(),
-            reads,
-        )
-            .hash(&mut hasher);
-        reads.iter().for_each(|pointer| hash_at(stage, pointer, &mut hasher));
-        hasher.finish()
-    };
-    let reads = known.reads.lock().clone();
-    let mut key = key_by(&reads);
-    if let Some(answer) = known.answers.get(key) {
-        return Ok(answer);
+impl<T: Clone> Cache<T> {
+    fn get(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Option<T> {
+        let reads = self.reads.lock().clone();
+        let key = key(guest, stage, &reads);
+        self.answers.lock().get(&key).cloned()
     }
-    let Answer { value, reads: read_now } = ask()?;
-    let Some(read_now) = read_now.filter(|_| bytes(&value) <= MAX_ANSWER_BYTES) else {
-        return Ok(value);
-    };
-    if !read_now.is_subset(&reads) {
-        let all = &*reads | &read_now;
-        if all.len() > MAX_READS {
-            return Ok(value);
+
+    /// Keeps the answer, if the guest has declared what it read and the answer is within the bounds.
+    fn insert(&self, guest: &dyn PolicyGuest, stage: &Stage, answer: &Answer<T>, bytes: usize) {
+        let Some(read_now) = &answer.reads else { return };
+        if bytes > MAX_ANSWER_BYTES {
+            return;
         }
-        key = key_by(&all);
-        *known.reads.lock() = all.into();
+        let mut reads = self.reads.lock().clone();
+        if !read_now.is_subset(&reads) {
+            reads = Arc::new(reads.union(read_now).cloned().collect());
+            if reads.len() > MAX_READS {
+                return;
+            }
+            *self.reads.lock() = reads.clone();
+        }
+        let key = key(guest, stage, &reads);
+        let mut answers = self.answers.lock();
+        if answers.len() >= MAX_ANSWERS {
+            answers.clear();
+        }
+        answers.insert(key, answer.value.clone());
     }
-    known.answers.insert(key, value.clone());
-    Ok(value)
+}
+
+/// Hashes the revision, which parts the subject has, the pointers, and the value at each pointer.
+fn key(guest: &dyn PolicyGuest, stage: &Stage, reads: &BTreeSet<String>) -> u64 {
+    let mut hasher = fingerprinter();
+    guest.revision().hash(&mut hasher);
+    stage.workload.cluster.is_some().hash(&mut hasher);
+    stage.workload.request.is_some().hash(&mut hasher);
+    reads.hash(&mut hasher);
+    for pointer in reads {
+        hash_at(stage, pointer, &mut hasher);
+    }
+    hasher.finish()
 }
 
 fn hash_at(stage: &Stage, pointer: &str, hasher: &mut impl Hasher) {
     let Some((part, below)) = Pointer::parse(pointer).ok().and_then(Pointer::split_front) else {
-        return stage.subject().hash(hasher);
+        stage.subject().hash(hasher);
+        return;
     };
     let part = part.encoded();
     if !PATCHED_PARTS.contains(&part) {
         stage.description(part).hash(hasher);
-    } else if let Some(tree) = stage.tree(part).filter(|tree| !tree.is_null()) {
-        hash_below(&tree, below, hasher);
-    } else if stage.tree(part).is_some() {
-        // A guest can still read some of a part that we cannot parse.
-        stage.subject().part(part).hash(hasher);
+        return;
+    }
+    match stage.tree(part) {
+        // A guest can still read some of a part that nests too deeply for us to parse.
+        Some(Value::Null) => stage.subject().part(part).hash(hasher),
+        Some(tree) => hash_below(tree, below, hasher),
+        None => {}
     }
 }
 
-/// Also of how far the pointer leads, since a patch must add all that is missing.
+/// Hashes the value at `pointer`, and also how far the pointer leads, since a patch must add all that is missing.
 fn hash_below(value: &Value, pointer: &Pointer, hasher: &mut impl Hasher) {
     discriminant(value).hash(hasher);
     match (value, pointer.split_front()) {
+        // A step into an array stands for each of its items.
         (Value::Array(items), Some((_, below))) => {
             items.len().hash(hasher);
-            items.iter().for_each(|item| hash_below(item, below, hasher));
+            for item in items {
+                hash_below(item, below, hasher);
+            }
         }
         (Value::Object(fields), Some((step, below))) if step.encoded() != "*" => {
             hash_below(fields.get(&*step.decoded()).unwrap_or(&Value::Null), below, hasher);
         }
         (Value::Null | Value::Bool(_) | Value::String(_), _) => value.hash(hasher),
-        // A tree's own hash takes a float for the integer that has the same bits.
+        // A `Value`'s own hash takes a float for the integer that has the same bits.
         _ => value.to_string().hash(hasher),
     }
 }

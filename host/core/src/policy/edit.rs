@@ -1,185 +1,200 @@
-//! Telling what a patch has changed.
+//! Applying a patch, and telling which fields it has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 
-use json_patch::PatchOperation;
 use json_patch::jsonptr::Pointer;
+use json_patch::{PatchError, PatchOperation};
 use serde_json::{Map, Value};
 
-use super::Workload;
+use super::workload::{Workload, path_below};
 
 /// One value that a patch has set or removed.
 pub(super) struct Edit {
     /// A path into the subject. The items of a list go by their names, if they have any.
     pub field: String,
+    /// The new value, which is `null` after a removal.
     pub value: Value,
+    /// Whether the field had a value before.
     pub replaces: bool,
 }
 
-/// Applies `patch`. Only the places that it writes to are compared, since they are a small part of `document`.
-pub(super) fn apply(document: &mut Value, patch: &[PatchOperation]) -> Result<Vec<Edit>, json_patch::PatchError> {
-    let read = |place| (place, field_at(document, place), place.resolve(document).ok().cloned());
-    let before = Vec::from_iter(places(document, patch).into_iter().map(read));
-    json_patch::patch_unsafe(document, patch)?;
-    let mut edits = Vec::new();
-    for (place, field, before) in before {
-        let (after, known) = (place.resolve(document).ok(), edits.len());
-        let [old, new] = [before.as_ref(), after].map(|value| value.unwrap_or(&Value::Null));
-        diff(&field, old, new, &mut edits);
-        // What is not reported would be neither checked nor created, and `diff` overlooks a null or a repeated key.
-        if edits.len() == known && before.as_ref() != after {
-            edits.push(Edit {
-                field,
-                value: new.clone(),
-                replaces: !old.is_null(),
-            });
-        }
-    }
-    Ok(edits)
-}
-
-/// Where `patch` writes. A list counts as a whole, since its items may shift, and no place lies within another.
-fn places<'p>(document: &Value, patch: &'p [PatchOperation]) -> Vec<&'p Pointer> {
-    let paths = patch.iter().flat_map(|operation| {
-        let moved_from = if let PatchOperation::Move(moved) = operation {
-            Some(&*moved.from)
-        } else {
-            None
-        };
-        moved_from.into_iter().chain([operation.path()])
-    });
-    let list_of = |path: &'p Pointer| {
-        let (parent, last) = path.split_back()?;
-        (last.to_index().is_ok() && parent.resolve(document).is_ok_and(Value::is_array)).then_some(parent)
-    };
-    let all = BTreeSet::from_iter(paths.map(|path| list_of(path).unwrap_or(path)));
-    let is_within_another = |place: &Pointer| successors(place.parent(), |it| it.parent()).any(|it| all.contains(it));
-    all.iter().copied().filter(|place| !is_within_another(place)).collect()
-}
-
-fn field_at(document: &Value, place: &Pointer) -> String {
-    let (mut field, mut value) = (String::with_capacity(place.len() * 2), document);
-    for step in place.tokens() {
-        let step = step.decoded();
-        value = match (value, step.parse::<usize>()) {
-            (Value::Array(items), Ok(index)) if index < items.len() => {
-                // A workload's templates are told apart by their order alone.
-                let name = items[index]["name"].as_str().filter(|_| field != "templates");
-                let name = name.filter(|name| items[..index].iter().all(|earlier| earlier["name"] != *name));
-                field.extend(["[", name.unwrap_or(&step), "]"]);
-                &items[index]
-            }
-            _ => {
-                field.extend([if field.is_empty() { "" } else { "." }, &step]);
-                &value[&*step]
-            }
-        };
-    }
-    field
-}
-
-fn diff(field: &str, before: &Value, after: &Value, edits: &mut Vec<Edit>) {
-    let (no_fields, no_items) = (Map::new(), Vec::new());
-    let edit = |field| Edit {
-        field,
-        value: after.clone(),
-        replaces: !before.is_null(),
-    };
-    match (before, after) {
-        _ if before == after => {}
-        (Value::Object(_) | Value::Null, Value::Object(new)) if !new.is_empty() || !before.is_null() => {
-            let removed = before
-                .as_object()
-                .unwrap_or(&no_fields)
-                .keys()
-                .filter(|key| !new.contains_key(*key));
-            for key in new.keys().chain(removed) {
-                diff(
-                    format!("{field}.{key}").trim_start_matches('.'),
-                    &before[key],
-                    &after[key],
-                    edits,
-                );
-            }
-        }
-        (Value::Array(_) | Value::Null, Value::Array(new)) if !new.is_empty() => {
-            let old = before.as_array().unwrap_or(&no_items);
-            let (old_keys, new_keys) = (item_keys(old), item_keys(new));
-            let at = |key: &String| format!("{field}[{key}]");
-            for (key, item) in new_keys.iter().zip(new) {
-                match old_keys.iter().position(|other| other == key) {
-                    Some(index) => diff(&at(key), &old[index], item, edits),
-                    None => edits.push(Edit {
-                        field: at(key),
-                        value: item.clone(),
-                        replaces: false,
-                    }),
-                }
-            }
-            let removed = old_keys.iter().filter(|key| !new_keys.contains(key));
-            edits.extend(removed.map(|key| Edit {
-                field: at(key),
-                value: Value::Null,
-                replaces: true,
-            }));
-            // The same items in another order.
-            if old_keys != new_keys && old.len() == new.len() && old_keys.iter().all(|key| new_keys.contains(key)) {
-                edits.push(edit(field.to_owned()));
-            }
-        }
-        _ => edits.push(edit(field.to_owned())),
-    }
-}
-
-/// Each item's name, or its index if it has none or an earlier item has the same.
-fn item_keys(items: &[Value]) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    let key = |(index, item): (usize, &Value)| {
-        item["name"]
-            .as_str()
-            .map(String::from)
-            .filter(|name| seen.insert(name.clone()))
-            .unwrap_or(index.to_string())
-    };
-    items.iter().enumerate().map(key).collect()
-}
-
 impl Edit {
-    /// False for the fields that policies change most, of which no [`Summary`](super::pods::Summary) tells.
-    pub fn may_change_summary(&self) -> bool {
-        let is_of_pods = self.field.starts_with("cluster") || self.field.starts_with("templates");
-        let untold = [
-            ".env[",
-            ".metadata.",
-            ".nodeSelector.",
-            ".tolerations[",
-            ".volumeMounts[",
-        ];
-        // A resource's name may have any of those in it.
-        let is_untold = untold.iter().any(|it| self.field.contains(it)) && !self.field.contains(".resources.");
-        self.field.starts_with("cluster.metadata") || (is_of_pods && !is_untold)
+    fn new(field: &str, before: &Value, after: &Value) -> Self {
+        Self {
+            field: field.to_owned(),
+            value: after.clone(),
+            replaces: !before.is_null(),
+        }
     }
 
-    /// Whether one of the two fields is the other, or lies within it.
+    /// Returns whether one of the two fields is the other, or lies within it.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let holds = |outer: &str, inner: &str| {
-            inner
-                .strip_prefix(outer)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        holds(&self.field, &other.field) || holds(&other.field, &self.field)
+        path_below(&self.field, &other.field).is_some() || path_below(&other.field, &self.field).is_some()
     }
 }
 
-/// Each value that differs between the two, by its field.
+/// Returns each value that differs between two workloads, by its field.
 pub fn changes(before: &Workload, after: &Workload) -> BTreeMap<String, Value> {
     let mut edits = Vec::new();
     diff("", &before.document(), &after.document(), &mut edits);
     edits
         .into_iter()
-        .map(|edit| (before.spell(&edit.field).0, edit.value))
+        .map(|edit| (before.authored_path(&edit.field).path, edit.value))
         .collect()
+}
+
+/// Applies `patch`. Only the places that it writes to are compared, since they are a small part of `document`.
+pub(super) fn apply(document: &mut Value, patch: &[PatchOperation]) -> Result<Vec<Edit>, PatchError> {
+    let mut written = Vec::new();
+    for place in written_places(document, patch) {
+        written.push((place, field_at(document, place), place.resolve(document).ok().cloned()));
+    }
+    json_patch::patch_unsafe(document, patch)?;
+
+    let mut edits = Vec::new();
+    for (place, field, before) in written {
+        let after = place.resolve(document).ok();
+        if before.as_ref() == after {
+            continue;
+        }
+        let before = before.unwrap_or_default();
+        let after = after.unwrap_or(&Value::Null);
+        let earlier_edits = edits.len();
+        diff(&field, &before, after, &mut edits);
+        // `diff` overlooks a null and a repeated name, but a change that is no edit would be neither checked nor made.
+        if edits.len() == earlier_edits {
+            edits.push(Edit::new(&field, &before, after));
+        }
+    }
+    Ok(edits)
+}
+
+/// Returns where `patch` writes. A list counts as a whole, since its items may shift. No place lies within another.
+fn written_places<'p>(document: &Value, patch: &'p [PatchOperation]) -> Vec<&'p Pointer> {
+    let mut places = BTreeSet::new();
+    for operation in patch {
+        if let PatchOperation::Move(moved) = operation {
+            places.insert(list_or_itself(document, &moved.from));
+        }
+        places.insert(list_or_itself(document, operation.path()));
+    }
+    let is_within_another = |place: &Pointer| {
+        let mut ancestors = successors(place.parent(), |ancestor| ancestor.parent());
+        ancestors.any(|ancestor| places.contains(ancestor))
+    };
+    places
+        .iter()
+        .copied()
+        .filter(|place| !is_within_another(place))
+        .collect()
+}
+
+/// Returns the list that `path` names an item of, or else `path`.
+fn list_or_itself<'p>(document: &Value, path: &'p Pointer) -> &'p Pointer {
+    match path.split_back() {
+        Some((parent, last)) if last.to_index().is_ok() && parent.resolve(document).is_ok_and(Value::is_array) => {
+            parent
+        }
+        _ => path,
+    }
+}
+
+/// Spells a JSON Pointer as an edit's field.
+fn field_at(document: &Value, place: &Pointer) -> String {
+    let mut field = String::new();
+    let mut value = document;
+    for step in place.tokens() {
+        let step = step.decoded();
+        if let Value::Array(items) = value
+            && let Ok(index) = step.parse::<usize>()
+            && let Some(item) = items.get(index)
+        {
+            // A workload's templates are told apart by their order alone.
+            let key = if field == "templates" {
+                step.into_owned()
+            } else {
+                item_keys(items).swap_remove(index)
+            };
+            field += &format!("[{key}]");
+            value = item;
+        } else {
+            field = child_field(&field, &step);
+            value = &value[&*step];
+        }
+    }
+    field
+}
+
+fn child_field(field: &str, key: &str) -> String {
+    if field.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{field}.{key}")
+    }
+}
+
+/// Adds an edit for each value that differs. An empty object or list that is new is one edit.
+fn diff(field: &str, before: &Value, after: &Value, edits: &mut Vec<Edit>) {
+    if before == after {
+        return;
+    }
+    match (before, after) {
+        (Value::Object(old), Value::Object(new)) => diff_objects(field, old, new, edits),
+        (Value::Null, Value::Object(new)) if !new.is_empty() => diff_objects(field, &Map::new(), new, edits),
+        (Value::Array(old), Value::Array(new)) if !new.is_empty() => diff_lists(field, old, new, edits),
+        (Value::Null, Value::Array(new)) if !new.is_empty() => diff_lists(field, &[], new, edits),
+        _ => edits.push(Edit::new(field, before, after)),
+    }
+}
+
+fn diff_objects(field: &str, old: &Map<String, Value>, new: &Map<String, Value>, edits: &mut Vec<Edit>) {
+    let removed = old.keys().filter(|key| !new.contains_key(*key));
+    for key in new.keys().chain(removed) {
+        let before = old.get(key).unwrap_or(&Value::Null);
+        let after = new.get(key).unwrap_or(&Value::Null);
+        diff(&child_field(field, key), before, after, edits);
+    }
+}
+
+fn diff_lists(field: &str, old: &[Value], new: &[Value], edits: &mut Vec<Edit>) {
+    let old_keys = item_keys(old);
+    let new_keys = item_keys(new);
+    for (key, item) in new_keys.iter().zip(new) {
+        let item_field = format!("{field}[{key}]");
+        match old_keys.iter().position(|old_key| old_key == key) {
+            Some(index) => diff(&item_field, &old[index], item, edits),
+            None => edits.push(Edit::new(&item_field, &Value::Null, item)),
+        }
+    }
+    for removed in old_keys.iter().filter(|key| !new_keys.contains(key)) {
+        edits.push(Edit {
+            field: format!("{field}[{removed}]"),
+            value: Value::Null,
+            replaces: true,
+        });
+    }
+    let has_same_items = old.len() == new.len() && old_keys.iter().all(|key| new_keys.contains(key));
+    if has_same_items && old_keys != new_keys {
+        edits.push(Edit {
+            field: field.to_owned(),
+            value: new.into(),
+            replaces: true,
+        });
+    }
+}
+
+/// Returns each item's name, or its index if it has no name or an earlier item has the same.
+fn item_keys(items: &[Value]) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    let mut keys = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        match item["name"].as_str() {
+            Some(name) if names.insert(name) => keys.push(name.to_owned()),
+            _ => keys.push(index.to_string()),
+        }
+    }
+    keys
 }
 
 #[cfg(test)]
@@ -251,21 +266,6 @@ mod tests {
             Vec::from_iter(apply(&mut document, &patch).unwrap().into_iter().map(|it| it.field)),
             ["mounts"]
         );
-    }
-
-    #[test]
-    fn only_an_edit_to_what_a_summary_tells_may_change_it() {
-        let may_change = |field: &str| {
-            Edit {
-                field: format!("templates[0].{field}"),
-                value: Value::Null,
-                replaces: false,
-            }
-            .may_change_summary()
-        };
-        assert!(!may_change("metadata.labels.image") && !may_change("spec.containers[ray].env[A].value"));
-        assert!(may_change("spec.containers[ray].image") && may_change("spec.initContainers[wait]"));
-        assert!(may_change("spec.containers[ray].resources.requests.x.metadata.io/gpu"));
     }
 
     #[test]

@@ -1,27 +1,29 @@
 //! Policies: rules that hold for every workload, whatever its kind or mode.
 //!
-//! A controller describes what it is about to create as a [`Workload`], and [`review`] runs the selected policies on
-//! it: every mutation in order, and then every validation. [`Review::ruling`] says whether it may go ahead.
+//! A controller describes what it is about to create as a [`Workload`], and brings that to the gate in `gate.rs`. The
+//! gate runs a [`review`] unless it remembers one: every mutation in order, and then every validation. Its answer is
+//! to let the work through, or to hold it.
 
 mod admission;
 mod answers;
 mod edit;
-mod memo;
+mod failure;
+mod gate;
+mod hold;
 mod mutation;
 mod pods;
 mod review;
-mod ruling;
 mod selection;
 mod stage;
 mod workload;
 
 pub use admission::Admission;
 pub use edit::changes;
-pub(crate) use memo::Memo;
+pub use failure::{Finding, Problem};
+pub(crate) use gate::{Checked, Gate, LastReview, stored_denial};
+pub(crate) use hold::{Hold, REFUSED, UNAVAILABLE};
 pub(crate) use pods::templates_in;
-pub use review::{Finding, Problem, Review, review, try_out};
-pub(crate) use ruling::{REFUSED, Ruling, UNAVAILABLE, deleted_refusers, save_refusal, stored_refusal};
-pub(crate) use selection::spec_fingerprint;
+pub use review::{Review, review, try_out};
 pub use selection::{NoPolicies, Policies, Policy, PolicyState, Selection};
 pub(crate) use workload::{Reach, held_by};
 pub use workload::{Template, Workload};

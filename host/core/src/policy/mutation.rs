@@ -1,4 +1,4 @@
-//! Applying a policy's patch, within its bounds.
+//! Applying a policy's patch within its bounds, and checking that the workload is still valid.
 
 use std::sync::Arc;
 
@@ -6,145 +6,153 @@ use json_patch::{Patch, PatchOperation};
 use rayprism_api::cluster::{change_to, check_bounds, parse_patch, path_outside};
 use rayprism_api::json::parse_strict;
 use rayprism_api::policy::Lifecycle;
-use rayprism_api::{Json, Meta, RayClusterSpec, RayJobSpec, Violation, keys, validate};
-use serde_json::Value;
+use rayprism_api::{Json, Meta, RayJobSpec, Violation, keys, validate};
+use serde_json::{Map, Value};
 
 use super::edit::{self, Edit};
 use super::pods::Summary;
-use super::stage::{PATCHED_PARTS, Stage, Unchecked};
-use super::{Reach, Template};
-use crate::Config;
-use crate::recent::Parsed;
+use super::stage::{PATCHED_PARTS, Stage};
+use super::workload::{Reach, Template};
+use crate::config::Config;
 
-// The jobs of one pipeline get the same patches, which lead to the same cluster.
-static PATCHES: Parsed<Patch> = Parsed::new();
-static CHECKED_SPECS: Parsed<RayClusterSpec> = Parsed::new();
-
-/// The cluster and the templates are then yet to be [`check`]ed. After an error from either, `stage` is of no use.
-pub(super) fn apply(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> {
-    let edits = patch_trees(stage, patch)?;
+/// Returns the stage that `patch` leads to and the edits that it makes, or `None` if it changes nothing.
+pub(super) fn apply(before: &Stage, patch: &Json, config: &Config) -> Result<Option<(Stage, Vec<Edit>)>, Violation> {
+    let (mut document, edits) = patch_document(before, patch)?;
+    if edits.is_empty() {
+        return Ok(None);
+    }
     let is_edited = |part: &str| edits.iter().any(|edit| edit.field.starts_with(part));
+    let mut workload = before.workload.clone();
+    let mut summary = before.summary.clone();
+
     if is_edited("owner") {
-        let mut owner = stage.take_tree("owner");
-        let mut before = std::mem::replace(&mut stage.workload.owner, Json::of(&owner)).value();
-        check_lifecycle(before["spec"].take(), owner["spec"].take())?;
+        check_lifecycle(&workload.owner.value()["spec"], &document["owner"]["spec"])?;
+        workload.owner = Json::of(&document["owner"]);
     }
     if is_edited("request") {
-        let request = stage.take_tree("request");
-        let before = stage.workload.request.replace(Json::of(&request));
-        check_request(&before.unwrap_or_default().value(), &request)?;
+        check_request(&workload.request.unwrap_or_default().value(), &document["request"])?;
+        workload.request = Some(Json::of(&document["request"]));
     }
-    let templates = (0..stage.workload.templates.len()).filter(|index| is_edited(&format!("templates[{index}]")));
-    stage.unchecked.extend(
-        templates
-            .map(Unchecked::Template)
-            .chain(is_edited("cluster").then_some(Unchecked::Cluster)),
-    );
-    Ok(edits)
-}
-
-/// What `patch` would change, whether or not the result is valid.
-pub(super) fn edits_of(mut stage: Stage, patch: &Json) -> Vec<Edit> {
-    patch_trees(&mut stage, patch).unwrap_or_default()
-}
-
-/// It skips the operations that are out of the workload's reach.
-fn patch_trees(stage: &mut Stage, patch: &Json) -> Result<Vec<Edit>, Violation> {
-    if patch.text() == "[]" {
-        return Ok(Vec::new());
+    if is_edited("cluster")
+        && let Some(cluster) = &mut workload.cluster
+    {
+        let spec = change_to(cluster, document["cluster"].take(), |spec| {
+            parse_strict(spec, "spec").map(Arc::new)
+        })?;
+        summary.set_cluster(&cluster.metadata, &spec, config);
     }
-    let mut patch = PATCHES.get_or_parse(patch.text(), || parse_patch(patch))?;
-    check_bounds(&patch, &roots(&stage.summary, &Reach::ALL), "what a policy may change")?;
-    let reach = stage.workload.reach;
-    let reach = Reach {
-        request: reach.request && stage.workload.request.is_some(),
-        ..reach
-    };
-    if reach != Reach::ALL {
-        let open = roots(&stage.summary, &reach);
-        let is_open = |operation: &PatchOperation| path_outside(operation, &open).is_none();
-        if !patch.iter().all(is_open) {
-            Arc::make_mut(&mut patch).0.retain(is_open);
-        }
-    }
-    let is_named = |part: &&str| {
-        patch.iter().any(|operation| {
-            matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_))
-                || operation.path().first().is_some_and(|first| first.encoded() == *part)
-        })
-    };
-    let trees = stage.trees_mut(PATCHED_PARTS.into_iter().filter(is_named));
-    edit::apply(trees, &patch).map_err(|error| Violation::new("", error))
-}
-
-fn roots(summary: &Summary, reach: &Reach) -> Vec<String> {
-    let is_open = |role: &str| role == "other" || reach.cluster_templates;
-    let templates = summary.pods().filter(|pods| is_open(pods.role));
-    let templates = templates.flat_map(|pods| ["metadata", "spec"].map(|part| format!("{}/{part}", pods.pointer)));
-    let cluster = ["spec", "metadata/labels", "metadata/annotations"].map(|part| format!("/cluster/{part}"));
-    let lifecycle = Lifecycle::FIELDS.map(|field| format!("/owner/spec/{field}"));
-    templates
-        .chain(cluster.into_iter().filter(|_| reach.cluster))
-        .chain(lifecycle.into_iter().filter(|_| reach.lifecycle))
-        .chain(reach.request.then(|| "/request".to_owned()))
-        .collect()
-}
-
-/// Takes what has been edited into the workload and its summary, if it is still valid.
-pub(super) fn check(stage: &mut Stage, config: &Config) -> Result<(), Violation> {
-    if stage.unchecked.is_empty() {
-        return Ok(());
-    }
-    let mut templates = None;
-    for part in std::mem::take(&mut stage.unchecked) {
-        if let Unchecked::Template(index) = part {
-            let template = templates.get_or_insert_with(|| stage.take_tree("templates"))[index]
-                .take()
-                .into();
-            let before = &mut stage.workload.templates[index];
-            let after = Template {
-                template,
-                ..before.clone()
+    for (index, template) in workload.templates.iter_mut().enumerate() {
+        if is_edited(&format!("templates[{index}]")) {
+            let edited = Template {
+                template: document["templates"][index].take().into(),
+                ..template.clone()
             };
             // A mode's template may have fields that we do not know, and those are not the policy's fault.
-            let parsed = after
-                .parse_strict()
-                .or_else(|wrong| before.parse_strict().map_or_else(|_| after.parse(), |_| Err(wrong)))?;
-            stage.summary.set_template(index, &after, &parsed);
-            *before = after;
-        } else if let (document, Some(cluster)) = (stage.take_tree("cluster"), &mut stage.workload.cluster) {
-            let parse = |spec: Value| CHECKED_SPECS.get_or_parse(Json::of(&spec).text(), || parse_strict(spec, "spec"));
-            let spec = change_to(cluster, document, parse)?;
-            stage.summary.set_cluster(&cluster.metadata, &spec, config);
+            let parsed = match edited.parse_strict() {
+                Err(_) if template.parse_strict().is_err() => edited.parse()?,
+                strictly_parsed => strictly_parsed?,
+            };
+            summary.set_template(index, &edited, &parsed);
+            *template = edited;
         }
     }
-    stage.describe();
-    Ok(())
+    Ok(Some((before.next(workload, summary), edits)))
 }
 
-fn check_lifecycle(before: Value, after: Value) -> Result<(), Violation> {
-    let violations = |spec| {
-        Ok(validate::job(
-            &Meta::default(),
-            &parse_strict::<RayJobSpec>(spec, "spec")?,
-        ))
+/// Returns what `patch` would change, whether or not the result is valid.
+pub(super) fn edits_of(stage: &Stage, patch: &Json) -> Vec<Edit> {
+    patch_document(stage, patch).map(|(_, edits)| edits).unwrap_or_default()
+}
+
+/// Returns the parts that `patch` names, after it has been applied to them, and its edits.
+fn patch_document(stage: &Stage, patch: &Json) -> Result<(Value, Vec<Edit>), Violation> {
+    let patch = operations_in_reach(stage, patch)?;
+    let mut parts = Map::new();
+    for part in PATCHED_PARTS {
+        if patch.iter().any(|operation| may_touch(operation, part))
+            && let Some(tree) = stage.tree(part)
+        {
+            parts.insert(part.to_owned(), tree.clone());
+        }
+    }
+    let mut document = Value::Object(parts);
+    let edits = edit::apply(&mut document, &patch).map_err(|error| Violation::new("", error))?;
+    Ok((document, edits))
+}
+
+fn may_touch(operation: &PatchOperation, part: &str) -> bool {
+    let reads_elsewhere = matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_));
+    reads_elsewhere || operation.path().first().is_some_and(|first| first.encoded() == part)
+}
+
+/// An operation that no policy may ever make is an error. One on something that exists already is skipped.
+fn operations_in_reach(stage: &Stage, patch: &Json) -> Result<Patch, Violation> {
+    let mut patch = parse_patch(patch)?;
+    if patch.is_empty() {
+        return Ok(patch);
+    }
+    check_bounds(&patch, &roots(&stage.summary, Reach::ALL), "what a policy may change")?;
+    let mut reach = stage.workload.reach;
+    reach.request &= stage.workload.request.is_some();
+    if reach != Reach::ALL {
+        let open = roots(&stage.summary, reach);
+        patch.0.retain(|operation| path_outside(operation, &open).is_none());
+    }
+    Ok(patch)
+}
+
+/// Returns the JSON Pointers below which a patch of that reach may write.
+fn roots(summary: &Summary, reach: Reach) -> Vec<String> {
+    let mut roots = Vec::new();
+    for pods in summary.pods() {
+        if reach.cluster_templates || !pods.is_in_cluster() {
+            roots.push(format!("{}/metadata", pods.pointer));
+            roots.push(format!("{}/spec", pods.pointer));
+        }
+    }
+    if reach.cluster {
+        roots.extend(
+            [
+                "/cluster/spec",
+                "/cluster/metadata/labels",
+                "/cluster/metadata/annotations",
+            ]
+            .map(String::from),
+        );
+    }
+    if reach.lifecycle {
+        roots.extend(Lifecycle::FIELDS.map(|field| format!("/owner/spec/{field}")));
+    }
+    if reach.request {
+        roots.push("/request".to_owned());
+    }
+    roots
+}
+
+/// The job is shown without its cluster, and so breaks some rules from the start. Only a new violation counts.
+fn check_lifecycle(before: &Value, after: &Value) -> Result<(), Violation> {
+    let violations = |spec: &Value| -> Result<Vec<Violation>, Violation> {
+        let spec: RayJobSpec = parse_strict(spec.clone(), "spec")?;
+        Ok(validate::job(&Meta::default(), &spec))
     };
-    // The owner is shown without its cluster, so some rules were broken before.
-    let known: Vec<_> = violations(before)?;
-    violations(after)?
+    let known = violations(before)?;
+    match violations(after)?
         .into_iter()
         .find(|violation| !known.contains(violation))
-        .map_or(Ok(()), Err)
+    {
+        Some(new) => Err(new),
+        None => Ok(()),
+    }
 }
 
 fn check_request(before: &Value, after: &Value) -> Result<(), Violation> {
-    let is_kept = |field: &str| after.pointer(field) == before.pointer(field);
-    let uid = format!("/metadata/{}", keys::RAYJOB_UID.replace('/', "~1"));
-    match after["entrypoint"].is_string() && ["/submission_id", "/job_id", &uid].into_iter().all(is_kept) {
-        true => Ok(()),
-        false => Err(Violation::new(
-            "request",
-            "must keep an entrypoint, and its ids are the host's to set",
-        )),
+    let job_uid = format!("/metadata/{}", keys::RAYJOB_UID.replace('/', "~1"));
+    let is_kept = |pointer: &str| after.pointer(pointer) == before.pointer(pointer);
+    if after["entrypoint"].is_string() && ["/submission_id", "/job_id", &job_uid].into_iter().all(is_kept) {
+        return Ok(());
     }
+    Err(Violation::new(
+        "request",
+        "must keep an entrypoint, and its ids are the host's to set",
+    ))
 }

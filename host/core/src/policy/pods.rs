@@ -4,25 +4,25 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec, ResourceRequirements};
 use rayprism_api::cluster::WorkerGroupSpec;
-use rayprism_api::quantity::{Amount, Resources};
+use rayprism_api::quantity::Resources;
 use rayprism_api::{Meta, RayClusterSpec, Violation, keys};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Template, Workload};
+use super::workload::{Template, Workload, cautious_amount};
+use crate::config::Config;
 use crate::template::Blueprint;
-use crate::{Config, recent};
 
-/// A mutation replaces only the sets whose templates it has changed.
+/// A set of Pods for each template in a workload. Clones share the sets, so a mutation rebuilds only those it changes.
 #[derive(Clone, Default)]
 pub(super) struct Summary {
     /// The head, and then each worker group.
     cluster: Arc<[PodSet]>,
-    /// One for each of the workload's templates.
+    /// One set for each of the workload's `templates`.
     others: Vec<Arc<PodSet>>,
 }
 
-/// Of the workload at its largest.
+/// The workload at its largest.
 #[derive(Serialize)]
 pub(super) struct Totals {
     workers: u64,
@@ -30,10 +30,11 @@ pub(super) struct Totals {
     resources: Resources,
 }
 
+/// The Pods of one template. `wit/policy/policy.wit` describes the fields that a guest sees.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PodSet {
-    pub role: &'static str,
+    role: Role,
     name: String,
     field: String,
     pub pointer: String,
@@ -42,11 +43,20 @@ pub(super) struct PodSet {
     resources: Resources,
     containers: Vec<ContainerSummary>,
     image_volumes: Vec<ImageVolume>,
-    /// How many Pods it has now, and what each asks for.
+    /// How many Pods the set has now.
     #[serde(skip)]
     count: u64,
+    /// What each Pod requests.
     #[serde(skip)]
     requests: Resources,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    Head,
+    Worker,
+    Other,
 }
 
 #[derive(Serialize)]
@@ -55,6 +65,7 @@ struct ContainerSummary {
     image: String,
     init: bool,
     field: String,
+    /// A container that the operator adds is not in the subject, so nothing points to it.
     pointer: Option<String>,
 }
 
@@ -70,42 +81,53 @@ fn as_quantities<S: Serializer>(resources: &Resources, serializer: S) -> Result<
 
 /// One template, and where it stands in the subject.
 struct Source<'a> {
-    role: &'static str,
+    role: Role,
     name: &'a str,
+    /// The path of the group, or else of the template.
     field: String,
-    /// What leads from `field` to the template.
-    below: &'static str,
     template: &'a PodTemplateSpec,
-    /// The containers that the operator adds, each with its path.
-    added: Vec<(String, &'a Container)>,
+    added: Vec<AddedContainer<'a>>,
     count: u64,
     max_count: u64,
+}
+
+/// A container that the operator adds to a template, with the path of the setting that asks for it.
+struct AddedContainer<'a> {
+    field: String,
+    container: &'a Container,
+}
+
+/// Which amount counts for a container that has both a request and a limit.
+#[derive(Clone, Copy)]
+enum Counting {
+    Larger,
+    Request,
 }
 
 impl Summary {
     pub fn of(workload: &Workload, config: &Config) -> Result<Self, Violation> {
         let mut summary = Self::default();
         if let Some(cluster) = &workload.cluster {
-            let spec = recent::cluster_spec(&cluster.spec, workload.cluster_field)?;
-            summary.set_cluster(&cluster.metadata, &spec, config);
+            summary.set_cluster(&cluster.metadata, &cluster.spec.parse(workload.cluster_field)?, config);
         }
-        for (index, other) in workload.templates.iter().enumerate() {
-            summary.others.push(PodSet::other(index, other, &other.parse()?).into());
+        for (index, template) in workload.templates.iter().enumerate() {
+            summary
+                .others
+                .push(PodSet::other(index, template, &template.parse()?).into());
         }
         Ok(summary)
     }
 
     pub fn set_cluster(&mut self, metadata: &Meta, spec: &RayClusterSpec, config: &Config) {
-        let workers = spec.worker_group_specs.iter().enumerate();
-        let workers = workers.map(|(index, group)| PodSet::workers(index, group, spec.is_autoscaling(), config));
-        self.cluster = [PodSet::head(Blueprint { config, metadata, spec })]
-            .into_iter()
-            .chain(workers)
-            .collect();
+        let mut sets = vec![PodSet::head(Blueprint { config, metadata, spec })];
+        for (index, group) in spec.worker_group_specs.iter().enumerate() {
+            sets.push(PodSet::workers(index, group, spec, config));
+        }
+        self.cluster = sets.into();
     }
 
-    pub fn set_template(&mut self, index: usize, other: &Template, parsed: &PodTemplateSpec) {
-        self.others[index] = PodSet::other(index, other, parsed).into();
+    pub fn set_template(&mut self, index: usize, template: &Template, parsed: &PodTemplateSpec) {
+        self.others[index] = PodSet::other(index, template, parsed).into();
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &PodSet> {
@@ -113,64 +135,62 @@ impl Summary {
     }
 
     pub fn totals(&self, reserved: &Resources) -> Totals {
-        let workers = self
-            .pods()
-            .filter(|pods| pods.role == "worker")
-            .map(|pods| pods.max_count);
-        let mut resources = reserved.clone();
-        self.pods()
-            .for_each(|pods| resources.add(&pods.resources, pods.max_count));
-        Totals {
-            workers: workers.fold(0, u64::saturating_add),
-            resources,
+        let mut totals = Totals {
+            workers: 0,
+            resources: reserved.clone(),
+        };
+        for pods in self.pods() {
+            totals.resources.add(&pods.resources, pods.max_count);
+            if pods.role == Role::Worker {
+                totals.workers = totals.workers.saturating_add(pods.max_count);
+            }
         }
+        totals
     }
 
-    /// What the workload asks for now, which is what Kueue counts.
+    /// Returns what the workload requests now, which is what Kueue counts.
     pub fn requests(&self) -> Resources {
         let mut sum = Resources::default();
-        self.pods().for_each(|pods| sum.add(&pods.requests, pods.count));
+        for pods in self.pods() {
+            sum.add(&pods.requests, pods.count);
+        }
         sum
     }
 
-    /// What the Pods of each of the workload's templates can hold.
+    /// Returns what the Pods of each of the workload's `templates` can hold.
     pub fn template_resources(&self) -> Vec<Resources> {
-        let of_set = |pods: &Arc<PodSet>| {
-            let mut all = Resources::default();
-            all.add(&pods.resources, pods.max_count);
-            all
+        let held = |pods: &Arc<PodSet>| {
+            let mut sum = Resources::default();
+            sum.add(&pods.resources, pods.max_count);
+            sum
         };
-        self.others.iter().map(of_set).collect()
+        self.others.iter().map(held).collect()
     }
 }
 
-fn sidecars<'a>(setting: &str, all: &'a [Container]) -> Vec<(String, &'a Container)> {
-    all.iter()
-        .enumerate()
-        .map(|(index, it)| (format!("cluster.{setting}[{index}]"), it))
-        .collect()
-}
-
 impl PodSet {
-    fn head(blueprint @ Blueprint { config, spec, .. }: Blueprint) -> Self {
-        let autoscaler = spec
-            .head_container()
-            .filter(|_| spec.is_autoscaling())
-            .map(|ray| blueprint.autoscaler_container(ray));
-        let mut added = sidecars("headSidecarContainers", &config.head_sidecars);
-        added.extend(
-            autoscaler
-                .iter()
-                .map(|it| ("cluster.spec.autoscalerOptions".to_owned(), it)),
-        );
-        let (name, field) = (keys::HEAD_GROUP, "cluster.spec.headGroupSpec".to_owned());
-        let template = &spec.head_group_spec.template;
+    pub fn is_in_cluster(&self) -> bool {
+        self.role != Role::Other
+    }
+
+    fn head(blueprint: Blueprint) -> Self {
+        let spec = blueprint.spec;
+        let autoscaler = match spec.head_container() {
+            Some(ray) if spec.is_autoscaling() => Some(blueprint.autoscaler_container(ray)),
+            _ => None,
+        };
+        let mut added = sidecars("headSidecarContainers", &blueprint.config.head_sidecars);
+        if let Some(container) = &autoscaler {
+            added.push(AddedContainer {
+                field: "cluster.spec.autoscalerOptions".to_owned(),
+                container,
+            });
+        }
         Self::of(Source {
-            role: "head",
-            name,
-            field,
-            below: ".template",
-            template,
+            role: Role::Head,
+            name: keys::HEAD_GROUP,
+            field: "cluster.spec.headGroupSpec".to_owned(),
+            template: &spec.head_group_spec.template,
             added,
             count: 1,
             max_count: 1,
@@ -178,185 +198,178 @@ impl PodSet {
     }
 
     /// A suspended group counts, since one edit brings it back.
-    fn workers(index: usize, group: &WorkerGroupSpec, is_autoscaling: bool, config: &Config) -> Self {
-        let WorkerGroupSpec {
-            group_name: name,
-            template,
-            replicas,
-            min_replicas,
-            max_replicas,
-            ..
-        } = group;
-        let count = group.pods(*replicas.min(max_replicas).max(min_replicas));
-        let max_count = if is_autoscaling {
-            group.pods(*max_replicas)
-        } else {
-            count
+    fn workers(index: usize, group: &WorkerGroupSpec, spec: &RayClusterSpec, config: &Config) -> Self {
+        let count = group.pods(group.replicas.min(group.max_replicas).max(group.min_replicas));
+        Self::of(Source {
+            role: Role::Worker,
+            name: &group.group_name,
+            field: format!("cluster.spec.workerGroupSpecs[{index}]"),
+            template: &group.template,
+            added: sidecars("workerSidecarContainers", &config.worker_sidecars),
+            count,
+            max_count: if spec.is_autoscaling() {
+                group.pods(group.max_replicas)
+            } else {
+                count
+            },
+        })
+    }
+
+    fn other(index: usize, template: &Template, parsed: &PodTemplateSpec) -> Self {
+        // The object's name is left out, since it would make each job's summary differ from the last.
+        let kind = template.name.split('/').next().unwrap_or_default();
+        Self::of(Source {
+            role: Role::Other,
+            name: kind,
+            field: format!("templates[{index}]"),
+            template: parsed,
+            added: Vec::new(),
+            count: template.count,
+            max_count: template.count,
+        })
+    }
+
+    fn of(source: Source) -> Self {
+        let path = match source.role {
+            Role::Head | Role::Worker => format!("{}.template", source.field),
+            Role::Other => source.field.clone(),
         };
-        let field = format!("cluster.spec.workerGroupSpecs[{index}]");
-        let added = sidecars("workerSidecarContainers", &config.worker_sidecars);
-        Self::of(Source {
-            role: "worker",
-            name,
-            field,
-            below: ".template",
-            template,
-            added,
-            count,
-            max_count,
-        })
-    }
-
-    fn other(index: usize, &Template { ref name, count, .. }: &Template, template: &PodTemplateSpec) -> Self {
-        // Without the object's name, which would make each job's summary differ from the last.
-        let name = name.split('/').next().unwrap_or_default();
-        let (field, added) = (format!("templates[{index}]"), Vec::new());
-        Self::of(Source {
-            role: "other",
-            name,
-            field,
-            below: "",
-            template,
-            added,
-            count,
-            max_count: count,
-        })
-    }
-
-    fn of(
-        Source {
-            role,
-            name,
-            field,
-            below,
-            template,
-            added,
-            count,
-            max_count,
-        }: Source,
-    ) -> Self {
         let empty = PodSpec::default();
-        let (pod, path) = (template.spec.as_ref().unwrap_or(&empty), format!("{field}{below}"));
-        let describe = |field: String, container: &Container, init, is_written: bool| ContainerSummary {
-            name: container.name.clone(),
-            image: container.image.clone().unwrap_or_default(),
-            init,
-            pointer: is_written.then(|| pointer_of(&field)),
-            field,
-        };
-        let mut containers = Vec::new();
-        for (list, all) in [
-            ("containers", &pod.containers[..]),
-            ("initContainers", pod.init_containers.as_deref().unwrap_or_default()),
-        ] {
-            let at = |index| format!("{path}.spec.{list}[{index}]");
-            containers.extend(
-                all.iter()
-                    .enumerate()
-                    .map(|(index, it)| describe(at(index), it, list != "containers", true)),
-            );
-        }
-        containers.extend(
-            added
-                .iter()
-                .map(|(field, it)| describe(field.clone(), it, false, false)),
-        );
-        let image_volumes = pod.volumes.iter().flatten().enumerate().filter_map(|(index, volume)| {
-            let image = volume.image.as_ref()?.reference.clone().unwrap_or_default();
-            Some(ImageVolume {
-                image,
-                field: format!("{path}.spec.volumes[{index}].image.reference"),
-            })
-        });
-
-        let added = Vec::from_iter(added.iter().map(|(_, container)| *container));
-        let (resources, requests) = (
-            of_pod(pod, &added, Amount::max),
-            of_pod(pod, &added, |_limit, request| request),
-        );
-        let (name, pointer, image_volumes) = (name.to_owned(), pointer_of(&path), image_volumes.collect());
+        let pod = source.template.spec.as_ref().unwrap_or(&empty);
         Self {
-            role,
-            name,
-            field,
-            pointer,
-            max_count,
-            resources,
-            containers,
-            image_volumes,
-            count,
-            requests,
+            role: source.role,
+            name: source.name.to_owned(),
+            field: source.field,
+            pointer: pointer_of(&path),
+            max_count: source.max_count,
+            resources: pod_resources(pod, &source.added, Counting::Larger),
+            containers: containers(pod, &path, &source.added),
+            image_volumes: image_volumes(pod, &path),
+            count: source.count,
+            requests: pod_resources(pod, &source.added, Counting::Request),
         }
     }
+}
+
+fn sidecars<'a>(setting: &str, containers: &'a [Container]) -> Vec<AddedContainer<'a>> {
+    let added = |(index, container)| AddedContainer {
+        field: format!("cluster.{setting}[{index}]"),
+        container,
+    };
+    containers.iter().enumerate().map(added).collect()
+}
+
+/// Lists the containers of the template at `path`, then its init containers, and then those that the operator adds.
+fn containers(pod: &PodSpec, path: &str, added: &[AddedContainer]) -> Vec<ContainerSummary> {
+    let summary = |container: &Container, field: String| ContainerSummary {
+        name: container.name.clone(),
+        image: container.image.clone().unwrap_or_default(),
+        init: false,
+        pointer: Some(pointer_of(&field)),
+        field,
+    };
+    let mut all = Vec::new();
+    for (index, container) in pod.containers.iter().enumerate() {
+        all.push(summary(container, format!("{path}.spec.containers[{index}]")));
+    }
+    for (index, container) in pod.init_containers.iter().flatten().enumerate() {
+        all.push(ContainerSummary {
+            init: true,
+            ..summary(container, format!("{path}.spec.initContainers[{index}]"))
+        });
+    }
+    for AddedContainer { field, container } in added {
+        all.push(ContainerSummary {
+            pointer: None,
+            ..summary(container, field.clone())
+        });
+    }
+    all
+}
+
+fn image_volumes(pod: &PodSpec, path: &str) -> Vec<ImageVolume> {
+    let mut all = Vec::new();
+    for (index, volume) in pod.volumes.iter().flatten().enumerate() {
+        if let Some(source) = &volume.image {
+            let field = format!("{path}.spec.volumes[{index}].image.reference");
+            all.push(ImageVolume {
+                image: source.reference.clone().unwrap_or_default(),
+                field,
+            });
+        }
+    }
+    all
 }
 
 fn pointer_of(field: &str) -> String {
     format!("/{}", field.replace(['.', '['], "/").replace(']', ""))
 }
 
-/// As the scheduler counts: init containers take turns, each beside the sidecars that have started before it.
-/// `choose` picks between a limit and a request.
-fn of_pod(pod: &PodSpec, added: &[&Container], choose: fn(Amount, Amount) -> Amount) -> Resources {
-    let amounts = |resources: &Option<ResourceRequirements>| {
-        let mut chosen = Resources::default();
-        for (name, quantity) in resources
-            .iter()
-            .flat_map(|it| [&it.limits, &it.requests])
-            .flatten()
-            .flatten()
-        {
-            // No spelling may pass a cap: Kubernetes reads some that we cannot, and a negative one would offset others.
-            let amount = quantity.0.trim().parse().unwrap_or(Amount::HUGE).max(Amount::default());
-            chosen
-                .0
-                .entry(name.clone())
-                .and_modify(|limit| *limit = choose(*limit, amount))
-                .or_insert(amount);
-        }
-        chosen
-    };
-    let (mut running, mut peak) = (Resources::default(), amounts(&pod.resources));
+/// Counts as the scheduler does: init containers take turns, each beside the sidecars that have started before it.
+fn pod_resources(pod: &PodSpec, added: &[AddedContainer], counting: Counting) -> Resources {
+    let mut peak = amounts(&pod.resources, counting);
+    let mut running = Resources::default();
     for container in pod.init_containers.iter().flatten() {
         let mut during = running.clone();
-        during.add(&amounts(&container.resources), 1);
+        during.add(&amounts(&container.resources, counting), 1);
         peak.raise_to(&during);
         if container.restart_policy.as_deref() == Some("Always") {
             running = during;
         }
     }
-    pod.containers
-        .iter()
-        .chain(added.iter().copied())
-        .for_each(|it| running.add(&amounts(&it.resources), 1));
+    for container in pod.containers.iter().chain(added.iter().map(|added| added.container)) {
+        running.add(&amounts(&container.resources, counting), 1);
+    }
     peak.raise_to(&running);
     peak
 }
 
-/// Each Pod template in an object of any kind: its JSON Pointer, and how many Pods it leads to at once.
+/// A limit without a request is also the request, as in Kubernetes.
+fn amounts(requirements: &Option<ResourceRequirements>, counting: Counting) -> Resources {
+    let mut amounts = Resources::default();
+    let Some(requirements) = requirements else {
+        return amounts;
+    };
+    for (name, limit) in requirements.limits.iter().flatten() {
+        amounts.0.insert(name.clone(), cautious_amount(&limit.0));
+    }
+    for (name, request) in requirements.requests.iter().flatten() {
+        let request = cautious_amount(&request.0);
+        let amount = match (counting, amounts.0.get(name)) {
+            (Counting::Larger, Some(limit)) => (*limit).max(request),
+            _ => request,
+        };
+        amounts.0.insert(name.clone(), amount);
+    }
+    amounts
+}
+
+/// Finds each Pod template in an object of any kind. Returns its JSON Pointer, and how many Pods it leads to at once.
 pub(crate) fn templates_in(object: &Value) -> Vec<(String, u64)> {
     if object["spec"]["containers"].is_array() {
         return vec![(String::new(), 1)];
     }
-    let copies = ["parallelism", "replicas"]
-        .iter()
-        .find_map(|field| object[field].as_f64())
-        .unwrap_or(1.0) as u64;
     let children: Vec<(String, &Value)> = match object {
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it))
+            .map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child))
             .collect(),
         Value::Array(items) => items
             .iter()
             .enumerate()
-            .map(|(index, it)| (index.to_string(), it))
+            .map(|(index, child)| (index.to_string(), child))
             .collect(),
-        _ => Vec::new(),
+        _ => return Vec::new(),
     };
-    let below = |(step, child): (String, &Value)| {
-        templates_in(child)
-            .into_iter()
-            .map(move |(rest, count)| (format!("/{step}{rest}"), count.saturating_mul(copies)))
-    };
-    children.into_iter().flat_map(below).collect()
+    let copies = ["parallelism", "replicas"]
+        .iter()
+        .find_map(|field| object[field].as_f64())
+        .unwrap_or(1.0) as u64;
+    let mut found = Vec::new();
+    for (step, child) in children {
+        for (rest, count) in templates_in(child) {
+            found.push((format!("/{step}{rest}"), count.saturating_mul(copies)));
+        }
+    }
+    found
 }

@@ -1,337 +1,312 @@
-//! Running the selected policies on a workload.
-
-use std::sync::Arc;
+//! Running the selected policies on a workload: every mutation in order, and then every validation.
 
 use rayprism_api::guest::Fault;
 use rayprism_api::policy::{Action, Mutation, PolicyGuest};
 use rayprism_api::quantity::Resources;
-use rayprism_api::text::keep_start;
+use rayprism_api::text::{self, keep_start};
 use rayprism_api::{Json, Kind, Meta, RayJob, Violation};
 use serde_json::json;
 
 use super::edit::Edit;
-use super::selection::Namespace;
+use super::failure::{FIELD_BYTES, Finding, MESSAGE_BYTES};
+use super::hold::Hold;
+use super::mutation;
+use super::selection::{Namespace, Policy, PolicyState, Selection};
 use super::stage::Stage;
-use super::{Policy, PolicyState, Selection, Workload, mutation};
-use crate::Config;
+use super::workload::Workload;
+use crate::actions::Actions;
+use crate::cause::CauseKind;
+use crate::config::Config;
 
-const FIELD_BYTES: usize = 250;
-const MESSAGE_BYTES: usize = 500;
-
+/// What the policies have made of a workload.
 #[derive(Clone, Debug)]
 pub struct Review {
-    /// After every mutation.
+    /// The workload after every mutation.
     pub workload: Workload,
     pub mutations: Vec<Mutation>,
     pub findings: Vec<Finding>,
-    /// Whether a mutation that must not be left out has been, so that the validations saw something else.
-    pub(super) is_incomplete: bool,
+    /// Whether a fault has cost a mutation that is required, so that the validations saw the wrong workload.
+    lacks_mutation: bool,
     /// What the Pods of each of the workload's templates can hold.
     pub(crate) template_resources: Vec<Resources>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    pub policy: String,
-    pub action: Action,
-    pub problem: Problem,
-    /// Whether it keeps new work from starting.
-    pub blocks: bool,
-    pub is_deleted: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Problem {
-    /// `of_pods` is false if it concerns only the owner's own fields, such as a label.
-    Violation {
-        violation: Violation,
-        of_pods: bool,
-    },
-    Fault(Fault),
-}
-
+/// A review under way.
 struct Reviewer<'a> {
     config: &'a Config,
-    /// The workload as it came, if conflicts are to be found.
-    original: Option<&'a Stage>,
-    stage: Stage,
-    checks: Checks,
+    /// The workload as it came.
+    original: &'a Stage,
+    /// The workload after the mutations so far, if they have changed it.
+    mutated: Option<Stage>,
+    /// Each edit so far, with how it is reported.
     edits: Vec<(Edit, Mutation)>,
     findings: Vec<Finding>,
-    validators: Vec<(&'a Policy, &'a dyn PolicyGuest)>,
 }
 
-/// When the workload is checked for what mutations have done to it.
-#[derive(Clone, Copy, PartialEq)]
-enum Checks {
-    /// Once for several mutations, which costs as much as for one.
-    Together,
-    /// One of those is wrong. They must be run again, to tell whose it is and to go on without it.
-    Failed,
-    AfterEach,
-}
-
-/// With `find_conflicts`, each mutation after the first is also tried on the workload as it came.
-pub fn review(workload: Workload, selection: &Selection, config: &Config, find_conflicts: bool) -> Review {
-    let original = match Stage::of(&workload, &selection.namespace, config) {
+pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Review {
+    let original = match Stage::new(&workload, &selection.namespace, config) {
         Ok(stage) => stage,
-        Err(unreadable) => {
-            let refuse = |policy: &Arc<Policy>| Finding::new(policy, Problem::of(unreadable.clone(), true));
-            let (findings, mutations) = (selection.policies.iter().map(refuse).collect(), Vec::new());
-            return Review {
-                workload,
-                mutations,
-                findings,
-                is_incomplete: false,
-                template_resources: Vec::new(),
-            };
-        }
+        Err(violation) => return Review::of_unreadable(workload, selection, &violation),
     };
-    let mutate_all = |checks| {
-        let (stage, original) = (original.clone(), find_conflicts.then_some(&original));
-        let (edits, findings, validators) = Default::default();
-        Reviewer {
-            config,
-            original,
-            stage,
-            checks,
-            edits,
-            findings,
-            validators,
-        }
-        .mutate_all(&selection.policies)
+    let mut reviewer = Reviewer {
+        config,
+        original: &original,
+        mutated: None,
+        edits: Vec::new(),
+        findings: Vec::new(),
     };
-    match mutate_all(Checks::Together) {
-        Reviewer {
-            checks: Checks::Failed, ..
-        } => mutate_all(Checks::AfterEach).validate_all(),
-        reviewer => reviewer.validate_all(),
+
+    let mut validators = Vec::new();
+    for policy in selection.policies.iter() {
+        let guest = match &policy.state {
+            PolicyState::Ready(guest) => &**guest,
+            PolicyState::Broken(cause) => {
+                reviewer
+                    .findings
+                    .push(Finding::of_fault(policy, Fault::Unavailable(cause.clone())));
+                continue;
+            }
+            // The gate waits for an enforced policy to load, so this one only warns or audits.
+            PolicyState::Loading => continue,
+        };
+        match reviewer.mutate(policy, guest) {
+            Ok(()) if guest.descriptor().validates => validators.push((policy, guest)),
+            Ok(()) => {}
+            Err(fault) => reviewer.findings.push(Finding::of_fault(policy, fault)),
+        }
+    }
+    let lacks_mutation = reviewer
+        .findings
+        .iter()
+        .any(|finding| finding.blocks && finding.is_fault());
+
+    for (policy, guest) in validators {
+        reviewer.validate(policy, guest);
+    }
+    Review {
+        workload: reviewer.stage().workload.clone(),
+        template_resources: reviewer.stage().summary.template_resources(),
+        mutations: reviewer.edits.into_iter().map(|(_, mutation)| mutation).collect(),
+        findings: reviewer.findings,
+        lacks_mutation,
     }
 }
 
-/// What is wrong with the guest's patch to the plainest of jobs. That is its config's fault, and no job's.
+/// Returns what is wrong with the guest's patch to the plainest of jobs. Its config is at fault then, and no job.
 pub fn try_out(guest: &dyn PolicyGuest) -> Option<Violation> {
+    if !guest.descriptor().mutates {
+        return None;
+    }
+    let job = plainest_job();
+    let namespace = Namespace {
+        name: job.metadata.namespace.clone(),
+        ..Namespace::default()
+    };
+    let config = Config::default();
+    let stage = Stage::new(&Workload::of_job(&job, Vec::new()).ok()?, &namespace, &config).ok()?;
+    let patch = guest.mutate(stage.subject()).ok()?.value;
+    let violation = mutation::apply(&stage, &patch, &config).err()?;
+    Some(Violation::new(
+        "config",
+        format!("it leads to a bad patch: {violation}"),
+    ))
+}
+
+fn plainest_job() -> RayJob {
     let head = json!({"template": {"spec": {"containers": [{"name": "ray", "image": "ray"}]}}});
-    let spec =
-        json!({"entrypoint": "true", "shutdownAfterJobFinishes": true, "rayClusterSpec": {"headGroupSpec": head}});
+    let spec = json!({
+        "entrypoint": "true",
+        "shutdownAfterJobFinishes": true,
+        "rayClusterSpec": {"headGroupSpec": head},
+    });
     let metadata = Meta {
         name: "config-check".to_owned(),
         namespace: "default".to_owned(),
         ..Meta::default()
     };
     let Kind { api_version, kind } = Kind::RAY_JOB;
-    let namespace = Namespace {
-        name: metadata.namespace.clone(),
-        ..Namespace::default()
-    };
-    let workload = Workload::of_job(
-        &RayJob {
-            api_version,
-            kind,
-            metadata,
-            spec: Json::of(&spec),
-            ..RayJob::default()
-        },
-        Vec::new(),
-    )
-    .ok()?;
-    let config = Config::default();
-    let mut stage = Stage::of(&workload, &namespace, &config)
-        .ok()
-        .filter(|_| guest.descriptor().mutates)?;
-    let patch = guest.mutate(stage.subject()).ok()?.value;
-    let cause = mutation::apply(&mut stage, &patch)
-        .and_then(|_| mutation::check(&mut stage, &config))
-        .err()?;
-    Some(Violation::new("config", format!("it leads to a bad patch: {cause}")))
+    RayJob {
+        api_version,
+        kind,
+        metadata,
+        spec: Json::of(&spec),
+        ..RayJob::default()
+    }
 }
 
-impl<'a> Reviewer<'a> {
-    fn mutate_all(mut self, policies: &'a [Arc<Policy>]) -> Self {
-        for policy in policies {
-            let guest = match &policy.state {
-                _ if self.checks == Checks::Failed => return self,
-                PolicyState::Ready(guest) => Ok(&**guest),
-                PolicyState::Broken(cause) => Err(Fault::Unavailable(cause.clone())),
-                PolicyState::Loading => continue,
-            };
-            let turn = guest.and_then(|guest| {
-                if policy.is_enforced() && guest.descriptor().mutates && self.stage.workload.is_mutable() {
-                    self.mutate(policy, guest)?;
-                }
-                self.validators
-                    .extend(guest.descriptor().validates.then_some((&**policy, guest)));
-                Ok(())
-            });
-            turn.unwrap_or_else(|fault| self.findings.push(Finding::new(policy, Problem::Fault(fault))));
-        }
-        if mutation::check(&mut self.stage, self.config).is_err() {
-            self.checks = Checks::Failed;
-        }
-        self
+impl Reviewer<'_> {
+    fn stage(&self) -> &Stage {
+        self.mutated.as_ref().unwrap_or(self.original)
     }
 
+    /// Applies the policy's mutation, if it has one. After an error the workload is as it was.
     fn mutate(&mut self, policy: &Policy, guest: &dyn PolicyGuest) -> Result<(), Fault> {
-        let patch = policy.answers.mutate(guest, &self.stage)?;
-        let before = (self.checks == Checks::AfterEach).then(|| self.stage.clone());
-        let quota = self.stage.workload.has_quota.then(|| self.stage.summary.requests());
-        let edits = match self.apply(&patch) {
-            Ok(edits) => edits,
-            Err(cause) => {
-                self.undo(before);
-                return Err(Fault::BadPatch(keep_start(&cause.to_string(), MESSAGE_BYTES)));
-            }
-        };
-        if let Some(raised) = quota.and_then(|quota| raised_request(&quota, &self.stage)) {
-            self.undo(before);
-            self.findings.push(Finding::new(policy, Problem::of(raised, true)));
+        let before = self.stage();
+        if !policy.is_enforced() || !guest.descriptor().mutates || !before.workload.is_mutable() {
             return Ok(());
         }
-        self.note_lost_edits(policy, guest, &edits);
-        edits.into_iter().for_each(|edit| self.note_edit(policy, edit));
+        let patch = policy.answers.mutate(guest, before)?;
+        let bad_patch = |violation: Violation| Fault::BadPatch(keep_start(&violation.to_string(), MESSAGE_BYTES));
+        let Some((after, edits)) = mutation::apply(before, &patch, self.config).map_err(bad_patch)? else {
+            self.note_preempted_edits(policy, guest, &[]);
+            return Ok(());
+        };
+        if let Some(violation) = raised_request(before, &after) {
+            self.findings.push(Finding::of_violation(policy, &violation, true));
+            return Ok(());
+        }
+        self.mutated = Some(after);
+        self.note_preempted_edits(policy, guest, &edits);
+        for edit in edits {
+            self.note_edit(policy, edit);
+        }
         Ok(())
     }
 
-    fn apply(&mut self, patch: &Json) -> Result<Vec<Edit>, Violation> {
-        let edits = mutation::apply(&mut self.stage, patch)?;
-        // The next guest and the check of Kueue's quota need the new summary.
-        if self.checks == Checks::AfterEach || edits.iter().any(Edit::may_change_summary) {
-            mutation::check(&mut self.stage, self.config)?;
+    /// Finds the conflicts that an earlier policy wins. A policy that sets a field only where it is unset makes no edit
+    /// after an earlier one has set it, so it is also asked what it would do to the workload as it came.
+    fn note_preempted_edits(&mut self, policy: &Policy, guest: &dyn PolicyGuest, made: &[Edit]) {
+        if self.edits.is_empty() {
+            return;
         }
-        Ok(edits)
-    }
-
-    fn undo(&mut self, before: Option<Stage>) {
-        match before {
-            Some(before) => self.stage = before,
-            None => self.checks = Checks::Failed,
-        }
-    }
-
-    /// Those that earlier policies have kept this one from making.
-    fn note_lost_edits(&mut self, policy: &Policy, guest: &dyn PolicyGuest, made: &[Edit]) {
-        let Some(original) = self.original.filter(|_| !self.edits.is_empty()).cloned() else {
+        let Ok(patch) = policy.answers.mutate(guest, self.original) else {
             return;
         };
-        let Ok(patch) = policy.answers.mutate(guest, &original) else {
-            return;
-        };
-        let wanted = mutation::edits_of(original, &patch);
-        for lost in wanted
-            .iter()
-            .filter(|wanted| made.iter().all(|made| made.value != wanted.value))
-        {
-            let winners = self
-                .edits
-                .iter_mut()
-                .filter(|(won, _)| won.field == lost.field && won.value != lost.value);
-            winners.for_each(|(_, mutation)| mutation.wins_over.clone_from(&policy.name));
-        }
-    }
-
-    fn note_edit(&mut self, policy: &Policy, edit: Edit) {
-        let mut of_others = self
-            .edits
-            .iter()
-            .filter(|(_, earlier)| edit.replaces && earlier.policy != policy.name);
-        let overridden = of_others.rfind(|(earlier, _)| earlier.overlaps(&edit));
-        let wins_over = overridden
-            .map(|(_, earlier)| earlier.policy.clone())
-            .unwrap_or_default();
-        let field = keep_start(&self.stage.workload.spell(&edit.field).0, FIELD_BYTES);
-        self.edits.push((
-            edit,
-            Mutation {
-                policy: policy.name.clone(),
-                field,
-                wins_over,
-            },
-        ));
-    }
-
-    fn validate_all(self) -> Review {
-        let Self {
-            stage,
-            edits,
-            mut findings,
-            validators,
-            ..
-        } = self;
-        let is_incomplete = findings
-            .iter()
-            .any(|it| it.blocks && matches!(it.problem, Problem::Fault(_)));
-        for (policy, guest) in validators {
-            match policy.answers.validate(guest, &stage) {
-                Err(fault) => findings.push(Finding::new(policy, Problem::Fault(fault))),
-                Ok(violations) => findings.extend(violations.into_iter().map(|Violation { field, message }| {
-                    let (field, of_pods) = stage.workload.spell(&field);
-                    Finding::new(policy, Problem::of(Violation { field, message }, of_pods))
-                })),
+        for wanted in mutation::edits_of(self.original, &patch) {
+            if made.iter().any(|made| made.value == wanted.value) {
+                continue;
+            }
+            for (earlier, mutation) in &mut self.edits {
+                if earlier.field == wanted.field && earlier.value != wanted.value {
+                    mutation.wins_over.clone_from(&policy.name);
+                }
             }
         }
-        let mutations = edits.into_iter().map(|(_, mutation)| mutation).collect();
-        let template_resources = stage.summary.template_resources();
-        Review {
-            workload: stage.workload,
-            mutations,
-            findings,
-            is_incomplete,
-            template_resources,
-        }
     }
-}
 
-/// Kueue has reserved quota for what the manifest asks, and would not know of more.
-fn raised_request(reserved: &Resources, stage: &Stage) -> Option<Violation> {
-    let asked = stage.summary.requests();
-    let was = |name: &String| reserved.0.get(name).copied().unwrap_or_default();
-    let (name, amount) = asked.0.iter().find(|(name, amount)| amount.exceeds(was(name)))?;
-    let remedy = "Ask for that much in the manifest";
-    let message = format!(
-        "its mutation raises the requests for {name} from {} to {amount}, past Kueue's quota. {remedy}",
-        was(name)
-    );
-    Some(Violation::new(stage.workload.cluster_field, message))
-}
-
-impl Problem {
-    fn of(Violation { field, message }: Violation, of_pods: bool) -> Self {
-        let violation = Violation::new(keep_start(&field, FIELD_BYTES), keep_start(&message, MESSAGE_BYTES));
-        Self::Violation { violation, of_pods }
-    }
-}
-
-impl Finding {
-    fn new(policy: &Policy, problem: Problem) -> Self {
-        let blocks = if matches!(problem, Problem::Fault(_)) {
-            policy.fails_closed()
-        } else {
-            policy.is_enforced()
+    /// Records an edit, with the earlier policy whose value it replaces, if there is one.
+    fn note_edit(&mut self, policy: &Policy, edit: Edit) {
+        let is_replaced = |(earlier, mutation): &&(Edit, Mutation)| {
+            edit.replaces && mutation.policy != policy.name && earlier.overlaps(&edit)
         };
-        let (action, is_deleted) = (policy.spec.action, policy.expires.is_some());
-        Self {
+        let replaced = self.edits.iter().rfind(is_replaced);
+        let mutation = Mutation {
             policy: policy.name.clone(),
-            action,
-            problem,
-            blocks,
-            is_deleted,
-        }
+            field: keep_start(&self.stage().workload.authored_path(&edit.field).path, FIELD_BYTES),
+            wins_over: replaced
+                .map(|(_, mutation)| mutation.policy.clone())
+                .unwrap_or_default(),
+        };
+        self.edits.push((edit, mutation));
     }
 
-    pub fn violation(&self) -> Option<&Violation> {
-        if let Problem::Violation { violation, .. } = &self.problem {
-            Some(violation)
-        } else {
-            None
+    fn validate(&mut self, policy: &Policy, guest: &dyn PolicyGuest) {
+        let violations = match policy.answers.validate(guest, self.stage()) {
+            Ok(violations) => violations,
+            Err(fault) => {
+                self.findings.push(Finding::of_fault(policy, fault));
+                return;
+            }
+        };
+        for Violation { field, message } in violations {
+            let field = self.stage().workload.authored_path(&field);
+            let violation = Violation {
+                field: field.path,
+                message,
+            };
+            self.findings
+                .push(Finding::of_violation(policy, &violation, field.is_of_pods));
         }
     }
 }
 
-impl std::fmt::Display for Finding {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match &self.problem {
-            Problem::Violation { violation, .. } => write!(f, "RayPolicy {}: {violation}", self.policy),
-            Problem::Fault(fault) => write!(f, "RayPolicy {}: {fault}", self.policy),
+/// Kueue has reserved quota for what the manifest asks, and would not know that a mutation asks for more.
+fn raised_request(before: &Stage, after: &Stage) -> Option<Violation> {
+    if !before.workload.has_quota {
+        return None;
+    }
+    let reserved = before.summary.requests();
+    for (name, amount) in &after.summary.requests().0 {
+        let reserved = reserved.0.get(name).copied().unwrap_or_default();
+        if amount.exceeds(reserved) {
+            let message = format!(
+                "its mutation raises the requests for {name} from {reserved} to {amount}, past Kueue's quota. Ask for \
+                 that much in the manifest"
+            );
+            return Some(Violation::new(after.workload.cluster_field, message));
         }
     }
+    None
+}
+
+impl Review {
+    /// No policy can be shown a workload whose Pods cannot be read, so each denies it.
+    fn of_unreadable(workload: Workload, selection: &Selection, violation: &Violation) -> Self {
+        let findings = selection
+            .policies
+            .iter()
+            .map(|policy| Finding::of_violation(policy, violation, true));
+        Self {
+            workload,
+            mutations: Vec::new(),
+            findings: findings.collect(),
+            lacks_mutation: false,
+            template_resources: Vec::new(),
+        }
+    }
+
+    pub(super) fn has_blocking_fault(&self) -> bool {
+        self.findings.iter().any(|finding| finding.blocks && finding.is_fault())
+    }
+
+    /// Says whether the work may go ahead, going by the findings for which `counts` is true.
+    pub(crate) fn permission(&self, counts: impl Fn(&Finding) -> bool) -> Result<(), Hold> {
+        let blocking = self.findings.iter().filter(|finding| finding.blocks && counts(finding));
+        // A broken policy may be mended and a deleted one may not come back, so these two only make the work wait.
+        let (waits, denials): (Vec<_>, Vec<_>) = blocking.partition(|finding| finding.is_fault() || finding.is_deleted);
+
+        if !denials.is_empty() && !self.lacks_mutation {
+            let mut policies: Vec<_> = denials.iter().map(|finding| finding.policy.clone()).collect();
+            policies.dedup();
+            return Err(Hold::Denied {
+                cause: CauseKind::DeniedByPolicy.because(describe(&denials)),
+                policies,
+            });
+        }
+        let Some(first) = waits.first() else { return Ok(()) };
+        let cause = if first.is_deleted {
+            CauseKind::PolicyBeingReplaced.because(format!(
+                "Waiting, because a deleted policy stays in force for a moment, in case it is being replaced. {first}"
+            ))
+        } else {
+            CauseKind::PolicyFault.because(format!("Waiting, because a policy is broken. {first}"))
+        };
+        Err(Hold::Unavailable(cause))
+    }
+
+    /// Records the violations of the policies whose action is `Warn`, and the conflicts between mutations.
+    pub(super) fn warn_author(&self, actions: &mut Actions) {
+        let is_warning = |finding: &&Finding| finding.action == Action::Warn && !finding.is_fault();
+        let warnings: Vec<_> = self.findings.iter().filter(is_warning).collect();
+        if !warnings.is_empty() {
+            actions.warn("PolicyWarning", describe(&warnings));
+        }
+
+        let conflicts: Vec<_> = self
+            .mutations
+            .iter()
+            .filter(|mutation| !mutation.wins_over.is_empty())
+            .collect();
+        let message = match conflicts[..] {
+            [] => return,
+            [only] => only.to_string(),
+            [first, ref others @ ..] => format!("{first}, and in {} more field(s)", others.len()),
+        };
+        actions.warn("PolicyConflict", message);
+    }
+}
+
+fn describe(findings: &[&Finding]) -> String {
+    let all: Vec<_> = findings.iter().map(ToString::to_string).collect();
+    keep_start(&all.join("; "), text::MESSAGE_BYTES / 2)
 }

@@ -4,27 +4,24 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use rayprism_api::mode::selects;
 use rayprism_api::policy::{Action, FailurePolicy, PolicyGuest};
 use rayprism_api::tags::Tags;
-use rayprism_api::{Json, Meta, RayClusterSpec, RayJob, RayPolicySpec};
+use rayprism_api::{Meta, RayPolicySpec};
 use serde::Serialize;
 
 use super::answers::Answers;
-use crate::admission::authored_tags;
+use crate::cause::{Cause, CauseKind};
 use crate::names::fingerprint;
 
+/// The policies that are in force.
 pub trait Policies {
-    /// For a RayJob, a RayService, a RayClusterPool, or a RayCluster that none of them owns.
+    /// Returns those that cover a RayJob, a RayService, a RayClusterPool, or a RayCluster that none of these owns.
     fn select(&self, workload: &Meta) -> Selection;
 
-    /// Whether there is a RayPolicy of that name, whatever it covers.
+    /// Returns whether there is a RayPolicy of that name, whatever it covers.
     fn exists(&self, name: &str) -> bool;
-
-    /// The [`Selection::approval`] that this process has given the cluster that a job is creating, if it knows of one.
-    fn approval(&self, _job: &Meta) -> Option<u64> {
-        None
-    }
 }
 
 pub struct NoPolicies;
@@ -39,16 +36,16 @@ impl Policies for NoPolicies {
     }
 }
 
-/// Cheap to clone.
+/// The policies that cover one workload. It is cheap to clone.
 #[derive(Clone, Default)]
 pub struct Selection {
     /// In the order in which they run.
     pub policies: Arc<[Arc<Policy>]>,
-    /// The workload's.
+    /// The workload's namespace.
     pub(super) namespace: Arc<Namespace>,
-    /// Why it cannot be known which policies cover the workload.
-    unknown: Option<String>,
-    /// Changes with anything that could change a review.
+    /// Why it cannot be known which policies cover the workload, if so.
+    unknown: Option<Cause>,
+    /// A hash of the policies and of the namespace.
     fingerprint: u64,
 }
 
@@ -58,7 +55,7 @@ pub struct Policy {
     pub generation: i64,
     pub spec: Arc<RayPolicySpec>,
     pub state: PolicyState,
-    /// Set once it has been deleted. Until then it stays in force, in case it is being replaced.
+    /// This is set once the policy has been deleted. It stays in force until then, in case it is being replaced.
     pub expires: Option<Timestamp>,
     pub(super) answers: Arc<Answers>,
 }
@@ -67,11 +64,11 @@ pub struct Policy {
 pub enum PolicyState {
     Ready(Arc<dyn PolicyGuest>),
     Loading,
-    /// With why it has no guest.
+    /// The policy has no guest, for this reason.
     Broken(String),
 }
 
-/// What a subject shows of one.
+/// What a subject shows of a namespace.
 #[derive(Default, Hash, Serialize)]
 pub(super) struct Namespace {
     pub name: String,
@@ -80,29 +77,18 @@ pub(super) struct Namespace {
 }
 
 impl Selection {
-    /// Those of `all` that cover `workload`, which is in `namespace`.
+    /// Selects those of `all` that cover `workload`, which is in `namespace`.
     pub fn of<'a>(all: impl IntoIterator<Item = &'a Arc<Policy>>, workload: &Meta, namespace: &Meta) -> Self {
-        let covers = |policy: &&Arc<Policy>| {
-            let selectors = [
-                (&policy.spec.namespace_selector, namespace),
-                (&policy.spec.object_selector, workload),
-            ];
-            selectors
-                .iter()
-                .all(|(selector, of)| selector.as_ref().is_none_or(|it| selects(it, &of.labels.to_map())))
-        };
-        let mut policies: Vec<_> = all.into_iter().filter(covers).cloned().collect();
+        let mut policies: Vec<_> = all
+            .into_iter()
+            .filter(|policy| policy.covers(workload, namespace))
+            .cloned()
+            .collect();
         policies.sort_by(|one, other| (one.spec.order, &one.name).cmp(&(other.spec.order, &other.name)));
-        let Meta {
-            name,
-            labels,
-            annotations,
-            ..
-        } = namespace;
         let namespace = Namespace {
-            name: name.clone(),
-            labels: labels.clone(),
-            annotations: annotations.clone(),
+            name: namespace.name.clone(),
+            labels: namespace.labels.clone(),
+            annotations: namespace.annotations.clone(),
         };
         let fingerprint = fingerprint(&(&policies, &namespace));
         Self {
@@ -113,62 +99,53 @@ impl Selection {
         }
     }
 
-    /// With why it cannot be known.
-    pub fn unknown(cause: String) -> Self {
+    /// Returns the selection for a workload whose policies cannot be known, for this cause. No work starts under it.
+    pub fn unknown(cause: Cause) -> Self {
         Self {
-            fingerprint: fingerprint(&cause),
             unknown: Some(cause),
             ..Self::default()
         }
     }
 
+    /// Returns whether it is known that no policy covers the workload.
     pub fn is_empty(&self) -> bool {
         self.policies.is_empty() && self.unknown.is_none()
     }
 
+    /// Returns whether any of the policies can mutate or deny.
     pub(crate) fn enforces(&self) -> bool {
         self.policies.iter().any(|policy| policy.is_enforced())
     }
 
-    /// What must be over before any workload can be reviewed.
-    pub(crate) fn loading(&self) -> Option<String> {
-        let mut enforced = self.policies.iter().filter(|policy| policy.is_enforced());
-        let loading = enforced.find(|policy| matches!(policy.state, PolicyState::Loading));
-        self.unknown
-            .clone()
-            .or_else(|| Some(format!("RayPolicy {} is loading", loading?.name)))
+    /// Returns what must be over before any workload can be reviewed.
+    pub(super) fn loading(&self) -> Option<Cause> {
+        if self.unknown.is_some() {
+            return self.unknown.clone();
+        }
+        let is_awaited = |policy: &&Arc<Policy>| policy.is_enforced() && matches!(policy.state, PolicyState::Loading);
+        let policy = self.policies.iter().find(is_awaited)?;
+        Some(CauseKind::Loading.because(format!("RayPolicy {} is loading", policy.name)))
     }
 
-    /// When a deleted policy next drops out.
-    pub(crate) fn expires(&self) -> Option<Timestamp> {
+    /// Returns when a deleted policy next drops out.
+    pub(super) fn next_expiry(&self) -> Option<Timestamp> {
         self.policies.iter().filter_map(|policy| policy.expires).min()
     }
 
-    /// Stands for a review of a job, with this as its cluster, that found nothing. The cluster then needs none of its
-    /// own, until anything that went into that one changes. `spec` is its [`spec_fingerprint`].
-    pub(crate) fn approval(&self, job: &RayJob, cluster: &Meta, spec: u64) -> u64 {
-        let of_job = (&job.metadata.uid, job.metadata.generation, authored_tags(&job.metadata));
-        fingerprint(&(self.fingerprint(), of_job, &cluster.name, authored_tags(cluster), spec))
-    }
-
-    pub(crate) fn fingerprint(&self) -> u64 {
+    pub(super) fn fingerprint(&self) -> u64 {
         self.fingerprint
     }
 }
 
-/// The same before and after the API server has filled in defaults and sorted the keys.
-pub(crate) fn spec_fingerprint(spec: &RayClusterSpec) -> u64 {
-    fingerprint(&Json::of(spec))
-}
-
 impl Hash for Policy {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
+        // The generation stands for the rest of the spec, and the answers change no review.
         let Self {
             name,
             generation,
+            spec,
             state,
             expires,
-            spec,
             answers: _,
         } = self;
         let state = match state {
@@ -196,8 +173,17 @@ impl Policy {
         self.spec.action == Action::Enforce
     }
 
-    /// Whether new work waits while its guest is broken.
+    /// Returns whether new work waits while the policy's guest is broken.
     pub(super) fn fails_closed(&self) -> bool {
         self.is_enforced() && self.spec.failure_policy == FailurePolicy::Fail
+    }
+
+    fn covers(&self, workload: &Meta, namespace: &Meta) -> bool {
+        let matches = |selector: &Option<LabelSelector>, object: &Meta| {
+            selector
+                .as_ref()
+                .is_none_or(|selector| selects(selector, &object.labels.to_map()))
+        };
+        matches(&self.spec.namespace_selector, namespace) && matches(&self.spec.object_selector, workload)
     }
 }

@@ -8,8 +8,8 @@ use rayprism_api::RayClusterSpec;
 use rayprism_api::cluster::WorkerGroupSpec;
 use rayprism_api::pool::HeldWorkers;
 
-use crate::decision::seconds_after;
 use crate::names::string_map;
+use crate::time::seconds_after;
 
 /// How long Ray's autoscaler keeps an idle worker by default.
 const IDLE_TIMEOUT_SECONDS: i32 = 60;

@@ -10,8 +10,8 @@ use rayprism_api::{Json, Kind, Meta, ObjectRef, StringMap, keys};
 use serde_json::{Value, json};
 
 use crate::actions::Actions;
-use crate::decision::seconds_after;
 use crate::template::{Blueprint, Node};
+use crate::time::seconds_after;
 
 /// The fields of a Pod's spec that name a Secret, at any depth: in variables, in volumes and in projected sources.
 const SECRET_FIELDS: [&str; 5] = [

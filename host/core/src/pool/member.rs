@@ -1,65 +1,63 @@
 //! A cluster that is in a pool.
 
-use std::sync::Arc;
+use std::ops::Deref;
 
+use jiff::Timestamp;
 use rayprism_api::cluster::POOLED;
-use rayprism_api::{Meta, Pod, RayCluster, RayClusterSpec, keys};
+use rayprism_api::{Meta, Pod, keys};
 
-use crate::World;
+use crate::live_cluster::LiveCluster;
 use crate::template::HeadHash;
+use crate::world::World;
 
-pub(crate) struct Member {
-    pub cluster: Arc<RayCluster>,
-    pub spec: RayClusterSpec,
-    pub head: Option<Arc<Pod>>,
-}
+pub(crate) struct Member(LiveCluster);
 
-/// Oldest first, and without those that are being deleted.
+/// Returns a pool's clusters, oldest first, and without those that are being deleted.
 pub(crate) fn members(pool: &Meta, world: &dyn World) -> Vec<Member> {
     let mut clusters = world.clusters(pool);
     clusters.retain(|cluster| !cluster.metadata.is_deleting());
     clusters.sort_by_key(|cluster| cluster.metadata.creation_timestamp.clone());
-    let member = |cluster: Arc<RayCluster>| Member {
-        head: world
-            .pods(&cluster.metadata)
-            .into_iter()
-            .find(|pod| pod.is_head() && !pod.metadata.is_deleting()),
-        spec: cluster.spec.parse("spec").unwrap_or_default(),
-        cluster,
-    };
-    clusters.into_iter().map(member).collect()
+    clusters
+        .into_iter()
+        .map(|cluster| Member(LiveCluster::new(cluster, world)))
+        .collect()
+}
+
+impl Deref for Member {
+    type Target = LiveCluster;
+
+    fn deref(&self) -> &LiveCluster {
+        &self.0
+    }
 }
 
 impl Member {
-    pub fn metadata(&self) -> &Meta {
-        &self.cluster.metadata
+    pub(super) fn created_at(&self) -> Timestamp {
+        self.metadata()
+            .creation_timestamp
+            .as_ref()
+            .map_or(Timestamp::MAX, |time| time.0)
     }
 
-    /// Changes when the head is replaced, and when Ray restarts in it.
-    pub(super) fn head_life(&self) -> Option<String> {
-        let head = self.head.as_ref()?;
-        Some(format!(
-            "{}.{}",
-            head.metadata.uid,
-            head.ray_container().map_or(0, |ray| ray.restart_count)
-        ))
-    }
-
+    /// Returns the [`LiveCluster::head_life`] in which the cluster was warmed up, if it has been.
     pub(super) fn warmed_head(&self) -> Option<&str> {
         self.metadata().annotation(keys::WARMED_HEAD)
     }
 
-    /// Whether its Pods may not be what its spec says. The autoscaler's edits change only counts.
+    /// Returns whether the cluster's Pods may not be what its spec says. The autoscaler's edits change only counts.
     pub(super) fn is_edited(&self) -> bool {
-        let is_outdated = |head: &Pod| HeadHash::compare(&head.metadata, &self.spec) == HeadHash::Outdated;
-        self.metadata().generation > 1 && (!self.spec.is_autoscaling() || self.head.as_deref().is_some_and(is_outdated))
+        if self.metadata().generation <= 1 {
+            return false;
+        }
+        let is_outdated = |head: &Pod| HeadHash::compare(&head.metadata, self.spec()) == HeadHash::Outdated;
+        !self.spec().is_autoscaling() || self.staying_head().is_some_and(is_outdated)
     }
 
     pub(super) fn are_pods_ready(&self) -> bool {
-        self.cluster.status.state == POOLED && self.head.as_ref().is_some_and(|head| head.is_ready())
+        self.resource.status.state == POOLED && self.ready_head().is_some()
     }
 
-    /// Whether a job can take it.
+    /// Returns whether a job can take the cluster.
     pub fn is_ready(&self) -> bool {
         self.are_pods_ready() && self.warmed_head() == self.head_life().as_deref() && !self.is_edited()
     }

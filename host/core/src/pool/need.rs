@@ -7,13 +7,9 @@ use k8s_openapi::api::batch::v1::JobStatus;
 use rayprism_api::quantity::Amount;
 use rayprism_api::{Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayJob, keys};
 
-use crate::world::batch_job_lacks_pod;
-use crate::{World, batch_job_has_ended};
+use crate::cause::{Cause, CauseKind};
+use crate::world::{World, batch_job_has_ended, batch_job_lacks_pod};
 
-/// How the API server begins the refusal, which a status then quotes.
-const OVER_QUOTA: &str = "exceeded quota: ";
-/// A replica of several Pods is deleted when a quota has room for only some, and its cluster's status says only this.
-const PARTIAL_REPLICA: &str = "did not get all its Pods";
 /// What a quota can count, and a pool's clusters have none of.
 const NEVER_HELD: [&str; 4] = [
     "configmaps",
@@ -60,14 +56,17 @@ impl Need {
     pub fn of_job(RayJob { metadata, status, .. }: &RayJob) -> Option<Self> {
         // After its end, the message quotes the job's own log.
         let is_under_way = status.phase.is_active() && !status.job_status.is_some_and(|it| it.is_final());
-        if !is_under_way || !status.message.contains(OVER_QUOTA) {
+        let cause = Cause::from_status(&status.message);
+        if !is_under_way || cause.kind != CauseKind::QuotaExceeded {
             return None;
         }
-        Self::new(&Kind::RAY_JOB, metadata, Shortage::Quota(status.message.clone()))
+        Self::new(&Kind::RAY_JOB, metadata, Shortage::Quota(cause.message))
     }
 
     pub fn of_cluster(RayCluster { metadata, status, .. }: &RayCluster) -> Option<Self> {
-        let is_refused = status.reason.contains(OVER_QUOTA) || status.reason.contains(PARTIAL_REPLICA);
+        let cause = Cause::from_status(&status.reason);
+        // A replica of several Pods is deleted when a quota has room for only some, and the status then says only that.
+        let is_refused = matches!(cause.kind, CauseKind::QuotaExceeded | CauseKind::PartialReplica);
         if !is_refused
             || metadata
                 .controller()
@@ -75,7 +74,7 @@ impl Need {
         {
             return None;
         }
-        Self::new(&Kind::RAY_CLUSTER, metadata, Shortage::Quota(status.reason.clone()))
+        Self::new(&Kind::RAY_CLUSTER, metadata, Shortage::Quota(cause.message))
     }
 
     pub fn of_pod(pod: &Pod) -> Option<Self> {
@@ -138,8 +137,12 @@ pub(super) fn needs(namespace: &str, world: &dyn World) -> Vec<Need> {
     // A job's own status says why a batch Job has never had a Pod, unless it has something else to say.
     let is_explained = |batch: &Object| {
         let owner = jobs.iter().find(|job| batch.metadata.is_controlled_by(&job.metadata));
-        let explanation = format!("{} has no Pod", batch.reference());
-        batch_job_lacks_pod(batch) && owner.is_some_and(|job| job.status.message.contains(&explanation))
+        let cause = owner
+            .map(|job| Cause::from_status(&job.status.message))
+            .unwrap_or_default();
+        batch_job_lacks_pod(batch)
+            && cause.kind.is_api_error()
+            && cause.message.contains(&batch.reference().to_string())
     };
     let batch_jobs = world.batch_jobs_in(namespace);
     needs.extend(

@@ -1,17 +1,15 @@
 //! Leaving room for jobs: when a pool holds its refill back, and when it gives up idle clusters.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-use rayprism_api::pool::Taken;
+use rayprism_api::ObjectRef;
 use rayprism_api::quantity::Resources;
-use rayprism_api::{Kind, Meta, ObjectRef, Phase, RayCluster, RayJob};
 
-use super::Observed;
+use super::memory::{OngoingShortage, RoomMemory};
 use super::need::{Need, Shortage};
-use crate::World;
+use super::observe::Observed;
 use crate::actions::Actions;
-use crate::decision::seconds_after;
+use crate::time::seconds_after;
 
 /// How long the place of a cluster that was taken stays empty, at most, while its job starts.
 const RESERVED_SECONDS: u32 = 60;
@@ -29,23 +27,6 @@ const UNEXPLAINED_SECONDS: u32 = 600;
 /// been empty in vain, and one tenant's impossible Pod must not keep it so.
 const FOREIGN_SECONDS: [u32; 2] = [180, 780];
 
-/// What one decision tells the next. After a restart the waits begin again.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Memory {
-    /// Since when each cluster has been taken, or each batch Job has had no Pod.
-    first_seen: BTreeMap<ObjectRef, Timestamp>,
-    shortage: Option<OngoingShortage>,
-}
-
-#[derive(Clone, Debug)]
-struct OngoingShortage {
-    cause: String,
-    next_round: Timestamp,
-    /// How many ready clusters the next round gives up. It doubles, so that a large pool empties in a few rounds.
-    batch: usize,
-    calm_since: Option<Timestamp>,
-}
-
 /// What the pool must leave to others.
 #[derive(Default)]
 pub(super) struct Room {
@@ -57,34 +38,7 @@ pub(super) struct Room {
     pub reserved: usize,
 }
 
-/// Whether the job may still need Pods before it can run.
-pub fn is_starting(job: &RayJob) -> bool {
-    let may_start = matches!(job.status.phase, Phase::New | Phase::Retrying | Phase::Suspended);
-    let is_unsubmitted = matches!(job.status.phase, Phase::Initializing | Phase::Running);
-    may_start || (is_unsubmitted && job.status.job_status.is_none())
-}
-
-/// The clusters that jobs have taken from the pool, while those jobs are starting.
-pub(super) fn newly_taken(pool: &Meta, world: &dyn World) -> Vec<ObjectRef> {
-    let has_starting_job = |cluster: &Meta| {
-        let job = cluster
-            .controller()
-            .and_then(|owner| world.job(&cluster.namespace, &owner.name));
-        job.is_some_and(|job| cluster.is_controlled_by(&job.metadata) && is_starting(&job))
-    };
-    let is_newly_taken = |RayCluster { metadata, .. }: &RayCluster| {
-        !metadata.is_deleting()
-            && has_starting_job(metadata)
-            && Taken::of(metadata).is_some_and(|it| it.pool == pool.name)
-    };
-    let clusters = world.clusters_in(&pool.namespace);
-    let taken = clusters.iter().filter(|cluster| is_newly_taken(cluster));
-    taken
-        .map(|cluster| Kind::RAY_CLUSTER.named(&pool.namespace, &cluster.metadata.name))
-        .collect()
-}
-
-pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory) -> Room {
+pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory) -> Room {
     let is_unexplained = |need: &&Need| matches!(need.shortage, Shortage::Unexplained { .. });
     let unexplained = seen.needs.iter().filter(is_unexplained).map(|need| &need.subject);
     let with_time = |subject: &ObjectRef| (subject.clone(), *memory.first_seen.get(subject).unwrap_or(&seen.now));
@@ -112,7 +66,7 @@ pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut Memory
 }
 
 /// The first need that the pool must make room for now.
-fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &Memory) -> Option<&'a Need> {
+fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &RoomMemory) -> Option<&'a Need> {
     let requested = requested_resources(seen);
     seen.needs
         .iter()
@@ -141,7 +95,7 @@ fn requested_resources(seen: &Observed) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for spec in authored
         .into_iter()
-        .chain(seen.members.first().map(|member| &member.spec))
+        .chain(seen.members.first().map(|member| member.spec()))
     {
         let workers = spec
             .worker_group_specs
@@ -159,7 +113,7 @@ fn requested_resources(seen: &Observed) -> BTreeSet<String> {
 }
 
 /// Returns how many ready clusters to give up now.
-fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut Memory, need: &Need) -> usize {
+fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory, need: &Need) -> usize {
     let first = OngoingShortage {
         cause: String::new(),
         next_round: seen.now,
@@ -178,7 +132,7 @@ fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut Memory, need:
     if seen
         .members
         .iter()
-        .any(|member| !member.is_ready() && member.head.is_some())
+        .any(|member| !member.is_ready() && member.staying_head().is_some())
     {
         return 0;
     }

@@ -142,7 +142,7 @@ fn a_pool() {
             decision(with(pool(2), json!({"spec": {"maxAgeSeconds": 1}})), &[warm]),
             &[
                 "warning InvalidSpec",
-                "status 1/1 InvalidSpec spec.maxAgeSeconds: must be at least 600",
+                "status 1/1 InvalidSpec spec.maxAgeSeconds: must be at least 600 [InvalidSpec]",
                 "inspect a-head",
             ],
         ),

@@ -9,6 +9,7 @@ use rayprism_api::{AttemptRecord, Json, Phase, RayCronJob, RayJob, RayJobStatus,
 use super::rendering::{Refused, RenderedPool, Rendering};
 use super::stand_in::{MAX_RECONCILES, NOW, StandIn, as_admitted, stored};
 use crate::admission::check_job;
+use crate::cause::Cause;
 use crate::config::Config;
 use crate::cron;
 use crate::job::{Answer, Memory, Modes, RayTask, RayView, Resolution, Sources, decide, observe};
@@ -112,7 +113,7 @@ fn reconcile_until_settled(job: &mut RayJob, stand_in: &mut StandIn, modes: &dyn
         }
 
         if job.status.phase == Phase::ValidationFailed || has_faulty_mode(&job.status) {
-            return Err(Refused(job.status.message.clone()));
+            return Err(Refused(Cause::from_status(&job.status.message).message));
         }
         if is_settled || job.status.phase.is_final() {
             break;

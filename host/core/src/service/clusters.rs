@@ -1,112 +1,25 @@
 //! Creating a service's clusters, changing them in place, and deleting those that are out of use.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::service::{ServiceUpgradeType, workers_have_proxies};
-use rayprism_api::{Json, Kind, Meta, RayClusterSpec, StringMap, keys};
-use serde::{Deserialize, Serialize};
+use rayprism_api::{Json, Kind, RayClusterSpec, StringMap, keys};
 use serde_json::json;
 
-use super::member::{Origin, stamp_of};
-use super::{Fit, Member, Observed, Outcome, network, serve};
+use super::member::{Fit, Member, Origin, inherited_metadata, stamp_of};
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::sizes::Sizes;
+use super::{network, serve};
 use crate::cluster::{separate_redis_keys, written};
-use crate::decision::seconds_after;
+use crate::decision::{Draft, Effect};
 use crate::names::string_map;
 use crate::template::HASH_VERSION;
-use crate::{Draft, Effect};
+use crate::time::seconds_after;
 
 const DEFAULT_DELETION_DELAY: i32 = 60;
 /// The delay counts from when a Service was changed, and the nodes' proxies follow a moment later.
 const PROPAGATION_SECONDS: i64 = 3;
-
-/// What a service last asked of the fields that others change too. Only an edit to these reaches the cluster, so what
-/// the autoscaler, a queue or a person has set there stays. This is stored data: add only optional fields.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Sizes {
-    suspend: bool,
-    groups: BTreeMap<String, GroupSize>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct GroupSize {
-    min: i32,
-    max: i32,
-    replicas: i32,
-}
-
-impl Sizes {
-    fn of(spec: &RayClusterSpec) -> Self {
-        let groups = spec.worker_group_specs.iter().map(|it| {
-            (
-                it.group_name.clone(),
-                GroupSize {
-                    min: it.min_replicas,
-                    max: it.max_replicas,
-                    replicas: it.replicas,
-                },
-            )
-        });
-        Self {
-            suspend: spec.suspend == Some(true),
-            groups: groups.collect(),
-        }
-    }
-
-    /// Makes the edits in `live` that lead from these sizes to `wanted`.
-    fn edit(&self, wanted: &Self, live: &mut RayClusterSpec) {
-        // Suspending a cluster that runs is left to its queue.
-        live.suspend = if self.suspend && !wanted.suspend {
-            Some(false)
-        } else {
-            live.suspend
-        };
-        let is_autoscaling = live.is_autoscaling();
-        for group in &mut live.worker_group_specs {
-            let Some((old, new)) = self
-                .groups
-                .get(&group.group_name)
-                .zip(wanted.groups.get(&group.group_name))
-            else {
-                continue;
-            };
-            // Together, since one alone could end up on the wrong side of the other.
-            if (old.min, old.max) != (new.min, new.max) {
-                (group.min_replicas, group.max_replicas) = (new.min, new.max);
-            }
-            if old.replicas != new.replicas && !is_autoscaling {
-                group.replicas = new.replicas;
-            }
-        }
-    }
-}
-
-/// The labels and annotations that a cluster has from its service.
-pub(super) fn inherited_metadata(service: &Meta, name: &str) -> Meta {
-    let inherited = |mut tags: StringMap| {
-        tags.retain(|key, _| !key.starts_with(keys::HOST_PREFIX));
-        tags
-    };
-    let (mut labels, annotations) = (
-        inherited(service.labels.to_map()),
-        inherited(service.annotations.to_map()),
-    );
-    labels.extend(string_map([
-        (keys::ORIGIN_NAME, &service.name),
-        (keys::ORIGIN_KIND, "RayService"),
-    ]));
-    let (name, namespace) = (name.to_owned(), service.namespace.clone());
-    Meta {
-        name,
-        namespace,
-        labels: labels.into(),
-        annotations: annotations.into(),
-        ..Meta::default()
-    }
-}
 
 /// The annotations that say that a cluster was made from this spec.
 fn stamp(spec: &RayClusterSpec) -> StringMap {
@@ -141,17 +54,17 @@ pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
     let mut body = json!({"metadata": metadata, "spec": spec});
     written::complete_cluster(&mut body["spec"], &seen.service.spec.value()["rayClusterConfig"]);
     let draft = Draft::child(&Kind::RAY_CLUSTER, name, (&Kind::RAY_SERVICE, service), body);
-    let refusal = out.actions.create(draft, "RayCluster");
-    out.note_obstacle(refusal);
+    let written = out.actions.create(draft, "RayCluster");
+    out.note(written);
 }
 
 /// One patch has all that is due. Returns false while a cluster that KubeRay made cannot be stamped as ours.
 pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_target: bool, own: Option<Json>) -> bool {
-    let (metadata, wanted, mut spec) = (member.metadata(), &seen.spec.ray_cluster_config, member.spec.clone());
+    let (metadata, wanted, mut spec) = (member.metadata(), &seen.spec.ray_cluster_config, member.spec().clone());
     let mut annotations = match member.origin {
         Origin::Stamped => StringMap::new(),
         Origin::Service => stamp(wanted).into_iter().chain(proxy_annotation(seen)).collect(),
-        Origin::Itself => stamp(&member.spec),
+        Origin::Itself => stamp(member.spec()),
     };
     if is_target && annotations.is_empty() {
         let (sizes, earlier) = (Sizes::of(wanted), metadata.annotation(keys::SIZES));
@@ -160,7 +73,7 @@ pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_tar
             .inspect(|it| it.edit(&sizes, &mut spec));
         annotations.insert(keys::SIZES.to_owned(), Json::of(&sizes).text().to_owned());
         if member.fit == Fit::LacksGroups {
-            let is_new = |name: &String| member.spec.worker_group_specs.iter().all(|it| it.group_name != *name);
+            let is_new = |name: &String| member.spec().worker_group_specs.iter().all(|it| it.group_name != *name);
             spec.worker_group_specs.extend(
                 wanted
                     .worker_group_specs
@@ -172,7 +85,8 @@ pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_tar
         }
     }
     // Without upgrades, the spec's config is the cluster's own for as long as it is a good one.
-    let is_in_spec = seen.strategy == ServiceUpgradeType::None && is_target && serve::refusal(out, member).is_none();
+    let is_in_spec =
+        seen.strategy == ServiceUpgradeType::None && is_target && serve::config_rejection(out, member).is_none();
     let keeps_config = !is_in_spec || metadata.annotation(keys::SERVE_CONFIG).is_some();
     annotations.extend(
         own.filter(|_| keeps_config)
@@ -181,24 +95,23 @@ pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_tar
     annotations.retain(|key, value| metadata.annotation(key) != Some(value));
 
     let mut patch = json!({"metadata": {"annotations": annotations}});
-    let refusal = if metadata.is_deleting() || (spec == member.spec && annotations.is_empty()) {
-        None
-    } else if spec == member.spec {
+    let written = if metadata.is_deleting() || (spec == *member.spec() && annotations.is_empty()) {
+        Ok(())
+    } else if spec == *member.spec() {
         out.actions
             .attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch))
-            .err()
-            .map(|refusal| refusal.message)
+            .map_err(|failure| failure.cause)
     } else {
         let groups = written::worker_groups(&spec.worker_group_specs, &seen.service.spec.value()["rayClusterConfig"]);
         patch["spec"] = json!({"suspend": spec.suspend, "workerGroupSpecs": groups});
         out.actions
             .update(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch), "RayCluster")
     };
-    let is_stamped = refusal.is_none() || matches!(member.origin, Origin::Stamped);
-    refusal
-        .iter()
-        .for_each(|cause| out.actions.warn("FailedToUpdateRayCluster", cause));
-    out.note_obstacle(refusal);
+    let is_stamped = written.is_ok() || matches!(member.origin, Origin::Stamped);
+    if let Err(cause) = &written {
+        out.actions.warn("FailedToUpdateRayCluster", &cause.message);
+    }
+    out.note(written);
     is_stamped
 }
 
@@ -217,11 +130,11 @@ pub(super) fn retire_unused(seen: &Observed, out: &mut Outcome) {
         if seen.members().any(|member| member.name() == cluster.name) || network::leads_to(seen, cluster) {
             continue;
         }
-        let refusal = match cluster
+        let written = match cluster
             .annotation(keys::DELETE_AT)
             .and_then(|text| text.parse::<Timestamp>().ok())
         {
-            Some(deadline) if !out.actions.elapsed_or_requeue(deadline) => None,
+            Some(deadline) if !out.actions.elapsed_or_requeue(deadline) => Ok(()),
             Some(_) => out
                 .actions
                 .delete(Effect::delete(&Kind::RAY_CLUSTER, cluster), "RayCluster"),
@@ -230,10 +143,9 @@ pub(super) fn retire_unused(seen: &Observed, out: &mut Outcome) {
                 let patch = json!({"metadata": {"annotations": {keys::DELETE_AT: deadline}}});
                 out.actions
                     .attempt(Effect::patch(&Kind::RAY_CLUSTER, cluster, patch))
-                    .err()
-                    .map(|it| it.message)
+                    .map_err(|failure| failure.cause)
             }
         };
-        out.note_obstacle(refusal);
+        out.note(written);
     }
 }

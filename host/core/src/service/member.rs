@@ -1,25 +1,25 @@
 //! A cluster that a service's status names.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use rayprism_api::{Json, Meta, Object, Pod, RayCluster, RayClusterSpec, keys};
+use rayprism_api::{Json, Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterSpec, StringMap, keys};
 
 use super::hash::{cluster_hash, is_made_from};
-use super::network::serve_service_name;
-use super::{ServeReport, ServeState};
-use crate::Config;
-use crate::template::{Blueprint, HASH_VERSION};
+use super::serve_task::{ServeReport, ServeReports, ServeState};
+use crate::live_cluster::LiveCluster;
+use crate::names::string_map;
+use crate::template::HASH_VERSION;
+use crate::world::World;
 
 pub(super) struct Member<'a> {
-    pub cluster: Arc<RayCluster>,
-    pub spec: RayClusterSpec,
-    pub pods: Vec<Arc<Pod>>,
-    /// The spec that it was made from, as far as that is known.
+    cluster: LiveCluster,
+    /// The spec that the cluster was made from, as far as that is known.
     pub origin: Origin,
     pub fit: Fit,
-    /// What Ray has said in the present life of its head.
+    /// What Ray has said in the present life of the head.
     pub report: Option<&'a ServeReport>,
-    /// Its own serve Service, which a route sends requests to.
+    /// The cluster's own serve Service, which a route sends requests to.
     pub serve_service: Option<Arc<Object>>,
 }
 
@@ -27,18 +27,26 @@ pub(super) struct Member<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fit {
     Same,
-    /// Worker groups have been added after those that it has.
+    /// Worker groups have been added after those that the cluster has.
     LacksGroups,
     Different,
 }
 
 pub(super) enum Origin {
-    /// Its annotations have our hash of it.
+    /// The cluster's annotations have our hash of the spec.
     Stamped,
-    /// KubeRay made it, and found it to match the service's present spec.
+    /// KubeRay made the cluster, and found it to match the service's present spec.
     Service,
-    /// KubeRay made it, and only its own spec says from what.
+    /// KubeRay made the cluster, and only the cluster's own spec says from what.
     Itself,
+}
+
+impl Deref for Member<'_> {
+    type Target = LiveCluster;
+
+    fn deref(&self) -> &LiveCluster {
+        &self.cluster
+    }
 }
 
 impl<'a> Member<'a> {
@@ -47,106 +55,98 @@ impl<'a> Member<'a> {
         cluster: Arc<RayCluster>,
         wanted: &RayClusterSpec,
         is_known_match: bool,
-        sources: &super::Sources<'a>,
+        world: &dyn World,
+        reports: &'a ServeReports,
     ) -> Self {
-        let (metadata, spec) = (
-            &cluster.metadata,
-            cluster.spec.parse::<RayClusterSpec>("spec").unwrap_or_default(),
-        );
-        let stamp = || {
-            let groups = metadata.annotation(keys::WORKER_GROUP_COUNT)?.parse::<usize>().ok()?;
-            let is_ours = metadata.annotation(keys::OPERATOR_VERSION) == Some(HASH_VERSION);
-            Some((
-                metadata
-                    .annotation(keys::SERVICE_CLUSTER_HASH)
-                    .filter(|_| is_ours)?
-                    .to_owned(),
-                groups,
-            ))
-        };
-        let (origin, (hash, groups)) = match stamp() {
+        let cluster = LiveCluster::new(cluster, world);
+        let metadata = cluster.metadata();
+        let (origin, (hash, groups)) = match stored_stamp(metadata) {
             Some(stamp) => (Origin::Stamped, stamp),
             None if is_known_match => (Origin::Service, stamp_of(wanted)),
-            None => (Origin::Itself, stamp_of(&spec)),
+            None => (Origin::Itself, stamp_of(cluster.spec())),
         };
-        let fit = match wanted.worker_group_specs.len() {
-            _ if !is_made_from(wanted, groups, &hash, &spec) => Fit::Different,
-            wanted if wanted > groups => Fit::LacksGroups,
-            _ => Fit::Same,
+        let fit = if !is_made_from(wanted, groups, &hash, cluster.spec()) {
+            Fit::Different
+        } else if wanted.worker_group_specs.len() > groups {
+            Fit::LacksGroups
+        } else {
+            Fit::Same
         };
-        let pods = sources.world.pods(metadata);
-        let serve_service = sources.world.find_owned(&serve_service_name(metadata), metadata);
+        let serve_service = world.find_owned(&serve_service_name(metadata), metadata);
         let mut member = Self {
             cluster,
-            spec,
-            pods,
             origin,
             fit,
             report: None,
             serve_service,
         };
-        member.report = member.head_life().and_then(|life| sources.reports.get(&life));
+        member.report = member.ready_head_life().and_then(|life| reports.get(&life));
         member
     }
 
-    pub fn metadata(&self) -> &Meta {
-        &self.cluster.metadata
-    }
-
-    pub fn name(&self) -> &str {
-        &self.cluster.metadata.name
-    }
-
-    pub fn blueprint<'b>(&'b self, config: &'b Config) -> Blueprint<'b> {
-        Blueprint {
-            config,
-            metadata: self.metadata(),
-            spec: &self.spec,
-        }
-    }
-
-    pub fn head(&self) -> Option<&Pod> {
-        self.pods
-            .iter()
-            .map(Arc::as_ref)
-            .rfind(|pod| pod.is_head() && !pod.metadata.is_deleting())
-    }
-
-    pub fn ready_head(&self) -> Option<&Pod> {
-        self.head().filter(|head| head.is_ready())
-    }
-
-    /// Changes whenever Ray starts anew. `None` unless the head is ready.
-    pub fn head_life(&self) -> Option<String> {
-        let head = self.ready_head()?;
-        Some(format!(
-            "{}.{}",
-            head.metadata.uid,
-            head.ray_container().map_or(0, |ray| ray.restart_count)
-        ))
+    /// Returns the [`LiveCluster::head_life`], if the head is ready. Serve is asked only then.
+    pub fn ready_head_life(&self) -> Option<String> {
+        self.ready_head()?;
+        self.head_life()
     }
 
     pub fn serve(&self) -> Option<&'a ServeState> {
         self.report?.serve.as_ref()?.as_ref().ok()
     }
 
-    /// The config that Ray there last accepted. For a cluster that KubeRay made, Ray is asked.
-    pub fn own_config(&self) -> Option<Json> {
-        let stored = self
-            .metadata()
-            .annotation(keys::SERVE_CONFIG)
-            .and_then(|it| Json::from_text(it.to_owned()).ok());
-        stored.or_else(|| self.serve()?.deployed.clone())
+    /// Returns the config that Ray there last accepted, by the cluster's annotation. KubeRay's clusters have none.
+    pub fn stored_config(&self) -> Option<Json> {
+        let text = self.metadata().annotation(keys::SERVE_CONFIG)?;
+        Json::from_text(text.to_owned()).ok()
     }
 
-    /// Whether a Service that selected this cluster would have somewhere to send requests.
+    /// Returns whether a Service that selected this cluster would have somewhere to send requests.
     pub fn can_take_requests(&self) -> bool {
         let takes = |pod: &Pod| pod.metadata.label(keys::SERVE) == Some("true") && !pod.metadata.is_deleting();
         self.pods.iter().any(|pod| pod.is_ready() && takes(pod))
     }
 }
 
-/// The hash of a spec, and how many worker groups it covers.
+/// Returns the hash of a spec, and how many worker groups it covers.
 pub(super) fn stamp_of(spec: &RayClusterSpec) -> (String, usize) {
     (cluster_hash(spec, usize::MAX), spec.worker_group_specs.len())
+}
+
+/// Reads the same from the annotations of a cluster that we have stamped.
+fn stored_stamp(cluster: &Meta) -> Option<(String, usize)> {
+    if cluster.annotation(keys::OPERATOR_VERSION) != Some(HASH_VERSION) {
+        return None;
+    }
+    let hash = cluster.annotation(keys::SERVICE_CLUSTER_HASH)?;
+    let groups = cluster.annotation(keys::WORKER_GROUP_COUNT)?.parse().ok()?;
+    Some((hash.to_owned(), groups))
+}
+
+/// Returns the usual name of the serve Service of a RayService, or of a cluster.
+pub(super) fn serve_service_name(owner: &Meta) -> ObjectRef {
+    Kind::SERVICE.named(&owner.namespace, &format!("{}-serve-svc", owner.name))
+}
+
+/// The labels and annotations that a cluster has from its service.
+pub(super) fn inherited_metadata(service: &Meta, name: &str) -> Meta {
+    let inherited = |mut tags: StringMap| {
+        tags.retain(|key, _| !key.starts_with(keys::HOST_PREFIX));
+        tags
+    };
+    let (mut labels, annotations) = (
+        inherited(service.labels.to_map()),
+        inherited(service.annotations.to_map()),
+    );
+    labels.extend(string_map([
+        (keys::ORIGIN_NAME, &service.name),
+        (keys::ORIGIN_KIND, "RayService"),
+    ]));
+    let (name, namespace) = (name.to_owned(), service.namespace.clone());
+    Meta {
+        name,
+        namespace,
+        labels: labels.into(),
+        annotations: annotations.into(),
+        ..Meta::default()
+    }
 }

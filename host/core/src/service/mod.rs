@@ -5,24 +5,25 @@
 
 mod clusters;
 mod decide;
-mod follow;
 mod hash;
 mod member;
+mod memory;
 mod network;
 mod observe;
 mod outcome;
+mod plan;
 mod policies;
 mod rollout;
 mod serve;
+mod serve_task;
+mod share;
+mod sizes;
 mod status;
 mod teardown;
 mod traffic;
 
 pub(crate) use decide::admit;
 pub use decide::{ServiceDecision, decide};
-use member::{Fit, Member};
-use observe::authored_hash;
-pub use observe::{Memory, Observed, Sources, observe};
-use outcome::Outcome;
-pub use serve::{ServeReport, ServeReports, ServeState, ServeTask};
-pub use status::HELD_BACK;
+pub use memory::Memory;
+pub use observe::{Observed, Sources, observe};
+pub use serve_task::{ServeReport, ServeReports, ServeState, ServeTask};

@@ -1,23 +1,25 @@
 //! How requests reach a service's clusters: its Services, and for incremental upgrades its Gateway and route.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
-use rayprism_api::{Kind, Meta, Object, ObjectRef, StringMap, keys};
+use rayprism_api::{Kind, Meta, Object, StringMap, keys};
 use serde_json::{Value, json};
 
-use super::{Member, Observed, Outcome, follow, traffic};
+use super::member::{Member, serve_service_name};
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::share::shares;
+use crate::cause::{Cause, CauseKind};
+use crate::child::Child;
+use crate::decision::{Draft, Effect};
 use crate::names::{short_label, string_map};
-use crate::{Draft, Effect};
-
-/// The usual name of the serve Service of a RayService, or of a cluster.
-pub(super) fn serve_service_name(owner: &Meta) -> ObjectRef {
-    Kind::SERVICE.named(&owner.namespace, &format!("{}-serve-svc", owner.name))
-}
 
 /// There is nothing until a cluster is active.
 pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
     let Some(active) = &seen.active else { return };
     // A spec that is not acted on may be wrong anywhere, so then only the way to the clusters is kept right.
-    let is_held = out.objection.is_some();
+    let is_held = out.spec_error.is_some();
     let incremental = seen.incremental().filter(|_| !is_held);
     let has_route = incremental.is_some() || seen.only(&Kind::HTTP_ROUTE).is_some();
 
@@ -35,7 +37,7 @@ pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
 
 fn keep_serve_service(seen: &Observed, out: &mut Outcome, active: &Member) {
     // One that was there before upgrades became incremental still has its clients, but cannot split their requests.
-    let [_, pending] = traffic::shares(&seen.service.status);
+    let [_, pending] = shares(&seen.service.status);
     let draft = serve_service(
         seen,
         seen.pending.as_ref().filter(|_| pending.traffic > 50).unwrap_or(active),
@@ -45,15 +47,15 @@ fn keep_serve_service(seen: &Observed, out: &mut Outcome, active: &Member) {
         .iter()
         .filter(|it| it.metadata.labels.contains_key(keys::SERVE));
     let (as_named, renamed): (Vec<_>, Vec<_>) = existing.partition(|live| live.reference() == draft.target);
-    let is_held = out.objection.is_some();
+    let is_held = out.spec_error.is_some();
     for old in renamed.iter().filter(|old| !old.metadata.is_deleting()) {
-        let refusal = if as_named.is_empty() || is_held {
-            follow::update(old, &draft, true).and_then(|effect| out.actions.update(effect, "Service"))
+        let written = if as_named.is_empty() || is_held {
+            Child::new(draft.clone()).keep_routing_current(old, &mut out.actions)
         } else {
             out.actions
                 .delete(Effect::delete(&Kind::SERVICE, &old.metadata), "Service")
         };
-        out.note_obstacle(refusal);
+        out.note(written);
     }
     if !as_named.is_empty() || (!is_held && (seen.incremental().is_none() || !renamed.is_empty())) {
         apply(seen, out, draft);
@@ -67,12 +69,12 @@ fn apply(seen: &Observed, out: &mut Outcome, draft: Draft) {
         .iter()
         .chain(of_clusters)
         .find(|live| live.reference() == draft.target);
-    let (noun, is_held) = (draft.target.kind.kind.clone(), out.objection.is_some());
-    let refusal = match live {
-        None => out.actions.create(follow::with_form(draft), &noun),
-        Some(live) => follow::update(live, &draft, is_held).and_then(|effect| out.actions.update(effect, &noun)),
+    let child = Child::new(draft);
+    let written = match live {
+        Some(live) if out.spec_error.is_some() => child.keep_routing_current(live, &mut out.actions),
+        live => child.keep_current(live.map(Arc::as_ref), &mut out.actions),
     };
-    out.note_obstacle(refusal);
+    out.note(written);
 }
 
 fn child(seen: &Observed, kind: &Kind, ending: &str, mut body: Value) -> Draft {
@@ -91,7 +93,7 @@ fn origin_labels(owner: &Meta) -> StringMap {
 }
 
 fn head_service(seen: &Observed, active: &Member) -> Draft {
-    let mut service = active.blueprint(seen.config).head_service_body(active.head());
+    let mut service = active.blueprint(seen.config).head_service_body(active.staying_head());
     let identifier = short_label(&format!("{}-head", seen.service.metadata.name));
     service.metadata.labels = Some(string_map([(keys::NODE_TYPE, "head"), (keys::IDENTIFIER, &identifier)]));
     child(seen, &Kind::SERVICE, "-head-svc", json!(service))
@@ -121,7 +123,7 @@ fn serve_service_body(seen: &Observed, owner: &Meta, member: &Member, mut servic
 
     let spec = service.spec.get_or_insert_default();
     spec.selector = Some(string_map([(keys::CLUSTER, member.name()), (keys::SERVE, "true")]));
-    let head_type = Some(member.spec.head_group_spec.service_type.clone());
+    let head_type = Some(member.spec().head_group_spec.service_type.clone());
     spec.type_ = spec
         .type_
         .take()
@@ -154,7 +156,7 @@ fn gateway(seen: &Observed, class: &str) -> Draft {
 
 fn route(seen: &Observed) -> Draft {
     let Meta { name, namespace, .. } = &seen.service.metadata;
-    let [active, pending] = traffic::shares(&seen.service.status);
+    let [active, pending] = shares(&seen.service.status);
     let backend = |(member, weight): (&Member, i32)| {
         let port = member.blueprint(seen.config).serve_port();
         json!({"name": serve_service_name(member.metadata()).name, "namespace": namespace, "port": port, "weight": weight})
@@ -207,28 +209,32 @@ pub(super) fn is_route_current(seen: &Observed) -> bool {
                 .as_i64()
                 .is_some_and(|it| it < live.metadata.generation)
         };
-        follow::leads_as_asked(live, &route(seen)) && !conditions(live).iter().any(is_stale)
+        Child::new(route(seen)).routes_like(live) && !conditions(live).iter().any(is_stale)
     })
 }
 
-/// Why the Gateway cannot be relied on to move requests.
-pub(super) fn gateway_obstacle(seen: &Observed) -> Option<String> {
-    let needed = [
-        (Kind::GATEWAY, ["Accepted", "Programmed"]),
-        (Kind::HTTP_ROUTE, ["Accepted", "ResolvedRefs"]),
-    ];
-    needed.into_iter().find_map(|(kind, names)| {
-        let Some(object) = seen.only(&kind) else {
-            return Some(format!("There is no {}.", kind.kind));
-        };
-        let conditions = conditions(object);
-        let find = |name: &str| conditions.iter().find(|it| it["type"] == name).unwrap_or(&Value::Null);
-        let lacking = names.into_iter().find(|name| find(name)["status"] != "True")?;
-        let message = find(lacking)["message"]
-            .as_str()
-            .unwrap_or("no controller has taken it up");
-        Some(format!("{} is not {lacking}: {message}", object.reference()))
-    })
+/// The error is why the Gateway cannot be relied on to move requests.
+pub(super) fn check_gateway(seen: &Observed) -> Result<(), Cause> {
+    check_conditions(seen, &Kind::GATEWAY, ["Accepted", "Programmed"])?;
+    check_conditions(seen, &Kind::HTTP_ROUTE, ["Accepted", "ResolvedRefs"])
+}
+
+fn check_conditions(seen: &Observed, kind: &Kind, needed: [&str; 2]) -> Result<(), Cause> {
+    let Some(object) = seen.only(kind) else {
+        return Err(CauseKind::GatewayNotReady.because(format!("There is no {}.", kind.kind)));
+    };
+    let conditions = conditions(object);
+    for name in needed {
+        let condition = conditions
+            .iter()
+            .find(|condition| condition["type"] == name)
+            .unwrap_or(&Value::Null);
+        if condition["status"] != "True" {
+            let message = condition["message"].as_str().unwrap_or("no controller has taken it up");
+            return Err(CauseKind::GatewayNotReady.because(format!("{} is not {name}: {message}", object.reference())));
+        }
+    }
+    Ok(())
 }
 
 /// A route has them for each of its Gateways.

@@ -7,17 +7,22 @@ use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::Endpoint;
 use rayprism_api::cluster::is_ours;
 use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING};
-use rayprism_api::policy::Mutation;
 use rayprism_api::service::{IncrementalOptions, ServiceUpgradeType};
 use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayService, RayServiceSpec, Violation, keys};
 use serde_json::json;
 
-use super::status::{TIMED_OUT, VALIDATION_FAILED};
-use super::{Member, ServeReports};
+use super::member::Member;
+use super::memory::Memory;
+use super::serve_task::ServeReports;
 use crate::admission::{authored_tags, check_service};
+use crate::config::Config;
 use crate::names::content_hash;
-use crate::policy::{Finding, Memo, Policies, Selection, deleted_refusers, stored_refusal};
-use crate::{Config, Pacing, World};
+use crate::policy::{Gate, Policies, stored_denial};
+use crate::world::World;
+
+// The reasons of the condition `Ready` that a later observation reads.
+pub(super) const VALIDATION_FAILED: &str = "ValidationFailed";
+pub(super) const TIMED_OUT: &str = "InitializingTimeout";
 
 /// Where an observation comes from.
 pub struct Sources<'a> {
@@ -27,25 +32,6 @@ pub struct Sources<'a> {
     pub policies: &'a dyn Policies,
     /// The latest answers to an earlier decision's tasks.
     pub reports: &'a ServeReports,
-}
-
-/// What one decision tells the next. A restart loses it, so nothing's safety rests on it.
-#[derive(Clone, Debug, Default)]
-pub struct Memory {
-    pub pacing: Pacing,
-    pub(super) review: Memo,
-}
-
-impl Memory {
-    /// What the service's policies have found.
-    pub fn findings(&self) -> &[Finding] {
-        self.review.findings()
-    }
-
-    /// What they change in its Pods.
-    pub fn mutations(&self) -> &[Mutation] {
-        self.review.mutations()
-    }
 }
 
 pub struct Observed<'a> {
@@ -67,9 +53,7 @@ pub struct Observed<'a> {
     pub(super) network: Vec<Arc<Object>>,
     /// How many Pods requests go to.
     pub(super) endpoints: usize,
-    pub(super) policies: Selection,
-    /// The policies that refused the service as it stands, and have been deleted since.
-    pub(super) deleted_refusers: Vec<String>,
+    pub(super) gate: Gate<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,7 +114,8 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
             cluster,
             &spec.ray_cluster_config,
             is_newest && is_newest_a_match,
-            sources,
+            world,
+            sources.reports,
         ))
     };
     let pending_name = &status.pending_service_status.ray_cluster_name;
@@ -154,8 +139,14 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
     let endpoints = count_endpoints(serve_services.map(|it| &it.metadata), world);
     Observed {
         serve_config: spec.serve_config(),
-        deleted_refusers: deleted_refusers(&stored_refusal(metadata), policies, || authored_hash(service)),
-        policies: policies.select(metadata),
+        gate: Gate::new(
+            now,
+            config,
+            policies,
+            policies.select(metadata),
+            stored_denial(metadata),
+            || authored_hash(service),
+        ),
         now,
         config,
         service,
@@ -181,7 +172,7 @@ fn count_endpoints<'s>(services: impl Iterator<Item = &'s Meta>, world: &dyn Wor
 }
 
 /// A hash of what policies see of a service, which is the same in every process.
-pub(super) fn authored_hash(service: &RayService) -> String {
+fn authored_hash(service: &RayService) -> String {
     content_hash(&json!([service.spec.value(), authored_tags(&service.metadata)]))
 }
 

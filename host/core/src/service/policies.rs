@@ -1,79 +1,99 @@
-//! Whether a service's spec may be acted on. Its clusters check their own Pods, and mutate them, as any cluster does.
+//! A service under its policies.
+//!
+//! A hold keeps the service's spec from being acted on. Its clusters check and mutate their own Pods, as any cluster
+//! does.
 
-use std::convert::Infallible;
+use rayprism_api::{Json, Kind, RayCluster, keys};
+use serde_json::{Value, json};
 
-use rayprism_api::{Json, Kind, RayCluster, validate};
+use super::member::{Member, inherited_metadata};
+use super::observe::Observed;
+use super::outcome::Outcome;
+use crate::policy::{Finding, Hold, Reach, Workload};
 
-use super::clusters::inherited_metadata;
-use super::outcome::Objection;
-use super::{Observed, Outcome, authored_hash};
-use crate::names::fingerprint;
-use crate::policy::{Memo, Ruling, Workload, review, save_refusal, stored_refusal};
-
-pub(super) fn object(seen: &Observed, out: &mut Outcome) -> Option<Objection> {
-    let earlier = std::mem::take(&mut out.review);
-    if !seen.violations.is_empty() {
-        let in_metadata = seen
-            .violations
-            .iter()
-            .any(|violation| violation.field.starts_with("metadata"));
-        let message = validate::describe(&seen.violations);
-        out.actions.warn(
-            if in_metadata {
-                "InvalidRayServiceMetadata"
-            } else {
-                "InvalidRayServiceSpec"
-            },
-            &message,
-        );
-        return Some(Objection::Invalid(message));
-    } else if let Err(violation) = &seen.serve_config {
-        let message = validate::describe(std::slice::from_ref(violation));
-        out.actions.warn("InvalidRayServiceSpec", &message);
-        return Some(Objection::Refused(message));
-    }
-    let (metadata, ruling) = (
+/// Says whether the service's spec may be acted on.
+pub(super) fn check(seen: &Observed, out: &mut Outcome) -> Result<(), Hold> {
+    let checked = seen.gate.check(&mut out.memory.review, &mut out.actions, || {
+        workload(seen, seen.service.spec.value())
+    });
+    seen.gate.store_denial(
+        &checked.permission,
+        &Kind::RAY_SERVICE,
         &seen.service.metadata,
-        rule(seen, out, earlier).upholding(&seen.deleted_refusers),
+        &mut out.actions,
     );
-    let refusal = ruling.refusal(&stored_refusal(metadata), || authored_hash(seen.service));
-    save_refusal(&mut out.actions, &Kind::RAY_SERVICE, metadata, &refusal);
-    let message = ruling.objection(&mut out.actions)?;
-    Some(match ruling {
-        Ruling::Refused { .. } => Objection::Refused(message),
-        Ruling::Waits { is_loading: true, .. } => Objection::PolicyLoading,
-        Ruling::Waits { .. } | Ruling::Admitted => Objection::Waits(message),
-    })
+    if let Err(hold) = &checked.permission {
+        hold.warn(&mut out.actions);
+    }
+    checked.permission
 }
 
-fn rule(seen: &Observed, out: &mut Outcome, earlier: Memo) -> Ruling {
-    if let Some(cause) = seen.policies.loading() {
-        return Ruling::loading(&cause);
-    } else if seen.policies.is_empty() {
-        return Ruling::Admitted;
-    }
-    out.review = earlier;
-    let run = || {
-        let metadata = inherited_metadata(&seen.service.metadata, &format!("{}-xxxxx", seen.service.metadata.name));
-        let cluster = RayCluster {
-            metadata,
-            spec: Json::of(&seen.spec.ray_cluster_config),
-            ..RayCluster::default()
-        };
-        let workload = Workload::of_cluster(&cluster).in_service(seen.service);
-        let workload = Workload {
-            cluster_field: "spec.rayClusterConfig",
-            ..workload
-        };
-        Ok::<_, Infallible>(review(workload, &seen.policies, seen.config, true))
+/// Each of the service's clusters has another name, so policies see a stand-in for it.
+fn workload(seen: &Observed, spec: Value) -> Workload {
+    let service = &seen.service.metadata;
+    let cluster = RayCluster {
+        metadata: inherited_metadata(service, &format!("{}-xxxxx", service.name)),
+        spec: Json::of(&seen.spec.ray_cluster_config),
+        ..RayCluster::default()
     };
-    let key = fingerprint(&(seen.policies.fingerprint(), authored_hash(seen.service)));
-    let Ok(review) = out.review.get_or_run(key, seen.now, run);
-    out.review
-        .retry_at()
-        .into_iter()
-        .chain(seen.policies.expires())
-        .for_each(|time| out.actions.wake_by(time));
-    review.warn(&mut out.actions);
-    review.ruling(|_| true)
+    Workload {
+        cluster: Some(cluster),
+        cluster_field: "spec.rayClusterConfig",
+        reach: Reach::CLUSTER_TEMPLATES,
+        ..Workload::of_service_alone(service, spec)
+    }
+}
+
+/// Returns the cluster's own Serve config, as far as the policies let it be deployed.
+///
+/// That config is kept in an annotation, which anyone who may edit the RayCluster can write. So the policies see it as
+/// if it were the service's `serveConfigV2`. If they hold it, the last config that they allowed stands in for it.
+pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) -> Option<Json> {
+    let Some(stored) = member.stored_config() else {
+        // Ray runs this already.
+        return member.serve()?.deployed.clone();
+    };
+    let memory = out.memory.stored_configs.entry(member.name().to_owned()).or_default();
+    if memory.allowed.as_ref() == Some(&stored) {
+        return Some(stored);
+    }
+    let checked = seen.gate.check(&mut memory.review, &mut out.actions, || {
+        let mut spec = seen.service.spec.value();
+        json_patch::merge(&mut spec, &json!({"serveConfigV2": stored.text()}));
+        Workload {
+            warns_author: false,
+            ..workload(seen, spec)
+        }
+    });
+    let permission = match (&checked.review, checked.permission) {
+        // A rule about anything else is no reason to stop serving what has been served.
+        (Some(review), _) => review.permission(concerns_serve_config),
+        (None, _) if seen.gate.selection.is_empty() => Ok(()),
+        (None, permission) => permission,
+    };
+    let Err(hold) = permission else {
+        memory.allowed = Some(stored.clone());
+        return Some(stored);
+    };
+
+    let allowed = memory.allowed.clone();
+    if !hold.is_loading() {
+        let context = format!(
+            "The annotation {} of RayCluster {} is not deployed: ",
+            keys::SERVE_CONFIG,
+            member.name()
+        );
+        let cause = hold.cause().in_context(context);
+        out.actions.warn(hold.reason(), &cause.message);
+        out.note(Err(cause));
+    }
+    allowed
+}
+
+/// A call that has failed counts too, since a config could be written to make it fail.
+fn concerns_serve_config(finding: &Finding) -> bool {
+    let is_in_config = finding
+        .violation()
+        .is_some_and(|violation| violation.field.starts_with("spec.serveConfigV2"));
+    is_in_config || finding.is_failed_call()
 }

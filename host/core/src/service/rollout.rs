@@ -1,48 +1,14 @@
 //! Which cluster is active and which is pending, and when that changes.
 
-use rayprism_api::service::{ClusterServeStatus, ServiceUpgradeType};
+use rayprism_api::service::ClusterServeStatus;
 use rayprism_api::{Kind, RayServiceStatus};
 
-use super::{Fit, Member, Observed, Outcome, clusters, serve, traffic};
+use super::member::Member;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::plan::Plan;
+use super::{clusters, serve, traffic};
 use crate::names::suffix;
-
-/// What the spec asks of the clusters that there are.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Plan {
-    /// The spec is not acted on.
-    Hold,
-    /// The active cluster stays, and any pending one goes.
-    KeepActive,
-    /// The pending cluster is created if need be, and takes over once it is ready.
-    Promote,
-    /// Neither will do, so any pending cluster goes, and another is named.
-    StartAnew,
-}
-
-impl Plan {
-    /// The cluster that the spec describes, and that gets its Serve config.
-    pub fn target<'s, 'a>(self, seen: &'s Observed<'a>) -> Option<&'s Member<'a>> {
-        match self {
-            Self::KeepActive => seen.active.as_ref(),
-            Self::Promote => seen.pending.as_ref(),
-            Self::Hold | Self::StartAnew => None,
-        }
-    }
-}
-
-pub(super) fn plan(seen: &Observed) -> Plan {
-    let is_named = !seen.service.status.pending_service_status.ray_cluster_name.is_empty();
-    let will_do = |active: &Member| active.fit != Fit::Different || seen.strategy == ServiceUpgradeType::None;
-    match (&seen.active, &seen.pending) {
-        (_, Some(pending)) if pending.fit == Fit::Same => Plan::Promote,
-        // Going back needs no third cluster.
-        (Some(active), _) if active.fit == Fit::Same => Plan::KeepActive,
-        (_, Some(pending)) if pending.fit != Fit::Different => Plan::Promote,
-        (Some(active), _) if will_do(active) => Plan::KeepActive,
-        (_, None) if is_named => Plan::Promote,
-        _ => Plan::StartAnew,
-    }
-}
 
 pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
     let RayServiceStatus {
@@ -53,7 +19,7 @@ pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
     if seen.active.is_none() && !active.ray_cluster_name.is_empty() {
         out.actions
             .confirm_absent(Kind::RAY_CLUSTER.named(&seen.service.metadata.namespace, &active.ray_cluster_name));
-        if traffic::is_rolling_back(seen, plan) {
+        if plan.is_rollback(seen) {
             out.actions.warn(
                 "RollbackImpossible",
                 format!("RayCluster {} is gone", active.ray_cluster_name),

@@ -5,16 +5,16 @@ use rayprism_api::service::{ClusterServeStatus, initializing_timeout};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{RayClusterStatus, RayServiceStatus};
 
-use super::outcome::Objection;
-use super::rollout::Plan;
-use super::{Member, Observed, Outcome, serve, traffic};
+use super::member::Member;
+use super::observe::{Observed, TIMED_OUT, VALIDATION_FAILED};
+use super::outcome::{Outcome, SpecError};
+use super::plan::Plan;
+use super::serve;
 use crate::actions::Change;
-use crate::decision::after;
+use crate::cause::{Cause, CauseKind};
+use crate::policy::Hold;
+use crate::time::after;
 
-/// What a condition's message has in it while the spec is refused, or waits for a policy.
-pub const HELD_BACK: &str = "The spec is not acted on";
-pub(super) const VALIDATION_FAILED: &str = "ValidationFailed";
-pub(super) const TIMED_OUT: &str = "InitializingTimeout";
 const INITIALIZING: &str = "Initializing";
 const NO_ENDPOINTS: &str = "ZeroServeEndpoints";
 
@@ -33,12 +33,15 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     );
     let endpoints = if has_active { seen.endpoints } else { 0 };
     out.status.num_serve_endpoints = i32::try_from(endpoints).unwrap_or(i32::MAX);
-    if matches!(out.objection, Some(Objection::PolicyLoading)) && seen.service.status.conditions.get(READY).is_some() {
+    if matches!(out.spec_error, Some(SpecError::HeldByPolicy(Hold::Loading(_))))
+        && seen.service.status.conditions.get(READY).is_some()
+    {
         // It is over in a moment, and only its cause would be news.
         return out.status = seen.service.status.clone();
     }
 
-    let cause = cause(seen, out, plan, endpoints > 0).map(|cause| keep_start(&cause, MESSAGE_BYTES));
+    let cause = cause(seen, out, plan, endpoints > 0).unwrap_or_default();
+    let cause = cause.kind.because(keep_start(&cause.message, MESSAGE_BYTES));
     let earlier = seen
         .service
         .status
@@ -52,11 +55,11 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
         // KubeRay 1.2's CRD keeps no conditions, and a cluster that has served must not be timed out after a restart.
         None => !seen.service.status.active_service_status.ray_cluster_name.is_empty(),
     };
-    let (reason, usual) = match &out.objection {
-        Some(Objection::Invalid(_)) => (VALIDATION_FAILED, ""),
+    let (reason, usual) = match &out.spec_error {
+        Some(SpecError::Invalid(_)) => (VALIDATION_FAILED, ""),
         _ if endpoints > 0 => ("NonZeroServeEndpoints", "Requests are served."),
         _ if has_served => (NO_ENDPOINTS, "No Pod takes requests."),
-        Some(Objection::Refused(_)) => (VALIDATION_FAILED, ""),
+        Some(error) if error.refusal().is_some() => (VALIDATION_FAILED, ""),
         _ => (INITIALIZING, "Waiting for a cluster whose applications run."),
     };
     let is_ready = reason == "NonZeroServeEndpoints";
@@ -65,12 +68,14 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
         // The time that it may take counts from now.
         conditions.remove(READY);
     }
-    let with_cause = |usual: &str| {
-        format!("{usual} {}", cause.as_deref().unwrap_or_default())
-            .trim()
-            .to_owned()
-    };
-    conditions.set(READY, is_ready, reason, &with_cause(usual), seen.now);
+    let with_cause = |usual: &str| format!("{usual} {cause}").trim().to_owned();
+    conditions.set(
+        READY,
+        is_ready,
+        reason,
+        &cause.kind.because(with_cause(usual)).to_status(),
+        seen.now,
+    );
     out.status.service_status = if is_ready { "Running" } else { "" }.to_owned();
 
     let (upgrading, upgrade_reason, message) = match (has_active, has_pending) {
@@ -84,7 +89,7 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
         (false, _) => ("False", INITIALIZING, "No cluster is active yet.".to_owned()),
     };
     conditions.set_status(UPGRADE_IN_PROGRESS, upgrading, upgrade_reason, &message, seen.now);
-    if has_active && has_pending && traffic::is_rolling_back(seen, plan) {
+    if has_active && has_pending && plan.is_rollback(seen) {
         let message = "The spec has changed, so requests go back to the active cluster.";
         conditions.set(
             ROLLBACK_IN_PROGRESS,
@@ -97,13 +102,13 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
         conditions.remove(ROLLBACK_IN_PROGRESS);
     }
     if reason == INITIALIZING {
-        time_out(seen, out, cause);
+        time_out(seen, out, &cause);
     }
 }
 
 fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
     let member = seen.members().find(|member| member.name() == status.ray_cluster_name);
-    status.ray_cluster_status = member.map(|member| member.cluster.status.clone()).unwrap_or_default();
+    status.ray_cluster_status = member.map(|member| member.resource.status.clone()).unwrap_or_default();
     match member.filter(|member| member.ready_head().is_some()).map(Member::serve) {
         Some(Some(serve)) => status.application_statuses.clone_from(&serve.applications),
         // What Ray last said stands until it answers again.
@@ -112,31 +117,41 @@ fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
     }
 }
 
-/// Why the service is not as its spec says.
-fn cause(seen: &Observed, out: &Outcome, plan: Plan, is_serving: bool) -> Option<String> {
-    let objection = out.objection.as_ref().and_then(|objection| match objection {
-        Objection::Invalid(message) => Some(message.clone()),
-        Objection::Refused(message) | Objection::Waits(message) => Some(format!("{HELD_BACK}: {message}")),
-        Objection::PolicyLoading => None,
-    });
-    let of_cluster = |member: &Member| {
-        let is_pending = member.name() == seen.service.status.pending_service_status.ray_cluster_name;
-        let has_no_endpoint = serve::is_running(out, member) && !member.can_take_requests();
-        let cause = match &member.cluster.status.reason {
-            _ if member.spec.suspend == Some(true) => "It is suspended, and has no Pods.".to_owned(),
-            reason if !reason.is_empty() => reason.clone(),
-            _ if has_no_endpoint && (is_pending || !is_serving) => "None of its Pods has a ready proxy.".to_owned(),
-            _ => serve::obstacle(out, member, is_pending || !is_serving)?,
-        };
-        Some(format!("RayCluster {}: {cause}", member.name()))
-    };
+/// Returns why the service is not as its spec says.
+fn cause(seen: &Observed, out: &Outcome, plan: Plan, is_serving: bool) -> Option<Cause> {
+    let held_back = |cause: &Cause| Some(cause.in_context("The spec is not acted on: "));
+    match &out.spec_error {
+        Some(SpecError::Invalid(cause)) => return Some(cause.clone()),
+        Some(SpecError::BadServeConfig(cause)) => return held_back(cause),
+        Some(SpecError::HeldByPolicy(hold)) if !hold.is_loading() => return held_back(hold.cause()),
+        Some(SpecError::HeldByPolicy(_)) | None => {}
+    }
+    if out.cause.is_some() {
+        return out.cause.clone();
+    }
     let mut members = plan.target(seen).into_iter().chain(&seen.active);
-    objection
-        .or(out.obstacle.clone())
-        .or_else(|| members.find_map(of_cluster))
+    members.find_map(|member| {
+        let cause = cluster_cause(seen, out, member, is_serving)?;
+        Some(cause.in_context(format_args!("RayCluster {}: ", member.name())))
+    })
 }
 
-fn time_out(seen: &Observed, out: &mut Outcome, cause: Option<String>) {
+fn cluster_cause(seen: &Observed, out: &Outcome, member: &Member, is_serving: bool) -> Option<Cause> {
+    if member.spec().suspend == Some(true) {
+        return Some(CauseKind::ServeNotReady.because("It is suspended, and has no Pods."));
+    }
+    if let Some(cause) = member.cause() {
+        return Some(cause);
+    }
+    let is_pending = member.name() == seen.service.status.pending_service_status.ray_cluster_name;
+    let is_awaited = is_pending || !is_serving;
+    if is_awaited && serve::is_running(out, member) && !member.can_take_requests() {
+        return Some(CauseKind::ServeNotReady.because("None of its Pods has a ready proxy."));
+    }
+    serve::cause(out, member, is_awaited)
+}
+
+fn time_out(seen: &Observed, out: &mut Outcome, cause: &Cause) {
     let Ok(Some(timeout)) = initializing_timeout(&seen.service.metadata) else {
         return;
     };
@@ -147,18 +162,19 @@ fn time_out(seen: &Observed, out: &mut Outcome, cause: Option<String>) {
         .map_or(seen.now, |ready| ready.last_transition_time.0);
     if out.actions.elapsed_or_requeue(after(since, timeout)) {
         let remedy = "Suspend and resume it to try again.";
-        let message = format!(
-            "It was not ready within {timeout:#}. {remedy} {}",
-            cause.unwrap_or_default()
-        );
+        let message = format!("It was not ready within {timeout:#}. {remedy} {cause}");
         out.actions.warn("RayServiceInitializingTimeout", message.trim_end());
         out.status = RayServiceStatus {
             conditions: out.status.conditions.clone(),
             ..RayServiceStatus::default()
         };
-        out.status
-            .conditions
-            .set(READY, false, TIMED_OUT, message.trim_end(), seen.now);
+        out.status.conditions.set(
+            READY,
+            false,
+            TIMED_OUT,
+            &cause.kind.because(message.trim_end()).to_status(),
+            seen.now,
+        );
         out.status.conditions.set(
             UPGRADE_IN_PROGRESS,
             false,

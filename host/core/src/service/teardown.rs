@@ -3,27 +3,28 @@
 use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS};
 use rayprism_api::{Kind, Meta, RayServiceStatus};
 
-use super::observe::State;
-use super::{Observed, Outcome};
-use crate::Effect;
+use super::observe::{Observed, State};
+use super::outcome::Outcome;
+use crate::cause::Cause;
+use crate::decision::Effect;
 
-/// Returns whether they are gone.
-pub(super) fn delete_clusters(seen: &Observed, out: &mut Outcome) -> bool {
-    seen.clusters
-        .iter()
-        .for_each(|cluster| delete(out, &Kind::RAY_CLUSTER, &cluster.metadata));
-    seen.clusters.is_empty()
+pub(super) fn delete_clusters(seen: &Observed, out: &mut Outcome) {
+    for cluster in &seen.clusters {
+        delete(out, &Kind::RAY_CLUSTER, &cluster.metadata);
+    }
 }
 
 pub(super) fn delete_network(seen: &Observed, out: &mut Outcome) {
-    seen.network
-        .iter()
-        .for_each(|object| delete(out, &object.kind, &object.metadata));
+    for object in &seen.network {
+        delete(out, &object.kind, &object.metadata);
+    }
 }
 
 fn delete(out: &mut Outcome, kind: &Kind, object: &Meta) {
-    let refusal = (!object.is_deleting()).then(|| out.actions.delete(Effect::delete(kind, object), &kind.kind));
-    out.note_obstacle(refusal.flatten());
+    if !object.is_deleting() {
+        let deleted = out.actions.delete(Effect::delete(kind, object), &kind.kind);
+        out.note(deleted);
+    }
 }
 
 /// The intent is saved before anything is deleted, so that a suspension finishes once it has begun.
@@ -56,7 +57,7 @@ pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
         }
         state => {
             let waiting = left.map(|left| format!("Waiting for {} to go.", left.name));
-            let message = out.obstacle.take().or(waiting).unwrap_or_default();
+            let message = out.cause.as_ref().map(Cause::to_status).or(waiting).unwrap_or_default();
             let reason = if state == State::SuspensionDue {
                 "SuspendRequested"
             } else {

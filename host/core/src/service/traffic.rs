@@ -1,55 +1,15 @@
 //! Incremental upgrades: moving capacity and requests from one cluster to the other, a step at a time.
 
 use rayprism_api::condition::whole_seconds;
-use rayprism_api::service::{ClusterServeStatus, IncrementalOptions};
+use rayprism_api::service::IncrementalOptions;
 use rayprism_api::{Kind, RayServiceStatus};
 
-use super::rollout::Plan;
-use super::{Member, Observed, Outcome, network, serve};
-use crate::decision::seconds_after;
-
-/// A cluster's part, in percent.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Share {
-    pub capacity: i32,
-    pub traffic: i32,
-}
-
-const ALL: Share = Share {
-    capacity: 100,
-    traffic: 100,
-};
-const NOTHING: Share = Share {
-    capacity: 0,
-    traffic: 0,
-};
-
-impl Share {
-    fn of(status: &ClusterServeStatus) -> Option<Self> {
-        let percent = |value: Option<i32>| value.filter(|value| (0..=100).contains(value));
-        Some(Self {
-            capacity: percent(status.target_capacity)?,
-            traffic: percent(status.traffic_routed_percent)?,
-        })
-    }
-
-    fn save(self, status: &mut ClusterServeStatus) {
-        (status.target_capacity, status.traffic_routed_percent) = (Some(self.capacity), Some(self.traffic));
-    }
-}
-
-/// Those of the active and of the pending cluster.
-pub(super) fn shares(status: &RayServiceStatus) -> [Share; 2] {
-    let pending = Share::of(&status.pending_service_status).unwrap_or(NOTHING);
-    let active = Share::of(&status.active_service_status).unwrap_or(ALL);
-    [
-        Share {
-            traffic: 100 - pending.traffic,
-            ..active
-        },
-        pending,
-    ]
-}
+use super::member::Member;
+use super::observe::Observed;
+use super::outcome::Outcome;
+use super::share::{ALL, NOTHING, Share, shares};
+use super::{network, serve};
+use crate::time::seconds_after;
 
 /// Gives each cluster the share that it has outside an incremental upgrade. Returns whether that is still under way.
 pub(super) fn reset_shares(seen: &Observed, out: &mut Outcome) -> bool {
@@ -101,11 +61,6 @@ pub(super) fn reset_shares(seen: &Observed, out: &mut Outcome) -> bool {
     }
     let stored = &seen.service.status;
     (&*active, &*pending) != (&stored.active_service_status, &stored.pending_service_status)
-}
-
-pub(super) fn is_rolling_back(seen: &Observed, plan: Plan) -> bool {
-    let has_pending = !seen.service.status.pending_service_status.ray_cluster_name.is_empty();
-    matches!(plan, Plan::KeepActive | Plan::StartAnew) && has_pending && seen.incremental().is_some()
 }
 
 /// Returns whether the pending cluster has all that it must have before it becomes the active one.
@@ -160,12 +115,12 @@ fn has_last_step_landed(seen: &Observed, out: &mut Outcome, from: Option<&Member
     if !from.is_some_and(Member::can_take_requests) {
         return true;
     }
-    let obstacle = network::gateway_obstacle(seen);
+    let gateway = network::check_gateway(seen);
     let is_route_changing = seen
         .only(&Kind::HTTP_ROUTE)
         .is_some_and(|route| out.actions.writes(&route.reference()));
-    let has_landed = obstacle.is_none() && !is_route_changing && network::is_route_current(seen);
-    out.note_obstacle(obstacle);
+    let has_landed = gateway.is_ok() && !is_route_changing && network::is_route_current(seen);
+    out.note(gateway);
     has_landed
 }
 

@@ -27,4 +27,3 @@ pub(crate) use auth::TOKEN_KEY;
 pub(crate) use blueprint::Blueprint;
 pub(crate) use head_hash::{HASH_VERSION, HeadHash, spec_hash};
 pub(crate) use node::Node;
-pub(crate) use service_update::with_hash;

@@ -4,7 +4,6 @@ use rayprism_api::{Kind, Pod};
 use serde_json::json;
 
 use super::blueprint::Blueprint;
-use super::service_update::with_hash;
 use crate::decision::Draft;
 use crate::gang::Gang;
 use crate::names::short_name;
@@ -17,7 +16,7 @@ impl Blueprint<'_> {
         drafts.extend(self.generated_secret(new_token));
         drafts.extend(self.network_policy());
         drafts.extend(self.pod_group());
-        drafts.extend(self.services(head).into_iter().map(with_hash));
+        drafts.extend(self.services(head));
         drafts
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rayprism_api::{Kind, Meta, ObjectRef, RayJob, keys};
+use rayprism_core::Config;
 use rayprism_core::cluster::{self, Memory, Sources};
-use rayprism_core::{Config, World};
 use tokio::sync::Notify;
 use tracing::Span;
 
@@ -93,30 +93,18 @@ impl Controller for ClusterController {
                 .map(|it| it.name.clone())
                 .unwrap_or_default(),
         );
-        let decide = |may_call_guests: bool| {
-            let (this, cluster, earlier) = (this.clone(), cluster.clone(), earlier.clone());
-            move |world: &dyn World, now| {
-                let (config, new_token) = (&this.config, &|| data_encoding::BASE64.encode(&random_key()));
-                let seen = cluster::observe(
-                    &cluster,
-                    &earlier,
-                    &Sources {
-                        now,
-                        config,
-                        world,
-                        policies: &*this.policies,
-                        new_token,
-                    },
-                );
-                (may_call_guests || !seen.needs_review()).then(|| cluster::decide(&seen))
-            }
-        };
-        // Most decisions call no guest, and going to another thread costs as much as making one.
-        let decided = match writer.decide(false, decide(false)).await? {
-            Some(None) => writer.decide(true, decide(true)).await?,
-            decided => decided,
-        };
-        let Some((decision, later)) = decided.flatten() else {
+        let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
+            let new_token = &|| data_encoding::BASE64.encode(&random_key());
+            let sources = Sources {
+                now,
+                config: &this.config,
+                world,
+                policies: &*this.policies,
+                new_token,
+            };
+            cluster::decide(&cluster::observe(&cluster, &earlier, &sources))
+        });
+        let Some((decision, later)) = decided.await? else {
             return Ok(Next::Now);
         };
         *memory = later;

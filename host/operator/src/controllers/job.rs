@@ -11,8 +11,9 @@ use rayprism_core::job::{self, JobDecision, Memory, Sources};
 use tokio::sync::Notify;
 use tracing::Span;
 
+use super::evidence;
 use crate::engine::{Controller, Limit, Next, Wakeups, Writer};
-use crate::guests::{Catalog, PolicyCatalog};
+use crate::guests::{ModeCatalog, PolicyCatalog};
 use crate::kube::Result;
 use crate::kube::cache::{Cache, Change, Item};
 use crate::logs::{Destinations, LogStore, Saver};
@@ -22,7 +23,7 @@ use crate::ray::{Dashboards, Poller};
 pub(crate) struct JobController {
     config: Config,
     cache: Arc<Cache>,
-    catalog: Arc<Catalog>,
+    modes: Arc<ModeCatalog>,
     policies: Arc<PolicyCatalog>,
     dashboards: Arc<Dashboards>,
     logs: Arc<Destinations>,
@@ -86,7 +87,6 @@ impl Controller for JobController {
 
     fn forget(&self, target: &ObjectRef) {
         self.policies.report(target, "", Vec::new());
-        self.policies.set_approval(target, None);
     }
 
     fn span(&self, target: &ObjectRef) -> Span {
@@ -119,7 +119,7 @@ impl Controller for JobController {
             .for_each(|outcome| memory.saved_log = Some(outcome));
         let (this, seen, ray, earlier) = (self.clone(), job.clone(), poller.view(), memory.clone());
         let decided = writer.decide(true, move |world, now| {
-            let (modes, policies) = (&*this.catalog, &*this.policies);
+            let (modes, policies) = (&*this.modes, &*this.policies);
             let sources = Sources {
                 now,
                 config: &this.config,
@@ -136,6 +136,7 @@ impl Controller for JobController {
                 ray,
                 running_log,
                 log,
+                event_queries,
             },
             later,
         )) = decided.await?
@@ -151,9 +152,6 @@ impl Controller for JobController {
         if !later.has_unsaved_log {
             saver.forget_log();
         }
-        if later.approval() != memory.approval() {
-            self.policies.set_approval(writer.target, later.approval());
-        }
         *memory = later;
         self.policies
             .report(writer.target, "", memory.findings().cloned().collect());
@@ -161,6 +159,14 @@ impl Controller for JobController {
             return Ok(Next::Now);
         };
         poller.set(ray);
+        if !event_queries.is_empty() {
+            for query in event_queries {
+                let cause = evidence::answer(&*writer.applier.client.api, &query).await;
+                memory.evidence.record(query, cause, writer.applier.clock.now());
+            }
+            // The answers may change the status.
+            return Ok(Next::Now);
+        }
         if let Some(status) = &decision.status {
             let written = writer.set_status(&version, status).await?.and_then(Item::try_as_job);
             if let Some(event) = job::event_between(&job.status, status) {
@@ -178,7 +184,7 @@ impl JobController {
     pub fn new(
         config: Config,
         cache: Arc<Cache>,
-        catalog: Arc<Catalog>,
+        modes: Arc<ModeCatalog>,
         policies: Arc<PolicyCatalog>,
         dashboards: Arc<Dashboards>,
         log_store: Option<Arc<LogStore>>,
@@ -190,7 +196,7 @@ impl JobController {
         Self {
             config,
             cache,
-            catalog,
+            modes,
             policies,
             dashboards,
             logs,
@@ -213,10 +219,10 @@ impl JobController {
                 .attempt_started(&metadata.namespace, &AttemptRecord::stored(job).unwrap_or_default());
         } else if status.phase.is_final() || status.phase == Phase::Retrying {
             let record = AttemptRecord::stored(job)
-                .filter(|record| self.catalog.knows(record))
+                .filter(|record| self.modes.knows(record))
                 .unwrap_or_default();
             self.metrics.attempt_ended(job, &record);
-            self.catalog.outcomes.note_attempt(
+            self.modes.outcomes.note_attempt(
                 record.submission_mode(),
                 &record.revision,
                 status.phase != Phase::Complete,

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod cron_job;
+mod evidence;
 mod guest;
 mod job;
 mod mode;

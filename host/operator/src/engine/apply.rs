@@ -8,14 +8,14 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rayprism_api::{Kind, ObjectRef, keys};
-use rayprism_core::{Decision, Effect, Pacing, Refusal, RefusalCause, Refusals, World};
+use rayprism_core::{Decision, Effect, FailedWrite, FailedWrites, Pacing, World, WriteError};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::Next;
 use super::pruned::PrunedStatus;
 use super::queue::Permits;
-use super::{Next, evidence};
 use crate::clock::Clock;
 use crate::kube::cache::{CachedClient, Item};
 use crate::kube::events::Recorder;
@@ -83,7 +83,7 @@ type Performed = Result<Option<Item>, EffectError>;
 enum EffectError {
     /// The cache has learnt something that the decision did not know.
     Stale,
-    Refused(RefusalCause, String),
+    Refused(WriteError, String),
     Failed(ApiError),
 }
 
@@ -152,7 +152,7 @@ impl Writer<'_> {
     /// Returns the resource's version after the effects, or `None` if the decision must be made again.
     pub async fn apply(&mut self, effects: &[Effect], pacing: &mut Pacing) -> Result<Option<String>> {
         self.permits.end_decision();
-        let refusals = &mut pacing.refusals;
+        let failed_writes = &mut pacing.failed_writes;
         let mut version = self.resource.metadata().resource_version.clone();
         let (mut rest, mut batch_size) = (effects, 1);
         while !rest.is_empty() {
@@ -169,7 +169,7 @@ impl Writer<'_> {
             let outcomes = join_all(
                 batch
                     .iter()
-                    .map(|effect| self.perform_and_check_lists(effect, refusals)),
+                    .map(|effect| self.perform_and_check_lists(effect, failed_writes)),
             )
             .await;
             batch
@@ -183,13 +183,13 @@ impl Writer<'_> {
                 match outcome {
                     Ok(written) => {
                         if verdict.as_ref().is_ok_and(|going_well| *going_well) {
-                            refusals.accept(effect);
+                            failed_writes.record_success(effect);
                         }
                         let own = written.filter(|item| item.metadata().uid == self.resource.metadata().uid);
                         own.into_iter()
                             .for_each(|own| version.clone_from(&own.metadata().resource_version));
                     }
-                    Err(error) => verdict = verdict.and(self.note(effect, error, refusals).map(|()| false)),
+                    Err(error) => verdict = verdict.and(self.note(effect, error, failed_writes).map(|()| false)),
                 }
             }
             if !matches!(verdict, Ok(true)) {
@@ -200,15 +200,15 @@ impl Writer<'_> {
         Ok(Some(version))
     }
 
-    fn note(&mut self, effect: &Effect, error: EffectError, refusals: &mut Refusals) -> Result<()> {
+    fn note(&mut self, effect: &Effect, error: EffectError, failed_writes: &mut FailedWrites) -> Result<()> {
         match error {
             EffectError::Stale => {}
             EffectError::Refused(cause, message) => {
                 // A server that fails may have made the write all the same.
                 self.writes
                     .uncertain
-                    .extend(effect.written().filter(|_| cause == RefusalCause::Unavailable).cloned());
-                refusals.refuse(effect, message, cause, self.applier.clock.now());
+                    .extend(effect.written().filter(|_| cause == WriteError::Unavailable).cloned());
+                failed_writes.record_failure(effect, cause, message, self.applier.clock.now());
             }
             EffectError::Failed(error) => {
                 self.writes.uncertain.extend(effect.written().cloned());
@@ -219,20 +219,20 @@ impl Writer<'_> {
     }
 
     /// Also returns whether a list may have outdated the answer.
-    async fn perform_and_check_lists(&self, effect: &Effect, refusals: &Refusals) -> (Performed, bool) {
+    async fn perform_and_check_lists(&self, effect: &Effect, failed_writes: &FailedWrites) -> (Performed, bool) {
         match touched(effect) {
             Some(it) => {
                 self.applier
                     .client
                     .cache
-                    .overlapping_lists(&it.kind, self.perform(effect, refusals))
+                    .overlapping_lists(&it.kind, self.perform(effect, failed_writes))
                     .await
             }
-            None => (self.perform(effect, refusals).await, false),
+            None => (self.perform(effect, failed_writes).await, false),
         }
     }
 
-    async fn perform(&self, effect: &Effect, refusals: &Refusals) -> Performed {
+    async fn perform(&self, effect: &Effect, failed_writes: &FailedWrites) -> Performed {
         let CachedClient { api, cache, .. } = &self.applier.client;
         let (target, written) = match effect {
             Effect::Event(event) => {
@@ -265,21 +265,6 @@ impl Writer<'_> {
                     .map(|()| None)
                     .map_err(|(cause, message)| EffectError::Refused(cause, message));
             }
-            Effect::ReadPodRefusal { job, uid } => {
-                return Err(EffectError::Refused(
-                    RefusalCause::Forbidden,
-                    evidence::pod_refusal(&**api, job, uid).await,
-                ));
-            }
-            Effect::ReadMountFailure { pod, uid } => {
-                let missing = evidence::missing_volume(&**api, pod, uid).await;
-                let cause = if missing.is_some() {
-                    RefusalCause::Invalid
-                } else {
-                    RefusalCause::Unavailable
-                };
-                return Err(EffectError::Refused(cause, missing.unwrap_or_default()));
-            }
             Effect::Delete {
                 target,
                 uid,
@@ -292,7 +277,7 @@ impl Writer<'_> {
             }
             Effect::Create(draft) => {
                 // A name may stay taken for good, as when a user provides the Secret. A read can tell that.
-                let was_taken = refusals.of(effect).is_some_and(Refusal::is_name_taken);
+                let was_taken = failed_writes.of(effect).is_some_and(FailedWrite::is_name_taken);
                 if was_taken && let Some(conflict) = self.name_conflict(&draft.target).await {
                     return Err(conflict);
                 }
@@ -330,9 +315,9 @@ impl Writer<'_> {
         let is_own = target == self.target;
         let cause = match error.code {
             404 if is_own => return EffectError::Failed(error),
-            413 | 422 => RefusalCause::Invalid,
-            429 | 500.. => RefusalCause::Unavailable,
-            _ if error.is_refusal() => RefusalCause::Forbidden,
+            413 | 422 => WriteError::Invalid,
+            429 | 500.. => WriteError::Unavailable,
+            _ if error.is_refusal() => WriteError::Forbidden,
             _ => return EffectError::Failed(error),
         };
         EffectError::Refused(cause, format!("Cannot write {target}: {error}"))
@@ -379,13 +364,13 @@ impl Writer<'_> {
             return Some(if is_seen {
                 EffectError::Stale
             } else {
-                EffectError::Refused(RefusalCause::Forbidden, hidden)
+                EffectError::Refused(WriteError::Forbidden, hidden)
             });
         }
         let whose = controller.map_or("someone else".to_owned(), |owner| {
             format!("{} {}", owner.kind, owner.name)
         });
-        let cause = RefusalCause::NameTaken(controller.map(|owner| owner.kind.clone()).unwrap_or_default());
+        let cause = WriteError::NameTaken(controller.map(|owner| owner.kind.clone()).unwrap_or_default());
         Some(EffectError::Refused(
             cause,
             format!("{target} already exists, and belongs to {whose}"),

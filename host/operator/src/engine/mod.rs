@@ -2,7 +2,6 @@
 
 mod apply;
 mod controller;
-mod evidence;
 mod pruned;
 mod queue;
 mod registry;

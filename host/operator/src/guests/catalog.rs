@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rayprism_api::Object;
 use rayprism_core::guests::{GuestSpec, Serving};
+use rayprism_core::{Cause, CauseKind};
 
 use super::loadable::Loadable;
 use crate::kube::cache::{CachedClient, Item};
@@ -58,9 +59,12 @@ impl<G: Loadable> GuestCatalog<G> {
 
     /// Fails with the cause if [`Self::resources`] may miss some. Without their CRD there simply are none, but any
     /// other error may hide some.
-    pub fn check_listed(&self) -> Result<(), String> {
+    pub fn check_listed(&self) -> Result<(), Cause> {
         match self.client.watches.refusal(&G::Spec::KIND) {
-            Some(error) if error.code != 404 => Err(format!("the operator cannot list {}: {error}", G::Spec::PLURAL)),
+            Some(error) if error.code != 404 => {
+                let message = format!("the operator cannot list {}: {error}", G::Spec::PLURAL);
+                Err(CauseKind::OperatorForbidden.because(message))
+            }
             _ => Ok(()),
         }
     }

@@ -62,7 +62,7 @@ async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant
     };
 
     // With nothing to collect and nowhere to report, which is the usual case, the jobs are not looked at.
-    let modes = &store.catalog;
+    let modes = &store.modes;
     if !unused.is_empty() || !modes.guests.resources().is_empty() {
         let pins = pins_of_jobs(modes, store.clock.now());
         modes.pins.set_job_counts(count_unfinished(&pins));
@@ -84,9 +84,9 @@ async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant
 
 /// Says whether the cache has every mode, policy and job that could need a revision.
 async fn sees_every_user(store: &Store) -> bool {
-    store.catalog.guests.check_listed().is_ok()
+    store.modes.guests.check_listed().is_ok()
         && store.policies.in_force.guests.check_listed().is_ok()
-        && sees_every_job(&store.catalog.namespaces.client).await
+        && sees_every_job(&store.modes.namespaces.client).await
 }
 
 /// A namespace that cannot be listed may have jobs whose pins are unknown, unless it no longer exists.
@@ -114,7 +114,7 @@ async fn is_still_ours(store: &Store, copy: &Saved) -> bool {
 
 /// Returns the copies that are ours to collect, and that no mode or policy needs.
 fn unserved_copies(store: &Store) -> Vec<Candidate> {
-    let mut in_use = store.catalog.revisions_in_use();
+    let mut in_use = store.modes.revisions_in_use();
     in_use.extend(store.policies.in_force.guests.revisions_in_use());
 
     let index = &store.saved;

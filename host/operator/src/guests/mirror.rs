@@ -21,7 +21,7 @@ pub(crate) async fn mirror(store: &Store) -> Infallible {
     store.serve_defaults();
     let _close_on_drop = CloseOnDrop(store);
     loop {
-        let mut resources = store.catalog.guests.resources();
+        let mut resources = store.modes.guests.resources();
         resources.extend(store.policies.in_force.guests.resources());
 
         let mut pause = INTERVAL;
@@ -40,14 +40,14 @@ struct CloseOnDrop<'a>(&'a Store);
 
 impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.catalog.close();
+        self.0.modes.close();
         self.0.saved.replace_all(Vec::new());
     }
 }
 
 async fn follow(store: &Store, resource: &Object) -> Result<(), FetchError> {
     // A catalog reports it if the namespaces cannot be listed.
-    _ = store.catalog.namespaces.client.watches.ensure(&Kind::NAMESPACE).await;
+    _ = store.modes.namespaces.client.watches.ensure(&Kind::NAMESPACE).await;
     if resource.kind == Kind::RAY_POLICY {
         follow_policy(store, &GuestResource::parse(resource)).await
     } else {
@@ -60,7 +60,7 @@ async fn follow_policy(store: &Store, policy: &GuestResource<RayPolicySpec>) -> 
     let in_force = &store.policies.in_force;
     let known = in_force.guests.get(&metadata.name).unwrap_or_default();
     let is_current = known.main_name() == status.revision && known.generation == status.observed_generation;
-    if is_current || !store.catalog.namespaces.may_select(spec.namespace_selector()) {
+    if is_current || !store.modes.namespaces.may_select(spec.namespace_selector()) {
         return Ok(());
     }
 
@@ -84,10 +84,10 @@ async fn follow_policy(store: &Store, policy: &GuestResource<RayPolicySpec>) -> 
 /// A canary is left out: which jobs it gets is for the leader to say.
 async fn follow_mode(store: &Store, mode: &GuestResource<SubmissionModeSpec>) -> Result<(), FetchError> {
     let GuestResource { metadata, spec, status } = mode;
-    let guests = &store.catalog.guests;
+    let guests = &store.modes.guests;
     let known = guests.get(&metadata.name).unwrap_or_default();
     let is_current = known.uid == metadata.uid && known.main_name() == status.revision;
-    if is_current || status.revision.is_empty() || !store.catalog.namespaces.may_select(spec.namespace_selector()) {
+    if is_current || status.revision.is_empty() || !store.modes.namespaces.may_select(spec.namespace_selector()) {
         return Ok(());
     }
 

@@ -17,7 +17,7 @@ const FAILURES_BEFORE_REPORT: u32 = 3;
 pub(crate) async fn load_pinned(store: &Arc<Store>) {
     let mut loads = JoinSet::new();
     loop {
-        let wanted = store.catalog.pins.take_wanted().await;
+        let wanted = store.modes.pins.take_wanted().await;
         // The set keeps each finished task until it is joined.
         while loads.try_join_next().is_some() {}
         for revision in wanted {
@@ -31,20 +31,20 @@ async fn keep_loading(store: Arc<Store>, revision: String) {
     for failures in 1.. {
         let error = match store.load_saved(&revision).await {
             Ok(guest) => {
-                store.catalog.pins.finish(&revision, PinnedRevision::Loaded(guest));
+                store.modes.pins.finish(&revision, PinnedRevision::Loaded(guest));
                 return;
             }
             Err(error) => error,
         };
         if failures >= FAILURES_BEFORE_REPORT {
-            if !store.catalog.pins.contains(&revision) {
+            if !store.modes.pins.contains(&revision) {
                 return;
             }
             let cause = match error {
                 FetchError::Load(error) => format!("revision {revision}: {error}"),
                 error => error.to_string(),
             };
-            store.catalog.pins.finish(&revision, PinnedRevision::Failed(cause));
+            store.modes.pins.finish(&revision, PinnedRevision::Failed(cause));
         }
         sleep(backoff(failures)).await;
     }

@@ -4,6 +4,7 @@
 
 use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
 use rayprism_api::{AttemptRecord, Json, Kind, Object, ObjectRef, StringMap, SubmissionModeSpec};
 use rayprism_runtime::{Digest, Role};
 use serde::{Deserialize, Serialize};
@@ -51,6 +52,9 @@ pub struct Saved {
     /// A copy from an earlier release does not have this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saver: Option<Saver>,
+    /// When it was saved. A copy of format version 1 or 2 does not have this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_at: Option<Timestamp>,
     /// Seals are made with this key. Those who write RayJobs cannot read the operator's namespace.
     pub key: String,
 }
@@ -95,8 +99,7 @@ impl Saved {
     /// Returns proof that `owner` gave this revision to the job of that UID as that mode. The owner is a
     /// SubmissionMode's name, or empty for a default mode.
     pub fn seal(&self, owner: &str, uid: &str, mode: &str) -> String {
-        let tag = self.mac(owner, uid, mode).finalize().into_bytes();
-        format!("{owner}:{}", HEXLOWER.encode(&tag[..SEAL_BYTES]))
+        format!("{owner}:{}", tag_of(self.mac(&[owner, uid, mode, &self.revision])))
     }
 
     /// Says whether the record of the job of that UID has a seal from this copy.
@@ -107,15 +110,31 @@ impl Saved {
         let Some((owner, tag)) = record.seal.split_once(':') else {
             return false;
         };
-        let bytes = HEXLOWER.decode(tag.as_bytes()).unwrap_or_default();
-        let mac = self.mac(owner, uid, &record.mode);
-        let is_valid = bytes.len() == SEAL_BYTES && mac.verify_truncated_left(&bytes).is_ok();
-        is_valid || tag == self.version_1_tag(owner, uid, &record.mode)
+        let mac = self.mac(&[owner, uid, &record.mode, &self.revision]);
+        is_tag_of(mac, tag) || tag == self.version_1_tag(owner, uid, &record.mode)
     }
 
-    fn mac(&self, owner: &str, uid: &str, mode: &str) -> Hmac<Sha256> {
+    /// Returns proof of what the policies have set for the attempt that the job of that UID started at that time.
+    pub(super) fn admission_seal(&self, uid: &str, started: Timestamp, record: &AttemptRecord) -> String {
+        tag_of(self.admission_mac(uid, started, record))
+    }
+
+    pub(super) fn has_sealed_admission(&self, uid: &str, started: Timestamp, record: &AttemptRecord) -> bool {
+        is_tag_of(self.admission_mac(uid, started, record), &record.admission_seal)
+    }
+
+    /// The start time is in the job's status, which its author cannot write. So no seal serves for another attempt.
+    fn admission_mac(&self, uid: &str, started: Timestamp, record: &AttemptRecord) -> Hmac<Sha256> {
+        let lifecycles = record
+            .admitted
+            .as_ref()
+            .map(|admitted| (admitted.authored, admitted.effective));
+        self.mac(&[uid, &started.to_string(), Json::of(&lifecycles).text()])
+    }
+
+    fn mac(&self, fields: &[&str]) -> Hmac<Sha256> {
         let mac = Hmac::new_from_slice(self.key.as_bytes()).expect("HMAC takes a key of any length");
-        mac.chain_update([owner, uid, mode, &self.revision].join("\n"))
+        mac.chain_update(fields.join("\n"))
     }
 
     /// Records of format version 1 have a plain hash of the key and the same fields.
@@ -123,6 +142,16 @@ impl Saved {
         let fields = [&self.key, owner, uid, mode, &self.revision].join("\n");
         Digest::of(fields.as_bytes()).hex()[..24].to_owned()
     }
+}
+
+fn tag_of(mac: Hmac<Sha256>) -> String {
+    HEXLOWER.encode(&mac.finalize().into_bytes()[..SEAL_BYTES])
+}
+
+/// Compares in constant time.
+fn is_tag_of(mac: Hmac<Sha256>, tag: &str) -> bool {
+    let bytes = HEXLOWER.decode(tag.as_bytes()).unwrap_or_default();
+    bytes.len() == SEAL_BYTES && mac.verify_truncated_left(&bytes).is_ok()
 }
 
 /// In each of these, `namespace` is the operator's own.

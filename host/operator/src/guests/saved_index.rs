@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use rayprism_api::{AttemptRecord, Json};
 use rayprism_runtime::Digest;
@@ -64,6 +65,39 @@ impl SavedIndex {
     pub fn sealer_of(&self, job_uid: &str, record: &AttemptRecord) -> Option<Saved> {
         let copies = self.copies.lock();
         copies.iter().find(|copy| copy.has_sealed(job_uid, record)).cloned()
+    }
+
+    /// Returns proof of what the policies have set for an attempt, or nothing if the attempt needs none.
+    pub fn admission_seal(&self, job_uid: &str, started: Timestamp, record: &AttemptRecord) -> String {
+        let copies = self.copies.lock();
+        if !self.needs_admission_seal(&copies, started) {
+            return String::new();
+        }
+        // The copy of the attempt's revision is kept for as long as the attempt runs.
+        let of_revision = copies.iter().filter(|copy| copy.revision == record.revision);
+        match of_revision.max_by_key(|copy| self.is_own(copy)) {
+            Some(copy) => copy.admission_seal(job_uid, started, record),
+            None => record.admission_seal.clone(),
+        }
+    }
+
+    /// Says whether the record has that proof from any copy, or needs none.
+    pub fn has_valid_admission_seal(&self, job_uid: &str, started: Timestamp, record: &AttemptRecord) -> bool {
+        let copies = self.copies.lock();
+        !self.needs_admission_seal(&copies, started)
+            || copies
+                .iter()
+                .any(|copy| copy.has_sealed_admission(job_uid, started, record))
+    }
+
+    /// Records of format versions 1 and 2 have no such seal, and copies of those versions have no time. So an attempt
+    /// needs a seal if it started after the first copy that has a time was saved.
+    fn needs_admission_seal(&self, copies: &[Saved], started: Timestamp) -> bool {
+        let mut times = copies
+            .iter()
+            .filter(|copy| self.is_own(copy))
+            .filter_map(|copy| copy.saved_at);
+        times.any(|saved_at| saved_at <= started)
     }
 
     pub fn insert(&self, copy: Saved) {

@@ -6,6 +6,7 @@ use backon::Retryable;
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use rayprism_api::Json;
+use rayprism_api::condition::whole_seconds;
 use rayprism_api::mode::Source;
 use rayprism_core::guests::{GuestSpec, LimitsFrom, Loaded, RevisionInfo, Revisions};
 use rayprism_runtime::{Limits, Module, Permissions, Revision, Role};
@@ -38,7 +39,7 @@ impl DefaultMode {
 
 /// Does the I/O that the catalogs of modes and policies need.
 pub(crate) struct Store {
-    pub catalog: Arc<ModeCatalog>,
+    pub modes: Arc<ModeCatalog>,
     pub policies: Arc<PolicyCatalog>,
     pub saved: Arc<SavedIndex>,
     /// Revisions are saved in the namespace of the sources too.
@@ -90,12 +91,12 @@ impl Store {
 
     /// Says whether the saved revisions are known and the default modes serve. No spec is loaded until then.
     pub fn is_open(&self) -> bool {
-        self.catalog.is_open()
+        self.modes.is_open()
     }
 
     pub(super) fn serve_defaults(&self) {
         let defaults = self.defaults.iter().map(|mode| (mode.name.clone(), mode.revision()));
-        self.catalog.open(defaults.collect());
+        self.modes.open(defaults.collect());
     }
 
     pub(super) async fn save_defaults(&self) -> Result<(), ApiError> {
@@ -180,6 +181,7 @@ impl Store {
         if self.saved.has_own_copy(&copy.revision) {
             return Ok(());
         }
+        copy.saved_at = Some(whole_seconds(self.clock.now()).0);
         copy.key = HEXLOWER.encode(&random_key());
 
         let compress = {
@@ -277,7 +279,7 @@ impl Store {
         // The copy is forgotten first: if the deletion is cut short, the next use saves it again.
         self.saved.remove(copy);
         if self.saved.find(&copy.revision).is_none() {
-            self.catalog.pins.unload(&copy.revision);
+            self.modes.pins.unload(&copy.revision);
         }
         match copy.delete(self.api(), self.namespace()).await {
             Ok(()) => tracing::info!(revision = copy.revision, "collected a revision that no job needs"),

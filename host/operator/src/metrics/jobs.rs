@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
 use rayprism_api::{AttemptRecord, JobStatus, Phase, RayJob};
+use rayprism_core::{Cause, CauseKind};
 
 use super::families::{Gauges, add, labels};
 
@@ -21,6 +22,21 @@ pub(super) fn register_counts(registry: &mut Registry, jobs: &[Arc<RayJob>]) {
         by_namespace
             .get_or_create(&labels([("namespace", namespace), ("phase", &phase)]))
             .inc();
+    }
+}
+
+pub(super) fn register_causes(registry: &mut Registry, jobs: &[Arc<RayJob>]) {
+    let by_cause: Gauges = add(
+        registry,
+        "waiting_jobs",
+        "Unfinished RayJobs whose status names this cause",
+    );
+    for job in jobs.iter().filter(|job| !job.status.phase.is_final()) {
+        let kind = Cause::from_status(&job.status.message).kind;
+        if kind != CauseKind::Unknown {
+            let series = labels([("namespace", &job.metadata.namespace), ("cause", kind.name())]);
+            by_cause.get_or_create(&series).inc();
+        }
     }
 }
 
@@ -78,6 +94,26 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn unfinished_jobs_are_counted_by_the_kind_of_their_cause_whatever_its_words() {
+        let jobs = [
+            ("Initializing", "no image [ImagePull]"),
+            ("Initializing", "in other words [ImagePull]"),
+            ("Failed", "no image [ImagePull]"),
+            ("Running", "Job is currently running."),
+        ]
+        .map(|(phase, message)| json!({"jobDeploymentStatus": phase, "message": message}))
+        .map(|status| json!({"metadata": {"namespace": "n"}, "status": status}))
+        .map(|job| Arc::new(serde_json::from_value(job).unwrap()));
+        let mut registry = Registry::default();
+        register_causes(&mut registry, &jobs);
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+
+        let series: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
+        assert_eq!(series, [r#"waiting_jobs{namespace="n",cause="ImagePull"} 2"#]);
+    }
 
     #[test]
     fn only_a_job_that_has_been_blocked_for_a_minute_has_a_series() {

@@ -59,6 +59,7 @@ fn register_own_gauges(registry: &mut Registry, scrape: &Scrape, is_leader: bool
     jobs::register_counts(registry, &all_jobs);
     // Only the leader reports single jobs, so that each alert fires once.
     let reported_jobs = if is_leader { all_jobs.as_slice() } else { &[] };
+    jobs::register_causes(registry, reported_jobs);
     jobs::register_blocked(registry, reported_jobs, scrape.now);
 
     policies::register(registry, &scrape.policies);

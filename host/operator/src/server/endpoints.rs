@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::serving::{Response, accept_all, response, text_response};
 use crate::clock::Clock;
-use crate::guests::{Catalog, PolicyCatalog};
+use crate::guests::{ModeCatalog, PolicyCatalog};
 use crate::kube::cache::CachedClient;
 use crate::metrics::{self, Metrics, Scrape};
 
@@ -25,7 +25,7 @@ const METRICS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// All that the probes and the metrics report on.
 pub(crate) struct Endpoints {
     pub client: CachedClient,
-    pub catalog: Arc<Catalog>,
+    pub modes: Arc<ModeCatalog>,
     pub policies: Arc<PolicyCatalog>,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,
@@ -68,12 +68,12 @@ impl Endpoints {
 
     /// Succeeds if this replica is ready, and otherwise says why it is not.
     fn check_ready(&self) -> Result<(), String> {
-        if let Some(cause) = self.catalog.unreadable_modes() {
-            return Err(cause);
-        }
-        if let Some(cause) = self.policies.unreadable() {
-            return Err(cause);
-        }
+        self.modes.guests.check_listed().map_err(|cause| cause.message)?;
+        self.policies
+            .in_force
+            .guests
+            .check_listed()
+            .map_err(|cause| cause.message)?;
         self.client.watches.check_any_served()?;
         if !self.is_synced.load(Ordering::Relaxed) {
             return Err("the caches are not synced".to_owned());
@@ -93,12 +93,12 @@ impl Endpoints {
 
     fn scrape(&self) -> String {
         let access = &self.client.watches.access;
-        let watched = &self.catalog.namespaces.watched;
+        let watched = &self.modes.namespaces.watched;
         let scrape = Scrape {
             now: self.clock.now(),
             cache: &self.client.cache,
             is_ready: self.check_ready().is_ok(),
-            modes: self.catalog.readiness(),
+            modes: self.modes.readiness(),
             namespaces: watched.iter().map(|name| (name.clone(), access.serves(name))).collect(),
             policies: self.policies.health(),
             with_kuberay: self.kuberay_metrics,

@@ -142,7 +142,7 @@ impl Webhook {
         let dry_run = DryRun {
             now: self.store.clock.now(),
             config: &self.config,
-            modes: &*self.store.catalog,
+            modes: &*self.store.modes,
             policies: &*self.store.policies,
         };
         match new {
@@ -171,7 +171,7 @@ impl Webhook {
     }
 
     fn is_watched(&self, namespace: &String) -> bool {
-        let watched = &self.store.catalog.namespaces.watched;
+        let watched = &self.store.modes.namespaces.watched;
         watched.is_empty() || watched.contains(namespace)
     }
 
@@ -179,7 +179,7 @@ impl Webhook {
     fn owning_job(&self, cluster: &RayCluster) -> Option<Arc<RayJob>> {
         let owner = cluster.metadata.controller()?;
         let target = Kind::RAY_JOB.named(&cluster.metadata.namespace, &owner.name);
-        let cache = &self.store.catalog.namespaces.client.cache;
+        let cache = &self.store.modes.namespaces.client.cache;
         cache.get(&target)?.try_as_job()
     }
 }

@@ -319,7 +319,10 @@ fn a_head_that_cannot_be_scheduled_has_the_schedulers_words() {
             .find(|it| it["type"] == "HeadPodReady")
             .unwrap();
         assert_eq!([&ready["reason"], &ready["message"]], ["Unschedulable", "no room"]);
-        assert_eq!(status["reason"], "The head Pod cannot be scheduled: no room");
+        assert_eq!(
+            status["reason"],
+            "The head Pod cannot be scheduled: no room [Unschedulable]"
+        );
     });
 }
 

@@ -151,7 +151,10 @@ fn a_worker_that_stays_in_terminating_is_named_at_once_and_replaced_after_its_gr
         world.lock().delete(&lost, "", false).unwrap();
         wait(world, 5).await;
         let status = world.lock().status_of(&target);
-        assert_eq!(status["reason"], format!("{lost} is still Terminating"));
+        assert_eq!(
+            status["reason"],
+            format!("{lost} is still Terminating [PodTerminating]")
+        );
         assert_eq!(
             (&status["readyWorkerReplicas"], &status["availableWorkerReplicas"]),
             (&json!(1), &json!(1))

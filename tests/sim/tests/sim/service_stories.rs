@@ -467,7 +467,12 @@ fn the_timeout_counts_from_a_corrected_spec_and_only_a_suspension_ends_it() {
         wait(world, 45).await;
         assert!(world.lock().condition("Ready").starts_with("False Initializing "));
         expect_condition(world, "Ready", "InitializingTimeout It was not ready within 1m").await;
-        assert!(world.lock().condition("Ready").ends_with("RuntimeError: no model"));
+        assert!(
+            world
+                .lock()
+                .condition("Ready")
+                .ends_with("RuntimeError: no model [ServeDeployFailed]")
+        );
 
         world.lock().edit_service(service_spec("0", "fine", 0));
         wait(world, 60).await;

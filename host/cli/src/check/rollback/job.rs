@@ -5,14 +5,12 @@ use rayprism_api::text::as_dns_1035_label;
 use rayprism_api::validate::MAX_CLUSTER_PREFIX;
 use rayprism_api::{AttemptRecord, JobStatus, Kind, Phase, RayCluster, RayJob, RayJobSpec, keys};
 use rayprism_core::admission::{Checked, check_job};
+use rayprism_core::job::SUBMITTER_CONTAINER;
 use rayprism_core::job::{Modes, Resolution};
 use rayprism_core::{Config, World, batch_job_has_ended};
 use rayprism_runtime::Role;
 
 use super::cluster;
-
-/// The name of the container that submits a job from the head Pod.
-const SIDECAR_CONTAINER: &str = "ray-job-submitter";
 
 pub fn check(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<&'static str> {
     let Checked { spec, violations, .. } = check_job(job, config);
@@ -148,5 +146,5 @@ fn sidecar_has_ended(cluster: &RayCluster, world: &dyn World) -> bool {
     let pods = world.pods(&cluster.metadata);
     pods.iter()
         .flat_map(|pod| &pod.status.container_statuses)
-        .any(|container| container.name == SIDECAR_CONTAINER && container.state.terminated.is_some())
+        .any(|container| container.name == SUBMITTER_CONTAINER && container.state.terminated.is_some())
 }

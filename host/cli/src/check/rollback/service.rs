@@ -1,9 +1,8 @@
 //! Finds what would go wrong with a RayService under KubeRay.
 
-use rayprism_api::condition::UPGRADE_IN_PROGRESS;
+use rayprism_api::condition::{READY, UPGRADE_IN_PROGRESS};
 use rayprism_api::{RayService, RayServiceSpec, keys};
-use rayprism_core::World;
-use rayprism_core::service::HELD_BACK;
+use rayprism_core::{Cause, CauseKind, World};
 
 use super::cluster;
 
@@ -35,6 +34,9 @@ pub fn check(service: &RayService, world: &dyn World) -> Vec<&'static str> {
 
 /// Says whether the operator keeps the service's present spec from taking effect.
 fn is_held_back(service: &RayService) -> bool {
-    let conditions = &service.status.conditions.0;
-    conditions.iter().any(|condition| condition.message.contains(HELD_BACK))
+    let Some(ready) = service.status.conditions.get(READY) else {
+        return false;
+    };
+    let kind = Cause::from_status(&ready.message).kind;
+    kind == CauseKind::InvalidSpec || kind.is_held_by_policy()
 }

@@ -145,11 +145,6 @@ impl ModeCatalog {
         self.guests.readiness()
     }
 
-    /// Returns why the SubmissionModes cannot be listed, if they cannot.
-    pub fn unreadable_modes(&self) -> Option<String> {
-        self.guests.check_listed().err()
-    }
-
     pub fn submission_modes(&self) -> Vec<(Meta, SubmissionModeSpec)> {
         let resources = self.guests.resources();
         resources

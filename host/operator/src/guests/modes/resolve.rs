@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rayprism_api::guest::Guest;
 use rayprism_api::job::seal_owner;
 use rayprism_api::mode::{Canary, selects};
@@ -11,6 +12,7 @@ use rayprism_api::text::keep_start;
 use rayprism_api::{AttemptRecord, Meta, RayJob, StringMap, SubmissionModeSpec};
 use rayprism_core::guests::Serving;
 use rayprism_core::job::{Modes, Resolution};
+use rayprism_core::{Cause, CauseKind};
 use rayprism_runtime::{Digest, Permissions, Revision};
 
 use super::catalog::{Defaults, ModeCatalog};
@@ -38,7 +40,7 @@ impl Modes for ModeCatalog {
             Err(cause) => return Resolution::Loading(cause),
         };
         let Some(defaults) = self.defaults() else {
-            return Resolution::Loading(is_loading(mode));
+            return Resolution::Loading(loading(mode));
         };
         if let Some(installed) = serving_mode(&all, mode, &labels) {
             return self.served_by(installed, job, mode);
@@ -63,25 +65,37 @@ impl Modes for ModeCatalog {
         }
         match self.pins.request(&job.metadata.uid, record) {
             Some(PinnedRevision::Loaded(revision)) => self.earlier_revision(revision, record),
-            Some(PinnedRevision::Failed(cause)) => Resolution::Broken(cause),
+            Some(PinnedRevision::Failed(cause)) => Resolution::Broken(CauseKind::RevisionUnavailable.because(cause)),
             Some(PinnedRevision::Wanted | PinnedRevision::Loading) => {
-                Resolution::Loading(format!("revision {} is loading", record.revision))
+                Resolution::Loading(CauseKind::Loading.because(format!("revision {} is loading", record.revision)))
             }
             // The pin has no valid seal, but may turn out to be what the job gets anyway.
             None if matches!(current, Resolution::Loading(_)) => current,
-            None => Resolution::Broken(format!(
+            None => Resolution::Broken(CauseKind::RevisionUnavailable.because(format!(
                 "the job is pinned to revision {}, which the operator did not give it or no longer has; \
                  see `rayprism mode repin`",
                 keep_start(&record.revision, 32)
-            )),
+            ))),
         }
+    }
+
+    fn admission_seal(&self, job_uid: &str, started: Timestamp, record: &AttemptRecord) -> String {
+        self.saved.admission_seal(job_uid, started, record)
+    }
+
+    fn has_valid_admission_seal(&self, job: &RayJob, record: &AttemptRecord) -> bool {
+        let Some(started) = &job.status.start_time else {
+            return true;
+        };
+        self.saved
+            .has_valid_admission_seal(&job.metadata.uid, started.0, record)
     }
 }
 
 impl ModeCatalog {
     /// Returns the labels of the job's namespace, as far as they matter to the choice among the SubmissionModes for
     /// `mode`. Fails with the cause of the wait if the choice cannot be made yet.
-    fn namespace_labels(&self, all: &[Installed], job: &RayJob, mode: &str) -> Result<StringMap, String> {
+    fn namespace_labels(&self, all: &[Installed], job: &RayJob, mode: &str) -> Result<StringMap, Cause> {
         self.guests.check_listed()?;
         let selectors: Vec<_> = all
             .iter()
@@ -92,12 +106,11 @@ impl ModeCatalog {
             return Ok(StringMap::new());
         }
         if let Err(error) = self.namespaces.check_can_evaluate(selectors) {
-            return Err(format!(
-                "the operator cannot list the namespaces that modes select: {error}"
-            ));
+            let message = format!("the operator cannot list the namespaces that modes select: {error}");
+            return Err(CauseKind::OperatorForbidden.because(message));
         }
         let labels = self.namespaces.labels(&job.metadata.namespace);
-        labels.ok_or_else(|| is_loading(mode))
+        labels.ok_or_else(|| loading(mode))
     }
 
     /// Returns what the SubmissionMode gives to a new attempt of the job.
@@ -107,12 +120,15 @@ impl ModeCatalog {
             return Resolution::Disabled { by: owner.clone() };
         }
         let Some(serving) = self.guests.get(owner).filter(|serving| serving.uid == metadata.uid) else {
-            return Resolution::Loading(is_loading(mode));
+            return Resolution::Loading(loading(mode));
         };
         match (revision_for(&serving, &job.metadata), &serving.error) {
             (Some(revision), _) => self.ready(revision, owner, job, mode),
-            (None, Some(error)) => Resolution::Broken(format!("SubmissionMode {owner} has not loaded: {error}")),
-            (None, None) => Resolution::Loading(is_loading(mode)),
+            (None, Some(error)) => {
+                let message = format!("SubmissionMode {owner} has not loaded: {error}");
+                Resolution::Broken(CauseKind::ModeNotLoaded.because(message))
+            }
+            (None, None) => Resolution::Loading(loading(mode)),
         }
     }
 
@@ -173,8 +189,8 @@ impl ModeCatalog {
     }
 }
 
-fn is_loading(mode: &str) -> String {
-    format!("mode {} is loading", keep_start(mode, 63))
+fn loading(mode: &str) -> Cause {
+    CauseKind::Loading.because(format!("mode {} is loading", keep_start(mode, 63)))
 }
 
 /// Returns the canary's revision if the job is in its share, and otherwise the main one.

@@ -1,6 +1,6 @@
 //! The policies as the workloads' controllers see them, and what those report back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -23,8 +23,6 @@ pub(crate) struct PolicyCatalog {
     wakeups: Arc<Wakeups>,
     /// The key is the workload. One with no findings is left out.
     reports: Mutex<BTreeMap<ObjectRef, WorkloadReport>>,
-    /// The key is the job.
-    approvals: Mutex<HashMap<ObjectRef, u64>>,
 }
 
 #[derive(Default)]
@@ -46,11 +44,6 @@ impl Policies for PolicyCatalog {
         self.in_force.select(workload).unwrap_or_else(Selection::unknown)
     }
 
-    fn approval(&self, job: &Meta) -> Option<u64> {
-        let job = Kind::RAY_JOB.named(&job.namespace, &job.name);
-        self.approvals.lock().get(&job).copied()
-    }
-
     fn exists(&self, name: &str) -> bool {
         // While the policies cannot be listed, any of them may exist.
         self.in_force.guests.check_listed().is_err() || self.in_force.contains(name)
@@ -64,25 +57,11 @@ impl PolicyCatalog {
             metrics,
             wakeups,
             reports: Mutex::default(),
-            approvals: Mutex::default(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.in_force.is_empty()
-    }
-
-    /// Returns why the RayPolicies cannot be listed, if they cannot.
-    pub fn unreadable(&self) -> Option<String> {
-        self.in_force.guests.check_listed().err()
-    }
-
-    pub fn set_approval(&self, job: &ObjectRef, approval: Option<u64>) {
-        let mut approvals = self.approvals.lock();
-        match approval {
-            Some(approval) => approvals.insert(job.clone(), approval),
-            None => approvals.remove(job),
-        };
     }
 
     /// Replaces what has been found in a workload. `owner` is the name of the job, service or pool that owns it.

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rayprism_api::{Kind, Meta, Object, RayPolicySpec};
 use rayprism_core::guests::Serving;
 use rayprism_core::policy::{Policy, PolicyState, Selection};
+use rayprism_core::{Cause, CauseKind};
 use rayprism_runtime::PolicyRevision;
 
 use crate::clock::Clock;
@@ -199,14 +200,14 @@ impl PoliciesInForce {
     }
 
     /// Returns the policies that cover a workload. Fails with the cause of the wait if that cannot be known yet.
-    pub fn select(&self, workload: &Meta) -> Result<Selection, String> {
+    pub fn select(&self, workload: &Meta) -> Result<Selection, Cause> {
         self.guests.check_listed()?;
         let mut state = self.state.lock();
         let now = self.clock.now();
         // The right to list may have come only just now.
         state.hold_missing(now);
         if self.is_enabled && !state.is_open {
-            return Err("the policies are loading".to_owned());
+            return Err(CauseKind::Loading.because("the policies are loading"));
         }
         if state.in_force(now).next().is_none() {
             return Ok(Selection::default());
@@ -215,9 +216,8 @@ impl PoliciesInForce {
         let enforced = state.in_force(now).filter(|policy| policy.is_enforced());
         let selectors = enforced.filter_map(|policy| policy.spec.namespace_selector.as_ref());
         if let Err(error) = self.namespaces.check_can_evaluate(selectors) {
-            return Err(format!(
-                "the operator cannot list the namespaces that policies select: {error}"
-            ));
+            let message = format!("the operator cannot list the namespaces that policies select: {error}");
+            return Err(CauseKind::OperatorForbidden.because(message));
         }
         if let Some(namespace) = self.namespaces.get(&workload.namespace) {
             return Ok(state.select_in(namespace, workload, now));
@@ -226,10 +226,8 @@ impl PoliciesInForce {
         if state.in_force(now).all(|policy| policy.expires.is_some()) {
             return Ok(Selection::of(state.in_force(now), workload, &Meta::default()));
         }
-        Err(format!(
-            "the operator has yet to see the namespace {}",
-            workload.namespace
-        ))
+        let message = format!("the operator has yet to see the namespace {}", workload.namespace);
+        Err(CauseKind::Loading.because(message))
     }
 }
 

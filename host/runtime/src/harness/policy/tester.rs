@@ -57,7 +57,7 @@ impl Tester {
         let state = PolicyState::Ready(self.configured.guest.clone());
         let policy = Arc::new(Policy::new("test", Default::default(), state));
         let selection = Selection::of([&policy], &Meta::default(), &self.namespace);
-        let review = policy::review(workload.clone(), &selection, &Config::default(), false);
+        let review = policy::review(workload.clone(), &selection, &Config::default());
         match review.findings.first().map(|finding| &finding.problem) {
             Some(Problem::Fault(fault)) => Err(fault.to_string()),
             _ => Ok(review),

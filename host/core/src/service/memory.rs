@@ -1,0 +1,38 @@
+//! What one decision about a RayService tells the next.
+
+use std::collections::BTreeMap;
+
+use rayprism_api::Json;
+use rayprism_api::policy::Mutation;
+
+use crate::actions::Pacing;
+use crate::policy::{Finding, LastReview};
+
+/// A restart loses this, so nothing's safety rests on it.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub pacing: Pacing,
+    pub(super) review: LastReview,
+    /// By the name of the cluster.
+    pub(super) stored_configs: BTreeMap<String, StoredConfig>,
+}
+
+/// What the policies have said of the Serve config in a cluster's annotation.
+#[derive(Clone, Debug, Default)]
+pub(super) struct StoredConfig {
+    /// The last config that they allowed.
+    pub allowed: Option<Json>,
+    pub review: LastReview,
+}
+
+impl Memory {
+    /// Returns what the policies have against the service.
+    pub fn findings(&self) -> &[Finding] {
+        self.review.findings()
+    }
+
+    /// Returns what the policies change in the service's Pods.
+    pub fn mutations(&self) -> &[Mutation] {
+        self.review.mutations()
+    }
+}
