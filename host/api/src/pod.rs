@@ -121,7 +121,7 @@ impl Pod {
     }
 
     /// Whether the Pod, or any of its containers, has ended.
-    pub fn is_partly_over(&self) -> bool {
+    pub fn has_ended_container(&self) -> bool {
         self.is_dead()
             || self
                 .status

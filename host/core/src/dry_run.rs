@@ -83,11 +83,11 @@ impl DryRun<'_> {
         let message = Cause::from_optional_status(&status.message).map(|cause| cause.message);
         let effects = &decision.kubernetes.effects;
         if status.phase == Phase::ValidationFailed {
-            Admission::new(message, effects, memory.findings())
+            Admission::new(message, effects, memory.policy_failures())
         } else {
             Admission {
                 waits: message,
-                ..Admission::new(None, effects, memory.findings())
+                ..Admission::new(None, effects, memory.policy_failures())
             }
         }
     }

@@ -28,7 +28,7 @@ pub struct Gang<'a> {
 
 impl Gang<'_> {
     /// Hands `pod`, which has a `metadata` and a `spec`, to the scheduler, as a member of `group`.
-    pub fn enrol(&self, scheduler: BatchScheduler, pod: &mut Value, group: &str) {
+    pub fn add_member(&self, scheduler: BatchScheduler, pod: &mut Value, group: &str) {
         match scheduler {
             BatchScheduler::Volcano => {
                 pod["spec"]["schedulerName"] = json!("volcano");

@@ -22,7 +22,7 @@ pub(crate) async fn refresh(api: &dyn Api, clock: Clock, inputs: &mut Inputs) {
             }
             Err(error) => {
                 // After a transient error, the last reading is still good enough to create clusters with.
-                if error.is_refusal() {
+                if error.is_permanent() {
                     inputs.readings.remove(input);
                 }
                 inputs.failure = Some(cannot_read(input, &error));
@@ -38,7 +38,7 @@ pub(crate) async fn confirm(api: &dyn Api, versions: &Versions) -> Result<(), (W
     for (input, version) in versions {
         let reading = match read(api, input).await {
             Ok(reading) => reading,
-            Err(error) if error.is_refusal() => return Err((WriteError::Forbidden, cannot_read(input, &error))),
+            Err(error) if error.is_permanent() => return Err((WriteError::Forbidden, cannot_read(input, &error))),
             Err(error) => return Err((WriteError::Unavailable, cannot_read(input, &error))),
         };
         if reading.version != *version {

@@ -111,15 +111,15 @@ fn job(edit: impl FnOnce(&mut Value)) -> Workload {
     Workload::of_job(&job, vec![submitter]).unwrap()
 }
 
-fn findings(review: &Review) -> Vec<String> {
-    review.findings.iter().map(ToString::to_string).collect()
+fn policy_failures(review: &Review) -> Vec<String> {
+    review.policy_failures.iter().map(ToString::to_string).collect()
 }
 
 #[test]
 fn a_job_that_differs_only_in_what_no_policy_reads_takes_no_call() {
     let policies = InForce::usual();
     let (first, calls) = policies.review(job(|_| {}));
-    assert_eq!((findings(&first), calls), (Vec::new(), 7));
+    assert_eq!((policy_failures(&first), calls), (Vec::new(), 7));
 
     let (second, calls) = policies.review(job(|job| {
         job["metadata"]["name"] = json!("second");
@@ -127,7 +127,7 @@ fn a_job_that_differs_only_in_what_no_policy_reads_takes_no_call() {
         job["spec"]["entrypoint"] = json!("python train.py --rate 2");
     }));
     assert_eq!(
-        (findings(&second), &second.mutations, calls),
+        (policy_failures(&second), &second.mutations, calls),
         (Vec::new(), &first.mutations, 0)
     );
     assert_eq!(second.workload.cluster.unwrap().metadata.name, "second");
@@ -180,7 +180,7 @@ fn whatever_was_reviewed_before_a_job_gets_the_answers_that_it_would_get_alone()
     let outcome = |policies: &InForce, workload: &Workload| {
         let (review, _) = policies.review(workload.clone());
         (
-            findings(&review),
+            policy_failures(&review),
             policy::changes(workload, &review.workload),
             review.mutations,
         )
@@ -208,7 +208,7 @@ fn a_part_that_nests_too_deeply_for_the_host_does_not_pass_for_another() {
         let request = json!({"metadata": deep, "runtime_env": {"image_uri": image}});
         let mut workload = job(|_| {});
         workload.request = Some(Json::of(&request));
-        policies.review(workload).0.findings.len()
+        policies.review(workload).0.policy_failures.len()
     });
     assert_eq!(violations, [0, 1]);
 }
@@ -219,7 +219,7 @@ fn a_number_does_not_pass_for_another_with_the_same_bits() {
     let violations = [json!(1), json!(f64::from_bits(1))].map(|seconds| {
         let mut workload = job(|_| {});
         workload.owner = Json::of(&json!({"kind": "RayJob", "spec": {"activeDeadlineSeconds": seconds}}));
-        policies.review(workload).0.findings.len()
+        policies.review(workload).0.policy_failures.len()
     });
     assert_eq!(violations, [0, 1]);
 }
@@ -230,7 +230,7 @@ fn a_patch_to_a_request_is_skipped_where_there_is_none() {
     let mut workload = job(|_| {});
     workload.request = None;
     let (review, _) = InForce::new([("rogue", "rogue-policy", json!({"do": patch}))]).review(workload);
-    assert_eq!((findings(&review), review.workload.request), (Vec::new(), None));
+    assert_eq!((policy_failures(&review), review.workload.request), (Vec::new(), None));
 }
 
 #[test]
@@ -250,11 +250,11 @@ fn an_invalid_patch_is_put_down_to_its_own_policy_whichever_comes_first() {
             ("team", "team-policy", json!({"team": "vision", "maxGpus": 2})),
         ]);
         let (review, _) = policies.review(job(|_| {}));
-        let [finding] = &findings(&review)[..] else {
+        let [failure] = &policy_failures(&review)[..] else {
             panic!("{review:?}")
         };
-        assert!(finding.starts_with(&format!("RayPolicy {bad}:")), "{finding}");
-        assert!(finding.contains("kee: unknown field"), "{finding}");
+        assert!(failure.starts_with(&format!("RayPolicy {bad}:")), "{failure}");
+        assert!(failure.contains("kee: unknown field"), "{failure}");
         let mutators: Vec<_> = review.mutations.iter().map(|mutation| &mutation.policy).collect();
         assert_eq!(mutators, ["team"; 3]);
     }

@@ -1,4 +1,4 @@
-//! Finds which of the deliberate differences from KubeRay affect a manifest. `docs/migrating.md` lists them all.
+//! Finds which of the deliberate differences from KubeRay affect a manifest. `docs/differences.md` lists them all.
 
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::service::workers_have_proxies;

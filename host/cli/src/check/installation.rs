@@ -64,7 +64,7 @@ fn calls_kuberay(webhook: &Value) -> bool {
 /// since ours lacks that version.
 async fn check_stored_versions(api: &dyn Api, name: &str, report: &mut Report) -> Result<()> {
     let crd = match api.get(&CRD.named("", name)).await {
-        Err(error) if error.is_refusal() => return Ok(()),
+        Err(error) if error.is_permanent() => return Ok(()),
         found => Object::parse(CRD, found?.text())?,
     };
     let status: Value = crd.field("status");

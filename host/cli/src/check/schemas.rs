@@ -58,7 +58,7 @@ impl Schemas {
                     }
                 }
                 Err(error) if error.code == 404 => {}
-                Err(error) if error.is_refusal() => {
+                Err(error) if error.is_permanent() => {
                     let message = format!("CRD {name}: whether it drops fields: {error}");
                     schemas.errors.push(message);
                 }

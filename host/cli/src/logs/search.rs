@@ -17,7 +17,7 @@ use anyhow::{Context, Result, anyhow};
 use rayprism_api::{JobStatus, Kind, Phase, RayJob};
 use rayprism_core::job::log_in_ray;
 use rayprism_operator::kube::Client;
-use rayprism_operator::logs::{LogId, LogStore, Tail, without_own_lines};
+use rayprism_operator::logs::{LogId, LogStore, Tail, without_submitter_lines};
 use rayprism_operator::ray::{Dashboards, DriverLog};
 
 use super::attempts::{self, latest_attempt};
@@ -233,7 +233,7 @@ impl<'a, W: Write> Search<'a, W> {
                 return Ok(false);
             }
         };
-        let log = without_own_lines(&container_log, &job.status.job_id);
+        let log = without_submitter_lines(&container_log, &job.status.job_id);
         self.printer.print_tail(log)?;
         // A submitter prints nothing for a job that failed before its driver started. The operator saves that log.
         let failed_before_driver = log.is_empty() && job.status.job_status == Some(JobStatus::Failed);

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rayprism_api::{Kind, Meta, Phase};
 use rayprism_core::DryRun;
-use rayprism_core::policy::{Finding, Policies, Problem};
+use rayprism_core::policy::{FailureKind, Policies, PolicyFailure};
 use rayprism_operator::kube::cache::Item;
 use serde::Serialize;
 
@@ -72,7 +72,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         modes: &modes,
         policies: &policies,
     };
-    let is_asked = |finding: &Finding| args.names.is_empty() || args.names.contains(&finding.policy);
+    let is_asked = |failure: &PolicyFailure| args.names.is_empty() || args.names.contains(&failure.policy);
     let (mut rows, mut checked, mut listed) = (Vec::new(), 0, BTreeSet::new());
 
     for job in live
@@ -85,7 +85,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         if let Some(cause) = admission
             .refusal
             .or(admission.waits)
-            .filter(|_| admission.findings.is_empty() && !policies.select(&job.metadata).is_empty())
+            .filter(|_| admission.policy_failures.is_empty() && !policies.select(&job.metadata).is_empty())
         {
             warning(format_args!("RayJob {namespace}/{name} could not be checked: {cause}"));
         }
@@ -96,13 +96,13 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         };
         listed.extend(
             admission
-                .findings
+                .policy_failures
                 .iter()
-                .map(|finding| (job.metadata.uid.clone(), finding.policy.clone())),
+                .map(|failure| (job.metadata.uid.clone(), failure.policy.clone())),
         );
         rows.extend(
             admission
-                .findings
+                .policy_failures
                 .into_iter()
                 .filter(is_asked)
                 .map(|it| Row::new(&Kind::RAY_JOB, &job.metadata, &state, it)),
@@ -110,9 +110,9 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         checked += 1;
     }
     for pool in live.pools().await? {
-        let findings = dry_run.pool(&pool).findings;
+        let policy_failures = dry_run.pool(&pool).policy_failures;
         rows.extend(
-            findings
+            policy_failures
                 .into_iter()
                 .filter(is_asked)
                 .map(|it| Row::new(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", it)),
@@ -125,14 +125,14 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         .iter()
         .filter(|service| !service.metadata.is_deleting())
     {
-        let (findings, state) = (dry_run.service(service).findings, &service.status.service_status);
+        let (policy_failures, state) = (dry_run.service(service).policy_failures, &service.status.service_status);
         listed.extend(
-            findings
+            policy_failures
                 .iter()
-                .map(|finding| (service.metadata.uid.clone(), finding.policy.clone())),
+                .map(|failure| (service.metadata.uid.clone(), failure.policy.clone())),
         );
         rows.extend(
-            findings
+            policy_failures
                 .into_iter()
                 .filter(is_asked)
                 .map(|it| Row::new(&Kind::RAY_SERVICE, &service.metadata, state, it)),
@@ -140,8 +140,8 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         checked += 1;
     }
     for cron_job in live.cron_jobs().await? {
-        let findings = dry_run.cron_job(&cron_job).findings.into_iter().filter(is_asked);
-        rows.extend(findings.map(|it| Row::new(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", it)));
+        let policy_failures = dry_run.cron_job(&cron_job).policy_failures.into_iter().filter(is_asked);
+        rows.extend(policy_failures.map(|it| Row::new(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", it)));
         checked += 1;
     }
     // A pool's clusters are as the pool is, or about to be replaced.
@@ -159,16 +159,18 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         let owner = cluster.metadata.controller();
         let job = owner.and_then(|owner| live.job(&cluster.metadata.namespace, &owner.name).ok());
         // A job's or a service's cluster is listed only for what its owner is not, which takes an edit.
-        let is_new = |finding: &Finding| {
-            owner.is_none_or(|owner| !listed.contains(&(owner.uid.clone(), finding.policy.clone())))
+        let is_new = |failure: &PolicyFailure| {
+            owner.is_none_or(|owner| !listed.contains(&(owner.uid.clone(), failure.policy.clone())))
         };
-        let findings = dry_run
+        let policy_failures = dry_run
             .cluster(&cluster, job)
-            .findings
+            .policy_failures
             .into_iter()
             .filter(is_asked)
             .filter(is_new);
-        rows.extend(findings.map(|it| Row::new(&Kind::RAY_CLUSTER, &cluster.metadata, &cluster.status.state, it)));
+        rows.extend(
+            policy_failures.map(|it| Row::new(&Kind::RAY_CLUSTER, &cluster.metadata, &cluster.status.state, it)),
+        );
         checked += 1;
     }
 
@@ -197,16 +199,16 @@ impl Row {
         kind: &Kind,
         Meta { namespace, name, .. }: &Meta,
         state: &str,
-        Finding {
+        PolicyFailure {
             policy,
             action,
-            problem,
+            kind: failure,
             ..
-        }: Finding,
+        }: PolicyFailure,
     ) -> Self {
-        let (field, message) = match problem {
-            Problem::Violation { violation, .. } => (violation.field, violation.message),
-            Problem::Fault(fault) => (String::new(), fault.to_string()),
+        let (field, message) = match failure {
+            FailureKind::Violation { violation, .. } => (violation.field, violation.message),
+            FailureKind::Fault(fault) => (String::new(), fault.to_string()),
         };
         let (kind, namespace, name) = (kind.kind.to_string(), namespace.clone(), name.clone());
         Self {

@@ -67,7 +67,7 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
             out.policies.denial().map(|cause| cause.message.clone())
         }
     };
-    Admission::new(refusal, &out.actions.effects, out.review.findings())
+    Admission::new(refusal, &out.actions.effects, out.review.policy_failures())
 }
 
 fn refuse(seen: &Observed, out: &mut Outcome, violations: &[Violation]) -> RayClusterStatus {

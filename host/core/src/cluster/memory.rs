@@ -10,7 +10,7 @@ use rayprism_api::tags::Tags;
 use crate::actions::Pacing;
 use crate::backoff::Backoff;
 use crate::cause::Cause;
-use crate::policy::{Finding, LastReview};
+use crate::policy::{LastReview, PolicyFailure};
 
 /// A restart loses this, so nothing's safety rests on it.
 #[derive(Clone, Debug, Default)]
@@ -42,8 +42,8 @@ pub(super) struct Crashes {
 
 impl Memory {
     /// Returns what the policies have against the cluster.
-    pub fn findings(&self) -> &[Finding] {
-        self.review.findings()
+    pub fn policy_failures(&self) -> &[PolicyFailure] {
+        self.review.policy_failures()
     }
 
     /// Returns what the policies change in the cluster's Pods.

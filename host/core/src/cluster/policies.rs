@@ -10,7 +10,7 @@ use rayprism_api::{AttemptRecord, Kind, RayJob, RayJobSpec};
 use super::memory::Accepted;
 use super::observe::{Observed, Owner, shape};
 use super::outcome::{Outcome, PoliciesAnswer};
-use crate::policy::{Checked, Finding, Hold, Reach, Review, Workload};
+use crate::policy::{Checked, Hold, PolicyFailure, Reach, Review, Workload};
 
 /// Brings the cluster to the gate, and puts the answer into `out.policies`.
 pub(super) fn check(seen: &Observed, out: &mut Outcome) {
@@ -118,18 +118,18 @@ fn is_established(seen: &Observed, out: &Outcome) -> bool {
 /// Neither a new rule about labels or deadlines, nor a policy that is broken, is a reason to let a running cluster lose
 /// its workers one by one.
 fn permission_once_established(seen: &Observed, review: &Review) -> Result<(), Hold> {
-    let concerns_pods = |finding: &Finding| {
+    let concerns_pods = |failure: &PolicyFailure| {
         // Unless the cluster is a job's, its Pods are mutated one by one, and would lack what the guest gave the others.
-        let lacks_mutation = finding.is_failed_call() && seen.job().is_none();
-        let is_being_replaced = finding.is_fault() && finding.is_deleted;
-        finding.is_violation_of_pods() || lacks_mutation || is_being_replaced
+        let lacks_mutation = failure.is_failed_call() && seen.job().is_none();
+        let is_being_replaced = failure.is_fault() && failure.is_deleted;
+        failure.is_violation_of_pods() || lacks_mutation || is_being_replaced
     };
     if !review
-        .findings
+        .policy_failures
         .iter()
-        .any(|finding| finding.blocks && concerns_pods(finding))
+        .any(|failure| failure.blocks && concerns_pods(failure))
     {
         return Ok(());
     }
-    review.permission(|finding| concerns_pods(finding) || finding.is_fault())
+    review.permission(|failure| concerns_pods(failure) || failure.is_fault())
 }

@@ -12,7 +12,7 @@ use super::observe::Observed;
 use super::outcome::Outcome;
 use super::pin::Pinned;
 use super::policies;
-use crate::policy::{Finding, Hold};
+use crate::policy::{Hold, PolicyFailure};
 
 /// Checks the record of an attempt that this process sees for the first time. Returns the attempt's failure if the
 /// record has been tampered with, and the policies deny the deadlines that the job has now.
@@ -28,9 +28,9 @@ pub(super) fn verify(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult
         return None;
     }
 
-    let is_about_lifecycle = |finding: &Finding| {
-        finding.is_fault()
-            || finding
+    let is_about_lifecycle = |failure: &PolicyFailure| {
+        failure.is_fault()
+            || failure
                 .violation()
                 .is_some_and(|violation| policies::is_lifecycle_field(&violation.field))
     };

@@ -11,7 +11,7 @@ use super::evidence::Evidence;
 use super::log_task::{LogOutcome, LogRequest};
 use crate::actions::Pacing;
 use crate::backoff::Backoff;
-use crate::policy::{Finding, LastReview};
+use crate::policy::{LastReview, PolicyFailure};
 use crate::remembered::Remembered;
 
 /// A restart loses this, so it may pace and explain, but nothing's safety rests on it.
@@ -85,12 +85,12 @@ impl Memory {
     }
 
     /// Returns what the policies have against the job. A policy that objects to the job is not repeated for its plan.
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let of_job = self.reviews.job.findings();
-        let is_new = |finding: &&Finding| of_job.iter().all(|earlier| earlier.policy != finding.policy);
+    pub fn policy_failures(&self) -> impl Iterator<Item = &PolicyFailure> {
+        let of_job = self.reviews.job.policy_failures();
+        let is_new = |failure: &&PolicyFailure| of_job.iter().all(|earlier| earlier.policy != failure.policy);
         of_job
             .iter()
-            .chain(self.reviews.new_work.findings().iter().filter(is_new))
+            .chain(self.reviews.new_work.policy_failures().iter().filter(is_new))
     }
 
     /// Returns what the policies would change in a new attempt.

@@ -95,7 +95,7 @@ pub(super) fn milestones(seen: &Observed, tracked: &[ObservedObject]) -> Vec<u64
     for Child { object: job, pods } in seen.batch_jobs() {
         let ending = pods
             .iter()
-            .filter(|pod| pod.metadata.is_deleting() || pod.is_partly_over());
+            .filter(|pod| pod.metadata.is_deleting() || pod.has_ended_container());
         milestones.extend(ending.map(|pod| fingerprint(&Json::of(&pod.status))));
         if job.metadata.is_deleting() || batch_job_has_ended(job) {
             milestones.push(fingerprint(&job.metadata.resource_version));
@@ -294,7 +294,7 @@ fn add_to_gang(seen: &Observed, template: &mut Value) {
             cluster: spec,
             later_pods: &[],
         };
-        gang.enrol(scheduler, template, SUBMITTER_GROUP);
+        gang.add_member(scheduler, template, SUBMITTER_GROUP);
     }
 }
 

@@ -20,7 +20,9 @@ use super::outcome::Outcome;
 use super::planned::{Planned, withheld_for};
 use super::{objects, snapshot};
 use crate::decision::Draft;
-use crate::policy::{Checked, Finding, Hold, LastReview, Reach, Review, Template, Workload, held_by, templates_in};
+use crate::policy::{
+    Checked, Hold, LastReview, PolicyFailure, Reach, Review, Template, Workload, held_by, templates_in,
+};
 
 /// What a plan is about to create or submit, besides its objects.
 struct NewWork {
@@ -274,7 +276,7 @@ pub(super) fn check_lifecycle_edit(seen: &Observed, out: &mut Outcome) {
     if !is_edited || has_invalid_lifecycle(seen) {
         return;
     }
-    match review_lifecycle(seen, out, |finding| !finding.is_violation_of_pods()) {
+    match review_lifecycle(seen, out, |failure| !failure.is_violation_of_pods()) {
         Ok(effective) => {
             let admitted = out.record.admitted.get_or_insert_default();
             admitted.authored = authored;
@@ -284,12 +286,12 @@ pub(super) fn check_lifecycle_edit(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// Returns what the policies make of the deadlines and the clean-up that the job has now, going by the findings for
+/// Returns what the policies make of the deadlines and the clean-up that the job has now, going by the failures for
 /// which `counts` is true.
 pub(super) fn review_lifecycle(
     seen: &Observed,
     out: &mut Outcome,
-    counts: impl Fn(&Finding) -> bool,
+    counts: impl Fn(&PolicyFailure) -> bool,
 ) -> Result<Lifecycle, Hold> {
     // The host takes a deadline that is not positive for none, and so must the policies.
     let mut spec = seen.spec().clone();

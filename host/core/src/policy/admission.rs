@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::failure::Finding;
+use super::failure::PolicyFailure;
 use crate::decision::Effect;
 
 #[derive(Clone, Debug, Default)]
@@ -12,7 +12,7 @@ pub struct Admission {
     /// What it would wait for, such as a mode that does not exist yet.
     pub waits: Option<String>,
     pub warnings: Vec<String>,
-    pub findings: Vec<Finding>,
+    pub policy_failures: Vec<PolicyFailure>,
 }
 
 impl Admission {
@@ -20,7 +20,7 @@ impl Admission {
     pub(crate) fn new<'a>(
         refusal: Option<String>,
         effects: &[Effect],
-        findings: impl IntoIterator<Item = &'a Finding>,
+        policy_failures: impl IntoIterator<Item = &'a PolicyFailure>,
     ) -> Self {
         let mut warnings = Vec::new();
         for effect in effects {
@@ -35,15 +35,15 @@ impl Admission {
             refusal,
             waits: None,
             warnings,
-            findings: findings.into_iter().cloned().collect(),
+            policy_failures: policy_failures.into_iter().cloned().collect(),
         }
     }
 
     /// Returns the policy and the field of each violation that is enforced.
     pub(crate) fn broken_rules(&self) -> BTreeSet<(&str, &str)> {
-        let enforced = self.findings.iter().filter(|finding| finding.blocks);
+        let enforced = self.policy_failures.iter().filter(|failure| failure.blocks);
         enforced
-            .filter_map(|finding| Some((finding.policy.as_str(), finding.violation()?.field.as_str())))
+            .filter_map(|failure| Some((failure.policy.as_str(), failure.violation()?.field.as_str())))
             .collect()
     }
 }

@@ -13,10 +13,10 @@ pub(super) const FIELD_BYTES: usize = 250;
 pub(super) const MESSAGE_BYTES: usize = 500;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
+pub struct PolicyFailure {
     pub policy: String,
     pub action: Action,
-    pub problem: Problem,
+    pub kind: FailureKind,
     /// Whether this keeps new work from starting, by the policy's `action` and `failurePolicy`.
     pub blocks: bool,
     /// Whether the policy has just been deleted, and is in force only in case it is being replaced.
@@ -24,7 +24,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Problem {
+pub enum FailureKind {
     Violation {
         violation: Violation,
         /// This is false if the violation concerns only the owner's own fields, such as a label.
@@ -33,54 +33,58 @@ pub enum Problem {
     Fault(Fault),
 }
 
-impl Finding {
+impl PolicyFailure {
     /// A guest may say any amount, so the violation is cut to size.
     pub(super) fn of_violation(policy: &Policy, violation: &Violation, of_pods: bool) -> Self {
         let field = keep_start(&violation.field, FIELD_BYTES);
         let violation = Violation::new(field, keep_start(&violation.message, MESSAGE_BYTES));
-        Self::new(policy, Problem::Violation { violation, of_pods }, policy.is_enforced())
+        Self::new(
+            policy,
+            FailureKind::Violation { violation, of_pods },
+            policy.is_enforced(),
+        )
     }
 
     pub(super) fn of_fault(policy: &Policy, fault: Fault) -> Self {
-        Self::new(policy, Problem::Fault(fault), policy.fails_closed())
+        Self::new(policy, FailureKind::Fault(fault), policy.fails_closed())
     }
 
-    fn new(policy: &Policy, problem: Problem, blocks: bool) -> Self {
+    fn new(policy: &Policy, kind: FailureKind, blocks: bool) -> Self {
         Self {
             policy: policy.name.clone(),
             action: policy.spec.action,
-            problem,
+            kind,
             blocks,
             is_deleted: policy.expires.is_some(),
         }
     }
 
     pub fn violation(&self) -> Option<&Violation> {
-        match &self.problem {
-            Problem::Violation { violation, .. } => Some(violation),
-            Problem::Fault(_) => None,
+        match &self.kind {
+            FailureKind::Violation { violation, .. } => Some(violation),
+            FailureKind::Fault(_) => None,
         }
     }
 
     pub(crate) fn is_fault(&self) -> bool {
-        matches!(self.problem, Problem::Fault(_))
+        matches!(self.kind, FailureKind::Fault(_))
     }
 
     /// Returns whether the policy's guest was called and failed, as opposed to there being no guest to call.
     pub(crate) fn is_failed_call(&self) -> bool {
-        matches!(&self.problem, Problem::Fault(fault) if !matches!(fault, Fault::Unavailable(_)))
+        matches!(&self.kind, FailureKind::Fault(fault) if !matches!(fault, Fault::Unavailable(_)))
     }
 
     pub(crate) fn is_violation_of_pods(&self) -> bool {
-        matches!(self.problem, Problem::Violation { of_pods: true, .. })
+        matches!(self.kind, FailureKind::Violation { of_pods: true, .. })
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for PolicyFailure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.problem {
-            Problem::Violation { violation, .. } => write!(f, "RayPolicy {}: {violation}", self.policy),
-            Problem::Fault(fault) => write!(f, "RayPolicy {}: {fault}", self.policy),
+        match &self.kind {
+            FailureKind::Violation { violation, .. } => write!(f, "RayPolicy {}: {violation}", self.policy),
+            FailureKind::Fault(fault) => write!(f, "RayPolicy {}: {fault}", self.policy),
         }
     }
 }

@@ -11,7 +11,7 @@ use rayprism_api::policy::{Mutation, PolicyRefusal};
 use rayprism_api::{Json, Kind, Meta, keys};
 use serde_json::json;
 
-use super::failure::Finding;
+use super::failure::PolicyFailure;
 use super::hold::Hold;
 use super::review::{Review, review};
 use super::selection::{Policies, Selection};
@@ -196,7 +196,7 @@ impl LastReview {
         self.review.latest().map_or(&[], |review| &review.mutations)
     }
 
-    pub fn findings(&self) -> &[Finding] {
-        self.review.latest().map_or(&[], |review| &review.findings)
+    pub fn policy_failures(&self) -> &[PolicyFailure] {
+        self.review.latest().map_or(&[], |review| &review.policy_failures)
     }
 }

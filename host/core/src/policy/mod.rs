@@ -19,7 +19,7 @@ mod workload;
 
 pub use admission::Admission;
 pub use edit::changes;
-pub use failure::{Finding, Problem};
+pub use failure::{FailureKind, PolicyFailure};
 pub(crate) use gate::{Checked, Gate, LastReview, stored_denial};
 pub(crate) use hold::{Hold, REFUSED, UNAVAILABLE};
 pub(crate) use pods::templates_in;

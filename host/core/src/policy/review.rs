@@ -8,7 +8,7 @@ use rayprism_api::{Json, Kind, Meta, RayJob, Violation};
 use serde_json::json;
 
 use super::edit::Edit;
-use super::failure::{FIELD_BYTES, Finding, MESSAGE_BYTES};
+use super::failure::{FIELD_BYTES, MESSAGE_BYTES, PolicyFailure};
 use super::hold::Hold;
 use super::mutation;
 use super::selection::{Namespace, Policy, PolicyState, Selection};
@@ -24,7 +24,7 @@ pub struct Review {
     /// The workload after every mutation.
     pub workload: Workload,
     pub mutations: Vec<Mutation>,
-    pub findings: Vec<Finding>,
+    pub policy_failures: Vec<PolicyFailure>,
     /// Whether a fault has cost a mutation that is required, so that the validations saw the wrong workload.
     lacks_mutation: bool,
     /// What the Pods of each of the workload's templates can hold.
@@ -40,7 +40,7 @@ struct Reviewer<'a> {
     mutated: Option<Stage>,
     /// Each edit so far, with how it is reported.
     edits: Vec<(Edit, Mutation)>,
-    findings: Vec<Finding>,
+    policy_failures: Vec<PolicyFailure>,
 }
 
 pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Review {
@@ -53,7 +53,7 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Rev
         original: &original,
         mutated: None,
         edits: Vec::new(),
-        findings: Vec::new(),
+        policy_failures: Vec::new(),
     };
 
     let mut validators = Vec::new();
@@ -62,8 +62,8 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Rev
             PolicyState::Ready(guest) => &**guest,
             PolicyState::Broken(cause) => {
                 reviewer
-                    .findings
-                    .push(Finding::of_fault(policy, Fault::Unavailable(cause.clone())));
+                    .policy_failures
+                    .push(PolicyFailure::of_fault(policy, Fault::Unavailable(cause.clone())));
                 continue;
             }
             // The gate waits for an enforced policy to load, so this one only warns or audits.
@@ -72,13 +72,13 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Rev
         match reviewer.mutate(policy, guest) {
             Ok(()) if guest.descriptor().validates => validators.push((policy, guest)),
             Ok(()) => {}
-            Err(fault) => reviewer.findings.push(Finding::of_fault(policy, fault)),
+            Err(fault) => reviewer.policy_failures.push(PolicyFailure::of_fault(policy, fault)),
         }
     }
     let lacks_mutation = reviewer
-        .findings
+        .policy_failures
         .iter()
-        .any(|finding| finding.blocks && finding.is_fault());
+        .any(|failure| failure.blocks && failure.is_fault());
 
     for (policy, guest) in validators {
         reviewer.validate(policy, guest);
@@ -87,7 +87,7 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Rev
         workload: reviewer.stage().workload.clone(),
         template_resources: reviewer.stage().summary.template_resources(),
         mutations: reviewer.edits.into_iter().map(|(_, mutation)| mutation).collect(),
-        findings: reviewer.findings,
+        policy_failures: reviewer.policy_failures,
         lacks_mutation,
     }
 }
@@ -152,7 +152,8 @@ impl Reviewer<'_> {
             return Ok(());
         };
         if let Some(violation) = raised_request(before, &after) {
-            self.findings.push(Finding::of_violation(policy, &violation, true));
+            self.policy_failures
+                .push(PolicyFailure::of_violation(policy, &violation, true));
             return Ok(());
         }
         self.mutated = Some(after);
@@ -204,7 +205,7 @@ impl Reviewer<'_> {
         let violations = match policy.answers.validate(guest, self.stage()) {
             Ok(violations) => violations,
             Err(fault) => {
-                self.findings.push(Finding::of_fault(policy, fault));
+                self.policy_failures.push(PolicyFailure::of_fault(policy, fault));
                 return;
             }
         };
@@ -214,8 +215,8 @@ impl Reviewer<'_> {
                 field: field.path,
                 message,
             };
-            self.findings
-                .push(Finding::of_violation(policy, &violation, field.is_of_pods));
+            self.policy_failures
+                .push(PolicyFailure::of_violation(policy, &violation, field.is_of_pods));
         }
     }
 }
@@ -242,31 +243,36 @@ fn raised_request(before: &Stage, after: &Stage) -> Option<Violation> {
 impl Review {
     /// No policy can be shown a workload whose Pods cannot be read, so each denies it.
     fn of_unreadable(workload: Workload, selection: &Selection, violation: &Violation) -> Self {
-        let findings = selection
+        let policy_failures = selection
             .policies
             .iter()
-            .map(|policy| Finding::of_violation(policy, violation, true));
+            .map(|policy| PolicyFailure::of_violation(policy, violation, true));
         Self {
             workload,
             mutations: Vec::new(),
-            findings: findings.collect(),
+            policy_failures: policy_failures.collect(),
             lacks_mutation: false,
             template_resources: Vec::new(),
         }
     }
 
     pub(super) fn has_blocking_fault(&self) -> bool {
-        self.findings.iter().any(|finding| finding.blocks && finding.is_fault())
+        self.policy_failures
+            .iter()
+            .any(|failure| failure.blocks && failure.is_fault())
     }
 
-    /// Says whether the work may go ahead, going by the findings for which `counts` is true.
-    pub(crate) fn permission(&self, counts: impl Fn(&Finding) -> bool) -> Result<(), Hold> {
-        let blocking = self.findings.iter().filter(|finding| finding.blocks && counts(finding));
+    /// Says whether the work may go ahead, going by the failures for which `counts` is true.
+    pub(crate) fn permission(&self, counts: impl Fn(&PolicyFailure) -> bool) -> Result<(), Hold> {
+        let blocking = self
+            .policy_failures
+            .iter()
+            .filter(|failure| failure.blocks && counts(failure));
         // A broken policy may be mended and a deleted one may not come back, so these two only make the work wait.
-        let (waits, denials): (Vec<_>, Vec<_>) = blocking.partition(|finding| finding.is_fault() || finding.is_deleted);
+        let (waits, denials): (Vec<_>, Vec<_>) = blocking.partition(|failure| failure.is_fault() || failure.is_deleted);
 
         if !denials.is_empty() && !self.lacks_mutation {
-            let mut policies: Vec<_> = denials.iter().map(|finding| finding.policy.clone()).collect();
+            let mut policies: Vec<_> = denials.iter().map(|failure| failure.policy.clone()).collect();
             policies.dedup();
             return Err(Hold::Denied {
                 cause: CauseKind::DeniedByPolicy.because(describe(&denials)),
@@ -286,8 +292,8 @@ impl Review {
 
     /// Records the violations of the policies whose action is `Warn`, and the conflicts between mutations.
     pub(super) fn warn_author(&self, actions: &mut Actions) {
-        let is_warning = |finding: &&Finding| finding.action == Action::Warn && !finding.is_fault();
-        let warnings: Vec<_> = self.findings.iter().filter(is_warning).collect();
+        let is_warning = |failure: &&PolicyFailure| failure.action == Action::Warn && !failure.is_fault();
+        let warnings: Vec<_> = self.policy_failures.iter().filter(is_warning).collect();
         if !warnings.is_empty() {
             actions.warn("PolicyWarning", describe(&warnings));
         }
@@ -306,7 +312,7 @@ impl Review {
     }
 }
 
-fn describe(findings: &[&Finding]) -> String {
-    let all: Vec<_> = findings.iter().map(ToString::to_string).collect();
+fn describe(policy_failures: &[&PolicyFailure]) -> String {
+    let all: Vec<_> = policy_failures.iter().map(ToString::to_string).collect();
     keep_start(&all.join("; "), text::MESSAGE_BYTES / 2)
 }

@@ -67,7 +67,7 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
         Err(SpecError::HeldByPolicy(hold)) if hold.is_denial() => Some(hold.cause().message.clone()),
         Err(SpecError::HeldByPolicy(_)) | Ok(_) => None,
     };
-    Admission::new(refusal, &out.actions.effects, out.memory.findings())
+    Admission::new(refusal, &out.actions.effects, out.memory.policy_failures())
 }
 
 /// Returns the cluster that the pool asks for, after its policies.

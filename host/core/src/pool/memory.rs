@@ -10,7 +10,7 @@ use super::inputs::Inputs;
 use crate::actions::Pacing;
 use crate::backoff::Backoff;
 use crate::cause::Cause;
-use crate::policy::{Finding, LastReview};
+use crate::policy::{LastReview, PolicyFailure};
 
 /// A restart loses this, so nothing's safety rests on it.
 #[derive(Clone, Debug, Default)]
@@ -63,8 +63,8 @@ impl Memory {
     }
 
     /// Returns what the policies have against the pool.
-    pub fn findings(&self) -> &[Finding] {
-        self.review.findings()
+    pub fn policy_failures(&self) -> &[PolicyFailure] {
+        self.review.policy_failures()
     }
 
     /// Returns what the policies change in the pool's clusters.

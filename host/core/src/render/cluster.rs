@@ -13,5 +13,5 @@ pub fn cluster(cluster: &RayCluster, config: &Config, policies: &dyn Policies) -
     cluster.metadata = stored(&cluster.metadata);
     let mut stand_in = StandIn::new(config, policies);
     let memory = stand_in.run_cluster(cluster, policies)?;
-    Ok(stand_in.finish(memory.mutations(), memory.findings()))
+    Ok(stand_in.finish(memory.mutations(), memory.policy_failures()))
 }

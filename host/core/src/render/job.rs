@@ -42,7 +42,7 @@ pub fn job(
     }
     let memory = reconcile_until_settled(&mut job, &mut stand_in, modes)?;
 
-    let mut rendering = stand_in.finish(memory.mutations(), memory.findings());
+    let mut rendering = stand_in.finish(memory.mutations(), memory.policy_failures());
     rendering.pool = pool_to_take_from(&job);
     Ok(rendering)
 }

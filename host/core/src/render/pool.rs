@@ -44,7 +44,7 @@ pub fn pool(
     let Some(cluster) = stand_in.cluster.clone() else {
         return Err(stand_in.last_warning());
     };
-    let rendering = stand_in.finish(memory.mutations(), memory.findings());
+    let rendering = stand_in.finish(memory.mutations(), memory.policy_failures());
     Ok((rendering, RenderedPool { pool, cluster }))
 }
 

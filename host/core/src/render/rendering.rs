@@ -8,7 +8,7 @@ use rayprism_api::pool::ColdStart;
 use rayprism_api::{Json, RayCluster, RayClusterPool};
 use serde_json::Value;
 
-use crate::policy::Finding;
+use crate::policy::PolicyFailure;
 
 /// All that the operator would do for one workload.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ pub struct Rendering {
     /// What policies have changed.
     pub mutations: Vec<Mutation>,
     /// What the operator would report only in a policy's status: an audit, or a fault that is ignored.
-    pub audited: Vec<Finding>,
+    pub audited: Vec<PolicyFailure>,
     /// For a job beside pools: the pool whose cluster it would take, or why it would take none.
     pub pool: Option<Result<String, ColdStart>>,
 }

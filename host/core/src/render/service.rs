@@ -54,7 +54,7 @@ pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -
             service.status = status;
         }
     }
-    Ok(stand_in.finish(memory.mutations(), memory.findings()))
+    Ok(stand_in.finish(memory.mutations(), memory.policy_failures()))
 }
 
 /// Answers as a Serve that has accepted its config, and runs it.

@@ -15,7 +15,7 @@ use crate::admission::check_cluster;
 use crate::cluster::{Memory, Sources, decide, observe};
 use crate::config::Config;
 use crate::decision::{Draft, Effect};
-use crate::policy::{Finding, NoPolicies, Policies, REFUSED, UNAVAILABLE};
+use crate::policy::{NoPolicies, Policies, PolicyFailure, REFUSED, UNAVAILABLE};
 use crate::world::World;
 
 /// The clock stands still, so that the output is the same each time.
@@ -82,11 +82,15 @@ impl<'a> StandIn<'a> {
     }
 
     /// Returns the rendering, with what the workload's policies have changed and have only audited.
-    pub fn finish<'f>(self, mutations: &[Mutation], findings: impl IntoIterator<Item = &'f Finding>) -> Rendering {
-        let is_silent = |finding: &&Finding| finding.action == Action::Audit || finding.violation().is_none();
+    pub fn finish<'f>(
+        self,
+        mutations: &[Mutation],
+        policy_failures: impl IntoIterator<Item = &'f PolicyFailure>,
+    ) -> Rendering {
+        let is_silent = |failure: &&PolicyFailure| failure.action == Action::Audit || failure.violation().is_none();
         Rendering {
             mutations: mutations.to_vec(),
-            audited: findings.into_iter().filter(is_silent).cloned().collect(),
+            audited: policy_failures.into_iter().filter(is_silent).cloned().collect(),
             ..self.rendering
         }
     }

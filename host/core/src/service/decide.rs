@@ -77,7 +77,7 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
     {
         refusal = error.refusal().map(|cause| cause.message.clone());
     }
-    Admission::new(refusal, &out.actions.effects, out.memory.findings())
+    Admission::new(refusal, &out.actions.effects, out.memory.policy_failures())
 }
 
 /// Returns whether the finalizers are being written. A write that fails holds nothing up.

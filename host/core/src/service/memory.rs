@@ -6,7 +6,7 @@ use rayprism_api::Json;
 use rayprism_api::policy::Mutation;
 
 use crate::actions::Pacing;
-use crate::policy::{Finding, LastReview};
+use crate::policy::{LastReview, PolicyFailure};
 
 /// A restart loses this, so nothing's safety rests on it.
 #[derive(Clone, Debug, Default)]
@@ -27,8 +27,8 @@ pub(super) struct StoredConfig {
 
 impl Memory {
     /// Returns what the policies have against the service.
-    pub fn findings(&self) -> &[Finding] {
-        self.review.findings()
+    pub fn policy_failures(&self) -> &[PolicyFailure] {
+        self.review.policy_failures()
     }
 
     /// Returns what the policies change in the service's Pods.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::member::{Member, inherited_metadata};
 use super::observe::Observed;
 use super::outcome::Outcome;
-use crate::policy::{Finding, Hold, Reach, Workload};
+use crate::policy::{Hold, PolicyFailure, Reach, Workload};
 
 /// Says whether the service's spec may be acted on.
 pub(super) fn check(seen: &Observed, out: &mut Outcome) -> Result<(), Hold> {
@@ -91,9 +91,9 @@ pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) ->
 }
 
 /// A call that has failed counts too, since a config could be written to make it fail.
-fn concerns_serve_config(finding: &Finding) -> bool {
-    let is_in_config = finding
+fn concerns_serve_config(failure: &PolicyFailure) -> bool {
+    let is_in_config = failure
         .violation()
         .is_some_and(|violation| violation.field.starts_with("spec.serveConfigV2"));
-    is_in_config || finding.is_failed_call()
+    is_in_config || failure.is_failed_call()
 }

@@ -69,7 +69,7 @@ impl Blueprint<'_> {
         let mut body = json!(self.pod_template(node));
         body["metadata"]["generateName"] = json!(name_prefix);
         if let Some(scheduler) = self.config.batch_scheduler {
-            self.gang().enrol(scheduler, &mut body, node.group);
+            self.gang().add_member(scheduler, &mut body, node.group);
         }
         body
     }

@@ -108,7 +108,8 @@ impl Controller for ClusterController {
             return Ok(Next::Now);
         };
         *memory = later;
-        self.policies.report(writer.target, &owner, memory.findings().to_vec());
+        self.policies
+            .report(writer.target, &owner, memory.policy_failures().to_vec());
         writer.carry_out(&decision, &mut memory.pacing).await
     }
 }

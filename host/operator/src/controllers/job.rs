@@ -154,7 +154,7 @@ impl Controller for JobController {
         }
         *memory = later;
         self.policies
-            .report(writer.target, "", memory.findings().cloned().collect());
+            .report(writer.target, "", memory.policy_failures().cloned().collect());
         let Some(version) = writer.apply(&decision.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };

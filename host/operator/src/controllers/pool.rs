@@ -95,7 +95,8 @@ impl Controller for PoolController {
             return Ok(Next::Now);
         };
         *memory = later;
-        self.policies.report(writer.target, "", memory.findings().to_vec());
+        self.policies
+            .report(writer.target, "", memory.policy_failures().to_vec());
         let Some(version) = writer.apply(&decision.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };

@@ -87,7 +87,8 @@ impl Controller for ServiceController {
             return Ok(Next::Now);
         };
         *memory = later;
-        self.policies.report(writer.target, "", memory.findings().to_vec());
+        self.policies
+            .report(writer.target, "", memory.policy_failures().to_vec());
         // Before the effects, so that an API server that fails keeps no application from being deployed again.
         follower.set(tasks);
         writer.carry_out(&decision, &mut memory.pacing).await

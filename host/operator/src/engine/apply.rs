@@ -100,7 +100,7 @@ impl Applier {
                 Ok(None) => cached
                     .iter()
                     .for_each(|gone| cache.forget(target, &gone.metadata().uid)),
-                Err(error) if error.is_refusal() => {}
+                Err(error) if error.is_permanent() => {}
                 Err(error) => return Err(error),
             }
             if !overlapped {
@@ -317,7 +317,7 @@ impl Writer<'_> {
             404 if is_own => return EffectError::Failed(error),
             413 | 422 => WriteError::Invalid,
             429 | 500.. => WriteError::Unavailable,
-            _ if error.is_refusal() => WriteError::Forbidden,
+            _ if error.is_permanent() => WriteError::Forbidden,
             _ => return EffectError::Failed(error),
         };
         EffectError::Refused(cause, format!("Cannot write {target}: {error}"))

@@ -60,7 +60,7 @@ impl<G: Loadable> GuestCatalog<G> {
     /// Fails with the cause if [`Self::resources`] may miss some. Without their CRD there simply are none, but any
     /// other error may hide some.
     pub fn check_listed(&self) -> Result<(), Cause> {
-        match self.client.watches.refusal(&G::Spec::KIND) {
+        match self.client.watches.list_error(&G::Spec::KIND) {
             Some(error) if error.code != 404 => {
                 let message = format!("the operator cannot list {}: {error}", G::Spec::PLURAL);
                 Err(CauseKind::OperatorForbidden.because(message))

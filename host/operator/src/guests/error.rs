@@ -31,7 +31,7 @@ impl FetchError {
 
     /// Says whether the API server failed in a way that may pass by itself.
     pub(super) fn is_transient_api_error(&self) -> bool {
-        matches!(self, Self::Api(_, error) if !error.is_refusal())
+        matches!(self, Self::Api(_, error) if !error.is_permanent())
     }
 }
 

@@ -27,7 +27,7 @@ impl Namespaces {
         if let Some(namespace) = cached.and_then(Item::try_as_other) {
             return Some(namespace);
         }
-        let cannot_list = self.client.watches.refusal(&Kind::NAMESPACE).is_some();
+        let cannot_list = self.client.watches.list_error(&Kind::NAMESPACE).is_some();
         cannot_list.then(|| Arc::new(with_name_only(name)))
     }
 
@@ -40,7 +40,7 @@ impl Namespaces {
         &self,
         selectors: impl IntoIterator<Item = &'a LabelSelector>,
     ) -> Result<(), ApiError> {
-        match self.client.watches.refusal(&Kind::NAMESPACE) {
+        match self.client.watches.list_error(&Kind::NAMESPACE) {
             Some(error) if selectors.into_iter().any(needs_more_than_name) => Err(error),
             _ => Ok(()),
         }

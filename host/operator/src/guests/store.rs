@@ -70,7 +70,7 @@ struct Compiled<G> {
 impl Store {
     /// Reads what is saved, and lets the catalogs serve.
     pub async fn open(&self) {
-        let is_transient = |error: &ApiError| !error.is_refusal();
+        let is_transient = |error: &ApiError| !error.is_permanent();
         let list = || self.list_saved();
         let copies = list.retry(RETRIES).when(is_transient).await.unwrap_or_default();
 

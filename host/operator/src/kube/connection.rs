@@ -74,7 +74,7 @@ impl Connection {
     }
 
     fn no_answer(&self, error: &kube::Error) -> ApiError {
-        let cause = web::explain(error);
+        let cause = web::describe_error(error);
         match &self.proxy {
             Some(proxy) => ApiError::no_answer(format!("through the proxy {proxy}: {cause}")),
             None => ApiError::no_answer(cause),

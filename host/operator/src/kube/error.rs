@@ -24,7 +24,7 @@ impl ApiError {
     }
 
     /// Returns whether the same request would fail again until someone changes something.
-    pub fn is_refusal(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         matches!(self.code, 400 | 403 | 404 | 405 | 413 | 415 | 422)
     }
 

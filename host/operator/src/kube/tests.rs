@@ -291,7 +291,7 @@ async fn a_right_that_is_lost_after_the_first_list_counts_as_refused_until_it_re
     for (allowed, code) in [(false, Some(403)), (true, None)] {
         is_allowed.store(allowed, Ordering::Relaxed);
         sleep(Duration::from_secs(60)).await;
-        assert_eq!(watches.refusal(&Kind::POD).map(|error| error.code), code);
+        assert_eq!(watches.list_error(&Kind::POD).map(|error| error.code), code);
     }
 }
 

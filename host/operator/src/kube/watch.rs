@@ -129,7 +129,7 @@ impl Watch {
         // The server has forgotten that version, or has not reached it, as after etcd is restored.
         let is_version_unknown = matches!(error.code, 410 | 504);
         // Only the end of a list tells the reader that a permanent error is over, and that it has caught up.
-        if is_version_unknown || error.is_refusal() {
+        if is_version_unknown || error.is_permanent() {
             self.version = None;
         }
         self.failures = self.failures.saturating_add(1);
@@ -309,7 +309,7 @@ impl Lines {
     async fn receive(&mut self) -> Result<Option<Bytes>> {
         match timeout_at(self.opened_at + WATCH_DEADLINE, self.body.frame()).await {
             Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
-            Ok(Some(Err(error))) => Err(ApiError::no_answer(web::explain(&error))),
+            Ok(Some(Err(error))) => Err(ApiError::no_answer(web::describe_error(&error))),
             Ok(None) => Ok(None),
             Err(_elapsed) => Err(ApiError::no_answer("the watch has gone silent")),
         }

@@ -25,7 +25,7 @@ pub struct Unusable(pub String);
 impl Unusable {
     /// Describes an error together with its root cause.
     pub(crate) fn from_error(error: impl Error + 'static) -> Self {
-        Self(explain(&error))
+        Self(describe_error(&error))
     }
 }
 
@@ -104,13 +104,13 @@ where
     match Limited::new(body, max_bytes).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(ReadError::TooLarge(max_bytes)),
-        Err(error) => Err(ReadError::Broken(explain(&*error))),
+        Err(error) => Err(ReadError::Broken(describe_error(&*error))),
     }
 }
 
 /// Describes an error with its root cause. An HTTP client keeps a cause such as a refused connection several levels
 /// down.
-pub fn explain(error: &(dyn Error + 'static)) -> String {
+pub fn describe_error(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     if let Some(root_cause) = causes.last() {

@@ -70,7 +70,7 @@ impl LogCopy {
 
     /// Takes the driver's log out of what a submitter has printed.
     fn from_output(output: &LogEnd, submitter: &SubmitterLog, job_id: &str) -> Self {
-        let mut log = without_own_lines(&output.bytes, job_id);
+        let mut log = without_submitter_lines(&output.bytes, job_id);
         if submitter.has_raised {
             log = without_own_traceback(log);
         }
@@ -130,7 +130,7 @@ async fn read_output(
 }
 
 /// Strips what our submitter prints around the log: what it waits for before, and how the job has ended after.
-pub fn without_own_lines<'a>(printed: &'a [u8], job_id: &str) -> &'a [u8] {
+pub fn without_submitter_lines<'a>(printed: &'a [u8], job_id: &str) -> &'a [u8] {
     let waiting_lines = split_lines(printed).take_while(|line| is_waiting_line(line));
     let start: usize = waiting_lines.map(|line| line.len()).sum();
     let log = &printed[start..];
@@ -196,9 +196,9 @@ mod tests {
     fn only_the_submitters_own_lines_are_left_out() {
         let printed = b"Waiting for Ray at http://x\nWaiting for 2 worker(s) to join\n\
             Waiting for data\n\xff\nJob a ended: FAILED\n";
-        assert_eq!(without_own_lines(printed, "a"), b"Waiting for data\n\xff\n");
+        assert_eq!(without_submitter_lines(printed, "a"), b"Waiting for data\n\xff\n");
         assert_eq!(
-            without_own_lines(b"Job b ended: FAILED\n", "a"),
+            without_submitter_lines(b"Job b ended: FAILED\n", "a"),
             b"Job b ended: FAILED\n"
         );
     }

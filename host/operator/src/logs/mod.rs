@@ -20,7 +20,7 @@ mod store;
 mod tail;
 
 pub(crate) use budget::Budget;
-pub use copy::without_own_lines;
+pub use copy::without_submitter_lines;
 pub(crate) use destinations::Destinations;
 pub use id::LogId;
 pub(crate) use saver::Saver;

@@ -360,7 +360,7 @@ impl<'a> Saving<'a> {
 
         let last_read = self.last_read.get();
         let find_tail = || Tail::find(api, self.id);
-        match find_tail.retry(RETRIES).when(|error| !error.is_refusal()).await {
+        match find_tail.retry(RETRIES).when(|error| !error.is_permanent()).await {
             Ok(Some(tail)) if tail.has_start && tail.has_end => {
                 copy = LogCopy {
                     bytes: tail.bytes,

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Their names and labels are an interface, and `docs/operating.md` lists them.
+//! Prometheus metrics. Their names and labels are an interface, and `docs/monitoring.md` lists them.
 //!
 //! [`Metrics`] counts what happens. [`render`] adds the gauges that are read off the cache at each scrape.
 

@@ -259,9 +259,9 @@ impl Api for Connection {
         };
         self.request(what, true, |world| {
             // A refusal is remembered in an annotation.
-            let is_refusal =
+            let is_permanent =
                 patch["metadata"]["annotations"].get(keys::REFUSED_BY).is_some() && patch.get("spec").is_none();
-            let is_its_own = how == Patch::Status || is_refusal || crate::auth::only_records_choice(patch);
+            let is_its_own = how == Patch::Status || is_permanent || crate::auth::only_records_choice(patch);
             world.check_operator_may_write(target, is_its_own);
             world.allow(if how == Patch::Status { "status" } else { "patch" }, target)?;
             world.patch(target, how, patch).map(|object| Json::of(&object))

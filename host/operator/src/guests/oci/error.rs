@@ -58,6 +58,6 @@ pub enum Part {
 impl From<reqwest::Error> for Cause {
     fn from(error: reqwest::Error) -> Self {
         // The URL is left out, since one that a registry redirects to may be signed.
-        Self::Unreachable(web::explain(&error.without_url()))
+        Self::Unreachable(web::describe_error(&error.without_url()))
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rayprism_api::policy::Violator;
 use rayprism_api::{Kind, Meta, ObjectRef};
 use rayprism_core::guests::{Tally, WorkloadFault};
-use rayprism_core::policy::{Finding, Policies, Problem, Selection};
+use rayprism_core::policy::{FailureKind, Policies, PolicyFailure, Selection};
 
 use super::in_force::PoliciesInForce;
 use crate::engine::Wakeups;
@@ -21,7 +21,7 @@ pub(crate) struct PolicyCatalog {
     pub in_force: PoliciesInForce,
     pub metrics: Arc<Metrics>,
     wakeups: Arc<Wakeups>,
-    /// The key is the workload. One with no findings is left out.
+    /// The key is the workload. One with no failures is left out.
     reports: Mutex<BTreeMap<ObjectRef, WorkloadReport>>,
 }
 
@@ -29,13 +29,13 @@ pub(crate) struct PolicyCatalog {
 struct WorkloadReport {
     /// The name of the job, service or pool that owns the workload. It is empty if none does.
     owner: String,
-    findings: Vec<Finding>,
+    policy_failures: Vec<PolicyFailure>,
 }
 
 impl WorkloadReport {
-    fn first_problem(&self, policy: &str) -> Option<&Problem> {
-        let finding = self.findings.iter().find(|finding| finding.policy == policy)?;
-        Some(&finding.problem)
+    fn first_failure(&self, policy: &str) -> Option<&FailureKind> {
+        let failure = self.policy_failures.iter().find(|failure| failure.policy == policy)?;
+        Some(&failure.kind)
     }
 }
 
@@ -65,51 +65,51 @@ impl PolicyCatalog {
     }
 
     /// Replaces what has been found in a workload. `owner` is the name of the job, service or pool that owns it.
-    pub fn report(&self, workload: &ObjectRef, owner: &str, findings: Vec<Finding>) {
-        let earlier = if findings.is_empty() {
+    pub fn report(&self, workload: &ObjectRef, owner: &str, policy_failures: Vec<PolicyFailure>) {
+        let earlier = if policy_failures.is_empty() {
             self.reports.lock().remove(workload)
         } else {
             let report = WorkloadReport {
                 owner: owner.to_owned(),
-                findings: findings.clone(),
+                policy_failures: policy_failures.clone(),
             };
             self.reports.lock().insert(workload.clone(), report)
         };
-        let earlier = earlier.unwrap_or_default().findings;
-        if earlier == findings {
+        let earlier = earlier.unwrap_or_default().policy_failures;
+        if earlier == policy_failures {
             return;
         }
-        for finding in earlier.iter().chain(&findings) {
-            self.wakeups.wake(Kind::RAY_POLICY.named("", &finding.policy));
+        for failure in earlier.iter().chain(&policy_failures) {
+            self.wakeups.wake(Kind::RAY_POLICY.named("", &failure.policy));
         }
     }
 
     /// Returns the workloads that break a policy, and those on which its guest fails.
     pub fn tally(&self, policy: &str) -> Tally {
         let reports = self.reports.lock();
-        let has_problem = |workload: &ObjectRef| {
+        let has_failure = |workload: &ObjectRef| {
             let report = reports.get(workload);
-            report.is_some_and(|report| report.first_problem(policy).is_some())
+            report.is_some_and(|report| report.first_failure(policy).is_some())
         };
         let mut tally = Tally::default();
         for (workload, report) in reports.iter() {
-            let Some(problem) = report.first_problem(policy) else {
+            let Some(kind) = report.first_failure(policy) else {
                 continue;
             };
             // A cluster counts for itself only if its owner does not.
             let possible_owners = OWNER_KINDS.map(|kind| kind.named(&workload.namespace, &report.owner));
-            if possible_owners.iter().any(has_problem) {
+            if possible_owners.iter().any(has_failure) {
                 continue;
             }
-            match problem {
-                Problem::Violation { violation, .. } => tally.violators.push(Violator {
+            match kind {
+                FailureKind::Violation { violation, .. } => tally.violators.push(Violator {
                     kind: workload.kind.kind.to_string(),
                     namespace: workload.namespace.clone(),
                     name: workload.name.clone(),
                     field: violation.field.clone(),
                     message: violation.message.clone(),
                 }),
-                Problem::Fault(fault) => tally.faults.push(WorkloadFault {
+                FailureKind::Fault(fault) => tally.faults.push(WorkloadFault {
                     workload: workload.clone(),
                     fault: fault.clone(),
                 }),

@@ -73,7 +73,7 @@ impl Watches {
     }
 
     /// Returns why the kind cannot be listed at present, if that is so. What the cache has of it may then be old.
-    pub fn refusal(&self, kind: &Kind) -> Option<ApiError> {
+    pub fn list_error(&self, kind: &Kind) -> Option<ApiError> {
         self.access.list_error(kind)
     }
 
@@ -114,7 +114,7 @@ impl Watches {
             // This fails only if the watch has been ended.
             _ = watch.wait_for(|is_settled| *is_settled).await;
         }
-        match self.refusal(kind) {
+        match self.list_error(kind) {
             Some(error) => Err(error),
             None => Ok(()),
         }
@@ -240,7 +240,7 @@ impl Reflector {
         // While a list counts as running, every write to its kind is read back, in any namespace.
         self.cache
             .with_table(&self.scope.kind, |table| table.abandon_list(self.index));
-        if error.is_refusal() {
+        if error.is_permanent() {
             self.access.record_failure(&self.scope, self.index, error);
             self.settled.send_replace(true);
         }

@@ -7,7 +7,7 @@ use rayprism_api::guest::Fault;
 use rayprism_api::policy::PolicyGuest;
 use rayprism_api::{Meta, Violation};
 use rayprism_core::Config;
-use rayprism_core::policy::{self, Policy, PolicyState, Problem, Review, Selection, Workload};
+use rayprism_core::policy::{self, FailureKind, Policy, PolicyState, Review, Selection, Workload};
 
 use super::case::Outcome;
 use crate::call::Usage;
@@ -58,8 +58,8 @@ impl Tester {
         let policy = Arc::new(Policy::new("test", Default::default(), state));
         let selection = Selection::of([&policy], &Meta::default(), &self.namespace);
         let review = policy::review(workload.clone(), &selection, &Config::default());
-        match review.findings.first().map(|finding| &finding.problem) {
-            Some(Problem::Fault(fault)) => Err(fault.to_string()),
+        match review.policy_failures.first().map(|failure| &failure.kind) {
+            Some(FailureKind::Fault(fault)) => Err(fault.to_string()),
             _ => Ok(review),
         }
     }
@@ -77,7 +77,7 @@ impl Tester {
             Ok(review) => review,
             Err(fault) => return (Outcome::of_fault(fault), None),
         };
-        let violations = review.findings.iter().filter_map(|finding| finding.violation());
+        let violations = review.policy_failures.iter().filter_map(|failure| failure.violation());
         let outcome = Outcome {
             changes: policy::changes(workload, &review.workload),
             violations: violations.cloned().collect(),
