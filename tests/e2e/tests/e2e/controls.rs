@@ -8,7 +8,7 @@ use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
 
 const START_WHEN: &str = "rayprism.dev/startWhen";
-const FAIL_FAST: &str = "rayprism.dev/failFastSeconds";
+pub const FAIL_FAST: &str = "rayprism.dev/failFastSeconds";
 
 /// A cluster takes longer to start than all of this takes to run, so the sidecar's job lends its own to the rest.
 #[test]
@@ -167,7 +167,7 @@ fn retry_under_a_new_id(lab: &Lab, on_cluster: OnCluster) {
 }
 
 #[test]
-fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_is_only_slow_does_not() {
+fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_waits_for_a_node_does_not() {
     let lab = Lab::new("fail-fast");
     let with_head = |changes: Value, pod: Value| {
         let mut spec = head_only();
@@ -226,8 +226,6 @@ fn a_cluster_that_cannot_start_fails_fast_with_its_cause_and_one_that_is_only_sl
         assert_contains(message.as_str().unwrap(), cause);
         assert_contains(message, "failFastSeconds (2)");
     }
-    lab.apply(&job("slow", "HTTPMode", "true", head_only()).annotated(FAIL_FAST, "2"));
-    lab.job_succeeds("slow");
     assert_eq!(lab.job("pending")["status"]["jobDeploymentStatus"], "Initializing");
 }
 

@@ -3,6 +3,7 @@
 use rayprism_api::object::Kind;
 use serde_json::json;
 
+use crate::controls::FAIL_FAST;
 use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
 
@@ -183,7 +184,8 @@ fn names_that_someone_else_holds_are_left_alone_and_reported() {
         }),
     ]));
     let service = lab.find(&Kind::SERVICE, "taken-head-svc");
-    lab.apply(&job("taken", "K8sJobMode", UNTIL_RELEASED, head_only()));
+    // The cluster needs longer than this to start. It is only slow, so the job must not fail fast.
+    lab.apply(&job("taken", "K8sJobMode", UNTIL_RELEASED, head_only()).annotated(FAIL_FAST, "2"));
     lab.job_saying("taken", "Job taken already exists, and belongs to someone else");
     lab.kubectl(&["delete", "job", "taken"]);
     lab.job_running("taken");

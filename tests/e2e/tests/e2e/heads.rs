@@ -3,8 +3,9 @@
 use rayprism_api::object::Kind;
 use serde_json::json;
 
-use crate::lab::{Lab, assert_contains, name_of, record};
+use crate::lab::{Lab, assert_contains, name_of, record, stdout};
 use crate::manifests::*;
+use crate::saved_logs::saved;
 
 #[test]
 fn a_sidecar_job_fails_with_its_head_and_gets_no_other() {
@@ -17,14 +18,19 @@ fn a_sidecar_job_fails_with_its_head_and_gets_no_other() {
 }
 
 #[test]
-fn a_k8s_job_fails_with_its_head_and_is_not_run_again_on_the_next() {
+fn a_k8s_job_fails_with_its_head_keeps_its_log_and_is_not_run_again_on_the_next() {
     let lab = Lab::new("k8s-job-head");
     lab.apply(&job("doomed", "K8sJobMode", UNTIL_RELEASED, head_only()));
     lab.job_running("doomed");
+    lab.until_true("the submitter's copy of the log", || {
+        lab.kubectl(&["logs", "job/doomed"]).contains("\nstarted\n")
+    });
     let first = lab.head();
     lab.kubectl(&["delete", "pod", &first]);
     let status = lab.job_fails("doomed", "AppFailed")["status"].take();
     assert_eq!((&status["jobStatus"], &status["failed"]), (&json!("FAILED"), &json!(1)));
+    lab.until_true("the warning", || !lab.events("SavedPartOfLog").is_empty());
+    assert_eq!(saved(&lab, "doomed").len(), 1);
 
     assert_ne!(lab.head(), first);
     lab.kubectl(&["wait", "--for=condition=Ready", "pod", &lab.head(), "--timeout=300s"]);
@@ -32,6 +38,12 @@ fn a_k8s_job_fails_with_its_head_and_is_not_run_again_on_the_next() {
         lab.find(&Kind::JOB, "doomed").unwrap()["status"]["active"].is_null()
     });
     lab.for_a_while(5, "the new head has no job", || lab.ask_ray("/api/jobs/") == json!([]));
+
+    // Neither the new head nor a submitter has the log, so it comes from the ConfigMap.
+    lab.kubectl(&["delete", "job", "doomed", "--cascade=foreground"]);
+    let printed = lab.try_rayprism(&["logs", "doomed"]);
+    assert_contains(String::from_utf8_lossy(&printed.stderr), "only a part of the log");
+    assert_contains(stdout(printed), "\nstarted\n");
 }
 
 #[test]

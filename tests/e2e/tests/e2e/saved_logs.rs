@@ -161,7 +161,8 @@ fn end_in_every_way(mode: &str) {
     lab.until_true("its logs to go with it", || saved(&lab, "thrice").is_empty());
 }
 
-fn saved(lab: &Lab, job: &str) -> Vec<Value> {
+/// Lists the ConfigMaps that hold a job's logs.
+pub fn saved(lab: &Lab, job: &str) -> Vec<Value> {
     lab.list(&Kind::CONFIG_MAP)
         .into_iter()
         .filter(|config_map| config_map["metadata"]["labels"]["rayprism.dev/log-of"] == job)
@@ -178,6 +179,7 @@ fn a_log_outlasts_its_lost_head_in_k8s_job_mode() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn a_log_outlasts_its_lost_head_in_http_mode() {
     lose_head("HTTPMode");
 }

@@ -210,10 +210,13 @@ fn assert_idle_cluster_is_taken(lab: &Lab, scene: &Scene) {
     lab.kubectl(&["delete", "rayjob/fresh"]);
 }
 
-fn assert_upgrade_ends_on_its_pending_cluster(lab: &Lab, service: &Value) {
-    let pending = &service["status"]["pendingServiceStatus"]["rayClusterName"];
+/// Creates the ConfigMap that the pending cluster's head waits for.
+fn let_pending_cluster_start(lab: &Lab, pending: &Value) {
     assert_eq!(service_status(lab)["pendingServiceStatus"]["rayClusterName"], *pending);
     lab.kubectl(&["create", "configmap", "gate"]);
+}
+
+fn assert_upgrade_ends_on(lab: &Lab, pending: &Value) {
     lab.until_true("the promotion", || {
         service_status(lab)["activeServiceStatus"]["rayClusterName"] == *pending
     });
@@ -233,10 +236,13 @@ fn an_upgrade_restarts_no_pod_starts_no_rollout_and_deletes_no_job_or_log() {
         restore(&lab, release, scene);
         assert_nothing_is_disturbed(&mut lab);
 
+        // The kubelet tries a failed mount again ever more slowly, so the other checks run while the upgrade waits.
+        let pending = named(scene, "rayservices", "hello")["status"]["pendingServiceStatus"]["rayClusterName"].take();
+        let_pending_cluster_start(&lab, &pending);
         assert_logs_open(&lab);
         assert_history_limits_spare_released_jobs(&lab);
         assert_taken_cluster_runs_its_job_once(&lab, &named(scene, "rayjobs", "taker"));
         assert_idle_cluster_is_taken(&lab, scene);
-        assert_upgrade_ends_on_its_pending_cluster(&lab, &named(scene, "rayservices", "hello"));
+        assert_upgrade_ends_on(&lab, &pending);
     }
 }
