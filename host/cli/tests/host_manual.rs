@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use rayprism_core::CauseKind;
 use tempfile::TempDir;
 
 /// Shell functions that stand in for the commands which need a cluster or a network.
@@ -390,4 +391,17 @@ fn the_tables_of_metrics_have_every_released_metric() {
     assert!(!released.is_empty());
     let missing: Vec<_> = released.difference(&documented).collect();
     assert!(missing.is_empty(), "docs/monitoring.md lacks {missing:?}");
+}
+
+#[test]
+fn the_tables_of_causes_have_every_kind_that_a_status_can_name() {
+    let source = read("host/core/src/cause/kind.rs");
+    let kinds: BTreeSet<String> = source
+        .lines()
+        .filter_map(|line| CauseKind::from_name(line.trim().strip_suffix(',')?))
+        .filter(|kind| *kind != CauseKind::Unknown)
+        .map(|kind| kind.name().to_owned())
+        .collect();
+    assert!(kinds.contains("ImagePull"));
+    assert_eq!(rows_of("causes.md", ""), kinds);
 }

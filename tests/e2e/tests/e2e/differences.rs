@@ -1,4 +1,4 @@
-//! Where Rayprism differs from KubeRay on purpose. `docs/migrating.md` has the list.
+//! Where Rayprism differs from KubeRay on purpose. `docs/differences.md` has the list.
 
 use rayprism_api::object::Kind;
 use serde_json::json;
