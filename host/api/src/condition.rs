@@ -32,6 +32,8 @@ pub const READY: &str = "Ready";
 pub const SERVING: &str = "Serving";
 pub const CANARY_STOPPED: &str = "CanaryStopped";
 pub const HEALTHY: &str = "Healthy";
+/// The reason of `Ready` and `Serving` on a disabled mode.
+pub const DISABLED: &str = "Disabled";
 
 /// The pattern of a name with an optional domain before it, as in a label's key.
 pub(crate) const QUALIFIED_NAME: &str =

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rayprism_api::condition::{Conditions, READY};
+use rayprism_api::condition::{Conditions, DISABLED, READY};
 use rayprism_api::{Json, Kind, Meta, Object, ObjectRef};
 use rayprism_operator::guests::blob;
 use rayprism_operator::guests::signature::Signature;
@@ -149,7 +149,7 @@ async fn wait_until_loaded(api: &dyn Api, target: &ObjectRef, generation: i64) -
         if status.observed_generation >= generation
             && let Some(ready) = status.conditions.get(READY)
         {
-            if ready.reason == "Disabled" {
+            if ready.reason == DISABLED {
                 bail!("{target} is disabled, so it serves nothing");
             }
             if ready.status != "True" {

@@ -100,7 +100,6 @@ impl Candidate {
         }
         let (after, _usage) = Outcome::of(&guest, &running.snapshot);
 
-        let difference = harness::diff(Some(&before), &after)?;
-        Some(difference.replacen("--- expected\n+++ actual", "--- running\n+++ candidate", 1))
+        harness::diff(Some(&before), &after, ["running", "candidate"])
     }
 }

@@ -29,7 +29,6 @@ impl GuestSpec for SubmissionModeSpec {
     const LAST_GOOD_LIMITS: LimitsFrom = LimitsFrom::Spec;
     /// The operator counts a mode's jobs only every few seconds anyway.
     const USAGE_DELAY: Option<SignedDuration> = None;
-    const MAX_ERROR_BYTES: usize = usize::MAX;
 
     fn source(&self) -> Option<&Source> {
         self.source.as_ref()

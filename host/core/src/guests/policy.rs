@@ -37,7 +37,6 @@ impl GuestSpec for RayPolicySpec {
     const LAST_GOOD_LIMITS: LimitsFrom = LimitsFrom::SavedCopy;
     /// Violations come in bursts, since a change of policy wakes every workload.
     const USAGE_DELAY: Option<SignedDuration> = Some(SignedDuration::from_secs(2));
-    const MAX_ERROR_BYTES: usize = 4096;
 
     fn source(&self) -> Option<&Source> {
         Some(&self.source)

@@ -30,9 +30,6 @@ pub trait GuestSpec: Default + DeserializeOwned + Send + Sync + 'static {
     /// How long the status keeps its usage after a write, if changes of usage come in bursts.
     const USAGE_DELAY: Option<SignedDuration>;
 
-    /// How much of an error's message the condition `Ready` shows.
-    const MAX_ERROR_BYTES: usize;
-
     /// Only a disabled mode may have no source.
     fn source(&self) -> Option<&Source>;
 

@@ -1,12 +1,15 @@
 //! The status and the conditions of a SubmissionMode or a RayPolicy.
 
 use jiff::Timestamp;
-use rayprism_api::condition::{CANARY_STOPPED, Conditions, READY, SERVING};
+use rayprism_api::condition::{CANARY_STOPPED, Conditions, DISABLED, READY, SERVING};
 use rayprism_api::text::keep_start;
 
 use super::memory::Memory;
 use super::observe::Observed;
 use super::spec::{CommonStatus, GuestSpec};
+
+/// How much of an error's message the condition `Ready` shows. A guest chooses the length of its own errors.
+const MAX_ERROR_BYTES: usize = 4096;
 
 /// Returns the status that follows `earlier`.
 pub(super) fn next<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>, earlier: &S::Status) -> S::Status {
@@ -44,11 +47,11 @@ pub(super) fn next<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G
 fn set_ready<S: GuestSpec, G>(conditions: &mut Conditions, spec: &S, memory: &Memory<S, G>, now: Timestamp) {
     let reason = match memory.failure_reason {
         Some(reason) => reason.into(),
-        None if spec.is_disabled() => "Disabled",
+        None if spec.is_disabled() => DISABLED,
         None => "Loaded",
     };
     match &memory.serving.error {
-        Some(error) => conditions.set(READY, false, reason, &keep_start(error, S::MAX_ERROR_BYTES), now),
+        Some(error) => conditions.set(READY, false, reason, &keep_start(error, MAX_ERROR_BYTES), now),
         None => conditions.set(READY, true, reason, "", now),
     }
 }
@@ -56,7 +59,7 @@ fn set_ready<S: GuestSpec, G>(conditions: &mut Conditions, spec: &S, memory: &Me
 /// Sets `Serving`, which says that new work gets some revision.
 fn set_serving<S: GuestSpec, G>(conditions: &mut Conditions, spec: &S, memory: &Memory<S, G>, now: Timestamp) {
     if spec.is_disabled() {
-        conditions.set(SERVING, false, "Disabled", "", now);
+        conditions.set(SERVING, false, DISABLED, "", now);
     } else if memory.serving.main.is_none() {
         conditions.set(SERVING, false, "NoRevision", "", now);
     } else if memory.serving.error.is_some() {

@@ -7,11 +7,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use rayprism_api::mode::selects;
 use rayprism_api::policy::{Action, FailurePolicy, PolicyGuest};
-use rayprism_api::tags::Tags;
 use rayprism_api::{Meta, RayPolicySpec};
-use serde::Serialize;
 
 use super::answers::Answers;
+use super::stage::Namespace;
 use crate::cause::{Cause, CauseKind};
 use crate::names::fingerprint;
 
@@ -66,14 +65,6 @@ pub enum PolicyState {
     Loading,
     /// The policy has no guest, for this reason.
     Broken(String),
-}
-
-/// What a subject shows of a namespace.
-#[derive(Default, Hash, Serialize)]
-pub(super) struct Namespace {
-    pub name: String,
-    pub labels: Tags,
-    pub annotations: Tags,
 }
 
 impl Selection {

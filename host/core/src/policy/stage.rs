@@ -5,16 +5,24 @@ use std::sync::Arc;
 
 use rayprism_api::Violation;
 use rayprism_api::policy::Subject;
+use rayprism_api::tags::Tags;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::pods::Summary;
-use super::selection::Namespace;
 use super::workload::{Workload, cluster_document};
 use crate::config::Config;
 
 /// The parts of a subject that a patch applies to. The other parts only describe these.
 pub(super) const PATCHED_PARTS: [&str; 4] = ["owner", "cluster", "templates", "request"];
+
+/// What a subject shows of a namespace.
+#[derive(Default, Hash, Serialize)]
+pub(super) struct Namespace {
+    pub name: String,
+    pub labels: Tags,
+    pub annotations: Tags,
+}
 
 /// A stage never changes: a mutation leads to a new one.
 pub(super) struct Stage {

@@ -98,8 +98,8 @@ fn without_expectation(text: &str) -> String {
     kept
 }
 
-/// Returns a unified diff of the two as YAML, or `None` if they are the same.
-pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T) -> Option<String> {
+/// Returns a unified diff of the two as YAML, or `None` if they are the same. Its header calls them by `names`.
+pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T, names: [&str; 2]) -> Option<String> {
     if expected == Some(actual) {
         return None;
     }
@@ -107,5 +107,5 @@ pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T) -> Optio
     let expected = expected.map(to_yaml).unwrap_or_default();
     let actual = to_yaml(actual);
     let diff = TextDiff::from_lines(&expected, &actual);
-    Some(diff.unified_diff().header("expected", "actual").to_string())
+    Some(diff.unified_diff().header(names[0], names[1]).to_string())
 }

@@ -58,7 +58,7 @@ impl TestResult {
         on_difference: OnDifference,
     ) -> Result<Self, CaseError> {
         let mut result = Ok(());
-        if let Some(difference) = diff(expected, actual) {
+        if let Some(difference) = diff(expected, actual, ["expected", "actual"]) {
             match on_difference {
                 OnDifference::Fail => result = Err(difference),
                 OnDifference::Bless => case_file::bless(path, actual)?,
