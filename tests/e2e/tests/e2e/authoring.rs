@@ -87,6 +87,7 @@ fn the_tutorial_works_as_written() {
 }
 
 #[test]
+#[ignore = "long: make test-long runs it"]
 fn a_fresh_python_mode_runs_a_job() {
     let lab = compiling_lab("python");
     run(
@@ -101,7 +102,6 @@ fn a_fresh_python_mode_runs_a_job() {
 }
 
 #[test]
-#[ignore = "long: make test-long runs it"]
 fn the_python_tutorial_works_as_written() {
     let lab = compiling_lab("python-tutorial");
     let output = follow_tutorial(&lab, "python.md");
