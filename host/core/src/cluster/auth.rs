@@ -11,7 +11,7 @@ use crate::decision::Effect;
 const TOKEN_STILL_IN_USE: &str = "authOptions.mode is disabled, but the Pods that run still ask for a token. To turn \
     it off, suspend the cluster and resume it, or create it again.";
 
-/// Returns whether the choice is stored by the time that later effects run.
+/// Writes the choice to the cluster if it is not there yet. Returns whether it is stored before later effects run.
 pub(super) fn record_choice(seen: &Observed, out: &mut Outcome) -> bool {
     let metadata = &seen.cluster.metadata;
     let Some(choice) = seen.unrecorded_auth else {
@@ -21,10 +21,8 @@ pub(super) fn record_choice(seen: &Observed, out: &mut Outcome) -> bool {
         return true;
     };
     // A second patch for the same version would conflict, and the first one brings another reconcile.
-    if out
-        .actions
-        .writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name))
-    {
+    let cluster = Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name);
+    if out.actions.writes(&cluster) {
         return false;
     }
     let patch = json!({"metadata": {"annotations": {keys::AUTH: choice.as_str()}}});

@@ -4,40 +4,60 @@ use rayprism_api::RayClusterSpec;
 use rayprism_api::cluster::RayVersion;
 use serde_json::Value;
 
-/// The reason of the warning about each of them.
+/// The reason of the warning about such a spec.
 pub const AUTOSCALER_WILL_FAIL: &str = "AutoscalerWillFail";
+/// From this version on, the autoscaler takes a CPU request where there is no limit.
 const READS_CPU_REQUESTS: RayVersion = (2, 41);
+/// From this version on, the autoscaler does without `rayStartParams`.
 const DEFAULTS_START_PARAMS: RayVersion = (2, 45);
 
-/// Says why the autoscaler will crash. It reads the cluster as that is `stored`, where an absent field is not the same
-/// as an empty one. A Ray of unknown version counts as a recent one.
+/// Returns a message for each thing that will make the autoscaler crash.
+///
+/// The autoscaler reads the spec as it is `stored`, where an absent field is not the same as an empty one.
 pub fn autoscaler_failures(spec: &RayClusterSpec, stored: &Value) -> Vec<String> {
-    let mut failures = Vec::new();
     if !spec.is_autoscaling() {
-        return failures;
+        return Vec::new();
     }
-    let is_before = |version| spec.version().is_some_and(|own| own < version);
-    let mut needs = |what: String| failures.push(format!("Ray's autoscaler will crash unless {what}"));
+    let mut needs = Vec::new();
     if stored["workerGroupSpecs"].is_null() {
-        needs("the cluster has workerGroupSpecs, which may be []".to_owned());
+        needs.push("the cluster has workerGroupSpecs, which may be []".to_owned());
     }
-    let head = ("the head".to_owned(), &stored["headGroupSpec"]);
-    let workers = spec.worker_group_specs.iter().enumerate();
-    let workers = workers.map(|(index, it)| (format!("group {}", it.group_name), &stored["workerGroupSpecs"][index]));
-    for (name, group) in [head].into_iter().chain(workers) {
-        if group["rayStartParams"].is_null() && is_before(DEFAULTS_START_PARAMS) {
-            needs(format!("{name} has rayStartParams, which may be {{}}"));
-        }
-        let resources = &group["template"]["spec"]["containers"][0]["resources"];
-        let sources = [
-            &group["rayStartParams"]["num-cpus"],
-            &group["resources"]["CPU"],
-            &resources["limits"]["cpu"],
-        ];
-        let has_usable_request = !resources["requests"]["cpu"].is_null() && !is_before(READS_CPU_REQUESTS);
-        if sources.iter().all(|source| source.is_null()) && !has_usable_request {
-            needs(format!("{name} has a CPU limit, or num-cpus in its rayStartParams"));
-        }
+    needs.extend(unmet_needs(spec, "the head", &stored["headGroupSpec"]));
+    for (index, group) in spec.worker_group_specs.iter().enumerate() {
+        let name = format!("group {}", group.group_name);
+        needs.extend(unmet_needs(spec, &name, &stored["workerGroupSpecs"][index]));
     }
-    failures
+    needs
+        .iter()
+        .map(|need| format!("Ray's autoscaler will crash unless {need}"))
+        .collect()
+}
+
+/// Returns what the autoscaler needs of one stored group, and does not find there.
+fn unmet_needs(spec: &RayClusterSpec, name: &str, group: &Value) -> Vec<String> {
+    let mut needs = Vec::new();
+    if group["rayStartParams"].is_null() && is_older_than(spec, DEFAULTS_START_PARAMS) {
+        needs.push(format!("{name} has rayStartParams, which may be {{}}"));
+    }
+    if !states_cpus(spec, group) {
+        needs.push(format!("{name} has a CPU limit, or num-cpus in its rayStartParams"));
+    }
+    needs
+}
+
+/// Returns whether the autoscaler can tell how many CPUs a Pod of the group has.
+fn states_cpus(spec: &RayClusterSpec, group: &Value) -> bool {
+    let resources = &group["template"]["spec"]["containers"][0]["resources"];
+    let always_read = [
+        &group["rayStartParams"]["num-cpus"],
+        &group["resources"]["CPU"],
+        &resources["limits"]["cpu"],
+    ];
+    let has_usable_request = !resources["requests"]["cpu"].is_null() && !is_older_than(spec, READS_CPU_REQUESTS);
+    has_usable_request || always_read.iter().any(|field| !field.is_null())
+}
+
+/// A Ray of unknown version counts as a recent one.
+fn is_older_than(spec: &RayClusterSpec, version: RayVersion) -> bool {
+    spec.version().is_some_and(|own| own < version)
 }

@@ -11,7 +11,7 @@ use super::observe::Observed;
 use super::outcome::{ALL_PODS, DeletionReasons, Outcome};
 use super::{redis, runs_once};
 use crate::cause::CauseKind;
-use crate::decision::Effect;
+use crate::decision::{Draft, Effect};
 use crate::job::SUBMITTER_CONTAINER;
 use crate::template::{HeadHash, spec_hash};
 use crate::time::seconds_after;
@@ -24,78 +24,102 @@ const DELETION: DeletionReasons = DeletionReasons {
 /// How long a job that has ended has to read the sidecar of its dead head. That takes one request.
 const SIDECAR_LOG_SECONDS: u32 = 15;
 
-/// Whether the Pods are being replaced, under `upgradeStrategy: Recreate`.
-pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
-    let recreates = seen
-        .spec
-        .upgrade_strategy
-        .as_ref()
-        .is_some_and(|it| it.r#type == Some(UpgradeType::Recreate));
-    // Pods that could not be replaced stay.
-    let Some(head) = seen.head().filter(|_| recreates && out.policies.hold.is_none()) else {
-        return false;
-    };
-    let hash = HeadHash::compare(&head.metadata, &seen.spec);
-    if hash == HeadHash::NeedsRewrite {
-        let patch = json!({"metadata": {"annotations": HeadHash::annotations(&seen.spec)}});
-        _ = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch));
-        return false;
-    }
-    let outdated = hash == HeadHash::Outdated;
-    if outdated {
-        // The head goes last: its hash is what says that the workers must go.
-        let pods = seen
-            .pods
-            .iter()
-            .map(Arc::as_ref)
-            .filter(|pod| !pod.is_head())
-            .chain(seen.heads());
-        out.delete_pods(pods, ALL_PODS, "the spec has changed, and upgradeStrategy is Recreate");
-    }
-    outdated
+/// What the state of the head means for the workers, in this decision.
+#[derive(Clone, Copy, PartialEq)]
+enum Workers {
+    /// They are looked after as usual.
+    Proceed,
+    /// They are neither created nor deleted.
+    Wait,
 }
 
-/// Whether the workers should be looked after too.
-pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
-    match seen.heads()[..] {
-        [] => create_head(seen, out),
-        [head] => {
-            // The status must name a head before it goes, or nothing would show that it ever ran.
-            let is_recorded = seen.cluster.status.head.pod_name == head.metadata.name;
-            if head.is_dead() && has_unsaved_log(seen, out, head) {
-                return true;
-            } else if head.is_dead() && (is_recorded || !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE)) {
-                out.note_crashes(keys::HEAD_GROUP, [head]);
-                out.delete_pods([head], DELETION, "Ray has stopped in it");
-            } else if head.is_unrecorded_head() {
-                // Workers that were scheduled first could leave no room for it.
-                return is_recorded && runs_once::release(seen, out, head);
-            }
-            true
-        }
-        ref several => {
-            let names: Vec<_> = several.iter().map(|head| head.metadata.name.as_str()).collect();
-            let cause = format!("there are several heads ({}); delete all but one", names.join(", "));
-            out.fail("FailedToCreateHeadPod", CauseKind::SeveralHeads.because(cause));
+/// Deletes every Pod if the spec has changed under `upgradeStrategy: Recreate`. Returns whether it has.
+pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
+    let strategy = seen.spec.upgrade_strategy.as_ref();
+    let recreates = strategy.is_some_and(|strategy| strategy.r#type == Some(UpgradeType::Recreate));
+    // While a policy holds the cluster, its Pods could not be replaced, so they stay.
+    if !recreates || out.policies.hold.is_some() {
+        return false;
+    }
+    let Some(head) = seen.head() else { return false };
+    match HeadHash::compare(&head.metadata, &seen.spec) {
+        HeadHash::Current => false,
+        HeadHash::NeedsRewrite => {
+            let patch = json!({"metadata": {"annotations": HeadHash::annotations(&seen.spec)}});
+            _ = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch));
             false
         }
+        HeadHash::Outdated => {
+            // The head goes last: its hash is what says that the workers must go.
+            let others = seen.pods.iter().map(Arc::as_ref).filter(|pod| !pod.is_head());
+            let why = "the spec has changed, and upgradeStrategy is Recreate";
+            out.delete_pods(others.chain(seen.heads()), ALL_PODS, why);
+            true
+        }
     }
 }
 
-/// Whether a dead head's sidecar may have the only copy of its job's log, which the job is about to save.
-fn has_unsaved_log(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
-    let Some(job) = seen.job().filter(|job| job.status.job_status.is_some()) else {
-        return false;
+/// Creates, releases or deletes the head, as needed. Returns whether the workers should be looked after too.
+pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
+    let workers = match seen.heads()[..] {
+        [] => replace_missing_head(seen, out),
+        [head] => look_after_head(seen, out, head),
+        ref several => {
+            let names: Vec<_> = several.iter().map(|head| head.metadata.name.as_str()).collect();
+            let message = format!("there are several heads ({}); delete all but one", names.join(", "));
+            out.fail("FailedToCreateHeadPod", CauseKind::SeveralHeads.because(message));
+            Workers::Wait
+        }
     };
+    workers == Workers::Proceed
+}
+
+fn head_runs_once(seen: &Observed) -> bool {
+    seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE)
+}
+
+fn look_after_head(seen: &Observed, out: &mut Outcome, head: &Pod) -> Workers {
+    let is_recorded = seen.cluster.status.head.pod_name == head.metadata.name;
+    if head.is_dead() {
+        if awaits_log_or_requeue(seen, out, head) {
+            return Workers::Proceed;
+        }
+        // The status must name a head that runs once before it goes, or nothing would show that it ever ran.
+        if is_recorded || !head_runs_once(seen) {
+            out.note_crashes(keys::HEAD_GROUP, [head]);
+            out.delete_pods([head], DELETION, "Ray has stopped in it");
+            return Workers::Proceed;
+        }
+    }
+    if !head.is_unrecorded_head() {
+        return Workers::Proceed;
+    }
+
+    // Workers wait for a gated head, since they could leave no room for it if they were scheduled first.
+    if !is_recorded || !runs_once::may_release(seen, head) {
+        return Workers::Wait;
+    }
+    runs_once::release(out, head);
+    if out.failure.is_some() {
+        Workers::Wait
+    } else {
+        Workers::Proceed
+    }
+}
+
+/// Returns whether a dead head must stay, because its sidecar may have the only copy of a log that its job is about to
+/// save. If that wait has an end, this asks for a reconcile then.
+fn awaits_log_or_requeue(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
+    let Some(job) = seen.job() else { return false };
+    let has_reached_ray = job.status.job_status.is_some();
     let has_sidecar = head
         .spec
         .containers
         .iter()
         .any(|container| container.name == SUBMITTER_CONTAINER);
-    // Under fault tolerance the job does not end with its head, so it would wait for as long as we did.
-    let ends_job =
-        seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && !seen.spec.is_fault_tolerant(&seen.cluster.metadata);
-    if !has_sidecar || !ends_job {
+    // Under fault tolerance the job does not end with its head, so each would wait for the other.
+    let ends_job = head_runs_once(seen) && !seen.spec.is_fault_tolerant(&seen.cluster.metadata);
+    if !has_reached_ray || !has_sidecar || !ends_job {
         return false;
     }
     // An attempt that is not the job's last deletes the whole cluster, once its log is saved.
@@ -104,52 +128,70 @@ fn has_unsaved_log(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool {
         .elapsed_or_requeue(seconds_after(ended.0, SIDECAR_LOG_SECONDS))
 }
 
-/// A head that runs once and goes with a suspension does not come back either.
+/// Notes the loss of a head that runs once and has gone with a suspension, since it does not come back either.
 pub(super) fn note_suspension(seen: &Observed, out: &mut Outcome) {
-    if seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) && seen.heads().is_empty() {
+    if head_runs_once(seen) && seen.heads().is_empty() {
         out.is_head_lost = Some(is_head_irreplaceable(seen));
     }
 }
 
 fn is_head_irreplaceable(seen: &Observed) -> bool {
-    let (metadata, status) = (&seen.cluster.metadata, &seen.cluster.status);
-    let last = &status.head.pod_name;
-    let may_have_run = !last.is_empty() && seen.memory.unstarted_head.as_ref() != Some(last);
-    let only_until_provisioned = metadata.annotation(keys::NO_PROVISIONED_HEAD_RESTART) == Some("true");
-    (metadata.flag(keys::HEAD_RUNS_ONCE) && (may_have_run || status.conditions.is_true(condition::HEAD_POD_LOST)))
-        || (only_until_provisioned && status.conditions.is_true(condition::PROVISIONED))
+    let status = &seen.cluster.status;
+    let last_head = &status.head.pod_name;
+    let may_have_run = !last_head.is_empty() && seen.memory.unstarted_head.as_ref() != Some(last_head);
+    if head_runs_once(seen) && (may_have_run || status.conditions.is_true(condition::HEAD_POD_LOST)) {
+        return true;
+    }
+    let only_until_provisioned = seen.cluster.metadata.annotation(keys::NO_PROVISIONED_HEAD_RESTART) == Some("true");
+    only_until_provisioned && status.conditions.is_true(condition::PROVISIONED)
 }
 
-fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
-    let last = &seen.cluster.status.head.pod_name;
-    if !last.is_empty() {
+/// Gives a cluster without a head its first or its next one, unless something forbids that.
+fn replace_missing_head(seen: &Observed, out: &mut Outcome) -> Workers {
+    let last_head = &seen.cluster.status.head.pod_name;
+    if !last_head.is_empty() {
         out.actions
-            .confirm_absent(Kind::POD.named(&seen.cluster.metadata.namespace, last));
+            .confirm_absent(Kind::POD.named(&seen.cluster.metadata.namespace, last_head));
     }
-    if *out.is_head_lost.insert(is_head_irreplaceable(seen)) {
-        return false;
-    } else if !out.replacement_due_or_requeue(keys::HEAD_GROUP) {
-        return true;
-    } else if !out.may_create_pod("FailedCreateHeadPod") || redis::waits_for_cleanup(seen, out) {
-        return false;
+    let is_lost = is_head_irreplaceable(seen);
+    out.is_head_lost = Some(is_lost);
+    if is_lost {
+        return Workers::Wait;
     }
+    if !out.replacement_due_or_requeue(keys::HEAD_GROUP) {
+        return Workers::Proceed;
+    }
+    if !out.may_create_pod("FailedCreateHeadPod") {
+        return Workers::Wait;
+    }
+    if let Some(deleted) = redis::sharer_in_cleanup(seen) {
+        redis::wait_for_cleanup(seen, out, deleted);
+        return Workers::Wait;
+    }
+
     redis::warn_of_shared_keys(seen, out);
-    if seen.spec.is_autoscaling() {
-        for failure in autoscaler_failures(&seen.spec, &seen.cluster.spec.value()) {
-            out.actions.warn(AUTOSCALER_WILL_FAIL, failure);
-        }
+    warn_of_autoscaler_failures(seen, out);
+    create_head(seen, out);
+    // A head that runs once starts behind a gate, and its workers follow when it is released.
+    if out.failure.is_some() || head_runs_once(seen) {
+        Workers::Wait
+    } else {
+        Workers::Proceed
     }
-    let mut head = seen.pod_blueprint(&out.policies.mutated_spec).head_pod();
-    if out.policies.mutated_spec.is_some() {
-        // The hash is of the cluster's own spec, or a change of policy would have its Pods recreated.
-        let annotations = &mut head.body["metadata"]["annotations"];
-        annotations[keys::SPEC_HASH] = json!(spec_hash(&seen.spec));
-        annotations[keys::MUTATIONS] = json!(json!(out.policies.mutations).to_string());
+}
+
+fn warn_of_autoscaler_failures(seen: &Observed, out: &mut Outcome) {
+    // This spares most clusters the parsing of their spec.
+    if !seen.spec.is_autoscaling() {
+        return;
     }
-    let is_held = seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE);
-    if is_held {
-        runs_once::hold(&mut head.body["spec"]);
+    for failure in autoscaler_failures(&seen.spec, &seen.cluster.spec.value()) {
+        out.actions.warn(AUTOSCALER_WILL_FAIL, failure);
     }
+}
+
+fn create_head(seen: &Observed, out: &mut Outcome) {
+    let head = head_pod(seen, out);
     let name = head.target.name.clone();
     match out.actions.attempt(Effect::Create(head)) {
         Ok(()) => out.actions.report("CreatedHeadPod", format!("Created {name}")),
@@ -163,5 +205,19 @@ fn create_head(seen: &Observed, out: &mut Outcome) -> bool {
             out.fail_pod("FailedCreateHeadPod", warning, failure.cause);
         }
     }
-    out.failure.is_none() && !is_held
+}
+
+/// Builds the head, with the policies' mutations.
+fn head_pod(seen: &Observed, out: &Outcome) -> Draft {
+    let mut head = seen.pod_blueprint(&out.policies.mutated_spec).head_pod();
+    if out.policies.mutated_spec.is_some() {
+        // The hash is of the cluster's own spec, or a change of policy would have its Pods recreated.
+        let annotations = &mut head.body["metadata"]["annotations"];
+        annotations[keys::SPEC_HASH] = json!(spec_hash(&seen.spec));
+        annotations[keys::MUTATIONS] = json!(json!(out.policies.mutations).to_string());
+    }
+    if head_runs_once(seen) {
+        runs_once::hold(&mut head.body["spec"]);
+    }
+    head
 }

@@ -13,6 +13,7 @@ mod redis;
 mod redis_keys;
 mod runs_once;
 mod status;
+mod status_conditions;
 mod support;
 mod taken;
 #[cfg(test)]

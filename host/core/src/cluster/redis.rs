@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::JobStatus;
 use rayprism_api::cluster::first_container;
 use rayprism_api::guest::Event;
 use rayprism_api::{Kind, Meta, Object, keys};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::observe::Observed;
 use super::outcome::{ALL_PODS, Failure, Outcome};
@@ -19,50 +19,59 @@ use crate::world::batch_job_has_ended;
 
 /// A clean-up Job starts within the default timeout, and runs for at most as long again.
 const LONGEST_WAIT_SECONDS: u32 = 2 * Blueprint::REDIS_CLEANUP_SECONDS;
+/// How often a head that waits for another cluster's clean-up looks again.
 const POLL_SECONDS: u32 = 2;
 
-/// Before anything exists that could write to Redis.
+/// Whether a deleted cluster must still wait for its clean-up.
+#[derive(Clone, Copy, PartialEq)]
+enum Cleanup {
+    Pending,
+    /// The keys have been removed, or never will be.
+    Over,
+}
+
+/// Gives a fault-tolerant cluster its finalizer. This must come before anything that could write to Redis.
 pub(super) fn add_finalizer(seen: &Observed, out: &mut Outcome) {
     let metadata = &seen.cluster.metadata;
-    if seen.config.redis_cleanup && seen.spec.is_fault_tolerant(metadata) {
-        set_finalizer(seen, out, true);
+    if seen.config.redis_cleanup
+        && seen.spec.is_fault_tolerant(metadata)
+        && let Some(finalizers) = metadata.finalizers_with(keys::REDIS_FINALIZER, true)
+    {
+        write_finalizers(seen, out, json!(finalizers));
     }
 }
 
-fn set_finalizer(seen: &Observed, out: &mut Outcome, wanted: bool) {
+/// Cleans Redis for a deleted cluster, and then removes the finalizer. `jobs` are the cluster's batch Jobs.
+pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) {
     let metadata = &seen.cluster.metadata;
-    let Some(finalizers) = metadata.finalizers_with(keys::REDIS_FINALIZER, wanted) else {
+    let needs_cleanup = metadata.has_finalizer(keys::REDIS_FINALIZER)
+        && seen.config.redis_cleanup
+        && first_container(&seen.spec.head_group_spec.template).is_some();
+    if needs_cleanup && clean_up(seen, out, jobs) == Cleanup::Pending {
         return;
-    };
-    let patch = Effect::patch(
-        &Kind::RAY_CLUSTER,
-        metadata,
-        json!({"metadata": {"finalizers": finalizers}}),
-    );
-    if let Err(failure) = out.actions.attempt(patch) {
+    }
+    if let Some(finalizers) = metadata.finalizers_with(keys::REDIS_FINALIZER, false) {
+        write_finalizers(seen, out, json!(finalizers));
+    }
+}
+
+fn write_finalizers(seen: &Observed, out: &mut Outcome, finalizers: Value) {
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    if let Err(failure) = out
+        .actions
+        .attempt(Effect::patch(&Kind::RAY_CLUSTER, &seen.cluster.metadata, patch))
+    {
         out.fail("FailedToUpdateRayCluster", failure.cause);
     }
 }
 
-pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) {
-    let needs_cleanup = seen.cluster.metadata.has_finalizer(keys::REDIS_FINALIZER)
-        && seen.config.redis_cleanup
-        && first_container(&seen.spec.head_group_spec.template).is_some();
-    if !needs_cleanup || clean_up(seen, out, jobs) {
-        set_finalizer(seen, out, false);
-    }
-}
-
-/// Returns whether there is nothing more to wait for.
-fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> bool {
-    out.delete_pods(
-        seen.pods.iter().map(Arc::as_ref),
-        ALL_PODS,
-        "the cluster is being deleted",
-    );
+/// Deletes the Pods, and then runs the batch Job that removes the keys.
+fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> Cleanup {
+    let pods = seen.pods.iter().map(Arc::as_ref);
+    out.delete_pods(pods, ALL_PODS, "the cluster is being deleted");
     // A head that still runs would write its keys again.
     if !seen.heads().is_empty() {
-        return has_timed_out(seen, out);
+        return wait_until_timeout(seen, out);
     }
     policies::check(seen, out);
     let job = seen.pod_blueprint(&out.policies.mutated_spec).redis_cleanup_job();
@@ -70,82 +79,90 @@ fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> bool {
         return start_cleanup(seen, out, job);
     };
     if !batch_job_has_ended(live) {
-        return has_timed_out(seen, out);
+        return wait_until_timeout(seen, out);
     }
-    if live.field::<JobStatus>("status").succeeded.unwrap_or(0) == 0 {
+    let status: JobStatus = live.field("status");
+    if status.succeeded.unwrap_or(0) == 0 {
         warn_of_left_keys(seen, out, &format!("{} failed", job.target));
     }
-    true
+    Cleanup::Over
 }
 
-/// Returns whether there will be no clean-up to wait for.
-fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> bool {
-    if let Some(user) = live_sharer(seen) {
-        let message = format!("Left the keys in Redis, since {} uses them", describe(seen, user));
+/// Creates the batch Job, unless the keys must stay or the Job cannot run.
+fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> Cleanup {
+    if let Some(sharer) = live_sharer(seen) {
+        let message = format!("Left the keys in Redis, since {} uses them", describe(seen, sharer));
         out.actions.report_once(Event::normal("RedisKeysInUse", message));
-        return true;
+        return Cleanup::Over;
     }
-    if has_timed_out(seen, out) {
-        return true;
+    if wait_until_timeout(seen, out) == Cleanup::Over {
+        return Cleanup::Over;
     }
-    // Its Pod is the head's, image and init containers included.
+    // The Job's Pod is made from the head's, image and init containers included, so the policies' answer holds for it.
     if out.policies.denial().is_some() {
         warn_of_left_keys(seen, out, "A policy refuses the Pod that cleans Redis");
-        return true;
+        return Cleanup::Over;
     }
     if out.policies.hold.is_some() {
-        return false;
+        return Cleanup::Pending;
     }
-    let created = out.actions.create(job, "RedisCleanupJob");
-    let is_in_vain = created.is_err_and(|cause| cause.kind == CauseKind::NamespaceTerminating);
-    if is_in_vain {
-        warn_of_left_keys(seen, out, "No Job can start in a namespace that is being deleted");
+    match out.actions.create(job, "RedisCleanupJob") {
+        Err(cause) if cause.kind == CauseKind::NamespaceTerminating => {
+            warn_of_left_keys(seen, out, "No Job can start in a namespace that is being deleted");
+            Cleanup::Over
+        }
+        _ => Cleanup::Pending,
     }
-    is_in_vain
 }
 
 fn warn_of_left_keys(seen: &Observed, out: &mut Outcome, cause: &str) {
     let prefix = seen.blueprint().storage_namespace();
-    out.actions.warn(
-        "RedisCleanupFailed",
-        format!("{cause}, so keys with {prefix} may remain in Redis"),
-    );
+    let message = format!("{cause}, so keys with {prefix} may remain in Redis");
+    out.actions.warn("RedisCleanupFailed", message);
 }
 
-fn has_timed_out(seen: &Observed, out: &mut Outcome) -> bool {
+/// Asks for a reconcile when the time for the clean-up is up. Once it is, this gives up with a warning.
+fn wait_until_timeout(seen: &Observed, out: &mut Outcome) -> Cleanup {
     let metadata = &seen.cluster.metadata;
-    let timeout = metadata
-        .annotation(keys::FT_DELETION_TIMEOUT)
-        .and_then(|seconds| seconds.parse().ok());
-    let timeout: u32 = timeout
-        .filter(|seconds| *seconds > 0)
-        .unwrap_or(Blueprint::REDIS_CLEANUP_SECONDS);
     let Some(deleted) = &metadata.deletion_timestamp else {
-        return false;
+        return Cleanup::Pending;
     };
-    let has_timed_out = out.actions.elapsed_or_requeue(seconds_after(deleted.0, timeout));
-    if has_timed_out {
-        let message = format!("Gave up on cleaning Redis after {timeout} s; keys may remain");
-        out.actions.warn("ForceDeletedStuckCluster", message);
+    let timeout = timeout_seconds(metadata);
+    if !out.actions.elapsed_or_requeue(seconds_after(deleted.0, timeout)) {
+        return Cleanup::Pending;
     }
-    has_timed_out
+    let message = format!("Gave up on cleaning Redis after {timeout} s; keys may remain");
+    out.actions.warn("ForceDeletedStuckCluster", message);
+    Cleanup::Over
 }
 
-/// Whether a new head must wait for a deleted cluster, whose clean-up could otherwise remove the head's keys.
-pub(super) fn waits_for_cleanup(seen: &Observed, out: &mut Outcome) -> bool {
-    let is_cleaning = |other: &&Meta| {
-        let deadline = other
-            .deletion_timestamp
-            .as_ref()
-            .map(|time| seconds_after(time.0, LONGEST_WAIT_SECONDS));
-        other.has_finalizer(keys::REDIS_FINALIZER) && deadline.is_some_and(|deadline| seen.now < deadline)
+fn timeout_seconds(cluster: &Meta) -> u32 {
+    let annotation = cluster.annotation(keys::FT_DELETION_TIMEOUT).unwrap_or_default();
+    match annotation.parse() {
+        Ok(seconds) if seconds > 0 => seconds,
+        _ => Blueprint::REDIS_CLEANUP_SECONDS,
+    }
+}
+
+/// Returns a deleted cluster whose clean-up could remove the keys of this cluster's new head.
+pub(super) fn sharer_in_cleanup<'a>(seen: &'a Observed) -> Option<&'a Meta> {
+    let is_in_cleanup = |other: &&Meta| {
+        let Some(deleted) = &other.deletion_timestamp else {
+            return false;
+        };
+        other.has_finalizer(keys::REDIS_FINALIZER) && seen.now < seconds_after(deleted.0, LONGEST_WAIT_SECONDS)
     };
-    let Some(other) = seen.redis_sharers.iter().map(|other| &other.metadata).find(is_cleaning) else {
-        return false;
-    };
+    seen.redis_sharers
+        .iter()
+        .map(|other| &other.metadata)
+        .find(is_in_cleanup)
+}
+
+/// Records that the head waits for the `deleted` cluster to go.
+pub(super) fn wait_for_cleanup(seen: &Observed, out: &mut Outcome, deleted: &Meta) {
     let message = format!(
         "The head waits for {} to go, which has the same keys in Redis",
-        describe(seen, other)
+        describe(seen, deleted)
     );
     out.failure.get_or_insert(Failure {
         replica_failure: None,
@@ -153,7 +170,6 @@ pub(super) fn waits_for_cleanup(seen: &Observed, out: &mut Outcome) -> bool {
     });
     // A change to another cluster does not wake this one.
     out.actions.wake_by(seconds_after(seen.now, POLL_SECONDS));
-    true
 }
 
 /// Two specs that name the same keys get them, but two heads that run at once corrupt each other's state.
@@ -168,7 +184,7 @@ pub(super) fn warn_of_shared_keys(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// One that is suspended counts, since it will resume from its keys.
+/// Returns a cluster that has the same keys and is staying. A suspended one counts, since it will resume from them.
 fn live_sharer<'a>(seen: &'a Observed) -> Option<&'a Meta> {
     seen.redis_sharers
         .iter()
@@ -176,7 +192,7 @@ fn live_sharer<'a>(seen: &'a Observed) -> Option<&'a Meta> {
         .find(|other| !other.is_deleting())
 }
 
-/// The names in one namespace are not shown in another.
+/// Names the other cluster, unless it is in another namespace, whose names are not for this one's users to see.
 fn describe(seen: &Observed, other: &Meta) -> String {
     if other.namespace == seen.cluster.metadata.namespace {
         format!("RayCluster {}", other.name)

@@ -7,12 +7,14 @@ use rayprism_api::{Json, Meta, RayCluster, RayClusterSpec, keys};
 
 use crate::world::World;
 
+/// Ray begins each of its keys with the value of this variable.
 const PREFIX_VARIABLE: &str = "RAY_external_storage_namespace";
-/// Holds a prefix that comes from a Secret or a ConfigMap, so that the head's own can be built from it.
+/// This holds a prefix that comes from a Secret or a ConfigMap, so that the head's own can be built from it.
 const BASE_VARIABLE: &str = "RAYPRISM_STORAGE_NAMESPACE";
 
 /// Where a cluster keeps its state.
 struct RedisKeys<'a> {
+    /// The cluster's namespace in Kubernetes.
     namespace: &'a str,
     /// The host and the port, unless only the Pod can tell them.
     server: Option<String>,
@@ -20,48 +22,19 @@ struct RedisKeys<'a> {
 }
 
 impl<'a> RedisKeys<'a> {
+    /// Returns `None` unless the cluster is fault-tolerant.
     fn of(metadata: &'a Meta, spec: &RayClusterSpec) -> Option<Self> {
         if !spec.is_fault_tolerant(metadata) {
             return None;
         }
-        let options = spec.gcs_fault_tolerance_options.as_ref();
-        let prefix = match spec.head_env(PREFIX_VARIABLE) {
-            Some(EnvVar {
-                value_from: Some(source),
-                ..
-            }) if source.field_ref.is_some() => metadata.uid.clone(),
-            // The operator does not read the value, but the same reference leads to the same one.
-            Some(EnvVar {
-                value_from: Some(source),
-                ..
-            }) => format!("{}{:?}", metadata.namespace, Json::of(source)),
-            Some(EnvVar { value, .. }) => value.clone().unwrap_or_default(),
-            None => {
-                let from_spec = options.map(|options| options.external_storage_namespace.as_str());
-                let mut chosen = from_spec
-                    .into_iter()
-                    .chain(metadata.annotation(keys::STORAGE_NAMESPACE));
-                chosen
-                    .find(|prefix| !prefix.is_empty())
-                    .unwrap_or(&metadata.uid)
-                    .to_owned()
-            }
-        };
-        let address = match options {
-            Some(options) => Some(options.redis_address.as_str()),
-            None => spec
-                .head_env("RAY_REDIS_ADDRESS")
-                .and_then(|variable| variable.value.as_deref()),
-        };
-        let address = address.filter(|address| !address.contains("$("));
-        let server = address.map(|address| canonical_server(address, &metadata.namespace));
         Some(Self {
             namespace: &metadata.namespace,
-            server,
-            prefix,
+            server: server_of(metadata, spec),
+            prefix: prefix_of(metadata, spec),
         })
     }
 
+    /// Where a server is not known, two clusters count as sharing one if they are in one namespace.
     fn overlaps(&self, other: &RedisKeys) -> bool {
         let is_same_server = match (&self.server, &other.server) {
             (Some(own), Some(others)) => own == others,
@@ -71,15 +44,46 @@ impl<'a> RedisKeys<'a> {
     }
 }
 
+/// Returns the prefix of the cluster's keys, or a stand-in that is equal where the prefixes are.
+fn prefix_of(metadata: &Meta, spec: &RayClusterSpec) -> String {
+    if let Some(variable) = spec.head_env(PREFIX_VARIABLE) {
+        return match &variable.value_from {
+            // A field of the Pod counts as the cluster's own.
+            Some(source) if source.field_ref.is_some() => metadata.uid.clone(),
+            // The operator does not read the value, but the same reference leads to the same one.
+            Some(source) => format!("{}{:?}", metadata.namespace, Json::of(source)),
+            None => variable.value.clone().unwrap_or_default(),
+        };
+    }
+    if let Some(options) = &spec.gcs_fault_tolerance_options
+        && !options.external_storage_namespace.is_empty()
+    {
+        return options.external_storage_namespace.clone();
+    }
+    match metadata.annotation(keys::STORAGE_NAMESPACE) {
+        Some(prefix) if !prefix.is_empty() => prefix.to_owned(),
+        _ => metadata.uid.clone(),
+    }
+}
+
+fn server_of(metadata: &Meta, spec: &RayClusterSpec) -> Option<String> {
+    let address = match &spec.gcs_fault_tolerance_options {
+        Some(options) => &options.redis_address,
+        None => spec.head_env("RAY_REDIS_ADDRESS")?.value.as_ref()?,
+    };
+    // Only the kubelet can expand a reference to another variable.
+    if address.contains("$(") {
+        return None;
+    }
+    Some(canonical_server(address, &metadata.namespace))
+}
+
 /// Gives one spelling to the addresses by which Pods in any namespace reach one Service.
-fn canonical_server(address: &str, namespace: &str) -> String {
-    let first = address.split(',').next().unwrap_or_default().to_ascii_lowercase();
+fn canonical_server(addresses: &str, namespace: &str) -> String {
+    let first = addresses.split(',').next().unwrap_or_default().to_ascii_lowercase();
     let without_scheme = first.rsplit("://").next().unwrap_or_default();
-    let authority = without_scheme
-        .rsplit('@')
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches('/');
+    let without_user = without_scheme.rsplit('@').next().unwrap_or_default();
+    let authority = without_user.trim_end_matches('/');
     let (host, port) = authority.rsplit_once(':').unwrap_or((authority, "6379"));
     match host.split('.').collect::<Vec<_>>()[..] {
         [service] => format!("{service}.{namespace}:{port}"),
@@ -95,11 +99,11 @@ pub(super) fn sharers(metadata: &Meta, spec: &RayClusterSpec, world: &dyn World)
     };
     // Searching a spec's text is much cheaper than parsing it.
     let may_share = |other: &RayCluster| {
+        let text = other.spec.text();
         other.metadata.uid == own.prefix
             || other.metadata.annotation(keys::STORAGE_NAMESPACE).is_some()
-            || ["externalStorageNamespace", PREFIX_VARIABLE]
-                .iter()
-                .any(|field| other.spec.text().contains(field))
+            || text.contains("externalStorageNamespace")
+            || text.contains(PREFIX_VARIABLE)
     };
     let shares = |other: &RayCluster| {
         let Ok(spec) = other.spec.parse("spec") else {
@@ -119,42 +123,45 @@ pub(crate) fn separate_redis_keys(metadata: &mut Meta, spec: &mut RayClusterSpec
         return false;
     }
     let suffix = format!("-{}", metadata.name);
-    let extend = |prefix: Option<&mut String>| {
-        if let Some(prefix) = prefix.filter(|prefix| !prefix.is_empty()) {
-            prefix.push_str(&suffix);
+    if let Some(options) = &mut spec.gcs_fault_tolerance_options {
+        extend_if_set(&mut options.external_storage_namespace, &suffix);
+    }
+    metadata.annotations.edit(|annotations| {
+        if let Some(prefix) = annotations.get_mut(keys::STORAGE_NAMESPACE) {
+            extend_if_set(prefix, &suffix);
         }
-    };
-    extend(
-        spec.gcs_fault_tolerance_options
-            .as_mut()
-            .map(|options| &mut options.external_storage_namespace),
-    );
-    metadata
-        .annotations
-        .edit(|all| extend(all.get_mut(keys::STORAGE_NAMESPACE)));
-
-    let head = spec
-        .head_group_spec
-        .template
-        .spec
-        .as_mut()
-        .and_then(|pod| pod.containers.first_mut());
-    if let Some(variables) = head.and_then(|head| head.env.as_mut())
-        && let Some(variable) = variables.iter_mut().rfind(|variable| variable.name == PREFIX_VARIABLE)
+    });
+    if let Some(pod) = &mut spec.head_group_spec.template.spec
+        && let Some(ray) = pod.containers.first_mut()
+        && let Some(variables) = &mut ray.env
     {
-        if variable.value_from.is_none() {
-            variable.value.get_or_insert_default().push_str(&suffix);
-        } else {
-            variable.name = BASE_VARIABLE.to_owned();
-            let value = Some(format!("$({BASE_VARIABLE}){suffix}"));
-            variables.push(EnvVar {
-                name: PREFIX_VARIABLE.to_owned(),
-                value,
-                value_from: None,
-            });
-        }
+        extend_prefix_variable(variables, &suffix);
     }
     true
+}
+
+fn extend_if_set(prefix: &mut String, suffix: &str) {
+    if !prefix.is_empty() {
+        prefix.push_str(suffix);
+    }
+}
+
+fn extend_prefix_variable(variables: &mut Vec<EnvVar>, suffix: &str) {
+    // Of several variables with one name, the last counts.
+    let Some(variable) = variables.iter_mut().rfind(|variable| variable.name == PREFIX_VARIABLE) else {
+        return;
+    };
+    if variable.value_from.is_none() {
+        variable.value.get_or_insert_default().push_str(suffix);
+        return;
+    }
+    // Only the kubelet knows the value, so it is the one that appends the suffix.
+    variable.name = BASE_VARIABLE.to_owned();
+    variables.push(EnvVar {
+        name: PREFIX_VARIABLE.to_owned(),
+        value: Some(format!("$({BASE_VARIABLE}){suffix}")),
+        value_from: None,
+    });
 }
 
 #[cfg(test)]
@@ -200,21 +207,22 @@ mod tests {
             ),
         ] {
             let spec = with(json!({"headGroupSpec": {"template": template()}}), spec);
-            let [old, mut new] = ["old", "new"].map(|name| {
-                let metadata = Json::of(&json!({"name": name, "uid": name, "annotations": annotations}));
-                (
-                    metadata.parse::<Meta>("").unwrap(),
-                    Json::of(&spec).parse::<RayClusterSpec>("").unwrap(),
-                )
-            });
-            let old_keys = RedisKeys::of(&old.0, &old.1).unwrap();
-            assert!(old_keys.overlaps(&RedisKeys::of(&new.0, &new.1).unwrap()), "{spec}");
-            assert!(separate_redis_keys(&mut new.0, &mut new.1));
-            let new_keys = RedisKeys::of(&new.0, &new.1).unwrap();
-            assert!(
-                !old_keys.overlaps(&new_keys) && new_keys.prefix.ends_with("-new"),
-                "{spec}"
-            );
+            let parsed: RayClusterSpec = Json::of(&spec).parse("").unwrap();
+            let named = |name: &str| -> Meta {
+                Json::of(&json!({"name": name, "uid": name, "annotations": annotations}))
+                    .parse("")
+                    .unwrap()
+            };
+            let old = named("old");
+            let old_keys = RedisKeys::of(&old, &parsed).unwrap();
+            let mut new = named("new");
+            let mut new_spec = parsed.clone();
+            assert!(old_keys.overlaps(&RedisKeys::of(&new, &new_spec).unwrap()), "{spec}");
+
+            assert!(separate_redis_keys(&mut new, &mut new_spec));
+            let new_keys = RedisKeys::of(&new, &new_spec).unwrap();
+            assert!(!old_keys.overlaps(&new_keys), "{spec}");
+            assert!(new_keys.prefix.ends_with("-new"), "{spec}");
         }
     }
 }

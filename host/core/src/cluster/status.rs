@@ -3,26 +3,26 @@
 use k8s_openapi::api::core::v1::ServiceSpec;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use rayprism_api::cluster::{self, HeadInfo};
-use rayprism_api::condition::{
-    self, CANNOT_START, CLUSTER_SUSPENDED, CLUSTER_SUSPENDING, Conditions, HEAD_POD_READY, PROVISIONED,
-};
+use rayprism_api::condition::{self, CANNOT_START, CLUSTER_SUSPENDED, CLUSTER_SUSPENDING, HEAD_POD_LOST, PROVISIONED};
 use rayprism_api::quantity::{Resources, is_gpu};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{Pod, RayCluster, RayClusterStatus, keys};
 
 use super::observe::Observed;
-use super::outcome::{Failure, Outcome};
+use super::outcome::Outcome;
+use super::status_conditions::{self, Readiness};
 use super::workers::is_stuck;
 use crate::actions::Change;
 use crate::cause::Cause;
 use crate::diagnosis;
 
-/// Whether the cluster has every Pod that it asks for, and each is ready.
+/// Returns whether the cluster has every Pod that it asks for, and each is ready.
 pub(super) fn is_complete(seen: &Observed, out: &Outcome) -> bool {
-    are_all_ready(seen) && out.failure.is_none() && nodes(seen).count() as u64 == seen.spec.desired_workers() + 1
+    let desired_pods = seen.spec.desired_workers() + 1;
+    out.failure.is_none() && are_all_ready(seen) && nodes(seen).count() as u64 == desired_pods
 }
 
-/// The head and the workers, but for those that are stuck in Terminating, whose places others take.
+/// Returns the head and the workers, except those that are stuck in Terminating, whose places others take.
 fn nodes<'a>(seen: &'a Observed) -> impl Iterator<Item = &'a Pod> {
     seen.pods
         .iter()
@@ -35,57 +35,57 @@ fn is_ready_and_staying(pod: &Pod) -> bool {
     pod.is_ready() && !pod.metadata.is_deleting()
 }
 
+/// Returns whether there is a head, every Pod is ready, and none has yet to be handed over from a pool.
 fn are_all_ready(seen: &Observed) -> bool {
     nodes(seen).any(Pod::is_head)
         && nodes(seen).all(is_ready_and_staying)
         && seen.pods_of_pool().all(|pod| is_stuck(seen, pod))
 }
 
+/// Returns the cluster's status after this decision.
 pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
     let mut status = seen.cluster.status.clone();
-    let head = seen.head();
-    let is_pooled = seen.blueprint().pool().is_some();
     count_workers(seen, &mut status);
     sum_resources(seen, &mut status);
-    locate_head(seen, &mut status, head);
-    if seen.spec.suspend == Some(true) && !seen.pods.iter().any(|pod| pod.is_head() || pod.is_worker()) {
-        enter(seen, &mut status, cluster::SUSPENDED);
+    locate_head(seen, &mut status);
+    set_state(seen, out, &mut status);
+
+    let cause = cause(seen, out, &status).unwrap_or_default();
+    let shortened = cause.kind.because(keep_start(&cause.message, MESSAGE_BYTES));
+    status.reason = shortened.to_status();
+
+    let is_starting = !status.is_ready() && seen.spec.suspend != Some(true);
+    let conditions = &mut status.conditions;
+    if is_starting && let Some(cause) = lasting_cause(seen, out) {
+        conditions.set(CANNOT_START, true, CANNOT_START, &cause.to_status(), seen.now);
+    } else {
+        conditions.remove(CANNOT_START);
+    }
+    status_conditions::set_head_lost(seen, out, conditions);
+    if seen.config.gates.status_conditions {
+        let readiness = if are_all_ready(seen) {
+            Readiness::AllReady
+        } else {
+            Readiness::Starting
+        };
+        status_conditions::set_head_ready(seen, conditions);
+        status_conditions::set_replica_failure(seen, out, conditions);
+        status_conditions::set_lifecycle(seen, readiness, conditions);
+    }
+    status
+}
+
+/// A cluster stays `ready` when it loses a Pod, but a pool's cluster stops being `pooled`.
+fn set_state(seen: &Observed, out: &Outcome, status: &mut RayClusterStatus) {
+    let is_suspended = seen.spec.suspend == Some(true) && !seen.pods.iter().any(|pod| pod.is_head() || pod.is_worker());
+    if is_suspended {
+        enter(seen, status, cluster::SUSPENDED);
     } else if is_complete(seen, out) {
-        enter(
-            seen,
-            &mut status,
-            if is_pooled { cluster::POOLED } else { cluster::READY },
-        );
+        let is_in_pool = seen.blueprint().pool().is_some();
+        enter(seen, status, if is_in_pool { cluster::POOLED } else { cluster::READY });
     } else if status.state == cluster::POOLED {
         status.state.clear();
     }
-    let cause = cause(seen, out, &status).unwrap_or_default();
-    status.reason = cause
-        .kind
-        .because(keep_start(&cause.message, MESSAGE_BYTES))
-        .to_status();
-    let is_starting = !status.is_ready() && seen.spec.suspend != Some(true);
-    match lasting_cause(seen, out) {
-        Some(cause) if is_starting => {
-            status
-                .conditions
-                .set(CANNOT_START, true, CANNOT_START, &cause.to_status(), seen.now)
-        }
-        _ => status.conditions.remove(CANNOT_START),
-    }
-    let lost = "The head is gone, and this cluster does not replace it.";
-    match out.is_head_lost {
-        Some(true) => status
-            .conditions
-            .set(condition::HEAD_POD_LOST, true, "HeadPodNotFound", lost, seen.now),
-        Some(false) => status.conditions.remove(condition::HEAD_POD_LOST),
-        None => {}
-    }
-    if seen.config.gates.status_conditions {
-        set_head_condition(seen, &mut status, head);
-        set_lifecycle_conditions(seen, out, &mut status.conditions, are_all_ready(seen) && !is_pooled);
-    }
-    status
 }
 
 fn enter(seen: &Observed, status: &mut RayClusterStatus, state: &str) {
@@ -110,9 +110,9 @@ fn cause(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option<Ca
     }
 
     // Once a cluster has been ready, workers come and go, but nothing runs without the head.
-    let (mut needed, others): (Vec<_>, Vec<_>) = seen.pods.iter().partition(|pod| pod.is_head());
+    let (mut needed, workers): (Vec<_>, Vec<_>) = seen.pods.iter().partition(|pod| pod.is_head());
     if !status.is_ready() {
-        needed.extend(others.iter().filter(|pod| !is_stuck(seen, pod)));
+        needed.extend(workers.iter().filter(|pod| !is_stuck(seen, pod)));
     }
     if let Some(cause) = needed.iter().find_map(|pod| diagnosis::pod_cause(pod)) {
         return Some(cause);
@@ -123,7 +123,7 @@ fn cause(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option<Ca
         return Some(crashes.cause.clone());
     }
     if status.ready_worker_replicas < status.desired_worker_replicas {
-        needed.extend(others);
+        needed.extend(workers);
     }
     diagnosis::terminating(needed)
 }
@@ -147,167 +147,81 @@ fn lasting_cause(seen: &Observed, out: &Outcome) -> Option<Cause> {
 }
 
 fn count_workers(seen: &Observed, status: &mut RayClusterStatus) {
-    let spec = &seen.spec;
-    let saturate = |count: u64| i32::try_from(count).unwrap_or(i32::MAX);
-    let workers =
-        |test: fn(&Pod) -> bool| saturate(seen.pods.iter().filter(|pod| pod.is_worker() && test(pod)).count() as u64);
-    status.ready_worker_replicas = workers(is_ready_and_staying);
-    status.available_worker_replicas = workers(|pod| pod.is_running() && !pod.metadata.is_deleting());
-    status.desired_worker_replicas = saturate(spec.desired_workers());
-    status.min_worker_replicas = saturate(spec.min_workers());
-    status.max_worker_replicas = saturate(spec.count_workers(|group| group.max_replicas));
+    let staying = || {
+        seen.pods
+            .iter()
+            .filter(|pod| pod.is_worker() && !pod.metadata.is_deleting())
+    };
+    let ready = staying().filter(|pod| pod.is_ready()).count();
+    let running = staying().filter(|pod| pod.is_running()).count();
+    status.ready_worker_replicas = saturate(ready);
+    status.available_worker_replicas = saturate(running);
+    status.desired_worker_replicas = saturate(seen.spec.desired_workers());
+    status.min_worker_replicas = saturate(seen.spec.min_workers());
+    status.max_worker_replicas = saturate(seen.spec.count_workers(|group| group.max_replicas));
+}
+
+fn saturate(count: impl TryInto<i32>) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
 }
 
 fn sum_resources(seen: &Observed, status: &mut RayClusterStatus) {
-    let spec = &seen.spec;
-    let mut sum = Resources::of_pod(&spec.head_group_spec.template);
-    spec.active_groups().for_each(|group| {
-        sum.add(
-            &Resources::of_pod(&group.template),
-            group.pods(group.desired_replicas()),
-        )
-    });
+    let mut sum = Resources::of_pod(&seen.spec.head_group_spec.template);
+    for group in seen.spec.active_groups() {
+        let pods = group.pods(group.desired_replicas());
+        sum.add(&Resources::of_pod(&group.template), pods);
+    }
     status.desired_cpu = Some(sum.total(|name| name == "cpu").quantity());
     status.desired_memory = Some(sum.total(|name| name == "memory").quantity());
     status.desired_gpu = Some(sum.total(is_gpu).quantity());
     status.desired_tpu = Some(sum.total(|name| name == "google.com/tpu").quantity());
 }
 
-fn locate_head(seen: &Observed, status: &mut RayClusterStatus, head: Option<&Pod>) {
-    let service = seen.head_service().and_then(|service| service.live.as_ref());
-    let spec: ServiceSpec = service.map(|service| service.field("spec")).unwrap_or_default();
-    let pod_ip = head.map(|head| head.status.pod_ip.clone()).unwrap_or_default();
-    status.head = HeadInfo {
-        pod_name: head.map(|head| head.metadata.name.clone()).unwrap_or_default(),
-        service_name: service.map(|service| service.metadata.name.clone()).unwrap_or_default(),
-        service_ip: spec
-            .cluster_ip
-            .map(|ip| if ip == "None" { pod_ip.clone() } else { ip })
-            .unwrap_or_default(),
-        pod_ip,
+/// Sets the names, the addresses and the ports under which the head is reached.
+fn locate_head(seen: &Observed, status: &mut RayClusterStatus) {
+    status.head = HeadInfo::default();
+    if let Some(head) = seen.head() {
+        status.head.pod_name.clone_from(&head.metadata.name);
+        status.head.pod_ip.clone_from(&head.status.pod_ip);
+    }
+    let Some(service) = seen.head_service().and_then(|service| service.live.as_ref()) else {
+        return;
     };
-    for port in spec.ports.into_iter().flatten() {
-        let number = match (port.node_port, port.target_port) {
+    let spec: ServiceSpec = service.field("spec");
+    status.head.service_name.clone_from(&service.metadata.name);
+    status.head.service_ip = match spec.cluster_ip {
+        // A headless Service has no address of its own.
+        Some(ip) if ip == "None" => status.head.pod_ip.clone(),
+        Some(ip) => ip,
+        None => String::new(),
+    };
+    for port in spec.ports.unwrap_or_default() {
+        let Some(name) = port.name else { continue };
+        let endpoint = match (port.node_port, port.target_port) {
             (Some(number), _) | (None, Some(IntOrString::Int(number))) => number.to_string(),
-            (None, Some(IntOrString::String(name))) => name,
+            (None, Some(IntOrString::String(target))) => target,
             (None, None) => port.port.to_string(),
         };
-        port.name.map(|name| status.endpoints.insert(name, number));
+        status.endpoints.insert(name, endpoint);
     }
 }
 
-fn set_head_condition(seen: &Observed, status: &mut RayClusterStatus, head: Option<&Pod>) {
-    let (holds, reason, message) = match head.map(|head| (head, head.condition("Ready"))) {
-        None => (
-            "False",
-            "HeadPodNotFound".to_owned(),
-            "There is no head Pod.".to_owned(),
-        ),
-        Some((head, None)) => match head.condition("PodScheduled").filter(|it| !it.reason.is_empty()) {
-            Some(unscheduled) => ("False", unscheduled.reason.clone(), unscheduled.message.clone()),
-            None => ("False", "Unknown".to_owned(), String::new()),
-        },
-        Some((head, Some(ready))) => {
-            let (reason, message) = match ready.reason.as_str() {
-                "" if ready.status == "True" => ("HeadPodRunningAndReady".to_owned(), ready.message.clone()),
-                "" => ("Unknown".to_owned(), ready.message.clone()),
-                "ContainersNotReady" if let Some((reason, detail)) = stalled_container(head) => {
-                    (reason, format!("{}; {detail}", ready.message))
-                }
-                reason => (reason.to_owned(), ready.message.clone()),
-            };
-            (ready.status.as_str(), reason, message)
-        }
-    };
-    status.conditions.set_status(
-        HEAD_POD_READY,
-        holds,
-        &reason,
-        &keep_start(&message, MESSAGE_BYTES),
-        seen.now,
-    );
-}
-
-fn set_lifecycle_conditions(seen: &Observed, out: &Outcome, conditions: &mut Conditions, all_ready: bool) {
-    let (now, wants_suspension) = (seen.now, seen.spec.suspend == Some(true));
-    match &out.failure {
-        Some(Failure {
-            replica_failure: Some(reason),
-            cause,
-        }) => conditions.set(condition::REPLICA_FAILURE, true, reason, &cause.message, now),
-        _ => conditions.remove(condition::REPLICA_FAILURE),
-    }
-    let (suspending, suspended) = match (
-        conditions.is_true(CLUSTER_SUSPENDING),
-        conditions.is_true(CLUSTER_SUSPENDED),
-    ) {
-        (true, _) => (!seen.pods.is_empty(), seen.pods.is_empty()),
-        (false, true) => (false, wants_suspension),
-        (false, false) => (wants_suspension, false),
-    };
-    if suspended {
-        conditions.set(
-            PROVISIONED,
-            false,
-            "RayClusterPodsProvisioning",
-            "The cluster is suspended.",
-            now,
-        );
-        if !seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE) {
-            conditions.remove(condition::HEAD_POD_LOST);
-        }
-    } else if all_ready {
-        conditions.set(
-            PROVISIONED,
-            true,
-            "AllPodRunningAndReadyFirstTime",
-            "Every Pod has been ready.",
-            now,
-        );
-    } else if !conditions.is_true(PROVISIONED) {
-        let message = if seen.blueprint().pool().is_some() {
-            "It waits in its pool for a job."
-        } else {
-            "Pods are starting."
-        };
-        conditions.set(PROVISIONED, false, "RayClusterPodsProvisioning", message, now);
-    }
-    conditions.set(CLUSTER_SUSPENDING, suspending, CLUSTER_SUSPENDING, "", now);
-    conditions.set(CLUSTER_SUSPENDED, suspended, CLUSTER_SUSPENDED, "", now);
-}
-
-/// The reason of the first container that waits or has ended, and what it says.
-fn stalled_container(pod: &Pod) -> Option<(String, String)> {
-    pod.status.container_statuses.iter().find_map(|container| {
-        let waiting = container.state.waiting.as_ref().map(|it| (&it.reason, &it.message));
-        let (reason, message) = waiting.or(container.state.terminated.as_ref().map(|it| (&it.reason, &it.message)))?;
-        Some((
-            reason.clone()?,
-            format!("{}: {}", container.name, message.as_deref().unwrap_or_default()),
-        ))
-    })
-}
-
-/// Progress on the way to `ready` can wait a moment. What others act on cannot.
+/// Says how soon the new status must be written. Progress on the way to `ready` can wait a moment, but what others act
+/// on cannot.
 pub(super) fn change(cluster: &RayCluster, new: &RayClusterStatus) -> Change {
     let old = &cluster.status;
-    let turned = |name| old.conditions.is_true(name) != new.conditions.is_true(name);
-    let head_matters = old.is_ready() || cluster.metadata.flag(keys::HEAD_RUNS_ONCE);
     if old == new && old.observed_generation == cluster.metadata.generation {
-        Change::None
-    } else if old.state != new.state
-        || (old.head.pod_name != new.head.pod_name && head_matters)
-        || [
-            PROVISIONED,
-            CLUSTER_SUSPENDING,
-            CLUSTER_SUSPENDED,
-            condition::HEAD_POD_LOST,
-        ]
-        .into_iter()
-        .any(turned)
-    {
-        Change::Major
-    } else if old.state.is_empty() && old.reason == new.reason && !turned(CANNOT_START) {
+        return Change::None;
+    }
+    let has_flipped = |name| old.conditions.is_true(name) != new.conditions.is_true(name);
+    let lifecycle = [PROVISIONED, CLUSTER_SUSPENDING, CLUSTER_SUSPENDED, HEAD_POD_LOST];
+    let head_matters = old.is_ready() || cluster.metadata.flag(keys::HEAD_RUNS_ONCE);
+    let has_other_head = old.head.pod_name != new.head.pod_name;
+    if old.state != new.state || (has_other_head && head_matters) || lifecycle.into_iter().any(has_flipped) {
+        return Change::Major;
+    }
+    let is_still_starting = old.state.is_empty() && old.reason == new.reason && !has_flipped(CANNOT_START);
+    if is_still_starting {
         Change::Progress
     } else {
         Change::Minor

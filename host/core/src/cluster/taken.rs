@@ -1,10 +1,11 @@
-//! Making the Pods of a cluster that came from a pool its job's.
+//! Handing the Pods of a pool's cluster over to the job that has taken it.
 //!
-//! A Pod that was made for the pool has its label until then, and the cluster is not ready while any has.
+//! A Pod keeps the pool's label until it has been handed over, and the cluster is not ready while any Pod has it.
 
-use rayprism_api::pool::Taken;
+use rayprism_api::cluster::WorkerGroupSpec;
+use rayprism_api::pool::{HeldWorkers, Taken};
 use rayprism_api::{Json, Kind, Pod, keys};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::observe::Observed;
 use super::outcome::Outcome;
@@ -13,48 +14,94 @@ use crate::decision::{Draft, Effect, replacing};
 use crate::failed_writes::WriteError;
 use crate::template::Node;
 
+/// Relabels the pool's Pods that the job can use, and deletes the others.
 pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
-    let (Some(taken), blueprint) = (&seen.taken, seen.blueprint()) else {
-        return;
-    };
-    for pod in seen
-        .pods_of_pool()
-        .filter(|pod| !pod.metadata.is_deleting())
-        .take(PODS_PER_RECONCILE)
-    {
-        let mut kept = seen
-            .spec
-            .worker_group_specs
-            .iter()
-            .filter(|it| taken.kept_groups.contains(&it.group_name));
-        match kept.find(|group| pod.metadata.label(keys::GROUP) == Some(&group.group_name)) {
-            _ if out
-                .actions
-                .writes(&Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name)) => {}
-            _ if pod.is_head() => relabel(seen, out, taken, pod, &blueprint.head_node()),
-            Some(group) => relabel(seen, out, taken, pod, &group.into()),
-            None => out.delete_pods([pod], DELETION, "the job that took the cluster asks for other workers"),
+    let Some(taken) = &seen.taken else { return };
+    let staying = seen.pods_of_pool().filter(|pod| !pod.metadata.is_deleting());
+    for pod in staying.take(PODS_PER_RECONCILE) {
+        let target = Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name);
+        if out.actions.writes(&target) {
+            continue;
+        }
+        if pod.is_head() {
+            relabel(seen, out, taken, pod, &seen.blueprint().head_node());
+        } else if let Some(group) = kept_group(seen, taken, pod) {
+            relabel(seen, out, taken, pod, &Node::from(group));
+        } else {
+            out.delete_pods([pod], DELETION, "the job that took the cluster asks for other workers");
         }
     }
     release_held_workers(seen, out, taken);
 }
 
+/// Returns the worker's group, if that group's Pods are as the job would have made them.
+fn kept_group<'a>(seen: &'a Observed, taken: &Taken, worker: &Pod) -> Option<&'a WorkerGroupSpec> {
+    let name = worker.metadata.label(keys::GROUP)?;
+    let group = seen
+        .spec
+        .worker_group_specs
+        .iter()
+        .find(|group| group.group_name == name)?;
+    taken.kept_groups.contains(&group.group_name).then_some(group)
+}
+
+/// Replaces the labels and annotations that the pool gave the Pod with the job's.
+fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &Node) {
+    let blueprint = seen.blueprint();
+    let old_labels = taken.pool_labels.iter().map(String::as_str).chain([keys::POOL]);
+    let old_annotations = taken.pool_annotations.iter().map(String::as_str);
+    let labels = replacing(old_labels, &blueprint.pod_labels(node));
+    let annotations = replacing(old_annotations, &blueprint.pod_annotations(node));
+
+    let target = Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name);
+    let body = json!({"metadata": {"uid": pod.metadata.uid, "labels": labels, "annotations": annotations}});
+    let Err(failure) = out.actions.attempt(Effect::Patch(Draft { target, body })) else {
+        return;
+    };
+    if failure.error == WriteError::Invalid {
+        // Some annotations can be given only to a new Pod.
+        out.delete_pods([pod], DELETION, &failure.cause.message);
+    } else {
+        out.fail("FailedToUpdatePod", failure.cause);
+    }
+}
+
 /// Gives each group the job's own `minReplicas`, once its warm workers have had the idle time that new ones get.
 fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
+    let mut due = Vec::new();
+    let mut still_held = Vec::new();
+    for held in &taken.held_workers {
+        if out.actions.elapsed_or_requeue(held.until) {
+            due.push(held);
+        } else {
+            still_held.push(held.clone());
+        }
+    }
+    if due.is_empty() {
+        return;
+    }
+    // A second patch for the same version would conflict, and the first one brings another reconcile.
     let metadata = &seen.cluster.metadata;
-    let (due, held_workers): (Vec<_>, Vec<_>) = taken
-        .held_workers
-        .iter()
-        .cloned()
-        .partition(|held| out.actions.elapsed_or_requeue(held.until));
-    if due.is_empty()
-        || out
-            .actions
-            .writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name))
+    if out
+        .actions
+        .writes(&Kind::RAY_CLUSTER.named(&metadata.namespace, &metadata.name))
     {
         return;
     }
-    // The stored text is edited, so that every other field stays as it was written.
+
+    let groups = groups_after_release(seen, &due);
+    let taken = Json::of(&Taken {
+        held_workers: still_held,
+        ..taken.clone()
+    });
+    let patch = json!({"metadata": {"annotations": {keys::TAKEN: taken.text()}}, "spec": {"workerGroupSpecs": groups}});
+    if let Err(failure) = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)) {
+        out.actions.warn("FailedToUpdateRayCluster", failure.cause.message);
+    }
+}
+
+/// Edits the stored `workerGroupSpecs` rather than the parsed ones, so that every other field stays as it was written.
+fn groups_after_release(seen: &Observed, due: &[&HeldWorkers]) -> Value {
     let mut groups = seen.cluster.spec.value()["workerGroupSpecs"].take();
     for group in groups.as_array_mut().into_iter().flatten() {
         // A value that someone has changed since is theirs.
@@ -65,36 +112,5 @@ fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
             group["minReplicas"] = json!(held.min_replicas);
         }
     }
-    let taken = Json::of(&Taken {
-        held_workers,
-        ..taken.clone()
-    });
-    let patch = json!({"metadata": {"annotations": {keys::TAKEN: taken.text()}}, "spec": {"workerGroupSpecs": groups}});
-    if let Err(failure) = out.actions.attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch)) {
-        out.actions.warn("FailedToUpdateRayCluster", failure.cause.message);
-    }
-}
-
-fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &Node) {
-    let (blueprint, target) = (
-        seen.blueprint(),
-        Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name),
-    );
-    let labels = replacing(
-        taken.pool_labels.iter().map(String::as_str).chain([keys::POOL]),
-        &blueprint.pod_labels(node),
-    );
-    let annotations = replacing(
-        taken.pool_annotations.iter().map(String::as_str),
-        &blueprint.pod_annotations(node),
-    );
-    let body = json!({"metadata": {"uid": pod.metadata.uid, "labels": labels, "annotations": annotations}});
-    match out.actions.attempt(Effect::Patch(Draft { target, body })) {
-        Ok(()) => {}
-        // Some annotations can be given only to a new Pod.
-        Err(failure) if failure.error == WriteError::Invalid => {
-            out.delete_pods([pod], DELETION, &failure.cause.message)
-        }
-        Err(failure) => out.fail("FailedToUpdatePod", failure.cause),
-    }
+    groups
 }

@@ -1,22 +1,23 @@
 //! For each state, a table of what is observed and the whole decision that follows.
 
-use rayprism_api::{Kind, RayCluster, keys};
+use rayprism_api::{Kind, RayCluster, RayClusterStatus, keys};
 use serde_json::{Value, json};
 
-use super::{Memory, Sources, decide, observe};
+use super::decide::decide;
+use super::memory::Memory;
+use super::observe::{Sources, observe};
+use crate::config::Config;
+use crate::decision::Effect;
 use crate::policy::NoPolicies;
 use crate::testing::{NOW, Objects, ago, assert_rows, lines, object, ready_pod, template, with};
-use crate::{Config, Effect};
 
-/// The decision about a cluster with one worker, after `patch`, once its Service is there.
+/// Returns the decision about a cluster with one worker, after `patch`, once its Service is there.
 fn decided(patch: Value, pods: &[Value]) -> Vec<String> {
     let workers =
         json!([{"groupName": "small", "replicas": 1, "minReplicas": 0, "maxReplicas": 5, "template": template()}]);
     let spec = json!({"rayVersion": "2.9.0", "headGroupSpec": {"template": template()}, "workerGroupSpecs": workers});
-    let cluster = with(
-        with(object(&Kind::RAY_CLUSTER, "ray", "job"), json!({"spec": spec})),
-        patch,
-    );
+    let cluster = with(object(&Kind::RAY_CLUSTER, "ray", "job"), json!({"spec": spec}));
+    let cluster = with(cluster, patch);
     let cluster: RayCluster = serde_json::from_str(&cluster.to_string()).unwrap();
     let decide_in = |world: &Objects| {
         let sources = Sources {
@@ -30,20 +31,24 @@ fn decided(patch: Value, pods: &[Value]) -> Vec<String> {
     };
     let mut world = Objects(pods.to_vec());
     for effect in decide_in(&world).effects {
-        world.0.extend(match effect {
-            Effect::Create(draft) if draft.target.kind == Kind::SERVICE => Some(draft.body),
-            _ => None,
-        });
+        if let Effect::Create(draft) = effect
+            && draft.target.kind == Kind::SERVICE
+        {
+            world.0.push(draft.body);
+        }
     }
-    lines(&decide_in(&world), |status| {
-        let holding = status
-            .conditions
-            .0
-            .iter()
-            .filter(|it| it.status == "True")
-            .map(|it| it.r#type.as_str());
-        format!("{} {}", Vec::from_iter(holding).join(" "), status.state)
-    })
+    lines(&decide_in(&world), describe)
+}
+
+/// Names the conditions that are true, and then the state.
+fn describe(status: &RayClusterStatus) -> String {
+    let true_conditions = status
+        .conditions
+        .0
+        .iter()
+        .filter(|condition| condition.status == "True");
+    let names: Vec<_> = true_conditions.map(|condition| condition.r#type.as_str()).collect();
+    format!("{} {}", names.join(" "), status.state)
 }
 
 fn head(name: &str) -> Value {
@@ -59,7 +64,9 @@ fn active() {
     let with_head = |pods: &[Value]| decided(json!({}), &[&[head("h")], pods].concat());
     let dead = with(worker("w", "small"), json!({"status": {"phase": "Failed"}}));
     let unready = with(worker("unready", "small"), json!({"status": {"conditions": []}}));
-    let suspending = json!([{"type": "RayClusterSuspending", "status": "True", "reason": "", "message": "", "lastTransitionTime": ago(1)}]);
+    let suspending = json!([
+        {"type": "RayClusterSuspending", "status": "True", "reason": "", "message": "", "lastTransitionTime": ago(1)},
+    ]);
     let ran_once =
         json!({"metadata": {"annotations": {keys::HEAD_RUNS_ONCE: "true"}}, "status": {"head": {"podName": "h"}}});
     assert_rows([
@@ -108,7 +115,7 @@ fn active() {
             &["confirm absent Pod h", "status HeadPodLost", "wake in 300 s"],
         ),
         (
-            "nor once a suspension has taken it",
+            "a head that runs once is not replaced after a suspension",
             decided(
                 with(
                     ran_once.clone(),
@@ -119,12 +126,12 @@ fn active() {
             &["status HeadPodLost RayClusterSuspended suspended", "wake in 300 s"],
         ),
         (
-            "it comes before its workers",
+            "a head that runs once comes before its workers",
             decided(with(ran_once.clone(), json!({"status": null})), &[]),
             &["create Pod in headgroup", "event CreatedHeadPod", "wake in 300 s"],
         ),
         (
-            "which follow once it is on record",
+            "the workers follow once that head is on record",
             decided(
                 ran_once,
                 &[with(
@@ -143,7 +150,7 @@ fn active() {
 }
 
 #[test]
-fn foreign_deleting_and_refused() {
+fn foreign_deleting_and_invalid() {
     let headless = json!({"spec": {"headGroupSpec": {"template": {"spec": {"containers": []}}}}});
     assert_rows([
         (

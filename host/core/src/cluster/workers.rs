@@ -20,7 +20,7 @@ pub(super) const DELETION: DeletionReasons = DeletionReasons {
     condition: "FailedDeleteWorkerPod",
     warning: "FailedToDeleteWorkerPod",
 };
-/// Bounds a reconcile's time and memory. The next follows at once.
+/// This bounds a reconcile's time and memory. The next reconcile follows at once.
 pub(super) const PODS_PER_RECONCILE: usize = 250;
 /// A group's stuck replicas are replaced up to this number, or up to its size if that is larger. Otherwise a finalizer
 /// that nobody removes would let its Pods pile up.
@@ -28,39 +28,138 @@ const STUCK_REPLICAS: usize = 10;
 /// The kubelet kills a Pod as its grace period ends, and needs a moment to remove it.
 const REMOVAL_SECONDS: i64 = 5;
 
-struct Replica<'a>(Vec<&'a Pod>);
+/// The Pods of one replica: one for each of its hosts, unless some are missing.
+struct Replica<'a> {
+    pods: Vec<&'a Pod>,
+}
 
 impl Replica<'_> {
-    fn any(&self, test: impl Fn(&Pod) -> bool) -> bool {
-        self.0.iter().any(|pod| test(pod))
+    fn index(&self) -> Option<u32> {
+        self.pods.first()?.metadata.label(keys::REPLICA_INDEX)?.parse().ok()
     }
 
-    fn index(&self) -> Option<u32> {
-        self.0.first()?.metadata.label(keys::REPLICA_INDEX)?.parse().ok()
+    fn is_ready(&self) -> bool {
+        self.pods.iter().all(|pod| pod.is_ready())
+    }
+
+    fn has_dead_pod(&self) -> bool {
+        self.pods.iter().any(|pod| pod.is_dead())
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.pods.iter().any(|pod| pod.metadata.is_deleting())
     }
 }
 
-/// Whether this worker should have gone by now, as when its node is lost or a finalizer holds it.
+/// How large a group should be.
+#[derive(Clone, Copy)]
+struct GroupSize {
+    replicas: usize,
+    /// How many Pods each replica has.
+    hosts: usize,
+}
+
+impl GroupSize {
+    fn of(seen: &Observed, group: &WorkerGroupSpec) -> Self {
+        let replicas = group.desired_replicas();
+        if seen.config.gates.multi_host_indexing {
+            Self {
+                replicas: replicas.unsigned_abs() as usize,
+                hosts: group.hosts() as usize,
+            }
+        } else {
+            // No label says which Pods belong together, so each counts as a replica.
+            Self {
+                replicas: group.pods(replicas) as usize,
+                hosts: 1,
+            }
+        }
+    }
+}
+
+/// The replicas that a group has, by what becomes of them.
+#[derive(Default)]
+struct Replicas<'a> {
+    /// `workersToDelete` names a Pod of each of these.
+    listed: Vec<Replica<'a>>,
+    /// Each of these lacks a Pod, or has one that is dead or is being deleted.
+    broken: Vec<Replica<'a>>,
+    healthy: Vec<Replica<'a>>,
+}
+
+impl<'a> Replicas<'a> {
+    fn of(group: &WorkerGroupSpec, pods: Vec<&'a Pod>, hosts: usize) -> Self {
+        let to_delete: BTreeSet<_> = group
+            .scale_strategy
+            .iter()
+            .flat_map(|strategy| &strategy.workers_to_delete)
+            .collect();
+        let mut replicas = Self::default();
+        for replica in group_into_replicas(pods, hosts) {
+            if replica.pods.iter().any(|pod| to_delete.contains(&pod.metadata.name)) {
+                replicas.listed.push(replica);
+            } else if replica.pods.len() < hosts || replica.has_dead_pod() || replica.is_deleting() {
+                replicas.broken.push(replica);
+            } else {
+                replicas.healthy.push(replica);
+            }
+        }
+        replicas
+    }
+}
+
+/// Leaves out any Pod of a multi-host group that does not name its replica.
+fn group_into_replicas(pods: Vec<&Pod>, hosts: usize) -> impl Iterator<Item = Replica<'_>> {
+    let mut by_name = BTreeMap::<&str, Vec<&Pod>>::new();
+    for pod in pods {
+        if hosts == 1 {
+            by_name.entry(&pod.metadata.name).or_default().push(pod);
+        } else if let Some(name) = pod.metadata.label(keys::REPLICA_NAME) {
+            by_name.entry(name).or_default().push(pod);
+        }
+    }
+    by_name.into_values().map(|pods| Replica { pods })
+}
+
+/// Returns whether this is a worker that should have gone by now, as when its node is lost or a finalizer holds it.
 pub(super) fn is_stuck(seen: &Observed, pod: &Pod) -> bool {
     pod.is_worker() && removal_deadline(pod).is_some_and(|deadline| deadline <= seen.now)
 }
 
 fn removal_deadline(pod: &Pod) -> Option<Timestamp> {
-    pod.metadata
-        .grace_period_end()
-        .map(|end| seconds_after(end, REMOVAL_SECONDS))
+    let grace_period_end = pod.metadata.grace_period_end()?;
+    Some(seconds_after(grace_period_end, REMOVAL_SECONDS))
 }
 
-/// No event marks the end of a grace period, so this also asks for a reconcile then.
-fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
-    let workers = seen.pods.iter().filter(|pod| pod.is_worker());
-    for deadline in workers
-        .filter_map(|pod| removal_deadline(pod))
-        .filter(|deadline| seen.now < *deadline)
-    {
-        out.actions.wake_by(deadline);
+/// Brings every group a step closer to its size, and deletes the workers of groups that are gone.
+pub(super) fn ensure_workers(seen: &Observed, out: &mut Outcome) {
+    warn_of_stuck_workers(seen, out);
+    let mut by_group = BTreeMap::<_, Vec<_>>::new();
+    for pod in seen.pods.iter().map(Arc::as_ref).filter(|pod| pod.is_worker()) {
+        by_group.entry(pod.metadata.label(keys::GROUP)).or_default().push(pod);
     }
-    let stuck: Vec<_> = seen.pods.iter().filter(|pod| is_stuck(seen, pod)).collect();
+    for group in &seen.spec.worker_group_specs {
+        let pods = by_group.remove(&Some(group.group_name.as_str())).unwrap_or_default();
+        if group.is_suspended() {
+            out.delete_pods(pods, DELETION, "the group is suspended");
+        } else {
+            ensure_group(seen, out, group, pods);
+        }
+    }
+    let without_group = by_group.into_values().flatten();
+    out.delete_pods(without_group, DELETION, "the spec no longer has the group");
+}
+
+fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
+    let mut stuck = Vec::new();
+    for pod in seen.pods.iter().filter(|pod| pod.is_worker()) {
+        // No event marks the end of a grace period, so this asks for a reconcile then.
+        if let Some(deadline) = removal_deadline(pod)
+            && out.actions.elapsed_or_requeue(deadline)
+        {
+            stuck.push(pod);
+        }
+    }
     let latest = stuck.iter().copied().max_by_key(|pod| removal_deadline(pod));
     if let Some(cause) = diagnosis::terminating(latest) {
         let message = format!(
@@ -71,112 +170,97 @@ fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-pub(super) fn ensure_workers(seen: &Observed, out: &mut Outcome) {
-    warn_of_stuck_workers(seen, out);
-    let mut by_group = BTreeMap::<_, Vec<_>>::new();
-    for pod in seen.pods.iter().map(Arc::as_ref).filter(|pod| pod.is_worker()) {
-        by_group.entry(pod.metadata.label(keys::GROUP)).or_default().push(pod);
-    }
-    for group in &seen.spec.worker_group_specs {
-        let members = by_group.remove(&Some(group.group_name.as_str())).unwrap_or_default();
-        if group.is_suspended() {
-            out.delete_pods(members, DELETION, "the group is suspended");
-        } else {
-            ensure_group(seen, out, group, members);
-        }
-    }
-    out.delete_pods(
-        by_group.into_values().flatten(),
-        DELETION,
-        "the spec no longer has the group",
-    );
-}
+fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, pods: Vec<&Pod>) {
+    let size = GroupSize::of(seen, group);
+    out.note_crashes(&group.group_name, pods.iter().copied());
+    let replicas = Replicas::of(group, pods, size.hosts);
 
-fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, members: Vec<&Pod>) {
-    let indexed = seen.config.gates.multi_host_indexing;
-    let (hosts, desired) = match indexed {
-        true => (group.hosts() as usize, group.desired_replicas().unsigned_abs() as usize),
-        false => (1, group.pods(group.desired_replicas()) as usize),
-    };
-    out.note_crashes(&group.group_name, members.iter().copied());
-
-    let listed: BTreeSet<_> = group
-        .scale_strategy
-        .iter()
-        .flat_map(|strategy| &strategy.workers_to_delete)
-        .collect();
-    let (listed, rest): (Vec<_>, Vec<_>) = replicas(members, hosts)
-        .into_iter()
-        .partition(|replica| replica.any(|pod| listed.contains(&pod.metadata.name)));
-    let (broken, mut sound): (Vec<_>, Vec<_>) = rest
-        .into_iter()
-        .partition(|replica| replica.0.len() < hosts || replica.any(|pod| pod.is_dead() || pod.metadata.is_deleting()));
-    // A quota with room for only part of a replica would otherwise have it made and deleted without pause.
-    if broken
-        .iter()
-        .any(|replica| replica.0.len() < hosts && !replica.any(|pod| pod.metadata.is_deleting()))
-    {
-        out.note_crash(
-            &group.group_name,
-            CauseKind::PartialReplica.because(format!(
-                "A replica of group {} did not get all its Pods",
-                group.group_name
-            )),
-        );
+    // A quota with room for only part of a replica would have it made and deleted without pause, so that counts as a
+    // crash, after which the group backs off.
+    let is_partial = |replica: &Replica| replica.pods.len() < size.hosts && !replica.is_deleting();
+    if replicas.broken.iter().any(is_partial) {
+        let message = format!("A replica of group {} did not get all its Pods", group.group_name);
+        out.note_crash(&group.group_name, CauseKind::PartialReplica.because(message));
     }
     delete_replicas(
         out,
-        &broken,
+        &replicas.broken,
         "Ray has stopped in the replica, or one of its hosts is missing",
     );
-    delete_replicas(out, &listed, "named in workersToDelete");
+    delete_replicas(out, &replicas.listed, "named in workersToDelete");
+    scale_up(seen, out, group, size, &replicas);
+    scale_down(seen, out, size, replicas.healthy);
+}
 
+fn scale_up(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, size: GroupSize, replicas: &Replicas) {
     // A broken replica holds its place until it is gone or stuck, so no more Pods run than were asked for.
-    let (stuck, leaving): (Vec<_>, Vec<_>) = broken
+    let (stuck, leaving): (Vec<_>, Vec<_>) = replicas
+        .broken
         .iter()
-        .partition(|replica| replica.0.iter().all(|pod| is_stuck(seen, pod)));
-    let unreplaced = stuck.len().saturating_sub(desired.max(STUCK_REPLICAS));
-    let missing = desired.saturating_sub(sound.len() + leaving.len() + unreplaced);
-    if missing > 0 && out.replacement_due_or_requeue(&group.group_name) && out.may_create_pod("FailedCreateWorkerPod") {
-        let taken: BTreeSet<_> = sound.iter().chain(leaving).filter_map(Replica::index).collect();
-        let room = PODS_PER_RECONCILE
-            .saturating_sub(out.actions.effects.len())
-            .div_ceil(hosts);
-        let indices = (0..).filter(|index| !taken.contains(index)).take(missing.min(room));
-        create_replicas(seen, out, group, indices.collect(), hosts);
+        .partition(|replica| replica.pods.iter().all(|pod| is_stuck(seen, pod)));
+    let stuck_beyond_limit = stuck.len().saturating_sub(size.replicas.max(STUCK_REPLICAS));
+    let occupied = replicas.healthy.len() + leaving.len() + stuck_beyond_limit;
+    let missing = size.replicas.saturating_sub(occupied);
+    if missing == 0 {
+        return;
+    }
+    if !out.replacement_due_or_requeue(&group.group_name) || !out.may_create_pod("FailedCreateWorkerPod") {
+        return;
+    }
+
+    let pods_allowed = PODS_PER_RECONCILE.saturating_sub(out.actions.effects.len());
+    let count = missing.min(pods_allowed.div_ceil(size.hosts));
+    let used_indices: BTreeSet<_> = replicas
+        .healthy
+        .iter()
+        .chain(leaving)
+        .filter_map(Replica::index)
+        .collect();
+    let free_indices = (0..).filter(|index| !used_indices.contains(index));
+    create_replicas(seen, out, group, free_indices.take(count), size.hosts);
+}
+
+fn scale_down(seen: &Observed, out: &mut Outcome, size: GroupSize, mut healthy: Vec<Replica>) {
+    if healthy.len() <= size.replicas {
+        return;
     }
     // Under autoscaling only Ray knows which workers are idle, and it names them. A pool's have never been used.
     let may_choose =
-        || !seen.spec.is_autoscaling() || seen.config.random_pod_delete || seen.pods_of_pool().next().is_some();
-    if sound.len() > desired && may_choose() {
-        sound.sort_by_key(|replica| (Reverse(replica.0.iter().all(|pod| pod.is_ready())), replica.index()));
-        delete_replicas(out, &sound[desired..], "the group has more replicas than it asks for");
+        !seen.spec.is_autoscaling() || seen.config.random_pod_delete || seen.pods_of_pool().next().is_some();
+    if !may_choose {
+        return;
     }
-}
-
-fn delete_replicas(out: &mut Outcome, replicas: &[Replica], why: &str) {
-    out.delete_pods(
-        replicas.iter().flat_map(|replica| replica.0.iter().copied()),
-        DELETION,
-        why,
+    // The replicas that stay are the ready ones with the lowest indices.
+    healthy.sort_by_key(|replica| (Reverse(replica.is_ready()), replica.index()));
+    delete_replicas(
+        out,
+        &healthy[size.replicas..],
+        "the group has more replicas than it asks for",
     );
 }
 
-fn create_replicas(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, indices: Vec<u32>, hosts: usize) {
-    let (mutated, mut created) = (out.policies.mutated_spec.clone(), 0);
-    let blueprint = seen.pod_blueprint(&mutated);
-    let group = blueprint
-        .spec
-        .worker_group_specs
-        .iter()
-        .find(|it| it.group_name == group.group_name)
+fn delete_replicas(out: &mut Outcome, replicas: &[Replica], why: &str) {
+    let pods = replicas.iter().flat_map(|replica| replica.pods.iter().copied());
+    out.delete_pods(pods, DELETION, why);
+}
+
+/// Creates a replica for each index, with the policies' mutations, and stops at the first Pod that fails.
+fn create_replicas(
+    seen: &Observed,
+    out: &mut Outcome,
+    group: &WorkerGroupSpec,
+    indices: impl Iterator<Item = u32>,
+    hosts: usize,
+) {
+    let mutated_spec = out.policies.mutated_spec.clone();
+    let blueprint = seen.pod_blueprint(&mutated_spec);
+    let mut mutated_groups = blueprint.spec.worker_group_specs.iter();
+    let group = mutated_groups
+        .find(|mutated| mutated.group_name == group.group_name)
         .unwrap_or(group);
-    let names = seen
-        .pods
-        .iter()
-        .flat_map(|pod| [Some(&*pod.metadata.name), pod.metadata.label(keys::REPLICA_NAME)]);
-    let taken = names.flatten().map(String::from).collect();
-    for pod in blueprint.worker_pods(group, indices.into_iter(), hosts, taken) {
+
+    let mut created = 0;
+    for pod in blueprint.worker_pods(group, indices, hosts, names_in_use(seen)) {
         if let Err(failure) = out.actions.attempt(Effect::Create(pod)) {
             out.fail_pod("FailedCreateWorkerPod", "FailedToCreateWorkerPod", failure.cause);
             return;
@@ -184,23 +268,17 @@ fn create_replicas(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, 
         created += 1;
     }
     if created > 0 {
-        out.actions.report(
-            "CreatedWorkerPod",
-            format!("Created {created} Pod(s) in group {}", group.group_name),
-        );
+        let message = format!("Created {created} Pod(s) in group {}", group.group_name);
+        out.actions.report("CreatedWorkerPod", message);
     }
 }
 
-fn replicas(members: Vec<&Pod>, hosts: usize) -> Vec<Replica<'_>> {
-    let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for pod in members {
-        let name = if hosts > 1 {
-            pod.metadata.label(keys::REPLICA_NAME)
-        } else {
-            Some(pod.metadata.name.as_str())
-        };
-        name.into_iter()
-            .for_each(|name| by_name.entry(name).or_default().push(pod));
+/// Returns the names of the cluster's Pods and of its replicas.
+fn names_in_use(seen: &Observed) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for pod in &seen.pods {
+        names.insert(pod.metadata.name.clone());
+        names.extend(pod.metadata.label(keys::REPLICA_NAME).map(String::from));
     }
-    by_name.into_values().map(Replica).collect()
+    names
 }

@@ -41,7 +41,9 @@ fn add_required_fields(spec: &mut Value) {
         add_start_params(head);
     }
     if let Value::Array(groups) = spec.entry("workerGroupSpecs").or_insert_with(|| json!([])) {
-        groups.iter_mut().for_each(add_start_params);
+        for group in groups {
+            add_start_params(group);
+        }
     }
 }
 
@@ -82,12 +84,7 @@ mod tests {
         );
         let mut written = mutated.clone();
         complete_cluster(&mut written, &authored);
-        assert_eq!(
-            written,
-            with(
-                mutated,
-                json!({"headGroupSpec": {"rayStartParams": {}}, "workerGroupSpecs": []})
-            )
-        );
+        let required = json!({"headGroupSpec": {"rayStartParams": {}}, "workerGroupSpecs": []});
+        assert_eq!(written, with(mutated, required));
     }
 }
