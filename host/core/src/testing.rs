@@ -1,5 +1,7 @@
 //! What the tables of decisions share: a world given as values, and a decision as lines of text.
 
+pub mod guests;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;

@@ -1,123 +1,56 @@
 //! For each state, a table of what is observed and the whole decision that follows.
 
-use std::sync::Arc;
-
-use jiff::SignedDuration;
-use rayprism_api::guest::{Descriptor, Fault, Guest, JobIdSource, JobRecord, Plan, Snapshot};
-use rayprism_api::{AttemptRecord, JobStatus, Json, Kind, RayJob, Violation, keys};
+use rayprism_api::guest::{Fault, JobRecord};
+use rayprism_api::{JobStatus, Kind, RayJob, Violation, keys};
 use serde_json::{Value, json};
 
-use super::{Answer, LogOutcome, LogRequest, Memory, Modes, RayView, Resolution, Sources, decide, observe};
-use crate::Config;
+use super::decide::{JobDecision, decide};
+use super::log_task::{LogOutcome, LogRequest};
+use super::memory::Memory;
+use super::observe::{Sources, observe};
+use super::ray::{Answer, RayTask, RayView};
+use crate::config::Config;
 use crate::policy::NoPolicies;
+use crate::testing::guests::ScriptedMode;
 use crate::testing::{NOW, Objects, ago, assert_rows, lines, object, pool, ready_pod, template, warm_cluster, with};
 
-/// Gives one answer, whatever it is asked. Compiled guests have their own cases, and run in the simulator.
-#[derive(Clone)]
-struct Scripted {
-    descriptor: Descriptor,
-    config: Json,
-    objections: Vec<Violation>,
-    plan: Result<Plan, Fault>,
-}
-
-impl Guest for Scripted {
-    fn revision(&self) -> &str {
-        "r1"
-    }
-
-    fn descriptor(&self) -> &Descriptor {
-        &self.descriptor
-    }
-
-    fn config(&self) -> &Json {
-        &self.config
-    }
-
-    fn kinds(&self) -> Vec<Kind> {
-        vec![Kind::JOB]
-    }
-
-    fn grace_period(&self) -> SignedDuration {
-        SignedDuration::from_secs(20)
-    }
-
-    fn validate(&self, _job: &Json) -> Result<Vec<Violation>, Fault> {
-        Ok(self.objections.clone())
-    }
-
-    fn reconcile(&self, _snapshot: &Snapshot) -> Result<Plan, Fault> {
-        self.plan.clone()
-    }
-}
-
-impl Modes for Scripted {
-    fn current(&self, _job: &RayJob, mode: &str) -> Resolution {
-        match mode {
-            "Mode" => Resolution::Ready {
-                guest: Arc::new(self.clone()),
-                seal: ":seal".to_owned(),
-            },
-            _ => Resolution::Unknown {
-                known: vec!["Mode".to_owned()],
-            },
-        }
-    }
-
-    fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
-        self.current(job, &record.mode)
-    }
-}
-
+/// All that one row's decision rests on.
 struct Given {
     job: Value,
+    /// The job's attempt record, or `null`.
     record: Value,
     objects: Vec<Value>,
-    guest: Scripted,
+    mode: ScriptedMode,
+    /// What Ray answers, if the decision asks.
     answer: Option<Answer>,
     is_log_saved: bool,
 }
 
-/// A valid job that was created 10 s ago.
+/// Returns a valid job that was created 10 s ago.
 fn new_job() -> Given {
     let metadata = json!({"namespace": "n", "name": "job", "uid": "job", "creationTimestamp": ago(10)});
     let spec = json!({"entrypoint": "true", "submissionMode": "Mode", "rayClusterSpec": cluster_spec()});
-    let descriptor = Descriptor {
-        name: "mode".into(),
-        version: "1".into(),
-        kinds: Vec::new(),
-        job_id: JobIdSource::Host,
-        submitters: vec![rayprism_api::guest::Submitter::Job],
-    };
-    let guest = Scripted {
-        descriptor,
-        config: Json::default(),
-        objections: Vec::new(),
-        plan: Ok(Plan::default()),
-    };
     Given {
         job: json!({"metadata": metadata, "spec": spec}),
         record: Value::Null,
         objects: Vec::new(),
-        guest,
+        mode: ScriptedMode::planning(json!({})),
         answer: None,
         is_log_saved: true,
     }
 }
 
-/// The same in its first attempt, which has the job id `id` on the cluster `ray`.
+/// Returns that job in its first attempt, which has the job id `id` on the cluster `ray`.
 fn job_in(phase: &str) -> Given {
     let status = json!({"jobDeploymentStatus": phase, "jobId": "id", "rayClusterName": "ray", "startTime": ago(10)});
     let pin = json!({"mode": "Mode", "revision": "r1", "seal": ":seal"});
+    let record = with(pin, json!({"uid": "job", "number": 1, "jobId": "id", "cluster": "ray"}));
     new_job()
         .job(json!({"metadata": {"finalizers": [keys::JOB_FINALIZER]}, "status": status}))
-        .record(with(
-            pin,
-            json!({"uid": "job", "number": 1, "jobId": "id", "cluster": "ray"}),
-        ))
+        .record(record)
 }
 
-/// Ray has shown it as running.
+/// Returns a job that Ray has shown as running.
 fn submitted(phase: &str) -> Given {
     job_in(phase)
         .job(json!({"status": {"jobStatus": "RUNNING"}}))
@@ -153,11 +86,12 @@ impl Given {
     }
 
     fn cluster_of(self, owner: &str) -> Self {
-        self.beside(with(
+        let cluster = with(
             object(&Kind::RAY_CLUSTER, "ray", owner),
             json!({"spec": cluster_spec()}),
-        ))
-        .beside(ready_pod("head", "ray", "head", keys::HEAD_GROUP))
+        );
+        self.beside(cluster)
+            .beside(ready_pod("head", "ray", "head", keys::HEAD_GROUP))
     }
 
     fn own_cluster(self) -> Self {
@@ -170,16 +104,23 @@ impl Given {
             .cluster_of("someone-else")
     }
 
-    fn guest(mut self, script: impl FnOnce(&mut Scripted)) -> Self {
-        script(&mut self.guest);
+    fn plan(mut self, plan: Value) -> Self {
+        self.mode = ScriptedMode::planning(plan);
         self
     }
 
-    fn plan(self, plan: Value) -> Self {
-        self.guest(|guest| guest.plan = Ok(serde_json::from_str(&plan.to_string()).unwrap()))
+    /// Has the mode find fault with this field.
+    fn violation(mut self, field: &str) -> Self {
+        self.mode.violations.push(Violation::new(field, "is not allowed"));
+        self
     }
 
-    /// Ray's answer to what the decision asks.
+    fn crashing_mode(mut self) -> Self {
+        self.mode = ScriptedMode::new(|_| Err(Fault::Crashed("a trap".into())));
+        self
+    }
+
+    /// Has Ray answer with a job of this status, or with none.
     fn ray(self, status: Option<JobStatus>) -> Self {
         Self {
             answer: Some(Answer::Given {
@@ -202,50 +143,58 @@ impl Given {
             self.job["metadata"]["annotations"] = json!({keys::ATTEMPT: self.record.to_string()});
         }
         let job: RayJob = serde_json::from_str(&self.job.to_string()).unwrap();
-        let (config, world, memory) = (Config::default(), Objects(self.objects), Memory::default());
-        let saved = LogOutcome {
-            request: LogRequest {
+        let mut memory = Memory::default();
+        if self.is_log_saved {
+            let request = LogRequest {
                 attempt: 1,
                 keeps_tail: true,
-            },
-            failures: Vec::new(),
-            shortfall: None,
-        };
-        let memory = Memory {
-            saved_log: self.is_log_saved.then_some(saved),
-            ..memory
-        };
-        let sources = Sources {
+            };
+            memory.saved_log = Some(LogOutcome {
+                request,
+                failures: Vec::new(),
+                shortfall: None,
+            });
+        }
+        let config = Config::default();
+        let world = Objects(self.objects);
+        let mut sources = Sources {
             now: NOW,
             config: &config,
             world: &world,
-            modes: &self.guest,
+            modes: &self.mode,
             policies: &NoPolicies,
             ray: None,
         };
-        let asked = decide(&observe(&job, &memory, sources)).0.ray;
-        let view = asked
-            .zip(self.answer)
-            .map(|(task, answer)| RayView::new(&task, answer, NOW));
-        let (decision, _) = decide(&observe(
-            &job,
-            &memory,
-            Sources {
-                ray: view.as_ref(),
-                ..sources
-            },
-        ));
-        let mut lines = lines(&decision.kubernetes, |it| {
-            format!("{} {} {}", it.phase, it.reason, it.message).replace("  ", " ")
-        });
-        lines.extend(decision.ray.map(|task| match (task.stop, task.submit) {
-            (true, _) => "stop in Ray".to_owned(),
-            (_, Some((_, session))) => format!("submit to {session}"),
-            _ => "poll Ray".to_owned(),
-        }));
-        lines.extend(decision.log.map(|_| "save the log".to_owned()));
-        lines
+
+        // A first decision shows what Ray is asked, and the one that counts has the answer.
+        let (unanswered, _) = decide(&observe(&job, &memory, sources));
+        let view = match (unanswered.ray, self.answer) {
+            (Some(task), Some(answer)) => Some(RayView::new(&task, answer, NOW)),
+            _ => None,
+        };
+        sources.ray = view.as_ref();
+        let (decision, _) = decide(&observe(&job, &memory, sources));
+        describe(&decision)
     }
+}
+
+fn describe(decision: &JobDecision) -> Vec<String> {
+    let mut lines = lines(&decision.kubernetes, |status| {
+        format!("{} {} {}", status.phase, status.reason, status.message).replace("  ", " ")
+    });
+    match &decision.ray {
+        Some(RayTask { stop: true, .. }) => lines.push("stop in Ray".to_owned()),
+        Some(RayTask {
+            submit: Some((_, session)),
+            ..
+        }) => lines.push(format!("submit to {session}")),
+        Some(_) => lines.push("poll Ray".to_owned()),
+        None => {}
+    }
+    if decision.log.is_some() {
+        lines.push("save the log".to_owned());
+    }
+    lines
 }
 
 #[track_caller]
@@ -273,8 +222,8 @@ fn pending() {
             &[],
         ),
         (
-            "its guest objects",
-            new_job().guest(|guest| guest.objections = vec![Violation::new("spec.entrypoint", "is not allowed")]),
+            "its mode finds a violation",
+            new_job().violation("spec.entrypoint"),
             &[
                 "patch RayJob job: annotations",
                 "warning InvalidRayJobSpec",
@@ -297,7 +246,8 @@ fn pending() {
             &[
                 "patch RayJob job: annotations",
                 "warning InvalidRayJobSpec",
-                "status ValidationFailed ValidationFailed spec.submissionMode: there is no mode Other; the modes are Mode [UnknownMode]",
+                "status ValidationFailed ValidationFailed spec.submissionMode: there is no mode Other; \
+                 the modes are Mode [UnknownMode]",
             ],
         ),
     ]);
@@ -375,11 +325,12 @@ fn active() {
             job_in("Initializing")
                 .own_cluster()
                 .plan(json!({"submit": {"entrypoint": "true"}}))
-                .guest(|guest| guest.objections = vec![Violation::new("spec", "is not allowed")])
+                .violation("spec")
                 .ray(None),
             &[
                 "warning InvalidRayJobSpec",
-                "status Initializing The attempt goes on, but nothing more is created or submitted until this is corrected: spec: is not allowed [InvalidEdit]",
+                "status Initializing The attempt goes on, but nothing more is created or submitted until this is \
+                 corrected: spec: is not allowed [InvalidEdit]",
                 "poll Ray",
             ],
         ),
@@ -424,9 +375,7 @@ fn active() {
         ),
         (
             "a guest's fault does not end what Ray runs",
-            running()
-                .guest(|guest| guest.plan = Err(Fault::Crashed("a trap".into())))
-                .ray(Some(JobStatus::Running)),
+            running().crashing_mode().ray(Some(JobStatus::Running)),
             &[
                 "warning GuestCrashed",
                 "status Running Mode Mode: the guest crashed: a trap [ModeFault]",
@@ -560,12 +509,12 @@ fn finished() {
             &["wake in 3630 s", "save the log"],
         ),
         (
-            "a selected one never does",
+            "a selected cluster never goes",
             complete().selected_cluster().spec(after(30)),
             &[],
         ),
         (
-            "nor one that only the status names",
+            "nor does one that only the status names",
             complete().cluster_of("someone-else").spec(after(30)),
             &[],
         ),
