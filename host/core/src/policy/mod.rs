@@ -15,6 +15,8 @@ mod pods;
 mod review;
 mod selection;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 pub use admission::Admission;
