@@ -8,29 +8,28 @@ use serde_json::json;
 use crate::config::Config;
 use crate::template::Blueprint;
 
+/// The operator writes these to resources that users own.
+const OUR_ANNOTATIONS: [&str; 6] = [
+    keys::ATTEMPT,
+    keys::AUTH,
+    keys::REFUSED_BY,
+    keys::SERVE_CONFIG,
+    keys::SIZES,
+    keys::DELETE_AT,
+];
+
 /// A job's spec, and what the host's own rules make of it in any mode.
 pub struct Checked {
     pub spec: RayJobSpec,
-    /// What Ray is sent. `None` if the spec does not make a request.
+    /// What Ray is sent. This is `None` if the spec does not make a request.
     pub request: Option<Json>,
     pub violations: Vec<Violation>,
 }
 
 pub fn check_job(job: &RayJob, config: &Config) -> Checked {
-    let spec = match job.spec.parse::<RayJobSpec>("spec") {
+    let spec: RayJobSpec = match job.spec.parse("spec") {
         Ok(spec) => spec,
-        Err(violation) => {
-            let managed_by = job.spec.value()["managedBy"].as_str().map(String::from);
-            let spec = RayJobSpec {
-                managed_by,
-                ..RayJobSpec::default()
-            };
-            return Checked {
-                spec,
-                request: None,
-                violations: vec![violation],
-            };
-        }
+        Err(violation) => return unreadable_job(job, violation),
     };
     let mut violations = validate::job(&job.metadata, &spec);
     if spec.deletion_strategy.is_some() && !config.gates.deletion_policy {
@@ -39,14 +38,17 @@ pub fn check_job(job: &RayJob, config: &Config) -> Checked {
             "needs the feature gate RayJobDeletionPolicy",
         ));
     }
-    let request = spec
-        .request()
-        .map_err(|violation| violations.push(violation))
-        .ok()
-        .map(|mut request| {
+    let request = match spec.request() {
+        Ok(mut request) => {
+            // This tells the job in Ray from someone else's with the same id.
             request["metadata"][keys::RAYJOB_UID] = json!(job.metadata.uid);
-            Json::of(&request)
-        });
+            Some(Json::of(&request))
+        }
+        Err(violation) => {
+            violations.push(violation);
+            None
+        }
+    };
     Checked {
         spec,
         request,
@@ -54,9 +56,23 @@ pub fn check_job(job: &RayJob, config: &Config) -> Checked {
     }
 }
 
+/// Keeps only `managedBy`, so that another controller's job is left alone even if its spec cannot be read.
+fn unreadable_job(job: &RayJob, violation: Violation) -> Checked {
+    let managed_by = job.spec.value()["managedBy"].as_str().map(String::from);
+    Checked {
+        spec: RayJobSpec {
+            managed_by,
+            ..RayJobSpec::default()
+        },
+        request: None,
+        violations: vec![violation],
+    }
+}
+
 pub fn check_cluster(metadata: &Meta, spec: &RayClusterSpec, config: &Config) -> Vec<Violation> {
     let mut violations = validate::cluster(metadata, spec);
-    if !config.gates.deletion_policy && spec.active_groups().count() < spec.worker_group_specs.len() {
+    let has_suspended_group = spec.active_groups().count() < spec.worker_group_specs.len();
+    if has_suspended_group && !config.gates.deletion_policy {
         violations.push(Violation::new(
             "spec.workerGroupSpecs",
             "suspend needs the feature gate RayJobDeletionPolicy",
@@ -81,14 +97,12 @@ pub fn check_service(metadata: &Meta, spec: &RayServiceSpec, config: &Config) ->
     if config.gates.incremental_upgrade {
         violations.extend(validate::incremental_upgrade(spec));
     }
-    let has_port = !Blueprint {
+    let blueprint = Blueprint {
         config,
         metadata,
         spec: &spec.ray_cluster_config,
-    }
-    .serve_ports()
-    .is_empty();
-    if !has_port && spec.serve_service.is_none() {
+    };
+    if blueprint.serve_ports().is_empty() && spec.serve_service.is_none() {
         let field = "spec.rayClusterConfig.headGroupSpec.template.spec.containers[0].ports";
         violations.push(Violation::new(
             field,
@@ -98,22 +112,13 @@ pub fn check_service(metadata: &Meta, spec: &RayServiceSpec, config: &Config) ->
     violations
 }
 
-/// The labels and annotations that a resource's author writes.
-pub(crate) fn authored_tags(
-    Meta {
-        labels, annotations, ..
-    }: &Meta,
-) -> [Vec<(&str, &str)>; 2] {
-    let ours = [
-        keys::ATTEMPT,
-        keys::AUTH,
-        keys::REFUSED_BY,
-        keys::SERVE_CONFIG,
-        keys::SIZES,
-        keys::DELETE_AT,
-    ];
-    [
-        labels.iter().collect(),
-        annotations.iter().filter(|(key, _)| !ours.contains(key)).collect(),
-    ]
+/// Returns the labels and then the annotations that a resource's author has written. Stored hashes are of this form.
+pub(crate) fn authored_tags(metadata: &Meta) -> [Vec<(&str, &str)>; 2] {
+    let labels = metadata.labels.iter().collect();
+    let annotations = metadata
+        .annotations
+        .iter()
+        .filter(|(key, _)| !OUR_ANNOTATIONS.contains(key))
+        .collect();
+    [labels, annotations]
 }

@@ -1,26 +1,28 @@
+//! The view of Kubernetes that every observation reads, and what a batch Job's status there means.
+
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::JobStatus;
 use rayprism_api::{Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
 
 /// What is known of Kubernetes. It reflects our own writes, but may lag behind anyone else's.
+///
+/// A method has a default if most stand-ins, such as the world of a test, have no objects for it.
 pub trait World {
     fn job(&self, namespace: &str, name: &str) -> Option<Arc<RayJob>>;
 
     fn cluster(&self, namespace: &str, name: &str) -> Option<Arc<RayCluster>>;
 
-    /// The RayClusters that `owner` controls, by name.
+    /// Returns the RayClusters that `owner` controls, by name.
     fn clusters(&self, owner: &Meta) -> Vec<Arc<RayCluster>>;
 
-    /// The RayClusters of every namespace. Most stand-ins hold only one, and need not list it.
+    /// Returns the RayClusters of every namespace.
     fn all_clusters(&self) -> Vec<Arc<RayCluster>> {
         Vec::new()
     }
 
-    /// By name. There are none while their CRD is absent.
+    /// Returns the namespace's pools, by name. There are none while their CRD is absent.
     fn pools(&self, namespace: &str) -> Vec<Arc<RayClusterPool>>;
-
-    // The next three have defaults, since most stand-ins hold neither kind.
 
     fn service(&self, _namespace: &str, _name: &str) -> Option<Arc<RayService>> {
         None
@@ -30,39 +32,40 @@ pub trait World {
         None
     }
 
-    /// The RayJobs that `owner` owns, by name.
+    /// Returns the RayJobs that `owner` owns, by name.
     fn jobs(&self, _owner: &Meta) -> Vec<Arc<RayJob>> {
         Vec::new()
     }
 
     // Only a pool reads the next four, to leave room for others.
 
-    /// The namespace's RayJobs that have an attempt under way, by name.
+    /// Returns the namespace's RayJobs that have an attempt under way, by name.
     fn active_jobs(&self, _namespace: &str) -> Vec<Arc<RayJob>> {
         Vec::new()
     }
 
-    /// By name.
+    /// Returns the namespace's RayClusters, by name.
     fn clusters_in(&self, _namespace: &str) -> Vec<Arc<RayCluster>> {
         Vec::new()
     }
 
-    /// The batch Jobs that were made for Ray's resources, by name.
+    /// Returns the batch Jobs that were made for Ray's resources, by name.
     fn batch_jobs_in(&self, _namespace: &str) -> Vec<Arc<Object>> {
         Vec::new()
     }
 
-    /// The Pods of clusters and jobs, in every namespace, that have yet to start.
+    /// Returns the Pods of clusters and jobs, in every namespace, that have yet to start.
     fn pending_pods(&self) -> Vec<Arc<Pod>> {
         Vec::new()
     }
 
-    /// The objects of that kind that `owner` owns, by name.
+    /// Returns the objects of that kind that `owner` owns, by name.
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>>;
 
-    /// The Pods that `owner` controls, by name.
+    /// Returns the Pods that `owner` controls, by name.
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>>;
 
+    /// Returns `target`, if it exists and `owner` owns it.
     fn find_owned(&self, target: &ObjectRef, owner: &Meta) -> Option<Arc<Object>> {
         self.owned(&target.kind, owner)
             .into_iter()
@@ -70,19 +73,22 @@ pub trait World {
     }
 }
 
-/// One that is bound to fail counts too: its controller is already stopping its Pods.
+/// Returns whether the Job has ended or is bound to fail, in which case its controller is already stopping its Pods.
 pub fn batch_job_has_ended(job: &Object) -> bool {
-    let mut conditions = job.field::<JobStatus>("status").conditions.into_iter().flatten();
-    conditions.any(|it| it.status == "True" && ["Complete", "Failed", "FailureTarget"].contains(&it.type_.as_str()))
+    let status: JobStatus = job.field("status");
+    status.conditions.unwrap_or_default().iter().any(|condition| {
+        condition.status == "True" && matches!(condition.type_.as_str(), "Complete" | "Failed" | "FailureTarget")
+    })
 }
 
-/// Whether the Job's controller has tried to start it, and has no Pod to show for that.
+pub(crate) fn batch_job_is_suspended(job: &Object) -> bool {
+    job.field::<serde_json::Value>("spec")["suspend"] == true
+}
+
+/// Returns whether the Job's controller has tried to start it, and has no Pod to show for that.
 pub(crate) fn batch_job_lacks_pod(job: &Object) -> bool {
     let status: JobStatus = job.field("status");
-    let has_pods = [status.active, status.succeeded, status.failed]
-        .into_iter()
-        .flatten()
-        .any(|count| count > 0);
-    let is_suspended = job.field::<serde_json::Value>("spec")["suspend"] == true;
-    status.start_time.is_some() && !has_pods && !is_suspended && !batch_job_has_ended(job)
+    let pod_counts = [status.active, status.succeeded, status.failed];
+    let has_pods = pod_counts.into_iter().flatten().any(|count| count > 0);
+    status.start_time.is_some() && !has_pods && !batch_job_is_suspended(job) && !batch_job_has_ended(job)
 }

@@ -33,7 +33,7 @@ pub type Versions = BTreeMap<ObjectRef, String>;
 /// What the API server has said of one input.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
-    /// Empty if the input does not exist.
+    /// This is empty if the input does not exist.
     pub version: String,
     /// When it was last written, if its metadata tells.
     pub written_at: Option<Timestamp>,
@@ -48,7 +48,7 @@ pub struct Inputs {
     pub failure: Option<String>,
     /// When that round ended.
     pub read_at: Option<Timestamp>,
-    /// Set where there is no API server to ask, as in `rayprism render`. Clusters then record no versions.
+    /// This is set where there is no API server to ask, as in `rayprism render`. Clusters then record no versions.
     pub(super) is_offline: bool,
 }
 
@@ -56,18 +56,19 @@ pub struct Inputs {
 pub(super) enum Freshness<'a> {
     /// No input is known to have changed.
     Current,
+    /// This input has changed since the Pods read it.
     Changed(&'a ObjectRef),
     /// The cluster records no versions, but it is younger than all of these.
     Unrecorded(Versions),
 }
 
 impl Inputs {
-    /// Whether to read them before the next decision.
+    /// Returns whether the operator should read the inputs before the next decision.
     pub fn are_due(&self, now: Timestamp) -> bool {
-        !self.wanted.is_empty()
-            && self
-                .read_at
-                .is_none_or(|time| now >= seconds_after(time, FRESH_SECONDS))
+        let are_fresh = self
+            .read_at
+            .is_some_and(|time| now < seconds_after(time, FRESH_SECONDS));
+        !self.wanted.is_empty() && !are_fresh
     }
 
     pub(super) fn are_unread(&self) -> bool {
@@ -85,33 +86,37 @@ impl Inputs {
                 ..Self::default()
             };
         }
-        if !self.wanted.is_empty() {
-            actions.wake_by(self.read_at.map_or(now, |time| seconds_after(time, POLL_SECONDS)));
+        if self.wanted.is_empty() {
+            return;
         }
+        let next_reading = match self.read_at {
+            Some(time) => seconds_after(time, POLL_SECONDS),
+            None => now,
+        };
+        actions.wake_by(next_reading);
     }
 
-    /// `None` until every input has been read.
+    /// Returns the version of each input, or `None` until all have been read.
     pub(super) fn versions(&self) -> Option<Versions> {
-        self.wanted
-            .iter()
-            .map(|input| Some((input.clone(), self.readings.get(input)?.version.clone())))
-            .collect()
+        let mut versions = Versions::new();
+        for input in &self.wanted {
+            let reading = self.readings.get(input)?;
+            versions.insert(input.clone(), reading.version.clone());
+        }
+        Some(versions)
     }
 
     pub(super) fn freshness(&self, cluster: &Meta) -> Freshness<'_> {
-        let recorded = recorded(cluster);
-        let created_at = cluster.creation_timestamp.as_ref().map(|time| time.0);
-        let has_changed = |input: &ObjectRef, reading: &Reading| match recorded.get(input) {
-            Some(version) => *version != reading.version,
-            // An earlier release made the cluster, so only the times can tell.
-            None => !reading.version.is_empty() && reading.written_at.is_none_or(|time| Some(time) > created_at),
-        };
-        if let Some((input, _)) = self
-            .readings
-            .iter()
-            .find(|(input, reading)| has_changed(input, reading))
-        {
-            return Freshness::Changed(input);
+        let recorded = recorded_versions(cluster);
+        for (input, reading) in &self.readings {
+            let has_changed = match recorded.get(input) {
+                Some(version) => *version != reading.version,
+                // An earlier release made the cluster, so only the times can tell.
+                None => reading.may_be_newer_than(cluster),
+            };
+            if has_changed {
+                return Freshness::Changed(input);
+            }
         }
         match self.versions() {
             Some(versions) if versions.keys().any(|input| !recorded.contains_key(input)) => {
@@ -122,13 +127,27 @@ impl Inputs {
     }
 }
 
-/// The inputs of a cluster's Pods, including those that the operator's settings add.
+impl Reading {
+    /// Returns whether the input exists, and is not known to have been written before the cluster was created.
+    fn may_be_newer_than(&self, cluster: &Meta) -> bool {
+        if self.version.is_empty() {
+            return false;
+        }
+        match (self.written_at, &cluster.creation_timestamp) {
+            (Some(written), Some(created)) => written > created.0,
+            _ => true,
+        }
+    }
+}
+
+/// Returns the inputs of a cluster's Pods, including those that the operator's settings add.
 pub(super) fn of(cluster: Blueprint) -> BTreeSet<ObjectRef> {
     let namespace = &cluster.metadata.namespace;
     let workers = cluster.spec.worker_group_specs.iter().map(Node::from);
     let mut found = BTreeSet::new();
     for node in workers.chain([cluster.head_node()]) {
-        found.extend(inputs_named_in(&json!(cluster.pod_template(&node).spec), namespace));
+        let pod_spec = json!(cluster.pod_template(&node).spec);
+        found.extend(inputs_named_in(&pod_spec, namespace));
     }
     // A generated token is made together with its cluster.
     if cluster.given_token_secret().is_none() {
@@ -137,7 +156,7 @@ pub(super) fn of(cluster: Blueprint) -> BTreeSet<ObjectRef> {
     found
 }
 
-/// The Secrets and ConfigMaps that any part of a spec names.
+/// Returns the Secrets and ConfigMaps that any part of a spec names.
 pub(crate) fn inputs_named_in(spec: &Value, namespace: &str) -> BTreeSet<ObjectRef> {
     let mut found = BTreeSet::new();
     collect(spec, namespace, &mut found);
@@ -145,51 +164,69 @@ pub(crate) fn inputs_named_in(spec: &Value, namespace: &str) -> BTreeSet<ObjectR
 }
 
 fn collect(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectRef>) {
-    for item in value.as_array().into_iter().flatten() {
-        collect(item, namespace, found);
-    }
-    for (field, inner) in value.as_object().into_iter().flatten() {
-        let name = inner["name"]
-            .as_str()
-            .or(inner["secretName"].as_str())
-            .filter(|name| !name.is_empty());
-        match name {
-            Some(name) if SECRET_FIELDS.contains(&field.as_str()) => {
-                found.insert(Kind::SECRET.named(namespace, name));
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                collect(item, namespace, found);
             }
-            Some(name) if CONFIG_MAP_FIELDS.contains(&field.as_str()) => {
-                found.insert(Kind::CONFIG_MAP.named(namespace, name));
-            }
-            _ => collect(inner, namespace, found),
         }
+        Value::Object(fields) => {
+            for (field, inner) in fields {
+                if let Some(input) = input_named_by(field, inner, namespace) {
+                    found.insert(input);
+                } else {
+                    collect(inner, namespace, found);
+                }
+            }
+        }
+        _ => {}
     }
 }
 
-/// The value of the annotation in which a cluster records these versions.
-pub(super) fn annotation(versions: &Versions) -> String {
-    let entry =
-        |(input, version): (&ObjectRef, &String)| (format!("{}/{}", input.kind.kind, input.name), version.clone());
-    Json::of(&versions.iter().map(entry).collect::<StringMap>())
-        .text()
-        .to_owned()
+/// Returns the input that a field with this value refers to, if it is such a reference.
+fn input_named_by(field: &str, value: &Value, namespace: &str) -> Option<ObjectRef> {
+    let kind = if SECRET_FIELDS.contains(&field) {
+        Kind::SECRET
+    } else if CONFIG_MAP_FIELDS.contains(&field) {
+        Kind::CONFIG_MAP
+    } else {
+        return None;
+    };
+    let name = value["name"].as_str().or(value["secretName"].as_str())?;
+    if name.is_empty() {
+        return None;
+    }
+    Some(kind.named(namespace, name))
 }
 
-fn recorded(cluster: &Meta) -> Versions {
+/// Returns the value of the annotation in which a cluster records these versions. Its keys read as `Secret/name`.
+pub(super) fn annotation(versions: &Versions) -> String {
+    let mut entries = StringMap::new();
+    for (input, version) in versions {
+        entries.insert(format!("{}/{}", input.kind.kind, input.name), version.clone());
+    }
+    Json::of(&entries).text().to_owned()
+}
+
+/// Reads what [`annotation`] has written, and skips whatever it cannot have written.
+fn recorded_versions(cluster: &Meta) -> Versions {
     let text = cluster.annotation(keys::POOL_INPUTS).unwrap_or("{}");
     let entries: StringMap = serde_json::from_str(text).unwrap_or_default();
-    let parse = |(key, version): (String, String)| {
-        let (kind, name) = key.split_once('/')?;
-        let kind = [Kind::SECRET, Kind::CONFIG_MAP]
-            .into_iter()
-            .find(|known| known.kind == kind)?;
-        Some((kind.named(&cluster.namespace, name), version))
-    };
-    entries.into_iter().filter_map(parse).collect()
+    let mut versions = Versions::new();
+    for (key, version) in entries {
+        let input = match key.split_once('/') {
+            Some(("Secret", name)) => Kind::SECRET.named(&cluster.namespace, name),
+            Some(("ConfigMap", name)) => Kind::CONFIG_MAP.named(&cluster.namespace, name),
+            _ => continue,
+        };
+        versions.insert(input, version);
+    }
+    versions
 }
 
-/// The versions that a job must confirm before it takes the cluster. `None` if the cluster lacks the record of one.
+/// Returns the versions that a job must confirm before it takes the cluster, or `None` if one is not on record.
 pub(crate) fn versions_to_confirm(cluster: Blueprint) -> Option<Versions> {
-    let mut recorded = recorded(cluster.metadata);
+    let mut recorded = recorded_versions(cluster.metadata);
     of(cluster).iter().map(|input| recorded.remove_entry(input)).collect()
 }
 
@@ -198,7 +235,7 @@ mod tests {
     use rayprism_api::RayClusterSpec;
 
     use super::*;
-    use crate::Config;
+    use crate::config::Config;
 
     #[test]
     fn every_way_to_read_a_secret_or_a_config_map_counts() {
@@ -244,7 +281,10 @@ mod tests {
             metadata: &metadata,
             spec: &spec,
         });
-        let names = |kind: Kind| Vec::from_iter(found.iter().filter(|it| it.kind == kind).map(|it| it.name.as_str()));
+        let names = |kind: Kind| -> Vec<&str> {
+            let of_kind = found.iter().filter(|input| input.kind == kind);
+            of_kind.map(|input| input.name.as_str()).collect()
+        };
         assert_eq!(
             names(Kind::SECRET),
             [

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::Dashboard;
+use crate::template::Dashboard;
 
-/// Desired state for the task that lists one cluster's jobs.
+/// What the task that lists one cluster's jobs should be doing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InspectionTask {
     pub dashboard: Dashboard,
@@ -16,22 +16,22 @@ pub struct InspectionTask {
     pub warms_up: bool,
 }
 
+/// What the list of a cluster's jobs has shown.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Inspection {
-    Silent {
-        since: Timestamp,
-        cause: String,
-    },
+    /// Ray has not answered.
+    Silent { since: Timestamp, cause: String },
     /// Ray has no job at all.
     Empty,
+    /// The warm-up job has yet to end.
     WarmingUp,
-    /// With Ray's message.
+    /// The warm-up job has failed, with this message from Ray.
     WarmUpFailed(String),
     /// The warm-up job has succeeded, and there is no other.
     Warm,
-    /// With the id of another job.
+    /// Ray has another job, which has this id.
     Used(String),
 }
 
-/// By the life of a head, as the annotation `rayprism.dev/warmed-head` names it.
+/// The latest inspections. Each key names one life of a head, as the annotation `rayprism.dev/warmed-head` does.
 pub type Inspections = BTreeMap<String, Inspection>;

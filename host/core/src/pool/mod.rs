@@ -1,6 +1,7 @@
 //! The RayClusterPool controller: [`observe`], and then [`decide`]. `job/pools.rs` has the side of a job that takes a
 //! cluster, and `cluster/taken.rs` what then becomes of its Pods.
 
+mod contention;
 mod decide;
 mod desired;
 mod fit;

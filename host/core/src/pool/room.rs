@@ -1,8 +1,11 @@
 //! Leaving room for jobs: when a pool holds its refill back, and when it gives up idle clusters.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use rayprism_api::ObjectRef;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use rayprism_api::RayClusterSpec;
 use rayprism_api::quantity::Resources;
 
 use super::memory::{OngoingShortage, RoomMemory};
@@ -13,11 +16,11 @@ use crate::time::seconds_after;
 
 /// How long the place of a cluster that was taken stays empty, at most, while its job starts.
 const RESERVED_SECONDS: u32 = 60;
-/// The time between two rounds of giving up clusters, in which Pods can end and a refused one can be tried again.
+/// The time between two rounds of giving up clusters, in which Pods can end and a failed creation can be tried again.
 const ROUND_SECONDS: u32 = 20;
 /// How long nothing must have waited before the pool refills. A job that has just got its head needs more room soon.
 const CALM_SECONDS: u32 = 60;
-/// Longer than a Job's controller waits before it replaces a Pod that has failed once or twice.
+/// This is longer than a Job's controller waits before it replaces a Pod that has failed once or twice.
 const AFTER_FAILURE_SECONDS: u32 = 30;
 /// How long a job may take to say in its status why its batch Job has no Pod.
 const EXPLANATION_SECONDS: u32 = 10;
@@ -25,7 +28,7 @@ const EXPLANATION_SECONDS: u32 = 10;
 const UNEXPLAINED_SECONDS: u32 = 600;
 /// The ages between which a Pod of another namespace counts. Before, a node may be on its way. After, the pool has long
 /// been empty in vain, and one tenant's impossible Pod must not keep it so.
-const FOREIGN_SECONDS: [u32; 2] = [180, 780];
+const FOREIGN_SECONDS: Range<u32> = 180..780;
 
 /// What the pool must leave to others.
 #[derive(Default)]
@@ -39,101 +42,153 @@ pub(super) struct Room {
 }
 
 pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory) -> Room {
-    let is_unexplained = |need: &&Need| matches!(need.shortage, Shortage::Unexplained { .. });
-    let unexplained = seen.needs.iter().filter(is_unexplained).map(|need| &need.subject);
-    let with_time = |subject: &ObjectRef| (subject.clone(), *memory.first_seen.get(subject).unwrap_or(&seen.now));
-    memory.first_seen = unexplained.chain(&seen.newly_taken).map(with_time).collect();
-
-    let is_reserved = |cluster: &&ObjectRef| {
-        !actions.elapsed_or_requeue(seconds_after(memory.first_seen[*cluster], RESERVED_SECONDS))
-    };
-    let reserved = seen.newly_taken.iter().filter(is_reserved).count();
-    let give_up = match pressing_need(seen, actions, memory) {
-        Some(need) => Some(next_round(seen, actions, memory, need)),
-        None => {
-            memory.shortage.take_if(|shortage| {
-                let calm_since = *shortage.calm_since.get_or_insert(seen.now);
-                actions.elapsed_or_requeue(seconds_after(calm_since, CALM_SECONDS))
-            });
-            None
-        }
-    };
+    note_first_sightings(seen, memory);
+    let reserved = reserved_places(seen, actions, memory);
+    let mut give_up = None;
+    if let Some(need) = pressing_need(seen, actions, memory) {
+        let shortage = note_shortage(seen, memory, need);
+        give_up = Some(next_round(seen, actions, shortage));
+    } else {
+        end_shortage_once_calm(seen, actions, memory);
+    }
+    let cause = memory.shortage.as_ref().map(|shortage| shortage.cause.clone());
     Room {
-        cause: memory.shortage.as_ref().map(|shortage| shortage.cause.clone()),
+        cause,
         give_up,
         reserved,
     }
 }
 
-/// The first need that the pool must make room for now.
-fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &RoomMemory) -> Option<&'a Need> {
-    let requested = requested_resources(seen);
-    seen.needs
+/// Remembers since when each batch Job has had no Pod, and each cluster has been taken, and forgets all others.
+fn note_first_sightings(seen: &Observed, memory: &mut RoomMemory) {
+    let earlier = std::mem::take(&mut memory.first_seen);
+    let unexplained = seen
+        .needs
         .iter()
-        .filter(|need| need.competes_with(&requested))
-        .find(|need| {
-            let (since, [from, until]) = match need.shortage {
-                Shortage::Unexplained { after_failure } => {
-                    let patience = if after_failure {
-                        AFTER_FAILURE_SECONDS
-                    } else {
-                        EXPLANATION_SECONDS
-                    };
-                    (memory.first_seen[&need.subject], [patience, UNEXPLAINED_SECONDS])
-                }
-                _ if need.subject.namespace == seen.pool.metadata.namespace => return true,
-                _ => (need.created_at.unwrap_or(seen.now), FOREIGN_SECONDS),
-            };
-            actions.elapsed_or_requeue(seconds_after(since, from))
-                && !actions.elapsed_or_requeue(seconds_after(since, until))
-        })
+        .filter(|need| matches!(need.shortage, Shortage::Unexplained { .. }));
+    for subject in unexplained.map(|need| &need.subject).chain(&seen.newly_taken) {
+        let since = earlier.get(subject).copied().unwrap_or(seen.now);
+        memory.first_seen.insert(subject.clone(), since);
+    }
 }
 
-/// The names of the resources that the pool's Pods ask for. A cluster's own spec has what policies have added.
+fn reserved_places(seen: &Observed, actions: &mut Actions, memory: &RoomMemory) -> usize {
+    let mut reserved = 0;
+    for cluster in &seen.newly_taken {
+        let until = seconds_after(memory.first_seen[cluster], RESERVED_SECONDS);
+        if !actions.elapsed_or_requeue(until) {
+            reserved += 1;
+        }
+    }
+    reserved
+}
+
+/// Returns the first need that the pool must make room for now.
+fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &RoomMemory) -> Option<&'a Need> {
+    let requested = requested_resources(seen);
+    for need in seen.needs.iter().filter(|need| need.competes_with(&requested)) {
+        let Some(period) = period_that_counts(seen, memory, need) else {
+            return Some(need);
+        };
+        if actions.elapsed_or_requeue(period.start) && !actions.elapsed_or_requeue(period.end) {
+            return Some(need);
+        }
+    }
+    None
+}
+
+/// Returns when the need counts, or `None` if it counts for as long as it lasts.
+fn period_that_counts(seen: &Observed, memory: &RoomMemory, need: &Need) -> Option<Range<Timestamp>> {
+    if let Shortage::Unexplained { after_failure } = need.shortage {
+        let since = memory.first_seen[&need.subject];
+        let patience = if after_failure {
+            AFTER_FAILURE_SECONDS
+        } else {
+            EXPLANATION_SECONDS
+        };
+        return Some(seconds_after(since, patience)..seconds_after(since, UNEXPLAINED_SECONDS));
+    }
+    if need.subject.namespace == seen.pool.metadata.namespace {
+        return None;
+    }
+    let since = need.created_at.unwrap_or(seen.now);
+    Some(seconds_after(since, FOREIGN_SECONDS.start)..seconds_after(since, FOREIGN_SECONDS.end))
+}
+
+/// Returns the names of the resources that the pool's Pods ask for.
 fn requested_resources(seen: &Observed) -> BTreeSet<String> {
-    let authored = seen.spec.as_ref().map(|spec| &spec.ray_cluster_spec);
+    let mut templates = Vec::new();
+    if let Some(spec) = &seen.spec {
+        templates.extend(templates_in_use(&spec.ray_cluster_spec));
+    }
+    // A cluster's own spec also has what policies have added.
+    if let Some(member) = seen.members.first() {
+        templates.extend(templates_in_use(member.spec()));
+    }
     let mut names = BTreeSet::new();
-    for spec in authored
-        .into_iter()
-        .chain(seen.members.first().map(|member| member.spec()))
-    {
-        let workers = spec
-            .worker_group_specs
-            .iter()
-            .filter(|group| group.desired_replicas() > 0);
-        for template in workers
-            .map(|group| &group.template)
-            .chain([&spec.head_group_spec.template])
-        {
-            let amounts = Resources::of_pod(template).0.into_iter();
-            names.extend(amounts.filter(|(_, amount)| !amount.is_zero()).map(|(name, _)| name));
+    for template in templates {
+        for (name, amount) in Resources::of_pod(template).0 {
+            if !amount.is_zero() {
+                names.insert(name);
+            }
         }
     }
     names
 }
 
-/// Returns how many ready clusters to give up now.
-fn next_round(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory, need: &Need) -> usize {
-    let first = OngoingShortage {
+/// Returns the templates of the head, and of the groups that have workers.
+fn templates_in_use(spec: &RayClusterSpec) -> impl Iterator<Item = &PodTemplateSpec> {
+    let groups = spec
+        .worker_group_specs
+        .iter()
+        .filter(|group| group.desired_replicas() > 0);
+    groups
+        .map(|group| &group.template)
+        .chain([&spec.head_group_spec.template])
+}
+
+/// Returns the shortage that the need begins or prolongs. After any calm, the rounds start over.
+fn note_shortage<'a>(seen: &Observed, memory: &'a mut RoomMemory, need: &Need) -> &'a mut OngoingShortage {
+    if memory
+        .shortage
+        .as_ref()
+        .is_some_and(|earlier| earlier.calm_since.is_some())
+    {
+        memory.shortage = None;
+    }
+    let new = OngoingShortage {
         cause: String::new(),
         next_round: seen.now,
         batch: 1,
         calm_since: None,
     };
-    memory.shortage.take_if(|earlier| earlier.calm_since.is_some());
-    let shortage = memory.shortage.get_or_insert(first);
+    let shortage = memory.shortage.get_or_insert(new);
     shortage.cause = need.describe(&seen.pool.metadata.namespace);
+    shortage
+}
+
+fn end_shortage_once_calm(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory) {
+    let Some(shortage) = &mut memory.shortage else { return };
+    let calm_since = *shortage.calm_since.get_or_insert(seen.now);
+    if actions.elapsed_or_requeue(seconds_after(calm_since, CALM_SECONDS)) {
+        memory.shortage = None;
+    }
+}
+
+/// Begins a round if one is due, and returns how many ready clusters to give up now.
+fn next_round(seen: &Observed, actions: &mut Actions, shortage: &mut OngoingShortage) -> usize {
     if seen.members.is_empty() || !actions.elapsed_or_requeue(shortage.next_round) {
         return 0;
     }
     shortage.next_round = seconds_after(seen.now, ROUND_SECONDS);
     actions.wake_by(shortage.next_round);
+
     // The clusters that are not ready go first, and may be enough.
-    if seen
+    let has_unready = seen
         .members
         .iter()
-        .any(|member| !member.is_ready() && member.staying_head().is_some())
-    {
+        .any(|member| !member.is_ready() && member.staying_head().is_some());
+    if has_unready {
         return 0;
     }
     let batch = shortage.batch;

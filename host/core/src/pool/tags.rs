@@ -33,67 +33,91 @@ const UNPREFIXED_LABELS_OF_TOOLS: [&str; 3] = ["aadpodidbinding", "applicationId
 
 /// Takes from the template the tags that can be set later, and the metadata that never reaches a Pod.
 pub(super) fn keep_only_tags_that_act_at_creation(template: &mut PodTemplateSpec) {
-    let mut read = BTreeSet::new();
-    collect_reads(&json!(template.spec), &mut read);
-    let is_read = |field: &str, key: &str| {
-        read.contains(&format!("metadata.{field}")) || read.contains(&format!("metadata.{field}['{key}']"))
-    };
-    let is_users_own = |label: &str| !label.contains('/') && !UNPREFIXED_LABELS_OF_TOOLS.contains(&label);
+    let mut reads = Reads::default();
+    reads.collect(&json!(template.spec));
+    let metadata = template.metadata.take().unwrap_or_default();
 
-    let ObjectMeta {
-        labels,
-        annotations,
-        finalizers,
-        ..
-    } = template.metadata.take().unwrap_or_default();
-    let mut labels = labels.unwrap_or_default();
-    labels.retain(|key, _| is_read("labels", key) || !(is_inert(key) || is_users_own(key)));
-    let mut annotations = annotations.unwrap_or_default();
-    annotations.retain(|key, _| is_read("annotations", key) || !is_inert(key));
+    let mut labels = metadata.labels.unwrap_or_default();
+    labels.retain(|key, _| reads.includes("labels", key) || !is_inert_label(key));
+    let mut annotations = metadata.annotations.unwrap_or_default();
+    annotations.retain(|key, _| reads.includes("annotations", key) || !is_inert(key));
     template.metadata = Some(ObjectMeta {
         labels: Some(labels),
         annotations: Some(annotations),
-        finalizers,
+        finalizers: metadata.finalizers,
         ..ObjectMeta::default()
     });
 }
 
 fn is_inert(key: &str) -> bool {
-    INERT_KEYS
-        .iter()
-        .any(|known| key == *known || (known.ends_with('/') && key.starts_with(known)))
+    INERT_KEYS.iter().any(|known| {
+        if known.ends_with('/') {
+            key.starts_with(known)
+        } else {
+            key == *known
+        }
+    })
 }
 
-/// Finds the tags that a Pod's own spec reads, as field paths: in variables and downward API volumes, and in the
-/// selectors of its affinities and spread constraints.
-fn collect_reads(value: &Value, read: &mut BTreeSet<String>) {
-    let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
-    let label = |key: &str| format!("metadata.labels['{key}']");
-    for item in value.as_array().into_iter().flatten() {
-        collect_reads(item, read);
+fn is_inert_label(key: &str) -> bool {
+    let is_users_own = !key.contains('/') && !UNPREFIXED_LABELS_OF_TOOLS.contains(&key);
+    is_users_own || is_inert(key)
+}
+
+/// The tags that a Pod's own spec reads: in variables and downward API volumes, and in the selectors of its affinities
+/// and spread constraints.
+#[derive(Default)]
+struct Reads {
+    /// Each is written as in a `fieldRef`.
+    field_paths: BTreeSet<String>,
+}
+
+impl Reads {
+    /// Returns whether the spec reads this key, or the whole map. `map` is `labels` or `annotations`.
+    fn includes(&self, map: &str, key: &str) -> bool {
+        self.field_paths.contains(&format!("metadata.{map}"))
+            || self.field_paths.contains(&format!("metadata.{map}['{key}']"))
     }
-    for (field, inner) in value.as_object().into_iter().flatten() {
-        match field.as_str() {
-            "fieldRef" => read.extend(inner["fieldPath"].as_str().map(String::from)),
-            "matchLabelKeys" | "mismatchLabelKeys" => {
-                read.extend(items(inner).iter().filter_map(Value::as_str).map(label));
+
+    /// Adds what any part of `value` reads.
+    fn collect(&mut self, value: &Value) {
+        for item in items(value) {
+            self.collect(item);
+        }
+        let Some(fields) = value.as_object() else { return };
+        for (field, inner) in fields {
+            match field.as_str() {
+                "fieldRef" => self.field_paths.extend(inner["fieldPath"].as_str().map(String::from)),
+                "matchLabelKeys" | "mismatchLabelKeys" => {
+                    for key in items(inner).filter_map(Value::as_str) {
+                        self.add_label(key);
+                    }
+                }
+                "labelSelector" => self.add_selector(inner),
+                _ => self.collect(inner),
             }
-            "labelSelector" => {
-                read.extend(
-                    inner["matchLabels"]
-                        .as_object()
-                        .into_iter()
-                        .flatten()
-                        .map(|(key, _)| label(key)),
-                );
-                read.extend(
-                    items(&inner["matchExpressions"])
-                        .iter()
-                        .filter_map(|it| it["key"].as_str())
-                        .map(label),
-                );
-            }
-            _ => collect_reads(inner, read),
         }
     }
+
+    fn add_selector(&mut self, selector: &Value) {
+        if let Some(labels) = selector["matchLabels"].as_object() {
+            for key in labels.keys() {
+                self.add_label(key);
+            }
+        }
+        for expression in items(&selector["matchExpressions"]) {
+            if let Some(key) = expression["key"].as_str() {
+                self.add_label(key);
+            }
+        }
+    }
+
+    fn add_label(&mut self, key: &str) {
+        self.field_paths.insert(format!("metadata.labels['{key}']"));
+    }
+}
+
+/// Returns the items of a list. Any other value has none.
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
 }

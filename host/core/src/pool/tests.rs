@@ -3,29 +3,39 @@
 use rayprism_api::{RayClusterPool, keys};
 use serde_json::{Value, json};
 
-use super::{Inspection, Memory, Sources, decide, observe};
-use crate::Config;
+use super::decide::{PoolDecision, decide};
+use super::inspection::{Inspection, Inspections};
+use super::memory::Memory;
+use super::observe::{Sources, observe};
+use crate::config::Config;
 use crate::policy::NoPolicies;
 use crate::testing::{NOW, Objects, ago, assert_rows, lines, pool, warm_cluster, with};
 
-/// `clusters` has a patch for each, and what Ray says of it.
+/// Returns the decision about the pool. For each of its clusters, `clusters` has a patch to a warm one, and what Ray
+/// says of it.
 fn decision(pool: Value, clusters: &[(Value, Option<Inspection>)]) -> Vec<String> {
-    let (mut objects, mut inspections) = (Vec::new(), super::Inspections::new());
+    let mut world = Objects(Vec::new());
+    let mut inspections = Inspections::new();
     for ((patch, inspection), name) in clusters.iter().zip(["a", "b", "c"]) {
         let [cluster, head] = warm_cluster(name);
-        objects.extend([with(cluster, patch.clone()), head]);
-        inspections.extend(inspection.clone().map(|it| (format!("{name}-head.0"), it)));
+        world.0.extend([with(cluster, patch.clone()), head]);
+        if let Some(inspection) = inspection {
+            inspections.insert(format!("{name}-head.0"), inspection.clone());
+        }
     }
     let pool: RayClusterPool = serde_json::from_str(&pool.to_string()).unwrap();
-    let (config, world) = (&Config::default(), &Objects(objects));
     let sources = Sources {
         now: NOW,
-        config,
-        world,
+        config: &Config::default(),
+        world: &world,
         policies: &NoPolicies,
         inspections: &inspections,
     };
     let (decision, _) = decide(&observe(&pool, &Memory::default(), &sources));
+    describe(&decision)
+}
+
+fn describe(decision: &PoolDecision) -> Vec<String> {
     let mut lines = lines(&decision.kubernetes, |status| {
         let ready = &status.conditions.0[0];
         format!(
@@ -33,23 +43,18 @@ fn decision(pool: Value, clusters: &[(Value, Option<Inspection>)]) -> Vec<String
             status.ready_replicas, status.replicas, ready.reason, ready.message
         )
     });
-    let verb = |warms_up| if warms_up { "warm up" } else { "inspect" };
-    lines.extend(
-        decision
-            .inspections
-            .values()
-            .map(|task| format!("{} {}", verb(task.warms_up), task.dashboard.pod)),
-    );
+    for task in decision.inspections.values() {
+        let verb = if task.warms_up { "warm up" } else { "inspect" };
+        lines.push(format!("{verb} {}", task.dashboard.pod));
+    }
     lines
 }
 
 #[test]
 fn a_pool() {
     let metadata = |patch: Value| json!({"metadata": patch});
-    let (warm, cold) = (
-        (json!({}), None),
-        metadata(json!({"annotations": {keys::WARMED_HEAD: null}})),
-    );
+    let warm = (json!({}), None);
+    let cold = metadata(json!({"annotations": {keys::WARMED_HEAD: null}}));
     let old = (metadata(json!({"creationTimestamp": ago(86_400)})), None);
     let stuck = json!({"metadata": cold["metadata"], "status": {"state": "", "reason": "No node fits."}});
     const CREATE: [&str; 2] = ["create RayCluster", "event CreatedRayCluster"];
@@ -89,7 +94,7 @@ fn a_pool() {
             ],
         ),
         (
-            "gives up on it",
+            "gives up on a cluster that stays blocked",
             decision(
                 pool(1),
                 &[(with(stuck, metadata(json!({"creationTimestamp": ago(300)}))), None)],
@@ -97,17 +102,17 @@ fn a_pool() {
             &DELETE,
         ),
         (
-            "one that was used",
+            "deletes one that was used",
             decision(pool(1), &[(json!({}), Some(Inspection::Used("x".into())))]),
             &DELETE,
         ),
         (
-            "one whose Ray has restarted",
+            "deletes one whose Ray has restarted",
             decision(pool(1), &[(json!({}), Some(Inspection::Empty))]),
             &DELETE,
         ),
         (
-            "one with another head",
+            "deletes one with another head",
             decision(
                 pool(1),
                 &[(metadata(json!({"annotations": {keys::WARMED_HEAD: "x.0"}})), None)],
@@ -115,12 +120,12 @@ fn a_pool() {
             &DELETE,
         ),
         (
-            "one that was edited",
+            "deletes one that was edited",
             decision(pool(1), &[(metadata(json!({"generation": 2})), None)]),
             &DELETE,
         ),
         (
-            "one that is outdated",
+            "deletes one that is outdated",
             decision(
                 with(pool(1), json!({"spec": {"rayClusterSpec": {"rayVersion": "2.9"}}})),
                 std::slice::from_ref(&warm),
@@ -128,12 +133,12 @@ fn a_pool() {
             &DELETE,
         ),
         (
-            "one of two that are old",
+            "deletes one of two that are old",
             decision(pool(2), &[old.clone(), old]),
             &[DELETE[0], DELETE[1], "inspect b-head"],
         ),
         (
-            "a surplus, the unready first",
+            "deletes a surplus, the unready first",
             decision(pool(1), &[(cold, None), warm.clone()]),
             &[DELETE[0], DELETE[1], "wake in 240 s", "inspect b-head"],
         ),
