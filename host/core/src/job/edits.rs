@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use rayprism_api::cluster::Canonical;
+use rayprism_api::cluster::{Canonical, is_ours};
 use rayprism_api::guest::{Descriptor, Guest, JobIdSource, Submitter};
 use rayprism_api::{AttemptRecord, Json, Phase, RayJob, RayJobSpec};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::modes::{Modes, Resolution};
 use super::observe::Observed;
@@ -35,7 +35,7 @@ const REPLACE: &str = "delete it and create it again, as `kubectl replace --forc
 struct Progress<'a> {
     job: &'a RayJob,
     record: &'a AttemptRecord,
-    /// `None` while the attempt's guest is not at hand.
+    /// This is `None` while the attempt's guest is not at hand.
     mode: Option<&'a Descriptor>,
     has_cluster: bool,
 }
@@ -43,54 +43,67 @@ struct Progress<'a> {
 /// Gives the job a warning if its spec has changed in vain since the last decision.
 pub(super) fn report_ignored(seen: &Observed, out: &mut Outcome) {
     let memory = &mut out.memory.edits;
-    let earlier = memory.spec.replace(seen.job.spec.clone());
+    let earlier_spec = memory.spec.replace(seen.job.spec.clone());
     if !matches!(seen.state, State::Active | State::Finished) {
         memory.warning = None;
-    } else if let Some(earlier) = earlier.filter(|earlier| *earlier != seen.job.spec) {
-        let progress = Progress {
-            job: seen.job,
-            record: &seen.record,
-            mode: seen.ready_guest().map(Guest::descriptor),
-            has_cluster: seen.cluster.live().is_some(),
-        };
-        // The generation tells a second edit of one field from the first, so that each gets its event.
-        let generation = seen.job.metadata.generation;
-        let warning = progress.warning(&earlier, &seen.job.spec);
-        memory.warning = warning.map(|warning| format!("Generation {generation}: {warning}"));
+        return;
+    }
+    if let Some(earlier_spec) = earlier_spec
+        && earlier_spec != seen.job.spec
+    {
+        memory.warning = warning_since(seen, &earlier_spec);
     }
     if let Some(warning) = &memory.warning {
         out.actions.warn("EditHasNoEffect", warning);
     }
 }
 
-/// The same warning for a write that is not yet stored. It rests on the stored job alone.
+fn warning_since(seen: &Observed, earlier_spec: &Json) -> Option<String> {
+    let progress = Progress {
+        job: seen.job,
+        record: &seen.record,
+        mode: seen.ready_guest().map(Guest::descriptor),
+        has_cluster: seen.cluster.live().is_some(),
+    };
+    let warning = progress.warning(earlier_spec, &seen.job.spec)?;
+    // The generation tells a second edit of one field from the first, so that each gets its event.
+    Some(format!("Generation {}: {warning}", seen.job.metadata.generation))
+}
+
+/// Returns the warning for an edit that is not yet stored, as the webhook sees it. It rests on the stored job alone.
 pub(crate) fn ignored_edit(stored: &RayJob, new_spec: &Json, modes: &dyn Modes) -> Option<String> {
-    let is_ours = || rayprism_api::cluster::is_ours(new_spec.value()["managedBy"].as_str());
-    if stored.spec == *new_spec || stored.metadata.is_deleting() || !is_ours() {
+    if stored.spec == *new_spec || stored.metadata.is_deleting() {
         return None;
     }
-    let status = &stored.status;
+    if !is_ours(new_spec.value()["managedBy"].as_str()) {
+        return None;
+    }
     let record = AttemptRecord::stored(stored).unwrap_or_default();
-    let guest = match status.phase.is_active().then(|| modes.pinned(stored, &record)) {
-        Some(Resolution::Ready { guest, .. }) => Some(guest),
-        _ => None,
+    let guest = if stored.status.phase.is_active()
+        && let Resolution::Ready { guest, .. } = modes.pinned(stored, &record)
+    {
+        Some(guest)
+    } else {
+        None
     };
     let progress = Progress {
         job: stored,
         record: &record,
         mode: guest.as_ref().map(|guest| guest.descriptor()),
-        has_cluster: status.ray_cluster_status != Default::default(),
+        has_cluster: stored.status.ray_cluster_status != Default::default(),
     };
     progress.warning(&stored.spec, new_spec)
 }
 
 impl Progress<'_> {
+    /// Returns a warning that names the changed fields that will not be read, if there are any.
     fn warning(&self, old: &Json, new: &Json) -> Option<String> {
         let old: RayJobSpec = old.parse("spec").ok()?;
         let new: RayJobSpec = new.parse("spec").ok()?;
         let phase = self.job.status.phase;
         // A suspension ends the attempt, and the next one reads the whole spec.
-        if !phase.is_final() && (!phase.is_active() || new.suspend) {
+        let attempt_goes_on = phase.is_active() && !new.suspend;
+        if !phase.is_final() && !attempt_goes_on {
             return None;
         }
         let changed = changed_fields(&old, &new);
@@ -103,17 +116,20 @@ impl Progress<'_> {
             return None;
         }
         let edit = format!("The edit to {} has no effect", ignored.join(", "));
-        Some(if phase.is_final() {
+        let warning = if phase.is_final() {
             format!("{edit}, since the job is {phase}. To run the job again, {REPLACE}.")
         } else {
             format!("{edit} on the attempt that is under way, only on a later one. To start over now, {REPLACE}.")
-        })
+        };
+        Some(warning)
     }
 
     fn ignores(&self, field: &str) -> bool {
         let status = &self.job.status;
+        if status.phase.is_final() {
+            return !CLEAN_UP_FIELDS.contains(&field);
+        }
         match field {
-            _ if status.phase.is_final() => !CLEAN_UP_FIELDS.contains(&field),
             "submissionMode" | "clusterSelector" => true,
             "rayClusterSpec" => self.has_cluster,
             "preRunningDeadlineSeconds" => status.phase == Phase::Running,
@@ -123,6 +139,7 @@ impl Progress<'_> {
         }
     }
 
+    /// Returns whether the [`SUBMISSION_FIELDS`] have been read for this attempt.
     fn is_submission_fixed(&self) -> bool {
         let status = &self.job.status;
         match self.mode {
@@ -135,15 +152,18 @@ impl Progress<'_> {
     }
 }
 
+/// Returns the names of the top-level fields that differ, in order.
+///
 /// A Go client that updates a job adds and drops empty fields, and respells quantities. That is no edit.
 fn changed_fields(old: &RayJobSpec, new: &RayJobSpec) -> Vec<String> {
     let old = json!(Canonical::of(old));
     let new = json!(Canonical::of(new));
-    let names = [&old, &new]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flat_map(|fields| fields.keys());
-    let names: BTreeSet<_> = names.collect();
+    let mut names = BTreeSet::new();
+    for spec in [&old, &new] {
+        if let Some(fields) = spec.as_object() {
+            names.extend(fields.keys());
+        }
+    }
     names
         .into_iter()
         .filter(|name| old[name] != new[name])
@@ -153,6 +173,8 @@ fn changed_fields(old: &RayJobSpec, new: &RayJobSpec) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::testing::with;
 

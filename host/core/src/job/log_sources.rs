@@ -1,5 +1,7 @@
 //! The places that may have an attempt's log: Ray, and the containers that print what Ray sends them.
 
+use std::net::IpAddr;
+
 use rayprism_api::Pod;
 
 use super::follow;
@@ -7,13 +9,14 @@ use super::log_task::{LogSources, SUBMITTER_CONTAINER, SubmitterLog};
 use super::observe::{Child, Observed};
 use super::outcome::Outcome;
 use super::ray::Subject;
+use crate::template::Dashboard;
 
 /// A batch Job can be allowed any number of failures, and each of its Pods costs a request.
 const MOST_SUBMITTERS: usize = 8;
 /// Kubernetes adds this finalizer to an object whose dependents it deletes first.
 const FOREGROUND_DELETION: &str = "foregroundDeletion";
 
-/// `None` if the attempt has no job id, and so no driver.
+/// Returns `None` if the attempt has no job id, and so no driver.
 pub(super) fn find(seen: &Observed, out: &Outcome) -> Option<LogSources> {
     if out.status.job_id.is_empty() {
         return None;
@@ -23,20 +26,36 @@ pub(super) fn find(seen: &Observed, out: &Outcome) -> Option<LogSources> {
         job_id: out.status.job_id.clone(),
         owner: seen.job.metadata.uid.clone(),
     };
-    let dashboard = if follow::is_session_gone(seen, out) {
-        None
-    } else {
-        follow::locate(seen.job, &out.status, &seen.cluster, seen.config).map(|(dashboard, _)| dashboard)
-    };
-    let cluster_pods = seen.cluster.live().into_iter().flat_map(|live| &live.pods);
-    let pods = cluster_pods.filter_map(|pod| Some((pod.metadata.name.clone(), pod.status.pod_ip.parse().ok()?)));
     Some(LogSources {
         subject,
-        dashboard,
+        dashboard: dashboard(seen, out),
         is_head_going: is_head_going(seen),
-        pods: pods.collect(),
+        pods: pod_addresses(seen),
         submitters: submitters(seen),
     })
+}
+
+/// Returns the dashboard of the head that has had the job, unless that head is gone.
+fn dashboard(seen: &Observed, out: &Outcome) -> Option<Dashboard> {
+    if follow::is_session_gone(seen, out) {
+        return None;
+    }
+    let (dashboard, _) = follow::locate(seen.job, &out.status, &seen.cluster, seen.config)?;
+    Some(dashboard)
+}
+
+/// Returns the name and the address of each of the cluster's Pods that has one.
+fn pod_addresses(seen: &Observed) -> Vec<(String, IpAddr)> {
+    let Some(cluster) = seen.cluster.live() else {
+        return Vec::new();
+    };
+    let mut addresses = Vec::new();
+    for pod in &cluster.pods {
+        if let Ok(address) = pod.status.pod_ip.parse() {
+            addresses.push((pod.metadata.name.clone(), address));
+        }
+    }
+    addresses
 }
 
 fn is_head_going(seen: &Observed) -> bool {
@@ -46,6 +65,7 @@ fn is_head_going(seen: &Observed) -> bool {
         || seen.cluster.head().is_some_and(|head| head.metadata.is_deleting())
 }
 
+/// Returns the containers that may have printed the log: the head's sidecar, and then those of the batch Jobs.
 fn submitters(seen: &Observed) -> Vec<SubmitterLog> {
     let mut found = Vec::new();
     // A sidecar in someone else's cluster prints someone else's log.
@@ -67,13 +87,14 @@ fn submitters(seen: &Observed) -> Vec<SubmitterLog> {
     found
 }
 
+/// Returns `None` unless the Pod has a container of that name which has started.
 fn started_container(pod: &Pod, name: &str) -> Option<SubmitterLog> {
-    let state = &pod
+    let status = pod
         .status
         .container_statuses
         .iter()
-        .find(|status| status.name == name)?
-        .state;
+        .find(|status| status.name == name)?;
+    let state = &status.state;
     if state.running.is_none() && state.terminated.is_none() {
         return None;
     }

@@ -12,7 +12,7 @@ pub const LONG_RUN: SignedDuration = SignedDuration::from_secs(60);
 /// The name that the SDK gives to a container that submits a job and prints its log.
 pub const SUBMITTER_CONTAINER: &str = "ray-job-submitter";
 
-/// Desired state for the task that keeps up with the end of a running driver's log.
+/// What the task that keeps up with the end of a running driver's log should be doing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunningLog {
     pub attempt: u32,
@@ -21,7 +21,7 @@ pub struct RunningLog {
     pub has_checkpoints: bool,
 }
 
-/// Desired state for the task that saves a log.
+/// What the task that saves a log should be doing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogTask {
     pub request: LogRequest,
@@ -32,17 +32,19 @@ pub struct LogTask {
     pub has_started: bool,
 }
 
-/// The whole log goes to the operator's store, if it has one.
+/// Which log to save, and where. The whole log goes to the operator's store, if it has one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LogRequest {
     pub attempt: u32,
-    /// Whether its end goes to a ConfigMap.
+    /// Whether the log's end goes to a ConfigMap.
     pub keeps_tail: bool,
 }
 
+/// What came of a [`LogTask`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogOutcome {
     pub request: LogRequest,
+    /// A message for each thing that went wrong.
     pub failures: Vec<String>,
     /// Why only a part of the log could be had, if so.
     pub shortfall: Option<String>,
@@ -52,7 +54,7 @@ pub struct LogOutcome {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogSources {
     pub subject: Subject,
-    /// `None` if the head that had the job is gone.
+    /// This is `None` if the head that had the job is gone.
     pub dashboard: Option<Dashboard>,
     /// Whether the head is being deleted, so that Ray may stop at any moment.
     pub is_head_going: bool,

@@ -1,4 +1,4 @@
-//! Keeping up with an attempt's log while it runs, and saving it before what has it goes.
+//! Keeping up with an attempt's log while it runs, and saving it before the Pods that have it are deleted.
 
 use std::ops::Range;
 
@@ -17,45 +17,38 @@ use crate::template::Dashboard;
 use crate::time::{after, seconds_after};
 use crate::world::World;
 
-/// What an operator gets that was away for all of the time allowed. It is enough for the log's end.
+/// An operator that was away for all of the time allowed still gets this long. It is enough for the log's end.
 const LEAST_TIME: SignedDuration = SignedDuration::from_secs(5);
 /// For how long after a job's end an operator that starts checks on a log that no deletion waits for.
 pub(super) const LATE_SAVING_SECONDS: u32 = 3600;
 
+/// Returns whether the log has anywhere to go, and the job has not opted out.
 fn is_wanted(seen: &Observed, keeps_tail: bool) -> bool {
-    (keeps_tail || seen.config.logs.has_store) && seen.job.metadata.annotation(keys::SAVE_LOGS) != Some("false")
+    let has_destination = keeps_tail || seen.config.logs.has_store;
+    has_destination && seen.job.metadata.annotation(keys::SAVE_LOGS) != Some("false")
 }
 
-/// For an attempt under way. Its head can be lost at any moment, and a submitter's Pod can be lost with it.
+/// Follows the log of an attempt under way, since its head can be lost at any moment, and a submitter's Pod with it.
 pub(super) fn keep_up(seen: &Observed, out: &mut Outcome) {
-    let attempt = out.record.number;
-    let has_checkpoints = seen.config.logs.keeps_tails;
     out.memory.has_unsaved_log = true;
-    if out.status.job_status == Some(JobStatus::Running) && is_wanted(seen, has_checkpoints) {
-        out.running_log = log_sources::find(seen, out).map(|sources| RunningLog {
-            attempt,
-            sources,
-            has_checkpoints,
-        });
+    let has_checkpoints = seen.config.logs.keeps_tails;
+    if out.status.job_status != Some(JobStatus::Running) || !is_wanted(seen, has_checkpoints) {
+        return;
     }
+    let attempt = out.record.number;
+    out.running_log = log_sources::find(seen, out).map(|sources| RunningLog {
+        attempt,
+        sources,
+        has_checkpoints,
+    });
 }
 
-/// Returns whether the cluster and the submitters may go. They would go within `due` otherwise, as soon as the guest
-/// lets them. The time allowed counts from then, so that a restart adds nothing to it.
+/// Has the log saved, and returns whether that is over, so that the cluster and the submitters may go.
+///
+/// Without the saving they would go within `due`, as soon as the guest lets them. The time allowed counts from then, so
+/// that a restart adds nothing to it. `keeps_tail` asks for the log's end to go to a ConfigMap.
 pub(super) fn save(seen: &Observed, out: &mut Outcome, due: Range<Timestamp>, keeps_tail: bool) -> bool {
-    let attempt = out.record.number;
-    let mut request = LogRequest {
-        attempt,
-        keeps_tail: keeps_tail && seen.config.logs.keeps_tails,
-    };
-    // The job's deletion must not start again an upload that is under way, nor repeat one that is done.
-    if let Some((earlier, _)) = out.memory.saving_since
-        && earlier.attempt == attempt
-        && seen.job.metadata.is_deleting()
-    {
-        request = earlier;
-    }
-
+    let request = request(seen, out, keeps_tail);
     let is_done = out
         .memory
         .saved_log
@@ -70,6 +63,21 @@ pub(super) fn save(seen: &Observed, out: &mut Outcome, due: Range<Timestamp>, ke
     out.memory.has_unsaved_log = false;
     report_outcome(out);
     true
+}
+
+fn request(seen: &Observed, out: &Outcome, keeps_tail: bool) -> LogRequest {
+    let attempt = out.record.number;
+    // The job's deletion must not start again an upload that is under way, nor repeat one that is done.
+    if let Some((earlier, _)) = out.memory.saving_since
+        && earlier.attempt == attempt
+        && seen.job.metadata.is_deleting()
+    {
+        return earlier;
+    }
+    LogRequest {
+        attempt,
+        keeps_tail: keeps_tail && seen.config.logs.keeps_tails,
+    }
 }
 
 /// A cluster that we have deleted shows that its log was saved, but one that someone else has deleted does not.
@@ -91,13 +99,19 @@ fn may_be_unsaved(seen: &Observed, out: &Outcome) -> bool {
     out.status.ray_job_info.end_time.is_none() && is_recent && !is_known
 }
 
-/// `None` if there is no driver, or the time is up.
+/// Returns the task that saves the log, or `None` if there is no driver or the time is up.
 fn task(seen: &Observed, out: &mut Outcome, request: LogRequest, due: Range<Timestamp>) -> Option<LogTask> {
     let sources = log_sources::find(seen, out)?;
+    let since = match out.memory.saving_since {
+        Some((earlier, since)) if earlier == request => since,
+        _ => seen.now,
+    };
+    out.memory.saving_since = Some((request, since));
+
     let timeout = seen.config.logs.timeout;
-    out.memory.saving_since.take_if(|(earlier, _)| *earlier != request);
-    let (_, since) = *out.memory.saving_since.get_or_insert((request, seen.now));
-    let deadline = after(since.clamp(due.start, due.end), timeout).max(after(since, LEAST_TIME.min(timeout)));
+    let usual_deadline = after(since.clamp(due.start, due.end), timeout);
+    let earliest_deadline = after(since, LEAST_TIME.min(timeout));
+    let deadline = usual_deadline.max(earliest_deadline);
     if out.actions.elapsed_or_requeue(deadline) {
         let failure = format!("saving it did not finish within {} s", timeout.as_secs());
         out.memory.saved_log = Some(LogOutcome {
@@ -116,19 +130,16 @@ fn task(seen: &Observed, out: &mut Outcome, request: LogRequest, due: Range<Time
     })
 }
 
+/// Warns of whatever went wrong as this attempt's log was saved.
 fn report_outcome(out: &mut Outcome) {
     let attempt = out.record.number;
-    let Some(outcome) = out
-        .memory
-        .saved_log
-        .as_ref()
-        .filter(|outcome| outcome.request.attempt == attempt)
-    else {
+    let Some(outcome) = &out.memory.saved_log else { return };
+    if outcome.request.attempt != attempt {
         return;
-    };
+    }
     for failure in &outcome.failures {
-        out.actions
-            .warn("FailedToSaveLog", format!("The log of attempt {attempt}: {failure}"));
+        let message = format!("The log of attempt {attempt}: {failure}");
+        out.actions.warn("FailedToSaveLog", message);
     }
     if let Some(cause) = &outcome.shortfall {
         let message = format!("Only a part of the log of attempt {attempt} could be saved: {cause}");
@@ -136,34 +147,32 @@ fn report_outcome(out: &mut Outcome) {
     }
 }
 
-/// Whether the driver has run for [`LONG_RUN`].
+/// Returns whether the driver has run for [`LONG_RUN`].
 pub(super) fn is_long(seen: &Observed, out: &Outcome) -> bool {
-    let info = &out.status.ray_job_info;
-    let ended = info
-        .end_time
-        .as_ref()
-        .or(out.status.end_time.as_ref())
-        .map_or(seen.now, |time| time.0);
-    info.start_time
-        .as_ref()
-        .is_some_and(|started| after(started.0, LONG_RUN) <= ended)
+    let in_ray = &out.status.ray_job_info;
+    let Some(started) = &in_ray.start_time else {
+        return false;
+    };
+    let ended = match (&in_ray.end_time, &out.status.end_time) {
+        (Some(time), _) | (None, Some(time)) => time.0,
+        (None, None) => seen.now,
+    };
+    after(started.0, LONG_RUN) <= ended
 }
 
-/// Whether a Pod that outlasts the cluster has the whole log.
+/// Returns whether a Pod that outlasts the cluster has the whole log.
 pub(super) fn is_kept_by_submitter(seen: &Observed) -> bool {
     seen.batch_jobs().any(|Child { object, pods }| {
-        pods.iter()
-            .any(|pod| pod.has_printed_log() && !pod.metadata.is_deleting())
-            && object.field::<Value>("spec")["ttlSecondsAfterFinished"].is_null()
+        let has_log = pods
+            .iter()
+            .any(|pod| pod.has_printed_log() && !pod.metadata.is_deleting());
+        // Kubernetes deletes a Job that has a time to live, and its Pods with it.
+        has_log && object.field::<Value>("spec")["ttlSecondsAfterFinished"].is_null()
     })
 }
 
-/// Where Ray has the log of the attempt that the job's status describes, for a person who wants to read it.
+/// Returns where Ray has the log of the attempt that the job's status describes, for a person who wants to read it.
 pub fn log_in_ray(job: &RayJob, world: &dyn World) -> Option<(Dashboard, Subject)> {
-    follow::locate(
-        job,
-        &job.status,
-        &ClusterBinding::find(job, true, world),
-        &Config::default(),
-    )
+    let cluster = ClusterBinding::find(job, true, world);
+    follow::locate(job, &job.status, &cluster, &Config::default())
 }

@@ -6,24 +6,25 @@ use rayprism_api::guest::{JobRecord, SubmitOutcome};
 
 use crate::template::Dashboard;
 
-/// Stands for the session of Ray 2.31 and older, which does not name it. There, only the head Pod shows a restart.
+/// This stands for the session of Ray 2.31 and older, which does not name it. There, only the head Pod shows a restart.
 pub const UNNAMED_SESSION: &str = "unnamed";
 
-/// Desired state for the task that talks to Ray on one job's behalf.
+/// What the task that talks to Ray on one job's behalf should be doing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayTask {
     pub dashboard: Dashboard,
     pub subject: Subject,
-    /// Changes whenever something happens that calls for a fresh answer. Each answer carries the one it was asked under.
+    /// This changes whenever something calls for a fresh answer. Each answer carries the epoch of its question.
     pub epoch: u64,
     /// Whether Ray has shown the job before, so that "not found" deserves a second look.
     pub expects_job: bool,
     /// Whether the only submitters are batch Jobs that have no running Pod, so that Ray can have no news.
     pub awaits_pod: bool,
-    /// Set while the attempt cannot have submitted: a job that Ray got before this time is someone else's.
+    /// This is set while the attempt cannot have submitted: a job that Ray got before this time is someone else's.
     pub not_before: Option<Timestamp>,
-    /// A request, and the only session that it may be posted to.
+    /// The request to submit, and the only session that it may be posted to.
     pub submit: Option<(Json, String)>,
+    /// Whether Ray should stop the job.
     pub stop: bool,
 }
 
@@ -36,6 +37,7 @@ pub struct Subject {
     pub owner: String,
 }
 
+/// What a [`RayTask`] has learned and done so far.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RayView {
     pub subject: Subject,
@@ -52,18 +54,17 @@ pub struct RayView {
     pub is_id_taken: bool,
 }
 
+/// What Ray has said when it was asked for the job.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// Ray has not answered, for this reason.
     Silent(String),
-    Given {
-        session: String,
-        job: Option<JobRecord>,
-    },
+    /// Ray has answered from this session. `job` is `None` if it has no such job.
+    Given { session: String, job: Option<JobRecord> },
 }
 
 impl RayView {
-    /// The first answer to `task`.
+    /// Returns the view after the first answer to `task`.
     pub fn new(task: &RayTask, answer: Answer, since: Timestamp) -> Self {
         Self {
             subject: task.subject.clone(),
@@ -78,22 +79,22 @@ impl RayView {
     }
 
     pub fn session(&self) -> Option<&String> {
-        if let Answer::Given { session, .. } = &self.answer {
-            Some(session)
-        } else {
-            None
+        match &self.answer {
+            Answer::Given { session, .. } => Some(session),
+            Answer::Silent(_) => None,
         }
     }
 
-    /// Whether Ray has answered that it has no such job.
+    /// Returns whether Ray has answered that it has no such job.
     pub fn is_absent(&self) -> bool {
         matches!(self.answer, Answer::Given { job: None, .. })
     }
 
+    /// Returns Ray's record of the job, if the job has ended.
     pub fn result(&self) -> Option<&JobRecord> {
         match &self.answer {
-            Answer::Given { job, .. } => job.as_ref().filter(|record| record.status.is_final()),
-            Answer::Silent(_) => None,
+            Answer::Given { job: Some(record), .. } if record.status.is_final() => Some(record),
+            _ => None,
         }
     }
 }
