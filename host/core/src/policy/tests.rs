@@ -287,7 +287,7 @@ fn cause_in(text: &str) -> String {
 }
 
 fn describe_job(status: &RayJobStatus) -> String {
-    // The message of a running job is Ray's, so a hold shows in a condition.
+    // While Ray runs the job, a hold shows in this condition.
     if status.phase == Phase::Running
         && let Some(policies_met) = status.conditions.get(condition::POLICIES_MET)
     {
@@ -334,7 +334,8 @@ fn running_job_with_new_work() -> Scene {
     scene.mode = ScriptedMode::planning(json!({"status": {"phase": "Running"}}));
     scene.reconcile(NOW, &PolicyList::default());
 
-    let batch_job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "extra"}, "spec": {"template": template()}});
+    let spec = json!({"template": template()});
+    let batch_job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "extra"}, "spec": spec});
     let planned = PlannedObject {
         policy: ObjectPolicy::Apply,
         object: Json::of(&batch_job),
