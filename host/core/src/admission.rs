@@ -19,14 +19,14 @@ const OUR_ANNOTATIONS: [&str; 6] = [
 ];
 
 /// A job's spec, and what the host's own rules make of it in any mode.
-pub struct Checked {
+pub struct CheckedJob {
     pub spec: RayJobSpec,
     /// What Ray is sent. This is `None` if the spec does not make a request.
     pub request: Option<Json>,
     pub violations: Vec<Violation>,
 }
 
-pub fn check_job(job: &RayJob, config: &Config) -> Checked {
+pub fn check_job(job: &RayJob, config: &Config) -> CheckedJob {
     let spec: RayJobSpec = match job.spec.parse("spec") {
         Ok(spec) => spec,
         Err(violation) => return unreadable_job(job, violation),
@@ -49,7 +49,7 @@ pub fn check_job(job: &RayJob, config: &Config) -> Checked {
             None
         }
     };
-    Checked {
+    CheckedJob {
         spec,
         request,
         violations,
@@ -57,9 +57,9 @@ pub fn check_job(job: &RayJob, config: &Config) -> Checked {
 }
 
 /// Keeps only `managedBy`, so that another controller's job is left alone even if its spec cannot be read.
-fn unreadable_job(job: &RayJob, violation: Violation) -> Checked {
+fn unreadable_job(job: &RayJob, violation: Violation) -> CheckedJob {
     let managed_by = job.spec.value()["managedBy"].as_str().map(String::from);
-    Checked {
+    CheckedJob {
         spec: RayJobSpec {
             managed_by,
             ..RayJobSpec::default()

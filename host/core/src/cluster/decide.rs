@@ -133,8 +133,7 @@ fn ensure_pods(seen: &Observed, out: &mut Outcome) {
     if is_recreating {
         return;
     }
-    let may_have_workers = head::ensure_head(seen, out);
-    if may_have_workers {
+    if head::ensure_head(seen, out) == head::Workers::Proceed {
         workers::ensure_workers(seen, out);
         taken::hand_over_pods(seen, out);
     }

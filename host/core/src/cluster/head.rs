@@ -26,7 +26,7 @@ const SIDECAR_LOG_SECONDS: u32 = 15;
 
 /// What the state of the head means for the workers, in this decision.
 #[derive(Clone, Copy, PartialEq)]
-enum Workers {
+pub(super) enum Workers {
     /// They are looked after as usual.
     Proceed,
     /// They are neither created nor deleted.
@@ -59,9 +59,9 @@ pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
     }
 }
 
-/// Creates, releases or deletes the head, as needed. Returns whether the workers should be looked after too.
-pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
-    let workers = match seen.heads()[..] {
+/// Creates, releases or deletes the head, as needed. Returns what that means for the workers.
+pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> Workers {
+    match seen.heads()[..] {
         [] => replace_missing_head(seen, out),
         [head] => look_after_head(seen, out, head),
         ref several => {
@@ -70,8 +70,7 @@ pub(super) fn ensure_head(seen: &Observed, out: &mut Outcome) -> bool {
             out.fail("FailedToCreateHeadPod", CauseKind::SeveralHeads.because(message));
             Workers::Wait
         }
-    };
-    workers == Workers::Proceed
+    }
 }
 
 fn head_runs_once(seen: &Observed) -> bool {

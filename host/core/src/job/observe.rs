@@ -16,7 +16,7 @@ use super::modes::{Modes, Resolution};
 use super::pin::{self, KnownMode, Pinned};
 use super::ray::RayView;
 use super::state::State;
-use crate::admission::{Checked, authored_tags, check_job};
+use crate::admission::{CheckedJob, authored_tags, check_job};
 use crate::config::Config;
 use crate::cron::is_tick_unsaved;
 use crate::live_cluster::LiveCluster;
@@ -45,7 +45,7 @@ pub struct Observed<'a> {
     pub(super) modes: &'a dyn Modes,
     pub(super) ray: Option<&'a RayView>,
     /// The job's parsed spec, and what the host's own rules make of it.
-    pub(super) checked: Checked,
+    pub(super) checked: CheckedJob,
     pub(super) state: State,
     /// The record as the job's annotation has it.
     pub(super) stored_record: AttemptRecord,

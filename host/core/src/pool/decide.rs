@@ -39,7 +39,9 @@ pub fn decide(seen: &Observed) -> (PoolDecision, Memory) {
     if !seen.pool.metadata.is_deleting() {
         let desired = desired(seen, &mut out);
         if let Ok(desired) = &desired {
-            out.memory.inputs.follow(&desired.inputs, &mut out.actions, seen.now);
+            out.memory
+                .inputs
+                .keep_reading(&desired.inputs, &mut out.actions, seen.now);
         }
         let room = room::decide(seen, &mut out.actions, &mut out.memory.room);
         let kept = converge(seen, &mut out, desired.as_ref().ok(), &room);

@@ -76,7 +76,7 @@ impl Inputs {
     }
 
     /// Asks for these to be read from now on.
-    pub(super) fn follow(&mut self, wanted: &BTreeSet<ObjectRef>, actions: &mut Actions, now: Timestamp) {
+    pub(super) fn keep_reading(&mut self, wanted: &BTreeSet<ObjectRef>, actions: &mut Actions, now: Timestamp) {
         if self.is_offline {
             return;
         }

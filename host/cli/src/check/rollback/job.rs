@@ -4,7 +4,7 @@ use rayprism_api::job::mode_of;
 use rayprism_api::text::as_dns_1035_label;
 use rayprism_api::validate::MAX_CLUSTER_PREFIX;
 use rayprism_api::{AttemptRecord, JobStatus, Kind, Phase, RayCluster, RayJob, RayJobSpec, keys};
-use rayprism_core::admission::{Checked, check_job};
+use rayprism_core::admission::{CheckedJob, check_job};
 use rayprism_core::job::SUBMITTER_CONTAINER;
 use rayprism_core::job::{Modes, Resolution};
 use rayprism_core::{Config, World, batch_job_has_ended};
@@ -13,7 +13,7 @@ use rayprism_runtime::Role;
 use super::cluster;
 
 pub fn check(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<&'static str> {
-    let Checked { spec, violations, .. } = check_job(job, config);
+    let CheckedJob { spec, violations, .. } = check_job(job, config);
     let ray_cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
     let cluster_with_sidecar = ray_cluster
         .as_deref()
