@@ -1,14 +1,21 @@
-//! Running controllers: one task for each resource, woken by the changes that concern it.
+//! Runs the controllers: one task for each resource, woken by the changes that concern it.
 
-mod apply;
+mod applier;
 mod controller;
+mod effects;
+mod next;
 mod pruned;
 mod queue;
 mod registry;
+mod task;
 mod wakeups;
+mod writer;
+mod writes;
 
-pub(crate) use apply::{Applier, Writer, Writes};
-pub(crate) use controller::{Controller, Next};
-pub(crate) use queue::{Limit, Position};
+pub(crate) use applier::Applier;
+pub(crate) use controller::Controller;
+pub(crate) use next::Next;
+pub(crate) use queue::Limit;
 pub(crate) use registry::Engine;
 pub(crate) use wakeups::Wakeups;
+pub(crate) use writer::Writer;

@@ -9,9 +9,10 @@ use rayprism_api::{Kind, Meta, ObjectRef};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::apply::Applier;
-use super::controller::{Controller, Task};
+use super::applier::Applier;
+use super::controller::Controller;
 use super::queue::Queue;
+use super::task::Task;
 use super::wakeups::Wakeups;
 use crate::kube::cache::Change;
 

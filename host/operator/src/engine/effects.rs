@@ -1,0 +1,227 @@
+//! Turns one effect of a decision into requests, and teaches the cache what the API server answers.
+
+use rayprism_api::{Json, Meta, ObjectRef, keys};
+use rayprism_core::{Draft, Effect, FailedWrite, FailedWrites, WriteError};
+use serde_json::json;
+
+use super::applier::Applier;
+use super::writes::Writes;
+use crate::kube::cache::{Cache, Item};
+use crate::kube::{Api, ApiError, Patch, Result};
+use crate::pool_inputs;
+
+/// Why the rest of a decision no longer holds.
+pub(super) enum EffectError {
+    /// The cache has learnt something that the decision did not know.
+    Stale,
+    /// The write has failed in a way that the next decision can report and wait out.
+    Rejected { cause: WriteError, message: String },
+    /// The request has failed, and so does the reconcile.
+    Api(ApiError),
+}
+
+/// How one effect went.
+pub(super) struct Performed {
+    /// On success this holds the object as it was written, if the effect wrote one.
+    pub result: Result<Option<Item>, EffectError>,
+    /// This names the effect's object if a list of its kind ran meanwhile, and so may have outdated the answer.
+    pub outdated: Option<ObjectRef>,
+}
+
+/// Performs the effects of one resource. It only borrows, so that several effects can run side by side.
+pub(super) struct Performer<'a> {
+    pub applier: &'a Applier,
+    /// These two name and describe the resource that is reconciled.
+    pub resource_ref: &'a ObjectRef,
+    pub resource: &'a Meta,
+    pub writes: &'a Writes,
+    pub failed_writes: &'a FailedWrites,
+}
+
+impl Performer<'_> {
+    pub async fn perform(&self, effect: &Effect) -> Performed {
+        let touched = match effect {
+            Effect::ConfirmAbsent(target) => Some(target),
+            _ => effect.written(),
+        };
+        let Some(target) = touched else {
+            let result = self.send(effect).await;
+            return Performed { result, outdated: None };
+        };
+        let (result, overlapped_list) = self.cache().overlapping_lists(&target.kind, self.send(effect)).await;
+        let outdated = if overlapped_list { Some(target.clone()) } else { None };
+        Performed { result, outdated }
+    }
+
+    async fn send(&self, effect: &Effect) -> Result<Option<Item>, EffectError> {
+        match effect {
+            Effect::Create(draft) => {
+                let last_failure = self.failed_writes.of(effect);
+                return self.create(draft, last_failure).await;
+            }
+            Effect::Apply(draft) => return self.patch(draft, Patch::Apply).await,
+            Effect::Patch(draft) => return self.patch(draft, Patch::Merge).await,
+            Effect::Delete {
+                target,
+                uid,
+                foreground,
+            } => {
+                let answer = self.api().delete(target, uid, *foreground).await;
+                self.learn_deletion(target, uid, answer)?;
+            }
+            Effect::DeleteUnchanged { target, uid, version } => {
+                let answer = self.api().delete_unchanged(target, version).await;
+                self.learn_deletion(target, uid, answer)?;
+            }
+            Effect::ConfirmAbsent(target) => self.confirm_absent(target).await?,
+            Effect::ConfirmInputs { versions, .. } => {
+                let confirmed = pool_inputs::confirm(self.api(), versions).await;
+                confirmed.map_err(|(cause, message)| EffectError::Rejected { cause, message })?;
+            }
+            Effect::Event(event) => {
+                let recorder = &self.applier.recorder;
+                recorder.record(&self.resource_ref.kind, self.resource, event.clone());
+            }
+        }
+        Ok(None)
+    }
+
+    async fn create(&self, draft: &Draft, last_failure: Option<&FailedWrite>) -> Result<Option<Item>, EffectError> {
+        // A name may stay taken for good, as when a user provides the Secret. A read can tell that.
+        if last_failure.is_some_and(FailedWrite::is_name_taken) {
+            self.check_name_is_free(&draft.target).await?;
+        }
+        match self.api().create(&draft.target, &draft.body).await {
+            Err(error) if error.is_conflict() => {
+                self.check_name_is_free(&draft.target).await?;
+                Err(EffectError::Api(error))
+            }
+            answer => self.learn_write(&draft.target, answer),
+        }
+    }
+
+    async fn patch(&self, draft: &Draft, how: Patch) -> Result<Option<Item>, EffectError> {
+        let answer = self.api().patch(&draft.target, how, &draft.body).await;
+        self.learn_write(&draft.target, answer)
+    }
+
+    /// Asks the API server about an object that the decision took for absent, since the cache may lag.
+    async fn confirm_absent(&self, target: &ObjectRef) -> Result<(), EffectError> {
+        let Some((found, is_new)) = self.read(target).await? else {
+            return Ok(());
+        };
+        if is_new {
+            return Err(EffectError::Stale);
+        }
+        let found = found.metadata();
+        if self.cache().get(target).is_none() {
+            return self.restore_label(target, found).await;
+        }
+        // The cache may have got the object since the decision. If the next decision knows this version and still
+        // asks, then this is not the object that it means.
+        let was_found_before = self.writes.record_found(target, &found.resource_version);
+        if was_found_before {
+            Ok(())
+        } else {
+            Err(EffectError::Stale)
+        }
+    }
+
+    /// Puts back the label by which an object is watched, and then has the decision made again. An object that has
+    /// lost that label still runs, and must not be taken for gone.
+    async fn restore_label(&self, target: &ObjectRef, unwatched: &Meta) -> Result<(), EffectError> {
+        let Some(owner) = unwatched.controller() else {
+            return Ok(());
+        };
+        let (key, value) = match owner.kind.as_str() {
+            "RayCluster" => (keys::CLUSTER, owner.name.as_str()),
+            "RayJob" if owner.uid == self.resource.uid => (keys::ORIGIN_KIND, "RayJob"),
+            _ => return Ok(()),
+        };
+        if unwatched.labels.contains_key(key) {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"uid": unwatched.uid, "labels": {key: value}}});
+        let answer = self.api().patch(target, Patch::Merge, &patch).await;
+        let restored = answer.map_err(EffectError::Api)?;
+        self.cache().learn(&target.kind, &restored);
+        Err(EffectError::Stale)
+    }
+
+    /// Fails if the name is taken, whether by an earlier write of ours or by someone else.
+    async fn check_name_is_free(&self, target: &ObjectRef) -> Result<(), EffectError> {
+        let Some((holder, is_new)) = self.read(target).await? else {
+            return Ok(());
+        };
+        let holder = holder.metadata();
+        let mut owners = holder.owner_references.iter();
+        let is_ours = owners.any(|owner| owner.uid == self.resource.uid);
+        if !is_ours {
+            return Err(name_taken(target, holder));
+        }
+        if is_new || self.cache().get(target).is_some() {
+            return Err(EffectError::Stale);
+        }
+        Err(EffectError::Rejected {
+            cause: WriteError::Forbidden,
+            message: format!("{target} exists, but has lost the labels by which the operator finds it"),
+        })
+    }
+
+    /// Reads an object into the cache. If it exists, this returns it, and whether it was new to the cache.
+    async fn read(&self, target: &ObjectRef) -> Result<Option<(Item, bool)>, EffectError> {
+        let found = self.api().find(target).await.map_err(EffectError::Api)?;
+        Ok(found.and_then(|json| self.cache().learn(&target.kind, &json)))
+    }
+
+    fn learn_write(&self, target: &ObjectRef, answer: Result<Json>) -> Result<Option<Item>, EffectError> {
+        let written = answer.map_err(|error| self.classify(target, error))?;
+        let learnt = self.cache().learn(&target.kind, &written);
+        Ok(learnt.map(|(item, _is_new)| item))
+    }
+
+    fn learn_deletion(&self, target: &ObjectRef, uid: &str, answer: Result<()>) -> Result<(), EffectError> {
+        match answer {
+            Ok(()) => self.cache().mark_deleting(target, uid, self.applier.clock.now()),
+            Err(error) if error.is_not_found() => self.cache().forget(target, uid),
+            Err(error) => return Err(self.classify(target, error)),
+        }
+        Ok(())
+    }
+
+    /// Sorts the errors that the next decision can report from those that fail the reconcile.
+    fn classify(&self, target: &ObjectRef, error: ApiError) -> EffectError {
+        let cause = match error.code {
+            // The resource itself is gone, so there is nowhere to report anything.
+            404 if target == self.resource_ref => return EffectError::Api(error),
+            413 | 422 => WriteError::Invalid,
+            429 | 500.. => WriteError::Unavailable,
+            _ if error.is_permanent() => WriteError::Forbidden,
+            _ => return EffectError::Api(error),
+        };
+        let message = format!("Cannot write {target}: {error}");
+        EffectError::Rejected { cause, message }
+    }
+
+    fn api(&self) -> &dyn Api {
+        &*self.applier.client.api
+    }
+
+    fn cache(&self) -> &Cache {
+        &self.applier.client.cache
+    }
+}
+
+/// Returns the error for a name that someone else's object holds.
+fn name_taken(target: &ObjectRef, holder: &Meta) -> EffectError {
+    let Some(owner) = holder.controller() else {
+        return EffectError::Rejected {
+            cause: WriteError::NameTaken(String::new()),
+            message: format!("{target} already exists, and belongs to someone else"),
+        };
+    };
+    EffectError::Rejected {
+        cause: WriteError::NameTaken(owner.kind.clone()),
+        message: format!("{target} already exists, and belongs to {} {}", owner.kind, owner.name),
+    }
+}

@@ -1,0 +1,172 @@
+//! The task that reconciles one resource, and sleeps in between.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use rayprism_api::ObjectRef;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
+
+use super::applier::Applier;
+use super::controller::Controller;
+use super::next::Next;
+use super::queue::Position;
+use super::writer::Writer;
+use super::writes::Writes;
+use crate::kube::{ApiError, Result, Throttle, backoff};
+
+/// One resource gets this many reconciles that write. A guest whose plan never settles is held to this pace.
+const WRITES_PER_SECOND: f64 = 2.0;
+const WRITE_BURST: u32 = 50;
+
+/// A timer runs this much longer than it was asked to, so that the next decision finds its time has passed.
+const TIMER_MARGIN: Duration = Duration::from_millis(1);
+
+/// Reconciles one resource, whenever it is woken.
+pub(super) struct Task<C> {
+    pub controller: Arc<C>,
+    pub applier: Applier,
+    pub target: ObjectRef,
+    pub wake: Arc<Notify>,
+    pub position: Position,
+}
+
+/// A controller's state, with the UID of the resource that it belongs to. A task outlives a resource that is replaced
+/// under the same name.
+struct Kept<State> {
+    uid: String,
+    state: State,
+}
+
+impl<C: Controller> Task<C> {
+    /// Runs until the resource is gone, and then returns its reference.
+    pub async fn run(mut self) -> ObjectRef {
+        let mut kept = None;
+        let mut writes = Writes::default();
+        let mut failures = 0u32;
+        let pace = Throttle::new(WRITES_PER_SECOND, WRITE_BURST);
+        loop {
+            // This reconcile sees whatever any earlier wake-up was for, so such a wake-up is dropped.
+            self.wake.notified().now_or_never();
+            let outcome = self.reconcile_catching_panics(&mut kept, &mut writes).await;
+            failures = if outcome.is_ok() { 0 } else { failures + 1 };
+            match outcome {
+                Ok(Next::Never) => return self.target,
+                Ok(Next::Now) => pace.acquire().await,
+                Ok(Next::OnChange(None)) => wait_for_changes(&self.wake, &writes).await,
+                Ok(Next::OnChange(Some(time))) => {
+                    let pause = self.time_until(time) + TIMER_MARGIN;
+                    _ = timeout(pause, wait_for_changes(&self.wake, &writes)).await;
+                }
+                // Our view was stale, and the watch is about to say how.
+                Err(error) if error.is_conflict() => {
+                    _ = timeout(backoff(failures), self.wake.notified()).await;
+                }
+                Err(error) => {
+                    self.log_failure(&error);
+                    sleep(backoff(failures)).await;
+                }
+            }
+        }
+    }
+
+    /// Turns a panic into an error, and drops the state that the panic may have left half changed.
+    async fn reconcile_catching_panics(
+        &mut self,
+        kept: &mut Option<Kept<C::State>>,
+        writes: &mut Writes,
+    ) -> Result<Next> {
+        // The future is boxed, since it is large and most tasks are asleep.
+        let reconcile = Box::pin(self.reconcile(kept, writes));
+        let Ok(outcome) = AssertUnwindSafe(reconcile).catch_unwind().await else {
+            *kept = None;
+            return Err(ApiError::new(0, "the reconcile panicked".to_owned()));
+        };
+        outcome
+    }
+
+    async fn reconcile(&mut self, kept: &mut Option<Kept<C::State>>, writes: &mut Writes) -> Result<Next> {
+        let woken = Instant::now();
+        if self.is_settled(kept.as_ref()) {
+            return Ok(Next::OnChange(None));
+        }
+        let controller = &self.controller;
+        let client = &self.applier.client;
+        let target = &self.target;
+        if writes.has_uncertain() {
+            let _permit = self.position.acquire_for_requests().await;
+            writes.reread_uncertain(client).await?;
+        }
+        let permits = self.position.acquire(controller.limit(target)).await;
+        let started = Instant::now();
+
+        let Some(mut resource) = client.cache.get(target) else {
+            controller.forget(target);
+            return Ok(Next::Never);
+        };
+        let is_served = target.namespace.is_empty() || client.watches.access.serves_kind(&C::KIND, &target.namespace);
+        if !is_served {
+            // The cache may be out of date in any way. Dropping the state also stops the requests to Ray, whose
+            // address may go to another Pod. The engine wakes the resource when the rights return.
+            *kept = None;
+            controller.forget(target);
+            return Ok(Next::OnChange(None));
+        }
+
+        let uid = &resource.metadata().uid;
+        let is_replaced = kept.as_ref().is_some_and(|kept| kept.uid != *uid);
+        if is_replaced {
+            *kept = None;
+            *writes = Writes::default();
+        }
+        let kept = kept.get_or_insert_with(|| Kept {
+            uid: uid.clone(),
+            state: controller.new_state(self.wake.clone()),
+        });
+        if let Some(pruned) = &writes.pruned {
+            pruned.restore(&mut resource);
+        }
+
+        let writer = Writer {
+            applier: &self.applier,
+            target,
+            resource,
+            writes,
+            permits,
+        };
+        let reconcile = controller.reconcile(&mut kept.state, writer);
+        let outcome = reconcile.instrument(controller.span(target)).await;
+        let metrics = &self.applier.metrics;
+        metrics.reconciled(&C::KIND, outcome.as_ref().err(), woken, started);
+        outcome
+    }
+
+    fn is_settled(&self, kept: Option<&Kept<C::State>>) -> bool {
+        let Some(kept) = kept else {
+            return false;
+        };
+        let resource = self.applier.client.cache.get(&self.target);
+        resource.is_some_and(|resource| self.controller.is_settled(&kept.state, resource.metadata()))
+    }
+
+    /// Returns zero for a time that has passed.
+    fn time_until(&self, time: Timestamp) -> Duration {
+        let remaining = time.duration_since(self.applier.clock.now());
+        Duration::try_from(remaining).unwrap_or_default()
+    }
+
+    fn log_failure(&self, error: &ApiError) {
+        let span = self.controller.span(&self.target);
+        span.in_scope(|| tracing::warn!(%error, "a reconcile failed"));
+    }
+}
+
+/// Waits for a wake-up, and then a little for those that usually follow it.
+async fn wait_for_changes(wake: &Notify, writes: &Writes) {
+    wake.notified().await;
+    writes.let_changes_gather().await;
+}
