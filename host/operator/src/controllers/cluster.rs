@@ -1,10 +1,10 @@
-//! Reconciling RayClusters.
+//! Reconciles RayClusters.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rayprism_api::{Kind, Meta, ObjectRef, RayJob, keys};
+use rayprism_api::{Kind, Meta, ObjectRef, Pod, RayJob, RayService, keys};
 use rayprism_core::Config;
 use rayprism_core::cluster::{self, Memory, Sources};
 use tokio::sync::Notify;
@@ -18,7 +18,8 @@ use crate::kube::cache::{Change, Item};
 pub(crate) struct ClusterController {
     config: Config,
     policies: Arc<PolicyCatalog>,
-    /// For each cluster whose head runs once, by UID: a head that was deleted before it had a node, and so never ran.
+    /// This has an entry for each cluster whose head runs once, by the cluster's UID. The value names a head that was
+    /// deleted before it had a node, and so never ran.
     unstarted_heads: Mutex<HashMap<String, Option<String>>>,
 }
 
@@ -31,35 +32,29 @@ impl Controller for ClusterController {
     }
 
     fn route(&self, change: &Change, wakeups: &Wakeups) {
-        match (change.item(), &change.old) {
-            (Some(Item::Cluster(cluster)), _) => {
-                (!is_only_status(change)).then(|| wakeups.wake_one(&Self::KIND, &cluster.metadata));
+        match change.item() {
+            Some(Item::Cluster(cluster)) => {
+                // The controller's own status writes need no answer, and it leaves those of others alone until
+                // something else happens.
+                if !changes_only_status(change) {
+                    wakeups.wake_one(&Self::KIND, &cluster.metadata);
+                }
                 self.track_cluster(change);
             }
-            // A cluster from a pool waits for its job to name it, and so does a head that runs once. Policies see a
-            // cluster's job and its namespace too.
-            (Some(Item::Job(job)), Some(Item::Job(old)))
-                if old.status.ray_cluster_name != job.status.ray_cluster_name
-                    || self.has_recorded_head(old, job)
-                    || (is_edited(&old.metadata, &job.metadata) && !self.policies.is_empty()) =>
-            {
-                wakeups.wake(Self::KIND.named(&job.metadata.namespace, &job.status.ray_cluster_name));
-            }
-            (Some(Item::Service(service)), old)
-                if !self.policies.is_empty()
-                    && old
-                        .as_ref()
-                        .is_none_or(|old| is_edited(old.metadata(), &service.metadata)) =>
-            {
-                for status in [
-                    &service.status.active_service_status,
-                    &service.status.pending_service_status,
-                ] {
-                    wakeups.wake(Self::KIND.named(&service.metadata.namespace, &status.ray_cluster_name));
+            Some(Item::Job(job)) => {
+                if let Some(Item::Job(old)) = &change.old
+                    && self.concerns_jobs_cluster(old, job)
+                {
+                    wakeups.wake(Self::KIND.named(&job.metadata.namespace, &job.status.ray_cluster_name));
                 }
             }
-            (Some(Item::Other(it)), _) if it.kind == Kind::NAMESPACE => wakeups.wake_in(&Self::KIND, &it.metadata.name),
-            _ => self.note_unstarted_head(change),
+            Some(Item::Service(service)) => self.route_service(change.old.as_ref(), service, wakeups),
+            // Policies see a cluster's namespace.
+            Some(Item::Other(object)) if object.kind == Kind::NAMESPACE => {
+                wakeups.wake_in(&Self::KIND, &object.metadata.name);
+            }
+            Some(Item::Pod(_)) => self.track_head(change),
+            _ => {}
         }
     }
 
@@ -76,40 +71,33 @@ impl Controller for ClusterController {
     }
 
     async fn reconcile(self: &Arc<Self>, memory: &mut Memory, mut writer: Writer<'_>) -> Result<Next> {
-        let (this, Item::Cluster(cluster)) = (self.clone(), writer.resource.clone()) else {
+        let Item::Cluster(cluster) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
-        memory.unstarted_head = self
-            .unstarted_heads
-            .lock()
-            .get(&cluster.metadata.uid)
-            .cloned()
-            .flatten();
-        let (earlier, owner) = (
-            memory.clone(),
-            cluster
-                .metadata
-                .controller()
-                .map(|it| it.name.clone())
-                .unwrap_or_default(),
-        );
-        let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
-            let new_token = &|| data_encoding::BASE64.encode(&random_key());
+        memory.unstarted_head = self.unstarted_head(&cluster.metadata);
+        let owner = cluster.metadata.controller();
+        let owner_name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
+
+        let controller = self.clone();
+        let last_memory = memory.clone();
+        let calls_guest = !self.policies.is_empty();
+        let deciding = writer.decide(calls_guest, move |world, now| {
             let sources = Sources {
                 now,
-                config: &this.config,
+                config: &controller.config,
                 world,
-                policies: &*this.policies,
-                new_token,
+                policies: &*controller.policies,
+                new_token: &new_token,
             };
-            cluster::decide(&cluster::observe(&cluster, &earlier, &sources))
+            cluster::decide(&cluster::observe(&cluster, &last_memory, &sources))
         });
-        let Some((decision, later)) = decided.await? else {
+        let Some((decision, next_memory)) = deciding.await? else {
             return Ok(Next::Now);
         };
-        *memory = later;
-        self.policies
-            .report(writer.target, &owner, memory.policy_failures().to_vec());
+        *memory = next_memory;
+
+        let policy_failures = memory.policy_failures().to_vec();
+        self.policies.report(writer.target, &owner_name, policy_failures);
         writer.carry_out(&decision, &mut memory.pacing).await
     }
 }
@@ -123,62 +111,118 @@ impl ClusterController {
         }
     }
 
+    /// Says whether a change to a job concerns the cluster that the job's status names.
+    fn concerns_jobs_cluster(&self, old: &RayJob, new: &RayJob) -> bool {
+        // A cluster from a pool waits for its job to name it.
+        if old.status.ray_cluster_name != new.status.ray_cluster_name {
+            return true;
+        }
+        // A head that runs once waits for its job to name it too, or to end.
+        let has_other_head = old.status.ray_cluster_status.head.pod_name != new.status.ray_cluster_status.head.pod_name;
+        let has_started_or_ended = old.status.phase.is_active() != new.status.phase.is_active();
+        if (has_other_head || has_started_or_ended) && self.any_head_runs_once() {
+            return true;
+        }
+        // Policies see a cluster's job.
+        is_edited(&old.metadata, &new.metadata) && !self.policies.is_empty()
+    }
+
+    /// Wakes the clusters of a service that is new or edited, since policies see a cluster's service.
+    fn route_service(&self, old: Option<&Item>, service: &RayService, wakeups: &Wakeups) {
+        if self.policies.is_empty() {
+            return;
+        }
+        if old.is_some_and(|old| !is_edited(old.metadata(), &service.metadata)) {
+            return;
+        }
+        let status = &service.status;
+        for cluster in [&status.active_service_status, &status.pending_service_status] {
+            wakeups.wake(Self::KIND.named(&service.metadata.namespace, &cluster.ray_cluster_name));
+        }
+    }
+
+    fn any_head_runs_once(&self) -> bool {
+        !self.unstarted_heads.lock().is_empty()
+    }
+
+    fn unstarted_head(&self, cluster: &Meta) -> Option<String> {
+        self.unstarted_heads.lock().get(&cluster.uid)?.clone()
+    }
+
+    /// Adds and removes the entries of `unstarted_heads` as clusters come and go.
     fn track_cluster(&self, change: &Change) {
+        let old = change.old.as_ref().map(Item::metadata);
+        let new = change.new.as_ref().map(Item::metadata);
         let mut heads = self.unstarted_heads.lock();
-        let (old, new) = (
-            change.old.as_ref().map(Item::metadata),
-            change.new.as_ref().map(Item::metadata),
-        );
-        if let Some(gone) = old.filter(|old| new.is_none_or(|new| new.uid != old.uid)) {
-            heads.remove(&gone.uid);
-        }
-        if let Some(cluster) = new.filter(|cluster| cluster.flag(keys::HEAD_RUNS_ONCE)) {
-            heads.entry(cluster.uid.clone()).or_default();
-        }
-    }
-
-    /// Whether the job has come to name a head, or has ended, while some cluster's head runs once.
-    fn has_recorded_head(&self, old: &RayJob, new: &RayJob) -> bool {
-        let place = |job: &RayJob| {
-            (
-                job.status.ray_cluster_status.head.pod_name.clone(),
-                job.status.phase.is_active(),
-            )
-        };
-        !self.unstarted_heads.lock().is_empty() && place(old) != place(new)
-    }
-
-    fn note_unstarted_head(&self, change: &Change) {
-        if let Some(Item::Pod(pod)) = change.last.as_ref().or(change.new.as_ref())
-            && let Some(cluster) = pod.metadata.controller().filter(|_| pod.is_head())
-            && let Some(head) = self.unstarted_heads.lock().get_mut(&cluster.uid)
+        if let Some(old) = old
+            && new.is_none_or(|new| new.uid != old.uid)
         {
-            let has_no_node = pod
-                .condition("PodScheduled")
-                .is_some_and(|scheduled| scheduled.status == "False");
+            heads.remove(&old.uid);
+        }
+        if let Some(new) = new
+            && new.flag(keys::HEAD_RUNS_ONCE)
+        {
+            heads.entry(new.uid.clone()).or_default();
+        }
+    }
+
+    /// Records whether a head that runs once was deleted before it ran. Only the watch's last word on it can tell.
+    fn track_head(&self, change: &Change) {
+        let Some(Item::Pod(pod)) = change.last.as_ref().or(change.new.as_ref()) else {
+            return;
+        };
+        if !pod.is_head() {
+            return;
+        }
+        let Some(cluster) = pod.metadata.controller() else {
+            return;
+        };
+        let mut heads = self.unstarted_heads.lock();
+        let Some(unstarted_head) = heads.get_mut(&cluster.uid) else {
+            return;
+        };
+        let is_deleted = change.last.is_some();
+        if is_deleted && waits_for_node(pod) {
+            *unstarted_head = Some(pod.metadata.name.clone());
+        } else {
             // A new head may have the name of the last, so it wipes what is known of that one.
-            *head = (change.last.is_some() && pod.status.phase == "Pending" && has_no_node)
-                .then(|| pod.metadata.name.clone());
+            *unstarted_head = None;
         }
     }
 }
 
-fn is_edited(old: &Meta, new: &Meta) -> bool {
-    let is_authored = |(key, _): &(&str, &str)| *key != keys::ATTEMPT;
-    (old.generation, &old.labels) != (new.generation, &new.labels)
-        || old
-            .annotations
-            .iter()
-            .filter(is_authored)
-            .ne(new.annotations.iter().filter(is_authored))
+/// Makes a token for a cluster's dashboard.
+fn new_token() -> String {
+    data_encoding::BASE64.encode(&random_key())
 }
 
-/// The controller's own status writes need no answer from it, and it leaves others' alone until something happens.
-fn is_only_status(change: &Change) -> bool {
+fn waits_for_node(pod: &Pod) -> bool {
+    let scheduled = pod.condition("PodScheduled");
+    pod.status.phase == "Pending" && scheduled.is_some_and(|scheduled| scheduled.status == "False")
+}
+
+/// Says whether a workload's author has changed its spec, its labels or its annotations.
+fn is_edited(old: &Meta, new: &Meta) -> bool {
+    old.generation != new.generation
+        || old.labels != new.labels
+        || authored_annotations(old).ne(authored_annotations(new))
+}
+
+/// Returns all annotations but the attempt record, which the operator writes.
+fn authored_annotations(workload: &Meta) -> impl Iterator<Item = (&str, &str)> {
+    workload.annotations.iter().filter(|(key, _)| *key != keys::ATTEMPT)
+}
+
+fn changes_only_status(change: &Change) -> bool {
     let (Some(old), Some(new)) = (&change.old, &change.new) else {
         return false;
     };
-    let (old, new) = (old.metadata(), new.metadata());
-    (&old.uid, old.generation, old.is_deleting()) == (&new.uid, new.generation, new.is_deleting())
-        && (&old.labels, &old.annotations, &old.finalizers) == (&new.labels, &new.annotations, &new.finalizers)
+    let old = old.metadata();
+    let new = new.metadata();
+    old.uid == new.uid
+        && old.generation == new.generation
+        && old.is_deleting() == new.is_deleting()
+        && old.labels == new.labels
+        && old.annotations == new.annotations
+        && old.finalizers == new.finalizers
 }

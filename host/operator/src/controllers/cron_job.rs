@@ -1,4 +1,4 @@
-//! Reconciling RayCronJobs.
+//! Reconciles RayCronJobs.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl Controller for CronJobController {
     const KIND: Kind = Kind::RAY_CRON_JOB;
     type State = Pacing;
 
-    /// Not its own kind, whose CRD may be absent, and which is watched only under its feature gate.
+    /// The cron jobs' own kind is left out, since its CRD may be absent, and it is watched only under its feature gate.
     fn required_kinds(&self) -> Vec<Kind> {
         vec![Kind::RAY_JOB]
     }
@@ -30,7 +30,9 @@ impl Controller for CronJobController {
         match change.item() {
             Some(Item::CronJob(cron_job)) => wakeups.wake_one(&Self::KIND, &cron_job.metadata),
             Some(Item::Job(job)) if concerns_schedule(change) => {
-                if let Some(owner) = job.metadata.controller().filter(|owner| owner.kind == Self::KIND.kind) {
+                if let Some(owner) = job.metadata.controller()
+                    && owner.kind == Self::KIND.kind
+                {
                     wakeups.wake(Self::KIND.named(&job.metadata.namespace, &owner.name));
                 }
             }
@@ -47,31 +49,30 @@ impl Controller for CronJobController {
     }
 
     async fn reconcile(self: &Arc<Self>, pacing: &mut Pacing, mut writer: Writer<'_>) -> Result<Next> {
-        let (this, Item::CronJob(cron_job)) = (self.clone(), writer.resource.clone()) else {
+        let Item::CronJob(cron_job) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
-        let earlier = pacing.clone();
-        let decided = writer.decide(false, move |world, now| {
-            cron::decide(&cron::observe(
-                &cron_job,
-                &earlier,
-                &Sources {
-                    now,
-                    config: &this.config,
-                    world,
-                },
-            ))
+        let controller = self.clone();
+        let last_pacing = pacing.clone();
+        let calls_guest = false;
+        let deciding = writer.decide(calls_guest, move |world, now| {
+            let sources = Sources {
+                now,
+                config: &controller.config,
+                world,
+            };
+            cron::decide(&cron::observe(&cron_job, &last_pacing, &sources))
         });
-        let Some((decision, later)) = decided.await? else {
+        let Some((decision, next_pacing)) = deciding.await? else {
             return Ok(Next::Now);
         };
-        *pacing = later;
+        *pacing = next_pacing;
         writer.carry_out(&decision, pacing).await
     }
 }
 
-/// Whether a job has come, gone, changed its phase or become deletable. A new one counts because the answer to its
-/// creation may have been lost.
+/// Says whether a job has come, gone, changed its phase or become deletable. A new one counts because the answer to
+/// its creation may have been lost.
 fn concerns_schedule(change: &Change) -> bool {
     let (Some(Item::Job(old)), Some(Item::Job(new))) = (&change.old, &change.new) else {
         return true;

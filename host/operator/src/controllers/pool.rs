@@ -1,10 +1,10 @@
-//! Reconciling RayClusterPools.
+//! Reconciles RayClusterPools.
 
 use std::sync::Arc;
 
 use rayprism_api::{Kind, ObjectRef, keys};
 use rayprism_core::Config;
-use rayprism_core::pool::{self, Memory, Need, PoolDecision, Sources};
+use rayprism_core::pool::{self, Memory, Need, Sources};
 use tokio::sync::Notify;
 use tracing::Span;
 
@@ -21,36 +21,43 @@ pub(crate) struct PoolController {
     pub dashboards: Arc<Dashboards>,
 }
 
+/// What one pool keeps from one reconcile to the next.
+pub(crate) struct State {
+    memory: Memory,
+    /// This asks Ray about the pool's clusters in the background.
+    inspector: Inspector,
+}
+
 impl Controller for PoolController {
     const KIND: Kind = Kind::RAY_CLUSTER_POOL;
-    type State = (Memory, Inspector);
+    type State = State;
 
-    /// Not its own kind, whose CRD may be absent.
+    /// The pools' own kind is left out, since its CRD may be absent.
     fn required_kinds(&self) -> Vec<Kind> {
         vec![Kind::RAY_CLUSTER, Kind::POD]
     }
 
     fn route(&self, change: &Change, wakeups: &Wakeups) {
         route_need_of_room(change, wakeups);
-        // The old version too, since a cluster that is taken no longer names its pool.
+        if let Some(Item::Other(object)) = change.item()
+            && object.kind == Kind::NAMESPACE
+        {
+            wakeups.wake_in(&Self::KIND, &object.metadata.name);
+            return;
+        }
+        // The old version counts too, since a cluster that is taken no longer names its pool.
         for item in change.old.iter().chain(&change.new) {
-            let metadata = item.metadata();
-            let pool = match item {
-                Item::Pool(_) => Some(metadata.name.as_str()),
-                Item::Cluster(_) => metadata
-                    .controller()
-                    .filter(|it| it.kind == Self::KIND.kind)
-                    .map(|it| &*it.name),
-                Item::Pod(pod) if pod.is_head() => metadata.label(keys::POOL),
-                Item::Other(it) if it.kind == Kind::NAMESPACE => return wakeups.wake_in(&Self::KIND, &metadata.name),
-                _ => None,
-            };
-            pool.inspect(|name| wakeups.wake(Self::KIND.named(&metadata.namespace, name)));
+            if let Some(pool) = pool_name(item) {
+                wakeups.wake(Self::KIND.named(&item.metadata().namespace, pool));
+            }
         }
     }
 
-    fn new_state(&self, wake: Arc<Notify>) -> Self::State {
-        (Memory::default(), Inspector::new(self.dashboards.clone(), wake))
+    fn new_state(&self, wake: Arc<Notify>) -> State {
+        State {
+            memory: Memory::default(),
+            inspector: Inspector::new(self.dashboards.clone(), wake),
+        }
     }
 
     fn forget(&self, target: &ObjectRef) {
@@ -61,65 +68,68 @@ impl Controller for PoolController {
         tracing::info_span!("pool", namespace = target.namespace, pool = target.name)
     }
 
-    async fn reconcile(
-        self: &Arc<Self>,
-        (memory, inspector): &mut Self::State,
-        mut writer: Writer<'_>,
-    ) -> Result<Next> {
-        let (this, Item::Pool(pool)) = (self.clone(), writer.resource.clone()) else {
+    async fn reconcile(self: &Arc<Self>, state: &mut State, mut writer: Writer<'_>) -> Result<Next> {
+        let Item::Pool(pool) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
+        let State { memory, inspector } = state;
         let clock = writer.applier.clock;
         if memory.inputs.are_due(clock.now()) {
             pool_inputs::refresh(&*writer.applier.client.api, clock, &mut memory.inputs).await;
         }
-        let (earlier, inspections) = (memory.clone(), inspector.answers());
-        let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
+
+        let controller = self.clone();
+        let last_memory = memory.clone();
+        let inspections = inspector.answers();
+        let calls_guest = !self.policies.is_empty();
+        let deciding = writer.decide(calls_guest, move |world, now| {
             let sources = Sources {
                 now,
-                config: &this.config,
+                config: &controller.config,
                 world,
-                policies: &*this.policies,
+                policies: &*controller.policies,
                 inspections: &inspections,
             };
-            pool::decide(&pool::observe(&pool, &earlier, &sources))
+            pool::decide(&pool::observe(&pool, &last_memory, &sources))
         });
-        let Some((
-            PoolDecision {
-                kubernetes: decision,
-                inspections,
-            },
-            later,
-        )) = decided.await?
-        else {
+        let Some((decision, next_memory)) = deciding.await? else {
             return Ok(Next::Now);
         };
-        *memory = later;
-        self.policies
-            .report(writer.target, "", memory.policy_failures().to_vec());
-        let Some(version) = writer.apply(&decision.effects, &mut memory.pacing).await? else {
+        *memory = next_memory;
+
+        let policy_failures = memory.policy_failures().to_vec();
+        self.policies.report(writer.target, "", policy_failures);
+
+        let Some(version) = writer.apply(&decision.kubernetes.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };
-        inspector.set(inspections);
-        if let Some(status) = &decision.status {
+        inspector.set(decision.inspections);
+        if let Some(status) = &decision.kubernetes.status {
             writer.set_status(&version, status).await?;
         }
-        Ok(Next::after(&decision))
+        Ok(Next::after(&decision.kubernetes))
+    }
+}
+
+/// Returns the name of a pool, or of the pool that a cluster or a head belongs to.
+fn pool_name(item: &Item) -> Option<&str> {
+    match item {
+        Item::Pool(pool) => Some(&pool.metadata.name),
+        Item::Cluster(cluster) => match cluster.metadata.controller() {
+            Some(owner) if owner.kind == Kind::RAY_CLUSTER_POOL.kind => Some(&owner.name),
+            _ => None,
+        },
+        Item::Pod(pod) if pod.is_head() => pod.metadata.label(keys::POOL),
+        _ => None,
     }
 }
 
 /// Wakes the pools that must leave room for a workload, or need do so no longer.
 fn route_need_of_room(change: &Change, wakeups: &Wakeups) {
-    let need = |item: &Option<Item>| match item.as_ref()? {
-        Item::Job(job) => Need::of_job(job),
-        Item::Cluster(cluster) => Need::of_cluster(cluster),
-        Item::Pod(pod) => Need::of_pod(pod),
-        Item::Other(object) if object.kind == Kind::JOB => Need::of_batch_job(object),
-        _ => None,
-    };
-    let is_starting = |item: &Option<Item>| matches!(item, Some(Item::Job(job)) if pool::is_starting(job));
-    let has_started = is_starting(&change.old) && !is_starting(&change.new);
-    if !has_started && need(&change.old) == need(&change.new) {
+    let old = change.old.as_ref();
+    let new = change.new.as_ref();
+    let has_started = old.is_some_and(is_starting_job) && !new.is_some_and(is_starting_job);
+    if !has_started && old.and_then(need_of) == new.and_then(need_of) {
         return;
     }
     match change.item() {
@@ -128,4 +138,18 @@ fn route_need_of_room(change: &Change, wakeups: &Wakeups) {
         Some(item) => wakeups.wake_in(&Kind::RAY_CLUSTER_POOL, &item.metadata().namespace),
         None => {}
     }
+}
+
+fn need_of(item: &Item) -> Option<Need> {
+    match item {
+        Item::Job(job) => Need::of_job(job),
+        Item::Cluster(cluster) => Need::of_cluster(cluster),
+        Item::Pod(pod) => Need::of_pod(pod),
+        Item::Other(object) if object.kind == Kind::JOB => Need::of_batch_job(object),
+        _ => None,
+    }
+}
+
+fn is_starting_job(item: &Item) -> bool {
+    matches!(item, Item::Job(job) if pool::is_starting(job))
 }

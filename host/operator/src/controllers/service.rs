@@ -1,10 +1,10 @@
-//! Reconciling RayServices.
+//! Reconciles RayServices.
 
 use std::sync::Arc;
 
 use rayprism_api::{Kind, Meta, ObjectRef, keys};
 use rayprism_core::Config;
-use rayprism_core::service::{self, Memory, ServiceDecision, Sources};
+use rayprism_core::service::{self, Memory, Sources};
 use tokio::sync::Notify;
 use tracing::Span;
 
@@ -21,11 +21,18 @@ pub(crate) struct ServiceController {
     pub dashboards: Arc<Dashboards>,
 }
 
+/// What one service keeps from one reconcile to the next.
+pub(crate) struct State {
+    memory: Memory,
+    /// This deploys and watches the Serve applications in the background.
+    follower: ServeFollower,
+}
+
 impl Controller for ServiceController {
     const KIND: Kind = Kind::RAY_SERVICE;
-    type State = (Memory, ServeFollower);
+    type State = State;
 
-    /// Not its own kind, whose CRD may be absent.
+    /// The services' own kind is left out, since its CRD may be absent.
     fn required_kinds(&self) -> Vec<Kind> {
         vec![Kind::RAY_CLUSTER, Kind::POD, Kind::SERVICE]
     }
@@ -34,23 +41,21 @@ impl Controller for ServiceController {
         match change.item() {
             Some(Item::Service(service)) => wakeups.wake_one(&Self::KIND, &service.metadata),
             Some(Item::Cluster(cluster)) => wake_owner(&cluster.metadata, wakeups),
-            Some(Item::Other(it)) if it.kind == Kind::NAMESPACE => wakeups.wake_in(&Self::KIND, &it.metadata.name),
-            // A Pod, a serve Service, or an EndpointSlice, which has the labels of its Service.
+            Some(Item::Other(object)) if object.kind == Kind::NAMESPACE => {
+                wakeups.wake_in(&Self::KIND, &object.metadata.name);
+            }
             Some(item) if item.metadata().labels.contains_key(keys::SERVE) => {
-                let metadata = item.metadata();
-                let Some(name) = metadata.label(keys::CLUSTER).or(metadata.label(keys::ORIGIN_NAME)) else {
-                    return;
-                };
-                wakeups.wake(Self::KIND.named(&metadata.namespace, name));
-                let cluster = self.cache.get(&Kind::RAY_CLUSTER.named(&metadata.namespace, name));
-                cluster.inspect(|cluster| wake_owner(cluster.metadata(), wakeups));
+                self.route_serving_object(item.metadata(), wakeups);
             }
             _ => {}
         }
     }
 
-    fn new_state(&self, wake: Arc<Notify>) -> Self::State {
-        (Memory::default(), ServeFollower::new(self.dashboards.clone(), wake))
+    fn new_state(&self, wake: Arc<Notify>) -> State {
+        State {
+            memory: Memory::default(),
+            follower: ServeFollower::new(self.dashboards.clone(), wake),
+        }
     }
 
     fn forget(&self, target: &ObjectRef) {
@@ -61,43 +66,59 @@ impl Controller for ServiceController {
         tracing::info_span!("service", namespace = target.namespace, service = target.name)
     }
 
-    async fn reconcile(self: &Arc<Self>, (memory, follower): &mut Self::State, mut writer: Writer<'_>) -> Result<Next> {
-        let (this, Item::Service(service)) = (self.clone(), writer.resource.clone()) else {
+    async fn reconcile(self: &Arc<Self>, state: &mut State, mut writer: Writer<'_>) -> Result<Next> {
+        let Item::Service(service) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
-        let (earlier, reports) = (memory.clone(), follower.reports());
-        let decided = writer.decide(!self.policies.is_empty(), move |world, now| {
+        let State { memory, follower } = state;
+
+        let controller = self.clone();
+        let last_memory = memory.clone();
+        let reports = follower.reports();
+        let calls_guest = !self.policies.is_empty();
+        let deciding = writer.decide(calls_guest, move |world, now| {
             let sources = Sources {
                 now,
-                config: &this.config,
+                config: &controller.config,
                 world,
-                policies: &*this.policies,
+                policies: &*controller.policies,
                 reports: &reports,
             };
-            service::decide(&service::observe(&service, &earlier, &sources))
+            service::decide(&service::observe(&service, &last_memory, &sources))
         });
-        let Some((
-            ServiceDecision {
-                kubernetes: decision,
-                tasks,
-            },
-            later,
-        )) = decided.await?
-        else {
+        let Some((decision, next_memory)) = deciding.await? else {
             return Ok(Next::Now);
         };
-        *memory = later;
-        self.policies
-            .report(writer.target, "", memory.policy_failures().to_vec());
-        // Before the effects, so that an API server that fails keeps no application from being deployed again.
-        follower.set(tasks);
-        writer.carry_out(&decision, &mut memory.pacing).await
+        *memory = next_memory;
+
+        let policy_failures = memory.policy_failures().to_vec();
+        self.policies.report(writer.target, "", policy_failures);
+
+        // This comes before the effects, so that applications are deployed again even while the API server fails.
+        follower.set(decision.tasks);
+        writer.carry_out(&decision.kubernetes, &mut memory.pacing).await
     }
 }
 
+impl ServiceController {
+    /// Wakes the service behind a Pod, a serve Service, or an EndpointSlice, which has the labels of its Service.
+    fn route_serving_object(&self, object: &Meta, wakeups: &Wakeups) {
+        let Some(name) = object.label(keys::CLUSTER).or(object.label(keys::ORIGIN_NAME)) else {
+            return;
+        };
+        // The name is either the service's or that of one of its clusters.
+        wakeups.wake(Self::KIND.named(&object.namespace, name));
+        if let Some(cluster) = self.cache.get(&Kind::RAY_CLUSTER.named(&object.namespace, name)) {
+            wake_owner(cluster.metadata(), wakeups);
+        }
+    }
+}
+
+/// Wakes the service that controls a cluster, if one does.
 fn wake_owner(cluster: &Meta, wakeups: &Wakeups) {
-    let owner = cluster
-        .controller()
-        .filter(|owner| owner.kind == Kind::RAY_SERVICE.kind);
-    owner.inspect(|owner| wakeups.wake(Kind::RAY_SERVICE.named(&cluster.namespace, &owner.name)));
+    if let Some(owner) = cluster.controller()
+        && owner.kind == Kind::RAY_SERVICE.kind
+    {
+        wakeups.wake(Kind::RAY_SERVICE.named(&cluster.namespace, &owner.name));
+    }
 }
