@@ -159,7 +159,7 @@ pub(super) async fn delete(api: &dyn Api, first: &ObjectRef) -> Result<(), ApiEr
             None => break,
         };
         let part = Object::parse(Kind::CONFIG_MAP, json.text()).map_err(ApiError::no_answer)?;
-        api.delete(&target, &part.metadata.uid, false).await?;
+        api.delete_in_background(&target, &part.metadata.uid).await?;
     }
     Ok(())
 }

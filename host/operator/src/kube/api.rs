@@ -52,6 +52,12 @@ impl dyn Api + '_ {
         }
     }
 
+    /// Deletes the object, if it has that UID, and leaves its dependents to the garbage collector.
+    pub async fn delete_in_background(&self, target: &ObjectRef, uid: &str) -> Result<()> {
+        let foreground = false;
+        self.delete(target, uid, foreground).await
+    }
+
     /// Lists the objects once. The deadline applies to each page, and not to the whole list.
     pub async fn list(&self, scope: &Scope) -> Result<Vec<Object>> {
         let mut events = self.watch(scope);

@@ -163,7 +163,7 @@ async fn delete_oldest(api: &dyn Api, newest: &LogId) -> Result<()> {
         return Ok(());
     };
     if metadata.controller().is_some_and(|owner| owner.uid == newest.uid) {
-        api.delete(&target, &metadata.uid, false).await?;
+        api.delete_in_background(&target, &metadata.uid).await?;
     }
     Ok(())
 }

@@ -177,7 +177,7 @@ impl Budget {
 
     async fn delete(&self, log: &SavedLog, limit: Limit) -> Result<()> {
         let target = Kind::CONFIG_MAP.named(&log.namespace, &log.name);
-        match self.api().delete(&target, &log.uid, false).await {
+        match self.api().delete_in_background(&target, &log.uid).await {
             Ok(()) => {}
             Err(error) if error.is_not_found() => return Ok(()),
             Err(error) => return Err(error),
