@@ -19,6 +19,7 @@ mod policy;
 mod pool;
 mod reference;
 mod render;
+mod subject;
 
 use std::process::ExitCode;
 

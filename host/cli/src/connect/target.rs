@@ -7,7 +7,7 @@ use rayprism_core::{Dashboard, dashboard_of_head};
 use rayprism_operator::kube::Api;
 use serde_json::Value;
 
-use crate::explain::parse_subject;
+use crate::subject::Subject;
 
 /// The kinds that have a dashboard, in the order in which a name without a kind is looked up.
 const KINDS: [Kind; 3] = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE];
@@ -15,7 +15,7 @@ const KINDS: [Kind; 3] = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE];
 /// Goes from a workload to its cluster, and on to that cluster's head. It gets each object by name, so the user needs
 /// no right to list.
 pub async fn find_dashboard(api: &dyn Api, namespace: &str, subject: &str) -> Result<Dashboard> {
-    let (kind, name) = parse_subject(subject)?;
+    let Subject { kind, name } = Subject::parse(subject)?;
     let workload = Workload::find(api, namespace, kind, name).await?;
 
     let cluster_json = find(api, &Kind::RAY_CLUSTER, namespace, workload.cluster_name())

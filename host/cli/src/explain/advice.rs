@@ -1,75 +1,83 @@
-//! What to do next. The advice follows from the kind of a cause and from a status's fields, never from our own words.
+//! Chooses what to advise. That follows from the kind of a cause and from a status's fields, never from our own words.
 
-use rayprism_api::{JobStatus, Phase, RayJobStatus, Reason};
+use rayprism_api::{JobStatus, Meta, Phase, RayJobStatus, Reason};
 use rayprism_core::{Cause, CauseKind};
 
-/// The names that advice refers to.
-#[derive(Default)]
+/// The values for the placeholders in a piece of advice.
 pub struct Names<'a> {
-    /// The resource that is explained.
-    pub job: &'a str,
-    pub namespace: &'a str,
+    /// The workload that is explained. Its name fills in `{job}`, whatever its kind.
+    pub workload: &'a Meta,
     pub cluster: &'a str,
-    /// What `kubectl logs` takes to print the log of the job's submitter.
+    /// What `kubectl logs` takes to print the log of a job's submitter.
     pub submitter: &'a str,
 }
 
-impl Names<'_> {
+impl<'a> Names<'a> {
+    /// Returns the names for a workload that has no submitter.
+    pub fn new(workload: &'a Meta, cluster: &'a str) -> Self {
+        Self {
+            workload,
+            cluster,
+            submitter: "",
+        }
+    }
+
     pub fn fill_in(&self, advice: &str) -> String {
         advice
-            .replace("{job}", self.job)
-            .replace("{namespace}", self.namespace)
+            .replace("{job}", &self.workload.name)
+            .replace("{namespace}", &self.workload.namespace)
             .replace("{cluster}", self.cluster)
             .replace("{submitter}", self.submitter)
     }
 }
 
-/// Returns a job's message with its kind. The operator names no kind for what a guest or Ray has said, so for an
-/// attempt that has failed, the kind is worked out from the rest of its status.
+/// Returns a job's message with its kind.
 pub fn cause_in_status(status: &RayJobStatus, has_submitter: bool) -> Cause {
-    let has_failed_in_ray = status.job_status == Some(JobStatus::Failed);
-    if has_failed_in_ray && status.ray_job_info.end_time.is_some() {
+    let has_result_from_ray = status.ray_job_info.end_time.is_some();
+    if status.job_status == Some(JobStatus::Failed) && has_result_from_ray {
         // After its first line, Ray's message is the job's own output, which may say anything.
         let first_line = status.message.lines().next().unwrap_or_default();
-        return CauseKind::in_ray_message(first_line)
-            .unwrap_or_default()
-            .because(&status.message);
+        let kind = CauseKind::in_ray_message(first_line).unwrap_or_default();
+        return kind.because(&status.message);
     }
     let cause = Cause::from_status(&status.message);
-    if cause.kind != CauseKind::Unknown || !matches!(status.phase, Phase::Failed | Phase::Retrying) {
+    let has_attempt_failed = matches!(status.phase, Phase::Failed | Phase::Retrying);
+    if cause.kind != CauseKind::Unknown || !has_attempt_failed {
         return cause;
     }
-    let was_never_submitted = has_reason(status, Reason::SubmissionFailed);
-    let kind = if let Some(kind) = CauseKind::in_ray_message(&cause.message) {
-        kind
-    } else if has_failed_in_ray {
-        // Ray never gave a result.
-        CauseKind::HeadLost
-    } else if status.job_id.is_empty() && status.ray_cluster_status.is_ready() && was_never_submitted {
+    // The operator names no kind for what a guest or Ray has said.
+    let kind = CauseKind::in_ray_message(&cause.message).unwrap_or_else(|| infer_failure(status, has_submitter));
+    kind.because(cause.message)
+}
+
+/// Works out from the fields of its status why an attempt has failed without a result from Ray.
+fn infer_failure(status: &RayJobStatus, has_submitter: bool) -> CauseKind {
+    if status.job_status == Some(JobStatus::Failed) {
+        return CauseKind::HeadLost;
+    }
+    if !has_reason(status, Reason::SubmissionFailed) {
+        return CauseKind::Unknown;
+    }
+    if status.job_id.is_empty() && status.ray_cluster_status.is_ready() {
         CauseKind::NoJobId
-    } else if has_submitter && was_never_submitted {
+    } else if has_submitter {
         CauseKind::SubmitterFailed
     } else {
         CauseKind::Unknown
-    };
-    kind.because(cause.message)
+    }
 }
 
 fn has_reason(status: &RayJobStatus, reason: Reason) -> bool {
     status.reason == reason.to_string()
 }
 
-/// Returns the advice for the first of `kinds` that has any, or else for the job's phase.
+/// Returns the advice for the first of `kinds` that has any, or else for the job's phase. A complete job needs none.
 pub fn on_job(status: &RayJobStatus, kinds: &[CauseKind]) -> Option<&'static str> {
     if status.phase == Phase::Complete {
         return None;
     }
-    Some(
-        kinds
-            .iter()
-            .find_map(|kind| kind.advice())
-            .unwrap_or_else(|| by_phase(status)),
-    )
+    let for_cause = kinds.iter().find_map(|kind| kind.advice());
+    Some(for_cause.unwrap_or_else(|| by_phase(status)))
 }
 
 fn by_phase(status: &RayJobStatus) -> &'static str {
@@ -93,6 +101,7 @@ fn by_phase(status: &RayJobStatus) -> &'static str {
     }
 }
 
+/// Returns the advice for a failed job whose cause has none.
 fn by_reason(status: &RayJobStatus) -> &'static str {
     if has_reason(status, Reason::DeadlineExceeded) {
         "It was stopped at its activeDeadlineSeconds, which count the cluster's start too. Raise them, and create the \
@@ -118,7 +127,9 @@ mod tests {
     fn advice(mut status: Value, message: &str) -> &'static str {
         status["message"] = json!(message);
         let status = serde_json::from_value(status).unwrap();
-        on_job(&status, &[cause_in_status(&status, true).kind]).unwrap()
+        let has_submitter = true;
+        let cause = cause_in_status(&status, has_submitter);
+        on_job(&status, &[cause.kind]).unwrap()
     }
 
     #[test]

@@ -1,16 +1,16 @@
-//! Explaining a RayCluster.
+//! Explains a RayCluster. The explanations of jobs and services build on its survey.
 
 use std::fmt;
 
 use rayprism_api::cluster::SUSPENDED;
 use rayprism_api::policy::Mutation;
-use rayprism_api::{AttemptRecord, Kind, RayCluster, keys};
+use rayprism_api::{AttemptRecord, Kind, Meta, RayCluster, keys};
 use rayprism_core::diagnosis::pod_cause;
 use rayprism_core::{Cause, CauseKind, World};
 use serde::Serialize;
 
 use super::advice::Names;
-use super::{Diagnosis, Part, being_deleted, plain};
+use super::diagnosis::{Diagnosis, Part, Situation, being_deleted};
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -20,85 +20,112 @@ pub struct Explanation {
     diagnosis: Diagnosis,
 }
 
-/// The cluster and its Pods, and what is wrong with them.
-pub fn survey(cluster: &RayCluster, world: &dyn World) -> (Vec<Part>, Option<Cause>) {
-    let (status, pods) = (&cluster.status, world.pods(&cluster.metadata));
-    let workers = format!(
-        "{} of {} workers ready",
-        status.ready_worker_replicas, status.desired_worker_replicas
-    );
-    let parts = [Part::new(&Kind::RAY_CLUSTER, &cluster.metadata, workers)].into_iter();
-    let reported = Cause::from_optional_status(&status.reason);
-    let parts = parts.chain(pods.iter().map(|pod| Part::of_pod(pod))).collect();
-    (parts, reported.or_else(|| pods.iter().find_map(|pod| pod_cause(pod))))
+/// A cluster and its Pods, and what is wrong with them.
+pub struct Survey {
+    pub cluster: Part,
+    pods: Vec<Part>,
+    are_all_pods_ready: bool,
+    /// This is the cause in the cluster's status, or else that of the first Pod that has one.
+    pub cause: Option<Cause>,
+}
+
+impl Survey {
+    pub fn of(cluster: &RayCluster, world: &dyn World) -> Self {
+        let RayCluster { metadata, status, .. } = cluster;
+        let pods = world.pods(metadata);
+        let workers = format!(
+            "{} of {} workers ready",
+            status.ready_worker_replicas, status.desired_worker_replicas
+        );
+        let reported = Cause::from_optional_status(&status.reason);
+        Self {
+            cluster: Part::new(&Kind::RAY_CLUSTER, metadata, workers),
+            pods: pods.iter().map(|pod| Part::of_pod(pod)).collect(),
+            are_all_pods_ready: pods.iter().all(|pod| pod.is_ready() && !pod.metadata.is_deleting()),
+            cause: reported.or_else(|| pods.iter().find_map(|pod| pod_cause(pod))),
+        }
+    }
+
+    /// Returns the cluster, and then its Pods.
+    pub fn into_parts(self) -> Vec<Part> {
+        let mut parts = vec![self.cluster];
+        parts.extend(self.pods);
+        parts
+    }
 }
 
 pub fn explain(cluster: &RayCluster, world: &dyn World) -> Explanation {
-    let (metadata, status, (objects, cause)) = (&cluster.metadata, &cluster.status, survey(cluster, world));
-    let pods = &objects[1..];
-    let (situation, usual_advice) = match cause {
-        _ if metadata.is_deleting() => (being_deleted(metadata), None),
-        Some(cause) if cause.kind == CauseKind::InvalidSpec => {
-            (cause, Some("Correct the spec, and the cluster goes on."))
-        }
-        Some(cause) => (
-            cause,
-            Some("See the events: kubectl describe -n {namespace} raycluster {cluster}"),
-        ),
-        None if status.state == SUSPENDED && pods.is_empty() => (plain("It has suspend: true."), None),
-        None if status.last_update_time.is_none() && pods.is_empty() => (
-            plain("No operator has started it."),
-            Some("Check that one runs, leads, and watches this namespace."),
-        ),
-        None if !pods.is_empty() && pods.iter().all(|pod| pod.state == "Ready") => (plain("Its Pods are ready."), None),
-        None => (plain("It waits for its Pods to become ready."), None),
-    };
-    let names = Names {
-        job: &metadata.name,
-        namespace: &metadata.namespace,
-        cluster: &metadata.name,
-        submitter: "",
-    };
-    let advice = situation
-        .kind
-        .advice()
-        .or(usual_advice)
-        .map(|advice| names.fill_in(advice));
+    let RayCluster { metadata, status, .. } = cluster;
+    let survey = Survey::of(cluster, world);
+    let situation = situation(cluster, &survey);
+    let names = Names::new(metadata, &metadata.name);
     Explanation {
         cluster: format!("{}/{}", metadata.namespace, metadata.name),
         state: status.state.clone(),
         diagnosis: Diagnosis {
-            objects,
-            mutations: mutations(cluster, world),
+            objects: survey.into_parts(),
+            mutations: mutations(metadata, world),
             violation: None,
             situation: situation.message,
-            advice,
+            advice: situation.advice.map(|advice| names.fill_in(advice)),
         },
     }
 }
 
-/// A job's cluster was mutated whole when it was created. Any other's Pods are, one by one, and its head says how.
-pub fn mutations(RayCluster { metadata, .. }: &RayCluster, world: &dyn World) -> Vec<Mutation> {
-    let of_job = || AttemptRecord::stored(&*world.job(&metadata.namespace, &metadata.controller()?.name)?)?.admitted;
-    let of_head = || {
-        world
-            .pods(metadata)
-            .iter()
-            .find_map(|pod| serde_json::from_str(pod.metadata.annotation(keys::MUTATIONS)?).ok())
-    };
-    of_job()
-        .map(|admitted| admitted.mutations())
-        .or_else(of_head)
+fn situation(cluster: &RayCluster, survey: &Survey) -> Situation {
+    let RayCluster { metadata, status, .. } = cluster;
+    if metadata.is_deleting() {
+        return Situation::caused_by(being_deleted(metadata));
+    }
+    if let Some(cause) = &survey.cause {
+        let usual_advice = match cause.kind {
+            CauseKind::InvalidSpec => "Correct the spec, and the cluster goes on.",
+            _ => "See the events: kubectl describe -n {namespace} raycluster {cluster}",
+        };
+        return Situation::caused_by(cause.clone()).or_advise(usual_advice);
+    }
+    let has_pods = !survey.pods.is_empty();
+    if !has_pods && status.state == SUSPENDED {
+        Situation::plain("It has suspend: true.")
+    } else if !has_pods && status.last_update_time.is_none() {
+        Situation::not_started("Check that one runs, leads, and watches this namespace.")
+    } else if has_pods && survey.are_all_pods_ready {
+        Situation::plain("Its Pods are ready.")
+    } else {
+        Situation::plain("It waits for its Pods to become ready.")
+    }
+}
+
+/// Returns what policies have changed in a cluster.
+pub fn mutations(cluster: &Meta, world: &dyn World) -> Vec<Mutation> {
+    mutations_recorded_by_job(cluster, world)
+        .or_else(|| mutations_recorded_on_head(cluster, world))
         .unwrap_or_default()
+}
+
+/// A job's cluster was mutated whole when it was created, and the job's attempt record says how.
+fn mutations_recorded_by_job(cluster: &Meta, world: &dyn World) -> Option<Vec<Mutation>> {
+    let owner = cluster.controller()?;
+    let job = world.job(&cluster.namespace, &owner.name)?;
+    let admitted = AttemptRecord::stored(&job)?.admitted?;
+    Some(admitted.mutations())
+}
+
+/// Any other cluster's Pods are mutated one by one, and an annotation on its head says how.
+fn mutations_recorded_on_head(cluster: &Meta, world: &dyn World) -> Option<Vec<Mutation>> {
+    world.pods(cluster).iter().find_map(|pod| {
+        let annotation = pod.metadata.annotation(keys::MUTATIONS)?;
+        serde_json::from_str(annotation).ok()
+    })
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let state = if self.state.is_empty() {
-            "not ready"
-        } else {
-            &self.state
+        let state = match self.state.as_str() {
+            "" => "not ready",
+            state => state,
         };
-        write!(f, "RayCluster {} is {state}.\n{}", self.cluster, self.diagnosis)
+        writeln!(f, "RayCluster {} is {state}.", self.cluster)?;
+        self.diagnosis.fmt(f)
     }
 }

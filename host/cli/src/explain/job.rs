@@ -1,4 +1,4 @@
-//! Explaining a RayJob.
+//! Explains a RayJob.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,22 +11,23 @@ use rayprism_api::condition::{MODE_HEALTHY, POLICIES_MET};
 use rayprism_api::job::{Failure, mode_of};
 use rayprism_api::pool::ColdStart;
 use rayprism_api::text::{keep_end, without_escapes};
-use rayprism_api::{AttemptRecord, Kind, Phase, RayJob, keys};
+use rayprism_api::{AttemptRecord, Kind, Object, Phase, RayJob, RayJobStatus, keys};
 use rayprism_core::{Cause, CauseKind, World, batch_job_has_ended};
 use rayprism_operator::kube::Client;
 use serde::Serialize;
 
 use super::advice::{self, Names};
-use super::{Diagnosis, Part, being_deleted, cluster, plain, section};
+use super::cluster::Survey;
+use super::diagnosis::{Diagnosis, Part, being_deleted, write_section};
 use crate::live::Live;
 use crate::logs;
 
-/// The Job controller makes a Pod at once, unless it is refused.
-const POD_PATIENCE: SignedDuration = SignedDuration::from_secs(3);
+/// Kubernetes creates a Job's Pod well within this, unless something forbids that Pod.
+const POD_TIMEOUT: SignedDuration = SignedDuration::from_secs(3);
 const LOG_LINES: usize = 20;
 const LOG_LINE_BYTES: usize = 500;
-/// The rest of the explanation is of use without the log.
-const LOG_PATIENCE: Duration = Duration::from_secs(10);
+/// The log gets no more time than this, since the rest of the explanation is of use without it.
+const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +38,7 @@ pub struct Explanation {
     mode: String,
     revision: String,
     attempt: u32,
-    /// The one that its cluster came from.
+    /// The pool that the job's cluster came from.
     pool: Option<String>,
     cold_start: Option<ColdStart>,
     earlier_failures: Vec<Failure>,
@@ -48,72 +49,26 @@ pub struct Explanation {
     log: Vec<String>,
 }
 
+/// One entry of a job's timeline.
 #[derive(Serialize)]
 struct Moment {
     time: Timestamp,
     what: String,
 }
 
+/// A job's cluster and the objects that the job owns, and what is wrong with them.
+#[derive(Default)]
+struct Objects {
+    parts: Vec<Part>,
+    cause: Option<Cause>,
+    /// The name of the Kubernetes Job that submits the job, if one exists.
+    submitter_job: Option<String>,
+}
+
 pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
-    let (metadata, status, record) = (
-        &job.metadata,
-        &job.status,
-        AttemptRecord::stored(job).unwrap_or_default(),
-    );
-    let cluster = world.cluster(&metadata.namespace, &status.ray_cluster_name);
-    let (mut objects, mut cause_in_objects) = cluster
-        .map(|cluster| cluster::survey(&cluster, world))
-        .unwrap_or_default();
-    let mut submitter = format!(
-        "-l ray.io/cluster={},ray.io/node-type=head --all-containers",
-        status.ray_cluster_name
-    );
-    let kinds: BTreeSet<_> = record
-        .objects
-        .iter()
-        .map(|it| it.kind.clone())
-        .chain([Kind::JOB, Kind::SERVICE])
-        .collect();
-    for object in kinds.iter().flat_map(|kind| world.owned(kind, metadata)) {
-        objects.push(Part::new(&object.kind, &object.metadata, String::new()));
-        let pods = world.pods(&object.metadata);
-        objects.extend(pods.iter().map(|pod| Part::of_pod(pod)));
-        if object.kind == Kind::JOB {
-            submitter = format!("job/{}", object.metadata.name);
-            let is_overdue = |created: &Time| Timestamp::now().duration_since(created.0) > POD_PATIENCE;
-            let created = object.metadata.creation_timestamp.as_ref();
-            if pods.is_empty() && !batch_job_has_ended(&object) && created.is_some_and(is_overdue) {
-                cause_in_objects = Some(CauseKind::PodNotCreated.because(format!("{} has no Pod", object.reference())));
-            }
-        }
-    }
-    let has_sidecar = has_head_that_runs_once(job, world);
-    let has_submitter = has_sidecar || record.objects.iter().any(|object| object.kind == Kind::JOB);
-    let Cause {
-        kind,
-        message: mut situation,
-    } = situation(job, has_submitter);
-    let mut kinds = vec![kind];
-    // While an attempt runs, its message is Ray's, and says nothing of the Pods.
-    if let Some(cause) = cause_in_objects
-        && status.phase.is_active()
-        && !situation.contains(&cause.message)
-    {
-        situation = format!("{situation}\n{cause}");
-        kinds.push(cause.kind);
-    }
-    let unmet_policies = status
-        .conditions
-        .get(POLICIES_MET)
-        .map(|condition| condition.message.clone());
-    let violation = unmet_policies.filter(|message| !situation.contains(message));
-    let names = Names {
-        job: &metadata.name,
-        namespace: &metadata.namespace,
-        cluster: &status.ray_cluster_name,
-        submitter: &submitter,
-    };
-    let advice = advice::on_job(status, &kinds).map(|advice| names.fill_in(advice));
+    let RayJob { metadata, status, .. } = job;
+    let record = AttemptRecord::stored(job).unwrap_or_default();
+    let diagnosis = diagnose(job, &record, world);
     Explanation {
         job: format!("{}/{}", metadata.namespace, metadata.name),
         phase: status.phase,
@@ -125,48 +80,130 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
         cold_start: record.cold_start,
         earlier_failures: record.failures,
         timeline: timeline(job),
-        diagnosis: Diagnosis {
-            objects,
-            mutations: record.admitted.unwrap_or_default().mutations(),
-            violation,
-            situation,
-            advice,
-        },
+        diagnosis,
         log: Vec::new(),
     }
 }
 
-impl Explanation {
-    pub async fn with_log(mut self, live: &Live, client: &Client, job: &RayJob) -> Self {
-        if job.status.phase != Phase::Failed {
-            return self;
-        }
-        let end = tokio::time::timeout(LOG_PATIENCE, logs::last_lines(live, client, job, LOG_LINES)).await;
-        let end = end.ok().flatten().unwrap_or_default();
-        let end = without_escapes(&String::from_utf8_lossy(&end));
-        self.diagnosis.situation = without_quoted_log(&self.diagnosis.situation, &end);
-        self.log = end.lines().map(|line| keep_end(line, LOG_LINE_BYTES)).collect();
-        self
+fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosis {
+    let RayJob { metadata, status, .. } = job;
+    let objects = Objects::of(job, record, world);
+    let main_cause = main_cause(job, has_submitter(job, record, world));
+    let mut situation = main_cause.message;
+    let mut kinds = vec![main_cause.kind];
+    // While an attempt runs, its message is Ray's, and says nothing of the Pods.
+    if let Some(cause) = &objects.cause
+        && status.phase.is_active()
+        && !situation.contains(&cause.message)
+    {
+        situation = format!("{situation}\n{cause}");
+        kinds.push(cause.kind);
+    }
+
+    let violation = match status.conditions.get(POLICIES_MET) {
+        Some(unmet) if !situation.contains(&unmet.message) => Some(unmet.message.clone()),
+        _ => None,
+    };
+    let cluster = &status.ray_cluster_name;
+    let submitter = match &objects.submitter_job {
+        Some(name) => format!("job/{name}"),
+        None => format!("-l ray.io/cluster={cluster},ray.io/node-type=head --all-containers"),
+    };
+    let names = Names {
+        submitter: &submitter,
+        ..Names::new(metadata, cluster)
+    };
+    let mutations = record.admitted.as_ref().map(|admitted| admitted.mutations());
+    Diagnosis {
+        objects: objects.parts,
+        mutations: mutations.unwrap_or_default(),
+        violation,
+        situation,
+        advice: advice::on_job(status, &kinds).map(|advice| names.fill_in(advice)),
     }
 }
 
-/// Ray's message about a failed driver quotes the end of its log. That is left out where `log` shows it anyway.
-fn without_quoted_log(message: &str, log: &str) -> String {
-    let last_line = log.trim_end().lines().next_back().unwrap_or_default();
-    let is_repeated = !last_line.is_empty() && message.trim_end().ends_with(last_line);
-    match message.split_once(", last available logs") {
-        Some((cause, _)) if is_repeated => format!("{cause}."),
-        _ => message.to_owned(),
+impl Objects {
+    fn of(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Self {
+        let mut objects = Self::default();
+        if let Some(cluster) = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name) {
+            let mut survey = Survey::of(&cluster, world);
+            objects.cause = survey.cause.take();
+            objects.parts = survey.into_parts();
+        }
+
+        let mut kinds = BTreeSet::from([Kind::JOB, Kind::SERVICE]);
+        kinds.extend(record.objects.iter().map(|object| object.kind.clone()));
+        for kind in &kinds {
+            for object in world.owned(kind, &job.metadata) {
+                objects.add(&object, world);
+            }
+        }
+        objects
+    }
+
+    /// Adds an object that the job owns, and that object's Pods.
+    fn add(&mut self, object: &Object, world: &dyn World) {
+        let pods = world.pods(&object.metadata);
+        self.parts
+            .push(Part::new(&object.kind, &object.metadata, String::new()));
+        self.parts.extend(pods.iter().map(|pod| Part::of_pod(pod)));
+        if object.kind != Kind::JOB {
+            return;
+        }
+        self.submitter_job = Some(object.metadata.name.clone());
+        if pods.is_empty() && should_have_pod(object) {
+            let message = format!("{} has no Pod", object.reference());
+            self.cause = Some(CauseKind::PodNotCreated.because(message));
+        }
     }
 }
 
-fn situation(job: &RayJob, has_submitter: bool) -> Cause {
-    let status = &job.status;
-    let usual = match status.phase {
-        _ if job.metadata.is_deleting() && !job.metadata.has_finalizer(keys::JOB_FINALIZER) => {
-            return being_deleted(&job.metadata);
+fn should_have_pod(batch_job: &Object) -> bool {
+    let Some(created) = &batch_job.metadata.creation_timestamp else {
+        return false;
+    };
+    let age = Timestamp::now().duration_since(created.0);
+    age > POD_TIMEOUT && !batch_job_has_ended(batch_job)
+}
+
+/// Says whether a container submits the job, either in a Kubernetes Job or as a sidecar of the head.
+fn has_submitter(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> bool {
+    // A mode that submits from a sidecar asks for a head that runs once.
+    let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
+    let has_sidecar = cluster.is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
+    has_sidecar || record.objects.iter().any(|object| object.kind == Kind::JOB)
+}
+
+/// Returns what the job itself says that it waits for, or how it ended.
+fn main_cause(job: &RayJob, has_submitter: bool) -> Cause {
+    let RayJob { metadata, status, .. } = job;
+    if metadata.is_deleting() {
+        if metadata.has_finalizer(keys::JOB_FINALIZER) {
+            return CauseKind::Unknown.because("It is being deleted, and waits for Ray to stop the job.");
         }
-        _ if job.metadata.is_deleting() => "It is being deleted, and waits for Ray to stop the job.",
+        return being_deleted(metadata);
+    }
+
+    let mut cause = advice::cause_in_status(status, has_submitter);
+    if let Some(health) = status.conditions.get(MODE_HEALTHY)
+        && health.status == "False"
+    {
+        // The job's message usually repeats the fault, and then knows its kind more exactly.
+        let knows_kind = cause.kind != CauseKind::Unknown && cause.message.ends_with(&health.message);
+        let kind = if knows_kind { cause.kind } else { CauseKind::ModeFault };
+        cause = kind.because(&health.message);
+    }
+    match cause.message.trim() {
+        "" => CauseKind::Unknown.because(describe_phase(status)),
+        // KubeRay leaves Ray's colour codes in the status.
+        message => cause.kind.because(without_escapes(message)),
+    }
+}
+
+/// Describes a job whose status has no message.
+fn describe_phase(status: &RayJobStatus) -> &'static str {
+    match status.phase {
         Phase::New => "No operator has started it. Is one running, and does it watch this namespace?",
         Phase::Initializing if status.ray_cluster_status.is_ready() => {
             "Its cluster is ready, and it is being submitted."
@@ -178,89 +215,64 @@ fn situation(job: &RayJob, has_submitter: bool) -> Cause {
         Phase::Retrying | Phase::Suspending => "It waits for the attempt's cluster and objects to go.",
         Phase::Suspended => "It waits for spec.suspend to be cleared, by you or by a queue.",
         Phase::Complete | Phase::Failed | Phase::ValidationFailed => "It is over.",
-    };
-    if job.metadata.is_deleting() {
-        return plain(usual);
-    }
-    let mut cause = advice::cause_in_status(status, has_submitter);
-    if let Some(unhealthy) = status
-        .conditions
-        .get(MODE_HEALTHY)
-        .filter(|healthy| healthy.status == "False")
-    {
-        // The job's message usually repeats the fault, and then knows its kind more exactly.
-        let kind = if cause.message.ends_with(&unhealthy.message) {
-            cause.kind
-        } else {
-            CauseKind::Unknown
-        };
-        let kind = if kind == CauseKind::Unknown {
-            CauseKind::ModeFault
-        } else {
-            kind
-        };
-        cause = kind.because(&unhealthy.message);
-    }
-    match cause.message.trim() {
-        "" => plain(usual),
-        // KubeRay leaves Ray's colour codes in the status.
-        message => cause.kind.because(without_escapes(message)),
     }
 }
 
-/// A mode that submits from a sidecar asks for such a head.
-fn has_head_that_runs_once(job: &RayJob, world: &dyn World) -> bool {
-    let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
-    cluster.is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE))
-}
-
+/// Returns the moments that the job has a time for, earliest first.
 fn timeline(job: &RayJob) -> Vec<Moment> {
-    let status = &job.status;
-    let ended_in_ray = format!(
-        "ended in Ray as {}",
-        status.job_status.map(|it| it.to_string()).unwrap_or_default()
+    let RayJob { metadata, status, .. } = job;
+    let cluster_ready = status.ray_cluster_status.state_transition_times.get(READY);
+    let silent_since = status.job_status_check_failure_start_time.as_ref();
+    let result = status.job_status.map(|result| result.to_string()).unwrap_or_default();
+
+    let mut moments = Vec::new();
+    let mut add = |time: Option<&Time>, what: &str| {
+        if let Some(Time(time)) = time {
+            let what = what.to_owned();
+            moments.push(Moment { time: *time, what });
+        }
+    };
+    add(metadata.creation_timestamp.as_ref(), "created");
+    add(status.start_time.as_ref(), "the attempt started");
+    add(cluster_ready, "the cluster was ready");
+    add(status.ray_job_info.start_time.as_ref(), "Ray received the job");
+    add(silent_since, "Ray stopped answering");
+    add(
+        status.ray_job_info.end_time.as_ref(),
+        &format!("ended in Ray as {result}"),
     );
-    let moments: [(Option<&Time>, &str); 7] = [
-        (job.metadata.creation_timestamp.as_ref(), "created"),
-        (status.start_time.as_ref(), "the attempt started"),
-        (
-            status.ray_cluster_status.state_transition_times.get(READY),
-            "the cluster was ready",
-        ),
-        (status.ray_job_info.start_time.as_ref(), "Ray received the job"),
-        (
-            status.job_status_check_failure_start_time.as_ref(),
-            "Ray stopped answering",
-        ),
-        (status.ray_job_info.end_time.as_ref(), &ended_in_ray),
-        (status.end_time.as_ref(), &status.phase.to_string()),
-    ];
-    let mut moments: Vec<_> = moments
-        .into_iter()
-        .filter_map(|(time, what)| {
-            Some(Moment {
-                time: time?.0,
-                what: what.to_owned(),
-            })
-        })
-        .collect();
+    add(status.end_time.as_ref(), &status.phase.to_string());
+
+    // The sort is stable, so moments of the same second keep the order above.
     moments.sort_by_key(|moment| moment.time);
     moments
 }
 
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let phase = if self.phase == Phase::New {
-            "new".to_owned()
-        } else {
-            self.phase.to_string()
+impl Explanation {
+    /// Adds the end of the job's log, if the job has failed and its log can be read.
+    pub async fn add_log(&mut self, live: &Live, client: &Client, job: &RayJob) {
+        if job.status.phase != Phase::Failed {
+            return;
+        }
+        let reading = logs::last_lines(live, client, job, LOG_LINES);
+        let Ok(Some(bytes)) = tokio::time::timeout(LOG_TIMEOUT, reading).await else {
+            return;
         };
-        let reason = if self.reason.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", self.reason)
-        };
-        writeln!(f, "RayJob {} is {phase}{reason}.", self.job)?;
+        let log = without_escapes(&String::from_utf8_lossy(&bytes));
+        self.diagnosis.situation = without_quoted_log(&self.diagnosis.situation, &log);
+        self.log = log.lines().map(|line| keep_end(line, LOG_LINE_BYTES)).collect();
+    }
+
+    fn write_heading(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.phase {
+            Phase::New => write!(f, "RayJob {} is new", self.job)?,
+            phase => write!(f, "RayJob {} is {phase}", self.job)?,
+        }
+        if !self.reason.is_empty() {
+            write!(f, " ({})", self.reason)?;
+        }
+        writeln!(f, ".")?;
+
         if self.attempt > 0 {
             writeln!(
                 f,
@@ -268,22 +280,46 @@ impl fmt::Display for Explanation {
                 self.attempt, self.mode, self.revision
             )?;
         }
-        self.pool
-            .iter()
-            .try_for_each(|pool| writeln!(f, "Its cluster came from RayClusterPool {pool}."))?;
-        self.cold_start
-            .iter()
-            .try_for_each(|cold_start| writeln!(f, "It started cold. {}", cold_start.message))?;
-        let row = |it: &Failure| [it.attempt.to_string(), it.reason.clone(), it.message.clone()];
-        section(f, "Earlier attempts", self.earlier_failures.iter().map(row))?;
-        section(
-            f,
-            "Timeline",
-            self.timeline.iter().map(|it| [it.time.to_string(), it.what.clone()]),
-        )?;
-        self.diagnosis.fmt(f)?;
-        section(f, "The end of its log", self.log.iter().map(|line| [line.clone()]))
+        if let Some(pool) = &self.pool {
+            writeln!(f, "Its cluster came from RayClusterPool {pool}.")?;
+        }
+        if let Some(cold_start) = &self.cold_start {
+            writeln!(f, "It started cold. {}", cold_start.message)?;
+        }
+        Ok(())
     }
+}
+
+/// Ray's message about a failed driver quotes the end of its log. This leaves the quote out if `log` shows it anyway.
+fn without_quoted_log(message: &str, log: &str) -> String {
+    let last_line = log.trim_end().lines().next_back().unwrap_or_default();
+    let is_repeated = !last_line.is_empty() && message.trim_end().ends_with(last_line);
+    match message.split_once(", last available logs") {
+        Some((cause, _)) if is_repeated => format!("{cause}."),
+        _ => message.to_owned(),
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.write_heading(f)?;
+        write_section(f, "Earlier attempts", self.earlier_failures.iter().map(failure_row))?;
+        write_section(f, "Timeline", self.timeline.iter().map(moment_row))?;
+        self.diagnosis.fmt(f)?;
+        write_section(f, "The end of its log", self.log.iter().map(|line| [line.clone()]))
+    }
+}
+
+fn failure_row(failure: &Failure) -> [String; 3] {
+    [
+        failure.attempt.to_string(),
+        failure.reason.clone(),
+        failure.message.clone(),
+    ]
+}
+
+fn moment_row(moment: &Moment) -> [String; 2] {
+    [moment.time.to_string(), moment.what.clone()]
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Explaining a RayClusterPool.
+//! Explains a RayClusterPool.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use rayprism_core::{Cause, World};
 use serde::Serialize;
 
 use super::advice::Names;
-use super::{Diagnosis, Part, being_deleted, plain};
+use super::diagnosis::{Diagnosis, Part, Situation, being_deleted};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,74 +19,68 @@ pub struct Explanation {
     diagnosis: Diagnosis,
 }
 
-pub fn explain(RayClusterPool { metadata, status, .. }: &RayClusterPool, world: &dyn World) -> Explanation {
+pub fn explain(pool: &RayClusterPool, world: &dyn World) -> Explanation {
+    let RayClusterPool { metadata, status, .. } = pool;
     let clusters = world.clusters(metadata);
-    let is_warm = |cluster: &RayCluster| cluster.metadata.annotations.contains_key(keys::WARMED_HEAD);
-    let state = |cluster: &RayCluster| match cluster.status.reason.as_str() {
-        "" => if is_warm(cluster) { "Warm" } else { "Starting" }.to_owned(),
-        reason => Cause::from_status(reason).message,
-    };
-    let objects = clusters
-        .iter()
-        .map(|it| Part::new(&Kind::RAY_CLUSTER, &it.metadata, state(it)))
-        .collect();
-    let (situation, usual_advice) = match status
-        .conditions
-        .get(READY)
-        .map(|it| (it.reason.as_str(), Cause::from_status(&it.message)))
-    {
-        _ if metadata.is_deleting() => (being_deleted(metadata), None),
-        None => (
-            plain("No operator has started it."),
-            Some("Check that one runs, leads, and may list RayClusterPools."),
-        ),
-        Some((READY, _)) => (plain("It is full."), None),
-        Some(("Starting", message)) => (message, None),
-        Some(("MakingRoom", message)) => (
-            message,
-            Some("It refills by itself. To keep it full, add quota or nodes, or lower its replicas."),
-        ),
-        Some(("InvalidSpec", message)) => (message, Some("Correct the spec, and the pool goes on.")),
-        Some((_, message)) => (
-            message,
-            Some("See the events: kubectl describe -n {namespace} rayclusterpool {job}"),
-        ),
-    };
-    let starting = clusters
-        .iter()
-        .find(|it| !is_warm(it))
-        .map(|it| it.metadata.name.clone())
-        .unwrap_or_default();
-    let names = Names {
-        job: &metadata.name,
-        namespace: &metadata.namespace,
-        cluster: &starting,
-        submitter: "",
-    };
-    let advice = situation
-        .kind
-        .advice()
-        .or(usual_advice)
-        .map(|advice| names.fill_in(advice));
+    let situation = situation(pool);
+    // Advice about a cluster is about the first that is still starting.
+    let starting = clusters.iter().find(|cluster| !is_warm(cluster));
+    let starting_name = starting.map_or("", |cluster| &cluster.metadata.name);
+    let names = Names::new(metadata, starting_name);
     Explanation {
         pool: format!("{}/{}", metadata.namespace, metadata.name),
         ready_replicas: status.ready_replicas,
         diagnosis: Diagnosis {
-            objects,
+            objects: clusters.iter().map(|cluster| describe_member(cluster)).collect(),
             mutations: Vec::new(),
             violation: None,
             situation: situation.message,
-            advice,
+            advice: situation.advice.map(|advice| names.fill_in(advice)),
         },
     }
 }
 
+fn situation(pool: &RayClusterPool) -> Situation {
+    if pool.metadata.is_deleting() {
+        return Situation::caused_by(being_deleted(&pool.metadata));
+    }
+    let Some(ready) = pool.status.conditions.get(READY) else {
+        return Situation::not_started("Check that one runs, leads, and may list RayClusterPools.");
+    };
+    let reported = Situation::caused_by(Cause::from_status(&ready.message));
+    match ready.reason.as_str() {
+        READY => Situation::plain("It is full."),
+        "Starting" => reported,
+        "MakingRoom" => {
+            reported.or_advise("It refills by itself. To keep it full, add quota or nodes, or lower its replicas.")
+        }
+        "InvalidSpec" => reported.or_advise("Correct the spec, and the pool goes on."),
+        _ => reported.or_advise("See the events: kubectl describe -n {namespace} rayclusterpool {job}"),
+    }
+}
+
+fn describe_member(cluster: &RayCluster) -> Part {
+    let state = if !cluster.status.reason.is_empty() {
+        Cause::from_status(&cluster.status.reason).message
+    } else if is_warm(cluster) {
+        "Warm".to_owned()
+    } else {
+        "Starting".to_owned()
+    };
+    Part::new(&Kind::RAY_CLUSTER, &cluster.metadata, state)
+}
+
+fn is_warm(cluster: &RayCluster) -> bool {
+    cluster.metadata.annotations.contains_key(keys::WARMED_HEAD)
+}
+
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
+        writeln!(
             f,
-            "RayClusterPool {} has {} cluster(s) ready.\n{}",
-            self.pool, self.ready_replicas, self.diagnosis
-        )
+            "RayClusterPool {} has {} cluster(s) ready.",
+            self.pool, self.ready_replicas
+        )?;
+        self.diagnosis.fmt(f)
     }
 }

@@ -1,15 +1,18 @@
-//! Explaining a RayService.
+//! Explains a RayService.
 
 use std::fmt;
 
-use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS};
+use rayprism_api::condition::{Condition, READY, ROLLBACK_IN_PROGRESS};
 use rayprism_api::service::ClusterServeStatus;
-use rayprism_api::{RayService, RayServiceStatus, keys};
+use rayprism_api::{Meta, RayService, RayServiceStatus, keys};
 use rayprism_core::{Cause, CauseKind, World};
 use serde::Serialize;
 
 use super::advice::Names;
-use super::{Diagnosis, Part, being_deleted, cluster, plain};
+use super::cluster::{self, Survey};
+use super::diagnosis::{Diagnosis, Part, Situation, being_deleted};
+
+const UPGRADING: &str = "A new cluster is to take over.";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,76 +23,45 @@ pub struct Explanation {
     diagnosis: Diagnosis,
 }
 
-pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn World) -> Explanation {
-    let (active, pending) = (&status.active_service_status, &status.pending_service_status);
-    let (mut objects, mut mutations) = (Vec::new(), Vec::new());
+/// What a cluster does for its service: it is the active one or the pending one.
+struct Role<'a> {
+    name: &'static str,
+    status: &'a ClusterServeStatus,
+}
+
+pub fn explain(service: &RayService, world: &dyn World) -> Explanation {
+    let RayService { metadata, status, .. } = service;
+    let mut objects = Vec::new();
+    let mut mutations = Vec::new();
+    // This is the first cause among the clusters that are in use.
     let mut cluster_cause = None;
     for cluster in world.clusters(metadata) {
-        let (mut parts, cause) = cluster::survey(&cluster, world);
-        let mut roles = [("active", active), ("pending", pending)].into_iter();
-        let role = roles.find(|(_, status)| status.ray_cluster_name == cluster.metadata.name);
-        let use_of_it = match (role, cluster.metadata.annotation(keys::DELETE_AT)) {
-            (Some((role, status)), _) => format!("{role}{}", share(status)),
-            (None, Some(time)) => format!("out of use, and deleted at {time}"),
-            (None, None) => "out of use".to_owned(),
-        };
-        if role.is_some() {
-            cluster_cause = cluster_cause
-                .or(cause.map(|cause| cause.in_context(format_args!("RayCluster {}: ", cluster.metadata.name))));
+        let name = &cluster.metadata.name;
+        let role = Role::of(name, status);
+        let mut survey = Survey::of(&cluster, world);
+        if role.is_some()
+            && cluster_cause.is_none()
+            && let Some(cause) = survey.cause.take()
+        {
+            cluster_cause = Some(cause.in_context(format_args!("RayCluster {name}: ")));
         }
-        parts[0].state = format!("{use_of_it}; {}", parts[0].state);
-        objects.extend(
-            parts
-                .into_iter()
-                .chain(role.into_iter().flat_map(|(_, status)| applications(status))),
-        );
-        if cluster.metadata.name == active.ray_cluster_name {
-            mutations = cluster::mutations(&cluster, world);
+
+        let usage = match &role {
+            Some(role) => role.describe(),
+            None => describe_unused(&cluster.metadata),
+        };
+        survey.cluster.state = format!("{usage}; {}", survey.cluster.state);
+        objects.extend(survey.into_parts());
+        if let Some(role) = &role {
+            objects.extend(role.applications());
+        }
+        if *name == status.active_service_status.ray_cluster_name {
+            mutations = cluster::mutations(&cluster.metadata, world);
         }
     }
-    let (situation, usual_advice) = match status.conditions.get(READY) {
-        _ if metadata.is_deleting() => (being_deleted(metadata), None),
-        None if status.last_update_time.is_some() => (situation_without_conditions(status, cluster_cause), None),
-        None => (
-            plain("No operator has started it."),
-            Some("Check that one runs, leads, and may list RayServices."),
-        ),
-        Some(ready) => {
-            let rollback = status
-                .conditions
-                .get(ROLLBACK_IN_PROGRESS)
-                .filter(|it| it.status == "True");
-            let is_upgrading = !active.ray_cluster_name.is_empty() && !pending.ray_cluster_name.is_empty();
-            let upgrade = rollback
-                .map(|it| &*it.message)
-                .or(is_upgrading.then_some("A new cluster is to take over."));
-            let mut situation = Cause::from_status(&ready.message);
-            if let Some(upgrade) = upgrade {
-                situation.message += &format!("\n{upgrade}");
-            }
-            let is_refused = ready.reason == "ValidationFailed"
-                || matches!(situation.kind, CauseKind::InvalidSpec | CauseKind::DeniedByPolicy);
-            (
-                situation,
-                is_refused.then_some("Correct the spec. Whatever serves goes on meanwhile."),
-            )
-        }
-    };
-    let newest = if pending.ray_cluster_name.is_empty() {
-        active
-    } else {
-        pending
-    };
-    let cluster = &newest.ray_cluster_name;
-    let names = Names {
-        job: &metadata.name,
-        namespace: &metadata.namespace,
-        cluster,
-        submitter: "",
-    };
-    let advice = usual_advice
-        .or(situation.kind.advice())
-        .map(|advice| names.fill_in(advice));
+
+    let situation = situation(service, cluster_cause);
+    let names = Names::new(metadata, newest_cluster(status));
     Explanation {
         service: format!("{}/{}", metadata.namespace, metadata.name),
         serve_endpoints: status.num_serve_endpoints,
@@ -98,65 +70,146 @@ pub fn explain(RayService { metadata, status, .. }: &RayService, world: &dyn Wor
             mutations,
             violation: None,
             situation: situation.message,
-            advice,
+            advice: situation.advice.map(|advice| names.fill_in(advice)),
         },
     }
 }
 
+impl<'a> Role<'a> {
+    /// Returns `None` for a cluster that is out of use.
+    fn of(cluster: &str, service: &'a RayServiceStatus) -> Option<Self> {
+        let active = Self {
+            name: "active",
+            status: &service.active_service_status,
+        };
+        let pending = Self {
+            name: "pending",
+            status: &service.pending_service_status,
+        };
+        [active, pending]
+            .into_iter()
+            .find(|role| role.status.ray_cluster_name == cluster)
+    }
+
+    /// Names the role, and during an incremental upgrade the cluster's share of the work.
+    fn describe(&self) -> String {
+        let name = self.name;
+        match (self.status.traffic_routed_percent, self.status.target_capacity) {
+            (Some(traffic), Some(capacity)) => format!("{name}, with {traffic}% of requests at {capacity}% capacity"),
+            _ => name.to_owned(),
+        }
+    }
+
+    fn applications(&self) -> impl Iterator<Item = Part> {
+        self.status.application_statuses.iter().map(|(name, application)| Part {
+            kind: "Application".to_owned(),
+            name: name.clone(),
+            state: application.status.clone(),
+        })
+    }
+}
+
+fn describe_unused(cluster: &Meta) -> String {
+    match cluster.annotation(keys::DELETE_AT) {
+        Some(time) => format!("out of use, and deleted at {time}"),
+        None => "out of use".to_owned(),
+    }
+}
+
+/// Returns the name of the pending cluster, or else of the active one.
+fn newest_cluster(status: &RayServiceStatus) -> &str {
+    match status.pending_service_status.ray_cluster_name.as_str() {
+        "" => &status.active_service_status.ray_cluster_name,
+        pending => pending,
+    }
+}
+
+fn has_cluster(status: &ClusterServeStatus) -> bool {
+    !status.ray_cluster_name.is_empty()
+}
+
+fn is_upgrading(status: &RayServiceStatus) -> bool {
+    has_cluster(&status.active_service_status) && has_cluster(&status.pending_service_status)
+}
+
+fn situation(service: &RayService, cluster_cause: Option<Cause>) -> Situation {
+    let RayService { metadata, status, .. } = service;
+    if metadata.is_deleting() {
+        Situation::caused_by(being_deleted(metadata))
+    } else if let Some(ready) = status.conditions.get(READY) {
+        situation_from_conditions(status, ready)
+    } else if status.last_update_time.is_some() {
+        situation_without_conditions(status, cluster_cause)
+    } else {
+        Situation::not_started("Check that one runs, leads, and may list RayServices.")
+    }
+}
+
+fn situation_from_conditions(status: &RayServiceStatus, ready: &Condition) -> Situation {
+    let cause = Cause::from_status(&ready.message);
+    let needs_correction =
+        ready.reason == "ValidationFailed" || matches!(cause.kind, CauseKind::InvalidSpec | CauseKind::DeniedByPolicy);
+    let mut situation = Situation::caused_by(cause);
+    if needs_correction {
+        situation.advice = Some("Correct the spec. Whatever serves goes on meanwhile.");
+    }
+
+    if let Some(rollback) = status.conditions.get(ROLLBACK_IN_PROGRESS)
+        && rollback.status == "True"
+    {
+        situation.message += &format!("\n{}", rollback.message);
+    } else if is_upgrading(status) {
+        situation.message += &format!("\n{UPGRADING}");
+    }
+    situation
+}
+
 /// KubeRay 1.2's CRD has no conditions, so the rest of the status must tell.
-fn situation_without_conditions(status: &RayServiceStatus, cluster_cause: Option<Cause>) -> Cause {
-    let clusters = [&status.active_service_status, &status.pending_service_status];
-    let (has_active, has_pending) = (
-        !clusters[0].ray_cluster_name.is_empty(),
-        !clusters[1].ray_cluster_name.is_empty(),
-    );
+fn situation_without_conditions(status: &RayServiceStatus, cluster_cause: Option<Cause>) -> Situation {
     let state = if status.num_serve_endpoints > 0 {
         "Requests are served."
-    } else if has_active {
+    } else if has_cluster(&status.active_service_status) {
         "No Pod takes requests."
-    } else if has_pending {
+    } else if has_cluster(&status.pending_service_status) {
         "Waiting for a cluster whose applications run."
     } else {
         "It has no cluster, and its events say why."
     };
     let mut lines = vec![state.to_owned()];
-    if has_active && has_pending {
-        lines.push("A new cluster is to take over.".to_owned());
+    if is_upgrading(status) {
+        lines.push(UPGRADING.to_owned());
     }
-    let kind = cluster_cause.as_ref().map(|cause| cause.kind).unwrap_or_default();
-    lines.extend(cluster_cause.map(|cause| cause.message));
-    let mut applications = clusters.iter().flat_map(|cluster| &cluster.application_statuses);
-    if let Some((name, troubled)) = applications.find(|(_, it)| !it.is_running() && !it.message.is_empty()) {
-        lines.push(format!(
-            "The application {name} is {}: {}",
-            troubled.status,
-            troubled.message.trim()
-        ));
+    let mut advice = None;
+    if let Some(cause) = cluster_cause {
+        advice = cause.kind.advice();
+        lines.push(cause.message);
     }
-    kind.because(lines.join("\n"))
+    lines.extend(describe_troubled_application(status));
+    Situation {
+        message: lines.join("\n"),
+        advice,
+    }
 }
 
-fn share(status: &ClusterServeStatus) -> String {
-    let both = status.traffic_routed_percent.zip(status.target_capacity);
-    both.map(|(traffic, capacity)| format!(", with {traffic}% of requests at {capacity}% capacity"))
-        .unwrap_or_default()
-}
-
-fn applications(status: &ClusterServeStatus) -> impl Iterator<Item = Part> {
-    let all = status.application_statuses.iter();
-    all.map(|(name, it)| Part {
-        kind: "Application".to_owned(),
-        name: name.clone(),
-        state: it.status.clone(),
-    })
+/// Describes the first application that does not run and says why.
+fn describe_troubled_application(status: &RayServiceStatus) -> Option<String> {
+    let active = &status.active_service_status.application_statuses;
+    let pending = &status.pending_service_status.application_statuses;
+    let (name, application) = active
+        .iter()
+        .chain(pending)
+        .find(|(_, application)| !application.is_running() && !application.message.is_empty())?;
+    let message = application.message.trim();
+    Some(format!("The application {name} is {}: {message}", application.status))
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
+        writeln!(
             f,
-            "RayService {} sends requests to {} Pod(s).\n{}",
-            self.service, self.serve_endpoints, self.diagnosis
-        )
+            "RayService {} sends requests to {} Pod(s).",
+            self.service, self.serve_endpoints
+        )?;
+        self.diagnosis.fmt(f)
     }
 }
