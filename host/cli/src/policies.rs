@@ -1,4 +1,4 @@
-//! Policies that are loaded in this process, from manifests or from a cluster.
+//! Loads policies into this process, from manifests or from a cluster, so that a command can review workloads itself.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,16 +6,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rayprism_api::manifest::Manifest;
-use rayprism_api::mode::Source;
+use rayprism_api::mode::OciSource;
 use rayprism_api::policy::RayPolicy;
-use rayprism_api::{Json, Kind, Meta, RayPolicySpec, RayPolicyStatus, validate};
+use rayprism_api::{Json, Kind, Meta, Object, RayPolicySpec, RayPolicyStatus, validate};
 use rayprism_core::policy::{Policies, Policy, PolicyState, Selection};
 use rayprism_operator::guests::oci;
 use rayprism_operator::kube::{Api, Filter};
 use rayprism_runtime::{Limits, PolicyRevision, Role};
 
-use crate::local::{Host, ModuleArg, read_manifests};
-use crate::{guest, live};
+use crate::guest::login::credentials;
+use crate::guest::project::unknown_builtin;
+use crate::guest::resource::NOT_LOADED;
+use crate::live;
+use crate::local::{Host, ModuleArg, read_component, read_manifests};
+
+/// The API server gives every namespace this label, with the namespace's name as its value.
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 #[derive(clap::Args)]
 pub struct PolicyFiles {
@@ -27,6 +33,7 @@ pub struct PolicyFiles {
     policy_module: Vec<ModuleArg>,
 }
 
+/// Loaded policies, and the namespaces that their selectors are matched against. Both are kept by name.
 #[derive(Default)]
 pub struct LocalPolicies {
     policies: BTreeMap<String, Arc<Policy>>,
@@ -34,70 +41,47 @@ pub struct LocalPolicies {
 }
 
 impl LocalPolicies {
-    /// The revisions that are in force there. Without their CRD there are none.
+    /// Loads the revisions that are in force in a cluster. A policy that does not load counts as broken.
     pub async fn of_cluster(api: &dyn Api, host: &Host) -> Result<Self> {
-        let mut all = Self::default();
-        let listed = match live::list(api, &Kind::RAY_POLICY, None, Filter::All).await {
-            Err(error) if error.code == 404 => Vec::new(),
-            listed => listed.context("cannot list RayPolicies")?,
-        };
-        for policy in listed {
-            let (name, spec, status): (_, RayPolicySpec, RayPolicyStatus) =
-                (&policy.metadata.name, policy.field("spec"), policy.field("status"));
-            let loading = async {
-                let (component, config) = match status.revision.as_str() {
-                    "" => (
-                        spec.source
-                            .builtin
-                            .as_ref()
-                            .and_then(|it| Role::Policy.builtin(it))
-                            .context("no operator has loaded it")?
-                            .to_vec(),
-                        Json::of(&spec.config),
-                    ),
-                    revision => live::saved_component(api, revision).await?,
-                };
-                load(host, name, &spec, &component, &config)
+        let mut local = Self::default();
+        let listed = live::list_if_defined(api, &Kind::RAY_POLICY).await;
+        for resource in listed.context("cannot list RayPolicies")? {
+            let spec: RayPolicySpec = resource.field("spec");
+            let state = match load_installed(api, host, &resource, &spec).await {
+                Ok(state) => state,
+                Err(error) => PolicyState::Broken(format!("{error:#}")),
             };
-            let state = loading
-                .await
-                .unwrap_or_else(|error| PolicyState::Broken(format!("{error:#}")));
-            all.policies.insert(name.clone(), Policy::new(name, spec, state).into());
+            local.insert_policy(Policy::new(&resource.metadata.name, spec, state));
         }
-        match live::list(api, &Kind::NAMESPACE, None, Filter::All).await {
-            Err(_) if all.policies.is_empty() => {}
-            listed => all.namespaces.extend(
-                listed
-                    .context("cannot list namespaces")?
-                    .into_iter()
-                    .map(|it| (it.metadata.name.clone(), it.metadata)),
-            ),
+
+        let listed = live::list(api, &Kind::NAMESPACE, None, Filter::All).await;
+        // A cluster without policies needs no right to list namespaces.
+        if listed.is_err() && local.policies.is_empty() {
+            return Ok(local);
         }
-        Ok(all)
+        for namespace in listed.context("cannot list namespaces")? {
+            local.insert_namespace(namespace.metadata);
+        }
+        Ok(local)
     }
 
-    /// Adds those in `files` and among `manifests`. Each replaces any of its name.
+    /// Adds the policies and namespaces in `files` and among `manifests`. Each replaces any of its name.
     pub async fn add(&mut self, host: &Host, files: &PolicyFiles, mut manifests: Vec<Manifest>) -> Result<()> {
         for path in &files.policy {
-            let read = read_manifests(path)?;
-            ensure!(
-                read.iter()
-                    .any(|it| matches!(it, Manifest::Policy(_) | Manifest::Namespace(_))),
-                "{} holds no RayPolicy",
-                path.display()
-            );
-            manifests.extend(read);
+            let in_file = read_manifests(path)?;
+            let is_of_use = |manifest: &Manifest| matches!(manifest, Manifest::Policy(_) | Manifest::Namespace(_));
+            ensure!(in_file.iter().any(is_of_use), "{} holds no RayPolicy", path.display());
+            manifests.extend(in_file);
         }
         for manifest in manifests {
             match manifest {
                 Manifest::Policy(policy) => {
-                    let name = &policy.metadata.name;
                     let loaded = load_manifest(host, &policy, &files.policy_module)
                         .await
-                        .with_context(|| format!("RayPolicy {name}"))?;
-                    self.policies.insert(name.clone(), loaded.into());
+                        .with_context(|| format!("RayPolicy {}", policy.metadata.name))?;
+                    self.insert_policy(loaded);
                 }
-                Manifest::Namespace(namespace) => _ = self.namespaces.insert(namespace.name.clone(), *namespace),
+                Manifest::Namespace(namespace) => self.insert_namespace(*namespace),
                 _workload => {}
             }
         }
@@ -111,80 +95,105 @@ impl LocalPolicies {
         Ok(())
     }
 
-    /// Those that pass the workload over only because nothing says what labels its namespace has.
+    /// Names the policies that may pass the workload over only because nothing says what labels its namespace has.
     pub fn skipped_for_unknown_labels(&self, workload: &Meta) -> Vec<&str> {
+        if self.namespaces.contains_key(&workload.namespace) {
+            return Vec::new();
+        }
         let selected = self.select(workload).policies;
-        let is_skipped = |policy: &&Arc<Policy>| {
-            policy.spec.namespace_selector.is_some() && selected.iter().all(|it| it.name != policy.name)
-        };
-        let unknown = self
-            .policies
+        let is_selected = |name: &str| selected.iter().any(|policy| policy.name == name);
+        self.policies
             .values()
-            .filter(|_| !self.namespaces.contains_key(&workload.namespace));
-        unknown.filter(is_skipped).map(|policy| policy.name.as_str()).collect()
+            .filter(|policy| policy.spec.namespace_selector.is_some() && !is_selected(&policy.name))
+            .map(|policy| policy.name.as_str())
+            .collect()
     }
-}
 
-async fn load_manifest(host: &Host, policy: &RayPolicy, modules: &[ModuleArg]) -> Result<Policy> {
-    let (name, spec): (_, RayPolicySpec) = (&policy.metadata.name, policy.spec.parse("spec")?);
-    let remedy = || format!("give its component with --policy-module {name}=FILE");
-    let given = modules.iter().find(|module| module.name.as_ref() == Some(name));
-    let component = match (given, &spec.source) {
-        (Some(module), _) => guest::read(&module.path)?,
-        (
-            _,
-            Source {
-                builtin: Some(builtin), ..
-            },
-        ) => {
-            let unknown = || {
-                format!(
-                    "there is no built-in policy {builtin}; they are {}",
-                    Role::Policy.builtin_names().join(", ")
-                )
-            };
-            Role::Policy.builtin(builtin).with_context(unknown)?.to_vec()
-        }
-        (_, Source { file: Some(path), .. }) => guest::read(path.as_ref()).with_context(remedy)?,
-        (_, Source { oci: Some(source), .. }) => {
-            let login = guest::push::credentials(&oci::login_server(&source.reference)?)?;
-            oci::pull(source, login, Limits::from(&spec.limits).module_bytes, false)
-                .await?
-                .0
-                .into()
-        }
-        (
-            _,
-            Source {
-                config_map: Some(_), ..
-            },
-        ) => bail!("its source is in a cluster; {}", remedy()),
-        _ => bail!("spec.source: is empty"),
-    };
-    let state = load(host, name, &spec, &component, &Json::of(&spec.config))?;
-    Ok(Policy::new(name, spec, state))
-}
+    fn insert_policy(&mut self, policy: Policy) {
+        self.policies.insert(policy.name.clone(), Arc::new(policy));
+    }
 
-fn load(host: &Host, name: &str, spec: &RayPolicySpec, component: &[u8], config: &Json) -> Result<PolicyState> {
-    let limits = Limits::from(&spec.limits);
-    let revision = PolicyRevision::new(name, host.load_policy(component, &limits)?, config, limits);
-    let violations = revision.config_violations()?;
-    ensure!(violations.is_empty(), validate::describe(&violations));
-    Ok(PolicyState::Ready(Arc::new(revision)))
+    fn insert_namespace(&mut self, namespace: Meta) {
+        self.namespaces.insert(namespace.name.clone(), namespace);
+    }
 }
 
 impl Policies for LocalPolicies {
     fn select(&self, workload: &Meta) -> Selection {
-        let mut namespace = self.namespaces.get(&workload.namespace).cloned().unwrap_or_default();
-        // As the API server completes a namespace.
-        namespace.name.clone_from(&workload.namespace);
+        // Even a namespace that no manifest describes has what the API server would give it.
+        let name = &workload.namespace;
+        let mut namespace = self.namespaces.get(name).cloned().unwrap_or_default();
+        namespace.name.clone_from(name);
         namespace
             .labels
-            .edit(|labels| labels.insert("kubernetes.io/metadata.name".to_owned(), workload.namespace.clone()));
+            .edit(|labels| labels.insert(NAMESPACE_NAME_LABEL.to_owned(), name.clone()));
         Selection::of(self.policies.values(), workload, &namespace)
     }
 
     fn exists(&self, name: &str) -> bool {
         self.policies.contains_key(name)
     }
+}
+
+/// Loads the revision that a RayPolicy's status names. If it names none, only a built-in guest can be loaded.
+async fn load_installed(api: &dyn Api, host: &Host, resource: &Object, spec: &RayPolicySpec) -> Result<PolicyState> {
+    let name = &resource.metadata.name;
+    let status: RayPolicyStatus = resource.field("status");
+    if status.revision.is_empty() {
+        let builtin = spec.source.builtin.as_ref().context(NOT_LOADED)?;
+        let component = Role::Policy.builtin(builtin).context(NOT_LOADED)?;
+        return load(host, name, spec, component, &Json::of(&spec.config));
+    }
+    let (component, config) = live::saved_component(api, &status.revision).await?;
+    load(host, name, spec, &component, &config)
+}
+
+/// Loads a RayPolicy from the component that `--policy-module` gives it, or else from its source.
+async fn load_manifest(host: &Host, policy: &RayPolicy, modules: &[ModuleArg]) -> Result<Policy> {
+    let name = &policy.metadata.name;
+    let spec: RayPolicySpec = policy.spec.parse("spec")?;
+    let given = modules.iter().find(|module| module.name.as_ref() == Some(name));
+    let component = match given {
+        Some(module) => read_component(&module.path)?,
+        None => fetch_source(name, &spec).await?,
+    };
+    let state = load(host, name, &spec, &component, &Json::of(&spec.config))?;
+    Ok(Policy::new(name, spec, state))
+}
+
+/// Returns the component that a spec's `source` names, if it can be had without a cluster.
+async fn fetch_source(name: &str, spec: &RayPolicySpec) -> Result<Vec<u8>> {
+    let source = &spec.source;
+    let remedy = format!("give its component with --policy-module {name}=FILE");
+    if let Some(builtin) = &source.builtin {
+        match Role::Policy.builtin(builtin) {
+            Some(component) => Ok(component.to_vec()),
+            None => Err(unknown_builtin(Role::Policy, builtin)),
+        }
+    } else if let Some(path) = &source.file {
+        read_component(path.as_ref()).context(remedy)
+    } else if let Some(artifact) = &source.oci {
+        pull(artifact, &Limits::from(&spec.limits)).await
+    } else if source.config_map.is_some() {
+        bail!("its source is in a cluster; {remedy}")
+    } else {
+        bail!("spec.source: is empty")
+    }
+}
+
+async fn pull(artifact: &OciSource, limits: &Limits) -> Result<Vec<u8>> {
+    let login = credentials(&oci::login_server(&artifact.reference)?)?;
+    let with_signatures = false;
+    let (component, _signatures) = oci::pull(artifact, login, limits.module_bytes, with_signatures).await?;
+    Ok(component.into())
+}
+
+/// Compiles a component, and has it check its config.
+fn load(host: &Host, name: &str, spec: &RayPolicySpec, component: &[u8], config: &Json) -> Result<PolicyState> {
+    let limits = Limits::from(&spec.limits);
+    let compiled = host.load_policy(component, &limits)?;
+    let revision = PolicyRevision::new(name, compiled, config, limits);
+    let violations = revision.config_violations()?;
+    ensure!(violations.is_empty(), validate::describe(&violations));
+    Ok(PolicyState::Ready(Arc::new(revision)))
 }

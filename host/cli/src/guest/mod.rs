@@ -13,5 +13,3 @@ pub mod rollout;
 pub mod sources;
 
 pub use location::OperatorLocation;
-
-pub use crate::local::read_component as read;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rayprism_operator::guests::oci;
 use rayprism_runtime::{Digest, Role};
 
-pub use super::login::credentials;
+use super::login::credentials;
 use super::resource;
 use crate::local::{Host, read_component};
 use crate::output::{print, progress};

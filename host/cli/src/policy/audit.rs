@@ -1,28 +1,35 @@
-//! `rayprism policy audit`
+//! `rayprism policy audit` reviews a cluster's workloads as if each had just been created, and lists the violations.
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use rayprism_api::{Kind, Meta, Phase};
+use rayprism_api::{Kind, Meta, Phase, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService, Violation};
 use rayprism_core::DryRun;
 use rayprism_core::policy::{FailureKind, Policies, PolicyFailure};
-use rayprism_operator::kube::cache::Item;
 use serde::Serialize;
 
 use crate::check::ClusterModes;
 use crate::live::{Connection, Live};
 use crate::local::Host;
 use crate::operator::Behaviour;
-use crate::output::{print, print_table, warning};
+use crate::output::{EXIT_CODE_FOUND, print, print_table, warning};
 use crate::policies::{LocalPolicies, PolicyFiles};
+
+const AFTER_HELP: &str = "\
+The exit code is 2 if any does.
+
+Examples:
+  rayprism policy audit
+  rayprism policy audit gpu-cap -n team-a
+  rayprism policy audit --policy stricter.yaml";
+
+const HEADINGS: [&str; 5] = ["WORKLOAD", "STATE", "POLICY", "ACTION", "VIOLATION"];
 
 /// Name the unfinished workloads that break a policy. Changes nothing
 #[derive(clap::Args)]
-#[command(
-    after_help = "The exit code is 2 if any does.\n\nExamples:\n  rayprism policy audit\n  rayprism policy audit gpu-cap -n team-a\n  rayprism policy audit --policy stricter.yaml"
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// Only the violations of these RayPolicies [default: all]
     names: Vec<String>,
@@ -40,6 +47,185 @@ pub struct Args {
     behaviour: Behaviour,
 }
 
+pub async fn run(args: &Args) -> Result<ExitCode> {
+    let host = Host::new()?;
+    let config = args.behaviour.config()?;
+    let live = Live::open(args.connection.client()?, args.namespace.as_deref()).await?;
+    let modes = ClusterModes::read(&*live.api, &host).await?;
+    let mut policies = LocalPolicies::of_cluster(&*live.api, &host).await?;
+    policies.add(&host, &args.files, Vec::new()).await?;
+    for name in &args.names {
+        ensure!(
+            policies.exists(name),
+            "there is no RayPolicy {name}; see `rayprism policy list`"
+        );
+    }
+
+    let dry_run = DryRun {
+        now: Timestamp::now(),
+        config: &config,
+        modes: &modes,
+        policies: &policies,
+    };
+    let mut audit = Audit::new(dry_run, &args.names);
+    audit.check_all(&live).await?;
+    if args.output == "json" {
+        audit.print_json()?;
+    } else {
+        audit.print_text()?;
+    }
+
+    if audit.rows.is_empty() {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Ok(ExitCode::from(EXIT_CODE_FOUND))
+    }
+}
+
+/// Reviews workloads one by one, and collects their violations.
+struct Audit<'a> {
+    dry_run: DryRun<'a>,
+    /// Only these policies get rows. If there are none, all do.
+    wanted_policies: &'a [String],
+    /// This pairs the UID of each job and service with the name of each policy that it fails.
+    failed_by_owner: BTreeSet<(String, String)>,
+    checked_workloads: usize,
+    rows: Vec<Row>,
+}
+
+impl<'a> Audit<'a> {
+    fn new(dry_run: DryRun<'a>, wanted_policies: &'a [String]) -> Self {
+        Self {
+            dry_run,
+            wanted_policies,
+            failed_by_owner: BTreeSet::new(),
+            checked_workloads: 0,
+            rows: Vec::new(),
+        }
+    }
+
+    async fn check_all(&mut self, live: &Live) -> Result<()> {
+        for job in live.cache.jobs() {
+            self.check_job(&job);
+        }
+        for pool in live.pools().await? {
+            self.check_pool(&pool);
+        }
+        for service in live.services().await? {
+            self.check_service(&service);
+        }
+        for cron_job in live.cron_jobs().await? {
+            self.check_cron_job(&cron_job);
+        }
+        // Clusters come last, since they do not repeat what their owners fail.
+        for cluster in live.clusters() {
+            self.check_cluster(&cluster, live);
+        }
+        Ok(())
+    }
+
+    fn check_job(&mut self, job: &RayJob) {
+        let RayJob { metadata, status, .. } = job;
+        if status.phase.is_final() || metadata.is_deleting() {
+            return;
+        }
+        let admission = self.dry_run.job(job);
+        let failures = admission.policy_failures;
+        // A job that is stopped by something else, such as an unknown mode, has not reached its policies.
+        if let Some(cause) = admission.refusal.or(admission.waits)
+            && failures.is_empty()
+            && !self.dry_run.policies.select(metadata).is_empty()
+        {
+            let Meta { namespace, name, .. } = metadata;
+            warning(format_args!("RayJob {namespace}/{name} could not be checked: {cause}"));
+        }
+        let state = match status.phase {
+            Phase::New => "new".to_owned(),
+            phase => phase.to_string(),
+        };
+        self.remember_owner(metadata, &failures);
+        self.record(&Kind::RAY_JOB, metadata, &state, failures);
+    }
+
+    fn check_pool(&mut self, pool: &RayClusterPool) {
+        let failures = self.dry_run.pool(pool).policy_failures;
+        self.record(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", failures);
+    }
+
+    fn check_service(&mut self, service: &RayService) {
+        let RayService { metadata, status, .. } = service;
+        if metadata.is_deleting() {
+            return;
+        }
+        let failures = self.dry_run.service(service).policy_failures;
+        self.remember_owner(metadata, &failures);
+        self.record(&Kind::RAY_SERVICE, metadata, &status.service_status, failures);
+    }
+
+    fn check_cron_job(&mut self, cron_job: &RayCronJob) {
+        let failures = self.dry_run.cron_job(cron_job).policy_failures;
+        self.record(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", failures);
+    }
+
+    fn check_cluster(&mut self, cluster: &RayCluster, live: &Live) {
+        let RayCluster { metadata, status, .. } = cluster;
+        let owner = metadata.controller();
+        // A pool's clusters are as the pool is, or about to be replaced.
+        let is_pooled = owner.is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind);
+        if is_pooled || metadata.is_deleting() {
+            return;
+        }
+        let job = owner.and_then(|owner| live.job(&metadata.namespace, &owner.name).ok());
+        let mut failures = self.dry_run.cluster(cluster, job).policy_failures;
+        // A job's or a service's cluster is listed only for the policies that its owner passes, which takes an edit.
+        if let Some(owner) = owner {
+            failures.retain(|failure| !self.has_owner_failed(&owner.uid, &failure.policy));
+        }
+        self.record(&Kind::RAY_CLUSTER, metadata, &status.state, failures);
+    }
+
+    fn remember_owner(&mut self, owner: &Meta, failures: &[PolicyFailure]) {
+        for failure in failures {
+            self.failed_by_owner.insert((owner.uid.clone(), failure.policy.clone()));
+        }
+    }
+
+    fn has_owner_failed(&self, uid: &str, policy: &str) -> bool {
+        self.failed_by_owner.contains(&(uid.to_owned(), policy.to_owned()))
+    }
+
+    /// Counts a workload as checked, and adds a row for each failure that was asked for.
+    fn record(&mut self, kind: &Kind, workload: &Meta, state: &str, failures: Vec<PolicyFailure>) {
+        self.checked_workloads += 1;
+        for failure in failures {
+            if self.wanted_policies.is_empty() || self.wanted_policies.contains(&failure.policy) {
+                self.rows.push(Row::new(kind, workload, state, failure));
+            }
+        }
+    }
+
+    fn print_json(&self) -> Result<()> {
+        for row in &self.rows {
+            print(serde_json::to_string(row)?)?;
+        }
+        Ok(())
+    }
+
+    fn print_text(&self) -> Result<()> {
+        if !self.rows.is_empty() {
+            let mut table = vec![HEADINGS.map(String::from).to_vec()];
+            table.extend(self.rows.iter().map(Row::cells));
+            print_table(&table)?;
+        }
+        let workloads = self.checked_workloads;
+        let violations = self.rows.len();
+        print(format_args!(
+            "Checked {workloads} workload(s): {violations} violation(s)."
+        ))
+    }
+}
+
+/// One violation, or one fault of a policy. The names of its fields are those of the JSON output.
 #[derive(Serialize)]
 struct Row {
     kind: String,
@@ -52,195 +238,33 @@ struct Row {
     message: String,
 }
 
-pub async fn run(args: &Args) -> Result<ExitCode> {
-    let (host, config) = (Host::new()?, args.behaviour.config()?);
-    let live = Live::open(args.connection.client()?, args.namespace.as_deref()).await?;
-    let (modes, mut policies) = (
-        ClusterModes::read(&*live.api, &host).await?,
-        LocalPolicies::of_cluster(&*live.api, &host).await?,
-    );
-    policies.add(&host, &args.files, Vec::new()).await?;
-    for name in &args.names {
-        ensure!(
-            policies.exists(name),
-            "there is no RayPolicy {name}; see `rayprism policy list`"
-        );
-    }
-    let dry_run = DryRun {
-        now: Timestamp::now(),
-        config: &config,
-        modes: &modes,
-        policies: &policies,
-    };
-    let is_asked = |failure: &PolicyFailure| args.names.is_empty() || args.names.contains(&failure.policy);
-    let (mut rows, mut checked, mut listed) = (Vec::new(), 0, BTreeSet::new());
-
-    for job in live
-        .cache
-        .jobs()
-        .iter()
-        .filter(|job| !job.status.phase.is_final() && !job.metadata.is_deleting())
-    {
-        let (Meta { namespace, name, .. }, admission) = (&job.metadata, dry_run.job(job));
-        if let Some(cause) = admission
-            .refusal
-            .or(admission.waits)
-            .filter(|_| admission.policy_failures.is_empty() && !policies.select(&job.metadata).is_empty())
-        {
-            warning(format_args!("RayJob {namespace}/{name} could not be checked: {cause}"));
-        }
-        let state = if job.status.phase == Phase::New {
-            "new".to_owned()
-        } else {
-            job.status.phase.to_string()
-        };
-        listed.extend(
-            admission
-                .policy_failures
-                .iter()
-                .map(|failure| (job.metadata.uid.clone(), failure.policy.clone())),
-        );
-        rows.extend(
-            admission
-                .policy_failures
-                .into_iter()
-                .filter(is_asked)
-                .map(|it| Row::new(&Kind::RAY_JOB, &job.metadata, &state, it)),
-        );
-        checked += 1;
-    }
-    for pool in live.pools().await? {
-        let policy_failures = dry_run.pool(&pool).policy_failures;
-        rows.extend(
-            policy_failures
-                .into_iter()
-                .filter(is_asked)
-                .map(|it| Row::new(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", it)),
-        );
-        checked += 1;
-    }
-    for service in live
-        .services()
-        .await?
-        .iter()
-        .filter(|service| !service.metadata.is_deleting())
-    {
-        let (policy_failures, state) = (dry_run.service(service).policy_failures, &service.status.service_status);
-        listed.extend(
-            policy_failures
-                .iter()
-                .map(|failure| (service.metadata.uid.clone(), failure.policy.clone())),
-        );
-        rows.extend(
-            policy_failures
-                .into_iter()
-                .filter(is_asked)
-                .map(|it| Row::new(&Kind::RAY_SERVICE, &service.metadata, state, it)),
-        );
-        checked += 1;
-    }
-    for cron_job in live.cron_jobs().await? {
-        let policy_failures = dry_run.cron_job(&cron_job).policy_failures.into_iter().filter(is_asked);
-        rows.extend(policy_failures.map(|it| Row::new(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", it)));
-        checked += 1;
-    }
-    // A pool's clusters are as the pool is, or about to be replaced.
-    let is_pooled = |cluster: &Meta| {
-        cluster
-            .controller()
-            .is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind)
-    };
-    let clusters = live
-        .cache
-        .all(&Kind::RAY_CLUSTER)
-        .into_iter()
-        .filter_map(Item::try_as_cluster);
-    for cluster in clusters.filter(|cluster| !cluster.metadata.is_deleting() && !is_pooled(&cluster.metadata)) {
-        let owner = cluster.metadata.controller();
-        let job = owner.and_then(|owner| live.job(&cluster.metadata.namespace, &owner.name).ok());
-        // A job's or a service's cluster is listed only for what its owner is not, which takes an edit.
-        let is_new = |failure: &PolicyFailure| {
-            owner.is_none_or(|owner| !listed.contains(&(owner.uid.clone(), failure.policy.clone())))
-        };
-        let policy_failures = dry_run
-            .cluster(&cluster, job)
-            .policy_failures
-            .into_iter()
-            .filter(is_asked)
-            .filter(is_new);
-        rows.extend(
-            policy_failures.map(|it| Row::new(&Kind::RAY_CLUSTER, &cluster.metadata, &cluster.status.state, it)),
-        );
-        checked += 1;
-    }
-
-    if args.output == "json" {
-        rows.iter().try_for_each(|row| print(serde_json::to_string(row)?))?;
-    } else {
-        let headings = ["WORKLOAD", "STATE", "POLICY", "ACTION", "VIOLATION"]
-            .map(String::from)
-            .to_vec();
-        print_table(&Vec::from_iter(
-            rows.first()
-                .map(|_| headings)
-                .into_iter()
-                .chain(rows.iter().map(Row::cells)),
-        ))?;
-        print(format_args!(
-            "Checked {checked} workload(s): {} violation(s).",
-            rows.len()
-        ))?;
-    }
-    Ok(ExitCode::from(if rows.is_empty() { 0 } else { 2 }))
-}
-
 impl Row {
-    fn new(
-        kind: &Kind,
-        Meta { namespace, name, .. }: &Meta,
-        state: &str,
-        PolicyFailure {
-            policy,
-            action,
-            kind: failure,
-            ..
-        }: PolicyFailure,
-    ) -> Self {
-        let (field, message) = match failure {
+    fn new(kind: &Kind, workload: &Meta, state: &str, failure: PolicyFailure) -> Self {
+        let (field, message) = match failure.kind {
             FailureKind::Violation { violation, .. } => (violation.field, violation.message),
             FailureKind::Fault(fault) => (String::new(), fault.to_string()),
         };
-        let (kind, namespace, name) = (kind.kind.to_string(), namespace.clone(), name.clone());
         Self {
-            kind,
-            namespace,
-            name,
+            kind: kind.kind.to_string(),
+            namespace: workload.namespace.clone(),
+            name: workload.name.clone(),
             state: state.to_owned(),
-            policy,
-            action: action.to_string(),
+            policy: failure.policy,
+            action: failure.action.to_string(),
             field,
             message,
         }
     }
 
+    /// Returns one cell for each of `HEADINGS`.
     fn cells(&self) -> Vec<String> {
-        let Self {
-            kind,
-            namespace,
-            name,
-            state,
-            policy,
-            action,
-            field,
-            message,
-        } = self;
-        let violation = rayprism_api::Violation::new(field, message.replace('\n', " ")).to_string();
+        let violation = Violation::new(&self.field, self.message.replace('\n', " "));
         vec![
-            format!("{kind} {namespace}/{name}"),
-            state.clone(),
-            policy.clone(),
-            action.clone(),
-            violation,
+            format!("{} {}/{}", self.kind, self.namespace, self.name),
+            self.state.clone(),
+            self.policy.clone(),
+            self.action.clone(),
+            violation.to_string(),
         ]
     }
 }
