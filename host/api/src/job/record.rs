@@ -15,11 +15,12 @@ use crate::pool::ColdStart;
 /// How many earlier failures a record remembers.
 pub const REMEMBERED_FAILURES: usize = 3;
 
+/// What the operator remembers about a job's latest attempt.
 #[apply(crate::sparse!)]
 pub struct AttemptRecord {
-    /// The RayJob's. A copy of the manifest has another, and starts afresh.
+    /// The RayJob's UID. A copy of the manifest has another, and starts afresh.
     pub uid: String,
-    /// Counts from 1. A job refused before its first attempt has 0.
+    /// Attempts count from 1. A job that was rejected before its first attempt has 0.
     pub number: u32,
     pub job_id: String,
     pub cluster: String,
@@ -39,7 +40,7 @@ pub struct AttemptRecord {
     pub state: String,
     /// The guest's objects that have been seen to exist.
     pub objects: Vec<RecordedObject>,
-    /// When the attempt was suspended or was to be retried. Set once it can never be resumed.
+    /// When the attempt was suspended or was to be retried. This is set once it can never be resumed.
     pub ended: Option<Timestamp>,
     /// Whether the next attempt reuses the cluster.
     pub keep_cluster: bool,
@@ -47,21 +48,23 @@ pub struct AttemptRecord {
     pub failures: Vec<Failure>,
     /// The ids that the user gave to earlier attempts, and that no later one follows.
     pub spent_job_ids: Vec<String>,
-    /// The SubmissionMode that refused the job, if one did.
+    /// The SubmissionMode that rejected the job, if one did.
     pub refused_by: String,
-    /// A hash of the spec, labels and annotations that it refused.
+    /// A hash of the spec, labels and annotations that the mode rejected.
     pub refused_hash: String,
-    /// Set if the attempt started under an enforced policy.
+    /// This is set if the attempt started under an enforced policy.
     pub admitted: Option<Admitted>,
     /// Proof that `admitted` is as the operator left it, even if it is unset.
     pub admission_seal: String,
+    /// The policies that have denied the job, if any have.
     pub policy_refusal: PolicyRefusal,
     /// The pool that the cluster came from, if it did.
     pub pool: String,
-    /// Set if it did not, in a namespace that has pools.
+    /// Why the cluster came from no pool. This is set only in a namespace that has pools.
     pub cold_start: Option<ColdStart>,
 }
 
+/// An object that a guest has asked for, in the job's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RecordedObject {
     #[serde(flatten)]
@@ -69,6 +72,7 @@ pub struct RecordedObject {
     pub name: String,
 }
 
+/// Why an earlier attempt failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub attempt: u32,
@@ -77,61 +81,76 @@ pub struct Failure {
 }
 
 impl AttemptRecord {
-    /// The record that this very job carries, whichever attempt it describes.
+    /// Returns the record that this very job carries, whichever attempt it describes.
     pub fn stored(job: &RayJob) -> Option<Self> {
-        let record: Self = serde_json::from_str(job.metadata.annotation(keys::ATTEMPT)?).ok()?;
-        (record.uid == job.metadata.uid).then_some(record)
+        let annotation = job.metadata.annotation(keys::ATTEMPT)?;
+        let record: Self = serde_json::from_str(annotation).ok()?;
+        if record.uid != job.metadata.uid {
+            return None;
+        }
+        Some(record)
     }
 
-    /// The name of the SubmissionMode that gave the attempt its revision. It is empty for a default mode.
+    /// Returns the name of the SubmissionMode that gave the attempt its revision. It is empty for a default mode.
     pub fn submission_mode(&self) -> &str {
         seal_owner(&self.seal)
     }
 
-    /// The attempt's deadlines and clean-up: those of the job's spec, as its policies have admitted them.
+    /// Returns the attempt's deadlines and clean-up: those of the job's spec, as its policies have admitted them.
     pub fn lifecycle(&self, spec: &RayJobSpec) -> Lifecycle {
         let present = Lifecycle::of(spec);
-        self.admitted
-            .as_ref()
-            .map_or(present, |admitted| admitted.lifecycle(present))
+        match &self.admitted {
+            Some(admitted) => admitted.lifecycle(present),
+            None => present,
+        }
     }
 
-    /// Whether this describes the attempt that the job's status does.
+    /// Says whether this record describes the same attempt as the job's status.
     pub fn is_current(&self, job: &RayJob) -> bool {
+        let status = &job.status;
+        if self.cluster != status.ray_cluster_name {
+            return false;
+        }
+        if !self.job_id.is_empty() {
+            return self.job_id == status.job_id;
+        }
         // An id that the user supplies arrives after the record was written, and is spent as the attempt ends.
-        let is_earlier_id = self.ended.is_none() && self.spent_job_ids.contains(&job.status.job_id);
-        let is_same_id = if self.job_id.is_empty() {
-            !is_earlier_id
-        } else {
-            self.job_id == job.status.job_id
-        };
-        self.cluster == job.status.ray_cluster_name && is_same_id
+        let is_id_of_earlier_attempt = self.ended.is_none() && self.spent_job_ids.contains(&status.job_id);
+        !is_id_of_earlier_attempt
     }
 }
 
-/// The name of the SubmissionMode in a seal. It is empty for a default mode.
+/// Returns the name of the SubmissionMode in a seal. It is empty for a default mode.
 pub fn seal_owner(seal: &str) -> &str {
     seal.split(':').next().unwrap_or_default()
 }
 
-/// The mode of the job's attempt, or of its next one.
+/// Returns the mode of the job's attempt, or of its next one.
 pub fn mode_of(job: &RayJob) -> String {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Spec {
-        #[serde(default = "super::spec::default_mode")]
-        submission_mode: String,
-    }
     let is_between_attempts = matches!(
         job.status.phase,
         Phase::New | Phase::Suspended | Phase::ValidationFailed
     );
-    let recorded = AttemptRecord::stored(job).filter(|it| it.number > 0 && it.is_current(job) && !is_between_attempts);
-    let chosen = || {
-        job.spec
-            .parse("spec")
-            .map(|spec: Spec| spec.submission_mode)
-            .unwrap_or_default()
-    };
-    recorded.map_or_else(chosen, |record| record.mode)
+    if !is_between_attempts
+        && let Some(record) = AttemptRecord::stored(job)
+        && record.number > 0
+        && record.is_current(job)
+    {
+        return record.mode;
+    }
+    mode_in_spec(job)
+}
+
+/// Parses only the one field, so that an error elsewhere in the spec does not hide it.
+fn mode_in_spec(job: &RayJob) -> String {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct ModeOnly {
+        #[serde(default = "super::spec::default_mode")]
+        submission_mode: String,
+    }
+    match job.spec.parse("spec") {
+        Ok(ModeOnly { submission_mode }) => submission_mode,
+        Err(_) => String::new(),
+    }
 }
