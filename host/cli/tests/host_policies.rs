@@ -1,4 +1,4 @@
-//! `rayprism render` under policies, and through it what a review does with compiled guests.
+//! Tests `rayprism render` under policies, and through it what a review does with compiled guests.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
 mod rendering;
@@ -10,26 +10,31 @@ use rayprism_runtime::harness::workspace_component;
 use rendering::{Rendered, render, render_bytes};
 use serde_json::{Value, json};
 
+/// This points into a RayJob.
 const RAY_CONTAINER: &str = "/spec/rayClusterSpec/headGroupSpec/template/spec/containers/0";
+/// This points into the document that a policy patches.
 const HEAD: &str = "/cluster/spec/headGroupSpec/template/spec";
 
 impl Rendered {
-    /// The values of that variable, in the first container of each Pod and Job.
+    /// Returns the values of a variable in the first container of each Pod and Job.
     fn values_of(&self, name: &str) -> Vec<&str> {
-        let pods = self.objects.iter().map(|it| {
-            if it["kind"] == "Job" {
-                &it["spec"]["template"]
+        let mut values = Vec::new();
+        for object in &self.objects {
+            let pod = if object["kind"] == "Job" {
+                &object["spec"]["template"]
             } else {
-                it
+                object
+            };
+            let Some(variables) = pod["spec"]["containers"][0]["env"].as_array() else {
+                continue;
+            };
+            for variable in variables {
+                if variable["name"] == name {
+                    values.push(variable["value"].as_str().unwrap());
+                }
             }
-        });
-        let variables = pods
-            .filter_map(|pod| pod["spec"]["containers"][0]["env"].as_array())
-            .flatten();
-        variables
-            .filter(|it| it["name"] == name)
-            .map(|it| it["value"].as_str().unwrap())
-            .collect()
+        }
+        values
     }
 }
 
@@ -37,11 +42,13 @@ fn samples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../samples")
 }
 
-/// A head, a worker and a submitter.
+fn read_sample(file: &str) -> String {
+    std::fs::read_to_string(samples().join(file)).unwrap()
+}
+
+/// Returns a job that has a head, a worker and a submitter.
 fn job() -> Value {
-    yaml::documents(&std::fs::read_to_string(samples().join("k8s-job.yaml")).unwrap())
-        .unwrap()
-        .remove(0)
+    yaml::documents(&read_sample("k8s-job.yaml")).unwrap().remove(0)
 }
 
 fn policy(name: &str, spec: Value) -> Value {
@@ -52,37 +59,73 @@ fn builtin(name: &str, guest: &str, config: Value) -> Value {
     policy(name, json!({"source": {"builtin": guest}, "config": config}))
 }
 
-fn env(name: &str, value: &str) -> Value {
-    builtin(name, "Defaults", json!({"env": [{"name": "TEAM", "value": value}]}))
+/// Returns a policy that gives every Pod the variable `TEAM`.
+fn sets_team(name: &str, team: &str) -> Value {
+    builtin(name, "Defaults", json!({"env": [{"name": "TEAM", "value": team}]}))
 }
 
-fn rogue(config: Value) -> Value {
+/// Returns a policy that `job()` violates.
+fn allows_no_workers() -> Value {
+    builtin("few", "Limits", json!({"maxWorkers": 0}))
+}
+
+/// Returns a policy that does whatever its config or the workload's annotation tells it to.
+fn rogue_with(config: Value) -> Value {
+    let source = json!({"file": workspace_component("rogue-policy")});
     policy(
         "rogue",
-        json!({"source": {"file": workspace_component("rogue-policy")}, "config": config, "limits": {"fuel": 50_000_000}}),
+        json!({"source": source, "config": config, "limits": {"fuel": 50_000_000}}),
     )
 }
 
+fn rogue() -> Value {
+    rogue_with(json!({}))
+}
+
+/// Returns a job whose annotation gives the rogue policy a command.
+fn job_telling_rogue(command: &str) -> Value {
+    with(job(), "/metadata", "annotations", json!({"rogue-policy/do": command}))
+}
+
+/// Returns the command for which the rogue policy answers with a JSON Patch of this one operation.
+fn patch(operation: Value) -> String {
+    format!("patch {}", json!([operation]))
+}
+
+fn add(path: &str, value: Value) -> String {
+    patch(json!({"op": "add", "path": path, "value": value}))
+}
+
+fn remove(path: &str) -> String {
+    patch(json!({"op": "remove", "path": path}))
+}
+
+/// Sets `key` in the map that `pointer` leads to.
 fn with(mut object: Value, pointer: &str, key: &str, value: Value) -> Value {
     object.pointer_mut(pointer).unwrap()[key] = value;
     object
 }
 
-fn ordered(deed: &str) -> Value {
-    with(job(), "/metadata", "annotations", json!({"rogue-policy/do": deed}))
+fn with_spec(object: Value, key: &str, value: Value) -> Value {
+    with(object, "/spec", key, value)
+}
+
+fn with_labels(object: Value, labels: Value) -> Value {
+    with(object, "/metadata", "labels", labels)
 }
 
 #[test]
 fn every_sample_passes_the_sample_policies() {
-    let policies = std::fs::read_dir(samples().join("policies"))
-        .unwrap()
-        .map(|entry| format!("--policy={}", entry.unwrap().path().display()));
-    let policies: Vec<_> = policies.collect();
-    assert_eq!(policies.len(), 4);
+    let files = std::fs::read_dir(samples().join("policies")).unwrap();
+    let flags: Vec<_> = files
+        .map(|file| format!("--policy={}", file.unwrap().path().display()))
+        .collect();
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    assert_eq!(flags.len(), 4);
+
     for sample in ["k8s-job", "http", "sidecar", "interactive"] {
-        let text = std::fs::read(samples().join(format!("{sample}.yaml"))).unwrap();
-        let rendered = render_bytes(&text, &Vec::from_iter(policies.iter().map(String::as_str)));
-        let rendered = rendered
+        let text = read_sample(&format!("{sample}.yaml"));
+        let rendered = render_bytes(text.as_bytes(), &flags)
             .expect(0, "RayPolicy house-defaults changed spec.activeDeadlineSeconds")
             .expect(0, "RayPolicy accountable: metadata.labels.team");
         assert!(rendered.values_of("RAY_USAGE_STATS_ENABLED").len() >= 2, "{sample}");
@@ -90,32 +133,23 @@ fn every_sample_passes_the_sample_policies() {
 }
 
 #[test]
-fn only_enforce_refuses_or_changes_anything() {
-    let strict = |action: &str| {
-        let rules = [
-            builtin("few", "Limits", json!({"maxWorkers": 0})),
-            env("team", "vision"),
-        ];
-        render(
-            &[
-                &[job()],
-                &rules.map(|rule| with(rule, "/spec", "action", json!(action)))[..],
-            ]
-            .concat(),
-        )
+fn only_enforce_denies_or_changes_anything() {
+    let render_under = |action: &str| {
+        let validating = with_spec(allows_no_workers(), "action", json!(action));
+        let mutating = with_spec(sets_team("team", "vision"), "action", json!(action));
+        render(&[job(), validating, mutating])
     };
     let violation = "RayPolicy few: spec.rayClusterSpec.workerGroupSpecs: the cluster can grow to 1 worker Pods";
-    assert!(strict("Enforce").expect(1, violation).objects.is_empty());
-    assert_eq!(
-        strict("Warn")
-            .expect(0, &format!("warning: RayJob k8s-job: {violation}"))
-            .objects,
-        render(&[job()]).objects
-    );
-    assert_eq!(
-        strict("Audit").expect(0, &format!("not enforced: {violation}")).objects,
-        render(&[job()]).objects
-    );
+    let without_policies = render(&[job()]);
+
+    let enforced = render_under("Enforce").expect(1, violation);
+    assert!(enforced.objects.is_empty());
+
+    let warned = render_under("Warn").expect(0, &format!("warning: RayJob k8s-job: {violation}"));
+    assert_eq!(warned.objects, without_policies.objects);
+
+    let audited = render_under("Audit").expect(0, &format!("not enforced: {violation}"));
+    assert_eq!(audited.objects, without_policies.objects);
 }
 
 #[test]
@@ -128,51 +162,43 @@ fn validations_see_the_mutations_of_later_policies() {
 
 #[test]
 fn two_defaults_that_conflict_resolve_by_order_and_then_by_name() {
-    let by_name = render(&[job(), env("b", "second"), env("a", "first")])
+    let by_name = render(&[job(), sets_team("b", "second"), sets_team("a", "first")])
         .expect(0, "env[TEAM], where it conflicts with RayPolicy b and wins");
     assert_eq!(by_name.values_of("TEAM"), ["first"; 3]);
-    let by_order = render(&[
-        job(),
-        with(env("b", "second"), "/spec", "order", json!(-1)),
-        env("a", "first"),
-    ]);
-    assert_eq!(
-        by_order.expect(0, "conflicts with RayPolicy a").values_of("TEAM"),
-        ["second"; 3]
-    );
 
-    let toleration = |name: &str| {
-        builtin(
-            name,
-            "Defaults",
-            json!({"tolerations": [{"key": name}], "env": [{"name": "SAME", "value": "1"}]}),
-        )
+    let early = with_spec(sets_team("b", "second"), "order", json!(-1));
+    let by_order = render(&[job(), early, sets_team("a", "first")]).expect(0, "conflicts with RayPolicy a");
+    assert_eq!(by_order.values_of("TEAM"), ["second"; 3]);
+}
+
+#[test]
+fn two_defaults_that_agree_do_not_conflict() {
+    let defaults = |name: &str| {
+        let config = json!({"tolerations": [{"key": name}], "env": [{"name": "SAME", "value": "1"}]});
+        builtin(name, "Defaults", config)
     };
-    let agreed = render(&[job(), toleration("a"), toleration("b")]).expect(0, "RayPolicy b changed");
+    let agreed = render(&[job(), defaults("a"), defaults("b")]).expect(0, "RayPolicy b changed");
     assert!(!agreed.said.contains("conflicts"), "{}", agreed.said);
 }
 
 #[test]
 fn a_later_mutation_overrides_an_earlier_one_and_says_so() {
-    let patch = json!([{"op": "replace", "path": format!("{HEAD}/nodeSelector/pool"), "value": "later"}]);
-    let rendered = render(&[
-        ordered(&format!("patch {patch}")),
-        builtin("a", "Defaults", json!({"nodeSelector": {"pool": "earlier"}})),
-        rogue(json!({})),
-    ]);
-    let rendered = rendered.expect(0, "rogue changed spec.rayClusterSpec.headGroupSpec.template.spec.nodeSelector.pool, where it conflicts with RayPolicy a");
-    assert_eq!(
-        rendered.objects[0]["spec"]["headGroupSpec"]["template"]["spec"]["nodeSelector"]["pool"],
-        "later"
-    );
+    let earlier = builtin("a", "Defaults", json!({"nodeSelector": {"pool": "earlier"}}));
+    let command = patch(json!({"op": "replace", "path": format!("{HEAD}/nodeSelector/pool"), "value": "later"}));
+    let note = "rogue changed spec.rayClusterSpec.headGroupSpec.template.spec.nodeSelector.pool, \
+                where it conflicts with RayPolicy a";
+
+    let rendered = render(&[job_telling_rogue(&command), earlier, rogue()]).expect(0, note);
+
+    let head = &rendered.objects[0]["spec"]["headGroupSpec"]["template"]["spec"];
+    assert_eq!(head["nodeSelector"]["pool"], "later");
 }
 
-#[test]
-fn a_policy_that_misbehaves_holds_the_job_unless_it_is_ignored() {
-    let patch = |operation: Value| format!("patch {}", json!([operation]));
-    let add = |path: &str, value: Value| patch(json!({"op": "add", "path": path, "value": value}));
+/// Returns commands that make the rogue policy misbehave, each with a part of the message that it causes.
+fn misbehaviours() -> Vec<(String, &'static str)> {
     let copies = json!(vec![json!({"op": "copy", "from": "/cluster", "path": "/request/x"}); 5]);
-    for (deed, cause) in [
+    let out_of_bounds = "outside what a policy may change";
+    vec![
         ("loop".to_owned(), "it used all its fuel"),
         ("allocate".to_owned(), "it ran out of memory"),
         ("panic".to_owned(), "the guest crashed"),
@@ -181,22 +207,10 @@ fn a_policy_that_misbehaves_holds_the_job_unless_it_is_ignored() {
         ("patch {".to_owned(), "it is not valid JSON"),
         ("patch {}".to_owned(), "it is not a JSON Patch"),
         (format!("patch {copies}"), "more than 4 copy operations"),
-        (
-            add("/owner/spec/submissionMode", json!("HTTPMode")),
-            "outside what a policy may change",
-        ),
-        (
-            add("/cluster/metadata/name", json!("other")),
-            "outside what a policy may change",
-        ),
-        (
-            patch(json!({"op": "remove", "path": "/templates/0"})),
-            "outside what a policy may change",
-        ),
-        (
-            patch(json!({"op": "remove", "path": "/cluster/spec/absent"})),
-            "path is invalid",
-        ),
+        (add("/owner/spec/submissionMode", json!("HTTPMode")), out_of_bounds),
+        (add("/cluster/metadata/name", json!("other")), out_of_bounds),
+        (remove("/templates/0"), out_of_bounds),
+        (remove("/cluster/spec/absent"), "path is invalid"),
         (
             add(&format!("{HEAD}/containers"), json!([])),
             "needs a container for Ray",
@@ -217,119 +231,106 @@ fn a_policy_that_misbehaves_holds_the_job_unless_it_is_ignored() {
             add("/request/submission_id", json!("mine")),
             "its ids are the host's to set",
         ),
-    ] {
-        render(&[ordered(&deed), rogue(json!({}))])
+    ]
+}
+
+#[test]
+fn a_policy_that_misbehaves_holds_the_job_unless_it_is_ignored() {
+    let without_policies = render(&[job()]);
+    for (command, cause) in misbehaviours() {
+        render(&[job_telling_rogue(&command), rogue()])
             .expect(1, "a policy is broken. RayPolicy rogue: ")
             .expect(1, cause);
-        let ignored = render(&[
-            ordered(&deed),
-            with(rogue(json!({})), "/spec", "failurePolicy", json!("Ignore")),
-        ])
-        .expect(0, cause);
-        assert_eq!(ignored.objects.len(), render(&[job()]).objects.len());
+
+        let ignored = with_spec(rogue(), "failurePolicy", json!("Ignore"));
+        let rendered = render(&[job_telling_rogue(&command), ignored]).expect(0, cause);
+        assert_eq!(rendered.objects.len(), without_policies.objects.len());
     }
 }
 
 #[test]
 fn a_kueue_jobs_requests_cannot_be_raised() {
-    let requests = |cpu: &str| {
-        let patch = json!([{"op": "add", "path": format!("{HEAD}/containers/0/resources/requests/cpu"), "value": cpu}]);
-        with(
-            ordered(&format!("patch {patch}")),
-            "/metadata",
-            "labels",
-            json!({"kueue.x-k8s.io/queue-name": "q"}),
-        )
+    let render_with_cpu = |cpu: &str, labels: &Value| {
+        let command = add(&format!("{HEAD}/containers/0/resources/requests/cpu"), json!(cpu));
+        let job = with_labels(job_telling_rogue(&command), labels.clone());
+        render(&[job, rogue()])
     };
-    render(&[requests("8"), rogue(json!({}))]).expect(
-        1,
-        "RayPolicy rogue: spec.rayClusterSpec: its mutation raises the requests for cpu",
-    );
-    render(&[requests("1m"), rogue(json!({}))]).expect(0, "resources.requests.cpu");
-    render(&[with(requests("8"), "/metadata", "labels", json!({})), rogue(json!({}))])
-        .expect(0, "resources.requests.cpu");
+    let queued = json!({"kueue.x-k8s.io/queue-name": "q"});
+    let not_queued = json!({});
+    let denial = "RayPolicy rogue: spec.rayClusterSpec: its mutation raises the requests for cpu";
+
+    render_with_cpu("8", &queued).expect(1, denial);
+    render_with_cpu("1m", &queued).expect(0, "resources.requests.cpu");
+    render_with_cpu("8", &not_queued).expect(0, "resources.requests.cpu");
 }
 
 #[test]
 fn a_mutated_request_reaches_each_modes_submitter() {
-    let patch = json!([{"op": "add", "path": "/request/metadata/cost-center", "value": "from-a-policy"}]);
+    let command = add("/request/metadata/cost-center", json!("from-a-policy"));
     for mode in ["K8sJobMode", "SidecarMode"] {
-        let job = with(
-            ordered(&format!("patch {patch}")),
-            "/spec",
-            "submissionMode",
-            json!(mode),
-        );
-        let rendered = render(&[job, rogue(json!({}))]).expect(0, "changed request.metadata.cost-center");
-        let pods = rendered
+        let job = with_spec(job_telling_rogue(&command), "submissionMode", json!(mode));
+        let rendered = render(&[job, rogue()]).expect(0, "changed request.metadata.cost-center");
+        let submitters = rendered
             .objects
             .iter()
-            .filter(|it| it["kind"] == "Job" || it["kind"] == "Pod");
-        assert_eq!(
-            pods.filter(|it| it["spec"].to_string().contains("from-a-policy"))
-                .count(),
-            1,
-            "{mode}"
-        );
+            .filter(|object| object["kind"] == "Job" || object["kind"] == "Pod")
+            .filter(|object| object["spec"].to_string().contains("from-a-policy"));
+        assert_eq!(submitters.count(), 1, "{mode}");
     }
 }
 
 #[test]
 fn a_ray_cluster_is_mutated_only_in_its_pods_and_keeps_its_spec_hash() {
-    let cluster = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "c"}, "spec": job()["spec"]["rayClusterSpec"]});
-    let version = json!([{"op": "add", "path": "/cluster/spec/headGroupSpec/serviceType", "value": "NodePort"}]);
-    let (plain, mutated) = (
-        render(std::slice::from_ref(&cluster)),
-        render(&[
-            cluster,
-            env("team", "vision"),
-            rogue(json!({"do": format!("patch {version}")})),
-        ]),
-    );
-    let mutated = mutated.expect(
+    let cluster = json!({
+        "apiVersion": "ray.io/v1",
+        "kind": "RayCluster",
+        "metadata": {"name": "c"},
+        "spec": job()["spec"]["rayClusterSpec"],
+    });
+    let command = add("/cluster/spec/headGroupSpec/serviceType", json!("NodePort"));
+    let changes_service = rogue_with(json!({"do": command}));
+
+    let plain = render(std::slice::from_ref(&cluster));
+    let mutated = render(&[cluster, sets_team("team", "vision"), changes_service]).expect(
         0,
         "RayCluster c: RayPolicy team changed spec.workerGroupSpecs[0].template",
     );
+
     assert_eq!(mutated.values_of("TEAM"), ["vision"; 2]);
-    let hash = |rendered: &Rendered| {
-        rendered.objects[2]["metadata"]["annotations"]["ray.io/upgrade-strategy-recreate-hash"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+    assert_eq!(mutated.objects[1], plain.objects[1]);
+    let spec_hash = |rendered: &Rendered| {
+        let annotations = &rendered.objects[2]["metadata"]["annotations"];
+        let hash = &annotations["ray.io/upgrade-strategy-recreate-hash"];
+        hash.as_str().unwrap().to_owned()
     };
-    assert_eq!((&mutated.objects[1], hash(&mutated)), (&plain.objects[1], hash(&plain)));
+    assert_eq!(spec_hash(&mutated), spec_hash(&plain));
 }
 
 #[test]
 fn selectors_go_by_the_labels_in_the_input() {
-    let never = |key: &str, labels: Value| {
-        with(
-            builtin("few", "Limits", json!({"maxWorkers": 0})),
-            "/spec",
-            key,
-            json!({"matchLabels": labels}),
-        )
-    };
-    let namespace =
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": {"tier": "free"}}});
-    render(&[job(), never("namespaceSelector", json!({"tier": "free"})), namespace]).expect(1, "RayPolicy few");
-    render(&[job(), never("namespaceSelector", json!({"tier": "free"}))])
-        .expect(0, "does not select the namespace default");
-    render(&[
-        job(),
-        never("namespaceSelector", json!({"kubernetes.io/metadata.name": "default"})),
-    ])
-    .expect(1, "RayPolicy few");
-    render(&[job(), never("objectSelector", json!({"size": "small"}))]).expect(0, "");
-    render(&[
-        with(job(), "/metadata", "labels", json!({"size": "small"})),
-        never("objectSelector", json!({"size": "small"})),
-    ])
-    .expect(1, "RayPolicy few");
+    let selecting =
+        |selector: &str, labels: Value| with_spec(allows_no_workers(), selector, json!({"matchLabels": labels}));
+
+    let in_free_tier = selecting("namespaceSelector", json!({"tier": "free"}));
+    let namespace = json!({
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": "default", "labels": {"tier": "free"}},
+    });
+    render(&[job(), in_free_tier.clone(), namespace]).expect(1, "RayPolicy few");
+    render(&[job(), in_free_tier]).expect(0, "does not select the namespace default");
+
+    let in_default = selecting("namespaceSelector", json!({"kubernetes.io/metadata.name": "default"}));
+    render(&[job(), in_default]).expect(1, "RayPolicy few");
+
+    let for_small_jobs = selecting("objectSelector", json!({"size": "small"}));
+    let small_job = with_labels(job(), json!({"size": "small"}));
+    render(&[job(), for_small_jobs.clone()]).expect(0, "");
+    render(&[small_job, for_small_jobs]).expect(1, "RayPolicy few");
 }
 
 #[test]
-fn a_bad_policy_is_refused_with_its_field() {
+fn a_bad_policy_is_rejected_with_its_field() {
     for (policy, cause) in [
         (
             builtin("p", "Limits", json!({"maxWorkers": "many"})),
@@ -340,11 +341,11 @@ fn a_bad_policy_is_refused_with_its_field() {
             "there is no built-in policy Limit; they are Limits, Images",
         ),
         (
-            with(env("p", "x"), "/spec", "action", json!("Deny")),
+            with_spec(sets_team("p", "x"), "action", json!("Deny")),
             "spec.action: unknown variant",
         ),
         (
-            with(env("p", "x"), "/spec", "namespaceSelecter", json!({})),
+            with_spec(sets_team("p", "x"), "namespaceSelecter", json!({})),
             "spec.namespaceSelecter: unknown field",
         ),
         (
@@ -362,11 +363,10 @@ fn a_bad_policy_is_refused_with_its_field() {
 
 #[test]
 fn a_policy_counts_however_its_file_was_saved() {
-    let job = yaml::to_string(&with(job(), RAY_CONTAINER, "image", json!("evil.test/ray:1"))).unwrap();
-    let text = format!(
-        "---\n---\n{job}---\n{}",
-        std::fs::read_to_string(samples().join("policies/images.yaml")).unwrap()
-    );
-    render_bytes(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes(), &[])
-        .expect(1, "RayPolicy known-images: ");
+    let job = with(job(), RAY_CONTAINER, "image", json!("evil.test/ray:1"));
+    let job = yaml::to_string(&job).unwrap();
+    let policy = read_sample("policies/images.yaml");
+    // The file has a byte order mark, an empty document and Windows line ends.
+    let text = format!("\u{feff}---\n---\n{job}---\n{policy}").replace('\n', "\r\n");
+    render_bytes(text.as_bytes(), &[]).expect(1, "RayPolicy known-images: ");
 }
