@@ -35,7 +35,7 @@ impl Live {
         let live = Self { api, cache, client };
         for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::POD] {
             let listed = live.watch(&kind).await?;
-            listed.with_context(|| format!("cannot read {}s", kind.kind))?;
+            listed.with_context(|| format!("cannot read {}", plural(&kind)))?;
         }
         Ok(live)
     }
@@ -121,5 +121,39 @@ async fn check_access(api: &dyn Api, namespace: Option<&str>) -> Result<()> {
 }
 
 fn warn_of_unreadable_kind(kind: &Kind, error: &kube::ApiError) {
-    output::warning(format_args!("going on without {}s: {error}", kind.kind));
+    output::warning(format_args!("going on without {}: {error}", plural(kind)));
+}
+
+/// Spells a kind's name in the plural. A guest may own objects of any kind, so this goes by the rules of English.
+fn plural(kind: &Kind) -> String {
+    let name = &kind.kind;
+    if let Some(stem) = name.strip_suffix('y')
+        && !stem.ends_with(['a', 'e', 'i', 'o', 'u'])
+    {
+        format!("{stem}ies")
+    } else if name.ends_with("ss") {
+        format!("{name}es")
+    } else if name.ends_with('s') {
+        name.to_string()
+    } else {
+        format!("{name}s")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kinds_plural_is_spelt_as_in_english() {
+        for (kind, expected) in [
+            ("RayJob", "RayJobs"),
+            ("NetworkPolicy", "NetworkPolicies"),
+            ("Gateway", "Gateways"),
+            ("Ingress", "Ingresses"),
+            ("Endpoints", "Endpoints"),
+        ] {
+            assert_eq!(plural(&Kind::new("v1", kind)), expected);
+        }
+    }
 }
