@@ -39,6 +39,13 @@ impl<G: Loadable> GuestCatalog<G> {
         self.serving.lock().remove(name);
     }
 
+    /// Forgets what was loaded for resources that no longer exist, even if another has taken the name.
+    pub fn remove_deleted(&self) {
+        let resources = self.resources();
+        let uids: BTreeSet<_> = resources.iter().map(|resource| &resource.metadata.uid).collect();
+        self.serving.lock().retain(|_, serving| uids.contains(&serving.uid));
+    }
+
     pub fn clear(&self) {
         self.serving.lock().clear();
     }
@@ -80,5 +87,38 @@ impl<G: Loadable> GuestCatalog<G> {
             names.extend(serving.revisions().map(|revision| revision.info.name.clone()));
         }
         names
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rayprism_api::{Json, Kind};
+    use rayprism_runtime::Revision;
+    use serde_json::json;
+
+    use super::*;
+    use crate::kube::cache::Cache;
+    use crate::kube::tests::unused_client;
+
+    #[tokio::test]
+    async fn only_what_a_deleted_resource_served_is_removed() {
+        let cache = Arc::new(Cache::new(|_change| {}));
+        for (name, uid) in [("kept", "1"), ("recreated", "4")] {
+            let mode = json!({"metadata": {"name": name, "uid": uid, "resourceVersion": uid}});
+            cache.learn(&Kind::SUBMISSION_MODE, &Json::of(&mode));
+        }
+        let client = CachedClient::new(Arc::new(unused_client()), cache, Vec::new());
+        let catalog = GuestCatalog::<Revision>::new(client);
+        for (name, uid) in [("kept", "1"), ("deleted", "2"), ("recreated", "3")] {
+            let serving = Serving {
+                uid: uid.to_owned(),
+                ..Serving::default()
+            };
+            catalog.insert(name, serving);
+        }
+
+        catalog.remove_deleted();
+
+        assert_eq!(catalog.readiness(), [("kept".to_owned(), true)]);
     }
 }

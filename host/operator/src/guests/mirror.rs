@@ -21,6 +21,9 @@ pub(crate) async fn mirror(store: &Store) -> Infallible {
     store.serve_defaults();
     let _close_on_drop = CloseOnDrop(store);
     loop {
+        // No controller runs here to withdraw a SubmissionMode. The policies' catalog hears of deletions by itself.
+        store.modes.guests.remove_deleted();
+
         let mut resources = store.modes.guests.resources();
         resources.extend(store.policies.in_force.guests.resources());
 

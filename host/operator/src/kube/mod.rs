@@ -14,7 +14,7 @@ mod proxy;
 mod renewals;
 mod scope;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod throttle;
 mod verbs;
 mod watch;

@@ -54,6 +54,12 @@ fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) 
     (Client::new(connection, None), requests)
 }
 
+/// Returns a client for a test that must make no request.
+pub(crate) fn unused_client() -> Client {
+    let (client, _requests) = serve(|url| panic!("unexpected request for {url}"));
+    client
+}
+
 fn ok(body: Value) -> Reply {
     Response::new(stream::iter([format!("{body}\n")]).boxed())
 }
