@@ -3,25 +3,63 @@
 use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::service::{ServiceUpgradeType, workers_have_proxies};
-use rayprism_api::{Json, Kind, RayClusterSpec, StringMap, keys};
-use serde_json::json;
+use rayprism_api::{Json, Kind, Meta, RayClusterSpec, StringMap, keys};
+use serde_json::{Value, json};
 
 use super::member::{Fit, Member, Origin, inherited_metadata, stamp_of};
 use super::observe::Observed;
 use super::outcome::Outcome;
+use super::plan::Role;
 use super::sizes::Sizes;
 use super::{network, serve};
+use crate::cause::Cause;
 use crate::cluster::{separate_redis_keys, written};
 use crate::decision::{Draft, Effect};
 use crate::names::string_map;
 use crate::template::HASH_VERSION;
 use crate::time::seconds_after;
 
-const DEFAULT_DELETION_DELAY: i32 = 60;
+const DEFAULT_DELETION_DELAY_SECONDS: i32 = 60;
 /// The delay counts from when a Service was changed, and the nodes' proxies follow a moment later.
 const PROPAGATION_SECONDS: i64 = 3;
 
-/// The annotations that say that a cluster was made from this spec.
+/// Creates the cluster that the spec describes.
+pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
+    let service = &seen.service.metadata;
+    let mut metadata = inherited_metadata(service, name);
+    metadata.annotations.edit(|all| all.extend(initial_annotations(seen)));
+
+    let mut spec = seen.spec.ray_cluster_config.clone();
+    if seen.incremental().is_some() && seen.active.is_some() {
+        // The autoscaler adds workers as the cluster's capacity grows.
+        for group in &mut spec.worker_group_specs {
+            group.replicas = 0;
+        }
+    }
+    if !seen.clusters.is_empty() {
+        separate_redis_keys(&mut metadata, &mut spec);
+    }
+
+    let mut body = json!({"metadata": metadata, "spec": spec});
+    written::complete_cluster(&mut body["spec"], &seen.service.spec.value()["rayClusterConfig"]);
+    let draft = Draft::child(&Kind::RAY_CLUSTER, name, (&Kind::RAY_SERVICE, service), body);
+    let created = out.actions.create(draft, "RayCluster");
+    out.note(created);
+}
+
+/// Returns the annotations that a cluster starts with if it is made from the service's present spec.
+fn initial_annotations(seen: &Observed) -> StringMap {
+    let mut annotations = stamp(&seen.spec.ray_cluster_config);
+    // Serve keeps the place of its proxies for as long as it runs, so this is set once.
+    if let Ok(Some(config)) = &seen.serve_config
+        && !workers_have_proxies(config)
+    {
+        annotations.insert(keys::NO_WORKER_PROXIES.to_owned(), "true".to_owned());
+    }
+    annotations
+}
+
+/// Returns the annotations that say that a cluster was made from `spec`.
 fn stamp(spec: &RayClusterSpec) -> StringMap {
     let (hash, groups) = stamp_of(spec);
     string_map([
@@ -32,120 +70,136 @@ fn stamp(spec: &RayClusterSpec) -> StringMap {
     ])
 }
 
-/// Serve keeps the place of its proxies for as long as it runs, so this is set once.
-fn proxy_annotation(seen: &Observed) -> Option<(String, String)> {
-    let config = seen.serve_config.as_ref().ok()?.as_ref()?;
-    (!workers_have_proxies(config)).then(|| (keys::NO_WORKER_PROXIES.to_owned(), true.to_string()))
+/// Returns whether the cluster's annotations say what it was made from. Those of KubeRay's clusters do not at first.
+pub(super) fn is_stamped(member: &Member) -> bool {
+    matches!(member.origin, Origin::Stamped)
 }
 
-pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
-    let (service, mut spec) = (&seen.service.metadata, seen.spec.ray_cluster_config.clone());
-    let mut metadata = inherited_metadata(service, name);
-    metadata
-        .annotations
-        .edit(|all| all.extend(stamp(&spec).into_iter().chain(proxy_annotation(seen))));
-    if seen.incremental().is_some() && seen.active.is_some() {
-        // The autoscaler adds workers as the cluster's capacity grows.
-        spec.worker_group_specs.iter_mut().for_each(|group| group.replicas = 0);
-    }
-    if !seen.clusters.is_empty() {
-        separate_redis_keys(&mut metadata, &mut spec);
-    }
-    let mut body = json!({"metadata": metadata, "spec": spec});
-    written::complete_cluster(&mut body["spec"], &seen.service.spec.value()["rayClusterConfig"]);
-    let draft = Draft::child(&Kind::RAY_CLUSTER, name, (&Kind::RAY_SERVICE, service), body);
-    let written = out.actions.create(draft, "RayCluster");
-    out.note(written);
+/// What a cluster should have: its whole spec, and the annotations that are to be set.
+struct Update {
+    spec: RayClusterSpec,
+    annotations: StringMap,
 }
 
-/// One patch has all that is due. Returns false while a cluster that KubeRay made cannot be stamped as ours.
-pub(super) fn update(seen: &Observed, out: &mut Outcome, member: &Member, is_target: bool, own: Option<Json>) -> bool {
-    let (metadata, wanted, mut spec) = (member.metadata(), &seen.spec.ray_cluster_config, member.spec().clone());
-    let mut annotations = match member.origin {
-        Origin::Stamped => StringMap::new(),
-        Origin::Service => stamp(wanted).into_iter().chain(proxy_annotation(seen)).collect(),
-        Origin::Itself => stamp(member.spec()),
+/// Writes all that is due to a cluster in one patch: its stamp, the spec's edits, and its own Serve config.
+pub(super) fn update(
+    seen: &Observed,
+    out: &mut Outcome,
+    member: &Member,
+    role: Role,
+    own_config: Option<Json>,
+) -> Result<(), Cause> {
+    let mut update = Update {
+        spec: member.spec().clone(),
+        annotations: StringMap::new(),
     };
-    if is_target && annotations.is_empty() {
-        let (sizes, earlier) = (Sizes::of(wanted), metadata.annotation(keys::SIZES));
-        earlier
-            .and_then(|text| serde_json::from_str::<Sizes>(text).ok())
-            .inspect(|it| it.edit(&sizes, &mut spec));
-        annotations.insert(keys::SIZES.to_owned(), Json::of(&sizes).text().to_owned());
-        if member.fit == Fit::LacksGroups {
-            let is_new = |name: &String| member.spec().worker_group_specs.iter().all(|it| it.group_name != *name);
-            spec.worker_group_specs.extend(
-                wanted
-                    .worker_group_specs
-                    .iter()
-                    .filter(|it| is_new(&it.group_name))
-                    .cloned(),
-            );
-            annotations.extend(stamp(wanted));
-        }
+    match member.origin {
+        Origin::Service => update.annotations = initial_annotations(seen),
+        Origin::Itself => update.annotations = stamp(member.spec()),
+        Origin::Stamped if role == Role::Target => edit_in_place(&mut update, member, &seen.spec.ray_cluster_config),
+        Origin::Stamped => {}
     }
-    // Without upgrades, the spec's config is the cluster's own for as long as it is a good one.
-    let is_in_spec =
-        seen.strategy == ServiceUpgradeType::None && is_target && serve::config_rejection(out, member).is_none();
-    let keeps_config = !is_in_spec || metadata.annotation(keys::SERVE_CONFIG).is_some();
-    annotations.extend(
-        own.filter(|_| keeps_config)
-            .map(|it| (keys::SERVE_CONFIG.to_owned(), it.text().to_owned())),
-    );
-    annotations.retain(|key, value| metadata.annotation(key) != Some(value));
+    if let Some(config) = own_config
+        && stores_config(seen, out, member, role)
+    {
+        let text = config.text().to_owned();
+        update.annotations.insert(keys::SERVE_CONFIG.to_owned(), text);
+    }
 
-    let mut patch = json!({"metadata": {"annotations": annotations}});
-    let written = if metadata.is_deleting() || (spec == *member.spec() && annotations.is_empty()) {
-        Ok(())
-    } else if spec == *member.spec() {
-        out.actions
-            .attempt(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch))
-            .map_err(|failure| failure.cause)
-    } else {
-        let groups = written::worker_groups(&spec.worker_group_specs, &seen.service.spec.value()["rayClusterConfig"]);
-        patch["spec"] = json!({"suspend": spec.suspend, "workerGroupSpecs": groups});
-        out.actions
-            .update(Effect::patch(&Kind::RAY_CLUSTER, metadata, patch), "RayCluster")
-    };
-    let is_stamped = written.is_ok() || matches!(member.origin, Origin::Stamped);
-    if let Err(cause) = &written {
+    let updated = write_update(seen, out, member, update);
+    if let Err(cause) = &updated {
         out.actions.warn("FailedToUpdateRayCluster", &cause.message);
     }
-    out.note(written);
-    is_stamped
+    updated
 }
 
-/// A cluster that the status does not name, and that no request is sent to, gets a deadline, and then goes.
+/// Adds the edits that need no new cluster: other sizes, and more worker groups.
+fn edit_in_place(update: &mut Update, member: &Member, wanted: &RayClusterSpec) {
+    let sizes = Sizes::of(wanted);
+    if let Some(earlier) = Sizes::stored(member.metadata()) {
+        earlier.edit(&sizes, &mut update.spec);
+    }
+    let text = Json::of(&sizes).text().to_owned();
+    update.annotations.insert(keys::SIZES.to_owned(), text);
+
+    if member.fit == Fit::LacksGroups {
+        let existing = &member.spec().worker_group_specs;
+        for group in &wanted.worker_group_specs {
+            if !existing.iter().any(|other| other.group_name == group.group_name) {
+                update.spec.worker_group_specs.push(group.clone());
+            }
+        }
+        update.annotations.extend(stamp(wanted));
+    }
+}
+
+/// Returns whether the cluster keeps its own Serve config in an annotation.
+fn stores_config(seen: &Observed, out: &Outcome, member: &Member, role: Role) -> bool {
+    // Without upgrades, the spec's config is the cluster's own for as long as Ray accepts it.
+    let is_in_spec = seen.strategy == ServiceUpgradeType::None
+        && role == Role::Target
+        && serve::config_rejection(out, member).is_none();
+    !is_in_spec || member.metadata().annotation(keys::SERVE_CONFIG).is_some()
+}
+
+/// Patches what differs from the cluster. Only a change to its spec gets an event.
+fn write_update(seen: &Observed, out: &mut Outcome, member: &Member, update: Update) -> Result<(), Cause> {
+    let metadata = member.metadata();
+    if metadata.is_deleting() {
+        return Ok(());
+    }
+    let Update { spec, mut annotations } = update;
+    annotations.retain(|key, value| metadata.annotation(key) != Some(value));
+
+    if spec != *member.spec() {
+        let as_authored = &seen.service.spec.value()["rayClusterConfig"];
+        let groups = written::worker_groups(&spec.worker_group_specs, as_authored);
+        let body = json!({
+            "metadata": {"annotations": annotations},
+            "spec": {"suspend": spec.suspend, "workerGroupSpecs": groups},
+        });
+        let patch = Effect::patch(&Kind::RAY_CLUSTER, metadata, body);
+        return out.actions.update(patch, "RayCluster");
+    }
+    if annotations.is_empty() {
+        return Ok(());
+    }
+    annotate(out, metadata, json!(annotations))
+}
+
+fn annotate(out: &mut Outcome, cluster: &Meta, annotations: Value) -> Result<(), Cause> {
+    let body = json!({"metadata": {"annotations": annotations}});
+    let patch = Effect::patch(&Kind::RAY_CLUSTER, cluster, body);
+    out.actions.attempt(patch).map_err(|failure| failure.cause)
+}
+
+/// Retires each cluster that the status does not name, and that no request is sent to.
 pub(super) fn retire_unused(seen: &Observed, out: &mut Outcome) {
-    let delay = seen
-        .spec
-        .ray_cluster_deletion_delay_seconds
-        .unwrap_or(DEFAULT_DELETION_DELAY);
-    for cluster in seen
-        .clusters
-        .iter()
-        .map(|cluster| &cluster.metadata)
-        .filter(|it| !it.is_deleting())
-    {
-        if seen.members().any(|member| member.name() == cluster.name) || network::leads_to(seen, cluster) {
+    for cluster in &seen.clusters {
+        let cluster = &cluster.metadata;
+        if cluster.is_deleting() || seen.member(&cluster.name).is_some() || network::leads_to(seen, cluster) {
             continue;
         }
-        let written = match cluster
-            .annotation(keys::DELETE_AT)
-            .and_then(|text| text.parse::<Timestamp>().ok())
-        {
-            Some(deadline) if !out.actions.elapsed_or_requeue(deadline) => Ok(()),
-            Some(_) => out
-                .actions
-                .delete(Effect::delete(&Kind::RAY_CLUSTER, cluster), "RayCluster"),
-            None => {
-                let deadline = whole_seconds(seconds_after(seen.now, i64::from(delay) + PROPAGATION_SECONDS));
-                let patch = json!({"metadata": {"annotations": {keys::DELETE_AT: deadline}}});
-                out.actions
-                    .attempt(Effect::patch(&Kind::RAY_CLUSTER, cluster, patch))
-                    .map_err(|failure| failure.cause)
-            }
-        };
-        out.note(written);
+        let retired = retire(seen, out, cluster);
+        out.note(retired);
     }
+}
+
+/// Gives a cluster a deadline, so that its requests can finish, and deletes it once that has passed.
+fn retire(seen: &Observed, out: &mut Outcome, cluster: &Meta) -> Result<(), Cause> {
+    let Some(deadline) = stored_deadline(cluster) else {
+        let given_delay = seen.spec.ray_cluster_deletion_delay_seconds;
+        let delay = i64::from(given_delay.unwrap_or(DEFAULT_DELETION_DELAY_SECONDS));
+        let deadline = whole_seconds(seconds_after(seen.now, delay + PROPAGATION_SECONDS));
+        return annotate(out, cluster, json!({keys::DELETE_AT: deadline}));
+    };
+    if !out.actions.elapsed_or_requeue(deadline) {
+        return Ok(());
+    }
+    let deletion = Effect::delete(&Kind::RAY_CLUSTER, cluster);
+    out.actions.delete(deletion, "RayCluster")
+}
+
+fn stored_deadline(cluster: &Meta) -> Option<Timestamp> {
+    cluster.annotation(keys::DELETE_AT)?.parse().ok()
 }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use rayprism_api::{Kind, RayServiceStatus, keys, validate};
+use rayprism_api::{Kind, RayServiceStatus, Violation, keys, validate};
 use serde_json::json;
 
 use super::memory::Memory;
-use super::observe::{Observed, State};
+use super::observe::Observed;
 use super::outcome::{Outcome, SpecError};
 use super::plan::Plan;
 use super::serve_task::ServeTask;
+use super::state::State;
 use super::{clusters, network, policies, rollout, serve, status, teardown};
-use crate::cause::CauseKind;
+use crate::cause::{Cause, CauseKind};
 use crate::decision::{Decision, Effect};
 use crate::policy::{Admission, LastReview};
 
+/// What is to be done for a RayService, in Kubernetes and in Ray.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServiceDecision {
     pub kubernetes: Decision<RayServiceStatus>,
@@ -22,125 +24,145 @@ pub struct ServiceDecision {
     pub tasks: BTreeMap<String, ServeTask>,
 }
 
+/// Whether a decision may write the service's status.
+enum StatusWrite {
+    Allowed,
+    Skipped,
+}
+
 /// Returns the decision, and what the next observation needs to know of it.
 pub fn decide(seen: &Observed) -> (ServiceDecision, Memory) {
     let mut out = Outcome::new(seen);
-    let may_write_status = act(seen, &mut out);
+    let status = match act(seen, &mut out) {
+        StatusWrite::Allowed => Some(status::finish(seen, out.status)),
+        StatusWrite::Skipped => None,
+    };
     // Only a service that is meant to run counts as breaking a policy.
     if seen.state != State::Running {
         out.memory.review = LastReview::default();
     }
-    let status = may_write_status.then(|| status::finish(seen, out.status));
     let (kubernetes, pacing) = out.actions.finish(status);
-    (
-        ServiceDecision {
-            kubernetes,
-            tasks: out.tasks,
-        },
-        Memory { pacing, ..out.memory },
-    )
-}
-
-/// Does what the service's state asks for, and returns whether the status may be written.
-fn act(seen: &Observed, out: &mut Outcome) -> bool {
-    if seen.state == State::Foreign {
-        return false;
-    }
-    if seen.state == State::Deleting {
-        teardown::delete_clusters(seen, out);
-        if seen.clusters.is_empty() {
-            set_finalizer(seen, out, false);
-        }
-        return false;
-    }
-    let is_adding_finalizer = set_finalizer(seen, out, true);
-    if is_adding_finalizer {
-        return false;
-    }
-    match seen.state {
-        State::Running => return run(seen, out),
-        State::TimedOut => {
-            teardown::delete_network(seen, out);
-            clusters::retire_unused(seen, out);
-        }
-        _ => teardown::suspend(seen, out),
-    }
-    true
+    let decision = ServiceDecision {
+        kubernetes,
+        tasks: out.tasks,
+    };
+    (decision, Memory { pacing, ..out.memory })
 }
 
 /// Makes only the part of a decision that says whether the spec is acted on.
 pub(crate) fn admit(seen: &Observed) -> Admission {
     let mut out = Outcome::new(seen);
-    let mut refusal = None;
+    let mut rejection = None;
     if seen.state != State::Foreign
         && let Err(error) = check_spec(seen, &mut out)
     {
-        refusal = error.refusal().map(|cause| cause.message.clone());
+        rejection = error.rejection().map(|cause| cause.message.clone());
     }
-    Admission::new(refusal, &out.actions.effects, out.memory.policy_failures())
+    Admission::new(rejection, &out.actions.effects, out.memory.policy_failures())
 }
 
-/// Returns whether the finalizers are being written. A write that fails holds nothing up.
-fn set_finalizer(seen: &Observed, out: &mut Outcome, wanted: bool) -> bool {
-    let metadata = &seen.service.metadata;
-    let Some(finalizers) = metadata.finalizers_with(keys::SERVICE_FINALIZER, wanted) else {
-        return false;
-    };
-    let patch = Effect::patch(
-        &Kind::RAY_SERVICE,
-        metadata,
-        json!({"metadata": {"finalizers": finalizers}}),
-    );
-    out.actions.attempt(patch).is_ok()
+/// Does what the service's state asks for.
+fn act(seen: &Observed, out: &mut Outcome) -> StatusWrite {
+    if seen.state == State::Foreign {
+        return StatusWrite::Skipped;
+    }
+    if seen.state == State::Deleting {
+        teardown::delete_clusters(seen, out);
+        if seen.clusters.is_empty() {
+            remove_finalizer(seen, out);
+        }
+        return StatusWrite::Skipped;
+    }
+    // The finalizer is added first, but a write of it that fails holds nothing up.
+    if let Some(finalizers) = seen.service.metadata.finalizers_with(keys::SERVICE_FINALIZER, true)
+        && out.actions.attempt(finalizers_patch(seen, &finalizers)).is_ok()
+    {
+        return StatusWrite::Skipped;
+    }
+    match seen.state {
+        State::Running => run(seen, out),
+        State::TimedOut => {
+            teardown::delete_network(seen, out);
+            clusters::retire_unused(seen, out);
+            StatusWrite::Allowed
+        }
+        _ => {
+            teardown::suspend(seen, out);
+            StatusWrite::Allowed
+        }
+    }
 }
 
-/// Checks the spec against the host's rules, and then against the policies.
-fn check_spec(seen: &Observed, out: &mut Outcome) -> Result<(), SpecError> {
-    let error = if !seen.violations.is_empty() {
-        let message = validate::describe(&seen.violations);
-        let is_in_metadata = seen
-            .violations
-            .iter()
-            .any(|violation| violation.field.starts_with("metadata"));
-        out.actions.warn(
-            if is_in_metadata {
-                "InvalidRayServiceMetadata"
-            } else {
-                "InvalidRayServiceSpec"
-            },
-            &message,
-        );
-        SpecError::Invalid(CauseKind::InvalidSpec.because(message))
-    } else if let Err(violation) = &seen.serve_config {
-        let message = validate::describe(std::slice::from_ref(violation));
-        out.actions.warn("InvalidRayServiceSpec", &message);
-        SpecError::BadServeConfig(CauseKind::InvalidSpec.because(message))
-    } else {
-        return policies::check(seen, out).map_err(SpecError::HeldByPolicy);
-    };
-    out.memory.review = LastReview::default();
-    Err(error)
+fn remove_finalizer(seen: &Observed, out: &mut Outcome) {
+    if let Some(finalizers) = seen.service.metadata.finalizers_with(keys::SERVICE_FINALIZER, false) {
+        // A write that has failed is tried again after its backoff.
+        _ = out.actions.attempt(finalizers_patch(seen, &finalizers));
+    }
 }
 
-/// Returns whether the status may be written.
-fn run(seen: &Observed, out: &mut Outcome) -> bool {
+fn finalizers_patch(seen: &Observed, finalizers: &impl serde::Serialize) -> Effect {
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    Effect::patch(&Kind::RAY_SERVICE, &seen.service.metadata, patch)
+}
+
+/// Keeps the service serving, and takes the next step towards its spec.
+fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
     out.spec_error = check_spec(seen, out).err();
-    let plan = if out.spec_error.is_some() {
+    let plan = if out.is_spec_held() {
         Plan::Hold
     } else {
         Plan::for_spec(seen)
     };
-    let mut are_all_stamped = true;
+
+    let mut status_write = StatusWrite::Allowed;
     for member in seen.members() {
-        let is_target = plan.target(seen).is_some_and(|target| target.name() == member.name());
-        let own_config = serve::keep_deployed(seen, out, member, is_target);
+        let role = plan.role_of(seen, member);
+        let own_config = serve::keep_deployed(seen, out, member, role);
         serve::label_head(seen, out, member);
-        are_all_stamped &= clusters::update(seen, out, member, is_target, own_config);
+        let updated = clusters::update(seen, out, member, role, own_config);
+        if updated.is_err() && !clusters::is_stamped(member) {
+            // What KubeRay's status says of this cluster would be lost with our first write of that status.
+            status_write = StatusWrite::Skipped;
+        }
+        out.note(updated);
     }
     network::keep_current(seen, out);
     clusters::retire_unused(seen, out);
     rollout::advance(seen, out, plan);
     status::derive(seen, out, plan);
-    // What KubeRay's status says of its clusters would be lost with our first write of it.
-    are_all_stamped
+    status_write
+}
+
+/// Checks the spec against the host's rules, and then against the policies.
+fn check_spec(seen: &Observed, out: &mut Outcome) -> Result<(), SpecError> {
+    if let Err(error) = check_host_rules(seen, out) {
+        out.memory.review = LastReview::default();
+        return Err(error);
+    }
+    policies::check(seen, out).map_err(SpecError::HeldByPolicy)
+}
+
+fn check_host_rules(seen: &Observed, out: &mut Outcome) -> Result<(), SpecError> {
+    if !seen.violations.is_empty() {
+        let cause = report_violations(out, &seen.violations);
+        return Err(SpecError::Invalid(cause));
+    }
+    if let Err(violation) = &seen.serve_config {
+        let cause = report_violations(out, std::slice::from_ref(violation));
+        return Err(SpecError::BadServeConfig(cause));
+    }
+    Ok(())
+}
+
+/// Warns of the violations, and returns them as a cause.
+fn report_violations(out: &mut Outcome, violations: &[Violation]) -> Cause {
+    let is_in_metadata = |violation: &Violation| violation.field.starts_with("metadata");
+    let reason = if violations.iter().any(is_in_metadata) {
+        "InvalidRayServiceMetadata"
+    } else {
+        "InvalidRayServiceSpec"
+    };
+    let message = validate::describe(violations);
+    out.actions.warn(reason, &message);
+    CauseKind::InvalidSpec.because(message)
 }

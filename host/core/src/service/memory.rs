@@ -12,8 +12,9 @@ use crate::policy::{LastReview, PolicyFailure};
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub pacing: Pacing,
+    /// What the policies have said of the spec.
     pub(super) review: LastReview,
-    /// By the name of the cluster.
+    /// What they have said of each cluster's own Serve config, by the name of the cluster.
     pub(super) stored_configs: BTreeMap<String, StoredConfig>,
 }
 

@@ -3,8 +3,11 @@
 //! The status says which cluster is active, which is pending, and what share of the requests each gets. It changes
 //! first, on condition that the spec has not. Clusters, Services and the route then follow what it says.
 
+mod causes;
 mod clusters;
 mod decide;
+mod drafts;
+mod gateway;
 mod hash;
 mod member;
 mod memory;
@@ -18,6 +21,7 @@ mod serve;
 mod serve_task;
 mod share;
 mod sizes;
+mod state;
 mod status;
 mod teardown;
 mod traffic;

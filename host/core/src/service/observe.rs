@@ -5,24 +5,20 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::Endpoint;
-use rayprism_api::cluster::is_ours;
-use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING};
+use rayprism_api::condition::ROLLBACK_IN_PROGRESS;
 use rayprism_api::service::{IncrementalOptions, ServiceUpgradeType};
-use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayService, RayServiceSpec, Violation, keys};
+use rayprism_api::{Json, Kind, Object, RayCluster, RayService, RayServiceSpec, Violation, keys};
 use serde_json::json;
 
 use super::member::Member;
 use super::memory::Memory;
 use super::serve_task::ServeReports;
+use super::state::{State, has_ready_reason, names_pending, ready_reason};
 use crate::admission::{authored_tags, check_service};
 use crate::config::Config;
 use crate::names::content_hash;
 use crate::policy::{Gate, Policies, stored_denial};
 use crate::world::World;
-
-// The reasons of the condition `Ready` that a later observation reads.
-pub(super) const VALIDATION_FAILED: &str = "ValidationFailed";
-pub(super) const TIMED_OUT: &str = "InitializingTimeout";
 
 /// Where an observation comes from.
 pub struct Sources<'a> {
@@ -34,125 +30,75 @@ pub struct Sources<'a> {
     pub reports: &'a ServeReports,
 }
 
+/// A RayService, and all that belongs to it, at one moment.
 pub struct Observed<'a> {
     pub(super) now: Timestamp,
     pub(super) config: &'a Config,
     pub(super) service: &'a RayService,
     pub(super) memory: &'a Memory,
-    /// The default, if the service's own cannot be read.
+    /// The service's spec, or an empty one if that cannot be read.
     pub(super) spec: RayServiceSpec,
     pub(super) violations: Vec<Violation>,
+    /// The spec's `serveConfigV2` as Ray takes it, unless it is empty.
     pub(super) serve_config: Result<Option<Json>, Violation>,
+    /// The strategy in effect, which the operator's settings have a say in.
     pub(super) strategy: ServiceUpgradeType,
     pub(super) state: State,
+    /// The cluster that the status names as active, if it exists.
     pub(super) active: Option<Member<'a>>,
+    /// The cluster that the status names as pending, if it exists.
     pub(super) pending: Option<Member<'a>>,
-    /// All of the service's, those two included.
+    /// All of the service's clusters, including the active and the pending one.
     pub(super) clusters: Vec<Arc<RayCluster>>,
-    /// Its Services, its Gateway and its route.
+    /// The service's own Services, its Gateway and its route.
     pub(super) network: Vec<Arc<Object>>,
     /// How many Pods requests go to.
     pub(super) endpoints: usize,
     pub(super) gate: Gate<'a>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum State {
-    /// `managedBy` names another controller.
-    Foreign,
-    Deleting,
-    /// The spec asks for a suspension, and the status has yet to say so.
-    SuspensionDue,
-    /// Once begun it finishes, whatever the spec says by then.
-    Suspending,
-    Suspended,
-    /// It did not become ready in time. Only a suspension ends this.
-    TimedOut,
-    Running,
-}
-
 pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Sources<'a>) -> Observed<'a> {
-    let (
-        &Sources {
-            now,
-            config,
-            world,
-            policies,
-            ..
-        },
-        RayService { metadata, status, .. },
-    ) = (sources, service);
-    let (violations, spec) = match service.spec.parse("spec") {
-        Ok(spec) => (check_service(metadata, &spec, config), spec),
-        Err(violation) => (vec![violation], RayServiceSpec::default()),
-    };
-    let strategy = match spec.upgrade_type() {
-        Some(ServiceUpgradeType::Incremental) if !config.gates.incremental_upgrade => ServiceUpgradeType::None,
-        None if !config.upgrade_services => ServiceUpgradeType::None,
-        chosen => chosen.unwrap_or(ServiceUpgradeType::NewCluster),
-    };
-    let ready_reason = status.conditions.get(READY).map(|ready| ready.reason.as_str());
-    let state = match status.conditions.is_true(SUSPENDED) {
-        _ if !is_ours(spec.managed_by.as_deref()) => State::Foreign,
-        _ if metadata.is_deleting() => State::Deleting,
-        _ if status.conditions.is_true(SUSPENDING) => State::Suspending,
-        true => State::Suspended,
-        false if spec.suspend && violations.is_empty() => State::SuspensionDue,
-        false if ready_reason == Some(TIMED_OUT) => State::TimedOut,
-        false => State::Running,
-    };
+    let &Sources {
+        now,
+        config,
+        world,
+        policies,
+        reports,
+    } = sources;
+    let RayService { metadata, status, .. } = service;
 
-    // KubeRay has then compared this very spec with its newest cluster, and kept that.
-    let is_newest_a_match = status.observed_generation == metadata.generation
-        && strategy != ServiceUpgradeType::None
-        && ready_reason != Some(VALIDATION_FAILED)
-        && !status.conditions.is_true(ROLLBACK_IN_PROGRESS);
+    let (spec, violations) = read_spec(service, config);
+    let strategy = strategy_in_effect(&spec, config);
+    let state = State::of(service, &spec, &violations);
+
     let clusters = world.clusters(metadata);
-    let member = |name: &str, is_newest: bool| {
-        let cluster = clusters.iter().find(|cluster| cluster.metadata.name == name)?.clone();
-        Some(Member::new(
-            cluster,
-            &spec.ray_cluster_config,
-            is_newest && is_newest_a_match,
-            world,
-            sources.reports,
-        ))
+    let member = |name: &str, is_known_match: bool| {
+        let cluster = clusters.iter().find(|cluster| cluster.metadata.name == name)?;
+        let wanted = &spec.ray_cluster_config;
+        Some(Member::new(cluster.clone(), wanted, is_known_match, world, reports))
     };
-    let pending_name = &status.pending_service_status.ray_cluster_name;
-    let active = member(&status.active_service_status.ray_cluster_name, pending_name.is_empty());
-    let pending = member(pending_name, true);
+    let newest_matches = is_newest_cluster_a_match(service, strategy);
+    let active_matches = newest_matches && !names_pending(status);
+    let active = member(&status.active_service_status.ray_cluster_name, active_matches);
+    let pending = member(&status.pending_service_status.ray_cluster_name, newest_matches);
 
-    // Reading a kind starts its watch, and most clusters do not have Gateway API.
-    let may_have_route =
-        strategy == ServiceUpgradeType::Incremental || status.active_service_status.traffic_routed_percent.is_some();
-    let kinds = [Kind::SERVICE, Kind::GATEWAY, Kind::HTTP_ROUTE];
-    let kinds = &kinds[..if may_have_route { 3 } else { 1 }];
-    let network: Vec<_> = kinds.iter().flat_map(|kind| world.owned(kind, metadata)).collect();
-    let of_clusters = active
-        .iter()
-        .chain(&pending)
-        .filter_map(|member| member.serve_service.as_ref());
-    let serve_services = network
-        .iter()
-        .chain(of_clusters)
-        .filter(|it| it.metadata.labels.contains_key(keys::SERVE));
-    let endpoints = count_endpoints(serve_services.map(|it| &it.metadata), world);
+    let network = read_network(service, strategy, world);
+    let members = active.iter().chain(&pending);
+    let cluster_services = members.filter_map(|member| member.serve_service.as_ref());
+    let endpoints = count_endpoints(network.iter().chain(cluster_services), world);
+
+    let serve_config = spec.serve_config();
+    let selection = policies.select(metadata);
+    let denial = stored_denial(metadata);
+    let gate = Gate::new(now, config, policies, selection, denial, || authored_hash(service));
     Observed {
-        serve_config: spec.serve_config(),
-        gate: Gate::new(
-            now,
-            config,
-            policies,
-            policies.select(metadata),
-            stored_denial(metadata),
-            || authored_hash(service),
-        ),
         now,
         config,
         service,
         memory,
         spec,
         violations,
+        serve_config,
         strategy,
         state,
         active,
@@ -160,36 +106,108 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
         clusters,
         network,
         endpoints,
+        gate,
     }
 }
 
-/// A Pod that has two addresses is in two slices.
-fn count_endpoints<'s>(services: impl Iterator<Item = &'s Meta>, world: &dyn World) -> usize {
-    let slices = services.flat_map(|service| world.owned(&Kind::ENDPOINT_SLICE, service));
-    let endpoints = slices.flat_map(|slice| slice.field::<Vec<Endpoint>>("endpoints"));
-    let ready = endpoints.filter(|it| it.conditions.as_ref().is_some_and(|it| it.ready == Some(true)));
-    BTreeSet::from_iter(ready.filter_map(|endpoint| endpoint.target_ref?.uid)).len()
+/// Returns the spec, and the host's rules that it breaks.
+fn read_spec(service: &RayService, config: &Config) -> (RayServiceSpec, Vec<Violation>) {
+    match service.spec.parse("spec") {
+        Ok(spec) => {
+            let violations = check_service(&service.metadata, &spec, config);
+            (spec, violations)
+        }
+        Err(violation) => (RayServiceSpec::default(), vec![violation]),
+    }
 }
 
-/// A hash of what policies see of a service, which is the same in every process.
+fn strategy_in_effect(spec: &RayServiceSpec, config: &Config) -> ServiceUpgradeType {
+    match spec.upgrade_type() {
+        Some(ServiceUpgradeType::Incremental) if !config.gates.incremental_upgrade => ServiceUpgradeType::None,
+        Some(chosen) => chosen,
+        None if config.upgrade_services => ServiceUpgradeType::NewCluster,
+        None => ServiceUpgradeType::None,
+    }
+}
+
+/// Returns whether the status shows that its writer has compared this very spec with the newest cluster, and has kept
+/// that cluster. This is how a cluster that KubeRay made is known to match.
+fn is_newest_cluster_a_match(service: &RayService, strategy: ServiceUpgradeType) -> bool {
+    let status = &service.status;
+    status.observed_generation == service.metadata.generation
+        && strategy != ServiceUpgradeType::None
+        && !has_ready_reason(status, ready_reason::VALIDATION_FAILED)
+        && !status.conditions.is_true(ROLLBACK_IN_PROGRESS)
+}
+
+fn read_network(service: &RayService, strategy: ServiceUpgradeType, world: &dyn World) -> Vec<Arc<Object>> {
+    let mut network = world.owned(&Kind::SERVICE, &service.metadata);
+    // Reading a kind starts its watch, and most Kubernetes clusters do not have Gateway API.
+    let has_routed = service.status.active_service_status.traffic_routed_percent.is_some();
+    if strategy == ServiceUpgradeType::Incremental || has_routed {
+        network.extend(world.owned(&Kind::GATEWAY, &service.metadata));
+        network.extend(world.owned(&Kind::HTTP_ROUTE, &service.metadata));
+    }
+    network
+}
+
+/// Counts the ready Pods behind the serve Services among `objects`.
+fn count_endpoints<'o>(objects: impl Iterator<Item = &'o Arc<Object>>, world: &dyn World) -> usize {
+    // A Pod that has two addresses is in two slices.
+    let mut pod_uids = BTreeSet::new();
+    for service in objects.filter(|object| is_serve_service(object)) {
+        for slice in world.owned(&Kind::ENDPOINT_SLICE, &service.metadata) {
+            let endpoints: Vec<Endpoint> = slice.field("endpoints");
+            pod_uids.extend(endpoints.into_iter().filter_map(ready_pod_uid));
+        }
+    }
+    pod_uids.len()
+}
+
+fn ready_pod_uid(endpoint: Endpoint) -> Option<String> {
+    if endpoint.conditions?.ready != Some(true) {
+        return None;
+    }
+    endpoint.target_ref?.uid
+}
+
+/// Returns whether this is a Service that takes Serve's requests, whatever its name.
+pub(super) fn is_serve_service(object: &Object) -> bool {
+    object.metadata.labels.contains_key(keys::SERVE)
+}
+
+/// Hashes what policies see of a service. The hash is the same in every process.
 fn authored_hash(service: &RayService) -> String {
     content_hash(&json!([service.spec.value(), authored_tags(&service.metadata)]))
 }
 
 impl<'a> Observed<'a> {
+    /// Returns the active cluster and then the pending one, as far as they exist.
     pub(super) fn members(&self) -> impl Iterator<Item = &Member<'a>> {
         self.active.iter().chain(&self.pending)
     }
 
-    /// `None` unless upgrades are incremental.
-    pub(super) fn incremental(&self) -> Option<&IncrementalOptions> {
-        self.spec
-            .incremental_options()
-            .filter(|_| self.strategy == ServiceUpgradeType::Incremental)
+    pub(super) fn member(&self, name: &str) -> Option<&Member<'a>> {
+        self.members().find(|member| member.name() == name)
     }
 
-    /// The service's Gateway, or its route.
-    pub(super) fn only(&self, kind: &Kind) -> Option<&Object> {
+    /// Returns the pace of upgrades, if they are incremental.
+    pub(super) fn incremental(&self) -> Option<&IncrementalOptions> {
+        match self.strategy {
+            ServiceUpgradeType::Incremental => self.spec.incremental_options(),
+            ServiceUpgradeType::NewCluster | ServiceUpgradeType::None => None,
+        }
+    }
+
+    pub(super) fn gateway(&self) -> Option<&Object> {
+        self.network_object(&Kind::GATEWAY)
+    }
+
+    pub(super) fn route(&self) -> Option<&Object> {
+        self.network_object(&Kind::HTTP_ROUTE)
+    }
+
+    fn network_object(&self, kind: &Kind) -> Option<&Object> {
         self.network.iter().map(Arc::as_ref).find(|object| object.kind == *kind)
     }
 }

@@ -14,6 +14,7 @@ use crate::policy::Hold;
 pub(super) struct Outcome {
     pub actions: Actions,
     pub memory: Memory,
+    /// The status to come, which starts as a copy of the stored one.
     pub status: RayServiceStatus,
     /// What to ask of each head, by the life of that head.
     pub tasks: BTreeMap<String, ServeTask>,
@@ -23,6 +24,7 @@ pub(super) struct Outcome {
     pub cause: Option<Cause>,
 }
 
+/// Why a spec is not acted on.
 pub(super) enum SpecError {
     /// The spec breaks the host's rules.
     Invalid(Cause),
@@ -32,11 +34,12 @@ pub(super) enum SpecError {
 }
 
 impl SpecError {
-    /// Returns the cause if the spec is refused, and `None` if it only waits.
-    pub fn refusal(&self) -> Option<&Cause> {
+    /// Returns the cause if the spec is invalid or denied, and `None` if it only waits for a policy.
+    pub fn rejection(&self) -> Option<&Cause> {
         match self {
             Self::Invalid(cause) | Self::BadServeConfig(cause) => Some(cause),
-            Self::HeldByPolicy(hold) => hold.is_denial().then(|| hold.cause()),
+            Self::HeldByPolicy(hold) if hold.is_denial() => Some(hold.cause()),
+            Self::HeldByPolicy(_) => None,
         }
     }
 }
@@ -44,17 +47,21 @@ impl SpecError {
 impl Outcome {
     pub fn new(seen: &Observed) -> Self {
         let mut memory = seen.memory.clone();
-        memory
-            .stored_configs
-            .retain(|name, _| seen.members().any(|member| member.name() == name));
+        memory.stored_configs.retain(|name, _| seen.member(name).is_some());
+        let pacing = std::mem::take(&mut memory.pacing);
         Self {
-            actions: Actions::new(seen.now, std::mem::take(&mut memory.pacing)),
+            actions: Actions::new(seen.now, pacing),
             memory,
             status: seen.service.status.clone(),
             tasks: BTreeMap::new(),
             spec_error: None,
             cause: None,
         }
+    }
+
+    /// Returns whether the spec is not acted on.
+    pub fn is_spec_held(&self) -> bool {
+        self.spec_error.is_some()
     }
 
     /// Makes an error the service's cause, unless it has one already.

@@ -4,8 +4,9 @@ use rayprism_api::service::ServiceUpgradeType;
 
 use super::member::{Fit, Member};
 use super::observe::Observed;
+use super::state::names_pending;
 
-/// What the spec asks of the clusters that there are.
+/// Which cluster is to serve in the end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Plan {
     /// The spec is not acted on.
@@ -14,12 +15,39 @@ pub(super) enum Plan {
     KeepActive,
     /// The pending cluster is created if need be, and takes over once it is ready.
     Promote,
-    /// Neither will do, so any pending cluster goes, and another is named.
+    /// Neither cluster matches the spec, so any pending one goes, and another is named.
     StartAnew,
 }
 
+/// What a plan means for one cluster.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    /// The spec describes this cluster, so its edits and its Serve config go there.
+    Target,
+    /// The cluster goes on with the spec and the config that it has.
+    Unchanged,
+}
+
 impl Plan {
-    /// The cluster that the spec describes, and that gets its Serve config.
+    /// Returns the plan for a spec that may be acted on.
+    pub fn for_spec(seen: &Observed) -> Self {
+        let active = seen.active.as_ref().map(|member| member.fit);
+        let pending = seen.pending.as_ref().map(|member| member.fit);
+        match (active, pending) {
+            (_, Some(Fit::Same)) => Self::Promote,
+            // Undoing an upgrade needs no third cluster.
+            (Some(Fit::Same), _) => Self::KeepActive,
+            // Worker groups are added in place.
+            (_, Some(Fit::LacksGroups)) => Self::Promote,
+            (Some(Fit::LacksGroups), _) => Self::KeepActive,
+            (Some(Fit::Different), _) if seen.strategy == ServiceUpgradeType::None => Self::KeepActive,
+            // The pending cluster has its name, and has yet to be created.
+            (_, None) if names_pending(&seen.service.status) => Self::Promote,
+            _ => Self::StartAnew,
+        }
+    }
+
+    /// Returns the cluster that the spec describes, if it exists.
     pub fn target<'s, 'a>(self, seen: &'s Observed<'a>) -> Option<&'s Member<'a>> {
         match self {
             Self::KeepActive => seen.active.as_ref(),
@@ -28,24 +56,16 @@ impl Plan {
         }
     }
 
-    /// Returns whether an incremental upgrade is being undone.
-    pub fn is_rollback(self, seen: &Observed) -> bool {
-        let has_pending = !seen.service.status.pending_service_status.ray_cluster_name.is_empty();
-        matches!(self, Self::KeepActive | Self::StartAnew) && has_pending && seen.incremental().is_some()
+    pub fn role_of(self, seen: &Observed, member: &Member) -> Role {
+        match self.target(seen) {
+            Some(target) if target.name() == member.name() => Role::Target,
+            _ => Role::Unchanged,
+        }
     }
 
-    /// Returns the plan for a spec that may be acted on.
-    pub fn for_spec(seen: &Observed) -> Self {
-        let is_named = !seen.service.status.pending_service_status.ray_cluster_name.is_empty();
-        let will_do = |active: &Member| active.fit != Fit::Different || seen.strategy == ServiceUpgradeType::None;
-        match (&seen.active, &seen.pending) {
-            (_, Some(pending)) if pending.fit == Fit::Same => Plan::Promote,
-            // Going back needs no third cluster.
-            (Some(active), _) if active.fit == Fit::Same => Plan::KeepActive,
-            (_, Some(pending)) if pending.fit != Fit::Different => Plan::Promote,
-            (Some(active), _) if will_do(active) => Plan::KeepActive,
-            (_, None) if is_named => Plan::Promote,
-            _ => Plan::StartAnew,
-        }
+    /// Returns whether an incremental upgrade is being undone.
+    pub fn is_rollback(self, seen: &Observed) -> bool {
+        let drops_pending = matches!(self, Self::KeepActive | Self::StartAnew) && names_pending(&seen.service.status);
+        drops_pending && seen.incremental().is_some()
     }
 }

@@ -1,68 +1,89 @@
 //! Which cluster is active and which is pending, and when that changes.
 
 use rayprism_api::service::ClusterServeStatus;
-use rayprism_api::{Kind, RayServiceStatus};
+use rayprism_api::{Kind, Meta};
 
 use super::member::Member;
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::plan::Plan;
+use super::state::{names_active, names_pending};
+use super::traffic::Shift;
 use super::{clusters, serve, traffic};
 use crate::names::suffix;
 
+/// Takes the plan's next step.
 pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
-    let RayServiceStatus {
-        active_service_status: active,
-        pending_service_status: pending,
-        ..
-    } = &seen.service.status;
-    if seen.active.is_none() && !active.ray_cluster_name.is_empty() {
-        out.actions
-            .confirm_absent(Kind::RAY_CLUSTER.named(&seen.service.metadata.namespace, &active.ray_cluster_name));
-        if plan.is_rollback(seen) {
-            out.actions.warn(
-                "RollbackImpossible",
-                format!("RayCluster {} is gone", active.ray_cluster_name),
-            );
-        }
-        return out.status.active_service_status = ClusterServeStatus::default();
+    let stored = &seen.service.status;
+    if names_active(stored) && seen.active.is_none() {
+        forget_active(seen, out, plan);
+        return;
     }
-    let has_pending = !pending.ray_cluster_name.is_empty();
-    match (plan, &seen.pending) {
-        (Plan::Hold, _) => {}
-        _ if traffic::reset_shares(seen, out) => {}
-        (Plan::Promote, None) => clusters::create(seen, out, &pending.ray_cluster_name),
-        (Plan::Promote, Some(pending)) => {
-            let is_ready = can_take_over(seen, out, pending);
-            if traffic::move_to_pending(seen, out, is_ready) && is_ready {
-                out.status.active_service_status = std::mem::take(&mut out.status.pending_service_status);
-            }
-        }
-        (Plan::KeepActive | Plan::StartAnew, _) if has_pending => {
-            if traffic::move_to_active(seen, out) {
-                out.status.pending_service_status = ClusterServeStatus::default();
-            }
-        }
-        (Plan::KeepActive, _) => {}
-        (Plan::StartAnew, _) => {
-            // The status write changes the version, so no name comes round again.
-            let service = &seen.service.metadata;
-            let ray_cluster_name = format!(
-                "{}-{}",
-                service.name,
-                suffix(&[&service.uid, &service.resource_version])
-            );
-            out.status.pending_service_status = ClusterServeStatus {
-                ray_cluster_name,
-                ..Default::default()
-            };
-        }
+    if plan == Plan::Hold {
+        return;
+    }
+    if traffic::align_shares(seen, out) == Shift::UnderWay {
+        return;
+    }
+
+    if plan == Plan::Promote {
+        promote_pending(seen, out);
+    } else if names_pending(stored) {
+        drop_pending(seen, out);
+    } else if plan == Plan::StartAnew {
+        out.status.pending_service_status = ClusterServeStatus {
+            ray_cluster_name: new_cluster_name(&seen.service.metadata),
+            ..ClusterServeStatus::default()
+        };
     }
 }
 
+/// Takes an active cluster that has gone out of the status.
+fn forget_active(seen: &Observed, out: &mut Outcome, plan: Plan) {
+    let name = &seen.service.status.active_service_status.ray_cluster_name;
+    let cluster = Kind::RAY_CLUSTER.named(&seen.service.metadata.namespace, name);
+    out.actions.confirm_absent(cluster);
+    if plan.is_rollback(seen) {
+        out.actions
+            .warn("RollbackImpossible", format!("RayCluster {name} is gone"));
+    }
+    out.status.active_service_status = ClusterServeStatus::default();
+}
+
+/// Creates the pending cluster, moves the requests there, and in the end makes it the active one.
+fn promote_pending(seen: &Observed, out: &mut Outcome) {
+    let Some(pending) = &seen.pending else {
+        clusters::create(seen, out, &seen.service.status.pending_service_status.ray_cluster_name);
+        return;
+    };
+    if !can_take_over(seen, out, pending) {
+        traffic::prepare_pending(seen, out);
+        return;
+    }
+    if traffic::move_to_pending(seen, out) == Shift::Done {
+        out.status.active_service_status = std::mem::take(&mut out.status.pending_service_status);
+    }
+}
+
+/// Moves any requests back to the active cluster, and then takes the pending one out of the status.
+fn drop_pending(seen: &Observed, out: &mut Outcome) {
+    if traffic::move_to_active(seen, out) == Shift::Done {
+        out.status.pending_service_status = ClusterServeStatus::default();
+    }
+}
+
+/// The status write that saves a name changes the service's version, so no name comes round again.
+fn new_cluster_name(service: &Meta) -> String {
+    let suffix = suffix(&[&service.uid, &service.resource_version]);
+    format!("{}-{suffix}", service.name)
+}
+
 fn can_take_over(seen: &Observed, out: &Outcome, pending: &Member) -> bool {
-    let loses_endpoints = seen.active.as_ref().is_some_and(Member::can_take_requests) && !pending.can_take_requests();
-    let lacks_service =
-        seen.only(&Kind::HTTP_ROUTE).is_some() && seen.active.is_some() && pending.serve_service.is_none();
-    serve::is_running(out, pending) && !loses_endpoints && !lacks_service && !pending.metadata().is_deleting()
+    if pending.is_deleting() || !serve::is_running(out, pending) {
+        return false;
+    }
+    let Some(active) = &seen.active else { return true };
+    let would_lose_endpoints = active.can_take_requests() && !pending.can_take_requests();
+    let lacks_backend = seen.route().is_some() && pending.serve_service.is_none();
+    !would_lose_endpoints && !lacks_backend
 }

@@ -1,14 +1,15 @@
 //! What a service asks of the Ray Serve in each of its clusters, and what it learns.
 
 use rayprism_api::guest::Event;
-use rayprism_api::service::ApplicationStatus;
+use rayprism_api::service::{ApplicationStatus, ClusterServeStatus};
 use rayprism_api::text::keep_end;
-use rayprism_api::{Json, Kind, keys};
+use rayprism_api::{Json, Kind, Pod, keys};
 use serde_json::json;
 
 use super::member::Member;
 use super::observe::Observed;
 use super::outcome::Outcome;
+use super::plan::Role;
 use super::policies;
 use super::serve_task::ServeTask;
 use crate::actions::EventReasons;
@@ -16,100 +17,123 @@ use crate::cause::{Cause, CauseKind};
 use crate::decision::Effect;
 use crate::names::content_hash;
 
+/// A cause keeps this much of the end of an application's message, where a traceback has its error.
 const CAUSE_BYTES: usize = 1000;
 
-/// Only the target gets the spec's config. Returns what is now the cluster's own, if Ray has confirmed it.
-pub(super) fn keep_deployed(seen: &Observed, out: &mut Outcome, member: &Member, is_target: bool) -> Option<Json> {
-    let (life, head, blueprint) = (
-        member.ready_head_life()?,
-        member.ready_head()?,
-        member.blueprint(seen.config),
-    );
-    let statuses = [
-        &seen.service.status.active_service_status,
-        &seen.service.status.pending_service_status,
-    ];
-    let capacity = statuses
-        .into_iter()
-        .find(|it| it.ray_cluster_name == member.name())?
-        .target_capacity;
-    let at_capacity = |config: Json| {
-        let mut body = config.value();
-        capacity.inspect(|capacity| json_patch::merge(&mut body, &json!({"target_capacity": capacity})));
-        Json::of(&body)
-    };
+/// Sets the task for the cluster's head, if that is ready. Only the target gets the spec's config.
+///
+/// Returns the cluster's own config: the one that Ray has just accepted, or else the one that the cluster had.
+pub(super) fn keep_deployed(seen: &Observed, out: &mut Outcome, member: &Member, role: Role) -> Option<Json> {
+    let head = member.ready_head()?;
+    let head_life = member.ready_head_life()?;
+    let capacity = stored_status(seen, member)?.target_capacity;
+
     let own = policies::own_config(seen, out, member);
     let wanted = match &seen.serve_config {
-        Ok(config) if is_target => config.clone(),
-        _ => own.clone().filter(|_| capacity.is_some()),
+        Ok(config) if role == Role::Target => config.clone(),
+        // Any other cluster is sent its own config, and only so that its capacity can change.
+        _ if capacity.is_some() => own.clone(),
+        _ => None,
     };
+
+    let blueprint = member.blueprint(seen.config);
     let dashboard = blueprint.dashboard(head)?;
+    let proxy = if seen.spec.exclude_head_pod_from_serve_svc {
+        None
+    } else {
+        Some(blueprint.serve_proxy(&dashboard))
+    };
     let task = ServeTask {
-        proxy: (!seen.spec.exclude_head_pod_from_serve_svc).then(|| blueprint.serve_proxy(&dashboard)),
-        config: wanted.clone().map(at_capacity),
-        fallback: own.clone().map(at_capacity),
         dashboard,
+        proxy,
+        config: wanted.as_ref().map(|config| at_capacity(config, capacity)),
+        fallback: own.as_ref().map(|config| at_capacity(config, capacity)),
     };
-    let is_accepted = task.config.is_some() && member.report.is_some_and(|report| report.accepted == task.config);
-    out.tasks.insert(life, task);
+    let is_accepted = member.report.is_some_and(|report| report.accepted == task.config);
+    out.tasks.insert(head_life, task);
+
     if let Some(cause) = config_rejection(out, member) {
-        out.actions.warn(
-            "FailedToUpdateServeApplications",
-            format!("RayCluster {}: {cause}", member.name()),
-        );
+        let message = format!("RayCluster {}: {cause}", member.name());
+        out.actions.warn("FailedToUpdateServeApplications", message);
     }
-    let accepted = wanted.filter(|_| is_accepted);
-    if let Some(config) = accepted.as_ref().filter(|_| is_target) {
-        let message = format!(
-            "RayCluster {} has the config {}",
-            member.name(),
-            &content_hash(&config.value())[..8]
-        );
-        out.actions
-            .report_once(Event::normal("UpdatedServeApplications", message));
+    match wanted {
+        Some(config) if is_accepted => {
+            if role == Role::Target {
+                report_deployed(out, member, &config);
+            }
+            Some(config)
+        }
+        _ => own,
     }
-    accepted.or(own)
 }
 
-/// Whether Serve has the cluster's config, and every application runs.
-pub(super) fn is_running(out: &Outcome, member: &Member) -> bool {
-    let Some(((task, report), serve)) = task(out, member).zip(member.report).zip(member.serve()) else {
-        return false;
-    };
-    (task.config.is_none() || task.config == report.accepted)
-        && !serve.applications.is_empty()
-        && serve.applications.values().all(ApplicationStatus::is_running)
+/// Returns the part of the service's stored status that is about this cluster.
+fn stored_status<'s>(seen: &'s Observed, member: &Member) -> Option<&'s ClusterServeStatus> {
+    let status = &seen.service.status;
+    [&status.active_service_status, &status.pending_service_status]
+        .into_iter()
+        .find(|cluster| cluster.ray_cluster_name == member.name())
 }
 
+/// Returns the config with the cluster's share of the capacity, if it has one.
+fn at_capacity(config: &Json, capacity: Option<i32>) -> Json {
+    let mut body = config.value();
+    if let Some(capacity) = capacity {
+        json_patch::merge(&mut body, &json!({"target_capacity": capacity}));
+    }
+    Json::of(&body)
+}
+
+fn report_deployed(out: &mut Outcome, member: &Member, config: &Json) {
+    let hash = content_hash(&config.value());
+    let message = format!("RayCluster {} has the config {}", member.name(), &hash[..8]);
+    out.actions
+        .report_once(Event::normal("UpdatedServeApplications", message));
+}
+
+/// Returns the task that this decision has set for the cluster's head.
 fn task<'o>(out: &'o Outcome, member: &Member) -> Option<&'o ServeTask> {
     out.tasks.get(&member.ready_head_life()?)
 }
 
+/// Returns whether Serve has the cluster's config, and every application runs.
+pub(super) fn is_running(out: &Outcome, member: &Member) -> bool {
+    let (Some(task), Some(report), Some(serve)) = (task(out, member), member.report, member.serve()) else {
+        return false;
+    };
+    let has_config = task.config.is_none() || task.config == report.accepted;
+    let applications = &serve.applications;
+    has_config && !applications.is_empty() && applications.values().all(ApplicationStatus::is_running)
+}
+
 /// Returns why Ray rejects the config that the cluster is to run, if it does.
 pub(super) fn config_rejection(out: &Outcome, member: &Member) -> Option<Cause> {
-    let (config, error) = member.report?.refused.as_ref()?;
-    if task(out, member)?.config.as_ref() != Some(config) {
+    let (rejected, error) = member.report?.refused.as_ref()?;
+    let wanted = task(out, member)?.config.as_ref()?;
+    if wanted != rejected {
         return None;
     }
     Some(CauseKind::ServeConfigRejected.because(format!("Ray refuses the Serve config: {error}")))
 }
 
-/// Returns what keeps the cluster's applications from running, beyond the time that it takes. A dashboard that is
-/// silent counts only with `needs_answer`, since requests do not pass through it.
-pub(super) fn cause(out: &Outcome, member: &Member, needs_answer: bool) -> Option<Cause> {
-    let serve = match member.report?.serve.as_ref()? {
-        Ok(serve) => serve,
-        Err(_) if !needs_answer => return None,
-        Err(error) => return Some(CauseKind::ServeNotReady.because(format!("Ray Serve is unavailable: {error}"))),
+/// Returns why the cluster's dashboard did not say how Serve is, if it was asked and did not.
+pub(super) fn dashboard_cause(member: &Member) -> Option<Cause> {
+    let Some(Err(error)) = &member.report?.serve else {
+        return None;
     };
+    Some(CauseKind::ServeNotReady.because(format!("Ray Serve is unavailable: {error}")))
+}
+
+/// Returns what, by Serve's answer, keeps the cluster's applications from running, beyond the time that it takes.
+pub(super) fn applications_cause(out: &Outcome, member: &Member) -> Option<Cause> {
+    let applications = &member.serve()?.applications;
     if let Some(rejection) = config_rejection(out, member) {
         return Some(rejection);
     }
-    if serve.applications.is_empty() && task(out, member)?.config.is_none() {
+    if applications.is_empty() && task(out, member)?.config.is_none() {
         return Some(CauseKind::ServeNotReady.because("It has no Serve config."));
     }
-    serve
-        .applications
+    applications
         .iter()
         .find_map(|(name, application)| application_cause(name, application))
 }
@@ -119,50 +143,53 @@ fn application_cause(name: &str, application: &ApplicationStatus) -> Option<Caus
     if application.is_running() {
         return None;
     }
-    let of_deployments = application
-        .serve_deployment_statuses
-        .values()
-        .map(|deployment| &deployment.message);
-    let message = of_deployments
-        .chain([&application.message])
-        .find(|message| !message.is_empty())?;
-    let status = &application.status;
-    let kind = if status == "DEPLOY_FAILED" {
-        CauseKind::ServeDeployFailed
-    } else {
-        CauseKind::ServeNotReady
+    let deployments = application.serve_deployment_statuses.values();
+    let mut messages = deployments
+        .map(|deployment| &deployment.message)
+        .chain([&application.message]);
+    let message = messages.find(|message| !message.is_empty())?;
+    let message = keep_end(message.trim(), CAUSE_BYTES);
+
+    let status = application.status.as_str();
+    let kind = match status {
+        "DEPLOY_FAILED" => CauseKind::ServeDeployFailed,
+        _ => CauseKind::ServeNotReady,
     };
-    Some(kind.because(format!(
-        "The application {name} is {status}: {}",
-        keep_end(message.trim(), CAUSE_BYTES)
-    )))
+    Some(kind.because(format!("The application {name} is {status}: {message}")))
 }
 
+/// Keeps the label current by which the serve Services select the head.
+///
 /// A worker's own probe asks its proxy. The head's cannot, since workers need the head before Serve runs.
 pub(super) fn label_head(seen: &Observed, out: &mut Outcome, member: &Member) {
     let Some(head) = member.staying_head() else { return };
-    let serves = match seen.spec.exclude_head_pod_from_serve_svc {
-        _ if !head.is_ready() => Some(false),
-        // It may be part of the edit that is not acted on.
-        true if out.spec_error.is_some() => None,
-        true => Some(false),
-        false => member.report.and_then(|it| it.is_proxy_healthy),
+    let Some(serves) = should_head_serve(seen, out, member, head) else {
+        return;
     };
-    if let Some(label) = serves
-        .map(|it| it.to_string())
-        .filter(|it| head.metadata.label(keys::SERVE) != Some(it))
-    {
-        let patch = Effect::patch(
-            &Kind::POD,
-            &head.metadata,
-            json!({"metadata": {"labels": {keys::SERVE: label}}}),
-        );
-        let message = format!("Pod {} has {}={label}", head.metadata.name, keys::SERVE);
-        let reasons = EventReasons {
-            done: "UpdatedHeadPodServeLabel",
-            failed: "FailedToUpdateHeadPodServeLabel",
-        };
-        let written = out.actions.write(patch, reasons, message);
-        out.note(written);
+    let label = serves.to_string();
+    if head.metadata.label(keys::SERVE) == Some(&label) {
+        return;
     }
+
+    let body = json!({"metadata": {"labels": {keys::SERVE: label}}});
+    let patch = Effect::patch(&Kind::POD, &head.metadata, body);
+    let message = format!("Pod {} has {}={label}", head.metadata.name, keys::SERVE);
+    let reasons = EventReasons {
+        done: "UpdatedHeadPodServeLabel",
+        failed: "FailedToUpdateHeadPodServeLabel",
+    };
+    let written = out.actions.write(patch, reasons, message);
+    out.note(written);
+}
+
+/// Returns whether requests should go to the head, or `None` if its label is to stay as it is.
+fn should_head_serve(seen: &Observed, out: &Outcome, member: &Member, head: &Pod) -> Option<bool> {
+    if !head.is_ready() {
+        return Some(false);
+    }
+    if !seen.spec.exclude_head_pod_from_serve_svc {
+        return member.report?.is_proxy_healthy;
+    }
+    // The exclusion may be part of the edit that is not acted on.
+    if out.is_spec_held() { None } else { Some(false) }
 }

@@ -7,7 +7,7 @@ use rayprism_api::service::ApplicationStatus;
 
 use crate::template::Dashboard;
 
-/// Desired state for the task that follows one head.
+/// What the task that follows one head is to do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServeTask {
     pub dashboard: Dashboard,
@@ -15,22 +15,24 @@ pub struct ServeTask {
     pub proxy: Option<Dashboard>,
     /// What Serve is to run.
     pub config: Option<Json>,
-    /// What it is to run if it has no application, and there is no `config` that it accepts.
+    /// What Serve is to run if it has no application, and there is no `config` that it accepts.
     pub fallback: Option<Json>,
 }
 
+/// What that task has learned.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServeReport {
-    /// Once Ray has been asked. An error is why it did not say.
+    /// Serve's state, or why Ray did not give it. This is `None` until Ray has been asked.
     pub serve: Option<Result<ServeState, String>>,
     /// The config that Ray last accepted from this process, before it said what is in `serve`.
     pub accepted: Option<Json>,
-    /// A config that Ray refuses, and why.
+    /// A config that Ray rejects, and why.
     pub refused: Option<(Json, String)>,
     /// Whether the head's proxy takes requests, once that is known.
     pub is_proxy_healthy: Option<bool>,
 }
 
+/// What Serve runs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServeState {
     pub applications: BTreeMap<String, ApplicationStatus>,
@@ -38,5 +40,5 @@ pub struct ServeState {
     pub deployed: Option<Json>,
 }
 
-/// By the life of a head.
+/// The reports, by the life of the head that each is about.
 pub type ServeReports = BTreeMap<String, ServeReport>;

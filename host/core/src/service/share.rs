@@ -3,45 +3,67 @@
 use rayprism_api::RayServiceStatus;
 use rayprism_api::service::ClusterServeStatus;
 
-/// A cluster's part, in percent.
+/// One cluster's share, in percent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Share {
+    /// How many of each deployment's replicas run on the cluster.
     pub capacity: i32,
+    /// How many of the requests go to the cluster.
     pub traffic: i32,
 }
 
-pub(super) const ALL: Share = Share {
-    capacity: 100,
-    traffic: 100,
-};
-pub(super) const NOTHING: Share = Share {
-    capacity: 0,
-    traffic: 0,
-};
-
 impl Share {
-    fn of(status: &ClusterServeStatus) -> Option<Self> {
-        let percent = |value: Option<i32>| value.filter(|value| (0..=100).contains(value));
-        Some(Self {
-            capacity: percent(status.target_capacity)?,
-            traffic: percent(status.traffic_routed_percent)?,
-        })
+    pub const ALL: Self = Self {
+        capacity: 100,
+        traffic: 100,
+    };
+    pub const NOTHING: Self = Self {
+        capacity: 0,
+        traffic: 0,
+    };
+
+    /// Reads a share, unless a part of it is missing or is no percentage.
+    fn stored(status: &ClusterServeStatus) -> Option<Self> {
+        let capacity = status.target_capacity?;
+        let traffic = status.traffic_routed_percent?;
+        if !(0..=100).contains(&capacity) || !(0..=100).contains(&traffic) {
+            return None;
+        }
+        Some(Self { capacity, traffic })
     }
 
     pub fn save(self, status: &mut ClusterServeStatus) {
-        (status.target_capacity, status.traffic_routed_percent) = (Some(self.capacity), Some(self.traffic));
+        status.target_capacity = Some(self.capacity);
+        status.traffic_routed_percent = Some(self.traffic);
     }
 }
 
-/// Those of the active and of the pending cluster.
-pub(super) fn shares(status: &RayServiceStatus) -> [Share; 2] {
-    let pending = Share::of(&status.pending_service_status).unwrap_or(NOTHING);
-    let active = Share::of(&status.active_service_status).unwrap_or(ALL);
-    [
-        Share {
-            traffic: 100 - pending.traffic,
-            ..active
-        },
-        pending,
-    ]
+/// The shares of both clusters. Their traffic adds up to 100.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Shares {
+    pub active: Share,
+    pub pending: Share,
+}
+
+impl Shares {
+    pub const BEFORE_UPGRADE: Self = Self {
+        active: Share::ALL,
+        pending: Share::NOTHING,
+    };
+    pub const AFTER_UPGRADE: Self = Self {
+        active: Share::NOTHING,
+        pending: Share::ALL,
+    };
+
+    pub fn of(status: &RayServiceStatus) -> Self {
+        let pending = Share::stored(&status.pending_service_status).unwrap_or(Share::NOTHING);
+        let mut active = Share::stored(&status.active_service_status).unwrap_or(Share::ALL);
+        active.traffic = 100 - pending.traffic;
+        Self { active, pending }
+    }
+
+    pub fn save(self, status: &mut RayServiceStatus) {
+        self.active.save(&mut status.active_service_status);
+        self.pending.save(&mut status.pending_service_status);
+    }
 }

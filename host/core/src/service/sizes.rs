@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rayprism_api::RayClusterSpec;
+use rayprism_api::{Meta, RayClusterSpec, keys};
 use serde::{Deserialize, Serialize};
 
 /// What a service last asked of the fields that others change too. Only an edit to these reaches the cluster, so what
@@ -24,42 +24,42 @@ struct GroupSize {
 
 impl Sizes {
     pub fn of(spec: &RayClusterSpec) -> Self {
-        let groups = spec.worker_group_specs.iter().map(|it| {
-            (
-                it.group_name.clone(),
-                GroupSize {
-                    min: it.min_replicas,
-                    max: it.max_replicas,
-                    replicas: it.replicas,
-                },
-            )
-        });
+        let mut groups = BTreeMap::new();
+        for group in &spec.worker_group_specs {
+            let size = GroupSize {
+                min: group.min_replicas,
+                max: group.max_replicas,
+                replicas: group.replicas,
+            };
+            groups.insert(group.group_name.clone(), size);
+        }
         Self {
             suspend: spec.suspend == Some(true),
-            groups: groups.collect(),
+            groups,
         }
+    }
+
+    /// Reads the sizes in a cluster's annotation.
+    pub fn stored(cluster: &Meta) -> Option<Self> {
+        serde_json::from_str(cluster.annotation(keys::SIZES)?).ok()
     }
 
     /// Makes the edits in `live` that lead from these sizes to `wanted`.
     pub fn edit(&self, wanted: &Self, live: &mut RayClusterSpec) {
-        // Suspending a cluster that runs is left to its queue.
-        live.suspend = if self.suspend && !wanted.suspend {
-            Some(false)
-        } else {
-            live.suspend
-        };
+        // A cluster is only ever resumed here. Suspending one that runs is left to its queue.
+        if self.suspend && !wanted.suspend {
+            live.suspend = Some(false);
+        }
         let is_autoscaling = live.is_autoscaling();
         for group in &mut live.worker_group_specs {
-            let Some((old, new)) = self
-                .groups
-                .get(&group.group_name)
-                .zip(wanted.groups.get(&group.group_name))
-            else {
+            let name = &group.group_name;
+            let (Some(old), Some(new)) = (self.groups.get(name), wanted.groups.get(name)) else {
                 continue;
             };
-            // Together, since one alone could end up on the wrong side of the other.
-            if (old.min, old.max) != (new.min, new.max) {
-                (group.min_replicas, group.max_replicas) = (new.min, new.max);
+            // The bounds are set together, since one alone could end up on the wrong side of the other.
+            if old.min != new.min || old.max != new.max {
+                group.min_replicas = new.min;
+                group.max_replicas = new.max;
             }
             if old.replicas != new.replicas && !is_autoscaling {
                 group.replicas = new.replicas;

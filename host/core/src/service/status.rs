@@ -5,214 +5,222 @@ use rayprism_api::service::{ClusterServeStatus, initializing_timeout};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{RayClusterStatus, RayServiceStatus};
 
-use super::member::Member;
-use super::observe::{Observed, TIMED_OUT, VALIDATION_FAILED};
+use super::causes;
+use super::observe::Observed;
 use super::outcome::{Outcome, SpecError};
 use super::plan::Plan;
-use super::serve;
+use super::state::{has_ready_reason, names_active, names_pending, ready_reason};
 use crate::actions::Change;
-use crate::cause::{Cause, CauseKind};
+use crate::cause::Cause;
 use crate::policy::Hold;
 use crate::time::after;
 
-const INITIALIZING: &str = "Initializing";
-const NO_ENDPOINTS: &str = "ZeroServeEndpoints";
+/// What the condition `Ready` says of a service that is meant to run.
+#[derive(Clone, Copy, PartialEq)]
+enum Readiness {
+    /// The service has yet to serve, and may time out.
+    Initializing,
+    Serving,
+    /// The service has served, and no Pod takes requests at present.
+    NoEndpoints,
+    ValidationFailed,
+}
 
+impl Readiness {
+    fn of(seen: &Observed, out: &Outcome) -> Self {
+        match &out.spec_error {
+            Some(SpecError::Invalid(_)) => Self::ValidationFailed,
+            _ if out.status.num_serve_endpoints > 0 => Self::Serving,
+            _ if has_served(seen, out) => Self::NoEndpoints,
+            Some(error) if error.rejection().is_some() => Self::ValidationFailed,
+            _ => Self::Initializing,
+        }
+    }
+
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Initializing => ready_reason::INITIALIZING,
+            Self::Serving => ready_reason::SERVING,
+            Self::NoEndpoints => ready_reason::NO_ENDPOINTS,
+            Self::ValidationFailed => ready_reason::VALIDATION_FAILED,
+        }
+    }
+
+    /// Returns the start of the condition's message, which any cause follows.
+    fn summary(self) -> &'static str {
+        match self {
+            Self::Initializing => "Waiting for a cluster whose applications run.",
+            Self::Serving => "Requests are served.",
+            Self::NoEndpoints => "No Pod takes requests.",
+            Self::ValidationFailed => "",
+        }
+    }
+}
+
+/// Completes the status of a running service, once the rollout has said which cluster is active and which is pending.
 pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
-    let RayServiceStatus {
-        active_service_status: active,
-        pending_service_status: pending,
-        ..
-    } = &mut out.status;
-    [&mut *active, &mut *pending]
-        .into_iter()
-        .for_each(|status| describe_cluster(seen, status));
-    let (has_active, has_pending) = (
-        !active.ray_cluster_name.is_empty(),
-        !pending.ray_cluster_name.is_empty(),
-    );
-    let endpoints = if has_active { seen.endpoints } else { 0 };
+    let is_policy_loading = matches!(out.spec_error, Some(SpecError::HeldByPolicy(Hold::Loading(_))));
+    if is_policy_loading && seen.service.status.conditions.get(READY).is_some() {
+        // The wait is over in a moment, and only its cause would be news.
+        out.status = seen.service.status.clone();
+        return;
+    }
+
+    describe_cluster(seen, &mut out.status.active_service_status);
+    describe_cluster(seen, &mut out.status.pending_service_status);
+    let endpoints = if names_active(&out.status) { seen.endpoints } else { 0 };
     out.status.num_serve_endpoints = i32::try_from(endpoints).unwrap_or(i32::MAX);
-    if matches!(out.spec_error, Some(SpecError::HeldByPolicy(Hold::Loading(_))))
-        && seen.service.status.conditions.get(READY).is_some()
-    {
-        // It is over in a moment, and only its cause would be news.
-        return out.status = seen.service.status.clone();
-    }
 
-    let cause = cause(seen, out, plan, endpoints > 0).unwrap_or_default();
+    let cause = causes::of_service(seen, out, plan).unwrap_or_default();
     let cause = cause.kind.because(keep_start(&cause.message, MESSAGE_BYTES));
-    let earlier = seen
-        .service
-        .status
-        .conditions
-        .get(READY)
-        .map(|ready| (ready.status == "True", &*ready.reason));
-    let has_served = match earlier {
-        Some((true, _) | (_, NO_ENDPOINTS)) => true,
-        Some((false, VALIDATION_FAILED)) => has_active,
-        Some(_) => false,
-        // KubeRay 1.2's CRD keeps no conditions, and a cluster that has served must not be timed out after a restart.
-        None => !seen.service.status.active_service_status.ray_cluster_name.is_empty(),
-    };
-    let (reason, usual) = match &out.spec_error {
-        Some(SpecError::Invalid(_)) => (VALIDATION_FAILED, ""),
-        _ if endpoints > 0 => ("NonZeroServeEndpoints", "Requests are served."),
-        _ if has_served => (NO_ENDPOINTS, "No Pod takes requests."),
-        Some(error) if error.refusal().is_some() => (VALIDATION_FAILED, ""),
-        _ => (INITIALIZING, "Waiting for a cluster whose applications run."),
-    };
-    let is_ready = reason == "NonZeroServeEndpoints";
-    let conditions = &mut out.status.conditions;
-    if earlier.is_some_and(|(_, earlier)| earlier != reason) && reason == INITIALIZING {
-        // The time that it may take counts from now.
-        conditions.remove(READY);
-    }
-    let with_cause = |usual: &str| format!("{usual} {cause}").trim().to_owned();
-    conditions.set(
-        READY,
-        is_ready,
-        reason,
-        &cause.kind.because(with_cause(usual)).to_status(),
-        seen.now,
-    );
-    out.status.service_status = if is_ready { "Running" } else { "" }.to_owned();
-
-    let (upgrading, upgrade_reason, message) = match (has_active, has_pending) {
-        (true, true) => (
-            "True",
-            "BothActivePendingClustersExist",
-            with_cause("A new cluster is to take over."),
-        ),
-        (true, false) => ("False", "NoPendingCluster", "There is one cluster.".to_owned()),
-        (false, _) if reason == NO_ENDPOINTS => ("Unknown", "NoActiveCluster", "No cluster is active.".to_owned()),
-        (false, _) => ("False", INITIALIZING, "No cluster is active yet.".to_owned()),
-    };
-    conditions.set_status(UPGRADE_IN_PROGRESS, upgrading, upgrade_reason, &message, seen.now);
-    if has_active && has_pending && plan.is_rollback(seen) {
-        let message = "The spec has changed, so requests go back to the active cluster.";
-        conditions.set(
-            ROLLBACK_IN_PROGRESS,
-            true,
-            "DesiredClusterSpecChanged",
-            message,
-            seen.now,
-        );
-    } else if plan != Plan::Hold {
-        conditions.remove(ROLLBACK_IN_PROGRESS);
-    }
-    if reason == INITIALIZING {
-        time_out(seen, out, &cause);
+    let readiness = Readiness::of(seen, out);
+    set_ready(seen, &mut out.status, readiness, &cause);
+    set_upgrade_in_progress(seen, &mut out.status, readiness, &cause);
+    set_rollback_in_progress(seen, &mut out.status, plan);
+    if readiness == Readiness::Initializing {
+        enforce_timeout(seen, out, &cause);
     }
 }
 
 fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
-    let member = seen.members().find(|member| member.name() == status.ray_cluster_name);
-    status.ray_cluster_status = member.map(|member| member.resource.status.clone()).unwrap_or_default();
-    match member.filter(|member| member.ready_head().is_some()).map(Member::serve) {
-        Some(Some(serve)) => status.application_statuses.clone_from(&serve.applications),
-        // What Ray last said stands until it answers again.
-        Some(None) => {}
-        None => status.application_statuses.clear(),
+    let Some(member) = seen.member(&status.ray_cluster_name) else {
+        status.ray_cluster_status = RayClusterStatus::default();
+        status.application_statuses.clear();
+        return;
+    };
+    status.ray_cluster_status = member.resource.status.clone();
+    // While the head is ready, what Ray last said stands until it answers again.
+    if member.ready_head().is_none() {
+        status.application_statuses.clear();
+    } else if let Some(serve) = member.serve() {
+        status.application_statuses.clone_from(&serve.applications);
     }
 }
 
-/// Returns why the service is not as its spec says.
-fn cause(seen: &Observed, out: &Outcome, plan: Plan, is_serving: bool) -> Option<Cause> {
-    let held_back = |cause: &Cause| Some(cause.in_context("The spec is not acted on: "));
-    match &out.spec_error {
-        Some(SpecError::Invalid(cause)) => return Some(cause.clone()),
-        Some(SpecError::BadServeConfig(cause)) => return held_back(cause),
-        Some(SpecError::HeldByPolicy(hold)) if !hold.is_loading() => return held_back(hold.cause()),
-        Some(SpecError::HeldByPolicy(_)) | None => {}
+/// Returns whether the service has been ready since it was created or resumed.
+fn has_served(seen: &Observed, out: &Outcome) -> bool {
+    let stored = &seen.service.status;
+    let Some(ready) = stored.conditions.get(READY) else {
+        // KubeRay 1.2's CRD keeps no conditions, and a cluster that has served must not be timed out after a restart.
+        return names_active(stored);
+    };
+    if ready.status == "True" {
+        return true;
     }
-    if out.cause.is_some() {
-        return out.cause.clone();
+    match ready.reason.as_str() {
+        ready_reason::NO_ENDPOINTS => true,
+        ready_reason::VALIDATION_FAILED => names_active(&out.status),
+        _ => false,
     }
-    let mut members = plan.target(seen).into_iter().chain(&seen.active);
-    members.find_map(|member| {
-        let cause = cluster_cause(seen, out, member, is_serving)?;
-        Some(cause.in_context(format_args!("RayCluster {}: ", member.name())))
-    })
 }
 
-fn cluster_cause(seen: &Observed, out: &Outcome, member: &Member, is_serving: bool) -> Option<Cause> {
-    if member.spec().suspend == Some(true) {
-        return Some(CauseKind::ServeNotReady.because("It is suspended, and has no Pods."));
+fn set_ready(seen: &Observed, status: &mut RayServiceStatus, readiness: Readiness, cause: &Cause) {
+    let was_initializing = has_ready_reason(&seen.service.status, ready_reason::INITIALIZING);
+    if readiness == Readiness::Initializing && !was_initializing {
+        // The time that the service may take counts from now.
+        status.conditions.remove(READY);
     }
-    if let Some(cause) = member.cause() {
-        return Some(cause);
-    }
-    let is_pending = member.name() == seen.service.status.pending_service_status.ray_cluster_name;
-    let is_awaited = is_pending || !is_serving;
-    if is_awaited && serve::is_running(out, member) && !member.can_take_requests() {
-        return Some(CauseKind::ServeNotReady.because("None of its Pods has a ready proxy."));
-    }
-    serve::cause(out, member, is_awaited)
+    let is_ready = readiness == Readiness::Serving;
+    let message = cause.kind.because(with_cause(readiness.summary(), cause)).to_status();
+    status
+        .conditions
+        .set(READY, is_ready, readiness.reason(), &message, seen.now);
+    status.service_status = if is_ready { "Running".to_owned() } else { String::new() };
 }
 
-fn time_out(seen: &Observed, out: &mut Outcome, cause: &Cause) {
+fn set_upgrade_in_progress(seen: &Observed, status: &mut RayServiceStatus, readiness: Readiness, cause: &Cause) {
+    let has_active = names_active(status);
+    let has_pending = names_pending(status);
+    let mut set = |value: &str, reason: &str, message: &str| {
+        status
+            .conditions
+            .set_status(UPGRADE_IN_PROGRESS, value, reason, message, seen.now);
+    };
+    if has_active && has_pending {
+        let message = with_cause("A new cluster is to take over.", cause);
+        set("True", "BothActivePendingClustersExist", &message);
+    } else if has_active {
+        set("False", "NoPendingCluster", "There is one cluster.");
+    } else if readiness == Readiness::NoEndpoints {
+        set("Unknown", "NoActiveCluster", "No cluster is active.");
+    } else {
+        set("False", ready_reason::INITIALIZING, "No cluster is active yet.");
+    }
+}
+
+fn set_rollback_in_progress(seen: &Observed, status: &mut RayServiceStatus, plan: Plan) {
+    if names_active(status) && names_pending(status) && plan.is_rollback(seen) {
+        let reason = "DesiredClusterSpecChanged";
+        let message = "The spec has changed, so requests go back to the active cluster.";
+        status
+            .conditions
+            .set(ROLLBACK_IN_PROGRESS, true, reason, message, seen.now);
+    } else if plan != Plan::Hold {
+        status.conditions.remove(ROLLBACK_IN_PROGRESS);
+    }
+}
+
+fn with_cause(summary: &str, cause: &Cause) -> String {
+    format!("{summary} {cause}").trim().to_owned()
+}
+
+/// Gives up on a service that has been initializing for longer than its annotation allows.
+fn enforce_timeout(seen: &Observed, out: &mut Outcome, cause: &Cause) {
     let Ok(Some(timeout)) = initializing_timeout(&seen.service.metadata) else {
         return;
     };
-    let since = out
-        .status
-        .conditions
-        .get(READY)
-        .map_or(seen.now, |ready| ready.last_transition_time.0);
-    if out.actions.elapsed_or_requeue(after(since, timeout)) {
-        let remedy = "Suspend and resume it to try again.";
-        let message = format!("It was not ready within {timeout:#}. {remedy} {cause}");
-        out.actions.warn("RayServiceInitializingTimeout", message.trim_end());
-        out.status = RayServiceStatus {
-            conditions: out.status.conditions.clone(),
-            ..RayServiceStatus::default()
-        };
-        out.status.conditions.set(
-            READY,
-            false,
-            TIMED_OUT,
-            &cause.kind.because(message.trim_end()).to_status(),
-            seen.now,
-        );
-        out.status.conditions.set(
-            UPGRADE_IN_PROGRESS,
-            false,
-            INITIALIZING,
-            "No cluster is active.",
-            seen.now,
-        );
+    let since = match out.status.conditions.get(READY) {
+        Some(ready) => ready.last_transition_time.0,
+        None => seen.now,
+    };
+    if !out.actions.elapsed_or_requeue(after(since, timeout)) {
+        return;
     }
+
+    let summary = format!("It was not ready within {timeout:#}. Suspend and resume it to try again.");
+    let message = with_cause(&summary, cause);
+    out.actions.warn("RayServiceInitializingTimeout", &message);
+
+    let mut conditions = std::mem::take(&mut out.status.conditions);
+    let message = cause.kind.because(message).to_status();
+    conditions.set(READY, false, ready_reason::TIMED_OUT, &message, seen.now);
+    let message = "No cluster is active.";
+    conditions.set(
+        UPGRADE_IN_PROGRESS,
+        false,
+        ready_reason::INITIALIZING,
+        message,
+        seen.now,
+    );
+    // The status names no cluster any more, so all of them are retired.
+    out.status = RayServiceStatus {
+        conditions,
+        ..RayServiceStatus::default()
+    };
 }
 
-/// The copies of the clusters' statuses change all the time, and alone are no reason to write.
+/// Adds the generation and the time to a status, and says whether it is worth a write.
 pub(super) fn finish(seen: &Observed, mut status: RayServiceStatus) -> (RayServiceStatus, Change) {
-    let (old, generation) = (&seen.service.status, seen.service.metadata.generation);
+    let generation = seen.service.metadata.generation;
     status.observed_generation = generation;
-    status
-        .conditions
-        .0
-        .iter_mut()
-        .for_each(|condition| condition.observed_generation = Some(generation));
-    let essence = |status: &RayServiceStatus| {
-        let mut status = RayServiceStatus {
-            last_update_time: None,
-            ..status.clone()
-        };
-        status.active_service_status.ray_cluster_status = RayClusterStatus::default();
-        status.pending_service_status.ray_cluster_status = RayClusterStatus::default();
-        status
-    };
-    let change = if essence(&status) == essence(old) {
+    for condition in &mut status.conditions.0 {
+        condition.observed_generation = Some(generation);
+    }
+    status.last_update_time = Some(whole_seconds(seen.now));
+
+    let change = if without_volatile_fields(&status) == without_volatile_fields(&seen.service.status) {
         Change::None
     } else {
         Change::Major
     };
-    (
-        RayServiceStatus {
-            last_update_time: Some(whole_seconds(seen.now)),
-            ..status
-        },
-        change,
-    )
+    (status, change)
+}
+
+/// The time and the copies of the clusters' statuses change all the time, and alone are no reason to write.
+fn without_volatile_fields(status: &RayServiceStatus) -> RayServiceStatus {
+    let mut status = status.clone();
+    status.last_update_time = None;
+    status.active_service_status.ray_cluster_status = RayClusterStatus::default();
+    status.pending_service_status.ray_cluster_status = RayClusterStatus::default();
+    status
 }

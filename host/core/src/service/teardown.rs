@@ -1,12 +1,16 @@
 //! Suspending a service, and deleting it.
 
-use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS};
+use rayprism_api::condition::{Conditions, READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS};
 use rayprism_api::{Kind, Meta, RayServiceStatus};
 
-use super::observe::{Observed, State};
+use super::observe::Observed;
 use super::outcome::Outcome;
+use super::state::State;
 use crate::cause::Cause;
 use crate::decision::Effect;
+
+/// The conditions that are false from the start of a suspension.
+const OF_RUNNING_SERVICE: [&str; 3] = [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS];
 
 pub(super) fn delete_clusters(seen: &Observed, out: &mut Outcome) {
     for cluster in &seen.clusters {
@@ -27,53 +31,70 @@ fn delete(out: &mut Outcome, kind: &Kind, object: &Meta) {
     }
 }
 
-/// The intent is saved before anything is deleted, so that a suspension finishes once it has begun.
+/// Takes the next step of a suspension, or ends it if the spec says so.
 pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
+    // The intent is saved before anything is deleted, so that a suspension finishes once it has begun.
     if seen.state != State::SuspensionDue {
         delete_network(seen, out);
         delete_clusters(seen, out);
     }
+
     let mut conditions = std::mem::take(&mut out.status.conditions);
-    let mut set = |name, holds, reason, message: &str| conditions.set(name, holds, reason, message, seen.now);
-    let left = seen
-        .clusters
-        .iter()
-        .map(|it| &it.metadata)
-        .chain(seen.network.iter().map(|it| &it.metadata))
-        .next();
     match seen.state {
         State::Suspended if seen.spec.suspend => {}
-        State::Suspended => {
-            set(SUSPENDED, false, "RayServiceResumed", "The service starts afresh.");
-            // The time that it may take to become ready counts from now.
-            [READY, ROLLBACK_IN_PROGRESS]
-                .into_iter()
-                .for_each(|name| conditions.remove(name));
-        }
-        State::Suspending if left.is_none() => {
-            for name in [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS, SUSPENDING, SUSPENDED] {
-                set(name, name == SUSPENDED, "SuspendComplete", "The service is suspended.");
-            }
-        }
-        state => {
-            let waiting = left.map(|left| format!("Waiting for {} to go.", left.name));
-            let message = out.cause.as_ref().map(Cause::to_status).or(waiting).unwrap_or_default();
-            let reason = if state == State::SuspensionDue {
-                "SuspendRequested"
-            } else {
-                "SuspendInProgress"
-            };
-            set(SUSPENDING, true, reason, &message);
-            for name in [READY, UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS] {
-                set(name, false, "SuspendInProgress", &message);
-            }
-        }
+        State::Suspended => set_resumed(seen, &mut conditions),
+        State::Suspending if first_remaining(seen).is_none() => set_suspended(seen, &mut conditions),
+        _ => set_suspending(seen, &mut conditions, out.cause.as_ref()),
     }
     out.status = RayServiceStatus {
         conditions,
         ..RayServiceStatus::default()
     };
-    // By this the next observation knows to look for them, whatever the strategy is by then.
-    let has_gateway = seen.network.iter().any(|object| object.kind != Kind::SERVICE);
-    out.status.active_service_status.traffic_routed_percent = has_gateway.then_some(0);
+
+    // This tells the next observation to look for a Gateway and a route, whatever the strategy is by then.
+    if seen.network.iter().any(|object| object.kind != Kind::SERVICE) {
+        out.status.active_service_status.traffic_routed_percent = Some(0);
+    }
+}
+
+/// Returns the first of the objects that a suspension waits for.
+fn first_remaining<'s>(seen: &'s Observed) -> Option<&'s Meta> {
+    match seen.clusters.first() {
+        Some(cluster) => Some(&cluster.metadata),
+        None => seen.network.first().map(|object| &object.metadata),
+    }
+}
+
+fn set_suspending(seen: &Observed, conditions: &mut Conditions, cause: Option<&Cause>) {
+    let message = match (cause, first_remaining(seen)) {
+        (Some(cause), _) => cause.to_status(),
+        (None, Some(remaining)) => format!("Waiting for {} to go.", remaining.name),
+        (None, None) => String::new(),
+    };
+    let reason = match seen.state {
+        State::SuspensionDue => "SuspendRequested",
+        _ => "SuspendInProgress",
+    };
+    conditions.set(SUSPENDING, true, reason, &message, seen.now);
+    for name in OF_RUNNING_SERVICE {
+        conditions.set(name, false, "SuspendInProgress", &message, seen.now);
+    }
+}
+
+fn set_suspended(seen: &Observed, conditions: &mut Conditions) {
+    let reason = "SuspendComplete";
+    let message = "The service is suspended.";
+    for name in OF_RUNNING_SERVICE {
+        conditions.set(name, false, reason, message, seen.now);
+    }
+    conditions.set(SUSPENDING, false, reason, message, seen.now);
+    conditions.set(SUSPENDED, true, reason, message, seen.now);
+}
+
+fn set_resumed(seen: &Observed, conditions: &mut Conditions) {
+    let message = "The service starts afresh.";
+    conditions.set(SUSPENDED, false, "RayServiceResumed", message, seen.now);
+    // The time that the service may take to become ready counts from now.
+    conditions.remove(READY);
+    conditions.remove(ROLLBACK_IN_PROGRESS);
 }

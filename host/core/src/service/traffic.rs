@@ -1,101 +1,139 @@
 //! Incremental upgrades: moving capacity and requests from one cluster to the other, a step at a time.
 
+use jiff::Timestamp;
+use rayprism_api::RayServiceStatus;
 use rayprism_api::condition::whole_seconds;
-use rayprism_api::service::IncrementalOptions;
-use rayprism_api::{Kind, RayServiceStatus};
+use rayprism_api::service::{ClusterServeStatus, IncrementalOptions};
 
 use super::member::Member;
 use super::observe::Observed;
 use super::outcome::Outcome;
-use super::share::{ALL, NOTHING, Share, shares};
-use super::{network, serve};
+use super::share::{Share, Shares};
+use super::state::{names_active, names_pending};
+use super::{gateway, serve};
+use crate::actions::Actions;
 use crate::time::seconds_after;
 
-/// Gives each cluster the share that it has outside an incremental upgrade. Returns whether that is still under way.
-pub(super) fn reset_shares(seen: &Observed, out: &mut Outcome) -> bool {
-    let is_active_starting = |it: &Member| it.can_take_requests() && !serve::is_running(out, it);
-    let is_active_starting = seen.active.as_ref().is_some_and(is_active_starting);
-    let RayServiceStatus {
-        active_service_status: active,
-        pending_service_status: pending,
-        ..
-    } = &mut out.status;
-    let (has_active, has_pending) = (
-        !active.ray_cluster_name.is_empty(),
-        !pending.ray_cluster_name.is_empty(),
-    );
-    let [active_share, pending_share] = shares(&seen.service.status);
-    match seen.incremental() {
-        // The strategy has been changed in mid-upgrade. Requests go back once the active cluster has room for them.
-        None if active.target_capacity.is_some()
-            && has_active
-            && (active_share.capacity < 100 || is_active_starting) =>
-        {
-            active.target_capacity = Some(100);
-            return true;
-        }
-        // A route that there is goes on following the active cluster.
-        None if seen.only(&Kind::HTTP_ROUTE).is_some() => {
-            [&mut *active, &mut *pending]
-                .into_iter()
-                .for_each(|status| status.target_capacity = None);
-            (active.traffic_routed_percent, pending.traffic_routed_percent) = (Some(100), has_pending.then_some(0));
-        }
-        None => {
-            for status in [&mut *active, &mut *pending] {
-                (status.target_capacity, status.traffic_routed_percent) = (None, None);
-            }
-        }
-        // It starts from nothing, even if it is being created again.
-        Some(_) if has_active && has_pending && seen.pending.is_none() => {
-            ALL.save(active);
-            NOTHING.save(pending);
-        }
-        Some(_) if has_active && has_pending => {
-            active_share.save(active);
-            pending_share.save(pending);
-        }
-        Some(_) if has_active => ALL.save(active),
-        Some(_) if has_pending => ALL.save(pending),
-        Some(_) => {}
+/// How far a change of the clusters' shares has got. It is done only once the stored status has the final shares.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shift {
+    UnderWay,
+    Done,
+}
+
+/// Makes the shares in the status fit the strategy and the clusters that there are. No other step is taken until then.
+pub(super) fn align_shares(seen: &Observed, out: &mut Outcome) -> Shift {
+    if seen.incremental().is_some() {
+        fill_in_shares(seen, &mut out.status);
+    } else if must_restore_active(seen, out) {
+        out.status.active_service_status.target_capacity = Some(100);
+        return Shift::UnderWay;
+    } else {
+        clear_shares(seen, &mut out.status);
     }
+
     let stored = &seen.service.status;
-    (&*active, &*pending) != (&stored.active_service_status, &stored.pending_service_status)
+    let is_stored = out.status.active_service_status == stored.active_service_status
+        && out.status.pending_service_status == stored.pending_service_status;
+    if is_stored { Shift::Done } else { Shift::UnderWay }
 }
 
-/// Returns whether the pending cluster has all that it must have before it becomes the active one.
-pub(super) fn move_to_pending(seen: &Observed, out: &mut Outcome, is_pending_ready: bool) -> bool {
-    let (Some(options), Some(_), [active, pending]) = (seen.incremental(), &seen.active, shares(&out.status)) else {
-        return true;
-    };
-    let is_done = (active, pending) == (NOTHING, ALL);
-    // A cluster that has yet to prove itself may get capacity, and nothing more.
-    let may_step = is_pending_ready || (active, pending) == (ALL, NOTHING);
-    if !is_done && may_step && has_last_step_landed(seen, out, seen.active.as_ref()) {
-        let (active, pending) = step(options, active, pending);
-        save_step(seen, out, options, [active, pending]);
+/// Gives a share to each cluster that the status names.
+fn fill_in_shares(seen: &Observed, status: &mut RayServiceStatus) {
+    match (names_active(status), names_pending(status)) {
+        // A pending cluster starts from nothing, even if it is being created again.
+        (true, true) if seen.pending.is_none() => Shares::BEFORE_UPGRADE.save(status),
+        (true, true) => Shares::of(&seen.service.status).save(status),
+        (true, false) => Share::ALL.save(&mut status.active_service_status),
+        (false, true) => Share::ALL.save(&mut status.pending_service_status),
+        (false, false) => {}
     }
-    is_done
 }
 
-/// Returns whether the pending cluster is out of use.
-pub(super) fn move_to_active(seen: &Observed, out: &mut Outcome) -> bool {
-    let (Some(options), Some(_), [active, pending]) = (seen.incremental(), &seen.active, shares(&out.status)) else {
-        return true;
+/// Returns whether the strategy was changed in mid-upgrade, and the active cluster has no room yet for all requests.
+fn must_restore_active(seen: &Observed, out: &Outcome) -> bool {
+    if !names_active(&out.status) || out.status.active_service_status.target_capacity.is_none() {
+        return false;
+    }
+    let is_starting = |active: &Member| active.can_take_requests() && !serve::is_running(out, active);
+    Shares::of(&seen.service.status).active.capacity < 100 || seen.active.as_ref().is_some_and(is_starting)
+}
+
+/// Removes the shares of a service whose upgrades are not incremental.
+fn clear_shares(seen: &Observed, status: &mut RayServiceStatus) {
+    for cluster in [&mut status.active_service_status, &mut status.pending_service_status] {
+        cluster.target_capacity = None;
+        cluster.traffic_routed_percent = None;
+    }
+    // A route that exists goes on following the active cluster.
+    if seen.route().is_some() {
+        status.active_service_status.traffic_routed_percent = Some(100);
+        if names_pending(status) {
+            status.pending_service_status.traffic_routed_percent = Some(0);
+        }
+    }
+}
+
+/// Gives a pending cluster that has yet to prove itself its first capacity, and nothing more.
+pub(super) fn prepare_pending(seen: &Observed, out: &mut Outcome) {
+    if Shares::of(&out.status) == Shares::BEFORE_UPGRADE {
+        move_to_pending(seen, out);
+    }
+}
+
+/// Takes the next step of an upgrade. When that is done, the pending cluster may become the active one.
+pub(super) fn move_to_pending(seen: &Observed, out: &mut Outcome) -> Shift {
+    let Some(options) = stepwise_options(seen) else {
+        return Shift::Done;
     };
-    let is_done = active == ALL && (pending == NOTHING || seen.pending.as_ref().and_then(Member::serve).is_none());
+    let shares = Shares::of(&out.status);
+    if shares == Shares::AFTER_UPGRADE {
+        return Shift::Done;
+    }
+    if has_last_step_landed(seen, out, seen.active.as_ref()) {
+        let (active, pending) = step(options, shares.active, shares.pending);
+        save_step(seen, out, options, Shares { active, pending });
+    }
+    Shift::UnderWay
+}
+
+/// Takes the next step of a rollback. When that is done, the pending cluster is out of use.
+pub(super) fn move_to_active(seen: &Observed, out: &mut Outcome) -> Shift {
+    let Some(options) = stepwise_options(seen) else {
+        return Shift::Done;
+    };
+    let shares = Shares::of(&out.status);
+    let is_pending_silent = seen.pending.as_ref().and_then(Member::serve).is_none();
+    if shares.active == Share::ALL && (shares.pending == Share::NOTHING || is_pending_silent) {
+        return Shift::Done;
+    }
+
     // Requests go back only to replicas that run, unless they have nowhere else to go.
-    let is_running = |member: &Option<Member>| member.as_ref().is_some_and(|it| serve::is_running(out, it));
-    let is_active_catching_up = active.traffic < active.capacity && !is_running(&seen.active);
-    let may_step = !(is_active_catching_up && is_running(&seen.pending));
-    if !is_done && may_step && has_last_step_landed(seen, out, seen.pending.as_ref()) {
-        let (pending, active) = step(options, pending, active);
-        save_step(seen, out, options, [active, pending]);
+    let is_running = |member: &Member| serve::is_running(out, member);
+    let are_requests_next = shares.active.traffic < shares.active.capacity;
+    let is_active_running = seen.active.as_ref().is_some_and(is_running);
+    let is_pending_running = seen.pending.as_ref().is_some_and(is_running);
+    if are_requests_next && !is_active_running && is_pending_running {
+        return Shift::UnderWay;
     }
-    is_done
+
+    if has_last_step_landed(seen, out, seen.pending.as_ref()) {
+        let (pending, active) = step(options, shares.pending, shares.active);
+        save_step(seen, out, options, Shares { active, pending });
+    }
+    Shift::UnderWay
 }
 
-/// Neither cluster ever has more of the requests than of the capacity.
+/// Returns the pace at which requests move, or `None` if they move all at once, as they do to a first cluster.
+fn stepwise_options<'s>(seen: &'s Observed) -> Option<&'s IncrementalOptions> {
+    if seen.active.is_some() {
+        seen.incremental()
+    } else {
+        None
+    }
+}
+
+/// Returns `from` and `to` after one step. Neither cluster ever has more of the requests than of the capacity.
 fn step(options: &IncrementalOptions, mut from: Share, mut to: Share) -> (Share, Share) {
     if to.traffic < to.capacity {
         to.traffic = (to.traffic + options.step_size_percent).min(to.capacity);
@@ -108,49 +146,52 @@ fn step(options: &IncrementalOptions, mut from: Share, mut to: Share) -> (Share,
     (from, to)
 }
 
-/// Whether the Gateway has the weights that the status gives. Capacities need no such wait: requests move to a
-/// cluster only once it runs at its own.
+/// Returns whether the Gateway has the weights that the status gives. `from` is the cluster that requests are leaving.
+///
+/// Capacities need no such wait: requests move to a cluster only once it runs at its own.
 fn has_last_step_landed(seen: &Observed, out: &mut Outcome, from: Option<&Member>) -> bool {
     // Requests fail there anyway, and a Gateway may not accept a route until that cluster is out of it.
     if !from.is_some_and(Member::can_take_requests) {
         return true;
     }
-    let gateway = network::check_gateway(seen);
-    let is_route_changing = seen
-        .only(&Kind::HTTP_ROUTE)
-        .is_some_and(|route| out.actions.writes(&route.reference()));
-    let has_landed = gateway.is_ok() && !is_route_changing && network::is_route_current(seen);
-    out.note(gateway);
-    has_landed
+    if let Err(cause) = gateway::check(seen) {
+        out.note(Err(cause));
+        return false;
+    }
+    let is_route_changing = seen.route().is_some_and(|route| out.actions.writes(&route.reference()));
+    !is_route_changing && gateway::is_route_current(seen)
 }
 
-fn save_step(seen: &Observed, out: &mut Outcome, options: &IncrementalOptions, new: [Share; 2]) {
-    let old = shares(&out.status);
-    let RayServiceStatus {
-        active_service_status: active,
-        pending_service_status: pending,
-        ..
-    } = &mut out.status;
-    // Capacity waits too before it falls, since a Gateway takes a moment to stop sending requests.
-    let is_paced = (0..2).any(|side| new[side].traffic != old[side].traffic || new[side].capacity < old[side].capacity);
-    let due = pending
-        .last_traffic_migrated_time
-        .as_ref()
-        .map(|last| seconds_after(last.0, options.interval_seconds));
-    if is_paced && due.is_some_and(|due| !out.actions.elapsed_or_requeue(due)) {
-        return;
-    }
-    for ((status, new), old) in [active, pending].into_iter().zip(new).zip(old) {
-        new.save(status);
-        if new.traffic != old.traffic {
-            status.last_traffic_migrated_time = Some(whole_seconds(seen.now));
-        } else if new.capacity != old.capacity {
-            let message = format!(
-                "RayCluster {} gets {}% of the capacity",
-                status.ray_cluster_name, new.capacity
-            );
-            out.actions.report("UpdatedServeTargetCapacity", message);
+/// Puts the new shares in the status, unless they must wait for the end of the interval.
+fn save_step(seen: &Observed, out: &mut Outcome, options: &IncrementalOptions, new: Shares) {
+    let old = Shares::of(&out.status);
+    let is_paced = needs_interval(old.active, new.active) || needs_interval(old.pending, new.pending);
+    if is_paced && let Some(last_move) = &out.status.pending_service_status.last_traffic_migrated_time {
+        let due = seconds_after(last_move.0, options.interval_seconds);
+        if !out.actions.elapsed_or_requeue(due) {
+            return;
         }
+    }
+
+    let active = &mut out.status.active_service_status;
+    save_share(active, old.active, new.active, seen.now, &mut out.actions);
+    let pending = &mut out.status.pending_service_status;
+    save_share(pending, old.pending, new.pending, seen.now, &mut out.actions);
+}
+
+/// Capacity waits too before it falls, since a Gateway takes a moment to stop sending requests.
+fn needs_interval(old: Share, new: Share) -> bool {
+    new.traffic != old.traffic || new.capacity < old.capacity
+}
+
+fn save_share(status: &mut ClusterServeStatus, old: Share, new: Share, now: Timestamp, actions: &mut Actions) {
+    new.save(status);
+    if new.traffic != old.traffic {
+        status.last_traffic_migrated_time = Some(whole_seconds(now));
+    } else if new.capacity != old.capacity {
+        let name = &status.ray_cluster_name;
+        let message = format!("RayCluster {name} gets {}% of the capacity", new.capacity);
+        actions.report("UpdatedServeTargetCapacity", message);
     }
 }
 
@@ -172,13 +213,13 @@ mod tests {
                 interval_seconds: 1,
                 gateway_class_name: String::new(),
             };
-            let (mut from, mut to) = (ALL, NOTHING);
+            let (mut from, mut to) = (Share::ALL, Share::NOTHING);
             for count in 0..700 {
                 (from, to) = if count == turn { (to, from) } else { step(&options, from, to) };
                 prop_assert!(from.traffic <= from.capacity && to.traffic <= to.capacity);
                 prop_assert!(from.traffic + to.traffic == 100 && from.capacity + to.capacity <= 100 + surge);
             }
-            prop_assert_eq!((from, to), (NOTHING, ALL));
+            prop_assert_eq!((from, to), (Share::NOTHING, Share::ALL));
         }
     }
 }
