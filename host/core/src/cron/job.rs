@@ -5,11 +5,11 @@ use rayprism_api::cron::{DELETABLE, SETTINGS};
 use rayprism_api::{Json, Kind, Meta, RayCronJob, RayCronJobSpec, RayJob, keys};
 use serde_json::json;
 
-use crate::Draft;
 use crate::cluster::written;
+use crate::decision::Draft;
 
-/// The labels by which deployment tools claim an object. A tool deletes what it claims and has no manifest for. An entry
-/// that ends in a slash stands for every label with that prefix.
+/// The labels by which deployment tools claim an object. A tool deletes what it claims and has no manifest for.
+/// An entry that ends in a slash stands for every label with that prefix.
 const CLAIMING_LABELS: [&str; 16] = [
     // Argo CD, and Helm
     "app.kubernetes.io/instance",
@@ -35,12 +35,12 @@ const CLAIMING_LABELS: [&str; 16] = [
     "tanka.dev/",
 ];
 
-/// KubeRay's name for it, so that either operator finds the job that the other made.
+/// Returns the name that KubeRay gives a tick's job, so that either operator finds the job that the other made.
 pub(super) fn job_name(cron_job: &Meta, tick: Timestamp) -> String {
     format!("{}-{}", cron_job.name, tick.as_second() / 60)
 }
 
-/// The template has no metadata, so a job's labels and settings come from its RayCronJob.
+/// Returns a tick's job. The template has no metadata, so the job's labels and settings come from its RayCronJob.
 pub(super) fn job_at(cron_job: &Meta, spec: &RayCronJobSpec, tick: Timestamp) -> RayJob {
     let mut labels = cron_job.labels.to_map();
     labels.retain(|key, _| !is_claiming(key));
@@ -68,15 +68,12 @@ pub(super) fn job_at(cron_job: &Meta, spec: &RayCronJobSpec, tick: Timestamp) ->
     }
 }
 
+/// Returns the object that is written for `job`.
 pub(crate) fn draft(cron_job: &RayCronJob, job: &RayJob) -> Draft {
     let mut body = json!({"metadata": job.metadata, "spec": job.spec.value()});
     written::complete_job(&mut body["spec"], &cron_job.spec.value()["jobTemplate"]);
-    Draft::child(
-        &Kind::RAY_JOB,
-        &job.metadata.name,
-        (&Kind::RAY_CRON_JOB, &cron_job.metadata),
-        body,
-    )
+    let owner = (&Kind::RAY_CRON_JOB, &cron_job.metadata);
+    Draft::child(&Kind::RAY_JOB, &job.metadata.name, owner, body)
 }
 
 fn is_claiming(label: &str) -> bool {
@@ -89,6 +86,7 @@ fn is_claiming(label: &str) -> bool {
     })
 }
 
+/// Returns whether an annotation of a RayCronJob is a setting that is meant for its jobs.
 fn is_job_setting(annotation: &str) -> bool {
     annotation.starts_with(keys::HOST_PREFIX) && annotation != keys::ATTEMPT && !SETTINGS.contains(&annotation)
 }

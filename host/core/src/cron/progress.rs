@@ -7,28 +7,28 @@ use rayprism_api::cluster::{READY, is_ours};
 use rayprism_api::cron::{ConcurrencyPolicy, DELETABLE, tick_of};
 use rayprism_api::{AttemptRecord, Kind, Meta, Object, Phase, Pod, RayJob};
 
-use crate::World;
 use crate::diagnosis::pod_cause;
 use crate::time::seconds_after;
-use crate::world::{batch_job_has_ended, batch_job_lacks_pod};
+use crate::world::{World, batch_job_has_ended, batch_job_lacks_pod};
 
 /// A job is submitted within a few seconds of its cluster being ready, unless something is in the way.
 const SUBMISSION_SECONDS: u32 = 30;
 
-pub(super) struct Child {
-    pub job: Arc<RayJob>,
+/// A job that a RayCronJob controls.
+pub(super) struct OwnedJob {
+    pub resource: Arc<RayJob>,
     pub progress: Progress,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Progress {
-    /// It has never run, and a rule refuses it.
-    Refused,
-    /// It has never run, and is suspended, as it is in a queue.
+    /// The job has never run, and is invalid or denied by a policy.
+    Rejected,
+    /// The job has never run, and is suspended, as it is in a queue.
     Queued,
-    /// It has never run, and waits for something else, such as a quota, a node or an image that does not exist.
+    /// The job has never run, and waits for something else, such as a quota, a node or an image that does not exist.
     Held,
-    /// It runs, has run and will again, or is starting with nothing in its way.
+    /// The job runs, has run and will again, or is starting with nothing in its way.
     Active,
     Succeeded,
     Failed,
@@ -38,30 +38,35 @@ pub(super) enum Progress {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fate {
     Ignored,
-    /// It never started, so the tick takes its place.
+    /// The job never started, so the tick takes its place.
     Superseded,
-    /// It is deleted although it runs, and then awaited.
+    /// The job is deleted although it runs, and then awaited.
     Stopped,
     /// The tick gets no job until this one has ended or gone.
     Awaited,
 }
 
-impl Child {
-    /// The jobs of a RayCronJob, oldest first.
+impl OwnedJob {
+    /// Returns the jobs of a RayCronJob, oldest first.
     pub fn all(cron_job: &Meta, world: &dyn World, now: Timestamp) -> Vec<Self> {
         let mut jobs = world.jobs(cron_job);
         jobs.retain(|job| job.metadata.is_controlled_by(cron_job));
         jobs.sort_by_cached_key(|job| tick_of(&job.metadata));
-        jobs.into_iter()
-            .map(|job| Self {
-                progress: progress(&job, world, now),
-                job,
-            })
-            .collect()
+        jobs.into_iter().map(|job| Self::new(job, world, now)).collect()
     }
 
+    fn new(resource: Arc<RayJob>, world: &dyn World, now: Timestamp) -> Self {
+        let progress = progress(&resource, world, now);
+        Self { resource, progress }
+    }
+
+    pub fn metadata(&self) -> &Meta {
+        &self.resource.metadata
+    }
+
+    /// Returns whether the job is marked as one that its RayCronJob may delete, and is not going already.
     pub fn is_deletable(&self) -> bool {
-        self.job.metadata.flag(DELETABLE) && !self.job.metadata.is_deleting()
+        self.metadata().flag(DELETABLE) && !self.metadata().is_deleting()
     }
 
     pub fn fate(&self, policy: ConcurrencyPolicy) -> Fate {
@@ -69,9 +74,9 @@ impl Child {
             (Progress::Succeeded | Progress::Failed, _) => Fate::Ignored,
             // A new job would go to the back of the queue, and so might never reach its front.
             (Progress::Queued, ConcurrencyPolicy::Forbid) => Fate::Awaited,
-            (Progress::Refused | Progress::Queued | Progress::Held, _) if self.is_deletable() => Fate::Superseded,
-            (Progress::Refused, _) | (_, ConcurrencyPolicy::Allow) => Fate::Ignored,
-            (Progress::Queued | Progress::Held, _) if self.job.metadata.is_deleting() => Fate::Ignored,
+            (Progress::Rejected | Progress::Queued | Progress::Held, _) if self.is_deletable() => Fate::Superseded,
+            (Progress::Rejected, _) | (_, ConcurrencyPolicy::Allow) => Fate::Ignored,
+            (Progress::Queued | Progress::Held, _) if self.metadata().is_deleting() => Fate::Ignored,
             (_, ConcurrencyPolicy::Replace) if self.is_deletable() => Fate::Stopped,
             _ => Fate::Awaited,
         }
@@ -82,13 +87,13 @@ fn progress(job: &RayJob, world: &dyn World, now: Timestamp) -> Progress {
     match job.status.phase {
         Phase::Complete => Progress::Succeeded,
         Phase::Failed => Progress::Failed,
-        // Its retry was refused.
+        // The job's retry was rejected.
         Phase::ValidationFailed if may_have_run(job) => Progress::Failed,
         _ if may_have_run(job) => Progress::Active,
-        Phase::ValidationFailed => Progress::Refused,
+        Phase::ValidationFailed => Progress::Rejected,
         Phase::Suspended => Progress::Queued,
         Phase::New => Progress::Held,
-        // Its Pods are somewhere else.
+        // The job's Pods are somewhere else.
         _ if !is_ours(job.spec.value()["managedBy"].as_str()) => Progress::Active,
         Phase::Initializing if is_start_held(job, world, now) => Progress::Held,
         Phase::Running if is_submitter_held(job, world) => Progress::Held,
@@ -96,14 +101,16 @@ fn progress(job: &RayJob, world: &dyn World, now: Timestamp) -> Progress {
     }
 }
 
-/// Whether Ray has shown the job, or an attempt has ended.
+/// Returns whether Ray has shown the job, or an attempt has ended.
 fn may_have_run(job: &RayJob) -> bool {
     job.status.job_status.is_some()
         || job.status.failed > 0
         || AttemptRecord::stored(job).is_some_and(|record| record.number > 1 || record.ended.is_some())
 }
 
-/// A start that is merely slow does not count. If it did, a schedule that is faster than its jobs' start would run none.
+/// Returns whether something keeps the job from starting.
+///
+/// A start that is merely slow does not count, or a schedule that is faster than its jobs' start would run none.
 fn is_start_held(job: &RayJob, world: &dyn World, now: Timestamp) -> bool {
     // A mode may have work of its own to do first.
     let is_at_work = |step: &Arc<Object>| !batch_job_has_ended(step) && !is_batch_job_held(step, world);
@@ -126,7 +133,7 @@ fn is_submitter_held(job: &RayJob, world: &dyn World) -> bool {
     !submitters.is_empty() && submitters.iter().all(|submitter| is_batch_job_held(submitter, world))
 }
 
-/// Whether none of its Pods has started, and none can.
+/// Returns whether none of the Job's Pods has started, and none can.
 fn is_batch_job_held(batch_job: &Object, world: &dyn World) -> bool {
     let pods = world.pods(&batch_job.metadata);
     if pods.is_empty() {

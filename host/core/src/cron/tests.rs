@@ -7,7 +7,9 @@ use rayprism_api::cron::DELETABLE;
 use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayCronJobStatus, RayJob, keys};
 use serde_json::{Value, json};
 
-use super::{Sources, decide, next_job, observe};
+use super::decide::decide;
+use super::observe::{Sources, observe};
+use super::queries::next_job;
 use crate::testing::{NOW, Objects, ago, assert_rows, lines, object, template, with};
 use crate::{Config, Decision, Pacing, World, WriteError};
 
@@ -59,28 +61,30 @@ impl World for WithJobs {
     }
 }
 
-/// One whose latest tick is due.
+/// Returns a RayCronJob whose latest tick is due, after a merge patch.
 fn cron_job(patch: Value) -> RayCronJob {
     let job = json!({"entrypoint": "true", "rayClusterSpec": {"headGroupSpec": {"template": template()}}});
     let spec = json!({"schedule": "* * * * *", "jobTemplate": job});
     let due = json!({"spec": spec, "status": {"lastScheduleTime": ago(SINCE_TICK + 60)}});
-    serde_json::from_str(&with(with(object(&Kind::RAY_CRON_JOB, "tick", ""), due), patch).to_string()).unwrap()
+    let cron_job = with(object(&Kind::RAY_CRON_JOB, "tick", ""), due);
+    serde_json::from_str(&with(cron_job, patch).to_string()).unwrap()
 }
 
-/// The job of the tick that came `age` ticks before the latest.
+/// Returns the job of the tick that came `age` ticks before the latest.
 fn job(age: i64, phase: &str, patch: Value) -> Value {
     let annotations = json!({keys::SCHEDULED_AT: ago(SINCE_TICK + 60 * age), DELETABLE: "true"});
     let status = json!({"jobDeploymentStatus": phase, "rayClusterName": "cluster", "startTime": ago(100)});
-    let job = object(&Kind::RAY_JOB, &format!("job{age}"), "tick");
-    with(
-        with(
-            job,
-            json!({"metadata": {"annotations": annotations}, "spec": {}, "status": status}),
-        ),
-        patch,
-    )
+    let fields = json!({"metadata": {"annotations": annotations}, "spec": {}, "status": status});
+    let job = with(object(&Kind::RAY_JOB, &format!("job{age}"), "tick"), fields);
+    with(job, patch)
 }
 
+/// Returns the job of the tick before the latest.
+fn in_phase(phase: &str) -> Value {
+    job(1, phase, json!({}))
+}
+
+/// Removes the mark that lets a RayCronJob delete the job. KubeRay's jobs have none.
 fn unmarked(job: Value) -> Value {
     with(job, json!({"metadata": {"annotations": {DELETABLE: null}}}))
 }
@@ -89,18 +93,31 @@ fn running() -> Value {
     job(1, "Running", json!({"status": {"jobStatus": "RUNNING"}}))
 }
 
+fn decide_at(
+    now: Timestamp,
+    cron_job: &RayCronJob,
+    objects: Vec<Value>,
+    config: &Config,
+    pacing: &Pacing,
+) -> (Decision<RayCronJobStatus>, Pacing) {
+    let world = &WithJobs(Objects(objects));
+    decide(&observe(cron_job, pacing, &Sources { now, config, world }))
+}
+
+/// Describes a decision. A status that has an earlier tick than the latest says how much earlier.
+fn describe(decision: &Decision<RayCronJobStatus>) -> Vec<String> {
+    lines(decision, |status| {
+        let tick = status.last_schedule_time.as_ref().unwrap().0;
+        match (NOW.duration_since(tick).as_secs() - SINCE_TICK) / 60 {
+            0 => "saved".to_owned(),
+            age => format!("saved, {age} tick(s) back"),
+        }
+    })
+}
+
 fn decided(cron_job: &RayCronJob, objects: Vec<Value>, config: &Config) -> Vec<String> {
-    let world = WithJobs(Objects(objects));
-    let (decision, _) = decide(&observe(
-        cron_job,
-        &Pacing::default(),
-        &Sources {
-            now: NOW,
-            config,
-            world: &world,
-        },
-    ));
-    lines(&decision, |_| "saved".to_owned())
+    let (decision, _) = decide_at(NOW, cron_job, objects, config, &Pacing::default());
+    describe(&decision)
 }
 
 fn at_tick(policy: &str, objects: Vec<Value>) -> Vec<String> {
@@ -109,9 +126,126 @@ fn at_tick(policy: &str, objects: Vec<Value>) -> Vec<String> {
 }
 
 #[test]
+fn the_schedule_says_when_a_job_is_created() {
+    let given = |patch, objects| decided(&cron_job(patch), objects, &Config::default());
+    let saved = |age: i64| json!({"status": {"lastScheduleTime": ago(SINCE_TICK + 60 * age)}});
+    let created = |seconds| json!({"metadata": {"creationTimestamp": ago(seconds)}, "status": null});
+    let named = |name: &str, age| job(age, "Complete", json!({"metadata": {"name": name}}));
+    let strangers = with(object(&Kind::RAY_JOB, "tick-16666", "stranger"), json!({"spec": {}}));
+    assert_rows([
+        ("no tick is due", given(saved(0), vec![]), &["wake in 20 s"] as &[&str]),
+        ("a tick is due", given(saved(1), vec![]), CREATES),
+        (
+            "created after the latest tick",
+            given(created(SINCE_TICK - 1), vec![]),
+            &["wake in 20 s"],
+        ),
+        (
+            "created before the latest tick",
+            given(created(SINCE_TICK + 1), vec![]),
+            CREATES,
+        ),
+        (
+            "the tick has its job",
+            given(saved(1), vec![named("tick-16666", 0)]),
+            &["status saved"],
+        ),
+        (
+            "a stranger's job has the name",
+            given(saved(1), vec![strangers]),
+            &["warning MissedSchedule", "status saved"],
+        ),
+        (
+            "ticks were missed",
+            given(saved(5), vec![]),
+            &[
+                "warning MissedSchedule",
+                "create RayJob tick-16666",
+                "event CreatedRayJob",
+                "status saved",
+            ],
+        ),
+        (
+            "an unsaved tick has a job, and was not missed",
+            given(saved(2), vec![named("tick-16665", 1)]),
+            CREATES,
+        ),
+    ]);
+}
+
+#[test]
+fn a_cron_job_that_creates_no_jobs_still_saves_the_tick_of_one_that_exists() {
+    let given = |patch, objects| decided(&cron_job(patch), objects, &Config::default());
+    let suspended = || json!({"spec": {"suspend": true}});
+    let bad_schedule = || json!({"spec": {"schedule": "often"}});
+    let bad_template = json!({"spec": {"jobTemplate": {"rayClusterSpec": null}}});
+    let deleted = || json!({"metadata": {"deletionTimestamp": ago(1)}});
+    let unsaved = || vec![job(0, "", json!({}))];
+    let of_the_future = vec![job(-1, "", json!({}))];
+    assert_rows([
+        (
+            "suspended",
+            given(suspended(), vec![]),
+            &["event SuspendedRayCronJob"] as &[&str],
+        ),
+        (
+            "suspended, with a job",
+            given(suspended(), unsaved()),
+            &["event SuspendedRayCronJob", "status saved"],
+        ),
+        (
+            "suspended, with a job of a tick to come",
+            given(suspended(), of_the_future),
+            &["event SuspendedRayCronJob"],
+        ),
+        (
+            "a bad template",
+            given(bad_template, vec![]),
+            &["warning InvalidRayCronJobSpec"],
+        ),
+        (
+            "a bad schedule",
+            given(bad_schedule(), vec![]),
+            &["warning InvalidRayCronJobSpec"],
+        ),
+        (
+            "a bad schedule, with a job",
+            given(bad_schedule(), unsaved()),
+            &["warning InvalidRayCronJobSpec", "status saved"],
+        ),
+        ("deleted", given(deleted(), vec![]), &[]),
+        ("deleted, with a job", given(deleted(), unsaved()), &["status saved"]),
+    ]);
+}
+
+#[test]
+fn a_tick_stays_due_while_its_first_write_fails() {
+    let after_failure = |objects: Vec<Value>| {
+        let cron_job = cron_job(json!({}));
+        let config = Config::default();
+        let (decision, mut pacing) = decide_at(NOW, &cron_job, objects.clone(), &config, &Pacing::default());
+        let failed_writes = &mut pacing.failed_writes;
+        failed_writes.record_failure(&decision.effects[0], WriteError::Forbidden, "denied".to_owned(), NOW);
+        let (decision, _) = decide_at(NOW, &cron_job, objects, &config, &pacing);
+        describe(&decision)
+    };
+    assert_rows([
+        (
+            "the creation",
+            after_failure(vec![]),
+            &["warning FailedToCreateRayJob", "wake in 1 s"] as &[&str],
+        ),
+        (
+            "the deletion of a job that never started",
+            after_failure(vec![in_phase("Suspended")]),
+            &["warning FailedToDeleteRayJob", "wake in 1 s"],
+        ),
+    ]);
+}
+
+#[test]
 fn a_tick_replaces_only_a_job_that_is_held_and_never_ran() {
     let after = |objects| at_tick("Allow", objects);
-    let in_phase = |phase| job(1, phase, json!({}));
     let cluster = |status| with(object(&Kind::RAY_CLUSTER, "cluster", "job1"), json!({"status": status}));
     let ready_for = |seconds| cluster(json!({"state": "ready", "stateTransitionTimes": {"ready": ago(seconds)}}));
     let pod = |owner, status| with(object(&Kind::POD, "pod", owner), json!({"status": status}));
@@ -138,30 +272,30 @@ fn a_tick_replaces_only_a_job_that_is_held_and_never_ran() {
     let starting = || in_phase("Initializing");
     assert_rows([
         (
-            "refused by a policy",
+            "denied by a policy",
             after(vec![in_phase("ValidationFailed")]),
             SUPERSEDES,
         ),
         ("in a queue", after(vec![in_phase("Suspended")]), SUPERSEDES),
         ("waiting for its mode", after(vec![in_phase("")]), SUPERSEDES),
-        ("its cluster is refused", after(vec![starting()]), SUPERSEDES),
+        ("its cluster is rejected", after(vec![starting()]), SUPERSEDES),
         (
-            "its head is refused",
+            "its head is rejected",
             after(vec![starting(), cluster(json!({}))]),
             SUPERSEDES,
         ),
         (
-            "a worker is refused",
+            "a worker is rejected",
             after(vec![starting(), cluster(json!({"reason": "quota"})), pulling()]),
             SUPERSEDES,
         ),
         (
-            "its submitter's Job is refused",
+            "its submitter's Job is rejected",
             after(vec![starting(), ready_for(30)]),
             SUPERSEDES,
         ),
         (
-            "its submitter's Pod is refused",
+            "its submitter's Pod is rejected",
             after(vec![in_phase("Running"), batch_job()]),
             SUPERSEDES,
         ),
@@ -209,13 +343,12 @@ fn a_tick_replaces_only_a_job_that_is_held_and_never_ran() {
 
 #[test]
 fn the_concurrency_policy_says_what_a_tick_does_beside_an_unfinished_job() {
-    let in_phase = |phase| job(1, phase, json!({}));
     let deleted = |job| with(job, json!({"metadata": {"deletionTimestamp": ago(1)}}));
     assert_rows([
         ("Forbid, running", at_tick("Forbid", vec![running()]), WAITS),
         ("Forbid, ended", at_tick("Forbid", vec![in_phase("Failed")]), CREATES),
         (
-            "Forbid, refused",
+            "Forbid, rejected",
             at_tick("Forbid", vec![in_phase("ValidationFailed")]),
             SUPERSEDES,
         ),
@@ -230,7 +363,7 @@ fn the_concurrency_policy_says_what_a_tick_does_beside_an_unfinished_job() {
             WAITS,
         ),
         (
-            "Forbid, an old one is refused",
+            "Forbid, an old one is rejected",
             at_tick("Forbid", vec![unmarked(in_phase("ValidationFailed"))]),
             CREATES,
         ),
@@ -275,9 +408,14 @@ fn the_history_keeps_the_latest_jobs_of_each_outcome() {
             .map(|age| ended(age, ["Complete", "Failed"][age as usize % 2]))
             .collect()
     };
-    let limits = |successful: &str, failed: &str| json!({"rayprism.dev/successfulJobsHistoryLimit": successful, "rayprism.dev/failedJobsHistoryLimit": failed});
+    let limits = |successful: &str, failed: &str| {
+        json!({
+            "rayprism.dev/successfulJobsHistoryLimit": successful,
+            "rayprism.dev/failedJobsHistoryLimit": failed,
+        })
+    };
     let old = (0..50).map(|age| unmarked(ended(age, "Complete"))).collect();
-    let refused_retry = job(2, "ValidationFailed", json!({"status": {"failed": 1}}));
+    let rejected_retry = job(2, "ValidationFailed", json!({"status": {"failed": 1}}));
     let plain = Config::default();
     let mut with_store = Config::default();
     with_store.logs.has_store = true;
@@ -300,7 +438,7 @@ fn the_history_keeps_the_latest_jobs_of_each_outcome() {
         ("an earlier release's", deleted(limits("0", "0"), old, &plain), &[]),
         (
             "unfinished",
-            deleted(limits("0", "0"), vec![running(), refused_retry], &plain),
+            deleted(limits("0", "0"), vec![running(), rejected_retry], &plain),
             &["job2"],
         ),
         (
@@ -313,7 +451,7 @@ fn the_history_keeps_the_latest_jobs_of_each_outcome() {
 }
 
 #[test]
-fn each_wrong_setting_is_refused_by_name() {
+fn each_wrong_setting_is_rejected_by_name() {
     let annotations = json!({
         "rayprism.dev/concurrencyPolicy": "Never",
         "rayprism.dev/successfulJobsHistoryLimit": "-1",
@@ -366,31 +504,18 @@ fn the_zone_local_is_the_operators() {
 }
 
 #[test]
-fn the_refusal_of_a_tick_is_forgotten_at_the_next() {
+fn the_failed_write_of_a_tick_is_forgotten_at_the_next() {
     let cron_job = cron_job(json!({}));
-    let world = WithJobs(Objects(Vec::new()));
-    let decide_at = |now: Timestamp, pacing: &Pacing| -> (Decision<RayCronJobStatus>, Pacing) {
-        decide(&observe(
-            &cron_job,
-            pacing,
-            &Sources {
-                now,
-                config: &Config::default(),
-                world: &world,
-            },
-        ))
-    };
-    let (decision, mut pacing) = decide_at(NOW, &Pacing::default());
+    let config = Config::default();
+    let (decision, mut pacing) = decide_at(NOW, &cron_job, vec![], &config, &Pacing::default());
     let creation = &decision.effects[0];
-    pacing
-        .failed_writes
-        .record_failure(creation, WriteError::Forbidden, "quota".to_owned(), NOW);
-    assert!(decide_at(NOW, &pacing).1.failed_writes.of(creation).is_some());
-    assert!(
-        decide_at(NOW + SignedDuration::from_mins(1), &pacing)
-            .1
-            .failed_writes
-            .of(creation)
-            .is_none()
-    );
+    let failed_writes = &mut pacing.failed_writes;
+    failed_writes.record_failure(creation, WriteError::Forbidden, "quota".to_owned(), NOW);
+
+    let is_remembered_at = |now| {
+        let (_, pacing) = decide_at(now, &cron_job, vec![], &config, &pacing);
+        pacing.failed_writes.of(creation).is_some()
+    };
+    assert!(is_remembered_at(NOW));
+    assert!(!is_remembered_at(NOW + SignedDuration::from_mins(1)));
 }
