@@ -100,7 +100,7 @@ fn remove_finalizer(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-fn finalizers_patch(seen: &Observed, finalizers: &impl serde::Serialize) -> Effect {
+fn finalizers_patch(seen: &Observed, finalizers: &[&str]) -> Effect {
     let patch = json!({"metadata": {"finalizers": finalizers}});
     Effect::patch(&Kind::RAY_SERVICE, &seen.service.metadata, patch)
 }
