@@ -24,6 +24,10 @@ mod sizes;
 mod state;
 mod status;
 mod teardown;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 pub(crate) use decide::admit;
