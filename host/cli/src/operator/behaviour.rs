@@ -67,7 +67,8 @@ impl Behaviour {
         Ok(messages)
     }
 
-    /// Returns the controllers' config, whatever [`Self::unsupported_settings`] would say.
+    /// Returns the controllers' config even if some settings are ones that only KubeRay supports, so that
+    /// `rayprism check` can report those and go on.
     pub fn config_ignoring_unsupported(&self) -> Result<Config> {
         let file = self.config_file()?;
         let default = Config::default();

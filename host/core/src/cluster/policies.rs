@@ -81,7 +81,7 @@ fn workload(seen: &Observed) -> Workload {
         reach,
         reserved: seen.reserved.clone(),
         // The owner has had its own warnings, so its cluster gets only those that follow an edit.
-        warns_author: seen.cluster.metadata.generation > 1,
+        should_warn_author: seen.cluster.metadata.generation > 1,
         ..owner.with_cluster(seen.cluster)
     }
 }

@@ -29,7 +29,7 @@ pub(crate) fn complete_job(spec: &mut Value, authored: &Value) {
 }
 
 /// Returns the list that replaces a cluster's `workerGroupSpecs`. `authored` is the cluster's spec in its owner.
-pub(crate) fn worker_groups(groups: &[WorkerGroupSpec], authored: &Value) -> Value {
+pub(crate) fn groups_with_empty_fields(groups: &[WorkerGroupSpec], authored: &Value) -> Value {
     let mut spec = json!({"workerGroupSpecs": groups});
     complete_cluster(&mut spec, authored);
     spec["workerGroupSpecs"].take()

@@ -216,7 +216,7 @@ fn check_new_work(
         templates: templates(&planned.plan, &planned.objects),
         request: work.request.or_else(|| snapshot::request(seen, out)),
         reserved: held_by_other_objects(seen, &planned.objects),
-        warns_author: false,
+        should_warn_author: false,
         ..Workload::of_job_alone(&seen.job.metadata, spec)
     };
     if work.creates_cluster {
@@ -299,7 +299,7 @@ pub(super) fn review_lifecycle(
     spec.pre_running_deadline_seconds.take_if(|seconds| *seconds <= 0);
     let mut workload = Workload {
         reach: Reach::LIFECYCLE,
-        warns_author: false,
+        should_warn_author: false,
         ..Workload::of_job_alone(&seen.job.metadata, spec)
     };
     match seen.cluster.owned() {

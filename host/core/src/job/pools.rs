@@ -209,7 +209,7 @@ fn patch_that_takes(seen: &Observed, member: &Member, wanted: &Wanted, mut taken
                 "labels": replacing(taken.pool_labels.iter().map(String::as_str), &labels_of(head)),
                 "annotations": replacing(taken.pool_annotations.iter().map(String::as_str), &annotations_of(head)),
             }}},
-            "workerGroupSpecs": written::worker_groups(&groups, &seen.job.spec.value()["rayClusterSpec"]),
+            "workerGroupSpecs": written::groups_with_empty_fields(&groups, &seen.job.spec.value()["rayClusterSpec"]),
         },
     });
     Effect::patch(&Kind::RAY_CLUSTER, old, patch)

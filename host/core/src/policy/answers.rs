@@ -43,6 +43,7 @@ struct Cache<T> {
 }
 
 impl Answers {
+    /// Returns the guest's patch for the workload at this stage of its review. A known answer is reused.
     pub fn mutate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Json, Fault> {
         let cache = if stage.workload.is_cluster_fixed() {
             &self.later_patches
@@ -53,10 +54,11 @@ impl Answers {
             return Ok(known);
         }
         let answer = guest.mutate(stage.subject())?;
-        cache.insert(guest, stage, &answer, answer.value.text().len());
+        cache.keep_if_reusable(guest, stage, &answer, answer.value.text().len());
         Ok(answer.value)
     }
 
+    /// Returns the guest's violations for the workload at this stage of its review. A known answer is reused.
     pub fn validate(&self, guest: &dyn PolicyGuest, stage: &Stage) -> Result<Vec<Violation>, Fault> {
         if let Some(known) = self.violations.get(guest, stage) {
             return Ok(known);
@@ -67,7 +69,7 @@ impl Answers {
             .iter()
             .map(|violation| violation.field.len() + violation.message.len())
             .sum();
-        self.violations.insert(guest, stage, &answer, bytes);
+        self.violations.keep_if_reusable(guest, stage, &answer, bytes);
         Ok(answer.value)
     }
 }
@@ -80,7 +82,7 @@ impl<T: Clone> Cache<T> {
     }
 
     /// Keeps the answer, if the guest has declared what it read and the answer is within the bounds.
-    fn insert(&self, guest: &dyn PolicyGuest, stage: &Stage, answer: &Answer<T>, bytes: usize) {
+    fn keep_if_reusable(&self, guest: &dyn PolicyGuest, stage: &Stage, answer: &Answer<T>, bytes: usize) {
         let Some(read_now) = &answer.reads else { return };
         if bytes > MAX_ANSWER_BYTES {
             return;

@@ -94,17 +94,19 @@ impl<'a> Gate<'a> {
         }
         let review = self.review_or_reuse(last, workload());
 
-        // No change to any object marks these two moments, so nothing else would wake the resource.
+        // No object changes when a faulty guest is due another try, or when a deleted policy drops out of the
+        // selection. So nothing else would wake the resource then.
         if let Some(retry) = last.retry {
             actions.wake_by(retry.retry_at);
         }
-        if let Some(expiry) = self.selection.next_expiry() {
+        if let Some(expiry) = self.selection.next_deleted_policy_expiry() {
             actions.wake_by(expiry);
         }
-        if review.workload.warns_author {
+        if review.workload.should_warn_author {
             review.warn_author(actions);
         }
-        let permission = self.with_standing_denials(review.permission(|_| true));
+        let every_failure_counts = |_: &PolicyFailure| true;
+        let permission = self.with_standing_denials(review.permission(every_failure_counts));
         Checked {
             permission,
             review: Some(review),
@@ -133,6 +135,7 @@ impl<'a> Gate<'a> {
         let question = fingerprint(&(self.selection.fingerprint(), &workload));
         match last.review.answer_to(question) {
             Some(known) if last.retry.is_none_or(|retry| self.now < retry.retry_at) => return known.clone(),
+            // The question is the same, and its retry is due. The backoff is kept, so that it grows.
             Some(_) => {}
             None => last.retry = None,
         }
@@ -147,7 +150,8 @@ impl<'a> Gate<'a> {
     }
 
     /// Adds the denials of deleted policies. Tools replace a policy by deleting it and creating it again, and what the
-    /// policy has denied must not slip through in between.
+    /// policy has denied must not slip through in between. A deleted policy stays in the selection for a short
+    /// while, but a denial that is stored with the resource outlasts that.
     pub fn with_standing_denials(&self, permission: Result<(), Hold>) -> Result<(), Hold> {
         if self.deleted_deniers.is_empty() {
             return permission;

@@ -119,7 +119,7 @@ impl Selection {
     }
 
     /// Returns when a deleted policy next drops out.
-    pub(super) fn next_expiry(&self) -> Option<Timestamp> {
+    pub(super) fn next_deleted_policy_expiry(&self) -> Option<Timestamp> {
         self.policies.iter().filter_map(|policy| policy.expires).min()
     }
 

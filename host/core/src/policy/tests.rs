@@ -853,7 +853,7 @@ fn a_change_to_any_part_of_the_workload_is_reviewed() {
         ("has_quota", |workload| workload.has_quota = true),
         ("cluster_field", |workload| workload.cluster_field = "spec"),
         ("reach", |workload| workload.reach = Reach::NOTHING),
-        ("warns_author", |workload| workload.warns_author = false),
+        ("should_warn_author", |workload| workload.should_warn_author = false),
     ];
     for (part, edit) in edits {
         let mut gate = CountingGate::new(ScriptedPolicy::allowing());

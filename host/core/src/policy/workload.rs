@@ -32,7 +32,7 @@ pub struct Workload {
     pub(crate) cluster_field: &'static str,
     pub(crate) reach: Reach,
     /// Whether the author gets this review's warnings. This is false where another review gives the same.
-    pub(crate) warns_author: bool,
+    pub(crate) should_warn_author: bool,
 }
 
 /// The Pods of an object beside the cluster, such as a submitter.
@@ -101,7 +101,7 @@ impl Hash for Workload {
             has_quota,
             cluster_field,
             reach,
-            warns_author,
+            should_warn_author,
         } = self;
         let cluster = cluster.as_ref().map(cluster_document);
         let reserved = Json::of(&reserved.quantities());
@@ -114,7 +114,7 @@ impl Hash for Workload {
             has_quota,
             cluster_field,
             reach,
-            warns_author,
+            should_warn_author,
         )
             .hash(hasher);
     }
@@ -144,7 +144,7 @@ impl Workload {
             has_quota: metadata.labels.contains_key(keys::KUEUE_QUEUE),
             cluster_field: "spec.rayClusterSpec",
             reach: Reach::NOTHING,
-            warns_author: true,
+            should_warn_author: true,
         }
     }
 

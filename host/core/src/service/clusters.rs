@@ -113,7 +113,7 @@ pub(super) fn update(
     updated
 }
 
-/// Adds the edits that need no new cluster: other sizes, and more worker groups.
+/// Adds the edits that need no new cluster: other sizes, resuming a suspended cluster, and more worker groups.
 fn edit_in_place(update: &mut Update, member: &Member, wanted: &RayClusterSpec) {
     let sizes = Sizes::of(wanted);
     if let Some(earlier) = Sizes::stored(member.metadata()) {
@@ -152,8 +152,10 @@ fn write_update(seen: &Observed, out: &mut Outcome, member: &Member, update: Upd
     annotations.retain(|key, value| metadata.annotation(key) != Some(value));
 
     if spec != *member.spec() {
+        // `edit_in_place` changes only `suspend` and the groups. A patch replaces the whole list of groups, so it gets
+        // back the empty fields that the author wrote and that our types leave out.
         let as_authored = &seen.service.spec.value()["rayClusterConfig"];
-        let groups = written::worker_groups(&spec.worker_group_specs, as_authored);
+        let groups = written::groups_with_empty_fields(&spec.worker_group_specs, as_authored);
         let body = json!({
             "metadata": {"annotations": annotations},
             "spec": {"suspend": spec.suspend, "workerGroupSpecs": groups},

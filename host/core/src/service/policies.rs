@@ -61,7 +61,7 @@ pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) ->
         let mut spec = seen.service.spec.value();
         json_patch::merge(&mut spec, &json!({"serveConfigV2": stored.text()}));
         Workload {
-            warns_author: false,
+            should_warn_author: false,
             ..workload(seen, spec)
         }
     });

@@ -25,10 +25,13 @@ pub(super) enum State {
     Suspended,
     /// The service did not become ready in time. Only a suspension ends this state.
     TimedOut,
+    /// The service is meant to run. It may be starting, or its spec may be invalid or held by a policy.
     Running,
 }
 
 impl State {
+    /// `spec` is the service's parsed spec, and `violations` says what is wrong with it. An invalid spec is not acted
+    /// on, even to suspend.
     pub fn of(service: &RayService, spec: &RayServiceSpec, violations: &[Violation]) -> Self {
         let conditions = &service.status.conditions;
         if !is_ours(spec.managed_by.as_deref()) {

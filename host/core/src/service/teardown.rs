@@ -31,7 +31,7 @@ fn delete(out: &mut Outcome, kind: &Kind, object: &Meta) {
     }
 }
 
-/// Takes the next step of a suspension, or ends it if the spec says so.
+/// Takes the next step of a suspension, or resumes a suspended service whose spec no longer asks for one.
 pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
     // The intent is saved before anything is deleted, so that a suspension finishes once it has begun.
     if seen.state != State::SuspensionDue {
@@ -44,6 +44,7 @@ pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
         State::Suspended if seen.spec.suspend => {}
         State::Suspended => set_resumed(seen, &mut conditions),
         State::Suspending if first_remaining(seen).is_none() => set_suspended(seen, &mut conditions),
+        // The suspension is due, or it has begun and some objects are left.
         _ => set_suspending(seen, &mut conditions, out.cause.as_ref()),
     }
     out.status = RayServiceStatus {
@@ -51,7 +52,8 @@ pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
         ..RayServiceStatus::default()
     };
 
-    // This tells the next observation to look for a Gateway and a route, whatever the strategy is by then.
+    // `observe` looks for a Gateway and a route while this field is set, even if the strategy has changed. So it stays
+    // set until they have gone.
     if seen.network.iter().any(|object| object.kind != Kind::SERVICE) {
         out.status.active_service_status.traffic_routed_percent = Some(0);
     }

@@ -160,11 +160,14 @@ struct ReplicaBuilder<'a> {
     body: Value,
     /// How their names begin.
     prefix: String,
+    /// The number of Pods in each replica. It is 1 if the gate `multi_host_indexing` is off.
     hosts: usize,
+    /// The names that are in use.
     taken: BTreeSet<String>,
 }
 
 impl ReplicaBuilder<'_> {
+    /// Builds the Pods of the replica with that index.
     fn pods(&mut self, index: u32) -> Vec<Draft> {
         let mut body = self.body.clone();
         if self.blueprint.config.gates.multi_host_indexing {
@@ -189,7 +192,7 @@ impl ReplicaBuilder<'_> {
         pods
     }
 
-    /// Tries one suffix after another, since among 2,000 suffixes two are the same one time in eight.
+    /// Tries suffixes until one is free. A group of 2,000 Pods has a one-in-eight chance of a collision.
     fn free_name(&self, prefix: &str, place: &str) -> String {
         let mut tries = 0u32;
         loop {

@@ -48,7 +48,7 @@ impl Performer<'_> {
             let result = self.send(effect).await;
             return Performed { result, outdated: None };
         };
-        let (result, overlapped_list) = self.cache().overlapping_lists(&target.kind, self.send(effect)).await;
+        let (result, overlapped_list) = self.cache().run_noting_lists(&target.kind, self.send(effect)).await;
         let outdated = if overlapped_list { Some(target.clone()) } else { None };
         Performed { result, outdated }
     }

@@ -175,21 +175,25 @@ impl Writer<'_> {
         }
     }
 
-    /// Replaces the status, if the resource is still at `version`. Returns the resource as it was written.
+    /// Replaces the status, if the resource is still at `version`. Returns the resource as it was written, or `None`
+    /// if the answer cannot be parsed.
     pub async fn set_status(&mut self, version: &str, status: &(impl Serialize + Sync)) -> Result<Option<Item>> {
         let CachedClient { api, cache, .. } = &self.applier.client;
         let kind = &self.target.kind;
         let began = Instant::now();
         let request = api.set_status(self.target, version, status);
-        let (answer, overlapped_list) = cache.overlapping_lists(kind, request).await;
+        let (answer, overlapped_list) = cache.run_noting_lists(kind, request).await;
         self.writes.record_latency(began);
 
         // Of all errors, only a conflict proves that nothing was written.
         let is_in_doubt = answer.as_ref().is_err_and(|error| !error.is_conflict());
+        // If a list ran meanwhile, the answer may put a deleted resource back into the cache, and no watch would take
+        // it out again. In either case the next reconcile reads the resource live.
         if overlapped_list || is_in_doubt {
             self.writes.mark_uncertain(self.target);
         }
         let written = cache.learn(kind, &answer?).map(|(item, _is_new)| item);
+        // What the CRD has pruned is remembered, or each reconcile would write it again.
         self.writes.pruned = written.as_ref().and_then(|item| PrunedStatus::between(status, item));
         Ok(written)
     }

@@ -73,7 +73,7 @@ impl Writes {
         for index in (0..self.uncertain.len()).rev() {
             let target = &self.uncertain[index];
             let cached = cache.get(target);
-            let (found, overlapped_list) = cache.overlapping_lists(&target.kind, api.find(target)).await;
+            let (found, overlapped_list) = cache.run_noting_lists(&target.kind, api.find(target)).await;
             match found {
                 Ok(Some(json)) => {
                     cache.learn(&target.kind, &json);

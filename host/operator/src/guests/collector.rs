@@ -51,19 +51,22 @@ pub(crate) async fn collect_unused(store: &Store) {
 
 /// Updates the counts of jobs, and deletes the copies that have been unused for long enough.
 async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant>) {
-    let sees_everything = sees_every_user(store).await;
+    // This may wait for a watch to start, so it comes before the lock.
+    let sees_everything = cache_is_complete(store).await;
+    // Whoever holds the lock is saving a revision and putting it to use. The next round is soon enough.
     let Ok(_guard) = store.lock.try_lock() else {
         return;
     };
     let mut unused = if sees_everything {
-        unserved_copies(store)
+        copies_no_guest_needs(store)
     } else {
         Vec::new()
     };
 
     // With nothing to collect and nowhere to report, which is the usual case, the jobs are not looked at.
     let modes = &store.modes;
-    if !unused.is_empty() || !modes.guests.resources().is_empty() {
+    let has_modes_to_report_on = !modes.guests.resources().is_empty();
+    if !unused.is_empty() || has_modes_to_report_on {
         let pins = pins_of_jobs(modes, store.clock.now());
         modes.pins.set_job_counts(count_unfinished(&pins));
         unused.retain(|candidate| !pins.iter().any(|pin| pin.needs(&candidate.copy, &store.saved.scope)));
@@ -73,8 +76,8 @@ async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant
     for Candidate { copy, claim } in unused {
         let unused_for = unused_since.entry(copy.id()).or_insert_with(Instant::now).elapsed();
         let is_due = match claim {
-            Claim::Whole => unused_for > COLLECT_AFTER,
-            Claim::Partial => unused_for > COLLECT_UNSEEN_AFTER && is_still_ours(store, &copy).await,
+            Claim::SeesAllJobs => unused_for > COLLECT_AFTER,
+            Claim::MayMissJobs => unused_for > COLLECT_UNSEEN_AFTER && is_still_ours(store, &copy).await,
         };
         if is_due {
             store.delete(&copy).await;
@@ -83,7 +86,7 @@ async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant
 }
 
 /// Says whether the cache has every mode, policy and job that could need a revision.
-async fn sees_every_user(store: &Store) -> bool {
+async fn cache_is_complete(store: &Store) -> bool {
     store.modes.guests.check_listed().is_ok()
         && store.policies.in_force.guests.check_listed().is_ok()
         && sees_every_job(&store.modes.namespaces.client).await
@@ -113,7 +116,7 @@ async fn is_still_ours(store: &Store, copy: &Saved) -> bool {
 }
 
 /// Returns the copies that are ours to collect, and that no mode or policy needs.
-fn unserved_copies(store: &Store) -> Vec<Candidate> {
+fn copies_no_guest_needs(store: &Store) -> Vec<Candidate> {
     let mut in_use = store.modes.revisions_in_use();
     in_use.extend(store.policies.in_force.guests.revisions_in_use());
 

@@ -9,19 +9,19 @@ use super::saved::{Saved, Saver};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Claim {
     /// This operator sees every job that could be pinned to the copy.
-    Whole,
+    SeesAllJobs,
     /// The copy was saved for some namespaces that no operator here watches any more.
-    Partial,
+    MayMissJobs,
 }
 
 /// Returns the claim on `copy` of the operator with the settings `ours` and that scope. `all` holds every saved copy.
 pub(super) fn claim(ours: &Saver, scope: &str, copy: &Saved, all: &[Saved]) -> Option<Claim> {
     if copy.scope == scope || watches_all(ours) {
-        return Some(Claim::Whole);
+        return Some(Claim::SeesAllJobs);
     }
     let earlier = saver_of(copy)?;
     if !watches_all(&earlier) && earlier.namespaces.iter().all(|name| ours.namespaces.contains(name)) {
-        return Some(Claim::Whole);
+        return Some(Claim::SeesAllJobs);
     }
     if may_run_together(ours, &earlier) {
         return None;
@@ -29,7 +29,7 @@ pub(super) fn claim(ours: &Saver, scope: &str, copy: &Saved, all: &[Saved]) -> O
     // If the namespaces were split between two operators, the other one's jobs may be pinned to the copy too.
     let mut others = all.iter().filter(|other| other.scope != scope).filter_map(saver_of);
     let has_other_heir = others.any(|other| may_run_together(ours, &other) && share_a_namespace(&other, &earlier));
-    if has_other_heir { None } else { Some(Claim::Partial) }
+    if has_other_heir { None } else { Some(Claim::MayMissJobs) }
 }
 
 /// Returns the settings of the operator that saved a copy, if they are known.
@@ -88,12 +88,12 @@ mod tests {
     #[test]
     fn an_operator_inherits_only_from_one_that_cannot_be_running() {
         for (earlier, ours, expected) in [
-            ("a", "a", Some(Claim::Whole)),
-            ("a", "ab", Some(Claim::Whole)),
-            ("a", "", Some(Claim::Whole)),
-            ("ab", "a", Some(Claim::Partial)),
-            ("", "a", Some(Claim::Partial)),
-            ("a@x", "b@x", Some(Claim::Partial)),
+            ("a", "a", Some(Claim::SeesAllJobs)),
+            ("a", "ab", Some(Claim::SeesAllJobs)),
+            ("a", "", Some(Claim::SeesAllJobs)),
+            ("ab", "a", Some(Claim::MayMissJobs)),
+            ("", "a", Some(Claim::MayMissJobs)),
+            ("a@x", "b@x", Some(Claim::MayMissJobs)),
             ("a@x", "b@y", None),
             ("a", "b", None),
         ] {
@@ -108,7 +108,7 @@ mod tests {
     #[test]
     fn a_copy_that_another_operator_may_need_is_left_alone() {
         assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("b@y")]), None);
-        assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("c@y")]), Some(Claim::Partial));
+        assert_eq!(claim_of("a@x", &[copy("ab@x"), copy("c@y")]), Some(Claim::MayMissJobs));
         let of_unknown_saver = Saved {
             saver: None,
             ..copy("a")

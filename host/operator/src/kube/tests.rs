@@ -312,7 +312,7 @@ async fn a_namespace_that_cannot_be_listed_casts_no_doubt_on_writes_to_the_other
     });
     let client = cached(client, &["gone", "present"]);
     client.watches.ensure(&Kind::POD).await.unwrap_err();
-    let ((), has_overlapped) = client.cache.overlapping_lists(&Kind::POD, async {}).await;
+    let ((), has_overlapped) = client.cache.run_noting_lists(&Kind::POD, async {}).await;
     assert!(!has_overlapped);
 }
 

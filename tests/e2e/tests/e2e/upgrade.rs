@@ -145,16 +145,19 @@ fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
         assert_contains(lab.ray_log(&lab.job("custom")), "team=vision.");
 
         for name in OVER {
-            for field in [
-                "jobDeploymentStatus",
-                "reason",
-                "message",
-                "endTime",
-                "succeeded",
-                "failed",
-            ] {
-                assert_eq!(lab.job(name)["status"][field], was(name)["status"][field], "{name}");
+            let status = &lab.job(name)["status"];
+            let earlier = &was(name)["status"];
+            for field in ["jobDeploymentStatus", "reason", "endTime", "succeeded", "failed"] {
+                assert_eq!(status[field], earlier[field], "{name}");
             }
+            // A refused job is validated again, so its message gains the name of its cause.
+            let cause = if name == "validation-failed" {
+                " [InvalidSpec]"
+            } else {
+                ""
+            };
+            let message = format!("{}{cause}", earlier["message"].as_str().unwrap());
+            assert_eq!(status["message"], message, "{name}");
         }
         let once_an_attempt = "custom fresh http initializing interactive k8s-job new retrying retrying sidecar \
                                suspended waiting";

@@ -82,7 +82,7 @@ impl Cache {
     /// Runs `request`, and also returns whether a list of that kind ran meanwhile.
     ///
     /// If one did, the answer may hold an object that has gone, and whose deletion no watch will ever show.
-    pub(crate) async fn overlapping_lists<T>(&self, kind: &Kind, request: impl Future<Output = T>) -> (T, bool) {
+    pub(crate) async fn run_noting_lists<T>(&self, kind: &Kind, request: impl Future<Output = T>) -> (T, bool) {
         let before = self.with_table(kind, |table| table.list_activity());
         let answer = request.await;
         let after = self.with_table(kind, |table| table.list_activity());
