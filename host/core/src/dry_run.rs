@@ -31,7 +31,9 @@ impl DryRun<'_> {
     pub fn job_write(&self, old: Option<&RayJob>, new: &RayJob) -> Admission {
         let mut admission = judge_write(old, new, is_unedited_or_suspension, |job| self.job(job));
         if let Some(old) = old {
-            admission.warnings.extend(job::ignored_edit(old, &new.spec, self.modes));
+            admission
+                .warnings
+                .extend(job::ignored_edit_warning(old, &new.spec, self.modes));
         }
         admission
     }

@@ -41,7 +41,7 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
         Memory {
             pacing,
             crashes: out.crashes,
-            unstarted_head: None,
+            head_deleted_before_start: None,
             review,
             accepted: out.accepted,
         },

@@ -137,7 +137,7 @@ pub(super) fn note_suspension(seen: &Observed, out: &mut Outcome) {
 fn is_head_irreplaceable(seen: &Observed) -> bool {
     let status = &seen.cluster.status;
     let last_head = &status.head.pod_name;
-    let may_have_run = !last_head.is_empty() && seen.memory.unstarted_head.as_ref() != Some(last_head);
+    let may_have_run = !last_head.is_empty() && seen.memory.head_deleted_before_start.as_ref() != Some(last_head);
     if head_runs_once(seen) && (may_have_run || status.conditions.is_true(condition::HEAD_POD_LOST)) {
         return true;
     }

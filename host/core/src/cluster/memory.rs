@@ -17,7 +17,7 @@ use crate::policy::{LastReview, PolicyFailure};
 pub struct Memory {
     pub pacing: Pacing,
     /// The name of a head that was deleted before any of its containers had started.
-    pub unstarted_head: Option<String>,
+    pub head_deleted_before_start: Option<String>,
     /// By group.
     pub(super) crashes: BTreeMap<String, Crashes>,
     pub(super) review: LastReview,

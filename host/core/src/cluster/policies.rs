@@ -24,7 +24,7 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome) {
     if is_established && let Some(review) = &review {
         permission = seen
             .gate
-            .with_standing_denials(permission_once_established(seen, review));
+            .with_denials_of_deleted_policies(permission_once_established(seen, review));
     }
     if permission.is_ok() {
         out.accepted = Some(as_it_stands(seen));

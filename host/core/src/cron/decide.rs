@@ -93,7 +93,7 @@ fn report_missed_ticks(actions: &mut Actions, due: &Due) {
     actions.warn("MissedSchedule", message);
 }
 
-/// Deletes the earlier jobs that the tick replaces. On success the tick's own job may be created.
+/// Deletes or waits for each earlier job, as its [`Fate`] says. On success the tick's own job may be created.
 fn make_way(
     seen: &Observed,
     actions: &mut Actions,
@@ -104,8 +104,9 @@ fn make_way(
     for job in &seen.jobs {
         match job.fate(policy) {
             Fate::Ignored => {}
-            // If the job cannot be deleted, another beside it would start the pile that this is to prevent.
+            // A failed deletion postpones the tick, or jobs that never start would pile up.
             Fate::Superseded => result = result.and(supersede(actions, &job.resource, tick)),
+            // The tick waits until the job has gone.
             Fate::Stopped => {
                 stop(actions, job.metadata(), tick);
                 result = Err(Postponed);

@@ -70,8 +70,9 @@ fn warning_since(seen: &Observed, earlier_spec: &Json) -> Option<String> {
     Some(format!("Generation {}: {warning}", seen.job.metadata.generation))
 }
 
-/// Returns the warning for an edit that is not yet stored, as the webhook sees it. It rests on the stored job alone.
-pub(crate) fn ignored_edit(stored: &RayJob, new_spec: &Json, modes: &dyn Modes) -> Option<String> {
+/// Returns the warning for an edit that is not yet stored, as the webhook sees it. The job's progress is read from
+/// the stored job, without a look at its cluster.
+pub(crate) fn ignored_edit_warning(stored: &RayJob, new_spec: &Json, modes: &dyn Modes) -> Option<String> {
     if stored.spec == *new_spec || stored.metadata.is_deleting() {
         return None;
     }

@@ -50,7 +50,7 @@ mod steps;
 mod tests;
 
 pub use decide::{JobDecision, decide};
-pub(crate) use edits::ignored_edit;
+pub(crate) use edits::ignored_edit_warning;
 pub use evidence::{EventQuery, Evidence};
 pub use log_task::{
     LONG_RUN, LogOutcome, LogRequest, LogSources, LogTask, RunningLog, SUBMITTER_CONTAINER, SubmitterLog,

@@ -105,8 +105,8 @@ impl<'a> Gate<'a> {
         if review.workload.should_warn_author {
             review.warn_author(actions);
         }
-        let every_failure_counts = |_: &PolicyFailure| true;
-        let permission = self.with_standing_denials(review.permission(every_failure_counts));
+        let every_blocking_failure_counts = |_: &PolicyFailure| true;
+        let permission = self.with_denials_of_deleted_policies(review.permission(every_blocking_failure_counts));
         Checked {
             permission,
             review: Some(review),
@@ -124,7 +124,7 @@ impl<'a> Gate<'a> {
             return None;
         };
         Some(Checked {
-            permission: self.with_standing_denials(permission),
+            permission: self.with_denials_of_deleted_policies(permission),
             review: None,
         })
     }
@@ -137,6 +137,7 @@ impl<'a> Gate<'a> {
             Some(known) if last.retry.is_none_or(|retry| self.now < retry.retry_at) => return known.clone(),
             // The question is the same, and its retry is due. The backoff is kept, so that it grows.
             Some(_) => {}
+            // A new question starts a new backoff.
             None => last.retry = None,
         }
         let review = Arc::new(review(workload, &self.selection, self.config));
@@ -152,7 +153,7 @@ impl<'a> Gate<'a> {
     /// Adds the denials of deleted policies. Tools replace a policy by deleting it and creating it again, and what the
     /// policy has denied must not slip through in between. A deleted policy stays in the selection for a short
     /// while, but a denial that is stored with the resource outlasts that.
-    pub fn with_standing_denials(&self, permission: Result<(), Hold>) -> Result<(), Hold> {
+    pub fn with_denials_of_deleted_policies(&self, permission: Result<(), Hold>) -> Result<(), Hold> {
         if self.deleted_deniers.is_empty() {
             return permission;
         }

@@ -54,11 +54,14 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome, member: &Member) -> Resu
     }
 }
 
+/// Fails once the cluster has been unready for too long: since its creation or, if it has been warm, since it was first
+/// seen unready.
 fn check_time_unready(seen: &Observed, out: &mut Outcome, member: &Member) -> Result<(), Cause> {
     let mut since = member.created_at();
     if member.warmed_head().is_some() {
         let uid = &member.metadata().uid;
         since = seen.memory.unready_since.get(uid).copied().unwrap_or(seen.now);
+        // Each decision fills this map anew, so the time starts over once the cluster is ready again.
         out.memory.unready_since.insert(uid.clone(), since);
     }
     if !out.actions.elapsed_or_requeue(seconds_after(since, UNREADY_SECONDS)) {

@@ -1,4 +1,4 @@
-//! Which labels and annotations of a Pod template must be there as the Pod is created.
+//! Which tags (labels and annotations) of a Pod template must be there as the Pod is created.
 //!
 //! The others can be set on a running Pod, so a job and a pool may differ in them. Admission webhooks, network plugins,
 //! the scheduler and the kubelet act on a tag only once, and nothing says which tags they read. So a tag must be equal
@@ -31,7 +31,8 @@ const INERT_KEYS: [&str; 14] = [
 /// By Kubernetes' convention a label without a prefix is its user's own. Azure's Pod identity and YuniKorn read these.
 const UNPREFIXED_LABELS_OF_TOOLS: [&str; 3] = ["aadpodidbinding", "applicationId", "queue"];
 
-/// Takes from the template the tags that can be set later, and the metadata that never reaches a Pod.
+/// Removes the tags that can be set on a running Pod, and the metadata that never reaches one, so that a job's template
+/// can be compared with a pool's.
 pub(super) fn keep_only_tags_that_act_at_creation(template: &mut PodTemplateSpec) {
     let mut reads = Reads::default();
     reads.collect(&json!(template.spec));

@@ -74,7 +74,7 @@ impl Controller for ClusterController {
         let Item::Cluster(cluster) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
-        memory.unstarted_head = self.unstarted_head(&cluster.metadata);
+        memory.head_deleted_before_start = self.head_deleted_before_start(&cluster.metadata);
         let owner = cluster.metadata.controller();
         let owner_name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
 
@@ -92,6 +92,7 @@ impl Controller for ClusterController {
             cluster::decide(&cluster::observe(&cluster, &last_memory, &sources))
         });
         let Some((decision, next_memory)) = deciding.await? else {
+            // The decision needed a kind that was not yet watched, and that is watched now.
             return Ok(Next::Now);
         };
         *memory = next_memory;
@@ -145,7 +146,7 @@ impl ClusterController {
         !self.unstarted_heads.lock().is_empty()
     }
 
-    fn unstarted_head(&self, cluster: &Meta) -> Option<String> {
+    fn head_deleted_before_start(&self, cluster: &Meta) -> Option<String> {
         self.unstarted_heads.lock().get(&cluster.uid)?.clone()
     }
 
@@ -178,15 +179,15 @@ impl ClusterController {
             return;
         };
         let mut heads = self.unstarted_heads.lock();
-        let Some(unstarted_head) = heads.get_mut(&cluster.uid) else {
+        let Some(head_deleted_before_start) = heads.get_mut(&cluster.uid) else {
             return;
         };
         let is_deleted = change.last.is_some();
         if is_deleted && waits_for_node(pod) {
-            *unstarted_head = Some(pod.metadata.name.clone());
+            *head_deleted_before_start = Some(pod.metadata.name.clone());
         } else {
             // A new head may have the name of the last, so it wipes what is known of that one.
-            *unstarted_head = None;
+            *head_deleted_before_start = None;
         }
     }
 }

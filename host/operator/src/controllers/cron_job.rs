@@ -64,6 +64,7 @@ impl Controller for CronJobController {
             cron::decide(&cron::observe(&cron_job, &last_pacing, &sources))
         });
         let Some((decision, next_pacing)) = deciding.await? else {
+            // The decision needed a kind that was not yet watched, and that is watched now.
             return Ok(Next::Now);
         };
         *pacing = next_pacing;

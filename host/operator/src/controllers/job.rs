@@ -137,6 +137,7 @@ impl Controller for JobController {
             state.memory.saved_log = Some(outcome);
         }
         let Some((decision, next_memory)) = self.decide(job.clone(), state, &mut writer).await? else {
+            // The decision needed a kind that was not yet watched, and that is watched now.
             return Ok(Next::Now);
         };
         let State { memory, poller, saver } = state;

@@ -93,6 +93,7 @@ impl Controller for PoolController {
             pool::decide(&pool::observe(&pool, &last_memory, &sources))
         });
         let Some((decision, next_memory)) = deciding.await? else {
+            // The decision needed a kind that was not yet watched, and that is watched now.
             return Ok(Next::Now);
         };
         *memory = next_memory;

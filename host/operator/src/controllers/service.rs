@@ -87,6 +87,7 @@ impl Controller for ServiceController {
             service::decide(&service::observe(&service, &last_memory, &sources))
         });
         let Some((decision, next_memory)) = deciding.await? else {
+            // The decision needed a kind that was not yet watched, and that is watched now.
             return Ok(Next::Now);
         };
         *memory = next_memory;

@@ -252,9 +252,10 @@ impl Store {
         Ok(guest)
     }
 
-    /// Reads the component of a saved copy. The copy is a source like any other, so it is verified again.
+    /// Reads the component of a saved copy. If there are trusted keys, it is verified again, or replaced by this
+    /// release's built-in guest.
     async fn read_component(&self, copy: &Saved) -> Result<Bytes, FetchError> {
-        // A last good revision is looked for only once, so a hiccup must not lose it.
+        // A caller that falls back on the last revision that loaded may not ask again, so a hiccup is retried here.
         let is_transient = FetchError::is_transient_api_error;
         let read = || copy.component(self.api(), self.namespace());
         let component = Bytes::from(read.retry(RETRIES).when(is_transient).await?);
@@ -262,11 +263,12 @@ impl Store {
         let Some(keys) = &self.sources.trusted_keys else {
             return Ok(component);
         };
+        // This release's own built-in guests need no signature.
         if copy.role().builtin_name(&component).is_some() {
             return Ok(component);
         }
         if let Some(current) = copy.role().builtin(&copy.builtin) {
-            // Nothing proves that the copy was built into an earlier release, so this release's stands in for it.
+            // The copy claims to be another release's built-in guest. Nothing can prove that, so ours is used.
             return Ok(Bytes::from_static(current));
         }
         let read = || copy.signatures(self.api(), self.namespace());

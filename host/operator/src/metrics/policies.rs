@@ -16,6 +16,7 @@ pub(crate) struct PolicyHealth {
     pub faults: usize,
 }
 
+/// Adds each policy's gauges to the registry of one scrape.
 pub(super) fn register(registry: &mut Registry, policies: &[PolicyHealth]) {
     let ready: Gauges = add(registry, "policy_ready", "Whether a RayPolicy's spec has loaded");
     let violations: Gauges = add(

@@ -132,11 +132,15 @@ impl PoliciesInForce {
     pub fn note_deletion(&self, name: &str) {
         let mut state = self.state.lock();
         let now = self.clock.now();
+        // The policy's entry keeps its own reference to the guest.
         self.guests.remove(name);
+        // This drops the policies that were deleted earlier, and have expired.
         state.entries.retain(|_, entry| entry.is_in_force(now));
         if let Some(entry) = state.entries.get_mut(name) {
-            let was_enforced = entry.policy.is_enforced() && !matches!(entry.policy.state, PolicyState::Broken(_));
-            if was_enforced || entry.is_deleted() {
+            let is_broken = matches!(entry.policy.state, PolicyState::Broken(_));
+            let was_holding_workloads = entry.policy.is_enforced() && !is_broken;
+            // An entry from `hold_missing` is broken and already deleted. It stays too, and its time starts over.
+            if was_holding_workloads || entry.is_deleted() {
                 Arc::make_mut(&mut entry.policy).expires = now.checked_add(REPLACEMENT_TIME).ok();
             } else {
                 state.entries.remove(name);
