@@ -1,7 +1,7 @@
 //! What to do next, for each kind of workload.
 //!
 //! Each kind has `observe`, which reads all that matters into one value, and `decide`, a function from that value to
-//! [`Effect`]s and a status: no async, no clock, no I/O. The operator, `rayprism render` and the simulator all run them.
+//! [`Effect`]s and a status: no async, no clock, no I/O. The operator, `render` and the simulator all run them.
 
 mod actions;
 pub mod admission;

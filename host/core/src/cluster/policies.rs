@@ -1,4 +1,4 @@
-//! A cluster under its policies. Every Ray Pod is made by this controller, so this is the check that nothing gets round.
+//! A cluster under its policies. This controller makes every Ray Pod, so nothing gets round this check.
 //!
 //! A hold keeps the cluster from getting Pods, and never takes one away. A cluster that has run, and has not been
 //! edited since, is *established*. Only a rule about its Pods can hold an established cluster.
@@ -119,7 +119,7 @@ fn is_established(seen: &Observed, out: &Outcome) -> bool {
 /// its workers one by one.
 fn permission_once_established(seen: &Observed, review: &Review) -> Result<(), Hold> {
     let concerns_pods = |failure: &PolicyFailure| {
-        // Unless the cluster is a job's, its Pods are mutated one by one, and would lack what the guest gave the others.
+        // Unless the cluster is a job's, its Pods are mutated one by one. A new one would lack what the others got.
         let lacks_mutation = failure.is_failed_call() && seen.job().is_none();
         let is_being_replaced = failure.is_fault() && failure.is_deleted;
         failure.is_violation_of_pods() || lacks_mutation || is_being_replaced

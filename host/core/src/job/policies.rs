@@ -2,7 +2,7 @@
 //!
 //! | Workload | When | A denial |
 //! |---|---|---|
-//! | The job, as its mode's first plan shows it | Before an attempt, and during it | Refuses it, or withholds new work |
+//! | The job, as its mode's first plan shows it | Before and during an attempt | Refuses it, or withholds new work |
 //! | New work: what a plan creates or submits | While the plan has any | Withholds that work |
 //! | An edit to the job's deadlines or clean-up | Until it is admitted | Lets the edit only tighten them |
 

@@ -108,6 +108,11 @@ impl Selection {
         self.policies.iter().any(|policy| policy.is_enforced())
     }
 
+    /// Returns whether a review must wait for something that will pass by itself.
+    pub fn is_loading(&self) -> bool {
+        self.loading().is_some_and(|cause| cause.kind == CauseKind::Loading)
+    }
+
     /// Returns what must be over before any workload can be reviewed.
     pub(super) fn loading(&self) -> Option<Cause> {
         if self.unknown.is_some() {

@@ -13,12 +13,12 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rayprism_api::text::keep_start;
 use rayprism_api::{Kind, Object, RayCluster, RayJob};
-use rayprism_core::policy::Admission;
+use rayprism_core::policy::{Admission, Policies};
 use rayprism_core::{Config, DryRun};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::certificate::Certificate;
 use super::serving::{Response, accept_all, response, text_response};
@@ -32,6 +32,9 @@ const MAX_REQUEST_BYTES: usize = 8 << 20;
 const MAX_WARNING_BYTES: usize = 1000;
 /// This is less than the chart's `timeoutSeconds`, so that the user hears why nothing was checked.
 const DEADLINE: Duration = Duration::from_millis(2500);
+/// How long a request waits for a policy to load. It leaves some of [`DEADLINE`] for the review.
+const LOADING_WAIT: Duration = Duration::from_secs(2);
+const LOADING_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// This is longer than the API server keeps an idle connection, so that it never writes to one that we have closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// This is a quarter of the runtime's slots, so that requests cannot starve the reconciles.
@@ -120,6 +123,7 @@ impl Webhook {
 
     /// Waits for the namespace's turn, and reviews the request on another thread. Returns `None` if that panicked.
     async fn review_in_turn(self: Arc<Self>, request: AdmissionRequest) -> Option<Admission> {
+        self.wait_for_policies(&request).await;
         let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
         let permit = self.reviews.acquire_in_order(namespace).await;
         let clock = self.store.clock;
@@ -129,6 +133,22 @@ impl Webhook {
             self.review(request)
         };
         clock.offload(review).await
+    }
+
+    /// A standby loads a policy only after the leader has reported it `Ready`. Without this wait, it would let through
+    /// the very job with which someone tries a new policy out.
+    async fn wait_for_policies(&self, request: &AdmissionRequest) {
+        let Some(new) = &request.object else { return };
+        let old_generation = request.old_object.as_ref().map(|old| old.metadata.generation);
+        // Controllers write finalizers and annotations often, and must not be held up.
+        let keeps_spec = old_generation == Some(new.metadata.generation);
+        if keeps_spec || !self.is_watched(&new.metadata.namespace) {
+            return;
+        }
+        let started = Instant::now();
+        while self.store.policies.select(&new.metadata).is_loading() && started.elapsed() < LOADING_WAIT {
+            sleep(LOADING_POLL_INTERVAL).await;
+        }
     }
 
     fn review(&self, request: AdmissionRequest) -> Admission {

@@ -168,6 +168,13 @@ fn a_bad_job_is_refused_on_either_replica_through_a_renewal_and_nothing_is_when_
     assert_eq!(lab.operator_log().matches("\"leading\"").count(), 1);
     signal("-CONT");
 
+    // The standby loads a policy after the leader has reported it, and must not admit a job in between.
+    let mut nightly = head_only();
+    nightly["headGroupSpec"]["template"]["spec"]["containers"][0]["image"] = json!("rayproject/ray:nightly");
+    lab.apply_policy("tags", builtin("Images", json!({"forbiddenTags": ["nightly"]})));
+    let said = refusal(&lab, &job("nightly", "HTTPMode", "true", nightly));
+    assert_contains(said.unwrap_or_default(), "RayPolicy tags");
+
     // A job that breaks a new rule can still be labelled, suspended and deleted, but not made worse.
     let good =
         job("good", "HTTPMode", "true", unschedulable(head_only())).with(json!({"shutdownAfterJobFinishes": true}));
