@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rayprism_api::object::Kind;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::lab::{Lab, assert_contains, name_of, record};
 use crate::manifests::*;
@@ -11,7 +11,7 @@ use crate::restoration::Restoration;
 use crate::restoration::released::{self, Release, Scene, attempt_record};
 
 const RUNNING: [&str; 5] = ["sidecar", "http", "k8s-job", "interactive", "custom"];
-const OVER: [&str; 3] = ["complete", "failed", "validation-failed"];
+const OVER: [&str; 2] = ["complete", "failed"];
 
 fn restore(lab: &Lab, scene: &Scene) {
     let mut restoration = Restoration::new(lab, scene);
@@ -84,6 +84,21 @@ fn assert_exports_released_metrics(lab: &Lab, release: &Release) {
     }
 }
 
+/// A job that a release has refused is held to today's rules, as the changelog says.
+fn assert_is_validated_again(lab: &Lab, stored: &Value) {
+    // The first release allowed no retries in InteractiveMode, and that rule is gone.
+    if stored["spec"]["submissionMode"] == "InteractiveMode" {
+        lab.job_in("validation-failed", "Waiting");
+        return;
+    }
+    let status = &lab.job("validation-failed")["status"];
+    for field in ["jobDeploymentStatus", "reason", "endTime", "succeeded", "failed"] {
+        assert_eq!(status[field], stored["status"][field], "{field}");
+    }
+    let message = stored["status"]["message"].as_str().unwrap();
+    assert_eq!(status["message"], format!("{message} [InvalidSpec]"));
+}
+
 #[test]
 fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
     for (index, release) in released::all().iter().enumerate() {
@@ -145,20 +160,18 @@ fn jobs_in_each_phase_go_on_from_a_release_and_none_runs_twice() {
         assert_contains(lab.ray_log(&lab.job("custom")), "team=vision.");
 
         for name in OVER {
-            let status = &lab.job(name)["status"];
-            let earlier = &was(name)["status"];
-            for field in ["jobDeploymentStatus", "reason", "endTime", "succeeded", "failed"] {
-                assert_eq!(status[field], earlier[field], "{name}");
+            for field in [
+                "jobDeploymentStatus",
+                "reason",
+                "message",
+                "endTime",
+                "succeeded",
+                "failed",
+            ] {
+                assert_eq!(lab.job(name)["status"][field], was(name)["status"][field], "{name}");
             }
-            // A refused job is validated again, so its message gains the name of its cause.
-            let cause = if name == "validation-failed" {
-                " [InvalidSpec]"
-            } else {
-                ""
-            };
-            let message = format!("{}{cause}", earlier["message"].as_str().unwrap());
-            assert_eq!(status["message"], message, "{name}");
         }
+        assert_is_validated_again(&lab, was("validation-failed"));
         let once_an_attempt = "custom fresh http initializing interactive k8s-job new retrying retrying sidecar \
                                suspended waiting";
         assert_eq!(runs(&lab).join(" "), once_an_attempt);
