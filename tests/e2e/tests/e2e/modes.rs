@@ -126,21 +126,25 @@ pub fn a_failing_script_fails_the_job_with_its_error(lab: &Lab) {
 #[ignore = "long: make test-long runs it"]
 fn a_failing_sidecar_job_is_retried_on_a_new_cluster_each_time() {
     let lab = Lab::new("retries");
-    lab.apply(&job("retried", "SidecarMode", FAILING, head_only()).with(json!({"backoffLimit": 3})));
-    let mut ran_on = std::collections::BTreeSet::new();
-    lab.until_true("the last attempt", || {
-        let status = lab.job("retried")["status"].take();
-        if status["jobStatus"].is_string() {
-            ran_on.insert(status["rayClusterName"].to_string());
-        }
-        status["endTime"].is_string()
-    });
+    // An attempt can be over between two looks at the status, so each failure itself says where it ran.
+    let failing = "python -c 'import socket; raise ValueError(\"no luck on \" + socket.gethostname())'";
+    lab.apply(&job("retried", "SidecarMode", failing, head_only()).with(json!({"backoffLimit": 3})));
     let status = lab.job_fails("retried", "AppFailed")["status"].take();
     assert_contains(&status["message"], "ValueError: no luck");
     assert_eq!(
         (&status["failed"], lab.events("CreatedRayCluster").len()),
         (&json!(4), 4)
     );
+
+    let earlier_failures = lab.events("AttemptFailed");
+    let earlier_messages = earlier_failures.iter().map(|event| &event["note"]);
+    let mut ran_on = std::collections::BTreeSet::new();
+    for message in earlier_messages.chain([&status["message"]]) {
+        let message = message.as_str().unwrap();
+        let (_, head) = message.rsplit_once("ValueError: no luck on ").expect(message);
+        let (cluster, _) = head.split_once("-head-").expect(message);
+        ran_on.insert(cluster);
+    }
     assert_eq!(ran_on.len(), 4, "Ray had the job on {ran_on:?}");
     assert_contains(lab.rayprism(&["explain", "retried"]), "Earlier attempts");
 }
