@@ -102,7 +102,8 @@ pub fn pool(replicas: i32) -> Value {
 
 /// One of its clusters that a job can take, and its head.
 pub fn warm_cluster(name: &str) -> [Value; 2] {
-    let (head, spec) = (format!("{name}-head"), pool(1)["spec"]["rayClusterSpec"].take());
+    let head = format!("{name}-head");
+    let spec = pool(1)["spec"]["rayClusterSpec"].take();
     let hash = crate::names::content_hash(&json!([
         with(spec.clone(), json!({"workerGroupSpecs": []})),
         [false, false]

@@ -133,18 +133,15 @@ pub(super) fn inherited_metadata(service: &Meta, name: &str) -> Meta {
         tags.retain(|key, _| !key.starts_with(keys::HOST_PREFIX));
         tags
     };
-    let (mut labels, annotations) = (
-        inherited(service.labels.to_map()),
-        inherited(service.annotations.to_map()),
-    );
+    let annotations = inherited(service.annotations.to_map());
+    let mut labels = inherited(service.labels.to_map());
     labels.extend(string_map([
         (keys::ORIGIN_NAME, &service.name),
         (keys::ORIGIN_KIND, "RayService"),
     ]));
-    let (name, namespace) = (name.to_owned(), service.namespace.clone());
     Meta {
-        name,
-        namespace,
+        name: name.to_owned(),
+        namespace: service.namespace.clone(),
         labels: labels.into(),
         annotations: annotations.into(),
         ..Meta::default()

@@ -213,9 +213,14 @@ mod tests {
                 interval_seconds: 1,
                 gateway_class_name: String::new(),
             };
-            let (mut from, mut to) = (Share::ALL, Share::NOTHING);
+            let mut from = Share::ALL;
+            let mut to = Share::NOTHING;
             for count in 0..700 {
-                (from, to) = if count == turn { (to, from) } else { step(&options, from, to) };
+                if count == turn {
+                    std::mem::swap(&mut from, &mut to);
+                } else {
+                    (from, to) = step(&options, from, to);
+                }
                 prop_assert!(from.traffic <= from.capacity && to.traffic <= to.capacity);
                 prop_assert!(from.traffic + to.traffic == 100 && from.capacity + to.capacity <= 100 + surge);
             }
