@@ -108,6 +108,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(command);
+    // To drop the runtime would wait for any blocking task that still runs.
     runtime.shutdown_background();
     result
 }

@@ -62,6 +62,7 @@ impl InstalledModes {
         })
     }
 
+    /// Returns the status of a SubmissionMode, or an empty status if it has none.
     pub fn status(&self, mode: &Meta) -> SubmissionModeStatus {
         self.statuses.get(&mode.name).cloned().unwrap_or_default()
     }

@@ -5,7 +5,7 @@ use rayprism_api::{JobStatus, Phase, RayJob};
 
 use crate::output;
 
-/// Says whether the job will run no further, unless someone corrects it.
+/// Says whether the job is Complete or Failed, or has failed validation with its present spec.
 pub fn is_over(job: &RayJob) -> bool {
     let status = &job.status;
     if status.phase != Phase::ValidationFailed {

@@ -11,7 +11,8 @@ const KUBECTL_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfi
 /// What comes before the program's name where the help shows a command to type.
 const BEFORE_A_COMMAND: [&str; 4] = ["`", "(", "  ", "| "];
 
-/// Parses the arguments as [`Parser::parse_from`] does, under whichever name the program was run.
+/// Parses the arguments, and exits on an error or a request for help, as [`Parser::parse_from`] does. It also accepts
+/// kubectl's flags before a subcommand. Under the plugin's name, the help says `kubectl rayprism`.
 pub fn parse<T: Parser>(arguments: Vec<OsString>) -> T {
     let is_plugin = arguments
         .first()

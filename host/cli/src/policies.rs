@@ -41,7 +41,8 @@ pub struct LocalPolicies {
 }
 
 impl LocalPolicies {
-    /// Loads the revisions that are in force in a cluster. A policy that does not load counts as broken.
+    /// Loads the revisions that are in force in a cluster, and reads its namespaces. A policy that does not load is
+    /// kept as a broken one, and is no error.
     pub async fn of_cluster(api: &dyn Api, host: &Host) -> Result<Self> {
         let mut local = Self::default();
         let listed = live::list_if_defined(api, &Kind::RAY_POLICY).await;
@@ -65,7 +66,8 @@ impl LocalPolicies {
         Ok(local)
     }
 
-    /// Adds the policies and namespaces in `files` and among `manifests`. Each replaces any of its name.
+    /// Loads and adds the RayPolicies and Namespaces among `manifests`, and then those in the files of `--policy`. Each
+    /// replaces any of its name. It fails if one does not load, or if a `--policy-module` names no known policy.
     pub async fn add(&mut self, host: &Host, files: &PolicyFiles, mut manifests: Vec<Manifest>) -> Result<()> {
         for path in &files.policy {
             let in_file = read_manifests(path)?;
@@ -95,7 +97,8 @@ impl LocalPolicies {
         Ok(())
     }
 
-    /// Names the policies that may pass the workload over only because nothing says what labels its namespace has.
+    /// Names the policies that have a namespace selector and do not cover the workload, since they might if its
+    /// namespace's labels were known. It names none if that namespace is known.
     pub fn skipped_for_unknown_labels(&self, workload: &Meta) -> Vec<&str> {
         if self.namespaces.contains_key(&workload.namespace) {
             return Vec::new();
@@ -188,7 +191,7 @@ async fn pull(artifact: &OciSource, limits: &Limits) -> Result<Vec<u8>> {
     Ok(component.into())
 }
 
-/// Compiles a component, and has it check its config.
+/// Compiles a component, and has it check its config. The result is `Ready` or an error, and never `Broken`.
 fn load(host: &Host, name: &str, spec: &RayPolicySpec, component: &[u8], config: &Json) -> Result<PolicyState> {
     let limits = Limits::from(&spec.limits);
     let compiled = host.load_policy(component, &limits)?;

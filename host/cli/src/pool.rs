@@ -47,14 +47,14 @@ pub struct NewArgs {
 }
 
 pub fn run(Command::New(args): Command) -> Result<()> {
-    let job = read_only_job(&args.file)?;
+    let job = read_single_job(&args.file)?;
     let file_name = || args.file.display().to_string();
     let pool = pool_for(&job, &args).with_context(file_name)?;
     check_job_would_use(&job, &pool).with_context(file_name)?;
     Format::Yaml.print_objects(vec![pool])
 }
 
-fn read_only_job(path: &Path) -> Result<RayJob> {
+fn read_single_job(path: &Path) -> Result<RayJob> {
     let mut jobs = Vec::new();
     for manifest in read_manifests(path)? {
         if let Manifest::Job(job) = manifest {
@@ -71,6 +71,8 @@ fn read_only_job(path: &Path) -> Result<RayJob> {
     Ok(jobs.remove(0))
 }
 
+/// Returns the manifest of a pool with the job's cluster spec, less its worker groups under `--head-only`. It fails if
+/// the job has no cluster of its own.
 fn pool_for(job: &RayJob, args: &NewArgs) -> Result<Value> {
     let mut job_spec = job.spec.value();
     let selects_cluster = !job_spec["clusterSelector"].is_null();
@@ -94,7 +96,7 @@ fn pool_for(job: &RayJob, args: &NewArgs) -> Result<Value> {
 }
 
 fn pool_metadata(job: &Meta, args: &NewArgs) -> Meta {
-    // Policies select by labels, so the pool gets the job's.
+    // Policies select by labels, so the pool gets the job's. A pool with Kueue's label would be invalid.
     let mut labels = job.labels.to_map();
     labels.remove(keys::KUEUE_QUEUE);
     let mut annotations = job.annotations.to_map();
@@ -109,7 +111,7 @@ fn pool_metadata(job: &Meta, args: &NewArgs) -> Meta {
     }
 }
 
-/// Returns the name of the pool that the job asks for, or else the job's own name.
+/// Returns the name of the pool that the job asks for, or else the job's own name without any generated suffix.
 fn default_pool_name(job: &Meta) -> &str {
     match job.annotation(keys::POOL) {
         Some("none") | None => job.name.trim_end_matches(GENERATED_SUFFIX).trim_end_matches('-'),
@@ -117,7 +119,8 @@ fn default_pool_name(job: &Meta) -> &str {
     }
 }
 
-/// Fails unless the job would take a cluster from the pool, since a pool that no job uses only costs money.
+/// Fails unless the pool is valid and the job would take a cluster from it, with the default config and no policies. If
+/// the job's mode is not built in, it checks only the pool, and warns.
 fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
     let config = Config::default();
     let host = Host::new()?;

@@ -26,6 +26,7 @@ pub fn print_commands(root: clap::Command) -> Result<()> {
     print_command(&mut root)
 }
 
+/// Prints a section with the help of a command, and then one for each visible command below it.
 fn print_command(command: &mut clap::Command) -> Result<()> {
     let help = command.render_help().to_string();
     let lines: Vec<_> = help.trim_end().lines().map(str::trim_end).collect();

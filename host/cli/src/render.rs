@@ -46,6 +46,8 @@ pub struct Args {
     behaviour: Behaviour,
 }
 
+/// Renders every workload in the files, and then prints all their objects. If any workload is invalid or denied, it
+/// fails and prints no object.
 pub async fn run(args: &Args) -> Result<()> {
     let config = args.behaviour.config()?;
     let host = Host::new()?;
@@ -94,6 +96,7 @@ struct Workload<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// Reads the files, and warns of each that has neither a workload nor a RayPolicy.
     fn read(files: &'a [PathBuf]) -> Result<Self> {
         let mut pools = Vec::new();
         let mut other_workloads = Vec::new();

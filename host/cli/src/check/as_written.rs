@@ -24,6 +24,7 @@ pub fn of_children(rendering: &Rendering, schemas: &Schemas) -> Vec<String> {
     messages
 }
 
+/// Says why the cluster's autoscaler would fail, and names the first field of its spec that Rayprism does not know.
 pub fn of_cluster(cluster: &RayCluster, spec: &RayClusterSpec) -> Vec<String> {
     let mut messages = autoscaler_failures(spec, &cluster.spec.value());
     messages.extend(describe_unknown_field::<RayClusterSpec>(&cluster.spec));

@@ -8,6 +8,8 @@ pub fn describe(effects: &[Effect]) -> Vec<String> {
     effects.iter().filter_map(describe_effect).collect()
 }
 
+/// Returns the phrase for one effect, or `None` if it is only a check or an event. A patch's verb is guessed from its
+/// body.
 fn describe_effect(effect: &Effect) -> Option<String> {
     match effect {
         Effect::Create(draft) => Some(format!("create {}", draft.target)),

@@ -40,6 +40,8 @@ pub struct Args {
     behaviour: Behaviour,
 }
 
+/// Checks the move to Rayprism, or with `--rollback` the move back, and prints the report. The exit code is 2 if
+/// something blocks the move. If the policies cannot be read, the report says so, and the check goes on without them.
 pub async fn run(args: &Args) -> Result<ExitCode> {
     let client = args.connection.client()?;
     let host = Host::new()?;

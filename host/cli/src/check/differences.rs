@@ -12,6 +12,7 @@ const SHELL_OPERATORS: [char; 8] = ['&', ';', '#', '|', '<', '>', '\n', '*'];
 /// A shell acts on these characters inside double quotes too.
 const SHELL_SUBSTITUTIONS: [char; 2] = ['$', '`'];
 
+/// Returns the differences in how the job runs and in its own cluster, and then the operator's warnings about it.
 pub fn of_job(spec: &RayJobSpec, rendering: &Rendering, config: &Config) -> Vec<String> {
     let mut messages: Vec<String> = of_job_behaviour(spec, rendering)
         .into_iter()
@@ -40,6 +41,7 @@ pub fn of_service(spec: &RayServiceSpec, config: &Config) -> Vec<String> {
     messages
 }
 
+/// Returns a message if a new cluster with this spec would get a token by default, and otherwise none.
 pub fn of_cluster(spec: &RayClusterSpec, config: &Config) -> Vec<String> {
     let gets_default_token = AuthChoice::for_new_cluster(config, spec).is_some_and(AuthChoice::has_token);
     if !gets_default_token {
@@ -87,6 +89,8 @@ fn of_job_behaviour(spec: &RayJobSpec, rendering: &Rendering) -> Vec<&'static st
     messages
 }
 
+/// Says whether the entrypoint, the runtime env or the metadata has a character that the shell of KubeRay's submitter
+/// may act on.
 fn has_shell_syntax(spec: &RayJobSpec) -> bool {
     spec.entrypoint.trim_end().contains(SHELL_OPERATORS)
         || spec.entrypoint.contains(SHELL_SUBSTITUTIONS)

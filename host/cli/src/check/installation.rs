@@ -14,6 +14,8 @@ const WEBHOOK_KINDS: [Kind; 2] = [
     Kind::known("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
 ];
 
+/// Reports the status fields that the installed CRDs lack, the CRDs that could not be read, KubeRay's webhooks, and old
+/// stored versions.
 pub async fn check(api: &dyn Api, schemas: &Schemas, report: &mut Report) -> Result<()> {
     for line in schemas.missing_status_fields() {
         report.add(Section::OldCrds, line);
@@ -30,7 +32,7 @@ pub async fn check(api: &dyn Api, schemas: &Schemas, report: &mut Report) -> Res
     Ok(())
 }
 
-/// Reports the webhook configurations of that kind which call KubeRay.
+/// Reports the webhook configurations of that kind which call KubeRay. Without the right to list them, it only warns.
 async fn check_webhooks(api: &dyn Api, kind: &Kind, report: &mut Report) -> Result<()> {
     let configurations = match live::list_if_defined(api, kind).await {
         Err(error) if error.code == 403 => {
@@ -61,7 +63,7 @@ fn calls_kuberay(webhook: &Value) -> bool {
 }
 
 /// Reports a CRD whose objects may still be stored in an old version. The API server would reject our CRD in its place,
-/// since ours lacks that version.
+/// since ours lacks that version. A CRD that is missing or may not be read is skipped.
 async fn check_stored_versions(api: &dyn Api, name: &str, report: &mut Report) -> Result<()> {
     let crd = match api.get(&CRD.named("", name)).await {
         Err(error) if error.is_permanent() => return Ok(()),

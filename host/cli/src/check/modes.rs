@@ -24,6 +24,8 @@ pub struct ClusterModes<'a> {
 }
 
 impl<'a> ClusterModes<'a> {
+    /// Reads the SubmissionModes, and loads the guest of each that is not disabled. A guest that does not load is no
+    /// error here, and `load_error` gives its cause.
     pub async fn read(api: &dyn Api, host: &'a Host) -> Result<Self> {
         let installed = InstalledModes::read(api).await?;
         let mut guests = BTreeMap::new();
@@ -84,8 +86,8 @@ impl Modes for ClusterModes<'_> {
         }
     }
 
-    /// An attempt may be pinned to a revision that its mode no longer serves. That one is not loaded here, so nothing
-    /// is predicted for it.
+    /// Returns the mode's current guest if the attempt is pinned to that very revision. No other is loaded here, so any
+    /// other pin counts as still loading, and no plan is predicted for it.
     fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
         match self.current(job, &record.mode) {
             Resolution::Ready { guest, .. } if guest.revision() == record.revision => Resolution::Ready {

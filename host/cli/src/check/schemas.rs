@@ -47,6 +47,8 @@ pub struct Schemas {
 }
 
 impl Schemas {
+    /// Reads the CRDs of RayClusters, RayJobs and RayServices. One that is missing is skipped, and one that cannot be
+    /// read for a lasting reason gets a message in `errors`. Any other failure is returned.
     pub async fn read(api: &dyn Api) -> Result<Self> {
         let mut schemas = Self::default();
         for kind in ["RayCluster", "RayJob", "RayService"] {

@@ -56,6 +56,9 @@ impl Takeover<'_> {
         Ok(())
     }
 
+    /// Reports what the job's first reconcile would change, and whether it would reject the job. If the job is valid
+    /// and unfinished, its manifest is checked too. An unfinished job whose mode does not load here is only reported as
+    /// unchecked.
     async fn check_job(&self, job: &RayJob, report: &mut ObjectReport<'_>) -> Result<()> {
         let is_finished = job.status.phase.is_final();
         if !is_finished
@@ -87,6 +90,8 @@ impl Takeover<'_> {
         Ok(())
     }
 
+    /// Renders the job as if it were new, and reports that it would be rejected, or else what would not run as written
+    /// and what differs from KubeRay.
     fn check_job_manifest(&self, job: &RayJob, report: &mut ObjectReport) {
         let mut manifest = without_status(job);
         manifest
@@ -106,6 +111,8 @@ impl Takeover<'_> {
         report.add_all(Section::Different, differences::of_job(&spec, &rendering, self.config));
     }
 
+    /// Reports that a cluster would be rejected, or else what would not run as written, what its first reconcile would
+    /// change, and what differs from KubeRay. It skips a cluster that another controller manages.
     async fn check_cluster(&self, cluster: &RayCluster, report: &mut ObjectReport<'_>) -> Result<()> {
         let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();
         if !is_ours(spec.managed_by.as_deref()) {
@@ -126,6 +133,8 @@ impl Takeover<'_> {
         Ok(())
     }
 
+    /// Reports that a service would be rejected, or else what its first reconcile would change, and what differs from
+    /// KubeRay.
     async fn check_service(&self, service: &RayService, report: &mut ObjectReport<'_>) -> Result<()> {
         if let Some(denial) = self.dry_run().service(service).refusal {
             report.add(Section::Rejected, denial);
@@ -148,12 +157,16 @@ impl Takeover<'_> {
         Ok(())
     }
 
+    /// Reports what would not run as written in a new cluster of the service. It ignores a failure to render, since
+    /// `check_service` reports rejections.
     fn check_service_manifest(&self, service: &RayService, report: &mut ObjectReport) {
         if let Ok(rendering) = render::service(&without_status(service), self.config, self.policies) {
             report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
         }
     }
 
+    /// Reports that a cron job needs its feature gate or would be rejected, or else what its first reconcile would
+    /// change.
     async fn check_cron_job(&self, cron_job: &RayCronJob, report: &mut ObjectReport<'_>) -> Result<()> {
         if !self.config.gates.cron_jobs {
             report.add(Section::Unsupported, "it needs --feature-gates=RayCronJob=true");
@@ -168,12 +181,15 @@ impl Takeover<'_> {
         Ok(())
     }
 
+    /// Reports what would not run as written in a job of the cron job. It ignores a failure to render, since
+    /// `check_cron_job` reports rejections.
     fn check_cron_job_manifest(&self, cron_job: &RayCronJob, report: &mut ObjectReport) {
         if let Ok(rendering) = render::cron_job(cron_job, self.config, self.modes, self.policies, &[]) {
             report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
         }
     }
 
+    /// Reports what would not run as written in a new cluster of the pool. A pool that does not render gets no line.
     fn check_pool_manifest(&self, pool: &RayClusterPool, report: &mut ObjectReport) {
         if let Ok((rendering, _)) = render::pool(&without_status(pool), self.config, self.policies) {
             report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
@@ -190,7 +206,7 @@ impl Takeover<'_> {
     }
 }
 
-/// Returns the resource as it was before any operator saw it, which is how it must be rendered.
+/// Returns a copy of the resource with an empty status, so that it is rendered as a new one.
 fn without_status<Status: Clone + Default + PartialEq>(resource: &Resource<Status>) -> Resource<Status> {
     Resource {
         status: Status::default(),

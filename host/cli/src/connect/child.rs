@@ -36,6 +36,7 @@ fn pid_of(child: &Child) -> Option<Pid> {
     Pid::from_raw(id)
 }
 
+/// Returns the code that a shell would report for a command that has ended in this way.
 fn exit_code(status: ExitStatus) -> ExitCode {
     let code = match (status.code(), status.signal()) {
         (Some(code), _) => code,

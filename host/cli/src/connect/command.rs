@@ -37,6 +37,8 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+/// Forwards the dashboard for as long as the user's command runs, and returns that command's exit code. Without a
+/// command, it prints the variables, which include any token, and forwards until Ctrl-C.
 pub async fn run(args: &Args) -> Result<ExitCode> {
     let client = args.connection.client()?;
     let namespace = args.namespace.resolve(&client);

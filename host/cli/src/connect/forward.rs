@@ -62,6 +62,7 @@ impl Forwarder {
 
 /// Relays one connection. It fails only if the head is gone, since after any other error the next connection may work.
 async fn forward_connection(stream: TcpStream, client: Client, dashboard: Dashboard) -> Result<()> {
+    // The option only saves time, so a failure to set it is ignored.
     _ = stream.set_nodelay(true);
     let tunnel = match Tunnel::open(&client, &dashboard).await {
         Ok(tunnel) => tunnel,

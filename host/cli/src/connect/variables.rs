@@ -18,8 +18,8 @@ pub fn for_address(url: &str) -> Variables {
     ]
 }
 
-/// Returns the auth mode, and the token if there is one. Ray itself is asked whether it wants a token, since a Secret
-/// or an image may have decided that.
+/// Returns the auth mode, and the token if Ray wants one. It warns if that token is in no Secret. Ray itself is asked
+/// whether it wants a token, since a Secret or an image may have decided that.
 pub async fn for_auth(client: &Client, dashboard: &Dashboard) -> Result<Variables> {
     let Dashboard { pod, port, .. } = dashboard;
     let tunnel = Tunnel::open(client, dashboard)

@@ -31,7 +31,8 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Returns a job's message with its kind.
+/// Returns a job's message with its kind. If the operator has named no kind for a failure, that is worked out from
+/// Ray's words, or from the status's other fields.
 pub fn cause_in_status(status: &RayJobStatus, has_submitter: bool) -> Cause {
     let has_result_from_ray = status.ray_job_info.end_time.is_some();
     if status.job_status == Some(JobStatus::Failed) && has_result_from_ray {
@@ -52,6 +53,7 @@ pub fn cause_in_status(status: &RayJobStatus, has_submitter: bool) -> Cause {
 
 /// Works out from the fields of its status why an attempt has failed without a result from Ray.
 fn infer_failure(status: &RayJobStatus, has_submitter: bool) -> CauseKind {
+    // A job that is FAILED, although Ray never reported its end, is taken to have gone with its head.
     if status.job_status == Some(JobStatus::Failed) {
         return CauseKind::HeadLost;
     }

@@ -72,6 +72,7 @@ pub fn explain(cluster: &RayCluster, world: &dyn World) -> Explanation {
     }
 }
 
+/// Says where a cluster stands. Its deletion comes first, then the survey's cause, and then the state of its Pods.
 fn situation(cluster: &RayCluster, survey: &Survey) -> Situation {
     let RayCluster { metadata, status, .. } = cluster;
     if metadata.is_deleting() {
@@ -103,7 +104,8 @@ pub fn mutations(cluster: &Meta, world: &dyn World) -> Vec<Mutation> {
         .unwrap_or_default()
 }
 
-/// A job's cluster was mutated whole when it was created, and the job's attempt record says how.
+/// Reads the mutations in the attempt record of the job that owns the cluster. A job's cluster is mutated whole when it
+/// is created.
 fn mutations_recorded_by_job(cluster: &Meta, world: &dyn World) -> Option<Vec<Mutation>> {
     let owner = cluster.controller()?;
     let job = world.job(&cluster.namespace, &owner.name)?;
@@ -111,7 +113,8 @@ fn mutations_recorded_by_job(cluster: &Meta, world: &dyn World) -> Option<Vec<Mu
     Some(admitted.mutations())
 }
 
-/// Any other cluster's Pods are mutated one by one, and an annotation on its head says how.
+/// Reads the mutations in the annotation that only a head has. The Pods of a cluster that no job owns are mutated one
+/// by one.
 fn mutations_recorded_on_head(cluster: &Meta, world: &dyn World) -> Option<Vec<Mutation>> {
     world.pods(cluster).iter().find_map(|pod| {
         let annotation = pod.metadata.annotation(keys::MUTATIONS)?;

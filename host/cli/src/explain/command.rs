@@ -56,6 +56,8 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
+/// Prints the explanation. With `--watch` it prints each new one too, until the job has ended, and for ever for any
+/// other kind. With `--exit-status` it then fails unless the job has succeeded.
 async fn explain(args: &Args) -> Result<()> {
     let explainer = Explainer::open(args).await?;
     let mut last_text = String::new();
@@ -89,7 +91,10 @@ struct Explained {
 }
 
 impl<'a> Explainer<'a> {
+    /// Starts to watch the namespace, and works out which workload is meant. It does not check that the workload
+    /// exists.
     async fn open(args: &'a Args) -> Result<Self> {
+        // The two words `KIND NAME` mean the same as `KIND/NAME`.
         let subject = args.subject.join("/");
         let Subject { kind, name } = Subject::parse(&subject)?;
         let client = args.connection.client()?;
@@ -132,7 +137,8 @@ impl<'a> Explainer<'a> {
         explanation.add_log(&self.live, &self.client, &job).await;
         let text = self.format(&explanation)?;
 
-        // A person can correct a job that is refused, but a script would wait for ever.
+        // A watch goes on past a failed validation, which a person can correct. With `--exit-status` it ends there,
+        // since a script would wait for ever.
         let has_ended = job.status.phase.is_final() || (self.args.exit_status && outcome::is_over(&job));
         let ended_job = if has_ended { Some(job) } else { None };
         Ok(Explained { text, ended_job })

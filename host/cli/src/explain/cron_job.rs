@@ -40,6 +40,7 @@ pub fn explain(cron_job: &RayCronJob, world: &dyn World) -> Explanation {
     }
 }
 
+/// Describes the last `JOBS_SHOWN` of the cron job's jobs, in the order of their names.
 fn latest_jobs(cron_job: &Meta, world: &dyn World) -> Vec<Part> {
     let jobs = world.jobs(cron_job);
     let first_shown = jobs.len().saturating_sub(JOBS_SHOWN);
@@ -49,6 +50,8 @@ fn latest_jobs(cron_job: &Meta, world: &dyn World) -> Vec<Part> {
         .collect()
 }
 
+/// Says when the next job is due, or why none comes: the cron job is being deleted, invalid or suspended, it waits for
+/// an earlier job, or its tick is overdue. The operator's config is unknown here, so the default stands in.
 fn situation_and_advice(cron_job: &RayCronJob, world: &dyn World) -> (String, Option<String>) {
     let Meta { namespace, name, .. } = &cron_job.metadata;
     if cron_job.metadata.is_deleting() {

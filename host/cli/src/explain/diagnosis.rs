@@ -39,7 +39,7 @@ pub struct Situation {
 }
 
 impl Situation {
-    /// Describes a situation that calls for no action.
+    /// Describes a situation that has no advice.
     pub fn plain(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),

@@ -65,6 +65,7 @@ struct Objects {
     submitter_job: Option<String>,
 }
 
+/// Explains a job from the cache alone. The log is left empty, for `add_log` to fill in.
 pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
     let RayJob { metadata, status, .. } = job;
     let record = AttemptRecord::stored(job).unwrap_or_default();
@@ -85,6 +86,8 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
     }
 }
 
+/// Lists the job's objects and what policies have done to it, says what it waits for or how it ended, and chooses the
+/// advice. While an attempt is active, a cause among its objects is added to the job's own.
 fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosis {
     let RayJob { metadata, status, .. } = job;
     let objects = Objects::of(job, record, world);
@@ -100,11 +103,13 @@ fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosi
         kinds.push(cause.kind);
     }
 
+    // The job has this condition only while it is False.
     let violation = match status.conditions.get(POLICIES_MET) {
         Some(unmet) if !situation.contains(&unmet.message) => Some(unmet.message.clone()),
         _ => None,
     };
     let cluster = &status.ray_cluster_name;
+    // Without a batch Job, a submitter can only be a container of the head.
     let submitter = match &objects.submitter_job {
         Some(name) => format!("job/{name}"),
         None => format!("-l ray.io/cluster={cluster},ray.io/node-type=head --all-containers"),
@@ -124,6 +129,8 @@ fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosi
 }
 
 impl Objects {
+    /// Collects the job's cluster with its Pods, and then the objects that the job owns: batch Jobs, Services, and
+    /// those of any kind in its attempt record.
     fn of(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Self {
         let mut objects = Self::default();
         if let Some(cluster) = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name) {
@@ -142,7 +149,8 @@ impl Objects {
         objects
     }
 
-    /// Adds an object that the job owns, and that object's Pods.
+    /// Adds an object that the job owns, and that object's Pods. A batch Job is also taken for the submitter, and if it
+    /// should have a Pod and has none, that replaces any earlier cause.
     fn add(&mut self, object: &Object, world: &dyn World) {
         let pods = world.pods(&object.metadata);
         self.parts
@@ -159,6 +167,7 @@ impl Objects {
     }
 }
 
+/// Says whether a batch Job is older than `POD_TIMEOUT`, and has not ended.
 fn should_have_pod(batch_job: &Object) -> bool {
     let Some(created) = &batch_job.metadata.creation_timestamp else {
         return false;
@@ -175,7 +184,8 @@ fn has_submitter(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> boo
     has_sidecar || record.objects.iter().any(|object| object.kind == Kind::JOB)
 }
 
-/// Returns what the job itself says that it waits for, or how it ended.
+/// Returns what the job itself says that it waits for, or how it ended. Its deletion comes first, then a fault of its
+/// mode, then its message, and last a description of its phase.
 fn main_cause(job: &RayJob, has_submitter: bool) -> Cause {
     let RayJob { metadata, status, .. } = job;
     if metadata.is_deleting() {
@@ -249,7 +259,8 @@ fn timeline(job: &RayJob) -> Vec<Moment> {
 }
 
 impl Explanation {
-    /// Adds the end of the job's log, if the job has failed and its log can be read.
+    /// Adds the end of the job's log, if the job has failed and its log can be read within `LOG_TIMEOUT`. It then also
+    /// cuts Ray's quote of the same lines out of the situation.
     pub async fn add_log(&mut self, live: &Live, client: &Client, job: &RayJob) {
         if job.status.phase != Phase::Failed {
             return;

@@ -40,6 +40,7 @@ pub fn explain(pool: &RayClusterPool, world: &dyn World) -> Explanation {
     }
 }
 
+/// Says where a pool stands, from its Ready condition, unless it is being deleted.
 fn situation(pool: &RayClusterPool) -> Situation {
     if pool.metadata.is_deleting() {
         return Situation::caused_by(being_deleted(&pool.metadata));

@@ -29,6 +29,8 @@ struct Role<'a> {
     status: &'a ClusterServeStatus,
 }
 
+/// Explains a service, and lists each of its clusters with its role, its Pods and its applications. The mutations are
+/// those of the active cluster.
 pub fn explain(service: &RayService, world: &dyn World) -> Explanation {
     let RayService { metadata, status, .. } = service;
     let mut objects = Vec::new();
@@ -132,6 +134,7 @@ fn is_upgrading(status: &RayServiceStatus) -> bool {
     has_cluster(&status.active_service_status) && has_cluster(&status.pending_service_status)
 }
 
+/// Says where a service stands. `cluster_cause` is used only if the status has no Ready condition to give a cause.
 fn situation(service: &RayService, cluster_cause: Option<Cause>) -> Situation {
     let RayService { metadata, status, .. } = service;
     if metadata.is_deleting() {
@@ -145,6 +148,7 @@ fn situation(service: &RayService, cluster_cause: Option<Cause>) -> Situation {
     }
 }
 
+/// Describes the cause in the Ready condition, and adds a line if a rollback or an upgrade is under way.
 fn situation_from_conditions(status: &RayServiceStatus, ready: &Condition) -> Situation {
     let cause = Cause::from_status(&ready.message);
     let needs_correction =
@@ -164,7 +168,8 @@ fn situation_from_conditions(status: &RayServiceStatus, ready: &Condition) -> Si
     situation
 }
 
-/// KubeRay 1.2's CRD has no conditions, so the rest of the status must tell.
+/// Describes a service from its endpoints, its clusters and its applications, since KubeRay 1.2's CRD has no
+/// conditions.
 fn situation_without_conditions(status: &RayServiceStatus, cluster_cause: Option<Cause>) -> Situation {
     let state = if status.num_serve_endpoints > 0 {
         "Requests are served."
@@ -191,7 +196,7 @@ fn situation_without_conditions(status: &RayServiceStatus, cluster_cause: Option
     }
 }
 
-/// Describes the first application that does not run and says why.
+/// Describes the first application that is not running and has a message. The active cluster's come first.
 fn describe_troubled_application(status: &RayServiceStatus) -> Option<String> {
     let active = &status.active_service_status.application_statuses;
     let pending = &status.pending_service_status.application_statuses;

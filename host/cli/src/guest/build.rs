@@ -28,7 +28,8 @@ pub fn run(role: Role) -> Result<()> {
     print(path.display())
 }
 
-/// Builds the guest, and returns the path of its component.
+/// Builds the guest in the language that the folder's files show, checks that it loads, writes its component to `dist`,
+/// and returns that path.
 pub fn build(host: &Host, role: Role) -> Result<PathBuf> {
     let component = if Path::new("Cargo.toml").exists() {
         build_rust()?
@@ -50,6 +51,7 @@ pub fn build(host: &Host, role: Role) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// Builds the crate for WebAssembly, with flags that keep this machine's paths out of it, and wraps it as a component.
 fn build_rust() -> Result<Vec<u8>> {
     check_rust_target()?;
 
@@ -83,7 +85,8 @@ fn check_rust_target() -> Result<()> {
     Ok(())
 }
 
-/// Adds flags for rustc. Cargo takes them only from the first place that has any, so ours go where the user's are.
+/// Adds flags for rustc. Cargo takes them only from the first place that has any, so ours join those in the environment
+/// if a variable is set, and otherwise those of `build.rustflags`.
 fn add_rustflags(cargo: &mut Command, our_flags: Vec<String>) {
     match rustflags_from_env() {
         Some(mut flags) => {
@@ -167,7 +170,8 @@ fn run_componentizer(mut command: Command, output_flag: &str, how_to_get: &str) 
     Ok(component)
 }
 
-/// Runs a tool, and returns its standard output. Its errors and its progress go straight to the user.
+/// Runs a tool, and returns its standard output if it succeeds. Its standard error goes straight to the user.
+/// `how_to_get` ends the error for a tool that is not installed.
 fn run_tool(command: &mut Command, how_to_get: &str) -> Result<String> {
     let program = command.get_program().display().to_string();
     let output = match command.stderr(Stdio::inherit()).output() {

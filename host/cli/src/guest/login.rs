@@ -21,8 +21,8 @@ struct HelperAnswer {
     secret: String,
 }
 
-/// Returns the login from the server's credential helper, or else from Docker's `config.json` itself. A helper that
-/// fails is an error only if that file has no login either.
+/// Returns the login from the server's credential helper, or else from Docker's `config.json` itself, or else an
+/// anonymous one. A helper that fails is an error only if that file has no login either.
 pub fn credentials(server: &str) -> Result<Credentials> {
     let config = read_docker_config()?;
     let from_file = config.credentials(server);

@@ -77,7 +77,8 @@ pub struct Rollout<'a> {
 }
 
 impl Rollout<'_> {
-    /// Makes the change, and returns the resource once the operator has loaded it.
+    /// Uploads the component, writes the resource, and returns it once the operator has loaded it. Nothing is undone if
+    /// the load fails or times out.
     pub async fn run(&self, api: &dyn Api) -> Result<Object> {
         self.upload(api).await?;
         let written = self.write_resource(api).await?;

@@ -108,7 +108,8 @@ pub async fn predict_cron_job(
     live.with_world(predict).await
 }
 
-/// Reconstructs Ray's last answer from what the operator wrote into the job's status.
+/// Reconstructs Ray's last answer from what the operator wrote into the job's status. If the attempt record names no
+/// session, a placeholder stands in.
 fn ray_answer_from_status(job: &RayJob) -> Answer {
     let status = &job.status;
     let has_stopped_answering = status.job_status_check_failure_start_time.is_some();

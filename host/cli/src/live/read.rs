@@ -5,7 +5,7 @@ use rayprism_api::{Json, Kind, Object, RayJob, RayJobSpec};
 use rayprism_operator::guests::saved::{self, Saved};
 use rayprism_operator::kube::{self, Api, Filter, Scope};
 
-/// Lists the objects of a kind, in one namespace or in all.
+/// Lists the objects of a kind, in one namespace or in all. Secrets lose their data, and Jobs their Pod templates.
 pub async fn list(api: &dyn Api, kind: &Kind, namespace: Option<&str>, filter: Filter) -> kube::Result<Vec<Object>> {
     let scope = Scope {
         kind: kind.clone(),

@@ -24,7 +24,7 @@ pub struct Live {
 }
 
 impl Live {
-    /// Starts to watch one namespace, or all.
+    /// Starts to watch one namespace, or all, and waits until its RayJobs, RayClusters and Pods are listed.
     pub async fn open(client: Client, namespace: Option<&str>) -> Result<Self> {
         let api: Arc<dyn Api> = Arc::new(client);
         check_access(&*api, namespace).await?;
@@ -75,7 +75,7 @@ impl Live {
     }
 
     /// Calls `read` on the cache. If it asks for a kind that is not watched yet, this starts the watch and calls it
-    /// again.
+    /// again. A kind that cannot be listed gets a warning, and is no error.
     pub async fn with_world<T>(&self, mut read: impl FnMut(&dyn World) -> T) -> Result<T> {
         loop {
             let unwatched_kind = match self.client.read(&mut read) {
@@ -88,8 +88,8 @@ impl Live {
         }
     }
 
-    /// Returns the objects of a kind whose CRD may be missing, in which case there are none. Decisions see no object
-    /// of such a kind until this has been called.
+    /// Starts to watch a kind, and returns its objects. There are none if its CRD is missing, or, with a warning, if it
+    /// cannot be listed. Decisions see no object of such a kind until this has been called.
     async fn all_of_optional_kind(&self, kind: &Kind) -> Result<Vec<Item>> {
         if let Err(error) = self.watch(kind).await?
             && error.code != 404
@@ -109,8 +109,10 @@ impl Live {
     }
 }
 
-/// Fails at once if the API server does not answer. A watch would keep trying, and leave the user waiting.
+/// Fails at once if RayJobs cannot be listed. A watch would keep trying an API server that does not answer, and leave
+/// the user waiting.
 async fn check_access(api: &dyn Api, namespace: Option<&str>) -> Result<()> {
+    // No object can have the name `-`, so the answer is small.
     let no_job = Scope {
         kind: Kind::RAY_JOB,
         namespace: namespace.map(String::from),

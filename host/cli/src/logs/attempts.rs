@@ -27,11 +27,12 @@ pub fn latest_attempt(job: &RayJob) -> u32 {
         Some(record) => record.number,
         None => 0,
     };
+    // Without a record, the number of failures is all that there is to go by.
     let failed_attempts = job.status.failed.unsigned_abs();
     from_record.max(failed_attempts).max(1)
 }
 
-/// A new attempt's record is saved before its status, which until then names the earlier attempt's job in Ray.
+/// Says whether the record is of a new attempt that the status does not describe yet, since the record is saved first.
 fn is_ahead_of_status(record: &AttemptRecord, job: &RayJob) -> bool {
     record.ended.is_none() && !record.is_current(job) && !job.status.phase.is_final()
 }
@@ -60,7 +61,8 @@ pub fn is_yet_to_start(job: &RayJob) -> bool {
     has_no_driver && (was_never_accepted || may_yet_run(job))
 }
 
-/// Waits until the job has left that attempt behind, and meanwhile tells the user why the log has paused.
+/// Waits until the job is past the attempt of `id`, over or deleted, and meanwhile tells the user why the log has
+/// paused.
 pub async fn wait_for_what_follows(live: &Live, id: &LogId) -> AfterAttempt {
     let mut last_message = String::new();
     loop {
@@ -83,7 +85,7 @@ pub async fn wait_for_what_follows(live: &Live, id: &LogId) -> AfterAttempt {
     }
 }
 
-/// Says why there is a pause after that attempt, if the job shows a reason.
+/// Says that the job is suspended, or that its record lists `attempt` as failed. Otherwise it returns `None`.
 fn describe_pause(job: &RayJob, attempt: u32) -> Option<String> {
     if job.status.phase == Phase::Suspended {
         return Some("The job is suspended. Waiting for it to be resumed".to_owned());

@@ -63,6 +63,8 @@ struct Sources {
     store: Option<LogStore>,
 }
 
+/// Prints the log of one attempt, or follows all of them. If there is no such job, it looks in the log store for the
+/// log of a deleted one.
 async fn print_log(args: &Args) -> Result<()> {
     let client = args.connection.client()?;
     let namespace = args.namespace.resolve(&client);
@@ -92,6 +94,8 @@ async fn print_log(args: &Args) -> Result<()> {
     Ok(printer.flush()?)
 }
 
+/// Prints or follows the log of the attempt in `--attempt`, or else of the latest. It does not wait for a later attempt
+/// to begin, but fails.
 async fn print_one_attempt(args: &Args, sources: &Sources, job: &RayJob) -> Result<()> {
     let latest = latest_attempt(job);
     let attempt = args.attempt.unwrap_or(latest);
@@ -111,7 +115,8 @@ async fn print_one_attempt(args: &Args, sources: &Sources, job: &RayJob) -> Resu
     Ok(printer.flush()?)
 }
 
-/// Prints the log of the latest attempt and of each later one, until the job is over.
+/// Prints the log of the latest attempt and of each later one, until the job is over or deleted. With `--exit-status`
+/// it then fails unless the job has succeeded.
 async fn follow_all_attempts(args: &Args, sources: &Sources, job: &RayJob) -> Result<()> {
     let mut id = LogId::new(&job.metadata, latest_attempt(job));
     let mut printer = Printer::new(stdout(), args.tail);
@@ -125,17 +130,17 @@ async fn follow_all_attempts(args: &Args, sources: &Sources, job: &RayJob) -> Re
 
         // A missing log fails the command only if it is the last one, and the job's own result is not asked for.
         match attempts::wait_for_what_follows(&sources.live, &id).await {
-            AfterAttempt::NextAttempt => warn_if_missing(printed),
+            AfterAttempt::NextAttempt => warn_if_failed(printed),
             AfterAttempt::JobOver(_) | AfterAttempt::JobDeleted if !args.exit_status => return printed,
             AfterAttempt::JobOver(job) => {
                 // A job that failed validation has no log, and its result says why.
                 if job.status.phase != Phase::ValidationFailed {
-                    warn_if_missing(printed);
+                    warn_if_failed(printed);
                 }
                 return outcome::require_success(&job);
             }
             AfterAttempt::JobDeleted => {
-                warn_if_missing(printed);
+                warn_if_failed(printed);
                 bail!("RayJob {} was deleted before its result could be read", id.job);
             }
         }
@@ -147,7 +152,7 @@ async fn follow_all_attempts(args: &Args, sources: &Sources, job: &RayJob) -> Re
     }
 }
 
-fn warn_if_missing(printed: Result<()>) {
+fn warn_if_failed(printed: Result<()>) {
     if let Err(error) = printed {
         output::warning(format_args!("{error:#}"));
     }

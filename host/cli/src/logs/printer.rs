@@ -51,8 +51,8 @@ impl<W: Write> Printer<W> {
         self.received > 0
     }
 
-    /// Forgets what has been held back. A read of only the last lines that fails halfway must not count, since it did
-    /// not begin at the log's start.
+    /// Forgets all that has been received, if the log is being held back, and otherwise does nothing. A read of only
+    /// the last lines that fails halfway must not count, since it did not begin at the log's start.
     pub fn discard_held(&mut self) {
         if self.last_lines.is_some() {
             self.held.clear();
@@ -77,7 +77,8 @@ impl<W: Write> Printer<W> {
         self.receive(log.get(self.received..).unwrap_or_default())
     }
 
-    /// Says whether a tail has all that is still to be printed.
+    /// Says whether a tail leaves no gap: it overlaps the end of what has been received, or it has more lines than are
+    /// wanted. More are needed because its first line may be cut.
     pub fn is_enough(&self, tail: &[u8]) -> bool {
         let continues_received = self.start_of_new(tail).is_some();
         let has_wanted_lines = self
@@ -86,7 +87,8 @@ impl<W: Write> Printer<W> {
         continues_received || has_wanted_lines
     }
 
-    /// Prints what a tail adds to what has been received. If the two do not overlap, that is all of the tail.
+    /// Prints what a tail adds to what has been received. That is nothing if the tail ends within what was recently
+    /// received, and all of the tail if the two do not overlap.
     pub fn print_tail(&mut self, tail: &[u8]) -> io::Result<()> {
         if let Some(start) = self.start_of_new(tail) {
             return self.receive(&tail[start..]);
@@ -126,6 +128,7 @@ impl<W: Write> Printer<W> {
             return self.output.write_all(new);
         };
         self.held.extend_from_slice(new);
+        // To trim only once the buffer has doubled saves counting its lines for each chunk.
         if self.held.len() > self.trim_held_at {
             self.held.drain(..start_of_last_lines(&self.held, lines));
             self.trim_held_at = 2 * self.held.len();

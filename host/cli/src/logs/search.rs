@@ -99,7 +99,7 @@ impl<'a, W: Write> Search<'a, W> {
         self.print_from_copies(store).await
     }
 
-    /// Prints what the cluster has of the log, with no warning if that is only a part.
+    /// Prints the log from Ray, a submitter or the ConfigMap, with no warning if that is only a part.
     async fn print_without_store(mut self) -> Result<()> {
         if self.print_from_ray(Reading::Once).await? != InRay::Nothing {
             return Ok(());
@@ -111,7 +111,8 @@ impl<'a, W: Write> Search<'a, W> {
         self.print_any_part(tail.as_ref()).await
     }
 
-    /// Prints the log from the best place other than Ray.
+    /// Prints the log from the best place other than Ray. If no place is known to have all that is wanted, it prints a
+    /// part and warns. It fails if there is not even a part.
     async fn print_from_copies(&mut self, store: Option<&LogStore>) -> Result<()> {
         if self.print_from_submitter(Needs::WholeLog).await? {
             return Ok(());
@@ -141,7 +142,8 @@ impl<'a, W: Write> Search<'a, W> {
         Ok(())
     }
 
-    /// Reads the log from Ray again and again, until Ray has given all of it or will give no more.
+    /// Prints what is new in Ray's log again and again. It returns `Whole` once the driver has ended, or `Nothing` once
+    /// a read gives nothing and the attempt is over.
     async fn follow_in_ray(&mut self) -> Result<InRay> {
         let mut reported_errors = BTreeSet::new();
         loop {
@@ -181,6 +183,8 @@ impl<'a, W: Write> Search<'a, W> {
         }
     }
 
+    /// Reads the log from Ray once, and prints what is new. A failed read is recorded and counts as `Nothing`, even if
+    /// a part was printed.
     async fn print_from_ray(&mut self, reading: Reading) -> Result<InRay> {
         let Some(job) = self.job() else {
             return Ok(InRay::Nothing);
@@ -202,6 +206,8 @@ impl<'a, W: Write> Search<'a, W> {
         }
     }
 
+    /// Prints the driver's log if it has one. The driver's state is read first, so `Whole` means that it had ended
+    /// before its log was read.
     async fn print_driver_log(&mut self, mut log: DriverLog<'_>, reading: Reading) -> Result<InRay> {
         let driver = match log.driver().await? {
             Some(driver) if driver.has_log() => driver,
@@ -216,7 +222,8 @@ impl<'a, W: Write> Search<'a, W> {
         Ok(if driver.has_ended { InRay::Whole } else { InRay::SoFar })
     }
 
-    /// Prints the log from the job's newest submitter, and returns whether there was one that had it.
+    /// Prints the log from the job's newest submitter that has what `needs` asks for, and returns whether there was one
+    /// that had it. A failed read is recorded, and gives `false`.
     async fn print_from_submitter(&mut self, needs: Needs) -> Result<bool> {
         let Some(job) = self.job() else {
             return Ok(false);
@@ -240,7 +247,7 @@ impl<'a, W: Write> Search<'a, W> {
         Ok(!failed_before_driver)
     }
 
-    /// Reads the end of the log from its ConfigMap.
+    /// Reads the end of the log from its ConfigMap. A failed read is recorded, and gives `None`.
     async fn read_saved_tail(&mut self) -> Result<Option<Tail>> {
         match Tail::find(self.client, &self.id).await {
             Ok(tail) => Ok(tail),
@@ -276,7 +283,8 @@ impl<'a, W: Write> Search<'a, W> {
             .with_context(|| store.url().to_owned())
     }
 
-    /// Prints whatever part of the log is left to be had. It fails if no place has given any.
+    /// Prints the ConfigMap's `tail`, or what a submitter has if that may be newer. Without a `tail`, it turns to a
+    /// submitter only if nothing has been received yet, and fails if there is none.
     async fn print_any_part(&mut self, tail: Option<&Tail>) -> Result<()> {
         let Some(tail) = tail else {
             if self.printer.has_begun() || self.print_from_submitter(Needs::AnyPart).await? {

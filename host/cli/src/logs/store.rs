@@ -8,7 +8,8 @@ use rayprism_operator::logs::{LogId, LogStore, StoredLog, Tail};
 use super::printer::Printer;
 use crate::output;
 
-/// Prints one attempt's log. `tail` is the end of the same log from its ConfigMap, if there is one.
+/// Prints one attempt's log from the store. `tail` is the end of the same log from its ConfigMap, if there is one, and
+/// is used only to continue a partial copy.
 pub async fn print_attempt(
     store: &LogStore,
     id: &LogId,

@@ -49,6 +49,8 @@ fn in_batch_jobs(job: &RayJob, world: &dyn World) -> Vec<Submitter> {
     submitters
 }
 
+/// Returns the submitters that run as sidecars in the job's own cluster. Those in a selected cluster are not this
+/// job's.
 fn in_head_pods(job: &RayJob, world: &dyn World) -> Vec<Submitter> {
     let Some(cluster) = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name) else {
         return Vec::new();

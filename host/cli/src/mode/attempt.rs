@@ -2,7 +2,8 @@
 
 use rayprism_api::{AttemptRecord, Phase, RayJob};
 
-/// An attempt that is being ended still counts, since its guest is called for the teardown.
+/// Says whether the job has an attempt under way. One that is being ended for a retry or a suspension still counts,
+/// since its guest is called for the teardown.
 pub fn has_attempt(job: &RayJob) -> bool {
     job.status.phase.is_active() || matches!(job.status.phase, Phase::Retrying | Phase::Suspending)
 }

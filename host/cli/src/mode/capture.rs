@@ -26,6 +26,8 @@ pub struct Args {
     operator: OperatorLocation,
 }
 
+/// Writes a case with a running job's redacted snapshot, which expects what the job's own guest answers to that
+/// snapshot.
 pub async fn run(args: &Args) -> Result<()> {
     let client = args.operator.connection.client()?;
     let namespace = args.namespace.resolve(&client);
@@ -33,7 +35,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let job = snapshotter.live.job(&namespace, &args.job)?;
     let Captured { guest, snapshot } = snapshotter.capture(&job).await?;
 
-    // The guest answers the redacted snapshot, so that the case passes and its plan holds no secret either.
+    // The guest answers the redacted snapshot, so that the case passes and its plan repeats no redacted value.
     let snapshot = redact_snapshot(&snapshot)?;
     let (outcome, _usage) = Outcome::of(&guest, &snapshot);
     let case = Case {

@@ -39,6 +39,8 @@ pub struct Args {
     operator: OperatorLocation,
 }
 
+/// Prints a diff for each active job of the mode that the component would plan differently, and exits with 2 if there
+/// is any. A job whose snapshot cannot be taken is skipped with a warning.
 pub async fn run(args: &Args) -> Result<ExitCode> {
     let spec = args.under.spec()?;
     let client = args.operator.connection.client()?;

@@ -55,6 +55,8 @@ pub struct Args {
     operator: OperatorLocation,
 }
 
+/// Uploads the component, creates or patches its SubmissionMode, and waits until the operator has loaded it. With
+/// `--canary` the component becomes the canary, and without it any canary is removed.
 pub async fn run(args: &Args) -> Result<()> {
     let component = read_component(&args.component)?;
     let guest = Host::new()?

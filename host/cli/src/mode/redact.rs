@@ -14,7 +14,7 @@ pub fn redact_snapshot(snapshot: &Snapshot) -> Result<Snapshot> {
     Ok(parse_strict(tree, "")?)
 }
 
-/// Redacts secrets at any depth, and removes the attempt record.
+/// Redacts the fields that `redact_field` knows, at any depth, and removes the attempt record.
 fn redact(value: &mut Value) {
     match value {
         Value::Array(items) => {
@@ -32,6 +32,7 @@ fn redact(value: &mut Value) {
     }
 }
 
+/// Redacts a field whose name says that it may hold secrets, and searches inside any other.
 fn redact_field(name: &str, field: &mut Value) {
     match (name, field) {
         ("env", Value::Array(variables)) => {

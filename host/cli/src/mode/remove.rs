@@ -26,6 +26,8 @@ pub struct Args {
     connection: Connection,
 }
 
+/// Lists the unfinished jobs that the SubmissionMode serves, and what would become of each. Unless this is a dry run,
+/// it then deletes the SubmissionMode, which takes `--force` if there is any such job.
 pub async fn run(args: &Args) -> Result<()> {
     let live = Live::open(args.connection.client()?, None).await?;
     let installed = InstalledModes::read(&*live.api).await?;

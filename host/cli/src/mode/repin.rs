@@ -37,6 +37,8 @@ pub struct Args {
     connection: Connection,
 }
 
+/// Unpins the named jobs, or all that run on the revision of `--from`, one by one. It stops at the first failure, and
+/// does not wait for the operator to pin them again.
 pub async fn run(args: &Args) -> Result<()> {
     let client = args.connection.client()?;
     let live;
@@ -49,7 +51,7 @@ pub async fn run(args: &Args) -> Result<()> {
         jobs_named(&live, &namespace, &args.jobs)?
     };
 
-    // All jobs are checked before any is changed.
+    // Every job's mode is checked before any job is changed.
     let installed = InstalledModes::read(&*live.api).await?;
     for job in &jobs {
         check_has_current_revision(job, &installed).with_context(|| format!("RayJob {}", job.metadata.name))?;
@@ -89,7 +91,8 @@ fn check_has_current_revision(job: &RayJob, installed: &InstalledModes) -> Resul
     bail!("{cause}, so there is no revision to move to. No job was repinned")
 }
 
-/// Removes the revision from the job's attempt record. The operator then pins the attempt to the current one.
+/// Removes the revision and its seal from the job's attempt record, and fails if no attempt is under way. The operator
+/// then pins the attempt to its mode's current revision.
 async fn unpin(api: &dyn Api, job: &RayJob) -> Result<()> {
     let target = Kind::RAY_JOB.named(&job.metadata.namespace, &job.metadata.name);
     loop {

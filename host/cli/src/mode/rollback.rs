@@ -41,6 +41,8 @@ pub struct Args {
     operator: OperatorLocation,
 }
 
+/// Has the SubmissionMode serve the revision of `--to`, or else the one before its last change, and removes any canary.
+/// It then names the running jobs that stay on another revision.
 pub async fn run(args: &Args) -> Result<()> {
     let client = args.operator.connection.client()?;
     let namespace = args.operator.namespace(&client).await?;
@@ -52,7 +54,8 @@ pub async fn run(args: &Args) -> Result<()> {
     let target = resource::reference(Role::Mode, &metadata.name);
     ensure!(!spec.disabled, "{target} is disabled, so it serves nothing");
 
-    let revision = args.to.as_deref().unwrap_or(last_good_revision(spec, &status));
+    let earlier_revision = revision_before_last_change(spec, &status);
+    let revision = args.to.as_deref().unwrap_or(earlier_revision);
     ensure!(
         !revision.is_empty(),
         "{target} has no earlier revision; `rayprism mode remove` deletes it"
@@ -80,7 +83,7 @@ pub async fn run(args: &Args) -> Result<()> {
 
 /// Returns the revision that served before the last change. A canary, or a spec that does not load, has not replaced
 /// the serving revision.
-fn last_good_revision<'a>(spec: &SubmissionModeSpec, status: &'a SubmissionModeStatus) -> &'a str {
+fn revision_before_last_change<'a>(spec: &SubmissionModeSpec, status: &'a SubmissionModeStatus) -> &'a str {
     if spec.canary.is_some() || !status.conditions.is_true(READY) {
         &status.revision
     } else {

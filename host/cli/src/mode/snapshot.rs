@@ -51,6 +51,8 @@ impl Snapshotter {
         })
     }
 
+    /// Returns the job's pinned guest, and the snapshot that a reconcile with the default config and no policies would
+    /// show it now. It fails unless the job is active, and that reconcile would call the guest.
     pub async fn capture(&mut self, job: &RayJob) -> Result<Captured> {
         let record = match AttemptRecord::stored(job) {
             Some(record) if job.status.phase.is_active() => record,
@@ -60,6 +62,7 @@ impl Snapshotter {
             guest: self.pinned_guest(&record).await?,
             snapshot: Rc::default(),
         };
+        // The decision is not needed. Making it leaves the snapshot in the recorder.
         predict_job(&self.live, job, &Config::default(), &recorder, &NoPolicies).await?;
         let snapshot = recorder
             .snapshot
@@ -80,6 +83,7 @@ impl Snapshotter {
         Ok(guest)
     }
 
+    /// Loads the attempt's revision from the copy that the operator has saved.
     async fn load_pinned_guest(&self, record: &AttemptRecord) -> Result<Revision> {
         let revision = &record.revision;
         let namespace = &self.operator_namespace;

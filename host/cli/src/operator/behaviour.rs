@@ -113,6 +113,8 @@ impl Behaviour {
         self.feature_gates.as_deref().unwrap_or_default()
     }
 
+    /// Returns the scheduler that the config file names, or else the flags. KubeRay's older switch means Volcano, and
+    /// is an error together with a name.
     fn batch_scheduler(&self, file: &ConfigFile) -> Result<Option<BatchScheduler>> {
         let name = file.batch_scheduler.as_deref().or(self.batch_scheduler.as_deref());
         let name = name.unwrap_or_default();

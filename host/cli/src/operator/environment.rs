@@ -20,6 +20,7 @@ pub fn is_not_false(name: &str) -> bool {
     text(name).is_none_or(|value| !value.eq_ignore_ascii_case("false"))
 }
 
+/// Reads a variable as a positive number of seconds. It returns `default` if the variable is unset or empty.
 pub fn seconds(name: &str, default: SignedDuration) -> Result<SignedDuration> {
     let Some(value) = text(name) else {
         return Ok(default);

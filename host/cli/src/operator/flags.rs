@@ -120,7 +120,7 @@ impl Flags {
         Ok(config)
     }
 
-    /// Returns the flags with the settings of the config file in their place.
+    /// Reads the file of `--config`, and returns the flags with its settings in their place.
     pub fn with_config_file(mut self) -> Result<Self> {
         let file = self.behaviour.config_file()?;
         self.metrics_addr = file.metrics_addr.unwrap_or(self.metrics_addr);

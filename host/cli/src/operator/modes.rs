@@ -26,6 +26,8 @@ pub fn load_default_modes(
     Ok(modes)
 }
 
+/// Loads the component of one `--mode` flag, under the name in the flag or else its own. If there are trusted keys, one
+/// of them must have made a signature that lies beside the file.
 fn load_from_file(host: &Host, flag: &ModuleArg, trusted_keys: Option<&TrustedKeys>) -> Result<DefaultMode> {
     let file_name = || flag.path.display().to_string();
     let bytes = read_component(&flag.path)?;

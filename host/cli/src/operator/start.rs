@@ -28,6 +28,7 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(3);
 /// macOS reports no hard limit on open files, but accepts no more than this.
 const MACOS_MAX_OPEN_FILES: u64 = 10_240;
 
+/// Reads the settings, loads the default modes, opens the HTTP ports, and runs the operator until SIGTERM or SIGINT.
 pub async fn run(flags: Flags) -> Result<()> {
     let mut shutdown = pin!(shutdown_signal()?);
     let mut config = flags.config()?;
@@ -118,7 +119,8 @@ fn read_trusted_keys(path: &Path) -> Result<TrustedKeys> {
     TrustedKeys::parse(&text).with_context(flag)
 }
 
-/// Keeps trying until the API server answers, since a wrong guess would give every cluster the wrong kind of object.
+/// Says whether to expose dashboards by OpenShift's Routes. It warns and tries again until the API server answers,
+/// since a wrong guess would give every cluster the wrong kind of object.
 async fn detect_routes(client: &Client) -> Result<bool> {
     let ask = || uses_routes(client);
     let warn = |error: &anyhow::Error, _delay| {

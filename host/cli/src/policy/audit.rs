@@ -47,6 +47,8 @@ pub struct Args {
     behaviour: Behaviour,
 }
 
+/// Reviews the workloads under the cluster's policies and those of `--policy`, and prints the violations. The exit code
+/// is 2 if it has printed any.
 pub async fn run(args: &Args) -> Result<ExitCode> {
     let host = Host::new()?;
     let config = args.behaviour.config()?;
@@ -124,6 +126,8 @@ impl<'a> Audit<'a> {
         Ok(())
     }
 
+    /// Reviews a job, unless it has finished or is being deleted, and remembers what it fails for the check of its
+    /// cluster. It warns if something else has kept the job from its policies.
     fn check_job(&mut self, job: &RayJob) {
         let RayJob { metadata, status, .. } = job;
         if status.phase.is_final() || metadata.is_deleting() {
@@ -167,6 +171,7 @@ impl<'a> Audit<'a> {
         self.record(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", failures);
     }
 
+    /// Reviews a cluster, unless it is a pool's or is being deleted. Its owner must have been checked before.
     fn check_cluster(&mut self, cluster: &RayCluster, live: &Live) {
         let RayCluster { metadata, status, .. } = cluster;
         let owner = metadata.controller();
@@ -177,7 +182,7 @@ impl<'a> Audit<'a> {
         }
         let job = owner.and_then(|owner| live.job(&metadata.namespace, &owner.name).ok());
         let mut failures = self.dry_run.cluster(cluster, job).policy_failures;
-        // A job's or a service's cluster is listed only for the policies that its owner passes, which takes an edit.
+        // A policy that the owner fails is listed for the owner already. The cluster may fail others, as after an edit.
         if let Some(owner) = owner {
             failures.retain(|failure| !self.has_owner_failed(&owner.uid, &failure.policy));
         }

@@ -49,6 +49,8 @@ pub struct Args {
     operator: OperatorLocation,
 }
 
+/// Uploads the component unless it is built in, creates or patches its RayPolicy, and waits until the operator has
+/// loaded it. Of the other settings, only those that a flag gives are written.
 pub async fn run(args: &Args) -> Result<()> {
     let component = read_component_or_builtin(Role::Policy, &args.component)?;
     let guest = Host::new()?

@@ -59,6 +59,8 @@ fn describe_coverage(spec: &RayPolicySpec) -> &'static str {
     }
 }
 
+/// Returns the text for the column STATE: that no operator has seen this generation, or the first condition that is
+/// False, or else that the policy is in force.
 fn describe_state(generation: i64, status: &RayPolicyStatus) -> String {
     if status.observed_generation < generation {
         return NOT_LOADED.to_owned();

@@ -9,6 +9,7 @@ use crate::check::report::{Report, Section};
 use crate::check::workloads::Workloads;
 use crate::live::Live;
 
+/// Reports what KubeRay would get wrong about each workload. Every pool is reported, since KubeRay has no pools.
 pub async fn check(
     live: &Live,
     workloads: &Workloads,

@@ -8,6 +8,8 @@ const UNKNOWN_TOKEN: &str =
     "KubeRay would not know that it has a token; set authOptions.mode: token, which needs rayVersion 2.52 or later";
 const NO_DASHBOARD_PORT: &str = "none of its head's ports is named dashboard, so KubeRay could start no job on it";
 
+/// Returns a message for each thing about an existing cluster that KubeRay would get wrong: its token, its dashboard's
+/// port, or a head that must run only once.
 pub fn check(cluster: &RayCluster, world: &dyn World) -> Vec<&'static str> {
     let metadata = &cluster.metadata;
     let spec: RayClusterSpec = cluster.spec.parse("spec").unwrap_or_default();

@@ -8,6 +8,8 @@ use rayprism_core::{Config, World, cron};
 
 use super::job;
 
+/// Returns a message for each problem of the next job, for a backlog of ticks, and for each annotation that only
+/// Rayprism reads.
 pub fn check(cron_job: &RayCronJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<String> {
     let now = Timestamp::now();
     let mut messages = Vec::new();

@@ -12,6 +12,8 @@ use rayprism_runtime::Role;
 
 use super::cluster;
 
+/// Returns a message for each thing about a job that KubeRay would get wrong. A job that has finished or has failed
+/// validation is checked only against KubeRay's own validation.
 pub fn check(job: &RayJob, world: &dyn World, config: &Config, modes: &dyn Modes) -> Vec<&'static str> {
     let CheckedJob { spec, violations, .. } = check_job(job, config);
     let ray_cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
@@ -74,7 +76,8 @@ fn check_kuberay_validation(
     messages
 }
 
-/// Finds the annotations that say when a job starts or gives up. They matter only while an attempt may yet start.
+/// Finds the annotations that say when a job starts or gives up, which KubeRay ignores. It skips a job that is Running
+/// with no retry left.
 fn check_start_settings(job: &RayJob, spec: &RayJobSpec) -> Vec<&'static str> {
     let runs_last_attempt = job.status.phase == Phase::Running && job.status.failed >= spec.backoff_limit;
     if runs_last_attempt {

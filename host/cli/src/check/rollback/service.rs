@@ -6,6 +6,8 @@ use rayprism_core::{Cause, CauseKind, World};
 
 use super::cluster;
 
+/// Returns a message for each thing about a service that KubeRay would get wrong. The cluster's spec is checked here
+/// only while the service has no cluster.
 pub fn check(service: &RayService, world: &dyn World) -> Vec<&'static str> {
     let clusters = world.clusters(&service.metadata);
     let has_workers_without_proxy = clusters
