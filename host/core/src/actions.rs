@@ -42,9 +42,11 @@ impl Pacing {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Change {
     None,
-    /// Nobody acts on the change.
+    /// The resource is still starting, and nobody acts on the change. It is held back for `PROGRESS_DELAY`.
     Progress,
+    /// The change is held back for `MINOR_CHANGE_DELAY`.
     Minor,
+    /// The change is written at once.
     Major,
 }
 
@@ -112,7 +114,9 @@ impl Actions {
         self.effects.push(Effect::Event(Event::normal(reason, message)));
     }
 
-    /// Records an event about a lasting state when that state begins, and not on every reconcile.
+    /// Records an event, unless an equal one is among the last `REMEMBERED_EVENTS` that were recorded here. So a
+    /// lasting state is reported when it begins, and not on every reconcile. Terminal escapes are removed from the
+    /// message.
     pub fn report_once(&mut self, mut event: Event) {
         event.message = without_escapes(&event.message);
         let fingerprint = fingerprint(&event);
@@ -129,7 +133,10 @@ impl Actions {
         self.report_once(Event::warning(reason, message));
     }
 
-    /// Adds `effect`, unless it has failed so recently that it must wait. Then returns that failure.
+    /// Adds `effect` to the decision. `Ok` means only that, since effects are carried out later.
+    ///
+    /// If an earlier write of this kind to the same object has failed and its backoff still runs, this adds nothing. It
+    /// asks for a reconcile at the end of the backoff, and returns that earlier failure.
     pub fn attempt(&mut self, effect: Effect) -> Result<(), FailedWrite> {
         if let Some(failure) = self.pacing.failed_writes.of(&effect).cloned()
             && !self.elapsed_or_requeue(failure.backoff.retry_at)
@@ -140,7 +147,8 @@ impl Actions {
         Ok(())
     }
 
-    /// Attempts `effect`, and records either `message` or a warning with the cause of its failure.
+    /// Calls `attempt`, and records an event with `message` if the effect was added. Otherwise this warns of the
+    /// earlier failure that holds it back, and returns its cause.
     pub fn write(&mut self, effect: Effect, reasons: EventReasons, message: String) -> Result<(), Cause> {
         if let Err(failure) = self.attempt(effect) {
             self.warn(reasons.failed, &failure.cause.message);
@@ -164,6 +172,7 @@ impl Actions {
         self.write_as("Delete", effect, noun)
     }
 
+    /// Calls `write` with reasons such as `CreatedService` and `FailedToCreateService`. `verb` must end in an e.
     fn write_as(&mut self, verb: &str, effect: Effect, noun: &str) -> Result<(), Cause> {
         let message = effect
             .written()
@@ -176,7 +185,8 @@ impl Actions {
         self.write(effect, reasons, message)
     }
 
-    /// Completes the decision. `status` is `None` if the status may not be written at all.
+    /// Completes the decision, and returns it with the pacing for the next. The decision has the status only if its
+    /// write is due. `status` is `None` if the status may not be written at all.
     pub fn finish<Status>(mut self, status: Option<(Status, Change)>) -> (Decision<Status>, Pacing) {
         let status = match status {
             Some((status, change)) if self.is_write_due(change) => Some(status),
@@ -192,7 +202,8 @@ impl Actions {
         )
     }
 
-    /// Returns whether a change of status is written now. A small change waits a moment for the next.
+    /// Returns whether a change of status is written now. A small change is held back, for a delay that counts from the
+    /// first change that was held. Meanwhile this remembers that time, and asks for a reconcile at the end.
     fn is_write_due(&mut self, change: Change) -> bool {
         let held_since = self.pacing.held_since.take().unwrap_or(self.now);
         let delay = match change {

@@ -26,6 +26,7 @@ pub struct CheckedJob {
     pub violations: Vec<Violation>,
 }
 
+/// Parses and validates the job's spec, and builds its request to Ray, which is marked with the job's UID.
 pub fn check_job(job: &RayJob, config: &Config) -> CheckedJob {
     let spec: RayJobSpec = match job.spec.parse("spec") {
         Ok(spec) => spec,
@@ -56,7 +57,8 @@ pub fn check_job(job: &RayJob, config: &Config) -> CheckedJob {
     }
 }
 
-/// Keeps only `managedBy`, so that another controller's job is left alone even if its spec cannot be read.
+/// Returns the result for a spec that cannot be parsed. Its `spec` has only `managedBy`, so that another controller's
+/// job is still left alone.
 fn unreadable_job(job: &RayJob, violation: Violation) -> CheckedJob {
     let managed_by = job.spec.value()["managedBy"].as_str().map(String::from);
     CheckedJob {
@@ -112,7 +114,8 @@ pub fn check_service(metadata: &Meta, spec: &RayServiceSpec, config: &Config) ->
     violations
 }
 
-/// Returns the labels and then the annotations that a resource's author has written. Stored hashes are of this form.
+/// Returns all of a resource's labels, and then its annotations without those that the operator writes. Stored hashes
+/// are of this form.
 pub(crate) fn authored_tags(metadata: &Meta) -> [Vec<(&str, &str)>; 2] {
     let labels = metadata.labels.iter().collect();
     let annotations = metadata

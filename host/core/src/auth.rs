@@ -56,7 +56,7 @@ impl AuthChoice {
         still_applies.then_some(choice)
     }
 
-    /// Whether this is a token that the spec has turned off.
+    /// Whether this choice is a token, while the spec says `authOptions.mode: disabled`.
     pub(crate) fn is_declined_by(self, spec: &RayClusterSpec) -> bool {
         self.has_token() && mode_in(spec) == Some(AuthMode::Disabled)
     }

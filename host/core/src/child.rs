@@ -38,7 +38,7 @@ impl Child {
     /// Returns a child whose labels, annotations and whole spec follow its owner.
     pub fn new(draft: Draft) -> Self {
         let mut form = json!({"metadata": labels_and_annotations(&draft), "spec": draft.body["spec"]});
-        // An address cannot change once it has been given.
+        // This removes the addresses from the form, since they cannot change once they have been given.
         json_patch::merge(&mut form, &json!({"spec": {"clusterIP": null, "clusterIPs": null}}));
         let stamp = Stamp::Form(form.to_string());
         Self {
@@ -78,7 +78,7 @@ impl Child {
         }
     }
 
-    /// Makes `live` send its requests where this child would, and changes nothing else.
+    /// Makes `live` send its requests where this child would, unless it is being deleted, and changes nothing else.
     pub fn keep_routing_current(&self, live: &Object, actions: &mut Actions) -> Result<(), Cause> {
         if live.metadata.is_deleting() || self.routes_like(live) {
             return Ok(());
@@ -99,7 +99,8 @@ impl Child {
         self.routing().all(|(field, wanted)| has_all(&spec[field], wanted))
     }
 
-    /// Returns whether `live` needs no write.
+    /// Returns whether `live` has this child's stamp, and so needs no write. Under a `Stamp::Form` its routing must be
+    /// right too. No other edit to `live` is noticed.
     pub fn is_current(&self, live: &Object) -> bool {
         match &self.stamp {
             Stamp::Hash(hash) => live.metadata.annotation(keys::APPLIED) == Some(hash),
@@ -107,6 +108,10 @@ impl Child {
         }
     }
 
+    /// Returns the write that brings `live` up to date, or `None` if it is current or is being deleted.
+    ///
+    /// An object without a stamp is only adopted, if it may be. A headless Service that must change its type is
+    /// deleted. Any other object is patched to the form.
     fn update(&self, live: &Object) -> Option<Effect> {
         if live.metadata.is_deleting() || self.is_current(live) {
             return None;
@@ -137,7 +142,7 @@ impl Child {
         }
     }
 
-    /// The API server does not let a headless Service change its type.
+    /// Returns whether `live` is a headless Service and the form has another type, which the API server does not allow.
     fn changes_type_of_headless(&self, live: &Object) -> bool {
         let is_headless = live.field::<Value>("spec")["clusterIP"] == "None";
         is_headless
@@ -153,6 +158,7 @@ impl Child {
             .filter_map(|field| Some((field, self.form["spec"].get(field)?)))
     }
 
+    /// Adds to `patch` what makes each routing field of `live` exactly that of the form, with any other keys removed.
     fn add_routing(&self, patch: &mut Value, live: &Object) {
         let spec: Value = live.field("spec");
         for (field, wanted) in self.routing() {
@@ -184,7 +190,8 @@ fn last_form(live: &Object) -> Option<Value> {
     serde_json::from_str(live.metadata.annotation(keys::APPLIED_FORM)?).ok()
 }
 
-/// Returns whether `live` equals `wanted`, apart from the defaults that the API server adds.
+/// Returns whether `live` has everything in `wanted`. An object may have further fields, such as the defaults that the
+/// API server adds, but a list must have the same length and order.
 fn has_all(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, field)| has_all(&live[name], field)),

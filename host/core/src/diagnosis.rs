@@ -40,7 +40,8 @@ pub fn lasting_pod_cause(pod: &Pod) -> Option<Cause> {
     Some(about(pod, &cause))
 }
 
-/// Names the first of these Pods that is being deleted, since whatever waits for it to go needs a person to look.
+/// Returns a cause that names the first of these Pods that is being deleted, however briefly, with its finalizers.
+/// Unlike the other messages here it names the Pod, since a person may have to look at that very one.
 pub fn terminating<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Option<Cause> {
     let pod = &pods.into_iter().find(|pod| pod.metadata.is_deleting())?.metadata;
     let mut message = format!("Pod {} is still Terminating", pod.name);
@@ -53,7 +54,7 @@ pub fn terminating<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Option<C
     Some(CauseKind::PodTerminating.because(message))
 }
 
-/// Makes the Pod the subject of the cause's message.
+/// Makes the Pod the subject of the cause's message. For a submitter's Pod, a failure's kind becomes `SubmitterFailed`.
 fn about(pod: &Pod, cause: &Cause) -> Cause {
     if pod.is_head() {
         return cause.in_context("The head Pod ");
@@ -94,6 +95,8 @@ fn unschedulable(pod: &Pod) -> Option<Cause> {
     Some(CauseKind::Unschedulable.because(format!("cannot be scheduled: {detail}")))
 }
 
+/// Returns the cause of a failure of the Pod as a whole, such as an eviction. A Pod that has failed only because a
+/// container did has no `reason`.
 fn failed(pod: &Pod) -> Option<Cause> {
     let status = &pod.status;
     if status.phase != "Failed" || status.reason.is_empty() {
@@ -103,6 +106,8 @@ fn failed(pod: &Pod) -> Option<Cause> {
     Some(CauseKind::PodFailed.because(format!("failed: {}: {detail}", status.reason)))
 }
 
+/// Returns a cause for a head or a worker in which Ray has exited for good. The message says code 0, since `pod_cause`
+/// has looked for a container with any other code first.
 fn stopped(pod: &Pod) -> Option<Cause> {
     let has_stopped = pod.ray_exit().is_some() && pod.is_dead() && pod.metadata.labels.contains_key(keys::GROUP);
     has_stopped.then(|| CauseKind::PodFailed.because("has stopped: Ray exited with code 0"))
@@ -112,6 +117,7 @@ fn waiting_reason(container: &ContainerStatus) -> Option<&str> {
     container.state.waiting.as_ref()?.reason.as_deref()
 }
 
+/// Returns why the container has failed or cannot start. It is `None` if it runs, is being created, or has succeeded.
 fn container_cause(container: &ContainerStatus) -> Option<Cause> {
     let name = &container.name;
     match waiting_reason(container) {
@@ -137,6 +143,8 @@ fn container_cause(container: &ContainerStatus) -> Option<Cause> {
     }
 }
 
+/// Returns the container's cause if it waits for one of `LASTING_REASONS`, or has restarted repeatedly and is not
+/// ready.
 fn lasting_container_cause(container: &ContainerStatus) -> Option<Cause> {
     if waiting_reason(container).is_some_and(|reason| LASTING_REASONS.contains(&reason)) {
         return container_cause(container);

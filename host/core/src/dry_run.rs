@@ -63,6 +63,8 @@ impl DryRun<'_> {
 
 /// Each of these judges a resource as if it had just been created.
 impl DryRun<'_> {
+    /// Runs one whole decision, in a world with no other object. If the job fails validation, the message in its status
+    /// is the refusal. Otherwise that message is what it would wait for.
     pub fn job(&self, job: &RayJob) -> Admission {
         let Self {
             now,
@@ -173,6 +175,8 @@ fn is_unedited_or_suspension<Status: Default + PartialEq>(old: &Resource<Status>
     is_unedited || (new.spec.value()["suspend"] == true && old.spec.value()["suspend"] != true)
 }
 
+/// Returns whether the update suspends the cluster, or changes only what autoscalers and queues change. A new
+/// `replicas` counts as such a change only under autoscaling.
 fn is_scaling_or_suspension(old: &RayCluster, new: &RayCluster) -> bool {
     let old_spec: RayClusterSpec = old.spec.parse("spec").unwrap_or_default();
     let new_spec: RayClusterSpec = new.spec.parse("spec").unwrap_or_default();
@@ -180,7 +184,10 @@ fn is_scaling_or_suspension(old: &RayCluster, new: &RayCluster) -> bool {
     is_scaling || (new_spec.suspend == Some(true) && old_spec.suspend != Some(true))
 }
 
-/// Nothing may stand in the way of a deletion, of an update that `is_harmless`, or of what the operator creates.
+/// Returns what `judge` says of `new`, with what it would wait for among the warnings. `old` is `None` for a creation.
+///
+/// These pass unjudged: a resource that is being deleted, an update that `is_harmless`, and a new resource whose
+/// controller is a RayJob. The refusal of an update becomes a warning if `old` was already as wrong.
 fn judge_write<Status: Default + PartialEq>(
     old: Option<&Resource<Status>>,
     new: &Resource<Status>,
@@ -213,13 +220,15 @@ fn judge_write<Status: Default + PartialEq>(
     admission
 }
 
+/// Returns whether the refusal is the same as before, or the policies' violations are all among the earlier ones.
+///
 /// What was wrong before is no reason to refuse an edit that has nothing to do with it, or that mends a part of it.
 fn breaks_no_further_rule(before: &Admission, after: &Admission) -> bool {
     let broken = after.broken_rules();
     before.refusal == after.refusal || (!broken.is_empty() && broken.is_subset(&before.broken_rules()))
 }
 
-/// Returns the resource without what the operator has stored with it.
+/// Returns the resource without its status, its creation time, its attempt record and its stored denial.
 fn as_new<Status: Default + PartialEq + Clone>(resource: &Resource<Status>) -> Resource<Status> {
     let mut new = Resource {
         status: Status::default(),

@@ -83,7 +83,8 @@ impl FailedWrites {
         self.0.retain(|(_, target), _| is_wanted(target));
     }
 
-    /// Returns how `effect` failed when it was last tried, if it did.
+    /// Returns the failure that is recorded for the same object as `effect`, even if its backoff is over. A creation,
+    /// an apply and a patch share one record, and deletions have another.
     pub fn of(&self, effect: &Effect) -> Option<&FailedWrite> {
         // Most resources have no failure, and a key costs several allocations.
         if self.0.is_empty() {
@@ -102,6 +103,8 @@ impl FailedWrites {
     }
 }
 
+/// Returns the key under which a failure of `effect` is recorded, if it can have one. A creation counts under its
+/// `generateName` if it has one, so that the Pods of a group share one backoff.
 fn key_of(effect: &Effect) -> Option<(Verb, ObjectRef)> {
     match effect {
         Effect::Create(draft) => {

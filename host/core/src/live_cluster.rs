@@ -24,7 +24,7 @@ struct ParsedSpec {
     is_readable: bool,
 }
 
-/// Returns the Pod that counts as a cluster's head.
+/// Returns the Pod that counts as a cluster's head. `pods` must be sorted by name.
 ///
 /// A cluster has more than one only by accident. Then a head that stays counts before one that is being deleted, and
 /// the last by name before the others.

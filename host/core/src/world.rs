@@ -85,7 +85,7 @@ pub(crate) fn batch_job_is_suspended(job: &Object) -> bool {
     job.field::<serde_json::Value>("spec")["suspend"] == true
 }
 
-/// Returns whether the Job's controller has tried to start it, and has no Pod to show for that.
+/// Returns whether the Job has been started, is neither suspended nor ended, and counts no Pod in any state.
 pub(crate) fn batch_job_lacks_pod(job: &Object) -> bool {
     let status: JobStatus = job.field("status");
     let pod_counts = [status.active, status.succeeded, status.failed];

@@ -116,7 +116,7 @@ impl CauseKind {
         )
     }
 
-    /// Returns whether the API server has turned a write down.
+    /// Returns whether this kind means that the API server has turned a write down.
     pub fn is_api_error(self) -> bool {
         matches!(
             self,

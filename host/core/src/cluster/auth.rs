@@ -11,7 +11,8 @@ use crate::decision::Effect;
 const TOKEN_STILL_IN_USE: &str = "authOptions.mode is disabled, but the Pods that run still ask for a token. To turn \
     it off, suspend the cluster and resume it, or create it again.";
 
-/// Writes the choice to the cluster if it is not there yet. Returns whether it is stored before later effects run.
+/// Patches the cluster's annotation with the choice, if that is not recorded yet. Returns `false` if the patch is
+/// needed and cannot be part of this decision. Also warns if the spec turns off a token that Pods still use.
 pub(super) fn record_choice(seen: &Observed, out: &mut Outcome) -> bool {
     let metadata = &seen.cluster.metadata;
     let Some(choice) = seen.unrecorded_auth else {

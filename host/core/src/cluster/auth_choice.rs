@@ -15,6 +15,9 @@ use crate::template::TOKEN_KEY;
 use crate::world::World;
 
 /// Returns the choice that the cluster should carry, if its annotation does not say so yet.
+///
+/// That is a new cluster's first choice, or one whose annotation was lost. A recorded token is also replaced if the
+/// spec has turned it off, or if the name of its Secret turns out to be taken.
 pub(super) fn unrecorded_choice(
     cluster: &RayCluster,
     spec: &RayClusterSpec,
@@ -40,7 +43,8 @@ pub(super) fn unrecorded_choice(
     needs_other_secret.then_some(AuthChoice::TokenInOtherSecret)
 }
 
-/// Only a new cluster may choose, and not a job's: the job's mode has built its submitter to fit the job's own choice.
+/// Returns whether the cluster is new and is not a job's. A job's mode has built its submitter to fit the job's own
+/// choice, so that cluster may not make another.
 fn may_choose(cluster: &RayCluster, pods: &[Arc<Pod>]) -> bool {
     let is_new = pods.is_empty() && !has_been_set_up(cluster);
     let is_of_job = cluster
@@ -50,6 +54,8 @@ fn may_choose(cluster: &RayCluster, pods: &[Arc<Pod>]) -> bool {
     is_new && !is_of_job
 }
 
+/// Returns the operator's default for a new cluster, if there is anything to choose. The token goes to another Secret
+/// if the spec already reads one with the cluster's name.
 fn first_choice(cluster: &Meta, spec: &RayClusterSpec, config: &Config) -> Option<AuthChoice> {
     let choice = AuthChoice::for_new_cluster(config, spec)?;
     if is_token_by_default(choice, spec) && reads_namesake_secret(cluster, spec) {
@@ -58,8 +64,8 @@ fn first_choice(cluster: &Meta, spec: &RayClusterSpec, config: &Config) -> Optio
     Some(choice)
 }
 
-/// Only such a token may move to another Secret. Where the spec alone implies a token, a Secret with the cluster's name
-/// is how a user provides it.
+/// Returns whether the choice is `Token`, and only because of the operator's default. Only such a token may move to
+/// another Secret. Where the spec alone implies a token, a Secret with the cluster's name is how a user provides it.
 fn is_token_by_default(choice: AuthChoice, spec: &RayClusterSpec) -> bool {
     matches!(choice, AuthChoice::Token) && !spec.uses_token_auth()
 }
@@ -75,7 +81,8 @@ fn namesake_secret(cluster: &Meta) -> ObjectRef {
     Kind::SECRET.named(&cluster.namespace, &short_name(&cluster.name))
 }
 
-/// A Secret that another RayCluster holds does not count: it is a deleted namesake's, and is about to go.
+/// Returns whether the last try to create the Secret with the cluster's name found that name taken. A Secret that
+/// another RayCluster controls does not count: it is a deleted namesake's, and is about to go.
 fn is_secret_name_taken(cluster: &Meta, memory: &Memory) -> bool {
     let Some(failure) = memory.pacing.failed_writes.of_write(&namesake_secret(cluster)) else {
         return false;

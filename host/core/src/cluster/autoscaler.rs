@@ -57,7 +57,7 @@ fn states_cpus(spec: &RayClusterSpec, group: &Value) -> bool {
     has_usable_request || always_read.iter().any(|field| !field.is_null())
 }
 
-/// A Ray of unknown version counts as a recent one.
+/// Returns whether the spec's Ray is known to be older than `version`. An unknown version counts as a recent one.
 fn is_older_than(spec: &RayClusterSpec, version: RayVersion) -> bool {
     spec.version().is_some_and(|own| own < version)
 }

@@ -41,6 +41,7 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
         Memory {
             pacing,
             crashes: out.crashes,
+            // The operator sets this anew before each reconcile.
             head_deleted_before_start: None,
             review,
             accepted: out.accepted,
@@ -48,8 +49,9 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
     )
 }
 
-/// Returns the status to write, and how it differs from the stored one.
+/// Adds the observed generation and the time to `status`. Also returns how it differs from the stored status.
 fn stamp(seen: &Observed, mut status: RayClusterStatus) -> (RayClusterStatus, Change) {
+    // This comes first, or the new time would make every status differ.
     let change = status::change(seen.cluster, &status);
     status.observed_generation = seen.cluster.metadata.generation;
     status.last_update_time = Some(whole_seconds(seen.now));
@@ -70,6 +72,7 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
     Admission::new(refusal, &out.actions.effects, out.review.policy_failures())
 }
 
+/// Warns of the violations, and returns the stored status with them as its `reason`. No Pod is touched.
 fn refuse(seen: &Observed, out: &mut Outcome, violations: &[Violation]) -> RayClusterStatus {
     let cause = CauseKind::InvalidSpec.because(validate::describe(violations));
     let is_in_metadata = violations
@@ -118,7 +121,8 @@ fn converge(seen: &Observed, out: &mut Outcome, support: &[Support]) -> RayClust
     status::derive(seen, out)
 }
 
-/// Sees to all that must exist before a Pod does, and returns whether Pods may follow in this same decision.
+/// Records the auth choice, and then creates or updates the cluster's Services and its other objects besides Pods.
+/// Returns whether Pods may follow in this same decision.
 fn prepare_for_pods(seen: &Observed, out: &mut Outcome, support: &[Support]) -> bool {
     if !auth::record_choice(seen, out) {
         return false;
@@ -128,6 +132,8 @@ fn prepare_for_pods(seen: &Observed, out: &mut Outcome, support: &[Support]) -> 
     out.failure.is_none() && seen.unrecorded_auth.is_none()
 }
 
+/// Deletes every Pod if they must be recreated. Otherwise sees to the head and then, unless they must wait for it, to
+/// the workers and to the Pods that came from a pool.
 fn ensure_pods(seen: &Observed, out: &mut Outcome) {
     let is_recreating = head::recreate_if_outdated(seen, out);
     if is_recreating {

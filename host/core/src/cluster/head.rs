@@ -33,7 +33,8 @@ pub(super) enum Workers {
     Wait,
 }
 
-/// Deletes every Pod if the spec has changed under `upgradeStrategy: Recreate`. Returns whether it has.
+/// Deletes every Pod if the spec has changed under `upgradeStrategy: Recreate`, and returns whether it does so. A head
+/// whose hash is KubeRay's or of an older form only gets that hash rewritten.
 pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
     let strategy = seen.spec.upgrade_strategy.as_ref();
     let recreates = strategy.is_some_and(|strategy| strategy.r#type == Some(UpgradeType::Recreate));
@@ -46,6 +47,7 @@ pub(super) fn recreate_if_outdated(seen: &Observed, out: &mut Outcome) -> bool {
         HeadHash::Current => false,
         HeadHash::NeedsRewrite => {
             let patch = json!({"metadata": {"annotations": HeadHash::annotations(&seen.spec)}});
+            // The head counts as current either way, and a failed write is tried again.
             _ = out.actions.attempt(Effect::patch(&Kind::POD, &head.metadata, patch));
             false
         }
@@ -77,6 +79,8 @@ fn head_runs_once(seen: &Observed) -> bool {
     seen.cluster.metadata.flag(keys::HEAD_RUNS_ONCE)
 }
 
+/// Deletes the cluster's only head if it is dead, or removes its scheduling gate once the statuses name it. Returns
+/// `Wait` while that gate stays, or if this decision has a failure when it tries to remove the gate.
 fn look_after_head(seen: &Observed, out: &mut Outcome, head: &Pod) -> Workers {
     let is_recorded = seen.cluster.status.head.pod_name == head.metadata.name;
     if head.is_dead() {
@@ -127,13 +131,16 @@ fn awaits_log_or_requeue(seen: &Observed, out: &mut Outcome, head: &Pod) -> bool
         .elapsed_or_requeue(seconds_after(ended.0, SIDECAR_LOG_SECONDS))
 }
 
-/// Notes the loss of a head that runs once and has gone with a suspension, since it does not come back either.
+/// Sets `out.is_head_lost` for a suspended cluster whose head runs once and is gone. If that head may have run,
+/// resuming the cluster does not bring it back.
 pub(super) fn note_suspension(seen: &Observed, out: &mut Outcome) {
     if head_runs_once(seen) && seen.heads().is_empty() {
         out.is_head_lost = Some(is_head_irreplaceable(seen));
     }
 }
 
+/// Returns whether a cluster without a head may not get another. That is so if its head runs once and may have run, or
+/// if it has been provisioned and an annotation forbids a new head from then on.
 fn is_head_irreplaceable(seen: &Observed) -> bool {
     let status = &seen.cluster.status;
     let last_head = &status.head.pod_name;
@@ -145,7 +152,9 @@ fn is_head_irreplaceable(seen: &Observed) -> bool {
     only_until_provisioned && status.conditions.is_true(condition::PROVISIONED)
 }
 
-/// Gives a cluster without a head its first or its next one, unless something forbids that.
+/// Creates the cluster's first or next head, unless the last is irreplaceable, a crash backoff is running, a policy
+/// holds the cluster, or a deleted cluster's clean-up could remove its keys from Redis. Sets `out.is_head_lost`, and
+/// returns what all this means for the workers.
 fn replace_missing_head(seen: &Observed, out: &mut Outcome) -> Workers {
     let last_head = &seen.cluster.status.head.pod_name;
     if !last_head.is_empty() {

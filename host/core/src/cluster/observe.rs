@@ -80,6 +80,7 @@ pub(super) struct Support {
     pub live: Option<Arc<Object>>,
 }
 
+/// Reads the cluster's spec, Pods, owner and policies, and works out its `State`. `memory` is from the last decision.
 pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Sources<'a>) -> Observed<'a> {
     let &Sources {
         now,
@@ -149,6 +150,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     }
 }
 
+/// Builds each object that the cluster needs besides its Pods, and pairs it with the live one if that exists.
 fn support(blueprint: Blueprint, head: Option<&Pod>, sources: &Sources) -> Vec<Support> {
     let with_live = |draft: Draft| Support {
         live: sources.world.find_owned(&draft.target, blueprint.metadata),
@@ -167,6 +169,8 @@ fn controlling_job(cluster: &Meta, world: &dyn World) -> Option<Arc<RayJob>> {
 }
 
 impl Owner {
+    /// Returns the job, pool or service that controls the cluster, if that exists. A job counts only while its status
+    /// names the cluster.
     fn find(cluster: &Meta, world: &dyn World) -> Option<Self> {
         if let Some(job) = controlling_job(cluster, world) {
             // Anyone can write an owner reference, so the job must name the cluster too.
@@ -196,7 +200,8 @@ impl Owner {
     }
 }
 
-/// Returns the spec without what autoscalers and queues change.
+/// Returns the spec without what autoscalers and queues change: `suspend`, each group's `scaleStrategy`, and under
+/// autoscaling its `replicas`.
 pub(super) fn shape(spec: &RayClusterSpec) -> RayClusterSpec {
     let mut shape = RayClusterSpec {
         suspend: None,
@@ -212,7 +217,8 @@ pub(super) fn shape(spec: &RayClusterSpec) -> RayClusterSpec {
     shape
 }
 
-/// Hashes all that a cluster's author writes. The hash is stored, and is the same in every process.
+/// Hashes the `shape` of the spec, and the labels and annotations that the cluster's author has written. The hash is
+/// stored, and is the same in every process.
 pub(crate) fn authored_hash(cluster: &RayCluster, spec: &RayClusterSpec) -> String {
     content_hash(&json!([shape(spec), authored_tags(&cluster.metadata)]))
 }
@@ -256,7 +262,8 @@ impl Observed<'_> {
         self.pods.iter().map(Arc::as_ref).filter(|pod| pod.is_head()).collect()
     }
 
-    /// Returns the Pods of a cluster that a job has taken from a pool, which are not yet the job's.
+    /// Returns the Pods that still have the pool's label, if a job has taken the cluster. While the cluster is in its
+    /// pool, this returns none.
     pub(super) fn pods_of_pool(&self) -> impl Iterator<Item = &Pod> {
         let pods = if self.taken.is_some() { &self.pods[..] } else { &[] };
         pods.iter()

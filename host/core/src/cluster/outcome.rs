@@ -92,7 +92,8 @@ impl Outcome {
         }
     }
 
-    /// Returns whether the policies let a Pod be created. If they do not, that is a failure with this reason.
+    /// Returns whether the policies let a Pod be created. If they do not, this records their hold as a failure, with
+    /// `replica_failure` as the reason of the condition `ReplicaFailure`.
     pub fn may_create_pod(&mut self, replica_failure: &'static str) -> bool {
         let Some(hold) = &self.policies.hold else { return true };
         self.failure.get_or_insert(Failure {
@@ -102,7 +103,7 @@ impl Outcome {
         false
     }
 
-    /// Records a failure, with a warning of that reason.
+    /// Warns of `cause` under the event reason `warning`, and makes it the decision's failure unless there is one.
     pub fn fail(&mut self, warning: &str, cause: Cause) {
         self.actions.warn(warning, &cause.message);
         self.failure.get_or_insert(Failure {
@@ -120,7 +121,8 @@ impl Outcome {
         });
     }
 
-    /// Deletes those of `pods` that are not already going, with one event for all of them.
+    /// Deletes those of `pods` that are not already going, with one event for all of them. A deletion that has failed
+    /// and must wait for its retry is recorded as a failure instead.
     pub fn delete_pods<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>, reasons: DeletionReasons, why: &str) {
         let mut names = Vec::new();
         for pod in pods.into_iter().filter(|pod| !pod.metadata.is_deleting()) {
@@ -145,6 +147,8 @@ impl Outcome {
         }
     }
 
+    /// Counts one crash for the group, which lengthens its backoff. The count starts again if the last crash is older
+    /// than `CRASH_MEMORY_SECONDS`.
     pub fn note_crash(&mut self, group: &str, cause: Cause) {
         let crashes = self.crashes.entry(group.to_owned()).or_default();
         if seconds_after(crashes.last, CRASH_MEMORY_SECONDS) < self.now {
@@ -155,7 +159,8 @@ impl Outcome {
         crashes.cause = cause;
     }
 
-    /// Returns whether the group may get a new Pod now. After one crash it may at once, and after more it backs off.
+    /// Returns whether the group may get a new Pod now. After one crash it may at once. After more it must wait for its
+    /// backoff, and this asks for a reconcile at the end of that.
     pub fn replacement_due_or_requeue(&mut self, group: &str) -> bool {
         let backoff = self
             .crashes
@@ -166,7 +171,7 @@ impl Outcome {
     }
 }
 
-/// A dead Pod whose times are not known counts as young.
+/// Returns whether the Pod is dead, and Ray ran in it for less than `SHORT_LIFE_SECONDS` or for an unknown time.
 fn has_died_young(pod: &Pod) -> bool {
     let life = pod
         .ray_exit()

@@ -41,7 +41,8 @@ pub(super) fn add_finalizer(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// Cleans Redis for a deleted cluster, and then removes the finalizer. `jobs` are the cluster's batch Jobs.
+/// Takes the next step in cleaning Redis for a deleted cluster, and removes the finalizer once the clean-up is over or
+/// is not needed. `jobs` are the cluster's batch Jobs.
 pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) {
     let metadata = &seen.cluster.metadata;
     let needs_cleanup = metadata.has_finalizer(keys::REDIS_FINALIZER)
@@ -65,7 +66,8 @@ fn write_finalizers(seen: &Observed, out: &mut Outcome, finalizers: Value) {
     }
 }
 
-/// Deletes the Pods, and then runs the batch Job that removes the keys.
+/// Takes the next step of the clean-up: deletes the Pods, waits for the head to go, starts the batch Job that removes
+/// the keys, and waits for that to end. A Job that fails gets a warning, and is not tried again.
 fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> Cleanup {
     let pods = seen.pods.iter().map(Arc::as_ref);
     out.delete_pods(pods, ALL_PODS, "the cluster is being deleted");
@@ -73,6 +75,7 @@ fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> Cleanup
     if !seen.heads().is_empty() {
         return wait_until_timeout(seen, out);
     }
+    // This fills in `out.policies`, whose mutations and hold apply to the Job's Pod.
     policies::check(seen, out);
     let job = seen.pod_blueprint(&out.policies.mutated_spec).redis_cleanup_job();
     let Some(live) = jobs.iter().find(|live| live.metadata.name == job.target.name) else {
@@ -88,7 +91,8 @@ fn clean_up(seen: &Observed, out: &mut Outcome, jobs: &[Arc<Object>]) -> Cleanup
     Cleanup::Over
 }
 
-/// Creates the batch Job, unless the keys must stay or the Job cannot run.
+/// Creates the batch Job, or waits for the policies to allow that. Returns `Over`, with an event, if there will be no
+/// Job: another cluster uses the keys, the time is up, a policy denies the Pod, or the namespace is being deleted.
 fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> Cleanup {
     if let Some(sharer) = live_sharer(seen) {
         let message = format!("Left the keys in Redis, since {} uses them", describe(seen, sharer));
@@ -121,7 +125,8 @@ fn warn_of_left_keys(seen: &Observed, out: &mut Outcome, cause: &str) {
     out.actions.warn("RedisCleanupFailed", message);
 }
 
-/// Asks for a reconcile when the time for the clean-up is up. Once it is, this gives up with a warning.
+/// Returns `Pending` until the cluster has been in deletion for its timeout, and asks for a reconcile at that time.
+/// From then on, this warns that keys may remain and returns `Over`.
 fn wait_until_timeout(seen: &Observed, out: &mut Outcome) -> Cleanup {
     let metadata = &seen.cluster.metadata;
     let Some(deleted) = &metadata.deletion_timestamp else {
@@ -158,7 +163,7 @@ pub(super) fn sharer_in_cleanup<'a>(seen: &'a Observed) -> Option<&'a Meta> {
         .find(is_in_cleanup)
 }
 
-/// Records that the head waits for the `deleted` cluster to go.
+/// Records as a failure that the head waits for the `deleted` cluster to go, and asks for a reconcile soon.
 pub(super) fn wait_for_cleanup(seen: &Observed, out: &mut Outcome, deleted: &Meta) {
     let message = format!(
         "The head waits for {} to go, which has the same keys in Redis",
@@ -172,7 +177,8 @@ pub(super) fn wait_for_cleanup(seen: &Observed, out: &mut Outcome, deleted: &Met
     out.actions.wake_by(seconds_after(seen.now, POLL_SECONDS));
 }
 
-/// Two specs that name the same keys get them, but two heads that run at once corrupt each other's state.
+/// Warns if a cluster that is staying has the same keys in Redis. That is allowed, but two heads that run at once
+/// corrupt each other's state.
 pub(super) fn warn_of_shared_keys(seen: &Observed, out: &mut Outcome) {
     if let Some(other) = live_sharer(seen) {
         let remedy = "Give each its own externalStorageNamespace, or leave that unset";

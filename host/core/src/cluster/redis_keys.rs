@@ -34,7 +34,8 @@ impl<'a> RedisKeys<'a> {
         })
     }
 
-    /// Where a server is not known, two clusters count as sharing one if they are in one namespace.
+    /// Returns whether both have the same prefix on the same server. Where either server is not known, two clusters
+    /// count as sharing one if they are in one namespace.
     fn overlaps(&self, other: &RedisKeys) -> bool {
         let is_same_server = match (&self.server, &other.server) {
             (Some(own), Some(others)) => own == others,
@@ -66,6 +67,7 @@ fn prefix_of(metadata: &Meta, spec: &RayClusterSpec) -> String {
     }
 }
 
+/// Returns the `host:port` of the cluster's Redis, or `None` if the spec does not spell it out.
 fn server_of(metadata: &Meta, spec: &RayClusterSpec) -> Option<String> {
     let address = match &spec.gcs_fault_tolerance_options {
         Some(options) => &options.redis_address,
@@ -78,7 +80,8 @@ fn server_of(metadata: &Meta, spec: &RayClusterSpec) -> Option<String> {
     Some(canonical_server(address, &metadata.namespace))
 }
 
-/// Gives one spelling to the addresses by which Pods in any namespace reach one Service.
+/// Returns the first of the comma-separated `addresses` as `host:port`. A Service's host becomes `service.namespace`,
+/// so that it reads the same from any namespace. `namespace` is that of the cluster which has the address.
 fn canonical_server(addresses: &str, namespace: &str) -> String {
     let first = addresses.split(',').next().unwrap_or_default().to_ascii_lowercase();
     let without_scheme = first.rsplit("://").next().unwrap_or_default();
@@ -97,7 +100,7 @@ pub(super) fn sharers(metadata: &Meta, spec: &RayClusterSpec, world: &dyn World)
     let Some(own) = RedisKeys::of(metadata, spec) else {
         return Vec::new();
     };
-    // Searching a spec's text is much cheaper than parsing it.
+    // A cluster that fixes no prefix has its UID for one. Searching a spec's text is much cheaper than parsing it.
     let may_share = |other: &RayCluster| {
         let text = other.spec.text();
         other.metadata.uid == own.prefix
@@ -146,6 +149,8 @@ fn extend_if_set(prefix: &mut String, suffix: &str) {
     }
 }
 
+/// Appends `suffix` to the value of `PREFIX_VARIABLE`, if that is set. One that has a `valueFrom` is renamed, and a new
+/// variable refers to it.
 fn extend_prefix_variable(variables: &mut Vec<EnvVar>, suffix: &str) {
     // Of several variables with one name, the last counts.
     let Some(variable) = variables.iter_mut().rfind(|variable| variable.name == PREFIX_VARIABLE) else {

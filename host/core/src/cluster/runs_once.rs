@@ -41,7 +41,8 @@ fn require_node(spec: &mut Value, node: &Value) {
     );
 }
 
-/// Returns whether a head that its cluster's status names may lose its gate.
+/// Returns whether the head may lose its gate: it is not being deleted, and the cluster's job, if that is active, names
+/// it in its status. The caller checks that the cluster's own status names it.
 pub(super) fn may_release(seen: &Observed, head: &Pod) -> bool {
     if head.metadata.is_deleting() {
         return false;

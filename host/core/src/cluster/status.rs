@@ -16,7 +16,7 @@ use crate::actions::Change;
 use crate::cause::Cause;
 use crate::diagnosis;
 
-/// Returns whether the cluster has every Pod that it asks for, and each is ready.
+/// Returns whether the cluster has exactly the Pods that it asks for, each is ready, and this decision has no failure.
 pub(super) fn is_complete(seen: &Observed, out: &Outcome) -> bool {
     let desired_pods = seen.spec.desired_workers() + 1;
     out.failure.is_none() && are_all_ready(seen) && nodes(seen).count() as u64 == desired_pods
@@ -35,7 +35,8 @@ fn is_ready_and_staying(pod: &Pod) -> bool {
     pod.is_ready() && !pod.metadata.is_deleting()
 }
 
-/// Returns whether there is a head, every Pod is ready, and none has yet to be handed over from a pool.
+/// Returns whether there is a head, every Pod is ready, and none has yet to be handed over from a pool. Stuck workers
+/// are ignored, and nothing here checks that there are enough workers.
 fn are_all_ready(seen: &Observed) -> bool {
     nodes(seen).any(Pod::is_head)
         && nodes(seen).all(is_ready_and_staying)
@@ -75,7 +76,8 @@ pub(super) fn derive(seen: &Observed, out: &Outcome) -> RayClusterStatus {
     status
 }
 
-/// A cluster stays `ready` when it loses a Pod, but a pool's cluster stops being `pooled`.
+/// Moves `status.state` to `suspended`, `ready` or `pooled` once the cluster is so. Otherwise the state stays, except
+/// that `pooled` is cleared. So a cluster that loses a Pod is still `ready`, but is no longer `pooled`.
 fn set_state(seen: &Observed, out: &Outcome, status: &mut RayClusterStatus) {
     let is_suspended = seen.spec.suspend == Some(true) && !seen.pods.iter().any(|pod| pod.is_head() || pod.is_worker());
     if is_suspended {
@@ -88,6 +90,7 @@ fn set_state(seen: &Observed, out: &Outcome, status: &mut RayClusterStatus) {
     }
 }
 
+/// Sets `status.state`, and records the time if that is a change.
 fn enter(seen: &Observed, status: &mut RayClusterStatus, state: &str) {
     if status.state != state {
         status.state = state.to_owned();
@@ -97,7 +100,10 @@ fn enter(seen: &Observed, status: &mut RayClusterStatus, state: &str) {
     }
 }
 
-/// Returns what keeps the cluster from being as its spec says, beyond the time that it takes.
+/// Returns what keeps the cluster from being as its spec says, or `None` if nothing does or it only needs time.
+///
+/// The first of these counts: a denial, this decision's failure, a Pod's trouble, a recent crash, and a Pod that is
+/// still terminating. `status` is the new status, with its state and its counts already set.
 fn cause(seen: &Observed, out: &Outcome, status: &RayClusterStatus) -> Option<Cause> {
     if let Some(denial) = out.policies.denial() {
         return Some(denial.clone());
@@ -165,6 +171,7 @@ fn saturate(count: impl TryInto<i32>) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }
 
+/// Sets the desired CPUs, memory, GPUs and TPUs, from the Pods that the spec asks for and not from those that exist.
 fn sum_resources(seen: &Observed, status: &mut RayClusterStatus) {
     let mut sum = Resources::of_pod(&seen.spec.head_group_spec.template);
     for group in seen.spec.active_groups() {
@@ -206,8 +213,8 @@ fn locate_head(seen: &Observed, status: &mut RayClusterStatus) {
     }
 }
 
-/// Says how soon the new status must be written. Progress on the way to `ready` can wait a moment, but what others act
-/// on cannot.
+/// Classifies how `new` differs from the stored status, which decides how soon it is written. Progress on the way to
+/// `ready` can wait a moment, but what others act on cannot.
 pub(super) fn change(cluster: &RayCluster, new: &RayClusterStatus) -> Change {
     let old = &cluster.status;
     if old == new && old.observed_generation == cluster.metadata.generation {

@@ -42,7 +42,7 @@ impl Explanation {
     }
 }
 
-/// Leaves the condition as it is unless this decision has looked into the head's loss.
+/// Sets or removes the condition that the head is lost. It stays as it is unless this decision has looked into that.
 pub(super) fn set_head_lost(seen: &Observed, out: &Outcome, conditions: &mut Conditions) {
     let message = "The head is gone, and this cluster does not replace it.";
     match out.is_head_lost {
@@ -75,8 +75,10 @@ pub(super) fn set_head_ready(seen: &Observed, conditions: &mut Conditions) {
     );
 }
 
+/// Returns the reason and the message of the head's condition `Ready`. A stalled container gives a better reason than
+/// `ContainersNotReady`, and `PodScheduled` stands in while there is no `Ready`.
 fn explain_readiness(head: &Pod) -> Explanation {
-    // A Pod has no such condition until a kubelet has seen it.
+    // A Pod has no condition `Ready` until a kubelet has seen it.
     let Some(ready) = head.condition("Ready") else {
         return match head.condition("PodScheduled") {
             Some(scheduled) if !scheduled.reason.is_empty() => Explanation::new(&scheduled.reason, &scheduled.message),
@@ -129,6 +131,9 @@ pub(super) fn set_replica_failure(seen: &Observed, out: &Outcome, conditions: &m
 }
 
 /// Sets whether the cluster has been provisioned, is being suspended, or is suspended.
+///
+/// Once provisioned, it stays so until a suspension is complete. That also removes the condition that the head is lost,
+/// unless the head runs once.
 pub(super) fn set_lifecycle(seen: &Observed, readiness: Readiness, conditions: &mut Conditions) {
     let now = seen.now;
     let suspension = next_suspension(seen, conditions);
@@ -171,6 +176,8 @@ pub(super) fn set_lifecycle(seen: &Observed, readiness: Readiness, conditions: &
     );
 }
 
+/// Returns how far the suspension has got, from the spec, the Pods and the `conditions` of the last status. A new
+/// suspension is `UnderWay` at first, even if there are no Pods.
 fn next_suspension(seen: &Observed, conditions: &Conditions) -> Suspension {
     // A suspension that has begun finishes, whatever the spec says by then.
     if conditions.is_true(CLUSTER_SUSPENDING) {

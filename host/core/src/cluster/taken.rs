@@ -14,12 +14,14 @@ use crate::decision::{Draft, Effect, replacing};
 use crate::failed_writes::WriteError;
 use crate::template::Node;
 
-/// Relabels the pool's Pods that the job can use, and deletes the others.
+/// If a job has taken the cluster, relabels the pool's Pods that the job can use, and deletes the others. Also restores
+/// the job's own `minReplicas` in each group where that is due.
 pub(super) fn hand_over_pods(seen: &Observed, out: &mut Outcome) {
     let Some(taken) = &seen.taken else { return };
     let staying = seen.pods_of_pool().filter(|pod| !pod.metadata.is_deleting());
     for pod in staying.take(PODS_PER_RECONCILE) {
         let target = Kind::POD.named(&pod.metadata.namespace, &pod.metadata.name);
+        // This decision already deletes or patches the Pod.
         if out.actions.writes(&target) {
             continue;
         }
@@ -45,7 +47,8 @@ fn kept_group<'a>(seen: &'a Observed, taken: &Taken, worker: &Pod) -> Option<&'a
     taken.kept_groups.contains(&group.group_name).then_some(group)
 }
 
-/// Replaces the labels and annotations that the pool gave the Pod with the job's.
+/// Replaces the labels and annotations that the pool gave the Pod with the job's. If the API server has rejected that
+/// patch as invalid, this deletes the Pod instead.
 fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &Node) {
     let blueprint = seen.blueprint();
     let old_labels = taken.pool_labels.iter().map(String::as_str).chain([keys::POOL]);
@@ -66,7 +69,10 @@ fn relabel(seen: &Observed, out: &mut Outcome, taken: &Taken, pod: &Pod, node: &
     }
 }
 
-/// Gives each group the job's own `minReplicas`, once its warm workers have had the idle time that new ones get.
+/// Gives each held group the job's own `minReplicas` once its time has come, and drops it from the cluster's `Taken`
+/// annotation. Asks for a reconcile when the next group is due.
+///
+/// Until then a higher `minReplicas` gives the warm workers the idle time that new ones get.
 fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
     let mut due = Vec::new();
     let mut still_held = Vec::new();
@@ -100,7 +106,8 @@ fn release_held_workers(seen: &Observed, out: &mut Outcome, taken: &Taken) {
     }
 }
 
-/// Edits the stored `workerGroupSpecs` rather than the parsed ones, so that every other field stays as it was written.
+/// Returns `workerGroupSpecs` with the job's own `minReplicas` in each group that is `due`. This edits the stored
+/// groups rather than the parsed ones, so that every other field stays as it was written.
 fn groups_after_release(seen: &Observed, due: &[&HeldWorkers]) -> Value {
     let mut groups = seen.cluster.spec.value()["workerGroupSpecs"].take();
     for group in groups.as_array_mut().into_iter().flatten() {

@@ -108,7 +108,8 @@ impl<'a> Replicas<'a> {
     }
 }
 
-/// Leaves out any Pod of a multi-host group that does not name its replica.
+/// Groups Pods by the label that names their replica, and leaves out any that lacks it. If `hosts` is 1, each Pod is a
+/// replica and needs no label.
 fn group_into_replicas(pods: Vec<&Pod>, hosts: usize) -> impl Iterator<Item = Replica<'_>> {
     let mut by_name = BTreeMap::<&str, Vec<&Pod>>::new();
     for pod in pods {
@@ -126,6 +127,7 @@ pub(super) fn is_stuck(seen: &Observed, pod: &Pod) -> bool {
     pod.is_worker() && removal_deadline(pod).is_some_and(|deadline| deadline <= seen.now)
 }
 
+/// Returns when a Pod that is being deleted should be gone. It is `None` until the Pod has a grace period.
 fn removal_deadline(pod: &Pod) -> Option<Timestamp> {
     let grace_period_end = pod.metadata.grace_period_end()?;
     Some(seconds_after(grace_period_end, REMOVAL_SECONDS))
@@ -150,10 +152,12 @@ pub(super) fn ensure_workers(seen: &Observed, out: &mut Outcome) {
     out.delete_pods(without_group, DELETION, "the spec no longer has the group");
 }
 
+/// Gives one warning for all workers that are past their removal deadline, which names the one whose deadline was last.
+/// Asks for a reconcile at the next deadline.
 fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
     let mut stuck = Vec::new();
     for pod in seen.pods.iter().filter(|pod| pod.is_worker()) {
-        // No event marks the end of a grace period, so this asks for a reconcile then.
+        // No watch reports the end of a grace period.
         if let Some(deadline) = removal_deadline(pod)
             && out.actions.elapsed_or_requeue(deadline)
         {
@@ -170,6 +174,8 @@ fn warn_of_stuck_workers(seen: &Observed, out: &mut Outcome) {
     }
 }
 
+/// Notes the group's crashes, deletes its broken replicas and those that `workersToDelete` names, and then scales it up
+/// or down. `pods` are all of its Pods.
 fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, pods: Vec<&Pod>) {
     let size = GroupSize::of(seen, group);
     out.note_crashes(&group.group_name, pods.iter().copied());
@@ -192,6 +198,8 @@ fn ensure_group(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, pod
     scale_down(seen, out, size, replicas.healthy);
 }
 
+/// Creates the replicas that the group lacks, at the lowest free indices, unless a crash backoff or a policy holds it.
+/// It stops at the replica that brings the decision to `PODS_PER_RECONCILE` effects.
 fn scale_up(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, size: GroupSize, replicas: &Replicas) {
     // A broken replica holds its place until it is gone or stuck, so no more Pods run than were asked for.
     let (stuck, leaving): (Vec<_>, Vec<_>) = replicas
@@ -220,11 +228,13 @@ fn scale_up(seen: &Observed, out: &mut Outcome, group: &WorkerGroupSpec, size: G
     create_replicas(seen, out, group, free_indices.take(count), size.hosts);
 }
 
+/// Deletes the healthy replicas beyond the group's size, unless choosing them is left to Ray's autoscaler.
 fn scale_down(seen: &Observed, out: &mut Outcome, size: GroupSize, mut healthy: Vec<Replica>) {
     if healthy.len() <= size.replicas {
         return;
     }
-    // Under autoscaling only Ray knows which workers are idle, and it names them. A pool's have never been used.
+    // Under autoscaling only Ray knows which workers are idle, and it names them. But workers that have just come from
+    // a pool have never been used, so any of them may go.
     let may_choose =
         !seen.spec.is_autoscaling() || seen.config.random_pod_delete || seen.pods_of_pool().next().is_some();
     if !may_choose {

@@ -10,7 +10,8 @@ use rayprism_api::{RayClusterSpec, RayJobSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// Completes the spec of a new RayCluster. `authored` is that spec as it stands in the cluster's owner.
+/// Puts back into a new RayCluster's `spec` the empty fields that its author wrote, and adds the required ones.
+/// `authored` is that spec as it stands in the cluster's owner.
 pub(crate) fn complete_cluster(spec: &mut Value, authored: &Value) {
     if let Ok(parsed) = RayClusterSpec::deserialize(authored) {
         restore_empty_fields(spec, authored, &json!(parsed));
@@ -18,7 +19,8 @@ pub(crate) fn complete_cluster(spec: &mut Value, authored: &Value) {
     add_required_fields(spec);
 }
 
-/// Completes the spec of a new RayJob. `authored` is that spec as it stands in the job's owner.
+/// Does for a new RayJob's `spec` what `complete_cluster` does for a cluster's. `authored` is that spec as it stands in
+/// the job's owner.
 pub(crate) fn complete_job(spec: &mut Value, authored: &Value) {
     if let Ok(parsed) = RayJobSpec::deserialize(authored) {
         restore_empty_fields(spec, authored, &json!(parsed));
@@ -35,6 +37,7 @@ pub(crate) fn groups_with_empty_fields(groups: &[WorkerGroupSpec], authored: &Va
     spec["workerGroupSpecs"].take()
 }
 
+/// Gives a cluster's spec an empty `workerGroupSpecs`, and each group empty `rayStartParams`, where they are absent.
 fn add_required_fields(spec: &mut Value) {
     let Some(spec) = spec.as_object_mut() else { return };
     if let Some(head) = spec.get_mut("headGroupSpec") {

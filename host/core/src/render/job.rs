@@ -26,7 +26,7 @@ pub fn job(
     let mut job = job.clone();
     job.metadata = stored(&job.metadata);
     let spec = check_job(&job, config).spec;
-    // A suspension that is not allowed stays, so that validation reports it.
+    // A suspension that is not allowed stays, so that validation reports it, unless the job has a `managedBy`.
     if (spec.suspend && spec.can_be_suspended()) || spec.managed_by.is_some() {
         job.spec = as_admitted(&job.spec);
     }
@@ -81,7 +81,9 @@ fn check_mode_exists(job: &RayJob, mode: &str, modes: &dyn Modes) -> Result<(), 
     )))
 }
 
-/// Runs the job's controller until a reconcile changes nothing, or the job has ended.
+/// Runs the job's controller until a reconcile changes nothing or the job has ended, at most `MAX_RECONCILES` times.
+/// The effects go to `stand_in`, and the status to `job`. Fails if the job, its cluster or its mode is at fault, or a
+/// policy holds it.
 fn reconcile_until_settled(job: &mut RayJob, stand_in: &mut StandIn, modes: &dyn Modes) -> Result<Memory, Refused> {
     let mut memory = Memory::default();
     let mut ray_view = None;

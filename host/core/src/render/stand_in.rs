@@ -81,7 +81,8 @@ impl<'a> StandIn<'a> {
         }
     }
 
-    /// Returns the rendering, with what the workload's policies have changed and have only audited.
+    /// Returns the rendering, with the policies' mutations, and with those of their failures that are audits or that
+    /// are not violations.
     pub fn finish<'f>(
         self,
         mutations: &[Mutation],
@@ -119,7 +120,8 @@ impl<'a> StandIn<'a> {
         self.rendering = Rendering::default();
     }
 
-    /// Validates a cluster, and runs its controller until the cluster is ready.
+    /// Validates a cluster, runs its controller, and keeps it as `self.cluster`. Returns the controller's memory. If
+    /// the cluster does not become ready or pooled, the error is the latest warning.
     pub fn run_cluster(&mut self, mut cluster: RayCluster, policies: &dyn Policies) -> Result<Memory, Refused> {
         let spec: RayClusterSpec = cluster.spec.parse("spec").map_err(|error| Refused(error.to_string()))?;
         let violations = check_cluster(&cluster.metadata, &spec, self.config);
@@ -135,6 +137,8 @@ impl<'a> StandIn<'a> {
         Ok(memory)
     }
 
+    /// Runs the cluster's controller until a decision writes no object, at most `MAX_RECONCILES` times. `cluster` gets
+    /// the status of that last decision.
     fn reconcile_until_settled(
         &mut self,
         cluster: &mut RayCluster,
@@ -166,7 +170,11 @@ impl<'a> StandIn<'a> {
         Ok(memory)
     }
 
-    /// Carries out an effect. `subject` is the metadata of the resource that it was decided for, and gets any patch.
+    /// Carries out an effect, as far as rendering needs. An event that a policy denies the workload or is unavailable
+    /// becomes the error, and other warnings are collected. Applies and deletions are ignored.
+    ///
+    /// `subject` is the metadata of the resource that the effect was decided for. It gains the annotations and the
+    /// finalizers of any patch, whatever the patch's target, and the rest of the patch is dropped.
     pub fn perform(&mut self, effect: Effect, subject: &mut Meta) -> Result<(), Refused> {
         match effect {
             Effect::Create(draft) => self.create(draft)?,
@@ -185,6 +193,8 @@ impl<'a> StandIn<'a> {
         Ok(())
     }
 
+    /// Adds the object to the rendering, and makes it exist. A RayCluster is run until it is ready, and a Pod is ready
+    /// at once, with no scheduling gate.
     fn create(&mut self, Draft { target, mut body }: Draft) -> Result<(), Refused> {
         self.rendering.objects.push(body.clone());
         body["metadata"]["uid"] = json!(uid_of(&target.name));

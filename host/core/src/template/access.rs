@@ -54,7 +54,8 @@ pub fn dashboard_of_head(cluster: &RayClusterSpec, head: &Pod, mut pod_spec: Pod
 }
 
 impl Blueprint<'_> {
-    /// Returns the head's dashboard, if Ray runs there.
+    /// Returns the head's dashboard, if Ray has started in the Pod, is not dead, and the Pod has an IP. It need not be
+    /// ready.
     pub fn dashboard(&self, head: &Pod) -> Option<Dashboard> {
         // A Pod stays Pending while any of its containers has yet to start.
         let has_started = head.is_running() || head.ray_container().is_some_and(|ray| ray.state.running.is_some());
@@ -143,7 +144,8 @@ fn token_in_variable(variable: &EnvVar) -> Option<TokenSource> {
     }
 }
 
-/// Returns the key of the Secret that would become the token's variable, once it has the source's prefix.
+/// Returns the Secret and the key in it that would become `RAY_AUTH_TOKEN`, once the source's prefix is put before the
+/// key. Whether the Secret has that key is not known here.
 fn token_in_env_from(source: &EnvFromSource) -> Option<TokenSource> {
     let prefix = source.prefix.as_deref().unwrap_or_default();
     Some(TokenSource::Secret {

@@ -25,7 +25,7 @@ impl Blueprint<'_> {
         AuthChoice::in_effect(self.metadata, self.spec)
     }
 
-    /// Returns the auth variables in `defaultContainerEnvs`. They count unless the spec has chosen a mode.
+    /// Returns the auth variables in `defaultContainerEnvs`, or none if the spec has chosen a mode.
     fn default_auth_env(&self) -> Vec<EnvVar> {
         if auth::mode_in(self.spec).is_some() {
             return Vec::new();
@@ -75,10 +75,11 @@ impl Blueprint<'_> {
         }
     }
 
-    /// Returns the generated Secret as a source of variables, if the head has an `envFrom` of its own.
+    /// Returns the generated Secret as a source of variables, if the token is the operator's default and the head has
+    /// an `envFrom` of its own.
     ///
-    /// Only the kubelet knows whether the head's own holds auth settings. So ours comes before it, and is overridden
-    /// by any that it has.
+    /// Only the kubelet knows whether the head's `envFrom` holds auth settings. So callers put this source first, where
+    /// the head's sources override it. Plain variables would override those instead.
     pub(super) fn auth_env_source(&self) -> Option<EnvFromSource> {
         let is_default_token = self.auth_choice().is_some_and(AuthChoice::has_token);
         if !is_default_token || !self.spec.head_may_set_auth() || self.given_token_secret().is_some() {
@@ -94,7 +95,8 @@ impl Blueprint<'_> {
         })
     }
 
-    /// Returns the variables that `authOptions`, or their default, give every container that talks to Ray.
+    /// Returns the variables that `authOptions`, or their default, give every container that talks to Ray. There are
+    /// none if `auth_env_source` supplies them instead.
     pub fn auth_env(&self) -> Vec<EnvVar> {
         if self.auth_env_source().is_some() {
             return Vec::new();
@@ -110,6 +112,8 @@ impl Blueprint<'_> {
         vec![env::value(MODE, "token"), credential]
     }
 
+    /// Returns the auth variables of a cluster for which the operator sets up no token: `RAY_AUTH_MODE=disabled` if
+    /// that is the recorded choice or Ray has to be told, and otherwise the admin's defaults.
     fn env_without_token(&self) -> Vec<EnvVar> {
         // A Ray that wants a token by default has to be told `disabled`.
         let is_disabled_in_spec = auth::mode_in(self.spec) == Some(AuthMode::Disabled);
@@ -160,7 +164,8 @@ impl Blueprint<'_> {
         Some((volume, mount))
     }
 
-    /// Takes from a container what it reads from the generated Secret. Returns whether there was anything.
+    /// Removes from a container the auth variables and the `envFrom` that read the generated Secret, and with them
+    /// `RAY_AUTH_MODE=token`. Returns whether the container read that Secret.
     pub(super) fn remove_generated_token(&self, container: &mut Container) -> bool {
         if self.given_token_secret().is_some() {
             return false;
@@ -193,6 +198,7 @@ impl Blueprint<'_> {
     /// so that the head's `envFrom` overrides our Secret, but a RayCluster may not have a name twice.
     pub fn with_sidecars_like_head(&self) -> Option<RayClusterSpec> {
         let source = self.auth_env_source();
+        // The head has no auth settings of its own, so what the mode gave the sidecars is right.
         if self.auth_choice().is_some() && source.is_none() {
             return None;
         }

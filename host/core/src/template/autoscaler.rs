@@ -12,7 +12,8 @@ const START: &str =
 const SESSION_FOLDER: &str = "/tmp/ray";
 
 impl Blueprint<'_> {
-    /// Prepares any Pod of an autoscaling cluster, and gives the head the autoscaler's container.
+    /// If the cluster autoscales, gives the head the autoscaler's container and its service account. Under autoscaler
+    /// v2, any Pod also gets `restartPolicy: Never`.
     pub(super) fn add_autoscaler(&self, node: &Node, pod: &mut PodSpec, ray: &mut Container) {
         if !self.spec.is_autoscaling() {
             return;
@@ -62,7 +63,8 @@ impl Blueprint<'_> {
     }
 }
 
-/// Ray and the autoscaler both write to the session folder, so they share whatever Ray's container mounts there.
+/// Gives the autoscaler the mount that Ray's container has at the session folder, since both write there. If Ray's has
+/// none, it first gets an `emptyDir`.
 fn share_session_folder(pod: &mut PodSpec, ray: &mut Container, autoscaler: &mut Container) {
     mount_at(pod, ray, SESSION_FOLDER, empty_dir("ray-logs"));
     if let Some(shared) = find_mount(ray, SESSION_FOLDER) {

@@ -36,7 +36,8 @@ impl Blueprint<'_> {
         ])
     }
 
-    /// Returns the kind of resource that the cluster was made for.
+    /// Returns the kind of resource that the cluster was made for, by its label: `RayJob`, `RayService`, or else
+    /// `RayCluster`.
     pub fn origin(&self) -> &str {
         match self.metadata.label(keys::ORIGIN_KIND) {
             Some(kind @ ("RayJob" | "RayService")) => kind,

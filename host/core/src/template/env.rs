@@ -89,7 +89,9 @@ impl Blueprint<'_> {
         ]
     }
 
-    /// Adds the admin's default variables, then those that the operator always sets, and then its own defaults.
+    /// Adds the admin's default variables, then those that the operator always sets, and then its own defaults. A
+    /// default yields to a variable that is there already. `ray_start` is the command line, for scripts that run it
+    /// themselves.
     pub(super) fn add_ray_env(&self, node: &Node, ray: &mut Container, ray_start: &str) {
         for variable in &self.config.default_env {
             add_if_absent(ray, variable.clone());
@@ -128,7 +130,8 @@ impl Blueprint<'_> {
         set_default(ray, "RAY_DASHBOARD_ENABLE_K8S_DISK_USAGE", "1");
     }
 
-    /// Returns the prefix of this cluster's keys in Redis.
+    /// Returns the prefix of this cluster's keys in Redis: the one that its options or its annotation choose, or else
+    /// its UID. A `RAY_external_storage_namespace` in the head's template overrides it, and is not looked at here.
     pub(crate) fn storage_namespace(&self) -> String {
         let chosen = self.spec.chosen_storage_namespace(self.metadata);
         chosen.unwrap_or(&self.metadata.uid).to_owned()

@@ -43,7 +43,7 @@ impl HeadHash {
     }
 }
 
-/// Hashes all of a spec that a running Pod cannot follow.
+/// Hashes the canonical form of a spec, without the fields that may change on a running cluster, such as its sizes.
 pub(crate) fn spec_hash(spec: &RayClusterSpec) -> String {
     content_hash(&json!(Canonical::of(&hashed_part(spec))))
 }

@@ -23,6 +23,8 @@ impl Blueprint<'_> {
         }
     }
 
+    /// Builds the Ingress from `ingressOptions`. It gets the cluster's annotations, except that the one for the ingress
+    /// class becomes `ingressClassName`.
     fn ingress(&self) -> Draft {
         let options = self.spec.head_group_spec.ingress_options.clone().unwrap_or_default();
         let service = json!({"name": self.internal_service_name(), "port": {"number": self.dashboard_service_port()}});

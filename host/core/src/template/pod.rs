@@ -65,8 +65,10 @@ impl Blueprint<'_> {
         names::suffix(&[&self.metadata.uid, &self.metadata.resource_version, group, place])
     }
 
+    /// Returns the node's Pod without a name, as a member of its gang if there is a batch scheduler.
     fn pod_body(&self, node: &Node, name_prefix: &str) -> Value {
         let mut body = json!(self.pod_template(node));
+        // The Pod gets a name too, so nothing is generated. `FailedWrites` counts a group's failures under this prefix.
         body["metadata"]["generateName"] = json!(name_prefix);
         if let Some(scheduler) = self.config.batch_scheduler {
             self.gang().add_member(scheduler, &mut body, node.group);
@@ -111,6 +113,8 @@ impl Blueprint<'_> {
         }
     }
 
+    /// Adds the init container that waits until the head's GCS port is open. It has the image, variables and mounts of
+    /// Ray's container.
     fn add_wait_for_head(&self, pod: &mut PodSpec, ray: &Container) {
         let mut waiter = Container {
             name: "wait-gcs-ready".to_owned(),
@@ -192,7 +196,8 @@ impl ReplicaBuilder<'_> {
         pods
     }
 
-    /// Tries suffixes until one is free. A group of 2,000 Pods has a one-in-eight chance of a collision.
+    /// Returns `prefix` with the first suffix for `place` that gives a name not in `taken`. The caller adds it there. A
+    /// group of 2,000 Pods has a one-in-eight chance of a collision.
     fn free_name(&self, prefix: &str, place: &str) -> String {
         let mut tries = 0u32;
         loop {
@@ -206,7 +211,8 @@ impl ReplicaBuilder<'_> {
     }
 }
 
-/// Returns the script that runs the container's own command, if it has one, and then `ray_start`.
+/// Returns the script that runs the container's own command, if it has one, raises the limit on open files, and then
+/// runs `ray_start`. Ray starts even if the container's own command fails.
 fn start_script(ray: &Container, ray_start: &str) -> String {
     let mut script: String = command_words(ray).map(|word| format!(" {word} ")).collect();
     if !script.is_empty() {

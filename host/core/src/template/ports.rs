@@ -21,7 +21,8 @@ impl Blueprint<'_> {
         self.head_param("port").unwrap_or("6379")
     }
 
-    /// Returns the port on which the dashboard listens in the head Pod.
+    /// Returns the port on which the dashboard listens in the head Pod: the parameter `dashboard-port`, or else the
+    /// container's port named `dashboard`, or else Ray's default.
     pub fn dashboard_port(&self) -> u16 {
         if let Some(param) = self.head_param("dashboard-port")
             && let Ok(port) = param.parse()
@@ -49,7 +50,7 @@ impl Blueprint<'_> {
         self.spec.head_container().map_or(SERVE_PORT, serve_port)
     }
 
-    /// Returns the head's ports that a serve Service has.
+    /// Returns the head's ports that are named `serve` or `serve-*`, as a serve Service has them.
     pub fn serve_ports(&self) -> Vec<ServicePort> {
         let is_for_serve = |name: &str| name == "serve" || name.starts_with("serve-");
         let mut ports = self.head_ports();
@@ -82,7 +83,8 @@ impl Blueprint<'_> {
         ports
     }
 
-    /// Returns the essential ports that neither the head nor a custom Service declares.
+    /// Returns the ports of the dashboard and the GCS, where neither the head nor a custom Service declares that
+    /// number.
     pub fn undeclared_ports(&self) -> Vec<ServicePort> {
         let declared = self.declared_ports();
         let mut undeclared = Vec::new();
@@ -111,7 +113,8 @@ impl Blueprint<'_> {
         ports.unwrap_or_default()
     }
 
-    /// Returns the ports that the head's container declares, or else Ray's usual ones, sorted by name.
+    /// Returns the ports that the head's container declares, or else Ray's usual ones, sorted by name. The port for
+    /// metrics is added unless its name or its number is there.
     fn head_ports(&self) -> Vec<ServicePort> {
         let declared = self.spec.head_container().and_then(|head| head.ports.as_deref());
         let mut numbers = BTreeMap::new();

@@ -14,7 +14,8 @@ const LIVENESS_FAILURES: i32 = 120;
 const READINESS_FAILURES: i32 = 10;
 
 impl Blueprint<'_> {
-    /// Gives Ray's container the probes that its template does not have. `params` are those of `ray start`.
+    /// Gives Ray's container the liveness and readiness probes that its template lacks, and a startup probe only if it
+    /// lacks all three. `params` are those of `ray start`.
     pub(super) fn add_probes(&self, node: &Node, ray: &mut Container, params: &StringMap) {
         let health = self.health_probe(node, params);
         if ray.liveness_probe.is_none() && ray.readiness_probe.is_none() {

@@ -18,21 +18,25 @@ impl Blueprint<'_> {
         {
             let live_spec: ServiceSpec = live.field("spec");
             child.adopts_as_is = self.still_works(&live_spec, &child.form["spec"]);
+            // The stamp was computed above, so the ports that are kept do not change it.
             self.keep_open_ports(&live_spec, &mut child.form["spec"]["ports"]);
         }
         child
     }
 
-    /// Returns whether a Service that another operator made has the wanted selector and the ports that users declared.
+    /// Returns whether a live Service, such as one that another operator made, has the selector and the port numbers of
+    /// the `wanted` spec. It may lack the ports of the dashboard and the GCS.
     fn still_works(&self, live: &ServiceSpec, wanted: &Value) -> bool {
         let mut present: Vec<i32> = live.ports.iter().flatten().map(|port| port.port).collect();
+        // These count as present, so that a Service is not rewritten only to gain them.
         present.extend(self.essential_ports().map(|(_, number)| number));
         let is_present = |port: &Value| present.iter().any(|number| port["port"] == *number);
         let mut wanted_ports = wanted["ports"].as_array().into_iter().flatten();
         json!(live.selector) == wanted["selector"] && wanted_ports.all(is_present)
     }
 
-    /// Running workers may have been sent to a private port that is open already, so only a person closes it.
+    /// Adds to `wanted_ports` each port that should be private, but that `live` already opens to the outside. Running
+    /// workers may have been sent to it, so only a person closes it.
     fn keep_open_ports(&self, live: &ServiceSpec, wanted_ports: &mut Value) {
         let Some(wanted_ports) = wanted_ports.as_array_mut() else {
             return;

@@ -35,7 +35,7 @@ impl Blueprint<'_> {
         }
     }
 
-    /// Returns that Service's full name in DNS.
+    /// Returns the full name in DNS of the Service that `internal_service_name` names.
     pub fn head_host(&self) -> String {
         let service = self.internal_service_name();
         format!(
@@ -60,7 +60,8 @@ impl Blueprint<'_> {
         self.child(&Kind::SERVICE, &self.head_service_name(), body)
     }
 
-    /// Builds the head Service, on the base of `headGroupSpec.headService` if there is one.
+    /// Builds the head Service, on the base of `headGroupSpec.headService` if there is one. Without that, a Service of
+    /// type ClusterIP is headless, unless the operator's settings say otherwise.
     pub fn head_service_body(&self, head: Option<&Pod>) -> Service {
         let custom = self.spec.head_group_spec.head_service.as_deref();
         let selector = self.head_selector(head);
@@ -126,7 +127,8 @@ impl Blueprint<'_> {
         Some(self.child(&Kind::SERVICE, &format!("{}-headless", self.name()), body))
     }
 
-    /// Builds the Service for Serve's proxies, if the cluster asks for one. It must then declare a port for them.
+    /// Builds the Service for Serve's proxies, if the cluster's annotation asks for one. Returns a violation if it
+    /// does, and the head has no port for Serve.
     pub fn serve_service(&self) -> Result<Option<Draft>, Violation> {
         if self.metadata.annotation(keys::SERVE_SERVICE) != Some("true") {
             return Ok(None);

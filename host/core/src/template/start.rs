@@ -66,6 +66,8 @@ impl Blueprint<'_> {
     }
 }
 
+/// Returns whether the script has `$KUBERAY_GEN_RAY_START_CMD` as an unquoted word, and no word anywhere that suggests
+/// `eval` or a second shell.
 fn has_bare_variable(script: &str) -> bool {
     let has_any = |wanted: &[&str]| {
         let mut words = script.split([' ', '\t', '\n', ';', '&']);
@@ -76,7 +78,8 @@ fn has_bare_variable(script: &str) -> bool {
     has_variable && !has_second_shell
 }
 
-/// Checks that a parameter's value reaches Ray as one argument, with its quotes and variables resolved.
+/// Looks for the usual ways in which a parameter's value fails to reach Ray as one argument, with its quotes and
+/// variables resolved. The error is the end of a warning. Under `Launch::UserScript`, any value passes.
 fn check_quoting(value: &str, launch: Launch) -> Result<(), &'static str> {
     // Kubernetes expands `$(NAME)` before any shell sees it.
     let word = as_word(value, launch).replace("$(", "");

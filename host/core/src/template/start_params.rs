@@ -16,6 +16,8 @@ use super::ports::{AGENT_PORT, METRICS_PORT};
 const ACCELERATORS: [(&str, &str); 2] = [("aws.amazon.com/neuroncore", "neuron_cores"), ("google.com/tpu", "TPU")];
 
 impl Blueprint<'_> {
+    /// Returns the node's `rayStartParams` with the operator's added. The group's `resources` and `labels` override the
+    /// user's parameters, while the container's resources only fill in those that are unset.
     pub(super) fn start_params(&self, node: &Node, ray: &Container) -> StringMap {
         let mut params = node.params.clone();
         add_group_resources(&mut params, node.resources);
@@ -90,7 +92,8 @@ fn add_group_resources(params: &mut StringMap, resources: &StringMap) {
     }
 }
 
-/// Tells Ray what its container holds, in the parameters that are still unset.
+/// Tells Ray what its container holds, in the parameters that are still unset. Only limits count, except that a CPU
+/// request stands in for a missing limit.
 fn add_container_resources(params: &mut StringMap, ray: &Container) {
     let Some(resources) = &ray.resources else { return };
     let limits = nonzero_amounts(resources.limits.as_ref());
