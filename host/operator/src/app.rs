@@ -44,9 +44,9 @@ pub struct Options {
     pub concurrency: usize,
     /// The modes that need no SubmissionMode.
     pub default_modes: Vec<DefaultMode>,
-    /// Whether SubmissionModes count. If they do and cannot be listed, no attempt starts.
+    /// Whether SubmissionModes are enabled. If they are and cannot be listed, no attempt starts.
     pub submission_modes: bool,
-    /// Whether RayPolicies count. If they do and cannot be listed, no Pod is created.
+    /// Whether RayPolicies are enabled. If they are and cannot be listed, no Pod is created.
     pub policies: bool,
     /// If there are any keys, only a guest that one of them has signed is loaded.
     pub trusted_keys: Option<TrustedKeys>,
@@ -57,7 +57,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Returns the kinds that count, and whose CRDs may be absent.
+    /// Returns the enabled kinds that are watched from the start, but whose CRDs may be absent.
     fn optional_kinds(&self) -> Vec<Kind> {
         let mut kinds = Vec::new();
         if self.submission_modes {
@@ -93,6 +93,7 @@ pub struct Operator {
 }
 
 impl Operator {
+    /// Builds and connects the parts. Nothing is watched or written until `run` is called.
     pub fn new(mut options: Options, dependencies: Dependencies) -> Self {
         options.config.logs.has_store = options.log_store.is_some();
         let clock = dependencies.clock;
@@ -169,7 +170,10 @@ impl Operator {
         self.controllers.endpoints.clone().serve(listener);
     }
 
-    /// Runs until `shutdown` completes or the lease is lost. Either way, no write starts after it returns.
+    /// Fills the cache, waits for the Lease if there is an election, and then runs the controllers.
+    ///
+    /// It ends when the Lease is lost, or when `shutdown` completes, in which case it releases the Lease. Either way,
+    /// no write starts after it returns.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), LeadershipLost> {
         let controllers = self.controllers;
         let post_events = self.post_events;
@@ -187,6 +191,7 @@ impl Operator {
             let since = tokio::select! {
                 biased;
                 since = election.acquire() => since,
+                // A standby's webhook needs the guests that the leader has loaded.
                 never = guests::mirror(&controllers.store), if has_webhook => match never {},
             };
             controllers.announce_leadership();
@@ -222,12 +227,14 @@ struct Controllers {
     store: Arc<Store>,
     log_budget: Budget,
     endpoints: Arc<Endpoints>,
-    /// The kinds that count, and whose CRDs may be absent.
+    /// The enabled kinds whose CRDs may be absent.
     optional_kinds: Vec<Kind>,
 }
 
 impl Controllers {
-    /// Returns once the required kinds have been listed, and the replica is ready.
+    /// Starts the watches and waits for their first lists, and then marks the replica as ready.
+    ///
+    /// A list that fails for a lasting cause is not waited for, provided that at least one namespace can be served.
     async fn sync_caches(&self) {
         let watches = &self.endpoints.client.watches;
         let optional = join_all(self.optional_kinds.iter().map(|kind| watches.ensure(kind)));
@@ -237,7 +244,8 @@ impl Controllers {
         tracing::info!("caches are synced");
     }
 
-    /// A standby's watch that lags has yet to show what the last leader wrote, and would have us write it again.
+    /// Restarts the watches, and waits for fresh lists. A standby's watch that lags has yet to show what the last
+    /// leader wrote, and would have us write it again.
     async fn list_again(&self) {
         self.endpoints.client.watches.restart();
         self.sync_caches().await;
@@ -248,7 +256,8 @@ impl Controllers {
         self.endpoints.metrics.leader.set(1);
     }
 
-    /// Does all that only the leader may do. It never returns, and so can stand for any type.
+    /// Does what only the leader may do: it reconciles, loads and collects saved revisions, keeps saved logs within
+    /// their budget, and posts events. It never returns, so `Never` can be any type.
     async fn lead<Never>(&self, post_events: BoxFuture<'static, ()>) -> Never {
         let keep_revisions = async {
             self.store.open().await;

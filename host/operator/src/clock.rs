@@ -5,8 +5,8 @@ use jiff::Timestamp;
 #[derive(Clone, Copy, Debug)]
 pub enum Clock {
     System,
-    /// Follows tokio's paused clock, on which the timestamp was the time of day at the instant. Guests then run on the
-    /// runtime's own thread, so that a run can be repeated exactly.
+    /// Follows tokio's paused clock, from the given time of day at the given instant. Guests then run on the runtime's
+    /// own thread, so that a run can be repeated exactly.
     Virtual(Timestamp, tokio::time::Instant),
 }
 
@@ -18,7 +18,7 @@ impl Clock {
         }
     }
 
-    /// Runs work that may take long, without holding up the async tasks. Returns `None` if the work panicked.
+    /// Runs `work` on a blocking thread, and returns `None` if it panics. A virtual clock runs it in place instead.
     pub(crate) async fn offload<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         match self {
             Self::System => {

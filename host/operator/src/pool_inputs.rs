@@ -12,7 +12,8 @@ use serde::Deserialize;
 use crate::clock::Clock;
 use crate::kube::{Api, ApiError, Result};
 
-/// Reads a pool's inputs again, up to the first that fails.
+/// Reads each wanted input into `inputs.readings`. It stops at the first that fails, and records why in
+/// `inputs.failure`. Either way it sets `inputs.read_at`.
 pub(crate) async fn refresh(api: &dyn Api, clock: Clock, inputs: &mut Inputs) {
     inputs.failure = None;
     for input in &inputs.wanted {
@@ -33,7 +34,9 @@ pub(crate) async fn refresh(api: &dyn Api, clock: Clock, inputs: &mut Inputs) {
     inputs.read_at = Some(clock.now());
 }
 
-/// Succeeds only if every input is still at its version.
+/// Reads each input live, and succeeds only if all are still at the given versions.
+///
+/// The error is a `WriteError`, since it counts as a failure of the write that takes the cluster from its pool.
 pub(crate) async fn confirm(api: &dyn Api, versions: &Versions) -> Result<(), (WriteError, String)> {
     for (input, version) in versions {
         let reading = match read(api, input).await {

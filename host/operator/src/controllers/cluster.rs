@@ -18,8 +18,8 @@ use crate::kube::cache::{Change, Item};
 pub(crate) struct ClusterController {
     config: Config,
     policies: Arc<PolicyCatalog>,
-    /// This has an entry for each cluster whose head runs once, by the cluster's UID. The value names a head that was
-    /// deleted before it had a node, and so never ran.
+    /// This has an entry for each cluster whose head runs once, by the cluster's UID. The value is `None` unless the
+    /// latest head was deleted before it had a node, and so never ran. Then it is that head's name.
     unstarted_heads: Mutex<HashMap<String, Option<String>>>,
 }
 
@@ -31,6 +31,7 @@ impl Controller for ClusterController {
         vec![Self::KIND, Kind::POD, Kind::SERVICE]
     }
 
+    /// Wakes the clusters that a change concerns, and keeps `unstarted_heads` up to date.
     fn route(&self, change: &Change, wakeups: &Wakeups) {
         match change.item() {
             Some(Item::Cluster(cluster)) => {
@@ -63,6 +64,7 @@ impl Controller for ClusterController {
     }
 
     fn forget(&self, target: &ObjectRef) {
+        // An empty report withdraws the cluster's policy failures.
         self.policies.report(target, "", Vec::new());
     }
 
@@ -142,6 +144,7 @@ impl ClusterController {
         }
     }
 
+    /// Says whether any cluster, in any namespace, has a head that runs once.
     fn any_head_runs_once(&self) -> bool {
         !self.unstarted_heads.lock().is_empty()
     }
@@ -167,7 +170,8 @@ impl ClusterController {
         }
     }
 
-    /// Records whether a head that runs once was deleted before it ran. Only the watch's last word on it can tell.
+    /// Records in `unstarted_heads` whether a head that runs once was deleted before it had a node. Only the Pod in the
+    /// watch's deletion event, `change.last`, can prove that. Any other change to a head resets the entry.
     fn track_head(&self, change: &Change) {
         let Some(Item::Pod(pod)) = change.last.as_ref().or(change.new.as_ref()) else {
             return;
@@ -214,6 +218,8 @@ fn authored_annotations(workload: &Meta) -> impl Iterator<Item = (&str, &str)> {
     workload.annotations.iter().filter(|(key, _)| *key != keys::ATTEMPT)
 }
 
+/// Says whether an object has kept its UID, spec, labels, annotations and finalizers, and has not begun to be deleted.
+/// Its owners are not compared.
 fn changes_only_status(change: &Change) -> bool {
     let (Some(old), Some(new)) = (&change.old, &change.new) else {
         return false;

@@ -9,6 +9,8 @@ use crate::kube::{Api, Filter, Scope};
 
 const CAUSE_BYTES: usize = 1000;
 
+/// Lists the events about the query's object, and returns the cause that they give. A query about a Job's Pod always
+/// gets a cause, even if no event explains it.
 pub(super) async fn answer(api: &dyn Api, query: &EventQuery) -> Option<Cause> {
     match query {
         EventQuery::PodCreation { job, uid } => Some(pod_creation(job, &events(api, job, uid).await)),
@@ -45,7 +47,7 @@ fn missing_volume(events: &[Object]) -> Option<Cause> {
     Some(CauseKind::MissingVolume.because(format!("A Pod cannot mount a volume: {detail}")))
 }
 
-/// Events only explain, so a list that fails counts as one that is empty.
+/// Lists the events about one object, live. Events only explain, so a list that fails counts as one that is empty.
 async fn events(api: &dyn Api, about: &ObjectRef, uid: &str) -> Vec<Object> {
     let filter = Filter::Regarding {
         name: about.name.clone(),

@@ -35,6 +35,7 @@ pub(crate) trait Publisher: Send + Sync + 'static {
     /// Notes that a reconcile has found a resource gone.
     fn forget(&self, _name: &str) {}
 
+    /// Returns how the workloads have fared with a resource, for its status.
     fn observe_usage(&self, name: &str, serving: &Serving<Self::Guest>) -> <Self::Spec as GuestSpec>::Usage;
 
     /// Logs the outcome of loading a spec. Each kind has its own message and fields.
@@ -103,6 +104,8 @@ impl<P: Publisher> Controller for GuestController<P> {
             // The workloads report it if the namespaces cannot be listed.
             _ = client.watches.ensure(&Kind::NAMESPACE).await;
         }
+        // Nothing is loaded or reported before the saved revisions are known, or for a resource that selects none of
+        // the namespaces that this operator watches.
         if !self.store.is_open() || !self.namespaces.may_select(resource.spec.namespace_selector()) {
             return Ok(Next::OnChange(None));
         }
@@ -130,6 +133,7 @@ struct Reconcile<'a, P: Publisher> {
     target: &'a ObjectRef,
     resource: GuestResource<P::Spec>,
     state: &'a mut State<P>,
+    /// Whether this reconcile has already tried to load the spec.
     has_tried_spec: bool,
 }
 
@@ -151,7 +155,8 @@ impl<P: Publisher> Reconcile<'_, P> {
         }
     }
 
-    /// Returns the status that the cache has by now, and the resource's version, unless the spec has moved on.
+    /// Returns the status that the cache has by now, and the resource's version. Returns `None` if the resource has
+    /// been deleted or replaced, or its spec has changed, since the reconcile began.
     fn stored_status(&self) -> Option<(Status<P>, String)> {
         let latest = self.client.cache.get(self.target)?.try_as_other()?;
         let began_with = &self.resource.metadata;
@@ -178,6 +183,8 @@ impl<P: Publisher> Reconcile<'_, P> {
         }
     }
 
+    /// Loads the main and the canary revision from their saved copies, and offers them to the workloads. A canary that
+    /// cannot be loaded is left out.
     async fn restore(&mut self, step: Restore, now: Timestamp) {
         let spec = &self.resource.spec;
         let main = self.store.restore(&step.revision, spec, step.limits).await;
@@ -190,18 +197,22 @@ impl<P: Publisher> Reconcile<'_, P> {
         self.publish();
     }
 
+    /// Loads what the spec names, or the saved fallback revision if that fails and the step has one. Then it offers the
+    /// result to the workloads. For a new spec, it first starts to watch the sources.
     async fn load(&mut self, step: Load) {
         let spec = &self.resource.spec;
         if step.is_new_spec {
             self.state.source_watches.replace(&self.store.sources, spec.sources());
         }
+        // This comes before the load, so that a change during the load is not lost.
         self.state.source_watches.clear_change();
         self.has_tried_spec = true;
 
         match self.store.load(&self.target.name, spec).await {
             Ok(loaded) => {
                 self.finish_load(LoadOutcome::Loaded(loaded.revisions));
-                // The revisions could not be collected before they were published.
+                // The guard keeps the new revisions from being collected as unused, so it is held until they are
+                // published.
                 drop(loaded.guard);
             }
             Err(error) => {
@@ -239,7 +250,8 @@ impl<P: Publisher> Reconcile<'_, P> {
         self.catalog.offer(&self.target.name, self.state.memory.serving());
     }
 
-    /// Writes the status if it needs that, on condition that the resource is still at `version`.
+    /// Writes the status if `report` says so, on condition that the resource is still at `version`. Then it notes the
+    /// report in the memory, and returns when to reconcile again.
     async fn report(&mut self, report: Report<Status<P>>, version: &str) -> Result<Next> {
         if report.needs_write {
             let written = self.client.api.set_status(self.target, version, &report.status).await?;

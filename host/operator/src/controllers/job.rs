@@ -68,6 +68,7 @@ impl Controller for JobController {
         vec![Self::KIND, Kind::RAY_CLUSTER, Kind::POD, Kind::SERVICE, Kind::JOB]
     }
 
+    /// Wakes the jobs that a change concerns, and keeps `jobs_by_cluster` up to date.
     fn route(&self, change: &Change, wakeups: &Wakeups) {
         match change.item() {
             Some(Item::Job(job)) => {
@@ -107,11 +108,13 @@ impl Controller for JobController {
     fn limit(&self, target: &ObjectRef) -> Limit {
         match self.cached_job(target) {
             Some(job) => Limit::Mode(mode_of(&job)),
+            // The job is gone, so its reconcile only forgets it.
             None => Limit::None,
         }
     }
 
     fn forget(&self, target: &ObjectRef) {
+        // An empty report withdraws the job's policy failures.
         self.policies.report(target, "", Vec::new());
     }
 
@@ -129,6 +132,9 @@ impl Controller for JobController {
         )
     }
 
+    /// Decides, tells the saver which logs to read, applies the effects, tells the poller what to ask of Ray, and
+    /// writes the status. If the decision asks about events, they are read in place of the last step, and another
+    /// reconcile follows.
     async fn reconcile(self: &Arc<Self>, state: &mut State, mut writer: Writer<'_>) -> Result<Next> {
         let Item::Job(job) = writer.resource.clone() else {
             return Ok(Next::Never);
@@ -143,6 +149,7 @@ impl Controller for JobController {
         let State { memory, poller, saver } = state;
         *memory = next_memory;
 
+        // A save is counted once, in the reconcile whose decision stops asking for it.
         let has_finished_saving = saver.is_saving() && decision.log.is_none();
         if has_finished_saving && let Some(outcome) = &memory.saved_log {
             let is_saved = outcome.failures.is_empty();
@@ -160,6 +167,7 @@ impl Controller for JobController {
         let Some(version) = writer.apply(&decision.kubernetes.effects, &mut memory.pacing).await? else {
             return Ok(Next::Now);
         };
+        // This follows the effects, since the attempt record must be saved before anything is submitted.
         poller.set(decision.ray);
 
         if !decision.event_queries.is_empty() {
@@ -230,7 +238,8 @@ impl JobController {
         deciding.await
     }
 
-    /// Writes a new status, and reports what has changed once it is stored.
+    /// Writes a new status. Once that is stored, this records the event that follows from the change, if any, and
+    /// reports a new phase.
     async fn write_status(
         &self,
         job: &RayJob,
@@ -265,6 +274,7 @@ impl JobController {
         }
     }
 
+    /// Counts an attempt that has ended, in the metrics and among the outcomes of its mode's revision.
     fn report_ended_attempt(&self, job: &RayJob) {
         // The job's author can edit the record, so only a mode and a revision that exist are counted.
         let record = AttemptRecord::stored(job)
@@ -277,6 +287,7 @@ impl JobController {
         outcomes.note_attempt(record.submission_mode(), &record.revision, has_failed);
     }
 
+    /// Wakes the jobs whose status names the cluster, and the job that has taken it from a pool.
     fn route_cluster(&self, cluster: &Meta, wakeups: &Wakeups) {
         self.wake_jobs_on(&cluster.namespace, &cluster.name, wakeups);
         // A job's status may not yet name a cluster that it has taken from a pool.
@@ -311,6 +322,7 @@ impl JobController {
         }
     }
 
+    /// Wakes every job whose status names that cluster.
     fn wake_jobs_on(&self, namespace: &str, cluster: &str, wakeups: &Wakeups) {
         let first_possible = JobOnCluster {
             namespace: namespace.to_owned(),

@@ -11,7 +11,8 @@ impl Publisher for ModeCatalog {
     type Spec = SubmissionModeSpec;
     type Guest = Revision;
 
-    /// Only a selector reads namespaces, and no mode is selected before the catalog is open.
+    /// Namespaces are needed only for a `namespaceSelector`, and only once the catalog is open, since no mode is
+    /// selected before that.
     fn needs_namespaces(&self, spec: &SubmissionModeSpec) -> bool {
         spec.namespace_selector.is_some() && self.is_open()
     }

@@ -17,7 +17,8 @@ impl Publisher for PolicyCatalog {
         true
     }
 
-    /// A policy holds new work back from the moment that it exists, so this cannot wait for a reconcile.
+    /// Tells the catalog that a policy exists, or has been deleted. A policy holds new work back from the moment that
+    /// it exists, so this cannot wait for a reconcile.
     fn note_change(&self, change: &Change) {
         if let Some(Item::Other(policy)) = &change.new {
             self.in_force.note(policy);

@@ -61,6 +61,7 @@ impl Controller for PoolController {
     }
 
     fn forget(&self, target: &ObjectRef) {
+        // An empty report withdraws the pool's policy failures.
         self.policies.report(target, "", Vec::new());
     }
 
@@ -112,7 +113,7 @@ impl Controller for PoolController {
     }
 }
 
-/// Returns the name of a pool, or of the pool that a cluster or a head belongs to.
+/// Returns the name of the item if it is a pool, or of the pool that owns a cluster, or that a head was made for.
 fn pool_name(item: &Item) -> Option<&str> {
     match item {
         Item::Pool(pool) => Some(&pool.metadata.name),
@@ -125,12 +126,13 @@ fn pool_name(item: &Item) -> Option<&str> {
     }
 }
 
-/// Wakes the pools that must leave room for a workload, or need do so no longer.
+/// Wakes pools when a workload's need of room begins, changes or ends, or when a job is no longer starting. A Pod wakes
+/// the pools of every namespace, and anything else only those of its own.
 fn route_need_of_room(change: &Change, wakeups: &Wakeups) {
     let old = change.old.as_ref();
     let new = change.new.as_ref();
-    let has_started = old.is_some_and(is_starting_job) && !new.is_some_and(is_starting_job);
-    if !has_started && old.and_then(need_of) == new.and_then(need_of) {
+    let is_done_starting = old.is_some_and(is_starting_job) && !new.is_some_and(is_starting_job);
+    if !is_done_starting && old.and_then(need_of) == new.and_then(need_of) {
         return;
     }
     match change.item() {
@@ -141,6 +143,7 @@ fn route_need_of_room(change: &Change, wakeups: &Wakeups) {
     }
 }
 
+/// Returns the room that the object waits for, if it waits for any.
 fn need_of(item: &Item) -> Option<Need> {
     match item {
         Item::Job(job) => Need::of_job(job),

@@ -59,6 +59,7 @@ impl Controller for ServiceController {
     }
 
     fn forget(&self, target: &ObjectRef) {
+        // An empty report withdraws the service's policy failures.
         self.policies.report(target, "", Vec::new());
     }
 

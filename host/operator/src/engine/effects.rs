@@ -22,7 +22,7 @@ pub(super) enum EffectError {
 
 /// How one effect went.
 pub(super) struct Performed {
-    /// On success this holds the object as it was written, if the effect wrote one.
+    /// On success this holds the object as it was written, if the effect created or patched one.
     pub result: Result<Option<Item>, EffectError>,
     /// This names the effect's object if a list of its kind ran meanwhile, and so may have outdated the answer.
     pub outdated: Option<ObjectRef>,
@@ -31,14 +31,16 @@ pub(super) struct Performed {
 /// Performs the effects of one resource. It only borrows, so that several effects can run side by side.
 pub(super) struct Performer<'a> {
     pub applier: &'a Applier,
-    /// These two name and describe the resource that is reconciled.
+    /// The resource that is reconciled.
     pub resource_ref: &'a ObjectRef,
+    /// That resource's metadata.
     pub resource: &'a Meta,
     pub writes: &'a Writes,
     pub failed_writes: &'a FailedWrites,
 }
 
 impl Performer<'_> {
+    /// Performs one effect, and notes whether a list of its object's kind ran at the same time.
     pub async fn perform(&self, effect: &Effect) -> Performed {
         let touched = match effect {
             Effect::ConfirmAbsent(target) => Some(target),
@@ -53,6 +55,7 @@ impl Performer<'_> {
         Performed { result, outdated }
     }
 
+    /// Makes the effect's requests, or queues its event. Only a create, an apply or a patch returns an object.
     async fn send(&self, effect: &Effect) -> Result<Option<Item>, EffectError> {
         match effect {
             Effect::Create(draft) => {
@@ -86,14 +89,17 @@ impl Performer<'_> {
         Ok(None)
     }
 
+    /// Creates the object, and puts the answer into the cache. If the name is taken, the error says by whom.
     async fn create(&self, draft: &Draft, last_failure: Option<&FailedWrite>) -> Result<Option<Item>, EffectError> {
-        // A name may stay taken for good, as when a user provides the Secret. A read can tell that.
+        // A name may stay taken for good, as when a user provides the Secret. So a read comes first, which spares a
+        // write that would fail again.
         if last_failure.is_some_and(FailedWrite::is_name_taken) {
             self.check_name_is_free(&draft.target).await?;
         }
         match self.api().create(&draft.target, &draft.body).await {
             Err(error) if error.is_conflict() => {
                 self.check_name_is_free(&draft.target).await?;
+                // The name is free again, so the conflict is passed on and the reconcile is repeated.
                 Err(EffectError::Api(error))
             }
             answer => self.learn_write(&draft.target, answer),
@@ -105,7 +111,10 @@ impl Performer<'_> {
         self.learn_write(&draft.target, answer)
     }
 
-    /// Asks the API server about an object that the decision took for absent, since the cache may lag.
+    /// Reads an object live that the decision took for absent, since the cache may lag.
+    ///
+    /// It succeeds if the object does not exist, or is not the one that the decision means. It fails with `Stale` if
+    /// the decision may have overlooked the object. An object that the cache does not keep goes to `restore_label`.
     async fn confirm_absent(&self, target: &ObjectRef) -> Result<(), EffectError> {
         let Some((found, is_new)) = self.read(target).await? else {
             return Ok(());
@@ -127,8 +136,11 @@ impl Performer<'_> {
         }
     }
 
-    /// Puts back the label by which an object is watched, and then has the decision made again. An object that has
-    /// lost that label still runs, and must not be taken for gone.
+    /// Puts back the label by which an object is watched, and then fails with `Stale`, so that the decision is made
+    /// again. An object that has lost that label still runs, and must not be taken for gone.
+    ///
+    /// It does nothing, and succeeds, if the object has the label, or if its controller is neither a RayCluster nor the
+    /// RayJob that is reconciled.
     async fn restore_label(&self, target: &ObjectRef, unwatched: &Meta) -> Result<(), EffectError> {
         let Some(owner) = unwatched.controller() else {
             return Ok(());
@@ -148,7 +160,8 @@ impl Performer<'_> {
         Err(EffectError::Stale)
     }
 
-    /// Fails if the name is taken, whether by an earlier write of ours or by someone else.
+    /// Reads the object live, and fails if it exists. If the reconciled resource owns it and the cache now has it, the
+    /// error is `Stale`. Otherwise the write counts as rejected.
     async fn check_name_is_free(&self, target: &ObjectRef) -> Result<(), EffectError> {
         let Some((holder, is_new)) = self.read(target).await? else {
             return Ok(());
@@ -168,18 +181,21 @@ impl Performer<'_> {
         })
     }
 
-    /// Reads an object into the cache. If it exists, this returns it, and whether it was new to the cache.
+    /// Reads an object live, and offers it to the cache. Returns it with whether the cache has changed, or `None` if it
+    /// does not exist or cannot be parsed.
     async fn read(&self, target: &ObjectRef) -> Result<Option<(Item, bool)>, EffectError> {
         let found = self.api().find(target).await.map_err(EffectError::Api)?;
         Ok(found.and_then(|json| self.cache().learn(&target.kind, &json)))
     }
 
+    /// Offers the answer to a write to the cache and returns the object, or classifies the error.
     fn learn_write(&self, target: &ObjectRef, answer: Result<Json>) -> Result<Option<Item>, EffectError> {
         let written = answer.map_err(|error| self.classify(target, error))?;
         let learnt = self.cache().learn(&target.kind, &written);
         Ok(learnt.map(|(item, _is_new)| item))
     }
 
+    /// Tells the cache that the object is being deleted, or is gone. A 404 counts as success.
     fn learn_deletion(&self, target: &ObjectRef, uid: &str, answer: Result<()>) -> Result<(), EffectError> {
         match answer {
             Ok(()) => self.cache().mark_deleting(target, uid, self.applier.clock.now()),

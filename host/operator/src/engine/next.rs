@@ -5,7 +5,7 @@ use rayprism_core::Decision;
 
 /// When to reconcile again.
 pub(crate) enum Next {
-    /// The reconcile wrote, or its view was stale, so there may be more to do.
+    /// The reconcile wrote, or its view was stale, so another follows without a wake-up.
     Now,
     /// The resource rests until it is woken, or until that time.
     OnChange(Option<Timestamp>),

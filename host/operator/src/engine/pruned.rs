@@ -20,7 +20,8 @@ pub(super) struct PrunedStatus {
 }
 
 impl PrunedStatus {
-    /// Compares a status with the API server's answer to writing it. Returns `None` if nothing was pruned.
+    /// Compares a status with the API server's answer to writing it. Returns `None` if they are the same, or if the
+    /// answer is not a workload.
     pub fn between(written: &impl Serialize, answer: &Item) -> Option<Self> {
         let written = Json::of(written);
         let stored = match answer {

@@ -65,6 +65,7 @@ impl Queue {
         }
     }
 
+    /// Returns the namespace's semaphore for decisions, and creates it if need be. It also drops every unused one.
     fn decisions_of(&self, namespace: &str) -> Arc<FairSemaphore> {
         let mut decisions = self.decisions.lock();
         // A semaphore that only this map refers to has neither holders nor waiters.
@@ -79,7 +80,7 @@ impl Queue {
 
 /// What a reconcile waits for.
 pub(crate) enum Limit {
-    /// It starts at once. That suits a reconcile that mostly waits itself, and has few like it.
+    /// It starts at once, with no permit. That suits a kind with few resources, whose reconciles mostly wait for I/O.
     None,
     /// It waits for the other resources of its kind. A slow policy holds up only those in its own namespace.
     Kind,
@@ -112,6 +113,8 @@ impl Position {
         }
     }
 
+    /// Waits for a decision permit, and then for a reconcile permit. After `RECONCILES_PER_POSITION` calls, the
+    /// position moves to the back of the queue.
     async fn acquire_for_mode(&mut self, mode: &str) -> Permits<'_> {
         let decisions = self.queue.decisions_of(&self.namespace);
         let decision = decisions.acquire(mode, self.index).await;
@@ -141,7 +144,10 @@ pub(crate) struct Permits<'a> {
 }
 
 impl Permits<'_> {
-    /// Waits for a decision that calls guests. While a slow one runs, another reconcile takes this one's place.
+    /// Waits for a decision that calls guests, and then gives back the decision permit.
+    ///
+    /// If it takes longer than `SLOW_DECISION`, the reconcile permit is given up too, and is waited for again
+    /// afterwards. At most `MAX_SLOW_DECISIONS` do that at once, and any more keep their permit.
     pub async fn await_guests<T>(&mut self, decision: impl Future<Output = T>) -> T {
         let mut decision = pin!(decision);
         if let Ok(decided) = timeout(SLOW_DECISION, &mut decision).await {
@@ -164,7 +170,8 @@ impl Permits<'_> {
         decided
     }
 
-    /// Lets the namespace's next decision begin, which must not wait for this reconcile's requests.
+    /// Gives back the decision permit, so that the namespace's next decision does not wait for this reconcile's
+    /// requests.
     pub fn end_decision(&mut self) {
         self.decision = None;
     }

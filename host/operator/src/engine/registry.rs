@@ -41,6 +41,7 @@ impl Engine {
     /// Adds a controller. When the engine starts, the resources of earlier controllers are reconciled first.
     pub fn with<C: Controller>(mut self, controller: C) -> Self {
         let required = controller.required_kinds();
+        // Each kind is listed only once.
         self.required_kinds.retain(|kind| !required.contains(kind));
         self.required_kinds.extend(required);
         self.controllers.push(Box::new(Registered {
@@ -51,7 +52,8 @@ impl Engine {
         self
     }
 
-    /// Wakes the resources that a change concerns: those that each controller names, and the object's owners.
+    /// Wakes the resources that a change concerns: those that each controller names, and the object's owners unless the
+    /// object is itself a workload.
     pub fn route(&self, change: &Change) {
         for controller in &self.controllers {
             controller.route(change, &self.wakeups);
@@ -69,7 +71,8 @@ impl Engine {
         }
     }
 
-    /// Hands each wake-up to its resource's task. This runs until it is dropped, which ends every task.
+    /// Wakes every existing resource, and then hands each wake-up to its resource's task. A resource that is in the
+    /// cache and has no task gets one. This runs until it is dropped, which ends every task.
     pub async fn run(&self) {
         let mut woken = self.wakeups.open(self.kinds().cloned());
         let mut tasks = JoinSet::new();

@@ -19,7 +19,8 @@ use super::writer::Writer;
 use super::writes::Writes;
 use crate::kube::{ApiError, Result, Throttle, backoff};
 
-/// One resource gets this many reconciles that write. A guest whose plan never settles is held to this pace.
+/// After a burst, this many reconciles of one resource a second may follow at once on the last, as they do after a
+/// write. A guest whose plan never settles is held to this pace.
 const WRITES_PER_SECOND: f64 = 2.0;
 const WRITE_BURST: u32 = 50;
 
@@ -43,7 +44,8 @@ struct Kept<State> {
 }
 
 impl<C: Controller> Task<C> {
-    /// Runs until the resource is gone, and then returns its reference.
+    /// Reconciles, waits as the outcome says, and repeats. After an error it backs off, and only after a conflict does
+    /// a wake-up cut that short. Once the resource is gone, this returns its reference.
     pub async fn run(mut self) -> ObjectRef {
         let mut kept = None;
         let mut writes = Writes::default();
@@ -74,7 +76,7 @@ impl<C: Controller> Task<C> {
         }
     }
 
-    /// Turns a panic into an error, and drops the state that the panic may have left half changed.
+    /// Reconciles once. A panic becomes an error, and drops the state that it may have left half changed.
     async fn reconcile_catching_panics(
         &mut self,
         kept: &mut Option<Kept<C::State>>,
@@ -89,6 +91,11 @@ impl<C: Controller> Task<C> {
         outcome
     }
 
+    /// Does what every reconcile begins with, and then calls the controller and records the metrics.
+    ///
+    /// It reads uncertain objects again, waits for its turn in the queue, and starts with fresh state if the resource
+    /// is new. The controller's `reconcile` is skipped if the resource is settled, is gone, or is in a namespace that
+    /// is not served.
     async fn reconcile(&mut self, kept: &mut Option<Kept<C::State>>, writes: &mut Writes) -> Result<Next> {
         let woken = Instant::now();
         if self.is_settled(kept.as_ref()) {

@@ -25,6 +25,7 @@ impl Wakeups {
     /// Starts delivering wake-ups. The first are for the existing resources of these kinds, each kind's oldest first.
     pub(super) fn open(&self, kinds: impl IntoIterator<Item = Kind>) -> mpsc::UnboundedReceiver<ObjectRef> {
         let (sender, woken) = mpsc::unbounded_channel();
+        // This would fail only at a second call, and the engine runs once.
         _ = self.sender.set(sender);
         for kind in kinds {
             let mut items = self.cache.all(&kind);
@@ -36,6 +37,7 @@ impl Wakeups {
         woken
     }
 
+    /// Asks for a reconcile of `target`. Until `open` has been called, as on a standby, the request is dropped.
     pub fn wake(&self, target: ObjectRef) {
         if let Some(sender) = self.sender.get() {
             // This fails only once the engine has stopped.

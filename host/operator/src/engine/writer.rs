@@ -16,7 +16,8 @@ use super::writes::Writes;
 use crate::kube::cache::{CachedClient, Item};
 use crate::kube::{ApiError, Result};
 
-/// Pods are written side by side, in batches that double up to this size, so that a quota costs one failed request.
+/// Pods are written side by side, in batches that double from one up to this size. So a quota that is already full
+/// costs only one failed request.
 const LARGEST_BATCH: usize = 16;
 
 /// Decides and writes for one reconcile of one resource.
@@ -35,9 +36,10 @@ enum Progress {
 }
 
 impl Writer<'_> {
-    /// Runs `decide` on the cache, and does so on another thread if it calls a guest.
+    /// Runs `decide` on the cache, and does so on another thread if `calls_guest` is set.
     ///
-    /// Returns `None` if the decision must be made again, because it needed a kind that was not yet watched.
+    /// If the decision needed a kind that was not yet watched, this starts that watch, waits for its list, and returns
+    /// `None`. The decision must then be made again.
     pub async fn decide<T, F>(&mut self, calls_guest: bool, decide: F) -> Result<Option<T>>
     where
         T: Send + 'static,
@@ -63,7 +65,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Applies the decision's effects, and then writes its status.
+    /// Applies the decision's effects, and then writes its status. If an effect is stale or rejected, this skips the
+    /// status and asks for another reconcile at once.
     pub async fn carry_out(&mut self, decision: &Decision<impl Serialize + Sync>, pacing: &mut Pacing) -> Result<Next> {
         let Some(version) = self.apply(&decision.effects, pacing).await? else {
             return Ok(Next::Now);
@@ -74,9 +77,11 @@ impl Writer<'_> {
         Ok(Next::after(decision))
     }
 
-    /// Applies the effects in order, and stops after the first batch in which one fails.
+    /// Gives back the decision permit, applies the effects in order, and stops after the first batch in which one
+    /// fails. `pacing` learns of rejected writes, and of the events that were skipped.
     ///
-    /// Returns the resource's version after the effects, or `None` if the decision must be made again.
+    /// Returns the resource's version after the effects, or `None` if one was stale or rejected, so that the decision
+    /// must be made again. Any other failure is an error.
     pub async fn apply(&mut self, effects: &[Effect], pacing: &mut Pacing) -> Result<Option<String>> {
         self.permits.end_decision();
         let mut version = self.resource.metadata().resource_version.clone();
@@ -109,7 +114,8 @@ impl Writer<'_> {
             }
             match result {
                 Ok(written) => {
-                    // A success must not wipe out the failure of an earlier effect of this batch.
+                    // The Pods of a group share one entry, so a success must not wipe out the failure of an earlier
+                    // effect of this batch.
                     if matches!(progress, Ok(Progress::Continue)) {
                         failed_writes.record_success(effect);
                     }
@@ -131,6 +137,7 @@ impl Writer<'_> {
         progress
     }
 
+    /// Performs the effects side by side, and records how long that took if any of them writes.
     async fn perform_all(&mut self, batch: &[Effect], failed_writes: &FailedWrites) -> Vec<Performed> {
         let performer = Performer {
             applier: self.applier,
@@ -147,7 +154,8 @@ impl Writer<'_> {
         outcomes
     }
 
-    /// Leaves for the next decision what it must know of a failed effect. An API error is passed on.
+    /// Records a rejection in `failed_writes`, and has the object read again if the write may have happened all the
+    /// same. Returns `DecideAgain`, except that an API error is passed on.
     fn record_failure(
         &mut self,
         effect: &Effect,
@@ -175,8 +183,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Replaces the status, if the resource is still at `version`. Returns the resource as it was written, or `None`
-    /// if the answer cannot be parsed.
+    /// Replaces the status, if the resource is still at `version`, and puts the answer into the cache. Returns the
+    /// resource as it was written, or `None` if the answer cannot be parsed.
     pub async fn set_status(&mut self, version: &str, status: &(impl Serialize + Sync)) -> Result<Option<Item>> {
         let CachedClient { api, cache, .. } = &self.applier.client;
         let kind = &self.target.kind;

@@ -34,8 +34,8 @@ struct TimedWrite {
 }
 
 impl Writes {
-    /// Waits for as long as the last write took. One change is usually the first of several, and the busier the API
-    /// server is, the more it gains if they all get one answer.
+    /// Waits for as long as the last write took, up to `LONGEST_GATHERING`, if that write was recent. One change is
+    /// usually the first of several, and a busy API server gains most if they share one reconcile.
     pub async fn let_changes_gather(&self) {
         if let Some(last) = &self.last
             && last.began.elapsed() < LATENCY_MEMORY
@@ -66,7 +66,8 @@ impl Writes {
         !self.uncertain.is_empty()
     }
 
-    /// Reads the uncertain objects into the cache, so that the next decision does not make a write twice.
+    /// Reads the uncertain objects live and updates the cache, so that the next decision does not make a write twice. A
+    /// transient error ends the call, and leaves the unread objects uncertain.
     pub async fn reread_uncertain(&mut self, client: &CachedClient) -> Result<()> {
         let CachedClient { api, cache, .. } = client;
         // The loop runs backwards, since it removes entries.
@@ -83,6 +84,7 @@ impl Writes {
                         cache.forget(target, &gone.metadata().uid);
                     }
                 }
+                // Reading again would not help, and must not block every later reconcile.
                 Err(error) if error.is_permanent() => {}
                 Err(error) => return Err(error),
             }

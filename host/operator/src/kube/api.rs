@@ -17,7 +17,7 @@ use super::scope::Scope;
 /// How long one request may take.
 pub(super) const DEADLINE: Duration = Duration::from_secs(30);
 
-/// The API server. Every call has a deadline, and none is retried.
+/// The API server. Every call but `stream_log` has a deadline, and none but `watch` is retried.
 #[async_trait]
 pub trait Api: Send + Sync {
     async fn get(&self, target: &ObjectRef) -> Result<Json>;

@@ -74,6 +74,7 @@ impl Client {
         self.connection.namespace()
     }
 
+    /// Returns whether the API server has the API group of OpenShift's routes.
     pub async fn is_openshift(&self) -> Result<bool> {
         match self.get_json("/apis/route.openshift.io".to_owned()).await {
             Ok(_) => Ok(true),
@@ -99,7 +100,8 @@ impl Client {
         body_or_error(response, &self.retry_after).await
     }
 
-    /// Sends any request at once, and returns any response with its body unread. The caller sets the deadline.
+    /// Sends a request at once, past all of the client's limits, and returns the response with its body unread,
+    /// whatever its status. The caller sets the deadline.
     ///
     /// `Retry-After` has no effect here: the response may be a Pod's, which must not hold up the operator.
     pub(crate) async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>> {
@@ -110,7 +112,10 @@ impl Client {
         self.call(Method::GET, path, "", None).await
     }
 
-    /// Sends a request once its turn has come, and reads the JSON of its reply.
+    /// Sends a request once its turn has come, and reads the JSON of its reply. The deadline starts only then.
+    ///
+    /// A request for a Lease does not wait for a turn. If it creates or patches one, its success is recorded as a
+    /// renewal.
     pub(super) async fn call(
         &self,
         method: Method,
@@ -152,7 +157,8 @@ impl Client {
         serde_json::from_slice(&reply).map_err(ApiError::no_answer)
     }
 
-    /// Waits until a request in that namespace may be sent. The request counts as in flight while the permit is held.
+    /// Waits for the rate limit, for a place among the requests in flight, for the server's `Retry-After`, and for an
+    /// overdue renewal of the Lease. The request counts as in flight while the permit is held.
     async fn await_turn(&self, namespace: &str) -> Permit {
         if let Some(throttle) = &self.throttle {
             throttle.acquire().await;
@@ -172,7 +178,8 @@ impl Client {
         Ok(format!("{collection}/{}", segment(&target.name)))
     }
 
-    /// `namespace` is empty for all namespaces, and for a kind that has none.
+    /// Returns the path of a kind's objects in `namespace`, which is empty for all namespaces, and for a kind that has
+    /// none.
     pub(super) async fn collection_path(&self, kind: &Kind, namespace: &str) -> Result<String> {
         let group = group_path(kind);
         let plural = self.plural(kind).await?;
@@ -183,7 +190,8 @@ impl Client {
         }
     }
 
-    /// Returns a kind's name in URLs, which only discovery knows.
+    /// Returns a kind's name in URLs. If that is not yet known, this asks discovery, and remembers the names of the
+    /// whole API group.
     async fn plural(&self, kind: &Kind) -> Result<String> {
         if let Some(plural) = self.plurals.lock().get(kind) {
             return Ok(plural.clone());

@@ -56,9 +56,10 @@ impl Connection {
         self.kube.default_namespace()
     }
 
-    /// Sends the request once.
+    /// Adds the user agent and any OIDC login, which it renews if need be, and sends the request once.
     ///
-    /// A failed reconcile starts over from a fresh view, whereas a repeated request could act on an old one.
+    /// It never retries: a failed reconcile starts over from a fresh view, whereas a repeated request could act on an
+    /// old one.
     pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Body>> {
         let headers = request.headers_mut();
         headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
@@ -95,7 +96,7 @@ fn choose_proxy(settings: &Settings) -> Result<Option<Intercept>, Unusable> {
     )
 }
 
-/// With these settings, the kernel gives up a peer that has been gone for 30 s.
+/// Returns a TCP connector, with which the kernel gives up an idle peer that has been gone for 30 s.
 fn tcp() -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);

@@ -69,6 +69,7 @@ impl Recorder {
         (recorder, queues)
     }
 
+    /// Logs the event, and queues it to be posted. If its queue is full, it is counted as dropped.
     pub fn record(&self, kind: &Kind, about: &Meta, event: Event) {
         if event.warning {
             tracing::warn!(reason = event.reason, "{}", event.message);
@@ -142,7 +143,7 @@ struct Queues {
 }
 
 impl Queues {
-    /// Posts one event of each queue at a time, until every recorder is gone.
+    /// Posts warnings and normal events side by side, each one at a time, until every recorder is gone.
     async fn post_all<Posted: Future<Output = ()>>(self, post: impl Fn(QueuedEvent) -> Posted) {
         let Self { mut warnings, normal } = self;
         let post_warnings = async {
@@ -154,7 +155,8 @@ impl Queues {
     }
 }
 
-/// Posts normal events. If they pile up, the API server is busy with writes that matter more, so they wait.
+/// Posts normal events in order. If `BURST_SIZE` of them are waiting, the API server is busy with writes that matter
+/// more. They are then held back while the burst lasts, up to `MAX_DELAY`, and similar ones are merged.
 async fn post_normal_events<Posted: Future<Output = ()>>(
     mut queue: mpsc::Receiver<QueuedEvent>,
     post: impl Fn(QueuedEvent) -> Posted,
@@ -207,6 +209,7 @@ fn merge_similar(batch: Vec<QueuedEvent>) -> Vec<QueuedEvent> {
     merged
 }
 
+/// Creates the Event under a random name. One that fails is counted as dropped, and is not tried again.
 async fn post(api: &dyn Api, instance: &str, dropped: &Counter, queued: QueuedEvent) {
     let name = format!("{}.{:016x}", queued.about.name, fastrand::u64(..));
     let target = Kind::EVENT.named(&queued.about.namespace, &name);

@@ -53,13 +53,14 @@ impl FairSemaphore {
         })
     }
 
-    /// Waits for a permit, with the order of arrival as the index. All waiters of a semaphore must do so, or none.
+    /// Waits for a permit, with the order of arrival as the index. Do not mix this with `acquire` on one semaphore, or
+    /// two waiters may get the same index.
     pub async fn acquire_in_order(self: &Arc<Self>, user_name: &str) -> Permit {
         let index = self.arrivals.fetch_add(1, Ordering::Relaxed);
         self.acquire(user_name, index).await
     }
 
-    /// Waits for a permit. No two of a user's waiters may have the same index.
+    /// Waits for a permit. Of one user's waiters, the lowest `index` goes first, and no two may have the same.
     pub async fn acquire(self: &Arc<Self>, user_name: &str, index: u64) -> Permit {
         let receiver = {
             let state = &mut *self.state.lock();

@@ -38,6 +38,8 @@ pub(super) fn load(path: Option<&Path>, context: Option<&str>) -> Result<Setting
     })
 }
 
+/// Builds the settings from a context of the kubeconfig, with its cluster and its user.
+///
 /// kube could do this too, but it rejects values of `NO_PROXY` that kubectl takes, and applies it to `proxy-url`.
 fn from_kubeconfig(path: Option<&Path>, context_name: Option<&str>) -> Result<Settings, Unusable> {
     let kubeconfig = match path {
@@ -111,7 +113,7 @@ fn config_for(cluster: &Cluster) -> Result<Config, Unusable> {
     Ok(config)
 }
 
-/// Takes an OIDC login away from kube, which handles every other kind of login.
+/// Moves an OIDC login out of `auth_info`, so that our `Oidc` handles it. kube handles every other kind of login.
 fn take_oidc_login(auth_info: &mut AuthInfo, user_name: String, path: Option<&Path>) -> Option<Oidc> {
     let provider = auth_info.auth_provider.take_if(|provider| provider.name == "oidc")?;
     let user = UserEntry {

@@ -122,8 +122,11 @@ impl Election {
         self.logged_wait.is_some()
     }
 
+    /// Takes the Lease, unless another holder has it and it has not expired, or KubeRay is running. The error says what
+    /// to wait for.
     async fn try_acquire(&mut self) -> Result<(), WaitCause> {
-        // After this first look, a Lease that KubeRay left behind ages while we stand by, and delays no takeover.
+        // The first look is only for its sightings, so its answer is dropped. A Lease that KubeRay left behind then
+        // ages while we stand by, and delays no takeover.
         if !self.has_waited() {
             self.find_running_kuberay().await?;
         }
@@ -145,7 +148,8 @@ impl Election {
         Ok(())
     }
 
-    /// Notes the Lease's version, and returns whether it has had that version for its whole duration.
+    /// Notes the Lease's version, and returns whether we have seen that same version for the Lease's whole duration. So
+    /// a Lease is not expired when it is first seen, however old its `renewTime` is.
     fn has_expired(&mut self, lease: &Lease) -> bool {
         let namespace = lease.metadata.namespace.clone().unwrap_or_default();
         let version = lease.metadata.resource_version.clone().unwrap_or_default();
@@ -161,7 +165,8 @@ impl Election {
         unchanged_since.elapsed() >= duration(lease)
     }
 
-    /// Returns a namespace in which KubeRay holds its Lease, if we serve all namespaces and would therefore fight it.
+    /// Returns a namespace whose Lease has not expired and has a holder without our prefix, which is taken to be
+    /// KubeRay. It looks only if we serve all namespaces, and would therefore fight KubeRay.
     async fn find_running_kuberay(&mut self) -> Result<Option<String>, ApiError> {
         if !self.is_cluster_wide {
             return Ok(None);
@@ -185,7 +190,8 @@ impl Election {
         Ok(first_found)
     }
 
-    /// Renews the Lease until that fails. `renewed_at` is what [`Self::acquire`] returned.
+    /// Keeps renewing the Lease. Returns once it is no longer ours, or has not been renewed for `RENEW_DEADLINE`.
+    /// `renewed_at` is what [`Self::acquire`] returned.
     pub async fn hold(&self, mut renewed_at: Instant) -> LeadershipLost {
         loop {
             match timeout_at(renewed_at + RENEW_DEADLINE, self.renew_at(renewed_at + RENEW_EVERY)).await {
@@ -198,7 +204,8 @@ impl Election {
         }
     }
 
-    /// Tries to renew from `time` on, until the API server answers. Returns when the successful try began.
+    /// Waits until `time`, and then tries to renew until that succeeds or the Lease proves not to be ours. Returns when
+    /// the successful try began. The caller sets the deadline.
     async fn renew_at(&self, mut time: Instant) -> Result<Instant, LeadershipLost> {
         loop {
             sleep_until(time).await;
@@ -247,7 +254,8 @@ impl Election {
         Ok(Some(lease))
     }
 
-    /// Creates or updates the Lease. It fails if anyone has written the Lease since `current` was read.
+    /// Creates or updates the Lease, and keeps the answer in `written`. It fails if anyone has written the Lease since
+    /// `current` was read.
     async fn write(&self, current: Option<&Lease>, new_holder: &str) -> Result<(), ApiError> {
         let now = MicroTime(self.clock.now());
         let mut spec =

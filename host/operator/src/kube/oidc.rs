@@ -52,6 +52,8 @@ impl Oidc {
         Ok(header)
     }
 
+    /// Returns the `id-token`. One that is missing or about to expire is first renewed, and the new tokens are saved to
+    /// the kubeconfig. A failure to save them is only logged.
     async fn id_token(&self) -> Result<String, Unusable> {
         let mut config = self.config.lock().await;
         if !config.get(ID_TOKEN).is_some_and(|token| is_current(token)) {
@@ -78,7 +80,8 @@ fn expiry(token: &str) -> Option<f64> {
     claims["exp"].as_f64()
 }
 
-/// Returns the new `id-token`, and the new `refresh-token` if the provider gives one.
+/// Redeems the refresh token at the provider. Returns the new `id-token`, and the new `refresh-token` if the provider
+/// gives one.
 async fn renew(config: &Config) -> Result<Config, Unusable> {
     let optional = |key: &str| config.get(key).map(String::as_str).filter(|value| !value.is_empty());
     let required = |key: &str| optional(key).ok_or_else(|| format!("it has no {key}"));
@@ -132,7 +135,8 @@ struct RefreshGrant<'a> {
 }
 
 impl RefreshGrant<'_> {
-    /// Providers differ in where they want the client's own login, so this tries a header and then the form's fields.
+    /// Posts the grant, and returns the provider's reply. Providers differ in where they want the client's secret, so
+    /// it goes in a header first, and after any failure in the form's fields.
     async fn redeem(&self, client: &reqwest::Client, endpoint: &Url) -> Result<Value, Unusable> {
         let post = |fields: &[(&str, &str)]| client.post(endpoint.clone()).form(fields);
         let mut fields = vec![("grant_type", "refresh_token"), ("refresh_token", self.refresh_token)];
@@ -174,7 +178,7 @@ pub(super) struct UserEntry {
 }
 
 impl UserEntry {
-    /// Changes those keys of the user's `auth-provider`.
+    /// Sets those keys of the user's `auth-provider`, and rewrites the first file that has it.
     fn save(&self, changes: &Config) -> Result<(), Unusable> {
         for path in &self.files {
             let Some(mut kubeconfig) = read_yaml(path) else {

@@ -49,6 +49,7 @@ fn parse(setting: &str, url: &str, server: &Uri) -> Result<Intercept, Unusable> 
     }
 }
 
+/// Returns whether the server is reached directly: it is on the loopback interface, or `no_proxy` covers it.
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let host = bare_host(server);
     let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
@@ -70,6 +71,7 @@ fn entry_covers(entry: &str, server: &Uri) -> bool {
     if pattern.strip_prefix('.') == Some(bare_host(server)) {
         return false;
     }
+    // Any proxy will do here, since the question is only whether the pattern exempts the server.
     let matcher = Matcher::builder().all("proxy").no(pattern).build();
     matcher.intercept(server).is_none()
 }

@@ -26,7 +26,7 @@ impl Renewals {
         self.renewed.notify_waiters();
     }
 
-    /// If a renewal is overdue, waits until the Lease has been renewed or lost.
+    /// If a renewal is overdue, waits for the next one, or until `RENEW_DEADLINE` has passed and the lead is lost.
     ///
     /// One renewal is enough, even if it was so slow that the next is overdue already. A server that is always slow
     /// would otherwise get no other request.

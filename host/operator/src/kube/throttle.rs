@@ -7,7 +7,8 @@ use http::{Response, StatusCode, header};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// Nothing else is done while the operator waits, so a server that wants a longer pause has to ask again.
+/// A `Retry-After` is cut to this, since it can hold back all other work. A server that wants a longer pause has to ask
+/// again.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 /// Delays that double from a tenth of a second to 15 s, without end. The jitter adds up to as much again.
@@ -90,6 +91,7 @@ impl RetryAfter {
     }
 }
 
+/// Returns the `Retry-After` of a 429 or a 5xx, if it is a number of seconds.
 fn requested_pause<B>(response: &Response<B>) -> Option<Duration> {
     let status = response.status();
     let is_busy = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();

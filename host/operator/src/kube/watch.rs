@@ -32,6 +32,7 @@ const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
 /// A server that ends each watch at once is not asked more often than this.
 const MIN_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Returns an endless stream that lists the scope and then watches it. No request is sent until it is polled.
 pub(super) fn start(client: Client, scope: Scope) -> BoxStream<'static, Result<WatchEvent>> {
     let watch = Watch {
         client,
@@ -90,6 +91,7 @@ struct RawEvent<'a> {
 }
 
 impl Watch {
+    /// Returns the next event, and makes requests until there is one. After an error, the next call first backs off.
     async fn next(&mut self) -> Result<WatchEvent> {
         loop {
             if let Some(event) = self.ready.pop_front() {
@@ -125,6 +127,7 @@ impl Watch {
         }
     }
 
+    /// Sets the delay before the next try. If the error rules out resuming the watch, that try is a new list.
     fn back_off(&mut self, error: &ApiError) {
         // The server has forgotten that version, or has not reached it, as after etcd is restored.
         let is_version_unknown = matches!(error.code, 410 | 504);
@@ -133,7 +136,8 @@ impl Watch {
             self.version = None;
         }
         self.failures = self.failures.saturating_add(1);
-        // The delay starts at 0.8 s. A CRD that is missing is often about to be installed, so that delay ends at 3.2 s.
+        // Before jitter, the delay starts at 0.8 s. A CRD that is missing is often about to be installed, so after a
+        // 404 the delay grows only to 3.2 s.
         let max_steps = if error.is_not_found() { 3 } else { 10 };
         self.state = State::BackingOff(backoff(3 + self.failures.min(max_steps)));
     }
@@ -146,7 +150,8 @@ impl Watch {
         }
     }
 
-    /// Reads one page of a list. A page that is too large is asked for again in smaller ones, which then grow back.
+    /// Reads one page of a list, and queues its objects. The last page also queues `ListEnd`, and gives the version to
+    /// watch from. A page that is too large is asked for again in smaller ones, which then grow back.
     async fn read_page(&mut self, continue_token: String, page_size: u32) -> Result<State> {
         let limit = page_size.to_string();
         let parameters = [("limit", limit.as_str()), ("continue", &continue_token)];
@@ -200,6 +205,8 @@ impl Watch {
         Ok(State::Watching(Lines::new(body)))
     }
 
+    /// Reads one line of a watch, queues its event, and notes its version to resume from. At the reply's end, another
+    /// watch follows, no sooner than `MIN_WATCH_INTERVAL` after this one was opened.
     async fn read_line(&mut self, mut lines: Lines) -> Result<State> {
         let Some(line) = lines.next().await? else {
             self.failures = 0;
@@ -226,7 +233,8 @@ impl Watch {
         Ok(State::Watching(lines))
     }
 
-    /// Sends a list or a watch. `metadata_kind` is the kind to ask for if the scope wants only metadata.
+    /// Sends a list or a watch, and returns its body unread. It waits for `Retry-After`, but not for the client's other
+    /// limits. `metadata_kind` is the kind to ask for if the scope wants only metadata.
     async fn request(&mut self, parameters: &[(&str, &str)], metadata_kind: &str) -> Result<Body> {
         let scope = &self.scope;
         let namespace = scope.namespace.as_deref().unwrap_or_default();

@@ -31,7 +31,8 @@ impl Default for ReplyBudget {
 }
 
 impl ReplyBudget {
-    /// Reads a whole reply. A large one first waits for its share of the budget, and holds it until it is dropped.
+    /// Reads a whole reply, of at most `MAX_REPLY_BYTES`. Beyond `UNBUDGETED_BYTES` it waits for a share of the budget:
+    /// its stated length, or else the maximum. The share is held until the body is dropped.
     pub async fn read<B>(&self, response: http::Response<B>) -> Result<Reply, Unusable>
     where
         B: Body<Data = Bytes, Error: Display> + Unpin,

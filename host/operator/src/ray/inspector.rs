@@ -18,7 +18,8 @@ use super::client::{Dashboards, RayClient};
 use crate::kube::Unusable;
 
 const WARMING_PAUSE: Duration = Duration::from_millis(500);
-/// A job that someone runs on a cluster this shortly before it is taken goes unnoticed.
+/// The pause between inspections of a head that is not warming up. A job that someone runs on a cluster less than this
+/// long before it is taken may go unnoticed.
 const IDLE_PAUSE: Duration = Duration::from_secs(3);
 
 /// A pool's handle on the inspections of its heads. Dropping it ends them.
@@ -78,6 +79,7 @@ impl Inspector {
 }
 
 impl Shared {
+    /// Inspects one head again and again, and publishes each answer. It ends once the head has a job that is not ours.
     async fn keep_inspecting(self: Arc<Self>, head: String, task: InspectionTask) {
         let mut client = RayClient::new(&self.dashboards, task.dashboard.clone());
         loop {
@@ -90,7 +92,7 @@ impl Shared {
             };
             self.publish(&head, &answer);
             match answer {
-                // Deleting that job again would not make the cluster fit for use.
+                // This answer is final: deleting that job would not make the cluster fit for use again.
                 Inspection::Used(_) => return,
                 Inspection::WarmingUp => sleep(WARMING_PAUSE).await,
                 _ => sleep(IDLE_PAUSE).await,
@@ -107,6 +109,7 @@ impl Shared {
         Inspection::Silent { since, cause }
     }
 
+    /// Stores the head's answer, and wakes the pool if it differs from the last.
     fn publish(&self, head: &str, answer: &Inspection) {
         let earlier = self.answers.lock().insert(head.to_owned(), answer.clone());
         if earlier.as_ref() != Some(answer) {
@@ -115,7 +118,8 @@ impl Shared {
     }
 }
 
-/// Looks at a head's jobs once, and submits the warm-up job if it is wanted and missing.
+/// Looks at a head's jobs once, and submits the warm-up job if it is wanted and missing. Any job but the warm-up makes
+/// the head `Used`.
 async fn inspect(client: &mut RayClient<'_>, task: &InspectionTask) -> Result<Inspection, Unusable> {
     let jobs = client.jobs().await?;
     if let Some(other) = jobs.iter().find(|job| job.id != task.job_id) {

@@ -58,7 +58,11 @@ impl<'a> JobSync<'a> {
         }
     }
 
-    /// Does what the task asks for, and returns what Ray then says.
+    /// Looks the job up, and posts the task's request if Ray lacks the job and is in the intended session. A job that
+    /// should exist and does not is looked up once more, after a pause. A job that has not ended is stopped if the task
+    /// says so.
+    ///
+    /// Returns the session, and the job as it was before any stop.
     pub async fn sync(&mut self, task: &RayTask) -> Result<Answer, Unusable> {
         // After an error the session stays unknown, since the head may have restarted.
         let earlier_session = self.session.take();
@@ -93,11 +97,13 @@ impl<'a> JobSync<'a> {
         Ok(Answer::Given { session, job })
     }
 
+    /// Says whether the id is free, and Ray has neither accepted nor rejected a post.
     fn may_post(&self) -> bool {
         !self.is_id_taken && matches!(self.submit, SubmitOutcome::None | SubmitOutcome::Pending)
     }
 
-    /// Posts the request. A failure is only noted, until posts have failed for [`SUBMIT_GRACE`].
+    /// Posts the request, and records the outcome in `submit`. A failure is only noted, and becomes an error once posts
+    /// have failed for [`SUBMIT_GRACE`].
     async fn post(&mut self, task: &RayTask, request: &Json) -> Result<(), Unusable> {
         self.submit = SubmitOutcome::Pending;
         match self.client.submit(&task.subject, request).await {
@@ -120,7 +126,7 @@ impl<'a> JobSync<'a> {
         Ok(())
     }
 
-    /// Returns Ray's job of the task's id, unless it is someone else's.
+    /// Returns Ray's job of the task's id, unless it is someone else's. It records in `is_id_taken` whether it is.
     async fn find_own_job(&mut self, task: &RayTask) -> Result<Option<JobRecord>, Unusable> {
         let job = self.client.job(&task.subject.job_id).await?;
         self.is_id_taken = job.as_ref().is_some_and(|job| !self.is_own(job, task));
@@ -130,6 +136,8 @@ impl<'a> JobSync<'a> {
         Ok(job.map(|job| job.record))
     }
 
+    /// Says whether Ray's job is this attempt's. It must not have started before `task.not_before`, and must name our
+    /// RayJob as its owner. One that names no owner counts as ours unless we have posted.
     fn is_own(&self, job: &JobInRay, task: &RayTask) -> bool {
         // An earlier attempt of the same RayJob may have had the id, if a tool has wiped the record that counts them.
         if let Some(started_at) = job.record.started_at

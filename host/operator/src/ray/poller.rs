@@ -15,7 +15,7 @@ use crate::kube::Unusable;
 
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PAUSE: Duration = Duration::from_secs(3);
-/// The pause while the submitter has no Pod. A Pod that waits for a node can take minutes.
+/// The pause while the submitter has no running Pod. A Pod that waits for a node can take minutes.
 const NO_POD_PAUSE: Duration = Duration::from_secs(15);
 /// A dashboard that fails for less than this is not worth two status writes.
 const SILENCE_GRACE: Duration = Duration::from_secs(5);
@@ -57,7 +57,7 @@ impl Poller {
         self.shared.view.lock().clone()
     }
 
-    /// Says what to ask of Ray from here on. `None` ends the loop.
+    /// Says what to ask of Ray from here on. A task for another job or dashboard replaces the loop, and `None` ends it.
     pub fn set(&mut self, task: Option<RayTask>) {
         let Some(task) = task else {
             self.running = None;
@@ -69,6 +69,7 @@ impl Poller {
         }
     }
 
+    /// Starts a new loop in place of any other. The last view is kept only if it is about the same subject.
     fn start(&mut self, task: RayTask) {
         self.shared.view.lock().take_if(|view| view.subject != task.subject);
         let (sender, receiver) = watch::channel(task);
@@ -81,13 +82,14 @@ impl Poller {
 }
 
 impl Running {
-    /// A loop follows one job on one dashboard.
+    /// Says whether the task is for the same job on the same dashboard, which is all that one loop follows.
     fn can_take(&self, task: &RayTask) -> bool {
         let current = self.task.borrow();
         current.subject == task.subject && current.dashboard == task.dashboard
     }
 
-    /// Gives the loop its new task. Only a change that calls for a poll at once cuts its pause short.
+    /// Gives the loop its new task. Its pause is cut short only by a new epoch, a new request to submit, or a submitter
+    /// that has got its Pod.
     fn update(&self, new: RayTask) {
         self.task.send_if_modified(|current| {
             let needs_fresh_answer = current.epoch != new.epoch;
@@ -100,10 +102,12 @@ impl Running {
 }
 
 impl Shared {
-    /// Polls until the job has ended.
+    /// Does what the latest task asks, publishes the view, and pauses, until Ray's job has ended or the handle is gone.
+    /// A round that fails becomes the answer `Silent`.
     async fn keep_polling(self: Arc<Self>, mut tasks: watch::Receiver<RayTask>) {
         let client = RayClient::new(&self.dashboards, tasks.borrow().dashboard.clone());
         let mut job = JobSync::new(client, self.view.lock().as_ref());
+        // This is when the loop began, or a new task last cut its pause short.
         let mut prompted_at = Instant::now();
         let mut answered_at = Instant::now();
         loop {
@@ -144,6 +148,7 @@ impl Shared {
         }
     }
 
+    /// Builds the view for an answer. An answer that equals the published one keeps its `since`.
     fn view_of(&self, task: &RayTask, job: &JobSync, answer: Answer) -> RayView {
         let since = match &*self.view.lock() {
             Some(earlier) if earlier.answer == answer => earlier.since,
@@ -152,7 +157,8 @@ impl Shared {
         job.with_progress(RayView::new(task, answer, since))
     }
 
-    /// Wakes the job with a view that has changed. A brief silence is held back, unless the job awaits a fresh answer.
+    /// Stores a view that has changed, and wakes the job. Within `SILENCE_GRACE` of `answered_at`, when Ray last
+    /// answered, a silence is dropped, unless it is the first view of its epoch.
     fn publish(&self, view: &RayView, answered_at: Instant) {
         let mut published = self.view.lock();
         if let Some(earlier) = &*published {
@@ -166,7 +172,8 @@ impl Shared {
         self.wake.notify_one();
     }
 
-    /// Returns a twentieth of the job's age, so that a short job is noticed soon and a long one costs little.
+    /// Returns a twentieth of the job's age, between `MIN_PAUSE` and `MAX_PAUSE`, so that a short job is noticed soon
+    /// and a long one costs little. Until Ray gives a start time, the age counts from `prompted_at`.
     fn pause_by_age(&self, view: &RayView, prompted_at: Instant) -> Duration {
         let started_at = match &view.answer {
             Answer::Given { job: Some(record), .. } => record.started_at,

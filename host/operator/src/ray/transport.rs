@@ -115,7 +115,8 @@ impl Direct {
         }
     }
 
-    /// Opens a connection for the request. The caller must run the connection while it reads the response.
+    /// Opens a connection, and prepares the request without sending it. The caller must run the connection while it
+    /// sends the request and reads the response.
     async fn connect(&self, to: &Dashboard, request: Request<'_>) -> Result<(Exchange, Connection), Unusable> {
         let address = match self.addressing {
             Addressing::PodIp => SocketAddr::new(to.ip, to.port).to_string(),

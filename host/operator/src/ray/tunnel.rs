@@ -127,6 +127,8 @@ async fn copy_to_pod(
     }
 }
 
+/// Writes the data channel's bytes to `local` until the WebSocket closes. A message on the error channel ends it with
+/// that error.
 async fn copy_from_pod(
     mut pod: impl Stream<Item = Result<Message, Error>> + Unpin,
     mut local: impl AsyncWrite + Unpin,

@@ -29,7 +29,8 @@ struct ListFailure {
     /// This is `None` for a watch of all namespaces.
     namespace: Option<String>,
     error: ApiError,
-    /// Rights have returned to the namespace since, so the next try may well find objects that the cache lacks.
+    /// Whether a required kind has become listable in the namespace since this failure. The next try may then find
+    /// objects that the cache lacks, so the namespace is not served until that try.
     is_outdated: bool,
 }
 
@@ -59,7 +60,8 @@ impl Access {
         Some(failure.error.clone())
     }
 
-    /// Returns whether the cache is current enough to decide on the workloads of that namespace.
+    /// Returns whether the cache is current enough to decide on the workloads of that namespace: no required kind fails
+    /// to list there, and no outdated failure awaits its next try.
     pub fn serves(&self, namespace: &str) -> bool {
         let state = self.state.lock();
         !state.blocking_failures().any(|failure| failure.covers(namespace))
@@ -98,7 +100,8 @@ impl Access {
         self.state.lock().failures.clear();
     }
 
-    /// Records that the watch with that index has got a permanent error.
+    /// Records that the watch with that index has got a permanent error. It wakes `changed`, unless the watch already
+    /// had a failure with the same code that was not outdated.
     pub(super) fn record_failure(&self, scope: &Scope, watch: usize, error: ApiError) {
         let code = error.code;
         let failure = ListFailure {
@@ -114,7 +117,8 @@ impl Access {
         }
     }
 
-    /// Records that the watch with that index has finished a list.
+    /// Records that the watch with that index has finished a list. If it had been failing, this wakes `changed`. If its
+    /// kind is also a required one, the namespace's other failures become outdated.
     pub(super) fn record_success(&self, scope: &Scope, watch: usize) {
         let mut state = self.state.lock();
         let had_failed = state.failures.remove(&(scope.kind.clone(), watch)).is_some();

@@ -26,7 +26,8 @@ impl CachedClient {
         Self { api, cache, watches }
     }
 
-    /// Runs `read` on the cache. If it asks for a kind that is not yet watched, returns that kind instead.
+    /// Runs `read` on the cache. If it asks for the owned objects of a kind whose first list has not ended, its result
+    /// is dropped, and that kind is the error. The caller must start the watch.
     ///
     /// Most kinds are watched only once they are asked for, so an operator whose clusters have no Ingress holds none.
     pub fn read<T>(&self, read: impl FnOnce(&dyn World) -> T) -> Result<T, Kind> {
@@ -55,6 +56,8 @@ struct View<'a> {
 type Downcast<T> = fn(Item) -> Option<Arc<T>>;
 
 impl View<'_> {
+    /// Returns the cached objects of that kind that `owner` owns. A kind that has yet to be listed is noted in
+    /// `unwatched`, which makes `CachedClient::read` drop its result.
     fn owned_by<T>(&self, kind: &Kind, owner: &Meta, downcast: Downcast<T>) -> Vec<Arc<T>> {
         if !self.watches.is_settled(kind) {
             self.unwatched.borrow_mut().get_or_insert_with(|| kind.clone());

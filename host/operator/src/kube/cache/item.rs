@@ -20,7 +20,8 @@ pub enum Item {
 }
 
 impl Item {
-    /// Returns `None` for an object that we cannot read, which then harms nothing but itself.
+    /// Parses an object into the form for its kind. One that cannot be parsed is logged and gives `None`, so that it
+    /// harms nothing but itself.
     pub fn new(mut object: Object) -> Option<Self> {
         // A parsed list has room for at least four items, and most have one.
         object.metadata.owner_references.shrink_to_fit();
@@ -67,7 +68,7 @@ impl Item {
         }
     }
 
-    /// Returns the `resourceVersion`. Within one kind, a later version is a larger number.
+    /// Returns the `resourceVersion`, or 0 if it is not a number. Within one kind, a later version is a larger number.
     pub(super) fn version(&self) -> u64 {
         self.metadata().resource_version.parse().unwrap_or(0)
     }
@@ -76,8 +77,9 @@ impl Item {
         self.metadata().owner_references == other.metadata().owner_references
     }
 
-    /// Returns whether the object is worth keeping. Some kinds can only be watched whole, and most of their objects
-    /// have nothing to do with Ray.
+    /// Returns whether the object is worth keeping. Workloads, Pods, EndpointSlices and cluster-scoped objects are. Any
+    /// other needs an owner in `ray.io`, since some kinds can only be watched whole, and most of their objects have
+    /// nothing to do with Ray.
     pub(super) fn is_relevant(&self) -> bool {
         let Self::Other(object) = self else {
             return true;

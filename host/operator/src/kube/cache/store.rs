@@ -71,7 +71,8 @@ impl Cache {
         items.into_iter().filter_map(Item::try_as_job).collect()
     }
 
-    /// Takes in what a write or a live read returned. Returns the object, and whether the cache lacked that version.
+    /// Offers the table what a write or a live read returned. Returns the parsed object, whether or not the table kept
+    /// it, and whether the table has changed. Returns `None` if the object cannot be parsed.
     pub(crate) fn learn(&self, kind: &Kind, json: &Json) -> Option<(Item, bool)> {
         let object = Object::parse(kind.clone(), json.text()).ok()?;
         let item = Item::new(object)?;

@@ -60,6 +60,7 @@ struct Listing {
 }
 
 impl Watch {
+    /// Notes a version that the watch has shown. During a list, it counts as caught up with only once the list ends.
     fn advance_to(&mut self, version: u64) {
         match &mut self.listing {
             Some(listing) => listing.latest_version = listing.latest_version.max(version),
@@ -99,7 +100,8 @@ impl Table {
         names.filter_map(|name| self.get(&owner.namespace, name))
     }
 
-    /// Returns the index of the watch with that scope. A watch that starts again keeps its index.
+    /// Adds a watch with that scope unless there is one, and returns its index. So a watch that starts again keeps its
+    /// index.
     pub fn add_watch(&mut self, scope: Scope) -> usize {
         if let Some(index) = self.watches.iter().position(|watch| watch.scope == scope) {
             return index;
@@ -132,7 +134,8 @@ impl Table {
         self.watches[watch].listing = None;
     }
 
-    /// Removes the objects that the list did not hold, except those that we have heard of since the list began.
+    /// Ends the watch's list, and removes the objects of its scope that it did not hold. Those that we have heard of
+    /// since the list began stay.
     pub fn end_list(&mut self, watch: usize) -> Vec<Change> {
         let Some(listing) = self.watches[watch].listing.take() else {
             return Vec::new();
@@ -161,12 +164,13 @@ impl Table {
             None => None,
         };
         let mut change = self.put(item)?;
+        // The listener is told of one change, from the overruled object to the listed one.
         change.old = change.old.or(overruled);
         Some(change)
     }
 
-    /// Removes an entry from before the list that contradicts the `listed` object. Such an entry is a false tombstone,
-    /// or a later version from an etcd that has since been restored.
+    /// Removes and returns an entry from before the list that contradicts the `listed` object and has its UID. Such an
+    /// entry is a false tombstone, or a later version from an etcd that has since been restored.
     fn remove_if_overruled(&mut self, listed: &Item, listing: Listing) -> Option<Item> {
         let Meta { namespace, name, .. } = listed.metadata();
         let entry = self.entry_mut(namespace, name)?;
@@ -189,7 +193,8 @@ impl Table {
         })
     }
 
-    /// Takes in the answer to a write or a live read.
+    /// Takes in the answer to a write or a live read, unless a watch has already passed its version, or none of the
+    /// watches covers the object. Returns the change, if there is one.
     pub fn learn(&mut self, item: Item) -> Option<Change> {
         let metadata = item.metadata();
         // The write that drops the last finalizer deletes the object, so its answer has no version of its own.
@@ -247,7 +252,8 @@ impl Table {
         self.watches.iter().filter(|watch| watch.scope.contains(object))
     }
 
-    /// Stores the object, unless the table knows better or has no use for it.
+    /// Stores the object and returns the change. If the entry already supersedes it, the entry only counts as heard of
+    /// in this round. An object that is not relevant is removed instead.
     fn put(&mut self, item: Item) -> Option<Change> {
         let metadata = item.metadata();
         let round = self.round;

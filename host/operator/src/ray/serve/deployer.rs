@@ -34,7 +34,10 @@ impl Deployer {
         read_state(client).await
     }
 
-    /// Chooses the config to send at this time. The task's own config goes before its fallback.
+    /// Chooses the config to send at this time, if any, and counts that as a try in its schedule.
+    ///
+    /// The task's own config is needed until Serve has accepted it, even after a rejection, and whenever Serve runs
+    /// nothing. The fallback is needed only while Serve runs nothing, and the task's config is absent or rejected.
     fn next_config<'a>(&mut self, task: &'a ServeTask, state: &ServeState, now: Timestamp) -> Option<&'a Json> {
         let runs_nothing = state.applications.is_empty();
         match &task.config {
@@ -62,6 +65,8 @@ impl Deployer {
         self.rejected.as_ref().is_some_and(|(rejected, _)| rejected == config)
     }
 
+    /// Sends the config, and records whether Serve accepted it. Any status but 200 counts as a rejection, and is not an
+    /// error. Only a 400 proves that Serve still has the earlier config.
     async fn send(&mut self, client: &mut RayClient<'_>, config: &Json) -> Result<(), Unusable> {
         // Without a clear answer, Serve may have either config.
         let earlier = self.accepted.take();
@@ -107,6 +112,8 @@ impl Schedule {
         if now < self.backoff.retry_at {
             return false;
         }
+        // Every try lengthens the delay, whatever comes of it. The schedule is reset once the config is no longer
+        // needed.
         self.backoff.fail(now);
         true
     }

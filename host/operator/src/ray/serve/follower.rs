@@ -64,8 +64,10 @@ impl ServeFollower {
         }
     }
 
+    /// Gives a head's loops their new task. If its config differs, the report stops naming an accepted config.
     fn update(&self, head: &str, running: &Running, task: ServeTask) {
-        // The accepted config may be about to be replaced, even if the next task asks for it again.
+        // The loop may be about to replace the accepted config, so it must not be trusted even if a later task asks for
+        // it again.
         let has_other_config = running.task.borrow().config != task.config;
         if has_other_config && let Some(report) = self.reports.lock().get_mut(head) {
             report.accepted = None;
@@ -118,6 +120,8 @@ impl HeadFollower {
         }
     }
 
+    /// Deploys the task's config if that is needed, and reports Serve's state. It repeats after `PAUSE`, or as soon as
+    /// the task changes.
     async fn keep_deployed(&self) -> Infallible {
         let mut tasks = self.task.clone();
         let mut deployer = Deployer::default();
@@ -144,6 +148,8 @@ impl HeadFollower {
         }
     }
 
+    /// Probes the head's proxy after each `PAUSE`, if the task names one, and reports its health. An answer counts at
+    /// once, and silence only after `PROXY_TRIES` probes in a row.
     async fn keep_probing(&self) -> Infallible {
         let mut unanswered: u32 = 0;
         loop {
