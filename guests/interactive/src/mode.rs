@@ -55,7 +55,8 @@ pub fn plan(snapshot: &Snapshot, _request: Request) -> Result<Plan> {
     Ok(Plan::new(Status::new(Phase::Running)))
 }
 
-/// Waits until `spec.jobId` is set. If the wait has a limit, the state holds the time at which it began.
+/// Plans for an attempt that has no `spec.jobId` yet: it is Waiting, and fails with no retry after
+/// `waitForJobIdSeconds`. If that limit is set, the plan's state holds the time at which the wait began.
 fn wait_for_id(snapshot: &Snapshot) -> Plan {
     let mut plan = Plan::new(Status::new(Phase::Waiting).saying(advice(snapshot)));
     let Some(seconds) = settings::wait_for_job_id_seconds(snapshot) else {
@@ -76,7 +77,7 @@ fn wait_for_id(snapshot: &Snapshot) -> Plan {
     plan
 }
 
-/// Tells the user what the job is waiting for.
+/// Returns the status message that tells the user how to end the wait.
 fn advice(snapshot: &Snapshot) -> &'static str {
     // The host passes on no id that an earlier attempt has had, so a retry waits even though the spec has one.
     let is_retry = snapshot.attempt.number > 1;

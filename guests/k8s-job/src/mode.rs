@@ -48,7 +48,8 @@ fn backoff_limit(job: &Document) -> i64 {
     configured.unwrap_or(DEFAULT_BACKOFF_LIMIT)
 }
 
-/// Finds what no batch Job can have. The API server would say so only once the cluster is running.
+/// Checks the submitter's Pod spec for what no batch Job can have. The API server would say so only once the cluster is
+/// running.
 fn validate_template(pod: &Value) -> Vec<Violation> {
     let mut violations = Vec::new();
     // A template with no container is not used.
@@ -70,7 +71,7 @@ fn validate_template(pod: &Value) -> Vec<Violation> {
     violations
 }
 
-/// Checks that each container has a valid name of its own, and an image.
+/// Checks that each container has a valid name of its own, and an image. The first may take its image from the head.
 fn validate_containers(pod: &Value) -> Vec<Violation> {
     let mut violations = Vec::new();
     let mut names = BTreeSet::new();
@@ -110,6 +111,7 @@ fn is_dns_label(name: &str) -> bool {
 pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     let name = snapshot.job.name();
     let batch_job = snapshot.object("Job", &name);
+    // Once the batch Job has existed, it is only followed, and never planned again.
     if let Some(batch_job) = batch_job
         && matches!(batch_job.state, ObjectState::Live { .. } | ObjectState::Gone)
     {
@@ -122,21 +124,24 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
 
     let mut plan = Plan::new(follow::before_submission(snapshot));
     let Some(address) = address_once_ready(snapshot) else {
+        // A gang scheduler must count the submitter's Pod before it exists.
         plan.later_pods.push(pod_template(snapshot));
         return Ok(plan);
     };
     create_submitter(&mut plan, snapshot, &name, address, &request)?;
     let was_refused = batch_job.is_some_and(|batch_job| matches!(batch_job.state, ObjectState::Refused(_)));
+    // The attempt is not moved to Running while the batch Job cannot be created, as under a quota.
     if !was_refused {
         plan.status = Status::new(Phase::Running);
     }
     Ok(plan)
 }
 
-/// Returns how far the submitter has come.
+/// Returns how far the submitter has come, which is usually how far its batch Job has.
 ///
-/// After a success, only the log is awaited, and the Pod says that it is whole a second before the Job does.
-/// Any other result waits for the Job, since clients read its counts to tell whether the submitter was at fault.
+/// Once Ray's job has succeeded, only the log is awaited, so a Pod that has succeeded is enough. It says so a second
+/// before the Job does. Any other result waits for the Job, since clients read its counts to tell whether the submitter
+/// was at fault.
 fn completion(batch_job: &Object, snapshot: &Snapshot) -> Completion {
     if let Some(record) = snapshot.ray.result()
         && record.status == JobStatus::Succeeded
@@ -159,7 +164,8 @@ fn address_once_ready(snapshot: &Snapshot) -> Option<&str> {
     }
 }
 
-/// Adds to the plan the batch Job that submits `request`.
+/// Adds to the plan the batch Job that submits `request`, and a warning for each variable that the request uses and
+/// only the submitter has.
 fn create_submitter(plan: &mut Plan, snapshot: &Snapshot, name: &str, address: &str, request: &Request) -> Result<()> {
     let mut template = pod_template(snapshot);
     let container = template

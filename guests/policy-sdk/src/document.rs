@@ -31,6 +31,8 @@ impl Document {
     }
 
     /// Returns the value at a JSON Pointer, such as `/spec/backoffLimit`, or `null` if there is none.
+    ///
+    /// In a part of the subject, the pointer is noted as read, so that the host knows what the answer depends on.
     pub fn at(&self, pointer: &str) -> Value {
         if let Some(root) = self.root {
             // `value_at` ignores what comes before the first slash.

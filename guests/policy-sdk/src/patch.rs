@@ -48,7 +48,7 @@ impl<'a> Patch<'a> {
         }
     }
 
-    /// Returns the value at `pointer`, or `null` if there is none.
+    /// Returns the value at `pointer` as the changes so far have left it, or `null` if there is none.
     pub fn get(&mut self, pointer: &str) -> &Value {
         reads::note(pointer);
         let Descent { deepest, missing } = self.descend(pointer);
@@ -95,6 +95,9 @@ impl<'a> Patch<'a> {
     }
 
     /// Gives each container of each Pod template an `EnvVar`, unless it has one of that name. Init containers get none.
+    ///
+    /// A job on a selected cluster also gets the variable in its request's `env_vars`, if the variable has a plain
+    /// `value`.
     pub fn default_env(&mut self, variable: Value) {
         let subject = self.subject;
         for container in subject.containers() {
@@ -174,7 +177,7 @@ impl<'a> Patch<'a> {
         pointer::descend(&mut self.document, pointer)
     }
 
-    /// Whether `pointer` leads into something that exists already.
+    /// Whether `pointer` lies below something that exists in Kubernetes already, where the host would skip any change.
     fn is_fixed(&self, pointer: &str) -> bool {
         let is_below = |root: &str| pointer.strip_prefix(root).is_some_and(|rest| rest.starts_with('/'));
         items(&self.fixed).iter().filter_map(Value::as_str).any(is_below)

@@ -41,6 +41,7 @@ fn parse(text: &str) -> Option<f64> {
     (value.is_finite() && value >= 0.0).then_some(value)
 }
 
+/// Returns the value of a number with or without a suffix, even if it is negative or not finite.
 fn parse_any(text: &str) -> Option<f64> {
     if let Ok(value) = text.parse() {
         return Some(value);

@@ -131,7 +131,8 @@ pub struct Totals {
 impl Subject {
     /// Returns the value at a JSON Pointer, or `null` if there is none.
     ///
-    /// The pointer begins with the name of a part, as `/cluster/spec/rayVersion` does.
+    /// The pointer begins with the name of a part, as `/cluster/spec/rayVersion` does. It cannot reach `pods`, `totals`
+    /// or `extensions`: use those fields.
     pub fn at(&self, pointer: &str) -> Value {
         let Some((name, below)) = split_first(pointer) else {
             return Value::Null;

@@ -27,6 +27,9 @@ impl Completion {
     }
 
     /// Returns how far a batch Job has come. `pods` are its Pods, oldest first.
+    ///
+    /// The Job's conditions decide. The message comes from the newest Pod with a container that ended the same way, and
+    /// for a failure without one, from the Job's condition.
     pub(crate) fn of_job(job: &Document, pods: &[Document]) -> Self {
         let conditions = job.at("/status/conditions");
         if true_condition(&conditions, "Complete").is_some() {

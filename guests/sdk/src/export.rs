@@ -53,7 +53,8 @@ impl<M: Mode> Guest for Adapter<M> {
     }
 }
 
-/// Logs each panic. A panic is a bare trap to the host, which quotes the last error that was logged before it.
+/// Installs a hook that logs each panic. A panic is a bare trap to the host, which quotes the last error that was
+/// logged before it.
 fn report_panics() {
     std::panic::set_hook(Box::new(|panic| log::write(log::Level::Error, &panic.to_string())));
 }

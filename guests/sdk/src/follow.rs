@@ -25,6 +25,8 @@ pub fn lost() -> Status {
         .saying("The job was lost: its head or its cluster is gone, or Ray no longer knows it.")
 }
 
+/// Turns Ray's record of the job into a status. A stopped job counts as Complete. A failed one is retried on the same
+/// cluster if that is a selected one or `retryOn` asks for it, and otherwise on a new one.
 fn by_record(snapshot: &Snapshot, record: &JobRecord) -> Status {
     match record.status {
         JobStatus::Pending | JobStatus::Running => Status::new(Phase::Running),
@@ -41,9 +43,11 @@ fn by_record(snapshot: &Snapshot, record: &JobRecord) -> Status {
     }
 }
 
-/// Returns the plan for an attempt that a container submits, or `None` while neither it nor Ray has anything to say.
+/// Returns the plan for an attempt that a container submits. Returns `None` if Ray has not seen the job, and either the
+/// submitter has yet to end or Ray has not been asked.
 ///
-/// The attempt ends only when both have ended, so that the submitter's log is whole.
+/// While Ray has the job, the attempt ends only when both the job and the submitter have, so that the submitter's log
+/// is whole. Under `onSubmitterExit: Fail`, a submitter that ends first can fail the attempt.
 pub fn with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Option<Plan> {
     let ray_has_ended = snapshot.ray.result().is_some();
     let status = match (&snapshot.ray.job, submitter) {
@@ -68,7 +72,8 @@ fn submitter_failed(cause: &str) -> Status {
 
 /// Plans for `onSubmitterExit: Fail`, once the submitter has ended while Ray still runs the job.
 ///
-/// The state holds the time at which the submitter's end was first seen.
+/// If the submitter has failed, the attempt fails at once. If it ended well, Ray has `SUBMITTER_LEAD_MILLIS` to end the
+/// job too, and the state holds the time at which the submitter's end was first seen.
 fn fail_with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Plan {
     if let Completion::Failed(cause) = submitter {
         return Plan::new(submitter_failed(cause));
@@ -87,7 +92,7 @@ fn fail_with_submitter(snapshot: &Snapshot, submitter: &Completion) -> Plan {
     Plan::new(status)
 }
 
-/// Whether the cluster has as much as the job's `startWhen` asks for.
+/// Whether the cluster has as much as the job's `startWhen` asks for, or had it when the attempt left Initializing.
 pub fn may_start(snapshot: &Snapshot) -> bool {
     if snapshot.cluster.ready {
         return true;

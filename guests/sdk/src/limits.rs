@@ -44,7 +44,7 @@ fn most_pods(group: &Value, is_autoscaling: bool) -> f64 {
     replicas.max(min_replicas) * hosts
 }
 
-/// Sums the limits of the containers in a group's template.
+/// Sums the limits on `resource` of the containers in a group's template. Init containers do not count.
 fn of_one_pod(group: &Value, resource: &str) -> f64 {
     let limit = |container: &Value| match &container["resources"]["limits"][resource] {
         Value::String(text) => text.parse().unwrap_or(f64::INFINITY),

@@ -40,7 +40,7 @@ pub enum ClusterPlan {
 }
 
 impl Plan {
-    /// Creates the cluster as the job describes it, and nothing else.
+    /// Makes a plan that asks for the cluster as the job describes it, and for nothing else.
     pub fn new(status: Status) -> Self {
         Self {
             status,
@@ -55,7 +55,7 @@ impl Plan {
         }
     }
 
-    /// Creates nothing yet.
+    /// Makes a plan that asks for nothing yet, not even the cluster.
     pub fn hold(status: Status) -> Self {
         Self {
             cluster: ClusterPlan::Hold,
@@ -81,6 +81,8 @@ impl Plan {
 
     /// Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to an array.
     /// The desired cluster always has `/metadata/labels` and `/metadata/annotations`.
+    ///
+    /// This does nothing in a plan that holds the cluster back.
     pub fn patch_cluster(&mut self, pointer: &str, value: Value) {
         if let ClusterPlan::Create(patch) = &mut self.cluster {
             patch.push(json!({"op": "add", "path": pointer, "value": value}));

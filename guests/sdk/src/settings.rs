@@ -127,7 +127,7 @@ pub fn validate_config(config: &Document) -> Vec<Violation> {
     violations
 }
 
-/// Lists the settings that a mode acts on.
+/// Lists the settings that a mode acts on. `failFastSeconds` is not among them, since the host acts on it.
 fn keys() -> impl Iterator<Item = &'static str> {
     let switches = SWITCHES.into_iter().map(|switch| switch.key);
     switches.chain([START_WHEN, WAIT_FOR_JOB_ID])
@@ -150,7 +150,8 @@ impl Source {
     }
 }
 
-/// Checks one setting's value. The error is the violation's message.
+/// Checks one setting's value, if it is set. Any key but a switch's and `startWhen` takes a number of seconds. The
+/// error is the violation's message.
 fn check(key: &str, value: &Value, source: Source) -> Result<(), String> {
     if value.is_null() {
         return Ok(());

@@ -30,7 +30,8 @@ const AUTH_VARIABLES: [&str; 4] = [
 /// The most of a request that goes into one variable. Linux starts no process with one of more than 128 KiB.
 const CHUNK_BYTES: usize = 100_000;
 
-/// Makes a submitter container that has only what it takes from the head: the image, and the rights to run it.
+/// Makes a submitter container with the default name and resources, and with the head's image, pull policy and security
+/// context. It has no command yet.
 pub fn default_container(head_spec: &Value) -> Value {
     let mut container = json!({
         "name": CONTAINER,
@@ -46,8 +47,7 @@ pub fn inherit_container(container: &mut Value, head_spec: &Value) {
     inherit(container, &head_spec["containers"][0], &fields);
 }
 
-/// Lets a Pod run wherever the head can: gives its spec the head's pull secrets, security context and service account,
-/// where it has none of its own.
+/// Gives a Pod's spec the head's pull secrets, security context and service account, where it has none of its own.
 ///
 /// Admission, as on OpenShift, judges a security context by the account. The account's token is not needed for that,
 /// so it is mounted only if the spec asks for it.
@@ -136,7 +136,9 @@ fn connect(container: &mut Value, snapshot: &Snapshot, address: &str) {
     import_auth_variables(container, &access.env_from.value());
 }
 
-/// Takes Ray's auth variables from the head's `envFrom`, and nothing else that those Secrets and ConfigMaps hold.
+/// Adds to `container` a reference to each of Ray's auth variables in each of `sources`, which are the head's
+/// `envFrom`. It takes nothing else from those Secrets and ConfigMaps, and skips a variable that the container has
+/// already.
 ///
 /// Any source may have any of them, and the last that does counts. A Pod says that by repeating the name, but a
 /// RayCluster may not. So our program, which also runs in the head Pod, gets the earlier sources under aliases.
@@ -162,7 +164,8 @@ fn import_auth_variables(container: &mut Value, sources: &Value) {
     }
 }
 
-/// Refers to the key of an `envFrom` source that would become this variable.
+/// Returns a `valueFrom` for the key of an `envFrom` source that would become `variable`, or `None` if the source's
+/// prefix rules that out. The reference is optional, since the source may lack the key.
 fn key_reference(source: &Value, variable: &str) -> Option<Value> {
     let prefix = source["prefix"].as_str().unwrap_or_default();
     let key = variable.strip_prefix(prefix)?;
@@ -180,6 +183,7 @@ fn has_variable(container: &Value, name: &str) -> bool {
     items(&container["env"]).iter().any(|variable| variable["name"] == name)
 }
 
+/// Sets the container's command and arguments so that it runs `PROGRAM`, which goes into a variable.
 fn run_program(container: &mut Value, snapshot: &Snapshot) {
     container["command"] = json!(snapshot.access.shell);
     container["args"] = json!([LAUNCH]);

@@ -112,6 +112,8 @@ pub fn plan(snapshot: &Snapshot, request: Request) -> Result<Plan> {
     Ok(plan)
 }
 
+/// Plans by how far the sidecar and Ray's job have come. While the cluster does not exist, the plan also patches the
+/// sidecar into it, unless the attempt has already lost a head.
 fn follow_sidecar(snapshot: &Snapshot, request: &Request) -> Plan {
     let sidecar = match &snapshot.cluster.head_pod {
         Some(head) => Completion::of_container(head, submitter::CONTAINER),
@@ -128,7 +130,8 @@ fn follow_sidecar(snapshot: &Snapshot, request: &Request) -> Plan {
     plan
 }
 
-/// Whether an attempt that has no head Pod now has had one.
+/// Whether an attempt that has no head Pod now has had one. The signs are that Ray has seen the job, that the job's
+/// status names the head of a cluster that is gone, or that the cluster reports the loss.
 fn is_head_lost(snapshot: &Snapshot) -> bool {
     if snapshot.ray.has_seen_job() {
         return true;
@@ -142,7 +145,7 @@ fn is_head_lost(snapshot: &Snapshot) -> bool {
         .any(|condition| condition["type"] == "HeadPodLost" && condition["status"] == "True")
 }
 
-/// A job that had ended before its head was lost keeps its result. Any other is lost too.
+/// Returns the status once the head is lost: Ray's result if the job had ended by then, and otherwise a failure.
 fn status_without_head(snapshot: &Snapshot) -> Status {
     match follow::by_ray(snapshot) {
         Some(status) if snapshot.ray.result().is_some() => status,
@@ -150,11 +153,12 @@ fn status_without_head(snapshot: &Snapshot) -> Status {
     }
 }
 
-/// Patches the cluster that is about to be created, so that its head submits `request`.
+/// Patches the cluster that is about to be created, so that its head submits `request`, and is neither restarted nor
+/// replaced. Also warns of what in the job will not work as written.
 fn add_sidecar(plan: &mut Plan, snapshot: &Snapshot, request: &Request) {
     let head = snapshot.cluster.head_spec();
     let template = snapshot.job.at("/spec/submitterPodTemplate/spec");
-    share_pod(plan, &template, &head);
+    add_shared_lists(plan, &template, &head);
     warn_of_unused_fields(plan, &template);
 
     let mut container = sidecar_container(snapshot, &template, &head);
@@ -170,7 +174,9 @@ fn add_sidecar(plan: &mut Plan, snapshot: &Snapshot, request: &Request) {
     plan.annotate_cluster("rayprism.dev/head-runs-once", "true");
 }
 
-/// Returns the template's first container, if there is one, with what it leaves unset taken from the head.
+/// Builds the sidecar from the template's first container, or from nothing if there is none. It gets a fixed name, and
+/// where it has none of its own, the default resources and the head's image, pull policy and security context. It gets
+/// the head's mounts too, unless `sidecarMounts` is `None`.
 fn sidecar_container(snapshot: &Snapshot, template: &Value, head: &Value) -> Value {
     let mut container = template["containers"].get(0).cloned().unwrap_or(json!({}));
     container["name"] = json!(submitter::CONTAINER);
@@ -200,7 +206,8 @@ fn set_awaited_workers(container: &mut Value, snapshot: &Snapshot) {
     }
 }
 
-/// Gives `container` each mount of Ray's container at whose path it has none, with the variables that the mount uses.
+/// Gives `container` each mount of Ray's container at whose path it has none, and the variables that the mounts'
+/// `subPathExpr`s use. A mount is skipped if one of its variables is not in the `env` of Ray's container.
 fn copy_mounts(container: &mut Value, ray: &Value) {
     for mount in items(&ray["volumeMounts"]) {
         // A variable that comes by `envFrom` cannot be had alone, and without it the container would not start.
@@ -223,8 +230,8 @@ fn sub_path_variables(mount: &Value, ray: &Value) -> Option<Value> {
     Some(Value::Array(variables))
 }
 
-/// Adds to the head what the template's first container needs of its Pod.
-fn share_pod(plan: &mut Plan, template: &Value, head: &Value) {
+/// Patches the template's volumes and pull secrets into the head's Pod spec. Where both have a name, the head's stays.
+fn add_shared_lists(plan: &mut Plan, template: &Value, head: &Value) {
     for list in SHARED_LISTS {
         if items(&template[list]).is_empty() {
             continue;

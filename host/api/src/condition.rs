@@ -110,7 +110,7 @@ impl Conditions {
     }
 }
 
-/// Rounds a time as the API server stores it, so that it compares equal once read back.
+/// Drops the fraction of a second, as the API server does, so that the time compares equal once read back.
 pub fn whole_seconds(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

@@ -39,7 +39,8 @@ impl Json {
         serde_json::from_str(self.text()).unwrap_or_default()
     }
 
-    /// Parses the document that stands at `field`. The error names the field at fault.
+    /// Parses the document as a `T`. Unlike `parse_strict`, it accepts unknown fields. `field` is the document's own
+    /// path, with which the error's path begins.
     pub fn parse<T: DeserializeOwned>(&self, field: &str) -> Result<T, Violation> {
         match serde_json::from_str(self.text()) {
             Ok(parsed) => Ok(parsed),
@@ -48,6 +49,7 @@ impl Json {
         }
     }
 
+    /// Whether the text is exactly `{}`, `[]` or `null`.
     pub fn is_empty(&self) -> bool {
         matches!(self.text(), "{}" | "[]" | "null")
     }
@@ -149,7 +151,7 @@ pub fn restore_empty_fields(written: &mut Value, authored: &Value, parsed: &Valu
     }
 }
 
-/// Whether this is the zero value of its type.
+/// Whether this is `false`, the integer 0, or an empty string, list or object. `null` is not: it stands for no field.
 pub fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => false,

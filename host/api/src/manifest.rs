@@ -90,7 +90,8 @@ fn collect(mut document: Value, number: usize, manifests: &mut Vec<Manifest>) ->
     Ok(())
 }
 
-/// Returns `None` for a document that is to be skipped.
+/// Parses a document as the manifest of its `kind`. Returns `None` for any other kind and for a malformed Namespace,
+/// but a kind that is missing, or that Ray's API group and ours do not have, is an error.
 fn parse(kind: &str, document: Value) -> Result<Option<Manifest>, Violation> {
     let manifest = match kind {
         "" => return Err(Violation::new("kind", "is missing, so this is not a Kubernetes object")),
@@ -129,7 +130,8 @@ struct Document<Spec> {
     spec: Spec,
 }
 
-/// Parses a resource of that kind, and rejects any field that its `Spec` does not have.
+/// Parses a resource of that kind into the form that the API server would store: with its spec's defaults, and without
+/// a status. An unknown field or another `apiVersion` is an error.
 fn resource<Spec, Status>(mut document: Value, kind: Kind) -> Result<Box<Resource<Status>>, Violation>
 where
     Spec: DeserializeOwned + Serialize,
@@ -159,7 +161,8 @@ where
     }))
 }
 
-/// Converts the metadata. A `generateName` gives a name that is as long as the API server's would be.
+/// Converts the metadata, which must have a name or a `generateName`. The latter gets `xxxxx` in place of the API
+/// server's five random characters.
 fn named_metadata(authored: &ObjectMeta) -> Result<Meta, Violation> {
     let mut metadata = Meta::deserialize(to_value(authored)).map_err(|error| Violation::new("metadata", error))?;
     if metadata.name.is_empty() {

@@ -134,7 +134,7 @@ impl Meta {
         self.annotations.get(key)
     }
 
-    /// Whether the annotation is `true`, in any case.
+    /// Whether the annotation `key` is `true`, in upper or lower case.
     pub fn flag(&self, key: &str) -> bool {
         self.annotation(key)
             .is_some_and(|value| value.eq_ignore_ascii_case("true"))
@@ -147,6 +147,7 @@ impl Meta {
     /// Returns when the grace period of the object's deletion is over.
     pub fn grace_period_end(&self) -> Option<jiff::Timestamp> {
         match (&self.deletion_timestamp, self.deletion_grace_period_seconds) {
+            // Kubernetes sets the deletion timestamp to the end of the period, so nothing is added to it.
             (Some(end), Some(_)) => Some(end.0),
             // The cache marks what we delete before the API server has said how long the period is.
             _ => None,
@@ -157,7 +158,8 @@ impl Meta {
         self.finalizers.iter().any(|held| held == finalizer)
     }
 
-    /// Returns the finalizers with that one added or removed, or `None` if that would change nothing.
+    /// Returns the finalizers with `finalizer` added if it is `wanted`, and removed if not. Returns `None` if that
+    /// would change nothing.
     pub fn finalizers_with<'a>(&'a self, finalizer: &'a str, wanted: bool) -> Option<Vec<&'a str>> {
         if self.has_finalizer(finalizer) == wanted {
             return None;

@@ -90,7 +90,7 @@ impl Pod {
         self.is_running() && self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
-    /// Whether this is a head that may not start until its cluster's status names it.
+    /// Whether the Pod still has the scheduling gate that holds back a head that runs once until it is on record.
     pub fn is_unrecorded_head(&self) -> bool {
         self.spec
             .scheduling_gates
@@ -120,7 +120,7 @@ impl Pod {
         self.ray_container()?.state.terminated.as_ref()
     }
 
-    /// Whether the Pod, or any of its containers, has ended.
+    /// Whether the Pod has ended, or any container has, even if it was then restarted. Init containers do not count.
     pub fn has_ended_container(&self) -> bool {
         self.is_dead()
             || self

@@ -62,6 +62,7 @@ impl Amount {
         }
     }
 
+    /// Adds two amounts. The sum prints with this one's kind of suffix, binary or decimal, unless this one is zero.
     pub fn plus(self, other: Self) -> Self {
         Self {
             nanos: self.nanos.saturating_add(other.nanos),
@@ -108,6 +109,7 @@ struct Suffix {
 }
 
 impl Suffix {
+    /// Parses a binary suffix such as `Gi`, a decimal one such as `m` or none at all, or an exponent such as `e3`.
     fn parse(text: &str) -> Option<Self> {
         let position_in = |suffixes: &[&str]| suffixes.iter().position(|suffix| *suffix == text);
         if let Some(index) = position_in(&BINARY) {
@@ -130,7 +132,8 @@ impl Suffix {
     }
 }
 
-/// Returns `None` on overflow. A fraction is rounded up, as in Kubernetes.
+/// Returns `number` times ten to the power of `exponent`, or `None` on overflow. A fraction is rounded up, as in
+/// Kubernetes.
 fn times_power_of_ten(number: i128, exponent: i32) -> Option<i128> {
     let scale = 10i128.checked_pow(exponent.unsigned_abs())?;
     if exponent >= 0 {
@@ -177,7 +180,7 @@ impl fmt::Display for Amount {
 pub struct Resources(pub BTreeMap<String, Amount>);
 
 impl Resources {
-    /// Sums what a Pod's containers ask for: each one's request, or else its limit.
+    /// Sums what a Pod's containers ask for: each one's request, or else its limit. Init containers do not count.
     pub fn of_pod(template: &PodTemplateSpec) -> Self {
         let mut sum = Self::default();
         let containers = template.spec.iter().flat_map(|pod| &pod.containers);

@@ -182,7 +182,8 @@ pub fn workers_have_proxies(serve_config: &Json) -> bool {
     !matches!(config["proxy_location"].as_str(), Some("HeadOnly" | "Disabled"))
 }
 
-/// Returns how long the service may take to become ready for the first time, if its annotation sets a limit.
+/// Returns how long the service may take to become ready for the first time, if its annotation sets a limit. The
+/// annotation is a number of seconds or a duration such as `10m`, and must be positive.
 pub fn initializing_timeout(service: &Meta) -> Result<Option<SignedDuration>, Violation> {
     let Some(text) = non_empty(service.annotation(keys::INITIALIZING_TIMEOUT)) else {
         return Ok(None);

@@ -44,7 +44,8 @@ impl Tags {
             .collect()
     }
 
-    /// Unpacks the tags, lets `edit` change them, and packs them again.
+    /// Unpacks the tags, lets `edit` change them, and packs them again. What `edit` returns is dropped, so that it can
+    /// be a bare call such as `map.insert(..)`.
     pub fn edit<T>(&mut self, edit: impl FnOnce(&mut StringMap) -> T) {
         let mut map = self.to_map();
         edit(&mut map);

@@ -12,7 +12,8 @@ pub fn non_empty(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.is_empty())
 }
 
-/// Returns at most `max` bytes of `text`, from its end, where a traceback has its cause.
+/// Cuts a text of more than `max` bytes down to that, with an ellipsis in place of its start. The end is kept because a
+/// traceback has its cause there.
 pub fn keep_end(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();
@@ -22,7 +23,7 @@ pub fn keep_end(text: &str, max: usize) -> String {
     format!("{ELLIPSIS}{}", &text[start..])
 }
 
-/// Returns at most `max` bytes of `text`, from its start.
+/// Cuts a text of more than `max` bytes down to that, with an ellipsis in place of its end.
 pub fn keep_start(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();
@@ -89,12 +90,13 @@ pub fn is_label(key: &str, value: &str) -> bool {
     !name.is_empty() && is_label_value(name) && is_label_value(value)
 }
 
-/// Whether `text` begins and ends with a letter, as `is_letter` defines one, and has only letters and `separators`.
-fn is_word(text: &str, is_letter: fn(&u8) -> bool, separators: &[u8]) -> bool {
+/// Whether `text` begins and ends with a byte that `is_alphanumeric` accepts, and has only such bytes and `separators`.
+fn is_word(text: &str, is_alphanumeric: fn(&u8) -> bool, separators: &[u8]) -> bool {
     let bytes = text.as_bytes();
-    bytes.first().is_some_and(is_letter)
-        && bytes.last().is_some_and(is_letter)
-        && bytes.iter().all(|byte| is_letter(byte) || separators.contains(byte))
+    let is_allowed = |byte: &u8| is_alphanumeric(byte) || separators.contains(byte);
+    bytes.first().is_some_and(is_alphanumeric)
+        && bytes.last().is_some_and(is_alphanumeric)
+        && bytes.iter().all(is_allowed)
 }
 
 fn is_lower_alphanumeric(byte: &u8) -> bool {
@@ -110,7 +112,8 @@ pub fn pod_prefix(base: &str, role: &str) -> String {
     format!("{}-{role}-", first_bytes(base, 50).to_lowercase())
 }
 
-/// Turns an object's name into one that a Service may have, of at most `max` characters. A name that fits is unchanged.
+/// Turns an object's name into one that a Service may have, of at most `max` characters. Dots become dashes, and a name
+/// that does not begin with a letter gets an `r` in front.
 pub fn as_dns_1035_label(name: &str, max: usize) -> String {
     let mut label = name.replace('.', "-");
     if !starts_with_letter(name) {

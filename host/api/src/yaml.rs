@@ -22,8 +22,8 @@ pub fn documents(text: &str) -> Result<Vec<Value>, YamlError> {
     documents_within(text, 4 * text.len() + 100_000)
 }
 
-/// Does as [`documents`], if they have at most `max_nodes` keys and values once their aliases are expanded. A node
-/// costs up to 250 bytes of memory, however few it has in the text.
+/// Does as [`documents`], but fails if the documents have more than `max_nodes` keys and values once their aliases are
+/// expanded. A node costs up to 250 bytes of memory, however few it has in the text.
 pub fn documents_within(text: &str, max_nodes: usize) -> Result<Vec<Value>, YamlError> {
     let text = text.trim_start_matches(BYTE_ORDER_MARK);
     if text.trim().is_empty() {
@@ -35,8 +35,11 @@ pub fn documents_within(text: &str, max_nodes: usize) -> Result<Vec<Value>, Yaml
     }
 }
 
-/// Parses the text as JSON, if it is that and is small enough. JSON allows tabs and escapes that YAML does not, and
-/// tools print several objects one after another.
+/// Parses the text as JSON that begins with an object. Returns `None` if it is not that, or may have more than
+/// `max_nodes` nodes, so that the YAML parser gets to read it or to report the error.
+///
+/// JSON is tried first because it allows tabs and escapes that YAML does not, and because tools print several objects
+/// one after another.
 fn json_documents(text: &str, max_nodes: usize) -> Option<Vec<Value>> {
     if !text.trim_start().starts_with('{') {
         return None;
@@ -49,6 +52,8 @@ fn json_documents(text: &str, max_nodes: usize) -> Option<Vec<Value>> {
     documents.collect::<Result<_, _>>().ok()
 }
 
+/// Parses the text as YAML, within limits on its expanded size, and drops the empty documents. Of two equal keys the
+/// last wins, and a number with a leading zero is octal.
 fn yaml_documents(text: &str, max_nodes: usize) -> Result<Vec<Value>, YamlError> {
     let max_bytes = 4 * text.len() + (1 << 20);
     let options = serde_saphyr::options! {

@@ -82,6 +82,8 @@ fn mutate(subject: &Subject, config: &Config, patch: &mut Patch) -> Result<()> {
     Ok(())
 }
 
+/// Gives one Pod template the config's labels, annotations, node selector, tolerations and volumes, and its containers
+/// the mounts. What the template has already is kept, and init containers get nothing.
 fn mutate_template(pods: &PodSet, config: &Config, patch: &mut Patch) {
     let template = &pods.pointer;
     let maps = [
@@ -113,6 +115,7 @@ fn mutate_template(pods: &PodSet, config: &Config, patch: &mut Patch) {
     }
 }
 
+/// Gives a RayJob the config's deadline and TTL, where it has none of its own.
 fn mutate_job(config: &Config, patch: &mut Patch) {
     if let Some(seconds) = config.active_deadline_seconds {
         patch.set_default(DEADLINE, seconds.get());

@@ -83,7 +83,7 @@ fn is_in_a_template(subject: &Subject, image: &str) -> bool {
         .any(|container| container.pointer.is_some() && container.image == image)
 }
 
-/// The error is the violation's message.
+/// Checks an image against the allowed prefixes, and then the forbidden tags. The error is the violation's message.
 fn check_image(image: &str, config: &Config) -> Result<(), String> {
     if !is_allowed(image, &config.allowed_prefixes) {
         let sources = config.allowed_prefixes.join(" or ");
@@ -97,11 +97,14 @@ fn check_image(image: &str, config: &Config) -> Result<(), String> {
     Ok(())
 }
 
+/// Whether any spelling of the image begins with one of `prefixes`. With no prefixes, every image is allowed.
 fn is_allowed(image: &str, prefixes: &[String]) -> bool {
     let has_a_prefix = |spelling: &String| prefixes.iter().any(|prefix| begins_with(spelling, prefix));
     prefixes.is_empty() || spellings(image).iter().any(has_a_prefix)
 }
 
+/// Whether `image` begins with `prefix`. A prefix that has no slash and does not end in a colon must match a whole
+/// name.
 fn begins_with(image: &str, prefix: &str) -> bool {
     let Some(rest) = image.strip_prefix(prefix) else {
         return false;

@@ -40,7 +40,8 @@ fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
     Ok(violations)
 }
 
-/// The violation points at the Pods that hold most of the resource, since that is where to save.
+/// Checks the workload's total of `resource` against `cap`. The violation points at the Pods that hold most of the
+/// resource, since that is where to save.
 fn check_resource(subject: &Subject, resource: &str, cap: &Quantity) -> Result<(), Violation> {
     let Some(total) = subject.totals.resources.get(resource) else {
         return Ok(());
@@ -84,6 +85,7 @@ fn check_workers(subject: &Subject, cap: u64) -> Result<(), Violation> {
     Err(Violation::new("cluster.spec.workerGroupSpecs", message))
 }
 
+/// Checks that a RayJob has an `activeDeadlineSeconds` of at most `cap`. Any other kind passes.
 fn check_deadline(subject: &Subject, cap: u32) -> Result<(), Violation> {
     if !subject.is_job() {
         return Ok(());

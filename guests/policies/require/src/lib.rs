@@ -62,6 +62,7 @@ fn check_mode(subject: &Subject, allowed: &[String]) -> Result<(), Violation> {
     Err(Violation::new("owner.spec.submissionMode", message))
 }
 
+/// Checks that the cluster's spec asks for token auth, and that no variable in the head's `env` overrides that.
 fn check_token_auth(cluster: &Document) -> Result<(), Violation> {
     if cluster.at("/spec/authOptions/mode") != "token" {
         return Err(Violation::new("cluster.spec.authOptions.mode", "must be token"));

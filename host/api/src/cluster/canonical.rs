@@ -24,7 +24,7 @@ use crate::quantity::Amount;
 pub struct Canonical(Value);
 
 impl Canonical {
-    /// Takes a [`RayClusterSpec`], a part of one, or the spec of a resource that holds one.
+    /// Returns the canonical form of a [`RayClusterSpec`], of a part of one, or of a spec that holds one.
     ///
     /// Pass the parsed type and not the stored JSON, since parsing fills in the defaults of our own fields.
     pub fn of(spec: &impl Serialize) -> Self {
@@ -39,7 +39,8 @@ impl Canonical {
     }
 }
 
-/// Returns the spec without the fields that autoscalers and queues change on a running cluster.
+/// Returns a copy of the spec with `upgradeStrategy` cleared, and with it the fields that autoscalers and queues change
+/// on a running cluster. A worker group's own `suspend` is kept.
 pub fn without_live_fields(spec: &RayClusterSpec) -> RayClusterSpec {
     let mut spec = spec.clone();
     spec.upgrade_strategy = None;
@@ -55,7 +56,7 @@ pub fn without_live_fields(spec: &RayClusterSpec) -> RayClusterSpec {
     spec
 }
 
-/// Removes what Kueue adds to a template as it admits a workload.
+/// Removes all tolerations and scheduling gates, whoever has set them, since Kueue edits both as it admits a workload.
 fn remove_queue_fields(template: &mut PodTemplateSpec) {
     if let Some(pod) = &mut template.spec {
         pod.tolerations = None;
@@ -63,7 +64,7 @@ fn remove_queue_fields(template: &mut PodTemplateSpec) {
     }
 }
 
-/// Rewrites the value of the field `name` in canonical form.
+/// Rewrites the value of the field `name` in canonical form. The name is empty for the root and for a list's items.
 fn normalize(name: &str, value: &mut Value) {
     match (name, value) {
         ("requests" | "limits" | "overhead", Value::Object(amounts)) => {
@@ -97,7 +98,7 @@ fn normalize_fields(parent: &str, fields: &mut Map<String, Value>) {
     });
 }
 
-/// Replaces a quantity's text with its number.
+/// Replaces a quantity's text with its number. Anything that does not parse as a quantity stays as it is.
 fn normalize_quantity(quantity: &mut Value) {
     if let Some(text) = quantity.as_str()
         && let Ok(amount) = text.parse::<Amount>()
@@ -196,6 +197,8 @@ fn counts_when_empty(parent: &str, name: &str) -> bool {
     }
 }
 
+/// Returns the path of the first difference between two values that stand at `path`. Fields are compared in the order
+/// of their names, and a missing field or item counts as `null`.
 fn first_difference(path: &str, one: &Value, other: &Value) -> Option<String> {
     if one == other {
         return None;

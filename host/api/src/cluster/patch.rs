@@ -13,7 +13,7 @@ use crate::object::{Meta, StringMap};
 use crate::validate::{self, Violation};
 use crate::{keys, text};
 
-/// Each `copy` can double the document.
+/// A patch may have only this many `copy` operations, since each can double the document.
 const MAX_COPIES: usize = 4;
 /// What a mode may change in its job's cluster.
 const PATCHABLE: [&str; 3] = ["/spec", "/metadata/labels", "/metadata/annotations"];
@@ -33,7 +33,10 @@ pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
     Ok(cluster)
 }
 
-/// Gives `cluster` the spec, the labels and the annotations of `document`. Returns that spec, if the result is valid.
+/// Gives `cluster` the spec, the labels and the annotations of `document`, and returns that spec.
+///
+/// Fails if the result is not a valid cluster, changes one of `HOST_LABELS`, or has an attempt record. `cluster` may
+/// then have the new labels and annotations already.
 pub fn change_to(
     cluster: &mut RayCluster,
     mut document: Value,
@@ -66,6 +69,7 @@ fn parse_tags(document: &Value, field: &str) -> Result<StringMap, Violation> {
     }
 }
 
+/// Checks that the patched `labels` are valid, and that each of `HOST_LABELS` that `before` has keeps its value.
 fn check_labels(before: &Meta, labels: &StringMap) -> Result<(), Violation> {
     for (key, value) in labels {
         if !text::is_label(key, value) {
@@ -88,7 +92,7 @@ pub fn bounded_patch(patch: &Json, roots: &[impl AsRef<str>], reach: &str) -> Re
     Ok(patch)
 }
 
-/// Parses a JSON Patch that cannot make a document grow without bound.
+/// Parses a JSON Patch, and refuses one that has more than `MAX_COPIES` copy operations.
 pub fn parse_patch(patch: &Json) -> Result<Patch, Violation> {
     let patch: Patch = patch
         .parse("")

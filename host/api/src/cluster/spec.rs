@@ -146,7 +146,7 @@ impl RayClusterSpec {
         Some((major.parse().ok()?, minor.parse().ok()?))
     }
 
-    /// Whether Ray is known to be of that version or later.
+    /// Whether `rayVersion` is `version` or later. It is false if `rayVersion` is unset or does not parse.
     pub fn is_at_least(&self, version: RayVersion) -> bool {
         self.version().is_some_and(|known| known >= version)
     }
@@ -184,13 +184,13 @@ impl RayClusterSpec {
         first_container(&self.head_group_spec.template)
     }
 
-    /// Returns the variables that the spec gives that container.
+    /// Returns the `env` that the spec gives the head's Ray container.
     pub fn head_variables(&self) -> &[EnvVar] {
         let variables = self.head_container().and_then(|head| head.env.as_deref());
         variables.unwrap_or_default()
     }
 
-    /// Returns the `envFrom` that the spec gives that container.
+    /// Returns the `envFrom` that the spec gives the head's Ray container.
     pub fn head_env_from(&self) -> &[EnvFromSource] {
         let sources = self.head_container().and_then(|head| head.env_from.as_deref());
         sources.unwrap_or_default()
@@ -207,8 +207,10 @@ impl RayClusterSpec {
         non_empty(service.metadata.name.as_deref())
     }
 
-    /// Whether the spec alone has the operator set up token auth. From 2.61 on Ray does not start without a decision
-    /// about auth, so a cluster that has made none gets a token.
+    /// Whether the spec alone has the operator set up token auth. `authOptions.mode` decides, if it is set.
+    ///
+    /// From 2.61 on, Ray does not start without a decision about auth. So such a cluster gets a token if it has no
+    /// mode, unless its head's own environment may hold the decision.
     pub fn uses_token_auth(&self) -> bool {
         match self.auth_options.as_ref().and_then(|auth| auth.mode) {
             Some(mode) => mode == AuthMode::Token,
@@ -247,7 +249,7 @@ impl RayClusterSpec {
         self.count_workers(|group| group.min_replicas)
     }
 
-    /// Counts the worker Pods of all active groups, if each had that many replicas.
+    /// Counts the worker Pods of all groups that are not suspended. `replicas` gives each group's number of replicas.
     pub fn count_workers(&self, replicas: impl Fn(&WorkerGroupSpec) -> i32) -> u64 {
         self.active_groups()
             .map(|group| group.pods(replicas(group)))
@@ -274,7 +276,7 @@ impl WorkerGroupSpec {
         self.num_of_hosts.max(1).unsigned_abs()
     }
 
-    /// Returns the number of Pods in that many replicas.
+    /// Returns the number of Pods in `replicas` replicas of this group. A negative number counts as 0.
     pub fn pods(&self, replicas: i32) -> u64 {
         let replicas = u64::try_from(replicas).unwrap_or(0);
         replicas * u64::from(self.hosts())

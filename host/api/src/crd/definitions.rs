@@ -138,13 +138,14 @@ fn ray_policy() -> Value {
     cluster_scoped(crd)
 }
 
+/// Makes the CRD cluster-scoped, and also marks it as our own, since KubeRay has no such kind.
 fn cluster_scoped(mut crd: Value) -> Value {
     crd["spec"]["scope"] = json!("Cluster");
     mark_as_our_own(&mut crd);
     crd
 }
 
-/// Sets what differs for a kind that KubeRay does not have.
+/// For a kind that KubeRay does not have, replaces the category `all` with `rayprism`, and makes `spec` required.
 fn mark_as_our_own(crd: &mut Value) {
     // `kubectl get all` must not fail for those who have rights only in ray.io.
     crd["spec"]["names"]["categories"] = json!(["rayprism"]);

@@ -7,7 +7,8 @@ use crate::condition::QUALIFIED_NAME;
 
 pub(super) type Schema = Map<String, Value>;
 
-/// Adds the markers of the type with that name.
+/// Completes the schema of the type `name`: makes a reference or a selector atomic, corrects its required fields, and
+/// adds its CEL rules.
 pub(super) fn mark_type(name: &str, schema: &mut Schema) {
     let is_reference = name.ends_with("LocalObjectReference") || names_local_object(name);
     let is_selector = name.ends_with("Selector") || name == "NodeSelectorTerm";
@@ -35,6 +36,7 @@ fn correct_required_fields(type_name: &str, schema: &mut Schema) {
     }
 }
 
+/// Adds the CEL rules that relate several fields of one type. Most types have none.
 fn add_type_rules(type_name: &str, schema: &mut Schema) {
     match type_name {
         "DeletionStrategy" => {
@@ -72,15 +74,15 @@ fn add_type_rules(type_name: &str, schema: &mut Schema) {
     }
 }
 
-/// Adds the markers of one field of the type `owner`.
-pub(super) fn mark_field(owner: &str, field: &str, schema: &mut Schema) {
+/// Completes the schema of one field of `parent_type` with how it merges, its default, and its validation rules.
+pub(super) fn mark_field(parent_type: &str, field: &str, schema: &mut Schema) {
     if schema.get("type").is_some_and(|r#type| r#type == "array") {
-        mark_list(owner, field, schema);
+        mark_list(parent_type, field, schema);
     }
-    if let Some(default) = default_value(owner, field) {
+    if let Some(default) = default_value(parent_type, field) {
         schema.insert("default".into(), default);
     }
-    match (owner, field) {
+    match (parent_type, field) {
         ("PodSpec", "nodeSelector") | ("ServiceSpec", "selector") => mark_atomic(schema),
         ("PortStatus", "error") => {
             schema.insert("maxLength".into(), json!(316));
@@ -115,9 +117,9 @@ fn add_rule(schema: &mut Schema, rule: &str, message: &str) {
     }
 }
 
-/// Says how server-side apply merges a list: by the keys of its items, as a set, or not at all.
-fn mark_list(owner: &str, field: &str, schema: &mut Schema) {
-    let keys: &[&str] = match (owner, field) {
+/// Marks how server-side apply merges a list: by the keys of its items, as a set, or not at all.
+fn mark_list(parent_type: &str, field: &str, schema: &mut Schema) {
+    let keys: &[&str] = match (parent_type, field) {
         ("PodSpec", "containers" | "initContainers" | "ephemeralContainers" | "imagePullSecrets")
         | ("PodSpec", "resourceClaims" | "schedulingGates" | "volumes")
         | ("Container" | "EphemeralContainer", "env")
@@ -133,7 +135,7 @@ fn mark_list(owner: &str, field: &str, schema: &mut Schema) {
         _ => &[],
     };
     if keys.is_empty() {
-        let is_set = owner == "ContainerRestartRuleOnExitCodes";
+        let is_set = parent_type == "ContainerRestartRuleOnExitCodes";
         let list_type = if is_set { "set" } else { "atomic" };
         schema.insert("x-kubernetes-list-type".into(), json!(list_type));
     } else {
@@ -157,9 +159,10 @@ fn names_local_object(type_name: &str) -> bool {
     )
 }
 
-fn default_value(owner: &str, field: &str) -> Option<Value> {
-    let default = match (owner, field) {
-        (_, "name") if names_local_object(owner) => json!(""),
+/// Returns the default that Kubernetes declares for a field of one of its own types, if it has one.
+fn default_value(parent_type: &str, field: &str) -> Option<Value> {
+    let default = match (parent_type, field) {
+        (_, "name") if names_local_object(parent_type) => json!(""),
         ("GRPCAction", "service") => json!(""),
         ("ContainerPort" | "ServicePort", "protocol") => json!("TCP"),
         ("FileKeySelector", "optional") | ("AzureDiskVolumeSource", "readOnly") => json!(false),

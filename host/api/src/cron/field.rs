@@ -76,7 +76,8 @@ impl Field {
         Ok(field)
     }
 
-    /// Parses a wildcard, a value or a range, each of which may have a `/step` after it.
+    /// Parses a wildcard, a value or a range, each of which may have a `/step` after it. A single value with a step,
+    /// such as `5/10`, runs from that value to the unit's maximum.
     fn parse_item(item: &str, unit: &Unit) -> Option<Self> {
         let (range, step) = match item.split_once('/') {
             Some((range, step)) => (range, Some(step.parse().ok()?)),

@@ -44,6 +44,7 @@ pub fn time_zone(name: &str) -> Result<TimeZone, String> {
 }
 
 impl Schedule {
+    /// Parses `@every` with a duration, a word such as `@daily`, or five cron fields. `zone` plays no part in `@every`.
     pub fn parse(text: &str, zone: TimeZone) -> Result<Self, String> {
         let text = text.trim();
         if text.contains("TZ") {
@@ -105,6 +106,7 @@ fn parse_interval(text: &str) -> Result<SignedDuration, String> {
 }
 
 impl Calendar {
+    /// Parses five cron fields, and refuses a schedule that never fires, such as one for the 30th of February.
     fn parse(text: &str, zone: TimeZone) -> Result<Self, String> {
         let fields: Vec<_> = text.split_whitespace().collect();
         let [minutes, hours, days, months, weekdays] = fields[..] else {
@@ -124,18 +126,19 @@ impl Calendar {
         Ok(calendar)
     }
 
-    /// Returns the first tick after `last`. The search steps through real time, so an hour that the clocks skip does
-    /// not fire, and one that they repeat fires twice.
+    /// Returns the first tick after `last`, if there is one within `HORIZON`. The search steps through real time, so an
+    /// hour that the clocks skip does not fire, and one that they repeat fires twice.
     fn next_after(&self, last: Timestamp) -> Option<Timestamp> {
         let next_minute = last.as_second().div_euclid(60) + 1;
         let mut time = Timestamp::from_second(next_minute * 60).ok()?;
         while time.duration_since(last) <= HORIZON {
             let local = self.zone.to_datetime(time);
-            let has_hour = self.has_date(local.date()) && self.hours.has(local.hour());
-            if has_hour && self.minutes.has(local.minute()) {
+            let has_date_and_hour = self.has_date(local.date()) && self.hours.has(local.hour());
+            if has_date_and_hour && self.minutes.has(local.minute()) {
                 return Some(time);
             }
-            let minutes_to_skip = if has_hour { 1 } else { 60 - i32::from(local.minute()) };
+            let minutes_to_next_hour = 60 - i32::from(local.minute());
+            let minutes_to_skip = if has_date_and_hour { 1 } else { minutes_to_next_hour };
             time = time.checked_add(MINUTE * minutes_to_skip).ok()?;
         }
         None

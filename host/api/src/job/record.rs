@@ -81,7 +81,8 @@ pub struct Failure {
 }
 
 impl AttemptRecord {
-    /// Returns the record that this very job carries, whichever attempt it describes.
+    /// Reads the record in the job's annotation. Returns `None` if it is absent, is malformed, or names another job's
+    /// UID. The record may describe another attempt than the status does, which `is_current` tells.
     pub fn stored(job: &RayJob) -> Option<Self> {
         let annotation = job.metadata.annotation(keys::ATTEMPT)?;
         let record: Self = serde_json::from_str(annotation).ok()?;
@@ -114,18 +115,21 @@ impl AttemptRecord {
         if !self.job_id.is_empty() {
             return self.job_id == status.job_id;
         }
-        // An id that the user supplies arrives after the record was written, and is spent as the attempt ends.
+        // The record has no id if the user supplies one, which arrives later. Any id in the status then matches, unless
+        // an earlier attempt has spent it. A record that has ended lists its own id among the spent ones too.
         let is_id_of_earlier_attempt = self.ended.is_none() && self.spent_job_ids.contains(&status.job_id);
         !is_id_of_earlier_attempt
     }
 }
 
-/// Returns the name of the SubmissionMode in a seal. It is empty for a default mode.
+/// Returns the name of the SubmissionMode with which a seal begins, and does not verify the seal. The name is empty for
+/// a default mode.
 pub fn seal_owner(seal: &str) -> &str {
     seal.split(':').next().unwrap_or_default()
 }
 
-/// Returns the mode of the job's attempt, or of its next one.
+/// Returns the mode in the record of the job's present or finished attempt. For a job that is between attempts or has
+/// no current record, returns the mode in the spec, which the next attempt would get.
 pub fn mode_of(job: &RayJob) -> String {
     let is_between_attempts = matches!(
         job.status.phase,
@@ -141,7 +145,8 @@ pub fn mode_of(job: &RayJob) -> String {
     mode_in_spec(job)
 }
 
-/// Parses only the one field, so that an error elsewhere in the spec does not hide it.
+/// Returns `spec.submissionMode`, or the empty string if that does not parse. It parses only the one field, so that an
+/// error elsewhere in the spec does not hide it.
 fn mode_in_spec(job: &RayJob) -> String {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

@@ -142,8 +142,8 @@ impl RayJobSpec {
         non_empty(self.cluster_selector.get(keys::CLUSTER).map(String::as_str))
     }
 
-    /// Whether `suspend` may be set. A suspension deletes the job's own cluster, which the job must have agreed to
-    /// lose.
+    /// Whether `suspend` may be set. A suspension deletes the job's own cluster, so the job must either have agreed to
+    /// lose it, by `shutdownAfterJobFinishes`, or run on a selected one.
     pub fn can_be_suspended(&self) -> bool {
         self.shutdown_after_job_finishes || !self.cluster_selector.is_empty()
     }
@@ -172,6 +172,7 @@ impl RayJobSpec {
         Ok(request)
     }
 
+    /// Parses `runtimeEnvYAML`, which must be empty or one mapping, and checks that its `env_vars` are strings.
     fn runtime_env(&self) -> Result<Map<String, Value>, Violation> {
         let documents = yaml::documents_within(&self.runtime_env_yaml, MAX_RUNTIME_ENV_NODES);
         let mut documents = documents.map_err(invalid_runtime_env)?;

@@ -65,7 +65,8 @@ impl Admitted {
         mutations
     }
 
-    /// Returns what holds for a job whose spec says `present`. Until an edit has been admitted, it can only tighten.
+    /// Returns the deadlines and clean-up in force for a job whose spec now says `present`. They are what the policies
+    /// made of the spec. An edit that the policies have yet to admit can only bring them forward.
     pub fn lifecycle(&self, present: Lifecycle) -> Lifecycle {
         if present == self.authored {
             self.effective
@@ -129,7 +130,8 @@ impl Lifecycle {
     }
 }
 
-/// Returns the sooner of two deadlines. One that is not positive is invalid, and leaves the admitted one in force.
+/// Returns the sooner of two deadlines, where `None` is no deadline. One that is not positive is invalid, and leaves
+/// the admitted one in force.
 fn tighter_deadline(admitted: Option<i32>, edited: Option<i32>) -> Option<i32> {
     match [admitted, edited].into_iter().flatten().min() {
         Some(sooner) if sooner > 0 => Some(sooner),

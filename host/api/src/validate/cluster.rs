@@ -30,8 +30,8 @@ pub fn cluster(metadata: &Meta, spec: &RayClusterSpec) -> Vec<Violation> {
 
     let mut rules = Rules::new("spec", &mut violations);
     check_spec(&mut rules, &metadata.name, metadata, spec);
-    let has_owner = matches!(metadata.label(keys::ORIGIN_KIND), Some("RayJob" | "RayService"));
-    if has_owner && has_upgrade_strategy(spec) {
+    let is_of_job_or_service = matches!(metadata.label(keys::ORIGIN_KIND), Some("RayJob" | "RayService"));
+    if is_of_job_or_service && has_upgrade_strategy(spec) {
         rules.reject(
             "upgradeStrategy",
             "cannot be used in a RayJob's or RayService's cluster",
@@ -40,8 +40,10 @@ pub fn cluster(metadata: &Meta, spec: &RayClusterSpec) -> Vec<Violation> {
     violations
 }
 
-/// Checks the cluster in the spec of a resource of that kind.
+/// Checks the cluster in the spec of `owner`, which is a resource of that `kind`. Such a cluster has a RayCluster's
+/// rules, and may use neither Kubernetes' tokens nor an upgrade strategy.
 pub(super) fn check_embedded_cluster(rules: &mut Rules, owner: &Meta, spec: &RayClusterSpec, kind: &str) {
+    // The cluster has no name yet, so the `x`s stand in for the suffix that it will get.
     let name = format!("{}-xxxxx", text::as_dns_1035_label(&owner.name, MAX_CLUSTER_PREFIX));
     check_spec(rules, &name, owner, spec);
     if spec.uses_k8s_tokens() {
@@ -57,7 +59,8 @@ fn has_upgrade_strategy(spec: &RayClusterSpec) -> bool {
     matches!(&spec.upgrade_strategy, Some(strategy) if strategy.r#type.is_some())
 }
 
-/// `name` is the cluster's name, or a stand-in of the same length.
+/// Checks the rules that every cluster's spec must meet. `name` is the cluster's name, or a stand-in of the same
+/// length. `metadata` is that of the cluster or of its owner, and only its annotations are read.
 fn check_spec(rules: &mut Rules, name: &str, metadata: &Meta, spec: &RayClusterSpec) {
     if spec.network_policy.is_some() {
         rules.reject("networkPolicy", UNSUPPORTED);
@@ -106,6 +109,8 @@ fn check_workers(rules: &mut Rules, cluster_name: &str, spec: &RayClusterSpec) {
     }
 }
 
+/// Checks the Pod template of the head or of a worker group: that it has containers, that they are valid, and that its
+/// restart policy suits the autoscaler.
 fn check_template(rules: &mut Rules, spec: &RayClusterSpec, template: &PodTemplateSpec) {
     if first_container(template).is_none() {
         rules.reject("template.spec.containers", "needs a container for Ray");
@@ -142,7 +147,8 @@ fn check_container(rules: &mut Rules, container: &Container) {
     }
 }
 
-/// Rejects the parameters that the operator makes from the group's `labels` and `resources`.
+/// Rejects the parameters that the operator makes from a group's own fields: `labels` always, and those for resources
+/// if the group sets `resources`.
 fn check_start_params(rules: &mut Rules, params: &StringMap, resources: &StringMap) {
     if params.contains_key("labels") {
         rules.reject("rayStartParams.labels", "belongs in the group's own labels field");
@@ -185,6 +191,7 @@ fn check_counts(rules: &mut Rules, group: &WorkerGroupSpec) {
     }
 }
 
+/// Checks that a group's `suspend`, `idleTimeoutSeconds` and `priority` suit the cluster's autoscaler.
 fn check_group_autoscaling(rules: &mut Rules, spec: &RayClusterSpec, group: &WorkerGroupSpec) {
     if group.is_suspended() && spec.is_autoscaling() {
         rules.reject("suspend", "cannot be used with autoscaling");
@@ -204,6 +211,7 @@ fn check_group_autoscaling(rules: &mut Rules, spec: &RayClusterSpec, group: &Wor
     }
 }
 
+/// Rejects a group's name if it would make the names of the group's Pods invalid.
 fn check_pod_names(rules: &mut Rules, cluster_name: &str, group: &WorkerGroupSpec) {
     // A group that has no Pods harms nothing, whatever its name.
     if group.desired_replicas() <= 0 {
@@ -226,6 +234,7 @@ fn asks_for_v2_by_variable(spec: &RayClusterSpec) -> bool {
         .is_some_and(|variable| matches!(variable.value.as_deref(), Some("1" | "true")))
 }
 
+/// Checks `autoscalerOptions`, and that the head's variable for autoscaler v2 does not conflict with the spec's fields.
 fn check_autoscaler(rules: &mut Rules, spec: &RayClusterSpec) {
     if asks_for_v2_by_variable(spec) && !spec.is_autoscaling() {
         let message = format!("must be true when the head sets {V2_VARIABLE}");
@@ -246,7 +255,8 @@ fn check_autoscaler(rules: &mut Rules, spec: &RayClusterSpec) {
     }
 }
 
-/// Redis can be set up by `gcsFaultToleranceOptions`, or by annotations, parameters and variables, but not by both.
+/// Checks how Redis is set up: by `gcsFaultToleranceOptions`, or by annotations, parameters and variables, but not by
+/// both. A Redis user can be given only in the options, and the `rocksdb` backend is refused.
 fn check_fault_tolerance(rules: &mut Rules, metadata: &Meta, spec: &RayClusterSpec) {
     let head_params = &spec.head_group_spec.ray_start_params;
     let head_sets = |variable| spec.head_env(variable).is_some();

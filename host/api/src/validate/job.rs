@@ -135,7 +135,7 @@ fn check_cluster(rules: &mut Rules, metadata: &Meta, spec: &RayJobSpec) {
     }
 }
 
-/// A strategy has either `onSuccess` and `onFailure`, or `deletionRules`.
+/// Checks a deletion strategy, which must have either both `onSuccess` and `onFailure`, or `deletionRules`.
 fn check_deletion(rules: &mut Rules, spec: &RayJobSpec, strategy: &DeletionStrategy) {
     let choices = [("onSuccess", &strategy.on_success), ("onFailure", &strategy.on_failure)];
     if strategy.deletion_rules.is_empty() {
@@ -160,6 +160,7 @@ fn check_deletion(rules: &mut Rules, spec: &RayJobSpec, strategy: &DeletionStrat
     }
 }
 
+/// Checks `onSuccess` or `onFailure`, whichever `field` names, in a strategy that has no `deletionRules`.
 fn check_deletion_choice(rules: &mut Rules, spec: &RayJobSpec, field: &str, choice: Option<&DeletionChoice>) {
     let Some(policy) = choice.and_then(|choice| choice.policy) else {
         rules.reject(field, "needs a policy, unless deletionRules is used");
@@ -171,6 +172,7 @@ fn check_deletion_choice(rules: &mut Rules, spec: &RayJobSpec, field: &str, choi
     check_deletion_policy(rules, spec, field, policy);
 }
 
+/// Rejects a policy that would delete from a selected cluster, or delete workers that an autoscaler manages.
 fn check_deletion_policy(rules: &mut Rules, spec: &RayJobSpec, field: &str, policy: DeletionPolicy) {
     let touches_cluster = matches!(policy, DeletionPolicy::DeleteCluster | DeletionPolicy::DeleteWorkers);
     if touches_cluster && !spec.cluster_selector.is_empty() {
@@ -182,6 +184,9 @@ fn check_deletion_policy(rules: &mut Rules, spec: &RayJobSpec, field: &str, poli
     }
 }
 
+/// Checks one rule's condition, and compares the rule with the `earlier` ones that wait for the same result. Among
+/// those, no policy may repeat, and a rule that deletes more may not be due sooner than one that deletes less, unless
+/// that is `DeleteNone`.
 fn check_deletion_rule(rules: &mut Rules, rule: &DeletionRule, earlier: &[DeletionRule]) {
     let trigger = |rule: &DeletionRule| (rule.condition.job_status, rule.condition.job_deployment_status);
     let is_known_trigger = matches!(

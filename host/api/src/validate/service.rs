@@ -9,7 +9,8 @@ use crate::service::{IncrementalOptions, RayServiceSpec, ServiceUpgradeType, ini
 
 const NEEDED: &str = "is needed for an incremental upgrade";
 
-/// Checks everything but Serve's config, which [`RayServiceSpec::serve_config`] checks as it reads it.
+/// Checks a RayService, but for two things. [`RayServiceSpec::serve_config`] checks Serve's config as it reads it, and
+/// `incremental_upgrade` checks what such an upgrade needs.
 pub fn service(metadata: &Meta, spec: &RayServiceSpec) -> Vec<Violation> {
     let mut violations = Vec::new();
     if let Err(violation) = initializing_timeout(metadata) {
