@@ -33,7 +33,9 @@ fn part_location(first: &ObjectRef, index: usize) -> ObjectRef {
     first.kind.named(&first.namespace, &format!("{}-{index}", first.name))
 }
 
-/// Returns the parts in the order in which to create them. The first comes last, so that it proves the rest.
+/// Gzips a component and splits it into ConfigMaps, of which the one at `first` also holds the signature.
+///
+/// They are returned in the order in which to create them. `first` comes last, so if it exists, all of them do.
 pub fn split(first: &ObjectRef, key: &str, component: &[u8], signature: Option<&Signature>) -> Vec<Part> {
     // Writing to memory does not fail.
     let packed = gzip(component).unwrap_or_default();
@@ -78,7 +80,8 @@ pub async fn write(api: &dyn Api, parts: &[Part]) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Reads the component under `key`, which may be plain or gzipped.
+/// Reads the component under `key` from all of its parts, and unzips it if it is gzipped. Fails if it has more than
+/// `max_bytes`, before or after that.
 pub async fn read(api: &dyn Api, first: &ObjectRef, key: &str, max_bytes: usize) -> Result<Vec<u8>, FetchError> {
     let stored = join_parts(api, first, key, max_bytes).await?;
     if !stored.starts_with(&GZIP_HEADER) {
@@ -148,7 +151,8 @@ pub(super) async fn signatures(api: &dyn Api, first: &ObjectRef, key: &str) -> R
     Ok(signatures)
 }
 
-/// Deletes all parts. The first goes first, so that a deletion that is cut short does not look like a whole component.
+/// Deletes `first` and then each further part, until one is missing. In that order, a deletion that is cut short does
+/// not look like a whole component.
 pub(super) async fn delete(api: &dyn Api, first: &ObjectRef) -> Result<(), ApiError> {
     for index in 0.. {
         let target = part_location(first, index);

@@ -50,7 +50,7 @@ impl<G: Loadable> GuestCatalog<G> {
         self.serving.lock().clear();
     }
 
-    /// Returns each resource's name, and whether its spec has loaded.
+    /// Returns the name of each resource that has an entry here, and whether that entry is free of a load error.
     pub fn readiness(&self) -> Vec<(String, bool)> {
         let all = self.serving.lock();
         all.iter()
@@ -64,8 +64,8 @@ impl<G: Loadable> GuestCatalog<G> {
         items.into_iter().filter_map(Item::try_as_other).collect()
     }
 
-    /// Fails with the cause if [`Self::resources`] may miss some. Without their CRD there simply are none, but any
-    /// other error may hide some.
+    /// Fails with the cause if the kind cannot be listed, so that [`Self::resources`] may miss some. A 404 is no
+    /// failure: the CRD is not installed, so there are no such resources.
     pub fn check_listed(&self) -> Result<(), Cause> {
         match self.client.watches.list_error(&G::Spec::KIND) {
             Some(error) if error.code != 404 => {

@@ -34,7 +34,8 @@ struct Pin {
     is_finished: bool,
 }
 
-/// Runs for as long as this operator leads, once the store is open.
+/// Counts the pinned jobs and collects unused revisions, round after round. Now and then it also saves the default
+/// modes, in case that has failed. It runs for as long as this operator leads, once the store is open.
 pub(crate) async fn collect_unused(store: &Store) {
     let mut unused_since = BTreeMap::new();
     let mut defaults_saved_at = Instant::now();
@@ -49,7 +50,10 @@ pub(crate) async fn collect_unused(store: &Store) {
     }
 }
 
-/// Updates the counts of jobs, and deletes the copies that have been unused for long enough.
+/// Updates the counts of jobs, and deletes the copies that have been unused for long enough. Nothing is deleted while
+/// the cache may lack a mode, a policy or a job.
+///
+/// `unused_since` lasts from round to round. It has the time since which each copy has been unused in every round.
 async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant>) {
     // This may wait for a watch to start, so it comes before the lock.
     let sees_everything = cache_is_complete(store).await;
@@ -92,7 +96,8 @@ async fn cache_is_complete(store: &Store) -> bool {
         && sees_every_job(&store.modes.namespaces.client).await
 }
 
-/// A namespace that cannot be listed may have jobs whose pins are unknown, unless it no longer exists.
+/// Says whether every watched namespace is served, or else is known to be gone. One that exists but cannot be listed
+/// may have jobs whose pins are unknown.
 async fn sees_every_job(client: &CachedClient) -> bool {
     let access = &client.watches.access;
     if access.unserved().is_empty() {
@@ -100,12 +105,15 @@ async fn sees_every_job(client: &CachedClient) -> bool {
     }
     let knows_namespaces = client.watches.ensure(&Kind::NAMESPACE).await.is_ok();
     let is_gone = |name: &String| knows_namespaces && client.cache.get(&Kind::NAMESPACE.named("", name)).is_none();
-    // `None` stands for all namespaces.
     let unserved = access.unserved();
+    // The key `None` stands for all namespaces, which never count as gone.
     unserved.keys().all(|namespace| namespace.as_ref().is_some_and(is_gone))
 }
 
-/// Another operator may have taken over the namespaces that this one does not watch, since it began to lead.
+/// Lists the saved copies again, updates those of other operators in the index, and says whether `copy` is still ours
+/// to collect. If the list fails, it is not.
+///
+/// Since this operator began to lead, another may have taken over the namespaces that this one does not watch.
 async fn is_still_ours(store: &Store, copy: &Saved) -> bool {
     let Ok(listed) = store.list_saved().await else {
         return false;
@@ -140,13 +148,16 @@ fn copies_no_guest_needs(store: &Store) -> Vec<Candidate> {
 }
 
 impl Pin {
-    /// An earlier operator's copy is needed only for the pins that were sealed with its key.
+    /// Says whether the job needs `copy`. Our own copy is needed by every pin to its revision, and another operator's
+    /// only by the pins that were sealed with its key.
     fn needs(&self, copy: &Saved, own_scope: &str) -> bool {
         self.record.revision == copy.revision
             && (copy.scope == own_scope || copy.has_sealed(&self.job_uid, &self.record))
     }
 }
 
+/// Returns the pins of the jobs that may still call their guests. A finished job counts for the longest grace period
+/// that any SubmissionMode has at present.
 fn pins_of_jobs(modes: &ModeCatalog, now: Timestamp) -> Vec<Pin> {
     let installed = modes.submission_modes();
     let grace_seconds = installed.iter().map(|(_, spec)| spec.grace_period_seconds).max();
@@ -167,7 +178,8 @@ fn pins_of_jobs(modes: &ModeCatalog, now: Timestamp) -> Vec<Pin> {
     pins
 }
 
-/// A job that has ended may call its guest for as long as the guest may hold up the teardown.
+/// Says whether the job may still call its guest. A Complete or Failed job may do so for `grace` after its end, since
+/// the guest may hold up the teardown for that long.
 fn may_call_guest(job: &RayJob, grace: SignedDuration, now: Timestamp) -> bool {
     match job.status.phase {
         Phase::Suspended | Phase::ValidationFailed => false,

@@ -14,7 +14,9 @@ pub(super) enum Claim {
     MayMissJobs,
 }
 
-/// Returns the claim on `copy` of the operator with the settings `ours` and that scope. `all` holds every saved copy.
+/// Returns this operator's right to collect `copy`, or `None` if another operator may still need the copy.
+///
+/// `ours` and `scope` describe this operator, and `all` holds every saved copy.
 pub(super) fn claim(ours: &Saver, scope: &str, copy: &Saved, all: &[Saved]) -> Option<Claim> {
     if copy.scope == scope || watches_all(ours) {
         return Some(Claim::SeesAllJobs);
@@ -42,7 +44,8 @@ fn saver_of(copy: &Saved) -> Option<Saver> {
     }
 }
 
-/// Two operators cannot be at work at the same time if they share a watched namespace or a Lease.
+/// Says whether two operators could be at work at the same time. They cannot if they share a watched namespace or a
+/// Lease.
 fn may_run_together(one: &Saver, other: &Saver) -> bool {
     let share_a_lease = one.lease_namespace.is_some() && one.lease_namespace == other.lease_namespace;
     !share_a_namespace(one, other) && !share_a_lease

@@ -37,9 +37,10 @@ pub(crate) trait Loadable: Clone + Send + Sync + 'static {
     /// Asks the guest what is wrong with its config. This may take as long as its limits allow.
     fn check_config(&self, settings: &Settings) -> Result<Vec<Violation>, Fault>;
 
+    /// Replaces the revision's name, which is otherwise a hash of its component and its config.
     fn set_name(&mut self, name: String);
 
-    /// Limits are no part of a revision's identity, so they can be replaced.
+    /// Gives the revision the limits of `spec`, and for a mode its other permissions too. The name stays the same.
     fn set_limits(&mut self, spec: &Self::Spec);
 
     fn info(&self) -> RevisionInfo;

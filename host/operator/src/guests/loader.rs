@@ -46,6 +46,8 @@ impl Compiling {
         }
     }
 
+    /// Returns the module that `in_use` has for this component. Otherwise waits for a permit, compiles the component on
+    /// another thread, and adds the module to `in_use`.
     async fn reuse_or_compile<M: Send + Sync + 'static>(
         &self,
         in_use: &ModulesInUse<M>,

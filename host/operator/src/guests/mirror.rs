@@ -15,7 +15,8 @@ use super::store::Store;
 const INTERVAL: Duration = Duration::from_millis(200);
 const INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(5);
 
-/// Keeps the catalogs in step with the leader's, until it is dropped.
+/// Opens the catalogs, and keeps loading the revisions that the statuses of modes and policies name. When the future is
+/// dropped, the modes' catalog is closed again and the index of saved copies is emptied.
 pub(crate) async fn mirror(store: &Store) -> Infallible {
     store.policies.in_force.open(Vec::new());
     store.serve_defaults();
@@ -58,6 +59,8 @@ async fn follow(store: &Store, resource: &Object) -> Result<(), FetchError> {
     }
 }
 
+/// Loads the revision that the policy's status names, and puts it in force with the error that the status reports. Does
+/// nothing if it is in force already, or if the policy selects no watched namespace.
 async fn follow_policy(store: &Store, policy: &GuestResource<RayPolicySpec>) -> Result<(), FetchError> {
     let GuestResource { metadata, spec, status } = policy;
     let in_force = &store.policies.in_force;
@@ -84,7 +87,8 @@ async fn follow_policy(store: &Store, policy: &GuestResource<RayPolicySpec>) -> 
     Ok(())
 }
 
-/// A canary is left out: which jobs it gets is for the leader to say.
+/// Loads and serves the main revision that the mode's status names, unless it serves already or the mode selects no
+/// watched namespace. A canary is left out: which jobs it gets is for the leader to say.
 async fn follow_mode(store: &Store, mode: &GuestResource<SubmissionModeSpec>) -> Result<(), FetchError> {
     let GuestResource { metadata, spec, status } = mode;
     let guests = &store.modes.guests;
@@ -103,7 +107,8 @@ async fn follow_mode(store: &Store, mode: &GuestResource<SubmissionModeSpec>) ->
     Ok(())
 }
 
-/// Loads a revision that the leader may have saved only just now.
+/// Loads a revision from its saved copy. The index is first listed afresh, since the leader may have saved the revision
+/// only just now.
 async fn load_reported<G: Loadable>(store: &Store, revision: &str, spec: &G::Spec) -> Result<Loaded<G>, FetchError> {
     let config_maps = Kind::CONFIG_MAP.named(&store.sources.namespace, "");
     let listed = store.list_saved().await;

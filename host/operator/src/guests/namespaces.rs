@@ -21,7 +21,10 @@ pub(crate) struct Namespaces {
 }
 
 impl Namespaces {
-    /// Returns `None` until the namespace is known. A workload can arrive before the watch has shown its namespace.
+    /// Returns the cached namespace. If namespaces cannot be listed, one that is not cached gets a stand-in whose only
+    /// label is its name.
+    ///
+    /// Otherwise returns `None` until the watch has shown the namespace, which may be after a workload has arrived.
     pub(super) fn get(&self, name: &str) -> Option<Arc<Object>> {
         let cached = self.client.cache.get(&Kind::NAMESPACE.named("", name));
         if let Some(namespace) = cached.and_then(Item::try_as_other) {
@@ -46,7 +49,8 @@ impl Namespaces {
         }
     }
 
-    /// Says whether the selector could select a namespace that this operator watches.
+    /// Says whether the selector could select a namespace that this operator watches. It always could if there is no
+    /// selector, or if all namespaces are watched. A namespace that is not known yet counts as not selected.
     pub fn may_select(&self, selector: Option<&LabelSelector>) -> bool {
         let Some(selector) = selector else {
             return true;

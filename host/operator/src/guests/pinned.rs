@@ -10,7 +10,7 @@ use super::modes::PinnedRevision;
 use super::store::Store;
 use crate::kube::backoff;
 
-/// Jobs are told of a failure only after this many, since the API server may just have had a bad moment.
+/// Jobs are told of a failure only after this many failed loads, since the API server may just have had a bad moment.
 const FAILURES_BEFORE_REPORT: u32 = 3;
 
 /// Loads each revision as a job asks for it. It runs for as long as this operator leads.
@@ -26,7 +26,10 @@ pub(crate) async fn load_pinned(store: &Arc<Store>) {
     }
 }
 
-/// Tries until the revision has loaded, or has been collected.
+/// Loads a revision from its saved copy, and hands it to the jobs that are pinned to it.
+///
+/// A failed load is tried again after a growing pause. From the third failure on, the jobs are told the cause each
+/// time, and the tries end if the revision has been collected.
 async fn keep_loading(store: Arc<Store>, revision: String) {
     for failures in 1.. {
         let error = match store.load_saved(&revision).await {

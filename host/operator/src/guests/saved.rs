@@ -96,13 +96,13 @@ impl Saved {
 
 /// A job's author can write its attempt record. A *seal* in the record shows that the operator chose the revision.
 impl Saved {
-    /// Returns proof that `owner` gave this revision to the job of that UID as that mode. The owner is a
-    /// SubmissionMode's name, or empty for a default mode.
+    /// Returns the seal `<owner>:<tag>`, which proves that `owner` gave this revision to the job `uid` as its `mode`.
+    /// The owner is a SubmissionMode's name, or empty for a default mode.
     pub fn seal(&self, owner: &str, uid: &str, mode: &str) -> String {
         format!("{owner}:{}", tag_of(self.mac(&[owner, uid, mode, &self.revision])))
     }
 
-    /// Says whether the record of the job of that UID has a seal from this copy.
+    /// Says whether `record` is pinned to this revision, with a seal that this copy's key has made for the job `uid`.
     pub fn has_sealed(&self, uid: &str, record: &AttemptRecord) -> bool {
         if record.revision != self.revision {
             return false;
@@ -114,7 +114,7 @@ impl Saved {
         is_tag_of(mac, tag) || tag == self.version_1_tag(owner, uid, &record.mode)
     }
 
-    /// Returns proof of what the policies have set for the attempt that the job of that UID started at that time.
+    /// Returns proof of what the policies have set in `record`, for the attempt that the job `uid` began at `started`.
     pub(super) fn admission_seal(&self, uid: &str, started: Timestamp, record: &AttemptRecord) -> String {
         tag_of(self.admission_mac(uid, started, record))
     }
@@ -123,6 +123,9 @@ impl Saved {
         is_tag_of(self.admission_mac(uid, started, record), &record.admission_seal)
     }
 
+    /// Returns the MAC of the job's UID, the attempt's start time, and the job's lifecycle both as its author wrote it
+    /// and as the policies left it.
+    ///
     /// The start time is in the job's status, which its author cannot write. So no seal serves for another attempt.
     fn admission_mac(&self, uid: &str, started: Timestamp, record: &AttemptRecord) -> Hmac<Sha256> {
         let lifecycles = record
@@ -137,7 +140,7 @@ impl Saved {
         mac.chain_update(fields.join("\n"))
     }
 
-    /// Records of format version 1 have a plain hash of the key and the same fields.
+    /// Returns the tag that a record of format version 1 has: a plain hash of the key and the fields of `seal`.
     fn version_1_tag(&self, owner: &str, uid: &str, mode: &str) -> String {
         let fields = [&self.key, owner, uid, mode, &self.revision].join("\n");
         Digest::of(fields.as_bytes()).hex()[..24].to_owned()
@@ -148,7 +151,7 @@ fn tag_of(mac: Hmac<Sha256>) -> String {
     HEXLOWER.encode(&mac.finalize().into_bytes()[..SEAL_BYTES])
 }
 
-/// Compares in constant time.
+/// Says whether `tag` is what `tag_of` gives for `mac`. The comparison takes constant time.
 fn is_tag_of(mac: Hmac<Sha256>, tag: &str) -> bool {
     let bytes = HEXLOWER.decode(tag.as_bytes()).unwrap_or_default();
     bytes.len() == SEAL_BYTES && mac.verify_truncated_left(&bytes).is_ok()
@@ -184,8 +187,8 @@ impl Saved {
         blob::split(&self.component_location(namespace), COMPONENT_KEY, component, None)
     }
 
-    /// Saves the component and then this description. Returns the description as it is stored, which has another key
-    /// if it was there already.
+    /// Creates the component's `parts`, and then this description. Returns the description as it is stored. If one was
+    /// there already, that one is returned, and its `key` is not this one's.
     pub(super) async fn save(&self, api: &dyn Api, namespace: &str, parts: &[Part]) -> Result<Self, ApiError> {
         blob::write(api, parts).await?;
         let target = self.description_location(namespace);

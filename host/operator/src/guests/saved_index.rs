@@ -32,7 +32,7 @@ impl SavedIndex {
         copy.scope == self.scope
     }
 
-    /// Lets `reader` look at all copies. It must not use the index.
+    /// Lets `reader` look at all copies. They are locked meanwhile, so it must not call a method that reads them too.
     pub fn read<T>(&self, reader: impl FnOnce(&[Saved]) -> T) -> T {
         reader(&self.copies.lock())
     }
@@ -48,7 +48,8 @@ impl SavedIndex {
         copies.iter().any(|copy| copy.revision == revision && self.is_own(copy))
     }
 
-    /// Returns proof that the SubmissionMode `owner` gave the revision to the job of that UID as that mode.
+    /// Returns proof that the SubmissionMode `owner` gave `revision` to the job `job_uid` as its `mode`. The key is
+    /// that of our own copy, or else of any other. With no copy, the seal proves nothing.
     pub fn seal(&self, revision: &str, owner: &str, job_uid: &str, mode: &str) -> String {
         let copies = self.copies.lock();
         let of_revision = || copies.iter().filter(|copy| copy.revision == revision);
@@ -67,7 +68,10 @@ impl SavedIndex {
         copies.iter().find(|copy| copy.has_sealed(job_uid, record)).cloned()
     }
 
-    /// Returns proof of what the policies have set for an attempt, or nothing if the attempt needs none.
+    /// Returns proof of what the policies have set for an attempt, or an empty string if the attempt needs none.
+    ///
+    /// The key is that of a copy of the attempt's revision, and of our own if there is one. With no copy, the seal that
+    /// the record has already is returned.
     pub fn admission_seal(&self, job_uid: &str, started: Timestamp, record: &AttemptRecord) -> String {
         let copies = self.copies.lock();
         if !self.needs_admission_seal(&copies, started) {
@@ -81,7 +85,7 @@ impl SavedIndex {
         }
     }
 
-    /// Says whether the record has that proof from any copy, or needs none.
+    /// Says whether any copy's key has made the record's admission seal, or the attempt needs no such seal.
     pub fn has_valid_admission_seal(&self, job_uid: &str, started: Timestamp, record: &AttemptRecord) -> bool {
         let copies = self.copies.lock();
         !self.needs_admission_seal(&copies, started)
@@ -90,8 +94,11 @@ impl SavedIndex {
                 .any(|copy| copy.has_sealed_admission(job_uid, started, record))
     }
 
-    /// Records of format versions 1 and 2 have no such seal, and copies of those versions have no time. So an attempt
-    /// needs a seal if it started after the first copy that has a time was saved.
+    /// Says whether an attempt that began at `started` must have an admission seal. It must if one of our own copies
+    /// has a `saved_at` that is no later.
+    ///
+    /// The releases that made no such seals, with format versions 1 and 2, saved no such time either. So the attempts
+    /// that they started are exempt.
     fn needs_admission_seal(&self, copies: &[Saved], started: Timestamp) -> bool {
         let mut times = copies
             .iter()
@@ -120,7 +127,8 @@ impl SavedIndex {
     }
 }
 
-/// The scope is part of a saved revision's name, so its derivation may never change.
+/// Returns a short hash of the set of watched namespaces, or an empty string for all namespaces. It is part of the
+/// names of saved ConfigMaps, so its derivation may never change.
 fn scope_of(watched: &[String]) -> String {
     if watched.is_empty() {
         return String::new();

@@ -43,7 +43,8 @@ struct Unverified {
 }
 
 impl Sources {
-    /// Reads a component, and checks its signature if it needs one.
+    /// Reads a component within `DEADLINE`. If there are trusted keys, one of them must have signed it, unless it is
+    /// built in.
     pub(super) async fn fetch(&self, role: Role, source: &Source, max_bytes: usize) -> Result<Component, FetchError> {
         let Ok(read) = timeout(DEADLINE, self.read(role, source, max_bytes)).await else {
             let seconds = DEADLINE.as_secs();
@@ -102,7 +103,8 @@ impl Sources {
         Ok(Unverified { bytes, signatures })
     }
 
-    /// Returns the logins that the pull Secret of that name has for a reference. There is at least one.
+    /// Reads the pull Secret named `secret`, and returns its logins for `reference` in the order in which to try them.
+    /// Fails if it has none.
     async fn read_logins(&self, secret: &str, reference: &str) -> Result<Vec<oci::Credentials>, FetchError> {
         let target = Kind::SECRET.named(&self.namespace, secret);
         let secret = match self.api.get(&target).await {

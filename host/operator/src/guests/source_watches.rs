@@ -73,12 +73,13 @@ impl SourceWatches {
         self.signal.has_changed.load(Ordering::Relaxed)
     }
 
-    /// Must be called just before the sources are read.
+    /// Forgets the changes so far. It must be called just before the sources are read, so that no later change is lost.
     pub fn clear_change(&self) {
         self.signal.has_changed.store(false, Ordering::Relaxed);
     }
 }
 
+/// Raises the signal whenever the watch shows the ConfigMap, which includes each list. A deletion does not raise it.
 async fn watch_config_map(mut events: BoxStream<'static, Result<WatchEvent, ApiError>>, signal: Arc<ChangeSignal>) {
     while let Some(event) = events.next().await {
         if matches!(event, Ok(WatchEvent::Present(_))) {

@@ -68,10 +68,13 @@ struct Compiled<G> {
 }
 
 impl Store {
-    /// Reads what is saved, and lets the catalogs serve.
+    /// Lists the saved copies, opens the policies' catalog, saves the default modes, and opens the modes' catalog.
+    ///
+    /// Transient API errors are retried without end. After a permanent one, the catalogs are opened all the same.
     pub async fn open(&self) {
         let is_transient = |error: &ApiError| !error.is_permanent();
         let list = || self.list_saved();
+        // An operator that may not list ConfigMaps goes on as if nothing were saved.
         let copies = list.retry(RETRIES).when(is_transient).await.unwrap_or_default();
 
         let saved_policies = copies
@@ -94,11 +97,13 @@ impl Store {
         self.modes.is_open()
     }
 
+    /// Opens the modes' catalog with the default modes, which also makes `is_open` true.
     pub(super) fn serve_defaults(&self) {
         let defaults = self.defaults.iter().map(|mode| (mode.name.clone(), mode.revision()));
         self.modes.open(defaults.collect());
     }
 
+    /// Saves the revision of each default mode, unless it is saved already.
     pub(super) async fn save_defaults(&self) -> Result<(), ApiError> {
         for mode in &self.defaults {
             let compiled = Compiled {
@@ -116,7 +121,10 @@ impl Store {
         saved::list(self.api(), self.namespace()).await
     }
 
-    /// Fetches, compiles and saves what the spec of the resource `name` names.
+    /// Fetches, compiles and saves the main revision and the canary that the spec of the resource `name` names. If
+    /// either fails, the whole load fails. A spec that is disabled, or has no source, gives no revisions.
+    ///
+    /// The result holds `lock`, so that the caller can put the revisions to use before they can be collected.
     pub async fn load<G: Loadable>(&self, name: &str, spec: &G::Spec) -> Result<LoadedSpec<'_, G>, SpecError> {
         let mut revisions = Revisions {
             main: None,
@@ -162,6 +170,7 @@ impl Store {
         match self.clock.offload(check).await {
             Some(Err(fault)) => Err(SpecError::ConfigNotChecked(fault)),
             Some(Ok(violations)) if !violations.is_empty() => Err(SpecError::InvalidConfig(violations)),
+            // `None` means that the check panicked, which says nothing against the config.
             Some(Ok(_)) | None => Ok(Compiled {
                 revision: guest.into_loaded(),
                 settings,
@@ -170,7 +179,8 @@ impl Store {
         }
     }
 
-    /// Saves a revision, unless this operator has a copy of it.
+    /// Saves a revision under a new key for seals, and adds it to the index, unless this operator has a copy of it. The
+    /// component's signature, if it has one, is saved in either case.
     async fn save<G>(&self, compiled: &Compiled<G>) -> Result<(), ApiError> {
         let Component { bytes, signature } = &compiled.component;
         let mut copy = self.describe(&compiled.revision.info, &compiled.settings, bytes);
@@ -216,7 +226,8 @@ impl Store {
         copy
     }
 
-    /// Loads a saved revision for the resource with that spec.
+    /// Loads a revision from its saved copy. `limits` says whether it keeps the limits that it was saved under, or gets
+    /// those of `spec`.
     pub async fn restore<G: Loadable>(
         &self,
         revision: &str,
@@ -252,8 +263,10 @@ impl Store {
         Ok(guest)
     }
 
-    /// Reads the component of a saved copy. If there are trusted keys, it is verified again, or replaced by this
-    /// release's built-in guest.
+    /// Reads the component of a saved copy.
+    ///
+    /// If there are trusted keys, its saved signature is verified again, unless it is built in. For a built-in guest of
+    /// another release, this release's guest of the same name is returned instead.
     async fn read_component(&self, copy: &Saved) -> Result<Bytes, FetchError> {
         // A caller that falls back on the last revision that loaded may not ask again, so a hiccup is retried here.
         let is_transient = FetchError::is_transient_api_error;
@@ -277,6 +290,8 @@ impl Store {
         Ok(component)
     }
 
+    /// Removes a copy from the index and deletes its ConfigMaps. If it was the revision's last copy, the revision is
+    /// also unloaded from the pins. A failure is only logged.
     pub(super) async fn delete(&self, copy: &Saved) {
         // The copy is forgotten first: if the deletion is cut short, the next use saves it again.
         self.saved.remove(copy);

@@ -81,7 +81,8 @@ impl LogCopy {
         }
     }
 
-    /// Appends what `end` has that this copy lacks. Either may reach further, since each was read at its own time.
+    /// Appends what `end` has that this copy lacks. Either may reach further, since each was read at its own time. If
+    /// they do not overlap, `GAP_NOTICE` goes between them. A copy that has the log's end stays as it is.
     pub fn extend(&mut self, end: &[u8]) {
         if self.has_end || end.is_empty() {
             return;
@@ -101,7 +102,8 @@ impl LogCopy {
     }
 }
 
-/// Returns what `log` has after the place where `earlier` ends, if it has that place. `earlier` must not be empty.
+/// Returns what `log` has after the last place where it repeats the final `OVERLAP_BYTES` of `earlier`, or `None` if it
+/// has no such place. `earlier` must not be empty.
 fn after_overlap<'a>(log: &'a [u8], earlier: &[u8]) -> Option<&'a [u8]> {
     let overlap = &earlier[earlier.len().saturating_sub(OVERLAP_BYTES)..];
     let start = find_last(log, overlap)?;
@@ -153,7 +155,8 @@ fn is_waiting_line(line: &[u8]) -> bool {
         || line.ends_with(b" worker(s) to join\n")
 }
 
-/// Strips the submitter's own exception, such as that Ray no longer knows the job. It must not pass for the driver's.
+/// Cuts off the last traceback that begins like the submitter's, and all that follows it. The submitter's own
+/// exception, such as that Ray no longer knows the job, must not pass for the driver's.
 fn without_own_traceback(printed: &[u8]) -> &[u8] {
     match find_last(printed, TRACEBACK) {
         Some(start) => &printed[..start],

@@ -24,7 +24,8 @@ pub(super) struct LogEnd {
 }
 
 impl LogEnd {
-    /// Reads the whole stream, and keeps its last lines, of at most `max_bytes`.
+    /// Reads the whole stream, and keeps its last lines, of at most `max_bytes`. Once it holds more than
+    /// `BYTES_WITHOUT_SLOT`, it waits for `slot`, which the caller then keeps.
     pub async fn read(mut chunks: Chunks, max_bytes: usize, slot: &mut LazySlot<'_>) -> Result<Self, Unusable> {
         let mut buffer = Vec::new();
         let mut total_bytes = 0;
@@ -59,13 +60,15 @@ impl LogEnd {
     }
 }
 
-/// Reads as much of the log's end from Ray as a ConfigMap takes.
+/// Reads as much of the log's end from Ray as a ConfigMap takes. It asks for `USUAL_LINES`, and asks once more, for
+/// `ENOUGH_LINES`, if those neither reach the log's start nor fill the tail.
 pub(super) async fn read_tail(
     log: &mut DriverLog<'_>,
     driver: &Driver,
     slot: &mut LazySlot<'_>,
 ) -> Result<Tail, Unusable> {
     let mut end = read_lines(log, driver, USUAL_LINES, slot).await?;
+    // Fewer lines than were asked for show that Ray has sent the log from its start.
     let mut has_start = end.is_whole() && end.total_lines < USUAL_LINES;
     let has_room_for_more = end.is_whole() && !has_start;
     // If asking for more of the short lines fails, those that have come will do.

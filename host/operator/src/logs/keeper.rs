@@ -62,10 +62,11 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// Runs until it is dropped.
+    /// Reads the log's end into `last_read` after each pause, and writes new lines to a checkpoint at growing
+    /// intervals. It runs until it is dropped, or the sender of `updates` is.
     ///
-    /// `updates` says when the head begins to go. Ray may then have only a moment left, in which this task has the
-    /// best chance, since it knows the driver and the token already.
+    /// `updates` says when the head begins to go, and the log is then rescued at once. Ray may have only a moment left,
+    /// in which this task has the best chance, since it knows the driver and the token already.
     pub async fn run(mut self, mut updates: watch::Receiver<Arc<RunningLog>>) {
         self.rescue_if_head_is_going().await;
         let mut checkpoint_pause = LONG_RUN.unsigned_abs();
@@ -114,7 +115,8 @@ impl<'a> Keeper<'a> {
         Box::pin(async { tokio::join!(rescue_end, rescue_whole) }).await;
     }
 
-    /// Reads what the head still has, for as long as it has it.
+    /// Reads the log's end into `last_read` again and again, until a reading fails or `RESCUE_TIME` is up. At most one
+    /// checkpoint is saved, with the first new lines. Later lines stay in memory.
     async fn rescue_end_from_ray(&mut self) {
         let started = Instant::now();
         let mut has_checkpoint = false;
@@ -131,7 +133,8 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// Adds what the submitters have printed, since a submitter that is a sidecar goes with the head.
+    /// Joins what the submitters have printed with `last_read`, and writes a checkpoint if that adds anything. A
+    /// submitter that is a sidecar goes with the head, so it cannot be read later.
     async fn rescue_end_from_submitters(&self) {
         let api = self.destinations.api();
         let namespace = &self.id.namespace;
@@ -160,7 +163,9 @@ impl<'a> Keeper<'a> {
         Ok(end.bytes)
     }
 
+    /// Asks Ray for the log's last `self.lines` lines, and keeps at most `max_bytes` of them.
     async fn read_lines(&mut self, max_bytes: usize) -> Result<LogEnd, Unusable> {
+        // The driver is put back only after a success, so that a failure has it looked up again.
         let (mut log, driver) = match self.driver.take() {
             Some(known) => known,
             None => self.find_driver().await?,
@@ -200,7 +205,7 @@ impl<'a> Keeper<'a> {
     }
 }
 
-/// Returns how many lines like those of `end` it takes to have that many bytes.
+/// Returns how many lines of the average length in `end` it takes to fill `max_bytes`, but at most `MAX_LINES`.
 fn lines_that_fill(max_bytes: usize, end: &LogEnd) -> usize {
     let bytes_per_line = (end.total_bytes / end.total_lines).max(1);
     (max_bytes / bytes_per_line + 1).min(MAX_LINES)

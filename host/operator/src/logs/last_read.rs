@@ -17,7 +17,7 @@ impl LastRead {
         *self.bytes.lock() = end;
     }
 
-    /// Keeps `end` unless it adds nothing to what is held. Returns whether it was kept.
+    /// Replaces what is held with `end`, unless it ends with `end` already. Returns whether it was replaced.
     pub fn update(&self, end: Vec<u8>) -> bool {
         let mut bytes = self.bytes.lock();
         if bytes.ends_with(&end) {

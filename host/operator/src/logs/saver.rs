@@ -54,6 +54,7 @@ impl Saver {
         }
     }
 
+    /// Says whether there is a current save. One that has ended still counts, until `save` is given `None`.
     pub fn is_saving(&self) -> bool {
         self.saving.is_some()
     }
@@ -63,7 +64,8 @@ impl Saver {
         self.saving.as_ref()?.outcome.lock().clone()
     }
 
-    /// Says which running log to keep up with from here on. `None` ends the keeper.
+    /// Starts a keeper for the running log of `task`, in place of any other. One that reads the same log already goes
+    /// on. `None` ends the keeper.
     pub fn keep_up(&mut self, job: &Meta, task: Option<RunningLog>) {
         let Some(task) = task else {
             self.keeper = None;
@@ -75,17 +77,18 @@ impl Saver {
         }
     }
 
-    /// Says which log to save. A save for the same request goes on undisturbed, and `None` ends it.
+    /// Starts to save the log of `task` in the background, in place of any other save. A save for the same request is
+    /// left alone, even if it has ended. `None` ends the save, and drops its outcome.
     pub fn save(&mut self, job: &Meta, task: Option<LogTask>) {
         let Some(task) = task else {
             self.saving = None;
             return;
         };
-        let is_under_way = self
+        let is_same_request = self
             .saving
             .as_ref()
             .is_some_and(|saving| saving.request == task.request);
-        if !is_under_way {
+        if !is_same_request {
             self.start_saving(job, task);
         }
     }
@@ -154,7 +157,8 @@ impl RunningKeeper {
             && current.sources.dashboard == new.sources.dashboard
     }
 
-    /// Passes on only whether the head is going. Workers come and go, and must not start the keeper's pause afresh.
+    /// Gives the keeper all of `new` if `is_head_going` has changed, and otherwise nothing. Workers come and go, and
+    /// each update would start the keeper's pause afresh.
     fn update(&self, new: RunningLog) {
         let has_changed = self.task.borrow().sources.is_head_going != new.sources.is_head_going;
         if has_changed {

@@ -64,7 +64,8 @@ enum Copied {
 }
 
 impl<'a> Saving<'a> {
-    /// Saves the log of an attempt that has ended.
+    /// Saves the log of an attempt that has ended: its end to a ConfigMap if the task asks for that, and all of it to
+    /// the store if there is one. The caller ends the save at the task's deadline.
     pub async fn run(
         destinations: &'a Destinations,
         id: &'a LogId,
@@ -122,6 +123,8 @@ impl<'a> Saving<'a> {
         }
     }
 
+    /// Returns the errors of the destinations, and what it has cost if Ray did not give the log. A partial copy is a
+    /// shortfall, unless a destination has failed. No copy at all is a failure, if the job ever started.
     fn into_outcome(self, task: &LogTask, fallback: Option<Fallback>) -> LogOutcome {
         let mut outcome = LogOutcome {
             request: task.request,
@@ -140,7 +143,8 @@ impl<'a> Saving<'a> {
         outcome
     }
 
-    /// Saves the log's end. Returns a fallback if Ray did not give it.
+    /// Saves the log's end from Ray, or else from a copy. Returns a fallback if Ray did not give it. An error of the
+    /// ConfigMap goes to `destination_errors`, so `None` does not mean that the end was saved.
     async fn save_to_config_map(&mut self) -> Option<Fallback> {
         let saved = self.with_retries(|| self.save_tail_from_ray()).await;
         let Err(cause) = self.record_destination_error(saved) else {
@@ -150,9 +154,11 @@ impl<'a> Saving<'a> {
         Some(Fallback { cause, copied })
     }
 
-    /// Saves all of the log, if there is a store that lacks it. Returns the latest fallback, if any.
+    /// Uploads the log from Ray, or else from a copy, if there is a store that lacks the whole log. Returns the latest
+    /// fallback, if any. An error of the store goes to `destination_errors`.
     ///
-    /// `earlier` is the ConfigMap's fallback. If there is one, Ray is not asked again.
+    /// `earlier` is the ConfigMap's fallback. If there is one, Ray is not asked again, and if it found no copy, nothing
+    /// is uploaded.
     async fn save_to_store(&mut self, earlier: Option<Fallback>) -> Option<Fallback> {
         let Some(store) = self.destinations.store.as_deref() else {
             return earlier;
@@ -216,7 +222,8 @@ impl<'a> Saving<'a> {
         }
     }
 
-    /// Finds the driver, and gives it a moment to end. Returns `None` if it never started.
+    /// Finds the driver, and waits until it has ended or `stop_deadline` has come. So the driver that is returned may
+    /// still run. Returns `None` if Ray knows the job but has no log for it.
     async fn await_driver(&self) -> Result<Option<(DriverLog<'a>, Driver)>, SourceError> {
         let mut log = self
             .destinations
@@ -236,6 +243,8 @@ impl<'a> Saving<'a> {
         }
     }
 
+    /// Reads the log's end from Ray, and writes it to the ConfigMap. Succeeds without writing if the ConfigMap has the
+    /// end already, or if Ray has no log for the job.
     async fn save_tail_from_ray(&self) -> Result<(), SaveError> {
         let saved = Tail::find(self.destinations.api(), self.id)
             .await
@@ -247,11 +256,12 @@ impl<'a> Saving<'a> {
         let Some(tail) = self.by_ray_deadline(self.read_tail_from_ray(&mut slot)).await? else {
             return Ok(());
         };
+        // A short tail was read without a slot, but writing it needs one.
         slot.acquire().await;
         self.write_tail(tail).await
     }
 
-    /// Returns `None` if the driver never started.
+    /// Gives the driver a moment to end, and reads the log's end. Returns `None` if Ray has no log for the job.
     async fn read_tail_from_ray(&self, slot: &mut LazySlot<'_>) -> Result<Option<Tail>, SourceError> {
         let Some((mut log, driver)) = self.await_driver().await? else {
             return Ok(None);
@@ -265,6 +275,8 @@ impl<'a> Saving<'a> {
         written.map_err(SaveError::of_config_map)
     }
 
+    /// Uploads all of the log from Ray, if Ray has one for the job. A small log is read into memory and needs no slot.
+    /// A larger one is read again from its start, as a stream. If Ray fails in that, `last_read` is refreshed.
     async fn upload_from_ray(&self, store: &LogStore) -> Result<(), SaveError> {
         let Some((mut log, driver)) = self.by_ray_deadline(self.await_driver()).await? else {
             return Ok(());
@@ -288,7 +300,8 @@ impl<'a> Saving<'a> {
         store.upload(self.id, extent_of(driver), chunks).await
     }
 
-    /// A Ray that has failed to give all of a log may still give its end, which is then the best copy.
+    /// Reads the log's end into `last_read`, and leaves that as it is on a failure. A Ray that has failed to give all
+    /// of a log may still give its end, which is then the best copy.
     async fn refresh_last_read(&self, log: &mut DriverLog<'_>, driver: &Driver) {
         let mut slot = self.destinations.tail_slots.lazy(&self.id.namespace);
         if let Ok(Ok(tail)) = timeout(COPY_TIME / 2, read_tail(log, driver, &mut slot)).await {
@@ -301,6 +314,8 @@ impl<'a> Saving<'a> {
         store.upload(self.id, extent, chunks).await
     }
 
+    /// Writes the end of the best copy to the ConfigMap, and keeps it in `last_read`. The result says only how good the
+    /// copy was. A failure to write it goes to `destination_errors`.
     async fn save_tail_from_copy(&mut self) -> Copied {
         let mut slot = self.destinations.tail_slots.lazy(&self.id.namespace);
         let copy = match self.find_copy(MAX_TAIL_BYTES, &mut slot).await {
@@ -322,6 +337,8 @@ impl<'a> Saving<'a> {
         if copy.has_end { Copied::All } else { Copied::Part }
     }
 
+    /// Uploads the best copy, unless that is partial and the store has a part that is at least as large. The result
+    /// says only how good the copy was. A failure to upload it goes to `destination_errors`.
     async fn upload_from_copy(&mut self, store: &LogStore) -> Copied {
         let mut slot = self.destinations.upload_slots.lazy(&self.id.namespace);
         let found = self.find_copy(SUBMITTER_BYTES, &mut slot).await;
@@ -346,7 +363,8 @@ impl<'a> Saving<'a> {
         if copy.is_whole { Copied::All } else { Copied::Part }
     }
 
-    /// Joins what the submitters printed, what the ConfigMap has, and what was last read from Ray.
+    /// Joins the last `max_bytes` that a submitter printed, what the ConfigMap has, and what was last read from Ray.
+    /// The result may be longer than `max_bytes`. A ConfigMap that has the whole log is used alone.
     ///
     /// If all of them are empty, the error says why.
     async fn find_copy(&self, max_bytes: usize, slot: &mut LazySlot<'_>) -> Result<LogCopy, Unusable> {
@@ -368,7 +386,8 @@ impl<'a> Saving<'a> {
                     has_end: true,
                 };
             }
-            // A checkpoint is older than what this operator has read, unless an earlier operator left it.
+            // A tail that lacks the log's end is a checkpoint, and no newer than `last_read`. So it is used only if
+            // this operator has read nothing.
             Ok(Some(tail)) if tail.has_end || last_read.is_empty() => {
                 copy.extend(&tail.bytes);
                 copy.has_end |= tail.has_end;

@@ -31,6 +31,7 @@ impl Slots {
         }
     }
 
+    /// Returns the namespace's own slot, which is made on demand. The idle slots of all namespaces are dropped first.
     fn own_slot_of(&self, namespace: &str) -> Arc<Semaphore> {
         let mut by_namespace = self.by_namespace.lock();
         // A permit and a waiter each hold a reference, so this drops only the slots that are idle.
@@ -51,7 +52,7 @@ pub(super) struct LazySlot<'a> {
 }
 
 impl LazySlot<'_> {
-    /// Waits for a slot, unless this handle has one already.
+    /// Waits for the namespace's own slot or a shared one, and prefers its own. Does nothing if this handle has a slot.
     pub async fn acquire(&mut self) {
         if self.permit.is_some() {
             return;

@@ -40,7 +40,8 @@ impl Tail {
         Ok(config_map.and_then(Self::from_config_map))
     }
 
-    /// Saves the tail. It replaces an earlier one that lacks the log's end, and leaves one that has it.
+    /// Saves the tail. It replaces an earlier one that lacks the log's end, and leaves one that has it. If the
+    /// ConfigMap is new, that of the attempt `KEPT_ATTEMPTS` earlier is deleted.
     pub(super) async fn save(self, api: &dyn Api, id: &LogId) -> Result<()> {
         let config_map = self.to_config_map(id);
         match api.create(&config_map_of(id), &config_map).await {
@@ -58,6 +59,7 @@ impl Tail {
         }
     }
 
+    /// Reads the compressed text if it is intact, and otherwise the plain one. Returns `None` if there is neither.
     fn from_config_map(config_map: ConfigMap) -> Option<Self> {
         let mut data = config_map.binary_data?;
         let annotations = config_map.metadata.annotations.unwrap_or_default();
@@ -104,6 +106,7 @@ impl Tail {
                 "annotations": annotations,
                 "ownerReferences": [job.as_controller(&Kind::RAY_JOB)],
             },
+            // `replace` takes an immutable ConfigMap for one that has the log's end.
             "immutable": self.has_end,
             "binaryData": data,
         })

@@ -164,7 +164,8 @@ impl Metrics {
         increment(&self.namespace_attempts, [namespace, outcome, reason]);
     }
 
-    /// Counts an attempt whose record this operator has just made.
+    /// Counts a new attempt as a cold start or as having taken a pool's cluster, as its record says. An attempt whose
+    /// record says neither is not counted.
     ///
     /// No label names the pool, since users can make any number of pools.
     pub fn attempt_started(&self, namespace: &str, record: &AttemptRecord) {
@@ -187,7 +188,7 @@ impl Metrics {
         increment(&self.dropped_logs, [("namespace", namespace), ("limit", limit)]);
     }
 
-    /// Takes note of a change in the cache.
+    /// Follows a change in the cache, to remember the attempts that are retried. KubeRay's metrics need them.
     pub fn observe(&self, change: &Change) {
         self.retried_attempts.observe(change);
     }

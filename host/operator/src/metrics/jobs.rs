@@ -40,6 +40,7 @@ pub(super) fn register_causes(registry: &mut Registry, jobs: &[Arc<RayJob>]) {
     }
 }
 
+/// Adds a series for each job that has been unable to go on for at least `BLOCKED_AFTER_SECONDS`.
 pub(super) fn register_blocked(registry: &mut Registry, jobs: &[Arc<RayJob>], now: Timestamp) {
     let help = "How long a job has been unable to go on, from a minute up";
     let blocked: Gauges = add(registry, "job_blocked_seconds", help);
@@ -67,6 +68,7 @@ struct Wait {
     since: Timestamp,
 }
 
+/// Returns what the job waits for, if anything, and since when: its teardown, its start in Ray, or an answer from Ray.
 fn current_wait(job: &RayJob) -> Option<Wait> {
     let status = &job.status;
     let wait = |cause, since| Some(Wait { cause, since });

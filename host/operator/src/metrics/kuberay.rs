@@ -175,6 +175,8 @@ pub(super) struct RetriedAttempts {
 }
 
 impl RetriedAttempts {
+    /// Remembers the attempt that has ended if a job has just gone to Retrying, and forgets those of a job that is
+    /// gone.
     pub fn observe(&self, change: &Change) {
         let Some(Item::Job(old)) = &change.old else {
             return;

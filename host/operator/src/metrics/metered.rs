@@ -19,6 +19,7 @@ pub(crate) struct Metered {
 }
 
 impl Metered {
+    /// Awaits `call`, and counts and times it. Every success is counted under the code 200.
     async fn measure<T>(&self, verb: &str, target: &ObjectRef, call: impl Future<Output = Result<T>>) -> Result<T> {
         let started = Instant::now();
         let result = call.await;

@@ -34,7 +34,7 @@ const KEPT_CERTIFICATES: usize = 2;
 /// This leaves time for every API server to see a new certificate among those that it trusts.
 const SWITCH_DELAY: Duration = Duration::from_secs(3);
 const CHECK_EVERY: Duration = Duration::from_secs(3600);
-/// The first failure is most often another replica's write, and not worth a warning.
+/// Only this failure in a row is logged. The first is most often another replica's write, and not worth a warning.
 const WARN_AT_FAILURE: u32 = 3;
 
 pub(crate) struct Certificate {
@@ -78,7 +78,8 @@ impl Certificate {
         self.current.lock().as_ref().map(|loaded| loaded.acceptor.clone())
     }
 
-    /// Checks the certificate each hour, and whenever the Secret or the configuration changes. It never returns.
+    /// Runs `sync` at once, each hour, and whenever the Secret or the configuration changes. After a failure it tries
+    /// again sooner. It never returns.
     pub(super) async fn maintain(&self) {
         let changes = stream::select(self.watch(&self.configuration), self.watch(&self.secret));
         // Events that come together cause one check.
@@ -115,7 +116,8 @@ impl Certificate {
         })
     }
 
-    /// Makes sure that there is a fresh certificate and that the API server trusts it, and only then serves it.
+    /// Makes sure that the Secret has a fresh certificate and that each `caBundle` holds it, and only then serves it.
+    /// If it replaces another, the old one is served for `SWITCH_DELAY` more.
     async fn sync(&self) -> Result<(), Error> {
         let json = self.api.get(&self.configuration).await?;
         let configuration = json
@@ -137,6 +139,7 @@ impl Certificate {
         Ok(())
     }
 
+    /// Returns the Secret's certificate if it is fresh and usable, and otherwise writes a new one to the Secret.
     async fn load_or_issue(&self, configuration: &ValidatingWebhookConfiguration) -> Result<Loaded, Error> {
         let webhooks = configuration.webhooks.iter().flatten();
         let hosts: Vec<_> = webhooks.filter_map(|webhook| host(&webhook.client_config)).collect();
@@ -233,7 +236,7 @@ impl Certificate {
     }
 }
 
-/// Puts a certificate that the bundle lacks at its start, and drops the oldest ones.
+/// Puts a certificate that the bundle lacks at its start, and keeps only the first `KEPT_CERTIFICATES` of the others.
 fn add_to_bundle(bundle: &mut ByteString, pem: &str) {
     let trusted = String::from_utf8_lossy(&bundle.0);
     if trusted.contains(pem) {

@@ -66,7 +66,8 @@ impl Endpoints {
         }
     }
 
-    /// Succeeds if this replica is ready, and otherwise says why it is not.
+    /// Succeeds if modes and policies can be listed, at least one namespace is served, and the caches are synced.
+    /// Otherwise says why this replica is not ready.
     fn check_ready(&self) -> Result<(), String> {
         self.modes.guests.check_listed().map_err(|cause| cause.message)?;
         self.policies
@@ -81,7 +82,8 @@ impl Endpoints {
         Ok(())
     }
 
-    /// Names the namespaces that are not served. They leave the replica ready, since the others need its webhook.
+    /// Returns `ok`, and a line for each namespace that is not served. Such a namespace leaves the replica ready, since
+    /// the others need its webhook.
     fn ready_text(&self) -> String {
         let mut lines = vec!["ok".to_owned()];
         for (namespace, cause) in self.client.watches.access.unserved() {

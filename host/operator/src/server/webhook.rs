@@ -79,7 +79,8 @@ impl Webhook {
         tokio::join!(self.certificate.maintain(), serve_requests);
     }
 
-    /// A connection that cannot be set up is closed, as each is until there is a certificate.
+    /// Answers the requests on one connection, over TLS. The connection is closed if it cannot be set up, or if there
+    /// is no certificate yet.
     async fn serve_connection(self: Arc<Self>, stream: TcpStream) {
         if stream.set_nodelay(true).is_err() {
             return;
@@ -101,6 +102,8 @@ impl Webhook {
             .await;
     }
 
+    /// Answers one AdmissionReview, and times that in the metrics. If the review panics or takes longer than
+    /// `DEADLINE`, the write is allowed with a warning. A body that cannot be read gets a 400.
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
         let started = Instant::now();
         let Some(request) = read_request(request.into_body()).await else {
@@ -121,7 +124,8 @@ impl Webhook {
         response(StatusCode::OK, "application/json", review.to_string())
     }
 
-    /// Waits for the namespace's turn, and reviews the request on another thread. Returns `None` if that panicked.
+    /// Waits for policies that are loading and for the namespace's turn, and then reviews the request on another
+    /// thread. Returns `None` if the review panicked.
     async fn review_in_turn(self: Arc<Self>, request: AdmissionRequest) -> Option<Admission> {
         self.wait_for_policies(&request).await;
         let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
@@ -135,6 +139,9 @@ impl Webhook {
         clock.offload(review).await
     }
 
+    /// Waits up to `LOADING_WAIT` while the object's policies are loading, if the request creates the object or changes
+    /// its spec in a watched namespace.
+    ///
     /// A standby loads a policy only after the leader has reported it `Ready`. Without this wait, it would let through
     /// the very job with which someone tries a new policy out.
     async fn wait_for_policies(&self, request: &AdmissionRequest) {
@@ -151,6 +158,8 @@ impl Webhook {
         }
     }
 
+    /// Returns what a dry run says of the write. An object that is in no watched namespace, or is not a Ray resource
+    /// that can be parsed, is allowed without a warning.
     fn review(&self, request: AdmissionRequest) -> Admission {
         let watched_object = request
             .object
@@ -238,7 +247,8 @@ fn admission_review(uid: &str, admission: Admission) -> Value {
     })
 }
 
-/// A warning becomes a header, and the API server drops one that holds a control character.
+/// Replaces a warning's control characters with spaces, and shortens it. A warning becomes a header, and the API server
+/// drops one that holds a control character.
 fn fit_for_header(warning: &str) -> String {
     keep_start(&warning.replace(char::is_control, " "), MAX_WARNING_BYTES)
 }

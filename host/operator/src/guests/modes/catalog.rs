@@ -74,7 +74,10 @@ impl ModeCatalog {
         self.defaults.lock().clone()
     }
 
-    /// Gives these revisions to the new attempts that the SubmissionMode `owner` serves.
+    /// Gives these revisions to the new attempts that the SubmissionMode `owner` serves, and wakes every job.
+    ///
+    /// The revisions that it served before stay loaded for the jobs that are pinned to them. Only the outcomes of the
+    /// new revisions are counted from here on, and those of a canary that has changed start from nothing.
     pub fn publish(&self, owner: &str, serving: &Serving<Revision>) {
         let replaced = self.guests.get(owner).unwrap_or_default();
         if serving.canary.is_some() && serving.canary_hash() != replaced.canary_hash() {
@@ -98,7 +101,8 @@ impl ModeCatalog {
         self.wakeups.wake_all(&Kind::RAY_JOB);
     }
 
-    /// Returns what jobs have made of the SubmissionMode `owner`.
+    /// Returns what the status of the SubmissionMode `owner` reports: its saved revisions with their numbers of jobs,
+    /// and the outcomes of its main revision and its canary.
     pub fn usage(&self, owner: &str, serving: &Serving<Revision>) -> ModeUsage {
         let mut revisions: Vec<_> = self.saved.read(|copies| {
             let own = copies.iter().filter(|copy| self.saved.is_own(copy));
@@ -153,7 +157,8 @@ impl ModeCatalog {
             .collect()
     }
 
-    /// Says whether the record's mode and revision exist, and are not just what the job's author wrote.
+    /// Says whether the record's mode and revision exist, and are not just what the job's author wrote. It does not
+    /// check the seal, nor that the two belong together.
     pub fn knows(&self, record: &AttemptRecord) -> bool {
         let defaults = self.defaults().unwrap_or_default();
         let default = defaults.get(&record.mode);
@@ -164,6 +169,7 @@ impl ModeCatalog {
         let mode_exists = is_installed || default.is_some();
         self.saved.read(|copies| {
             let mut of_revision = copies.iter().filter(|copy| copy.revision == record.revision);
+            // A mode whose SubmissionMode has been deleted is still named in the copy.
             of_revision.any(|copy| mode_exists || copy.spec.mode == record.mode)
         })
     }

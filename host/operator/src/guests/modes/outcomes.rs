@@ -35,7 +35,8 @@ impl RevisionOutcomes {
             .unwrap_or_default()
     }
 
-    /// Counts just these revisions for `owner`. One that is new to it starts from nothing.
+    /// Makes `revisions` the only ones whose outcomes are counted for `owner`. Those that were counted already keep
+    /// their outcomes, and new ones start from nothing.
     pub(super) fn track(&self, owner: &str, revisions: &[&str]) {
         let mut all = self.outcomes.lock();
         all.retain(|key, _| key.owner != owner || revisions.contains(&key.revision.as_str()));
@@ -65,7 +66,7 @@ impl RevisionOutcomes {
         });
     }
 
-    /// Changes the outcomes of a revision that is tracked, and has its SubmissionMode look at them.
+    /// Changes the outcomes of a revision, and wakes its SubmissionMode. Does nothing if the revision is not tracked.
     fn update(&self, owner: &str, revision: &str, change: impl FnOnce(&mut Outcomes)) {
         match self.outcomes.lock().get_mut(&OwnedRevision::new(owner, revision)) {
             Some(outcomes) => change(outcomes),

@@ -71,8 +71,10 @@ impl Pins {
         self.revisions.lock().insert(revision.name.clone(), loaded);
     }
 
-    /// Asks for the revision in the record of the job of that UID, and returns it with the limits that it was saved
-    /// under. Returns `None` unless the record's seal is from a saved copy.
+    /// Returns how far the revision in `record` has loaded, and asks for it to be loaded if nothing has yet. A loaded
+    /// one comes with the permissions that it was saved under.
+    ///
+    /// Returns `None`, and asks for nothing, unless a saved copy has made the record's seal for the job `job_uid`.
     pub(super) fn request(&self, job_uid: &str, record: &AttemptRecord) -> Option<PinnedRevision> {
         // The lock comes first, so that a revision which is being collected is not asked for after it is unloaded.
         let mut revisions = self.revisions.lock();
@@ -87,7 +89,8 @@ impl Pins {
         Some(pinned)
     }
 
-    /// Waits until a job asks for a revision, and returns the names of those that the caller must load.
+    /// Waits until a job asks for a revision. Then marks each `Wanted` revision as `Loading`, and returns their names,
+    /// of which there may be none. The caller must load them.
     pub async fn take_wanted(&self) -> Vec<String> {
         self.wanted.notified().await;
         let mut names = Vec::new();
@@ -100,7 +103,8 @@ impl Pins {
         names
     }
 
-    /// Notes what has come of loading a revision, and wakes its jobs, unless it has been unloaded meanwhile.
+    /// Notes what has come of one try to load a revision, and wakes its jobs, unless it has been unloaded meanwhile. A
+    /// later try may replace a failure.
     pub fn finish(&self, name: &str, outcome: PinnedRevision) {
         match self.revisions.lock().get_mut(name) {
             Some(revision) => *revision = outcome,

@@ -21,7 +21,8 @@ use super::pins::PinnedRevision;
 /// A SubmissionMode without its status.
 type Installed = (Meta, SubmissionModeSpec);
 
-/// Returns the one of the SubmissionModes `all` that serves `mode` in a namespace with these labels.
+/// Returns the SubmissionMode that serves `mode` in a namespace with the labels `namespace`. Of several in `all`, the
+/// highest priority wins, and then the first name. The winner may be a disabled one.
 pub fn serving_mode<'a>(all: &'a [Installed], mode: &str, namespace: &StringMap) -> Option<&'a Installed> {
     let covers_namespace = |spec: &SubmissionModeSpec| match &spec.namespace_selector {
         Some(selector) => selects(selector, namespace),
@@ -33,6 +34,8 @@ pub fn serving_mode<'a>(all: &'a [Installed], mode: &str, namespace: &StringMap)
 }
 
 impl Modes for ModeCatalog {
+    /// Returns what a new attempt of the job gets as `mode`: the guest of the SubmissionMode that serves it in the
+    /// job's namespace, or else the default mode of that name.
     fn current(&self, job: &RayJob, mode: &str) -> Resolution {
         let all = self.submission_modes();
         let labels = match self.namespace_labels(&all, job, mode) {
@@ -53,6 +56,8 @@ impl Modes for ModeCatalog {
         }
     }
 
+    /// Returns the revision that `record` names. If a new attempt would get the same one, the record needs no valid
+    /// seal. Any other revision needs one, and starts to load in the background if it is not in memory.
     fn pinned(&self, job: &RayJob, record: &AttemptRecord) -> Resolution {
         let current = self.current(job, &record.mode);
         if let Resolution::Ready { guest, seal } = &current
@@ -132,7 +137,7 @@ impl ModeCatalog {
         }
     }
 
-    /// Returns the names of the modes that the job could have, in order.
+    /// Returns the sorted names of the modes that are served in the job's namespace, and not disabled there.
     fn usable_modes(&self, all: &[Installed], defaults: &Defaults, job: &RayJob) -> Vec<String> {
         let labels = self.namespaces.labels(&job.metadata.namespace).unwrap_or_default();
         let installed = all.iter().map(|(_, spec)| &spec.mode);
@@ -160,7 +165,9 @@ impl ModeCatalog {
         if keeps_stored { &record.seal } else { fresh }
     }
 
-    /// Returns a revision that new attempts no longer get. It has its owner's limits for as long as that exists.
+    /// Resolves a job to a revision that new attempts no longer get, and keeps the record's seal. While a
+    /// SubmissionMode with the name of its owner exists, the revision gets the present limits and permissions of that
+    /// one.
     fn earlier_revision(&self, mut revision: Revision, record: &AttemptRecord) -> Resolution {
         let owner = record.submission_mode();
         let all = self.submission_modes();
@@ -193,7 +200,7 @@ fn loading(mode: &str) -> Cause {
     CauseKind::Loading.because(format!("mode {} is loading", keep_start(mode, 63)))
 }
 
-/// Returns the canary's revision if the job is in its share, and otherwise the main one.
+/// Returns the canary's revision if it is not stopped and the job is in its share, and otherwise the main one.
 fn revision_for<'a>(serving: &'a Serving<Revision>, job: &Meta) -> Option<&'a Revision> {
     match &serving.canary {
         Some(canary) if !canary.is_stopped && is_in_canary(&canary.spec, job) => Some(&canary.revision.guest),

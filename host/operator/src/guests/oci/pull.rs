@@ -48,13 +48,14 @@ pub async fn pull(
 
 /// A manifest or a layer, and the way to it.
 struct Located {
-    /// The manifest that the reference names may have a tag here.
+    /// This is its digest, or a tag if it is the manifest that the reference names by a tag.
     digest: String,
     /// These manifests lead to it, from the one that the reference names.
     manifests: Vec<Bytes>,
 }
 
-/// Searches breadth first for a component, which must have the digest `wanted` if there is one.
+/// Searches the reference's manifest, and breadth first those that an index lists, for one with a single Wasm layer.
+/// Returns that layer, which must have the digest `wanted` if there is one. No layer is downloaded.
 async fn find_component(
     repository: &mut Repository,
     reference: &Reference,

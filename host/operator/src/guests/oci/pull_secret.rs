@@ -32,7 +32,8 @@ impl<'a> Location<'a> {
         }
     }
 
-    /// Says whether this pattern matches `wanted`. Only the host has wildcards, and each stays within one label.
+    /// Says whether this pattern matches `wanted`. The ports must be equal, and the path must be a prefix of the wanted
+    /// one. Only the host has wildcards, and each stays within one label.
     fn matches(&self, wanted: &Location) -> bool {
         if self.port != wanted.port || !wanted.path.starts_with(self.path) {
             return false;
@@ -78,7 +79,8 @@ impl DockerConfig {
     }
 }
 
-/// Calls `pull` with each login in turn, for as long as the registry turns them down. With none, it is anonymous.
+/// Calls `pull` with each login in turn, for as long as the registry answers with a 4xx status, and returns the last
+/// outcome. With no logins, it pulls once, anonymously.
 pub async fn with_each_login<T, Pulling>(
     logins: Vec<Credentials>,
     pull: impl Fn(Credentials) -> Pulling,

@@ -80,7 +80,7 @@ impl Repository {
         Ok(blob)
     }
 
-    /// Uploads a blob in one request, since some registries do not take chunks.
+    /// Starts an upload, and then sends the whole blob in one request, since some registries do not take chunks.
     pub async fn put_blob(&mut self, blob: Bytes) -> Result<(), Cause> {
         let uploads = self.url_of(&["blobs", "uploads", ""]);
         let empty = |request: RequestBuilder| request.header(header::CONTENT_LENGTH, 0);

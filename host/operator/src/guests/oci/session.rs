@@ -45,7 +45,8 @@ impl Session {
         })
     }
 
-    /// Sends a request, and once more after logging in if the registry asks. `fill` adds its headers and its body.
+    /// Sends a request, and once more after logging in if the registry asks. The login is kept for later requests.
+    /// `fill` adds the request's headers and its body. Any status but success is an error.
     pub async fn send(
         &mut self,
         method: Method,
@@ -64,6 +65,7 @@ impl Session {
         url.origin() == self.registry.origin()
     }
 
+    /// Starts a request, with the present authorization only if `url` is at the registry.
     fn request(&self, method: &Method, url: &Url) -> RequestBuilder {
         let request = self.client.request(method.clone(), url.clone());
         if !self.is_at_registry(url) {
@@ -83,7 +85,8 @@ impl Session {
         }
     }
 
-    /// Answers the challenge in the headers of a 401.
+    /// Returns the authorization that the headers of a 401 ask for. For a bearer challenge it gets a token, and for
+    /// anything else it chooses basic authentication.
     async fn log_in(&self, headers: &HeaderMap) -> Result<Authorization, Cause> {
         let Some(challenge) = bearer_challenge(headers) else {
             return Ok(Authorization::Basic);

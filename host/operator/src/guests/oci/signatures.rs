@@ -19,7 +19,8 @@ const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 /// For one manifest, at most this many referrers and this many of their layers are read.
 const MAX_READS: usize = 64;
 
-/// Returns the signatures of all `manifests`, which lead from the one that the reference names to the component.
+/// Returns the signatures of all `manifests`, which lead from the one that the reference names to the component. None
+/// is verified here. Each gets the manifests from the one that it signs onwards, for that check.
 pub(super) async fn find(repository: &mut Repository, manifests: &[Bytes]) -> Result<Vec<Signature>, Cause> {
     let mut signatures = Vec::new();
     for (index, manifest) in manifests.iter().enumerate() {
@@ -77,7 +78,8 @@ fn parse_or_empty(manifest: Option<Bytes>) -> Manifest {
     serde_json::from_slice(&manifest.unwrap_or_default()).unwrap_or_default()
 }
 
-/// Registries say in several ways that they lack something, and one bad referrer must not hide a good one.
+/// Turns an answer into `None` if it is a 4xx status other than 429, or is too large or invalid. Registries say in
+/// several ways that they lack something, and one bad referrer must not hide a good one.
 fn unless_absent(answer: Result<Bytes, Cause>) -> Result<Option<Bytes>, Cause> {
     let means_absent = |status: StatusCode| status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
     match answer {

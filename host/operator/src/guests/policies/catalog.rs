@@ -64,7 +64,10 @@ impl PolicyCatalog {
         self.in_force.is_empty()
     }
 
-    /// Replaces what has been found in a workload. `owner` is the name of the job, service or pool that owns it.
+    /// Replaces what the policies have found in a workload. If that has changed, wakes each RayPolicy that the old or
+    /// the new failures name.
+    ///
+    /// For a RayCluster, `owner` is the name of the job, service or pool that owns it. Otherwise it is empty.
     pub fn report(&self, workload: &ObjectRef, owner: &str, policy_failures: Vec<PolicyFailure>) {
         let earlier = if policy_failures.is_empty() {
             self.reports.lock().remove(workload)
@@ -84,7 +87,8 @@ impl PolicyCatalog {
         }
     }
 
-    /// Returns the workloads that break a policy, and those on which its guest fails.
+    /// Returns the workloads that break a policy, and those on which its guest fails. Each is listed once, by its first
+    /// failure.
     pub fn tally(&self, policy: &str) -> Tally {
         let reports = self.reports.lock();
         let has_failure = |workload: &ObjectRef| {
@@ -96,7 +100,7 @@ impl PolicyCatalog {
             let Some(kind) = report.first_failure(policy) else {
                 continue;
             };
-            // A cluster counts for itself only if its owner does not.
+            // A cluster is left out if its owner fails this policy too. Only the owner's name is known, not its kind.
             let possible_owners = OWNER_KINDS.map(|kind| kind.named(&workload.namespace, &report.owner));
             if possible_owners.iter().any(has_failure) {
                 continue;

@@ -89,7 +89,8 @@ impl PoliciesInForce {
         }
     }
 
-    /// Starts to select. `saved` names the policies that have a saved revision.
+    /// Lets `select` answer from here on, and wakes every workload. `saved` names the policies that have a saved
+    /// revision. `hold_missing` deals with those that no longer exist, as soon as the policies can be listed.
     pub fn open(&self, saved: Vec<String>) {
         let is_listed = self.guests.check_listed().is_ok();
         let mut state = self.state.lock();
@@ -103,7 +104,8 @@ impl PoliciesInForce {
         self.announce_change(state);
     }
 
-    /// Notes a RayPolicy that has been created or changed.
+    /// Puts a RayPolicy that has been created or changed in force, and wakes every workload. The policy counts as
+    /// loading until `publish` brings its present spec. A change that keeps the generation does nothing.
     pub fn note(&self, object: &Object) {
         let metadata = &object.metadata;
         let mut state = self.state.lock();
@@ -128,7 +130,8 @@ impl PoliciesInForce {
         self.announce_change(state);
     }
 
-    /// Notes a RayPolicy that has been deleted. If it was holding workloads to its rule, it goes on for a while.
+    /// Notes that a RayPolicy has been deleted, and wakes every workload. A policy that is enforced and not broken
+    /// stays in force for `REPLACEMENT_TIME`. Any other goes at once.
     pub fn note_deletion(&self, name: &str) {
         let mut state = self.state.lock();
         let now = self.clock.now();
@@ -138,9 +141,9 @@ impl PoliciesInForce {
         state.entries.retain(|_, entry| entry.is_in_force(now));
         if let Some(entry) = state.entries.get_mut(name) {
             let is_broken = matches!(entry.policy.state, PolicyState::Broken(_));
-            let was_holding_workloads = entry.policy.is_enforced() && !is_broken;
+            let was_enforcing = entry.policy.is_enforced() && !is_broken;
             // An entry from `hold_missing` is broken and already deleted. It stays too, and its time starts over.
-            if was_holding_workloads || entry.is_deleted() {
+            if was_enforcing || entry.is_deleted() {
                 Arc::make_mut(&mut entry.policy).expires = now.checked_add(REPLACEMENT_TIME).ok();
             } else {
                 state.entries.remove(name);
@@ -149,7 +152,8 @@ impl PoliciesInForce {
         self.announce_change(state);
     }
 
-    /// Puts in force what the RayPolicy `name` has loaded.
+    /// Puts in force what the RayPolicy `name` has loaded, unless another policy has taken that name or it has gone.
+    /// Wakes every workload in either case.
     pub fn publish(&self, name: &str, serving: &Serving<PolicyRevision>) {
         let serving = self.metered(name, serving.clone());
         let mut state = self.state.lock();
@@ -177,7 +181,7 @@ impl PoliciesInForce {
         serving
     }
 
-    /// Has every workload reviewed again. It must follow each change to the entries.
+    /// Drops the remembered selections, releases the lock, and wakes every workload to be reviewed again.
     fn announce_change(&self, mut state: MutexGuard<State>) {
         state.selections.clear();
         drop(state);
@@ -186,6 +190,8 @@ impl PoliciesInForce {
         }
     }
 
+    /// Says whether no policy is known. One that was deleted counts until its entry is dropped, even once it has
+    /// expired.
     pub fn is_empty(&self) -> bool {
         self.state.lock().entries.is_empty()
     }
@@ -203,7 +209,8 @@ impl PoliciesInForce {
         existing.map(|entry| entry.policy.clone()).collect()
     }
 
-    /// Returns the policies that cover a workload. Fails with the cause of the wait if that cannot be known yet.
+    /// Returns the policies in force that cover a workload, which may include some that were just deleted. Fails with
+    /// the cause of the wait if that cannot be known yet.
     pub fn select(&self, workload: &Meta) -> Result<Selection, Cause> {
         self.guests.check_listed()?;
         let mut state = self.state.lock();
@@ -226,7 +233,8 @@ impl PoliciesInForce {
         if let Some(namespace) = self.namespaces.get(&workload.namespace) {
             return Ok(state.select_in(namespace, workload, now));
         }
-        // Namespaces are watched only once a policy exists, so deleted ones must do without.
+        // Namespaces are watched only once a policy exists. If all that are in force have been deleted, the namespace
+        // may never be seen, so it counts as having no labels.
         if state.in_force(now).all(|policy| policy.expires.is_some()) {
             return Ok(Selection::of(state.in_force(now), workload, &Meta::default()));
         }
@@ -265,8 +273,11 @@ impl State {
         selection
     }
 
-    /// Notes that the policies have been listed. One that has a saved revision but no longer exists was deleted so
-    /// recently that it may be about to be replaced. What it covered is no longer known, so all new work waits.
+    /// Empties `unconfirmed`, and so must be called only once the policies have been listed. Each of those names that
+    /// has no entry gets a broken policy, which makes all new work wait for `REPLACEMENT_TIME`.
+    ///
+    /// Such a policy has a saved revision but no longer exists. So it was deleted recently and may be about to be
+    /// replaced, and what it covered is no longer known.
     fn hold_missing(&mut self, now: Timestamp) {
         for name in std::mem::take(&mut self.unconfirmed) {
             let gone = PolicyState::Broken("it was deleted just before the operator started".to_owned());
@@ -292,7 +303,8 @@ impl Entry {
     }
 }
 
-/// Returns the state of a policy whose spec has that generation.
+/// Returns the state of a policy whose spec has that generation. Once that spec has been tried, the policy is ready if
+/// it has any revision, even if that is only the last good one.
 fn state_of(generation: i64, serving: &Serving<PolicyRevision>) -> PolicyState {
     // A rule that has been tightened holds from then on, so work waits for the new spec to load.
     if serving.generation < generation {

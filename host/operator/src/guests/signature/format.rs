@@ -60,7 +60,8 @@ impl Signature {
         if own.value.0.is_empty() { None } else { Some(own) }
     }
 
-    /// A file that cannot be parsed still counts as a signature, which no trusted key has made.
+    /// Parses a signature, or else returns an empty one that no key verifies. So a damaged file is reported as a wrong
+    /// signature, and not as a missing one.
     pub(in crate::guests) fn parse_or_invalid(text: &[u8]) -> Self {
         Self::parse(text).unwrap_or_default()
     }
@@ -77,6 +78,8 @@ impl Signature {
 
     /// Says whether what is signed leads to this component. A registry's signature is of a payload, which names a
     /// manifest by its digest, which in turn names the component or another manifest.
+    ///
+    /// This checks no key. A signature with no payload is of the component itself, so it always passes here.
     pub(super) fn covers(&self, component: &[u8]) -> bool {
         let Some(payload) = &self.payload else {
             return true;

@@ -54,6 +54,9 @@ impl TrustedKeys {
     }
 
     /// Returns the first of `signatures` that one of the keys has made for this component.
+    ///
+    /// If there is none, the error is the most telling one: that a trusted key has signed something else, or else that
+    /// a signature may be in an unsupported scheme, or else that it is another key's.
     pub fn verify(&self, component: &[u8], signatures: Vec<Signature>) -> Result<Signature, Untrusted> {
         if signatures.is_empty() {
             return Err(Untrusted::Unsigned);

@@ -37,7 +37,8 @@ pub(super) fn verifies(key: &SubjectPublicKeyInfoDer, message: &[u8], signature:
         .any(|scheme| key.verify_signature(*scheme, message, signature).is_ok())
 }
 
-/// Returns the name of the scheme that we lack, and in which `key` may have made a signature of that length.
+/// Guesses, from the kind of `key` and the length of `signature`, in which unsupported scheme the signature was made. A
+/// valid signature may match too, so the guess means something only if `verifies` has failed.
 pub(super) fn unsupported(key: &SubjectPublicKeyInfoDer, signature: &[u8]) -> Option<&'static str> {
     let header = &key[..key.len().min(HEADER_BYTES)];
     let is_key = |kind: &[u8]| header.windows(kind.len()).any(|bytes| bytes == kind);

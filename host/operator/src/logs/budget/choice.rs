@@ -136,7 +136,7 @@ pub(super) fn excess(candidates: Vec<Candidate>, limits: &Limits) -> Vec<(SavedL
 
 /// Sorts the logs by their outcome, and then oldest first.
 ///
-/// The log of the job that ended last in each namespace ranks with the running ones. A budget that is full of old
+/// In each namespace, the newest log of a job that has ended ranks with the running ones. A budget that is full of old
 /// failures would otherwise have no room for the job that has just succeeded.
 fn in_order_of_deletion(mut candidates: Vec<Candidate>) -> Vec<SavedLog> {
     candidates.sort_by_key(|candidate| (candidate.written, candidate.log.created));

@@ -36,7 +36,10 @@ enum Round {
 }
 
 impl Budget {
-    /// Runs for as long as this operator leads.
+    /// Watches the saved logs and the quotas, and deletes the logs that are over a limit shortly after each change. A
+    /// round in which a request has failed is repeated after `RETRY_AFTER`.
+    ///
+    /// It runs for as long as this operator leads, but returns at once if no logs are saved to ConfigMaps.
     pub async fn enforce(&self) {
         if !self.settings.keeps_tails {
             return;
@@ -154,6 +157,7 @@ impl Budget {
         job.filter(|job| job.metadata.uid == log.job_uid)
     }
 
+    /// Ranks a log for deletion, by the present phase and end time of its job. All attempts of a job get that phase.
     fn candidate(&self, log: &SavedLog) -> Candidate {
         let mut candidate = Candidate {
             log: log.clone(),
@@ -175,6 +179,8 @@ impl Budget {
         candidate
     }
 
+    /// Deletes a log's ConfigMap, counts that in the metrics, and gives its job an event. A ConfigMap that has gone
+    /// already is a success, and is not reported.
     async fn delete(&self, log: &SavedLog, limit: Limit) -> Result<()> {
         let target = Kind::CONFIG_MAP.named(&log.namespace, &log.name);
         match self.api().delete_in_background(&target, &log.uid).await {

@@ -122,7 +122,8 @@ impl Watch {
         }
     }
 
-    /// Takes in an object that exists. Returns whether that added or changed an entry which counts.
+    /// Takes in an object that exists, or drops its entry if it is no longer a log or a quota on ConfigMaps. Returns
+    /// whether an entry was added or changed, but always false during a list, which counts only at its end.
     fn store(&mut self, object: Object) -> bool {
         let is_listing = self.listing.is_some();
         let entries = self.listing.as_mut().unwrap_or(&mut self.entries);

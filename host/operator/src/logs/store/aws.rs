@@ -43,7 +43,8 @@ const KEY_SETTINGS: [(&str, Key); 3] = [
 ];
 const ALTERNATIVE: &str = "or else set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 
-/// Returns a builder with the credentials of the environment, or else of a profile, or else of the machine's role.
+/// Returns a builder with the credentials of the environment, or else of a profile, or else of the machine's role. A
+/// profile also gives the region and the endpoint. Fails if a variable names a profile that does not exist.
 pub(super) fn builder() -> Result<AmazonS3Builder, Unusable> {
     let mut builder = AmazonS3Builder::from_env();
     let is_set = |key| builder.get_config_value(key).is_some();

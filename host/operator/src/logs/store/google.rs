@@ -23,7 +23,8 @@ const EXPLICIT_CREDENTIALS: [Key; 3] = [Key::ServiceAccount, Key::ServiceAccount
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
-/// Returns a builder with our own credentials for an external account, and with `object_store`'s for any other.
+/// Returns a builder with our own credentials for an external account, and with `object_store`'s for any other. Fails
+/// if the default credentials are of a kind that neither supports.
 pub(super) fn builder() -> Result<GoogleCloudStorageBuilder, Unusable> {
     let builder = GoogleCloudStorageBuilder::from_env();
     let is_set = |key| builder.get_config_value(key).is_some();

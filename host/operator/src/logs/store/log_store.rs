@@ -102,7 +102,8 @@ impl LogStore {
         self.url.as_str()
     }
 
-    /// Returns the logs of every job that has had this name, oldest first.
+    /// Returns the logs of every job that has had this name, oldest first. An attempt may have both a partial log and a
+    /// whole one.
     pub async fn list(&self, namespace: &str, job: &str) -> Result<Vec<StoredLog>, Unusable> {
         let folder = self.path_of([namespace, job]);
         let mut objects = self.objects.list(Some(&folder));
@@ -168,6 +169,7 @@ fn may_hold_secret(url: &Url) -> bool {
     !url.username().is_empty() || url.password().is_some() || url.query().is_some()
 }
 
+/// Builds the client for the URL's scheme. No connection is made yet.
 fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>, Unusable> {
     web::install_crypto();
     let retry = RetryConfig {
