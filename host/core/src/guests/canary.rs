@@ -25,7 +25,8 @@ pub enum CanaryFailure {
 }
 
 impl CanaryFailure {
-    /// Compares a canary with the stable revision. Returns `None` if the canary may go on.
+    /// Returns why the canary must stop: its guest has faulted even once, or its attempts fail clearly more often than
+    /// the stable revision's. Returns `None` if it may go on.
     pub(super) fn find(canary: &Outcomes, stable: &Outcomes) -> Option<Self> {
         if let Some(fault) = &canary.first_fault {
             return Some(Self::GuestFaulted(fault.clone()));
@@ -58,7 +59,8 @@ pub(super) struct StoppedCanary {
     pub message: String,
 }
 
-/// Runs a one-sided test of two proportions.
+/// Returns whether the canary's rate of failure is higher than chance explains, by a one-sided test of two proportions.
+/// It needs `MIN_FAILURES` of the canary's, and an ended attempt of the stable revision's.
 fn fails_clearly_more(canary: &Outcomes, stable: &Outcomes) -> bool {
     if canary.failed < MIN_FAILURES || stable.ended == 0 {
         return false;

@@ -24,6 +24,8 @@ pub fn decide<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>) ->
     }
 }
 
+/// Returns the step that loads the revisions which the status names. They get the spec's limits if the status says that
+/// this spec has loaded, and otherwise the limits that the kind chooses.
 fn restore<S: GuestSpec>(resource: &GuestResource<S>) -> Restore {
     let status = S::common_status(&resource.status);
     let limits = if resource.is_reported_ready() {
@@ -38,7 +40,8 @@ fn restore<S: GuestSpec>(resource: &GuestResource<S>) -> Restore {
     }
 }
 
-/// A load is due if the spec or one of its sources has changed, or if it is time to try again.
+/// Returns a load if the spec or one of its sources has changed, or if it is time to try again. A reconcile gets at
+/// most one.
 fn due_load<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>) -> Option<Load> {
     // Each outcome is reported before the next try, or a source that keeps changing would hold the status back.
     if observed.has_tried_spec {
@@ -53,7 +56,8 @@ fn due_load<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>) -> O
     })
 }
 
-/// A canary is stopped only if there is a stable revision to take its jobs.
+/// Returns why a canary that still takes attempts must stop, if it must. It is stopped only if there is a stable
+/// revision to take its jobs.
 fn canary_failure<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>) -> Option<CanaryFailure> {
     let canary = memory.serving.canary.as_ref()?;
     if canary.is_stopped || memory.serving.main.is_none() {
@@ -62,6 +66,8 @@ fn canary_failure<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>
     S::canary_failure(observed.usage.as_ref()?)
 }
 
+/// Returns the next status, whether it must be written, and when to reconcile again: to retry a load, or to observe the
+/// usage once the quiet time is over.
 fn report<S: GuestSpec, G>(observed: &Observed<S>, memory: &Memory<S, G>, stored: &S::Status) -> Report<S::Status> {
     // Operators for different namespaces may share a resource. Each builds on its own last report, and writes only
     // when that changes, or they would never stop overwriting each other.

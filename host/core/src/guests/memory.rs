@@ -62,7 +62,9 @@ impl<S: GuestSpec, G> Memory<S, G> {
         self.quiet_until.is_some_and(|until| now < until)
     }
 
-    /// Notes the outcome of a [`Restore`](super::Restore) that began at `started`.
+    /// Notes the outcome of a [`Restore`](super::Restore) that began at `started`: serves the revisions that have
+    /// loaded, and takes over a stopped canary from the status. A spec that was Ready, names only registries, and is
+    /// restored in full is not loaded again.
     pub fn note_restore(&mut self, resource: &GuestResource<S>, restored: Restored<G>, started: Timestamp) {
         let status = S::common_status(&resource.status);
         self.is_restored = true;
@@ -87,7 +89,8 @@ impl<S: GuestSpec, G> Memory<S, G> {
         }
     }
 
-    /// Notes the outcome of a [`Load`](super::Load) that has ended at `now`.
+    /// Notes the outcome of a [`Load`](super::Load) that has ended at `now`. A success replaces what is served. After a
+    /// failure the last good revision goes on serving, and a retry is set if one could help.
     pub fn note_load(&mut self, resource: &GuestResource<S>, outcome: LoadOutcome<G>, now: Timestamp) {
         let generation = resource.metadata.generation;
         if self.tried_generation != generation {
@@ -148,6 +151,7 @@ impl<S: GuestSpec, G> Memory<S, G> {
         self.serving.main = outcome.ok();
     }
 
+    /// Serves `revision` as the canary, or no canary if the revision or the spec's canary is missing.
     fn set_canary(&mut self, spec: &S, revision: Option<Loaded<G>>) {
         self.serving.canary = match (revision, spec.canary()) {
             (Some(revision), Some(canary)) => Some(LoadedCanary::new(revision, canary)),
@@ -156,7 +160,8 @@ impl<S: GuestSpec, G> Memory<S, G> {
         self.update_canary_stop(spec);
     }
 
-    /// Gives a fresh start to a canary that has changed in any way.
+    /// Marks the served canary as stopped if it is the one that was stopped. Forgets the stop if the canary has changed
+    /// in any way, or has been removed.
     fn update_canary_stop(&mut self, spec: &S) {
         // Until the spec's canary has loaded, it is unknown whether it is the one that was stopped.
         let has_yet_to_load = self.serving.canary.is_none() && spec.canary().is_some();
@@ -173,7 +178,8 @@ impl<S: GuestSpec, G> Memory<S, G> {
         }
     }
 
-    /// Returns when to try again, unless only a change to the spec or to its source can help.
+    /// Returns the backoff with this failure counted, or `None` if only a change to the spec or to its source can help.
+    /// Retries that would compile a guest become rare after `MAX_PROMPT_COMPILATIONS` failures.
     fn retry_after(&self, failure: &LoadFailure, now: Timestamp) -> Option<Backoff> {
         let awaits_revision = self.awaited_revision.is_some();
         if !failure.is_transient && !awaits_revision {
@@ -189,7 +195,7 @@ impl<S: GuestSpec, G> Memory<S, G> {
     }
 }
 
-/// Returns the end of the quiet time that begins at `start`, if this kind has one.
+/// Returns until when the status keeps its usage after a write at `start`, if this kind has such a delay.
 pub(super) fn quiet_after<S: GuestSpec>(start: Timestamp) -> Option<Timestamp> {
     let delay = S::USAGE_DELAY?;
     Some(start.saturating_add(delay).unwrap_or(start))

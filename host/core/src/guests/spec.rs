@@ -61,6 +61,7 @@ pub trait GuestSpec: Default + DeserializeOwned + Send + Sync + 'static {
     /// Returns `earlier` with the common fields replaced, and with what this kind says of its `main` revision.
     fn updated_status(earlier: &Self::Status, common: CommonStatus, main: RevisionInfo) -> Self::Status;
 
+    /// Puts `usage` into the status.
     fn report_usage(status: &mut Self::Status, usage: &Self::Usage, now: Timestamp);
 
     /// Returns the revisions that must stay saved because the status names them.

@@ -13,6 +13,10 @@ use super::planned::Planned;
 use super::{admitted, causes, children, fail_fast, follow, guest, limits, logs, objects, policies};
 use crate::cause::{Cause, CauseKind};
 
+/// Makes one decision for an attempt under way. Mirrors the cluster and Ray in the status, and ends the attempt if a
+/// suspension or one of the host's rules calls for that. Otherwise carries out the guest's plan.
+///
+/// While a fresh answer from Ray is awaited, the status and the record stay as they are stored.
 pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     out.holds_finalizer = true;
     // A reconcile that ended the attempt, and stopped before its status, may have left these.
@@ -30,15 +34,16 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     let started = out.status.ensure_started();
     let tampering = admitted::verify(seen, out);
     policies::check_lifecycle_edit(seen, out);
-    let deadline = tampering.or_else(|| limits::deadlines(seen, out, started));
+    let forced_failure = tampering.or_else(|| limits::deadlines(seen, out, started));
     let is_suspend_valid = seen
         .checked
         .violations
         .iter()
         .all(|violation| violation.field != "spec.suspend");
     let suspends = seen.spec().suspend && is_suspend_valid;
-    let must_end = deadline.is_some() || suspends;
+    let must_end = forced_failure.is_some() || suspends;
 
+    // `must_end` is among the milestones, so that Ray is asked once more before the attempt is cut short.
     let Some(job) = follow::poll(seen, out, &(objects::milestones(seen, &objects), must_end)) else {
         // Ray's answer will wake the job, and whatever has changed can be saved together with it.
         out.defer(seen);
@@ -54,7 +59,7 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
         out.conclude(seen, AttemptResult::from_ray(ended));
     } else if suspends {
         out.suspend(seen);
-    } else if let Some(failure) = deadline.or_else(|| failure_by_hosts_rules(seen, out, &job)) {
+    } else if let Some(failure) = forced_failure.or_else(|| failure_by_hosts_rules(seen, out, &job)) {
         out.conclude(seen, failure);
     } else if let Some(result) = follow_guest(seen, out, objects, job) {
         out.conclude(seen, result);
@@ -65,7 +70,8 @@ fn job_id_source(seen: &Observed) -> Option<JobIdSource> {
     seen.ready_guest().map(|guest| guest.descriptor().job_id)
 }
 
-/// The user may correct the id until Ray has shown a job under it. The id of an earlier attempt counts as none.
+/// Copies `spec.jobId` to the status, unless it is invalid or an earlier attempt has used it. Once the job is Running,
+/// the id can still be corrected until Ray has shown a job under it, but not removed.
 fn take_users_job_id(seen: &Observed, out: &mut Outcome) {
     let id = &seen.spec().job_id;
     let may_change = out.status.phase != Phase::Running || (out.status.job_status.is_none() && !id.is_empty());
@@ -74,6 +80,8 @@ fn take_users_job_id(seen: &Observed, out: &mut Outcome) {
     }
 }
 
+/// Copies the cluster's status into the job's. If the cache lacks a cluster that has existed, makes the decision
+/// conditional on a live read that confirms its absence.
 fn mirror_cluster(seen: &Observed, out: &mut Outcome) {
     if let Some(live) = seen.cluster.live() {
         out.status.mirror_cluster(&live.resource);
@@ -87,7 +95,8 @@ fn mirror_cluster(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// Returns the failure that ends the attempt in any mode, apart from its deadlines, if there is one.
+/// Returns the failure that ends the attempt in any mode: its id is taken, Ray has been silent for too long, or
+/// `failFastSeconds` has passed. While Ray is silent, this also sets the job's message.
 fn failure_by_hosts_rules(seen: &Observed, out: &mut Outcome, job: &JobView) -> Option<AttemptResult> {
     // An id that the user supplies can be corrected, so only a conflict over the host's own ends the job.
     if *job == JobView::NotFound
@@ -99,7 +108,8 @@ fn failure_by_hosts_rules(seen: &Observed, out: &mut Outcome, job: &JobView) -> 
     limits::silence(seen, out).or_else(|| fail_fast::failure(seen, out))
 }
 
-/// Calls the guest, and carries its plan out. Returns the attempt's result, if it has ended.
+/// Calls the guest, and carries its plan out. A guest that is loading is waited for, and one that fails or is missing
+/// is left to `go_without_guest`. Returns the attempt's result, if it has ended.
 fn follow_guest(
     seen: &Observed,
     out: &mut Outcome,
@@ -129,6 +139,9 @@ fn follow_guest(
     }
 }
 
+/// Writes the plan's objects, advances the attempt unless the plan ends it, and sets the job's message and `jobStatus`.
+/// Returns the attempt's result if the plan's phase is final, or if the guest has waited too long after Ray's job
+/// ended.
 fn carry_out_plan(
     seen: &Observed,
     out: &mut Outcome,
@@ -159,7 +172,7 @@ fn carry_out_plan(
     }
     set_message(out, wanted.message.as_deref(), cause);
 
-    // The next decision would take a final status for Ray's own result.
+    // A final `jobStatus` of the guest's is not set here, since the next decision would take it for Ray's own result.
     if let Some(job_status) = wanted.job_status
         && !job_status.is_final()
         && (id_source == JobIdSource::None || out.status.job_status.is_some())
@@ -176,7 +189,7 @@ fn carry_out_plan(
     limits::submitter_grace(seen, out, ray.job.result()?)
 }
 
-/// The job's message is the guest's, followed by the host's cause. Without either, it stays as Ray gave it.
+/// Sets the job's message to the guest's, followed by the host's cause. Without either, the message stays as it is.
 fn set_message(out: &mut Outcome, of_guest: Option<&str>, cause: Option<Cause>) {
     let cause = match (of_guest, cause) {
         (Some(message), Some(cause)) => cause.in_context(format_args!("{message} ")),
@@ -187,7 +200,8 @@ fn set_message(out: &mut Outcome, of_guest: Option<&str>, cause: Option<Cause>) 
     out.status.set_cause(&cause);
 }
 
-/// Sees to the cluster, the submission, the phase and the Service of an attempt that goes on. Returns the first error.
+/// Creates the cluster and has the request posted as far as the plan asks, takes the plan's phase, and publishes the
+/// dashboard. A failure stops none of the later steps. Returns the cluster's error, or else the Service's.
 fn advance(seen: &Observed, out: &mut Outcome, planned: &Planned, ray: &Ray) -> Result<(), Cause> {
     let has_cluster = children::ensure_cluster(seen, out, planned);
     if let Some(request) = &planned.plan.submit
@@ -207,6 +221,8 @@ fn advance(seen: &Observed, out: &mut Outcome, planned: &Planned, ray: &Ray) -> 
     has_cluster.and(has_service)
 }
 
+/// Returns whether the poller should be given the request: no post has been accepted or rejected, and Ray either has no
+/// such job, or is unreachable while a post is pending.
 fn may_post(ray: &Ray) -> bool {
     match (&ray.submit, &ray.job) {
         (SubmitOutcome::None | SubmitOutcome::Pending, JobView::NotFound) => true,
@@ -216,7 +232,8 @@ fn may_post(ray: &Ray) -> bool {
     }
 }
 
-/// A guest's failure never ends a job that Ray is running.
+/// Reports the guest's failure. Once that has lasted too long, returns a result without the guest: Ray's own, the job's
+/// loss, or a failure if the job has no `jobStatus` yet. A job that Ray is running is never ended.
 fn go_without_guest(
     seen: &Observed,
     out: &mut Outcome,

@@ -14,8 +14,9 @@ use super::pin::Pinned;
 use super::policies;
 use crate::policy::{Hold, PolicyFailure};
 
-/// Checks the record of an attempt that this process sees for the first time. Returns the attempt's failure if the
-/// record has been tampered with, and the policies deny the deadlines that the job has now.
+/// Checks the seal on what the policies have set, until this process trusts the record. If the seal does not hold, the
+/// job's deadlines and clean-up are reviewed again, and the record takes the answer. Returns the attempt's failure if
+/// the policies deny them.
 pub(super) fn verify(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult> {
     // Until the guests have loaded, the keys of the seals may not be known either.
     if out.memory.trusts_admitted || matches!(seen.guest, Some(Pinned::Loading(_))) {
@@ -58,7 +59,8 @@ pub(super) fn verify(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult
     }
 }
 
-/// Remembers what the record says, and seals it while its attempt is under way.
+/// Copies what the policies have set from the record to the memory. Seals it in the record too, if this process trusts
+/// it and the attempt is under way.
 pub(super) fn seal(seen: &Observed, out: &mut Outcome) {
     out.memory.admitted.clone_from(&out.record.admitted);
     if out.memory.trusts_admitted

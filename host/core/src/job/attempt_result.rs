@@ -41,7 +41,7 @@ impl AttemptResult {
         }
     }
 
-    /// Returns the result that Ray has given.
+    /// Returns the result that Ray has given. Only FAILED is a failure, so a job that was stopped is Complete.
     pub fn from_ray(job: &JobRecord) -> Self {
         let failed = job.status == JobStatus::Failed;
         Self {

@@ -41,6 +41,7 @@ pub(super) fn of_submission(
     None
 }
 
+/// Returns a cause if Ray's last answer was that someone else's job has this attempt's id.
 pub(super) fn id_conflict(seen: &Observed, out: &Outcome) -> Option<Cause> {
     if !last_view(seen, out)?.is_id_taken {
         return None;
@@ -68,7 +69,8 @@ pub(super) fn of_cluster(seen: &Observed) -> Option<Cause> {
     cluster.cause()
 }
 
-/// Returns what is wrong with a batch Job's newest Pod, or what keeps the Job from having one.
+/// Returns what is wrong with a batch Job's newest Pod, or what keeps the Job from having one. Only events tell the
+/// latter, so this may ask for them to be read.
 fn of_batch_job(out: &mut Outcome, job: &Child) -> Option<Cause> {
     if let Some(newest) = job.pods.last() {
         return pod_cause(newest).or_else(|| terminating([newest]));
@@ -82,7 +84,8 @@ fn of_batch_job(out: &mut Outcome, job: &Child) -> Option<Cause> {
     })
 }
 
-/// Returns why an attempt has yet to be taken down. Its cluster counts only if it `deletes_cluster`.
+/// Returns what the teardown waits for: the first of the guest's objects or else the cluster, the log, or Ray. The
+/// cluster counts only if `deletes_cluster` is set.
 pub(super) fn of_teardown(seen: &Observed, out: &Outcome, deletes_cluster: bool) -> Option<Cause> {
     let removal = match (seen.objects.first(), seen.cluster.owned()) {
         (Some(Child { object, pods }), _) => of_removal(seen, &object.reference(), &object.metadata, pods),

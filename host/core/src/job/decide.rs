@@ -18,7 +18,7 @@ pub struct JobDecision {
     pub kubernetes: Decision<RayJobStatus>,
     /// What to ask of Ray from now on. It takes effect after the effects, and before the status.
     pub ray: Option<RayTask>,
-    /// The log whose end is kept up with.
+    /// The log of a running driver, whose last lines are to be followed.
     pub running_log: Option<RunningLog>,
     /// The log that is being saved.
     pub log: Option<LogTask>,
@@ -26,7 +26,8 @@ pub struct JobDecision {
     pub event_queries: Vec<EventQuery>,
 }
 
-/// Returns the decision, and what the next observation needs to know of it.
+/// Applies the rules of the job's state, and then those of every state. Returns the decision, and the memory that the
+/// next observation needs.
 pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     let mut out = Outcome::new(seen);
     match seen.state {
@@ -37,17 +38,19 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
         State::Finished => finished::clean_up(seen, &mut out),
         State::Unscheduled | State::Closed | State::Foreign => {}
     }
-    let has_status = !matches!(seen.state, State::Unscheduled | State::Foreign) && !seen.job.metadata.is_deleting();
-    if has_status {
+    let is_left_alone = matches!(seen.state, State::Unscheduled | State::Foreign);
+    let may_write_status = !is_left_alone && !seen.job.metadata.is_deleting();
+    if may_write_status {
         pools::delete_unnamed_clusters(seen, &mut out);
     }
     edits::report_ignored(seen, &mut out);
     if !out.is_deferred {
         admitted::seal(seen, &mut out);
     }
+    // This comes last, since it saves the final record, and reorders or drops the effects so far.
     record::save(seen, &mut out);
 
-    let status = has_status.then(|| out.status.finish(seen.job));
+    let status = may_write_status.then(|| out.status.finish(seen.job));
     let (kubernetes, pacing) = out.actions.finish(status);
     let is_idle = kubernetes.effects.is_empty() && kubernetes.status.is_none() && kubernetes.wake_at.is_none();
     let is_settled = is_idle && seen.state == State::Finished && finished::has_nothing_left(seen, &out.record);

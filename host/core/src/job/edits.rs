@@ -40,7 +40,8 @@ struct Progress<'a> {
     has_cluster: bool,
 }
 
-/// Gives the job a warning if its spec has changed in vain since the last decision.
+/// Remembers the job's spec, and warns if it has changed since the last decision in a field that will not be read
+/// again. Only an active or a finished job is warned.
 pub(super) fn report_ignored(seen: &Observed, out: &mut Outcome) {
     let memory = &mut out.memory.edits;
     let earlier_spec = memory.spec.replace(seen.job.spec.clone());
@@ -125,6 +126,8 @@ impl Progress<'_> {
         Some(warning)
     }
 
+    /// Returns whether an edit to this top-level field of the spec comes too late for the attempt, or for a finished
+    /// job.
     fn ignores(&self, field: &str) -> bool {
         let status = &self.job.status;
         if status.phase.is_final() {

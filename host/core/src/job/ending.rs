@@ -15,7 +15,8 @@ const QUIET_REMOVAL_SECONDS: u32 = 5;
 /// The record travels with every write of the job, so it keeps only so many ids.
 const REMEMBERED_JOB_IDS: usize = 10;
 
-/// Takes the attempt down for a retry or a suspension. After a retry's teardown, the next attempt starts at once.
+/// Takes the attempt down for a retry or a suspension, over as many decisions as that needs. If it is slow, the job's
+/// message says what it waits for. The decision that finishes a retry's teardown also tries to start the next attempt.
 pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) {
     // The memory stands in for a record that cannot be saved.
     let first_seen = *out.memory.ending_since.get_or_insert(whole_seconds(seen.now).0);
@@ -65,7 +66,8 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
     }
 }
 
-/// The guest may ask for a retry on the same cluster. That holds only if the next attempt follows in the same mode.
+/// Returns whether the job's own cluster is kept for the next attempt. The guest must have asked for that, and the
+/// retry must follow at once, in the same mode.
 fn keeps_cluster(seen: &Observed, out: &Outcome, cause: EndingCause) -> bool {
     let spec = seen.spec();
     let next_attempt_follows = cause == EndingCause::Retry && !spec.suspend && seen.checked.violations.is_empty();
@@ -86,7 +88,8 @@ fn spend_users_job_id(out: &mut Outcome) {
     }
 }
 
-/// Confirms that all of the attempt is gone, and forgets it.
+/// Clears the attempt from the status, which moves the job to New or Suspended, and shrinks its PodGroup. The decision
+/// is conditional on live reads, which confirm that the last plan's objects and a missing cluster are gone.
 fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
     if seen.cluster.live().is_none() && !out.status.ray_cluster_name.is_empty() {
         out.actions
@@ -105,8 +108,11 @@ fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
     out.memory.mode = None;
 }
 
-/// Lets a deleted job go. Its children go with it, but a selected cluster would run it on, so Ray is told to stop it
-/// first. If there is a store, it gets the log.
+/// Removes a deleted job's finalizer, once the guest lets go, Ray has been told to stop the job, and the log is in the
+/// store, if there is one. Each of these waits has a time limit.
+///
+/// The job's children go with it, but a selected cluster stays, and would run the job on. So there the submitters are
+/// deleted too, before they can submit.
 pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
     let since = seen
         .job
@@ -143,7 +149,7 @@ pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
     if has_attempt && steps::run(seen, out, ending, vec![save_log]) != Progress::Done {
         return;
     }
-    // The wait for the submitters is part of the wait for Ray, and has its deadline.
+    // The result is not needed: while there are submitters, `is_stopped` is false until the wait for Ray times out.
     steps::run(seen, out, ending, vec![Step::DeleteObjects(submitters)]);
     if is_stopped {
         out.holds_finalizer = false;

@@ -39,6 +39,7 @@ impl Evidence {
             .answer_to(&query)
             .map(|earlier| earlier.refresh)
             .unwrap_or_default();
+        // Nothing has failed. The backoff only makes each further read of the same query wait longer.
         refresh.fail(now);
         self.0.retain(|earlier| earlier.query != query);
         self.0.insert(0, EventAnswer { query, cause, refresh });

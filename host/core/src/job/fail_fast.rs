@@ -14,7 +14,8 @@ use crate::cause::Cause;
 use crate::live_cluster::LiveCluster;
 use crate::time::seconds_after;
 
-/// Returns the attempt's failure, once its cluster has been unable to start for as long as the job allows.
+/// Returns the attempt's failure, once its cluster has been unable to start for `failFastSeconds`. Being slow is not
+/// enough: the cluster must have the condition `PodCannotStart`, or a Pod whose volume is missing.
 pub(super) fn failure(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult> {
     let cluster = seen.cluster.live()?;
     let is_starting = out.status.phase == Phase::Initializing && out.status.job_status.is_none();
@@ -40,7 +41,8 @@ pub(super) fn failure(seen: &Observed, out: &mut Outcome) -> Option<AttemptResul
     Some(AttemptResult::failure(Reason::SubmissionFailed, cause))
 }
 
-/// Reads the job's annotation, or else its mode's config.
+/// Returns `failFastSeconds` from the job's annotation, or from its mode's config if there is no annotation. A value
+/// that is not a positive number turns the rule off.
 fn setting(seen: &Observed) -> Option<NonZeroU32> {
     match seen.job.metadata.annotation(keys::FAIL_FAST_SECONDS) {
         Some(seconds) => seconds.parse().ok(),
@@ -48,8 +50,8 @@ fn setting(seen: &Observed) -> Option<NonZeroU32> {
     }
 }
 
-/// A Pod whose volume names a Secret or a ConfigMap that does not exist shows nothing of that in its status. So the
-/// events are read for the Pod that has waited longest on its node.
+/// Returns what events say of a missing volume, for the Pod that has waited longest on its node, once it has waited for
+/// `seconds`. A Pod's status shows nothing of a Secret or a ConfigMap that does not exist.
 fn missing_volume(out: &mut Outcome, cluster: &LiveCluster, seconds: u32) -> Option<Cause> {
     let waiting = cluster
         .pods

@@ -15,6 +15,8 @@ use crate::time::seconds_after;
 /// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
 const USERS_CLIENT_SECONDS: i32 = 10;
 
+/// Makes one decision for a finished job: stops what still runs, calls the teardown hook, saves the log, and carries
+/// out the deletions that are due.
 pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     let status = &seen.job.status;
     let ended = status
@@ -58,8 +60,8 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
     steps::run(seen, out, Ending { cause, since }, steps);
 }
 
-/// Returns the step that saves the log, unless it is too late for that. The log is saved at once, and not when a
-/// deletion is due: the head may not last that long.
+/// Returns the step that saves the log, or `None` if no deletion waits for it and it is too late to begin. The step
+/// saves at once, since the head may not last until a deletion. Its `due` only sets the time limit.
 fn save_log(seen: &Observed, out: &Outcome, ended: Timestamp, deletions: &[Deletion]) -> Option<Step<'static>> {
     let deletions: Vec<_> = deletions
         .iter()
@@ -92,7 +94,8 @@ fn save_log(seen: &Observed, out: &Outcome, ended: Timestamp, deletions: &[Delet
     })
 }
 
-/// Returns whether there is nothing that could run on, and no edit that a policy holds back.
+/// Returns whether nothing of the job could run on, and no edit to its deadlines or clean-up has yet to be admitted.
+/// This is never so for a job on a selected cluster.
 pub(super) fn has_nothing_left(seen: &Observed, record: &AttemptRecord) -> bool {
     let has_cluster = seen.cluster.is_selected() || seen.cluster.staying().is_some();
     let is_as_admitted = record
@@ -102,7 +105,8 @@ pub(super) fn has_nothing_left(seen: &Observed, record: &AttemptRecord) -> bool 
     !has_cluster && is_as_admitted && seen.batch_jobs().all(Child::has_ended)
 }
 
-/// Returns the deletions that the job asks for after this result.
+/// Returns the deletions that the job asks for after its result, whether or not they are due. They come from
+/// `deletionStrategy` if the job has one and its feature gate is on, and otherwise from `shutdownAfterJobFinishes`.
 fn deletions(seen: &Observed, out: &Outcome) -> Vec<Deletion> {
     let status = &seen.job.status;
     let lifecycle = out.record.lifecycle(seen.spec());
@@ -136,7 +140,8 @@ fn deletions(seen: &Observed, out: &Outcome) -> Vec<Deletion> {
     deletions
 }
 
-/// Returns the deletion that `shutdownAfterJobFinishes` asks for.
+/// Returns the deletion that `shutdownAfterJobFinishes` asks for: that of the cluster, or of the whole job if the
+/// operator is so configured and the job selects no cluster.
 fn shutdown(seen: &Observed, lifecycle: Lifecycle) -> Option<Deletion> {
     if !lifecycle.shutdown_after_job_finishes {
         return None;

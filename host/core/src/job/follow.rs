@@ -32,11 +32,14 @@ pub(super) fn fresh_view<'a>(seen: &Observed<'a>, out: &Outcome) -> Option<&'a R
     last_view(seen, out).filter(|view| view.epoch == epoch)
 }
 
-/// Asks Ray, and returns where the job stands.
+/// Returns where the job stands in Ray. Sets the task that asks Ray, unless the job's result or its loss is known
+/// already, or there is no id or no head to ask.
 ///
 /// A change in `milestones` makes earlier answers stale, so that no result rests on an answer that is older than its
-/// cause. This returns `None` while it waits for a fresh answer.
+/// cause. This returns `None` while it waits for a fresh answer. After `ANSWER_WAIT_SECONDS`, Ray counts as
+/// unreachable.
 pub(super) fn poll(seen: &Observed, out: &mut Outcome, milestones: &impl Hash) -> Option<JobView> {
+    // The time is put back only if the answer is still awaited, so every other return ends the wait.
     let asking_since = out.memory.asking_since.take().unwrap_or(seen.now);
     if let Some(result) = known_result(seen, out) {
         return Some(JobView::Found(result));
@@ -68,6 +71,8 @@ pub(super) fn poll(seen: &Observed, out: &mut Outcome, milestones: &impl Hash) -
     is_overdue.then_some(JobView::Unreachable(asking_since))
 }
 
+/// Turns Ray's answer into what the guest is told. A missing job counts as lost if Ray has had it, or if the answer
+/// comes from another session than the attempt's.
 fn interpret(out: &Outcome, view: &RayView) -> JobView {
     match &view.answer {
         Answer::Silent(_) => JobView::Unreachable(view.since),
@@ -85,7 +90,8 @@ fn interpret(out: &Outcome, view: &RayView) -> JobView {
     }
 }
 
-/// A job is about to count as lost because the cache has no head, and a cache may lag.
+/// If the cache has the cluster but no head, makes the decision conditional on a live read that confirms the last
+/// head's absence. The job is about to count as lost, and a cache may lag.
 fn confirm_head_is_gone(seen: &Observed, out: &mut Outcome) {
     let Some(cluster) = seen.cluster.live() else { return };
     let last_head = &cluster.resource.status.head.pod_name;
@@ -129,7 +135,8 @@ pub(super) fn stopping_task(seen: &Observed, out: &Outcome, milestones: &impl Ha
     Some(RayTask { stop: true, ..task })
 }
 
-/// Returns whom to ask, and about which job.
+/// Returns whom to ask, and about which job. Returns `None` without a valid job id, or without a head that has a
+/// dashboard to call.
 pub(super) fn locate(
     job: &RayJob,
     status: &RayJobStatus,
@@ -149,6 +156,8 @@ pub(super) fn locate(
     Some((dashboard, subject))
 }
 
+/// Returns whether the mode submits only through batch Jobs, the guest has made some object, and no Pod of its batch
+/// Jobs has got past Pending.
 fn awaits_pod(seen: &Observed) -> bool {
     let only_jobs_submit = seen
         .ready_guest()
@@ -189,7 +198,8 @@ pub(super) fn describe(seen: &Observed, out: &Outcome, job: JobView) -> Ray {
     }
 }
 
-/// Returns whether the head that had the job, or was about to get it, has gone and taken its state along.
+/// Returns whether the head that had the job, or was about to get it, has gone and taken its state along. A
+/// fault-tolerant cluster keeps that state for as long as the cluster exists.
 pub(super) fn is_session_gone(seen: &Observed, out: &Outcome) -> bool {
     let record = &out.record;
     let may_have_job = !record.session.is_empty() || out.status.job_status.is_some();

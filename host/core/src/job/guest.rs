@@ -59,7 +59,8 @@ pub(super) fn admit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Re
     })
 }
 
-/// Returns the guest's plan, checked and with the policies' mutations.
+/// Returns the guest's plan, checked and with the policies' mutations. The plan is marked as withheld if an edit has
+/// made the job invalid, or if the policies hold its new work. While the guest backs off, returns its last fault.
 pub(super) fn plan(
     seen: &Observed,
     out: &mut Outcome,
@@ -88,7 +89,8 @@ pub(super) fn plan(
     })
 }
 
-/// Runs `call`, unless the guest has failed too recently. Then returns that fault again.
+/// Runs `call`, unless this revision has failed too recently, in which case that fault is returned again. A new fault
+/// is remembered, with a longer delay and a reconcile at its end. A success forgets the fault.
 fn with_backoff<T>(
     seen: &Observed,
     out: &mut Outcome,
@@ -136,7 +138,8 @@ fn violations(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<V
     Ok(violations)
 }
 
-/// Returns why the job would be refused, if it has been edited so since its attempt started.
+/// Returns why new work is withheld, if the job as it stands now breaks the host's rules or its mode's. Warns too,
+/// while the attempt is under way.
 fn invalid_edit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Option<Cause>, Fault> {
     let violations = violations(seen, out, guest)?;
     if violations.is_empty() {
@@ -149,7 +152,8 @@ fn invalid_edit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result
     Ok(Some(cause))
 }
 
-/// Reuses the last plan if only the time has changed in the snapshot, and the plan's `wake-at` has not come.
+/// Calls the guest for a plan. The last plan is reused instead if it had no object and no request, only the time has
+/// changed in the snapshot, and its `wake-at` has not come.
 fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Arc<Plan>, Fault> {
     let question = snapshot::fingerprint_without_time(guest, snapshot);
     if let Some(known) = out.memory.plan.answer_to(question)
@@ -179,12 +183,13 @@ pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Re
     objects::apply(seen, out, planned)
 }
 
+/// Forgets any fault of the guest's, and sets the condition `ModeHealthy` to true.
 pub(super) fn report_health(out: &mut Outcome) {
     out.memory.fault = None;
     out.status.set_mode_healthy();
 }
 
-/// Sets the condition `ModeHealthy` and warns. Returns what both say.
+/// Sets the condition `ModeHealthy` to false, and warns. Returns what both say.
 pub(super) fn report_failure(out: &mut Outcome, failure: &GuestFailure, mode: &str) -> Cause {
     let message = format!("Mode {}: {}", keep_start(mode, 63), failure.fault);
     out.status.set_mode_unhealthy(&failure.fault, &message);
@@ -192,8 +197,8 @@ pub(super) fn report_failure(out: &mut Outcome, failure: &GuestFailure, mode: &s
     failure.kind.because(message)
 }
 
-/// Makes the failure the job's message. Once the guest has failed for too long, returns the result for an attempt that
-/// has submitted nothing.
+/// Reports the failure, and makes it the job's message. Once the guest has failed for `FAULT_TIMEOUT`, returns a result
+/// which says that nothing was submitted. It is for the caller to check whether that is so.
 pub(super) fn wait_out_failure(
     seen: &Observed,
     out: &mut Outcome,
@@ -225,7 +230,8 @@ pub(super) fn wait_out_failure(
     Some(AttemptResult::failure(Reason::SubmissionFailed, cause).without_retry())
 }
 
-/// Returns whether guests have been loading for long enough to say so.
+/// Returns whether a mode or a policy has been loading for long enough to say so. The first call starts the clock, and
+/// until the time is up each call asks for a reconcile then.
 pub(super) fn is_loading_slow(seen: &Observed, out: &mut Outcome) -> bool {
     let since = *out.memory.loading_since.get_or_insert(seen.now);
     out.actions

@@ -14,7 +14,8 @@ use super::ray::Answer;
 use crate::cause::{Cause, CauseKind};
 use crate::time::{after, seconds_after};
 
-/// Checks `activeDeadlineSeconds` and `preRunningDeadlineSeconds`, which both count from `started`.
+/// Checks `activeDeadlineSeconds` and `preRunningDeadlineSeconds`, which both count from `started`. A value that is not
+/// positive is no deadline. Only a failure by the second may be retried.
 pub(super) fn deadlines(seen: &Observed, out: &mut Outcome, started: Timestamp) -> Option<AttemptResult> {
     let lifecycle = out.record.lifecycle(seen.spec());
     let mut has_passed = |seconds: i32| seconds > 0 && out.actions.elapsed_or_requeue(seconds_after(started, seconds));
@@ -38,7 +39,8 @@ pub(super) fn deadlines(seen: &Observed, out: &mut Outcome, started: Timestamp) 
     None
 }
 
-/// Checks for how long Ray has not answered. Until the time is up, the job's message says why it does not.
+/// Fails the attempt for good once Ray has not answered for `status_check_timeout`. While Ray is silent, sets the job's
+/// message to say why.
 pub(super) fn silence(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult> {
     let since = out.status.job_status_check_failure_start_time.as_ref()?.0;
     let cause = cause_of_silence(seen, out);
@@ -57,6 +59,7 @@ fn cause_of_silence(seen: &Observed, out: &Outcome) -> Cause {
         let Some(of_cluster) = causes::of_cluster(seen) else {
             return CauseKind::NoHead.because("there is no running head.");
         };
+        // The cluster's kind of cause is kept only if it comes with advice of its own.
         let kind = if of_cluster.kind.advice().is_some() {
             of_cluster.kind
         } else {
@@ -70,7 +73,8 @@ fn cause_of_silence(seen: &Observed, out: &Outcome) -> Cause {
     }
 }
 
-/// A guest may wait for its submitter after Ray's job has ended, but not for ever.
+/// Returns Ray's result, with a reason of its own, once `transition_grace` has passed since Ray's job ended. A guest
+/// may wait for its submitter after that end, but not for ever.
 pub(super) fn submitter_grace(seen: &Observed, out: &mut Outcome, job: &JobRecord) -> Option<AttemptResult> {
     let ended = out.status.ray_job_info.end_time.as_ref()?.0;
     let grace = seen.config.transition_grace;

@@ -21,7 +21,7 @@ struct LocalPath<'a> {
     path: &'a str,
 }
 
-/// Warns once, as an attempt in that mode is admitted.
+/// Warns if the job's runtime env has a local path that `mode` will not read where its author may expect.
 pub(super) fn report(seen: &Observed, out: &mut Outcome, mode: &Descriptor) {
     // Searching the text spares most jobs the parsing of their request.
     let may_have_paths = FIELDS.iter().any(|field| seen.spec().runtime_env_yaml.contains(field));
@@ -33,6 +33,8 @@ pub(super) fn report(seen: &Observed, out: &mut Outcome, mode: &Descriptor) {
     }
 }
 
+/// Returns the warning for the first doubtful path. That is any local path if the mode has no submitter, and otherwise
+/// a relative one.
 fn warning(runtime_env: &Value, mode: &Descriptor) -> Option<String> {
     // In any other mode the user submits the job, or nobody does.
     if mode.job_id != JobIdSource::Host {

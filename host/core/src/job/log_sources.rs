@@ -16,7 +16,7 @@ const MOST_SUBMITTERS: usize = 8;
 /// Kubernetes adds this finalizer to an object whose dependents it deletes first.
 const FOREGROUND_DELETION: &str = "foregroundDeletion";
 
-/// Returns `None` if the attempt has no job id, and so no driver.
+/// Returns the places that may have the attempt's log, or `None` if the attempt has no job id, and so no driver.
 pub(super) fn find(seen: &Observed, out: &Outcome) -> Option<LogSources> {
     if out.status.job_id.is_empty() {
         return None;

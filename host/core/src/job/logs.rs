@@ -28,7 +28,8 @@ fn is_wanted(seen: &Observed, keeps_tail: bool) -> bool {
     has_destination && seen.job.metadata.annotation(keys::SAVE_LOGS) != Some("false")
 }
 
-/// Follows the log of an attempt under way, since its head can be lost at any moment, and a submitter's Pod with it.
+/// Notes that the attempt's log has yet to be saved. While the driver runs, and if the log is wanted, has its end
+/// followed, since the head can be lost at any moment, and a submitter's Pod with it.
 pub(super) fn keep_up(seen: &Observed, out: &mut Outcome) {
     out.memory.has_unsaved_log = true;
     let has_checkpoints = seen.config.logs.keeps_tails;
@@ -43,10 +44,12 @@ pub(super) fn keep_up(seen: &Observed, out: &mut Outcome) {
     });
 }
 
-/// Has the log saved, and returns whether that is over, so that the cluster and the submitters may go.
+/// Has the log saved, and returns whether that is over, so that the cluster and the submitters may go. It is over when
+/// it is done, not needed or out of time, and whatever went wrong then gets a warning.
 ///
-/// Without the saving they would go within `due`, as soon as the guest lets them. The time allowed counts from then, so
-/// that a restart adds nothing to it. `keeps_tail` asks for the log's end to go to a ConfigMap.
+/// `due` runs from the earliest to the latest time at which they would go otherwise, depending on the guest. The time
+/// allowed counts from within that range, so that a restart does not renew it. `keeps_tail` asks for the log's end to
+/// go to a ConfigMap.
 pub(super) fn save(seen: &Observed, out: &mut Outcome, due: Range<Timestamp>, keeps_tail: bool) -> bool {
     let request = request(seen, out, keeps_tail);
     let is_done = out
@@ -80,7 +83,10 @@ fn request(seen: &Observed, out: &Outcome, keeps_tail: bool) -> LogRequest {
     }
 }
 
-/// A cluster that we have deleted shows that its log was saved, but one that someone else has deleted does not.
+/// Returns whether the attempt may have a log that has yet to be saved. A job with no `jobStatus` has none.
+///
+/// After a restart, a missing cluster is taken to show that the log was saved, since we save before we delete. The
+/// exception is a recent job that Ray never saw end, whose cluster someone else may have deleted.
 fn may_be_unsaved(seen: &Observed, out: &Outcome) -> bool {
     if out.status.job_status.is_none() {
         return false;
@@ -99,7 +105,8 @@ fn may_be_unsaved(seen: &Observed, out: &Outcome) -> bool {
     out.status.ray_job_info.end_time.is_none() && is_recent && !is_known
 }
 
-/// Returns the task that saves the log, or `None` if there is no driver or the time is up.
+/// Returns the task that saves the log, and remembers when the saving began. Returns `None` if there is no driver, or
+/// if the time is up, which is then noted as the saving's failure.
 fn task(seen: &Observed, out: &mut Outcome, request: LogRequest, due: Range<Timestamp>) -> Option<LogTask> {
     let sources = log_sources::find(seen, out)?;
     let since = match out.memory.saving_since {

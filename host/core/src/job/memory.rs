@@ -84,7 +84,8 @@ impl Memory {
         self.settled_at.as_ref() == Some(&job.resource_version)
     }
 
-    /// Returns what the policies have against the job. A policy that objects to the job is not repeated for its plan.
+    /// Returns the policies' failures from the last review of the job, and then those from the review of its new work.
+    /// A policy that is in the first list is left out of the second.
     pub fn policy_failures(&self) -> impl Iterator<Item = &PolicyFailure> {
         let of_job = self.reviews.job.policy_failures();
         let is_new = |failure: &&PolicyFailure| of_job.iter().all(|earlier| earlier.policy != failure.policy);

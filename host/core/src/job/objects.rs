@@ -22,7 +22,8 @@ const MAX_OBJECTS: usize = 256;
 /// A guest may fall back to another object when one is refused, but one that never stops would have us write for ever.
 const MAX_REPLACEMENTS: u32 = 5;
 
-/// Records the objects that exist, and returns what the guest is told of all that it has planned.
+/// Adds the objects that exist to the record, and returns what the guest is told of each object that it has planned or
+/// had. An object that is recorded and not in the cache is gone, which a live read must confirm.
 pub(super) fn track(seen: &Observed, out: &mut Outcome) -> Vec<ObservedObject> {
     // Each of these three loops overrules the one before.
     let mut states = BTreeMap::new();
@@ -127,7 +128,8 @@ fn live<'a>(seen: &'a Observed, target: &ObjectRef) -> Option<&'a Object> {
         .find(|live| live.reference() == *target)
 }
 
-/// Makes the checks of a plan that the runtime cannot: they need to know whose an object is, and the last plan.
+/// Makes the checks of a plan that the runtime cannot, since they need the attempt's history. A plan is refused if it
+/// claims someone else's object, takes the attempt past `MAX_OBJECTS`, or keeps replacing objects that are turned down.
 pub(super) fn check(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<(), Fault> {
     let targets = targets(seen, plan);
     let mut total = out.record.objects.len();
@@ -151,7 +153,8 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<(
     count_replacements(seen, out, &targets)
 }
 
-/// Counts the plans in a row that drop an object whose write has failed, and bring a new one.
+/// Counts a plan that drops an object whose write has failed, and brings a new one. Past `MAX_REPLACEMENTS`, such a
+/// plan is refused. The count starts again when none of the last plan's objects has a failed write.
 fn count_replacements(seen: &Observed, out: &mut Outcome, targets: &[ObjectRef]) -> Result<(), Fault> {
     let memory = &mut out.memory;
     let failed_writes = &seen.memory.pacing.failed_writes;
@@ -185,7 +188,8 @@ pub(super) fn drafts(seen: &Observed, plan: &Plan) -> Vec<Draft> {
     wanted.map(|(target, planned)| draft(seen, planned, &target)).collect()
 }
 
-/// Returns the plan's objects that are missing, or are not as the plan has them.
+/// Returns the plan's objects that need a write: a `CreateOnce` object that has never existed, and an `Apply` object
+/// that is missing or was last written from a different draft.
 pub(super) fn to_be_written(seen: &Observed, out: &Outcome, plan: &Plan) -> Vec<Draft> {
     let mut due = Vec::new();
     for (target, planned) in targets(seen, plan) {
@@ -207,7 +211,8 @@ pub(super) fn to_be_written(seen: &Observed, out: &Outcome, plan: &Plan) -> Vec<
     due
 }
 
-/// Writes and deletes the plan's objects. A plan that is withheld only deletes. Returns the first write's error.
+/// Writes and deletes the plan's objects, and remembers which it wants to exist. A plan that is withheld only deletes.
+/// Returns the error of the first write that has failed.
 pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Result<(), Cause> {
     out.memory.planned.clear();
     let mut result = Ok(());
@@ -230,6 +235,7 @@ pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Re
     result
 }
 
+/// Creates the object, or else applies the draft to the `live` one, on condition of its UID.
 fn write(seen: &Observed, out: &mut Outcome, mut draft: Draft, live: Option<&Object>) -> Result<(), Cause> {
     let noun = noun(seen, &draft.target.kind).to_owned();
     let Some(live) = live else {
@@ -239,7 +245,7 @@ fn write(seen: &Observed, out: &mut Outcome, mut draft: Draft, live: Option<&Obj
     out.actions.update(Effect::Apply(draft), &noun)
 }
 
-/// A deletion that fails gets a warning, and is tried again for as long as the object is there.
+/// Deletes the object, unless it is already going. A failure gets a warning, and is not returned.
 pub(super) fn delete(seen: &Observed, out: &mut Outcome, object: &Object) {
     if object.metadata.is_deleting() {
         return;
@@ -253,7 +259,8 @@ pub(super) fn delete(seen: &Observed, out: &mut Outcome, object: &Object) {
     _ = out.actions.delete(delete, noun(seen, &object.kind));
 }
 
-/// Completes a planned object as a child of the job.
+/// Completes a planned object as a child of the job, with our labels and, for `Apply`, a hash of what was planned. A
+/// Pod template in `spec.template` gets the labels too, and joins the cluster's gang.
 fn draft(seen: &Observed, planned: &PlannedObject, target: &ObjectRef) -> Draft {
     let mut body = planned.object.value();
     add_origin_labels(seen, &mut body);
@@ -282,12 +289,14 @@ fn add_origin_labels(seen: &Observed, object: &mut Value) {
     labels[keys::CREATED_BY] = json!(keys::CREATED_BY_VALUE);
 }
 
-/// Only Pods that start beside a cluster join its gang. A Pod that runs before the cluster would wait for it for ever.
+/// Adds the template's Pods to the gang of the job's own cluster, if there is a batch scheduler and that cluster
+/// exists. A Pod that runs before the cluster must stay out, or it would wait for the cluster for ever.
 fn add_to_gang(seen: &Observed, template: &mut Value) {
     if let Some(scheduler) = seen.config.batch_scheduler
         && let Some(own) = seen.cluster.owned()
         && let Some(spec) = own.readable_spec()
     {
+        // This is called only to make sure that the annotations are an object.
         object_at(&mut template["metadata"], "annotations");
         let gang = Gang {
             parent: own.metadata(),

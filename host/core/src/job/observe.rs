@@ -81,7 +81,8 @@ pub(super) struct Child {
 }
 
 impl Child {
-    /// Returns whether a batch Job has ended. A busy Job controller can take minutes to report what the Pods show.
+    /// Returns whether this batch Job has ended, by its status or because all the Pods that it needs have succeeded. A
+    /// busy Job controller can take minutes to report what the Pods show.
     pub fn has_ended(&self) -> bool {
         let completions = || self.object.field::<JobSpec>("spec").completions.unwrap_or(1).max(1);
         let have_all_succeeded = self.pods.iter().all(|pod| pod.status.phase == "Succeeded");
@@ -89,7 +90,10 @@ impl Child {
     }
 }
 
-/// Reading a kind from the world starts its watch, so each object is read only in the states that can use it.
+/// Gathers what a decision needs: the job's state, record, guests, policies, cluster and other objects. An attempt that
+/// lacks a current record gets one here, which the decision then saves.
+///
+/// Reading a kind from the world starts its watch, so most kinds are read only in the states that can use them.
 pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) -> Observed<'a> {
     let Sources {
         now,
@@ -166,7 +170,8 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
     }
 }
 
-/// Returns whether there is an attempt whose guest may be called.
+/// Returns whether there is an attempt whose guest may be called. `is_recorded` is whether the stored record describes
+/// the attempt in the job's status.
 fn has_attempt(job: &RayJob, state: State, is_recorded: bool) -> bool {
     match state {
         State::Ending(EndingCause::Deletion) => is_recorded && job.status.phase.is_active(),
@@ -196,6 +201,8 @@ fn known_mode<'a>(memory: &'a Memory, cluster: &'a ClusterBinding, spec: &'a Ray
     }
 }
 
+/// Returns the guest's objects, with their Pods. They are the objects that the job controls, among batch Jobs and the
+/// other kinds that its guest may create. The job's own Service is left out.
 fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, world: &dyn World) -> Vec<Child> {
     let mut kinds = BTreeSet::from([Kind::JOB]);
     kinds.extend(guest.map(Guest::kinds).unwrap_or_default());
@@ -214,6 +221,7 @@ fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, wor
     children
 }
 
+/// Returns the clusters that the job has taken from a pool, apart from the one that its status names.
 fn unnamed_clusters(job: &RayJob, world: &dyn World) -> Vec<Arc<RayCluster>> {
     let mut clusters = world.clusters(&job.metadata);
     clusters.retain(|cluster| {
@@ -234,6 +242,7 @@ fn pools(job: &RayJob, world: &dyn World) -> Vec<Pool> {
         .collect()
 }
 
+/// Returns the job's Service for its dashboard. It is looked for only while the job has a cluster of its own.
 fn own_service(job: &RayJob, cluster: &ClusterBinding, world: &dyn World) -> Option<Arc<Object>> {
     let cluster = cluster.owned().map(LiveCluster::metadata)?;
     let target = service_of(job);
@@ -243,6 +252,7 @@ fn own_service(job: &RayJob, cluster: &ClusterBinding, world: &dyn World) -> Opt
         .or_else(|| world.find_owned(&target, &job.metadata))
 }
 
+/// Returns the job's PodGroups, if the batch scheduler has such a kind and this state can change them.
 fn pod_groups(job: &RayJob, state: State, config: &Config, world: &dyn World) -> Vec<Arc<Object>> {
     let Some(kind) = config.batch_scheduler.and_then(|scheduler| scheduler.pod_group_kind()) else {
         return Vec::new();
@@ -265,7 +275,7 @@ pub(super) fn authored_hash(job: &RayJob) -> String {
     content_hash(&json!([job.spec, authored_tags(&job.metadata)]))
 }
 
-/// Returns the job's Service, which gives the dashboard a name that stays the same from one attempt to the next.
+/// Refers to the job's Service, which gives the dashboard a name that stays the same from one attempt to the next.
 pub(super) fn service_of(job: &RayJob) -> ObjectRef {
     Kind::SERVICE.named(&job.metadata.namespace, &service_name(&job.metadata.name, "-head-svc"))
 }

@@ -37,6 +37,7 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    /// Starts from the job as it was observed, and brings the memory of its mode and its reviews up to date.
     pub fn new(seen: &Observed) -> Self {
         let mut memory = seen.memory.clone();
         if seen.ready_guest().is_some() {
@@ -70,7 +71,8 @@ impl Outcome {
         }
     }
 
-    /// Returns the cause that events last gave for `query`, and has them read again if that is due.
+    /// Returns the cause that events last gave for `query`. Asks for the events to be read if they never were, or if
+    /// that is due again. Otherwise asks for a reconcile when it will be due.
     pub fn ask_events(&mut self, query: EventQuery) -> Option<Cause> {
         let Some(answer) = self.memory.evidence.answer_to(&query) else {
             self.event_queries.push(query);
@@ -85,13 +87,15 @@ impl Outcome {
 
     /// Takes back the changes to the status and the record. The next decision makes them again.
     pub fn defer(&mut self, seen: &Observed) {
+        // The memory keeps what the policies have set, and `new` puts it back into the next decision's record.
         self.memory.admitted = self.record.admitted.take();
         self.status = Status::stored(seen.job, seen.now);
         self.record = seen.stored_record.clone();
         self.is_deferred = true;
     }
 
-    /// Ends the attempt.
+    /// Moves the job to Complete, Failed or Retrying, and stops asking Ray. For a retry, the record notes the failure,
+    /// its time, and whether the cluster is to be kept.
     pub fn conclude(&mut self, seen: &Observed, result: AttemptResult) {
         let keeps_cluster = result.retry == Retry::SameCluster;
         self.status.conclude(result, seen.spec().backoff_limit);
@@ -103,6 +107,7 @@ impl Outcome {
         }
     }
 
+    /// Adds the status's reason and message to the record's failures, of which only the latest few are kept.
     fn remember_failure(&mut self) {
         let failure = Failure {
             attempt: self.record.number,
@@ -116,6 +121,7 @@ impl Outcome {
         failures.drain(..failures.len().saturating_sub(REMEMBERED_FAILURES));
     }
 
+    /// Moves the job to Suspending, stops asking Ray, and records the time. Later decisions take the attempt down.
     pub fn suspend(&mut self, seen: &Observed) {
         self.status.suspend();
         self.task = None;

@@ -21,7 +21,8 @@ use crate::time::seconds_after;
 /// A mode and its first job are often applied together, in no particular order.
 const MODE_WAIT_SECONDS: u32 = 60;
 
-/// Starts the next attempt if it can, and otherwise says why not.
+/// Starts the next attempt if it can, and otherwise says why not in the status. A job that ends up refused or suspended
+/// has its own cluster deleted, if it has one.
 pub(super) fn start(seen: &Observed, out: &mut Outcome) {
     // A cluster that was kept for this attempt must not outlast a refusal, or wait out a suspension. The status names
     // the cluster until its deletion has been accepted, and no attempt starts before then.
@@ -39,11 +40,13 @@ pub(super) fn start(seen: &Observed, out: &mut Outcome) {
                 out.status
                     .set_cause(&cause.in_context("Waiting for its cluster to go: "));
             }
+            // The message keeps saying why the job does not start. The failed deletion has its own warning.
             Err(_) => {}
         }
     }
 }
 
+/// Deletes a cluster that the job took from a pool and can no longer use, and says that the job waits for it to go.
 fn wait_for_outdated_cluster(seen: &Observed, out: &mut Outcome, cluster: &RayCluster) {
     let waiting = format!(
         "Waiting for RayCluster {}, which it took earlier, to go.",
@@ -56,17 +59,21 @@ fn wait_for_outdated_cluster(seen: &Observed, out: &mut Outcome, cluster: &RayCl
     wait(seen, out, &cause);
 }
 
+/// Makes `cause` the job's message, and moves the job to Suspended if its spec asks for that, or else to New.
 fn wait(seen: &Observed, out: &mut Outcome, cause: &Cause) {
     out.status.wait(seen.spec().suspend, cause);
 }
 
+/// Goes on to `start_with` if the job is valid and its mode has a guest. Otherwise refuses the job, or has it wait.
 fn try_start(seen: &Observed, out: &mut Outcome) {
+    // No guest is looked up for a job that breaks the host's own rules.
     let Some(resolution) = &seen.next_guest else {
         refuse(seen, out, CauseKind::InvalidSpec, &seen.checked.violations);
         return;
     };
     let mode = &seen.spec().submission_mode;
     match resolution {
+        // A seal with no owner is that of a default mode, which now serves the job in place of a SubmissionMode.
         Resolution::Ready { seal, .. } if seal_owner(seal).is_empty() && does_refusal_stand(seen.job, &out.record) => {
             let cause = CauseKind::DeniedByDeletedMode.because(format!(
                 "SubmissionMode {} refused this job, and no longer serves it. The refusal stands until the job is \
@@ -109,6 +116,9 @@ fn created(seen: &Observed) -> Timestamp {
         .map_or(seen.now, |time| time.0)
 }
 
+/// Starts an attempt under `guest`, if the mode, the policies and the batch scheduler accept the job and it is not
+/// suspended. Otherwise refuses the job, or has it wait.
+///
 /// Guests must see the attempt as it would be, so it is begun first, and taken back unless it may start.
 fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str) {
     let status_before = out.status.clone();
@@ -142,6 +152,7 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
         Ok(Admission::Admitted) => match unschedulable {
             Some(violation) => refuse(seen, out, CauseKind::InvalidSpec, &[violation]),
             None => {
+                // The job is acceptable, and waits only because it is suspended.
                 record_policies_answer(seen, out, &Ok(()));
                 wait(seen, out, &Cause::default());
             }
@@ -149,6 +160,8 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
     }
 }
 
+/// Completes the start of an admitted attempt: adds the finalizer, resets what the memory has of the last attempt,
+/// tries the pools unless there is a selected or a kept cluster, and updates the conditions.
 fn commit_to_attempt(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, has_kept_cluster: bool) {
     out.holds_finalizer = true;
     out.memory.mode = None;
@@ -162,13 +175,16 @@ fn commit_to_attempt(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, has_
     guest::report_health(out);
 }
 
-/// The job's mode has accepted it, so only what its policies say is left on record.
+/// Puts the policies' answer into the record and the condition `PoliciesMet`. The job's mode has accepted it by now, so
+/// this also clears any earlier refusal by a SubmissionMode.
 fn record_policies_answer(seen: &Observed, out: &mut Outcome, permission: &Result<(), Hold>) {
     record_refusing_mode(seen, out, "");
     out.record.policy_refusal = seen.gate.denial_to_store(permission);
     out.status.set_policies_met(permission);
 }
 
+/// Records the hold, and warns unless the policies are loading. A denial refuses the job, and any other hold has it
+/// wait.
 fn hold_for_policy(seen: &Observed, out: &mut Outcome, mut hold: Hold) {
     // The generated names change with each write of the job, so a message that quoted them would be written for ever.
     for name in [GeneratedName::Cluster, GeneratedName::JobId] {
@@ -195,12 +211,14 @@ fn hold_for_policy(seen: &Observed, out: &mut Outcome, mut hold: Hold) {
     }
 }
 
-/// Deleting a SubmissionMode, if only to create it again, must not let through what it has refused.
+/// Returns whether a SubmissionMode has refused the job, and the job has not been edited since. Deleting that
+/// SubmissionMode, if only to create it again, must not let the job through.
 fn does_refusal_stand(job: &RayJob, record: &AttemptRecord) -> bool {
     !record.refused_by.is_empty() && record.refused_hash == authored_hash(job)
 }
 
-/// `name` is that of a SubmissionMode. It is empty if none refuses the job, or if a default mode does.
+/// Records that the SubmissionMode `name` refuses the job as it is now written. An empty name clears that, and is given
+/// if no mode refuses the job, or if a default mode does.
 fn record_refusing_mode(seen: &Observed, out: &mut Outcome, name: &str) {
     out.record.refused_by = name.to_owned();
     out.record.refused_hash = if name.is_empty() {
@@ -210,6 +228,7 @@ fn record_refusing_mode(seen: &Observed, out: &mut Outcome, name: &str) {
     };
 }
 
+/// Refuses the job, with `cause` as a violation of `spec.submissionMode`.
 fn refuse_mode(seen: &Observed, out: &mut Outcome, cause: Cause) {
     refuse(
         seen,
@@ -219,7 +238,9 @@ fn refuse_mode(seen: &Observed, out: &mut Outcome, cause: Cause) {
     );
 }
 
+/// Moves the job to ValidationFailed, and warns if the message is new.
 fn refuse(seen: &Observed, out: &mut Outcome, kind: CauseKind, violations: &[Violation]) {
+    // Having a record marks the refusal as ours and not KubeRay's, so that the job is validated again.
     out.record.uid.clone_from(&seen.job.metadata.uid);
     out.status.refuse(&kind.because(validate::describe(violations)));
     let is_news = out.status.message != Cause::from_status(&seen.job.status.message).message;
@@ -236,12 +257,15 @@ fn refuse(seen: &Observed, out: &mut Outcome, kind: CauseKind, violations: &[Vio
     }
 }
 
-/// The job has a mode, but no guest that works. Meanwhile its deadline counts from its creation.
+/// Has a job wait whose mode has no guest that works, and reports the failure. Unless the job is suspended, it fails
+/// for good once the guest has failed for too long, or once a deadline has passed.
+///
+/// The deadlines count from the job's creation here, and only for a job that has had no attempt and no start time.
 fn wait_for_guest(seen: &Observed, out: &mut Outcome, failure: &GuestFailure) {
     wait(seen, out, &Cause::default());
     let timeout = guest::wait_out_failure(seen, out, failure, &seen.spec().submission_mode);
     if seen.spec().suspend {
-        // Time in a queue does not count against the deadline, so this marks the job as having been in one.
+        // Time in a queue must not count against the deadlines, and a start time turns off their check below.
         out.status.ensure_started();
         return;
     }
@@ -263,7 +287,7 @@ enum GeneratedName {
 }
 
 impl GeneratedName {
-    /// The suffix comes from the job's version, so no name comes round again.
+    /// Returns the end of a generated name. It comes from the job's version, so each write of the job gives a new one.
     fn suffix(self, job: &RayJob) -> String {
         let purpose = match self {
             Self::Cluster => "cluster",
@@ -273,6 +297,8 @@ impl GeneratedName {
     }
 }
 
+/// Returns the record of the next attempt, with its number, its cluster's name, its job id and its pin to `guest`. Of
+/// the last record, only the failures and the spent ids are carried over.
 fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> AttemptRecord {
     let job = &seen.job.metadata;
     let spec = seen.spec();
@@ -314,7 +340,8 @@ fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> 
     }
 }
 
-/// Some batch schedulers cannot place some jobs, and only the first plan shows which Pods a job has.
+/// Returns why the configured batch scheduler cannot place this job, if it cannot. For KAI this calls the guest, since
+/// only the first plan shows which Pods a job has.
 fn scheduler_violation(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Option<Violation> {
     let has_later_pods = || {
         let plan = guest.reconcile(&snapshot::first(seen, out, guest));

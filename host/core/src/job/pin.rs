@@ -50,10 +50,11 @@ pub(super) fn adopt(job: &RayJob, mode: &KnownMode, stored: &AttemptRecord) -> A
     }
 }
 
-/// Returns the attempt's guest, and pins `record` to it.
+/// Returns the attempt's guest. If that is ready, puts its revision and its seal into `record`.
 ///
 /// A pin with no valid seal, such as the blank one that `mode repin` writes, can only ask for the current revision of
-/// the mode that the attempt already has.
+/// the mode that the attempt already has. A record whose mode is not the `known` one counts as tampered with, unless
+/// its seal is valid and this process has not seen the attempt run.
 pub(super) fn resolve(job: &RayJob, record: &mut AttemptRecord, known: &KnownMode, modes: &dyn Modes) -> Pinned {
     let is_blank = record.revision.is_empty();
     let resolution = if is_blank {

@@ -49,13 +49,15 @@ impl Wanted {
     }
 }
 
+/// Returns the best cluster that matches `wanted`, is usable, and has the versions of its inputs on record. The error
+/// says why there is none.
 pub(super) fn choose<'a>(seen: &'a Observed, wanted: &Wanted) -> Result<Choice<'a>, ColdStart> {
     let mut matching = candidates(seen);
     matching.retain(|candidate| wanted.difference_from(candidate.member).is_none());
 
     let mut usable = usable(seen, &matching);
-    // The cluster with the most warm workers comes first. Among equals each job has an order of its own, so that few
-    // jobs race for one cluster.
+    // The cluster that can keep the most worker groups comes first. Among equals each job has an order of its own, so
+    // that few jobs race for one cluster.
     usable.sort_by_cached_key(|Candidate { member, .. }| {
         let warm_groups = kept_groups(&wanted.spec, member.spec()).len();
         Reverse((warm_groups, suffix(&[&seen.job.metadata.uid, &member.metadata().uid])))
@@ -96,7 +98,8 @@ fn failed_take<'a>(seen: &'a Observed, member: &Member) -> Option<&'a FailedWrit
     seen.memory.pacing.failed_writes.of_write(&member.reference())
 }
 
-/// Returns the candidates that are ready, and that the job has no reason to think it cannot take.
+/// Returns the candidates that are ready, and that this job has not failed to take. Unless the server was only
+/// unavailable, such a failure also rules out the clusters that have read the same Secrets and ConfigMaps.
 fn usable<'a>(seen: &Observed, candidates: &[Candidate<'a>]) -> Vec<Candidate<'a>> {
     let inputs_of = |candidate: &Candidate<'a>| candidate.member.metadata().annotation(keys::POOL_INPUTS);
     let is_outdated = |candidate: &&Candidate| {
@@ -113,7 +116,8 @@ fn usable<'a>(seen: &Observed, candidates: &[Candidate<'a>]) -> Vec<Candidate<'a
     usable
 }
 
-/// `matching` is not empty.
+/// Explains a cold start where clusters match and none can be taken, by a failed take if there was one. `matching` must
+/// not be empty.
 fn none_is_ready(seen: &Observed, matching: &[Candidate]) -> ColdStart {
     for Candidate { pool, member } in matching {
         if let Some(failure) = failed_take(seen, member) {
@@ -128,6 +132,8 @@ fn none_is_ready(seen: &Observed, matching: &[Candidate]) -> ColdStart {
     )
 }
 
+/// Explains a cold start where no cluster matches: by the difference from the closest one, or else by a pool that is
+/// empty, or else by an annotation that names no pool.
 fn none_matches(seen: &Observed, wanted: &Wanted) -> ColdStart {
     let with_difference =
         |candidate: Candidate<'_>| Some((candidate.pool.clone(), wanted.difference_from(candidate.member)?));

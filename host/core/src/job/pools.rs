@@ -28,13 +28,15 @@ fn hash_of_attempt(seen: &Observed, guest: &dyn Guest) -> String {
     content_hash(&json!([authored_hash(seen.job), guest.revision()]))
 }
 
-/// Returns what is recorded on a cluster, if it was taken for the very attempt that is about to start.
+/// Returns what is recorded on a cluster, if it was taken for the job as it is now written and for this revision, and
+/// is not being deleted.
 fn taken_for_this_attempt(seen: &Observed, guest: &dyn Guest, cluster: &RayCluster) -> Option<Taken> {
     let taken = Taken::of(&cluster.metadata)?;
     (taken.hash == hash_of_attempt(seen, guest) && !cluster.metadata.is_deleting()).then_some(taken)
 }
 
-/// Returns a cluster that was taken for the job as it was earlier. No attempt starts until it has gone.
+/// Returns a taken cluster that the next attempt cannot use, because the job or its revision has changed or the cluster
+/// is being deleted. No attempt starts until it has gone. Without a guest to compare with, returns `None`.
 pub(super) fn outdated_cluster<'a>(seen: &'a Observed) -> Option<&'a Arc<RayCluster>> {
     let Some(Resolution::Ready { guest, .. }) = &seen.next_guest else {
         return None;
@@ -52,7 +54,8 @@ pub(super) fn delete(out: &mut Outcome, cluster: &RayCluster) -> Result<(), Caus
         .delete(Effect::delete(&Kind::RAY_CLUSTER, &cluster.metadata), "RayCluster")
 }
 
-/// Deletes the taken clusters that no attempt is about to name. This runs at the end of every decision.
+/// Deletes the clusters that the job has taken from a pool, and that its new status does not name. A job that is New or
+/// Retrying keeps them, since its next attempt may yet use one.
 pub(super) fn delete_unnamed_clusters(seen: &Observed, out: &mut Outcome) {
     let may_still_name_one = matches!(out.status.phase, Phase::New | Phase::Retrying);
     if may_still_name_one {
@@ -67,7 +70,8 @@ pub(super) fn delete_unnamed_clusters(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// Gives a warm cluster to an attempt that has been admitted, or else records why it starts cold.
+/// Gives a warm cluster to an attempt that has been admitted, or else records and reports why it starts cold. In a
+/// namespace with no pool, nothing is said of a cold start.
 pub(super) fn take_cluster(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) {
     // An earlier reconcile may have taken one, and stopped before its status.
     for cluster in &seen.unnamed_clusters {
@@ -82,17 +86,21 @@ pub(super) fn take_cluster(seen: &Observed, out: &mut Outcome, guest: &dyn Guest
     }
     let own_name = out.record.cluster.clone();
     if let Err(cold_start) = try_take(seen, out, guest) {
+        // `try_take` may have failed after it gave the attempt the name of a pool's cluster.
         name_cluster(out, &own_name);
         out.actions.report("ColdStart", &cold_start.message);
         out.record.cold_start = Some(cold_start);
     }
 }
 
+/// Puts the cluster's name into the record, and begins the attempt's status again so that it has the name too.
 fn name_cluster(out: &mut Outcome, name: &str) {
     name.clone_into(&mut out.record.cluster);
     out.status.begin(&out.record);
 }
 
+/// Chooses a pool's cluster, names it in the record and the status, and adds the write that takes it. The error is why
+/// the attempt starts cold, and the caller must then restore the cluster's name.
 fn try_take(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(), ColdStart> {
     let job = &seen.job.metadata;
     if job.annotation(keys::POOL) == Some("none") {
@@ -129,7 +137,8 @@ fn try_take(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<(),
     Ok(())
 }
 
-/// Returns the cluster that the attempt would create, if a pool could have such a one.
+/// Calls the guest, and returns the cluster that the attempt would create, with the policies' mutations. The error is
+/// why no pool can serve it, as when the mode delays the cluster or changes a field that pools compare.
 fn wanted_cluster(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Wanted, ColdStart> {
     let because_mode = |what: &str| ColdCause::Mode.because(format!("The job's mode {what}."));
     let not_allowed = || because_mode("asks for a cluster that is not allowed");
@@ -161,8 +170,9 @@ fn wanted_cluster(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Resu
     Ok(wanted)
 }
 
-/// Returns the attempt's first plan, if it asks for the cluster at once. To name a cluster later would change what the
-/// guest has been told.
+/// Calls the guest for the attempt's first plan. Returns `None` if the call fails, or if the plan holds the cluster
+/// back or ends the attempt. A cluster is taken now or never, since a later name would change what the guest has been
+/// told.
 fn plan_with_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Option<Plan> {
     let mut first = snapshot::first(seen, out, guest);
     if let Some(mutated) = snapshot::request(seen, out) {
@@ -172,14 +182,16 @@ fn plan_with_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Optio
     (plan.cluster != ClusterPlan::Hold && !plan.status.phase.is_final()).then_some(plan)
 }
 
-/// Returns the one write that makes the cluster the job's. It fails if the cluster has changed since it was chosen.
+/// Returns the one write that makes the cluster the job's. It changes the owner, puts in the job's labels, annotations
+/// and worker groups, and stores `taken` once that is filled in. It fails if the cluster has changed since it was
+/// chosen.
 fn patch_that_takes(seen: &Observed, member: &Member, wanted: &Wanted, mut taken: Taken) -> Effect {
     let pool_spec = member.spec();
     taken.kept_groups = kept_groups(&wanted.spec, pool_spec);
     let (groups, held_workers) = groups_after_taking(&wanted.spec, pool_spec, &taken.kept_groups, seen.now);
     taken.held_workers = held_workers;
 
-    // The cluster's controller takes these keys from the Pods that run.
+    // These are the keys of the pool's templates, which the cluster's controller removes from the Pods that run.
     let mut pool_labels = StringMap::new();
     let mut pool_annotations = StringMap::new();
     let worker_templates = pool_spec.worker_group_specs.iter().map(|group| &group.template);

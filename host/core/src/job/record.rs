@@ -48,8 +48,12 @@ pub(super) fn save(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// Nothing starts without a record. What ends an attempt goes ahead, or a job could dodge its deadline and its
-/// suspension by filling up its annotations.
+/// Cuts the decision down while the write of the record waits to be tried again. Nothing is submitted.
+///
+/// If the failure lasts and the attempt is ending or over, the new status and the deletions go ahead, or a job could
+/// dodge its deadline and its suspension by filling up its annotations. Otherwise all effects and changes of status are
+/// dropped. A lasting failure then gets a warning and a message, and refuses a waiting job that has no room for a
+/// record.
 fn go_without_record(seen: &Observed, out: &mut Outcome, failure: &FailedWrite) {
     if let Some(task) = &mut out.task {
         task.submit = None;

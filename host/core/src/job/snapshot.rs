@@ -95,6 +95,8 @@ fn attempt(seen: &Observed, out: &Outcome) -> Attempt {
     }
 }
 
+/// Says whether each active worker group has its minimum of ready Pods. Returns `None` unless the head is ready, the
+/// cluster is not, and no Pod is still labelled as a pool's.
 fn cluster_progress(cluster: &LiveCluster) -> Option<ClusterProgress> {
     if cluster.resource.status.is_ready() || cluster.ready_head().is_none() {
         return None;
@@ -120,7 +122,8 @@ fn cluster_progress(cluster: &LiveCluster) -> Option<ClusterProgress> {
 
 /// Returns the snapshot that the attempt's first call would have, for the job as it stands and without policies.
 ///
-/// It leaves out all that the attempt itself changes, so it stays the same until the job is edited.
+/// It leaves out the attempt's progress: the job's own cluster, the guest's state and objects, and Ray's answers. A
+/// selected cluster is shown as it is now.
 pub(super) fn first(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Snapshot {
     let absent = if out.record.selected {
         ClusterBinding::Selected(None)
@@ -143,6 +146,7 @@ pub(super) fn first(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Snapsh
     first
 }
 
+/// Returns the job without its version, finalizers and record, and with only the count of failures in its status.
 fn job_before_attempt(seen: &Observed, out: &Outcome) -> RayJob {
     let mut metadata = Meta {
         resource_version: String::new(),
@@ -172,7 +176,8 @@ pub(super) fn fingerprint_without_time(guest: &dyn Guest, snapshot: &mut Snapsho
     hash
 }
 
-/// Returns the job's request, with the mutations that its attempt started with.
+/// Returns the job's request, with the mutations that its attempt started with. If their patch no longer applies, the
+/// request is returned without them.
 pub(super) fn request(seen: &Observed, out: &Outcome) -> Option<Json> {
     let authored = seen.checked.request.as_ref()?;
     let patch = out
@@ -187,7 +192,8 @@ pub(super) fn request(seen: &Observed, out: &Outcome) -> Option<Json> {
     )
 }
 
-/// The job's author can write the record, so its patch is held to the same bounds as a guest's.
+/// Applies the record's patch to the request, or returns `None` if it cannot. The job's author can write the record, so
+/// the patch is held to the same bounds as a guest's.
 fn patched(request: &Json, patch: &Json) -> Option<Json> {
     let patch = cluster::bounded_patch(patch, &[""], "").ok()?;
     let mut request = request.value();
@@ -195,7 +201,8 @@ fn patched(request: &Json, patch: &Json) -> Option<Json> {
     Some(Json::of(&request))
 }
 
-/// A mode builds its sidecar before the cluster exists, so the job makes this choice for its cluster.
+/// Returns the operator's choice of whether the job's new cluster gets a token. A mode builds its sidecar before the
+/// cluster exists, so the choice is made for the job, and not left to the cluster.
 pub(super) fn auth_choice(seen: &Observed) -> Option<AuthChoice> {
     AuthChoice::for_new_cluster(seen.config, seen.spec().ray_cluster_spec.as_deref()?)
 }

@@ -63,7 +63,8 @@ impl State {
     }
 }
 
-/// Every job that we refuse gets a record, unless it has no room for one.
+/// Tells our refusal from KubeRay's. Every job that we refuse gets a record, or else a message that says it has no room
+/// for one.
 fn is_refused_by_us(job: &RayJob, record: &AttemptRecord) -> bool {
     let message = &job.status.message;
     !record.uid.is_empty()

@@ -87,7 +87,8 @@ impl Step<'_> {
     }
 }
 
-/// Runs the steps in order. A step that waits does not hold up the next, unless its description says so.
+/// Runs the steps in order, and returns `Done` if none of them has anything left to wait for. A step that waits does
+/// not hold up the next, unless its description says so.
 pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec<Step>) -> Progress {
     let mut is_done = true;
     let mut is_saving_log = false;
@@ -126,7 +127,11 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
     }
 }
 
-/// Calls the guest, and returns whether it asks to keep the cluster for now.
+/// Runs the teardown hook, and returns whether the teardown must wait. The guest is called only within its grace
+/// period, and while the cluster stays. Its plan is applied if it holds the teardown, or if the job has finished.
+///
+/// A guest that is loading holds the teardown for up to `LOAD_WAIT_SECONDS`. One that fails is reported, and holds
+/// nothing.
 fn is_held_by_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) -> bool {
     let guest = match &seen.guest {
         Some(Pinned::Ready(guest)) => &**guest,
@@ -158,7 +163,7 @@ fn is_held_by_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) 
     match guest::plan(seen, out, guest, progress) {
         Ok(planned) => {
             let holds = planned.plan.hold_teardown;
-            // Otherwise the guest's objects are about to be deleted, and must not come back.
+            // An unfinished job's objects are deleted once the guest lets go, and must not come back.
             if holds || out.status.phase.is_final() {
                 _ = guest::apply(seen, out, &planned);
             }
@@ -182,7 +187,8 @@ fn ask_to_stop(seen: &Observed, out: &mut Outcome, has_submitters: bool) {
     }
 }
 
-/// Returns whether there is nothing more to wait for.
+/// Asks Ray to stop the job, and returns whether the wait is over: there is nothing to stop or no head to ask, `until`
+/// is met and no submitter is left, or the time is up. Warns if a suspension gives up on Ray.
 fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, until: StopUntil) -> bool {
     ask_to_stop(seen, out, has_submitters);
     // The wait counts from when this process first asked, or one that was down for a while would never ask at all.
@@ -191,6 +197,7 @@ fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, until:
         let is_delivered = view.stop_sent || matches!(view.answer, Answer::Silent(_));
         view.is_absent() || (until == StopUntil::Delivered && is_delivered)
     });
+    // A job that has ended in Ray is covered here, since `ask_to_stop` sets no task for it.
     if out.task.is_none() || (is_stopped && !has_submitters) {
         return true;
     }
@@ -214,7 +221,8 @@ fn stop_ray_job(seen: &Observed, out: &mut Outcome, has_submitters: bool, until:
     has_timed_out
 }
 
-/// Returns whether the log is saved, or has been given up on.
+/// Has the log saved, and returns whether that is done or given up on. Meanwhile, unless the RayJob has finished, Ray
+/// is asked to stop the job.
 fn save_log(seen: &Observed, out: &mut Outcome, due: Timestamp, keeps_tail: bool) -> bool {
     let is_saved = logs::save(seen, out, due..after(due, grace_period(seen)), keeps_tail);
     // The log is whole only once the driver has ended.
@@ -228,7 +236,8 @@ fn grace_period(seen: &Observed) -> SignedDuration {
     seen.ready_guest().map(|guest| guest.grace_period()).unwrap_or_default()
 }
 
-/// Keeps asking Ray to stop the job, until Ray has no such job and no submitter can submit it any more.
+/// Keeps asking Ray to stop the job of a RayJob that failed at `ended`. The asking ends when the job has ended in Ray,
+/// or when Ray has no such job and no submitter can submit it any more.
 fn stop_stray_job(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
     let Some(cluster) = seen.cluster.staying() else { return };
     ask_to_stop(seen, out, true);
@@ -260,6 +269,8 @@ fn has_running_sidecar(head: &Pod) -> bool {
     })
 }
 
+/// Suspends each batch Job that still runs, once the guest's grace period and then the submitter's have passed since
+/// `ended`.
 fn suspend_batch_jobs(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
     let due = seconds_after(after(ended, grace_period(seen)), SUBMITTER_GRACE_SECONDS);
     for child in seen.batch_jobs().filter(|child| !child.has_ended()) {
@@ -272,6 +283,8 @@ fn suspend_batch_jobs(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
     }
 }
 
+/// Of the deletions whose time to live has passed since `ended`, carries out the one that deletes most. Asks for a
+/// reconcile when the next is due.
 fn apply_deletion_rules(seen: &Observed, out: &mut Outcome, ended: Timestamp, deletions: &[Deletion]) {
     let mut strongest = DeletionPolicy::DeleteNone;
     for deletion in deletions {
@@ -294,6 +307,7 @@ fn apply_deletion_rules(seen: &Observed, out: &mut Outcome, ended: Timestamp, de
     }
 }
 
+/// Removes the workers of the job's own cluster, by setting `suspend` on each of its groups.
 fn suspend_worker_groups(seen: &Observed, out: &mut Outcome) {
     let Some(own) = seen.cluster.owned_and_staying() else {
         return;

@@ -81,7 +81,8 @@ impl<T: Clone> Cache<T> {
         self.answers.lock().get(&key).cloned()
     }
 
-    /// Keeps the answer, if the guest has declared what it read and the answer is within the bounds.
+    /// Keeps the answer, if the guest has declared what it read and the answer is within the bounds. `bytes` is the
+    /// answer's size. A full cache is emptied first.
     fn keep_if_reusable(&self, guest: &dyn PolicyGuest, stage: &Stage, answer: &Answer<T>, bytes: usize) {
         let Some(read_now) = &answer.reads else { return };
         if bytes > MAX_ANSWER_BYTES {
@@ -93,6 +94,7 @@ impl<T: Clone> Cache<T> {
             if reads.len() > MAX_READS {
                 return;
             }
+            // The pointers are part of each key, so the answers that were kept so far are no longer found.
             *self.reads.lock() = reads.clone();
         }
         let key = key(guest, stage, &reads);
@@ -117,6 +119,8 @@ fn key(guest: &dyn PolicyGuest, stage: &Stage, reads: &BTreeSet<String>) -> u64 
     hasher.finish()
 }
 
+/// Hashes what a guest would read at `pointer`. A pointer that is empty or invalid stands for the whole subject, and
+/// one into a part that no patch applies to for all of that part.
 fn hash_at(stage: &Stage, pointer: &str, hasher: &mut impl Hasher) {
     let Some((part, below)) = Pointer::parse(pointer).ok().and_then(Pointer::split_front) else {
         stage.subject().hash(hasher);

@@ -34,7 +34,8 @@ impl Edit {
     }
 }
 
-/// Returns each value that differs between two workloads, by its field.
+/// Returns each value of `after` that differs from `before`, by the path that the workload's author knows. A value that
+/// has been removed is `null`.
 pub fn changes(before: &Workload, after: &Workload) -> BTreeMap<String, Value> {
     let mut edits = Vec::new();
     diff("", &before.document(), &after.document(), &mut edits);
@@ -44,7 +45,9 @@ pub fn changes(before: &Workload, after: &Workload) -> BTreeMap<String, Value> {
         .collect()
 }
 
-/// Applies `patch`. Only the places that it writes to are compared, since they are a small part of `document`.
+/// Applies `patch`, and returns its edits. After an error, `document` may be partly patched.
+///
+/// Only the places that the patch writes to are compared, since they are a small part of `document`.
 pub(super) fn apply(document: &mut Value, patch: &[PatchOperation]) -> Result<Vec<Edit>, PatchError> {
     let mut written = Vec::new();
     for place in written_places(document, patch) {
@@ -157,6 +160,8 @@ fn diff_objects(field: &str, old: &Map<String, Value>, new: &Map<String, Value>,
     }
 }
 
+/// Adds an edit for each item that is new, changed or removed, matching the items by `item_keys`. A list that has the
+/// same items in another order gets an edit as a whole.
 fn diff_lists(field: &str, old: &[Value], new: &[Value], edits: &mut Vec<Edit>) {
     let old_keys = item_keys(old);
     let new_keys = item_keys(new);

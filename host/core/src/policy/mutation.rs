@@ -15,7 +15,8 @@ use super::stage::{PATCHED_PARTS, Stage};
 use super::workload::{Reach, Template};
 use crate::config::Config;
 
-/// Returns the stage that `patch` leads to and the edits that it makes, or `None` if it changes nothing.
+/// Returns the stage that `patch` leads to and the edits that it makes, or `None` if it changes nothing. The error is
+/// why the patch is out of bounds, does not apply, or leaves a part invalid.
 pub(super) fn apply(before: &Stage, patch: &Json, config: &Config) -> Result<Option<(Stage, Vec<Edit>)>, Violation> {
     let (mut document, edits) = patch_document(before, patch)?;
     if edits.is_empty() {
@@ -59,7 +60,7 @@ pub(super) fn apply(before: &Stage, patch: &Json, config: &Config) -> Result<Opt
     Ok(Some((before.next(workload, summary), edits)))
 }
 
-/// Returns what `patch` would change, whether or not the result is valid.
+/// Returns what `patch` would change, whether or not the result is valid. A patch that cannot be applied has no edits.
 pub(super) fn edits_of(stage: &Stage, patch: &Json) -> Vec<Edit> {
     patch_document(stage, patch).map(|(_, edits)| edits).unwrap_or_default()
 }
@@ -80,12 +81,14 @@ fn patch_document(stage: &Stage, patch: &Json) -> Result<(Value, Vec<Edit>), Vio
     Ok((document, edits))
 }
 
+/// Returns whether the operation may need that part of the subject. A copy or a move is taken to need every part.
 fn may_touch(operation: &PatchOperation, part: &str) -> bool {
     let reads_elsewhere = matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_));
     reads_elsewhere || operation.path().first().is_some_and(|first| first.encoded() == part)
 }
 
-/// An operation that no policy may ever make is an error. One on something that exists already is skipped.
+/// Parses the patch, and drops the operations outside this workload's reach, such as those on a cluster that exists
+/// already. An operation that no policy may ever make is an error.
 fn operations_in_reach(stage: &Stage, patch: &Json) -> Result<Patch, Violation> {
     let mut patch = parse_patch(patch)?;
     if patch.is_empty() {
@@ -129,7 +132,8 @@ fn roots(summary: &Summary, reach: Reach) -> Vec<String> {
     roots
 }
 
-/// The job is shown without its cluster, and so breaks some rules from the start. Only a new violation counts.
+/// Checks a job's spec after a patch against the host's rules. The job is shown without its cluster, and so breaks some
+/// rules from the start. Only a new violation counts.
 fn check_lifecycle(before: &Value, after: &Value) -> Result<(), Violation> {
     let violations = |spec: &Value| -> Result<Vec<Violation>, Violation> {
         let spec: RayJobSpec = parse_strict(spec.clone(), "spec")?;
@@ -145,6 +149,7 @@ fn check_lifecycle(before: &Value, after: &Value) -> Result<(), Violation> {
     }
 }
 
+/// Checks that a patched request still has an entrypoint, and the same ids and RayJob UID as before.
 fn check_request(before: &Value, after: &Value) -> Result<(), Violation> {
     let job_uid = format!("/metadata/{}", keys::RAYJOB_UID.replace('/', "~1"));
     let is_kept = |pointer: &str| after.pointer(pointer) == before.pointer(pointer);

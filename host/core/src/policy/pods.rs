@@ -134,6 +134,7 @@ impl Summary {
         self.cluster.iter().chain(self.others.iter().map(Arc::as_ref))
     }
 
+    /// Sums the workers and the resources of every set at its largest, on top of `reserved`.
     pub fn totals(&self, reserved: &Resources) -> Totals {
         let mut totals = Totals {
             workers: 0,
@@ -173,6 +174,7 @@ impl PodSet {
         self.role != Role::Other
     }
 
+    /// Describes the head, with the sidecars and the autoscaler that the operator adds to it.
     fn head(blueprint: Blueprint) -> Self {
         let spec = blueprint.spec;
         let autoscaler = match spec.head_container() {
@@ -197,7 +199,8 @@ impl PodSet {
         })
     }
 
-    /// A suspended group counts, since one edit brings it back.
+    /// Describes a worker group. Its largest size is `maxReplicas` if the cluster autoscales, and otherwise its present
+    /// size. A suspended group counts, since one edit brings it back.
     fn workers(index: usize, group: &WorkerGroupSpec, spec: &RayClusterSpec, config: &Config) -> Self {
         let count = group.pods(group.replicas.min(group.max_replicas).max(group.min_replicas));
         Self::of(Source {
@@ -301,11 +304,13 @@ fn image_volumes(pod: &PodSpec, path: &str) -> Vec<ImageVolume> {
     all
 }
 
+/// Turns `a[0].b` into `/a/0/b`.
 fn pointer_of(field: &str) -> String {
     format!("/{}", field.replace(['.', '['], "/").replace(']', ""))
 }
 
-/// Counts as the scheduler does: init containers take turns, each beside the sidecars that have started before it.
+/// Returns the most that one Pod needs at a time, and at least what the Pod itself declares. This counts as the
+/// scheduler does: init containers take turns, each beside the sidecars that have started before it.
 fn pod_resources(pod: &PodSpec, added: &[AddedContainer], counting: Counting) -> Resources {
     let mut peak = amounts(&pod.resources, counting);
     let mut running = Resources::default();
@@ -324,7 +329,8 @@ fn pod_resources(pod: &PodSpec, added: &[AddedContainer], counting: Counting) ->
     peak
 }
 
-/// A limit without a request is also the request, as in Kubernetes.
+/// Returns one amount for each resource, and `counting` chooses where there are two. A limit without a request is also
+/// the request, as in Kubernetes.
 fn amounts(requirements: &Option<ResourceRequirements>, counting: Counting) -> Resources {
     let mut amounts = Resources::default();
     let Some(requirements) = requirements else {
@@ -344,7 +350,8 @@ fn amounts(requirements: &Option<ResourceRequirements>, counting: Counting) -> R
     amounts
 }
 
-/// Finds each Pod template in an object of any kind. Returns its JSON Pointer, and how many Pods it leads to at once.
+/// Finds each Pod template in an object of any kind, as a value that has `spec.containers`. Returns its JSON Pointer,
+/// and how many Pods it leads to at once: the product of each `parallelism` or `replicas` above it.
 pub(crate) fn templates_in(object: &Value) -> Vec<(String, u64)> {
     if object["spec"]["containers"].is_array() {
         return vec![(String::new(), 1)];

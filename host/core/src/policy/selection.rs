@@ -108,12 +108,13 @@ impl Selection {
         self.policies.iter().any(|policy| policy.is_enforced())
     }
 
-    /// Returns whether a review must wait for something that will pass by itself.
+    /// Returns whether a review must wait with the cause `Loading`, which passes by itself. This is false if the
+    /// policies are unknown for any other cause.
     pub fn is_loading(&self) -> bool {
         self.loading().is_some_and(|cause| cause.kind == CauseKind::Loading)
     }
 
-    /// Returns what must be over before any workload can be reviewed.
+    /// Returns why no workload can be reviewed yet: the policies are unknown, or an enforced one is loading.
     pub(super) fn loading(&self) -> Option<Cause> {
         if self.unknown.is_some() {
             return self.unknown.clone();

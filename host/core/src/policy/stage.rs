@@ -47,6 +47,8 @@ impl Stage {
         Self::describe(workload, summary, self.description.namespace.clone())
     }
 
+    /// Makes a stage, with the parts of its subject that only describe the workload. The rest is made when it is
+    /// needed.
     fn describe(workload: Workload, summary: Summary, namespace: Arc<str>) -> Self {
         let extensions = if workload.is_cluster_fixed() {
             r#"{"fixed":["/cluster"]}"#

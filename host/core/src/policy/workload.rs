@@ -165,7 +165,7 @@ impl Workload {
         Self::of_owner(Kind::RAY_SERVICE, metadata, Some(Json::of(&spec)))
     }
 
-    /// Returns a job that has yet to start, as its manifest alone describes it.
+    /// Returns the workload of a job that has yet to start, as its manifest and `templates` describe it.
     pub fn of_job(job: &RayJob, templates: Vec<Template>) -> Result<Self, Violation> {
         let spec: RayJobSpec = job.spec.parse("spec")?;
         let cluster = match &spec.ray_cluster_spec {
@@ -186,7 +186,8 @@ impl Workload {
         })
     }
 
-    /// Returns a cluster that a user wrote. It exists, so mutations reach only its Pods, as each is built.
+    /// Returns the workload of a cluster that a user wrote. The cluster exists, so mutations reach only its Pods, as
+    /// each is built.
     pub fn of_cluster(cluster: &RayCluster) -> Self {
         let owner = Self::of_owner(Kind::RAY_CLUSTER, &cluster.metadata, None);
         Self {
@@ -295,8 +296,8 @@ pub(crate) fn held_by(objects: impl Iterator<Item = Arc<Object>>) -> Resources {
     sum
 }
 
-/// Reads a quantity so that no spelling passes a cap: Kubernetes reads some quantities that we cannot, and a negative
-/// one would offset others.
+/// Reads a quantity so that no spelling passes a cap. One that we cannot read counts as huge, since Kubernetes may read
+/// it. A negative one counts as zero, since it would offset others.
 pub(super) fn cautious_amount(quantity: &str) -> Amount {
     quantity.trim().parse().unwrap_or(Amount::HUGE).max(Amount::default())
 }
