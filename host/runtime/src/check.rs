@@ -73,6 +73,7 @@ impl PlanCheck<'_> {
         Ok(())
     }
 
+    /// Checks the objects and the later Pods against `limits.planObjects`, each list on its own.
     fn check_object_count(&self, plan: &Plan) -> Result<(), Violation> {
         let count = plan.objects.len().max(plan.later_pods.len());
         let limit = self.permissions.limits.plan_objects;
@@ -82,6 +83,7 @@ impl PlanCheck<'_> {
         Ok(())
     }
 
+    /// Checks each planned object, and that no two have the same kind and name.
     fn check_objects(&self, plan: &Plan) -> Result<(), Violation> {
         // Most plans have no objects, and need not pay for parsing the job.
         if plan.objects.is_empty() {
@@ -120,6 +122,7 @@ impl PlanCheck<'_> {
         check_hosts_metadata_is_untouched(object, identity)
     }
 
+    /// Checks that the plan's patch applies to the job's cluster. A selected cluster takes only an empty patch.
     fn check_cluster(&self, plan: &ClusterPlan) -> Result<(), Violation> {
         let ClusterPlan::Create(patch) = plan else {
             return Ok(());
@@ -161,6 +164,7 @@ fn check_state(state: &str) -> Result<(), Violation> {
     Ok(())
 }
 
+/// Fails if a label or an annotation has the host's prefix, or the metadata has a field outside `OPEN_METADATA`.
 fn check_hosts_metadata_is_untouched(object: &Json, identity: &Identity) -> Result<(), Violation> {
     let metadata = &identity.metadata;
     for (key, _) in metadata.labels.iter().chain(metadata.annotations.iter()) {

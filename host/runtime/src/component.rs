@@ -14,7 +14,7 @@ const WASM_MAGIC: &[u8] = b"\0asm";
 /// A component has another version after the magic.
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
-/// Compiles a component, and checks that it imports only what its role offers.
+/// Checks the file's size and header, compiles it, and checks that it imports only what its role offers.
 pub(crate) fn compile(
     engine: &Engine,
     role: Role,
@@ -36,6 +36,8 @@ pub(crate) fn compile(
     Ok(component)
 }
 
+/// Fails at the first import that is neither a type nor offered to the role. An import of ours means that the component
+/// was built for another role or version, and gets another error than a foreign one such as WASI.
 fn check_imports(engine: &Engine, role: Role, component: &Component) -> Result<(), LoadError> {
     let signature = component.component_type();
     for (name, import) in signature.imports(engine) {

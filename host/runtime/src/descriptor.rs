@@ -32,7 +32,8 @@ fn fail(cause: &str) -> Result<(), LoadError> {
     Err(LoadError::Describe(Fault::Refused(cause.to_owned())))
 }
 
-/// Parses a descriptor's extensions. It fails if they require a capability that is not among those `offered`.
+/// Parses a descriptor's extensions. It fails if they require a capability that is not among those `offered`. Text that
+/// is not JSON counts as no extensions.
 pub(crate) fn read_extensions(text: &str, offered: &[&str]) -> Result<Value, Fault> {
     let extensions: Value = serde_json::from_str(text).unwrap_or_default();
     for required in extensions["requires"].as_array().into_iter().flatten() {

@@ -13,7 +13,7 @@ use crate::limits::Limits;
 use crate::sandbox::{self, CORE_INSTANCES, MEMORIES, Sandbox, TABLE_ELEMENTS, TABLES, TICK};
 use crate::{policy_wit_1_0, wit_1_0};
 
-/// Further calls wait, since the instance pool has room for no more.
+/// How many calls run at once. Further calls wait, since the instance pool has room for no more.
 const MAX_CONCURRENT_CALLS: u32 = 16;
 /// How much of an instance's memory the pool keeps between calls. It is more than a built-in guest writes in one.
 const RESIDENT_BYTES: usize = 256 << 10;
@@ -34,6 +34,7 @@ struct Shared {
 }
 
 impl Runtime {
+    /// Builds the engine, links the imports of modes and policies, and starts the thread that times calls.
     pub fn new() -> Result<Self, LoadError> {
         let engine = new_engine().map_err(LoadError::internal)?;
         let mut linker = Linker::new(&engine);
@@ -56,7 +57,8 @@ impl Runtime {
         &self.0.linker
     }
 
-    /// Runs `call` in a fresh store, under `limits`.
+    /// Runs `call` in a fresh store, under `limits`. It first blocks while `MAX_CONCURRENT_CALLS` others run, and that
+    /// wait does not count against the time limit.
     pub(crate) fn call<T>(
         &self,
         limits: &Limits,
@@ -95,6 +97,7 @@ fn start_clock(engine: &Engine) -> std::io::Result<()> {
     let tick = move || {
         while let Some(engine) = weak_engine.upgrade() {
             engine.increment_epoch();
+            // The thread must not keep the engine alive while it sleeps.
             drop(engine);
             std::thread::sleep(TICK);
         }
@@ -103,6 +106,7 @@ fn start_clock(engine: &Engine) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Builds an engine with an instance pool, or without one if address space is limited or the pool cannot be made.
 fn new_engine() -> wasmtime::Result<Engine> {
     if is_address_space_limited() {
         return Engine::new(&config());
@@ -137,6 +141,7 @@ pub(crate) fn config() -> Config {
     config
 }
 
+/// Returns the settings of an instance pool that has room for `MAX_CONCURRENT_CALLS` calls.
 fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(MAX_CONCURRENT_CALLS)

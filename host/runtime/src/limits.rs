@@ -77,7 +77,7 @@ impl From<&LimitsSpec> for Limits {
     }
 }
 
-/// A size that is out of range allows nothing.
+/// Converts a quantity to bytes, rounding up. One that does not fit a `usize` becomes 0, and so allows nothing.
 fn bytes(size: &Quantity) -> usize {
     usize::try_from(Amount::of(size).ceil()).unwrap_or(0)
 }

@@ -80,6 +80,7 @@ impl PolicyRevision {
         Ok(config_violations(self, reported))
     }
 
+    /// Calls the guest in a fresh store, under its limits, and tells the observer.
     fn call<T>(&self, call: impl FnOnce(&Exports, &mut Store<Sandbox>) -> wasmtime::Result<T>) -> Result<T, Fault> {
         let PolicyModule { runtime, exports, .. } = &*self.module;
         runtime
@@ -88,7 +89,8 @@ impl PolicyRevision {
     }
 }
 
-/// Returns the violations that a guest has `reported` of its config. If there are none, it tries the guest's patch out.
+/// Returns the violations that a guest has `reported` of its config. If there are none, this has the guest mutate a
+/// minimal job, and returns what is wrong with that patch, if anything.
 pub(crate) fn config_violations(guest: &dyn PolicyGuest, reported: Vec<Violation>) -> Vec<Violation> {
     if !reported.is_empty() {
         return reported;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-/// Returns the flags that give each such folder a fixed name.
+/// Returns the `--remap-path-prefix` flags that give fixed names to Cargo's home, each registry's sources and the
+/// standard library's sources.
 ///
 /// Panic messages name their source file, and Cargo gives only the workspace's own files a relative path.
 pub fn rustflags() -> io::Result<Vec<String>> {
@@ -45,6 +46,7 @@ fn rustc_commit() -> io::Result<String> {
     Ok(commit.unwrap_or_default().to_owned())
 }
 
+/// Returns what rustc prints on standard output. It fails only if rustc cannot be run, whatever the exit status.
 fn ask_rustc(arguments: &[&str]) -> io::Result<String> {
     let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
     let output = Command::new(rustc).args(arguments).output()?;

@@ -18,7 +18,7 @@ pub struct Revision {
     pub name: String,
     config: Json,
     pub module: Arc<Module>,
-    /// These are no part of its identity, so new limits also apply to the attempts that are pinned to it.
+    /// These are no part of the revision's name, so new limits also apply to the attempts that are pinned to it.
     pub permissions: Permissions,
     pub observer: Option<Arc<Observer>>,
 }
@@ -63,7 +63,8 @@ impl Revision {
         }
     }
 
-    /// Returns what the guest says of its config. It has no function for that alone, so it is asked about a plain job.
+    /// Returns the violations that the guest finds in its config. It has no function for that alone, so it validates a
+    /// minimal job with `mode` as its `submissionMode`. Violations of that job are dropped, and a fault counts as none.
     pub fn config_violations(&self, mode: &str) -> Vec<Violation> {
         let mut violations = self.validate(&plainest_job(mode)).unwrap_or_default();
         violations.retain(is_about_config);

@@ -47,6 +47,8 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
+    /// Takes a line that the guest has logged. Only the first `KEPT_LOG_LINES` and the last error are kept. Beyond
+    /// `MAX_LOG_LINES` this fails, which stops the call.
     pub fn log(&mut self, level: tracing::Level, message: &str) -> wasmtime::Result<()> {
         self.lines_logged += 1;
         if self.lines_logged > MAX_LOG_LINES {
@@ -70,15 +72,18 @@ impl Sandbox {
         };
     }
 
-    /// Joins a policy's answer with what it depends on, if it may stand for other calls' answers.
+    /// Joins a policy's answer with the JSON Pointers that it has declared as read. With those, the answer can be
+    /// reused for a subject that has the same values there.
     pub fn answer<T>(&mut self, value: T) -> Answer<T> {
         let reads = self.take_reusable_reads();
         Answer { value, reads }
     }
 
+    /// Takes the declared pointers. Returns `None`, so that the answer is not reused, if the policy has made no
+    /// declaration, has logged, or has declared a pointer that is too long.
     fn take_reusable_reads(&mut self) -> Option<BTreeSet<String>> {
         let reads = self.reads.take()?;
-        // If a call that has logged stood for another, that one's lines would be missing.
+        // A reused answer comes with no call, so the lines that the policy logs would be missing.
         let has_logged = self.lines_logged > 0;
         if has_logged || reads.iter().any(|pointer| pointer.len() > MAX_POINTER_BYTES) {
             return None;
@@ -129,7 +134,8 @@ pub(crate) fn reported(message: String) -> Fault {
     Fault::Reported(keep_end(&message, MESSAGE_BYTES / 2))
 }
 
-/// Says why a call failed, in the terms of the guest's limits where it met one.
+/// Says why a call failed, in the terms of the guest's limits where it met one. A crash is described by `last_error`,
+/// the last line that the guest logged as an error, if there is one.
 fn to_fault(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>) -> Fault {
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return fault.clone();
@@ -149,7 +155,8 @@ fn to_fault(error: &wasmtime::Error, limits: &Limits, last_error: Option<String>
 }
 
 impl ResourceLimiter for Sandbox {
-    /// The limit is on all memories together.
+    /// Counts the growth against the limit, which is on all memories together. Going over it ends the call with a
+    /// fault. Memories never shrink, so the peak is also the present total.
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
         let growth = desired.saturating_sub(current);
         let total = self.usage.peak_memory_bytes.saturating_add(growth);

@@ -72,7 +72,7 @@ impl Exports {
         let guest = self.0.instantiate(&mut *store)?;
         let answer = guest.call_reconcile(store, &lower_snapshot(snapshot))?;
         let plan = answer.map_err(reported)?;
-        if size(&plan) > limits.plan_bytes {
+        if plan_size(&plan) > limits.plan_bytes {
             return Err(limits.answer_too_large().into());
         }
         Ok(lift_plan(plan)?)
@@ -235,7 +235,7 @@ fn lift_violation(wit::Violation { field, message }: wit::Violation) -> Violatio
 }
 
 /// Adds up the bytes of a plan's texts, which is what `limits.planSize` bounds.
-fn size(plan: &wit::Plan) -> usize {
+fn plan_size(plan: &wit::Plan) -> usize {
     let mut texts = vec![&plan.state, &plan.extensions];
     if let wit::ClusterPlan::Create(patch) = &plan.cluster {
         texts.push(patch);
@@ -268,7 +268,7 @@ fn lift_plan(plan: wit::Plan) -> Result<api::Plan, Fault> {
     })
 }
 
-/// `what` names the part of the plan, for the fault.
+/// Checks that a part of the plan is JSON. `what` names that part, for the fault.
 fn lift_json(what: &str, text: String) -> Result<Json, Fault> {
     Json::from_text(text).map_err(|error| invalid_plan(&format!("its {what} is not valid JSON: {error}")))
 }
@@ -295,7 +295,7 @@ fn lift_event(event: wit::Event) -> api::Event {
     }
 }
 
-/// A time beyond the calendar means never.
+/// Converts milliseconds since 1970. A negative time becomes 1970, and one beyond the calendar means never.
 fn lift_wake_time(millis: i64) -> Option<Timestamp> {
     Timestamp::from_millisecond(millis.max(0)).ok()
 }

@@ -48,7 +48,8 @@ fn check_template(cron_job: &Meta, spec: &RayCronJobSpec, config: &Config) -> Ve
     violations
 }
 
-/// Returns a job's field, or a message that begins with one, as the RayCronJob's author knows it.
+/// Turns a leading `spec.` into `spec.jobTemplate.`, so that a job's field reads as the RayCronJob's author knows it.
+/// `text` is a field's path, or a message that begins with one.
 pub(crate) fn in_template(text: &str) -> String {
     match text.strip_prefix("spec.") {
         Some(rest) => format!("spec.jobTemplate.{rest}"),

@@ -48,7 +48,8 @@ pub fn decide(seen: &Observed) -> (Decision<RayCronJobStatus>, Pacing) {
     actions.finish(status.map(|status| (status, Change::Major)))
 }
 
-/// Returns the pacing without the failed writes of earlier ticks. Each tick has another name, so they would pile up.
+/// Returns the pacing, keeping only the failed writes of the job that is due and of jobs that exist. Each tick's job
+/// has another name, so the others would pile up.
 fn current_pacing(seen: &Observed) -> Pacing {
     let is_due = |name: &str| matches!(&seen.state, State::Due(_, due) if due.job.metadata.name == name);
     let exists = |name: &str| seen.jobs.iter().any(|job| job.metadata().name == name);
@@ -67,7 +68,10 @@ fn wait(seen: &Observed, actions: &mut Actions, settings: &Settings, next_tick: 
     trim_history(seen, actions, settings);
 }
 
-/// Creates the tick's job, unless a job of that name exists. On success the tick may be saved.
+/// Deals with the earlier jobs, warns of missed ticks, and creates the tick's job. On success the tick may be saved.
+///
+/// If a job of that name exists, nothing is deleted or created, and the tick succeeds. When that job is not this
+/// RayCronJob's, the tick is lost, with a warning.
 fn run_tick(seen: &Observed, actions: &mut Actions, policy: ConcurrencyPolicy, due: &Due) -> Result<(), Postponed> {
     let tick = due.tick;
     let Some(existing) = &due.existing else {
@@ -93,7 +97,8 @@ fn report_missed_ticks(actions: &mut Actions, due: &Due) {
     actions.warn("MissedSchedule", message);
 }
 
-/// Deletes or waits for each earlier job, as its [`Fate`] says. On success the tick's own job may be created.
+/// Deletes or waits for each earlier job, as its [`Fate`] says. On success the tick's own job may be created. Every job
+/// is dealt with, even after one has postponed the tick.
 fn make_way(
     seen: &Observed,
     actions: &mut Actions,
@@ -120,7 +125,8 @@ fn make_way(
     result
 }
 
-/// Deletes a job that never started, unless it has changed since it was observed.
+/// Deletes a job that never started, unless it has changed since it was observed, and warns that its tick is missed.
+/// Fails while the backoff of a failed deletion runs.
 fn supersede(actions: &mut Actions, job: &RayJob, tick: Timestamp) -> Result<(), Postponed> {
     let deletion = Effect::delete_unchanged(&Kind::RAY_JOB, &job.metadata);
     if let Err(failure) = actions.attempt(deletion) {
@@ -135,7 +141,7 @@ fn supersede(actions: &mut Actions, job: &RayJob, tick: Timestamp) -> Result<(),
     Ok(())
 }
 
-/// Deletes a job that runs.
+/// Deletes a job that runs, unless it has changed since it was observed.
 fn stop(actions: &mut Actions, job: &Meta, tick: Timestamp) {
     let deletion = Effect::delete_unchanged(&Kind::RAY_JOB, job);
     let message = format!("Deleted RayJob {}, which the tick at {tick} replaces", job.name);
@@ -153,12 +159,14 @@ fn report_awaited(actions: &mut Actions, job: &Meta) {
     actions.report_once(Event::normal("JobAlreadyActive", message));
 }
 
-/// Deletes the oldest of the jobs that have ended.
+/// Deletes the succeeded jobs and the failed jobs that are beyond their history limits.
 fn trim_history(seen: &Observed, actions: &mut Actions, settings: &Settings) {
     keep_newest(seen, actions, Progress::Succeeded, settings.successful_jobs_limit);
     keep_newest(seen, actions, Progress::Failed, settings.failed_jobs_limit);
 }
 
+/// Deletes all but the newest `limit` of the deletable jobs that ended with `outcome`. A job whose log may still be on
+/// its way to the store is left for a later reconcile.
 fn keep_newest(seen: &Observed, actions: &mut Actions, outcome: Progress, limit: usize) {
     let history = seen
         .jobs

@@ -40,7 +40,10 @@ pub(super) fn job_name(cron_job: &Meta, tick: Timestamp) -> String {
     format!("{}-{}", cron_job.name, tick.as_second() / 60)
 }
 
-/// Returns a tick's job. The template has no metadata, so the job's labels and settings come from its RayCronJob.
+/// Returns a tick's job, marked with its tick and as deletable.
+///
+/// The template has no metadata, so the job gets its RayCronJob's labels, but for `CLAIMING_LABELS`, and those of its
+/// annotations that are settings for a job.
 pub(super) fn job_at(cron_job: &Meta, spec: &RayCronJobSpec, tick: Timestamp) -> RayJob {
     let mut labels = cron_job.labels.to_map();
     labels.retain(|key, _| !is_claiming(key));

@@ -92,6 +92,7 @@ fn state(cron_job: &RayCronJob, sources: &Sources) -> State {
     }
 }
 
+/// Returns `Due` for the latest tick that has come since `last_tick`, or `Waiting` if none has.
 fn follow_schedule(cron_job: &RayCronJob, checked: &Checked, sources: &Sources) -> State {
     let metadata = &cron_job.metadata;
     let schedule = &checked.schedule;
@@ -116,6 +117,7 @@ fn follow_schedule(cron_job: &RayCronJob, checked: &Checked, sources: &Sources) 
     State::Due(checked.settings, Box::new(due))
 }
 
+/// Returns the latest tick that has come and has a job, if it is later than the one in the status.
 fn unsaved_tick(cron_job: &RayCronJob, jobs: &[OwnedJob], now: Timestamp) -> Option<Timestamp> {
     let ticks = jobs.iter().filter_map(|job| tick_of(job.metadata()));
     let newest = ticks.filter(|tick| *tick <= now).max();

@@ -69,6 +69,8 @@ impl OwnedJob {
         self.metadata().flag(DELETABLE) && !self.metadata().is_deleting()
     }
 
+    /// Returns what a tick that is due does with this job. The order of the arms matters. A job that never started is
+    /// superseded under any policy, `Allow` included, if it is deletable and is not queued under `Forbid`.
     pub fn fate(&self, policy: ConcurrencyPolicy) -> Fate {
         match (self.progress, policy) {
             (Progress::Succeeded | Progress::Failed, _) => Fate::Ignored,
@@ -83,17 +85,18 @@ impl OwnedJob {
     }
 }
 
+/// Classifies a job by its phase, by whether it may have run, and by what holds up its Pods.
 fn progress(job: &RayJob, world: &dyn World, now: Timestamp) -> Progress {
     match job.status.phase {
         Phase::Complete => Progress::Succeeded,
         Phase::Failed => Progress::Failed,
-        // The job's retry was rejected.
+        // The job has run, so it is its retry that was rejected.
         Phase::ValidationFailed if may_have_run(job) => Progress::Failed,
         _ if may_have_run(job) => Progress::Active,
         Phase::ValidationFailed => Progress::Rejected,
         Phase::Suspended => Progress::Queued,
         Phase::New => Progress::Held,
-        // The job's Pods are somewhere else.
+        // Another controller manages the job, so its Pods cannot be judged from here.
         _ if !is_ours(job.spec.value()["managedBy"].as_str()) => Progress::Active,
         Phase::Initializing if is_start_held(job, world, now) => Progress::Held,
         Phase::Running if is_submitter_held(job, world) => Progress::Held,
@@ -108,7 +111,8 @@ fn may_have_run(job: &RayJob) -> bool {
         || AttemptRecord::stored(job).is_some_and(|record| record.number > 1 || record.ended.is_some())
 }
 
-/// Returns whether something keeps the job from starting.
+/// Returns whether something keeps an initializing job from starting: its cluster is missing, has no Pods, reports a
+/// cause, or has been ready for `SUBMISSION_SECONDS` with no submission. A batch Job that is at work overrides these.
 ///
 /// A start that is merely slow does not count, or a schedule that is faster than its jobs' start would run none.
 fn is_start_held(job: &RayJob, world: &dyn World, now: Timestamp) -> bool {
@@ -122,18 +126,20 @@ fn is_start_held(job: &RayJob, world: &dyn World, now: Timestamp) -> bool {
     };
     if cluster.status.is_ready() {
         let ready_at = cluster.status.state_transition_times.get(READY);
+        // A selected or pooled cluster may have been ready before the job began, so the later time counts.
         let since = ready_at.max(job.status.start_time.as_ref());
         return since.is_some_and(|since| seconds_after(since.0, SUBMISSION_SECONDS) <= now);
     }
     !cluster.status.reason.is_empty() || world.pods(&cluster.metadata).is_empty()
 }
 
+/// Returns whether the job has batch Jobs, and all of them are held.
 fn is_submitter_held(job: &RayJob, world: &dyn World) -> bool {
     let submitters = world.owned(&Kind::JOB, &job.metadata);
     !submitters.is_empty() && submitters.iter().all(|submitter| is_batch_job_held(submitter, world))
 }
 
-/// Returns whether none of the Job's Pods has started, and none can.
+/// Returns whether the Job's controller has failed to create any Pod, or all of its Pods are pending for a known cause.
 fn is_batch_job_held(batch_job: &Object, world: &dyn World) -> bool {
     let pods = world.pods(&batch_job.metadata);
     if pods.is_empty() {

@@ -21,9 +21,11 @@ pub fn last_tick(cron_job: &RayCronJob) -> Option<Timestamp> {
     saved_tick(cron_job).or(created)
 }
 
-/// Returns the job of the first tick after `now`, or why there will be none.
+/// Returns the job that the first tick after `now` would get, or the violations of an invalid RayCronJob. Suspension is
+/// ignored, and a schedule with no further tick gives the job of a tick at `now`.
 pub fn next_job(cron_job: &RayCronJob, config: &Config, now: Timestamp) -> Result<RayJob, Vec<Violation>> {
     let Checked { spec, schedule, .. } = check(cron_job, config)?;
+    // An `@every` schedule counts from its last tick, so the search starts at a tick and not at `now`.
     let latest = match last_tick(cron_job) {
         Some(last) => schedule.latest_tick(last, now).unwrap_or(last),
         None => now,

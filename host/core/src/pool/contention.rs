@@ -16,7 +16,9 @@ const NEVER_HELD: [&str; 4] = [
 /// Apart from a lack of resources, these are the scheduler's reasons that another Pod on the node can cause.
 const CONFLICTS: [&str; 3] = ["free ports", "anti-affinity rules", "topology spread constraints"];
 
-/// Returns whether the pool holds any of a resource, which is spelled as by a quota or by the scheduler.
+/// Returns whether the pool's clusters may hold some of a resource, which is spelled as by a quota or the scheduler.
+///
+/// An extended resource or huge pages count only if requested. Any other counts unless it is in `NEVER_HELD`.
 fn is_held(resource: &str, requested: &BTreeSet<String>) -> bool {
     let name = resource.trim_start_matches("requests.").trim_start_matches("limits.");
     let is_extended = name.contains('/') && !name.starts_with("count/");
@@ -27,7 +29,8 @@ fn is_held(resource: &str, requested: &BTreeSet<String>) -> bool {
     !NEVER_HELD.contains(&name)
 }
 
-/// Returns whether giving up clusters could make room under a quota.
+/// Returns whether giving up clusters could make room under a quota: the pool holds one of the resources that were
+/// refused, and none of the refused amounts is above the quota's whole limit.
 ///
 /// The message ends as in `requested: cpu=2,pods=1, used: cpu=3,pods=4, limited: cpu=4,pods=4`.
 pub(super) fn could_free_quota(message: &str, requested: &BTreeSet<String>) -> bool {
@@ -72,9 +75,10 @@ pub(super) fn could_free_a_node(message: &str, requested: &BTreeSet<String>) -> 
     };
     let reasons = rest.split(". ").next().unwrap_or_default().trim_end_matches('.');
 
-    // These are the nodes that lack only resources.
+    // This starts as all nodes. The loop takes away those that are ruled out by something other than resources.
     let mut candidates: usize = nodes.trim_start_matches("0/").parse().unwrap_or_default();
-    // At least this many of them lack a resource of which the pool has none.
+    // At least this many of the candidates lack a resource of which the pool has none. One node may be counted under
+    // several resources, so this is the largest such count and not their sum.
     let mut beyond_help = 0;
     let mut lacks_held_resource = false;
     for (count, reason) in reasons.split(", ").filter_map(|entry| entry.split_once(' ')) {

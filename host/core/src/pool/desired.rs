@@ -37,6 +37,7 @@ fn starting_flags(cluster: &Meta) -> [bool; STARTING_FLAGS.len()] {
 }
 
 impl Desired {
+    /// Takes the cluster that the policies have let through, finds its inputs, and adds the pool's label and hash.
     pub fn of(seen: &Observed, cluster: RayCluster) -> Self {
         let RayCluster { metadata, spec, .. } = cluster;
         let parsed: RayClusterSpec = spec.parse("spec").unwrap_or_default();
@@ -65,7 +66,7 @@ impl Desired {
         }
     }
 
-    /// Whether the cluster was made from what the pool asks for at present.
+    /// Returns whether the cluster was made from what the pool asks for at present, by the hash in its annotation.
     pub fn matches(&self, member: &Member) -> bool {
         let Some(stored) = member.metadata().annotation(keys::POOL_HASH) else {
             return false;
@@ -73,7 +74,8 @@ impl Desired {
         if stored == self.hash || stored == self.hash_as_spelled() {
             return true;
         }
-        // The pool may have been respelled since an earlier release hashed it. An unedited cluster says from what.
+        // An earlier release hashed the spec as it was spelled, and the pool may have been respelled since. A cluster
+        // that was never edited still has the spec that it was made from, so that is hashed instead.
         member.metadata().generation == 1 && pool_hash(member.metadata(), member.spec()) == self.hash
     }
 
@@ -94,7 +96,8 @@ impl Desired {
         if !versions.is_empty() {
             body["metadata"]["annotations"][keys::POOL_INPUTS] = json!(inputs::annotation(versions));
         }
-        // By this field, the API errors of all of the pool's new clusters count as one.
+        // The name is given, so the API server generates none. This field only makes the failed creations of all of the
+        // pool's clusters count as one, with one backoff.
         body["metadata"]["generateName"] = json!(prefix);
         let owner = (&Kind::RAY_CLUSTER_POOL, pool);
         Draft::child(&Kind::RAY_CLUSTER, &format!("{prefix}{suffix}"), owner, body)

@@ -8,8 +8,10 @@ use super::tags::keep_only_tags_that_act_at_creation;
 /// The annotations of a cluster that change how Ray is started.
 pub(super) const STARTING_FLAGS: [&str; 2] = [keys::FT_ENABLED, keys::OVERWRITE_COMMAND];
 
-/// Returns the first field in which two clusters differ, by its path in a RayJob. Worker groups do not count, since a
-/// job that takes a cluster replaces those that it does not want.
+/// Returns the first field in which two clusters differ, by its path in a RayJob.
+///
+/// Of the clusters' own metadata, only `STARTING_FLAGS` count. The head's labels and annotations are left out if they
+/// can be set on a running Pod. So are worker groups, since a job replaces those that it does not want.
 pub(crate) fn first_difference(
     (metadata, spec): (&Meta, &RayClusterSpec),
     (other_metadata, other_spec): (&Meta, &RayClusterSpec),

@@ -14,7 +14,10 @@ use crate::time::seconds_after;
 /// How long Ray's autoscaler keeps an idle worker by default.
 const IDLE_TIMEOUT_SECONDS: i32 = 60;
 
-/// Returns the groups, and a record of each whose `minReplicas` is raised for a while.
+/// Returns the worker groups that a taken cluster is to have, and a record of each whose `minReplicas` is raised.
+///
+/// They are the job's groups, with two changes under the autoscaler. A group that only the pool has stays, with no
+/// replicas. A group that keeps its warm workers has its minimum raised to cover them, for one idle timeout.
 ///
 /// `wanted` is the job's spec and `pooled` is the cluster's. `kept` names the groups whose Pods stay.
 pub(crate) fn groups_after_taking(

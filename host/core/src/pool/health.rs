@@ -8,7 +8,7 @@ use super::outcome::Outcome;
 use crate::cause::{Cause, CauseKind};
 use crate::time::seconds_after;
 
-/// The annotation of a warmed head has this on a cluster that no job may have, and that cannot be deleted yet.
+/// The value of the annotation `WARMED_HEAD` on a cluster that no job may have, and that cannot be deleted yet.
 pub(super) const UNFIT: &str = "none";
 /// How long a cluster may take to become ready.
 pub(super) const UNREADY_SECONDS: u32 = 300;
@@ -23,14 +23,17 @@ pub(super) fn changed_input(out: &Outcome, member: &Member) -> Option<String> {
     }
 }
 
-/// The error is why no job may have the cluster, now or later.
+/// Fails, with the cause, if no job may have the cluster, now or later.
+///
+/// A cluster that is unready, or whose Ray is silent, passes until its time is up. A reconcile is requested for then.
 pub(super) fn check(seen: &Observed, out: &mut Outcome, member: &Member) -> Result<(), Cause> {
     let unfit = |why: &str| Err(CauseKind::Unknown.because(why));
     let was_warm = member.warmed_head().is_some();
     if member.warmed_head() == Some(UNFIT) {
         return unfit("it was found unfit for use");
     }
-    // This counts as a failure, so that an input which changes all the time does not start clusters without pause.
+    // Only a cluster that was never warm gets here with a changed input, since the caller deletes a warm one first. It
+    // counts as a failure, so that an input which changes all the time does not start clusters without pause.
     if let Some(change) = changed_input(out, member) {
         return unfit(&format!("{change} while it started"));
     }
@@ -54,8 +57,10 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome, member: &Member) -> Resu
     }
 }
 
-/// Fails once the cluster has been unready for too long: since its creation or, if it has been warm, since it was first
-/// seen unready.
+/// Fails once an unready cluster has been so for `UNREADY_SECONDS`, and until then asks for a reconcile at that time.
+///
+/// The time counts from the cluster's creation. If it has been warm, it counts from when the cluster was first seen
+/// unready, which this keeps in the memory.
 fn check_time_unready(seen: &Observed, out: &mut Outcome, member: &Member) -> Result<(), Cause> {
     let mut since = member.created_at();
     if member.warmed_head().is_some() {

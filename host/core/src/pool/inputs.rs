@@ -22,7 +22,8 @@ const SECRET_FIELDS: [&str; 5] = [
     "azureFile",
 ];
 const CONFIG_MAP_FIELDS: [&str; 3] = ["configMapKeyRef", "configMapRef", "configMap"];
-/// A job checks the versions itself, so this only limits how long the pool keeps clusters that no job would take.
+/// How often an idle pool reads its inputs. A job checks the versions itself, so this only limits how long the pool
+/// keeps clusters that no job would take.
 const POLL_SECONDS: u32 = 30;
 /// A pool that is reconciled for another cause reads its inputs too, but no more often than this.
 const FRESH_SECONDS: u32 = 2;
@@ -58,7 +59,8 @@ pub(super) enum Freshness<'a> {
     Current,
     /// This input has changed since the Pods read it.
     Changed(&'a ObjectRef),
-    /// The cluster records no versions, but it is younger than all of these.
+    /// No input is known to have changed, but the cluster lacks the version of at least one. These are all the present
+    /// versions, for it to record.
     Unrecorded(Versions),
 }
 
@@ -75,7 +77,9 @@ impl Inputs {
         !self.wanted.is_empty() && self.read_at.is_none()
     }
 
-    /// Asks for these to be read from now on.
+    /// Sets which inputs the operator reads, and asks for a reconcile when the next reading is due.
+    ///
+    /// If `wanted` differs from the last set, all readings are forgotten, and the next is due at once.
     pub(super) fn keep_reading(&mut self, wanted: &BTreeSet<ObjectRef>, actions: &mut Actions, now: Timestamp) {
         if self.is_offline {
             return;
@@ -106,6 +110,7 @@ impl Inputs {
         Some(versions)
     }
 
+    /// Compares the versions that the cluster records with the readings so far. An input with no reading is skipped.
     pub(super) fn freshness(&self, cluster: &Meta) -> Freshness<'_> {
         let recorded = recorded_versions(cluster);
         for (input, reading) in &self.readings {
@@ -163,6 +168,7 @@ pub(crate) fn inputs_named_in(spec: &Value, namespace: &str) -> BTreeSet<ObjectR
     found
 }
 
+/// Adds to `found` every input that is named anywhere within `value`.
 fn collect(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectRef>) {
     match value {
         Value::Array(items) => {
@@ -224,7 +230,8 @@ fn recorded_versions(cluster: &Meta) -> Versions {
     versions
 }
 
-/// Returns the versions that a job must confirm before it takes the cluster, or `None` if one is not on record.
+/// Returns the version that the cluster records of each of its inputs, or `None` if it lacks any. A job confirms these
+/// with the API server before it takes the cluster.
 pub(crate) fn versions_to_confirm(cluster: Blueprint) -> Option<Versions> {
     let mut recorded = recorded_versions(cluster.metadata);
     of(cluster).iter().map(|input| recorded.remove_entry(input)).collect()

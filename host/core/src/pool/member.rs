@@ -32,6 +32,7 @@ impl Deref for Member {
 }
 
 impl Member {
+    /// Returns when the cluster was created. One with no timestamp counts as the newest, and so never times out.
     pub(super) fn created_at(&self) -> Timestamp {
         self.metadata()
             .creation_timestamp
@@ -39,12 +40,15 @@ impl Member {
             .map_or(Timestamp::MAX, |time| time.0)
     }
 
-    /// Returns the [`LiveCluster::head_life`] in which the cluster was warmed up, if it has been.
+    /// Returns the [`LiveCluster::head_life`] in which the cluster was warmed up, if it has been. For a cluster that
+    /// was marked as unfit, this returns `health::UNFIT`, which matches no life.
     pub(super) fn warmed_head(&self) -> Option<&str> {
         self.metadata().annotation(keys::WARMED_HEAD)
     }
 
-    /// Returns whether the cluster's Pods may not be what its spec says. The autoscaler's edits change only counts.
+    /// Returns whether the spec has been edited, so that the cluster's Pods may not be what it says.
+    ///
+    /// The autoscaler edits the counts all the time. So under it, an edit counts only if it leaves the head outdated.
     pub(super) fn is_edited(&self) -> bool {
         if self.metadata().generation <= 1 {
             return false;
@@ -57,7 +61,8 @@ impl Member {
         self.resource.status.state == POOLED && self.ready_head().is_some()
     }
 
-    /// Returns whether a job can take the cluster.
+    /// Returns whether a job can take the cluster: its Pods are ready, it was warmed up in the present life of its
+    /// head, and nobody has edited it.
     pub fn is_ready(&self) -> bool {
         self.are_pods_ready() && self.warmed_head() == self.head_life().as_deref() && !self.is_edited()
     }

@@ -41,12 +41,16 @@ pub(super) struct RoomMemory {
     pub shortage: Option<OngoingShortage>,
 }
 
+/// A time in which others wait for room, or did a moment ago. The pool gives up ready clusters in rounds.
 #[derive(Clone, Debug)]
 pub(super) struct OngoingShortage {
+    /// Who was last seen waiting, in words for the status.
     pub cause: String,
+    /// The earliest time at which more ready clusters are given up.
     pub next_round: Timestamp,
     /// How many ready clusters the next round gives up. It doubles, so that a large pool empties in a few rounds.
     pub batch: usize,
+    /// Since when nobody has waited. This is `None` while somebody does.
     pub calm_since: Option<Timestamp>,
 }
 

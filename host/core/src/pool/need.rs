@@ -46,10 +46,11 @@ impl Need {
         })
     }
 
-    /// Finds a need in a job's status, which tells of its cluster, its Service and its submitter.
+    /// Returns a need if an active job's status says that a quota is exceeded. That status covers the job's cluster,
+    /// its Service and its submitter.
     pub fn of_job(job: &RayJob) -> Option<Self> {
         let status = &job.status;
-        // After the job's end, the message quotes its own log.
+        // Once the job has ended in Ray, the message quotes the job's own log, which could say anything.
         let has_ended_in_ray = status.job_status.is_some_and(|in_ray| in_ray.is_final());
         if !status.phase.is_active() || has_ended_in_ray {
             return None;
@@ -61,6 +62,7 @@ impl Need {
         Self::new(&Kind::RAY_JOB, &job.metadata, Shortage::Quota(cause.message))
     }
 
+    /// Returns a need if the cluster's status says that it lacks quota, unless it is in a pool.
     pub fn of_cluster(cluster: &RayCluster) -> Option<Self> {
         let cause = Cause::from_status(&cluster.status.reason);
         // A replica of several Pods is deleted when a quota has room for only some, and the status then says only that.
@@ -75,6 +77,7 @@ impl Need {
         Self::new(&Kind::RAY_CLUSTER, &cluster.metadata, Shortage::Quota(cause.message))
     }
 
+    /// Returns a need if the scheduler finds no node for the Pod, unless it is a pool's.
     pub fn of_pod(pod: &Pod) -> Option<Self> {
         let scheduled = pod.condition("PodScheduled")?;
         if scheduled.reason != "Unschedulable" || pod.metadata.labels.contains_key(keys::POOL) {
@@ -83,6 +86,7 @@ impl Need {
         Self::new(&Kind::POD, &pod.metadata, Shortage::Nodes(scheduled.message.clone()))
     }
 
+    /// Returns a need if the Job has started, is neither ended nor suspended, and has no active or succeeded Pod.
     pub fn of_batch_job(job: &Object) -> Option<Self> {
         let status: JobStatus = job.field("status");
         let has_pod = status.active.unwrap_or(0) > 0 || status.succeeded.unwrap_or(0) > 0;
@@ -102,7 +106,7 @@ impl Need {
         }
     }
 
-    /// Describes the need for the status of a pool in that namespace.
+    /// Says who waits for what, for the status of a pool. `namespace` is the pool's.
     pub(super) fn describe(&self, namespace: &str) -> String {
         let subject = &self.subject;
         // The subject's name is not for the users of another namespace to see.
@@ -140,7 +144,8 @@ pub(super) fn needs(namespace: &str, world: &dyn World) -> Vec<Need> {
     needs
 }
 
-/// A job's own status says why its batch Job has never had a Pod, unless it has something else to say.
+/// Returns whether the batch Job has never had a Pod, and the status of its RayJob has an API error that names it. The
+/// reason is known then, and `Need::of_job` finds the need if that reason is a quota.
 fn is_explained_by_owner(batch_job: &Object, jobs: &[Arc<RayJob>]) -> bool {
     let Some(owner) = jobs
         .iter()

@@ -81,13 +81,15 @@ fn authored_hash(pool: &RayClusterPool) -> String {
     ]))
 }
 
-/// Returns whether the job may still need Pods before it can run.
+/// Returns whether the job may still need Pods before it can run: it is new, retrying or suspended, or it is
+/// initializing or running and Ray has yet to show it.
 pub fn is_starting(job: &RayJob) -> bool {
     let may_start = matches!(job.status.phase, Phase::New | Phase::Retrying | Phase::Suspended);
     let is_under_way = matches!(job.status.phase, Phase::Initializing | Phase::Running);
     may_start || (is_under_way && job.status.job_status.is_none())
 }
 
+/// Returns the clusters that were taken from this pool, are not being deleted, and whose job `is_starting`.
 fn newly_taken(pool: &Meta, world: &dyn World) -> Vec<ObjectRef> {
     let has_starting_job = |cluster: &Meta| {
         let job = cluster

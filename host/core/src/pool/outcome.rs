@@ -43,8 +43,10 @@ impl Outcome {
         }
     }
 
-    /// Deletes a cluster, and returns whether that can be tried now. A job may be taking the cluster at this moment, so
-    /// only the version that was judged is deleted.
+    /// Asks for a cluster's deletion, with an event that says `why`, and returns `true`. If an earlier deletion has
+    /// failed and its backoff still runs, this warns instead, keeps the cause for the status, and returns `false`.
+    ///
+    /// A job may be taking the cluster at this moment, so only the version that was observed is deleted.
     pub fn delete(&mut self, member: &Member, why: &str) -> bool {
         let delete = Effect::delete_unchanged(&Kind::RAY_CLUSTER, member.metadata());
         let reasons = EventReasons {
@@ -59,7 +61,8 @@ impl Outcome {
         false
     }
 
-    /// Sets an annotation on a cluster, or with `None` removes it.
+    /// Sets an annotation on a cluster, or with `None` removes it. While the backoff of a failed patch runs, this only
+    /// keeps that failure's cause for the status.
     pub fn annotate(&mut self, member: &Member, key: &str, value: Option<&str>) {
         let patch = json!({"metadata": {"annotations": {key: value}}});
         if let Err(failure) = self

@@ -6,7 +6,8 @@ use super::observe::Observed;
 use crate::actions::Actions;
 use crate::policy::{Hold, LastReview, Reach, Workload};
 
-/// Returns the cluster that the pool may create, after the policies' mutations.
+/// Puts the pool's cluster through the policy gate, and returns it with the policies' mutations. A hold is the error,
+/// and gets a warning unless the policies are only loading.
 pub(super) fn check(
     seen: &Observed,
     spec: &RayClusterPoolSpec,
@@ -27,7 +28,8 @@ pub(super) fn check(
     Ok(mutated.unwrap_or(authored))
 }
 
-/// Each of the pool's clusters has another name, so policies see a stand-in for it.
+/// Builds the cluster that policies are shown: the pool's `rayClusterSpec`, its labels, and its annotations other than
+/// the host's. Each real cluster has another name, so this one's is a placeholder.
 fn authored_cluster(pool: &Meta, spec: &RayClusterPoolSpec) -> RayCluster {
     let mut annotations = pool.annotations.clone();
     annotations.edit(|annotations| annotations.retain(|key, _| !key.starts_with(keys::HOST_PREFIX)));

@@ -20,7 +20,8 @@ const RESERVED_SECONDS: u32 = 60;
 const ROUND_SECONDS: u32 = 20;
 /// How long nothing must have waited before the pool refills. A job that has just got its head needs more room soon.
 const CALM_SECONDS: u32 = 60;
-/// This is longer than a Job's controller waits before it replaces a Pod that has failed once or twice.
+/// How long a batch Job whose Pod has failed may lack another before that counts. This is longer than a Job's
+/// controller waits before it replaces a Pod that has failed once or twice.
 const AFTER_FAILURE_SECONDS: u32 = 30;
 /// How long a job may take to say in its status why its batch Job has no Pod.
 const EXPLANATION_SECONDS: u32 = 10;
@@ -41,13 +42,16 @@ pub(super) struct Room {
     pub reserved: usize,
 }
 
+/// Works out what the pool must leave to others, and updates the timers in `memory`. It deletes nothing, and uses
+/// `actions` only to ask for later reconciles.
 pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory) -> Room {
+    // This comes first, since the steps below index `first_seen` by the subjects that it adds.
     note_first_sightings(seen, memory);
     let reserved = reserved_places(seen, actions, memory);
     let mut give_up = None;
     if let Some(need) = pressing_need(seen, actions, memory) {
         let shortage = note_shortage(seen, memory, need);
-        give_up = Some(next_round(seen, actions, shortage));
+        give_up = Some(begin_round_if_due(seen, actions, shortage));
     } else {
         end_shortage_once_calm(seen, actions, memory);
     }
@@ -59,7 +63,8 @@ pub(super) fn decide(seen: &Observed, actions: &mut Actions, memory: &mut RoomMe
     }
 }
 
-/// Remembers since when each batch Job has had no Pod, and each cluster has been taken, and forgets all others.
+/// Records in `first_seen` when each batch Job was first seen with no Pod, and each cluster as newly taken. The entries
+/// of all other subjects are dropped.
 fn note_first_sightings(seen: &Observed, memory: &mut RoomMemory) {
     let earlier = std::mem::take(&mut memory.first_seen);
     let unexplained = seen
@@ -72,6 +77,8 @@ fn note_first_sightings(seen: &Observed, memory: &mut RoomMemory) {
     }
 }
 
+/// Counts the newly taken clusters that were first seen less than `RESERVED_SECONDS` ago, and asks for a reconcile when
+/// the first of those reservations ends.
 fn reserved_places(seen: &Observed, actions: &mut Actions, memory: &RoomMemory) -> usize {
     let mut reserved = 0;
     for cluster in &seen.newly_taken {
@@ -83,7 +90,8 @@ fn reserved_places(seen: &Observed, actions: &mut Actions, memory: &RoomMemory) 
     reserved
 }
 
-/// Returns the first need that the pool must make room for now.
+/// Returns the first need that competes with the pool and that counts now. A reconcile is requested for when a need
+/// that it has looked at begins or ceases to count.
 fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &RoomMemory) -> Option<&'a Need> {
     let requested = requested_resources(seen);
     for need in seen.needs.iter().filter(|need| need.competes_with(&requested)) {
@@ -97,7 +105,9 @@ fn pressing_need<'a>(seen: &'a Observed, actions: &mut Actions, memory: &RoomMem
     None
 }
 
-/// Returns when the need counts, or `None` if it counts for as long as it lasts.
+/// Returns the period in which the pool makes room for a need, or `None` if it does so for as long as the need lasts.
+///
+/// Only two sorts have a period: a batch Job that lacks a Pod for no known reason, and a Pod of another namespace.
 fn period_that_counts(seen: &Observed, memory: &RoomMemory, need: &Need) -> Option<Range<Timestamp>> {
     if let Shortage::Unexplained { after_failure } = need.shortage {
         let since = memory.first_seen[&need.subject];
@@ -147,7 +157,8 @@ fn templates_in_use(spec: &RayClusterSpec) -> impl Iterator<Item = &PodTemplateS
         .chain([&spec.head_group_spec.template])
 }
 
-/// Returns the shortage that the need begins or prolongs. After any calm, the rounds start over.
+/// Records that `need` begins or prolongs a shortage, and returns that shortage. If there has been a moment in which
+/// nobody waited, it is a new one, whose first round is due at once and gives up one cluster.
 fn note_shortage<'a>(seen: &Observed, memory: &'a mut RoomMemory, need: &Need) -> &'a mut OngoingShortage {
     if memory
         .shortage
@@ -167,6 +178,7 @@ fn note_shortage<'a>(seen: &Observed, memory: &'a mut RoomMemory, need: &Need) -
     shortage
 }
 
+/// Notes that nobody waits, and forgets the shortage once that has been so for `CALM_SECONDS`.
 fn end_shortage_once_calm(seen: &Observed, actions: &mut Actions, memory: &mut RoomMemory) {
     let Some(shortage) = &mut memory.shortage else { return };
     let calm_since = *shortage.calm_since.get_or_insert(seen.now);
@@ -175,15 +187,18 @@ fn end_shortage_once_calm(seen: &Observed, actions: &mut Actions, memory: &mut R
     }
 }
 
-/// Begins a round if one is due, and returns how many ready clusters to give up now.
-fn next_round(seen: &Observed, actions: &mut Actions, shortage: &mut OngoingShortage) -> usize {
+/// Begins a round of giving up clusters if one is due, and returns how many ready clusters to give up now.
+///
+/// That is 0 between rounds, and in a round that finds an unready cluster with a head. Any other round gives up the
+/// shortage's `batch`, and doubles it for the next.
+fn begin_round_if_due(seen: &Observed, actions: &mut Actions, shortage: &mut OngoingShortage) -> usize {
     if seen.members.is_empty() || !actions.elapsed_or_requeue(shortage.next_round) {
         return 0;
     }
     shortage.next_round = seconds_after(seen.now, ROUND_SECONDS);
     actions.wake_by(shortage.next_round);
 
-    // The clusters that are not ready go first, and may be enough.
+    // The caller gives up every unready cluster anyway. One that has a head frees some room, which may be enough.
     let has_unready = seen
         .members
         .iter()

@@ -56,7 +56,8 @@ fn ready_replicas(seen: &Observed) -> i32 {
     i32::try_from(ready.count()).unwrap_or(i32::MAX)
 }
 
-/// Returns the reason and the message of the condition `Ready`, for a pool that may create clusters.
+/// Returns the reason and the message of the condition `Ready`, for a pool whose spec is valid and not held by a
+/// policy. The first case that applies wins, so a pool with a failing API call is not ready even if it is full.
 fn readiness(seen: &Observed, out: &Outcome, room: &Room) -> (&'static str, Cause) {
     if let Some(cause) = &out.api_error {
         return ("Blocked", cause.clone());

@@ -31,8 +31,8 @@ const INERT_KEYS: [&str; 14] = [
 /// By Kubernetes' convention a label without a prefix is its user's own. Azure's Pod identity and YuniKorn read these.
 const UNPREFIXED_LABELS_OF_TOOLS: [&str; 3] = ["aadpodidbinding", "applicationId", "queue"];
 
-/// Removes the tags that can be set on a running Pod, and the metadata that never reaches one, so that a job's template
-/// can be compared with a pool's.
+/// Removes the tags that can be set on a running Pod, so that a job's template can be compared with a pool's. An inert
+/// tag stays if the Pod's own spec reads it. Of the other metadata, only the finalizers stay.
 pub(super) fn keep_only_tags_that_act_at_creation(template: &mut PodTemplateSpec) {
     let mut reads = Reads::default();
     reads.collect(&json!(template.spec));
@@ -60,6 +60,7 @@ fn is_inert(key: &str) -> bool {
     })
 }
 
+/// Returns whether a label is in `INERT_KEYS`, or has no prefix and is not one that a tool is known to read.
 fn is_inert_label(key: &str) -> bool {
     let is_users_own = !key.contains('/') && !UNPREFIXED_LABELS_OF_TOOLS.contains(&key);
     is_users_own || is_inert(key)

@@ -23,6 +23,7 @@ pub(super) fn of_service(seen: &Observed, out: &Outcome, plan: Plan) -> Option<C
     None
 }
 
+/// Returns the cause to show for a spec that is not acted on. Policies that are only loading give none.
 fn of_spec(error: &SpecError) -> Option<Cause> {
     let context = "The spec is not acted on: ";
     match error {
@@ -33,6 +34,8 @@ fn of_spec(error: &SpecError) -> Option<Cause> {
     }
 }
 
+/// Returns the first thing that is wrong with a cluster: a suspension, its own status, Serve, or an application. A lack
+/// of proxies or a silent dashboard counts only if the cluster is pending, or the service has no endpoints.
 fn of_cluster(seen: &Observed, out: &Outcome, member: &Member) -> Option<Cause> {
     if member.spec().suspend == Some(true) {
         return Some(CauseKind::ServeNotReady.because("It is suspended, and has no Pods."));

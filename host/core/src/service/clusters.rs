@@ -20,10 +20,13 @@ use crate::template::HASH_VERSION;
 use crate::time::seconds_after;
 
 const DEFAULT_DELETION_DELAY_SECONDS: i32 = 60;
-/// The delay counts from when a Service was changed, and the nodes' proxies follow a moment later.
+/// This is added to the deletion delay, since the nodes' proxies follow a change to a Service a moment later.
 const PROPAGATION_SECONDS: i64 = 3;
 
-/// Creates the cluster that the spec describes.
+/// Creates the cluster that the spec describes. A failure becomes the service's cause.
+///
+/// In an incremental upgrade its groups start at `replicas: 0`. Beside any other cluster of the service, a fixed Redis
+/// prefix gets the cluster's name added, so that the two share no keys.
 pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
     let service = &seen.service.metadata;
     let mut metadata = inherited_metadata(service, name);
@@ -81,7 +84,10 @@ struct Update {
     annotations: StringMap,
 }
 
-/// Writes all that is due to a cluster in one patch: its stamp, the spec's edits, and its own Serve config.
+/// Writes all that is due to a cluster in one patch, and warns if that fails.
+///
+/// A cluster that KubeRay made gets its stamp: the annotations that say what it was made from. A stamped target gets
+/// the edits that need no new cluster. Any cluster that `stores_config` gets `own_config` in an annotation.
 pub(super) fn update(
     seen: &Observed,
     out: &mut Outcome,
@@ -133,7 +139,8 @@ fn edit_in_place(update: &mut Update, member: &Member, wanted: &RayClusterSpec) 
     }
 }
 
-/// Returns whether the cluster keeps its own Serve config in an annotation.
+/// Returns whether the cluster's own Serve config is to be written to its annotation. It is, unless the service has no
+/// upgrades, the cluster is the target, Ray has not rejected the spec's config, and there is no such annotation yet.
 fn stores_config(seen: &Observed, out: &Outcome, member: &Member, role: Role) -> bool {
     // Without upgrades, the spec's config is the cluster's own for as long as Ray accepts it.
     let is_in_spec = seen.strategy == ServiceUpgradeType::None
@@ -142,7 +149,7 @@ fn stores_config(seen: &Observed, out: &Outcome, member: &Member, role: Role) ->
     !is_in_spec || member.metadata().annotation(keys::SERVE_CONFIG).is_some()
 }
 
-/// Patches what differs from the cluster. Only a change to its spec gets an event.
+/// Patches what differs from the cluster, unless that is being deleted. Only a change to its spec gets an event.
 fn write_update(seen: &Observed, out: &mut Outcome, member: &Member, update: Update) -> Result<(), Cause> {
     let metadata = member.metadata();
     if metadata.is_deleting() {
@@ -175,7 +182,8 @@ fn annotate(out: &mut Outcome, cluster: &Meta, annotations: Value) -> Result<(),
     out.actions.attempt(patch).map_err(|failure| failure.cause)
 }
 
-/// Retires each cluster that the status does not name, and that no request is sent to.
+/// Retires each cluster that the stored status does not name, and that no Service or route leads to. The first call
+/// gives it a deadline, and a call after that deadline deletes it.
 pub(super) fn retire_unused(seen: &Observed, out: &mut Outcome) {
     for cluster in &seen.clusters {
         let cluster = &cluster.metadata;

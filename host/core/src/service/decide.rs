@@ -49,7 +49,8 @@ pub fn decide(seen: &Observed) -> (ServiceDecision, Memory) {
     (decision, Memory { pacing, ..out.memory })
 }
 
-/// Makes only the part of a decision that says whether the spec is acted on.
+/// Checks the spec as `decide` would, and returns only whether it is rejected, with the warnings. A service that
+/// another controller manages is not checked, and a wait for a policy is no rejection.
 pub(crate) fn admit(seen: &Observed) -> Admission {
     let mut out = Outcome::new(seen);
     let mut rejection = None;
@@ -61,7 +62,9 @@ pub(crate) fn admit(seen: &Observed) -> Admission {
     Admission::new(rejection, &out.actions.effects, out.memory.policy_failures())
 }
 
-/// Does what the service's state asks for.
+/// Does what the service's state asks for, and returns whether the status may be written.
+///
+/// A service that lacks the finalizer first gets that, in a reconcile that does nothing else.
 fn act(seen: &Observed, out: &mut Outcome) -> StatusWrite {
     if seen.state == State::Foreign {
         return StatusWrite::Skipped;
@@ -73,7 +76,7 @@ fn act(seen: &Observed, out: &mut Outcome) -> StatusWrite {
         }
         return StatusWrite::Skipped;
     }
-    // The finalizer is added first, but a write of it that fails holds nothing up.
+    // While a failed write of the finalizer waits out its backoff, the service goes on without it.
     if let Some(finalizers) = seen.service.metadata.finalizers_with(keys::SERVICE_FINALIZER, true)
         && out.actions.attempt(finalizers_patch(seen, &finalizers)).is_ok()
     {
@@ -86,6 +89,7 @@ fn act(seen: &Observed, out: &mut Outcome) -> StatusWrite {
             clusters::retire_unused(seen, out);
             StatusWrite::Allowed
         }
+        // The suspension is due, under way or complete.
         _ => {
             teardown::suspend(seen, out);
             StatusWrite::Allowed
@@ -105,7 +109,8 @@ fn finalizers_patch(seen: &Observed, finalizers: &[&str]) -> Effect {
     Effect::patch(&Kind::RAY_SERVICE, &seen.service.metadata, patch)
 }
 
-/// Keeps the service serving, and takes the next step towards its spec.
+/// Keeps the service's clusters and network current, takes the next step towards its spec, and derives the status. A
+/// spec that is invalid or held by a policy gets no step, and what serves goes on.
 fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
     out.spec_error = check_spec(seen, out).err();
     let plan = if out.is_spec_held() {
@@ -114,6 +119,7 @@ fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
         Plan::for_spec(seen)
     };
 
+    // The clusters come first, since the rollout and the status read the tasks that `keep_deployed` sets.
     let mut status_write = StatusWrite::Allowed;
     for member in seen.members() {
         let role = plan.role_of(seen, member);
@@ -121,7 +127,8 @@ fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
         serve::label_head(seen, out, member);
         let updated = clusters::update(seen, out, member, role, own_config);
         if updated.is_err() && !clusters::is_stamped(member) {
-            // What KubeRay's status says of this cluster would be lost with our first write of that status.
+            // Until the cluster is stamped, only the status that KubeRay wrote says whether it matches the spec. A
+            // write of ours would replace that status.
             status_write = StatusWrite::Skipped;
         }
         out.note(updated);
@@ -133,7 +140,8 @@ fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
     status_write
 }
 
-/// Checks the spec against the host's rules, and then against the policies.
+/// Checks the spec against the host's rules, and then against the policies, and warns of what is wrong. A spec that
+/// breaks the host's rules is not shown to the policies, and their last review is forgotten.
 fn check_spec(seen: &Observed, out: &mut Outcome) -> Result<(), SpecError> {
     if let Err(error) = check_host_rules(seen, out) {
         out.memory.review = LastReview::default();

@@ -38,7 +38,9 @@ pub(super) fn cluster_serve_service(seen: &Observed, member: &Member) -> Draft {
     member.blueprint(seen.config).child(&Kind::SERVICE, &name, body)
 }
 
-/// Completes a template as a Service that selects the Pods of `member` that take requests.
+/// Completes `service`, a template, as a Service that selects the Pods of `member` that take requests.
+///
+/// Its labels name `owner`, which is the RayService or the cluster. Its type is the template's, or else the head's.
 fn serve_service_body(seen: &Observed, owner: &Meta, member: &Member, mut service: Service) -> Value {
     let labels = service.metadata.labels.get_or_insert_default();
     labels.extend(origin_labels(owner));
@@ -61,8 +63,8 @@ fn serve_service_body(seen: &Observed, owner: &Meta, member: &Member, mut servic
     json!(service)
 }
 
-/// Returns the cluster's serve ports, each replaced by the given port of the same name. If the cluster declares none,
-/// the given ports stand as they are.
+/// Returns the cluster's serve ports, each replaced by the given port of the same name. Other given ports are dropped.
+/// If the cluster declares none, the given ports stand as they are.
 fn merge_ports(given: Vec<ServicePort>, of_cluster: &[ServicePort]) -> Vec<ServicePort> {
     if of_cluster.is_empty() {
         return given;
@@ -96,6 +98,8 @@ pub(super) fn route(seen: &Observed) -> Draft {
     labelled_child(seen, &Kind::HTTP_ROUTE, &format!("{name}-httproute"), body)
 }
 
+/// Returns the route's backends, weighted by the stored shares. The pending cluster is listed only if it has a share of
+/// the requests, or could take some. If it is not listed, the active one has the whole weight.
 fn backends(seen: &Observed) -> Vec<Value> {
     let shares = Shares::of(&seen.service.status);
     // A Service that is missing or empty would spoil the route's status, even at no weight.

@@ -8,7 +8,8 @@ use super::observe::Observed;
 use crate::cause::{Cause, CauseKind};
 use crate::child::Child;
 
-/// Checks that the Gateway can be relied on to move requests.
+/// Checks that the Gateway and the route exist, and that their conditions say that they work. Whether those conditions
+/// are about the route's latest weights is for `is_route_current` to say.
 pub(super) fn check(seen: &Observed) -> Result<(), Cause> {
     let gateway = seen.gateway().ok_or_else(|| missing(&Kind::GATEWAY))?;
     check_condition(gateway, "Accepted")?;
@@ -19,7 +20,8 @@ pub(super) fn check(seen: &Observed) -> Result<(), Cause> {
     check_condition(route, "ResolvedRefs")
 }
 
-/// Returns whether the route has the weights that the status gives, and the Gateway's controller has seen them.
+/// Returns whether the route has the weights that the stored status gives, and none of its conditions is about an
+/// earlier generation. A condition that names no generation counts as current.
 pub(super) fn is_route_current(seen: &Observed) -> bool {
     let Some(route) = seen.route() else { return false };
     let is_stale = |condition: &Value| match condition["observedGeneration"].as_i64() {
@@ -46,7 +48,8 @@ fn check_condition(object: &Object, name: &str) -> Result<(), Cause> {
     Err(CauseKind::GatewayNotReady.because(message))
 }
 
-/// Returns the conditions of a Gateway or a route. A route has a list for each of its Gateways, and ours has one.
+/// Returns the conditions of a Gateway or a route. A route has a list for each of its Gateways, and only the first list
+/// is read, since our routes name one Gateway.
 fn conditions(object: &Object) -> Vec<Value> {
     let status: Value = object.field("status");
     let holder = status["parents"].get(0).unwrap_or(&status);

@@ -12,8 +12,8 @@ pub(super) fn cluster_hash(spec: &RayClusterSpec, groups: usize) -> String {
     content_hash(&json!(Canonical::of(&hashed_part(spec, groups))))
 }
 
-/// Whether a cluster was made from `wanted`, as far as the first `groups` worker groups go. `stored` is the hash in
-/// the cluster's annotation, and `own` is the cluster's spec.
+/// Returns whether a cluster was made from `wanted`, as far as the first `groups` worker groups go. `stored` is the
+/// hash in the cluster's annotation, by the present formula or an earlier release's, and `own` is the cluster's spec.
 pub(super) fn is_made_from(wanted: &RayClusterSpec, groups: usize, stored: &str, own: &RayClusterSpec) -> bool {
     let wanted_hash = cluster_hash(wanted, groups);
     if stored == wanted_hash || stored == released_hash(wanted, groups) {
@@ -36,7 +36,8 @@ fn released_hash(spec: &RayClusterSpec, groups: usize) -> String {
     content_hash(&form.unwrap_or_default())
 }
 
-/// Returns the value of a field as [`released_hash`] sees it, or `None` if that leaves the field out.
+/// Returns the value of a field as [`released_hash`] sees it, or `None` if that leaves the field out. Quantities become
+/// numbers, and empty collections and a few defaults are left out. `field` is empty for a value that has no name.
 fn released_form(field: &str, value: Value) -> Option<Value> {
     match (field, value) {
         ("requests" | "limits" | "overhead", Value::Object(amounts)) if !amounts.is_empty() => {
@@ -47,6 +48,7 @@ fn released_form(field: &str, value: Value) -> Option<Value> {
         ("value", value) if value == "" => None,
         ("targetPort", value) if value == 0 => None,
         ("protocol", value) if value == "TCP" => None,
+        // An empty selector selects everything, and so differs from a missing one.
         ("labelSelector" | "namespaceSelector", selector) => released_form("", selector).or(Some(json!({}))),
         (_, Value::Object(fields)) => {
             let mut kept = Map::new();

@@ -50,7 +50,10 @@ impl Deref for Member<'_> {
 }
 
 impl<'a> Member<'a> {
-    /// `is_known_match` counts only for a cluster that another operator made.
+    /// Reads what belongs to a cluster, and compares the cluster with `wanted`, the spec that the service asks for.
+    ///
+    /// The comparison uses the hash that we have stamped on the cluster. One with no such stamp is taken to be made
+    /// from `wanted` if `is_known_match`, and otherwise from its own spec.
     pub fn new(
         cluster: Arc<RayCluster>,
         wanted: &RayClusterSpec,
@@ -90,6 +93,7 @@ impl<'a> Member<'a> {
         self.head_life()
     }
 
+    /// Returns what Serve runs, or `None` if the head is not ready, has not been asked, or did not answer.
     pub fn serve(&self) -> Option<&'a ServeState> {
         self.report?.serve.as_ref()?.as_ref().ok()
     }
@@ -112,7 +116,7 @@ pub(super) fn stamp_of(spec: &RayClusterSpec) -> (String, usize) {
     (cluster_hash(spec, usize::MAX), spec.worker_group_specs.len())
 }
 
-/// Reads the same from the annotations of a cluster that we have stamped.
+/// Reads the hash and the number of worker groups from a cluster's annotations, if they are in our format.
 fn stored_stamp(cluster: &Meta) -> Option<(String, usize)> {
     if cluster.annotation(keys::OPERATOR_VERSION) != Some(HASH_VERSION) {
         return None;
@@ -122,12 +126,13 @@ fn stored_stamp(cluster: &Meta) -> Option<(String, usize)> {
     Some((hash.to_owned(), groups))
 }
 
-/// Returns the usual name of the serve Service of a RayService, or of a cluster.
+/// Returns a reference to the serve Service of a RayService or of a cluster, under its usual name.
 pub(super) fn serve_service_name(owner: &Meta) -> ObjectRef {
     Kind::SERVICE.named(&owner.namespace, &format!("{}-serve-svc", owner.name))
 }
 
-/// The labels and annotations that a cluster has from its service.
+/// Returns the metadata of a service's cluster called `name`: the service's labels and annotations other than the
+/// host's, and two labels that name the service.
 pub(super) fn inherited_metadata(service: &Meta, name: &str) -> Meta {
     let inherited = |mut tags: StringMap| {
         tags.retain(|key, _| !key.starts_with(keys::HOST_PREFIX));

@@ -14,7 +14,8 @@ use super::share::Shares;
 use crate::child::Child;
 use crate::decision::{Draft, Effect};
 
-/// Creates and updates the objects, none of which exists until a cluster is active.
+/// Creates and updates the head Service and the serve Service. For incremental upgrades, it also keeps the Gateway, the
+/// route and a serve Service for each cluster. It does nothing while there is no active cluster.
 ///
 /// A spec that is not acted on may be wrong anywhere, so then an object that exists has only its routing kept right.
 pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
@@ -22,6 +23,7 @@ pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
     let incremental = if out.is_spec_held() { None } else { seen.incremental() };
 
     keep_object(seen, out, drafts::head_service(seen, active));
+    // A route that exists is kept right even if the spec is held, or no longer asks for incremental upgrades.
     if incremental.is_some() || seen.route().is_some() {
         for member in seen.members() {
             keep_object(seen, out, drafts::cluster_serve_service(seen, member));
@@ -34,7 +36,10 @@ pub(super) fn keep_current(seen: &Observed, out: &mut Outcome) {
     keep_serve_service(seen, out, active);
 }
 
-/// Keeps the Service that clients use when there is no Gateway. The spec may have renamed it.
+/// Keeps the Service that clients use when there is no Gateway, and points it at the cluster with most of the requests.
+///
+/// If the spec has renamed it, the old one is deleted once the new one exists. Under incremental upgrades none is
+/// created, except to replace a renamed one. While the spec is held, none is created or deleted.
 fn keep_serve_service(seen: &Observed, out: &mut Outcome, active: &Member) {
     // A Service from before upgrades became incremental still has its clients, but cannot split their requests.
     let busiest = match &seen.pending {
@@ -64,6 +69,8 @@ fn keep_serve_service(seen: &Observed, out: &mut Outcome, active: &Member) {
     }
 }
 
+/// Creates the object, or updates the one that exists. While the spec is held, an update changes only the routing. A
+/// failure becomes the service's cause.
 fn keep_object(seen: &Observed, out: &mut Outcome, draft: Draft) {
     let cluster_services = seen.members().filter_map(|member| member.serve_service.as_ref());
     let mut existing = seen.network.iter().chain(cluster_services).map(Arc::as_ref);

@@ -78,6 +78,7 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
         Some(Member::new(cluster.clone(), wanted, is_known_match, world, reports))
     };
     let newest_matches = is_newest_cluster_a_match(service, strategy);
+    // The newest cluster is the pending one if the status names one, and otherwise the active one.
     let active_matches = newest_matches && !names_pending(status);
     let active = member(&status.active_service_status.ray_cluster_name, active_matches);
     let pending = member(&status.pending_service_status.ray_cluster_name, newest_matches);
@@ -121,6 +122,8 @@ fn read_spec(service: &RayService, config: &Config) -> (RayServiceSpec, Vec<Viol
     }
 }
 
+/// Returns the spec's strategy, or the operator's default if it names none. Asking for incremental upgrades while their
+/// feature gate is off means no upgrades at all.
 fn strategy_in_effect(spec: &RayServiceSpec, config: &Config) -> ServiceUpgradeType {
     match spec.upgrade_type() {
         Some(ServiceUpgradeType::Incremental) if !config.gates.incremental_upgrade => ServiceUpgradeType::None,
@@ -140,6 +143,8 @@ fn is_newest_cluster_a_match(service: &RayService, strategy: ServiceUpgradeType)
         && !status.conditions.is_true(ROLLBACK_IN_PROGRESS)
 }
 
+/// Returns the service's own Services. Its Gateway and route are included only if upgrades are incremental, or the
+/// status still has a share of the traffic, which shows that they were.
 fn read_network(service: &RayService, strategy: ServiceUpgradeType, world: &dyn World) -> Vec<Arc<Object>> {
     let mut network = world.owned(&Kind::SERVICE, &service.metadata);
     // Reading a kind starts its watch, and most Kubernetes clusters do not have Gateway API.

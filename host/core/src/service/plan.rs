@@ -29,7 +29,8 @@ pub(super) enum Role {
 }
 
 impl Plan {
-    /// Returns the plan for a spec that may be acted on.
+    /// Returns the plan for a spec that may be acted on. The order of the arms matters: an exact match comes before a
+    /// cluster that lacks worker groups, and between equals the pending cluster wins.
     pub fn for_spec(seen: &Observed) -> Self {
         let active = seen.active.as_ref().map(|member| member.fit);
         let pending = seen.pending.as_ref().map(|member| member.fit);
@@ -47,7 +48,8 @@ impl Plan {
         }
     }
 
-    /// Returns the cluster that the spec describes, if it exists.
+    /// Returns the cluster that is to serve in the end, if it exists. With upgrades off, that may be an active cluster
+    /// that differs from the spec.
     pub fn target<'s, 'a>(self, seen: &'s Observed<'a>) -> Option<&'s Member<'a>> {
         match self {
             Self::KeepActive => seen.active.as_ref(),

@@ -11,7 +11,8 @@ use super::observe::Observed;
 use super::outcome::Outcome;
 use crate::policy::{Hold, PolicyFailure, Reach, Workload};
 
-/// Says whether the service's spec may be acted on.
+/// Puts the service's spec through the policy gate, and fails with the hold if it may not be acted on. It also warns of
+/// the hold, and stores or clears the denial in the service's annotation.
 pub(super) fn check(seen: &Observed, out: &mut Outcome) -> Result<(), Hold> {
     let checked = seen.gate.check(&mut out.memory.review, &mut out.actions, || {
         workload(seen, seen.service.spec.value())
@@ -28,7 +29,8 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome) -> Result<(), Hold> {
     checked.permission
 }
 
-/// Each of the service's clusters has another name, so policies see a stand-in for it.
+/// Builds what policies are shown: the service with `spec` as its spec, and the cluster that it asks for. Each real
+/// cluster has another name, so this one's is a placeholder.
 fn workload(seen: &Observed, spec: Value) -> Workload {
     let service = &seen.service.metadata;
     let cluster = RayCluster {
@@ -47,10 +49,13 @@ fn workload(seen: &Observed, spec: Value) -> Workload {
 /// Returns the cluster's own Serve config, as far as the policies let it be deployed.
 ///
 /// That config is kept in an annotation, which anyone who may edit the RayCluster can write. So the policies see it as
-/// if it were the service's `serveConfigV2`. If they hold it, the last config that they allowed stands in for it.
+/// if it were the service's `serveConfigV2`. If they hold it, this returns the last config that they allowed, if it
+/// remembers one. Unless they are only loading, it then also warns, and makes the hold the service's cause.
+///
+/// With no annotation, this returns the config that Serve reports, and asks no policy.
 pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) -> Option<Json> {
     let Some(stored) = member.stored_config() else {
-        // Ray runs this already.
+        // Ray runs this already, so it needs no review.
         return member.serve()?.deployed.clone();
     };
     let memory = out.memory.stored_configs.entry(member.name().to_owned()).or_default();
@@ -68,6 +73,7 @@ pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) ->
     let permission = match (&checked.review, checked.permission) {
         // A rule about anything else is no reason to stop serving what has been served.
         (Some(review), _) => review.permission(concerns_serve_config),
+        // With no policies, a hold can only be an earlier denial of the service's spec, and is not about this config.
         (None, _) if seen.gate.selection.is_empty() => Ok(()),
         (None, permission) => permission,
     };
@@ -90,7 +96,8 @@ pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) ->
     allowed
 }
 
-/// A call that has failed counts too, since a config could be written to make it fail.
+/// Returns whether a policy's failure is a violation in `serveConfigV2`, or a call that has failed. The second counts
+/// since a config could be written to make the call fail.
 fn concerns_serve_config(failure: &PolicyFailure) -> bool {
     let is_in_config = failure
         .violation()

@@ -12,7 +12,10 @@ use super::traffic::Shift;
 use super::{clusters, serve, traffic};
 use crate::names::suffix;
 
-/// Takes the plan's next step.
+/// Takes the plan's next step, which mostly changes only `out.status`. Later reconciles act on what that status says.
+///
+/// Two repairs come before any step, and each takes a reconcile: forgetting an active cluster that has gone, which is
+/// done even under `Plan::Hold`, and making the clusters' shares fit the strategy.
 pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
     let stored = &seen.service.status;
     if names_active(stored) && seen.active.is_none() {
@@ -38,7 +41,8 @@ pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
     }
 }
 
-/// Takes an active cluster that has gone out of the status.
+/// Removes the active cluster from the status, on condition that a live read confirms that it has gone. Warns if a
+/// rollback was to return to it.
 fn forget_active(seen: &Observed, out: &mut Outcome, plan: Plan) {
     let name = &seen.service.status.active_service_status.ray_cluster_name;
     let cluster = Kind::RAY_CLUSTER.named(&seen.service.metadata.namespace, name);
@@ -50,7 +54,8 @@ fn forget_active(seen: &Observed, out: &mut Outcome, plan: Plan) {
     out.status.active_service_status = ClusterServeStatus::default();
 }
 
-/// Creates the pending cluster, moves the requests there, and in the end makes it the active one.
+/// Takes one step towards making the pending cluster the active one: creates it, waits until it can take over, moves
+/// some requests there, or, once it has them all, names it as active in the status.
 fn promote_pending(seen: &Observed, out: &mut Outcome) {
     let Some(pending) = &seen.pending else {
         clusters::create(seen, out, &seen.service.status.pending_service_status.ray_cluster_name);
@@ -65,19 +70,25 @@ fn promote_pending(seen: &Observed, out: &mut Outcome) {
     }
 }
 
-/// Moves any requests back to the active cluster, and then takes the pending one out of the status.
+/// Takes one step of moving requests back to the active cluster. Once no step is left, this removes the pending cluster
+/// from the status, and `clusters::retire_unused` deletes it later.
 fn drop_pending(seen: &Observed, out: &mut Outcome) {
     if traffic::move_to_active(seen, out) == Shift::Done {
         out.status.pending_service_status = ClusterServeStatus::default();
     }
 }
 
-/// The status write that saves a name changes the service's version, so no name comes round again.
+/// Derives a name from the service's UID and resource version. The status write that saves the name changes that
+/// version, so the next cluster gets another.
 fn new_cluster_name(service: &Meta) -> String {
     let suffix = suffix(&[&service.uid, &service.resource_version]);
     format!("{}-{suffix}", service.name)
 }
 
+/// Returns whether requests may move to the pending cluster, which must stay and have running applications.
+///
+/// To replace an active cluster, it also needs a Pod that takes requests if the active one has such a Pod, and a
+/// Service of its own if there is a route.
 fn can_take_over(seen: &Observed, out: &Outcome, pending: &Member) -> bool {
     if pending.is_deleting() || !serve::is_running(out, pending) {
         return false;

@@ -20,9 +20,11 @@ use crate::names::content_hash;
 /// A cause keeps this much of the end of an application's message, where a traceback has its error.
 const CAUSE_BYTES: usize = 1000;
 
-/// Sets the task for the cluster's head, if that is ready. Only the target gets the spec's config.
+/// Adds the task for the cluster's head to `out.tasks`. The target is to run the spec's config, and any other cluster
+/// keeps its own. This also warns if Ray has rejected the config, and reports once that the target has accepted it.
 ///
-/// Returns the cluster's own config: the one that Ray has just accepted, or else the one that the cluster had.
+/// Returns the config that counts as the cluster's own from now on: the task's once Ray has accepted it, and otherwise
+/// the one that the cluster had. If the head is not ready, this sets no task and returns `None`.
 pub(super) fn keep_deployed(seen: &Observed, out: &mut Outcome, member: &Member, role: Role) -> Option<Json> {
     let head = member.ready_head()?;
     let head_life = member.ready_head_life()?;
@@ -96,7 +98,8 @@ fn task<'o>(out: &'o Outcome, member: &Member) -> Option<&'o ServeTask> {
     out.tasks.get(&member.ready_head_life()?)
 }
 
-/// Returns whether Serve has the cluster's config, and every application runs.
+/// Returns whether Serve has applications, all of them run, and Ray has accepted the task's config if it has one. This
+/// is false until `keep_deployed` has set the cluster's task in this decision.
 pub(super) fn is_running(out: &Outcome, member: &Member) -> bool {
     let (Some(task), Some(report), Some(serve)) = (task(out, member), member.report, member.serve()) else {
         return false;
@@ -138,7 +141,10 @@ pub(super) fn applications_cause(out: &Outcome, member: &Member) -> Option<Cause
         .find_map(|(name, application)| application_cause(name, application))
 }
 
-/// An application that is only deploying has no message, unless it is slow or its replicas keep failing.
+/// Returns a cause for an application that does not run, from the first message of its deployments or else its own.
+///
+/// With no message there is no cause. An application that is only deploying has none, unless it is slow or its replicas
+/// keep failing.
 fn application_cause(name: &str, application: &ApplicationStatus) -> Option<Cause> {
     if application.is_running() {
         return None;
@@ -182,7 +188,8 @@ pub(super) fn label_head(seen: &Observed, out: &mut Outcome, member: &Member) {
     out.note(written);
 }
 
-/// Returns whether requests should go to the head, or `None` if its label is to stay as it is.
+/// Returns whether requests should go to the head, or `None` if its label is to stay as it is. A ready head that the
+/// spec does not exclude serves while its proxy is healthy, and keeps its label until that is known.
 fn should_head_serve(seen: &Observed, out: &Outcome, member: &Member, head: &Pod) -> Option<bool> {
     if !head.is_ready() {
         return Some(false);

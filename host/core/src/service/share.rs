@@ -55,6 +55,8 @@ impl Shares {
         pending: Share::ALL,
     };
 
+    /// Reads both shares. One that is missing or invalid is as before an upgrade. The active cluster's traffic is
+    /// always what the pending one leaves, whatever the status says of it.
     pub fn of(status: &RayServiceStatus) -> Self {
         let pending = Share::stored(&status.pending_service_status).unwrap_or(Share::NOTHING);
         let mut active = Share::stored(&status.active_service_status).unwrap_or(Share::ALL);

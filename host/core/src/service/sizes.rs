@@ -44,7 +44,8 @@ impl Sizes {
         serde_json::from_str(cluster.annotation(keys::SIZES)?).ok()
     }
 
-    /// Makes the edits in `live` that lead from these sizes to `wanted`.
+    /// Applies to the cluster's spec, `live`, what has changed between `self`, the sizes that the service last asked
+    /// for, and `wanted`. A change of `replicas` is left out under the autoscaler, and so is a group that either lacks.
     pub fn edit(&self, wanted: &Self, live: &mut RayClusterSpec) {
         // A cluster is only ever resumed here. Suspending one that runs is left to its queue.
         if self.suspend && !wanted.suspend {

@@ -30,8 +30,8 @@ pub(super) enum State {
 }
 
 impl State {
-    /// `spec` is the service's parsed spec, and `violations` says what is wrong with it. An invalid spec is not acted
-    /// on, even to suspend.
+    /// Returns the first state that applies. `spec` is the service's parsed spec, and `violations` says what is wrong
+    /// with it. An invalid spec begins no suspension.
     pub fn of(service: &RayService, spec: &RayServiceSpec, violations: &[Violation]) -> Self {
         let conditions = &service.status.conditions;
         if !is_ours(spec.managed_by.as_deref()) {

@@ -27,6 +27,8 @@ enum Readiness {
 }
 
 impl Readiness {
+    /// Judges the service by its endpoints and its past. A spec that breaks the host's rules fails validation even
+    /// while requests are served. A denial or an unreadable Serve config does so only if the service has never served.
     fn of(seen: &Observed, out: &Outcome) -> Self {
         match &out.spec_error {
             Some(SpecError::Invalid(_)) => Self::ValidationFailed,
@@ -58,10 +60,13 @@ impl Readiness {
 }
 
 /// Completes the status of a running service, once the rollout has said which cluster is active and which is pending.
+///
+/// It also gives up on a service that has been initializing for too long. While policies load, it puts the stored
+/// status back instead, if that has the condition `Ready`.
 pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     let is_policy_loading = matches!(out.spec_error, Some(SpecError::HeldByPolicy(Hold::Loading(_))));
     if is_policy_loading && seen.service.status.conditions.get(READY).is_some() {
-        // The wait is over in a moment, and only its cause would be news.
+        // Policies load in a moment, and that wait is not worth a change of status.
         out.status = seen.service.status.clone();
         return;
     }
@@ -82,6 +87,8 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     }
 }
 
+/// Copies the status and the applications of the cluster that `status` names into it, or clears both if there is no
+/// such cluster.
 fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
     let Some(member) = seen.member(&status.ray_cluster_name) else {
         status.ray_cluster_status = RayClusterStatus::default();
@@ -97,7 +104,8 @@ fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
     }
 }
 
-/// Returns whether the service has been ready since it was created or resumed.
+/// Returns whether the service has been ready since it was created or resumed, judging by the stored condition `Ready`.
+/// Where that is missing or says `ValidationFailed`, having an active cluster counts as having served.
 fn has_served(seen: &Observed, out: &Outcome) -> bool {
     let stored = &seen.service.status;
     let Some(ready) = stored.conditions.get(READY) else {
@@ -114,10 +122,11 @@ fn has_served(seen: &Observed, out: &Outcome) -> bool {
     }
 }
 
+/// Sets the condition `Ready`, and the field `serviceStatus` to match.
 fn set_ready(seen: &Observed, status: &mut RayServiceStatus, readiness: Readiness, cause: &Cause) {
     let was_initializing = has_ready_reason(&seen.service.status, ready_reason::INITIALIZING);
     if readiness == Readiness::Initializing && !was_initializing {
-        // The time that the service may take counts from now.
+        // The timeout counts from the condition's last transition, and a change of reason alone would not reset that.
         status.conditions.remove(READY);
     }
     let is_ready = readiness == Readiness::Serving;
@@ -148,6 +157,7 @@ fn set_upgrade_in_progress(seen: &Observed, status: &mut RayServiceStatus, readi
     }
 }
 
+/// Sets the condition during a rollback, and otherwise removes it. While the spec is held, it stays as it is.
 fn set_rollback_in_progress(seen: &Observed, status: &mut RayServiceStatus, plan: Plan) {
     if names_active(status) && names_pending(status) && plan.is_rollback(seen) {
         let reason = "DesiredClusterSpecChanged";
@@ -164,7 +174,8 @@ fn with_cause(summary: &str, cause: &Cause) -> String {
     format!("{summary} {cause}").trim().to_owned()
 }
 
-/// Gives up on a service that has been initializing for longer than its annotation allows.
+/// Gives up on a service that has been initializing for longer than its annotation allows: warns, marks it as timed
+/// out, and empties its status but for the conditions. Before that time, this asks for a reconcile then.
 fn enforce_timeout(seen: &Observed, out: &mut Outcome, cause: &Cause) {
     let Ok(Some(timeout)) = initializing_timeout(&seen.service.metadata) else {
         return;
@@ -216,7 +227,8 @@ pub(super) fn finish(seen: &Observed, mut status: RayServiceStatus) -> (RayServi
     (status, change)
 }
 
-/// The time and the copies of the clusters' statuses change all the time, and alone are no reason to write.
+/// Returns a copy without the update time and the clusters' own statuses. Those change all the time, and alone are no
+/// reason to write.
 fn without_volatile_fields(status: &RayServiceStatus) -> RayServiceStatus {
     let mut status = status.clone();
     status.last_update_time = None;

@@ -32,6 +32,9 @@ fn delete(out: &mut Outcome, kind: &Kind, object: &Meta) {
 }
 
 /// Takes the next step of a suspension, or resumes a suspended service whose spec no longer asks for one.
+///
+/// The first step only changes the status. Every later one deletes whatever clusters and network objects are left. Each
+/// step empties the status but for its conditions, so a resumed service starts with no cluster.
 pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
     // The intent is saved before anything is deleted, so that a suspension finishes once it has begun.
     if seen.state != State::SuspensionDue {
@@ -96,7 +99,7 @@ fn set_suspended(seen: &Observed, conditions: &mut Conditions) {
 fn set_resumed(seen: &Observed, conditions: &mut Conditions) {
     let message = "The service starts afresh.";
     conditions.set(SUSPENDED, false, "RayServiceResumed", message, seen.now);
-    // The time that the service may take to become ready counts from now.
+    // `Ready` is then set anew, and the initializing timeout counts from that transition.
     conditions.remove(READY);
     conditions.remove(ROLLBACK_IN_PROGRESS);
 }

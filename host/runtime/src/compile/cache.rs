@@ -23,7 +23,8 @@ pub(super) struct CacheEntry<'a> {
 }
 
 impl<'a> CacheEntry<'a> {
-    /// Finds the place for a component as `engine` compiles it, unless the folder cannot be trusted with machine code.
+    /// Finds the place for a component as `engine` compiles it, and creates the folder if need be. Returns `None` if
+    /// that fails, or if others can write to the folder, which then cannot be trusted with machine code.
     pub fn locate(folder: &'a Path, engine: &Engine, component: &[u8]) -> Option<Self> {
         if !is_private(folder) {
             return None;
@@ -61,6 +62,7 @@ fn is_private(folder: &Path) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & WRITABLE_BY_OTHERS == 0
 }
 
+/// Deletes all but the `CAPACITY` files that were written last. Using an entry does not make it newer.
 fn delete_oldest(folder: &Path) -> io::Result<()> {
     let modified = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok();
     let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().collect();

@@ -60,6 +60,9 @@ impl Compilation {
     }
 
     /// Waits for the child to end, and kills it if it takes too much time or memory.
+    ///
+    /// Only too much time is an error here. Too much memory returns the status of the killed child, which
+    /// `explain_failure` reads as a lack of memory.
     fn wait(&mut self, timeout: Duration, memory: Memory) -> Result<ExitStatus, LoadError> {
         let deadline = Instant::now() + timeout;
         loop {
@@ -90,6 +93,8 @@ impl Compilation {
     }
 }
 
+/// Turns a failed child's status and standard error into an error. A lack of memory is `Internal`, and any other
+/// failure is blamed on the component.
 fn explain_failure(status: ExitStatus, message: &str, memory: Memory) -> LoadError {
     // When memory runs out, Rust aborts, or wasmtime returns an error, or we or the kernel kill the child.
     let is_out_of_memory = message.contains("memory allocation of")
@@ -104,7 +109,7 @@ fn explain_failure(status: ExitStatus, message: &str, memory: Memory) -> LoadErr
     }
 }
 
-/// Runs the child's side.
+/// Runs the child's side: limits its own memory, and compiles standard input to standard output.
 pub fn child_main() -> wasmtime::Result<()> {
     limit_own_memory()?;
     let mut component = Vec::new();
@@ -114,6 +119,7 @@ pub fn child_main() -> wasmtime::Result<()> {
     Ok(())
 }
 
+/// Caps this process's data segment at `MAX_PER_COMPILER`, and asks the kernel to kill it first if memory runs out.
 fn limit_own_memory() -> wasmtime::Result<()> {
     // This limit counts address space, of which the allocator reserves far more than it uses. So it cannot follow a
     // small limit on memory, and the parent enforces that.
@@ -124,7 +130,7 @@ fn limit_own_memory() -> wasmtime::Result<()> {
         maximum: Some(bytes),
     };
     rustix::process::setrlimit(Resource::Data, limit)?;
-    // Where memory is short, the kernel should end this process and not the operator.
+    // Where memory is short, the kernel should end this process and not the operator. Not every system has the file.
     _ = fs::write("/proc/self/oom_score_adj", "1000");
     Ok(())
 }

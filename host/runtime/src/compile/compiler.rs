@@ -30,6 +30,8 @@ impl Compiler {
     }
 }
 
+/// Loads the component's code from the cache, or else has a child compile it, and saves it there. A cache that cannot
+/// be read or written is no error.
 fn compile_in_child(
     program: &Path,
     cache: Option<&Path>,

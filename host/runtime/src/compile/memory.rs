@@ -37,11 +37,13 @@ impl Memory {
         self.limit.saturating_sub(FOR_THE_OPERATOR)
     }
 
+    /// Returns how many bytes one compiler may use. This is never below `MIN_PER_COMPILER`, even if less is spare.
     pub(super) fn per_compiler(self) -> u64 {
         self.spare().clamp(MIN_PER_COMPILER, MAX_PER_COMPILER)
     }
 
-    /// Returns how many may run at once: two if both fit, so that one slow module does not hold up all others.
+    /// Returns how many compilers may run at once: two if both fit, so that one slow module does not hold up all
+    /// others.
     pub fn compilers(self) -> usize {
         if self.spare() >= 2 * MAX_PER_COMPILER { 2 } else { 1 }
     }

@@ -63,8 +63,8 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, CaseError> {
 
 /// Rewrites a case to expect `outcome`.
 ///
-/// Only the text of `expect` is replaced, so that the author's comments and layout survive. If the file is laid out
-/// so that this would change its meaning, it is written anew.
+/// The text of `expect` is removed, and the new one goes at the end, so that the author's other comments and layout
+/// survive. If the file is laid out so that this would change its meaning, it is written anew, without comments.
 pub(super) fn bless(path: &Path, outcome: &impl Serialize) -> Result<(), CaseError> {
     let text = fs::read_to_string(path).map_err(CaseError::at(path))?;
     let expectation = yaml::to_string(&json!({"expect": outcome})).map_err(CaseError::at(path))?;
@@ -98,7 +98,8 @@ fn without_expectation(text: &str) -> String {
     kept
 }
 
-/// Returns a unified diff of the two as YAML, or `None` if they are the same. Its header calls them by `names`.
+/// Returns a unified diff of `expected` and `actual` as YAML, or `None` if they are equal. With nothing expected, all
+/// of `actual` shows as added. `names` are the two sides' names in the header.
 pub fn diff<T: PartialEq + Serialize>(expected: Option<&T>, actual: &T, names: [&str; 2]) -> Option<String> {
     if expected == Some(actual) {
         return None;

@@ -29,7 +29,8 @@ use crate::permissions::Permissions;
 use crate::policy::config_violations;
 use crate::sandbox::reported;
 
-/// Runs a mode's case, and the conformance rules on its snapshot if that leads to a plan.
+/// Runs a mode's case, and the conformance rules on its snapshot if that leads to a plan. The results go to standard
+/// output, and a test that fails is no error here.
 pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), CaseError> {
     let peer = Peer::default();
     let description = peer.describe(&CAPABILITIES).map_err(CaseError::at(case))?;
@@ -46,7 +47,8 @@ pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), 
     send_report(&suite.report).map_err(CaseError::at(case))
 }
 
-/// Runs a policy's case, and the conformance rules on its workload if that comes to a review.
+/// Runs a policy's case, and the conformance rules on its workload if that comes to a review. The results go to
+/// standard output, and a test that fails is no error here.
 pub fn drive_policy(case: &Path, bless: bool) -> Result<(), CaseError> {
     let peer = Arc::new(Peer::default());
     let descriptor = peer.describe(&[]).map_err(CaseError::at(case))?.into_policy();
@@ -92,6 +94,7 @@ enum Reply<T> {
 }
 
 impl Peer {
+    /// Sends one call and parses its answer. With no answer, the call counts as a crash, and the peer as gone.
     fn call<T: DeserializeOwned>(&self, call: Value) -> Result<T, Fault> {
         let line = exchange(&call).unwrap_or_default();
         if line.is_empty() {
@@ -112,7 +115,8 @@ impl Peer {
         Ok(description)
     }
 
-    /// A test run that is interrupted must not leave its case expecting a crash.
+    /// Blesses only if asked to, and if the peer has answered every call. A test run that is interrupted must not leave
+    /// its case expecting a crash.
     fn on_difference(&self, bless: bool) -> OnDifference {
         let has_gone = self.has_gone.load(Ordering::Relaxed);
         OnDifference::bless_if(bless && !has_gone)
@@ -191,7 +195,7 @@ impl ModeUnderTest for DrivenMode<'_> {
     }
 }
 
-/// Only a component's fuel and memory can be measured.
+/// Makes a call of a result, with no usage. Only a component's fuel and memory can be measured.
 fn unmeasured<T>(result: Result<T, Fault>) -> Call<T> {
     Call {
         result,

@@ -49,7 +49,8 @@ impl Report {
 }
 
 impl TestResult {
-    /// Compares the outcome of the case at `path` with the one that it expects.
+    /// Compares the outcome of the case at `path` with the one that it expects. If they differ, the case fails with a
+    /// diff, or under `OnDifference::Bless` its file is rewritten and it passes.
     pub(super) fn of_case<T: PartialEq + Serialize>(
         path: &Path,
         expected: Option<&T>,

@@ -53,11 +53,12 @@ impl Case {
 }
 
 impl Outcome {
-    /// Calls `guest` as the host would. The usage is that of the last call.
+    /// Calls the guest's `validate` and, if that finds nothing, its `reconcile`. The usage is that of the last call.
     pub fn of(guest: &Revision, snapshot: &Snapshot) -> (Self, Usage) {
         Self::of_mode(guest, snapshot)
     }
 
+    /// Does the same as `of`, for a guest that need not be a component. Long strings in the plan are abridged.
     pub(super) fn of_mode(guest: &dyn ModeUnderTest, snapshot: &Snapshot) -> (Self, Usage) {
         let validation = guest.call_validate(&snapshot.job, &snapshot.config);
         let violations = match validation.result {

@@ -29,6 +29,7 @@ const RULES: [(&str, Vary); 4] = [
     ("copes with each state of its objects", with_each_object_state),
 ];
 
+/// Returns one result for each rule: that the guest settles on a state, and then those of `RULES`.
 pub(super) fn run(guest: &dyn ModeUnderTest, snapshots: &[Snapshot]) -> Vec<TestResult> {
     let trials = snapshots.iter().map(|snapshot| try_to_settle(guest, snapshot.clone()));
     let mut results = vec![TestResult::of_rule("settles on a state", trials, IF_UNTRIED)];
@@ -40,7 +41,8 @@ pub(super) fn run(guest: &dyn ModeUnderTest, snapshots: &[Snapshot]) -> Vec<Test
     results
 }
 
-/// Gives the guest its own state back until that stops changing.
+/// Gives the guest its own state back until that stops changing, or the plan ends the attempt. The trial fails at a
+/// fault, or after `CALLS_TO_SETTLE` calls.
 ///
 /// Saving a new state wakes the job, so a guest that always has one makes the operator write without end.
 fn try_to_settle(guest: &dyn ModeUnderTest, mut snapshot: Snapshot) -> Trial {
@@ -115,6 +117,7 @@ fn add_unknown_fields(document: &mut Json) {
     *document = Json::of(&value);
 }
 
+/// Varies Ray's view of the job and, separately, the outcome of the submission.
 fn with_each_ray_view(base: &Snapshot) -> Vec<Variation> {
     let views = [
         JobView::NotAsked,
@@ -147,6 +150,7 @@ fn with_each_ray_view(base: &Snapshot) -> Vec<Variation> {
     variations
 }
 
+/// Varies the attempt's phase and ending, and wipes the guest's state in each variation.
 fn in_each_phase(base: &Snapshot) -> Vec<Variation> {
     let phases = [
         (Phase::Initializing, None),

@@ -40,7 +40,10 @@ impl<'a> Suite<'a> {
         }
     }
 
-    /// `on_difference` is asked only once the guest has answered.
+    /// Runs one case, and adds its result to the report. If it leads to a plan, its snapshot is kept for the
+    /// conformance rules, whether or not the case passes.
+    ///
+    /// `on_difference` is called after the guest, so that it can tell whether a guest in another process has gone.
     pub fn run_case(&mut self, path: &Path, on_difference: impl FnOnce() -> OnDifference) -> Result<(), CaseError> {
         let case = Case::read(path)?;
         let (actual, usage) = Outcome::of_mode(self.guest, &case.snapshot);

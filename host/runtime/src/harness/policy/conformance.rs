@@ -35,7 +35,8 @@ pub(super) fn run(cases: &[ReviewedCase]) -> Vec<TestResult> {
     results
 }
 
-/// This matters since a submitter inherits from a head that has been mutated, and is then mutated itself.
+/// Fails if the policy changes a workload that it has mutated already. This matters since a submitter inherits from a
+/// head that has been mutated, and is then mutated itself.
 fn is_idempotent(tester: &Tester, mutated: &Workload) -> Result<(), String> {
     let again = tester.review(mutated).map_err(|fault| format!("run again: {fault}"))?;
     match again.mutations.first() {
@@ -44,6 +45,7 @@ fn is_idempotent(tester: &Tester, mutated: &Workload) -> Result<(), String> {
     }
 }
 
+/// Fails if the policy has a fault with no cluster, or with no request and no templates. Violations are allowed.
 fn copes_with_missing_parts(tester: &Tester, whole: &Workload) -> Result<(), String> {
     let mut without_cluster = whole.clone();
     without_cluster.cluster = None;

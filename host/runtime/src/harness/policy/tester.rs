@@ -22,6 +22,7 @@ pub(crate) struct Configured {
 }
 
 impl Configured {
+    /// Has the guest check its config, and replaces its observer with one that keeps the `usage` of its calls.
     pub(super) fn of(mut revision: PolicyRevision) -> Self {
         let usage = Arc::<Mutex<Usage>>::default();
         let costliest = usage.clone();
