@@ -761,6 +761,35 @@ fn a_rollback_takes_the_same_steps_back() {
 }
 
 #[test]
+fn a_change_of_strategy_waits_for_the_active_cluster_only_while_requests_must_go_back_to_it() {
+    let at_once = || json!({"upgradeStrategy": {"type": "NewCluster"}});
+    let broken = |given: Given| given.application("old", "UNHEALTHY", "");
+    let edited = |given: Given| given.spec(at_once()).status_saved();
+    assert_table([
+        (
+            "there is no upgrade, and the same edit asks for one",
+            edited(broken(serving_incrementally()).spec(ray_version("2.61.0"))),
+            &[],
+        ),
+        (
+            "the new cluster has no requests yet",
+            edited(broken(upgrade_at("100/100", "50/0"))),
+            &[],
+        ),
+        (
+            "the new cluster answers half of the requests",
+            edited(broken(upgrade_at("100/50", "50/50"))),
+            &[],
+        ),
+        (
+            "the new cluster is broken too",
+            edited(broken(upgrade_at("100/50", "50/50")).application("new", "UNHEALTHY", "")),
+            &[],
+        ),
+    ]);
+}
+
+#[test]
 fn an_invalid_spec_is_not_acted_on_and_what_serves_goes_on() {
     let invalid = || json!({"rayClusterDeletionDelaySeconds": -1});
     let bad_config = || json!({"serveConfigV2": "[]"});

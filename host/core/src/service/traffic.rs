@@ -21,7 +21,9 @@ pub(super) enum Shift {
     Done,
 }
 
-/// Makes the shares in the status fit the strategy and the clusters that there are. No other step is taken until then.
+/// Sets each cluster's share in the status to suit the upgrade strategy.
+///
+/// The rollout must wait while this returns `UnderWay`, since each of its steps starts from the stored shares.
 pub(super) fn align_shares(seen: &Observed, out: &mut Outcome) -> Shift {
     if seen.incremental().is_some() {
         fill_in_shares(seen, &mut out.status);
@@ -29,7 +31,7 @@ pub(super) fn align_shares(seen: &Observed, out: &mut Outcome) -> Shift {
         out.status.active_service_status.target_capacity = Some(100);
         return Shift::UnderWay;
     } else {
-        clear_shares(seen, &mut out.status);
+        reset_shares(seen, &mut out.status);
     }
 
     let stored = &seen.service.status;
@@ -50,17 +52,28 @@ fn fill_in_shares(seen: &Observed, status: &mut RayServiceStatus) {
     }
 }
 
-/// Returns whether the strategy was changed in mid-upgrade, and the active cluster has no room yet for all requests.
+/// For a service whose upgrades are not incremental, returns whether one that was is still half done, and the active
+/// cluster is not yet fit to take all requests back.
 fn must_restore_active(seen: &Observed, out: &Outcome) -> bool {
+    // Only the incremental strategy sets a capacity, so one that is still set shows that the strategy has changed.
     if !names_active(&out.status) || out.status.active_service_status.target_capacity.is_none() {
         return false;
     }
-    let is_starting = |active: &Member| active.can_take_requests() && !serve::is_running(out, active);
-    Shares::of(&seen.service.status).active.capacity < 100 || seen.active.as_ref().is_some_and(is_starting)
+    let shares = Shares::of(&seen.service.status);
+    if shares.active.capacity < 100 {
+        return true;
+    }
+
+    // Requests go back only to replicas that run. If none have to go back, or they fail where they are now, a broken
+    // active cluster must not hold up the upgrade that would replace it.
+    let is_running = |member: &Member| serve::is_running(out, member);
+    let does_pending_serve_requests = shares.pending.traffic > 0 && seen.pending.as_ref().is_some_and(is_running);
+    let is_up_but_not_running = |active: &Member| active.can_take_requests() && !is_running(active);
+    does_pending_serve_requests && seen.active.as_ref().is_some_and(is_up_but_not_running)
 }
 
-/// Removes the shares of a service whose upgrades are not incremental.
-fn clear_shares(seen: &Observed, status: &mut RayServiceStatus) {
+/// Removes the capacities, and gives the active cluster all requests, as for a service that is not incremental.
+fn reset_shares(seen: &Observed, status: &mut RayServiceStatus) {
     for cluster in [&mut status.active_service_status, &mut status.pending_service_status] {
         cluster.target_capacity = None;
         cluster.traffic_routed_percent = None;
