@@ -144,3 +144,21 @@ fn assert_connect_serves_until_the_head_is_gone(lab: &Lab) {
         Some(1)
     );
 }
+
+#[test]
+fn a_sidecar_with_its_own_command_can_find_the_token_among_the_heads_sources() {
+    let lab = Lab::new("own-sidecar");
+    let mut spec = unschedulable(head_only());
+    head_pod(&mut spec)["containers"][0]["envFrom"] = json!([
+        {"secretRef": {"name": "cloud", "optional": true}},
+        {"configMapRef": {"name": "settings", "optional": true}},
+    ]);
+    let template = json!({"spec": {"containers": [{"name": "mine", "command": ["./submit"]}]}});
+    lab.apply(&job("a", "SidecarMode", "true", spec).with(json!({"submitterPodTemplate": template})));
+
+    let head = lab.until("the head", || lab.pods("head").pop());
+    let [ray, sidecar] = &head["spec"]["containers"].as_array().unwrap()[..] else {
+        panic!("{head}")
+    };
+    assert_eq!(sidecar["envFrom"], ray["envFrom"]);
+}
