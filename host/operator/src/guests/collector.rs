@@ -8,7 +8,7 @@ use rayprism_api::{AttemptRecord, Kind, Phase, RayJob};
 use tokio::time::{Instant, sleep};
 
 use super::inheritance::{self, Claim};
-use super::modes::{JobCounts, ModeCatalog, OwnedRevision};
+use super::modes::{JobCounts, OwnedRevision};
 use super::saved::{CopyId, Saved};
 use super::store::Store;
 use crate::kube::cache::CachedClient;
@@ -71,7 +71,7 @@ async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant
     let modes = &store.modes;
     let has_modes_to_report_on = !modes.guests.resources().is_empty();
     if !unused.is_empty() || has_modes_to_report_on {
-        let pins = pins_of_jobs(modes, store.clock.now());
+        let pins = pins_of_jobs(store);
         modes.pins.set_job_counts(count_unfinished(&pins));
         unused.retain(|candidate| !pins.iter().any(|pin| pin.needs(&candidate.copy, &store.saved.scope)));
     }
@@ -156,15 +156,12 @@ impl Pin {
     }
 }
 
-/// Returns the pins of the jobs that may still call their guests. A finished job counts for the longest grace period
-/// that any SubmissionMode has at present.
-fn pins_of_jobs(modes: &ModeCatalog, now: Timestamp) -> Vec<Pin> {
-    let installed = modes.submission_modes();
-    let grace_seconds = installed.iter().map(|(_, spec)| spec.grace_period_seconds).max();
-    let longest_grace = SignedDuration::from_secs(grace_seconds.unwrap_or(0).into());
-
+/// Returns the pins of the jobs that may still call their guests. A finished job counts for the longest grace period.
+fn pins_of_jobs(store: &Store) -> Vec<Pin> {
+    let now = store.clock.now();
+    let longest_grace = longest_grace_period(store);
     let mut pins = Vec::new();
-    for job in modes.namespaces.client.cache.jobs() {
+    for job in store.modes.namespaces.client.cache.jobs() {
         if may_call_guest(&job, longest_grace, now)
             && let Some(record) = AttemptRecord::stored(&job)
         {
@@ -176,6 +173,17 @@ fn pins_of_jobs(modes: &ModeCatalog, now: Timestamp) -> Vec<Pin> {
         }
     }
     pins
+}
+
+/// Returns the longest grace period that any job may have. That of a job whose SubmissionMode has been deleted is in
+/// the saved copy of its revision.
+fn longest_grace_period(store: &Store) -> SignedDuration {
+    let installed = store.modes.submission_modes();
+    let of_installed = installed.iter().map(|(_, spec)| spec.grace_period_seconds).max();
+    let of_saved = store
+        .saved
+        .read(|copies| copies.iter().map(|copy| copy.spec.grace_period_seconds).max());
+    SignedDuration::from_secs(of_installed.max(of_saved).unwrap_or(0).into())
 }
 
 /// Says whether the job may still call its guest. A Complete or Failed job may do so for `grace` after its end, since

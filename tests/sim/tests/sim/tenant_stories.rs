@@ -172,6 +172,34 @@ fn a_job_in_a_namespace_that_cannot_be_listed_keeps_its_revision() {
 }
 
 #[test]
+fn the_revision_of_a_deleted_mode_lasts_for_the_grace_period_of_its_last_job() {
+    story(async |world| {
+        wait(world, 5).await;
+        let built_in = world.lock().saved_revisions();
+        let mode = Kind::SUBMISSION_MODE.named("", "http");
+        let spec = json!({
+            "mode": "HTTPMode",
+            "source": {"builtin": "HTTPMode"},
+            "config": {"edition": 1},
+            "gracePeriodSeconds": 200,
+        });
+        world.lock().create(&mode, json!({"spec": spec})).unwrap();
+        wait(world, 5).await;
+        world.lock().add_http_job("a", 30);
+        until_running(world, "a").await;
+        let with_the_modes = world.lock().saved_revisions();
+        assert_ne!(with_the_modes, built_in);
+
+        world.lock().delete(&mode, "", false).unwrap();
+        expect_phase(world, 60, "a", "Complete").await;
+        wait(world, 190).await;
+        assert_eq!(world.lock().saved_revisions(), with_the_modes);
+        wait(world, 70).await;
+        assert_eq!(world.lock().saved_revisions(), built_in);
+    });
+}
+
+#[test]
 fn a_change_of_namespaces_leaves_no_revision_behind_and_takes_none_from_a_job() {
     story(async |world| {
         world.lock().watched = vec![NAMESPACE.to_owned()];
