@@ -1,6 +1,6 @@
 //! Loads policies into this process, from manifests or from a cluster, so that a command can review workloads itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -67,7 +67,8 @@ impl LocalPolicies {
     }
 
     /// Loads and adds the RayPolicies and Namespaces among `manifests`, and then those in the files of `--policy`. Each
-    /// replaces any of its name. It fails if one does not load, or if a `--policy-module` names no known policy.
+    /// replaces any of its name, and a `--policy-module` replaces the component of any policy, an installed one too.
+    /// This fails if one does not load, or if a `--policy-module` names no known policy.
     pub async fn add(&mut self, host: &Host, files: &PolicyFiles, mut manifests: Vec<Manifest>) -> Result<()> {
         for path in &files.policy {
             let in_file = read_manifests(path)?;
@@ -75,9 +76,11 @@ impl LocalPolicies {
             ensure!(in_file.iter().any(is_of_use), "{} holds no RayPolicy", path.display());
             manifests.extend(in_file);
         }
+        let mut from_manifests = BTreeSet::new();
         for manifest in manifests {
             match manifest {
                 Manifest::Policy(policy) => {
+                    from_manifests.insert(policy.metadata.name.clone());
                     let loaded = load_manifest(host, &policy, &files.policy_module)
                         .await
                         .with_context(|| format!("RayPolicy {}", policy.metadata.name))?;
@@ -88,11 +91,16 @@ impl LocalPolicies {
             }
         }
         for ModuleArg { name, path } in &files.policy_module {
-            ensure!(
-                name.as_ref().is_some_and(|name| self.exists(name)),
-                "--policy-module for {} needs a RayPolicy's name before =",
-                path.display()
-            );
+            let Some(policy) = name.as_ref().and_then(|name| self.policies.get(name)) else {
+                bail!(
+                    "--policy-module for {} needs a RayPolicy's name before =",
+                    path.display()
+                );
+            };
+            if !from_manifests.contains(&policy.name) {
+                let replaced = with_component(host, &policy.name, policy.spec.clone(), &read_component(path)?);
+                self.insert_policy(replaced?);
+            }
         }
         Ok(())
     }
@@ -160,7 +168,12 @@ async fn load_manifest(host: &Host, policy: &RayPolicy, modules: &[ModuleArg]) -
         Some(module) => read_component(&module.path)?,
         None => fetch_source(name, &spec).await?,
     };
-    let state = load(host, name, &spec, &component, &Json::of(&spec.config))?;
+    with_component(host, name, spec, &component)
+}
+
+/// Loads a policy from `component`, with the config in its spec.
+fn with_component(host: &Host, name: &str, spec: RayPolicySpec, component: &[u8]) -> Result<Policy> {
+    let state = load(host, name, &spec, component, &Json::of(&spec.config))?;
     Ok(Policy::new(name, spec, state))
 }
 

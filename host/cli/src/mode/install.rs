@@ -90,7 +90,10 @@ pub async fn run(args: &Args) -> Result<()> {
     let mut spec = spec_patch(args, mode, &source, new_config, old_spec.as_ref());
     if let Some(namespace) = &args.only_namespace {
         spec["namespaceSelector"] = resource::namespace_selector(&client, &target, namespace).await;
-        spec["priority"] = json!(ONE_NAMESPACE_PRIORITY);
+        // An admin may have changed the priority since the first install.
+        if old_spec.is_none() {
+            spec["priority"] = json!(ONE_NAMESPACE_PRIORITY);
+        }
     }
     let rollout = Rollout {
         target: &target,

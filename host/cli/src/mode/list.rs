@@ -28,6 +28,7 @@ const HEADINGS: [&str; 8] = [
     "GUEST",
 ];
 const BUILT_IN: &str = "(built in)";
+const UNKNOWN: &str = "?";
 const SERVING: &str = "serving";
 const KEPT: &str = "kept for its jobs";
 /// A row names at most this many namespaces. If there are more, it gives their number.
@@ -40,7 +41,8 @@ struct Row {
     namespaces: String,
     version: String,
     revision: String,
-    jobs: i32,
+    /// This is `None` if the jobs could not be counted.
+    jobs: Option<i32>,
     state: String,
     guest: String,
 }
@@ -53,7 +55,7 @@ impl Row {
             self.namespaces,
             self.version,
             self.revision,
-            self.jobs.to_string(),
+            self.jobs.map_or_else(|| UNKNOWN.to_owned(), |jobs| jobs.to_string()),
             self.state,
             self.guest,
         ]
@@ -63,22 +65,24 @@ impl Row {
 pub async fn run(operator: &OperatorLocation) -> Result<()> {
     let client = operator.connection.client()?;
     let installed = InstalledModes::read(&client).await?;
-    let mut unlisted = match UnlistedRevisions::read(operator, &client, &installed).await {
-        Ok(unlisted) => unlisted,
-        Err(error) => {
-            warning(format_args!(
-                "leaving out the revisions that no SubmissionMode has: {error:#}"
-            ));
-            UnlistedRevisions::default()
-        }
-    };
-
     let mut rows = Vec::new();
     for mode in &installed.modes {
         rows.extend(submission_mode_rows(mode, &installed));
     }
-    rows.extend(unlisted.take_builtin_rows(&installed));
-    rows.extend(unlisted.kept_rows());
+    match RevisionsWithoutStatus::read(operator, &client, &installed).await {
+        Ok(revisions) => rows.extend(revisions.into_rows(&installed)),
+        Err(error) => {
+            warning(format_args!(
+                "the built-in modes lack their revisions and jobs, and revisions that are kept for jobs may be \
+                 missing: {error:#}"
+            ));
+            rows.extend(
+                builtin::MODES
+                    .iter()
+                    .filter_map(|(mode, _)| builtin_row(mode, &installed)),
+            );
+        }
+    }
 
     let mut table = vec![HEADINGS.map(String::from).to_vec()];
     table.extend(rows.into_iter().map(Row::into_cells));
@@ -93,6 +97,7 @@ fn submission_mode_rows(mode: &SubmissionMode, installed: &InstalledModes) -> Ve
         mode: spec.mode.clone(),
         served_by: metadata.name.clone(),
         namespaces: describe_namespaces(mode, installed),
+        jobs: Some(0),
         ..Row::default()
     };
 
@@ -107,13 +112,29 @@ fn submission_mode_rows(mode: &SubmissionMode, installed: &InstalledModes) -> Ve
         rows.push(Row {
             version: revision.version.clone(),
             revision: revision.name.clone(),
-            jobs: revision.jobs,
+            jobs: Some(revision.jobs),
             state: revision_state(&revision.name, &status).to_owned(),
             guest: revision.guest.clone(),
             ..common.clone()
         });
     }
     rows
+}
+
+/// Returns what a built-in mode's row can say without its revision, unless the mode is replaced in every namespace.
+fn builtin_row(mode: &str, installed: &InstalledModes) -> Option<Row> {
+    let replacements = installed.for_mode(mode);
+    if replacements.iter().any(|(_, spec)| spec.namespace_selector.is_none()) {
+        return None;
+    }
+    let namespaces = if replacements.is_empty() { "all" } else { "the rest" };
+    Some(Row {
+        mode: mode.to_owned(),
+        served_by: BUILT_IN.to_owned(),
+        namespaces: namespaces.to_owned(),
+        state: SERVING.to_owned(),
+        ..Row::default()
+    })
 }
 
 fn describe_namespaces(mode: &SubmissionMode, installed: &InstalledModes) -> String {
@@ -164,17 +185,16 @@ struct Pin {
 }
 
 /// What is known of the revisions that no status lists: the operator's own, and those of deleted SubmissionModes.
-#[derive(Default)]
-struct UnlistedRevisions {
+struct RevisionsWithoutStatus {
     saved: Vec<Saved>,
     /// How many attempts are under way with each pin.
     job_counts: BTreeMap<Pin, i32>,
 }
 
-impl UnlistedRevisions {
+impl RevisionsWithoutStatus {
     async fn read(operator: &OperatorLocation, client: &Client, installed: &InstalledModes) -> Result<Self> {
         let namespace = operator.namespace(client).await?;
-        let mut unlisted = Self {
+        let mut revisions = Self {
             saved: saved::list(client, &namespace).await?,
             job_counts: BTreeMap::new(),
         };
@@ -194,44 +214,38 @@ impl UnlistedRevisions {
                 .modes
                 .iter()
                 .any(|(metadata, _)| metadata.name == pin.submission_mode);
-            if !is_in_a_status && unlisted.find_saved(&pin.revision).is_some() {
-                *unlisted.job_counts.entry(pin).or_default() += 1;
+            if !is_in_a_status && revisions.find_saved(&pin.revision).is_some() {
+                *revisions.job_counts.entry(pin).or_default() += 1;
             }
         }
-        Ok(unlisted)
+        Ok(revisions)
     }
 
-    /// Returns a row for each built-in mode that still serves some namespace, and takes its jobs out of the counts.
-    fn take_builtin_rows(&mut self, installed: &InstalledModes) -> Vec<Row> {
+    /// Returns a row for each built-in mode that still serves some namespace, and then one for each other revision that
+    /// jobs are pinned to.
+    fn into_rows(mut self, installed: &InstalledModes) -> Vec<Row> {
         let mut rows = Vec::new();
         for (mode, component) in builtin::MODES {
-            let replacements = installed.for_mode(mode);
-            let is_replaced_everywhere = replacements.iter().any(|(_, spec)| spec.namespace_selector.is_none());
-            if is_replaced_everywhere {
+            let Some(Row { namespaces, state, .. }) = builtin_row(mode, installed) else {
                 continue;
-            }
+            };
             let pin = Pin {
                 mode: mode.to_owned(),
                 submission_mode: String::new(),
                 revision: self.builtin_revision(mode, component),
             };
-            let namespaces = if replacements.is_empty() { "all" } else { "the rest" };
+            // The count is taken out, so that the revision is not also listed as kept.
+            let jobs = self.job_counts.remove(&pin).unwrap_or(0);
             rows.push(Row {
-                namespaces: namespaces.to_owned(),
-                jobs: self.job_counts.remove(&pin).unwrap_or(0),
-                state: SERVING.to_owned(),
+                namespaces,
+                jobs: Some(jobs),
+                state,
                 ..self.row_for(&pin)
             });
         }
-        rows
-    }
-
-    /// Returns a row for each revision that is still counted, and so is kept only for the jobs that are pinned to it.
-    fn kept_rows(&self) -> Vec<Row> {
-        let mut rows = Vec::new();
         for (pin, &jobs) in &self.job_counts {
             rows.push(Row {
-                jobs,
+                jobs: Some(jobs),
                 state: KEPT.to_owned(),
                 ..self.row_for(pin)
             });

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rayprism_api::job::mode_of;
-use rayprism_api::{AttemptRecord, Json, Kind, RayJob, keys};
+use rayprism_api::{Json, Kind, RayJob, keys};
 use rayprism_operator::kube::{Api, Patch};
 use serde_json::json;
 
 use super::attempt::current_attempt;
 use crate::installed::{InstalledModes, ServedBy};
 use crate::live::{Connection, Live};
-use crate::output::print;
+use crate::output::{print, warning};
 
 const AFTER_HELP: &str = "\
 A job normally keeps the revision that its attempt began with. The new revision gets the state that the old one saved.
@@ -37,8 +37,8 @@ pub struct Args {
     connection: Connection,
 }
 
-/// Unpins the named jobs, or all that run on the revision of `--from`, one by one. It stops at the first failure, and
-/// does not wait for the operator to pin them again.
+/// Unpins the named jobs, or all that run on the revision of `--from`, one by one. It does not wait for the operator to
+/// pin them again.
 pub async fn run(args: &Args) -> Result<()> {
     let client = args.connection.client()?;
     let live;
@@ -51,17 +51,21 @@ pub async fn run(args: &Args) -> Result<()> {
         jobs_named(&live, &namespace, &args.jobs)?
     };
 
-    // Every job's mode is checked before any job is changed.
+    // Every job is checked before any job is changed.
     let installed = InstalledModes::read(&*live.api).await?;
     for job in &jobs {
-        check_has_current_revision(job, &installed).with_context(|| format!("RayJob {}", job.metadata.name))?;
+        check_can_move(job, &installed).with_context(|| format!("RayJob {}", job.metadata.name))?;
     }
+    let mut repinned = 0;
     for job in &jobs {
-        unpin(&*live.api, job)
-            .await
-            .with_context(|| format!("RayJob {}", job.metadata.name))?;
+        let name = &job.metadata.name;
+        let outcome = unpin(&*live.api, job).await;
+        match outcome.with_context(|| format!("repinned {repinned} job(s), but not RayJob {name} or any after it"))? {
+            Unpin::Done => repinned += 1,
+            Unpin::AttemptHasEnded => warning(format_args!("the attempt of RayJob {name} has ended meanwhile")),
+        }
     }
-    print(format_args!("Repinned {} job(s).", jobs.len()))
+    print(format_args!("Repinned {repinned} job(s)."))
 }
 
 fn jobs_pinned_to(live: &Live, revision: &str) -> Vec<Arc<RayJob>> {
@@ -74,10 +78,11 @@ fn jobs_named(live: &Live, namespace: &str, names: &[String]) -> Result<Vec<Arc<
     names.iter().map(|name| live.job(namespace, name)).collect()
 }
 
-/// Fails if the job's mode has no revision to move to, in which case the job would lose the one that it runs on.
-fn check_has_current_revision(job: &RayJob, installed: &InstalledModes) -> Result<()> {
+/// Fails if the job has no attempt to move. Also fails if its mode has no revision to move to, in which case the job
+/// would lose the one that it runs on.
+fn check_can_move(job: &RayJob, installed: &InstalledModes) -> Result<()> {
+    let record = current_attempt(job).context("it has no attempt under way. No job was repinned")?;
     let mode = mode_of(job);
-    let record = AttemptRecord::stored(job).unwrap_or_default();
     // A revision that came from no SubmissionMode is built in, or comes from the operator's `--mode` flag.
     let came_from_submission_mode = !record.submission_mode().is_empty();
     let cause = match installed.served_by(job, &mode) {
@@ -91,13 +96,23 @@ fn check_has_current_revision(job: &RayJob, installed: &InstalledModes) -> Resul
     bail!("{cause}, so there is no revision to move to. No job was repinned")
 }
 
-/// Removes the revision and its seal from the job's attempt record, and fails if no attempt is under way. The operator
-/// then pins the attempt to its mode's current revision.
-async fn unpin(api: &dyn Api, job: &RayJob) -> Result<()> {
+enum Unpin {
+    Done,
+    AttemptHasEnded,
+}
+
+/// Removes the revision and its seal from the job's attempt record. The operator then pins the attempt to its mode's
+/// current revision.
+async fn unpin(api: &dyn Api, job: &RayJob) -> Result<Unpin> {
     let target = Kind::RAY_JOB.named(&job.metadata.namespace, &job.metadata.name);
     loop {
-        let latest: RayJob = api.get(&target).await?.parse("")?;
-        let mut record = current_attempt(&latest).context("it has no attempt under way")?;
+        let Some(latest) = api.find(&target).await? else {
+            return Ok(Unpin::AttemptHasEnded);
+        };
+        let latest: RayJob = latest.parse("")?;
+        let Some(mut record) = current_attempt(&latest) else {
+            return Ok(Unpin::AttemptHasEnded);
+        };
         record.revision.clear();
         record.seal.clear();
         let patch = json!({"metadata": {
@@ -105,7 +120,7 @@ async fn unpin(api: &dyn Api, job: &RayJob) -> Result<()> {
             "annotations": {keys::ATTEMPT: Json::of(&record).text()},
         }});
         match api.patch(&target, Patch::Merge, &patch).await {
-            Ok(_) => return Ok(()),
+            Ok(_) => return Ok(Unpin::Done),
             // The job has changed since it was read.
             Err(error) if error.code == 409 => continue,
             Err(error) => return Err(error.into()),

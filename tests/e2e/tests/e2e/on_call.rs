@@ -95,6 +95,8 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
     std::fs::write(lab.folder.path().join("two.yaml"), "\u{feff}a:\r\n  c: 2\r\n").unwrap();
     stdout(install(&["--config", "one.yaml"]));
     let first = mode()["status"]["revision"].take();
+    assert_eq!(mode()["spec"]["priority"], 1);
+    lab.patch("submissionmode", &name, json!({"spec": {"priority": 10}}));
     assert_contains(
         stdout(install(&["--config", "two.yaml", "--canary", "20"])),
         "canary, for 20% of new jobs",
@@ -104,6 +106,7 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
         "Its canary has been removed",
     );
     assert_eq!(mode()["spec"]["config"], json!({"a": {"c": 2}}));
+    assert_eq!(mode()["spec"]["priority"], 10);
 
     lab.apply(&list(["RogueMode", "HTTPMode"].map(|mode| {
         job(&mode.to_lowercase(), mode, "true", unschedulable(head_only()))
@@ -141,6 +144,16 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
         (&mode()["status"]["revision"], &mode()["spec"]["config"]),
         (&first, &json!({"a": {"b": 1}}))
     );
+
+    // One job that cannot be moved keeps those before it from being moved too.
+    let queued = job("queued", "HTTPMode", "true", head_only());
+    lab.apply(&queued.with(json!({"suspend": true, "shutdownAfterJobFinishes": true})));
+    let pinned = pin("roguemode");
+    assert_contains(
+        errors(lab.try_rayprism(&["mode", "repin", "roguemode", "queued"])),
+        "RayJob queued: it has no attempt under way. No job was repinned",
+    );
+    assert_eq!(pin("roguemode"), pinned);
 
     assert_contains(
         errors(lab.try_rayprism(&["mode", "remove", &name])),

@@ -378,6 +378,9 @@ fn defaults_reach_ray_and_no_change_of_policy_disturbs_a_running_job() {
                 && line.contains(IMAGE)),
         "{listed}"
     );
+    // The rogue allows everything, so the violation goes if it takes the installed policy's place.
+    let candidate = format!("{}={}", lab.mode_name("images"), policy_component("rogue").display());
+    lab.rayprism(&["policy", "audit", "-n", &lab.namespace, "--policy-module", &candidate]);
     lab.apply_policy(
         "rogue",
         json!({"source": {"file": policy_component("rogue")}, "config": {"do": "panic"}}),

@@ -3,7 +3,7 @@
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, assert_contains, record};
+use crate::lab::{Lab, assert_contains, record, stdout};
 use crate::manifests::*;
 
 fn rogue_job(name: &str, deed: &str) -> Value {
@@ -77,19 +77,7 @@ fn an_operator_that_may_not_list_modes_is_not_ready_and_starts_nothing() {
     let mut lab = Lab::without_operator("forbidden");
     let account = format!("--serviceaccount={}:default", lab.namespace);
     lab.kubectl(&["create", "rolebinding", "all", "--clusterrole=cluster-admin", &account]);
-    let limited = lab.folder.path().join("limited");
-    std::fs::copy(lab.folder.path().join("kubeconfig"), &limited).unwrap();
-    let limited = format!("--kubeconfig={}", limited.display());
-    let token = lab.kubectl(&["create", "token", "default"]);
-    lab.kubectl(&[
-        &limited,
-        "config",
-        "set-credentials",
-        "limited",
-        "--token",
-        token.trim(),
-    ]);
-    lab.kubectl(&[&limited, "config", "set-context", "--current", "--user=limited"]);
+    let limited = lab.kubeconfig_flag_for("default");
 
     lab.spawn_operator(&[&limited]);
     lab.apply(&job("a", "HTTPMode", "true", unschedulable(head_only())));
@@ -106,4 +94,24 @@ fn an_operator_that_may_not_list_modes_is_not_ready_and_starts_nothing() {
 
     lab.start_operator(&[&limited, "--submission-modes=false"]);
     lab.job_in("a", "Initializing");
+}
+
+#[test]
+fn a_user_who_may_not_list_jobs_is_not_told_that_a_mode_has_none() {
+    let lab = Lab::without_operator("mode-reader");
+    let name = &lab.namespace;
+    let role = format!("--clusterrole={name}");
+    let account = format!("--serviceaccount={name}:default");
+    let resources = "--resource=submissionmodes.rayprism.dev,namespaces";
+    lab.kubectl(&["create", "clusterrole", name, "--verb=list", resources]);
+    lab.kubectl(&["create", "clusterrolebinding", name, &role, &account]);
+
+    let output = lab.try_rayprism(&["mode", "list", &lab.kubeconfig_flag_for("default")]);
+    lab.kubectl(&["delete", "clusterrole,clusterrolebinding", name]);
+
+    assert_contains(String::from_utf8_lossy(&output.stderr), "lack their revisions and jobs");
+    let table = stdout(output);
+    let built_in: Vec<_> = table.lines().filter(|row| row.contains("(built in)")).collect();
+    assert!(!built_in.is_empty(), "{table}");
+    assert!(built_in.iter().all(|row| row.contains(" ? ")), "{table}");
 }

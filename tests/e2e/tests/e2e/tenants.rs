@@ -32,19 +32,7 @@ impl<'a> Rights<'a> {
         let objects = list(yaml::documents(&stdout(helm.output().unwrap())).unwrap());
         home.apply(&objects);
 
-        let file = home.folder.path().join("limited");
-        std::fs::copy(home.folder.path().join("kubeconfig"), &file).unwrap();
-        let kubeconfig = format!("--kubeconfig={}", file.display());
-        let token = home.kubectl(&["create", "token", "rayprism"]);
-        home.kubectl(&[
-            &kubeconfig,
-            "config",
-            "set-credentials",
-            "limited",
-            "--token",
-            token.trim(),
-        ]);
-        home.kubectl(&[&kubeconfig, "config", "set-context", "--current", "--user=limited"]);
+        let kubeconfig = home.kubeconfig_flag_for("rayprism");
         Self {
             home,
             objects,

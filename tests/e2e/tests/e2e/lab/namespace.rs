@@ -114,6 +114,17 @@ impl Lab {
         stdout(self.command("kubectl").args(arguments).output().unwrap())
     }
 
+    /// Writes a kubeconfig that logs in as one of the namespace's service accounts, and returns the flag that names it.
+    pub fn kubeconfig_flag_for(&self, account: &str) -> String {
+        let file = self.folder.path().join("limited");
+        std::fs::copy(self.folder.path().join("kubeconfig"), &file).unwrap();
+        let flag = format!("--kubeconfig={}", file.display());
+        let token = self.kubectl(&["create", "token", account]);
+        self.kubectl(&[&flag, "config", "set-credentials", "limited", "--token", token.trim()]);
+        self.kubectl(&[&flag, "config", "set-context", "--current", "--user=limited"]);
+        flag
+    }
+
     pub fn try_rayprism(&self, arguments: &[&str]) -> Output {
         self.command(binary()).args(arguments).output().unwrap()
     }
