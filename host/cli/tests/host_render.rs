@@ -308,6 +308,10 @@ fn bad_input_names_the_file_the_field_and_the_cause() {
         (json!({"spec.backoffLimit": -1}), "backoffLimit: must not be negative"),
         (json!({"spec.suspend": true}), "suspend: needs shutdownAfterJobFinishes"),
         (
+            json!({"spec.suspend": true, "spec.managedBy": "ray.io/kuberay-operator"}),
+            "suspend: needs shutdownAfterJobFinishes",
+        ),
+        (
             json!({"spec.ttlSecondsAfterFinished": 1}),
             "ttlSecondsAfterFinished: needs shutdownAfterJobFinishes",
         ),

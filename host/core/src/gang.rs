@@ -164,10 +164,10 @@ fn task_group(name: &str, members: u64, template: &PodTemplateSpec) -> Value {
     group
 }
 
-/// Returns the patch that gives a live PodGroup the members and the resources in `spec`, unless it has them.
-pub fn resize(live: &Object, spec: &Value) -> Option<Effect> {
+/// Returns the patch that gives a live PodGroup the members and the resources in `desired_spec`, unless it has them.
+pub fn resize_patch(live: &Object, desired_spec: &Value) -> Option<Effect> {
     let current = GroupSize::of(&live.field("spec"));
-    let wanted = GroupSize::of(spec);
+    let wanted = GroupSize::of(desired_spec);
     if current == wanted {
         return None;
     }

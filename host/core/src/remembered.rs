@@ -1,6 +1,6 @@
-//! Keeping a guest's last answer. Guests are pure, so the answer stands for as long as the question is the same.
+//! Keeping a guest's last answer. Guests are pure, so the answer stands for as long as the inputs are the same.
 
-/// The last answer, with a fingerprint of the whole question.
+/// The last answer, with a fingerprint of all its inputs.
 #[derive(Clone, Debug)]
 pub(crate) struct Remembered<T>(Option<(u64, T)>);
 
@@ -11,19 +11,19 @@ impl<T> Default for Remembered<T> {
 }
 
 impl<T> Remembered<T> {
-    /// Returns the answer if it was given to this question.
-    pub fn answer_to(&self, question: u64) -> Option<&T> {
-        let (asked, answer) = self.0.as_ref()?;
-        (*asked == question).then_some(answer)
+    /// Returns the answer if it was for the inputs with this fingerprint.
+    pub fn get(&self, inputs: u64) -> Option<&T> {
+        let (last_inputs, answer) = self.0.as_ref()?;
+        (*last_inputs == inputs).then_some(answer)
     }
 
-    /// Returns the answer, whatever the question was.
+    /// Returns the answer, whatever the inputs were.
     pub fn latest(&self) -> Option<&T> {
         self.0.as_ref().map(|(_, answer)| answer)
     }
 
-    pub fn remember(&mut self, question: u64, answer: T) {
-        self.0 = Some((question, answer));
+    pub fn remember(&mut self, inputs: u64, answer: T) {
+        self.0 = Some((inputs, answer));
     }
 
     pub fn forget(&mut self) {

@@ -31,18 +31,19 @@ struct Inliner<'a> {
 }
 
 impl Inliner<'_> {
-    /// Expands a schema and all below it. `owner` is the full name of the type that the schema is part of.
-    fn expand(&self, schema: &Value, owner: &str) -> Schema {
+    /// Expands a schema and all below it. `parent_type` is the full name of the type that the schema is part of.
+    fn expand(&self, schema: &Value, parent_type: &str) -> Schema {
         let mut schema = schema.as_object().cloned().unwrap_or_default();
         let mut expanded = match (schema.remove("$ref"), schema.remove("anyOf")) {
             (Some(reference), _) => self.resolve(reference.as_str().unwrap_or_default()),
             // An optional field is spelled "this or null". A CRD just leaves it out of `required`.
-            (None, Some(choices)) => self.expand(&choices[0], owner),
+            (None, Some(choices)) => self.expand(&choices[0], parent_type),
             (None, None) => Schema::new(),
         };
+        // This comes first, since expanding would turn `additionalProperties: true` into an empty schema.
         simplify_keywords(&mut schema);
-        self.expand_children(&mut schema, owner);
-        if owner.starts_with("io.k8s") {
+        self.expand_children(&mut schema, parent_type);
+        if parent_type.starts_with("io.k8s") {
             // Kubernetes' own descriptions would make a CRD too large for `kubectl apply`.
             schema.remove("description");
         }
@@ -51,18 +52,20 @@ impl Inliner<'_> {
         expanded
     }
 
-    fn expand_children(&self, schema: &mut Schema, owner: &str) {
+    /// Expands the schemas of a list's items, a map's values and an object's fields. Each field also gets its markers,
+    /// such as a list type or a default.
+    fn expand_children(&self, schema: &mut Schema, parent_type: &str) {
         for keyword in ["items", "additionalProperties"] {
             if let Some(child) = schema.get_mut(keyword) {
-                *child = self.expand(child, owner).into();
+                *child = self.expand(child, parent_type).into();
             }
         }
         let Some(Value::Object(properties)) = schema.get_mut("properties") else {
             return;
         };
         for (field, child) in properties {
-            let mut expanded = self.expand(child, owner);
-            markers::mark_field(short_name(owner), field, &mut expanded);
+            let mut expanded = self.expand(child, parent_type);
+            markers::mark_field(short_name(parent_type), field, &mut expanded);
             *child = expanded.into();
         }
     }

@@ -131,5 +131,5 @@ fn permission_once_established(seen: &Observed, review: &Review) -> Result<(), H
     {
         return Ok(());
     }
-    review.permission(|failure| concerns_pods(failure) || failure.is_fault())
+    review.permission_considering(|failure| concerns_pods(failure) || failure.is_fault())
 }

@@ -120,7 +120,7 @@ fn start_cleanup(seen: &Observed, out: &mut Outcome, job: Draft) -> Cleanup {
 }
 
 fn warn_of_left_keys(seen: &Observed, out: &mut Outcome, cause: &str) {
-    let prefix = seen.blueprint().storage_namespace();
+    let prefix = super::redis_keys::describe_prefix(&seen.cluster.metadata, &seen.spec);
     let message = format!("{cause}, so keys with {prefix} may remain in Redis");
     out.actions.warn("RedisCleanupFailed", message);
 }

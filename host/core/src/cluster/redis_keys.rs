@@ -67,6 +67,18 @@ fn prefix_of(metadata: &Meta, spec: &RayClusterSpec) -> String {
     }
 }
 
+/// Names the prefix of the cluster's keys for a message. Where only the Pod can tell it, this names its variable.
+pub(super) fn describe_prefix(metadata: &Meta, spec: &RayClusterSpec) -> String {
+    let prefix = prefix_of(metadata, spec);
+    let is_referred_to = spec
+        .head_env(PREFIX_VARIABLE)
+        .is_some_and(|variable| variable.value_from.is_some());
+    if is_referred_to || prefix.contains("$(") {
+        return format!("the head's {PREFIX_VARIABLE}");
+    }
+    prefix
+}
+
 /// Returns the `host:port` of the cluster's Redis, or `None` if the spec does not spell it out.
 fn server_of(metadata: &Meta, spec: &RayClusterSpec) -> Option<String> {
     let address = match &spec.gcs_fault_tolerance_options {
@@ -189,6 +201,27 @@ mod tests {
         }
         assert_eq!(canonical_server("redis", "b"), "redis.b:6379");
         assert_eq!(canonical_server("192.0.2.1:7000", "b"), "192.0.2.1:7000");
+    }
+
+    #[test]
+    fn a_message_names_the_prefix_that_the_head_really_has() {
+        let metadata = Meta {
+            uid: "uid".to_owned(),
+            ..Meta::default()
+        };
+        let variable = |source: Value| json!([with(json!({"name": PREFIX_VARIABLE}), source)]);
+        let secret = json!({"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}});
+        let unknown = "the head's RAY_external_storage_namespace";
+        for (env, expected) in [
+            (json!([]), "uid"),
+            (variable(json!({"value": "shop"})), "shop"),
+            (variable(json!({"value": "$(TEAM)"})), unknown),
+            (variable(secret), unknown),
+        ] {
+            let pod = json!({"containers": [{"name": "ray", "env": env}]});
+            let spec = Json::of(&json!({"headGroupSpec": {"template": {"spec": pod}}}));
+            assert_eq!(describe_prefix(&metadata, &spec.parse("").unwrap()), expected);
+        }
     }
 
     #[test]

@@ -55,9 +55,10 @@ fn as_child(seen: &Observed, draft: &Draft, live: Option<&Object>) -> Option<Chi
     }
 }
 
+/// Keeps a Volcano PodGroup at its cluster's size. As under KubeRay, that of scheduler-plugins keeps its first size.
 fn resize_pod_group(out: &mut Outcome, live: &Object, draft: &Draft) {
     if live.kind == Kind::VOLCANO_GROUP
-        && let Some(resize) = gang::resize(live, &draft.body["spec"])
+        && let Some(resize) = gang::resize_patch(live, &draft.body["spec"])
     {
         _ = out.actions.update(resize, &live.kind.kind);
     }

@@ -137,7 +137,7 @@ fn join_gang(
     let Some(live) = seen.pod_groups.iter().find(|live| live.reference() == group.target) else {
         return out.actions.create(group, "PodGroup");
     };
-    match gang::resize(live, &group.body["spec"]) {
+    match gang::resize_patch(live, &group.body["spec"]) {
         Some(resize) => out.actions.update(resize, "PodGroup"),
         None => Ok(()),
     }
@@ -169,7 +169,7 @@ pub(super) fn shrink_pod_group(seen: &Observed, out: &mut Outcome) {
         .size(),
         None => json!({"minMember": 0}),
     };
-    if let Some(resize) = gang::resize(live, &size) {
+    if let Some(resize) = gang::resize_patch(live, &size) {
         let reasons = EventReasons {
             done: "BatchSchedulerCleanedUp",
             failed: "FailedToCleanupBatchScheduler",

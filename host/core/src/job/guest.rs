@@ -129,12 +129,12 @@ fn violations(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<V
     if !seen.checked.violations.is_empty() {
         return Ok(seen.checked.violations.clone());
     }
-    let question = fingerprint(&(guest.revision(), &seen.job.spec, authored_tags(&seen.job.metadata)));
-    if let Some(known) = out.memory.validation.answer_to(question) {
+    let inputs = fingerprint(&(guest.revision(), &seen.job.spec, authored_tags(&seen.job.metadata)));
+    if let Some(known) = out.memory.validation.get(inputs) {
         return Ok(known.clone());
     }
     let violations = guest.validate(&Json::of(seen.job))?;
-    out.memory.validation.remember(question, violations.clone());
+    out.memory.validation.remember(inputs, violations.clone());
     Ok(violations)
 }
 
@@ -155,8 +155,8 @@ fn invalid_edit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result
 /// Calls the guest for a plan. The last plan is reused instead if it had no object and no request, only the time has
 /// changed in the snapshot, and its `wake-at` has not come.
 fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Arc<Plan>, Fault> {
-    let question = snapshot::fingerprint_without_time(guest, snapshot);
-    if let Some(known) = out.memory.plan.answer_to(question)
+    let inputs = snapshot::fingerprint_without_time(guest, snapshot);
+    if let Some(known) = out.memory.plan.get(inputs)
         && known.wake_at.is_none_or(|time| snapshot.now < time)
     {
         return Ok(known.clone());
@@ -165,7 +165,7 @@ fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) 
     let plan = Arc::new(guest.reconcile(snapshot)?);
     // Objects and requests can be large, and carrying them out changes the snapshot anyway.
     if plan.objects.is_empty() && plan.submit.is_none() {
-        out.memory.plan.remember(question, plan.clone());
+        out.memory.plan.remember(inputs, plan.clone());
     }
     Ok(plan)
 }
@@ -187,6 +187,14 @@ pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Re
 pub(super) fn report_health(out: &mut Outcome) {
     out.memory.fault = None;
     out.status.set_mode_healthy();
+}
+
+/// Does the same for a job that waits to start, which gets the condition only once its mode has failed.
+pub(super) fn report_recovery(out: &mut Outcome) {
+    out.memory.fault = None;
+    if out.status.conditions.get(MODE_HEALTHY).is_some() {
+        out.status.set_mode_healthy();
+    }
 }
 
 /// Sets the condition `ModeHealthy` to false, and warns. Returns what both say.

@@ -142,6 +142,10 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
 
     out.status = status_before;
     out.record = record_before;
+    // An old fault would hide why the job waits now, and would count towards the timeout of the next one.
+    if admission.is_ok() {
+        guest::report_recovery(out);
+    }
     match admission {
         Err(fault) => wait_for_guest(seen, out, &fault.into()),
         Ok(Admission::Invalid(violations)) => {

@@ -68,12 +68,12 @@ fn check_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Ch
 /// Returns what the mode plans at the start of this attempt, for the job as it stands now.
 fn first_plan(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Arc<Plan>, Fault> {
     let mut first = snapshot::first(seen, out, guest);
-    let question = snapshot::fingerprint_without_time(guest, &mut first);
-    if let Some(known) = out.memory.reviews.first_plan.answer_to(question) {
+    let inputs = snapshot::fingerprint_without_time(guest, &mut first);
+    if let Some(known) = out.memory.reviews.first_plan.get(inputs) {
         return Ok(known.clone());
     }
     let plan = Arc::new(guest.reconcile(&first)?);
-    out.memory.reviews.first_plan.remember(question, plan.clone());
+    out.memory.reviews.first_plan.remember(inputs, plan.clone());
     Ok(plan)
 }
 
@@ -313,7 +313,7 @@ pub(super) fn review_lifecycle(
     let Some(review) = &checked.review else {
         return checked.permission.map(|()| Lifecycle::of(seen.spec()));
     };
-    review.permission(counts)?;
+    review.permission_considering(counts)?;
     Ok(lifecycle_after(review))
 }
 

@@ -137,25 +137,28 @@ impl Status {
         self.status.ray_cluster_status = cluster.status.clone();
     }
 
-    pub fn mirror_ray(&mut self, job: &JobView) {
+    /// Copies Ray's view of the job into the status, and records since when Ray has been unreachable.
+    pub fn mirror_ray(&mut self, view: &JobView) {
         let now = self.now;
         let status = &mut self.status;
-        if let Some(record) = job.record() {
-            status.job_status = Some(record.status);
-            status.ray_job_info.start_time = record.started_at.map(whole_seconds);
+        if let Some(in_ray) = view.record() {
+            status.job_status = Some(in_ray.status);
+            status.ray_job_info.start_time = in_ray.started_at.map(whole_seconds);
+            // Ray may give no end time. The time of this reconcile then stands in, and must not move later.
             if status.ray_job_info.end_time.is_none() {
-                let ended = record.ended_at.or(record.status.is_final().then_some(now));
+                let ended = in_ray.ended_at.or(in_ray.status.is_final().then_some(now));
                 status.ray_job_info.end_time = ended.map(whole_seconds);
             }
         }
-        if matches!(job, JobView::Unreachable(_)) && status.phase == Phase::Running {
+        if matches!(view, JobView::Unreachable(_)) && status.phase == Phase::Running {
             status
                 .job_status_check_failure_start_time
                 .get_or_insert(whole_seconds(now));
         } else {
             status.job_status_check_failure_start_time = None;
         }
-        let message = job.record().map_or("", |record| &record.message);
+        // This replaces the last reconcile's cause. Later steps set that again if it still holds.
+        let message = view.record().map_or("", |in_ray| &in_ray.message);
         self.set_cause(&CauseKind::Unknown.because(message));
     }
 

@@ -294,6 +294,25 @@ fn refused_and_suspended() {
 }
 
 #[test]
+fn a_suspended_job_stops_blaming_a_mode_that_has_been_mended() {
+    let with_health = |status: &str, reason: &str| {
+        let healthy = json!({"type": "ModeHealthy", "status": status, "reason": reason, "message": ""});
+        let healthy = with(healthy, json!({"lastTransitionTime": ago(3600)}));
+        new_job()
+            .spec(json!({"suspend": true, "shutdownAfterJobFinishes": true}))
+            .job(json!({"status": {"jobDeploymentStatus": "Suspended", "conditions": [healthy]}}))
+    };
+    check([
+        (
+            "the old fault is cleared",
+            with_health("False", "GuestCrashed"),
+            &["status Suspended"],
+        ),
+        ("then it is at rest", with_health("True", "PlanAccepted"), &[]),
+    ]);
+}
+
+#[test]
 fn active() {
     let running = || {
         submitted("Running")

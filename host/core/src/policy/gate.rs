@@ -88,14 +88,16 @@ impl<'a> Gate<'a> {
     }
 
     /// Says whether the workload may go ahead. `workload` is called only if there are policies to show it to.
+    ///
+    /// This also asks for a reconcile at the time when the answer may change by itself. It records the policies'
+    /// warnings too, unless the author gets the same from another review.
     pub fn check(&self, last: &mut LastReview, actions: &mut Actions, workload: impl FnOnce() -> Workload) -> Checked {
         if let Some(checked) = self.check_without_review(last) {
             return checked;
         }
         let review = self.review_or_reuse(last, workload());
 
-        // No object changes when a faulty guest is due another try, or when a deleted policy drops out of the
-        // selection. So nothing else would wake the resource then.
+        // No watch event marks the retry of a faulty guest or the expiry of a deleted policy, so both are scheduled.
         if let Some(retry) = last.retry {
             actions.wake_by(retry.retry_at);
         }
@@ -105,8 +107,7 @@ impl<'a> Gate<'a> {
         if review.workload.should_warn_author {
             review.warn_author(actions);
         }
-        let every_blocking_failure_counts = |_: &PolicyFailure| true;
-        let permission = self.with_denials_of_deleted_policies(review.permission(every_blocking_failure_counts));
+        let permission = self.with_denials_of_deleted_policies(review.permission());
         Checked {
             permission,
             review: Some(review),
@@ -129,15 +130,15 @@ impl<'a> Gate<'a> {
         })
     }
 
-    /// Guests give the same answer to the same question, so a review is run again only when the workload or the
-    /// policies have changed, or when it is time to try a faulty guest again.
+    /// Returns the last review, or runs and remembers a new one. Guests are pure, so a new one is needed only when the
+    /// workload or the policies have changed, or when it is time to try a faulty guest again.
     fn review_or_reuse(&self, last: &mut LastReview, workload: Workload) -> Arc<Review> {
-        let question = fingerprint(&(self.selection.fingerprint(), &workload));
-        match last.review.answer_to(question) {
+        let inputs = fingerprint(&(self.selection.fingerprint(), &workload));
+        match last.review.get(inputs) {
             Some(known) if last.retry.is_none_or(|retry| self.now < retry.retry_at) => return known.clone(),
-            // The question is the same, and its retry is due. The backoff is kept, so that it grows.
+            // The inputs are the same, and the retry is due. The backoff is kept, so that it grows.
             Some(_) => {}
-            // A new question starts a new backoff.
+            // New inputs start a new backoff.
             None => last.retry = None,
         }
         let review = Arc::new(review(workload, &self.selection, self.config));
@@ -146,7 +147,7 @@ impl<'a> Gate<'a> {
         } else {
             last.retry = None;
         }
-        last.review.remember(question, review.clone());
+        last.review.remember(inputs, review.clone());
         review
     }
 

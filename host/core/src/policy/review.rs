@@ -262,8 +262,13 @@ impl Review {
             .any(|failure| failure.blocks && failure.is_fault())
     }
 
-    /// Says whether the work may go ahead, going by the failures for which `counts` is true.
-    pub(crate) fn permission(&self, counts: impl Fn(&PolicyFailure) -> bool) -> Result<(), Hold> {
+    /// Says whether the work may go ahead.
+    pub(super) fn permission(&self) -> Result<(), Hold> {
+        self.permission_considering(|_| true)
+    }
+
+    /// Says whether the work may go ahead, going only by the failures for which `counts` is true.
+    pub(crate) fn permission_considering(&self, counts: impl Fn(&PolicyFailure) -> bool) -> Result<(), Hold> {
         let blocking = self
             .policy_failures
             .iter()

@@ -147,7 +147,9 @@ fn remove_failed(seen: &Observed, out: &mut Outcome, member: &Member, cause: &Ca
     failing.cause = cause.in_context(format_args!("RayCluster {} was replaced: ", member.name()));
 }
 
-/// Clusters that started together are replaced a tenth at a time, so that the pool is never empty because of their age.
+/// Deletes the oldest cluster, which must be the first in `kept`, once it is past `maxAgeSeconds`.
+///
+/// Clusters that started together expire together, so this waits while more than a tenth of the pool is not ready.
 fn remove_too_old(out: &mut Outcome, kept: &mut Vec<&Member>, wanted: usize, max_age_seconds: i64) {
     let Some(oldest) = kept.first() else { return };
     let ready = kept.iter().filter(|member| member.is_ready()).count();
@@ -158,6 +160,7 @@ fn remove_too_old(out: &mut Outcome, kept: &mut Vec<&Member>, wanted: usize, max
         .actions
         .elapsed_or_requeue(seconds_after(oldest.created_at(), max_age_seconds + extra_seconds))
     {
+        // It is of no more use even if the deletion fails, which a later reconcile tries again.
         out.delete(kept.remove(0), "it is older than maxAgeSeconds");
     }
 }

@@ -7,7 +7,7 @@ use rayprism_api::pool::{ColdCause, ColdStart};
 use rayprism_api::{AttemptRecord, Json, Phase, RayCronJob, RayJob, RayJobStatus, validate};
 
 use super::rendering::{Refused, RenderedPool, Rendering};
-use super::stand_in::{MAX_RECONCILES, NOW, StandIn, as_admitted, stored};
+use super::stand_in::{MAX_RECONCILES, NOW, StandIn, as_admitted, stored, without_field};
 use crate::admission::check_job;
 use crate::cause::Cause;
 use crate::config::Config;
@@ -26,8 +26,10 @@ pub fn job(
     let mut job = job.clone();
     job.metadata = stored(&job.metadata);
     let spec = check_job(&job, config).spec;
-    // A suspension that is not allowed stays, so that validation reports it, unless the job has a `managedBy`.
-    if (spec.suspend && spec.can_be_suspended()) || spec.managed_by.is_some() {
+    if spec.suspend && !spec.can_be_suspended() {
+        // A suspension that is not allowed stays, so that validation reports it.
+        job.spec = without_field(&job.spec, "managedBy");
+    } else if spec.suspend || spec.managed_by.is_some() {
         job.spec = as_admitted(&job.spec);
     }
     check_mode_exists(&job, &spec.submission_mode, modes)?;

@@ -42,8 +42,12 @@ fn uid_of(name: &str) -> String {
 
 /// Removes `suspend` and `managedBy` from a spec, to show what it leads to once a queue has let it start.
 pub(super) fn as_admitted(spec: &Json) -> Json {
+    without_field(&without_field(spec, "suspend"), "managedBy")
+}
+
+pub(super) fn without_field(spec: &Json, field: &str) -> Json {
     let mut spec = spec.value();
-    json_patch::merge(&mut spec, &json!({"suspend": null, "managedBy": null}));
+    json_patch::merge(&mut spec, &json!({field: null}));
     Json::of(&spec)
 }
 

@@ -72,7 +72,7 @@ pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) ->
     });
     let permission = match (&checked.review, checked.permission) {
         // A rule about anything else is no reason to stop serving what has been served.
-        (Some(review), _) => review.permission(concerns_serve_config),
+        (Some(review), _) => review.permission_considering(concerns_serve_config),
         // With no policies, a hold can only be an earlier denial of the service's spec, and is not about this config.
         (None, _) if seen.gate.selection.is_empty() => Ok(()),
         (None, permission) => permission,

@@ -59,7 +59,8 @@ impl Blueprint<'_> {
             "metadata": {"labels": self.ingress_labels(), "annotations": self.ingress_annotations()},
             "spec": {
                 "to": {"kind": "Service", "name": self.internal_service_name(), "weight": 100},
-                "port": {"targetPort": self.dashboard_service_port()},
+                // To OpenShift a number here is the Pod's port, and not the Service's.
+                "port": {"targetPort": self.dashboard_port()},
                 "wildcardPolicy": "None",
             },
         });
@@ -78,5 +79,28 @@ impl Blueprint<'_> {
         let mut annotations = self.metadata.annotations.to_map();
         annotations.remove(keys::SERVE_CONFIG);
         annotations
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rayprism_api::{Json, Meta};
+
+    use super::*;
+    use crate::config::Config;
+    use crate::testing::template;
+
+    #[test]
+    fn an_ingress_names_the_services_port_and_a_route_the_pods() {
+        let service = json!({"spec": {"ports": [{"name": "dashboard", "port": 80, "targetPort": 8265}]}});
+        let spec = json!({"headGroupSpec": {"template": template(), "headService": service}});
+        let blueprint = Blueprint {
+            config: &Config::default(),
+            metadata: &Meta::default(),
+            spec: &Json::of(&spec).parse("spec").unwrap(),
+        };
+        let path = &blueprint.ingress().body["spec"]["rules"][0]["http"]["paths"][0];
+        assert_eq!(path["backend"]["service"]["port"]["number"], 80);
+        assert_eq!(blueprint.route().body["spec"]["port"]["targetPort"], 8265);
     }
 }

@@ -16,15 +16,15 @@ use tokio::time::timeout;
 
 use super::job_record::JobInRay;
 use super::reply::Reply;
-use super::token::read_token;
+use super::token::{missing_token, read_token};
 use super::transport::{Proxied, Request, Transport};
 use crate::clock::Clock;
 use crate::kube::{Api, Client, Unusable, segment};
 use crate::metrics::Metrics;
 
-const READ_DEADLINE: Duration = Duration::from_secs(5);
+const DEADLINE: Duration = Duration::from_secs(5);
 /// A new head holds the first submission for up to 10 s.
-const WRITE_DEADLINE: Duration = Duration::from_secs(20);
+const DEADLINE_WITH_BODY: Duration = Duration::from_secs(20);
 const MAX_SESSION_BYTES: usize = 128;
 
 /// What it takes to reach any dashboard.
@@ -148,29 +148,30 @@ impl<'a> RayClient<'a> {
         self.call(Method::GET, path, "").await
     }
 
-    /// Sends a request. If Ray wants a token, or another one, reads the cluster's token and sends the request again.
+    /// Sends a request. After a 401 or a 403, reads the cluster's token and tries once more, if that token is new.
+    ///
+    /// The caller must check the reply's status.
     pub async fn call(&mut self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
         let reply = self.send(method.clone(), path, body).await?;
         if !matches!(reply.status, 401 | 403) {
             return Ok(reply);
         }
-        // A large reply holds a share of the budget, which the next one may need.
+        // A large reply holds a part of the `ReplyBudget` until it is dropped, and the next one could wait for that.
         drop(reply);
 
         let token = read_token(&*self.dashboards.api, &self.dashboard).await?;
         if token == self.token {
-            let cause = match token {
-                Some(_) => "it refuses the cluster's token",
-                None => "it wants a token, and the cluster's spec names none",
-            };
-            return Err(cause.into());
+            return Err(match token {
+                Some(_) => "it refuses the cluster's token".into(),
+                None => missing_token(&self.dashboard.tokens),
+            });
         }
         self.token = token;
         self.send(method, path, body).await
     }
 
     async fn send(&self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
-        let deadline = if body.is_empty() { READ_DEADLINE } else { WRITE_DEADLINE };
+        let deadline = if body.is_empty() { DEADLINE } else { DEADLINE_WITH_BODY };
         let request = Request {
             method,
             path,

@@ -14,7 +14,7 @@ use super::download::Download;
 use super::transport::Chunks;
 use crate::kube::{Unusable, segment};
 
-/// Before this version, Ray marks each block of a file.
+/// Before this version, the dashboard puts `1` before each block of a log, and `0` before an error.
 const UNMARKED_SINCE: RayVersion = RayVersion { major: 2, minor: 45 };
 
 /// A reader of one job's log.
@@ -36,10 +36,10 @@ pub struct Driver {
 
 enum LogFile {
     /// The log is on the node where the driver runs.
-    OnNode { node_id: String, agent_url: Option<String> },
+    OfDriver { node_id: String, agent_url: Option<String> },
     /// The job failed before its driver had a node, as when `pip install` fails. The head writes why to the log, and
     /// to the job's message. For some failures it writes only the message.
-    OnHead { message: Bytes },
+    OfFailedStart { message: Bytes },
 }
 
 impl Driver {
@@ -73,11 +73,11 @@ impl<'a> DriverLog<'a> {
             return Ok(None);
         }
         let file = match job.node_id {
-            Some(node_id) => Some(LogFile::OnNode {
+            Some(node_id) => Some(LogFile::OfDriver {
                 node_id,
                 agent_url: job.agent_url,
             }),
-            None => job.start_failure.map(|message| LogFile::OnHead { message }),
+            None => job.start_failure.map(|message| LogFile::OfFailedStart { message }),
         };
         Ok(Some(Driver {
             has_ended: job.record.status.is_final(),
@@ -85,7 +85,9 @@ impl<'a> DriverLog<'a> {
         }))
     }
 
-    /// Streams the log as it stands, or that many lines from its end.
+    /// Streams the log as it is now, or only its last `last_lines` lines.
+    ///
+    /// For a job that failed to start, this streams Ray's whole message if the log cannot be read.
     pub async fn read(&mut self, driver: &Driver, last_lines: Option<usize>) -> Result<Chunks, Unusable> {
         let file = match &driver.file {
             Some(file) if last_lines != Some(0) => file,
@@ -97,8 +99,8 @@ impl<'a> DriverLog<'a> {
             None => download.whole().await,
         };
         match file {
-            LogFile::OnNode { .. } => opened,
-            LogFile::OnHead { message } => Ok(log_or_message(opened, message.clone()).await),
+            LogFile::OfDriver { .. } => opened,
+            LogFile::OfFailedStart { message } => Ok(log_or_message(opened, message.clone()).await),
         }
     }
 
@@ -106,12 +108,12 @@ impl<'a> DriverLog<'a> {
         let version = self.version().await?;
         let dashboard = self.client.dashboard.clone();
         let node_parameter = match file {
-            LogFile::OnNode { node_id, .. } => format!("node_id={}", segment(node_id)),
-            LogFile::OnHead { .. } => format!("node_ip={}", segment(&dashboard.ip.to_string())),
+            LogFile::OfDriver { node_id, .. } => format!("node_id={}", segment(node_id)),
+            LogFile::OfFailedStart { .. } => format!("node_ip={}", segment(&dashboard.ip.to_string())),
         };
         let agent = match file {
-            LogFile::OnNode { agent_url, .. } => agent_url.as_deref().and_then(|url| self.agent_at(url)),
-            LogFile::OnHead { .. } => None,
+            LogFile::OfDriver { agent_url, .. } => agent_url.as_deref().and_then(|url| self.agent_at(url)),
+            LogFile::OfFailedStart { .. } => None,
         };
         Ok(Download {
             transport: self.client.dashboards.transport.clone(),
@@ -149,7 +151,7 @@ impl<'a> DriverLog<'a> {
     }
 }
 
-/// Returns the log if there is one, and otherwise the message.
+/// Returns the log of a failed start if it can be read, and otherwise the message, which gives the same cause.
 ///
 /// An old Ray answers 200 for a file that it lacks, so only the first chunk tells.
 async fn log_or_message(opened: Result<Chunks, Unusable>, message: Bytes) -> Chunks {

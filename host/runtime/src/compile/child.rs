@@ -86,10 +86,11 @@ impl Compilation {
     }
 
     fn error_output(mut self) -> io::Result<String> {
-        let mut message = String::new();
+        let mut message = Vec::new();
         self.errors.rewind()?;
-        self.errors.take(ERROR_BYTES).read_to_string(&mut message)?;
-        Ok(message)
+        self.errors.take(ERROR_BYTES).read_to_end(&mut message)?;
+        // The cut may fall inside a character.
+        Ok(String::from_utf8_lossy(&message).into_owned())
     }
 }
 

@@ -46,12 +46,13 @@ pub struct Watches {
     /// For each watch, this says whether its first list has ended or got a permanent error.
     settled: Mutex<HashMap<Kind, Vec<watch::Receiver<bool>>>>,
     tasks: Mutex<JoinSet<()>>,
-    /// The tasks that wait for a kind take turns. A channel wakes them in a random order, which a simulation cannot
-    /// repeat.
-    turns: Mutex<HashMap<Kind, Arc<tokio::sync::Mutex<()>>>>,
+    /// The tasks that wait for a kind queue on its mutex, which wakes them in order. A `watch` channel alone would wake
+    /// them in a random order, which a simulation cannot repeat.
+    wait_queues: Mutex<HashMap<Kind, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Watches {
+    /// Starts no watch yet. An empty `namespaces` stands for all namespaces.
     pub fn new(api: Arc<dyn Api>, cache: Arc<Cache>, namespaces: Vec<String>) -> Self {
         Self {
             api,
@@ -60,7 +61,7 @@ impl Watches {
             access: Arc::default(),
             settled: Mutex::default(),
             tasks: Mutex::default(),
-            turns: Mutex::default(),
+            wait_queues: Mutex::default(),
         }
     }
 
@@ -108,8 +109,8 @@ impl Watches {
     /// Watches the kind from this call on, and returns once it is settled.
     pub async fn ensure(&self, kind: &Kind) -> Result<(), ApiError> {
         let watches = self.start_once(kind);
-        let turns = self.turns.lock().entry(kind.clone()).or_default().clone();
-        let _turn = turns.lock().await;
+        let queue = self.wait_queues.lock().entry(kind.clone()).or_default().clone();
+        let _turn = queue.lock().await;
         for mut watch in watches {
             // This fails only if the watch has been ended.
             _ = watch.wait_for(|is_settled| *is_settled).await;
