@@ -98,8 +98,10 @@ impl LocalPolicies {
                 );
             };
             if !from_manifests.contains(&policy.name) {
-                let replaced = with_component(host, &policy.name, policy.spec.clone(), &read_component(path)?);
-                self.insert_policy(replaced?);
+                let spec = RayPolicySpec::clone(&policy.spec);
+                let replaced = with_component(host, &policy.name, spec, &read_component(path)?)
+                    .with_context(|| format!("RayPolicy {}", policy.name))?;
+                self.insert_policy(replaced);
             }
         }
         Ok(())
