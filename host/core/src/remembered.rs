@@ -12,9 +12,9 @@ impl<T> Default for Remembered<T> {
 
 impl<T> Remembered<T> {
     /// Returns the answer if it was for the inputs with this fingerprint.
-    pub fn get(&self, inputs: u64) -> Option<&T> {
-        let (last_inputs, answer) = self.0.as_ref()?;
-        (*last_inputs == inputs).then_some(answer)
+    pub fn get(&self, inputs_hash: u64) -> Option<&T> {
+        let (last_hash, answer) = self.0.as_ref()?;
+        (*last_hash == inputs_hash).then_some(answer)
     }
 
     /// Returns the answer, whatever the inputs were.
@@ -22,8 +22,8 @@ impl<T> Remembered<T> {
         self.0.as_ref().map(|(_, answer)| answer)
     }
 
-    pub fn remember(&mut self, inputs: u64, answer: T) {
-        self.0 = Some((inputs, answer));
+    pub fn remember(&mut self, inputs_hash: u64, answer: T) {
+        self.0 = Some((inputs_hash, answer));
     }
 
     pub fn forget(&mut self) {

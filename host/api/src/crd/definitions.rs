@@ -97,7 +97,8 @@ fn ray_cluster_pool() -> Value {
         wide(column("message", "string", READY_MESSAGE)),
     ];
     let mut crd = define::<RayClusterPoolSpec, RayClusterPoolStatus>(&Kind::RAY_CLUSTER_POOL, &columns);
-    mark_as_our_own(&mut crd);
+    use_rayprism_category(&mut crd);
+    require_spec(&mut crd);
     crd["spec"]["versions"][0]["subresources"]["scale"] = json!({
         "specReplicasPath": ".spec.replicas",
         "statusReplicasPath": ".status.replicas",
@@ -119,7 +120,7 @@ fn submission_mode() -> Value {
         wide(column("message", "string", READY_MESSAGE)),
     ];
     let crd = define::<SubmissionModeSpec, SubmissionModeStatus>(&Kind::SUBMISSION_MODE, &columns);
-    cluster_scoped(crd)
+    for_guest_resource(crd)
 }
 
 fn ray_policy() -> Value {
@@ -135,20 +136,23 @@ fn ray_policy() -> Value {
         wide(column("message", "string", PROBLEM_MESSAGE)),
     ];
     let crd = define::<RayPolicySpec, RayPolicyStatus>(&Kind::RAY_POLICY, &columns);
-    cluster_scoped(crd)
+    for_guest_resource(crd)
 }
 
-/// Makes the CRD cluster-scoped, and also marks it as our own, since KubeRay has no such kind.
-fn cluster_scoped(mut crd: Value) -> Value {
+/// Completes the CRD of a kind that installs a guest, which is cluster-scoped.
+fn for_guest_resource(mut crd: Value) -> Value {
     crd["spec"]["scope"] = json!("Cluster");
-    mark_as_our_own(&mut crd);
+    use_rayprism_category(&mut crd);
+    require_spec(&mut crd);
     crd
 }
 
-/// For a kind that KubeRay does not have, replaces the category `all` with `rayprism`, and makes `spec` required.
-fn mark_as_our_own(crd: &mut Value) {
-    // `kubectl get all` must not fail for those who have rights only in ray.io.
+/// Takes a kind out of the category `all`, since `kubectl get all` must not fail for those with rights only in ray.io.
+fn use_rayprism_category(crd: &mut Value) {
     crd["spec"]["names"]["categories"] = json!(["rayprism"]);
+}
+
+fn require_spec(crd: &mut Value) {
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
 }
 

@@ -51,6 +51,7 @@ pub fn job_id(id: &str) -> Result<(), Violation> {
     Ok(())
 }
 
+/// Checks the job's name and our annotations. The API server checks the name's form too, but `render` runs without one.
 fn check_metadata(rules: &mut Rules, metadata: &Meta) {
     if metadata.name.len() > MAX_NAME {
         rules.reject_long_name(&metadata.name, MAX_NAME);

@@ -11,7 +11,10 @@ pub fn read_if_given(path: Option<&Path>) -> Result<Option<Value>> {
     let Some(path) = path else {
         return Ok(None);
     };
-    let config = read_mapping(path).with_context(|| path.display().to_string())?;
+    let mapping = read_mapping(path).with_context(|| path.display().to_string())?;
+    // A patch cannot store a null, so they are dropped here. A first install then matches a later one.
+    let mut config = json!({});
+    json_patch::merge(&mut config, &mapping);
     Ok(Some(config))
 }
 
@@ -24,8 +27,9 @@ fn read_mapping(path: &Path) -> Result<Value> {
     }
 }
 
-/// Returns the merge patch that turns `old` into exactly `new`. It is `new`, with a null for each key to remove.
-pub fn replacing_patch(old: &Value, new: Value) -> Value {
+/// Returns the JSON merge patch that replaces `old` with `new`. A merge patch keeps the keys that it does not name, so
+/// each removed key gets a null. A null in `new` removes its key too.
+pub fn merge_patch_between(old: &Value, new: Value) -> Value {
     let Value::Object(old_fields) = old else {
         return new;
     };
@@ -34,7 +38,7 @@ pub fn replacing_patch(old: &Value, new: Value) -> Value {
     };
     for (key, old_value) in old_fields {
         let value = match patch.remove(key) {
-            Some(new_value) => replacing_patch(old_value, new_value),
+            Some(new_value) => merge_patch_between(old_value, new_value),
             None => Value::Null,
         };
         patch.insert(key.clone(), value);

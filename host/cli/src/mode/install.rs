@@ -150,13 +150,13 @@ fn spec_patch(
     if let Some(percent) = args.canary {
         spec["canary"] = json!({"source": source.patch, "percent": percent});
         if let Some(new_config) = new_config {
-            spec["canary"]["config"] = config::replacing_patch(&old_spec["canary"]["config"], new_config);
+            spec["canary"]["config"] = config::merge_patch_between(&old_spec["canary"]["config"], new_config);
         }
     } else {
         spec["source"] = source.patch.clone();
         spec["canary"] = Value::Null;
         if let Some(new_config) = new_config {
-            spec["config"] = config::replacing_patch(&old_spec["config"], new_config);
+            spec["config"] = config::merge_patch_between(&old_spec["config"], new_config);
         }
     }
     if let Some(seconds) = args.grace_period {

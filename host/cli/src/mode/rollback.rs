@@ -109,7 +109,7 @@ async fn restore(
         &component,
         signatures.last(),
     );
-    let config_patch = config::replacing_patch(&json!(spec.config), saved.config.value());
+    let config_patch = config::merge_patch_between(&json!(spec.config), saved.config.value());
     let rollout = Rollout {
         target,
         target_exists: true,

@@ -74,7 +74,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let mut spec = json!({"source": source.patch});
     if let Some(new_config) = new_config {
         let old_policy = existing.as_ref().map(Json::value).unwrap_or_default();
-        spec["config"] = config::replacing_patch(&old_policy["spec"]["config"], new_config);
+        spec["config"] = config::merge_patch_between(&old_policy["spec"]["config"], new_config);
     }
     if let Some(action) = &args.action {
         spec["action"] = json!(action);

@@ -28,6 +28,7 @@ pub struct Memory<S: GuestSpec, G> {
     pub(super) retry: Option<Backoff>,
     /// This names the last good revision while a busy machine keeps it from loading. It is tried along with the spec.
     pub(super) awaited_revision: Option<String>,
+    /// Unlike the loaded canary's own flag, this outlasts a reload, and is restored from the status after a restart.
     pub(super) stopped_canary: Option<StoppedCanary>,
     /// Until then, the status keeps the usage that it has.
     pub(super) quiet_until: Option<Timestamp>,
@@ -123,12 +124,14 @@ impl<S: GuestSpec, G> Memory<S, G> {
         }
     }
 
-    /// Keeps new attempts from the canary until it is changed.
+    /// Stops giving new attempts to the canary, until its revision or any field of `spec.canary` changes. Running
+    /// attempts keep their pins. This does nothing if no canary is loaded.
     pub fn stop_canary(&mut self, failure: &CanaryFailure) {
         let Some(canary) = &mut self.serving.canary else {
             return;
         };
         let revision = &canary.revision.info.name;
+        // The condition's reason is the name of the failure's variant.
         let reason: &str = failure.into();
         self.stopped_canary = Some(StoppedCanary {
             hash: canary.hash.clone(),

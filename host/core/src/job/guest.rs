@@ -129,12 +129,12 @@ fn violations(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<V
     if !seen.checked.violations.is_empty() {
         return Ok(seen.checked.violations.clone());
     }
-    let inputs = fingerprint(&(guest.revision(), &seen.job.spec, authored_tags(&seen.job.metadata)));
-    if let Some(known) = out.memory.validation.get(inputs) {
+    let inputs_hash = fingerprint(&(guest.revision(), &seen.job.spec, authored_tags(&seen.job.metadata)));
+    if let Some(known) = out.memory.validation.get(inputs_hash) {
         return Ok(known.clone());
     }
     let violations = guest.validate(&Json::of(seen.job))?;
-    out.memory.validation.remember(inputs, violations.clone());
+    out.memory.validation.remember(inputs_hash, violations.clone());
     Ok(violations)
 }
 
@@ -155,8 +155,8 @@ fn invalid_edit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result
 /// Calls the guest for a plan. The last plan is reused instead if it had no object and no request, only the time has
 /// changed in the snapshot, and its `wake-at` has not come.
 fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Arc<Plan>, Fault> {
-    let inputs = snapshot::fingerprint_without_time(guest, snapshot);
-    if let Some(known) = out.memory.plan.get(inputs)
+    let inputs_hash = snapshot::fingerprint_without_time(guest, snapshot);
+    if let Some(known) = out.memory.plan.get(inputs_hash)
         && known.wake_at.is_none_or(|time| snapshot.now < time)
     {
         return Ok(known.clone());
@@ -165,7 +165,7 @@ fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) 
     let plan = Arc::new(guest.reconcile(snapshot)?);
     // Objects and requests can be large, and carrying them out changes the snapshot anyway.
     if plan.objects.is_empty() && plan.submit.is_none() {
-        out.memory.plan.remember(inputs, plan.clone());
+        out.memory.plan.remember(inputs_hash, plan.clone());
     }
     Ok(plan)
 }

@@ -68,12 +68,12 @@ fn check_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Ch
 /// Returns what the mode plans at the start of this attempt, for the job as it stands now.
 fn first_plan(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Arc<Plan>, Fault> {
     let mut first = snapshot::first(seen, out, guest);
-    let inputs = snapshot::fingerprint_without_time(guest, &mut first);
-    if let Some(known) = out.memory.reviews.first_plan.get(inputs) {
+    let inputs_hash = snapshot::fingerprint_without_time(guest, &mut first);
+    if let Some(known) = out.memory.reviews.first_plan.get(inputs_hash) {
         return Ok(known.clone());
     }
     let plan = Arc::new(guest.reconcile(&first)?);
-    out.memory.reviews.first_plan.remember(inputs, plan.clone());
+    out.memory.reviews.first_plan.remember(inputs_hash, plan.clone());
     Ok(plan)
 }
 

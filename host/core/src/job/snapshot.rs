@@ -207,7 +207,8 @@ pub(super) fn auth_choice(seen: &Observed) -> Option<AuthChoice> {
     AuthChoice::for_new_cluster(seen.config, seen.spec().ray_cluster_spec.as_deref()?)
 }
 
-/// Returns the metadata of the job's own cluster, which inherits the job's labels and annotations.
+/// Returns the metadata of the job's own cluster, which inherits the job's labels and annotations. The guest's patch,
+/// the policies' mutations, the choice of auth and the owner reference come later.
 pub(super) fn cluster_metadata(seen: &Observed, out: &Outcome) -> Meta {
     let job = &seen.job.metadata;
     let mut labels = job.labels.to_map();
@@ -217,8 +218,10 @@ pub(super) fn cluster_metadata(seen: &Observed, out: &Outcome) -> Meta {
         (keys::SUBMISSION_MODE, &out.record.mode),
     ]));
     let mut annotations = job.annotations.to_map();
-    for ours in [keys::ATTEMPT, keys::AUTH, keys::TAKEN] {
-        annotations.remove(ours);
+    // The attempt record is the job's alone, and changes as it runs. The operator sets the other two on the cluster
+    // itself, and must not take them from the job's author.
+    for not_inherited in [keys::ATTEMPT, keys::AUTH, keys::TAKEN] {
+        annotations.remove(not_inherited);
     }
     Meta {
         name: out.status.ray_cluster_name.clone(),

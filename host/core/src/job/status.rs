@@ -244,33 +244,31 @@ impl Status {
     }
 }
 
-/// Each of these conditions is there only while it is true.
+/// Sets whichever of the conditions Complete, Failed and Suspended matches the phase, and removes the others.
 fn set_phase_conditions(status: &mut RayJobStatus, now: Timestamp) {
+    let matching = match status.phase {
+        Phase::Complete => Some(condition::COMPLETE),
+        Phase::Failed | Phase::ValidationFailed => Some(condition::FAILED),
+        Phase::Suspended => Some(condition::SUSPENDED),
+        _ => None,
+    };
+    for name in [condition::COMPLETE, condition::FAILED, condition::SUSPENDED] {
+        if Some(name) != matching {
+            status.conditions.remove(name);
+        }
+    }
+    let Some(name) = matching else { return };
+    // The condition goes on saying why its phase began, whatever the job's message says later.
+    if status.conditions.is_true(name) {
+        return;
+    }
     let reason = if status.reason.is_empty() {
         status.phase.to_string()
     } else {
         status.reason.clone()
     };
-    for (name, holds) in [
-        (condition::COMPLETE, status.phase == Phase::Complete),
-        (
-            condition::FAILED,
-            matches!(status.phase, Phase::Failed | Phase::ValidationFailed),
-        ),
-        (condition::SUSPENDED, status.phase == Phase::Suspended),
-    ] {
-        if !holds {
-            status.conditions.remove(name);
-        } else if !status.conditions.is_true(name) {
-            status.conditions.set(
-                name,
-                true,
-                &reason,
-                &keep_end(&status.message, CONDITION_MESSAGE_BYTES),
-                now,
-            );
-        }
-    }
+    let message = keep_end(&status.message, CONDITION_MESSAGE_BYTES);
+    status.conditions.set(name, true, &reason, &message, now);
 }
 
 fn set_ray_reachable(status: &mut RayJobStatus) {

@@ -89,8 +89,9 @@ impl<'a> Gate<'a> {
 
     /// Says whether the workload may go ahead. `workload` is called only if there are policies to show it to.
     ///
-    /// This also asks for a reconcile at the time when the answer may change by itself. It records the policies'
-    /// warnings too, unless the author gets the same from another review.
+    /// This also asks for a reconcile at the time when the answer may change by itself. If the workload has
+    /// `should_warn_author`, it records the policies' warnings as events. A resource may be reviewed several times, and
+    /// only one of those reviews warns.
     pub fn check(&self, last: &mut LastReview, actions: &mut Actions, workload: impl FnOnce() -> Workload) -> Checked {
         if let Some(checked) = self.check_without_review(last) {
             return checked;
@@ -114,9 +115,10 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Returns the answer if it is the same for any workload, because there are no policies or they are loading.
+    /// Returns the answer if it does not depend on the workload: no policy covers the resource, the policies are
+    /// unknown, or an enforced one is still loading.
     pub fn check_without_review(&self, last: &mut LastReview) -> Option<Checked> {
-        let permission = if let Some(cause) = self.selection.loading() {
+        let permission = if let Some(cause) = self.selection.wait_cause() {
             Err(Hold::Loading(cause.as_wait()))
         } else if self.selection.is_empty() {
             *last = LastReview::default();
@@ -133,9 +135,10 @@ impl<'a> Gate<'a> {
     /// Returns the last review, or runs and remembers a new one. Guests are pure, so a new one is needed only when the
     /// workload or the policies have changed, or when it is time to try a faulty guest again.
     fn review_or_reuse(&self, last: &mut LastReview, workload: Workload) -> Arc<Review> {
-        let inputs = fingerprint(&(self.selection.fingerprint(), &workload));
-        match last.review.get(inputs) {
-            Some(known) if last.retry.is_none_or(|retry| self.now < retry.retry_at) => return known.clone(),
+        let inputs_hash = fingerprint(&(self.selection.fingerprint(), &workload));
+        let is_retry_due = last.retry.is_some_and(|retry| self.now >= retry.retry_at);
+        match last.review.get(inputs_hash) {
+            Some(known) if !is_retry_due => return known.clone(),
             // The inputs are the same, and the retry is due. The backoff is kept, so that it grows.
             Some(_) => {}
             // New inputs start a new backoff.
@@ -147,7 +150,7 @@ impl<'a> Gate<'a> {
         } else {
             last.retry = None;
         }
-        last.review.remember(inputs, review.clone());
+        last.review.remember(inputs_hash, review.clone());
         review
     }
 

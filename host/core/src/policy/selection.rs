@@ -111,11 +111,11 @@ impl Selection {
     /// Returns whether a review must wait with the cause `Loading`, which passes by itself. This is false if the
     /// policies are unknown for any other cause.
     pub fn is_loading(&self) -> bool {
-        self.loading().is_some_and(|cause| cause.kind == CauseKind::Loading)
+        self.wait_cause().is_some_and(|cause| cause.kind == CauseKind::Loading)
     }
 
     /// Returns why no workload can be reviewed yet: the policies are unknown, or an enforced one is loading.
-    pub(super) fn loading(&self) -> Option<Cause> {
+    pub(super) fn wait_cause(&self) -> Option<Cause> {
         if self.unknown.is_some() {
             return self.unknown.clone();
         }

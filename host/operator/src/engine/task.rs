@@ -38,7 +38,7 @@ pub(super) struct Task<C> {
 
 /// A controller's state, with the UID of the resource that it belongs to. A task outlives a resource that is replaced
 /// under the same name.
-struct Kept<State> {
+struct ResourceState<State> {
     uid: String,
     state: State,
 }
@@ -47,14 +47,14 @@ impl<C: Controller> Task<C> {
     /// Reconciles, waits as the outcome says, and repeats. After an error it backs off, and only after a conflict does
     /// a wake-up cut that short. Once the resource is gone, this returns its reference.
     pub async fn run(mut self) -> ObjectRef {
-        let mut kept = None;
+        let mut resource_state = None;
         let mut writes = Writes::default();
         let mut failures = 0u32;
         let pace = Throttle::new(WRITES_PER_SECOND, WRITE_BURST);
         loop {
             // This reconcile sees whatever any earlier wake-up was for, so such a wake-up is dropped.
             self.wake.notified().now_or_never();
-            let outcome = self.reconcile_catching_panics(&mut kept, &mut writes).await;
+            let outcome = self.reconcile_catching_panics(&mut resource_state, &mut writes).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             match outcome {
                 Ok(Next::Never) => return self.target,
@@ -76,17 +76,18 @@ impl<C: Controller> Task<C> {
         }
     }
 
-    /// Reconciles once. A panic becomes an error, and drops the state that it may have left half changed.
+    /// Reconciles once. A panic becomes an error, and drops the state that it may have left half changed. `writes`
+    /// stays, since its uncertain objects must still be read again.
     async fn reconcile_catching_panics(
         &mut self,
-        kept: &mut Option<Kept<C::State>>,
+        resource_state: &mut Option<ResourceState<C::State>>,
         writes: &mut Writes,
     ) -> Result<Next> {
         // The future is boxed, since it is large and most tasks are asleep.
-        let reconcile = Box::pin(self.reconcile(kept, writes));
+        let reconcile = Box::pin(self.reconcile(resource_state, writes));
         let Ok(outcome) = AssertUnwindSafe(reconcile).catch_unwind().await else {
-            *kept = None;
-            return Err(ApiError::new(0, "the reconcile panicked".to_owned()));
+            *resource_state = None;
+            return Err(ApiError::internal("the reconcile panicked"));
         };
         outcome
     }
@@ -96,9 +97,13 @@ impl<C: Controller> Task<C> {
     /// It reads uncertain objects again, waits for its turn in the queue, and starts with fresh state if the resource
     /// is new. The controller's `reconcile` is skipped if the resource is settled, is gone, or is in a namespace that
     /// is not served.
-    async fn reconcile(&mut self, kept: &mut Option<Kept<C::State>>, writes: &mut Writes) -> Result<Next> {
+    async fn reconcile(
+        &mut self,
+        resource_state: &mut Option<ResourceState<C::State>>,
+        writes: &mut Writes,
+    ) -> Result<Next> {
         let woken = Instant::now();
-        if self.is_settled(kept.as_ref()) {
+        if self.is_settled(resource_state.as_ref()) {
             return Ok(Next::OnChange(None));
         }
         let controller = &self.controller;
@@ -119,18 +124,20 @@ impl<C: Controller> Task<C> {
         if !is_served {
             // The cache may be out of date in any way. Dropping the state also stops the requests to Ray, whose
             // address may go to another Pod. The engine wakes the resource when the rights return.
-            *kept = None;
+            *resource_state = None;
             controller.forget(target);
             return Ok(Next::OnChange(None));
         }
 
         let uid = &resource.metadata().uid;
-        let is_replaced = kept.as_ref().is_some_and(|kept| kept.uid != *uid);
+        let is_replaced = resource_state
+            .as_ref()
+            .is_some_and(|resource_state| resource_state.uid != *uid);
         if is_replaced {
-            *kept = None;
+            *resource_state = None;
             *writes = Writes::default();
         }
-        let kept = kept.get_or_insert_with(|| Kept {
+        let resource_state = resource_state.get_or_insert_with(|| ResourceState {
             uid: uid.clone(),
             state: controller.new_state(self.wake.clone()),
         });
@@ -145,19 +152,19 @@ impl<C: Controller> Task<C> {
             writes,
             permits,
         };
-        let reconcile = controller.reconcile(&mut kept.state, writer);
+        let reconcile = controller.reconcile(&mut resource_state.state, writer);
         let outcome = reconcile.instrument(controller.span(target)).await;
         let metrics = &self.applier.metrics;
         metrics.reconciled(&C::KIND, outcome.as_ref().err(), woken, started);
         outcome
     }
 
-    fn is_settled(&self, kept: Option<&Kept<C::State>>) -> bool {
-        let Some(kept) = kept else {
+    fn is_settled(&self, resource_state: Option<&ResourceState<C::State>>) -> bool {
+        let Some(resource_state) = resource_state else {
             return false;
         };
         let resource = self.applier.client.cache.get(&self.target);
-        resource.is_some_and(|resource| self.controller.is_settled(&kept.state, resource.metadata()))
+        resource.is_some_and(|resource| self.controller.is_settled(&resource_state.state, resource.metadata()))
     }
 
     /// Returns zero for a time that has passed.

@@ -50,7 +50,7 @@ impl Writer<'_> {
         let decide_on_cache = move || client.read(|world| decide(world, clock.now()));
         let decided = if calls_guest {
             let finished = self.permits.await_guests(clock.offload(decide_on_cache)).await;
-            finished.ok_or_else(|| ApiError::new(0, "the decision panicked".to_owned()))?
+            finished.ok_or_else(|| ApiError::internal("the decision panicked"))?
         } else {
             decide_on_cache()
         };

@@ -54,7 +54,7 @@ impl Client {
     pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>, throttle: Option<Throttle>) -> Result<Self> {
         let connection = kubeconfig::load(kubeconfig, context)
             .and_then(Connection::new)
-            .map_err(|cause| ApiError::new(0, format!("cannot use the kubeconfig: {cause}")))?;
+            .map_err(|cause| ApiError::internal(format!("cannot use the kubeconfig: {cause}")))?;
         Ok(Self::new(connection, throttle))
     }
 

@@ -18,9 +18,14 @@ impl ApiError {
         Self { code, message }
     }
 
+    /// Makes an error that no answer of the API server's has caused, and that therefore has the code 0.
+    pub(crate) fn internal(message: impl Into<String>) -> Self {
+        Self::new(0, message.into())
+    }
+
     /// Makes the error for a request that got no answer, or none that we can read.
     pub fn no_answer(cause: impl std::fmt::Display) -> Self {
-        Self::new(0, format!("no answer from the API server: {cause}"))
+        Self::internal(format!("no answer from the API server: {cause}"))
     }
 
     /// Returns whether the same request would fail again until someone changes something.

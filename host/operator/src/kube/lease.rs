@@ -204,16 +204,25 @@ impl Election {
         }
     }
 
-    /// Waits until `time`, and then tries to renew until that succeeds or the Lease proves not to be ours. Returns when
-    /// the successful try began. The caller sets the deadline.
-    async fn renew_at(&self, mut time: Instant) -> Result<Instant, LeadershipLost> {
+    /// Waits until `next_try_at`, and then tries to renew until that succeeds or the Lease proves not to be ours. The
+    /// caller sets the deadline.
+    ///
+    /// The result is the instant at which the successful request was sent. By counting from then, we stop before
+    /// another replica may take over.
+    async fn renew_at(&self, mut next_try_at: Instant) -> Result<Instant, LeadershipLost> {
         loop {
-            sleep_until(time).await;
-            let started = Instant::now();
+            sleep_until(next_try_at).await;
+            let sent_at = Instant::now();
             match self.set_holder(&self.identity).await {
-                Ok(Update::Written) => return Ok(started),
-                Ok(Update::NotOurs) => return Err(LeadershipLost("another operator holds it".to_owned())),
-                Err(_) => time = Instant::now() + POLL_EVERY,
+                Ok(Update::Written) => return Ok(sent_at),
+                Ok(Update::NotOurs) => {
+                    let cause = "another operator holds it, or someone has deleted or released it";
+                    return Err(LeadershipLost(cause.to_owned()));
+                }
+                Err(error) => {
+                    tracing::warn!("cannot renew the lease: {error}");
+                    next_try_at = Instant::now() + POLL_EVERY;
+                }
             }
         }
     }

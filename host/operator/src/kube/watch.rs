@@ -277,7 +277,7 @@ fn parse_event(line: &[u8]) -> Result<RawEvent<'_>> {
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> ApiError {
-    ApiError::new(0, format!("cannot read an event from the API server: {cause}"))
+    ApiError::internal(format!("cannot read an event from the API server: {cause}"))
 }
 
 /// A watch's reply, which has one event on each line.

@@ -91,7 +91,7 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
         errors(install(&["--as", "K8sjobMode"])),
         "differs from the mode K8sJobMode only in case",
     );
-    std::fs::write(lab.folder.path().join("one.yaml"), "a: {b: 1}").unwrap();
+    std::fs::write(lab.folder.path().join("one.yaml"), "a: {b: 1, unset: null}").unwrap();
     std::fs::write(lab.folder.path().join("two.yaml"), "\u{feff}a:\r\n  c: 2\r\n").unwrap();
     stdout(install(&["--config", "one.yaml"]));
     let first = mode()["status"]["revision"].take();

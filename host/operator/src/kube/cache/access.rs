@@ -31,7 +31,7 @@ struct ListFailure {
     error: ApiError,
     /// Whether a required kind has become listable in the namespace since this failure. The next try may then find
     /// objects that the cache lacks, so the namespace is not served until that try.
-    is_outdated: bool,
+    awaits_retry: bool,
 }
 
 impl ListFailure {
@@ -44,7 +44,7 @@ impl State {
     /// Returns the failures that keep a namespace from being served.
     fn blocking_failures(&self) -> impl Iterator<Item = &ListFailure> {
         let failures = self.failures.values();
-        failures.filter(|failure| failure.is_outdated || self.required.contains(&failure.kind))
+        failures.filter(|failure| failure.awaits_retry || self.required.contains(&failure.kind))
     }
 
     fn failures_of(&self, kind: &Kind) -> impl Iterator<Item = &ListFailure> {
@@ -61,7 +61,7 @@ impl Access {
     }
 
     /// Returns whether the cache is current enough to decide on the workloads of that namespace: no required kind fails
-    /// to list there, and no outdated failure awaits its next try.
+    /// to list there, and no failure there awaits a retry.
     pub fn serves(&self, namespace: &str) -> bool {
         let state = self.state.lock();
         !state.blocking_failures().any(|failure| failure.covers(namespace))
@@ -101,34 +101,40 @@ impl Access {
     }
 
     /// Records that the watch with that index has got a permanent error. It wakes `changed`, unless the watch already
-    /// had a failure with the same code that was not outdated.
-    pub(super) fn record_failure(&self, scope: &Scope, watch: usize, error: ApiError) {
+    /// had a failure with the same code that did not await a retry.
+    pub(super) fn record_failure(&self, scope: &Scope, watch_index: usize, error: ApiError) {
         let code = error.code;
         let failure = ListFailure {
             kind: scope.kind.clone(),
             namespace: scope.namespace.clone(),
             error,
-            is_outdated: false,
+            awaits_retry: false,
         };
-        let earlier = self.state.lock().failures.insert((scope.kind.clone(), watch), failure);
-        let is_repeated = earlier.is_some_and(|earlier| !earlier.is_outdated && earlier.error.code == code);
+        let earlier = self
+            .state
+            .lock()
+            .failures
+            .insert((scope.kind.clone(), watch_index), failure);
+        let is_repeated = earlier.is_some_and(|earlier| !earlier.awaits_retry && earlier.error.code == code);
         if !is_repeated {
             self.changed.notify_one();
         }
     }
 
     /// Records that the watch with that index has finished a list. If it had been failing, this wakes `changed`. If its
-    /// kind is also a required one, the namespace's other failures become outdated.
-    pub(super) fn record_success(&self, scope: &Scope, watch: usize) {
+    /// kind is also a required one, the namespace's other failures await a retry.
+    pub(super) fn record_success(&self, scope: &Scope, watch_index: usize) {
         let mut state = self.state.lock();
-        let had_failed = state.failures.remove(&(scope.kind.clone(), watch)).is_some();
+        let had_failed = state.failures.remove(&(scope.kind.clone(), watch_index)).is_some();
         if !had_failed {
             return;
         }
+        // Rights usually return together, so the other kinds may now have objects that the cache lacks. The namespace
+        // stays unserved until each has been tried again.
         if state.required.contains(&scope.kind) {
             for failure in state.failures.values_mut() {
                 if failure.namespace == scope.namespace {
-                    failure.is_outdated = true;
+                    failure.awaits_retry = true;
                 }
             }
         }
