@@ -165,7 +165,6 @@ fn add_sidecar(plan: &mut Plan, snapshot: &Snapshot, request: &Request) {
     set_awaited_workers(&mut container, snapshot);
     let address = format!("127.0.0.1:{}", snapshot.access.port);
     submitter::configure(&mut container, snapshot, &address, request);
-    replace_repeated_variables(&mut container, snapshot);
     submitter::warn_of_local_variables(plan, snapshot, &container, request);
 
     plan.patch_cluster(&format!("{HEAD_SPEC}/containers/-"), container);
@@ -189,25 +188,6 @@ fn sidecar_container(snapshot: &Snapshot, template: &Value, head: &Value) -> Val
         copy_mounts(&mut container, &head["containers"][0]);
     }
     container
-}
-
-/// A container with a command of its own gets each auth variable once for each `envFrom` source of the head's, and a
-/// RayCluster may not repeat a name. Such a sidecar gets the sources themselves, which yield the same values.
-fn replace_repeated_variables(container: &mut Value, snapshot: &Snapshot) {
-    let variables = items(&container["env"]);
-    let is_unique = |variable: &&Value| {
-        let namesakes = variables.iter().filter(|other| other["name"] == variable["name"]);
-        namesakes.count() == 1
-    };
-    let unique: Vec<_> = variables.iter().filter(is_unique).cloned().collect();
-    if unique.len() == variables.len() {
-        return;
-    }
-    container["env"] = json!(unique);
-    // A later source overrides an earlier one, so the container's own come last.
-    let mut sources = items(&snapshot.access.env_from.value()).to_vec();
-    sources.extend_from_slice(items(&container["envFrom"]));
-    container["envFrom"] = json!(sources);
 }
 
 /// Tells the sidecar how many workers to wait for, since it starts with the head.

@@ -188,6 +188,31 @@ fn a_sidecar_with_its_own_command_gets_the_token_without_a_repeated_variable() {
 }
 
 #[test]
+fn a_sidecar_with_its_own_command_gets_the_heads_sources_if_several_may_have_the_token() {
+    let heads = [
+        json!({"secretRef": {"name": "a"}}),
+        json!({"configMapRef": {"name": "b"}}),
+    ];
+    let own = json!({"configMapRef": {"name": "mine"}});
+    // The older Ray gets no generated token.
+    for version in ["2.9.0", "2.55.0"] {
+        let mut job = sidecar_job(cluster(json!({"rayVersion": version}), json!({"envFrom": heads})));
+        let container = json!({"name": "mine", "command": ["submit"], "envFrom": [own]});
+        job["spec"]["submitterPodTemplate"] = json!({"spec": {"containers": [container]}});
+        let rendered = render(&[job]).expect(0, "");
+        let sidecar = &rendered.all("RayCluster")[0]["spec"]["headGroupSpec"]["template"]["spec"]["containers"][1];
+
+        let secrets = rendered.all("Secret");
+        let generated = secrets
+            .iter()
+            .map(|secret| json!({"secretRef": {"name": secret["metadata"]["name"]}}));
+        let expected: Value = generated.chain(heads.clone()).chain([own.clone()]).collect();
+        assert_eq!(sidecar["envFrom"], expected, "{version}");
+        assert!(!sidecar["env"].to_string().contains("RAY_AUTH_TOKEN"), "{sidecar}");
+    }
+}
+
+#[test]
 fn only_a_pools_cluster_that_may_be_open_gets_a_network_policy() {
     let policies = |kind, version| {
         render(&[workload(kind, on_version(version))])

@@ -1,6 +1,5 @@
 """SidecarMode: a container in the head Pod submits and prints the job's log."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -132,7 +131,6 @@ def _add_sidecar(planned: Plan, snapshot: Snapshot, request: Request) -> None:
     container = _sidecar_container(snapshot, template, head)
     _set_awaited_workers(container, snapshot)
     submitter.configure(container, snapshot, f"127.0.0.1:{snapshot.access.port}", request)
-    _replace_repeated_variables(container, snapshot)
     submitter.warn_of_local_variables(planned, snapshot, container, request)
 
     planned.patch_cluster(f"{_HEAD_SPEC}/containers/-", container)
@@ -152,20 +150,6 @@ def _sidecar_container(snapshot: Snapshot, template: Document, head: Document) -
     if not SIDECAR_WITHOUT_MOUNTS.is_on(snapshot):
         _copy_mounts(container, head.at("/containers/0", {}))
     return container
-
-
-def _replace_repeated_variables(container: dict[str, Any], snapshot: Snapshot) -> None:
-    """Gives a sidecar the head's `envFrom` in the place of variables that repeat a name, which a RayCluster may not.
-
-    A container with a command of its own gets each auth variable once for each of those sources.
-    """
-    counts = Counter(variable["name"] for variable in container["env"])
-    unique = [variable for variable in container["env"] if counts[variable["name"]] == 1]
-    if len(unique) == len(container["env"]):
-        return
-    container["env"] = unique
-    # A later source overrides an earlier one, so the container's own come last.
-    container["envFrom"] = [*snapshot.access.env_from, *container.get("envFrom", [])]
 
 
 def _set_awaited_workers(container: dict[str, Any], snapshot: Snapshot) -> None:

@@ -54,6 +54,7 @@ pub(super) fn ensure_cluster(seen: &Observed, out: &mut Outcome, planned: &Plann
 fn create_cluster(seen: &Observed, out: &mut Outcome, plan: &Plan, mut cluster: RayCluster) -> Result<(), Cause> {
     let job = &seen.job.metadata;
     add_auth_choice(seen, &mut cluster);
+    make_sidecar_variables_unique(seen, &mut cluster)?;
     if plan.extensions.head_runs_once {
         annotate(&mut cluster, keys::HEAD_RUNS_ONCE, true.to_string());
     }
@@ -109,6 +110,22 @@ fn add_auth_choice(seen: &Observed, cluster: &mut RayCluster) {
     if let Some(spec) = blueprint.with_sidecars_like_head() {
         cluster.spec = Json::of(&spec);
     }
+}
+
+fn make_sidecar_variables_unique(seen: &Observed, cluster: &mut RayCluster) -> Result<(), Cause> {
+    // Few clusters have an `envFrom`, and searching a spec's text is much cheaper than parsing it.
+    if !cluster.spec.text().contains("envFrom") {
+        return Ok(());
+    }
+    let blueprint = Blueprint {
+        config: seen.config,
+        metadata: &cluster.metadata,
+        spec: &spec_of(cluster)?,
+    };
+    if let Some(spec) = blueprint.with_unique_sidecar_variables() {
+        cluster.spec = Json::of(&spec);
+    }
+    Ok(())
 }
 
 /// Tells the batch scheduler of all the Pods that the attempt will have, before any of them exists.

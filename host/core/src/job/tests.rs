@@ -296,11 +296,13 @@ fn refused_and_suspended() {
 #[test]
 fn a_suspended_job_stops_blaming_a_mode_that_has_been_mended() {
     let with_health = |status: &str, reason: &str| {
-        let healthy = json!({"type": "ModeHealthy", "status": status, "reason": reason, "message": ""});
-        let healthy = with(healthy, json!({"lastTransitionTime": ago(3600)}));
+        let conditions = [("ModeHealthy", status, reason), ("Suspended", "True", "Suspended")];
+        let conditions = conditions.map(|(name, status, reason)| {
+            json!({"type": name, "status": status, "reason": reason, "message": "", "lastTransitionTime": ago(3600)})
+        });
         new_job()
             .spec(json!({"suspend": true, "shutdownAfterJobFinishes": true}))
-            .job(json!({"status": {"jobDeploymentStatus": "Suspended", "conditions": [healthy]}}))
+            .job(json!({"status": {"jobDeploymentStatus": "Suspended", "conditions": conditions}}))
     };
     check([
         (

@@ -764,27 +764,43 @@ fn a_rollback_takes_the_same_steps_back() {
 fn a_change_of_strategy_waits_for_the_active_cluster_only_while_requests_must_go_back_to_it() {
     let at_once = || json!({"upgradeStrategy": {"type": "NewCluster"}});
     let broken = |given: Given| given.application("old", "UNHEALTHY", "");
-    let edited = |given: Given| given.spec(at_once()).status_saved();
+    // The edit adds the Service that only the other strategies have, which these rows are not about.
+    let edited = |given: Given| broken(given.spec(at_once()).settled());
     assert_table([
         (
             "there is no upgrade, and the same edit asks for one",
-            edited(broken(serving_incrementally()).spec(ray_version("2.61.0"))),
-            &[],
+            edited(serving_incrementally().spec(ray_version("2.61.0"))).status_saved(),
+            &[
+                "status Ready, UpgradeInProgress, active old, pending svc-*",
+                "watch old",
+            ],
         ),
         (
             "the new cluster has no requests yet",
-            edited(broken(upgrade_at("100/100", "50/0"))),
-            &[],
+            edited(upgrade_at("100/100", "50/0")),
+            &[
+                "status Ready, UpgradeInProgress, active old, pending new",
+                "run v1 on new at 50%",
+                "run v1 on old at 100%",
+            ],
         ),
         (
             "the new cluster answers half of the requests",
-            edited(broken(upgrade_at("100/50", "50/50"))),
-            &[],
+            edited(upgrade_at("100/50", "50/50")),
+            &[
+                "status Ready, UpgradeInProgress, active old 100/50, pending new 50/50",
+                "run v1 on new at 50%",
+                "run v1 on old at 100%",
+            ],
         ),
         (
             "the new cluster is broken too",
-            edited(broken(upgrade_at("100/50", "50/50")).application("new", "UNHEALTHY", "")),
-            &[],
+            edited(upgrade_at("100/50", "50/50")).application("new", "UNHEALTHY", ""),
+            &[
+                "status Ready, UpgradeInProgress, active old, pending new",
+                "run v1 on new at 50%",
+                "run v1 on old at 100%",
+            ],
         ),
     ]);
 }

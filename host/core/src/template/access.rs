@@ -109,7 +109,7 @@ impl Blueprint<'_> {
     }
 
     /// Returns the `envFrom` that Ray's container has in the head Pod.
-    fn head_env_sources(&self) -> Vec<EnvFromSource> {
+    pub(super) fn head_env_sources(&self) -> Vec<EnvFromSource> {
         let mut sources = Vec::from_iter(self.auth_env_source());
         sources.extend_from_slice(self.spec.head_env_from());
         sources

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{
     Volume, VolumeMount, VolumeProjection,
 };
 use rayprism_api::cluster::AuthMode;
-use rayprism_api::{Kind, RayClusterSpec, keys};
+use rayprism_api::{Kind, keys};
 use serde_json::json;
 
 use super::blueprint::Blueprint;
@@ -21,7 +21,7 @@ const MODE: &str = "RAY_AUTH_MODE";
 pub(crate) const TOKEN_KEY: &str = "auth_token";
 
 impl Blueprint<'_> {
-    fn auth_choice(&self) -> Option<AuthChoice> {
+    pub(super) fn auth_choice(&self) -> Option<AuthChoice> {
         AuthChoice::in_effect(self.metadata, self.spec)
     }
 
@@ -189,33 +189,6 @@ impl Blueprint<'_> {
             sources.retain(|source| !is_our_source(source));
         }
         true
-    }
-
-    /// Gives the head's auth settings to each of its sidecars that a mode has given the generated token. Returns the
-    /// new spec, or `None` if nothing changes.
-    ///
-    /// A policy may have given the head auth settings after the mode has planned. And a mode repeats a variable's name
-    /// so that the head's `envFrom` overrides our Secret, but a RayCluster may not have a name twice.
-    pub fn with_sidecars_like_head(&self) -> Option<RayClusterSpec> {
-        let source = self.auth_env_source();
-        // The head has no auth settings of its own, so what the mode gave the sidecars is right.
-        if self.auth_choice().is_some() && source.is_none() {
-            return None;
-        }
-        let mut spec = self.spec.clone();
-        let head = spec.head_group_spec.template.spec.as_mut()?;
-        for sidecar in head.containers.iter_mut().skip(1) {
-            if !self.remove_generated_token(sidecar) {
-                continue;
-            }
-            for variable in self.effective_auth_env() {
-                env::add_if_absent(sidecar, variable);
-            }
-            if let Some(source) = &source {
-                sidecar.env_from.get_or_insert_default().insert(0, source.clone());
-            }
-        }
-        (spec != *self.spec).then_some(spec)
     }
 
     /// Builds the Secret with a new token, if the cluster needs one from the operator.

@@ -18,6 +18,7 @@ mod probes;
 mod redis;
 mod service_update;
 mod services;
+mod sidecar_auth;
 mod start;
 mod start_params;
 mod support;
