@@ -3,6 +3,8 @@
 
 mod rendering;
 
+use std::collections::BTreeSet;
+
 use rendering::{Rendered, render, render_bytes};
 use serde_json::{Value, json};
 
@@ -40,6 +42,14 @@ fn sidecar_job(cluster: Value) -> Value {
     let mut job = workload("RayJob", cluster);
     job["spec"]["submissionMode"] = json!("SidecarMode");
     job
+}
+
+/// The API server refuses a RayCluster in which a container has two variables of one name.
+#[track_caller]
+fn assert_no_variable_repeats(container: &Value) {
+    let variables = container["env"].as_array().unwrap();
+    let names: BTreeSet<_> = variables.iter().map(|variable| variable["name"].as_str()).collect();
+    assert_eq!(names.len(), variables.len(), "{container}");
 }
 
 impl Rendered {
@@ -172,6 +182,7 @@ fn a_sidecar_with_its_own_command_gets_the_token_without_a_repeated_variable() {
     job["spec"]["submitterPodTemplate"] = json!({"spec": {"containers": [{"name": "mine", "command": ["submit"]}]}});
     let rendered = render(&[job]).expect(0, "");
     let sidecar = &rendered.all("RayCluster")[0]["spec"]["headGroupSpec"]["template"]["spec"]["containers"][1];
+    assert_no_variable_repeats(sidecar);
     let tokens = sidecar["env"]
         .as_array()
         .unwrap()
@@ -208,6 +219,7 @@ fn a_sidecar_with_its_own_command_gets_the_heads_sources_if_several_may_have_the
             .map(|secret| json!({"secretRef": {"name": secret["metadata"]["name"]}}));
         let expected: Value = generated.chain(heads.clone()).chain([own.clone()]).collect();
         assert_eq!(sidecar["envFrom"], expected, "{version}");
+        assert_no_variable_repeats(sidecar);
         assert!(!sidecar["env"].to_string().contains("RAY_AUTH_TOKEN"), "{sidecar}");
     }
 }

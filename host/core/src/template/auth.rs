@@ -17,6 +17,7 @@ use crate::names::{short_name, suffix};
 
 pub(super) const TOKEN: &str = "RAY_AUTH_TOKEN";
 const MODE: &str = "RAY_AUTH_MODE";
+const USES_K8S_TOKENS: &str = "RAY_ENABLE_K8S_TOKEN_AUTH";
 /// The key under which KubeRay and its tools look for the token in a Secret.
 pub(crate) const TOKEN_KEY: &str = "auth_token";
 
@@ -105,7 +106,7 @@ impl Blueprint<'_> {
             return self.env_without_token();
         }
         let credential = if self.uses_k8s_tokens() {
-            env::value("RAY_ENABLE_K8S_TOKEN_AUTH", "true")
+            env::value(USES_K8S_TOKENS, "true")
         } else {
             env::from_secret(TOKEN, self.token_secret(), TOKEN_KEY)
         };
@@ -172,7 +173,7 @@ impl Blueprint<'_> {
         }
         let secret = self.token_secret();
         let is_our_variable = |variable: &EnvVar| {
-            is_auth_variable(&variable.name) && env::secret_key_of(variable).is_some_and(|key| key.name == secret)
+            is_read_by_rays_client(&variable.name) && env::secret_key_of(variable).is_some_and(|key| key.name == secret)
         };
         let is_our_source = |source: &EnvFromSource| matches!(&source.secret_ref, Some(read) if read.name == secret);
         let has_variable = container.env.iter().flatten().any(is_our_variable);
@@ -206,6 +207,11 @@ impl Blueprint<'_> {
         }
         Some(self.child(&Kind::SECRET, &self.token_secret(), body))
     }
+}
+
+/// Returns whether Ray's client finds its credentials by this variable. A mode gives its submitter each of those.
+pub(super) fn is_read_by_rays_client(name: &str) -> bool {
+    is_auth_variable(name) || name == USES_K8S_TOKENS
 }
 
 fn auth_variables(variables: &[EnvVar]) -> Vec<EnvVar> {

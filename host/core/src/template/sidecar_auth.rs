@@ -3,9 +3,9 @@
 use k8s_openapi::api::core::v1::{Container, EnvVar};
 use rayprism_api::RayClusterSpec;
 
+use super::auth::is_read_by_rays_client;
 use super::blueprint::Blueprint;
 use super::env;
-use crate::auth::is_auth_variable;
 
 impl Blueprint<'_> {
     /// Gives the head's auth settings to each of its sidecars that a mode has given the generated token. Returns the
@@ -67,6 +67,6 @@ fn remove_repeated_auth_variables(container: &mut Container) -> bool {
     };
     let before = variables.clone();
     let is_repeated = |variable: &EnvVar| before.iter().filter(|other| other.name == variable.name).count() > 1;
-    variables.retain(|variable| !(is_auth_variable(&variable.name) && is_repeated(variable)));
+    variables.retain(|variable| !(is_read_by_rays_client(&variable.name) && is_repeated(variable)));
     variables.len() < before.len()
 }
