@@ -4,7 +4,7 @@ use std::fmt;
 
 use rayprism_api::cluster::SUSPENDED;
 use rayprism_api::policy::Mutation;
-use rayprism_api::{AttemptRecord, Kind, Meta, RayCluster, keys};
+use rayprism_api::{AttemptRecord, Kind, Meta, RayCluster, RayClusterSpec, keys};
 use rayprism_core::diagnosis::pod_cause;
 use rayprism_core::{Cause, CauseKind, World};
 use serde::Serialize;
@@ -33,13 +33,9 @@ impl Survey {
     pub fn of(cluster: &RayCluster, world: &dyn World) -> Self {
         let RayCluster { metadata, status, .. } = cluster;
         let pods = world.pods(metadata);
-        let workers = format!(
-            "{} of {} workers ready",
-            status.ready_worker_replicas, status.desired_worker_replicas
-        );
         let reported = Cause::from_optional_status(&status.reason);
         Self {
-            cluster: Part::new(&Kind::RAY_CLUSTER, metadata, workers),
+            cluster: Part::new(&Kind::RAY_CLUSTER, metadata, describe_workers(cluster)),
             pods: pods.iter().map(|pod| Part::of_pod(pod)).collect(),
             are_all_pods_ready: pods.iter().all(|pod| pod.is_ready() && !pod.metadata.is_deleting()),
             cause: reported.or_else(|| pods.iter().find_map(|pod| pod_cause(pod))),
@@ -130,5 +126,33 @@ impl fmt::Display for Explanation {
         };
         writeln!(f, "RayCluster {} is {state}.", self.cluster)?;
         self.diagnosis.fmt(f)
+    }
+}
+
+/// Says how many workers are ready. The total is the spec's, since a new cluster has no status for some seconds.
+fn describe_workers(cluster: &RayCluster) -> String {
+    let ready = cluster.status.ready_worker_replicas;
+    match cluster.spec.parse::<RayClusterSpec>("spec") {
+        Ok(spec) => format!("{ready} of {} workers ready", spec.desired_workers()),
+        Err(_invalid) => format!("{ready} workers ready"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rayprism_api::Json;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cluster_without_a_status_shows_how_many_workers_it_will_have() {
+        let template = json!({"spec": {"containers": [{"name": "ray"}]}});
+        let group = json!({"groupName": "g", "replicas": 3, "template": template});
+        let cluster = RayCluster {
+            spec: Json::of(&json!({"headGroupSpec": {"template": template}, "workerGroupSpecs": [group]})),
+            ..RayCluster::default()
+        };
+        assert_eq!(describe_workers(&cluster), "0 of 3 workers ready");
     }
 }

@@ -18,7 +18,7 @@ use crate::output::{EXIT_CODE_FOUND, print, print_table, warning};
 use crate::policies::{LocalPolicies, PolicyFiles};
 
 const AFTER_HELP: &str = "\
-The exit code is 2 if any does.
+The exit code is 2 if any workload violates a policy, whatever its action.
 
 Examples:
   rayprism policy audit
