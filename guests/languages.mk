@@ -1,6 +1,7 @@
 # The targets for what is not Rust. The root Makefile includes this.
 
-PYTHON_SCRIPTS := guests/sdk/src/submitter.py host/core/src/template/redis_cleanup.py tests/released/capture
+PYTHON_SCRIPTS := guests/sdk/src/submitter.py host/core/src/template/redis_cleanup.py \
+	host/operator/src/ray/serve/drain.py tests/released/capture
 PYTHON_SDK := guests/python/rayprism_sdk
 # The binary carries what is under guests/, and a new file there would have it built again.
 PYTEST := PYTHONDONTWRITEBYTECODE=1 RAYPRISM=$(CURDIR)/target/release/rayprism scripts/with python node pytest -q -n 2

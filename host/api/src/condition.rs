@@ -23,9 +23,20 @@ pub const CLUSTER_SUSPENDING: &str = "RayClusterSuspending";
 pub const CLUSTER_SUSPENDED: &str = "RayClusterSuspended";
 
 // RayService, which has `Ready` and `Suspended` too
+pub const APPLICATIONS_HEALTHY: &str = "ApplicationsHealthy";
 pub const UPGRADE_IN_PROGRESS: &str = "UpgradeInProgress";
 pub const ROLLBACK_IN_PROGRESS: &str = "RollbackInProgress";
 pub const SUSPENDING: &str = "Suspending";
+
+/// The reasons of `ApplicationsHealthy`. Metrics and alerts have them too.
+pub mod health_reason {
+    pub const RUNNING: &str = "ApplicationsRunning";
+    pub const DOWN: &str = "ApplicationDown";
+    pub const TAKEN_BACK: &str = "ConfigTakenBack";
+    pub const REJECTED: &str = "ConfigRejected";
+    pub const DEPLOYING: &str = "Deploying";
+    pub const UNREACHABLE: &str = "ServeUnreachable";
+}
 
 // SubmissionMode and RayPolicy
 pub const READY: &str = "Ready";

@@ -93,13 +93,30 @@ pub const FAIL_FAST_SECONDS: &str = "rayprism.dev/failFastSeconds";
 pub const LOG_PRINTED: &str = "rayprism.dev/log-printed";
 /// The scheduling gate of a head that runs once. It stays until the head is on record.
 pub const UNRECORDED_HEAD: &str = "rayprism.dev/unrecorded-head";
-/// On a RayService's cluster: the Serve config that Ray there last accepted.
+/// On a RayService: `NewCluster` sends each edit of the Serve config through an upgrade.
+pub const CONFIG_UPGRADE: &str = "rayprism.dev/configUpgrade";
+/// On a RayService: a request that a new cluster must answer before it takes over.
+pub const PROMOTION_PROBE: &str = "rayprism.dev/promotionProbe";
+/// On a RayService: for how long after its deletion delay an old cluster may go on finishing requests.
+pub const DRAIN_SECONDS: &str = "rayprism.dev/drainSeconds";
+/// On a RayService: the port of its Gateway's listener.
+pub const GATEWAY_PORT: &str = "rayprism.dev/gatewayPort";
+/// On a RayService's cluster, or on its head: the Serve config that last ran there. Until one has run, it is the one that
+/// Ray last accepted.
 pub const SERVE_CONFIG: &str = "rayprism.dev/serve-config";
+/// On a RayService's cluster: which edit of the Serve config has failed there, and why.
+pub const TAKEN_BACK: &str = "rayprism.dev/taken-back";
+/// On a RayService's cluster: a hash of the options that Serve's proxies start with.
+pub const PROXY_OPTIONS_HASH: &str = "rayprism.dev/proxy-options-hash";
+/// On a RayService's cluster: the ports that its Serve config chooses.
+pub const SERVE_PORTS: &str = "rayprism.dev/serve-ports";
+/// On a RayService's cluster: no client's request has ever been sent to it.
+pub const UNUSED: &str = "rayprism.dev/unused";
 /// On a RayService's cluster: the sizes that the service last asked for.
 pub const SIZES: &str = "rayprism.dev/sizes";
 /// On a RayService's cluster: Serve runs no proxy on its workers.
 pub const NO_WORKER_PROXIES: &str = "rayprism.dev/no-worker-proxies";
-/// On a cluster that its RayService no longer uses: when it is to be deleted.
+/// On a cluster that its RayService no longer uses: when it is to be deleted, unless it still has requests.
 pub const DELETE_AT: &str = "rayprism.dev/delete-at";
 /// On a RayService's Services, Gateway and route: the form in which each was last written.
 pub const APPLIED_FORM: &str = "rayprism.dev/applied-form";

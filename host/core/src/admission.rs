@@ -1,5 +1,6 @@
 //! The host's own rules for each kind of workload, which come before those of modes and policies.
 
+use rayprism_api::service::ServiceUpgradeType;
 use rayprism_api::{
     Json, Meta, RayClusterPoolSpec, RayClusterSpec, RayJob, RayJobSpec, RayServiceSpec, Violation, keys, validate,
 };
@@ -9,11 +10,14 @@ use crate::config::Config;
 use crate::template::Blueprint;
 
 /// The operator writes these to resources that users own.
-const OUR_ANNOTATIONS: [&str; 6] = [
+const OUR_ANNOTATIONS: [&str; 9] = [
     keys::ATTEMPT,
     keys::AUTH,
     keys::REFUSED_BY,
     keys::SERVE_CONFIG,
+    keys::TAKEN_BACK,
+    keys::PROXY_OPTIONS_HASH,
+    keys::UNUSED,
     keys::SIZES,
     keys::DELETE_AT,
 ];
@@ -104,12 +108,15 @@ pub fn check_service(metadata: &Meta, spec: &RayServiceSpec, config: &Config) ->
         metadata,
         spec: &spec.ray_cluster_config,
     };
-    if blueprint.serve_ports().is_empty() && spec.serve_service.is_none() {
-        let field = "spec.rayClusterConfig.headGroupSpec.template.spec.containers[0].ports";
-        violations.push(Violation::new(
-            field,
-            "needs a port named serve, since it declares others",
-        ));
+    let field = "spec.rayClusterConfig.headGroupSpec.template.spec.containers[0].ports";
+    let is_incremental =
+        config.gates.incremental_upgrade && spec.upgrade_type() == Some(ServiceUpgradeType::Incremental);
+    if is_incremental && blueprint.http_service_port().is_none() {
+        let message = "needs a port named serve, since an incremental upgrade routes HTTP requests, and not gRPC";
+        violations.push(Violation::new(field, message));
+    } else if blueprint.serve_ports().is_empty() && spec.serve_service.is_none() {
+        let message = "needs a port named serve, since it declares others";
+        violations.push(Violation::new(field, message));
     }
     violations
 }

@@ -1,7 +1,7 @@
 //! Finds which of the deliberate differences from KubeRay affect a manifest. `docs/differences.md` lists them all.
 
 use rayprism_api::job::DeletionPolicy;
-use rayprism_api::service::workers_have_proxies;
+use rayprism_api::service::ProxyOptions;
 use rayprism_api::{RayClusterSpec, RayJobSpec, RayServiceSpec, keys};
 use rayprism_core::cluster::AUTOSCALER_WILL_FAIL;
 use rayprism_core::render::Rendering;
@@ -33,7 +33,7 @@ pub fn of_job(spec: &RayJobSpec, rendering: &Rendering, config: &Config) -> Vec<
 pub fn of_service(spec: &RayServiceSpec, config: &Config) -> Vec<String> {
     let mut messages = Vec::new();
     if let Ok(Some(serve_config)) = spec.serve_config()
-        && !workers_have_proxies(&serve_config)
+        && !ProxyOptions::of(&serve_config).workers_have_proxies()
     {
         messages.push("its workers have no proxy, so new ones get the plain readiness probe, and no requests".into());
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rayprism_api::condition::{Condition, READY, ROLLBACK_IN_PROGRESS};
+use rayprism_api::condition::{APPLICATIONS_HEALTHY, Condition, READY, ROLLBACK_IN_PROGRESS};
 use rayprism_api::service::ClusterServeStatus;
 use rayprism_api::{Meta, RayService, RayServiceStatus, keys};
 use rayprism_core::{Cause, CauseKind, World};
@@ -113,7 +113,7 @@ impl<'a> Role<'a> {
 
 fn describe_unused(cluster: &Meta) -> String {
     match cluster.annotation(keys::DELETE_AT) {
-        Some(time) => format!("out of use, and deleted at {time}"),
+        Some(time) => format!("out of use, and deleted at {time} or once its requests have finished"),
         None => "out of use".to_owned(),
     }
 }
@@ -148,7 +148,8 @@ fn situation(service: &RayService, cluster_cause: Option<Cause>) -> Situation {
     }
 }
 
-/// Describes the cause in the Ready condition, and adds a line if a rollback or an upgrade is under way.
+/// Describes the cause in the Ready condition. It adds what ApplicationsHealthy says if that is more, and a line if a
+/// rollback or an upgrade is under way.
 fn situation_from_conditions(status: &RayServiceStatus, ready: &Condition) -> Situation {
     let cause = Cause::from_status(&ready.message);
     let needs_correction =
@@ -156,6 +157,14 @@ fn situation_from_conditions(status: &RayServiceStatus, ready: &Condition) -> Si
     let mut situation = Situation::caused_by(cause);
     if needs_correction {
         situation.advice = Some("Correct the spec. Whatever serves goes on meanwhile.");
+    }
+
+    if let Some(health) = status.conditions.get(APPLICATIONS_HEALTHY) {
+        let cause = Cause::from_status(&health.message);
+        if !situation.message.contains(&cause.message) {
+            situation.message += &format!("\n{cause}");
+        }
+        situation.advice = situation.advice.or(cause.kind.advice());
     }
 
     if let Some(rollback) = status.conditions.get(ROLLBACK_IN_PROGRESS)
@@ -172,7 +181,7 @@ fn situation_from_conditions(status: &RayServiceStatus, ready: &Condition) -> Si
 /// conditions.
 fn situation_without_conditions(status: &RayServiceStatus, cluster_cause: Option<Cause>) -> Situation {
     let state = if status.num_serve_endpoints > 0 {
-        "Requests are served."
+        "Its Pods take requests."
     } else if has_cluster(&status.active_service_status) {
         "No Pod takes requests."
     } else if has_cluster(&status.pending_service_status) {

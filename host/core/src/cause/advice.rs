@@ -144,8 +144,18 @@ impl CauseKind {
             }
             Self::Application => "The job's own code failed. For all of its output: rayprism logs {job} -n {namespace}",
 
-            Self::ServeConfigRejected | Self::ServeDeployFailed => {
-                "Correct the spec. Whatever serves goes on meanwhile."
+            Self::ServeConfigRejected => "Correct serveConfigV2. Serve keeps the config that it had.",
+            Self::ServeConfigTakenBack => {
+                "Correct serveConfigV2: any edit to its text is deployed. For the whole error: \
+                 rayprism logs rayservice/{job} -n {namespace}"
+            }
+            Self::ServeDeployFailed | Self::ServeUnhealthy => {
+                "Correct the application or its config. For the whole error: \
+                 rayprism logs rayservice/{job} -n {namespace}"
+            }
+            Self::PromotionProbeFailed => {
+                "Correct the application or the probe, or undo the edit. To see why it fails: \
+                 rayprism logs rayservice/{job} -n {namespace}"
             }
 
             Self::Unknown

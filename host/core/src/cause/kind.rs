@@ -88,7 +88,11 @@ pub enum CauseKind {
 
     // Services
     ServeConfigRejected,
+    /// An edit in place has failed, and the last config that ran is deployed again.
+    ServeConfigTakenBack,
     ServeDeployFailed,
+    ServeUnhealthy,
+    PromotionProbeFailed,
     ServeNotReady,
     GatewayNotReady,
 }

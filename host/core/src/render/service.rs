@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rayprism_api::service::ApplicationStatus;
 use rayprism_api::{Kind, RayService};
+use serde_json::Value;
 
 use super::rendering::{Refused, Rendering};
 use super::stand_in::{NOW, StandIn, as_admitted, stored};
@@ -13,7 +14,7 @@ use crate::policy::Policies;
 use crate::service::{Memory, ServeReport, ServeReports, ServeState, ServeTask, Sources, decide, observe};
 
 /// This takes a service from its finalizer to its route, with two reconciles to spare.
-const RECONCILES: usize = 10;
+const RECONCILES: usize = 11;
 
 /// Renders the objects that a service has once its first cluster serves.
 pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -> Result<Rendering, Refused> {
@@ -45,7 +46,8 @@ pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -
                 Effect::Event(event) if event.reason.starts_with("InvalidRayService") => {
                     return Err(Refused(event.message));
                 }
-                // The stand-in would take any patch for one of the service itself.
+                Effect::Patch(draft) if draft.target.kind == Kind::RAY_CLUSTER => annotate(&mut stand_in, &draft.body),
+                // The stand-in would take any other patch for one of the service itself.
                 Effect::Patch(draft) if draft.target.kind != Kind::RAY_SERVICE => {}
                 effect => stand_in.perform(effect, &mut service.metadata)?,
             }
@@ -57,6 +59,20 @@ pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -
     Ok(stand_in.finish(memory.mutations(), memory.policy_failures()))
 }
 
+/// Gives the stand-in's cluster the annotations of a patch, and removes those that are null there.
+fn annotate(stand_in: &mut StandIn, patch: &Value) {
+    let Some(cluster) = &mut stand_in.cluster else { return };
+    let changes = patch["metadata"]["annotations"].as_object().into_iter().flatten();
+    Arc::make_mut(cluster).metadata.annotations.edit(|annotations| {
+        for (key, value) in changes {
+            match value.as_str() {
+                Some(text) => annotations.insert(key.clone(), text.to_owned()),
+                None => annotations.remove(key),
+            };
+        }
+    });
+}
+
 /// Answers as a Serve that has accepted its config, and runs it.
 fn healthy_report(task: ServeTask) -> ServeReport {
     let running = ApplicationStatus {
@@ -65,12 +81,13 @@ fn healthy_report(task: ServeTask) -> ServeReport {
     };
     let state = ServeState {
         applications: [(String::new(), running)].into(),
-        deployed: None,
+        ..ServeState::default()
     };
     ServeReport {
         serve: Some(Ok(state)),
         accepted: task.config,
-        refused: None,
         is_proxy_healthy: Some(true),
+        probed: task.probe.map(|probe| (probe, Ok(()))),
+        ..ServeReport::default()
     }
 }

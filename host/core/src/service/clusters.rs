@@ -1,27 +1,21 @@
-//! Creating a service's clusters, changing them in place, and deleting those that are out of use.
+//! Creating a service's clusters, and changing them in place.
 
-use jiff::Timestamp;
-use rayprism_api::condition::whole_seconds;
-use rayprism_api::service::{ServiceUpgradeType, workers_have_proxies};
+use rayprism_api::service::{ServePorts, ServiceUpgradeType};
 use rayprism_api::{Json, Kind, Meta, RayClusterSpec, StringMap, keys};
 use serde_json::{Value, json};
 
-use super::member::{Fit, Member, Origin, inherited_metadata, stamp_of};
+use super::configs::TakenBack;
+use super::fit::{Origin, hash_of_options, stamp};
+use super::member::{Member, inherited_metadata};
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::plan::Role;
+use super::serve::{self, Learned};
+use super::serve_task::Drain;
 use super::sizes::Sizes;
-use super::{network, serve};
 use crate::cause::Cause;
 use crate::cluster::{separate_redis_keys, written};
-use crate::decision::{Draft, Effect};
-use crate::names::string_map;
-use crate::template::HASH_VERSION;
-use crate::time::seconds_after;
-
-const DEFAULT_DELETION_DELAY_SECONDS: i32 = 60;
-/// This is added to the deletion delay, since the nodes' proxies follow a change to a Service a moment later.
-const PROPAGATION_SECONDS: i64 = 3;
+use crate::decision::{Draft, Effect, replacing};
 
 /// Creates the cluster that the spec describes. A failure becomes the service's cause.
 ///
@@ -50,69 +44,84 @@ pub(super) fn create(seen: &Observed, out: &mut Outcome, name: &str) {
     out.note(created);
 }
 
-/// Returns the annotations that a cluster starts with if it is made from the service's present spec.
+/// Returns the annotations of a new cluster. Those about its proxies never change, since Serve reads its options once.
 fn initial_annotations(seen: &Observed) -> StringMap {
-    let mut annotations = stamp(&seen.spec.ray_cluster_config);
-    // Serve keeps the place of its proxies for as long as it runs, so this is set once.
-    if let Ok(Some(config)) = &seen.serve_config
-        && !workers_have_proxies(config)
-    {
-        annotations.insert(keys::NO_WORKER_PROXIES.to_owned(), "true".to_owned());
+    let mut annotations = stamp_of_spec(seen);
+    annotations.insert(keys::UNUSED.to_owned(), true.to_string());
+    let options_hash = hash_of_options(&seen.proxy_options);
+    annotations.insert(keys::PROXY_OPTIONS_HASH.to_owned(), options_hash);
+    let ports = seen.proxy_options.ports();
+    if ports != ServePorts::default() {
+        annotations.insert(keys::SERVE_PORTS.to_owned(), Json::of(&ports).text().to_owned());
     }
     annotations
 }
 
-/// Returns the annotations that say that a cluster was made from `spec`.
-fn stamp(spec: &RayClusterSpec) -> StringMap {
-    let (hash, groups) = stamp_of(spec);
-    string_map([
-        (keys::OPERATOR_VERSION, HASH_VERSION),
-        (keys::SERVICE_CLUSTER_HASH, &hash),
-        (keys::WORKER_GROUP_COUNT, &groups.to_string()),
-        (keys::SIZES, Json::of(&Sizes::of(spec)).text()),
-    ])
+/// Returns the annotations that say that a cluster was made from the service's present spec.
+fn stamp_of_spec(seen: &Observed) -> StringMap {
+    let mut annotations = stamp(&seen.spec.ray_cluster_config);
+    if !seen.proxy_options.workers_have_proxies() {
+        annotations.insert(keys::NO_WORKER_PROXIES.to_owned(), true.to_string());
+    }
+    annotations
 }
 
-/// Returns whether the cluster's annotations say what it was made from. Those of KubeRay's clusters do not at first.
-pub(super) fn is_stamped(member: &Member) -> bool {
-    matches!(member.origin, Origin::Stamped)
-}
-
-/// What a cluster should have: its whole spec, and the annotations that are to be set.
+/// What a cluster should have: its whole spec, and the annotations that are to be set or removed.
 struct Update {
     spec: RayClusterSpec,
     annotations: StringMap,
+    removed: Vec<&'static str>,
+}
+
+impl Update {
+    fn set(&mut self, key: &str, value: &str) {
+        self.annotations.insert(key.to_owned(), value.to_owned());
+    }
 }
 
 /// Writes all that is due to a cluster in one patch, and warns if that fails.
 ///
 /// A cluster that KubeRay made gets its stamp: the annotations that say what it was made from. A stamped target gets
-/// the edits that need no new cluster. Any cluster that `stores_config` gets `own_config` in an annotation.
+/// the edits that need no new cluster. What has been `learned` from Serve is stored.
 pub(super) fn update(
     seen: &Observed,
     out: &mut Outcome,
     member: &Member,
     role: Role,
-    own_config: Option<Json>,
+    mut learned: Learned,
 ) -> Result<(), Cause> {
     let mut update = Update {
         spec: member.spec().clone(),
         annotations: StringMap::new(),
+        removed: Vec::new(),
     };
     match member.origin {
-        Origin::Service => update.annotations = initial_annotations(seen),
+        Origin::Service => {
+            update.annotations = stamp_of_spec(seen);
+            // KubeRay has deployed this very config.
+            learned.own_config = seen.spec_config().cloned().or(learned.own_config);
+        }
         Origin::Itself => update.annotations = stamp(member.spec()),
         Origin::Stamped if role == Role::Target => edit_in_place(&mut update, member, &seen.spec.ray_cluster_config),
         Origin::Stamped => {}
     }
-    if let Some(config) = own_config
-        && stores_config(seen, out, member, role)
-    {
-        let text = config.text().to_owned();
-        update.annotations.insert(keys::SERVE_CONFIG.to_owned(), text);
+    // A config that cannot be read says nothing of the options.
+    if seen.serve_config.is_ok() {
+        update.set(keys::PROXY_OPTIONS_HASH, &member.comparison.proxy_options_hash);
+    }
+    if role == Role::Target {
+        track_target(seen, out, member, &learned, &mut update);
     }
 
-    let updated = write_update(seen, out, member, update);
+    let mut updated = Ok(());
+    if let Some(config) = &learned.own_config {
+        if keeps_config_on_head(seen, out, member, role, &learned) {
+            updated = store_on_head(out, member, config);
+        } else {
+            update.set(keys::SERVE_CONFIG, config.text());
+        }
+    }
+    updated = updated.and(write_update(seen, out, member, update));
     if let Err(cause) = &updated {
         out.actions.warn("FailedToUpdateRayCluster", &cause.message);
     }
@@ -125,10 +134,9 @@ fn edit_in_place(update: &mut Update, member: &Member, wanted: &RayClusterSpec) 
     if let Some(earlier) = Sizes::stored(member.metadata()) {
         earlier.edit(&sizes, &mut update.spec);
     }
-    let text = Json::of(&sizes).text().to_owned();
-    update.annotations.insert(keys::SIZES.to_owned(), text);
+    update.set(keys::SIZES, Json::of(&sizes).text());
 
-    if member.fit == Fit::LacksGroups {
+    if member.comparison.lacks_groups {
         let existing = &member.spec().worker_group_specs;
         for group in &wanted.worker_group_specs {
             if !existing.iter().any(|other| other.group_name == group.group_name) {
@@ -139,77 +147,86 @@ fn edit_in_place(update: &mut Update, member: &Member, wanted: &RayClusterSpec) 
     }
 }
 
-/// Returns whether the cluster's own Serve config is to be written to its annotation. It is, unless the service has no
-/// upgrades, the cluster is the target, Ray has not rejected the spec's config, and there is no such annotation yet.
-fn stores_config(seen: &Observed, out: &Outcome, member: &Member, role: Role) -> bool {
-    // Without upgrades, the spec's config is the cluster's own for as long as Ray accepts it.
-    let is_in_spec = seen.strategy == ServiceUpgradeType::None
+/// Records an edit that has failed, and forgets one that the spec no longer has. It also removes the two annotations
+/// that keep requests from a cluster, each once its reason has passed.
+fn track_target(seen: &Observed, out: &Outcome, member: &Member, learned: &Learned, update: &mut Update) {
+    if let Some(record) = &learned.failed_edit {
+        update.set(keys::TAKEN_BACK, Json::of(record).text());
+    } else if TakenBack::of(seen, member).is_none() {
+        update.removed.push(keys::TAKEN_BACK);
+    }
+
+    if !seen.is_pending(member) || serve::is_proven(seen, out, member) {
+        update.removed.push(keys::UNUSED);
+    }
+    let is_drain_stopped = |deadline| member.drain_result(Drain::Stop(deadline)).is_some();
+    if member.deadline().is_some_and(is_drain_stopped) {
+        update.removed.push(keys::DELETE_AT);
+    }
+}
+
+/// Returns whether the cluster's own config is stored on its head, and not on the RayCluster.
+///
+/// A service without upgrades leaves its RayCluster as it is, as under KubeRay, for as long as a new head could be sent
+/// the spec's config.
+fn keeps_config_on_head(seen: &Observed, out: &Outcome, member: &Member, role: Role, learned: &Learned) -> bool {
+    seen.strategy == ServiceUpgradeType::None
         && role == Role::Target
-        && serve::config_rejection(out, member).is_none();
-    !is_in_spec || member.metadata().annotation(keys::SERVE_CONFIG).is_some()
+        && member.metadata().annotation(keys::SERVE_CONFIG).is_none()
+        && !member.comparison.has_other_proxy_options
+        && learned.failed_edit.is_none()
+        && serve::config_rejection(out, member).is_none()
+}
+
+fn store_on_head(out: &mut Outcome, member: &Member, config: &Json) -> Result<(), Cause> {
+    let Some(head) = member.staying_head() else {
+        return Ok(());
+    };
+    // A second patch of the same version would fail. The first one leads to another reconcile.
+    let is_being_patched = out
+        .actions
+        .writes(&Kind::POD.named(&head.metadata.namespace, &head.metadata.name));
+    if is_being_patched || head.metadata.annotation(keys::SERVE_CONFIG) == Some(config.text()) {
+        return Ok(());
+    }
+    let body = json!({"metadata": {"annotations": {keys::SERVE_CONFIG: config.text()}}});
+    let patch = Effect::patch(&Kind::POD, &head.metadata, body);
+    out.actions.attempt(patch).map_err(|failure| failure.cause)
 }
 
 /// Patches what differs from the cluster, unless that is being deleted. Only a change to its spec gets an event.
-fn write_update(seen: &Observed, out: &mut Outcome, member: &Member, update: Update) -> Result<(), Cause> {
+fn write_update(seen: &Observed, out: &mut Outcome, member: &Member, mut update: Update) -> Result<(), Cause> {
     let metadata = member.metadata();
     if metadata.is_deleting() {
         return Ok(());
     }
-    let Update { spec, mut annotations } = update;
-    annotations.retain(|key, value| metadata.annotation(key) != Some(value));
+    update
+        .annotations
+        .retain(|key, value| metadata.annotation(key) != Some(value));
+    update.removed.retain(|key| metadata.annotations.contains_key(key));
+    let has_other_annotations = !update.annotations.is_empty() || !update.removed.is_empty();
+    let annotations = replacing(update.removed, &update.annotations);
 
-    if spec != *member.spec() {
+    if update.spec != *member.spec() {
         // `edit_in_place` changes only `suspend` and the groups. A patch replaces the whole list of groups, so it gets
         // back the empty fields that the author wrote and that our types leave out.
         let as_authored = &seen.service.spec.value()["rayClusterConfig"];
-        let groups = written::groups_with_empty_fields(&spec.worker_group_specs, as_authored);
+        let groups = written::groups_with_empty_fields(&update.spec.worker_group_specs, as_authored);
         let body = json!({
             "metadata": {"annotations": annotations},
-            "spec": {"suspend": spec.suspend, "workerGroupSpecs": groups},
+            "spec": {"suspend": update.spec.suspend, "workerGroupSpecs": groups},
         });
         let patch = Effect::patch(&Kind::RAY_CLUSTER, metadata, body);
         return out.actions.update(patch, "RayCluster");
     }
-    if annotations.is_empty() {
+    if !has_other_annotations {
         return Ok(());
     }
-    annotate(out, metadata, json!(annotations))
+    annotate(out, metadata, annotations)
 }
 
-fn annotate(out: &mut Outcome, cluster: &Meta, annotations: Value) -> Result<(), Cause> {
+pub(super) fn annotate(out: &mut Outcome, cluster: &Meta, annotations: Value) -> Result<(), Cause> {
     let body = json!({"metadata": {"annotations": annotations}});
     let patch = Effect::patch(&Kind::RAY_CLUSTER, cluster, body);
     out.actions.attempt(patch).map_err(|failure| failure.cause)
-}
-
-/// Retires each cluster that the stored status does not name, and that no Service or route leads to. The first call
-/// gives it a deadline, and a call after that deadline deletes it.
-pub(super) fn retire_unused(seen: &Observed, out: &mut Outcome) {
-    for cluster in &seen.clusters {
-        let cluster = &cluster.metadata;
-        if cluster.is_deleting() || seen.member(&cluster.name).is_some() || network::leads_to(seen, cluster) {
-            continue;
-        }
-        let retired = retire(seen, out, cluster);
-        out.note(retired);
-    }
-}
-
-/// Gives a cluster a deadline, so that its requests can finish, and deletes it once that has passed.
-fn retire(seen: &Observed, out: &mut Outcome, cluster: &Meta) -> Result<(), Cause> {
-    let Some(deadline) = stored_deadline(cluster) else {
-        let given_delay = seen.spec.ray_cluster_deletion_delay_seconds;
-        let delay = i64::from(given_delay.unwrap_or(DEFAULT_DELETION_DELAY_SECONDS));
-        let deadline = whole_seconds(seconds_after(seen.now, delay + PROPAGATION_SECONDS));
-        return annotate(out, cluster, json!({keys::DELETE_AT: deadline}));
-    };
-    if !out.actions.elapsed_or_requeue(deadline) {
-        return Ok(());
-    }
-    let deletion = Effect::delete(&Kind::RAY_CLUSTER, cluster);
-    out.actions.delete(deletion, "RayCluster")
-}
-
-fn stored_deadline(cluster: &Meta) -> Option<Timestamp> {
-    cluster.annotation(keys::DELETE_AT)?.parse().ok()
 }

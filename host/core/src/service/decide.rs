@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use rayprism_api::{Kind, RayServiceStatus, Violation, keys, validate};
 use serde_json::json;
 
+use super::fit::Origin;
 use super::memory::Memory;
 use super::observe::Observed;
 use super::outcome::{Outcome, SpecError};
 use super::plan::Plan;
 use super::serve_task::ServeTask;
 use super::state::State;
-use super::{clusters, network, policies, rollout, serve, status, teardown};
+use super::{clusters, head_label, network, policies, retirement, rollout, serve, status, teardown};
 use crate::cause::{Cause, CauseKind};
 use crate::decision::{Decision, Effect};
 use crate::policy::{Admission, LastReview};
@@ -86,7 +87,7 @@ fn act(seen: &Observed, out: &mut Outcome) -> StatusWrite {
         State::Running => run(seen, out),
         State::TimedOut => {
             teardown::delete_network(seen, out);
-            clusters::retire_unused(seen, out);
+            retirement::advance(seen, out, Plan::Hold);
             StatusWrite::Allowed
         }
         // The suspension is due, under way or complete.
@@ -123,10 +124,10 @@ fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
     let mut status_write = StatusWrite::Allowed;
     for member in seen.members() {
         let role = plan.role_of(seen, member);
-        let own_config = serve::keep_deployed(seen, out, member, role);
-        serve::label_head(seen, out, member);
-        let updated = clusters::update(seen, out, member, role, own_config);
-        if updated.is_err() && !clusters::is_stamped(member) {
+        let learned = serve::keep_deployed(seen, out, member, role);
+        head_label::keep_current(seen, out, member);
+        let updated = clusters::update(seen, out, member, role, learned);
+        if updated.is_err() && member.origin != Origin::Stamped {
             // Until the cluster is stamped, only the status that KubeRay wrote says whether it matches the spec. A
             // write of ours would replace that status.
             status_write = StatusWrite::Skipped;
@@ -134,7 +135,7 @@ fn run(seen: &Observed, out: &mut Outcome) -> StatusWrite {
         out.note(updated);
     }
     network::keep_current(seen, out);
-    clusters::retire_unused(seen, out);
+    retirement::advance(seen, out, plan);
     rollout::advance(seen, out, plan);
     status::derive(seen, out, plan);
     status_write
@@ -155,9 +156,11 @@ fn check_host_rules(seen: &Observed, out: &mut Outcome) -> Result<(), SpecError>
         let cause = report_violations(out, &seen.violations);
         return Err(SpecError::Invalid(cause));
     }
-    if let Err(violation) = &seen.serve_config {
-        let cause = report_violations(out, std::slice::from_ref(violation));
-        return Err(SpecError::BadServeConfig(cause));
+    let mut violations = seen.setting_violations.clone();
+    violations.extend(seen.serve_config.clone().err());
+    if !violations.is_empty() {
+        let cause = report_violations(out, &violations);
+        return Err(SpecError::BadSetting(cause));
     }
     Ok(())
 }

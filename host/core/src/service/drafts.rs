@@ -58,8 +58,10 @@ fn serve_service_body(seen: &Observed, owner: &Meta, member: &Member, mut servic
     };
 
     let given_ports = spec.ports.take().unwrap_or_default();
-    let cluster_ports = member.blueprint(seen.config).serve_ports();
-    spec.ports = Some(merge_ports(given_ports, &cluster_ports));
+    let blueprint = member.blueprint(seen.config);
+    let mut ports = merge_ports(given_ports, &blueprint.serve_ports());
+    blueprint.aim_at_proxies(&mut ports);
+    spec.ports = Some(ports);
     json!(service)
 }
 
@@ -77,12 +79,12 @@ fn merge_ports(given: Vec<ServicePort>, of_cluster: &[ServicePort]) -> Vec<Servi
 }
 
 pub(super) fn gateway(seen: &Observed, class: &str) -> Draft {
-    let listener = json!({"name": "http", "protocol": "HTTP", "port": 80});
+    let listener = json!({"name": "http", "protocol": "HTTP", "port": seen.settings.gateway_port});
     let body = json!({"spec": {"gatewayClassName": class, "listeners": [listener]}});
     labelled_child(seen, &Kind::GATEWAY, &gateway_name(seen), body)
 }
 
-fn gateway_name(seen: &Observed) -> String {
+pub(super) fn gateway_name(seen: &Observed) -> String {
     format!("{}-gateway", seen.service.metadata.name)
 }
 
@@ -123,10 +125,11 @@ fn backends(seen: &Observed) -> Vec<Value> {
 }
 
 fn backend(seen: &Observed, member: &Member, weight: i32) -> Value {
+    let blueprint = member.blueprint(seen.config);
     json!({
         "name": serve_service_name(member.metadata()).name,
         "namespace": seen.service.metadata.namespace,
-        "port": member.blueprint(seen.config).serve_port(),
+        "port": blueprint.http_service_port().unwrap_or(blueprint.serve_port().into()),
         "weight": weight,
     })
 }

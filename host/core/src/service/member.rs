@@ -1,44 +1,27 @@
-//! A cluster that a service's status names.
+//! One of a service's clusters.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use rayprism_api::{Json, Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterSpec, StringMap, keys};
+use jiff::Timestamp;
+use rayprism_api::{Json, Kind, Meta, Object, ObjectRef, Pod, RayCluster, StringMap, keys};
 
-use super::hash::{cluster_hash, is_made_from};
-use super::serve_task::{ServeReport, ServeReports, ServeState};
+use super::fit::{Comparison, Origin, Wanted};
+use super::serve_task::{Drain, ServeReport, ServeReports, ServeState};
 use crate::live_cluster::LiveCluster;
 use crate::names::string_map;
-use crate::template::HASH_VERSION;
 use crate::world::World;
 
 pub(super) struct Member<'a> {
     cluster: LiveCluster,
     /// The spec that the cluster was made from, as far as that is known.
     pub origin: Origin,
-    pub fit: Fit,
+    /// How the cluster compares with what the service asks for.
+    pub comparison: Comparison,
     /// What Ray has said in the present life of the head.
     pub report: Option<&'a ServeReport>,
     /// The cluster's own serve Service, which a route sends requests to.
     pub serve_service: Option<Arc<Object>>,
-}
-
-/// How a cluster compares with the one that the service asks for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Fit {
-    Same,
-    /// Worker groups have been added after those that the cluster has.
-    LacksGroups,
-    Different,
-}
-
-pub(super) enum Origin {
-    /// The cluster's annotations have our hash of the spec.
-    Stamped,
-    /// KubeRay made the cluster, and found it to match the service's present spec.
-    Service,
-    /// KubeRay made the cluster, and only the cluster's own spec says from what.
-    Itself,
 }
 
 impl Deref for Member<'_> {
@@ -50,36 +33,24 @@ impl Deref for Member<'_> {
 }
 
 impl<'a> Member<'a> {
-    /// Reads what belongs to a cluster, and compares the cluster with `wanted`, the spec that the service asks for.
-    ///
-    /// The comparison uses the hash that we have stamped on the cluster. One with no such stamp is taken to be made
-    /// from `wanted` if `is_known_match`, and otherwise from its own spec.
+    /// Reads what belongs to a cluster, and compares the cluster with `wanted`. `is_known_match` says that KubeRay, if it
+    /// made the cluster, has found the two to match.
     pub fn new(
         cluster: Arc<RayCluster>,
-        wanted: &RayClusterSpec,
+        wanted: &Wanted,
         is_known_match: bool,
         world: &dyn World,
         reports: &'a ServeReports,
     ) -> Self {
         let cluster = LiveCluster::new(cluster, world);
         let metadata = cluster.metadata();
-        let (origin, (hash, groups)) = match stored_stamp(metadata) {
-            Some(stamp) => (Origin::Stamped, stamp),
-            None if is_known_match => (Origin::Service, stamp_of(wanted)),
-            None => (Origin::Itself, stamp_of(cluster.spec())),
-        };
-        let fit = if !is_made_from(wanted, groups, &hash, cluster.spec()) {
-            Fit::Different
-        } else if wanted.worker_group_specs.len() > groups {
-            Fit::LacksGroups
-        } else {
-            Fit::Same
-        };
+        let origin = Origin::of(metadata, is_known_match);
+        let comparison = Comparison::of(&cluster, origin, wanted);
         let serve_service = world.find_owned(&serve_service_name(metadata), metadata);
         let mut member = Self {
             cluster,
             origin,
-            fit,
+            comparison,
             report: None,
             serve_service,
         };
@@ -98,10 +69,10 @@ impl<'a> Member<'a> {
         self.report?.serve.as_ref()?.as_ref().ok()
     }
 
-    /// Returns the config that Ray there last accepted, by the cluster's annotation. KubeRay's clusters have none.
-    pub fn stored_config(&self) -> Option<Json> {
-        let text = self.metadata().annotation(keys::SERVE_CONFIG)?;
-        Json::from_text(text.to_owned()).ok()
+    /// Returns what has come of an order about draining, once it has been carried out or given up.
+    pub fn drain_result(&self, order: Drain) -> Option<&'a Result<(), String>> {
+        let (ended, result) = self.report?.drained.as_ref()?;
+        (*ended == order).then_some(result)
     }
 
     /// Returns whether a Service that selected this cluster would have somewhere to send requests.
@@ -111,19 +82,24 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Returns the hash of a spec, and how many worker groups it covers.
-pub(super) fn stamp_of(spec: &RayClusterSpec) -> (String, usize) {
-    (cluster_hash(spec, usize::MAX), spec.worker_group_specs.len())
-}
-
-/// Reads the hash and the number of worker groups from a cluster's annotations, if they are in our format.
-fn stored_stamp(cluster: &Meta) -> Option<(String, usize)> {
-    if cluster.annotation(keys::OPERATOR_VERSION) != Some(HASH_VERSION) {
-        return None;
+/// What a service has noted on one of its clusters.
+impl LiveCluster {
+    /// Returns the cluster's own Serve config, from its annotation or else its head's. KubeRay's clusters have none.
+    pub(super) fn stored_config(&self) -> Option<Json> {
+        let on_head = || self.staying_head()?.metadata.annotation(keys::SERVE_CONFIG);
+        let text = self.metadata().annotation(keys::SERVE_CONFIG).or_else(on_head)?;
+        Json::from_text(text.to_owned()).ok()
     }
-    let hash = cluster.annotation(keys::SERVICE_CLUSTER_HASH)?;
-    let groups = cluster.annotation(keys::WORKER_GROUP_COUNT)?.parse().ok()?;
-    Some((hash.to_owned(), groups))
+
+    /// Returns whether no client's request has ever been sent to the cluster. One that does not say so may have had some.
+    pub(super) fn is_unused(&self) -> bool {
+        self.metadata().flag(keys::UNUSED)
+    }
+
+    /// Returns the end of the deletion delay, if the cluster has been retired.
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        self.metadata().annotation(keys::DELETE_AT)?.parse().ok()
+    }
 }
 
 /// Returns a reference to the serve Service of a RayService or of a cluster, under its usual name.

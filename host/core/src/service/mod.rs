@@ -3,12 +3,17 @@
 //! The status says which cluster is active, which is pending, and what share of the requests each gets. It changes
 //! first, on condition that the spec has not. Clusters, Services and the route then follow what it says.
 
+mod applications;
 mod causes;
 mod clusters;
+mod configs;
 mod decide;
 mod drafts;
+mod fit;
 mod gateway;
 mod hash;
+mod head_label;
+mod health;
 mod member;
 mod memory;
 mod network;
@@ -16,6 +21,7 @@ mod observe;
 mod outcome;
 mod plan;
 mod policies;
+mod retirement;
 mod rollout;
 mod serve;
 mod serve_task;
@@ -25,8 +31,6 @@ mod state;
 mod status;
 mod teardown;
 #[cfg(test)]
-mod testing;
-#[cfg(test)]
 mod tests;
 mod traffic;
 
@@ -34,4 +38,4 @@ pub(crate) use decide::admit;
 pub use decide::{ServiceDecision, decide};
 pub use memory::Memory;
 pub use observe::{Observed, Sources, observe};
-pub use serve_task::{ServeReport, ServeReports, ServeState, ServeTask};
+pub use serve_task::{Drain, ServeReport, ServeReports, ServeState, ServeTask};

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::Endpoint;
 use rayprism_api::condition::ROLLBACK_IN_PROGRESS;
-use rayprism_api::service::{IncrementalOptions, ServiceUpgradeType};
-use rayprism_api::{Json, Kind, Object, RayCluster, RayService, RayServiceSpec, Violation, keys};
+use rayprism_api::service::{ConfigUpgrade, IncrementalOptions, ProxyOptions, ServiceSettings, ServiceUpgradeType};
+use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayService, RayServiceSpec, Violation, keys};
 use serde_json::json;
 
+use super::fit::Wanted;
 use super::member::Member;
 use super::memory::Memory;
 use super::serve_task::ServeReports;
-use super::state::{State, has_ready_reason, names_pending, ready_reason};
+use super::state::{State, has_ready_reason, names_active, names_pending, ready_reason};
 use crate::admission::{authored_tags, check_service};
 use crate::config::Config;
 use crate::names::content_hash;
@@ -41,6 +42,10 @@ pub struct Observed<'a> {
     pub(super) violations: Vec<Violation>,
     /// The spec's `serveConfigV2` as Ray takes it, unless it is empty.
     pub(super) serve_config: Result<Option<Json>, Violation>,
+    /// The options in that config. Without a config, they are Serve's defaults.
+    pub(super) proxy_options: ProxyOptions,
+    pub(super) settings: ServiceSettings,
+    pub(super) setting_violations: Vec<Violation>,
     /// The strategy in effect, which the operator's settings have a say in.
     pub(super) strategy: ServiceUpgradeType,
     pub(super) state: State,
@@ -48,7 +53,9 @@ pub struct Observed<'a> {
     pub(super) active: Option<Member<'a>>,
     /// The cluster that the status names as pending, if it exists.
     pub(super) pending: Option<Member<'a>>,
-    /// All of the service's clusters, including the active and the pending one.
+    /// The clusters that the status does not name, and that are not being deleted.
+    pub(super) retired: Vec<Member<'a>>,
+    /// All of the service's clusters.
     pub(super) clusters: Vec<Arc<RayCluster>>,
     /// The service's own Services, its Gateway and its route.
     pub(super) network: Vec<Arc<Object>>,
@@ -71,24 +78,41 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
     let strategy = strategy_in_effect(&spec, config);
     let state = State::of(service, &spec, &violations);
 
-    let clusters = world.clusters(metadata);
-    let member = |name: &str, is_known_match: bool| {
-        let cluster = clusters.iter().find(|cluster| cluster.metadata.name == name)?;
-        let wanted = &spec.ray_cluster_config;
-        Some(Member::new(cluster.clone(), wanted, is_known_match, world, reports))
+    let (settings, setting_violations) = read_settings(metadata, strategy);
+    let serve_config = spec.serve_config();
+    let readable_config = serve_config.as_ref().ok().and_then(Option::as_ref);
+    let proxy_options = readable_config.map(ProxyOptions::of).unwrap_or_default();
+    let wanted = Wanted {
+        now,
+        config,
+        cluster: &spec.ray_cluster_config,
+        serve_config: readable_config,
+        proxy_options: &proxy_options,
+        config_upgrade: settings.config_upgrade,
     };
+
+    let clusters = world.clusters(metadata);
     let newest_matches = is_newest_cluster_a_match(service, strategy);
-    // The newest cluster is the pending one if the status names one, and otherwise the active one.
-    let active_matches = newest_matches && !names_pending(status);
-    let active = member(&status.active_service_status.ray_cluster_name, active_matches);
-    let pending = member(&status.pending_service_status.ray_cluster_name, newest_matches);
+    let mut active = None;
+    let mut pending = None;
+    let mut retired = Vec::new();
+    for cluster in &clusters {
+        let member = |is_known_match| Member::new(cluster.clone(), &wanted, is_known_match, world, reports);
+        if cluster.metadata.name == status.active_service_status.ray_cluster_name {
+            // The newest cluster is the pending one if the status names one.
+            active = Some(member(newest_matches && !names_pending(status)));
+        } else if cluster.metadata.name == status.pending_service_status.ray_cluster_name {
+            pending = Some(member(newest_matches));
+        } else if !cluster.metadata.is_deleting() {
+            retired.push(member(false));
+        }
+    }
 
     let network = read_network(service, strategy, world);
     let members = active.iter().chain(&pending);
     let cluster_services = members.filter_map(|member| member.serve_service.as_ref());
     let endpoints = count_endpoints(network.iter().chain(cluster_services), world);
 
-    let serve_config = spec.serve_config();
     let selection = policies.select(metadata);
     let denial = stored_denial(metadata);
     let gate = Gate::new(now, config, policies, selection, denial, || authored_hash(service));
@@ -100,10 +124,14 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
         spec,
         violations,
         serve_config,
+        proxy_options,
+        settings,
+        setting_violations,
         strategy,
         state,
         active,
         pending,
+        retired,
         clusters,
         network,
         endpoints,
@@ -120,6 +148,16 @@ fn read_spec(service: &RayService, config: &Config) -> (RayServiceSpec, Vec<Viol
         }
         Err(violation) => (RayServiceSpec::default(), vec![violation]),
     }
+}
+
+/// Returns the settings in the service's annotations, and what is wrong with them under that strategy.
+fn read_settings(service: &Meta, strategy: ServiceUpgradeType) -> (ServiceSettings, Vec<Violation>) {
+    let (settings, mut violations) = ServiceSettings::of(service);
+    if settings.config_upgrade == ConfigUpgrade::NewCluster && strategy == ServiceUpgradeType::None {
+        let field = format!("metadata.annotations.{}", keys::CONFIG_UPGRADE);
+        violations.push(Violation::new(field, "cannot be NewCluster while upgrades are off"));
+    }
+    (settings, violations)
 }
 
 /// Returns the spec's strategy, or the operator's default if it names none. Asking for incremental upgrades while their
@@ -194,6 +232,30 @@ impl<'a> Observed<'a> {
 
     pub(super) fn member(&self, name: &str) -> Option<&Member<'a>> {
         self.members().find(|member| member.name() == name)
+    }
+
+    pub(super) fn is_pending(&self, member: &Member) -> bool {
+        member.name() == self.service.status.pending_service_status.ray_cluster_name
+    }
+
+    /// Returns the spec's Serve config, unless that is empty or cannot be read.
+    pub(super) fn spec_config(&self) -> Option<&Json> {
+        self.serve_config.as_ref().ok()?.as_ref()
+    }
+
+    /// Returns the `target_capacity` that Serve is to have on the active or the pending cluster.
+    ///
+    /// A cluster that is alone gets none, although the status says 100. Under any capacity that has risen, Serve keeps
+    /// each deployment's `initial_replicas`, and would never scale down to `min_replicas`.
+    pub(super) fn capacity_of(&self, member: &Member) -> Option<i32> {
+        let status = &self.service.status;
+        if !names_active(status) || !names_pending(status) {
+            None
+        } else if self.is_pending(member) {
+            status.pending_service_status.target_capacity
+        } else {
+            status.active_service_status.target_capacity
+        }
     }
 
     /// Returns the pace of upgrades, if they are incremental.

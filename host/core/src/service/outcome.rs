@@ -28,8 +28,8 @@ pub(super) struct Outcome {
 pub(super) enum SpecError {
     /// The spec breaks the host's rules.
     Invalid(Cause),
-    /// `serveConfigV2` cannot be read.
-    BadServeConfig(Cause),
+    /// `serveConfigV2` or an annotation of ours is wrong. KubeRay knows no such rule, so this alone leaves `Ready` true.
+    BadSetting(Cause),
     HeldByPolicy(Hold),
 }
 
@@ -37,7 +37,7 @@ impl SpecError {
     /// Returns the cause if the spec is invalid or denied, and `None` if it only waits for a policy.
     pub fn rejection(&self) -> Option<&Cause> {
         match self {
-            Self::Invalid(cause) | Self::BadServeConfig(cause) => Some(cause),
+            Self::Invalid(cause) | Self::BadSetting(cause) => Some(cause),
             Self::HeldByPolicy(hold) if hold.is_denial() => Some(hold.cause()),
             Self::HeldByPolicy(_) => None,
         }

@@ -2,7 +2,8 @@
 
 use rayprism_api::service::ServiceUpgradeType;
 
-use super::member::{Fit, Member};
+use super::fit::Fit;
+use super::member::Member;
 use super::observe::Observed;
 use super::state::names_pending;
 
@@ -15,7 +16,7 @@ pub(super) enum Plan {
     KeepActive,
     /// The pending cluster is created if need be, and takes over once it is ready.
     Promote,
-    /// Neither cluster matches the spec, so any pending one goes, and another is named.
+    /// Neither cluster matches the spec, so any pending one goes, and another is named: a retired one, or a new one.
     StartAnew,
 }
 
@@ -30,17 +31,16 @@ pub(super) enum Role {
 
 impl Plan {
     /// Returns the plan for a spec that may be acted on. The order of the arms matters: an exact match comes before a
-    /// cluster that lacks worker groups, and between equals the pending cluster wins.
+    /// cluster that needs an edit, and between equals the pending cluster wins.
     pub fn for_spec(seen: &Observed) -> Self {
-        let active = seen.active.as_ref().map(|member| member.fit);
-        let pending = seen.pending.as_ref().map(|member| member.fit);
+        let active = seen.active.as_ref().map(|member| member.comparison.fit);
+        let pending = seen.pending.as_ref().map(|member| member.comparison.fit);
         match (active, pending) {
             (_, Some(Fit::Same)) => Self::Promote,
             // Undoing an upgrade needs no third cluster.
             (Some(Fit::Same), _) => Self::KeepActive,
-            // Worker groups are added in place.
-            (_, Some(Fit::LacksGroups)) => Self::Promote,
-            (Some(Fit::LacksGroups), _) => Self::KeepActive,
+            (_, Some(Fit::Editable)) => Self::Promote,
+            (Some(Fit::Editable), _) => Self::KeepActive,
             (Some(Fit::Different), _) if seen.strategy == ServiceUpgradeType::None => Self::KeepActive,
             // The pending cluster has its name, and has yet to be created.
             (_, None) if names_pending(&seen.service.status) => Self::Promote,

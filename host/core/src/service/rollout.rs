@@ -9,7 +9,7 @@ use super::outcome::Outcome;
 use super::plan::Plan;
 use super::state::{names_active, names_pending};
 use super::traffic::Shift;
-use super::{clusters, serve, traffic};
+use super::{clusters, retirement, serve, traffic};
 use crate::names::suffix;
 
 /// Takes the plan's next step, which mostly changes only `out.status`. Later reconciles act on what that status says.
@@ -34,8 +34,12 @@ pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
     } else if names_pending(stored) {
         drop_pending(seen, out);
     } else if plan == Plan::StartAnew {
+        let ray_cluster_name = match retirement::wanted_back(seen, plan) {
+            Some(retired) => retired.name().to_owned(),
+            None => new_cluster_name(&seen.service.metadata),
+        };
         out.status.pending_service_status = ClusterServeStatus {
-            ray_cluster_name: new_cluster_name(&seen.service.metadata),
+            ray_cluster_name,
             ..ClusterServeStatus::default()
         };
     }
@@ -71,7 +75,7 @@ fn promote_pending(seen: &Observed, out: &mut Outcome) {
 }
 
 /// Takes one step of moving requests back to the active cluster. Once no step is left, this removes the pending cluster
-/// from the status, and `clusters::retire_unused` deletes it later.
+/// from the status, and `retirement::advance` deletes it later.
 fn drop_pending(seen: &Observed, out: &mut Outcome) {
     if traffic::move_to_active(seen, out) == Shift::Done {
         out.status.pending_service_status = ClusterServeStatus::default();
@@ -85,12 +89,16 @@ fn new_cluster_name(service: &Meta) -> String {
     format!("{}-{suffix}", service.name)
 }
 
-/// Returns whether requests may move to the pending cluster, which must stay and have running applications.
+/// Returns whether requests may move to the pending cluster, which must stay, and have shown that it can serve.
 ///
 /// To replace an active cluster, it also needs a Pod that takes requests if the active one has such a Pod, and a
 /// Service of its own if there is a route.
 fn can_take_over(seen: &Observed, out: &Outcome, pending: &Member) -> bool {
-    if pending.is_deleting() || !serve::is_running(out, pending) {
+    if pending.is_deleting() || !serve::is_proven(seen, out, pending) {
+        return false;
+    }
+    // `clusters::update` first removes both annotations. Either would let the cluster go too soon once it is retired.
+    if pending.is_unused() || pending.deadline().is_some() {
         return false;
     }
     let Some(active) = &seen.active else { return true };

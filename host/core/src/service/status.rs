@@ -1,15 +1,15 @@
 //! A service's conditions, and what its status says of each cluster.
 
-use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, UPGRADE_IN_PROGRESS, whole_seconds};
+use rayprism_api::condition::{APPLICATIONS_HEALTHY, READY, ROLLBACK_IN_PROGRESS, UPGRADE_IN_PROGRESS, whole_seconds};
 use rayprism_api::service::{ClusterServeStatus, initializing_timeout};
 use rayprism_api::text::{MESSAGE_BYTES, keep_start};
 use rayprism_api::{RayClusterStatus, RayServiceStatus};
 
-use super::causes;
 use super::observe::Observed;
 use super::outcome::{Outcome, SpecError};
 use super::plan::Plan;
 use super::state::{has_ready_reason, names_active, names_pending, ready_reason};
+use super::{applications, causes, health};
 use crate::actions::Change;
 use crate::cause::Cause;
 use crate::policy::Hold;
@@ -28,7 +28,7 @@ enum Readiness {
 
 impl Readiness {
     /// Judges the service by its endpoints and its past. A spec that breaks the host's rules fails validation even
-    /// while requests are served. A denial or an unreadable Serve config does so only if the service has never served.
+    /// while requests are served. A denial or a bad setting does so only if the service has never served.
     fn of(seen: &Observed, out: &Outcome) -> Self {
         match &out.spec_error {
             Some(SpecError::Invalid(_)) => Self::ValidationFailed,
@@ -52,7 +52,7 @@ impl Readiness {
     fn summary(self) -> &'static str {
         match self {
             Self::Initializing => "Waiting for a cluster whose applications run.",
-            Self::Serving => "Requests are served.",
+            Self::Serving => "Its Pods take requests.",
             Self::NoEndpoints => "No Pod takes requests.",
             Self::ValidationFailed => "",
         }
@@ -80,6 +80,8 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     let cause = cause.kind.because(keep_start(&cause.message, MESSAGE_BYTES));
     let readiness = Readiness::of(seen, out);
     set_ready(seen, &mut out.status, readiness, &cause);
+    let has_lost_endpoints = out.status.num_serve_endpoints == 0 && has_served(seen, out);
+    health::set_condition(seen, out, has_lost_endpoints);
     set_upgrade_in_progress(seen, &mut out.status, readiness, &cause);
     set_rollback_in_progress(seen, &mut out.status, plan);
     if readiness == Readiness::Initializing {
@@ -100,7 +102,7 @@ fn describe_cluster(seen: &Observed, status: &mut ClusterServeStatus) {
     if member.ready_head().is_none() {
         status.application_statuses.clear();
     } else if let Some(serve) = member.serve() {
-        status.application_statuses.clone_from(&serve.applications);
+        status.application_statuses = applications::bounded(&serve.applications);
     }
 }
 
@@ -195,6 +197,7 @@ fn enforce_timeout(seen: &Observed, out: &mut Outcome, cause: &Cause) {
     let mut conditions = std::mem::take(&mut out.status.conditions);
     let message = cause.kind.because(message).to_status();
     conditions.set(READY, false, ready_reason::TIMED_OUT, &message, seen.now);
+    conditions.remove(APPLICATIONS_HEALTHY);
     let message = "No cluster is active.";
     conditions.set(
         UPGRADE_IN_PROGRESS,

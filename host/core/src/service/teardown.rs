@@ -1,6 +1,8 @@
 //! Suspending a service, and deleting it.
 
-use rayprism_api::condition::{Conditions, READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS};
+use rayprism_api::condition::{
+    APPLICATIONS_HEALTHY, Conditions, READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS,
+};
 use rayprism_api::{Kind, Meta, RayServiceStatus};
 
 use super::observe::Observed;
@@ -43,6 +45,8 @@ pub(super) fn suspend(seen: &Observed, out: &mut Outcome) {
     }
 
     let mut conditions = std::mem::take(&mut out.status.conditions);
+    // No application is meant to run.
+    conditions.remove(APPLICATIONS_HEALTHY);
     match seen.state {
         State::Suspended if seen.spec.suspend => {}
         State::Suspended => set_resumed(seen, &mut conditions),

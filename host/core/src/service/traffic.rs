@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rayprism_api::RayServiceStatus;
-use rayprism_api::condition::whole_seconds;
+use rayprism_api::condition::{UPGRADE_IN_PROGRESS, whole_seconds};
 use rayprism_api::service::{ClusterServeStatus, IncrementalOptions};
 
 use super::member::Member;
@@ -12,7 +12,13 @@ use super::share::{Share, Shares};
 use super::state::{names_active, names_pending};
 use super::{gateway, serve};
 use crate::actions::Actions;
+use crate::cause::CauseKind;
 use crate::time::seconds_after;
+
+/// A Gateway's controller that has taken longer than this over new weights is the cause of the wait.
+const GATEWAY_SECONDS: i64 = 30;
+/// A Gateway may go on sending requests for a moment after it has accepted new weights.
+const MIN_SECONDS_BEFORE_SHRINKING: i32 = 4;
 
 /// How far a change of the clusters' shares has got. It is done only once the stored status has the final shares.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -172,15 +178,41 @@ fn has_last_step_landed(seen: &Observed, out: &mut Outcome, from: Option<&Member
         return false;
     }
     let is_route_changing = seen.route().is_some_and(|route| out.actions.writes(&route.reference()));
-    !is_route_changing && gateway::is_route_current(seen)
+    if is_route_changing {
+        return false;
+    }
+    let is_current = gateway::is_route_current(seen);
+    if !is_current && is_gateway_late(seen, out) {
+        let message = "The Gateway's controller has not said that it has the route's latest weights.";
+        out.note(Err(CauseKind::GatewayNotReady.because(message)));
+    }
+    is_current
+}
+
+/// Returns whether `GATEWAY_SECONDS` have passed since requests last moved, or else since the upgrade began.
+fn is_gateway_late(seen: &Observed, out: &mut Outcome) -> bool {
+    let status = &seen.service.status;
+    let began = status.conditions.get(UPGRADE_IN_PROGRESS);
+    let began = began.map(|condition| &condition.last_transition_time);
+    let Some(since) = status
+        .pending_service_status
+        .last_traffic_migrated_time
+        .as_ref()
+        .or(began)
+    else {
+        return false;
+    };
+    out.actions.elapsed_or_requeue(seconds_after(since.0, GATEWAY_SECONDS))
 }
 
 /// Puts the new shares in the status, unless they must wait for the end of the interval.
 fn save_step(seen: &Observed, out: &mut Outcome, options: &IncrementalOptions, new: Shares) {
     let old = Shares::of(&out.status);
-    let is_paced = needs_interval(old.active, new.active) || needs_interval(old.pending, new.pending);
-    if is_paced && let Some(last_move) = &out.status.pending_service_status.last_traffic_migrated_time {
-        let due = seconds_after(last_move.0, options.interval_seconds);
+    let pause = pause_before(options, old.active, new.active).max(pause_before(options, old.pending, new.pending));
+    if let Some(seconds) = pause
+        && let Some(last_move) = &out.status.pending_service_status.last_traffic_migrated_time
+    {
+        let due = seconds_after(last_move.0, seconds);
         if !out.actions.elapsed_or_requeue(due) {
             return;
         }
@@ -192,9 +224,15 @@ fn save_step(seen: &Observed, out: &mut Outcome, options: &IncrementalOptions, n
     save_share(pending, old.pending, new.pending, seen.now, &mut out.actions);
 }
 
-/// Capacity waits too before it falls, since a Gateway takes a moment to stop sending requests.
-fn needs_interval(old: Share, new: Share) -> bool {
-    new.traffic != old.traffic || new.capacity < old.capacity
+/// Returns for how many seconds after requests last moved a change of one cluster's share must wait, if it must.
+fn pause_before(options: &IncrementalOptions, old: Share, new: Share) -> Option<i32> {
+    if new.capacity < old.capacity {
+        Some(options.interval_seconds.max(MIN_SECONDS_BEFORE_SHRINKING))
+    } else if new.traffic != old.traffic {
+        Some(options.interval_seconds)
+    } else {
+        None
+    }
 }
 
 fn save_share(status: &mut ClusterServeStatus, old: Share, new: Share, now: Timestamp, actions: &mut Actions) {

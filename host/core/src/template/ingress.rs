@@ -74,10 +74,11 @@ impl Blueprint<'_> {
         labels
     }
 
-    /// Returns the cluster's annotations without its Serve config, which may hold secrets.
+    /// Returns the cluster's annotations without its Serve config and an application's error, which may hold secrets.
     fn ingress_annotations(&self) -> StringMap {
         let mut annotations = self.metadata.annotations.to_map();
         annotations.remove(keys::SERVE_CONFIG);
+        annotations.remove(keys::TAKEN_BACK);
         annotations
     }
 }

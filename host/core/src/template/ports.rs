@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Container, ContainerPort, ServicePort, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use rayprism_api::keys;
+use rayprism_api::service::ServePorts;
 use rayprism_api::text::non_empty;
 
 use super::blueprint::Blueprint;
@@ -14,6 +17,9 @@ pub(super) const METRICS_PORT: u16 = 8080;
 const CLIENT_PORT: u16 = 10001;
 const GCS_PORT: u16 = 6379;
 const SERVE_PORT: u16 = 8000;
+
+const HTTP_PORT_NAME: &str = "serve";
+const GRPC_PORT_NAME: &str = "serve-grpc";
 
 impl Blueprint<'_> {
     /// Returns the port by which workers join the head. It is text, since a parameter may hold a shell variable.
@@ -47,12 +53,58 @@ impl Blueprint<'_> {
 
     /// Returns the port on which Serve's HTTP proxy listens in the head Pod.
     pub fn serve_port(&self) -> u16 {
-        self.spec.head_container().map_or(SERVE_PORT, serve_port)
+        match self.spec.head_container() {
+            Some(head) => self.serve_port_of(head),
+            None => SERVE_PORT,
+        }
+    }
+
+    /// Returns the port on which Serve's HTTP proxy listens in this container: the one in the Serve config, or else the
+    /// container's port named `serve`, or else Ray's default.
+    pub(super) fn serve_port_of(&self, ray: &Container) -> u16 {
+        let configured = self.configured_ports().http;
+        configured.or(port_number(ray, HTTP_PORT_NAME)).unwrap_or(SERVE_PORT)
+    }
+
+    /// Returns the ports that a RayService's config has chosen for this cluster.
+    fn configured_ports(&self) -> ServePorts {
+        let text = self.metadata.annotation(keys::SERVE_PORTS);
+        text.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
+    /// Has a Service's ports `serve` and `serve-grpc` lead to the ports in the Serve config, unless they have a target.
+    /// Their own numbers stay, since clients use those.
+    pub fn aim_at_proxies(&self, ports: &mut [ServicePort]) {
+        let configured = self.configured_ports();
+        for port in ports {
+            let target = match port.name.as_deref() {
+                Some(HTTP_PORT_NAME) => configured.http,
+                Some(GRPC_PORT_NAME) => configured.grpc,
+                _ => None,
+            };
+            // Go clients write 0 for a target that is not set.
+            let has_target = !matches!(port.target_port, None | Some(IntOrString::Int(0)));
+            if let Some(target) = target
+                && !has_target
+            {
+                port.target_port = Some(IntOrString::Int(target.into()));
+            }
+        }
+    }
+
+    /// Returns the port of a serve Service that leads to Serve's HTTP proxy, if one does.
+    pub fn http_service_port(&self) -> Option<i32> {
+        let proxy_port = i32::from(self.serve_port());
+        let ports = self.serve_ports();
+        let named = ports.iter().find(|port| port.name.as_deref() == Some(HTTP_PORT_NAME));
+        let by_number = || ports.iter().find(|port| port.port == proxy_port);
+        named.or_else(by_number).map(|port| port.port)
     }
 
     /// Returns the head's ports that are named `serve` or `serve-*`, as a serve Service has them.
     pub fn serve_ports(&self) -> Vec<ServicePort> {
-        let is_for_serve = |name: &str| name == "serve" || name.starts_with("serve-");
+        let is_for_serve = |name: &str| name == HTTP_PORT_NAME || name.starts_with("serve-");
         let mut ports = self.head_ports();
         ports.retain(|port| port.name.as_deref().is_some_and(is_for_serve));
         for port in &mut ports {
@@ -129,9 +181,12 @@ impl Blueprint<'_> {
             for (name, number) in [
                 ("client", CLIENT_PORT),
                 ("metrics", METRICS_PORT),
-                ("serve", SERVE_PORT),
+                (HTTP_PORT_NAME, self.serve_port()),
             ] {
                 numbers.insert(name.to_owned(), number.into());
+            }
+            if let Some(grpc) = self.configured_ports().grpc {
+                numbers.insert(GRPC_PORT_NAME.to_owned(), grpc.into());
             }
             for (name, number) in self.essential_ports() {
                 numbers.insert(name.to_owned(), number);
@@ -141,16 +196,13 @@ impl Blueprint<'_> {
         if !numbers.values().any(|number| *number == metrics) {
             numbers.entry("metrics".to_owned()).or_insert(metrics);
         }
-        numbers
+        let mut ports: Vec<_> = numbers
             .into_iter()
             .map(|(name, number)| service_port(name, number))
-            .collect()
+            .collect();
+        self.aim_at_proxies(&mut ports);
+        ports
     }
-}
-
-/// Returns the port on which Serve's HTTP proxy listens in this container.
-pub(super) fn serve_port(ray: &Container) -> u16 {
-    port_number(ray, "serve").unwrap_or(SERVE_PORT)
 }
 
 pub(super) fn named_port<'a>(container: &'a Container, name: &str) -> Option<&'a ContainerPort> {

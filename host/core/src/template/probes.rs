@@ -6,7 +6,7 @@ use rayprism_api::StringMap;
 
 use super::blueprint::Blueprint;
 use super::node::Node;
-use super::ports::{AGENT_PORT, DASHBOARD_PORT, serve_port};
+use super::ports::{AGENT_PORT, DASHBOARD_PORT};
 
 const PERIOD_SECONDS: i32 = 5;
 const LIVENESS_DELAY_SECONDS: i32 = 30;
@@ -29,7 +29,7 @@ impl Blueprint<'_> {
         }
 
         let readiness = if self.has_serving_proxy(node) {
-            serving_probe(node, ray, params)
+            serving_probe(node, self.serve_port_of(ray), params)
         } else {
             Probe {
                 failure_threshold: Some(READINESS_FAILURES),
@@ -62,9 +62,9 @@ impl Blueprint<'_> {
 }
 
 /// Builds the readiness probe of a worker that takes requests, which also asks Serve's proxy.
-fn serving_probe(node: &Node, ray: &Container, params: &StringMap) -> Probe {
+fn serving_probe(node: &Node, serve_port: u16, params: &StringMap) -> Probe {
     let mut checks = health_checks(node, params);
-    checks.push(says_success(serve_port(ray), "-/healthz"));
+    checks.push(says_success(serve_port, "-/healthz"));
     Probe {
         exec: Some(all_of(&checks)),
         failure_threshold: Some(1),

@@ -10,6 +10,7 @@ mod metered;
 mod policies;
 mod pools;
 mod scrape;
+mod services;
 
 pub(crate) use counters::Metrics;
 pub(crate) use metered::Metered;

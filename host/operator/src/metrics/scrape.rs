@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use super::counters::Metrics;
 use super::families::{Gauges, add, labels};
 use super::policies::PolicyHealth;
-use super::{jobs, kuberay, policies, pools};
+use super::{jobs, kuberay, policies, pools, services};
 use crate::kube::cache::Cache;
 
 /// What is read at each scrape, and not counted as it happens.
@@ -64,6 +64,7 @@ fn register_own_gauges(registry: &mut Registry, scrape: &Scrape, is_leader: bool
 
     policies::register(registry, &scrape.policies);
     pools::register(registry, scrape.cache);
+    services::register(registry, scrape.cache, is_leader);
 
     let served: Gauges = add(
         registry,

@@ -1,15 +1,22 @@
 //! Which config to send to one head's Serve, and when.
 
+use std::time::Duration;
+
 use http::Method;
 use jiff::Timestamp;
 use rayprism_api::Json;
+use rayprism_api::service::{changed_applications, spelled_like};
 use rayprism_api::text::keep_start;
 use rayprism_core::Backoff;
 use rayprism_core::service::{ServeState, ServeTask};
+use tokio::time::Instant;
 
 use super::state::{APPLICATIONS_PATH, read_state};
 use crate::kube::Unusable;
 use crate::ray::client::RayClient;
+
+/// Most applications have started or failed within this time.
+const USUAL_START: Duration = Duration::from_secs(20);
 
 /// Sends configs to one head, and remembers what has become of them.
 #[derive(Default)]
@@ -18,6 +25,7 @@ pub(super) struct Deployer {
     pub accepted: Option<Json>,
     /// The last config that Serve rejected, with the cause.
     pub rejected: Option<(Json, String)>,
+    last_acceptance: Option<Instant>,
     config_schedule: Schedule,
     fallback_schedule: Schedule,
 }
@@ -26,12 +34,20 @@ impl Deployer {
     /// Sends at most one config, if one is needed and due. Returns what Serve says after that.
     pub async fn deploy(&mut self, client: &mut RayClient<'_>, task: &ServeTask) -> Result<ServeState, Unusable> {
         let state = read_state(client).await?;
+        if self.accepted.is_none() {
+            self.accepted = task.config.clone().filter(|config| already_has(&state, config));
+        }
         let now = client.dashboards.clock.now();
         let Some(config) = self.next_config(task, &state, now) else {
             return Ok(state);
         };
-        self.send(client, config).await?;
+        self.send(client, config, &state).await?;
         read_state(client).await
+    }
+
+    /// Returns whether Serve has accepted a config so recently that its applications may be about to run, or to fail.
+    pub fn has_just_sent(&self) -> bool {
+        self.last_acceptance.is_some_and(|time| time.elapsed() < USUAL_START)
     }
 
     /// Chooses the config to send at this time, if any, and counts that as a try in its schedule.
@@ -67,13 +83,18 @@ impl Deployer {
 
     /// Sends the config, and records whether Serve accepted it. Any status but 200 counts as a rejection, and is not an
     /// error. Only a 400 proves that Serve still has the earlier config.
-    async fn send(&mut self, client: &mut RayClient<'_>, config: &Json) -> Result<(), Unusable> {
+    async fn send(&mut self, client: &mut RayClient<'_>, config: &Json, state: &ServeState) -> Result<(), Unusable> {
+        let body = match &state.deployed {
+            Some(deployed) => spelled_like(config, deployed),
+            None => config.clone(),
+        };
         // Without a clear answer, Serve may have either config.
         let earlier = self.accepted.take();
-        let reply = client.call(Method::PUT, APPLICATIONS_PATH, config.text()).await?;
+        let reply = client.call(Method::PUT, APPLICATIONS_PATH, body.text()).await?;
         match reply.status {
             200 => {
                 self.accepted = Some(config.clone());
+                self.last_acceptance = Some(Instant::now());
                 if self.is_rejected(config) {
                     self.rejected = None;
                 }
@@ -86,6 +107,14 @@ impl Deployer {
         }
         Ok(())
     }
+}
+
+/// Returns whether Serve has the applications and the capacity of a config that another process may have sent. To send
+/// it again would make every application `DEPLOYING` for a moment.
+fn already_has(state: &ServeState, config: &Json) -> bool {
+    let Some(deployed) = &state.deployed else { return false };
+    changed_applications(deployed, config).is_empty()
+        && state.target_capacity == config.value()["target_capacity"].as_f64()
 }
 
 /// Puts Serve's validation errors on one line. Serve names each wrong field, and then its fault on a line of its own.

@@ -7,17 +7,23 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rayprism_core::Dashboard;
-use rayprism_core::service::{ServeReport, ServeReports, ServeTask};
+use rayprism_core::service::{ServeReport, ServeReports, ServeState, ServeTask};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::deployer::Deployer;
+use super::drainer;
+use super::prober::Prober;
 use crate::kube::Unusable;
 use crate::ray::client::{Dashboards, RayClient};
 use crate::ray::transport::Request;
 
 const PAUSE: Duration = Duration::from_secs(2);
+/// The pause just after a config has been sent, when someone waits for what comes of it.
+const SHORT_PAUSE: Duration = Duration::from_millis(500);
+/// A busy head may miss a few polls, which says nothing about its applications.
+const LONG_SILENCE: Duration = Duration::from_secs(30);
 const PROXY_DEADLINE: Duration = Duration::from_secs(3);
 /// A proxy counts as down after this many probes without an answer. One that is only busy must not lose its requests,
 /// since it may be the only one.
@@ -116,45 +122,84 @@ impl HeadFollower {
         tokio::select! {
             biased;
             never = self.keep_deployed() => never,
-            never = self.keep_probing() => never,
+            never = self.keep_watching_proxy() => never,
+            never = self.keep_draining() => never,
         }
     }
 
-    /// Deploys the task's config if that is needed, and reports Serve's state. It repeats after `PAUSE`, or as soon as
-    /// the task changes.
+    /// Deploys the task's config if that is needed, reports Serve's state, and sends the promotion probe once the
+    /// applications run. It repeats after a pause, or as soon as the task changes.
     async fn keep_deployed(&self) -> Infallible {
         let mut tasks = self.task.clone();
         let mut deployer = Deployer::default();
+        let mut prober = Prober::default();
         let mut client = RayClient::new(&self.dashboards, tasks.borrow().dashboard.clone());
+        let mut last_answer = Instant::now();
         loop {
             let task = tasks.borrow_and_update().clone();
             client.dashboard = task.dashboard.clone();
             // The future is large and this loop mostly sleeps, hence the box.
             let state = Box::pin(deployer.deploy(&mut client, &task)).await;
             self.dashboards.metrics.ray_polled(&state);
+            if state.is_ok() {
+                last_answer = Instant::now();
+            }
+            let has_config = task.config.is_none() || task.config == deployer.accepted;
+            let is_running = has_config && state.as_ref().is_ok_and(ServeState::is_running);
+            prober.forget_if_outdated(&task, is_running);
 
             // If the task has changed meanwhile, the accepted config may be about to be replaced.
             let is_task_outdated = tasks.has_changed().unwrap_or(true);
             self.edit_report(|report| {
                 report.serve = Some(state.map_err(|Unusable(cause)| cause));
+                report.is_long_silent = last_answer.elapsed() >= LONG_SILENCE;
                 report.accepted = if is_task_outdated {
                     None
                 } else {
                     deployer.accepted.clone()
                 };
                 report.refused = deployer.rejected.clone();
+                report.probed = prober.probed.clone();
             });
-            _ = timeout(PAUSE, tasks.changed()).await;
+
+            let wait = async {
+                // A new result is reported at once, together with the state that Serve has after it.
+                if !is_running || !Box::pin(prober.probe(&*self.dashboards.transport, &task)).await {
+                    let is_awaited = !is_running && deployer.has_just_sent();
+                    sleep(if is_awaited { SHORT_PAUSE } else { PAUSE }).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                Ok(()) = tasks.changed() => {}
+                () = wait => {}
+            }
         }
     }
 
-    /// Probes the head's proxy after each `PAUSE`, if the task names one, and reports its health. An answer counts at
+    /// Carries out each order about draining that the task has, and reports how it has ended.
+    async fn keep_draining(&self) -> Infallible {
+        let mut tasks = self.task.clone();
+        loop {
+            let order = tasks.borrow_and_update().drain;
+            if let Some(order) = order {
+                let mut client = RayClient::new(&self.dashboards, tasks.borrow().dashboard.clone());
+                if let Some(result) = Box::pin(drainer::carry_out(&mut client, order, &mut tasks)).await {
+                    self.edit_report(|report| report.drained = Some((order, result)));
+                }
+            }
+            drainer::wait_for_other_order(&mut tasks, order).await;
+        }
+    }
+
+    /// Probes the head's proxy after each `PAUSE`, if the task asks for that, and reports its health. An answer counts at
     /// once, and silence only after `PROXY_TRIES` probes in a row.
-    async fn keep_probing(&self) -> Infallible {
+    async fn keep_watching_proxy(&self) -> Infallible {
         let mut unanswered: u32 = 0;
         loop {
-            let proxy = self.task.borrow().proxy.clone();
-            if let Some(proxy) = proxy {
+            let should_watch = self.task.borrow().should_watch_proxy;
+            if should_watch {
+                let proxy = self.task.borrow().proxy.clone();
                 let health = self.probe(&proxy).await;
                 unanswered = match health {
                     ProxyHealth::Silent => unanswered.saturating_add(1),

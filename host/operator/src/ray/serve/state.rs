@@ -1,6 +1,6 @@
 //! Reading what one head's Serve runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayprism_api::Json;
 use rayprism_api::service::{ApplicationStatus, DeploymentStatus};
@@ -20,7 +20,7 @@ const STATUS_BYTES: usize = 64;
 const MESSAGE_BYTES: usize = 2000;
 
 pub(super) async fn read_state(client: &mut RayClient<'_>) -> Result<ServeState, Unusable> {
-    // The query leaves out the applications that code has started.
+    // The query leaves out the applications that code has started, but Ray 2.49 and older ignore it.
     let path = format!("{APPLICATIONS_PATH}?api_type=declarative");
     let reply = client.get(&path).await?;
     parse_state(&reply)
@@ -30,15 +30,25 @@ fn parse_state(reply: &Reply) -> Result<ServeState, Unusable> {
     if reply.status == 501 {
         return Err("HTTP 501: its image lacks ray[serve]".into());
     }
-    let instance: Instance = reply.parse()?;
+    let mut instance: Instance = reply.parse()?;
+    instance
+        .applications
+        .retain(|_, application| application.is_from_config());
+
     let mut applications = BTreeMap::new();
+    let mut without_replicas = BTreeSet::new();
     for (name, application) in &instance.applications {
         let name = if name.is_empty() { "default" } else { name };
         applications.insert(name.to_owned(), application.to_status());
+        if application.deployments.values().any(Deployment::lacks_replicas) {
+            without_replicas.insert(name.to_owned());
+        }
     }
     Ok(ServeState {
         applications,
+        without_replicas,
         deployed: instance.deployed_config(),
+        target_capacity: instance.target_capacity,
     })
 }
 
@@ -49,6 +59,7 @@ struct Instance {
     proxy_location: Option<Value>,
     http_options: Option<Value>,
     grpc_options: Option<Value>,
+    target_capacity: Option<f64>,
 }
 
 impl Instance {
@@ -81,11 +92,21 @@ struct Application {
     #[serde(default)]
     message: ByteBuf,
     deployed_app_config: Option<Value>,
+    /// Older versions of Ray do not say this.
+    source: Option<String>,
     #[serde(default)]
     deployments: BTreeMap<String, Deployment>,
 }
 
 impl Application {
+    fn is_from_config(&self) -> bool {
+        match self.source.as_deref() {
+            Some("declarative") => true,
+            Some("imperative") => false,
+            _ => self.deployed_app_config.is_some(),
+        }
+    }
+
     fn to_status(&self) -> ApplicationStatus {
         let deployments = self
             .deployments
@@ -104,9 +125,26 @@ struct Deployment {
     status: String,
     #[serde(default)]
     message: ByteBuf,
+    #[serde(default)]
+    target_num_replicas: u32,
+    #[serde(default)]
+    replicas: Vec<Replica>,
+}
+
+#[derive(Deserialize)]
+struct Replica {
+    #[serde(default)]
+    state: String,
 }
 
 impl Deployment {
+    /// Returns whether the deployment is meant to have replicas, and all that it has are starting or stopping.
+    fn lacks_replicas(&self) -> bool {
+        let is_meant_to = self.target_num_replicas > 0 || self.replicas.iter().any(|it| it.state == "STARTING");
+        let is_in_service = |replica: &Replica| !matches!(replica.state.as_str(), "STARTING" | "STOPPING");
+        is_meant_to && !self.replicas.iter().any(is_in_service)
+    }
+
     fn to_status(&self) -> DeploymentStatus {
         DeploymentStatus {
             status: keep_start(&self.status, STATUS_BYTES),
@@ -128,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_stray_byte_in_a_message_costs_only_itself() {
-        let health = r#""status": "DEPLOY_FAILED", "message": "no \udcff module""#;
+        let health = r#""status": "DEPLOY_FAILED", "message": "no \udcff module", "source": "declarative""#;
         let body = format!(r#"{{"applications": {{"": {{{health}, "deployments": {{"A": {{{health}}}}}}}}}}}"#);
         let reply = Reply {
             status: 200,
@@ -141,5 +179,39 @@ mod tests {
             "{state:?}"
         );
         assert_eq!(application.serve_deployment_statuses["A"].message, application.message);
+    }
+
+    fn state_of(applications: Value) -> ServeState {
+        let body = json!({"applications": applications}).to_string().into();
+        parse_state(&Reply { status: 200, body }).unwrap()
+    }
+
+    #[test]
+    fn an_application_that_code_has_started_does_not_count_on_any_ray() {
+        let state = state_of(json!({
+            "config on 2.9": {"status": "RUNNING", "deployed_app_config": {}},
+            "code on 2.9": {"status": "DEPLOY_FAILED", "deployed_app_config": null},
+            "config on 2.49": {"status": "RUNNING", "deployed_app_config": {}, "source": "declarative"},
+            "code on 2.49": {"status": "DEPLOY_FAILED", "deployed_app_config": null, "source": "imperative"},
+        }));
+        assert_eq!(
+            Vec::from_iter(state.applications.keys()),
+            ["config on 2.49", "config on 2.9"]
+        );
+    }
+
+    #[test]
+    fn a_deployment_lacks_replicas_only_if_it_should_have_some() {
+        let application = |target: u32, states: &[&str]| {
+            let replicas: Value = states.iter().map(|state| json!({"state": state})).collect();
+            let deployment = json!({"status": "UPDATING", "target_num_replicas": target, "replicas": replicas});
+            json!({"status": "DEPLOYING", "source": "declarative", "deployments": {"A": deployment}})
+        };
+        let state = state_of(json!({
+            "rolling": application(2, &["RUNNING", "STARTING"]),
+            "replaced": application(1, &["STOPPING", "STARTING"]),
+            "scaled to zero": application(0, &["STOPPING"]),
+        }));
+        assert_eq!(Vec::from_iter(state.without_replicas), ["replaced"]);
     }
 }

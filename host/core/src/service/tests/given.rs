@@ -1,23 +1,24 @@
 //! What the tables of decisions about a RayService are built from: a situation, and its decision as lines of text.
 
-use rayprism_api::condition::{READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS};
-use rayprism_api::service::{ApplicationStatus, ClusterServeStatus};
+use rayprism_api::condition::{
+    APPLICATIONS_HEALTHY, READY, ROLLBACK_IN_PROGRESS, SUSPENDED, SUSPENDING, UPGRADE_IN_PROGRESS, health_reason,
+};
+use rayprism_api::service::{ApplicationStatus, ClusterServeStatus, ProxyOptions};
 use rayprism_api::{Json, Kind, RayService, RayServiceSpec, RayServiceStatus, keys};
 use serde_json::{Value, json};
 
-use super::decide::{ServiceDecision, decide};
-use super::member::stamp_of;
-use super::memory::Memory;
-use super::observe::{Sources, observe};
-use super::serve_task::{ServeReport, ServeReports, ServeState, ServeTask};
-use super::sizes::Sizes;
 use crate::cause::{Cause, CauseKind};
 use crate::config::Config;
 use crate::decision::{Draft, Effect};
 use crate::failed_writes::WriteError;
 use crate::policy::NoPolicies;
-use crate::template::HASH_VERSION;
-use crate::testing::{NOW, Objects, lines, object, ready_pod, template, with};
+use crate::service::decide::{ServiceDecision, decide};
+use crate::service::fit::{hash_of_options, stamp};
+use crate::service::memory::Memory;
+use crate::service::observe::{Sources, observe};
+use crate::service::serve_task::{Drain, ServeReport, ServeReports, ServeState, ServeTask};
+use crate::service::state::names_active;
+use crate::testing::{NOW, Objects, ago, lines, object, ready_pod, template, with};
 
 /// All that a decision is made from. The service is called `svc`.
 pub(super) struct Given {
@@ -27,9 +28,9 @@ pub(super) struct Given {
     memory: Memory,
 }
 
-/// Returns a Serve config with one application, whose name stands for the config in the tables.
-pub(super) fn serve_config(application: &str) -> String {
-    json!({"applications": [{"name": application}]}).to_string()
+/// Returns a Serve config with one application, whose import path stands for the config in the tables.
+pub(super) fn serve_config(import_path: &str) -> String {
+    json!({"applications": [{"name": "app", "import_path": import_path}]}).to_string()
 }
 
 pub(super) fn worker_group(name: &str, replicas: i32) -> Value {
@@ -77,20 +78,27 @@ impl Given {
     /// Adds a cluster that was made from the present spec, and whose head is ready and takes requests.
     pub fn cluster(mut self, name: &str) -> Self {
         let spec: RayServiceSpec = self.resource().spec.parse("spec").unwrap();
-        let (hash, groups) = stamp_of(&spec.ray_cluster_config);
-        let annotations = json!({
-            keys::OPERATOR_VERSION: HASH_VERSION,
-            keys::SERVICE_CLUSTER_HASH: hash,
-            keys::WORKER_GROUP_COUNT: groups.to_string(),
-            keys::SIZES: Json::of(&Sizes::of(&spec.ray_cluster_config)).text(),
-            keys::SERVE_CONFIG: spec.serve_config().unwrap().unwrap().text(),
-        });
+        let config = spec.serve_config().unwrap().unwrap();
+        let mut annotations = json!(stamp(&spec.ray_cluster_config));
+        annotations[keys::PROXY_OPTIONS_HASH] = json!(hash_of_options(&ProxyOptions::of(&config)));
+        annotations[keys::SERVE_CONFIG] = json!(config.text());
         let fields = json!({"metadata": {"annotations": annotations}, "spec": spec.ray_cluster_config});
         self.objects.push(with(object(&Kind::RAY_CLUSTER, name, "svc"), fields));
+        self.head(name)
+    }
 
-        let head = ready_pod(&format!("{name}-head"), name, "head", "headgroup");
-        let labels = json!({keys::CLUSTER: name, keys::SERVE: "true"});
+    /// Adds a head that is ready and takes requests.
+    pub fn head(mut self, cluster: &str) -> Self {
+        let head = ready_pod(&format!("{cluster}-head"), cluster, "head", "headgroup");
+        let labels = json!({keys::CLUSTER: cluster, keys::SERVE: "true"});
         self.objects.push(with(head, json!({"metadata": {"labels": labels}})));
+        self
+    }
+
+    pub fn unready_worker(mut self, cluster: &str, age_seconds: i64) -> Self {
+        let worker = ready_pod(&format!("{cluster}-worker"), cluster, "worker", "workers");
+        let changes = json!({"metadata": {"creationTimestamp": ago(age_seconds)}, "status": {"conditions": []}});
+        self.objects.push(with(worker, changes));
         self
     }
 
@@ -118,6 +126,12 @@ impl Given {
     /// Has a cluster's Serve report its one application.
     pub fn application(self, cluster: &str, status: &str, message: &str) -> Self {
         self.report(cluster, |report| report.serve = Some(Ok(serve_state(status, message))))
+    }
+
+    /// Has a cluster answer the probe that the next decision sends it.
+    pub fn probed(self, cluster: &str, result: Result<(), String>) -> Self {
+        let task = self.decide().0.tasks.remove(&format!("{cluster}-head.0")).unwrap();
+        self.report(cluster, |report| report.probed = Some((task.probe.unwrap(), result)))
     }
 
     /// Has every Serve accept the config that it is sent, and run it.
@@ -152,6 +166,27 @@ impl Given {
         self.service["status"] = json!(decision.kubernetes.status.unwrap());
         self.memory = memory;
         self
+    }
+
+    /// Carries out the next decision's patches of clusters and Pods, and stores its status.
+    pub fn reconciled(mut self) -> Self {
+        let (decision, memory) = self.decide();
+        for effect in decision.kubernetes.effects {
+            if let Effect::Patch(draft) = effect {
+                self = self.object(&draft.target.name, draft.body);
+            }
+        }
+        if let Some(status) = decision.kubernetes.status {
+            self.service["status"] = json!(status);
+        }
+        self.memory = memory;
+        self
+    }
+
+    /// Returns the message of a condition in the next status.
+    pub fn message_of(self, condition: &str) -> String {
+        let status = self.decide().0.kubernetes.status.unwrap();
+        status.conditions.get(condition).unwrap().message.clone()
     }
 
     /// Has the API server reject the first effect of the next decision.
@@ -232,11 +267,12 @@ fn serve_state(status: &str, message: &str) -> ServeState {
     };
     ServeState {
         applications: [("app".to_owned(), application)].into(),
-        deployed: None,
+        ..ServeState::default()
     }
 }
 
-/// Lists the reason of `Ready` with the kind of its cause, the other conditions that are true, and the clusters.
+/// Lists the reason of `Ready` with the kind of its cause, the reason of `ApplicationsHealthy` if that is news, the other
+/// conditions that are true, and the clusters.
 fn describe_status(status: &RayServiceStatus) -> String {
     let mut parts = Vec::new();
     if let Some(ready) = status.conditions.get(READY) {
@@ -245,6 +281,12 @@ fn describe_status(status: &RayServiceStatus) -> String {
             CauseKind::Unknown => summary.to_owned(),
             kind => format!("{summary} [{}]", kind.name()),
         });
+    }
+    if let Some(health) = status.conditions.get(APPLICATIONS_HEALTHY) {
+        let is_only_starting = !names_active(status) && health.reason == health_reason::DEPLOYING;
+        if health.status != "True" && !is_only_starting {
+            parts.push(health.reason.clone());
+        }
     }
     for name in [UPGRADE_IN_PROGRESS, ROLLBACK_IN_PROGRESS, SUSPENDING, SUSPENDED] {
         if status.conditions.is_true(name) {
@@ -274,11 +316,23 @@ fn describe_cluster(role: &str, status: &ClusterServeStatus) -> Option<String> {
 }
 
 fn describe_task(task: &ServeTask) -> String {
+    let mut text = describe_deployment(task);
+    if task.probe.is_some() {
+        text += ", and probe it";
+    }
+    match task.drain {
+        Some(Drain::Run(_)) => text + ", and drain it",
+        Some(Drain::Stop(_)) => text + ", and stop its drain",
+        None => text,
+    }
+}
+
+fn describe_deployment(task: &ServeTask) -> String {
     let cluster = task.dashboard.pod.trim_end_matches("-head");
     let Some(config) = task.config.as_ref().map(Json::value) else {
         return format!("watch {cluster}");
     };
-    let application = config["applications"][0]["name"].as_str().unwrap();
+    let application = config["applications"][0]["import_path"].as_str().unwrap_or("nothing");
     match config["target_capacity"].as_i64() {
         Some(capacity) => format!("run {application} on {cluster} at {capacity}%"),
         None => format!("run {application} on {cluster}"),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
@@ -10,15 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{RayClusterSpec, RayClusterStatus};
 use crate::condition::Conditions;
-use crate::json::Json;
-use crate::object::{Meta, Resource};
-use crate::text::non_empty;
-use crate::validate::Violation;
-use crate::{keys, yaml};
-
-/// A cluster keeps its config in an annotation, and all of its annotations together may have 256 KiB.
-const MAX_CONFIG_BYTES: usize = 200 << 10;
-const MAX_CONFIG_NODES: usize = 50_000;
+use crate::object::Resource;
 
 pub type RayService = Resource<RayServiceStatus>;
 
@@ -28,11 +19,11 @@ pub struct RayServiceSpec {
     /// The spec of the cluster that runs the applications. Most changes to it start an upgrade.
     #[serde_with(skip_apply)]
     pub ray_cluster_config: RayClusterSpec,
-    /// Serve's config, as a YAML mapping. If only this changes, it is deployed on the running cluster.
+    /// Serve's config, as a YAML mapping. If only its applications change, it is deployed on the running cluster.
     pub serve_config_v2: String,
     /// How a change to the cluster is rolled out.
     pub upgrade_strategy: Option<ServiceUpgradeStrategy>,
-    /// How many seconds an old cluster is kept after an upgrade, so that its requests can finish. The default is 60.
+    /// How many seconds an old cluster is kept after an upgrade, and longer while it has requests. The default is 60.
     #[schemars(range(min = 0))]
     pub ray_cluster_deletion_delay_seconds: Option<i32>,
     /// A template for the Service that requests go to.
@@ -86,7 +77,7 @@ fn hundred() -> i32 {
 /// Which cluster serves requests, which is to replace it, and the state of their applications.
 #[apply(crate::schema!)]
 pub struct RayServiceStatus {
-    /// `Ready`, `UpgradeInProgress`, `RollbackInProgress`, `Suspending` and `Suspended`.
+    /// `Ready`, `ApplicationsHealthy`, `UpgradeInProgress`, `RollbackInProgress`, `Suspending` and `Suspended`.
     pub conditions: Conditions,
     /// `Running` while the service is `Ready`.
     pub service_status: String,
@@ -108,7 +99,7 @@ pub struct ClusterServeStatus {
     pub ray_cluster_name: String,
     /// A copy of the RayCluster's status, from when the service's status was last written.
     pub ray_cluster_status: RayClusterStatus,
-    /// Serve's applications, by name.
+    /// Serve's applications, by name. Of very many, those that do not run are kept first, and messages are left out.
     pub application_statuses: BTreeMap<String, ApplicationStatus>,
     /// With incremental upgrades: the percentage of each deployment's replicas that runs on this cluster.
     pub target_capacity: Option<i32>,
@@ -140,6 +131,15 @@ impl ApplicationStatus {
     pub fn is_running(&self) -> bool {
         self.status == "RUNNING"
     }
+
+    pub fn has_failed_to_deploy(&self) -> bool {
+        self.status == "DEPLOY_FAILED"
+    }
+
+    /// Returns whether Serve has given up on deploying the application, or finds it unhealthy.
+    pub fn is_failing(&self) -> bool {
+        self.has_failed_to_deploy() || self.status == "UNHEALTHY"
+    }
 }
 
 impl RayServiceSpec {
@@ -155,48 +155,5 @@ impl RayServiceSpec {
 
     pub fn incremental_options(&self) -> Option<&IncrementalOptions> {
         self.upgrade_strategy.as_ref()?.cluster_upgrade_options.as_ref()
-    }
-
-    /// Builds the body for Ray's `PUT /api/serve/applications/`, unless the config is empty. Ray checks what is in it.
-    pub fn serve_config(&self) -> Result<Option<Json>, Violation> {
-        let invalid = |message: &str| Violation::new("spec.serveConfigV2", message);
-        let documents = yaml::documents_within(&self.serve_config_v2, MAX_CONFIG_NODES);
-        let documents = documents.map_err(|error| invalid(&error.to_string()))?;
-        let config = match documents.as_slice() {
-            [] => return Ok(None),
-            [config] if config.is_object() => Json::of(config),
-            _ => return Err(invalid("must be one YAML mapping, with a list of `applications`")),
-        };
-        let bytes = config.text().len();
-        if bytes > MAX_CONFIG_BYTES {
-            let message = format!("has {bytes} bytes as JSON, and may have {MAX_CONFIG_BYTES}");
-            return Err(invalid(&message));
-        }
-        Ok(Some(config))
-    }
-}
-
-/// Whether Serve runs a proxy on each worker under this config.
-pub fn workers_have_proxies(serve_config: &Json) -> bool {
-    let config = serve_config.value();
-    !matches!(config["proxy_location"].as_str(), Some("HeadOnly" | "Disabled"))
-}
-
-/// Returns how long the service may take to become ready for the first time, if its annotation sets a limit. The
-/// annotation is a number of seconds or a duration such as `10m`, and must be positive.
-pub fn initializing_timeout(service: &Meta) -> Result<Option<SignedDuration>, Violation> {
-    let Some(text) = non_empty(service.annotation(keys::INITIALIZING_TIMEOUT)) else {
-        return Ok(None);
-    };
-    let timeout = match text.parse() {
-        Ok(seconds) => Ok(SignedDuration::from_secs(seconds)),
-        Err(_) => text.parse(),
-    };
-    match timeout {
-        Ok(timeout) if timeout.is_positive() => Ok(Some(timeout)),
-        _ => Err(Violation::new(
-            format!("metadata.annotations.{}", keys::INITIALIZING_TIMEOUT),
-            "must be a positive duration, such as 10m, or a number of seconds",
-        )),
     }
 }

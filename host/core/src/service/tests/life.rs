@@ -1,118 +1,11 @@
-//! For each state of a RayService, a table of what is observed and the whole decision that follows.
-//!
-//! The first cluster is called `old`, and the one that replaces it `new`. A share is written `capacity/traffic`.
+//! A service from its creation to its deletion.
 
 use rayprism_api::{Json, keys};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::testing::{Given, serve_config, worker_group};
-use crate::testing::{ago, assert_rows};
-
-/// Compares each row's decision with the lines that it expects.
-#[track_caller]
-fn assert_table<const ROWS: usize>(rows: [(&'static str, Given, &[&str]); ROWS]) {
-    assert_rows(rows.map(|(name, given, expected)| (name, given.decided(), expected)));
-}
-
-fn active(name: &str) -> Value {
-    json!({"activeServiceStatus": {"rayClusterName": name}})
-}
-
-fn pending(name: &str) -> Value {
-    json!({"pendingServiceStatus": {"rayClusterName": name}})
-}
-
-/// Returns an edit of the spec that needs another cluster. A service starts at 2.55.0.
-fn ray_version(version: &str) -> Value {
-    json!({"rayClusterConfig": {"rayVersion": version}})
-}
-
-fn worker_groups(groups: &[Value]) -> Value {
-    json!({"rayClusterConfig": {"workerGroupSpecs": groups}})
-}
-
-fn config(application: &str) -> Value {
-    json!({"serveConfigV2": serve_config(application)})
-}
-
-fn deleted() -> Value {
-    json!({"metadata": {"deletionTimestamp": ago(1)}})
-}
-
-fn not_ready() -> Value {
-    json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
-}
-
-/// The status names the first cluster, which does not exist yet.
-fn named() -> Given {
-    Given::new().status(pending("old")).status_saved()
-}
-
-/// The first cluster's head is ready, and Serve has yet to answer.
-fn starting() -> Given {
-    named().cluster("old")
-}
-
-/// The first cluster serves, and nothing is left to do.
-fn serving() -> Given {
-    Given::new()
-        .cluster("old")
-        .status(active("old"))
-        .settled()
-        .status_saved()
-}
-
-/// The spec has been edited, and the new cluster's head is ready. Its Serve has yet to answer.
-fn upgrading() -> Given {
-    let edited = serving().spec(ray_version("2.61.0")).spec(config("v2"));
-    edited.cluster("new").status(pending("new")).status_saved()
-}
-
-/// The new cluster has just become the active one, and the Services still lead to the old one.
-fn promoted() -> Given {
-    upgrading().serve_catches_up().status_saved()
-}
-
-/// Upgrades add 50% of the capacity at a time, and move 25% of the requests every 10 s.
-fn incremental() -> Given {
-    let options =
-        json!({"maxSurgePercent": 50, "stepSizePercent": 25, "intervalSeconds": 10, "gatewayClassName": "class"});
-    Given::new().spec(json!({
-        "upgradeStrategy": {"type": "NewClusterWithIncrementalUpgrade", "clusterUpgradeOptions": options},
-        "rayClusterConfig": {"enableInTreeAutoscaling": true},
-    }))
-}
-
-fn serving_incrementally() -> Given {
-    let active = incremental().cluster("old").status(active("old"));
-    active.settled().status_saved().settled()
-}
-
-/// Returns a patch of the status that gives the active and the pending cluster their shares.
-fn shares(active: &str, pending: &str) -> Value {
-    let fields = |share: &str| {
-        let (capacity, traffic) = share.split_once('/').unwrap();
-        let percent = |text: &str| text.parse::<i32>().unwrap();
-        json!({"targetCapacity": percent(capacity), "trafficRoutedPercent": percent(traffic)})
-    };
-    json!({"activeServiceStatus": fields(active), "pendingServiceStatus": fields(pending)})
-}
-
-fn last_moved(seconds_ago: i64) -> Value {
-    json!({"pendingServiceStatus": {"lastTrafficMigratedTime": ago(seconds_ago)}})
-}
-
-/// An incremental upgrade has reached these shares, and both Serves and the Gateway have followed.
-fn upgrade_at(old: &str, new: &str) -> Given {
-    let edited = serving_incrementally().spec(ray_version("2.61.0"));
-    let both = edited.cluster("new").status(pending("new"));
-    both.status(shares(old, new)).settled()
-}
-
-/// The same, after the edit has been undone.
-fn rollback_at(old: &str, new: &str) -> Given {
-    upgrade_at(old, new).spec(ray_version("2.55.0")).settled()
-}
+use super::given::{Given, serve_config, worker_group};
+use super::situations::*;
+use crate::testing::ago;
 
 #[test]
 fn a_new_service_gets_its_finalizer_and_then_a_name_for_its_cluster() {
@@ -177,7 +70,8 @@ fn a_pending_cluster_is_created_and_sent_the_config() {
             deployed().application("old", "DEPLOY_FAILED", "ImportError"),
             &[
                 "event UpdatedServeApplications",
-                "status Initializing [ServeDeployFailed], pending old",
+                "warning ApplicationDown",
+                "status Initializing [ServeDeployFailed], ApplicationDown, pending old",
                 "run v1 on old",
             ],
         ),
@@ -257,13 +151,17 @@ fn a_serving_service_writes_only_when_something_goes_wrong() {
             &[
                 "patch Pod old-head: ",
                 "event UpdatedHeadPodServeLabel",
-                "status Ready, active old",
+                "status Ready, ServeUnreachable, active old",
             ],
         ),
         (
             "no Pod takes requests",
             serving().without("svc-serve-svc-slice"),
-            &["status ZeroServeEndpoints, active old", "run v1 on old"],
+            &[
+                "warning ApplicationDown",
+                "status ZeroServeEndpoints, ApplicationDown, active old",
+                "run v1 on old",
+            ],
         ),
         (
             "a Service has gone",
@@ -273,7 +171,11 @@ fn a_serving_service_writes_only_when_something_goes_wrong() {
         (
             "the cluster has gone",
             serving().without("old"),
-            &["confirm absent RayCluster old", "status ZeroServeEndpoints"],
+            &[
+                "confirm absent RayCluster old",
+                "warning ApplicationDown",
+                "status ZeroServeEndpoints, ApplicationDown",
+            ],
         ),
     ]);
 }
@@ -291,7 +193,7 @@ fn some_edits_are_made_in_place() {
         (
             "a new Serve config",
             serving().spec(config("v2")),
-            &["status Ready, active old", "run v2 on old"],
+            &["status Ready, Deploying, active old", "run v2 on old"],
         ),
         (
             "Ray has accepted it",
@@ -308,7 +210,7 @@ fn some_edits_are_made_in_place() {
             rejected,
             &[
                 "warning FailedToUpdateServeApplications",
-                "status Ready [ServeConfigRejected], active old",
+                "status Ready [ServeConfigRejected], ConfigRejected, active old",
                 "run v2 on old",
             ],
         ),
@@ -367,10 +269,6 @@ fn an_upgrade_replaces_the_cluster_once_the_new_one_serves() {
         .serve_catches_up()
         .report("new", |report| report.is_proxy_healthy = None);
     let no_proxy = no_proxy.object("new-head", json!({"metadata": {"labels": {keys::SERVE: "false"}}}));
-    let retired = |seconds_ago| {
-        let deadline = json!({"metadata": {"annotations": {keys::DELETE_AT: ago(seconds_ago)}}});
-        promoted().settled().object("old", deadline)
-    };
     assert_table([
         (
             "the spec needs another cluster",
@@ -426,16 +324,6 @@ fn an_upgrade_replaces_the_cluster_once_the_new_one_serves() {
             "the Services have followed",
             promoted().settled(),
             &["patch RayCluster old: annotations", "run v2 on new"],
-        ),
-        (
-            "the old cluster's deadline is to come",
-            retired(-30),
-            &["wake in 30 s", "run v2 on new"],
-        ),
-        (
-            "the deadline has come",
-            retired(0),
-            &["delete RayCluster old", "event DeletedRayCluster", "run v2 on new"],
         ),
     ]);
 }
@@ -493,16 +381,17 @@ fn incremental_upgrades_need_a_gateway_and_a_route() {
                 "event CreatedGateway",
                 "create HTTPRoute svc-httproute",
                 "event CreatedHTTPRoute",
-                "status ZeroServeEndpoints, active old 100/100",
+                "warning ApplicationDown",
+                "status ZeroServeEndpoints, ApplicationDown, active old 100/100",
                 "run v1 on old",
             ],
         ),
-        ("at rest", serving_incrementally(), &["run v1 on old at 100%"]),
+        ("at rest", serving_incrementally(), &["run v1 on old"]),
         (
             "a new cluster has a name",
             named(),
             &[
-                "status Ready, UpgradeInProgress, active old 100/100, pending new 0/0",
+                "status Ready, Deploying, UpgradeInProgress, active old 100/100, pending new 0/0",
                 "run v1 on old at 100%",
             ],
         ),
@@ -619,7 +508,7 @@ fn an_incremental_upgrade_waits_until_the_last_step_has_landed() {
             "the new cluster does not run",
             upgrade_at("100/75", "50/25").application("new", "DEPLOYING", ""),
             &[
-                "status Ready, UpgradeInProgress, active old 100/75, pending new 50/25",
+                "status Ready, Deploying, UpgradeInProgress, active old 100/75, pending new 50/25",
                 "run v1 on new at 50%",
                 "run v1 on old at 100%",
             ],
@@ -658,6 +547,7 @@ fn an_incremental_upgrade_waits_until_the_last_step_has_landed() {
             upgrade_at("100/75", "50/25").object("svc-httproute", unseen),
             &[
                 "status Ready, UpgradeInProgress, active old 100/75, pending new 50/25",
+                "wake in 30 s",
                 "run v1 on new at 50%",
                 "run v1 on old at 100%",
             ],
@@ -694,7 +584,7 @@ fn a_rollback_takes_the_same_steps_back() {
             "it does not run yet",
             rollback_at("100/50", "50/50").application("old", "DEPLOYING", ""),
             &[
-                "status Ready, UpgradeInProgress, RollbackInProgress, active old 100/50, pending new 50/50",
+                "status Ready, Deploying, UpgradeInProgress, RollbackInProgress, active old 100/50, pending new 50/50",
                 "run v1 on new at 50%",
                 "run v1 on old at 100%",
             ],
@@ -742,7 +632,8 @@ fn a_rollback_takes_the_same_steps_back() {
             &[
                 "confirm absent RayCluster old",
                 "warning RollbackImpossible",
-                "status ZeroServeEndpoints, pending new 50/50",
+                "warning ApplicationDown",
+                "status ZeroServeEndpoints, ApplicationDown, pending new 50/50",
                 "run v1 on new at 50%",
             ],
         ),
@@ -771,7 +662,7 @@ fn a_change_of_strategy_waits_for_the_active_cluster_only_while_requests_must_go
             "there is no upgrade, and the same edit asks for one",
             edited(serving_incrementally().spec(ray_version("2.61.0"))).status_saved(),
             &[
-                "status Ready, UpgradeInProgress, active old, pending svc-*",
+                "status Ready [ServeUnhealthy], ApplicationDown, UpgradeInProgress, active old, pending svc-*",
                 "watch old",
             ],
         ),
@@ -779,7 +670,8 @@ fn a_change_of_strategy_waits_for_the_active_cluster_only_while_requests_must_go
             "the new cluster has no requests yet",
             edited(upgrade_at("100/100", "50/0")),
             &[
-                "status Ready, UpgradeInProgress, active old, pending new",
+                "warning ApplicationDown",
+                "status Ready [ServeUnhealthy], ApplicationDown, UpgradeInProgress, active old, pending new",
                 "run v1 on new at 50%",
                 "run v1 on old at 100%",
             ],
@@ -788,7 +680,8 @@ fn a_change_of_strategy_waits_for_the_active_cluster_only_while_requests_must_go
             "the new cluster answers half of the requests",
             edited(upgrade_at("100/50", "50/50")),
             &[
-                "status Ready, UpgradeInProgress, active old 100/50, pending new 50/50",
+                "warning ApplicationDown",
+                "status Ready [ServeUnhealthy], ApplicationDown, UpgradeInProgress, active old 100/50, pending new 50/50",
                 "run v1 on new at 50%",
                 "run v1 on old at 100%",
             ],
@@ -797,7 +690,8 @@ fn a_change_of_strategy_waits_for_the_active_cluster_only_while_requests_must_go
             "the new cluster is broken too",
             edited(upgrade_at("100/50", "50/50")).application("new", "UNHEALTHY", ""),
             &[
-                "status Ready, UpgradeInProgress, active old, pending new",
+                "warning ApplicationDown",
+                "status Ready [ServeUnhealthy], ApplicationDown, UpgradeInProgress, active old, pending new",
                 "run v1 on new at 50%",
                 "run v1 on old at 100%",
             ],
@@ -916,7 +810,11 @@ fn a_service_that_is_not_ready_in_time_is_given_up() {
         (
             "it has served before",
             serving().metadata(limit()).without("svc-serve-svc-slice"),
-            &["status ZeroServeEndpoints, active old", "run v1 on old"],
+            &[
+                "warning ApplicationDown",
+                "status ZeroServeEndpoints, ApplicationDown, active old",
+                "run v1 on old",
+            ],
         ),
     ]);
 }
