@@ -11,6 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rayprism_core::Dashboard;
 use tokio::time::timeout;
 
+use super::client::RayVersion;
 use super::reply::Reply;
 use super::transport::{Chunks, Request, Transport};
 use crate::kube::Unusable;
@@ -23,6 +24,8 @@ const AGENT_DEADLINE: Duration = Duration::from_secs(5);
 const BLOCK_BYTES: usize = 64 << 10;
 /// The dashboard's value of `lines` for a whole file.
 const ALL_LINES: i32 = -1;
+/// Before this version, the dashboard puts `1` before each block of a log, and `0` before an error.
+pub(super) const UNMARKED_SINCE: RayVersion = RayVersion { major: 2, minor: 45 };
 
 /// Where one file can be downloaded from.
 pub(super) struct Download {

@@ -10,12 +10,9 @@ use rayprism_core::Dashboard;
 use rayprism_core::job::Subject;
 
 use super::client::{Dashboards, RayClient, RayVersion};
-use super::download::Download;
+use super::download::{Download, UNMARKED_SINCE};
 use super::transport::Chunks;
 use crate::kube::{Unusable, segment};
-
-/// Before this version, the dashboard puts `1` before each block of a log, and `0` before an error.
-const UNMARKED_SINCE: RayVersion = RayVersion { major: 2, minor: 45 };
 
 /// A reader of one job's log.
 pub struct DriverLog<'a> {
