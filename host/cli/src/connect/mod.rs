@@ -7,3 +7,4 @@ mod target;
 mod variables;
 
 pub use command::{Args, run};
+pub use target::{dashboard_of_cluster, find, has_no};

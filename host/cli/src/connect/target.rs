@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::PodSpec;
-use rayprism_api::{Json, Kind, Object, Pod, RayCluster};
+use rayprism_api::{Json, Kind, Object, ObjectRef, Pod, RayCluster};
 use rayprism_core::{Dashboard, dashboard_of_head};
 use rayprism_operator::kube::Api;
 use serde_json::Value;
@@ -17,25 +17,31 @@ const KINDS: [Kind; 3] = [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::RAY_SERVICE];
 pub async fn find_dashboard(api: &dyn Api, namespace: &str, subject: &str) -> Result<Dashboard> {
     let Subject { kind, name } = Subject::parse(subject)?;
     let workload = Workload::find(api, namespace, kind, name).await?;
+    let target = workload.kind.named(namespace, name);
+    dashboard_of_cluster(api, &target, workload.cluster_name()).await
+}
 
-    let cluster_json = find(api, &Kind::RAY_CLUSTER, namespace, workload.cluster_name())
+/// Finds the dashboard of one of a workload's clusters.
+pub async fn dashboard_of_cluster(api: &dyn Api, workload: &ObjectRef, cluster_name: &str) -> Result<Dashboard> {
+    let namespace = &workload.namespace;
+    let cluster_json = find(api, &Kind::RAY_CLUSTER, namespace, cluster_name)
         .await?
-        .with_context(|| workload.has_no("cluster"))?;
+        .with_context(|| has_no(workload, "cluster"))?;
     let cluster: RayCluster = serde_json::from_str(cluster_json.text())?;
 
     let head_json = find(api, &Kind::POD, namespace, &cluster.status.head.pod_name)
         .await?
-        .with_context(|| workload.has_no("head"))?;
+        .with_context(|| has_no(workload, "head"))?;
     let head: Pod = serde_json::from_str(head_json.text())?;
     // Our `Pod` keeps only a part of the spec, and the dashboard's settings need all of it.
     let head_spec: PodSpec = Object::parse(Kind::POD, head_json.text())?.try_field("spec")?;
     ensure!(
         head.metadata.is_controlled_by(&cluster.metadata),
-        workload.has_no("head")
+        has_no(workload, "head")
     );
 
     let cluster_spec = cluster.spec.parse("spec")?;
-    dashboard_of_head(&cluster_spec, &head, head_spec).with_context(|| workload.has_no("running head"))
+    dashboard_of_head(&cluster_spec, &head, head_spec).with_context(|| has_no(workload, "running head"))
 }
 
 /// A RayJob, a RayCluster or a RayService.
@@ -83,21 +89,22 @@ impl<'a> Workload<'a> {
             active => active,
         }
     }
+}
 
-    /// Returns the message for a part that the workload lacks.
-    fn has_no(&self, part: &str) -> String {
-        let kind = &self.kind.kind;
-        let name = self.name;
-        let subject = format!("{}/{name}", kind.to_lowercase());
-        format!("{kind} {name} has no {part}; `rayprism explain {subject}` says why")
-    }
+/// Returns the message for a part that a workload lacks.
+pub fn has_no(workload: &ObjectRef, part: &str) -> String {
+    let kind = &workload.kind.kind;
+    let name = &workload.name;
+    let subject = format!("{}/{name}", kind.to_lowercase());
+    format!("{kind} {name} has no {part}; `rayprism explain {subject}` says why")
 }
 
 fn cluster_name_in(status: &Value) -> &str {
     status["rayClusterName"].as_str().unwrap_or_default()
 }
 
-async fn find(api: &dyn Api, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Json>> {
+/// Gets an object that may not exist, and names it in any error.
+pub async fn find(api: &dyn Api, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Json>> {
     let target = kind.named(namespace, name);
     api.find(&target).await.with_context(|| format!("cannot read {target}"))
 }

@@ -1,9 +1,10 @@
-//! `rayprism logs` prints a job's log from whichever place still has it.
+//! `rayprism logs` prints a job's log from whichever place still has it, or a service's logs from Ray.
 
 mod attempts;
 mod command;
 mod printer;
 mod search;
+mod service;
 mod store;
 mod submitter;
 

@@ -121,7 +121,7 @@ impl<W: Write> Printer<W> {
     }
 
     /// Takes the next bytes of the log, and prints them or holds them back.
-    fn receive(&mut self, new: &[u8]) -> io::Result<()> {
+    pub fn receive(&mut self, new: &[u8]) -> io::Result<()> {
         self.received += new.len();
         self.remember(new);
         let Some(lines) = self.last_lines else {
