@@ -12,7 +12,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE=1 RAYPRISM=$(CURDIR)/target/release/rayprism s
 # TypeScript is checked in `test-languages`, as each project is built.
 lint-languages:
 	$(TOOLS) ruff check
-	$(TOOLS) ruff format --check $(PYTHON_SCRIPTS) guests/python guests/tests host/cli/templates/*/app.py
+	$(TOOLS) ruff format --check $(PYTHON_SCRIPTS) guests/python guests/tests host/cli/templates/*/app.py tests/e2e/serve
 	$(TOOLS) componentize-py --quiet -d wit -w mode bindings "$$(rm -rf target/bindings; echo target/bindings)"
 	$(TOOLS) mypy --exclude _component/policy.py $(PYTHON_SCRIPTS) $(PYTHON_SDK) guests/python/examples \
 		host/cli/templates/mode/app.py

@@ -23,6 +23,11 @@ tests:
       - {series: 'rayprism_job_blocked_seconds{namespace="a", name="k", cause="RayUnreachable"}', values: 119 stale}
       - {series: 'rayprism_job_blocked_seconds{namespace="a", name="l", cause="Teardown"}', values: 60+60x8 stale}
       - {series: 'rayprism_namespace_attempts_total{namespace="a", outcome="Failed", reason="AppFailed"}', values: 1+1x30}
+      - {series: 'rayprism_service_applications_healthy{namespace="a", name="s", reason="Deploying"}', values: 0x10 stale}
+      - {series: 'rayprism_service_applications_healthy{namespace="a", name="s", reason="ApplicationDown"}', values: _x11 0 stale}
+      - {series: 'rayprism_service_applications_healthy{namespace="a", name="s", reason="ApplicationsRunning"}', values: _x12 1x18}
+      - {series: 'rayprism_service_application_running{namespace="a", name="s", role="pending", status="DEPLOY_FAILED"}', values: 0x10 stale}
+      - {series: 'rayprism_service_upgrade_held{namespace="a", name="s", cause="ServeDeployFailed"}', values: 1x10 stale}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 30m, exp_samples: []}
 
@@ -168,3 +173,47 @@ tests:
             exp_annotations:
               summary: RayPolicy loops fails on 2 workload(s), which wait or go unchecked.
               description: "Its Healthy condition names one, and the cause: kubectl describe raypolicy loops"
+
+  - name: services are down, taken back, slow and held
+    interval: 1m
+    input_series:
+      - series: rayprism_service_applications_healthy{namespace="ops", exported_namespace="a", name="s", reason="ApplicationDown"}
+        values: 0x30
+      - series: rayprism_service_application_running{namespace="a", name="t", application="x", role="active", status="UNHEALTHY"}
+        values: 0x30
+      - {series: 'rayprism_service_applications_healthy{namespace="a", name="u", reason="ConfigTakenBack"}', values: 0x30}
+      - {series: 'rayprism_service_applications_healthy{namespace="a", name="v", reason="Deploying"}', values: 0x30}
+      - {series: 'rayprism_service_upgrade_held{namespace="a", name="w", cause="PromotionProbeFailed"}', values: 1x30}
+    alert_rule_test:
+      - alertname: RayprismApplicationIsDown
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, name: s}
+            exp_annotations:
+              summary: An application of RayService a/s is down.
+              description: "See which, and why: rayprism explain rayservice/s -n a"
+          - exp_labels: {severity: warning, namespace: a, name: t}
+            exp_annotations:
+              summary: An application of RayService a/t is down.
+              description: "See which, and why: rayprism explain rayservice/t -n a"
+      - alertname: RayprismServeConfigIsNotDeployed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, name: u}
+            exp_annotations:
+              summary: RayService a/u runs an earlier Serve config, since the one in its spec has failed.
+              description: "See the error: rayprism explain rayservice/u -n a"
+      - alertname: RayprismServiceHealthIsUnknown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, name: v}
+            exp_annotations:
+              summary: For 30 minutes, Serve has not said that the applications of RayService a/v run.
+              description: "See what it waits for: rayprism explain rayservice/v -n a"
+      - alertname: RayprismServiceUpgradeIsHeld
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, name: w}
+            exp_annotations:
+              summary: For 30 minutes, the new cluster of RayService a/w has been unable to take over.
+              description: "See why: rayprism explain rayservice/w -n a"

@@ -135,3 +135,58 @@ groups:
           description: >-
             Find the job with kubectl get rayjobs -n {{ $labels.namespace }} -o wide, and then:
             rayprism explain NAME -n {{ $labels.namespace }}
+
+  # Here `namespace` is the service's, in the same way.
+  - name: rayprism-services
+    rules:
+      - alert: RayprismApplicationIsDown
+        # The second metric is for KubeRay 1.2's CRD, which keeps no conditions.
+        expr: >-
+          max by (namespace, name) (label_replace(
+            rayprism_service_applications_healthy{reason="ApplicationDown"}
+            or rayprism_service_application_running{role="active", status=~"DEPLOY_FAILED|UNHEALTHY"},
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            An application of RayService {{ $labels.namespace }}/{{ $labels.name }} is down.
+          description: "See which, and why: rayprism explain rayservice/{{ $labels.name }} -n {{ $labels.namespace }}"
+      - alert: RayprismServeConfigIsNotDeployed
+        expr: >-
+          max by (namespace, name) (label_replace(
+            rayprism_service_applications_healthy{reason=~"ConfigTakenBack|ConfigRejected"},
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            RayService {{ $labels.namespace }}/{{ $labels.name }} runs an earlier Serve config, since the one in its spec has failed.
+          description: "See the error: rayprism explain rayservice/{{ $labels.name }} -n {{ $labels.namespace }}"
+      - alert: RayprismServiceHealthIsUnknown
+        # A new node, a large image and a large model can take this long.
+        expr: >-
+          max by (namespace, name) (label_replace(
+            rayprism_service_applications_healthy{reason=~"Deploying|ServeUnreachable"},
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            For 30 minutes, Serve has not said that the applications of RayService {{ $labels.namespace }}/{{ $labels.name }} run.
+          description: "See what it waits for: rayprism explain rayservice/{{ $labels.name }} -n {{ $labels.namespace }}"
+      - alert: RayprismServiceUpgradeIsHeld
+        expr: >-
+          max by (namespace, name) (label_replace(
+            rayprism_service_upgrade_held,
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            For 30 minutes, the new cluster of RayService {{ $labels.namespace }}/{{ $labels.name }} has been unable to take over.
+          description: "See why: rayprism explain rayservice/{{ $labels.name }} -n {{ $labels.namespace }}"

@@ -38,6 +38,7 @@ mod restoration;
 mod rollout;
 mod rules;
 mod saved_logs;
+mod service_safeguards;
 mod services;
 mod shared_cluster;
 mod signatures;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rayprism_api::object::Kind;
-use rayprism_api::yaml;
+use rayprism_api::{keys, yaml};
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, Process, assert_contains, name_of};
@@ -13,7 +13,7 @@ use crate::paths::workspace;
 use crate::requests::{Requests, get};
 
 /// It has Serve, and no wget.
-const SERVE_IMAGE: &str = "rayproject/ray:2.55.0-serve";
+pub const SERVE_IMAGE: &str = "rayproject/ray:2.55.0-serve";
 
 /// A greeting that is no string makes the sample's application raise as it starts.
 fn config(greeting: Value) -> Value {
@@ -53,17 +53,17 @@ impl Lab {
             .with(json!({"rayClusterConfig": cluster, "rayClusterDeletionDelaySeconds": 5}))
     }
 
-    fn edit_service(&self, spec: Value) {
+    pub fn edit_service(&self, spec: Value) {
         self.patch("rayservice", "hello", json!({"spec": spec}));
     }
 
-    fn service_status(&self) -> Value {
+    pub fn service_status(&self) -> Value {
         self.find(&Kind::RAY_SERVICE, "hello").unwrap()["status"].take()
     }
 
     /// Until the condition's status, reason and message have that in them.
     #[track_caller]
-    fn until_condition(&self, name: &str, part: &str) {
+    pub fn until_condition(&self, name: &str, part: &str) {
         self.until_true(&format!("{name} to say {part:?}"), || {
             let status = self.service_status();
             let mut found = status["conditions"]
@@ -82,53 +82,68 @@ impl Lab {
 
     /// Returns the address that requests go to, once they are answered.
     #[track_caller]
-    fn until_serving(&self) -> String {
+    pub fn until_serving(&self) -> String {
         self.until_condition("Ready", "True NonZeroServeEndpoints");
         let service = self.find(&Kind::SERVICE, "hello-serve-svc").unwrap();
-        let address = format!("{}:8000", service["spec"]["clusterIP"].as_str().unwrap());
+        let spec = &service["spec"];
+        let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
         self.until("the node's proxy", || get(&address).ok());
         address
     }
 
-    fn cluster_names(&self) -> Vec<String> {
+    pub fn cluster_names(&self) -> Vec<String> {
         self.list(&Kind::RAY_CLUSTER).iter().map(name_of).collect()
     }
 }
 
 #[test]
-fn the_services_page_loses_no_request_through_an_edit_in_place_and_an_upgrade() {
+fn the_services_page_takes_a_bad_edit_back_and_loses_no_request_through_an_upgrade_and_its_undo() {
     let lab = Lab::new("serve");
     let mut reader = Reader::open(&lab, "services.md").substituting(IMAGE, SERVE_IMAGE);
     reader.follow_until("Change the application's config");
     reader.assert_saved_sample("service.yaml");
-    let requests = Requests::to(lab.until_serving());
+    let address = lab.until_serving();
+    let requests = Requests::to(&address);
     let first = lab.cluster_names();
     lab.until_true("the first answers", || requests.all_say("Hello"));
     crate::dashboards::assert_closed(&lab, "hello");
     assert_eq!(lab.metric("kuberay_service_condition_ready{"), 1.0);
 
     lab.edit_service(json!({"serveConfigV2": "applications: [{name: hello, import_path: 'no colon'}]"}));
-    lab.until_condition("Ready", "Requests are served. RayCluster");
+    lab.until_condition("Ready", "Its Pods take requests. RayCluster");
     assert_contains(
         lab.rayprism(&["explain", "rayservice/hello"]),
         "Ray refuses the Serve config: 1 validation error",
     );
-    reader.follow_until("Upgrade the cluster");
+    reader.follow_until("A config that fails is taken back");
     lab.until_true("the edit", || requests.all_say("Welcome"));
-    assert_eq!(lab.cluster_names(), first);
+    requests.assert_none_failed(&["Hello", "Welcome"]);
 
-    // The page must see the old cluster once it is out of use, but the test need not wait a whole minute for it to go.
-    lab.edit_service(json!({"rayClusterDeletionDelaySeconds": 10}));
+    reader.follow_until("Upgrade the cluster");
+    let requests = Requests::to(&address);
+    lab.until_true("the config that ran", || requests.all_say("Welcome"));
+    assert_eq!(lab.cluster_names(), first);
+    assert_contains(json!(lab.events("ApplicationDown")), "RayCluster");
+    assert_contains(lab.scrape("/metrics").unwrap(), r#"reason="ConfigTakenBack"} 0"#);
+
     reader.follow_until("Wait for the new cluster");
     lab.until_condition("UpgradeInProgress", "True BothActivePendingClustersExist");
     let back = lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]);
     assert_contains(String::from_utf8(back.stdout).unwrap(), "hello: it is being upgraded");
 
+    // The old cluster is still there, so only draining can have moved the connection.
+    reader.follow_until("Undo the upgrade");
+    lab.until_true("the kept connection to move", || requests.all_say("Upgraded"));
+
+    // The test need not wait a whole minute for the second cluster to go.
+    lab.edit_service(json!({"rayClusterDeletionDelaySeconds": 0}));
     reader.follow_to_end();
-    lab.until_true("the old cluster to go", || {
-        !lab.cluster_names().contains(&first[0]) && requests.all_say("Upgraded")
+    lab.until_true("the second cluster to go", || {
+        lab.cluster_names() == first && requests.all_say("Welcome")
     });
-    requests.assert_none_failed(&["Hello", "Upgraded", "Welcome"]);
+    requests.assert_none_failed(&["Upgraded", "Welcome"]);
+    assert_eq!(lab.events("CreatedRayCluster").len(), 2);
+    assert_eq!(lab.events("FailedToDrainRayCluster"), [] as [Value; 0]);
 
     lab.kubectl(&["delete", "rayservice", "hello"]);
     assert!(lab.cluster_names().is_empty());
@@ -140,7 +155,7 @@ fn a_broken_application_gets_no_request_and_an_upgrade_outlasts_its_operator() {
     let mut lab = Lab::alone("serve-kills");
     lab.start_operator(&[]);
     lab.apply(&lab.sample_service(head_only()));
-    let requests = Requests::to(lab.until_serving());
+    let requests = Requests::to(&lab.until_serving());
     let first = lab.cluster_names();
 
     lab.edit_service(on_new_cluster(
@@ -278,7 +293,7 @@ fn requests_move_in_steps_through_a_real_gateway() {
     });
     lab.until_true("the Gateway API", || lab.try_apply(&class, &[]).status.success());
     let flags = [
-        "--entrypoints.web.address=127.0.0.1:80",
+        "--entrypoints.web.address=127.0.0.1:8088",
         "--providers.kubernetesgateway",
         "--global.checknewversion=false",
     ];
@@ -291,10 +306,12 @@ fn requests_move_in_steps_through_a_real_gateway() {
     let mut cluster = with_workers(0);
     cluster["enableInTreeAutoscaling"] = json!(true);
     cluster["autoscalerOptions"] = json!({"resources": {"requests": {"cpu": "50m"}}});
-    lab.apply(&lab.sample_service(cluster).with(json!({"upgradeStrategy": strategy})));
+    let mut service = lab.sample_service(cluster).with(json!({"upgradeStrategy": strategy}));
+    service["metadata"]["annotations"] = json!({keys::GATEWAY_PORT: "8088", keys::PROMOTION_PROBE: "path: /"});
+    lab.apply(&service);
     lab.until_condition("Ready", "True");
-    lab.until("the Gateway", || get("127.0.0.1:80").ok());
-    let requests = Requests::to("127.0.0.1:80".to_owned());
+    lab.until("the Gateway", || get("127.0.0.1:8088").ok());
+    let requests = Requests::to("127.0.0.1:8088");
     let first = lab.cluster_names();
     let share = |lab: &Lab| {
         lab.service_status()["pendingServiceStatus"]["trafficRoutedPercent"]

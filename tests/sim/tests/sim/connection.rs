@@ -166,7 +166,14 @@ impl Connection {
             let fault = world
                 .chance(world.fault_rate)
                 .then(|| world.random.choice(faults).unwrap());
-            let fault = fault.or(world.is_congested.then_some(ReplyLate));
+            let mut fault = fault.or(world.is_congested.then_some(ReplyLate));
+            if is_write && let Some(writes) = world.writes_until_crash.take() {
+                if writes > 1 {
+                    world.writes_until_crash = Some(writes - 1);
+                } else {
+                    fault = Some(CrashAfter);
+                }
+            }
             let served = match fault {
                 Some(Error(code)) => Err(ApiError {
                     code,

@@ -98,6 +98,7 @@ impl World {
             lies_until: self.started,
             agent_exception: None,
             serve: None,
+            clients: Default::default(),
         });
     }
 

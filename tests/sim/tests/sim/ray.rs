@@ -12,6 +12,7 @@ use rayprism_operator::ray::{Reply, Request};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::drain::Clients;
 use crate::logs::{AGENT_PORT, is_for_log};
 use crate::serve::Serve;
 use crate::world::{World, text};
@@ -29,6 +30,7 @@ pub struct Head {
     /// What its job agent raises at each submission.
     pub agent_exception: Option<&'static str>,
     pub serve: Option<Serve>,
+    pub clients: Clients,
 }
 
 pub struct Run {
@@ -154,7 +156,7 @@ impl World {
             return None;
         } else if is_for_log(request) {
             return self.serve_log(index, to, request).map(Ok);
-        } else if let Some((status, body)) = self.answer_as_serve(index, request) {
+        } else if let Some((status, body)) = self.answer_as_serve(index, to.port, request) {
             return Some(Ok(Reply {
                 status,
                 body: body.into(),

@@ -261,6 +261,7 @@ pub async fn pass_time(world: &Shared, seconds: u64, mut each_step: impl FnMut(&
             world.run_jobs();
             world.run_pods();
             world.run_network();
+            world.run_clients();
             world.act_as_interactive_users();
             world.finish_replacing_policies();
             if each_step(world) || world.violation.is_some() {

@@ -1,7 +1,7 @@
 //! Ray Serve, the EndpointSlice controller and a Gateway's controller.
 //!
 //! An application's `import_path` is `EDITION:HOW`. The edition is that of the cluster spec that it was written for.
-//! `broken` fails to deploy, `refused` gets a 400, and any other runs.
+//! `broken` fails to deploy, `refused` gets a 400, `erring` runs and answers with 500, and any other runs.
 
 use rayprism_api::keys;
 use rayprism_api::object::Kind;
@@ -12,10 +12,13 @@ use tokio::time::Instant;
 use crate::world::{NAMESPACE, World, is_deleting, label, text, uid};
 
 pub const PROXY_PATH: &str = "/-/healthz";
+pub const PROBE_PATH: &str = "/probe";
 
 pub struct Serve {
     pub config: Value,
     settles: Instant,
+    /// Serve takes this from its first config, and ignores any later one.
+    port: u64,
 }
 
 pub fn import_path(config: &Value) -> (&str, &str) {
@@ -25,6 +28,10 @@ pub fn import_path(config: &Value) -> (&str, &str) {
 impl Serve {
     pub fn is_broken(&self) -> bool {
         import_path(&self.config).1 == "broken"
+    }
+
+    pub fn is_erring(&self) -> bool {
+        import_path(&self.config).1 == "erring"
     }
 
     /// With no capacity it has no replica that could fail.
@@ -41,25 +48,28 @@ impl Serve {
 
 impl World {
     /// `None` unless the request is for Serve.
-    pub fn answer_as_serve(&mut self, head: usize, request: &Request) -> Option<(u16, String)> {
+    pub fn answer_as_serve(&mut self, head: usize, port: u16, request: &Request) -> Option<(u16, String)> {
+        if let Some(answer) = self.heads[head].clients.answer(request) {
+            return Some(answer);
+        }
         let serve = self.heads[head].serve.as_ref();
+        let proxy = serve.filter(|serve| serve.port == u64::from(port));
         Some(match (request.method.as_str(), request.path) {
-            ("GET", PROXY_PATH) => {
-                if serve.is_some() {
-                    (200, "success".into())
-                } else {
-                    (503, "no routes".into())
-                }
+            ("GET", PROXY_PATH | PROBE_PATH) if proxy.is_none() => (503, "no routes".into()),
+            ("GET", PROBE_PATH) if proxy.is_some_and(Serve::is_erring) => (500, "Internal Server Error".into()),
+            ("GET", PROXY_PATH | PROBE_PATH) => (200, "success".into()),
+            ("GET", "/api/serve/applications/?api_type=declarative") => {
+                let details = json!({
+                    "applications": serve.map_or(json!({}), Serve::details),
+                    "target_capacity": serve.map(|serve| &serve.config["target_capacity"]),
+                });
+                (200, details.to_string())
             }
-            ("GET", "/api/serve/applications/?api_type=declarative") => (
-                200,
-                json!({"applications": serve.map_or(json!({}), Serve::details)}).to_string(),
-            ),
             ("PUT", "/api/serve/applications/") => {
-                let (config, cluster) = (
-                    serde_json::from_str(request.body).unwrap(),
-                    self.heads[head].cluster.clone(),
-                );
+                let config: Value = serde_json::from_str(request.body).unwrap();
+                let cluster = self.heads[head].cluster.clone();
+                let asked_port = config["http_options"]["port"].as_u64().unwrap_or(8000);
+                let port = serve.map_or(asked_port, |serve| serve.port);
                 self.note(format_args!("ray: {cluster} is sent {config}"));
                 self.check_config_is_the_clusters_own(&cluster, &config);
                 if import_path(&config).1 == "refused" {
@@ -68,6 +78,7 @@ impl World {
                 self.heads[head].serve = Some(Serve {
                     config,
                     settles: self.soon(6),
+                    port,
                 });
                 (200, String::new())
             }

@@ -16,7 +16,7 @@ use crate::stories::{restart_operator, story, wait};
 use crate::world::{NAMESPACE, Shared, World, label, text};
 
 impl World {
-    fn edit_service(&mut self, spec: Value) {
+    pub fn edit_service(&mut self, spec: Value) {
         self.edit(&the_service(), json!({"spec": spec}));
     }
 
@@ -25,7 +25,7 @@ impl World {
     }
 
     /// Its status, reason and message.
-    fn condition(&self, name: &str) -> String {
+    pub fn condition(&self, name: &str) -> String {
         let status = self.service_status();
         let found = status["conditions"]
             .as_array()
@@ -37,7 +37,7 @@ impl World {
             .unwrap_or_default()
     }
 
-    fn cluster(&self, role: &str) -> (ObjectRef, Arc<Value>) {
+    pub fn cluster(&self, role: &str) -> (ObjectRef, Arc<Value>) {
         let cluster = self
             .cluster_in(&self.get(&the_service()).unwrap(), &format!("{role}ServiceStatus"))
             .unwrap();
@@ -47,7 +47,7 @@ impl World {
         )
     }
 
-    fn deployed_on(&self, cluster: &ObjectRef) -> String {
+    pub fn deployed_on(&self, cluster: &ObjectRef) -> String {
         let serve = self.head_of(&cluster.name).and_then(|head| head.serve.as_ref());
         serve
             .map(|serve| <[&str; 2]>::from(import_path(&serve.config)).join(":"))
@@ -56,24 +56,24 @@ impl World {
 }
 
 /// Fails unless that holds within that many seconds.
-async fn expect(world: &Shared, seconds: u64, holds: impl Fn(&World) -> bool) {
+pub async fn expect(world: &Shared, seconds: u64, holds: impl Fn(&World) -> bool) {
     pass_time(world, seconds, |world| holds(world)).await;
     let world = world.lock();
     assert!(holds(&world), "{}\n{}", world.trace.join("\n"), world.service_status());
 }
 
-async fn expect_condition(world: &Shared, name: &str, part: &str) {
+pub async fn expect_condition(world: &Shared, name: &str, part: &str) {
     expect(world, 90, |world| world.condition(name).contains(part)).await;
 }
 
-fn create(world: &Shared, changes: Value) {
+pub fn create(world: &Shared, changes: Value) {
     let mut service = json!({"metadata": {}, "spec": service_spec("0", "first", 0)});
     json_patch::merge(&mut service, &changes);
     world.lock().create(&the_service(), service).unwrap();
 }
 
 /// Returns its cluster.
-async fn serving(world: &Shared, changes: Value) -> ObjectRef {
+pub async fn serving(world: &Shared, changes: Value) -> ObjectRef {
     create(world, json!({"spec": changes}));
     expect(world, 60, |world| world.service_shortfall().is_none()).await;
     wait(world, 10).await;

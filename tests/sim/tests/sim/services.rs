@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::mishaps::{FORBIDDEN, WEBHOOK_DOWN};
 use crate::policies::template;
 use crate::run::{SAVED_POLICIES, pass_time};
-use crate::serve::import_path;
+use crate::serve::{PROBE_PATH, import_path};
 use crate::world::{NAMESPACE, Shared, World, is_deleting, label, text, uid};
 
 const FAULTY_SECONDS: u64 = 200;
@@ -115,11 +115,21 @@ impl World {
             let (surge, step) = self.random.choice([(100, 50), (50, 25), (30, 30)]).unwrap();
             json_patch::merge(&mut spec, &incremental(surge, step));
         }
+        self.may_cut_requests = is_rough;
+        self.longest_answer = Duration::from_secs(self.random.choice([0, 40]).unwrap());
+        let mut annotations = json!({});
+        if self.chance(0.3) {
+            annotations[keys::CONFIG_UPGRADE] = json!("NewCluster");
+        }
+        if self.random.bool() {
+            annotations[keys::PROMOTION_PROBE] = json!(format!("path: {PROBE_PATH}"));
+        }
         self.note(format!(
-            "fault rate {}, rough: {is_rough}, {}",
+            "fault rate {}, rough: {is_rough}, {} {annotations}",
             self.fault_rate, spec["upgradeStrategy"]
         ));
-        self.create(&the_service(), json!({"spec": spec})).unwrap();
+        let service = json!({"metadata": {"annotations": annotations}, "spec": spec});
+        self.create(&the_service(), service).unwrap();
         self.add_cron_job("* * * * *");
         is_rough
     }
@@ -127,7 +137,9 @@ impl World {
     fn cause_service_mishap(&mut self, is_rough: bool) -> Option<()> {
         let (service, new) = (self.get(&the_service()).ok()?, self.version.to_string());
         let edition_of = |spec: &Value| text(spec.pointer(EDITION).unwrap()).to_owned();
-        let edit = match self.random.u8(0..if is_rough { 14 } else { 8 }) {
+        let has_setting = |key: &str| service["metadata"]["annotations"][key].is_string();
+        let edition = edition_of(&service["spec"]["rayClusterConfig"]);
+        let edit = match self.random.u8(0..if is_rough { 17 } else { 11 }) {
             0 | 1 => service_spec(&new, "fine", 0),
             2 => {
                 let way = if self.has_policies { self.random.u8(0..4) } else { 0 };
@@ -138,7 +150,7 @@ impl World {
                 &new,
                 0,
             ),
-            4 => json!({"serveConfigV2": serve_config(&edition_of(&service["spec"]["rayClusterConfig"]), &new)}),
+            4 => json!({"serveConfigV2": serve_config(&edition, &new)}),
             5 => return self.stop_signals.get("first").map(|signal| signal.notify_one()),
             6 => {
                 let writes = [
@@ -164,9 +176,20 @@ impl World {
                 self.refuse(verb, kind, cause, seconds);
                 return None;
             }
-            7 | 8 => return self.cause_cron_mishap(is_rough),
-            9 => json!({"suspend": service["spec"]["suspend"] != true}),
-            10 => {
+            // In place, such a config fails requests until it has been taken back.
+            7 if is_rough || has_setting(keys::CONFIG_UPGRADE) => {
+                json!({"serveConfigV2": serve_config(&edition, "broken")})
+            }
+            8 if has_setting(keys::PROMOTION_PROBE) => service_spec(&new, "erring", 0),
+            // An undo, to the spec of any cluster that is left.
+            7..=9 => {
+                let (cluster, _) = self.random.choice(self.owned_by(&Kind::RAY_CLUSTER, &service))?;
+                let (edition, how) = import_path(&self.head_of(&cluster.name)?.serve.as_ref()?.config);
+                service_spec(edition, how, 0)
+            }
+            10 | 11 => return self.cause_cron_mishap(is_rough),
+            12 => json!({"suspend": service["spec"]["suspend"] != true}),
+            13 => {
                 let kind = self
                     .random
                     .choice([Kind::RAY_CLUSTER, Kind::SERVICE, Kind::HTTP_ROUTE])?;
@@ -174,7 +197,7 @@ impl World {
                 self.note(format_args!("mishap: {target} is deleted"));
                 return self.delete(&target, "", false).ok();
             }
-            11 => {
+            14 => {
                 let (head, until) = (self.random.usize(..self.heads.len().max(1)), self.soon(20));
                 return self.heads.get_mut(head).map(|head| head.hangs_until = until);
             }
@@ -266,7 +289,7 @@ impl World {
             && deployed
                 .map(import_path)
                 .is_some_and(|(edition, how)| service["spec"]["serveConfigV2"] == serve_config(edition, how))
-            && deployed.is_some_and(|config| config["target_capacity"].as_u64().is_none_or(|percent| percent == 100))
+            && deployed.is_some_and(|config| config["target_capacity"].is_null())
             && self.destinations() == [only.name.clone()]
             && (&status["serviceStatus"], &status["pendingServiceStatus"]) == (&json!("Running"), &Value::Null);
         self.request_failure()
@@ -300,11 +323,13 @@ impl World {
         let gainer = [(is_promoted, active), (gains, pending)]
             .into_iter()
             .find(|(gains, _)| *gains);
-        let serve = gainer.and_then(|(_, status)| self.head_of(text(&status["rayClusterName"]))?.serve.as_ref());
-        self.require(
-            serve.is_none_or(|serve| !serve.is_broken()),
-            "a broken application gets requests",
-        );
+        let head = gainer.and_then(|(_, status)| self.head_of(text(&status["rayClusterName"])));
+        let serve = head.and_then(|head| head.serve.as_ref());
+        let has_probe = new["metadata"]["annotations"][keys::PROMOTION_PROBE].is_string();
+        let is_broken = serve.is_some_and(|serve| serve.is_broken() || (has_probe && serve.is_erring()));
+        let is_being_drained = head.is_some_and(|head| head.clients.is_being_drained());
+        self.require(!is_broken, "a broken application gets requests");
+        self.require(!is_being_drained, "a cluster that is being drained gets requests");
     }
 
     pub fn check_service_can_spare(&mut self, target: &ObjectRef, victim: &Value) {
@@ -317,6 +342,13 @@ impl World {
         self.require(
             !(is_in_use && is_ready),
             format_args!("the operator deleted {target}, which serves"),
+        );
+        let has_clients = self
+            .head_of(&target.name)
+            .is_some_and(|head| head.clients.busy_until.is_some());
+        self.require(
+            !(has_clients && is_ready) || self.may_cut_requests,
+            format_args!("the operator deleted {target}, which has connections"),
         );
     }
 }

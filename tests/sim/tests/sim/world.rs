@@ -32,6 +32,8 @@ pub struct World {
     pub fault_rate: f64,
     /// The operator panics whenever it creates an object whose name begins with this.
     pub cursed: Option<&'static str>,
+    /// The operator is killed just after it has made this many more writes.
+    pub writes_until_crash: Option<u64>,
     /// While it is set, every reply is late, and every watch breaks at its next event.
     pub is_congested: bool,
     /// How far the watch of each kind may lag.
@@ -68,6 +70,11 @@ pub struct World {
     /// Each change to a Secret or a ConfigMap that Pods read, with its version.
     pub input_changes: Vec<(ObjectRef, u64)>,
 
+    /// For how long a service's answer may stream.
+    pub longest_answer: Duration,
+    /// Whether a service's cluster may be deleted under its clients, as it must be if it cannot be drained.
+    pub may_cut_requests: bool,
+
     pub has_stock_crds: bool,
     /// The fields of each kind's status that its CRD lacks.
     pub pruned: Vec<(Kind, &'static str)>,
@@ -103,6 +110,7 @@ impl World {
             started: Instant::now(),
             fault_rate: 0.0,
             cursed: None,
+            writes_until_crash: None,
             is_congested: false,
             lag: BTreeMap::new(),
             refusals: Vec::new(),
@@ -120,6 +128,8 @@ impl World {
             has_pool: false,
             room: Default::default(),
             input_changes: Vec::new(),
+            longest_answer: Duration::ZERO,
+            may_cut_requests: false,
             has_stock_crds: false,
             pruned: Vec::new(),
             has_old_ray: false,
