@@ -43,6 +43,7 @@ lint: lint-languages
 	$(RUST) cargo fmt --all --check
 	$(RUST) cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(RUST) cargo clippy --workspace --test e2e --locked -- -D warnings
+	scripts/with go go vet tests/e2e/serve/client.go
 	$(TOOLS) shellcheck -x $(SHELL_SOURCES)
 	$(TOOLS) scripts/lint-workflows
 

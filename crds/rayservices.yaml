@@ -9304,12 +9304,12 @@ spec:
                 - headGroupSpec
                 type: object
               rayClusterDeletionDelaySeconds:
-                description: How many seconds an old cluster is kept after an upgrade, so that its requests can finish. The default is 60.
+                description: How many seconds an old cluster is kept at least after an upgrade. The default is 60.
                 format: int32
                 minimum: 0
                 type: integer
               serveConfigV2:
-                description: Serve's config, as a YAML mapping. If only this changes, it is deployed on the running cluster.
+                description: Serve's config, as a YAML mapping. If only its applications change, it is deployed on the running cluster.
                 type: string
               serveService:
                 description: A template for the Service that requests go to.
@@ -9583,7 +9583,7 @@ spec:
                           description: The application's status in Serve, such as `RUNNING` or `DEPLOY_FAILED`.
                           type: string
                       type: object
-                    description: Serve's applications, by name.
+                    description: Serve's applications, by name. Of very many, only some are listed, and first those that do not run.
                     type: object
                   lastTrafficMigratedTime:
                     description: When `trafficRoutedPercent` last changed.
@@ -9745,7 +9745,7 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: "`Ready`, `UpgradeInProgress`, `RollbackInProgress`, `Suspending` and `Suspended`."
+                description: "`Ready`, `ApplicationsHealthy`, `UpgradeInProgress`, `RollbackInProgress`, `Suspending` and `Suspended`."
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -9828,7 +9828,7 @@ spec:
                           description: The application's status in Serve, such as `RUNNING` or `DEPLOY_FAILED`.
                           type: string
                       type: object
-                    description: Serve's applications, by name.
+                    description: Serve's applications, by name. Of very many, only some are listed, and first those that do not run.
                     type: object
                   lastTrafficMigratedTime:
                     description: When `trafficRoutedPercent` last changed.

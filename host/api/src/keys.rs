@@ -101,8 +101,8 @@ pub const PROMOTION_PROBE: &str = "rayprism.dev/promotionProbe";
 pub const DRAIN_SECONDS: &str = "rayprism.dev/drainSeconds";
 /// On a RayService: the port of its Gateway's listener.
 pub const GATEWAY_PORT: &str = "rayprism.dev/gatewayPort";
-/// On a RayService's cluster, or on its head: the Serve config that last ran there. Until one has run, it is the one that
-/// Ray last accepted.
+/// On a RayService's cluster, or on its head: the Serve config that last ran there. Until one has run, it is the one
+/// that Ray last accepted.
 pub const SERVE_CONFIG: &str = "rayprism.dev/serve-config";
 /// On a RayService's cluster: which edit of the Serve config has failed there, and why.
 pub const TAKEN_BACK: &str = "rayprism.dev/taken-back";

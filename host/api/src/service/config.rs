@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::proxies::check_ports;
 use super::resource::RayServiceSpec;
@@ -38,28 +38,31 @@ impl RayServiceSpec {
     }
 }
 
-/// Returns `config` with each number of its applications spelled as in `running`, where the two have the same value.
+/// Returns `config` with each number of its applications spelled as in `model`, where the two have the same value. A
+/// number that is spelled otherwise in `earlier` has been respelled on purpose, and stays as it is.
 ///
-/// Serve hashes the text of an application's arguments, so it would start the replicas anew if `1` became `1.0`. KubeRay
-/// sends the first for either, and we send what the author wrote.
-pub fn spelled_like(config: &Json, running: &Json) -> Json {
+/// Serve hashes the text of an application's arguments, so it would start the replicas anew if `1` became `1.0`.
+/// KubeRay sends the first for either, and we send what the author wrote.
+pub fn spelled_like(config: &Json, model: &Json, earlier: Option<&Json>) -> Json {
     let mut config = config.value();
-    let running = running.value();
-    let running = applications_by_name(&running);
+    let model = model.value();
+    let earlier = earlier.map(Json::value).unwrap_or_default();
+    let models = applications_by_name(&model);
+    let earlier = applications_by_name(&earlier);
     if let Some(Value::Array(applications)) = config.get_mut("applications") {
         for application in applications {
-            if let Some(model) = running.get(name_of(application)) {
-                copy_spelling(application, model);
-            }
+            let name = name_of(application);
+            let model = models.get(name).unwrap_or(&&Value::Null);
+            let earlier = earlier.get(name).unwrap_or(&&Value::Null);
+            copy_spelling(application, model, earlier);
         }
     }
     Json::of(&config)
 }
 
-/// Returns the names of the applications that one config adds to the other, changes, or removes. The spelling of a
-/// number is no change.
+/// Returns the names of the applications that one config adds to the other, changes, or removes.
 pub fn changed_applications(old: &Json, new: &Json) -> BTreeSet<String> {
-    let new = spelled_like(new, old).value();
+    let new = new.value();
     let old = old.value();
     let new = applications_by_name(&new);
     let old = applications_by_name(&old);
@@ -68,6 +71,14 @@ pub fn changed_applications(old: &Json, new: &Json) -> BTreeSet<String> {
         .filter(|name| old.get(*name) != new.get(*name))
         .map(|name| (*name).to_owned())
         .collect()
+}
+
+/// Returns a config with only those applications of `config` whose names `keep` accepts.
+pub fn only_applications(config: &Json, keep: impl Fn(&str) -> bool) -> Json {
+    let config = config.value();
+    let mut applications = applications_by_name(&config);
+    applications.retain(|name, _| keep(name));
+    Json::of(&json!({"applications": Vec::from_iter(applications.values())}))
 }
 
 fn applications_by_name(config: &Value) -> BTreeMap<&str, &Value> {
@@ -81,32 +92,30 @@ fn name_of(application: &Value) -> &str {
     application["name"].as_str().unwrap_or("default")
 }
 
-fn copy_spelling(value: &mut Value, model: &Value) {
-    match (value, model) {
-        (Value::Object(fields), _) => {
+fn copy_spelling(value: &mut Value, model: &Value, earlier: &Value) {
+    match value {
+        Value::Object(fields) => {
             for (name, field) in fields {
-                copy_spelling(field, &model[name]);
+                copy_spelling(field, &model[name], &earlier[name]);
             }
         }
-        (Value::Array(items), Value::Array(models)) => {
-            for (item, model) in items.iter_mut().zip(models) {
-                copy_spelling(item, model);
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                copy_spelling(item, &model[index], &earlier[index]);
             }
         }
-        // Two large integers may differ and still have the same nearest float.
-        (Value::Number(number), Value::Number(model))
-            if number.is_f64() != model.is_f64() && number.as_f64() == model.as_f64() =>
-        {
-            number.clone_from(model);
-        }
+        _ if is_respelling(value, model) && !is_respelling(value, earlier) => value.clone_from(model),
         _ => {}
     }
 }
 
+/// Returns whether both are the same number, one as an integer and the other as a float.
+fn is_respelling(one: &Value, other: &Value) -> bool {
+    one.is_f64() != other.is_f64() && one.as_f64() == other.as_f64()
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn config(applications: Value) -> Json {
@@ -121,15 +130,26 @@ mod tests {
         ]));
         let edited = config(json!([{"args": {"a": 1.0, "b": [2, 2], "c": 4.0, "seed": 9007199254740993_u64}}]));
         assert_eq!(
-            spelled_like(&edited, &running).text(),
+            spelled_like(&edited, &running, None).text(),
             r#"{"applications":[{"args":{"a":1,"b":[2.0,2],"c":4.0,"seed":9007199254740993}}]}"#
+        );
+    }
+
+    #[test]
+    fn a_number_that_the_author_has_respelled_is_sent_so() {
+        let running = config(json!([{"args": {"edited": 8.0, "same": 1}}]));
+        let earlier = config(json!([{"args": {"edited": 8.0, "same": 1.0}}]));
+        let edited = config(json!([{"args": {"edited": 8, "same": 1.0}}]));
+        assert_eq!(
+            spelled_like(&edited, &running, Some(&earlier)).text(),
+            r#"{"applications":[{"args":{"edited":8,"same":1}}]}"#
         );
     }
 
     #[test]
     fn an_application_has_changed_if_it_is_new_or_edited_or_gone() {
         let old = config(json!([{"name": "same", "n": 1}, {"name": "edited", "n": 1}, {"name": "gone"}]));
-        let new = config(json!([{"name": "new"}, {"name": "edited", "n": 2}, {"name": "same", "n": 1.0}]));
+        let new = config(json!([{"name": "new"}, {"name": "edited", "n": 2}, {"name": "same", "n": 1}]));
         assert_eq!(
             Vec::from_iter(changed_applications(&old, &new)),
             ["edited", "gone", "new"]

@@ -5,7 +5,7 @@ mod proxies;
 mod resource;
 mod settings;
 
-pub use config::{changed_applications, spelled_like};
+pub use config::{changed_applications, only_applications, spelled_like};
 pub use proxies::{ProxyOptions, ServePorts};
 pub use resource::{
     ApplicationStatus, ClusterServeStatus, DeploymentStatus, IncrementalOptions, RayService, RayServiceSpec,

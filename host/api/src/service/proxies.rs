@@ -44,6 +44,24 @@ impl ProxyOptions {
         }
     }
 
+    /// Returns whether this field of a config is one of the options.
+    pub fn has_field(field: &str) -> bool {
+        FIELDS.contains(&field)
+    }
+
+    /// Removes a `keep_alive_timeout_s` that is the default of some Ray, unless `authored` names one. Serve writes it
+    /// out when it reports its options.
+    pub fn without_implied_keep_alive(mut self, authored: &Self) -> Self {
+        let path = "/http_options/keep_alive_timeout_s";
+        if authored.0.pointer(path).is_none()
+            && let Some(seconds) = self.0.pointer_mut(path)
+            && matches!(seconds.as_u64(), Some(5 | 90))
+        {
+            *seconds = Value::Null;
+        }
+        self
+    }
+
     /// Replaces the HTTP port, if the options name one.
     pub fn with_http_port(mut self, port: u16) -> Self {
         if let Some(named) = self.0.pointer_mut("/http_options/port") {
@@ -66,7 +84,8 @@ impl ProxyOptions {
         Json::of(&config)
     }
 
-    /// Returns a form that is the same for all spellings of these options. Clusters store its hash, so it must not change.
+    /// Returns a form that is the same for all spellings of these options. Clusters store its hash, so it must not
+    /// change.
     pub fn canonical(&self) -> Value {
         let defaults = json!({
             "proxy_location": "EveryNode",

@@ -23,7 +23,7 @@ pub struct RayServiceSpec {
     pub serve_config_v2: String,
     /// How a change to the cluster is rolled out.
     pub upgrade_strategy: Option<ServiceUpgradeStrategy>,
-    /// How many seconds an old cluster is kept after an upgrade, and longer while it has requests. The default is 60.
+    /// How many seconds an old cluster is kept at least after an upgrade. The default is 60.
     #[schemars(range(min = 0))]
     pub ray_cluster_deletion_delay_seconds: Option<i32>,
     /// A template for the Service that requests go to.
@@ -99,7 +99,7 @@ pub struct ClusterServeStatus {
     pub ray_cluster_name: String,
     /// A copy of the RayCluster's status, from when the service's status was last written.
     pub ray_cluster_status: RayClusterStatus,
-    /// Serve's applications, by name. Of very many, those that do not run are kept first, and messages are left out.
+    /// Serve's applications, by name. Of very many, only some are listed, and first those that do not run.
     pub application_statuses: BTreeMap<String, ApplicationStatus>,
     /// With incremental upgrades: the percentage of each deployment's replicas that runs on this cluster.
     pub target_capacity: Option<i32>,

@@ -1,9 +1,9 @@
 //! Which Serve config a cluster is to run, which counts as its own, and taking back an edit that fails.
 //!
-//! A cluster's *own* config is the last one that ran there. It is stored before any other is sent, so that there is always
-//! one to go back to.
+//! A cluster's *own* config is the last one that ran there. It is stored before any other is sent, so that there is
+//! always one to go back to.
 
-use rayprism_api::service::{ProxyOptions, changed_applications};
+use rayprism_api::service::{ProxyOptions, changed_applications, spelled_like};
 use rayprism_api::{Json, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -43,7 +43,8 @@ impl Configs {
             Some(_) if role == Role::Target && TakenBack::of(seen, member).is_some() => own.clone(),
             Some(_) if role == Role::Target && has_unstored_config(member) => None,
             Some(config) if role == Role::Target => Some(with_own_proxy_options(out, member, config, own.as_ref())),
-            // Any other cluster is sent only its own config: to change its capacity, or since an earlier edit has failed.
+            // Any other cluster is sent only its own config: to change its capacity, or since an earlier edit has
+            // failed.
             _ if seen.capacity_of(member).is_some() || runs_failed_edit(member, own.as_ref()) => own.clone(),
             _ => None,
         };
@@ -51,14 +52,28 @@ impl Configs {
     }
 
     /// Returns the config that is the cluster's own once Serve has accepted the wanted one. A cluster that has requests
-    /// and a config to go back to keeps that until the wanted one runs.
+    /// and a config to go back to keeps that until the edit runs.
     pub fn own_after_acceptance(&self, member: &Member) -> Option<&Json> {
-        let is_running = member.serve().is_some_and(|serve| serve.is_running());
-        if is_running || member.is_unused() || member.stored_config().is_none() {
+        if member.is_unused() || member.stored_config().is_none() || self.does_edit_run(member) {
             self.wanted.as_ref()
         } else {
             self.own.as_ref()
         }
+    }
+
+    /// Returns whether every application runs that the wanted config adds or changes. Trouble with any other is not the
+    /// edit's doing.
+    fn does_edit_run(&self, member: &Member) -> bool {
+        let Some(serve) = member.serve() else { return false };
+        if serve.is_running() {
+            return true;
+        }
+        let (Some(own), Some(wanted)) = (&self.own, &self.wanted) else {
+            return false;
+        };
+        let changed = changed_applications(own, wanted);
+        let mut applications = serve.applications.iter();
+        applications.all(|(name, application)| application.is_running() || !changed.contains(name))
     }
 }
 
@@ -86,14 +101,16 @@ fn with_own_proxy_options(out: &mut Outcome, member: &Member, config: &Json, own
 
 /// Returns whether an application has failed to deploy, under another config than the cluster's own.
 fn runs_failed_edit(member: &Member, own: Option<&Json>) -> bool {
-    match (own, member.serve().and_then(|serve| serve.deployed.as_ref())) {
-        (Some(own), Some(deployed)) => failure_of_edit(member, own, deployed).is_some(),
+    // Comparing configs is costly, and most of the time all runs.
+    let troubled = member.serve().filter(|serve| !serve.is_running());
+    match (own, troubled.and_then(|serve| serve.deployed.as_ref())) {
+        (Some(own), Some(deployed)) => failure_of_edit(member, own, &spelled_like(deployed, own, None)).is_some(),
         _ => false,
     }
 }
 
-/// Describes an application that `edited` adds or changes, and that has failed to deploy. One that fails with its config
-/// unchanged is no reason to take an edit back.
+/// Describes an application that `edited` adds or changes, and that has failed to deploy. One that fails with its
+/// config unchanged is no reason to take an edit back.
 fn failure_of_edit(member: &Member, own: &Json, edited: &Json) -> Option<String> {
     let applications = &member.serve()?.applications;
     let mut failed = applications

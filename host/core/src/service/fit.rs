@@ -117,7 +117,7 @@ fn proxy_options_hash(cluster: &LiveCluster, wanted: &Wanted) -> String {
         return hash.to_owned();
     }
     let options = match cluster.stored_config() {
-        Some(own) => ProxyOptions::of(&own),
+        Some(own) => ProxyOptions::of(&own).without_implied_keep_alive(wanted.proxy_options),
         None => wanted.proxy_options.clone(),
     };
     let port = cluster.blueprint(wanted.config).serve_port();

@@ -46,7 +46,8 @@ fn check_conditions(object: &Object, conditions: &[Value], names: [&str; 2]) -> 
     Ok(())
 }
 
-/// Returns whether none of the conditions is about an earlier generation. One that names no generation counts as current.
+/// Returns whether none of the conditions is about an earlier generation. One that names no generation counts as
+/// current.
 fn is_current(route: &Object, conditions: &[Value]) -> bool {
     let mut generations = conditions
         .iter()
@@ -54,8 +55,8 @@ fn is_current(route: &Object, conditions: &[Value]) -> bool {
     generations.all(|observed| observed >= route.metadata.generation)
 }
 
-/// Returns the conditions of the route's best entry for our Gateway: a current one before a stale one, and then one that
-/// works before one that does not. Each controller writes its own entry, and leaves it behind when it is replaced.
+/// Returns the conditions of the route's best entry for our Gateway: a current one before a stale one, and then one
+/// that works before one that does not. Each controller writes its own entry, and leaves it behind when it is replaced.
 fn route_conditions(seen: &Observed, route: &Object) -> Vec<Value> {
     let status: Value = route.field("status");
     let gateway = drafts::gateway_name(seen);

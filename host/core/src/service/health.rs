@@ -55,7 +55,8 @@ impl Level {
     }
 }
 
-/// Sets the condition. It warns when the condition turns false or gets another cause, and reports when it is true again.
+/// Sets the condition. It warns when the condition turns false or gets another cause, and reports when it is true
+/// again.
 ///
 /// `has_lost_endpoints` says that the service has served, and that no Pod takes requests at present.
 pub(super) fn set_condition(seen: &Observed, out: &mut Outcome, has_lost_endpoints: bool) {

@@ -33,8 +33,8 @@ impl Deref for Member<'_> {
 }
 
 impl<'a> Member<'a> {
-    /// Reads what belongs to a cluster, and compares the cluster with `wanted`. `is_known_match` says that KubeRay, if it
-    /// made the cluster, has found the two to match.
+    /// Reads what belongs to a cluster, and compares the cluster with `wanted`. `is_known_match` says that KubeRay, if
+    /// it made the cluster, has found the two to match.
     pub fn new(
         cluster: Arc<RayCluster>,
         wanted: &Wanted,
@@ -77,8 +77,17 @@ impl<'a> Member<'a> {
 
     /// Returns whether a Service that selected this cluster would have somewhere to send requests.
     pub fn can_take_requests(&self) -> bool {
-        let takes = |pod: &Pod| pod.metadata.label(keys::SERVE) == Some("true") && !pod.metadata.is_deleting();
-        self.pods.iter().any(|pod| pod.is_ready() && takes(pod))
+        self.pods_with_proxy().any(Pod::is_ready)
+    }
+
+    /// Returns whether a Pod that has taken requests still runs, even if it is not ready.
+    pub fn has_live_proxy(&self) -> bool {
+        self.pods_with_proxy().any(|pod| pod.is_running() && !pod.is_dead())
+    }
+
+    fn pods_with_proxy(&self) -> impl Iterator<Item = &Pod> {
+        let pods = self.pods.iter().map(Arc::as_ref);
+        pods.filter(|pod| pod.metadata.label(keys::SERVE) == Some("true") && !pod.metadata.is_deleting())
     }
 }
 
@@ -91,7 +100,8 @@ impl LiveCluster {
         Json::from_text(text.to_owned()).ok()
     }
 
-    /// Returns whether no client's request has ever been sent to the cluster. One that does not say so may have had some.
+    /// Returns whether no client's request has ever been sent to the cluster. One that does not say so may have had
+    /// some.
     pub(super) fn is_unused(&self) -> bool {
         self.metadata().flag(keys::UNUSED)
     }

@@ -28,7 +28,8 @@ pub(super) struct Outcome {
 pub(super) enum SpecError {
     /// The spec breaks the host's rules.
     Invalid(Cause),
-    /// `serveConfigV2` or an annotation of ours is wrong. KubeRay knows no such rule, so this alone leaves `Ready` true.
+    /// `serveConfigV2` or an annotation of ours is wrong. KubeRay knows no such rule, so this alone leaves `Ready`
+    /// true.
     BadSetting(Cause),
     HeldByPolicy(Hold),
 }

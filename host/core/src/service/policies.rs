@@ -3,6 +3,7 @@
 //! A hold keeps the service's spec from being acted on. Its clusters check and mutate their own Pods, as any cluster
 //! does.
 
+use rayprism_api::service::spelled_like;
 use rayprism_api::{Json, Kind, RayCluster, keys};
 use serde_json::{Value, json};
 
@@ -56,7 +57,9 @@ fn workload(seen: &Observed, spec: Value) -> Workload {
 pub(super) fn own_config(seen: &Observed, out: &mut Outcome, member: &Member) -> Option<Json> {
     let Some(stored) = member.stored_config() else {
         // Ray runs this already, so it needs no review.
-        return member.serve()?.deployed.clone();
+        let deployed = member.serve()?.deployed.as_ref()?;
+        // A number that KubeRay has respelled must not look like an edit of the author's.
+        return Some(spelled_like(deployed, seen.spec_config().unwrap_or(deployed), None));
     };
     let memory = out.memory.stored_configs.entry(member.name().to_owned()).or_default();
     if memory.allowed.as_ref() == Some(&stored) {

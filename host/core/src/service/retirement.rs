@@ -75,19 +75,20 @@ fn is_due(seen: &Observed, out: &mut Outcome, member: &Member) -> Result<bool, C
     let seconds = seen.settings.drain_seconds;
     let is_out_of_time = out.actions.elapsed_or_requeue(seconds_after(deadline, seconds));
     if is_out_of_time {
-        let error = format!("it still has connections {seconds} s after its deletion delay");
+        let error = format!("it is not drained {seconds} s after its deletion delay");
         warn_of_failed_drain(out, member, &error);
     }
     Ok(is_out_of_time)
 }
 
-/// Sets the task that drains the cluster, and returns whether that is still at work. It warns if the drain has failed. A
-/// cluster whose head is not ready cannot be drained.
+/// Sets the task that drains the cluster, and returns whether the cluster may still have connections that are worth a
+/// wait. It warns if the drain has failed.
 fn keep_draining(seen: &Observed, out: &mut Outcome, member: &Member, deadline: Timestamp) -> bool {
-    let Some((head_life, idle_task)) = serve::idle_task(seen, member) else {
-        return false;
-    };
     let drain = (seen.settings.drain_seconds > 0).then_some(Drain::Run(deadline));
+    let Some((head_life, idle_task)) = serve::idle_task(seen, member) else {
+        // The head may only be busy, or be on its way back to workers that go on serving.
+        return drain.is_some() && member.has_live_proxy();
+    };
     out.tasks.insert(head_life, ServeTask { drain, ..idle_task });
 
     let Some(order) = drain else { return false };

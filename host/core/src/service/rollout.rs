@@ -3,10 +3,12 @@
 use rayprism_api::service::ClusterServeStatus;
 use rayprism_api::{Kind, Meta};
 
+use super::configs::TakenBack;
 use super::member::Member;
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::plan::Plan;
+use super::share::Shares;
 use super::state::{names_active, names_pending};
 use super::traffic::Shift;
 use super::{clusters, retirement, serve, traffic};
@@ -34,14 +36,24 @@ pub(super) fn advance(seen: &Observed, out: &mut Outcome, plan: Plan) {
     } else if names_pending(stored) {
         drop_pending(seen, out);
     } else if plan == Plan::StartAnew {
-        let ray_cluster_name = match retirement::wanted_back(seen, plan) {
-            Some(retired) => retired.name().to_owned(),
-            None => new_cluster_name(&seen.service.metadata),
-        };
-        out.status.pending_service_status = ClusterServeStatus {
-            ray_cluster_name,
-            ..ClusterServeStatus::default()
-        };
+        name_pending(seen, out, plan);
+    }
+}
+
+/// Names the retired cluster that the spec describes as the pending one, or else a new cluster.
+fn name_pending(seen: &Observed, out: &mut Outcome, plan: Plan) {
+    let retired = retirement::wanted_back(seen, plan);
+    let ray_cluster_name = match retired {
+        Some(retired) => retired.name().to_owned(),
+        None => new_cluster_name(&seen.service.metadata),
+    };
+    out.status.pending_service_status = ClusterServeStatus {
+        ray_cluster_name,
+        ..ClusterServeStatus::default()
+    };
+    // A retired cluster is sent its config in the very next reconcile, and with no share it would start every replica.
+    if retired.is_some() && seen.active.is_some() && seen.incremental().is_some() {
+        Shares::BEFORE_UPGRADE.save(&mut out.status);
     }
 }
 
@@ -102,6 +114,10 @@ fn can_take_over(seen: &Observed, out: &Outcome, pending: &Member) -> bool {
         return false;
     }
     let Some(active) = &seen.active else { return true };
+    // A returning cluster on which the spec's config has failed runs one that nobody has asked for.
+    if TakenBack::of(seen, pending).is_some() && Shares::of(&out.status).pending.traffic == 0 {
+        return false;
+    }
     let would_lose_endpoints = active.can_take_requests() && !pending.can_take_requests();
     let lacks_backend = seen.route().is_some() && pending.serve_service.is_none();
     !would_lose_endpoints && !lacks_backend

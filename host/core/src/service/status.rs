@@ -82,7 +82,7 @@ pub(super) fn derive(seen: &Observed, out: &mut Outcome, plan: Plan) {
     set_ready(seen, &mut out.status, readiness, &cause);
     let has_lost_endpoints = out.status.num_serve_endpoints == 0 && has_served(seen, out);
     health::set_condition(seen, out, has_lost_endpoints);
-    set_upgrade_in_progress(seen, &mut out.status, readiness, &cause);
+    set_upgrade_in_progress(seen, &mut out.status, plan, readiness, &cause);
     set_rollback_in_progress(seen, &mut out.status, plan);
     if readiness == Readiness::Initializing {
         enforce_timeout(seen, out, &cause);
@@ -139,7 +139,13 @@ fn set_ready(seen: &Observed, status: &mut RayServiceStatus, readiness: Readines
     status.service_status = if is_ready { "Running".to_owned() } else { String::new() };
 }
 
-fn set_upgrade_in_progress(seen: &Observed, status: &mut RayServiceStatus, readiness: Readiness, cause: &Cause) {
+fn set_upgrade_in_progress(
+    seen: &Observed,
+    status: &mut RayServiceStatus,
+    plan: Plan,
+    readiness: Readiness,
+    cause: &Cause,
+) {
     let has_active = names_active(status);
     let has_pending = names_pending(status);
     let mut set = |value: &str, reason: &str, message: &str| {
@@ -150,6 +156,10 @@ fn set_upgrade_in_progress(seen: &Observed, status: &mut RayServiceStatus, readi
     if has_active && has_pending {
         let message = with_cause("A new cluster is to take over.", cause);
         set("True", "BothActivePendingClustersExist", &message);
+    } else if has_active && plan == Plan::StartAnew {
+        // This lasts from dropping one pending cluster to naming the next. Whoever waits for the upgrade must go on
+        // waiting.
+        set("True", "DesiredClusterSpecChanged", "Another cluster is to take over.");
     } else if has_active {
         set("False", "NoPendingCluster", "There is one cluster.");
     } else if readiness == Readiness::NoEndpoints {

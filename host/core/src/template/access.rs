@@ -75,8 +75,16 @@ impl Blueprint<'_> {
     /// Returns Serve's proxy in the same Pod, which needs no token.
     pub fn serve_proxy(&self, head: &Dashboard) -> Dashboard {
         let port = self.serve_port();
+        // A headless Service leads straight to the Pod, and so maps no port.
+        let is_headless = self
+            .head_service_body(None)
+            .spec
+            .and_then(|spec| spec.cluster_ip)
+            .as_deref()
+            == Some("None");
+        let service_port = self.http_service_port().filter(|_| !is_headless).unwrap_or(port.into());
         Dashboard {
-            service: format!("{}:{port}", self.head_host()),
+            service: format!("{}:{service_port}", self.head_host()),
             port,
             tokens: Vec::new(),
             ..head.clone()

@@ -17,7 +17,7 @@ use crate::modes::assert_ran_on_worker;
 const ASK: &str =
     r#"curl -sS -o/dev/null -w '%{http_code}' -H "Authorization: Bearer $RAY_AUTH_TOKEN" "$RAY_ADDRESS/api/jobs/""#;
 
-fn pod_named(name: &str, command: &[&str]) -> Value {
+pub fn pod_named(name: &str, command: &[&str]) -> Value {
     let container = json!({"name": name, "image": IMAGE, "command": command});
     let spec = json!({"containers": [container], "restartPolicy": "Never", "terminationGracePeriodSeconds": 0});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})

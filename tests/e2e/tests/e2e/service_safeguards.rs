@@ -7,6 +7,7 @@ use rayprism_api::keys;
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
+use crate::dashboards::pod_named;
 use crate::lab::{Lab, Process, assert_contains, free_port, stdout};
 use crate::manifests::*;
 use crate::paths::workspace;
@@ -191,7 +192,9 @@ fn a_bad_version_gets_no_request_or_is_undone_and_an_outage_is_told() {
     lab.until("the kept connection", || requests.last()?.ok());
     println!("the kept connection was back after {:?}", undone.elapsed());
     let requests = Requests::to(&address);
-    lab.until_true("the bad cluster to go", || lab.cluster_names() == first);
+    lab.until_true("the bad cluster to go", || {
+        lab.cluster_names() == first && lab.pods("head").len() == 1
+    });
     assert_eq!(lab.events("CreatedRayCluster").len(), 2);
     requests.assert_none_failed(&["one"]);
 

@@ -133,7 +133,8 @@ impl Connection {
         }
     }
 
-    /// Replicas ask for the Lease all the time, so these requests meet a tenth of the faults, and stay out of the trace.
+    /// Replicas ask for the Lease all the time, so these requests meet a tenth of the faults, and stay out of the
+    /// trace.
     async fn lease_request(&self, serve: impl FnOnce(&mut World) -> Result<Arc<Value>>) -> Result<Json> {
         self.travel().await;
         let world = &mut *self.world.lock();
@@ -364,7 +365,8 @@ impl Transport for Connection {
             format!("{} {} on {}", request.method, request.path, to.pod),
             request.method != "GET",
         );
-        // A proxy that the operator cannot reach is rightly taken for one that users cannot, so only a mishap does that.
+        // A proxy that the operator cannot reach is rightly taken for one that users cannot, so only a mishap does
+        // that.
         if request.path == PROXY_PATH {
             self.travel().await;
             let reply = self.world.lock().serve_dashboard(to, &request);

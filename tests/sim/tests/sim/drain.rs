@@ -65,7 +65,6 @@ impl Clients {
         };
         let answer = match request.method.as_str() {
             "GET" => json!({"submission_id": id, "status": job.status}),
-            "DELETE" => json!({"deleted": self.jobs.remove(id).is_some()}),
             _ => {
                 let stopped = job.status != "SUCCEEDED";
                 if stopped {

@@ -271,8 +271,8 @@ fn serve_state(status: &str, message: &str) -> ServeState {
     }
 }
 
-/// Lists the reason of `Ready` with the kind of its cause, the reason of `ApplicationsHealthy` if that is news, the other
-/// conditions that are true, and the clusters.
+/// Lists the reason of `Ready` with the kind of its cause, the reason of `ApplicationsHealthy` if that is news, the
+/// other conditions that are true, and the clusters.
 fn describe_status(status: &RayServiceStatus) -> String {
     let mut parts = Vec::new();
     if let Some(ready) = status.conditions.get(READY) {

@@ -346,7 +346,7 @@ fn an_upgrade_that_is_undone_or_overtaken_drops_its_cluster() {
         (
             "overtaken by another edit",
             overtaken(),
-            &["status Ready, active old", "watch new", "watch old"],
+            &["status Ready, UpgradeInProgress, active old", "watch new", "watch old"],
         ),
         (
             "overtaken, and the status says so",

@@ -174,7 +174,7 @@ fn an_edit_in_place_that_fails_is_taken_back() {
             .object("old", annotated(keys::SERVE_CONFIG, Value::Null))
             .reconciled()
     };
-    let with_other_application = json!({"applications": [{"name": "app", "import_path": "v1"}, {"name": "other"}]});
+    let with_other_application = || json!({"applications": [{"name": "app", "import_path": "v1"}, {"name": "other"}]});
     let commented = json!({"serveConfigV2": format!("{} # Again.", serve_config("v2"))});
     assert_table([
         (
@@ -257,15 +257,25 @@ fn an_edit_in_place_that_fails_is_taken_back() {
         (
             "an application fails that the edit leaves alone",
             serving()
-                .spec(config_with(with_other_application))
+                .spec(config_with(with_other_application()))
                 .serve_catches_up()
                 .application("old", "DEPLOY_FAILED", "ImportError"),
             &[
                 "event UpdatedServeApplications",
+                "patch RayCluster old: annotations",
                 "warning ApplicationDown",
                 "status Ready [ServeDeployFailed], ApplicationDown, active old",
                 "run v1 on old",
             ],
+        ),
+        (
+            "the edit runs beside an application that does not",
+            serving()
+                .spec(config_with(with_other_application()))
+                .serve_catches_up()
+                .application("old", "UNHEALTHY", "")
+                .status_saved(),
+            &["patch RayCluster old: annotations", "run v1 on old"],
         ),
         (
             "upgrades are off, so the head keeps the config",
@@ -404,6 +414,7 @@ fn some_configs_need_a_new_cluster() {
                 "watch old",
             ],
         ),
+        ("an earlier release has stored the options that Serve reported", serving().object("old", annotated(keys::PROXY_OPTIONS_HASH, Value::Null)).object("old", annotated(keys::SERVE_CONFIG, config_with(json!({"http_options": {"port": 8000, "keep_alive_timeout_s": 90}}))["serveConfigV2"].take())), &["patch RayCluster old: annotations", "run v1 on old"]),
         (
             "another port, with upgrades off",
             serving().spec(no_upgrades()).spec(port()),
@@ -587,6 +598,11 @@ fn a_retired_cluster_is_drained_unless_it_never_had_a_request() {
             ],
         ),
         (
+            "its head is not ready, and may still have connections",
+            retired_for(0).object("old-head", not_ready()),
+            &["wake in 900 s", "run v2 on new"],
+        ),
+        (
             "it has no head",
             retired_for(0).without("old-head"),
             &["delete RayCluster old", "event DeletedRayCluster", "run v2 on new"],
@@ -670,6 +686,35 @@ fn an_undo_takes_the_retired_cluster_back() {
             "it has no deadline",
             stopped().reconciled(),
             &["status Ready, active old", "watch new", "run v1 on old"],
+        ),
+        (
+            "the spec's config has failed there",
+            stopped()
+                .reconciled()
+                .spec(config("v3"))
+                .serve_catches_up()
+                .application("old", "DEPLOY_FAILED", "ImportError")
+                .reconciled()
+                .serve_catches_up(),
+            &[
+                "status Ready [ServeConfigTakenBack], UpgradeInProgress, active new, pending old",
+                "watch new",
+                "run v1 on old",
+            ],
+        ),
+        (
+            "upgrades are incremental",
+            upgrade_at("0/0", "100/100")
+                .status_saved()
+                .settled()
+                .reconciled()
+                .spec(ray_version("2.55.0")),
+            &[
+                "status Ready, UpgradeInProgress, active new 100/100, pending old 0/0",
+                "wake in 63 s",
+                "watch new",
+                "watch old, and drain it",
+            ],
         ),
         (
             "it is being deleted",

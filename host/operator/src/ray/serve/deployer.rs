@@ -5,10 +5,11 @@ use std::time::Duration;
 use http::Method;
 use jiff::Timestamp;
 use rayprism_api::Json;
-use rayprism_api::service::{changed_applications, spelled_like};
+use rayprism_api::service::{ApplicationStatus, ProxyOptions, changed_applications, only_applications, spelled_like};
 use rayprism_api::text::keep_start;
 use rayprism_core::Backoff;
 use rayprism_core::service::{ServeState, ServeTask};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::state::{APPLICATIONS_PATH, read_state};
@@ -34,14 +35,17 @@ impl Deployer {
     /// Sends at most one config, if one is needed and due. Returns what Serve says after that.
     pub async fn deploy(&mut self, client: &mut RayClient<'_>, task: &ServeTask) -> Result<ServeState, Unusable> {
         let state = read_state(client).await?;
-        if self.accepted.is_none() {
-            self.accepted = task.config.clone().filter(|config| already_has(&state, config));
+        if self.accepted.is_none()
+            && let Some(config) = &task.config
+            && already_has(config, task, &state)
+        {
+            self.record_acceptance(config);
         }
         let now = client.dashboards.clock.now();
         let Some(config) = self.next_config(task, &state, now) else {
             return Ok(state);
         };
-        self.send(client, config, &state).await?;
+        self.send(client, config, &as_sent(config, task, &state)).await?;
         read_state(client).await
     }
 
@@ -77,27 +81,27 @@ impl Deployer {
         None
     }
 
+    fn record_acceptance(&mut self, config: &Json) {
+        self.accepted = Some(config.clone());
+        if self.is_rejected(config) {
+            self.rejected = None;
+        }
+    }
+
     fn is_rejected(&self, config: &Json) -> bool {
         self.rejected.as_ref().is_some_and(|(rejected, _)| rejected == config)
     }
 
-    /// Sends the config, and records whether Serve accepted it. Any status but 200 counts as a rejection, and is not an
-    /// error. Only a 400 proves that Serve still has the earlier config.
-    async fn send(&mut self, client: &mut RayClient<'_>, config: &Json, state: &ServeState) -> Result<(), Unusable> {
-        let body = match &state.deployed {
-            Some(deployed) => spelled_like(config, deployed),
-            None => config.clone(),
-        };
+    /// Sends the config as `body`, and records whether Serve accepted it. Any status but 200 counts as a rejection, and
+    /// is not an error. Only a 400 proves that Serve still has the earlier config.
+    async fn send(&mut self, client: &mut RayClient<'_>, config: &Json, body: &Json) -> Result<(), Unusable> {
         // Without a clear answer, Serve may have either config.
         let earlier = self.accepted.take();
         let reply = client.call(Method::PUT, APPLICATIONS_PATH, body.text()).await?;
         match reply.status {
             200 => {
-                self.accepted = Some(config.clone());
+                self.record_acceptance(config);
                 self.last_acceptance = Some(Instant::now());
-                if self.is_rejected(config) {
-                    self.rejected = None;
-                }
             }
             400 => {
                 self.accepted = earlier;
@@ -109,12 +113,34 @@ impl Deployer {
     }
 }
 
-/// Returns whether Serve has the applications and the capacity of a config that another process may have sent. To send
-/// it again would make every application `DEPLOYING` for a moment.
-fn already_has(state: &ServeState, config: &Json) -> bool {
-    let Some(deployed) = &state.deployed else { return false };
-    changed_applications(deployed, config).is_empty()
-        && state.target_capacity == config.value()["target_capacity"].as_f64()
+/// Returns the config as it is sent: with its numbers spelled as Serve has them, so that no replica starts anew for
+/// their sake. An application that has failed has no replica to spare, and the spelling may be why it has failed.
+fn as_sent(config: &Json, task: &ServeTask, state: &ServeState) -> Json {
+    let Some(deployed) = &state.deployed else {
+        return config.clone();
+    };
+    let has_failed = |name: &str| {
+        state
+            .applications
+            .get(name)
+            .is_some_and(ApplicationStatus::has_failed_to_deploy)
+    };
+    let model = only_applications(deployed, |name| !has_failed(name));
+    spelled_like(config, &model, task.fallback.as_ref())
+}
+
+/// Returns whether Serve is seen to have a config that another process may have sent. To send it again would make every
+/// application `DEPLOYING` for a moment.
+fn already_has(config: &Json, task: &ServeTask, state: &ServeState) -> bool {
+    let (Some(deployed), Value::Object(fields)) = (&state.deployed, config.value()) else {
+        return false;
+    };
+    // Serve would ignore the proxies' options, and does not report any field but these.
+    let is_comparable =
+        |field: &str| matches!(field, "applications" | "target_capacity") || ProxyOptions::has_field(field);
+    fields.keys().all(|field| is_comparable(field))
+        && fields.get("target_capacity").and_then(Value::as_f64) == state.target_capacity
+        && changed_applications(deployed, &as_sent(config, task, state)).is_empty()
 }
 
 /// Puts Serve's validation errors on one line. Serve names each wrong field, and then its fault on a line of its own.

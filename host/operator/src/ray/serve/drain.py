@@ -1,7 +1,7 @@
 """Has Serve's proxies let their clients go without failing a request. It runs as a Ray job.
 
-Serve has no call for this, so the job runs a step inside each proxy. Its argument is the number of seconds for which new
-connections may still arrive. It ends once that time is over and no connection is left.
+Serve has no call for this, so the job runs a step inside each proxy. Its argument is the number of seconds for which
+new connections may still arrive. It ends once that time is over and no connection is left.
 """
 
 from __future__ import annotations

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use http::Method;
 use jiff::Timestamp;
 use rayprism_api::JobStatus;
-use rayprism_api::guest::SubmitOutcome;
+use rayprism_api::guest::{JobRecord, SubmitOutcome};
 use rayprism_api::text::keep_end;
 use rayprism_core::service::{Drain, ServeTask};
 use serde_json::json;
@@ -21,6 +20,7 @@ const LAUNCH: &str = r#"exec "$(command -v python || command -v python3)" -c"#;
 const PAUSE: Duration = Duration::from_secs(1);
 /// A drain is given up once its job has not been seen to run for this long, so that a dead cluster is not kept.
 const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_JOBS: u32 = 10;
 const ERROR_BYTES: usize = 500;
 
 enum Progress {
@@ -42,7 +42,7 @@ pub(super) async fn carry_out(
         let ended = match order {
             Drain::Run(deadline) => run(client, deadline, &mut last_seen_running).await,
             // A stop is never given up, since the cluster must get no requests while its job may run.
-            Drain::Stop(deadline) => stop(client, &job_id(deadline)).await.ok().map(Ok),
+            Drain::Stop(deadline) => stop(client, deadline).await.ok().map(Ok),
         };
         if ended.is_some() {
             return ended;
@@ -61,9 +61,19 @@ pub(super) async fn wait_for_other_order(tasks: &mut Receiver<ServeTask>, order:
     }
 }
 
-/// The id is the same after a restart of the operator, so the job is submitted once.
-fn job_id(deadline: Timestamp) -> String {
-    format!("rayprism-drain-{}", deadline.as_second())
+/// Returns the id of the deadline's job, with Ray's record of it if there is one.
+///
+/// The id is the same after a restart of the operator, so the job is submitted once. A job that has been stopped, by an
+/// undo that may since have been undone, has used its id up.
+async fn find_job(client: &mut RayClient<'_>, deadline: Timestamp) -> Result<(String, Option<JobRecord>), Unusable> {
+    let mut number = 1;
+    loop {
+        let id = format!("rayprism-drain-{}-{number}", deadline.as_second());
+        match client.job(&id).await? {
+            Some(job) if job.record.status == JobStatus::Stopped && number < MAX_JOBS => number += 1,
+            job => return Ok((id, job.map(|job| job.record))),
+        }
+    }
 }
 
 /// Takes one step of a drain, and returns the result once it has ended or is given up.
@@ -88,22 +98,17 @@ async fn run(
 
 /// Asks how the job is, and submits it if Ray does not have it.
 async fn keep_running(client: &mut RayClient<'_>, deadline: Timestamp) -> Result<Progress, Unusable> {
-    let id = job_id(deadline);
-    let Some(job) = client.job(&id).await? else {
+    let (id, job) = find_job(client, deadline).await?;
+    let Some(job) = job else {
         return submit(client, &id, deadline).await;
     };
-    Ok(match job.record.status {
+    Ok(match job.status {
         JobStatus::Pending => Progress::Starting,
         JobStatus::Running => Progress::Running,
         JobStatus::Succeeded => Progress::Ended(Ok(())),
-        JobStatus::Failed => {
-            let error = keep_end(job.record.message.trim(), ERROR_BYTES);
+        JobStatus::Failed | JobStatus::Stopped => {
+            let error = keep_end(job.message.trim(), ERROR_BYTES);
             Progress::Ended(Err(format!("the job that drains it has failed: {error}")))
-        }
-        // An undo has stopped the job, and has been undone in turn. Ray frees the id once the record is deleted.
-        JobStatus::Stopped => {
-            client.call(Method::DELETE, &format!("/api/jobs/{id}"), "").await?;
-            Progress::Starting
         }
     })
 }
@@ -120,9 +125,9 @@ async fn submit(client: &mut RayClient<'_>, id: &str, deadline: Timestamp) -> Re
     })
 }
 
-async fn stop(client: &mut RayClient<'_>, id: &str) -> Result<(), Unusable> {
-    match client.job(id).await? {
-        Some(job) if !job.record.status.is_final() => client.stop(id).await,
+async fn stop(client: &mut RayClient<'_>, deadline: Timestamp) -> Result<(), Unusable> {
+    match find_job(client, deadline).await? {
+        (id, Some(job)) if !job.status.is_final() => client.stop(&id).await,
         _ => Ok(()),
     }
 }

@@ -192,8 +192,8 @@ impl HeadFollower {
         }
     }
 
-    /// Probes the head's proxy after each `PAUSE`, if the task asks for that, and reports its health. An answer counts at
-    /// once, and silence only after `PROXY_TRIES` probes in a row.
+    /// Probes the head's proxy after each `PAUSE`, if the task asks for that, and reports its health. An answer counts
+    /// at once, and silence only after `PROXY_TRIES` probes in a row.
     async fn keep_watching_proxy(&self) -> Infallible {
         let mut unanswered: u32 = 0;
         loop {

@@ -34,7 +34,8 @@ impl Prober {
         }
     }
 
-    /// Sends the task's probe, unless it has none or that has passed. Returns whether the result is another than before.
+    /// Sends the task's probe, unless it has none or that has passed. Returns whether the result is another than
+    /// before.
     pub async fn probe(&mut self, transport: &dyn Transport, task: &ServeTask) -> bool {
         let has_passed = matches!(self.probed, Some((_, Ok(()))));
         let Some(probe) = task.probe.as_ref().filter(|_| !has_passed) else {
