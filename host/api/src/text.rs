@@ -3,6 +3,7 @@
 /// The most that a status message holds, in bytes.
 pub const MESSAGE_BYTES: usize = 4096;
 
+const FIRST_LINE_BYTES: usize = 200;
 const ELLIPSIS: &str = "…";
 const ESCAPE: char = '\x1b';
 const BELL: char = '\x07';
@@ -30,6 +31,34 @@ pub fn keep_start(text: &str, max: usize) -> String {
     }
     let room = max.saturating_sub(ELLIPSIS.len());
     format!("{}{ELLIPSIS}", first_bytes(text, room))
+}
+
+/// Shortens a text of more than `max` bytes to its first line, which says what failed, and its last lines, which say
+/// why.
+pub fn abridge(text: &str, max: usize) -> String {
+    match text.split_once('\n') {
+        Some((first_line, rest)) if text.len() > max => {
+            let first_line = keep_start(first_line, FIRST_LINE_BYTES);
+            let end = keep_end(rest, max.saturating_sub(first_line.len() + 1));
+            format!("{first_line}\n{end}")
+        }
+        _ => keep_end(text, max),
+    }
+}
+
+/// Returns a Python traceback from its last line that starts like `ValueError: ...`, if it has one.
+pub fn from_last_exception(traceback: &str) -> Option<&str> {
+    let mut start = traceback.len();
+    for line in traceback.split_inclusive('\n').rev() {
+        start -= line.len();
+        if let Some((name, _)) = line.split_once(':')
+            && !name.contains(' ')
+            && (name.ends_with("Error") || name.ends_with("Exception"))
+        {
+            return Some(&traceback[start..]);
+        }
+    }
+    None
 }
 
 /// Cuts `text` after at most `max` bytes, and never inside a character.

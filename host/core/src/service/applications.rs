@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use rayprism_api::service::{ApplicationStatus, DeploymentStatus};
-use rayprism_api::text::{keep_end, keep_start};
+use rayprism_api::text::{abridge, from_last_exception, keep_start};
 
 use crate::cause::{Cause, CauseKind};
 
-/// A description keeps this much of the end of an application's message, where a traceback has its error.
-const DESCRIPTION_BYTES: usize = 1000;
+/// A description has this much of an application's message. With the words around it, that fits in an event's 1 KiB.
+const DESCRIPTION_BYTES: usize = 600;
 const NAME_BYTES: usize = 200;
 /// A status has two clusters, and the whole resource must fit in etcd's 1.5 MiB, beside its spec.
 const ENTRIES_BYTES: usize = 128 << 10;
@@ -23,10 +23,12 @@ pub(super) fn describe(name: &str, application: &ApplicationStatus) -> String {
         keep_start(name, NAME_BYTES),
         application.status
     );
-    match first_message(application) {
-        Some(message) => format!("{state}: {}", keep_end(message.trim(), DESCRIPTION_BYTES)),
-        None => format!("{state}."),
-    }
+    let Some(message) = first_message(application) else {
+        return format!("{state}.");
+    };
+    // `kubectl get` shows only a message's first line, and the status has the whole traceback elsewhere.
+    let error = from_last_exception(message).unwrap_or(message);
+    format!("{state}: {}", abridge(error.trim(), DESCRIPTION_BYTES))
 }
 
 /// Returns the first message of an application's deployments, or else its own.
@@ -132,6 +134,20 @@ mod tests {
 
     fn bytes(applications: &BTreeMap<String, ApplicationStatus>) -> usize {
         serde_json::to_string(applications).unwrap().len()
+    }
+
+    #[test]
+    fn a_description_has_a_tracebacks_last_exception_on_its_first_line() {
+        let frames = "  File \"replica.py\", line 1\n".repeat(50);
+        let application = ApplicationStatus {
+            status: "UNHEALTHY".to_owned(),
+            message: format!("RuntimeError: Traceback:\n{frames}KeyError: 'weights'\nSee the log\n"),
+            ..ApplicationStatus::default()
+        };
+        assert_eq!(
+            describe("model", &application),
+            "The application model is UNHEALTHY: KeyError: 'weights'\nSee the log"
+        );
     }
 
     #[test]

@@ -110,8 +110,9 @@ pub(super) fn update(
         update.set(keys::PROXY_OPTIONS_HASH, &member.comparison.proxy_options_hash);
     }
     if role == Role::Target {
-        track_target(seen, out, member, &learned, &mut update);
+        track_failed_edit(seen, member, &learned, &mut update);
     }
+    open_for_requests(seen, out, member, role, &mut update);
 
     let mut updated = Ok(());
     if let Some(config) = &learned.own_config {
@@ -147,20 +148,23 @@ fn edit_in_place(update: &mut Update, member: &Member, wanted: &RayClusterSpec) 
     }
 }
 
-/// Records an edit that has failed, and forgets one that the spec no longer has. It also removes the two annotations
-/// that keep requests from a cluster, each once its reason has passed.
-fn track_target(seen: &Observed, out: &Outcome, member: &Member, learned: &Learned, update: &mut Update) {
+/// Records an edit that has failed, and forgets one that the spec no longer has.
+fn track_failed_edit(seen: &Observed, member: &Member, learned: &Learned, update: &mut Update) {
     if let Some(record) = &learned.failed_edit {
         update.set(keys::TAKEN_BACK, Json::of(record).text());
     } else if TakenBack::of(seen, member).is_none() {
         update.removed.push(keys::TAKEN_BACK);
     }
+}
 
-    if !seen.is_pending(member) || serve::is_proven(seen, out, member) {
+/// Removes the two annotations that keep requests from a cluster, each once its reason has passed.
+fn open_for_requests(seen: &Observed, out: &Outcome, member: &Member, role: Role, update: &mut Update) {
+    let is_about_to_serve = role == Role::Target && serve::is_proven(seen, out, member);
+    if is_about_to_serve || !seen.is_pending(member) {
         update.removed.push(keys::UNUSED);
     }
     let is_drain_stopped = |deadline| member.drain_result(Drain::Stop(deadline)).is_some();
-    if member.deadline().is_some_and(is_drain_stopped) {
+    if role == Role::Target && member.deadline().is_some_and(is_drain_stopped) {
         update.removed.push(keys::DELETE_AT);
     }
 }

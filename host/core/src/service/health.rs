@@ -153,7 +153,7 @@ fn of_cluster(seen: &Observed, out: &Outcome, member: &Member) -> Health {
     if member.serve().is_none() {
         Level::AsBefore.saying("Serve has yet to answer.")
     } else if serve::is_running(out, member) {
-        Level::Running.saying("Every application runs.")
+        Level::Running.saying("Every application that gets requests runs.")
     } else {
         Level::Deploying.saying("An application is being deployed.")
     }

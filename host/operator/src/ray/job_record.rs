@@ -4,7 +4,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use rayprism_api::JobStatus;
 use rayprism_api::guest::JobRecord;
-use rayprism_api::text::{MESSAGE_BYTES, keep_end, keep_start};
+use rayprism_api::text::{MESSAGE_BYTES, abridge, keep_start};
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
@@ -54,7 +54,10 @@ impl From<JobDetails> for JobInRay {
         let has_failed_to_start = details.status == JobStatus::Failed && details.driver_node_id.is_none();
         let record = JobRecord {
             status: details.status,
-            message: abridge(&String::from_utf8_lossy(message.as_deref().unwrap_or_default())),
+            message: abridge(
+                &String::from_utf8_lossy(message.as_deref().unwrap_or_default()),
+                MESSAGE_BYTES,
+            ),
             error_type: details.error_type.map(|name| keep_start(&name, 128)),
             exit_code: details.driver_exit_code,
             started_at: details.start_time.and_then(timestamp),
@@ -77,18 +80,6 @@ fn timestamp(milliseconds: i64) -> Option<Timestamp> {
         return None;
     }
     Timestamp::from_millisecond(milliseconds).ok()
-}
-
-/// Shortens a long message to its first line, which says what failed, and its last lines, which say why.
-fn abridge(message: &str) -> String {
-    match message.split_once('\n') {
-        Some((first_line, rest)) if message.len() > MESSAGE_BYTES => {
-            let first_line = keep_start(first_line, 200);
-            let end = keep_end(rest, MESSAGE_BYTES - first_line.len() - 1);
-            format!("{first_line}\n{end}")
-        }
-        _ => keep_end(message, MESSAGE_BYTES),
-    }
 }
 
 #[cfg(test)]
@@ -120,7 +111,7 @@ mod tests {
             line in "\\PC{0,9}\n",
             lines in 0..3000usize,
         ) {
-            let abridged = abridge(&format!("{first}\n{}the cause", line.repeat(lines)));
+            let abridged = abridge(&format!("{first}\n{}the cause", line.repeat(lines)), MESSAGE_BYTES);
             prop_assert!(abridged.len() <= MESSAGE_BYTES);
             prop_assert!(abridged.starts_with(&first) && abridged.ends_with("the cause"));
         }

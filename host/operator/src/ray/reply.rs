@@ -1,7 +1,7 @@
 //! A dashboard's reply, and finding the cause in one that reports a failure.
 
 use bytes::Bytes;
-use rayprism_api::text::{MESSAGE_BYTES, keep_start};
+use rayprism_api::text::{MESSAGE_BYTES, from_last_exception, keep_start};
 use serde::de::DeserializeOwned;
 
 use crate::kube::Unusable;
@@ -32,19 +32,14 @@ impl Reply {
     pub(super) fn cause(&self) -> String {
         let start = self.body.len().saturating_sub(MESSAGE_BYTES);
         let text = String::from_utf8_lossy(&self.body[start..]);
+        let exception = from_last_exception(&text);
         // When the head passes on an error from its job agent, it adds a line with only a full stop.
-        let lines: Vec<_> = text.lines().filter(|line| !matches!(line.trim(), "" | ".")).collect();
-        let last_line = lines.len().saturating_sub(1);
-        let last_exception = lines.iter().rposition(|line| names_exception(line));
-        let cause = lines[last_exception.unwrap_or(last_line)..].join(" ");
+        let lines = exception.unwrap_or(&text).lines();
+        let mut lines = lines.filter(|line| !matches!(line.trim(), "" | "."));
+        let cause = match exception {
+            Some(_) => Vec::from_iter(lines).join(" "),
+            None => lines.next_back().unwrap_or_default().to_owned(),
+        };
         keep_start(&cause, MAX_CAUSE_BYTES)
     }
-}
-
-/// Returns whether a line starts like `ValueError: ...`.
-fn names_exception(line: &str) -> bool {
-    let Some((name, _)) = line.split_once(':') else {
-        return false;
-    };
-    !name.contains(' ') && (name.ends_with("Error") || name.ends_with("Exception"))
 }

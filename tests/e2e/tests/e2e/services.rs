@@ -123,7 +123,10 @@ fn the_services_page_takes_a_bad_edit_back_and_loses_no_request_through_an_upgra
     let requests = Requests::to(&address);
     lab.until_true("the config that ran", || requests.all_say("Welcome"));
     assert_eq!(lab.cluster_names(), first);
-    assert_contains(json!(lab.events("ApplicationDown")), "RayCluster");
+    assert_contains(json!(lab.events("ConfigTakenBack")), "no attribute 'capitalize'");
+    let back = lab.try_rayprism(&["check", "--rollback", "-n", &lab.namespace]);
+    assert_contains(String::from_utf8(back.stdout).unwrap(), "has been taken back");
+    assert!(!lab.events("ApplicationDown").is_empty());
     assert_contains(lab.scrape("/metrics").unwrap(), r#"reason="ConfigTakenBack"} 0"#);
 
     reader.follow_until("Wait for the new cluster");

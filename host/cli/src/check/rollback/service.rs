@@ -10,9 +10,11 @@ use super::cluster;
 /// only while the service has no cluster.
 pub fn check(service: &RayService, world: &dyn World) -> Vec<&'static str> {
     let clusters = world.clusters(&service.metadata);
-    let has_workers_without_proxy = clusters
-        .iter()
-        .any(|cluster| cluster.metadata.flag(keys::NO_WORKER_PROXIES));
+    let has_annotation = |key| {
+        clusters
+            .iter()
+            .any(|cluster| cluster.metadata.annotation(key).is_some())
+    };
 
     let mut messages = Vec::new();
     if service.status.conditions.is_true(UPGRADE_IN_PROGRESS) {
@@ -23,7 +25,13 @@ pub fn check(service: &RayService, world: &dyn World) -> Vec<&'static str> {
     if is_held_back(service) {
         messages.push("its spec is being held back, and KubeRay would write it into the running cluster; correct it");
     }
-    if has_workers_without_proxy {
+    if has_annotation(keys::TAKEN_BACK) {
+        messages.push("its Serve config has been taken back, and KubeRay would deploy it again; correct it");
+    }
+    if has_annotation(keys::SERVE_PORTS) {
+        messages.push("its Serve config chooses ports, which KubeRay ignores; declare the same ones on its containers");
+    }
+    if has_annotation(keys::NO_WORKER_PROXIES) {
         messages.push("its workers have no proxy, so those that KubeRay starts would never be ready");
     }
     // Once a cluster exists, it is reported itself.
