@@ -96,6 +96,59 @@ fn a_worker_is_asked_about_its_proxy_only_where_serve_runs_one() {
     }
 }
 
+/// Returns the sample's service with the Serve config, and with those ports on its head.
+fn with_ports(mut spec: Value, config: &str, ports: Value) -> Value {
+    spec["serveConfigV2"] = json!(format!("{config}\napplications: []"));
+    let mut service = service(spec);
+    service["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]["spec"]["containers"][0]["ports"] = ports;
+    service
+}
+
+#[test]
+fn the_serve_service_leads_to_the_ports_in_the_config_and_keeps_a_declared_number() {
+    let config = "http_options: {port: 8100}\ngrpc_options: {port: 9100, grpc_servicer_functions: [add]}";
+    let declared = json!([{"name": "serve", "containerPort": 8000}, {"name": "serve-grpc", "containerPort": 9000}]);
+    let custom = json!({"serveService": {"spec": {"ports": [{"name": "serve", "port": 80}]}}});
+    for (spec, ports, http, grpc) in [
+        (json!({}), json!([]), 8100, 9100),
+        (json!({}), declared.clone(), 8000, 9000),
+        (custom, declared, 80, 9000),
+    ] {
+        let rendered = render(&[with_ports(spec, config, ports)]).expect(0, "");
+        let expected = json!([
+            {"name": "serve", "port": http, "targetPort": 8100},
+            {"name": "serve-grpc", "port": grpc, "targetPort": 9100},
+        ]);
+        assert_eq!(rendered.named("hello-serve-svc")["spec"]["ports"], expected);
+    }
+}
+
+#[test]
+fn a_bad_port_or_setting_is_refused_by_name() {
+    let only_grpc = json!([{"name": "serve-grpc", "containerPort": 9000}]);
+    let annotated = |key: &str, value: &str| sample("service", json!({"metadata": {"annotations": {key: value}}}));
+    for (service, cause) in [
+        (
+            with_ports(incremental(10), "", only_grpc),
+            "routes HTTP requests, and not gRPC",
+        ),
+        (
+            with_ports(json!({}), "http_options: {port: 70000}", json!([])),
+            "http_options.port must be",
+        ),
+        (
+            annotated("rayprism.dev/promotionProbe", "path: x"),
+            "rayprism.dev/promotionProbe.path: must begin with /",
+        ),
+        (
+            annotated("rayprism.dev/configupgrade", "NewCluster"),
+            "did you mean rayprism.dev/configUpgrade?",
+        ),
+    ] {
+        render(&[service]).expect(1, cause);
+    }
+}
+
 #[test]
 fn a_cron_job_leads_to_a_job_that_has_its_settings() {
     let annotations = json!({"rayprism.dev/retryOn": "SameCluster", "other": "x"});

@@ -89,9 +89,10 @@ fn has_unstored_config(member: &Member) -> bool {
 /// Returns the spec's config. If that changes the proxies' options, which on a target means that upgrades are off, this
 /// warns, and puts the cluster's own options back. The next head would otherwise listen where no Service leads.
 fn with_own_proxy_options(out: &mut Outcome, member: &Member, config: &Json, own: Option<&Json>) -> Json {
-    let Some(own) = own.filter(|_| member.comparison.has_other_proxy_options) else {
+    if !member.comparison.has_other_proxy_options {
         return config.clone();
-    };
+    }
+    let Some(own) = own else { return config.clone() };
     let message = "The edit to proxy_location, http_options or grpc_options is left out: it needs a new cluster, and \
                    upgrades are off.";
     out.actions.warn("FailedToUpdateServeApplications", message);

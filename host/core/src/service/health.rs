@@ -107,10 +107,10 @@ fn of_service(seen: &Observed, out: &Outcome) -> Health {
 
     let of_active = of_cluster(seen, out, active);
     let shares = Shares::of(&out.status);
-    let Some(pending) = pending.filter(|_| shares.pending.traffic > 0) else {
-        return of_active;
+    let of_pending = match pending {
+        Some(pending) if shares.pending.traffic > 0 => of_cluster(seen, out, pending),
+        _ => return of_active,
     };
-    let of_pending = of_cluster(seen, out, pending);
     if shares.active.traffic == 0 || of_pending.level < of_active.level {
         of_pending
     } else {

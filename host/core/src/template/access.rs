@@ -75,14 +75,12 @@ impl Blueprint<'_> {
     /// Returns Serve's proxy in the same Pod, which needs no token.
     pub fn serve_proxy(&self, head: &Dashboard) -> Dashboard {
         let port = self.serve_port();
-        // A headless Service leads straight to the Pod, and so maps no port.
-        let is_headless = self
-            .head_service_body(None)
-            .spec
-            .and_then(|spec| spec.cluster_ip)
-            .as_deref()
-            == Some("None");
-        let service_port = self.http_service_port().filter(|_| !is_headless).unwrap_or(port.into());
+        let cluster_ip = self.head_service_body(None).spec.and_then(|spec| spec.cluster_ip);
+        let service_port = match self.http_service_port() {
+            // A headless Service leads straight to the Pod, and so maps no port.
+            Some(mapped) if cluster_ip.as_deref() != Some("None") => mapped,
+            _ => port.into(),
+        };
         Dashboard {
             service: format!("{}:{service_port}", self.head_host()),
             port,

@@ -37,10 +37,10 @@ impl Prober {
     /// Sends the task's probe, unless it has none or that has passed. Returns whether the result is another than
     /// before.
     pub async fn probe(&mut self, transport: &dyn Transport, task: &ServeTask) -> bool {
-        let has_passed = matches!(self.probed, Some((_, Ok(()))));
-        let Some(probe) = task.probe.as_ref().filter(|_| !has_passed) else {
+        let Some(probe) = &task.probe else { return false };
+        if matches!(self.probed, Some((_, Ok(())))) {
             return false;
-        };
+        }
         let result = send_in_a_row(transport, &task.proxy, probe).await;
         let probed = Some((probe.clone(), result));
         let is_news = self.probed != probed;
