@@ -164,7 +164,7 @@ fn open_for_requests(seen: &Observed, out: &Outcome, member: &Member, role: Role
         update.removed.push(keys::UNUSED);
     }
     let is_drain_stopped = |deadline| member.drain_result(Drain::Stop(deadline)).is_some();
-    if role == Role::Target && member.deadline().is_some_and(is_drain_stopped) {
+    if role == Role::Target && member.drain_deadline().is_some_and(is_drain_stopped) {
         update.removed.push(keys::DELETE_AT);
     }
 }

@@ -106,7 +106,7 @@ fn lacks_config_of_its_own(cluster: &LiveCluster, wanted: &Wanted) -> bool {
 
 /// Past its deadline, draining stops a cluster's gRPC servers, and Serve does not start them again.
 fn may_have_stopped_grpc(cluster: &LiveCluster, wanted: &Wanted) -> bool {
-    let is_past_deadline = cluster.deadline().is_some_and(|deadline| deadline <= wanted.now);
+    let is_past_deadline = cluster.drain_deadline().is_some_and(|deadline| deadline <= wanted.now);
     is_past_deadline && wanted.proxy_options.ports().grpc.is_some()
 }
 

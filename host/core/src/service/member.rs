@@ -10,7 +10,11 @@ use super::fit::{Comparison, Origin, Wanted};
 use super::serve_task::{Drain, ServeReport, ServeReports, ServeState};
 use crate::live_cluster::LiveCluster;
 use crate::names::string_map;
+use crate::time::seconds_after;
 use crate::world::World;
+
+/// About this long passes from a drain's last step until Ray says that its job has ended.
+const DRAIN_END_SECONDS: i64 = 2;
 
 pub(super) struct Member<'a> {
     cluster: LiveCluster,
@@ -109,6 +113,12 @@ impl LiveCluster {
     /// Returns the end of the deletion delay, if the cluster has been retired.
     pub(super) fn deadline(&self) -> Option<Timestamp> {
         self.metadata().annotation(keys::DELETE_AT)?.parse().ok()
+    }
+
+    /// Returns the deadline of the job that drains a retired cluster. It is a little earlier than the cluster's own, so
+    /// that a cluster with no connections goes on time.
+    pub(super) fn drain_deadline(&self) -> Option<Timestamp> {
+        Some(seconds_after(self.deadline()?, -DRAIN_END_SECONDS))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Draining and deleting the clusters that a service no longer uses.
 
-use jiff::Timestamp;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::{Kind, keys};
 use serde_json::json;
@@ -65,7 +64,7 @@ fn is_due(seen: &Observed, out: &mut Outcome, member: &Member) -> Result<bool, C
         return Ok(false);
     };
 
-    let is_draining = keep_draining(seen, out, member, deadline);
+    let is_draining = keep_draining(seen, out, member);
     if !out.actions.elapsed_or_requeue(deadline) {
         return Ok(false);
     }
@@ -83,8 +82,11 @@ fn is_due(seen: &Observed, out: &mut Outcome, member: &Member) -> Result<bool, C
 
 /// Sets the task that drains the cluster, and returns whether the cluster may still have connections that are worth a
 /// wait. It warns if the drain has failed.
-fn keep_draining(seen: &Observed, out: &mut Outcome, member: &Member, deadline: Timestamp) -> bool {
-    let drain = (seen.settings.drain_seconds > 0).then_some(Drain::Run(deadline));
+fn keep_draining(seen: &Observed, out: &mut Outcome, member: &Member) -> bool {
+    let drain = match seen.settings.drain_seconds {
+        0 => None,
+        _ => member.drain_deadline().map(Drain::Run),
+    };
     let Some((head_life, idle_task)) = serve::idle_task(seen, member) else {
         // The head may only be busy, or be on its way back to workers that go on serving.
         return drain.is_some() && member.has_live_proxy();

@@ -37,7 +37,7 @@ pub(super) fn keep_deployed(seen: &Observed, out: &mut Outcome, member: &Member,
         fallback: configs.own.as_ref().map(|config| at_capacity(config, capacity)),
         probe: probe_for(seen, member, role).cloned(),
         // A cluster that has been retired is in use again.
-        drain: member.deadline().map(Drain::Stop),
+        drain: member.drain_deadline().map(Drain::Stop),
         ..idle_task
     };
     out.tasks.insert(head_life, task);

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use rayprism_operator::ray::Request;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -24,7 +25,7 @@ pub struct Clients {
 
 pub struct DrainJob {
     starts: Instant,
-    time_over: Instant,
+    time_over: Timestamp,
     status: &'static str,
 }
 
@@ -35,7 +36,7 @@ impl Clients {
             .any(|job| matches!(job.status, "PENDING" | "RUNNING"))
     }
 
-    fn advance_jobs(&mut self, gets_new_connections: bool) {
+    fn advance_jobs(&mut self, time: Timestamp, gets_new_connections: bool) {
         let now = Instant::now();
         for job in self.jobs.values_mut() {
             if job.status == "PENDING" && now >= job.starts {
@@ -45,7 +46,7 @@ impl Clients {
                 continue;
             }
             self.busy_until.take_if(|end| *end <= now);
-            if self.busy_until.is_none() && now >= job.time_over {
+            if self.busy_until.is_none() && time >= job.time_over {
                 job.status = "SUCCEEDED";
             }
         }
@@ -82,10 +83,9 @@ impl Clients {
             return (400, format!("ValueError: Job with submission_id {id} already exists."));
         }
         let (_, seconds) = text(&body["entrypoint"]).rsplit_once(' ').unwrap();
-        let starts = Instant::now() + START;
         let job = DrainJob {
-            starts,
-            time_over: starts + Duration::from_secs_f64(seconds.parse().unwrap()),
+            starts: Instant::now() + START,
+            time_over: Timestamp::from_second(seconds.parse().unwrap()).unwrap(),
             status: "PENDING",
         };
         self.jobs.insert(id.to_owned(), job);
@@ -100,13 +100,14 @@ impl World {
             return;
         }
         let destinations = self.destinations();
+        let time = self.clock().now();
         let answer_ends = Instant::now() + self.longest_answer;
         for head in &mut self.heads {
             let gets_new_connections = destinations.contains(&head.cluster);
             if gets_new_connections {
                 head.clients.busy_until = Some(answer_ends);
             }
-            head.clients.advance_jobs(gets_new_connections);
+            head.clients.advance_jobs(time, gets_new_connections);
         }
     }
 }

@@ -527,8 +527,8 @@ fn a_new_cluster_gets_requests_only_once_it_is_proven() {
 
 #[test]
 fn a_retired_cluster_is_drained_unless_it_never_had_a_request() {
-    let ended = |seconds, result: Result<(), String>| {
-        let order = Drain::Run(seconds_after(NOW, seconds));
+    let ended = |seconds: i64, result: Result<(), String>| {
+        let order = Drain::Run(seconds_after(NOW, seconds - 2));
         retired_for(seconds).report("old", |report| report.drained = Some((order, result)))
     };
     let superseded = upgrading()
@@ -626,7 +626,7 @@ fn an_undo_takes_the_retired_cluster_back() {
     let named = || undone(30).status_saved().serve_catches_up();
     let stopped = || {
         named().report("old", |report| {
-            report.drained = Some((Drain::Stop(seconds_after(NOW, 30)), Ok(())))
+            report.drained = Some((Drain::Stop(seconds_after(NOW, 28)), Ok(())))
         })
     };
     let grpc = || config_with(json!({"grpc_options": {"grpc_servicer_functions": ["add"]}}));

@@ -1,7 +1,7 @@
 """Has Serve's proxies let their clients go without failing a request. It runs as a Ray job.
 
-Serve has no call for this, so the job runs a step inside each proxy. Its argument is the number of seconds for which
-new connections may still arrive. It ends once that time is over and no connection is left.
+Serve has no call for this, so the job runs a step inside each proxy. Its argument is the Unix time until which new
+connections may still arrive. It ends once that time is over and no connection is left.
 """
 
 from __future__ import annotations
@@ -110,10 +110,10 @@ def count_in_proxies(step: Any, *arguments: Any) -> int:
 
 
 def main() -> None:
-    time_over = time.monotonic() + float(sys.argv[1])
+    time_over = int(sys.argv[1])
     ray.init(address="auto", log_to_driver=False)
     while True:
-        is_time_over = time.monotonic() >= time_over
+        is_time_over = time.time() >= time_over
         if count_in_proxies(http_step, is_time_over) == 0 and is_time_over:
             break
         time.sleep(PAUSE_SECONDS)

@@ -114,10 +114,8 @@ async fn keep_running(client: &mut RayClient<'_>, deadline: Timestamp) -> Result
 }
 
 async fn submit(client: &mut RayClient<'_>, id: &str, deadline: Timestamp) -> Result<Progress, Unusable> {
-    // The job gets a duration, since the node's clock may differ from ours.
-    let seconds = deadline.duration_since(client.dashboards.clock.now()).as_secs_f64();
     let program = shlex::try_quote(PROGRAM).map_err(|error| error.to_string())?;
-    let entrypoint = format!("{LAUNCH} {program} {:.3}", seconds.max(0.0));
+    let entrypoint = format!("{LAUNCH} {program} {}", deadline.as_second());
     let job = json!({"submission_id": id, "entrypoint": entrypoint});
     Ok(match client.post_job(&job).await? {
         SubmitOutcome::Rejected(cause) => Progress::Ended(Err(format!("Ray refuses the job that drains it: {cause}"))),
