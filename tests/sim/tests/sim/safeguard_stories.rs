@@ -300,7 +300,7 @@ fn services_and_probes_follow_the_port_in_the_config_and_the_listener_its_annota
             9100
         );
         assert_eq!(spec_of(Kind::GATEWAY, "web-gateway")["listeners"][0]["port"], 8443);
-        let pods = world.all(&Kind::POD);
+        let pods = world.owned_by(&Kind::POD, &world.cluster("active").1);
         let (_, worker) = pods.iter().find(|(pod, _)| pod.name.contains("worker")).unwrap();
         assert!(
             worker["spec"]["containers"][0]["readinessProbe"]
