@@ -355,11 +355,42 @@ fn the_chart_takes_kuberays_values_for_a_single_namespace() {
     home.kubectl(&["delete", "rayjob", "j", "--timeout=5m"]);
 }
 
+/// Adds a service that is in trouble in every way. Its series are read off its status, so it needs no Ray: another
+/// controller manages it, and the test writes that status. An application's name is its author's text.
+fn add_troubled_service(lab: &Lab) {
+    let spec = json!({"managedBy": "kueue.x-k8s.io/multikueue", "rayClusterConfig": head_only()});
+    lab.apply(&json!({"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "s"}, "spec": spec}));
+    let condition = |name: &str, status: &str, reason: &str| {
+        let time = "2026-01-01T00:00:00Z";
+        let message = "It fails. [ServeUnhealthy]";
+        json!({"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": time})
+    };
+    let status = json!({
+        "conditions": [
+            condition("Ready", "True", "NonZeroServeEndpoints"),
+            condition("ApplicationsHealthy", "False", "ApplicationDown"),
+            condition("UpgradeInProgress", "True", "BothActivePendingClustersExist"),
+        ],
+        "activeServiceStatus": {"applicationStatuses": {"a \"b\"\n\\": {"status": "UNHEALTHY"}}},
+    });
+    let patch = json!({"status": status}).to_string();
+    lab.kubectl(&[
+        "patch",
+        "rayservice",
+        "s",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        &patch,
+    ]);
+}
+
 #[test]
 fn the_metrics_suit_promtool_the_alerts_and_the_dashboard() {
     let lab = Lab::new("metrics");
     lab.apply_mode("HTTPMode", json!({"source": {"builtin": "HTTPMode"}}));
     lab.apply_policy("images", images());
+    add_troubled_service(&lab);
     lab.apply(&pool("warm", 1, head_only()));
     lab.until_true("the pool's cluster", || lab.list(&Kind::RAY_CLUSTER).len() == 1);
     lab.apply(&job("blocked", "HTTPMode", "true", unschedulable(head_only())));
