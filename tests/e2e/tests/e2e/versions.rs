@@ -3,7 +3,7 @@
 use rayprism_api::object::Kind;
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, assert_contains};
+use crate::lab::{Lab, assert_contains, name_of};
 use crate::logs;
 use crate::manifests::*;
 use crate::manual::Reader;
@@ -104,6 +104,9 @@ fn run_on(ray: &str, python: &str) {
     logs::assert_whole_by_each_route(&lab, |name, entrypoint| on_cluster(name, "K8sJobMode", entrypoint));
 
     lab.release();
+    // Ray 2.9 may put a driver on a worker, if its job comes before the head's node is on record.
+    let worker = name_of(&lab.pods("worker")[0]);
+    lab.kubectl(&["exec", &worker, "-c", "ray", "--", "touch", "/tmp/release"]);
     lab.job_succeeds("sidecar");
     assert_eq!(sidecar_log().matches(&said).count(), 1);
 
