@@ -6,9 +6,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{JobStatus, Reason};
+use crate::job::{JobStatus, Reason, RecordedObject};
 use crate::json::Json;
 use crate::object::{Kind, Meta};
+use crate::supervision::{Call, Grants, Lookup, Needs, OutputChanges, Requests, State};
+use crate::text::keep_start;
 use crate::validate::Violation;
 
 /// A loaded revision of a mode. The plans that it returns have passed the plan check.
@@ -19,6 +21,8 @@ pub trait Guest {
     fn config(&self) -> &Json;
     /// Returns the kinds that the guest both declares and is allowed to create.
     fn kinds(&self) -> Vec<Kind>;
+    /// Returns what the guest's SubmissionMode lets it read, create and call.
+    fn grants(&self) -> Grants<'_>;
     /// Returns how long the guest may hold up a teardown.
     fn grace_period(&self) -> jiff::SignedDuration;
     /// Checks a RayJob against the mode's own rules.
@@ -40,11 +44,18 @@ pub enum Fault {
     Refused(String),
     #[error("the guest's patch was refused: {0}")]
     BadPatch(String),
+    #[error("the guest's answer was refused: {0}")]
+    BadAnswer(String),
     #[error("the guest is unavailable: {0}")]
     Unavailable(String),
 }
 
 impl Fault {
+    /// Refuses a supervisor's actions, or any guest's lookups. A violation may quote the guest, so it is cut to size.
+    pub fn bad_answer(violation: Violation) -> Self {
+        Self::BadAnswer(keep_start(&violation.to_string(), 500))
+    }
+
     /// Returns one word for a condition's reason or a metric's label.
     pub fn reason(&self) -> &'static str {
         match self {
@@ -53,13 +64,14 @@ impl Fault {
             Self::Crashed(_) => "GuestCrashed",
             Self::Refused(_) => "PlanRefused",
             Self::BadPatch(_) => "PatchRefused",
+            Self::BadAnswer(_) => "AnswerRefused",
             Self::Unavailable(_) => "GuestUnavailable",
         }
     }
 }
 
 /// What this host can do beyond WIT 1.0.0. A descriptor may require any of these, and a snapshot lists them.
-pub const CAPABILITIES: [&str; 3] = ["headRunsOnce", "submitters", "clusterProgress"];
+pub const CAPABILITIES: [&str; 4] = ["headRunsOnce", "submitters", "clusterProgress", "supervise"];
 
 /// What a guest says about itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +81,58 @@ pub struct Descriptor {
     pub kinds: Vec<Kind>,
     pub job_id: JobIdSource,
     pub submitters: Vec<Submitter>,
+    pub extensions: ModeExtensions,
+}
+
+/// What a mode declares in its descriptor's extensions, besides its submitters.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ModeExtensions {
+    #[serde(flatten)]
+    pub needs: Needs,
+    /// If this is set, the guest is called at the end of every attempt, and may hold the teardown for this long.
+    pub grace_period_seconds: Option<u32>,
+    /// Whether the attempt goes on after Ray's job has ended, until the guest gives a result.
+    pub owns_result: bool,
+    /// The names of the containers that the mode adds to the head to submit the job.
+    pub sidecars: Option<Vec<String>>,
+    /// The keys of the mode's config on which the host is to act.
+    pub host_settings: Option<Vec<String>>,
+    /// How long the cluster must outlast the job, whatever the job asks.
+    pub min_ttl_seconds: Option<u32>,
+}
+
+impl Descriptor {
+    /// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
+    const USERS_CLIENT_SECONDS: u32 = 10;
+    /// A guest may ask for no longer than an admin could grant.
+    const LONGEST_SECONDS: u32 = 3600;
+
+    /// Returns the grace period that the guest asks for, if it does.
+    pub fn grace_period_seconds(&self) -> Option<u32> {
+        Some(self.extensions.grace_period_seconds?.min(Self::LONGEST_SECONDS))
+    }
+
+    /// Returns whether a container of the head, other than Ray's, may submit the job. If the mode names none, any may.
+    pub fn may_be_sidecar(&self, container: &str) -> bool {
+        let sidecars = self.extensions.sidecars.as_ref();
+        sidecars.is_none_or(|names| names.iter().any(|name| name == container))
+    }
+
+    /// Returns whether the host is to act on that key of the config. If the mode does not say, it is.
+    pub fn leaves_to_host(&self, setting: &str) -> bool {
+        let settings = self.extensions.host_settings.as_ref();
+        settings.is_none_or(|keys| keys.iter().any(|key| key == setting))
+    }
+
+    /// Returns how long the cluster must outlast the job. If the mode does not say, a user's client gets its time.
+    pub fn min_ttl_seconds(&self) -> u32 {
+        match self.extensions.min_ttl_seconds {
+            Some(seconds) => seconds.min(Self::LONGEST_SECONDS),
+            None if self.job_id == JobIdSource::User => Self::USERS_CLIENT_SECONDS,
+            None => 0,
+        }
+    }
 }
 
 /// What may submit the job, besides the host. The host stops it before it concludes that Ray will never have the job.
@@ -299,6 +363,23 @@ pub struct Plan {
 pub struct PlanExtensions {
     /// A head that may have started is not replaced.
     pub head_runs_once: bool,
+    pub lookups: Vec<Lookup>,
+    pub calls: Vec<Call>,
+    pub lasting_state: State,
+    pub outputs: OutputChanges,
+    /// Those of the plan's objects that outlive the attempt.
+    pub lasting_objects: Vec<RecordedObject>,
+}
+
+impl PlanExtensions {
+    pub fn requests(&self) -> Requests<'_> {
+        Requests {
+            lookups: &self.lookups,
+            calls: &self.calls,
+            state: &self.lasting_state,
+            outputs: &self.outputs,
+        }
+    }
 }
 
 /// Whether the attempt's cluster should exist yet.

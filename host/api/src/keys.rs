@@ -60,6 +60,10 @@ pub const SCHEDULED_AT: &str = "ray.io/cronjob-scheduled-timestamp";
 
 /// On a RayJob: the attempt record.
 pub const ATTEMPT: &str = "rayprism.dev/attempt";
+/// On a RayJob, a RayCluster or a RayService: the supervision record.
+pub const SUPERVISION: &str = "rayprism.dev/supervision";
+/// On a guest's object: which guest asked for it, and how long it lasts.
+pub const PLANNED: &str = "rayprism.dev/planned";
 /// On a RayCluster: a head that may have started is not replaced.
 pub const HEAD_RUNS_ONCE: &str = "rayprism.dev/head-runs-once";
 /// On a RayCluster, its Pods and its Secret: whether it asks for a token, where its spec does not say.
@@ -125,10 +129,25 @@ pub const HOST_PREFIX: &str = "rayprism.dev/";
 /// The annotation in which `kubectl apply` keeps a copy of the manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// The annotations that describe one workload alone, so that nothing which is made from it inherits them.
+pub const RECORDS: [&str; 3] = [ATTEMPT, SUPERVISION, PLANNED];
+
+/// Returns whether an annotation of ours is for a workload's author to set. Those that the host writes have a dash in
+/// their names, but for the few that are listed here.
+pub fn is_setting(annotation: &str) -> bool {
+    let hosts_own = [APPLIED, AUTH, MUTATIONS, RESOURCES, SIZES, TAKEN, UNUSED];
+    let Some(name) = annotation.strip_prefix(HOST_PREFIX) else {
+        return false;
+    };
+    !name.contains('-') && !RECORDS.contains(&annotation) && !hosts_own.contains(&annotation)
+}
+
 // Finalizers.
 
 pub const JOB_FINALIZER: &str = "ray.io/rayjob-finalizer";
 pub const SERVICE_FINALIZER: &str = "ray.io/rayservice-finalizer";
+/// On a RayCluster or a RayService, while one of its supervisors' calls is under way.
+pub const CALLS_FINALIZER: &str = "rayprism.dev/calls";
 pub const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 
 // Values.

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::condition::Conditions;
 use crate::object::{Kind, Resource, StringMap};
+use crate::supervision::{Endpoint, ReadableKind};
 
 pub type SubmissionMode = Resource<SubmissionModeStatus>;
 
@@ -31,8 +32,12 @@ pub struct SubmissionModeSpec {
     pub limits: LimitsSpec,
     /// The kinds of objects that the guest may create. The default is Job, ConfigMap and Service.
     pub allowed_kinds: Option<Vec<Kind>>,
+    /// The kinds of objects that the guest may look up. The operator needs the rights to list and watch them.
+    pub readable_kinds: Vec<ReadableKind>,
+    /// The servers that the guest may have the operator call.
+    pub endpoints: Vec<Endpoint>,
     /// How many seconds the guest may keep an attempt's cluster after the attempt has ended, for a last step of its
-    /// own.
+    /// own. The default is what the guest asks for, if anything.
     #[schemars(range(min = 0, max = 3600))]
     pub grace_period_seconds: i32,
     /// The namespaces whose jobs may use this mode. The default is all.
@@ -97,8 +102,8 @@ pub struct LimitsSpec {
     pub timeout_milliseconds: Option<i32>,
     /// The largest answer that one call may give. The default is 4Mi.
     pub plan_size: Option<Quantity>,
-    /// For a mode, the most objects that one plan may have. For a policy, the most violations that are kept. The
-    /// default is 64.
+    /// For a mode, the most objects that one plan may have. For a policy, the most objects in one answer, and the
+    /// most violations that are kept. The default is 64.
     #[schemars(range(min = 0))]
     pub plan_objects: Option<i32>,
     /// The largest size that the component may have. The default is 64Mi.

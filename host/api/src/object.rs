@@ -71,6 +71,18 @@ impl Kind {
         }
     }
 
+    /// Returns whether an object of this kind can lead to Ray's Pods, and so to more guests' objects.
+    pub fn is_workload(&self) -> bool {
+        [
+            Self::RAY_JOB,
+            Self::RAY_CLUSTER,
+            Self::RAY_SERVICE,
+            Self::RAY_CRON_JOB,
+            Self::RAY_CLUSTER_POOL,
+        ]
+        .contains(self)
+    }
+
     /// Refers to the object of this kind with that name. A cluster-scoped one has the empty namespace.
     pub fn named(&self, namespace: &str, name: &str) -> ObjectRef {
         ObjectRef {
@@ -234,6 +246,7 @@ impl Object {
     pub fn abridged(mut self) -> Self {
         if self.kind == Kind::SECRET {
             self.body.remove("data");
+            self.body.remove("stringData");
         } else if self.kind == Kind::JOB {
             let mut spec: BTreeMap<String, Json> = self.field("spec");
             spec.remove("template");

@@ -20,6 +20,7 @@ pub struct Pod {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
+    pub node_name: String,
     pub restart_policy: String,
     pub containers: Vec<Named>,
     pub scheduling_gates: Vec<Named>,

@@ -1,5 +1,7 @@
 //! Collecting a decision's effects, with the pacing that every kind needs.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use rayprism_api::ObjectRef;
 use rayprism_api::guest::Event;
@@ -7,7 +9,7 @@ use rayprism_api::text::without_escapes;
 
 use crate::cause::Cause;
 use crate::decision::{Decision, Draft, Effect};
-use crate::failed_writes::{FailedWrite, FailedWrites};
+use crate::failed_writes::{FailedWrite, FailedWrites, WriteError};
 use crate::names::fingerprint;
 use crate::time::after;
 
@@ -24,15 +26,21 @@ pub struct Pacing {
     reported: Vec<u64>,
     /// Since when a small change of status has been held back.
     held_since: Option<Timestamp>,
+    /// For each of a guest's objects that has been applied, a fingerprint of the object as it was before.
+    applied: BTreeMap<ObjectRef, u64>,
 }
 
 impl Pacing {
-    /// Notes that these effects were decided but not carried out, so that their events may be reported again.
+    /// Notes that these effects were decided but not carried out, so that they are not taken for done.
     pub fn abandon(&mut self, effects: &[Effect]) {
         for effect in effects {
-            if let Effect::Event(event) = effect {
-                let lost = fingerprint(event);
-                self.reported.retain(|reported| *reported != lost);
+            match effect {
+                Effect::Event(event) => {
+                    let lost = fingerprint(event);
+                    self.reported.retain(|reported| *reported != lost);
+                }
+                Effect::Apply(draft) => _ = self.applied.remove(&draft.target),
+                _ => {}
             }
         }
     }
@@ -105,6 +113,23 @@ impl Actions {
         self.pacing.abandon(&dropped);
     }
 
+    /// Returns why the API server has turned down the last write of `target`, if it has. A guest may give up on an
+    /// object that is refused, so a server that is only restarting does not count.
+    pub fn refusal_of(&self, target: &ObjectRef) -> Option<String> {
+        let failure = self.pacing.failed_writes.of_write(target)?;
+        (failure.error != WriteError::Unavailable).then(|| failure.cause.message.clone())
+    }
+
+    /// Notes that an effect applies a draft to the object with this fingerprint.
+    pub fn note_applied(&mut self, target: ObjectRef, fingerprint: u64) {
+        self.pacing.applied.insert(target, fingerprint);
+    }
+
+    /// Returns whether a draft has been applied to the object with this fingerprint, and that write has not failed.
+    pub fn has_applied(&self, target: &ObjectRef, fingerprint: u64) -> bool {
+        self.pacing.applied.get(target) == Some(&fingerprint) && self.pacing.failed_writes.of_write(target).is_none()
+    }
+
     pub fn confirm_absent(&mut self, target: ObjectRef) {
         self.effects.push(Effect::ConfirmAbsent(target));
     }
@@ -145,6 +170,22 @@ impl Actions {
         }
         self.effects.push(effect);
         Ok(())
+    }
+
+    /// Calls `attempt` for a write without which the other effects must not happen, and puts it before them. Only the
+    /// checks for absent objects come earlier, since all else rests on those.
+    pub fn attempt_first(&mut self, effect: Effect) -> Result<(), FailedWrite> {
+        let checks = self.put_checks_first();
+        self.attempt(effect)?;
+        self.effects[checks..].rotate_right(1);
+        Ok(())
+    }
+
+    /// Moves the checks for absent objects before the other effects, and returns how many there are.
+    pub fn put_checks_first(&mut self) -> usize {
+        let is_check = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_));
+        self.effects.sort_by_key(|effect| !is_check(effect));
+        self.effects.partition_point(is_check)
     }
 
     /// Calls `attempt`, and records an event with `message` if the effect was added. Otherwise this warns of the

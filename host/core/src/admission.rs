@@ -10,8 +10,9 @@ use crate::config::Config;
 use crate::template::Blueprint;
 
 /// The operator writes these to resources that users own.
-const OUR_ANNOTATIONS: [&str; 9] = [
+const OUR_ANNOTATIONS: [&str; 10] = [
     keys::ATTEMPT,
+    keys::SUPERVISION,
     keys::AUTH,
     keys::REFUSED_BY,
     keys::SERVE_CONFIG,

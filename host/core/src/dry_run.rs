@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayprism_api::object::Resource;
+use rayprism_api::supervision::Lookup;
 use rayprism_api::{
     Kind, Meta, Object, Phase, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayCronJob, RayJob, RayService, keys,
     validate,
@@ -13,6 +14,7 @@ use crate::admission::authored_tags;
 use crate::cause::Cause;
 use crate::config::Config;
 use crate::job::{self, Modes};
+use crate::lookups::{LookUp, LookupResult};
 use crate::policy::{Admission, Policies};
 use crate::world::World;
 use crate::{cluster, cron, pool, service};
@@ -23,6 +25,8 @@ pub struct DryRun<'a> {
     pub config: &'a Config,
     pub modes: &'a dyn Modes,
     pub policies: &'a dyn Policies,
+    /// Makes the lookups of validations, and of a mode's first plan.
+    pub look_up: LookUp<'a>,
 }
 
 /// Each of these judges a write to the API server: the creation of `new`, or its update from `old`. No suspension is
@@ -71,17 +75,18 @@ impl DryRun<'_> {
             config,
             modes,
             policies,
+            ..
         } = *self;
         let job = as_new(job);
         let sources = job::Sources {
             now,
             config,
-            world: &OnlyJob(None),
+            world: &self.world(None),
             modes,
             policies,
             ray: None,
         };
-        let (decision, memory) = job::decide(&job::observe(&job, &job::Memory::default(), sources));
+        let (decision, memory) = job::decide(&job::observe(&job, &job::Memory::for_preview(), sources));
 
         let status = decision.kubernetes.status.unwrap_or_default();
         let message = Cause::from_optional_status(&status.message).map(|cause| cause.message);
@@ -104,7 +109,7 @@ impl DryRun<'_> {
         let sources = cluster::Sources {
             now,
             config,
-            world: &OnlyJob(owner),
+            world: &self.world(owner),
             policies,
             new_token: &String::new,
         };
@@ -126,7 +131,7 @@ impl DryRun<'_> {
         let sources = pool::Sources {
             now,
             config,
-            world: &OnlyJob(None),
+            world: &self.world(None),
             policies,
             inspections: &Default::default(),
         };
@@ -140,7 +145,7 @@ impl DryRun<'_> {
         let sources = service::Sources {
             now,
             config,
-            world: &OnlyJob(None),
+            world: &self.world(None),
             policies,
             reports: &Default::default(),
         };
@@ -167,6 +172,13 @@ impl DryRun<'_> {
             admission.waits = Some("The operator's feature gate RayCronJob is off, so this creates no job".to_owned());
         }
         admission
+    }
+
+    fn world(&self, job: Option<Arc<RayJob>>) -> OnlyJob<'_> {
+        OnlyJob {
+            job,
+            look_up: self.look_up,
+        }
     }
 }
 
@@ -228,7 +240,7 @@ fn breaks_no_further_rule(before: &Admission, after: &Admission) -> bool {
     before.refusal == after.refusal || (!broken.is_empty() && broken.is_subset(&before.broken_rules()))
 }
 
-/// Returns the resource without its status, its creation time, its attempt record and its stored denial.
+/// Returns the resource without its status, its creation time, its records and its stored denial.
 fn as_new<Status: Default + PartialEq + Clone>(resource: &Resource<Status>) -> Resource<Status> {
     let mut new = Resource {
         status: Status::default(),
@@ -237,17 +249,25 @@ fn as_new<Status: Default + PartialEq + Clone>(resource: &Resource<Status>) -> R
     new.metadata.creation_timestamp = None;
     new.metadata.annotations.edit(|annotations| {
         annotations.remove(keys::ATTEMPT);
+        annotations.remove(keys::SUPERVISION);
         annotations.remove(keys::REFUSED_BY);
     });
     new
 }
 
-/// A world in which there is at most one job, and nothing else.
-struct OnlyJob(Option<Arc<RayJob>>);
+/// A world in which there is at most one job, and nothing else but what guests look up.
+struct OnlyJob<'a> {
+    job: Option<Arc<RayJob>>,
+    look_up: LookUp<'a>,
+}
 
-impl World for OnlyJob {
+impl World for OnlyJob<'_> {
+    fn look_up(&self, lookup: &Lookup) -> LookupResult {
+        (self.look_up)(lookup)
+    }
+
     fn job(&self, _namespace: &str, _name: &str) -> Option<Arc<RayJob>> {
-        self.0.clone()
+        self.job.clone()
     }
 
     fn cluster(&self, _namespace: &str, _name: &str) -> Option<Arc<RayCluster>> {

@@ -126,7 +126,7 @@ impl Gang<'_> {
             }
         }
         let mut annotations = self.parent.annotations.to_map();
-        annotations.remove(keys::ATTEMPT);
+        annotations.retain(|key, _| !keys::RECORDS.contains(&key.as_str()));
         json!({"metadata": {"annotations": annotations}, "spec": spec})
     }
 

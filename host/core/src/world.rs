@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::JobStatus;
+use rayprism_api::supervision::Lookup;
 use rayprism_api::{Kind, Meta, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
+
+use crate::lookups::{LookupResult, no_lookups};
 
 /// What is known of Kubernetes. It reflects our own writes, but may lag behind anyone else's.
 ///
@@ -59,11 +62,27 @@ pub trait World {
         Vec::new()
     }
 
-    /// Returns the objects of that kind that `owner` owns, by name.
+    /// Returns the objects of that kind that `owner` owns, by name. The kind may be any, even Pod or RayJob.
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>>;
 
     /// Returns the Pods that `owner` controls, by name.
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>>;
+
+    /// Returns the latest Pods that `cluster` has had and that have gone, oldest first, as each was last seen.
+    fn departed_pods(&self, _cluster: &Meta) -> Vec<Arc<Pod>> {
+        Vec::new()
+    }
+
+    /// Makes a guest's lookup, which its admin allows. A change in the result leads to another decision.
+    fn look_up(&self, lookup: &Lookup) -> LookupResult {
+        no_lookups(lookup)
+    }
+
+    /// Returns proof that the operator wrote this text, or why that cannot be had for now. It is `None` where there is
+    /// no key, as outside the operator, and any supervision record is then trusted.
+    fn seal(&self, _text: &str) -> Result<Option<String>, String> {
+        Ok(None)
+    }
 
     /// Returns `target`, if it exists and `owner` owns it.
     fn find_owned(&self, target: &ObjectRef, owner: &Meta) -> Option<Arc<Object>> {

@@ -1,24 +1,16 @@
 //! The plan check, which stands between a mode's answer and the operator. A plan that fails any part of it is refused
 //! whole.
 
-use std::collections::BTreeSet;
-use std::fmt::Display;
-
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use rayprism_api::guest::{ClusterPlan, Descriptor, Event, Fault, Identity, JobIdSource, Phase, Plan, Snapshot};
+use rayprism_api::guest::{ClusterPlan, Descriptor, Fault, JobIdSource, Phase, Plan, Snapshot};
+use rayprism_api::planned::{MAX_EVENT_MESSAGE_BYTES, ObjectRules, fail, prepare_events};
 use rayprism_api::text::{self, keep_end, keep_start};
-use rayprism_api::{Json, RayJob, Reason, Violation, cluster, keys};
+use rayprism_api::{Json, RayJob, Reason, Violation, cluster};
 use serde_json::json;
 
 use crate::permissions::Permissions;
 
 const MAX_STATE_BYTES: usize = 1024;
-const MAX_EVENTS: usize = 16;
-const MAX_EVENT_REASON_BYTES: usize = 128;
-/// The API server's limit on an event's note.
-const MAX_EVENT_MESSAGE_BYTES: usize = 1024;
-/// The fields of an object's metadata that a guest may set.
-const OPEN_METADATA: [&str; 4] = ["name", "namespace", "labels", "annotations"];
 
 /// Checks a plan against the snapshot that it answers, and against what its guest has declared and is permitted.
 pub(crate) struct PlanCheck<'a> {
@@ -30,15 +22,12 @@ pub(crate) struct PlanCheck<'a> {
 impl PlanCheck<'_> {
     /// Returns the plan if it passes, with its messages cut to the lengths that Kubernetes takes.
     pub fn run(&self, mut plan: Plan) -> Result<Plan, Fault> {
-        if let Err(violation) = self.check(&plan) {
+        if let Err(violation) = self.check(&plan).and_then(|()| prepare_events(&mut plan.events)) {
             let cause = keep_start(&violation.to_string(), MAX_EVENT_MESSAGE_BYTES);
             return Err(Fault::Refused(cause));
         }
         if let Some(message) = &mut plan.status.message {
             *message = keep_end(message, text::MESSAGE_BYTES);
-        }
-        for event in &mut plan.events {
-            event.message = keep_start(&event.message, MAX_EVENT_MESSAGE_BYTES);
         }
         Ok(plan)
     }
@@ -55,7 +44,7 @@ impl PlanCheck<'_> {
         if let Some(request) = &plan.submit {
             self.check_request(request)?;
         }
-        check_events(&plan.events)
+        plan.extensions.requests().check(&self.descriptor.extensions.needs)
     }
 
     fn check_status(&self, plan: &Plan) -> Result<(), Violation> {
@@ -83,43 +72,19 @@ impl PlanCheck<'_> {
         Ok(())
     }
 
-    /// Checks each planned object, and that no two have the same kind and name.
     fn check_objects(&self, plan: &Plan) -> Result<(), Violation> {
         // Most plans have no objects, and need not pay for parsing the job.
         if plan.objects.is_empty() {
             return Ok(());
         }
         let job: RayJob = self.snapshot.job.parse("job")?;
-        let mut seen = BTreeSet::new();
-        for (index, planned) in plan.objects.iter().enumerate() {
-            let identity: Identity = serde_json::from_str(planned.object.text())
-                .map_err(|error| Violation::new(format!("object {index} is not a Kubernetes object"), error))?;
-            let target = identity.kind().named("", &identity.metadata.name);
-            self.check_object(&planned.object, &identity, &job)
-                .map_err(|violation| Violation::new(&target, violation))?;
-            if !seen.insert(target.clone()) {
-                return fail(format!("{target} appears twice"));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_object(&self, object: &Json, identity: &Identity, job: &RayJob) -> Result<(), Violation> {
-        let kind = identity.kind();
-        if !self.permissions.allowed_kinds.contains(&kind) {
-            return fail(format!("{kind} is not among the mode's allowedKinds"));
-        }
-        if !self.descriptor.kinds.contains(&kind) {
-            return fail(format!("{kind} is not among the kinds that `describe` names"));
-        }
-        if !text::is_dns_subdomain(&identity.metadata.name) {
-            return fail("metadata.name is not a valid name");
-        }
-        let namespace = &identity.metadata.namespace;
-        if !namespace.is_empty() && *namespace != job.metadata.namespace {
-            return fail(format!("it is in the namespace {namespace}, not the job's"));
-        }
-        check_hosts_metadata_is_untouched(object, identity)
+        let rules = ObjectRules {
+            namespace: &job.metadata.namespace,
+            declared_kinds: &self.descriptor.kinds,
+            allowed_kinds: &self.permissions.allowed_kinds,
+            role: "mode",
+        };
+        rules.check_all(plan.objects.iter().map(|planned| &planned.object))
     }
 
     /// Checks that the plan's patch applies to the job's cluster. A selected cluster takes only an empty patch.
@@ -162,43 +127,4 @@ fn check_state(state: &str) -> Result<(), Violation> {
         return fail(format!("its state has {bytes} bytes, and may have {MAX_STATE_BYTES}"));
     }
     Ok(())
-}
-
-/// Fails if a label or an annotation has the host's prefix, or the metadata has a field outside `OPEN_METADATA`.
-fn check_hosts_metadata_is_untouched(object: &Json, identity: &Identity) -> Result<(), Violation> {
-    let metadata = &identity.metadata;
-    for (key, _) in metadata.labels.iter().chain(metadata.annotations.iter()) {
-        if key.starts_with(keys::HOST_PREFIX) {
-            return fail(format!("{key} is the host's to set"));
-        }
-    }
-    let object = object.value();
-    let Some(fields) = object["metadata"].as_object() else {
-        return fail("it is not an object, or nests too deeply");
-    };
-    for field in fields.keys() {
-        if !OPEN_METADATA.contains(&field.as_str()) {
-            return fail(format!("metadata.{field} is the host's to set"));
-        }
-    }
-    Ok(())
-}
-
-fn check_events(events: &[Event]) -> Result<(), Violation> {
-    if events.len() > MAX_EVENTS {
-        return fail(format!("it has {} events, and may have {MAX_EVENTS}", events.len()));
-    }
-    if !events.iter().all(|event| is_one_word(&event.reason)) {
-        return fail("an event's reason is not one word");
-    }
-    Ok(())
-}
-
-fn is_one_word(reason: &str) -> bool {
-    (1..=MAX_EVENT_REASON_BYTES).contains(&reason.len()) && reason.bytes().all(|byte| byte.is_ascii_alphanumeric())
-}
-
-/// Fails the check with a violation that names no field.
-fn fail(message: impl Display) -> Result<(), Violation> {
-    Err(Violation::new("", message))
 }

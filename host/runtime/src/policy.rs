@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rayprism_api::guest::Fault;
 use rayprism_api::policy::{Answer, PolicyDescriptor, PolicyGuest, Subject};
+use rayprism_api::supervision::{Actions, Lookup, View};
 use rayprism_api::{Json, Violation};
 use serde_json::json;
 use wasmtime::Store;
@@ -98,6 +99,16 @@ pub(crate) fn config_violations(guest: &dyn PolicyGuest, reported: Vec<Violation
     rayprism_core::policy::try_out(guest).into_iter().collect()
 }
 
+pub(crate) fn within_object_limit(actions: Actions, limits: &Limits) -> Result<Actions, Fault> {
+    let count = actions.objects.len();
+    let limit = limits.plan_objects;
+    if count > limit {
+        let cause = format!("it has {count} objects, and limits.planObjects is {limit}");
+        return Err(Fault::BadAnswer(cause));
+    }
+    Ok(actions)
+}
+
 impl PolicyGuest for PolicyRevision {
     fn revision(&self) -> &str {
         &self.name
@@ -120,6 +131,17 @@ impl PolicyGuest for PolicyRevision {
             // One violation always stays, since no limit may turn a denial into a pass.
             violations.truncate(self.limits.plan_objects.max(1));
             Ok(store.data_mut().answer(violations))
+        })
+    }
+
+    fn validation_lookups(&self, subject: &Subject) -> Result<Vec<Lookup>, Fault> {
+        self.call(|exports, store| exports.validation_lookups(store, subject, &self.config, &self.limits))
+    }
+
+    fn supervise(&self, view: &View) -> Result<Actions, Fault> {
+        self.call(|exports, store| {
+            let actions = exports.supervise(store, view, &self.config, &self.limits)?;
+            Ok(within_object_limit(actions, &self.limits)?)
         })
     }
 }

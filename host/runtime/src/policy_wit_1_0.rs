@@ -1,13 +1,17 @@
-//! The adapter for `rayprism:policy@1.0.0`. Its generated types go no further than this module.
+//! The adapter for `rayprism:policy@1.0.0`, and for `rayprism:supervisor@1.0.0`, which a policy may export too. The
+//! generated types go no further than this module.
 
 use rayprism_api::guest::Fault;
 use rayprism_api::policy::{PolicyDescriptor, Subject};
+use rayprism_api::supervision::{Actions, Lookup, View};
 use rayprism_api::{Json, Violation};
+use serde::de::DeserializeOwned;
 use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::bindings::rayprism::policy::{log, reads, types as wit};
-use crate::descriptor::read_extensions;
+use self::supervisor_bindings::exports::rayprism::supervisor::supervisor;
+use crate::descriptor::policy_extensions;
 use crate::error::LoadError;
 use crate::limits::Limits;
 use crate::role::Role;
@@ -19,6 +23,16 @@ mod bindings {
         world: "policy",
         imports: { default: trappable },
         ownership: Borrowing { duplicate_if_necessary: true },
+    });
+}
+
+mod supervisor_bindings {
+    wasmtime::component::bindgen!({
+        path: ["../../wit/policy", "../../wit/supervisor"],
+        world: "rayprism:supervisor/supervising-policy",
+        imports: { default: trappable },
+        ownership: Borrowing { duplicate_if_necessary: true },
+        with: { "rayprism:policy": super::bindings::rayprism::policy },
     });
 }
 
@@ -48,32 +62,42 @@ impl reads::Host for Sandbox {
     }
 }
 
-/// A component's four functions. Each call instantiates it afresh.
-pub(crate) struct Exports(bindings::PolicyPre<Sandbox>);
+/// A component's functions. Each call instantiates it afresh.
+pub(crate) struct Exports {
+    policy: bindings::PolicyPre<Sandbox>,
+    /// This is set if the component exports that interface too.
+    supervisor: Option<supervisor::GuestIndices>,
+}
 
 impl Exports {
     pub fn of(component: &Component, linker: &Linker<Sandbox>) -> Result<Self, LoadError> {
-        let exports = linker.instantiate_pre(component).and_then(bindings::PolicyPre::new);
-        exports
-            .map(Self)
-            .map_err(|error| LoadError::wrong_world(Role::Policy, error))
+        let policy = linker
+            .instantiate_pre(component)
+            .and_then(bindings::PolicyPre::new)
+            .map_err(|error| LoadError::wrong_world(Role::Policy, error))?;
+        let supervisor = supervisor::GuestIndices::new(policy.instance_pre()).ok();
+        Ok(Self { policy, supervisor })
     }
 
     pub fn describe(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<PolicyDescriptor> {
-        let guest = self.0.instantiate(&mut *store)?;
+        let guest = self.policy.instantiate(&mut *store)?;
         let descriptor = guest.call_describe(store)?;
-        // The host has no capabilities for policies, so this fails if the guest requires any.
-        read_extensions(&descriptor.extensions, &[])?;
+        let extensions = policy_extensions(&descriptor.extensions)?;
+        if extensions.needs_supervisor_exports() && self.supervisor.is_none() {
+            let cause = "it declares that it supervises or looks up, and does not export rayprism:supervisor@1.0.0";
+            return Err(Fault::Refused(cause.to_owned()).into());
+        }
         Ok(PolicyDescriptor {
             name: descriptor.name,
             version: descriptor.version,
             mutates: descriptor.mutates,
             validates: descriptor.validates,
+            extensions,
         })
     }
 
     pub fn check_config(&self, store: &mut Store<Sandbox>, config: &Json) -> wasmtime::Result<Vec<Violation>> {
-        let guest = self.0.instantiate(&mut *store)?;
+        let guest = self.policy.instantiate(&mut *store)?;
         let answer = guest.call_check_config(store, config.text())?;
         Ok(lift_violations(answer.map_err(reported)?))
     }
@@ -85,7 +109,7 @@ impl Exports {
         config: &Json,
         limits: &Limits,
     ) -> wasmtime::Result<Json> {
-        let guest = self.0.instantiate(&mut *store)?;
+        let guest = self.policy.instantiate(&mut *store)?;
         let answer = guest.call_mutate(store, lower_subject(subject), config.text())?;
         let patch = answer.map_err(reported)?;
         if patch.len() > limits.plan_bytes {
@@ -103,10 +127,51 @@ impl Exports {
         subject: &Subject,
         config: &Json,
     ) -> wasmtime::Result<Vec<Violation>> {
-        let guest = self.0.instantiate(&mut *store)?;
+        let guest = self.policy.instantiate(&mut *store)?;
         let answer = guest.call_validate(store, lower_subject(subject), config.text())?;
         Ok(lift_violations(answer.map_err(reported)?))
     }
+
+    pub fn validation_lookups(
+        &self,
+        store: &mut Store<Sandbox>,
+        subject: &Subject,
+        config: &Json,
+        limits: &Limits,
+    ) -> wasmtime::Result<Vec<Lookup>> {
+        let guest = self.instantiate_supervisor(store)?;
+        let answer = guest.call_validation_lookups(store, lower_subject(subject), config.text())?;
+        Ok(lift_answer(answer.map_err(reported)?, "lookups", limits)?)
+    }
+
+    pub fn supervise(
+        &self,
+        store: &mut Store<Sandbox>,
+        view: &View,
+        config: &Json,
+        limits: &Limits,
+    ) -> wasmtime::Result<Actions> {
+        let guest = self.instantiate_supervisor(store)?;
+        let answer = guest.call_supervise(store, Json::of(view).text(), config.text())?;
+        Ok(lift_answer(answer.map_err(reported)?, "actions", limits)?)
+    }
+
+    fn instantiate_supervisor(&self, store: &mut Store<Sandbox>) -> wasmtime::Result<supervisor::Guest> {
+        let Some(indices) = &self.supervisor else {
+            return Err(Fault::Unavailable("it does not export rayprism:supervisor".to_owned()).into());
+        };
+        let instance = self.policy.instance_pre().instantiate(&mut *store)?;
+        indices.load(store, &instance)
+    }
+}
+
+/// Parses a guest's answer, which messages call `name`.
+fn lift_answer<T: DeserializeOwned>(text: String, name: &str, limits: &Limits) -> Result<T, Fault> {
+    if text.len() > limits.plan_bytes {
+        return Err(limits.answer_too_large());
+    }
+    let json = Json::from_text(text).map_err(|error| Fault::BadAnswer(format!("it is not valid JSON: {error}")))?;
+    json.parse(name).map_err(Fault::bad_answer)
 }
 
 fn lower_subject(subject: &Subject) -> wit::Subject<'_> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rayprism_api::guest::{Descriptor, Fault, Guest, Plan, Snapshot};
+use rayprism_api::supervision::Grants;
 use rayprism_api::{Json, Kind, Violation};
 use serde_json::json;
 
@@ -102,13 +103,15 @@ impl Guest for Revision {
     }
 
     fn kinds(&self) -> Vec<Kind> {
-        let mut kinds = self.descriptor().kinds.clone();
-        kinds.retain(|kind| self.permissions.allowed_kinds.contains(kind));
-        kinds
+        self.permissions.kinds_of(self.descriptor())
+    }
+
+    fn grants(&self) -> Grants<'_> {
+        self.permissions.grants()
     }
 
     fn grace_period(&self) -> jiff::SignedDuration {
-        self.permissions.grace_period
+        self.permissions.grace_period_of(self.descriptor())
     }
 
     fn validate(&self, job: &Json) -> Result<Vec<Violation>, Fault> {

@@ -10,7 +10,7 @@ use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::bindings::rayprism::mode::{log, types as wit};
-use crate::descriptor::read_extensions;
+use crate::descriptor::mode_extensions;
 use crate::error::LoadError;
 use crate::limits::Limits;
 use crate::role::Role;
@@ -211,10 +211,7 @@ fn lower_record(record: &api::JobRecord) -> wit::JobRecord {
 }
 
 fn lift_descriptor(descriptor: wit::Descriptor) -> Result<api::Descriptor, Fault> {
-    let extensions = read_extensions(&descriptor.extensions, &api::CAPABILITIES)?;
-    // A guest that does not say what submits may use either.
-    let either = vec![api::Submitter::Job, api::Submitter::Sidecar];
-    let submitters = serde_json::from_value(extensions["submitters"].clone()).unwrap_or(either);
+    let (submitters, extensions) = mode_extensions(&descriptor.extensions)?;
     let job_id = match descriptor.job_id {
         wit::JobIdSource::Host => api::JobIdSource::Host,
         wit::JobIdSource::User => api::JobIdSource::User,
@@ -227,6 +224,7 @@ fn lift_descriptor(descriptor: wit::Descriptor) -> Result<api::Descriptor, Fault
         kinds: descriptor.kinds.into_iter().map(lift_kind).collect(),
         job_id,
         submitters,
+        extensions,
     })
 }
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use rayprism_api::{Json, Meta, RayJob};
-use rayprism_core::Config;
 use rayprism_core::policy::{self, Policy, PolicyState, Review, Selection, Template, Workload};
+use rayprism_core::{Config, no_lookups};
 use rayprism_runtime::harness::workspace_component;
 use rayprism_runtime::{Compiler, Limits, PolicyModule, PolicyRevision, Runtime};
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ impl InForce {
 
     /// Returns the review, and the number of calls to guests that it took.
     fn review(&self, workload: Workload) -> (Review, usize) {
-        let review = policy::review(workload, &self.selection, &Config::default());
+        let review = policy::review(workload, &self.selection, &Config::default(), &no_lookups);
         (review, self.calls.swap(0, Ordering::Relaxed))
     }
 }

@@ -35,7 +35,7 @@ pub fn patched(desired: &Json, patch: &Json) -> Result<RayCluster, Violation> {
 
 /// Gives `cluster` the spec, the labels and the annotations of `document`, and returns that spec.
 ///
-/// Fails if the result is not a valid cluster, changes one of `HOST_LABELS`, or has an attempt record. `cluster` may
+/// Fails if the result is not a valid cluster, changes one of `HOST_LABELS`, or has one of `keys::RECORDS`. `cluster` may
 /// then have the new labels and annotations already.
 pub fn change_to(
     cluster: &mut RayCluster,
@@ -45,8 +45,7 @@ pub fn change_to(
     let labels = parse_tags(&document, "labels")?;
     let annotations = parse_tags(&document, "annotations")?;
     check_labels(&cluster.metadata, &labels)?;
-    if annotations.contains_key(keys::ATTEMPT) {
-        let key = keys::ATTEMPT;
+    if let Some(key) = keys::RECORDS.into_iter().find(|key| annotations.contains_key(*key)) {
         return Err(invalid(format!("the annotation {key} is the host's to set")));
     }
     cluster.metadata.labels = labels.into();

@@ -53,6 +53,8 @@ pub struct RayClusterStatus {
     /// The TPUs that all Pods together ask for.
     #[serde(rename = "desiredTPU")]
     pub desired_tpu: Option<Quantity>,
+    /// What the cluster's supervisors have published.
+    pub outputs: StringMap,
     /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// When this status was written.

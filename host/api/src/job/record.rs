@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Phase, RayJob, RayJobSpec};
 use crate::keys;
-use crate::object::Kind;
+use crate::object::{Kind, ObjectRef};
 use crate::policy::{Admitted, Lifecycle, PolicyRefusal};
 use crate::pool::ColdStart;
 
 /// How many earlier failures a record remembers.
-pub const REMEMBERED_FAILURES: usize = 3;
+pub const REMEMBERED_FAILURES: usize = 32;
+/// How many of those keep their messages.
+pub const REMEMBERED_MESSAGES: usize = 3;
 
 /// What the operator remembers about a job's latest attempt.
 #[apply(crate::sparse!)]
@@ -44,6 +46,10 @@ pub struct AttemptRecord {
     pub ended: Option<Timestamp>,
     /// Whether the next attempt reuses the cluster.
     pub keep_cluster: bool,
+    /// Whether the guest has asked to be called at the attempt's end, and has yet to let the teardown go.
+    pub awaits_last_call: bool,
+    /// Whether the guest has declared that Ray's result is not the attempt's.
+    pub guest_owns_result: bool,
     /// Why earlier attempts failed, oldest first.
     pub failures: Vec<Failure>,
     /// The ids that the user gave to earlier attempts, and that no later one follows.
@@ -72,12 +78,31 @@ pub struct RecordedObject {
     pub name: String,
 }
 
+impl RecordedObject {
+    pub fn is(&self, target: &ObjectRef) -> bool {
+        self.kind == target.kind && self.name == target.name
+    }
+}
+
 /// Why an earlier attempt failed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[apply(crate::sparse!)]
 pub struct Failure {
+    #[serde_with(skip_apply)]
     pub attempt: u32,
+    #[serde_with(skip_apply)]
     pub reason: String,
+    #[serde_with(skip_apply)]
     pub message: String,
+    /// The name of a kind of cause, or a supervisor's word.
+    pub cause: String,
+    pub exit_code: Option<i32>,
+    pub ended_at: Option<Timestamp>,
+    /// Whether the retry did not count against `backoffLimit`.
+    pub is_free: bool,
+    /// The RayPolicy that chose the retry. It is empty if none did.
+    pub retried_by: String,
+    /// That policy's reason.
+    pub retried_because: String,
 }
 
 impl AttemptRecord {

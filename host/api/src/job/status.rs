@@ -6,7 +6,7 @@ use strum_macros::Display;
 
 use crate::cluster::RayClusterStatus;
 use crate::condition::Conditions;
-use crate::object::Resource;
+use crate::object::{Resource, StringMap};
 
 pub type RayJob = Resource<RayJobStatus>;
 
@@ -51,6 +51,8 @@ pub struct RayJobStatus {
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub succeeded: i32,
+    /// What the job's mode and supervisors have published.
+    pub outputs: StringMap,
     /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// `Complete`, `Failed`, `Suspended`, `ModeHealthy`, `RayReachable` and `PoliciesMet`.

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde::Deserialize;
+
 use crate::guest::Fault;
 use crate::json::Json;
+use crate::supervision::{Actions, Lookup, Needs, Supervised, View};
 use crate::validate::Violation;
 
 /// A loaded revision of a policy.
@@ -14,7 +17,14 @@ pub trait PolicyGuest: Send + Sync {
     /// Asks the guest for a JSON Patch. The caller must check it.
     fn mutate(&self, subject: &Subject) -> Result<Answer<Json>, Fault>;
     fn validate(&self, subject: &Subject) -> Result<Answer<Vec<Violation>>, Fault>;
+    /// Asks the guest what `validate` needs to have looked up. The caller must check the lookups.
+    fn validation_lookups(&self, subject: &Subject) -> Result<Vec<Lookup>, Fault>;
+    /// Asks the guest what should become of a workload. The caller must check the actions.
+    fn supervise(&self, view: &View) -> Result<Actions, Fault>;
 }
+
+/// What this host can do for a policy beyond `rayprism:policy@1.0.0`. A descriptor may require any of these.
+pub const POLICY_CAPABILITIES: [&str; 2] = ["supervise", "validationLookups"];
 
 /// What a policy's guest says about itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +33,24 @@ pub struct PolicyDescriptor {
     pub version: String,
     pub mutates: bool,
     pub validates: bool,
+    pub extensions: PolicyExtensions,
+}
+
+/// What a policy declares in its descriptor's extensions.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyExtensions {
+    pub supervises: Vec<Supervised>,
+    pub validates_with_lookups: bool,
+    #[serde(flatten)]
+    pub needs: Needs,
+}
+
+impl PolicyExtensions {
+    /// Returns whether the host will call a function of `rayprism:supervisor`.
+    pub fn needs_supervisor_exports(&self) -> bool {
+        !self.supervises.is_empty() || self.validates_with_lookups
+    }
 }
 
 /// The result of one call.

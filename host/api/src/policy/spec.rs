@@ -7,11 +7,12 @@ use serde_json::{Map, Value};
 
 use crate::condition::Conditions;
 use crate::mode::{LimitsSpec, Source};
-use crate::object::Resource;
+use crate::object::{Kind, Resource};
+use crate::supervision::{Endpoint, Grants, ReadableKind};
 
 pub type RayPolicy = Resource<RayPolicyStatus>;
 
-/// A rule that can change or deny any Ray workload. Its code is a WebAssembly component, called the guest.
+/// A rule that can change, deny or supervise any Ray workload. Its code is a WebAssembly component, called the guest.
 #[apply(crate::schema!)]
 pub struct RayPolicySpec {
     /// Where the component comes from.
@@ -22,6 +23,12 @@ pub struct RayPolicySpec {
     pub config: Map<String, Value>,
     /// Limits on the guest's size, memory and time.
     pub limits: LimitsSpec,
+    /// The kinds of objects that the guest may create. The default is none.
+    pub allowed_kinds: Vec<Kind>,
+    /// The kinds of objects that the guest may look up. The operator needs the rights to list and watch them.
+    pub readable_kinds: Vec<ReadableKind>,
+    /// The servers that the guest may have the operator call.
+    pub endpoints: Vec<Endpoint>,
     /// `Enforce` changes and denies workloads. `Warn` only gives an event and a warning from kubectl. `Audit` only
     /// counts violations in the policy's status and in metrics.
     #[serde_with(skip_apply)]
@@ -38,6 +45,16 @@ pub struct RayPolicySpec {
     #[serde_with(skip_apply)]
     #[serde(default)]
     pub failure_policy: FailurePolicy,
+}
+
+impl RayPolicySpec {
+    pub fn grants(&self) -> Grants<'_> {
+        Grants {
+            readable_kinds: &self.readable_kinds,
+            endpoints: &self.endpoints,
+            allowed_kinds: &self.allowed_kinds,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema, strum_macros::Display)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{RayClusterSpec, RayClusterStatus};
 use crate::condition::Conditions;
-use crate::object::Resource;
+use crate::object::{Resource, StringMap};
 
 pub type RayService = Resource<RayServiceStatus>;
 
@@ -87,6 +87,8 @@ pub struct RayServiceStatus {
     pub pending_service_status: ClusterServeStatus,
     /// The number of Pods that requests go to.
     pub num_serve_endpoints: i32,
+    /// What the service's supervisors have published.
+    pub outputs: StringMap,
     /// The `metadata.generation` that the operator saw when it wrote this.
     pub observed_generation: i64,
     /// When this status was written.

@@ -198,6 +198,7 @@ impl Takeover<'_> {
 
     fn dry_run(&self) -> DryRun<'_> {
         DryRun {
+            look_up: &rayprism_core::no_lookups,
             now: Timestamp::now(),
             config: self.config,
             modes: self.modes,

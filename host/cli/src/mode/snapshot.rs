@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rayprism_api::guest::{Descriptor, Fault, Guest, Plan, Snapshot};
+use rayprism_api::supervision::Grants;
 use rayprism_api::{AttemptRecord, Json, Kind, Object, RayJob, SubmissionModeSpec, Violation};
 use rayprism_core::Config;
 use rayprism_core::job::{Modes, Resolution};
@@ -151,6 +152,10 @@ impl Guest for Recorder {
 
     fn kinds(&self) -> Vec<Kind> {
         self.guest.kinds()
+    }
+
+    fn grants(&self) -> Grants<'_> {
+        self.guest.grants()
     }
 
     fn grace_period(&self) -> jiff::SignedDuration {

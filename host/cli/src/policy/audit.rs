@@ -64,6 +64,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     }
 
     let dry_run = DryRun {
+        look_up: &rayprism_core::no_lookups,
         now: Timestamp::now(),
         config: &config,
         modes: &modes,

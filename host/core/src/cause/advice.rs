@@ -51,6 +51,12 @@ impl CauseKind {
             Self::PolicyFault => {
                 "Tell that policy's owner. `rayprism policy list` shows its state, and this goes on once it works."
             }
+            Self::HeldBySupervisor => "The job starts once that policy lets it. Its message says what it waits for.",
+            Self::RetryDelayed => "Wait until then. Nothing runs meanwhile.",
+            Self::EndedBySupervisor => {
+                "That policy ended the attempt, for the reason in the message. For the job's output: \
+                 rayprism logs {job} -n {namespace}"
+            }
 
             Self::QuotaExceeded | Self::PartialReplica => {
                 "Free some of the namespace's quota or raise it, and the Pod follows: \

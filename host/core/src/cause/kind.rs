@@ -39,6 +39,10 @@ pub enum CauseKind {
     /// A policy was deleted a moment ago, and may be about to come back.
     PolicyBeingReplaced,
     PolicyFault,
+    HeldBySupervisor,
+    /// A supervisor has put off the next attempt until some time.
+    RetryDelayed,
+    EndedBySupervisor,
 
     // Errors of the API server
     QuotaExceeded,
@@ -118,6 +122,11 @@ impl CauseKind {
             self,
             Self::DeniedByPolicy | Self::DeniedByDeletedPolicy | Self::PolicyBeingReplaced | Self::PolicyFault
         )
+    }
+
+    /// Returns whether a job waits because a supervisor has chosen so, and not because anything is wrong.
+    pub fn is_chosen_wait(self) -> bool {
+        matches!(self, Self::HeldBySupervisor | Self::RetryDelayed)
     }
 
     /// Returns whether this kind means that the API server has turned a write down.

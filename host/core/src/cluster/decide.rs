@@ -8,7 +8,7 @@ use rayprism_api::{RayClusterStatus, Violation, validate};
 use super::memory::Memory;
 use super::observe::{Observed, State, Support};
 use super::outcome::{ALL_PODS, Outcome};
-use super::{auth, head, policies, redis, status, support, taken, workers};
+use super::{auth, head, policies, redis, status, supervisors, support, taken, workers};
 use crate::actions::Change;
 use crate::cause::CauseKind;
 use crate::decision::Decision;
@@ -25,6 +25,11 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
         State::Refused(violations) => status = Some(refuse(seen, &mut out, violations)),
         State::Active(support) => status = Some(converge(seen, &mut out, support)),
     }
+    let mut supervision = seen.memory.supervision.clone();
+    let outputs = supervisors::supervise(seen, &mut out, &mut supervision);
+    if let Some(status) = &mut status {
+        status.outputs = outputs;
+    }
     // Another reconcile follows any write at once, and will have more to tell.
     if out.actions.writes_objects() {
         status = None;
@@ -40,6 +45,7 @@ pub fn decide(seen: &Observed) -> (Decision<RayClusterStatus>, Memory) {
         decision,
         Memory {
             pacing,
+            supervision,
             crashes: out.crashes,
             // The operator sets this anew before each reconcile.
             head_deleted_before_start: None,

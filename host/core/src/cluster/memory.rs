@@ -11,11 +11,13 @@ use crate::actions::Pacing;
 use crate::backoff::Backoff;
 use crate::cause::Cause;
 use crate::policy::{LastReview, PolicyFailure};
+use crate::supervision;
 
 /// A restart loses this, so nothing's safety rests on it.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub pacing: Pacing,
+    pub supervision: supervision::Memory,
     /// The name of a head that was deleted before any of its containers had started.
     pub head_deleted_before_start: Option<String>,
     /// By group.
@@ -41,9 +43,18 @@ pub(super) struct Crashes {
 }
 
 impl Memory {
+    /// Returns the memory for a decision that is only shown, and so calls no supervisor.
+    pub fn for_preview() -> Self {
+        Self {
+            supervision: supervision::Memory::for_preview(),
+            ..Self::default()
+        }
+    }
+
     /// Returns what the policies have against the cluster.
-    pub fn policy_failures(&self) -> &[PolicyFailure] {
-        self.review.policy_failures()
+    pub fn policy_failures(&self) -> impl Iterator<Item = &PolicyFailure> {
+        let of_review = self.review.policy_failures().iter();
+        of_review.chain(self.supervision.policy_failures())
     }
 
     /// Returns what the policies change in the cluster's Pods.

@@ -14,6 +14,7 @@ mod redis_keys;
 mod runs_once;
 mod status;
 mod status_conditions;
+mod supervisors;
 mod support;
 mod taken;
 #[cfg(test)]

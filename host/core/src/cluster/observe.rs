@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayprism_api::cluster::is_ours;
+use rayprism_api::planned::PlannedBy;
 use rayprism_api::pool::Taken;
 use rayprism_api::quantity::Resources;
 use rayprism_api::{
@@ -38,6 +39,7 @@ pub struct Sources<'a> {
 pub struct Observed<'a> {
     pub(super) now: Timestamp,
     pub(super) config: &'a Config,
+    pub(super) world: &'a dyn World,
     pub(super) cluster: &'a RayCluster,
     pub(super) memory: &'a Memory,
     /// This is empty if the cluster's spec cannot be read.
@@ -94,7 +96,8 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         Ok(spec) => (check_cluster(metadata, &spec, config), Rc::new(spec)),
         Err(violation) => (vec![violation], Rc::default()),
     };
-    let pods = world.pods(metadata);
+    let mut pods = world.pods(metadata);
+    pods.retain(|pod| !PlannedBy::is_supervisors(&pod.metadata));
     let taken = Taken::of(metadata);
     let owner = Owner::find(metadata, world);
     let unrecorded_auth = unrecorded_choice(cluster, &spec, &pods, memory, config, world);
@@ -103,7 +106,9 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         State::Foreign
     } else if metadata.is_deleting() {
         // This comes before validation, so that an invalid cluster can still go.
-        State::Deleting(world.owned(&Kind::JOB, metadata))
+        let mut jobs = world.owned(&Kind::JOB, metadata);
+        jobs.retain(|job| !PlannedBy::is_supervisors(&job.metadata));
+        State::Deleting(jobs)
     } else if taken.is_some() && owner.is_none() && controlling_job(metadata, world).is_some() {
         State::BeingTaken
     } else if !violations.is_empty() {
@@ -130,7 +135,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
     let hash = move || authored_hash(cluster, &hashed_spec);
     let has_head = head_among(&pods).is_some();
     Observed {
-        gate: Gate::new(now, config, policies, selection, stored_denial(metadata), hash),
+        gate: Gate::new(now, config, world, policies, selection, stored_denial(metadata), hash),
         redis_sharers: if has_head {
             Vec::new()
         } else {
@@ -138,6 +143,7 @@ pub fn observe<'a>(cluster: &'a RayCluster, memory: &'a Memory, sources: &Source
         },
         now,
         config,
+        world,
         cluster,
         memory,
         spec,
@@ -246,6 +252,17 @@ impl Observed<'_> {
             Some(Owner::Job(job)) => Some(job),
             _ => None,
         }
+    }
+
+    /// Returns whether the cluster is a workload in its own right: a user or a guest has written it. Its owner need not
+    /// be at hand, as when that has just been deleted.
+    pub(super) fn stands_alone(&self) -> bool {
+        let metadata = &self.cluster.metadata;
+        let owner_kinds = [Kind::RAY_JOB, Kind::RAY_SERVICE, Kind::RAY_CLUSTER_POOL];
+        let has_owner = metadata
+            .controller()
+            .is_some_and(|owner| owner_kinds.iter().any(|kind| kind.kind == owner.kind));
+        !has_owner || metadata.annotations.contains_key(keys::PLANNED)
     }
 
     /// Returns the resource that a user wrote: the cluster's owner, or else the cluster.

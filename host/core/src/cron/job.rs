@@ -91,5 +91,5 @@ fn is_claiming(label: &str) -> bool {
 
 /// Returns whether an annotation of a RayCronJob is a setting that is meant for its jobs.
 fn is_job_setting(annotation: &str) -> bool {
-    annotation.starts_with(keys::HOST_PREFIX) && annotation != keys::ATTEMPT && !SETTINGS.contains(&annotation)
+    annotation.starts_with(keys::HOST_PREFIX) && !keys::RECORDS.contains(&annotation) && !SETTINGS.contains(&annotation)
 }

@@ -1,7 +1,7 @@
 //! An attempt under way: the host's rules first, and then the guest's plan.
 
 use rayprism_api::guest::{Guest, JobIdSource, JobView, ObservedObject, Ray, SubmitOutcome};
-use rayprism_api::{Kind, Phase, RayClusterStatus, Reason, validate};
+use rayprism_api::{JobStatus, Kind, Phase, RayClusterStatus, Reason, validate};
 
 use super::attempt_result::AttemptResult;
 use super::guest::Progress;
@@ -10,7 +10,7 @@ use super::observe::Observed;
 use super::outcome::Outcome;
 use super::pin::Pinned;
 use super::planned::Planned;
-use super::{admitted, causes, children, fail_fast, follow, guest, limits, logs, objects, policies};
+use super::{admitted, causes, children, fail_fast, follow, guest, limits, logs, objects, policies, supervisors};
 use crate::cause::{Cause, CauseKind};
 
 /// Makes one decision for an attempt under way. Mirrors the cluster and Ray in the status, and ends the attempt if a
@@ -24,6 +24,11 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     out.record.keep_cluster = false;
     out.memory.ending_since = None;
 
+    if let Some(guest) = seen.ready_guest() {
+        // The record keeps these two for a time when the guest may not be at hand.
+        out.record.awaits_last_call = guest.descriptor().grace_period_seconds().is_some();
+        out.record.guest_owns_result = guest.descriptor().extensions.owns_result;
+    }
     if job_id_source(seen) == Some(JobIdSource::User) {
         take_users_job_id(seen, out);
     }
@@ -34,7 +39,9 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
     let started = out.status.ensure_started();
     let tampering = admitted::verify(seen, out);
     policies::check_lifecycle_edit(seen, out);
-    let forced_failure = tampering.or_else(|| limits::deadlines(seen, out, started));
+    let forced_failure = tampering
+        .or_else(|| limits::deadlines(seen, out, started))
+        .or_else(|| supervisors::ended_attempt(out));
     let is_suspend_valid = seen
         .checked
         .violations
@@ -54,7 +61,10 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome) {
         follow::pin_session(seen, out);
     }
 
-    if must_end && let Some(ended) = job.result() {
+    if must_end
+        && !out.record.guest_owns_result
+        && let Some(ended) = job.result()
+    {
         // Ray's job has ended just in time, so its own result stands.
         out.conclude(seen, AttemptResult::from_ray(ended));
     } else if suspends {
@@ -186,6 +196,9 @@ fn carry_out_plan(
             out.status.job_status,
         ));
     }
+    if out.record.guest_owns_result {
+        return None;
+    }
     limits::submitter_grace(seen, out, ray.job.result()?)
 }
 
@@ -242,6 +255,14 @@ fn go_without_guest(
 ) -> Option<AttemptResult> {
     let never_submitted = guest::wait_out_failure(seen, out, failure, &seen.record.mode)?;
     match job {
+        // Ray's success is only a part of such a job, and the rest has not been done.
+        JobView::Found(record) if record.status == JobStatus::Succeeded && out.record.guest_owns_result => {
+            let cause = out
+                .status
+                .cause()
+                .in_context("Ray's job has succeeded, and its mode gives no result. ");
+            Some(AttemptResult::failure(Reason::AppFailed, cause).without_retry())
+        }
         JobView::Found(record) if record.status.is_final() => Some(AttemptResult::from_ray(record)),
         JobView::Lost => Some(AttemptResult::lost()),
         _ if out.status.job_status.is_none() => Some(never_submitted),

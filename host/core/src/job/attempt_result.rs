@@ -12,6 +12,8 @@ pub(super) struct AttemptResult {
     /// If this is set, it replaces the last status that Ray gave.
     pub job_status: Option<JobStatus>,
     pub retry: Retry,
+    /// Whether the failure is retried whatever `backoffLimit` says, and does not count against it.
+    pub is_retry_free: bool,
 }
 
 impl AttemptResult {
@@ -23,6 +25,7 @@ impl AttemptResult {
             cause,
             job_status: None,
             retry: Retry::NewCluster,
+            is_retry_free: false,
         }
     }
 
@@ -50,6 +53,7 @@ impl AttemptResult {
             cause: CauseKind::Unknown.because(&job.message),
             job_status: None,
             retry: Retry::NewCluster,
+            is_retry_free: false,
         }
     }
 
@@ -64,6 +68,7 @@ impl AttemptResult {
             cause,
             job_status: planned.job_status.or(lacks_success.then_some(JobStatus::Succeeded)),
             retry: planned.retry,
+            is_retry_free: false,
         }
     }
 }

@@ -87,7 +87,7 @@ fn of_batch_job(out: &mut Outcome, job: &Child) -> Option<Cause> {
 /// Returns what the teardown waits for: the first of the guest's objects or else the cluster, the log, or Ray. The
 /// cluster counts only if `deletes_cluster` is set.
 pub(super) fn of_teardown(seen: &Observed, out: &Outcome, deletes_cluster: bool) -> Option<Cause> {
-    let removal = match (seen.objects.first(), seen.cluster.owned()) {
+    let removal = match (seen.attempts_objects().first(), seen.cluster.owned()) {
         (Some(Child { object, pods }), _) => of_removal(seen, &object.reference(), &object.metadata, pods),
         (None, Some(own)) if deletes_cluster => of_removal(seen, &own.reference(), own.metadata(), &own.pods),
         (None, _) => None,

@@ -10,7 +10,7 @@ use super::observe::Observed;
 use super::outcome::Outcome;
 use super::ray::RayTask;
 use super::state::State;
-use super::{active, admitted, edits, ending, finished, pending, pools, record};
+use super::{active, admitted, edits, ending, finished, pending, pools, record, supervisors};
 use crate::decision::Decision;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,7 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
         State::Finished => finished::clean_up(seen, &mut out),
         State::Unscheduled | State::Closed | State::Foreign => {}
     }
+    supervisors::supervise(seen, &mut out);
     let is_left_alone = matches!(seen.state, State::Unscheduled | State::Foreign);
     let may_write_status = !is_left_alone && !seen.job.metadata.is_deleting();
     if may_write_status {
@@ -46,6 +47,7 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     edits::report_ignored(seen, &mut out);
     if !out.is_deferred {
         admitted::seal(seen, &mut out);
+        supervisors::publish_outputs(&mut out);
     }
     // This comes last, since it saves the final record, and reorders or drops the effects so far.
     record::save(seen, &mut out);
@@ -53,9 +55,14 @@ pub fn decide(seen: &Observed) -> (JobDecision, Memory) {
     let status = may_write_status.then(|| out.status.finish(seen.job));
     let (kubernetes, pacing) = out.actions.finish(status);
     let is_idle = kubernetes.effects.is_empty() && kubernetes.status.is_none() && kubernetes.wake_at.is_none();
-    let is_settled = is_idle && seen.state == State::Finished && finished::has_nothing_left(seen, &out.record);
+    let is_settled = is_idle
+        && seen.state == State::Finished
+        && finished::has_nothing_left(seen, &out.record)
+        && out.supervision.is_at_rest();
+    let mode_reads_pods = supervisors::does_mode_read_pods(seen);
     let memory = Memory {
         pacing,
+        supervision: out.supervision.finish(&supervisors::scene(seen), mode_reads_pods),
         settled_at: is_settled.then(|| seen.job.metadata.resource_version.clone()),
         ..out.memory
     };

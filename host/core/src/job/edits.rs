@@ -222,6 +222,7 @@ mod tests {
             kinds: Vec::new(),
             job_id: given.job_id,
             submitters: vec![given.submitter],
+            extensions: Default::default(),
         };
         let record = serde_json::from_value(given.record).unwrap();
         let progress = Progress {

@@ -1,13 +1,13 @@
 //! Taking an attempt down, for a retry, a suspension or the job's deletion.
 
-use rayprism_api::Kind;
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::guest::{Ending, EndingCause, Submitter};
+use rayprism_api::{Kind, ObjectRef};
 
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::steps::{self, Progress, Step, StopUntil};
-use super::{causes, children, pending};
+use super::{causes, children, pending, supervisors};
 use crate::time::seconds_after;
 
 /// Objects usually go sooner than this, and until then the job's message says why the attempt ended.
@@ -29,10 +29,11 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
         spend_users_job_id(out);
     }
 
+    let objects = seen.attempts_objects();
     let mut steps = vec![Step::TeardownHook];
     if !deletes_cluster && seen.cluster.live().is_some() {
         steps.push(Step::StopRayJob {
-            has_submitters: !seen.objects.is_empty(),
+            has_submitters: !objects.is_empty(),
             until: StopUntil::Stopped,
         });
     }
@@ -42,7 +43,7 @@ pub(super) fn tear_down(seen: &Observed, out: &mut Outcome, cause: EndingCause) 
         due: since,
         keeps_tail: true,
     });
-    steps.push(Step::DeleteObjects(seen.objects.iter().collect()));
+    steps.push(Step::DeleteObjects(objects));
     if deletes_cluster {
         steps.push(Step::DeleteCluster);
     }
@@ -95,7 +96,9 @@ fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
         out.actions
             .confirm_absent(seen.named(&Kind::RAY_CLUSTER, &out.status.ray_cluster_name));
     }
-    for object in out.memory.planned.drain(..) {
+    // Whichever of the guest's objects are still in the cache outlive the attempt.
+    let is_lasting = |object: &ObjectRef| seen.objects.iter().any(|child| child.object.reference() == *object);
+    for object in out.memory.planned.drain(..).filter(|object| !is_lasting(object)) {
         out.actions.confirm_absent(object);
     }
     children::shrink_pod_group(seen, out);
@@ -108,8 +111,8 @@ fn close_attempt(seen: &Observed, out: &mut Outcome, keeps_cluster: bool) {
     out.memory.mode = None;
 }
 
-/// Removes a deleted job's finalizer, once the guest lets go, Ray has been told to stop the job, and the log is in the
-/// store, if there is one. Each of these waits has a time limit.
+/// Removes a deleted job's finalizer, once the guest lets go, Ray has been told to stop the job, the log is in the
+/// store, if there is one, and its guests' calls have been answered. Each of these waits has a time limit.
 ///
 /// The job's children go with it, but a selected cluster stays, and would run the job on. So there the submitters are
 /// deleted too, before they can submit.
@@ -151,8 +154,18 @@ pub(super) fn finalize_deletion(seen: &Observed, out: &mut Outcome) {
     }
     // The result is not needed: while there are submitters, `is_stopped` is false until the wait for Ray times out.
     steps::run(seen, out, ending, vec![Step::DeleteObjects(submitters)]);
-    if is_stopped {
+    if !is_stopped {
+        return;
+    }
+    out.task = None;
+    supervisors::supervise(seen, out);
+    if out
+        .supervision
+        .delays_deletion(&supervisors::scene(seen), &mut out.actions)
+    {
+        // The cluster would go only with the job, and must not wait for a call.
+        _ = children::delete_cluster(seen, out);
+    } else {
         out.holds_finalizer = false;
-        out.task = None;
     }
 }

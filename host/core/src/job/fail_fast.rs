@@ -14,6 +14,8 @@ use crate::cause::Cause;
 use crate::live_cluster::LiveCluster;
 use crate::time::seconds_after;
 
+const CONFIG_KEY: &str = "failFastSeconds";
+
 /// Returns the attempt's failure, once its cluster has been unable to start for `failFastSeconds`. Being slow is not
 /// enough: the cluster must have the condition `PodCannotStart`, or a Pod whose volume is missing.
 pub(super) fn failure(seen: &Observed, out: &mut Outcome) -> Option<AttemptResult> {
@@ -41,12 +43,17 @@ pub(super) fn failure(seen: &Observed, out: &mut Outcome) -> Option<AttemptResul
     Some(AttemptResult::failure(Reason::SubmissionFailed, cause))
 }
 
-/// Returns `failFastSeconds` from the job's annotation, or from its mode's config if there is no annotation. A value
-/// that is not a positive number turns the rule off.
+/// Returns `failFastSeconds` from the job's annotation, or else from the config of a mode that leaves it to the host. A
+/// value that is not a positive number turns the rule off.
 fn setting(seen: &Observed) -> Option<NonZeroU32> {
     match seen.job.metadata.annotation(keys::FAIL_FAST_SECONDS) {
         Some(seconds) => seconds.parse().ok(),
-        None => serde_json::from_value(seen.ready_guest()?.config().value()["failFastSeconds"].take()).ok(),
+        None => {
+            let guest = seen
+                .ready_guest()
+                .filter(|guest| guest.descriptor().leaves_to_host(CONFIG_KEY))?;
+            serde_json::from_value(guest.config().value()[CONFIG_KEY].take()).ok()
+        }
     }
 }
 

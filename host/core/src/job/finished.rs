@@ -1,7 +1,7 @@
 //! After Complete or Failed: stopping what still runs, and deleting what the job asks to have deleted.
 
 use jiff::Timestamp;
-use rayprism_api::guest::{Ending, EndingCause, JobIdSource};
+use rayprism_api::guest::{Ending, EndingCause};
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::policy::Lifecycle;
 use rayprism_api::{AttemptRecord, JobStatus, Phase, Reason};
@@ -9,11 +9,8 @@ use rayprism_api::{AttemptRecord, JobStatus, Phase, Reason};
 use super::observe::{Child, Observed};
 use super::outcome::Outcome;
 use super::steps::{self, Deletion, Step};
-use super::{logs, policies};
+use super::{logs, policies, supervisors};
 use crate::time::seconds_after;
-
-/// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
-const USERS_CLIENT_SECONDS: i32 = 10;
 
 /// Makes one decision for a finished job: stops what still runs, calls the teardown hook, saves the log, and carries
 /// out the deletions that are due.
@@ -34,14 +31,14 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
         EndingCause::Finished
     };
 
+    // This comes first, since a job is not deleted while it has a call to make.
+    supervisors::supervise(seen, out);
     policies::check_lifecycle_edit(seen, out);
     let mut deletions = deletions(seen, out);
-    if seen
-        .ready_guest()
-        .is_some_and(|guest| guest.descriptor().job_id == JobIdSource::User)
-    {
+    if let Some(guest) = seen.ready_guest() {
+        let min_ttl = guest.descriptor().min_ttl_seconds().cast_signed();
         for deletion in &mut deletions {
-            deletion.ttl_seconds = deletion.ttl_seconds.max(USERS_CLIENT_SECONDS);
+            deletion.ttl_seconds = deletion.ttl_seconds.max(min_ttl);
         }
     }
 

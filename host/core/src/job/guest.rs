@@ -9,17 +9,18 @@ use rayprism_api::text::keep_start;
 use rayprism_api::{Json, Reason, Violation, validate};
 
 use super::attempt_result::AttemptResult;
-use super::memory::OngoingFault;
+use super::memory::{Memory, OngoingFault};
 use super::modes::GuestFailure;
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::planned::{Planned, withheld_for};
-use super::{objects, policies, snapshot};
+use super::{mode_extensions, objects, policies, snapshot};
 use crate::admission::authored_tags;
 use crate::backoff::Backoff;
 use crate::cause::{Cause, CauseKind};
 use crate::names::fingerprint;
 use crate::policy::Hold;
+use crate::remembered::Remembered;
 use crate::time::{after, seconds_after};
 
 /// How long a guest may keep failing before the host ends the attempt without it.
@@ -68,16 +69,24 @@ pub(super) fn plan(
     progress: Progress,
 ) -> Result<Planned, Fault> {
     with_backoff(seen, out, guest, |out| {
+        out.supervision.check_readable().map_err(Fault::Unavailable)?;
         let withheld = invalid_edit(seen, out, guest)?;
         let mut snapshot = snapshot::bare(seen, out, &seen.cluster, guest);
         snapshot.objects = progress.objects;
         snapshot.ray = progress.ray;
         snapshot.attempt.ending = progress.ending;
 
-        let plan = plan_or_reuse(out, guest, &mut snapshot)?;
+        let Memory {
+            plan: last_plan,
+            lookups,
+            ..
+        } = &mut out.memory;
+        let call = |snapshot: &mut Snapshot| plan_or_reuse(last_plan, guest, snapshot);
+        let plan = mode_extensions::plan_with_lookups(seen, guest, lookups, &mut snapshot, call)?;
         objects::check(seen, out, &plan)?;
         let mut planned = Planned {
             objects: objects::to_be_written(seen, out, &plan),
+            entry: mode_extensions::entry_after(seen, out, &plan)?,
             plan,
             cluster: None,
             withheld,
@@ -154,26 +163,31 @@ fn invalid_edit(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result
 
 /// Calls the guest for a plan. The last plan is reused instead if it had no object and no request, only the time has
 /// changed in the snapshot, and its `wake-at` has not come.
-fn plan_or_reuse(out: &mut Outcome, guest: &dyn Guest, snapshot: &mut Snapshot) -> Result<Arc<Plan>, Fault> {
+fn plan_or_reuse(
+    last: &mut Remembered<Arc<Plan>>,
+    guest: &dyn Guest,
+    snapshot: &mut Snapshot,
+) -> Result<Arc<Plan>, Fault> {
     let inputs_hash = snapshot::fingerprint_without_time(guest, snapshot);
-    if let Some(known) = out.memory.plan.get(inputs_hash)
+    if let Some(known) = last.get(inputs_hash)
         && known.wake_at.is_none_or(|time| snapshot.now < time)
     {
         return Ok(known.clone());
     }
-    out.memory.plan.forget();
+    last.forget();
     let plan = Arc::new(guest.reconcile(snapshot)?);
     // Objects and requests can be large, and carrying them out changes the snapshot anyway.
     if plan.objects.is_empty() && plan.submit.is_none() {
-        out.memory.plan.remember(inputs_hash, plan.clone());
+        last.remember(inputs_hash, plan.clone());
     }
     Ok(plan)
 }
 
-/// Carries out a plan's state, wake-up, events and objects. The error is that of the first write that has failed.
+/// Carries out a plan's state, calls, outputs, wake-up, events and objects. The error is that of the first write that has failed.
 pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Result<(), Cause> {
     let plan = &planned.plan;
     out.record.state.clone_from(&plan.state);
+    mode_extensions::save(out, planned.entry.as_ref());
     if let Some(time) = plan.wake_at {
         out.actions.wake_by(time.max(after(seen.now, SHORTEST_SLEEP)));
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rayprism_api::guest::{Fault, Plan};
 use rayprism_api::policy::{Admitted, Mutation};
+use rayprism_api::supervision::Lookup;
 use rayprism_api::{Json, Meta, ObjectRef, Violation};
 
 use super::evidence::Evidence;
@@ -13,11 +14,13 @@ use crate::actions::Pacing;
 use crate::backoff::Backoff;
 use crate::policy::{LastReview, PolicyFailure};
 use crate::remembered::Remembered;
+use crate::supervision;
 
 /// A restart loses this, so it may pace and explain, but nothing's safety rests on it.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub pacing: Pacing,
+    pub supervision: supervision::Memory,
     pub evidence: Evidence,
     /// What came of the latest [`super::LogTask`].
     pub saved_log: Option<LogOutcome>,
@@ -38,6 +41,8 @@ pub struct Memory {
     pub(super) validation: Remembered<Vec<Violation>>,
     /// The guest's plan for the last snapshot.
     pub(super) plan: Remembered<Arc<Plan>>,
+    /// The lookups of that plan.
+    pub(super) lookups: Vec<Lookup>,
     pub(super) reviews: Reviews,
     pub(super) edits: EditMemory,
     /// A version of a finished job that can need nothing more, whatever becomes of its objects.
@@ -48,6 +53,7 @@ pub struct Memory {
     pub(super) ending_since: Option<Timestamp>,
     pub(super) stopping_since: Option<Timestamp>,
     pub(super) loading_since: Option<Timestamp>,
+    pub(super) failing_since: Option<Timestamp>,
     pub(super) saving_since: Option<(LogRequest, Timestamp)>,
 }
 
@@ -57,6 +63,7 @@ pub(super) struct Reviews {
     pub job: LastReview,
     /// The plan that the workload of `job` is made from.
     pub first_plan: Remembered<Arc<Plan>>,
+    pub first_lookups: Vec<Lookup>,
     pub new_work: LastReview,
     pub lifecycle: LastReview,
 }
@@ -79,19 +86,28 @@ pub(super) struct EditMemory {
 }
 
 impl Memory {
+    /// Returns the memory for a decision that is only shown, and so calls no supervisor.
+    pub fn for_preview() -> Self {
+        Self {
+            supervision: supervision::Memory::for_preview(),
+            ..Self::default()
+        }
+    }
+
     /// Returns whether a decision about this version of the job would do nothing.
     pub fn is_settled(&self, job: &Meta) -> bool {
         self.settled_at.as_ref() == Some(&job.resource_version)
     }
 
     /// Returns the policies' failures from the last review of the job, and then those from the review of its new work.
-    /// A policy that is in the first list is left out of the second.
+    /// A policy that is in the first list is left out of the second. Those of its supervisors come last.
     pub fn policy_failures(&self) -> impl Iterator<Item = &PolicyFailure> {
         let of_job = self.reviews.job.policy_failures();
         let is_new = |failure: &&PolicyFailure| of_job.iter().all(|earlier| earlier.policy != failure.policy);
         of_job
             .iter()
             .chain(self.reviews.new_work.policy_failures().iter().filter(is_new))
+            .chain(self.supervision.policy_failures())
     }
 
     /// Returns what the policies would change in a new attempt.

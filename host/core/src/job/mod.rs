@@ -28,6 +28,7 @@ mod log_sources;
 mod log_task;
 mod logs;
 mod memory;
+mod mode_extensions;
 mod modes;
 mod objects;
 mod observe;
@@ -40,12 +41,15 @@ mod pool_choice;
 mod pools;
 mod ray;
 mod record;
+mod retry;
 #[cfg(test)]
 mod retry_tests;
 mod snapshot;
 mod state;
 mod status;
 mod steps;
+mod supervisors;
+mod teardown_hook;
 #[cfg(test)]
 mod tests;
 

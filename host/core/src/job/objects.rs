@@ -2,23 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use rayprism_api::guest::{Fault, Identity, ObjectPolicy, ObjectState, ObservedObject, Plan, PlannedObject, Submitter};
+use rayprism_api::guest::{Fault, ObjectPolicy, ObjectState, ObservedObject, Plan, PlannedObject, Submitter};
 use rayprism_api::job::RecordedObject;
-use rayprism_api::{Json, Kind, Object, ObjectRef, keys, text};
-use serde_json::{Value, json};
+use rayprism_api::planned::PlannedBy;
+use rayprism_api::{Json, Kind, Object, ObjectRef, text};
+use serde_json::Value;
 
 use super::observe::{Child, Observed, service_of};
 use super::outcome::Outcome;
 use super::planned::Planned;
 use crate::cause::Cause;
-use crate::decision::{Draft, Effect};
-use crate::failed_writes::WriteError;
+use crate::decision::Draft;
 use crate::gang::{Gang, SUBMITTER_GROUP};
-use crate::names::{content_hash, fingerprint};
+use crate::guest_objects::{self, MAX_OBJECTS, Owner, object_at, pod_template};
+use crate::names::fingerprint;
 use crate::world::batch_job_has_ended;
 
-/// The most objects over a whole attempt. The record names each, and must stay small.
-const MAX_OBJECTS: usize = 256;
 /// A guest may fall back to another object when one is refused, but one that never stops would have us write for ever.
 const MAX_REPLACEMENTS: u32 = 5;
 
@@ -28,12 +27,9 @@ pub(super) fn track(seen: &Observed, out: &mut Outcome) -> Vec<ObservedObject> {
     // Each of these three loops overrules the one before.
     let mut states = BTreeMap::new();
     for target in &out.memory.planned {
-        let state = match seen.memory.pacing.failed_writes.of_write(target) {
-            // A guest may give up on an object that is refused, and must not do so for a server that is restarting.
-            Some(failure) if failure.error != WriteError::Unavailable => {
-                ObjectState::Refused(failure.cause.message.clone())
-            }
-            _ => ObjectState::Pending,
+        let state = match out.actions.refusal_of(target) {
+            Some(error) => ObjectState::Refused(error),
+            None => ObjectState::Pending,
         };
         states.insert(target.clone(), state);
     }
@@ -107,18 +103,20 @@ pub(super) fn milestones(seen: &Observed, tracked: &[ObservedObject]) -> Vec<u64
 
 /// Returns each of the plan's objects, with where it goes.
 fn targets<'p>(seen: &Observed, plan: &'p Plan) -> Vec<(ObjectRef, &'p PlannedObject)> {
-    let with_target = |planned: &'p PlannedObject| {
-        let identity: Identity = planned.object.parse("").ok()?;
-        Some((seen.named(&identity.kind(), &identity.metadata.name), planned))
-    };
+    let with_target = |planned: &'p PlannedObject| Some((owner(seen).target_of(&planned.object)?, planned));
     plan.objects.iter().filter_map(with_target).collect()
 }
 
+fn owner<'a>(seen: &Observed<'a>) -> Owner<'a> {
+    static KIND: Kind = Kind::RAY_JOB;
+    Owner {
+        kind: &KIND,
+        metadata: &seen.job.metadata,
+    }
+}
+
 fn has_existed(out: &Outcome, target: &ObjectRef) -> bool {
-    out.record
-        .objects
-        .iter()
-        .any(|object| object.kind == target.kind && object.name == target.name)
+    out.record.objects.iter().any(|object| object.is(target))
 }
 
 fn live<'a>(seen: &'a Observed, target: &ObjectRef) -> Option<&'a Object> {
@@ -141,6 +139,7 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<(
             return Err(Fault::Refused(format!("{target} belongs to someone else")));
         }
         if planned.policy != ObjectPolicy::Delete && !has_existed(out, target) {
+            owner(seen).check_depth(target).map_err(Fault::Refused)?;
             total += 1;
         }
     }
@@ -185,28 +184,25 @@ pub(super) fn drafts(seen: &Observed, plan: &Plan) -> Vec<Draft> {
     let wanted = targets(seen, plan)
         .into_iter()
         .filter(|(_, planned)| planned.policy != ObjectPolicy::Delete);
-    wanted.map(|(target, planned)| draft(seen, planned, &target)).collect()
+    wanted
+        .map(|(target, planned)| draft(seen, plan, planned, &target))
+        .collect()
 }
 
-/// Returns the plan's objects that need a write: a `CreateOnce` object that has never existed, and an `Apply` object
-/// that is missing or was last written from a different draft.
+/// Returns the plan's objects that need a write.
 pub(super) fn to_be_written(seen: &Observed, out: &Outcome, plan: &Plan) -> Vec<Draft> {
     let mut due = Vec::new();
     for (target, planned) in targets(seen, plan) {
-        match (planned.policy, live(seen, &target)) {
-            (ObjectPolicy::CreateOnce, None) if !has_existed(out, &target) => due.push(draft(seen, planned, &target)),
-            (ObjectPolicy::Apply, None) => due.push(draft(seen, planned, &target)),
-            (ObjectPolicy::Apply, Some(live)) if !live.metadata.is_deleting() => {
-                // The hashes of what was planned are compared, since the server and policies add to the object itself.
-                let draft = draft(seen, planned, &target);
-                if draft.body["metadata"]["annotations"][keys::APPLIED].as_str()
-                    != live.metadata.annotation(keys::APPLIED)
-                {
-                    due.push(draft);
-                }
-            }
-            _ => {}
-        }
+        let live = live(seen, &target);
+        let has_existed = has_existed(out, &target);
+        let draft = || draft(seen, plan, planned, &target);
+        due.extend(guest_objects::draft_if_due(
+            &out.actions,
+            planned.policy,
+            live,
+            has_existed,
+            draft,
+        ));
     }
     due
 }
@@ -227,7 +223,7 @@ pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Re
         if planned.withheld.is_none()
             && let Some(draft) = planned.objects.iter().find(|draft| draft.target == target)
         {
-            let written = write(seen, out, draft.clone(), live);
+            let written = guest_objects::write(&mut out.actions, draft.clone(), live, noun(seen, &target.kind));
             result = result.and(written);
         }
         out.memory.planned.push(target);
@@ -235,58 +231,22 @@ pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Re
     result
 }
 
-/// Creates the object, or else applies the draft to the `live` one, on condition of its UID.
-fn write(seen: &Observed, out: &mut Outcome, mut draft: Draft, live: Option<&Object>) -> Result<(), Cause> {
-    let noun = noun(seen, &draft.target.kind).to_owned();
-    let Some(live) = live else {
-        return out.actions.create(draft, &noun);
-    };
-    draft.body["metadata"]["uid"] = json!(live.metadata.uid);
-    out.actions.update(Effect::Apply(draft), &noun)
-}
-
 /// Deletes the object, unless it is already going. A failure gets a warning, and is not returned.
 pub(super) fn delete(seen: &Observed, out: &mut Outcome, object: &Object) {
-    if object.metadata.is_deleting() {
-        return;
-    }
-    let delete = Effect::Delete {
-        target: object.reference(),
-        uid: object.metadata.uid.clone(),
-        // A batch Job must be seen for as long as one of its Pods could submit.
-        foreground: object.kind == Kind::JOB,
-    };
-    _ = out.actions.delete(delete, noun(seen, &object.kind));
+    guest_objects::delete(&mut out.actions, object, noun(seen, &object.kind));
 }
 
-/// Completes a planned object as a child of the job, with our labels and, for `Apply`, a hash of what was planned. A
-/// Pod template in `spec.template` gets the labels too, and joins the cluster's gang.
-fn draft(seen: &Observed, planned: &PlannedObject, target: &ObjectRef) -> Draft {
-    let mut body = planned.object.value();
-    add_origin_labels(seen, &mut body);
-    if planned.policy == ObjectPolicy::Apply {
-        let hash = content_hash(&body);
-        annotate(&mut body, keys::APPLIED, &hash);
-    }
-    if let Some(template) = body.pointer_mut("/spec/template")
-        && template["spec"].is_object()
-    {
-        // The operator's watch of Pods selects by these labels.
-        add_origin_labels(seen, template);
+/// Completes one of the plan's objects as a child of the job. A Pod template in `spec.template` joins the cluster's gang.
+fn draft(seen: &Observed, plan: &Plan, planned: &PlannedObject, target: &ObjectRef) -> Draft {
+    let planned_by = PlannedBy {
+        is_lasting: plan.extensions.lasting_objects.iter().any(|object| object.is(target)),
+        ..PlannedBy::default()
+    };
+    let mut draft = owner(seen).draft(target, planned.policy, &planned.object, planned_by);
+    if let Some(template) = pod_template(&mut draft.body) {
         add_to_gang(seen, template);
     }
-    Draft::child(&target.kind, &target.name, (&Kind::RAY_JOB, &seen.job.metadata), body)
-}
-
-pub(super) fn annotate(object: &mut Value, key: &str, value: &str) {
-    object_at(object_at(object, "metadata"), "annotations")[key] = json!(value);
-}
-
-fn add_origin_labels(seen: &Observed, object: &mut Value) {
-    let labels = object_at(object_at(object, "metadata"), "labels");
-    labels[keys::ORIGIN_NAME] = json!(seen.job.metadata.name);
-    labels[keys::ORIGIN_KIND] = json!("RayJob");
-    labels[keys::CREATED_BY] = json!(keys::CREATED_BY_VALUE);
+    draft
 }
 
 /// Adds the template's Pods to the gang of the job's own cluster, if there is a batch scheduler and that cluster
@@ -314,12 +274,4 @@ pub(super) fn noun<'k>(seen: &Observed, kind: &'k Kind) -> &'k str {
     } else {
         &kind.kind
     }
-}
-
-/// Returns `parent[field]`, and first makes it an object if the guest has put anything else there.
-fn object_at<'v>(parent: &'v mut Value, field: &str) -> &'v mut Value {
-    if !parent[field].is_object() {
-        parent[field] = json!({});
-    }
-    &mut parent[field]
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::JobSpec;
 use rayprism_api::guest::{EndingCause, Guest, Submitter};
+use rayprism_api::planned::PlannedBy;
 use rayprism_api::pool::Taken;
+use rayprism_api::supervision::{RecordedCall, SupervisionRecord, mode_of_key};
 use rayprism_api::{AttemptRecord, Kind, Object, ObjectRef, Pod, RayCluster, RayClusterPool, RayJob, RayJobSpec, keys};
 use serde_json::json;
 
@@ -15,6 +17,7 @@ use super::memory::Memory;
 use super::modes::{Modes, Resolution};
 use super::pin::{self, KnownMode, Pinned};
 use super::ray::RayView;
+use super::retry;
 use super::state::State;
 use crate::admission::{CheckedJob, authored_tags, check_job};
 use crate::config::Config;
@@ -23,6 +26,7 @@ use crate::live_cluster::LiveCluster;
 use crate::names::{content_hash, service_name};
 use crate::policy::{Gate, Policies, Selection};
 use crate::pool::{Member, members};
+use crate::supervision::Stored;
 use crate::world::{World, batch_job_has_ended};
 
 /// Where an observation comes from.
@@ -40,21 +44,26 @@ pub struct Sources<'a> {
 pub struct Observed<'a> {
     pub(super) now: Timestamp,
     pub(super) config: &'a Config,
+    /// Only lookups and supervisors read this, since what they need is known only once their guests have answered.
+    pub(super) world: &'a dyn World,
     pub(super) job: &'a RayJob,
     pub(super) memory: &'a Memory,
     pub(super) modes: &'a dyn Modes,
     pub(super) ray: Option<&'a RayView>,
-    /// The job's parsed spec, and what the host's own rules make of it.
+    /// The job's parsed spec, with the cluster as retries have patched it, and what the host's own rules make of it.
     pub(super) checked: CheckedJob,
     pub(super) state: State,
     /// The record as the job's annotation has it.
     pub(super) stored_record: AttemptRecord,
     /// The record as it should be. An attempt that lacks one is adopted, and one that lacks a revision is pinned.
     pub(super) record: AttemptRecord,
+    pub(super) supervision: Stored,
     /// The attempt's guest, if there is an attempt. A job that ended under KubeRay has none.
     pub(super) guest: Option<Pinned>,
     /// The guest for a new attempt, if the state may start one and the job is valid.
     pub(super) next_guest: Option<Resolution>,
+    /// The mode's current guest, if a call of the mode's is under way and the attempt has no guest that is ready.
+    pub(super) caller: Option<Arc<dyn Guest>>,
     pub(super) gate: Gate<'a>,
     pub(super) cluster: ClusterBinding,
     /// The clusters that the job has taken from a pool, and that its status does not name.
@@ -103,7 +112,7 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         policies,
         ray,
     } = sources;
-    let checked = check_job(job, config);
+    let mut checked = check_job(job, config);
     let stored_record = AttemptRecord::stored(job).unwrap_or_default();
     let state = match State::of(job, &checked.spec, &stored_record) {
         State::Pending if is_tick_unsaved(&job.metadata, world) => State::Unscheduled,
@@ -132,16 +141,30 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
     };
 
     let may_start = state.may_start() && checked.violations.is_empty();
-    let selection = if may_start || has_attempt {
-        policies.select(&job.metadata)
-    } else {
-        Selection::default()
+    let selection = match state {
+        State::Unscheduled | State::Closed | State::Foreign => Selection::default(),
+        _ => policies.select(&job.metadata),
     };
+    let supervision = Stored::read(&job.metadata, &memory.supervision, world);
+    let patched_attempt = if state.may_start() { u32::MAX } else { record.number };
+    retry::apply_patch(job, &mut checked.spec, &supervision.record, patched_attempt);
+    let is_guest_ready = guest.as_ref().and_then(Pinned::ready).is_some();
     Observed {
+        caller: if is_guest_ready {
+            None
+        } else {
+            caller(job, &supervision.record, modes)
+        },
         next_guest: may_start.then(|| modes.current(job, &checked.spec.submission_mode)),
-        gate: Gate::new(now, config, policies, selection, record.policy_refusal.clone(), || {
-            authored_hash(job)
-        }),
+        gate: Gate::new(
+            now,
+            config,
+            world,
+            policies,
+            selection,
+            record.policy_refusal.clone(),
+            || authored_hash(job),
+        ),
         unnamed_clusters: unnamed_clusters(job, world),
         pools: if may_start && !checked.spec.suspend {
             pools(job, world)
@@ -156,6 +179,7 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         pod_groups: pod_groups(job, state, config, world),
         now,
         config,
+        world,
         job,
         memory,
         modes,
@@ -164,6 +188,7 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         state,
         stored_record,
         record,
+        supervision,
         guest,
         cluster,
         objects,
@@ -180,6 +205,19 @@ fn has_attempt(job: &RayJob, state: State, is_recorded: bool) -> bool {
         State::Unscheduled | State::Pending | State::Refused | State::Suspended | State::Closed | State::Foreign => {
             false
         }
+    }
+}
+
+/// Returns the current guest of a mode that has a call under way. The call may outlast the revision that asked for it.
+fn caller(job: &RayJob, record: &SupervisionRecord, modes: &dyn Modes) -> Option<Arc<dyn Guest>> {
+    let mut guests = record.guests.iter();
+    let mode = guests.find_map(|(key, entry)| {
+        let is_calling = entry.calls.iter().any(RecordedCall::is_pending);
+        mode_of_key(key).filter(|_| is_calling)
+    })?;
+    match modes.current(job, mode) {
+        Resolution::Ready { guest, .. } => Some(guest),
+        _ => None,
     }
 }
 
@@ -202,7 +240,7 @@ fn known_mode<'a>(memory: &'a Memory, cluster: &'a ClusterBinding, spec: &'a Ray
 }
 
 /// Returns the guest's objects, with their Pods. They are the objects that the job controls, among batch Jobs and the
-/// other kinds that its guest may create. The job's own Service is left out.
+/// other kinds that its guest may create. What the host or a supervisor has made is left out.
 fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, world: &dyn World) -> Vec<Child> {
     let mut kinds = BTreeSet::from([Kind::JOB]);
     kinds.extend(guest.map(Guest::kinds).unwrap_or_default());
@@ -212,13 +250,20 @@ fn children(job: &RayJob, record: &AttemptRecord, guest: Option<&dyn Guest>, wor
 
     let mut children = Vec::new();
     for object in kinds.iter().flat_map(|kind| world.owned(kind, &job.metadata)) {
-        if object.metadata.is_controlled_by(&job.metadata) && object.reference() != service_of(job) {
+        let is_others = is_made_by_host(job, &object) || PlannedBy::is_supervisors(&object.metadata);
+        if object.metadata.is_controlled_by(&job.metadata) && !is_others {
             let mut pods = world.pods(&object.metadata);
             pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
             children.push(Child { object, pods });
         }
     }
     children
+}
+
+/// Returns whether an object that the job controls is its own Service or one of its own clusters.
+fn is_made_by_host(job: &RayJob, object: &Object) -> bool {
+    let is_planned = object.metadata.annotations.contains_key(keys::PLANNED);
+    object.reference() == service_of(job) || (object.kind == Kind::RAY_CLUSTER && !is_planned)
 }
 
 /// Returns the clusters that the job has taken from a pool, apart from the one that its status names.
@@ -298,6 +343,12 @@ impl Observed<'_> {
     pub(super) fn may_submit_by(&self, submitter: Submitter) -> bool {
         self.ready_guest()
             .is_none_or(|guest| guest.descriptor().submitters.contains(&submitter))
+    }
+
+    /// Returns the guest's objects that go with the attempt.
+    pub(super) fn attempts_objects(&self) -> Vec<&Child> {
+        let is_lasting = |child: &Child| PlannedBy::of(&child.object.metadata).is_lasting;
+        self.objects.iter().filter(|child| !is_lasting(child)).collect()
     }
 
     pub(super) fn batch_jobs(&self) -> impl Iterator<Item = &Child> {

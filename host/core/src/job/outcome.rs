@@ -2,8 +2,6 @@
 
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::guest::Retry;
-use rayprism_api::job::{Failure, REMEMBERED_FAILURES};
-use rayprism_api::text::keep_end;
 use rayprism_api::{AttemptRecord, Phase, keys};
 
 use super::attempt_result::AttemptResult;
@@ -12,18 +10,19 @@ use super::log_task::{LogTask, RunningLog};
 use super::memory::{Memory, Reviews};
 use super::observe::Observed;
 use super::ray::RayTask;
+use super::retry::{self, AwaitsPolicies};
 use super::state::State;
 use super::status::Status;
+use super::supervisors;
 use crate::actions::Actions;
 use crate::cause::Cause;
-
-/// The record travels with every write of the job, so it keeps only the end of each message.
-const REMEMBERED_MESSAGE_BYTES: usize = 200;
+use crate::supervision::Supervision;
 
 /// An outcome starts as the job is, and only what has changed by the end is written.
 pub(super) struct Outcome {
     pub status: Status,
     pub record: AttemptRecord,
+    pub supervision: Supervision,
     pub holds_finalizer: bool,
     pub actions: Actions,
     /// What to ask of Ray from now on.
@@ -57,11 +56,19 @@ impl Outcome {
                 ..Reviews::default()
             };
         }
+        let mut actions = Actions::new(seen.now, std::mem::take(&mut memory.pacing));
+        let supervision = Supervision::open(
+            &supervisors::scene(seen),
+            &seen.supervision,
+            std::mem::take(&mut memory.supervision),
+            &mut actions,
+        );
         Self {
             status: Status::stored(seen.job, seen.now),
             record,
+            supervision,
             holds_finalizer: seen.job.metadata.has_finalizer(keys::JOB_FINALIZER),
-            actions: Actions::new(seen.now, std::mem::take(&mut memory.pacing)),
+            actions,
             task: None,
             running_log: None,
             log: None,
@@ -96,29 +103,24 @@ impl Outcome {
 
     /// Moves the job to Complete, Failed or Retrying, and stops asking Ray. For a retry, the record notes the failure,
     /// its time, and whether the cluster is to be kept.
-    pub fn conclude(&mut self, seen: &Observed, result: AttemptResult) {
+    ///
+    /// Supervisors have a say in what follows a failed attempt. While they load, this leaves the job as it is.
+    pub fn conclude(&mut self, seen: &Observed, mut result: AttemptResult) {
+        let mut chosen_retry = None;
+        if result.failed && seen.state == State::Active {
+            match retry::decide(seen, self, &mut result) {
+                Ok(chosen) => chosen_retry = chosen,
+                Err(AwaitsPolicies) => return,
+            }
+        }
         let keeps_cluster = result.retry == Retry::SameCluster;
         self.status.conclude(result, seen.spec().backoff_limit);
         self.task = None;
         if self.status.phase == Phase::Retrying {
-            self.remember_failure();
+            retry::remember_failure(seen, self, chosen_retry);
             self.record.keep_cluster = keeps_cluster;
             self.record.ended = Some(whole_seconds(seen.now).0);
         }
-    }
-
-    /// Adds the status's reason and message to the record's failures, of which only the latest few are kept.
-    fn remember_failure(&mut self) {
-        let failure = Failure {
-            attempt: self.record.number,
-            reason: self.status.reason.clone(),
-            message: keep_end(self.status.message.trim(), REMEMBERED_MESSAGE_BYTES),
-        };
-        let failures = &mut self.record.failures;
-        // A reconcile that stopped before its status may have recorded this attempt already.
-        failures.retain(|earlier| earlier.attempt != failure.attempt);
-        failures.push(failure);
-        failures.drain(..failures.len().saturating_sub(REMEMBERED_FAILURES));
     }
 
     /// Moves the job to Suspending, stops asking Ray, and records the time. Later decisions take the attempt down.

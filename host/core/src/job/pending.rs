@@ -11,7 +11,8 @@ use super::modes::{GuestFailure, Resolution, disabled};
 use super::observe::{Observed, authored_hash};
 use super::outcome::Outcome;
 use super::state::State;
-use super::{children, guest, limits, local_paths, pools, snapshot};
+use super::supervisors::{self, Stop};
+use super::{children, guest, limits, local_paths, mode_extensions, pools, retry, snapshot};
 use crate::cause::{Cause, CauseKind};
 use crate::config::BatchScheduler;
 use crate::names;
@@ -116,8 +117,8 @@ fn created(seen: &Observed) -> Timestamp {
         .map_or(seen.now, |time| time.0)
 }
 
-/// Starts an attempt under `guest`, if the mode, the policies and the batch scheduler accept the job and it is not
-/// suspended. Otherwise refuses the job, or has it wait.
+/// Starts an attempt under `guest`, if the mode, the policies and the batch scheduler accept the job, and it is neither
+/// suspended nor held. Otherwise refuses the job, or has it wait.
 ///
 /// Guests must see the attempt as it would be, so it is begun first, and taken back unless it may start.
 fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str) {
@@ -128,11 +129,15 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
 
     let admission = guest::admit(seen, out, guest);
     let mut unschedulable = None;
+    let mut stop = None;
     if let Ok(Admission::Admitted) = admission {
         local_paths::report(seen, out, guest.descriptor());
         if !seen.spec().suspend {
             unschedulable = scheduler_violation(seen, out, guest);
             if unschedulable.is_none() {
+                stop = supervisors::before_start(seen, out).err();
+            }
+            if unschedulable.is_none() && stop.is_none() {
                 let has_kept_cluster = !status_before.ray_cluster_name.is_empty();
                 commit_to_attempt(seen, out, guest, has_kept_cluster);
                 return;
@@ -152,15 +157,28 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
             record_refusing_mode(seen, out, seal_owner(seal));
             refuse(seen, out, CauseKind::InvalidSpec, &violations);
         }
-        Ok(Admission::HeldByPolicy(hold)) => hold_for_policy(seen, out, hold),
+        Ok(Admission::HeldByPolicy(hold)) => {
+            if retry::drop_denied_patch(seen, out, &hold) {
+                // The next decision has the job admitted as it is without that patch.
+                wait(seen, out, &Cause::default());
+            } else {
+                hold_for_policy(seen, out, hold);
+            }
+        }
         Ok(Admission::Admitted) => match unschedulable {
             Some(violation) => refuse(seen, out, CauseKind::InvalidSpec, &[violation]),
-            None => {
-                // The job is acceptable, and waits only because it is suspended.
-                record_policies_answer(seen, out, &Ok(()));
-                wait(seen, out, &Cause::default());
-            }
+            None => keep_from_starting(seen, out, stop),
         },
+    }
+}
+
+/// Has a job wait or fail that is acceptable as it is written. Without a supervisor's `stop`, it is suspended.
+fn keep_from_starting(seen: &Observed, out: &mut Outcome, stop: Option<Stop>) {
+    record_policies_answer(seen, out, &Ok(()));
+    match stop {
+        None => wait(seen, out, &Cause::default()),
+        Some(Stop::Wait(cause)) => wait(seen, out, &cause),
+        Some(Stop::Fail(result)) => out.conclude(seen, result),
     }
 }
 
@@ -348,7 +366,7 @@ fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> 
 /// only the first plan shows which Pods a job has.
 fn scheduler_violation(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Option<Violation> {
     let has_later_pods = || {
-        let plan = guest.reconcile(&snapshot::first(seen, out, guest));
+        let plan = mode_extensions::plan_once(seen, guest, snapshot::first(seen, out, guest));
         plan.is_ok_and(|plan| !plan.later_pods.is_empty())
     };
     match seen.config.batch_scheduler? {

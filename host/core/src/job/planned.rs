@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rayprism_api::RayCluster;
 use rayprism_api::guest::Plan;
+use rayprism_api::supervision::GuestRecord;
 
 use crate::cause::Cause;
 use crate::decision::Draft;
@@ -14,6 +15,8 @@ pub(super) struct Planned {
     pub objects: Vec<Draft>,
     /// The cluster that is to be created, if policies have reviewed it.
     pub cluster: Option<RayCluster>,
+    /// The mode's entry in the supervision record, if the plan asks to have anything saved there.
+    pub entry: Option<GuestRecord>,
     /// Why nothing may be created or submitted: the job has been edited, or its policies have changed.
     pub withheld: Option<Cause>,
 }

@@ -11,15 +11,17 @@ use std::sync::Arc;
 use rayprism_api::guest::{ClusterPlan, Fault, Guest, JobView, Plan, Ray, SubmitOutcome};
 use rayprism_api::policy::{Admitted, Lifecycle, Mutation};
 use rayprism_api::quantity::Resources;
-use rayprism_api::{Json, RayCluster, cluster, keys};
-use serde_json::{Value, json};
+use rayprism_api::{Json, RayCluster, cluster};
+use serde_json::json;
 
 use super::binding::ClusterBinding;
+use super::memory::Reviews;
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::planned::{Planned, withheld_for};
-use super::{objects, snapshot};
+use super::{mode_extensions, objects, snapshot};
 use crate::decision::Draft;
+use crate::guest_objects;
 use crate::policy::{
     Checked, Hold, LastReview, PolicyFailure, Reach, Review, Template, Workload, held_by, templates_in,
 };
@@ -68,13 +70,20 @@ fn check_job(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Ch
 /// Returns what the mode plans at the start of this attempt, for the job as it stands now.
 fn first_plan(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Result<Arc<Plan>, Fault> {
     let mut first = snapshot::first(seen, out, guest);
-    let inputs_hash = snapshot::fingerprint_without_time(guest, &mut first);
-    if let Some(known) = out.memory.reviews.first_plan.get(inputs_hash) {
-        return Ok(known.clone());
-    }
-    let plan = Arc::new(guest.reconcile(&first)?);
-    out.memory.reviews.first_plan.remember(inputs_hash, plan.clone());
-    Ok(plan)
+    let Reviews {
+        first_plan: last_plan,
+        first_lookups,
+        ..
+    } = &mut out.memory.reviews;
+    mode_extensions::plan_with_lookups(seen, guest, first_lookups, &mut first, |first| {
+        let inputs_hash = snapshot::fingerprint_without_time(guest, first);
+        if let Some(known) = last_plan.get(inputs_hash) {
+            return Ok(known.clone());
+        }
+        let plan = Arc::new(guest.reconcile(first)?);
+        last_plan.remember(inputs_hash, plan.clone());
+        Ok(plan)
+    })
 }
 
 fn check_first_plan(seen: &Observed, out: &mut Outcome, plan: &Plan) -> Result<Checked, Fault> {
@@ -116,16 +125,7 @@ pub(super) fn planned_cluster(seen: &Observed, out: &Outcome, plan: &Plan) -> Re
 
 /// Returns the Pod templates in `objects`, in their order, and then those that the plan announces for later.
 fn templates(plan: &Plan, objects: &[Draft]) -> Vec<Template> {
-    let mut templates = Vec::new();
-    for Draft { target, body } in objects {
-        for (pointer, count) in templates_in(body) {
-            templates.push(Template {
-                name: format!("{}/{}{}", target.kind.kind, target.name, pointer.replace('/', ".")),
-                template: body.pointer(&pointer).cloned().unwrap_or_default().into(),
-                count,
-            });
-        }
-    }
+    let mut templates = guest_objects::templates(objects);
     for later in &plan.later_pods {
         templates.push(Template {
             name: "submitter".to_owned(),
@@ -234,35 +234,28 @@ fn check_new_work(
             planned.cluster.clone_from(&review.workload.cluster);
         }
         if seen.gate.selection.enforces() {
-            put_back_templates(review, &mut planned.objects);
+            guest_objects::put_back_templates(review, &mut planned.objects);
         }
     }
     Ok(checked.permission)
+}
+
+/// Returns the job as it runs with these deadlines, for a review of the Pods that a supervisor adds to it.
+pub(super) fn as_it_runs(seen: &Observed, lifecycle: Lifecycle) -> Workload {
+    let workload = Workload {
+        reserved: held_by_other_objects(seen, &[]),
+        ..Workload::of_job_alone(&seen.job.metadata, lifecycle.applied_to(seen.spec()))
+    };
+    match seen.cluster.owned() {
+        Some(own) => workload.with_cluster(&own.resource),
+        None => workload,
+    }
 }
 
 /// A cap is on all of a job's objects together, however many plans they came in.
 fn held_by_other_objects(seen: &Observed, drafts: &[Draft]) -> Resources {
     let objects = seen.objects.iter().map(|child| child.object.clone());
     held_by(objects.filter(|object| drafts.iter().all(|draft| draft.target != object.reference())))
-}
-
-/// Puts the reviewed templates into the objects that they came from, and notes on each object what its Pods can hold.
-fn put_back_templates(review: &Review, objects: &mut [Draft]) {
-    let mut reviewed = review.workload.templates.iter().zip(&review.template_resources);
-    for Draft { body, .. } in objects {
-        let places = templates_in(body);
-        if places.is_empty() {
-            continue;
-        }
-        let mut held = Resources::default();
-        for ((pointer, _), (template, resources)) in places.iter().zip(&mut reviewed) {
-            if let Some(place) = body.pointer_mut(pointer) {
-                *place = Value::clone(&template.template);
-            }
-            held.add(resources, 1);
-        }
-        objects::annotate(body, keys::RESOURCES, Json::of(&held.quantities()).text());
-    }
 }
 
 /// Takes in an edit to the job's deadlines or clean-up, if its policies have nothing against the job's own fields.

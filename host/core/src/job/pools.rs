@@ -16,7 +16,7 @@ use super::modes::Resolution;
 use super::observe::{Observed, authored_hash};
 use super::outcome::Outcome;
 use super::pool_choice::{self, Choice, DETAIL_BYTES, Wanted};
-use super::{policies, snapshot};
+use super::{mode_extensions, policies, snapshot};
 use crate::cause::Cause;
 use crate::cluster::written;
 use crate::decision::{Effect, replacing};
@@ -173,12 +173,12 @@ fn wanted_cluster(seen: &Observed, out: &mut Outcome, guest: &dyn Guest) -> Resu
 /// Calls the guest for the attempt's first plan. Returns `None` if the call fails, or if the plan holds the cluster
 /// back or ends the attempt. A cluster is taken now or never, since a later name would change what the guest has been
 /// told.
-fn plan_with_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Option<Plan> {
+fn plan_with_cluster(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Option<Arc<Plan>> {
     let mut first = snapshot::first(seen, out, guest);
     if let Some(mutated) = snapshot::request(seen, out) {
         first.request = mutated;
     }
-    let plan = guest.reconcile(&first).ok()?;
+    let plan = mode_extensions::plan_once(seen, guest, first).ok()?;
     (plan.cluster != ClusterPlan::Hold && !plan.status.phase.is_final()).then_some(plan)
 }
 

@@ -1,11 +1,13 @@
-//! Saving the attempt record and the finalizer, and going on when the API server will not take them.
+//! Saving the attempt record, the supervision record and the finalizer, and going on when the API server will not take them.
 
 use rayprism_api::{Json, Kind, Phase, keys};
 use serde_json::{Map, json};
 
 use super::observe::Observed;
 use super::outcome::Outcome;
+use super::state::State;
 use super::status::Status;
+use super::supervisors;
 use crate::cause::CauseKind;
 use crate::decision::Effect;
 use crate::failed_writes::{FailedWrite, WriteError};
@@ -13,23 +15,30 @@ use crate::failed_writes::{FailedWrite, WriteError};
 /// A server that fails this often in a row, which takes 3 s, is not just restarting.
 const QUIET_FAILURES: u32 = 3;
 
-/// Adds the write of the record and the finalizer, and puts the decision's effects in order.
+/// Adds the write of the records and the finalizer, and puts the decision's effects in order.
 ///
 /// The checks for absent objects come first, since all else rests on them. Then comes this write, since the other
 /// effects must not happen without it. Only a write that lets a deleted job go comes last.
 pub(super) fn save(seen: &Observed, out: &mut Outcome) {
-    let is_check = |effect: &Effect| matches!(effect, Effect::ConfirmAbsent(_));
-    out.actions.effects.sort_by_key(|effect| !is_check(effect));
-    let checks = out.actions.effects.partition_point(is_check);
-
+    out.actions.put_checks_first();
     let job = &seen.job.metadata;
+    let is_ours = !matches!(seen.state, State::Unscheduled | State::Foreign | State::Closed);
+    // A job must not vanish with a call that has yet to be sent.
+    if is_ours && !job.is_deleting() && out.supervision.has_pending_calls() {
+        out.holds_finalizer = true;
+    }
     let lets_job_go = job.is_deleting() && !out.holds_finalizer;
+
+    let mut annotations = Map::new();
+    if out.record != seen.stored_record {
+        annotations.insert(keys::ATTEMPT.into(), json!(Json::of(&out.record).text()));
+    }
+    if is_ours && let Some(annotation) = out.supervision.changed_annotation(&supervisors::scene(seen)) {
+        annotations.insert(keys::SUPERVISION.into(), annotation);
+    }
     let mut metadata = Map::new();
-    if !lets_job_go && out.record != seen.stored_record {
-        metadata.insert(
-            "annotations".into(),
-            json!({keys::ATTEMPT: Json::of(&out.record).text()}),
-        );
+    if !lets_job_go && !annotations.is_empty() {
+        metadata.insert("annotations".into(), annotations.into());
     }
     if let Some(finalizers) = job.finalizers_with(keys::JOB_FINALIZER, out.holds_finalizer) {
         metadata.insert("finalizers".into(), json!(finalizers));
@@ -37,14 +46,15 @@ pub(super) fn save(seen: &Observed, out: &mut Outcome) {
     if metadata.is_empty() {
         return;
     }
-    if let Err(failure) = out
-        .actions
-        .attempt(Effect::patch(&Kind::RAY_JOB, job, json!({"metadata": metadata})))
-    {
+
+    let patch = Effect::patch(&Kind::RAY_JOB, job, json!({"metadata": metadata}));
+    let attempted = if lets_job_go {
+        out.actions.attempt(patch)
+    } else {
+        out.actions.attempt_first(patch)
+    };
+    if let Err(failure) = attempted {
         go_without_record(seen, out, &failure);
-    } else if !lets_job_go {
-        // This moves the write from the end to just after the checks.
-        out.actions.effects[checks..].rotate_right(1);
     }
 }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::binding::ClusterBinding;
+use super::mode_extensions::{self, Shared};
 use super::observe::Observed;
 use super::outcome::Outcome;
 use crate::auth::{AuthChoice, with_choice};
@@ -19,6 +20,8 @@ struct Extensions {
     capabilities: &'static [&'static str],
     #[serde(skip_serializing_if = "Option::is_none")]
     cluster_progress: Option<ClusterProgress>,
+    #[serde(flatten)]
+    shared: Shared,
 }
 
 /// How far a cluster has got whose head is ready, and which is not yet ready itself.
@@ -55,6 +58,7 @@ pub(super) fn bare(seen: &Observed, out: &Outcome, cluster: &ClusterBinding, gue
     let extensions = Extensions {
         capabilities: &guest::CAPABILITIES,
         cluster_progress: live.and_then(cluster_progress),
+        shared: mode_extensions::shared(seen, out, cluster, guest),
     };
     Snapshot {
         now: seen.now,
@@ -146,16 +150,17 @@ pub(super) fn first(seen: &Observed, out: &Outcome, guest: &dyn Guest) -> Snapsh
     first
 }
 
-/// Returns the job without its version, finalizers and record, and with only the count of failures in its status.
+/// Returns the job without its version, finalizers and records, and with only the count of failures in its status.
 fn job_before_attempt(seen: &Observed, out: &Outcome) -> RayJob {
     let mut metadata = Meta {
         resource_version: String::new(),
         finalizers: Vec::new(),
         ..seen.job.metadata.clone()
     };
-    metadata
-        .annotations
-        .edit(|annotations| annotations.remove(keys::ATTEMPT));
+    metadata.annotations.edit(|annotations| {
+        annotations.remove(keys::ATTEMPT);
+        annotations.remove(keys::SUPERVISION);
+    });
     RayJob {
         api_version: seen.job.api_version.clone(),
         kind: seen.job.kind.clone(),
@@ -218,9 +223,9 @@ pub(super) fn cluster_metadata(seen: &Observed, out: &Outcome) -> Meta {
         (keys::SUBMISSION_MODE, &out.record.mode),
     ]));
     let mut annotations = job.annotations.to_map();
-    // The attempt record is the job's alone, and changes as it runs. The operator sets the other two on the cluster
+    // The records are the job's alone, and change as it runs. The operator sets the other two on the cluster
     // itself, and must not take them from the job's author.
-    for not_inherited in [keys::ATTEMPT, keys::AUTH, keys::TAKEN] {
+    for not_inherited in keys::RECORDS.into_iter().chain([keys::AUTH, keys::TAKEN]) {
         annotations.remove(not_inherited);
     }
     Meta {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rayprism_api::condition::{self, Conditions, MODE_HEALTHY, POLICIES_MET, RAY_REACHABLE, whole_seconds};
 use rayprism_api::guest::{self, Event, Fault, JobView, Retry};
 use rayprism_api::text::{MESSAGE_BYTES, keep_end, without_escapes};
-use rayprism_api::{AttemptRecord, JobStatus, Phase, RayCluster, RayJob, RayJobStatus, Reason, keys};
+use rayprism_api::{AttemptRecord, JobStatus, Phase, RayCluster, RayJob, RayJobStatus, Reason, StringMap, keys};
 
 use super::attempt_result::AttemptResult;
 use crate::actions::Change;
@@ -106,6 +106,10 @@ impl Status {
         self.status.job_status = Some(status);
     }
 
+    pub fn set_outputs(&mut self, outputs: StringMap) {
+        self.status.outputs = outputs;
+    }
+
     pub fn set_mode_healthy(&mut self) {
         self.status
             .conditions
@@ -182,6 +186,10 @@ impl Status {
         status.reason = result.reason.map(|reason| reason.to_string()).unwrap_or_default();
         status.job_status = result.job_status.or(status.job_status);
         status.job_status_check_failure_start_time = None;
+        if result.is_retry_free {
+            status.phase = Phase::Retrying;
+            return;
+        }
         if result.failed {
             status.failed = status.failed.saturating_add(1);
             if result.retry != Retry::Never && status.failed <= backoff_limit {
@@ -207,6 +215,7 @@ impl Status {
             start_time: old.start_time,
             failed: old.failed,
             succeeded: old.succeeded,
+            outputs: old.outputs,
             conditions: old.conditions,
             ..RayJobStatus::default()
         };
@@ -316,6 +325,13 @@ pub fn event_between(old: &RayJobStatus, new: &RayJobStatus) -> Option<Event> {
         )
     };
     match new.phase {
+        Phase::Retrying if old.phase != new.phase && old.failed == new.failed => {
+            let message = format!(
+                "A failure that does not count ({}), and another attempt follows: {message}",
+                new.reason
+            );
+            Some(Event::warning("AttemptFailed", message))
+        }
         Phase::Retrying if old.phase != new.phase => Some(Event::warning("AttemptFailed", failure("another"))),
         Phase::Failed if old.phase != new.phase => Some(Event::warning("JobFailed", failure("no"))),
         Phase::Running if is_silent(new) && !is_silent(old) => Some(Event::warning("RayUnreachable", message)),

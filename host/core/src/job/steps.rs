@@ -3,22 +3,19 @@
 //! A write that fails in one of these steps gets a warning, and the next reconcile tries it again.
 
 use jiff::{SignedDuration, Timestamp};
-use rayprism_api::guest::{Ending, EndingCause, JobView, Submitter};
+use rayprism_api::guest::{Ending, EndingCause, Submitter};
 use rayprism_api::job::DeletionPolicy;
 use rayprism_api::{Kind, Pod, Reason, keys};
 use serde_json::{Value, json};
 
 use super::observe::{Child, Observed};
 use super::outcome::Outcome;
-use super::pin::Pinned;
 use super::ray::{Answer, RayView};
 use super::state::State;
-use super::{children, follow, guest, logs, objects};
+use super::{children, follow, logs, objects, teardown_hook};
 use crate::decision::Effect;
 use crate::time::{after, seconds_after};
 
-/// How long to wait for a guest that may want to hold the teardown. A Python guest compiles in a third of that.
-const LOAD_WAIT_SECONDS: u32 = 60;
 /// How long a deletion, or a retry on the same cluster, waits for Ray to stop the job.
 const STOP_WAIT: SignedDuration = SignedDuration::from_secs(15);
 /// How long a submitter gets to print the end of the log.
@@ -98,7 +95,7 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
         }
         match step {
             Step::TeardownHook => {
-                if is_held_by_teardown_hook(seen, out, ending) {
+                if teardown_hook::holds(seen, out, ending) {
                     return Progress::HeldByGuest;
                 }
             }
@@ -124,55 +121,6 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
         Progress::Done
     } else {
         Progress::Waiting
-    }
-}
-
-/// Runs the teardown hook, and returns whether the teardown must wait. The guest is called only within its grace
-/// period, and while the cluster stays. Its plan is applied if it holds the teardown, or if the job has finished.
-///
-/// A guest that is loading holds the teardown for up to `LOAD_WAIT_SECONDS`. One that fails is reported, and holds
-/// nothing.
-fn is_held_by_teardown_hook(seen: &Observed, out: &mut Outcome, ending: Ending) -> bool {
-    let guest = match &seen.guest {
-        Some(Pinned::Ready(guest)) => &**guest,
-        Some(Pinned::Loading(_)) => {
-            let since = *out.memory.loading_since.get_or_insert(seen.now);
-            return !out.actions.elapsed_or_requeue(seconds_after(since, LOAD_WAIT_SECONDS));
-        }
-        Some(Pinned::Unavailable(_)) | None => return false,
-    };
-    // The job's author can edit `since` into the future, which must not extend the grace period.
-    let is_grace_over = ending.since > seen.now
-        || out
-            .actions
-            .elapsed_or_requeue(after(ending.since, guest.grace_period()));
-    if is_grace_over || seen.cluster.staying().is_none() {
-        return false;
-    }
-
-    let objects = objects::track(seen, out);
-    let last_seen = match out.status.job_status {
-        Some(status) => JobView::Found(follow::known_result(seen, out).unwrap_or(status.into())),
-        None => JobView::NotAsked,
-    };
-    let progress = guest::Progress {
-        objects,
-        ray: follow::describe(seen, out, last_seen),
-        ending: Some(ending),
-    };
-    match guest::plan(seen, out, guest, progress) {
-        Ok(planned) => {
-            let holds = planned.plan.hold_teardown;
-            // An unfinished job's objects are deleted once the guest lets go, and must not come back.
-            if holds || out.status.phase.is_final() {
-                _ = guest::apply(seen, out, &planned);
-            }
-            holds
-        }
-        Err(fault) => {
-            guest::report_failure(out, &fault.into(), &seen.record.mode);
-            false
-        }
     }
 }
 
@@ -244,7 +192,7 @@ fn stop_stray_job(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
 
     let is_absent = follow::last_view(seen, out).is_some_and(RayView::is_absent);
     let has_sidecar = seen.may_submit_by(Submitter::Sidecar) && cluster.metadata().flag(keys::HEAD_RUNS_ONCE);
-    if !is_absent || (has_sidecar && cluster.head().is_some_and(has_running_sidecar)) {
+    if !is_absent || (has_sidecar && cluster.head().is_some_and(|head| has_running_sidecar(seen, head))) {
         return;
     }
     let has_submitter_failed = out.status.reason == Reason::SubmissionFailed.to_string();
@@ -257,16 +205,23 @@ fn stop_stray_job(seen: &Observed, out: &mut Outcome, ended: Timestamp) {
     }
 }
 
-/// Returns whether any container of the head but Ray's own has yet to end.
-fn has_running_sidecar(head: &Pod) -> bool {
-    head.spec.containers.iter().skip(1).any(|sidecar| {
-        let status = head
-            .status
-            .container_statuses
-            .iter()
-            .find(|status| status.name == sidecar.name);
-        status.is_none_or(|status| status.state.terminated.is_none())
-    })
+/// Returns whether a container of the head that may submit the job has yet to end. Ray's own comes first, and is none.
+fn has_running_sidecar(seen: &Observed, head: &Pod) -> bool {
+    let may_submit = |name: &str| {
+        seen.ready_guest()
+            .is_none_or(|guest| guest.descriptor().may_be_sidecar(name))
+    };
+    let beside_ray = head.spec.containers.iter().skip(1);
+    beside_ray
+        .filter(|container| may_submit(&container.name))
+        .any(|sidecar| {
+            let status = head
+                .status
+                .container_statuses
+                .iter()
+                .find(|status| status.name == sidecar.name);
+            status.is_none_or(|status| status.state.terminated.is_none())
+        })
 }
 
 /// Suspends each batch Job that still runs, once the guest's grace period and then the submitter's have passed since
@@ -294,6 +249,10 @@ fn apply_deletion_rules(seen: &Observed, out: &mut Outcome, ended: Timestamp, de
         {
             strongest = strongest.max(deletion.policy);
         }
+    }
+    // The job stays until its calls have been answered, and its cluster does not wait for them.
+    if strongest == DeletionPolicy::DeleteSelf && out.supervision.is_busy() {
+        strongest = DeletionPolicy::DeleteCluster;
     }
     match strongest {
         DeletionPolicy::DeleteSelf => {

@@ -35,7 +35,7 @@ pub enum FailureKind {
 
 impl PolicyFailure {
     /// A guest may say any amount, so the violation is cut to size.
-    pub(super) fn of_violation(policy: &Policy, violation: &Violation, of_pods: bool) -> Self {
+    pub(crate) fn of_violation(policy: &Policy, violation: &Violation, of_pods: bool) -> Self {
         let field = keep_start(&violation.field, FIELD_BYTES);
         let violation = Violation::new(field, keep_start(&violation.message, MESSAGE_BYTES));
         Self::new(
@@ -45,7 +45,7 @@ impl PolicyFailure {
         )
     }
 
-    pub(super) fn of_fault(policy: &Policy, fault: Fault) -> Self {
+    pub(crate) fn of_fault(policy: &Policy, fault: Fault) -> Self {
         Self::new(policy, FailureKind::Fault(fault), policy.fails_closed())
     }
 

@@ -22,11 +22,14 @@ use crate::config::Config;
 use crate::decision::Effect;
 use crate::names::fingerprint;
 use crate::remembered::Remembered;
+use crate::world::World;
 
 /// The policies as they stand for one resource, in one reconcile.
 pub(crate) struct Gate<'a> {
     now: Timestamp,
     config: &'a Config,
+    /// Where a validation's lookups are made.
+    world: &'a dyn World,
     /// The policies that cover the resource.
     pub selection: Selection,
     /// The denial that an earlier reconcile has stored with the resource.
@@ -58,6 +61,7 @@ impl<'a> Gate<'a> {
     pub fn new(
         now: Timestamp,
         config: &'a Config,
+        world: &'a dyn World,
         policies: &dyn Policies,
         selection: Selection,
         stored_denial: PolicyRefusal,
@@ -71,6 +75,7 @@ impl<'a> Gate<'a> {
         Self {
             now,
             config,
+            world,
             selection,
             stored_denial,
             deleted_deniers,
@@ -133,18 +138,23 @@ impl<'a> Gate<'a> {
     }
 
     /// Returns the last review, or runs and remembers a new one. Guests are pure, so a new one is needed only when the
-    /// workload or the policies have changed, or when it is time to try a faulty guest again.
+    /// workload, the policies or what they looked up have changed, or when it is time to try a faulty guest again.
     fn review_or_reuse(&self, last: &mut LastReview, workload: Workload) -> Arc<Review> {
         let inputs_hash = fingerprint(&(self.selection.fingerprint(), &workload));
         let is_retry_due = last.retry.is_some_and(|retry| self.now >= retry.retry_at);
-        match last.review.get(inputs_hash) {
+        let look_up = |lookup: &_| self.world.look_up(lookup);
+        match last
+            .review
+            .get(inputs_hash)
+            .filter(|known| known.looked_up.is_current(&look_up))
+        {
             Some(known) if !is_retry_due => return known.clone(),
             // The inputs are the same, and the retry is due. The backoff is kept, so that it grows.
             Some(_) => {}
             // New inputs start a new backoff.
             None => last.retry = None,
         }
-        let review = Arc::new(review(workload, &self.selection, self.config));
+        let review = Arc::new(review(workload, &self.selection, self.config, &look_up));
         if review.has_blocking_fault() {
             last.retry.get_or_insert_default().fail(self.now);
         } else {

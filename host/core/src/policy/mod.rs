@@ -10,6 +10,7 @@ mod edit;
 mod failure;
 mod gate;
 mod hold;
+mod looked_up;
 mod mutation;
 mod pods;
 mod review;

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::edit::Edit;
 use super::failure::{FIELD_BYTES, MESSAGE_BYTES, PolicyFailure};
 use super::hold::Hold;
+use super::looked_up::LookedUp;
 use super::mutation;
 use super::selection::{Policy, PolicyState, Selection};
 use super::stage::{Namespace, Stage};
@@ -17,6 +18,7 @@ use super::workload::Workload;
 use crate::actions::Actions;
 use crate::cause::CauseKind;
 use crate::config::Config;
+use crate::lookups::LookUp;
 
 /// What the policies have made of a workload.
 #[derive(Clone, Debug)]
@@ -29,11 +31,16 @@ pub struct Review {
     lacks_mutation: bool,
     /// What the Pods of each of the workload's templates can hold.
     pub(crate) template_resources: Vec<Resources>,
+    pub(super) looked_up: LookedUp,
 }
 
 /// A review under way.
 struct Reviewer<'a> {
     config: &'a Config,
+    look_up: LookUp<'a>,
+    /// The workload's namespace.
+    namespace: &'a str,
+    looked_up: LookedUp,
     /// The workload as it came.
     original: &'a Stage,
     /// The workload after the mutations so far, if they have changed it.
@@ -43,13 +50,16 @@ struct Reviewer<'a> {
     policy_failures: Vec<PolicyFailure>,
 }
 
-pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Review {
+pub fn review(workload: Workload, selection: &Selection, config: &Config, look_up: LookUp) -> Review {
     let original = match Stage::new(&workload, &selection.namespace, config) {
         Ok(stage) => stage,
         Err(violation) => return Review::of_unreadable(workload, selection, &violation),
     };
     let mut reviewer = Reviewer {
         config,
+        look_up,
+        namespace: &selection.namespace.name,
+        looked_up: LookedUp::default(),
         original: &original,
         mutated: None,
         edits: Vec::new(),
@@ -89,6 +99,7 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config) -> Rev
         mutations: reviewer.edits.into_iter().map(|(_, mutation)| mutation).collect(),
         policy_failures: reviewer.policy_failures,
         lacks_mutation,
+        looked_up: reviewer.looked_up,
     }
 }
 
@@ -202,7 +213,14 @@ impl Reviewer<'_> {
     }
 
     fn validate(&mut self, policy: &Policy, guest: &dyn PolicyGuest) {
-        let violations = match policy.answers.validate(guest, self.stage()) {
+        let answer = if guest.descriptor().extensions.validates_with_lookups {
+            let subject = self.stage().subject().clone();
+            self.looked_up
+                .validate((policy, guest), &subject, self.namespace, self.look_up)
+        } else {
+            policy.answers.validate(guest, self.stage())
+        };
+        let violations = match answer {
             Ok(violations) => violations,
             Err(fault) => {
                 self.policy_failures.push(PolicyFailure::of_fault(policy, fault));
@@ -253,6 +271,7 @@ impl Review {
             policy_failures: policy_failures.collect(),
             lacks_mutation: false,
             template_resources: Vec::new(),
+            looked_up: LookedUp::default(),
         }
     }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use rayprism_api::mode::selects;
 use rayprism_api::policy::{Action, FailurePolicy, PolicyGuest};
+use rayprism_api::supervision::Part;
 use rayprism_api::{Meta, RayPolicySpec};
 
 use super::answers::Answers;
@@ -52,6 +53,7 @@ pub struct Selection {
 pub struct Policy {
     pub name: String,
     pub generation: i64,
+    pub created: Timestamp,
     pub spec: Arc<RayPolicySpec>,
     pub state: PolicyState,
     /// This is set once the policy has been deleted. It stays in force until then, in case it is being replaced.
@@ -103,6 +105,11 @@ impl Selection {
         self.policies.is_empty() && self.unknown.is_none()
     }
 
+    /// Returns whether it cannot be known at present which policies cover the workload.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.unknown.is_some()
+    }
+
     /// Returns whether any of the policies can mutate or deny.
     pub(crate) fn enforces(&self) -> bool {
         self.policies.iter().any(|policy| policy.is_enforced())
@@ -136,10 +143,11 @@ impl Selection {
 
 impl Hash for Policy {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        // The generation stands for the rest of the spec, and the answers change no review.
+        // The generation stands for the rest of the spec, and neither the age nor the answers change a review.
         let Self {
             name,
             generation,
+            created: _,
             spec,
             state,
             expires,
@@ -159,6 +167,7 @@ impl Policy {
         Self {
             name: name.to_owned(),
             generation: 0,
+            created: Timestamp::UNIX_EPOCH,
             spec: Arc::new(spec),
             state,
             expires: None,
@@ -166,12 +175,35 @@ impl Policy {
         }
     }
 
+    pub(crate) fn guest(&self) -> Option<&dyn PolicyGuest> {
+        match &self.state {
+            PolicyState::Ready(guest) => Some(&**guest),
+            PolicyState::Loading | PolicyState::Broken(_) => None,
+        }
+    }
+
+    /// Returns whether the policy's guest reads that part of a supervisor's view.
+    pub(crate) fn reads(&self, part: Part) -> bool {
+        self.parts_read().contains(&part)
+    }
+
+    /// Returns the parts of Ray's activity that the policy's guest reads.
+    pub(crate) fn activity_parts(&self) -> Vec<Part> {
+        let parts = self.parts_read().iter().copied();
+        parts.filter(|part| part.is_activity()).collect()
+    }
+
+    fn parts_read(&self) -> &[Part] {
+        self.guest()
+            .map_or(&[], |guest| &guest.descriptor().extensions.needs.reads)
+    }
+
     pub fn is_enforced(&self) -> bool {
         self.spec.action == Action::Enforce
     }
 
     /// Returns whether new work waits while the policy's guest is broken.
-    pub(super) fn fails_closed(&self) -> bool {
+    pub(crate) fn fails_closed(&self) -> bool {
         self.is_enforced() && self.spec.failure_policy == FailurePolicy::Fail
     }
 

@@ -756,9 +756,11 @@ impl CountingGate {
         let config = Config::default();
         let policies = PolicyList::from(self.policy.clone());
         let selection = policies.select(&Meta::default());
+        let world = crate::testing::Objects(Vec::new());
         let gate = Gate::new(
             now,
             &config,
+            &world,
             &policies,
             selection,
             PolicyRefusal::default(),

@@ -67,9 +67,15 @@ pub fn observe<'a>(pool: &'a RayClusterPool, memory: &'a Memory, sources: &Sourc
         members: members(metadata, world),
         needs: need::needs(&metadata.namespace, world),
         newly_taken: newly_taken(metadata, world),
-        gate: Gate::new(now, config, policies, policies.select(metadata), stored_denial, || {
-            authored_hash(pool)
-        }),
+        gate: Gate::new(
+            now,
+            config,
+            world,
+            policies,
+            policies.select(metadata),
+            stored_denial,
+            || authored_hash(pool),
+        ),
     }
 }
 

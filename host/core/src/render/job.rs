@@ -87,7 +87,7 @@ fn check_mode_exists(job: &RayJob, mode: &str, modes: &dyn Modes) -> Result<(), 
 /// The effects go to `stand_in`, and the status to `job`. Fails if the job, its cluster or its mode is at fault, or a
 /// policy holds it.
 fn reconcile_until_settled(job: &mut RayJob, stand_in: &mut StandIn, modes: &dyn Modes) -> Result<Memory, Refused> {
-    let mut memory = Memory::default();
+    let mut memory = Memory::for_preview();
     let mut ray_view = None;
     for _ in 0..MAX_RECONCILES {
         stand_in.job = Some(Arc::new(job.clone()));

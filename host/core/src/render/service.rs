@@ -23,7 +23,7 @@ pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -
     service.spec = as_admitted(&service.spec);
 
     let mut stand_in = StandIn::new(config, policies);
-    let mut memory = Memory::default();
+    let mut memory = Memory::for_preview();
     let mut reports = ServeReports::new();
     for _ in 0..RECONCILES {
         stand_in.service = Some(Arc::new(service.clone()));

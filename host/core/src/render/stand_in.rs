@@ -148,7 +148,7 @@ impl<'a> StandIn<'a> {
         cluster: &mut RayCluster,
         policies: &dyn Policies,
     ) -> Result<Memory, Refused> {
-        let mut memory = Memory::default();
+        let mut memory = Memory::for_preview();
         for _ in 0..MAX_RECONCILES {
             let sources = Sources {
                 now: NOW,

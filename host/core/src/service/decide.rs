@@ -12,7 +12,7 @@ use super::outcome::{Outcome, SpecError};
 use super::plan::Plan;
 use super::serve_task::ServeTask;
 use super::state::State;
-use super::{clusters, head_label, network, policies, retirement, rollout, serve, status, teardown};
+use super::{clusters, head_label, network, policies, retirement, rollout, serve, status, supervisors, teardown};
 use crate::cause::{Cause, CauseKind};
 use crate::decision::{Decision, Effect};
 use crate::policy::{Admission, LastReview};
@@ -34,7 +34,9 @@ enum StatusWrite {
 /// Returns the decision, and what the next observation needs to know of it.
 pub fn decide(seen: &Observed) -> (ServiceDecision, Memory) {
     let mut out = Outcome::new(seen);
-    let status = match act(seen, &mut out) {
+    let status_write = act(seen, &mut out);
+    supervisors::supervise(seen, &mut out);
+    let status = match status_write {
         StatusWrite::Allowed => Some(status::finish(seen, out.status)),
         StatusWrite::Skipped => None,
     };

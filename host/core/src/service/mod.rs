@@ -29,6 +29,7 @@ mod share;
 mod sizes;
 mod state;
 mod status;
+mod supervisors;
 mod teardown;
 #[cfg(test)]
 mod tests;

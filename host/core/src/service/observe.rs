@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::Endpoint;
 use rayprism_api::condition::ROLLBACK_IN_PROGRESS;
+use rayprism_api::planned::PlannedBy;
 use rayprism_api::service::{ConfigUpgrade, IncrementalOptions, ProxyOptions, ServiceSettings, ServiceUpgradeType};
 use rayprism_api::{Json, Kind, Meta, Object, RayCluster, RayService, RayServiceSpec, Violation, keys};
 use serde_json::json;
@@ -35,6 +36,7 @@ pub struct Sources<'a> {
 pub struct Observed<'a> {
     pub(super) now: Timestamp,
     pub(super) config: &'a Config,
+    pub(super) world: &'a dyn World,
     pub(super) service: &'a RayService,
     pub(super) memory: &'a Memory,
     /// The service's spec, or an empty one if that cannot be read.
@@ -91,7 +93,8 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
         config_upgrade: settings.config_upgrade,
     };
 
-    let clusters = world.clusters(metadata);
+    let mut clusters = world.clusters(metadata);
+    clusters.retain(|cluster| !PlannedBy::is_supervisors(&cluster.metadata));
     let newest_matches = is_newest_cluster_a_match(service, strategy);
     let mut active = None;
     let mut pending = None;
@@ -115,10 +118,13 @@ pub fn observe<'a>(service: &'a RayService, memory: &'a Memory, sources: &Source
 
     let selection = policies.select(metadata);
     let denial = stored_denial(metadata);
-    let gate = Gate::new(now, config, policies, selection, denial, || authored_hash(service));
+    let gate = Gate::new(now, config, world, policies, selection, denial, || {
+        authored_hash(service)
+    });
     Observed {
         now,
         config,
+        world,
         service,
         memory,
         spec,
@@ -191,6 +197,7 @@ fn read_network(service: &RayService, strategy: ServiceUpgradeType, world: &dyn 
         network.extend(world.owned(&Kind::GATEWAY, &service.metadata));
         network.extend(world.owned(&Kind::HTTP_ROUTE, &service.metadata));
     }
+    network.retain(|object| !PlannedBy::is_supervisors(&object.metadata));
     network
 }
 

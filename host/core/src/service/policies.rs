@@ -32,7 +32,7 @@ pub(super) fn check(seen: &Observed, out: &mut Outcome) -> Result<(), Hold> {
 
 /// Builds what policies are shown: the service with `spec` as its spec, and the cluster that it asks for. Each real
 /// cluster has another name, so this one's is a placeholder.
-fn workload(seen: &Observed, spec: Value) -> Workload {
+pub(super) fn workload(seen: &Observed, spec: Value) -> Workload {
     let service = &seen.service.metadata;
     let cluster = RayCluster {
         metadata: inherited_metadata(service, &format!("{}-xxxxx", service.name)),

@@ -74,11 +74,13 @@ impl Blueprint<'_> {
         labels
     }
 
-    /// Returns the cluster's annotations without its Serve config and an application's error, which may hold secrets.
+    /// Returns the cluster's annotations without its Serve config, an application's error and its records, which may
+    /// hold secrets.
     fn ingress_annotations(&self) -> StringMap {
         let mut annotations = self.metadata.annotations.to_map();
         annotations.remove(keys::SERVE_CONFIG);
         annotations.remove(keys::TAKEN_BACK);
+        annotations.retain(|key, _| !keys::RECORDS.contains(&key.as_str()));
         annotations
     }
 }

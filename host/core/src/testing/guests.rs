@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use jiff::SignedDuration;
 use rayprism_api::guest::{Descriptor, Fault, Guest, JobIdSource, Plan, Snapshot, Submitter};
 use rayprism_api::policy::{Answer, PolicyDescriptor, PolicyGuest, Subject};
-use rayprism_api::{AttemptRecord, Json, Kind, Meta, RayJob, Violation};
+use rayprism_api::supervision::{Actions, Grants, Lookup, View};
+use rayprism_api::{AttemptRecord, Json, Kind, Meta, RayJob, RayPolicySpec, Violation};
 use serde_json::{Value, json};
 
 use crate::job::{Modes, Resolution};
@@ -17,7 +18,9 @@ type Planner = dyn Fn(&Snapshot) -> Result<Plan, Fault> + Send + Sync;
 /// The only mode that there is, under the name `Mode`.
 #[derive(Clone)]
 pub struct ScriptedMode {
-    descriptor: Descriptor,
+    pub descriptor: Descriptor,
+    /// Only its grants count.
+    pub spec: RayPolicySpec,
     config: Json,
     /// What the mode finds wrong with any job.
     pub violations: Vec<Violation>,
@@ -32,9 +35,11 @@ impl ScriptedMode {
             kinds: Vec::new(),
             job_id: JobIdSource::Host,
             submitters: vec![Submitter::Job],
+            extensions: Default::default(),
         };
         Self {
             descriptor,
+            spec: RayPolicySpec::default(),
             config: Json::default(),
             violations: Vec::new(),
             planner: Arc::new(planner),
@@ -63,6 +68,10 @@ impl Guest for ScriptedMode {
 
     fn kinds(&self) -> Vec<Kind> {
         vec![Kind::JOB]
+    }
+
+    fn grants(&self) -> Grants<'_> {
+        self.spec.grants()
     }
 
     fn grace_period(&self) -> SignedDuration {
@@ -97,10 +106,14 @@ impl Modes for ScriptedMode {
 }
 
 type Validator = dyn Fn(&Subject) -> Result<Vec<Violation>, Fault> + Send + Sync;
+type Supervisor = dyn Fn(&Value) -> Result<Value, Fault> + Send + Sync;
 
 /// A policy's guest. It does not declare what it reads, so only the gate can spare it a call.
 pub struct ScriptedPolicy {
-    descriptor: PolicyDescriptor,
+    pub descriptor: PolicyDescriptor,
+    /// What the guest has looked up for `validate`.
+    pub lookups: Vec<Lookup>,
+    supervisor: Box<Supervisor>,
     patch: fn(&Subject) -> Value,
     validator: Box<Validator>,
     validations: AtomicUsize,
@@ -114,9 +127,12 @@ impl ScriptedPolicy {
             version: "1".into(),
             mutates: false,
             validates: true,
+            extensions: Default::default(),
         };
         Self {
             descriptor,
+            lookups: Vec::new(),
+            supervisor: Box::new(|_| Ok(json!({}))),
             patch: |_| json!([]),
             validator: Box::new(validator),
             validations: AtomicUsize::new(0),
@@ -125,6 +141,17 @@ impl ScriptedPolicy {
 
     pub fn allowing() -> Self {
         Self::new(|_| Ok(Vec::new()))
+    }
+
+    /// Returns a guest that declares these extensions, and answers each view with the actions that `supervisor` gives.
+    pub fn supervising(
+        extensions: Value,
+        supervisor: impl Fn(&Value) -> Result<Value, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        let mut guest = Self::allowing();
+        guest.descriptor.extensions = serde_json::from_value(extensions).unwrap();
+        guest.supervisor = Box::new(supervisor);
+        guest
     }
 
     /// Has the guest mutate too, with the JSON Patch that `patch` returns.
@@ -163,11 +190,20 @@ impl PolicyGuest for ScriptedPolicy {
             reads: None,
         })
     }
+
+    fn validation_lookups(&self, _subject: &Subject) -> Result<Vec<Lookup>, Fault> {
+        Ok(self.lookups.clone())
+    }
+
+    fn supervise(&self, view: &View) -> Result<Actions, Fault> {
+        let answer = (self.supervisor)(&Json::of(view).value())?;
+        Json::of(&answer).parse("actions").map_err(Fault::bad_answer)
+    }
 }
 
 /// The policies in force.
 #[derive(Default)]
-pub struct PolicyList(Vec<Arc<Policy>>);
+pub struct PolicyList(pub Vec<Arc<Policy>>);
 
 impl From<Policy> for PolicyList {
     fn from(policy: Policy) -> Self {

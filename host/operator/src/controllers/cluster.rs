@@ -99,7 +99,7 @@ impl Controller for ClusterController {
         };
         *memory = next_memory;
 
-        let policy_failures = memory.policy_failures().to_vec();
+        let policy_failures = memory.policy_failures().cloned().collect();
         self.policies.report(writer.target, &owner_name, policy_failures);
         writer.carry_out(&decision, &mut memory.pacing).await
     }

@@ -93,7 +93,7 @@ impl Controller for ServiceController {
         };
         *memory = next_memory;
 
-        let policy_failures = memory.policy_failures().to_vec();
+        let policy_failures = memory.policy_failures().cloned().collect();
         self.policies.report(writer.target, "", policy_failures);
 
         // This comes before the effects, so that applications are deployed again even while the API server fails.

@@ -169,6 +169,7 @@ impl Webhook {
         };
         let old = request.old_object.and_then(Item::new);
         let dry_run = DryRun {
+            look_up: &rayprism_core::no_lookups,
             now: self.store.clock.now(),
             config: &self.config,
             modes: &*self.store.modes,

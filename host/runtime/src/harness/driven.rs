@@ -10,8 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rayprism_api::guest::{CAPABILITIES, Descriptor, Fault, JobIdSource, Plan, Snapshot};
+use rayprism_api::guest::{Descriptor, Fault, JobIdSource, Plan, Snapshot};
 use rayprism_api::policy::{Answer, PolicyDescriptor, PolicyGuest, Subject};
+use rayprism_api::supervision::{Actions, Lookup, View};
 use rayprism_api::{Json, Kind, Violation};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -23,17 +24,17 @@ use super::policy::{self, Configured};
 use super::report::{OnDifference, Report};
 use crate::call::{Call, Usage};
 use crate::check::PlanCheck;
-use crate::descriptor::{check_name_and_version, read_extensions};
+use crate::descriptor::{check_name_and_version, mode_extensions, policy_extensions};
 use crate::limits::Limits;
 use crate::permissions::Permissions;
-use crate::policy::config_violations;
+use crate::policy::{config_violations, within_object_limit};
 use crate::sandbox::reported;
 
 /// Runs a mode's case, and the conformance rules on its snapshot if that leads to a plan. The results go to standard
 /// output, and a test that fails is no error here.
 pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), CaseError> {
     let peer = Peer::default();
-    let description = peer.describe(&CAPABILITIES).map_err(CaseError::at(case))?;
+    let description = peer.describe().map_err(CaseError::at(case))?;
     let guest = DrivenMode {
         peer: &peer,
         descriptor: description.into_mode().map_err(CaseError::at(case))?,
@@ -51,7 +52,8 @@ pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), 
 /// standard output, and a test that fails is no error here.
 pub fn drive_policy(case: &Path, bless: bool) -> Result<(), CaseError> {
     let peer = Arc::new(Peer::default());
-    let descriptor = peer.describe(&[]).map_err(CaseError::at(case))?.into_policy();
+    let description = peer.describe().map_err(CaseError::at(case))?;
+    let descriptor = description.into_policy().map_err(CaseError::at(case))?;
     let configure = |config: &Json| {
         let guest = DrivenPolicy {
             peer: peer.clone(),
@@ -108,10 +110,9 @@ impl Peer {
         }
     }
 
-    fn describe(&self, capabilities: &[&str]) -> Result<Description, Box<dyn Error>> {
+    fn describe(&self) -> Result<Description, Box<dyn Error>> {
         let description: Description = self.call(json!({"call": "describe"}))?;
         check_name_and_version(&description.name, &description.version)?;
-        read_extensions(description.extensions.text(), capabilities)?;
         Ok(description)
     }
 
@@ -152,23 +153,25 @@ impl Description {
             "none" => JobIdSource::None,
             other => return Err(format!("the job id must come from host, user or none, not {other:?}")),
         };
+        let (submitters, extensions) = mode_extensions(self.extensions.text()).map_err(|fault| fault.to_string())?;
         Ok(Descriptor {
             name: self.name,
             version: self.version,
             kinds: self.kinds,
             job_id,
-            // The plan check does not ask what submits.
-            submitters: Vec::new(),
+            submitters,
+            extensions,
         })
     }
 
-    fn into_policy(self) -> PolicyDescriptor {
-        PolicyDescriptor {
+    fn into_policy(self) -> Result<PolicyDescriptor, Fault> {
+        Ok(PolicyDescriptor {
+            extensions: policy_extensions(self.extensions.text())?,
             name: self.name,
             version: self.version,
             mutates: self.mutates,
             validates: self.validates,
-        }
+        })
     }
 }
 
@@ -248,5 +251,14 @@ impl PolicyGuest for DrivenPolicy {
             value: violations,
             reads: None,
         })
+    }
+
+    fn validation_lookups(&self, subject: &Subject) -> Result<Vec<Lookup>, Fault> {
+        self.call("validationLookups", subject)
+    }
+
+    fn supervise(&self, view: &View) -> Result<Actions, Fault> {
+        let call = json!({"call": "supervise", "view": view, "config": self.config});
+        within_object_limit(self.peer.call(call)?, &Limits::default())
     }
 }

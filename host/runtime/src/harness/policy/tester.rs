@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use rayprism_api::guest::Fault;
 use rayprism_api::policy::PolicyGuest;
 use rayprism_api::{Meta, Violation};
-use rayprism_core::Config;
 use rayprism_core::policy::{self, FailureKind, Policy, PolicyState, Review, Selection, Workload};
+use rayprism_core::{Config, no_lookups};
 
 use super::case::Outcome;
 use crate::call::Usage;
@@ -58,7 +58,7 @@ impl Tester {
         let state = PolicyState::Ready(self.configured.guest.clone());
         let policy = Arc::new(Policy::new("test", Default::default(), state));
         let selection = Selection::of([&policy], &Meta::default(), &self.namespace);
-        let review = policy::review(workload.clone(), &selection, &Config::default());
+        let review = policy::review(workload.clone(), &selection, &Config::default(), &no_lookups);
         match review.policy_failures.first().map(|failure| &failure.kind) {
             Some(FailureKind::Fault(fault)) => Err(fault.to_string()),
             _ => Ok(review),

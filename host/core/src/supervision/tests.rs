@@ -1,0 +1,1 @@
+//! Tables of what supervisors' answers lead to.
