@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
+pub use crate::bindings::exports::rayprism::supervisor::supervisor::Guest as Supervisor;
 use crate::bindings::rayprism::policy::log;
 pub use crate::bindings::*;
 use crate::config::parse_strictly;

@@ -5,7 +5,7 @@
 
 use std::hint::black_box;
 
-use rayprism_policy_sdk::export::{Descriptor, Guest, Subject};
+use rayprism_policy_sdk::export::{Descriptor, Guest, Subject, Supervisor};
 use rayprism_policy_sdk::{Document, Violation};
 
 struct Rogue;
@@ -75,6 +75,17 @@ impl Guest for Rogue {
             _ => {}
         }
         Ok(Vec::new())
+    }
+}
+
+/// The descriptor declares neither of these, so a host that calls one is at fault.
+impl Supervisor for Rogue {
+    fn supervise(_view: String, _config: String) -> Result<String, String> {
+        Err("this policy does not supervise".to_owned())
+    }
+
+    fn validation_lookups(_subject: Subject, _config: String) -> Result<String, String> {
+        Err("this policy looks nothing up".to_owned())
     }
 }
 
