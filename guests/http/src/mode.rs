@@ -10,7 +10,11 @@ pub struct Http;
 
 impl Mode for Http {
     fn describe() -> Descriptor {
-        describe("HTTPMode", env!("CARGO_PKG_VERSION")).submits_by(&[])
+        describe("HTTPMode", env!("CARGO_PKG_VERSION"))
+            .submits_by(&[])
+            .sidecars(&[])
+            .host_settings(settings::OF_HOST)
+            .min_ttl_seconds(0)
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {

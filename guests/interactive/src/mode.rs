@@ -11,12 +11,19 @@ const SUBMITTER_ANNOTATIONS: [&str; 2] = [
     "metadata.annotations.rayprism.dev/entrypointShell",
 ];
 
+/// A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
+const CLIENT_SECONDS: u32 = 10;
+
 /// The mode itself. Another mode can build on the functions below.
 pub struct Interactive;
 
 impl Mode for Interactive {
     fn describe() -> Descriptor {
-        describe("InteractiveMode", env!("CARGO_PKG_VERSION")).submits_by(&[])
+        describe("InteractiveMode", env!("CARGO_PKG_VERSION"))
+            .submits_by(&[])
+            .sidecars(&[])
+            .host_settings(settings::OF_HOST)
+            .min_ttl_seconds(CLIENT_SECONDS)
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {

@@ -15,7 +15,11 @@ pub struct K8sJob;
 
 impl Mode for K8sJob {
     fn describe() -> Descriptor {
-        describe("K8sJobMode", env!("CARGO_PKG_VERSION")).submits_by(&[Submitter::Job])
+        describe("K8sJobMode", env!("CARGO_PKG_VERSION"))
+            .submits_by(&[Submitter::Job])
+            .sidecars(&[])
+            .host_settings(settings::OF_HOST)
+            .min_ttl_seconds(0)
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
+use crate::actions::Actions;
 pub use crate::bindings::exports::rayprism::supervisor::supervisor::Guest as Supervisor;
 use crate::bindings::rayprism::policy::log;
 pub use crate::bindings::*;
@@ -52,7 +53,7 @@ impl<D: Declaration> Guest for Adapter<D> {
             version: policy.version.to_owned(),
             mutates: policy.mutate.is_some(),
             validates: policy.validate.is_some(),
-            extensions: "{}".to_owned(),
+            extensions: serde_json::to_string(&policy.declarations).unwrap_or_default(),
         }
     }
 
@@ -93,6 +94,34 @@ impl<D: Declaration> Guest for Adapter<D> {
             let violations = validate(&subject, &config)?;
             reads::declare();
             Ok(violations)
+        })
+    }
+}
+
+impl<D: Declaration> Supervisor for Adapter<D> {
+    fn supervise(view: Json, config: Json) -> Result<Json, String> {
+        guarded(|| {
+            let Some(supervise) = D::policy().supervise else {
+                return Ok("{}".to_owned());
+            };
+            let view = serde_json::from_str(&view)?;
+            let config = serde_json::from_str(&config)?;
+            let mut actions = Actions::new(&view);
+            supervise(&view, &config, &mut actions)?;
+            Ok(serde_json::to_string(&actions)?)
+        })
+    }
+
+    fn validation_lookups(subject: Subject, config: Json) -> Result<Json, String> {
+        guarded(|| {
+            let Some(validation_lookups) = D::policy().validation_lookups else {
+                return Ok("[]".to_owned());
+            };
+            let subject = subject.try_into()?;
+            let config = serde_json::from_str(&config)?;
+            let lookups = validation_lookups(&subject, &config)?;
+            reads::declare();
+            Ok(serde_json::to_string(&lookups)?)
         })
     }
 }

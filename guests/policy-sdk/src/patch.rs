@@ -1,11 +1,11 @@
 //! How a policy changes a workload: a builder for the JSON Patch that the host gets.
 
-use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::document::Document;
+use crate::edit;
 use crate::json::items;
-use crate::pointer::{self, Descent, escape, unescape};
+use crate::pointer::{self, Descent, escape};
 use crate::reads;
 use crate::subject::Subject;
 
@@ -21,21 +21,6 @@ pub struct Patch<'a> {
     document: Value,
     /// The operations so far, each as JSON text.
     operations: Vec<String>,
-}
-
-/// One operation of a JSON Patch (RFC 6902).
-#[derive(Serialize)]
-#[serde(tag = "op", rename_all = "lowercase")]
-enum Operation<'a> {
-    Add { path: &'a str, value: &'a Value },
-    Replace { path: &'a str, value: &'a Value },
-    Remove { path: &'a str },
-}
-
-impl Operation<'_> {
-    fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
-    }
 }
 
 impl<'a> Patch<'a> {
@@ -56,6 +41,9 @@ impl<'a> Patch<'a> {
     }
 
     /// Sets the value at `pointer`, and adds the objects that lead to it.
+    ///
+    /// This replaces a whole list or map. To leave what others have put there, set one key of a map, and add to a list
+    /// with [`push_default`](Self::push_default).
     pub fn set(&mut self, pointer: &str, value: impl Into<Value>) {
         if !self.is_fixed(pointer) {
             reads::note(pointer);
@@ -123,44 +111,12 @@ impl<'a> Patch<'a> {
         if self.is_fixed(pointer) || self.get(pointer).is_null() {
             return;
         }
-        self.operations.push(Operation::Remove { path: pointer }.to_json());
-
-        let (parent, step) = pointer.rsplit_once('/').unwrap_or_default();
-        match self.descend(parent).deepest {
-            Value::Object(fields) => {
-                fields.remove(unescape(step).as_ref());
-            }
-            Value::Array(items) => {
-                if let Ok(index) = step.parse() {
-                    items.remove(index);
-                }
-            }
-            _ => {}
-        }
+        self.operations.push(edit::remove(&mut self.document, pointer));
     }
 
     /// Puts `value` at `pointer`, both in the document and as an operation.
     fn write(&mut self, pointer: &str, value: Value) {
-        let Descent { deepest, missing } = self.descend(pointer);
-        let operation = match pointer::split_first(missing) {
-            None => {
-                let replace = Operation::Replace {
-                    path: pointer,
-                    value: &value,
-                };
-                let operation = replace.to_json();
-                *deepest = value;
-                operation
-            }
-            // An `add` needs its parent to exist, so it goes to the first missing step and brings the others along.
-            Some((step, below)) => {
-                let path = &pointer[..pointer.len() - below.len()];
-                let value = pointer::nest(below, value);
-                let operation = Operation::Add { path, value: &value }.to_json();
-                insert(deepest, &step, value);
-                operation
-            }
-        };
+        let operation = edit::write(self.descend(pointer), pointer, value);
         self.operations.push(operation);
     }
 
@@ -190,17 +146,6 @@ impl<'a> Patch<'a> {
     }
 }
 
-/// Adds `value` to an object under the key `step`, or to the end of an array.
-fn insert(parent: &mut Value, step: &str, value: Value) {
-    match parent {
-        Value::Object(fields) => {
-            fields.insert(step.to_owned(), value);
-        }
-        Value::Array(items) => items.push(value),
-        _ => {}
-    }
-}
-
 #[test]
 fn each_change_sees_those_before_it() {
     use serde_json::json;
@@ -224,9 +169,11 @@ fn each_change_sees_those_before_it() {
     for name in ["x", "y", "x"] {
         patch.push_default("/cluster/spec/named", &["name"], json!({"name": name}));
     }
+    patch.set("/cluster/spec/appended/-", 1);
+    patch.set("/cluster/spec/appended/-", 2);
     assert_eq!(
         *patch.get("/cluster/spec"),
-        json!({"list": [3], "old": true, "named": [{"name": "x"}, {"name": "y"}]})
+        json!({"list": [3], "old": true, "named": [{"name": "x"}, {"name": "y"}], "appended": [1, 2]})
     );
     assert_eq!(
         patch.into_json().parse::<Value>().unwrap(),
@@ -236,6 +183,8 @@ fn each_change_sees_those_before_it() {
             {"op": "remove", "path": "/cluster/spec/list/0"},
             {"op": "add", "path": "/cluster/spec/named", "value": [{"name": "x"}]},
             {"op": "add", "path": "/cluster/spec/named/-", "value": {"name": "y"}},
+            {"op": "add", "path": "/cluster/spec/appended", "value": [1]},
+            {"op": "add", "path": "/cluster/spec/appended/-", "value": 2},
         ])
     );
 }

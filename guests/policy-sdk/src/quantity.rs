@@ -33,6 +33,19 @@ impl Quantity {
     pub fn value(&self) -> f64 {
         self.value
     }
+
+    /// Multiplies the amount, to a thousandth of its unit: twice `4Gi` is `8Gi`.
+    ///
+    /// Fails if the factor is negative or not finite.
+    pub fn times(&self, factor: f64) -> Result<Self, String> {
+        let number = self
+            .text
+            .trim_end_matches(|character: char| character.is_ascii_alphabetic());
+        let suffix = &self.text[number.len()..];
+        let product = number.parse().unwrap_or(f64::NAN) * factor;
+        let rounded = (product * 1000.0).round() / 1000.0;
+        Self::try_from(Value::String(format!("{rounded}{suffix}")))
+    }
 }
 
 /// Returns the value of a quantity that is finite and not negative.
@@ -80,6 +93,19 @@ impl fmt::Display for Quantity {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.text)
     }
+}
+
+#[test]
+fn a_product_keeps_its_unit() {
+    let times = |text: &str, factor| {
+        Quantity::try_from(Value::from(text))?
+            .times(factor)
+            .map(|it| it.to_string())
+    };
+    assert_eq!(times("4Gi", 2.0).unwrap(), "8Gi");
+    assert_eq!(times("1.1G", 3.0).unwrap(), "3.3G");
+    assert_eq!(times("2e3", 1.5).unwrap(), "3000");
+    assert!(times("1Gi", -1.0).is_err());
 }
 
 #[test]

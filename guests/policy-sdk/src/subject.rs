@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::document::Document;
+use crate::lookup::{Found, Lookup};
 use crate::pointer::{escape, split_first};
 use crate::quantity::Quantity;
 use crate::{bindings, reads};
@@ -163,6 +164,15 @@ impl Subject {
     /// Returns one of the owner's labels.
     pub fn label(&self, key: &str) -> Option<String> {
         self.owner.string(&format!("/metadata/labels/{}", escape(key)))
+    }
+
+    /// Returns the objects that a lookup has found, in `validate`.
+    ///
+    /// Returns `None` for a lookup that is not among the policy's
+    /// [`validation_lookups`](crate::Policy::validation_lookups).
+    pub fn found(&self, lookup: &Lookup) -> Option<Vec<Document>> {
+        let shown: Vec<Found> = serde_json::from_value(self.extensions.at("/lookups")).ok()?;
+        lookup.result_in(&shown).map(<[Document]>::to_vec)
     }
 
     /// Returns the containers of all Pods.

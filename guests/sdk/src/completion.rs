@@ -1,11 +1,11 @@
-//! Reading the statuses of a batch Job and of its Pods, to tell whether it has ended and how.
+//! Reading the statuses of a batch Job and its Pods, or of a RayJob, to tell whether it has ended and how.
 
 use serde_json::Value;
 
 use crate::document::Document;
 use crate::json::items;
 
-/// How far a batch Job, or a container, has come.
+/// How far a batch Job, a RayJob or a container, has come.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Completion {
     /// It has yet to start or to end.
@@ -44,6 +44,17 @@ impl Completion {
         }
         let cause = failure["message"].as_str().or(failure["reason"].as_str());
         Self::Failed(cause.unwrap_or("no reason given").to_owned())
+    }
+
+    /// Returns how far a RayJob has come, with the message of its status.
+    pub(crate) fn of_ray_job(job: &Document) -> Self {
+        let status = job.at("/status");
+        let message = status["message"].as_str().unwrap_or_default().to_owned();
+        match status["jobDeploymentStatus"].as_str() {
+            Some("Complete") => Self::Succeeded(message),
+            Some("Failed" | "ValidationFailed") => Self::Failed(message),
+            _ => Self::Unfinished,
+        }
     }
 
     fn of_container_status(status: &Value) -> Self {

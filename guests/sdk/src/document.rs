@@ -1,6 +1,8 @@
 //! One JSON document from the host.
 
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::json::value_at;
 
@@ -32,6 +34,11 @@ impl Document {
         self.at("")
     }
 
+    /// Returns the document's text.
+    pub(crate) fn text(&self) -> &str {
+        &self.0
+    }
+
     /// Returns an object's name.
     pub fn name(&self) -> String {
         self.string("/metadata/name").unwrap_or_default()
@@ -40,5 +47,12 @@ impl Document {
     /// Returns one of an object's annotations. They are how a RayJob passes parameters to a guest.
     pub fn annotation(&self, key: &str) -> Option<String> {
         self.at("/metadata/annotations")[key].as_str().map(str::to_owned)
+    }
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
+        Ok(Self::new(text))
     }
 }

@@ -7,8 +7,9 @@ use crate::bindings::rayprism::mode::log;
 use crate::bindings::rayprism::mode::types::Phase;
 pub use crate::bindings::*;
 use crate::document::Document;
-use crate::extensions::PlanExtensions;
 use crate::mode::Mode;
+use crate::plan_extensions::PlanExtensions;
+use crate::state;
 
 /// Makes a type that implements [`Mode`] the component's entry point. Use it once in a crate.
 #[macro_export]
@@ -39,8 +40,8 @@ impl<M: Mode> Guest for Adapter<M> {
     fn reconcile(snapshot: Snapshot) -> Result<Plan, String> {
         report_panics();
         let snapshot = crate::snapshot::Snapshot::from(snapshot);
-        let mut plan = M::reconcile(&snapshot).map_err(|error| error.to_string())?;
         let mut extensions = PlanExtensions::default();
+        let mut plan = M::reconcile_extended(&snapshot, &mut extensions).map_err(|error| error.to_string())?;
         M::extend_plan(&snapshot, &mut extensions);
 
         // The host allows no move out of a final phase, and a mode should not have to remember that.
@@ -48,7 +49,8 @@ impl<M: Mode> Guest for Adapter<M> {
             plan.status.phase = snapshot.attempt.phase;
         }
         let mut answer = Plan::from(plan);
-        answer.extensions = extensions.to_json();
+        answer.extensions = serde_json::to_string(&extensions).map_err(|error| error.to_string())?;
+        answer.state = state::join(answer.state, snapshot.remembered, extensions.remembered);
         Ok(answer)
     }
 }

@@ -32,21 +32,31 @@ extern crate self as rayprism_sdk;
 
 mod bindings;
 pub mod builtin;
+mod call;
+mod child_job;
+mod cluster_patch;
 mod completion;
 pub mod config;
 mod descriptor;
 mod document;
+mod edit;
 #[doc(hidden)]
 pub mod export;
 mod extensions;
 pub mod follow;
+mod history;
 mod json;
 pub mod limits;
+mod lookup;
 mod mode;
 mod plan;
+mod plan_extensions;
+mod pointer;
 mod request;
+mod requests;
 pub mod settings;
 mod snapshot;
+mod state;
 pub mod submitter;
 mod violation;
 
@@ -55,12 +65,18 @@ pub use bindings::rayprism::mode::types::{
     Attempt, Ending, EndingCause, Event, JobIdSource, JobRecord, JobStatus, JobView, Kind, ObjectPolicy, Phase, Ray,
     Retry, Status, SubmitOutcome, Timestamp,
 };
+pub use call::{Answer, Call, CallState, Method};
+pub use cluster_patch::ClusterPatch;
 pub use completion::Completion;
 pub use descriptor::Descriptor;
 pub use document::Document;
-pub use extensions::{PlanExtensions, Submitter};
+pub use extensions::Submitter;
+pub use history::{FailedAttempt, Pod, PodEnd, RetryKind};
+pub use lookup::Lookup;
 pub use mode::{Mode, Result};
 pub use plan::{ClusterPlan, Plan, Reason};
+pub use plan_extensions::PlanExtensions;
+pub use pointer::escape;
 pub use request::Request;
 pub use serde_json::{self, Value, json};
 pub use snapshot::{Access, Cluster, Object, ObjectState, Snapshot};

@@ -2,15 +2,16 @@
 
 use crate::descriptor::Descriptor;
 use crate::document::Document;
-use crate::extensions::PlanExtensions;
 use crate::plan::Plan;
+use crate::plan_extensions::PlanExtensions;
 use crate::snapshot::Snapshot;
 use crate::violation::Violation;
 
 /// Any error will do: the host shows its text in the RayJob's status, applies nothing, and calls again later.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
-/// A submission mode.
+/// A submission mode. It implements either [`reconcile`](Self::reconcile) or
+/// [`reconcile_extended`](Self::reconcile_extended).
 pub trait Mode {
     /// Returns the mode's name, its version, and what it needs from the host.
     fn describe() -> Descriptor;
@@ -21,8 +22,16 @@ pub trait Mode {
     }
 
     /// Says what should exist now, and where the attempt stands.
-    fn reconcile(snapshot: &Snapshot) -> Result<Plan>;
+    fn reconcile(_snapshot: &Snapshot) -> Result<Plan> {
+        Err("the mode implements neither reconcile nor reconcile_extended".into())
+    }
 
-    /// Adds to the plan for this snapshot what only newer hosts know.
+    /// Takes the place of `reconcile` in a mode that also looks up, calls, saves or publishes. The mode can pass
+    /// `extensions` on to its helpers, together with the plan.
+    fn reconcile_extended(snapshot: &Snapshot, _extensions: &mut PlanExtensions) -> Result<Plan> {
+        Self::reconcile(snapshot)
+    }
+
+    /// Adds extensions that depend on the snapshot alone, after the plan has been made.
     fn extend_plan(_snapshot: &Snapshot, _extensions: &mut PlanExtensions) {}
 }

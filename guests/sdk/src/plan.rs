@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use crate::bindings::rayprism::mode::types::{
     self as wit, Event, JobStatus, ObjectPolicy, Phase, Retry, Status, Timestamp,
 };
+use crate::cluster_patch::ClusterPatch;
+use crate::pointer::escape;
 use crate::request::Request;
+use crate::snapshot::Snapshot;
 
 /// What should be so. It is desired state: returning the same plan again does nothing more.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +26,9 @@ pub struct Plan {
     /// Events for the RayJob. Each is recorded when a plan first holds it.
     pub events: Vec<Event>,
     /// What the next snapshot will have as its `state`, at most 1 KiB.
+    ///
+    /// A built-in plan uses it, so a mode that builds on one keeps its own values with
+    /// [`PlanExtensions::remember`](crate::PlanExtensions::remember).
     pub state: String,
     /// When to be called again even if nothing else has changed.
     pub wake_at: Option<Timestamp>,
@@ -82,16 +88,41 @@ impl Plan {
     /// Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to an array.
     /// The desired cluster always has `/metadata/labels` and `/metadata/annotations`.
     ///
-    /// This does nothing in a plan that holds the cluster back.
+    /// This replaces a whole list or map, even one that an earlier patch has added. To add to one, use
+    /// [`edit_cluster`](Self::edit_cluster). It does nothing in a plan that holds the cluster back.
     pub fn patch_cluster(&mut self, pointer: &str, value: Value) {
         if let ClusterPlan::Create(patch) = &mut self.cluster {
             patch.push(json!({"op": "add", "path": pointer, "value": value}));
         }
     }
 
+    /// Changes the cluster that will be created, and builds on the plan's patch so far.
+    ///
+    /// This does nothing in a plan that holds the cluster back, or for a job that selects its cluster.
+    ///
+    /// ```
+    /// # use rayprism_sdk::{Plan, Snapshot, json};
+    /// fn add_scratch_volume(plan: &mut Plan, snapshot: &Snapshot) {
+    ///     plan.edit_cluster(snapshot, |cluster| {
+    ///         for pod in cluster.pod_specs() {
+    ///             cluster.push(&format!("{pod}/volumes"), json!({"name": "scratch", "emptyDir": {}}));
+    ///         }
+    ///     });
+    /// }
+    /// ```
+    pub fn edit_cluster(&mut self, snapshot: &Snapshot, edit: impl FnOnce(&mut ClusterPatch)) {
+        if let ClusterPlan::Create(operations) = &mut self.cluster
+            && let Some(desired) = &snapshot.cluster.desired
+        {
+            let mut patch = ClusterPatch::after(desired.value(), std::mem::take(operations));
+            edit(&mut patch);
+            *operations = patch.operations;
+        }
+    }
+
     /// Sets an annotation on the cluster that will be created.
     pub fn annotate_cluster(&mut self, key: &str, value: &str) {
-        let key = key.replace('~', "~0").replace('/', "~1");
+        let key = escape(key);
         self.patch_cluster(&format!("/metadata/annotations/{key}"), json!(value));
     }
 

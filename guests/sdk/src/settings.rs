@@ -50,8 +50,11 @@ const SWITCHES: [Switch; 4] = [
 
 const START_WHEN: &str = "startWhen";
 const WAIT_FOR_JOB_ID: &str = "waitForJobIdSeconds";
-/// The host acts on this setting in every mode, and checks its annotation itself.
+/// The host acts on this setting, and checks its annotation itself.
 const FAIL_FAST: &str = "failFastSeconds";
+/// The keys of the config that the built-in modes leave to the host, for
+/// [`Descriptor::host_settings`](crate::Descriptor::host_settings).
+pub const OF_HOST: &[&str] = &[FAIL_FAST];
 
 impl Switch {
     /// Whether it has the value that is not the default, for this job.

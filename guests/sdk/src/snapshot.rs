@@ -1,5 +1,7 @@
 //! What a mode is shown.
 
+use std::sync::OnceLock;
+
 use serde_json::Value;
 
 use crate::bindings::rayprism::mode::types::{
@@ -7,7 +9,10 @@ use crate::bindings::rayprism::mode::types::{
 };
 use crate::completion::Completion;
 use crate::document::Document;
+use crate::extensions::Shown;
 use crate::request::Request;
+use crate::requests::State;
+use crate::state;
 
 /// The longest name that a batch Job may have, since its Pods carry the name as a label.
 const LONGEST_NAME: usize = 63;
@@ -38,6 +43,9 @@ pub struct Snapshot {
     /// Whatever newer hosts add.
     pub extensions: Document,
     request: Document,
+    pub(crate) remembered: State,
+    /// The typed part of `extensions`, which is parsed when it is first looked at.
+    pub(crate) shown: OnceLock<Shown>,
 }
 
 impl Snapshot {
@@ -46,7 +54,7 @@ impl Snapshot {
         Request(self.request.value())
     }
 
-    /// Makes a name for a batch Job from the RayJob's name, a dash and `role`.
+    /// Makes a name for a batch Job or a child RayJob from the RayJob's name, a dash and `role`.
     ///
     /// If that is too long, the RayJob's name is cut to fit and gets a hash.
     pub fn child_name(&self, role: &str) -> String {
@@ -163,11 +171,12 @@ pub enum ObjectState {
 }
 
 impl Object {
-    /// Returns how far this batch Job has come. The message is that of its last Pod to end that way.
+    /// Returns how far this batch Job or RayJob has come. A batch Job's message is that of its last Pod to end that way.
     pub fn completion(&self) -> Completion {
         match &self.state {
+            ObjectState::Live { object, .. } if self.kind.kind == "RayJob" => Completion::of_ray_job(object),
             ObjectState::Live { object, pods } => Completion::of_job(object, pods),
-            ObjectState::Gone => Completion::Failed(format!("Job {} was deleted", self.name)),
+            ObjectState::Gone => Completion::Failed(format!("{} {} was deleted", self.kind.kind, self.name)),
             ObjectState::Pending | ObjectState::Refused(_) => Completion::Unfinished,
         }
     }
@@ -194,10 +203,12 @@ impl Ray {
 impl From<wit::Snapshot> for Snapshot {
     fn from(snapshot: wit::Snapshot) -> Self {
         let wit::Snapshot { cluster, access, .. } = snapshot;
+        let (state, remembered) = state::split(snapshot.state);
         Self {
             now: snapshot.now,
             config: Document::new(snapshot.config),
-            state: snapshot.state,
+            state,
+            remembered,
             job: Document::new(snapshot.job),
             request: Document::new(snapshot.request),
             attempt: snapshot.attempt,
@@ -221,6 +232,7 @@ impl From<wit::Snapshot> for Snapshot {
             objects: snapshot.objects.into_iter().map(Object::from).collect(),
             ray: snapshot.ray,
             extensions: Document::new(snapshot.extensions),
+            shown: OnceLock::new(),
         }
     }
 }

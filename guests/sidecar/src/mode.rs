@@ -16,7 +16,11 @@ pub struct Sidecar;
 
 impl Mode for Sidecar {
     fn describe() -> Descriptor {
-        describe("SidecarMode", env!("CARGO_PKG_VERSION")).submits_by(&[Submitter::Sidecar])
+        describe("SidecarMode", env!("CARGO_PKG_VERSION"))
+            .submits_by(&[Submitter::Sidecar])
+            .sidecars(&[submitter::CONTAINER])
+            .host_settings(settings::OF_HOST)
+            .min_ttl_seconds(0)
     }
 
     fn validate(job: &Document, config: &Document) -> Result<Vec<Violation>> {

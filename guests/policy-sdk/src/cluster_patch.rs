@@ -1,0 +1,1 @@
+../../sdk/src/cluster_patch.rs
