@@ -7,6 +7,6 @@ wit_bindgen::generate!({
     generate_all,
     additional_derives: [PartialEq, Clone],
     pub_export_macro: true,
-    export_macro_name: "export_world",
+    export_macro_name: "export_symbols",
     default_bindings_module: "rayprism_policy_sdk::export",
 });

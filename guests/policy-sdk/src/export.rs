@@ -32,6 +32,23 @@ macro_rules! export_policy {
     };
 }
 
+/// Exports a type that implements [`Guest`] and [`Supervisor`].
+///
+/// `cargo test` also links a guest for the author's own machine, whose linker refuses the names of an interface's
+/// functions. So there the type is only mentioned, which keeps its code from counting as dead.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_world {
+    ($guest:ident with_types_in $($bindings:tt)*) => {
+        #[cfg(target_family = "wasm")]
+        $crate::export::export_symbols!($guest with_types_in $($bindings)*);
+        #[cfg(not(target_family = "wasm"))]
+        const _: fn() -> $crate::export::Descriptor = <$guest as $crate::export::Guest>::describe;
+    };
+}
+
+pub use export_world;
+
 /// Lets the macro ask for a type that can be deserialized, without naming serde in the author's crate.
 pub trait Config: DeserializeOwned {}
 

@@ -50,7 +50,7 @@ impl<M: Mode> Guest for Adapter<M> {
         }
         let mut answer = Plan::from(plan);
         answer.extensions = serde_json::to_string(&extensions).map_err(|error| error.to_string())?;
-        answer.state = state::join(answer.state, snapshot.remembered, extensions.remembered);
+        answer.state = state::pack(answer.state, snapshot.remembered, extensions.remembered);
         Ok(answer)
     }
 }

@@ -203,7 +203,7 @@ impl Ray {
 impl From<wit::Snapshot> for Snapshot {
     fn from(snapshot: wit::Snapshot) -> Self {
         let wit::Snapshot { cluster, access, .. } = snapshot;
-        let (state, remembered) = state::split(snapshot.state);
+        let (state, remembered) = state::unpack(snapshot.state);
         Self {
             now: snapshot.now,
             config: Document::new(snapshot.config),

@@ -12,7 +12,7 @@ const PLAIN_KEY: &str = "";
 
 /// Splits what the host has saved into the last plan's own `state` and the remembered keys. The job's author can edit
 /// the string, so whatever does not fit counts as the former.
-pub(crate) fn split(saved: String) -> (String, State) {
+pub(crate) fn unpack(saved: String) -> (String, State) {
     if let Some(object) = saved.strip_prefix(MARK)
         && let Ok(mut keys) = serde_json::from_str::<State>(object)
         && let Value::String(plain) = keys.remove(PLAIN_KEY).unwrap_or(Value::from(""))
@@ -23,7 +23,7 @@ pub(crate) fn split(saved: String) -> (String, State) {
 }
 
 /// Returns what the host is to save: `plain`, and `keys` after `changes`, in which `null` removes a key.
-pub(crate) fn join(plain: String, mut keys: State, changes: State) -> String {
+pub(crate) fn pack(plain: String, mut keys: State, changes: State) -> String {
     keys.extend(changes);
     keys.retain(|_, value| !value.is_null());
     if keys.is_empty() && !plain.starts_with(MARK) {
@@ -46,19 +46,19 @@ mod tests {
     #[test]
     fn a_state_without_keys_is_read_and_saved_as_it_is() {
         for plain in ["", "1767226200000", r#"{"step": 2}"#, "{"] {
-            assert_eq!(split(plain.to_owned()), (plain.to_owned(), State::new()));
-            assert_eq!(join(plain.to_owned(), State::new(), State::new()), plain);
+            assert_eq!(unpack(plain.to_owned()), (plain.to_owned(), State::new()));
+            assert_eq!(pack(plain.to_owned(), State::new(), State::new()), plain);
         }
     }
 
     #[test]
     fn keys_stay_beside_the_state_of_a_built_in_plan_until_they_are_removed() {
-        let saved = join("1767226200000".to_owned(), keys(r#"{"a": 1}"#), keys(r#"{"b": 2}"#));
-        let (plain, remembered) = split(saved);
+        let saved = pack("1767226200000".to_owned(), keys(r#"{"a": 1}"#), keys(r#"{"b": 2}"#));
+        let (plain, remembered) = unpack(saved);
         assert_eq!(plain, "1767226200000");
         assert_eq!(remembered, keys(r#"{"a": 1, "b": 2}"#));
         assert_eq!(
-            join(plain, remembered, keys(r#"{"a": null, "b": null}"#)),
+            pack(plain, remembered, keys(r#"{"a": null, "b": null}"#)),
             "1767226200000"
         );
     }
