@@ -8,6 +8,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use rayprism_runtime::compile;
 
+use crate::local::CompileTime;
 use crate::output::Format;
 use crate::{check, connect, explain, logs, mode, operator, plugin, policy, pool, reference, render};
 
@@ -44,8 +45,18 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Operator(Box<operator::Flags>),
-    Render(render::Args),
-    Check(check::Args),
+    Render {
+        #[command(flatten)]
+        args: render::Args,
+        #[command(flatten)]
+        compile_time: CompileTime,
+    },
+    Check {
+        #[command(flatten)]
+        args: check::Args,
+        #[command(flatten)]
+        compile_time: CompileTime,
+    },
     Explain(explain::Args),
     Logs(logs::Args),
     Connect(connect::Args),
@@ -56,11 +67,19 @@ enum Command {
         names: Vec<String>,
     },
     /// Write, test and roll out submission modes, which decide how a job is submitted to Ray
-    #[command(subcommand)]
-    Mode(mode::Command),
+    Mode {
+        #[command(subcommand)]
+        command: mode::Command,
+        #[command(flatten)]
+        compile_time: CompileTime,
+    },
     /// Write, test and roll out policies, which change or deny Ray workloads
-    #[command(subcommand)]
-    Policy(policy::Command),
+    Policy {
+        #[command(subcommand)]
+        command: policy::Command,
+        #[command(flatten)]
+        compile_time: CompileTime,
+    },
     /// Keep clusters warm, so that jobs start in seconds
     #[command(subcommand)]
     Pool(pool::Command),
@@ -85,16 +104,23 @@ enum Command {
 /// Parses the process's arguments, of which the first is the program, and runs the command that they name.
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let cli: Cli = plugin::parse(operator::translate_kuberay_arguments(arguments));
+    if let Command::Render { compile_time, .. }
+    | Command::Check { compile_time, .. }
+    | Command::Mode { compile_time, .. }
+    | Command::Policy { compile_time, .. } = &cli.command
+    {
+        compile_time.apply();
+    }
     match cli.command {
         Command::Operator(flags) => block_on(operator::run(*flags))?,
-        Command::Render(args) => block_on(render::run(&args))?,
-        Command::Check(args) => return block_on(check::run(&args)),
+        Command::Render { args, .. } => block_on(render::run(&args))?,
+        Command::Check { args, .. } => return block_on(check::run(&args)),
         Command::Explain(args) => block_on(explain::run(args))?,
         Command::Logs(args) => block_on(logs::run(&args))?,
         Command::Connect(args) => return block_on(connect::run(&args)),
         Command::Crds { names } => print_crds(&names)?,
-        Command::Mode(command) => return block_on(mode::run(command)),
-        Command::Policy(command) => return block_on(policy::run(command)),
+        Command::Mode { command, .. } => return block_on(mode::run(command)),
+        Command::Policy { command, .. } => return block_on(policy::run(command)),
         Command::Pool(command) => pool::run(command)?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Reference { resources: true } => reference::print_resources()?,

@@ -16,9 +16,10 @@ pub static MODES: [(&str, &[u8]); 4] = [
 ];
 
 /// Each built-in policy's name and component.
-pub static POLICIES: [(&str, &[u8]); 4] = [
+pub static POLICIES: [(&str, &[u8]); 5] = [
     ("Limits", embedded!("limits-policy.wasm")),
     ("Images", embedded!("images-policy.wasm")),
     ("Defaults", embedded!("defaults-policy.wasm")),
     ("Require", embedded!("require-policy.wasm")),
+    ("Cel", embedded!("cel-policy.wasm")),
 ];

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rayprism_runtime::{Role, componentize, reproducible};
 use serde_json::Value;
 
-use crate::local::{GuestIdentity, Host, read_component};
+use crate::local::{CompiledTooLong, GuestIdentity, Host, read_component};
 use crate::output::{print, progress};
 
 const OUTPUT_FOLDER: &str = "dist";
@@ -41,12 +41,17 @@ pub fn build(host: &Host, role: Role) -> Result<PathBuf> {
         bail!("this folder has no Cargo.toml, app.py or app.ts; start a {role} with `rayprism {role} new NAME`");
     };
     // The component is loaded before it is written, so that a broken one never replaces a good one.
-    let GuestIdentity { name, version } = host.identify(role, &component)?;
+    let identity = match host.identify(role, &component) {
+        Err(error) if !error.is::<CompiledTooLong>() => return Err(error),
+        loaded_or_too_slow => loaded_or_too_slow,
+    };
 
     let path = Path::new(OUTPUT_FOLDER).join(role.file_name());
     let cannot_write = || format!("cannot write {}", path.display());
     fs::create_dir_all(OUTPUT_FOLDER).with_context(cannot_write)?;
     fs::write(&path, &component).with_context(cannot_write)?;
+    let how_to_go_on = || format!("the build is kept for `rayprism {role} test {}`", path.display());
+    let GuestIdentity { name, version } = identity.with_context(how_to_go_on)?;
     progress(format_args!("Built {name} {version} ({} KB)", component.len() / 1000));
     Ok(path)
 }

@@ -54,6 +54,7 @@ impl Project<'_> {
         );
         let mut files = self.supporting_files();
         files.extend(guest_files);
+        add_dependencies(&mut files);
         self.fill_placeholders(&mut files);
 
         fs::create_dir(name).with_context(|| format!("cannot create the folder {name}"))?;
@@ -122,6 +123,18 @@ impl Project<'_> {
         };
         steps.push(format!("rayprism {role} install dist/{role}.wasm{install_flags}"));
         print(format_args!("Created {name}. Next:\n  {}", steps.join("\n  ")))
+    }
+}
+
+/// Moves the crates that a built-in guest's source needs from their own file into the project's manifest.
+fn add_dependencies(files: &mut Vec<File>) {
+    const HEADING: &str = "[dependencies]\n";
+    let Some(index) = files.iter().position(|file| file.path == "dependencies.toml.in") else {
+        return;
+    };
+    let dependencies = files.remove(index).text;
+    if let Some(manifest) = files.iter_mut().find(|file| file.path == "Cargo.toml") {
+        manifest.text = manifest.text.replace(HEADING, &format!("{HEADING}{dependencies}"));
     }
 }
 

@@ -12,16 +12,27 @@ use rayprism_runtime::{Digest, Role};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::local::CompileTime;
 use crate::output::progress;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const DEFAULT_WAIT_SECONDS: u64 = 180;
+/// What the operator needs for a load besides compiling.
+const FETCH_AND_SAVE_SECONDS: u64 = 60;
 
 /// The flag that limits the wait at the end of a rollout.
 #[derive(Clone, Copy, clap::Args)]
 pub struct LoadTimeout {
-    /// How long to wait for the operator to load the component
-    #[arg(long, value_name = "SECONDS", default_value = "180")]
-    timeout: u64,
+    /// How long to wait for the operator to load the component [default: 180, or enough for --compile-seconds]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
+}
+
+impl LoadTimeout {
+    fn seconds(self) -> u64 {
+        let to_load = CompileTime::seconds().unwrap_or(0) + FETCH_AND_SAVE_SECONDS;
+        self.timeout.unwrap_or(to_load.max(DEFAULT_WAIT_SECONDS))
+    }
 }
 
 /// Where a resource is to get its guest from.
@@ -86,7 +97,7 @@ impl Rollout<'_> {
 
         progress("Waiting for the operator to load it");
         let target = self.target;
-        let seconds = self.timeout.timeout;
+        let seconds = self.timeout.seconds();
         let loading = wait_until_loaded(api, target, written.generation);
         match tokio::time::timeout(Duration::from_secs(seconds), loading).await {
             Ok(result) => result,
@@ -109,12 +120,15 @@ impl Rollout<'_> {
     /// Creates or patches the resource, and returns its metadata as the API server has stored it.
     async fn write_resource(&self, api: &dyn Api) -> Result<Meta> {
         let target = self.target;
-        let body = json!({
+        let mut body = json!({
             "apiVersion": target.kind.api_version,
             "kind": target.kind.kind,
             "metadata": {"name": target.name},
             "spec": self.spec,
         });
+        if let Some(seconds) = CompileTime::seconds() {
+            body["spec"]["limits"]["compileSeconds"] = json!(seconds);
+        }
         let response = if self.target_exists {
             api.patch(target, Patch::Merge, &body).await
         } else {

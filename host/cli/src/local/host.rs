@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use rayprism_api::{Json, SubmissionModeSpec};
 use rayprism_runtime::{Compiler, Limits, Module, Permissions, PolicyModule, Revision, Role, Runtime};
 
+use super::compile_time::{explain, with_flag};
 use super::files::read_component;
 use crate::output;
 
@@ -39,12 +40,14 @@ impl Host {
 
     pub fn load_mode(&self, component: &[u8], limits: &Limits) -> Result<Arc<Module>> {
         announce_if_slow(component);
-        Ok(Arc::new(self.runtime.load(component, limits, &self.compiler)?))
+        let loaded = self.runtime.load(component, &with_flag(limits), &self.compiler);
+        Ok(Arc::new(loaded.map_err(explain)?))
     }
 
     pub fn load_policy(&self, component: &[u8], limits: &Limits) -> Result<Arc<PolicyModule>> {
         announce_if_slow(component);
-        Ok(Arc::new(self.runtime.load_policy(component, limits, &self.compiler)?))
+        let loaded = self.runtime.load_policy(component, &with_flag(limits), &self.compiler);
+        Ok(Arc::new(loaded.map_err(explain)?))
     }
 
     /// Checks that a component loads in that role, and returns its name and version.

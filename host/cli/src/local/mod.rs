@@ -1,10 +1,12 @@
 //! Reads manifests and guests from this machine, and runs the guests in this process.
 
+mod compile_time;
 mod files;
 mod flags;
 mod host;
 mod modes;
 
+pub use compile_time::{CompileTime, CompiledTooLong};
 pub use files::{read_component, read_component_or_builtin, read_manifests};
 pub use flags::{ModuleArg, Under, mode_to_serve};
 pub use host::{GuestIdentity, Host};

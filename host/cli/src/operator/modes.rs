@@ -3,6 +3,8 @@
 use anyhow::{Context, Result};
 use rayprism_operator::guests::signature::{self, TrustedKeys};
 use rayprism_operator::guests::{Component, DefaultMode};
+use bytes::Bytes;
+use rayprism_runtime::compile::off_heap;
 use rayprism_runtime::{Limits, builtin};
 
 use crate::local::{Host, ModuleArg, read_component};
@@ -39,11 +41,13 @@ fn load_from_file(host: &Host, flag: &ModuleArg, trusted_keys: Option<&TrustedKe
         None => None,
     };
     let module = host.load_mode(&bytes, &Limits::default()).with_context(file_name)?;
+    // The component is kept so that its revision can be saved again, and one in Python is large.
+    let kept = off_heap(&bytes).with_context(|| format!("cannot copy {} to a temporary file", file_name()))?;
     Ok(DefaultMode {
         name: flag.name.as_ref().unwrap_or(&module.descriptor.name).clone(),
         module,
         component: Component {
-            bytes: bytes.into(),
+            bytes: Bytes::from_owner(kept),
             signature,
         },
     })

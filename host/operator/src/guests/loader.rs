@@ -57,24 +57,25 @@ impl Compiling {
     ) -> Result<Arc<M>, LoadError> {
         let digest = Digest::of(&component);
         // A component that is too large for these limits must fail, even if it has loaded under others.
-        if component.len() <= limits.module_bytes
-            && let Some(module) = in_use.get(&digest)
-        {
+        let is_within_limit = component.len() <= limits.module_bytes;
+        let reuse = || in_use.get(&digest).filter(|_| is_within_limit);
+        if let Some(module) = reuse() {
             return Ok(module);
         }
 
         let permit = self.permits_for(&component).acquire_owned().await;
+        // The load that this one has waited for may have been of the same component.
+        if let Some(module) = reuse() {
+            return Ok(module);
+        }
         let runtime = self.runtime.clone();
         let compiler = self.compiler.clone();
         let task = tokio::task::spawn_blocking(move || {
             // The compiler runs on even if this call is dropped, so the permit goes with it.
-            let _permit = permit;
-            compile(&runtime, &component, &limits, &compiler)
+            (compile(&runtime, &component, &limits, &compiler), permit)
         });
-        let compiled = task.await.map_err(|error| LoadError::Internal(error.to_string()))?;
-        let module = Arc::new(compiled?);
-        in_use.insert(digest, &module);
-        Ok(module)
+        let (compiled, _permit) = task.await.map_err(|error| LoadError::Internal(error.to_string()))?;
+        Ok(in_use.share(digest, compiled?))
     }
 
     fn permits_for(&self, component: &[u8]) -> Arc<Semaphore> {
@@ -108,10 +109,16 @@ impl<M> ModulesInUse<M> {
         self.0.lock().get(digest)?.upgrade()
     }
 
-    fn insert(&self, digest: Digest, module: &Arc<M>) {
+    /// Adds a module and returns it. If another of that digest was compiled at the same time, returns that one instead.
+    fn share(&self, digest: Digest, module: M) -> Arc<M> {
         let mut modules = self.0.lock();
+        if let Some(known) = modules.get(&digest).and_then(Weak::upgrade) {
+            return known;
+        }
+        let module = Arc::new(module);
         modules.retain(|_, known| known.strong_count() > 0);
-        modules.insert(digest, Arc::downgrade(module));
+        modules.insert(digest, Arc::downgrade(&module));
+        module
     }
 }
 
@@ -121,6 +128,14 @@ mod tests {
     use rayprism_runtime::builtin;
 
     use super::*;
+
+    #[tokio::test]
+    async fn loads_of_one_component_at_the_same_time_share_a_module() {
+        let loader = Compiling::new(Runtime::new().unwrap(), Compiler::InProcess);
+        let load = || loader.load_policy(Bytes::from_static(builtin::POLICIES[0].1), Limits::default());
+        let (first, second) = tokio::join!(load(), load());
+        assert!(Arc::ptr_eq(&first.unwrap(), &second.unwrap()));
+    }
 
     #[tokio::test]
     async fn only_a_built_in_guest_loads_while_others_occupy_the_compilers() {

@@ -38,8 +38,16 @@ impl<'a> CacheEntry<'a> {
         })
     }
 
-    pub fn open(&self) -> io::Result<File> {
-        File::open(&self.path)
+    /// Copies the code to a file that has no name. The entry itself is never mapped, since the user could overwrite it.
+    pub fn private_copy(&self) -> io::Result<File> {
+        let mut saved = File::open(&self.path)?;
+        // The folder may have been swapped since it was checked, so the open file is checked too.
+        if !is_ours_alone(&saved.metadata()?) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let mut copy = tempfile::tempfile_in(self.folder).or_else(|_| tempfile::tempfile())?;
+        io::copy(&mut saved, &mut copy)?;
+        Ok(copy)
     }
 
     /// Saves `code` whole or not at all, and then deletes the oldest entries beyond the capacity.
@@ -56,9 +64,11 @@ impl<'a> CacheEntry<'a> {
 /// Creates the folder if need be, and says whether only this user can write to it.
 fn is_private(folder: &Path) -> bool {
     let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    let Ok(metadata) = created.and_then(|()| fs::metadata(folder)) else {
-        return false;
-    };
+    let metadata = created.and_then(|()| fs::metadata(folder));
+    metadata.is_ok_and(|metadata| is_ours_alone(&metadata))
+}
+
+fn is_ours_alone(metadata: &fs::Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & WRITABLE_BY_OTHERS == 0
 }
 

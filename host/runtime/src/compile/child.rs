@@ -23,7 +23,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How much of the child's standard error goes into a message.
 const ERROR_BYTES: u64 = 2048;
 
-/// Runs `program` on a component, and returns a file with its machine code.
+/// Runs `program` on a component, and returns a file with its machine code. The file has no name.
 pub(super) fn compile(program: &Path, component: &[u8], timeout: Duration) -> Result<File, LoadError> {
     let mut compilation = Compilation::start(program, component).map_err(LoadError::internal)?;
     let memory = Memory::of_this_process();

@@ -1,7 +1,5 @@
 //! Where a component is compiled: in this process, or in a child and through a cache.
 
-use std::fs::File;
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +8,7 @@ use wasmtime::component::Component;
 
 use super::cache::CacheEntry;
 use super::child;
+use super::mapped::load_code;
 use crate::error::LoadError;
 
 #[derive(Clone, Debug)]
@@ -40,10 +39,8 @@ fn compile_in_child(
     timeout: Duration,
 ) -> Result<Component, LoadError> {
     let entry = cache.and_then(|folder| CacheEntry::locate(folder, engine, bytes));
-    if let Some(entry) = &entry
-        && let Ok(code) = entry.open()
-        && let Ok(component) = load_code(engine, code)
-    {
+    let load_cached = || load_code(engine, entry.as_ref()?.private_copy().ok()?).ok();
+    if let Some(component) = load_cached() {
         return Ok(component);
     }
 
@@ -53,15 +50,9 @@ fn compile_in_child(
     {
         tracing::debug!(%error, "cannot cache a compiled guest");
     }
+    // The cache is the better place to map from, since the folder for temporary files may itself be in memory.
+    if let Some(component) = load_cached() {
+        return Ok(component);
+    }
     load_code(engine, code).map_err(LoadError::internal)
-}
-
-#[allow(unsafe_code)]
-fn load_code(engine: &Engine, mut code: File) -> wasmtime::Result<Component> {
-    let mut bytes = Vec::new();
-    code.rewind()?;
-    code.read_to_end(&mut bytes)?;
-    // SAFETY: this is machine code, and runs as such. It comes only from our own compiler: straight from the child,
-    // or through a folder that nobody else can write to.
-    unsafe { Component::deserialize(engine, bytes) }
 }

@@ -6,8 +6,10 @@
 mod cache;
 mod child;
 mod compiler;
+mod mapped;
 mod memory;
 
 pub use child::{CHILD_ARGUMENT, child_main};
 pub use compiler::Compiler;
+pub use mapped::off_heap;
 pub use memory::Memory;

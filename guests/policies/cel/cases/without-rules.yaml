@@ -1,0 +1,9 @@
+# A policy with no rules is a slip.
+config: {}
+resource:
+  apiVersion: ray.io/v1
+  kind: RayJob
+  metadata: {name: train}
+  spec:
+    entrypoint: bash train.sh
+    clusterSelector: {ray.io/cluster: shared}
