@@ -87,6 +87,7 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
+        {{- /* Compiled guests are mapped from here, so this must be on a disk and not in memory. */}}
         - {name: tmp, emptyDir: {}}
         {{- if $configuration }}
         - {name: configuration, configMap: {name: {{ .Release.Name }}-configuration}}

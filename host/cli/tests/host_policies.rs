@@ -121,7 +121,7 @@ fn every_sample_passes_the_sample_policies() {
         .map(|file| format!("--policy={}", file.unwrap().path().display()))
         .collect();
     let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-    assert_eq!(flags.len(), 4);
+    assert_eq!(flags.len(), 5);
 
     for sample in ["k8s-job", "http", "sidecar", "interactive"] {
         let text = read_sample(&format!("{sample}.yaml"));
@@ -369,4 +369,20 @@ fn a_policy_counts_however_its_file_was_saved() {
     // The file has a byte order mark, an empty document and Windows line ends.
     let text = format!("\u{feff}---\n---\n{job}---\n{policy}").replace('\n', "\r\n");
     render_bytes(text.as_bytes(), &[]).expect(1, "RayPolicy known-images: ");
+}
+
+#[test]
+fn a_copy_of_cel_depends_on_the_crates_that_it_is_built_with() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut new = std::process::Command::new(env!("CARGO_BIN_EXE_rayprism"));
+    new.args(["policy", "new", "Fork", "--from", "Cel"]).current_dir(&folder);
+    assert!(new.output().unwrap().status.success());
+
+    let manifest = std::fs::read_to_string(folder.path().join("Fork/Cargo.toml")).unwrap();
+    for start in ["cel = ", "regex-lite = "] {
+        let mut workspace = include_str!("../../../Cargo.toml").lines();
+        let dependency = workspace.find(|line| line.starts_with(start)).unwrap();
+        assert!(manifest.contains(dependency), "{manifest}");
+    }
+    assert!(!folder.path().join("Fork/dependencies.toml.in").exists());
 }

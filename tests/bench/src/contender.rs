@@ -52,10 +52,8 @@ impl Contender {
         let child = Command::new(&program)
             .args(own_flags)
             .args(flags)
-            .args([
-                "--metrics-addr=0",
-                &format!("--health-probe-bind-address=127.0.0.1:{probe_port}"),
-            ])
+            .args((!flags.contains(&"--metrics-addr")).then_some("--metrics-addr=0"))
+            .arg(format!("--health-probe-bind-address=127.0.0.1:{probe_port}"))
             .arg(format!("--enable-leader-election={}", host.is_some()))
             .envs(host.map(|host| ("HOSTNAME", host)))
             .env("KUBECONFIG", lab::file(&format!("{user}.kubeconfig"))?)

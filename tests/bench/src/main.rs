@@ -25,7 +25,7 @@ const ASSIGNMENT: &str = "RAYPRISM_BENCH_ASSIGNMENT";
 #[derive(Parser)]
 #[command(about)]
 struct Arguments {
-    #[arg(default_values = ["burst", "memory", "notice", "real", "real-newest", "floor", "guest", "policies", "idle", "growth"])]
+    #[arg(default_values = ["burst", "memory", "notice", "real", "real-newest", "floor", "guest", "policies", "supervisors", "idle", "growth"])]
     trials: Vec<Trial>,
     /// How often each operator runs each trial; the median counts
     #[arg(long, default_value = "3")]
@@ -79,6 +79,7 @@ fn organise(
         .and_then(|json| serde_json::from_slice(&json).ok());
     let (mut report, mut rows): (_, serde_json::Map<_, _>) = (Report::default(), earlier.unwrap_or_default());
     for trial in trials {
+        trial.prepare()?;
         let peers = peer.iter().filter(|_| trial.has_peer());
         let peers = peers.flat_map(|peer| [Contender::KubeRay(peer.clone()), Contender::TunedKubeRay(peer.clone())]);
         let contenders: Vec<_> = [Contender::Rayprism].into_iter().chain(peers).collect();

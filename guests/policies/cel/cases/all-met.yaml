@@ -39,3 +39,5 @@ resource:
                 - name: ray
                   image: rayproject/ray:2.55.0
                   resources: {limits: {cpu: 500m, memory: 1Gi}}
+expect:
+  violations: []

@@ -33,3 +33,15 @@ resource:
                 - name: ray
                   image: rayproject/ray:2.55.0
                   resources: {limits: {cpu: 500m, memory: 1Gi}}
+expect:
+  violations:
+  - field: spec.rayClusterSpec
+    message: Use at most 3 workers
+  - field: metadata
+    message: Add the label project
+  - field: request
+    message: Run it with uv
+  - field: spec
+    message: Set a deadline
+  - field: spec.backoffLimit
+    message: Retry once at most

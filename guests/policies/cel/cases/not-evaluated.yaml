@@ -32,3 +32,15 @@ resource:
                 - name: ray
                   image: rayproject/ray:2.55.0
                   resources: {limits: {cpu: 500m, memory: 1Gi}}
+expect:
+  violations:
+  - field: metadata
+    message: "Use the project maps (config.rules[0] cannot be evaluated: No such key: project)"
+  - field: spec.rayClusterSpec
+    message: Use workers (config.rules[1] gives a value of type int, not true or false)
+  - field: metadata
+    message: "Spell it right (config.rules[2] cannot be evaluated: Error executing function 'quantity': must be a quantity such as 2, 500m or 4Gi, not \"4GB\")"
+  - field: request
+    message: "Close the group (config.rules[3] cannot be evaluated: Error executing function 'matches': found open group without closing ')')"
+  - field: spec.rayClusterSpec
+    message: "Compare numbers (config.rules[4] cannot be evaluated: found no matching overload for '_<_' applied to '(int, string)')"

@@ -34,3 +34,7 @@ resource:
                 - name: ray
                   image: rayproject/ray:2.55.0
                   resources: {limits: {cpu: 500m, memory: 1Gi}}
+expect:
+  violations:
+  - field: spec.rayClusterSpec
+    message: Ask for less than 4Gi

@@ -24,3 +24,11 @@ resource:
       template:
         spec:
           containers: [{name: ray, image: "rayproject/ray:2.55.0"}]
+expect:
+  violations:
+  - field: metadata
+    message: Add the label team
+  - field: metadata
+    message: Use a job
+  - field: spec
+    message: Use a worker

@@ -16,3 +16,9 @@ resource:
   spec:
     entrypoint: bash train.sh
     clusterSelector: {ray.io/cluster: shared}
+expect:
+  violations:
+  - field: request
+    message: Run Python
+  - field: metadata
+    message: Name a team to share a cluster

@@ -51,3 +51,7 @@ resource:
   spec:
     entrypoint: bash train.sh
     clusterSelector: {ray.io/cluster: shared}
+expect:
+  violations:
+  - field: config.rules[0].expression
+    message: is longer than 4096 bytes. Split it into several rules

@@ -7,3 +7,7 @@ resource:
   spec:
     entrypoint: bash train.sh
     clusterSelector: {ray.io/cluster: shared}
+expect:
+  violations:
+  - field: config.rules
+    message: give from 1 to 64 rules, each with an expression and a message

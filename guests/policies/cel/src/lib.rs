@@ -94,11 +94,14 @@ impl Rule {
 ///
 /// A policy sees one workload several times, and not always whole. Such a rule has its say when the part is there.
 fn needs_absent_part(expression: &Expression, subject: &Subject) -> bool {
-    let names_pods = expression.names("pods") || expression.names("totals");
     (subject.cluster.is_none() && expression.takes_for_granted("cluster"))
-        || (subject.cluster.is_none() && names_pods && subject.pods.is_empty())
+        || (subject.cluster.is_none() && names_pods(expression) && subject.pods.is_empty())
         || (subject.request.is_none() && expression.takes_for_granted("request"))
         || (expression.takes_field_for_granted("owner", "spec") && subject.owner.at("/spec").is_null())
+}
+
+fn names_pods(expression: &Expression) -> bool {
+    expression.names("pods") || expression.names("totals")
 }
 
 /// Adds the variables that the expression is the first to name, and evaluates it.
@@ -115,10 +118,9 @@ fn evaluate(expression: &Expression, subject: &Subject, context: &mut Context) -
 
 /// Returns the part that a rule is about. The host tells from it whether a running cluster may still get Pods.
 fn default_field(expression: &Expression, subject: &Subject) -> &'static str {
-    let is_about_pods = ["cluster", "pods", "totals"].iter().any(|name| expression.names(name));
-    if is_about_pods && subject.cluster.is_some() {
+    if subject.cluster.is_some() && (names_pods(expression) || expression.names("cluster")) {
         "cluster.spec"
-    } else if is_about_pods || expression.names("templates") {
+    } else if names_pods(expression) || expression.names("templates") {
         "templates"
     } else if expression.names("request") {
         "request"

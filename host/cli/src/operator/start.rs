@@ -25,6 +25,8 @@ use crate::local::Host;
 
 /// The longest pause between two tries to reach the API server at the start.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(3);
+/// Each time takes microseconds, unless there is much to return.
+const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(3);
 /// macOS reports no hard limit on open files, but accepts no more than this.
 const MACOS_MAX_OPEN_FILES: u64 = 10_240;
 
@@ -87,9 +89,19 @@ pub async fn run(flags: Flags) -> Result<()> {
         operator.add_webhook(name, listen(&flags.webhook_addr).await?);
     }
 
+    tokio::spawn(return_freed_memory());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     operator.run(shutdown).await?;
     Ok(())
+}
+
+/// Has the allocator give freed memory back to the system. Left alone, it keeps the tens of MiB through which a large
+/// component has passed.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(RETURN_MEMORY_EVERY).await;
+        mimalloc::collect(true);
+    }
 }
 
 /// Starts to catch SIGTERM and SIGINT at once. The future ends when either has come.

@@ -9,6 +9,7 @@ mod race;
 mod real;
 mod running;
 mod size;
+mod supervisors;
 
 use std::collections::BTreeMap;
 
@@ -44,6 +45,8 @@ pub enum Trial {
     Guest,
     /// Bursts with five policies and without, and the time that the webhook takes
     Policies,
+    /// The memory of Python guests, and the calls and the CPU of a supervisor
+    Supervisors,
     /// Start-up, and what an operator with nothing to do uses
     Idle,
     /// 250 jobs and then 2,500, which must cost in proportion
@@ -79,6 +82,14 @@ impl Trial {
         }
     }
 
+    /// Does what must be done once, and outside the cluster.
+    pub fn prepare(self) -> Result<()> {
+        match self {
+            Self::Supervisors => supervisors::prepare(),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn run(self, stage: &Stage) -> Result<Figures> {
         match self {
             Self::Burst => burst::run(stage).await,
@@ -90,6 +101,7 @@ impl Trial {
             Self::Floor => burst::floor(stage).await,
             Self::Guest => guest::run(stage).await,
             Self::Policies => policies::run(stage).await,
+            Self::Supervisors => supervisors::run(stage).await,
             Self::Idle => running::idle(stage).await,
             Self::Growth => burst::growth(stage).await,
             Self::Size => size::run(stage).await,

@@ -23,7 +23,7 @@ const BURSTS: usize = 4;
 /// Each operator's namespace, and whether it has the policies.
 const SIDES: [(&str, bool); 2] = [("team-a", false), ("team-b", true)];
 
-/// The four that are built in, and the example, which both mutates and validates. Every job passes them.
+/// Four of those that are built in, and the example, which both mutates and validates. Every job passes them.
 fn policies() -> Vec<Value> {
     let defaults = json!({
         "env": [{"name": "RAY_USAGE_STATS_ENABLED", "value": "0"}],
@@ -82,7 +82,7 @@ fn job_of_a_sweep(index: usize) -> Value {
 }
 
 /// It asks for other amounts than any job before it, which every policy is shown, so no answer for another job is reused.
-fn job_like_no_other(index: usize) -> Value {
+pub(super) fn job_like_no_other(index: usize) -> Value {
     let mut job = job_of_a_sweep(index);
     let ray = &mut job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"][0];
     ray["resources"]["limits"]["memory"] = json!(format!("{}Mi", 3072 + index));
