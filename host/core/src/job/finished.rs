@@ -53,6 +53,9 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
         steps.push(Step::SuspendBatchJobs);
     }
     steps.push(Step::ShrinkPodGroup);
+    if let Some((policy, action)) = out.cluster_action.take() {
+        steps.push(Step::ActOnCluster { policy, action });
+    }
     steps.push(Step::ApplyDeletionRules(deletions));
     steps::run(seen, out, Ending { cause, since }, steps);
 }
@@ -60,6 +63,12 @@ pub(super) fn clean_up(seen: &Observed, out: &mut Outcome) {
 /// Returns the step that saves the log, or `None` if no deletion waits for it and it is too late to begin. The step
 /// saves at once, since the head may not last until a deletion. Its `due` only sets the time limit.
 fn save_log(seen: &Observed, out: &Outcome, ended: Timestamp, deletions: &[Deletion]) -> Option<Step<'static>> {
+    if out.cluster_action.is_some() {
+        return Some(Step::SaveLog {
+            due: ended,
+            keeps_tail: true,
+        });
+    }
     let deletions: Vec<_> = deletions
         .iter()
         .filter(|deletion| deletion.policy != DeletionPolicy::DeleteNone)

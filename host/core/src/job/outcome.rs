@@ -2,6 +2,7 @@
 
 use rayprism_api::condition::whole_seconds;
 use rayprism_api::guest::Retry;
+use rayprism_api::supervision::ClusterAction;
 use rayprism_api::{AttemptRecord, Phase, keys};
 
 use super::attempt_result::AttemptResult;
@@ -23,6 +24,8 @@ pub(super) struct Outcome {
     pub status: Status,
     pub record: AttemptRecord,
     pub supervision: Supervision,
+    /// What a supervisor has chosen to do to a finished job's cluster, with the name of its policy.
+    pub cluster_action: Option<(String, ClusterAction)>,
     pub holds_finalizer: bool,
     pub actions: Actions,
     /// What to ask of Ray from now on.
@@ -67,6 +70,7 @@ impl Outcome {
             status: Status::stored(seen.job, seen.now),
             record,
             supervision,
+            cluster_action: None,
             holds_finalizer: seen.job.metadata.has_finalizer(keys::JOB_FINALIZER),
             actions,
             task: None,

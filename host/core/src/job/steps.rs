@@ -5,6 +5,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rayprism_api::guest::{Ending, EndingCause, Submitter};
 use rayprism_api::job::DeletionPolicy;
+use rayprism_api::supervision::{ClusterAction, Supervised};
 use rayprism_api::{Kind, Pod, Reason, keys};
 use serde_json::{Value, json};
 
@@ -14,6 +15,7 @@ use super::ray::{Answer, RayView};
 use super::state::State;
 use super::{children, follow, logs, objects, teardown_hook};
 use crate::decision::Effect;
+use crate::supervision::act_on;
 use crate::time::{after, seconds_after};
 
 /// How long a deletion, or a retry on the same cluster, waits for Ray to stop the job.
@@ -49,6 +51,11 @@ pub(super) enum Step<'a> {
     ShrinkPodGroup,
     /// Deletes the job's own cluster, and is done once it is gone.
     DeleteCluster,
+    /// Suspends or deletes the job's own cluster, as that policy's supervisor has chosen.
+    ActOnCluster {
+        policy: String,
+        action: ClusterAction,
+    },
     /// Of the deletions that are due, carries out the one that deletes most.
     ApplyDeletionRules(Vec<Deletion>),
 }
@@ -79,7 +86,11 @@ impl Step<'_> {
     fn may_destroy_log(&self) -> bool {
         matches!(
             self,
-            Self::DeleteObjects(_) | Self::SuspendBatchJobs | Self::DeleteCluster | Self::ApplyDeletionRules(_)
+            Self::DeleteObjects(_)
+                | Self::SuspendBatchJobs
+                | Self::DeleteCluster
+                | Self::ActOnCluster { .. }
+                | Self::ApplyDeletionRules(_)
         )
     }
 }
@@ -113,6 +124,17 @@ pub(super) fn run(seen: &Observed, out: &mut Outcome, ending: Ending, steps: Vec
             Step::DeleteCluster => {
                 _ = children::delete_cluster(seen, out);
                 is_done &= seen.cluster.owned().is_none();
+            }
+            Step::ActOnCluster { policy, action } => {
+                if let Some(own) = seen.cluster.owned_and_staying() {
+                    act_on(
+                        Supervised::RayCluster,
+                        own.metadata(),
+                        action,
+                        &policy,
+                        &mut out.actions,
+                    );
+                }
             }
             Step::ApplyDeletionRules(deletions) => apply_deletion_rules(seen, out, ending.since, &deletions),
         }

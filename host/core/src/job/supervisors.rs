@@ -18,7 +18,7 @@ use super::outcome::Outcome;
 use super::state::State;
 use super::{policies, retry};
 use crate::cause::{Cause, CauseKind};
-use crate::supervision::{Choices, ObjectScope, Round, Scene, act_on};
+use crate::supervision::{Choices, ObjectScope, Round, Scene};
 use crate::time::after;
 
 /// Each restart of the operator shows every finished job to its supervisors again, so that stops after this long.
@@ -74,8 +74,8 @@ pub(super) fn before_start(seen: &Observed, out: &mut Outcome) -> Result<(), Sto
     }
 }
 
-/// Holds the round of a decision that has had none, and carries out its choices. The end of an attempt is only
-/// recorded, and the next decision acts on it.
+/// Holds the round of a decision that has had none, and takes in its choices. The end of an attempt is only recorded,
+/// and the next decision acts on it. What is to become of the cluster is left to the job's clean-up.
 pub(super) fn supervise(seen: &Observed, out: &mut Outcome) {
     if out.supervision.has_held_round || out.is_deferred {
         return;
@@ -94,17 +94,7 @@ pub(super) fn supervise(seen: &Observed, out: &mut Outcome) {
 
     let choices = hold_round(seen, out, Moment::Otherwise);
     record_end(out, choices.end);
-    if let Some((policy, action)) = choices.cluster
-        && let Some(own) = seen.cluster.owned()
-    {
-        act_on(
-            Supervised::RayCluster,
-            own.metadata(),
-            action,
-            &policy,
-            &mut out.actions,
-        );
-    }
+    out.cluster_action = choices.cluster;
     // Once Ray's job has ended, the status is the only place that keeps Ray's last message.
     let has_ended_in_ray = out.status.job_status.is_some_and(|status| status.is_final());
     if seen.state == State::Active && !has_ended_in_ray && !choices.messages.is_empty() {

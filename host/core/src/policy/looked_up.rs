@@ -29,7 +29,6 @@ impl LookedUp {
         &mut self,
         (policy, guest): (&Policy, &dyn PolicyGuest),
         subject: &Subject,
-        namespace: &str,
         look_up: LookUp,
     ) -> Result<Vec<Violation>, Fault> {
         let lookups = guest.validation_lookups(subject)?;
@@ -41,10 +40,11 @@ impl LookedUp {
             noted.borrow_mut().push((lookup.clone(), versions(&result)));
             result
         };
+        let owner: Value = serde_json::from_str(&subject.owner).unwrap_or_default();
         let finder = Finder {
             look_up: &look_up_and_note,
             grants: policy.spec.grants(),
-            namespace,
+            namespace: owner["metadata"]["namespace"].as_str().unwrap_or_default(),
         };
         let mut extensions: Value = serde_json::from_str(&subject.extensions).unwrap_or_default();
         extensions["lookups"] = json!(finder.find_all(&lookups)?);

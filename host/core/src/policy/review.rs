@@ -38,8 +38,6 @@ pub struct Review {
 struct Reviewer<'a> {
     config: &'a Config,
     look_up: LookUp<'a>,
-    /// The workload's namespace.
-    namespace: &'a str,
     looked_up: LookedUp,
     /// The workload as it came.
     original: &'a Stage,
@@ -58,7 +56,6 @@ pub fn review(workload: Workload, selection: &Selection, config: &Config, look_u
     let mut reviewer = Reviewer {
         config,
         look_up,
-        namespace: &selection.namespace.name,
         looked_up: LookedUp::default(),
         original: &original,
         mutated: None,
@@ -215,8 +212,7 @@ impl Reviewer<'_> {
     fn validate(&mut self, policy: &Policy, guest: &dyn PolicyGuest) {
         let answer = if guest.descriptor().extensions.validates_with_lookups {
             let subject = self.stage().subject().clone();
-            self.looked_up
-                .validate((policy, guest), &subject, self.namespace, self.look_up)
+            self.looked_up.validate((policy, guest), &subject, self.look_up)
         } else {
             policy.answers.validate(guest, self.stage())
         };

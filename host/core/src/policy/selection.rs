@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use rayprism_api::mode::selects;
 use rayprism_api::policy::{Action, FailurePolicy, PolicyGuest};
-use rayprism_api::supervision::Part;
+use rayprism_api::supervision::{Part, Supervised};
 use rayprism_api::{Meta, RayPolicySpec};
 
 use super::answers::Answers;
@@ -110,6 +110,11 @@ impl Selection {
         self.unknown.is_some()
     }
 
+    /// Returns whether any of the policies supervises that kind, or may turn out to once it has loaded.
+    pub(crate) fn may_supervise(&self, kind: Supervised) -> bool {
+        self.is_loading() || self.policies.iter().any(|policy| policy.supervises(kind))
+    }
+
     /// Returns whether any of the policies can mutate or deny.
     pub(crate) fn enforces(&self) -> bool {
         self.policies.iter().any(|policy| policy.is_enforced())
@@ -180,6 +185,11 @@ impl Policy {
             PolicyState::Ready(guest) => Some(&**guest),
             PolicyState::Loading | PolicyState::Broken(_) => None,
         }
+    }
+
+    pub(crate) fn supervises(&self, kind: Supervised) -> bool {
+        self.guest()
+            .is_some_and(|guest| guest.descriptor().extensions.supervises.contains(&kind))
     }
 
     /// Returns whether the policy's guest reads that part of a supervisor's view.

@@ -64,7 +64,7 @@ struct SharedParts {
 impl Supervision {
     /// Returns whether a round would have anything to do, so that it is worth preparing.
     pub fn needs_round(&self, scene: &Scene) -> bool {
-        let may_have_supervisors = scene.supervisors().next().is_some() || scene.gate.selection.is_loading();
+        let may_have_supervisors = scene.gate.selection.may_supervise(scene.kind);
         !self.memory.is_preview && (may_have_supervisors || !self.record.guests.is_empty())
     }
 

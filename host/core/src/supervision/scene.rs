@@ -37,10 +37,8 @@ impl<'a> Scene<'a> {
     /// Returns the policies that supervise this kind of workload, in their order.
     pub fn supervisors(&self) -> impl Iterator<Item = &'a Arc<Policy>> + use<'a> {
         let kind = self.kind;
-        self.gate.selection.policies.iter().filter(move |policy| {
-            let guest = policy.guest();
-            guest.is_some_and(|guest| guest.descriptor().extensions.supervises.contains(&kind))
-        })
+        let policies = self.gate.selection.policies.iter();
+        policies.filter(move |policy| policy.supervises(kind))
     }
 
     /// Returns the workload as its author has written it. What the operator writes is left out, so that its own

@@ -49,7 +49,7 @@ impl Standing<'_> {
         let has_traces = metadata.annotations.contains_key(keys::SUPERVISION)
             || metadata.has_finalizer(keys::CALLS_FINALIZER)
             || memory.trusted.latest().is_some();
-        if self.gate.selection.is_empty() && !has_traces {
+        if !self.gate.selection.may_supervise(self.kind) && !has_traces {
             memory.supervisors.clear();
             memory.tasks = Default::default();
             return StringMap::new();

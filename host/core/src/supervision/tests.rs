@@ -1,1 +1,0 @@
-//! Tables of what supervisors' answers lead to.
