@@ -66,7 +66,10 @@ fn compiled_code_is_mapped_from_a_file_that_has_no_name() {
     let module = load(PROGRAM, Some(cache.path()), AMPLE).unwrap();
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let folder = cache.path().canonicalize().unwrap();
-    let ours: Vec<_> = maps.lines().filter(|line| line.contains(folder.to_str().unwrap())).collect();
+    let ours: Vec<_> = maps
+        .lines()
+        .filter(|line| line.contains(folder.to_str().unwrap()))
+        .collect();
     assert!(ours.iter().any(|line| line.contains(" r-xp ")), "{maps}");
     assert!(ours.iter().all(|line| line.ends_with("(deleted)")), "{maps}");
 
@@ -95,12 +98,19 @@ fn a_build_that_compiles_too_slowly_is_kept_and_a_broken_one_is_not() {
     let built = project.path().join("dist/policy.wasm");
     // Compiling this many functions takes far longer than a second.
     let function = "(func (param i32) (result i32) local.get 0 i32.load i32.load i32.load)";
-    let slow = wat::parse_str(format!("(component (core module (memory 1) {}))", function.repeat(100_000))).unwrap();
+    let slow = wat::parse_str(format!(
+        "(component (core module (memory 1) {}))",
+        function.repeat(100_000)
+    ))
+    .unwrap();
 
     let output = build_policy(project.path(), &slow, &["--compile-seconds", "1"]);
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success());
-    assert!(said.contains("kept for `rayprism policy test dist/policy.wasm`"), "{said}");
+    assert!(
+        said.contains("kept for `rayprism policy test dist/policy.wasm`"),
+        "{said}"
+    );
     assert!(said.contains("than 1 s; allow more with --compile-seconds"), "{said}");
     assert!(fs::read(&built).unwrap() == slow);
 

@@ -375,7 +375,8 @@ fn a_policy_counts_however_its_file_was_saved() {
 fn a_copy_of_cel_depends_on_the_crates_that_it_is_built_with() {
     let folder = tempfile::tempdir().unwrap();
     let mut new = std::process::Command::new(env!("CARGO_BIN_EXE_rayprism"));
-    new.args(["policy", "new", "Fork", "--from", "Cel"]).current_dir(&folder);
+    new.args(["policy", "new", "Fork", "--from", "Cel"])
+        .current_dir(&folder);
     assert!(new.output().unwrap().status.success());
 
     let manifest = std::fs::read_to_string(folder.path().join("Fork/Cargo.toml")).unwrap();

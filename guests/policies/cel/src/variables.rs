@@ -71,7 +71,9 @@ fn image_volume(volume: &ImageVolume) -> Value {
 /// Converts quantities to numbers, so that a rule can compare them as they are.
 fn amounts(resources: &BTreeMap<String, Quantity>) -> Value {
     let zeros = ALWAYS_PRESENT.map(|name| (name, Value::Float(0.0)));
-    let given = resources.iter().map(|(name, amount)| (name.as_str(), amount.value().into()));
+    let given = resources
+        .iter()
+        .map(|(name, amount)| (name.as_str(), amount.value().into()));
     map(zeros.into_iter().chain(given))
 }
 

@@ -1,9 +1,9 @@
 //! Loads the modes that the operator serves wherever no SubmissionMode does.
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
 use rayprism_operator::guests::signature::{self, TrustedKeys};
 use rayprism_operator::guests::{Component, DefaultMode};
-use bytes::Bytes;
 use rayprism_runtime::compile::off_heap;
 use rayprism_runtime::{Limits, builtin};
 

@@ -78,12 +78,17 @@ async fn supervisor_costs(stage: &Stage, ray: &Ray) -> Result<Figures> {
 
     let cpu = || anyhow::Ok([plain.process.cpu_seconds()?, supervising.process.cpu_seconds()?]);
     let before = cpu()?;
-    let burst: Vec<_> = (0..2 * JOBS).map(|index| job(index, [PLAIN, SUPERVISED][index % 2])).collect();
+    let burst: Vec<_> = (0..2 * JOBS)
+        .map(|index| job(index, [PLAIN, SUPERVISED][index % 2]))
+        .collect();
     run_to_the_end(stage, ray, &burst).await?;
     let after = cpu()?;
     let [without, with] = [0, 1].map(|side| (after[side] - before[side]) / JOBS as f64);
     let calls = supervising.calls_to(SUPERVISOR).await?;
-    ensure!(calls >= JOBS as f64, "{JOBS} jobs made only {calls} calls to the supervisor");
+    ensure!(
+        calls >= JOBS as f64,
+        "{JOBS} jobs made only {calls} calls to the supervisor"
+    );
 
     let mut all = figures([
         ("cpu_without_supervisor", without),
@@ -118,9 +123,18 @@ async fn steady_calls(stage: &Stage, ray: &Ray, operator: &Operator) -> Result<F
     let calls = operator.calls_to(SUPERVISOR).await? - calls_before;
     let reconciles = operator.job_reconciles().await? - reconciles_before;
 
-    ensure!(reconciles >= 5.0 * JOBS as f64, "the jobs were reconciled only {reconciles} times");
-    ensure!(calls == 0.0, "{reconciles} reconciles made {calls} calls to the supervisor");
-    Ok(figures([("steady_supervisor_calls", calls), ("steady_reconciles", reconciles)]))
+    ensure!(
+        reconciles >= 5.0 * JOBS as f64,
+        "the jobs were reconciled only {reconciles} times"
+    );
+    ensure!(
+        calls == 0.0,
+        "{reconciles} reconciles made {calls} calls to the supervisor"
+    );
+    Ok(figures([
+        ("steady_supervisor_calls", calls),
+        ("steady_reconciles", reconciles),
+    ]))
 }
 
 /// Measures the anonymous memory that each Python policy adds to an operator which has run jobs already.
@@ -152,7 +166,10 @@ async fn python_memory(stage: &Stage, ray: &Ray) -> Result<Figures> {
         ensure!(calls >= JOBS_FOR_PYTHON as f64, "{name} was called only {calls} times");
     }
     let per_guest = (after - before) / PYTHON_GUESTS as f64;
-    ensure!(per_guest < MAX_MIB_PER_GUEST, "each Python guest holds {per_guest:.1} MiB");
+    ensure!(
+        per_guest < MAX_MIB_PER_GUEST,
+        "each Python guest holds {per_guest:.1} MiB"
+    );
     Ok(figures([
         ("python_anon_before", before),
         ("python_anon_after", after),
@@ -165,7 +182,9 @@ async fn run_to_the_end(stage: &Stage, ray: &Ray, jobs: &[Value]) -> Result<()> 
     ray.lock().duration = Duration::from_secs(1);
     let expected = stage.seen.lock().complete() + jobs.len();
     stage.create(jobs).await?;
-    stage.until("the jobs to be Complete", |seen| seen.complete() == expected).await?;
+    stage
+        .until("the jobs to be Complete", |seen| seen.complete() == expected)
+        .await?;
     audit::settled_count().await?;
     Ok(())
 }
@@ -241,7 +260,10 @@ impl Operator {
         let start = format!("{metric}{{");
         let selector = format!("{label}={value:?}");
         let mut sum = 0.0;
-        for series in text.lines().filter(|line| line.starts_with(&start) && line.contains(&selector)) {
+        for series in text
+            .lines()
+            .filter(|line| line.starts_with(&start) && line.contains(&selector))
+        {
             let (_, figure) = series.rsplit_once(' ').context("a series has no value")?;
             sum += figure.parse::<f64>()?;
         }
