@@ -14,7 +14,7 @@ use crate::clock::Clock;
 use crate::controllers::{
     ClusterController, CronJobController, GuestController, JobController, PoolController, ServiceController,
 };
-use crate::engine::{Applier, Engine, Wakeups};
+use crate::engine::{Applier, Engine, Lookups, SealKey, Wakeups};
 use crate::guests::saved::Saver;
 use crate::guests::signature::TrustedKeys;
 use crate::guests::{
@@ -116,8 +116,11 @@ impl Operator {
         let listener = Arc::new(OnceLock::new());
         let cache = new_cache(metrics.clone(), listener.clone());
         let wakeups = Arc::new(Wakeups::new(cache.clone()));
+        let client = CachedClient::new(api.clone(), cache, options.namespaces.clone());
         let applier = Applier {
-            client: CachedClient::new(api, cache, options.namespaces.clone()),
+            lookups: Lookups::new(client.clone(), wakeups.clone()),
+            seal_key: SealKey::new(api, &options.own_namespace),
+            client,
             recorder,
             clock,
             metrics: metrics.clone(),
@@ -161,7 +164,8 @@ impl Operator {
     pub fn add_webhook(&mut self, name: &str, listener: TcpListener) {
         let store = &self.controllers.store;
         let certificate = Certificate::new(store.sources.api.clone(), store.clock, name, &store.sources.namespace);
-        let webhook = Webhook::new(self.config.clone(), store.clone(), certificate);
+        let lookups = self.controllers.engine.lookups();
+        let webhook = Webhook::new(self.config.clone(), store.clone(), lookups, certificate);
         self.webhook = Some(webhook.serve(listener).boxed());
     }
 

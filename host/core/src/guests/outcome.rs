@@ -34,6 +34,7 @@ pub enum FailureReason {
     UntrustedModule,
     InvalidModule,
     InvalidConfig,
+    NotGranted,
     RevisionNotSaved,
 }
 

@@ -25,7 +25,7 @@ pub(crate) trait Controller: Send + Sync + 'static {
     fn required_kinds(&self) -> Vec<Kind>;
 
     /// Wakes the resources that a change concerns. A standby calls it too, and drops the wake-ups. The engine itself
-    /// wakes the owners of Pods and of `Item::Other` objects, but not the owners of workloads.
+    /// wakes the owners of Pods, of `Item::Other` objects, and of the workloads that guests have asked for.
     fn route(&self, change: &Change, wakeups: &Wakeups);
 
     /// Makes the state of a new resource. Notifying `wake` starts another reconcile of that resource.

@@ -1,14 +1,19 @@
 //! Turns one effect of a decision into requests, and teaches the cache what the API server answers.
 
-use rayprism_api::{Json, Meta, ObjectRef, keys};
+use rayprism_api::planned::PlannedBy;
+use rayprism_api::{Json, Kind, Meta, ObjectRef, keys};
 use rayprism_core::{Draft, Effect, FailedWrite, FailedWrites, WriteError};
 use serde_json::json;
 
 use super::applier::Applier;
+use super::field_owners;
 use super::writes::Writes;
 use crate::kube::cache::{Cache, Item};
 use crate::kube::{Api, ApiError, Patch, Result};
 use crate::pool_inputs;
+
+/// The handover of an object's fields fails if someone else has just written the object, as its controller often does.
+const MAX_HANDOVERS: usize = 4;
 
 /// Why the rest of a decision no longer holds.
 pub(super) enum EffectError {
@@ -62,8 +67,8 @@ impl Performer<'_> {
                 let last_failure = self.failed_writes.of(effect);
                 return self.create(draft, last_failure).await;
             }
-            Effect::Apply(draft) => return self.patch(draft, Patch::Apply).await,
-            Effect::Patch(draft) => return self.patch(draft, Patch::Merge).await,
+            Effect::Apply(draft) => return self.apply(draft).await,
+            Effect::Patch(draft) => return self.patch(draft).await,
             Effect::Delete {
                 target,
                 uid,
@@ -94,11 +99,11 @@ impl Performer<'_> {
         // A name may stay taken for good, as when a user provides the Secret. So a read comes first, which spares a
         // write that would fail again.
         if last_failure.is_some_and(FailedWrite::is_name_taken) {
-            self.check_name_is_free(&draft.target).await?;
+            self.check_name_is_free(draft).await?;
         }
         match self.api().create(&draft.target, &draft.body).await {
             Err(error) if error.is_conflict() => {
-                self.check_name_is_free(&draft.target).await?;
+                self.check_name_is_free(draft).await?;
                 // The name is free again, so the conflict is passed on and the reconcile is repeated.
                 Err(EffectError::Api(error))
             }
@@ -106,9 +111,31 @@ impl Performer<'_> {
         }
     }
 
-    async fn patch(&self, draft: &Draft, how: Patch) -> Result<Option<Item>, EffectError> {
-        let answer = self.api().patch(&draft.target, how, &draft.body).await;
+    async fn patch(&self, draft: &Draft) -> Result<Option<Item>, EffectError> {
+        let answer = self.api().patch(&draft.target, Patch::Merge, &draft.body).await;
         self.learn_write(&draft.target, answer)
+    }
+
+    async fn apply(&self, draft: &Draft) -> Result<Option<Item>, EffectError> {
+        let answer = self.apply_whole(draft).await;
+        self.learn_write(&draft.target, answer)
+    }
+
+    /// Applies the draft. If that leaves fields which the object was created with and the draft lacks, this hands them
+    /// over to the apply, and applies the draft again.
+    async fn apply_whole(&self, Draft { target, body }: &Draft) -> Result<Json> {
+        let mut applied = self.api().patch(target, Patch::Apply, body).await?;
+        for _ in 0..MAX_HANDOVERS {
+            let Some(handover) = field_owners::handover(&target.kind, &applied.value()) else {
+                break;
+            };
+            match self.api().patch(target, Patch::Merge, &handover).await {
+                Err(error) if error.is_permanent() => return Err(error),
+                // The next answer shows whether the handover was made.
+                _ => applied = self.api().patch(target, Patch::Apply, body).await?,
+            }
+        }
+        Ok(applied)
     }
 
     /// Reads an object live that the decision took for absent, since the cache may lag.
@@ -139,15 +166,18 @@ impl Performer<'_> {
     /// Puts back the label by which an object is watched, and then fails with `Stale`, so that the decision is made
     /// again. An object that has lost that label still runs, and must not be taken for gone.
     ///
-    /// It does nothing, and succeeds, if the object has the label, or if its controller is neither a RayCluster nor the
-    /// RayJob that is reconciled.
+    /// It does nothing, and succeeds, if the object has the label. So it does unless the object is a RayCluster's, or
+    /// else the reconciled resource controls it and is a RayJob or has it for a supervisor.
     async fn restore_label(&self, target: &ObjectRef, unwatched: &Meta) -> Result<(), EffectError> {
         let Some(owner) = unwatched.controller() else {
             return Ok(());
         };
+        let is_ours = owner.uid == self.resource.uid;
         let (key, value) = match owner.kind.as_str() {
+            // A cluster's own label would make a supervisor's Pod look like one of its nodes.
+            kind if is_ours && PlannedBy::is_supervisors(unwatched) => (keys::ORIGIN_KIND, kind),
             "RayCluster" => (keys::CLUSTER, owner.name.as_str()),
-            "RayJob" if owner.uid == self.resource.uid => (keys::ORIGIN_KIND, "RayJob"),
+            "RayJob" if is_ours => (keys::ORIGIN_KIND, "RayJob"),
             _ => return Ok(()),
         };
         if unwatched.labels.contains_key(key) {
@@ -160,9 +190,10 @@ impl Performer<'_> {
         Err(EffectError::Stale)
     }
 
-    /// Reads the object live, and fails if it exists. If the reconciled resource owns it and the cache now has it, the
-    /// error is `Stale`. Otherwise the write counts as rejected.
-    async fn check_name_is_free(&self, target: &ObjectRef) -> Result<(), EffectError> {
+    /// Reads the object live, and fails if it exists. If it is the one that the draft means and the cache now has it,
+    /// the error is `Stale`. Otherwise the write counts as rejected.
+    async fn check_name_is_free(&self, draft: &Draft) -> Result<(), EffectError> {
+        let target = &draft.target;
         let Some((holder, is_new)) = self.read(target).await? else {
             return Ok(());
         };
@@ -171,6 +202,13 @@ impl Performer<'_> {
         let is_ours = owners.any(|owner| owner.uid == self.resource.uid);
         if !is_ours {
             return Err(name_taken(target, holder));
+        }
+        // The next decision would overlook such an object again, and so repeat the create without a pause.
+        if let Some(maker) = other_maker(draft, holder) {
+            return Err(EffectError::Rejected {
+                cause: WriteError::NameTaken(String::new()),
+                message: format!("{target} already exists, and belongs to {maker}"),
+            });
         }
         if is_new || self.cache().get(target).is_some() {
             return Err(EffectError::Stale);
@@ -225,6 +263,23 @@ impl Performer<'_> {
 
     fn cache(&self) -> &Cache {
         &self.applier.client.cache
+    }
+}
+
+/// Returns who has made the `holder` of the draft's name for the same resource, if that is not who wants the draft.
+fn other_maker(draft: &Draft, holder: &Meta) -> Option<String> {
+    let wanted: Meta = serde_json::from_value(draft.body["metadata"].clone()).ok()?;
+    let policy = PlannedBy::of(holder).policy;
+    let is_planned = |object: &Meta| object.annotations.contains_key(keys::PLANNED);
+    // Only this annotation tells a mode's RayCluster from the job's own.
+    let is_other_cluster = draft.target.kind == Kind::RAY_CLUSTER && is_planned(&wanted) != is_planned(holder);
+    if policy == PlannedBy::of(&wanted).policy && !is_other_cluster {
+        return None;
+    }
+    if policy.is_empty() {
+        Some("the workload itself or its mode".to_owned())
+    } else {
+        Some(format!("RayPolicy {policy}"))
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use super::applier::Applier;
 use super::controller::Controller;
+use super::lookups::Lookups;
 use super::queue::Queue;
 use super::task::Task;
 use super::wakeups::Wakeups;
@@ -52,12 +53,17 @@ impl Engine {
         self
     }
 
-    /// Wakes the resources that a change concerns: those that each controller names, and the object's owners unless the
-    /// object is itself a workload.
+    pub fn lookups(&self) -> Arc<Lookups> {
+        self.applier.lookups.clone()
+    }
+
+    /// Wakes the resources that a change concerns: those that each controller names, those that have looked the object
+    /// up, and its owners. A workload wakes its owners only if a guest has asked for it.
     pub fn route(&self, change: &Change) {
         for controller in &self.controllers {
             controller.route(change, &self.wakeups);
         }
+        self.applier.lookups.route(change);
         for item in change.owned_versions() {
             self.wake_owners(item.metadata());
         }
@@ -71,9 +77,14 @@ impl Engine {
         }
     }
 
+    /// Reconciles the resources, and gets the key for seals once one of them needs it.
+    pub async fn run(&self) {
+        tokio::join!(biased; self.dispatch(), self.applier.seal_key.provide(&self.wakeups));
+    }
+
     /// Wakes every existing resource, and then hands each wake-up to its resource's task. A resource that is in the
     /// cache and has no task gets one. This runs until it is dropped, which ends every task.
-    pub async fn run(&self) {
+    async fn dispatch(&self) {
         let mut woken = self.wakeups.open(self.kinds().cloned());
         let mut tasks = JoinSet::new();
         let mut wakers: BTreeMap<ObjectRef, Arc<Notify>> = BTreeMap::new();

@@ -55,6 +55,9 @@ impl<C: Controller> Task<C> {
             // This reconcile sees whatever any earlier wake-up was for, so such a wake-up is dropped.
             self.wake.notified().now_or_never();
             let outcome = self.reconcile_catching_panics(&mut resource_state, &mut writes).await;
+            if self.is_settled(resource_state.as_ref()) {
+                self.applier.lookups.forget(&self.target);
+            }
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             match outcome {
                 Ok(Next::Never) => return self.target,
@@ -118,6 +121,7 @@ impl<C: Controller> Task<C> {
 
         let Some(mut resource) = client.cache.get(target) else {
             controller.forget(target);
+            self.applier.lookups.forget(target);
             return Ok(Next::Never);
         };
         let is_served = target.namespace.is_empty() || client.watches.access.serves_kind(&C::KIND, &target.namespace);
@@ -126,6 +130,7 @@ impl<C: Controller> Task<C> {
             // address may go to another Pod. The engine wakes the resource when the rights return.
             *resource_state = None;
             controller.forget(target);
+            self.applier.lookups.forget(target);
             return Ok(Next::OnChange(None));
         }
 

@@ -38,16 +38,17 @@ enum Progress {
 impl Writer<'_> {
     /// Runs `decide` on the cache, and does so on another thread if `calls_guest` is set.
     ///
-    /// If the decision needed a kind that was not yet watched, this starts that watch, waits for its list, and returns
-    /// `None`. The decision must then be made again.
+    /// If the decision needed a kind or a lookup that was not yet watched, or the key for seals, this waits for that
+    /// and returns `None`. The decision must then be made again.
     pub async fn decide<T, F>(&mut self, calls_guest: bool, decide: F) -> Result<Option<T>>
     where
         T: Send + 'static,
         F: FnOnce(&dyn World, Timestamp) -> T + Send + 'static,
     {
-        let client = self.applier.client.clone();
+        let applier = self.applier.clone();
+        let target = self.target.clone();
         let clock = self.applier.clock;
-        let decide_on_cache = move || client.read(|world| decide(world, clock.now()));
+        let decide_on_cache = move || applier.read(&target, |world| decide(world, clock.now()));
         let decided = if calls_guest {
             let finished = self.permits.await_guests(clock.offload(decide_on_cache)).await;
             finished.ok_or_else(|| ApiError::internal("the decision panicked"))?
@@ -56,10 +57,9 @@ impl Writer<'_> {
         };
         match decided {
             Ok(decision) => Ok(Some(decision)),
-            Err(unwatched_kind) => {
+            Err(awaited) => {
                 self.permits.end_decision();
-                // If the kind cannot be listed, the next decision sees that.
-                _ = self.applier.client.watches.ensure(&unwatched_kind).await;
+                self.applier.wait_for(awaited).await;
                 Ok(None)
             }
         }

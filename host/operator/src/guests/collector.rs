@@ -71,7 +71,7 @@ async fn collect_once(store: &Store, unused_since: &mut BTreeMap<CopyId, Instant
     let modes = &store.modes;
     let has_modes_to_report_on = !modes.guests.resources().is_empty();
     if !unused.is_empty() || has_modes_to_report_on {
-        let pins = pins_of_jobs(store);
+        let pins = pins_of_jobs(store, &unused);
         modes.pins.set_job_counts(count_unfinished(&pins));
         unused.retain(|candidate| !pins.iter().any(|pin| pin.needs(&candidate.copy, &store.saved.scope)));
     }
@@ -156,26 +156,42 @@ impl Pin {
     }
 }
 
-/// Returns the pins of the jobs that may still call their guests. A finished job counts for the longest grace period.
-fn pins_of_jobs(store: &Store) -> Vec<Pin> {
+/// Returns the pins of the jobs that may still call their guests. A finished job's pin matters only if it can keep one
+/// of the `unused` copies, so the others are left out.
+fn pins_of_jobs(store: &Store, unused: &[Candidate]) -> Vec<Pin> {
     let now = store.clock.now();
     let longest_grace = longest_grace_period(store);
     let mut pins = Vec::new();
     for job in store.modes.namespaces.client.cache.jobs() {
-        if may_call_guest(&job, longest_grace, now)
-            && let Some(record) = AttemptRecord::stored(&job)
-        {
+        let is_finished = job.status.phase.is_final();
+        // There can be very many finished jobs, and their records need not be parsed.
+        if is_finished && unused.is_empty() {
+            continue;
+        }
+        let Some(record) = AttemptRecord::stored(&job) else {
+            continue;
+        };
+        let grace = longest_grace.max(asked_grace_period(unused, &record.revision));
+        if may_call_guest(&job, &record, grace, now) {
             pins.push(Pin {
                 job_uid: job.metadata.uid.clone(),
                 record,
-                is_finished: job.status.phase.is_final(),
+                is_finished,
             });
         }
     }
     pins
 }
 
-/// Returns the longest grace period that any job may have. That of a job whose SubmissionMode has been deleted is in
+/// Returns the grace period that the revision's guest asks for, if the revision is among the candidates.
+fn asked_grace_period(candidates: &[Candidate], revision: &str) -> SignedDuration {
+    let copies = candidates.iter().map(|candidate| &candidate.copy);
+    let of_revision = copies.filter(|copy| copy.revision == revision);
+    let seconds = of_revision.filter_map(|copy| copy.asked_grace_seconds).max();
+    SignedDuration::from_secs(seconds.unwrap_or(0).into())
+}
+
+/// Returns the longest grace period that an admin has set. That of a job whose SubmissionMode has been deleted is in
 /// the saved copy of its revision.
 fn longest_grace_period(store: &Store) -> SignedDuration {
     let installed = store.modes.submission_modes();
@@ -187,13 +203,13 @@ fn longest_grace_period(store: &Store) -> SignedDuration {
 }
 
 /// Says whether the job may still call its guest. A Complete or Failed job may do so for `grace` after its end, since
-/// the guest may hold up the teardown for that long.
-fn may_call_guest(job: &RayJob, grace: SignedDuration, now: Timestamp) -> bool {
+/// the guest may hold up the teardown for that long, and in any case until it has made its last call.
+fn may_call_guest(job: &RayJob, record: &AttemptRecord, grace: SignedDuration, now: Timestamp) -> bool {
     match job.status.phase {
         Phase::Suspended | Phase::ValidationFailed => false,
         Phase::Complete | Phase::Failed => {
             let end = job.status.end_time.as_ref();
-            end.is_some_and(|end| now.duration_since(end.0) < grace)
+            record.awaits_last_call || end.is_some_and(|end| now.duration_since(end.0) < grace)
         }
         _ => true,
     }
@@ -206,4 +222,40 @@ fn count_unfinished(pins: &[Pin]) -> JobCounts {
         *counts.entry(revision).or_default() += 1;
     }
     counts
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+
+    #[test]
+    fn a_finished_job_needs_its_guest_within_the_asked_grace_period_and_until_its_last_call() {
+        let copy = Saved {
+            revision: "asks".to_owned(),
+            asked_grace_seconds: Some(600),
+            ..Saved::default()
+        };
+        let claim = Claim::SeesAllJobs;
+        let candidates = [Candidate { copy, claim }];
+        let mut job = RayJob::default();
+        job.status.phase = Phase::Complete;
+        job.status.end_time = Some(Time(Timestamp::UNIX_EPOCH));
+
+        for (revision, awaits_last_call, seconds, expected) in [
+            ("asks", false, 599, true),
+            ("asks", false, 600, false),
+            ("asks", true, 9000, true),
+            ("other", false, 1, false),
+        ] {
+            let record = AttemptRecord {
+                awaits_last_call,
+                ..AttemptRecord::default()
+            };
+            let grace = asked_grace_period(&candidates, revision);
+            let now = Timestamp::from_second(seconds).unwrap();
+            assert_eq!(may_call_guest(&job, &record, grace, now), expected, "{revision} {seconds}");
+        }
+    }
 }

@@ -53,6 +53,8 @@ pub(crate) enum SpecError {
     InvalidModule(#[from] LoadError),
     #[error("{}", validate::describe(.0))]
     InvalidConfig(Vec<Violation>),
+    #[error("{}", validate::describe(.0))]
+    NotGranted(Vec<Violation>),
     #[error("config: cannot be checked: {0}")]
     ConfigNotChecked(Fault),
     #[error("cannot save the revision: {0}")]
@@ -66,6 +68,7 @@ impl SpecError {
             Self::Fetch(_) => FailureReason::SourceUnavailable,
             Self::InvalidModule(_) => FailureReason::InvalidModule,
             Self::InvalidConfig(_) | Self::ConfigNotChecked(_) => FailureReason::InvalidConfig,
+            Self::NotGranted(_) => FailureReason::NotGranted,
             Self::RevisionNotSaved(_) => FailureReason::RevisionNotSaved,
         }
     }
@@ -77,7 +80,7 @@ impl SpecError {
             Self::Fetch(_) | Self::RevisionNotSaved(_) => true,
             Self::InvalidModule(error) => may_be_overload(error),
             Self::ConfigNotChecked(fault) => matches!(fault, Fault::OverLimit(_)),
-            Self::InvalidConfig(_) => false,
+            Self::InvalidConfig(_) | Self::NotGranted(_) => false,
         }
     }
 }

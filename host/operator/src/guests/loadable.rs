@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use rayprism_api::guest::Fault;
+use rayprism_api::supervision::Needs;
 use rayprism_api::{Json, RayPolicySpec, SubmissionModeSpec, Violation};
 use rayprism_core::guests::{GuestSpec, Loaded, RevisionInfo};
 use rayprism_runtime::{Limits, LoadError, Permissions, PolicyRevision, Revision, Role};
@@ -33,6 +34,14 @@ pub(crate) trait Loadable: Clone + Send + Sync + 'static {
         limits: Limits,
         settings: &Settings,
     ) -> impl Future<Output = Result<Self, LoadError>> + Send;
+
+    /// Returns what the guest declares and the spec does not grant, and what is wrong with the spec's endpoints.
+    fn check_grants(&self, spec: &Self::Spec) -> Vec<Violation>;
+
+    /// Returns for how long the guest asks to be called after an attempt's end, if it does.
+    fn asked_grace_seconds(&self) -> Option<u32> {
+        None
+    }
 
     /// Asks the guest what is wrong with its config. This may take as long as its limits allow.
     fn check_config(&self, settings: &Settings) -> Result<Vec<Violation>, Fault>;
@@ -82,6 +91,19 @@ impl Loadable for Revision {
         Ok(Self::new(module, &settings.config, Permissions::from(&settings.spec)))
     }
 
+    /// A mode may declare kinds that it is not allowed to create, since it may never plan one.
+    fn check_grants(&self, spec: &SubmissionModeSpec) -> Vec<Violation> {
+        let needs = Needs {
+            creates: Vec::new(),
+            ..self.module.descriptor.extensions.needs.clone()
+        };
+        Permissions::from(spec).grants().violations(&needs)
+    }
+
+    fn asked_grace_seconds(&self) -> Option<u32> {
+        self.module.descriptor.grace_period_seconds()
+    }
+
     fn check_config(&self, settings: &Settings) -> Result<Vec<Violation>, Fault> {
         Ok(self.config_violations(&settings.spec.mode))
     }
@@ -129,6 +151,10 @@ impl Loadable for PolicyRevision {
     ) -> Result<Self, LoadError> {
         let module = loader.load_policy(component, limits).await?;
         Ok(Self::new(&settings.policy, module, &settings.config, limits))
+    }
+
+    fn check_grants(&self, spec: &RayPolicySpec) -> Vec<Violation> {
+        spec.grants().violations(&self.module.descriptor.extensions.needs)
     }
 
     fn check_config(&self, _settings: &Settings) -> Result<Vec<Violation>, Fault> {

@@ -46,6 +46,9 @@ pub struct Saved {
     pub config: Json,
     /// The spec that it was first served under, whose limits apply once that SubmissionMode is gone.
     pub spec: SubmissionModeSpec,
+    /// For how long its guest asks to be called after an attempt's end, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_grace_seconds: Option<u32>,
     /// This says which operator collects it. Several may share a namespace, each seeing only its own jobs.
     #[serde(rename = "keeper")]
     pub scope: String,

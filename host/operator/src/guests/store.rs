@@ -136,12 +136,12 @@ impl Store {
         };
 
         let settings = G::settings(name, spec, Json::of(spec.config()));
-        let main = self.compile(source, settings).await?;
+        let main = self.compile(spec, source, settings).await?;
         let canary = match spec.canary() {
             Some(canary) => {
                 let config = canary.config.as_ref().unwrap_or(spec.config());
                 let settings = G::settings(name, spec, Json::of(config));
-                Some(self.compile(&canary.source, settings).await?)
+                Some(self.compile(spec, &canary.source, settings).await?)
             }
             None => None,
         };
@@ -156,11 +156,15 @@ impl Store {
         Ok(LoadedSpec { revisions, guard })
     }
 
-    /// Fetches and compiles one component, and has it check its config.
-    async fn compile<G: Loadable>(&self, source: &Source, settings: Settings) -> Result<Compiled<G>, SpecError> {
+    /// Fetches and compiles one component, checks that the spec grants what it needs, and has it check its config.
+    async fn compile<G: Loadable>(&self, spec: &G::Spec, source: &Source, settings: Settings) -> Result<Compiled<G>, SpecError> {
         let limits = Limits::from(&settings.spec.limits);
         let component = self.sources.fetch(G::ROLE, source, limits.module_bytes).await?;
         let guest = G::compile(&*self.loader, component.bytes.clone(), limits, &settings).await?;
+        let missing = guest.check_grants(spec);
+        if !missing.is_empty() {
+            return Err(SpecError::NotGranted(missing));
+        }
 
         let check = {
             let guest = guest.clone();
@@ -181,7 +185,7 @@ impl Store {
 
     /// Saves a revision under a new key for seals, and adds it to the index, unless this operator has a copy of it. The
     /// component's signature, if it has one, is saved in either case.
-    async fn save<G>(&self, compiled: &Compiled<G>) -> Result<(), ApiError> {
+    async fn save<G: Loadable>(&self, compiled: &Compiled<G>) -> Result<(), ApiError> {
         let Component { bytes, signature } = &compiled.component;
         let mut copy = self.describe(&compiled.revision.info, &compiled.settings, bytes);
         // A revision that is already saved may have been signed since.
@@ -192,6 +196,7 @@ impl Store {
             return Ok(());
         }
         copy.saved_at = Some(whole_seconds(self.clock.now()).0);
+        copy.asked_grace_seconds = compiled.revision.guest.asked_grace_seconds();
         copy.key = HEXLOWER.encode(&random_key());
 
         let compress = {

@@ -43,8 +43,15 @@ pub struct Client {
     /// The users of this semaphore are namespaces.
     in_flight: Arc<FairSemaphore>,
     renewals: Arc<Renewals>,
-    /// What discovery has said that each kind is called in URLs.
-    plurals: Arc<Mutex<HashMap<Kind, String>>>,
+    discovered: Arc<Mutex<HashMap<Kind, Discovered>>>,
+}
+
+/// What discovery has said of a kind.
+#[derive(Clone)]
+struct Discovered {
+    /// The kind's name in URLs.
+    plural: String,
+    is_namespaced: bool,
 }
 
 impl Client {
@@ -65,7 +72,7 @@ impl Client {
             throttle: throttle.map(Arc::new),
             in_flight: FairSemaphore::new(MAX_IN_FLIGHT, MAX_IN_FLIGHT_PER_NAMESPACE),
             renewals: Arc::default(),
-            plurals: Arc::default(),
+            discovered: Arc::default(),
         }
     }
 
@@ -182,7 +189,7 @@ impl Client {
     /// none.
     pub(super) async fn collection_path(&self, kind: &Kind, namespace: &str) -> Result<String> {
         let group = group_path(kind);
-        let plural = self.plural(kind).await?;
+        let plural = self.discover(kind).await?.plural;
         if namespace.is_empty() {
             Ok(format!("{group}/{plural}"))
         } else {
@@ -190,11 +197,14 @@ impl Client {
         }
     }
 
-    /// Returns a kind's name in URLs. If that is not yet known, this asks discovery, and remembers the names of the
-    /// whole API group.
-    async fn plural(&self, kind: &Kind) -> Result<String> {
-        if let Some(plural) = self.plurals.lock().get(kind) {
-            return Ok(plural.clone());
+    pub(super) async fn is_namespaced(&self, kind: &Kind) -> Result<bool> {
+        Ok(self.discover(kind).await?.is_namespaced)
+    }
+
+    /// Asks discovery about a kind that is not yet known, and remembers the answer for the whole API group.
+    async fn discover(&self, kind: &Kind) -> Result<Discovered> {
+        if let Some(known) = self.discovered.lock().get(kind) {
+            return Ok(known.clone());
         }
         let group = match self.get_json(group_path(kind)).await {
             Ok(group) => group,
@@ -203,14 +213,18 @@ impl Client {
         };
         let group: APIResourceList = group.parse("").map_err(ApiError::no_answer)?;
 
-        let mut plurals = self.plurals.lock();
+        let mut discovered = self.discovered.lock();
         for resource in group.resources {
             let is_subresource = resource.name.contains('/');
             if !is_subresource {
-                plurals.insert(Kind::new(&*kind.api_version, resource.kind), resource.name);
+                let found = Discovered {
+                    plural: resource.name,
+                    is_namespaced: resource.namespaced,
+                };
+                discovered.insert(Kind::new(&*kind.api_version, resource.kind), found);
             }
         }
-        plurals.get(kind).cloned().ok_or_else(|| not_served(kind))
+        discovered.get(kind).cloned().ok_or_else(|| not_served(kind))
     }
 }
 

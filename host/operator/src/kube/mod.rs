@@ -27,5 +27,6 @@ pub use error::{ApiError, Result};
 pub use scope::{Filter, Scope};
 pub(crate) use throttle::backoff;
 pub use throttle::{RETRIES, Throttle};
+pub(crate) use verbs::FIELD_MANAGER;
 pub use web::Unusable;
 pub(crate) use web::segment;

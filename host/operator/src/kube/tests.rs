@@ -22,9 +22,9 @@ use super::lease::Election;
 use super::{Api, Client, Filter, Scope, WatchEvent};
 use crate::Clock;
 
-type Reply = Response<BoxStream<'static, String>>;
+pub(crate) type Reply = Response<BoxStream<'static, String>>;
 /// The URL of each request other than discovery's, and the second at which it came.
-type Requests = Arc<Mutex<Vec<(String, u64)>>>;
+pub(crate) type Requests = Arc<Mutex<Vec<(String, u64)>>>;
 
 const PODS: Scope = Scope {
     kind: Kind::POD,
@@ -33,7 +33,7 @@ const PODS: Scope = Scope {
 };
 
 /// Returns a client of a server that does discovery itself, and leaves every other URL to `answer`.
-fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) {
+pub(crate) fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) {
     let requests = Requests::default();
     let start = Instant::now();
     let seen = requests.clone();
@@ -42,7 +42,17 @@ fn serve(answer: impl Fn(&str) -> Reply + Send + 'static) -> (Client, Requests) 
             |name, kind| json!({"name": name, "kind": kind, "namespaced": true, "singularName": "", "verbs": []});
         let url = request.uri().to_string();
         let reply = if url.ends_with("/v1") {
-            ok(json!({"groupVersion": "v1", "resources": [resource("pods", "Pod"), resource("leases", "Lease")]}))
+            let mut nodes = resource("nodes", "Node");
+            nodes["namespaced"] = json!(false);
+            let resources = [
+                resource("pods", "Pod"),
+                resource("leases", "Lease"),
+                resource("configmaps", "ConfigMap"),
+                resource("secrets", "Secret"),
+                resource("rayjobs", "RayJob"),
+                nodes,
+            ];
+            ok(json!({"groupVersion": "v1", "resources": resources}))
         } else {
             seen.lock().push((url.clone(), start.elapsed().as_secs()));
             answer(&url)
@@ -60,11 +70,11 @@ pub(crate) fn unused_client() -> Client {
     client
 }
 
-fn ok(body: Value) -> Reply {
+pub(crate) fn ok(body: Value) -> Reply {
     Response::new(stream::iter([format!("{body}\n")]).boxed())
 }
 
-fn failure(code: u16, retry_after: &str) -> Reply {
+pub(crate) fn failure(code: u16, retry_after: &str) -> Reply {
     Response::builder()
         .status(code)
         .header("retry-after", retry_after)
@@ -268,7 +278,14 @@ async fn only_not_found_means_that_the_cluster_is_not_openshift() {
     assert!(client.is_openshift().await.unwrap());
 }
 
-fn cached(client: Client, namespaces: &[&str]) -> CachedClient {
+#[tokio::test(start_paused = true)]
+async fn a_cluster_scoped_kind_cannot_be_created_in_a_namespace() {
+    let node = Kind::new("v1", "Node").named("team", "node");
+    let error = unused_client().create(&node, &json!({})).await.unwrap_err();
+    assert!(error.is_permanent() && error.message.contains("v1 Node is cluster-scoped"));
+}
+
+pub(crate) fn cached(client: Client, namespaces: &[&str]) -> CachedClient {
     let namespaces = namespaces.iter().map(|name| (*name).to_owned()).collect();
     CachedClient::new(Arc::new(client), Arc::new(Cache::new(|_| {})), namespaces)
 }

@@ -15,7 +15,7 @@ use super::error::{ApiError, Result};
 use super::scope::Scope;
 use super::watch;
 
-const FIELD_MANAGER: &str = "rayprism";
+pub(crate) const FIELD_MANAGER: &str = "rayprism";
 
 #[async_trait]
 impl Api for Client {
@@ -25,6 +25,11 @@ impl Api for Client {
     }
 
     async fn create(&self, target: &ObjectRef, object: &Value) -> Result<Json> {
+        if !target.namespace.is_empty() && !self.is_namespaced(&target.kind).await? {
+            let kind = &target.kind;
+            let message = format!("{kind} is cluster-scoped, and only a namespaced kind can be created for a workload");
+            return Err(ApiError::new(422, message));
+        }
         let collection = self.collection_path(&target.kind, &target.namespace).await?;
         let path = format!("{collection}?fieldManager={FIELD_MANAGER}");
         self.call(Method::POST, path, "application/json", Some(object)).await

@@ -237,7 +237,10 @@ impl Watch {
     /// limits. `metadata_kind` is the kind to ask for if the scope wants only metadata.
     async fn request(&mut self, parameters: &[(&str, &str)], metadata_kind: &str) -> Result<Body> {
         let scope = &self.scope;
-        let namespace = scope.namespace.as_deref().unwrap_or_default();
+        let namespace = match &scope.namespace {
+            Some(namespace) if self.client.is_namespaced(&scope.kind).await? => namespace,
+            _ => "",
+        };
         let path = self.client.collection_path(&scope.kind, namespace).await?;
         let query = Serializer::new(String::new())
             .extend_pairs(parameters)

@@ -14,7 +14,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use rayprism_api::text::keep_start;
 use rayprism_api::{Kind, Object, RayCluster, RayJob};
 use rayprism_core::policy::{Admission, Policies};
-use rayprism_core::{Config, DryRun};
+use rayprism_core::{Config, DryRun, LookUp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
@@ -22,6 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::certificate::Certificate;
 use super::serving::{Response, accept_all, response, text_response};
+use crate::engine::{Latch, Lookups, Reader};
 use crate::guests::Store;
 use crate::kube::cache::Item;
 use crate::kube::fair::FairSemaphore;
@@ -45,6 +46,7 @@ const REVIEWS_PER_NAMESPACE: usize = 2;
 pub(crate) struct Webhook {
     config: Config,
     store: Arc<Store>,
+    lookups: Arc<Lookups>,
     certificate: Certificate,
     /// The users of this semaphore are namespaces.
     reviews: Arc<FairSemaphore>,
@@ -63,11 +65,18 @@ struct AdmissionRequest {
     old_object: Option<Object>,
 }
 
+impl AdmissionRequest {
+    fn namespace(&self) -> &str {
+        self.object.as_ref().map_or("", |object| &object.metadata.namespace)
+    }
+}
+
 impl Webhook {
-    pub fn new(config: Config, store: Arc<Store>, certificate: Certificate) -> Arc<Self> {
+    pub fn new(config: Config, store: Arc<Store>, lookups: Arc<Lookups>, certificate: Certificate) -> Arc<Self> {
         Arc::new(Self {
             config,
             store,
+            lookups,
             certificate,
             reviews: FairSemaphore::new(CONCURRENT_REVIEWS, REVIEWS_PER_NAMESPACE),
         })
@@ -110,7 +119,7 @@ impl Webhook {
             return text_response(StatusCode::BAD_REQUEST, "expected an AdmissionReview of at most 8 MiB");
         };
         let uid = request.uid.clone();
-        let reviewed = timeout(DEADLINE, self.clone().review_in_turn(request))
+        let reviewed = timeout(DEADLINE, self.review_when_ready(request))
             .await
             .ok()
             .flatten();
@@ -124,17 +133,28 @@ impl Webhook {
         response(StatusCode::OK, "application/json", review.to_string())
     }
 
-    /// Waits for policies that are loading and for the namespace's turn, and then reviews the request on another
-    /// thread. Returns `None` if the review panicked.
-    async fn review_in_turn(self: Arc<Self>, request: AdmissionRequest) -> Option<Admission> {
+    /// Waits for policies that are loading, and reviews the request until each of its lookups has had an answer.
+    /// Returns `None` if the review panicked.
+    async fn review_when_ready(self: &Arc<Self>, request: AdmissionRequest) -> Option<Admission> {
         self.wait_for_policies(&request).await;
-        let namespace = request.object.as_ref().map_or("", |object| &object.metadata.namespace);
-        let permit = self.reviews.acquire_in_order(namespace).await;
+        let request = Arc::new(request);
+        loop {
+            match self.clone().review_in_turn(request.clone()).await? {
+                Ok(admission) => return Some(admission),
+                Err(first_answer) => first_answer.wait().await,
+            }
+        }
+    }
+
+    /// Waits for the namespace's turn, and then reviews the request on another thread.
+    async fn review_in_turn(self: Arc<Self>, request: Arc<AdmissionRequest>) -> Option<Result<Admission, Latch>> {
+        let permit = self.reviews.acquire_in_order(request.namespace()).await;
         let clock = self.store.clock;
         let review = move || {
             // The review runs on even if the caller gives up on it, so the permit must stay with the review.
             let _permit = permit;
-            self.review(request)
+            let reader = Reader::Review(request.namespace());
+            self.lookups.read(reader, |look_up| self.review(&request, look_up))
         };
         clock.offload(review).await
     }
@@ -160,16 +180,17 @@ impl Webhook {
 
     /// Returns what a dry run says of the write. An object that is in no watched namespace, or is not a Ray resource
     /// that can be parsed, is allowed without a warning.
-    fn review(&self, request: AdmissionRequest) -> Admission {
+    fn review(&self, request: &AdmissionRequest, look_up: LookUp) -> Admission {
         let watched_object = request
             .object
+            .clone()
             .filter(|object| self.is_watched(&object.metadata.namespace));
         let Some(new) = watched_object.and_then(Item::new) else {
             return Admission::default();
         };
-        let old = request.old_object.and_then(Item::new);
+        let old = request.old_object.clone().and_then(Item::new);
         let dry_run = DryRun {
-            look_up: &rayprism_core::no_lookups,
+            look_up,
             now: self.store.clock.now(),
             config: &self.config,
             modes: &*self.store.modes,

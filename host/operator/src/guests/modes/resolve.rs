@@ -49,7 +49,7 @@ impl Modes for ModeCatalog {
             return self.served_by(installed, job, mode);
         }
         match defaults.get(mode) {
-            Some(default) => self.ready(default, "", job, mode),
+            Some(default) => self.ready(default.clone(), "", job, mode),
             None => Resolution::Unknown {
                 known: self.usable_modes(&all, &defaults, job),
             },
@@ -128,7 +128,7 @@ impl ModeCatalog {
             return Resolution::Loading(loading(mode));
         };
         match (revision_for(&serving, &job.metadata), &serving.error) {
-            (Some(revision), _) => self.ready(revision, owner, job, mode),
+            (Some(revision), _) => self.ready(with_grants_of(spec, revision), owner, job, mode),
             (None, Some(error)) => {
                 let message = format!("SubmissionMode {owner} has not loaded: {error}");
                 Resolution::Broken(CauseKind::ModeNotLoaded.because(message))
@@ -149,10 +149,10 @@ impl ModeCatalog {
         names.into_iter().cloned().collect()
     }
 
-    fn ready(&self, revision: &Revision, owner: &str, job: &RayJob, mode: &str) -> Resolution {
+    fn ready(&self, revision: Revision, owner: &str, job: &RayJob, mode: &str) -> Resolution {
         Resolution::Ready {
-            guest: self.metered(revision.clone(), owner, mode),
             seal: self.saved.seal(&revision.name, owner, &job.metadata.uid, mode),
+            guest: self.metered(revision, owner, mode),
         }
     }
 
@@ -194,6 +194,18 @@ impl ModeCatalog {
         }));
         Arc::new(revision)
     }
+}
+
+/// Returns the revision with what the spec grants now. A last good revision was loaded under an earlier spec, and must
+/// not keep what has been revoked since.
+fn with_grants_of(spec: &SubmissionModeSpec, revision: &Revision) -> Revision {
+    let mut revision = revision.clone();
+    revision.permissions = Permissions {
+        limits: revision.permissions.limits,
+        grace_period: revision.permissions.grace_period,
+        ..Permissions::from(spec)
+    };
+    revision
 }
 
 fn loading(mode: &str) -> Cause {

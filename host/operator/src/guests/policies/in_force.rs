@@ -122,6 +122,9 @@ impl PoliciesInForce {
         let policy_state = state_of(metadata.generation, &serving);
         let mut policy = Policy::new(&metadata.name, object.field("spec"), policy_state);
         policy.generation = metadata.generation;
+        if let Some(created) = &metadata.creation_timestamp {
+            policy.created = created.0;
+        }
         let entry = Entry {
             uid: metadata.uid.clone(),
             policy: Arc::new(policy),

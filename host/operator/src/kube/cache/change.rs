@@ -32,11 +32,13 @@ impl Change {
         self.new.as_ref().or(self.old.as_ref())
     }
 
-    /// Returns the versions of the object whose owners the change concerns. For a workload there are none.
+    /// Returns the versions of the object whose owners the change concerns. A workload has none, unless a guest has
+    /// asked for it.
     ///
     /// If the owners have changed, the old version comes first, since its owners have lost the object.
     pub(crate) fn owned_versions(&self) -> impl Iterator<Item = &Item> {
-        let current = self.item().filter(|item| matches!(item, Item::Pod(_) | Item::Other(_)));
+        let concerns_owners = self.old.iter().chain(&self.new).any(Item::concerns_owners);
+        let current = self.item().filter(|_| concerns_owners);
         let with_former_owners = match (&self.old, current) {
             (Some(old), Some(current)) if !old.has_same_owners(current) => Some(old),
             _ => None,

@@ -3,13 +3,17 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use rayprism_api::supervision::Lookup;
 use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
-use rayprism_core::World;
+use rayprism_core::{LookUp, LookupResult, World, no_lookups};
 
 use super::item::Item;
 use super::store::Cache;
 use super::watches::Watches;
 use crate::kube::Api;
+
+/// Does the work of [`World::seal`].
+type Seal<'a> = &'a dyn Fn(&str) -> Result<Option<String>, String>;
 
 /// The API server for writes and live reads, and the cache for all other reads.
 #[derive(Clone)]
@@ -31,7 +35,14 @@ impl CachedClient {
     ///
     /// Most kinds are watched only once they are asked for, so an operator whose clusters have no Ingress holds none.
     pub fn read<T>(&self, read: impl FnOnce(&dyn World) -> T) -> Result<T, Kind> {
+        self.read_with(&no_lookups, &|_text| Ok(None), read)
+    }
+
+    /// Does as [`Self::read`], in a world that makes lookups and seals with these functions.
+    pub fn read_with<T>(&self, look_up: LookUp, seal: Seal, read: impl FnOnce(&dyn World) -> T) -> Result<T, Kind> {
         let view = View {
+            look_up,
+            seal,
             cache: &self.cache,
             watches: &self.watches,
             unwatched: RefCell::default(),
@@ -46,13 +57,15 @@ impl CachedClient {
 
 /// The cache, as one decision sees it.
 struct View<'a> {
+    look_up: LookUp<'a>,
+    seal: Seal<'a>,
     cache: &'a Cache,
     watches: &'a Watches,
     /// The first kind that was asked for and is not yet watched.
     unwatched: RefCell<Option<Kind>>,
 }
 
-/// One of `Item`'s `try_as_` methods.
+/// Converts an item, as `Item`'s `try_as_` methods do.
 type Downcast<T> = fn(Item) -> Option<Arc<T>>;
 
 impl View<'_> {
@@ -136,7 +149,19 @@ impl World for View<'_> {
     }
 
     fn owned(&self, kind: &Kind, owner: &Meta) -> Vec<Arc<Object>> {
-        self.owned_by(kind, owner, Item::try_as_other)
+        self.owned_by(kind, owner, |item| Some(item.into_object()))
+    }
+
+    fn departed_pods(&self, cluster: &Meta) -> Vec<Arc<Pod>> {
+        self.cache.departed_pods(cluster)
+    }
+
+    fn look_up(&self, lookup: &Lookup) -> LookupResult {
+        (self.look_up)(lookup)
+    }
+
+    fn seal(&self, text: &str) -> Result<Option<String>, String> {
+        (self.seal)(text)
     }
 
     fn pods(&self, owner: &Meta) -> Vec<Arc<Pod>> {

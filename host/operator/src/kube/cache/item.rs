@@ -1,10 +1,12 @@
 //! The forms in which the cache keeps objects.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayprism_api::object::Resource;
 use rayprism_api::pod::PodStatus;
-use rayprism_api::{Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
+use rayprism_api::{Json, Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService, keys};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A cached object, in the smallest form that decisions need.
@@ -44,6 +46,36 @@ impl Item {
         }
     }
 
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Job(_) => Kind::RAY_JOB,
+            Self::Cluster(_) => Kind::RAY_CLUSTER,
+            Self::Service(_) => Kind::RAY_SERVICE,
+            Self::CronJob(_) => Kind::RAY_CRON_JOB,
+            Self::Pool(_) => Kind::RAY_CLUSTER_POOL,
+            Self::Pod(_) => Kind::POD,
+            Self::Other(object) => object.kind.clone(),
+        }
+    }
+
+    /// Returns the item as an object of any kind. A Pod has no spec, since the cache keeps too little of that.
+    pub(crate) fn into_object(self) -> Arc<Object> {
+        let body = match &self {
+            Self::Job(job) => body_of(job),
+            Self::Cluster(cluster) => body_of(cluster),
+            Self::Service(service) => body_of(service),
+            Self::CronJob(cron_job) => body_of(cron_job),
+            Self::Pool(pool) => body_of(pool),
+            Self::Pod(pod) => BTreeMap::from([("status".to_owned(), Json::of(&pod.status))]),
+            Self::Other(object) => return object.clone(),
+        };
+        Arc::new(Object {
+            kind: self.kind(),
+            metadata: self.metadata().clone(),
+            body,
+        })
+    }
+
     pub fn metadata(&self) -> &Meta {
         match self {
             Self::Job(job) => &job.metadata,
@@ -77,6 +109,20 @@ impl Item {
         self.metadata().owner_references == other.metadata().owner_references
     }
 
+    /// Returns whether each change to the object is news to its owners. That of a workload is if a guest has asked for
+    /// the workload. The controllers know which changes to the others matter.
+    pub(super) fn concerns_owners(&self) -> bool {
+        let metadata = self.metadata();
+        let is_planned = || metadata.annotations.contains_key(keys::PLANNED);
+        let is_jobs = || metadata.controller().is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind);
+        match self {
+            Self::Pod(_) | Self::Other(_) => true,
+            Self::Cluster(_) => is_planned(),
+            // Only a guest gives a job such a child, even if the annotation has been removed.
+            Self::Job(_) | Self::Service(_) | Self::CronJob(_) | Self::Pool(_) => is_planned() || is_jobs(),
+        }
+    }
+
     /// Returns whether the object is worth keeping. Workloads, Pods, EndpointSlices and cluster-scoped objects are. Any
     /// other needs an owner in `ray.io`, since some kinds can only be watched whole, and most of their objects have
     /// nothing to do with Ray.
@@ -91,6 +137,13 @@ impl Item {
         let owners = &object.metadata.owner_references;
         owners.iter().any(|owner| owner.api_version.starts_with("ray.io/"))
     }
+}
+
+fn body_of<Status: Default + PartialEq + Serialize>(resource: &Resource<Status>) -> BTreeMap<String, Json> {
+    BTreeMap::from([
+        ("spec".to_owned(), resource.spec.clone()),
+        ("status".to_owned(), Json::of(&resource.status)),
+    ])
 }
 
 /// Moves the object's contents into a resource. On failure the object keeps its metadata.

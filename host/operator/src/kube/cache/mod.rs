@@ -6,6 +6,7 @@
 mod access;
 mod change;
 mod client;
+mod departed;
 mod item;
 mod store;
 mod table;

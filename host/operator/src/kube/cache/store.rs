@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rayprism_api::{Json, Kind, Object, ObjectRef, RayJob};
+use rayprism_api::{Json, Kind, Meta, Object, ObjectRef, Pod, RayJob};
 
 use super::change::Change;
+use super::departed::Departed;
 use super::item::Item;
 use super::table::Table;
 
@@ -15,6 +16,8 @@ type Listener = Box<dyn Fn(&Change) + Send + Sync>;
 
 pub struct Cache {
     tables: Mutex<HashMap<Kind, Table>>,
+    /// This changes only while `tables` is locked, so that a Pod is never missing from both.
+    departed: Mutex<Departed>,
     listener: Listener,
 }
 
@@ -23,18 +26,14 @@ impl Cache {
     pub fn new(listener: impl Fn(&Change) + Send + Sync + 'static) -> Self {
         Self {
             tables: Mutex::default(),
+            departed: Mutex::default(),
             listener: Box::new(listener),
         }
     }
 
     /// Runs `action` on the kind's table, under the cache's lock.
     pub(super) fn with_table<T>(&self, kind: &Kind, action: impl FnOnce(&mut Table) -> T) -> T {
-        let mut tables = self.tables.lock();
-        // The first arm spares nearly every call the copy of its key.
-        match tables.get_mut(kind) {
-            Some(table) => action(table),
-            None => action(tables.entry(kind.clone()).or_default()),
-        }
+        on_table(&mut self.tables.lock(), kind, action)
     }
 
     /// Runs `edit` on the kind's table, and tells the listener of the changes. Returns whether there were any.
@@ -42,12 +41,21 @@ impl Cache {
     where
         Changes: IntoIterator<Item = Change>,
     {
-        let mut has_changed = false;
-        for change in self.with_table(kind, edit) {
-            (self.listener)(&change);
-            has_changed = true;
+        let mut tables = self.tables.lock();
+        let changes = Vec::from_iter(on_table(&mut tables, kind, edit));
+        for change in &changes {
+            self.departed.lock().note(change, tables.get(&Kind::RAY_CLUSTER));
         }
-        has_changed
+        drop(tables);
+        for change in &changes {
+            (self.listener)(change);
+        }
+        !changes.is_empty()
+    }
+
+    /// Returns the latest Pods that the cluster has had and that have gone, oldest first.
+    pub(super) fn departed_pods(&self, cluster: &Meta) -> Vec<Arc<Pod>> {
+        self.departed.lock().of(cluster)
     }
 
     pub fn get(&self, target: &ObjectRef) -> Option<Item> {
@@ -99,5 +107,13 @@ impl Cache {
     /// Notes that the server does not have the object.
     pub(crate) fn forget(&self, target: &ObjectRef, uid: &str) {
         self.edit(&target.kind, |table| table.tombstone(target, uid));
+    }
+}
+
+fn on_table<T>(tables: &mut HashMap<Kind, Table>, kind: &Kind, action: impl FnOnce(&mut Table) -> T) -> T {
+    // The first arm spares nearly every call the copy of its key.
+    match tables.get_mut(kind) {
+        Some(table) => action(table),
+        None => action(tables.entry(kind.clone()).or_default()),
     }
 }

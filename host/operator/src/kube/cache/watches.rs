@@ -73,6 +73,12 @@ impl Watches {
         }
     }
 
+    /// Returns whether the watches of that kind run, and keep the cache current in that namespace.
+    pub fn covers(&self, kind: &Kind, namespace: &str) -> bool {
+        let is_watched = self.namespaces.is_empty() || self.namespaces.iter().any(|watched| watched == namespace);
+        is_watched && self.is_settled(kind) && self.access.serves_kind(kind, namespace)
+    }
+
     /// Returns why the kind cannot be listed at present, if that is so. What the cache has of it may then be old.
     pub fn list_error(&self, kind: &Kind) -> Option<ApiError> {
         self.access.list_error(kind)
