@@ -33,7 +33,12 @@ serviceAccount:
 rbacEnable: true
 # With singleNamespaceInstall, false leaves out those in the namespaces that are served.
 crNamespacedRbacEnable: true
-# RBAC rules for any kinds that your modes create, beyond Jobs, ConfigMaps and Services.
+# The kinds that guests look up, and those that they create, for the operator's rights. Each has apiVersion and kind.
+# What the entries of `modes` and `policies` list need not be repeated here. For example:
+#   - {apiVersion: v1, kind: ConfigMap, namespaces: [platform]}
+readableKinds: []
+allowedKinds: []
+# Any other RBAC rules for the namespaces that are served.
 extraRules: []
 # Let the built-in roles admin, edit and view cover jobs, clusters and pools. They never cover modes or policies.
 aggregateRoles: true

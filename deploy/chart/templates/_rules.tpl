@@ -38,6 +38,10 @@
 {{- with get (dict "volcano" "scheduling.volcano.sh" "scheduler-plugins" "scheduling.x-k8s.io") (include "rayprism.batchScheduler" .) }}
 - {apiGroups: [{{ . }}], resources: [podgroups], verbs: [get, list, watch, create, patch]}
 {{- end }}
+{{- with include "rayprism.createRules" . }}
+# What guests may create.
+{{ . }}
+{{- end }}
 {{- with .Values.extraRules }}
 {{ toYaml . }}
 {{- end }}
@@ -48,7 +52,10 @@
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ray-operator-leader], verbs: [get, patch]}
 {{- end }}
 
-{{/* In the operator's own namespace: saved revisions, the sources of guests, and as a rule the Lease. */}}
+{{/*
+In the operator's own namespace: saved revisions, the key for supervision records, the sources of guests, the Secrets
+of endpoints, and as a rule the Lease.
+*/}}
 {{- define "rayprism.ownRules" -}}
 {{- if eq (include "rayprism.leaseNamespace" .) .Release.Namespace -}}
 {{ include "rayprism.leaseRules" . }}

@@ -32,7 +32,7 @@ spec:
     - name: areFinalizersCounted
       expression: variables.conditions.exists(it, it.type == 'NamespaceDeletionContentFailure' && it.message.contains('{{ $name }}'))
     - name: hasRayFinalizers
-      expression: variables.conditions.exists(it, it.type == 'NamespaceFinalizersRemaining' && it.message.contains(' ray.io/'))
+      expression: variables.conditions.exists(it, it.type == 'NamespaceFinalizersRemaining' && it.message.matches(' (ray[.]io|rayprism[.]dev)/'))
   validations:
     - expression: namespaceObject.status.phase != 'Terminating' || (variables.areFinalizersCounted && !variables.hasRayFinalizers)
       message: Rayprism keeps its rights until the namespace's Ray resources are gone

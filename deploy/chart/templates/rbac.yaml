@@ -23,6 +23,13 @@ metadata:
 {{- include "rayprism.grant" (dict "root" $ "name" $name "namespace" . "rules" (include "rayprism.jobRules" $)) }}
 {{- end }}
 {{- end }}
+{{- range $namespace, $rules := include "rayprism.lookupRules" . | fromYaml }}
+{{- $role := dict "root" $ "name" (print $name ".lookups") "rules" (join "\n" $rules) }}
+{{- if ne $namespace "*" }}
+{{- $_ := set $role "namespace" $namespace }}
+{{- end }}
+{{- include "rayprism.grant" $role }}
+{{- end }}
 
 {{- if and .Values.aggregateRoles (not .Values.singleNamespaceInstall) }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "create, update, patch, delete, deletecollection" }}

@@ -55,6 +55,13 @@ trustedKeys: it must be the text of public keys; give it with --set-file trusted
 {{- if and .Values.extraRules (not (and (dig "rbacEnable" true $values) (include "rayprism.hasNamespacedRoles" .))) }}
 extraRules: the role that would hold them is turned off by rbacEnable or crNamespacedRbacEnable; add them to your own
 {{- end }}
+{{- range $value := list "readableKinds" "allowedKinds" }}
+{{- if and (get $values $value) (not (dig "rbacEnable" true $values)) }}
+{{ $value }}: it only adds rights to the roles, which rbacEnable turns off; add them to your own
+{{- else if and (get $values $value) $.Values.singleNamespaceInstall }}
+{{ $value }}: it is for modes and policies, which singleNamespaceInstall rules out; use watchNamespaces in its place
+{{- end }}
+{{- end }}
 {{- if not (or (dig "serviceAccount" "create" true $values) .Values.serviceAccount.name) }}
 serviceAccount.name: serviceAccount.create is false, so name the account to use
 {{- end }}

@@ -52,6 +52,10 @@ impl Controller for CronJobController {
         let Item::CronJob(cron_job) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
+        // The kind is watched even without the gate once a guest may create it.
+        if !self.config.gates.cron_jobs {
+            return Ok(Next::OnChange(None));
+        }
         let controller = self.clone();
         let last_pacing = pacing.clone();
         let calls_guest = false;

@@ -94,7 +94,10 @@ mod tests {
         let patch = handover(&Kind::CONFIG_MAP, &answer).unwrap();
 
         let united = json!({"f:data": {".": {}, "f:dropped": {}, "f:kept": {}}});
-        assert_eq!(patch["metadata"]["managedFields"], json!([users, ours("Apply", &united)]));
+        assert_eq!(
+            patch["metadata"]["managedFields"],
+            json!([users, ours("Apply", &united)])
+        );
         assert_eq!(patch["metadata"]["resourceVersion"], "7");
     }
 

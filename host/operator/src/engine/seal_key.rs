@@ -153,7 +153,10 @@ mod tests {
     async fn the_loser_of_a_race_seals_with_the_winners_key() {
         let key = after_first_try(vec![failure(404, ""), failure(409, ""), stored(&"00".repeat(32))]).await;
         // This is the start of HMAC-SHA256 of the empty text under a key of zeros.
-        assert_eq!(key.seal("").ok(), Some(Ok("b613679a0814d9ec772f95d778c35fc5".to_owned())));
+        assert_eq!(
+            key.seal("").ok(),
+            Some(Ok("b613679a0814d9ec772f95d778c35fc5".to_owned()))
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -255,7 +255,11 @@ mod tests {
             };
             let grace = asked_grace_period(&candidates, revision);
             let now = Timestamp::from_second(seconds).unwrap();
-            assert_eq!(may_call_guest(&job, &record, grace, now), expected, "{revision} {seconds}");
+            assert_eq!(
+                may_call_guest(&job, &record, grace, now),
+                expected,
+                "{revision} {seconds}"
+            );
         }
     }
 }

@@ -157,7 +157,12 @@ impl Store {
     }
 
     /// Fetches and compiles one component, checks that the spec grants what it needs, and has it check its config.
-    async fn compile<G: Loadable>(&self, spec: &G::Spec, source: &Source, settings: Settings) -> Result<Compiled<G>, SpecError> {
+    async fn compile<G: Loadable>(
+        &self,
+        spec: &G::Spec,
+        source: &Source,
+        settings: Settings,
+    ) -> Result<Compiled<G>, SpecError> {
         let limits = Limits::from(&settings.spec.limits);
         let component = self.sources.fetch(G::ROLE, source, limits.module_bytes).await?;
         let guest = G::compile(&*self.loader, component.bytes.clone(), limits, &settings).await?;

@@ -119,10 +119,7 @@ impl Webhook {
             return text_response(StatusCode::BAD_REQUEST, "expected an AdmissionReview of at most 8 MiB");
         };
         let uid = request.uid.clone();
-        let reviewed = timeout(DEADLINE, self.review_when_ready(request))
-            .await
-            .ok()
-            .flatten();
+        let reviewed = timeout(DEADLINE, self.review_when_ready(request)).await.ok().flatten();
         let result = match &reviewed {
             Some(admission) if admission.refusal.is_some() => "refused",
             Some(_) => "allowed",

@@ -180,11 +180,38 @@ fn the_cpu_request_is_enough_to_compile_and_never_exceeds_the_limit() {
 }
 
 #[test]
+fn the_operator_gets_rights_over_what_guests_read_and_create_and_only_where_they_do() {
+    let objects = template(
+        "
+        watchNamespaces: [a, b]
+        readableKinds:
+          - {apiVersion: v1, kind: Node, namespaces: ['*']}
+          - {apiVersion: example.com/v1, kind: Index, resource: indices, namespaces: [platform]}
+        policies:
+          p:
+            source: {builtin: Limits}
+            readableKinds: [{apiVersion: example.com/v1, kind: Index}]
+        modes:
+          m:
+            mode: M
+            allowedKinds: [{apiVersion: example.com/v1, kind: RetryPolicy}]",
+    );
+    assert_eq!(allowed_in(&objects, "list", "nodes"), ["*"]);
+    assert_eq!(allowed_in(&objects, "watch", "indices"), ["a", "b", "platform"]);
+    assert!(allowed_in(&objects, "create", "indices").is_empty());
+    assert_eq!(allowed_in(&objects, "create", "retrypolicies"), ["a", "b"]);
+}
+
+#[test]
 fn a_value_that_another_would_cancel_is_refused() {
     for (values, name) in [
         ("{watchNamespace: [a], watchNamespaces: [b]}", "watchNamespace:"),
         ("{singleNamespaceInstall: true, modes: {m: {mode: M}}}", "modes:"),
         ("{rbacEnable: false, extraRules: [{verbs: [get]}]}", "extraRules:"),
+        (
+            "{rbacEnable: false, readableKinds: [{apiVersion: v1, kind: Node}]}",
+            "readableKinds:",
+        ),
         ("serviceAccount: {create: false}", "serviceAccount.name:"),
         ("{leaderElectionEnabled: false, replicas: 2}", "leaderElectionEnabled:"),
         (

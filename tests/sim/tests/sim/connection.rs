@@ -18,6 +18,7 @@ use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::managed_fields::{self, OPERATOR};
 use crate::serve::PROXY_PATH;
 use crate::world::{Shared, World};
 
@@ -33,7 +34,12 @@ fn as_watched(kind: &Kind, object: &Value) -> Object {
 }
 
 fn is_in(scope: &Scope, object: &Value) -> bool {
-    scope.contains(&serde_json::from_value::<Meta>(object["metadata"].clone()).unwrap())
+    let mut metadata: Meta = serde_json::from_value(object["metadata"].clone()).unwrap();
+    // The client leaves the namespace out for a cluster-scoped kind.
+    if metadata.namespace.is_empty() {
+        metadata.namespace = scope.namespace.clone().unwrap_or_default();
+    }
+    scope.contains(&metadata)
 }
 
 impl World {
@@ -49,6 +55,14 @@ impl World {
             };
             events.send((due, event(as_watched(kind, object)))).is_ok()
         });
+    }
+
+    /// Counts the open watches that cover an object.
+    pub fn watches_showing(&self, target: &ObjectRef) -> usize {
+        let object = self.get(target).unwrap();
+        let open = self.watchers.iter().filter(|watcher| !watcher.events.is_closed());
+        open.filter(|watcher| watcher.scope.kind == target.kind && is_in(&watcher.scope, &object))
+            .count()
     }
 
     /// A real watch would run out first, but the operator loses no event by that, and so cannot tell the difference.
@@ -244,7 +258,9 @@ impl Api for Connection {
         );
         self.request(format!("create {target}"), true, |world| {
             world.allow("create", target)?;
-            world.create(target, object.clone()).map(|it| Json::of(&it))
+            world
+                .create(target, managed_fields::created(object.clone()))
+                .map(|it| Json::of(&it))
         })
         .await
     }
@@ -272,7 +288,9 @@ impl Api for Connection {
             let is_its_own = how == Patch::Status || is_permanent || crate::auth::only_records_choice(patch);
             world.check_operator_may_write(target, is_its_own);
             world.allow(if how == Patch::Status { "status" } else { "patch" }, target)?;
-            world.patch(target, how, patch).map(|object| Json::of(&object))
+            world
+                .patch_as(OPERATOR, target, how, patch)
+                .map(|object| Json::of(&object))
         })
         .await
     }

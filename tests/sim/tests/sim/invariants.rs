@@ -115,6 +115,8 @@ impl World {
             !blames_submitter || has_run,
             format_args!("{target} used up an attempt on an earlier one's submitter"),
         );
+        // A mode may leave the work to jobs that it creates.
+        let has_run = has_run || !self.owned_by(&Kind::RAY_JOB, new).is_empty();
         let has_result = has_succeeded || (phase(new) == "Complete" && phase(old) != "Complete");
         self.require(
             !has_result || has_run,

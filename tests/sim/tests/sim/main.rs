@@ -17,7 +17,9 @@ mod history;
 mod invariants;
 mod kubelet;
 mod logs;
+mod lookup_stories;
 mod lost_logs;
+mod managed_fields;
 mod mishaps;
 mod notices;
 mod old_ray;
@@ -41,6 +43,7 @@ mod services;
 mod stories;
 mod tenant_stories;
 mod tenants;
+mod uploaded_guests;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

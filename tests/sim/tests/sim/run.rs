@@ -134,7 +134,7 @@ impl Loader for Precompiled {
             .iter()
             .find(|mode| mode.component.bytes == component)
             .map(|mode| mode.module.clone())
-            .ok_or(LoadError::NotWasm)
+            .map_or_else(|| crate::uploaded_guests::mode(&component), Ok)
     }
 
     async fn load_policy(&self, component: Bytes, limits: Limits) -> Result<Arc<PolicyModule>, LoadError> {
@@ -143,7 +143,7 @@ impl Loader for Precompiled {
             .iter()
             .find(|(known, _)| *known == component)
             .map(|(_, module)| module.clone())
-            .ok_or(LoadError::NotWasm)
+            .map_or_else(|| crate::uploaded_guests::policy(&component), Ok)
     }
 }
 

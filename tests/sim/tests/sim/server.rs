@@ -8,6 +8,7 @@ use rayprism_operator::kube::{ApiError, Patch, Result};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::managed_fields::{self, USER};
 use crate::world::{World, is_deleting, owner_uid, uid};
 
 const FOREGROUND: &str = "foregroundDeletion";
@@ -59,6 +60,10 @@ impl World {
         let (uid, created) = (format!("uid-{}", self.version), self.timestamp());
         let given = json!({"name": target.name, "namespace": target.namespace, "uid": uid, "generation": 1, "creationTimestamp": created});
         json_patch::merge(&mut object["metadata"], &given);
+        // This is the CRD's default.
+        if target.kind == Kind::RAY_JOB && object["spec"].is_object() && object["spec"]["backoffLimit"].is_null() {
+            object["spec"]["backoffLimit"] = json!(0);
+        }
         if target.kind == Kind::POD && object["spec"]["schedulingGates"][0].is_object() {
             let gated = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"});
             object["status"] = json!({"phase": "Pending", "conditions": [gated]});
@@ -67,6 +72,10 @@ impl World {
     }
 
     pub fn patch(&mut self, target: &ObjectRef, how: Patch, patch: &Value) -> Result<Arc<Value>> {
+        self.patch_as(USER, target, how, patch)
+    }
+
+    pub fn patch_as(&mut self, manager: &str, target: &ObjectRef, how: Patch, patch: &Value) -> Result<Arc<Value>> {
         let old = self.get(target)?;
         let mut new = Value::clone(&old);
         match how {
@@ -75,7 +84,11 @@ impl World {
                 &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap(),
             )
             .unwrap(),
-            Patch::Merge | Patch::Apply => json_patch::merge(&mut new, patch),
+            Patch::Merge => {
+                json_patch::merge(&mut new, patch);
+                managed_fields::note_update(manager, &old, &mut new);
+            }
+            Patch::Apply => new = managed_fields::apply(&old, patch),
         }
         if ["resourceVersion", "uid"]
             .iter()

@@ -134,9 +134,11 @@ mod tests {
     }
 
     fn worker(name: &str, status: &Value) -> Item {
-        let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "c1", "controller": true});
+        let owner =
+            json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "c1", "controller": true});
         let labels = json!({keys::NODE_TYPE: "worker"});
-        let metadata = json!({"namespace": "n", "name": name, "uid": name, "labels": labels, "ownerReferences": [owner]});
+        let metadata =
+            json!({"namespace": "n", "name": name, "uid": name, "labels": labels, "ownerReferences": [owner]});
         let pod = json!({"metadata": metadata, "status": status});
         Item::new(Object::parse(Kind::POD, &pod.to_string()).unwrap()).unwrap()
     }

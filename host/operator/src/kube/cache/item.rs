@@ -114,7 +114,11 @@ impl Item {
     pub(super) fn concerns_owners(&self) -> bool {
         let metadata = self.metadata();
         let is_planned = || metadata.annotations.contains_key(keys::PLANNED);
-        let is_jobs = || metadata.controller().is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind);
+        let is_jobs = || {
+            metadata
+                .controller()
+                .is_some_and(|owner| owner.kind == Kind::RAY_JOB.kind)
+        };
         match self {
             Self::Pod(_) | Self::Other(_) => true,
             Self::Cluster(_) => is_planned(),
