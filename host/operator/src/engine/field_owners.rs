@@ -1,8 +1,8 @@
 //! Letting a server-side apply remove the fields that an object was created with.
 //!
-//! An apply removes a field only if an earlier apply set it, and no other entry of `managedFields` has it. What a create
-//! sets is in an entry of its own, with the operation `Update`, even under the same manager. So that entry's fields must
-//! be moved to the one with the operation `Apply`.
+//! An apply removes a field only if an earlier apply set it, and no other entry of `managedFields` has it. What a
+//! create sets is in an entry of its own, with the operation `Update`, even under the same manager. So that entry's
+//! fields must be moved to the one with the operation `Apply`.
 
 use rayprism_api::{Kind, keys};
 use serde_json::{Value, json};

@@ -38,7 +38,7 @@ pub fn note_update(manager: &str, old: &Value, new: &mut Value) {
     owners.save(new);
 }
 
-/// Returns the object after a forced apply by the operator. A field goes only if the operator's last apply alone had it.
+/// Returns the object after the operator's forced apply. A field goes only if its last apply alone had it.
 pub fn apply(old: &Value, wanted: &Value) -> Value {
     let mut new = old.clone();
     json_patch::merge(&mut new, wanted);
