@@ -60,6 +60,10 @@ impl World {
         let (uid, created) = (format!("uid-{}", self.version), self.timestamp());
         let given = json!({"name": target.name, "namespace": target.namespace, "uid": uid, "generation": 1, "creationTimestamp": created});
         json_patch::merge(&mut object["metadata"], &given);
+        // A ConfigMap has no spec, and so no generation: only its version shows an edit.
+        if target.kind == Kind::CONFIG_MAP {
+            json_patch::merge(&mut object["metadata"], &json!({"generation": null}));
+        }
         // This is the CRD's default.
         if target.kind == Kind::RAY_JOB && object["spec"].is_object() && object["spec"]["backoffLimit"].is_null() {
             object["spec"]["backoffLimit"] = json!(0);
