@@ -10,9 +10,11 @@ use rayprism_core::Config;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use crate::calls;
 use crate::clock::Clock;
 use crate::controllers::{
     ClusterController, CronJobController, GuestController, JobController, PoolController, ServiceController,
+    Supervision,
 };
 use crate::engine::{Applier, Engine, Wakeups};
 use crate::guests::saved::Saver;
@@ -79,6 +81,8 @@ impl Options {
 pub struct Dependencies {
     pub api: Arc<dyn Api>,
     pub ray: Arc<dyn Transport>,
+    /// The way to the endpoints that guests call.
+    pub calls: Arc<dyn calls::Transport>,
     pub loader: Arc<dyn Loader>,
     pub clock: Clock,
 }
@@ -123,7 +127,14 @@ impl Operator {
             metrics: metrics.clone(),
         };
         let store = new_store(&options, &applier, &wakeups, dependencies.loader);
-        let engine = new_engine(&options, &applier, wakeups, &store, dependencies.ray);
+        let engine = new_engine(
+            &options,
+            &applier,
+            wakeups,
+            &store,
+            dependencies.ray,
+            dependencies.calls,
+        );
         listener.get_or_init(|| Arc::downgrade(&engine));
 
         let endpoints = Arc::new(Endpoints {
@@ -317,6 +328,7 @@ fn new_engine(
     wakeups: Arc<Wakeups>,
     store: &Arc<Store>,
     ray: Arc<dyn Transport>,
+    calls: Arc<dyn calls::Transport>,
 ) -> Arc<Engine> {
     let config = &options.config;
     let cache = &applier.client.cache;
@@ -328,6 +340,13 @@ fn new_engine(
         clock: applier.clock,
         metrics: applier.metrics.clone(),
     });
+    let sender = calls::Sender::new(
+        calls,
+        applier.client.api.clone(),
+        options.own_namespace.clone(),
+        applier.metrics.clone(),
+    );
+    let supervision = Arc::new(Supervision::new(sender, dashboards.clone(), cache.clone()));
 
     let engine = Engine::new(applier.clone(), wakeups, options.concurrency)
         .with(GuestController {
@@ -340,7 +359,11 @@ fn new_engine(
             store: store.clone(),
             namespaces: modes.namespaces.clone(),
         })
-        .with(ClusterController::new(config.clone(), policies.clone()))
+        .with(ClusterController::new(
+            config.clone(),
+            policies.clone(),
+            supervision.clone(),
+        ))
         .with(PoolController {
             config: config.clone(),
             policies: policies.clone(),
@@ -351,6 +374,7 @@ fn new_engine(
             cache: cache.clone(),
             policies: policies.clone(),
             dashboards: dashboards.clone(),
+            supervision: supervision.clone(),
         })
         .with(CronJobController { config: config.clone() })
         .with(JobController::new(
@@ -360,6 +384,7 @@ fn new_engine(
             policies.clone(),
             dashboards,
             options.log_store.clone(),
+            supervision,
         ));
     Arc::new(engine)
 }

@@ -7,6 +7,7 @@
 //! ```
 
 mod app;
+pub mod calls;
 mod clock;
 mod controllers;
 mod engine;

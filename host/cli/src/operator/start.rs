@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use backon::Retryable;
+use rayprism_operator::calls::Http;
 use rayprism_operator::guests::Compiling;
 use rayprism_operator::guests::signature::TrustedKeys;
 use rayprism_operator::kube::{Client, RETRIES};
@@ -75,6 +76,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     };
     let dependencies = Dependencies {
         ray: ray_transport(&flags, &client),
+        calls: Arc::new(Http::default()),
         api: Arc::new(client),
         loader: Arc::new(Compiling::new(host.runtime, host.compiler)),
         clock: Clock::System,

@@ -10,6 +10,7 @@ use rayprism_core::cluster::{self, Memory, Sources};
 use tokio::sync::Notify;
 use tracing::Span;
 
+use super::supervised::{Supervised, Supervision};
 use crate::engine::{Controller, Next, Wakeups, Writer};
 use crate::guests::{PolicyCatalog, random_key};
 use crate::kube::Result;
@@ -18,14 +19,21 @@ use crate::kube::cache::{Change, Item};
 pub(crate) struct ClusterController {
     config: Config,
     policies: Arc<PolicyCatalog>,
+    supervision: Arc<Supervision>,
     /// This has an entry for each cluster whose head runs once, by the cluster's UID. The value is `None` unless the
     /// latest head was deleted before it had a node, and so never ran. Then it is that head's name.
     unstarted_heads: Mutex<HashMap<String, Option<String>>>,
 }
 
+/// What one cluster keeps from one reconcile to the next.
+pub(crate) struct State {
+    memory: Memory,
+    supervised: Supervised,
+}
+
 impl Controller for ClusterController {
     const KIND: Kind = Kind::RAY_CLUSTER;
-    type State = Memory;
+    type State = State;
 
     fn required_kinds(&self) -> Vec<Kind> {
         vec![Self::KIND, Kind::POD, Kind::SERVICE]
@@ -59,8 +67,11 @@ impl Controller for ClusterController {
         }
     }
 
-    fn new_state(&self, _wake: Arc<Notify>) -> Memory {
-        Memory::default()
+    fn new_state(&self, wake: Arc<Notify>) -> State {
+        State {
+            memory: Memory::default(),
+            supervised: Supervised::new(self.supervision.clone(), wake, None),
+        }
     }
 
     fn forget(&self, target: &ObjectRef) {
@@ -72,10 +83,12 @@ impl Controller for ClusterController {
         tracing::info_span!("cluster", namespace = target.namespace, cluster = target.name)
     }
 
-    async fn reconcile(self: &Arc<Self>, memory: &mut Memory, mut writer: Writer<'_>) -> Result<Next> {
+    async fn reconcile(self: &Arc<Self>, state: &mut State, mut writer: Writer<'_>) -> Result<Next> {
         let Item::Cluster(cluster) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
+        let State { memory, supervised } = state;
+        supervised.hand_over(&mut memory.supervision);
         memory.head_deleted_before_start = self.head_deleted_before_start(&cluster.metadata);
         let owner = cluster.metadata.controller();
         let owner_name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
@@ -98,6 +111,7 @@ impl Controller for ClusterController {
             return Ok(Next::Now);
         };
         *memory = next_memory;
+        supervised.set(writer.target, &memory.supervision.tasks);
 
         let policy_failures = memory.policy_failures().cloned().collect();
         self.policies.report(writer.target, &owner_name, policy_failures);
@@ -106,10 +120,11 @@ impl Controller for ClusterController {
 }
 
 impl ClusterController {
-    pub fn new(config: Config, policies: Arc<PolicyCatalog>) -> Self {
+    pub fn new(config: Config, policies: Arc<PolicyCatalog>, supervision: Arc<Supervision>) -> Self {
         Self {
             config,
             policies,
+            supervision,
             unstarted_heads: Mutex::default(),
         }
     }
@@ -213,9 +228,12 @@ fn is_edited(old: &Meta, new: &Meta) -> bool {
         || authored_annotations(old).ne(authored_annotations(new))
 }
 
-/// Returns all annotations but the attempt record, which the operator writes.
+/// Returns all annotations but the attempt record and the supervision record, which the operator writes.
 fn authored_annotations(workload: &Meta) -> impl Iterator<Item = (&str, &str)> {
-    workload.annotations.iter().filter(|(key, _)| *key != keys::ATTEMPT)
+    workload
+        .annotations
+        .iter()
+        .filter(|(key, _)| ![keys::ATTEMPT, keys::SUPERVISION].contains(key))
 }
 
 /// Says whether an object has kept its UID, spec, labels, annotations and finalizers, and has not begun to be deleted.

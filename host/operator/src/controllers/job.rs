@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use tracing::Span;
 
 use super::evidence;
+use super::supervised::{Supervised, Supervision};
 use crate::engine::{Controller, Limit, Next, Wakeups, Writer};
 use crate::guests::{ModeCatalog, PolicyCatalog};
 use crate::kube::Result;
@@ -32,6 +33,7 @@ pub(crate) struct JobController {
     dashboards: Arc<Dashboards>,
     logs: Arc<Destinations>,
     metrics: Arc<Metrics>,
+    supervision: Arc<Supervision>,
     jobs_by_cluster: Mutex<BTreeSet<JobOnCluster>>,
 }
 
@@ -42,6 +44,7 @@ pub(crate) struct State {
     poller: Poller,
     /// This saves the job's log in the background.
     saver: Saver,
+    supervised: Supervised,
 }
 
 /// A job, and the cluster that its status names. The order of the fields sorts the jobs of one cluster together.
@@ -89,14 +92,17 @@ impl Controller for JobController {
                 for item in change.owned_versions() {
                     self.route_descendant(item, wakeups);
                 }
+                self.route_worker(change, wakeups);
             }
         }
     }
 
     fn new_state(&self, wake: Arc<Notify>) -> State {
+        let poller = Poller::new(self.dashboards.clone(), wake.clone());
         State {
             memory: Memory::default(),
-            poller: Poller::new(self.dashboards.clone(), wake.clone()),
+            supervised: Supervised::new(self.supervision.clone(), wake.clone(), Some(poller.driver())),
+            poller,
             saver: Saver::new(self.logs.clone(), wake),
         }
     }
@@ -142,12 +148,19 @@ impl Controller for JobController {
         if let Some(outcome) = state.saver.outcome() {
             state.memory.saved_log = Some(outcome);
         }
+        state.supervised.hand_over(&mut state.memory.supervision);
         let Some((decision, next_memory)) = self.decide(job.clone(), state, &mut writer).await? else {
             // The decision needed a kind that was not yet watched, and that is watched now.
             return Ok(Next::Now);
         };
-        let State { memory, poller, saver } = state;
+        let State {
+            memory,
+            poller,
+            saver,
+            supervised,
+        } = state;
         *memory = next_memory;
+        supervised.set(writer.target, &memory.supervision.tasks);
 
         // A save is counted once, in the reconcile whose decision stops asking for it.
         let has_finished_saving = saver.is_saving() && decision.log.is_none();
@@ -193,6 +206,7 @@ impl JobController {
         policies: Arc<PolicyCatalog>,
         dashboards: Arc<Dashboards>,
         log_store: Option<Arc<LogStore>>,
+        supervision: Arc<Supervision>,
     ) -> Self {
         let metrics = dashboards.metrics.clone();
         let logs = Arc::new(Destinations::new(dashboards.clone(), log_store));
@@ -204,6 +218,7 @@ impl JobController {
             dashboards,
             logs,
             metrics,
+            supervision,
             jobs_by_cluster: Mutex::default(),
         }
     }
@@ -322,20 +337,35 @@ impl JobController {
         }
     }
 
-    /// Wakes every job whose status names that cluster.
+    /// Wakes the jobs on a worker's cluster whose guests can see that the worker has changed.
+    fn route_worker(&self, change: &Change, wakeups: &Wakeups) {
+        let readers = &self.supervision.pod_readers;
+        if let Some(cluster) = readers.changed_cluster(change) {
+            for job in self.jobs_on(&cluster.namespace, &cluster.name) {
+                readers.wake_if_reading(job, wakeups);
+            }
+        }
+    }
+
     fn wake_jobs_on(&self, namespace: &str, cluster: &str, wakeups: &Wakeups) {
+        for job in self.jobs_on(namespace, cluster) {
+            wakeups.wake(job);
+        }
+    }
+
+    /// Returns every job whose status names that cluster.
+    fn jobs_on(&self, namespace: &str, cluster: &str) -> Vec<ObjectRef> {
         let first_possible = JobOnCluster {
             namespace: namespace.to_owned(),
             cluster: cluster.to_owned(),
             job: String::new(),
         };
         let index = self.jobs_by_cluster.lock();
-        for entry in index.range(first_possible..) {
-            if entry.namespace != namespace || entry.cluster != cluster {
-                break;
-            }
-            wakeups.wake(Self::KIND.named(namespace, &entry.job));
-        }
+        index
+            .range(first_possible..)
+            .take_while(|entry| entry.namespace == namespace && entry.cluster == cluster)
+            .map(|entry| Self::KIND.named(namespace, &entry.job))
+            .collect()
     }
 
     /// Keeps `jobs_by_cluster` in step with a change to a job.

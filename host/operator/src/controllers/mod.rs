@@ -6,9 +6,11 @@ mod evidence;
 mod guest;
 mod job;
 mod mode;
+mod pod_readers;
 mod policy;
 mod pool;
 mod service;
+mod supervised;
 
 pub(crate) use cluster::ClusterController;
 pub(crate) use cron_job::CronJobController;
@@ -16,3 +18,4 @@ pub(crate) use guest::GuestController;
 pub(crate) use job::JobController;
 pub(crate) use pool::PoolController;
 pub(crate) use service::ServiceController;
+pub(crate) use supervised::Supervision;

@@ -8,6 +8,7 @@ use rayprism_core::service::{self, Memory, Sources};
 use tokio::sync::Notify;
 use tracing::Span;
 
+use super::supervised::{Supervised, Supervision};
 use crate::engine::{Controller, Next, Wakeups, Writer};
 use crate::guests::PolicyCatalog;
 use crate::kube::Result;
@@ -19,6 +20,7 @@ pub(crate) struct ServiceController {
     pub cache: Arc<Cache>,
     pub policies: Arc<PolicyCatalog>,
     pub dashboards: Arc<Dashboards>,
+    pub supervision: Arc<Supervision>,
 }
 
 /// What one service keeps from one reconcile to the next.
@@ -26,6 +28,7 @@ pub(crate) struct State {
     memory: Memory,
     /// This deploys and watches the Serve applications in the background.
     follower: ServeFollower,
+    supervised: Supervised,
 }
 
 impl Controller for ServiceController {
@@ -49,12 +52,14 @@ impl Controller for ServiceController {
             }
             _ => {}
         }
+        self.route_worker(change, wakeups);
     }
 
     fn new_state(&self, wake: Arc<Notify>) -> State {
         State {
             memory: Memory::default(),
-            follower: ServeFollower::new(self.dashboards.clone(), wake),
+            follower: ServeFollower::new(self.dashboards.clone(), wake.clone()),
+            supervised: Supervised::new(self.supervision.clone(), wake, None),
         }
     }
 
@@ -71,7 +76,12 @@ impl Controller for ServiceController {
         let Item::Service(service) = writer.resource.clone() else {
             return Ok(Next::Never);
         };
-        let State { memory, follower } = state;
+        let State {
+            memory,
+            follower,
+            supervised,
+        } = state;
+        supervised.hand_over(&mut memory.supervision);
 
         let controller = self.clone();
         let last_memory = memory.clone();
@@ -92,6 +102,7 @@ impl Controller for ServiceController {
             return Ok(Next::Now);
         };
         *memory = next_memory;
+        supervised.set(writer.target, &memory.supervision.tasks);
 
         let policy_failures = memory.policy_failures().cloned().collect();
         self.policies.report(writer.target, "", policy_failures);
@@ -103,6 +114,17 @@ impl Controller for ServiceController {
 }
 
 impl ServiceController {
+    /// Wakes the service behind a worker's cluster, if its guests can see that the worker has changed.
+    fn route_worker(&self, change: &Change, wakeups: &Wakeups) {
+        let readers = &self.supervision.pod_readers;
+        if let Some(cluster) = readers.changed_cluster(change)
+            && let Some(cluster) = self.cache.get(&cluster)
+            && let Some(service) = service_of(cluster.metadata())
+        {
+            readers.wake_if_reading(service, wakeups);
+        }
+    }
+
     /// Wakes the service behind a Pod, a serve Service, or an EndpointSlice, which has the labels of its Service.
     fn route_serving_object(&self, object: &Meta, wakeups: &Wakeups) {
         let Some(name) = object.label(keys::CLUSTER).or(object.label(keys::ORIGIN_NAME)) else {
@@ -118,9 +140,12 @@ impl ServiceController {
 
 /// Wakes the service that controls a cluster, if one does.
 fn wake_owner(cluster: &Meta, wakeups: &Wakeups) {
-    if let Some(owner) = cluster.controller()
-        && owner.kind == Kind::RAY_SERVICE.kind
-    {
-        wakeups.wake(Kind::RAY_SERVICE.named(&cluster.namespace, &owner.name));
+    if let Some(service) = service_of(cluster) {
+        wakeups.wake(service);
     }
+}
+
+fn service_of(cluster: &Meta) -> Option<ObjectRef> {
+    let owner = cluster.controller()?;
+    (owner.kind == Kind::RAY_SERVICE.kind).then(|| Kind::RAY_SERVICE.named(&cluster.namespace, &owner.name))
 }

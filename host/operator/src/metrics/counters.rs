@@ -14,6 +14,16 @@ use super::kuberay::RetriedAttempts;
 use crate::kube::ApiError;
 use crate::kube::cache::Change;
 
+/// What has come of one try to send a guest's call.
+#[derive(Clone, Copy)]
+pub(crate) enum CallOutcome {
+    /// The endpoint has answered with this status.
+    Answered(u16),
+    Unanswered,
+    /// No request could be made, as when the endpoint's Secret is missing.
+    Unsent,
+}
+
 pub(crate) struct Metrics {
     pub(super) registry: Registry,
     reconciles: Counters,
@@ -27,6 +37,7 @@ pub(crate) struct Metrics {
     guest_fuel: Counters,
     policy_calls: Counters,
     policy_call_duration: Durations,
+    endpoint_calls: Counters,
     webhook_duration: Durations,
     attempts: Counters,
     namespace_attempts: Counters,
@@ -57,7 +68,7 @@ impl Default for Metrics {
                 "api_request_duration_seconds",
                 "Time of a request to the API server",
             ),
-            ray_polls: add(all, "ray_polls", "Questions to Ray about a job"),
+            ray_polls: add(all, "ray_polls", "Questions to Ray about a job or about activity"),
             guest_calls: add(all, "guest_calls", "Calls to a guest"),
             guest_call_duration: Durations::add(all, "guest_call_duration_seconds", "Time of a call to a guest"),
             guest_fuel: add(all, "guest_fuel", "Fuel that guests have used"),
@@ -67,6 +78,7 @@ impl Default for Metrics {
                 "policy_call_duration_seconds",
                 "Time of a call to a policy's guest",
             ),
+            endpoint_calls: add(all, "endpoint_calls", "Tries to send a guest's call to an endpoint"),
             webhook_duration: Durations::add(all, "webhook_duration_seconds", "Time of an answer to the API server"),
             attempts: add(all, "attempts", "Attempts that have ended"),
             namespace_attempts: add(all, "namespace_attempts", "Attempts that have ended, by namespace"),
@@ -140,6 +152,22 @@ impl Metrics {
         self.policy_call_duration
             .observe(&labels([("name", policy)]), usage.elapsed);
         log_guest_lines(None, Some(policy), usage);
+    }
+
+    /// Counts one try to send a call. Only an admin can add to the names of guests and of endpoints.
+    pub fn endpoint_called(&self, guest: &str, endpoint: &str, outcome: CallOutcome) {
+        let outcome = match outcome {
+            CallOutcome::Answered(..300) => "2xx",
+            CallOutcome::Answered(300..400) => "3xx",
+            CallOutcome::Answered(400..500) => "4xx",
+            CallOutcome::Answered(500..) => "5xx",
+            CallOutcome::Unanswered => "unanswered",
+            CallOutcome::Unsent => "unsent",
+        };
+        increment(
+            &self.endpoint_calls,
+            [("guest", guest), ("endpoint", endpoint), ("outcome", outcome)],
+        );
     }
 
     pub fn webhook_answered(&self, result: &str, started: Instant) {

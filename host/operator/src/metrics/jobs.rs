@@ -80,6 +80,7 @@ fn current_wait(job: &RayJob) -> Option<Wait> {
     match status.phase {
         // A job that another controller manages has no status of ours.
         Phase::New if status.observed_generation == 0 => None,
+        Phase::New if Cause::from_status(&status.message).kind.is_chosen_wait() => None,
         Phase::New | Phase::Initializing => wait("NotStarted", started?.0),
         Phase::Running => match &status.job_status_check_failure_start_time {
             Some(silent_since) => wait("RayUnreachable", silent_since.0),
@@ -139,6 +140,18 @@ mod tests {
                 json!({"jobDeploymentStatus": "Running", "jobStatus": "RUNNING", "startTime": early}),
             ),
             (
+                "held",
+                json!({"observedGeneration": 1, "startTime": early, "message": "Not yet [HeldBySupervisor]"}),
+            ),
+            (
+                "delayed",
+                json!({"observedGeneration": 1, "startTime": early, "message": "Later [RetryDelayed]"}),
+            ),
+            (
+                "refused",
+                json!({"observedGeneration": 1, "startTime": early, "message": "No [QuotaExceeded]"}),
+            ),
+            (
                 "queued",
                 json!({"jobDeploymentStatus": "Suspended", "startTime": early}),
             ),
@@ -154,6 +167,7 @@ mod tests {
         let mut blocked: Vec<_> = text.lines().filter(|line| line.starts_with("job_blocked")).collect();
         blocked.sort_unstable();
         let expected = [
+            r#"job_blocked_seconds{namespace="n",name="refused",cause="NotStarted"} 600"#,
             r#"job_blocked_seconds{namespace="n",name="silent",cause="RayUnreachable"} 600"#,
             r#"job_blocked_seconds{namespace="n",name="unstarted",cause="NotStarted"} 600"#,
         ];

@@ -12,7 +12,7 @@ mod pools;
 mod scrape;
 mod services;
 
-pub(crate) use counters::Metrics;
+pub(crate) use counters::{CallOutcome, Metrics};
 pub(crate) use metered::Metered;
 pub(crate) use policies::PolicyHealth;
 pub(crate) use scrape::{Scrape, render};

@@ -77,6 +77,8 @@ pub(super) struct RayClient<'a> {
     pub dashboard: Dashboard,
     /// The token is read only once Ray asks for it, since a cluster without auth rejects a request that has one.
     pub token: Option<String>,
+    /// How long a request without a body may take.
+    deadline: Duration,
 }
 
 impl<'a> RayClient<'a> {
@@ -85,7 +87,12 @@ impl<'a> RayClient<'a> {
             dashboards,
             dashboard,
             token: None,
+            deadline: DEADLINE,
         }
+    }
+
+    pub fn with_deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
     }
 
     /// Returns the name of Ray's session, which changes when the head restarts.
@@ -112,6 +119,11 @@ impl<'a> RayClient<'a> {
             return Ok(None);
         }
         Ok(Some(reply.parse()?))
+    }
+
+    /// Fails if Ray has no job of that id.
+    pub async fn known_job(&mut self, id: &str) -> Result<JobInRay, Unusable> {
+        self.job(id).await?.ok_or_else(|| "Ray does not have the job".into())
     }
 
     /// Returns every job and driver that Ray knows.
@@ -171,7 +183,11 @@ impl<'a> RayClient<'a> {
     }
 
     async fn send(&self, method: Method, path: &str, body: &str) -> Result<Reply, Unusable> {
-        let deadline = if body.is_empty() { DEADLINE } else { DEADLINE_WITH_BODY };
+        let deadline = if body.is_empty() {
+            self.deadline
+        } else {
+            DEADLINE_WITH_BODY
+        };
         let request = Request {
             method,
             path,

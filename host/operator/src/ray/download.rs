@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
 use rayprism_core::Dashboard;
 use tokio::time::timeout;
 
@@ -24,6 +25,8 @@ const AGENT_DEADLINE: Duration = Duration::from_secs(5);
 const BLOCK_BYTES: usize = 64 << 10;
 /// The dashboard's value of `lines` for a whole file.
 const ALL_LINES: i32 = -1;
+/// Some versions of Ray, such as 2.55, fail with these words on an empty file. They explain any other failure to read.
+const EMPTY_FILE_ERROR: &str = "HTTP 500: Server got itself in trouble";
 /// Before this version, the dashboard puts `1` before each block of a log, and `0` before an error.
 pub(super) const UNMARKED_SINCE: RayVersion = RayVersion { major: 2, minor: 45 };
 
@@ -64,6 +67,23 @@ impl Download {
         self.ask_dashboard(i32::try_from(lines).unwrap_or(ALL_LINES)).await
     }
 
+    /// Asks the agent how many bytes the file has, which the dashboard does not say.
+    pub async fn size(&self) -> Result<u64, Unusable> {
+        let agent = self.agent.as_ref().ok_or("its node's agent is unknown")?;
+        let path = self.path_on_agent();
+        let request = Request {
+            method: Method::HEAD,
+            token: self.token.as_deref(),
+            ..Request::get(&path)
+        };
+        let asked = timeout(AGENT_DEADLINE, self.transport.length(agent, request)).await;
+        asked.map_err(|_| stalled(AGENT_DEADLINE))?
+    }
+
+    fn path_on_agent(&self) -> String {
+        format!("/logs/{}", self.file)
+    }
+
     async fn ask_dashboard(&self, lines: i32) -> Result<Chunks, Unusable> {
         // Ray's own timeout is for the whole reply, so it is set to a day.
         let path = format!(
@@ -73,7 +93,10 @@ impl Download {
         let (status, mut chunks) = self.open(&self.dashboard, Request::get(&path), IDLE_TIMEOUT).await?;
         if status != 200 {
             let body = chunks.try_next().await?.unwrap_or_default();
-            return Err(Reply { status, body }.to_error());
+            return match (Reply { status, body }).to_error() {
+                Unusable(cause) if cause == EMPTY_FILE_ERROR => Ok(stream::empty().boxed()),
+                error => Err(error),
+            };
         }
         if self.is_marked {
             Ok(without_marks(chunks))
@@ -94,7 +117,7 @@ impl Download {
     /// Returns `None` if the agent is unknown, out of reach or of no help.
     async fn ask_agent(&self, offset: u64) -> Option<Chunks> {
         let agent = self.agent.as_ref()?;
-        let path = format!("/logs/{}", self.file);
+        let path = self.path_on_agent();
         let request = Request {
             from_byte: Some(offset),
             ..Request::get(&path)

@@ -109,7 +109,9 @@ impl<'a> DriverLog<'a> {
             LogFile::OfFailedStart { .. } => format!("node_ip={}", segment(&dashboard.ip.to_string())),
         };
         let agent = match file {
-            LogFile::OfDriver { agent_url, .. } => agent_url.as_deref().and_then(|url| self.agent_at(url)),
+            LogFile::OfDriver { agent_url, .. } => agent_url
+                .as_deref()
+                .and_then(|url| agent_at(url, &dashboard, &self.pods)),
             LogFile::OfFailedStart { .. } => None,
         };
         Ok(Download {
@@ -118,7 +120,7 @@ impl<'a> DriverLog<'a> {
             agent,
             token: self.client.token.clone(),
             node_parameter,
-            file: format!("job-driver-{}.log", segment(&self.subject.job_id)),
+            file: file_of(&self.subject.job_id),
             is_marked: version < UNMARKED_SINCE,
         })
     }
@@ -131,21 +133,26 @@ impl<'a> DriverLog<'a> {
         self.version = Some(version);
         Ok(version)
     }
+}
 
-    /// Returns the agent at that URL, if it is on a Pod of the job's cluster.
-    ///
-    /// The job's author controls what Ray says, so the operator must not follow a URL to anywhere else.
-    fn agent_at(&self, url: &str) -> Option<Dashboard> {
-        let address: SocketAddr = url.strip_prefix("http://")?.parse().ok()?;
-        let (pod, _) = self.pods.iter().find(|(_, ip)| *ip == address.ip())?;
-        Some(Dashboard {
-            pod: pod.clone(),
-            ip: address.ip(),
-            port: address.port(),
-            service: address.to_string(),
-            ..self.client.dashboard.clone()
-        })
-    }
+/// Returns the name of a job's log file, escaped for a URL.
+pub(super) fn file_of(job_id: &str) -> String {
+    format!("job-driver-{}.log", segment(job_id))
+}
+
+/// Returns the agent at that URL, if it is on one of these Pods of the dashboard's cluster.
+///
+/// The job's author controls what Ray says, so the operator must not follow a URL to anywhere else.
+pub(super) fn agent_at(url: &str, dashboard: &Dashboard, pods: &[(String, IpAddr)]) -> Option<Dashboard> {
+    let address: SocketAddr = url.strip_prefix("http://")?.parse().ok()?;
+    let (pod, _) = pods.iter().find(|(_, ip)| *ip == address.ip())?;
+    Some(Dashboard {
+        pod: pod.clone(),
+        ip: address.ip(),
+        port: address.port(),
+        service: address.to_string(),
+        ..dashboard.clone()
+    })
 }
 
 /// Returns the log of a failed start if it can be read, and otherwise the message, which gives the same cause.

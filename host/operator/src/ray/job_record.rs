@@ -14,6 +14,8 @@ use serde_bytes::ByteBuf;
 pub(super) struct JobInRay {
     /// The submission's id, or Ray's own id for a driver that was not submitted.
     pub id: String,
+    /// Ray's own id for the job's latest driver, once that has connected to Ray.
+    pub driver_id: Option<String>,
     pub record: JobRecord,
     /// The UID of the RayJob that the job was submitted for, if the job says.
     pub owner: Option<String>,
@@ -64,6 +66,7 @@ impl From<JobDetails> for JobInRay {
             ended_at: details.end_time.and_then(timestamp),
         };
         Self {
+            driver_id: details.job_id.as_deref().map(|id| keep_start(id, 64)),
             id: details.submission_id.or(details.job_id).unwrap_or_default(),
             record,
             owner: details.metadata.and_then(|metadata| metadata.owner),

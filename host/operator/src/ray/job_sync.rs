@@ -26,6 +26,8 @@ pub(super) struct JobSync<'a> {
     stop_sent: bool,
     /// Whether Ray has someone else's job under our id.
     is_id_taken: bool,
+    /// Ray's own id for the job's latest driver, as of the last answer.
+    pub driver_id: Option<String>,
 }
 
 /// A run of posts that have failed.
@@ -44,6 +46,7 @@ impl<'a> JobSync<'a> {
             submit_failure: None,
             stop_sent: earlier.is_some_and(|view| view.stop_sent),
             is_id_taken: false,
+            driver_id: None,
         }
     }
 
@@ -133,6 +136,7 @@ impl<'a> JobSync<'a> {
         if self.is_id_taken {
             return Ok(None);
         }
+        self.driver_id = job.as_ref().and_then(|job| job.driver_id.clone());
         Ok(job.map(|job| job.record))
     }
 

@@ -1,7 +1,8 @@
-//! Talking to Ray's Jobs and Serve APIs.
+//! Talking to Ray's Jobs, Serve and state APIs.
 //!
 //! Each job and each head has a task of its own, so a dashboard that hangs delays no other.
 
+mod activity;
 mod budget;
 mod client;
 mod download;
@@ -13,15 +14,17 @@ mod poller;
 mod reply;
 mod serve;
 mod serve_logs;
+mod state_api;
 mod token;
 mod transport;
 mod tunnel;
 
+pub(crate) use activity::ActivityWatcher;
 pub use client::Dashboards;
 pub(crate) use download::with_idle_timeout;
 pub use driver_log::{Driver, DriverLog};
 pub(crate) use inspector::Inspector;
-pub(crate) use poller::Poller;
+pub(crate) use poller::{PolledDriver, Poller};
 pub use reply::Reply;
 pub(crate) use serve::ServeFollower;
 pub use serve_logs::{Node, ServeLogs};

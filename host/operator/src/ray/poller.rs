@@ -35,7 +35,21 @@ struct Running {
 struct Shared {
     dashboards: Arc<Dashboards>,
     view: Mutex<Option<RayView>>,
+    /// Ray's own id for the latest driver of the view's job. A change to it concerns no decision.
+    driver_id: Mutex<Option<String>>,
     wake: Arc<Notify>,
+}
+
+/// Tells what a poller has last seen of its job's driver.
+#[derive(Clone)]
+pub(crate) struct PolledDriver(Arc<Shared>);
+
+impl PolledDriver {
+    /// Returns Ray's own id for the driver, if the poller follows the job that has this submission id.
+    pub fn id_for(&self, job_id: &str) -> Option<String> {
+        let is_followed = self.0.view.lock().as_ref()?.subject.job_id == job_id;
+        self.0.driver_id.lock().clone().filter(|_| is_followed)
+    }
 }
 
 impl Poller {
@@ -44,12 +58,17 @@ impl Poller {
         let shared = Shared {
             dashboards,
             view: Mutex::default(),
+            driver_id: Mutex::default(),
             wake,
         };
         Self {
             shared: Arc::new(shared),
             running: None,
         }
+    }
+
+    pub fn driver(&self) -> PolledDriver {
+        PolledDriver(self.shared.clone())
     }
 
     /// Returns the latest answer, which outlasts the loop.
@@ -123,6 +142,7 @@ impl Shared {
                 Err(Unusable(cause)) => Answer::Silent(cause),
             };
 
+            self.driver_id.lock().clone_from(&job.driver_id);
             let view = self.view_of(&task, &job, answer);
             self.publish(&view, answered_at);
             if view.result().is_some() {

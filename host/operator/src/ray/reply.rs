@@ -14,6 +14,14 @@ pub struct Reply {
 }
 
 impl Reply {
+    #[cfg(test)]
+    pub(super) fn of_json(body: &serde_json::Value) -> Self {
+        Self {
+            status: 200,
+            body: body.to_string().into(),
+        }
+    }
+
     /// Parses the body of a success. Any other reply becomes an error.
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Unusable> {
         if self.status != 200 {

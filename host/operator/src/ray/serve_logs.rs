@@ -7,19 +7,15 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use rayprism_core::Dashboard;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::client::{Dashboards, RayClient};
 use super::download::{Download, UNMARKED_SINCE};
+use super::state_api::{live_nodes, result_of};
 use super::transport::Chunks;
 use crate::kube::{Unusable, segment};
 
-/// The limit is the highest that Ray allows by default. Without one, it lists only 100 nodes.
-const LIVE_NODES_PATH: &str = "/api/v0/nodes?limit=10000&filter_keys=state&filter_predicates=%3D&filter_values=ALIVE";
 /// Serve's folder in a node's folder of logs.
 const FOLDER: &str = "serve/";
-/// Some versions of Ray, such as 2.55, fail with these words on an empty file. They explain any other failure to read.
-const EMPTY_FILE_ERROR: &str = "HTTP 500: Server got itself in trouble";
 
 /// A reader of one cluster's Serve logs.
 pub struct ServeLogs<'a> {
@@ -51,8 +47,7 @@ impl<'a> ServeLogs<'a> {
 
     /// Returns the nodes that are alive, since only those can send their logs.
     pub async fn nodes(&mut self) -> Result<Vec<Node>, Unusable> {
-        let nodes: Listed<Vec<Node>> = get_result(&mut self.client, LIVE_NODES_PATH).await?;
-        Ok(nodes.result)
+        live_nodes(&mut self.client).await
     }
 
     /// Returns the names of Serve's log files on a node, without those that rotation has set aside.
@@ -64,7 +59,7 @@ impl<'a> ServeLogs<'a> {
         let glob = format!("{FOLDER}*.log");
         let path = format!("/api/v0/logs?node_id={}&glob={}", segment(&node.id), segment(&glob));
         // Ray picks a category by words in the file's name, so a deployment's name can put its log in any of them.
-        let categories: BTreeMap<String, Vec<String>> = get_result(&mut client, &path).await?;
+        let categories: BTreeMap<String, Vec<String>> = result_of(&client.get(&path).await?)?;
         let paths = categories.values().flatten();
         let names = paths.filter_map(|path| path.strip_prefix(FOLDER));
         Ok(names.map(String::from).collect())
@@ -81,34 +76,11 @@ impl<'a> ServeLogs<'a> {
             file: segment(&format!("{FOLDER}{file}")).to_string(),
             is_marked: self.is_marked,
         };
-        let opened = match last_lines {
+        match last_lines {
             // Ray takes 0 to mean its default of 1000 lines.
             Some(0) => Ok(stream::empty().boxed()),
             Some(lines) => download.last_lines(lines).await,
             None => download.whole().await,
-        };
-        match opened {
-            Err(Unusable(cause)) if cause == EMPTY_FILE_ERROR => Ok(stream::empty().boxed()),
-            opened => opened,
         }
     }
-}
-
-/// The envelope of each reply of Ray's state API.
-#[derive(Deserialize)]
-struct Envelope<T> {
-    #[serde(default)]
-    msg: String,
-    data: Listed<Option<T>>,
-}
-
-#[derive(Deserialize)]
-struct Listed<T> {
-    result: T,
-}
-
-async fn get_result<T: DeserializeOwned>(client: &mut RayClient<'_>, path: &str) -> Result<T, Unusable> {
-    let envelope: Envelope<T> = client.get(path).await?.parse()?;
-    // An old Ray reports a failure with the status 200 and no result.
-    envelope.data.result.ok_or(Unusable(envelope.msg))
 }

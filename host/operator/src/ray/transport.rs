@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use http::{HeaderValue, Method, Response, header};
+use http::{HeaderValue, Method, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
@@ -31,6 +31,9 @@ pub trait Transport: Send + Sync {
 
     /// Sends a request whose reply may have any size. Returns the status, and the body as it comes.
     async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable>;
+
+    /// Sends a `HEAD` request, and returns the length of the file that it names.
+    async fn length(&self, to: &Dashboard, request: Request<'_>) -> Result<u64, Unusable>;
 }
 
 /// The body of a reply, as it comes. A body that is cut short ends with an error.
@@ -81,6 +84,15 @@ where
     let status = response.status().as_u16();
     let body = response.into_body().into_data_stream();
     (status, body.map_err(Unusable::from_error).boxed())
+}
+
+fn stated_length<B>(response: &Response<B>) -> Result<u64, Unusable> {
+    if response.status() != StatusCode::OK {
+        return Err(format!("HTTP {}", response.status().as_u16()).into());
+    }
+    let length = response.headers().get(header::CONTENT_LENGTH);
+    let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
+    length.ok_or_else(|| "it does not say how long the file is".into())
 }
 
 /// Goes straight to the head.
@@ -174,6 +186,13 @@ impl Transport for Direct {
         let response = exchange.send().await?;
         Ok(status_and_chunks(response))
     }
+
+    async fn length(&self, to: &Dashboard, request: Request<'_>) -> Result<u64, Unusable> {
+        let (exchange, connection) = self.connect(to, request).await?;
+        let read_length = async { stated_length(&exchange.send().await?) };
+        let (length, _) = tokio::join!(read_length, connection);
+        length
+    }
 }
 
 /// Goes through the API server's proxy, for a process that cannot reach Pods.
@@ -215,6 +234,10 @@ impl Transport for Proxied {
     async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
         let response = self.open(to, request).await?;
         Ok(status_and_chunks(response))
+    }
+
+    async fn length(&self, to: &Dashboard, request: Request<'_>) -> Result<u64, Unusable> {
+        stated_length(&self.open(to, request).await?)
     }
 }
 
