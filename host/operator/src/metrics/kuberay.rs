@@ -9,6 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use rayprism_api::condition::{PROVISIONED, READY, UPGRADE_IN_PROGRESS};
+use rayprism_api::supervision::{RecordedRetry, RetryKind, SupervisionRecord};
 use rayprism_api::{AttemptRecord, Kind, Meta, Phase, RayJob, keys};
 
 use super::families::{Labels, add, labels};
@@ -138,14 +139,14 @@ fn final_attempt(job: &RayJob) -> Option<EndedAttempt> {
     let status = &job.status;
     let ended = status.end_time.as_ref()?;
     // `failed` counts the last attempt too, if that has failed.
-    let earlier_retries = if status.phase == Phase::Failed {
+    let counted_retries = if status.phase == Phase::Failed {
         status.failed - 1
     } else {
         status.failed
     };
     Some(EndedAttempt {
         phase: status.phase,
-        earlier_retries,
+        earlier_retries: counted_retries.saturating_add(earlier_free_retries(job)),
         seconds: seconds_since_start(job, ended.0)?,
     })
 }
@@ -158,9 +159,20 @@ fn retried_attempt(old: &RayJob, new: &RayJob) -> Option<EndedAttempt> {
     let ended = AttemptRecord::stored(new)?.ended?;
     Some(EndedAttempt {
         phase: Phase::Retrying,
-        earlier_retries: old.status.failed,
+        earlier_retries: old.status.failed.saturating_add(earlier_free_retries(new)),
         seconds: seconds_since_start(new, ended)?,
     })
+}
+
+/// Returns how many retries before the job's latest attempt were free, and so are not in `status.failed`.
+fn earlier_free_retries(job: &RayJob) -> i32 {
+    let Some(record) = SupervisionRecord::unverified(&job.metadata) else {
+        return 0;
+    };
+    let attempt = AttemptRecord::stored(job).unwrap_or_default().number;
+    let is_of_latest = |retry: &RecordedRetry| retry.attempt == attempt && retry.kind == RetryKind::Free;
+    let of_latest = u32::from(record.retry.as_ref().is_some_and(is_of_latest));
+    i32::try_from(record.free_retries.saturating_sub(of_latest)).unwrap_or(i32::MAX)
 }
 
 fn seconds_since_start(job: &RayJob, end: Timestamp) -> Option<f64> {
@@ -198,5 +210,33 @@ impl RetriedAttempts {
     fn of(&self, job: &RayJob) -> Vec<EndedAttempt> {
         let by_job_uid = self.by_job_uid.lock();
         by_job_uid.get(&job.metadata.uid).cloned().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_free_retry_counts_among_the_earlier_ones_from_the_next_attempt_on() {
+        for (attempt, expected) in [(3, 2), (4, 3)] {
+            let record = json!({"uid": "u", "freeRetries": 2, "retry": {"attempt": 3, "kind": "free"}});
+            let attempt = AttemptRecord {
+                uid: "u".to_owned(),
+                number: attempt,
+                ..AttemptRecord::default()
+            };
+            let annotations = json!({
+                keys::SUPERVISION: json!({"record": record}).to_string(),
+                keys::ATTEMPT: json!(attempt).to_string(),
+            });
+            let time = "2026-01-01T00:00:00Z";
+            let status = json!({"jobDeploymentStatus": "Complete", "failed": 1, "startTime": time, "endTime": time});
+            let job = json!({"metadata": {"uid": "u", "annotations": annotations}, "status": status});
+            let ended = final_attempt(&serde_json::from_value(job).unwrap()).unwrap();
+            assert_eq!(ended.earlier_retries, expected);
+        }
     }
 }

@@ -11,7 +11,9 @@ use futures::stream::BoxStream;
 use rayprism_api::json::Json;
 use rayprism_api::keys;
 use rayprism_api::object::{Kind, Meta, Object, ObjectRef};
+use rayprism_api::supervision::CallAnswer;
 use rayprism_core::Dashboard;
+use rayprism_operator::calls;
 use rayprism_operator::kube::{Api, ApiError, Patch, Result, Scope, Unusable, WatchEvent};
 use rayprism_operator::ray::{Chunks, Reply, Request, Transport};
 use serde_json::Value;
@@ -353,7 +355,28 @@ impl Api for Connection {
 }
 
 #[async_trait]
+impl calls::Transport for Connection {
+    async fn send(&self, request: calls::Request) -> Result<CallAnswer, Unusable> {
+        let what = format!("{} {}", request.method, request.url);
+        match self
+            .request(what, true, |world| Ok(world.endpoint.serve(request)))
+            .await
+        {
+            Ok(Some(answer)) => Ok(answer?),
+            Ok(None) => std::future::pending().await,
+            Err(error) => Err(error.message.into()),
+        }
+    }
+}
+
+#[async_trait]
 impl Transport for Connection {
+    async fn length(&self, to: &Dashboard, request: Request<'_>) -> Result<u64, Unusable> {
+        let what = format!("{} {} on {}", request.method, request.path, to.pod);
+        let asked = self.request(what, false, |world| Ok(world.log_size(to, &request)));
+        Ok(asked.await.map_err(|error| error.message)??)
+    }
+
     async fn stream(&self, to: &Dashboard, request: Request<'_>) -> Result<(u16, Chunks), Unusable> {
         let is_whole = crate::logs::last_lines_asked(&request).is_none();
         let Reply { status, body } = self.send(to, request).await?;

@@ -5,13 +5,16 @@
 //! `TRACES=folder` saves each seed's trace there, to compare before and after a change that should alter nothing.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+mod activity;
 mod auth;
 mod blocked;
+mod call_stories;
 mod cluster_stories;
 mod connection;
 mod cron;
 mod drain;
 mod endings;
+mod endpoint;
 mod gate_stories;
 mod history;
 mod invariants;

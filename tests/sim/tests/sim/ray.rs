@@ -36,6 +36,8 @@ pub struct Head {
 pub struct Run {
     /// The UID of the RayJob that it runs for.
     pub owner: String,
+    /// Ray's own id for its driver.
+    pub driver_id: String,
     metadata: Value,
     verb: String,
     /// The address of the agent that has its log.
@@ -59,6 +61,7 @@ impl Run {
         let mut details =
             json!({"submission_id": id, "status": status, "start_time": started, "metadata": self.metadata});
         if self.has_driver() {
+            details["job_id"] = json!(self.driver_id);
             details["driver_node_id"] = json!("0");
             details["driver_agent_http_address"] = json!(self.agent);
         } else {
@@ -124,6 +127,7 @@ impl World {
         let ends = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
         let run = Run {
             owner: owner.to_owned(),
+            driver_id: format!("{:02x}000000", head.jobs.len() + 1),
             metadata: request["metadata"].clone(),
             verb: verb.to_owned(),
             agent: format!("http://{}:{AGENT_PORT}", self.logs.claimed_agent.unwrap_or(&head.ip)),
@@ -156,7 +160,9 @@ impl World {
             return None;
         } else if is_for_log(request) {
             return self.serve_log(index, to, request).map(Ok);
-        } else if let Some((status, body)) = self.answer_as_serve(index, to.port, request) {
+        }
+        let answer = self.answer_as_serve(index, to.port, request);
+        if let Some((status, body)) = answer.or_else(|| self.answer_about_activity(index, request)) {
             return Some(Ok(Reply {
                 status,
                 body: body.into(),

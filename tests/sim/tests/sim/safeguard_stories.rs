@@ -15,7 +15,7 @@ const HEALTH: &str = "ApplicationsHealthy";
 
 /// Tells the story once for each write that the operator makes after `set_up`, to Kubernetes or to Ray, and kills the
 /// operator just after that write. The last telling has no kill.
-fn killed_at_each_write(set_up: impl AsyncFn(&Shared) -> ObjectRef, rest: impl AsyncFn(&Shared, ObjectRef)) {
+pub fn killed_at_each_write(set_up: impl AsyncFn(&Shared) -> ObjectRef, rest: impl AsyncFn(&Shared, ObjectRef)) {
     for write in 1.. {
         let mut was_killed = false;
         story(async |world| {

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::activity::Activity;
 use crate::connection::Watcher;
+use crate::endpoint::Endpoint;
 use crate::kubelet::Progress;
 use crate::logs::Logs;
 use crate::ray::Head;
@@ -96,6 +98,8 @@ pub struct World {
     pub unanswered: BTreeMap<String, Instant>,
     pub events: Vec<Value>,
     pub logs: Logs,
+    pub activity: Activity,
+    pub endpoint: Endpoint,
 
     pub last_change: Instant,
     pub operator_writes: u64,
@@ -144,6 +148,8 @@ impl World {
             unanswered: BTreeMap::new(),
             events: Vec::new(),
             logs: Logs::default(),
+            activity: Activity::default(),
+            endpoint: Endpoint::default(),
             last_change: Instant::now(),
             operator_writes: 0,
             trace: Vec::new(),
