@@ -56,6 +56,8 @@ impl Supervised {
 
     /// Puts what has come since the last decision into the memory for the next.
     pub fn hand_over(&mut self, memory: &mut Memory) {
+        // A decision that no longer supervises the workload leaves these as they are, and must not repeat them.
+        memory.tasks = Tasks::default();
         for (id, outcome) in self.outbox.take_outcomes() {
             memory.record_call(id, outcome, self.shared.dashboards.clock.now());
         }

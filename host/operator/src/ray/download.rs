@@ -48,7 +48,7 @@ pub(super) struct Download {
 impl Download {
     /// Streams all of the file, and resumes whenever it is cut. The stream fails once a try has brought nothing new.
     pub async fn whole(self) -> Result<Chunks, Unusable> {
-        let chunks = self.ask_dashboard(ALL_LINES).await?;
+        let chunks = self.begin(ALL_LINES).await?;
         let progress = Progress {
             download: self,
             chunks,
@@ -64,7 +64,7 @@ impl Download {
 
     /// Streams that many lines from the file's end, in one request.
     pub async fn last_lines(&self, lines: usize) -> Result<Chunks, Unusable> {
-        self.ask_dashboard(i32::try_from(lines).unwrap_or(ALL_LINES)).await
+        self.begin(i32::try_from(lines).unwrap_or(ALL_LINES)).await
     }
 
     /// Asks the agent how many bytes the file has, which the dashboard does not say.
@@ -84,6 +84,14 @@ impl Download {
         format!("/logs/{}", self.file)
     }
 
+    /// Makes a download's first request. Only that one can find the file empty.
+    async fn begin(&self, lines: i32) -> Result<Chunks, Unusable> {
+        match self.ask_dashboard(lines).await {
+            Err(Unusable(cause)) if cause == EMPTY_FILE_ERROR => Ok(stream::empty().boxed()),
+            opened => opened,
+        }
+    }
+
     async fn ask_dashboard(&self, lines: i32) -> Result<Chunks, Unusable> {
         // Ray's own timeout is for the whole reply, so it is set to a day.
         let path = format!(
@@ -93,10 +101,7 @@ impl Download {
         let (status, mut chunks) = self.open(&self.dashboard, Request::get(&path), IDLE_TIMEOUT).await?;
         if status != 200 {
             let body = chunks.try_next().await?.unwrap_or_default();
-            return match (Reply { status, body }).to_error() {
-                Unusable(cause) if cause == EMPTY_FILE_ERROR => Ok(stream::empty().boxed()),
-                error => Err(error),
-            };
+            return Err(Reply { status, body }.to_error());
         }
         if self.is_marked {
             Ok(without_marks(chunks))
@@ -228,7 +233,65 @@ mod tests {
     use futures::FutureExt;
     use proptest::prelude::*;
 
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
     use super::*;
+    use crate::ray::Direct;
+
+    /// Returns a download from a local server that is both dashboard and agent, and gives each request this reply.
+    async fn download_from(reply: String) -> Download {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            loop {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                let mut head = Vec::new();
+                while !head.ends_with(b"\r\n\r\n") {
+                    head.push(stream.read_u8().await.unwrap());
+                }
+                stream.write_all(reply.as_bytes()).await.unwrap();
+            }
+        });
+        let dashboard = Dashboard {
+            namespace: String::new(),
+            pod: String::new(),
+            ip: address.ip(),
+            port: address.port(),
+            service: String::new(),
+            tokens: Vec::new(),
+        };
+        Download {
+            transport: Arc::new(Direct::to_pod()),
+            agent: Some(dashboard.clone()),
+            dashboard,
+            token: None,
+            node_parameter: "node_id=0".to_owned(),
+            file: "job-driver-j.log".to_owned(),
+            is_marked: false,
+        }
+    }
+
+    #[tokio::test]
+    async fn a_size_takes_no_byte_of_the_file() {
+        let reply = |status| format!("HTTP/1.1 {status}\r\ncontent-length: 5000000000\r\n\r\n");
+        assert_eq!(download_from(reply("200 OK")).await.size().await, Ok(5_000_000_000));
+        let missing = download_from(reply("404 Not Found")).await;
+        assert_eq!(missing.size().await, Err("HTTP 404".into()));
+    }
+
+    #[tokio::test]
+    async fn rays_failure_on_an_empty_file_is_an_empty_log_but_ends_no_other() {
+        let failing_with = |body: &str| {
+            let length = body.len();
+            download_from(format!("HTTP/1.1 500 Error\r\ncontent-length: {length}\r\n\r\n{body}"))
+        };
+        let empty = failing_with("500 Internal Server Error\n\nServer got itself in trouble").await;
+        assert!(empty.resume(1).await.is_err());
+        assert_eq!(empty.last_lines(5).await.unwrap().count().await, 0);
+        assert_eq!(empty.whole().await.unwrap().count().await, 0);
+        assert!(failing_with("A file is not found").await.whole().await.is_err());
+    }
 
     fn unmark(reply: &[u8], chunk_size: usize) -> Result<Vec<u8>, Unusable> {
         let chunks: Vec<_> = reply

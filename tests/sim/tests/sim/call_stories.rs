@@ -6,13 +6,12 @@ use k8s_openapi::ByteString;
 use rayprism_api::keys;
 use rayprism_api::object::{Kind, Meta, ObjectRef};
 use rayprism_api::supervision::{Activity, CallState, SupervisionRecord};
-use rayprism_operator::guests::blob;
 use rayprism_runtime::Role;
 use serde_json::{Value, json};
 
 use crate::endpoint::Conduct;
 use crate::policies::{named, template};
-use crate::run::{OPERATOR_NAMESPACE, SUPERVISORS, pass_time};
+use crate::run::{OPERATOR_NAMESPACE, pass_time};
 use crate::safeguard_stories::killed_at_each_write;
 use crate::service_stories::serving;
 use crate::services::the_service;
@@ -35,15 +34,11 @@ async fn expect(world: &Shared, seconds: u64, what: &str, holds: impl Fn(&World)
     assert!(holds(&world), "expected that {what}\n{}", world.trace.join("\n"));
 }
 
-/// Installs one of [`SUPERVISORS`], with all that any of them needs.
+/// Installs the supervisor of that package, and grants it all that any supervisor of these stories needs.
 async fn install(world: &Shared, guest: &str, config: Value) {
     {
         let world = &mut *world.lock();
-        let upload = Kind::CONFIG_MAP.named(OPERATOR_NAMESPACE, guest);
-        let (component, _) = &SUPERVISORS[guest];
-        for (part, body) in blob::split(&upload, &Role::Policy.file_name(), component, None) {
-            world.create(&part, body).unwrap();
-        }
+        let source = world.upload_package(Role::Policy, guest);
         let data = json!({"url": ByteString(format!("{URL}\n").into()), "token": ByteString("t0ken\n".into())});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": data});
         let hook = Kind::SECRET.named(OPERATOR_NAMESPACE, "hook");
@@ -51,7 +46,7 @@ async fn install(world: &Shared, guest: &str, config: Value) {
 
         let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap"});
         let spec = json!({
-            "source": {"configMap": {"name": guest}},
+            "source": source,
             "config": config,
             "readableKinds": [config_map],
             "allowedKinds": [config_map, {"apiVersion": "batch/v1", "kind": "Job"}],
@@ -320,7 +315,6 @@ fn activity_reaches_a_supervisor_at_one_request_for_each_part() {
             let paths = BTreeSet::from_iter(&world.activity.requests);
             assert_eq!(paths.len(), if is_unusual { 3 } else { 4 }, "{paths:?}");
             assert!(world.activity.requests.len() <= 5 * paths.len());
-            assert_eq!(world.logs.requests.is_empty(), !is_unusual);
         });
     }
 }

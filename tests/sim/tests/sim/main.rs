@@ -44,6 +44,7 @@ mod services;
 mod stories;
 mod tenant_stories;
 mod tenants;
+mod uploaded_guests;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

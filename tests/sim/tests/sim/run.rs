@@ -60,7 +60,7 @@ static MODES: LazyLock<Vec<DefaultMode>> = LazyLock::new(|| {
 });
 
 /// The built-in policies, and then the one that misbehaves on request.
-pub static POLICIES: LazyLock<Vec<LoadedPolicy>> = LazyLock::new(|| {
+pub static POLICIES: LazyLock<Vec<(Vec<u8>, Arc<PolicyModule>)>> = LazyLock::new(|| {
     let (runtime, rogue) = (
         Runtime::new().unwrap(),
         std::fs::read(workspace_component("rogue-policy")).unwrap(),
@@ -78,20 +78,6 @@ pub static POLICIES: LazyLock<Vec<LoadedPolicy>> = LazyLock::new(|| {
         .map(load)
         .collect()
 });
-
-/// The supervisors of the stories, by the name of their package.
-pub static SUPERVISORS: LazyLock<BTreeMap<&str, LoadedPolicy>> = LazyLock::new(|| {
-    let runtime = Runtime::new().unwrap();
-    let load = |package| {
-        let component = std::fs::read(workspace_component(package)).unwrap();
-        let module = runtime.load_policy(&component, &Limits::default(), &Compiler::InProcess);
-        (package, (component, Arc::new(module.unwrap())))
-    };
-    ["rogue-supervisor", "activity-probe"].map(load).into()
-});
-
-/// A policy's component, and the module that it compiles to.
-type LoadedPolicy = (Vec<u8>, Arc<PolicyModule>);
 
 /// The default modes as an operator saves them, which takes longer than the rest of a seed.
 pub static SAVED_MODES: LazyLock<ConfigMaps> = LazyLock::new(|| config_maps_after(|_| {}));
@@ -148,7 +134,7 @@ impl Loader for Precompiled {
             .iter()
             .find(|mode| mode.component.bytes == component)
             .map(|mode| mode.module.clone())
-            .ok_or(LoadError::NotWasm)
+            .map_or_else(|| crate::uploaded_guests::mode(&component), Ok)
     }
 
     async fn load_policy(&self, component: Bytes, limits: Limits) -> Result<Arc<PolicyModule>, LoadError> {
@@ -156,9 +142,8 @@ impl Loader for Precompiled {
         POLICIES
             .iter()
             .find(|(known, _)| *known == component)
-            .or_else(|| SUPERVISORS.values().find(|(known, _)| *known == component))
             .map(|(_, module)| module.clone())
-            .ok_or(LoadError::NotWasm)
+            .map_or_else(|| crate::uploaded_guests::policy(&component), Ok)
     }
 }
 

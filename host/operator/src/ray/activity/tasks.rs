@@ -79,7 +79,7 @@ mod tests {
     fn summarized(summary: Value) -> Reply {
         let cluster = json!({"summary": summary, "total_tasks": 9, "total_actor_tasks": 0, "summary_by": "func_name"});
         let result = json!({
-            "total": 12, "num_after_truncation": 10, "num_filtered": 10, "partial_failure_warning": "", "warnings": null,
+            "total": 12, "num_after_truncation": 10, "num_filtered": 10, "warnings": null,
             "result": {"node_id_to_summary": {"cluster": cluster}},
         });
         Reply::of_json(&json!({"result": true, "msg": "", "data": {"result": result}}))

@@ -62,8 +62,14 @@ mod tests {
 
     #[test]
     fn the_operators_own_jobs_are_no_drivers() {
-        let submitted = |id: &str, status: &str, end: Value| json!({"type": "SUBMISSION", "submission_id": id, "job_id": null, "status": status, "end_time": end});
-        let driver = |status: &str, end: u64| json!({"type": "DRIVER", "submission_id": null, "job_id": "02000000", "status": status, "end_time": end});
+        let submitted = |id: &str, status: &str, end: Value| {
+            let kind = "SUBMISSION";
+            json!({"type": kind, "submission_id": id, "job_id": null, "status": status, "end_time": end})
+        };
+        let driver = |status: &str, end: u64| {
+            let kind = "DRIVER";
+            json!({"type": kind, "submission_id": null, "job_id": "02000000", "status": status, "end_time": end})
+        };
         let warm_up = submitted("rayprism-warm-up-1", "SUCCEEDED", json!(900));
         let drain = submitted("rayprism-drain-17-1", "RUNNING", Value::Null);
         let pending = submitted("a", "PENDING", Value::Null);
