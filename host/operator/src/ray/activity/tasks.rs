@@ -10,7 +10,7 @@ use crate::ray::client::RayClient;
 use crate::ray::state_api::result_of;
 
 const PATH: &str = "/api/v0/tasks/summarize";
-/// Ray has 14 states, and the longest has 42 letters.
+/// These limits are far above what Ray has, and keep a false answer from filling a view.
 const MAX_STATES: usize = 32;
 const MAX_STATE_BYTES: usize = 64;
 
