@@ -307,6 +307,7 @@ async fn keep_operator_running(world: Shared, replica: &str) {
         let dependencies = Dependencies {
             api: connection.clone(),
             ray: connection.clone(),
+            calls: connection.clone(),
             loader,
             clock,
         };
