@@ -4,11 +4,16 @@ use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 
 use anyhow::Result;
+use rayprism_api::text::{keep_start, without_escapes};
 use rayprism_api::yaml;
 use serde_json::{Value, json};
 
 /// The exit code of a command that has worked, and has found what it looks for: a violation or a difference.
 pub const EXIT_CODE_FOUND: u8 = 2;
+
+const COLUMN_GAP: usize = 2;
+/// No message of a guest is longer, nor any of its outputs.
+const LINE_BYTES: usize = 4096;
 
 // These are the ANSI codes of the colours.
 const RED: u8 = 31;
@@ -52,6 +57,11 @@ pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
         .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
+/// Makes text that a workload's author can write fit for one line of a terminal.
+pub fn one_line(text: &str) -> String {
+    keep_start(&without_escapes(text).replace(char::is_control, " "), LINE_BYTES)
+}
+
 pub fn print_table(rows: &[Vec<String>]) -> Result<()> {
     Ok(write!(stdout(), "{}", table(rows))?)
 }
@@ -63,7 +73,10 @@ pub fn table(rows: &[Vec<String>]) -> String {
     for row in rows {
         let mut line = String::new();
         for (cell, &width) in row.iter().zip(&widths) {
-            line.push_str(&format!("{cell:width$}  "));
+            // `format!` panics at a width above 65,535.
+            let padding = width - cell.chars().count() + COLUMN_GAP;
+            line.push_str(cell);
+            line.push_str(&" ".repeat(padding));
         }
         text.push_str(line.trim_end());
         text.push('\n');

@@ -1,24 +1,24 @@
 //! Loads policies into this process, from manifests or from a cluster, so that a command can review workloads itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rayprism_api::manifest::Manifest;
 use rayprism_api::mode::OciSource;
-use rayprism_api::policy::RayPolicy;
 use rayprism_api::{Json, Kind, Meta, Object, RayPolicySpec, RayPolicyStatus, validate};
 use rayprism_core::policy::{Policies, Policy, PolicyState, Selection};
 use rayprism_operator::guests::oci;
 use rayprism_operator::kube::{Api, Filter};
 use rayprism_runtime::{Limits, PolicyRevision, Role};
 
+use crate::guest::grants::Granted;
 use crate::guest::login::credentials;
 use crate::guest::project::unknown_builtin;
 use crate::guest::resource::NOT_LOADED;
 use crate::live;
-use crate::local::{Host, ModuleArg, read_component, read_manifests};
+use crate::local::{Host, ModuleArg, read_component, read_documents};
 
 /// The API server gives every namespace this label, with the namespace's name as its value.
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -28,7 +28,7 @@ pub struct PolicyFiles {
     /// RayPolicies to apply, and Namespaces whose labels they select
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
-    /// The component for the RayPolicy of that name, in the place of its source
+    /// The component for the RayPolicy of that name, in the place of its source. It may look up whatever it declares
     #[arg(long, value_name = "NAME=FILE")]
     policy_module: Vec<ModuleArg>,
 }
@@ -49,7 +49,7 @@ impl LocalPolicies {
         for resource in listed.context("cannot list RayPolicies")? {
             let spec: RayPolicySpec = resource.field("spec");
             let state = match load_installed(api, host, &resource, &spec).await {
-                Ok(state) => state,
+                Ok(revision) => PolicyState::Ready(Arc::new(revision)),
                 Err(error) => PolicyState::Broken(format!("{error:#}")),
             };
             local.insert_policy(Policy::new(&resource.metadata.name, spec, state));
@@ -69,41 +69,62 @@ impl LocalPolicies {
     /// Loads and adds the RayPolicies and Namespaces among `manifests`, and then those in the files of `--policy`. Each
     /// replaces any of its name, and a `--policy-module` replaces the component of any policy, an installed one too.
     /// This fails if one does not load, or if a `--policy-module` names no known policy.
-    pub async fn add(&mut self, host: &Host, files: &PolicyFiles, mut manifests: Vec<Manifest>) -> Result<()> {
+    ///
+    /// Returns all the objects in those files, for guests to look up.
+    pub async fn add(
+        &mut self,
+        host: &Host,
+        files: &PolicyFiles,
+        mut manifests: Vec<Manifest>,
+    ) -> Result<Vec<Arc<Object>>> {
+        let mut objects = Vec::new();
         for path in &files.policy {
-            let in_file = read_manifests(path)?;
+            let in_file = read_documents(path)?;
             let is_of_use = |manifest: &Manifest| matches!(manifest, Manifest::Policy(_) | Manifest::Namespace(_));
-            ensure!(in_file.iter().any(is_of_use), "{} holds no RayPolicy", path.display());
-            manifests.extend(in_file);
+            ensure!(
+                in_file.manifests.iter().any(is_of_use),
+                "{} holds no RayPolicy",
+                path.display()
+            );
+            manifests.extend(in_file.manifests);
+            objects.extend(in_file.objects);
         }
-        let mut from_manifests = BTreeSet::new();
+
+        let mut to_load = BTreeMap::new();
         for manifest in manifests {
             match manifest {
                 Manifest::Policy(policy) => {
-                    from_manifests.insert(policy.metadata.name.clone());
-                    let loaded = load_manifest(host, &policy, &files.policy_module)
-                        .await
-                        .with_context(|| format!("RayPolicy {}", policy.metadata.name))?;
-                    self.insert_policy(loaded);
+                    let name = policy.metadata.name;
+                    let spec = policy.spec.parse("spec").with_context(|| format!("RayPolicy {name}"))?;
+                    to_load.insert(name, ToLoad { spec, module: None });
                 }
                 Manifest::Namespace(namespace) => self.insert_namespace(*namespace),
                 _workload => {}
             }
         }
-        for ModuleArg { name, path } in &files.policy_module {
-            let Some(policy) = name.as_ref().and_then(|name| self.policies.get(name)) else {
-                bail!(
-                    "--policy-module for {} needs a RayPolicy's name before =",
-                    path.display()
-                );
-            };
-            if !from_manifests.contains(&policy.name) {
-                let spec = RayPolicySpec::clone(&policy.spec);
-                let replaced = with_component(host, &policy.name, spec, &read_component(path)?)
-                    .with_context(|| format!("RayPolicy {}", policy.name))?;
-                self.insert_policy(replaced);
-            }
+        for module in &files.policy_module {
+            self.give_module(module, &mut to_load)?;
         }
+        for (name, policy) in to_load {
+            let loaded = policy.load(host, &name).await;
+            self.insert_policy(loaded.with_context(|| format!("RayPolicy {name}"))?);
+        }
+        Ok(objects)
+    }
+
+    /// Gives a module to the policy that it names. An installed policy joins `to_load` for that.
+    fn give_module(&self, module: &ModuleArg, to_load: &mut BTreeMap<String, ToLoad>) -> Result<()> {
+        let name = module.name.clone().unwrap_or_default();
+        let spec = match (to_load.remove(&name), self.policies.get(&name)) {
+            (Some(from_manifest), _) => from_manifest.spec,
+            (None, Some(installed)) => RayPolicySpec::clone(&installed.spec),
+            (None, None) => bail!(
+                "--policy-module for {} needs a RayPolicy's name before =",
+                module.path.display()
+            ),
+        };
+        let module = Some(module.path.clone());
+        to_load.insert(name, ToLoad { spec, module });
         Ok(())
     }
 
@@ -149,7 +170,7 @@ impl Policies for LocalPolicies {
 }
 
 /// Loads the revision that a RayPolicy's status names. If it names none, only a built-in guest can be loaded.
-async fn load_installed(api: &dyn Api, host: &Host, resource: &Object, spec: &RayPolicySpec) -> Result<PolicyState> {
+async fn load_installed(api: &dyn Api, host: &Host, resource: &Object, spec: &RayPolicySpec) -> Result<PolicyRevision> {
     let name = &resource.metadata.name;
     let status: RayPolicyStatus = resource.field("status");
     if status.revision.is_empty() {
@@ -161,22 +182,33 @@ async fn load_installed(api: &dyn Api, host: &Host, resource: &Object, spec: &Ra
     load(host, name, spec, &component, &config)
 }
 
-/// Loads a RayPolicy from the component that `--policy-module` gives it, or else from its source.
-async fn load_manifest(host: &Host, policy: &RayPolicy, modules: &[ModuleArg]) -> Result<Policy> {
-    let name = &policy.metadata.name;
-    let spec: RayPolicySpec = policy.spec.parse("spec")?;
-    let given = modules.iter().find(|module| module.name.as_ref() == Some(name));
-    let component = match given {
-        Some(module) => read_component(&module.path)?,
-        None => fetch_source(name, &spec).await?,
-    };
-    with_component(host, name, spec, &component)
+/// A policy's spec, and the file that `--policy-module` gives it.
+struct ToLoad {
+    spec: RayPolicySpec,
+    module: Option<PathBuf>,
 }
 
-/// Loads a policy from `component`, with the config in its spec.
-fn with_component(host: &Host, name: &str, spec: RayPolicySpec, component: &[u8]) -> Result<Policy> {
-    let state = load(host, name, &spec, component, &Json::of(&spec.config))?;
-    Ok(Policy::new(name, spec, state))
+impl ToLoad {
+    /// Loads the policy from its module, which is on trial and so is granted whatever it declares. A policy without one
+    /// is loaded from its source, and fails as it would in the operator if its spec grants too little.
+    async fn load(self, host: &Host, name: &str) -> Result<Policy> {
+        let Self { mut spec, module } = self;
+        let component = match &module {
+            Some(path) => read_component(path)?,
+            None => fetch_source(name, &spec).await?,
+        };
+        let revision = load(host, name, &spec, &component, &Json::of(&spec.config))?;
+        let needs = &revision.module.descriptor.extensions.needs;
+        if module.is_some() {
+            let granted = Granted::from(spec.grants()).with_declared_kinds(needs);
+            spec.allowed_kinds = granted.allowed_kinds;
+            spec.readable_kinds = granted.readable_kinds;
+        } else {
+            let violations = spec.grants().violations(needs);
+            ensure!(violations.is_empty(), validate::describe(&violations));
+        }
+        Ok(Policy::new(name, spec, PolicyState::Ready(Arc::new(revision))))
+    }
 }
 
 /// Returns the component that a spec's `source` names, if it can be had without a cluster.
@@ -206,12 +238,12 @@ async fn pull(artifact: &OciSource, limits: &Limits) -> Result<Vec<u8>> {
     Ok(component.into())
 }
 
-/// Compiles a component, and has it check its config. The result is `Ready` or an error, and never `Broken`.
-fn load(host: &Host, name: &str, spec: &RayPolicySpec, component: &[u8], config: &Json) -> Result<PolicyState> {
+/// Compiles a component, and has it check its config.
+fn load(host: &Host, name: &str, spec: &RayPolicySpec, component: &[u8], config: &Json) -> Result<PolicyRevision> {
     let limits = Limits::from(&spec.limits);
     let compiled = host.load_policy(component, &limits)?;
     let revision = PolicyRevision::new(name, compiled, config, limits);
     let violations = revision.config_violations()?;
     ensure!(violations.is_empty(), validate::describe(&violations));
-    Ok(PolicyState::Ready(Arc::new(revision)))
+    Ok(revision)
 }

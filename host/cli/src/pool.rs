@@ -11,7 +11,7 @@ use rayprism_core::policy::NoPolicies;
 use rayprism_core::{Config, render};
 use serde_json::{Value, json};
 
-use crate::local::{Host, LocalModes, read_manifests};
+use crate::local::{Host, LocalModes, read_documents};
 use crate::output::{self, Format};
 
 const EXAMPLES: &str = "\
@@ -56,7 +56,7 @@ pub fn run(Command::New(args): Command) -> Result<()> {
 
 fn read_single_job(path: &Path) -> Result<RayJob> {
     let mut jobs = Vec::new();
-    for manifest in read_manifests(path)? {
+    for manifest in read_documents(path)?.manifests {
         if let Manifest::Job(job) = manifest {
             jobs.push(*job);
         }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rayprism_api::manifest::Manifest;
-use rayprism_api::{Meta, RayClusterPool};
-use rayprism_core::Config;
+use rayprism_api::{Meta, Object, RayClusterPool};
 use rayprism_core::render::{self, Refused, RenderedPool, Rendering};
+use rayprism_core::{Config, LookUp, look_up_among};
+use rayprism_runtime::Revision;
 use serde_json::Value;
 
-use crate::local::{Host, LocalModes, ModuleArg, Under, mode_to_serve, read_manifests};
+use crate::guest::grants::Granted;
+use crate::local::{Documents, Host, LocalModes, ModuleArg, Under, mode_to_serve, needs_of_mode, read_documents};
 use crate::operator::Behaviour;
 use crate::output::{self, Format};
 use crate::policies::{LocalPolicies, PolicyFiles};
@@ -28,7 +30,7 @@ Examples:
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// YAML or JSON files with RayJobs, RayClusters, RayServices, RayCronJobs or RayClusterPools; - for standard input.
-    /// RayPolicies in these files are applied, and other kinds are ignored
+    /// RayPolicies in these files are applied, and guests can look up objects of any kind
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Print YAML documents, or one JSON List
@@ -54,12 +56,14 @@ pub async fn run(args: &Args) -> Result<()> {
     let modes = load_modes(&host, args)?;
     let input = Input::read(&args.files)?;
     let mut policies = LocalPolicies::default();
-    policies.add(&host, &args.policies, input.others).await?;
+    let mut documents = input.objects;
+    documents.extend(policies.add(&host, &args.policies, input.others).await?);
 
     let mut renderer = Renderer {
         config: &config,
         modes: &modes,
         policies: &policies,
+        look_up: &|lookup| look_up_among(&documents, lookup),
         pools: Vec::new(),
     };
     let mut objects = Vec::new();
@@ -75,11 +79,22 @@ fn load_modes<'a>(host: &'a Host, args: &Args) -> Result<LocalModes<'a>> {
     let modes = LocalModes::new(host);
     let spec = args.under.spec()?;
     for module in &args.module {
-        let guest = host.load_revision_from_file(&module.path, spec.as_ref())?;
+        let mut guest = host.load_revision_from_file(&module.path, spec.as_ref())?;
+        if spec.is_none() {
+            grant_declared_kinds(&mut guest);
+        }
         let mode = mode_to_serve(module.name.as_deref(), spec.as_ref(), &guest);
         modes.add(&mode, Arc::new(guest));
     }
     Ok(modes)
+}
+
+/// Lets a guest that has no SubmissionMode create and look up whatever it declares.
+fn grant_declared_kinds(guest: &mut Revision) {
+    let needs = needs_of_mode(&guest.module.descriptor);
+    let granted = Granted::from(guest.permissions.grants()).with_declared_kinds(&needs);
+    guest.permissions.allowed_kinds = granted.allowed_kinds;
+    guest.permissions.readable_kinds = granted.readable_kinds;
 }
 
 /// The manifests in all the files.
@@ -88,6 +103,8 @@ struct Input<'a> {
     workloads: Vec<Workload<'a>>,
     /// The RayPolicies and the Namespaces.
     others: Vec<Manifest>,
+    /// The documents of every kind, for guests to look up.
+    objects: Vec<Arc<Object>>,
 }
 
 struct Workload<'a> {
@@ -101,8 +118,10 @@ impl<'a> Input<'a> {
         let mut pools = Vec::new();
         let mut other_workloads = Vec::new();
         let mut others = Vec::new();
+        let mut all_objects = Vec::new();
         for file in files {
-            let manifests = read_manifests(file)?;
+            let Documents { manifests, objects } = read_documents(file)?;
+            all_objects.extend(objects);
             let has_no_ray_resource = manifests
                 .iter()
                 .all(|manifest| matches!(manifest, Manifest::Namespace(_)));
@@ -118,7 +137,11 @@ impl<'a> Input<'a> {
             }
         }
         let workloads = pools.into_iter().chain(other_workloads).collect();
-        Ok(Self { workloads, others })
+        Ok(Self {
+            workloads,
+            others,
+            objects: all_objects,
+        })
     }
 }
 
@@ -126,6 +149,7 @@ struct Renderer<'a> {
     config: &'a Config,
     modes: &'a LocalModes<'a>,
     policies: &'a LocalPolicies,
+    look_up: LookUp<'a>,
     /// The pools that have been rendered so far.
     pools: Vec<RenderedPool>,
 }
@@ -137,25 +161,26 @@ impl Renderer<'_> {
             config,
             modes,
             policies,
+            look_up,
             ..
         } = *self;
         let subject;
         let rendered = match manifest {
             Manifest::Job(job) => {
                 subject = Subject::new("RayJob", &job.metadata);
-                render::job(job, config, modes, policies, &self.pools)
+                render::job(job, config, modes, policies, &self.pools, look_up)
             }
             Manifest::Cluster(cluster) => {
                 subject = Subject::new("RayCluster", &cluster.metadata);
-                render::cluster(cluster, config, policies)
+                render::cluster(cluster, config, policies, look_up)
             }
             Manifest::Service(service) => {
                 subject = Subject::new("RayService", &service.metadata);
-                render::service(service, config, policies)
+                render::service(service, config, policies, look_up)
             }
             Manifest::CronJob(cron_job) => {
                 subject = Subject::new("RayCronJob", &cron_job.metadata);
-                render::cron_job(cron_job, config, modes, policies, &self.pools)
+                render::cron_job(cron_job, config, modes, policies, &self.pools, look_up)
             }
             Manifest::Pool(pool) => {
                 subject = Subject::new("RayClusterPool", &pool.metadata);
@@ -171,7 +196,7 @@ impl Renderer<'_> {
 
     /// Renders a pool, and keeps it for the jobs that follow.
     fn render_pool(&mut self, pool: &RayClusterPool) -> Result<Rendering, Refused> {
-        let (rendering, rendered_pool) = render::pool(pool, self.config, self.policies)?;
+        let (rendering, rendered_pool) = render::pool(pool, self.config, self.policies, self.look_up)?;
         self.pools.push(rendered_pool);
         Ok(rendering)
     }

@@ -13,6 +13,7 @@ use rayprism_api::manifest::{self, Manifest};
 use rayprism_api::{keys, text, yaml};
 use rayprism_core::Config;
 use rayprism_core::job::{Modes, Resolution};
+use rayprism_core::no_lookups;
 use rayprism_core::policy::NoPolicies;
 use rayprism_core::render::{self, Rendering};
 use rayprism_runtime::{Compiler, Digest, Limits, Permissions, Revision, Runtime, builtin};
@@ -71,10 +72,14 @@ fn render(text: &str) -> Result<Rendering, String> {
     let config = Config::default();
     let mut manifests = manifest::read(text).map_err(|error| error.to_string())?;
     let rendered = match manifests.pop() {
-        Some(Manifest::Job(job)) => render::job(&job, &config, &*MODES, &NoPolicies, &[]),
-        Some(Manifest::Pool(pool)) => render::pool(&pool, &config, &NoPolicies).map(|(rendering, _)| rendering),
-        Some(Manifest::Service(service)) => render::service(&service, &config, &NoPolicies),
-        Some(Manifest::CronJob(cron_job)) => render::cron_job(&cron_job, &config, &*MODES, &NoPolicies, &[]),
+        Some(Manifest::Job(job)) => render::job(&job, &config, &*MODES, &NoPolicies, &[], &no_lookups),
+        Some(Manifest::Pool(pool)) => {
+            render::pool(&pool, &config, &NoPolicies, &no_lookups).map(|(rendering, _)| rendering)
+        }
+        Some(Manifest::Service(service)) => render::service(&service, &config, &NoPolicies, &no_lookups),
+        Some(Manifest::CronJob(cron_job)) => {
+            render::cron_job(&cron_job, &config, &*MODES, &NoPolicies, &[], &no_lookups)
+        }
         _ => Ok(Rendering::default()),
     };
     rendered.map_err(|error| error.0)

@@ -4,14 +4,11 @@
 //! of its manifest shows what would be created from it later.
 
 use anyhow::Result;
-use jiff::Timestamp;
 use rayprism_api::cluster::is_ours;
 use rayprism_api::job::mode_of;
-use rayprism_api::object::Resource;
-use rayprism_api::{
-    Phase, RayCluster, RayClusterPool, RayClusterSpec, RayCronJob, RayJob, RayService, RayServiceSpec, keys,
-};
-use rayprism_core::{Config, DryRun, render};
+use rayprism_api::{Phase, RayCluster, RayClusterPool, RayClusterSpec, RayCronJob, RayJob, RayService, RayServiceSpec};
+use rayprism_core::policy::Admission;
+use rayprism_core::{Config, DryRun, LookUp, render};
 
 use super::modes::ClusterModes;
 use super::report::{ObjectReport, Report, Section};
@@ -19,7 +16,7 @@ use super::schemas::Schemas;
 use super::workloads::Workloads;
 use super::{as_written, changes, differences};
 use crate::installed::ServedBy;
-use crate::live::{self, Live};
+use crate::live::{self, Live, as_new};
 use crate::policies::LocalPolicies;
 
 /// What the operator would know once it has taken over.
@@ -43,15 +40,16 @@ impl Takeover<'_> {
         for service in workloads.managed_services() {
             let mut report = report.about("RayService", &service.metadata);
             self.check_service(service, &mut report).await?;
-            self.check_service_manifest(service, &mut report);
+            self.check_service_manifest(service, &mut report).await?;
         }
         for cron_job in &workloads.cron_jobs {
             let mut report = report.about("RayCronJob", &cron_job.metadata);
             self.check_cron_job(cron_job, &mut report).await?;
-            self.check_cron_job_manifest(cron_job, &mut report);
+            self.check_cron_job_manifest(cron_job, &mut report).await?;
         }
         for pool in self.live.pools().await? {
-            self.check_pool_manifest(&pool, &mut report.about("RayClusterPool", &pool.metadata));
+            let mut report = report.about("RayClusterPool", &pool.metadata);
+            self.check_pool_manifest(&pool, &mut report).await?;
         }
         Ok(())
     }
@@ -85,30 +83,28 @@ impl Takeover<'_> {
                 report.add(Section::Rejected, &next_status.message);
             }
         } else if !is_finished {
-            self.check_job_manifest(job, report);
+            self.check_job_manifest(job, report).await?;
         }
         Ok(())
     }
 
     /// Renders the job as if it were new, and reports that it would be rejected, or else what would not run as written
     /// and what differs from KubeRay.
-    fn check_job_manifest(&self, job: &RayJob, report: &mut ObjectReport) {
-        let mut manifest = without_status(job);
-        manifest
-            .metadata
-            .annotations
-            .edit(|annotations| annotations.remove(keys::ATTEMPT));
-        let rendering = match render::job(&manifest, self.config, self.modes, self.policies, &[]) {
+    async fn check_job_manifest(&self, job: &RayJob, report: &mut ObjectReport<'_>) -> Result<()> {
+        let manifest = as_new(job);
+        let render = |look_up: LookUp| render::job(&manifest, self.config, self.modes, self.policies, &[], look_up);
+        let rendering = match self.live.with_lookups(render).await? {
             Ok(rendering) => rendering,
             Err(error) => {
                 report.add(Section::Rejected, error.0);
-                return;
+                return Ok(());
             }
         };
         report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
         report.add_all(Section::NotAsWritten, as_written::of_job(job));
         let spec = live::job_spec(job);
         report.add_all(Section::Different, differences::of_job(&spec, &rendering, self.config));
+        Ok(())
     }
 
     /// Reports that a cluster would be rejected, or else what would not run as written, what its first reconcile would
@@ -122,7 +118,10 @@ impl Takeover<'_> {
             Some(owner) => self.live.job(&cluster.metadata.namespace, &owner.name).ok(),
             None => None,
         };
-        if let Some(denial) = self.dry_run().cluster(cluster, owning_job).refusal {
+        let admission = self
+            .dry_run(|dry_run| dry_run.cluster(cluster, owning_job.clone()))
+            .await?;
+        if let Some(denial) = admission.refusal {
             report.add(Section::Rejected, denial);
             return Ok(());
         }
@@ -136,7 +135,7 @@ impl Takeover<'_> {
     /// Reports that a service would be rejected, or else what its first reconcile would change, and what differs from
     /// KubeRay.
     async fn check_service(&self, service: &RayService, report: &mut ObjectReport<'_>) -> Result<()> {
-        if let Some(denial) = self.dry_run().service(service).refusal {
+        if let Some(denial) = self.dry_run(|dry_run| dry_run.service(service)).await?.refusal {
             report.add(Section::Rejected, denial);
             return Ok(());
         }
@@ -159,10 +158,13 @@ impl Takeover<'_> {
 
     /// Reports what would not run as written in a new cluster of the service. It ignores a failure to render, since
     /// `check_service` reports rejections.
-    fn check_service_manifest(&self, service: &RayService, report: &mut ObjectReport) {
-        if let Ok(rendering) = render::service(&without_status(service), self.config, self.policies) {
+    async fn check_service_manifest(&self, service: &RayService, report: &mut ObjectReport<'_>) -> Result<()> {
+        let manifest = as_new(service);
+        let render = |look_up: LookUp| render::service(&manifest, self.config, self.policies, look_up);
+        if let Ok(rendering) = self.live.with_lookups(render).await? {
             report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
         }
+        Ok(())
     }
 
     /// Reports that a cron job needs its feature gate or would be rejected, or else what its first reconcile would
@@ -172,7 +174,7 @@ impl Takeover<'_> {
             report.add(Section::Unsupported, "it needs --feature-gates=RayCronJob=true");
             return Ok(());
         }
-        if let Some(denial) = self.dry_run().cron_job(cron_job).refusal {
+        if let Some(denial) = self.dry_run(|dry_run| dry_run.cron_job(cron_job)).await?.refusal {
             report.add(Section::Rejected, denial);
             return Ok(());
         }
@@ -183,34 +185,25 @@ impl Takeover<'_> {
 
     /// Reports what would not run as written in a job of the cron job. It ignores a failure to render, since
     /// `check_cron_job` reports rejections.
-    fn check_cron_job_manifest(&self, cron_job: &RayCronJob, report: &mut ObjectReport) {
-        if let Ok(rendering) = render::cron_job(cron_job, self.config, self.modes, self.policies, &[]) {
+    async fn check_cron_job_manifest(&self, cron_job: &RayCronJob, report: &mut ObjectReport<'_>) -> Result<()> {
+        let render = |look_up: LookUp| render::cron_job(cron_job, self.config, self.modes, self.policies, &[], look_up);
+        if let Ok(rendering) = self.live.with_lookups(render).await? {
             report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
         }
+        Ok(())
     }
 
     /// Reports what would not run as written in a new cluster of the pool. A pool that does not render gets no line.
-    fn check_pool_manifest(&self, pool: &RayClusterPool, report: &mut ObjectReport) {
-        if let Ok((rendering, _)) = render::pool(&without_status(pool), self.config, self.policies) {
+    async fn check_pool_manifest(&self, pool: &RayClusterPool, report: &mut ObjectReport<'_>) -> Result<()> {
+        let manifest = as_new(pool);
+        let render = |look_up: LookUp| render::pool(&manifest, self.config, self.policies, look_up);
+        if let Ok((rendering, _)) = self.live.with_lookups(render).await? {
             report.add_all(Section::NotAsWritten, as_written::of_children(&rendering, self.schemas));
         }
+        Ok(())
     }
 
-    fn dry_run(&self) -> DryRun<'_> {
-        DryRun {
-            look_up: &rayprism_core::no_lookups,
-            now: Timestamp::now(),
-            config: self.config,
-            modes: self.modes,
-            policies: self.policies,
-        }
-    }
-}
-
-/// Returns a copy of the resource with an empty status, so that it is rendered as a new one.
-fn without_status<Status: Clone + Default + PartialEq>(resource: &Resource<Status>) -> Resource<Status> {
-    Resource {
-        status: Status::default(),
-        ..resource.clone()
+    async fn dry_run(&self, judge: impl Fn(DryRun) -> Admission) -> Result<Admission> {
+        live::dry_run(self.live, self.config, self.modes, self.policies, judge).await
     }
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::advice::Names;
 use super::diagnosis::{Diagnosis, Part, Situation, being_deleted};
+use super::supervision::Supervision;
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -62,6 +63,7 @@ pub fn explain(cluster: &RayCluster, world: &dyn World) -> Explanation {
             objects: survey.into_parts(),
             mutations: mutations(metadata, world),
             violation: None,
+            supervision: Supervision::of(metadata),
             situation: situation.message,
             advice: situation.advice.map(|advice| names.fill_in(advice)),
         },

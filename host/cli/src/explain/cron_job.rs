@@ -9,6 +9,7 @@ use rayprism_core::{Config, World, cron};
 use serde::Serialize;
 
 use super::diagnosis::{Diagnosis, Part, being_deleted};
+use super::supervision::Supervision;
 
 const JOBS_SHOWN: usize = 5;
 /// An operator that runs has created a tick's job well within this.
@@ -34,6 +35,7 @@ pub fn explain(cron_job: &RayCronJob, world: &dyn World) -> Explanation {
             objects,
             mutations: Vec::new(),
             violation: None,
+            supervision: Supervision::default(),
             situation,
             advice,
         },

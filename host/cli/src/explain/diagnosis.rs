@@ -3,11 +3,12 @@
 use std::fmt::{self, Display, Formatter};
 
 use rayprism_api::policy::Mutation;
-use rayprism_api::{Kind, Meta, Pod};
+use rayprism_api::{Kind, Meta, Pod, keys};
 use rayprism_core::diagnosis::pod_cause;
 use rayprism_core::{Cause, CauseKind};
 use serde::Serialize;
 
+use super::supervision::Supervision;
 use crate::output::table;
 
 /// The part that every explanation ends with. The names of its fields are those of the JSON output.
@@ -18,6 +19,8 @@ pub struct Diagnosis {
     pub mutations: Vec<Mutation>,
     /// Why the workload's policies would deny it, if it runs all the same.
     pub violation: Option<String>,
+    #[serde(flatten)]
+    pub supervision: Supervision,
     /// What the workload waits for, or how it ended.
     pub situation: String,
     pub advice: Option<String>,
@@ -69,8 +72,20 @@ impl Situation {
 
 /// Returns the cause for which a workload that has been deleted still exists.
 pub fn being_deleted(workload: &Meta) -> Cause {
+    if workload.has_finalizer(keys::CALLS_FINALIZER)
+        && let Some(cause) = deletion_awaiting_call(&Supervision::of(workload))
+    {
+        return cause;
+    }
     let finalizers = workload.finalizers.join(", ");
     CauseKind::HeldByFinalizers.because(format!("It is being deleted, and has the finalizers {finalizers}"))
+}
+
+/// Returns the cause for which a deletion waits, if a guest has a call under way.
+pub fn deletion_awaiting_call(supervision: &Supervision) -> Option<Cause> {
+    let call = supervision.pending_call()?;
+    let message = format!("It is being deleted, and waits up to two minutes for {call}.");
+    Some(CauseKind::Unknown.because(message))
 }
 
 impl Part {
@@ -107,6 +122,7 @@ impl Display for Diagnosis {
         let mutations = self.mutations.iter().map(Mutation::to_string);
         let policy_lines = mutations.chain(self.violation.clone());
         write_section(f, "Policies", policy_lines.map(|line| [line]))?;
+        self.supervision.fmt(f)?;
 
         writeln!(f, "\nNow\n  {}", self.situation.replace('\n', "\n  "))?;
         if let Some(advice) = &self.advice {

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rayprism_api::cluster::READY;
 use rayprism_api::condition::{MODE_HEALTHY, POLICIES_MET};
 use rayprism_api::job::{Failure, mode_of};
+use rayprism_api::planned::PlannedBy;
 use rayprism_api::pool::ColdStart;
 use rayprism_api::text::{keep_end, without_escapes};
 use rayprism_api::{AttemptRecord, Kind, Object, Phase, RayJob, RayJobStatus, keys};
@@ -18,9 +19,11 @@ use serde::Serialize;
 
 use super::advice::{self, Names};
 use super::cluster::Survey;
-use super::diagnosis::{Diagnosis, Part, being_deleted, write_section};
-use crate::live::Live;
+use super::diagnosis::{Diagnosis, Part, being_deleted, deletion_awaiting_call, write_section};
+use super::supervision::Supervision;
+use crate::live::{Live, has_submitter};
 use crate::logs;
+use crate::output::one_line;
 
 /// Kubernetes creates a Job's Pod well within this, unless something forbids that Pod.
 const POD_TIMEOUT: SignedDuration = SignedDuration::from_secs(3);
@@ -34,6 +37,9 @@ const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Explanation {
     job: String,
     phase: Phase,
+    /// Whether a supervisor has chosen that the next attempt does not start yet.
+    #[serde(skip)]
+    is_held: bool,
     reason: String,
     mode: String,
     revision: String,
@@ -73,6 +79,7 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
     Explanation {
         job: format!("{}/{}", metadata.namespace, metadata.name),
         phase: status.phase,
+        is_held: Cause::from_status(&status.message).kind.is_chosen_wait(),
         reason: status.reason.clone(),
         mode: mode_of(job),
         revision: record.revision,
@@ -91,7 +98,8 @@ pub fn explain(job: &RayJob, world: &dyn World) -> Explanation {
 fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosis {
     let RayJob { metadata, status, .. } = job;
     let objects = Objects::of(job, record, world);
-    let main_cause = main_cause(job, has_submitter(job, record, world));
+    let supervision = Supervision::of_job(job, record);
+    let main_cause = main_cause(job, &supervision, has_submitter(job, record, world));
     let mut situation = main_cause.message;
     let mut kinds = vec![main_cause.kind];
     // While an attempt runs, its message is Ray's, and says nothing of the Pods.
@@ -101,6 +109,10 @@ fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosi
     {
         situation = format!("{situation}\n{cause}");
         kinds.push(cause.kind);
+    }
+
+    if let Some(consequence) = consequence_of_supervision(job, &supervision) {
+        situation = format!("{situation}\n{consequence}");
     }
 
     // The job has this condition only while it is False.
@@ -123,9 +135,27 @@ fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosi
         objects: objects.parts,
         mutations: mutations.unwrap_or_default(),
         violation,
+        supervision,
         situation,
         advice: advice::on_job(status, &kinds).map(|advice| names.fill_in(advice)),
     }
+}
+
+/// Says what a finished job's guests keep from happening: a retry, or its deletion.
+fn consequence_of_supervision(job: &RayJob, supervision: &Supervision) -> Option<String> {
+    if !job.status.phase.is_final() || job.metadata.is_deleting() {
+        return None;
+    }
+    let mut sentences = Vec::new();
+    if let Some(guest) = supervision.refuser_of_retry() {
+        sentences.push(format!("{guest} has refused a retry, whatever backoffLimit allows."));
+    }
+    if let Some(call) = supervision.pending_call() {
+        sentences.push(format!(
+            "If the job is to be deleted after its end, that waits for {call}."
+        ));
+    }
+    (!sentences.is_empty()).then(|| sentences.join("\n"))
 }
 
 impl Objects {
@@ -149,14 +179,14 @@ impl Objects {
         objects
     }
 
-    /// Adds an object that the job owns, and that object's Pods. A batch Job is also taken for the submitter, and if it
-    /// should have a Pod and has none, that replaces any earlier cause.
+    /// Adds an object that the job owns, and that object's Pods. A batch Job of the mode's is also taken for the
+    /// submitter, and if it should have a Pod and has none, that replaces any earlier cause.
     fn add(&mut self, object: &Object, world: &dyn World) {
         let pods = world.pods(&object.metadata);
         self.parts
             .push(Part::new(&object.kind, &object.metadata, String::new()));
         self.parts.extend(pods.iter().map(|pod| Part::of_pod(pod)));
-        if object.kind != Kind::JOB {
+        if object.kind != Kind::JOB || PlannedBy::is_supervisors(&object.metadata) {
             return;
         }
         self.submitter_job = Some(object.metadata.name.clone());
@@ -176,21 +206,14 @@ fn should_have_pod(batch_job: &Object) -> bool {
     age > POD_TIMEOUT && !batch_job_has_ended(batch_job)
 }
 
-/// Says whether a container submits the job, either in a Kubernetes Job or as a sidecar of the head.
-fn has_submitter(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> bool {
-    // A mode that submits from a sidecar asks for a head that runs once.
-    let cluster = world.cluster(&job.metadata.namespace, &job.status.ray_cluster_name);
-    let has_sidecar = cluster.is_some_and(|cluster| cluster.metadata.flag(keys::HEAD_RUNS_ONCE));
-    has_sidecar || record.objects.iter().any(|object| object.kind == Kind::JOB)
-}
-
 /// Returns what the job itself says that it waits for, or how it ended. Its deletion comes first, then a fault of its
 /// mode, then its message, and last a description of its phase.
-fn main_cause(job: &RayJob, has_submitter: bool) -> Cause {
+fn main_cause(job: &RayJob, supervision: &Supervision, has_submitter: bool) -> Cause {
     let RayJob { metadata, status, .. } = job;
     if metadata.is_deleting() {
         if metadata.has_finalizer(keys::JOB_FINALIZER) {
-            return CauseKind::Unknown.because("It is being deleted, and waits for Ray to stop the job.");
+            let stopping = CauseKind::Unknown.because("It is being deleted, and waits for Ray to stop the job.");
+            return deletion_awaiting_call(supervision).unwrap_or(stopping);
         }
         return being_deleted(metadata);
     }
@@ -276,6 +299,7 @@ impl Explanation {
 
     fn write_heading(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.phase {
+            Phase::New if self.is_held => write!(f, "RayJob {} is waiting to start", self.job)?,
             Phase::New => write!(f, "RayJob {} is new", self.job)?,
             phase => write!(f, "RayJob {} is {phase}", self.job)?,
         }
@@ -322,11 +346,12 @@ impl fmt::Display for Explanation {
 }
 
 fn failure_row(failure: &Failure) -> [String; 3] {
-    [
-        failure.attempt.to_string(),
-        failure.reason.clone(),
-        failure.message.clone(),
-    ]
+    // Only the latest failures keep their messages.
+    let why = match failure.message.as_str() {
+        "" => &failure.cause,
+        message => message,
+    };
+    [failure.attempt.to_string(), one_line(&failure.reason), one_line(why)]
 }
 
 fn moment_row(moment: &Moment) -> [String; 2] {

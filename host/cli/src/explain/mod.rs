@@ -8,5 +8,6 @@ mod diagnosis;
 mod job;
 mod pool;
 mod service;
+mod supervision;
 
 pub use command::{Args, run};

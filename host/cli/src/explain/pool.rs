@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::advice::Names;
 use super::diagnosis::{Diagnosis, Part, Situation, being_deleted};
+use super::supervision::Supervision;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +35,7 @@ pub fn explain(pool: &RayClusterPool, world: &dyn World) -> Explanation {
             objects: clusters.iter().map(|cluster| describe_member(cluster)).collect(),
             mutations: Vec::new(),
             violation: None,
+            supervision: Supervision::default(),
             situation: situation.message,
             advice: situation.advice.map(|advice| names.fill_in(advice)),
         },

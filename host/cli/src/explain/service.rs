@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::advice::Names;
 use super::cluster::{self, Survey};
 use super::diagnosis::{Diagnosis, Part, Situation, being_deleted};
+use super::supervision::Supervision;
 
 const UPGRADING: &str = "A new cluster is to take over.";
 
@@ -71,6 +72,7 @@ pub fn explain(service: &RayService, world: &dyn World) -> Explanation {
             objects,
             mutations,
             violation: None,
+            supervision: Supervision::of(metadata),
             situation: situation.message,
             advice: situation.advice.map(|advice| names.fill_in(advice)),
         },

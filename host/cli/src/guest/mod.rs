@@ -3,6 +3,7 @@
 pub mod build;
 pub mod cases;
 pub mod config;
+pub mod grants;
 pub mod inspect;
 mod location;
 pub mod login;

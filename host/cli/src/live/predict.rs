@@ -1,15 +1,13 @@
-//! Runs the controllers' own decisions on a live cluster, without carrying them out.
+//! Runs the controllers' own decisions on a live cluster, without carrying them out. They call no supervisor.
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rayprism_api::guest::JobRecord;
-use rayprism_api::{
-    AttemptRecord, RayCluster, RayClusterStatus, RayCronJob, RayCronJobStatus, RayJob, RayService, RayServiceStatus,
-};
-use rayprism_core::job::{Answer, JobDecision, Modes, RayView};
-use rayprism_core::policy::Policies;
-use rayprism_core::{Config, Decision, Pacing, World, cluster, cron, job, service};
+use rayprism_api::{RayCluster, RayClusterStatus, RayCronJob, RayCronJobStatus, RayJob, RayService, RayServiceStatus};
+use rayprism_core::job::{JobDecision, Modes, RayView};
+use rayprism_core::policy::{Admission, Policies};
+use rayprism_core::{Config, Decision, DryRun, Pacing, World, cluster, cron, job, service};
 
+use super::ray_view::ray_view_from_status;
 use super::state::Live;
 
 /// Returns the next decision about a job. It does not ask Ray, but assumes that Ray still says what the job's status
@@ -23,7 +21,7 @@ pub async fn predict_job(
 ) -> Result<JobDecision> {
     let predict = |world: &dyn World| {
         let now = Timestamp::now();
-        let memory = job::Memory::default();
+        let memory = job::Memory::for_preview();
         let decide = |ray: Option<&RayView>| {
             let sources = job::Sources {
                 now,
@@ -42,7 +40,7 @@ pub async fn predict_job(
         let Some(task) = &first.ray else {
             return first;
         };
-        let view = RayView::new(task, ray_answer_from_status(job), now);
+        let view = ray_view_from_status(job, world, task.epoch, now);
         decide(Some(&view))
     };
     live.with_world(predict).await
@@ -63,7 +61,8 @@ pub async fn predict_cluster(
             policies,
             new_token: &String::new,
         };
-        let (decision, _memory) = cluster::decide(&cluster::observe(cluster, &cluster::Memory::default(), &sources));
+        let (decision, _memory) =
+            cluster::decide(&cluster::observe(cluster, &cluster::Memory::for_preview(), &sources));
         decision
     };
     live.with_world(predict).await
@@ -84,7 +83,8 @@ pub async fn predict_service(
             policies,
             reports: &Default::default(),
         };
-        let (decision, _memory) = service::decide(&service::observe(service, &service::Memory::default(), &sources));
+        let (decision, _memory) =
+            service::decide(&service::observe(service, &service::Memory::for_preview(), &sources));
         decision.kubernetes
     };
     live.with_world(predict).await
@@ -108,27 +108,23 @@ pub async fn predict_cron_job(
     live.with_world(predict).await
 }
 
-/// Reconstructs Ray's last answer from what the operator wrote into the job's status. If the attempt record names no
-/// session, a placeholder stands in.
-fn ray_answer_from_status(job: &RayJob) -> Answer {
-    let status = &job.status;
-    let has_stopped_answering = status.job_status_check_failure_start_time.is_some();
-    let is_still_starting = status.job_status.is_none() && !status.ray_cluster_status.is_ready();
-    if has_stopped_answering || is_still_starting {
-        return Answer::Silent(status.message.clone());
-    }
-
-    let session = match AttemptRecord::stored(job) {
-        Some(record) if !record.session.is_empty() => record.session,
-        _ => "<session>".to_owned(),
-    };
-    let job_in_ray = status.job_status.map(|job_status| JobRecord {
-        message: status.message.clone(),
-        started_at: status.ray_job_info.start_time.as_ref().map(|time| time.0),
-        ..job_status.into()
-    });
-    Answer::Given {
-        session,
-        job: job_in_ray,
-    }
+/// Returns what `judge` says of a workload as if it were new, with its guests' lookups made in the cluster.
+pub async fn dry_run(
+    live: &Live,
+    config: &Config,
+    modes: &dyn Modes,
+    policies: &dyn Policies,
+    judge: impl Fn(DryRun) -> Admission,
+) -> Result<Admission> {
+    let now = Timestamp::now();
+    live.with_lookups(|look_up| {
+        judge(DryRun {
+            now,
+            config,
+            modes,
+            policies,
+            look_up,
+        })
+    })
+    .await
 }

@@ -1,7 +1,8 @@
 //! Reads from the API server once, without a cache.
 
 use anyhow::{Context, Result};
-use rayprism_api::{Json, Kind, Object, RayJob, RayJobSpec};
+use rayprism_api::object::Resource;
+use rayprism_api::{Json, Kind, Object, RayJob, RayJobSpec, keys};
 use rayprism_operator::guests::saved::{self, Saved};
 use rayprism_operator::kube::{self, Api, Filter, Scope};
 
@@ -44,6 +45,19 @@ pub async fn saved_component(api: &dyn Api, revision: &str) -> Result<(Vec<u8>, 
         .with_context(|| format!("revision {revision} cannot be read"))?;
     let component = saved.component(api, namespace).await?;
     Ok((component, saved.config))
+}
+
+/// Returns a copy of a stored resource without its status and its records, so that it is rendered as a new one.
+pub fn as_new<Status: Clone + Default + PartialEq>(resource: &Resource<Status>) -> Resource<Status> {
+    let mut new = Resource {
+        status: Status::default(),
+        ..resource.clone()
+    };
+    new.metadata.annotations.edit(|annotations| {
+        annotations.remove(keys::ATTEMPT);
+        annotations.remove(keys::SUPERVISION);
+    });
+    new
 }
 
 /// Parses a stored job's spec. One that does not parse reads as empty.

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rayprism_api::{Kind, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService};
-use rayprism_core::World;
+use rayprism_core::{LookUp, World};
 use rayprism_operator::kube::cache::{Cache, CachedClient, Item};
 use rayprism_operator::kube::{self, Api, Client, Filter, Scope};
 
+use super::lookups::{Lookups, WithLookups};
 use crate::output;
 
 /// How long the API server may take to list one kind.
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
+/// Each round fetches all the lookups that a decision has missed, and a guest may have only a few rounds of them.
+const MAX_LOOKUP_ROUNDS: usize = 32;
 
 /// The operator's own cache, which watches keep current for as long as a command runs.
 ///
@@ -21,6 +24,7 @@ pub struct Live {
     pub api: Arc<dyn Api>,
     pub cache: Arc<Cache>,
     client: CachedClient,
+    lookups: Lookups,
 }
 
 impl Live {
@@ -32,7 +36,12 @@ impl Live {
         let cache = Arc::new(Cache::new(|_change| {}));
         let namespaces = namespace.into_iter().map(String::from).collect();
         let client = CachedClient::new(api.clone(), cache.clone(), namespaces);
-        let live = Self { api, cache, client };
+        let live = Self {
+            api,
+            cache,
+            client,
+            lookups: Lookups::default(),
+        };
         for kind in [Kind::RAY_JOB, Kind::RAY_CLUSTER, Kind::POD] {
             let listed = live.watch(&kind).await?;
             listed.with_context(|| format!("cannot read {}", plural(&kind)))?;
@@ -74,11 +83,12 @@ impl Live {
         Ok(items.into_iter().filter_map(Item::try_as_cron_job).collect())
     }
 
-    /// Calls `read` on the cache. If it asks for a kind that is not watched yet, this starts the watch and calls it
-    /// again. A kind that cannot be listed gets a warning, and is no error.
+    /// Calls `read` on the cache. If it asks for a kind that is not watched yet, or makes a new lookup, this fetches
+    /// that and calls it again. A kind that cannot be listed gets a warning, and is no error.
     pub async fn with_world<T>(&self, mut read: impl FnMut(&dyn World) -> T) -> Result<T> {
         loop {
-            let unwatched_kind = match self.client.read(&mut read) {
+            let read_cache = |look_up: LookUp| self.client.read(|world| read(&WithLookups { world, look_up }));
+            let unwatched_kind = match self.with_lookups(read_cache).await? {
                 Ok(value) => return Ok(value),
                 Err(kind) => kind,
             };
@@ -86,6 +96,17 @@ impl Live {
                 warn_of_unreadable_kind(&unwatched_kind, &error);
             }
         }
+    }
+
+    /// Calls `decide` until all of its lookups have been made in the cluster, and returns that last result.
+    pub async fn with_lookups<T>(&self, mut decide: impl FnMut(LookUp) -> T) -> Result<T> {
+        for _ in 0..MAX_LOOKUP_ROUNDS {
+            let value = decide(&|lookup| self.lookups.look_up(lookup));
+            if !self.lookups.fetch_missed(&*self.api).await {
+                return Ok(value);
+            }
+        }
+        bail!("a guest still has new lookups after {MAX_LOOKUP_ROUNDS} rounds")
     }
 
     /// Starts to watch a kind, and returns its objects. There are none if its CRD is missing, or, with a warning, if it

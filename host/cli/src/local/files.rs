@@ -2,10 +2,25 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rayprism_api::manifest::{self, Manifest};
+use rayprism_api::{Object, yaml};
 use rayprism_runtime::Role;
+use serde_json::Value;
+
+/// Without a cluster to ask, any other kind is taken to have namespaces.
+const CLUSTER_SCOPED_KINDS: [&str; 8] = [
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "RuntimeClass",
+    "StorageClass",
+    "RayPolicy",
+    "SubmissionMode",
+];
 
 pub fn read_component(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
@@ -20,13 +35,49 @@ pub fn read_component_or_builtin(role: Role, path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-/// Reads the manifests in a file, or in the standard input if `path` is `-`.
-pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
-    let read = || -> Result<Vec<Manifest>> {
+/// What a file holds.
+pub struct Documents {
+    pub manifests: Vec<Manifest>,
+    /// The documents of every kind, for guests to look up.
+    pub objects: Vec<Arc<Object>>,
+}
+
+/// Reads the documents in a file, or in the standard input if `path` is `-`.
+pub fn read_documents(path: &Path) -> Result<Documents> {
+    let read = || -> Result<Documents> {
         let text = decode(read_file_or_stdin(path)?)?;
-        Ok(manifest::read(&text)?)
+        let manifests = manifest::read(&text)?;
+        let mut objects = Vec::new();
+        for document in yaml::documents(&text)? {
+            collect_objects(&document, &mut objects);
+        }
+        Ok(Documents { manifests, objects })
     };
     read().with_context(|| path.display().to_string())
+}
+
+/// Adds a document to `objects`, or each of its items if it is a list. One that the API server would not take for its
+/// metadata is left out, since no lookup could find it in a cluster either.
+fn collect_objects(document: &Value, objects: &mut Vec<Arc<Object>>) {
+    let kind = document["kind"].as_str().unwrap_or_default();
+    if kind.ends_with("List")
+        && let Some(items) = document["items"].as_array()
+    {
+        for item in items {
+            collect_objects(item, objects);
+        }
+        return;
+    }
+    // As a merge patch the document loses its nulls, which the API server drops too.
+    let mut stored = Value::Null;
+    json_patch::merge(&mut stored, document);
+    let Ok(mut object) = serde_json::from_str::<Object>(&stored.to_string()) else {
+        return;
+    };
+    if object.metadata.namespace.is_empty() && !CLUSTER_SCOPED_KINDS.contains(&kind) {
+        object.metadata.namespace = "default".to_owned();
+    }
+    objects.push(Arc::new(object));
 }
 
 fn read_file_or_stdin(path: &Path) -> std::io::Result<Vec<u8>> {

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use rayprism_api::{Json, SubmissionModeSpec};
+use anyhow::{Context, Result, ensure};
+use rayprism_api::guest::Descriptor;
+use rayprism_api::supervision::Needs;
+use rayprism_api::{Json, SubmissionModeSpec, validate};
 use rayprism_runtime::{Compiler, Limits, Module, Permissions, PolicyModule, Revision, Role, Runtime};
 
 use super::files::read_component;
@@ -49,21 +51,29 @@ impl Host {
 
     /// Checks that a component loads in that role, and returns its name and version.
     pub fn identify(&self, role: Role, component: &[u8]) -> Result<GuestIdentity> {
+        let (identity, _needs) = self.identify_with_needs(role, component)?;
+        Ok(identity)
+    }
+
+    /// Does the same, and also returns what the guest needs to be granted.
+    pub fn identify_with_needs(&self, role: Role, component: &[u8]) -> Result<(GuestIdentity, Needs)> {
         let limits = Limits::default();
         match role {
             Role::Mode => {
-                let module = self.load_mode(component, &limits)?;
-                Ok(GuestIdentity {
-                    name: module.descriptor.name.clone(),
-                    version: module.descriptor.version.clone(),
-                })
+                let descriptor = &self.load_mode(component, &limits)?.descriptor;
+                let identity = GuestIdentity {
+                    name: descriptor.name.clone(),
+                    version: descriptor.version.clone(),
+                };
+                Ok((identity, needs_of_mode(descriptor)))
             }
             Role::Policy => {
-                let module = self.load_policy(component, &limits)?;
-                Ok(GuestIdentity {
-                    name: module.descriptor.name.clone(),
-                    version: module.descriptor.version.clone(),
-                })
+                let descriptor = &self.load_policy(component, &limits)?.descriptor;
+                let identity = GuestIdentity {
+                    name: descriptor.name.clone(),
+                    version: descriptor.version.clone(),
+                };
+                Ok((identity, descriptor.extensions.needs.clone()))
             }
         }
     }
@@ -75,11 +85,34 @@ impl Host {
     }
 
     /// Loads the mode's guest in a file, with the config and the permissions of a SubmissionMode or else the defaults.
+    /// Like the operator, it refuses a SubmissionMode that lacks a lookup or an endpoint which the guest declares.
     pub fn load_revision_from_file(&self, path: &Path, spec: Option<&SubmissionModeSpec>) -> Result<Revision> {
         let component = read_component(path)?;
-        let spec = spec.cloned().unwrap_or_default();
-        self.load_revision(&component, &Json::of(&spec.config), Permissions::from(&spec))
-            .with_context(|| path.display().to_string())
+        let settings = spec.cloned().unwrap_or_default();
+        let guest = self
+            .load_revision(&component, &Json::of(&settings.config), Permissions::from(&settings))
+            .with_context(|| path.display().to_string())?;
+        if spec.is_some() {
+            let violations = guest
+                .permissions
+                .grants()
+                .violations(&guest.module.descriptor.extensions.needs);
+            ensure!(
+                violations.is_empty(),
+                "the SubmissionMode of --under grants too little to {}: {}",
+                path.display(),
+                validate::describe(&violations)
+            );
+        }
+        Ok(guest)
+    }
+}
+
+/// Returns what a mode needs, with the kinds that it creates, which its descriptor names apart from the rest.
+pub fn needs_of_mode(descriptor: &Descriptor) -> Needs {
+    Needs {
+        creates: descriptor.kinds.clone(),
+        ..descriptor.extensions.needs.clone()
     }
 }
 

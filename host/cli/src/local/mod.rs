@@ -5,7 +5,7 @@ mod flags;
 mod host;
 mod modes;
 
-pub use files::{read_component, read_component_or_builtin, read_manifests};
+pub use files::{Documents, read_component, read_component_or_builtin, read_documents};
 pub use flags::{ModuleArg, Under, mode_to_serve};
-pub use host::{GuestIdentity, Host};
+pub use host::{GuestIdentity, Host, needs_of_mode};
 pub use modes::LocalModes;

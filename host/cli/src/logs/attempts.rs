@@ -106,6 +106,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_free_retry_without_a_message_is_an_attempt_like_any_other() {
+        let failure = json!({"attempt": 1, "reason": "AppFailed", "message": "", "cause": "HeadLost", "isFree": true});
+        let record = json!({"uid": "uid", "number": 5, "jobId": "id", "failures": [failure]}).to_string();
+        let metadata = json!({"name": "job", "uid": "uid", "annotations": {keys::ATTEMPT: record}});
+        let status = json!({"jobDeploymentStatus": "Running", "jobId": "id"});
+        let job = json!({"metadata": metadata, "spec": {}, "status": status});
+        let job: RayJob = serde_json::from_str(&job.to_string()).unwrap();
+
+        assert_eq!(latest_attempt(&job), 5);
+        assert_eq!(
+            describe_pause(&job, 1).unwrap(),
+            "Attempt 1 has failed (AppFailed), and another follows"
+        );
+    }
+
+    #[test]
     fn an_attempt_counts_once_the_status_describes_it() {
         let record = json!({"uid": "uid", "number": 2, "jobId": "second", "cluster": "shared"}).to_string();
         for (phase, job_id, expected) in [("Retrying", "first", 1), ("Initializing", "second", 2)] {

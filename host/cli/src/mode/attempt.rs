@@ -15,3 +15,12 @@ pub fn current_attempt(job: &RayJob) -> Option<AttemptRecord> {
     }
     AttemptRecord::stored(job)
 }
+
+/// Returns the record of the attempt that the job's status describes, whether or not that has ended. There is none for
+/// a job that waits to start, or that has failed before an attempt could.
+pub fn described_attempt(job: &RayJob) -> Option<AttemptRecord> {
+    if !job.status.phase.is_final() {
+        return current_attempt(job);
+    }
+    AttemptRecord::stored(job).filter(|record| record.number > 0 && record.is_current(job))
+}

@@ -21,7 +21,7 @@ pub enum Command {
     /// Run one case on the mode that answers on standard input, as the SDKs do for pytest and Node
     #[command(hide = true)]
     Drive(DriveArgs),
-    /// Print a component's name, version and digest, and the kinds of object that it creates
+    /// Print a component's name, version and digest, and what it creates, looks up and calls
     Inspect {
         /// The component's .wasm file, or the name of a built-in mode
         #[arg(value_name = "FILE")]

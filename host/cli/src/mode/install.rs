@@ -7,9 +7,10 @@ use rayprism_api::condition::CANARY_STOPPED;
 use rayprism_api::{Kind, Object, SubmissionModeSpec, SubmissionModeStatus};
 use rayprism_operator::guests::signature;
 use rayprism_operator::kube::Filter;
-use rayprism_runtime::Role;
+use rayprism_runtime::{Permissions, Role};
 use serde_json::{Value, json};
 
+use crate::guest::grants::GrantFlags;
 use crate::guest::rollout::{GuestSource, LoadTimeout, Rollout};
 use crate::guest::{OperatorLocation, config, resource};
 use crate::live;
@@ -17,11 +18,13 @@ use crate::local::{Host, read_component};
 use crate::output::print;
 
 const AFTER_HELP: &str = "\
-Settings that the SubmissionMode already has are kept.
+Settings that the SubmissionMode already has are kept, and so is all that it grants. A guest that would lack a \
+kind, a lookup or an endpoint which it declares is refused.
 
 Examples:
   rayprism mode install dist/mode.wasm
   rayprism mode install dist/mode.wasm --canary 20
+  rayprism mode install dist/mode.wasm --allow-kind ray.io/v1/RayJob --allow-lookup v1/ConfigMap
   rayprism mode install dist/mode.wasm --as K8sJobMode --only-namespace team-a";
 
 /// With this priority, a SubmissionMode for one namespace wins over one that has the default of 0.
@@ -50,6 +53,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS")]
     grace_period: Option<u16>,
     #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
     timeout: LoadTimeout,
     #[command(flatten)]
     operator: OperatorLocation,
@@ -59,8 +64,8 @@ pub struct Args {
 /// `--canary` the component becomes the canary, and without it any canary is removed.
 pub async fn run(args: &Args) -> Result<()> {
     let component = read_component(&args.component)?;
-    let guest = Host::new()?
-        .identify(Role::Mode, &component)
+    let (guest, needs) = Host::new()?
+        .identify_with_needs(Role::Mode, &component)
         .with_context(|| args.component.display().to_string())?;
     let new_config = config::read_if_given(args.config.as_deref())?;
     let mode = args.mode.as_ref().unwrap_or(&guest.name);
@@ -83,11 +88,14 @@ pub async fn run(args: &Args) -> Result<()> {
     if args.canary.is_some() && old_spec.is_none() {
         bail!("there is no {target} yet to run a canary beside");
     }
+    let permissions = old_spec.as_ref().map(Permissions::from).unwrap_or_default();
+    let grants = args.grants.spec_patch(permissions.grants(), &guest.name, &needs)?;
 
     let operator_namespace = args.operator.namespace(&client).await?;
     let signatures = signature::beside(&args.component);
     let source = GuestSource::upload(Role::Mode, &name, &operator_namespace, &component, signatures.first());
     let mut spec = spec_patch(args, mode, &source, new_config, old_spec.as_ref());
+    json_patch::merge(&mut spec, &grants);
     if let Some(namespace) = &args.only_namespace {
         spec["namespaceSelector"] = resource::namespace_selector(&client, &target, namespace).await;
         // An admin may have changed the priority since the first install.

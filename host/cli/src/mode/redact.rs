@@ -1,4 +1,4 @@
-//! Takes environment values and passwords out of a snapshot, since that is where people keep secrets.
+//! Takes the likely secrets out of a snapshot: environment values, passwords, looked-up data and the answers to calls.
 
 use anyhow::Result;
 use rayprism_api::guest::Snapshot;
@@ -11,10 +11,43 @@ const REDACTED: &str = "<redacted>";
 pub fn redact_snapshot(snapshot: &Snapshot) -> Result<Snapshot> {
     let mut tree = to_value(snapshot);
     redact(&mut tree);
+    if let Some(extensions) = tree.get_mut("extensions") {
+        redact_lookups(extensions);
+        redact_answers(extensions);
+    }
     Ok(parse_strict(tree, "")?)
 }
 
-/// Redacts the fields that `redact_field` knows, at any depth, and removes the attempt record.
+/// Redacts the values in the data of each object that a lookup has found. The keys stay.
+fn redact_lookups(extensions: &mut Value) {
+    let found = members_of(extensions, "lookups");
+    for object in found.into_iter().flat_map(|lookup| members_of(lookup, "objects")) {
+        for field in ["data", "binaryData"] {
+            for value in members_of(object, field) {
+                *value = REDACTED.into();
+            }
+        }
+    }
+}
+
+fn redact_answers(extensions: &mut Value) {
+    for call in members_of(extensions, "calls") {
+        if let Some(body) = call.get_mut("body") {
+            *body = REDACTED.into();
+        }
+    }
+}
+
+/// Returns the items of the list, or the values of the map, in that field.
+fn members_of<'a>(holder: &'a mut Value, field: &str) -> Vec<&'a mut Value> {
+    match holder.get_mut(field) {
+        Some(Value::Array(items)) => items.iter_mut().collect(),
+        Some(Value::Object(fields)) => fields.values_mut().collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Redacts the fields that `redact_field` knows, at any depth, and removes the operator's two records.
 fn redact(value: &mut Value) {
     match value {
         Value::Array(items) => {
@@ -24,6 +57,7 @@ fn redact(value: &mut Value) {
         }
         Value::Object(fields) => {
             fields.remove(keys::ATTEMPT);
+            fields.remove(keys::SUPERVISION);
             for (name, field) in fields {
                 redact_field(name, field);
             }
@@ -83,6 +117,25 @@ mod tests {
             };
         }
         value
+    }
+
+    #[test]
+    fn the_supervision_record_and_what_lookups_and_calls_have_brought_are_gone() {
+        let found = json!({"kind": "ConfigMap", "data": {"KEPT": "hunter2"}, "binaryData": {"KEPT": "hunter2"}});
+        let snapshot = Snapshot {
+            job: rayprism_api::Json::of(&json!({"metadata": {"annotations": {keys::SUPERVISION: "hunter2"}}})),
+            extensions: rayprism_api::Json::of(&json!({
+                "lookups": [{"name": "KEPT", "objects": [found]}],
+                "calls": {"KEPT": {"state": "answered", "status": 200, "body": "hunter2"}},
+                "lastingState": {"step": "KEPT"},
+            })),
+            ..Snapshot::default()
+        };
+
+        let text = to_value(&redact_snapshot(&snapshot).unwrap()).to_string();
+
+        assert!(!text.contains("hunter2"), "{text}");
+        assert_eq!(text.matches("KEPT").count(), 5, "{text}");
     }
 
     proptest! {

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 use rayprism_api::{Kind, Meta, Phase, RayCluster, RayClusterPool, RayCronJob, RayJob, RayService, Violation};
-use rayprism_core::DryRun;
-use rayprism_core::policy::{FailureKind, Policies, PolicyFailure};
+use rayprism_core::policy::{Admission, FailureKind, Policies, PolicyFailure};
+use rayprism_core::{Config, DryRun};
 use serde::Serialize;
 
 use crate::check::ClusterModes;
-use crate::live::{Connection, Live};
+use crate::live::{self, Connection, Live};
 use crate::local::Host;
 use crate::operator::Behaviour;
 use crate::output::{EXIT_CODE_FOUND, print, print_table, warning};
@@ -63,14 +62,13 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         );
     }
 
-    let dry_run = DryRun {
-        look_up: &rayprism_core::no_lookups,
-        now: Timestamp::now(),
+    let reviewer = Reviewer {
+        live: &live,
         config: &config,
         modes: &modes,
         policies: &policies,
     };
-    let mut audit = Audit::new(dry_run, &args.names);
+    let mut audit = Audit::new(reviewer, &args.names);
     audit.check_all(&live).await?;
     if args.output == "json" {
         audit.print_json()?;
@@ -85,9 +83,23 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     }
 }
 
+/// What a review needs.
+struct Reviewer<'a> {
+    live: &'a Live,
+    config: &'a Config,
+    modes: &'a ClusterModes<'a>,
+    policies: &'a LocalPolicies,
+}
+
+impl Reviewer<'_> {
+    async fn review(&self, judge: impl Fn(DryRun) -> Admission) -> Result<Admission> {
+        live::dry_run(self.live, self.config, self.modes, self.policies, judge).await
+    }
+}
+
 /// Reviews workloads one by one, and collects their violations.
 struct Audit<'a> {
-    dry_run: DryRun<'a>,
+    reviewer: Reviewer<'a>,
     /// Only these policies get rows. If there are none, all do.
     wanted_policies: &'a [String],
     /// This pairs the UID of each job and service with the name of each policy that it fails.
@@ -97,9 +109,9 @@ struct Audit<'a> {
 }
 
 impl<'a> Audit<'a> {
-    fn new(dry_run: DryRun<'a>, wanted_policies: &'a [String]) -> Self {
+    fn new(reviewer: Reviewer<'a>, wanted_policies: &'a [String]) -> Self {
         Self {
-            dry_run,
+            reviewer,
             wanted_policies,
             failed_by_owner: BTreeSet::new(),
             checked_workloads: 0,
@@ -109,37 +121,37 @@ impl<'a> Audit<'a> {
 
     async fn check_all(&mut self, live: &Live) -> Result<()> {
         for job in live.cache.jobs() {
-            self.check_job(&job);
+            self.check_job(&job).await?;
         }
         for pool in live.pools().await? {
-            self.check_pool(&pool);
+            self.check_pool(&pool).await?;
         }
         for service in live.services().await? {
-            self.check_service(&service);
+            self.check_service(&service).await?;
         }
         for cron_job in live.cron_jobs().await? {
-            self.check_cron_job(&cron_job);
+            self.check_cron_job(&cron_job).await?;
         }
         // Clusters come last, since they do not repeat what their owners fail.
         for cluster in live.clusters() {
-            self.check_cluster(&cluster, live);
+            self.check_cluster(&cluster, live).await?;
         }
         Ok(())
     }
 
     /// Reviews a job, unless it has finished or is being deleted, and remembers what it fails for the check of its
     /// cluster. It warns if something else has kept the job from its policies.
-    fn check_job(&mut self, job: &RayJob) {
+    async fn check_job(&mut self, job: &RayJob) -> Result<()> {
         let RayJob { metadata, status, .. } = job;
         if status.phase.is_final() || metadata.is_deleting() {
-            return;
+            return Ok(());
         }
-        let admission = self.dry_run.job(job);
+        let admission = self.reviewer.review(|dry_run| dry_run.job(job)).await?;
         let failures = admission.policy_failures;
         // A job that is stopped by something else, such as an unknown mode, has not reached its policies.
         if let Some(cause) = admission.refusal.or(admission.waits)
             && failures.is_empty()
-            && !self.dry_run.policies.select(metadata).is_empty()
+            && !self.reviewer.policies.select(metadata).is_empty()
         {
             let Meta { namespace, name, .. } = metadata;
             warning(format_args!("RayJob {namespace}/{name} could not be checked: {cause}"));
@@ -150,44 +162,56 @@ impl<'a> Audit<'a> {
         };
         self.remember_owner(metadata, &failures);
         self.record(&Kind::RAY_JOB, metadata, &state, failures);
+        Ok(())
     }
 
-    fn check_pool(&mut self, pool: &RayClusterPool) {
-        let failures = self.dry_run.pool(pool).policy_failures;
+    async fn check_pool(&mut self, pool: &RayClusterPool) -> Result<()> {
+        let admission = self.reviewer.review(|dry_run| dry_run.pool(pool)).await?;
+        let failures = admission.policy_failures;
         self.record(&Kind::RAY_CLUSTER_POOL, &pool.metadata, "", failures);
+        Ok(())
     }
 
-    fn check_service(&mut self, service: &RayService) {
+    async fn check_service(&mut self, service: &RayService) -> Result<()> {
         let RayService { metadata, status, .. } = service;
         if metadata.is_deleting() {
-            return;
+            return Ok(());
         }
-        let failures = self.dry_run.service(service).policy_failures;
+        let admission = self.reviewer.review(|dry_run| dry_run.service(service)).await?;
+        let failures = admission.policy_failures;
         self.remember_owner(metadata, &failures);
         self.record(&Kind::RAY_SERVICE, metadata, &status.service_status, failures);
+        Ok(())
     }
 
-    fn check_cron_job(&mut self, cron_job: &RayCronJob) {
-        let failures = self.dry_run.cron_job(cron_job).policy_failures;
+    async fn check_cron_job(&mut self, cron_job: &RayCronJob) -> Result<()> {
+        let admission = self.reviewer.review(|dry_run| dry_run.cron_job(cron_job)).await?;
+        let failures = admission.policy_failures;
         self.record(&Kind::RAY_CRON_JOB, &cron_job.metadata, "", failures);
+        Ok(())
     }
 
     /// Reviews a cluster, unless it is a pool's or is being deleted. Its owner must have been checked before.
-    fn check_cluster(&mut self, cluster: &RayCluster, live: &Live) {
+    async fn check_cluster(&mut self, cluster: &RayCluster, live: &Live) -> Result<()> {
         let RayCluster { metadata, status, .. } = cluster;
         let owner = metadata.controller();
         // A pool's clusters are as the pool is, or about to be replaced.
         let is_pooled = owner.is_some_and(|owner| owner.kind == Kind::RAY_CLUSTER_POOL.kind);
         if is_pooled || metadata.is_deleting() {
-            return;
+            return Ok(());
         }
         let job = owner.and_then(|owner| live.job(&metadata.namespace, &owner.name).ok());
-        let mut failures = self.dry_run.cluster(cluster, job).policy_failures;
+        let admission = self
+            .reviewer
+            .review(|dry_run| dry_run.cluster(cluster, job.clone()))
+            .await?;
+        let mut failures = admission.policy_failures;
         // A policy that the owner fails is listed for the owner already. The cluster may fail others, as after an edit.
         if let Some(owner) = owner {
             failures.retain(|failure| !self.has_owner_failed(&owner.uid, &failure.policy));
         }
         self.record(&Kind::RAY_CLUSTER, metadata, &status.state, failures);
+        Ok(())
     }
 
     fn remember_owner(&mut self, owner: &Meta, failures: &[PolicyFailure]) {

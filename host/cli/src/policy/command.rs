@@ -22,7 +22,7 @@ pub enum Command {
     /// Run one case on the policy that answers on standard input, as the SDKs do for pytest and Node
     #[command(hide = true)]
     Drive(CaseFile),
-    /// Print a component's name, version and digest, and whether it mutates or validates
+    /// Print a component's name, version and digest, whether it mutates, validates or supervises, and what it needs
     Inspect {
         /// The component's .wasm file, or the name of a built-in policy
         #[arg(value_name = "FILE")]

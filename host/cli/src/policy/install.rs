@@ -9,16 +9,19 @@ use rayprism_operator::kube::{Api, Client};
 use rayprism_runtime::Role;
 use serde_json::json;
 
+use crate::guest::grants::GrantFlags;
 use crate::guest::rollout::{GuestSource, LoadTimeout, Rollout};
 use crate::guest::{OperatorLocation, config, resource};
 use crate::local::{Host, read_component_or_builtin};
 use crate::output::print;
 
 const AFTER_HELP: &str = "\
-Settings that the RayPolicy already has are kept.
+Settings that the RayPolicy already has are kept, and so is all that it grants. A guest that would lack a kind, a \
+lookup or an endpoint which it declares is refused.
 
 Examples:
   rayprism policy install dist/policy.wasm --config config.yaml
+  rayprism policy install dist/policy.wasm --allow-lookup v1/ConfigMap@platform --endpoint-secret hook=chat
   rayprism policy install Limits --name gpu-cap --config cap.yaml --action Audit";
 
 /// Create or update the RayPolicy for a component, and wait until it is in force
@@ -44,6 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "NAMESPACE")]
     only_namespace: Option<String>,
     #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
     timeout: LoadTimeout,
     #[command(flatten)]
     operator: OperatorLocation,
@@ -53,8 +58,8 @@ pub struct Args {
 /// loaded it. Of the other settings, only those that a flag gives are written.
 pub async fn run(args: &Args) -> Result<()> {
     let component = read_component_or_builtin(Role::Policy, &args.component)?;
-    let guest = Host::new()?
-        .identify(Role::Policy, &component)
+    let (guest, needs) = Host::new()?
+        .identify_with_needs(Role::Policy, &component)
         .with_context(|| args.component.display().to_string())?;
     let new_config = config::read_if_given(args.config.as_deref())?;
     let name = match &args.name {
@@ -69,11 +74,18 @@ pub async fn run(args: &Args) -> Result<()> {
         .find(&target)
         .await
         .with_context(|| format!("cannot read {target}"))?;
-    let source = source_for(args, &client, &name, &component).await?;
+    let old_policy = existing.as_ref().map(Json::value).unwrap_or_default();
+    let old_spec: RayPolicySpec = match old_policy.get("spec") {
+        Some(spec) => Json::of(spec)
+            .parse("spec")
+            .with_context(|| format!("cannot read {target}"))?,
+        None => RayPolicySpec::default(),
+    };
+    let mut spec = args.grants.spec_patch(old_spec.grants(), &guest.name, &needs)?;
 
-    let mut spec = json!({"source": source.patch});
+    let source = source_for(args, &client, &name, &component).await?;
+    spec["source"] = source.patch.clone();
     if let Some(new_config) = new_config {
-        let old_policy = existing.as_ref().map(Json::value).unwrap_or_default();
         spec["config"] = config::merge_patch_between(&old_policy["spec"]["config"], new_config);
     }
     if let Some(action) = &args.action {

@@ -64,4 +64,5 @@ pub use memory::Memory;
 pub use modes::{Modes, Resolution};
 pub use observe::{Observed, Sources, observe};
 pub use ray::{Answer, RayTask, RayView, Subject, UNNAMED_SESSION};
+pub use retry::authored_cluster_hash;
 pub use status::event_between;

@@ -199,7 +199,7 @@ fn authored_cluster(job: &RayJob) -> Option<Arc<RayClusterSpec>> {
     job.spec.parse::<RayJobSpec>("spec").ok()?.ray_cluster_spec
 }
 
-fn authored_cluster_hash(job: &RayJob) -> String {
+pub fn authored_cluster_hash(job: &RayJob) -> String {
     content_hash(&json!(authored_cluster(job)))
 }
 

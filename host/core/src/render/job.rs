@@ -13,6 +13,7 @@ use crate::cause::Cause;
 use crate::config::Config;
 use crate::cron;
 use crate::job::{Answer, Memory, Modes, RayTask, RayView, Resolution, Sources, decide, observe};
+use crate::lookups::LookUp;
 use crate::policy::Policies;
 
 /// Renders a job up to its submission. The objects are those of a cold start, whatever `pools` there are.
@@ -22,6 +23,7 @@ pub fn job(
     modes: &dyn Modes,
     policies: &dyn Policies,
     pools: &[RenderedPool],
+    look_up: LookUp,
 ) -> Result<Rendering, Refused> {
     let mut job = job.clone();
     job.metadata = stored(&job.metadata);
@@ -34,7 +36,7 @@ pub fn job(
     }
     check_mode_exists(&job, &spec.submission_mode, modes)?;
 
-    let mut stand_in = StandIn::new(config, policies);
+    let mut stand_in = StandIn::new(config, policies, look_up);
     for rendered in pools {
         stand_in.pools.push(rendered.pool.clone());
         stand_in.pooled_clusters.push(rendered.cluster.clone());
@@ -56,6 +58,7 @@ pub fn cron_job(
     modes: &dyn Modes,
     policies: &dyn Policies,
     pools: &[RenderedPool],
+    look_up: LookUp,
 ) -> Result<Rendering, Refused> {
     let mut cron_job = cron_job.clone();
     cron_job.metadata = stored(&cron_job.metadata);
@@ -64,7 +67,7 @@ pub fn cron_job(
     let draft = cron::draft(&cron_job, &first_job);
     first_job.spec = Json::of(&draft.body["spec"]);
 
-    let rendering = job(&first_job, config, modes, policies, pools);
+    let rendering = job(&first_job, config, modes, policies, pools, look_up);
     let mut rendering = rendering.map_err(|Refused(cause)| Refused(cron::in_template(&cause)))?;
     rendering.objects.insert(0, draft.body);
     Ok(rendering)

@@ -1,5 +1,5 @@
 //! Everything that a manifest leads to, found by running the controllers against a stand-in for Kubernetes in which
-//! every Pod is ready at once.
+//! every Pod is ready at once. Guests' lookups go to the caller's `look_up`, and no supervisor is called.
 
 mod cluster;
 mod job;

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::rendering::{Refused, RenderedPool, Rendering};
 use super::stand_in::{NOW, StandIn, stored};
 use crate::config::Config;
+use crate::lookups::LookUp;
 use crate::policy::Policies;
 use crate::pool::{Inspections, Memory, Sources, decide, observe};
 
@@ -16,13 +17,14 @@ pub fn pool(
     pool: &RayClusterPool,
     config: &Config,
     policies: &dyn Policies,
+    look_up: LookUp,
 ) -> Result<(Rendering, RenderedPool), Refused> {
     let pool = Arc::new(RayClusterPool {
         metadata: stored(&pool.metadata),
         spec: with_a_replica(&pool.spec),
         ..pool.clone()
     });
-    let mut stand_in = StandIn::new(config, policies);
+    let mut stand_in = StandIn::new(config, policies, look_up);
     let sources = Sources {
         now: NOW,
         config,

@@ -10,6 +10,7 @@ use super::rendering::{Refused, Rendering};
 use super::stand_in::{NOW, StandIn, as_admitted, stored};
 use crate::config::Config;
 use crate::decision::Effect;
+use crate::lookups::LookUp;
 use crate::policy::Policies;
 use crate::service::{Memory, ServeReport, ServeReports, ServeState, ServeTask, Sources, decide, observe};
 
@@ -17,12 +18,17 @@ use crate::service::{Memory, ServeReport, ServeReports, ServeState, ServeTask, S
 const RECONCILES: usize = 11;
 
 /// Renders the objects that a service has once its first cluster serves.
-pub fn service(service: &RayService, config: &Config, policies: &dyn Policies) -> Result<Rendering, Refused> {
+pub fn service(
+    service: &RayService,
+    config: &Config,
+    policies: &dyn Policies,
+    look_up: LookUp,
+) -> Result<Rendering, Refused> {
     let mut service = service.clone();
     service.metadata = stored(&service.metadata);
     service.spec = as_admitted(&service.spec);
 
-    let mut stand_in = StandIn::new(config, policies);
+    let mut stand_in = StandIn::new(config, policies, look_up);
     let mut memory = Memory::for_preview();
     let mut reports = ServeReports::new();
     for _ in 0..RECONCILES {

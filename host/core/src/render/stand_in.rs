@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rayprism_api::cluster::{POOLED, READY};
 use rayprism_api::policy::{Action, Mutation};
+use rayprism_api::supervision::Lookup;
 use rayprism_api::{
     Json, Kind, Meta, Object, Pod, RayCluster, RayClusterPool, RayClusterSpec, RayJob, RayService, validate,
 };
@@ -15,6 +16,7 @@ use crate::admission::check_cluster;
 use crate::cluster::{Memory, Sources, decide, observe};
 use crate::config::Config;
 use crate::decision::{Draft, Effect};
+use crate::lookups::{LookUp, LookupResult};
 use crate::policy::{NoPolicies, Policies, PolicyFailure, REFUSED, UNAVAILABLE};
 use crate::world::World;
 
@@ -55,6 +57,7 @@ pub(super) fn without_field(spec: &Json, field: &str) -> Json {
 pub(super) struct StandIn<'a> {
     pub config: &'a Config,
     pub policies: &'a dyn Policies,
+    look_up: LookUp<'a>,
     pub rendering: Rendering,
 
     pub job: Option<Arc<RayJob>>,
@@ -70,10 +73,11 @@ pub(super) struct StandIn<'a> {
 }
 
 impl<'a> StandIn<'a> {
-    pub fn new(config: &'a Config, policies: &'a dyn Policies) -> Self {
+    pub fn new(config: &'a Config, policies: &'a dyn Policies, look_up: LookUp<'a>) -> Self {
         Self {
             config,
             policies,
+            look_up,
             rendering: Rendering::default(),
             job: None,
             service: None,
@@ -221,6 +225,10 @@ impl<'a> StandIn<'a> {
 }
 
 impl World for StandIn<'_> {
+    fn look_up(&self, lookup: &Lookup) -> LookupResult {
+        (self.look_up)(lookup)
+    }
+
     fn job(&self, _namespace: &str, _name: &str) -> Option<Arc<RayJob>> {
         self.job.clone()
     }

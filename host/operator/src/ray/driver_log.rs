@@ -27,6 +27,7 @@ pub struct DriverLog<'a> {
 /// What Ray has said about a job's driver.
 pub struct Driver {
     pub has_ended: bool,
+    pub record: rayprism_api::guest::JobRecord,
     /// This is `None` while the driver has no log.
     file: Option<LogFile>,
 }
@@ -78,6 +79,7 @@ impl<'a> DriverLog<'a> {
         };
         Ok(Some(Driver {
             has_ended: job.record.status.is_final(),
+            record: job.record,
             file,
         }))
     }

@@ -178,6 +178,8 @@ fn the_chart_runs_every_mode_and_is_upgraded_under_a_running_job() {
         "mode",
         "install",
         component("rogue").to_str().unwrap(),
+        ROGUE_KINDS[0],
+        ROGUE_KINDS[1],
         "--only-namespace",
         &lab.namespace,
         "--operator-namespace",

@@ -90,6 +90,12 @@ pub fn component(guest: &str) -> PathBuf {
     rayprism_runtime::harness::workspace_component(&format!("{guest}-mode"))
 }
 
+/// The flags without which `mode install` refuses the rogue mode.
+pub const ROGUE_KINDS: [&str; 2] = [
+    "--allow-kind=v1/Secret",
+    "--allow-kind=rbac.authorization.k8s.io/v1/RoleBinding",
+];
+
 pub fn policy_component(guest: &str) -> PathBuf {
     rayprism_runtime::harness::workspace_component(&format!("{guest}-policy"))
 }

@@ -20,7 +20,8 @@ fn object(api_version: &str, kind: &str, metadata: Value) -> String {
 }
 
 pub fn each_misdeed_is_stopped_with_its_cause_and_nothing_is_applied(lab: &Lab) {
-    lab.install(&component("rogue"), &[]);
+    // `mode install` would insist on the kinds that two of the misdeeds must lack.
+    lab.apply_mode("RogueMode", json!({"source": {"file": component("rogue")}}));
     lab.kubectl(&["create", "configmap", "precious", "--from-literal=owner=someone"]);
     lab.apply(&job_on_shared("warm-up", "HTTPMode", "true"));
     lab.job_succeeds("warm-up");
@@ -114,7 +115,7 @@ fn a_pin_that_the_job_was_not_given_does_not_count() {
     let lab = Lab::new("forged");
     lab.apply(&job_on_shared("early", "HTTPMode", "true"));
     let early = record(&lab.job_in("early", "Initializing"));
-    lab.install(&component("rogue"), &["--as", "HTTPMode"]);
+    lab.install_rogue(&component("rogue"), &["--as", "HTTPMode"]);
     lab.apply(&job_on_shared("late", "HTTPMode", "true"));
     let mut forged = record(&lab.job_saying("late", "rogue-version-1"));
     forged["revision"] = early["revision"].clone();

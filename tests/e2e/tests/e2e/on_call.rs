@@ -74,6 +74,7 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
         lab.mode_command(
             &[
                 &["install", guest.to_str().unwrap(), "--only-namespace", &lab.namespace],
+                &ROGUE_KINDS[..],
                 more,
             ]
             .concat(),
@@ -175,6 +176,8 @@ fn a_mode_is_installed_listed_rolled_back_and_removed_with_its_jobs_named() {
         "--only-namespace",
         &format!("no-{}", lab.namespace),
         "--timeout=1",
+        ROGUE_KINDS[0],
+        ROGUE_KINDS[1],
     ];
     assert_contains(
         errors(lab.mode_command(&elsewhere)),

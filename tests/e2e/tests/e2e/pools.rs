@@ -100,7 +100,7 @@ fn assert_replaced_after_a_driver_has_run(lab: &Lab, used: &str) {
 #[ignore = "long: make test-long runs it"]
 fn an_unchanged_job_takes_a_cluster_in_each_mode_and_no_two_share_a_token() {
     let lab = Lab::new("pool-modes");
-    lab.install(&component("rogue"), &[]);
+    lab.install_rogue(&component("rogue"), &[]);
     let with_token = |mut spec: Value| {
         spec["authOptions"] = json!({"mode": "token"});
         spec

@@ -60,7 +60,7 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     lab.kill_operator();
     fs::write(&source, "overwritten").unwrap();
     lab.start_operator(&[]);
-    lab.install(&guest_version(&lab, 2), &[]);
+    lab.install_rogue(&guest_version(&lab, 2), &[]);
     // Once the command has returned there is nothing left to wait for: the very next job gets the new version.
     let installed = mode_status(&lab);
     assert_eq!(installed["version"], "rogue-version-2");
@@ -91,7 +91,7 @@ fn jobs_finish_on_their_own_version_through_a_swap_a_crash_and_an_overwrite() {
     assert!(is_saved());
     // The revision before the present one is kept for a rollback, so it takes a third to make the first unused.
     assert_eq!(mode_status(&lab)["previousRevision"], first);
-    lab.install(&guest_version(&lab, 3), &[]);
+    lab.install_rogue(&guest_version(&lab, 3), &[]);
     lab.until_true("the unused revision to be collected", || !is_saved());
 }
 
@@ -118,8 +118,8 @@ pub fn jobs_keep_their_guest_through_an_operator_upgrade_and_its_rollback(lab: &
 #[test]
 fn a_canary_takes_its_share() {
     let lab = Lab::new("canary");
-    lab.install(&guest_version(&lab, 1), &[]);
-    lab.install(&guest_version(&lab, 2), &["--canary", "20"]);
+    lab.install_rogue(&guest_version(&lab, 1), &[]);
+    lab.install_rogue(&guest_version(&lab, 2), &["--canary", "20"]);
     // The cluster that they select does not exist, so they are pinned and then wait.
     lab.apply(&list(
         (0..200).map(|index| job_on_shared(&format!("job-{index}"), "RogueMode", "true")),
@@ -139,8 +139,8 @@ fn a_canary_takes_its_share() {
 #[test]
 fn a_canary_whose_guest_faults_stops_itself() {
     let mut lab = Lab::new("canary-fault");
-    lab.install(&guest_version(&lab, 1), &[]);
-    lab.install(&guest_version(&lab, 2), &["--canary", "100"]);
+    lab.install_rogue(&guest_version(&lab, 1), &[]);
+    lab.install_rogue(&guest_version(&lab, 2), &["--canary", "100"]);
     lab.apply(&job_on_shared("faulty", "RogueMode", "true").annotated("rogue/do", "panic in the canary"));
     let status = lab.until("the stop", || {
         Some(mode_status(&lab)).filter(|status| condition(status, "CanaryStopped")["status"] == "True")
@@ -152,7 +152,7 @@ fn a_canary_whose_guest_faults_stops_itself() {
     lab.start_operator(&[]);
     lab.apply(&job_on_shared("next", "RogueMode", "true"));
     lab.job_saying("next", "rogue-version-1");
-    lab.install(&guest_version(&lab, 3), &["--canary", "100"]);
+    lab.install_rogue(&guest_version(&lab, 3), &["--canary", "100"]);
     lab.apply(&job_on_shared("fixed", "RogueMode", "true"));
     lab.job_saying("fixed", "rogue-version-3");
 }

@@ -255,7 +255,7 @@ fn saved_revisions_and_the_mode_flag_need_a_signature_too() {
     assert_contains(String::from_utf8_lossy(&said), "it holds no PUBLIC KEY block");
 
     lab.start_operator(&[]);
-    lab.install(&first, &[]);
+    lab.install_rogue(&first, &[]);
     lab.start_trusting_operator();
     let status = || lab.find(&Kind::SUBMISSION_MODE, &lab.mode_name("RogueMode")).unwrap()["status"].take();
     lab.until_true("the unsigned copy to be dropped", || {
@@ -264,7 +264,7 @@ fn saved_revisions_and_the_mode_flag_need_a_signature_too() {
 
     for file in [&first, &second] {
         lab.sign_file("ours", file);
-        lab.install(file, &[]);
+        lab.install_rogue(file, &[]);
     }
     stdout(lab.mode_command(&["rollback", &lab.mode_name("RogueMode")]));
     // Only the saved copy, with its saved signature, is left to serve.

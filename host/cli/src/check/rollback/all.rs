@@ -4,7 +4,7 @@ use anyhow::Result;
 use rayprism_core::Config;
 use rayprism_core::job::Modes;
 
-use super::{cluster, cron_job, job, service};
+use super::{cluster, cron_job, job, service, supervision};
 use crate::check::report::{Report, Section};
 use crate::check::workloads::Workloads;
 use crate::live::Live;
@@ -20,15 +20,21 @@ pub async fn check(
     let section = Section::CannotRollBack;
     for job in workloads.managed_jobs() {
         let messages = live.with_world(|world| job::check(job, world, config, modes)).await?;
-        report.about("RayJob", &job.metadata).add_all(section, messages);
+        let mut report = report.about("RayJob", &job.metadata);
+        report.add_all(section, messages);
+        report.add_all(section, supervision::check_job(job));
     }
     for cluster in &workloads.clusters {
         let messages = live.with_world(|world| cluster::check(cluster, world)).await?;
-        report.about("RayCluster", &cluster.metadata).add_all(section, messages);
+        let mut report = report.about("RayCluster", &cluster.metadata);
+        report.add_all(section, messages);
+        report.add_all(section, supervision::check(&cluster.metadata));
     }
     for service in workloads.managed_services() {
         let messages = live.with_world(|world| service::check(service, world)).await?;
-        report.about("RayService", &service.metadata).add_all(section, messages);
+        let mut report = report.about("RayService", &service.metadata);
+        report.add_all(section, messages);
+        report.add_all(section, supervision::check(&service.metadata));
     }
     for cron_job in &workloads.cron_jobs {
         let messages = live

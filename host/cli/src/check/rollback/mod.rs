@@ -5,5 +5,6 @@ mod cluster;
 mod cron_job;
 mod job;
 mod service;
+mod supervision;
 
 pub use all::check;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::helpers::{name_of, stdout};
 use super::namespace::Lab;
-use crate::manifests::Adjust;
+use crate::manifests::{Adjust, ROGUE_KINDS};
 
 impl Lab {
     /// A `mode` command that has to find this test's operator among the others.
@@ -24,6 +24,11 @@ impl Lab {
             &self.namespace,
         ];
         stdout(self.mode_command(&[&fixed, arguments].concat()));
+    }
+
+    /// Installs a version of the rogue mode, with all the kinds that it declares.
+    pub fn install_rogue(&self, component: &Path, arguments: &[&str]) {
+        self.install(component, &[&ROGUE_KINDS, arguments].concat());
     }
 
     /// The name that `mode install` gives a SubmissionMode for this namespace, and `policy install` a RayPolicy.
