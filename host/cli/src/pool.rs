@@ -127,7 +127,8 @@ fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
     let Some(Manifest::Pool(pool)) = manifest::read(&pool.to_string())?.pop() else {
         bail!("the pool cannot be read back")
     };
-    let (_, rendered_pool) = render::pool(&pool, &config, &NoPolicies).context("its pool would be refused")?;
+    let (_, rendered_pool) =
+        render::pool(&pool, &config, &NoPolicies, &rayprism_core::no_lookups).context("its pool would be refused")?;
 
     let modes = LocalModes::new(&host);
     let mode = mode_of(job);
@@ -137,7 +138,14 @@ fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
         ));
         return Ok(());
     }
-    let rendering = render::job(job, &config, &modes, &NoPolicies, &[rendered_pool])?;
+    let rendering = render::job(
+        job,
+        &config,
+        &modes,
+        &NoPolicies,
+        &[rendered_pool],
+        &rayprism_core::no_lookups,
+    )?;
     if let Some(Err(cold_start)) = rendering.pool {
         bail!(
             "RayJob {} would take no cluster from a pool. {}",
