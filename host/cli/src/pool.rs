@@ -8,7 +8,7 @@ use rayprism_api::manifest::{self, Manifest};
 use rayprism_api::{Kind, Meta, RayJob, keys};
 use rayprism_core::job::{Modes, Resolution};
 use rayprism_core::policy::NoPolicies;
-use rayprism_core::{Config, render};
+use rayprism_core::{Config, no_lookups, render};
 use serde_json::{Value, json};
 
 use crate::local::{Host, LocalModes, read_documents};
@@ -128,7 +128,7 @@ fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
         bail!("the pool cannot be read back")
     };
     let (_, rendered_pool) =
-        render::pool(&pool, &config, &NoPolicies, &rayprism_core::no_lookups).context("its pool would be refused")?;
+        render::pool(&pool, &config, &NoPolicies, &no_lookups).context("its pool would be refused")?;
 
     let modes = LocalModes::new(&host);
     let mode = mode_of(job);
@@ -138,14 +138,7 @@ fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
         ));
         return Ok(());
     }
-    let rendering = render::job(
-        job,
-        &config,
-        &modes,
-        &NoPolicies,
-        &[rendered_pool],
-        &rayprism_core::no_lookups,
-    )?;
+    let rendering = render::job(job, &config, &modes, &NoPolicies, &[rendered_pool], &no_lookups)?;
     if let Some(Err(cold_start)) = rendering.pool {
         bail!(
             "RayJob {} would take no cluster from a pool. {}",

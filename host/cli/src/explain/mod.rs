@@ -5,6 +5,7 @@ mod cluster;
 mod command;
 mod cron_job;
 mod diagnosis;
+mod forbidden_kind;
 mod job;
 mod pool;
 mod service;

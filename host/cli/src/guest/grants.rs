@@ -181,7 +181,8 @@ fn readable_kind(kind: &Kind, namespace: Option<&str>) -> ReadableKind {
     }
 }
 
-fn parse_kind(text: &str) -> Result<Kind> {
+/// Parses the value of `--allow-kind`.
+pub fn parse_kind(text: &str) -> Result<Kind> {
     let (api_version, kind) = text.rsplit_once('/').unwrap_or_default();
     let is_api_version = api_version.splitn(2, '/').all(is_dns_subdomain);
     let is_capitalized = kind.starts_with(|first: char| first.is_ascii_uppercase());

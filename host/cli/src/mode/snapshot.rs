@@ -148,7 +148,12 @@ impl Snapshotter {
                 self.saved_guest(&name, &revision).await
             }
             ServedBy::Disabled(disabling) => bail!("SubmissionMode {} disables {mode}", disabling.name),
-            ServedBy::BuiltIn | ServedBy::Nothing => self.builtin_guest(&mode),
+            ServedBy::BuiltIn => self.builtin_guest(&mode),
+            // The operator may have a guest from its `--mode` flag, which only the job's own pin shows.
+            ServedBy::Nothing => match AttemptRecord::stored(job).filter(|record| record.number > 0) {
+                Some(record) => self.saved_guest(record.submission_mode(), &record.revision).await,
+                None => bail!("no SubmissionMode serves {mode}, and it is not built in"),
+            },
         }
     }
 
@@ -179,7 +184,7 @@ impl Snapshotter {
         }
         let component = Role::Mode
             .builtin(mode)
-            .with_context(|| format!("no SubmissionMode serves {mode}, and it is not built in"))?;
+            .with_context(|| format!("{mode} is not built in"))?;
         let guest = self
             .host
             .load_revision(component, &Json::default(), Permissions::default())?;
