@@ -7,7 +7,7 @@ mod host;
 mod modes;
 
 pub use compile_time::{CompileTime, CompiledTooLong};
-pub use files::{read_component, read_component_or_builtin, read_manifests};
+pub use files::{Documents, read_component, read_component_or_builtin, read_documents};
 pub use flags::{ModuleArg, Under, mode_to_serve};
-pub use host::{GuestIdentity, Host};
+pub use host::{GuestIdentity, Host, needs_of_mode};
 pub use modes::LocalModes;
