@@ -42,6 +42,9 @@ pub enum Fault {
     Crashed(String),
     #[error("the guest's plan was refused: {0}")]
     Refused(String),
+    /// The plan has a kind that the guest declares, and that its SubmissionMode does not allow.
+    #[error("the guest's plan was refused: {0}")]
+    KindNotAllowed(String),
     #[error("the guest's patch was refused: {0}")]
     BadPatch(String),
     #[error("the guest's answer was refused: {0}")]
@@ -62,7 +65,7 @@ impl Fault {
             Self::Reported(_) => "GuestError",
             Self::OverLimit(_) => "GuestOverLimit",
             Self::Crashed(_) => "GuestCrashed",
-            Self::Refused(_) => "PlanRefused",
+            Self::Refused(_) | Self::KindNotAllowed(_) => "PlanRefused",
             Self::BadPatch(_) => "PatchRefused",
             Self::BadAnswer(_) => "AnswerRefused",
             Self::Unavailable(_) => "GuestUnavailable",

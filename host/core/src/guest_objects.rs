@@ -46,6 +46,10 @@ impl Owner<'_> {
     pub fn draft(self, target: &ObjectRef, policy: ObjectPolicy, object: &Json, mut planned_by: PlannedBy) -> Draft {
         let mut body = object.value();
         self.add_origin_labels(&mut body);
+        if target.kind == Kind::ENDPOINT_SLICE {
+            // The operator watches this kind only by that label.
+            body["metadata"]["labels"][keys::SERVE] = json!("false");
+        }
         if target.kind.is_workload() {
             planned_by.depth = PlannedBy::of(self.metadata).depth.saturating_add(1);
         }

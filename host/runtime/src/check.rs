@@ -2,7 +2,7 @@
 //! whole.
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use rayprism_api::guest::{ClusterPlan, Descriptor, Fault, JobIdSource, Phase, Plan, Snapshot};
+use rayprism_api::guest::{ClusterPlan, Descriptor, Fault, Identity, JobIdSource, Phase, Plan, Snapshot};
 use rayprism_api::planned::{MAX_EVENT_MESSAGE_BYTES, ObjectRules, fail, prepare_events};
 use rayprism_api::text::{self, keep_end, keep_start};
 use rayprism_api::{Json, RayJob, Reason, Violation, cluster};
@@ -24,12 +24,22 @@ impl PlanCheck<'_> {
     pub fn run(&self, mut plan: Plan) -> Result<Plan, Fault> {
         if let Err(violation) = self.check(&plan).and_then(|()| prepare_events(&mut plan.events)) {
             let cause = keep_start(&violation.to_string(), MAX_EVENT_MESSAGE_BYTES);
+            if self.has_kind_that_is_not_allowed(&plan) {
+                return Err(Fault::KindNotAllowed(cause));
+            }
             return Err(Fault::Refused(cause));
         }
         if let Some(message) = &mut plan.status.message {
             *message = keep_end(message, text::MESSAGE_BYTES);
         }
         Ok(plan)
+    }
+
+    /// Returns whether the plan needs a grant that only the admin can give, so that the guest is not to blame.
+    fn has_kind_that_is_not_allowed(&self, plan: &Plan) -> bool {
+        let identities = plan.objects.iter().filter_map(|planned| planned.object.parse::<Identity>("").ok());
+        let mut kinds = identities.map(|identity| identity.kind());
+        kinds.any(|kind| self.descriptor.kinds.contains(&kind) && !self.permissions.allowed_kinds.contains(&kind))
     }
 
     fn check(&self, plan: &Plan) -> Result<(), Violation> {

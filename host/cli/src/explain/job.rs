@@ -20,7 +20,6 @@ use serde::Serialize;
 use super::advice::{self, Names};
 use super::cluster::Survey;
 use super::diagnosis::{Diagnosis, Part, being_deleted, deletion_awaiting_call, write_section};
-use super::forbidden_kind;
 use super::supervision::Supervision;
 use crate::live::{Live, has_submitter};
 use crate::logs;
@@ -101,7 +100,6 @@ fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosi
     let objects = Objects::of(job, record, world);
     let supervision = Supervision::of_job(job, record);
     let main_cause = main_cause(job, &supervision, has_submitter(job, record, world));
-    let remedy = forbidden_kind::advice(&main_cause);
     let mut situation = main_cause.message;
     let mut kinds = vec![main_cause.kind];
     // While an attempt runs, its message is Ray's, and says nothing of the Pods.
@@ -139,7 +137,7 @@ fn diagnose(job: &RayJob, record: &AttemptRecord, world: &dyn World) -> Diagnosi
         violation,
         supervision,
         situation,
-        advice: remedy.or_else(|| advice::on_job(status, &kinds).map(|advice| names.fill_in(advice))),
+        advice: advice::on_job(status, &kinds).map(|advice| names.fill_in(advice)),
     }
 }
 

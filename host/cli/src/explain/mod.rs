@@ -5,7 +5,6 @@ mod cluster;
 mod command;
 mod cron_job;
 mod diagnosis;
-mod forbidden_kind;
 mod job;
 mod pool;
 mod service;

@@ -144,10 +144,10 @@ fn an_edited_records_text_is_cleaned_and_cut() {
 #[test]
 fn a_kind_that_the_submission_mode_lacks_is_not_blamed_on_the_guest() {
     let refusal = "RayJob child: ray.io/v1 RayJob is not among the mode's allowedKinds";
-    let message = format!("Mode Sweep: the guest's plan was refused: {refusal} [ModeFault]");
+    let message = format!("Mode Sweep: the guest's plan was refused: {refusal} [KindNotAllowed]");
     let refused = job(json!({"jobDeploymentStatus": "Initializing", "message": message}));
     let printed = explain(&refused, &[])
-        .expect(0, &["--allow-kind ray.io/v1/RayJob"])
+        .expect(0, &["ray.io/v1 RayJob", "--allow-kind"])
         .printed;
     assert!(!printed.contains("at fault"), "{printed}");
 }

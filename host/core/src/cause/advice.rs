@@ -35,6 +35,10 @@ impl CauseKind {
                 "The mode's guest is at fault. See `rayprism mode list` and `rayprism mode rollback`, and reproduce \
                  it with: rayprism mode capture {job} -n {namespace}"
             }
+            Self::KindNotAllowed => {
+                "Add that kind to spec.allowedKinds in the mode's SubmissionMode, or run `rayprism mode install` with \
+                 --allow-kind. The job then goes on."
+            }
             Self::DeniedByDeletedMode => {
                 "Install that SubmissionMode again, or edit the job to have it validated under the present mode."
             }

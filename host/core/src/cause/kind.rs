@@ -33,6 +33,7 @@ pub enum CauseKind {
     ModeNotLoaded,
     RevisionUnavailable,
     ModeFault,
+    KindNotAllowed,
     DeniedByDeletedMode,
     DeniedByPolicy,
     DeniedByDeletedPolicy,

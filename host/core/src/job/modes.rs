@@ -63,10 +63,11 @@ impl GuestFailure {
 
 impl From<Fault> for GuestFailure {
     fn from(fault: Fault) -> Self {
-        Self {
-            fault,
-            kind: CauseKind::ModeFault,
-        }
+        let kind = match fault {
+            Fault::KindNotAllowed(_) => CauseKind::KindNotAllowed,
+            _ => CauseKind::ModeFault,
+        };
+        Self { fault, kind }
     }
 }
 
