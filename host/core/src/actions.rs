@@ -25,7 +25,7 @@ pub struct Pacing {
     /// The fingerprints of the latest events that describe a lasting state.
     reported: Vec<u64>,
     /// Since when a small change of status has been held back.
-    held_since: Option<Timestamp>,
+    pub(crate) held_since: Option<Timestamp>,
     /// For each of a guest's objects that has been applied, a fingerprint of the object as it was before.
     applied: BTreeMap<ObjectRef, u64>,
 }

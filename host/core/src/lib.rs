@@ -27,6 +27,7 @@ pub mod policy;
 pub mod pool;
 mod remembered;
 pub mod render;
+pub mod scenario;
 pub mod service;
 pub mod supervision;
 mod template;

@@ -26,7 +26,7 @@ pub struct Memory {
     pub saved_log: Option<LogOutcome>,
     /// Whether this process has seen an attempt run, and has yet to save its log or to give up on it.
     pub has_unsaved_log: bool,
-    pub(super) fault: Option<OngoingFault>,
+    pub(crate) fault: Option<OngoingFault>,
     /// The objects of the last plan.
     pub(super) planned: Vec<ObjectRef>,
     /// How many plans in a row have put a new object in the place of one that the API server turned down.
@@ -70,7 +70,7 @@ pub(super) struct Reviews {
 
 /// A guest's fault that has lasted from one call to the next.
 #[derive(Clone, Debug)]
-pub(super) struct OngoingFault {
+pub(crate) struct OngoingFault {
     pub fault: Fault,
     pub revision: String,
     pub since: Timestamp,
