@@ -8,16 +8,18 @@ PYTEST := PYTHONDONTWRITEBYTECODE=1 RAYPRISM=$(CURDIR)/target/release/rayprism s
 
 .PHONY: lint-languages test-languages test-languages-long
 
-# The two worlds' bindings have the same name, as have the two templates, so each role is checked on its own.
+# The two worlds' bindings have the same name, as have all files `app.py`, so each is checked on its own.
 # TypeScript is checked in `test-languages`, as each project is built.
 lint-languages:
 	$(TOOLS) ruff check
 	$(TOOLS) ruff format --check $(PYTHON_SCRIPTS) guests/python guests/tests host/cli/templates/*/app.py tests/e2e/serve
 	$(TOOLS) componentize-py --quiet -d wit -w mode bindings "$$(rm -rf target/bindings; echo target/bindings)"
-	$(TOOLS) mypy --exclude _component/policy.py $(PYTHON_SCRIPTS) $(PYTHON_SDK) guests/python/examples \
+	$(TOOLS) mypy --exclude _component/policy.py $(PYTHON_SCRIPTS) $(PYTHON_SDK) guests/python/examples/*.py \
 		host/cli/templates/mode/app.py
-	$(TOOLS) componentize-py --quiet -d wit/policy -w policy bindings "$$(rm -rf target/bindings; echo target/bindings)"
+	$(TOOLS) componentize-py --quiet -d wit/policy -d wit/supervisor -w rayprism:supervisor/supervising-policy \
+		bindings "$$(rm -rf target/bindings; echo target/bindings)"
 	$(TOOLS) mypy $(PYTHON_SDK)/_component/policy.py host/cli/templates/policy/app.py
+	for app in guests/python/examples/*/app.py; do $(TOOLS) mypy "$$app" || exit; done
 
 test-languages: build
 	$(PYTEST) -m 'not long'

@@ -19,6 +19,8 @@ EXAMPLE = {"mode": "staged", "policy": "defaults"}
 CASES = {"mode": GUESTS / "examples/staged/cases", "policy": GUESTS / "policies/defaults/cases"}
 IN_RUST = {"mode": GUESTS.parent / "target/guests/components/staged-mode.wasm", "policy": "Defaults"}
 OWN_TESTS = {"python": [sys.executable, "-m", "pytest", "-v"], "typescript": ["npm", "test"]}
+# A misspelt call, which the type checker lets through.
+CRASH = {"python": "snapshot.reqest()", "typescript": "(snapshot as any).reqest()"}
 
 # What `mode test` and `policy test` print when a probe misbehaves.
 FAULTS = {
@@ -64,11 +66,22 @@ def ported(folder, role, language):
     shutil.rmtree(project / "cases")
     shutil.copytree(CASES[role], project / "cases")
     shutil.copy(PROBES / role / "every-field.yaml", project / "cases")
+    if role == "policy":
+        add_supervisor(project, language)
     return project
 
 
+def add_supervisor(project, language):
+    """Adds the part of the policy's probe that supervises, with its case, its scenario and its own test."""
+    of_others = {"python": ["*.ts"], "typescript": ["*.py", "*.py.in"]}[language]
+    shutil.copytree(PROBES / "supervisor", project, ignore=shutil.ignore_patterns(*of_others), dirs_exist_ok=True)
+    # Under its real name, pytest would also run this test where it lies.
+    for test in project.glob("test_*.py.in"):
+        test.rename(test.with_suffix(""))
+
+
 def assert_each_case_ran(project, output):
-    cases = list((project / "cases").iterdir())
+    cases = [*(project / "cases").iterdir(), *project.glob("scenarios/*")]
     assert cases
     assert [case.stem for case in cases if case.stem not in output] == []
 
@@ -106,7 +119,42 @@ def test_the_component_in_rust_passes_the_cases(role):
 @each_language
 def test_the_cases_pass_with_no_build(tmp_path, role, language):
     project = ported(tmp_path, role, language)
-    assert_each_case_ran(project, run(project, *OWN_TESTS[language]))
+    output = run(project, *OWN_TESTS[language])
+    assert_each_case_ran(project, output)
+    if role == "policy":
+        assert "every_field_of_a_view_and_of_the_actions" in output
+
+
+@each_language
+def test_blessing_shows_what_it_rewrites_and_saves_no_fault(tmp_path, language):
+    project = scaffold(tmp_path, "mode", language)
+    app = project / f"app.{SUFFIX[language]}"
+    case = project / "cases/ready.yaml"
+    blessing = {**os.environ, "RAYPRISM_BLESS": "1"}
+    source = app.read_text()
+    expectation = case.read_text()
+
+    app.write_text(source.replace("snapshot.request()", CRASH[language]))
+    assert "reqest" in run(project, *OWN_TESTS[language], env=blessing, status=1)
+    assert case.read_text() == expectation
+
+    app.write_text(source)
+    case.write_text(expectation.replace("phase: Running", "phase: Waiting"))
+    output = run(project, *OWN_TESTS[language], env=blessing)
+    assert "rewrote" in output and "ready.yaml" in output and "phase: Waiting" in output
+    assert "phase: Waiting" not in case.read_text()
+
+
+@each_language
+def test_a_project_with_only_a_scenario_runs_it(tmp_path, language):
+    project = scaffold(tmp_path, "mode", language)
+    shutil.rmtree(project / "cases")
+    (project / "scenarios").mkdir()
+    scenario = project / "scenarios/story.yaml"
+    scenario.write_text("steps: [clusterReady, driverSucceeds, {expect: {phase: Complete}}]")
+    assert "story" in run(project, *OWN_TESTS[language])
+    scenario.write_text("steps: [clusterReady, driverFails, {expect: {phase: Complete}}]")
+    assert "Failed" in run(project, *OWN_TESTS[language], status=1)
 
 
 @each_role
@@ -145,14 +193,31 @@ def test_a_released_component_passes_its_released_cases(tmp_path, path):
     assert_each_case_ran(project, report)
 
 
-@released("*/scaffolds/*/*cases*.*")
-def test_a_released_scaffold_passes_its_own_tests_with_todays_sdk(tmp_path, path):
-    language = "python" if path.suffix == ".py" else "typescript"
-    today = scaffold(tmp_path, role_of(path.parent.name), language)
-    project = shutil.copytree(path.parent, tmp_path / "Released")
+def language_of(path):
+    return "python" if path.suffix == ".py" else "typescript"
+
+
+def with_todays_sdk(folder, path):
+    """Copies the released project that has this file, and gives it the SDK of a new one."""
+    language = language_of(path)
+    today = scaffold(folder, role_of(path.parent.name), language)
+    project = shutil.copytree(path.parent, folder / "Released")
     for name in ["rayprism_sdk"] if language == "python" else ["sdk", "node_modules"]:
         (today / name).rename(project / name)
-    assert_each_case_ran(project, run(project, *OWN_TESTS[language]))
+    return project
+
+
+@released("*/scaffolds/*/*cases*.*")
+def test_a_released_scaffold_passes_its_own_tests_with_todays_sdk(tmp_path, path):
+    project = with_todays_sdk(tmp_path, path)
+    assert_each_case_ran(project, run(project, *OWN_TESTS[language_of(path)]))
+
+
+@pytest.mark.long
+@released("*/scaffolds/*Policy/*cases*.*")
+def test_a_released_policy_builds_on_its_own_wit_with_todays_sdk(tmp_path, path):
+    project = with_todays_sdk(tmp_path, path)
+    assert_each_case_ran(project, run(project, RAYPRISM, "policy", "test"))
 
 
 @pytest.mark.parametrize("mode", ["HTTPMode", "InteractiveMode", "K8sJobMode", "SidecarMode"])

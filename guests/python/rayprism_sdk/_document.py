@@ -1,9 +1,12 @@
 """JSON, as it comes from the host and goes back to it."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from ._quantity import Quantity
+
+T = TypeVar("T")
 
 
 class Document(dict[str, Any]):
@@ -18,6 +21,16 @@ class Document(dict[str, Any]):
     def name(self) -> str:
         """An object's name."""
         return self._string("/metadata/name") or ""
+
+    @property
+    def namespace(self) -> str:
+        """An object's namespace."""
+        return self._string("/metadata/namespace") or ""
+
+    @property
+    def uid(self) -> str:
+        """An object's UID."""
+        return self._string("/metadata/uid") or ""
 
     def annotation(self, key: str) -> str | None:
         """Returns one of an object's annotations. They are how a RayJob passes parameters to a guest."""
@@ -69,8 +82,13 @@ def document(value: Any) -> Document:
     return Document(value or {})
 
 
+def optional(read: Callable[[Any], T], value: Any) -> T | None:
+    """Reads a value that may be absent."""
+    return None if value is None else read(value)
+
+
 def optional_document(value: Any) -> Document | None:
-    return None if value is None else Document(value)
+    return optional(Document, value)
 
 
 def to_json(value: Any) -> str:

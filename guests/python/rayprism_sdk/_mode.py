@@ -1,15 +1,19 @@
 """A submission mode, and what the host asks of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
 from ._config import parse_config, parser_for
 from ._document import Document
 from ._plan import Plan, Status
+from ._requests import add_request
 from ._snapshot import Kind, Phase, Snapshot
 from ._violation import Found, Violation, collect
+
+# How long the host keeps the cluster for a user's client, unless the mode says otherwise.
+_USERS_CLIENT_SECONDS = 10
 
 
 class JobIdSource(StrEnum):
@@ -43,6 +47,7 @@ class Descriptor:
     job_id: JobIdSource = JobIdSource.HOST
     submitters: Sequence[Submitter] | None = None
     capabilities: Sequence[str] = ()
+    _declared: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def creates(self, api_version: str, kind: str) -> Self:
         """Declares a kind that its plans may hold."""
@@ -57,10 +62,53 @@ class Descriptor:
 
     def requires(self, capability: str) -> Self:
         """Names a capability, such as `headRunsOnce`. A host that lacks it does not load the mode, and says why."""
+        if capability in self.capabilities:
+            return self
         return replace(self, capabilities=(*self.capabilities, capability))
 
+    def looks_up(self, api_version: str, kind: str) -> Self:
+        """Declares a kind for `Snapshot.look_up`. The SubmissionMode must list it in `readableKinds`."""
+        return self._declare_item("looksUp", {"apiVersion": api_version, "kind": kind})
+
+    def calls(self, endpoint: str) -> Self:
+        """Declares an endpoint for `Snapshot.call`. The SubmissionMode must list it in `endpoints`."""
+        return self._declare_item("calls", endpoint)
+
+    def reads_pods(self) -> Self:
+        """Asks for `Snapshot.pods`."""
+        return self._declare_item("reads", "pods")
+
+    def grace_period_seconds(self, seconds: int) -> Self:
+        """Asks to be called at the end of every attempt, and to be able to hold its teardown for that long."""
+        return self._declare("gracePeriodSeconds", seconds).requires("supervise")
+
+    def owns_result(self) -> Self:
+        """Lets an attempt go on after Ray's job has ended, until a plan gives its result."""
+        return self._declare("ownsResult", True).requires("supervise")
+
+    def sidecars(self, *names: str) -> Self:
+        """Names the containers that the mode adds to the head to submit the job. By default, any may be one."""
+        return self._declare("sidecars", list(names))
+
+    def host_settings(self, *keys: str) -> Self:
+        """Names the keys of the config on which the host is to act, such as `failFastSeconds`. By default, all."""
+        return self._declare("hostSettings", list(keys))
+
+    def min_ttl_seconds(self, seconds: int) -> Self:
+        """Has the cluster outlast the job by at least that long, whatever the job asks."""
+        declared = self._declare("minTtlSeconds", seconds)
+        given_by_any_host = _USERS_CLIENT_SECONDS if self.job_id == JobIdSource.USER else 0
+        return declared.requires("supervise") if seconds > given_by_any_host else declared
+
+    def _declare(self, key: str, value: Any) -> Self:
+        return replace(self, _declared={**self._declared, key: value})
+
+    def _declare_item(self, key: str, item: Any) -> Self:
+        """Adds to a list that an older host would ignore."""
+        return self._declare(key, [*self._declared.get(key, []), item]).requires("supervise")
+
     def _extensions(self) -> dict[str, Any]:
-        extensions: dict[str, Any] = {}
+        extensions = dict(self._declared)
         if self.submitters is not None:
             extensions["submitters"] = list(self.submitters)
         if self.capabilities:
@@ -112,12 +160,23 @@ class Mode:
 
     def reconcile(self, snapshot: Snapshot) -> Plan:
         """Returns the plan that the host gets."""
+        snapshot = replace(snapshot, _asked={})
         plan = self._reconcile(snapshot)
         if not isinstance(plan, Plan):
             raise TypeError(f"reconcile must return a Plan, not {plan!r}")
         if not isinstance(plan.status, Status):
             raise TypeError(f"a plan's status must be a Status, such as Status(Phase.RUNNING), not {plan.status!r}")
+        plan = _with_requests(plan, snapshot)
         # The host allows no move out of a final phase, and a mode should not have to remember that.
         if snapshot.attempt.phase in (Phase.COMPLETE, Phase.FAILED):
             return replace(plan, status=replace(plan.status, phase=snapshot.attempt.phase))
         return plan
+
+
+def _with_requests(plan: Plan, snapshot: Snapshot) -> Plan:
+    """Returns the plan with the lookups and calls that were asked of the snapshot."""
+    extensions = dict(plan.extensions)
+    for key, requests in snapshot._asked.items():
+        for request in requests:
+            add_request(extensions, key, request)
+    return replace(plan, extensions=extensions)

@@ -5,9 +5,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from ._document import escape
+from ._document import Document, escape
+from ._json_patch import JsonPatch
 from ._request import Request
-from ._snapshot import JobStatus, Phase
+from ._requests import add_request, set_key, set_output
+from ._snapshot import JobStatus, Phase, Snapshot
+from ._state import with_key
 
 
 class Reason(StrEnum):
@@ -69,6 +72,11 @@ class PlannedObject:
     object: dict[str, Any]
 
 
+def manifest_of(api_version: str, kind: str, name: str) -> dict[str, Any]:
+    """Returns as much of a manifest as names an object."""
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}
+
+
 @dataclass
 class Event:
     """An event for the RayJob, which is recorded when a plan first holds it."""
@@ -101,7 +109,7 @@ class Plan:
     """What the host submits to Ray. It does so at most once in an attempt."""
     events: list[Event] = field(default_factory=list)
     state: str = ""
-    """What the next snapshot will have as its `state`, at most 1 KiB."""
+    """What the next snapshot will have as its `state`, at most 1 KiB. To add to another's plan, use `remember`."""
     wake_at: datetime | None = None
     """When to be called again even if nothing else has changed."""
     hold_teardown: bool = False
@@ -114,26 +122,30 @@ class Plan:
         """Creates nothing yet."""
         return cls(status, hold_cluster=True)
 
-    def create_once(self, manifest: dict[str, Any]) -> Self:
-        """Creates an object at most once in this attempt."""
-        self.objects.append(PlannedObject(ObjectPolicy.CREATE_ONCE, manifest))
-        return self
+    def create_once(self, manifest: dict[str, Any], *, lasting: bool = False) -> Self:
+        """Creates an object at most once in this attempt. One that is `lasting` outlives the attempt."""
+        return self._want(ObjectPolicy.CREATE_ONCE, manifest, lasting)
 
-    def apply(self, manifest: dict[str, Any]) -> Self:
-        """Keeps an object in this form."""
-        self.objects.append(PlannedObject(ObjectPolicy.APPLY, manifest))
-        return self
+    def apply(self, manifest: dict[str, Any], *, lasting: bool = False) -> Self:
+        """Keeps an object in this form. One that is `lasting` outlives the attempt."""
+        return self._want(ObjectPolicy.APPLY, manifest, lasting)
 
     def delete(self, api_version: str, kind: str, name: str) -> Self:
         """Removes one of this job's objects."""
-        manifest = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}
-        self.objects.append(PlannedObject(ObjectPolicy.DELETE, manifest))
-        return self
+        return self._want(ObjectPolicy.DELETE, manifest_of(api_version, kind, name), lasting=False)
+
+    def edit_cluster(self, snapshot: Snapshot) -> JsonPatch:
+        """Returns an editor for the cluster that will be created, which sees what the plan has patched so far.
+
+        It adds a list or a map only if that is still missing, so several helpers can each add a volume.
+        """
+        return JsonPatch(snapshot.cluster.desired, self.cluster_patch)
 
     def patch_cluster(self, pointer: str, value: Any) -> Self:
         """Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to a list.
 
-        The desired cluster always has `/metadata/labels` and `/metadata/annotations`.
+        The desired cluster always has `/metadata/labels` and `/metadata/annotations`. To add to a list or a map that
+        may be missing, use `edit_cluster`: setting the whole of it would drop what an earlier patch has put there.
         """
         self.cluster_patch.append({"op": "add", "path": pointer, "value": value})
         return self
@@ -145,4 +157,30 @@ class Plan:
     def warn(self, reason: str, message: str) -> Self:
         """Records a warning on the RayJob. `reason` is one word in UpperCamelCase."""
         self.events.append(Event(reason, message, warning=True))
+        return self
+
+    def remember(self, key: str, value: Any) -> Self:
+        """Keeps a value under `key` in `state`, beside whatever is there. `Snapshot.remembered` reads it.
+
+        Each plan replaces the whole state, so remember the value in every plan for as long as it is needed.
+        """
+        self.state = with_key(self.state, key, value)
+        return self
+
+    def save(self, key: str, value: Any) -> Self:
+        """Sets one key of `snapshot.lasting_state` for as long as the job lasts. `None` removes it; other keys stay."""
+        set_key(self.extensions, "lastingState", key, value)
+        return self
+
+    def output(self, key: str, value: str | None) -> Self:
+        """Sets one of the job's `status.outputs`. `None` removes it, and other outputs stay."""
+        set_output(self.extensions, key, value)
+        return self
+
+    def _want(self, policy: ObjectPolicy, manifest: dict[str, Any], lasting: bool) -> Self:
+        self.objects.append(PlannedObject(policy, manifest))
+        if lasting:
+            name = Document(manifest).name
+            identity = {"apiVersion": manifest.get("apiVersion"), "kind": manifest.get("kind"), "name": name}
+            add_request(self.extensions, "lastingObjects", identity)
         return self

@@ -1,13 +1,17 @@
 """What a mode is shown. Each enum's values are spelt as in a case file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from ._document import Document
+from . import _history
+from ._document import Document, document
+from ._history import Pod, RetriedAttempt
 from ._request import Request
+from ._requests import CallResult, Requester, call_results
+from ._state import keys_of, plain_text_of
 
 # The longest name that a batch Job may have, since its Pods carry the name as a label.
 _LONGEST_NAME = 63
@@ -202,6 +206,13 @@ class Object:
                 yield Completion._of_status(status)
 
 
+def find_object(objects: Sequence[Object], kind: str, name: str) -> Object | None:
+    for observed in objects:
+        if observed.kind.kind == kind and observed.name == name:
+            return observed
+    return None
+
+
 class JobStatus(StrEnum):
     """A job's status in Ray."""
 
@@ -277,8 +288,11 @@ class Ray:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Snapshot:
-    """Everything that a mode may know about one RayJob, at one moment."""
+class Snapshot(Requester):
+    """Everything that a mode may know about one RayJob, at one moment.
+
+    What you ask for with `look_up` and `call` is added to whichever plan the mode returns.
+    """
 
     now: datetime
     """The time. A guest has no other clock."""
@@ -297,6 +311,41 @@ class Snapshot:
     extensions: Document
     """Whatever newer hosts add."""
     _request: Document = field(repr=False)
+    _asked: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def attempts(self) -> Sequence[RetriedAttempt]:
+        """The last 32 attempts that failed and were retried, oldest first. It needs the capability `supervise`."""
+        return _history.retried_attempts(self.extensions)
+
+    @property
+    def pods(self) -> Sequence[Pod]:
+        """The cluster's Pods, if the descriptor has `reads_pods`."""
+        return _history.pods(self.extensions)
+
+    @property
+    def calls(self) -> Mapping[str, CallResult]:
+        """The mode's calls, by key."""
+        return call_results(self.extensions)
+
+    @property
+    def lasting_state(self) -> Document:
+        """What `Plan.save` has saved in any attempt, by key."""
+        return document(self.extensions.get("lastingState"))
+
+    @property
+    def outputs(self) -> Mapping[str, str]:
+        """The outputs of all the job's guests."""
+        return document(self.extensions.get("outputs"))
+
+    @property
+    def plain_state(self) -> str:
+        """The text that the last plan had as its `state`, before any key was added to it."""
+        return plain_text_of(self.state)
+
+    def remembered(self, key: str) -> Any:
+        """Returns what the last plan has remembered under `key`, or `None`. The job's author can edit it."""
+        return keys_of(self.state).get(key)
 
     def request(self) -> Request:
         """Returns the submission that the RayJob describes, ready to be edited."""
@@ -304,10 +353,7 @@ class Snapshot:
 
     def object(self, kind: str, name: str) -> Object | None:
         """Returns the object of that kind and name, if this attempt has planned or owns one."""
-        for observed in self.objects:
-            if observed.kind.kind == kind and observed.name == name:
-                return observed
-        return None
+        return find_object(self.objects, kind, name)
 
     def child_name(self, role: str) -> str:
         """Makes a name for a batch Job from the RayJob's name, a dash and `role`.
@@ -325,6 +371,9 @@ class Snapshot:
     def host_has(self, capability: str) -> bool:
         """Whether the host has a capability, for a mode that can do without it."""
         return capability in self.extensions.at("/capabilities", [])
+
+    def _shown(self) -> Mapping[str, Any]:
+        return self.extensions
 
 
 def _fnv1a(text: str) -> int:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from ._document import Document, clone, document, find, optional_document
 from ._quantity import Quantity
+from ._requests import Lookup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,15 +87,25 @@ class Subject:
 
     def at(self, pointer: str, default: Any = None) -> Any:
         """Looks as `Document.at` does, for a pointer that begins with a part, such as `/cluster/spec/rayVersion`."""
-        parts = {
+        found = find(self._parts(), pointer)
+        return default if found is None else clone(found)
+
+    def found(self, lookup: Lookup) -> list[Document]:
+        """Returns, in `validate`, the objects that one of the policy's `validation_lookups` has found."""
+        objects = lookup._found_in(self.extensions)
+        if objects is None:
+            raise LookupError(f"{lookup} was not made: only `validate` has lookups, those of `validation_lookups`")
+        return objects
+
+    def _parts(self) -> dict[str, Any]:
+        """Returns the parts that a JSON Pointer can name."""
+        return {
             "owner": self.owner,
             "namespace": self.namespace,
             "cluster": self.cluster,
             "templates": list(self.templates),
             "request": self.request,
         }
-        found = find(parts, pointer)
-        return default if found is None else clone(found)
 
     @property
     def is_job(self) -> bool:

@@ -29,7 +29,8 @@ def test_another_plan_fails_with_a_diff_until_it_is_blessed(case, monkeypatch):
         testing.assert_passes(mode, case)
     with monkeypatch.context() as patched:
         patched.setenv("RAYPRISM_BLESS", "1")
-        testing.assert_passes(mode, case)
+        with pytest.warns(testing.CaseRewritten, match=r"(?s)ready.yaml.*\+ +cluster: hold"):
+            testing.assert_passes(mode, case)
     testing.assert_passes(mode, case)
     assert case.read_text().startswith("# The host is asked to submit.")
 
@@ -77,6 +78,8 @@ def test_a_guest_that_goes_away_is_not_blessed(case):
 def test_a_wrong_case_an_empty_folder_and_a_missing_program_are_named(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match="holds no case files"):
         testing.cases(tmp_path)
+    with pytest.raises(FileNotFoundError, match="and no scenarios"):
+        testing.cases_and_scenarios(tmp_path)
     (tmp_path / "typo.yaml").write_text("snapshot: {atempt: {}}")
     with pytest.raises(testing.HostError, match="typo.yaml: snapshot.atempt: unknown field"):
         testing.assert_passes(http.mode, tmp_path / "typo.yaml")

@@ -38,6 +38,30 @@ export function clone<T>(value: T): T {
   return value === undefined ? value : JSON.parse(JSON.stringify(value));
 }
 
+/** Compares two JSON values. The order of keys does not count, and what is absent equals null. */
+export function isEqual(one: any, other: any): boolean {
+  if (!hasParts(one) || !hasParts(other)) return (one ?? null) === (other ?? null);
+  const keysOfEither = Object.keys({ ...one, ...other });
+  return keysOfEither.every((key) => isEqual(one[key], other[key]));
+}
+
+function hasParts(value: unknown): boolean {
+  return typeof value === "object" && value !== null;
+}
+
+/** Parses text that need not be JSON. */
+export function parseOrUndefined(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function isTime(value: unknown): boolean {
+  return typeof value === "number" && !Number.isNaN(new Date(value).getTime());
+}
+
 /** Sets a field. An assignment would drop the key `__proto__`. */
 export function put(document: Document, key: string, value: unknown): void {
   Object.defineProperty(document, key, { value, enumerable: true, writable: true, configurable: true });

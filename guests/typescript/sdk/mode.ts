@@ -1,10 +1,14 @@
 /** A submission mode, and what the host asks of it. */
 
 import { type Setting, parseConfig } from "./config.js";
-import type { Document } from "./document.js";
+import { type Document, isTime } from "./document.js";
 import { Plan } from "./plan.js";
-import type { Kind, Snapshot } from "./snapshot.js";
+import { addRequest } from "./requests.js";
+import { type Kind, type Snapshot, noteRequests } from "./snapshot.js";
 import { type Found, type Violation, collect } from "./violation.js";
+
+// How long the host keeps the cluster for a user's client, unless the mode says otherwise.
+const USERS_CLIENT_SECONDS = 10;
 
 /** If either function throws, nothing is applied: the host shows the error, and calls again later. */
 export interface ModeOptions {
@@ -18,6 +22,22 @@ export interface ModeOptions {
   submitters?: ("Job" | "Sidecar")[];
   /** Capabilities, such as `headRunsOnce`. A host that lacks one does not load the mode, and says why. */
   requires?: string[];
+  /** The kinds for `snapshot.lookUp`. The SubmissionMode must list them in `readableKinds`. */
+  looksUp?: Kind[];
+  /** The endpoints for `snapshot.call`. The SubmissionMode must list them in `endpoints`. */
+  calls?: string[];
+  /** With `pods`, it gets `snapshot.pods`. */
+  reads?: "pods"[];
+  /** Asks to be called at the end of every attempt, and to be able to hold its teardown for this long. */
+  gracePeriodSeconds?: number;
+  /** Lets an attempt go on after Ray's job has ended, until a plan gives its result. */
+  ownsResult?: boolean;
+  /** The containers that the mode adds to the head to submit the job. By default, any may be one. */
+  sidecars?: string[];
+  /** The keys of the config on which the host is to act, such as `failFastSeconds`. By default, all. */
+  hostSettings?: string[];
+  /** Has the cluster outlast the job by at least this long, whatever the job asks. */
+  minTtlSeconds?: number;
   /** What the config must fit. Other keys are allowed, since the built-in settings lie beside a mode's own. */
   config?: Setting<unknown>;
   /** The mode's own rules for a RayJob. A job that breaks one gets no cluster. */
@@ -47,21 +67,52 @@ export class Mode {
 
   /** Returns the plan that the host gets. */
   reconcile(snapshot: Snapshot): Plan {
-    const plan = this.options.reconcile(snapshot);
+    const requests: Record<string, Document[]> = {};
+    const plan = noteRequests(snapshot, requests, () => this.options.reconcile(snapshot));
     if (!(plan instanceof Plan)) {
       throw new TypeError(`reconcile must return a Plan, not ${JSON.stringify(plan)}`);
     }
     if (plan.wakeAt !== undefined && !isTime(plan.wakeAt)) {
       throw new TypeError(`a plan's wakeAt must be a time, such as snapshot.now + 1000, not ${String(plan.wakeAt)}`);
     }
+    const { status, ...fields } = plan;
+    const extensions = withRequests(plan.extensions, requests);
     // The host allows no move out of a final phase, and a mode should not have to remember that.
     const { phase } = snapshot.attempt;
-    if (phase === "Complete" || phase === "Failed") {
-      const { status, ...fields } = plan;
-      return new Plan({ ...status, phase }, fields);
-    }
-    return plan;
+    const isFinal = phase === "Complete" || phase === "Failed";
+    return new Plan(isFinal ? { ...status, phase } : status, { ...fields, extensions });
   }
+}
+
+/** Returns what the mode tells the host of itself. */
+export function describeMode({ options }: Mode): Document {
+  const { name, version, kinds = [], jobId = "host", submitters, looksUp, calls, reads } = options;
+  const { gracePeriodSeconds, ownsResult, sidecars, hostSettings, minTtlSeconds } = options;
+  const requires = new Set(options.requires);
+  if (needsSupervise(options)) {
+    requires.add("supervise");
+  }
+  const needs = { requires: [...requires], looksUp, calls, reads };
+  const traits = { submitters, gracePeriodSeconds, ownsResult, sidecars, hostSettings, minTtlSeconds };
+  return { name, version, kinds, jobId, extensions: { ...needs, ...traits } };
+}
+
+/** Whether the mode counts on a declaration that an older host would ignore. */
+function needsSupervise(options: ModeOptions): boolean {
+  const { looksUp = [], calls = [], reads = [], gracePeriodSeconds, ownsResult, minTtlSeconds = 0 } = options;
+  const hasNeeds = looksUp.length + calls.length + reads.length > 0;
+  const givenByAnyHost = options.jobId === "user" ? USERS_CLIENT_SECONDS : 0;
+  return hasNeeds || gracePeriodSeconds !== undefined || Boolean(ownsResult) || minTtlSeconds > givenByAnyHost;
+}
+
+function withRequests(extensions: Document, requests: Record<string, Document[]>): Document {
+  const all = { ...extensions };
+  for (const [key, ofKey] of Object.entries(requests)) {
+    for (const request of ofKey) {
+      addRequest(all, key, request);
+    }
+  }
+  return all;
 }
 
 function configViolations(shape: Setting<unknown> | undefined, config: Document): Violation[] {
@@ -70,8 +121,4 @@ function configViolations(shape: Setting<unknown> | undefined, config: Document)
     parseConfig(shape, config);
     return [];
   });
-}
-
-function isTime(value: unknown): boolean {
-  return typeof value === "number" && !Number.isNaN(new Date(value).getTime());
 }

@@ -1,8 +1,11 @@
 /** What a mode answers. */
 
 import { type Document, escape } from "./document.js";
+import { JsonPatch } from "./json-patch.js";
 import type { Request } from "./request.js";
-import type { JobStatus, Phase } from "./snapshot.js";
+import { addRequest, setKey, setOutput } from "./requests.js";
+import type { JobStatus, Phase, Snapshot } from "./snapshot.js";
+import { withKey } from "./state.js";
 
 /**
  * Why an attempt failed: `AppFailed` if the job ran or may have run, and `SubmissionFailed` if Ray never had it.
@@ -34,6 +37,12 @@ export interface PlannedObject {
   object: Document;
 }
 
+/** How an object is kept. */
+export interface ObjectOptions {
+  /** Whether it outlives the attempt. */
+  lasting?: boolean;
+}
+
 /** An event for the RayJob, which is recorded when a plan first holds it. */
 export interface Event {
   /** One word in UpperCamelCase. */
@@ -58,7 +67,7 @@ export class Plan {
   /** What the host submits to Ray. It does so at most once in an attempt. */
   submit?: Request;
   events: Event[] = [];
-  /** What the next snapshot will have as its `state`, at most 1 KiB. */
+  /** What the next snapshot will have as its `state`, at most 1 KiB. To add to another's plan, use `remember`. */
   state = "";
   /** When to be called again even if nothing else has changed. */
   wakeAt?: number;
@@ -83,15 +92,13 @@ export class Plan {
   }
 
   /** Creates an object at most once in this attempt. */
-  createOnce(object: Document): this {
-    this.objects.push({ policy: "createOnce", object });
-    return this;
+  createOnce(object: Document, options: ObjectOptions = {}): this {
+    return want(this, { policy: "createOnce", object }, options);
   }
 
   /** Keeps an object in this form. */
-  apply(object: Document): this {
-    this.objects.push({ policy: "apply", object });
-    return this;
+  apply(object: Document, options: ObjectOptions = {}): this {
+    return want(this, { policy: "apply", object }, options);
   }
 
   /** Removes one of this job's objects. */
@@ -100,7 +107,19 @@ export class Plan {
     return this;
   }
 
-  /** Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to a list. */
+  /**
+   * Returns an editor for the cluster that will be created, which sees what the plan has patched so far.
+   * It adds a list or a map only if that is still missing, so several helpers can each add a volume.
+   */
+  editCluster(snapshot: Snapshot): JsonPatch {
+    return new JsonPatch(snapshot.cluster.desired, this.clusterPatch);
+  }
+
+  /**
+   * Sets the value at a JSON Pointer in the cluster that will be created. A last step of `-` appends to a list.
+   * To add to a list or a map that may be missing, use `editCluster`: setting the whole of it would drop what an
+   * earlier patch has put there.
+   */
   patchCluster(pointer: string, value: unknown): this {
     this.clusterPatch.push({ op: "add", path: pointer, value });
     return this;
@@ -116,4 +135,34 @@ export class Plan {
     this.events.push({ reason, message, warning: true });
     return this;
   }
+
+  /**
+   * Keeps a value under `key` in `state`, beside whatever is there. `Snapshot.remembered` reads it.
+   * Each plan replaces the whole state, so remember the value in every plan for as long as it is needed.
+   */
+  remember(key: string, value: unknown): this {
+    this.state = withKey(this.state, key, value);
+    return this;
+  }
+
+  /** Sets one key of `snapshot.lastingState` for as long as the job lasts. `null` removes it, and other keys stay. */
+  save(key: string, value: unknown): this {
+    setKey(this.extensions, "lastingState", key, value);
+    return this;
+  }
+
+  /** Sets one of the job's `status.outputs`. `null` removes it, and other outputs stay. */
+  output(key: string, value: string | null): this {
+    setOutput(this.extensions, key, value);
+    return this;
+  }
+}
+
+function want<P extends Plan>(plan: P, planned: PlannedObject, { lasting }: ObjectOptions): P {
+  plan.objects.push(planned);
+  if (lasting) {
+    const { apiVersion, kind, metadata } = planned.object;
+    addRequest(plan.extensions, "lastingObjects", { apiVersion, kind, name: metadata?.name });
+  }
+  return plan;
 }

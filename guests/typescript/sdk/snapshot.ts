@@ -1,7 +1,10 @@
 /** What a mode is shown. Each constructor takes its part as a case file spells it, where an empty field is left out. */
 
 import { type Document, at, clone, escape } from "./document.js";
+import { type Pod, type RetriedAttempt, podsOf, retriedAttempts } from "./history.js";
 import { Request } from "./request.js";
+import { type Call, type CallResult, type Lookup, askForCall, askForLookup, callResults } from "./requests.js";
+import { keysOf, plainTextOf } from "./state.js";
 
 // The longest name that a batch Job may have, since its Pods carry the name as a label.
 const LONGEST_NAME = 63;
@@ -183,7 +186,29 @@ export class Ray {
   }
 }
 
-/** Everything that a mode may know about one RayJob, at one moment. */
+/** The lookups and calls that each snapshot has been asked for, while a mode is planning for it. */
+const asked = new WeakMap<Snapshot, Document>();
+
+/** Runs `plan`, and notes in `requests` the lookups and calls that it asks of the snapshot. */
+export function noteRequests<T>(snapshot: Snapshot, requests: Document, plan: () => T): T {
+  // One mode may call another with the same snapshot, and each must get its own requests.
+  const outer = requestsOf(snapshot);
+  asked.set(snapshot, requests);
+  try {
+    return plan();
+  } finally {
+    asked.set(snapshot, outer);
+  }
+}
+
+function requestsOf(snapshot: Snapshot): Document {
+  return asked.get(snapshot) ?? {};
+}
+
+/**
+ * Everything that a mode may know about one RayJob, at one moment.
+ * What you ask for with `lookUp` and `call` is added to whichever plan the mode returns.
+ */
 export class Snapshot {
   /** The time. A guest has no other clock. */
   readonly now: number;
@@ -219,6 +244,56 @@ export class Snapshot {
     this.ray = new Ray(given.ray);
     this.extensions = given.extensions ?? {};
     this.#request = given.request;
+  }
+
+  /** The last 32 attempts that failed and were retried, oldest first. It needs the capability `supervise`. */
+  get attempts(): RetriedAttempt[] {
+    return retriedAttempts(this.extensions);
+  }
+
+  /** The cluster's Pods, if the mode `reads` them. */
+  get pods(): Pod[] {
+    return podsOf(this.extensions);
+  }
+
+  /** The mode's calls, by key. */
+  get calls(): Record<string, CallResult> {
+    return callResults(this.extensions);
+  }
+
+  /** What `Plan.save` has saved in any attempt, by key. */
+  get lastingState(): Document {
+    return this.extensions.lastingState ?? {};
+  }
+
+  /** The outputs of all the job's guests. */
+  get outputs(): Record<string, string> {
+    return this.extensions.outputs ?? {};
+  }
+
+  /** The text that the last plan had as its `state`, before any key was added to it. */
+  get plainState(): string {
+    return plainTextOf(this.state);
+  }
+
+  /** Returns what the last plan has remembered under `key`. The job's author can edit it. */
+  remembered(key: string): unknown {
+    return at(keysOf(this.state), `/${escape(key)}`);
+  }
+
+  /**
+   * Returns the objects that a lookup finds, and has the mode called again when they change.
+   *
+   * It returns `undefined` if the host has yet to look. The host then drops the rest of this plan, and calls again at
+   * once. So ask for the same lookups each time.
+   */
+  lookUp(lookup: Lookup): Document[] | undefined {
+    return askForLookup(requestsOf(this), this.extensions, lookup);
+  }
+
+  /** Has the host send an HTTP request, at least once. Returns `undefined` until it is answered or abandoned. */
+  call(call: Call): CallResult | undefined {
+    return askForCall(requestsOf(this), this.extensions, call);
   }
 
   /** Returns the submission that the RayJob describes, ready to be edited. */

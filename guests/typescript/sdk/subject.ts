@@ -2,6 +2,7 @@
 
 import { type Document, at, clone, escape } from "./document.js";
 import { Quantity } from "./quantity.js";
+import { type Lookup, foundIn } from "./requests.js";
 
 /** One of a Pod's containers. */
 export interface Container {
@@ -73,8 +74,17 @@ export class Subject {
 
   /** Returns a copy of the value at a JSON Pointer that begins with a part, such as `/cluster/spec/rayVersion`. */
   at(pointer: string): any {
-    const { owner, namespace, cluster, templates, request } = this;
-    return clone(at({ owner, namespace, cluster, templates, request }, pointer));
+    return clone(at(partsOf(this), pointer));
+  }
+
+  /** Returns, in `validate`, the objects that one of the policy's `validationLookups` has found. */
+  found(lookup: Lookup): Document[] {
+    const objects = foundIn(this.extensions ?? {}, lookup);
+    if (!objects) {
+      const rule = "only `validate` has lookups, those of `validationLookups`";
+      throw new RangeError(`${JSON.stringify(lookup)} was not made: ${rule}`);
+    }
+    return objects;
   }
 
   /** Whether the owner is a RayJob. */
@@ -91,6 +101,11 @@ export class Subject {
   containers(): Container[] {
     return this.pods.flatMap((pods) => pods.containers);
   }
+}
+
+/** Returns the parts that a JSON Pointer can name. */
+export function partsOf({ owner, namespace, cluster, templates, request }: Subject): Document {
+  return { owner, namespace, cluster, templates, request };
 }
 
 function toPodSet(given: any): PodSet {

@@ -1,5 +1,5 @@
 /**
- * Runs a guest's case files under Node, with no build.
+ * Runs a guest's case files and scenarios under Node, with no build.
  *
  * `rayprism`, from PATH or as `RAYPRISM` names it, reads each case and judges the answers, as `mode test` and
  * `policy test` do. Only those two commands apply the limits on fuel and memory, and take Node's own modules away.
@@ -7,32 +7,48 @@
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 
 import { type Document, toJson } from "./document.js";
 import { guarded } from "./fault.js";
-import { Mode } from "./mode.js";
+import { Mode, describeMode } from "./mode.js";
 import type { Plan } from "./plan.js";
-import type { Policy } from "./policy.js";
+import { type Policy, describePolicy } from "./policy.js";
 import { Snapshot } from "./snapshot.js";
 import { Subject } from "./subject.js";
+import { View } from "./view.js";
 
 /** Lists the case files in a folder. Throws if there is none. */
 export function cases(folder: string): string[] {
-  const names = readdirSync(folder).filter((name) => /\.ya?ml$/.test(name));
-  if (names.length === 0) {
+  const files = yamlFiles(folder);
+  if (files.length === 0) {
     throw new Error(`${folder} holds no case files (*.yaml)`);
   }
+  return files;
+}
+
+/** Lists the files in a project's `cases/` and `scenarios/`. Either may be missing, but it throws if both are. */
+export function casesAndScenarios(project: string): string[] {
+  const files = [...yamlFiles(join(project, "cases")), ...yamlFiles(join(project, "scenarios"))];
+  if (files.length === 0) {
+    throw new Error(`${project} has no cases/*.yaml and no scenarios/*.yaml`);
+  }
+  return files;
+}
+
+function yamlFiles(folder: string): string[] {
+  if (!existsSync(folder)) return [];
+  const names = readdirSync(folder).filter((name) => /\.ya?ml$/.test(name));
   return names.sort().map((name) => join(folder, name));
 }
 
 /**
- * Checks that the guest gives what the case expects, and passes the conformance suite on variations of it.
- * With `RAYPRISM_BLESS=1`, a case that differs is rewritten to expect what the guest gives. `under` is a
- * SubmissionMode's manifest, for a mode that creates kinds which are not allowed by default.
+ * Checks that the guest does what a scenario or a case expects. For a case, the conformance suite runs too.
+ * With `RAYPRISM_BLESS=1`, a case that differs is rewritten to expect what the guest gives, unless that is a fault.
+ * `under` is a SubmissionMode's manifest, for a mode that creates kinds which are not allowed by default.
  */
 export async function assertPasses(guest: Mode | Policy<any>, file: string, { under = "" } = {}): Promise<void> {
   const program = process.env.RAYPRISM ?? "rayprism";
@@ -50,7 +66,10 @@ export async function assertPasses(guest: Mode | Policy<any>, file: string, { un
 
   for await (const line of lines(host.stdout)) {
     const message = JSON.parse(line);
-    if (!message.call) return assertNoFailures(message.findings);
+    if (!message.call) {
+      showRewritten(message.rewritten ?? []);
+      return assertNoFailures(message.findings);
+    }
     host.stdin.write(`${reply(guest, message)}\n`);
   }
   const cause = (await errorOutput).trim();
@@ -65,6 +84,12 @@ async function start(program: string, args: string[]): Promise<ChildProcessWitho
     throw new Error(`cannot run ${program}; put it on PATH, or name it in RAYPRISM`, { cause });
   }
   return child;
+}
+
+function showRewritten(changes: Document[]): void {
+  for (const { path, diff } of changes) {
+    console.log(`rewrote ${path}:\n${diff}`);
+  }
 }
 
 /** `results` are those of the case itself and of each conformance rule. */
@@ -96,10 +121,7 @@ function reply(guest: Mode | Policy<any>, message: Document): string {
 }
 
 function ofMode(mode: Mode, { call, job, config, snapshot }: Document): unknown {
-  if (call === "describe") {
-    const { name, version, kinds = [], jobId = "host", submitters, requires } = mode.options;
-    return { name, version, kinds, jobId, extensions: { submitters, requires } };
-  }
+  if (call === "describe") return describeMode(mode);
   if (call === "validate") return mode.validate(job, config ?? {});
   return spellPlan(mode.reconcile(new Snapshot(snapshot)));
 }
@@ -114,12 +136,12 @@ function spellPlan({ holdCluster, clusterPatch, submit, wakeAt, ...rest }: Plan)
   };
 }
 
-function ofPolicy(policy: Policy<any>, { call, subject, config }: Document): unknown {
-  if (call === "describe") {
-    const { name, version, mutate, validate } = policy.options;
-    return { name, version, mutates: Boolean(mutate), validates: Boolean(validate) };
-  }
+function ofPolicy(policy: Policy<any>, { call, subject, view, config }: Document): unknown {
+  if (call === "describe") return describePolicy(policy);
   if (call === "checkConfig") return policy.checkConfig(config ?? {});
   if (call === "mutate") return policy.mutate(new Subject(subject), config ?? {}).operations;
-  return policy.validate(new Subject(subject), config ?? {});
+  if (call === "validate") return policy.validate(new Subject(subject), config ?? {});
+  if (call === "validationLookups") return policy.validationLookups(new Subject(subject), config ?? {});
+  if (call === "supervise") return policy.supervise(new View(view), config ?? {}).answer;
+  throw new TypeError(`cannot call ${call} on a policy`);
 }

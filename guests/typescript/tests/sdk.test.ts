@@ -8,6 +8,9 @@ import { show } from "./sdk/document.js";
 import { guarded } from "./sdk/fault.js";
 import { Cluster, Mode, type ModeOptions, Patch, Plan, Policy, Quantity, Request, Snapshot } from "./sdk/index.js";
 import { Subject, Violation, at, http, parseConfig, setting } from "./sdk/index.js";
+import { Actions, JsonPatch, type PolicyOptions, View } from "./sdk/index.js";
+import { describeMode } from "./sdk/mode.js";
+import { describePolicy } from "./sdk/policy.js";
 import { assertPasses } from "./sdk/testing.js";
 
 function subjectOf(cluster: object, resources = {}): Subject {
@@ -171,4 +174,79 @@ test("a line separator and half a character reach the host", async () => {
   writeFileSync("text.yaml", JSON.stringify({ snapshot, expect: { plan } }).replaceAll("\u2028", "\\u2028"));
   const reconcile = (given: Snapshot) => new Plan({ ...http.plan(given).status, message: given.state.slice(0, 4) });
   await assertPasses(modeOf({ reconcile }), "text.yaml");
+});
+
+function policyOf(options: Partial<PolicyOptions<unknown>>): Policy<unknown> {
+  return new Policy({ name: "P", version: "0", config: setting.object({}), ...options });
+}
+
+function snapshotOf(parts: object): Snapshot {
+  return new Snapshot({ now: 0, job: {}, request: {}, attempt: {}, cluster: {}, ray: {}, ...parts });
+}
+
+test("a guest requires what an older host would ignore", () => {
+  const ofPolicy = (options: Partial<PolicyOptions<unknown>>) => describePolicy(policyOf(options)).extensions.requires;
+  assert.deepEqual(ofPolicy({ validate: () => [] }), []);
+  assert.deepEqual(ofPolicy({ supervise() {} }), ["supervise"]);
+  assert.deepEqual(ofPolicy({ validate: () => [], validationLookups: () => [] }), ["validationLookups"]);
+
+  const ofMode = (options: Partial<ModeOptions>) => describeMode(modeOf(options)).extensions.requires;
+  assert.deepEqual(ofMode({ sidecars: [], hostSettings: [], jobId: "user", minTtlSeconds: 10 }), []);
+  for (const newer of [{ calls: ["hook"] }, { gracePeriodSeconds: 0 }, { ownsResult: true }, { minTtlSeconds: 1 }]) {
+    assert.deepEqual(ofMode(newer), ["supervise"]);
+  }
+});
+
+test("a supervisor's mistakes are named", () => {
+  const view = new View({ now: 0 });
+  assert.throws(() => policyOf({ async supervise() {} }).supervise(view, {}), /neither async nor a generator/);
+  assert.throws(() => new Actions(view).output("n", 1 as any), /the output n must be a string, not 1/);
+  assert.throws(() => new Actions(view).save("n", NaN), /JSON cannot hold/);
+  assert.throws(() => new Actions(view).wakeAt(NaN), /takes a time/);
+  assert.throws(() => new Actions(view).retry("free").set("/spec/rayVersion", "2"), /does not read `cluster`/);
+  assert.throws(() => subjectOf({}).found({ apiVersion: "v1", kind: "ConfigMap", name: "a" }), /was not made/);
+});
+
+test("an editor sees each kind of operation", () => {
+  const editor = new JsonPatch({ a: [1, 2], c: 1 }, [
+    { op: "add", path: "/a/0", value: 0 },
+    { op: "replace", path: "/a/1", value: 5 },
+    { op: "copy", from: "/a", path: "/b" },
+    { op: "move", from: "/a/0", path: "/a/-" },
+    { op: "remove", path: "/c" },
+    { op: "test", path: "/d", value: 1 },
+  ]);
+  const found = ["/a", "/b", "/c", "/d"].map((pointer) => editor.get(pointer));
+  assert.deepEqual(found, [[5, 2, 0], [0, 5, 2], undefined, undefined]);
+});
+
+test("a key leaves the plain state readable, and a state without keys reads as it was saved", () => {
+  const { state } = new Plan({ phase: "Running" }, { state: "17" }).remember("step", 2);
+  const later = snapshotOf({ state });
+  assert.deepEqual([later.plainState, later.remembered("step")], ["17", 2]);
+  for (const state of ["", "text", '{"own": 1}', '{"": 5}', "{"]) {
+    const saved = snapshotOf({ state });
+    assert.deepEqual([saved.plainState, saved.remembered("constructor")], [state, undefined]);
+  }
+});
+
+test("a mode's requests reach whichever plan it returns, and no later one", () => {
+  const lookup = { apiVersion: "v1", kind: "ConfigMap", name: "settings" };
+  const call = { key: "started", endpoint: "hook" };
+  const inner = modeOf({
+    reconcile(snapshot) {
+      snapshot.call(call);
+      return http.plan(snapshot);
+    },
+  });
+  const outer = modeOf({
+    reconcile(snapshot) {
+      const plan = inner.reconcile(snapshot);
+      snapshot.lookUp(lookup);
+      return plan;
+    },
+  });
+  const snapshot = snapshotOf({});
+  assert.deepEqual(outer.reconcile(snapshot).extensions, { calls: [call], lookups: [lookup] });
+  assert.deepEqual(inner.reconcile(snapshot).extensions, { calls: [call] });
 });

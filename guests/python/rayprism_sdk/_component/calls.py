@@ -21,7 +21,7 @@ from .. import _traceback, log
 
 T = TypeVar("T")
 
-_NO_CLOCK = "a guest has no clock; a mode has snapshot.now"
+_NO_CLOCK = "a guest has no clock; use snapshot.now or view.now"
 _NO_RANDOMNESS = "a guest has no randomness"
 _NO_FILES = "a guest has no files; read them at the top of a module"
 

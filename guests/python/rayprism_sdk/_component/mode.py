@@ -1,14 +1,13 @@
 """The world of `rayprism:mode@1.0.0`. Its generated types go no further than this module."""
 
 import json
-from datetime import datetime
 
 from wit_world.imports import types as wit
 
 import rayprism_sdk as sdk
 
 from .._document import document, to_json
-from .._time import from_millis, to_millis
+from .._time import from_millis, optional_time, to_millis
 from .calls import guarded, load, text
 
 _mode = load("mode", sdk.Mode)
@@ -51,10 +50,6 @@ def _document(given: str) -> sdk.Document:
 
 def _optional_document(given: str | None) -> sdk.Document | None:
     return None if given is None else _document(given)
-
-
-def _optional_time(millis: int | None) -> datetime | None:
-    return None if millis is None else from_millis(millis)
 
 
 def _snapshot(snapshot: wit.Snapshot) -> sdk.Snapshot:
@@ -145,7 +140,7 @@ def _ray(ray: wit.Ray) -> sdk.Ray:
         record=_record(ray.job.value) if isinstance(ray.job, wit.JobView_Found) else None,
         unreachable_since=from_millis(ray.job.value) if isinstance(ray.job, wit.JobView_Unreachable) else None,
         session=ray.session,
-        seen_at=_optional_time(ray.seen_at),
+        seen_at=optional_time(ray.seen_at),
         submit=_SUBMIT_OUTCOMES[type(ray.submit)],
         rejection=ray.submit.value if isinstance(ray.submit, wit.SubmitOutcome_Rejected) else None,
     )
@@ -157,8 +152,8 @@ def _record(record: wit.JobRecord) -> sdk.JobRecord:
         message=record.message,
         error_type=record.error_type,
         exit_code=record.exit_code,
-        started_at=_optional_time(record.started_at),
-        ended_at=_optional_time(record.ended_at),
+        started_at=optional_time(record.started_at),
+        ended_at=optional_time(record.ended_at),
     )
 
 

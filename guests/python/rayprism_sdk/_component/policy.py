@@ -1,11 +1,11 @@
-"""The world of `rayprism:policy@1.0.0`. Its generated types go no further than this module."""
+"""The world `supervising-policy`. Its generated types go no further than this module."""
 
 import json
 from typing import Any
 
 from wit_world.imports import types as wit
 
-from .. import Document, Policy, Subject, Violation
+from .. import Document, Policy, Subject, View, Violation
 from .._document import document, to_json
 from .calls import guarded, load, text
 
@@ -16,7 +16,7 @@ _descriptor = wit.Descriptor(
     version=text(_policy.version, "a policy's version"),
     mutates=_policy.mutates,
     validates=_policy.validates,
-    extensions="{}",
+    extensions=to_json(_policy._extensions()),
 )
 
 
@@ -36,6 +36,22 @@ class WitWorld:
 
     def validate(self, subject: wit.Subject, config: str) -> list[wit.Violation]:
         return guarded(lambda: _violations(_policy.validate(_subject(subject), _config(config))))
+
+
+class Supervisor:
+    def supervise(self, view: str, config: str) -> str:
+        def call() -> str:
+            actions = _policy.supervise(View.parse(json.loads(view)), _config(config))
+            return text(to_json(actions.answer), "JSON")
+
+        return guarded(call)
+
+    def validation_lookups(self, subject: wit.Subject, config: str) -> str:
+        def call() -> str:
+            lookups = _policy.validation_lookups(_subject(subject), _config(config))
+            return text(to_json(lookups), "JSON")
+
+        return guarded(call)
 
 
 def _config(config: str) -> Document:

@@ -40,4 +40,5 @@ def plan(snapshot: Snapshot, request: Request | None = None) -> Plan:
     return Plan(Status(Phase.RUNNING), submit=request)
 
 
-mode = Mode(describe("HTTPMode", "0.1.0").submits_by(), reconcile=plan, validate=validate)
+descriptor = describe("HTTPMode", "0.1.0").submits_by().sidecars().host_settings("failFastSeconds").min_ttl_seconds(0)
+mode = Mode(descriptor, reconcile=plan, validate=validate)

@@ -24,6 +24,8 @@ _SUBMITTER_ANNOTATIONS = (
     "metadata.annotations.rayprism.dev/onSubmitterExit",
     "metadata.annotations.rayprism.dev/entrypointShell",
 )
+# A user's `ray job submit` follows the log for up to 6 s after the job's end, and fails if the head goes first.
+_CLIENT_SECONDS = 10
 
 
 def describe(name: str, version: str) -> Descriptor:
@@ -71,4 +73,11 @@ def _advice(snapshot: Snapshot) -> str:
     return "Submit a job to the cluster, and set spec.jobId to its id."
 
 
-mode = Mode(describe("InteractiveMode", "0.1.0").submits_by(), reconcile=plan, validate=validate)
+descriptor = (
+    describe("InteractiveMode", "0.1.0")
+    .submits_by()
+    .sidecars()
+    .host_settings("failFastSeconds")
+    .min_ttl_seconds(_CLIENT_SECONDS)
+)
+mode = Mode(descriptor, reconcile=plan, validate=validate)

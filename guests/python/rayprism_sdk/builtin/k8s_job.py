@@ -166,4 +166,11 @@ def _pod_template(snapshot: Snapshot) -> dict[str, Any]:
     return template
 
 
-mode = Mode(describe("K8sJobMode", "0.1.0").submits_by(Submitter.JOB), reconcile=plan, validate=validate)
+descriptor = (
+    describe("K8sJobMode", "0.1.0")
+    .submits_by(Submitter.JOB)
+    .sidecars()
+    .host_settings("failFastSeconds")
+    .min_ttl_seconds(0)
+)
+mode = Mode(descriptor, reconcile=plan, validate=validate)

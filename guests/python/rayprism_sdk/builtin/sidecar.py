@@ -224,4 +224,11 @@ def _find_named(items: list[dict[str, Any]], name: str) -> dict[str, Any] | None
     return None
 
 
-mode = Mode(describe("SidecarMode", "0.1.0").submits_by(Submitter.SIDECAR), reconcile=plan, validate=validate)
+descriptor = (
+    describe("SidecarMode", "0.1.0")
+    .submits_by(Submitter.SIDECAR)
+    .sidecars(submitter.CONTAINER)
+    .host_settings("failFastSeconds")
+    .min_ttl_seconds(0)
+)
+mode = Mode(descriptor, reconcile=plan, validate=validate)

@@ -22,7 +22,13 @@ def mode_descriptor(described: sdk.Descriptor) -> Json:
 
 
 def policy_descriptor(policy: sdk.Policy[Any]) -> Json:
-    return {"name": policy.name, "version": policy.version, "mutates": policy.mutates, "validates": policy.validates}
+    return {
+        "name": policy.name,
+        "version": policy.version,
+        "mutates": policy.mutates,
+        "validates": policy.validates,
+        "extensions": policy._extensions(),
+    }
 
 
 def violations(found: list[sdk.Violation]) -> list[Json]:

@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 
 import example
-from rayprism_sdk import Event, JobStatus, Mode, Plan, Reason, Retry, Snapshot, Status
+from rayprism_sdk import Event, JobStatus, Lookup, Mode, Plan, Reason, Retry, Snapshot, Status
 
 
 def every_field(snapshot: Snapshot) -> Plan:
@@ -39,8 +39,23 @@ def every_field(snapshot: Snapshot) -> Plan:
         hold_teardown=True,
         extensions={"headRunsOnce": True},
     )
-    plan.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "kept"}})
+    plan.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "kept"}}, lasting=True)
+    plan.save("shared", shared_parts(snapshot)).output("url", "u").remember("step", 2)
+    for name in ("a", "b"):
+        plan.edit_cluster(snapshot).push_default("/spec/headGroupSpec/template/spec/volumes", {"name": name})
     return plan.delete("batch/v1", "Job", "old").annotate_cluster("a/b", "c").warn("Odd", "look")
+
+
+def shared_parts(snapshot: Snapshot) -> list[object]:
+    """Echoes what a snapshot shares with a supervisor's view."""
+    result = snapshot.call("started", "hook", "/jobs")
+    return [
+        [attempt.cause for attempt in snapshot.attempts],
+        [pod.name for pod in snapshot.pods],
+        snapshot.look_up(Lookup("v1", "ConfigMap", "settings")),
+        [result and result.status, list(snapshot.calls)],
+        [snapshot.lasting_state, snapshot.outputs, snapshot.plain_state, snapshot.remembered("step")],
+    ]
 
 
 def reconcile(snapshot: Snapshot) -> Plan:
@@ -61,4 +76,5 @@ def reconcile(snapshot: Snapshot) -> Plan:
     return example.mode.reconcile(snapshot)
 
 
-mode = Mode(example.mode.descriptor.requires("headRunsOnce"), reconcile=reconcile, validate=example.mode.validate)
+descriptor = example.mode.descriptor.requires("headRunsOnce").looks_up("v1", "ConfigMap").calls("hook").reads_pods()
+mode = Mode(descriptor, reconcile=reconcile, validate=example.mode.validate)

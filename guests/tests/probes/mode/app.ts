@@ -31,8 +31,24 @@ function everyField(snapshot: Snapshot): Plan {
       extensions: { headRunsOnce: true },
     },
   );
-  plan.apply({ apiVersion: "batch/v1", kind: "Job", metadata: { name: "kept" } });
+  plan.apply({ apiVersion: "batch/v1", kind: "Job", metadata: { name: "kept" } }, { lasting: true });
+  plan.save("shared", sharedParts(snapshot)).output("url", "u").remember("step", 2);
+  for (const name of ["a", "b"]) {
+    plan.editCluster(snapshot).pushDefault("/spec/headGroupSpec/template/spec/volumes", { name });
+  }
   return plan.delete("batch/v1", "Job", "old").annotateCluster("a/b", "c").warn("Odd", "look");
+}
+
+/** Echoes what a snapshot shares with a supervisor's view. */
+function sharedParts(snapshot: Snapshot): unknown[] {
+  const result = snapshot.call({ key: "started", endpoint: "hook", path: "/jobs" });
+  return [
+    snapshot.attempts.map((attempt) => attempt.cause),
+    snapshot.pods.map((pod) => pod.name),
+    snapshot.lookUp({ apiVersion: "v1", kind: "ConfigMap", name: "settings" }),
+    [result?.status, Object.keys(snapshot.calls)],
+    [snapshot.lastingState, snapshot.outputs, snapshot.plainState, snapshot.remembered("step")],
+  ];
 }
 
 function reconcile(snapshot: Snapshot): Plan {
@@ -46,4 +62,11 @@ function reconcile(snapshot: Snapshot): Plan {
   return example.reconcile(snapshot);
 }
 
-export default new Mode({ ...example.options, requires: ["headRunsOnce"], reconcile });
+export default new Mode({
+  ...example.options,
+  requires: ["headRunsOnce"],
+  looksUp: [{ apiVersion: "v1", kind: "ConfigMap" }],
+  calls: ["hook"],
+  reads: ["pods"],
+  reconcile,
+});

@@ -47,11 +47,24 @@ snapshot:
     session: session_1
     seenAt: "2026-01-01T00:00:03Z"
     submit: {rejected: busy}
-  extensions: {capabilities: [headRunsOnce]}
+  extensions:
+    capabilities: [headRunsOnce]
+    attempts: [{number: 1, cause: Lost, retry: free}]
+    pods: [{name: head, role: head}]
+    lookups: [{apiVersion: v1, kind: ConfigMap, name: settings, objects: [{data: {a: b}}]}]
+    calls: {started: {state: answered, status: 201}}
+    lastingState: {tries: 1}
+    outputs: {other: o}
 expect:
   plan:
     cluster:
       create:
+      - op: add
+        path: /spec/headGroupSpec/template/spec/volumes
+        value: [{name: a}]
+      - op: add
+        path: /spec/headGroupSpec/template/spec/volumes/-
+        value: {name: b}
       - op: add
         path: /metadata/annotations/a~1b
         value: c
@@ -63,6 +76,12 @@ expect:
       warning: true
     extensions:
       headRunsOnce: true
+      lookups: [{apiVersion: v1, kind: ConfigMap, name: settings}]
+      calls: [{key: started, endpoint: hook, path: /jobs}]
+      lastingState:
+        shared: [[Lost], [head], [{data: {a: b}}], [201, [started]], [{tries: 1}, {other: o}, saved, null]]
+      outputs: {url: u}
+      lastingObjects: [{apiVersion: batch/v1, kind: Job, name: kept}]
     holdTeardown: true
     laterPods:
     - spec:
@@ -80,7 +99,7 @@ expect:
         metadata:
           name: old
       policy: delete
-    state: saved!
+    state: '{"":"saved!","step":2}'
     status:
       jobStatus: STOPPED
       message: é

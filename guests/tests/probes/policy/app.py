@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import example
+import supervisor
 from rayprism_sdk import Policy, Subject, Violation
 
 
 def validate(subject: Subject, _config: example.Config) -> Iterator[Violation]:
+    yield from supervisor.validate(subject)
     if subject.label("probe") == "raise":
         print("about to", "fail")
         raise ValueError("no cheese")
@@ -19,5 +21,13 @@ def validate(subject: Subject, _config: example.Config) -> Iterator[Violation]:
 
 
 policy = Policy(
-    "Probe", "0", config=example.Config, check_config=example.check_config, mutate=example.mutate, validate=validate
+    "Probe",
+    "0",
+    config=example.Config,
+    check_config=example.check_config,
+    mutate=example.mutate,
+    validate=validate,
+    validation_lookups=supervisor.validation_lookups,
+    supervise=supervisor.supervise,
+    **supervisor.DECLARATIONS,
 )

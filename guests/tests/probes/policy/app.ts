@@ -2,8 +2,10 @@
 
 import example from "./example.js";
 import { Policy, type Subject, Violation } from "./sdk/index.js";
+import * as supervisor from "./supervisor.js";
 
 function* validate(subject: Subject) {
+  yield* supervisor.validate(subject);
   if (subject.label("probe") === "raise") {
     console.log("about to", "fail");
     throw new RangeError("no cheese");
@@ -17,4 +19,4 @@ function* validate(subject: Subject) {
   throw new Violation("/cluster/spec", `${subject.totals.workers} and ${total} in ${subject.namespace.name}`);
 }
 
-export default new Policy({ ...example.options, validate });
+export default new Policy({ ...example.options, ...supervisor.options, validate });

@@ -6,7 +6,7 @@ import app from "../../app.js";
 import { type Document, toJson } from "../document.js";
 import { guarded } from "../fault.js";
 import { logTo } from "../log.js";
-import type { Mode } from "../mode.js";
+import { type Mode, describeMode } from "../mode.js";
 import type { Event, Plan, PlannedObject, Status } from "../plan.js";
 import { Snapshot } from "../snapshot.js";
 import { consoleToLog, fromViolations, parseFields, text, toConfig } from "./calls.js";
@@ -16,8 +16,8 @@ logTo(write);
 consoleToLog();
 
 export function describe(): Document {
-  const { name, version, kinds = [], jobId = "host", submitters, requires } = mode.options;
-  return { name, version, kinds, jobId, extensions: JSON.stringify({ submitters, requires }) };
+  const descriptor = describeMode(mode);
+  return { ...descriptor, extensions: toJson(descriptor.extensions) };
 }
 
 export function validate(job: string, config: string): Document[] {

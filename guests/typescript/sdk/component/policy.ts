@@ -1,4 +1,4 @@
-/** The world of `rayprism:policy@1.0.0`, which `rayprism policy build` starts from. Its types go no further. */
+/** The world `supervising-policy`, which `rayprism policy build` starts from. Its types go no further. */
 
 import { write } from "rayprism:policy/log@1.0.0";
 
@@ -6,8 +6,9 @@ import app from "../../app.js";
 import { type Document, toJson } from "../document.js";
 import { guarded } from "../fault.js";
 import { logTo } from "../log.js";
-import type { Policy } from "../policy.js";
+import { type Policy, describePolicy } from "../policy.js";
 import { Subject } from "../subject.js";
+import { View } from "../view.js";
 import { consoleToLog, fromViolations, parseFields, toConfig } from "./calls.js";
 
 const policy: Policy<any> = app;
@@ -15,8 +16,8 @@ logTo(write);
 consoleToLog();
 
 export function describe(): Document {
-  const { name, version, mutate, validate } = policy.options;
-  return { name, version, mutates: Boolean(mutate), validates: Boolean(validate), extensions: "{}" };
+  const descriptor = describePolicy(policy);
+  return { ...descriptor, extensions: toJson(descriptor.extensions) };
 }
 
 export function checkConfig(config: string): Document[] {
@@ -30,6 +31,16 @@ export function mutate(subject: Document, config: string): string {
 export function validate(subject: Document, config: string): Document[] {
   return guarded(() => fromViolations(policy.validate(toSubject(subject), toConfig(config))));
 }
+
+export const supervisor = {
+  supervise(view: string, config: string): string {
+    return guarded(() => toJson(policy.supervise(new View(JSON.parse(view)), toConfig(config)).answer));
+  },
+
+  validationLookups(subject: Document, config: string): string {
+    return guarded(() => toJson(policy.validationLookups(toSubject(subject), toConfig(config))));
+  },
+};
 
 function toSubject(given: Document): Subject {
   return new Subject(parseFields(given, Object.keys(given)));

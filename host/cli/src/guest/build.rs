@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rayprism_runtime::{Role, componentize, reproducible};
 use serde_json::Value;
 
+use super::project::SUPERVISOR_WIT;
 use crate::local::{GuestIdentity, Host, read_component};
 use crate::output::{print, progress};
 
@@ -126,9 +127,16 @@ fn build_python(role: Role) -> Result<Vec<u8>> {
         "app".to_owned()
     };
 
+    // A project's copy of the SDK fits its copy of the WIT, and an older one has no supervisor in either.
+    let world = if uses_sdk && Path::new(SUPERVISOR_WIT).exists() {
+        "supervising-policy".to_owned()
+    } else {
+        format!("rayprism:{role}/{role}")
+    };
+
     progress(format_args!("Packing Python and the {role} into a component"));
     let mut command = Command::new("componentize-py");
-    command.args(["--quiet", "--wit-path", "wit", "--world", &role.to_string()]);
+    command.args(["--quiet", "--wit-path", "wit", "--world", &world]);
     command.args(["componentize", "--stub-wasi", &entry_point]);
     run_componentizer(command, "--output", HOW_TO_GET_COMPONENTIZE_PY)
 }

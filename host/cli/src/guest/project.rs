@@ -11,6 +11,9 @@ use super::resource::slug;
 use super::sources::{File, copy, copy_template, replace_in};
 use crate::output::print;
 
+/// Where a Python or TypeScript policy's project has the package `rayprism:supervisor`.
+pub const SUPERVISOR_WIT: &str = "wit/supervisor.wit";
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
     Rust,
@@ -142,7 +145,7 @@ fn python_files(role: Role) -> Vec<File> {
     let mut files = copy_template("python/requirements.txt.in", "requirements.txt");
     files.extend(copy_template("python/test_cases.py.in", "test_cases.py"));
     files.extend(copy("guests/python/rayprism_sdk/", "rayprism_sdk/"));
-    files.extend(copy_wit(role, "wit"));
+    files.extend(copy_world(role));
     files
 }
 
@@ -155,8 +158,20 @@ fn typescript_files(role: Role) -> Vec<File> {
     };
     files.retain(|file| file.path != other_entry_point);
     files.extend(copy_template("typescript/cases.test.ts", "cases.test.ts"));
-    files.extend(copy_wit(role, "wit"));
+    files.extend(copy_world(role));
     files
+}
+
+/// Copies into `wit/` the packages of the world for which a Python or TypeScript guest is built.
+fn copy_world(role: Role) -> Vec<File> {
+    match role {
+        Role::Mode => copy_wit(role, "wit"),
+        Role::Policy => {
+            let mut files = copy("wit/supervisor/supervisor.wit", SUPERVISOR_WIT);
+            files.extend(copy_wit(role, "wit/deps/policy"));
+            files
+        }
+    }
 }
 
 /// Copies the role's interface into a folder of the project.

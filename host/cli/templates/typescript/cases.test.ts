@@ -1,8 +1,8 @@
 import { test } from "node:test";
 
 import app from "./app.js";
-import { assertPasses, cases } from "./sdk/testing.js";
+import { assertPasses, casesAndScenarios } from "./sdk/testing.js";
 
-for (const file of cases("cases")) {
+for (const file of casesAndScenarios(".")) {
   test(file, () => assertPasses(app, file));
 }
