@@ -29,7 +29,7 @@ SETTINGS = Lookup("v1", "ConfigMap", "settings")
 
 @pytest.fixture(scope="module")
 def snapshot():
-    return testing.load_snapshot(GUESTS / "k8s-job/cases/ready.yaml")
+    return testing.load_snapshot(GUESTS / "sidecar/cases/no-cluster-yet.yaml")
 
 
 def policy_of(**arguments):

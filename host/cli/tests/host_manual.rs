@@ -339,6 +339,8 @@ fn a_mode_and_a_policy_in_python_are_written_and_tested() {
     reader.follow("RAYPRISM_BLESS=1 pytest");
     reader.follow("rayprism policy new");
     reader.follow("RAYPRISM_BLESS=1 pytest");
+    reader.follow("rayprism policy new Caretaker");
+    reader.follow("mkdir scenarios");
 }
 
 /// `guests/tests` builds components in TypeScript, which is slow.
@@ -350,6 +352,8 @@ fn a_mode_and_a_policy_in_typescript_are_written_and_tested() {
     reader.follow("npm test");
     reader.follow("rayprism policy new");
     reader.follow("npm test");
+    reader.follow("rayprism policy new Caretaker");
+    reader.follow("mkdir scenarios");
 }
 
 /// Returns the names that a page's tables have in their first column, if they begin with `prefix`.
