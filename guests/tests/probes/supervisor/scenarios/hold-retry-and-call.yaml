@@ -1,4 +1,4 @@
-description: A lookup holds the job, an eviction is retried for free with a patch, and a call's answer becomes an output.
+description: A lookup holds the job, an eviction is retried for free with a patch, and an answer becomes an output.
 workload:
   metadata: {labels: {probe: story}}
 steps:
