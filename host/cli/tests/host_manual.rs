@@ -329,6 +329,13 @@ fn a_policy_in_rust_is_written_tested_and_tried_on_manifests() {
     reader.follow("rayprism render");
 }
 
+#[test]
+fn a_supervisor_in_rust_is_written_and_played() {
+    let mut reader = Reader::open("supervisors.md", &[]);
+    reader.follow("rayprism policy new");
+    reader.follow("mkdir scenarios");
+}
+
 /// The end-to-end test of this page also builds the component, which is slow.
 #[test]
 fn a_mode_and_a_policy_in_python_are_written_and_tested() {
