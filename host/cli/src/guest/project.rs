@@ -11,6 +11,9 @@ use super::resource::slug;
 use super::sources::{File, copy, copy_template, replace_in};
 use crate::output::print;
 
+/// Where a Python or TypeScript policy's project has the package `rayprism:supervisor`.
+pub const SUPERVISOR_WIT: &str = "wit/supervisor.wit";
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
     Rust,
@@ -54,6 +57,7 @@ impl Project<'_> {
         );
         let mut files = self.supporting_files();
         files.extend(guest_files);
+        add_dependencies(&mut files);
         self.fill_placeholders(&mut files);
 
         fs::create_dir(name).with_context(|| format!("cannot create the folder {name}"))?;
@@ -125,6 +129,18 @@ impl Project<'_> {
     }
 }
 
+/// Moves the crates that a built-in guest's source needs from their own file into the project's manifest.
+fn add_dependencies(files: &mut Vec<File>) {
+    const HEADING: &str = "[dependencies]\n";
+    let Some(index) = files.iter().position(|file| file.path == "dependencies.toml.in") else {
+        return;
+    };
+    let dependencies = files.remove(index).text;
+    if let Some(manifest) = files.iter_mut().find(|file| file.path == "Cargo.toml") {
+        manifest.text = manifest.text.replace(HEADING, &format!("{HEADING}{dependencies}"));
+    }
+}
+
 fn rust_files(role: Role) -> Vec<File> {
     let sdk_source = match role {
         Role::Mode => "guests/sdk/src/",
@@ -142,7 +158,7 @@ fn python_files(role: Role) -> Vec<File> {
     let mut files = copy_template("python/requirements.txt.in", "requirements.txt");
     files.extend(copy_template("python/test_cases.py.in", "test_cases.py"));
     files.extend(copy("guests/python/rayprism_sdk/", "rayprism_sdk/"));
-    files.extend(copy_wit(role, "wit"));
+    files.extend(copy_world(role));
     files
 }
 
@@ -155,8 +171,20 @@ fn typescript_files(role: Role) -> Vec<File> {
     };
     files.retain(|file| file.path != other_entry_point);
     files.extend(copy_template("typescript/cases.test.ts", "cases.test.ts"));
-    files.extend(copy_wit(role, "wit"));
+    files.extend(copy_world(role));
     files
+}
+
+/// Copies into `wit/` the packages of the world for which a Python or TypeScript guest is built.
+fn copy_world(role: Role) -> Vec<File> {
+    match role {
+        Role::Mode => copy_wit(role, "wit"),
+        Role::Policy => {
+            let mut files = copy("wit/supervisor/supervisor.wit", SUPERVISOR_WIT);
+            files.extend(copy_wit(role, "wit/deps/policy"));
+            files
+        }
+    }
 }
 
 /// Copies the role's interface into a folder of the project.
