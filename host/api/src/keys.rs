@@ -146,7 +146,7 @@ pub fn is_setting(annotation: &str) -> bool {
 
 pub const JOB_FINALIZER: &str = "ray.io/rayjob-finalizer";
 pub const SERVICE_FINALIZER: &str = "ray.io/rayservice-finalizer";
-/// On a RayCluster or a RayService, while one of its supervisors' calls is under way.
+/// On a RayCluster or a RayService, while a supervisor of it makes calls.
 pub const CALLS_FINALIZER: &str = "rayprism.dev/calls";
 pub const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 

@@ -37,7 +37,10 @@ impl PlanCheck<'_> {
 
     /// Returns whether the plan needs a grant that only the admin can give, so that the guest is not to blame.
     fn has_kind_that_is_not_allowed(&self, plan: &Plan) -> bool {
-        let identities = plan.objects.iter().filter_map(|planned| planned.object.parse::<Identity>("").ok());
+        let identities = plan
+            .objects
+            .iter()
+            .filter_map(|planned| planned.object.parse::<Identity>("").ok());
         let mut kinds = identities.map(|identity| identity.kind());
         kinds.any(|kind| self.descriptor.kinds.contains(&kind) && !self.permissions.allowed_kinds.contains(&kind))
     }

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::Millis;
 use super::needs::Part;
 
 /// Amounts of Ray's resources, such as `CPU` and `GPU`, by name.
 pub type RayResources = BTreeMap<String, f64>;
 
-/// A part is `None` if it was not asked for, or if Ray did not give it.
+/// A part is `None` if it was not asked for, or if Ray did not give it. One that is there has its zeros too, so that
+/// no guest takes "nothing" for "unknown".
 #[apply(crate::sparse!)]
 #[serde(deny_unknown_fields)]
 pub struct Activity {
@@ -23,36 +26,36 @@ pub struct Activity {
     pub applications: Option<Vec<String>>,
 }
 
-#[apply(crate::sparse!)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct LogActivity {
     pub bytes: u64,
     pub grew_at: Millis,
 }
 
-#[apply(crate::sparse!)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct TaskActivity {
     pub by_state: BTreeMap<String, u64>,
     pub changed_at: Millis,
 }
 
-#[apply(crate::sparse!)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct CpuActivity {
     pub used_cores: f64,
 }
 
-#[apply(crate::sparse!)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Demands {
     pub unmet: Vec<Demand>,
     /// The total resources of each node.
     pub nodes: Vec<RayResources>,
 }
 
-#[apply(crate::sparse!)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Demand {
     pub resources: RayResources,
     pub count: u64,
@@ -61,6 +64,7 @@ pub struct Demand {
 #[apply(crate::sparse!)]
 #[serde(deny_unknown_fields)]
 pub struct Drivers {
+    #[serde_with(skip_apply)]
     pub running: u32,
     pub last_ended_at: Option<Millis>,
 }

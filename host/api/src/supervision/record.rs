@@ -36,6 +36,8 @@ pub struct SupervisionRecord {
     pub serial: u64,
     /// The key is a RayPolicy's name, or else what [`mode_key`] gives.
     pub guests: BTreeMap<String, GuestRecord>,
+    /// The latest of a job's retries that has been under way. The attempt record has its number too, but no seal.
+    pub attempt: u32,
     /// The last attempt that a supervisor has ended.
     pub end: Option<RecordedEnd>,
     /// The last retry that a supervisor has decided.
@@ -140,6 +142,12 @@ impl SupervisionRecord {
     /// Reads the workload's record without checking its seal, which is good enough to show it.
     pub fn unverified(workload: &Meta) -> Option<Self> {
         SealedRecord::of(workload)?.open(workload)
+    }
+
+    /// Returns the highest attempt that this record speaks of as begun. No later attempt may have that number again.
+    pub fn last_attempt(&self) -> u32 {
+        let retried = self.retry.as_ref().map_or(0, |retry| retry.attempt);
+        self.attempt.max(retried)
     }
 
     /// Returns the outputs of all guests. If two have the same key, the guest whose name sorts last wins.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rayprism_api::guest::{Fault, Plan};
 use rayprism_api::policy::{Admitted, Mutation};
-use rayprism_api::supervision::Lookup;
+use rayprism_api::supervision::{Lookup, RecordedEnd};
 use rayprism_api::{Json, Meta, ObjectRef, Violation};
 
 use super::evidence::Evidence;
@@ -43,6 +43,8 @@ pub struct Memory {
     pub(super) plan: Remembered<Arc<Plan>>,
     /// The lookups of that plan.
     pub(super) lookups: Vec<Lookup>,
+    /// The end that a supervisor has chosen. A job's author could dodge it otherwise, by leaving no room to record it.
+    pub(super) end: Option<RecordedEnd>,
     pub(super) reviews: Reviews,
     pub(super) edits: EditMemory,
     /// A version of a finished job that can need nothing more, whatever becomes of its objects.

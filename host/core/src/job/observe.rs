@@ -1,6 +1,6 @@
 //! All that a decision about a RayJob rests on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -62,8 +62,8 @@ pub struct Observed<'a> {
     pub(super) guest: Option<Pinned>,
     /// The guest for a new attempt, if the state may start one and the job is valid.
     pub(super) next_guest: Option<Resolution>,
-    /// The mode's current guest, if a call of the mode's is under way and the attempt has no guest that is ready.
-    pub(super) caller: Option<Arc<dyn Guest>>,
+    /// The guests of the modes that have a call under way.
+    pub(super) callers: BTreeMap<String, Arc<dyn Guest>>,
     pub(super) gate: Gate<'a>,
     pub(super) cluster: ClusterBinding,
     /// The clusters that the job has taken from a pool, and that its status does not name.
@@ -146,15 +146,14 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         _ => policies.select(&job.metadata),
     };
     let supervision = Stored::read(&job.metadata, &memory.supervision, world);
+    // A free retry leaves no trace in the status, so a record that was wiped or edited may count too few attempts.
+    if state == State::Active {
+        record.number = record.number.max(supervision.record.last_attempt());
+    }
     let patched_attempt = if state.may_start() { u32::MAX } else { record.number };
     retry::apply_patch(job, &mut checked.spec, &supervision.record, patched_attempt);
-    let is_guest_ready = guest.as_ref().and_then(Pinned::ready).is_some();
     Observed {
-        caller: if is_guest_ready {
-            None
-        } else {
-            caller(job, &supervision.record, modes)
-        },
+        callers: callers(job, &supervision.record, (&record.mode, guest.as_ref()), modes),
         next_guest: may_start.then(|| modes.current(job, &checked.spec.submission_mode)),
         gate: Gate::new(
             now,
@@ -208,17 +207,27 @@ fn has_attempt(job: &RayJob, state: State, is_recorded: bool) -> bool {
     }
 }
 
-/// Returns the current guest of a mode that has a call under way. The call may outlast the revision that asked for it.
-fn caller(job: &RayJob, record: &SupervisionRecord, modes: &dyn Modes) -> Option<Arc<dyn Guest>> {
-    let mut guests = record.guests.iter();
-    let mode = guests.find_map(|(key, entry)| {
-        let is_calling = entry.calls.iter().any(RecordedCall::is_pending);
-        mode_of_key(key).filter(|_| is_calling)
-    })?;
-    match modes.current(job, mode) {
-        Resolution::Ready { guest, .. } => Some(guest),
-        _ => None,
+/// Returns the guest of each mode that has a call under way, by the mode's key in the supervision record. A call may
+/// outlast the attempt that asked for it, and then goes by the mode's current revision.
+fn callers(
+    job: &RayJob,
+    record: &SupervisionRecord,
+    (pinned_mode, pinned): (&str, Option<&Pinned>),
+    modes: &dyn Modes,
+) -> BTreeMap<String, Arc<dyn Guest>> {
+    let mut callers = BTreeMap::new();
+    for (key, entry) in &record.guests {
+        let Some(mode) = mode_of_key(key) else { continue };
+        if !entry.calls.iter().any(RecordedCall::is_pending) {
+            continue;
+        }
+        if let Some(Pinned::Ready(guest)) = pinned.filter(|_| mode == pinned_mode) {
+            callers.insert(key.clone(), guest.clone());
+        } else if let Resolution::Ready { guest, .. } = modes.current(job, mode) {
+            callers.insert(key.clone(), guest);
+        }
     }
+    callers
 }
 
 /// Returns the mode that this process has seen, or else the label on the job's cluster, or else the spec's mode.

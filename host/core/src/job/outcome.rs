@@ -60,12 +60,19 @@ impl Outcome {
             };
         }
         let mut actions = Actions::new(seen.now, std::mem::take(&mut memory.pacing));
-        let supervision = Supervision::open(
+        let mut supervision = Supervision::open(
             &supervisors::scene(seen),
             &seen.supervision,
             std::mem::take(&mut memory.supervision),
             &mut actions,
         );
+        // A job whose guests have saved nothing needs no record for this, and nor does a first attempt.
+        if seen.state == State::Active && record.number > 1 && supervision.record.serial > 0 {
+            supervision.record.attempt = record.number;
+        }
+        if memory.end.is_some() {
+            supervision.record.end.clone_from(&memory.end);
+        }
         Self {
             status: Status::stored(seen.job, seen.now),
             record,

@@ -332,7 +332,12 @@ fn new_record(seen: &Observed, out: &Outcome, guest: &dyn Guest, seal: &str) -> 
     } else {
         last.number
     };
-    let number = number_by_record.max(out.status.failed.unsigned_abs().saturating_add(1));
+    let earlier_attempts = out
+        .status
+        .failed
+        .unsigned_abs()
+        .max(out.supervision.record.last_attempt());
+    let number = number_by_record.max(earlier_attempts.saturating_add(1));
 
     let kept_cluster = Some(out.status.ray_cluster_name.as_str()).filter(|name| !name.is_empty());
     let existing_cluster = spec.selected_cluster().or(kept_cluster);

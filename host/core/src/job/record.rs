@@ -23,8 +23,7 @@ pub(super) fn save(seen: &Observed, out: &mut Outcome) {
     out.actions.put_checks_first();
     let job = &seen.job.metadata;
     let is_ours = !matches!(seen.state, State::Unscheduled | State::Foreign | State::Closed);
-    // A job must not vanish with a call that has yet to be sent.
-    if is_ours && !job.is_deleting() && out.supervision.has_pending_calls() {
+    if is_ours && !job.is_deleting() && out.supervision.needs_finalizer(&supervisors::scene(seen)) {
         out.holds_finalizer = true;
     }
     let lets_job_go = job.is_deleting() && !out.holds_finalizer;
@@ -71,8 +70,12 @@ fn go_without_record(seen: &Observed, out: &mut Outcome, failure: &FailedWrite) 
     let is_transient = failure.error == WriteError::Unavailable && failure.backoff.failures < QUIET_FAILURES;
     let is_attempt_ending = !out.status.phase.is_active() && out.record.number > 0;
     if is_attempt_ending && !is_transient {
-        out.actions
-            .retain(|effect| matches!(effect, Effect::ConfirmAbsent(_) | Effect::Delete { .. }));
+        out.actions.retain(|effect| match effect {
+            Effect::ConfirmAbsent(_) | Effect::Delete { .. } => true,
+            // A finished job's cluster is patched only to free its Pods.
+            Effect::Patch(draft) => draft.target.kind == Kind::RAY_CLUSTER && out.status.phase.is_final(),
+            _ => false,
+        });
         return;
     }
 

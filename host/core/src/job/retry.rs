@@ -137,8 +137,8 @@ fn record(seen: &Observed, out: &mut Outcome, policy: String, cause: String, cho
 
 /// Adds a patch for the next attempt, which leads there from the spec as the job's author has written it.
 fn record_patch(seen: &Observed, out: &mut Outcome, policy: &str, patch: &Json) {
-    if seen.job.metadata.labels.contains_key(keys::KUEUE_QUEUE) {
-        let message = format!("The patch of RayPolicy {policy} is left out, since Kueue's quota is for the manifest");
+    if let Some(reason) = why_unpatchable(seen) {
+        let message = format!("The patch of RayPolicy {policy} is left out, since {reason}");
         out.actions.warn("RetryPatchDropped", message);
         return;
     }
@@ -157,6 +157,24 @@ fn record_patch(seen: &Observed, out: &mut Outcome, policy: &str, patch: &Json) 
     });
 }
 
+fn why_unpatchable(seen: &Observed) -> Option<&'static str> {
+    if seen.cluster.is_selected() {
+        Some("the job selects a cluster that is not its own")
+    } else if seen.job.metadata.labels.contains_key(keys::KUEUE_QUEUE) {
+        Some("Kueue's quota is for the manifest")
+    } else {
+        None
+    }
+}
+
+/// Fails if a retry's patch is at fault. That a job takes no patch is not the supervisor's fault.
+pub(super) fn check_patch(seen: &Observed, patch: &Json) -> Result<(), Violation> {
+    if why_unpatchable(seen).is_none() {
+        patched_spec(seen, patch)?;
+    }
+    Ok(())
+}
+
 /// Returns the `cluster` of a supervisor's view: the spec that the job asks for, or that of the cluster it selects.
 pub(super) fn cluster_document(seen: &Observed) -> Option<Json> {
     let spec = match &seen.spec().ray_cluster_spec {
@@ -168,12 +186,9 @@ pub(super) fn cluster_document(seen: &Observed) -> Option<Json> {
 
 /// Applies a supervisor's patch to the job's cluster, and returns the JSON Patch that leads to the result from the spec
 /// that the job's author has written. Fails if the patch is out of bounds, or the result is no valid cluster.
-pub(super) fn patched_spec(seen: &Observed, patch: &Json) -> Result<Json, Violation> {
+fn patched_spec(seen: &Observed, patch: &Json) -> Result<Json, Violation> {
     let invalid = |message: &str| Violation::new("retry.patch", message);
-    let spec = match &seen.spec().ray_cluster_spec {
-        Some(own) if !seen.cluster.is_selected() => own,
-        _ => return Err(invalid("the job selects a cluster, which is not its own to patch")),
-    };
+    let spec = &seen.spec().ray_cluster_spec;
     let in_field = |violation: Violation| invalid(&keep_start(&violation.to_string(), 500));
     bounded_patch(patch, &["/spec"], "the spec").map_err(in_field)?;
     let metadata = json!({"name": seen.job.status.ray_cluster_name, "annotations": authored_annotations(seen.job)});

@@ -7,6 +7,7 @@
 //! | Any other decision | To end the attempt, or to suspend or delete a finished job's cluster |
 
 use jiff::SignedDuration;
+use rayprism_api::condition::FAILED;
 use rayprism_api::supervision::{
     AttemptView, ClusterAction, End, FailureView, Part, RecordedEnd, ResultView, Supervised, View,
 };
@@ -40,7 +41,6 @@ pub(super) fn scene<'s>(seen: &'s Observed) -> Scene<'s> {
     let status = &seen.job.status;
     let has_finished_on_own_cluster = status.phase.is_final() && seen.cluster.owned().is_some();
     let is_ray_in_use = matches!(status.phase, Phase::Running | Phase::Waiting) || has_finished_on_own_cluster;
-    let mode = seen.ready_guest().or(seen.caller.as_deref());
     Scene {
         now: seen.now,
         config: seen.config,
@@ -51,7 +51,7 @@ pub(super) fn scene<'s>(seen: &'s Observed) -> Scene<'s> {
         spec: &seen.job.spec,
         cluster: seen.cluster.live(),
         activity_of: is_ray_in_use.then_some(&status.job_id),
-        mode_grants: mode.map(|guest| guest.grants()),
+        calling_modes: Some(&seen.callers),
     }
 }
 
@@ -153,7 +153,7 @@ pub(super) fn hold_round(seen: &Observed, out: &mut Outcome, moment: Moment) -> 
         status: &|| Json::of(status),
         cluster: &|| retry::cluster_document(seen),
         can_do_to_cluster: &can_do_to_cluster,
-        check_patch: &|patch| retry::patched_spec(seen, patch).map(drop),
+        check_patch: &|patch| retry::check_patch(seen, patch),
         objects: ObjectScope {
             may_write: !is_deleting && (is_starting || status.phase != Phase::ValidationFailed),
             attempt: has_attempt.then_some(out.record.number),
@@ -200,6 +200,10 @@ fn view(seen: &Observed, out: &Outcome, moment: Moment) -> View {
 fn result(seen: &Observed, out: &Outcome) -> ResultView {
     let status = &seen.job.status;
     let cause = Cause::from_status(&status.message);
+    // A job that is refused has no end time, and on KubeRay's CRD no condition either.
+    let refused = status.conditions.get(FAILED).map(|failed| &failed.last_transition_time);
+    let created = seen.job.metadata.creation_timestamp.as_ref();
+    let ended = status.end_time.as_ref().or(refused).or(created);
     ResultView {
         reason: status.reason.clone(),
         cause: if status.phase == Phase::Complete {
@@ -209,7 +213,7 @@ fn result(seen: &Observed, out: &Outcome) -> ResultView {
         },
         message: cause.message,
         job_status: status.job_status,
-        ended_at: status.end_time.as_ref().map(|time| time.0.as_millisecond()),
+        ended_at: ended.map(|time| time.0.as_millisecond()),
     }
 }
 
@@ -234,6 +238,7 @@ fn record_end(out: &mut Outcome, end: Option<(String, End)>) {
             cause,
             message,
         });
+        out.memory.end.clone_from(&out.supervision.record.end);
     }
 }
 

@@ -192,6 +192,11 @@ impl Policy {
             .is_some_and(|guest| guest.descriptor().extensions.supervises.contains(&kind))
     }
 
+    pub(crate) fn makes_calls(&self) -> bool {
+        self.guest()
+            .is_some_and(|guest| !guest.descriptor().extensions.needs.calls.is_empty())
+    }
+
     /// Returns whether the policy's guest reads that part of a supervisor's view.
     pub(crate) fn reads(&self, part: Part) -> bool {
         self.parts_read().contains(&part)

@@ -69,7 +69,7 @@ pub(super) fn advance(
 fn route<'a>(scene: &Scene<'a>, guest: &str, endpoint: &str) -> Route<'a> {
     let selection = &scene.gate.selection;
     let grants = if mode_of_key(guest).is_some() {
-        scene.mode_grants
+        scene.calling_modes.and_then(|modes| Some(modes.get(guest)?.grants()))
     } else {
         match selection.policies.iter().find(|policy| policy.name == guest) {
             Some(policy) if policy.is_enforced() => Some(policy.spec.grants()),

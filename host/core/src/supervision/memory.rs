@@ -28,6 +28,7 @@ pub struct Memory {
     pub(super) supervisors: BTreeMap<String, SupervisorMemory>,
     /// What has come of each call that the stored record still has as pending.
     pub(super) tries: BTreeMap<CallId, Tries>,
+    pub(super) delaying_deletion_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,12 +65,14 @@ pub(super) struct OngoingFault {
     pub backoff: Backoff,
 }
 
-/// How often in a row a guest has changed what it saves, while nothing else changed in its view.
+/// How often in a row a guest has asked for another write, while nothing else changed in its view.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Restlessness {
     /// A fingerprint of the rest of the view.
     pub surroundings: u64,
     pub changes: u32,
+    /// A fingerprint of the objects in its last answer.
+    pub objects: u64,
 }
 
 #[derive(Clone, Debug, Default)]

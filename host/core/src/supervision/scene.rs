@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rayprism_api::supervision::{Grants, PodView, Supervised};
+use rayprism_api::guest::Guest;
+use rayprism_api::supervision::{PodView, Supervised};
 use rayprism_api::{Json, Meta};
 use serde_json::json;
 
@@ -29,8 +30,8 @@ pub(crate) struct Scene<'a> {
     pub cluster: Option<&'a LiveCluster>,
     /// The id of the job to ask Ray about, which may be empty. It is `None` while Ray is not to be asked at all.
     pub activity_of: Option<&'a str>,
-    /// What a job's mode is granted, if its guest is at hand.
-    pub mode_grants: Option<Grants<'a>>,
+    /// For a job, the guests of the modes that have a call under way, by their keys in the record.
+    pub calling_modes: Option<&'a BTreeMap<String, Arc<dyn Guest>>>,
 }
 
 impl<'a> Scene<'a> {

@@ -115,15 +115,24 @@ impl Supervision {
         self.has_pending_calls() || self.is_incomplete
     }
 
-    /// Returns whether a workload that is being deleted must still wait for its calls.
-    pub fn delays_deletion(&self, scene: &Scene, actions: &mut Actions) -> bool {
-        let Some(deleted) = &scene.metadata.deletion_timestamp else {
-            return false;
-        };
+    /// Returns whether the workload must not vanish at once when it is deleted: it has a call under way, or a
+    /// supervisor that may want to make a last one. While the policies load, one that has the finalizer keeps it.
+    pub fn needs_finalizer(&self, scene: &Scene) -> bool {
+        let may_call = scene
+            .supervisors()
+            .any(|policy| policy.is_enforced() && policy.makes_calls());
+        let is_undecided = self.is_incomplete && scene.metadata.has_finalizer(keys::CALLS_FINALIZER);
+        self.has_pending_calls() || is_undecided || (may_call && self.has_held_round)
+    }
+
+    /// Returns whether a workload that is being deleted must still wait for its calls. The time counts from when this
+    /// process first waited, or one that was down for a while would never send them at all.
+    pub fn delays_deletion(&mut self, scene: &Scene, actions: &mut Actions) -> bool {
         if !self.is_busy() {
             return false;
         }
-        if !actions.elapsed_or_requeue(after(deleted.0, DELETION_WAIT)) {
+        let since = *self.memory.delaying_deletion_since.get_or_insert(scene.now);
+        if !actions.elapsed_or_requeue(after(since, DELETION_WAIT)) {
             return true;
         }
         if self.has_pending_calls() {

@@ -6,13 +6,14 @@ use rayprism_api::{Json, Meta, StringMap, keys};
 use serde_json::{Map, json};
 
 use super::memory::Memory;
-use super::round::{ObjectScope, Round};
+use super::round::{Choices, ObjectScope, Round};
 use super::scene::Scene;
 use super::session::Supervision;
 use super::stored::Stored;
 use crate::actions::{Actions, EventReasons};
 use crate::config::Config;
 use crate::decision::{Draft, Effect};
+use crate::failed_writes::WriteError;
 use crate::live_cluster::LiveCluster;
 use crate::policy::{Gate, Workload};
 use crate::world::World;
@@ -63,8 +64,13 @@ impl Standing<'_> {
         // Without the finalizer, a workload that is being deleted may go before any write.
         let may_stay = !metadata.is_deleting() || metadata.has_finalizer(keys::CALLS_FINALIZER);
         if may_stay && !actions.writes_objects() {
-            self.hold_round(&scene, &mut supervision, actions);
-            self.save(&scene, &supervision, actions);
+            let choices = self.hold_round(&scene, &mut supervision, actions);
+            let saved = self.save(&scene, &mut supervision, actions);
+            // An author must not keep a cluster running by leaving no room for the record.
+            let may_act = !matches!(saved, Err(WriteError::Unavailable));
+            if may_act && let Some((policy, action)) = choices.cluster {
+                act_on(self.kind, metadata, action, &policy, actions);
+            }
         }
         *memory = supervision.finish(&scene, false);
         stored.record.outputs()
@@ -81,13 +87,13 @@ impl Standing<'_> {
             spec: self.spec,
             cluster,
             activity_of: Some(""),
-            mode_grants: None,
+            calling_modes: None,
         }
     }
 
-    fn hold_round(&self, scene: &Scene, supervision: &mut Supervision, actions: &mut Actions) {
+    fn hold_round(&self, scene: &Scene, supervision: &mut Supervision, actions: &mut Actions) -> Choices {
         if !supervision.needs_round(scene) {
-            return;
+            return Choices::default();
         }
         let is_deleting = self.metadata.is_deleting();
         let can_do_to_cluster = |action| match action {
@@ -112,10 +118,7 @@ impl Standing<'_> {
                 workload: self.workload,
             },
         };
-        let choices = supervision.hold_round(scene, round, actions);
-        if let Some((policy, action)) = choices.cluster {
-            act_on(self.kind, self.metadata, action, &policy, actions);
-        }
+        supervision.hold_round(scene, round, actions)
     }
 
     fn phase(&self) -> &'static str {
@@ -130,11 +133,11 @@ impl Standing<'_> {
 
     /// Puts the write of the record and of the finalizer before the round's other effects. If that write has to wait,
     /// so do they.
-    fn save(&self, scene: &Scene, supervision: &Supervision, actions: &mut Actions) {
+    fn save(&self, scene: &Scene, supervision: &mut Supervision, actions: &mut Actions) -> Result<(), WriteError> {
         let needs_finalizer = if self.metadata.is_deleting() {
             supervision.delays_deletion(scene, actions)
         } else {
-            supervision.has_pending_calls()
+            supervision.needs_finalizer(scene)
         };
         let mut metadata = Map::new();
         if let Some(annotation) = supervision.changed_annotation(scene) {
@@ -144,13 +147,15 @@ impl Standing<'_> {
             metadata.insert("finalizers".to_owned(), json!(finalizers));
         }
         if metadata.is_empty() {
-            return;
+            return Ok(());
         }
         let patch = Effect::patch(&self.kind.kind(), self.metadata, json!({"metadata": metadata}));
         if let Err(failure) = actions.attempt_first(patch) {
             actions.retain(|effect| effect.written().is_none());
             actions.warn(&format!("FailedToUpdate{}", self.kind), failure.cause.message);
+            return Err(failure.error);
         }
+        Ok(())
     }
 }
 

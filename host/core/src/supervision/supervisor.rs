@@ -9,7 +9,7 @@ use rayprism_api::policy::{Action, PolicyGuest};
 use rayprism_api::supervision::{self as api, GuestRecord, RetryKind, View};
 use rayprism_api::{Json, Violation};
 
-use super::memory::{Answered, OngoingFault, Restlessness, SupervisorMemory};
+use super::memory::{Answered, OngoingFault, SupervisorMemory};
 use super::objects::Objects;
 use super::round::Round;
 use super::scene::Scene;
@@ -133,7 +133,7 @@ impl<'a> Supervisor<'a> {
         }
         objects.check(&self.entry, &answer.objects)?;
         let entry = self.entry_after(supervision, &answer)?;
-        self.check_settles(&entry, view)?;
+        self.check_settles(&entry, &answer, view)?;
 
         self.entry = entry;
         self.note_activity_wish(&answer);
@@ -188,29 +188,29 @@ impl<'a> Supervisor<'a> {
         Ok(entry)
     }
 
-    /// Fails if the guest keeps changing its state or its outputs while nothing else changes in its view.
-    fn check_settles(&mut self, changed: &GuestRecord, view: View) -> Result<(), Fault> {
+    /// Fails if each answer asks for another write, while nothing changes in the view but what those writes change.
+    fn check_settles(&mut self, changed: &GuestRecord, answer: &api::Actions, view: View) -> Result<(), Fault> {
         let restlessness = &mut self.memory.restlessness;
-        if changed.state == self.entry.state && changed.outputs == self.entry.outputs {
-            *restlessness = Restlessness::default();
+        let objects = fingerprint(&Vec::from_iter(answer.objects.iter().map(|wanted| &wanted.object)));
+        let has_same_objects = std::mem::replace(&mut restlessness.objects, objects) == objects;
+        if *changed == self.entry && has_same_objects {
+            restlessness.changes = 0;
             return Ok(());
         }
-        // The status repeats the outputs.
+        // The status repeats the outputs and the message.
         let surroundings = fingerprint(&View {
             now: 0,
             state: None,
             outputs: Default::default(),
             status: None,
+            objects: Vec::new(),
             ..view
         });
-        if restlessness.surroundings != surroundings {
-            *restlessness = Restlessness {
-                surroundings,
-                changes: 0,
-            };
+        if std::mem::replace(&mut restlessness.surroundings, surroundings) != surroundings {
+            restlessness.changes = 0;
         }
         if restlessness.changes >= MAX_UNPROMPTED_CHANGES {
-            let cause = "its state or its outputs keep changing while nothing else does";
+            let cause = "its answers keep changing while nothing else does";
             return Err(Fault::BadAnswer(cause.to_owned()));
         }
         restlessness.changes += 1;

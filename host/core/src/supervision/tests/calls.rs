@@ -97,6 +97,8 @@ fn a_deletion_waits_two_minutes_for_a_call() {
             life.supervisor("a", |_| json!({"calls": [call("one")]}));
             life.settle();
             life.delete(0);
+            // The wait begins only when the operator sees the deletion.
+            life.pass(600);
             life.pass(119);
             assert!(life.exists() && life.all("RayCluster").is_empty());
             if is_answered {
@@ -110,14 +112,29 @@ fn a_deletion_waits_two_minutes_for_a_call() {
 }
 
 #[test]
+fn a_supervisor_that_makes_calls_sees_a_deletion() {
+    for mut life in [Life::of_job(json!({})), Life::of_cluster()] {
+        life.supervisor("a", |view| {
+            json!({"hold": "not yet", "calls": Vec::from_iter((view["deleting"] == true).then(|| call("gone")))})
+        });
+        life.settle();
+        life.delete(0);
+        life.settle();
+        assert_eq!(life.due_keys(), ["gone"]);
+    }
+}
+
+#[test]
 fn a_new_policy_leaves_alone_the_jobs_that_have_finished() {
-    let mut life = Life::of_job(json!({}));
-    life.settle();
-    life.fail();
-    life.pass(1);
-    let views = life.supervisor("notify", notify_once);
-    life.restart_operator();
-    assert!(views.lock().is_empty());
+    for spec in [json!({}), json!({"backoffLimit": -1})] {
+        let mut life = Life::of_job(spec);
+        life.settle();
+        life.fail();
+        life.pass(1);
+        let views = life.supervisor("notify", notify_once);
+        life.restart_operator();
+        assert!(life.phase().ends_with("Failed") && views.lock().is_empty());
+    }
 }
 
 #[test]

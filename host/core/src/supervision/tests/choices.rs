@@ -86,6 +86,31 @@ fn an_attempt_is_ended_at_the_time_asked_for_and_then_retried_as_any_other() {
 }
 
 #[test]
+fn a_job_with_no_room_for_its_record_is_ended_all_the_same() {
+    let mut life = Life::of_job(json!({}));
+    life.settle();
+    life.has_room_for_records = false;
+    life.supervisor("budget", |_| json!({"end": {"cause": "OverBudget"}}));
+    life.settle();
+    assert_eq!(life.phase(), "Failed");
+}
+
+#[test]
+fn an_attempt_keeps_its_number_when_its_record_is_wiped() {
+    let mut life = Life::of_job(json!({}));
+    let views = life.supervisor("once", |view| {
+        let end = (view["phase"] == "Running" && view["attempt"]["number"] == 1).then(|| json!({"cause": "Stalled"}));
+        json!({"end": end, "retry": {"kind": "free"}})
+    });
+    life.settle();
+    let cluster = life.status()["rayClusterName"].clone();
+    life.edit(json!({"metadata": {"annotations": {"rayprism.dev/attempt": null}}}));
+    life.restart_operator();
+    assert_eq!((life.phase(), &life.status()["rayClusterName"]), ("Running", &cluster));
+    assert_eq!(views.lock().last().unwrap()["attempt"]["number"], 2);
+}
+
+#[test]
 fn an_end_before_the_start_fails_the_job_whatever_its_backoff_limit() {
     let mut life = Life::of_job(json!({"backoffLimit": 3}));
     life.supervisor(

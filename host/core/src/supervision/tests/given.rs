@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::decision::{Decision, Effect};
+use crate::failed_writes::WriteError;
 use crate::job::{self, Answer, LogOutcome, RayView};
 use crate::lookups::{LookupResult, look_up_among};
 use crate::names::content_hash;
@@ -34,6 +35,8 @@ pub struct Life {
     /// What Ray has under the job's id.
     pub in_ray: Option<JobRecord>,
     pub events: Vec<Event>,
+    /// Whether the API server takes a patch of the job.
+    pub has_room_for_records: bool,
     job_memory: job::Memory,
     cluster_memory: cluster::Memory,
     ray: Option<RayView>,
@@ -106,6 +109,7 @@ impl Life {
             mode: mode(plain_plan),
             in_ray: None,
             events: Vec::new(),
+            has_room_for_records: true,
             job_memory: job::Memory::default(),
             cluster_memory: cluster::Memory::default(),
             ray: None,
@@ -300,6 +304,16 @@ impl Life {
         let (decision, memory) = job::decide(&job::observe(&resource, &self.job_memory, sources));
         self.job_memory = memory;
         let has_news = self.answer_tasks(&decision);
+        let patches_job = |effect: &&Effect| effect.written().is_some_and(|target| target.kind == Kind::RAY_JOB);
+        if !self.has_room_for_records
+            && let Some(patch) = decision.kubernetes.effects.iter().find(patches_job)
+        {
+            let pacing = &mut self.job_memory.pacing;
+            pacing
+                .failed_writes
+                .record_failure(patch, WriteError::Invalid, "too long".to_owned(), self.now);
+            return true;
+        }
         self.carry_out(decision.kubernetes) || has_news
     }
 

@@ -111,7 +111,13 @@ fn a_guest_that_never_settles_is_stopped() {
         let next = view["lookups"].as_array().map_or(0, Vec::len);
         json!({"lookups": [with(config_map(), json!({"name": next.to_string()}))]})
     };
+    let stamps: Answer = |view| {
+        let data = json!({"seen": view["objects"][0]["object"]["metadata"]["resourceVersion"]});
+        let object = with(config_map(), json!({"metadata": {"name": "a"}, "data": data}));
+        json!({"objects": [{"policy": "apply", "object": object}]})
+    };
     for (answer, message) in [
+        (stamps, "keep changing while nothing else does"),
         (counts, "keep changing while nothing else does"),
         (wanders, "after 4 rounds"),
     ] {
