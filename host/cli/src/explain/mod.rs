@@ -5,8 +5,10 @@ mod cluster;
 mod command;
 mod cron_job;
 mod diagnosis;
+mod forbidden_kind;
 mod job;
 mod pool;
 mod service;
+mod supervision;
 
 pub use command::{Args, run};
