@@ -166,17 +166,17 @@ class Mode:
             raise TypeError(f"reconcile must return a Plan, not {plan!r}")
         if not isinstance(plan.status, Status):
             raise TypeError(f"a plan's status must be a Status, such as Status(Phase.RUNNING), not {plan.status!r}")
-        plan = _with_requests(plan, snapshot)
+        plan = _completed(plan, snapshot)
         # The host allows no move out of a final phase, and a mode should not have to remember that.
         if snapshot.attempt.phase in (Phase.COMPLETE, Phase.FAILED):
             return replace(plan, status=replace(plan.status, phase=snapshot.attempt.phase))
         return plan
 
 
-def _with_requests(plan: Plan, snapshot: Snapshot) -> Plan:
-    """Returns the plan with the lookups and calls that were asked of the snapshot."""
+def _completed(plan: Plan, snapshot: Snapshot) -> Plan:
+    """Adds the lookups and calls that were asked of the snapshot, and the keys that the plan leaves alone."""
     extensions = dict(plan.extensions)
     for key, requests in snapshot._asked.items():
         for request in requests:
             add_request(extensions, key, request)
-    return replace(plan, extensions=extensions)
+    return replace(plan, extensions=extensions, remembered={**snapshot.remembered, **plan.remembered})

@@ -5,12 +5,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from ._document import Document, escape
+from ._document import Document, clone, escape
 from ._json_patch import JsonPatch
 from ._request import Request
 from ._requests import add_request, set_key, set_output
 from ._snapshot import JobStatus, Phase, Snapshot
-from ._state import with_key
 
 
 class Reason(StrEnum):
@@ -109,7 +108,9 @@ class Plan:
     """What the host submits to Ray. It does so at most once in an attempt."""
     events: list[Event] = field(default_factory=list)
     state: str = ""
-    """What the next snapshot will have as its `state`, at most 1 KiB. To add to another's plan, use `remember`."""
+    """What the next snapshot will have as its `state`. The built-in modes use it, so build on them with `remember`."""
+    remembered: dict[str, Any] = field(default_factory=dict)
+    """Changes to the snapshot's `remembered`. With `state`, that may take 1 KiB."""
     wake_at: datetime | None = None
     """When to be called again even if nothing else has changed."""
     hold_teardown: bool = False
@@ -160,11 +161,8 @@ class Plan:
         return self
 
     def remember(self, key: str, value: Any) -> Self:
-        """Keeps a value under `key` in `state`, beside whatever is there. `Snapshot.remembered` reads it.
-
-        Each plan replaces the whole state, so remember the value in every plan for as long as it is needed.
-        """
-        self.state = with_key(self.state, key, value)
+        """Sets one key of `snapshot.remembered` for the rest of this attempt. `None` removes it; other keys stay."""
+        self.remembered[key] = clone(value)
         return self
 
     def save(self, key: str, value: Any) -> Self:

@@ -11,7 +11,6 @@ from ._document import Document, document
 from ._history import Pod, RetriedAttempt
 from ._request import Request
 from ._requests import CallResult, Requester, call_results
-from ._state import keys_of, plain_text_of
 
 # The longest name that a batch Job may have, since its Pods carry the name as a label.
 _LONGEST_NAME = 63
@@ -300,6 +299,8 @@ class Snapshot(Requester):
     """The SubmissionMode's `config`."""
     state: str
     """What the last plan saved. It may be empty in any phase, and the job's author can edit it."""
+    remembered: Document = field(default_factory=Document)
+    """What `Plan.remember` has saved in this attempt, by key. It is no safer than `state`."""
     job: Document
     """The RayJob."""
     attempt: Attempt
@@ -337,15 +338,6 @@ class Snapshot(Requester):
     def outputs(self) -> Mapping[str, str]:
         """The outputs of all the job's guests."""
         return document(self.extensions.get("outputs"))
-
-    @property
-    def plain_state(self) -> str:
-        """The text that the last plan had as its `state`, before any key was added to it."""
-        return plain_text_of(self.state)
-
-    def remembered(self, key: str) -> Any:
-        """Returns what the last plan has remembered under `key`, or `None`. The job's author can edit it."""
-        return keys_of(self.state).get(key)
 
     def request(self) -> Request:
         """Returns the submission that the RayJob describes, ready to be edited."""

@@ -1,31 +1,39 @@
-"""Keys in a plan's one `state` string, so that a mode, its helpers and a built-in plan can each keep their own.
+"""A mode's keyed state, in the one string that the host saves for an attempt.
 
-Without keys the state is plain text, as the built-in modes save it. With keys it is a JSON object, in which that text
-lies under the empty key. The other SDKs write the same.
+While no key is set, the string is the plan's plain `state`. Otherwise it is a mark and a JSON object, in which the
+plain state has the empty key. The other SDKs write the same.
 """
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ._document import to_json
+from ._document import Document, to_json
 
-_PLAIN_KEY = ""
+_MARK = "rayprism-keys:"
 
 
-def keys_of(state: str) -> dict[str, Any]:
-    """Reads a state. The job's author can edit it, so whatever is no JSON object is plain text."""
-    if state.lstrip().startswith("{"):
+def split_state(saved: str) -> tuple[str, Document]:
+    """Returns the plain state and the keys. The job's author can edit the string, so whatever does not fit is plain."""
+    if saved.startswith(_MARK):
         with suppress(ValueError, RecursionError):
-            keys: dict[str, Any] = json.loads(state)
-            return keys
-    return {_PLAIN_KEY: state} if state else {}
+            keys = json.loads(saved.removeprefix(_MARK))
+            plain = keys.pop("", "") if isinstance(keys, dict) else None
+            if isinstance(plain, str):
+                return plain, Document(keys)
+    return saved, Document()
 
 
-def with_key(state: str, key: str, value: Any) -> str:
-    return to_json({**keys_of(state), key: value})
-
-
-def plain_text_of(state: str) -> str:
-    plain = keys_of(state).get(_PLAIN_KEY)
-    return plain if isinstance(plain, str) else state
+def join_state(plain: str, remembered: Mapping[str, Any]) -> str:
+    """Returns the string to save."""
+    if not isinstance(plain, str):
+        raise TypeError(f"a plan's state must be a str, not {plain!r}")
+    if "" in remembered:
+        raise ValueError("a remembered key must not be empty")
+    keys = {key: value for key, value in remembered.items() if value is not None}
+    if not keys and not plain.startswith(_MARK):
+        return plain
+    if plain:
+        keys[""] = plain
+    return _MARK + to_json(keys)

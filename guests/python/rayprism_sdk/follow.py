@@ -78,9 +78,9 @@ def before_submission(snapshot: Snapshot) -> Status:
 def timer(snapshot: Snapshot, length: timedelta) -> tuple[str, datetime]:
     """Times a wait that begins when a plan first saves it. Returns the `state` to save, and when the wait ends."""
     # The job's author can edit the state, and `int` reads more than digits.
-    if _MILLIS.fullmatch(snapshot.plain_state):
+    if _MILLIS.fullmatch(snapshot.state):
         with suppress(OverflowError):
-            since = from_millis(int(snapshot.plain_state))
+            since = from_millis(int(snapshot.state))
             return str(to_millis(since)), since + length
     return str(to_millis(snapshot.now)), snapshot.now + length
 

@@ -20,6 +20,7 @@ from rayprism_sdk import (
     View,
     testing,
 )
+from rayprism_sdk._state import join_state, split_state
 from rayprism_sdk.builtin import http, interactive, k8s_job, sidecar
 
 GUESTS = Path(__file__).parents[2]
@@ -123,17 +124,23 @@ def test_an_editor_sees_each_kind_of_operation():
 def test_a_wrapper_remembers_beside_the_timer_of_a_built_in_mode():
     begins = testing.load_snapshot(GUESTS / "interactive/cases/wait-begins.yaml")
     first = interactive.plan(begins).remember("step", 1)
-    assert first.state == '{"":"1767226200000","step":1}'
+    state, remembered = split_state(join_state(first.state, first.remembered))
 
-    later = replace(begins, state=first.state, now=first.wake_at)
-    assert later.remembered("step") == 1
-    assert interactive.plan(later).status.phase == Phase.FAILED
+    later = interactive.mode.reconcile(replace(begins, state=state, remembered=remembered, now=first.wake_at))
+    assert (later.status.phase, later.remembered) == (Phase.FAILED, {"step": 1})
 
 
-@pytest.mark.parametrize("state", ["", "text", "17", '{"own": 1}', '{"": 5}', "{", '{"a":' * 5000])
-def test_a_state_without_our_keys_reads_as_it_was_saved(snapshot, state):
-    saved = replace(snapshot, state=state)
-    assert (saved.plain_state, saved.remembered("step")) == (state, None)
+@pytest.mark.parametrize("state", ["", "text", "17", '{"own": 1}', '{"": "own"}'])
+def test_a_state_without_keys_is_saved_and_read_as_it_is(state):
+    assert join_state(state, {"removed": None}) == state
+    assert split_state(state) == (state, {})
+
+
+@pytest.mark.parametrize("rest", ["", "[]", '{"": 5}', "[" * 5000], ids=["empty", "list", "number", "deep"])
+def test_a_state_that_only_begins_like_keys_is_plain(rest):
+    state = f"rayprism-keys:{rest}"
+    assert split_state(state) == (state, {})
+    assert split_state(join_state(state, {})) == (state, {})
 
 
 def test_a_modes_requests_reach_whichever_plan_it_returns(snapshot):

@@ -77,10 +77,11 @@ export class Mode {
     }
     const { status, ...fields } = plan;
     const extensions = withRequests(plan.extensions, requests);
+    const remembered = { ...snapshot.remembered, ...plan.remembered };
     // The host allows no move out of a final phase, and a mode should not have to remember that.
     const { phase } = snapshot.attempt;
     const isFinal = phase === "Complete" || phase === "Failed";
-    return new Plan(isFinal ? { ...status, phase } : status, { ...fields, extensions });
+    return new Plan(isFinal ? { ...status, phase } : status, { ...fields, extensions, remembered });
   }
 }
 

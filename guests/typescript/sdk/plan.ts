@@ -5,7 +5,6 @@ import { JsonPatch } from "./json-patch.js";
 import type { Request } from "./request.js";
 import { addRequest, setKey, setOutput } from "./requests.js";
 import type { JobStatus, Phase, Snapshot } from "./snapshot.js";
-import { withKey } from "./state.js";
 
 /**
  * Why an attempt failed: `AppFailed` if the job ran or may have run, and `SubmissionFailed` if Ray never had it.
@@ -67,8 +66,10 @@ export class Plan {
   /** What the host submits to Ray. It does so at most once in an attempt. */
   submit?: Request;
   events: Event[] = [];
-  /** What the next snapshot will have as its `state`, at most 1 KiB. To add to another's plan, use `remember`. */
+  /** What the next snapshot will have as its `state`. To add to another mode's plan, use `remember`. */
   state = "";
+  /** Changes to the snapshot's `remembered`. With `state`, that may take 1 KiB. */
+  remembered: Document = {};
   /** When to be called again even if nothing else has changed. */
   wakeAt?: number;
   /** Whether to keep the cluster of an attempt that is ending, for at most the mode's grace period. */
@@ -136,12 +137,9 @@ export class Plan {
     return this;
   }
 
-  /**
-   * Keeps a value under `key` in `state`, beside whatever is there. `Snapshot.remembered` reads it.
-   * Each plan replaces the whole state, so remember the value in every plan for as long as it is needed.
-   */
+  /** Sets one key of `snapshot.remembered` for the rest of this attempt. `null` removes it, and other keys stay. */
   remember(key: string, value: unknown): this {
-    this.state = withKey(this.state, key, value);
+    setKey(this, "remembered", key, value);
     return this;
   }
 

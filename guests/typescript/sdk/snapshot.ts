@@ -4,7 +4,7 @@ import { type Document, at, clone, escape } from "./document.js";
 import { type Pod, type RetriedAttempt, podsOf, retriedAttempts } from "./history.js";
 import { Request } from "./request.js";
 import { type Call, type CallResult, type Lookup, askForCall, askForLookup, callResults } from "./requests.js";
-import { keysOf, plainTextOf } from "./state.js";
+import { splitState } from "./state.js";
 
 // The longest name that a batch Job may have, since its Pods carry the name as a label.
 const LONGEST_NAME = 63;
@@ -216,6 +216,8 @@ export class Snapshot {
   readonly config: Document;
   /** What the last plan saved. It may be empty in any phase, and the job's author can edit it. */
   readonly state: string;
+  /** What `Plan.remember` has saved in this attempt, by key. It is no safer than `state`. */
+  readonly remembered: Document;
   /** The RayJob. */
   readonly job: Document;
   readonly attempt: Attempt;
@@ -229,9 +231,11 @@ export class Snapshot {
 
   constructor(given: Document) {
     const { startedAt, ending } = given.attempt;
+    const { state, remembered } = splitState(given.state ?? "");
     this.now = new Date(given.now).getTime();
     this.config = given.config ?? {};
-    this.state = given.state ?? "";
+    this.state = state;
+    this.remembered = remembered;
     this.job = given.job;
     this.attempt = {
       ...given.attempt,
@@ -269,16 +273,6 @@ export class Snapshot {
   /** The outputs of all the job's guests. */
   get outputs(): Record<string, string> {
     return this.extensions.outputs ?? {};
-  }
-
-  /** The text that the last plan had as its `state`, before any key was added to it. */
-  get plainState(): string {
-    return plainTextOf(this.state);
-  }
-
-  /** Returns what the last plan has remembered under `key`. The job's author can edit it. */
-  remembered(key: string): unknown {
-    return at(keysOf(this.state), `/${escape(key)}`);
   }
 
   /**

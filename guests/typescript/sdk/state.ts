@@ -1,29 +1,43 @@
 /**
- * Keys in a plan's one `state` string, so that a mode, its helpers and a built-in plan can each keep their own.
+ * A mode's keyed state, in the one string that the host saves for an attempt.
  *
- * Without keys the state is plain text. With keys it is a JSON object, in which that text lies under the empty key.
- * The other SDKs write the same.
+ * While no key is set, the string is the plan's plain `state`. Otherwise it is a mark and a JSON object, in which the
+ * plain state has the empty key. The other SDKs write the same.
  */
 
 import { type Document, isDocument, parseOrUndefined, toJson } from "./document.js";
 
-const PLAIN_KEY = "";
+const MARK = "rayprism-keys:";
 
-/** Reads a state. The job's author can edit it, so whatever is no JSON object is plain text. */
-export function keysOf(state: string): Document {
-  const parsed = parseOrUndefined(state);
-  if (isDocument(parsed)) return parsed;
-  return state ? { [PLAIN_KEY]: state } : {};
+interface State {
+  state: string;
+  remembered: Document;
 }
 
-export function withKey(state: string, key: string, value: unknown): string {
-  const entries = Object.entries({ ...keysOf(state), [key]: value });
+/** Reads the saved string. The job's author can edit it, so whatever does not fit is plain state. */
+export function splitState(saved: string): State {
+  const keys = saved.startsWith(MARK) ? parseOrUndefined(saved.slice(MARK.length)) : undefined;
+  if (isDocument(keys)) {
+    const { "": state = "", ...remembered } = keys;
+    if (typeof state === "string") return { state, remembered };
+  }
+  return { state: saved, remembered: {} };
+}
+
+/** Returns the string to save. */
+export function joinState({ state, remembered }: State): string {
+  if (typeof state !== "string") {
+    throw new TypeError(`a plan's state must be a string, not ${JSON.stringify(state)}`);
+  }
+  if (Object.hasOwn(remembered, "")) {
+    throw new RangeError("a remembered key must not be empty");
+  }
+  const entries = Object.entries(remembered).filter(([, value]) => value != null);
+  if (entries.length === 0 && !state.startsWith(MARK)) return state;
+  if (state) {
+    entries.push(["", state]);
+  }
   // The keys are sorted, so that the order in which helpers run changes nothing.
   entries.sort(([one], [other]) => (one < other ? -1 : 1));
-  return toJson(Object.fromEntries(entries));
-}
-
-export function plainTextOf(state: string): string {
-  const plain = keysOf(state)[PLAIN_KEY];
-  return typeof plain === "string" ? plain : state;
+  return MARK + toJson(Object.fromEntries(entries));
 }

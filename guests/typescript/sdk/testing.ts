@@ -18,6 +18,7 @@ import { Mode, describeMode } from "./mode.js";
 import type { Plan } from "./plan.js";
 import { type Policy, describePolicy } from "./policy.js";
 import { Snapshot } from "./snapshot.js";
+import { joinState } from "./state.js";
 import { Subject } from "./subject.js";
 import { View } from "./view.js";
 
@@ -127,11 +128,12 @@ function ofMode(mode: Mode, { call, job, config, snapshot }: Document): unknown 
 }
 
 /** Spells a plan as a case file does. */
-function spellPlan({ holdCluster, clusterPatch, submit, wakeAt, ...rest }: Plan): Document {
+function spellPlan({ holdCluster, clusterPatch, submit, state, remembered, wakeAt, ...rest }: Plan): Document {
   return {
     ...rest,
     cluster: holdCluster ? "hold" : { create: clusterPatch },
     submit: submit?.body,
+    state: joinState({ state, remembered }),
     wakeAt: wakeAt === undefined ? undefined : new Date(wakeAt),
   };
 }

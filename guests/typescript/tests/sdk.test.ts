@@ -11,6 +11,7 @@ import { Subject, Violation, at, http, parseConfig, setting } from "./sdk/index.
 import { Actions, JsonPatch, type PolicyOptions, View } from "./sdk/index.js";
 import { describeMode } from "./sdk/mode.js";
 import { describePolicy } from "./sdk/policy.js";
+import { joinState } from "./sdk/state.js";
 import { assertPasses } from "./sdk/testing.js";
 
 function subjectOf(cluster: object, resources = {}): Subject {
@@ -220,13 +221,14 @@ test("an editor sees each kind of operation", () => {
   assert.deepEqual(found, [[5, 2, 0], [0, 5, 2], undefined, undefined]);
 });
 
-test("a key leaves the plain state readable, and a state without keys reads as it was saved", () => {
-  const { state } = new Plan({ phase: "Running" }, { state: "17" }).remember("step", 2);
-  const later = snapshotOf({ state });
-  assert.deepEqual([later.plainState, later.remembered("step")], ["17", 2]);
-  for (const state of ["", "text", '{"own": 1}', '{"": 5}', "{"]) {
-    const saved = snapshotOf({ state });
-    assert.deepEqual([saved.plainState, saved.remembered("constructor")], [state, undefined]);
+test("a key leaves the plain state alone, and a state without keys reads as it was saved", () => {
+  const later = snapshotOf({ state: joinState(new Plan({ phase: "Running" }, { state: "17" }).remember("step", 2)) });
+  assert.deepEqual([later.state, later.remembered], ["17", { step: 2 }]);
+  for (const state of ["", "text", '{"own": 1}', '{"": "own"}', "rayprism-keys:[]", 'rayprism-keys:{"": 5}']) {
+    for (const saved of [state, joinState({ state, remembered: {} })]) {
+      const snapshot = snapshotOf({ state: saved });
+      assert.deepEqual([snapshot.state, snapshot.remembered], [state, {}]);
+    }
   }
 });
 

@@ -7,6 +7,7 @@ from wit_world.imports import types as wit
 import rayprism_sdk as sdk
 
 from .._document import document, to_json
+from .._state import join_state, split_state
 from .._time import from_millis, optional_time, to_millis
 from .calls import guarded, load, text
 
@@ -55,10 +56,12 @@ def _optional_document(given: str | None) -> sdk.Document | None:
 def _snapshot(snapshot: wit.Snapshot) -> sdk.Snapshot:
     cluster = snapshot.cluster
     access = snapshot.access
+    state, remembered = split_state(snapshot.state)
     return sdk.Snapshot(
         now=from_millis(snapshot.now),
         config=_document(snapshot.config),
-        state=snapshot.state,
+        state=state,
+        remembered=remembered,
         job=_document(snapshot.job),
         _request=_document(snapshot.request),
         attempt=_attempt(snapshot.attempt),
@@ -169,7 +172,7 @@ def _plan(plan: sdk.Plan) -> wit.Plan:
         submit=None if plan.submit is None else _json(plan.submit),
         status=_status(plan.status),
         events=[_event(event) for event in plan.events],
-        state=text(plan.state, "a plan's state"),
+        state=text(join_state(plan.state, plan.remembered), "a plan's state"),
         wake_at=None if plan.wake_at is None else to_millis(plan.wake_at),
         hold_teardown=bool(plan.hold_teardown),
         extensions=_json(plan.extensions),

@@ -6,6 +6,7 @@ from typing import Any
 import rayprism_sdk as sdk
 
 from .._document import document, optional_document
+from .._state import join_state, split_state
 from .._time import from_millis, to_millis
 
 Json = dict[str, Any]
@@ -50,7 +51,7 @@ def plan(planned: sdk.Plan) -> Json:
             "retry": status.retry,
         },
         "events": [_event(event) for event in planned.events],
-        "state": planned.state,
+        "state": join_state(planned.state, planned.remembered),
         "wakeAt": None if planned.wake_at is None else _in_whole_millis(planned.wake_at).isoformat(),
         "holdTeardown": planned.hold_teardown,
         "extensions": planned.extensions,
@@ -64,10 +65,12 @@ def _event(event: sdk.Event) -> Json:
 def snapshot(given: Json) -> sdk.Snapshot:
     cluster = given["cluster"]
     access = given["access"]
+    state, remembered = split_state(given.get("state", ""))
     return sdk.Snapshot(
         now=_time(given["now"]),
         config=document(given.get("config")),
-        state=given.get("state", ""),
+        state=state,
+        remembered=remembered,
         job=document(given["job"]),
         _request=document(given["request"]),
         attempt=_attempt(given["attempt"]),

@@ -40,7 +40,7 @@ def every_field(snapshot: Snapshot) -> Plan:
         extensions={"headRunsOnce": True},
     )
     plan.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "kept"}}, lasting=True)
-    plan.save("shared", shared_parts(snapshot)).output("url", "u").remember("step", 2)
+    plan.save("shared", shared_parts(snapshot)).output("url", "u").remember("step", 2).remember("old", None)
     for name in ("a", "b"):
         plan.edit_cluster(snapshot).push_default("/spec/headGroupSpec/template/spec/volumes", {"name": name})
     return plan.delete("batch/v1", "Job", "old").annotate_cluster("a/b", "c").warn("Odd", "look")
@@ -54,7 +54,7 @@ def shared_parts(snapshot: Snapshot) -> list[object]:
         [pod.name for pod in snapshot.pods],
         snapshot.look_up(Lookup("v1", "ConfigMap", "settings")),
         [result and result.status, list(snapshot.calls)],
-        [snapshot.lasting_state, snapshot.outputs, snapshot.plain_state, snapshot.remembered("step")],
+        [snapshot.lasting_state, snapshot.outputs, snapshot.remembered],
     ]
 
 

@@ -32,7 +32,7 @@ function everyField(snapshot: Snapshot): Plan {
     },
   );
   plan.apply({ apiVersion: "batch/v1", kind: "Job", metadata: { name: "kept" } }, { lasting: true });
-  plan.save("shared", sharedParts(snapshot)).output("url", "u").remember("step", 2);
+  plan.save("shared", sharedParts(snapshot)).output("url", "u").remember("step", 2).remember("old", null);
   for (const name of ["a", "b"]) {
     plan.editCluster(snapshot).pushDefault("/spec/headGroupSpec/template/spec/volumes", { name });
   }
@@ -47,7 +47,7 @@ function sharedParts(snapshot: Snapshot): unknown[] {
     snapshot.pods.map((pod) => pod.name),
     snapshot.lookUp({ apiVersion: "v1", kind: "ConfigMap", name: "settings" }),
     [result?.status, Object.keys(snapshot.calls)],
-    [snapshot.lastingState, snapshot.outputs, snapshot.plainState, snapshot.remembered("step")],
+    [snapshot.lastingState, snapshot.outputs, snapshot.remembered],
   ];
 }
 

@@ -2,7 +2,7 @@
 snapshot:
   now: "2026-01-01T00:10:00Z"
   config: {team: vision}
-  state: saved
+  state: 'rayprism-keys:{"":"saved","kept":1,"old":1}'
   job:
     metadata:
       name: a-name-that-is-so-long-that-nothing-else-would-fit-beside-it
@@ -79,7 +79,7 @@ expect:
       lookups: [{apiVersion: v1, kind: ConfigMap, name: settings}]
       calls: [{key: started, endpoint: hook, path: /jobs}]
       lastingState:
-        shared: [[Lost], [head], [{data: {a: b}}], [201, [started]], [{tries: 1}, {other: o}, saved, null]]
+        shared: [[Lost], [head], [{data: {a: b}}], [201, [started]], [{tries: 1}, {other: o}, {kept: 1, old: 1}]]
       outputs: {url: u}
       lastingObjects: [{apiVersion: batch/v1, kind: Job, name: kept}]
     holdTeardown: true
@@ -99,7 +99,7 @@ expect:
         metadata:
           name: old
       policy: delete
-    state: '{"":"saved!","step":2}'
+    state: 'rayprism-keys:{"":"saved!","kept":1,"step":2}'
     status:
       jobStatus: STOPPED
       message: é

@@ -9,6 +9,7 @@ import { logTo } from "../log.js";
 import { type Mode, describeMode } from "../mode.js";
 import type { Event, Plan, PlannedObject, Status } from "../plan.js";
 import { Snapshot } from "../snapshot.js";
+import { joinState } from "../state.js";
 import { consoleToLog, fromViolations, parseFields, text, toConfig } from "./calls.js";
 
 const mode: Mode = app;
@@ -96,7 +97,7 @@ function fromPlan(plan: Plan): Document {
     submit: plan.submit && toJson(plan.submit.body),
     status: fromStatus(plan.status),
     events: plan.events.map(fromEvent),
-    state: text(plan.state, "a plan's state"),
+    state: text(joinState(plan), "a plan's state"),
     wakeAt: plan.wakeAt === undefined ? undefined : BigInt(Math.trunc(plan.wakeAt)),
     holdTeardown: plan.holdTeardown,
     extensions: toJson(plan.extensions),
