@@ -96,10 +96,12 @@ impl Host {
             .load_revision(&component, &Json::of(&settings.config), Permissions::from(&settings))
             .with_context(|| path.display().to_string())?;
         if spec.is_some() {
-            let violations = guest
-                .permissions
-                .grants()
-                .violations(&guest.module.descriptor.extensions.needs);
+            // A mode may declare kinds that it is not allowed to create, since it may never plan one.
+            let needs = Needs {
+                creates: Vec::new(),
+                ..needs_of_mode(&guest.module.descriptor)
+            };
+            let violations = guest.permissions.grants().violations(&needs);
             ensure!(
                 violations.is_empty(),
                 "the SubmissionMode of --under grants too little to {}: {}",
