@@ -58,7 +58,8 @@ pub async fn run(args: &Args) -> Result<()> {
         let (redacted_outcome, _usage) = Outcome::of(&guest, &snapshot);
         if redacted_outcome != outcome {
             warning(
-                "the guest's answer depends on redacted values, so the case expects another than the job gets; --unredacted keeps them",
+                "the guest's answer depends on redacted values, so the case expects another than the job gets; \
+                 --unredacted keeps them",
             );
         }
         outcome = redacted_outcome;
