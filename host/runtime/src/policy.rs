@@ -81,6 +81,14 @@ impl PolicyRevision {
         Ok(config_violations(self, reported))
     }
 
+    /// Calls `supervise` with any JSON, so that a test can add keys that no view has yet.
+    pub(crate) fn supervise_json(&self, view: &impl serde::Serialize) -> Result<Actions, Fault> {
+        self.call(|exports, store| {
+            let actions = exports.supervise(store, view, &self.config, &self.limits)?;
+            Ok(within_object_limit(actions, &self.limits)?)
+        })
+    }
+
     /// Calls the guest in a fresh store, under its limits, and tells the observer.
     fn call<T>(&self, call: impl FnOnce(&Exports, &mut Store<Sandbox>) -> wasmtime::Result<T>) -> Result<T, Fault> {
         let PolicyModule { runtime, exports, .. } = &*self.module;
@@ -139,9 +147,6 @@ impl PolicyGuest for PolicyRevision {
     }
 
     fn supervise(&self, view: &View) -> Result<Actions, Fault> {
-        self.call(|exports, store| {
-            let actions = exports.supervise(store, view, &self.config, &self.limits)?;
-            Ok(within_object_limit(actions, &self.limits)?)
-        })
+        self.supervise_json(view)
     }
 }

@@ -3,7 +3,7 @@
 
 use rayprism_api::guest::Fault;
 use rayprism_api::policy::{PolicyDescriptor, Subject};
-use rayprism_api::supervision::{Actions, Lookup, View};
+use rayprism_api::supervision::{Actions, Lookup};
 use rayprism_api::{Json, Violation};
 use serde::de::DeserializeOwned;
 use wasmtime::Store;
@@ -147,7 +147,7 @@ impl Exports {
     pub fn supervise(
         &self,
         store: &mut Store<Sandbox>,
-        view: &View,
+        view: &impl serde::Serialize,
         config: &Json,
         limits: &Limits,
     ) -> wasmtime::Result<Actions> {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use rayprism_runtime::Role;
-use rayprism_runtime::harness::Report;
+use rayprism_runtime::harness::{Builtins, Report};
 
 use super::build::build;
 use crate::local::Host;
@@ -14,7 +14,8 @@ use crate::output::print;
 /// The cases that `test` runs.
 #[derive(clap::Args)]
 pub struct CaseFolder {
-    /// The folder of case files, each of which has an input and the expected answer
+    /// The folder of case files, each of which has an input and the expected answer. The scenarios in the folder
+    /// `scenarios` beside it are played too
     #[arg(long, value_name = "FOLDER", default_value = "cases")]
     pub cases: PathBuf,
     /// Accept the actual answers: rewrite each case file to expect them
@@ -22,10 +23,10 @@ pub struct CaseFolder {
     pub bless: bool,
 }
 
-/// The case that `drive` runs.
+/// The case or the scenario that `drive` runs.
 #[derive(clap::Args)]
 pub struct CaseFile {
-    /// The case file
+    /// The case file, or the scenario
     pub case: PathBuf,
     /// Accept the actual answer: rewrite the case file to expect it
     #[arg(long)]
@@ -38,6 +39,11 @@ pub fn component_to_test(host: &Host, role: Role, given: Option<PathBuf>) -> Res
         Some(path) => Ok(path),
         None => build(host, role),
     }
+}
+
+/// Returns the built-in guests for scenarios, which come through the host's cache of compiled code.
+pub fn builtins(host: &Host) -> Builtins<'_> {
+    Builtins::new(&host.runtime, &host.compiler)
 }
 
 /// Prints the results of a test run, and returns the command's exit code.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use rayprism_runtime::{Permissions, Role, harness};
+use rayprism_runtime::{Role, harness};
 
 use super::{capture, diff, install, list, remove, repin, rollback, scaffold};
 use crate::guest::cases::{self, CaseFile, CaseFolder};
@@ -16,9 +16,9 @@ pub enum Command {
     New(scaffold::Args),
     /// Build the mode in this folder into a WebAssembly component, dist/mode.wasm
     Build,
-    /// Test a mode against its case files, and against the rules that every mode must follow
+    /// Test a mode against its case files and scenarios, and against the rules that every mode must follow
     Test(TestArgs),
-    /// Run one case on the mode that answers on standard input, as the SDKs do for pytest and Node
+    /// Run one case or scenario on the mode that answers on standard input, as the SDKs do for pytest and Node
     #[command(hide = true)]
     Drive(DriveArgs),
     /// Print a component's name, version and digest, and the kinds of object that it creates
@@ -83,12 +83,14 @@ fn test(args: TestArgs) -> Result<ExitCode> {
     let path = cases::component_to_test(&host, Role::Mode, args.component)?;
     let spec = args.under.spec()?;
     let guest = host.load_revision_from_file(&path, spec.as_ref())?;
-    let report = harness::run(&guest, &args.folder.cases, args.folder.bless)?;
+    let builtins = cases::builtins(&host);
+    let report = harness::run(&guest, spec.as_ref(), &builtins, &args.folder.cases, args.folder.bless)?;
     cases::print_report(&report)
 }
 
 fn drive(args: &DriveArgs) -> Result<()> {
-    let spec = args.under.spec()?.unwrap_or_default();
-    harness::drive(&args.file.case, &Permissions::from(&spec), args.file.bless)?;
+    let host = Host::new()?;
+    let spec = args.under.spec()?;
+    harness::drive(&args.file.case, spec.as_ref(), &cases::builtins(&host), args.file.bless)?;
     Ok(())
 }

@@ -17,9 +17,9 @@ pub enum Command {
     New(scaffold::Args),
     /// Build the policy in this folder into a WebAssembly component, dist/policy.wasm
     Build,
-    /// Test a policy against its case files, and against the rules that every policy must follow
+    /// Test a policy against its case files and scenarios, and against the rules that every policy must follow
     Test(TestArgs),
-    /// Run one case on the policy that answers on standard input, as the SDKs do for pytest and Node
+    /// Run one case or scenario on the policy that answers on standard input, as the SDKs do for pytest and Node
     #[command(hide = true)]
     Drive(CaseFile),
     /// Print a component's name, version and digest, and whether it mutates or validates
@@ -51,7 +51,7 @@ pub async fn run(command: Command) -> Result<ExitCode> {
         Command::New(args) => scaffold::run(&args)?,
         Command::Build => build::run(Role::Policy)?,
         Command::Test(args) => return test(args),
-        Command::Drive(file) => harness::drive_policy(&file.case, file.bless)?,
+        Command::Drive(file) => harness::drive_policy(&file.case, &cases::builtins(&Host::new()?), file.bless)?,
         Command::Inspect { component } => inspect::run(Role::Policy, &component)?,
         Command::Install(args) => install::run(&args).await?,
         Command::Push(args) => push::run(Role::Policy, &args).await?,
@@ -69,6 +69,7 @@ fn test(args: TestArgs) -> Result<ExitCode> {
     let module = host
         .load_policy(&component, &limits)
         .with_context(|| path.display().to_string())?;
-    let report = harness::run_policy(&module, limits, &args.folder.cases, args.folder.bless)?;
+    let builtins = cases::builtins(&host);
+    let report = harness::run_policy(&module, limits, &builtins, &args.folder.cases, args.folder.bless)?;
     cases::print_report(&report)
 }

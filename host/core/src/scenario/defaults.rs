@@ -41,7 +41,7 @@ pub(super) fn workload(written: &Fields, guests: &Guests) -> Result<Value, Strin
 
 fn job_spec(written: &Value, guests: &Guests) -> Value {
     let job = RayJob {
-        spec: Json::of(written),
+        spec: written.as_object().map(Json::of).unwrap_or_default(),
         ..RayJob::default()
     };
     let mode = match guests.under_test {

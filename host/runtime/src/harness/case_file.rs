@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
+use super::scenario;
+
 /// A case could not be run at all. A case that runs and fails is in the [`Report`](super::Report) instead.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
@@ -34,8 +36,25 @@ impl CaseError {
     }
 }
 
-/// Lists the case files in a folder, by name. A folder with none is an error.
-pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, CaseError> {
+/// Lists the case files in a folder, and then the scenarios in the folder beside it. With no scenario, a folder of
+/// cases that is missing or empty is an error.
+pub(super) fn list_with_scenarios(cases: &Path) -> Result<Vec<PathBuf>, CaseError> {
+    let beside = cases.with_file_name(scenario::FOLDER);
+    let has_folder_beside = beside.is_dir() && beside != cases;
+    let scenarios = if has_folder_beside { list(&beside)? } else { Vec::new() };
+    // A folder of another name was asked for, and may be misspelled.
+    if !scenarios.is_empty() && !cases.exists() && cases.ends_with("cases") {
+        return Ok(scenarios);
+    }
+    let paths = [list(cases)?, scenarios].concat();
+    if paths.is_empty() {
+        return Err(CaseError::new(cases, "holds no case files (*.yaml)"));
+    }
+    Ok(paths)
+}
+
+/// Lists the YAML files in a folder, by name.
+fn list(folder: &Path) -> Result<Vec<PathBuf>, CaseError> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).map_err(CaseError::at(folder))? {
         let path = entry.map_err(CaseError::at(folder))?.path();
@@ -43,9 +62,6 @@ pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, CaseError> {
         if extension == "yaml" || extension == "yml" {
             paths.push(path);
         }
-    }
-    if paths.is_empty() {
-        return Err(CaseError::new(folder, "holds no case files (*.yaml)"));
     }
     paths.sort();
     Ok(paths)

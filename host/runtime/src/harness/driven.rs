@@ -1,27 +1,28 @@
-//! Runs a case on a guest that is no component, but the process at the other end of standard input and output.
+//! Runs a test on a guest that is no component, but the process at the other end of standard input and output.
 //!
 //! That is how pytest and Node run cases with no build. Each line out is a call, `{"call": NAME, ...}`, with its
 //! arguments as a case file spells them. Each line in is its answer: `{"ok": VALUE}` or `{"error": TEXT}`. The last
-//! line out is `{"findings": [{"name", "failure"}]}`. Projects keep their copy of an SDK, so add only optional fields.
+//! line out is `{"findings": [{"name", "failure"}], "rewritten": [{"path", "diff"}]}`. Projects keep their copy of an
+//! SDK, so add only optional fields.
 
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayprism_api::guest::{Descriptor, Fault, JobIdSource, Plan, Snapshot};
 use rayprism_api::policy::{Answer, PolicyDescriptor, PolicyGuest, Subject};
 use rayprism_api::supervision::{Actions, Lookup, View};
-use rayprism_api::{Json, Kind, Violation};
-use serde::Deserialize;
+use rayprism_api::{Json, Kind, SubmissionModeSpec, Violation};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::builtins::Builtins;
 use super::case_file::CaseError;
 use super::mode::{self, ModeUnderTest};
 use super::policy::{self, Configured};
-use super::report::{OnDifference, Report};
+use super::report::{OnDifference, Report, Rewrite};
 use crate::call::{Call, Usage};
 use crate::check::PlanCheck;
 use crate::descriptor::{check_name_and_version, mode_extensions, policy_extensions};
@@ -30,63 +31,80 @@ use crate::permissions::Permissions;
 use crate::policy::{config_violations, within_object_limit};
 use crate::sandbox::reported;
 
-/// Runs a mode's case, and the conformance rules on its snapshot if that leads to a plan. The results go to standard
-/// output, and a test that fails is no error here.
-pub fn drive(case: &Path, permissions: &Permissions, bless: bool) -> Result<(), CaseError> {
-    let peer = Peer::default();
-    let description = peer.describe().map_err(CaseError::at(case))?;
+/// Runs a mode's scenario, or its case and the conformance rules on its snapshot if that leads to a plan. The results
+/// go to standard output, and a test that fails is no error here.
+pub fn drive(
+    file: &Path,
+    under: Option<&SubmissionModeSpec>,
+    builtins: &Builtins,
+    bless: bool,
+) -> Result<(), CaseError> {
+    let description = Peer.describe().map_err(CaseError::at(file))?;
     let guest = DrivenMode {
-        peer: &peer,
-        descriptor: description.into_mode().map_err(CaseError::at(case))?,
-        permissions,
+        descriptor: description.into_mode().map_err(CaseError::at(file))?,
+        permissions: under.map(Permissions::from).unwrap_or_default(),
     };
-    let mut suite = mode::Suite::new(&guest);
-    suite.run_case(case, || peer.on_difference(bless))?;
+    let mut suite = mode::Suite::new(&guest, under, builtins);
+    suite.run_file(file, |is_fault| on_difference(bless, is_fault))?;
     if suite.can_run_conformance() {
         suite.run_conformance();
     }
-    send_report(&suite.report).map_err(CaseError::at(case))
+    send_report(&suite.report).map_err(CaseError::at(file))
 }
 
-/// Runs a policy's case, and the conformance rules on its workload if that comes to a review. The results go to
+/// Runs a policy's case or scenario, and the conformance rules on what that has shown the guest. The results go to
 /// standard output, and a test that fails is no error here.
-pub fn drive_policy(case: &Path, bless: bool) -> Result<(), CaseError> {
-    let peer = Arc::new(Peer::default());
-    let description = peer.describe().map_err(CaseError::at(case))?;
-    let descriptor = description.into_policy().map_err(CaseError::at(case))?;
+pub fn drive_policy(file: &Path, builtins: &Builtins, bless: bool) -> Result<(), CaseError> {
+    let description = Peer.describe().map_err(CaseError::at(file))?;
+    let descriptor = description.into_policy().map_err(CaseError::at(file))?;
     let configure = |config: &Json| {
-        let guest = DrivenPolicy {
-            peer: peer.clone(),
+        let guest = Arc::new(DrivenPolicy {
             descriptor: descriptor.clone(),
             config: config.clone(),
-        };
+        });
         Configured {
             config_violations: guest.config_violations(),
-            guest: Arc::new(guest),
+            guest: guest.clone(),
+            supervise_json: Box::new(move |view| guest.supervise_json(view)),
             usage: Arc::default(),
         }
     };
-    let mut suite = policy::Suite::new(&configure);
-    suite.run_case(case, || peer.on_difference(bless))?;
+    let mut suite = policy::Suite::new(&configure, builtins);
+    suite.run_file(file, |is_fault| on_difference(bless, is_fault))?;
     if suite.can_run_conformance() {
         suite.run_conformance();
     }
-    send_report(&suite.report).map_err(CaseError::at(case))
+    suite.run_supervisor_conformance();
+    send_report(&suite.report).map_err(CaseError::at(file))
+}
+
+/// Never blesses a fault. It is an exception in the guest's code, or a test run that was interrupted, and no other
+/// case is run here that would show the guest to be broken.
+fn on_difference(bless: bool, is_fault: bool) -> OnDifference {
+    if bless && is_fault {
+        return OnDifference::RefuseFault;
+    }
+    OnDifference::bless_if(bless)
 }
 
 fn send_report(report: &Report) -> io::Result<()> {
-    let mut results = Vec::new();
+    let mut findings = Vec::new();
+    let mut rewritten = Vec::new();
     for test in &report.0 {
-        results.push(json!({"name": test.name, "failure": test.result.as_ref().err()}));
+        findings.push(json!({"name": test.name, "failure": test.result.as_ref().err()}));
+        if let Some(Rewrite { path, diff }) = &test.rewritten {
+            rewritten.push(json!({"path": path.to_string_lossy(), "diff": diff}));
+        }
     }
-    writeln!(io::stdout(), "{}", json!({"findings": results}))
+    writeln!(
+        io::stdout(),
+        "{}",
+        json!({"findings": findings, "rewritten": rewritten})
+    )
 }
 
 /// The process at the other end of standard input and output.
-#[derive(Default)]
-struct Peer {
-    has_gone: AtomicBool,
-}
+struct Peer;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -96,11 +114,10 @@ enum Reply<T> {
 }
 
 impl Peer {
-    /// Sends one call and parses its answer. With no answer, the call counts as a crash, and the peer as gone.
+    /// Sends one call and parses its answer. With no answer, the call counts as a crash.
     fn call<T: DeserializeOwned>(&self, call: Value) -> Result<T, Fault> {
         let line = exchange(&call).unwrap_or_default();
         if line.is_empty() {
-            self.has_gone.store(true, Ordering::Relaxed);
             return Err(Fault::Crashed("it did not answer on standard input".to_owned()));
         }
         match serde_json::from_str(&line) {
@@ -114,13 +131,6 @@ impl Peer {
         let description: Description = self.call(json!({"call": "describe"}))?;
         check_name_and_version(&description.name, &description.version)?;
         Ok(description)
-    }
-
-    /// Blesses only if asked to, and if the peer has answered every call. A test run that is interrupted must not leave
-    /// its case expecting a crash.
-    fn on_difference(&self, bless: bool) -> OnDifference {
-        let has_gone = self.has_gone.load(Ordering::Relaxed);
-        OnDifference::bless_if(bless && !has_gone)
     }
 }
 
@@ -175,25 +185,36 @@ impl Description {
     }
 }
 
-struct DrivenMode<'a> {
-    peer: &'a Peer,
+struct DrivenMode {
     descriptor: Descriptor,
-    permissions: &'a Permissions,
+    permissions: Permissions,
 }
 
-impl ModeUnderTest for DrivenMode<'_> {
+impl ModeUnderTest for DrivenMode {
+    fn descriptor(&self) -> &Descriptor {
+        &self.descriptor
+    }
+
+    fn with_permissions(&self, permissions: Permissions) -> Arc<dyn ModeUnderTest> {
+        let descriptor = self.descriptor.clone();
+        Arc::new(Self {
+            descriptor,
+            permissions,
+        })
+    }
+
     fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>> {
         let call = json!({"call": "validate", "job": job, "config": config});
-        unmeasured(self.peer.call(call))
+        unmeasured(Peer.call(call))
     }
 
     fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
         let check = PlanCheck {
             snapshot,
             descriptor: &self.descriptor,
-            permissions: self.permissions,
+            permissions: &self.permissions,
         };
-        let plan = self.peer.call(json!({"call": "reconcile", "snapshot": snapshot}));
+        let plan = Peer.call(json!({"call": "reconcile", "snapshot": snapshot}));
         unmeasured(plan.and_then(|plan| check.run(plan)))
     }
 }
@@ -207,7 +228,6 @@ fn unmeasured<T>(result: Result<T, Fault>) -> Call<T> {
 }
 
 struct DrivenPolicy {
-    peer: Arc<Peer>,
     descriptor: PolicyDescriptor,
     config: Json,
 }
@@ -218,12 +238,16 @@ impl DrivenPolicy {
         for (name, text) in subject.parts() {
             parts[name] = serde_json::from_str(text.unwrap_or("null")).unwrap_or_default();
         }
-        self.peer
-            .call(json!({"call": function, "subject": parts, "config": self.config}))
+        Peer.call(json!({"call": function, "subject": parts, "config": self.config}))
+    }
+
+    fn supervise_json(&self, view: &impl Serialize) -> Result<Actions, Fault> {
+        let call = json!({"call": "supervise", "view": view, "config": self.config});
+        within_object_limit(Peer.call(call)?, &Limits::default())
     }
 
     fn config_violations(&self) -> Result<Vec<Violation>, Fault> {
-        let reported = self.peer.call(json!({"call": "checkConfig", "config": self.config}))?;
+        let reported = Peer.call(json!({"call": "checkConfig", "config": self.config}))?;
         Ok(config_violations(self, reported))
     }
 }
@@ -258,7 +282,6 @@ impl PolicyGuest for DrivenPolicy {
     }
 
     fn supervise(&self, view: &View) -> Result<Actions, Fault> {
-        let call = json!({"call": "supervise", "view": view, "config": self.config});
-        within_object_limit(self.peer.call(call)?, &Limits::default())
+        self.supervise_json(view)
     }
 }

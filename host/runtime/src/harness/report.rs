@@ -1,18 +1,21 @@
 //! The results of a guest's tests, and how they are printed.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::case_file::{self, CaseError, diff};
 use crate::call::Usage;
 
-/// The results of a guest's cases, and then those of the conformance rules.
+const NOT_BLESSED: &str = "The case is not blessed, since the guest has failed. Mend the guest, or if this error is what \
+                           the case is about, write it under `expect` yourself.";
+
+/// The results of a guest's cases and scenarios, and then those of the conformance rules.
 #[derive(Debug, Default)]
 pub struct Report(pub Vec<TestResult>);
 
-/// The result of one case, or of one conformance rule.
+/// The result of one case, scenario or conformance rule.
 #[derive(Debug)]
 pub struct TestResult {
     pub name: String,
@@ -20,6 +23,15 @@ pub struct TestResult {
     pub result: Result<(), String>,
     /// The usage of the costliest call.
     pub usage: Usage,
+    /// This is set if the test's file has been blessed.
+    pub rewritten: Option<Rewrite>,
+}
+
+/// How a case file's expectation has changed.
+#[derive(Debug)]
+pub struct Rewrite {
+    pub path: PathBuf,
+    pub diff: String,
 }
 
 /// What to do with a case whose outcome is not the one that it expects.
@@ -27,6 +39,8 @@ pub struct TestResult {
 pub(super) enum OnDifference {
     Fail,
     Bless,
+    /// Fails, and says that blessing was asked for in vain.
+    RefuseFault,
 }
 
 impl OnDifference {
@@ -39,6 +53,13 @@ impl OnDifference {
 pub(super) struct Trial {
     pub result: Result<(), String>,
     pub usage: Usage,
+}
+
+/// Keeps the usage of a call that has failed, or else of the costliest.
+pub(super) fn keep_costliest(kept: &mut Usage, latest: &Usage, has_failed: bool) {
+    if has_failed || latest.fuel > kept.fuel {
+        kept.clone_from(latest);
+    }
 }
 
 impl Report {
@@ -59,14 +80,27 @@ impl TestResult {
         on_difference: OnDifference,
     ) -> Result<Self, CaseError> {
         let mut result = Ok(());
+        let mut rewritten = None;
         if let Some(difference) = diff(expected, actual, ["expected", "actual"]) {
             match on_difference {
                 OnDifference::Fail => result = Err(difference),
-                OnDifference::Bless => case_file::bless(path, actual)?,
+                OnDifference::RefuseFault => result = Err(format!("{difference}{NOT_BLESSED}")),
+                OnDifference::Bless => {
+                    case_file::bless(path, actual)?;
+                    rewritten = Some(Rewrite {
+                        path: path.to_owned(),
+                        diff: difference,
+                    });
+                }
             }
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { name, result, usage })
+        Ok(Self {
+            name,
+            result,
+            usage,
+            rewritten,
+        })
     }
 
     /// Judges a conformance rule by its worst trial: one that failed, or else the costliest.
@@ -79,11 +113,18 @@ impl TestResult {
             usage: Usage::default(),
         });
         let name = format!("conformance: {rule}");
-        Self { name, result, usage }
+        Self {
+            name,
+            result,
+            usage,
+            rewritten: None,
+        }
     }
 
     fn print(&self, formatter: &mut fmt::Formatter<'_>, name_width: usize) -> fmt::Result {
-        let Self { name, result, usage } = self;
+        let Self {
+            name, result, usage, ..
+        } = self;
         let status = if result.is_ok() { "ok" } else { "FAIL" };
         let fuel = usage.fuel;
         let memory = usage.peak_memory_bytes.div_ceil(1024);

@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use rayprism_api::Json;
 
+use super::builtins::Builtins;
 use super::report::Report;
 use super::{mode, policy};
 use crate::compile::Compiler;
@@ -20,28 +21,42 @@ pub fn workspace_component(package: &str) -> PathBuf {
     Path::new(env!("RAYPRISM_COMPONENTS")).join(format!("{package}.wasm"))
 }
 
-/// Panics with the report unless the mode passes its cases. `RAYPRISM_BLESS=1` blesses them.
+/// Panics with the report unless the mode passes its cases, and the scenarios beside them. `RAYPRISM_BLESS=1` blesses
+/// the cases.
 pub fn assert_passes(component: &Path, cases: &Path) {
     assert_no_failures(component, test_mode(component, cases));
 }
 
-/// Panics with the report unless the policy passes its cases. `RAYPRISM_BLESS=1` blesses them.
+/// Panics with the report unless the policy passes its cases, and the scenarios beside them. `RAYPRISM_BLESS=1` blesses
+/// the cases.
 pub fn assert_policy_passes(component: &Path, cases: &Path) {
     assert_no_failures(component, test_policy(component, cases));
 }
 
 fn test_mode(component: &Path, cases: &Path) -> Result<Report, Box<dyn Error>> {
     let bytes = fs::read(component)?;
-    let module = Runtime::new()?.load(&bytes, &Limits::default(), &Compiler::InProcess)?;
+    let runtime = Runtime::new()?;
+    let compiler = Compiler::InProcess;
+    let module = runtime.load(&bytes, &Limits::default(), &compiler)?;
     let revision = Revision::new(Arc::new(module), &Json::default(), Permissions::default());
-    Ok(mode::run(&revision, cases, is_blessing())?)
+    let builtins = Builtins::new(&runtime, &compiler);
+    Ok(mode::run(&revision, None, &builtins, cases, is_blessing())?)
 }
 
 fn test_policy(component: &Path, cases: &Path) -> Result<Report, Box<dyn Error>> {
     let bytes = fs::read(component)?;
     let limits = Limits::default();
-    let module = Runtime::new()?.load_policy(&bytes, &limits, &Compiler::InProcess)?;
-    Ok(policy::run_policy(&Arc::new(module), limits, cases, is_blessing())?)
+    let runtime = Runtime::new()?;
+    let compiler = Compiler::InProcess;
+    let module = runtime.load_policy(&bytes, &limits, &compiler)?;
+    let builtins = Builtins::new(&runtime, &compiler);
+    Ok(policy::run_policy(
+        &Arc::new(module),
+        limits,
+        &builtins,
+        cases,
+        is_blessing(),
+    )?)
 }
 
 fn is_blessing() -> bool {

@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use rayprism_api::guest::{Ending, EndingCause, JobView, ObjectState, Phase, Snapshot, SubmitOutcome};
+use rayprism_api::supervision::State;
 use rayprism_api::{JobStatus, Json};
 use serde_json::{Value, json};
 
@@ -11,6 +12,7 @@ use crate::harness::report::{TestResult, Trial};
 
 /// A guest may take a few steps of its own while nothing else changes.
 const CALLS_TO_SETTLE: usize = 16;
+const LASTING_STATE: &str = "lastingState";
 const IF_UNTRIED: &str = "no case leads to a plan";
 
 /// A snapshot that differs from a case's in one respect.
@@ -41,7 +43,7 @@ pub(super) fn run(guest: &dyn ModeUnderTest, snapshots: &[Snapshot]) -> Vec<Test
     results
 }
 
-/// Gives the guest its own state back until that stops changing, or the plan ends the attempt. The trial fails at a
+/// Gives the guest its own state and lasting state back until that stops changing, or the plan ends the attempt. The trial fails at a
 /// fault, or after `CALLS_TO_SETTLE` calls.
 ///
 /// Saving a new state wakes the job, so a guest that always has one makes the operator write without end.
@@ -55,10 +57,13 @@ fn try_to_settle(guest: &dyn ModeUnderTest, mut snapshot: Snapshot) -> Trial {
                 return Trial { result, usage };
             }
         };
-        if plan.state == snapshot.state || plan.status.phase.is_final() {
+        let extensions = with_lasting_state(&snapshot.extensions, &plan.extensions.lasting_state);
+        let is_settled = plan.state == snapshot.state && extensions == snapshot.extensions;
+        if is_settled || plan.status.phase.is_final() {
             return Trial { result: Ok(()), usage };
         }
         snapshot.state = plan.state;
+        snapshot.extensions = extensions;
         // Time passes between calls, which shows up a guest that saves the time.
         if let Ok(later) = snapshot.now.checked_add(SignedDuration::from_millis(1)) {
             snapshot.now = later;
@@ -72,6 +77,23 @@ fn try_to_settle(guest: &dyn ModeUnderTest, mut snapshot: Snapshot) -> Trial {
         result: Err(failure),
         usage: Usage::default(),
     }
+}
+
+/// Returns a snapshot's extensions as they are once the operator has saved these changes to the lasting state.
+fn with_lasting_state(extensions: &Json, changes: &State) -> Json {
+    let Value::Object(mut fields) = extensions.value() else {
+        return extensions.clone();
+    };
+    let earlier = fields.remove(LASTING_STATE);
+    let mut state: State = earlier
+        .and_then(|state| serde_json::from_value(state).ok())
+        .unwrap_or_default();
+    state.extend(changes.clone());
+    state.retain(|_, value| !value.is_null());
+    if !state.is_empty() {
+        fields.insert(LASTING_STATE.to_owned(), state.into());
+    }
+    Json::of(&fields)
 }
 
 fn try_variation(guest: &dyn ModeUnderTest, variation: &Variation) -> Trial {

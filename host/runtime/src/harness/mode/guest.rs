@@ -1,12 +1,20 @@
 //! What the tests need of a mode, be it a component or another process.
 
-use rayprism_api::guest::{Plan, Snapshot};
+use std::sync::Arc;
+
+use rayprism_api::guest::{Descriptor, Plan, Snapshot};
 use rayprism_api::{Json, Violation};
 
 use crate::call::Call;
+use crate::permissions::Permissions;
 use crate::revision::Revision;
 
-pub(crate) trait ModeUnderTest {
+pub(crate) trait ModeUnderTest: Send + Sync {
+    fn descriptor(&self) -> &Descriptor;
+
+    /// Returns the same guest, whose plans are checked against these permissions.
+    fn with_permissions(&self, permissions: Permissions) -> Arc<dyn ModeUnderTest>;
+
     fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>>;
 
     /// Returns only a plan that has passed the plan check.
@@ -14,6 +22,16 @@ pub(crate) trait ModeUnderTest {
 }
 
 impl ModeUnderTest for Revision {
+    fn descriptor(&self) -> &Descriptor {
+        &self.module.descriptor
+    }
+
+    fn with_permissions(&self, permissions: Permissions) -> Arc<dyn ModeUnderTest> {
+        let mut revision = self.clone();
+        revision.permissions = permissions;
+        Arc::new(revision)
+    }
+
     fn call_validate(&self, job: &Json, config: &Json) -> Call<Vec<Violation>> {
         Revision::call_validate(self, job, config)
     }

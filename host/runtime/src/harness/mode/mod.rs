@@ -3,6 +3,7 @@
 mod case;
 mod conformance;
 mod guest;
+mod scenario;
 mod suite;
 
 pub use case::{Case, Outcome};

@@ -4,12 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::sync::Arc;
 
 use rayprism_api::manifest::{self, Manifest};
-use rayprism_api::{Json, Meta, Violation};
+use rayprism_api::{Json, Meta, Object, Violation};
 use rayprism_core::policy::{Template, Workload};
+use rayprism_core::scenario::object_of;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 #[derive(Deserialize)]
 pub(super) struct Case {
@@ -23,6 +25,9 @@ pub(super) struct Case {
     /// The Pods that a job's mode would run beside the cluster.
     #[serde(default)]
     templates: Vec<Json>,
+    /// What the lookups of `validate` can find.
+    #[serde(default)]
+    objects: Vec<Map<String, Value>>,
     /// This is absent until the case is first blessed.
     #[serde(default)]
     pub expect: Option<Outcome>,
@@ -43,6 +48,20 @@ pub(super) struct Outcome {
 }
 
 impl Case {
+    /// Returns the objects that exist. One that names no namespace is in the workload's.
+    pub fn objects(&self, workload: &Workload) -> Result<Vec<Arc<Object>>, Violation> {
+        let owner = workload.owner.value();
+        let namespace = owner["metadata"]["namespace"].as_str().unwrap_or_default();
+        let mut objects = Vec::new();
+        for (index, manifest) in self.objects.iter().enumerate() {
+            let object = object_of(manifest, namespace);
+            objects.push(Arc::new(
+                object.map_err(|error| Violation::new(format!("objects[{index}]"), error))?,
+            ));
+        }
+        Ok(objects)
+    }
+
     pub fn workload(&self) -> Result<Workload, Box<dyn Error>> {
         match manifest::read(&self.resource.to_string())?.pop() {
             Some(Manifest::Job(job)) => {

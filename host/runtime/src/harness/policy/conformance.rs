@@ -27,7 +27,7 @@ pub(super) fn run(cases: &[ReviewedCase]) -> Vec<TestResult> {
     for (name, rule) in RULES {
         let trials = cases.iter().map(|case| Trial {
             result: rule(&case.tester, &case.mutated),
-            usage: case.tester.take_usage(),
+            usage: case.tester.configured.take_usage(),
         });
         let if_untried = "no case has a valid config and no error";
         results.push(TestResult::of_rule(name, trials, if_untried));

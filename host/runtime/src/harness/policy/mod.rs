@@ -2,7 +2,9 @@
 
 mod case;
 mod conformance;
+mod scenario;
 mod suite;
+mod supervisor_conformance;
 mod tester;
 
 pub(super) use suite::Suite;
