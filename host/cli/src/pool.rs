@@ -8,10 +8,10 @@ use rayprism_api::manifest::{self, Manifest};
 use rayprism_api::{Kind, Meta, RayJob, keys};
 use rayprism_core::job::{Modes, Resolution};
 use rayprism_core::policy::NoPolicies;
-use rayprism_core::{Config, render};
+use rayprism_core::{Config, no_lookups, render};
 use serde_json::{Value, json};
 
-use crate::local::{Host, LocalModes, read_manifests};
+use crate::local::{Host, LocalModes, read_documents};
 use crate::output::{self, Format};
 
 const EXAMPLES: &str = "\
@@ -56,7 +56,7 @@ pub fn run(Command::New(args): Command) -> Result<()> {
 
 fn read_single_job(path: &Path) -> Result<RayJob> {
     let mut jobs = Vec::new();
-    for manifest in read_manifests(path)? {
+    for manifest in read_documents(path)?.manifests {
         if let Manifest::Job(job) = manifest {
             jobs.push(*job);
         }
@@ -127,7 +127,8 @@ fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
     let Some(Manifest::Pool(pool)) = manifest::read(&pool.to_string())?.pop() else {
         bail!("the pool cannot be read back")
     };
-    let (_, rendered_pool) = render::pool(&pool, &config, &NoPolicies).context("its pool would be refused")?;
+    let (_, rendered_pool) =
+        render::pool(&pool, &config, &NoPolicies, &no_lookups).context("its pool would be refused")?;
 
     let modes = LocalModes::new(&host);
     let mode = mode_of(job);
@@ -137,7 +138,7 @@ fn check_job_would_use(job: &RayJob, pool: &Value) -> Result<()> {
         ));
         return Ok(());
     }
-    let rendering = render::job(job, &config, &modes, &NoPolicies, &[rendered_pool])?;
+    let rendering = render::job(job, &config, &modes, &NoPolicies, &[rendered_pool], &no_lookups)?;
     if let Some(Err(cold_start)) = rendering.pool {
         bail!(
             "RayJob {} would take no cluster from a pool. {}",

@@ -10,11 +10,13 @@ use rayprism_core::Config;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use crate::calls;
 use crate::clock::Clock;
 use crate::controllers::{
     ClusterController, CronJobController, GuestController, JobController, PoolController, ServiceController,
+    Supervision,
 };
-use crate::engine::{Applier, Engine, Wakeups};
+use crate::engine::{Applier, Engine, Lookups, SealKey, Wakeups};
 use crate::guests::saved::Saver;
 use crate::guests::signature::TrustedKeys;
 use crate::guests::{
@@ -79,6 +81,8 @@ impl Options {
 pub struct Dependencies {
     pub api: Arc<dyn Api>,
     pub ray: Arc<dyn Transport>,
+    /// The way to the endpoints that guests call.
+    pub calls: Arc<dyn calls::Transport>,
     pub loader: Arc<dyn Loader>,
     pub clock: Clock,
 }
@@ -116,14 +120,24 @@ impl Operator {
         let listener = Arc::new(OnceLock::new());
         let cache = new_cache(metrics.clone(), listener.clone());
         let wakeups = Arc::new(Wakeups::new(cache.clone()));
+        let client = CachedClient::new(api.clone(), cache, options.namespaces.clone());
         let applier = Applier {
-            client: CachedClient::new(api, cache, options.namespaces.clone()),
+            lookups: Lookups::new(client.clone(), wakeups.clone()),
+            seal_key: SealKey::new(api, &options.own_namespace),
+            client,
             recorder,
             clock,
             metrics: metrics.clone(),
         };
         let store = new_store(&options, &applier, &wakeups, dependencies.loader);
-        let engine = new_engine(&options, &applier, wakeups, &store, dependencies.ray);
+        let engine = new_engine(
+            &options,
+            &applier,
+            wakeups,
+            &store,
+            dependencies.ray,
+            dependencies.calls,
+        );
         listener.get_or_init(|| Arc::downgrade(&engine));
 
         let endpoints = Arc::new(Endpoints {
@@ -161,7 +175,8 @@ impl Operator {
     pub fn add_webhook(&mut self, name: &str, listener: TcpListener) {
         let store = &self.controllers.store;
         let certificate = Certificate::new(store.sources.api.clone(), store.clock, name, &store.sources.namespace);
-        let webhook = Webhook::new(self.config.clone(), store.clone(), certificate);
+        let lookups = self.controllers.engine.lookups();
+        let webhook = Webhook::new(self.config.clone(), store.clone(), lookups, certificate);
         self.webhook = Some(webhook.serve(listener).boxed());
     }
 
@@ -317,6 +332,7 @@ fn new_engine(
     wakeups: Arc<Wakeups>,
     store: &Arc<Store>,
     ray: Arc<dyn Transport>,
+    calls: Arc<dyn calls::Transport>,
 ) -> Arc<Engine> {
     let config = &options.config;
     let cache = &applier.client.cache;
@@ -328,6 +344,13 @@ fn new_engine(
         clock: applier.clock,
         metrics: applier.metrics.clone(),
     });
+    let sender = calls::Sender::new(
+        calls,
+        applier.client.api.clone(),
+        options.own_namespace.clone(),
+        applier.metrics.clone(),
+    );
+    let supervision = Arc::new(Supervision::new(sender, dashboards.clone(), cache.clone()));
 
     let engine = Engine::new(applier.clone(), wakeups, options.concurrency)
         .with(GuestController {
@@ -340,7 +363,11 @@ fn new_engine(
             store: store.clone(),
             namespaces: modes.namespaces.clone(),
         })
-        .with(ClusterController::new(config.clone(), policies.clone()))
+        .with(ClusterController::new(
+            config.clone(),
+            policies.clone(),
+            supervision.clone(),
+        ))
         .with(PoolController {
             config: config.clone(),
             policies: policies.clone(),
@@ -351,6 +378,7 @@ fn new_engine(
             cache: cache.clone(),
             policies: policies.clone(),
             dashboards: dashboards.clone(),
+            supervision: supervision.clone(),
         })
         .with(CronJobController { config: config.clone() })
         .with(JobController::new(
@@ -360,6 +388,7 @@ fn new_engine(
             policies.clone(),
             dashboards,
             options.log_store.clone(),
+            supervision,
         ));
     Arc::new(engine)
 }
