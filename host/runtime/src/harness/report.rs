@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::case_file::{self, CaseError, diff};
 use crate::call::Usage;
 
-const NOT_BLESSED: &str = "The case is not blessed, since the guest has failed. Mend the guest, or if this error is what \
-                           the case is about, write it under `expect` yourself.";
+const NOT_BLESSED: &str = "The case is not blessed, since the guest has failed. Mend the guest, or if this error is \
+                           what the case is about, write it under `expect` yourself.";
 
 /// The results of a guest's cases and scenarios, and then those of the conformance rules.
 #[derive(Debug, Default)]

@@ -43,8 +43,8 @@ pub(super) fn run(guest: &dyn ModeUnderTest, snapshots: &[Snapshot]) -> Vec<Test
     results
 }
 
-/// Gives the guest its own state and lasting state back until that stops changing, or the plan ends the attempt. The trial fails at a
-/// fault, or after `CALLS_TO_SETTLE` calls.
+/// Gives the guest its own state and lasting state back until they stop changing, or the plan ends the attempt.
+/// The trial fails at a fault, or after `CALLS_TO_SETTLE` calls.
 ///
 /// Saving a new state wakes the job, so a guest that always has one makes the operator write without end.
 fn try_to_settle(guest: &dyn ModeUnderTest, mut snapshot: Snapshot) -> Trial {
