@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rayprism_api::guest::{Fault, JobView, Phase, Plan, Retry, Snapshot};
-use rayprism_api::{JobStatus, Json, RayPolicySpec, Reason, yaml};
+use rayprism_api::{JobStatus, Json, Kind, RayPolicySpec, Reason, yaml};
 use serde_json::{Value, json};
 
 use super::matching::{differences, fits};
@@ -208,6 +208,36 @@ steps:
 - deleteWorkload
 - expect: {gone: true, objects: [{kind: Job, name: '*', absent: true}, {kind: ConfigMap, name: gate}]}";
     passes(extensions, gate, text);
+}
+
+#[test]
+fn a_child_of_each_kind_ends_by_its_step() {
+    let spawn = |_: &Value| {
+        let pod = json!({"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]});
+        let job = json!({"entrypoint": "run", "clusterSelector": {"ray.io/cluster": "other"}});
+        let children = [
+            ("v1", "Pod", pod.clone()),
+            ("batch/v1", "Job", json!({"template": {"spec": pod}})),
+            ("ray.io/v1", "RayJob", job),
+        ];
+        let wanted = children.map(|(version, kind, spec)| {
+            let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "c"}, "spec": spec});
+            json!({"policy": "createOnce", "object": object})
+        });
+        Ok(json!({"objects": wanted}))
+    };
+    let kinds = json!([Kind::POD, Kind::JOB, Kind::RAY_JOB]);
+    let text = "
+steps:
+- childFails: {kind: Job, exitCode: 3}
+- childSucceeds: {kind: RayJob, outputs: {score: '9'}}
+- childFails
+- expect:
+    objects:
+    - {kind: Job, name: c, has: {status: {failed: 1, conditions: [{type: Failed}]}}}
+    - {kind: RayJob, name: c, has: {status: {jobDeploymentStatus: Complete, outputs: {score: '9'}}}}
+    - {kind: Pod, name: c, has: {status: {phase: Failed}}}";
+    passes(json!({"supervises": ["RayJob"], "creates": kinds}), spawn, text);
 }
 
 #[test]

@@ -21,7 +21,7 @@ use crate::permissions::Permissions;
 
 const DEFAULT_NAME: &str = "UnderTest";
 
-/// Plays the scenario. `under` has the mode's permissions, and its name and config unless the scenario has them. The
+/// Plays the scenario. `under` has the mode's permissions, and its config unless the scenario has one. The
 /// error says why the scenario cannot be played at all.
 pub(super) fn run(
     path: &Path,
