@@ -87,7 +87,8 @@ test-install:
 test-all: test test-long test-install
 
 test-scale: build
-	scripts/as-root "the tests at scale" target/release/rayprism-bench --runs 1 --output target/scale.json chaos race
+	scripts/as-root "the tests at scale" scripts/with python mlflow \
+		target/release/rayprism-bench --runs 1 --output target/scale.json chaos race calls
 
 # PEER=path takes turns with that KubeRay. ONLY="burst idle" picks trials, and RUNS=1 is quicker.
 # ONLY=logs, which prints gigabytes, runs only when it is named.

@@ -98,3 +98,15 @@ conda_packages() {
 python_tools() {
   conda_packages "$RAYPRISM_CACHE/python" python=3.11 pip
 }
+
+# python_packages DIR SPEC...: makes DIR a virtual environment that holds these packages.
+python_packages() {
+  local prefix=$1
+  shift
+  [[ $(cat "$prefix/.specs" 2>/dev/null) != "$*" ]] || return 0
+  python_tools
+  say "installing $*"
+  "$RAYPRISM_CACHE/python/bin/python" -m venv --clear "$prefix"
+  "$prefix/bin/pip" install -q --disable-pip-version-check "$@" >&2
+  echo "$*" >"$prefix/.specs"
+}

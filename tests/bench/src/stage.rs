@@ -158,6 +158,11 @@ impl Stage {
         });
     }
 
+    /// Returns the folder that holds the operator's log and its cache.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn is_for_peer(&self) -> bool {
         !matches!(self.contender, Contender::Rayprism)
     }
@@ -182,7 +187,7 @@ impl Stage {
             .map(|()| operator)
     }
 
-    fn end_of_log(&self) -> String {
+    pub fn end_of_log(&self) -> String {
         let log = std::fs::read_to_string(self.folder.path().join("operator.log")).unwrap_or_default();
         rayprism_api::text::keep_end(&log, 3000)
     }

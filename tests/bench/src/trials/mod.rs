@@ -1,6 +1,7 @@
 //! Each trial runs one operator on a fresh cluster. It fails if the operator gets something wrong.
 
 mod burst;
+mod calls;
 mod chaos;
 mod guest;
 mod logs;
@@ -54,6 +55,8 @@ pub enum Trial {
     Chaos,
     /// 20 jobs for the 3 clusters of a pool, while the operator is killed
     Race,
+    /// 100 jobs report to a real MLflow, while the operator is killed and the way to MLflow fails
+    Calls,
     /// Drivers that print 1 MB and 1 GB, on real Ray: the submitter's and the head's peak memory
     Logs,
 }
@@ -93,6 +96,7 @@ impl Trial {
             Self::Idle => running::idle(stage).await,
             Self::Growth => burst::growth(stage).await,
             Self::Size => size::run(stage).await,
+            Self::Calls => calls::run(stage).await,
             Self::Chaos => chaos::run(stage).await,
             Self::Logs => logs::run(stage).await,
         }

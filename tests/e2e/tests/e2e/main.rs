@@ -43,6 +43,7 @@ mod services;
 mod shared_cluster;
 mod signatures;
 mod stuck;
+mod supervision;
 mod tenants;
 mod upgrade;
 mod upgrade_workloads;

@@ -102,6 +102,7 @@ pub trait Adjust {
     /// With these fields of the spec set.
     fn with(self, fields: Value) -> Self;
     fn annotated(self, key: &str, value: &str) -> Self;
+    fn labelled(self, key: &str, value: &str) -> Self;
 }
 
 impl Adjust for Value {
@@ -115,6 +116,11 @@ impl Adjust for Value {
 
     fn annotated(mut self, key: &str, value: &str) -> Self {
         self["metadata"]["annotations"][key] = json!(value);
+        self
+    }
+
+    fn labelled(mut self, key: &str, value: &str) -> Self {
+        self["metadata"]["labels"][key] = json!(value);
         self
     }
 }

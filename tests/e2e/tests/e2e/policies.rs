@@ -51,7 +51,7 @@ fn batch_job(container: Value) -> Value {
 
 impl Lab {
     #[track_caller]
-    fn assert_refused(&self, job: &str, policy: &str, parts: &[&str]) {
+    pub fn assert_refused(&self, job: &str, policy: &str, parts: &[&str]) {
         let message = self.job_in(job, "ValidationFailed")["status"]["message"].take();
         assert_contains(&message, &format!("RayPolicy {}: ", self.mode_name(policy)));
         for part in parts {

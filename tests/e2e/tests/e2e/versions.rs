@@ -8,6 +8,7 @@ use crate::logs;
 use crate::manifests::*;
 use crate::manual::Reader;
 use crate::modes::container_state;
+use crate::supervision::activity;
 
 const SAY_VERSIONS: &str = concat!(
     "python -c 'import ray, sys; ray.init(); ",
@@ -102,6 +103,7 @@ fn run_on(ray: &str, python: &str) {
     assert_eq!(submitter["containers"][0]["envFrom"], Value::Null);
     assert_only_its_own_job_is_followed(&lab, submitter);
     logs::assert_whole_by_each_route(&lab, |name, entrypoint| on_cluster(name, "K8sJobMode", entrypoint));
+    activity::a_supervisor_sees_what_ray_is_doing(&lab, on_cluster);
 
     lab.release();
     // Ray 2.9 may put a driver on a worker, if its job comes before the head's node is on record.

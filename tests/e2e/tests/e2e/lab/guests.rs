@@ -26,6 +26,13 @@ impl Lab {
         stdout(self.mode_command(&[&fixed, arguments].concat()));
     }
 
+    /// Runs `policy install` for this namespace and its operator.
+    pub fn try_install_policy(&self, component: &Path, arguments: &[&str]) -> Output {
+        let install = ["policy", "install", component.to_str().unwrap()];
+        let namespaces = ["--only-namespace", &self.namespace, "--operator-namespace", &self.namespace];
+        self.try_rayprism(&[&install, arguments, &namespaces].concat())
+    }
+
     /// The name that `mode install` gives a SubmissionMode for this namespace, and `policy install` a RayPolicy.
     pub fn mode_name(&self, mode: &str) -> String {
         format!("{}.{}", mode.to_lowercase(), self.namespace)

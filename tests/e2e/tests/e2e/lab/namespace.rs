@@ -236,8 +236,13 @@ impl Lab {
 
     /// Polls until `found` returns something, and panics after [`PATIENCE`].
     #[track_caller]
-    pub fn until<T>(&self, what: &str, mut found: impl FnMut() -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
+    pub fn until<T>(&self, what: &str, found: impl FnMut() -> Option<T>) -> T {
+        self.until_within(PATIENCE, what, found)
+    }
+
+    #[track_caller]
+    pub fn until_within<T>(&self, patience: Duration, what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+        let deadline = Instant::now() + patience;
         while Instant::now() < deadline {
             match found() {
                 Some(found) => return found,
