@@ -142,7 +142,10 @@ fn check_arrivals(jobs: &[Object], arrivals: &[Arrival]) -> Result<()> {
             let has_arrived = tries.iter().any(|arrival| arrival.treatment == Treatment::Forward);
             ensure!(has_arrived, "{subject} never reached MLflow: {tries:#?}");
             let requests = BTreeSet::from_iter(tries.iter().map(|arrival| &arrival.request));
-            ensure!(requests.len() == 1, "{subject} changed between its tries: {requests:#?}");
+            ensure!(
+                requests.len() == 1,
+                "{subject} changed between its tries: {requests:#?}"
+            );
             let status = answer_status(job, call);
             ensure!(status == Some(200), "{subject} has the answer {status:?}");
         }
@@ -165,7 +168,10 @@ fn check_run(job: &Object, runs: &[Value], status: &str) -> Result<()> {
     let tag = json!({"key": "rayprism.uid", "value": job.metadata.uid});
     let has_tag = run["data"]["tags"].as_array().is_some_and(|tags| tags.contains(&tag));
     let info = &run["info"];
-    ensure!(has_tag && info["run_name"] == *name, "{name} has another's run: {run:#}");
+    ensure!(
+        has_tag && info["run_name"] == *name,
+        "{name} has another's run: {run:#}"
+    );
     ensure!(info["status"] == status, "the run of {name} is not {status}: {run:#}");
     Ok(())
 }
@@ -193,7 +199,9 @@ async fn check_redirect_is_not_followed(stage: &Stage, proxy: &Proxy) -> Result<
     stage.create(&[manifests::job("redirected", "HTTPMode", 0)]).await?;
     until(stage, "the redirect", async || {
         let status = answer_status(&read_job(stage, "redirected").await?, "create");
-        let is_unvisited = elsewhere.accept().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let is_unvisited = elsewhere
+            .accept()
+            .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
         ensure!(is_unvisited, "the redirect was followed");
         Ok(status == Some(307))
     })

@@ -29,7 +29,12 @@ impl Lab {
     /// Runs `policy install` for this namespace and its operator.
     pub fn try_install_policy(&self, component: &Path, arguments: &[&str]) -> Output {
         let install = ["policy", "install", component.to_str().unwrap()];
-        let namespaces = ["--only-namespace", &self.namespace, "--operator-namespace", &self.namespace];
+        let namespaces = [
+            "--only-namespace",
+            &self.namespace,
+            "--operator-namespace",
+            &self.namespace,
+        ];
         self.try_rayprism(&[&install, arguments, &namespaces].concat())
     }
 

@@ -46,11 +46,17 @@ pub fn a_supervisor_sees_what_ray_is_doing(lab: &Lab, on_cluster: impl Fn(&str, 
     let later = activity_with(lab, "a longer log", |activity| {
         activity["log"]["bytes"].as_u64() > first["log"]["bytes"].as_u64() && activity["error"].is_null()
     });
-    assert!(later["log"]["grewAt"].as_i64() > first["log"]["grewAt"].as_i64(), "{later}");
+    assert!(
+        later["log"]["grewAt"].as_i64() > first["log"]["grewAt"].as_i64(),
+        "{later}"
+    );
     assert!(later["drivers"]["running"].as_u64() >= Some(1), "{later}");
     let nodes = &later["demands"]["nodes"];
     assert_ne!(items(nodes).count(), 0, "{later}");
-    assert!(items(nodes).all(|node| node["memory"].is_number() && node["GPU"].is_null()), "{later}");
+    assert!(
+        items(nodes).all(|node| node["memory"].is_number() && node["GPU"].is_null()),
+        "{later}"
+    );
 
     lab.kubectl(&["delete", "rayjob", JOB, "--timeout=60s"]);
 }

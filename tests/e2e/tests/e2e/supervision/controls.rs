@@ -15,7 +15,12 @@ fn idle_job(name: &str) -> Value {
 #[test]
 fn a_hold_is_explained_and_ends() {
     let lab = Lab::new("held");
-    rogue::supervise(&lab, "data", "held", json!({"actions": {"hold": "the data is not there yet"}}));
+    rogue::supervise(
+        &lab,
+        "data",
+        "held",
+        json!({"actions": {"hold": "the data is not there yet"}}),
+    );
     lab.apply(&list([idle_job("held"), idle_job("bystander")]));
     let cause = format!("RayPolicy {}: the data is not there yet", lab.mode_name("data"));
     lab.job_soon_saying("held", &cause);
@@ -60,7 +65,9 @@ fn an_applied_object_loses_an_edit_by_hand_and_a_dropped_field() {
     assert_eq!(restored["metadata"]["uid"], created["metadata"]["uid"]);
 
     let version = || lab.find(&Kind::CONFIG_MAP, "notes").unwrap()["metadata"]["resourceVersion"].take();
-    lab.for_a_while(2, "the object is left alone", || version() == restored["metadata"]["resourceVersion"]);
+    lab.for_a_while(2, "the object is left alone", || {
+        version() == restored["metadata"]["resourceVersion"]
+    });
 }
 
 pub fn a_supervisor_suspends_a_cluster(lab: &Lab) {
@@ -69,7 +76,9 @@ pub fn a_supervisor_suspends_a_cluster(lab: &Lab) {
     lab.kubectl(&["label", "raycluster", SHARED, &format!("{CHECK_LABEL}=suspension")]);
 
     let is_suspended = |cluster: &Value| cluster["status"]["state"] == "suspended";
-    let cluster = lab.soon("the suspension", || lab.find(&Kind::RAY_CLUSTER, SHARED).filter(is_suspended));
+    let cluster = lab.soon("the suspension", || {
+        lab.find(&Kind::RAY_CLUSTER, SHARED).filter(is_suspended)
+    });
     assert_eq!(cluster["spec"]["suspend"], true);
     assert_eq!(cluster["status"]["outputs"]["suspendedBy"], "idle");
     lab.soon_true("the head to go", || lab.pods("head").is_empty());

@@ -40,7 +40,10 @@ fn install_refuses_a_guest_that_lacks_a_grant_and_names_the_flag() {
     let sweep = component("sweep");
     let refusal = lab.mode_command(&["install", sweep.to_str().unwrap(), "--only-namespace", &lab.namespace]);
     assert!(!refusal.status.success(), "{refusal:?}");
-    assert_contains(String::from_utf8_lossy(&refusal.stderr), "--allow-kind ray.io/v1/RayJob");
+    assert_contains(
+        String::from_utf8_lossy(&refusal.stderr),
+        "--allow-kind ray.io/v1/RayJob",
+    );
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn modes_with_later_steps_and_child_jobs_on_one_cluster() {
     lab.shared_cluster(head_only());
     children::a_sweep_runs_each_trial_once_and_sums_them_up(&lab);
     children::training_is_followed_by_its_evaluation(&lab);
-    children::a_failed_job_is_captured_as_a_case_that_passes(&lab);
+    children::a_failed_job_is_captured_with_the_plan_that_failed_it(&lab);
 }
 
 #[test]

@@ -113,7 +113,8 @@ fn assert_real_job_reaches(lab: &Lab, expected: &Standing) {
     lab.supervised_job(JOB, |status| {
         // The record is written before the status, so only the cluster's name shows that both are of one attempt.
         let record = record(&lab.job(JOB));
-        let has_begun = record["number"].as_u64() >= Some(expected.attempt) && record["cluster"] == status["rayClusterName"];
+        let has_begun =
+            record["number"].as_u64() >= Some(expected.attempt) && record["cluster"] == status["rayClusterName"];
         status["endTime"].is_string() || (expected.phase == "Running" && has_begun && is_running(status))
     });
 
@@ -124,7 +125,9 @@ fn assert_real_job_reaches(lab: &Lab, expected: &Standing) {
         phase: status["jobDeploymentStatus"].as_str().unwrap(),
         attempt: record(&job)["number"].as_u64().unwrap(),
         failed: status["failed"].as_u64().unwrap_or(0),
-        memory: head["spec"]["containers"][0]["resources"]["limits"]["memory"].as_str().unwrap(),
+        memory: head["spec"]["containers"][0]["resources"]["limits"]["memory"]
+            .as_str()
+            .unwrap(),
     };
     assert_eq!(found, *expected, "{status:#}");
 }

@@ -28,15 +28,23 @@ impl Lab {
     /// Returns the job once its status says `part`, which must not depend on a Pod.
     #[track_caller]
     pub fn job_soon_saying(&self, name: &str, part: &str) -> Value {
-        let says_it = |job: &Value| job["status"]["message"].as_str().is_some_and(|said| said.contains(part));
-        self.soon(&format!("{name} to say {part:?}"), || Some(self.job(name)).filter(says_it))
+        let says_it = |job: &Value| {
+            job["status"]["message"]
+                .as_str()
+                .is_some_and(|said| said.contains(part))
+        };
+        self.soon(&format!("{name} to say {part:?}"), || {
+            Some(self.job(name)).filter(says_it)
+        })
     }
 
     /// Returns the job once it is in that phase, which must not depend on a Pod.
     #[track_caller]
     pub fn job_soon_in(&self, name: &str, phase: &str) -> Value {
         let is_there = |job: &Value| job["status"]["jobDeploymentStatus"] == phase;
-        self.soon(&format!("{name} to be {phase}"), || Some(self.job(name)).filter(is_there))
+        self.soon(&format!("{name} to be {phase}"), || {
+            Some(self.job(name)).filter(is_there)
+        })
     }
 
     /// Is like [`Lab::job_when`], and also fails at once if the job is refused or one of its guests fails.
