@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
 use rayprism_core::Dashboard;
 use tokio::time::timeout;
 
@@ -24,6 +25,8 @@ const AGENT_DEADLINE: Duration = Duration::from_secs(5);
 const BLOCK_BYTES: usize = 64 << 10;
 /// The dashboard's value of `lines` for a whole file.
 const ALL_LINES: i32 = -1;
+/// Some versions of Ray, such as 2.55, fail with these words on an empty file. They explain any other failure to read.
+const EMPTY_FILE_ERROR: &str = "HTTP 500: Server got itself in trouble";
 /// Before this version, the dashboard puts `1` before each block of a log, and `0` before an error.
 pub(super) const UNMARKED_SINCE: RayVersion = RayVersion { major: 2, minor: 45 };
 
@@ -45,7 +48,7 @@ pub(super) struct Download {
 impl Download {
     /// Streams all of the file, and resumes whenever it is cut. The stream fails once a try has brought nothing new.
     pub async fn whole(self) -> Result<Chunks, Unusable> {
-        let chunks = self.ask_dashboard(ALL_LINES).await?;
+        let chunks = self.begin(ALL_LINES).await?;
         let progress = Progress {
             download: self,
             chunks,
@@ -61,7 +64,32 @@ impl Download {
 
     /// Streams that many lines from the file's end, in one request.
     pub async fn last_lines(&self, lines: usize) -> Result<Chunks, Unusable> {
-        self.ask_dashboard(i32::try_from(lines).unwrap_or(ALL_LINES)).await
+        self.begin(i32::try_from(lines).unwrap_or(ALL_LINES)).await
+    }
+
+    /// Asks the agent how many bytes the file has, which the dashboard does not say.
+    pub async fn size(&self) -> Result<u64, Unusable> {
+        let agent = self.agent.as_ref().ok_or("its node's agent is unknown")?;
+        let path = self.path_on_agent();
+        let request = Request {
+            method: Method::HEAD,
+            token: self.token.as_deref(),
+            ..Request::get(&path)
+        };
+        let asked = timeout(AGENT_DEADLINE, self.transport.length(agent, request)).await;
+        asked.map_err(|_| stalled(AGENT_DEADLINE))?
+    }
+
+    fn path_on_agent(&self) -> String {
+        format!("/logs/{}", self.file)
+    }
+
+    /// Makes a download's first request. Only that one can find the file empty.
+    async fn begin(&self, lines: i32) -> Result<Chunks, Unusable> {
+        match self.ask_dashboard(lines).await {
+            Err(Unusable(cause)) if cause == EMPTY_FILE_ERROR => Ok(stream::empty().boxed()),
+            opened => opened,
+        }
     }
 
     async fn ask_dashboard(&self, lines: i32) -> Result<Chunks, Unusable> {
@@ -94,7 +122,7 @@ impl Download {
     /// Returns `None` if the agent is unknown, out of reach or of no help.
     async fn ask_agent(&self, offset: u64) -> Option<Chunks> {
         let agent = self.agent.as_ref()?;
-        let path = format!("/logs/{}", self.file);
+        let path = self.path_on_agent();
         let request = Request {
             from_byte: Some(offset),
             ..Request::get(&path)
@@ -205,7 +233,65 @@ mod tests {
     use futures::FutureExt;
     use proptest::prelude::*;
 
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
     use super::*;
+    use crate::ray::Direct;
+
+    /// Returns a download from a local server that is both dashboard and agent, and gives each request this reply.
+    async fn download_from(reply: String) -> Download {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            loop {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                let mut head = Vec::new();
+                while !head.ends_with(b"\r\n\r\n") {
+                    head.push(stream.read_u8().await.unwrap());
+                }
+                stream.write_all(reply.as_bytes()).await.unwrap();
+            }
+        });
+        let dashboard = Dashboard {
+            namespace: String::new(),
+            pod: String::new(),
+            ip: address.ip(),
+            port: address.port(),
+            service: String::new(),
+            tokens: Vec::new(),
+        };
+        Download {
+            transport: Arc::new(Direct::to_pod()),
+            agent: Some(dashboard.clone()),
+            dashboard,
+            token: None,
+            node_parameter: "node_id=0".to_owned(),
+            file: "job-driver-j.log".to_owned(),
+            is_marked: false,
+        }
+    }
+
+    #[tokio::test]
+    async fn a_size_takes_no_byte_of_the_file() {
+        let reply = |status| format!("HTTP/1.1 {status}\r\ncontent-length: 5000000000\r\n\r\n");
+        assert_eq!(download_from(reply("200 OK")).await.size().await, Ok(5_000_000_000));
+        let missing = download_from(reply("404 Not Found")).await;
+        assert_eq!(missing.size().await, Err("HTTP 404".into()));
+    }
+
+    #[tokio::test]
+    async fn rays_failure_on_an_empty_file_is_an_empty_log_but_ends_no_other() {
+        let failing_with = |body: &str| {
+            let length = body.len();
+            download_from(format!("HTTP/1.1 500 Error\r\ncontent-length: {length}\r\n\r\n{body}"))
+        };
+        let empty = failing_with("500 Internal Server Error\n\nServer got itself in trouble").await;
+        assert!(empty.resume(1).await.is_err());
+        assert_eq!(empty.last_lines(5).await.unwrap().count().await, 0);
+        assert_eq!(empty.whole().await.unwrap().count().await, 0);
+        assert!(failing_with("A file is not found").await.whole().await.is_err());
+    }
 
     fn unmark(reply: &[u8], chunk_size: usize) -> Result<Vec<u8>, Unusable> {
         let chunks: Vec<_> = reply

@@ -5,19 +5,24 @@
 //! `TRACES=folder` saves each seed's trace there, to compare before and after a change that should alter nothing.
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+mod activity;
 mod auth;
 mod blocked;
+mod call_stories;
 mod cluster_stories;
 mod connection;
 mod cron;
 mod drain;
 mod endings;
+mod endpoint;
 mod gate_stories;
 mod history;
 mod invariants;
 mod kubelet;
 mod logs;
+mod lookup_stories;
 mod lost_logs;
+mod managed_fields;
 mod mishaps;
 mod notices;
 mod old_ray;
@@ -41,6 +46,7 @@ mod services;
 mod stories;
 mod tenant_stories;
 mod tenants;
+mod uploaded_guests;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};

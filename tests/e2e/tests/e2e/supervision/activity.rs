@@ -9,14 +9,13 @@ use crate::lab::Lab;
 use crate::manifests::Adjust;
 
 const JOB: &str = "active";
-/// One task keeps a little of a core busy, and the other waits for a GPU. The driver's log keeps growing.
+/// One task keeps a core busy, and the other waits for a GPU. The driver's log keeps growing.
 const DRIVER: &str = r#"python -c '
 import ray, time
 ray.init()
 def work():
     while True:
-        sum(range(10**6))
-        time.sleep(0.1)
+        pass
 tasks = [ray.remote(num_cpus=0, num_gpus=gpus)(work).remote() for gpus in (0, 1)]
 while True:
     print("working", flush=True)

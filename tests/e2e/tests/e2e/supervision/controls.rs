@@ -24,7 +24,10 @@ fn a_hold_is_explained_and_ends() {
     lab.apply(&list([idle_job("held"), idle_job("bystander")]));
     let cause = format!("RayPolicy {}: the data is not there yet", lab.mode_name("data"));
     lab.job_soon_saying("held", &cause);
-    assert_contains(lab.rayprism(&["explain", "held"]), &cause);
+    assert_contains(
+        lab.rayprism(&["explain", "held"]),
+        "holds the job: the data is not there yet",
+    );
     lab.job_soon_in("bystander", "Initializing");
     lab.soon_true("the bystander's head", || lab.pods("head").len() == 1);
     assert_eq!(lab.list(&Kind::RAY_CLUSTER).len(), 1);
@@ -33,7 +36,7 @@ fn a_hold_is_explained_and_ends() {
     lab.job_soon_in("held", "Initializing");
     lab.soon_true("its head", || lab.pods("head").len() == 2);
     let explained = lab.rayprism(&["explain", "held"]);
-    assert!(!explained.contains(&cause), "{explained}");
+    assert!(!explained.contains("holds the job"), "{explained}");
 }
 
 #[test]

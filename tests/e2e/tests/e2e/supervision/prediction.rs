@@ -55,10 +55,10 @@ fn a_scenario_finds_a_wrong_retry_rule_and_predicts_the_real_cluster() {
     let found = play_offline(&lab, &wrong);
     let report = String::from_utf8_lossy(&found.stdout);
     assert_eq!(found.status.code(), Some(1), "{found:?}");
-    for part in ["story", "Failed", " 1 failed"] {
+    for part in ["FAIL scenario: story", "Failed", " 1 failed"] {
         assert_contains(&report, part);
     }
-    assert_contains(stdout(play_offline(&lab, &right)), "story");
+    assert_contains(stdout(play_offline(&lab, &right)), "ok   scenario: story");
 
     let policy = json!({"source": {"file": policy_component("more-memory")}, "config": right});
     assert_ready(&lab.apply_policy("memory", policy));
@@ -97,9 +97,7 @@ fn play_offline(lab: &Lab, config: &Value) -> Output {
         steps.extend(standing.steps());
     }
     let scenario = json!({"config": config, "workload": workload, "steps": steps});
-    for folder in ["cases", "scenarios"] {
-        fs::create_dir_all(lab.folder.path().join(folder)).unwrap();
-    }
+    fs::create_dir_all(lab.folder.path().join("scenarios")).unwrap();
     fs::write(lab.folder.path().join("scenarios/story.yaml"), scenario.to_string()).unwrap();
 
     let mut test = lab.command("rayprism");
@@ -170,8 +168,6 @@ impl Standing<'_> {
     fn steps(&self) -> Vec<Value> {
         let mut steps = Vec::new();
         if self.phase == "Running" {
-            // The operator takes a little time to notice the end of an attempt.
-            steps.push(json!({"wait": "30s"}));
             steps.push(json!({"expect": {"phase": "Initializing", "attempt": self.attempt}}));
             steps.extend([json!("clusterReady"), json!("driverStarts")]);
         }
