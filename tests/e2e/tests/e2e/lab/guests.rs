@@ -26,6 +26,18 @@ impl Lab {
         stdout(self.mode_command(&[&fixed, arguments].concat()));
     }
 
+    /// Runs `policy install` for this namespace and its operator.
+    pub fn try_install_policy(&self, component: &Path, arguments: &[&str]) -> Output {
+        let install = ["policy", "install", component.to_str().unwrap()];
+        let namespaces = [
+            "--only-namespace",
+            &self.namespace,
+            "--operator-namespace",
+            &self.namespace,
+        ];
+        self.try_rayprism(&[&install, arguments, &namespaces].concat())
+    }
+
     /// Installs a version of the rogue mode, with all the kinds that it declares.
     pub fn install_rogue(&self, component: &Path, arguments: &[&str]) {
         self.install(component, &[&ROGUE_KINDS, arguments].concat());
