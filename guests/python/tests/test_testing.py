@@ -51,12 +51,16 @@ def test_an_exception_is_an_error_with_its_traceback_and_its_cause():
 
 def test_the_plan_check_applies_as_the_submission_mode_allows(case, tmp_path):
     mode = mode_of(lambda snapshot: http.plan(snapshot).apply(SECRET))
-    with pytest.raises(AssertionError, match="not among the mode's allowedKinds"):
-        testing.assert_passes(mode, case)
     under = tmp_path / "mode.yaml"
+    under.write_text("kind: SubmissionMode\nspec: {mode: Tested}")
+    with pytest.raises(AssertionError, match="not among the mode's allowedKinds"):
+        testing.assert_passes(mode, case, under=under)
     under.write_text("kind: SubmissionMode\nspec: {mode: Tested, allowedKinds: [{apiVersion: v1, kind: Secret}]}")
     with pytest.raises(AssertionError, match=r"\+ +kind: Secret"):
         testing.assert_passes(mode, case, under=under)
+    # With no SubmissionMode, a guest may create what it declares.
+    with pytest.raises(AssertionError, match=r"\+ +kind: Secret"):
+        testing.assert_passes(mode, case)
 
 
 def test_the_conformance_suite_applies():

@@ -40,9 +40,10 @@ pub fn drive(
     bless: bool,
 ) -> Result<(), CaseError> {
     let description = Peer.describe().map_err(CaseError::at(file))?;
+    let descriptor = description.into_mode().map_err(CaseError::at(file))?;
     let guest = DrivenMode {
-        descriptor: description.into_mode().map_err(CaseError::at(file))?,
-        permissions: under.map(Permissions::from).unwrap_or_default(),
+        permissions: mode::permissions_under(under, &descriptor),
+        descriptor,
     };
     let mut suite = mode::Suite::new(&guest, under, builtins);
     suite.run_file(file, |is_fault| on_difference(bless, is_fault))?;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rayprism_api::guest::{Descriptor, Plan, Snapshot};
-use rayprism_api::{Json, Violation};
+use rayprism_api::{Json, RayPolicySpec, SubmissionModeSpec, Violation};
+use rayprism_core::scenario::grant;
 
 use crate::call::Call;
 use crate::permissions::Permissions;
@@ -38,5 +39,20 @@ impl ModeUnderTest for Revision {
 
     fn call_reconcile(&self, snapshot: &Snapshot) -> Call<Plan> {
         Revision::call_reconcile(self, snapshot)
+    }
+}
+
+/// Returns what a mode may do in its tests: what the SubmissionMode `under` grants, or else all that the mode declares.
+pub(crate) fn permissions_under(under: Option<&SubmissionModeSpec>, descriptor: &Descriptor) -> Permissions {
+    if let Some(spec) = under {
+        return Permissions::from(spec);
+    }
+    let mut granted = RayPolicySpec::default();
+    grant(&descriptor.extensions.needs, &mut granted);
+    Permissions {
+        allowed_kinds: descriptor.kinds.clone(),
+        readable_kinds: granted.readable_kinds,
+        endpoints: granted.endpoints,
+        ..Permissions::default()
     }
 }

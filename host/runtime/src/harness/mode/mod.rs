@@ -7,6 +7,6 @@ mod scenario;
 mod suite;
 
 pub use case::{Case, Outcome};
-pub(super) use guest::ModeUnderTest;
+pub(super) use guest::{ModeUnderTest, permissions_under};
 pub(super) use suite::Suite;
 pub use suite::run;

@@ -8,11 +8,11 @@ use jiff::SignedDuration;
 use parking_lot::Mutex;
 use rayprism_api::guest::{Descriptor, Fault, Guest, Plan, Snapshot};
 use rayprism_api::supervision::Grants;
-use rayprism_api::{AttemptRecord, Json, Kind, RayJob, RayPolicySpec, SubmissionModeSpec, Violation};
+use rayprism_api::{AttemptRecord, Json, Kind, RayJob, SubmissionModeSpec, Violation};
 use rayprism_core::job::{Modes, Resolution};
-use rayprism_core::scenario::{Guests, Scenario, UnderTest, grant, play};
+use rayprism_core::scenario::{Guests, Scenario, UnderTest, play};
 
-use super::guest::ModeUnderTest;
+use super::guest::{ModeUnderTest, permissions_under};
 use crate::call::{Call, Usage};
 use crate::harness::builtins::Builtins;
 use crate::harness::report::{TestResult, keep_costliest};
@@ -33,7 +33,7 @@ pub(super) fn run(
     if !scenario.policy.is_empty() {
         return Err("policy: only a policy's scenario has this key".into());
     }
-    let permissions = under.map_or_else(|| as_declared(guest.descriptor()), Permissions::from);
+    let permissions = permissions_under(under, guest.descriptor());
     check_none(&permissions.grants().violations(&guest.descriptor().extensions.needs))?;
     let config = scenario.config.as_ref().or(under.map(|spec| &spec.config));
     let configured = Arc::new(Configured {
@@ -56,18 +56,6 @@ pub(super) fn run(
     let played = play(scenario, &guests);
     let usage = configured.usage.lock().clone();
     Ok(result(path, played, usage))
-}
-
-/// Returns the permissions that grant exactly what the mode declares.
-fn as_declared(descriptor: &Descriptor) -> Permissions {
-    let mut granted = RayPolicySpec::default();
-    grant(&descriptor.extensions.needs, &mut granted);
-    Permissions {
-        allowed_kinds: descriptor.kinds.clone(),
-        readable_kinds: granted.readable_kinds,
-        endpoints: granted.endpoints,
-        ..Permissions::default()
-    }
 }
 
 /// The mode under test with one scenario's config.

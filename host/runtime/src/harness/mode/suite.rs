@@ -7,7 +7,7 @@ use rayprism_api::guest::Snapshot;
 
 use super::case::{Case, Outcome};
 use super::conformance;
-use super::guest::ModeUnderTest;
+use super::guest::{ModeUnderTest, permissions_under};
 use crate::harness::builtins::Builtins;
 use crate::harness::case_file::{self, CaseError};
 use crate::harness::report::{OnDifference, Report, TestResult};
@@ -25,7 +25,8 @@ pub fn run(
     folder: &Path,
     bless: bool,
 ) -> Result<Report, CaseError> {
-    let mut suite = Suite::new(guest, under, builtins);
+    let guest = guest.with_permissions(permissions_under(under, &guest.module.descriptor));
+    let mut suite = Suite::new(&*guest, under, builtins);
     for path in case_file::list_with_scenarios(folder)? {
         suite.run_file(&path, |_| OnDifference::bless_if(bless))?;
     }
