@@ -9430,6 +9430,11 @@ spec:
                 description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
+              outputs:
+                additionalProperties:
+                  type: string
+                description: What the cluster's supervisors have published.
+                type: object
               readyWorkerReplicas:
                 description: The number of worker Pods that are ready.
                 format: int32

@@ -13364,6 +13364,11 @@ spec:
                 description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
+              outputs:
+                additionalProperties:
+                  type: string
+                description: What the job's mode and supervisors have published.
+                type: object
               rayClusterName:
                 description: The name of the current attempt's RayCluster.
                 type: string
@@ -13491,6 +13496,11 @@ spec:
                     description: The `metadata.generation` that the operator saw when it wrote this.
                     format: int64
                     type: integer
+                  outputs:
+                    additionalProperties:
+                      type: string
+                    description: What the cluster's supervisors have published.
+                    type: object
                   readyWorkerReplicas:
                     description: The number of worker Pods that are ready.
                     format: int32

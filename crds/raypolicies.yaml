@@ -48,7 +48,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A rule that can change or deny any Ray workload. Its code is a WebAssembly component, called the guest.
+        description: A rule that can change, deny or supervise any Ray workload. Its code is a WebAssembly component, called the guest.
         properties:
           apiVersion:
             type: string
@@ -57,7 +57,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: A rule that can change or deny any Ray workload. Its code is a WebAssembly component, called the guest.
+            description: A rule that can change, deny or supervise any Ray workload. Its code is a WebAssembly component, called the guest.
             properties:
               action:
                 default: Enforce
@@ -69,10 +69,47 @@ spec:
                 - Warn
                 - Audit
                 type: string
+              allowedKinds:
+                description: The kinds of objects that the guest may create. The default is none.
+                items:
+                  description: A Kubernetes kind, with its API version.
+                  properties:
+                    apiVersion:
+                      description: The group and version, such as `batch/v1`.
+                      type: string
+                    kind:
+                      description: The kind's name, such as `Job`.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               config:
                 description: Settings that the guest receives with every call.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              endpoints:
+                description: The servers that the guest may have the operator call.
+                items:
+                  properties:
+                    name:
+                      description: The name by which the guest calls it.
+                      type: string
+                    secretName:
+                      description: |-
+                        A Secret in the operator's namespace. Its keys may be `url`, `token` for a bearer token, `username` and
+                        `password`, `ca.crt`, and `header.NAME` for any other header.
+                      type: string
+                    url:
+                      description: The `http` or `https` URL to which each call's path is added. Leave it out if the Secret has it.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               failurePolicy:
                 default: Fail
                 description: "What happens while the guest is broken: with `Fail` new workloads wait, and with `Ignore` they start."
@@ -110,8 +147,8 @@ spec:
                     x-kubernetes-int-or-string: true
                   planObjects:
                     description: |-
-                      For a mode, the most objects that one plan may have. For a policy, the most violations that are kept. The
-                      default is 64.
+                      For a mode, the most objects that one plan may have. For a policy, the most objects in one answer, and the
+                      most violations that are kept. The default is 64.
                     format: int32
                     minimum: 0
                     type: integer
@@ -189,6 +226,28 @@ spec:
                 description: Policies change a workload one after another, from the lowest order to the highest, and then by name.
                 format: int32
                 type: integer
+              readableKinds:
+                description: The kinds of objects that the guest may look up. The operator needs the rights to list and watch them.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The group and version, such as `v1` or `ray.io/v1`.
+                      type: string
+                    kind:
+                      description: The kind's name, such as `ConfigMap`.
+                      type: string
+                    namespaces:
+                      description: The namespaces in which the guest may look, or `*` for all. The default is only the workload's own.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               source:
                 description: Where the component comes from.
                 maxProperties: 1

@@ -9716,6 +9716,11 @@ spec:
                         description: The `metadata.generation` that the operator saw when it wrote this.
                         format: int64
                         type: integer
+                      outputs:
+                        additionalProperties:
+                          type: string
+                        description: What the cluster's supervisors have published.
+                        type: object
                       readyWorkerReplicas:
                         description: The number of worker Pods that are ready.
                         format: int32
@@ -9803,6 +9808,11 @@ spec:
                 description: The `metadata.generation` that the operator saw when it wrote this.
                 format: int64
                 type: integer
+              outputs:
+                additionalProperties:
+                  type: string
+                description: What the service's supervisors have published.
+                type: object
               pendingServiceStatus:
                 description: The cluster that is starting, and will replace the active one. It has the same fields.
                 properties:
@@ -9961,6 +9971,11 @@ spec:
                         description: The `metadata.generation` that the operator saw when it wrote this.
                         format: int64
                         type: integer
+                      outputs:
+                        additionalProperties:
+                          type: string
+                        description: What the cluster's supervisors have published.
+                        type: object
                       readyWorkerReplicas:
                         description: The number of worker Pods that are ready.
                         format: int32

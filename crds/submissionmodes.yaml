@@ -177,10 +177,30 @@ spec:
               disabled:
                 description: If true, no new attempt starts in this mode in the selected namespaces.
                 type: boolean
+              endpoints:
+                description: The servers that the guest may have the operator call.
+                items:
+                  properties:
+                    name:
+                      description: The name by which the guest calls it.
+                      type: string
+                    secretName:
+                      description: |-
+                        A Secret in the operator's namespace. Its keys may be `url`, `token` for a bearer token, `username` and
+                        `password`, `ca.crt`, and `header.NAME` for any other header.
+                      type: string
+                    url:
+                      description: The `http` or `https` URL to which each call's path is added. Leave it out if the Secret has it.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               gracePeriodSeconds:
                 description: |-
                   How many seconds the guest may keep an attempt's cluster after the attempt has ended, for a last step of its
-                  own.
+                  own. The default is what the guest asks for, if anything.
                 format: int32
                 maximum: 3600
                 minimum: 0
@@ -215,8 +235,8 @@ spec:
                     x-kubernetes-int-or-string: true
                   planObjects:
                     description: |-
-                      For a mode, the most objects that one plan may have. For a policy, the most violations that are kept. The
-                      default is 64.
+                      For a mode, the most objects that one plan may have. For a policy, the most objects in one answer, and the
+                      most violations that are kept. The default is 64.
                     format: int32
                     minimum: 0
                     type: integer
@@ -277,6 +297,28 @@ spec:
                   name.
                 format: int32
                 type: integer
+              readableKinds:
+                description: The kinds of objects that the guest may look up. The operator needs the rights to list and watch them.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The group and version, such as `v1` or `ray.io/v1`.
+                      type: string
+                    kind:
+                      description: The kind's name, such as `ConfigMap`.
+                      type: string
+                    namespaces:
+                      description: The namespaces in which the guest may look, or `*` for all. The default is only the workload's own.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               source:
                 description: Where the component comes from. It is required, unless the mode is disabled.
                 maxProperties: 1

@@ -8,19 +8,21 @@ use crate::bindings::exports::rayprism::supervisor::supervisor;
 use crate::bindings::{Descriptor, Guest, Subject, Violation};
 
 #[allow(unsafe_code)]
-mod bindings {
-    use super::Probe;
-
+pub mod bindings {
     wit_bindgen::generate!({
         path: ["../../../wit/policy", "../../../wit/supervisor"],
         world: "rayprism:supervisor/supervising-policy",
         generate_all,
     });
 
+    // A native linker takes no symbol with a colon in its name.
+    #[cfg(target_arch = "wasm32")]
+    use super::Probe;
+    #[cfg(target_arch = "wasm32")]
     export!(Probe);
 }
 
-struct Probe;
+pub struct Probe;
 
 impl Guest for Probe {
     fn describe() -> Descriptor {
