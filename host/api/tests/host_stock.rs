@@ -20,8 +20,8 @@ fn main() -> ExitCode {
     let comparison = |name, test| trial(name, test).with_ignored_flag(!stock_folder().is_dir());
     let trials = vec![
         comparison(
-            "our_schemas_are_the_stock_ones_plus_a_jobs_conditions",
-            our_schemas_are_the_stock_ones_plus_a_jobs_conditions,
+            "our_schemas_are_the_stock_ones_plus_outputs_and_a_jobs_conditions",
+            our_schemas_are_the_stock_ones_plus_outputs_and_a_jobs_conditions,
         ),
         comparison(
             "no_field_of_kuberays_samples_is_pruned",
@@ -118,7 +118,7 @@ fn compare_fields(path: &str, stock: &Value, ours: &Value, differences: &mut BTr
     }
 }
 
-fn our_schemas_are_the_stock_ones_plus_a_jobs_conditions() {
+fn our_schemas_are_the_stock_ones_plus_outputs_and_a_jobs_conditions() {
     let mut compared = BTreeSet::new();
     for stock in documents_in("crds") {
         let kind = &stock["spec"]["names"]["kind"];
@@ -138,8 +138,20 @@ fn our_schemas_are_the_stock_ones_plus_a_jobs_conditions() {
 
         let mut differences = BTreeSet::new();
         compare("", schema(&stock), schema(&ours), &mut differences);
-        assert_eq!(differences.remove(".status.conditions is ours alone"), kind == "RayJob");
-        assert!(differences.is_empty(), "{kind}: {differences:#?}");
+        let added_to_status: &[&str] = match kind {
+            "RayJob" => &["conditions", "outputs", "rayClusterStatus.outputs"],
+            "RayCluster" => &["outputs"],
+            "RayService" => &[
+                "outputs",
+                "activeServiceStatus.rayClusterStatus.outputs",
+                "pendingServiceStatus.rayClusterStatus.outputs",
+            ],
+            _ => &[],
+        };
+        let expected = added_to_status
+            .iter()
+            .map(|field| format!(".status.{field} is ours alone"));
+        assert_eq!(differences, expected.collect(), "{kind}");
         compared.insert(kind.to_owned());
     }
     assert!(

@@ -9,32 +9,32 @@ use rayprism_runtime::{Compiler, Limits, Role, Runtime};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the runtime starts"));
 
-/// Runs the tests in a guest's folder on the built-in policy `Limits`, which denies nothing without a config.
-fn test_limits(folder: &Path) -> Result<Report, CaseError> {
+/// Runs the tests in a guest's folder on the built-in policy `Defaults`, which changes nothing without a config.
+fn test_defaults(folder: &Path) -> Result<Report, CaseError> {
     let compiler = Compiler::InProcess;
     let limits = Limits::default();
-    let component = Role::Policy.builtin("Limits").expect("Limits is built in");
+    let component = Role::Policy.builtin("Defaults").expect("Defaults is built in");
     let module = RUNTIME
         .load_policy(component, &limits, &compiler)
-        .expect("Limits loads");
+        .expect("Defaults loads");
     let builtins = Builtins::new(&RUNTIME, &compiler);
     harness::run_policy(&Arc::new(module), limits, &builtins, &folder.join("cases"), true)
 }
 
-/// Tests `Limits` on one scenario and no cases, with blessing asked for, and checks that the file stays as it is.
+/// Tests `Defaults` on one scenario and no cases, with blessing asked for, and checks that the file stays as it is.
 fn play(text: &str) -> Result<Report, CaseError> {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let path = folder.path().join("scenarios/life.yaml");
     fs::create_dir(folder.path().join("scenarios")).expect("the folder is made");
     fs::write(&path, text).expect("the scenario is written");
-    let report = test_limits(folder.path());
+    let report = test_defaults(folder.path());
     assert_eq!(fs::read_to_string(&path).expect("the scenario is read"), text);
     report
 }
 
 #[test]
 fn each_built_in_mode_lives_as_on_a_cluster() {
-    let report = test_limits(Path::new("tests")).unwrap();
+    let report = test_defaults(Path::new("tests")).unwrap();
     assert!(report.failures() == 0 && report.0.len() >= 4, "\n{report}");
 }
 

@@ -135,7 +135,10 @@ fn answer(request: &Request, objects: &mut Vec<Value>) -> Vec<u8> {
         _ => return not_found(),
     };
     if after_version.is_empty() {
-        let resources = KINDS.map(|(kind, plural)| json!({"kind": kind, "name": plural}));
+        let resources = KINDS.map(|(kind, plural)| {
+            let is_namespaced = !["Namespace", "RayPolicy", "SubmissionMode"].contains(&kind);
+            json!({"kind": kind, "name": plural, "namespaced": is_namespaced})
+        });
         return found(&json!({"resources": resources}));
     }
     let Some(target) = Target::of(after_version) else {

@@ -29,7 +29,9 @@ pub fn created(mut object: Value) -> Value {
 
 /// Gives the manager the fields that it has changed. If it has written `managedFields` too, that is the starting point.
 pub fn note_update(manager: &str, old: &Value, new: &mut Value) {
-    if new["metadata"]["managedFields"].is_null() {
+    // The inputs of a pool have entries too, with only a time in them.
+    let entries = new["metadata"]["managedFields"].as_array();
+    if !entries.is_some_and(|entries| entries.iter().all(|entry| entry["manager"].is_string())) {
         return;
     }
     let mut owners = Owners::of(new);
