@@ -23,6 +23,7 @@ pub mod job;
 mod live_cluster;
 mod lookups;
 mod names;
+mod ongoing_fault;
 pub mod policy;
 pub mod pool;
 mod remembered;

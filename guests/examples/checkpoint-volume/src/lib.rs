@@ -52,7 +52,10 @@ fn is_size(text: &str) -> bool {
 
 /// Returns the size that the workload asks for, if it is a job and does.
 fn asked_size(subject: &Subject) -> Option<String> {
-    subject.owner.annotation(SIZE).filter(|_| subject.is_job())
+    if !subject.is_job() {
+        return None;
+    }
+    subject.owner.annotation(SIZE)
 }
 
 /// Returns the head and the worker groups. The first container of each is Ray's.

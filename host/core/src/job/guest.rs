@@ -9,7 +9,7 @@ use rayprism_api::text::keep_start;
 use rayprism_api::{Json, Reason, Violation, validate};
 
 use super::attempt_result::AttemptResult;
-use super::memory::{Memory, OngoingFault};
+use super::memory::Memory;
 use super::modes::GuestFailure;
 use super::observe::Observed;
 use super::outcome::Outcome;
@@ -19,6 +19,7 @@ use crate::admission::authored_tags;
 use crate::backoff::Backoff;
 use crate::cause::{Cause, CauseKind};
 use crate::names::fingerprint;
+use crate::ongoing_fault::OngoingFault;
 use crate::policy::Hold;
 use crate::remembered::Remembered;
 use crate::time::{after, seconds_after};
@@ -112,23 +113,15 @@ fn with_backoff<T>(
         .take()
         .filter(|earlier| earlier.revision == guest.revision());
     if let Some(ongoing) = &earlier
-        && !out.actions.elapsed_or_requeue(ongoing.backoff.retry_at)
+        && ongoing.is_backing_off(&mut out.actions)
     {
         out.memory.fault = Some(ongoing.clone());
         return Err(ongoing.fault.clone());
     }
     let result = call(out);
     if let Err(fault) = &result {
-        let since = earlier.as_ref().map_or(seen.now, |earlier| earlier.since);
-        let mut backoff = earlier.map(|earlier| earlier.backoff).unwrap_or_default();
-        backoff.fail(seen.now);
-        out.actions.wake_by(backoff.retry_at);
-        out.memory.fault = Some(OngoingFault {
-            fault: fault.clone(),
-            revision: guest.revision().to_owned(),
-            since,
-            backoff,
-        });
+        let ongoing = OngoingFault::after(earlier, fault, guest.revision(), seen.now, &mut out.actions);
+        out.memory.fault = Some(ongoing);
     }
     result
 }

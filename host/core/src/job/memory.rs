@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rayprism_api::guest::{Fault, Plan};
+use rayprism_api::guest::Plan;
 use rayprism_api::policy::{Admitted, Mutation};
 use rayprism_api::supervision::{Lookup, RecordedEnd};
 use rayprism_api::{Json, Meta, ObjectRef, Violation};
@@ -11,7 +11,7 @@ use rayprism_api::{Json, Meta, ObjectRef, Violation};
 use super::evidence::Evidence;
 use super::log_task::{LogOutcome, LogRequest};
 use crate::actions::Pacing;
-use crate::backoff::Backoff;
+use crate::ongoing_fault::OngoingFault;
 use crate::policy::{LastReview, PolicyFailure};
 use crate::remembered::Remembered;
 use crate::supervision;
@@ -68,15 +68,6 @@ pub(super) struct Reviews {
     pub first_lookups: Vec<Lookup>,
     pub new_work: LastReview,
     pub lifecycle: LastReview,
-}
-
-/// A guest's fault that has lasted from one call to the next.
-#[derive(Clone, Debug)]
-pub(crate) struct OngoingFault {
-    pub fault: Fault,
-    pub revision: String,
-    pub since: Timestamp,
-    pub backoff: Backoff,
 }
 
 #[derive(Clone, Debug, Default)]

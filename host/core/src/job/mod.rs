@@ -42,6 +42,7 @@ mod pools;
 mod ray;
 mod record;
 mod retry;
+mod retry_patch;
 #[cfg(test)]
 mod retry_tests;
 mod snapshot;
@@ -64,5 +65,5 @@ pub use memory::Memory;
 pub use modes::{Modes, Resolution};
 pub use observe::{Observed, Sources, observe};
 pub use ray::{Answer, RayTask, RayView, Subject, UNNAMED_SESSION};
-pub use retry::authored_cluster_hash;
+pub use retry_patch::authored_cluster_hash;
 pub use status::event_between;

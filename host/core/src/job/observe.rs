@@ -17,7 +17,7 @@ use super::memory::Memory;
 use super::modes::{Modes, Resolution};
 use super::pin::{self, KnownMode, Pinned};
 use super::ray::RayView;
-use super::retry;
+use super::retry_patch;
 use super::state::State;
 use crate::admission::{CheckedJob, authored_tags, check_job};
 use crate::config::Config;
@@ -151,7 +151,7 @@ pub fn observe<'a>(job: &'a RayJob, memory: &'a Memory, sources: Sources<'a>) ->
         record.number = record.number.max(supervision.record.last_attempt());
     }
     let patched_attempt = if state.may_start() { u32::MAX } else { record.number };
-    retry::apply_patch(job, &mut checked.spec, &supervision.record, patched_attempt);
+    retry_patch::apply(job, &mut checked.spec, &supervision.record, patched_attempt);
     Observed {
         callers: callers(job, &supervision.record, (&record.mode, guest.as_ref()), modes),
         next_guest: may_start.then(|| modes.current(job, &checked.spec.submission_mode)),
@@ -221,7 +221,9 @@ fn callers(
         if !entry.calls.iter().any(RecordedCall::is_pending) {
             continue;
         }
-        if let Some(Pinned::Ready(guest)) = pinned.filter(|_| mode == pinned_mode) {
+        if mode == pinned_mode
+            && let Some(Pinned::Ready(guest)) = pinned
+        {
             callers.insert(key.clone(), guest.clone());
         } else if let Resolution::Ready { guest, .. } = modes.current(job, mode) {
             callers.insert(key.clone(), guest);

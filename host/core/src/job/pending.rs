@@ -12,7 +12,7 @@ use super::observe::{Observed, authored_hash};
 use super::outcome::Outcome;
 use super::state::State;
 use super::supervisors::{self, Stop};
-use super::{children, guest, limits, local_paths, mode_extensions, pools, retry, snapshot};
+use super::{children, guest, limits, local_paths, mode_extensions, pools, retry_patch, snapshot};
 use crate::cause::{Cause, CauseKind};
 use crate::config::BatchScheduler;
 use crate::names;
@@ -158,7 +158,7 @@ fn start_with(seen: &Observed, out: &mut Outcome, guest: &dyn Guest, seal: &str)
             refuse(seen, out, CauseKind::InvalidSpec, &violations);
         }
         Ok(Admission::HeldByPolicy(hold)) => {
-            if retry::drop_denied_patch(seen, out, &hold) {
+            if retry_patch::drop_denied(seen, out, &hold) {
                 // The next decision has the job admitted as it is without that patch.
                 wait(seen, out, &Cause::default());
             } else {

@@ -17,7 +17,7 @@ use super::attempt_result::AttemptResult;
 use super::observe::Observed;
 use super::outcome::Outcome;
 use super::state::State;
-use super::{policies, retry};
+use super::{policies, retry, retry_patch};
 use crate::cause::{Cause, CauseKind};
 use crate::supervision::{Choices, ObjectScope, Round, Scene};
 use crate::time::after;
@@ -138,12 +138,11 @@ pub(super) fn hold_round(seen: &Observed, out: &mut Outcome, moment: Moment) -> 
     let is_starting = matches!(moment, Moment::BeforeStart);
     let is_deleting = seen.job.metadata.is_deleting();
     let has_attempt = is_starting || status.phase.is_active() || status.phase.is_final();
-    let can_do_to_cluster = |action| {
-        let own = seen
-            .cluster
-            .owned_and_staying()
-            .filter(|_| seen.state == State::Finished);
-        own.is_some_and(|own| action == ClusterAction::Delete || own.spec().suspend != Some(true))
+    let can_do_to_cluster = |action| match seen.cluster.owned_and_staying() {
+        Some(own) if seen.state == State::Finished => {
+            action == ClusterAction::Delete || own.spec().suspend != Some(true)
+        }
+        _ => false,
     };
     let lifecycle = out.record.lifecycle(seen.spec());
     let round = Round {
@@ -151,9 +150,9 @@ pub(super) fn hold_round(seen: &Observed, out: &mut Outcome, moment: Moment) -> 
         can_end: is_starting || (seen.state == State::Active && matches!(moment, Moment::Otherwise)),
         view: view(seen, out, moment),
         status: &|| Json::of(status),
-        cluster: &|| retry::cluster_document(seen),
+        cluster: &|| retry_patch::cluster_document(seen),
         can_do_to_cluster: &can_do_to_cluster,
-        check_patch: &|patch| retry::check_patch(seen, patch),
+        check_patch: &|patch| retry_patch::check(seen, patch),
         objects: ObjectScope {
             may_write: !is_deleting && (is_starting || status.phase != Phase::ValidationFailed),
             attempt: has_attempt.then_some(out.record.number),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayprism_api::ObjectRef;
-use rayprism_api::guest::Fault;
 use rayprism_api::supervision::{Actions, CallAnswer, GuestRecord, Lookup, Part, SupervisionRecord};
 
 use super::tasks::{ActivityReport, CallId, Tasks};
 use crate::backoff::Backoff;
+use crate::ongoing_fault::OngoingFault;
 use crate::policy::{LastReview, PolicyFailure};
 use crate::remembered::Remembered;
 
@@ -56,13 +56,6 @@ pub(super) struct Answered {
     pub actions: Arc<Actions>,
     /// When the answer expires.
     pub wake_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct OngoingFault {
-    pub fault: Fault,
-    pub revision: String,
-    pub backoff: Backoff,
 }
 
 /// How often in a row a guest has asked for another write, while nothing else changed in its view.

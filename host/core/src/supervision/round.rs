@@ -178,13 +178,18 @@ impl Round<'_> {
     /// Returns the actions without the choices that do not fit the moment.
     pub(super) fn fitting(&self, answer: &api::Actions) -> api::Actions {
         let can_retry = self.view.failure.as_ref().is_some_and(|failure| !failure.is_final);
-        api::Actions {
-            hold: answer.hold.clone().filter(|_| self.can_hold),
-            end: answer.end.clone().filter(|_| self.can_end),
-            retry: answer.retry.clone().filter(|_| can_retry),
-            cluster: answer.cluster.filter(|action| (self.can_do_to_cluster)(*action)),
-            ..answer.clone()
+        let mut fitting = answer.clone();
+        if !self.can_hold {
+            fitting.hold = None;
         }
+        if !self.can_end {
+            fitting.end = None;
+        }
+        if !can_retry {
+            fitting.retry = None;
+        }
+        fitting.cluster = answer.cluster.filter(|action| (self.can_do_to_cluster)(*action));
+        fitting
     }
 }
 

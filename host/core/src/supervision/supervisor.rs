@@ -9,7 +9,7 @@ use rayprism_api::policy::{Action, PolicyGuest};
 use rayprism_api::supervision::{self as api, GuestRecord, RetryKind, View};
 use rayprism_api::{Json, Violation};
 
-use super::memory::{Answered, OngoingFault, SupervisorMemory};
+use super::memory::{Answered, SupervisorMemory};
 use super::objects::Objects;
 use super::round::Round;
 use super::scene::Scene;
@@ -17,6 +17,7 @@ use super::session::Supervision;
 use crate::actions::Actions;
 use crate::lookups::Finder;
 use crate::names::fingerprint;
+use crate::ongoing_fault::OngoingFault;
 use crate::policy::{Policy, PolicyFailure};
 use crate::time::after;
 
@@ -96,21 +97,20 @@ impl<'a> Supervisor<'a> {
         let decides_retry = self.turn.round.view.failure.is_some();
         if let Some(ongoing) = &earlier
             && !decides_retry
-            && !actions.elapsed_or_requeue(ongoing.backoff.retry_at)
+            && ongoing.is_backing_off(actions)
         {
             self.memory.fault = Some(ongoing.clone());
             return Err(ongoing.fault.clone());
         }
         let result = call(self, actions);
         if let Err(fault) = &result {
-            let mut backoff = earlier.map(|earlier| earlier.backoff).unwrap_or_default();
-            backoff.fail(self.turn.scene.now);
-            actions.wake_by(backoff.retry_at);
-            self.memory.fault = Some(OngoingFault {
-                fault: fault.clone(),
-                revision: revision.to_owned(),
-                backoff,
-            });
+            self.memory.fault = Some(OngoingFault::after(
+                earlier,
+                fault,
+                revision,
+                self.turn.scene.now,
+                actions,
+            ));
         }
         result
     }
