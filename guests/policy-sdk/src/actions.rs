@@ -84,16 +84,16 @@ impl<'view> Actions<'view> {
         }
     }
 
-    /// Keeps the job's next attempt from starting, for as long as each answer says so.
+    /// Keeps the job's next attempt from starting, for as long as each answer says so. Several messages are joined.
     pub fn hold(&mut self, message: impl Into<String>) {
-        self.chosen.hold = Some(message.into());
+        add_sentence(&mut self.chosen.hold, message.into());
     }
 
     /// Fails the attempt that is under way, which may then be retried. In the phase `Pending` it fails the job.
     ///
-    /// `cause` is one word in UpperCamelCase.
+    /// `cause` is one word in UpperCamelCase. The first end counts.
     pub fn end(&mut self, cause: &str, message: impl Into<String>) {
-        self.chosen.end = Some(End {
+        self.chosen.end.get_or_insert_with(|| End {
             cause: cause.to_owned(),
             message: message.into(),
         });
@@ -104,9 +104,9 @@ impl<'view> Actions<'view> {
         self.chosen.retry = Some(retry);
     }
 
-    /// Suspends a RayCluster, a RayService, or a finished job's own cluster.
+    /// Suspends a RayCluster, a RayService, or a finished job's own cluster, unless that is to be deleted.
     pub fn suspend_cluster(&mut self) {
-        self.chosen.cluster = Some(ClusterAction::Suspend);
+        self.chosen.cluster.get_or_insert(ClusterAction::Suspend);
     }
 
     /// Deletes a RayCluster, or a finished job's own cluster.
@@ -179,11 +179,7 @@ impl<'view> Actions<'view> {
 
     /// Puts a sentence before the workload's message, for as long as each answer has it. Several are joined.
     pub fn message(&mut self, message: impl Into<String>) {
-        let message = message.into();
-        self.chosen.message = Some(match self.chosen.message.take() {
-            Some(earlier) => format!("{earlier} {message}"),
-            None => message,
-        });
+        add_sentence(&mut self.chosen.message, message.into());
     }
 
     /// Records an event on the workload, when an answer first has it. `reason` is one word in UpperCamelCase.
@@ -214,6 +210,13 @@ impl<'view> Actions<'view> {
         let shortest = asked.into_iter().filter(|seconds| *seconds > 0).min();
         self.chosen.activity_seconds = Some(shortest.unwrap_or(0));
     }
+}
+
+fn add_sentence(text: &mut Option<String>, sentence: String) {
+    *text = Some(match text.take() {
+        Some(earlier) => format!("{earlier} {sentence}"),
+        None => sentence,
+    });
 }
 
 #[cfg(test)]

@@ -137,7 +137,7 @@ class Requester:
             request["body"] = clone(body)
         add_request(self._asked, "calls", request)
         result = call_results(self._shown()).get(key)
-        return None if result is None or result.state == "pending" else result
+        return result if result is not None and result.state in ("answered", "abandoned") else None
 
 
 def add_request(answer: dict[str, Any], key: str, request: dict[str, Any]) -> None:

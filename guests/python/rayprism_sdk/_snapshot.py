@@ -12,6 +12,14 @@ from ._history import Pod, RetriedAttempt
 from ._request import Request
 from ._requests import CallResult, Requester, call_results
 
+# The fields that say how an entrypoint runs.
+_INHERITED_BY_CHILD_JOBS = (
+    "runtimeEnvYAML",
+    "metadata",
+    "entrypointNumCpus",
+    "entrypointNumGpus",
+    "entrypointResources",
+)
 # The longest name that a batch Job may have, since its Pods carry the name as a label.
 _LONGEST_NAME = 63
 # The length of a dash and eight hexadecimal digits.
@@ -147,6 +155,18 @@ class Completion:
             return cls(failed=True, message=f"exit code {code}: {message.strip()}")
         return cls(failed=True, message=f"exit code {code} ({terminated.get('reason', 'Error')})")
 
+    @classmethod
+    def _of_ray_job(cls, status: Mapping[str, Any]) -> Self:
+        phase = status.get("jobDeploymentStatus")
+        message = status.get("message", "")
+        if phase == "Complete" and status.get("jobStatus") == "STOPPED":
+            return cls(failed=True, message="it was stopped in Ray")
+        if phase == "Complete":
+            return cls(succeeded=True, message=message)
+        if phase in ("Failed", "ValidationFailed"):
+            return cls(failed=True, message=message)
+        return cls()
+
 
 class ObjectState(StrEnum):
     """What became of a planned object."""
@@ -175,11 +195,16 @@ class Object:
     """Why it is `REFUSED`: a quota, an invalid field, a name that someone else holds."""
 
     def completion(self) -> Completion:
-        """Returns how far this batch Job has come. The message is that of its last Pod to end that way."""
+        """Returns how far this batch Job or RayJob has come.
+
+        A batch Job's message is that of its last Pod to end that way. A RayJob that was stopped in Ray has failed.
+        """
         if self.state == ObjectState.GONE:
-            return Completion(failed=True, message=f"Job {self.name} was deleted")
+            return Completion(failed=True, message=f"{self.kind.kind} {self.name} was deleted")
         if self.live is None:
             return Completion()
+        if self.kind.kind == "RayJob":
+            return Completion._of_ray_job(self.live.at("/status", {}))
 
         conditions = self.live.at("/status/conditions", [])
         true_conditions = {
@@ -359,6 +384,18 @@ class Snapshot(Requester):
         end = max(room - _HASH_SUFFIX_LENGTH, 0)
         start_of_name = job[:end].rstrip(".-")
         return f"{start_of_name}-{_fnv1a(job):08x}-{role}"
+
+    def child_job(self, name: str, entrypoint: str) -> dict[str, Any]:
+        """Makes a RayJob in HTTPMode that runs `entrypoint` on this attempt's cluster. `Object.completion` follows it.
+
+        It has this job's runtime env, metadata and entrypoint resources.
+        """
+        own_spec = self.job.at("/spec", {})
+        spec = {key: own_spec[key] for key in _INHERITED_BY_CHILD_JOBS if key in own_spec}
+        spec["submissionMode"] = "HTTPMode"
+        spec["clusterSelector"] = {"ray.io/cluster": self.attempt.cluster_name}
+        spec["entrypoint"] = entrypoint
+        return {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": name}, "spec": spec}
 
     def host_has(self, capability: str) -> bool:
         """Whether the host has a capability, for a mode that can do without it."""

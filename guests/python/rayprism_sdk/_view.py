@@ -181,10 +181,12 @@ def _result(given: Mapping[str, Any]) -> Result:
 
 
 def _object(given: Mapping[str, Any]) -> Object:
+    # A later host may have more states, and a guest must not act on one that it does not know.
+    known_states = {state.value: state for state in ObjectState}
     return Object(
         kind=Kind(given["apiVersion"], given["kind"]),
         name=given["name"],
-        state=ObjectState(given["state"]),
+        state=known_states.get(given["state"], ObjectState.PENDING),
         live=optional_document(given.get("object")),
         refusal=given.get("error"),
     )

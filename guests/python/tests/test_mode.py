@@ -7,7 +7,23 @@ from pathlib import Path
 
 import pytest
 
-from rayprism_sdk import Descriptor, Document, Mode, Phase, Plan, Request, Status, Violation, follow, submitter, testing
+from rayprism_sdk import (
+    Descriptor,
+    Document,
+    Kind,
+    Mode,
+    Object,
+    ObjectState,
+    Phase,
+    Plan,
+    Request,
+    Status,
+    View,
+    Violation,
+    follow,
+    submitter,
+    testing,
+)
 from rayprism_sdk.builtin import http, k8s_job
 
 
@@ -107,3 +123,27 @@ def test_a_violation_that_is_returned_counts():
     assert found(generator) == [first, second]
     with pytest.raises(TypeError, match="not None"):
         found(lambda _job, _config: None)
+
+
+@pytest.mark.parametrize(
+    ("status", "succeeded", "failed"),
+    [
+        ({}, False, False),
+        ({"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}, True, False),
+        ({"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED"}, False, True),
+        ({"jobDeploymentStatus": "ValidationFailed"}, False, True),
+    ],
+)
+def test_a_child_job_is_followed_without_conditions(snapshot, status, succeeded, failed):
+    child = snapshot.child_job("child", "python eval.py")
+    assert child["spec"]["clusterSelector"] == {"ray.io/cluster": snapshot.attempt.cluster_name}
+    assert "rayClusterSpec" not in child["spec"]
+    live = Document(child, status=status)
+    completion = Object(kind=Kind("ray.io/v1", "RayJob"), name="child", state=ObjectState.LIVE, live=live).completion()
+    assert (completion.succeeded, completion.failed) == (succeeded, failed)
+
+
+def test_a_state_that_a_later_host_adds_counts_as_pending():
+    unknown = {"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "state": "migrating"}
+    view = View.parse({"now": 0, "resource": {}, "phase": "Running", "objects": [unknown]})
+    assert view.objects[0].state == ObjectState.PENDING

@@ -46,11 +46,12 @@ impl Completion {
         Self::Failed(cause.unwrap_or("no reason given").to_owned())
     }
 
-    /// Returns how far a RayJob has come, with the message of its status.
+    /// Returns how far a RayJob has come, with the message of its status. One that was stopped in Ray has failed.
     pub(crate) fn of_ray_job(job: &Document) -> Self {
         let status = job.at("/status");
         let message = status["message"].as_str().unwrap_or_default().to_owned();
         match status["jobDeploymentStatus"].as_str() {
+            Some("Complete") if status["jobStatus"] == "STOPPED" => Self::Failed("it was stopped in Ray".to_owned()),
             Some("Complete") => Self::Succeeded(message),
             Some("Failed" | "ValidationFailed") => Self::Failed(message),
             _ => Self::Unfinished,

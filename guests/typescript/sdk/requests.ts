@@ -87,7 +87,7 @@ export function askForCall(answer: Document, shown: Document, call: Call): CallR
   addRequest(answer, "calls", call);
   const results = callResults(shown);
   const result = Object.hasOwn(results, call.key) ? results[call.key] : undefined;
-  return result?.state === "pending" ? undefined : result;
+  return result?.state === "answered" || result?.state === "abandoned" ? result : undefined;
 }
 
 /** Adds to one of an answer's lists. Two helpers may ask for the same, which must count once toward the limits. */

@@ -6,6 +6,14 @@ import { Request } from "./request.js";
 import { type Call, type CallResult, type Lookup, askForCall, askForLookup, callResults } from "./requests.js";
 import { splitState } from "./state.js";
 
+// The fields that say how an entrypoint runs.
+const INHERITED_BY_CHILD_JOBS = [
+  "runtimeEnvYAML",
+  "metadata",
+  "entrypointNumCpus",
+  "entrypointNumGpus",
+  "entrypointResources",
+];
 // The longest name that a batch Job may have, since its Pods carry the name as a label.
 const LONGEST_NAME = 63;
 // The length of a dash and eight hexadecimal digits.
@@ -115,9 +123,14 @@ export class ObservedObject {
     this.refusal = state.refused;
   }
 
-  /** Returns how far this batch Job has come. The message is that of its last Pod to end that way. */
+  /**
+   * Returns how far this batch Job or RayJob has come.
+   *
+   * A batch Job's message is that of its last Pod to end that way. A RayJob that was stopped in Ray has failed.
+   */
   completion(): Completion {
-    if (this.state === "gone") return { state: "failed", message: `Job ${this.name} was deleted` };
+    if (this.state === "gone") return { state: "failed", message: `${this.kind.kind} ${this.name} was deleted` };
+    if (this.kind.kind === "RayJob") return completionOfRayJob(this.live?.status ?? {});
 
     const terminations = terminatedContainers(this.pods);
     if (trueCondition(this.live, "Complete")) {
@@ -130,6 +143,13 @@ export class ObservedObject {
     if (failedContainer) return { state: "failed", message: describeExit(failedContainer) };
     return { state: "failed", message: failure.message ?? failure.reason ?? "no reason given" };
   }
+}
+
+function completionOfRayJob({ jobDeploymentStatus: phase, jobStatus, message = "" }: Document): Completion {
+  if (phase === "Complete" && jobStatus === "STOPPED") return { state: "failed", message: "it was stopped in Ray" };
+  if (phase === "Complete") return { state: "succeeded", message };
+  if (phase === "Failed" || phase === "ValidationFailed") return { state: "failed", message };
+  return { state: "unfinished", message: "" };
 }
 
 /** Returns an object's condition of that type, if its status is `True`. */
@@ -317,6 +337,22 @@ export class Snapshot {
     const startOfName = job.slice(0, end).replace(/[.-]+$/, "");
     const hash = fnv1a(job).toString(16).padStart(8, "0");
     return `${startOfName}-${hash}-${role}`;
+  }
+
+  /**
+   * Makes a RayJob in HTTPMode that runs `entrypoint` on this attempt's cluster. `completion` follows it.
+   *
+   * It has this job's runtime env, metadata and entrypoint resources.
+   */
+  childJob(name: string, entrypoint: string): Document {
+    const ownFields = Object.entries(this.job.spec ?? {});
+    const spec = {
+      ...Object.fromEntries(ownFields.filter(([key]) => INHERITED_BY_CHILD_JOBS.includes(key))),
+      submissionMode: "HTTPMode",
+      clusterSelector: { "ray.io/cluster": this.attempt.clusterName },
+      entrypoint,
+    };
+    return { apiVersion: "ray.io/v1", kind: "RayJob", metadata: { name }, spec };
   }
 
   /** Whether the host has a capability, for a mode that can do without it. */

@@ -185,6 +185,22 @@ function snapshotOf(parts: object): Snapshot {
   return new Snapshot({ now: 0, job: {}, request: {}, attempt: {}, cluster: {}, ray: {}, ...parts });
 }
 
+test("a child job is followed without conditions", () => {
+  const parent = snapshotOf({ job: { spec: { runtimeEnvYAML: "pip: []", suspend: true } }, attempt: { clusterName: "c" } });
+  const child = parent.childJob("child", "python eval.py");
+  assert.deepEqual(Object.keys(child.spec), ["runtimeEnvYAML", "submissionMode", "clusterSelector", "entrypoint"]);
+  for (const [status, expected] of [
+    [{}, "unfinished"],
+    [{ jobDeploymentStatus: "Complete", jobStatus: "SUCCEEDED" }, "succeeded"],
+    [{ jobDeploymentStatus: "Complete", jobStatus: "STOPPED" }, "failed"],
+    [{ jobDeploymentStatus: "ValidationFailed" }, "failed"],
+  ]) {
+    const kind = { apiVersion: "ray.io/v1", kind: "RayJob" };
+    const snapshot = snapshotOf({ objects: [{ kind, name: "child", state: { live: { object: { ...child, status } } } }] });
+    assert.equal(snapshot.object("RayJob", "child")?.completion().state, expected);
+  }
+});
+
 test("a guest requires what an older host would ignore", () => {
   const ofPolicy = (options: Partial<PolicyOptions<unknown>>) => describePolicy(policyOf(options)).extensions.requires;
   assert.deepEqual(ofPolicy({ validate: () => [] }), []);

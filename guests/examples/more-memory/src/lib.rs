@@ -4,6 +4,8 @@ use rayprism_policy_sdk::{Actions, ClusterPatch, Part, Policy, Quantity, Result,
 
 /// The exit code of a process that the kernel has killed.
 const KILLED: i32 = 137;
+/// A job that has run on for longer than this after a Pod's end has not failed of it.
+const RECENT_MILLISECONDS: i64 = 10 * 60 * 1000;
 
 #[derive(serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,7 +34,8 @@ fn supervise(view: &View, config: &Config, actions: &mut Actions) -> Result<()> 
     let Some(failure) = &view.failure else {
         return Ok(());
     };
-    let ends: Vec<_> = view.pods.iter().filter_map(|pod| pod.ended.as_ref()).collect();
+    let mut ends: Vec<_> = view.pods.iter().filter_map(|pod| pod.ended.as_ref()).collect();
+    ends.retain(|end| end.at.is_none_or(|at| view.now - at <= RECENT_MILLISECONDS));
     let has_killed_pod = ends
         .iter()
         .any(|end| end.reason == "OOMKilled" || end.exit_code == Some(KILLED));

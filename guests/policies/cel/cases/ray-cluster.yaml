@@ -1,4 +1,4 @@
-# A cluster has no request, and its owner has no spec, so only the last three rules apply.
+# A cluster has no request, and its owner has no spec, so only three rules apply, and a part of the last.
 config:
   rules:
     - expression: request.entrypoint.startsWith("python")
@@ -15,6 +15,8 @@ config:
       message: Use a job
     - expression: totals.workers >= 1
       message: Use a worker
+    - expression: request.entrypoint.startsWith("python") && totals.workers >= 2
+      message: Run Python on two workers
 resource:
   apiVersion: ray.io/v1
   kind: RayCluster
@@ -32,3 +34,5 @@ expect:
     message: Use a job
   - field: spec
     message: Use a worker
+  - field: spec
+    message: Run Python on two workers

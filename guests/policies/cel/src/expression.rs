@@ -43,6 +43,17 @@ impl Expression {
         Ok(())
     }
 
+    /// Returns the conditions that the expression joins with `&&`, or else the whole of it.
+    pub fn into_conditions(self) -> Vec<Self> {
+        match self.0.expr {
+            Expr::Call(call) if call.func_name == operators::LOGICAL_AND => {
+                let operands = call.args.into_iter().map(Self);
+                operands.flat_map(Self::into_conditions).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
     pub fn names(&self, variable: &str) -> bool {
         self.0.references().has_variable(variable)
     }

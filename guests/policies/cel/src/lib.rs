@@ -69,19 +69,29 @@ fn validate(subject: &Subject, config: &Config) -> Result<Vec<Violation>> {
         if !rule.is_for_owner_of(subject) {
             continue;
         }
-        let expression = Expression::parse(&rule.expression)?;
-        if needs_absent_part(&expression, subject) {
-            continue;
+        for condition in conditions_to_judge(Expression::parse(&rule.expression)?, subject) {
+            let message = match evaluate(&condition, subject, &mut context) {
+                Ok(true) => continue,
+                Ok(false) => rule.message.clone(),
+                Err(cause) => format!("{} (config.rules[{index}] {cause})", rule.message),
+            };
+            let field = rule.field.as_deref().unwrap_or(default_field(&condition, subject));
+            violations.push(Violation::new(field, message));
+            break;
         }
-        let message = match evaluate(&expression, subject, &mut context) {
-            Ok(true) => continue,
-            Ok(false) => rule.message.clone(),
-            Err(cause) => format!("{} (config.rules[{index}] {cause})", rule.message),
-        };
-        let field = rule.field.as_deref().unwrap_or(default_field(&expression, subject));
-        violations.push(Violation::new(field, message));
     }
     Ok(violations)
+}
+
+/// Returns the whole expression, unless it needs a part that is absent. Then each of its conditions that does not must
+/// still hold.
+fn conditions_to_judge(expression: Expression, subject: &Subject) -> Vec<Expression> {
+    if !needs_absent_part(&expression, subject) {
+        return vec![expression];
+    }
+    let mut conditions = expression.into_conditions();
+    conditions.retain(|condition| !needs_absent_part(condition, subject));
+    conditions
 }
 
 impl Rule {

@@ -82,7 +82,7 @@ fn redact_field(name: &str, field: &mut Value) {
         ("redisPassword", credential) => redact_literal_value(credential),
         ("redis-password", password) => *password = REDACTED.into(),
         // Text that does not parse is dropped whole, since its secrets cannot be found.
-        ("runtimeEnvYAML", Value::String(text)) => *text = redact_yaml(text).unwrap_or_default(),
+        ("runtimeEnvYAML" | "serveConfigV2", Value::String(text)) => *text = redact_yaml(text).unwrap_or_default(),
         (_, other) => redact(other),
     }
 }
@@ -143,7 +143,7 @@ mod tests {
         fn a_secret_is_gone_at_any_depth(path in prop::collection::vec("[a-d]{0,3}", 0..5), rest in "\\PC{0,9}") {
             let secret = format!("hunter2{rest}");
             let runtime_env = yaml::to_string(&json!({"env_vars": {"KEPT": secret}})).unwrap();
-            let holder = json!({"env": [{"name": "KEPT", "value": secret}], "runtimeEnvYAML": runtime_env});
+            let holder = json!({"env": [{"name": "KEPT", "value": secret}], "runtimeEnvYAML": runtime_env, "serveConfigV2": runtime_env});
             let mut tree = nest(holder, &path);
 
             redact(&mut tree);

@@ -262,11 +262,26 @@ impl Step {
             return Err(Violation::new(place, "must be one word, or a map with one key"));
         };
         let arguments = if arguments.is_null() { json!({}) } else { arguments };
-        if name == "expect" && arguments == json!({}) {
-            return Err(Violation::new(place, "expect names nothing to compare"));
+        if name == "expect" {
+            check_compares(&arguments).map_err(|message| Violation::new(&place, message))?;
         }
         parse_strict(json!({name: arguments}), "").map_err(|violation| Violation::new(place, violation))
     }
+}
+
+/// Fails if an expectation, or one of its keys, could never fail.
+fn check_compares(expectation: &Value) -> Result<(), String> {
+    if *expectation == json!({}) {
+        return Err("expect names nothing to compare".to_owned());
+    }
+    for (key, value) in expectation.as_object().into_iter().flatten() {
+        // An empty list of calls says that there was none.
+        let is_empty = *value == json!({}) || (*value == json!([]) && key != "calls");
+        if value.is_null() || is_empty {
+            return Err(format!("expect.{key} names nothing to compare"));
+        }
+    }
+    Ok(())
 }
 
 impl TryFrom<Value> for ExpectedCluster {

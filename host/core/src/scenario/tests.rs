@@ -353,6 +353,8 @@ fn bad_scenarios_name_their_mistake() {
         ("expect: {objects: [{kind: Job, name: a, haz: {}}]}", "haz"),
         ("expect: {cluster: gone}", "must be absent, present"),
         ("expect", "names nothing"),
+        ("expect: {events: []}", "expect.events names nothing"),
+        ("expect: {reason: null}", "expect.reason names nothing"),
         ("{suspend: {}, resume: {}}", "one key"),
         ("wait: soon", "must be a duration"),
         ("wait: -1", "must be a duration"),

@@ -63,7 +63,8 @@ fn estimate(reply: &Reply) -> Result<CpuActivity, Unusable> {
 
 impl Node {
     fn used_cores(&self) -> Option<f64> {
-        let (cores, _) = self.cpus?;
+        // Ray rounds a limit of less than one core down to none, and then reports no use however busy the node is.
+        let (cores, _) = self.cpus.filter(|(cores, _)| *cores > 0.0)?;
         let in_container = self.cpu? / 100.0 * cores;
         let daemons = [&self.agent, &self.gcs].into_iter().flatten();
         let of_daemons = daemons.filter_map(|daemon| daemon.cpu_percent).sum::<f64>() / 100.0;
@@ -104,6 +105,10 @@ mod tests {
             (json!([head(60.0), worker(50.0, "ALIVE")]), Some(4.9)),
             (json!([head(0.0), worker(99.0, "DEAD")]), Some(0.0)),
             (json!([head(0.0), unreported]), None),
+            (
+                json!([{"cpu": 0.0, "cpus": [0, 0], "raylet": {"state": "ALIVE"}}]),
+                None,
+            ),
             (json!([]), None),
         ] {
             let data = json!({"summary": nodes, "nodeLogicalResources": {}});

@@ -5,6 +5,7 @@
 
 use std::iter::repeat_n;
 
+use jiff::Timestamp;
 use rayprism_api::supervision::{Demand, Demands, RayResources};
 use serde::Deserialize;
 
@@ -15,6 +16,8 @@ use crate::ray::state_api::{data_of, live_nodes};
 
 const REPORT_PATH: &str = "/api/cluster_status";
 const TEXT_PATH: &str = "/api/cluster_status?format=1";
+/// The monitor writes its report every 5 s, and the last one stays when it dies.
+const MAX_REPORT_AGE_SECONDS: f64 = 120.0;
 /// The most that each list may take in a guest's view. It is enough for about 3,000 nodes.
 const MAX_LIST_BYTES: u64 = 512 << 10;
 /// What a resource takes in a view beside its name.
@@ -44,6 +47,8 @@ struct Status<T> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Report {
+    /// When the monitor wrote it, in seconds since the epoch.
+    time: Option<f64>,
     load_metrics_report: Load,
 }
 
@@ -68,7 +73,7 @@ struct ListedNode {
 impl DemandSource {
     pub async fn ask(&mut self, client: &mut RayClient<'_>) -> Result<Demands, Unusable> {
         if matches!(self, Self::Report) {
-            let reported = read_report(&client.get(REPORT_PATH).await?)?;
+            let reported = read_report(&client.get(REPORT_PATH).await?, client.dashboards.clock.now())?;
             if let Some(demands) = reported {
                 return Ok(demands);
             }
@@ -94,10 +99,16 @@ impl DemandSource {
 }
 
 /// Returns `None` if no monitor has written a report.
-fn read_report(reply: &Reply) -> Result<Option<Demands>, Unusable> {
+fn read_report(reply: &Reply, now: Timestamp) -> Result<Option<Demands>, Unusable> {
     let Some(report) = data_of::<Status<Report>>(reply)?.cluster_status else {
         return Ok(None);
     };
+    if report
+        .time
+        .is_some_and(|written| now.as_second() as f64 - written > MAX_REPORT_AGE_SECONDS)
+    {
+        return Err("Ray's monitor has stopped reporting".into());
+    }
     let load = report.load_metrics_report;
     let mut shapes = load.resource_demand;
     for (group, groups) in load.pg_demand {
@@ -225,7 +236,10 @@ mod tests {
             "requestDemand": [[{"CPU": 1}, 50]], "nodeTypes": nodes, "usageByNode": null,
         });
         let data = json!({"autoscalingStatus": null, "clusterStatus": {"time": 1.5, "loadMetricsReport": load}});
-        read_report(&Reply::of_json(&json!({"result": true, "msg": "", "data": data})))
+        read_report(
+            &Reply::of_json(&json!({"result": true, "msg": "", "data": data})),
+            Timestamp::UNIX_EPOCH,
+        )
     }
 
     #[test]
@@ -251,8 +265,17 @@ mod tests {
     #[test]
     fn no_report_and_an_endless_one_are_not_taken_for_no_demands() {
         let none = json!({"result": true, "msg": "", "data": {"autoscalingError": null, "clusterStatus": null}});
-        assert_eq!(read_report(&Reply::of_json(&none)), Ok(None));
+        assert_eq!(read_report(&Reply::of_json(&none), Timestamp::UNIX_EPOCH), Ok(None));
         assert!(report(json!([]), json!([]), json!([[{"CPU": 1.0}, u64::MAX]])).is_err());
+    }
+
+    #[test]
+    fn the_last_report_of_a_dead_monitor_does_not_count() {
+        let load = json!({"resourceDemand": [], "pgDemand": [], "nodeTypes": []});
+        let data = json!({"clusterStatus": {"time": 1000.0, "loadMetricsReport": load}});
+        let reply = Reply::of_json(&json!({"result": true, "msg": "", "data": data}));
+        assert!(read_report(&reply, Timestamp::constant(1120, 0)).is_ok());
+        assert!(read_report(&reply, Timestamp::constant(1121, 0)).is_err());
     }
 
     #[test]

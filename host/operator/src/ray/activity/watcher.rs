@@ -67,6 +67,8 @@ impl ActivityWatcher {
         }
         self.running = None;
         let Some(task) = task else {
+            // Nothing is known of the time until the next task, so what was seen before must not pass for current.
+            *self.shared.history.lock() = None;
             return;
         };
         let last_round = {
