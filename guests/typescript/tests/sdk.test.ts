@@ -186,7 +186,8 @@ function snapshotOf(parts: object): Snapshot {
 }
 
 test("a child job is followed without conditions", () => {
-  const parent = snapshotOf({ job: { spec: { runtimeEnvYAML: "pip: []", suspend: true } }, attempt: { clusterName: "c" } });
+  const job = { spec: { runtimeEnvYAML: "pip: []", suspend: true } };
+  const parent = snapshotOf({ job, attempt: { clusterName: "c" } });
   const child = parent.childJob("child", "python eval.py");
   assert.deepEqual(Object.keys(child.spec), ["runtimeEnvYAML", "submissionMode", "clusterSelector", "entrypoint"]);
   for (const [status, expected] of [
@@ -196,7 +197,8 @@ test("a child job is followed without conditions", () => {
     [{ jobDeploymentStatus: "ValidationFailed" }, "failed"],
   ]) {
     const kind = { apiVersion: "ray.io/v1", kind: "RayJob" };
-    const snapshot = snapshotOf({ objects: [{ kind, name: "child", state: { live: { object: { ...child, status } } } }] });
+    const state = { live: { object: { ...child, status } } };
+    const snapshot = snapshotOf({ objects: [{ kind, name: "child", state }] });
     assert.equal(snapshot.object("RayJob", "child")?.completion().state, expected);
   }
 });

@@ -143,14 +143,18 @@ mod tests {
         fn a_secret_is_gone_at_any_depth(path in prop::collection::vec("[a-d]{0,3}", 0..5), rest in "\\PC{0,9}") {
             let secret = format!("hunter2{rest}");
             let runtime_env = yaml::to_string(&json!({"env_vars": {"KEPT": secret}})).unwrap();
-            let holder = json!({"env": [{"name": "KEPT", "value": secret}], "runtimeEnvYAML": runtime_env, "serveConfigV2": runtime_env});
+            let holder = json!({
+                "env": [{"name": "KEPT", "value": secret}],
+                "runtimeEnvYAML": runtime_env,
+                "serveConfigV2": runtime_env,
+            });
             let mut tree = nest(holder, &path);
 
             redact(&mut tree);
 
             let text = tree.to_string();
             prop_assert!(!text.contains("hunter2"));
-            prop_assert_eq!(text.matches("KEPT").count(), 2);
+            prop_assert_eq!(text.matches("KEPT").count(), 3);
         }
     }
 }

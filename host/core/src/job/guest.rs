@@ -176,7 +176,9 @@ fn plan_or_reuse(
     Ok(plan)
 }
 
-/// Carries out a plan's state, calls, outputs, wake-up, events and objects. The error is that of the first write that has failed.
+/// Carries out a plan's state, calls, outputs, wake-up, events and objects.
+///
+/// The error is that of the first write that has failed.
 pub(super) fn apply(seen: &Observed, out: &mut Outcome, planned: &Planned) -> Result<(), Cause> {
     let plan = &planned.plan;
     out.record.state.clone_from(&plan.state);
