@@ -192,8 +192,14 @@ impl S3 {
             weed.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(),
         ));
         let (gate, gate_port) = Gate::start(port);
-        let s3 = Self { server, port, gate };
-        lab.until("the bucket", || s3.request(lab, "PUT", "logs"));
+        let mut s3 = Self { server, port, gate };
+        lab.until("the bucket", || {
+            if let Some(status) = s3.server.as_mut()?.0.try_wait().unwrap() {
+                let log = fs::read_to_string(folder.join("weed.log")).unwrap();
+                panic!("the S3 server has ended with {status}:\n{log}");
+            }
+            s3.request(lab, "PUT", "logs")
+        });
         lab.variables = vec![
             ("AWS_ACCESS_KEY_ID", KEY.0.to_owned()),
             ("AWS_SECRET_ACCESS_KEY", KEY.1.to_owned()),

@@ -2,11 +2,22 @@
 
 use std::net::TcpListener;
 use std::process::{Child, Output};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::Value;
 
+/// Returns a port that is free, and that no other test is given.
+///
+/// The ports lie below the kernel's ephemeral range. One from that range could be given out again, or be taken by a
+/// client's connection, before its server has started.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU16 = AtomicU16::new(21_000);
+    loop {
+        let port = NEXT.fetch_add(1, Ordering::Relaxed);
+        if TcpListener::bind(("0.0.0.0", port)).is_ok() {
+            return port;
+        }
+    }
 }
 
 /// Returns the standard output of a command that must have succeeded.
