@@ -36,7 +36,10 @@ fn is_under_way(stored: &Stored) -> bool {
 fn deadline(job: &Stored) -> Option<Timestamp> {
     let spec: JobSpec = job.object().field("spec");
     let status: JobStatus = job.object().field("status");
-    let seconds = spec.active_deadline_seconds.filter(|_| spec.suspend != Some(true))?;
+    if spec.suspend == Some(true) {
+        return None;
+    }
+    let seconds = spec.active_deadline_seconds?;
     Some(seconds_after(status.start_time?.0, seconds))
 }
 

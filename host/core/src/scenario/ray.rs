@@ -85,7 +85,11 @@ impl Ray {
             };
         };
         let accepted = task.config.clone().or_else(|| earlier?.accepted.clone());
-        let fallback = task.fallback.as_ref().filter(|_| head.applications.is_empty());
+        let fallback = if head.applications.is_empty() {
+            task.fallback.as_ref()
+        } else {
+            None
+        };
         let mut state = ServeState::default();
         if let Some(config) = accepted.as_ref().or(fallback) {
             let config = config.value();

@@ -15,7 +15,8 @@ pub(super) fn handover(kind: &Kind, applied: &Value) -> Option<Value> {
     let metadata = &applied["metadata"];
     let mut entries = metadata["managedFields"].as_array()?.clone();
     let position = |operation: &str| entries.iter().position(|entry| is_ours(entry, operation));
-    let (update, apply) = (position("Update")?, position("Apply")?);
+    let update = position("Update")?;
+    let apply = position("Apply")?;
 
     let mut moved = entries[update]["fieldsV1"].take();
     let kept = if kind.is_workload() {

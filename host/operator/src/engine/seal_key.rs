@@ -119,8 +119,12 @@ impl SealKey {
         let stored = stored.value();
         let text = stored["data"]["key"].as_str().unwrap_or_default();
         let key = HEXLOWER.decode(text.as_bytes()).unwrap_or_default();
-        let mac = Hmac::new_from_slice(&key).ok().filter(|_| key.len() == KEY_BYTES);
-        mac.ok_or_else(|| ApiError::internal("its `key` is not 64 hex digits; restore it, or delete it for a new one"))
+        match Hmac::new_from_slice(&key) {
+            Ok(mac) if key.len() == KEY_BYTES => Ok(mac),
+            _ => Err(ApiError::internal(
+                "its `key` is not 64 hex digits; restore it, or delete it for a new one",
+            )),
+        }
     }
 }
 

@@ -58,7 +58,7 @@ impl Compiling {
         let digest = Digest::of(&component);
         // A component that is too large for these limits must fail, even if it has loaded under others.
         let is_within_limit = component.len() <= limits.module_bytes;
-        let reuse = || in_use.get(&digest).filter(|_| is_within_limit);
+        let reuse = || if is_within_limit { in_use.get(&digest) } else { None };
         if let Some(module) = reuse() {
             return Ok(module);
         }

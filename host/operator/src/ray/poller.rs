@@ -48,7 +48,10 @@ impl PolledDriver {
     /// Returns Ray's own id for the driver, if the poller follows the job that has this submission id.
     pub fn id_for(&self, job_id: &str) -> Option<String> {
         let is_followed = self.0.view.lock().as_ref()?.subject.job_id == job_id;
-        self.0.driver_id.lock().clone().filter(|_| is_followed)
+        if !is_followed {
+            return None;
+        }
+        self.0.driver_id.lock().clone()
     }
 }
 

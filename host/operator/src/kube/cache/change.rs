@@ -38,7 +38,7 @@ impl Change {
     /// If the owners have changed, the old version comes first, since its owners have lost the object.
     pub(crate) fn owned_versions(&self) -> impl Iterator<Item = &Item> {
         let concerns_owners = self.old.iter().chain(&self.new).any(Item::concerns_owners);
-        let current = self.item().filter(|_| concerns_owners);
+        let current = if concerns_owners { self.item() } else { None };
         let with_former_owners = match (&self.old, current) {
             (Some(old), Some(current)) if !old.has_same_owners(current) => Some(old),
             _ => None,
