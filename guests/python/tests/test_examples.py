@@ -37,5 +37,5 @@ def test_mlflow_ends_the_run_of_a_stopped_or_invalid_job(phase, job_status, key,
         "result": {"jobStatus": job_status},
         "calls": {"create": created},
     }
-    update = policy_of("mlflow").supervise(View.parse(view), {}).answer["calls"][-1]
+    update = policy_of("mlflow").supervise(View.parse(view), {}).answer["calls"][1]
     assert (update["key"], update["body"]) == (key, {"run_id": "a1", "status": status, "end_time": 5})

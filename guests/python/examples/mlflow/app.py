@@ -1,8 +1,10 @@
 """MLflow: registers a run for each RayJob, and ends the run when the job ends."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from rayprism_sdk import Actions, CallResult, JobStatus, Policy, View, to_millis
 
@@ -23,26 +25,25 @@ def supervise(view: View, config: Config, actions: Actions) -> None:
     actions.output("mlflowRunId", run_id)
     if view.result or view.deleting:
         end_run(view, run_id, actions)
+        delete_duplicates(view, config, run_id, actions)
 
 
 def create_run(view: View, config: Config, actions: Actions) -> str | None:
     """Asks for the job's run, in any phase, and returns its id once MLflow has given one."""
     job = view.resource
-    created_at = datetime.fromisoformat(job.at("/metadata/creationTimestamp"))
     body = {
         "experiment_id": config.experiment_id,
         "run_name": job.name,
-        "start_time": to_millis(created_at),
+        "start_time": start_time(view),
         "tags": [{"key": "rayprism.uid", "value": job.uid}, {"key": "rayprism.namespace", "value": job.namespace}],
     }
-    result = actions.call("create", "mlflow", f"{RUNS}/create", body=body)
+    result = call_mlflow("create", "create", body, actions, failure="gave no run for this job")
     if result is None:
         return None
-    match = RUN_ID.search(result.body) if result.ok else None
-    if match is None:
-        actions.warn("MLflowFailed", f"MLflow gave no run for this job: {describe(result)}")
-        return None
-    return match[1]
+    run_id = run_id_in(result)
+    if run_id is None:
+        actions.warn("MLflowFailed", f"MLflow's answer names no run: {describe(result)}")
+    return run_id
 
 
 def end_run(view: View, run_id: str, actions: Actions) -> None:
@@ -50,9 +51,46 @@ def end_run(view: View, run_id: str, actions: Actions) -> None:
     body = {"run_id": run_id, "status": run_status(view), "end_time": to_millis(ended_at or view.now)}
     # An invalid job may be mended and run after all, and its real end then needs a key that is still unused.
     key = "invalid" if view.phase == "ValidationFailed" else "end"
-    result = actions.call(key, "mlflow", f"{RUNS}/update", body=body)
+    call_mlflow(key, "update", body, actions, failure=f"did not end the run {run_id}")
+
+
+def delete_duplicates(view: View, config: Config, run_id: str, actions: Actions) -> None:
+    """Deletes the job's other runs. MLflow makes one whenever `create` is repeated after a lost answer."""
+    # The job may have tagged runs of its own with its UID, and those have started later.
+    conditions = [
+        f"tags.`rayprism.uid` = '{view.resource.uid}'",
+        f"attributes.start_time = {start_time(view)}",
+        f"attributes.run_id != '{run_id}'",
+    ]
+    # An answer with several runs could be cut, so they are found one at a time.
+    search = {"experiment_ids": [config.experiment_id], "filter": " AND ".join(conditions), "max_results": 1}
+    for number in itertools.count(view.state.get("deletedDuplicates", 0)):
+        found = call_mlflow(f"search-{number}", "search", search, actions, failure="did not list the job's runs")
+        duplicate = run_id_in(found) if found else None
+        if duplicate is None:
+            return
+        failure = f"did not delete the duplicate run {duplicate}"
+        if not call_mlflow(f"delete-{number}", "delete", {"run_id": duplicate}, actions, failure=failure):
+            return
+        actions.save("deletedDuplicates", number + 1)
+
+
+def call_mlflow(key: str, verb: str, body: dict[str, Any], actions: Actions, *, failure: str) -> CallResult | None:
+    """Returns the call's result once it has succeeded. Warns if it has failed."""
+    result = actions.call(key, "mlflow", f"{RUNS}/{verb}", body=body)
     if result and not result.ok:
-        actions.warn("MLflowFailed", f"MLflow did not end the run {run_id}: {describe(result)}")
+        actions.warn("MLflowFailed", f"MLflow {failure}: {describe(result)}")
+        return None
+    return result
+
+
+def run_id_in(result: CallResult) -> str | None:
+    match = RUN_ID.search(result.body)
+    return match[1] if match else None
+
+
+def start_time(view: View) -> int:
+    return to_millis(datetime.fromisoformat(view.resource.at("/metadata/creationTimestamp")))
 
 
 def run_status(view: View) -> str:

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rayprism_api::job::RayJobStatus;
 use rayprism_api::object::{Kind, Object};
-use rayprism_api::supervision::{GuestRecord, SupervisionRecord};
+use rayprism_api::supervision::{RecordedCall, SupervisionRecord};
 use rayprism_operator::kube::Api;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -30,8 +30,8 @@ const JOBS: usize = 100;
 /// Jobs arrive in waves, and the operator is killed after each.
 const WAVE: usize = 10;
 const POLICY: &str = "mlflow";
-/// The keys of the example's calls for a job that runs to its end.
-const CALLS: [&str; 2] = ["create", "end"];
+/// The keys of the example's first calls for a job that runs to its end. More follow if its run has duplicates.
+const FIRST_CALLS: [&str; 3] = ["create", "end", "search-0"];
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn run(stage: &Stage) -> Result<Figures> {
@@ -56,7 +56,7 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
     let _operator = stage.start_operator().await?;
     until(stage, "every call's answer", async || {
         let jobs = stage.list(Kind::RAY_JOB).await?;
-        let is_reported = |job| answer_status(job, "end").is_some() && run_id(job).is_some();
+        let is_reported = |job| has_no_duplicate_left(job) && run_id(job).is_some();
         Ok(jobs.iter().all(is_reported))
     })
     .await?;
@@ -67,6 +67,9 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
     let arrivals = proxy.arrivals();
     check_arrivals(&jobs, &arrivals)?;
     let runs = mlflow.runs().await?;
+    ensure!(runs.len() == JOBS, "MLflow is left with {} runs", runs.len());
+    let calls = jobs.iter().flat_map(recorded_calls);
+    let duplicates = calls.filter(|call| call.key.starts_with("delete-")).count();
     for job in &jobs {
         let has_failed = job.metadata.name.ends_with(FAILING);
         check_run(job, &runs, if has_failed { "FAILED" } else { "FINISHED" })?;
@@ -78,7 +81,7 @@ pub async fn run(stage: &Stage) -> Result<Figures> {
         ("calls_seconds", seconds),
         ("calls_requests", arrivals.len() as f64),
         // MLflow ignores the key, so it makes another run when the answer to `create` was lost.
-        ("calls_extra_runs", (runs.len() - JOBS) as f64),
+        ("calls_deleted_duplicates", duplicates as f64),
     ]))
 }
 
@@ -135,7 +138,13 @@ fn check_arrivals(jobs: &[Object], arrivals: &[Arrival]) -> Result<()> {
         by_key.entry(&arrival.key).or_default().push(arrival);
     }
     for job in jobs {
-        for call in CALLS {
+        let calls = Vec::from_iter(recorded_calls(job).into_iter().map(|call| call.key));
+        ensure!(
+            calls.starts_with(&FIRST_CALLS.map(String::from)),
+            "{} has the calls {calls:?}",
+            job.metadata.name
+        );
+        for call in &calls {
             let subject = format!("the call {call} of {}", job.metadata.name);
             let key = format!("{}/{POLICY}/{call}", job.metadata.uid);
             let tries = by_key.remove(key.as_str()).unwrap_or_default();
@@ -220,9 +229,22 @@ fn run_id(job: &Object) -> Option<String> {
 
 /// Returns the HTTP status of the answer that the job's record has for that call.
 fn answer_status(job: &Object, key: &str) -> Option<u16> {
-    let GuestRecord { calls, .. } = SupervisionRecord::unverified(&job.metadata)?.guests.remove(POLICY)?;
-    let call = calls.into_iter().find(|call| call.key == key)?;
+    let call = recorded_calls(job).into_iter().find(|call| call.key == key)?;
     Some(call.answer?.status)
+}
+
+/// Returns whether the job's last call was a search that found no other run.
+fn has_no_duplicate_left(job: &Object) -> bool {
+    let Some(RecordedCall { key, answer, .. }) = recorded_calls(job).pop() else {
+        return false;
+    };
+    key.starts_with("search-") && answer.is_some_and(|answer| !answer.body.contains("run_id"))
+}
+
+/// Returns the example's calls in the job's record, oldest first.
+fn recorded_calls(job: &Object) -> Vec<RecordedCall> {
+    let mut record = SupervisionRecord::unverified(&job.metadata).unwrap_or_default();
+    record.guests.remove(POLICY).unwrap_or_default().calls
 }
 
 async fn until(stage: &Stage, what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {

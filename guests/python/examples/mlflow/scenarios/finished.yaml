@@ -20,6 +20,7 @@ steps:
   - expect: {phase: Running, outputs: {mlflowRunId: abc123}, calls: [{key: end, times: 0}]}
   - driverSucceeds
   - answerCall: {key: end}
+  - answerCall: {key: search-0, body: {}}
   - wait: 10m
   - expect:
       calls:
@@ -28,3 +29,4 @@ steps:
           path: /api/2.0/mlflow/runs/update
           body: {run_id: abc123, status: FINISHED, end_time: 1893456600000}
           times: 1
+        - {key: delete-*, times: 0}

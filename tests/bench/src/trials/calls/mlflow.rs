@@ -57,7 +57,7 @@ impl Mlflow {
         Ok(server)
     }
 
-    /// Returns every run of the default experiment.
+    /// Returns the runs of the default experiment that have not been deleted.
     pub async fn runs(&self) -> Result<Vec<Value>> {
         let request = self
             .client
